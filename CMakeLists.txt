@@ -1,0 +1,57 @@
+cmake_minimum_required(VERSION 3.25)
+project(tilefold VERSION 0.1.0 LANGUAGES CXX)
+
+option(TILEFOLD_CPU "Build the cpu back end, which needs LLVM 19" ON)
+option(TILEFOLD_LIBRARY "Build the shared C++ library" ON)
+option(TILEFOLD_PYTHON "Build the Python extension" OFF)
+option(TILEFOLD_TESTS "Build the C++ tests, and make warnings errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/dependencies.cmake)
+
+add_library(tilefold_options INTERFACE)
+target_include_directories(tilefold_options INTERFACE include src)
+target_compile_definitions(tilefold_options INTERFACE TILEFOLD_VERSION="${PROJECT_VERSION}")
+target_compile_options(tilefold_options INTERFACE
+  -Wall -Wextra -Wpedantic -Wno-missing-field-initializers -ffp-contract=off $<$<BOOL:${TILEFOLD_TESTS}>:-Werror>)
+# Hiding what comes from archives lets our LLVM share a process with numba's and JAX's.
+target_link_options(tilefold_options INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections ${TILEFOLD_LINKER})
+target_link_libraries(tilefold_options INTERFACE fmt::fmt Threads::Threads)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/(no_)?jit.cpp$")
+add_library(tilefold_objects OBJECT ${sources})
+target_link_libraries(tilefold_objects PUBLIC tilefold_options PRIVATE tilefold_headers)
+if(TILEFOLD_CPU)
+  target_sources(tilefold_objects PRIVATE src/backend/cpu/jit.cpp)
+  set_source_files_properties(src/backend/cpu/jit.cpp PROPERTIES COMPILE_OPTIONS "${TILEFOLD_LLVM_FLAGS}")
+  target_link_libraries(tilefold_objects PUBLIC ${TILEFOLD_LLVM_LIBRARIES})
+else()
+  target_sources(tilefold_objects PRIVATE src/backend/cpu/no_jit.cpp)
+endif()
+
+# For the extension and the tests, which use more than the public API.
+add_library(tilefold_internal STATIC)
+target_link_libraries(tilefold_internal PUBLIC tilefold_objects)
+
+if(TILEFOLD_LIBRARY)
+  include(cmake/library.cmake)
+endif()
+if(TILEFOLD_PYTHON)
+  add_subdirectory(python)
+endif()
+if(TILEFOLD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,49 @@
+function(tilefold_require found what)
+  if(NOT found)
+    message(FATAL_ERROR "Tilefold needs ${what}. On Debian or Ubuntu, install it with:\n"
+      "  sudo apt-get install llvm-19-dev libzstd-dev zlib1g-dev libfmt-dev libxxhash-dev libdlpack-dev\n")
+  endif()
+endfunction()
+
+if(TILEFOLD_CPU)
+  find_program(TILEFOLD_LLVM_CONFIG NAMES llvm-config-19 llvm-config)
+
+  function(llvm_config result)
+    execute_process(COMMAND ${TILEFOLD_LLVM_CONFIG} --link-static ${ARGN} OUTPUT_VARIABLE output ERROR_QUIET)
+    separate_arguments(output UNIX_COMMAND "${output}")
+    set(${result} "${output}" PARENT_SCOPE)
+  endfunction()
+
+  llvm_config(llvm_version --version)
+  llvm_config(llvm_headers --includedir)
+  llvm_config(TILEFOLD_LLVM_LIBRARIES --libfiles orcjit native asmparser)
+  if(NOT llvm_version MATCHES "^19\\." OR NOT TILEFOLD_LLVM_LIBRARIES OR NOT EXISTS "${llvm_headers}/llvm")
+    unset(TILEFOLD_LLVM_CONFIG CACHE)
+    tilefold_require(FALSE "LLVM 19 with its static libraries")
+  endif()
+  set(TILEFOLD_LLVM_FLAGS -isystem ${llvm_headers})
+
+  # llvm-config also lists libraries, such as Z3, that only the parts we leave out would call.
+  find_library(TILEFOLD_ZLIB z)
+  find_library(TILEFOLD_ZSTD zstd)
+  tilefold_require("${TILEFOLD_ZLIB}" zlib)
+  tilefold_require("${TILEFOLD_ZSTD}" zstd)
+  list(APPEND TILEFOLD_LLVM_LIBRARIES ${TILEFOLD_ZLIB} ${TILEFOLD_ZSTD} ${CMAKE_DL_LIBS})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(fmt 9 QUIET)
+find_path(TILEFOLD_XXHASH_HEADERS xxhash.h)
+find_path(TILEFOLD_DLPACK_HEADERS dlpack/dlpack.h)
+tilefold_require("${fmt_FOUND}" fmt)
+tilefold_require("${TILEFOLD_XXHASH_HEADERS}" xxHash)
+tilefold_require("${TILEFOLD_DLPACK_HEADERS}" DLPack)
+add_library(tilefold_headers INTERFACE)
+target_include_directories(tilefold_headers SYSTEM INTERFACE ${TILEFOLD_XXHASH_HEADERS} ${TILEFOLD_DLPACK_HEADERS})
+
+# lld links LLVM's archives several times faster than the default linker.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fuse-ld=lld TILEFOLD_HAS_LLD)
+if(TILEFOLD_HAS_LLD)
+  set(TILEFOLD_LINKER -fuse-ld=lld)
+endif()

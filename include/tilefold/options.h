@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "tilefold/export.h"
+#include "tilefold/platform.h"
+
+namespace tilefold {
+
+enum class Backend : uint8_t {
+  Cpu,     ///< Vectorised, threaded code compiled for this machine.
+  Interp,  ///< The scalar definition of the kernel IR: the same bits as Cpu, far more slowly.
+};
+
+/// "cpu" or "interp".
+TILEFOLD_API Backend backend_named(std::string_view name);
+
+/// How calls run. A field left empty keeps the value it has.
+struct Options {
+  std::optional<int64_t> threads = {};
+  std::optional<Backend> backend = {};
+  /// The machine that tiles are sized for. It never changes a result's bits.
+  std::optional<Platform> platform = {};
+  /// Shortens leaves so that tests reach deep trees with small inputs. Unlike the rest, it does change bits.
+  std::optional<int64_t> leaf_steps = {};
+};
+
+/// Applies to every thread of the process.
+TILEFOLD_API void set_options(const Options& options);
+
+/// Applies to the calling thread while it lives.
+class TILEFOLD_API ScopedOptions {
+ public:
+  explicit ScopedOptions(const Options& options);
+  ScopedOptions(const ScopedOptions&) = delete;
+  ScopedOptions& operator=(const ScopedOptions&) = delete;
+  ~ScopedOptions();
+
+ private:
+  Options previous_;
+};
+
+}  // namespace tilefold

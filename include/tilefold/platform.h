@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "tilefold/export.h"
+
+namespace tilefold {
+
+inline constexpr int64_t kMaxCores = 1024;
+
+/// What the planner knows of a processor: several cores, each with a small fast memory and vector registers.
+struct TILEFOLD_API Platform {
+  /// "host", "ascend910b" or "ascend950".
+  static Platform named(std::string_view name);
+
+  /// Throws a ValueError that names the first field which is missing or absurd.
+  void validate() const;
+
+  std::string name = "custom";
+  int64_t cores = 0;
+  int64_t local_bytes = 0;  ///< Per core: the L2 cache of a CPU, the Unified Buffer of Ascend.
+  int64_t block_bytes = 0;  ///< The alignment of a row in local memory.
+  int64_t cache_line_bytes = 0;
+  int64_t vector_bytes = 0;
+  /// Set aside in local memory for the cache tree; 0 asks for a sixteenth of it.
+  int64_t tree_bytes = 0;
+  /// The least input that pays for starting one more core.
+  int64_t min_core_bytes = 0;
+  /// Local memory is a cache, so tiles are read in place rather than copied in.
+  bool is_cpu = false;
+};
+
+}  // namespace tilefold

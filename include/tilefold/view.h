@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <ranges>
+#include <span>
+
+#include "tilefold/dims.h"
+#include "tilefold/dtype.h"
+#include "tilefold/export.h"
+
+namespace tilefold {
+
+/// Everything about an array except where it is.
+struct TILEFOLD_API Spec {
+  Spec() = default;
+  /// Dense and row-major.
+  Spec(DType dtype, const Dims& shape);
+  /// Strides may be negative, zero, or no multiple of the item size.
+  Spec(DType dtype, const Dims& shape, const Dims& stride_bytes);
+
+  int64_t rank() const { return shape.size(); }
+  /// The number of elements.
+  int64_t size() const;
+  /// Throws a ValueError if an extent is negative or a stride is missing.
+  void check() const;
+
+  DType dtype = DType::Float32;
+  bool byte_swapped = false;
+  Dims shape;
+  Dims stride_bytes;
+};
+
+/// DLPack's `DLTensor`, matched by its fields so that any version of dlpack.h will do.
+template <class T>
+concept DLPackTensor = requires(const T& tensor) {
+  tensor.device.device_type;
+  tensor.dtype.lanes;
+  tensor.byte_offset;
+};
+
+namespace detail {
+TILEFOLD_API Spec dlpack_spec(int device_type, int code, int bits, int lanes, int rank, const int64_t* shape,
+                              const int64_t* strides);
+TILEFOLD_API Spec spec_of_range(DType dtype, int64_t size, const Dims& shape);
+}  // namespace detail
+
+/// A strided array in memory that someone else owns. `Void` is `const void` for reading and `void` for writing.
+template <class Void>
+struct BasicView : Spec {
+  BasicView() = default;
+  BasicView(Void* data, const Spec& spec) : Spec(spec), data(data) {}
+
+  template <Element T>
+  BasicView(T* data, const Dims& shape) : Spec(dtype_of<T>(), shape), data(data) {}
+
+  /// From a `std::span`, `std::vector` or the like, as one dimension or with a shape of the same size.
+  template <std::ranges::contiguous_range Range>
+    requires Element<std::ranges::range_value_t<Range>>
+  BasicView(Range&& range) : BasicView(std::ranges::data(range), {std::ranges::ssize(range)}) {}
+
+  template <std::ranges::contiguous_range Range>
+    requires Element<std::ranges::range_value_t<Range>>
+  BasicView(Range&& range, const Dims& shape)
+      : Spec(detail::spec_of_range(dtype_of<std::ranges::range_value_t<Range>>(), std::ranges::ssize(range), shape)),
+        data(std::ranges::data(range)) {}
+
+  template <DLPackTensor Tensor>
+  BasicView(const Tensor& tensor)
+      : Spec(detail::dlpack_spec(tensor.device.device_type, tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes,
+                                 tensor.ndim, tensor.shape, tensor.strides)),
+        data(static_cast<std::byte*>(tensor.data) + tensor.byte_offset) {}
+
+  template <class Other>
+    requires std::convertible_to<Other*, Void*>
+  BasicView(const BasicView<Other>& other) : Spec(other), data(other.data) {}
+
+  /// The element whose indices are all zero. It need not be aligned.
+  Void* data = nullptr;
+};
+
+using View = BasicView<const void>;
+using MutableView = BasicView<void>;
+
+}  // namespace tilefold

@@ -1,0 +1,145 @@
+#include "arguments.h"
+
+#include <algorithm>
+
+#include "arrays.h"
+#include "support/fail.h"
+
+namespace tilefold::python {
+namespace {
+
+struct Parameter {
+  const char* name;
+  const char* default_text;
+};
+
+/// In the order of Arguments::Name.
+constexpr std::array<Parameter, Arguments::kCount> kParameters = {{
+    {"x", ""},
+    {"axis", "None"},
+    {"keepdims", "False"},
+    {"where", "None"},
+    {"out", "None"},
+    {"dtype", "None"},
+    {"initial", "None"},
+    {"correction", "None"},
+    {"ddof", "None"},
+    {"min_count", "None"},
+    {"ord", "2"},
+}};
+
+bool takes(const ReductionInfo& reduction, size_t name) {
+  if (name == Arguments::Dtype) return reduction.takes_dtype();
+  if (name == Arguments::Initial) return reduction.takes_initial();
+  if (name == Arguments::Correction || name == Arguments::Ddof) return reduction.takes_correction();
+  if (name == Arguments::MinCount) return reduction.takes_min_count();
+  if (name == Arguments::Ord) return reduction.takes_ord();
+  return name < Arguments::kCount;
+}
+
+size_t find_parameter(PyObject* keyword) {
+  // Keywords written in source code are interned, so comparing addresses nearly always finds them.
+  static const auto kInterned = [] {
+    std::array<PyObject*, Arguments::kCount> names = {};
+    std::ranges::transform(kParameters, names.begin(), PyUnicode_InternFromString, &Parameter::name);
+    return names;
+  }();
+  const auto* found = std::ranges::find(kInterned, keyword);
+  if (found == kInterned.end()) {
+    found =
+        std::ranges::find_if(kInterned, [&](PyObject* name) { return nb::handle(name).equal(nb::handle(keyword)); });
+  }
+  return found - kInterned.begin();
+}
+
+[[noreturn]] void refuse(std::string_view name, nb::handle value, std::string_view expected) {
+  PyErr_Clear();
+  fail<TypeError>("{} is {:.80}; expected {}", name, nb::repr(value).c_str(), expected);
+}
+
+/// One too large for an int64 is clipped, and so stays out of any range.
+int64_t integer_from(nb::handle value, std::string_view name, std::string_view expected) {
+  const Py_ssize_t integer = PyNumber_AsSsize_t(value.ptr(), nullptr);
+  if ((integer == -1 && PyErr_Occurred() != nullptr) || PyBool_Check(value.ptr())) refuse(name, value, expected);
+  return integer;
+}
+
+double real_from(nb::handle value, std::string_view name) {
+  if (PyArray_IsScalar(value.ptr(), ComplexFloating)) refuse(name, value, "a real number");
+  const double real = PyFloat_AsDouble(value.ptr());
+  if (real == -1 && PyErr_Occurred() != nullptr) refuse(name, value, "a real number");
+  return real;
+}
+
+Scalar scalar_from(nb::handle value, std::string_view name) {
+  if (const nb::object integer = nb::steal(PyNumber_Index(value.ptr()))) {
+    if (int64_t as_signed = 0; nb::try_cast(integer, as_signed)) return as_signed;
+    if (uint64_t as_unsigned = 0; nb::try_cast(integer, as_unsigned)) return as_unsigned;
+  }
+  PyErr_Clear();
+  return real_from(value, name);
+}
+
+void convert_axes(nb::handle axis, Axes& axes) {
+  const auto add = [&](nb::handle item) {
+    axes.list.push_back(integer_from(item, "axis", "an integer, a tuple of integers or None"));
+  };
+  axes.all = false;
+  if (!PyTuple_Check(axis.ptr()) && !PyList_Check(axis.ptr())) return add(axis);
+  for (const nb::handle item : nb::tuple(axis)) add(item);
+}
+
+}  // namespace
+
+Arguments::Arguments(const ReductionInfo& reduction, PyObject* const* values, Py_ssize_t positional,
+                     PyObject* keywords) {
+  if (positional > 2) fail<TypeError>("{} positional arguments were given; only x and axis may be", positional);
+  std::copy_n(values, positional, values_.begin());
+  for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
+    set(reduction, PyTuple_GET_ITEM(keywords, i), values[positional + i]);
+  }
+  if (values_[X] == nullptr) throw TypeError("the argument 'x' is missing");
+}
+
+Arguments::Arguments(const ReductionInfo& reduction, const nb::dict& by_name) {
+  for (const auto& [keyword, value] : by_name) set(reduction, keyword.ptr(), value.ptr());
+  if (values_[X] == nullptr) throw TypeError("the argument 'x' is missing");
+}
+
+void Arguments::set(const ReductionInfo& reduction, PyObject* keyword, PyObject* value) {
+  const size_t name = find_parameter(keyword);
+  if (!takes(reduction, name)) fail<TypeError>("there is no argument {}", nb::repr(keyword).c_str());
+  if (values_[name] != nullptr) fail<TypeError>("the argument '{}' was given twice", kParameters[name].name);
+  values_[name] = value;
+}
+
+nb::dict Arguments::by_name() const {
+  nb::dict given;
+  for (size_t name = 0; name < kCount; ++name) {
+    if (const nb::handle value = (*this)[static_cast<Name>(name)]) given[kParameters[name].name] = value;
+  }
+  return given;
+}
+
+void Arguments::convert_into(ReduceArgs& args) const {
+  const Arguments& given = *this;
+  if (given[Axis]) convert_axes(given[Axis], args.axis);
+  if (given[Keepdims]) args.keepdims = static_cast<bool>(nb::bool_(given[Keepdims]));
+  if (given[Dtype]) args.dtype = dtype_from(given[Dtype]);
+  if (given[Initial]) args.initial = scalar_from(given[Initial], "initial");
+  if (given[Correction] && given[Ddof]) throw ValueError("correction and ddof were both given; they are one argument");
+  if (given[Correction]) args.correction = real_from(given[Correction], "correction");
+  if (given[Ddof]) args.correction = real_from(given[Ddof], "ddof");
+  if (given[MinCount]) args.min_count = integer_from(given[MinCount], "min_count", "an integer");
+  if (given[Ord]) args.ord = real_from(given[Ord], "ord");
+}
+
+std::string text_signature(const ReductionInfo& reduction) {
+  std::string text = fmt::format("{}(x, axis=None, *", reduction.name);
+  for (size_t name = Arguments::Keepdims; name < Arguments::kCount; ++name) {
+    if (takes(reduction, name)) text += fmt::format(", {}={}", kParameters[name].name, kParameters[name].default_text);
+  }
+  return text + ')';
+}
+
+}  // namespace tilefold::python

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+
+#include "graph/reduction_table.h"
+#include "numpy_api.h"
+#include "tilefold/reduce.h"
+
+namespace tilefold::python {
+
+/// The arguments of one call to a reduction, as Python gave them. None counts as not given.
+class Arguments {
+ public:
+  enum Name : uint8_t { X, Axis, Keepdims, Where, Out, Dtype, Initial, Correction, Ddof, MinCount, Ord, kCount };
+
+  /// From a vectorcall.
+  Arguments(const ReductionInfo& reduction, PyObject* const* values, Py_ssize_t positional, PyObject* keywords);
+  Arguments(const ReductionInfo& reduction, const nb::dict& by_name);
+
+  /// Null if not given.
+  nb::handle operator[](Name name) const { return values_[name] == Py_None && name != X ? nullptr : values_[name]; }
+  nb::dict by_name() const;
+  /// Converts all but the arrays.
+  void convert_into(ReduceArgs& args) const;
+
+ private:
+  void set(const ReductionInfo& reduction, PyObject* keyword, PyObject* value);
+
+  std::array<PyObject*, kCount> values_ = {};
+};
+
+/// The parameter list, as `inspect.signature` reads it from a docstring.
+std::string text_signature(const ReductionInfo& reduction);
+
+}  // namespace tilefold::python

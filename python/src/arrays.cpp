@@ -1,0 +1,91 @@
+#include "arrays.h"
+
+#include <array>
+#include <string_view>
+
+#include "runtime/allocator.h"
+#include "support/arithmetic.h"
+#include "support/fail.h"
+
+namespace tilefold::python {
+namespace {
+
+static_assert(std::is_same_v<npy_intp, int64_t>, "shapes and strides pass between NumPy and us as they are");
+
+/// In the order of DType. bfloat16 has no fixed number: ml_dtypes registers it.
+constexpr std::array<int, kDTypes.size()> kTypeNumbers = {NPY_BOOL,   NPY_INT8,    NPY_INT16,  NPY_INT32,  NPY_INT64,
+                                                          NPY_UINT8,  NPY_UINT16,  NPY_UINT32, NPY_UINT64, NPY_HALF,
+                                                          NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT64};
+
+PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+PyArray_Descr* as_descr(nb::handle dtype) { return reinterpret_cast<PyArray_Descr*>(dtype.ptr()); }
+
+DType dtype_of_descr(PyArray_Descr* descr) {
+  const int number = descr->type_num;
+  if (number == NPY_FLOAT32) return DType::Float32;
+  if (number == NPY_FLOAT64) return DType::Float64;
+  if (number == NPY_HALF) return DType::Float16;
+  if (number == NPY_BOOL) return DType::Bool;
+  if (PyTypeNum_ISINTEGER(number)) return integer_dtype(PyTypeNum_ISSIGNED(number), PyDataType_ELSIZE(descr));
+  if (std::string_view(descr->typeobj->tp_name).ends_with("bfloat16") && PyDataType_ELSIZE(descr) == 2)
+    return DType::BFloat16;
+  fail<TypeError>("dtype {} is not supported; expected bool, an integer, float16, bfloat16, float32 or float64",
+                  nb::str(nb::handle(reinterpret_cast<PyObject*>(descr))).c_str());
+}
+
+nb::object descr_from(nb::handle dtype_like) {
+  PyArray_Descr* descr = nullptr;
+  PyArray_DescrConverter(dtype_like.ptr(), &descr);
+  return owned(descr);
+}
+
+nb::object array_over(const Spec& spec, void* data) {
+  return owned(PyArray_NewFromDescr(&PyArray_Type, as_descr(numpy_dtype(spec.dtype).release()),
+                                    static_cast<int>(spec.rank()), spec.shape.data(), spec.stride_bytes.data(), data,
+                                    data != nullptr ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+}
+
+}  // namespace
+
+DType dtype_from(nb::handle dtype_like) {
+  // NumPy knows this name only once ml_dtypes has been imported.
+  if (nb::isinstance<nb::str>(dtype_like) && dtype_like.equal(nb::str("bfloat16"))) return DType::BFloat16;
+  return dtype_of_descr(as_descr(descr_from(dtype_like)));
+}
+
+nb::object numpy_dtype(DType dtype) {
+  if (dtype == DType::BFloat16) return descr_from(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  return owned(PyArray_DescrFromType(kTypeNumbers[static_cast<size_t>(dtype)]));
+}
+
+MutableView view_of(nb::handle array) {
+  PyArrayObject* const source = as_array(array);
+  const auto rank = static_cast<size_t>(PyArray_NDIM(source));
+  MutableView view;
+  view.dtype = dtype_of_descr(PyArray_DESCR(source));
+  view.byte_swapped = PyArray_ISBYTESWAPPED(source);
+  view.shape = std::span<const int64_t>(PyArray_DIMS(source), rank);
+  view.stride_bytes = std::span<const int64_t>(PyArray_STRIDES(source), rank);
+  view.data = PyArray_DATA(source);
+  return view;
+}
+
+nb::object new_array(const Spec& spec) {
+  const int64_t bytes = checked_mul(spec.size(), bytes_of(spec.dtype));
+  if (bytes < kLargeAllocationBytes) return array_over(spec, nullptr);
+
+  using Memory = std::shared_ptr<void>;
+  auto memory = std::make_unique<Memory>(allocate(bytes));
+  nb::object array = array_over(spec, memory->get());
+  nb::capsule owner(memory.release(), [](void* held) noexcept { delete static_cast<Memory*>(held); });
+  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) != 0) throw nb::python_error();
+  return array;
+}
+
+void* data_of(nb::handle array) { return PyArray_DATA(as_array(array)); }
+
+nb::object new_scalar(DType dtype, void* value) {
+  return owned(PyArray_Scalar(value, as_descr(numpy_dtype(dtype)), nullptr));
+}
+
+}  // namespace tilefold::python

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "numpy_api.h"
+#include "tilefold/view.h"
+
+namespace tilefold::python {
+
+/// From anything that `numpy.dtype` takes. Throws a TypeError that names a dtype we lack.
+DType dtype_from(nb::handle dtype_like);
+nb::object numpy_dtype(DType dtype);
+
+/// Of an `ndarray`.
+MutableView view_of(nb::handle array);
+
+/// An uninitialised `ndarray` with this layout, which must be dense.
+nb::object new_array(const Spec& spec);
+void* data_of(nb::handle array);
+nb::object new_scalar(DType dtype, void* value);
+
+}  // namespace tilefold::python

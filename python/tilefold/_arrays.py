@@ -1,0 +1,120 @@
+"""Other libraries' arrays as NumPy views of the same memory, and results as arrays of the kind that came in."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+_DLPACK_CPU = 1
+
+
+class Imported(NamedTuple):
+    data: NDArray[Any]
+    skipped: NDArray[np.bool_] | None = None
+    export: Callable[[Any], Any] = lambda result: result
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    """Imports nothing: a value cannot come from a library that has not been loaded."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_tensor(value: object) -> bool:
+    return _is_instance(value, "torch", "Tensor")
+
+
+def import_array(value: Any, label: str) -> Imported:
+    """`label` names the operation and the argument in errors."""
+    if is_tensor(value):
+        return Imported(_tensor_data(value, label), export=_to_tensor)
+    if _is_instance(value, "numpy.ma", "MaskedArray"):
+        return Imported(np.asarray(value.data), None if value.mask is np.ma.nomask else np.asarray(value.mask))
+    _check_convertible(value, label)
+    if _is_instance(value, "jax", "Array"):
+        return Imported(np.asarray(value), export=lambda result: _to_jax(result, value.device))
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return Imported(np.from_dlpack(value))
+    try:
+        # NumPy would take bytes for one string.
+        return Imported(np.asarray(memoryview(value) if isinstance(value, bytes) else value))
+    except ValueError as error:
+        raise ValueError(f"{label} is not an array: {error}") from error
+
+
+def import_mask(value: Any, label: str) -> NDArray[Any]:
+    mask = import_array(value, label)
+    return mask.data if mask.skipped is None or mask.data.dtype != bool else np.asarray(mask.data & ~mask.skipped)
+
+
+def import_output(value: Any, label: str) -> NDArray[Any]:
+    if is_tensor(value):
+        if value.is_neg():
+            raise ValueError(f"{label} is a negated view, which cannot be written")
+        return _tensor_data(value, label)
+    if not isinstance(value, np.ndarray) or _is_instance(value, "numpy.ma", "MaskedArray"):
+        raise TypeError(f"{label} is a {type(value).__name__}; expected a NumPy array without a mask, or a tensor")
+    _check_convertible(value, label)
+    return np.asarray(value)
+
+
+def note_written(output: Any) -> None:
+    """Lets autograd notice that a tensor it has saved was overwritten."""
+    if is_tensor(output):
+        sys.modules["torch"].autograd.graph.increment_version(output)
+
+
+def import_dtype(dtype: Any) -> Any:
+    return str(dtype).removeprefix("torch.") if _is_instance(dtype, "torch", "dtype") else dtype
+
+
+def _check_convertible(value: Any, label: str) -> None:
+    """Refuses what would lose its laziness, labels, units or device on the way to NumPy."""
+    kind = type(value)
+    overrides_numpy = getattr(kind, "__array_function__", None) not in (None, np.ndarray.__array_function__)
+    if overrides_numpy or kind.__module__.partition(".")[0] in ("dask", "xarray"):
+        raise TypeError(
+            f"{label} is a {kind.__module__}.{kind.__name__}, which is more than its numbers; "
+            "pass numpy.asarray(...) of it if those are all you need"
+        )
+    if hasattr(kind, "__dlpack_device__") and (device := value.__dlpack_device__()[0]) != _DLPACK_CPU:
+        raise TypeError(f"{label} is on DLPack device type {int(device)}; only arrays on the CPU are supported")
+
+
+def _tensor_data(tensor: Any, label: str) -> NDArray[Any]:
+    torch = sys.modules["torch"]
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise ValueError(
+            f"{label} requires gradients, which Tilefold does not record; "
+            "call it under torch.no_grad(), or pass tensor.detach()"
+        )
+    if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_nested:
+        raise TypeError(f"{label} is a {tensor.layout} tensor on {tensor.device}; expected a dense one on the CPU")
+    plain = tensor.detach().resolve_neg()
+    data: NDArray[Any]
+    if tensor.dtype == torch.bfloat16:
+        import ml_dtypes
+
+        data = plain.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+        return data
+    try:
+        data = plain.numpy()
+    except (TypeError, RuntimeError) as error:
+        raise TypeError(f"{label}, a tensor of dtype {tensor.dtype}, is not supported: {error}") from error
+    return data
+
+
+def _to_tensor(result: Any) -> Any:
+    torch = sys.modules["torch"]
+    array = np.asarray(result)
+    if array.dtype.type.__name__ == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def _to_jax(result: Any, device: Any) -> Any:
+    jax = sys.modules["jax"]
+    # JAX would otherwise cut a 64-bit result down to 32 bits, silently.
+    with jax.enable_x64(True):
+        return jax.device_put(result, device if isinstance(device, jax.Device) else None)

@@ -1,0 +1,47 @@
+"""How calls run: threads, back end and platform."""
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tilefold import _core
+from tilefold._core import Platform
+
+
+def platform_from(platform: str | Platform) -> Platform:
+    if isinstance(platform, str):
+        return Platform.named(platform)
+    if not isinstance(platform, Platform):
+        raise TypeError(f"platform is {platform!r}; expected a name or a tilefold.Platform")
+    return platform
+
+
+def _checked(threads: int | None, backend: str | None, platform: str | Platform | None) -> _core.Options:
+    if threads is not None and not hasattr(threads, "__index__"):
+        raise TypeError(f"threads is {threads!r}; expected an integer")
+    if backend is not None and not isinstance(backend, str):
+        raise TypeError(f"backend is {backend!r}; expected a name")
+    return _core.Options(
+        None if threads is None else operator.index(threads),
+        backend,
+        None if platform is None else platform_from(platform),
+    )
+
+
+@contextmanager
+def options(
+    *, threads: int | None = None, backend: str | None = None, platform: str | Platform | None = None
+) -> Iterator[None]:
+    """Changes options for the calling thread, within a `with` block. None of them changes a result's bits."""
+    previous = _core.change_thread_options(_checked(threads, backend, platform))
+    try:
+        yield
+    finally:
+        _core.restore_thread_options(previous)
+
+
+def set_options(
+    *, threads: int | None = None, backend: str | None = None, platform: str | Platform | None = None
+) -> None:
+    """Changes options for the whole process."""
+    _core.set_options(_checked(threads, backend, platform))

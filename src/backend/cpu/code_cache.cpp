@@ -1,0 +1,81 @@
+#include "backend/cpu/code_cache.h"
+
+#include <fmt/core.h>
+
+#include "backend/cpu/emit_module.h"
+#include "runtime/disk_cache.h"
+#include "runtime/process_lock.h"
+#include "support/bounded_cache.h"
+#include "support/environment.h"
+
+namespace tilefold::cpu {
+namespace {
+
+constexpr size_t kMostKernels = 1024;
+
+struct CodeCache {
+  BoundedCache<Code> code{kMostKernels};
+  CodeCounts counts;
+};
+
+/// Leaves out the kernel's name, rank and axes, of which the code knows nothing.
+std::string key_of(const Kernel& kernel, const Form& form) {
+  std::string text = form.to_string();
+  for (const Operand& operand : kernel.operands)
+    text.append(name_of(operand.dtype)).append(operand.byte_swapped ? ">" : "=");
+  for (const Sweep& sweep : kernel.sweeps) text += sweep.to_string();
+  return fingerprint(text);
+}
+
+template <class Pointer>
+void resolve(const LoadedObject& object, std::string_view name, Pointer& function) {
+  function = reinterpret_cast<Pointer>(object.address_of(name));
+}
+
+std::string object_file_for(const Kernel& kernel, const Form& form, CodeCounts& counts) {
+  const Target& target = host_target();
+  const std::string ir = emit_module(target, kernel, form);
+  dump("llvm", [&] { return fmt::format("; {}: {}\n{}", kernel.name, form.to_string(), ir); });
+  dump("asm", [&] { return assembly_of(ir); });
+
+  const DiskCache disk = DiskCache::from_environment();
+  const std::string key = fmt::format("tilefold {}\n{}\n{}", TILEFOLD_VERSION, target.identity, ir);
+  if (std::optional<std::string> stored = disk.load(key)) {
+    ++counts.disk_hits;
+    return std::move(*stored);
+  }
+  std::string compiled = compile(ir);
+  ++counts.compilations;
+  disk.store(key, compiled);
+  return compiled;
+}
+
+}  // namespace
+
+Code::Code(std::string_view object_file) : object_(object_file) {
+  resolve(object_, "leaves", functions_.leaves);
+  resolve(object_, "merge", functions_.merge);
+  resolve(object_, "fold_lanes", functions_.fold_lanes);
+  resolve(object_, "finish", functions_.finish);
+}
+
+std::shared_ptr<const Code> code_for(const Kernel& kernel, const Form& form) {
+  const std::string key = key_of(kernel, form);
+  const auto guard = lock(Shared::Code);
+  auto& cache = process_wide<CodeCache>();
+  if (auto code = cache.code.find(key)) return code;
+  return cache.code.insert(key, std::make_shared<const Code>(object_file_for(kernel, form, cache.counts)));
+}
+
+CodeCounts code_counts() {
+  const auto guard = lock(Shared::Code);
+  return process_wide<CodeCache>().counts;
+}
+
+void forget_code() {
+  const auto guard = lock(Shared::Code);
+  process_wide<CodeCache>().code.clear();
+  DiskCache::from_environment().clear();
+}
+
+}  // namespace tilefold::cpu

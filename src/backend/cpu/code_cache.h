@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "backend/cpu/abi.h"
+#include "backend/cpu/form.h"
+#include "backend/cpu/jit.h"
+
+namespace tilefold::cpu {
+
+class Code {
+ public:
+  explicit Code(std::string_view object_file);
+  const Functions& functions() const { return functions_; }
+
+ private:
+  LoadedObject object_;
+  Functions functions_;
+};
+
+/// From memory, from disk, or else newly compiled.
+std::shared_ptr<const Code> code_for(const Kernel& kernel, const Form& form);
+
+struct CodeCounts {
+  int64_t compilations = 0;
+  int64_t disk_hits = 0;
+};
+CodeCounts code_counts();
+
+/// Empties the cache in memory and on disk. Code that a plan still holds stays valid.
+void forget_code();
+
+}  // namespace tilefold::cpu

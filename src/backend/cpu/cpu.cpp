@@ -1,0 +1,229 @@
+#include "backend/cpu/cpu.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "backend/cpu/code_cache.h"
+#include "backend/cpu/schedule.h"
+#include "runtime/allocator.h"
+#include "runtime/thread_pool.h"
+#include "support/fail.h"
+
+namespace tilefold::cpu {
+namespace {
+
+struct States {
+  std::byte* data;
+  int64_t capacity;
+};
+
+/// The work on one chunk of the A axes.
+class TileRun {
+ public:
+  TileRun(const Schedule& schedule, const Form& form, const Functions& code, const Cursor& origin, int64_t tile)
+      : schedule_(schedule),
+        form_(form),
+        code_(code),
+        origin_(origin),
+        start_(origin),
+        chunk_(schedule.tiles.seek(tile, start_)) {
+    if (schedule.cuts_columns) start_[Cursor::ColumnsLeft] = chunk_.count;
+  }
+
+  /// Leaves the state of the whole tree in the first block.
+  void fold_all(States states) const { fold_items(states, 0, start_, schedule_.tree[0].count, 0); }
+
+  /// Leaves the state of one group in its block of `partials`.
+  void fold_group(States states, int64_t group, States partials) const {
+    Cursor cursor = start_;
+    const int64_t items = schedule_.groups.seek(group, cursor).count;
+    fold_items(states, std::ssize(schedule_.groups.loops) - 1, cursor, items, 0);
+
+    int64_t entry = 0;
+    for (const MergeLevel& level : schedule_.group_merges) {
+      entry += group % level.count * level.pitch;
+      group /= level.count;
+    }
+    for (const int64_t bytes : schedule_.scalar_bytes) {
+      std::memcpy(partials.data + entry * bytes, states.data, schedule_.block_entries * bytes);
+      partials.data += partials.capacity * bytes;
+      states.data += states.capacity * bytes;
+    }
+  }
+
+  void merge_levels(States states, int64_t entry, const std::vector<MergeLevel>& levels) const {
+    for (const MergeLevel& level : levels)
+      code_.merge(states.data, states.capacity, entry, level.pitch, level.count, level.pitch);
+  }
+
+  /// Turns the first block into outputs.
+  uint64_t finish(States states, int64_t reduced_count) const {
+    if (form_.period > 1) gather_lanes(states);
+    if (!form_.is_across()) code_.fold_lanes(states.data, states.capacity, slots());
+
+    const std::vector<Loop>& loops = schedule_.output_loops;
+    const Loop& row = loops.back();
+    uint64_t failed = 0;
+    for (int64_t done = 0; done < slots();) {
+      const int64_t slot = chunk_.first * schedule_.slots_per_step + done;
+      Cursor cursor = origin_;
+      cursor[Cursor::Entry] = done;
+      for (int64_t i = std::ssize(loops), rest = slot; rest > 0; rest /= loops[i].count) {
+        --i;
+        cursor.advance(loops[i].step, rest % loops[i].count);
+      }
+      const int64_t count = std::min(row.count - slot % row.count, slots() - done);
+      failed |= code_.finish(states.data, states.capacity, &cursor, &row.step, count, reduced_count);
+      done += count;
+    }
+    return failed;
+  }
+
+ private:
+  int64_t slots() const { return chunk_.count * schedule_.slots_per_step; }
+
+  /// Folds a subtree along one R axis into the block at `entry`, using the blocks after it as a stack.
+  void fold_items(States states, int64_t level, const Cursor& first, int64_t items, int64_t entry) const {
+    const bool is_cut_axis = level + 1 == std::ssize(schedule_.tree);
+    if (is_cut_axis && items <= schedule_.tile_items) return fold_tile(states, first, items, entry);
+    if (items == 1) return fold_items(states, level + 1, first, schedule_.tree[level + 1].count, entry);
+
+    const int64_t split = tree_split(items);
+    const int64_t block = schedule_.block_entries;
+    Cursor later = first;
+    later.advance(schedule_.tree[level].step, split);
+    fold_items(states, level, first, split, entry);
+    fold_items(states, level, later, items - split, entry + block);
+    code_.merge(states.data, states.capacity, entry, slots() * form_.lanes, 2, block);
+  }
+
+  void fold_tile(States states, Cursor cursor, int64_t items, int64_t entry) const {
+    cursor[Cursor::Entry] = entry;
+    fold_leaves(states, 0, cursor, items);
+    merge_levels(states, entry, schedule_.inner_merges);
+    if (items > 1)
+      code_.merge(states.data, states.capacity, entry, slots() * form_.lanes, items, schedule_.block_entries);
+  }
+
+  void fold_leaves(States states, int64_t loop, const Cursor& first, int64_t items) const {
+    if (loop + 2 == std::ssize(schedule_.nest)) {
+      return code_.leaves(states.data, states.capacity, &first, &schedule_.leaf_steps, count_of(loop, items),
+                          count_of(loop + 1, items));
+    }
+    Cursor cursor = first;
+    for (int64_t left = count_of(loop, items); left > 0; --left) {
+      fold_leaves(states, loop + 1, cursor, items);
+      cursor.advance(schedule_.nest[loop].step, 1);
+    }
+  }
+
+  int64_t count_of(int64_t loop, int64_t items) const {
+    if (loop == schedule_.r_cut_loop) return items;
+    if (loop != schedule_.a_cut_loop) return schedule_.nest[loop].count;
+    return schedule_.cuts_columns ? ceil_div(chunk_.count, form_.width) : chunk_.count;
+  }
+
+  /// Packed vectors leave the columns of one lane together, and `fold_lanes` wants the lanes of one column.
+  void gather_lanes(States states) const {
+    const int64_t row_entries = form_.period * form_.lanes;
+    std::array<std::byte, kSmallExtent * 64 * sizeof(int64_t)> packed;  // NOLINT(*-member-init)
+    for (const int64_t bytes : schedule_.scalar_bytes) {
+      for (int64_t first = 0; first < slots() * form_.lanes; first += row_entries) {
+        std::byte* const row = states.data + first * bytes;
+        std::memcpy(packed.data(), row, row_entries * bytes);
+        for (int64_t lane = 0; lane < form_.lanes; ++lane) {
+          for (int64_t column = 0; column < form_.period; ++column) {
+            std::memcpy(row + (column * form_.lanes + lane) * bytes, &packed[(lane * form_.period + column) * bytes],
+                        bytes);
+          }
+        }
+      }
+      states.data += states.capacity * bytes;
+    }
+  }
+
+  const Schedule& schedule_;
+  const Form& form_;
+  const Functions& code_;
+  const Cursor& origin_;
+  Cursor start_;
+  ChunkedLoops::Chunk chunk_;
+};
+
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(const Problem& problem, const Tiling& tiling, int64_t threads)
+      : form_(choose_form(problem, host_target())),
+        code_(code_for(*problem.kernel, form_)),
+        schedule_(problem, tiling, form_),
+        reduced_count_(problem.layout.reduced_count),
+        threads_(threads),
+        is_group_(tiling.key.is_group) {}
+
+  uint64_t run(std::span<void* const> operands) const override {
+    Cursor origin = schedule_.start;
+    for (int64_t i = 0; i < std::ssize(operands); ++i)
+      origin[Cursor::Addresses + i] = reinterpret_cast<intptr_t>(operands[i]);
+    return is_group_ ? run_group(origin) : run_base(origin);
+  }
+
+ private:
+  TileRun tile_run(const Cursor& origin, int64_t tile) const {
+    return {schedule_, form_, code_->functions(), origin, tile};
+  }
+
+  States task_states() const {
+    return {thread_scratch(schedule_.task_capacity * schedule_.state_bytes), schedule_.task_capacity};
+  }
+
+  uint64_t run_base(const Cursor& origin) const {
+    std::atomic<uint64_t> failed = 0;
+    parallel_for(schedule_.tiles.chunk_count, threads_, [&](int64_t tile) {
+      const TileRun run = tile_run(origin, tile);
+      const States states = task_states();
+      run.fold_all(states);
+      if (const uint64_t checks = run.finish(states, reduced_count_)) failed |= checks;
+    });
+    return failed;
+  }
+
+  /// Whichever task is the last of a tile's merges the partial states. Their places are fixed, so it does not matter.
+  uint64_t run_group(const Cursor& origin) const {
+    const int64_t tiles = schedule_.tiles.chunk_count;
+    const int64_t groups = schedule_.groups.chunk_count;
+    const int64_t tile_bytes = schedule_.group_capacity * schedule_.state_bytes;
+    const std::shared_ptr<void> workspace = allocate(tiles * tile_bytes);
+    std::vector<std::atomic<int64_t>> groups_done(tiles);
+    std::atomic<uint64_t> failed = 0;
+    parallel_for(tiles * groups, threads_, [&](int64_t task) {
+      const int64_t tile = task / groups;
+      const TileRun run = tile_run(origin, tile);
+      const States partials{static_cast<std::byte*>(workspace.get()) + tile * tile_bytes, schedule_.group_capacity};
+      run.fold_group(task_states(), task % groups, partials);
+      if (++groups_done[tile] < groups) return;
+      run.merge_levels(partials, 0, schedule_.group_merges);
+      if (const uint64_t checks = run.finish(partials, reduced_count_)) failed |= checks;
+    });
+    return failed;
+  }
+
+  Form form_;
+  std::shared_ptr<const Code> code_;
+  Schedule schedule_;
+  int64_t reduced_count_;
+  int64_t threads_;
+  bool is_group_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> prepare(const Problem& problem, const Tiling& tiling, int64_t most_threads) {
+  if (std::ssize(problem.kernel->operands) > Cursor::kMaxOperands) {
+    fail<ValueError>("the kernel has {} operands; the cpu back end takes at most {}", problem.kernel->operands.size(),
+                     Cursor::kMaxOperands);
+  }
+  return std::make_unique<CpuExecutable>(problem, tiling, std::min(tiling.data.used_core_num, most_threads));
+}
+
+}  // namespace tilefold::cpu

@@ -1,0 +1,152 @@
+#include "backend/cpu/emit_module.h"
+
+#include "backend/cpu/emit_leaves.h"
+#include "backend/cpu/emit_memory.h"
+#include "backend/cpu/emit_scalar.h"
+#include "support/fail.h"
+#include "support/sequence.h"
+
+namespace tilefold::cpu {
+namespace {
+
+/// A loop that carries nothing, and stays a loop even if its count is known.
+void for_each(Reg count, const std::function<void(const Reg&)>& body) {
+  count.known.reset();
+  count.writer->repeat(count, {}, [&](const Reg& index, const Regs&) {
+    body(index);
+    return Regs();
+  });
+}
+
+Reg ceil_div(const Reg& count, int64_t divisor) { return (count + (divisor - 1)) / divisor; }
+
+Reg ceil_log2(const Reg& count) {
+  IrWriter& out = *count.writer;
+  return out.integer(64) -
+         out.emit(DType::Int64, 1, "{}", out.call("i64", "llvm.ctlz.i64", {(count + -1).typed(), "i1 0"}));
+}
+
+class ModuleWriter {
+ public:
+  ModuleWriter(const Target& target, const Kernel& kernel, const Form& form)
+      : target_(target), kernel_(kernel), form_(form), program_(LeafProgram::of(FoldThenStore::of(kernel).elements)) {}
+
+  std::string write() {
+    emit_leaves(out_, target_, kernel_, program_, form_);
+    out_.function("merge", 6, [&](const Regs& a) { return merge(states(a), a[2], a[3], a[4], a[5]); });
+    out_.function("fold_lanes", 3, [&](const Regs& a) { return fold_lanes(states(a), a[2]); });
+    out_.function("finish", 6, [&](const Regs& a) { return finish(states(a), a[2], a[3], a[4], a[5]); });
+    return out_.text();
+  }
+
+ private:
+  StateMemory states(const Regs& arguments) const {
+    return {program_.monoid.dtypes(), arguments[0], arguments[1], form_.width};
+  }
+
+  Regs combine(const Regs& earlier, const Regs& later) {
+    return emit_call(out_, target_, program_.monoid.combine, concat(earlier, later), form_.width);
+  }
+
+  /// Level by level, each block takes in its neighbour. That builds the tree of `tree_split` from its leaves up.
+  Reg merge(const StateMemory& states, const Reg& first, const Reg& entries, const Reg& count, const Reg& pitch) {
+    const Reg vectors = ceil_div(entries, form_.width);
+    out_.repeat(ceil_log2(count), {count, pitch}, [&](const Reg&, const Regs& level) {
+      const Reg& blocks = level[0];
+      const Reg& gap = level[1];
+      for_each(blocks / 2, [&](const Reg& pair) {
+        const Reg block = first + pair * (gap * 2);
+        for_each(vectors, [&](const Reg& vector) {
+          const Reg entry = block + vector * form_.width;
+          const Regs earlier = states.load(entry);
+          states.store(entry, combine(earlier, states.load(entry + gap)));
+        });
+      });
+      return Regs{ceil_div(blocks, 2), gap * 2};
+    });
+    return out_.integer(0);
+  }
+
+  /// Each level merges neighbouring entries, two vectors into one, so many slots share every instruction.
+  Reg fold_lanes(const StateMemory& states, const Reg& slots) {
+    if (form_.is_across()) return out_.integer(0);
+    Reg levels = out_.integer(tilefold::ceil_log2(form_.lanes));
+    levels.known.reset();
+    out_.repeat(levels, {slots}, [&](const Reg&, const Regs& vectors) {
+      const Reg pairs = ceil_div(vectors[0], 2);
+      const Reg last = vectors[0] + -1;
+      for_each(pairs, [&](const Reg& pair) {
+        const Regs a = states.load(pair * (2 * form_.width));
+        const Regs b = states.load(min(pair * 2 + 1, last) * form_.width);
+        Regs even;
+        Regs odd;
+        for (size_t i = 0; i < a.size(); ++i) {
+          even.push_back(emit_every_other(a[i], b[i], 0));
+          odd.push_back(emit_every_other(a[i], b[i], 1));
+        }
+        states.store(pair * form_.width, combine(even, odd));
+      });
+      return Regs{pairs};
+    });
+    return out_.integer(0);
+  }
+
+  Reg finish(const StateMemory& states, const Reg& start_address, const Reg& lane_address, const Reg& count,
+             const Reg& reduced_count) {
+    const Sweep& sweep = FoldThenStore::of(kernel_).outputs;
+    const Regs start = emit_cursor_load(start_address, std::ssize(kernel_.operands));
+    const Regs lane = emit_cursor_load(lane_address, std::ssize(kernel_.operands));
+    const auto memory = [&](int64_t operand) {
+      return OperandMemory(target_, kernel_.operands[operand], form_.output_access[operand],
+                           lane[Cursor::Addresses + operand], form_.width);
+    };
+
+    return out_.repeat(ceil_div(count, form_.width), {out_.integer(0)}, [&](const Reg& vector, const Regs& failed) {
+      const Reg first = vector * form_.width;
+      const Reg lanes = count - first;
+      const auto address = [&](int64_t operand) {
+        return start[Cursor::Addresses + operand] + first * memory(operand).lane_stride();
+      };
+      const Regs state = states.load(start[Cursor::Entry] + first);
+      const auto load = [&](const Source& source) -> Reg {
+        switch (source.kind) {
+          case Source::Kind::Operand: return memory(source.index).load(address(source.index), lanes);
+          case Source::Kind::State: return state[source.index];
+          case Source::Kind::Count: return reduced_count;
+        }
+        unreachable();
+      };
+      Regs arguments;
+      for (const Source& source : sweep.sources) arguments.push_back(load(source));
+      const Regs values = emit_call(out_, target_, sweep.body, arguments, form_.width);
+      for (const Store& store : sweep.stores)
+        memory(store.operand).store(address(store.operand), values[store.value], lanes);
+      return Regs{note_failures(sweep, values, lanes, failed[0])};
+    })[0];
+  }
+
+  Reg note_failures(const Sweep& sweep, const Regs& values, const Reg& lanes, Reg failed) {
+    for (size_t i = 0; i < sweep.checks.size(); ++i) {
+      const Reg always = out_.splat(out_.constant({DType::Bool, 1}), form_.width);
+      const Reg holds = emit_select(emit_lane_mask(lanes, form_.width, 1), values[sweep.checks[i].value], always);
+      const std::string all = out_.call("i1", "llvm.vector.reduce.and." + holds.mangled_type(), {holds.typed()});
+      const Reg flagged = out_.emit(DType::Int64, 1, "or {}, {}", failed.typed(), uint64_t{1} << i);
+      failed = emit_select(out_.emit(DType::Bool, 1, "{}", all), failed, flagged);
+    }
+    return failed;
+  }
+
+  const Target& target_;
+  const Kernel& kernel_;
+  const Form& form_;
+  LeafProgram program_;
+  IrWriter out_;
+};
+
+}  // namespace
+
+std::string emit_module(const Target& target, const Kernel& kernel, const Form& form) {
+  return ModuleWriter(target, kernel, form).write();
+}
+
+}  // namespace tilefold::cpu

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/cpu/target.h"
+#include "kernel/problem.h"
+
+namespace tilefold::cpu {
+
+/// How the lanes of a vector lie in an operand.
+struct Access {
+  /// Elements from one lane to the next, if the code is written for that number. Otherwise it is told a stride.
+  std::optional<int64_t> step;
+  /// The lanes' runs lie end to end, so whole vectors are loaded and then dealt out.
+  bool is_interleaved = false;
+};
+
+/// All that compiled code knows of a layout. A vector lies in one of three ways:
+///
+///     along   lanes > 1, period = 1   neighbours on the run axis, for one output
+///     packed  lanes > 1, period > 1   neighbours in memory, where `period` columns alternate along the run
+///     across  lanes = 1               neighbours on the innermost A axis, each with a leaf of its own
+struct Form {
+  bool is_across() const { return lanes == 1; }
+  std::string to_string() const;
+
+  int64_t lanes = 1;
+  int64_t width = 1;  ///< Entries in a vector.
+  int64_t period = 1;
+  int64_t leaf_steps = 1;
+  std::optional<int64_t> run;          ///< The run's length, if it is short enough to unroll.
+  std::vector<Access> element_access;  ///< One per operand.
+  std::vector<Access> output_access;
+};
+
+Form choose_form(const Problem& problem, const Target& target);
+
+/// The canonical axis whose stride separates the lanes of a vector.
+int64_t lane_axis(const Problem& problem, const Form& form);
+
+}  // namespace tilefold::cpu

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "scalar/number.h"
+
+namespace tilefold::cpu {
+
+class IrWriter;
+
+/// A value in LLVM IR: a vector, or a scalar that stands for the same value in every lane. Addresses and counts are
+/// scalar int64s, and halves are held as their bits.
+struct Reg {
+  std::string type() const;
+  /// As an operand is written: `<16 x float> %7`.
+  std::string typed() const { return type() + ' ' + name; }
+  /// As it appears in an intrinsic's name: `v16f32`.
+  std::string mangled_type() const;
+
+  IrWriter* writer = nullptr;
+  DType dtype = DType::Int64;
+  int64_t width = 1;
+  std::string name = {};
+  std::optional<int64_t> known = {};  ///< The value of an int64 or a condition that is fixed as the code is written.
+};
+using Regs = std::vector<Reg>;
+
+/// Writes a module of LLVM IR as text, in SSA form from the start, so that no pass need run before code generation.
+class IrWriter {
+ public:
+  /// Defines a function from int64s to an int64.
+  void function(std::string_view name, int64_t parameters, const std::function<Reg(const Regs&)>& body);
+  std::string text() const;
+
+  /// Writes an instruction that has a result.
+  template <class... Args>
+  Reg emit(DType dtype, int64_t width, fmt::format_string<Args...> format, Args&&... args) {
+    return {this, dtype, width, define(fmt::format(format, std::forward<Args>(args)...))};
+  }
+  /// Writes an instruction whose result has no dtype, and gives the result's name.
+  std::string define(std::string_view instruction);
+  void statement(std::string_view instruction);
+  /// The text of a call to an intrinsic, which this declares. Each argument is its type, a space and its value.
+  std::string call(std::string_view result_type, std::string_view name, const std::vector<std::string>& arguments);
+
+  Reg integer(int64_t value);
+  Reg constant(Number number);
+  /// A constant vector of integers or bools.
+  Reg sequence(DType dtype, const std::vector<int64_t>& values);
+  Reg splat(const Reg& value, int64_t width);
+  /// Lane i of the result is lane `lanes[i]` of `a` and `b` laid end to end, or undefined where that is negative.
+  Reg shuffle(const Reg& a, const Reg& b, const std::vector<int64_t>& lanes);
+  /// As an operand: `ptr %7`.
+  std::string pointer(const Reg& address);
+  /// The address of memory on the stack that is large enough for any vector.
+  Reg stack_buffer() { return {this, DType::Int64, 1, "%buffer"}; }
+
+  using LoopBody = std::function<Regs(const Reg& index, const Regs& carried)>;
+  /// Runs `body` `count` times, which may be none. A count that is known is unrolled.
+  Regs repeat(const Reg& count, const Regs& initial, const LoopBody& body);
+  Regs choose(const Reg& condition, const std::function<Regs()>& if_true, const std::function<Regs()>& if_false);
+
+ private:
+  /// Values, and the block that they come from.
+  struct Edge {
+    Regs values;
+    std::string block;
+  };
+
+  std::string fresh(std::string_view prefix) { return fmt::format("{}{}", prefix, next_name_++); }
+  void start_block(const std::string& label);
+  static std::string phi(const Edge& a, const Edge& b, size_t index);
+  Regs join(const Edge& a, const Edge& b);
+
+  std::vector<std::string> lines_;
+  std::set<std::string> declarations_;
+  std::string block_;
+  int64_t next_name_ = 0;
+};
+
+// Arithmetic on addresses and counts. What is known is computed at once.
+Reg operator+(const Reg& a, const Reg& b);
+Reg operator-(const Reg& a, const Reg& b);
+Reg operator*(const Reg& a, const Reg& b);
+Reg operator<(const Reg& a, const Reg& b);
+/// For a count that is not negative.
+Reg operator/(const Reg& a, int64_t divisor);
+Reg min(const Reg& a, const Reg& b);
+Reg max(const Reg& a, const Reg& b);
+inline Reg operator+(const Reg& a, int64_t b) { return a + a.writer->integer(b); }
+inline Reg operator*(const Reg& a, int64_t b) { return a * a.writer->integer(b); }
+
+}  // namespace tilefold::cpu

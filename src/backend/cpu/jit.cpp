@@ -1,0 +1,182 @@
+// The only file that touches LLVM.
+
+#include "backend/cpu/jit.h"
+
+#include <llvm/AsmParser/Parser.h>
+#include <llvm/Config/llvm-config.h>
+#include <llvm/ExecutionEngine/Orc/Core.h>
+#include <llvm/ExecutionEngine/Orc/ExecutorProcessControl.h>
+#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
+#include <llvm/IR/LLVMContext.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/IR/Verifier.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/SourceMgr.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/X86TargetParser.h>
+
+#include <set>
+
+#include "runtime/process_lock.h"
+#include "support/environment.h"
+#include "support/fail.h"
+
+namespace tilefold::cpu {
+namespace {
+
+namespace orc = llvm::orc;
+
+void check(llvm::Error error) {
+  if (error) fail<InternalError>("LLVM: {}", llvm::toString(std::move(error)));
+}
+
+template <class T>
+T checked(llvm::Expected<T> result) {
+  check(result.takeError());
+  return std::forward<T>(*result);
+}
+
+struct Processor {
+  Processor() {
+    const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+    std::set<std::string> flags;
+    if (const auto chosen = environment_variable("TILEFOLD_CPU")) {
+      name = *chosen;
+      for (const llvm::StringRef feature : features_of_x86(name)) {
+        if (host.contains(feature) && !host.lookup(feature)) {
+          fail<ValueError>("TILEFOLD_CPU is '{}', and this processor lacks its feature {}", name, feature.str());
+        }
+        flags.insert('+' + feature.str());
+      }
+    } else {
+      for (const auto& feature : host) flags.insert((feature.second ? '+' : '-') + feature.first().str());
+    }
+    for (const std::string& flag : flags) features += (features.empty() ? "" : ",") + flag;
+
+    const auto has = [&](const std::string& feature) { return flags.contains('+' + feature); };
+    target.identity = fmt::format("LLVM {} {} {} {}", LLVM_VERSION_STRING, triple.str(), name, features);
+    target.converts_float16 = has("f16c") || triple.isAArch64();
+    if (has("avx512bw") && has("avx512vl")) {
+      target.vector_bytes = 64;
+      target.least_masked_bytes = 1;
+      target.has_gather = true;
+    } else if (has("avx2")) {
+      target.vector_bytes = 32;
+      target.least_masked_bytes = 4;
+    }
+  }
+
+  llvm::SmallVector<llvm::StringRef> features_of_x86(const std::string& cpu) const {
+    if (!triple.isX86() || llvm::X86::parseArchX86(cpu, true) == llvm::X86::CK_None) {
+      fail<ValueError>("TILEFOLD_CPU is '{}'; expected LLVM's name for an x86-64 processor, such as x86-64-v3", cpu);
+    }
+    llvm::SmallVector<llvm::StringRef> listed;
+    llvm::X86::getFeaturesForCPU(cpu, listed);
+    return listed;
+  }
+
+  llvm::Triple triple{llvm::sys::getProcessTriple()};
+  std::string name = llvm::sys::getHostCPUName().str();
+  std::string features;
+  Target target;
+};
+
+/// Set up apart from the linker, since a process whose kernels are all on disk never needs it.
+struct Compiler {
+  Compiler() {
+    llvm::InitializeNativeTarget();
+    llvm::InitializeNativeTargetAsmPrinter();
+    const Processor& processor = process_wide<Processor>();
+    std::string error;
+    const llvm::Target* target = llvm::TargetRegistry::lookupTarget(processor.triple.str(), error);
+    if (target == nullptr) fail<InternalError>("LLVM: {}", error);
+    llvm::TargetOptions options;
+    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+    machine.reset(target->createTargetMachine(processor.triple.str(), processor.name, processor.features, options,
+                                              llvm::Reloc::PIC_, llvm::CodeModel::Small,
+                                              llvm::CodeGenOptLevel::Default));
+  }
+
+  std::string generate(const std::string& ir, llvm::CodeGenFileType type) const {
+    llvm::LLVMContext context;
+    llvm::SMDiagnostic diagnostic;
+    const std::unique_ptr<llvm::Module> module = llvm::parseAssemblyString(ir, diagnostic, context);
+    if (!module)
+      fail<InternalError>("LLVM: line {}: {}, in\n{}", diagnostic.getLineNo(), diagnostic.getMessage().str(), ir);
+    std::string faults;
+    if (llvm::raw_string_ostream out(faults); llvm::verifyModule(*module, &out))
+      fail<InternalError>("LLVM: {}in\n{}", faults, ir);
+    module->setTargetTriple(machine->getTargetTriple().str());
+    module->setDataLayout(machine->createDataLayout());
+
+    llvm::SmallString<0> bytes;
+    llvm::raw_svector_ostream out(bytes);
+    llvm::legacy::PassManager passes;
+    if (machine->addPassesToEmitFile(passes, out, nullptr, type))
+      fail<InternalError>("LLVM cannot write code for this processor");
+    passes.run(*module);
+    return std::string(bytes);
+  }
+
+  std::unique_ptr<llvm::TargetMachine> machine;
+};
+
+struct Linker {
+  // Failures also come back from the lookup that caused them, which is where they are thrown.
+  Linker() { session.setErrorReporter(llvm::consumeError); }
+
+  orc::ExecutionSession session{checked(orc::SelfExecutorProcessControl::Create())};
+  orc::ObjectLinkingLayer layer{session};
+  int64_t libraries = 0;
+};
+
+}  // namespace
+
+struct LoadedObject::Library {
+  Library(const Library&) = delete;
+  Library& operator=(const Library&) = delete;
+  explicit Library(Linker& linker)
+      : linker(linker), symbols(linker.session.createBareJITDylib(std::to_string(++linker.libraries))) {}
+  ~Library() { llvm::consumeError(linker.session.removeJITDylib(symbols)); }
+
+  Linker& linker;
+  orc::JITDylib& symbols;
+};
+
+LoadedObject::LoadedObject(std::string_view object_file) {
+  const auto guard = lock(Shared::Jit);
+  auto library = std::make_unique<Library>(process_wide<Linker>());
+  check(library->linker.layer.add(library->symbols, llvm::MemoryBuffer::getMemBufferCopy(object_file)));
+  library_ = std::move(library);
+}
+
+LoadedObject::~LoadedObject() {
+  const auto guard = lock(Shared::Jit);
+  library_.reset();
+}
+
+void* LoadedObject::address_of(std::string_view function) const {
+  const auto guard = lock(Shared::Jit);
+  return checked(library_->linker.session.lookup({&library_->symbols}, function)).getAddress().toPtr<void*>();
+}
+
+const Target& host_target() {
+  const auto guard = lock(Shared::Jit);
+  return process_wide<Processor>().target;
+}
+
+std::string compile(const std::string& ir) {
+  const auto guard = lock(Shared::Jit);
+  return process_wide<Compiler>().generate(ir, llvm::CodeGenFileType::ObjectFile);
+}
+
+std::string assembly_of(const std::string& ir) {
+  const auto guard = lock(Shared::Jit);
+  return process_wide<Compiler>().generate(ir, llvm::CodeGenFileType::AssemblyFile);
+}
+
+}  // namespace tilefold::cpu

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "kernel/kernel.h"
+
+namespace tilefold::cpu {
+
+/// A sweep's body and all its folds as one reducer, so that each pass loads an element once for all of them.
+struct LeafProgram {
+  struct Pass {
+    /// (the sweep's sources, step: int32, carried, state) -> state
+    Function step;
+    Monoid monoid;
+    /// As LeafPass::finish.
+    Function finish;
+  };
+
+  static LeafProgram of(const Sweep& sweep);
+
+  std::vector<Pass> passes;
+  Monoid monoid;
+};
+
+}  // namespace tilefold::cpu

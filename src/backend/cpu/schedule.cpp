@@ -1,0 +1,135 @@
+#include "backend/cpu/schedule.h"
+
+#include <algorithm>
+
+#include "support/arithmetic.h"
+
+namespace tilefold::cpu {
+namespace {
+
+/// A multiple of this many entries starts every array of scalars on a cache line, and is a whole number of vectors.
+constexpr int64_t kCapacityUnit = 64;
+
+Cursor step_along(const Axis& axis, int64_t elements = 1) {
+  Cursor step;
+  step[Cursor::Position] = axis.position_stride * elements;
+  for (int64_t i = 0; i < std::ssize(axis.stride_bytes); ++i)
+    step[Cursor::Addresses + i] = axis.stride_bytes[i] * elements;
+  return step;
+}
+
+/// Over the outputs of an A axis, or the items of an R axis.
+Loop loop_over(const Problem& problem, int64_t axis) {
+  const auto& [kernel, layout, order] = problem;
+  if (!Layout::is_reduced(axis)) return {layout.axes[axis].extent, step_along(layout.axes[axis])};
+  Loop loop{order.item_count(layout, axis), step_along(layout.axes[axis], order.item_elements(axis))};
+  if (axis == order.run_axis) loop.step[Cursor::RunLeft] = -order.leaf_elements();
+  return loop;
+}
+
+/// Over the axes of one kind, down to the one that is cut.
+ChunkedLoops chunked(const Problem& problem, int64_t cut_axis, int64_t factor_elements) {
+  ChunkedLoops result;
+  for (int64_t axis = cut_axis % 2; axis <= cut_axis; axis += 2) result.loops.push_back(loop_over(problem, axis));
+  result.factor = ceil_div(factor_elements, problem.order.item_elements(cut_axis));
+  result.chunks_per_row = result.chunk_count = ceil_div(result.loops.back().count, result.factor);
+  for (size_t i = 0; i + 1 < result.loops.size(); ++i) result.chunk_count *= result.loops[i].count;
+  return result;
+}
+
+/// With the whole extent of every axis but the two that are cut, and no entries assigned yet.
+std::vector<Loop> tile_loops(const Problem& problem, const TilingData& data, int64_t tile_items) {
+  std::vector<Loop> loops;
+  for (int64_t axis = 0; axis < problem.layout.rank(); ++axis) {
+    Loop& loop = loops.emplace_back(loop_over(problem, axis));
+    if (axis < (Layout::is_reduced(axis) ? data.r_split_idx : data.a_split_idx)) loop.count = 1;
+  }
+  loops[data.a_split_idx].count = data.a_ub_factor;
+  loops[data.r_split_idx].count = tile_items;
+  return loops;
+}
+
+}  // namespace
+
+ChunkedLoops::Chunk ChunkedLoops::seek(int64_t chunk, Cursor& cursor) const {
+  if (chunk == 0) return {0, factor};
+  const Loop& cut = loops.back();
+  const int64_t row = chunk / chunks_per_row;
+  const int64_t first = chunk % chunks_per_row * factor;
+  cursor.advance(cut.step, first);
+  for (int64_t i = std::ssize(loops) - 1, rest = row; i-- > 0; rest /= loops[i].count) {
+    cursor.advance(loops[i].step, rest % loops[i].count);
+  }
+  return {row * cut.count + first, std::min(factor, cut.count - first)};
+}
+
+Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& form)
+    : tiles(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
+      slots_per_step(tiling.data.inner_a_prod_align) {
+  const auto& [kernel, layout, order] = problem;
+  const TilingData& data = tiling.data;
+  const ChunkedLoops r_chunks = chunked(problem, data.r_split_idx, data.r_ub_factor);
+  tree = r_chunks.loops;
+  tile_items = r_chunks.factor;
+  start[Cursor::RunLeft] = layout.axes[order.run_axis].extent;
+  std::vector<Loop> loops = tile_loops(problem, data, tile_items);
+
+  int64_t entries = form.lanes;
+  for (int64_t axis = layout.innermost_a(); axis >= 0; axis -= 2) {
+    loops[axis].step[Cursor::Entry] = entries;
+    entries *= loops[axis].count;
+  }
+  if (form.is_across() || form.period > 1) {
+    Loop& columns = loops[layout.innermost_a()];
+    const int64_t row_entries = columns.count * form.lanes;
+    start[Cursor::ColumnsLeft] = row_entries;
+    columns = {ceil_div(row_entries, form.width), step_along(layout.axes[layout.innermost_a()], form.width)};
+    columns.step[Cursor::Entry] = form.width;
+    columns.step[Cursor::ColumnsLeft] = -form.width;
+    cuts_columns = form.is_across() && data.a_split_idx == layout.innermost_a();
+    // A row's last vector spills into the next row, which is written later, or past the last.
+    entries += columns.count * form.width - row_entries;
+  }
+  block_entries = ceil_align(entries, form.width);
+
+  int64_t tile_entries = block_entries;
+  for (int64_t axis = data.r_split_idx; axis < layout.rank(); axis += 2) {
+    loops[axis].step[Cursor::Entry] = tile_entries;
+    if (axis > data.r_split_idx && loops[axis].count > 1)
+      inner_merges.insert(inner_merges.begin(), {loops[axis].count, tile_entries});
+    tile_entries *= loops[axis].count;
+  }
+
+  nest.resize(std::max<int64_t>(2 - std::ranges::count_if(loops, [](const Loop& loop) { return loop.count > 1; }), 0));
+  for (int64_t axis = 0; axis < layout.rank(); ++axis) {
+    if (loops[axis].count == 1) continue;
+    if (axis == data.a_split_idx) a_cut_loop = std::ssize(nest);
+    if (axis == data.r_split_idx) r_cut_loop = std::ssize(nest);
+    nest.push_back(loops[axis]);
+  }
+  leaf_steps = {nest[nest.size() - 2].step, nest.back().step, step_along(layout.axes[lane_axis(problem, form)]),
+                step_along(layout.axes[order.run_axis])};
+
+  int64_t depth = 0;
+  for (const Loop& loop : tree) depth += ceil_log2(loop.count);
+  task_capacity = ceil_align(depth * block_entries + tile_entries, kCapacityUnit) + kCapacityUnit;
+
+  if (tiling.key.is_group) {
+    groups = chunked(problem, data.r_group_split_idx, data.r_group_factor);
+    int64_t pitch = block_entries;
+    for (const Loop& loop : groups.loops) {
+      const int64_t count = &loop == &groups.loops.back() ? groups.chunks_per_row : loop.count;
+      group_merges.insert(group_merges.begin(), {count, pitch});
+      pitch *= count;
+    }
+    group_capacity = ceil_align(pitch, kCapacityUnit) + kCapacityUnit;
+  }
+
+  for (const Axis& axis : layout.output_axes) output_loops.push_back({axis.extent, step_along(axis)});
+  for (const DType dtype : FoldThenStore::of(*kernel).elements.state_dtypes()) {
+    scalar_bytes.push_back(bytes_of(dtype));
+    state_bytes += bytes_of(dtype);
+  }
+}
+
+}  // namespace tilefold::cpu

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace tilefold::cpu {
+
+/// The processor that code is written for.
+struct Target {
+  /// Names the processor, its features and the compiler.
+  std::string identity;
+  int64_t vector_bytes = 16;
+  /// The narrowest element that has masked loads and stores; more than any element if none has.
+  int64_t least_masked_bytes = 16;
+  bool has_gather = false;
+  bool converts_float16 = false;
+};
+
+}  // namespace tilefold::cpu

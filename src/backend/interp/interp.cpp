@@ -1,0 +1,148 @@
+#include "backend/interp/interp.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "runtime/float_mode.h"
+#include "scalar/evaluate.h"
+#include "support/fail.h"
+#include "support/sequence.h"
+
+namespace tilefold::interp {
+namespace {
+
+/// A point of the iteration space.
+struct Point {
+  Point moved(const Axis& axis, int64_t steps) const {
+    Point next = *this;
+    for (size_t i = 0; i < addresses.size(); ++i) next.addresses[i] += steps * axis.stride_bytes[i];
+    next.position += steps * axis.position_stride;
+    return next;
+  }
+
+  std::vector<std::byte*> addresses;
+  int64_t position = 0;
+};
+
+/// The point where output `slot` starts. Every `pitch`th of `axes`, from the first, is an A axis.
+Point point_of_slot(Point point, const std::vector<Axis>& axes, int64_t pitch, int64_t slot) {
+  for (int64_t axis = floor_align(std::ssize(axes) - 1, pitch); axis >= 0; axis -= pitch) {
+    point = point.moved(axes[axis], slot % axes[axis].extent);
+    slot /= axes[axis].extent;
+  }
+  return point;
+}
+
+Numbers combine(const Monoid& monoid, const Numbers& a, const Numbers& b) {
+  return evaluate(monoid.combine, concat(a, b));
+}
+
+Numbers tree(const Monoid& monoid, int64_t first, int64_t count, const std::function<Numbers(int64_t)>& item) {
+  if (count == 1) return item(first);
+  const int64_t split = tree_split(count);
+  return combine(monoid, tree(monoid, first, split, item), tree(monoid, first + split, count - split, item));
+}
+
+class Interpreter final : public Executable {
+ public:
+  explicit Interpreter(const Problem& problem)
+      : kernel_(problem.kernel), sweeps_(FoldThenStore::of(*kernel_)), layout_(problem.layout), order_(problem.order) {}
+
+  uint64_t run(std::span<void* const> operands) const override {
+    const DefaultFloatMode mode;
+    Point origin;
+    for (void* const operand : operands) origin.addresses.push_back(static_cast<std::byte*>(operand));
+    uint64_t failed = 0;
+    for (int64_t slot = 0; slot < layout_.output_count; ++slot) {
+      const Point start = point_of_slot(origin, layout_.axes, 2, slot);
+      Numbers states;
+      for (const Fold& fold : sweeps_.elements.folds) {
+        const auto lane_state = [&](int64_t lane) { return fold_axis(fold, lane, 1, start, 0); };
+        states = concat(states, tree(fold.reducer.monoid, 0, order_.lanes, lane_state));
+      }
+      failed |= store(point_of_slot(origin, layout_.output_axes, 1, slot), states);
+    }
+    return failed;
+  }
+
+ private:
+  Numbers values_at(const Sweep& sweep, const Point& point, const Numbers& states) const {
+    const auto load = [&](const Source& source) {
+      switch (source.kind) {
+        case Source::Kind::Operand: {
+          const Operand& operand = kernel_->operands[source.index];
+          return Number::load(operand.dtype, point.addresses[source.index], operand.byte_swapped);
+        }
+        case Source::Kind::State: return states[source.index];
+        case Source::Kind::Count: return Number::from_signed(DType::Int64, layout_.reduced_count);
+      }
+      unreachable();
+    };
+    Numbers arguments;
+    for (const Source& source : sweep.sources) arguments.push_back(load(source));
+    return evaluate(sweep.body, arguments);
+  }
+
+  /// One lane's state over this R axis and those further in.
+  Numbers fold_axis(const Fold& fold, int64_t lane, int64_t axis, const Point& start, int64_t leaf) const {
+    if (axis >= layout_.rank()) return fold_leaf(fold, lane, start, leaf);
+    return tree(fold.reducer.monoid, 0, order_.item_count(layout_, axis), [&](int64_t item) {
+      const Point next = start.moved(layout_.axes[axis], item * order_.item_elements(axis));
+      return fold_axis(fold, lane, axis + 2, next, axis == order_.run_axis ? item : leaf);
+    });
+  }
+
+  Numbers fold_leaf(const Fold& fold, int64_t lane, const Point& start, int64_t leaf) const {
+    const Axis& run = layout_.axes[order_.run_axis];
+    const int64_t length = std::min(run.extent - leaf * order_.leaf_elements(), order_.leaf_elements());
+    std::vector<Numbers> steps;
+    for (int64_t j = lane; j < length; j += order_.lanes)
+      steps.push_back(values_at(sweeps_.elements, start.moved(run, j), {}));
+    const int64_t grouped = floor_align(length / order_.lanes, Order::kChains);
+    const Numbers place = {Number::from_signed(DType::Int64, start.position + lane * run.position_stride),
+                           Number::from_signed(DType::Int64, order_.lanes * run.position_stride)};
+
+    Numbers carried;
+    for (const LeafPass& pass : fold.reducer.passes) {
+      const auto fold_steps = [&](Numbers state, int64_t first, int64_t end, int64_t pitch) {
+        for (int64_t step = first; step < end; step += pitch) {
+          if (fold.mask && steps[step][*fold.mask].bits == 0) continue;
+          Numbers arguments;
+          for (const int64_t element : fold.elements) arguments.push_back(steps[step][element]);
+          arguments.push_back(Number::from_signed(DType::Int32, step));
+          state = combine(pass.monoid, state, evaluate(pass.lift, concat(arguments, carried)));
+        }
+        return state;
+      };
+      const Numbers chains = tree(pass.monoid, 0, Order::kChains, [&](int64_t chain) {
+        return fold_steps(pass.monoid.identity, chain, grouped, Order::kChains);
+      });
+      carried = evaluate(pass.finish, concat(place, carried, fold_steps(chains, grouped, std::ssize(steps), 1)));
+    }
+    return carried;
+  }
+
+  uint64_t store(const Point& point, const Numbers& states) const {
+    const Sweep& sweep = sweeps_.outputs;
+    const Numbers values = values_at(sweep, point, states);
+    for (const Store& store : sweep.stores) {
+      values[store.value].store(point.addresses[store.operand], kernel_->operands[store.operand].byte_swapped);
+    }
+    uint64_t failed = 0;
+    for (size_t i = 0; i < sweep.checks.size(); ++i) {
+      if (values[sweep.checks[i].value].bits == 0) failed |= uint64_t{1} << i;
+    }
+    return failed;
+  }
+
+  std::shared_ptr<const Kernel> kernel_;
+  FoldThenStore sweeps_;
+  Layout layout_;
+  Order order_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> prepare(const Problem& problem) { return std::make_unique<Interpreter>(problem); }
+
+}  // namespace tilefold::interp

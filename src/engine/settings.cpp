@@ -1,0 +1,123 @@
+#include "engine/settings.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <charconv>
+
+#include "platform/host.h"
+#include "runtime/process_lock.h"
+#include "scalar/reducer.h"
+#include "support/environment.h"
+#include "support/fail.h"
+
+namespace tilefold {
+namespace {
+
+/// Counts changes to the process's options, so that a thread can tell without a lock that its settings still hold.
+constinit std::atomic<uint64_t> generation = 1;
+
+struct ProcessState {
+  Options options;
+  std::optional<Platform> host;
+};
+
+struct ThreadState {
+  Options options;
+  Settings settings;
+  uint64_t generation = 0;
+};
+thread_local ThreadState thread_state;
+
+constinit std::atomic<bool> is_host_stale = false;
+
+/// A child is often pinned to other cores than its parent was.
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] {
+  is_host_stale = true;
+  ++generation;
+});
+
+void expect_count(std::string_view name, int64_t value, int64_t most) {
+  if (value < 1 || value > most) fail<ValueError>("{} is {}; expected 1 to {}", name, value, most);
+}
+
+std::optional<int64_t> threads_from_environment() {
+  const std::optional<std::string> text = environment_variable("TILEFOLD_THREADS");
+  if (!text) return std::nullopt;
+  int64_t threads = 0;
+  const char* const end = text->data() + text->size();
+  if (const auto parsed = std::from_chars(text->data(), end, threads); parsed.ec != std::errc() || parsed.ptr != end) {
+    fail<ValueError>("TILEFOLD_THREADS is '{}'; expected a number from 1 to {}", *text, kMaxCores);
+  }
+  expect_count("TILEFOLD_THREADS", threads, kMaxCores);
+  return threads;
+}
+
+Settings resolve(const Options& local) {
+  const auto guard = lock(Shared::Options);
+  auto& process = process_wide<ProcessState>();
+  if (is_host_stale.exchange(false) || !process.host) process.host = detect_host();
+  const Options options = overlaid(process.options, local);
+
+  Settings settings{.platform = options.platform.value_or(*process.host), .leaf_steps = options.leaf_steps};
+  settings.threads = options.threads ? *options.threads : threads_from_environment().value_or(process.host->cores);
+  settings.backend =
+      options.backend ? *options.backend : backend_named(environment_variable("TILEFOLD_BACKEND").value_or("cpu"));
+  if (settings.platform.name == "host") settings.platform.cores = settings.threads;
+  return settings;
+}
+
+}  // namespace
+
+Backend backend_named(std::string_view name) {
+  if (name == "cpu") return Backend::Cpu;
+  if (name == "interp") return Backend::Interp;
+  fail<ValueError>("there is no back end '{}'; expected cpu or interp", name);
+}
+
+void validate(const Options& options) {
+  if (options.threads) expect_count("threads", *options.threads, kMaxCores);
+  if (options.leaf_steps) expect_count("leaf_steps", *options.leaf_steps, kMaxLeafSteps);
+  if (options.platform) options.platform->validate();
+}
+
+Options overlaid(Options base, const Options& changes) {
+  if (changes.threads) base.threads = changes.threads;
+  if (changes.backend) base.backend = changes.backend;
+  if (changes.platform) base.platform = changes.platform;
+  if (changes.leaf_steps) base.leaf_steps = changes.leaf_steps;
+  return base;
+}
+
+const Settings& current_settings() {
+  ThreadState& state = thread_state;
+  if (const uint64_t now = generation; state.generation != now) {
+    state.settings = resolve(state.options);
+    state.generation = now;
+  }
+  return state.settings;
+}
+
+const Options& thread_options() { return thread_state.options; }
+
+void replace_thread_options(const Options& options) {
+  thread_state.options = options;
+  thread_state.generation = 0;
+}
+
+void set_options(const Options& options) {
+  validate(options);
+  const auto guard = lock(Shared::Options);
+  Options& current = process_wide<ProcessState>().options;
+  current = overlaid(current, options);
+  ++generation;
+}
+
+ScopedOptions::ScopedOptions(const Options& options) : previous_(thread_options()) {
+  validate(options);
+  replace_thread_options(overlaid(previous_, options));
+}
+
+ScopedOptions::~ScopedOptions() { replace_thread_options(previous_); }
+
+}  // namespace tilefold

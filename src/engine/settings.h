@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "tilefold/options.h"
+
+namespace tilefold {
+
+/// The options in force, with nothing left open.
+struct Settings {
+  int64_t threads = 1;
+  Backend backend = Backend::Cpu;
+  Platform platform;
+  std::optional<int64_t> leaf_steps;
+};
+
+/// The calling thread's options over the process's over the environment's. The reference is good until this thread
+/// next calls.
+const Settings& current_settings();
+
+/// Throws a ValueError that names the first option which is out of range.
+void validate(const Options& options);
+
+const Options& thread_options();
+void replace_thread_options(const Options& options);
+/// `base`, with every field that `changes` has replaced.
+Options overlaid(Options base, const Options& changes);
+
+}  // namespace tilefold

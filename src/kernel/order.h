@@ -1,0 +1,59 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "kernel/kernel.h"
+#include "layout/canonical.h"
+#include "support/arithmetic.h"
+
+namespace tilefold {
+
+/// The order in which a CPU combines the elements of one output. It follows from the layout and the dtypes alone, so
+/// no thread count, tile size or instruction set changes a result's bits.
+///
+/// 1. The run axis is cut into leaves of `lanes * leaf_steps` elements. Element j of a leaf goes to lane `j % lanes`
+///    at step `j / lanes`.
+/// 2. In each pass over a leaf, each lane deals the steps of whole groups of `kChains` full steps to that many chains,
+///    merges the chains as a tree, and folds in the remaining steps one by one.
+/// 3. Each lane's leaves are merged as a tree along every R axis in turn, the innermost first.
+/// 4. The lanes are merged as a tree.
+///
+/// Every tree splits as `tree_split` says, so an aligned run of 2^k items is a subtree, and work may be cut there.
+struct Order {
+  static constexpr int64_t kChains = 4;
+
+  int64_t leaf_elements() const { return lanes * leaf_steps; }
+  /// How many elements along an R axis make one item of its tree.
+  int64_t item_elements(int64_t axis) const { return axis == run_axis ? leaf_elements() : 1; }
+  /// An empty run has one leaf, which gives the identity.
+  int64_t item_count(const Layout& layout, int64_t axis) const {
+    return std::max<int64_t>(ceil_div(layout.axes[axis].extent, item_elements(axis)), 1);
+  }
+  std::string to_string() const;
+
+  int64_t run_axis = 1;
+  int64_t lanes = 1;
+  int64_t leaf_steps = 1;
+};
+
+/// How many of a tree's items, if it has two or more, belong to its earlier subtree.
+constexpr int64_t tree_split(int64_t items) { return floor_power_of_two(items - 1); }
+
+/// Rows this short are reduced side by side, one lane each.
+inline constexpr int64_t kTinyRun = 8;
+/// The longest inner extent that code may be specialised for.
+inline constexpr int64_t kSmallExtent = 16;
+
+/// The size of the widest scalar that a leaf loads or accumulates.
+int64_t lane_bytes(const Kernel& kernel);
+
+/// Whether the last axis is a short A axis that continues evenly along `run_axis`, like the channels of pixels.
+bool has_packed_columns(const Layout& layout, int64_t run_axis);
+
+/// `leaf_steps`, if given, replaces the tuned length of a leaf.
+Order choose_order(const Kernel& kernel, const Layout& layout, std::optional<int64_t> leaf_steps = {});
+
+}  // namespace tilefold

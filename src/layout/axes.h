@@ -1,0 +1,20 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <string>
+
+#include "tilefold/dims.h"
+#include "tilefold/reduce.h"
+
+namespace tilefold {
+
+using AxisSet = std::bitset<kMaxRank>;
+
+/// Checks the range of every axis, then counts negative ones from the start, then refuses repeats.
+AxisSet normalize_axes(const Axes& axes, int64_t rank);
+
+/// The members in ascending order.
+Dims list_of(AxisSet axes);
+
+}  // namespace tilefold

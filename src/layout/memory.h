@@ -1,0 +1,19 @@
+#pragma once
+
+#include "tilefold/view.h"
+
+namespace tilefold {
+
+/// A dense array whose axes lie in memory in this order, outermost first.
+Spec dense_in_order(DType dtype, const Dims& shape, const Dims& order);
+
+/// Whether the spans of memory from each array's first byte to its last meet.
+bool may_overlap(const View& a, const View& b);
+
+/// False only if every element has bytes of its own.
+bool may_overlap_itself(const Spec& array);
+
+/// Copies between arrays of one shape and dtype that do not overlap.
+void copy_elements(const View& from, const MutableView& to);
+
+}  // namespace tilefold

@@ -1,0 +1,98 @@
+#include "tilefold/view.h"
+
+#include <dlpack/dlpack.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "support/arithmetic.h"
+#include "support/fail.h"
+#include "support/text.h"
+#include "tilefold/array.h"
+
+namespace tilefold {
+namespace {
+
+constexpr int kDLPackBool = 6;  // kDLBool, which dlpack.h gained only in version 0.8.
+
+void check_shape(const Dims& shape) {
+  if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
+    fail<ValueError>("the shape {} has a negative extent", tuple_text(shape));
+  }
+}
+
+int dlpack_code(DType dtype) {
+  switch (kind_of(dtype)) {
+    case DTypeKind::Bool: return kDLPackBool;
+    case DTypeKind::Signed: return kDLInt;
+    case DTypeKind::Unsigned: return kDLUInt;
+    case DTypeKind::Float: return dtype == DType::BFloat16 ? kDLBfloat : kDLFloat;
+  }
+  unreachable();
+}
+
+DType dlpack_dtype(int code, int bits, int lanes) {
+  for (size_t i = 0; i < kDTypes.size(); ++i) {
+    const auto dtype = static_cast<DType>(i);
+    if (code == dlpack_code(dtype) && bits == 8 * bytes_of(dtype) && lanes == 1) return dtype;
+  }
+  fail<TypeError>("the DLPack dtype with code {}, {} bits and {} lanes is not supported", code, bits, lanes);
+}
+
+}  // namespace
+
+Spec::Spec(DType dtype, const Dims& shape) : Spec(dtype, shape, shape) {
+  int64_t stride = bytes_of(dtype);
+  for (int64_t axis = rank(); axis-- > 0;) {
+    stride_bytes[axis] = stride;
+    stride = checked_mul(stride, std::max<int64_t>(shape[axis], 1));
+  }
+}
+
+Spec::Spec(DType dtype, const Dims& shape, const Dims& stride_bytes)
+    : dtype(dtype), shape(shape), stride_bytes(stride_bytes) {
+  check();
+}
+
+void Spec::check() const {
+  check_shape(shape);
+  if (stride_bytes.size() != rank()) {
+    fail<ValueError>("the strides {} do not fit the shape {}", tuple_text(stride_bytes), tuple_text(shape));
+  }
+}
+
+int64_t Spec::size() const { return checked_product(shape); }
+
+Spec detail::dlpack_spec(int device_type, int code, int bits, int lanes, int rank, const int64_t* shape,
+                         const int64_t* strides) {
+  if (device_type != kDLCPU && device_type != kDLCUDAHost) {
+    fail<TypeError>("the tensor is on DLPack device type {}; only memory that the CPU can read is supported",
+                    device_type);
+  }
+  if (rank < 0) fail<ValueError>("the tensor claims {} dimensions", rank);
+  Spec spec(dlpack_dtype(code, bits, lanes), std::span(shape, rank));
+  for (int axis = 0; strides != nullptr && axis < rank; ++axis) {
+    spec.stride_bytes[axis] = checked_mul(strides[axis], bytes_of(spec.dtype));
+  }
+  return spec;
+}
+
+Spec detail::spec_of_range(DType dtype, int64_t size, const Dims& shape) {
+  const Spec spec(dtype, shape);
+  if (spec.size() != size) fail<ValueError>("{} elements do not have the shape {}", size, tuple_text(shape));
+  return spec;
+}
+
+void Array::read(DType as, const Dims& index, void* value) const {
+  if (as != dtype) fail<TypeError>("an element of a {} array was read as {}", name_of(dtype), name_of(as));
+  if (!std::ranges::equal(index, shape, [](int64_t at, int64_t extent) { return at >= 0 && at < extent; })) {
+    fail<ValueError>("the index {} is outside the shape {}", tuple_text(index), tuple_text(shape));
+  }
+  const auto* element = static_cast<const std::byte*>(data);
+  for (int64_t axis = 0; axis < rank(); ++axis) element += index[axis] * stride_bytes[axis];
+  auto* bytes = static_cast<std::byte*>(value);
+  std::memcpy(bytes, element, bytes_of(dtype));
+  if (byte_swapped) std::reverse(bytes, bytes + bytes_of(dtype));
+}
+
+}  // namespace tilefold

@@ -1,0 +1,53 @@
+#include "tilefold/platform.h"
+
+#include <bit>
+
+#include "platform/host.h"
+#include "support/fail.h"
+
+namespace tilefold {
+namespace {
+
+Platform ascend(std::string_view name, int64_t cores, int64_t unified_buffer_bytes, int64_t cache_line_bytes) {
+  return {.name = std::string(name),
+          .cores = cores,
+          .local_bytes = unified_buffer_bytes,
+          .block_bytes = 32,
+          .cache_line_bytes = cache_line_bytes,
+          .vector_bytes = 256,
+          .tree_bytes = 16 << 10};
+}
+
+void expect_within(std::string_view field, int64_t value, int64_t least, int64_t most) {
+  if (value >= least && value <= most) return;
+  fail<ValueError>("the platform's {} is {}; expected {} to {}", field, value, least, most);
+}
+
+void expect_alignment(std::string_view field, int64_t value) {
+  expect_within(field, value, 1, 1 << 16);
+  if (!std::has_single_bit(static_cast<uint64_t>(value))) {
+    fail<ValueError>("the platform's {} is {}; expected a power of two", field, value);
+  }
+}
+
+}  // namespace
+
+Platform Platform::named(std::string_view name) {
+  if (name == "host") return detect_host();
+  if (name == "ascend910b") return ascend(name, 48, 192 << 10, 512);
+  if (name == "ascend950") return ascend(name, 64, 248 << 10, 256);
+  fail<ValueError>("there is no platform '{}'; expected host, ascend910b or ascend950", name);
+}
+
+void Platform::validate() const {
+  constexpr int64_t kMostBytes = int64_t{1} << 32;
+  expect_within("cores", cores, 1, kMaxCores);
+  expect_within("local_bytes", local_bytes, 1, kMostBytes);
+  expect_alignment("block_bytes", block_bytes);
+  expect_alignment("cache_line_bytes", cache_line_bytes);
+  expect_alignment("vector_bytes", vector_bytes);
+  expect_within("tree_bytes", tree_bytes, 0, local_bytes - 1);
+  expect_within("min_core_bytes", min_core_bytes, 0, kMostBytes);
+}
+
+}  // namespace tilefold

@@ -1,0 +1,119 @@
+#include "runtime/allocator.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+
+#include "runtime/process_lock.h"
+#include "support/arithmetic.h"
+#include "support/fail.h"
+
+namespace tilefold {
+namespace {
+
+constexpr int64_t kCacheLineBytes = 64;
+constexpr int64_t kHugePageBytes = int64_t{2} << 20;
+constexpr int64_t kMaxSpareBytes = int64_t{256} << 20;
+constexpr int64_t kAddressSpaceBytes = int64_t{1} << 57;
+
+struct Mapping {
+  void* address;
+  int64_t bytes;
+};
+
+/// Freed mappings, oldest first.
+class Spares {
+ public:
+  /// Null if none has this size.
+  void* take(int64_t bytes) {
+    const auto found = std::ranges::find(mappings_.rbegin(), mappings_.rend(), bytes, &Mapping::bytes);
+    if (found == mappings_.rend()) return nullptr;
+    void* const address = found->address;
+    mappings_.erase(std::prev(found.base()));
+    total_bytes_ -= bytes;
+    return address;
+  }
+
+  void give(Mapping mapping) {
+    mappings_.push_back(mapping);
+    total_bytes_ += mapping.bytes;
+    shrink_to(kMaxSpareBytes);
+  }
+
+  void shrink_to(int64_t bytes) {
+    for (; total_bytes_ > bytes; mappings_.pop_front()) {
+      munmap(mappings_.front().address, mappings_.front().bytes);
+      total_bytes_ -= mappings_.front().bytes;
+    }
+  }
+
+ private:
+  std::deque<Mapping> mappings_;
+  int64_t total_bytes_ = 0;
+};
+
+[[noreturn]] void refuse(int64_t bytes) { fail<MemoryError>("cannot allocate {} bytes", bytes); }
+
+/// Maps one huge page too many and trims, since only aligned memory gets huge pages. Null on failure.
+void* map_aligned(int64_t bytes) {
+  void* const mapped =
+      mmap(nullptr, bytes + kHugePageBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const auto start = reinterpret_cast<intptr_t>(mapped);
+  const int64_t lead = ceil_align(start, kHugePageBytes) - start;
+  std::byte* const aligned = static_cast<std::byte*>(mapped) + lead;
+  if (lead > 0) munmap(mapped, lead);
+  munmap(aligned + bytes, kHugePageBytes - lead);
+  madvise(aligned, bytes, MADV_HUGEPAGE);
+  return aligned;
+}
+
+void* obtain_mapping(int64_t bytes) {
+  const auto guard = lock(Shared::Allocator);
+  auto& spares = process_wide<Spares>();
+  if (void* const spare = spares.take(bytes)) return spare;
+  if (void* const fresh = map_aligned(bytes)) return fresh;
+  spares.shrink_to(0);
+  return map_aligned(bytes);
+}
+
+}  // namespace
+
+std::shared_ptr<void> allocate(int64_t bytes) {
+  if (bytes < kLargeAllocationBytes) {
+    void* const address = std::aligned_alloc(kCacheLineBytes, ceil_align(std::max<int64_t>(bytes, 1), kCacheLineBytes));
+    if (address == nullptr) refuse(bytes);
+    return {address, std::free};
+  }
+  if (bytes > kAddressSpaceBytes) refuse(bytes);
+  const int64_t mapped_bytes = ceil_align(bytes, kHugePageBytes);
+  void* const address = obtain_mapping(mapped_bytes);
+  if (address == nullptr) refuse(bytes);
+  return {address, [mapped_bytes](void* freed) {
+            const auto guard = lock(Shared::Allocator);
+            process_wide<Spares>().give({freed, mapped_bytes});
+          }};
+}
+
+std::byte* thread_scratch(int64_t bytes) {
+  thread_local struct {
+    std::shared_ptr<void> memory;
+    int64_t bytes = 0;
+  } scratch;
+  if (scratch.bytes < bytes) {
+    scratch = {allocate(bytes), bytes};
+    // Idle lanes compute on whatever lies here, and stray subnormals would slow them.
+    std::memset(scratch.memory.get(), 0, bytes);
+  }
+  return static_cast<std::byte*>(scratch.memory.get());
+}
+
+void release_spare_memory() {
+  const auto guard = lock(Shared::Allocator);
+  process_wide<Spares>().shrink_to(0);
+}
+
+}  // namespace tilefold

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace tilefold {
+
+/// From this size on, memory comes in huge pages and is kept for reuse, since faulting it in costs more than
+/// filling it.
+inline constexpr int64_t kLargeAllocationBytes = int64_t{2} << 20;
+
+/// Uninitialised memory on a cache-line boundary. Throws a MemoryError.
+std::shared_ptr<void> allocate(int64_t bytes);
+
+/// Working memory that belongs to the calling thread until it asks again.
+std::byte* thread_scratch(int64_t bytes);
+
+/// Returns the memory kept for reuse to the system.
+void release_spare_memory();
+
+}  // namespace tilefold

@@ -1,0 +1,83 @@
+#include "runtime/disk_cache.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <system_error>
+
+#include "support/environment.h"
+#include "support/hash.h"
+
+namespace tilefold {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kFormatVersion = 1;
+constexpr std::string_view kExtension = ".tilefold-kernel";
+constexpr off_t kMaxEntryBytes = off_t{64} << 20;
+
+/// The line that starts an entry. It ties the contents to their key, so a renamed file is damaged too.
+std::string header_of(std::string_view key, std::string_view contents) {
+  return fmt::format("tilefold {} {} {}\n", kFormatVersion, fingerprint(key), fingerprint(contents));
+}
+
+/// Entries are executed, so only a file that no other user could have written will do.
+std::optional<std::string> read_private_file(int descriptor) {
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > kMaxEntryBytes) return {};
+  if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) return {};
+  std::string bytes(status.st_size, '\0');
+  if (read(descriptor, bytes.data(), bytes.size()) != std::ssize(bytes)) return {};
+  return bytes;
+}
+
+}  // namespace
+
+DiskCache DiskCache::from_environment() {
+  if (const auto chosen = environment_variable("TILEFOLD_CACHE_DIR")) return DiskCache(*chosen);
+  if (const auto caches = environment_variable("XDG_CACHE_HOME")) return DiskCache(fs::path(*caches) / "tilefold");
+  if (const auto home = environment_variable("HOME")) return DiskCache(fs::path(*home) / ".cache/tilefold");
+  return DiskCache(fs::path());
+}
+
+fs::path DiskCache::path_of(std::string_view key) const { return directory_ / fingerprint(key).append(kExtension); }
+
+std::optional<std::string> DiskCache::load(std::string_view key) const {
+  if (directory_.empty()) return {};
+  const int descriptor = open(path_of(key).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return {};
+  const std::optional<std::string> entry = read_private_file(descriptor);
+  close(descriptor);
+  if (!entry) return {};
+  const size_t header_bytes = entry->find('\n') + 1;
+  std::string contents = entry->substr(header_bytes);
+  if (entry->substr(0, header_bytes) != header_of(key, contents)) return {};
+  return contents;
+}
+
+void DiskCache::store(std::string_view key, std::string_view contents) const {
+  if (directory_.empty()) return;
+  std::error_code ignored;
+  if (fs::create_directories(directory_, ignored)) fs::permissions(directory_, fs::perms::owner_all, ignored);
+
+  // Writing aside and renaming shows other processes the whole entry or none of it.
+  std::string draft = directory_ / std::string("draft-XXXXXX").append(kExtension);
+  const int descriptor = mkostemps(draft.data(), kExtension.size(), O_CLOEXEC);
+  if (descriptor < 0) return;
+  const std::string entry = header_of(key, contents).append(contents);
+  const bool is_written = write(descriptor, entry.data(), entry.size()) == std::ssize(entry);
+  if (close(descriptor) != 0 || !is_written || rename(draft.c_str(), path_of(key).c_str()) != 0) unlink(draft.c_str());
+}
+
+void DiskCache::clear() const {
+  std::error_code error;
+  for (fs::directory_iterator file(directory_, error); !error && file != fs::end(file); file.increment(error)) {
+    if (file->path().extension() == kExtension) unlink(file->path().c_str());
+  }
+}
+
+}  // namespace tilefold

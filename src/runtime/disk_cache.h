@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace tilefold {
+
+/// Byte strings kept in files between processes. It never fails: an entry that is missing, damaged or open to
+/// another user's writes is a miss, and one that cannot be written is dropped.
+class DiskCache {
+ public:
+  /// In TILEFOLD_CACHE_DIR, or else the user's cache directory.
+  static DiskCache from_environment();
+
+  /// With an empty path nothing is kept.
+  explicit DiskCache(std::filesystem::path directory) : directory_(std::move(directory)) {}
+
+  std::optional<std::string> load(std::string_view key) const;
+  void store(std::string_view key, std::string_view contents) const;
+  /// Removes the entries, and no other file.
+  void clear() const;
+
+  const std::filesystem::path& directory() const { return directory_; }
+
+ private:
+  std::filesystem::path path_of(std::string_view key) const;
+
+  std::filesystem::path directory_;
+};
+
+}  // namespace tilefold

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+
+namespace tilefold {
+
+/// The state that all threads share. A thread that holds one lock may take only later ones.
+enum class Shared : uint8_t { Options, Plans, Code, Jit, Allocator };
+
+/// Locks the state. `fork` takes every such lock first, so a child never inherits state that is half changed.
+[[nodiscard]] std::unique_lock<std::mutex> lock(Shared state);
+
+/// The process's one `T`. It is never destroyed, because other threads may still be using it during exit. Call it
+/// with the lock that guards it held, so that `fork` cannot catch it half constructed.
+template <class T>
+T& process_wide() {
+  static T* const instance = new T();
+  return *instance;
+}
+
+}  // namespace tilefold

@@ -1,0 +1,181 @@
+#include "runtime/thread_pool.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace tilefold {
+namespace {
+
+using Task = std::function<void(int64_t)>;
+
+/// About twice what it takes to wake a parked thread. Spinning longer would starve the next library to run.
+constexpr std::chrono::microseconds kSpinTime{60};
+
+/// Whether `ready` came true within the time allowed for spinning.
+template <class Ready>
+bool spin_until(const Ready& ready) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  do {
+    for (int i = 0; i < 32; ++i) {
+      if (ready()) return true;
+#if defined(__x86_64__)
+      __builtin_ia32_pause();
+#endif
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+/// Lets workers into a job while it is open. The caller then waits only for those who came, not for a worker that
+/// is still waking up.
+class Gate {
+ public:
+  void open() { state_ = kOpen; }
+
+  bool try_enter() {
+    int64_t state = state_;
+    while ((state & kOpen) != 0) {
+      if (state_.compare_exchange_weak(state, state + kOneInside)) return true;
+    }
+    return false;
+  }
+
+  void leave() { state_ -= kOneInside; }
+
+  void close_and_wait() {
+    state_ -= kOpen;
+    const auto is_empty = [&] { return state_ == 0; };
+    if (spin_until(is_empty)) return;
+    while (!is_empty()) std::this_thread::yield();
+  }
+
+ private:
+  static constexpr int64_t kOpen = 1;
+  static constexpr int64_t kOneInside = 2;
+
+  std::atomic<int64_t> state_ = 0;
+};
+
+/// The tasks that one thread starts with. A repeated call gives it the same ones, whose data is in its cache.
+struct alignas(128) Share {
+  std::atomic<int64_t> next = 0;
+  int64_t end = 0;
+};
+
+class Pool {
+ public:
+  void run(int64_t tasks, int64_t threads, const Task& task) {
+    grow_to(threads);
+    threads_ = std::min(threads, workers_ + 1);
+    for (int64_t i = 0; i < threads_; ++i) {
+      shares_[i].next.store(i * (tasks / threads_) + std::min(i, tasks % threads_), std::memory_order_relaxed);
+      shares_[i].end = (i + 1) * (tasks / threads_) + std::min(i + 1, tasks % threads_);
+    }
+    task_ = &task;
+    gate_.open();
+    ++job_;
+    if (parked_ > 0) {
+      const std::lock_guard guard(mutex_);
+      wake_.notify_all();
+    }
+    work(0);
+    gate_.close_and_wait();
+    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  }
+
+ private:
+  void grow_to(int64_t threads) {
+    if (std::ssize(shares_) < threads) shares_ = std::vector<Share>(threads);
+    try {
+      for (; workers_ + 1 < threads; ++workers_) std::thread(&Pool::serve, this, workers_ + 1).detach();
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads give the same result.
+    }
+  }
+
+  /// Does its own share, then helps with the others'.
+  void work(int64_t self) {
+    try {
+      for (int64_t i = 0; i < threads_; ++i) {
+        Share& share = shares_[(self + i) % threads_];
+        for (int64_t index = share.next++; index < share.end; index = share.next++) (*task_)(index);
+      }
+    } catch (...) {
+      const std::lock_guard guard(mutex_);
+      if (!error_) error_ = std::current_exception();
+    }
+  }
+
+  [[noreturn]] void serve(int64_t self) {
+    pthread_setname_np(pthread_self(), "tilefold");
+    const DefaultFloatMode mode;
+    uint64_t seen = 0;
+    bool is_wanted = true;
+    while (true) {
+      const auto has_news = [&] { return job_ != seen; };
+      if (!is_wanted || !spin_until(has_news)) {
+        std::unique_lock guard(mutex_);
+        ++parked_;
+        wake_.wait(guard, has_news);
+        --parked_;
+      }
+      seen = job_;
+      if (!gate_.try_enter()) continue;
+      is_wanted = self < threads_;
+      if (is_wanted) work(self);
+      gate_.leave();
+    }
+  }
+
+  // Workers read these only from inside the gate.
+  const Task* task_ = nullptr;
+  int64_t threads_ = 0;
+  std::vector<Share> shares_;
+
+  Gate gate_;
+  std::atomic<uint64_t> job_ = 0;
+  std::atomic<int64_t> parked_ = 0;
+  int64_t workers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::exception_ptr error_;
+};
+
+constinit std::atomic<bool> is_busy = false;
+constinit Pool* pool = nullptr;  // Belongs to whoever set is_busy.
+
+/// A child process has none of the workers.
+void abandon_pool() {
+  pool = nullptr;
+  is_busy = false;
+}
+
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, abandon_pool);
+
+}  // namespace
+
+void run_on_pool(int64_t tasks, int64_t threads, const Task& task) {
+  if (is_busy.exchange(true)) {
+    for (int64_t i = 0; i < tasks; ++i) task(i);
+    return;
+  }
+  try {
+    if (pool == nullptr) pool = new Pool();
+    pool->run(tasks, std::min(tasks, threads), task);
+  } catch (...) {
+    is_busy = false;
+    throw;
+  }
+  is_busy = false;
+}
+
+}  // namespace tilefold

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "runtime/float_mode.h"
+
+namespace tilefold {
+
+void run_on_pool(int64_t tasks, int64_t threads, const std::function<void(int64_t)>& task);
+
+/// Calls `task(i)` for every i below `tasks`, in the default floating-point mode, on up to `threads` threads of which
+/// the caller is one. A call that finds the pool busy, whether nested or from another thread, does all its tasks
+/// itself. The first exception that a task throws reaches the caller.
+template <class Task>
+void parallel_for(int64_t tasks, int64_t threads, const Task& task) {
+  const DefaultFloatMode mode;
+  if (tasks > 1 && threads > 1) return run_on_pool(tasks, threads, std::cref(task));
+  for (int64_t i = 0; i < tasks; ++i) task(i);
+}
+
+}  // namespace tilefold

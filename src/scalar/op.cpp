@@ -1,0 +1,51 @@
+#include "scalar/op.h"
+
+#include <algorithm>
+
+#include "scalar/promotion.h"
+#include "support/fail.h"
+#include "support/text.h"
+
+namespace tilefold {
+namespace {
+
+bool accepts(Takes takes, DType dtype) {
+  switch (takes) {
+    case Takes::Any: return true;
+    case Takes::Numbers: return dtype != DType::Bool && !is_half(dtype);
+    case Takes::Floats: return is_float(dtype) && !is_half(dtype);
+    case Takes::Bits: return !is_float(dtype);
+    case Takes::Unsigned: return kind_of(dtype) == DTypeKind::Unsigned;
+  }
+  unreachable();
+}
+
+bool converts(Op op, DType from, DType to) {
+  if (op == Op::Bitcast) return bytes_of(from) == bytes_of(to) && from != DType::Bool && to != DType::Bool;
+  if (is_half(from) || is_half(to)) return from == DType::Float32 || to == DType::Float32;
+  return from != to;
+}
+
+bool is_well_typed(Op op, std::span<const DType> operands, DType given) {
+  const OpInfo& info = info_of(op);
+  if (std::ssize(operands) != info.arity) return false;
+  if (info.rule == TypeRule::Given) return operands.empty() || converts(op, operands[0], given);
+  if (info.rule == TypeRule::Select) {
+    if (operands[0] != DType::Bool) return false;
+    operands = operands.subspan(1);
+  }
+  return accepts(info.takes, operands[0]) && std::ranges::count(operands, operands[0]) == std::ssize(operands);
+}
+
+}  // namespace
+
+DType result_dtype(Op op, std::span<const DType> operands, DType given) {
+  const OpInfo& info = info_of(op);
+  if (!is_well_typed(op, operands, given)) {
+    fail<InternalError>("{} does not take ({})", info.name, comma_separated(operands, name_of));
+  }
+  if (info.rule == TypeRule::Given) return given;
+  return info.rule == TypeRule::Compare ? DType::Bool : operands.back();
+}
+
+}  // namespace tilefold

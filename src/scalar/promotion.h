@@ -1,0 +1,31 @@
+#pragma once
+
+#include "tilefold/dtype.h"
+
+namespace tilefold {
+
+constexpr bool is_float(DType dtype) { return kind_of(dtype) == DTypeKind::Float; }
+constexpr bool is_signed(DType dtype) { return kind_of(dtype) == DTypeKind::Signed; }
+constexpr bool is_integer(DType dtype) { return is_signed(dtype) || kind_of(dtype) == DTypeKind::Unsigned; }
+
+/// float16 and bfloat16 only store values: the one thing done with them is a cast to or from float32.
+constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
+
+/// The dtype in which arithmetic on this one is done.
+constexpr DType compute_dtype(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
+
+/// NumPy's result for a sum or product: integers widen to 64 bits.
+constexpr DType sum_dtype(DType dtype) {
+  if (is_float(dtype)) return dtype;
+  return kind_of(dtype) == DTypeKind::Unsigned ? DType::UInt64 : DType::Int64;
+}
+
+/// NumPy's result for a mean, variance or norm.
+constexpr DType mean_dtype(DType dtype) { return is_float(dtype) ? dtype : DType::Float64; }
+
+/// Whether a cast keeps to its kind or rises, in the order bool, integer, float.
+constexpr bool keeps_kind(DType from, DType to) {
+  return from == DType::Bool || is_float(to) || (is_integer(from) && is_integer(to));
+}
+
+}  // namespace tilefold

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "scalar/function.h"
+#include "scalar/number.h"
+
+namespace tilefold {
+
+/// No back end makes a leaf longer than this, so a reducer may count or add within one in a narrow dtype.
+inline constexpr int64_t kMaxLeafSteps = 128;
+
+/// An associative, commutative way to merge states, each a tuple of scalars.
+struct Monoid {
+  std::vector<DType> dtypes() const { return combine.result_dtypes(); }
+
+  std::vector<Number> identity;
+  Function combine;  ///< (earlier state, later state) -> state
+};
+
+/// One visit to every element of a leaf. What a pass finishes with is carried into the next.
+struct LeafPass {
+  /// (elements, step: int32, carried) -> a state of `monoid`. `step` numbers the leaf's elements from 0.
+  Function lift;
+  Monoid monoid;
+  /// (first: int64, pitch: int64, carried, state) -> carried. The element at `step` has the row-major position
+  /// `first + step * pitch` among the reduced axes.
+  Function finish;
+};
+
+/// How elements become one state. A leaf is a short run of elements, still in cache, which the passes turn into a
+/// state of `monoid`; the leaves' states are then merged pairwise. The split lets the work per element stay cheap
+/// where merging is dear, as for a variance. A leaf with no elements must give the identity.
+struct Reducer {
+  /// Whether the result depends on the positions of elements.
+  bool reads_position() const;
+  /// Throws an InternalError unless all the functions fit together.
+  void verify() const;
+  std::string to_string() const;
+
+  std::string name;
+  std::vector<DType> elements;
+  std::vector<LeafPass> passes;
+  Monoid monoid;
+};
+
+}  // namespace tilefold

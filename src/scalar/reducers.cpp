@@ -1,0 +1,157 @@
+#include "scalar/reducers.h"
+
+#include <cmath>
+#include <functional>
+#include <utility>
+
+#include "scalar/builder.h"
+#include "scalar/promotion.h"
+#include "support/fail.h"
+#include "support/sequence.h"
+
+namespace tilefold {
+namespace {
+
+using DTypes = std::vector<DType>;
+
+Number identity_of(Op op, DType dtype) {
+  // Negative zero, because adding it changes no value, not even a zero's sign.
+  if (op == Op::Add) return Number::from_double(dtype, -0.0);
+  if (op == Op::Mul) return Number::from_double(dtype, 1);
+  if (op == Op::Max || op == Op::Or) return Number::lowest(dtype);
+  if (op == Op::Min || op == Op::And) return Number::highest(dtype);
+  if (op == Op::MaxNum || op == Op::MinNum) return Number::from_double(dtype, std::nan(""));
+  fail<InternalError>("{} has no identity", info_of(op).name);
+}
+
+Monoid make_monoid(std::vector<Number> identity, const std::function<Values(const Values&, const Values&)>& combine) {
+  DTypes state;
+  for (const Number& number : identity) state.push_back(number.dtype);
+  const int64_t size = std::ssize(state);
+  return {std::move(identity), build_function(concat(state, state), [&](const Values& both) {
+            return combine(slice(both, 0, size), slice(both, size, size));
+          })};
+}
+
+/// `count` scalars, each folded with `op`.
+Monoid op_monoid(Op op, DType dtype, size_t count = 1) {
+  return make_monoid(std::vector(count, identity_of(op, dtype)), [&](const Values& a, const Values& b) {
+    Values merged;
+    for (size_t i = 0; i < count; ++i) merged.push_back(apply(op, {a[i], b[i]}));
+    return merged;
+  });
+}
+
+struct Visit {
+  Value x;
+  Value step;
+  Values carried;
+};
+
+struct Visited {
+  Value first;
+  Value pitch;
+  Values carried;
+  Values state;
+};
+
+void add_pass(Reducer& reducer, Monoid monoid, const std::function<Values(const Visit&)>& lift,
+              const std::function<Values(const Visited&)>& finish) {
+  const DTypes carried = reducer.passes.empty() ? DTypes() : reducer.passes.back().finish.result_dtypes();
+  Builder lifting;
+  const Visit visit{lifting.param(reducer.elements[0]), lifting.param(DType::Int32), lifting.params(carried)};
+  Builder finishing;
+  const Visited visited{finishing.param(DType::Int64), finishing.param(DType::Int64), finishing.params(carried),
+                        finishing.params(monoid.dtypes())};
+  reducer.passes.push_back({lifting.finish(lift(visit)), std::move(monoid), finishing.finish(finish(visited))});
+}
+
+/// One pass that folds in `leaf`, under a tree that folds in `total`.
+Reducer widening_reducer(Op op, DType element, DType leaf, DType total) {
+  Reducer reducer{std::string(info_of(op).name), {element}, {}, op_monoid(op, total)};
+  add_pass(
+      reducer, op_monoid(op, leaf), [&](const Visit& v) { return Values{cast(v.x, leaf)}; },
+      [&](const Visited& v) { return Values{cast(v.state[0], total)}; });
+  return reducer;
+}
+
+/// Chan, Golub and LeVeque's merge. The mean is held in two parts, since the difference of two rounded means would
+/// lose what digits data far from zero has.
+Values merge_moments(const Values& a, const Values& b) {
+  const Value count = a[0] + b[0];
+  const Value share = b[0] / at_least(count, 1);
+  const Value origin = select(a[0] == count.like(0), b[1], a[1]);
+  const Value gap = (b[1] - origin) + (b[2] - a[2]);
+  const Value shift = gap * share;
+  const Value mean = origin + shift;
+  return {count, mean, ((origin - mean) + shift) + a[2], (a[3] + b[3]) + (shift * a[0]) * gap};
+}
+
+}  // namespace
+
+Reducer op_reducer(Op op, DType dtype) { return widening_reducer(op, dtype, dtype, dtype); }
+
+Reducer integer_sum_reducer(DType element, DType total) {
+  static_assert(kMaxLeafSteps < 256, "a leaf's sum takes at most one more byte than its elements");
+  const int64_t leaf_bytes = element == DType::Bool ? 1 : std::min<int64_t>(2 * bytes_of(element), 8);
+  return widening_reducer(Op::Add, element, integer_dtype(is_signed(element), leaf_bytes), total);
+}
+
+Reducer moments_reducer(DType dtype) {
+  Reducer reducer{"moments", {dtype}, {}, make_monoid(std::vector(4, Number{dtype, 0}), merge_moments)};
+  add_pass(
+      reducer, op_monoid(Op::Add, dtype, 2), [](const Visit& v) { return Values{v.x.like(1), v.x}; },
+      [](const Visited& v) {
+        const Value count = v.state[0];
+        const Value inverse = count.like(1) / at_least(count, 1);
+        return Values{count, inverse, v.state[1] * inverse};
+      });
+  // Deviations from the rough mean sum to its error, which corrects both the mean and the squares.
+  add_pass(
+      reducer, op_monoid(Op::Add, dtype, 2),
+      [](const Visit& v) {
+        const Value deviation = v.x - v.carried[2];
+        return Values{deviation, deviation * deviation};
+      },
+      [](const Visited& v) {
+        const Value error = v.state[0] * v.carried[1];
+        return Values{v.carried[0], v.carried[2], error, at_least(v.state[1] - error * v.state[0], 0)};
+      });
+  return reducer;
+}
+
+Reducer arg_extreme_reducer(Op op, DType dtype) {
+  const Number nowhere = Number::highest(DType::Int64);
+  const auto merge = [&](const Values& a, const Values& b) {
+    Value better = op == Op::Max ? b[0] > a[0] : b[0] < a[0];
+    Value tied = a[0] == b[0];
+    if (is_float(dtype)) {
+      better = better | (is_nan(b[0]) & ~is_nan(a[0]));
+      tied = tied | (is_nan(a[0]) & is_nan(b[0]));
+    }
+    const Value takes_b = better | (tied & (b[1] < a[1]));
+    return Values{select(takes_b, b[0], a[0]), select(takes_b, b[1], a[1])};
+  };
+  Reducer reducer{
+      fmt::format("arg{}", info_of(op).name), {dtype}, {}, make_monoid({identity_of(op, dtype), nowhere}, merge)};
+  add_pass(
+      reducer, op_monoid(op, dtype), [](const Visit& v) { return Values{v.x}; },
+      [](const Visited& v) { return v.state; });
+  // Steps as wide as the values share their lanes.
+  const Number no_step = Number::highest(integer_dtype(false, bytes_of(dtype)));
+  add_pass(
+      reducer, op_monoid(Op::Min, no_step.dtype),
+      [&](const Visit& v) {
+        const Value is_best = is_float(dtype) ? (v.x == v.carried[0]) | is_nan(v.x) : v.x == v.carried[0];
+        return Values{select(is_best, cast(v.step, no_step.dtype), v.x.builder->constant(no_step))};
+      },
+      [&](const Visited& v) {
+        Builder& builder = *v.first.builder;
+        const Value position = v.first + cast(v.state[0], DType::Int64) * v.pitch;
+        return Values{v.carried[0],
+                      select(v.state[0] == builder.constant(no_step), builder.constant(nowhere), position)};
+      });
+  return reducer;
+}
+
+}  // namespace tilefold

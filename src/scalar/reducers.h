@@ -1,0 +1,20 @@
+#pragma once
+
+#include "scalar/reducer.h"
+
+namespace tilefold {
+
+/// Folds with one operation: Add, Mul, Max, Min, MaxNum, MinNum, And or Or. The state is (result).
+Reducer op_reducer(Op op, DType dtype);
+
+/// Adds bools or integers exactly within a leaf, in as few bits as that takes. The state is (sum: `total`).
+Reducer integer_sum_reducer(DType element, DType total);
+
+/// The state is (count, mean, what rounding took from the mean, sum of squared deviations), all of `dtype`.
+Reducer moments_reducer(DType dtype);
+
+/// Finds the first Max or Min; a NaN beats any number. The state is (value, position: int64), with the highest int64
+/// as the position if there was no element.
+Reducer arg_extreme_reducer(Op op, DType dtype);
+
+}  // namespace tilefold

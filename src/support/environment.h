@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tilefold {
+
+/// The variable's value, unless it is unset or empty.
+std::optional<std::string> environment_variable(const char* name);
+
+/// Whether TILEFOLD_DUMP, a comma-separated list, names this stage of compilation.
+bool wants_dump(std::string_view stage);
+
+void write_dump(std::string_view stage, std::string_view text);
+
+/// Prints what `text()` gives to standard error if TILEFOLD_DUMP asks for the stage.
+template <class Text>
+void dump(std::string_view stage, const Text& text) {
+  if (wants_dump(stage)) write_dump(stage, text());
+}
+
+}  // namespace tilefold

@@ -1,0 +1,100 @@
+#include <algorithm>
+
+#include "support/arithmetic.h"
+#include "tiling/tile.h"
+
+namespace tilefold {
+namespace {
+
+/// The part of local memory that a tile's states may fill. This much of an L2 cache stays in L1 beside the input.
+constexpr int64_t kStateShare = 64;
+/// Enough that a core which falls behind leaves the others little to wait for.
+constexpr int64_t kMostTasksPerCore = 16;
+
+/// R axes are counted in the items of their trees.
+TileSpace space_of(const Problem& problem, const Platform& platform) {
+  const auto& [kernel, layout, order] = problem;
+  TileSpace space{{}, std::vector<int64_t>(layout.rank(), 1)};
+  for (int64_t axis = 0; axis < layout.rank(); ++axis) {
+    space.extents.push_back(Layout::is_reduced(axis) ? order.item_count(layout, axis) : layout.axes[axis].extent);
+  }
+  // Columns that share a vector or a cache line stay together.
+  if (order.lanes == 1) {
+    const int64_t bytes = std::max(platform.vector_bytes, platform.cache_line_bytes);
+    space.granules[layout.innermost_a()] = ceil_div(bytes, lane_bytes(*kernel));
+  } else if (has_packed_columns(layout, order.run_axis)) {
+    space.granules.back() = space.extents.back();
+  }
+  return space;
+}
+
+int64_t total_bytes(const std::vector<DType>& dtypes) {
+  int64_t bytes = 0;
+  for (const DType dtype : dtypes) bytes += bytes_of(dtype);
+  return bytes;
+}
+
+/// Makes the A chunks even, and the R chunks subtrees.
+Tile trimmed(const TileSpace& space, Tile tile) {
+  const int64_t even = ceil_div(space.extents[tile.a.axis], space.chunk_count(tile.a));
+  tile.a.factor = std::min(tile.a.factor, ceil_align(even, space.granules[tile.a.axis]));
+  if (space.chunk_count(tile.r) > 1) tile.r.factor = floor_power_of_two(tile.r.factor);
+  return tile;
+}
+
+/// The coarsest cut into subtrees that gives `wanted` groups, or else the tile's own.
+Cut group_cut(const TileSpace& space, Cut finest, int64_t wanted) {
+  Cut cut{1, 1};
+  while (cut.axis < finest.axis && space.loop_count(cut) < wanted) cut.axis += 2;
+  cut.factor = floor_power_of_two(std::max<int64_t>(space.loop_count(cut) / wanted, 1));
+  if (cut.axis == finest.axis) cut.factor = std::max(cut.factor, finest.factor);
+  return cut;
+}
+
+}  // namespace
+
+Tiling tile_for_cpu(const Problem& problem, const Platform& platform) {
+  const auto& [kernel, layout, order] = problem;
+  if (layout.emptiness != Emptiness::None) return tile_empty(problem, platform);
+
+  const Sweep& sweep = FoldThenStore::of(*kernel).elements;
+  const int64_t slot_bytes = order.lanes * total_bytes(sweep.state_dtypes());
+  const int64_t share_elements = std::max<int64_t>(platform.min_core_bytes / total_bytes(sweep.body.params), 1);
+  const int64_t shares = std::max<int64_t>(layout.output_count * layout.reduced_count / share_elements, 1);
+  const int64_t cores = std::min(shares, platform.cores);
+  const int64_t tasks = cores == 1 ? 1 : cores * std::min(shares / cores, kMostTasksPerCore);
+
+  const TileSpace space = space_of(problem, platform);
+  const int64_t all_leaves = layout.output_count * space.size({1, space.extents[1]});
+  const int64_t most_leaves = std::min(platform.local_bytes / kStateShare / slot_bytes, ceil_div(all_leaves, tasks));
+  const Tile tile =
+      trimmed(space, grow_tile(space, [&](const Tile& t) { return space.size(t.a) * space.size(t.r) <= most_leaves; }));
+
+  Tiling tiling{.key = {}, .data = describe_tile(space, tile)};
+  TilingData& data = tiling.data;
+  const auto in_elements = [&](Cut cut) {
+    return std::min(cut.factor * problem.order.item_elements(cut.axis), problem.layout.axes[cut.axis].extent);
+  };
+  data.r_ub_factor = data.r_ub_factor_align = in_elements(tile.r);
+  data.inner_r_prod_align = 1;
+  for (int64_t axis = tile.r.axis + 2; axis < layout.rank(); axis += 2)
+    data.inner_r_prod_align *= layout.axes[axis].extent;
+  data.post_buf_size = space.size(tile.a) * slot_bytes;
+  data.pre_buf_size = space.size(tile.r) * data.post_buf_size;
+  data.cache_buf_ub_size = ceil_log2(data.r_loop_cnt_total) * data.post_buf_size;
+  deal_to_cores(data, cores);
+  tiling.local_bytes = data.pre_buf_size + data.cache_buf_ub_size;
+
+  if (data.a_loop_cnt_total < tasks && data.r_loop_cnt_total > 1) {
+    const Cut group = group_cut(space, tile.r, ceil_div(tasks, data.a_loop_cnt_total));
+    tiling.key.is_group = true;
+    data.r_group_cnt = space.loop_count(group);
+    data.r_group_split_idx = group.axis;
+    data.r_group_factor = in_elements(group);
+    data.used_core_num = std::min(cores, data.a_loop_cnt_total * data.r_group_cnt);
+    tiling.workspace_bytes = data.a_loop_cnt_total * data.r_group_cnt * data.post_buf_size;
+  }
+  return tiling;
+}
+
+}  // namespace tilefold

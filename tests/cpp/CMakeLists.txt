@@ -1,0 +1,27 @@
+find_package(GTest REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(tilefold_tests ${sources})
+target_link_libraries(tilefold_tests PRIVATE tilefold_internal tilefold_headers GTest::gmock GTest::gtest_main)
+target_compile_options(tilefold_tests PRIVATE -O0)
+
+function(add_suite name filter)
+  add_test(NAME ${name} COMMAND tilefold_tests --gtest_brief=1 --gtest_filter=${filter})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "TILEFOLD_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache;${ARGN}")
+endfunction()
+
+if(NOT TILEFOLD_CPU)
+  add_suite(units "-Cpu*" TILEFOLD_BACKEND=interp)
+  return()
+endif()
+
+add_suite(units "-Cpu*")
+add_suite(cpu "Cpu*")
+# Older instruction sets have other loop forms, and must give the same bits.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  add_suite(cpu_sse2 "Cpu*" TILEFOLD_CPU=x86-64)
+  file(STRINGS /proc/cpuinfo has_avx2 REGEX " avx2 " LIMIT_COUNT 1)
+  if(has_avx2)
+    add_suite(cpu_avx2 "Cpu*" TILEFOLD_CPU=x86-64-v3)
+  endif()
+endif()

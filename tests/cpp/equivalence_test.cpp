@@ -1,0 +1,158 @@
+// The cpu back end against the interpreter, bit for bit. TILEFOLD_TEST_CASES lengthens the run, and
+// TILEFOLD_TEST_SEED starts it at another case.
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <map>
+
+#include "graph/reduction_table.h"
+#include "random_arrays.h"
+#include "scalar/promotion.h"
+#include "support/environment.h"
+#include "support/text.h"
+
+namespace tilefold {
+namespace {
+
+int64_t number_from(const char* variable, int64_t otherwise) {
+  const std::optional<std::string> text = environment_variable(variable);
+  return text ? std::stoll(*text) : otherwise;
+}
+
+DType random_dtype(Random& random) {
+  if (random.one_in(2)) return random.among({DType::Float32, DType::Float64});
+  return static_cast<DType>(random.between(0, std::ssize(kDTypes) - 1));
+}
+
+/// Mixes tiny, short and long extents, so that every loop form is met.
+Dims random_shape(Random& random) {
+  constexpr int64_t kMostElements = 6000;
+  std::vector<int64_t> extents;
+  int64_t room = kMostElements;
+  for (int64_t left = random.among({0, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5, 11}); left > 0; --left) {
+    const int64_t most = std::min<int64_t>(room, left > 5 ? 2 : random.among({4, 8, 18, 70, 700, 700}));
+    const int64_t extent = random.one_in(80) ? 0 : random.between(std::max<int64_t>(most / 4, left > 5 ? 2 : 1), most);
+    room /= std::max<int64_t>(extent, 1);
+    extents.insert(random.one_in(2) ? extents.begin() : extents.end(), extent);
+  }
+  return {extents};
+}
+
+struct Case {
+  explicit Case(uint64_t seed)
+      : random(seed), reduction(static_cast<Reduction>(random.between(0, std::ssize(kReductions) - 1))) {
+    const Dims shape = random_shape(random);
+    x = input(random_dtype(random), shape);
+    args.axis = Axes::none();
+    for (int64_t axis = 0; axis < shape.size(); ++axis) {
+      if (shape.size() > 5 ? axis % 2 == 1 : random.between(0, 4) < 3) args.axis.list.push_back(axis);
+    }
+    args.keepdims = random.one_in(4);
+    if (random.one_in(5)) args.where = mask(shape);
+    if (random.one_in(15)) args.unless = mask(shape);
+
+    const ReductionInfo& info = info_of(reduction);
+    if (info.takes_dtype() && random.one_in(6)) args.dtype = random_dtype(random);
+    if (info.takes_initial() && random.one_in(3)) args.initial = int64_t{1};
+    if (info.takes_correction() && random.one_in(2)) args.correction = 1;
+    if (info.takes_min_count() && random.one_in(3)) args.min_count = 2;
+    if (info.takes_ord()) args.ord = random.among<double>({0, 1, 2, 2, INFINITY, -INFINITY});
+  }
+
+  View input(DType dtype, const Dims& shape) {
+    const Array& array =
+        arrays.emplace_back(guarded_array(random_layout(random, dtype, shape, true), random.one_in(2)));
+    fill_randomly(random, array);
+    return array;
+  }
+
+  View mask(const Dims& shape) {
+    Dims own;
+    for (int64_t axis = random.one_in(4) ? 1 : 0; axis < shape.size(); ++axis)
+      own.push_back(random.one_in(5) ? 1 : shape[axis]);
+    return input(DType::Bool, own);
+  }
+
+  /// Tiny budgets make small inputs take many tiles, and the Group template.
+  Options random_tiling() {
+    const int64_t line = random.among({1, 64});
+    return {.threads = random.between(1, 3),
+            .backend = Backend::Cpu,
+            .platform = Platform{.cores = random.among({1, 2, 3, 7, 48}),
+                                 .local_bytes = int64_t{1} << random.between(6, 22),
+                                 .block_bytes = line,
+                                 .cache_line_bytes = line,
+                                 .vector_bytes = line,
+                                 .min_core_bytes = random.among({0, 1024}),
+                                 .is_cpu = true}};
+  }
+
+  /// The result's bits, or the error's message.
+  std::pair<std::vector<uint64_t>, std::string> outcome() const {
+    try {
+      return {element_bits(apply(reduction, x, args)), ""};
+    } catch (const ValueError& error) {
+      return {{}, error.what()};
+    } catch (const TypeError& error) {
+      return {{}, error.what()};
+    }
+  }
+
+  Random random;
+  Reduction reduction;
+  std::vector<Array> arrays;
+  View x;
+  ReduceArgs args;
+};
+
+TEST(CpuEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
+  const int64_t first = number_from("TILEFOLD_TEST_SEED", 0);
+  const int64_t count = number_from("TILEFOLD_TEST_CASES", 700);
+  std::map<std::string, int64_t> templates;
+  for (int64_t seed = first; seed < first + count; ++seed) {
+    Case test(seed);
+    SCOPED_TRACE(fmt::format("seed {}: {} of {} over {}", seed, info_of(test.reduction).name, describe(test.x),
+                             tuple_text(test.args.axis.list)));
+    const ScopedOptions oracle(
+        {.backend = Backend::Interp, .leaf_steps = test.random.among<std::optional<int64_t>>({{}, {}, 1, 2, 5, 9})});
+    const auto expected = test.outcome();
+
+    for (int attempt = 0; attempt < 4; ++attempt) {
+      const ScopedOptions tiling(test.random_tiling());
+      ASSERT_EQ(test.outcome(), expected);
+      if (!expected.second.empty()) break;
+      const KernelPlan plan = explain(test.reduction, test.x, test.args);
+      ++templates[plan.template_name];
+      if (attempt == 2 && test.random.one_in(2)) {
+        const Spec out = random_layout(test.random, plan.result.dtype, plan.result.shape, false);
+        test.args.out = test.arrays.emplace_back(guarded_array(out, test.random.one_in(2)));
+      }
+    }
+  }
+  for (const char* name : {"base", "group", "empty"}) EXPECT_GE(templates[name], count / 50) << name;
+}
+
+TEST(CpuEquivalence, ConvertsEveryHalfAsTheInterpreterDoes) {
+  std::vector<uint16_t> halves(1 << 16);
+  std::vector<float> floats;
+  Random random(1);
+  for (size_t bits = 0; bits < halves.size(); ++bits) {
+    halves[bits] = bits;
+    // Ties for both kinds of half, and their neighbours.
+    const uint32_t low = random.among<uint32_t>({0x0FFF, 0x1000, 0x1001, 0x3000, 0x7FFF, 0x8000, 0x8001});
+    floats.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits << 16) | low));
+  }
+  for (const DType half : {DType::Float16, DType::BFloat16}) {
+    const auto converted = [&](Backend backend) {
+      const ScopedOptions options({.backend = backend});
+      const View narrow(halves.data(), Spec(half, {std::ssize(halves)}));
+      return std::pair(element_bits(prod(narrow, {.axis = Axes::none(), .dtype = DType::Float32})),
+                       element_bits(prod(floats, {.axis = Axes::none(), .dtype = half})));
+    };
+    EXPECT_TRUE(converted(Backend::Cpu) == converted(Backend::Interp)) << name_of(half);
+  }
+}
+
+}  // namespace
+}  // namespace tilefold

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <random>
+#include <string>
+
+#include "tilefold/tilefold.h"
+
+namespace tilefold {
+
+class Random {
+ public:
+  explicit Random(uint64_t seed) : engine_(seed) {}
+
+  /// Both ends included.
+  int64_t between(int64_t least, int64_t most) { return least + static_cast<int64_t>(engine_() % (most - least + 1)); }
+  bool one_in(int64_t count) { return between(1, count) == 1; }
+  double unit() { return static_cast<double>(engine_() >> 11) * 0x1p-53; }
+  uint64_t bits() { return engine_(); }
+
+  template <class T>
+  T among(std::initializer_list<T> choices) {
+    return choices.begin()[between(0, std::ssize(choices) - 1)];
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+/// An array that starts or ends at a page which faults when touched. Sanitizers cannot see into compiled kernels.
+Array guarded_array(const Spec& spec, bool ends_at_guard);
+
+/// Often dense; otherwise transposed, stepped, reversed, padded, unaligned or, if allowed, broadcast.
+Spec random_layout(Random& random, DType dtype, const Dims& shape, bool may_broadcast);
+
+/// Values whose sums round differently in different orders, with ties, and sometimes NaN, infinities and zeros.
+void fill_randomly(Random& random, const MutableView& array);
+
+/// Every element in row-major order, with all NaNs alike.
+std::vector<uint64_t> element_bits(const View& array);
+
+std::string describe(const Spec& spec);
+
+}  // namespace tilefold
