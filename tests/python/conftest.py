@@ -1,0 +1,40 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    """Keeps the tests out of the user's kernel cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TILEFOLD_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+        yield
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def run_python():
+    """Runs code in a new interpreter, with `np` and `fold` imported and more environment variables."""
+
+    def run(code, **variables):
+        script = "import numpy as np, tilefold as fold\n" + textwrap.dedent(code)
+        environment = os.environ | {name: str(value) for name, value in variables.items()}
+        done = subprocess.run(
+            [sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=120
+        )
+        assert done.returncode == 0, done.stderr
+        return done
+
+    return run

@@ -1,0 +1,87 @@
+"""Threads, the GIL and fork."""
+
+import multiprocessing
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from reference import REDUCTIONS
+
+import tilefold as fold
+
+
+def cores_planned():
+    return dict(fold.explain(fold.sum, fold.spec(10**9, "float32")).kernels[0].tiling_data)["usedCoreNum"]
+
+
+def test_concurrent_callers_compile_and_run(rng):
+    x = rng.random((600, 600))
+    calls = [(getattr(fold, name), axis) for name in REDUCTIONS for axis in (0, 1)]
+    alone = [function(x, axis).tobytes() for function, axis in calls]
+    fold.clear_cache()
+    with ThreadPoolExecutor(8) as pool:
+        together = pool.map(lambda call: call[0](x, call[1]).tobytes(), calls * 4)
+    assert list(together) == alone * 4
+
+
+def test_large_work_releases_the_gil():
+    x = np.ones(10**7)
+    fold.sum(x)
+    go, ran = threading.Event(), threading.Event()
+    thread = threading.Thread(target=lambda: (go.wait(), ran.set()))
+    thread.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # The other thread now runs only if this one lets go.
+    try:
+        go.set()
+        assert any(fold.sum(x) and ran.is_set() for _ in range(1000))
+    finally:
+        sys.setswitchinterval(interval)
+        thread.join()
+
+
+def test_options_belong_to_their_thread_and_are_restored():
+    usual = cores_planned()
+    with pytest.raises(KeyError), fold.options(threads=usual + 3), ThreadPoolExecutor(1) as pool:
+        assert cores_planned() == usual + 3
+        assert pool.submit(cores_planned).result() == usual
+        raise KeyError
+    assert cores_planned() == usual
+
+
+def test_threads_come_from_affinity_the_environment_and_set_options(run_python):
+    show = "print(dict(fold.explain(fold.sum, fold.spec(10**9, 'int8')).kernels[0].tiling_data)['usedCoreNum'])"
+    pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
+    assert run_python(pin + show, TILEFOLD_THREADS="").stdout == "1\n"
+    assert run_python(show, TILEFOLD_THREADS=5).stdout == "5\n"
+    assert run_python("fold.set_options(threads=6); " + show, TILEFOLD_THREADS=5).stdout == "6\n"
+
+
+def test_a_forked_child_runs_and_compiles():
+    x = np.ones(10**7, np.float32)
+    fold.sum(x)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(fold.sum, (x,)).get(timeout=60) == 1e7
+        assert pool.apply_async(fold.nanprod, (x.astype(">f2"),)).get(timeout=60) == 1
+
+
+def test_fork_while_another_thread_compiles_and_runs(run_python):
+    run_python("""
+        import os, signal, threading
+
+        x = np.ones(10**6)
+
+        def churn():
+            while True:
+                fold.clear_cache()
+                fold.var(x)
+
+        threading.Thread(target=churn, daemon=True).start()
+        for _ in range(15):
+            if (child := os.fork()) == 0:
+                signal.alarm(60)
+                os._exit(int(fold.sum(x) != x.size))
+            assert os.waitpid(child, 0)[1] == 0
+    """)

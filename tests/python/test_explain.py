@@ -1,0 +1,91 @@
+"""Plans, among them those whose answers Ascend's reduction templates give."""
+
+import json
+
+import numpy as np
+import pytest
+
+import tilefold as fold
+
+
+def sum_plan(shape, axis, platform="ascend950"):
+    plan = fold.explain(lambda x: fold.sum(x, axis=axis), fold.spec(shape, "float32"), platform=platform)
+    (kernel,) = plan.to_dict()["kernels"]
+    return kernel
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "pattern", "merged"),
+    [
+        ((2, 3, 4, 5, 6), (1, 3), "ARARA", [2, 3, 4, 5, 6]),
+        ((1, 1, 1), (0, 1, 2), "AR", [1, 1]),
+        ((8, 16, 7, 7), (0, 2, 3), "ARAR", [1, 8, 16, 49]),
+        ((5, 1, 9), 1, "ARA", [1, 1, 45]),
+    ],
+)
+def test_canonical_axes(shape, axis, pattern, merged):
+    kernel = sum_plan(shape, axis)
+    assert kernel["pattern"] == pattern
+    assert kernel["tiling_data"]["axisShape"] == merged
+
+
+def test_empty_r_fills_every_output():
+    kernel = sum_plan((3, 0, 4), 1)
+    assert kernel["tiling_key"] == {"isGroup": False, "isEmptyTensor": True}
+    assert kernel["tiling_data"]["aTotal"] == 12
+
+
+def test_empty_a_wins_and_uses_no_core():
+    assert sum_plan((0, 0, 4), 1)["tiling_data"]["usedCoreNum"] == 0
+
+
+@pytest.mark.parametrize(("platform", "local_bytes"), [("ascend950", 253_952), ("ascend910b", 196_608)])
+def test_group_when_a_cannot_fill_the_cores(platform, local_bytes):
+    assert sum_plan((4096, 4096), 1, platform)["template"] == "base"
+    kernel = sum_plan((8, 1_000_000), 1, platform)
+    assert kernel["template"] == "group"
+    assert kernel["tiling_data"]["rGroupCnt"] > 1
+    assert kernel["workspace_bytes"] > 0
+    assert 0 < kernel["local_bytes"] <= local_bytes
+
+
+def test_tiles_follow_the_platform():
+    def platform(local_bytes):
+        return fold.Platform(cores=4, local_bytes=local_bytes, block_bytes=32, cache_line_bytes=64, vector_bytes=64)
+
+    small, large = (sum_plan((64, 10**6), 1, platform(size))["tiling_data"] for size in (2**14, 2**18))
+    assert small["rUbFactor"] < large["rUbFactor"]
+    with pytest.raises(ValueError, match="smallest tile needs"):
+        sum_plan((64, 10**6), 1, platform(64))
+
+
+def test_a_device_refuses_more_than_nine_axes():
+    with pytest.raises(ValueError, match="at most 9"):
+        sum_plan((2,) * 10, (1, 3, 5, 7, 9))
+
+
+def test_follows_several_calls_and_runs_nothing():
+    before = fold.cache_info().compilations
+    plan = fold.explain(lambda x: fold.max(fold.mean(x, 1)), fold.spec((10**6, 10**6), "bfloat16"))
+    mean, largest = json.loads(json.dumps(plan.to_dict()))["kernels"]
+    assert (mean["bytes_read"], mean["bytes_written"]) == (2 * 10**12, 2 * 10**6)
+    assert (largest["bytes_read"], largest["bytes_written"]) == (2 * 10**6, 2)
+    assert str(plan).startswith("mean on host: base template")
+    assert fold.cache_info().compilations == before
+
+
+def test_an_array_is_planned_with_its_strides():
+    x = np.ones((40, 50))
+    assert [fold.explain(fold.sum, view, axis=1).kernels[0].pattern for view in (x, x.T)] == ["AR", "ARA"]
+    assert fold.explain(fold.sum, np.broadcast_to(x, (9, 40, 50))).kernels[0].bytes_read == x.nbytes
+
+
+def test_what_cannot_be_followed_is_refused():
+    with pytest.raises(TypeError, match="only tilefold's own functions"):
+        fold.explain(lambda x: fold.sum(x * x), np.ones(3))
+
+
+@pytest.mark.parametrize(("shape", "message"), [((3, -1), "-1"), ((2**40, 2**40), "overflows"), ((2**70,), "overflows")])
+def test_an_impossible_shape_is_refused(shape, message):
+    with pytest.raises(ValueError, match=message):
+        sum_plan(shape, 0)
