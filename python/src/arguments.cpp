@@ -134,6 +134,14 @@ void Arguments::convert_into(ReduceArgs& args) const {
   if (given[Ord]) args.ord = real_from(given[Ord], "ord");
 }
 
+int64_t int64_from(nb::handle value, std::string_view name) {
+  const int64_t integer = integer_from(value, name, "an integer");
+  if (!nb::int_(integer).equal(owned(PyNumber_Index(value.ptr())))) {
+    fail<ValueError>("{} is {:.80}, which overflows 64 bits", name, nb::repr(value).c_str());
+  }
+  return integer;
+}
+
 std::string text_signature(const ReductionInfo& reduction) {
   std::string text = fmt::format("{}(x, axis=None, *", reduction.name);
   for (size_t name = Arguments::Keepdims; name < Arguments::kCount; ++name) {

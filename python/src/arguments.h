@@ -31,6 +31,9 @@ class Arguments {
   std::array<PyObject*, kCount> values_ = {};
 };
 
+/// Any Python integer that fits. `name` is the argument's, for errors.
+int64_t int64_from(nb::handle value, std::string_view name);
+
 /// The parameter list, as `inspect.signature` reads it from a docstring.
 std::string text_signature(const ReductionInfo& reduction);
 

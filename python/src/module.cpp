@@ -6,6 +6,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "arguments.h"
 #include "arrays.h"
 #include "engine/settings.h"
 #include "errors.h"
@@ -24,8 +25,10 @@ void bind_spec(nb::module_& module) {
   nb::class_<Spec>(module, "Spec", "The shape, dtype and strides of an array, without its data.")
       .def(
           "__init__",
-          [](Spec* self, const std::vector<int64_t>& shape, nb::handle dtype) {
-            new (self) Spec(dtype_from(dtype), {shape});
+          [](Spec* self, const nb::sequence& extents, nb::handle dtype) {
+            Dims shape;
+            for (const nb::handle extent : extents) shape.push_back(int64_from(extent, "an extent"));
+            new (self) Spec(dtype_from(dtype), shape);
           },
           "shape"_a, "dtype"_a)
       .def_static(
@@ -43,11 +46,17 @@ void bind_spec(nb::module_& module) {
 }
 
 void bind_platform(nb::module_& module) {
-  const auto construct = [](Platform* self, int64_t cores, int64_t local_bytes, int64_t block_bytes,
-                            int64_t cache_line_bytes, int64_t vector_bytes, int64_t tree_bytes, int64_t min_core_bytes,
-                            bool is_cpu) {
-    const Platform platform{"custom",     cores,      local_bytes,    block_bytes, cache_line_bytes,
-                            vector_bytes, tree_bytes, min_core_bytes, is_cpu};
+  const auto construct = [](Platform* self, nb::handle cores, nb::handle local_bytes, nb::handle block_bytes,
+                            nb::handle cache_line_bytes, nb::handle vector_bytes, nb::handle tree_bytes,
+                            nb::handle min_core_bytes, bool is_cpu) {
+    const Platform platform{.cores = int64_from(cores, "cores"),
+                            .local_bytes = int64_from(local_bytes, "local_bytes"),
+                            .block_bytes = int64_from(block_bytes, "block_bytes"),
+                            .cache_line_bytes = int64_from(cache_line_bytes, "cache_line_bytes"),
+                            .vector_bytes = int64_from(vector_bytes, "vector_bytes"),
+                            .tree_bytes = int64_from(tree_bytes, "tree_bytes"),
+                            .min_core_bytes = int64_from(min_core_bytes, "min_core_bytes"),
+                            .is_cpu = is_cpu};
     platform.validate();
     new (self) Platform(platform);
   };
@@ -72,9 +81,10 @@ void bind_platform(nb::module_& module) {
 }
 
 void bind_options(nb::module_& module) {
-  const auto construct = [](Options* self, std::optional<int64_t> threads, std::optional<std::string_view> backend,
+  const auto construct = [](Options* self, nb::handle threads, std::optional<std::string_view> backend,
                             const std::optional<Platform>& platform) {
-    const Options options{threads, backend ? std::optional(backend_named(*backend)) : std::nullopt, platform};
+    const Options options{threads.is_none() ? std::nullopt : std::optional(int64_from(threads, "threads")),
+                          backend ? std::optional(backend_named(*backend)) : std::nullopt, platform};
     validate(options);
     new (self) Options(options);
   };

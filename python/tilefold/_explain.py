@@ -1,6 +1,5 @@
 """Shows how a function would run, without running it."""
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,8 +44,7 @@ def _kernel_dict(kernel: KernelPlan) -> dict[str, Any]:
 
 def spec(shape: int | Sequence[int], dtype: Any) -> Spec:
     """Describes a dense, row-major array for `explain`."""
-    extents = shape if isinstance(shape, Sequence) else [shape]
-    return Spec([operator.index(extent) for extent in extents], _arrays.import_dtype(dtype))
+    return Spec(shape if isinstance(shape, Sequence) else [shape], _arrays.import_dtype(dtype))
 
 
 def _is_array(value: object) -> bool:

@@ -1,6 +1,5 @@
 """How calls run: threads, back end and platform."""
 
-import operator
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,15 +16,9 @@ def platform_from(platform: str | Platform) -> Platform:
 
 
 def _checked(threads: int | None, backend: str | None, platform: str | Platform | None) -> _core.Options:
-    if threads is not None and not hasattr(threads, "__index__"):
-        raise TypeError(f"threads is {threads!r}; expected an integer")
     if backend is not None and not isinstance(backend, str):
         raise TypeError(f"backend is {backend!r}; expected a name")
-    return _core.Options(
-        None if threads is None else operator.index(threads),
-        backend,
-        None if platform is None else platform_from(platform),
-    )
+    return _core.Options(threads, backend, None if platform is None else platform_from(platform))
 
 
 @contextmanager

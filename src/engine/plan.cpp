@@ -121,9 +121,7 @@ std::unique_ptr<Executable> prepare(const Problem& problem, const Settings& sett
   switch (settings.backend) {
     case Backend::Interp: return interp::prepare(problem);
     case Backend::Cpu: {
-      Platform platform = settings.platform;
-      platform.is_cpu = true;
-      const Tiling tiling = tile_for_cpu(problem, platform);
+      const Tiling tiling = tile_for_cpu(problem, settings.platform);
       dump("tiling", [&] {
         return fmt::format("{} {}; {}", problem.layout.pattern(), tiling.to_string(), problem.order.to_string());
       });

@@ -96,7 +96,12 @@ int64_t group_core_count(const TilingData& data, int64_t cores) {
 
 Tiling tile_for_device(const Problem& problem, const Platform& platform) {
   const Layout& layout = problem.layout;
-  if (layout.emptiness != Emptiness::None) return tile_empty(problem, platform);
+  if (layout.emptiness != Emptiness::None) {
+    const Tiling empty = tile_empty(problem, platform);
+    if (empty.local_bytes <= platform.local_bytes) return empty;
+    fail<ValueError>("the smallest tile needs {} bytes of local memory, and platform '{}' has {}", empty.local_bytes,
+                     platform.name, platform.local_bytes);
+  }
   if (layout.rank() > kMaxPatternRank) {
     fail<ValueError>("the pattern {} has {} axes, and platform '{}' takes at most {}", layout.pattern(), layout.rank(),
                      platform.name, kMaxPatternRank);

@@ -6,7 +6,6 @@
 
 #include "kernel/liveness.h"
 #include "support/arithmetic.h"
-#include "support/fail.h"
 
 namespace tilefold {
 
@@ -86,10 +85,6 @@ Tiling tile_empty(const Problem& problem, const Platform& platform) {
   const int64_t buffers = std::max<int64_t>(peak_live_values(FoldThenStore::of(*problem.kernel).outputs.body), 1);
   const int64_t buffer_bytes =
       floor_align(std::min(kMostBurstBytes, platform.local_bytes / buffers), platform.block_bytes);
-  if (buffer_bytes < width && !platform.is_cpu) {
-    fail<ValueError>("the smallest tile needs {} bytes of local memory, and platform '{}' has {}",
-                     buffers * ceil_align(width, platform.block_bytes), platform.name, platform.local_bytes);
-  }
   const int64_t wanted = std::max(kLeastBurstBytes / width, ceil_div(outputs, platform.cores));
   const int64_t factor = std::clamp<int64_t>(std::min(wanted, buffer_bytes / width), 1, outputs);
 

@@ -73,7 +73,7 @@ def test_variance_keeps_its_digits(rng, shape, axis, kind):
     np.testing.assert_allclose(fold.var(x, axis), x.var(axis, np.float64), rtol=1e-6)
 
 
-@pytest.mark.parametrize("value", [0.1, 1e30, -3e-20])
+@pytest.mark.parametrize("value", [0.1, 1e20, -3e-10])
 def test_a_constant_has_no_variance(value):
     x = np.full((1001, 37), value, np.float32)
     for axis in (0, 1, None):

@@ -74,7 +74,7 @@ def test_users_text_is_no_format_string():
     ("options", "error", "message"),
     [
         ({"threads": 0}, ValueError, "threads is 0; expected 1 to 1024"),
-        ({"threads": 2**70}, ValueError, f"threads is {2**70}; expected 1 to 1024"),
+        ({"threads": 2**70}, ValueError, f"threads is {2**70}, which overflows"),
         ({"threads": 1.5}, TypeError, r"threads is 1\.5"),
         ({"backend": "gpu"}, ValueError, "no back end 'gpu'"),
         ({"platform": "tpu"}, ValueError, "no platform 'tpu'"),

@@ -85,7 +85,9 @@ def test_what_cannot_be_followed_is_refused():
         fold.explain(lambda x: fold.sum(x * x), np.ones(3))
 
 
-@pytest.mark.parametrize(("shape", "message"), [((3, -1), "-1"), ((2**40, 2**40), "overflows"), ((2**70,), "overflows")])
+@pytest.mark.parametrize(
+    ("shape", "message"), [((3, -1), "-1"), ((2**40, 2**40), "overflows"), ((2**70,), "overflows")]
+)
 def test_an_impossible_shape_is_refused(shape, message):
     with pytest.raises(ValueError, match=message):
         sum_plan(shape, 0)

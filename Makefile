@@ -1,0 +1,65 @@
+# Every target sets up what it needs, from a fresh Debian machine on.
+
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build
+PACKAGES ?= g++ cmake ninja-build lld ccache python3-dev python3-venv llvm-19-dev libzstd-dev zlib1g-dev \
+	libfmt-dev libxxhash-dev libdlpack-dev libgtest-dev libgmock-dev
+LINT_PACKAGES ?= clang-format-19 clang-tidy-19
+
+BIN := $(abspath $(VENV))/bin
+CPP_FILES = $(shell find include src python tests examples benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.c')
+
+.PHONY: setup packages demo test test-cpp test-example test-python bench lint lint-tools format
+.NOTPARALLEL:
+
+setup: $(VENV)/has-build
+	$(BIN)/pip install --quiet --no-build-isolation --editable . -Cbuild-dir=$(BUILD) \
+		-Ccmake.define.TILEFOLD_TESTS=ON -Ccmake.define.TILEFOLD_LIBRARY=ON \
+		-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=$(shell command -v ccache)
+
+packages:
+	scripts/install-packages $(PACKAGES)
+
+$(BIN)/python: | packages
+	$(PYTHON) -m venv $(VENV)
+
+# Installs one of pyproject.toml's dependency groups, again only if that file's contents change.
+$(VENV)/has-%: $(BIN)/python packages
+	@cmp -s pyproject.toml $@ || { $(BIN)/pip install --quiet 'pip>=25.1' && \
+		$(BIN)/pip install --quiet --group $* && cp pyproject.toml $@; }
+
+demo: setup $(VENV)/has-demo
+	$(BIN)/python examples/demo.py
+
+test: test-cpp test-example test-python
+
+test-cpp: setup
+	ctest --test-dir $(BUILD) --parallel $(shell nproc) --output-on-failure
+
+test-example: setup
+	cmake --install $(BUILD) --component library --prefix $(abspath $(BUILD))/installed >/dev/null
+	cmake -S examples/cpp -B $(BUILD)/example -DCMAKE_PREFIX_PATH=$(abspath $(BUILD))/installed >/dev/null
+	cmake --build $(BUILD)/example
+	TILEFOLD_CACHE_DIR=$(BUILD)/example/cache $(BUILD)/example/channel_statistics | grep 'channel 0: 50 +- 50'
+
+test-python: setup $(VENV)/has-test
+	$(BIN)/pytest --quiet
+
+bench: setup $(VENV)/has-bench
+	$(BIN)/python benchmarks/run.py reduce small layouts
+
+lint-tools: $(VENV)/has-lint
+	scripts/install-packages $(LINT_PACKAGES)
+
+lint: setup lint-tools
+	clang-format-19 --dry-run --Werror $(CPP_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python scripts/check_folders.py
+	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(shell nproc) clang-tidy-19 --quiet -p $(BUILD)
+
+format: lint-tools
+	clang-format-19 -i $(CPP_FILES)
+	$(BIN)/ruff format

@@ -1,0 +1,258 @@
+from collections.abc import Sequence
+from typing import Any, SupportsFloat, SupportsIndex, TypeAlias, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Results are of the kind of array that came in, which may be any library's.
+_Array: TypeAlias = Any
+_DType: TypeAlias = Any
+_Axis: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
+
+__version__: str
+
+@final
+class Spec:
+    def __init__(self, shape: Sequence[SupportsIndex], dtype: _DType) -> None: ...
+    @staticmethod
+    def of(array: NDArray[Any]) -> Spec: ...
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def strides(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+@final
+class Platform:
+    name: str
+    cores: int
+    local_bytes: int
+    block_bytes: int
+    cache_line_bytes: int
+    vector_bytes: int
+    tree_bytes: int
+    min_core_bytes: int
+    is_cpu: bool
+    def __init__(
+        self,
+        *,
+        cores: int,
+        local_bytes: int,
+        block_bytes: int,
+        cache_line_bytes: int,
+        vector_bytes: int,
+        tree_bytes: int = 0,
+        min_core_bytes: int = 0,
+        is_cpu: bool = False,
+    ) -> None: ...
+    @staticmethod
+    def named(name: str) -> Platform: ...
+
+@final
+class KernelPlan:
+    name: str
+    platform: str
+    template: str
+    pattern: str
+    is_group: bool
+    is_empty_tensor: bool
+    axis_shape: list[int]
+    axis_stride: list[int]
+    tiling_data: list[tuple[str, int]]
+    order: str
+    local_bytes: int
+    workspace_bytes: int
+    bytes_read: int
+    bytes_written: int
+    ir: str
+    result: Spec
+
+@final
+class CacheInfo:
+    compilations: int
+    disk_hits: int
+    plans: int
+    directory: str
+
+@final
+class Options:
+    def __init__(self, threads: int | None, backend: str | None, platform: Platform | None) -> None: ...
+
+def cache_info() -> CacheInfo: ...
+def clear_cache() -> None: ...
+def set_options(options: Options) -> None: ...
+def change_thread_options(changes: Options) -> Options: ...
+def restore_thread_options(options: Options) -> None: ...
+def run(name: str, arguments: dict[str, Any], unless: NDArray[np.bool_] | None) -> Any: ...
+def plan(name: str, arguments: dict[str, Any], unless: Spec | None, platform: Platform) -> KernelPlan: ...
+def sum(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    dtype: _DType | None = None,
+    initial: SupportsFloat | None = None,
+) -> _Array: ...
+def prod(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    dtype: _DType | None = None,
+    initial: SupportsFloat | None = None,
+) -> _Array: ...
+def mean(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    dtype: _DType | None = None,
+) -> _Array: ...
+def var(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    dtype: _DType | None = None,
+    correction: float | None = None,
+    ddof: float | None = None,
+) -> _Array: ...
+def std(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    dtype: _DType | None = None,
+    correction: float | None = None,
+    ddof: float | None = None,
+) -> _Array: ...
+def min(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    initial: SupportsFloat | None = None,
+) -> _Array: ...
+def max(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    initial: SupportsFloat | None = None,
+) -> _Array: ...
+def argmin(
+    x: _Array, axis: _Axis = None, *, keepdims: bool = False, where: _Array | None = None, out: _Array | None = None
+) -> _Array: ...
+def argmax(
+    x: _Array, axis: _Axis = None, *, keepdims: bool = False, where: _Array | None = None, out: _Array | None = None
+) -> _Array: ...
+def nansum(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    dtype: _DType | None = None,
+    initial: SupportsFloat | None = None,
+    min_count: int | None = None,
+) -> _Array: ...
+def nanprod(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    dtype: _DType | None = None,
+    initial: SupportsFloat | None = None,
+    min_count: int | None = None,
+) -> _Array: ...
+def nanmean(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    dtype: _DType | None = None,
+) -> _Array: ...
+def nanvar(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    dtype: _DType | None = None,
+    correction: float | None = None,
+    ddof: float | None = None,
+) -> _Array: ...
+def nanstd(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    dtype: _DType | None = None,
+    correction: float | None = None,
+    ddof: float | None = None,
+) -> _Array: ...
+def nanmin(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    initial: SupportsFloat | None = None,
+) -> _Array: ...
+def nanmax(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    initial: SupportsFloat | None = None,
+) -> _Array: ...
+def nanargmin(
+    x: _Array, axis: _Axis = None, *, keepdims: bool = False, where: _Array | None = None, out: _Array | None = None
+) -> _Array: ...
+def nanargmax(
+    x: _Array, axis: _Axis = None, *, keepdims: bool = False, where: _Array | None = None, out: _Array | None = None
+) -> _Array: ...
+def any(
+    x: _Array, axis: _Axis = None, *, keepdims: bool = False, where: _Array | None = None, out: _Array | None = None
+) -> _Array: ...
+def all(
+    x: _Array, axis: _Axis = None, *, keepdims: bool = False, where: _Array | None = None, out: _Array | None = None
+) -> _Array: ...
+def count_nonzero(
+    x: _Array, axis: _Axis = None, *, keepdims: bool = False, where: _Array | None = None, out: _Array | None = None
+) -> _Array: ...
+def vector_norm(
+    x: _Array,
+    axis: _Axis = None,
+    *,
+    keepdims: bool = False,
+    where: _Array | None = None,
+    out: _Array | None = None,
+    ord: float = 2,
+) -> _Array: ...

@@ -1,0 +1,37 @@
+"""Checks that each folder includes only those above it, and that LLVM stays in one file."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+# The public headers are included as tilefold/..., and the rest by their folder under src.
+ORDER = "tilefold support scalar layout platform runtime graph kernel fusion tiling backend engine".split()  # noqa: SIM905
+LLVM_FILE = Path("backend/cpu/jit.cpp")
+INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.MULTILINE)
+
+
+def fault_in(source: Path, header: Path, is_ours: bool) -> str | None:
+    if not is_ours:
+        return f"only {LLVM_FILE} may touch LLVM" if header.parts[0] == "llvm" and source != LLVM_FILE else None
+    for folder in (source.parts[0], header.parts[0]):
+        if folder not in ORDER:
+            return f"{folder} has no place in the order of folders"
+    if ORDER.index(header.parts[0]) > ORDER.index(source.parts[0]):
+        return f"{source.parts[0]} lies above {header.parts[0]}"
+    is_in_a_back_end = header.parts[0] == "backend" and len(header.parts) > 2
+    if is_in_a_back_end and source.parts[0] == "backend" and source.parts[1] != header.parts[1]:
+        return "a back end is private to itself and the engine"
+    return None
+
+
+def faults(root: Path) -> Iterator[str]:
+    for base in (root / "include", root / "src"):
+        for path in sorted([*base.rglob("*.h"), *base.rglob("*.cpp")]):
+            for bracket, header in INCLUDE.findall(path.read_text()):
+                if fault := fault_in(path.relative_to(base), Path(header), bracket == '"'):
+                    yield f"{path.relative_to(root)} includes {header}: {fault}"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(faults(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parents[1])) or 0)

@@ -1,0 +1,104 @@
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <cfenv>
+#include <latch>
+
+#include "runtime/allocator.h"
+#include "runtime/disk_cache.h"
+#include "runtime/thread_pool.h"
+#include "scratch_directory.h"
+#include "support/bounded_cache.h"
+#include "tilefold/error.h"
+
+namespace tilefold {
+namespace {
+
+namespace fs = std::filesystem;
+
+TEST(ThreadPool, RunsEveryTaskOnce) {
+  for (int64_t tasks = 0; tasks < 200; ++tasks) {
+    std::vector<std::atomic<int>> runs(tasks);
+    parallel_for(tasks, 1 + tasks % 7, [&](int64_t task) { ++runs[task]; });
+    ASSERT_EQ(std::ranges::count(runs, 1), tasks);
+  }
+}
+
+TEST(ThreadPool, RunsTasksAtTheSameTimeInTheDefaultFloatMode) {
+  std::fesetround(FE_UPWARD);
+  std::latch all_running(3);
+  std::array<float, 3> sums = {};
+  parallel_for(3, 3, [&](int64_t task) {
+    all_running.arrive_and_wait();
+    const volatile float tiny = 1e-20F;
+    sums[task] = 1 + tiny;
+  });
+  EXPECT_EQ(std::fegetround(), FE_UPWARD);
+  std::fesetround(FE_TONEAREST);
+  EXPECT_THAT(sums, testing::Each(1));
+}
+
+TEST(ThreadPool, RunsANestedCall) {
+  std::atomic<int> runs = 0;
+  parallel_for(4, 4, [&](int64_t) { parallel_for(5, 4, [&](int64_t) { ++runs; }); });
+  EXPECT_EQ(runs, 20);
+}
+
+TEST(ThreadPool, PassesOnAnExceptionAndSurvives) {
+  const auto failing = [](int64_t task) {
+    if (task == 37) throw ValueError("task 37");
+  };
+  EXPECT_THROW(parallel_for(64, 4, failing), ValueError);
+  EXPECT_NO_THROW(parallel_for(30, 4, failing));
+}
+
+TEST(Allocator, AlignsAndReusesLargeBlocks) {
+  EXPECT_EQ(reinterpret_cast<intptr_t>(allocate(100).get()) % 64, 0);
+  const auto large = [] { return std::static_pointer_cast<char>(allocate(kLargeAllocationBytes + 1)); };
+  *large() = 'x';
+  EXPECT_EQ(*large(), 'x');
+  release_spare_memory();
+  EXPECT_EQ(*large(), 0);
+  EXPECT_THROW(allocate(int64_t{1} << 56), MemoryError);
+}
+
+TEST(BoundedCache, KeepsWhatIsInUse) {
+  BoundedCache<int> cache(8);
+  cache.insert("busy", std::make_shared<int>(-1));
+  for (int i = 0; i < 100; ++i) {
+    cache.insert(std::to_string(i), std::make_shared<int>(i));
+    ASSERT_NE(cache.find("busy"), nullptr);
+    ASSERT_LE(cache.size(), 8);
+  }
+  EXPECT_EQ(cache.find("0"), nullptr);
+}
+
+class DiskCacheTest : public testing::Test {
+ protected:
+  void SetUp() override { cache.store("key", "one\ntwo"); }
+  fs::path entry() const { return *fs::directory_iterator(cache.directory()); }
+
+  ScratchDirectory scratch;
+  DiskCache cache{scratch.path() / "new/cache"};
+};
+
+TEST_F(DiskCacheTest, GivesBackWhatWasStoredInAPrivateDirectory) {
+  EXPECT_EQ(cache.load("key"), "one\ntwo");
+  EXPECT_EQ(cache.load("other"), std::nullopt);
+  EXPECT_EQ(fs::status(cache.directory()).permissions(), fs::perms::owner_all);
+}
+
+TEST_F(DiskCacheTest, MissesAnEntryCutAnywhere) {
+  for (auto size = fs::file_size(entry()); size-- > 0;) {
+    fs::resize_file(entry(), size);
+    ASSERT_EQ(cache.load("key"), std::nullopt) << size;
+  }
+}
+
+TEST_F(DiskCacheTest, MissesAnEntryThatOthersCouldHaveWritten) {
+  fs::permissions(entry(), fs::perms::others_write, fs::perm_options::add);
+  EXPECT_EQ(cache.load("key"), std::nullopt);
+}
+
+}  // namespace
+}  // namespace tilefold

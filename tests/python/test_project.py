@@ -1,0 +1,48 @@
+"""The README, the type stubs and the folder check keep their word."""
+
+import ast
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from reference import REDUCTIONS
+
+import tilefold as fold
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_readmes_example_prints_what_it_says(run_python):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    promised = re.findall(r"^print\(.*  # (.*)$", example, re.MULTILINE)
+    assert promised
+    assert run_python(example).stdout.splitlines() == promised
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_the_stub_has_the_real_parameters(name):
+    stubs = ast.parse((ROOT / "python/tilefold/_core.pyi").read_text())
+    (stub,) = (node.args for node in stubs.body if getattr(node, "name", "") == name)
+    assert [a.arg for a in stub.args + stub.kwonlyargs] == list(inspect.signature(getattr(fold, name)).parameters)
+
+
+@pytest.mark.parametrize(
+    ("source", "header", "fault"),
+    [
+        ("src/engine/a.cpp", '"backend/cpu/cpu.h"', ""),
+        ("src/layout/a.h", '"kernel/kernel.h"', "layout lies above kernel"),
+        ("include/tilefold/a.h", '"support/fail.h"', "tilefold lies above support"),
+        ("src/backend/interp/a.cpp", '"backend/cpu/form.h"', "private"),
+        ("src/backend/cpu/a.cpp", "<llvm/IR/Module.h>", "LLVM"),
+        ("src/misc/a.cpp", '"support/fail.h"', "no place"),
+    ],
+)
+def test_the_folder_check(tmp_path, source, header, fault):
+    (tmp_path / source).parent.mkdir(parents=True)
+    (tmp_path / source).write_text(f"#include {header}\n")
+    done = subprocess.run([sys.executable, ROOT / "scripts/check_folders.py", tmp_path], capture_output=True, text=True)
+    assert done.returncode == bool(fault)
+    assert fault in done.stderr
