@@ -92,17 +92,14 @@ def _tensor_data(tensor: Any, label: str) -> NDArray[Any]:
     if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_nested:
         raise TypeError(f"{label} is a {tensor.layout} tensor on {tensor.device}; expected a dense one on the CPU")
     plain = tensor.detach().resolve_neg()
-    data: NDArray[Any]
     if tensor.dtype == torch.bfloat16:
         import ml_dtypes
 
-        data = plain.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-        return data
+        return np.asarray(plain.view(torch.int16).numpy()).view(ml_dtypes.bfloat16)
     try:
-        data = plain.numpy()
+        return np.asarray(plain.numpy())
     except (TypeError, RuntimeError) as error:
         raise TypeError(f"{label}, a tensor of dtype {tensor.dtype}, is not supported: {error}") from error
-    return data
 
 
 def _to_tensor(result: Any) -> Any:

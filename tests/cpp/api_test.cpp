@@ -41,8 +41,9 @@ TEST(Api, ReadsADLTensor) {
 
 TEST(Api, RefusesMisuse) {
   const std::vector<float> values(6);
-  EXPECT_THAT([&] { max(values, {.axis = 1}); }, testing::ThrowsMessage<AxisError>(testing::StartsWith("max: ")));
-  EXPECT_THROW(max(values, {.correction = 1}), TypeError);
+  EXPECT_THAT([&] { tilefold::max(values, {.axis = 1}); },
+              testing::ThrowsMessage<AxisError>(testing::StartsWith("max: ")));
+  EXPECT_THROW(tilefold::max(values, {.correction = 1}), TypeError);
   EXPECT_THROW(View(values, {2, 4}), ValueError);
   EXPECT_THROW(sum(values).item<double>(), TypeError);
   EXPECT_THROW(sum(values).item<float>({0}), ValueError);

@@ -2,6 +2,7 @@
 
 #include "platform/host.h"
 #include "scratch_directory.h"
+#include "tilefold/error.h"
 
 namespace tilefold {
 namespace {

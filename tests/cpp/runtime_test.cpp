@@ -20,7 +20,7 @@ TEST(ThreadPool, RunsEveryTaskOnce) {
   for (int64_t tasks = 0; tasks < 200; ++tasks) {
     std::vector<std::atomic<int>> runs(tasks);
     parallel_for(tasks, 1 + tasks % 7, [&](int64_t task) { ++runs[task]; });
-    ASSERT_EQ(std::ranges::count(runs, 1), tasks);
+    ASSERT_EQ(std::count(runs.begin(), runs.end(), 1), tasks);
   }
 }
 
