@@ -95,7 +95,7 @@ def _tensor_data(tensor: Any, label: str) -> NDArray[Any]:
     if tensor.dtype == torch.bfloat16:
         import ml_dtypes
 
-        return np.asarray(plain.view(torch.int16).numpy()).view(ml_dtypes.bfloat16)
+        return np.asarray(plain.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
     try:
         return np.asarray(plain.numpy())
     except (TypeError, RuntimeError) as error:
