@@ -105,7 +105,7 @@ class ReductionWriter {
     const Tensor extreme = fold(op, x);
     if (initial_) return combined(op, *initial_, extreme);
     if (!mask_ || skips_nan()) return extreme;
-    const Tensor has_elements = graph_.reduce(op_reducer(Op::Or, DType::Bool), {*mask_}, {}, axes_)[0];
+    const Tensor has_elements = graph_.cast(fold_flags(Op::Or, *mask_, {}), DType::Bool);
     return defined_only_if(has_elements, extreme, "the mask leaves an output with no element; give `initial`");
   }
 
@@ -120,10 +120,7 @@ class ReductionWriter {
     return position;
   }
 
-  Tensor count_nonzero() {
-    return graph_.reduce(integer_sum_reducer(DType::Bool, DType::Int64), {graph_.cast(x_, DType::Bool)}, mask_,
-                         axes_)[0];
-  }
+  Tensor count_nonzero() { return fold_flags(Op::Add, graph_.cast(x_, DType::Bool), mask_); }
 
   Tensor norm() {
     const auto of_elements = [&](Value (*function)(Value)) {
@@ -153,7 +150,7 @@ class ReductionWriter {
   /// How many elements count.
   Tensor count() {
     if (!mask_) return graph_.count(x_, axes_);
-    return graph_.reduce(integer_sum_reducer(DType::Bool, DType::Int64), {*mask_}, {}, axes_)[0];
+    return fold_flags(Op::Add, *mask_, {});
   }
 
   Tensor defined_only_if(Tensor condition, Tensor value, std::string otherwise) {
@@ -169,7 +166,14 @@ class ReductionWriter {
   Tensor widened(Tensor x) { return graph_.cast(x, compute_dtype(x.dtype)); }
   Tensor elements() { return widened(graph_.cast(x_, signature_.result)); }
 
-  Tensor fold(Op op, Tensor x) { return graph_.reduce(op_reducer(op_for(op, x.dtype), x.dtype), {x}, mask_, axes_)[0]; }
+  Tensor fold(Op op, Tensor x) {
+    if (x.dtype == DType::Bool) return graph_.cast(fold_flags(op_for(op, x.dtype), x, mask_), DType::Bool);
+    return graph_.reduce(op_reducer(op, x.dtype), {x}, mask_, axes_)[0];
+  }
+
+  Tensor fold_flags(Op op, Tensor flags, std::optional<Tensor> mask) {
+    return graph_.reduce(flag_reducer(op, bytes_of(compute_dtype(x_.dtype))), {flags}, mask, axes_)[0];
+  }
 
   Tensor combined(Op op, Tensor a, Tensor b) {
     return graph_.map({a, b}, [&](const Values& v) { return apply(op_for(op, a.dtype), {v[0], v[1]}); });

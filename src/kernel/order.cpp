@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <bit>
-
 namespace tilefold {
 namespace {
 
@@ -13,6 +11,10 @@ constexpr int64_t kLogicalVectorBytes = 64;
 constexpr int64_t kLongLeafSteps = 64;
 /// Leaves whose every step is a stream of its own for the prefetcher to follow.
 constexpr int64_t kShortLeafSteps = 16;
+/// Rows a multiple of a way apart share the sets of an L1 cache, which holds no more of them than it has ways. These
+/// are the least in common use, and not the host's, which must not change a result.
+constexpr int64_t kCacheWayBytes = 4096;
+constexpr int64_t kCacheWays = 8;
 static_assert(kLongLeafSteps <= kMaxLeafSteps);
 
 /// The innermost R axis with at least so many elements.
@@ -23,13 +25,23 @@ std::optional<int64_t> innermost_run(const Layout& layout, int64_t least_extent)
   return std::nullopt;
 }
 
-Order tuned_order(const Layout& layout, int64_t width) {
+/// For a last axis that is reduced. No A axis has a say, so a row's bits do not depend on how many rows there are.
+Order row_order(const Kernel& kernel, const Layout& layout, int64_t width) {
+  const int64_t run_axis = layout.rank() - 1;
+  const Axis& run = layout.axes[run_axis];
+  // Transposing short rows costs less than merging the lanes of each, the more so for a state of several scalars.
+  const int64_t short_vectors = FoldThenStore::of(kernel).elements.state_dtypes().size() == 1 ? 8 : 16;
+  const bool is_dense = run.stride_bytes[0] == bytes_of(kernel.operands[0].dtype);
+  if (is_dense && layout.reduced_count <= short_vectors * width) return {run_axis, 1, kLongLeafSteps};
+  return {run_axis, run.extent <= kSmallExtent ? std::min(width, ceil_power_of_two(run.extent)) : width,
+          kLongLeafSteps};
+}
+
+Order tuned_order(const Kernel& kernel, const Layout& layout) {
+  const int64_t width = kLogicalVectorBytes / lane_bytes(kernel);
   int64_t run_axis = innermost_run(layout, 2).value_or(layout.innermost_r());
   const int64_t run = layout.axes[run_axis].extent;
-  if (run_axis == layout.rank() - 1 && run > kTinyRun) {
-    const auto enough_lanes = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(run)));
-    return {run_axis, run <= kSmallExtent ? std::min(width, enough_lanes) : width, kLongLeafSteps};
-  }
+  if (run_axis == layout.rank() - 1 && run > kTinyRun) return row_order(kernel, layout, width);
 
   // Vectors lie across the outputs, unless those are too few to fill one and a long R axis can.
   const int64_t columns = layout.axes[layout.innermost_a()].extent;
@@ -39,7 +51,8 @@ Order tuned_order(const Layout& layout, int64_t width) {
     if (has_packed_columns(layout, run_axis)) return {run_axis, width, columns <= 4 ? kLongLeafSteps : kShortLeafSteps};
     if (columns <= 2) return {run_axis, width, kShortLeafSteps};
   }
-  return {run_axis, 1, kShortLeafSteps};
+  const bool shares_sets = run_axis < layout.rank() - 1 && layout.axes[run_axis].stride_bytes[0] % kCacheWayBytes == 0;
+  return {run_axis, 1, shares_sets ? kCacheWays : kShortLeafSteps};
 }
 
 }  // namespace
@@ -60,6 +73,16 @@ int64_t lane_bytes(const Kernel& kernel) {
   return widest;
 }
 
+int64_t leaf_scalars(const Kernel& kernel) {
+  int64_t total = 0;
+  for (const Fold& fold : FoldThenStore::of(kernel).elements.folds) {
+    int64_t most = 0;
+    for (const LeafPass& pass : fold.reducer.passes) most = std::max(most, std::ssize(pass.monoid.identity));
+    total += most;
+  }
+  return total;
+}
+
 bool has_packed_columns(const Layout& layout, int64_t run_axis) {
   const Axis& columns = layout.axes.back();
   return run_axis == layout.rank() - 2 && columns.extent <= kSmallExtent &&
@@ -68,7 +91,7 @@ bool has_packed_columns(const Layout& layout, int64_t run_axis) {
 }
 
 Order choose_order(const Kernel& kernel, const Layout& layout, std::optional<int64_t> leaf_steps) {
-  Order order = tuned_order(layout, kLogicalVectorBytes / lane_bytes(kernel));
+  Order order = tuned_order(kernel, layout);
   order.leaf_steps = leaf_steps.value_or(order.leaf_steps);
   return order;
 }

@@ -50,6 +50,9 @@ inline constexpr int64_t kSmallExtent = 16;
 /// The size of the widest scalar that a leaf loads or accumulates.
 int64_t lane_bytes(const Kernel& kernel);
 
+/// The most scalars that a leaf accumulates at once.
+int64_t leaf_scalars(const Kernel& kernel);
+
 /// Whether the last axis is a short A axis that continues evenly along `run_axis`, like the channels of pixels.
 bool has_packed_columns(const Layout& layout, int64_t run_axis);
 

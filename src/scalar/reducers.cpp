@@ -97,6 +97,12 @@ Reducer integer_sum_reducer(DType element, DType total) {
   return widening_reducer(Op::Add, element, integer_dtype(is_signed(element), leaf_bytes), total);
 }
 
+Reducer flag_reducer(Op op, int64_t lane_bytes) {
+  static_assert(kMaxLeafSteps < 256, "a leaf's count fits in a byte");
+  return widening_reducer(op, DType::Bool, integer_dtype(false, lane_bytes),
+                          op == Op::Add ? DType::Int64 : DType::UInt8);
+}
+
 Reducer moments_reducer(DType dtype) {
   Reducer reducer{"moments", {dtype}, {}, make_monoid(std::vector(4, Number{dtype, 0}), merge_moments)};
   add_pass(

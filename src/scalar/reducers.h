@@ -10,6 +10,10 @@ Reducer op_reducer(Op op, DType dtype);
 /// Adds bools or integers exactly within a leaf, in as few bits as that takes. The state is (sum: `total`).
 Reducer integer_sum_reducer(DType element, DType total);
 
+/// Counts bools with Add, giving an int64, or folds them with And or Or, giving a uint8. Within a leaf they are held
+/// in `lane_bytes`, which is quickest if that is the size of the values that they were compared from.
+Reducer flag_reducer(Op op, int64_t lane_bytes);
+
 /// The state is (count, mean, what rounding took from the mean, sum of squared deviations), all of `dtype`.
 Reducer moments_reducer(DType dtype);
 

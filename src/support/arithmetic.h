@@ -15,6 +15,9 @@ constexpr int64_t floor_align(int64_t value, int64_t unit) { return value / unit
 constexpr int64_t floor_power_of_two(int64_t value) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(value)));
 }
+constexpr int64_t ceil_power_of_two(int64_t value) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(value)));
+}
 constexpr int64_t ceil_log2(int64_t value) {
   return static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(value - 1)));
 }

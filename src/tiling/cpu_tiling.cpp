@@ -6,8 +6,8 @@
 namespace tilefold {
 namespace {
 
-/// The part of local memory that a tile's states may fill. This much of an L2 cache stays in L1 beside the input.
-constexpr int64_t kStateShare = 64;
+/// The part of local memory that a tile's states may fill. With less, the stretches read from each row get short.
+constexpr int64_t kStateShare = 16;
 /// Enough that a core which falls behind leaves the others little to wait for.
 constexpr int64_t kMostTasksPerCore = 16;
 
@@ -67,8 +67,12 @@ Tiling tile_for_cpu(const Problem& problem, const Platform& platform) {
   const TileSpace space = space_of(problem, platform);
   const int64_t all_leaves = layout.output_count * space.size({1, space.extents[1]});
   const int64_t most_leaves = std::min(platform.local_bytes / kStateShare / slot_bytes, ceil_div(all_leaves, tasks));
-  const Tile tile =
-      trimmed(space, grow_tile(space, [&](const Tile& t) { return space.size(t.a) * space.size(t.r) <= most_leaves; }));
+  const auto fits = [&](const Tile& t) {
+    const int64_t tree_levels = ceil_log2(space.loop_count(t.r));
+    return space.size(t.a) * space.size(t.r) <= most_leaves &&
+           space.size(t.a) * tree_levels <= platform.local_bytes / 2 / slot_bytes;
+  };
+  const Tile tile = trimmed(space, grow_tile(space, fits));
 
   Tiling tiling{.key = {}, .data = describe_tile(space, tile)};
   TilingData& data = tiling.data;

@@ -34,6 +34,9 @@ struct LeafSteps {
   Cursor inner;
   Cursor lane;  ///< Between neighbours in a vector.
   Cursor run;   ///< Between neighbours on the run axis.
+  /// Across columns, to the leaf that is prefetched: `near` if that leaves some columns, and otherwise `wrapped`.
+  Cursor near;
+  Cursor wrapped;
 };
 
 /// The compiled functions. They keep states in memory as one array of `capacity` entries per scalar of the state,

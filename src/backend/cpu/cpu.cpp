@@ -18,6 +18,20 @@ struct States {
   int64_t capacity;
 };
 
+/// Transposes matrices that lie end to end, each in its place.
+template <int64_t ItemBytes>
+void transpose_each(std::byte* matrix, int64_t count, int64_t rows, int64_t columns) {
+  std::array<std::byte, kCacheLineBytes * kSmallExtent * ItemBytes> before;  // NOLINT(*-member-init)
+  for (; count > 0; --count) {
+    std::memcpy(before.data(), matrix, rows * columns * ItemBytes);
+    for (int64_t column = 0; column < columns; ++column) {
+      for (int64_t row = 0; row < rows; ++row, matrix += ItemBytes) {
+        std::memcpy(matrix, &before[(row * columns + column) * ItemBytes], ItemBytes);
+      }
+    }
+  }
+}
+
 /// The work on one chunk of the A axes.
 class TileRun {
  public:
@@ -126,19 +140,9 @@ class TileRun {
 
   /// Packed vectors leave the columns of one lane together, and `fold_lanes` wants the lanes of one column.
   void gather_lanes(States states) const {
-    const int64_t row_entries = form_.period * form_.lanes;
-    std::array<std::byte, kSmallExtent * 64 * sizeof(int64_t)> packed;  // NOLINT(*-member-init)
+    constexpr std::array kBySize = {transpose_each<1>, transpose_each<2>, transpose_each<4>, transpose_each<8>};
     for (const int64_t bytes : schedule_.scalar_bytes) {
-      for (int64_t first = 0; first < slots() * form_.lanes; first += row_entries) {
-        std::byte* const row = states.data + first * bytes;
-        std::memcpy(packed.data(), row, row_entries * bytes);
-        for (int64_t lane = 0; lane < form_.lanes; ++lane) {
-          for (int64_t column = 0; column < form_.period; ++column) {
-            std::memcpy(row + (column * form_.lanes + lane) * bytes, &packed[(lane * form_.period + column) * bytes],
-                        bytes);
-          }
-        }
-      }
+      kBySize[ceil_log2(bytes)](states.data, slots() / form_.period, form_.lanes, form_.period);
       states.data += states.capacity * bytes;
     }
   }

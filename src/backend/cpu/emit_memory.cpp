@@ -1,22 +1,16 @@
 #include "backend/cpu/emit_memory.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "backend/cpu/emit_scalar.h"
+#include "backend/cpu/emit_shuffles.h"
 
 namespace tilefold::cpu {
 namespace {
 
 /// Beyond this many lanes a loop is less code than one load per lane.
 constexpr int64_t kMostUnrolledLanes = 16;
-
-/// first, first + step, ...
-std::vector<int64_t> progression(int64_t count, int64_t first = 0, int64_t step = 1) {
-  std::vector<int64_t> values;
-  for (int64_t i = 0; i < count; ++i) values.push_back(first + i * step);
-  return values;
-}
+constexpr int64_t kLeastPageBytes = 4096;
 
 Reg plain_load(const Reg& address, DType dtype, int64_t width) {
   IrWriter& out = *address.writer;
@@ -44,39 +38,6 @@ Reg reversed_bytes(const Reg& bits) {
   return bits.writer->emit(bits.dtype, bits.width, "{}", call);
 }
 
-/// Lane i of the result is lane `wanted[i]` of the vectors laid end to end.
-Reg pick(const Regs& vectors, const std::vector<int64_t>& wanted) {
-  const int64_t width = vectors[0].width;
-  Reg picked = vectors[0];
-  std::vector<int64_t> lanes(width, -1);
-  for (int64_t source = 0; source < std::ssize(vectors); ++source) {
-    for (int64_t i = 0; i < width; ++i) {
-      if (wanted[i] / width == source) lanes[i] = wanted[i] % width + (source == 0 ? 0 : width);
-    }
-    if (source == 0) continue;
-    picked = picked.writer->shuffle(picked, vectors[source], lanes);
-    for (int64_t i = 0; i < width; ++i) lanes[i] = lanes[i] < 0 ? -1 : i;
-  }
-  return picked;
-}
-
-/// Of n vectors laid end to end, gives n vectors of which the kth has elements k, k + n, k + 2n, ...
-Regs deal(const Regs& vectors) {
-  const int64_t count = std::ssize(vectors);
-  Regs hands(count);
-  if (count % 2 == 1) {
-    for (int64_t k = 0; k < count; ++k) hands[k] = pick(vectors, progression(vectors[0].width, k, count));
-    return hands;
-  }
-  for (const int64_t parity : {0, 1}) {
-    Regs half;
-    for (int64_t i = 0; i < count; i += 2) half.push_back(emit_every_other(vectors[i], vectors[i + 1], parity));
-    half = deal(half);
-    for (int64_t k = 0; k < count / 2; ++k) hands[2 * k + parity] = half[k];
-  }
-  return hands;
-}
-
 }  // namespace
 
 Reg emit_lane_mask(const Reg& count, int64_t width, int64_t item_bytes) {
@@ -92,10 +53,6 @@ Regs emit_cursor_load(const Reg& address, int64_t operands) {
     fields.push_back(plain_load(address + field * bytes_of(DType::Int64), DType::Int64, 1));
   }
   return fields;
-}
-
-Reg emit_every_other(const Reg& a, const Reg& b, int64_t parity) {
-  return a.writer->shuffle(a, b, progression(a.width, parity, 2));
 }
 
 OperandMemory::OperandMemory(const Target& target, const Operand& operand, const Access& access, const Reg& lane_stride,
@@ -124,13 +81,24 @@ Reg OperandMemory::load(const Reg& address, const LaneCount& count) const {
 
 Reg OperandMemory::load_stored(const Reg& address, const LaneCount& count) const {
   if (access_.step == 0) return plain_load(address, stored_, 1);
-  const bool is_maskable = can_mask() && (access_.step || target_.has_gather) && (access_.step || item_bytes_ >= 4);
+  const bool is_maskable = access_.step ? can_mask() : target_.has_gather && item_bytes_ >= 4;
   if (count && !is_maskable) {
     return out_.choose(
-        is_full(*count), [&] { return Regs{load_stored(address, {})}; },
+        may_load_whole(address, *count), [&] { return Regs{load_stored(address, {})}; },
         [&] { return Regs{load_one_by_one(address, *count)}; })[0];
   }
   return access_.step ? load_stepped(address, count) : gather(address, count);
+}
+
+/// Memory is readable a page at a time, so a vector that stays within its first lane's page needs no mask.
+Reg OperandMemory::may_load_whole(const Reg& address, const Reg& count) const {
+  if (access_.step.value_or(0) < 1) return is_full(count);
+  const auto stays_in_page = [&] {
+    const Reg offset = out_.emit(DType::Int64, 1, "and {}, {}", address.typed(), kLeastPageBytes - 1);
+    const Reg fits = offset + spanned_bytes() < out_.integer(kLeastPageBytes + 1);
+    return Regs{out_.emit(DType::Bool, 1, "and {}, {}", fits.typed(), (out_.integer(0) < count).name)};
+  };
+  return out_.choose(is_full(count), [&] { return Regs{out_.constant({DType::Bool, 1})}; }, stays_in_page)[0];
 }
 
 Reg OperandMemory::load_dense(const Reg& address, const std::optional<Reg>& mask) const {
@@ -159,20 +127,21 @@ Reg OperandMemory::load_stepped(const Reg& address, const LaneCount& count) cons
   }
   std::vector<int64_t> wanted = progression(width_, 0, step);
   for (int64_t& element : wanted) element += element >= last_offset ? step - 1 : 0;
-  return pick(vectors, wanted);
+  return emit_picked(vectors, wanted);
 }
 
 Reg OperandMemory::gather(const Reg& address, const LaneCount& count) const {
   if (width_ > kMostUnrolledLanes && !count) return load_one_by_one(address, out_.integer(width_));
   const Reg addresses = out_.sequence(DType::Int64, progression(width_)) * lane_stride_ + address;
   const std::string pointers = fmt::format("<{} x ptr>", width_);
-  const Reg mask = emit_lane_mask(count.value_or(out_.integer(width_)), width_, item_bytes_);
+  const Reg mask =
+      count ? emit_lane_mask(*count, width_, item_bytes_) : out_.splat(out_.constant({DType::Bool, 1}), width_);
   const Reg zeros{&out_, stored_, width_, "zeroinitializer"};
   return out_.emit(
       stored_, width_, "{}",
       out_.call(zeros.type(), fmt::format("llvm.masked.gather.{}.v{}p0", zeros.mangled_type(), width_),
                 {pointers + ' ' + out_.define(fmt::format("inttoptr {} to {}", addresses.typed(), pointers)), "i32 1",
-                 count ? mask.typed() : out_.splat(out_.constant({DType::Bool, 1}), width_).typed(), zeros.typed()}));
+                 mask.typed(), zeros.typed()}));
 }
 
 void OperandMemory::copy_lanes(const Reg& from, const Reg& from_stride, const Reg& to, const Reg& to_stride,
@@ -186,7 +155,7 @@ void OperandMemory::copy_lanes(const Reg& from, const Reg& from_stride, const Re
 }
 
 Reg OperandMemory::load_one_by_one(const Reg& address, const Reg& count) const {
-  const Reg buffer = out_.stack_buffer();
+  const Reg buffer = out_.stack_buffer(vector_bytes());
   plain_store(buffer, {&out_, stored_, width_, "zeroinitializer"});
   copy_lanes(address, lane_stride_, buffer, out_.integer(item_bytes_), count);
   return plain_load(buffer, stored_, width_);
@@ -194,7 +163,7 @@ Reg OperandMemory::load_one_by_one(const Reg& address, const Reg& count) const {
 
 Regs OperandMemory::load_interleaved(const Reg& address, const Reg& count) const {
   const int64_t run = access_.step.value_or(1);
-  const OperandMemory dense(target_, operand_, {1}, lane_stride_, width_);
+  const OperandMemory dense = as_dense();
   const auto load_all = [&](bool is_partial) {
     Regs vectors;
     for (int64_t first = 0; first < run * width_; first += width_) {
@@ -203,9 +172,26 @@ Regs OperandMemory::load_interleaved(const Reg& address, const Reg& count) const
     }
     return vectors;
   };
-  Regs vectors = deal(out_.choose(is_full(count), [&] { return load_all(false); }, [&] { return load_all(true); }));
+  Regs vectors =
+      emit_dealt(out_.choose(is_full(count), [&] { return load_all(false); }, [&] { return load_all(true); }));
   for (Reg& vector : vectors) vector = decoded(vector);
   return vectors;
+}
+
+void OperandMemory::copy_transposed(const Regs& rows, const Reg& first, const Reg& buffer) const {
+  const int64_t piece = access_.piece;
+  const Reg offset = first * item_bytes_;
+  Regs vectors;
+  for (int64_t i = 0; i < piece; ++i) {
+    Regs pieces;
+    for (int64_t row = i; row < width_; row += piece) pieces.push_back(plain_load(rows[row] + offset, stored_, piece));
+    vectors.push_back(emit_joined(pieces));
+  }
+  Reg address = buffer + first * vector_bytes();
+  for (const Reg& vector : emit_transposed(vectors)) {
+    plain_store(address, vector);
+    address = address + vector_bytes();
+  }
 }
 
 void OperandMemory::store(const Reg& address, const Reg& value, const LaneCount& count) const {
@@ -217,8 +203,9 @@ void OperandMemory::store(const Reg& address, const Reg& value, const LaneCount&
           "void", fmt::format("llvm.masked.store.{}.p0", stored.mangled_type()),
           {stored.typed(), out_.pointer(address), "i32 1", emit_lane_mask(lanes, width_, item_bytes_).typed()}));
     } else {
-      plain_store(out_.stack_buffer(), stored);
-      copy_lanes(out_.stack_buffer(), out_.integer(item_bytes_), address, lane_stride_, lanes);
+      const Reg buffer = out_.stack_buffer(vector_bytes());
+      plain_store(buffer, stored);
+      copy_lanes(buffer, out_.integer(item_bytes_), address, lane_stride_, lanes);
     }
     return Regs();
   };
@@ -230,8 +217,8 @@ void OperandMemory::store(const Reg& address, const Reg& value, const LaneCount&
 }
 
 void OperandMemory::prefetch(const Reg& address) const {
-  static const std::string level = getenv("TF_L") ? getenv("TF_L") : "3";
-  out_.statement(out_.call("void", "llvm.prefetch.p0", {out_.pointer(address), "i32 0", "i32 " + level, "i32 1"}));
+  // Into L2: L1 has too few ways to hold the lines of many rows until they are used.
+  out_.statement(out_.call("void", "llvm.prefetch.p0", {out_.pointer(address), "i32 0", "i32 2", "i32 1"}));
 }
 
 StateMemory::StateMemory(const std::vector<DType>& dtypes, const Reg& states, const Reg& capacity, int64_t width)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdlib>
 #include <optional>
 #include <vector>
 
@@ -9,8 +10,8 @@
 
 namespace tilefold::cpu {
 
-/// How many of a vector's first lanes exist; any number, or nothing for all of them. Memory that only the other
-/// lanes would reach is never touched.
+/// How many of a vector's first lanes exist; any number, or nothing for all of them. The other lanes are never
+/// written, and read as anything, but never from a page that the first ones leave alone.
 using LaneCount = std::optional<Reg>;
 
 /// True in the first `count` lanes. It is cheapest when it is to select among scalars of `item_bytes`.
@@ -18,9 +19,6 @@ Reg emit_lane_mask(const Reg& count, int64_t width, int64_t item_bytes);
 
 /// The fields of the Cursor at this address that a kernel with so many operands uses.
 Regs emit_cursor_load(const Reg& address, int64_t operands);
-
-/// The even lanes of `a` and `b` laid end to end, or with `parity` 1 the odd ones.
-Reg emit_every_other(const Reg& a, const Reg& b, int64_t parity);
 
 /// Vector loads and stores on one operand, at any alignment.
 class OperandMemory {
@@ -31,10 +29,19 @@ class OperandMemory {
 
   const Access& access() const { return access_; }
   const Reg& lane_stride() const { return lane_stride_; }
+  int64_t item_bytes() const { return item_bytes_; }
+  int64_t vector_bytes() const { return width_ * item_bytes_; }
+  /// From one vector to the next in the direction of its lanes; 0 if the code does not know.
+  int64_t spanned_bytes() const { return std::abs(access_.step.value_or(0)) * vector_bytes(); }
+  /// For a copy of the elements whose lanes lie side by side.
+  OperandMemory as_dense() const { return {target_, operand_, {1}, lane_stride_, width_}; }
 
   Reg load(const Reg& address, const LaneCount& count) const;
   /// For an interleaved access: a vector for each element of the run.
   Regs load_interleaved(const Reg& address, const Reg& count) const;
+  /// For a transposed access: copies a piece of each lane's row, from element `first` on, so that element i of all
+  /// the rows is vector i of the buffer.
+  void copy_transposed(const Regs& rows, const Reg& first, const Reg& buffer) const;
   void store(const Reg& address, const Reg& value, const LaneCount& count) const;
   void prefetch(const Reg& address) const;
 
@@ -49,6 +56,7 @@ class OperandMemory {
   Reg decoded(const Reg& stored) const;
   Reg encoded(const Reg& value) const;
 
+  Reg may_load_whole(const Reg& address, const Reg& count) const;
   bool can_mask() const { return item_bytes_ >= target_.least_masked_bytes; }
   Reg is_full(const Reg& count) const { return out_.integer(width_ - 1) < count; }
 

@@ -3,6 +3,7 @@
 #include "backend/cpu/emit_leaves.h"
 #include "backend/cpu/emit_memory.h"
 #include "backend/cpu/emit_scalar.h"
+#include "backend/cpu/emit_shuffles.h"
 #include "support/fail.h"
 #include "support/sequence.h"
 

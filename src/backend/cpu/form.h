@@ -16,6 +16,8 @@ struct Access {
   std::optional<int64_t> step;
   /// The lanes' runs lie end to end, so whole vectors are loaded and then dealt out.
   bool is_interleaved = false;
+  /// If not 0, the lanes' runs are dense, and are copied so many elements at a time and transposed.
+  int64_t piece = 0;
 };
 
 /// All that compiled code knows of a layout. A vector lies in one of three ways:

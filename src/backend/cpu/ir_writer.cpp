@@ -10,9 +10,6 @@
 namespace tilefold::cpu {
 namespace {
 
-/// 64 lanes of 8 bytes.
-constexpr int64_t kStackBufferBytes = 512;
-
 bool is_llvm_float(DType dtype) { return is_float(dtype) && !is_half(dtype); }
 
 std::string scalar_type(DType dtype) {
@@ -50,8 +47,7 @@ void IrWriter::function(std::string_view name, int64_t parameters, const std::fu
   lines_.push_back(
       fmt::format("define i64 @{}({}) nounwind {{", name, comma_separated(arguments, std::mem_fn(&Reg::typed))));
   start_block("entry");
-  statement(fmt::format("%stack = alloca [{} x i8], align 16", kStackBufferBytes));
-  statement("%buffer = ptrtoint ptr %stack to i64");
+  entry_line_ = lines_.size() - 1;
   statement("ret " + body(arguments).typed());
   lines_.emplace_back("}\n");
 }
@@ -111,6 +107,13 @@ Reg IrWriter::shuffle(const Reg& a, const Reg& b, const std::vector<int64_t>& la
 
 std::string IrWriter::pointer(const Reg& address) {
   return "ptr " + define(fmt::format("inttoptr {} to ptr", address.typed()));
+}
+
+Reg IrWriter::stack_buffer(int64_t bytes) {
+  // Only in the entry block is an alloca part of the frame, rather than a move of the stack pointer.
+  const std::string name = fresh("%stack");
+  lines_[entry_line_] += fmt::format("\n  {} = alloca [{} x i8], align 64", name, bytes);
+  return emit(DType::Int64, 1, "ptrtoint ptr {} to i64", name);
 }
 
 void IrWriter::start_block(const std::string& label) {

@@ -60,8 +60,8 @@ class IrWriter {
   Reg shuffle(const Reg& a, const Reg& b, const std::vector<int64_t>& lanes);
   /// As an operand: `ptr %7`.
   std::string pointer(const Reg& address);
-  /// The address of memory on the stack that is large enough for any vector.
-  Reg stack_buffer() { return {this, DType::Int64, 1, "%buffer"}; }
+  /// The address of new memory on the stack.
+  Reg stack_buffer(int64_t bytes);
 
   using LoopBody = std::function<Regs(const Reg& index, const Regs& carried)>;
   /// Runs `body` `count` times, which may be none. A count that is known is unrolled.
@@ -83,6 +83,7 @@ class IrWriter {
   std::vector<std::string> lines_;
   std::set<std::string> declarations_;
   std::string block_;
+  size_t entry_line_ = 0;
   int64_t next_name_ = 0;
 };
 

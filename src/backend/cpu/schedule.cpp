@@ -9,6 +9,8 @@ namespace {
 
 /// A multiple of this many entries starts every array of scalars on a cache line, and is a whole number of vectors.
 constexpr int64_t kCapacityUnit = 64;
+/// How far along each of a leaf's rows prefetching runs. With every row a stream, less is needed than along one.
+constexpr int64_t kColumnPrefetchBytes = 512;
 
 Cursor step_along(const Axis& axis, int64_t elements = 1) {
   Cursor step;
@@ -47,6 +49,23 @@ std::vector<Loop> tile_loops(const Problem& problem, const TilingData& data, int
   loops[data.a_split_idx].count = data.a_ub_factor;
   loops[data.r_split_idx].count = tile_items;
   return loops;
+}
+
+/// Past the end of a tile's columns, prefetching goes on with the leaves that are most likely to come next.
+void aim_prefetches(const Problem& problem, int64_t tile_columns, LeafSteps& steps) {
+  const auto& [kernel, layout, order] = problem;
+  const Axis& run = layout.axes[order.run_axis];
+  const Axis& columns = layout.axes[layout.innermost_a()];
+  const bool is_tile_next = tile_columns < columns.extent && run.extent <= order.leaf_steps;
+  const Cursor next =
+      is_tile_next ? step_along(columns, tile_columns) : step_along(run, std::min(run.extent, order.leaf_steps));
+  const int64_t ahead = kColumnPrefetchBytes / lane_bytes(*kernel);
+  steps.near = step_along(columns, ahead % tile_columns);
+  steps.near[Cursor::ColumnsLeft] = -(ahead % tile_columns);
+  steps.near.advance(next, ahead / tile_columns);
+  steps.wrapped = steps.near;
+  steps.wrapped.advance(next, 1);
+  steps.wrapped.advance(step_along(columns), -tile_columns);
 }
 
 }  // namespace
@@ -109,6 +128,8 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
   }
   leaf_steps = {nest[nest.size() - 2].step, nest.back().step, step_along(layout.axes[lane_axis(problem, form)]),
                 step_along(layout.axes[order.run_axis])};
+
+  if (form.is_across()) aim_prefetches(problem, start[Cursor::ColumnsLeft], leaf_steps);
 
   int64_t depth = 0;
   for (const Loop& loop : tree) depth += ceil_log2(loop.count);

@@ -5,6 +5,8 @@
 
 namespace tilefold::cpu {
 
+inline constexpr int64_t kCacheLineBytes = 64;
+
 /// The processor that code is written for.
 struct Target {
   /// Names the processor, its features and the compiler.

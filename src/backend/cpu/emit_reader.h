@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+
+#include "backend/cpu/emit_memory.h"
+
+namespace tilefold::cpu {
+
+/// The fields of LeafSteps.
+struct StepRegs {
+  static StepRegs load(const Reg& address, int64_t operands);
+
+  Regs outer;
+  Regs inner;
+  Regs lane;
+  Regs run;
+  Regs near;
+  Regs wrapped;
+};
+
+/// Brings one operand to the steps of one vector of leaves, and prefetches for the leaves to come.
+class LeafReader {
+ public:
+  /// `field` is that of the operand's address in a cursor. Across columns, `length` is the leaves' number of steps.
+  static LeafReader open(const OperandMemory& memory, const Form& form, const StepRegs& steps, const Regs& cursor,
+                         int64_t field, const Reg& length);
+
+  Reg load(const Reg& step, const LaneCount& lanes) const;
+  void prefetch(const Reg& step) const;
+
+ private:
+  LeafReader(OperandMemory memory, Reg address, Reg step_stride)
+      : memory_(std::move(memory)), address_(std::move(address)), step_stride_(std::move(step_stride)) {}
+
+  static LeafReader transposed(const OperandMemory& memory, const Form& form, const Regs& cursor, const Reg& address,
+                               const Reg& length);
+
+  OperandMemory memory_;
+  Reg address_;
+  Reg step_stride_;
+  std::optional<Reg> prefetched_;  ///< The address that is prefetched at step 0.
+  bool is_copy_ = false;           ///< Then every lane may be loaded.
+  Regs dealt_;                     ///< The vector of every step, if they are loaded already.
+};
+
+}  // namespace tilefold::cpu
