@@ -58,7 +58,7 @@ lint: setup lint-tools
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_folders.py
-	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(shell nproc) clang-tidy-19 --quiet -p $(BUILD)
+	$(BIN)/python scripts/tidy.py $(BUILD) $(VENV)/tidy-stamps $(filter %.cpp,$(CPP_FILES))
 
 format: lint-tools
 	clang-format-19 -i $(CPP_FILES)
