@@ -22,10 +22,10 @@ class Dims {
   Dims() {}
   Dims(std::span<const int64_t> values) { assign(values); }
   Dims(std::initializer_list<int64_t> values) { assign({values.begin(), values.size()}); }
-  Dims(const Dims& other) { assign(other); }
+  Dims(const Dims& other) noexcept { copy(other); }
   // NOLINTEND(*-member-init, *-use-equals-default)
-  Dims& operator=(const Dims& other) {
-    if (this != &other) assign(other);
+  Dims& operator=(const Dims& other) noexcept {
+    if (this != &other) copy(other);
     return *this;
   }
   ~Dims() = default;
@@ -42,7 +42,7 @@ class Dims {
   const int64_t* end() const { return data() + size_; }
   int64_t operator[](int64_t i) const { return values_[i]; }
   int64_t& operator[](int64_t i) { return values_[i]; }
-  bool operator==(const Dims& other) const { return std::equal(begin(), end(), other.begin(), other.end()); }
+  bool operator==(const Dims& other) const { return std::ranges::equal(*this, other); }
 
  private:
   [[noreturn]] static void refuse_rank(int64_t rank) {
@@ -52,6 +52,10 @@ class Dims {
 
   void assign(std::span<const int64_t> values) {
     if (std::ssize(values) > kMaxRank) refuse_rank(std::ssize(values));
+    copy(values);
+  }
+
+  void copy(std::span<const int64_t> values) noexcept {
     size_ = 0;
     for (const int64_t value : values) values_[size_++] = value;
   }

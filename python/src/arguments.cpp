@@ -14,7 +14,7 @@ struct Parameter {
 };
 
 /// In the order of Arguments::Name.
-constexpr std::array<Parameter, Arguments::kCount> kParameters = {{
+constexpr std::array<Parameter, Arguments::Count> kParameters = {{
     {"x", ""},
     {"axis", "None"},
     {"keepdims", "False"},
@@ -34,13 +34,13 @@ bool takes(const ReductionInfo& reduction, size_t name) {
   if (name == Arguments::Correction || name == Arguments::Ddof) return reduction.takes_correction();
   if (name == Arguments::MinCount) return reduction.takes_min_count();
   if (name == Arguments::Ord) return reduction.takes_ord();
-  return name < Arguments::kCount;
+  return name < Arguments::Count;
 }
 
 size_t find_parameter(PyObject* keyword) {
   // Keywords written in source code are interned, so comparing addresses nearly always finds them.
   static const auto kInterned = [] {
-    std::array<PyObject*, Arguments::kCount> names = {};
+    std::array<PyObject*, Arguments::Count> names = {};
     std::ranges::transform(kParameters, names.begin(), PyUnicode_InternFromString, &Parameter::name);
     return names;
   }();
@@ -115,7 +115,7 @@ void Arguments::set(const ReductionInfo& reduction, PyObject* keyword, PyObject*
 
 nb::dict Arguments::by_name() const {
   nb::dict given;
-  for (size_t name = 0; name < kCount; ++name) {
+  for (size_t name = 0; name < Count; ++name) {
     if (const nb::handle value = (*this)[static_cast<Name>(name)]) given[kParameters[name].name] = value;
   }
   return given;
@@ -144,7 +144,7 @@ int64_t int64_from(nb::handle value, std::string_view name) {
 
 std::string text_signature(const ReductionInfo& reduction) {
   std::string text = fmt::format("{}(x, axis=None, *", reduction.name);
-  for (size_t name = Arguments::Keepdims; name < Arguments::kCount; ++name) {
+  for (size_t name = Arguments::Keepdims; name < Arguments::Count; ++name) {
     if (takes(reduction, name)) text += fmt::format(", {}={}", kParameters[name].name, kParameters[name].default_text);
   }
   return text + ')';

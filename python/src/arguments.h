@@ -13,7 +13,7 @@ namespace tilefold::python {
 /// The arguments of one call to a reduction, as Python gave them. None counts as not given.
 class Arguments {
  public:
-  enum Name : uint8_t { X, Axis, Keepdims, Where, Out, Dtype, Initial, Correction, Ddof, MinCount, Ord, kCount };
+  enum Name : uint8_t { X, Axis, Keepdims, Where, Out, Dtype, Initial, Correction, Ddof, MinCount, Ord, Count };
 
   /// From a vectorcall.
   Arguments(const ReductionInfo& reduction, PyObject* const* values, Py_ssize_t positional, PyObject* keywords);
@@ -28,7 +28,7 @@ class Arguments {
  private:
   void set(const ReductionInfo& reduction, PyObject* keyword, PyObject* value);
 
-  std::array<PyObject*, kCount> values_ = {};
+  std::array<PyObject*, Count> values_ = {};
 };
 
 /// Any Python integer that fits. `name` is the argument's, for errors.

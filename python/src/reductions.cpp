@@ -129,8 +129,9 @@ std::string docstring_of(const ReductionInfo& info) {
 template <size_t... Indices>
 void add_entry_points(nb::module_& module, std::index_sequence<Indices...> /*indices*/) {
   static const std::array kDocstrings = {docstring_of(kReductions[Indices])...};
+  static const std::array kNames = {std::string(kReductions[Indices].name)...};
   static std::array methods = {
-      PyMethodDef{kReductions[Indices].name.data(),
+      PyMethodDef{kNames[Indices].c_str(),
                   reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(entry_point<Indices>)),
                   METH_FASTCALL | METH_KEYWORDS, kDocstrings[Indices].c_str()}...,
       PyMethodDef{}};

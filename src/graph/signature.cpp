@@ -77,7 +77,7 @@ bool Signature::needs_elements() const {
 Signature signature_of(Reduction reduction, const Spec& x, const ReduceArgs& args) {
   const ReductionInfo& info = info_of(reduction);
   check_arguments_taken(info, args);
-  if (args.min_count.value_or(0) < 0) fail<ValueError>("min_count is {}; expected 0 or more", *args.min_count);
+  if (args.min_count && *args.min_count < 0) fail<ValueError>("min_count is {}; expected 0 or more", *args.min_count);
   const DType result = chosen_dtype(info, x.dtype, args);
   const DType stored = args.out ? args.out->dtype : result;
   if (!keeps_kind(result, stored)) {

@@ -24,6 +24,11 @@ struct Mapping {
   int64_t bytes;
 };
 
+struct Scratch {
+  std::shared_ptr<void> memory;
+  int64_t bytes = 0;
+};
+
 /// Freed mappings, oldest first.
 class Spares {
  public:
@@ -99,10 +104,7 @@ std::shared_ptr<void> allocate(int64_t bytes) {
 }
 
 std::byte* thread_scratch(int64_t bytes) {
-  thread_local struct {
-    std::shared_ptr<void> memory;
-    int64_t bytes = 0;
-  } scratch;
+  thread_local Scratch scratch;
   if (scratch.bytes < bytes) {
     scratch = {allocate(bytes), bytes};
     // Idle lanes compute on whatever lies here, and stray subnormals would slow them.

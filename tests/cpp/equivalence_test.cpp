@@ -140,7 +140,7 @@ TEST(CpuEquivalence, ConvertsEveryHalfAsTheInterpreterDoes) {
   for (size_t bits = 0; bits < halves.size(); ++bits) {
     halves[bits] = bits;
     // Ties for both kinds of half, and their neighbours.
-    const uint32_t low = random.among<uint32_t>({0x0FFF, 0x1000, 0x1001, 0x3000, 0x7FFF, 0x8000, 0x8001});
+    const auto low = random.among<uint32_t>({0x0FFF, 0x1000, 0x1001, 0x3000, 0x7FFF, 0x8000, 0x8001});
     floats.push_back(std::bit_cast<float>(static_cast<uint32_t>(bits << 16) | low));
   }
   for (const DType half : {DType::Float16, DType::BFloat16}) {

@@ -76,7 +76,7 @@ TEST(BoundedCache, KeepsWhatIsInUse) {
 class DiskCacheTest : public testing::Test {
  protected:
   void SetUp() override { cache.store("key", "one\ntwo"); }
-  fs::path entry() const { return *fs::directory_iterator(cache.directory()); }
+  fs::path entry() const { return fs::directory_iterator(cache.directory())->path(); }
 
   ScratchDirectory scratch;
   DiskCache cache{scratch.path() / "new/cache"};

@@ -115,7 +115,7 @@ Reg emit_select(const Reg& condition, const Reg& a, const Reg& b) {
 }
 
 Reg emit_conversion(std::string_view instruction, const Reg& x, DType to) {
-  const Reg result{x.writer, to, x.width, x.name};
+  Reg result{x.writer, to, x.width, x.name};
   if (result.type() == x.type()) return result;
   return x.writer->emit(to, x.width, "{} {} to {}", instruction, x.typed(), result.type());
 }
