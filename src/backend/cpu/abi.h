@@ -32,11 +32,10 @@ struct Cursor {
 struct LeafSteps {
   Cursor outer;
   Cursor inner;
-  Cursor lane;  ///< Between neighbours in a vector.
-  Cursor run;   ///< Between neighbours on the run axis.
-  /// Across columns, to the leaf that is prefetched: `near` if that leaves some columns, and otherwise `wrapped`.
-  Cursor near;
-  Cursor wrapped;
+  Cursor lane;     ///< Between neighbours in a vector.
+  Cursor run;      ///< Between neighbours on the run axis.
+  Cursor near;     ///< To what is prefetched.
+  Cursor wrapped;  ///< Stands in for `near` where that would run out of columns.
 };
 
 /// The compiled functions. They keep states in memory as one array of `capacity` entries per scalar of the state,

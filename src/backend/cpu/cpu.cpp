@@ -160,7 +160,7 @@ class CpuExecutable final : public Executable {
   CpuExecutable(const Problem& problem, const Tiling& tiling, int64_t threads)
       : form_(choose_form(problem, host_target())),
         code_(code_for(*problem.kernel, form_)),
-        schedule_(problem, tiling, form_),
+        schedule_(problem, tiling, form_, host_target()),
         reduced_count_(problem.layout.reduced_count),
         threads_(threads),
         is_group_(tiling.key.is_group) {}

@@ -1,15 +1,11 @@
 #include "backend/cpu/emit_reader.h"
 
-#include <algorithm>
 #include <cstddef>
 
 #include "backend/cpu/emit_scalar.h"
 
 namespace tilefold::cpu {
 namespace {
-
-/// How far prefetching runs ahead in one stretch of memory. Half of it slows the benchmark's argmax and var by a sixth.
-constexpr int64_t kPrefetchBytes = 4096;
 
 void prefetch_lines(const OperandMemory& memory, const Reg& address, int64_t bytes) {
   for (int64_t at = 0; at < bytes; at += kCacheLineBytes) memory.prefetch(address + at);
@@ -27,21 +23,19 @@ LeafReader LeafReader::open(const OperandMemory& memory, const Form& form, const
                             int64_t field, const Reg& length) {
   const Reg& address = cursor[field];
   const Reg& columns = cursor[Cursor::ColumnsLeft];
-  if (memory.access().piece > 0) return transposed(memory, form, cursor, address, length);
+  if (memory.access().piece > 0) return transposed(memory, form, cursor, address, steps.near[field], length);
 
   LeafReader reader(memory, address,
                     form.is_across() ? steps.run[field] : memory.lane_stride() * (form.period * form.width));
   if (memory.spanned_bytes() == 0) return reader;
   if (memory.access().is_interleaved) {
-    prefetch_lines(memory, address + kPrefetchBytes, memory.spanned_bytes());
+    prefetch_lines(memory, address + steps.near[field], memory.spanned_bytes());
     reader.dealt_ = memory.load_interleaved(address, columns);
   } else if (form.is_across()) {
     const Reg is_near = address.writer->integer(0) < columns + steps.near[Cursor::ColumnsLeft];
     reader.prefetched_ = address + emit_select(is_near, steps.near[field], steps.wrapped[field]);
   } else {
-    // Packed columns take several turns over one stretch, so the lines to fetch are those beyond it.
-    const int64_t turn_bytes = form.period > 1 ? memory.spanned_bytes() * form.period * form.leaf_steps : 0;
-    reader.prefetched_ = address + (memory.access().step < 0 ? -1 : 1) * std::max(kPrefetchBytes, turn_bytes);
+    reader.prefetched_ = address + steps.near[field];
   }
   return reader;
 }
@@ -49,7 +43,7 @@ LeafReader LeafReader::open(const OperandMemory& memory, const Form& form, const
 /// Lanes past the last column repeat its row. The last piece is moved back to end with the leaf, so it may start in
 /// the leaf before.
 LeafReader LeafReader::transposed(const OperandMemory& memory, const Form& form, const Regs& cursor, const Reg& address,
-                                  const Reg& length) {
+                                  const Reg& ahead, const Reg& length) {
   IrWriter& out = *address.writer;
   const int64_t piece = memory.access().piece;
   const int64_t vector_bytes = memory.vector_bytes();
@@ -62,7 +56,7 @@ LeafReader LeafReader::transposed(const OperandMemory& memory, const Form& form,
 
   // Rows that lie end to end are prefetched in the order of memory, at the pace at which they are copied.
   const Reg row_bytes_done = memory.lane_stride() - cursor[Cursor::RunLeft] * memory.item_bytes();
-  const Reg prefetched = address + row_bytes_done * (form.width - 1) + kPrefetchBytes;
+  const Reg prefetched = address + row_bytes_done * (form.width - 1) + ahead;
   out.repeat((length + (piece - 1)) / piece, {}, [&](const Reg& i, const Regs&) {
     const Reg first = min(i * piece, length + -piece);
     prefetch_lines(memory, prefetched + first * vector_bytes, piece * vector_bytes);

@@ -33,7 +33,7 @@ class LeafReader {
       : memory_(std::move(memory)), address_(std::move(address)), step_stride_(std::move(step_stride)) {}
 
   static LeafReader transposed(const OperandMemory& memory, const Form& form, const Regs& cursor, const Reg& address,
-                               const Reg& length);
+                               const Reg& ahead, const Reg& length);
 
   OperandMemory memory_;
   Reg address_;

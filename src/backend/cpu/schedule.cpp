@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/prefetch.h"
 #include "support/arithmetic.h"
 
 namespace tilefold::cpu {
@@ -9,16 +10,6 @@ namespace {
 
 /// A multiple of this many entries starts every array of scalars on a cache line, and is a whole number of vectors.
 constexpr int64_t kCapacityUnit = 64;
-/// How far along each of a leaf's rows prefetching runs. With every row a stream, less is needed than along one.
-constexpr int64_t kColumnPrefetchBytes = 512;
-
-Cursor step_along(const Axis& axis, int64_t elements = 1) {
-  Cursor step;
-  step[Cursor::Position] = axis.position_stride * elements;
-  for (int64_t i = 0; i < std::ssize(axis.stride_bytes); ++i)
-    step[Cursor::Addresses + i] = axis.stride_bytes[i] * elements;
-  return step;
-}
 
 /// Over the outputs of an A axis, or the items of an R axis.
 Loop loop_over(const Problem& problem, int64_t axis) {
@@ -51,24 +42,15 @@ std::vector<Loop> tile_loops(const Problem& problem, const TilingData& data, int
   return loops;
 }
 
-/// Past the end of a tile's columns, prefetching goes on with the leaves that are most likely to come next.
-void aim_prefetches(const Problem& problem, int64_t tile_columns, LeafSteps& steps) {
-  const auto& [kernel, layout, order] = problem;
-  const Axis& run = layout.axes[order.run_axis];
-  const Axis& columns = layout.axes[layout.innermost_a()];
-  const bool is_tile_next = tile_columns < columns.extent && run.extent <= order.leaf_steps;
-  const Cursor next =
-      is_tile_next ? step_along(columns, tile_columns) : step_along(run, std::min(run.extent, order.leaf_steps));
-  const int64_t ahead = kColumnPrefetchBytes / lane_bytes(*kernel);
-  steps.near = step_along(columns, ahead % tile_columns);
-  steps.near[Cursor::ColumnsLeft] = -(ahead % tile_columns);
-  steps.near.advance(next, ahead / tile_columns);
-  steps.wrapped = steps.near;
-  steps.wrapped.advance(next, 1);
-  steps.wrapped.advance(step_along(columns), -tile_columns);
-}
-
 }  // namespace
+
+Cursor step_along(const Axis& axis, int64_t elements) {
+  Cursor step;
+  step[Cursor::Position] = axis.position_stride * elements;
+  for (int64_t i = 0; i < std::ssize(axis.stride_bytes); ++i)
+    step[Cursor::Addresses + i] = axis.stride_bytes[i] * elements;
+  return step;
+}
 
 ChunkedLoops::Chunk ChunkedLoops::seek(int64_t chunk, Cursor& cursor) const {
   if (chunk == 0) return {0, factor};
@@ -82,7 +64,7 @@ ChunkedLoops::Chunk ChunkedLoops::seek(int64_t chunk, Cursor& cursor) const {
   return {row * cut.count + first, std::min(factor, cut.count - first)};
 }
 
-Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& form)
+Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Target& target)
     : tiles(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
       slots_per_step(tiling.data.inner_a_prod_align) {
   const auto& [kernel, layout, order] = problem;
@@ -129,7 +111,7 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
   leaf_steps = {nest[nest.size() - 2].step, nest.back().step, step_along(layout.axes[lane_axis(problem, form)]),
                 step_along(layout.axes[order.run_axis])};
 
-  if (form.is_across()) aim_prefetches(problem, start[Cursor::ColumnsLeft], leaf_steps);
+  aim_prefetches(problem, form, target, start[Cursor::ColumnsLeft], leaf_steps);
 
   int64_t depth = 0;
   for (const Loop& loop : tree) depth += ceil_log2(loop.count);

@@ -9,6 +9,8 @@
 
 namespace tilefold::cpu {
 
+Cursor step_along(const Axis& axis, int64_t elements = 1);
+
 struct Loop {
   int64_t count = 1;
   Cursor step;
@@ -41,7 +43,7 @@ struct MergeLevel {
 /// A *block* holds a state for every lane of every output of a tile. `leaves` fills a block for each of the tile's
 /// leaves. They are arranged with the innermost R axis slowest, so that each axis takes a single call to `merge`.
 struct Schedule {
-  Schedule(const Problem& problem, const Tiling& tiling, const Form& form);
+  Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Target& target);
 
   Cursor start;
   ChunkedLoops tiles;

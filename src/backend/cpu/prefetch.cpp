@@ -1,0 +1,61 @@
+#include "backend/cpu/prefetch.h"
+
+#include <algorithm>
+
+#include "backend/cpu/schedule.h"
+
+namespace tilefold::cpu {
+namespace {
+
+// The distances were chosen on the benchmark's `reduce` and `layouts` groups.
+
+/// Along one stretch of memory.
+constexpr int64_t kFarBytes = 8192;
+/// Short enough to leave the stream to the hardware.
+constexpr int64_t kCloseBytes = 256;
+/// Along each row of a leaf that lies across columns. With every row a stream, little is needed.
+constexpr int64_t kColumnBytes = 512;
+
+/// Past the end of a tile's columns, prefetching goes on with the leaves that are most likely to come next.
+void aim_across_columns(const Problem& problem, int64_t tile_columns, LeafSteps& steps) {
+  const auto& [kernel, layout, order] = problem;
+  const Axis& run = layout.axes[order.run_axis];
+  const Axis& columns = layout.axes[layout.innermost_a()];
+  const bool is_tile_next = tile_columns < columns.extent && run.extent <= order.leaf_steps;
+  const Cursor next =
+      is_tile_next ? step_along(columns, tile_columns) : step_along(run, std::min(run.extent, order.leaf_steps));
+  const int64_t ahead = kColumnBytes / lane_bytes(*kernel);
+  steps.near = step_along(columns, ahead % tile_columns);
+  steps.near[Cursor::ColumnsLeft] = -(ahead % tile_columns);
+  steps.near.advance(next, ahead / tile_columns);
+  steps.wrapped = steps.near;
+  steps.wrapped.advance(next, 1);
+  steps.wrapped.advance(step_along(columns), -tile_columns);
+}
+
+/// Whether the kernel reads main memory in one even stream, with little else to do.
+bool hardware_does_better(const Problem& problem, const Form& form, const Target& target) {
+  const auto& [kernel, layout, order] = problem;
+  if (!target.self_streaming_bytes || form.is_across() || form.period > 1 || leaf_scalars(*kernel) > 1) return false;
+  const int64_t stride_bytes = std::clamp<int64_t>(layout.axes[order.run_axis].stride_bytes[0], 1, kCacheLineBytes);
+  return FoldThenStore::of(*kernel).elements.folds[0].reducer.passes.size() == 1 &&
+         layout.output_count * layout.reduced_count > *target.self_streaming_bytes / stride_bytes;
+}
+
+}  // namespace
+
+void aim_prefetches(const Problem& problem, const Form& form, const Target& target, int64_t tile_columns,
+                    LeafSteps& steps) {
+  if (form.is_across()) aim_across_columns(problem, tile_columns, steps);
+  const int64_t distance = hardware_does_better(problem, form, target) ? kCloseBytes : kFarBytes;
+  for (int64_t i = 0; i < std::ssize(form.element_access); ++i) {
+    const Access& access = form.element_access[i];
+    if (form.is_across() && !access.is_interleaved && access.piece == 0) continue;
+    // Packed columns take several turns over one leaf, so the lines to fetch are those beyond it.
+    const int64_t stride = steps.lane[Cursor::Addresses + i];
+    const int64_t leaf_bytes = form.period > 1 ? std::abs(stride) * form.period * problem.order.leaf_elements() : 0;
+    steps.near[Cursor::Addresses + i] = (stride < 0 ? -1 : 1) * std::max(distance, leaf_bytes);
+  }
+}
+
+}  // namespace tilefold::cpu
