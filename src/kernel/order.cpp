@@ -30,7 +30,7 @@ Order row_order(const Kernel& kernel, const Layout& layout, int64_t width) {
   const int64_t run_axis = layout.rank() - 1;
   const Axis& run = layout.axes[run_axis];
   // Transposing short rows costs less than merging the lanes of each, the more so for a state of several scalars.
-  const int64_t short_vectors = FoldThenStore::of(kernel).elements.state_dtypes().size() == 1 ? 8 : 16;
+  const int64_t short_vectors = FoldThenStore::of(kernel).elements.state_dtypes().size() == 1 ? 4 : 16;
   const bool is_dense = run.stride_bytes[0] == bytes_of(kernel.operands[0].dtype);
   if (is_dense && layout.reduced_count <= short_vectors * width) return {run_axis, 1, kLongLeafSteps};
   return {run_axis, run.extent <= kSmallExtent ? std::min(width, ceil_power_of_two(run.extent)) : width,

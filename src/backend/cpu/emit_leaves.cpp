@@ -1,5 +1,7 @@
 #include "backend/cpu/emit_leaves.h"
 
+#include <algorithm>
+
 #include "backend/cpu/emit_reader.h"
 #include "backend/cpu/emit_scalar.h"
 #include "backend/cpu/emit_shuffles.h"
@@ -52,6 +54,24 @@ class LeafWriter {
     }
   }
 
+  /// Gives the leaves' states. Where masks cost something, whole vectors get a copy of the code that has none.
+  Regs run(const LeafProgram& program) {
+    const auto run_passes = [&](const LaneCount& columns) {
+      columns_ = columns;
+      Regs carried;
+      // The last pass has the most arithmetic for the memory to work behind.
+      for (const LeafProgram::Pass& pass : program.passes)
+        carried = run_pass(pass, carried, &pass == &program.passes.back());
+      return carried;
+    };
+    const LaneCount columns = columns_;
+    if (!columns || target_.least_masked_bytes == 1 || std::ranges::none_of(readers_, &LeafReader::reads_in_place))
+      return run_passes(columns);
+    return out_.choose(
+        *columns < out_.integer(form_.width), [&] { return run_passes(columns); }, [&] { return run_passes({}); });
+  }
+
+ private:
   /// Gives what the pass carries on.
   Regs run_pass(const LeafProgram::Pass& pass, const Regs& carried, bool prefetches) {
     prefetches_ = prefetches;
@@ -64,7 +84,6 @@ class LeafWriter {
     return call(pass.finish, concat(place_, carried, state));
   }
 
- private:
   Regs call(const Function& function, const Regs& arguments) const {
     return emit_call(out_, target_, function, arguments, form_.width);
   }
@@ -135,12 +154,7 @@ void emit_leaves(IrWriter& out, const Target& target, const Kernel& kernel, cons
     const StepRegs steps = StepRegs::load(arguments[3], operands);
     const StateMemory states(program.monoid.dtypes(), arguments[0], arguments[1], form.width);
     const auto fold_leaves = [&](const Reg&, const Regs& cursor) {
-      LeafWriter leaf(target, kernel, form, steps, cursor);
-      Regs carried;
-      // The last pass has the most arithmetic for the memory to work behind.
-      for (const LeafProgram::Pass& pass : program.passes)
-        carried = leaf.run_pass(pass, carried, &pass == &program.passes.back());
-      states.store(cursor[Cursor::Entry], carried);
+      states.store(cursor[Cursor::Entry], LeafWriter(target, kernel, form, steps, cursor).run(program));
       return advanced(cursor, steps.inner);
     };
     out.repeat(arguments[4], emit_cursor_load(arguments[2], operands), [&](const Reg&, const Regs& cursor) {
