@@ -48,6 +48,7 @@ test-python: setup $(VENV)/has-test
 
 bench: setup $(VENV)/has-bench
 	$(BIN)/python benchmarks/run.py reduce small layouts
+	$(BIN)/python benchmarks/overheads.py
 
 lint-tools: $(VENV)/has-lint
 	scripts/install-packages $(LINT_PACKAGES)

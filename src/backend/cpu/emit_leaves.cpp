@@ -65,7 +65,7 @@ class LeafWriter {
       return carried;
     };
     const LaneCount columns = columns_;
-    if (!columns || target_.least_masked_bytes == 1 || std::ranges::none_of(readers_, &LeafReader::reads_in_place))
+    if (!columns || target_.least_masked_bytes == 1 || std::ranges::none_of(readers_, &LeafReader::loads_in_place))
       return run_passes(columns);
     return out_.choose(
         *columns < out_.integer(form_.width), [&] { return run_passes(columns); }, [&] { return run_passes({}); });

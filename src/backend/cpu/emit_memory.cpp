@@ -8,8 +8,6 @@
 namespace tilefold::cpu {
 namespace {
 
-/// Beyond this many lanes a loop is less code than one load per lane.
-constexpr int64_t kMostUnrolledLanes = 16;
 constexpr int64_t kLeastPageBytes = 4096;
 
 Reg plain_load(const Reg& address, DType dtype, int64_t width) {

@@ -10,6 +10,9 @@
 
 namespace tilefold::cpu {
 
+/// Beyond this many lanes, code that takes a load for each is too slow to compile to be unrolled.
+inline constexpr int64_t kMostUnrolledLanes = 16;
+
 /// How many of a vector's first lanes exist; any number, or nothing for all of them. The other lanes are never
 /// written, and read as anything, but never from a page that the first ones leave alone.
 using LaneCount = std::optional<Reg>;

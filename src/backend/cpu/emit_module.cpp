@@ -1,5 +1,7 @@
 #include "backend/cpu/emit_module.h"
 
+#include <algorithm>
+
 #include "backend/cpu/emit_leaves.h"
 #include "backend/cpu/emit_memory.h"
 #include "backend/cpu/emit_scalar.h"
@@ -27,10 +29,21 @@ Reg ceil_log2(const Reg& count) {
          out.emit(DType::Int64, 1, "{}", out.call("i64", "llvm.ctlz.i64", {(count + -1).typed(), "i1 0"}));
 }
 
+/// Entries per vector outside the leaves. States may be far wider than elements, and a vector of many registers is slow
+/// to compile and no faster to run.
+int64_t state_width(const Target& target, const Form& form, const Monoid& monoid) {
+  const int64_t widest = bytes_of(std::ranges::max(monoid.dtypes(), {}, bytes_of));
+  return std::min(form.width, 2 * target.vector_bytes / widest);
+}
+
 class ModuleWriter {
  public:
   ModuleWriter(const Target& target, const Kernel& kernel, const Form& form)
-      : target_(target), kernel_(kernel), form_(form), program_(LeafProgram::of(FoldThenStore::of(kernel).elements)) {}
+      : target_(target),
+        kernel_(kernel),
+        form_(form),
+        program_(LeafProgram::of(FoldThenStore::of(kernel).elements)),
+        width_(state_width(target, form, program_.monoid)) {}
 
   std::string write() {
     emit_leaves(out_, target_, kernel_, program_, form_);
@@ -42,23 +55,23 @@ class ModuleWriter {
 
  private:
   StateMemory states(const Regs& arguments) const {
-    return {program_.monoid.dtypes(), arguments[0], arguments[1], form_.width};
+    return {program_.monoid.dtypes(), arguments[0], arguments[1], width_};
   }
 
   Regs combine(const Regs& earlier, const Regs& later) {
-    return emit_call(out_, target_, program_.monoid.combine, concat(earlier, later), form_.width);
+    return emit_call(out_, target_, program_.monoid.combine, concat(earlier, later), width_);
   }
 
   /// Level by level, each block takes in its neighbour. That builds the tree of `tree_split` from its leaves up.
   Reg merge(const StateMemory& states, const Reg& first, const Reg& entries, const Reg& count, const Reg& pitch) {
-    const Reg vectors = ceil_div(entries, form_.width);
+    const Reg vectors = ceil_div(entries, width_);
     out_.repeat(ceil_log2(count), {count, pitch}, [&](const Reg&, const Regs& level) {
       const Reg& blocks = level[0];
       const Reg& gap = level[1];
       for_each(blocks / 2, [&](const Reg& pair) {
         const Reg block = first + pair * (gap * 2);
         for_each(vectors, [&](const Reg& vector) {
-          const Reg entry = block + vector * form_.width;
+          const Reg entry = block + vector * width_;
           const Regs earlier = states.load(entry);
           states.store(entry, combine(earlier, states.load(entry + gap)));
         });
@@ -73,19 +86,19 @@ class ModuleWriter {
     if (form_.is_across()) return out_.integer(0);
     Reg levels = out_.integer(tilefold::ceil_log2(form_.lanes));
     levels.known.reset();
-    out_.repeat(levels, {slots}, [&](const Reg&, const Regs& vectors) {
+    out_.repeat(levels, {slots * (form_.lanes / width_)}, [&](const Reg&, const Regs& vectors) {
       const Reg pairs = ceil_div(vectors[0], 2);
       const Reg last = vectors[0] + -1;
       for_each(pairs, [&](const Reg& pair) {
-        const Regs a = states.load(pair * (2 * form_.width));
-        const Regs b = states.load(min(pair * 2 + 1, last) * form_.width);
+        const Regs a = states.load(pair * (2 * width_));
+        const Regs b = states.load(min(pair * 2 + 1, last) * width_);
         Regs even;
         Regs odd;
         for (size_t i = 0; i < a.size(); ++i) {
           even.push_back(emit_every_other(a[i], b[i], 0));
           odd.push_back(emit_every_other(a[i], b[i], 1));
         }
-        states.store(pair * form_.width, combine(even, odd));
+        states.store(pair * width_, combine(even, odd));
       });
       return Regs{pairs};
     });
@@ -99,11 +112,11 @@ class ModuleWriter {
     const Regs lane = emit_cursor_load(lane_address, std::ssize(kernel_.operands));
     const auto memory = [&](int64_t operand) {
       return OperandMemory(target_, kernel_.operands[operand], form_.output_access[operand],
-                           lane[Cursor::Addresses + operand], form_.width);
+                           lane[Cursor::Addresses + operand], width_);
     };
 
-    return out_.repeat(ceil_div(count, form_.width), {out_.integer(0)}, [&](const Reg& vector, const Regs& failed) {
-      const Reg first = vector * form_.width;
+    return out_.repeat(ceil_div(count, width_), {out_.integer(0)}, [&](const Reg& vector, const Regs& failed) {
+      const Reg first = vector * width_;
       const Reg lanes = count - first;
       const auto address = [&](int64_t operand) {
         return start[Cursor::Addresses + operand] + first * memory(operand).lane_stride();
@@ -119,7 +132,7 @@ class ModuleWriter {
       };
       Regs arguments;
       for (const Source& source : sweep.sources) arguments.push_back(load(source));
-      const Regs values = emit_call(out_, target_, sweep.body, arguments, form_.width);
+      const Regs values = emit_call(out_, target_, sweep.body, arguments, width_);
       for (const Store& store : sweep.stores)
         memory(store.operand).store(address(store.operand), values[store.value], lanes);
       return Regs{note_failures(sweep, values, lanes, failed[0])};
@@ -128,8 +141,8 @@ class ModuleWriter {
 
   Reg note_failures(const Sweep& sweep, const Regs& values, const Reg& lanes, Reg failed) {
     for (size_t i = 0; i < sweep.checks.size(); ++i) {
-      const Reg always = out_.splat(out_.constant({DType::Bool, 1}), form_.width);
-      const Reg holds = emit_select(emit_lane_mask(lanes, form_.width, 1), values[sweep.checks[i].value], always);
+      const Reg always = out_.splat(out_.constant({DType::Bool, 1}), width_);
+      const Reg holds = emit_select(emit_lane_mask(lanes, width_, 1), values[sweep.checks[i].value], always);
       const std::string all = out_.call("i1", "llvm.vector.reduce.and." + holds.mangled_type(), {holds.typed()});
       const Reg flagged = out_.emit(DType::Int64, 1, "or {}, {}", failed.typed(), uint64_t{1} << i);
       failed = emit_select(out_.emit(DType::Bool, 1, "{}", all), failed, flagged);
@@ -141,6 +154,7 @@ class ModuleWriter {
   const Kernel& kernel_;
   const Form& form_;
   LeafProgram program_;
+  int64_t width_;
   IrWriter out_;
 };
 

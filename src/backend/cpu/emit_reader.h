@@ -25,8 +25,8 @@ class LeafReader {
   static LeafReader open(const OperandMemory& memory, const Form& form, const StepRegs& steps, const Regs& cursor,
                          int64_t field, const Reg& length);
 
-  /// Whether `load` goes to the operand itself, and so must heed the count of lanes.
-  bool reads_in_place() const { return !is_copy_ && dealt_.empty(); }
+  /// Whether `load` is a single load from the operand itself.
+  bool loads_in_place() const { return !is_copy_ && memory_.access().step == 1; }
   Reg load(const Reg& step, const LaneCount& lanes) const;
   void prefetch(const Reg& step) const;
 

@@ -13,6 +13,7 @@
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
@@ -92,6 +93,11 @@ struct Compiler {
   Compiler() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
+    // These passes take a quarter of the time, and gain nothing on our loops. The options are those of our private
+    // LLVM.
+    for (const char* option : {"disable-lsr", "disable-post-ra"}) {
+      llvm::cl::getRegisteredOptions().lookup(option)->addOccurrence(0, option, "true");
+    }
     const Processor& processor = process_wide<Processor>();
     std::string error;
     const llvm::Target* target = llvm::TargetRegistry::lookupTarget(processor.triple.str(), error);
