@@ -57,15 +57,12 @@ size_t find_parameter(PyObject* keyword) {
   fail<TypeError>("{} is {:.80}; expected {}", name, nb::repr(value).c_str(), expected);
 }
 
-/// One too large for an int64 is clipped, and so stays out of any range.
-int64_t integer_from(nb::handle value, std::string_view name, std::string_view expected) {
-  const Py_ssize_t integer = PyNumber_AsSsize_t(value.ptr(), nullptr);
-  if ((integer == -1 && PyErr_Occurred() != nullptr) || PyBool_Check(value.ptr())) refuse(name, value, expected);
-  return integer;
-}
-
 double real_from(nb::handle value, std::string_view name) {
   if (PyArray_IsScalar(value.ptr(), ComplexFloating)) refuse(name, value, "a real number");
+  if (!PyFloat_Check(value.ptr()) && !PyLong_Check(value.ptr()) &&
+      nb::getattr(value, "requires_grad", nb::none()).is(Py_True)) {
+    refuse(name, value, "a number without gradients, which Tilefold does not record");
+  }
   const double real = PyFloat_AsDouble(value.ptr());
   if (real == -1 && PyErr_Occurred() != nullptr) refuse(name, value, "a real number");
   return real;
@@ -82,7 +79,7 @@ Scalar scalar_from(nb::handle value, std::string_view name) {
 
 void convert_axes(nb::handle axis, Axes& axes) {
   const auto add = [&](nb::handle item) {
-    axes.list.push_back(integer_from(item, "axis", "an integer, a tuple of integers or None"));
+    axes.list.push_back(int64_from(item, "axis", "an integer, a tuple of integers or None"));
   };
   axes.all = false;
   if (!PyTuple_Check(axis.ptr()) && !PyList_Check(axis.ptr())) return add(axis);
@@ -130,15 +127,18 @@ void Arguments::convert_into(ReduceArgs& args) const {
   if (given[Correction] && given[Ddof]) throw ValueError("correction and ddof were both given; they are one argument");
   if (given[Correction]) args.correction = real_from(given[Correction], "correction");
   if (given[Ddof]) args.correction = real_from(given[Ddof], "ddof");
-  if (given[MinCount]) args.min_count = integer_from(given[MinCount], "min_count", "an integer");
+  if (given[MinCount]) args.min_count = int64_from(given[MinCount], "min_count");
   if (given[Ord]) args.ord = real_from(given[Ord], "ord");
 }
 
-int64_t int64_from(nb::handle value, std::string_view name) {
-  const int64_t integer = integer_from(value, name, "an integer");
-  if (!nb::int_(integer).equal(owned(PyNumber_Index(value.ptr())))) {
+int64_t int64_from(nb::handle value, std::string_view name, std::string_view expected) {
+  const Py_ssize_t integer = PyNumber_AsSsize_t(value.ptr(), PyExc_OverflowError);
+  const bool has_failed = integer == -1 && PyErr_Occurred() != nullptr;
+  if (has_failed && PyErr_ExceptionMatches(PyExc_OverflowError) != 0) {
+    PyErr_Clear();
     fail<ValueError>("{} is {:.80}, which overflows 64 bits", name, nb::repr(value).c_str());
   }
+  if (has_failed || PyBool_Check(value.ptr())) refuse(name, value, expected);
   return integer;
 }
 

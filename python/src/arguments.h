@@ -32,7 +32,7 @@ class Arguments {
 };
 
 /// Any Python integer that fits. `name` is the argument's, for errors.
-int64_t int64_from(nb::handle value, std::string_view name);
+int64_t int64_from(nb::handle value, std::string_view name, std::string_view expected = "an integer");
 
 /// The parameter list, as `inspect.signature` reads it from a docstring.
 std::string text_signature(const ReductionInfo& reduction);

@@ -35,7 +35,10 @@ DType dtype_of_descr(PyArray_Descr* descr) {
 
 nb::object descr_from(nb::handle dtype_like) {
   PyArray_Descr* descr = nullptr;
-  PyArray_DescrConverter(dtype_like.ptr(), &descr);
+  if (PyArray_DescrConverter(dtype_like.ptr(), &descr) == NPY_FAIL) {
+    PyErr_Clear();
+    fail<TypeError>("dtype is {:.80}; expected a NumPy dtype", nb::repr(dtype_like).c_str());
+  }
   return owned(descr);
 }
 

@@ -39,12 +39,14 @@ def import_array(value: Any, label: str) -> Imported:
     try:
         # NumPy would take bytes for one string.
         return Imported(np.asarray(memoryview(value) if isinstance(value, bytes) else value))
-    except ValueError as error:
+    except (ValueError, RuntimeError) as error:
         raise ValueError(f"{label} is not an array: {error}") from error
 
 
 def import_mask(value: Any, label: str) -> NDArray[Any]:
     mask = import_array(value, label)
+    if isinstance(value, int | list | tuple) and mask.data.dtype.kind in "iuf":
+        return mask.data.astype(bool)
     return mask.data if mask.skipped is None or mask.data.dtype != bool else np.asarray(mask.data & ~mask.skipped)
 
 
@@ -89,6 +91,8 @@ def _tensor_data(tensor: Any, label: str) -> NDArray[Any]:
             f"{label} requires gradients, which Tilefold does not record; "
             "call it under torch.no_grad(), or pass tensor.detach()"
         )
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ValueError(f"{label} has a tangent, which Tilefold does not carry; pass tensor.detach()")
     if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_nested:
         raise TypeError(f"{label} is a {tensor.layout} tensor on {tensor.device}; expected a dense one on the CPU")
     plain = tensor.detach().resolve_neg()
@@ -99,7 +103,7 @@ def _tensor_data(tensor: Any, label: str) -> NDArray[Any]:
     try:
         return np.asarray(plain.numpy())
     except (TypeError, RuntimeError) as error:
-        raise TypeError(f"{label}, a tensor of dtype {tensor.dtype}, is not supported: {error}") from error
+        raise TypeError(f"{label}, a {tensor.dtype} tensor, cannot be read: {error}") from error
 
 
 def _to_tensor(result: Any) -> Any:

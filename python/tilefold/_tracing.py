@@ -7,6 +7,8 @@ import numpy as np
 from tilefold import _arrays, _core
 from tilefold._core import KernelPlan, Platform, Spec
 
+_LIMIT = "explain follows only tilefold's own functions, not operators, methods, indexing or NumPy calls"
+
 
 class Trace:
     def __init__(self, platform: Platform) -> None:
@@ -44,9 +46,12 @@ class Traced:
     def dtype(self) -> np.dtype[Any]:
         return self.spec.dtype
 
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"{name!r} cannot be used here: {_LIMIT}")
+
     def _refuse(self, *_args: object, **_kwargs: object) -> NoReturn:
-        raise TypeError("explain follows only tilefold's own functions, not operators, indexing or NumPy calls")
+        raise TypeError(_LIMIT)
 
     __array__ = __array_ufunc__ = __array_function__ = __bool__ = __getitem__ = __neg__ = _refuse
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __pow__ = _refuse
-    __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = __invert__ = __abs__ = _refuse

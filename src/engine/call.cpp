@@ -22,21 +22,24 @@ Call::Call(Reduction reduction, const View& x, const ReduceArgs& args) : x_(x), 
   plan_ = plan_for(request_);
   if (!args.out) return;
   const auto overlaps_out = [&](const std::optional<View>& input) { return input && may_overlap(*input, *args.out); };
-  is_staged_ = !plan_->kernel->sweeps.back().checks.empty() || overlaps_out(x) || overlaps_out(args.where) ||
-               overlaps_out(args.unless);
+  const bool may_fail = !plan_->kernel->sweeps.back().checks.empty();
+  const bool is_small = args.out->size() < kLargeAllocationBytes / bytes_of(args.out->dtype);
+  is_staged_ = (may_fail && is_small) || overlaps_out(x) || overlaps_out(args.where) || overlaps_out(args.unless);
+  is_rehearsed_ = may_fail && !is_staged_;
   if (!is_staged_) return;
   request_.out = nullptr;
   plan_ = plan_for(request_);
 }
 
 void Call::run(void* result) const {
+  if (is_rehearsed_) launch(result, RunMode::Rehearse);
   if (!is_staged_) return launch(result);
   const std::shared_ptr<void> staged = allocate_for(plan_->result);
   launch(staged.get());
   copy_elements({staged.get(), plan_->result}, {result, this->result()});
 }
 
-void Call::launch(void* result) const {
+void Call::launch(void* result, RunMode mode) const {
   std::array<void*, 7> operands = {};
   size_t count = 0;
   // Inputs are only read, though they share the list with the output.
@@ -54,7 +57,7 @@ void Call::launch(void* result) const {
   add(result);
 
   if (!plan_->executable) return;
-  if (const uint64_t failed = plan_->executable->run({operands.data(), count})) {
+  if (const uint64_t failed = plan_->executable->run({operands.data(), count}, mode)) {
     throw ValueError(plan_->kernel->sweeps.back().checks[std::countr_zero(failed)].message);
   }
 }

@@ -19,7 +19,7 @@ class Call {
   void run(void* result) const;
 
  private:
-  void launch(void* result) const;
+  void launch(void* result, RunMode mode = RunMode::Store) const;
 
   const View& x_;
   const ReduceArgs& args_;
@@ -27,6 +27,8 @@ class Call {
   std::shared_ptr<const Plan> plan_;
   /// The result is made elsewhere and then copied, as `out` overlaps an input or must survive a failed check.
   bool is_staged_ = false;
+  /// `out` must survive a failed check, and is too large to stage.
+  bool is_rehearsed_ = false;
 };
 
 }  // namespace tilefold

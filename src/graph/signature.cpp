@@ -61,10 +61,11 @@ DType chosen_dtype(const ReductionInfo& info, DType input, const ReduceArgs& arg
     return *args.dtype;
   }
   const DType natural = natural_dtype(info.statistic, input);
-  // As in NumPy, room for more digits is a request for them.
-  const bool is_out_wider = args.out && is_float(natural) && is_float(args.out->dtype) &&
-                            bytes_of(args.out->dtype) > bytes_of(natural) && !info.is_extreme();
-  return is_out_wider ? args.out->dtype : natural;
+  if (!args.out || !is_float(args.out->dtype) || info.is_extreme()) return natural;
+  // As in NumPy, room for more digits or more range is a request for them.
+  if (info.is_position()) fail<TypeError>("out has dtype {}; expected an integer dtype", name_of(args.out->dtype));
+  if (!is_float(natural)) return info.is_total() ? DType::Float64 : natural;
+  return bytes_of(args.out->dtype) > bytes_of(natural) ? args.out->dtype : natural;
 }
 
 }  // namespace

@@ -8,6 +8,8 @@ namespace {
 
 /// The part of local memory that a tile's states may fill. With less, the stretches read from each row get short.
 constexpr int64_t kStateShare = 16;
+/// Many cores share this much, so that the memory which a call takes does not grow with them.
+constexpr int64_t kMostLocalBytesInAll = int64_t{4} << 20;
 /// Enough that a core which falls behind leaves the others little to wait for.
 constexpr int64_t kMostTasksPerCore = 16;
 
@@ -66,11 +68,12 @@ Tiling tile_for_cpu(const Problem& problem, const Platform& platform) {
 
   const TileSpace space = space_of(problem, platform);
   const int64_t all_leaves = layout.output_count * space.size({1, space.extents[1]});
-  const int64_t most_leaves = std::min(platform.local_bytes / kStateShare / slot_bytes, ceil_div(all_leaves, tasks));
+  const int64_t local_bytes = std::min(platform.local_bytes, kMostLocalBytesInAll / cores);
+  const int64_t most_leaves = std::min(local_bytes / kStateShare / slot_bytes, ceil_div(all_leaves, tasks));
   const auto fits = [&](const Tile& t) {
     const int64_t tree_levels = ceil_log2(space.loop_count(t.r));
     return space.size(t.a) * space.size(t.r) <= most_leaves &&
-           space.size(t.a) * tree_levels <= platform.local_bytes / 2 / slot_bytes;
+           space.size(t.a) * tree_levels <= local_bytes / 2 / slot_bytes;
   };
   const Tile tile = trimmed(space, grow_tile(space, fits));
 
@@ -89,8 +92,10 @@ Tiling tile_for_cpu(const Problem& problem, const Platform& platform) {
   deal_to_cores(data, cores);
   tiling.local_bytes = data.pre_buf_size + data.cache_buf_ub_size;
 
-  if (data.a_loop_cnt_total < tasks && data.r_loop_cnt_total > 1) {
-    const Cut group = group_cut(space, tile.r, ceil_div(tasks, data.a_loop_cnt_total));
+  // Every task of a Group leaves a partial state in the workspace.
+  const int64_t group_tasks = std::min(tasks, std::max(2 * cores, kMostLocalBytesInAll / 4 / data.post_buf_size));
+  if (data.a_loop_cnt_total < group_tasks && data.r_loop_cnt_total > 1) {
+    const Cut group = group_cut(space, tile.r, ceil_div(group_tasks, data.a_loop_cnt_total));
     tiling.key.is_group = true;
     data.r_group_cnt = space.loop_count(group);
     data.r_group_split_idx = group.axis;

@@ -32,7 +32,7 @@ void expect_distances(const std::function<std::unique_ptr<Executable>(const Prob
   const Spec pair(DType::Float32, {2});
   const std::array<Spec, 4> specs = {Spec(DType::Float32, {2, 2}), pair, pair, pair};
   const std::array<void*, 4> operands = {rows.data(), point.data(), euclidean.data(), largest.data()};
-  prepare(bind_kernel(std::make_shared<Kernel>(distances()), {2, 2}, specs))->run(operands);
+  prepare(bind_kernel(std::make_shared<Kernel>(distances()), {2, 2}, specs))->run(operands, RunMode::Store);
   EXPECT_THAT(euclidean, testing::ElementsAre(5, 13));
   EXPECT_THAT(largest, testing::ElementsAre(4, 12));
 }

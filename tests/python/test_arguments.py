@@ -23,6 +23,10 @@ def test_where_broadcasts(rng, x, name, mask_shape, axis):
     assert_matches(getattr(fold, name)(x, axis, where=where), expected(name, x, axis, where=where))
 
 
+def test_where_may_be_a_list_of_numbers():
+    assert fold.sum([3, 4], where=[1, 0]) == 3
+
+
 def test_where_hides_nan_and_infinity():
     x, where = np.array([1, np.nan, np.inf, 3]), np.array([True, False, False, True])
     results = [f(x, where=where) for f in (fold.sum, fold.prod, fold.var, fold.max, fold.argmax, fold.count_nonzero)]
@@ -77,13 +81,21 @@ class TestOut:
     def test_may_be_byte_swapped(self, x):
         assert_array_equal(fold.max(x, 0, out=np.empty(50, ">f4")), x.max(0))
 
-    def test_is_untouched_when_the_data_is_refused(self):
-        x = np.ones((5000, 4))
-        x[-1] = np.nan
-        out = np.full(5000, 7)
-        with pytest.raises(ValueError, match="only NaN"):
-            fold.nanargmax(x, 1, out=out)
-        assert (out == 7).all()
+    def test_a_float_keeps_integers_from_wrapping(self):
+        assert fold.sum(np.full(16, 2**62), out=np.empty(())) == 2.0**66
+        assert fold.prod(np.full(70, 2, np.uint8), out=np.empty((), np.float32)) == 2.0**70
+
+    @pytest.mark.parametrize(("rows", "backend"), [(5000, "cpu"), (300_000, "cpu"), (300_000, "interp")])
+    def test_is_untouched_when_the_data_is_refused(self, rows, backend):
+        x = np.tile([0.0, 1.0], (rows, 1))
+        out = np.full(rows, 7)
+        with fold.options(backend=backend):
+            x[-1] = np.nan
+            with pytest.raises(ValueError, match="only NaN"):
+                fold.nanargmax(x, 1, out=out)
+            assert (out == 7).all()
+            x[-1, 1] = 0
+            assert (fold.nanargmax(x, 1, out=out) == 1).all()
 
 
 @pytest.mark.parametrize(

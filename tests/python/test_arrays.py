@@ -101,7 +101,11 @@ def test_no_copy_of_the_input_is_made(run_python):
         from resource import RUSAGE_SELF, getrusage
 
         x = np.ones((2**14, 2**14), np.float32)
+        out = np.ones(2**23, np.int64)
         before = getrusage(RUSAGE_SELF).ru_maxrss
+        fold.nanargmax(x.reshape(2**23, -1), 1, out=out)
+        with fold.options(threads=64):
+            fold.var(x, 0), fold.var(x.reshape(-1, 1024), 0)
         fold.sum(x), fold.var(x, 0), fold.argmax(x[::-1, ::3], 1), fold.sum(x.T.view(">f4"), 1)
         print(getrusage(RUSAGE_SELF).ru_maxrss - before)
     """

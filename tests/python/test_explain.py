@@ -80,9 +80,10 @@ def test_an_array_is_planned_with_its_strides():
     assert fold.explain(fold.sum, np.broadcast_to(x, (9, 40, 50))).kernels[0].bytes_read == x.nbytes
 
 
-def test_what_cannot_be_followed_is_refused():
-    with pytest.raises(TypeError, match="only tilefold's own functions"):
-        fold.explain(lambda x: fold.sum(x * x), np.ones(3))
+@pytest.mark.parametrize("step", [lambda x: x * x, lambda x: x == 0, lambda x: x != 0, lambda x: x.sum(), np.exp])
+def test_what_cannot_be_followed_is_refused(step):
+    with pytest.raises((TypeError, AttributeError), match="only tilefold's own functions"):
+        fold.explain(lambda x: fold.sum(step(x)), np.ones(3))
 
 
 @pytest.mark.parametrize(

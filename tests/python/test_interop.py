@@ -33,6 +33,15 @@ class TestTorch:
         with torch.no_grad():
             assert fold.sum(x) == 3
 
+    @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+    def test_nor_are_other_derivatives(self):
+        with pytest.raises(TypeError, match="without gradients"):
+            fold.sum(torch.ones(2), initial=torch.tensor(1.0, requires_grad=True))
+        with pytest.raises(ValueError, match="requires grad"):
+            fold.sum([torch.ones(2, requires_grad=True)])
+        with torch.autograd.forward_ad.dual_level(), pytest.raises(ValueError, match="tangent"):
+            fold.sum(torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2)))
+
     def test_autograd_sees_that_out_was_overwritten(self):
         saved = torch.ones(3)
         product = (torch.ones(3, requires_grad=True) * saved).sum()

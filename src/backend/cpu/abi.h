@@ -49,9 +49,9 @@ struct Functions {
                 int64_t pitch) = nullptr;
   /// Merges each slot's lanes as a tree, so that slot i's state is left in entry i.
   void (*fold_lanes)(std::byte* states, int64_t capacity, int64_t slots) = nullptr;
-  /// Runs the sweep over `count` outputs. Returns a bit for each check that failed.
+  /// Runs the sweep over `count` outputs, storing unless `stores` is 0. Returns a bit for each check that failed.
   uint64_t (*finish)(std::byte* states, int64_t capacity, const Cursor* start, const Cursor* lane, int64_t count,
-                     int64_t reduced_count) = nullptr;
+                     int64_t reduced_count, int64_t stores) = nullptr;
 };
 
 }  // namespace tilefold::cpu

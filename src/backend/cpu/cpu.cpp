@@ -72,7 +72,7 @@ class TileRun {
   }
 
   /// Turns the first block into outputs.
-  uint64_t finish(States states, int64_t reduced_count) const {
+  uint64_t finish(States states, int64_t reduced_count, RunMode mode) const {
     if (form_.period > 1) gather_lanes(states);
     if (!form_.is_across()) code_.fold_lanes(states.data, states.capacity, slots());
 
@@ -88,7 +88,8 @@ class TileRun {
         cursor.advance(loops[i].step, rest % loops[i].count);
       }
       const int64_t count = std::min(row.count - slot % row.count, slots() - done);
-      failed |= code_.finish(states.data, states.capacity, &cursor, &row.step, count, reduced_count);
+      failed |= code_.finish(states.data, states.capacity, &cursor, &row.step, count, reduced_count,
+                             mode == RunMode::Store ? 1 : 0);
       done += count;
     }
     return failed;
@@ -165,11 +166,11 @@ class CpuExecutable final : public Executable {
         threads_(threads),
         is_group_(tiling.key.is_group) {}
 
-  uint64_t run(std::span<void* const> operands) const override {
+  uint64_t run(std::span<void* const> operands, RunMode mode) const override {
     Cursor origin = schedule_.start;
     for (int64_t i = 0; i < std::ssize(operands); ++i)
       origin[Cursor::Addresses + i] = reinterpret_cast<intptr_t>(operands[i]);
-    return is_group_ ? run_group(origin) : run_base(origin);
+    return is_group_ ? run_group(origin, mode) : run_base(origin, mode);
   }
 
  private:
@@ -181,19 +182,19 @@ class CpuExecutable final : public Executable {
     return {thread_scratch(schedule_.task_capacity * schedule_.state_bytes), schedule_.task_capacity};
   }
 
-  uint64_t run_base(const Cursor& origin) const {
+  uint64_t run_base(const Cursor& origin, RunMode mode) const {
     std::atomic<uint64_t> failed = 0;
     parallel_for(schedule_.tiles.chunk_count, threads_, [&](int64_t tile) {
       const TileRun run = tile_run(origin, tile);
       const States states = task_states();
       run.fold_all(states);
-      if (const uint64_t checks = run.finish(states, reduced_count_)) failed |= checks;
+      if (const uint64_t checks = run.finish(states, reduced_count_, mode)) failed |= checks;
     });
     return failed;
   }
 
   /// Whichever task is the last of a tile's merges the partial states. Their places are fixed, so it does not matter.
-  uint64_t run_group(const Cursor& origin) const {
+  uint64_t run_group(const Cursor& origin, RunMode mode) const {
     const int64_t tiles = schedule_.tiles.chunk_count;
     const int64_t groups = schedule_.groups.chunk_count;
     const int64_t tile_bytes = schedule_.group_capacity * schedule_.state_bytes;
@@ -207,7 +208,7 @@ class CpuExecutable final : public Executable {
       run.fold_group(task_states(), task % groups, partials);
       if (++groups_done[tile] < groups) return;
       run.merge_levels(partials, 0, schedule_.group_merges);
-      if (const uint64_t checks = run.finish(partials, reduced_count_)) failed |= checks;
+      if (const uint64_t checks = run.finish(partials, reduced_count_, mode)) failed |= checks;
     });
     return failed;
   }

@@ -49,7 +49,7 @@ class ModuleWriter {
     emit_leaves(out_, target_, kernel_, program_, form_);
     out_.function("merge", 6, [&](const Regs& a) { return merge(states(a), a[2], a[3], a[4], a[5]); });
     out_.function("fold_lanes", 3, [&](const Regs& a) { return fold_lanes(states(a), a[2]); });
-    out_.function("finish", 6, [&](const Regs& a) { return finish(states(a), a[2], a[3], a[4], a[5]); });
+    out_.function("finish", 7, [&](const Regs& a) { return finish(states(a), a[2], a[3], a[4], a[5], a[6]); });
     return out_.text();
   }
 
@@ -106,7 +106,7 @@ class ModuleWriter {
   }
 
   Reg finish(const StateMemory& states, const Reg& start_address, const Reg& lane_address, const Reg& count,
-             const Reg& reduced_count) {
+             const Reg& reduced_count, const Reg& stores) {
     const Sweep& sweep = FoldThenStore::of(kernel_).outputs;
     const Regs start = emit_cursor_load(start_address, std::ssize(kernel_.operands));
     const Regs lane = emit_cursor_load(lane_address, std::ssize(kernel_.operands));
@@ -133,8 +133,12 @@ class ModuleWriter {
       Regs arguments;
       for (const Source& source : sweep.sources) arguments.push_back(load(source));
       const Regs values = emit_call(out_, target_, sweep.body, arguments, width_);
-      for (const Store& store : sweep.stores)
-        memory(store.operand).store(address(store.operand), values[store.value], lanes);
+      const auto store_all = [&] {
+        for (const Store& store : sweep.stores)
+          memory(store.operand).store(address(store.operand), values[store.value], lanes);
+        return Regs();
+      };
+      out_.choose(out_.integer(0) < stores, store_all, [] { return Regs(); });
       return Regs{note_failures(sweep, values, lanes, failed[0])};
     })[0];
   }

@@ -48,8 +48,8 @@ class Interpreter final : public Executable {
   explicit Interpreter(const Problem& problem)
       : kernel_(problem.kernel), sweeps_(FoldThenStore::of(*kernel_)), layout_(problem.layout), order_(problem.order) {}
 
-  uint64_t run(std::span<void* const> operands) const override {
-    const DefaultFloatMode mode;
+  uint64_t run(std::span<void* const> operands, RunMode mode) const override {
+    const DefaultFloatMode float_mode;
     Point origin;
     for (void* const operand : operands) origin.addresses.push_back(static_cast<std::byte*>(operand));
     uint64_t failed = 0;
@@ -60,7 +60,7 @@ class Interpreter final : public Executable {
         const auto lane_state = [&](int64_t lane) { return fold_axis(fold, lane, 1, start, 0); };
         states = concat(states, tree(fold.reducer.monoid, 0, order_.lanes, lane_state));
       }
-      failed |= store(point_of_slot(origin, layout_.output_axes, 1, slot), states);
+      failed |= store(point_of_slot(origin, layout_.output_axes, 1, slot), states, mode);
     }
     return failed;
   }
@@ -122,10 +122,11 @@ class Interpreter final : public Executable {
     return carried;
   }
 
-  uint64_t store(const Point& point, const Numbers& states) const {
+  uint64_t store(const Point& point, const Numbers& states, RunMode mode) const {
     const Sweep& sweep = sweeps_.outputs;
     const Numbers values = values_at(sweep, point, states);
     for (const Store& store : sweep.stores) {
+      if (mode == RunMode::Rehearse) break;
       values[store.value].store(point.addresses[store.operand], kernel_->operands[store.operand].byte_swapped);
     }
     uint64_t failed = 0;
