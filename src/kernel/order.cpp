@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 namespace tilefold {
 namespace {
 
@@ -37,6 +39,13 @@ Order row_order(const Kernel& kernel, const Layout& layout, int64_t width) {
           kLongLeafSteps};
 }
 
+/// Narrow rows make one short stretch of memory, however many a leaf has.
+int64_t steps_down_columns(int64_t row_bytes) {
+  if (row_bytes % kCacheWayBytes == 0) return kCacheWays;
+  const int64_t rows_in_half_the_cache = kCacheWays * kCacheWayBytes / 2 / std::abs(row_bytes);
+  return std::clamp(floor_power_of_two(rows_in_half_the_cache), kShortLeafSteps, kLongLeafSteps);
+}
+
 Order tuned_order(const Kernel& kernel, const Layout& layout) {
   const int64_t width = kLogicalVectorBytes / lane_bytes(kernel);
   int64_t run_axis = innermost_run(layout, 2).value_or(layout.innermost_r());
@@ -51,8 +60,8 @@ Order tuned_order(const Kernel& kernel, const Layout& layout) {
     if (has_packed_columns(layout, run_axis)) return {run_axis, width, columns <= 4 ? kLongLeafSteps : kShortLeafSteps};
     if (columns <= 2) return {run_axis, width, kShortLeafSteps};
   }
-  const bool shares_sets = run_axis < layout.rank() - 1 && layout.axes[run_axis].stride_bytes[0] % kCacheWayBytes == 0;
-  return {run_axis, 1, shares_sets ? kCacheWays : kShortLeafSteps};
+  return {run_axis, 1,
+          run_axis == layout.rank() - 1 ? kShortLeafSteps : steps_down_columns(layout.axes[run_axis].stride_bytes[0])};
 }
 
 }  // namespace

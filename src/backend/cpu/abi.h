@@ -32,10 +32,11 @@ struct Cursor {
 struct LeafSteps {
   Cursor outer;
   Cursor inner;
-  Cursor lane;     ///< Between neighbours in a vector.
-  Cursor run;      ///< Between neighbours on the run axis.
-  Cursor near;     ///< To what is prefetched.
-  Cursor wrapped;  ///< Stands in for `near` where that would run out of columns.
+  Cursor lane;      ///< Between neighbours in a vector.
+  Cursor run;       ///< Between neighbours on the run axis.
+  Cursor near;      ///< To what is prefetched.
+  Cursor wrapped;   ///< Stands in for `near` where that would run out of columns.
+  Cursor is_block;  ///< 1 for an operand whose leaves, side by side, are a short stretch of memory.
 };
 
 /// The compiled functions. They keep states in memory as one array of `capacity` entries per scalar of the state,

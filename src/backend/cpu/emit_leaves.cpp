@@ -50,7 +50,7 @@ class LeafWriter {
       const int64_t field = Cursor::Addresses + source.index;
       const OperandMemory memory(target, kernel.operands[source.index], form.element_access[source.index],
                                  steps.lane[field], form.width);
-      readers_.push_back(LeafReader::open(memory, form, steps, cursor, field, length));
+      readers_.push_back(LeafReader::open(memory, form, steps, cursor, field, full_steps_));
     }
   }
 
@@ -79,7 +79,7 @@ class LeafWriter {
     const Reg grouped = groups * Order::kChains;
     Regs state = out_.repeat(
         full_steps_ - grouped, fold_groups(pass, carried, groups),
-        [&](const Reg& i, const Regs& before) { return fold_step(pass, carried, before, grouped + i, columns_); });
+        [&](const Reg& i, const Regs& before) { return fold_step(pass, carried, before, {grouped + i}, columns_); });
     if (last_step_lanes_) state = fold_partial_step(pass, carried, state, *last_step_lanes_);
     return call(pass.finish, concat(place_, carried, state));
   }
@@ -101,7 +101,8 @@ class LeafWriter {
           const Reg first = group * Order::kChains;
           Regs after;
           for (int64_t chain = 0; chain < Order::kChains; ++chain) {
-            after = concat(after, fold_step(pass, carried, slice(before, chain * size, size), first + chain, columns_));
+            after =
+                concat(after, fold_step(pass, carried, slice(before, chain * size, size), {first, chain}, columns_));
           }
           return after;
         });
@@ -114,7 +115,7 @@ class LeafWriter {
   Regs fold_partial_step(const LeafProgram::Pass& pass, const Regs& carried, const Regs& state,
                          const Reg& lanes) const {
     const auto fold = [&] {
-      Regs after = fold_step(pass, carried, state, full_steps_, lanes);
+      Regs after = fold_step(pass, carried, state, {full_steps_}, lanes);
       for (size_t i = 0; i < after.size(); ++i) {
         after[i] = emit_select(emit_lane_mask(lanes, form_.width, bytes_of(state[i].dtype)), after[i], state[i]);
       }
@@ -123,14 +124,14 @@ class LeafWriter {
     return out_.choose(out_.integer(0) < lanes, fold, [&] { return state; });
   }
 
-  Regs fold_step(const LeafProgram::Pass& pass, const Regs& carried, const Regs& state, const Reg& step,
+  Regs fold_step(const LeafProgram::Pass& pass, const Regs& carried, const Regs& state, const Step& step,
                  const LaneCount& lanes) const {
     Regs arguments;
     for (const LeafReader& reader : readers_) {
       if (prefetches_) reader.prefetch(step);
       arguments.push_back(reader.load(step, lanes));
     }
-    arguments.push_back(emit_conversion("trunc", step, DType::Int32));
+    arguments.push_back(emit_conversion("trunc", step.number(), DType::Int32));
     return call(pass.step, concat(arguments, carried, state));
   }
 

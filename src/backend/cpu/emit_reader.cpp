@@ -15,8 +15,9 @@ void prefetch_lines(const OperandMemory& memory, const Reg& address, int64_t byt
 
 StepRegs StepRegs::load(const Reg& address, int64_t operands) {
   const auto at = [&](size_t offset) { return emit_cursor_load(address + static_cast<int64_t>(offset), operands); };
-  return {at(offsetof(LeafSteps, outer)), at(offsetof(LeafSteps, inner)), at(offsetof(LeafSteps, lane)),
-          at(offsetof(LeafSteps, run)),   at(offsetof(LeafSteps, near)),  at(offsetof(LeafSteps, wrapped))};
+  return {at(offsetof(LeafSteps, outer)),   at(offsetof(LeafSteps, inner)), at(offsetof(LeafSteps, lane)),
+          at(offsetof(LeafSteps, run)),     at(offsetof(LeafSteps, near)),  at(offsetof(LeafSteps, wrapped)),
+          at(offsetof(LeafSteps, is_block))};
 }
 
 LeafReader LeafReader::open(const OperandMemory& memory, const Form& form, const StepRegs& steps, const Regs& cursor,
@@ -31,12 +32,23 @@ LeafReader LeafReader::open(const OperandMemory& memory, const Form& form, const
   if (memory.access().is_interleaved) {
     prefetch_lines(memory, address + steps.near[field], memory.spanned_bytes());
     reader.dealt_ = memory.load_interleaved(address, columns);
-  } else if (form.is_across()) {
-    const Reg is_near = address.writer->integer(0) < columns + steps.near[Cursor::ColumnsLeft];
-    reader.prefetched_ = address + emit_select(is_near, steps.near[field], steps.wrapped[field]);
-  } else {
-    reader.prefetched_ = address + steps.near[field];
+    return reader;
   }
+
+  IrWriter& out = *address.writer;
+  Reg ahead = steps.near[field];
+  Reg stride = reader.step_stride_;
+  if (form.is_across()) {
+    ahead = emit_select(out.integer(0) < columns + steps.near[Cursor::ColumnsLeft], ahead, steps.wrapped[field]);
+  }
+  if (form.is_across() || form.period > 1) {
+    // The vectors of a block take turns over it, each skipping the others' lines. Memory is quicker in its own order.
+    const Reg is_block = out.integer(0) < steps.is_block[field];
+    const Reg row_bytes_done = stride - columns * memory.lane_stride();
+    ahead = emit_select(is_block, steps.near[field] + row_bytes_done * (length + -1), ahead);
+    stride = emit_select(is_block, out.integer(memory.spanned_bytes()), stride);
+  }
+  reader.prefetch_ = {address + ahead, stride};
   return reader;
 }
 
@@ -71,13 +83,14 @@ LeafReader LeafReader::transposed(const OperandMemory& memory, const Form& form,
   return reader;
 }
 
-Reg LeafReader::load(const Reg& step, const LaneCount& lanes) const {
-  if (!dealt_.empty()) return dealt_[step.known.value_or(0)];
-  return memory_.load(address_ + step * step_stride_, is_copy_ ? LaneCount() : lanes);
+Reg LeafReader::load(const Step& step, const LaneCount& lanes) const {
+  if (!dealt_.empty()) return dealt_[step.number().known.value_or(0)];
+  return memory_.load(step.address(address_, step_stride_), is_copy_ ? LaneCount() : lanes);
 }
 
-void LeafReader::prefetch(const Reg& step) const {
-  if (prefetched_) prefetch_lines(memory_, *prefetched_ + step * step_stride_, memory_.spanned_bytes());
+void LeafReader::prefetch(const Step& step) const {
+  if (prefetch_)
+    prefetch_lines(memory_, step.address(prefetch_->address, prefetch_->step_stride), memory_.spanned_bytes());
 }
 
 }  // namespace tilefold::cpu

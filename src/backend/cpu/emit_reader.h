@@ -16,19 +16,31 @@ struct StepRegs {
   Regs run;
   Regs near;
   Regs wrapped;
+  Regs is_block;
+};
+
+/// The number of a step. The chains of a group share `first`, and so the multiplication that finds their addresses.
+struct Step {
+  Reg number() const { return first + chain; }
+  Reg address(const Reg& start, const Reg& stride) const {
+    return start + first * stride + stride.writer->integer(chain) * stride;
+  }
+
+  Reg first;
+  int64_t chain = 0;
 };
 
 /// Brings one operand to the steps of one vector of leaves, and prefetches for the leaves to come.
 class LeafReader {
  public:
-  /// `field` is that of the operand's address in a cursor. Across columns, `length` is the leaves' number of steps.
+  /// `field` is that of the operand's address in a cursor, and `length` the leaves' number of whole steps.
   static LeafReader open(const OperandMemory& memory, const Form& form, const StepRegs& steps, const Regs& cursor,
                          int64_t field, const Reg& length);
 
   /// Whether `load` is a single load from the operand itself.
   bool loads_in_place() const { return !is_copy_ && memory_.access().step == 1; }
-  Reg load(const Reg& step, const LaneCount& lanes) const;
-  void prefetch(const Reg& step) const;
+  Reg load(const Step& step, const LaneCount& lanes) const;
+  void prefetch(const Step& step) const;
 
  private:
   LeafReader(OperandMemory memory, Reg address, Reg step_stride)
@@ -40,9 +52,13 @@ class LeafReader {
   OperandMemory memory_;
   Reg address_;
   Reg step_stride_;
-  std::optional<Reg> prefetched_;  ///< The address that is prefetched at step 0.
-  bool is_copy_ = false;           ///< Then every lane may be loaded.
-  Regs dealt_;                     ///< The vector of every step, if they are loaded already.
+  struct Prefetch {
+    Reg address;
+    Reg step_stride;
+  };
+  std::optional<Prefetch> prefetch_;
+  bool is_copy_ = false;  ///< Then every lane may be loaded.
+  Regs dealt_;            ///< The vector of every step, if they are loaded already.
 };
 
 }  // namespace tilefold::cpu

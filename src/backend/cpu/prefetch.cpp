@@ -15,6 +15,8 @@ constexpr int64_t kFarBytes = 8192;
 constexpr int64_t kCloseBytes = 256;
 /// Along each row of a leaf that lies across columns. With every row a stream, little is needed.
 constexpr int64_t kColumnBytes = 512;
+/// The longest block of leaves that is prefetched as one stretch, a whole block ahead.
+constexpr int64_t kMostBlockBytes = 32 << 10;
 
 /// Past the end of a tile's columns, prefetching goes on with the leaves that are most likely to come next.
 void aim_across_columns(const Problem& problem, int64_t tile_columns, LeafSteps& steps) {
@@ -50,11 +52,16 @@ void aim_prefetches(const Problem& problem, const Form& form, const Target& targ
   const int64_t distance = hardware_does_better(problem, form, target) ? kCloseBytes : kFarBytes;
   for (int64_t i = 0; i < std::ssize(form.element_access); ++i) {
     const Access& access = form.element_access[i];
-    if (form.is_across() && !access.is_interleaved && access.piece == 0) continue;
-    // Packed columns take several turns over one leaf, so the lines to fetch are those beyond it.
-    const int64_t stride = steps.lane[Cursor::Addresses + i];
-    const int64_t leaf_bytes = form.period > 1 ? std::abs(stride) * form.period * problem.order.leaf_elements() : 0;
-    steps.near[Cursor::Addresses + i] = (stride < 0 ? -1 : 1) * std::max(distance, leaf_bytes);
+    const int64_t field = Cursor::Addresses + i;
+    const int64_t stride = steps.lane[field];
+    const int64_t row_bytes = steps.run[field];
+    const int64_t leaf_bytes = std::abs(row_bytes) * problem.order.leaf_elements();
+    const bool has_columns = form.is_across() ? !access.is_interleaved && access.piece == 0 : form.period > 1;
+    const bool is_dense = form.period > 1 || row_bytes == stride * tile_columns;
+    const bool is_block = has_columns && stride > 0 && is_dense && leaf_bytes <= kMostBlockBytes;
+    if (form.is_across() && has_columns && !is_block) continue;
+    steps.is_block[field] = is_block ? 1 : 0;
+    steps.near[field] = (stride < 0 ? -1 : 1) * std::max(distance, has_columns ? leaf_bytes : 0);
   }
 }
 

@@ -5,7 +5,8 @@
 
 namespace tilefold::cpu {
 
-/// Sets `steps.near` and `steps.wrapped`. `tile_columns` counts only for vectors that lie across a last axis.
+/// Sets the fields of `steps` that direct prefetching. `tile_columns` counts only for vectors that lie across a last
+/// axis.
 void aim_prefetches(const Problem& problem, const Form& form, const Target& target, int64_t tile_columns,
                     LeafSteps& steps);
 
