@@ -107,21 +107,18 @@ Reducer moments_reducer(DType dtype) {
   Reducer reducer{"moments", {dtype}, {}, make_monoid(std::vector(4, Number{dtype, 0}), merge_moments)};
   add_pass(
       reducer, op_monoid(Op::Add, dtype, 2), [](const Visit& v) { return Values{v.x.like(1), v.x}; },
-      [](const Visited& v) {
-        const Value count = v.state[0];
-        const Value inverse = count.like(1) / at_least(count, 1);
-        return Values{count, inverse, v.state[1] * inverse};
-      });
+      [](const Visited& v) { return Values{v.state[0], v.state[1] / at_least(v.state[0], 1)}; });
   // Deviations from the rough mean sum to its error, which corrects both the mean and the squares.
   add_pass(
       reducer, op_monoid(Op::Add, dtype, 2),
       [](const Visit& v) {
-        const Value deviation = v.x - v.carried[2];
+        const Value deviation = v.x - v.carried[1];
         return Values{deviation, deviation * deviation};
       },
       [](const Visited& v) {
-        const Value error = v.state[0] * v.carried[1];
-        return Values{v.carried[0], v.carried[2], error, at_least(v.state[1] - error * v.state[0], 0)};
+        // A true division, unlike a reciprocal, is exact for equal elements, whose variance must be 0.
+        const Value error = v.state[0] / at_least(v.carried[0], 1);
+        return Values{v.carried[0], v.carried[1], error, at_least(v.state[1] - error * v.state[0], 0)};
       });
   return reducer;
 }

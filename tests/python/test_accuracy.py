@@ -80,6 +80,15 @@ def test_a_constant_has_no_variance(value):
         assert not np.any(fold.var(x, axis))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nor_has_any_other_constant_at_any_length(rng, dtype):
+    for length in [*range(17, 300, 7), 1000, 5003]:
+        x = np.repeat(rng.uniform(-1000, 1000, (200, 1)).astype(dtype), length, 1)
+        assert not fold.var(x, 1).any()
+        assert not fold.var(x.T.copy(), 0).any()
+        assert not np.nan_to_num(fold.var(x, 1, where=rng.random(x.shape) < 0.7)).any()
+
+
 @pytest.mark.parametrize("dtype", [np.float16, bfloat16])
 @pytest.mark.parametrize("name", ["sum", "mean", "std", "vector_norm"])
 def test_halves_accumulate_in_float32_and_round_once(rng, name, dtype):
