@@ -54,13 +54,13 @@ lint-tools: $(VENV)/has-lint
 	scripts/install-packages $(LINT_PACKAGES)
 
 lint: setup lint-tools
-	clang-format-19 --dry-run --Werror $(CPP_FILES)
+	@clang-format-19 --dry-run --Werror $(CPP_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_folders.py
-	$(BIN)/python scripts/tidy.py $(BUILD) $(VENV)/tidy-stamps $(filter %.cpp,$(CPP_FILES))
+	@$(BIN)/python scripts/tidy.py $(BUILD) $(VENV)/tidy-stamps $(filter %.cpp,$(CPP_FILES))
 
 format: lint-tools
-	clang-format-19 -i $(CPP_FILES)
+	@clang-format-19 -i $(CPP_FILES)
 	$(BIN)/ruff format

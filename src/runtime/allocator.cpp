@@ -104,7 +104,7 @@ std::shared_ptr<void> allocate(int64_t bytes) {
 }
 
 std::byte* thread_scratch(int64_t bytes) {
-  thread_local Scratch scratch;
+  static thread_local Scratch scratch;
   if (scratch.bytes < bytes) {
     scratch = {allocate(bytes), bytes};
     // Idle lanes compute on whatever lies here, and stray subnormals would slow them.

@@ -15,8 +15,8 @@ enum class Shared : uint8_t { Options, Plans, Code, Jit, Allocator };
 /// with the lock that guards it held, so that `fork` cannot catch it half constructed.
 template <class T>
 T& process_wide() {
-  static T* const instance = new T();
-  return *instance;
+  static T* const kInstance = new T();
+  return *kInstance;
 }
 
 }  // namespace tilefold
