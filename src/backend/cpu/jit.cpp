@@ -93,8 +93,8 @@ struct Compiler {
   Compiler() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
-    // These passes take a quarter of the time, and gain nothing on our loops. The options are those of our private
-    // LLVM.
+    // These passes take a quarter of the time, and our loops share their own multiplications (see `Step`). The options
+    // are those of our private LLVM.
     for (const char* option : {"disable-lsr", "disable-post-ra"}) {
       llvm::cl::getRegisteredOptions().lookup(option)->addOccurrence(0, option, "true");
     }
