@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scalar/evaluate.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
 #include "support/text.h"
@@ -23,6 +24,12 @@ Value round_to_odd(Value x) {
 }  // namespace
 
 Value Value::like(double constant) const { return builder->constant(Number::from_double(dtype, constant)); }
+
+std::optional<Number> Value::constant() const {
+  const Instruction& instruction = builder->function_.instructions[id];
+  if (instruction.op != Op::Constant) return std::nullopt;
+  return Number{dtype, instruction.immediate};
+}
 
 Value Builder::param(DType dtype) {
   function_.params.push_back(dtype);
@@ -84,7 +91,19 @@ Function Builder::finish(std::span<const Value> results) const {
   return function;
 }
 
-Value Builder::add(const Instruction& instruction) {
+Value Builder::add(Instruction instruction) {
+  std::array<Number, 3> known;
+  size_t known_count = 0;
+  for (const int operand : instruction.operands()) {
+    const Instruction& source = function_.instructions[operand];
+    if (source.op != Op::Constant) break;
+    known[known_count++] = {source.dtype, source.immediate};
+  }
+  if (instruction.op == Op::Select && known_count > 0)
+    return {this, instruction.slots[known[0].bits != 0 ? 1 : 2], instruction.dtype};
+  if (known_count > 0 && known_count == instruction.operands().size()) {
+    instruction = {.dtype = instruction.dtype, .immediate = evaluate(instruction, known).bits};
+  }
   const auto [entry, is_new] = ids_.emplace(instruction, static_cast<int>(function_.instructions.size()));
   if (is_new) function_.instructions.push_back(instruction);
   return {this, entry->second, instruction.dtype};

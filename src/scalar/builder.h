@@ -3,6 +3,7 @@
 #include <functional>
 #include <initializer_list>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,6 +18,8 @@ class Builder;
 struct Value {
   /// A constant of this value's dtype.
   Value like(double constant) const;
+  /// The number, if it depends on no parameter.
+  std::optional<Number> constant() const;
 
   Builder* builder = nullptr;
   int id = 0;
@@ -24,7 +27,7 @@ struct Value {
 };
 using Values = std::vector<Value>;
 
-/// Builds a Function, checking types and sharing equal instructions as it goes.
+/// Builds a Function. As it goes it checks types, shares equal instructions, and computes what is constant.
 class Builder {
  public:
   Builder() = default;
@@ -46,7 +49,9 @@ class Builder {
   Function finish(std::span<const Value> results) const;
 
  private:
-  Value add(const Instruction& instruction);
+  friend struct Value;
+
+  Value add(Instruction instruction);
 
   Function function_;
   std::map<Instruction, int> ids_;
@@ -66,8 +71,10 @@ inline Value operator+(Value a, Value b) { return apply(Op::Add, {a, b}); }
 inline Value operator-(Value a, Value b) { return apply(Op::Sub, {a, b}); }
 inline Value operator*(Value a, Value b) { return apply(Op::Mul, {a, b}); }
 inline Value operator/(Value a, Value b) { return apply(Op::Div, {a, b}); }
+inline Value operator-(Value x) { return apply(Op::Neg, {x}); }
 inline Value operator&(Value a, Value b) { return apply(Op::And, {a, b}); }
 inline Value operator|(Value a, Value b) { return apply(Op::Or, {a, b}); }
+inline Value operator^(Value a, Value b) { return apply(Op::Xor, {a, b}); }
 inline Value operator~(Value x) { return apply(Op::Not, {x}); }
 inline Value operator<<(Value x, int bits) { return apply(Op::ShiftLeft, {x, x.like(bits)}); }
 inline Value operator>>(Value x, int bits) { return apply(Op::ShiftRight, {x, x.like(bits)}); }
@@ -77,10 +84,23 @@ inline Value operator<(Value a, Value b) { return apply(Op::Lt, {a, b}); }
 inline Value operator<=(Value a, Value b) { return apply(Op::Le, {a, b}); }
 inline Value operator>(Value a, Value b) { return b < a; }
 inline Value operator>=(Value a, Value b) { return b <= a; }
+
+// A number on the right takes the dtype of the value on the left.
+inline Value operator+(Value a, double b) { return a + a.like(b); }
+inline Value operator-(Value a, double b) { return a - a.like(b); }
+inline Value operator*(Value a, double b) { return a * a.like(b); }
+inline Value operator&(Value a, double b) { return a & a.like(b); }
+inline Value operator==(Value a, double b) { return a == a.like(b); }
+inline Value operator!=(Value a, double b) { return a != a.like(b); }
+inline Value operator<(Value a, double b) { return a < a.like(b); }
+inline Value operator>(Value a, double b) { return a > a.like(b); }
+
 inline Value abs(Value x) { return apply(Op::Abs, {x}); }
 inline Value sqrt(Value x) { return apply(Op::Sqrt, {x}); }
+inline Value fma(Value a, Value b, Value c) { return apply(Op::Fma, {a, b, c}); }
 inline Value select(Value condition, Value a, Value b) { return apply(Op::Select, {condition, a, b}); }
-/// `x`, or `floor` where that is larger. A NaN stays.
-inline Value at_least(Value x, double floor) { return select(x.like(floor) > x, x.like(floor), x); }
+/// `x`, or the bound where it lies beyond that. A NaN stays.
+inline Value at_least(Value x, double floor) { return select(x < floor, x.like(floor), x); }
+inline Value at_most(Value x, double ceiling) { return select(x > ceiling, x.like(ceiling), x); }
 
 }  // namespace tilefold

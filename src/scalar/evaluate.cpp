@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "scalar/maths.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
 
@@ -26,44 +27,96 @@ Number compute(Number a, Number b, Arithmetic arithmetic) {
   return Number::from_unsigned(a.dtype, arithmetic(a.bits, b.bits));
 }
 
-Number execute(const Instruction& instruction, const Numbers& values, std::span<const Number> arguments) {
+Number divide(Op op, Number a, Number b) {
+  const DType dtype = a.dtype;
+  const bool is_quotient = op == Op::Div;
+  if (is_float(dtype)) {
+    return Number::from_double(dtype,
+                               is_quotient ? a.as_double() / b.as_double() : std::fmod(a.as_double(), b.as_double()));
+  }
+  if (b.bits == 0) return b;
+  if (!is_signed(dtype)) return {dtype, is_quotient ? a.bits / b.bits : a.bits % b.bits};
+  if (b.as_signed() == -1) return Number::from_unsigned(dtype, is_quotient ? -a.bits : 0);
+  return Number::from_signed(dtype, is_quotient ? a.as_signed() / b.as_signed() : a.as_signed() % b.as_signed());
+}
+
+Number multiply_add(Number a, Number b, Number c) {
+  if (a.dtype == DType::Float64)
+    return Number::from_double(a.dtype, std::fma(a.as_double(), b.as_double(), c.as_double()));
+  const auto narrow = [](Number x) { return static_cast<float>(x.as_double()); };
+  return Number::from_double(a.dtype, std::fma(narrow(a), narrow(b), narrow(c)));
+}
+
+Number run_expansion(const Expansion& expansion, std::span<const Number> arguments) {
+  const Numbers usual = evaluate(expansion.usual, arguments);
+  return expansion.rare && usual[1].bits != 0 ? evaluate(*expansion.rare, arguments)[0] : usual[0];
+}
+
+}  // namespace
+
+Number evaluate(const Instruction& instruction, const std::array<Number, 3>& operands) {
   const DType dtype = instruction.dtype;
-  const Number a = values[instruction.slots[0]];
-  const Number b = values[instruction.slots[1]];
+  const auto& [a, b, c] = operands;
   switch (instruction.op) {
-    case Op::Param: return arguments[instruction.immediate];
+    case Op::Param: break;
     case Op::Constant: return {dtype, instruction.immediate};
     case Op::Cast: return a.cast(dtype);
     case Op::Bitcast: return {dtype, a.bits};
     case Op::Add: return compute(a, b, [](auto x, auto y) { return x + y; });
     case Op::Sub: return compute(a, b, [](auto x, auto y) { return x - y; });
     case Op::Mul: return compute(a, b, [](auto x, auto y) { return x * y; });
-    case Op::Div: return Number::from_double(dtype, a.as_double() / b.as_double());
+    case Op::Div:
+    case Op::Rem: return divide(instruction.op, a, b);
+    case Op::Fma: return multiply_add(a, b, c);
     case Op::Max: return is_nan(a) || less(b, a) ? a : b;
     case Op::Min: return is_nan(a) || less(a, b) ? a : b;
     case Op::MaxNum: return is_nan(a) || less(a, b) ? b : a;
     case Op::MinNum: return is_nan(a) || less(b, a) ? b : a;
+    case Op::Neg: return compute(a, a, [](auto x, auto) { return -x; });
     case Op::Abs: return Number::from_double(dtype, std::abs(a.as_double()));
     case Op::Sqrt: return Number::from_double(dtype, std::sqrt(a.as_double()));
+    case Op::Floor: return Number::from_double(dtype, std::floor(a.as_double()));
+    case Op::Ceil: return Number::from_double(dtype, std::ceil(a.as_double()));
+    case Op::Trunc: return Number::from_double(dtype, std::trunc(a.as_double()));
+    case Op::Round: return Number::from_double(dtype, std::nearbyint(a.as_double()));
     case Op::And: return {dtype, a.bits & b.bits};
     case Op::Or: return {dtype, a.bits | b.bits};
+    case Op::Xor: return {dtype, a.bits ^ b.bits};
     case Op::Not: return dtype == DType::Bool ? truth(a.bits == 0) : Number::from_unsigned(dtype, ~a.bits);
     case Op::ShiftLeft: return Number::from_unsigned(dtype, a.bits << b.bits);
-    case Op::ShiftRight: return {dtype, a.bits >> b.bits};
+    case Op::ShiftRight:
+      return is_signed(dtype) ? Number::from_signed(dtype, a.as_signed() >> b.bits) : Number{dtype, a.bits >> b.bits};
     case Op::Eq: return truth(equal(a, b));
     case Op::Ne: return truth(!equal(a, b));
     case Op::Lt: return truth(less(a, b));
     case Op::Le: return truth(less(a, b) || equal(a, b));
-    case Op::Select: return a.bits != 0 ? b : values[instruction.slots[2]];
+    case Op::Select: return a.bits != 0 ? b : c;
+    case Op::Fmod:
+    case Op::Exp:
+    case Op::Exp2:
+    case Op::Expm1:
+    case Op::Log:
+    case Op::Log2:
+    case Op::Log10:
+    case Op::Log1p:
+    case Op::Pow:
+    case Op::Sin:
+    case Op::Cos:
+    case Op::Tanh:
+    case Op::Erf:
+    case Op::Sigmoid: return run_expansion(expansion_of(instruction.op, dtype), operands);
   }
   unreachable();
 }
 
-}  // namespace
-
 Numbers evaluate(const Function& function, std::span<const Number> arguments) {
   Numbers values(function.instructions.size());
-  for (size_t at = 0; at < values.size(); ++at) values[at] = execute(function.instructions[at], values, arguments);
+  for (size_t at = 0; at < values.size(); ++at) {
+    const Instruction& instruction = function.instructions[at];
+    const auto& [a, b, c] = instruction.slots;
+    values[at] = instruction.op == Op::Param ? arguments[instruction.immediate]
+                                             : evaluate(instruction, {values[a], values[b], values[c]});
+  }
   Numbers results;
   results.reserve(function.results.size());
   for (const int result : function.results) results.push_back(values[result]);

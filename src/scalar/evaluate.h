@@ -10,7 +10,10 @@ namespace tilefold {
 
 using Numbers = std::vector<Number>;
 
-/// Runs a function on one set of arguments. This is the definition of every Op.
+/// The definition of every Op but Param. Operands past its arity are ignored.
+Number evaluate(const Instruction& instruction, const std::array<Number, 3>& operands);
+
+/// Runs a function on one set of arguments.
 Numbers evaluate(const Function& function, std::span<const Number> arguments);
 
 }  // namespace tilefold

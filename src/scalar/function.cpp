@@ -21,6 +21,12 @@ bool Function::reads(int64_t param) const {
   });
 }
 
+int64_t Function::cost() const {
+  int64_t total = 0;
+  for (const Instruction& instruction : instructions) total += info_of(instruction.op).cost;
+  return total;
+}
+
 void Function::verify() const {
   for (int at = 0; at < std::ssize(instructions); ++at) {
     const Instruction& instruction = instructions[at];

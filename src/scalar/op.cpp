@@ -15,7 +15,7 @@ bool accepts(Takes takes, DType dtype) {
     case Takes::Numbers: return dtype != DType::Bool && !is_half(dtype);
     case Takes::Floats: return is_float(dtype) && !is_half(dtype);
     case Takes::Bits: return !is_float(dtype);
-    case Takes::Unsigned: return kind_of(dtype) == DTypeKind::Unsigned;
+    case Takes::Integers: return is_integer(dtype);
   }
   unreachable();
 }

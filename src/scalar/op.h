@@ -19,27 +19,50 @@ enum class Op : uint8_t {
   Add,
   Sub,
   Mul,
-  Div,
+  Div,     ///< Integers round towards zero, and give 0 for a divisor of 0.
+  Rem,     ///< What a division that rounds towards zero leaves, exactly. Integers give 0 for a divisor of 0.
+  Fma,     ///< a * b + c, rounded once.
   Max,     ///< A NaN in either operand gives NaN. Of two equals, the second.
   Min,     ///< Likewise.
   MaxNum,  ///< Gives NaN only if both operands are NaN. Of two equals, the first.
   MinNum,  ///< Likewise.
+  Neg,
   Abs,
   Sqrt,
+  Floor,
+  Ceil,
+  Trunc,
+  Round,  ///< Ties go to even.
   And,
   Or,
+  Xor,
   Not,
   ShiftLeft,   ///< By less than the dtype's width.
-  ShiftRight,  ///< Likewise.
+  ShiftRight,  ///< Likewise. It keeps the sign.
   Eq,
   Ne,
   Lt,
   Le,
   Select,
+  // The maths functions, which maths.h spells out in the operations above.
+  Fmod,  ///< The value of Rem, at the speed of vectors.
+  Exp,
+  Exp2,
+  Expm1,
+  Log,
+  Log2,
+  Log10,
+  Log1p,
+  Pow,
+  Sin,
+  Cos,
+  Tanh,
+  Erf,
+  Sigmoid,
 };
 
 /// The dtypes that an operation computes on.
-enum class Takes : uint8_t { Any, Numbers, Floats, Bits, Unsigned };
+enum class Takes : uint8_t { Any, Numbers, Floats, Bits, Integers };
 
 /// How operand dtypes decide the result's.
 enum class TypeRule : uint8_t {
@@ -54,24 +77,36 @@ struct OpInfo {
   int arity;
   TypeRule rule;
   Takes takes;
+  int64_t cost = 1;  ///< Roughly, in additions.
 };
 
 /// One row per Op, in its order.
-inline constexpr std::array<OpInfo, 24> kOps = {{
-    {"param", 0, TypeRule::Given, Takes::Any},    {"constant", 0, TypeRule::Given, Takes::Any},
-    {"cast", 1, TypeRule::Given, Takes::Any},     {"bitcast", 1, TypeRule::Given, Takes::Any},
-    {"add", 2, TypeRule::Same, Takes::Numbers},   {"sub", 2, TypeRule::Same, Takes::Numbers},
-    {"mul", 2, TypeRule::Same, Takes::Numbers},   {"div", 2, TypeRule::Same, Takes::Floats},
-    {"max", 2, TypeRule::Same, Takes::Numbers},   {"min", 2, TypeRule::Same, Takes::Numbers},
-    {"maxnum", 2, TypeRule::Same, Takes::Floats}, {"minnum", 2, TypeRule::Same, Takes::Floats},
-    {"abs", 1, TypeRule::Same, Takes::Floats},    {"sqrt", 1, TypeRule::Same, Takes::Floats},
-    {"and", 2, TypeRule::Same, Takes::Bits},      {"or", 2, TypeRule::Same, Takes::Bits},
-    {"not", 1, TypeRule::Same, Takes::Bits},      {"shl", 2, TypeRule::Same, Takes::Unsigned},
-    {"shr", 2, TypeRule::Same, Takes::Unsigned},  {"eq", 2, TypeRule::Compare, Takes::Numbers},
-    {"ne", 2, TypeRule::Compare, Takes::Numbers}, {"lt", 2, TypeRule::Compare, Takes::Numbers},
-    {"le", 2, TypeRule::Compare, Takes::Numbers}, {"select", 3, TypeRule::Select, Takes::Any},
+inline constexpr std::array<OpInfo, 46> kOps = {{
+    {"param", 0, TypeRule::Given, Takes::Any, 0},    {"constant", 0, TypeRule::Given, Takes::Any, 0},
+    {"cast", 1, TypeRule::Given, Takes::Any},        {"bitcast", 1, TypeRule::Given, Takes::Any, 0},
+    {"add", 2, TypeRule::Same, Takes::Numbers},      {"sub", 2, TypeRule::Same, Takes::Numbers},
+    {"mul", 2, TypeRule::Same, Takes::Numbers},      {"div", 2, TypeRule::Same, Takes::Numbers, 12},
+    {"rem", 2, TypeRule::Same, Takes::Numbers, 40},  {"fma", 3, TypeRule::Same, Takes::Floats},
+    {"max", 2, TypeRule::Same, Takes::Numbers, 2},   {"min", 2, TypeRule::Same, Takes::Numbers, 2},
+    {"maxnum", 2, TypeRule::Same, Takes::Floats, 2}, {"minnum", 2, TypeRule::Same, Takes::Floats, 2},
+    {"neg", 1, TypeRule::Same, Takes::Numbers},      {"abs", 1, TypeRule::Same, Takes::Floats},
+    {"sqrt", 1, TypeRule::Same, Takes::Floats, 16},  {"floor", 1, TypeRule::Same, Takes::Floats},
+    {"ceil", 1, TypeRule::Same, Takes::Floats},      {"trunc", 1, TypeRule::Same, Takes::Floats},
+    {"round", 1, TypeRule::Same, Takes::Floats},     {"and", 2, TypeRule::Same, Takes::Bits},
+    {"or", 2, TypeRule::Same, Takes::Bits},          {"xor", 2, TypeRule::Same, Takes::Bits},
+    {"not", 1, TypeRule::Same, Takes::Bits},         {"shl", 2, TypeRule::Same, Takes::Integers},
+    {"shr", 2, TypeRule::Same, Takes::Integers},     {"eq", 2, TypeRule::Compare, Takes::Numbers},
+    {"ne", 2, TypeRule::Compare, Takes::Numbers},    {"lt", 2, TypeRule::Compare, Takes::Numbers},
+    {"le", 2, TypeRule::Compare, Takes::Numbers},    {"select", 3, TypeRule::Select, Takes::Any},
+    {"fmod", 2, TypeRule::Same, Takes::Floats, 30},  {"exp", 1, TypeRule::Same, Takes::Floats, 20},
+    {"exp2", 1, TypeRule::Same, Takes::Floats, 20},  {"expm1", 1, TypeRule::Same, Takes::Floats, 24},
+    {"log", 1, TypeRule::Same, Takes::Floats, 40},   {"log2", 1, TypeRule::Same, Takes::Floats, 44},
+    {"log10", 1, TypeRule::Same, Takes::Floats, 48}, {"log1p", 1, TypeRule::Same, Takes::Floats, 56},
+    {"pow", 2, TypeRule::Same, Takes::Floats, 140},  {"sin", 1, TypeRule::Same, Takes::Floats, 40},
+    {"cos", 1, TypeRule::Same, Takes::Floats, 40},   {"tanh", 1, TypeRule::Same, Takes::Floats, 36},
+    {"erf", 1, TypeRule::Same, Takes::Floats, 44},   {"sigmoid", 1, TypeRule::Same, Takes::Floats, 36},
 }};
-static_assert(kOps.size() == static_cast<size_t>(Op::Select) + 1);
+static_assert(kOps.size() == static_cast<size_t>(Op::Sigmoid) + 1);
 
 constexpr const OpInfo& info_of(Op op) { return kOps[static_cast<size_t>(op)]; }
 

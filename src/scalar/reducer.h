@@ -12,12 +12,13 @@ namespace tilefold {
 /// No back end makes a leaf longer than this, so a reducer may count or add within one in a narrow dtype.
 inline constexpr int64_t kMaxLeafSteps = 128;
 
-/// An associative, commutative way to merge states, each a tuple of scalars.
+/// An associative way to merge states, each a tuple of scalars.
 struct Monoid {
   std::vector<DType> dtypes() const { return combine.result_dtypes(); }
 
   std::vector<Number> identity;
   Function combine;  ///< (earlier state, later state) -> state
+  bool is_commutative = true;
 };
 
 /// One visit to every element of a leaf. What a pass finishes with is carried into the next.

@@ -123,6 +123,41 @@ Reducer moments_reducer(DType dtype) {
   return reducer;
 }
 
+Reducer log_sum_exp_reducer(DType dtype) {
+  const auto merge = [](const Values& a, const Values& b) {
+    const Value takes_b = (b[0] > a[0]) | is_nan(b[0]);
+    // Equal infinities have no difference.
+    const Value ratio = select(a[0] == b[0], a[0].like(1), apply(Op::Exp, {-abs(a[0] - b[0])}));
+    return Values{select(takes_b, b[0], a[0]),
+                  fma(select(takes_b, a[1], b[1]) + 1, ratio, select(takes_b, b[1], a[1]))};
+  };
+  Reducer reducer{
+      "logsumexp", {dtype}, {}, make_monoid({Number::lowest(dtype), Number::from_double(dtype, -1)}, merge)};
+  add_pass(
+      reducer, op_monoid(Op::Max, dtype), [](const Visit& v) { return Values{v.x}; },
+      [](const Visited& v) { return v.state; });
+  // Terms of 1 are counted apart, or they would swallow the small ones.
+  add_pass(
+      reducer, op_monoid(Op::Add, dtype, 2),
+      [](const Visit& v) {
+        const Value is_largest = v.x == v.carried[0];
+        const Value zero = v.x.like(0);
+        return Values{select(is_largest, zero, apply(Op::Exp, {v.x - v.carried[0]})),
+                      select(is_largest, v.x.like(1), zero)};
+      },
+      [](const Visited& v) { return Values{v.carried[0], v.state[0] + (v.state[1] - 1)}; });
+  return reducer;
+}
+
+Reducer monoid_reducer(std::string name, const Monoid& monoid) {
+  const DTypes state = monoid.dtypes();
+  const int64_t size = std::ssize(state);
+  const LeafPass pass{
+      build_function(concat(state, DTypes{DType::Int32}), [&](const Values& v) { return slice(v, 0, size); }), monoid,
+      build_function(concat(DTypes(2, DType::Int64), state), [&](const Values& v) { return slice(v, 2, size); })};
+  return {std::move(name), state, {pass}, monoid};
+}
+
 Reducer arg_extreme_reducer(Op op, DType dtype) {
   const Number nowhere = Number::highest(DType::Int64);
   const auto merge = [&](const Values& a, const Values& b) {

@@ -17,6 +17,12 @@ Reducer flag_reducer(Op op, int64_t lane_bytes);
 /// The state is (count, mean, what rounding took from the mean, sum of squared deviations), all of `dtype`.
 Reducer moments_reducer(DType dtype);
 
+/// The state is (largest, rest), where the sum of exponentials is e^largest * (1 + rest).
+Reducer log_sum_exp_reducer(DType dtype);
+
+/// Its elements are states of the monoid.
+Reducer monoid_reducer(std::string name, const Monoid& monoid);
+
 /// Finds the first Max or Min; a NaN beats any number. The state is (value, position: int64), with the highest int64
 /// as the position if there was no element.
 Reducer arg_extreme_reducer(Op op, DType dtype);

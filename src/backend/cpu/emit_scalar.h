@@ -12,6 +12,9 @@ Regs emit_call(IrWriter& out, const Target& target, const Function& function, co
 /// Lane by lane; all three have one width.
 Reg emit_select(const Reg& condition, const Reg& a, const Reg& b);
 
+/// Whether any lane of a vector of bools is true.
+Reg emit_any(const Reg& flags);
+
 /// One of LLVM's conversions, such as `trunc` or `bitcast`.
 Reg emit_conversion(std::string_view instruction, const Reg& x, DType to);
 

@@ -20,6 +20,7 @@
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/X86TargetParser.h>
 
+#include <cmath>
 #include <set>
 
 #include "runtime/process_lock.h"
@@ -135,10 +136,29 @@ struct Compiler {
 
 struct Linker {
   // Failures also come back from the lookup that caused them, which is where they are thrown.
-  Linker() { session.setErrorReporter(llvm::consumeError); }
+  Linker() {
+    session.setErrorReporter(llvm::consumeError);
+    // What LLVM calls where the processor has no instruction. All are exact, so no library's version changes a bit.
+    add("fma", ::fma, ::fmaf);
+    add("fmod", ::fmod, ::fmodf);
+    add("floor", ::floor, ::floorf);
+    add("ceil", ::ceil, ::ceilf);
+    add("trunc", ::trunc, ::truncf);
+    add("nearbyint", ::nearbyint, ::nearbyintf);
+  }
+
+  template <class... Doubles, class... Floats>
+  void add(const std::string& name, double (*wide)(Doubles...), float (*narrow)(Floats...)) {
+    const auto symbol = [](auto* function) {
+      return orc::ExecutorSymbolDef(orc::ExecutorAddr::fromPtr(function), llvm::JITSymbolFlags::Exported);
+    };
+    check(c_library.define(
+        orc::absoluteSymbols({{session.intern(name), symbol(wide)}, {session.intern(name + 'f'), symbol(narrow)}})));
+  }
 
   orc::ExecutionSession session{checked(orc::SelfExecutorProcessControl::Create())};
   orc::ObjectLinkingLayer layer{session};
+  orc::JITDylib& c_library = session.createBareJITDylib("c");
   int64_t libraries = 0;
 };
 
@@ -148,7 +168,9 @@ struct LoadedObject::Library {
   Library(const Library&) = delete;
   Library& operator=(const Library&) = delete;
   explicit Library(Linker& linker)
-      : linker(linker), symbols(linker.session.createBareJITDylib(std::to_string(++linker.libraries))) {}
+      : linker(linker), symbols(linker.session.createBareJITDylib(std::to_string(++linker.libraries))) {
+    symbols.addToLinkOrder(linker.c_library);
+  }
   ~Library() { llvm::consumeError(linker.session.removeJITDylib(symbols)); }
 
   Linker& linker;

@@ -1,0 +1,66 @@
+#include "scalar/maths.h"
+
+#include <atomic>
+#include <memory>
+
+#include "scalar/exponentials.h"
+#include "scalar/float_parts.h"
+#include "scalar/trigonometry.h"
+#include "support/fail.h"
+
+namespace tilefold {
+namespace {
+
+/// Exact while the quotient is an integer that the dtype holds. Rounding can only make that one too large.
+Values usual_fmod(Value x, Value y) {
+  const Value a = abs(x);
+  const Value b = abs(y);
+  const Value quotient = apply(Op::Trunc, {a / b});
+  const Value rest = fma(-quotient, b, a);
+  const Value is_usual = (quotient < std::ldexp(1, fraction_bits(x.dtype))) & (b < kInfinity);
+  return {copy_sign(select(rest < 0, rest + b, rest), x), ~is_usual & ~is_nan(x)};
+}
+
+Expansion expand(Op op, DType dtype) {
+  const std::vector<DType> params(info_of(op).arity, dtype);
+  const auto of_one = [&](Value (*function)(Value)) {
+    return Expansion{build_function(params, [&](const Values& v) { return Values{function(v[0])}; })};
+  };
+  if (op == Op::Fmod) {
+    return {build_function(params, [](const Values& v) { return usual_fmod(v[0], v[1]); }),
+            build_function(params, [](const Values& v) { return Values{apply(Op::Rem, {v[0], v[1]})}; })};
+  }
+  if (op == Op::Sin || op == Op::Cos) {
+    const int quarters = op == Op::Cos ? 1 : 0;
+    return {build_function(params, [&](const Values& v) { return maths::sin_of_moderate(v[0], quarters); }),
+            build_function(params, [&](const Values& v) { return Values{maths::sin_of_huge(v[0], quarters)}; })};
+  }
+  if (op == Op::Pow) return {build_function(params, [](const Values& v) { return Values{maths::pow(v[0], v[1])}; })};
+  for (const auto& [known, function] : {std::pair(Op::Exp, &maths::exp),
+                                        {Op::Exp2, maths::exp2},
+                                        {Op::Expm1, maths::expm1},
+                                        {Op::Log, maths::log},
+                                        {Op::Log2, maths::log2},
+                                        {Op::Log10, maths::log10},
+                                        {Op::Log1p, maths::log1p},
+                                        {Op::Tanh, maths::tanh},
+                                        {Op::Erf, maths::erf},
+                                        {Op::Sigmoid, maths::sigmoid}}) {
+    if (op == known) return of_one(function);
+  }
+  fail<InternalError>("{} is no maths function", info_of(op).name);
+}
+
+}  // namespace
+
+const Expansion& expansion_of(Op op, DType dtype) {
+  // Without a lock, which `fork` could catch held.
+  static constinit std::array<std::atomic<const Expansion*>, 2 * kOps.size()> known = {};
+  std::atomic<const Expansion*>& slot = known[2 * static_cast<size_t>(op) + (dtype == DType::Float64 ? 1 : 0)];
+  const Expansion* found = slot;
+  if (found != nullptr) return *found;
+  auto made = std::make_unique<const Expansion>(expand(op, dtype));
+  return slot.compare_exchange_strong(found, made.get()) ? *made.release() : *found;
+}
+
+}  // namespace tilefold
