@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <string_view>
 #include <type_traits>
+#include <variant>
 
 namespace tilefold {
 
@@ -73,6 +74,20 @@ constexpr DType dtype_of() {
     return sizeof(T) == 4 ? DType::Float32 : DType::Float64;
   } else {
     return integer_dtype(std::is_signed_v<T>, sizeof(T));
+  }
+}
+
+/// A number given as an argument.
+using Scalar = std::variant<int64_t, uint64_t, double>;
+
+/// An integer becomes a uint64 only if no int64 holds it.
+template <Element T>
+constexpr Scalar to_scalar(T number) {
+  if constexpr (std::floating_point<T>) {
+    return static_cast<double>(number);
+  } else {
+    const auto as_signed = static_cast<int64_t>(number);
+    return std::is_signed_v<T> || as_signed >= 0 ? Scalar(as_signed) : Scalar(static_cast<uint64_t>(number));
   }
 }
 

@@ -13,7 +13,23 @@
 
 namespace tilefold {
 
-/// How one kernel would run.
+/// One visit to every point of a space, and how its operations are cut into vector functions.
+struct SweepPlan {
+  std::string name;
+  std::vector<int64_t> shape = {};
+  std::vector<int64_t> reduced = {};
+  std::vector<std::vector<std::string>> chains = {};
+  int64_t peak_buffers = 0;
+};
+
+/// A value that a kernel takes from an earlier one through main memory.
+struct CutPlan {
+  std::string value;
+  int64_t bytes = 0;
+  std::string reason;
+};
+
+/// How one kernel would run. If it has several reductions in turn, the axes and the tiling are those of the first.
 struct TILEFOLD_API KernelPlan {
   /// The plan as a few lines for people to read.
   std::string to_string() const;
@@ -34,7 +50,11 @@ struct TILEFOLD_API KernelPlan {
   int64_t bytes_read = 0;
   int64_t bytes_written = 0;
   std::string ir;  ///< The kernel IR, printed.
-  Spec result;
+  Spec result;     ///< The last that it stores.
+  /// For a kernel of several stages: "resident" if they share a tile in local memory, or else "streaming".
+  std::string form;
+  std::vector<SweepPlan> sweeps;
+  std::vector<CutPlan> cuts;
 };
 
 /// Plans a reduction and runs nothing. No view's data is read, so it may be null. Without a platform, the plan is

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tilefold/export.h"
 
@@ -30,6 +31,12 @@ struct TILEFOLD_API Platform {
   int64_t min_core_bytes = 0;
   /// Local memory is a cache, so tiles are read in place rather than copied in.
   bool is_cpu = false;
+
+  // The limits on a vector function: a chain of operations that pass their values in registers.
+  int64_t max_chain = 7;      ///< 0 for no limit.
+  int64_t spare_buffers = 3;  ///< How many more buffers it may keep alive than the same operations one by one.
+  std::vector<std::string> vector_ops =
+      {};  ///< The operations that it may hold, by their names in the IR; empty for all.
 };
 
 }  // namespace tilefold

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
-#include <variant>
 
 #include "tilefold/array.h"
 #include "tilefold/export.h"
@@ -24,9 +23,6 @@ struct Axes {
   bool all = true;
   Dims list;
 };
-
-/// A number given as an argument.
-using Scalar = std::variant<int64_t, uint64_t, double>;
 
 /// The arguments of a reduction, for use with designated initialisers: `sum(x, {.axis = 0, .keepdims = true})`.
 /// One that the operation does not take is a TypeError.
@@ -66,6 +62,7 @@ enum class Reduction : uint8_t {
   All,
   CountNonzero,
   VectorNorm,
+  LogSumExp,
 };
 
 /// Runs a reduction chosen at run time. The result's axes lie in memory in the order of the input's.
@@ -96,5 +93,6 @@ inline Array count_nonzero(const View& x, const ReduceArgs& args = {}) {
   return apply(Reduction::CountNonzero, x, args);
 }
 inline Array vector_norm(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::VectorNorm, x, args); }
+inline Array logsumexp(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::LogSumExp, x, args); }
 
 }  // namespace tilefold

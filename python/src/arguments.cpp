@@ -49,7 +49,10 @@ size_t find_parameter(PyObject* keyword) {
     found =
         std::ranges::find_if(kInterned, [&](PyObject* name) { return nb::handle(name).equal(nb::handle(keyword)); });
   }
-  return found - kInterned.begin();
+  if (found != kInterned.end()) return found - kInterned.begin();
+  // PyTorch's spellings.
+  if (PyUnicode_CompareWithASCIIString(keyword, "dim") == 0) return Arguments::Axis;
+  return PyUnicode_CompareWithASCIIString(keyword, "keepdim") == 0 ? Arguments::Keepdims : Arguments::Count;
 }
 
 [[noreturn]] void refuse(std::string_view name, nb::handle value, std::string_view expected) {
@@ -140,6 +143,33 @@ int64_t int64_from(nb::handle value, std::string_view name, std::string_view exp
   }
   if (has_failed || PyBool_Check(value.ptr())) refuse(name, value, expected);
   return integer;
+}
+
+Axes axes_from(nb::handle axis) {
+  Axes axes;
+  if (!axis.is_none()) convert_axes(axis, axes);
+  return axes;
+}
+
+std::optional<Number> number_from(nb::handle value) {
+  PyObject* const object = value.ptr();
+  if (PyFloat_CheckExact(object)) return number_of(PyFloat_AS_DOUBLE(object));
+  if (PyBool_Check(object)) return Number{DType::Bool, object == Py_True ? 1U : 0U};
+  if (PyLong_CheckExact(object)) {
+    if (int64_t as_signed = 0; nb::try_cast(value, as_signed)) return number_of(as_signed);
+    if (uint64_t as_unsigned = 0; nb::try_cast(value, as_unsigned)) return number_of(as_unsigned);
+  }
+  if (!PyArray_IsScalar(object, Generic)) return std::nullopt;
+  const nb::object array = owned(PyArray_FromScalar(object, nullptr));
+  return Number::load(view_of(array).dtype, data_of(array), false);
+}
+
+bool is_weak(nb::handle number) { return !PyArray_IsScalar(number.ptr(), Generic); }
+
+Reduction reduction_named(std::string_view name) {
+  const auto* found = std::ranges::find(kReductions, name, &ReductionInfo::name);
+  if (found == kReductions.end()) fail<ValueError>("there is no reduction '{}'", name);
+  return static_cast<Reduction>(found - kReductions.begin());
 }
 
 std::string text_signature(const ReductionInfo& reduction) {

@@ -6,6 +6,7 @@
 
 #include "graph/reduction_table.h"
 #include "numpy_api.h"
+#include "scalar/number.h"
 #include "tilefold/reduce.h"
 
 namespace tilefold::python {
@@ -33,6 +34,16 @@ class Arguments {
 
 /// Any Python integer that fits. `name` is the argument's, for errors.
 int64_t int64_from(nb::handle value, std::string_view name, std::string_view expected = "an integer");
+
+/// An integer, a tuple or list of them, or None for all.
+Axes axes_from(nb::handle axis);
+
+/// A float, a bool, an int that 64 bits hold, or a NumPy scalar; nothing for any other value.
+std::optional<Number> number_from(nb::handle value);
+/// Whether the number is Python's own.
+bool is_weak(nb::handle number);
+
+Reduction reduction_named(std::string_view name);
 
 /// The parameter list, as `inspect.signature` reads it from a docstring.
 std::string text_signature(const ReductionInfo& reduction);

@@ -10,8 +10,10 @@
 #include "arrays.h"
 #include "engine/settings.h"
 #include "errors.h"
+#include "fused.h"
 #include "reductions.h"
 #include "support/text.h"
+#include "tensors.h"
 #include "tilefold/tilefold.h"
 
 namespace tilefold::python {
@@ -48,7 +50,8 @@ void bind_spec(nb::module_& module) {
 void bind_platform(nb::module_& module) {
   const auto construct = [](Platform* self, nb::handle cores, nb::handle local_bytes, nb::handle block_bytes,
                             nb::handle cache_line_bytes, nb::handle vector_bytes, nb::handle tree_bytes,
-                            nb::handle min_core_bytes, bool is_cpu) {
+                            nb::handle min_core_bytes, bool is_cpu, nb::handle max_chain, nb::handle spare_buffers,
+                            std::vector<std::string> vector_ops) {
     const Platform platform{.cores = int64_from(cores, "cores"),
                             .local_bytes = int64_from(local_bytes, "local_bytes"),
                             .block_bytes = int64_from(block_bytes, "block_bytes"),
@@ -56,13 +59,18 @@ void bind_platform(nb::module_& module) {
                             .vector_bytes = int64_from(vector_bytes, "vector_bytes"),
                             .tree_bytes = int64_from(tree_bytes, "tree_bytes"),
                             .min_core_bytes = int64_from(min_core_bytes, "min_core_bytes"),
-                            .is_cpu = is_cpu};
+                            .is_cpu = is_cpu,
+                            .max_chain = int64_from(max_chain, "max_chain"),
+                            .spare_buffers = int64_from(spare_buffers, "spare_buffers"),
+                            .vector_ops = std::move(vector_ops)};
     platform.validate();
     new (self) Platform(platform);
   };
   nb::class_<Platform>(module, "Platform", "What the planner knows of a processor.")
       .def("__init__", construct, nb::kw_only(), "cores"_a, "local_bytes"_a, "block_bytes"_a, "cache_line_bytes"_a,
-           "vector_bytes"_a, "tree_bytes"_a = 0, "min_core_bytes"_a = 0, "is_cpu"_a = false)
+           "vector_bytes"_a, "tree_bytes"_a = 0, "min_core_bytes"_a = 0, "is_cpu"_a = false,
+           "max_chain"_a = Platform().max_chain, "spare_buffers"_a = Platform().spare_buffers,
+           "vector_ops"_a = nb::tuple())
       .def_static("named", &Platform::named, "name"_a)
       .def_ro("name", &Platform::name)
       .def_ro("cores", &Platform::cores)
@@ -73,6 +81,9 @@ void bind_platform(nb::module_& module) {
       .def_ro("tree_bytes", &Platform::tree_bytes)
       .def_ro("min_core_bytes", &Platform::min_core_bytes)
       .def_ro("is_cpu", &Platform::is_cpu)
+      .def_ro("max_chain", &Platform::max_chain)
+      .def_ro("spare_buffers", &Platform::spare_buffers)
+      .def_ro("vector_ops", &Platform::vector_ops)
       .def("__repr__", [](const Platform& p) {
         return fmt::format(
             "<Platform {}: cores={}, local_bytes={}, block_bytes={}, cache_line_bytes={}, vector_bytes={}>", p.name,
@@ -119,6 +130,16 @@ void bind_cache(nb::module_& module) {
 }
 
 void bind_kernel_plan(nb::module_& module) {
+  nb::class_<SweepPlan>(module, "SweepPlan", "One visit to every point of a space, and its vector functions.")
+      .def_ro("name", &SweepPlan::name)
+      .def_ro("shape", &SweepPlan::shape)
+      .def_ro("reduced", &SweepPlan::reduced)
+      .def_ro("chains", &SweepPlan::chains)
+      .def_ro("peak_buffers", &SweepPlan::peak_buffers);
+  nb::class_<CutPlan>(module, "CutPlan", "A value that passes from one kernel to another through main memory.")
+      .def_ro("value", &CutPlan::value)
+      .def_ro("bytes", &CutPlan::bytes)
+      .def_ro("reason", &CutPlan::reason);
   nb::class_<KernelPlan>(module, "KernelPlan", "How one kernel would run.")
       .def_ro("name", &KernelPlan::name)
       .def_ro("platform", &KernelPlan::platform)
@@ -136,6 +157,9 @@ void bind_kernel_plan(nb::module_& module) {
       .def_ro("bytes_written", &KernelPlan::bytes_written)
       .def_ro("ir", &KernelPlan::ir)
       .def_ro("result", &KernelPlan::result)
+      .def_ro("form", &KernelPlan::form)
+      .def_ro("sweeps", &KernelPlan::sweeps)
+      .def_ro("cuts", &KernelPlan::cuts)
       .def("__str__", &KernelPlan::to_string);
 }
 
@@ -155,4 +179,6 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's.
   bind_cache(module);
   bind_kernel_plan(module);
   bind_reductions(module);
+  bind_tensors(module);
+  bind_fused(module);
 }

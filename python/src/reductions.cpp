@@ -7,35 +7,14 @@
 
 #include "arguments.h"
 #include "arrays.h"
-#include "engine/call.h"
 #include "engine/error_context.h"
+#include "engine/reductions.h"
 #include "errors.h"
+#include "results.h"
 #include "support/fail.h"
-#include "tilefold/explain.h"
 
 namespace tilefold::python {
 namespace {
-
-/// Less work than this is over before another thread could do anything with the GIL.
-constexpr int64_t kLeastElementsWithoutGil = 1 << 16;
-
-void run_without_gil(const Call& call, void* result) {
-  // Not a scope guard: taking the GIL back ends a daemon thread during exit, which a destructor must not do.
-  std::exception_ptr error;
-  PyThreadState* const thread = PyEval_SaveThread();
-  try {
-    call.run(result);
-  } catch (const std::exception&) {
-    error = std::current_exception();
-  }
-  PyEval_RestoreThread(thread);
-  if (error) std::rethrow_exception(error);
-}
-
-MutableView writable_view_of(nb::handle out) {
-  if (!PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out.ptr()))) throw ValueError("out is read-only");
-  return view_of(out);
-}
 
 /// All the arrays are NumPy's.
 nb::object reduce(Reduction reduction, const Arguments& arguments, nb::handle unless) {
@@ -47,17 +26,11 @@ nb::object reduce(Reduction reduction, const Arguments& arguments, nb::handle un
   if (unless) args.unless = view_of(unless);
   if (out) args.out = writable_view_of(out);
 
-  const Call call(reduction, x, args);
-  const bool is_large = std::max(x.size(), call.result().size()) >= kLeastElementsWithoutGil;
-  const auto run = [&](void* result) { is_large ? run_without_gil(call, result) : call.run(result); };
-  if (!out && call.result().rank() == 0) {
-    uint64_t value = 0;
-    run(&value);
-    return new_scalar(call.result().dtype, &value);
-  }
-  nb::object result = out ? nb::borrow(out) : new_array(call.result());
-  run(data_of(result));
-  return result;
+  const ReductionRequest request(reduction, x, args);
+  const Call call(request, request.arguments());
+  if (!args.out) return run_for_result(call);
+  run_into(call, &args.out->data);
+  return nb::borrow(out);
 }
 
 bool is_plain(nb::handle array) { return !array || PyArray_CheckExact(array.ptr()); }
@@ -113,7 +86,8 @@ std::string_view summary_of(Statistic statistic) {
     case Statistic::Any: return "Whether any element is true";
     case Statistic::All: return "Whether every element is true";
     case Statistic::Count: return "The number of elements that are not zero";
-    case Statistic::Norm: return "The vector norm of order `ord` (0, 1, 2, inf or -inf)";
+    case Statistic::Norm: return "The vector norm of order `ord`";
+    case Statistic::LogSumExp: return "The logarithm of the sum of the exponentials";
   }
   unreachable();
 }
@@ -138,12 +112,6 @@ void add_entry_points(nb::module_& module, std::index_sequence<Indices...> /*ind
   if (PyModule_AddFunctions(module.ptr(), methods.data()) != 0) throw nb::python_error();
 }
 
-Reduction reduction_named(std::string_view name) {
-  const auto* found = std::ranges::find(kReductions, name, &ReductionInfo::name);
-  if (found == kReductions.end()) fail<ValueError>("there is no reduction '{}'", name);
-  return static_cast<Reduction>(found - kReductions.begin());
-}
-
 nb::object run_by_name(std::string_view name, const nb::dict& by_name, nb::handle unless) {
   const Reduction reduction = reduction_named(name);
   const Arguments arguments(info_of(reduction), by_name);
@@ -154,26 +122,11 @@ nb::object run_by_name(std::string_view name, const nb::dict& by_name, nb::handl
   });
 }
 
-/// All the arrays are Specs.
-KernelPlan plan_by_name(std::string_view name, const nb::dict& by_name, nb::handle unless, const Platform& platform) {
-  const Reduction reduction = reduction_named(name);
-  const Arguments arguments(info_of(reduction), by_name);
-  const auto without_data = [](nb::handle spec) { return MutableView(nullptr, nb::cast<Spec>(spec)); };
-  ReduceArgs args;
-  naming(reduction, [&] { arguments.convert_into(args); });
-  if (const nb::handle where = arguments[Arguments::Where]) args.where = without_data(where);
-  if (const nb::handle out = arguments[Arguments::Out]) args.out = without_data(out);
-  if (!unless.is_none()) args.unless = without_data(unless);
-  return explain(reduction, without_data(arguments[Arguments::X]), args, platform);
-}
-
 }  // namespace
 
 void bind_reductions(nb::module_& module) {
   add_entry_points(module, std::make_index_sequence<kReductions.size()>());
   module.def("run", run_by_name, nb::arg("name"), nb::arg("arguments"), nb::arg("unless").none());
-  module.def("plan", plan_by_name, nb::arg("name"), nb::arg("arguments"), nb::arg("unless").none(),
-             nb::arg("platform"));
 }
 
 }  // namespace tilefold::python

@@ -4,7 +4,7 @@
 
 namespace tilefold::python {
 
-/// Adds a function for each reduction, and the two through which the package runs or plans one by name.
+/// Adds a function for each reduction, and the one through which the package runs them by name.
 void bind_reductions(nb::module_& module);
 
 }  // namespace tilefold::python

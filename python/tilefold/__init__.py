@@ -14,6 +14,7 @@ from tilefold._core import (
     cache_info,
     clear_cache,
     count_nonzero,
+    logsumexp,
     max,
     mean,
     min,
@@ -33,10 +34,13 @@ from tilefold._core import (
     vector_norm,
 )
 from tilefold._explain import Plan, explain, spec
+from tilefold._fuse import Fused, fuse
+from tilefold._operations import arange, erf, layer_norm, log_softmax, reduce, rms_norm, rsqrt, sigmoid, softmax
 from tilefold._options import options, set_options
 
 __all__ = [
     "CacheInfo",
+    "Fused",
     "KernelPlan",
     "Plan",
     "Platform",
@@ -44,12 +48,18 @@ __all__ = [
     "__version__",
     "all",
     "any",
+    "arange",
     "argmax",
     "argmin",
     "cache_info",
     "clear_cache",
     "count_nonzero",
+    "erf",
     "explain",
+    "fuse",
+    "layer_norm",
+    "log_softmax",
+    "logsumexp",
     "max",
     "mean",
     "min",
@@ -64,7 +74,12 @@ __all__ = [
     "nanvar",
     "options",
     "prod",
+    "reduce",
+    "rms_norm",
+    "rsqrt",
     "set_options",
+    "sigmoid",
+    "softmax",
     "spec",
     "std",
     "sum",

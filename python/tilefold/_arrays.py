@@ -1,5 +1,6 @@
 """Other libraries' arrays as NumPy views of the same memory, and results as arrays of the kind that came in."""
 
+import array
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 _DLPACK_CPU = 1
+ndarray = np.ndarray
 
 
 class Imported(NamedTuple):
     data: NDArray[Any]
     skipped: NDArray[np.bool_] | None = None
-    export: Callable[[Any], Any] = lambda result: result
+    export: Callable[[Any], Any] | None = None
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
@@ -23,6 +25,20 @@ def _is_instance(value: object, module: str, name: str) -> bool:
 
 def is_tensor(value: object) -> bool:
     return _is_instance(value, "torch", "Tensor")
+
+
+def is_array(value: object) -> bool:
+    """Whether it is some library's array, rather than a number or a sequence."""
+    kind = type(value)
+    if issubclass(kind, np.generic | type) or kind.__module__.startswith("tilefold."):
+        return False
+    protocols = ("__array__", "__dlpack__", "__array_interface__")
+    return any(hasattr(kind, name) for name in protocols) or isinstance(value, memoryview | bytearray | array.array)
+
+
+def plain_number(number: int | float) -> int | float:
+    """An integer that 64 bits cannot hold is good only as a float."""
+    return int(number) if isinstance(number, int) and -(2**63) <= number < 2**64 else float(number)
 
 
 def import_array(value: Any, label: str) -> Imported:
@@ -108,10 +124,10 @@ def _tensor_data(tensor: Any, label: str) -> NDArray[Any]:
 
 def _to_tensor(result: Any) -> Any:
     torch = sys.modules["torch"]
-    array = np.asarray(result)
-    if array.dtype.type.__name__ == "bfloat16":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+    data = np.asarray(result)
+    if data.dtype.type.__name__ == "bfloat16":
+        return torch.from_numpy(data.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(data)
 
 
 def _to_jax(result: Any, device: Any) -> Any:

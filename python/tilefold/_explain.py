@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from tilefold import _arrays
+from tilefold import _arrays, _core
 from tilefold._core import KernelPlan, Platform, Spec
+from tilefold._inputs import Inputs
 from tilefold._options import platform_from
-from tilefold._tracing import Trace
 
 
 class Plan:
@@ -39,6 +37,12 @@ def _kernel_dict(kernel: KernelPlan) -> dict[str, Any]:
         "workspace_bytes": kernel.workspace_bytes,
         "bytes_read": kernel.bytes_read,
         "bytes_written": kernel.bytes_written,
+        "form": kernel.form,
+        "sweeps": [
+            {name: getattr(sweep, name) for name in ("name", "shape", "reduced", "chains", "peak_buffers")}
+            for sweep in kernel.sweeps
+        ],
+        "cuts": [{"value": cut.value, "bytes": cut.bytes, "reason": cut.reason} for cut in kernel.cuts],
     }
 
 
@@ -47,20 +51,9 @@ def spec(shape: int | Sequence[int], dtype: Any) -> Spec:
     return Spec(shape if isinstance(shape, Sequence) else [shape], _arrays.import_dtype(dtype))
 
 
-def _is_array(value: object) -> bool:
-    return isinstance(value, Spec) or (
-        not isinstance(value, np.generic | type) and (hasattr(value, "__array__") or hasattr(value, "__dlpack__"))
-    )
-
-
 def explain(function: Callable[..., Any], /, *args: Any, platform: str | Platform = "host", **kwargs: Any) -> Plan:
-    """Plans the `tilefold` calls that `function` makes on its arguments, which are arrays or `spec`s."""
-    trace = Trace(platform_from(platform))
-
-    def traced(value: Any, is_array: bool) -> Any:
-        return trace.stand_in(value, "explain: an argument") if is_array or _is_array(value) else value
-
-    # A list is data in the first place, and may well be axes in any other.
-    positional = [traced(value, i == 0 and isinstance(value, list)) for i, value in enumerate(args)]
-    function(*positional, **{key: traced(value, False) for key, value in kwargs.items()})
-    return Plan(trace.kernels)
+    """Plans `function` as `fuse` would, and runs nothing. A `spec` may stand for any array among its arguments."""
+    planned = platform_from(platform)
+    inputs = Inputs(getattr(function, "__name__", "explain"), (*args, kwargs))
+    variant = inputs.trace(lambda *values: function(*values[:-1], **values[-1]), only_plans=True)
+    return Plan(_core.plan_fused(variant.formula, inputs.values + variant.captured, planned))

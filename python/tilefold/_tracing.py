@@ -1,57 +1,367 @@
-"""Follows a function's `tilefold` calls on arrays that have no data."""
+"""The stand-ins for arrays and numbers inside a function that is being traced."""
 
+import math
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
-from tilefold import _arrays, _core
-from tilefold._core import KernelPlan, Platform, Spec
+from tilefold import _arrays, _recording
+from tilefold._core import Tensor
+from tilefold._recording import refuse
 
-_LIMIT = "explain follows only tilefold's own functions, not operators, methods, indexing or NumPy calls"
+# What `_numpy` makes traceable: NumPy's functions, and the methods of arrays by name.
+FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+METHODS: dict[str, Callable[..., Any]] = {}
+# Powers that have cheaper forms, which only a constant exponent can choose.
+_SPECIAL_EXPONENTS = (-2, -1, -0.5, 0.5, 1, 2, 3, 4)
 
 
-class Trace:
-    def __init__(self, platform: Platform) -> None:
-        self.platform = platform
-        self.kernels: list[KernelPlan] = []
+@dataclass
+class _Memory:
+    """What an array shares with its views."""
 
-    def stand_in(self, value: Any, label: str) -> "Traced":
-        if isinstance(value, Traced):
-            return value
-        if isinstance(value, Spec):
-            return Traced(self, value)
-        array = _arrays.import_array(value, label)
-        return Traced(self, Spec.of(array.data), None if array.skipped is None else Spec.of(array.skipped))
+    is_callers: bool = False
+    version: int = 0
 
-    def record(self, name: str, arguments: dict[str, Any]) -> "Traced":
-        arrays = {
-            key: self.stand_in(arguments[key], f"{name}: {key}") for key in ("x", "where", "out") if key in arguments
-        }
-        specs = {key: array.spec for key, array in arrays.items()}
-        self.kernels.append(_core.plan(name, arguments | specs, arrays["x"].skipped, self.platform))
-        return Traced(self, self.kernels[-1].result)
+
+def lift(value: Any) -> Tensor:
+    """Brings an array or a number into the trace."""
+    if isinstance(value, Traced):
+        return value.tensor
+    recording = _recording.current()
+    if isinstance(value, np.generic | bool):
+        return Tensor.constant(value) if not recording.has_leaked or isinstance(value, bool) else _capture(value)
+    if isinstance(value, int | float):
+        number = _arrays.plain_number(value)
+        return _capture(number) if recording.has_leaked else Tensor.constant(number)
+    if value is None or isinstance(value, str | complex):
+        refuse(f"the operand {value!r}", "expected an array or a real number")
+    return lift_array(value).tensor
+
+
+def _capture(number: Any) -> Tensor:
+    tensor = Tensor.scalar(number)
+    _recording.current().captured.append(number)
+    return tensor
+
+
+def lift_array(value: Any) -> "Traced":
+    recording = _recording.current()
+    if id(value) not in recording.lifted_arrays:
+        array = _arrays.import_array(value, f"{recording.name}: an operand")
+        tensors = []
+        for part in (array.data, array.skipped):
+            if part is not None:
+                tensors.append(Tensor.input("a captured array", part))
+                recording.captured.append(part)
+        if not _arrays.is_array(value):
+            return Traced.of_caller(*tensors)
+        recording.lifted_arrays[id(value)] = (value, Traced.of_caller(*tensors))
+    traced: Traced = recording.lifted_arrays[id(value)][1]
+    return traced
+
+
+def as_traced(value: Any) -> "Traced":
+    if isinstance(value, Traced):
+        return value
+    return lift_array(value) if _arrays.is_array(value) else wrap(lift(value))
+
+
+def wrap(tensor: Tensor) -> "Traced":
+    return TracedNumber(tensor) if tensor.is_weak else Traced(tensor)
+
+
+def lift_optional(value: Any) -> Tensor | None:
+    return None if value is None else lift(value)
+
+
+def lift_known(value: Any, construct: str) -> Tensor:
+    """For an extent or an index."""
+    tensor = lift(value) if isinstance(value, Traced) else lift(operator.index(value))
+    if not tensor.is_known:
+        refuse(f"{construct} that is an array, or depends on the elements of one,")
+    return tensor
+
+
+def static(value: Any) -> Any:
+    """An axis or a flag as a plain value. Calls in which it differs are traced anew."""
+    if isinstance(value, tuple | list | range):
+        return tuple(map(static, value))
+    return value.known_value("an axis or a flag") if isinstance(value, Traced) else value
+
+
+def elementwise(name: str, *operands: Any) -> "Traced":
+    if name == "power" and type(operands[1]) in (int, float) and operands[1] in _SPECIAL_EXPONENTS:
+        operands = (operands[0], wrap(Tensor.constant(operands[1])))
+    return wrap(Tensor.elementwise(name, [lift(operand) for operand in operands]))
+
+
+def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
+    """The plain, the reflected and the in-place form."""
+
+    def plain(self: "Traced", other: Any) -> "Traced":
+        return _operate(name, self, other)
+
+    def in_place(self: "Traced", other: Any) -> "Traced":
+        # Numbers are immutable, in NumPy too.
+        is_number = self.ndim == 0 and not self.memory.is_callers
+        return plain(self, other) if is_number else self.assign(plain(self, other), "an in-place operator")
+
+    return plain, lambda self, other: _operate(name, other, self), in_place
+
+
+def _operate(name: str, a: Any, b: Any) -> "Traced":
+    if name == "matmul":
+        return wrap(lift(a).matmul(lift(b)))
+    if isinstance(a, int) and isinstance(b, int):
+        # Between Python's own integers, bools count and negative powers are floats.
+        if name == "power" and b < 0:
+            a = a * 1.0
+        elif isinstance(a, bool) and isinstance(b, bool) and not name.startswith("bitwise"):
+            a = elementwise("add", a, 0)
+    return elementwise(name, a, b)
 
 
 class Traced:
-    """An array inside a function that is being explained."""
+    """An array that has a dtype and dimensions, but no data."""
 
-    def __init__(self, trace: Trace, spec: Spec, skipped: Spec | None = None) -> None:
-        self.trace = trace
-        self.spec = spec
+    __slots__ = ("_tensor", "_version", "memory", "skipped")
+
+    def __init__(self, tensor: Tensor, memory: _Memory | None = None, skipped: Tensor | None = None) -> None:
+        self._tensor = tensor
+        self.memory = memory or _Memory()
+        self._version = self.memory.version
         self.skipped = skipped
-        self.shape = spec.shape
-        self.ndim = len(spec.shape)
+
+    @staticmethod
+    def of_caller(tensor: Tensor, skipped: Tensor | None = None) -> "Traced":
+        return Traced(tensor, _Memory(is_callers=True), skipped)
+
+    @property
+    def data_tensor(self) -> Tensor:
+        """Without regard to a mask."""
+        if self._version != self.memory.version:
+            refuse("reading an array that was changed through a view of it", "assign the result to a new name")
+        return self._tensor
+
+    @property
+    def tensor(self) -> Tensor:
+        if self.skipped is not None:
+            refuse("anything but a reduction of a masked array", "pass its data and its mask as two arrays")
+        return self.data_tensor
+
+    def viewed(self, tensor: Tensor) -> "Traced":
+        return Traced(tensor, self.memory)
+
+    def assign(self, value: "Traced", construct: str, casting: Any = "same_kind") -> "Traced":
+        if self.memory.is_callers and not _recording.current().only_plans:
+            refuse(f"{construct} on an array of the caller's", "return the new value, or give the call `out`")
+        if not np.can_cast(value.dtype, self.dtype, casting) and self.dtype.name != "bfloat16":
+            refuse(f"storing {value.dtype} in an array of {self.dtype}")
+        tensor = value.tensor if value.dtype == self.dtype else value.tensor.astype(self.dtype)
+        self._tensor = tensor.broadcast_to([self.tensor.extent(axis) for axis in range(self.ndim)])
+        self._version = self.memory.version = self.memory.version + 1
+        return self
+
+    def known_value(self, construct: str, advice: str = "") -> Any:
+        if not self.tensor.is_known:
+            refuse(f"{construct} that depends on the elements of an array", advice)
+        value = self.tensor.value()
+        return bool(value) if self.dtype == bool else value
+
+    def _leaked(self, construct: str) -> Any:
+        value = self.known_value(construct, "keep it as an array")
+        _recording.current().has_leaked = True
+        return value
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.spec.dtype
+        return self._tensor.dtype
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"{name!r} cannot be used here: {_LIMIT}")
+    @property
+    def ndim(self) -> int:
+        return self._tensor.rank
 
-    def _refuse(self, *_args: object, **_kwargs: object) -> NoReturn:
-        raise TypeError(_LIMIT)
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(wrap(self._tensor.extent(axis)) for axis in range(self.ndim))
 
-    __array__ = __array_ufunc__ = __array_function__ = __bool__ = __getitem__ = __neg__ = _refuse
-    __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __pow__ = _refuse
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __and__ = __or__ = __invert__ = __abs__ = _refuse
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> Any:
+        return METHODS["transpose"](self)
+
+    @property
+    def mT(self) -> Any:
+        return METHODS["swapaxes"](self, -1, -2)
+
+    @property
+    def real(self) -> "Traced":
+        return self
+
+    device = "cpu"
+
+    def __getattr__(self, name: str) -> Any:
+        if name in METHODS:
+            return METHODS[name].__get__(self)
+        is_users = not name.startswith("_") and _recording.active.recording is not None
+        raise AttributeError(_recording.refusal(f"the attribute {name!r}") if is_users else name)
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype}>"
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return FUNCTIONS[np.ufunc](ufunc, method, *inputs, **options)
+
+    def __array_function__(self, function: Callable[..., Any], _types: Any, args: Any, kwargs: Any) -> Any:
+        if function not in FUNCTIONS:
+            refuse(f"{function.__module__}.{function.__name__}")
+        return FUNCTIONS[function](*args, **kwargs)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        from tilefold import _namespace
+
+        return _namespace
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if not self._tensor.is_known:
+            refuse("conversion to a NumPy array, as by numpy.asarray,", "use the array as it is")
+        return np.asarray(self._leaked(""), dtype or self.dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.known_value("a condition", "use numpy.where"))
+
+    def __float__(self) -> float:
+        return float(self._leaked("a Python float"))
+
+    def __int__(self) -> int:
+        return int(self._leaked("a Python int"))
+
+    def __index__(self) -> int:
+        return operator.index(self._leaked("a Python int"))
+
+    def item(self) -> Any:
+        return self._leaked("a Python number")
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("len() of an array without dimensions")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator["Traced"]:
+        if self.ndim == 0:
+            raise TypeError("iteration over an array without dimensions")
+        return (self[i] for i in range(static(self.shape[0])))
+
+    def __getitem__(self, key: Any) -> "Traced":
+        keys = list(key) if isinstance(key, tuple) else [key]
+        named = sum(item is not None and item is not Ellipsis for item in keys)
+        if named > self.ndim or sum(item is Ellipsis for item in keys) > 1:
+            refuse(f"an index of {len(keys)} parts into {self.ndim} dimensions")
+        tensor, axis = self.tensor, 0
+        for item in keys:
+            if item is Ellipsis:
+                axis += self.ndim - named
+            elif item is None or isinstance(item, slice):
+                tensor = tensor.expand_dims(axis) if item is None else _sliced(tensor, axis, item)
+                axis += 1
+            elif isinstance(item, bool | list | tuple) or np.ndim(item) > 0:
+                refuse("indexing with an array or a mask", "use numpy.where, or give a reduction `where`")
+            else:
+                tensor = tensor.pick(axis, lift_known(item, "an index"))
+        return self.viewed(tensor)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        is_mask = getattr(key, "dtype", None) == np.bool_ and key.ndim == self.ndim and np.ndim(value) == 0
+        if not is_mask and key is not Ellipsis and not (isinstance(key, slice) and key == slice(None)):
+            refuse("assignment to a part of an array", "use numpy.where")
+        stored = wrap(lift(value).astype(self.dtype))
+        self.assign(wrap(lift(key).where(stored.tensor, self.tensor)) if is_mask else stored, "assignment")
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __pow__, __rpow__, __ipow__ = _operators("power")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
+    __lt__, __gt__ = _operators("less")[:2]
+    __le__, __ge__ = _operators("less_equal")[:2]
+
+    def __eq__(self, other: object) -> Any:
+        return NotImplemented if other is None or isinstance(other, str) else elementwise("equal", self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return NotImplemented if other is None or isinstance(other, str) else elementwise("not_equal", self, other)
+
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
+    def __neg__(self) -> "Traced":
+        return elementwise("negative", self)
+
+    def __pos__(self) -> "Traced":
+        return elementwise("positive", self)
+
+    def __abs__(self) -> "Traced":
+        return elementwise("absolute", self)
+
+    def __invert__(self) -> "Traced":
+        return elementwise("invert", self)
+
+    def __reduce__(self) -> NoReturn:
+        refuse("pickling or copying an array", "use its method copy")
+
+
+def _sliced(tensor: Tensor, axis: int, item: slice) -> Tensor:
+    start, stop, step = (
+        None if part is None else lift_known(part, "a slice bound") for part in (item.start, item.stop, item.step)
+    )
+    if start is None and stop is None and step is None:
+        return tensor
+    return tensor.slice(axis, start, stop, step or Tensor.constant(1))
+
+
+class TracedNumber(Traced):
+    """A Python number or a size, whose value arrives with each call. `isinstance` takes it for the real thing."""
+
+    __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return {"b": bool, "f": float}.get(self.dtype.kind, int)
+
+    def __hash__(self) -> int:
+        return hash(self.item())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification)
+
+    def __mul__(self, other: Any) -> Any:
+        return other * self.item() if isinstance(other, tuple | list | str) else _operate("multiply", self, other)
+
+    __rmul__ = __mul__
+
+    def __eq__(self, other: object) -> Any:
+        return NotImplemented if isinstance(other, tuple | list) else super().__eq__(other)
+
+    def __ne__(self, other: object) -> Any:
+        return NotImplemented if isinstance(other, tuple | list) else super().__ne__(other)

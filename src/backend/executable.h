@@ -1,14 +1,27 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
+
+#include "kernel/stage.h"
 
 namespace tilefold {
 
 /// A rehearsal computes everything and makes the checks, but stores nothing.
 enum class RunMode : uint8_t { Rehearse, Store };
 
-/// A problem that a back end has made ready to run, on any arrays of its shapes and strides.
+/// What differs from one run of a program to the next.
+struct Frame {
+  /// An index has the address of its value.
+  intptr_t address_of(const Operand& operand) const {
+    return (operand.is_index() ? 0 : reinterpret_cast<intptr_t>(buffers[operand.buffer])) + operand.offset_bytes;
+  }
+
+  void* const* buffers = nullptr;     ///< The first element of each.
+  const uint64_t* scalars = nullptr;  ///< The bits of each.
+  RunMode mode = RunMode::Store;
+};
+
+/// A stage or a kernel that a back end has made ready to run, on any arrays of its shapes and strides.
 class Executable {
  public:
   Executable() = default;
@@ -16,9 +29,8 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
   virtual ~Executable() = default;
 
-  /// Takes the address of each operand's first element. Returns a bit for each of the kernel's checks that failed.
-  /// Any number of threads may call it at once.
-  virtual uint64_t run(std::span<void* const> operands, RunMode mode) const = 0;
+  /// Throws a ValueError if a check fails. Any number of threads may call it at once.
+  virtual void run(const Frame& frame) const = 0;
 };
 
 }  // namespace tilefold

@@ -1,9 +1,9 @@
 #include "engine/call.h"
 
-#include <array>
-#include <bit>
+#include <algorithm>
 
-#include "engine/error_context.h"
+#include "engine/plan_cache.h"
+#include "layout/canonical.h"
 #include "layout/memory.h"
 #include "runtime/allocator.h"
 #include "support/arithmetic.h"
@@ -15,65 +15,108 @@ std::shared_ptr<void> allocate_for(const Spec& dense) {
   return allocate(checked_mul(dense.size(), bytes_of(dense.dtype)));
 }
 
+bool may_fail(const Program& program) {
+  return std::ranges::any_of(program.kernels, [](const Kernel& kernel) {
+    return std::ranges::any_of(kernel.stages, [](const auto& stage) { return !stage->outputs.checks.empty(); });
+  });
+}
+
+/// Whether an output may start where an input does: the very last stage stores it, and that kernel reads each element
+/// of the input only at the point where it is overwritten.
+bool works_in_place(const Program& program, int64_t input, int64_t output) {
+  const Kernel& kernel = program.kernels.back();
+  const Stage& last = *kernel.stages.back();
+  const auto store = std::ranges::find(last.operands, output, &Operand::buffer);
+  if (!last.is_map() || store == last.operands.end()) return false;
+  return std::ranges::all_of(kernel.stages, [&](const auto& stage) {
+    return std::ranges::all_of(stage->operands, [&](const Operand& load) {
+      return load.buffer != input ||
+             (stage->shape == last.shape && stage->tile_axes == last.tile_axes && load.offset_bytes == 0 &&
+              load.stride_bytes == store->stride_bytes && bytes_of(load.dtype) == bytes_of(store->dtype));
+    });
+  });
+}
+
 }  // namespace
 
-Call::Call(Reduction reduction, const View& x, const ReduceArgs& args) : x_(x), args_(args) {
-  request_ = request_of(reduction, x, args);
-  plan_ = plan_for(request_);
-  if (!args.out) return;
-  const auto overlaps_out = [&](const std::optional<View>& input) { return input && may_overlap(*input, *args.out); };
-  const bool may_fail = !plan_->kernel->sweeps.back().checks.empty();
-  const bool is_small = args.out->size() < kLargeAllocationBytes / bytes_of(args.out->dtype);
-  is_staged_ = (may_fail && is_small) || overlaps_out(x) || overlaps_out(args.where) || overlaps_out(args.unless);
-  is_rehearsed_ = may_fail && !is_staged_;
+Call::Call(const Formula& formula, const CallArguments& arguments)
+    : arguments_(arguments), plan_(plan_for(formula, arguments)) {
+  if (arguments.outs.size() > 0 && holds()) protect_outs(formula);
+}
+
+void Call::protect_outs(const Formula& formula) {
+  const auto& [arrays, scalars, outs] = arguments_;
+  const Program& program = plan_->program;
+  for (int64_t i = 0; i < outs.size(); ++i) {
+    for (int64_t other = 0; other < i; ++other) {
+      if (may_overlap(*outs[other], *outs[i])) throw ValueError("two arrays of out overlap");
+    }
+    for (int64_t input = 0; input < arrays.size(); ++input) {
+      if (!may_overlap(*arrays[input], *outs[i])) continue;
+      is_staged_ =
+          is_staged_ || arrays[input]->data != outs[i]->data || !works_in_place(program, input, arrays.size() + i);
+    }
+  }
+  if (!is_staged_ && may_fail(program)) {
+    const bool is_one_stage = program.kernels.size() == 1 && program.kernels[0].stages.size() == 1;
+    is_rehearsed_ = is_one_stage && outs[0]->size() >= kLargeAllocationBytes / bytes_of(outs[0]->dtype);
+    is_staged_ = !is_rehearsed_;
+  }
   if (!is_staged_) return;
-  request_.out = nullptr;
-  plan_ = plan_for(request_);
+
+  CallArguments staged = arguments_;
+  std::vector<MutableView> dense(outs.size());
+  for (int64_t i = 0; i < outs.size(); ++i) {
+    dense[i] = {nullptr, dense_in_order(outs[i]->dtype, outs[i]->shape,
+                                        memory_order(outs[i]->shape, {&outs[i]->stride_bytes, 1}))};
+    dense[i].byte_swapped = outs[i]->byte_swapped;
+    staged.outs[i] = &dense[i];
+  }
+  plan_ = plan_for(formula, staged);
 }
 
-void Call::run(void* result) const {
-  if (is_rehearsed_) launch(result, RunMode::Rehearse);
-  if (!is_staged_) return launch(result);
-  const std::shared_ptr<void> staged = allocate_for(plan_->result);
-  launch(staged.get());
-  copy_elements({staged.get(), plan_->result}, {result, this->result()});
+void Call::run(void* const* results) const {
+  if (is_rehearsed_) launch(results, RunMode::Rehearse);
+  if (!is_staged_) return launch(results, RunMode::Store);
+  std::vector<std::shared_ptr<void>> memory(result_count());
+  std::vector<void*> staged(result_count());
+  for (int64_t i = 0; i < result_count(); ++i) staged[i] = (memory[i] = allocate_for(planned_result(i))).get();
+  launch(staged.data(), RunMode::Store);
+  for (int64_t i = 0; i < result_count(); ++i) copy_elements({staged[i], planned_result(i)}, {results[i], result(i)});
 }
 
-void Call::launch(void* result, RunMode mode) const {
-  std::array<void*, 7> operands = {};
-  size_t count = 0;
-  // Inputs are only read, though they share the list with the output.
-  const auto add = [&](const void* address) { operands[count++] = const_cast<void*>(address); };
-  add(x_.data);
-  if (args_.where) add(args_.where->data);
-  if (args_.unless) add(args_.unless->data);
-  uint64_t initial = 0;
-  if (args_.initial) {
-    initial_value(*args_.initial, request_.signature.result).store(&initial, false);
-    add(&initial);
+std::vector<Array> Call::run() const {
+  std::vector<Array> results;
+  SmallVector<void*, 4> addresses;
+  for (int64_t i = 0; i < result_count(); ++i) {
+    const std::shared_ptr<void> memory = arguments_.outs.size() > 0 ? nullptr : allocate_for(result(i));
+    addresses.push_back(memory ? memory.get() : arguments_.outs[i]->data);
+    results.emplace_back(MutableView(addresses[i], result(i)), memory);
   }
-  if (args_.correction && request_.signature.has_correction) add(&*args_.correction);
-  if (args_.min_count && request_.signature.has_min_count) add(&*args_.min_count);
-  add(result);
-
-  if (!plan_->executable) return;
-  if (const uint64_t failed = plan_->executable->run({operands.data(), count}, mode)) {
-    throw ValueError(plan_->kernel->sweeps.back().checks[std::countr_zero(failed)].message);
-  }
+  run(addresses.data());
+  return results;
 }
 
-Array apply(Reduction reduction, const View& x, const ReduceArgs& args) try {
-  const Call call(reduction, x, args);
-  if (args.out) {
-    call.run(args.out->data);
-    return Array(*args.out);
+void Call::launch(void* const* results, RunMode mode) const {
+  const Program& program = plan_->program;
+  std::vector<uint64_t> scalars;
+  if (!plan_->fixed_scalars) scalars = scalars_of(program, arguments_.scalars);
+
+  SmallVector<void*, 16> buffers;
+  // Inputs are only read, though they share the list with the outputs.
+  for (const View* array : arguments_.arrays) buffers.push_back(const_cast<void*>(array->data));
+  for (int64_t i = 0; i < result_count(); ++i) buffers.push_back(results[i]);
+  while (buffers.size() < std::ssize(program.buffers)) buffers.push_back(nullptr);
+
+  const Frame frame{buffers.data(), plan_->fixed_scalars ? plan_->fixed_scalars->data() : scalars.data(), mode};
+  std::vector<std::shared_ptr<void>> temporaries;
+  for (const auto& [executable, made, freed] : plan_->steps) {
+    if (!made.empty()) temporaries.resize(program.buffers.size());
+    for (const int64_t buffer : made)
+      buffers[buffer] = (temporaries[buffer] = allocate_for(program.buffers[buffer].spec)).get();
+    executable->run(frame);
+    for (const int64_t buffer : freed) temporaries[buffer].reset();
   }
-  std::shared_ptr<void> memory = allocate_for(call.result());
-  const MutableView result(memory.get(), call.result());
-  call.run(result.data);
-  return Array(result, std::move(memory));
-} catch (...) {
-  rethrow_naming(info_of(reduction).name);
 }
 
 }  // namespace tilefold

@@ -1,33 +1,46 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "engine/plan.h"
+#include "tilefold/array.h"
 
 namespace tilefold {
 
-/// A reduction whose arguments have been checked and whose plan has been found. The caller provides the result's
-/// memory, so that a binding can use its own arrays. It refers to `x` and `args`.
+/// A call whose arguments have been checked and whose plan has been found. The caller provides the results' memory,
+/// so that a binding can use its own arrays. It refers to `arguments`.
 class Call {
  public:
-  Call(Reduction reduction, const View& x, const ReduceArgs& args);
+  Call(const Formula& formula, const CallArguments& arguments);
 
-  /// The result's dtype and layout: those of `out`, if it was given.
-  const Spec& result() const { return args_.out ? *args_.out : plan_->result; }
+  /// False if the formula was traced for other numbers or shapes. Nothing else may then be asked.
+  bool holds() const { return plan_->holds; }
+  /// As Stage::work.
+  double work() const { return plan_->work; }
+  int64_t result_count() const { return plan_->result_count; }
+  /// A result's dtype and layout: those of its `out`, if there is one.
+  const Spec& result(int64_t index) const {
+    return arguments_.outs.size() > 0 ? *arguments_.outs[index] : planned_result(index);
+  }
 
-  /// `result` is the address of the result's first element.
-  void run(void* result) const;
+  /// Takes the address of each result's first element.
+  void run(void* const* results) const;
+  /// Into `outs`, or else new memory.
+  std::vector<Array> run() const;
 
  private:
-  void launch(void* result, RunMode mode = RunMode::Store) const;
+  const Spec& planned_result(int64_t index) const {
+    return plan_->program.buffers[arguments_.arrays.size() + index].spec;
+  }
+  void protect_outs(const Formula& formula);
+  void launch(void* const* results, RunMode mode) const;
 
-  const View& x_;
-  const ReduceArgs& args_;
-  Request request_;
+  const CallArguments& arguments_;
   std::shared_ptr<const Plan> plan_;
-  /// The result is made elsewhere and then copied, as `out` overlaps an input or must survive a failed check.
+  /// The results are made elsewhere and then copied, as an `out` overlaps an input or must survive a failed check.
   bool is_staged_ = false;
-  /// `out` must survive a failed check, and is too large to stage.
+  /// An `out` must survive a failed check, and is too large to stage.
   bool is_rehearsed_ = false;
 };
 

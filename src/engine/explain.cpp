@@ -1,86 +1,153 @@
-#include "tilefold/explain.h"
+#include "engine/explain.h"
 
 #include <algorithm>
+#include <map>
 
-#include "engine/error_context.h"
 #include "engine/plan.h"
+#include "support/sequence.h"
 #include "support/text.h"
-#include "tiling/tiling.h"
+#include "tiling/kernel_tiling.h"
+#include "tiling/vector_functions.h"
 
 namespace tilefold {
 namespace {
 
-/// An element that is broadcast counts once.
-int64_t bytes_read(const Problem& problem) {
-  if (problem.layout.emptiness != Emptiness::None) return 0;
-  int64_t total = 0;
-  for (const Source& source : FoldThenStore::of(*problem.kernel).elements.sources) {
-    int64_t bytes = bytes_of(problem.kernel->operands[source.index].dtype);
-    for (const Axis& axis : problem.layout.axes) {
-      if (axis.stride_bytes[source.index] != 0) bytes = checked_mul(bytes, axis.extent);
-    }
-    total += bytes;
-  }
-  return total;
+Tiling tiling_of(const Problem& problem, const Platform& platform) {
+  return (platform.is_cpu ? tile_for_cpu : tile_for_device)(problem, platform);
 }
 
-KernelPlan describe(const BoundRequest& bound, const Platform& platform) {
-  const auto& [kernel, layout, order] = bound.problem;
-  const Tiling tiling = (platform.is_cpu ? tile_for_cpu : tile_for_device)(bound.problem, platform);
-  KernelPlan plan;
-  plan.name = kernel->name;
-  plan.platform = platform.name;
+SweepPlan describe_sweep(const Stage& stage, const Sweep& sweep, const Platform& platform) {
+  const bool is_after = !stage.is_map() && &sweep == &stage.outputs;
+  SweepPlan plan{.name = is_after ? "after " + stage.name : stage.name};
+  for (int64_t axis = 0; axis < stage.shape.size(); ++axis) {
+    if (!is_after || !stage.reduced[axis]) plan.shape.push_back(stage.shape[axis]);
+    if (!is_after && stage.reduced[axis]) plan.reduced.push_back(axis);
+  }
+  const VectorFunctions functions = partition(sweep, platform);
+  plan.peak_buffers = functions.peak_buffers;
+  for (const std::vector<int>& chain : functions.chains) {
+    std::vector<std::string>& names = plan.chains.emplace_back();
+    for (const int at : chain) names.emplace_back(info_of(sweep.body.instructions[at].op).name);
+  }
+  return plan;
+}
+
+/// An element that is broadcast counts once, and so does one that several stages of a resident kernel read.
+void count_traffic(const Kernel& kernel, bool is_resident, KernelPlan& plan) {
+  std::map<int64_t, int64_t> in_cache;
+  for (const auto& stage : kernel.stages) {
+    if (!is_resident) in_cache.clear();
+    for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
+      const Operand& operand = stage->operands[i];
+      if (operand.is_local && is_resident) continue;
+      const int64_t bytes = stage->bytes_of_operand(i);
+      const int64_t fresh = std::max<int64_t>(bytes - in_cache[operand.buffer], 0);
+      in_cache[operand.buffer] += fresh;
+      (operand.is_output ? plan.bytes_written : plan.bytes_read) += fresh;
+      if (operand.is_local && operand.is_output) plan.workspace_bytes += bytes;
+    }
+  }
+}
+
+/// A stage's tiling within a tile, restated for the whole problem.
+Tiling restated(Tiling tiling, const Problem& whole, const KernelTiling& outer) {
+  const Stage& stage = *whole.stage;
+  if (stage.tile_axes.empty()) return tiling;
+  const int64_t cut = stage.tile_axes[outer.cut];
+  const auto axis = std::ranges::find(whole.layout.axes, cut, &Axis::source);
+  TilingData& data = tiling.data;
+  data.a_split_idx = axis - whole.layout.axes.begin();
+  data.a_ub_factor = axis->extent / stage.shape[cut] * outer.tile[outer.cut];
+  data.inner_a_prod_align = 1;
+  for (int64_t inner = data.a_split_idx + 2; inner < whole.layout.rank(); inner += 2)
+    data.inner_a_prod_align *= whole.layout.axes[inner].extent;
+  data.a_split_chunk_cnt = ceil_div(axis->extent, data.a_ub_factor);
+  data.a_loop_cnt_total = outer.tile_count;
+  deal_to_cores(data, outer.cores);
+  return tiling;
+}
+
+void describe_leading_stage(const Problem& problem, const Tiling& tiling, const Platform& platform, KernelPlan& plan) {
+  const auto& [stage, layout, order] = problem;
   plan.template_name = tiling.key.template_name();
   plan.pattern = layout.pattern();
   plan.is_group = tiling.key.is_group;
   plan.is_empty_tensor = tiling.key.is_empty_tensor;
   for (const Axis& axis : layout.axes) {
     plan.axis_shape.push_back(axis.extent);
-    plan.axis_stride.push_back(axis.stride_bytes[0] / bytes_of(kernel->operands[0].dtype));
+    plan.axis_stride.push_back(axis.stride_bytes[0] / bytes_of(stage->operands[0].dtype));
   }
   plan.tiling_data = tiling.fields();
-  if (platform.is_cpu && !plan.is_empty_tensor) plan.order = order.to_string();
-  plan.local_bytes = tiling.local_bytes;
-  plan.workspace_bytes = tiling.workspace_bytes;
-  plan.bytes_read = bytes_read(bound.problem);
-  plan.bytes_written = checked_mul(layout.output_count, bytes_of(bound.result.dtype));
-  plan.ir = kernel->to_string();
-  plan.result = bound.result;
+  if (platform.is_cpu && !plan.is_empty_tensor && !stage->is_map()) plan.order = order.to_string();
+}
+
+KernelPlan describe(const Program& program, const Kernel& kernel, const KernelTiling& outer, const Platform& platform) {
+  KernelPlan plan{.name = kernel.name(), .platform = platform.name};
+  if (kernel.stages.size() > 1) plan.form = outer.is_resident ? "resident" : "streaming";
+  const auto first_fold = std::ranges::find_if_not(kernel.stages, &Stage::is_map);
+  const auto& leading = first_fold == kernel.stages.end() ? kernel.stages[0] : *first_fold;
+  int64_t partial_bytes = 0;
+  for (const auto& stage : kernel.stages) {
+    const Problem whole = problem_of(stage, current_settings().leaf_steps);
+    const Tiling tiling =
+        outer.is_resident
+            ? restated(tiling_of(restricted(whole, outer.tile, outer.tile), outer.one_core(platform)), whole, outer)
+            : tiling_of(whole, platform);
+    if (stage == leading) describe_leading_stage(whole, tiling, platform, plan);
+    plan.local_bytes = std::max(plan.local_bytes, tiling.local_bytes + (outer.is_resident ? outer.local_bytes : 0));
+    partial_bytes = std::max(partial_bytes, tiling.workspace_bytes);
+    if (!stage->is_map()) plan.sweeps.push_back(describe_sweep(*stage, stage->elements, platform));
+    plan.sweeps.push_back(describe_sweep(*stage, stage->outputs, platform));
+    plan.ir += stage->to_string();
+    for (const Operand& operand : stage->operands) {
+      if (operand.is_output) plan.result = program.buffers[operand.buffer].spec;
+    }
+  }
+  plan.workspace_bytes = partial_bytes;
+  count_traffic(kernel, outer.is_resident, plan);
+  for (const auto& [index, reason] : kernel.boundaries) {
+    const Buffer& buffer = program.buffers[index];
+    plan.cuts.push_back(
+        {fmt::format("{} {} {}", buffer.name, name_of(buffer.spec.dtype), tuple_text(buffer.spec.shape)),
+         buffer.spec.size() * bytes_of(buffer.spec.dtype), reason});
+  }
   return plan;
+}
+
+std::vector<KernelPlan> describe(const Program& program, const Platform& platform, bool may_be_resident) {
+  std::vector<KernelPlan> plans;
+  plans.reserve(program.kernels.size());
+  for (const Kernel& kernel : program.kernels) {
+    plans.push_back(
+        describe(program, kernel, may_be_resident ? tile_kernel(program, kernel, platform) : KernelTiling(), platform));
+  }
+  return plans;
 }
 
 }  // namespace
 
-std::string KernelPlan::to_string() const {
-  const auto field = [&](std::string_view wanted) {
-    const auto found = std::ranges::find(tiling_data, wanted, &std::pair<std::string, int64_t>::first);
-    return found == tiling_data.end() ? 0 : found->second;
-  };
-  TextWriter out;
-  out.line("{} on {}: {} template, {} cores", name, platform, template_name, field("usedCoreNum"));
-  out.line("  axes    {} {}, strides {}", pattern, tuple_text(axis_shape), tuple_text(axis_stride));
-  if (!is_empty_tensor) {
-    out.line("  A tiles {}: axis {} in chunks of {}", field("aLoopCntTotal"), field("aSplitIdx"), field("aUbFactor"));
-    out.line("  R tiles {}: axis {} in chunks of {}{}", field("rLoopCntTotal"), field("rSplitIdx"), field("rUbFactor"),
-             is_group ? fmt::format(", in {} groups", field("rGroupCnt")) : "");
-  }
-  if (!order.empty()) out.line("  order   {}", order);
-  out.line("  bytes   {} read, {} written, {} local, {} workspace", bytes_read, bytes_written, local_bytes,
-           workspace_bytes);
-  return out.text();
-}
-
-KernelPlan explain(Reduction reduction, const Spec& x, const ReduceArgs& args,
-                   const std::optional<Platform>& platform) try {
+std::vector<KernelPlan> explain(const Graph& graph, const CallArguments& arguments,
+                                const std::optional<Platform>& platform) {
   const ScopedOptions chosen({.platform = platform});
-  const Settings& settings = current_settings();
-  const Request request = request_of(reduction, x, args);
-  if (args.initial) initial_value(*args.initial, request.signature.result);
-  Platform planned = settings.platform;
+  Platform planned = current_settings().platform;
   planned.is_cpu = planned.is_cpu || !platform;
-  return describe(bind_request(request, settings), planned);
-} catch (...) {
-  rethrow_naming(info_of(reduction).name);
+  const auto fused = [&](const FusionLimits& limits) { return program_for(graph, arguments, limits).value(); };
+  FusionLimits limits;
+  if (!planned.is_cpu) limits.kept_bytes = planned.local_bytes / 4;
+  const Program program = fused(limits);
+  scalars_of(program, arguments.scalars);
+  if (planned.is_cpu) return describe(program, planned, true);
+
+  // Where a device has no room, each attempt asks for less: first no tile is kept between stages, and then each
+  // reduction has the buffers to itself.
+  for (const bool may_be_resident : {true, false}) {
+    try {
+      return describe(program, planned, may_be_resident);
+    } catch (const NoRoom&) {  // NOLINT(bugprone-empty-catch): the last attempt reports it.
+    }
+  }
+  limits.state_scalars = 1;
+  return describe(fused(limits), planned, false);
 }
 
 }  // namespace tilefold

@@ -1,43 +1,39 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "backend/executable.h"
+#include "engine/formula.h"
 #include "engine/settings.h"
-#include "graph/signature.h"
-#include "kernel/problem.h"
+#include "fusion/fusion.h"
 
 namespace tilefold {
 
-/// A call as the planner sees it: no addresses, and no values of scalars.
-struct Request {
-  Signature signature;
-  const Spec* x = nullptr;
-  const Spec* where = nullptr;
-  const Spec* unless = nullptr;
-  const Spec* out = nullptr;  ///< Null if the result may be laid out as the kernel likes.
-};
+/// Checks all that depends on extents and strides, and fuses. Gives nothing if one of the graph's guards fails.
+std::optional<Program> program_for(const Graph& graph, const CallArguments& arguments, const FusionLimits& limits = {});
 
-/// Points into `x` and `args`.
-Request request_of(Reduction reduction, const Spec& x, const ReduceArgs& args);
+/// Runs Program::scalars, and makes the checks on them.
+std::vector<uint64_t> scalars_of(const Program& program, std::span<const Number> arguments);
 
-/// A request bound to its kernel.
-struct BoundRequest {
-  Problem problem;
-  Spec result;
-};
-
-/// Checks all that depends on extents and strides.
-BoundRequest bind_request(const Request& request, const Settings& settings);
-
-/// All that calls with one request share.
+/// All that calls share which differ only in addresses and in numbers that are not pinned.
 struct Plan {
-  std::shared_ptr<const Kernel> kernel;
-  std::unique_ptr<Executable> executable;  ///< Null if there are no outputs.
-  Spec result;
+  struct Step {
+    std::unique_ptr<Executable> executable;
+    std::vector<int64_t> made = {};  ///< The temporaries that it is the first to use, and the last.
+    std::vector<int64_t> freed = {};
+  };
+
+  /// If not, the formula's guards have failed, and nothing else is set.
+  bool holds = false;
+  Program program;
+  std::vector<Step> steps;
+  std::optional<std::vector<uint64_t>> fixed_scalars;  ///< If they do not depend on the call's numbers.
+  int64_t result_count = 0;
+  double work = 0;  ///< As Stage::work.
 };
 
-/// From the plan cache, or else newly made.
-std::shared_ptr<const Plan> plan_for(const Request& request);
+Plan make_plan(const Graph& graph, const CallArguments& arguments, const Settings& settings);
 
 }  // namespace tilefold

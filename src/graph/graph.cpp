@@ -1,77 +1,181 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
+#include <ranges>
 
+#include "support/fail.h"
 #include "support/overloaded.h"
+#include "support/sequence.h"
 #include "support/text.h"
 
 namespace tilefold {
 namespace {
 
-std::string reference(const Tensor& tensor) { return fmt::format("t{}.{}", tensor.node, tensor.result); }
+std::string reference(const Term& term) { return fmt::format("t{}", term.node); }
 
+/// Tells any two nodes apart that may differ in their results.
 std::string describe(const Node& node) {
-  const std::string operands = comma_separated(node.operands, reference);
-  return std::visit(
-      Overloaded{
-          [](const InputNode& input) { return "input " + input.name; },
-          [&](const MapNode& map) { return fmt::format("map {} {}", operands, map.function.to_string()); },
-          [&](const ReduceNode& reduce) {
-            return fmt::format("{}reduce {} of {} over {}", reduce.is_masked ? "masked " : "", reduce.reducer.name,
-                               operands, tuple_text(list_of(reduce.axes)));
-          },
-          [&](const CountNode& count) {
-            return fmt::format("count {} over {}", operands, tuple_text(list_of(count.axes)));
-          },
+  const Overloaded details = {
+      [](const InputNode& input) { return fmt::format("input {} {}", input.index, input.name); },
+      [](const ScalarNode& scalar) { return fmt::format("scalar {}", scalar.index); },
+      [](const ConstantNode& constant) { return "constant " + constant.value.to_string(); },
+      [](const StandInNode& stand_in) { return fmt::format("stand-in {}", stand_in.serial); },
+      [](const ExtentNode& extent) { return fmt::format("extent {}", extent.axis); },
+      [](const GuardNode& guard) { return "guard " + guard.expected.to_string(); },
+      [](const RangeNode&) { return std::string("range"); },
+      [](const MapNode& map) { return "map " + map.function.to_string(); },
+      [](const ReduceNode& reduce) {
+        return fmt::format("{}reduce {}over {} with {}", reduce.is_masked ? "masked " : "",
+                           reduce.if_empty ? "one or more " : "", tuple_text(list_of(reduce.axes)),
+                           reduce.reducer.to_string());
       },
-      node.kind);
+      [](const StateNode& state) { return fmt::format("state {}", state.index); },
+      [](const ArrangeNode& arrange) { return "arrange " + tuple_text(arrange.dimensions); },
+      [](const SliceNode& slice) {
+        return fmt::format("slice {} {}:{}", slice.axis, slice.has_start ? "start" : "", slice.has_stop ? "stop" : "");
+      },
+      [](const PickNode& pick) { return fmt::format("pick {}", pick.axis); },
+      [](const BroadcastNode&) { return std::string("broadcast"); },
+      [](const ReshapeNode&) { return std::string("reshape"); },
+  };
+  return fmt::format("{} = ({}) {}", name_of(node.result.dtype), comma_separated(node.operands, reference),
+                     std::visit(details, node.kind));
+}
+
+std::optional<int64_t> kept_axis_of(const Node& node, const std::vector<Node>& nodes) {
+  std::optional<int64_t> inherited;
+  for (const Term& operand : node.operands) {
+    if (const auto axis = nodes[operand.node].kept_axis) inherited = *axis + node.result.rank - operand.rank;
+  }
+  if (const auto* reduce = node.as<ReduceNode>()) {
+    if (inherited && !reduce->axes[*inherited]) return inherited;
+    const int64_t first_kept = std::countr_one(reduce->axes.to_ullong());
+    return first_kept < node.result.rank ? std::optional(first_kept) : std::nullopt;
+  }
+  if (const auto* arrange = node.as<ArrangeNode>()) {
+    const auto* found = std::ranges::find(arrange->dimensions, nodes[node.operands[0].node].kept_axis);
+    return found == arrange->dimensions.end() ? std::nullopt : std::optional(found - arrange->dimensions.begin());
+  }
+  return node.as<MapNode>() != nullptr || node.as<StateNode>() != nullptr ? inherited : std::nullopt;
 }
 
 }  // namespace
 
-Tensors Graph::add(Node node, const std::vector<DType>& dtypes, int64_t least_rank) {
-  int64_t rank = least_rank;
-  for (const Tensor& operand : node.operands) rank = std::max(rank, operand.rank);
-  for (const DType dtype : dtypes) {
-    node.results.push_back({static_cast<int>(nodes_.size()), static_cast<int>(node.results.size()), dtype, rank});
+Term Graph::add(Node::Kind kind, Terms operands, DType dtype, int64_t rank) {
+  if (rank > kMaxRank) fail<ValueError>("the result has {} dimensions; at most {} are supported", rank, kMaxRank);
+  Node node{std::move(kind), std::move(operands), {static_cast<int>(nodes_.size()), dtype, rank}};
+  const auto [entry, is_new] = nodes_by_text_.emplace(describe(node), node.result.node);
+  if (!is_new) return nodes_[entry->second].result;
+
+  const auto is_known = [&](Term operand) { return (*this)[operand].is_known; };
+  node.is_known =
+      node.as<MapNode>() != nullptr
+          ? std::ranges::all_of(node.operands, is_known)
+          : node.as<ScalarNode>() != nullptr || node.as<ConstantNode>() != nullptr || node.as<ExtentNode>() != nullptr;
+  node.kept_axis = kept_axis_of(node, nodes_);
+  return nodes_.emplace_back(std::move(node)).result;
+}
+
+Term Graph::input(std::string name, DType dtype, int64_t rank) {
+  return add(InputNode{std::move(name), input_count_++}, {}, dtype, rank);
+}
+
+Term Graph::scalar(DType dtype) { return add(ScalarNode{scalar_count_++}, {}, dtype, 0); }
+
+Terms Graph::extents(Term x) {
+  Terms all;
+  for (int64_t axis = 0; axis < x.rank; ++axis) all.push_back(extent(x, axis));
+  return all;
+}
+
+Term Graph::count(Term x, AxisSet axes) {
+  Terms factors = {constant({DType::Int64, 1})};
+  for (const int64_t axis : list_of(axes)) factors.push_back(extent(x, axis));
+  return map(factors, [](const Values& v) { return std::accumulate(v.begin() + 1, v.end(), v[0], std::multiplies()); });
+}
+
+Term Graph::map(const Terms& operands, const std::function<Value(const Values&)>& body) {
+  Builder builder;
+  Values arguments;
+  Terms variables;
+  int64_t rank = 0;
+  for (const Term& operand : operands) {
+    const auto* fixed = (*this)[operand].as<ConstantNode>();
+    arguments.push_back(fixed != nullptr ? builder.constant(fixed->value) : builder.param(operand.dtype));
+    if (fixed == nullptr) variables.push_back(operand);
+    rank = std::max(rank, operand.rank);
   }
-  return nodes_.emplace_back(std::move(node)).results;
+  const Value result = body(arguments);
+  if (const std::optional<Number> value = result.constant(); value && rank == 0) return constant(*value);
+  return add(MapNode{builder.finish({&result, 1})}, variables, result.dtype, rank);
 }
 
-Tensor Graph::input(std::string name, DType dtype, int64_t rank, bool byte_swapped) {
-  return add({InputNode{std::move(name), byte_swapped}, {}, {}}, {dtype}, rank)[0];
+void Graph::require(Requirement requirement) {
+  const auto* fixed = (*this)[requirement.holds].as<ConstantNode>();
+  if (fixed == nullptr || fixed->value.bits == 0) requirements_.push_back(std::move(requirement));
 }
 
-Tensor Graph::map(const Tensors& operands, const std::function<Value(const Values&)>& body) {
-  std::vector<DType> params;
-  for (const Tensor& operand : operands) params.push_back(operand.dtype);
-  const Function function = build_function(params, [&](const Values& values) { return Values{body(values)}; });
-  return add({MapNode{function}, operands, {}}, function.result_dtypes())[0];
-}
-
-Tensor Graph::cast(Tensor x, DType to) {
+Term Graph::cast(Term x, DType to) {
   return x.dtype == to ? x : map({x}, [&](const Values& v) { return tilefold::cast(v[0], to); });
 }
 
-Tensors Graph::reduce(Reducer reducer, Tensors elements, std::optional<Tensor> mask, AxisSet axes) {
-  if (mask) elements.push_back(*mask);
-  const std::vector<DType> state = reducer.monoid.dtypes();
-  return add({ReduceNode{std::move(reducer), axes, mask.has_value()}, std::move(elements), {}}, state);
+Terms Graph::reduce(ReduceNode node, Term like, const Terms& elements, std::optional<Term> mask) {
+  node.is_masked = mask.has_value();
+  const std::vector<DType> dtypes = node.reducer.monoid.dtypes();
+  const Term folded =
+      add(std::move(node), concat(Terms{like}, elements, mask ? Terms{*mask} : Terms()), dtypes[0], like.rank);
+  Terms state;
+  for (const DType dtype : dtypes) state.push_back(add(StateNode{std::ssize(state)}, {folded}, dtype, like.rank));
+  return state;
 }
 
-Tensor Graph::count(Tensor x, AxisSet axes) { return add({CountNode{axes}, {x}, {}}, {DType::Int64})[0]; }
+Term Graph::arrange(Term x, const Dims& dimensions) {
+  return add(ArrangeNode{dimensions}, {x}, x.dtype, dimensions.size());
+}
+
+Term Graph::without_axes(Term x, AxisSet axes) {
+  return axes.none() ? x : arrange(x, list_of(normalize_axes({}, x.rank) & ~axes));
+}
+
+Term Graph::slice(Term x, int64_t axis, std::optional<Term> start, std::optional<Term> stop, Term step) {
+  Terms operands = {x, step};
+  if (start) operands.push_back(*start);
+  if (stop) operands.push_back(*stop);
+  return add(SliceNode{axis, start.has_value(), stop.has_value()}, operands, x.dtype, x.rank);
+}
+
+Term Graph::broadcast(Term x, const Terms& extents, std::string name) {
+  return add(BroadcastNode{std::move(name)}, concat(Terms{x}, extents), x.dtype, std::ssize(extents));
+}
+
+Term Graph::reshape(Term x, const Terms& extents) {
+  return add(ReshapeNode(), concat(Terms{x}, extents), x.dtype, std::ssize(extents));
+}
+
+std::vector<int64_t> Graph::pinned_scalars() const {
+  std::vector<int64_t> pinned;
+  std::vector<bool> is_pinned(nodes_.size());
+  for (const Node& node : nodes_ | std::views::reverse) {
+    if (const auto* scalar = node.as<ScalarNode>(); scalar != nullptr && is_pinned[node.result.node])
+      pinned.push_back(scalar->index);
+    const bool only_computes = node.as<MapNode>() != nullptr || node.as<ReduceNode>() != nullptr;
+    const bool pins = only_computes ? node.is_known && is_pinned[node.result.node] : node.as<ExtentNode>() == nullptr;
+    const bool pins_first = only_computes || node.as<GuardNode>() != nullptr || node.as<RangeNode>() != nullptr;
+    for (size_t i = pins_first ? 0 : 1; pins && i < node.operands.size(); ++i) is_pinned[node.operands[i].node] = true;
+  }
+  return pinned;
+}
 
 std::string Graph::to_string() const {
   TextWriter out;
   out.block("graph " + name_, [&] {
-    for (const Node& node : nodes_) {
-      const auto typed = [](const Tensor& t) { return fmt::format("{}: {}", reference(t), name_of(t.dtype)); };
-      out.line("{} = {}", comma_separated(node.results, typed), describe(node));
-    }
+    for (const Node& node : nodes_) out.line("{}: {}", reference(node.result), describe(node));
     for (const Requirement& requirement : requirements_) {
       out.line("require {} or \"{}\"", reference(requirement.holds), requirement.message);
     }
-    for (const GraphOutput& output : outputs_) out.line("output {}", reference(output.value));
+    out.line("output {}", comma_separated(outputs_, reference));
   });
   return out.text();
 }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
@@ -13,82 +14,167 @@
 
 namespace tilefold {
 
-/// One result of a node. Extents are left open until a call binds them.
-struct Tensor {
+/// The result of a node. Extents are left open until a call binds them.
+struct Term {
   int node = 0;
-  int result = 0;
   DType dtype = DType::Bool;
   int64_t rank = 0;
 };
-using Tensors = std::vector<Tensor>;
+using Terms = std::vector<Term>;
 
+/// One of the call's arrays.
 struct InputNode {
   std::string name;
-  bool byte_swapped = false;
+  int64_t index = 0;
 };
+
+/// One of the call's numbers.
+struct ScalarNode {
+  int64_t index = 0;
+};
+
+struct ConstantNode {
+  Number value;
+};
+
+/// A parameter of a user's `combine`, which stands for any state while that is traced.
+struct StandInNode {
+  int64_t serial = 0;
+};
+
+/// The length of one of its operand's dimensions.
+struct ExtentNode {
+  int64_t axis = 0;
+};
+
+/// The graph holds only for calls in which the operand has this value.
+struct GuardNode {
+  Number expected;
+};
+
+/// 0, 1, ... up to its operand.
+struct RangeNode {};
 
 /// Applies a scalar function to operands that broadcast as in NumPy.
 struct MapNode {
   Function function;
 };
 
-/// Gives the reducer's state, with the reduced axes kept at one element. A mask is the last operand.
+/// Folds elements, keeping the reduced axes at one element. Its operands are an array that lends only its shape and
+/// layout, the elements, and perhaps a mask. StateNodes take its results.
 struct ReduceNode {
+  std::string label;  ///< The operation that it is part of.
   Reducer reducer;
   AxisSet axes;
   bool is_masked = false;
+  std::optional<std::string> if_empty = {};  ///< If set, axes without elements are an error, with this advice.
 };
 
-/// How many elements of its operand lie along these axes.
-struct CountNode {
-  AxisSet axes;
+struct StateNode {
+  int64_t index = 0;
 };
+
+/// Each dimension is one of the operand's, or new. Those that are left out must have one element.
+struct ArrangeNode {
+  Dims dimensions;
+};
+
+/// Python's `start:stop:step` along one axis. Its operands are the array, the step, and the bounds that it has.
+struct SliceNode {
+  int64_t axis = 0;
+  bool has_start = false;
+  bool has_stop = false;
+};
+
+/// Takes one index, its second operand, along an axis, and drops the axis.
+struct PickNode {
+  int64_t axis = 0;
+};
+
+// The operands of these two are the array and the new extents.
+struct BroadcastNode {
+  std::string name;
+};
+struct ReshapeNode {};
 
 struct Node {
-  std::variant<InputNode, MapNode, ReduceNode, CountNode> kind;
-  Tensors operands;
-  Tensors results;
-};
+  using Kind = std::variant<InputNode, ScalarNode, ConstantNode, StandInNode, ExtentNode, GuardNode, RangeNode, MapNode,
+                            ReduceNode, StateNode, ArrangeNode, SliceNode, PickNode, BroadcastNode, ReshapeNode>;
 
-struct GraphOutput {
-  Tensor value;
-  AxisSet dropped_axes;  ///< Reduced axes that the stored array lacks.
-  bool byte_swapped = false;
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&kind);
+  }
+
+  Kind kind;
+  Terms operands;
+  Term result;
+  /// A single number that follows from the call's numbers and shapes, without reading an array.
+  bool is_known = false;
+  /// A dimension of the result that is a kept axis of a reduction which it depends on.
+  std::optional<int64_t> kept_axis = {};
 };
 
 /// A condition on the data. The call fails with a ValueError if it is false anywhere.
 struct Requirement {
-  Tensor holds;
+  Term holds;
   std::string message;
+  std::optional<Term> culprit = {};  ///< A known number, with which the message begins.
 };
 
-/// Tensor expressions, each node after its operands.
+/// Tensor expressions, each node after its operands. Equal nodes are one node.
 class Graph {
  public:
   explicit Graph(std::string name) : name_(std::move(name)) {}
 
-  Tensor input(std::string name, DType dtype, int64_t rank, bool byte_swapped = false);
-  Tensor map(const Tensors& operands, const std::function<Value(const Values&)>& body);
-  Tensor cast(Tensor x, DType to);
-  /// Elements where `mask` is false are skipped.
-  Tensors reduce(Reducer reducer, Tensors elements, std::optional<Tensor> mask, AxisSet axes);
-  Tensor count(Tensor x, AxisSet axes);
-  void require(Tensor holds, std::string message) { requirements_.push_back({holds, std::move(message)}); }
-  void output(const GraphOutput& output) { outputs_.push_back(output); }
+  Term input(std::string name, DType dtype, int64_t rank);
+  Term scalar(DType dtype);
+  Term constant(Number value) { return add(ConstantNode{value}, {}, value.dtype, 0); }
+  Term stand_in(DType dtype) { return add(StandInNode{std::ssize(nodes_)}, {}, dtype, 0); }
+  Term extent(Term x, int64_t axis) { return add(ExtentNode{axis}, {x}, DType::Int64, 0); }
+  Terms extents(Term x);
+  /// How many elements lie along these axes.
+  Term count(Term x, AxisSet axes);
+  Term range(Term length) { return add(RangeNode(), {length}, DType::Int64, 1); }
+
+  /// Operands that are constants reach `body` as such.
+  Term map(const Terms& operands, const std::function<Value(const Values&)>& body);
+  Term cast(Term x, DType to);
+  /// Gives the reducer's state.
+  Terms reduce(ReduceNode node, Term like, const Terms& elements, std::optional<Term> mask = {});
+
+  Term arrange(Term x, const Dims& dimensions);
+  Term without_axes(Term x, AxisSet axes);
+  Term slice(Term x, int64_t axis, std::optional<Term> start, std::optional<Term> stop, Term step);
+  Term pick(Term x, int64_t axis, Term index) { return add(PickNode{axis}, {x, index}, x.dtype, x.rank - 1); }
+  /// `name` is the array's, for errors.
+  Term broadcast(Term x, const Terms& extents, std::string name);
+  /// One extent may be -1.
+  Term reshape(Term x, const Terms& extents);
+
+  void guard(Term known, Number expected) { add(GuardNode{expected}, {known}, known.dtype, 0); }
+  void require(Requirement requirement);
+  void output(Term value) { outputs_.push_back(value); }
 
   const std::string& name() const { return name_; }
   const std::vector<Node>& nodes() const { return nodes_; }
-  const std::vector<GraphOutput>& outputs() const { return outputs_; }
+  const Node& operator[](Term term) const { return nodes_[term.node]; }
+  const Terms& outputs() const { return outputs_; }
   const std::vector<Requirement>& requirements() const { return requirements_; }
+  /// The call's numbers on which a shape or a guard depends, so that a plan holds for one value of each.
+  std::vector<int64_t> pinned_scalars() const;
   std::string to_string() const;
 
  private:
-  Tensors add(Node node, const std::vector<DType>& dtypes, int64_t least_rank = 0);
+  Term add(Node::Kind kind, Terms operands, DType dtype, int64_t rank);
 
   std::string name_;
   std::vector<Node> nodes_;
-  std::vector<GraphOutput> outputs_;
+  std::unordered_map<std::string, int> nodes_by_text_;
+  Terms outputs_;
   std::vector<Requirement> requirements_;
+  int64_t input_count_ = 0;
+  int64_t scalar_count_ = 0;
 };
 
 }  // namespace tilefold

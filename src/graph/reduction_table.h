@@ -23,7 +23,8 @@ enum class Statistic : uint8_t {
   Any,
   All,
   Count,
-  Norm
+  Norm,
+  LogSumExp,
 };
 
 struct ReductionInfo {
@@ -45,7 +46,7 @@ struct ReductionInfo {
 };
 
 /// One row per Reduction, in its order.
-inline constexpr std::array<ReductionInfo, 22> kReductions = {{
+inline constexpr std::array<ReductionInfo, 23> kReductions = {{
     {"sum", Statistic::Sum},
     {"prod", Statistic::Product},
     {"mean", Statistic::Mean},
@@ -68,8 +69,9 @@ inline constexpr std::array<ReductionInfo, 22> kReductions = {{
     {"all", Statistic::All},
     {"count_nonzero", Statistic::Count},
     {"vector_norm", Statistic::Norm},
+    {"logsumexp", Statistic::LogSumExp},
 }};
-static_assert(kReductions.size() == static_cast<size_t>(Reduction::VectorNorm) + 1);
+static_assert(kReductions.size() == static_cast<size_t>(Reduction::LogSumExp) + 1);
 
 constexpr const ReductionInfo& info_of(Reduction reduction) { return kReductions[static_cast<size_t>(reduction)]; }
 

@@ -1,8 +1,10 @@
 #include "graph/reductions.h"
 
-#include <cmath>
-#include <limits>
+#include <utility>
 
+#include "layout/indexing_map.h"
+#include "scalar/arithmetic.h"
+#include "scalar/float_parts.h"
 #include "scalar/promotion.h"
 #include "scalar/reducers.h"
 #include "support/fail.h"
@@ -10,42 +12,31 @@
 namespace tilefold {
 namespace {
 
-constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-
-/// Bools have no arithmetic, but logic does the same job.
-Op op_for(Op op, DType dtype) {
-  if (dtype != DType::Bool || op == Op::Or) return op;
-  return op == Op::Add || op == Op::Max ? Op::Or : Op::And;
-}
-
 class ReductionWriter {
  public:
-  explicit ReductionWriter(const Signature& signature)
-      : signature_(signature),
+  ReductionWriter(Graph& graph, const Signature& signature, const ReductionTerms& terms)
+      : graph_(graph),
+        signature_(signature),
         info_(info_of(signature.reduction)),
+        terms_(terms),
         axes_(signature.axes),
-        graph_(std::string(info_.name)),
-        x_(graph_.input("x", signature.input, signature.rank, signature.is_input_swapped)) {
-    if (signature.where_rank != Signature::kAbsent) keep_only(graph_.input("where", DType::Bool, signature.where_rank));
-    if (signature.unless_rank != Signature::kAbsent) {
-      const Tensor unless = graph_.input("unless", DType::Bool, signature.unless_rank);
-      keep_only(graph_.map({unless}, [](const Values& v) { return ~v[0]; }));
+        x_(terms.x) {
+    if (terms.where) keep_only(graph_.broadcast(*terms.where, graph_.extents(x_), "where"));
+    if (terms.unless) {
+      keep_only(graph_.map({graph_.broadcast(*terms.unless, graph_.extents(x_), "the mask")},
+                           [](const Values& v) { return ~v[0]; }));
     }
-    if (signature.has_initial) initial_ = widened(graph_.input("initial", signature.result, 0));
-    if (signature.has_correction) correction_ = graph_.input("correction", DType::Float64, 0);
-    if (signature.has_min_count) min_count_ = graph_.input("min_count", DType::Int64, 0);
     // MaxNum and MinNum skip NaN by themselves.
     if (skips_nan() && !info_.is_extreme()) keep_only(graph_.map({x_}, [](const Values& v) { return ~is_nan(v[0]); }));
   }
 
-  Graph finish() && {
-    const Tensor stored = graph_.cast(graph_.cast(statistic(), signature_.result), signature_.stored);
-    graph_.output({stored, signature_.keepdims ? AxisSet() : axes_, signature_.is_output_swapped});
-    return std::move(graph_);
+  Term write() {
+    return graph_.without_axes(graph_.cast(statistic(), compute_dtype(signature_.result)),
+                               signature_.keepdims ? AxisSet() : axes_);
   }
 
  private:
-  Tensor statistic() {
+  Term statistic() {
     switch (info_.statistic) {
       case Statistic::Sum: return total(Op::Add);
       case Statistic::Product: return total(Op::Mul);
@@ -60,69 +51,70 @@ class ReductionWriter {
       case Statistic::All: return fold(Op::And, graph_.cast(x_, DType::Bool));
       case Statistic::Count: return count_nonzero();
       case Statistic::Norm: return norm();
+      case Statistic::LogSumExp: return log_sum_exp();
     }
     unreachable();
   }
 
-  Tensor total(Op op) {
-    Tensor total = op == Op::Add ? sum() : fold(op, elements());
-    if (initial_) {
-      total = combined(op, *initial_, total);
+  Term total(Op op) {
+    Term total = op == Op::Add ? sum() : fold(op, elements());
+    if (terms_.initial) {
+      total = combined(op, widened(*terms_.initial), total);
     } else if (op == Op::Add && is_float(total.dtype)) {
       total = plus_zero(total);
     }
-    if (!min_count_) return total;
-    const Tensor has_enough = graph_.map({count(), *min_count_}, [](const Values& v) { return v[0] >= v[1]; });
+    if (!terms_.min_count) return total;
+    const Term has_enough = graph_.map({count(), *terms_.min_count}, [](const Values& v) { return v[0] >= v[1]; });
     return defined_only_if(has_enough, total, "fewer than min_count elements are left, and an integer has no NaN");
   }
 
-  Tensor mean() {
+  Term mean() {
     const DType working = is_float(signature_.result) ? compute_dtype(signature_.result) : DType::Float64;
-    const Tensor elements = count();
-    const Tensor mean = graph_.map({plus_zero(graph_.cast(sum(), working)), graph_.cast(elements, working)},
-                                   [](const Values& v) { return v[0] / v[1]; });
+    const Term elements = count();
+    const Term mean = graph_.map({plus_zero(graph_.cast(sum(), working)), graph_.cast(elements, working)},
+                                 [](const Values& v) { return v[0] / v[1]; });
     if (!is_float(signature_.result)) {
-      graph_.require(graph_.cast(elements, DType::Bool), "no element is left, and an integer has no NaN");
+      graph_.require({graph_.cast(elements, DType::Bool), "no element is left, and an integer has no NaN"});
     }
     return mean;
   }
 
-  Tensor variance() {
-    const Tensor x = elements();
-    const Tensors moments = graph_.reduce(moments_reducer(x.dtype), {x}, mask_, axes_);
-    Tensors operands = {moments[0], moments[3]};
-    if (correction_) operands.push_back(graph_.cast(*correction_, x.dtype));
+  Term variance() {
+    const Term x = elements();
+    const Terms moments = reduce(moments_reducer(x.dtype), x, mask_);
+    Terms operands = {moments[0], moments[3]};
+    if (terms_.correction) operands.push_back(graph_.cast(*terms_.correction, x.dtype));
     return graph_.map(operands, [&](const Values& v) {
       const Value zero = v[0].like(0);
-      const Value freedom = correction_ ? v[0] - v[2] : v[0];
+      const Value freedom = terms_.correction ? v[0] - v[2] : v[0];
       // With no degree of freedom NumPy's var divides by zero, and its nanvar gives NaN.
       const Value is_defined = skips_nan() ? (v[0] > zero) & (freedom > zero) : v[0] > zero;
       return select(is_defined, (v[1] + zero) / at_least(freedom, 0), v[0].like(kNaN));
     });
   }
 
-  Tensor extreme(Op op, Tensor x) {
-    const Tensor extreme = fold(op, x);
-    if (initial_) return combined(op, *initial_, extreme);
+  Term extreme(Op op, Term x) {
+    const Term extreme = fold(op, x);
+    if (terms_.initial) return combined(op, widened(*terms_.initial), extreme);
     if (!mask_ || skips_nan()) return extreme;
-    const Tensor has_elements = graph_.cast(fold_flags(Op::Or, *mask_, {}), DType::Bool);
+    const Term has_elements = graph_.cast(fold_flags(Op::Or, *mask_, {}), DType::Bool);
     return defined_only_if(has_elements, extreme, "the mask leaves an output with no element; give `initial`");
   }
 
-  Tensor position_of(Op op) {
-    const Tensor x = x_.dtype == DType::Bool ? graph_.cast(x_, DType::UInt8) : widened(x_);
-    const Tensor position = graph_.reduce(arg_extreme_reducer(op, x.dtype), {x}, mask_, axes_)[1];
+  Term position_of(Op op) {
+    const Term x = x_.dtype == DType::Bool ? graph_.cast(x_, DType::UInt8) : widened(x_);
+    const Term position = reduce(arg_extreme_reducer(op, x.dtype), x, mask_)[1];
     if (!mask_) return position;
-    const Tensor is_found = graph_.map(
+    const Term is_found = graph_.map(
         {position}, [](const Values& v) { return v[0] != v[0].builder->constant(Number::highest(DType::Int64)); });
-    graph_.require(is_found,
-                   skips_nan() ? "an output has only NaN or masked elements" : "an output has only masked elements");
+    graph_.require(
+        {is_found, skips_nan() ? "an output has only NaN or masked elements" : "an output has only masked elements"});
     return position;
   }
 
-  Tensor count_nonzero() { return fold_flags(Op::Add, graph_.cast(x_, DType::Bool), mask_); }
+  Term count_nonzero() { return fold_flags(Op::Add, graph_.cast(x_, DType::Bool), mask_); }
 
-  Tensor norm() {
+  Term norm() {
     const auto of_elements = [&](Value (*function)(Value)) {
       return graph_.map({elements()}, [&](const Values& v) { return function(v[0]); });
     };
@@ -133,74 +125,130 @@ class ReductionWriter {
       case Norm::Largest:
         return graph_.map({fold(Op::Max, of_elements(abs))}, [](const Values& v) { return at_least(v[0], 0); });
       case Norm::Smallest: return extreme(Op::Min, of_elements(abs));
+      case Norm::General: return general_norm(terms_.ord.value());
     }
     unreachable();
   }
 
+  /// In float64, in which the powers of float32 elements have room.
+  Term general_norm(Term ord) {
+    const Term powers = graph_.map(
+        {elements(), ord}, [](const Values& v) { return apply(Op::Pow, {abs(cast(v[0], DType::Float64)), v[1]}); });
+    const Term inverse = graph_.map({ord}, [](const Values& v) { return v[0].like(1) / v[0]; });
+    return graph_.map({plus_zero(fold(Op::Add, powers)), inverse},
+                      [](const Values& v) { return apply(Op::Pow, {v[0], v[1]}); });
+  }
+
+  Term log_sum_exp() {
+    const Term x = elements();
+    return graph_.map(reduce(log_sum_exp_reducer(x.dtype), x, mask_),
+                      [](const Values& v) { return v[0] + apply(Op::Log1p, {v[1]}); });
+  }
+
+  /// A reduction of every axis keeps none along which it could share tiles with a reduction that feeds it. It is
+  /// then done in two steps, the first of which keeps such an axis.
+  Terms reduce(const Reducer& reducer, Term element, std::optional<Term> mask) {
+    ReduceNode node{std::string(info_.name), reducer, axes_};
+    if (signature_.needs_elements()) node.if_empty = info_.takes_initial() ? "; give `initial`" : "";
+    const std::optional<int64_t> kept = graph_[x_].kept_axis;
+    if (!kept || x_.rank < 2 || std::cmp_less(axes_.count(), x_.rank) || (reducer.reads_position() && *kept != 0)) {
+      return graph_.reduce(node, x_, {element}, mask);
+    }
+    node.axes.reset(*kept);
+    Terms partial = graph_.reduce(node, x_, {element}, mask);
+    if (reducer.reads_position()) partial[1] = among_all_rows(partial[1], node.axes);
+    node.reducer = monoid_reducer(reducer.name, reducer.monoid);
+    node.axes = axes_;
+    return graph_.reduce(node, partial[0], partial);
+  }
+
+  /// From positions within each row along the first axis.
+  Term among_all_rows(Term position, AxisSet row_axes) {
+    Dims first_axis = {0};
+    while (first_axis.size() < x_.rank) first_axis.push_back(IndexingMap::kNone);
+    const Term row = graph_.arrange(graph_.range(graph_.extent(x_, 0)), first_axis);
+    return graph_.map({position, row, graph_.count(x_, row_axes)},
+                      [](const Values& v) { return select(v[0] < v[2], v[0] + v[1] * v[2], v[0]); });
+  }
+
   /// The elements' sum in the dtype that the result is computed in.
-  Tensor sum() {
+  Term sum() {
     const DType result = signature_.result;
     const bool adds_integers =
         !is_float(x_.dtype) && (is_integer(result) || (result == DType::Float64 && bytes_of(x_.dtype) < 8));
     if (!adds_integers) return fold(Op::Add, elements());
     // Wrapping a sum to a narrower integer gives what wrapping each element first would.
-    return graph_.reduce(integer_sum_reducer(x_.dtype, result), {x_}, mask_, axes_)[0];
+    return reduce(integer_sum_reducer(x_.dtype, result), x_, mask_)[0];
   }
 
   /// How many elements count.
-  Tensor count() {
+  Term count() {
     if (!mask_) return graph_.count(x_, axes_);
     return fold_flags(Op::Add, *mask_, {});
   }
 
-  Tensor defined_only_if(Tensor condition, Tensor value, std::string otherwise) {
+  Term defined_only_if(Term condition, Term value, std::string otherwise) {
     if (is_float(value.dtype)) {
       return graph_.map({condition, value}, [](const Values& v) { return select(v[0], v[1], v[1].like(kNaN)); });
     }
-    graph_.require(condition, std::move(otherwise));
+    graph_.require({condition, std::move(otherwise)});
     return value;
   }
 
-  void keep_only(Tensor kept) { mask_ = mask_ ? combined(Op::And, *mask_, kept) : kept; }
+  void keep_only(Term kept) { mask_ = mask_ ? combined(Op::And, *mask_, kept) : kept; }
   bool skips_nan() const { return info_.skips_nan && is_float(x_.dtype); }
-  Tensor widened(Tensor x) { return graph_.cast(x, compute_dtype(x.dtype)); }
-  Tensor elements() { return widened(graph_.cast(x_, signature_.result)); }
+  Term widened(Term x) { return graph_.cast(x, compute_dtype(x.dtype)); }
+  Term elements() { return widened(graph_.cast(x_, signature_.result)); }
 
-  Tensor fold(Op op, Tensor x) {
+  Term fold(Op op, Term x) {
     if (x.dtype == DType::Bool) return graph_.cast(fold_flags(op_for(op, x.dtype), x, mask_), DType::Bool);
-    return graph_.reduce(op_reducer(op, x.dtype), {x}, mask_, axes_)[0];
+    return reduce(op_reducer(op, x.dtype), x, mask_)[0];
   }
 
-  Tensor fold_flags(Op op, Tensor flags, std::optional<Tensor> mask) {
-    return graph_.reduce(flag_reducer(op, bytes_of(compute_dtype(x_.dtype))), {flags}, mask, axes_)[0];
+  Term fold_flags(Op op, Term flags, std::optional<Term> mask) {
+    return reduce(flag_reducer(op, bytes_of(compute_dtype(x_.dtype))), flags, mask)[0];
   }
 
-  Tensor combined(Op op, Tensor a, Tensor b) {
-    return graph_.map({a, b}, [&](const Values& v) { return apply(op_for(op, a.dtype), {v[0], v[1]}); });
+  Term combined(Op op, Term a, Term b) {
+    return graph_.map({a, b}, [&](const Values& v) { return numpy::combine(op, v[0], v[1]); });
   }
 
   /// NumPy's sums start from positive zero, and ours from negative.
-  Tensor plus_zero(Tensor sum) {
+  Term plus_zero(Term sum) {
     return graph_.map({sum}, [](const Values& v) { return v[0] + v[0].like(0); });
   }
 
-  Tensor square_root(Tensor x) {
+  Term square_root(Term x) {
     return graph_.map({x}, [](const Values& v) { return sqrt(v[0]); });
   }
 
+  Graph& graph_;
   const Signature& signature_;
   const ReductionInfo& info_;
+  const ReductionTerms& terms_;
   AxisSet axes_;
-  Graph graph_;
-  Tensor x_;
-  std::optional<Tensor> mask_;
-  std::optional<Tensor> initial_;
-  std::optional<Tensor> correction_;
-  std::optional<Tensor> min_count_;
+  Term x_;
+  std::optional<Term> mask_;
 };
 
 }  // namespace
 
-Graph reduction_graph(const Signature& signature) { return ReductionWriter(signature).finish(); }
+Term add_reduction(Graph& graph, const Signature& signature, const ReductionTerms& terms) {
+  return ReductionWriter(graph, signature, terms).write();
+}
+
+Graph reduction_graph(const Signature& signature) {
+  Graph graph(std::string(info_of(signature.reduction).name));
+  ReductionTerms terms{graph.input("x", signature.input, signature.rank)};
+  if (signature.where_rank != Signature::kAbsent) terms.where = graph.input("where", DType::Bool, signature.where_rank);
+  if (signature.unless_rank != Signature::kAbsent)
+    terms.unless = graph.input("unless", DType::Bool, signature.unless_rank);
+  if (signature.has_initial) terms.initial = graph.scalar(signature.result);
+  if (signature.has_correction) terms.correction = graph.scalar(DType::Float64);
+  if (signature.has_min_count) terms.min_count = graph.scalar(DType::Int64);
+  if (signature.norm == Norm::General) terms.ord = graph.scalar(DType::Float64);
+  graph.output(graph.cast(add_reduction(graph, signature, terms), signature.result));
+  return graph;
+}
 
 }  // namespace tilefold

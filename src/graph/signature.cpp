@@ -4,7 +4,6 @@
 
 #include "scalar/promotion.h"
 #include "support/fail.h"
-#include "support/overloaded.h"
 
 namespace tilefold {
 namespace {
@@ -31,7 +30,8 @@ Norm norm_of(double ord) {
   if (ord == 1) return Norm::One;
   if (ord == 0) return Norm::Zero;
   if (std::isinf(ord)) return ord > 0 ? Norm::Largest : Norm::Smallest;
-  fail<ValueError>("ord={} is not supported; expected 0, 1, 2, inf or -inf", ord);
+  if (std::isnan(ord)) throw ValueError("ord is nan; expected a number");
+  return Norm::General;
 }
 
 DType natural_dtype(Statistic statistic, DType input) {
@@ -41,6 +41,7 @@ DType natural_dtype(Statistic statistic, DType input) {
     case Statistic::Mean:
     case Statistic::Variance:
     case Statistic::Deviation:
+    case Statistic::LogSumExp:
     case Statistic::Norm: return mean_dtype(input);
     case Statistic::Min:
     case Statistic::Max: return input;
@@ -80,21 +81,16 @@ Signature signature_of(Reduction reduction, const Spec& x, const ReduceArgs& arg
   check_arguments_taken(info, args);
   if (args.min_count && *args.min_count < 0) fail<ValueError>("min_count is {}; expected 0 or more", *args.min_count);
   const DType result = chosen_dtype(info, x.dtype, args);
-  const DType stored = args.out ? args.out->dtype : result;
-  if (!keeps_kind(result, stored)) {
-    fail<TypeError>("out has dtype {}, which cannot hold a {} result", name_of(stored), name_of(result));
-  }
   return {.axes = static_cast<uint32_t>(normalize_axes(args.axis, x.rank()).to_ulong()),
           .reduction = reduction,
           .norm = norm_of(args.ord.value_or(2)),
           .input = x.dtype,
           .result = result,
-          .stored = stored,
+
           .rank = static_cast<int8_t>(x.rank()),
           .where_rank = mask_rank(args.where, "where"),
           .unless_rank = mask_rank(args.unless, "the mask"),
-          .is_input_swapped = x.byte_swapped,
-          .is_output_swapped = args.out && args.out->byte_swapped,
+
           .keepdims = args.keepdims,
           .has_initial = args.initial.has_value(),
           .has_correction = args.correction.value_or(0) != 0,
@@ -102,10 +98,7 @@ Signature signature_of(Reduction reduction, const Spec& x, const ReduceArgs& arg
 }
 
 Number initial_value(const Scalar& initial, DType result) {
-  const Number given = std::visit(Overloaded{[](int64_t value) { return Number::from_signed(DType::Int64, value); },
-                                             [](uint64_t value) { return Number::from_unsigned(DType::UInt64, value); },
-                                             [](double value) { return Number::from_double(DType::Float64, value); }},
-                                  initial);
+  const Number given = number_of(initial);
   const Number held = given.cast(result);
   // The doubles tell a wrapped sign or a lost fraction; the way back tells lost high bits.
   const bool is_exact =

@@ -11,7 +11,7 @@
 
 namespace tilefold {
 
-enum class Norm : uint8_t { Zero, One, Two, Largest, Smallest };
+enum class Norm : uint8_t { Zero, One, Two, Largest, Smallest, General };
 
 /// Everything in a call that shapes its graph. Extents, strides and the values of scalars do not.
 struct Signature {
@@ -25,17 +25,15 @@ struct Signature {
   Norm norm = Norm::Two;
   DType input = DType::Bool;
   DType result = DType::Bool;
-  DType stored = DType::Bool;  ///< The dtype of `out`, or else the result's.
+
   int8_t rank = 0;
   int8_t where_rank = kAbsent;
   int8_t unless_rank = kAbsent;
-  bool is_input_swapped = false;
-  bool is_output_swapped = false;
   bool keepdims = false;
   bool has_initial = false;
   bool has_correction = false;
   bool has_min_count = false;
-  std::array<uint8_t, 2> padding = {};
+  std::array<uint8_t, 1> padding = {};
 };
 static_assert(std::has_unique_object_representations_v<Signature>, "its bytes are a cache key");
 

@@ -28,12 +28,12 @@ std::optional<int64_t> innermost_run(const Layout& layout, int64_t least_extent)
 }
 
 /// For a last axis that is reduced. No A axis has a say, so a row's bits do not depend on how many rows there are.
-Order row_order(const Kernel& kernel, const Layout& layout, int64_t width) {
+Order row_order(const Stage& stage, const Layout& layout, int64_t width) {
   const int64_t run_axis = layout.rank() - 1;
   const Axis& run = layout.axes[run_axis];
   // Transposing short rows costs less than merging the lanes of each, the more so for a state of several scalars.
-  const int64_t short_vectors = FoldThenStore::of(kernel).elements.state_dtypes().size() == 1 ? 4 : 16;
-  const bool is_dense = run.stride_bytes[0] == bytes_of(kernel.operands[0].dtype);
+  const int64_t short_vectors = stage.elements.state_dtypes().size() == 1 ? 4 : 16;
+  const bool is_dense = run.stride_bytes[0] == bytes_of(stage.operands[0].dtype);
   if (is_dense && layout.reduced_count <= short_vectors * width) return {run_axis, 1, kLongLeafSteps};
   return {run_axis, run.extent <= kSmallExtent ? std::min(width, ceil_power_of_two(run.extent)) : width,
           kLongLeafSteps};
@@ -46,11 +46,14 @@ int64_t steps_down_columns(int64_t row_bytes) {
   return std::clamp(floor_power_of_two(rows_in_half_the_cache), kShortLeafSteps, kLongLeafSteps);
 }
 
-Order tuned_order(const Kernel& kernel, const Layout& layout) {
-  const int64_t width = kLogicalVectorBytes / lane_bytes(kernel);
+Order tuned_order(const Stage& stage, const Layout& layout) {
+  if (stage.is_map()) return {};
+  const int64_t width = kLogicalVectorBytes / lane_bytes(stage);
   int64_t run_axis = innermost_run(layout, 2).value_or(layout.innermost_r());
+  // Neither lanes nor chains may take elements out of turn; and a block of pairs has accumulators enough without them.
+  if (!stage.elements.is_commutative() || is_pairwise(stage, layout)) return {run_axis, 1, kLongLeafSteps, false};
   const int64_t run = layout.axes[run_axis].extent;
-  if (run_axis == layout.rank() - 1 && run > kTinyRun) return row_order(kernel, layout, width);
+  if (run_axis == layout.rank() - 1 && run > kTinyRun) return row_order(stage, layout, width);
 
   // Vectors lie across the outputs, unless those are too few to fill one and a long R axis can.
   const int64_t columns = layout.axes[layout.innermost_a()].extent;
@@ -67,13 +70,16 @@ Order tuned_order(const Kernel& kernel, const Layout& layout) {
 }  // namespace
 
 std::string Order::to_string() const {
-  return fmt::format("leaves of {} steps in {} lanes along axis {}", leaf_steps, lanes, run_axis);
+  return fmt::format("leaves of {} steps in {} lanes along axis {}{}", leaf_steps, lanes, run_axis,
+                     has_chains ? "" : ", one by one");
 }
 
-int64_t lane_bytes(const Kernel& kernel) {
-  const Sweep& sweep = FoldThenStore::of(kernel).elements;
+int64_t lane_bytes(const Stage& stage) {
+  const Sweep& sweep = stage.main_sweep();
   int64_t widest = 1;
-  for (const DType dtype : sweep.body.params) widest = std::max(widest, bytes_of(dtype));
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+    if (sweep.touches(i)) widest = std::max(widest, bytes_of(stage.operands[i].dtype));
+  }
   for (const Fold& fold : sweep.folds) {
     for (const LeafPass& pass : fold.reducer.passes) {
       for (const DType dtype : pass.monoid.dtypes()) widest = std::max(widest, bytes_of(dtype));
@@ -82,9 +88,9 @@ int64_t lane_bytes(const Kernel& kernel) {
   return widest;
 }
 
-int64_t leaf_scalars(const Kernel& kernel) {
+int64_t leaf_scalars(const Stage& stage) {
   int64_t total = 0;
-  for (const Fold& fold : FoldThenStore::of(kernel).elements.folds) {
+  for (const Fold& fold : stage.elements.folds) {
     int64_t most = 0;
     for (const LeafPass& pass : fold.reducer.passes) most = std::max(most, std::ssize(pass.monoid.identity));
     total += most;
@@ -99,8 +105,21 @@ bool has_packed_columns(const Layout& layout, int64_t run_axis) {
                             [&](int64_t row, int64_t column) { return row == column * columns.extent; });
 }
 
-Order choose_order(const Kernel& kernel, const Layout& layout, std::optional<int64_t> leaf_steps) {
-  Order order = tuned_order(kernel, layout);
+bool is_pairwise(const Stage& stage, const Layout& layout) {
+  constexpr int64_t kLeastExtent = 4;
+  if (stage.is_map() || layout.innermost_a() < 2) return false;
+  const Axis& columns = layout.axes[layout.innermost_a()];
+  const Axis& rows = layout.axes[layout.innermost_a() - 2];
+  const auto moves = [](const Axis& axis) {
+    return axis.extent >= kLeastExtent && std::ranges::any_of(axis.stride_bytes, std::identity());
+  };
+  return moves(rows) && moves(columns) &&
+         std::ranges::equal(rows.stride_bytes, columns.stride_bytes,
+                            [](int64_t down, int64_t along) { return down == 0 || along == 0; });
+}
+
+Order choose_order(const Stage& stage, const Layout& layout, std::optional<int64_t> leaf_steps) {
+  Order order = tuned_order(stage, layout);
   order.leaf_steps = leaf_steps.value_or(order.leaf_steps);
   return order;
 }

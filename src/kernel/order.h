@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "kernel/kernel.h"
+#include "kernel/stage.h"
 #include "layout/canonical.h"
 #include "support/arithmetic.h"
 
@@ -17,7 +17,7 @@ namespace tilefold {
 /// 1. The run axis is cut into leaves of `lanes * leaf_steps` elements. Element j of a leaf goes to lane `j % lanes`
 ///    at step `j / lanes`.
 /// 2. In each pass over a leaf, each lane deals the steps of whole groups of `kChains` full steps to that many chains,
-///    merges the chains as a tree, and folds in the remaining steps one by one.
+///    merges the chains as a tree, and folds in the remaining steps one by one. Without `has_chains` all steps remain.
 /// 3. Each lane's leaves are merged as a tree along every R axis in turn, the innermost first.
 /// 4. The lanes are merged as a tree.
 ///
@@ -37,6 +37,7 @@ struct Order {
   int64_t run_axis = 1;
   int64_t lanes = 1;
   int64_t leaf_steps = 1;
+  bool has_chains = true;
 };
 
 /// How many of a tree's items, if it has two or more, belong to its earlier subtree.
@@ -47,16 +48,20 @@ inline constexpr int64_t kTinyRun = 8;
 /// The longest inner extent that code may be specialised for.
 inline constexpr int64_t kSmallExtent = 16;
 
-/// The size of the widest scalar that a leaf loads or accumulates.
-int64_t lane_bytes(const Kernel& kernel);
+/// The size of the widest scalar that the main sweep loads, accumulates or stores.
+int64_t lane_bytes(const Stage& stage);
 
 /// The most scalars that a leaf accumulates at once.
-int64_t leaf_scalars(const Kernel& kernel);
+int64_t leaf_scalars(const Stage& stage);
 
 /// Whether the last axis is a short A axis that continues evenly along `run_axis`, like the channels of pixels.
 bool has_packed_columns(const Layout& layout, int64_t run_axis);
 
+/// Whether the last two A axes are the rows and columns of a table in which every operand is the same all along each
+/// row or all down each column, as for pairwise distances or a matrix product.
+bool is_pairwise(const Stage& stage, const Layout& layout);
+
 /// `leaf_steps`, if given, replaces the tuned length of a leaf.
-Order choose_order(const Kernel& kernel, const Layout& layout, std::optional<int64_t> leaf_steps = {});
+Order choose_order(const Stage& stage, const Layout& layout, std::optional<int64_t> leaf_steps = {});
 
 }  // namespace tilefold

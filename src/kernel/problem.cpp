@@ -2,45 +2,63 @@
 
 #include <algorithm>
 
-#include "layout/memory.h"
-
 namespace tilefold {
 namespace {
 
-std::vector<Dims> strides_within(const Kernel& kernel, Domain domain, std::span<const Spec> operands) {
+std::vector<Dims> strides_within(const Stage& stage, const Sweep& sweep) {
+  const std::vector<int64_t> zeros(stage.shape.size());
   std::vector<Dims> strides;
-  for (int64_t i = 0; i < std::ssize(operands); ++i) {
-    const bool takes_part = std::ranges::any_of(
-        kernel.sweeps, [&](const Sweep& sweep) { return sweep.domain == domain && sweep.touches(i); });
-    strides.push_back((takes_part ? kernel.operands[i].map : IndexingMap()).strides_in(operands[i], kernel.rank));
-  }
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i)
+    strides.push_back(sweep.touches(i) ? stage.operands[i].stride_bytes : Dims(zeros));
   return strides;
+}
+
+void restrict_axis(const Stage& stage, const Dims& tile, const Dims& extents, Axis& axis) {
+  const auto* found = std::ranges::find(stage.tile_axes, axis.source);
+  if (found != stage.tile_axes.end())
+    axis.extent = axis.extent / stage.shape[*found] * extents[found - stage.tile_axes.begin()];
+  for (size_t i = 0; i < stage.operands.size(); ++i)
+    axis.stride_bytes[i] = within_tile(stage, stage.operands[i], tile, axis.stride_bytes[i]);
 }
 
 }  // namespace
 
-Spec natural_output(const Kernel& kernel, const Operand& output, const Dims& shape, std::span<const Spec> inputs) {
-  Dims kept = shape;
-  for (const int64_t axis : list_of(kernel.reduced)) kept[axis] = 1;
-  Dims order;
-  for (const int64_t axis : memory_order(shape, strides_within(kernel, Domain::Elements, inputs))) {
-    const auto* dimension = std::ranges::find(output.map.axes, axis);
-    if (dimension != output.map.axes.end()) order.push_back(dimension - output.map.axes.begin());
-  }
-  Spec spec = dense_in_order(output.dtype, output.map.shape_in(kept), order);
-  spec.byte_swapped = output.byte_swapped;
-  return spec;
+Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> leaf_steps) {
+  Space space{.shape = stage->shape,
+              .reduced = stage->reduced,
+              .element_strides = strides_within(*stage, stage->main_sweep()),
+              .output_strides = strides_within(*stage, stage->outputs),
+              .tracks_position = stage->elements.reads_position(),
+              .keeps_reduced_order = !stage->elements.is_commutative()};
+  for (const int64_t axis : stage->tile_axes) space.tiled.set(axis);
+  Layout layout = canonicalize(space);
+  const Order order = choose_order(*stage, layout, leaf_steps);
+  return {std::move(stage), std::move(layout), order};
 }
 
-Problem bind_kernel(std::shared_ptr<const Kernel> kernel, const Dims& shape, std::span<const Spec> operands,
-                    std::optional<int64_t> leaf_steps) {
-  Layout layout = canonicalize({.shape = shape,
-                                .reduced = kernel->reduced,
-                                .element_strides = strides_within(*kernel, Domain::Elements, operands),
-                                .output_strides = strides_within(*kernel, Domain::Outputs, operands),
-                                .tracks_position = std::ranges::any_of(kernel->sweeps, &Sweep::reads_position)});
-  const Order order = choose_order(*kernel, layout, leaf_steps);
-  return {std::move(kernel), std::move(layout), order};
+int64_t within_tile(const Stage& stage, const Operand& operand, const Dims& tile, int64_t bytes) {
+  if (!operand.is_local) return bytes;
+  std::vector<std::pair<int64_t, int64_t>> by_stride;
+  for (int64_t i = 0; i < tile.size(); ++i) by_stride.emplace_back(operand.stride_bytes[stage.tile_axes[i]], i);
+  std::ranges::sort(by_stride, std::greater());
+  // From the outermost tile axis in, every whole run of it shrinks to the tile's share.
+  for (const auto& [stride, i] : by_stride) {
+    const int64_t run = stride * stage.shape[stage.tile_axes[i]];
+    bytes = bytes / run * (stride * tile[i]) + bytes % run;
+  }
+  return bytes;
+}
+
+Problem restricted(Problem problem, const Dims& tile, const Dims& extents) {
+  const Stage& stage = *problem.stage;
+  Layout& layout = problem.layout;
+  for (Axis& axis : layout.axes) restrict_axis(stage, tile, extents, axis);
+  layout.output_count = 1;
+  for (Axis& axis : layout.output_axes) {
+    restrict_axis(stage, tile, extents, axis);
+    layout.output_count *= axis.extent;
+  }
+  return problem;
 }
 
 }  // namespace tilefold

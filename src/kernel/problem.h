@@ -1,26 +1,28 @@
 #pragma once
 
 #include <memory>
-#include <span>
+#include <optional>
 
-#include "kernel/kernel.h"
 #include "kernel/order.h"
+#include "kernel/stage.h"
 #include "layout/canonical.h"
 
 namespace tilefold {
 
-/// A kernel bound to extents and strides: what is to be computed, down to the bits, but not yet how.
+/// A stage with its axes made canonical: what is to be computed, down to the bits, but not yet how.
 struct Problem {
-  std::shared_ptr<const Kernel> kernel;
+  std::shared_ptr<const Stage> stage;
   Layout layout;
   Order order;
 };
 
-/// The output that a kernel would rather write: dense, with its axes in the order of the inputs'.
-Spec natural_output(const Kernel& kernel, const Operand& output, const Dims& shape, std::span<const Spec> inputs);
+Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> leaf_steps = {});
 
-/// `operands` has one entry for each of the kernel's, and every entry broadcasts to `shape`.
-Problem bind_kernel(std::shared_ptr<const Kernel> kernel, const Dims& shape, std::span<const Spec> operands,
-                    std::optional<int64_t> leaf_steps = {});
+/// A stride or an offset in a local operand, once its buffer holds only a tile of these extents.
+int64_t within_tile(const Stage& stage, const Operand& operand, const Dims& tile, int64_t bytes);
+
+/// The part of a problem that lies in the first `extents` of its tile axes, with local buffers of the extents `tile`.
+/// The order is still the whole problem's, so tiles never change a bit.
+Problem restricted(Problem problem, const Dims& tile, const Dims& extents);
 
 }  // namespace tilefold

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "kernel/kernel.h"
+#include "kernel/stage.h"
 #include "support/fail.h"
 #include "support/sequence.h"
 #include "support/text.h"
@@ -20,32 +20,12 @@ void expect_dtype(std::string_view what, DType found, DType expected) {
   if (found != expected) fail<InternalError>("{} is {}; expected {}", what, name_of(found), name_of(expected));
 }
 
-void verify_operand(const Kernel& kernel, const Operand& operand) {
-  for (const int64_t axis : operand.map.axes) {
-    if (axis < 0 || axis >= kernel.rank || std::ranges::count(operand.map.axes, axis) > 1) {
-      fail<InternalError>("{} has the indexing map {}", operand.name, operand.map.to_string());
-    }
-  }
-  if (!operand.producer) return;
-  operand.producer->verify();
-  const Operand& produced = operand.producer->operands.back();
-  if (operand.is_output || produced.map.axes.size() != operand.map.axes.size()) {
-    fail<InternalError>("{} is not what its producer makes", operand.name);
-  }
-  expect_dtype(operand.name, operand.dtype, produced.dtype);
-}
-
-DType dtype_of_source(const Kernel& kernel, const Source& source, const DTypes& states) {
-  switch (source.kind) {
-    case Source::Kind::Operand: {
-      const Operand& operand = item(kernel.operands, source.index, "operand");
-      if (operand.is_output) fail<InternalError>("the output {} is loaded", operand.name);
-      return operand.dtype;
-    }
-    case Source::Kind::State: return item(states, source.index, "state");
-    case Source::Kind::Count: return DType::Int64;
-  }
-  unreachable();
+void verify_source(const Stage& stage, const Source& source, DType dtype, const DTypes& states) {
+  if (source.kind == Source::Kind::State) expect_dtype("a parameter", dtype, item(states, source.index, "state"));
+  if (source.kind != Source::Kind::Operand) return;
+  const Operand& operand = item(stage.operands, source.index, "operand");
+  if (operand.is_output) fail<InternalError>("the output {} is loaded", source.index);
+  expect_dtype("a parameter", dtype, operand.dtype);
 }
 
 void verify_fold(const Fold& fold, const DTypes& values) {
@@ -59,50 +39,42 @@ void verify_fold(const Fold& fold, const DTypes& values) {
   if (fold.mask) expect_dtype("a mask", item(values, *fold.mask, "value"), DType::Bool);
 }
 
-void verify_sweep(const Kernel& kernel, const Sweep& sweep, const DTypes& states) {
+void verify_sweep(const Stage& stage, const Sweep& sweep, const DTypes& states) {
   sweep.body.verify();
   if (sweep.sources.size() != sweep.body.params.size()) fail<InternalError>("a body's parameters lack sources");
-  for (size_t i = 0; i < sweep.sources.size(); ++i) {
-    expect_dtype("a parameter", sweep.body.params[i], dtype_of_source(kernel, sweep.sources[i], states));
-  }
+  for (size_t i = 0; i < sweep.sources.size(); ++i)
+    verify_source(stage, sweep.sources[i], sweep.body.params[i], states);
   const DTypes values = sweep.body.result_dtypes();
-  if (sweep.domain == Domain::Outputs && !sweep.folds.empty()) fail<InternalError>("a sweep over outputs folds");
   for (const Fold& fold : sweep.folds) verify_fold(fold, values);
   for (const Check& check : sweep.checks) expect_dtype("a check", item(values, check.value, "value"), DType::Bool);
   for (const Store& store : sweep.stores) {
-    const Operand& operand = item(kernel.operands, store.operand, "operand");
-    if (!operand.is_output) fail<InternalError>("the input {} is stored to", operand.name);
+    const Operand& operand = item(stage.operands, store.operand, "operand");
+    if (!operand.is_output) fail<InternalError>("the input {} is stored to", store.operand);
     expect_dtype("a stored value", item(values, store.value, "value"), operand.dtype);
   }
 }
 
-void verify_parts(const Kernel& kernel) {
-  if (kernel.rank < 0 || kernel.rank > kMaxRank || (kernel.reduced >> kernel.rank).any()) {
-    fail<InternalError>("a reduced axis is out of range");
+void verify_parts(const Stage& stage) {
+  if ((stage.reduced >> stage.shape.size()).any()) fail<InternalError>("a reduced axis is out of range");
+  if (stage.is_map() && stage.reduced.any()) fail<InternalError>("a map has reduced axes");
+  if (!stage.elements.stores.empty() || !stage.elements.checks.empty() || !stage.outputs.folds.empty()) {
+    fail<InternalError>("only the sweep over elements may fold, and only the one over outputs may store or check");
   }
-  if (kernel.operands.empty() || !kernel.operands.back().is_output ||
-      !std::ranges::is_sorted(kernel.operands, {}, &Operand::is_output)) {
-    fail<InternalError>("the operands are not inputs followed by outputs");
-  }
-  for (const Operand& operand : kernel.operands) verify_operand(kernel, operand);
-
-  DTypes states;
-  std::vector<int64_t> store_counts(kernel.operands.size());
-  for (const Sweep& sweep : kernel.sweeps) {
-    verify_sweep(kernel, sweep, states);
-    states = concat(states, sweep.state_dtypes());
-    for (const Store& store : sweep.stores) ++store_counts[store.operand];
-  }
-  for (size_t i = 0; i < kernel.operands.size(); ++i) {
-    if (kernel.operands[i].is_output && store_counts[i] != 1) {
-      fail<InternalError>("the output {} is stored {} times", kernel.operands[i].name, store_counts[i]);
-    }
+  if (stage.outputs.checks.size() > 64) fail<InternalError>("there are more checks than bits to report them");
+  verify_sweep(stage, stage.elements, {});
+  verify_sweep(stage, stage.outputs, stage.elements.state_dtypes());
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+    const Operand& operand = stage.operands[i];
+    if (operand.stride_bytes.size() != stage.shape.size())
+      fail<InternalError>("operand {} lacks a stride for each axis", i);
+    const int64_t stores = std::ranges::count(stage.outputs.stores, i, &Store::operand);
+    if (operand.is_output && stores != 1) fail<InternalError>("the output {} is stored {} times", i, stores);
   }
 }
 
 }  // namespace
 
-void Kernel::verify() const {
+void Stage::verify() const {
   try {
     verify_parts(*this);
   } catch (const InternalError& error) {

@@ -5,16 +5,19 @@
 
 namespace tilefold {
 
+int64_t normalize_axis(int64_t axis, int64_t rank) {
+  if (axis < -rank || axis >= rank) fail<AxisError>("axis {} is out of bounds for array of dimension {}", axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
 AxisSet normalize_axes(const Axes& axes, int64_t rank) {
   if (axes.all) return {(uint64_t{1} << rank) - 1};
   // NumPy lets an array without dimensions be reduced along its first or last axis.
   if (rank == 0 && (axes.list == Dims{0} || axes.list == Dims{-1})) return {};
-  for (const int64_t axis : axes.list) {
-    if (axis < -rank || axis >= rank) fail<AxisError>("axis {} is out of bounds for array of dimension {}", axis, rank);
-  }
+  for (const int64_t axis : axes.list) normalize_axis(axis, rank);
   AxisSet set;
   for (const int64_t given : axes.list) {
-    const int64_t axis = given < 0 ? given + rank : given;
+    const int64_t axis = normalize_axis(given, rank);
     if (set[axis]) fail<ValueError>("axis {} is repeated in {}", axis, tuple_text(axes.list));
     set[axis] = true;
   }

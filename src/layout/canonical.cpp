@@ -11,6 +11,7 @@ namespace {
 
 struct MarkedAxis : Axis {
   bool reduced = false;
+  bool tiled = false;
 };
 using MarkedAxes = std::vector<MarkedAxis>;
 
@@ -29,7 +30,9 @@ MarkedAxes ordered_axes(const Space& space, const Dims& order, std::span<const D
     if (space.shape[index] == 1) continue;
     MarkedAxis& axis = axes.emplace_back();
     axis.extent = space.shape[index];
+    axis.source = index;
     axis.reduced = space.reduced[index];
+    axis.tiled = space.tiled[index];
     for (const Dims& operand : strides) axis.stride_bytes.push_back(operand[index]);
     if (!axis.reduced || !space.tracks_position) continue;
     axis.position_stride = 1;
@@ -44,7 +47,7 @@ bool continues(const MarkedAxis& outer, const MarkedAxis& inner) {
   const auto spans = [&](int64_t outer_stride, int64_t inner_stride) {
     return outer_stride == checked_mul(inner_stride, inner.extent);
   };
-  return outer.reduced == inner.reduced && spans(outer.position_stride, inner.position_stride) &&
+  return outer.reduced == inner.reduced && !inner.tiled && spans(outer.position_stride, inner.position_stride) &&
          std::ranges::equal(outer.stride_bytes, inner.stride_bytes, spans);
 }
 
@@ -53,6 +56,7 @@ MarkedAxes merged(const MarkedAxes& axes) {
   for (MarkedAxis axis : axes) {
     if (!result.empty() && continues(result.back(), axis)) {
       axis.extent *= result.back().extent;
+      axis.source = result.back().source;
       result.pop_back();
     }
     result.push_back(axis);
@@ -118,7 +122,11 @@ Layout canonicalize(const Space& space) {
   layout.reduced_count = element_count(space.shape, space.reduced);
   const bool is_empty = checked_mul(layout.output_count, layout.reduced_count) == 0;
 
-  const Dims order = memory_order(space.shape, space.element_strides);
+  Dims order = memory_order(space.shape, space.element_strides);
+  const Dims reduced = list_of(space.reduced);
+  for (int64_t place = 0, next = 0; space.keeps_reduced_order && place < order.size(); ++place) {
+    if (space.reduced[order[place]]) order[place] = reduced[next++];
+  }
   MarkedAxes kept = ordered_axes(space, order, space.output_strides);
   std::erase_if(kept, [](const MarkedAxis& axis) { return axis.reduced; });
   for (const MarkedAxis& axis : merged(kept)) layout.output_axes.push_back(axis);

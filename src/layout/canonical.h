@@ -19,12 +19,17 @@ struct Space {
   std::vector<Dims> output_strides;
   /// Whether each element's row-major position among the reduced axes is needed.
   bool tracks_position = false;
+  /// Whether the reduced axes must be taken in their own order, rather than that of memory.
+  bool keeps_reduced_order = false;
+  /// Axes that will be cut into tiles. None is merged into the axis outside it, where a tile would not be one range.
+  AxisSet tiled = {};
 };
 
 struct Axis {
   int64_t extent = 1;
   std::vector<int64_t> stride_bytes;  ///< One per operand.
   int64_t position_stride = 0;
+  int64_t source = -1;  ///< The outermost of the caller's axes that it is made of, if any.
 };
 
 enum class Emptiness : uint8_t {

@@ -77,7 +77,8 @@ Platform detect_host() {
           .cache_line_bytes = cache_line_bytes,
           .vector_bytes = vector_bytes(),
           .min_core_bytes = 256 << 10,
-          .is_cpu = true};
+          .is_cpu = true,
+          .max_chain = 0};
 }
 
 }  // namespace tilefold

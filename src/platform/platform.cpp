@@ -15,7 +15,11 @@ Platform ascend(std::string_view name, int64_t cores, int64_t unified_buffer_byt
           .block_bytes = 32,
           .cache_line_bytes = cache_line_bytes,
           .vector_bytes = 256,
-          .tree_bytes = 16 << 10};
+          .tree_bytes = 16 << 10,
+          // Those with an instruction on registers. Rounding, tanh and the like are calls on whole buffers.
+          .vector_ops = {"cast", "bitcast", "add",  "sub", "mul",    "div", "fma", "max",  "min",
+                         "neg",  "abs",     "sqrt", "and", "or",     "xor", "not", "shl",  "shr",
+                         "eq",   "ne",      "lt",   "le",  "select", "exp", "log", "log2", "log10"}};
 }
 
 void expect_within(std::string_view field, int64_t value, int64_t least, int64_t most) {
@@ -48,6 +52,8 @@ void Platform::validate() const {
   expect_alignment("vector_bytes", vector_bytes);
   expect_within("tree_bytes", tree_bytes, 0, local_bytes - 1);
   expect_within("min_core_bytes", min_core_bytes, 0, kMostBytes);
+  expect_within("max_chain", max_chain, 0, 1 << 16);
+  expect_within("spare_buffers", spare_buffers, 0, 1 << 16);
 }
 
 }  // namespace tilefold

@@ -80,6 +80,11 @@ Number Number::from_double(DType dtype, double value) {
 Number Number::from_signed(DType dtype, int64_t value) { return from_integer(dtype, value); }
 Number Number::from_unsigned(DType dtype, uint64_t value) { return from_integer(dtype, value); }
 
+Number number_of(const Scalar& scalar) {
+  return std::visit([](auto value) { return Number{dtype_of<decltype(value)>(), std::bit_cast<uint64_t>(value)}; },
+                    scalar);
+}
+
 Number Number::lowest(DType dtype) {
   if (is_float(dtype)) return from_double(dtype, -kInfinity);
   return {dtype, is_signed(dtype) ? all_ones(dtype) / 2 + 1 : 0};

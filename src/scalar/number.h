@@ -35,4 +35,7 @@ struct Number {
   uint64_t bits = 0;
 };
 
+/// An int64, uint64 or float64.
+Number number_of(const Scalar& scalar);
+
 }  // namespace tilefold

@@ -39,6 +39,14 @@ bool is_well_typed(Op op, std::span<const DType> operands, DType given) {
 
 }  // namespace
 
+Op op_for(Op op, DType dtype) {
+  if (is_float(dtype)) return op;
+  if (op == Op::MaxNum) op = Op::Max;
+  if (op == Op::MinNum) op = Op::Min;
+  if (dtype != DType::Bool || op == Op::Or) return op;
+  return op == Op::Add || op == Op::Max ? Op::Or : Op::And;
+}
+
 DType result_dtype(Op op, std::span<const DType> operands, DType given) {
   const OpInfo& info = info_of(op);
   if (!is_well_typed(op, operands, given)) {

@@ -110,6 +110,9 @@ static_assert(kOps.size() == static_cast<size_t>(Op::Sigmoid) + 1);
 
 constexpr const OpInfo& info_of(Op op) { return kOps[static_cast<size_t>(op)]; }
 
+/// What does the job of Add, Mul or an extreme on this dtype: bools have only logic, and integers no NaN.
+Op op_for(Op op, DType dtype);
+
 /// The dtype of the result; `given` is the one the instruction names. Throws if the operands break the rule.
 DType result_dtype(Op op, std::span<const DType> operands, DType given);
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <utility>
+
 #include "tilefold/dtype.h"
 
 namespace tilefold {
@@ -13,6 +16,20 @@ constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype ==
 
 /// The dtype in which arithmetic on this one is done.
 constexpr DType compute_dtype(DType dtype) { return is_half(dtype) ? DType::Float32 : dtype; }
+
+/// NumPy's `promote_types`. bfloat16 behaves like float16, and the two together make float32.
+constexpr DType promote(DType a, DType b) {
+  if (a == b || b == DType::Bool) return a;
+  if (a == DType::Bool) return b;
+  if (is_float(a) && is_float(b)) return std::max({a, b, DType::Float32});
+  if (kind_of(a) == kind_of(b)) return std::max(a, b);
+  if (is_float(b) || (is_signed(b) && !is_float(a))) std::swap(a, b);
+  // `a` is of the higher kind, in which `b` takes twice its size.
+  const int64_t bytes = 2 * bytes_of(b);
+  if (bytes <= bytes_of(a)) return a;
+  if (!is_float(a) && bytes <= 8) return integer_dtype(true, bytes);
+  return bytes == 4 ? DType::Float32 : DType::Float64;
+}
 
 /// NumPy's result for a sum or product: integers widen to 64 bits.
 constexpr DType sum_dtype(DType dtype) {

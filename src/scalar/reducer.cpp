@@ -27,7 +27,7 @@ void verify_monoid(const Monoid& monoid) {
 
 void print_monoid(TextWriter& out, const Monoid& monoid) {
   out.line("identity {}", comma_separated(monoid.identity, [](const Number& number) { return number.to_string(); }));
-  out.line("combine {}", monoid.combine.to_string());
+  out.line("combine {}{}", monoid.is_commutative ? "" : "in order ", monoid.combine.to_string());
 }
 
 }  // namespace

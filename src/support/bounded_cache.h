@@ -38,6 +38,11 @@ class BoundedCache {
     return young_.emplace(key, std::move(value)).first->second;
   }
 
+  void replace(std::string_view key, Pointer value) {
+    if (find(key)) young_.erase(young_.find(key));
+    insert(key, std::move(value));
+  }
+
   void clear() {
     young_.clear();
     old_.clear();

@@ -10,12 +10,10 @@ namespace {
 constexpr int64_t kStateShare = 16;
 /// Many cores share this much, so that the memory which a call takes does not grow with them.
 constexpr int64_t kMostLocalBytesInAll = int64_t{4} << 20;
-/// Enough that a core which falls behind leaves the others little to wait for.
-constexpr int64_t kMostTasksPerCore = 16;
 
 /// R axes are counted in the items of their trees.
 TileSpace space_of(const Problem& problem, const Platform& platform) {
-  const auto& [kernel, layout, order] = problem;
+  const auto& [stage, layout, order] = problem;
   TileSpace space{{}, std::vector<int64_t>(layout.rank(), 1)};
   for (int64_t axis = 0; axis < layout.rank(); ++axis) {
     space.extents.push_back(Layout::is_reduced(axis) ? order.item_count(layout, axis) : layout.axes[axis].extent);
@@ -23,7 +21,7 @@ TileSpace space_of(const Problem& problem, const Platform& platform) {
   // Columns that share a vector or a cache line stay together.
   if (order.lanes == 1) {
     const int64_t bytes = std::max(platform.vector_bytes, platform.cache_line_bytes);
-    space.granules[layout.innermost_a()] = ceil_div(bytes, lane_bytes(*kernel));
+    space.granules[layout.innermost_a()] = ceil_div(bytes, lane_bytes(*stage));
   } else if (has_packed_columns(layout, order.run_axis)) {
     space.granules.back() = space.extents.back();
   }
@@ -53,20 +51,33 @@ Cut group_cut(const TileSpace& space, Cut finest, int64_t wanted) {
   return cut;
 }
 
+/// Keeps nothing in local memory, so only the cores have a say.
+Tiling tile_map(const Problem& problem, const TileSpace& space, Shares shares) {
+  const int64_t most = ceil_div(problem.layout.output_count, shares.tasks);
+  const Tile tile = trimmed(space, grow_tile(space, [&](const Tile& t) { return space.size(t.a) <= most; }));
+  Tiling tiling{.key = {}, .data = describe_tile(space, tile)};
+  deal_to_cores(tiling.data, shares.cores);
+  return tiling;
+}
+
+/// Many rows share each block of columns that is loaded, so a tile is one leaf deep and as tall as its states allow.
+Tile pairwise_tile(const TileSpace& space, const Layout& layout, int64_t most_slots) {
+  const Cut one_leaf{layout.innermost_r(), 1};
+  return {grow_tile(space, [&](const Tile& t) { return space.size(t.a) <= most_slots; }).a, one_leaf};
+}
+
 }  // namespace
 
 Tiling tile_for_cpu(const Problem& problem, const Platform& platform) {
-  const auto& [kernel, layout, order] = problem;
+  const auto& [stage, layout, order] = problem;
   if (layout.emptiness != Emptiness::None) return tile_empty(problem, platform);
 
-  const Sweep& sweep = FoldThenStore::of(*kernel).elements;
-  const int64_t slot_bytes = order.lanes * total_bytes(sweep.state_dtypes());
-  const int64_t share_elements = std::max<int64_t>(platform.min_core_bytes / total_bytes(sweep.body.params), 1);
-  const int64_t shares = std::max<int64_t>(layout.output_count * layout.reduced_count / share_elements, 1);
-  const int64_t cores = std::min(shares, platform.cores);
-  const int64_t tasks = cores == 1 ? 1 : cores * std::min(shares / cores, kMostTasksPerCore);
-
+  const Shares shares = share_out(stage->work(), platform);
+  const auto [cores, tasks] = shares;
   const TileSpace space = space_of(problem, platform);
+  if (stage->is_map()) return tile_map(problem, space, shares);
+
+  const int64_t slot_bytes = order.lanes * total_bytes(stage->elements.state_dtypes());
   const int64_t all_leaves = layout.output_count * space.size({1, space.extents[1]});
   const int64_t local_bytes = std::min(platform.local_bytes, kMostLocalBytesInAll / cores);
   const int64_t most_leaves = std::min(local_bytes / kStateShare / slot_bytes, ceil_div(all_leaves, tasks));
@@ -75,7 +86,9 @@ Tiling tile_for_cpu(const Problem& problem, const Platform& platform) {
     return space.size(t.a) * space.size(t.r) <= most_leaves &&
            space.size(t.a) * tree_levels <= local_bytes / 2 / slot_bytes;
   };
-  const Tile tile = trimmed(space, grow_tile(space, fits));
+  const int64_t most_pairs = std::min(local_bytes / 4 / slot_bytes, ceil_div(layout.output_count, tasks));
+  const Tile tile =
+      trimmed(space, is_pairwise(*stage, layout) ? pairwise_tile(space, layout, most_pairs) : grow_tile(space, fits));
 
   Tiling tiling{.key = {}, .data = describe_tile(space, tile)};
   TilingData& data = tiling.data;

@@ -1,17 +1,15 @@
 #include <algorithm>
 
-#include "kernel/liveness.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
 #include "tiling/tile.h"
+#include "tiling/vector_functions.h"
 
 namespace tilefold {
 namespace {
 
 /// The device's templates are written for patterns up to ARARARARA.
 constexpr int64_t kMaxPatternRank = 9;
-/// Narrower scalars are widened when they are loaded.
-constexpr int64_t kLeastWidthBytes = 4;
 
 /// What a tile takes of local memory.
 class Budget {
@@ -19,17 +17,16 @@ class Budget {
   Budget(const Problem& problem, const Platform& platform)
       : platform_(platform),
         tree_limit_(platform.tree_bytes > 0 ? platform.tree_bytes : platform.local_bytes / 16),
-        width_(std::max(lane_bytes(*problem.kernel), kLeastWidthBytes)) {
-    const FoldThenStore sweeps = FoldThenStore::of(*problem.kernel);
+        width_(std::max(lane_bytes(*problem.stage), kLeastWidthBytes)) {
+    const Stage& stage = *problem.stage;
     // The extra buffer holds the chunk that the cache tree pairs with the current one.
-    pre_buffers_ = std::max<int64_t>(peak_live_values(sweeps.elements.body), 1) + 1;
-    post_buffers_ = std::max<int64_t>(peak_live_values(sweeps.outputs.body), 1);
-    for (const DType dtype : sweeps.elements.state_dtypes())
-      state_bytes_ += std::max(bytes_of(dtype), kLeastWidthBytes);
+    if (!stage.is_map()) pre_buffers_ = partition(stage.elements, platform).peak_buffers + 1;
+    post_buffers_ = partition(stage.outputs, platform).peak_buffers;
+    for (const DType dtype : stage.elements.state_dtypes()) state_bytes_ += std::max(bytes_of(dtype), kLeastWidthBytes);
 
     for (const Axis& axis : problem.layout.axes) space_.extents.push_back(axis.extent);
     space_.granules.assign(space_.extents.size(), 1);
-    space_.granules.back() = ceil_div(platform.block_bytes, bytes_of(problem.kernel->operands[0].dtype));
+    space_.granules.back() = ceil_div(platform.block_bytes, bytes_of(problem.stage->operands[0].dtype));
     padded_ = space_;
     padded_.extents.back() = ceil_align(space_.extents.back(), space_.granules.back());
   }
@@ -44,9 +41,9 @@ class Budget {
   }
 
   [[noreturn]] void refuse(const Tile& tile) const {
-    fail<ValueError>(
-        "the smallest tile needs {} bytes of buffers and {} of cache tree, and platform '{}' has {} and {}",
-        buffer_bytes(tile), tree_bytes(tile), platform_.name, platform_.local_bytes - tree_limit_, tree_limit_);
+    fail<NoRoom>("the smallest tile needs {} bytes of buffers and {} of cache tree, and platform '{}' has {} and {}",
+                 buffer_bytes(tile), tree_bytes(tile), platform_.name, platform_.local_bytes - tree_limit_,
+                 tree_limit_);
   }
 
   Tiling describe(const Tile& tile) const {
@@ -99,8 +96,8 @@ Tiling tile_for_device(const Problem& problem, const Platform& platform) {
   if (layout.emptiness != Emptiness::None) {
     const Tiling empty = tile_empty(problem, platform);
     if (empty.local_bytes <= platform.local_bytes) return empty;
-    fail<ValueError>("the smallest tile needs {} bytes of local memory, and platform '{}' has {}", empty.local_bytes,
-                     platform.name, platform.local_bytes);
+    fail<NoRoom>("the smallest tile needs {} bytes of local memory, and platform '{}' has {}", empty.local_bytes,
+                 platform.name, platform.local_bytes);
   }
   if (layout.rank() > kMaxPatternRank) {
     fail<ValueError>("the pattern {} has {} axes, and platform '{}' takes at most {}", layout.pattern(), layout.rank(),

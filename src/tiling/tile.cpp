@@ -4,8 +4,8 @@
 #include <array>
 #include <ranges>
 
-#include "kernel/liveness.h"
 #include "support/arithmetic.h"
+#include "tiling/vector_functions.h"
 
 namespace tilefold {
 
@@ -65,6 +65,15 @@ TilingData describe_tile(const TileSpace& space, const Tile& tile) {
           .r_loop_cnt_total = space.loop_count(tile.r)};
 }
 
+Shares share_out(double work, const Platform& platform) {
+  // Enough that a core which falls behind leaves the others little to wait for.
+  constexpr int64_t kMostTasksPerCore = 16;
+  const double paid_for = work / static_cast<double>(std::max<int64_t>(platform.min_core_bytes, 1));
+  const auto shares = static_cast<int64_t>(std::clamp<double>(paid_for, 1, kMaxCores * kMostTasksPerCore));
+  const int64_t cores = std::min(shares, platform.cores);
+  return {cores, cores == 1 ? 1 : cores * std::min(shares / cores, kMostTasksPerCore)};
+}
+
 void deal_to_cores(TilingData& data, int64_t cores) {
   data.a_small_core_loop_cnt = data.a_loop_cnt_total / cores;
   data.a_big_core_cnt = data.a_loop_cnt_total % cores;
@@ -81,8 +90,8 @@ Tiling tile_empty(const Problem& problem, const Platform& platform) {
   const int64_t outputs = problem.layout.output_count;
   if (outputs == 0) return tiling;
 
-  const int64_t width = std::max<int64_t>(bytes_of(problem.kernel->operands.back().dtype), 4);
-  const int64_t buffers = std::max<int64_t>(peak_live_values(FoldThenStore::of(*problem.kernel).outputs.body), 1);
+  const int64_t width = std::max<int64_t>(bytes_of(problem.stage->operands.back().dtype), kLeastWidthBytes);
+  const int64_t buffers = std::max<int64_t>(partition(problem.stage->outputs, platform).peak_buffers, 1);
   const int64_t buffer_bytes =
       floor_align(std::min(kMostBurstBytes, platform.local_bytes / buffers), platform.block_bytes);
   const int64_t wanted = std::max(kLeastBurstBytes / width, ceil_div(outputs, platform.cores));

@@ -8,6 +8,9 @@
 
 namespace tilefold {
 
+/// A device widens narrower scalars when it loads them.
+inline constexpr int64_t kLeastWidthBytes = 4;
+
 /// An axis cut into chunks. Later axes of its kind, every second one, are taken whole.
 struct Cut {
   int64_t axis = 0;
@@ -39,6 +42,13 @@ Tile grow_tile(const TileSpace& space, const std::function<bool(const Tile&)>& f
 
 /// Fills in where the tile cuts the axes, and how many chunks that makes.
 TilingData describe_tile(const TileSpace& space, const Tile& tile);
+
+/// How many cores some work pays for, and how many tasks keep them evenly busy.
+struct Shares {
+  int64_t cores = 1;
+  int64_t tasks = 1;
+};
+Shares share_out(double work, const Platform& platform);
 
 /// Deals the A chunks to cores: the first few, the big cores, get one more than the rest.
 void deal_to_cores(TilingData& data, int64_t cores);

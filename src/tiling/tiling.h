@@ -63,10 +63,16 @@ struct Tiling {
   int64_t workspace_bytes = 0;  ///< For Group's partial states.
 };
 
+/// Not even the smallest tile fits.
+class NoRoom : public ValueError {
+ public:
+  using ValueError::ValueError;
+};
+
 /// For a processor that reads tiles in place, in the problem's order. Only states take up local memory.
 Tiling tile_for_cpu(const Problem& problem, const Platform& platform);
 
-/// For a processor that copies each tile into local memory. Throws a ValueError if no tile fits.
+/// For a processor that copies each tile into local memory. Throws NoRoom.
 Tiling tile_for_device(const Problem& problem, const Platform& platform);
 
 }  // namespace tilefold

@@ -9,40 +9,15 @@
 #include "graph/reduction_table.h"
 #include "random_arrays.h"
 #include "scalar/promotion.h"
-#include "support/environment.h"
 #include "support/text.h"
 
 namespace tilefold {
 namespace {
 
-int64_t number_from(const char* variable, int64_t otherwise) {
-  const std::optional<std::string> text = environment_variable(variable);
-  return text ? std::stoll(*text) : otherwise;
-}
-
-DType random_dtype(Random& random) {
-  if (random.one_in(2)) return random.among({DType::Float32, DType::Float64});
-  return static_cast<DType>(random.between(0, std::ssize(kDTypes) - 1));
-}
-
-/// Mixes tiny, short and long extents, so that every loop form is met.
-Dims random_shape(Random& random) {
-  constexpr int64_t kMostElements = 6000;
-  std::vector<int64_t> extents;
-  int64_t room = kMostElements;
-  for (int64_t left = random.among({0, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5, 11}); left > 0; --left) {
-    const int64_t most = std::min<int64_t>(room, left > 5 ? 2 : random.among({4, 8, 18, 70, 700, 700}));
-    const int64_t extent = random.one_in(80) ? 0 : random.between(std::max<int64_t>(most / 4, left > 5 ? 2 : 1), most);
-    room /= std::max<int64_t>(extent, 1);
-    extents.insert(random.one_in(2) ? extents.begin() : extents.end(), extent);
-  }
-  return {extents};
-}
-
 struct Case {
   explicit Case(uint64_t seed)
       : random(seed), reduction(static_cast<Reduction>(random.between(0, std::ssize(kReductions) - 1))) {
-    const Dims shape = random_shape(random);
+    const Dims shape = random_shape(random, 6000);
     x = input(random_dtype(random), shape);
     args.axis = Axes::none();
     for (int64_t axis = 0; axis < shape.size(); ++axis) {
@@ -57,7 +32,7 @@ struct Case {
     if (info.takes_initial() && random.one_in(3)) args.initial = int64_t{1};
     if (info.takes_correction() && random.one_in(2)) args.correction = 1;
     if (info.takes_min_count() && random.one_in(3)) args.min_count = 2;
-    if (info.takes_ord()) args.ord = random.among<double>({0, 1, 2, 2, INFINITY, -INFINITY});
+    if (info.takes_ord()) args.ord = random.among<double>({0, 1, 2, 2, INFINITY, -INFINITY, 2.5});
   }
 
   View input(DType dtype, const Dims& shape) {
@@ -72,20 +47,6 @@ struct Case {
     for (int64_t axis = random.one_in(4) ? 1 : 0; axis < shape.size(); ++axis)
       own.push_back(random.one_in(5) ? 1 : shape[axis]);
     return input(DType::Bool, own);
-  }
-
-  /// Tiny budgets make small inputs take many tiles, and the Group template.
-  Options random_tiling() {
-    const int64_t line = random.among({1, 64});
-    return {.threads = random.between(1, 3),
-            .backend = Backend::Cpu,
-            .platform = Platform{.cores = random.among({1, 2, 3, 7, 48}),
-                                 .local_bytes = int64_t{1} << random.between(6, 22),
-                                 .block_bytes = line,
-                                 .cache_line_bytes = line,
-                                 .vector_bytes = line,
-                                 .min_core_bytes = random.among({0, 1024}),
-                                 .is_cpu = true}};
   }
 
   /// The result's bits, or the error's message.
@@ -107,8 +68,7 @@ struct Case {
 };
 
 TEST(CpuEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
-  const int64_t first = number_from("TILEFOLD_TEST_SEED", 0);
-  const int64_t count = number_from("TILEFOLD_TEST_CASES", 700);
+  const auto [first, count] = seeds_to_test(700);
   std::map<std::string, int64_t> templates;
   for (int64_t seed = first; seed < first + count; ++seed) {
     Case test(seed);
@@ -119,7 +79,7 @@ TEST(CpuEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
     const auto expected = test.outcome();
 
     for (int attempt = 0; attempt < 4; ++attempt) {
-      const ScopedOptions tiling(test.random_tiling());
+      const ScopedOptions tiling(random_tiling(test.random));
       ASSERT_EQ(test.outcome(), expected);
       if (!expected.second.empty()) break;
       const KernelPlan plan = explain(test.reduction, test.x, test.args);

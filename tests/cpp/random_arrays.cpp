@@ -10,6 +10,7 @@
 #include "scalar/number.h"
 #include "scalar/promotion.h"
 #include "support/arithmetic.h"
+#include "support/environment.h"
 #include "support/text.h"
 
 namespace tilefold {
@@ -23,6 +24,41 @@ void for_each_offset(const Spec& spec, const std::function<void(int64_t)>& visit
 }
 
 }  // namespace
+
+std::pair<int64_t, int64_t> seeds_to_test(int64_t count) {
+  return {std::stoll(environment_variable("TILEFOLD_TEST_SEED").value_or("0")),
+          std::stoll(environment_variable("TILEFOLD_TEST_CASES").value_or(std::to_string(count)))};
+}
+
+DType random_dtype(Random& random) {
+  if (random.one_in(2)) return random.among({DType::Float32, DType::Float64});
+  return static_cast<DType>(random.between(0, std::ssize(kDTypes) - 1));
+}
+
+Dims random_shape(Random& random, int64_t most_elements) {
+  std::vector<int64_t> extents;
+  int64_t room = most_elements;
+  for (int64_t left = random.among({0, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 5, 11}); left > 0; --left) {
+    const int64_t most = std::min<int64_t>(room, left > 5 ? 2 : random.among({4, 8, 18, 70, 700, 700}));
+    const int64_t extent = random.one_in(80) ? 0 : random.between(std::max<int64_t>(most / 4, left > 5 ? 2 : 1), most);
+    room /= std::max<int64_t>(extent, 1);
+    extents.insert(random.one_in(2) ? extents.begin() : extents.end(), extent);
+  }
+  return {extents};
+}
+
+Options random_tiling(Random& random) {
+  const int64_t line = random.among({1, 64});
+  return {.threads = random.between(1, 3),
+          .backend = Backend::Cpu,
+          .platform = Platform{.cores = random.among({1, 2, 3, 7, 48}),
+                               .local_bytes = int64_t{1} << random.between(6, 22),
+                               .block_bytes = line,
+                               .cache_line_bytes = line,
+                               .vector_bytes = line,
+                               .min_core_bytes = random.among({0, 1024}),
+                               .is_cpu = true}};
+}
 
 Array guarded_array(const Spec& spec, bool ends_at_guard) {
   int64_t before = 0;

@@ -29,6 +29,17 @@ class Random {
   std::mt19937_64 engine_;
 };
 
+/// The first seed and their number, which TILEFOLD_TEST_SEED and TILEFOLD_TEST_CASES change.
+std::pair<int64_t, int64_t> seeds_to_test(int64_t count);
+
+DType random_dtype(Random& random);
+
+/// Mixes tiny, short and long extents, so that every loop form is met.
+Dims random_shape(Random& random, int64_t most_elements);
+
+/// For the cpu back end. Tiny budgets make small inputs take many tiles, and the Group template.
+Options random_tiling(Random& random);
+
 /// An array that starts or ends at a page which faults when touched. Sanitizers cannot see into compiled kernels.
 Array guarded_array(const Spec& spec, bool ends_at_guard);
 

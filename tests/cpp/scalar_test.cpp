@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "kernel/liveness.h"
 #include "scalar/builder.h"
 #include "scalar/evaluate.h"
 #include "tilefold/error.h"
@@ -51,7 +50,6 @@ TEST(Builder, SharesEqualInstructionsAndDropsUnusedOnes) {
   });
   EXPECT_EQ(function.instructions.size(), 3);
   EXPECT_FALSE(function.reads(1));
-  EXPECT_EQ(peak_live_values(function), 2);
 }
 
 TEST(Builder, RefusesMixedDtypes) {

@@ -68,8 +68,8 @@ def test_follows_several_calls_and_runs_nothing():
     before = fold.cache_info().compilations
     plan = fold.explain(lambda x: fold.max(fold.mean(x, 1)), fold.spec((10**6, 10**6), "bfloat16"))
     mean, largest = json.loads(json.dumps(plan.to_dict()))["kernels"]
-    assert (mean["bytes_read"], mean["bytes_written"]) == (2 * 10**12, 2 * 10**6)
-    assert (largest["bytes_read"], largest["bytes_written"]) == (2 * 10**6, 2)
+    assert (mean["bytes_read"], mean["bytes_written"]) == (2 * 10**12, 4 * 10**6)
+    assert (largest["bytes_read"], largest["bytes_written"]) == (4 * 10**6, 2)
     assert str(plan).startswith("mean on host: base template")
     assert fold.cache_info().compilations == before
 
@@ -78,12 +78,6 @@ def test_an_array_is_planned_with_its_strides():
     x = np.ones((40, 50))
     assert [fold.explain(fold.sum, view, axis=1).kernels[0].pattern for view in (x, x.T)] == ["AR", "ARA"]
     assert fold.explain(fold.sum, np.broadcast_to(x, (9, 40, 50))).kernels[0].bytes_read == x.nbytes
-
-
-@pytest.mark.parametrize("step", [lambda x: x * x, lambda x: x == 0, lambda x: x != 0, lambda x: x.sum(), np.exp])
-def test_what_cannot_be_followed_is_refused(step):
-    with pytest.raises((TypeError, AttributeError), match="only tilefold's own functions"):
-        fold.explain(lambda x: fold.sum(step(x)), np.ones(3))
 
 
 @pytest.mark.parametrize(

@@ -1,35 +1,56 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <vector>
+
+#include "support/small_vector.h"
 
 namespace tilefold::cpu {
 
 /// A place in the iteration space, or a step between two places. Every loop is "add this cursor so many times".
-struct Cursor {
+class Cursor {
+ public:
   enum Field : uint8_t {
     Entry,        ///< Where in the states the leaf's state goes.
     RunLeft,      ///< Elements from here to the end of the run.
     ColumnsLeft,  ///< Columns from here to the end of the tile's row.
     Position,     ///< Row-major, among the reduced axes.
+    Scalars,      ///< The address of the program's scalars.
     Addresses,    ///< The first of one field per operand.
   };
-  static constexpr int64_t kMaxOperands = 8;
-  static constexpr int64_t kFields = Addresses + kMaxOperands;
 
-  int64_t& operator[](int64_t field) { return fields[field]; }
-  int64_t operator[](int64_t field) const { return fields[field]; }
+  Cursor() : Cursor(0) {}
+  explicit Cursor(int64_t operands) : fields_(std::max(kLeastFields, Addresses + operands)) {}
+
+  int64_t& operator[](int64_t field) { return fields_[field]; }
+  int64_t operator[](int64_t field) const { return field < fields_.size() ? fields_[field] : 0; }
+  const int64_t* data() const { return fields_.data(); }
 
   void advance(const Cursor& step, int64_t times) {
-    for (int64_t field = 0; field < kFields; ++field) fields[field] += step[field] * times;
+    int64_t* const fields = fields_.data();
+    const int64_t* const steps = step.data();
+    for (int64_t field = 0, end = step.fields_.size(); field < end; ++field) fields[field] += steps[field] * times;
   }
 
-  std::array<int64_t, kFields> fields = {};
+ private:
+  static constexpr int64_t kLeastFields = Addresses;
+
+  SmallVector<int64_t, 12> fields_;
 };
 
-/// The steps that `leaves` takes.
-struct LeafSteps {
+/// The steps that `leaves` and `map` take.
+struct Steps {
+  /// As compiled code reads them: the cursors end to end, in this order.
+  std::vector<int64_t> packed(int64_t operands) const {
+    std::vector<int64_t> fields;
+    for (const Cursor* cursor : {&outer, &inner, &lane, &run, &near, &wrapped, &is_block}) {
+      for (int64_t field = 0; field < Cursor::Addresses + operands; ++field) fields.push_back((*cursor)[field]);
+    }
+    return fields;
+  }
+
   Cursor outer;
   Cursor inner;
   Cursor lane;      ///< Between neighbours in a vector.
@@ -39,20 +60,30 @@ struct LeafSteps {
   Cursor is_block;  ///< 1 for an operand whose leaves, side by side, are a short stretch of memory.
 };
 
-/// The compiled functions. They keep states in memory as one array of `capacity` entries per scalar of the state,
-/// end to end, and may touch up to a vector's width of entries past those that they are asked for.
+/// How `finish` and `map` store.
+enum class Storing : int64_t {  // NOLINT(performance-enum-size): every argument is an int64.
+  Never,
+  Cached,
+  Streamed,  ///< Past the cache, where the address allows.
+};
+
+/// The compiled functions: the last for a map, and the others for any other stage. They take cursors by their fields.
+/// They keep states in memory as one array of `capacity` entries per scalar of the state, end to end, and may touch
+/// up to a vector's width of entries past those that they are asked for.
 struct Functions {
   /// Turns a vector of leaves into states, at each point of a loop of two levels.
-  void (*leaves)(std::byte* states, int64_t capacity, const Cursor* start, const LeafSteps* steps, int64_t outer_count,
+  void (*leaves)(std::byte* states, int64_t capacity, const int64_t* start, const int64_t* steps, int64_t outer_count,
                  int64_t inner_count) = nullptr;
   /// Merges `count` blocks of `entries` that lie `pitch` apart as a tree, into the first.
   void (*merge)(std::byte* states, int64_t capacity, int64_t first, int64_t entries, int64_t count,
                 int64_t pitch) = nullptr;
   /// Merges each slot's lanes as a tree, so that slot i's state is left in entry i.
   void (*fold_lanes)(std::byte* states, int64_t capacity, int64_t slots) = nullptr;
-  /// Runs the sweep over `count` outputs, storing unless `stores` is 0. Returns a bit for each check that failed.
-  uint64_t (*finish)(std::byte* states, int64_t capacity, const Cursor* start, const Cursor* lane, int64_t count,
-                     int64_t reduced_count, int64_t stores) = nullptr;
+  /// Runs the sweep over `count` outputs. Returns a bit for each check that failed.
+  uint64_t (*finish)(std::byte* states, int64_t capacity, const int64_t* start, const int64_t* lane, int64_t count,
+                     Storing storing) = nullptr;
+  /// Runs the sweep over rows, an `outer` step apart, of columns a `lane` step apart. Returns the same bits.
+  uint64_t (*map)(const int64_t* start, const int64_t* steps, int64_t rows, int64_t columns, Storing storing) = nullptr;
 };
 
 }  // namespace tilefold::cpu

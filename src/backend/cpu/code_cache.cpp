@@ -18,12 +18,13 @@ struct CodeCache {
   CodeCounts counts;
 };
 
-/// Leaves out the kernel's name, rank and axes, of which the code knows nothing.
-std::string key_of(const Kernel& kernel, const Form& form) {
+/// Leaves out the stage's name, shape and buffers, of which the code knows nothing.
+std::string key_of(const Stage& stage, const Form& form) {
   std::string text = form.to_string();
-  for (const Operand& operand : kernel.operands)
-    text.append(name_of(operand.dtype)).append(operand.byte_swapped ? ">" : "=");
-  for (const Sweep& sweep : kernel.sweeps) text += sweep.to_string();
+  for (const Operand& operand : stage.operands) {
+    text.append(name_of(operand.dtype)).append(operand.byte_swapped ? ">" : "=").append(operand.is_index() ? "i" : "");
+  }
+  text += stage.elements.to_string() + stage.outputs.to_string();
   return fingerprint(text);
 }
 
@@ -32,10 +33,10 @@ void resolve(const LoadedObject& object, std::string_view name, Pointer& functio
   function = reinterpret_cast<Pointer>(object.address_of(name));
 }
 
-std::string object_file_for(const Kernel& kernel, const Form& form, CodeCounts& counts) {
+std::string object_file_for(const Stage& stage, const Form& form, CodeCounts& counts) {
   const Target& target = host_target();
-  const std::string ir = emit_module(target, kernel, form);
-  dump("llvm", [&] { return fmt::format("; {}: {}\n{}", kernel.name, form.to_string(), ir); });
+  const std::string ir = emit_module(target, stage, form);
+  dump("llvm", [&] { return fmt::format("; {}: {}\n{}", stage.name, form.to_string(), ir); });
   dump("asm", [&] { return assembly_of(ir); });
 
   const DiskCache disk = DiskCache::from_environment();
@@ -52,19 +53,24 @@ std::string object_file_for(const Kernel& kernel, const Form& form, CodeCounts& 
 
 }  // namespace
 
-Code::Code(std::string_view object_file) : object_(object_file) {
+Code::Code(std::string_view object_file, bool is_map) : object_(object_file) {
+  if (is_map) {
+    resolve(object_, "map", functions_.map);
+    return;
+  }
   resolve(object_, "leaves", functions_.leaves);
   resolve(object_, "merge", functions_.merge);
   resolve(object_, "fold_lanes", functions_.fold_lanes);
   resolve(object_, "finish", functions_.finish);
 }
 
-std::shared_ptr<const Code> code_for(const Kernel& kernel, const Form& form) {
-  const std::string key = key_of(kernel, form);
+std::shared_ptr<const Code> code_for(const Stage& stage, const Form& form) {
+  const std::string key = key_of(stage, form);
   const auto guard = lock(Shared::Code);
   auto& cache = process_wide<CodeCache>();
   if (auto code = cache.code.find(key)) return code;
-  return cache.code.insert(key, std::make_shared<const Code>(object_file_for(kernel, form, cache.counts)));
+  return cache.code.insert(key,
+                           std::make_shared<const Code>(object_file_for(stage, form, cache.counts), stage.is_map()));
 }
 
 CodeCounts code_counts() {

@@ -12,7 +12,7 @@ namespace tilefold::cpu {
 
 class Code {
  public:
-  explicit Code(std::string_view object_file);
+  Code(std::string_view object_file, bool is_map);
   const Functions& functions() const { return functions_; }
 
  private:
@@ -21,7 +21,7 @@ class Code {
 };
 
 /// From memory, from disk, or else newly compiled.
-std::shared_ptr<const Code> code_for(const Kernel& kernel, const Form& form);
+std::shared_ptr<const Code> code_for(const Stage& stage, const Form& form);
 
 struct CodeCounts {
   int64_t compilations = 0;

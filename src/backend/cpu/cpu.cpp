@@ -1,234 +1,162 @@
 #include "backend/cpu/cpu.h"
 
 #include <algorithm>
-#include <atomic>
-#include <cstring>
+#include <map>
+#include <set>
 
-#include "backend/cpu/code_cache.h"
-#include "backend/cpu/schedule.h"
+#include "backend/cpu/runner.h"
+#include "backend/cpu/target.h"
 #include "runtime/allocator.h"
 #include "runtime/thread_pool.h"
-#include "support/fail.h"
+#include "support/arithmetic.h"
 
 namespace tilefold::cpu {
 namespace {
 
-struct States {
-  std::byte* data;
-  int64_t capacity;
-};
+/// Outputs this large would only push out of the last cache what might be read again.
+constexpr int64_t kLeastStreamedBytes = int64_t{16} << 20;
 
-/// Transposes matrices that lie end to end, each in its place.
-template <int64_t ItemBytes>
-void transpose_each(std::byte* matrix, int64_t count, int64_t rows, int64_t columns) {
-  std::array<std::byte, kCacheLineBytes * kSmallExtent * ItemBytes> before;  // NOLINT(*-member-init)
-  for (; count > 0; --count) {
-    std::memcpy(before.data(), matrix, rows * columns * ItemBytes);
-    for (int64_t column = 0; column < columns; ++column) {
-      for (int64_t row = 0; row < rows; ++row, matrix += ItemBytes) {
-        std::memcpy(matrix, &before[(row * columns + column) * ItemBytes], ItemBytes);
-      }
-    }
-  }
+std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
+  return (problem.stage->is_map() ? map_runner : fold_runner)(problem, tiling, surroundings);
 }
 
-/// The work on one chunk of the A axes.
-class TileRun {
+bool has_large_outputs(const Stage& stage) {
+  return std::ranges::all_of(stage.outputs.stores, [&](const Store& store) {
+    return stage.bytes_of_operand(store.operand) >= kLeastStreamedBytes;
+  });
+}
+
+Cursor origin_of(const Stage& stage, const Frame& frame) {
+  Cursor origin(std::ssize(stage.operands));
+  origin[Cursor::Scalars] = reinterpret_cast<intptr_t>(frame.scalars);
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i)
+    origin[Cursor::Addresses + i] = frame.address_of(stage.operands[i]);
+  return origin;
+}
+
+class WholeStage final : public Executable {
  public:
-  TileRun(const Schedule& schedule, const Form& form, const Functions& code, const Cursor& origin, int64_t tile)
-      : schedule_(schedule),
-        form_(form),
-        code_(code),
-        origin_(origin),
-        start_(origin),
-        chunk_(schedule.tiles.seek(tile, start_)) {
-    if (schedule.cuts_columns) start_[Cursor::ColumnsLeft] = chunk_.count;
-  }
+  WholeStage(const Problem& problem, const Tiling& tiling, int64_t most_threads)
+      : stage_(problem.stage),
+        runner_(runner_for(problem, tiling,
+                           {std::min(tiling.data.used_core_num, most_threads), {}, has_large_outputs(*stage_)})) {}
 
-  /// Leaves the state of the whole tree in the first block.
-  void fold_all(States states) const { fold_items(states, 0, start_, schedule_.tree[0].count, 0); }
-
-  /// Leaves the state of one group in its block of `partials`.
-  void fold_group(States states, int64_t group, States partials) const {
-    Cursor cursor = start_;
-    const int64_t items = schedule_.groups.seek(group, cursor).count;
-    fold_items(states, std::ssize(schedule_.groups.loops) - 1, cursor, items, 0);
-
-    int64_t entry = 0;
-    for (const MergeLevel& level : schedule_.group_merges) {
-      entry += group % level.count * level.pitch;
-      group /= level.count;
-    }
-    for (const int64_t bytes : schedule_.scalar_bytes) {
-      std::memcpy(partials.data + entry * bytes, states.data, schedule_.block_entries * bytes);
-      partials.data += partials.capacity * bytes;
-      states.data += states.capacity * bytes;
-    }
-  }
-
-  void merge_levels(States states, int64_t entry, const std::vector<MergeLevel>& levels) const {
-    for (const MergeLevel& level : levels)
-      code_.merge(states.data, states.capacity, entry, level.pitch, level.count, level.pitch);
-  }
-
-  /// Turns the first block into outputs.
-  uint64_t finish(States states, int64_t reduced_count, RunMode mode) const {
-    if (form_.period > 1) gather_lanes(states);
-    if (!form_.is_across()) code_.fold_lanes(states.data, states.capacity, slots());
-
-    const std::vector<Loop>& loops = schedule_.output_loops;
-    const Loop& row = loops.back();
-    uint64_t failed = 0;
-    for (int64_t done = 0; done < slots();) {
-      const int64_t slot = chunk_.first * schedule_.slots_per_step + done;
-      Cursor cursor = origin_;
-      cursor[Cursor::Entry] = done;
-      for (int64_t i = std::ssize(loops), rest = slot; rest > 0; rest /= loops[i].count) {
-        --i;
-        cursor.advance(loops[i].step, rest % loops[i].count);
-      }
-      const int64_t count = std::min(row.count - slot % row.count, slots() - done);
-      failed |= code_.finish(states.data, states.capacity, &cursor, &row.step, count, reduced_count,
-                             mode == RunMode::Store ? 1 : 0);
-      done += count;
-    }
-    return failed;
+  void run(const Frame& frame) const override {
+    stage_->report(runner_->run(origin_of(*stage_, frame), frame.mode, nullptr));
   }
 
  private:
-  int64_t slots() const { return chunk_.count * schedule_.slots_per_step; }
-
-  /// Folds a subtree along one R axis into the block at `entry`, using the blocks after it as a stack.
-  void fold_items(States states, int64_t level, const Cursor& first, int64_t items, int64_t entry) const {
-    const bool is_cut_axis = level + 1 == std::ssize(schedule_.tree);
-    if (is_cut_axis && items <= schedule_.tile_items) return fold_tile(states, first, items, entry);
-    if (items == 1) return fold_items(states, level + 1, first, schedule_.tree[level + 1].count, entry);
-
-    const int64_t split = tree_split(items);
-    const int64_t block = schedule_.block_entries;
-    Cursor later = first;
-    later.advance(schedule_.tree[level].step, split);
-    fold_items(states, level, first, split, entry);
-    fold_items(states, level, later, items - split, entry + block);
-    code_.merge(states.data, states.capacity, entry, slots() * form_.lanes, 2, block);
-  }
-
-  void fold_tile(States states, Cursor cursor, int64_t items, int64_t entry) const {
-    cursor[Cursor::Entry] = entry;
-    fold_leaves(states, 0, cursor, items);
-    merge_levels(states, entry, schedule_.inner_merges);
-    if (items > 1)
-      code_.merge(states.data, states.capacity, entry, slots() * form_.lanes, items, schedule_.block_entries);
-  }
-
-  void fold_leaves(States states, int64_t loop, const Cursor& first, int64_t items) const {
-    if (loop + 2 == std::ssize(schedule_.nest)) {
-      return code_.leaves(states.data, states.capacity, &first, &schedule_.leaf_steps, count_of(loop, items),
-                          count_of(loop + 1, items));
-    }
-    Cursor cursor = first;
-    for (int64_t left = count_of(loop, items); left > 0; --left) {
-      fold_leaves(states, loop + 1, cursor, items);
-      cursor.advance(schedule_.nest[loop].step, 1);
-    }
-  }
-
-  int64_t count_of(int64_t loop, int64_t items) const {
-    if (loop == schedule_.r_cut_loop) return items;
-    if (loop != schedule_.a_cut_loop) return schedule_.nest[loop].count;
-    return schedule_.cuts_columns ? ceil_div(chunk_.count, form_.width) : chunk_.count;
-  }
-
-  /// Packed vectors leave the columns of one lane together, and `fold_lanes` wants the lanes of one column.
-  void gather_lanes(States states) const {
-    constexpr std::array kBySize = {transpose_each<1>, transpose_each<2>, transpose_each<4>, transpose_each<8>};
-    for (const int64_t bytes : schedule_.scalar_bytes) {
-      kBySize[ceil_log2(bytes)](states.data, slots() / form_.period, form_.lanes, form_.period);
-      states.data += states.capacity * bytes;
-    }
-  }
-
-  const Schedule& schedule_;
-  const Form& form_;
-  const Functions& code_;
-  const Cursor& origin_;
-  Cursor start_;
-  ChunkedLoops::Chunk chunk_;
+  std::shared_ptr<const Stage> stage_;
+  std::unique_ptr<Runner> runner_;
 };
 
-class CpuExecutable final : public Executable {
+class ResidentKernel final : public Executable {
  public:
-  CpuExecutable(const Problem& problem, const Tiling& tiling, int64_t threads)
-      : form_(choose_form(problem, host_target())),
-        code_(code_for(*problem.kernel, form_)),
-        schedule_(problem, tiling, form_, host_target()),
-        reduced_count_(problem.layout.reduced_count),
-        threads_(threads),
-        is_group_(tiling.key.is_group) {}
+  ResidentKernel(const Program& program, const Kernel& kernel, std::span<const Problem> problems,
+                 const KernelTiling& tiling, const Platform& platform, int64_t most_threads)
+      : extents_(kernel.tile_extents), tiling_(tiling), threads_(std::min(tiling.cores, most_threads)) {
+    Dims last_tile = tiling.tile;
+    if (!last_tile.empty()) last_tile[tiling.cut] = (extents_[tiling.cut] - 1) % tiling.tile[tiling.cut] + 1;
+    std::map<int64_t, int64_t> local_places;
+    int64_t most_scratch_bytes = 0;
+    for (size_t i = 0; i < problems.size(); ++i) {
+      const Stage& stage = *problems[i].stage;
+      Step& step = steps_.emplace_back(Step{problems[i].stage});
+      for (const Operand& operand : stage.operands) {
+        if (operand.is_local && local_places.emplace(operand.buffer, local_bytes_).second) {
+          // The extra lines keep buffers of equal size from sharing the sets of the cache.
+          local_bytes_ += ceil_align(tiling.bytes_in_tile(kernel, program.buffers[operand.buffer]), kCacheLineBytes) +
+                          5 * kCacheLineBytes;
+        }
+        step.local_offsets.push_back(operand.is_local
+                                         ? local_places[operand.buffer] +
+                                               within_tile(stage, operand, tiling.tile, operand.offset_bytes)
+                                         : 0);
+      }
+      const auto runner = [&](const Dims& extents) {
+        const Problem part = restricted(problems[i], tiling.tile, extents);
+        auto made = runner_for(part, tile_for_cpu(part, tiling.one_core(platform)), surroundings_of(kernel, i));
+        most_scratch_bytes = std::max(most_scratch_bytes, made->scratch_bytes());
+        return made;
+      };
+      step.whole = runner(tiling.tile);
+      if (last_tile != tiling.tile) step.ragged = runner(last_tile);
+    }
+    scratch_bytes_ = local_bytes_ + most_scratch_bytes;
+  }
 
-  uint64_t run(std::span<void* const> operands, RunMode mode) const override {
-    Cursor origin = schedule_.start;
-    for (int64_t i = 0; i < std::ssize(operands); ++i)
-      origin[Cursor::Addresses + i] = reinterpret_cast<intptr_t>(operands[i]);
-    return is_group_ ? run_group(origin, mode) : run_base(origin, mode);
+  void run(const Frame& frame) const override {
+    parallel_for(tiling_.tile_count, threads_, [&](int64_t tile) { run_tile(frame, tile); });
   }
 
  private:
-  TileRun tile_run(const Cursor& origin, int64_t tile) const {
-    return {schedule_, form_, code_->functions(), origin, tile};
+  struct Step {
+    std::shared_ptr<const Stage> stage;
+    std::vector<int64_t> local_offsets = {};
+    std::unique_ptr<Runner> whole = {};
+    std::unique_ptr<Runner> ragged = {};  ///< For the last chunk of the axis that is cut, if that is shorter.
+  };
+
+  Surroundings surroundings_of(const Kernel& kernel, size_t index) const {
+    const auto is_used_by = [&](int64_t buffer, size_t first, size_t end) {
+      return std::any_of(kernel.stages.begin() + first, kernel.stages.begin() + end, [&](const auto& other) {
+        return std::ranges::count(other->operands, buffer, &Operand::buffer) > 0;
+      });
+    };
+    const Stage& stage = *kernel.stages[index];
+    Surroundings surroundings{.streams_stores = has_large_outputs(stage)};
+    for (const Operand& operand : stage.operands) {
+      std::optional<int64_t>& next = surroundings.next_tile_bytes.emplace_back();
+      if (operand.is_output && is_used_by(operand.buffer, index + 1, kernel.stages.size()))
+        surroundings.streams_stores = false;
+      if (!is_used_by(operand.buffer, 0, index)) continue;
+      next = operand.is_local || extents_.empty()
+                 ? 0
+                 : operand.stride_bytes[stage.tile_axes[tiling_.cut]] * tiling_.tile[tiling_.cut];
+    }
+    return surroundings;
   }
 
-  States task_states() const {
-    return {thread_scratch(schedule_.task_capacity * schedule_.state_bytes), schedule_.task_capacity};
+  void run_tile(const Frame& frame, int64_t tile) const {
+    Dims first = extents_;
+    for (int64_t axis = extents_.size(); axis-- > 0;) {
+      const int64_t chunks = ceil_div(extents_[axis], tiling_.tile[axis]);
+      first[axis] = tile % chunks * tiling_.tile[axis];
+      tile /= chunks;
+    }
+    const bool is_ragged = !first.empty() && first[tiling_.cut] + tiling_.tile[tiling_.cut] > extents_[tiling_.cut];
+    std::byte* const scratch = thread_scratch(scratch_bytes_);
+    for (const Step& step : steps_) {
+      const Stage& stage = *step.stage;
+      Cursor origin = origin_of(stage, frame);
+      for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+        const Operand& operand = stage.operands[i];
+        int64_t& address = origin[Cursor::Addresses + i];
+        for (int64_t axis = 0; axis < first.size(); ++axis)
+          address += first[axis] * operand.stride_bytes[stage.tile_axes[axis]];
+        if (operand.is_local) address = reinterpret_cast<intptr_t>(scratch) + step.local_offsets[i];
+      }
+      stage.report((is_ragged ? step.ragged : step.whole)->run(origin, frame.mode, scratch + local_bytes_));
+    }
   }
 
-  uint64_t run_base(const Cursor& origin, RunMode mode) const {
-    std::atomic<uint64_t> failed = 0;
-    parallel_for(schedule_.tiles.chunk_count, threads_, [&](int64_t tile) {
-      const TileRun run = tile_run(origin, tile);
-      const States states = task_states();
-      run.fold_all(states);
-      if (const uint64_t checks = run.finish(states, reduced_count_, mode)) failed |= checks;
-    });
-    return failed;
-  }
-
-  /// Whichever task is the last of a tile's merges the partial states. Their places are fixed, so it does not matter.
-  uint64_t run_group(const Cursor& origin, RunMode mode) const {
-    const int64_t tiles = schedule_.tiles.chunk_count;
-    const int64_t groups = schedule_.groups.chunk_count;
-    const int64_t tile_bytes = schedule_.group_capacity * schedule_.state_bytes;
-    const std::shared_ptr<void> workspace = allocate(tiles * tile_bytes);
-    std::vector<std::atomic<int64_t>> groups_done(tiles);
-    std::atomic<uint64_t> failed = 0;
-    parallel_for(tiles * groups, threads_, [&](int64_t task) {
-      const int64_t tile = task / groups;
-      const TileRun run = tile_run(origin, tile);
-      const States partials{static_cast<std::byte*>(workspace.get()) + tile * tile_bytes, schedule_.group_capacity};
-      run.fold_group(task_states(), task % groups, partials);
-      if (++groups_done[tile] < groups) return;
-      run.merge_levels(partials, 0, schedule_.group_merges);
-      if (const uint64_t checks = run.finish(partials, reduced_count_, mode)) failed |= checks;
-    });
-    return failed;
-  }
-
-  Form form_;
-  std::shared_ptr<const Code> code_;
-  Schedule schedule_;
-  int64_t reduced_count_;
+  Dims extents_;
+  KernelTiling tiling_;
   int64_t threads_;
-  bool is_group_;
+  std::vector<Step> steps_;
+  int64_t local_bytes_ = 0;
+  int64_t scratch_bytes_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> prepare(const Problem& problem, const Tiling& tiling, int64_t most_threads) {
-  if (std::ssize(problem.kernel->operands) > Cursor::kMaxOperands) {
-    fail<ValueError>("the kernel has {} operands; the cpu back end takes at most {}", problem.kernel->operands.size(),
-                     Cursor::kMaxOperands);
-  }
-  return std::make_unique<CpuExecutable>(problem, tiling, std::min(tiling.data.used_core_num, most_threads));
+std::unique_ptr<Executable> prepare(const Problem& problem, const Platform& platform, int64_t most_threads) {
+  return std::make_unique<WholeStage>(problem, tile_for_cpu(problem, platform), most_threads);
+}
+
+std::unique_ptr<Executable> prepare(const Program& program, const Kernel& kernel, std::span<const Problem> problems,
+                                    const KernelTiling& tiling, const Platform& platform, int64_t most_threads) {
+  return std::make_unique<ResidentKernel>(program, kernel, problems, tiling, platform, most_threads);
 }
 
 }  // namespace tilefold::cpu

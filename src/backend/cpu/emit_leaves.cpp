@@ -5,15 +5,11 @@
 #include "backend/cpu/emit_reader.h"
 #include "backend/cpu/emit_scalar.h"
 #include "backend/cpu/emit_shuffles.h"
+#include "backend/cpu/emit_sweep.h"
 #include "support/sequence.h"
 
 namespace tilefold::cpu {
 namespace {
-
-Regs advanced(Regs cursor, const Regs& step) {
-  for (size_t field = 0; field < cursor.size(); ++field) cursor[field] = cursor[field] + step[field];
-  return cursor;
-}
 
 /// The position of each lane's first element. Packed vectors start at `column` of their period.
 Reg lane_positions(const Form& form, const Reg& first, const Reg& position_stride, const Reg& column) {
@@ -30,8 +26,9 @@ Reg lane_positions(const Form& form, const Reg& first, const Reg& position_strid
 /// Writes the code for one vector of leaves, following the steps that `Order` sets out.
 class LeafWriter {
  public:
-  LeafWriter(const Target& target, const Kernel& kernel, const Form& form, const StepRegs& steps, const Regs& cursor)
-      : out_(*cursor[0].writer), target_(target), form_(form) {
+  LeafWriter(const Target& target, const Stage& stage, const Form& form, const SweepEmitter& sweep,
+             const StepRegs& steps, const Regs& cursor)
+      : out_(*cursor[0].writer), target_(target), form_(form), sweep_(sweep) {
     const Reg length =
         form.run ? out_.integer(*form.run) : min(cursor[Cursor::RunLeft], out_.integer(form.lanes * form.leaf_steps));
     full_steps_ = length / form.lanes;
@@ -46,12 +43,13 @@ class LeafWriter {
       first_position = lane_positions(form, first_position, position_stride, column);
     }
     place_ = {first_position, position_stride * form.lanes};
-    for (const Source& source : FoldThenStore::of(kernel).elements.sources) {
-      const int64_t field = Cursor::Addresses + source.index;
-      const OperandMemory memory(target, kernel.operands[source.index], form.element_access[source.index],
-                                 steps.lane[field], form.width);
+    // The operands that the sweep loads come first.
+    for (int64_t i = 0; stage.elements.loads(i); ++i) {
+      const int64_t field = Cursor::Addresses + i;
+      const OperandMemory memory(target, stage.operands[i], form.element_access[i], steps.lane[field], form.width);
       readers_.push_back(LeafReader::open(memory, form, steps, cursor, field, full_steps_));
     }
+    if (form.is_buffered) fill_buffer(stage.elements.body);
   }
 
   /// Gives the leaves' states. Where masks cost something, whole vectors get a copy of the code that has none.
@@ -65,17 +63,43 @@ class LeafWriter {
       return carried;
     };
     const LaneCount columns = columns_;
-    if (!columns || target_.least_masked_bytes == 1 || std::ranges::none_of(readers_, &LeafReader::loads_in_place))
+    if (!columns || buffer_ || target_.least_masked_bytes == 1 ||
+        std::ranges::none_of(readers_, &LeafReader::loads_in_place))
       return run_passes(columns);
     return out_.choose(
         *columns < out_.integer(form_.width), [&] { return run_passes(columns); }, [&] { return run_passes({}); });
   }
 
  private:
+  void fill_buffer(const Function& body) {
+    const int64_t entries = (form_.leaf_steps + 1) * form_.width;
+    int64_t entry_bytes = 0;
+    for (const DType dtype : body.result_dtypes()) entry_bytes += bytes_of(dtype);
+    const StateMemory& buffer = buffer_.emplace(body.result_dtypes(), out_.stack_buffer(entries * entry_bytes),
+                                                out_.integer(entries), form_.width);
+    prefetches_ = true;
+    const auto fill = [&](const Reg& step, const LaneCount& lanes) {
+      buffer.store(step * form_.width, call(body, load_sources({step}, lanes)));
+      return Regs();
+    };
+    out_.repeat(full_steps_, {}, [&](const Reg& step, const Regs&) { return fill(step, columns_); });
+    if (last_step_lanes_)
+      out_.choose(
+          out_.integer(0) < *last_step_lanes_, [&] { return fill(full_steps_, last_step_lanes_); },
+          [] { return Regs(); });
+  }
+
+  Regs load_sources(const Step& step, const LaneCount& lanes) const {
+    return sweep_.sources([&](int64_t operand) {
+      if (prefetches_) readers_[operand].prefetch(step);
+      return readers_[operand].load(step, lanes);
+    });
+  }
+
   /// Gives what the pass carries on.
   Regs run_pass(const LeafProgram::Pass& pass, const Regs& carried, bool prefetches) {
     prefetches_ = prefetches;
-    const Reg groups = full_steps_ / Order::kChains;
+    const Reg groups = form_.has_chains ? full_steps_ / Order::kChains : out_.integer(0);
     const Reg grouped = groups * Order::kChains;
     Regs state = out_.repeat(
         full_steps_ - grouped, fold_groups(pass, carried, groups),
@@ -126,11 +150,7 @@ class LeafWriter {
 
   Regs fold_step(const LeafProgram::Pass& pass, const Regs& carried, const Regs& state, const Step& step,
                  const LaneCount& lanes) const {
-    Regs arguments;
-    for (const LeafReader& reader : readers_) {
-      if (prefetches_) reader.prefetch(step);
-      arguments.push_back(reader.load(step, lanes));
-    }
+    Regs arguments = buffer_ ? buffer_->load(step.number() * form_.width) : load_sources(step, lanes);
     arguments.push_back(emit_conversion("trunc", step.number(), DType::Int32));
     return call(pass.step, concat(arguments, carried, state));
   }
@@ -138,29 +158,33 @@ class LeafWriter {
   IrWriter& out_;
   const Target& target_;
   const Form& form_;
+  const SweepEmitter& sweep_;
   Reg full_steps_;
   LaneCount columns_;
   LaneCount last_step_lanes_;
   Regs place_;
   std::vector<LeafReader> readers_;
+  std::optional<StateMemory> buffer_;
   bool prefetches_ = false;
 };
 
 }  // namespace
 
-void emit_leaves(IrWriter& out, const Target& target, const Kernel& kernel, const LeafProgram& program,
+void emit_leaves(IrWriter& out, const Target& target, const Stage& stage, const LeafProgram& program,
                  const Form& form) {
   out.function("leaves", 6, [&](const Regs& arguments) {
-    const int64_t operands = std::ssize(kernel.operands);
+    const int64_t operands = std::ssize(stage.operands);
     const StepRegs steps = StepRegs::load(arguments[3], operands);
     const StateMemory states(program.monoid.dtypes(), arguments[0], arguments[1], form.width);
+    const Regs start = emit_cursor_load(arguments[2], operands);
+    const SweepEmitter sweep(target, stage.elements, start, form.width);
     const auto fold_leaves = [&](const Reg&, const Regs& cursor) {
-      states.store(cursor[Cursor::Entry], LeafWriter(target, kernel, form, steps, cursor).run(program));
-      return advanced(cursor, steps.inner);
+      states.store(cursor[Cursor::Entry], LeafWriter(target, stage, form, sweep, steps, cursor).run(program));
+      return advanced(cursor, steps.inner, out.integer(1));
     };
-    out.repeat(arguments[4], emit_cursor_load(arguments[2], operands), [&](const Reg&, const Regs& cursor) {
+    out.repeat(arguments[4], start, [&](const Reg&, const Regs& cursor) {
       out.repeat(arguments[5], cursor, fold_leaves);
-      return advanced(cursor, steps.outer);
+      return advanced(cursor, steps.outer, out.integer(1));
     });
     return out.integer(0);
   });

@@ -7,7 +7,6 @@
 namespace tilefold::cpu {
 
 /// Writes Functions::leaves, the only code that reads the input.
-void emit_leaves(IrWriter& out, const Target& target, const Kernel& kernel, const LeafProgram& program,
-                 const Form& form);
+void emit_leaves(IrWriter& out, const Target& target, const Stage& stage, const LeafProgram& program, const Form& form);
 
 }  // namespace tilefold::cpu

@@ -53,6 +53,11 @@ Regs emit_cursor_load(const Reg& address, int64_t operands) {
   return fields;
 }
 
+Regs advanced(Regs cursor, const Regs& step, const Reg& times) {
+  for (size_t field = 0; field < cursor.size(); ++field) cursor[field] = cursor[field] + step[field] * times;
+  return cursor;
+}
+
 OperandMemory::OperandMemory(const Target& target, const Operand& operand, const Access& access, const Reg& lane_stride,
                              int64_t width)
     : out_(*lane_stride.writer),
@@ -74,7 +79,8 @@ Reg OperandMemory::encoded(const Reg& value) const {
 }
 
 Reg OperandMemory::load(const Reg& address, const LaneCount& count) const {
-  return decoded(load_stored(address, count));
+  if (!operand_.is_index()) return decoded(load_stored(address, count));
+  return access_.step == 0 ? address : out_.sequence(DType::Int64, progression(width_)) * lane_stride_ + address;
 }
 
 Reg OperandMemory::load_stored(const Reg& address, const LaneCount& count) const {
@@ -214,9 +220,30 @@ void OperandMemory::store(const Reg& address, const Reg& value, const LaneCount&
   out_.choose(access_.step == 1 ? is_full(lanes) : out_.integer(0), store_whole, store_part);
 }
 
-void OperandMemory::prefetch(const Reg& address) const {
-  // Into L2: L1 has too few ways to hold the lines of many rows until they are used.
-  out_.statement(out_.call("void", "llvm.prefetch.p0", {out_.pointer(address), "i32 0", "i32 2", "i32 1"}));
+Reg OperandMemory::can_stream(const Reg& address, const Reg& is_wanted) const {
+  if (access_.step != 1 || vector_bytes() < 16) return out_.integer(0);
+  const Reg is_aligned = out_.emit(DType::Int64, 1, "and {}, {}", address.typed(),
+                                   std::min(vector_bytes(), kCacheLineBytes) - 1) < out_.integer(1);
+  return out_.emit(DType::Bool, 1, "and {}, {}", is_aligned.typed(), is_wanted.name);
+}
+
+void OperandMemory::store_or_stream(const Reg& address, const Reg& value, const Reg& streams) const {
+  const auto stream = [&] {
+    out_.statement(fmt::format("store {}, {}, align {}, !nontemporal !{{i32 1}}", encoded(value).typed(),
+                               out_.pointer(address), std::min(vector_bytes(), kCacheLineBytes)));
+    return Regs();
+  };
+  out_.choose(streams, stream, [&] {
+    store(address, value, {});
+    return Regs();
+  });
+}
+
+void OperandMemory::prefetch(const Reg& address, int64_t bytes) const {
+  for (int64_t at = 0; at < bytes; at += kCacheLineBytes) {
+    // Into L2: L1 has too few ways to hold the lines of many rows until they are used.
+    out_.statement(out_.call("void", "llvm.prefetch.p0", {out_.pointer(address + at), "i32 0", "i32 2", "i32 1"}));
+  }
 }
 
 StateMemory::StateMemory(const std::vector<DType>& dtypes, const Reg& states, const Reg& capacity, int64_t width)
@@ -239,7 +266,8 @@ Regs StateMemory::load(const Reg& entry) const {
 
 void StateMemory::store(const Reg& entry, const Regs& state) const {
   for (size_t i = 0; i < dtypes_.size(); ++i) {
-    plain_store(arrays_[i] + entry * bytes_of(dtypes_[i]), to_memory(state[i], in_memory(dtypes_[i])));
+    plain_store(arrays_[i] + entry * bytes_of(dtypes_[i]),
+                to_memory(entry.writer->splat(state[i], width_), in_memory(dtypes_[i])));
   }
 }
 

@@ -20,8 +20,10 @@ using LaneCount = std::optional<Reg>;
 /// True in the first `count` lanes. It is cheapest when it is to select among scalars of `item_bytes`.
 Reg emit_lane_mask(const Reg& count, int64_t width, int64_t item_bytes);
 
-/// The fields of the Cursor at this address that a kernel with so many operands uses.
+/// The fields of the Cursor at this address that a stage with so many operands uses.
 Regs emit_cursor_load(const Reg& address, int64_t operands);
+
+Regs advanced(Regs cursor, const Regs& step, const Reg& times);
 
 /// Vector loads and stores on one operand, at any alignment.
 class OperandMemory {
@@ -46,7 +48,10 @@ class OperandMemory {
   /// the rows is vector i of the buffer.
   void copy_transposed(const Regs& rows, const Reg& first, const Reg& buffer) const;
   void store(const Reg& address, const Reg& value, const LaneCount& count) const;
-  void prefetch(const Reg& address) const;
+  /// Whether whole vectors from this address on may be stored past the cache, if that is wanted.
+  Reg can_stream(const Reg& address, const Reg& is_wanted) const;
+  void store_or_stream(const Reg& address, const Reg& value, const Reg& streams) const;
+  void prefetch(const Reg& address, int64_t bytes) const;
 
  private:
   // These deal in the dtype that memory holds.

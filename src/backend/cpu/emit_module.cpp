@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "backend/cpu/emit_blocks.h"
 #include "backend/cpu/emit_leaves.h"
+#include "backend/cpu/emit_map.h"
 #include "backend/cpu/emit_memory.h"
 #include "backend/cpu/emit_scalar.h"
 #include "backend/cpu/emit_shuffles.h"
-#include "support/fail.h"
+#include "backend/cpu/emit_sweep.h"
 #include "support/sequence.h"
 
 namespace tilefold::cpu {
@@ -38,18 +40,18 @@ int64_t state_width(const Target& target, const Form& form, const Monoid& monoid
 
 class ModuleWriter {
  public:
-  ModuleWriter(const Target& target, const Kernel& kernel, const Form& form)
+  ModuleWriter(const Target& target, const Stage& stage, const Form& form)
       : target_(target),
-        kernel_(kernel),
+        stage_(stage),
         form_(form),
-        program_(LeafProgram::of(FoldThenStore::of(kernel).elements)),
+        program_(LeafProgram::of(stage.elements, form.is_buffered)),
         width_(state_width(target, form, program_.monoid)) {}
 
   std::string write() {
-    emit_leaves(out_, target_, kernel_, program_, form_);
+    (form_.block_rows > 1 ? emit_blocks : emit_leaves)(out_, target_, stage_, program_, form_);
     out_.function("merge", 6, [&](const Regs& a) { return merge(states(a), a[2], a[3], a[4], a[5]); });
     out_.function("fold_lanes", 3, [&](const Regs& a) { return fold_lanes(states(a), a[2]); });
-    out_.function("finish", 7, [&](const Regs& a) { return finish(states(a), a[2], a[3], a[4], a[5], a[6]); });
+    out_.function("finish", 6, [&](const Regs& a) { return finish(states(a), a[2], a[3], a[4], a[5]); });
     return out_.text();
   }
 
@@ -106,12 +108,12 @@ class ModuleWriter {
   }
 
   Reg finish(const StateMemory& states, const Reg& start_address, const Reg& lane_address, const Reg& count,
-             const Reg& reduced_count, const Reg& stores) {
-    const Sweep& sweep = FoldThenStore::of(kernel_).outputs;
-    const Regs start = emit_cursor_load(start_address, std::ssize(kernel_.operands));
-    const Regs lane = emit_cursor_load(lane_address, std::ssize(kernel_.operands));
+             const Reg& storing) {
+    const Regs start = emit_cursor_load(start_address, std::ssize(stage_.operands));
+    const Regs lane = emit_cursor_load(lane_address, std::ssize(stage_.operands));
+    const SweepEmitter sweep(target_, stage_.outputs, start, width_);
     const auto memory = [&](int64_t operand) {
-      return OperandMemory(target_, kernel_.operands[operand], form_.output_access[operand],
+      return OperandMemory(target_, stage_.operands[operand], form_.output_access[operand],
                            lane[Cursor::Addresses + operand], width_);
     };
 
@@ -121,41 +123,17 @@ class ModuleWriter {
       const auto address = [&](int64_t operand) {
         return start[Cursor::Addresses + operand] + first * memory(operand).lane_stride();
       };
-      const Regs state = states.load(start[Cursor::Entry] + first);
-      const auto load = [&](const Source& source) -> Reg {
-        switch (source.kind) {
-          case Source::Kind::Operand: return memory(source.index).load(address(source.index), lanes);
-          case Source::Kind::State: return state[source.index];
-          case Source::Kind::Count: return reduced_count;
-        }
-        unreachable();
+      const auto load = [&](int64_t operand) { return memory(operand).load(address(operand), lanes); };
+      const auto store = [&](int64_t operand, const Reg& value) {
+        memory(operand).store(address(operand), value, lanes);
       };
-      Regs arguments;
-      for (const Source& source : sweep.sources) arguments.push_back(load(source));
-      const Regs values = emit_call(out_, target_, sweep.body, arguments, width_);
-      const auto store_all = [&] {
-        for (const Store& store : sweep.stores)
-          memory(store.operand).store(address(store.operand), values[store.value], lanes);
-        return Regs();
-      };
-      out_.choose(out_.integer(0) < stores, store_all, [] { return Regs(); });
-      return Regs{note_failures(sweep, values, lanes, failed[0])};
+      return Regs{
+          sweep.run(sweep.sources(load, states.load(start[Cursor::Entry] + first)), store, storing, lanes, failed[0])};
     })[0];
   }
 
-  Reg note_failures(const Sweep& sweep, const Regs& values, const Reg& lanes, Reg failed) {
-    for (size_t i = 0; i < sweep.checks.size(); ++i) {
-      const Reg always = out_.splat(out_.constant({DType::Bool, 1}), width_);
-      const Reg holds = emit_select(emit_lane_mask(lanes, width_, 1), values[sweep.checks[i].value], always);
-      const std::string all = out_.call("i1", "llvm.vector.reduce.and." + holds.mangled_type(), {holds.typed()});
-      const Reg flagged = out_.emit(DType::Int64, 1, "or {}, {}", failed.typed(), uint64_t{1} << i);
-      failed = emit_select(out_.emit(DType::Bool, 1, "{}", all), failed, flagged);
-    }
-    return failed;
-  }
-
   const Target& target_;
-  const Kernel& kernel_;
+  const Stage& stage_;
   const Form& form_;
   LeafProgram program_;
   int64_t width_;
@@ -164,8 +142,11 @@ class ModuleWriter {
 
 }  // namespace
 
-std::string emit_module(const Target& target, const Kernel& kernel, const Form& form) {
-  return ModuleWriter(target, kernel, form).write();
+std::string emit_module(const Target& target, const Stage& stage, const Form& form) {
+  if (!stage.is_map()) return ModuleWriter(target, stage, form).write();
+  IrWriter out;
+  emit_map(out, target, stage, form);
+  return out.text();
 }
 
 }  // namespace tilefold::cpu

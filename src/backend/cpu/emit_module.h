@@ -6,7 +6,7 @@
 
 namespace tilefold::cpu {
 
-/// The LLVM IR of a kernel's Functions.
-std::string emit_module(const Target& target, const Kernel& kernel, const Form& form);
+/// The LLVM IR of a stage's Functions.
+std::string emit_module(const Target& target, const Stage& stage, const Form& form);
 
 }  // namespace tilefold::cpu

@@ -1,23 +1,14 @@
 #include "backend/cpu/emit_reader.h"
 
-#include <cstddef>
-
 #include "backend/cpu/emit_scalar.h"
 
 namespace tilefold::cpu {
-namespace {
-
-void prefetch_lines(const OperandMemory& memory, const Reg& address, int64_t bytes) {
-  for (int64_t at = 0; at < bytes; at += kCacheLineBytes) memory.prefetch(address + at);
-}
-
-}  // namespace
 
 StepRegs StepRegs::load(const Reg& address, int64_t operands) {
-  const auto at = [&](size_t offset) { return emit_cursor_load(address + static_cast<int64_t>(offset), operands); };
-  return {at(offsetof(LeafSteps, outer)),   at(offsetof(LeafSteps, inner)), at(offsetof(LeafSteps, lane)),
-          at(offsetof(LeafSteps, run)),     at(offsetof(LeafSteps, near)),  at(offsetof(LeafSteps, wrapped)),
-          at(offsetof(LeafSteps, is_block))};
+  const auto at = [&](int64_t place) {
+    return emit_cursor_load(address + place * (Cursor::Addresses + operands) * 8, operands);
+  };
+  return {at(0), at(1), at(2), at(3), at(4), at(5), at(6)};
 }
 
 LeafReader LeafReader::open(const OperandMemory& memory, const Form& form, const StepRegs& steps, const Regs& cursor,
@@ -30,7 +21,7 @@ LeafReader LeafReader::open(const OperandMemory& memory, const Form& form, const
                     form.is_across() ? steps.run[field] : memory.lane_stride() * (form.period * form.width));
   if (memory.spanned_bytes() == 0) return reader;
   if (memory.access().is_interleaved) {
-    prefetch_lines(memory, address + steps.near[field], memory.spanned_bytes());
+    memory.prefetch(address + steps.near[field], memory.spanned_bytes());
     reader.dealt_ = memory.load_interleaved(address, columns);
     return reader;
   }
@@ -73,7 +64,7 @@ LeafReader LeafReader::transposed(const OperandMemory& memory, const Form& form,
   if (form.width > kMostUnrolledLanes) pieces.known.reset();
   out.repeat(pieces, {}, [&](const Reg& i, const Regs&) {
     const Reg first = min(i * piece, length + -piece);
-    prefetch_lines(memory, prefetched + first * vector_bytes, piece * vector_bytes);
+    memory.prefetch(prefetched + first * vector_bytes, piece * vector_bytes);
     memory.copy_transposed(rows, first, buffer);
     return Regs();
   });
@@ -89,8 +80,7 @@ Reg LeafReader::load(const Step& step, const LaneCount& lanes) const {
 }
 
 void LeafReader::prefetch(const Step& step) const {
-  if (prefetch_)
-    prefetch_lines(memory_, step.address(prefetch_->address, prefetch_->step_stride), memory_.spanned_bytes());
+  if (prefetch_) memory_.prefetch(step.address(prefetch_->address, prefetch_->step_stride), memory_.spanned_bytes());
 }
 
 }  // namespace tilefold::cpu

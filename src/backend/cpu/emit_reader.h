@@ -6,7 +6,7 @@
 
 namespace tilefold::cpu {
 
-/// The fields of LeafSteps.
+/// The fields of Steps.
 struct StepRegs {
   static StepRegs load(const Reg& address, int64_t operands);
 

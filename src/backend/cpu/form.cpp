@@ -10,9 +10,17 @@ constexpr int64_t kMostShuffledStep = 4;
 /// Shuffles within this many bytes are the cheap ones.
 constexpr int64_t kPieceBytes = 16;
 
-Access access_for(const Axis& axis, int64_t operand, int64_t item_bytes, int64_t least_step, int64_t most_step) {
+/// A body that costs more is not repeated in the code, and one that costs more than the second is not run twice.
+constexpr int64_t kMostRepeatedCost = 32;
+constexpr int64_t kMostRerunCost = 8;
+/// With two registers a row, the states take half of AVX2's.
+constexpr int64_t kBlockRows = 4;
+
+Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step) {
+  const int64_t item_bytes = bytes_of(stage.operands[operand].dtype);
   const int64_t stride = axis.stride_bytes[operand];
   const int64_t step = stride / item_bytes;
+  if (stage.operands[operand].is_index() && stride != 0) return {};
   // With one element any step will do, and this one shares its code with dense arrays.
   if (axis.extent == 1 && stride != 0) return {1};
   if (stride % item_bytes != 0 || step < least_step || step > most_step) return {};
@@ -20,10 +28,11 @@ Access access_for(const Axis& axis, int64_t operand, int64_t item_bytes, int64_t
 }
 
 Access element_access(const Problem& problem, const Form& form, int64_t operand) {
-  const int64_t item_bytes = bytes_of(problem.kernel->operands[operand].dtype);
+  const int64_t item_bytes = bytes_of(problem.stage->operands[operand].dtype);
   const Axis& lanes = problem.layout.axes[lane_axis(problem, form)];
   const Axis& run = problem.layout.axes[problem.order.run_axis];
-  if (form.is_across() && run.stride_bytes[operand] == item_bytes && &run == &problem.layout.axes.back()) {
+  const bool is_dense = run.stride_bytes[operand] == item_bytes && !problem.stage->operands[operand].is_index();
+  if (form.is_across() && is_dense && &run == &problem.layout.axes.back()) {
     if (form.run && *form.run <= kTinyRun && lanes.stride_bytes[operand] == *form.run * item_bytes) {
       return {.step = form.run, .is_interleaved = true};
     }
@@ -31,55 +40,105 @@ Access element_access(const Problem& problem, const Form& form, int64_t operand)
         floor_power_of_two(std::min({run.extent, form.leaf_steps, form.width, kPieceBytes / item_bytes}));
     if (piece > 1 && lanes.stride_bytes[operand] != 0) return {.piece = piece};
   }
-  return access_for(lanes, operand, item_bytes, -1, kMostShuffledStep);
+  return access_for(*problem.stage, lanes, operand, -1, kMostShuffledStep);
 }
 
 /// A step down the columns takes a whole cache line, unless they are fewer or its chains would not fit in registers.
-int64_t across_bytes(const Problem& problem, const Target& target) {
+int64_t across_bytes(const Problem& problem, const Form& form, const Target& target) {
   const Layout& layout = problem.layout;
-  if (layout.ends_reduced()) return target.vector_bytes;
+  if (layout.ends_reduced() && form.block_rows == 1) return target.vector_bytes;
   const int64_t most =
-      leaf_scalars(*problem.kernel) == 1 ? std::min(2 * target.vector_bytes, kCacheLineBytes) : target.vector_bytes;
-  const int64_t columns = layout.axes.back().extent;
+      leaf_scalars(*problem.stage) == 1 ? std::min(2 * target.vector_bytes, kCacheLineBytes) : target.vector_bytes;
+  const int64_t columns = layout.axes[layout.innermost_a()].extent;
   if (columns > kSmallExtent) return most;
-  return std::min(most, ceil_power_of_two(std::max<int64_t>(columns, 4)) * lane_bytes(*problem.kernel));
+  return std::min(most, ceil_power_of_two(std::max<int64_t>(columns, 4)) * lane_bytes(*problem.stage));
+}
+
+bool needs_buffering(const Sweep& sweep) {
+  const bool has_passes =
+      std::ranges::any_of(sweep.folds, [](const Fold& fold) { return fold.reducer.passes.size() > 1; });
+  return sweep.body.cost() > (has_passes ? kMostRerunCost : kMostRepeatedCost);
+}
+
+/// Whether a tile has rows to spare, besides whole rows of columns.
+bool has_rows(const Layout& layout, const TilingData& data, int64_t least) {
+  const int64_t rows = layout.innermost_a() - 2;
+  return data.a_split_idx < rows || (data.a_split_idx == rows && data.a_ub_factor >= least);
+}
+
+/// Nothing unless the rows of every operand lie end to end, or are spread.
+std::optional<std::vector<Access>> packed_accesses(const Stage& stage, const Axis& rows, const Axis& columns) {
+  std::vector<Access> accesses;
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+    const bool is_per_row = columns.stride_bytes[i] == 0;
+    Access& access = accesses.emplace_back(access_for(stage, is_per_row ? rows : columns, i, 0, 1));
+    if (rows.stride_bytes[i] == columns.stride_bytes[i] * columns.extent) continue;
+    if (!is_per_row && rows.stride_bytes[i] != 0) return std::nullopt;
+    access.spread = is_per_row ? Access::Spread::PerRow : Access::Spread::PerColumn;
+  }
+  return accesses;
 }
 
 std::string describe(const Access& access) {
+  constexpr std::array kSpreads = {"", " per row", " per column"};
   if (access.piece > 0) return fmt::format("transposed {}", access.piece);
-  if (!access.step) return "strided";
-  return fmt::format("{} {}", access.is_interleaved ? "interleaved" : "step", *access.step);
+  const std::string step =
+      access.step ? fmt::format("{} {}", access.is_interleaved ? "interleaved" : "step", *access.step) : "strided";
+  return step + kSpreads[static_cast<size_t>(access.spread)];
 }
 
 }  // namespace
 
 std::string Form::to_string() const {
-  return fmt::format("lanes {}, width {}, period {}, leaf steps {}, run {}; elements: {}; outputs: {}", lanes, width,
-                     period, leaf_steps, run ? std::to_string(*run) : "any", comma_separated(element_access, describe),
-                     comma_separated(output_access, describe));
+  return fmt::format("lanes {}, width {}, period {}, rows {}, leaf steps {}{}{}, run {}; elements: {}; outputs: {}",
+                     lanes, width, period, block_rows, leaf_steps, has_chains ? " in chains" : "",
+                     is_buffered ? ", buffered" : "", run ? std::to_string(*run) : "any",
+                     comma_separated(element_access, describe), comma_separated(output_access, describe));
 }
 
 int64_t lane_axis(const Problem& problem, const Form& form) {
   return form.is_across() || form.period > 1 ? problem.layout.innermost_a() : problem.order.run_axis;
 }
 
-Form choose_form(const Problem& problem, const Target& target) {
-  const auto& [kernel, layout, order] = problem;
-  Form form;
-  form.lanes = order.lanes;
-  form.leaf_steps = order.leaf_steps;
-  form.width = form.is_across() ? across_bytes(problem, target) / lane_bytes(*kernel) : order.lanes;
+Form choose_form(const Problem& problem, const Tiling& tiling, const Target& target) {
+  const auto& [stage, layout, order] = problem;
+  Form form{.lanes = order.lanes, .leaf_steps = order.leaf_steps, .has_chains = order.has_chains};
+  form.is_buffered = needs_buffering(stage->elements);
+  if (!order.has_chains && !form.is_buffered && is_pairwise(*stage, layout) && has_rows(layout, tiling.data, 2))
+    form.block_rows = kBlockRows;
+  form.width = form.is_across() ? across_bytes(problem, form, target) / lane_bytes(*stage) : order.lanes;
   if (!form.is_across() && has_packed_columns(layout, order.run_axis)) form.period = layout.axes.back().extent;
   const int64_t run = layout.axes[order.run_axis].extent;
-  if (order.run_axis == layout.rank() - 1 && run <= std::min(kSmallExtent, order.leaf_elements())) form.run = run;
+  const bool may_unroll =
+      order.run_axis == layout.rank() - 1 && form.block_rows == 1 && stage->elements.body.cost() <= kMostRepeatedCost;
+  if (may_unroll && run <= std::min(kSmallExtent, order.leaf_elements())) form.run = run;
 
-  const FoldThenStore sweeps = FoldThenStore::of(*kernel);
-  for (int64_t i = 0; i < std::ssize(kernel->operands); ++i) {
-    const Operand& operand = kernel->operands[i];
-    form.element_access.push_back(sweeps.elements.loads(i) ? element_access(problem, form, i) : Access{0});
-    const bool is_lone_output = operand.is_output && layout.output_count == 1;
-    form.output_access.push_back(
-        is_lone_output ? Access{1} : access_for(layout.output_axes.back(), i, bytes_of(operand.dtype), 0, 1));
+  for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
+    form.element_access.push_back(stage->elements.loads(i) ? element_access(problem, form, i) : Access{0});
+    const bool is_lone_output = stage->operands[i].is_output && layout.output_count == 1;
+    form.output_access.push_back(is_lone_output ? Access{1} : access_for(*stage, layout.output_axes.back(), i, 0, 1));
+  }
+  return form;
+}
+
+Form choose_map_form(const Problem& problem, const Tiling& tiling, const Target& target) {
+  const auto& [stage, layout, order] = problem;
+  int64_t widest = lane_bytes(*stage);
+  for (const Instruction& instruction : stage->outputs.body.instructions)
+    widest = std::max(widest, bytes_of(instruction.dtype));
+  // Two registers at a time hide the latency of a long body.
+  Form form{.width = std::min(2 * target.vector_bytes / widest, kCacheLineBytes)};
+  const Axis& columns = layout.axes[layout.innermost_a()];
+  if (columns.extent > 1 && columns.extent <= kSmallExtent && has_rows(layout, tiling.data, 2)) {
+    if (const auto accesses = packed_accesses(*stage, layout.axes[layout.innermost_a() - 2], columns)) {
+      form.period = columns.extent;
+      form.output_access = *accesses;
+      return form;
+    }
+  }
+  for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
+    const bool is_output = stage->operands[i].is_output;
+    form.output_access.push_back(access_for(*stage, columns, i, is_output ? 1 : -1, is_output ? 1 : kMostShuffledStep));
   }
   return form;
 }

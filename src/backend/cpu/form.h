@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backend/cpu/target.h"
-#include "kernel/problem.h"
+#include "tiling/tiling.h"
 
 namespace tilefold::cpu {
 
@@ -18,6 +18,10 @@ struct Access {
   bool is_interleaved = false;
   /// If not 0, the lanes' runs are dense, and are copied so many elements at a time and transposed.
   int64_t piece = 0;
+
+  /// In a packed map: the operand has one element for each row or column, and `step` is from one of those to the next.
+  enum class Spread : uint8_t { None, PerRow, PerColumn };
+  Spread spread = Spread::None;
 };
 
 /// All that compiled code knows of a layout. A vector lies in one of three ways:
@@ -25,6 +29,9 @@ struct Access {
 ///     along   lanes > 1, period = 1   neighbours on the run axis, for one output
 ///     packed  lanes > 1, period > 1   neighbours in memory, where `period` columns alternate along the run
 ///     across  lanes = 1               neighbours on the innermost A axis, each with a leaf of its own
+///
+/// Vectors that lie across may be *blocked*: several rows, on the next A axis, are folded at once. In a map a vector
+/// lies along the last axis, or is packed, over whole rows of `period` columns.
 struct Form {
   bool is_across() const { return lanes == 1; }
   std::string to_string() const;
@@ -33,12 +40,17 @@ struct Form {
   int64_t width = 1;  ///< Entries in a vector.
   int64_t period = 1;
   int64_t leaf_steps = 1;
+  bool has_chains = true;
+  int64_t block_rows = 1;
+  /// The body is too long to be repeated for each chain and pass, and is run once, into a buffer.
+  bool is_buffered = false;
   std::optional<int64_t> run;          ///< The run's length, if it is short enough to unroll.
   std::vector<Access> element_access;  ///< One per operand.
   std::vector<Access> output_access;
 };
 
-Form choose_form(const Problem& problem, const Target& target);
+Form choose_form(const Problem& problem, const Tiling& tiling, const Target& target);
+Form choose_map_form(const Problem& problem, const Tiling& tiling, const Target& target);
 
 /// The canonical axis whose stride separates the lanes of a vector.
 int64_t lane_axis(const Problem& problem, const Form& form);

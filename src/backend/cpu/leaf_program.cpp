@@ -91,7 +91,8 @@ LeafProgram::Pass join_passes(const Sweep& sweep, size_t index, std::vector<DTyp
 
 }  // namespace
 
-LeafProgram LeafProgram::of(const Sweep& sweep) {
+LeafProgram LeafProgram::of(Sweep sweep, bool is_buffered) {
+  if (is_buffered) sweep.body = build_function(sweep.body.result_dtypes(), std::identity());
   size_t pass_count = 0;
   std::vector<Monoid> monoids;
   for (const Fold& fold : sweep.folds) {

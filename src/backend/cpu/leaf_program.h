@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kernel/kernel.h"
+#include "kernel/stage.h"
 
 namespace tilefold::cpu {
 
@@ -16,7 +16,8 @@ struct LeafProgram {
     Function finish;
   };
 
-  static LeafProgram of(const Sweep& sweep);
+  /// If `is_buffered`, each step takes the body's results in place of its sources.
+  static LeafProgram of(Sweep sweep, bool is_buffered);
 
   std::vector<Pass> passes;
   Monoid monoid;

@@ -11,6 +11,8 @@ namespace {
 
 /// Along one stretch of memory.
 constexpr int64_t kFarBytes = 8192;
+/// The same in a map, which also stores.
+constexpr int64_t kMapBytes = 2048;
 /// Short enough to leave the stream to the hardware.
 constexpr int64_t kCloseBytes = 256;
 /// Along each row of a leaf that lies across columns. With every row a stream, little is needed.
@@ -19,14 +21,14 @@ constexpr int64_t kColumnBytes = 512;
 constexpr int64_t kMostBlockBytes = 32 << 10;
 
 /// Past the end of a tile's columns, prefetching goes on with the leaves that are most likely to come next.
-void aim_across_columns(const Problem& problem, int64_t tile_columns, LeafSteps& steps) {
-  const auto& [kernel, layout, order] = problem;
+void aim_across_columns(const Problem& problem, int64_t tile_columns, Steps& steps) {
+  const auto& [stage, layout, order] = problem;
   const Axis& run = layout.axes[order.run_axis];
   const Axis& columns = layout.axes[layout.innermost_a()];
   const bool is_tile_next = tile_columns < columns.extent && run.extent <= order.leaf_steps;
   const Cursor next =
       is_tile_next ? step_along(columns, tile_columns) : step_along(run, std::min(run.extent, order.leaf_steps));
-  const int64_t ahead = kColumnBytes / lane_bytes(*kernel);
+  const int64_t ahead = kColumnBytes / lane_bytes(*stage);
   steps.near = step_along(columns, ahead % tile_columns);
   steps.near[Cursor::ColumnsLeft] = -(ahead % tile_columns);
   steps.near.advance(next, ahead / tile_columns);
@@ -35,19 +37,29 @@ void aim_across_columns(const Problem& problem, int64_t tile_columns, LeafSteps&
   steps.wrapped.advance(step_along(columns), -tile_columns);
 }
 
-/// Whether the kernel reads main memory in one even stream, with little else to do.
+/// Whether the stage reads main memory in one even stream, with little else to do.
 bool hardware_does_better(const Problem& problem, const Form& form, const Target& target) {
-  const auto& [kernel, layout, order] = problem;
-  if (!target.self_streaming_bytes || form.is_across() || form.period > 1 || leaf_scalars(*kernel) > 1) return false;
+  const auto& [stage, layout, order] = problem;
+  if (!target.self_streaming_bytes || form.is_across() || form.period > 1 || leaf_scalars(*stage) > 1) return false;
   const int64_t stride_bytes = std::clamp<int64_t>(layout.axes[order.run_axis].stride_bytes[0], 1, kCacheLineBytes);
-  return FoldThenStore::of(*kernel).elements.folds[0].reducer.passes.size() == 1 &&
+  return stage->elements.folds[0].reducer.passes.size() == 1 &&
          layout.output_count * layout.reduced_count > *target.self_streaming_bytes / stride_bytes;
+}
+
+/// While a later stage computes on cached data, memory would otherwise stand idle.
+void aim_at_next_tile(const Surroundings& surroundings, Steps& steps) {
+  for (int64_t i = 0; i < std::ssize(surroundings.next_tile_bytes); ++i) {
+    const std::optional<int64_t>& bytes = surroundings.next_tile_bytes[i];
+    if (!bytes) continue;
+    steps.near[Cursor::Addresses + i] = steps.wrapped[Cursor::Addresses + i] = *bytes;
+    steps.is_block[Cursor::Addresses + i] = 0;
+  }
 }
 
 }  // namespace
 
-void aim_prefetches(const Problem& problem, const Form& form, const Target& target, int64_t tile_columns,
-                    LeafSteps& steps) {
+void aim_prefetches(const Problem& problem, const Form& form, const Target& target, const Surroundings& surroundings,
+                    int64_t tile_columns, Steps& steps) {
   if (form.is_across()) aim_across_columns(problem, tile_columns, steps);
   const int64_t distance = hardware_does_better(problem, form, target) ? kCloseBytes : kFarBytes;
   for (int64_t i = 0; i < std::ssize(form.element_access); ++i) {
@@ -63,6 +75,14 @@ void aim_prefetches(const Problem& problem, const Form& form, const Target& targ
     steps.is_block[field] = is_block ? 1 : 0;
     steps.near[field] = (stride < 0 ? -1 : 1) * std::max(distance, has_columns ? leaf_bytes : 0);
   }
+  aim_at_next_tile(surroundings, steps);
+}
+
+void aim_map_prefetches(const Stage& stage, const Surroundings& surroundings, Steps& steps) {
+  for (int64_t field = Cursor::Addresses; field < Cursor::Addresses + std::ssize(stage.operands); ++field) {
+    steps.near[field] = steps.lane[field] < 0 ? -kMapBytes : kMapBytes;
+  }
+  aim_at_next_tile(surroundings, steps);
 }
 
 }  // namespace tilefold::cpu

@@ -2,12 +2,15 @@
 
 #include "backend/cpu/abi.h"
 #include "backend/cpu/form.h"
+#include "backend/cpu/runner.h"
 
 namespace tilefold::cpu {
 
 /// Sets the fields of `steps` that direct prefetching. `tile_columns` counts only for vectors that lie across a last
 /// axis.
-void aim_prefetches(const Problem& problem, const Form& form, const Target& target, int64_t tile_columns,
-                    LeafSteps& steps);
+void aim_prefetches(const Problem& problem, const Form& form, const Target& target, const Surroundings& surroundings,
+                    int64_t tile_columns, Steps& steps);
+
+void aim_map_prefetches(const Stage& stage, const Surroundings& surroundings, Steps& steps);
 
 }  // namespace tilefold::cpu

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/prefetch.h"
 #include "support/arithmetic.h"
+#include "support/sequence.h"
 
 namespace tilefold::cpu {
 namespace {
@@ -13,21 +14,11 @@ constexpr int64_t kCapacityUnit = 64;
 
 /// Over the outputs of an A axis, or the items of an R axis.
 Loop loop_over(const Problem& problem, int64_t axis) {
-  const auto& [kernel, layout, order] = problem;
+  const auto& [stage, layout, order] = problem;
   if (!Layout::is_reduced(axis)) return {layout.axes[axis].extent, step_along(layout.axes[axis])};
   Loop loop{order.item_count(layout, axis), step_along(layout.axes[axis], order.item_elements(axis))};
   if (axis == order.run_axis) loop.step[Cursor::RunLeft] = -order.leaf_elements();
   return loop;
-}
-
-/// Over the axes of one kind, down to the one that is cut.
-ChunkedLoops chunked(const Problem& problem, int64_t cut_axis, int64_t factor_elements) {
-  ChunkedLoops result;
-  for (int64_t axis = cut_axis % 2; axis <= cut_axis; axis += 2) result.loops.push_back(loop_over(problem, axis));
-  result.factor = ceil_div(factor_elements, problem.order.item_elements(cut_axis));
-  result.chunks_per_row = result.chunk_count = ceil_div(result.loops.back().count, result.factor);
-  for (size_t i = 0; i + 1 < result.loops.size(); ++i) result.chunk_count *= result.loops[i].count;
-  return result;
 }
 
 /// With the whole extent of every axis but the two that are cut, and no entries assigned yet.
@@ -42,10 +33,30 @@ std::vector<Loop> tile_loops(const Problem& problem, const TilingData& data, int
   return loops;
 }
 
+/// In the order of memory, without loops of one step. The blocked form wants the columns and then the rows last.
+std::vector<int64_t> nested_axes(const std::vector<Loop>& loops, const Layout& layout, const Form& form) {
+  std::vector<int64_t> last;
+  if (form.block_rows > 1) last = {layout.innermost_a(), layout.innermost_a() - 2};
+  std::vector<int64_t> axes;
+  for (int64_t axis = 0; axis < layout.rank(); ++axis) {
+    if (loops[axis].count > 1 && std::ranges::count(last, axis) == 0) axes.push_back(axis);
+  }
+  return concat(axes, last);
+}
+
 }  // namespace
 
+ChunkedLoops chunked(const Problem& problem, int64_t cut_axis, int64_t factor_elements) {
+  ChunkedLoops result;
+  for (int64_t axis = cut_axis % 2; axis <= cut_axis; axis += 2) result.loops.push_back(loop_over(problem, axis));
+  result.factor = ceil_div(factor_elements, problem.order.item_elements(cut_axis));
+  result.chunks_per_row = result.chunk_count = ceil_div(result.loops.back().count, result.factor);
+  for (size_t i = 0; i + 1 < result.loops.size(); ++i) result.chunk_count *= result.loops[i].count;
+  return result;
+}
+
 Cursor step_along(const Axis& axis, int64_t elements) {
-  Cursor step;
+  Cursor step(std::ssize(axis.stride_bytes));
   step[Cursor::Position] = axis.position_stride * elements;
   for (int64_t i = 0; i < std::ssize(axis.stride_bytes); ++i)
     step[Cursor::Addresses + i] = axis.stride_bytes[i] * elements;
@@ -64,15 +75,16 @@ ChunkedLoops::Chunk ChunkedLoops::seek(int64_t chunk, Cursor& cursor) const {
   return {row * cut.count + first, std::min(factor, cut.count - first)};
 }
 
-Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Target& target)
+Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Target& target,
+                   const Surroundings& surroundings)
     : tiles(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
       slots_per_step(tiling.data.inner_a_prod_align) {
-  const auto& [kernel, layout, order] = problem;
+  const auto& [stage, layout, order] = problem;
   const TilingData& data = tiling.data;
   const ChunkedLoops r_chunks = chunked(problem, data.r_split_idx, data.r_ub_factor);
   tree = r_chunks.loops;
   tile_items = r_chunks.factor;
-  start[Cursor::RunLeft] = layout.axes[order.run_axis].extent;
+  run_length = layout.axes[order.run_axis].extent;
   std::vector<Loop> loops = tile_loops(problem, data, tile_items);
 
   int64_t entries = form.lanes;
@@ -82,8 +94,7 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
   }
   if (form.is_across() || form.period > 1) {
     Loop& columns = loops[layout.innermost_a()];
-    const int64_t row_entries = columns.count * form.lanes;
-    start[Cursor::ColumnsLeft] = row_entries;
+    row_entries = columns.count * form.lanes;
     columns = {ceil_div(row_entries, form.width), step_along(layout.axes[layout.innermost_a()], form.width)};
     columns.step[Cursor::Entry] = form.width;
     columns.step[Cursor::ColumnsLeft] = -form.width;
@@ -101,17 +112,23 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
     tile_entries *= loops[axis].count;
   }
 
-  nest.resize(std::max<int64_t>(2 - std::ranges::count_if(loops, [](const Loop& loop) { return loop.count > 1; }), 0));
-  for (int64_t axis = 0; axis < layout.rank(); ++axis) {
-    if (loops[axis].count == 1) continue;
+  const std::vector<int64_t> nested = nested_axes(loops, layout, form);
+  nest.resize(std::max<int64_t>(2 - std::ssize(nested), 0));
+  for (const int64_t axis : nested) {
     if (axis == data.a_split_idx) a_cut_loop = std::ssize(nest);
     if (axis == data.r_split_idx) r_cut_loop = std::ssize(nest);
     nest.push_back(loops[axis]);
   }
-  leaf_steps = {nest[nest.size() - 2].step, nest.back().step, step_along(layout.axes[lane_axis(problem, form)]),
-                step_along(layout.axes[order.run_axis])};
-
-  aim_prefetches(problem, form, target, start[Cursor::ColumnsLeft], leaf_steps);
+  const Cursor none(std::ssize(stage->operands));
+  Steps steps{nest[nest.size() - 2].step,
+              nest.back().step,
+              step_along(layout.axes[lane_axis(problem, form)]),
+              step_along(layout.axes[order.run_axis]),
+              none,
+              none,
+              none};
+  aim_prefetches(problem, form, target, surroundings, row_entries, steps);
+  leaf_steps = steps.packed(std::ssize(stage->operands));
 
   int64_t depth = 0;
   for (const Loop& loop : tree) depth += ceil_log2(loop.count);
@@ -129,7 +146,7 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
   }
 
   for (const Axis& axis : layout.output_axes) output_loops.push_back({axis.extent, step_along(axis)});
-  for (const DType dtype : FoldThenStore::of(*kernel).elements.state_dtypes()) {
+  for (const DType dtype : stage->elements.state_dtypes()) {
     scalar_bytes.push_back(bytes_of(dtype));
     state_bytes += bytes_of(dtype);
   }

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/abi.h"
 #include "backend/cpu/form.h"
+#include "backend/cpu/runner.h"
 #include "tiling/tiling.h"
 
 namespace tilefold::cpu {
@@ -32,6 +33,9 @@ struct ChunkedLoops {
   int64_t chunk_count = 1;
 };
 
+/// Over the axes of one kind, down to the one that is cut.
+ChunkedLoops chunked(const Problem& problem, int64_t cut_axis, int64_t factor_elements);
+
 /// One merge of a tree whose items have all been computed.
 struct MergeLevel {
   int64_t count = 1;
@@ -43,9 +47,11 @@ struct MergeLevel {
 /// A *block* holds a state for every lane of every output of a tile. `leaves` fills a block for each of the tile's
 /// leaves. They are arranged with the innermost R axis slowest, so that each axis takes a single call to `merge`.
 struct Schedule {
-  Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Target& target);
+  Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Target& target,
+           const Surroundings& surroundings);
 
-  Cursor start;
+  int64_t run_length = 0;
+  int64_t row_entries = 0;  ///< In a row of columns that vectors lie across.
   ChunkedLoops tiles;
   int64_t slots_per_step = 1;  ///< Outputs in one step along the A axis that is cut.
 
@@ -57,8 +63,8 @@ struct Schedule {
   std::vector<Loop> nest;
   int64_t a_cut_loop = -1;  ///< The loops whose count a ragged tile lowers, unless they were dropped.
   int64_t r_cut_loop = -1;
-  bool cuts_columns = false;  ///< The cut A axis is the one that vectors lie across.
-  LeafSteps leaf_steps;
+  bool cuts_columns = false;             ///< The cut A axis is the one that vectors lie across.
+  std::vector<int64_t> leaf_steps;       ///< Steps, packed.
   std::vector<MergeLevel> inner_merges;  ///< For the R axes that lie whole in a tile, innermost first.
 
   /// The subtrees that the Group template gives to tasks, along the first loops of `tree`.

@@ -20,7 +20,9 @@ struct Point {
     return next;
   }
 
-  std::vector<std::byte*> addresses;
+  void* memory(int64_t operand) const { return std::bit_cast<void*>(addresses[operand]); }
+
+  std::vector<intptr_t> addresses;
   int64_t position = 0;
 };
 
@@ -43,43 +45,47 @@ Numbers tree(const Monoid& monoid, int64_t first, int64_t count, const std::func
   return combine(monoid, tree(monoid, first, split, item), tree(monoid, first + split, count - split, item));
 }
 
-class Interpreter final : public Executable {
+/// One run of a problem.
+class Interpreter {
  public:
-  explicit Interpreter(const Problem& problem)
-      : kernel_(problem.kernel), sweeps_(FoldThenStore::of(*kernel_)), layout_(problem.layout), order_(problem.order) {}
+  Interpreter(const Problem& problem, const Frame& frame)
+      : stage_(*problem.stage), layout_(problem.layout), order_(problem.order), frame_(frame) {}
 
-  uint64_t run(std::span<void* const> operands, RunMode mode) const override {
+  void run() const {
     const DefaultFloatMode float_mode;
     Point origin;
-    for (void* const operand : operands) origin.addresses.push_back(static_cast<std::byte*>(operand));
+    for (const Operand& operand : stage_.operands) origin.addresses.push_back(frame_.address_of(operand));
     uint64_t failed = 0;
     for (int64_t slot = 0; slot < layout_.output_count; ++slot) {
       const Point start = point_of_slot(origin, layout_.axes, 2, slot);
       Numbers states;
-      for (const Fold& fold : sweeps_.elements.folds) {
+      for (const Fold& fold : stage_.elements.folds) {
         const auto lane_state = [&](int64_t lane) { return fold_axis(fold, lane, 1, start, 0); };
         states = concat(states, tree(fold.reducer.monoid, 0, order_.lanes, lane_state));
       }
-      failed |= store(point_of_slot(origin, layout_.output_axes, 1, slot), states, mode);
+      failed |= store(point_of_slot(origin, layout_.output_axes, 1, slot), states);
     }
-    return failed;
+    stage_.report(failed);
   }
 
  private:
-  Numbers values_at(const Sweep& sweep, const Point& point, const Numbers& states) const {
-    const auto load = [&](const Source& source) {
-      switch (source.kind) {
-        case Source::Kind::Operand: {
-          const Operand& operand = kernel_->operands[source.index];
-          return Number::load(operand.dtype, point.addresses[source.index], operand.byte_swapped);
-        }
-        case Source::Kind::State: return states[source.index];
-        case Source::Kind::Count: return Number::from_signed(DType::Int64, layout_.reduced_count);
+  Number load(const Source& source, DType dtype, const Point& point, const Numbers& states) const {
+    switch (source.kind) {
+      case Source::Kind::Operand: {
+        const Operand& operand = stage_.operands[source.index];
+        if (operand.is_index()) return Number::from_signed(dtype, point.addresses[source.index]);
+        return Number::load(dtype, point.memory(source.index), operand.byte_swapped);
       }
-      unreachable();
-    };
+      case Source::Kind::State: return states[source.index];
+      case Source::Kind::Scalar: return {dtype, frame_.scalars[source.index]};
+    }
+    unreachable();
+  }
+
+  Numbers values_at(const Sweep& sweep, const Point& point, const Numbers& states) const {
     Numbers arguments;
-    for (const Source& source : sweep.sources) arguments.push_back(load(source));
+    for (const Source& source : sweep.sources)
+      arguments.push_back(load(source, sweep.body.params[arguments.size()], point, states));
     return evaluate(sweep.body, arguments);
   }
 
@@ -97,8 +103,8 @@ class Interpreter final : public Executable {
     const int64_t length = std::min(run.extent - leaf * order_.leaf_elements(), order_.leaf_elements());
     std::vector<Numbers> steps;
     for (int64_t j = lane; j < length; j += order_.lanes)
-      steps.push_back(values_at(sweeps_.elements, start.moved(run, j), {}));
-    const int64_t grouped = floor_align(length / order_.lanes, Order::kChains);
+      steps.push_back(values_at(stage_.elements, start.moved(run, j), {}));
+    const int64_t grouped = order_.has_chains ? floor_align(length / order_.lanes, Order::kChains) : 0;
     const Numbers place = {Number::from_signed(DType::Int64, start.position + lane * run.position_stride),
                            Number::from_signed(DType::Int64, order_.lanes * run.position_stride)};
 
@@ -122,12 +128,12 @@ class Interpreter final : public Executable {
     return carried;
   }
 
-  uint64_t store(const Point& point, const Numbers& states, RunMode mode) const {
-    const Sweep& sweep = sweeps_.outputs;
+  uint64_t store(const Point& point, const Numbers& states) const {
+    const Sweep& sweep = stage_.outputs;
     const Numbers values = values_at(sweep, point, states);
     for (const Store& store : sweep.stores) {
-      if (mode == RunMode::Rehearse) break;
-      values[store.value].store(point.addresses[store.operand], kernel_->operands[store.operand].byte_swapped);
+      if (frame_.mode == RunMode::Rehearse) break;
+      values[store.value].store(point.memory(store.operand), stage_.operands[store.operand].byte_swapped);
     }
     uint64_t failed = 0;
     for (size_t i = 0; i < sweep.checks.size(); ++i) {
@@ -136,14 +142,23 @@ class Interpreter final : public Executable {
     return failed;
   }
 
-  std::shared_ptr<const Kernel> kernel_;
-  FoldThenStore sweeps_;
-  Layout layout_;
-  Order order_;
+  const Stage& stage_;
+  const Layout& layout_;
+  const Order& order_;
+  const Frame& frame_;
+};
+
+class Interpreted final : public Executable {
+ public:
+  explicit Interpreted(Problem problem) : problem_(std::move(problem)) {}
+  void run(const Frame& frame) const override { Interpreter(problem_, frame).run(); }
+
+ private:
+  Problem problem_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> prepare(const Problem& problem) { return std::make_unique<Interpreter>(problem); }
+std::unique_ptr<Executable> prepare(const Problem& problem) { return std::make_unique<Interpreted>(problem); }
 
 }  // namespace tilefold::interp

@@ -1,0 +1,141 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <tuple>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "tilefold/array.h"
+#include "tilefold/explain.h"
+#include "tilefold/export.h"
+#include "tilefold/tensor.h"
+
+namespace tilefold {
+
+/// An array, or a number, which the function sees as a weak Tensor.
+struct Argument {
+  template <class T>
+    requires std::constructible_from<View, const T&>
+  Argument(const T& array) : value(View(array)) {}
+  /// An array without data, for `explain`.
+  template <std::same_as<Spec> T>
+  Argument(const T& spec) : value(View(nullptr, spec)) {}
+  template <Element T>
+  Argument(T number) : value(to_scalar(number)) {}
+
+  std::variant<View, Scalar> value;
+};
+
+/// A function of any number of tensors, compiled into as few kernels as it allows. It is traced once for each
+/// combination of dtypes and ranks. Copies share their traces, and any number of threads may call one at once.
+class TILEFOLD_API DynamicFused {
+ public:
+  using Body = std::function<Tensors(const Tensors&)>;
+
+  explicit DynamicFused(Body body, std::string name = "fused function");
+
+  /// `out` is empty, or has an array for each result, which may overlap the arguments.
+  std::vector<Array> operator()(std::span<const Argument> arguments, std::span<const MutableView> out = {}) const;
+  /// Runs nothing. Without a platform, the plans are those that a call would run under the current options.
+  std::vector<KernelPlan> explain(std::span<const Argument> arguments,
+                                  const std::optional<Platform>& platform = {}) const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// What `fuse` returns. `Body` takes `Arity` Tensors, and returns a Tensor or a tuple, pair or array of them.
+template <class Body, size_t Arity>
+class Fused {
+ public:
+  Fused(Body body, std::string name)
+      : body_(body),
+        dynamic_(
+            [body](const Tensors& tensors) {
+              return listed(call_with(body, tensors, std::make_index_sequence<Arity>()));
+            },
+            std::move(name)) {}
+
+  /// Gives an Array, or a `std::array` of them.
+  template <std::convertible_to<Argument>... Args>
+    requires(sizeof...(Args) == Arity)
+  auto operator()(const Args&... args) const {
+    const std::vector<Array> results = dynamic_(std::array<Argument, Arity>{args...});
+    using Result = decltype(call_with(body_, {}, std::make_index_sequence<Arity>()));
+    if constexpr (std::same_as<Result, Tensor>) {
+      return results[0];
+    } else {
+      return call_with([](const auto&... all) { return std::array{all...}; }, results,
+                       std::make_index_sequence<std::tuple_size_v<Result>>());
+    }
+  }
+
+  /// Inside another fused function, it becomes part of that.
+  template <class... Args>
+    requires(std::same_as<Args, Tensor> || ...)
+  auto operator()(const Args&... args) const {
+    return body_(Tensor(args)...);
+  }
+
+  std::vector<KernelPlan> explain(const std::array<Argument, Arity>& arguments,
+                                  const std::optional<Platform>& platform = {}) const {
+    return dynamic_.explain(arguments, platform);
+  }
+
+  /// For results that go to `out`.
+  void into(const std::vector<MutableView>& out, const std::array<Argument, Arity>& arguments) const {
+    dynamic_(arguments, out);
+  }
+
+ private:
+  template <class Function, class Item = Tensor, size_t... Indices>
+  static auto call_with(const Function& function, const std::vector<Item>& items,
+                        std::index_sequence<Indices...> /*indices*/) {
+    return function(items[Indices]...);
+  }
+
+  template <class Result>
+  static Tensors listed(const Result& result) {
+    if constexpr (std::same_as<Result, Tensor>) {
+      return {result};
+    } else {
+      return std::apply([](const auto&... all) { return Tensors{all...}; }, result);
+    }
+  }
+
+  Body body_;
+  DynamicFused dynamic_;
+};
+
+namespace detail {
+
+/// The fewest Tensors that `Body` can be called with.
+template <class Body, class... Given>
+constexpr size_t arity_of() {
+  if constexpr (std::invocable<const Body&, const Given&...>) {
+    return sizeof...(Given);
+  } else {
+    static_assert(sizeof...(Given) < 32, "a fused function takes up to 32 Tensors; DynamicFused takes any number");
+    return arity_of<Body, Tensor, Given...>();
+  }
+}
+
+}  // namespace detail
+
+///     const auto zscore = tilefold::fuse([](Tensor x) { return (x - mean(x, {.axis = 0})) / stddev(x, {.axis = 0});
+///     }); const Array scores = zscore(View(data, {rows, columns}));
+template <class Body>
+auto fuse(Body body, std::string name = "fused function") {
+  return Fused<Body, detail::arity_of<Body>()>(std::move(body), std::move(name));
+}
+
+}  // namespace tilefold

@@ -1,0 +1,155 @@
+#include "fused.h"
+
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+
+#include "arguments.h"
+#include "arrays.h"
+#include "engine/error_context.h"
+#include "engine/explain.h"
+#include "graph/trace.h"
+#include "results.h"
+
+namespace tilefold::python {
+namespace {
+
+/// The values of one call, sorted into arrays, numbers, and the signature that selects its traces.
+class PlainValues {
+ public:
+  /// False if one is not *plain*: a NumPy array or scalar, a Spec, an int of 64 bits, a float, a bool, None, a string,
+  /// or a tuple of ints. The last four are part of the signature.
+  bool add_all(const nb::tuple& values) {
+    for (const nb::handle value : values) {
+      if (!add(value)) return false;
+    }
+    return true;
+  }
+
+  nb::bytes signature() const { return nb::bytes(signature_.data(), signature_.size()); }
+
+  /// Good until another value is added.
+  CallArguments arguments() const {
+    CallArguments arguments{.scalars = scalars_};
+    for (const View& view : views_) arguments.arrays.push_back(&view);
+    return arguments;
+  }
+
+ private:
+  bool add(nb::handle value) {
+    PyObject* const object = value.ptr();
+    if (PyArray_CheckExact(object)) return add_array(view_of(value));
+    if (object == Py_None || PyBool_Check(object)) return note('c', object);
+    if (const std::optional<Number> number = number_from(value)) {
+      scalars_.push_back(*number);
+      return note(is_weak(value) ? 'w' : 'n', number->dtype);
+    }
+    if (PyUnicode_CheckExact(object)) return add_text(value);
+    if (PyTuple_CheckExact(object)) return add_integers(nb::borrow<nb::tuple>(value));
+    return nb::isinstance<Spec>(value) && add_array({nullptr, nb::cast<const Spec&>(value)});
+  }
+
+  bool add_array(const View& view) {
+    if (views_.empty()) views_.reserve(4);
+    views_.push_back(view);
+    return note('a', std::array{static_cast<char>(view.dtype), static_cast<char>(view.rank())});
+  }
+
+  bool add_text(nb::handle text) {
+    Py_ssize_t size = 0;
+    const char* const bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
+    if (bytes == nullptr) throw nb::python_error();
+    note('s', size);
+    std::memcpy(signature_.grow_by(size), bytes, size);
+    return true;
+  }
+
+  bool add_integers(const nb::tuple& items) {
+    for (const nb::handle item : items) {
+      int64_t integer = 0;
+      if (!PyLong_CheckExact(item.ptr()) || !nb::try_cast(item, integer)) return false;
+      note('i', integer);
+    }
+    return note('t', items.size());
+  }
+
+  template <class T>
+  bool note(char kind, const T& detail) {
+    signature_.push_back(kind);
+    std::memcpy(signature_.grow_by(sizeof(detail)), static_cast<const void*>(&detail),
+                sizeof(detail));  // NOLINT(bugprone-sizeof-expression)
+    return true;
+  }
+
+  std::vector<View> views_;
+  SmallVector<Number, 4> scalars_;
+  SmallVector<char, 128> signature_;
+};
+
+/// A variant is (formula, captured values, a function that arranges the results or None for a single one).
+/// Null if its guards fail.
+nb::object run_variant(const nb::tuple& variant, const PlainValues& given, const nb::tuple& outs) {
+  const auto& formula = nb::cast<const TracedFormula&>(variant[0]);
+  try {
+    std::optional<PlainValues> extended;
+    if (const auto captured = nb::borrow<nb::tuple>(variant[1]); captured.size() > 0)
+      extended.emplace(given).add_all(captured);
+    CallArguments arguments = (extended ? *extended : given).arguments();
+    std::vector<MutableView> targets(outs.size());
+    SmallVector<void*, 4> addresses;
+    for (size_t i = 0; i < outs.size(); ++i) {
+      if (!PyArray_Check(outs[i].ptr())) throw TypeError("out is no NumPy array");
+      targets[i] = writable_view_of(outs[i]);
+      arguments.outs.push_back(&targets[i]);
+      addresses.push_back(targets[i].data);
+    }
+
+    const Call call(formula, arguments);
+    if (!call.holds()) return {};
+    if (outs.size() == 0) return variant[2].is_none() ? run_for_result(call) : variant[2](run_for_results(call));
+    run_into(call, addresses.data());
+    return nb::none();
+  } catch (const std::exception&) {
+    rethrow_naming(formula.name());
+  }
+}
+
+nb::object run_fused(const nb::dict& variants, const nb::tuple& values, const nb::tuple& outs) {
+  PlainValues given;
+  try {
+    if (Trace::is_active() || !given.add_all(values)) return nb::not_implemented();
+  } catch (const Error&) {
+    // Tracing meets the same fault, and can say where.
+    return nb::not_implemented();
+  }
+  const nb::object known = nb::borrow(PyDict_GetItem(variants.ptr(), given.signature().ptr()));
+  if (!known) return nb::not_implemented();
+  for (const nb::handle variant : nb::borrow<nb::tuple>(known)) {
+    if (nb::object result = run_variant(nb::borrow<nb::tuple>(variant), given, outs)) return result;
+  }
+  return nb::not_implemented();
+}
+
+PlainValues plain(const nb::tuple& values) {
+  PlainValues given;
+  if (!given.add_all(values)) throw TypeError("expected arrays, numbers and flags");
+  return given;
+}
+
+std::vector<KernelPlan> plan_fused(const TracedFormula& formula, const nb::tuple& values,
+                                   const Platform& platform) try {
+  return explain(*formula.graph(), plain(values).arguments(), platform);
+} catch (const std::exception&) {
+  rethrow_naming(formula.name());
+}
+
+}  // namespace
+
+void bind_fused(nb::module_& module) {
+  module.attr("MOST_VARIANTS") = kMostVariants;
+  module.def("run_fused", run_fused);
+  module.def("plan_fused", plan_fused);
+  module.def("signature_of", [](const nb::tuple& values) { return plain(values).signature(); });
+}
+
+}  // namespace tilefold::python

@@ -1,0 +1,56 @@
+#include "results.h"
+
+#include "arrays.h"
+
+namespace tilefold::python {
+namespace {
+
+constexpr double kLeastWorkWithoutGil = 1 << 18;
+
+}  // namespace
+
+MutableView writable_view_of(nb::handle out) {
+  if (!PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out.ptr()))) throw ValueError("out is read-only");
+  return view_of(out);
+}
+
+nb::object run_for_result(const Call& call) {
+  const Spec& spec = call.result(0);
+  uint64_t value = 0;
+  nb::object array = spec.rank() > 0 ? new_array(spec) : nb::object();
+  void* const address = array ? data_of(array) : &value;
+  run_into(call, &address);
+  if (array) return array;
+  return new_scalar(spec.dtype, &value);
+}
+
+nb::list run_for_results(const Call& call) {
+  nb::list results;
+  SmallVector<void*, 8> addresses;
+  for (int64_t i = 0; i < call.result_count(); ++i) {
+    const nb::object array = new_array(call.result(i));
+    results.append(array);
+    addresses.push_back(data_of(array));
+  }
+  run_into(call, addresses.data());
+  for (int64_t i = 0; i < call.result_count(); ++i) {
+    if (call.result(i).rank() == 0) results[i] = new_scalar(call.result(i).dtype, addresses[i]);
+  }
+  return results;
+}
+
+void run_into(const Call& call, void* const* results) {
+  if (call.work() < kLeastWorkWithoutGil) return call.run(results);
+  // Not a scope guard: taking the GIL back ends a daemon thread during exit, which a destructor must not do.
+  std::exception_ptr error;
+  PyThreadState* const thread = PyEval_SaveThread();
+  try {
+    call.run(results);
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
+  PyEval_RestoreThread(thread);
+  if (error) std::rethrow_exception(error);
+}
+
+}  // namespace tilefold::python

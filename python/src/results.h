@@ -1,0 +1,20 @@
+#pragma once
+
+#include "engine/call.h"
+#include "numpy_api.h"
+
+namespace tilefold::python {
+
+/// Of an `ndarray` that a result may be written to.
+MutableView writable_view_of(nb::handle out);
+
+/// Runs a call whose arguments have no `outs`, and gives its one result: an array, or a scalar if it has no dimensions.
+nb::object run_for_result(const Call& call);
+
+/// The same for any number of results.
+nb::list run_for_results(const Call& call);
+
+/// Releases the GIL if the work is long enough for another thread to gain from that.
+void run_into(const Call& call, void* const* results);
+
+}  // namespace tilefold::python

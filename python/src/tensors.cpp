@@ -1,0 +1,141 @@
+#include "tensors.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/unique_ptr.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "arguments.h"
+#include "arrays.h"
+#include "engine/error_context.h"
+#include "engine/formula.h"
+#include "graph/elementwise_table.h"
+#include "graph/trace.h"
+#include "runtime/float_mode.h"
+#include "tilefold/normalize.h"
+
+namespace tilefold::python {
+namespace {
+
+using nb::literals::operator""_a;
+using Maybe = std::optional<Tensor>;
+
+/// Puts the traced function's name before any error.
+template <class Result, class... Args>
+auto named(Result (*function)(Args...)) {
+  return [function](Args... args) -> Result {
+    const std::string name = Trace::current().graph().name();
+    try {
+      return function(args...);
+    } catch (const Error&) {
+      rethrow_naming(name);
+    }
+  };
+}
+
+Number required_number(nb::handle value) {
+  const std::optional<Number> number = number_from(value);
+  if (!number) throw TypeError("expected a number of at most 64 bits");
+  return *number;
+}
+
+Tensor constant(nb::handle value) {
+  Trace& trace = Trace::current();
+  const Number number = required_number(value);
+  return trace.tensor(trace.graph().constant(number), number.dtype, is_weak(value));
+}
+
+Tensor scalar(nb::handle value) {
+  const Tensor weak = Trace::current().scalar(required_number(value));
+  return is_weak(value) ? weak : astype(weak, weak.dtype());
+}
+
+Tensor input(const std::string& name, nb::handle array) {
+  return Trace::current().input(name, PyArray_Check(array.ptr()) ? view_of(array) : nb::cast<Spec>(array));
+}
+
+Tensor elementwise(std::string_view name, const Tensors& operands) {
+  return apply(elementwise_named(name).value(), operands);
+}
+
+/// `options` has the arguments that are not tensors.
+Tensor reduction(std::string_view name, const nb::dict& options, const Maybe& where, const Maybe& initial,
+                 const Maybe& correction, const Maybe& min_count, const Maybe& ord) {
+  const Reduction kind = reduction_named(name);
+  const Arguments arguments(info_of(kind), options);
+  ReduceArgs args;
+  arguments.convert_into(args);
+  return apply(kind, nb::cast<Tensor>(arguments[Arguments::X]),
+               {args.axis, args.keepdims, where, args.dtype, initial, correction, min_count, ord});
+}
+
+Tensors reduce_with(const nb::callable& combine, const Tensors& x, const Tensors& identity, nb::handle axis,
+                    bool keepdims, bool is_commutative) {
+  const Combine call = [&](const Tensors& a, const Tensors& b) { return nb::cast<Tensors>(combine(a, b)); };
+  return reduce(call, x, identity, axes_from(axis), keepdims, is_commutative);
+}
+
+template <Tensor (*Function)(const Tensor&, const Axes&)>
+Tensor along(const Tensor& x, nb::handle axis) {
+  return Function(x, axes_from(axis));
+}
+
+template <Tensor (*Function)(const Tensor&, const SoftmaxArgs<Tensor>&)>
+Tensor soft(const Tensor& x, nb::handle axis, const Maybe& where) {
+  return Function(x, {axes_from(axis), where});
+}
+
+template <Tensor (*Function)(const Tensor&, const NormArgs<Tensor, Tensor>&)>
+Tensor norm(const Tensor& x, nb::handle axis, const Maybe& weight, const Maybe& bias, const Tensor& eps) {
+  return Function(x, {axes_from(axis), weight, bias, eps});
+}
+
+std::unique_ptr<TracedFormula> record(const std::string& name, const nb::callable& body) {
+  Trace trace(name);
+  const auto results = nb::cast<Tensors>(body());
+  return std::make_unique<TracedFormula>(std::move(trace).finish(results));
+}
+
+}  // namespace
+
+void bind_tensors(nb::module_& module) {
+  nb::class_<Tensor>(module, "Tensor")
+      .def_prop_ro("dtype", [](const Tensor& x) { return numpy_dtype(x.dtype()); })
+      .def_prop_ro("rank", &Tensor::rank)
+      .def_prop_ro("is_weak", &Tensor::is_weak)
+      .def_prop_ro("is_known", &Tensor::is_known)
+      .def("value", &Tensor::value)
+      .def("extent", named(+[](const Tensor& x, int64_t axis) { return x.extent(axis); }))
+      .def_static("constant", named(constant))
+      .def_static("scalar", named(scalar))
+      .def_static("input", named(input))
+      .def_static("elementwise", named(elementwise))
+      .def_static("reduction", named(reduction), "name"_a, "options"_a, "where"_a = nb::none(),
+                  "initial"_a = nb::none(), "correction"_a = nb::none(), "min_count"_a = nb::none(),
+                  "ord"_a = nb::none())
+      .def_static("reduce", named(reduce_with), "combine"_a, "x"_a, "identity"_a, "axis"_a.none(), "keepdims"_a,
+                  "is_commutative"_a)
+      .def("astype", named(+[](const Tensor& x, nb::handle dtype) { return astype(x, dtype_from(dtype)); }))
+      .def("arange", named(arange))
+      .def("transpose", named(+[](const Tensor& x, nb::handle axes) { return transpose(x, axes_from(axes).list); }))
+      .def("expand_dims", named(along<expand_dims>))
+      .def("squeeze", named(along<squeeze>), "axis"_a.none())
+      .def("reshape", named(reshape))
+      .def("broadcast_to", named(broadcast_to))
+      .def("slice", named(tilefold::slice), "axis"_a, "start"_a.none(), "stop"_a.none(), "step"_a)
+      .def("pick", named(pick))
+      .def("where", named(where))
+      .def("clip", named(clip), "least"_a.none(), "most"_a.none())
+      .def("matmul", named(matmul))
+      .def("softmax", named(soft<softmax>), "axis"_a.none(), "where"_a.none())
+      .def("log_softmax", named(soft<log_softmax>), "axis"_a.none(), "where"_a.none())
+      .def("layer_norm", named(norm<layer_norm>), "axis"_a.none(), "weight"_a.none(), "bias"_a.none(), "eps"_a)
+      .def("rms_norm", named(norm<rms_norm>), "axis"_a.none(), "weight"_a.none(), "bias"_a.none(), "eps"_a);
+  const nb::class_<TracedFormula> formula(module, "Formula");
+  module.def("record", record);
+  module.def("has_elementwise", [](std::string_view name) { return elementwise_named(name).has_value(); });
+}
+
+}  // namespace tilefold::python

@@ -1,0 +1,176 @@
+"""`fuse`: a NumPy function, traced once and then run as kernels."""
+
+import functools
+import inspect
+import operator
+import sys
+import types
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from tilefold import _arrays, _core, _recording, _trees
+from tilefold._inputs import Inputs, Variant, inlined
+from tilefold._tracing import as_traced
+
+_MOST_ENTRIES = 256
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+_Variants = dict[bytes, tuple[Variant, ...]]
+
+
+def _remember(table: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:
+    if len(table) >= _MOST_ENTRIES and key not in table:
+        table.clear()
+    table[key] = value
+    return value
+
+
+class Traces:
+    """Runs a function of positional arguments, tracing it whenever no trace holds for them."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self._name = name
+        self._function = function
+        self._plain: _Variants = {}  # For arguments that are all plain values themselves.
+        self._by_structure: dict[Hashable, _Variants] = {}
+
+    def run(self, arguments: tuple[Any, ...], out: Any = None) -> Any:
+        if out is None:
+            result = _core.run_fused(self._plain, arguments, ())
+            if result is not NotImplemented:
+                return result
+        elif type(out) is _arrays.ndarray and _core.run_fused(self._plain, arguments, (out,)) is None:
+            return out
+        if _recording.active.recording is None:
+            return self._run_any(Inputs(self._name, arguments), out)
+        result = self._function(*map(inlined, arguments))
+        return result if out is None else as_traced(out).assign(result, "`out`")
+
+    def _run_any(self, inputs: Inputs, out: Any) -> Any:
+        given = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
+        outs = tuple(_arrays.import_output(array, f"{self._name}: out") for array in given)
+        if any(isinstance(value, _core.Spec) for value in inputs.values):
+            raise TypeError(f"{self._name}: an argument is a spec, which has no data; only explain takes one")
+        variants = self._variants_for(inputs.structure)
+        result = _core.run_fused(variants, inputs.values, outs)
+        if result is NotImplemented:
+            variant = inputs.trace(self._function)
+            signature = _core.signature_of(inputs.values)
+            _remember(variants, signature, (variant, *variants.get(signature, ()))[: _core.MOST_VARIANTS])
+            result = _core.run_fused({signature: (variant,)}, inputs.values, outs)
+        for array in given:
+            _arrays.note_written(array)
+        return out if outs else _exported(result, inputs.export)
+
+    def _variants_for(self, structure: _trees.Branch) -> _Variants:
+        if all(child == _trees.Leaf() for child in structure.children):
+            return self._plain
+        known = self._by_structure.get(structure)
+        return _remember(self._by_structure, structure, {}) if known is None else known
+
+
+def _exported(result: Any, export: Callable[[Any], Any] | None) -> Any:
+    if export is None:
+        return result
+    leaves = []
+
+    def classify(value: Any) -> _trees.Leaf | None:
+        if isinstance(value, tuple | list | dict):
+            return None
+        leaves.append(export(value) if hasattr(value, "dtype") else value)
+        return _trees.Leaf()
+
+    return _trees.unflatten(_trees.flatten(result, classify), iter(leaves))
+
+
+class Fused:
+    """A function that `fuse` has wrapped. Unless it has a parameter of that name itself, a call may add `out`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"fuse: {function!r} is not callable")
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._name = getattr(function, "__name__", type(function).__name__)
+        self._signature = _fixed_signature(function)
+        self._parameters = [] if self._signature is None else list(self._signature.parameters.values())
+        self._takes_out = any(parameter.name == "out" for parameter in self._parameters)
+        self._pickers: dict[tuple[Any, ...], Callable[[tuple[Any, ...]], Any]] = {}
+        self._defaults = tuple(parameter.default for parameter in self._parameters)
+        keywords = tuple(p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY)
+        self._plain_count = -1 if keywords or self._signature is None else len(self._parameters)
+        self._traces = Traces(self._name, functools.partial(_call_with, function, keywords))
+        self._by_keywords: dict[tuple[str, ...], Traces] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs and len(args) == self._plain_count:
+            return self._traces.run(args)
+        out = None if self._takes_out else kwargs.pop("out", None)
+        if self._signature is None:
+            return self._traces_for(tuple(kwargs)).run((*args, *kwargs.values()), out)
+        pick = self._pickers.get((len(args), *kwargs)) or self._new_picker(self._signature, len(args), tuple(kwargs))
+        return self._traces.run(pick((*args, *kwargs.values(), *self._defaults)), out)
+
+    def _traces_for(self, keywords: tuple[str, ...]) -> Traces:
+        return self._by_keywords.get(keywords) or _remember(
+            self._by_keywords, keywords, Traces(self._name, functools.partial(_call_with, self._function, keywords))
+        )
+
+    def _new_picker(
+        self, signature: inspect.Signature, count: int, keywords: tuple[str, ...]
+    ) -> Callable[[tuple[Any, ...]], Any]:
+        """Puts the arguments and the defaults in the parameters' order, so that all spellings of a call share a trace."""
+        try:
+            places = signature.bind(*range(count), **{key: count + i for i, key in enumerate(keywords)}).arguments
+        except TypeError as error:
+            raise TypeError(f"{self._name}: {error}") from None
+        order = [places.get(p.name, count + len(keywords) + i) for i, p in enumerate(self._parameters)]
+        pick = operator.itemgetter(*order) if len(order) > 1 else lambda values: tuple(values[i] for i in order)
+        return _remember(self._pickers, (count, *keywords), pick)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<fused {self._name}>"
+
+    def __reduce__(self) -> Any:
+        function = self._function
+        name = getattr(function, "__qualname__", "")
+        module = sys.modules.get(getattr(function, "__module__", ""))
+        if functools.reduce(lambda scope, part: getattr(scope, part, None), name.split("."), module) is not self:
+            return Fused, (function,)
+        if function.__module__ != "__main__" or not isinstance(function, types.FunctionType):
+            return name
+        # Another process may lack this script, so cloudpickle must see the function. Plain pickle finds it by its name.
+        if not hasattr(self, "_twin"):
+            self._twin = types.FunctionType(
+                function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+            )
+            self._twin.__kwdefaults__ = function.__kwdefaults__
+            self._twin.__qualname__ = f"{name}._twin"
+        return Fused, (self._twin,)
+
+
+def _fixed_signature(function: Callable[..., Any]) -> inspect.Signature | None:
+    """None if the number of arguments is open."""
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return None
+    is_open = any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in signature.parameters.values())
+    return signature if isinstance(function, types.FunctionType) and not is_open else None
+
+
+def _call_with(function: Callable[..., Any], keywords: tuple[str, ...], *values: Any) -> Any:
+    count = len(values) - len(keywords)
+    return function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+
+
+def fuse(function: Callable[..., Any], /) -> Fused:
+    """Compiles a function written in plain NumPy into as few passes over memory as it allows.
+
+    It is traced once for each combination of ranks, dtypes, axes and flags; sizes and numbers arrive with each call.
+    It may return an array, or a tuple or dict of them.
+    """
+    return function if isinstance(function, Fused) else Fused(function)

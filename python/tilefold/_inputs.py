@@ -1,0 +1,107 @@
+"""A call's arguments as plain values, which the core takes, and the trace of a function on them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilefold import _arrays, _core, _recording, _trees
+from tilefold._core import Spec, Tensor
+from tilefold._tracing import Traced, as_traced, lift, wrap
+from tilefold._trees import Fixed, Leaf
+
+
+class Variant(NamedTuple):
+    """One trace of a function."""
+
+    formula: _core.Formula
+    captured: tuple[Any, ...]
+    arrange: Callable[[list[Any]], Any] | None
+
+
+def _is_integers(value: Any) -> bool:
+    return all(type(item) is int and abs(item) < 2**63 for item in value)
+
+
+def _is_data(items: list[Any]) -> bool:
+    while items and isinstance(items[0], list | tuple):
+        items = list(items[0])
+    return not items or isinstance(items[0], int | float | np.number | np.bool_)
+
+
+class Inputs:
+    def __init__(self, name: str, arguments: tuple[Any, ...]) -> None:
+        self.name = name
+        self._leaves: list[Any] = []
+        self._first = arguments[0] if arguments else None
+        self.export: Callable[[Any], Any] | None = None
+        children = tuple(_trees.flatten(argument, self._classify) for argument in arguments)
+        self.structure = _trees.Branch(tuple, None, children)
+        self.values = tuple(self._leaves)
+
+    def _classify(self, value: Any) -> Leaf | Fixed | None:
+        # A list of integers is data in the first place, and may well be axes in any other.
+        is_list = isinstance(value, list)
+        if is_list and value is not self._first and len(value) <= 32 and _is_integers(value):
+            return _trees.Fixed(list, tuple(value))
+        if _arrays.is_array(value) or (is_list and _is_data(value)):
+            array = _arrays.import_array(value, f"{self.name}: an argument")
+            self.export = self.export or array.export
+            self._leaves += [array.data] if array.skipped is None else [array.data, array.skipped]
+            return Leaf(1 if array.skipped is None else 2)
+        if value is None or type(value) in (bool, str, Spec) or (type(value) is tuple and _is_integers(value)):
+            self._leaves.append(value)
+        elif isinstance(value, np.generic) and not isinstance(value, np.str_):
+            self._leaves.append(value)
+        elif type(value) in (int, float):
+            self._leaves.append(_arrays.plain_number(value))
+        elif isinstance(value, tuple | list | dict):
+            return None
+        elif getattr(value, "__hash__", None) is None:
+            raise TypeError(f"{self.name}: an argument is a {type(value).__name__}, which is no array and has no hash")
+        else:
+            return Fixed(type(value), value)
+        return Leaf()
+
+    def trace(self, function: Callable[..., Any], only_plans: bool = False) -> Variant:
+        recording = _recording.Recording(self.name, only_plans)
+        structure = None
+
+        def body() -> list[Tensor]:
+            nonlocal structure
+            arguments = _trees.unflatten(self.structure, iter(self.values), _stand_in)
+            results: list[Tensor] = []
+            structure = _trees.flatten(function(*arguments), lambda value: _classify_result(value, results))
+            return results
+
+        outer, _recording.active.recording = _recording.active.recording, recording
+        try:
+            formula = _core.record(self.name, body)
+        finally:
+            _recording.active.recording = outer
+        return Variant(formula, tuple(recording.captured), _trees.arranger(structure))
+
+
+def _stand_in(value: Any, skipped: Any = None) -> Any:
+    if isinstance(value, np.ndarray | Spec):
+        data = Tensor.input("an argument", value)
+        return Traced.of_caller(data, None if skipped is None else Tensor.input("a mask", skipped))
+    return wrap(Tensor.scalar(value)) if type(value) in (int, float) or isinstance(value, np.generic) else value
+
+
+def _classify_result(value: Any, results: list[Tensor]) -> Leaf | Fixed | None:
+    if isinstance(value, Traced) or _arrays.is_array(value):
+        results.append(lift(value))
+        return Leaf()
+    if isinstance(value, tuple | list | dict):
+        return None
+    if value is None or isinstance(value, int | float | str | np.generic):
+        return Fixed(type(value), value)
+    raise TypeError(
+        f"{_recording.current().name} returns a {type(value).__name__}; expected arrays, or a tuple or dict of them"
+    )
+
+
+def inlined(value: Any) -> Any:
+    """An argument of a fused function that is called while another is being traced."""
+    return as_traced(value) if _arrays.is_array(value) else value

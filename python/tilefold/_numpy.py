@@ -1,0 +1,364 @@
+"""NumPy's functions and array methods, on traced arrays."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from tilefold import _arrays, _core
+from tilefold._core import Tensor
+from tilefold._recording import refuse
+from tilefold._tracing import (
+    FUNCTIONS,
+    METHODS,
+    Traced,
+    as_traced,
+    elementwise,
+    lift,
+    lift_known,
+    lift_optional,
+    static,
+    wrap,
+)
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_PYTORCH_NAMES = {"dim": "axis", "keepdim": "keepdims"}
+_SCIPY_UFUNCS = {"erf": "erf", "expit": "sigmoid", "exp2": "exp2", "expm1": "expm1", "log1p": "log1p"}
+_UFUNC_REDUCTIONS = {
+    "add": "sum",
+    "multiply": "prod",
+    "minimum": "min",
+    "maximum": "max",
+    "fmin": "nanmin",
+    "fmax": "nanmax",
+    "logical_or": "any",
+    "logical_and": "all",
+    "logaddexp": "logsumexp",
+}
+
+
+def _traces(*functions: Callable[..., Any], methods: str = "") -> Callable[[_Function], _Function]:
+    """Registers a function for those of NumPy, and as methods. An argument that it lacks is refused by name."""
+
+    def register(function: _Function) -> _Function:
+        signature = inspect.signature(function)
+
+        @functools.wraps(function)
+        def checked(*args: Any, **kwargs: Any) -> Any:
+            kwargs = {_PYTORCH_NAMES.get(key, key): value for key, value in kwargs.items() if value is not np._NoValue}  # type: ignore[attr-defined]
+            out = kwargs.pop("out", None) if "out" not in signature.parameters else None
+            try:
+                signature.bind(*args, **kwargs)
+            except TypeError as error:
+                refuse(f"this call of {(methods.split() or [functions[0].__name__])[0]} ({error})")
+            return _stored(function(*args, **kwargs), out)
+
+        FUNCTIONS.update(dict.fromkeys(functions, checked))
+        METHODS.update(dict.fromkeys(methods.split(), checked))
+        return function
+
+    return register
+
+
+def _stored(result: Any, out: Any) -> Any:
+    return result if out is None else as_traced(out).assign(result, "`out`")
+
+
+def _strong(x: Traced) -> Traced:
+    """What a NumPy function returns is no Python number."""
+    return wrap(x.tensor.astype(x.dtype)) if x.tensor.is_weak else x
+
+
+def _name_of(ufunc: np.ufunc) -> str:
+    name = ufunc.__name__
+    if getattr(np, name, None) is ufunc:
+        return name
+    if name in _SCIPY_UFUNCS and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+        return _SCIPY_UFUNCS[name]
+    refuse(f"the ufunc {name}")
+
+
+def _apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Any:
+    name = _name_of(ufunc)
+    if method == "reduce" and name in _UFUNC_REDUCTIONS:
+        return reduction(_UFUNC_REDUCTIONS[name], {"x": inputs[0], "axis": 0, "out": out[0]} | options)
+    if method == "outer":
+        inputs = (as_traced(inputs[0])[(..., *[None] * np.ndim(inputs[1]))], inputs[1])
+    elif method != "__call__":
+        refuse(f"numpy.{name}.{method}")
+    if (dtype := options.pop("dtype", None)) is not None:
+        inputs = tuple(astype(x, dtype) for x in inputs)
+    mask = options.pop("where", True)
+    if mask is not True and out[0] is None:
+        refuse(f"`where` without `out` in numpy.{name}", "use numpy.where")
+    if ufunc in FUNCTIONS:
+        result = FUNCTIONS[ufunc](*inputs, **options)
+    elif options or not _core.has_elementwise(name):
+        refuse(f"numpy.{name}" + "".join(f" with `{option}`" for option in options))
+    else:
+        result = _strong(elementwise(name, *inputs))
+    return _stored(result if mask is True else where(mask, result, out[0]), out[0])
+
+
+FUNCTIONS[np.ufunc] = _apply_ufunc
+
+
+def reduction(name: str, arguments: dict[str, Any]) -> Any:
+    """Takes the arguments of Tilefold's reduction of that name."""
+    arguments = {_PYTORCH_NAMES.get(key, key): value for key, value in arguments.items() if value is not None}
+    x, out, mask = as_traced(arguments.pop("x")), arguments.pop("out", None), arguments.pop("where", True)
+    if "ddof" in arguments:
+        if "correction" in arguments:
+            raise ValueError(f"{name}: correction and ddof were both given; they are one argument")
+        arguments["correction"] = arguments.pop("ddof")
+    tensors = {
+        key: lift(arguments.pop(key)) for key in ("initial", "correction", "min_count", "ord") if key in arguments
+    }
+    if mask is not True:
+        tensors["where"] = lift(mask)
+    if x.skipped is not None:
+        kept = ~wrap(x.skipped)
+        tensors["where"] = (kept if mask is True else kept & mask).tensor
+    options = {key: _arrays.import_dtype(static(value)) for key, value in arguments.items()}
+    return _stored(wrap(Tensor.reduction(name, options | {"x": x.data_tensor}, **tensors)), out)
+
+
+def _add_reduction(name: str, positional: str, *aliases: str) -> None:
+    def reduce(a: Any, *args: Any, **kwargs: Any) -> Any:
+        return reduction(name, {"x": a} | dict(zip(positional.split(), args, strict=False)) | kwargs)
+
+    _traces(
+        *(getattr(np, known) for known in (name, *aliases) if hasattr(np, known)), methods=" ".join((name, *aliases))
+    )(reduce)
+
+
+for _names, _positional in {
+    "sum prod nansum nanprod": "axis dtype out keepdims initial where",
+    "mean nanmean": "axis dtype out keepdims",
+    "var std nanvar nanstd": "axis dtype out ddof keepdims",
+    "min max nanmin nanmax": "axis out keepdims initial where",
+    "argmin argmax nanargmin nanargmax any all": "axis out keepdims",
+    "count_nonzero logsumexp": "axis",
+}.items():
+    for _name in _names.split():
+        _add_reduction(_name, _positional, *["a" + _name] * (_name in ("min", "max")))
+
+
+@_traces(np.linalg.vector_norm)
+def _vector_norm(x: Any, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
+    return reduction("vector_norm", {"x": x, "axis": axis, "keepdims": keepdims, "ord": ord})
+
+
+@_traces(np.linalg.norm)
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    is_matrix = np.ndim(x) > 1 if axis is None else isinstance(axis, tuple) and len(axis) > 1
+    if is_matrix and ord is not None and ord != "fro":
+        refuse("a matrix norm other than Frobenius's")
+    return _vector_norm(x, axis=axis, keepdims=keepdims, ord=None if is_matrix else ord)
+
+
+@_traces(np.ptp)
+def _ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+
+
+@_traces(np.average)
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
+    a, axis = as_traced(a), static(axis)
+    if weights is None:
+        return a.mean(axis, keepdims=keepdims)
+    weights = as_traced(weights)
+    if weights.ndim != a.ndim:
+        axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
+        if len(axes) != weights.ndim:
+            refuse(f"weights of {weights.ndim} dimensions along {len(axes)} axes")
+        weights = _moveaxis(weights[(..., *[None] * (a.ndim - len(axes)))], range(len(axes)), axes)
+    if a.dtype.kind in "biu":
+        a = astype(a, np.float64)
+    total = broadcast_to(astype(weights, np.result_type(a.dtype, weights.dtype)), a.shape).sum(axis, keepdims=keepdims)
+    return (a * weights).sum(axis, keepdims=keepdims) / total
+
+
+@_traces(np.matmul, np.linalg.matmul)
+def _matmul(a: Any, b: Any) -> Any:
+    return as_traced(a) @ b
+
+
+@_traces(np.dot, methods="dot")
+def _dot(a: Any, b: Any) -> Any:
+    if np.ndim(a) > 1 and np.ndim(b) > 2:
+        refuse("numpy.dot of stacks of matrices", "use @")
+    return np.multiply(a, b) if 0 in (np.ndim(a), np.ndim(b)) else _matmul(a, b)
+
+
+@_traces(np.vecdot, np.linalg.vecdot)
+def _vecdot(a: Any, b: Any, *, axis: Any = -1) -> Any:
+    return (_moveaxis(a, axis, -1)[..., None, :] @ _moveaxis(b, axis, -1)[..., None])[..., 0, 0]
+
+
+@_traces(np.outer)
+def _outer(a: Any, b: Any) -> Any:
+    return _ravel(a)[:, None] * _ravel(b)
+
+
+@_traces(np.where)
+def where(condition: Any, x: Any, y: Any) -> Any:
+    return _strong(wrap(lift(condition).where(lift(x), lift(y))))
+
+
+@_traces(np.clip, methods="clip clamp")
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    least, most = a_min if min is None else min, a_max if max is None else max
+    return _strong(wrap(lift(a).clip(lift_optional(least), lift_optional(most))))
+
+
+@_traces(np.round, np.around, methods="round")
+def _round(a: Any, decimals: Any = 0) -> Any:
+    a, decimals = as_traced(a), static(decimals)
+    if a.dtype.kind in "iu" and decimals >= 0:
+        return _copy(a)
+    scale = 10.0 ** abs(decimals)
+    if decimals == 0:
+        return np.rint(a)
+    rounded = np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
+    return astype(rounded, a.dtype) if a.dtype.kind in "iu" else rounded
+
+
+@_traces(np.nan_to_num)
+def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if x.dtype.kind in "biu":
+        return _copy(x)
+    largest = float((np.finfo if x.dtype.kind == "f" else sys.modules["ml_dtypes"].finfo)(x.dtype).max)
+    x = where(x == np.inf, largest if posinf is None else posinf, where(np.isnan(x), nan, x))
+    return where(x == -np.inf, -largest if neginf is None else neginf, x)
+
+
+@_traces(np.diff)
+def _diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
+    lead = (slice(None),) * normalize_axis_index(static(axis), a.ndim)
+    for _ in range(static(n)):
+        a = (np.not_equal if a.dtype == bool else np.subtract)(a[(*lead, slice(1, None))], a[(*lead, slice(-1))])
+    return a
+
+
+@_traces(np.astype, methods="astype to")
+def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
+    converted = lift(x).astype(_arrays.import_dtype(dtype))
+    return x.viewed(converted) if not copy and isinstance(x, Traced) and x.dtype == converted.dtype else wrap(converted)
+
+
+@_traces(np.copy, methods="copy")
+def _copy(a: Any) -> Any:
+    return _strong(wrap(lift(a)))
+
+
+def _extents(shape: Any) -> list[Tensor]:
+    return [lift_known(extent, "an extent") for extent in (shape if isinstance(shape, tuple | list) else [shape])]
+
+
+@_traces(np.broadcast_to)
+def broadcast_to(array: Any, shape: Any) -> Any:
+    array = as_traced(array)
+    return array.viewed(array.tensor.broadcast_to(_extents(shape)))
+
+
+@_traces(np.full_like)
+def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    return _copy(broadcast_to(astype(fill_value, dtype or a.dtype), a.shape if shape is None else shape))
+
+
+_traces(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 0, dtype, shape=shape))
+_traces(np.ones_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 1, dtype, shape=shape))
+_traces(np.ndim, methods="dim")(lambda a: a.ndim)
+_traces(np.shape)(lambda a: a.shape)
+_traces(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[static(axis)])
+
+
+@_traces(np.result_type)
+def _result_type(*operands: Any) -> Any:
+    def example(x: Any) -> Any:
+        return x.__class__() if x.tensor.is_weak else x.dtype
+
+    return np.result_type(*(example(x) if isinstance(x, Traced) else x for x in operands))
+
+
+@_traces(np.reshape, methods="reshape")
+def _reshape(a: Any, *extents: Any, shape: Any = None, order: str = "C") -> Any:
+    if order != "C":
+        refuse(f"a reshape in order {order!r}")
+    a = as_traced(a)
+    return a.viewed(a.tensor.reshape(_extents(extents[0] if len(extents) == 1 else extents or shape)))
+
+
+@_traces(np.ravel, methods="ravel")
+def _ravel(a: Any) -> Any:
+    return _reshape(a, -1)
+
+
+_traces(methods="flatten")(lambda a: _copy(_ravel(a)))
+
+
+@_traces(np.transpose, methods="transpose permute")
+def _transpose(a: Any, *order: Any, axes: Any = None) -> Any:
+    axes = order[0] if len(order) == 1 else order or axes
+    return a.viewed(a.tensor.transpose(static(range(a.ndim)[::-1] if axes is None else axes)))
+
+
+@_traces(np.swapaxes, methods="swapaxes")
+def _swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
+    first, second = (normalize_axis_index(static(axis), a.ndim) for axis in (axis1, axis2))
+    return _transpose(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
+
+
+_traces(np.matrix_transpose)(lambda x: x.mT)
+
+
+@_traces(np.moveaxis)
+def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
+    a = as_traced(a)
+    sources, destinations = (normalize_axis_tuple(static(axes), a.ndim) for axes in (source, destination))
+    order = [axis for axis in range(a.ndim) if axis not in sources]
+    for place, axis in sorted(zip(destinations, sources, strict=True)):
+        order.insert(place, axis)
+    return _transpose(a, order)
+
+
+@_traces(np.expand_dims, methods="unsqueeze")
+def _expand_dims(a: Any, axis: Any) -> Any:
+    return a.viewed(a.tensor.expand_dims(static(axis)))
+
+
+@_traces(np.squeeze, methods="squeeze")
+def _squeeze(a: Any, axis: Any = None) -> Any:
+    return a.viewed(a.tensor.squeeze(static(axis)))
+
+
+@_traces(np.flip)
+def _flip(m: Any, axis: Any = None) -> Any:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(static(axis), m.ndim)
+    return m[tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim))]
+
+
+@_traces(np.split)
+def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    axis = normalize_axis_index(static(axis), ary.ndim)
+    if isinstance(indices_or_sections, int | np.integer):
+        count, length = static(indices_or_sections), ary.shape[axis]
+        if count < 1 or length % count != 0:
+            raise ValueError(f"split: an axis of {length} elements has no {count} equal parts")
+        indices_or_sections = [length // count * i for i in range(1, count)]
+    bounds = [None, *indices_or_sections, None]
+    return [ary[(*[slice(None)] * axis, slice(*bounds[i : i + 2]))] for i in range(len(bounds) - 1)]
+
+
+def _diagonal_offsets(m: Any) -> Any:
+    rows, columns = (wrap(extent.tensor.arange()) for extent in m.shape[-2:])
+    return columns - rows[:, None]
+
+
+_traces(np.tril)(lambda m, k=0: where(_diagonal_offsets(m) <= k, m, np.zeros((), m.dtype)[()]))
+_traces(np.triu)(lambda m, k=0: where(_diagonal_offsets(m) >= k, m, np.zeros((), m.dtype)[()]))

@@ -1,0 +1,161 @@
+"""The functions that are traced formulas themselves: normalisations, a user's reduction, and what NumPy lacks."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilefold import _arrays, _numpy, _recording
+from tilefold._core import Tensor
+from tilefold._fuse import Traces
+from tilefold._tracing import METHODS, Traced, as_traced, elementwise, lift, lift_optional, static, wrap
+
+
+def _data(value: Any) -> Any:
+    """Sequences of numbers are arrays here, wherever they stand."""
+    return np.asarray(value) if isinstance(value, list | tuple) else value
+
+
+def _softmax_traces(name: str) -> Traces:
+    def trace(x: Any, axis: Any, where: Any) -> Traced:
+        x = as_traced(x)
+        if x.skipped is not None:
+            where = ~wrap(x.skipped) if where is None else ~wrap(x.skipped) & where
+        return wrap(getattr(x.data_tensor, name)(static(axis), lift_optional(where)))
+
+    return Traces(name, trace)
+
+
+def _norm_traces(name: str) -> Traces:
+    def trace(x: Any, weight: Any, bias: Any, axis: Any, eps: Any) -> Traced:
+        return wrap(getattr(lift(x), name)(static(axis), lift_optional(weight), lift_optional(bias), lift(eps)))
+
+    return Traces(name, trace)
+
+
+_softmax = _softmax_traces("softmax")
+_log_softmax = _softmax_traces("log_softmax")
+_layer_norm = _norm_traces("layer_norm")
+_rms_norm = _norm_traces("rms_norm")
+
+
+def _mask(name: str, where: Any) -> Any:
+    is_ready = where is None or type(where) is _arrays.ndarray or isinstance(where, Traced)
+    return where if is_ready else _arrays.import_mask(where, f"{name}: where")
+
+
+def _number(eps: Any) -> Any:
+    """A NumPy float64 would widen the result."""
+    return float(eps) if isinstance(eps, np.generic) else eps
+
+
+def softmax(x: Any, axis: Any = -1, *, where: Any = None, out: Any = None, dim: Any = None) -> Any:
+    """Exponentials that sum to 1 along `axis`. Elements where `where` is false give 0, also a whole row of them."""
+    return _softmax.run((_data(x), axis if dim is None else dim, _mask("softmax", where)), out)
+
+
+def log_softmax(x: Any, axis: Any = -1, *, where: Any = None, out: Any = None, dim: Any = None) -> Any:
+    """The logarithm of `softmax`, accurate for probabilities near 0 and near 1."""
+    return _log_softmax.run((_data(x), axis if dim is None else dim, _mask("log_softmax", where)), out)
+
+
+def layer_norm(
+    x: Any, weight: Any = None, bias: Any = None, *, axis: Any = -1, eps: Any = 1e-5, out: Any = None
+) -> Any:
+    """`(x - mean) / sqrt(var + eps) * weight + bias` along `axis`. `weight` and `bias` broadcast to `x`."""
+    return _layer_norm.run((_data(x), _data(weight), _data(bias), axis, _number(eps)), out)
+
+
+def rms_norm(x: Any, weight: Any = None, *, axis: Any = -1, eps: Any = 1e-6, out: Any = None) -> Any:
+    """`x / sqrt(mean(x * x) + eps) * weight` along `axis`. `weight` broadcasts to `x`."""
+    return _rms_norm.run((_data(x), _data(weight), None, axis, _number(eps)), out)
+
+
+def _trace_reduce(
+    x: Any, combine: Callable[[Any, Any], Any], identity: Any, axis: Any, keepdims: Any, commutative: Any
+) -> Any:
+    is_tuple = isinstance(x, tuple)
+
+    def listed(state: Any) -> list[Tensor]:
+        if isinstance(state, tuple) != is_tuple:
+            raise TypeError("reduce: x, identity and what combine returns must all be tuples, or none of them")
+        return [lift(part) for part in (state if is_tuple else (state,))]
+
+    def packed(tensors: list[Tensor]) -> Any:
+        return tuple(map(wrap, tensors)) if is_tuple else wrap(tensors[0])
+
+    def merge(a: list[Tensor], b: list[Tensor]) -> list[Tensor]:
+        return listed(combine(packed(a), packed(b)))
+
+    return packed(Tensor.reduce(merge, listed(x), listed(identity), static(axis), bool(keepdims), bool(commutative)))
+
+
+_reduce = Traces("reduce", _trace_reduce)
+
+
+def reduce(
+    combine: Callable[[Any, Any], Any],
+    x: Any,
+    identity: Any,
+    axis: Any = None,
+    *,
+    keepdims: bool = False,
+    commutative: bool = False,
+) -> Any:
+    """Folds `x` with an associative function of two states, the earlier first, written in element-wise NumPy.
+
+    `x` and `identity` may be tuples, for a state of several values. Elements are combined in row-major order unless
+    `commutative`, which lets vectors run along a row.
+    """
+    if not callable(combine):
+        raise TypeError(f"reduce: combine is {combine!r}; expected a function")
+    x = tuple(map(_data, x)) if isinstance(x, tuple) else _data(x)
+    return _reduce.run((x, combine, identity, axis, keepdims, commutative))
+
+
+def _trace_arange(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
+    if stop is None:
+        start, stop = 0, start
+    is_plain = type(start) is int and type(step) is int and (start, step) == (0, 1)
+    start, stop, step = map(as_traced, (start, stop, step))
+    if not all(bound.tensor.is_known for bound in (start, stop, step)):
+        _recording.refuse("a range whose bounds are arrays, or depend on the elements of one,")
+    if step == 0:
+        raise ValueError("arange: step is 0")
+    is_whole = all(bound.dtype.kind in "iu" for bound in (start, stop, step))
+    length = -((start - stop) // step) if is_whole else _numpy.astype(np.ceil((stop - start) / step), np.int64)
+    values = wrap(length.tensor.arange())
+    if not (is_plain and is_whole):
+        values = start + values * (step if is_whole else step * 1.0)
+    return values if dtype is None else _numpy.astype(values, dtype)
+
+
+_arange = Traces("arange", _trace_arange)
+
+
+def arange(start: Any, stop: Any = None, step: Any = 1, *, dtype: Any = None) -> Any:
+    """As `numpy.arange`. Inside a fused function its bounds may be sizes, and it takes no memory."""
+    return _arange.run((start, stop, step, dtype))
+
+
+_erf = Traces("erf", lambda x: elementwise("erf", x))
+_sigmoid = Traces("sigmoid", lambda x: elementwise("sigmoid", x))
+_rsqrt = Traces("rsqrt", lambda x: elementwise("rsqrt", x))
+
+
+def erf(x: Any, *, out: Any = None) -> Any:
+    """The error function."""
+    return _erf.run((_data(x),), out)
+
+
+def sigmoid(x: Any, *, out: Any = None) -> Any:
+    """`1 / (1 + exp(-x))`, without overflow."""
+    return _sigmoid.run((_data(x),), out)
+
+
+def rsqrt(x: Any, *, out: Any = None) -> Any:
+    """`1 / sqrt(x)`."""
+    return _rsqrt.run((_data(x),), out)
+
+
+METHODS.update(softmax=softmax, log_softmax=log_softmax)

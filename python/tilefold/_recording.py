@@ -1,0 +1,51 @@
+"""The trace that this thread is recording, and the errors for what cannot be traced."""
+
+import linecache
+import sys
+import threading
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any, NoReturn
+
+
+@dataclass
+class Recording:
+    name: str
+    # Nothing will run, so an argument may stand as `out`.
+    only_plans: bool = False
+    # Arrays and numbers that the function found elsewhere than in its arguments. Each call passes them too.
+    captured: list[Any] = field(default_factory=list)
+    lifted_arrays: dict[int, Any] = field(default_factory=dict)
+    # The function has seen a size or a number as a plain value, so any literal may have been computed from it.
+    has_leaked: bool = False
+
+
+class _Active(threading.local):
+    recording: Recording | None = None
+
+
+active = _Active()
+
+
+def current() -> Recording:
+    if active.recording is None:
+        raise TypeError("a traced array is used outside the fused function that made it")
+    return active.recording
+
+
+def _users_line() -> str:
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("tilefold", "numpy", "scipy"):
+        frame = frame.f_back
+    if frame is None:
+        return ""
+    path = frame.f_code.co_filename
+    return f"\n  {path}, line {frame.f_lineno}: {linecache.getline(path, frame.f_lineno).strip()}".rstrip(": ")
+
+
+def refusal(construct: str, advice: str = "") -> str:
+    return f"{current().name}: {construct} cannot be traced{'; ' + advice if advice else ''}{_users_line()}"
+
+
+def refuse(construct: str, advice: str = "") -> NoReturn:
+    raise TypeError(refusal(construct, advice))

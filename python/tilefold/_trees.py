@@ -1,0 +1,57 @@
+"""Takes tuples, lists and dicts apart into their leaves and a hashable structure, and puts them together again."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple
+
+
+class Leaf(NamedTuple):
+    """Stands for the next `count` leaves."""
+
+    count: int = 1
+
+
+class Fixed(NamedTuple):
+    """A value that is part of the structure. Its type keeps 1 apart from 1.0."""
+
+    kind: type
+    value: Any
+
+
+class Branch(NamedTuple):
+    kind: type
+    keys: tuple[Any, ...] | None
+    children: tuple[Any, ...]
+
+
+def flatten(value: Any, classify: Callable[[Any], Leaf | Fixed | None]) -> Hashable:
+    """`classify` collects the leaves, and gives None for a container."""
+    if (end := classify(value)) is not None:
+        return end
+    keys = tuple(value) if isinstance(value, dict) else None
+    children = value if keys is None else value.values()
+    return Branch(type(value), keys, tuple(flatten(child, classify) for child in children))
+
+
+def unflatten(structure: Any, leaves: Iterator[Any], join: Callable[..., Any] = lambda leaf: leaf) -> Any:
+    """`join` makes one value of a Leaf's leaves."""
+    if isinstance(structure, Leaf):
+        return join(*(next(leaves) for _ in range(structure.count)))
+    if isinstance(structure, Fixed):
+        return structure.value
+    children = [unflatten(child, leaves, join) for child in structure.children]
+    if structure.keys is not None:
+        return dict(zip(structure.keys, children, strict=True))
+    return getattr(structure.kind, "_make", structure.kind)(children)
+
+
+def arranger(structure: Any) -> Callable[[list[Any]], Any] | None:
+    """The quickest function from a list of leaves to the value; None if that is the one leaf."""
+    if isinstance(structure, Leaf):
+        return None
+    if (
+        isinstance(structure, Branch)
+        and structure.kind is tuple
+        and all(isinstance(c, Leaf) for c in structure.children)
+    ):
+        return tuple
+    return lambda leaves: unflatten(structure, iter(leaves))

@@ -1,0 +1,119 @@
+#include "backend/cpu/emit_blocks.h"
+
+#include "backend/cpu/emit_reader.h"
+#include "backend/cpu/emit_scalar.h"
+#include "backend/cpu/emit_sweep.h"
+#include "support/sequence.h"
+
+namespace tilefold::cpu {
+namespace {
+
+/// Writes the code for one vector of columns. What varies along them is copied once, into a buffer that stays in L1,
+/// and each vector loaded from there serves a block of rows whose states stay in registers.
+class BlockWriter {
+ public:
+  BlockWriter(const Target& target, const Stage& stage, const Form& form, const SweepEmitter& sweep,
+              const StepRegs& steps, const Regs& cursor)
+      : out_(*cursor[0].writer),
+        target_(target),
+        stage_(stage),
+        form_(form),
+        sweep_(sweep),
+        steps_(steps),
+        cursor_(cursor),
+        length_(min(cursor[Cursor::RunLeft], out_.integer(form.leaf_steps))),
+        copies_(stage.operands.size()) {
+    for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+      if (form.element_access[i].step == 0) continue;
+      const DType dtype = stage.operands[i].dtype;
+      const StateMemory& copy =
+          copies_[i].emplace(std::vector{dtype}, out_.stack_buffer(form.leaf_steps * form.width * bytes_of(dtype)),
+                             out_.integer(0), form.width);
+      const LeafReader reader = LeafReader::open(memory(i), form, steps, cursor, Cursor::Addresses + i, length_);
+      out_.repeat(length_, {}, [&](const Reg& step, const Regs&) {
+        copy.store(step * form.width, {reader.load({step}, cursor[Cursor::ColumnsLeft])});
+        return Regs();
+      });
+    }
+  }
+
+  /// Rows past the last repeat it.
+  void fold_block(const LeafProgram& program, const StateMemory& states, const Reg& first_row,
+                  const Reg& row_count) const {
+    std::vector<Regs> rows;
+    for (int64_t i = 0; i < form_.block_rows; ++i)
+      rows.push_back(advanced(cursor_, steps_.inner, min(first_row + i, row_count + -1)));
+    std::vector<Regs> carried(rows.size());
+    for (const LeafProgram::Pass& pass : program.passes) run_pass(pass, rows, carried);
+    for (size_t i = 0; i < rows.size(); ++i) states.store(rows[i][Cursor::Entry], carried[i]);
+  }
+
+ private:
+  OperandMemory memory(int64_t operand) const {
+    return {target_, stage_.operands[operand], form_.element_access[operand], steps_.lane[Cursor::Addresses + operand],
+            form_.width};
+  }
+
+  Regs call(const Function& function, const Regs& arguments) const {
+    return emit_call(out_, target_, function, arguments, form_.width);
+  }
+
+  void run_pass(const LeafProgram::Pass& pass, const std::vector<Regs>& rows, std::vector<Regs>& carried) const {
+    const int64_t size = std::ssize(pass.monoid.identity);
+    Regs identities;
+    for (int64_t i = 0; i < form_.block_rows * size; ++i)
+      identities.push_back(out_.splat(out_.constant(pass.monoid.identity[i % size]), form_.width));
+
+    const Regs folded = out_.repeat(length_, identities, [&](const Reg& step, const Regs& before) {
+      Regs after;
+      for (int64_t i = 0; i < form_.block_rows; ++i) {
+        const Regs sources = sweep_.sources([&](int64_t operand) {
+          if (const std::optional<StateMemory>& copy = copies_[operand]) return copy->load(step * form_.width)[0];
+          const int64_t field = Cursor::Addresses + operand;
+          return memory(operand).load(rows[i][field] + step * steps_.run[field], {});
+        });
+        const Regs number = {emit_conversion("trunc", step, DType::Int32)};
+        after = concat(after, call(pass.step, concat(sources, number, carried[i], slice(before, i * size, size))));
+      }
+      return after;
+    });
+    const Regs place = {cursor_[Cursor::Position], steps_.run[Cursor::Position]};
+    for (int64_t i = 0; i < form_.block_rows; ++i)
+      carried[i] = call(pass.finish, concat(place, carried[i], slice(folded, i * size, size)));
+  }
+
+  IrWriter& out_;
+  const Target& target_;
+  const Stage& stage_;
+  const Form& form_;
+  const SweepEmitter& sweep_;
+  const StepRegs& steps_;
+  const Regs& cursor_;
+  Reg length_;
+  std::vector<std::optional<StateMemory>> copies_;
+};
+
+}  // namespace
+
+void emit_blocks(IrWriter& out, const Target& target, const Stage& stage, const LeafProgram& program,
+                 const Form& form) {
+  out.function("leaves", 6, [&](const Regs& arguments) {
+    const Regs start = emit_cursor_load(arguments[2], std::ssize(stage.operands));
+    const StepRegs steps = StepRegs::load(arguments[3], std::ssize(stage.operands));
+    const SweepEmitter sweep(target, stage.elements, start, form.width);
+    const StateMemory states(program.monoid.dtypes(), arguments[0], arguments[1], form.width);
+    const Reg& rows = arguments[5];
+    // From the last vector back, since that one spills into the next row's first.
+    out.repeat(arguments[4], {}, [&](const Reg& done, const Regs&) {
+      const Regs cursor = advanced(start, steps.outer, arguments[4] - done + -1);
+      const BlockWriter writer(target, stage, form, sweep, steps, cursor);
+      return out.repeat((rows + (form.block_rows - 1)) / form.block_rows, {}, [&](const Reg& block, const Regs&) {
+        writer.fold_block(program, states, block * form.block_rows, rows);
+        return Regs();
+      });
+    });
+    return out.integer(0);
+  });
+}
+
+}  // namespace tilefold::cpu

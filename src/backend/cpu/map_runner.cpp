@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <atomic>
+#include <limits>
+
+#include "backend/cpu/code_cache.h"
+#include "backend/cpu/prefetch.h"
+#include "backend/cpu/runner.h"
+#include "backend/cpu/schedule.h"
+#include "runtime/thread_pool.h"
+
+namespace tilefold::cpu {
+namespace {
+
+/// With an operand that lies the other way, rows are taken in blocks of so many columns, whose cache lines then
+/// serve the next rows too.
+constexpr int64_t kCrosswiseColumns = 32;
+
+bool lies_crosswise(const Loop& rows, const Loop& columns, int64_t operands) {
+  for (int64_t field = Cursor::Addresses; field < Cursor::Addresses + operands; ++field) {
+    if (std::abs(columns.step[field]) >= kCacheLineBytes && rows.step[field] != 0 &&
+        std::abs(rows.step[field]) < kCacheLineBytes)
+      return true;
+  }
+  return false;
+}
+
+class MapRunner final : public Runner {
+ public:
+  MapRunner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
+      : code_(code_for(*problem.stage, choose_map_form(problem, tiling, host_target()))),
+        tiles_(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
+        threads_(surroundings.threads),
+        storing_(surroundings.streams_stores ? Storing::Streamed : Storing::Cached) {
+    for (int64_t axis = tiling.data.a_split_idx; axis < problem.layout.rank(); axis += 2) {
+      nest_.push_back({problem.layout.axes[axis].extent, step_along(problem.layout.axes[axis])});
+    }
+    if (nest_.size() == 1) {
+      nest_.insert(nest_.begin(), Loop());
+      cut_loop_ = 1;
+    }
+    const int64_t operands = std::ssize(problem.stage->operands);
+    Steps steps{.outer = nest_[nest_.size() - 2].step,
+                .lane = nest_.back().step,
+                .near = Cursor(operands),
+                .wrapped = Cursor(operands),
+                .is_block = Cursor(operands)};
+    aim_map_prefetches(*problem.stage, surroundings, steps);
+    steps_ = steps.packed(operands);
+    if (lies_crosswise(nest_[nest_.size() - 2], nest_.back(), operands)) most_columns_ = kCrosswiseColumns;
+  }
+
+  uint64_t run(const Cursor& origin, RunMode mode, std::byte* /*scratch*/) const override {
+    std::atomic<uint64_t> failed = 0;
+    parallel_for(tiles_.chunk_count, threads_, [&](int64_t tile) {
+      Cursor start = origin;
+      const int64_t count = tiles_.seek(tile, start).count;
+      if (const uint64_t checks = run_loop(0, start, count, mode == RunMode::Store ? storing_ : Storing::Never))
+        failed |= checks;
+    });
+    return failed;
+  }
+
+  int64_t scratch_bytes() const override { return 0; }
+
+ private:
+  uint64_t run_loop(size_t loop, Cursor cursor, int64_t cut_count, Storing storing) const {
+    const auto count_of = [&](size_t index) { return index == cut_loop_ ? cut_count : nest_[index].count; };
+    uint64_t failed = 0;
+    if (loop + 2 < nest_.size()) {
+      for (int64_t left = count_of(loop); left > 0; --left, cursor.advance(nest_[loop].step, 1))
+        failed |= run_loop(loop + 1, cursor, cut_count, storing);
+      return failed;
+    }
+    for (int64_t left = count_of(loop + 1);; cursor.advance(nest_.back().step, most_columns_)) {
+      failed |=
+          code_->functions().map(cursor.data(), steps_.data(), count_of(loop), std::min(left, most_columns_), storing);
+      left -= most_columns_;
+      if (left <= 0) return failed;
+    }
+  }
+
+  std::shared_ptr<const Code> code_;
+  ChunkedLoops tiles_;
+  std::vector<Loop> nest_;  ///< Within a tile. The last two run in compiled code.
+  size_t cut_loop_ = 0;
+  std::vector<int64_t> steps_;
+  int64_t most_columns_ = std::numeric_limits<int64_t>::max();
+  int64_t threads_;
+  Storing storing_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> map_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
+  return std::make_unique<MapRunner>(problem, tiling, surroundings);
+}
+
+}  // namespace tilefold::cpu

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "backend/cpu/abi.h"
+#include "backend/executable.h"
+#include "tiling/tiling.h"
+
+namespace tilefold::cpu {
+
+/// What a stage needs to know of the kernel around it.
+struct Surroundings {
+  int64_t threads = 1;
+  /// For each operand that an earlier stage has brought into the cache: the way to its next tile, which is the only
+  /// thing left to prefetch, or 0.
+  std::vector<std::optional<int64_t>> next_tile_bytes = {};
+  /// The outputs are too large for any cache, and nothing reads them soon.
+  bool streams_stores = false;
+};
+
+/// Walks one problem's tiles, and calls its compiled code.
+class Runner {
+ public:
+  Runner() = default;
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  virtual ~Runner() = default;
+
+  /// `origin` holds the addresses. A runner on one thread may be lent `scratch_bytes()` of scratch; given none, it uses
+  /// each thread's own. Returns a bit for each check that failed.
+  virtual uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const = 0;
+  virtual int64_t scratch_bytes() const = 0;
+};
+
+std::unique_ptr<Runner> fold_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
+std::unique_ptr<Runner> map_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
+
+}  // namespace tilefold::cpu

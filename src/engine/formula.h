@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+#include "support/small_vector.h"
+#include "tilefold/view.h"
+
+namespace tilefold {
+
+/// A graph, and a quick way to tell it from all others.
+class Formula {
+ public:
+  Formula() = default;
+  Formula(const Formula&) = delete;
+  Formula& operator=(const Formula&) = delete;
+  virtual ~Formula() = default;
+
+  virtual std::string_view identity() const = 0;
+  /// As Graph::pinned_scalars.
+  virtual std::span<const int64_t> pinned_scalars() const = 0;
+  /// Needed only to make a plan.
+  virtual std::shared_ptr<const Graph> graph() const = 0;
+};
+
+/// The most traces that are kept for one signature. They differ in their guards.
+inline constexpr size_t kMostVariants = 64;
+
+class TracedFormula final : public Formula {
+ public:
+  explicit TracedFormula(Graph graph);
+
+  std::string_view identity() const override { return {reinterpret_cast<const char*>(&serial_), sizeof(serial_)}; }
+  std::span<const int64_t> pinned_scalars() const override { return pinned_; }
+  std::shared_ptr<const Graph> graph() const override { return graph_; }
+  const std::string& name() const { return graph_->name(); }
+
+ private:
+  uint64_t serial_;
+  std::vector<int64_t> pinned_;
+  std::shared_ptr<const Graph> graph_;
+};
+
+/// What a formula is called with. Planning reads no view's data.
+struct CallArguments {
+  SmallVector<const View*, 6> arrays;
+  SmallVector<Number, 4> scalars;
+  /// Empty, or one for each result.
+  SmallVector<const MutableView*, 2> outs;
+};
+
+}  // namespace tilefold

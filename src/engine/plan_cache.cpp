@@ -1,0 +1,99 @@
+#include "engine/plan_cache.h"
+
+#include <cstring>
+
+#include "backend/cpu/code_cache.h"
+#include "runtime/allocator.h"
+#include "runtime/disk_cache.h"
+#include "runtime/process_lock.h"
+#include "support/bounded_cache.h"
+#include "tilefold/cache.h"
+
+namespace tilefold {
+namespace {
+
+constexpr size_t kMostGraphs = 512;
+constexpr size_t kMostPlans = 2048;
+
+struct Caches {
+  BoundedCache<Graph> graphs{kMostGraphs};
+  BoundedCache<Plan> plans{kMostPlans};
+};
+
+/// The bytes that tell one plan from another, gathered without allocating.
+class PlanKey {
+ public:
+  PlanKey(const Formula& formula, const CallArguments& arguments, const Settings& settings) {
+    const std::string_view identity = formula.identity();
+    const Platform& platform = settings.platform;
+    add(std::array<int64_t, 6>{std::ssize(identity) | (arguments.outs.size() << 8),
+                               settings.threads | (platform.cores << 16) |
+                                   (static_cast<int64_t>(settings.backend) << 32) |
+                                   (settings.leaf_steps.value_or(0) << 40),
+                               platform.local_bytes, platform.block_bytes | (platform.cache_line_bytes << 32),
+                               platform.vector_bytes, platform.min_core_bytes});
+    std::memcpy(bytes_.grow_by(std::ssize(identity)), identity.data(), identity.size());
+    for (const int64_t scalar : formula.pinned_scalars()) add(arguments.scalars[scalar].bits);
+    for (const Spec* array : arguments.arrays) add_spec(*array);
+    for (const Spec* out : arguments.outs) add_spec(*out);
+  }
+
+  std::string_view bytes() const { return {bytes_.data(), static_cast<size_t>(bytes_.size())}; }
+
+ private:
+  template <class T>
+  void add(const T& value) {
+    std::memcpy(bytes_.grow_by(sizeof(value)), &value, sizeof(value));
+  }
+
+  void add_spec(const Spec& spec) {
+    add(spec.rank() | (spec.stride_bytes.size() << 8) | (static_cast<int64_t>(spec.dtype) << 16) |
+        (spec.byte_swapped ? 1 << 24 : 0));
+    for (const int64_t extent : spec.shape) add(extent);
+    for (const int64_t stride : spec.stride_bytes) add(stride);
+  }
+
+  SmallVector<char, 1024> bytes_;
+};
+
+/// `make` runs without the lock, since it may compile.
+template <class T, class Make>
+std::shared_ptr<const T> cached(BoundedCache<T> Caches::* cache, std::string_view key, const Make& make) {
+  {
+    const auto guard = lock(Shared::Plans);
+    if (auto hit = (process_wide<Caches>().*cache).find(key)) return hit;
+  }
+  auto made = std::make_shared<const T>(make());
+  const auto guard = lock(Shared::Plans);
+  return (process_wide<Caches>().*cache).insert(key, std::move(made));
+}
+
+}  // namespace
+
+std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments& arguments) {
+  const Settings& settings = current_settings();
+  return cached(&Caches::plans, PlanKey(formula, arguments, settings).bytes(),
+                [&] { return make_plan(*formula.graph(), arguments, settings); });
+}
+
+std::shared_ptr<const Graph> cached_graph(std::string_view key, const std::function<Graph()>& make) {
+  return cached(&Caches::graphs, key, make);
+}
+
+CacheInfo cache_info() {
+  const cpu::CodeCounts counts = cpu::code_counts();
+  const auto guard = lock(Shared::Plans);
+  return {counts.compilations, counts.disk_hits, process_wide<Caches>().plans.size(),
+          DiskCache::from_environment().directory()};
+}
+
+void clear_cache() {
+  {
+    const auto guard = lock(Shared::Plans);
+    process_wide<Caches>() = Caches();
+  }
+  cpu::forget_code();
+  release_spare_memory();
+}
+
+}  // namespace tilefold

@@ -1,0 +1,47 @@
+#include "fusion/fusion.h"
+
+#include "fusion/grouping.h"
+#include "fusion/stage_writer.h"
+#include "support/arithmetic.h"
+
+namespace tilefold {
+namespace {
+
+Program program_of(const BoundGraph& bound, const Placement& placement, const FusionLimits& limits) {
+  Program program{.buffers = placement.buffers};
+  group_stages(write_stages(bound, placement, program), 4 * limits.kept_bytes, program);
+  return program;
+}
+
+/// The kept values that turned out not to stay in local memory.
+std::set<int> spilled(const Placement& placement, const Program& program, int64_t most_bytes) {
+  std::vector<int64_t> tiles(program.buffers.size(), 1);
+  for (const Kernel& kernel : program.kernels) {
+    const int64_t count = checked_product(kernel.tile_extents) / kernel.points_in_a_burst(kBurstBytes);
+    for (const auto& stage : kernel.stages) {
+      for (const Operand& operand : stage->operands) {
+        if (operand.is_local) tiles[operand.buffer] = count;
+      }
+    }
+  }
+  std::set<int> nodes;
+  for (const auto& [node, buffer] : placement.kept) {
+    const Spec& spec = program.buffers[buffer].spec;
+    if (spec.size() / tiles[buffer] * bytes_of(spec.dtype) > most_bytes) nodes.insert(node);
+  }
+  return nodes;
+}
+
+}  // namespace
+
+Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const Spec* const> outs,
+                   const FusionLimits& limits) {
+  const BoundGraph bound{graph, binding, lay_out(graph, binding), outs};
+  const Placement hopeful = place(bound, limits.state_scalars, {});
+  Program program = program_of(bound, hopeful, limits);
+  const std::set<int> recomputed = spilled(hopeful, program, limits.kept_bytes);
+  if (recomputed.empty()) return program;
+  return program_of(bound, place(bound, limits.state_scalars, recomputed), limits);
+}
+
+}  // namespace tilefold

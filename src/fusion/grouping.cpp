@@ -1,0 +1,224 @@
+#include "fusion/grouping.h"
+
+#include <algorithm>
+#include <set>
+
+#include "fusion/tile_axes.h"
+#include "support/arithmetic.h"
+#include "support/sequence.h"
+
+namespace tilefold {
+namespace {
+
+/// Each stage adds a local buffer, and so shrinks the tile.
+constexpr size_t kMostStages = 32;
+
+int64_t points_of(const TileAxes& axes) {
+  int64_t points = 1;
+  for (const TileAxis& axis : axes) points *= axis.extent;
+  return points;
+}
+
+class Grouper {
+ public:
+  Grouper(std::vector<Stage> stages, int64_t most_point_bytes, Program& program)
+      : stages_(std::move(stages)),
+        most_point_bytes_(most_point_bytes),
+        program_(program),
+        links_into_(stages_.size()) {
+    for (int stage = 0; stage < std::ssize(stages_); ++stage) {
+      group_of_.push_back(stage);
+      groups_.push_back({{stage}, own_tile_axes(stages_, stage)});
+    }
+    find_links();
+  }
+
+  void group() && {
+    // A join can clear the way for one that was refused.
+    for (bool has_changed = true; has_changed;) {
+      has_changed = false;
+      for (Edge& edge : edges_) {
+        if (group_of_[edge.link.from.stage] == group_of_[edge.link.to.stage]) continue;
+        edge.refusal = join(edge.link);
+        has_changed = has_changed || edge.refusal.empty();
+      }
+    }
+    mark_local_buffers();
+    for (const int group : in_order()) program_.kernels.push_back(kernel_of(group));
+  }
+
+ private:
+  struct Group {
+    std::vector<int> stages;
+    TileAxes axes;
+  };
+
+  struct Edge {
+    Link link;
+    bool is_written = false;
+    int64_t bytes = 0;
+    std::string_view refusal = {};
+  };
+
+  const Operand& operand_at(Port port) const { return stages_[port.stage].operands[port.operand]; }
+  int64_t bytes_at(Port port) const { return stages_[port.stage].bytes_of_operand(port.operand); }
+
+  /// From each writer to its readers, and between readers of one input that follow each other.
+  void find_links() {
+    std::map<int64_t, Port> earlier;
+    for (int stage = 0; stage < std::ssize(stages_); ++stage) {
+      for (int64_t i = 0; i < std::ssize(stages_[stage].operands); ++i) {
+        const Port port{stage, i};
+        if (operand_at(port).is_index()) continue;
+        const auto [entry, is_first] = earlier.emplace(operand_at(port).buffer, port);
+        if (is_first) continue;
+        const Link link{entry->second, port};
+        const bool is_written = operand_at(link.from).is_output;
+        edges_.push_back({link, is_written, bytes_at(is_written ? link.from : port)});
+        if (is_written) {
+          links_into_[stage].push_back(link);
+        } else {
+          entry->second = port;
+        }
+      }
+    }
+    std::ranges::stable_sort(edges_, std::greater(),
+                             [](const Edge& edge) { return std::pair(edge.is_written, edge.bytes); });
+  }
+
+  std::vector<Link> links_between(int from, int to) const {
+    std::vector<Link> links;
+    for (const int stage : groups_[to].stages) {
+      std::ranges::copy_if(links_into_[stage], std::back_inserter(links),
+                           [&](const Link& link) { return group_of_[link.from.stage] == from; });
+    }
+    return links;
+  }
+
+  std::set<int> producers_of(int group) const {
+    std::set<int> producers;
+    for (const int stage : groups_[group].stages) {
+      for (const Link& link : links_into_[stage]) producers.insert(group_of_[link.from.stage]);
+    }
+    producers.erase(group);
+    return producers;
+  }
+
+  bool needs_through_another(int consumer, int producer) const {
+    std::set<int> seen = producers_of(consumer);
+    seen.erase(producer);
+    for (std::vector<int> open(seen.begin(), seen.end()); !open.empty();) {
+      const std::set<int> next = producers_of(open.back());
+      open.pop_back();
+      if (next.contains(producer)) return true;
+      std::ranges::copy_if(next, std::back_inserter(open), [&](int group) { return seen.insert(group).second; });
+    }
+    return false;
+  }
+
+  int64_t inner_bytes(int group) const {
+    std::map<int64_t, int64_t> by_buffer;
+    for (const Link& link : links_between(group, group)) by_buffer[operand_at(link.from).buffer] = bytes_at(link.from);
+    int64_t bytes = 0;
+    for (const auto& entry : by_buffer) bytes += entry.second;
+    return bytes;
+  }
+
+  /// Stages that reduce all their axes make one row, which needs no tile axis.
+  bool is_one_row(const std::vector<int>& members) const {
+    const auto folds = [&](int stage) { return !stages_[stage].is_map(); };
+    return std::ranges::any_of(members, folds) && std::ranges::all_of(members, [&](int stage) {
+             return !folds(stage) || own_tile_axes(stages_, stage).empty();
+           });
+  }
+
+  /// Gives the reason if it cannot be done.
+  std::string_view join(const Link& link) {
+    const int a = group_of_[link.from.stage];
+    const int b = group_of_[link.to.stage];
+    std::vector<int> members = concat(groups_[a].stages, groups_[b].stages);
+    if (members.size() > kMostStages) return "the kernel has as many stages as one may";
+    if (std::ranges::any_of(members, [&](int stage) { return checked_product(stages_[stage].shape) == 0; }))
+      return "a stage has no elements";
+
+    TileAxes axes = common_tile_axes(stages_, groups_[a].axes, groups_[b].axes,
+                                     concat(links_between(a, b), links_between(b, a), std::vector{link}));
+    if (axes.empty() && !is_one_row(members))
+      return "the two sides keep no axis in common, so no tile of one is enough for a tile of the other";
+    const int64_t before = inner_bytes(a) / points_of(groups_[a].axes) + inner_bytes(b) / points_of(groups_[b].axes);
+    if (inner_bytes(a) / points_of(axes) + inner_bytes(b) / points_of(axes) > std::max(before, most_point_bytes_)) {
+      return "tiles that both sides could share would hold too much of a larger intermediate";
+    }
+    if (needs_through_another(b, a) || needs_through_another(a, b))
+      return "another kernel must run between the two sides";
+
+    std::ranges::sort(members);
+    for (const int stage : members) group_of_[stage] = a;
+    groups_[a] = {std::move(members), std::move(axes)};
+    groups_[b] = {};
+    return {};
+  }
+
+  void mark_local_buffers() {
+    for (Buffer& buffer : program_.buffers) buffer.is_local = buffer.kind == Buffer::Kind::Temporary;
+    for (const Edge& edge : edges_) {
+      if (group_of_[edge.link.from.stage] != group_of_[edge.link.to.stage])
+        program_.buffers[operand_at(edge.link.to).buffer].is_local = false;
+    }
+    for (Stage& stage : stages_) {
+      for (Operand& operand : stage.operands)
+        operand.is_local = !operand.is_index() && program_.buffers[operand.buffer].is_local;
+    }
+  }
+
+  /// Depth first, so that a temporary is used soon after it is made.
+  std::vector<int> in_order() const {
+    std::vector<int> order;
+    std::vector<bool> is_done(groups_.size());
+    for (std::vector<int> open(group_of_.rbegin(), group_of_.rend()); !open.empty();) {
+      const int group = open.back();
+      const size_t height = open.size();
+      if (!is_done[group])
+        std::ranges::copy_if(producers_of(group), std::back_inserter(open), [&](int other) { return !is_done[other]; });
+      if (open.size() > height) continue;
+      open.pop_back();
+      if (!is_done[group]) order.push_back(group);
+      is_done[group] = true;
+    }
+    return order;
+  }
+
+  Kernel kernel_of(int group) {
+    Kernel kernel;
+    const auto& [members, axes] = groups_[group];
+    if (members.size() > 1) kernel.tile_extents = settle_tile_axes(stages_, axes);
+    for (const int stage : members) {
+      stages_[stage].verify();
+      kernel.stages.push_back(std::make_shared<const Stage>(stages_[stage]));
+    }
+    for (const Edge& edge : edges_) {
+      if (!edge.is_written || group_of_[edge.link.to.stage] != group || group_of_[edge.link.from.stage] == group)
+        continue;
+      const int64_t buffer = operand_at(edge.link.to).buffer;
+      if (std::ranges::count(kernel.boundaries, buffer, &Boundary::buffer) == 0)
+        kernel.boundaries.push_back({buffer, std::string(edge.refusal)});
+    }
+    return kernel;
+  }
+
+  std::vector<Stage> stages_;
+  int64_t most_point_bytes_;
+  Program& program_;
+  std::vector<std::vector<Link>> links_into_;  ///< For each stage, from the writers of what it reads.
+  std::vector<Edge> edges_;
+  std::vector<int> group_of_;
+  std::vector<Group> groups_;
+};
+
+}  // namespace
+
+void group_stages(std::vector<Stage> stages, int64_t most_point_bytes, Program& program) {
+  Grouper(std::move(stages), most_point_bytes, program).group();
+}
+
+}  // namespace tilefold

@@ -1,0 +1,156 @@
+#include "fusion/homes.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "layout/canonical.h"
+
+namespace tilefold {
+namespace {
+
+/// Depth first, which keeps the steps of one term together, and without recursion, since chains may be long.
+std::vector<int> live_nodes(const BoundGraph& bound) {
+  const Graph& graph = bound.graph;
+  Terms roots = graph.outputs();
+  for (const Requirement& requirement : graph.requirements()) roots.push_back(requirement.holds);
+
+  std::vector<int> order;
+  std::vector<bool> is_seen(graph.nodes().size());
+  std::vector<std::pair<int, int64_t>> path;  // Nodes, and the operand that each looks at next.
+  const auto enter = [&](Term term) {
+    if (!is_seen[term.node]) path.emplace_back(term.node, 0);
+    is_seen[term.node] = true;
+  };
+  for (const Term& root : roots) {
+    for (enter(root); !path.empty();) {
+      const Node& node = graph.nodes()[path.back().first];
+      const int64_t operand = path.back().second++;
+      if (operand == std::ssize(node.operands) || node.is_known || bound.layouts[node.result.node].memory) {
+        order.push_back(node.result.node);
+        path.pop_back();
+      } else if (reads_operand(node, operand)) {
+        enter(node.operands[operand]);
+      }
+    }
+  }
+  return order;
+}
+
+class HomeFinder {
+ public:
+  HomeFinder(const BoundGraph& bound, int64_t most_state_scalars)
+      : bound_(bound),
+        most_state_scalars_(most_state_scalars),
+        homes_{live_nodes(bound), std::vector<Homes::Entry>(bound.layouts.size())} {}
+
+  Homes find() && {
+    for (const int index : homes_.live) {
+      const Node& node = bound_.graph.nodes()[index];
+      if (!node.is_known && !bound_.layouts[index].memory) visit(node, homes_.entries[index]);
+    }
+    return std::move(homes_);
+  }
+
+ private:
+  /// Level, extents, R axes, and the order of the dimensions in memory.
+  using Key = std::tuple<int, std::vector<int64_t>, uint64_t, std::vector<int64_t>>;
+
+  struct Load {
+    int64_t state_scalars = 0;
+    int64_t cost = 0;
+  };
+
+  void visit(const Node& node, Homes::Entry& entry) {
+    const auto* map = node.as<MapNode>();
+    const int64_t cost = map != nullptr ? std::max<int64_t>(map->function.cost(), 1) : 0;
+    entry.weight = cost;
+    for (int64_t i = 0; i < std::ssize(node.operands); ++i) {
+      if (!reads_operand(node, i)) continue;
+      const Homes::Entry& operand = homes_.entries[node.operands[i].node];
+      if (homes_.rank_of(operand.after) > homes_.rank_of(entry.after)) entry.after = operand.after;
+      entry.weight = std::min(entry.weight + operand.weight, kMostSweepCost);
+    }
+    if (const auto* reduce = node.as<ReduceNode>()) return join_stage(node, *reduce, entry);
+    if (entry.after == Homes::kNoStage) return;
+    int64_t& sweep_cost = loads_[entry.after].cost;
+    if (cost == 0 || sweep_cost < kMostSweepCost) entry.map = home_map(node, entry.after);
+    if (!entry.map) return;
+    sweep_cost += cost;
+    entry.weight = 0;
+  }
+
+  void join_stage(const Node& node, const ReduceNode& reduce, Homes::Entry& entry) {
+    const NodeLayout& like = bound_.layouts[node.operands[0].node];
+    auto [extents, map] = like.traversal();
+    const Dims strides = map.strides_in(like.strides);
+    AxisSet reduced;
+    for (int64_t axis = 0; axis < extents.size(); ++axis) {
+      IndexingMap::Walk& walk = map.walks[axis];
+      if (walk.dimension == IndexingMap::kNone || !reduce.axes[walk.dimension]) continue;
+      reduced.set(axis);
+      walk = {};
+    }
+
+    const int level = homes_.rank_of(entry.after).first + 1;
+    const Dims order = memory_order(extents, {&strides, 1});
+    // A monoid that must keep its order has a slower one, which the others should not share.
+    const Key key{reduce.reducer.monoid.is_commutative ? level : -level,
+                  {extents.begin(), extents.end()},
+                  reduced.to_ullong(),
+                  {order.begin(), order.end()}};
+    const int64_t scalars = std::ssize(reduce.reducer.monoid.identity);
+    const auto open = open_stages_.find(key);
+    if (open == open_stages_.end() || loads_[open->second].state_scalars + scalars > most_state_scalars_) {
+      open_stages_[key] = static_cast<int>(homes_.stages.size());
+      homes_.stages.push_back({extents, reduced});
+      homes_.levels.push_back(level);
+      loads_.emplace_back();
+    }
+    entry = {open_stages_[key], map};
+    loads_[entry.after].state_scalars += scalars;
+  }
+
+  /// All that the node takes from the stage must be at home there, and line up element for element.
+  std::optional<IndexingMap> home_map(const Node& node, int stage) const {
+    const auto& [shape, value, view] = bound_.binding[node.result];
+    std::optional<IndexingMap> agreed;
+    for (int64_t i = 0; i < std::ssize(node.operands); ++i) {
+      const Homes::Entry& operand = homes_.entries[node.operands[i].node];
+      if (operand.after != stage || !reads_operand(node, i)) continue;
+      if (!operand.map) return std::nullopt;
+      const Dims& from = bound_.binding[node.operands[i]].shape;
+      if (node.as<ReshapeNode>() != nullptr)
+        return operand.map->reshaped(outputs_shape(homes_.stages[stage]), from, shape);
+      const auto forward = view.value_or(IndexingMap::trailing(from, shape.size())).inverse(shape, from);
+      if (!forward || (agreed && *agreed != operand.map->then(*forward))) return std::nullopt;
+      agreed = operand.map->then(*forward);
+    }
+    return agreed;
+  }
+
+  const BoundGraph& bound_;
+  int64_t most_state_scalars_;
+  Homes homes_;
+  std::map<Key, int> open_stages_;
+  std::vector<Load> loads_;
+};
+
+}  // namespace
+
+Homes find_homes(const BoundGraph& bound, int64_t most_state_scalars) {
+  return HomeFinder(bound, most_state_scalars).find();
+}
+
+bool reads_operand(const Node& node, int64_t operand) {
+  if (const auto* map = node.as<MapNode>()) return map->function.reads(operand);
+  return node.as<ReduceNode>() != nullptr ? operand > 0 : operand == 0;
+}
+
+Dims outputs_shape(const Placement::Draft& stage) {
+  Dims shape = stage.shape;
+  for (const int64_t axis : list_of(stage.reduced)) shape[axis] = 1;
+  return shape;
+}
+
+}  // namespace tilefold

@@ -1,0 +1,298 @@
+#include "fusion/placement.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <map>
+#include <numeric>
+#include <ranges>
+
+#include "fusion/homes.h"
+#include "layout/canonical.h"
+#include "support/arithmetic.h"
+
+namespace tilefold {
+namespace {
+
+/// Below this weight, computing a value again costs less than storing and loading it.
+constexpr int64_t kLeastWeightToKeep = 8;
+/// Bounds the code that repeating a dearer value adds.
+constexpr int64_t kMostRepeats = 4;
+/// More streams than this get in each other's way, in registers and in the prefetcher.
+constexpr int64_t kMostLoads = 24;
+constexpr int64_t kMostStores = 8;
+
+/// Works from the results back to the inputs, so that a node is placed once all its uses are known.
+class Placer {
+ public:
+  Placer(const BoundGraph& bound, int64_t most_state_scalars, std::set<int> recomputed)
+      : bound_(bound),
+        graph_(bound.graph),
+        homes_(find_homes(bound, most_state_scalars)),
+        recomputed_(std::move(recomputed)),
+        uses_of_(bound.layouts.size()) {
+    for (const Placement::Draft& stage : homes_.stages)
+      add_stage(stage, {homes_.rank_of(static_cast<int>(ranks_.size())), -1});
+    for (const Node& node : graph_.nodes()) {
+      if (const auto* input = node.as<InputNode>())
+        result_.buffers.push_back({Buffer::Kind::Input, input->name, bound.binding.inputs()[input->index]});
+    }
+  }
+
+  Placement place() && {
+    add_results();
+    for (const int node : homes_.live | std::views::reverse) visit(graph_.nodes()[node]);
+    for (int stage = 0; stage < std::ssize(ranks_); ++stage) {
+      if (!result_.stages[stage].sinks.empty()) result_.stage_order.push_back(stage);
+    }
+    std::ranges::stable_sort(result_.stage_order, {}, [&](int stage) { return ranks_[stage]; });
+    return std::move(result_);
+  }
+
+ private:
+  /// That of the folding stage which it is or follows, and then of the node that it stores.
+  using Rank = std::pair<std::pair<int, int>, int>;
+
+  struct Load {
+    int64_t cost = 0;
+    int64_t open_uses = 0;  ///< Those that are loads, or may yet be.
+  };
+
+  int add_stage(const Placement::Draft& stage, Rank rank) {
+    result_.stages.push_back(stage);
+    result_.sweeps.resize(2 * result_.stages.size());
+    loads_.resize(result_.sweeps.size());
+    ranks_.push_back(rank);
+    return static_cast<int>(ranks_.size()) - 1;
+  }
+
+  int request(int node, int sweep, const IndexingMap& map) {
+    for (const int use : uses_of_[node] | std::views::reverse) {
+      if (result_.uses[use].sweep == sweep && result_.uses[use].map == map) return use;
+    }
+    if (!graph_.nodes()[node].is_known) ++loads_[sweep].open_uses;
+    result_.uses.push_back({node, sweep, map});
+    return uses_of_[node].emplace_back(static_cast<int>(result_.uses.size()) - 1);
+  }
+
+  Operand view_of(int64_t buffer, const IndexingMap& map, const Dims& strides, bool is_output) const {
+    const Spec& spec = result_.buffers[buffer].spec;
+    return {buffer, spec.dtype, spec.byte_swapped, map.offset_in(strides), map.strides_in(strides), is_output};
+  }
+
+  /// Results that need a reduction are placed first, so that the others can join them.
+  void add_results() {
+    const int64_t first_output = std::ssize(result_.buffers);
+    std::vector<int64_t> order;
+    for (const Term& output : graph_.outputs()) {
+      const Spec* out = bound_.outs.empty() ? nullptr : bound_.outs[order.size()];
+      result_.buffers.push_back({Buffer::Kind::Output, fmt::format("result {}", order.size()),
+                                 out != nullptr ? *out : bound_.layouts[output.node].dense(output.dtype)});
+      order.push_back(std::ssize(order));
+    }
+    std::ranges::stable_partition(
+        order, [&](int64_t i) { return homes_.entries[graph_.outputs()[i].node].after != Homes::kNoStage; });
+    for (const int64_t i : order) {
+      const int node = graph_.outputs()[i].node;
+      const auto [stage, map] = stage_for_result(node);
+      const int use = request(node, Placement::outputs_of(stage), map);
+      result_.stages[stage].sinks.push_back(
+          {use, view_of(first_output + i, map, result_.buffers[first_output + i].spec.stride_bytes, true)});
+      // What the caller laid out is never read back, so that it has no say in the order of a reduction.
+      if (bound_.outs.empty() || bound_.outs[i] == nullptr)
+        own_outputs_.emplace(node, OwnOutput{first_output + i, use});
+    }
+    for (const Requirement& requirement : graph_.requirements()) {
+      if (graph_[requirement.holds].is_known) continue;
+      const auto [stage, map] = stage_for_result(requirement.holds.node);
+      const int use = request(requirement.holds.node, Placement::outputs_of(stage), map);
+      result_.stages[stage].sinks.push_back({use, {}, requirement.message});
+    }
+  }
+
+  std::pair<int, IndexingMap> stage_for_result(int node) {
+    const Homes::Entry& home = homes_.entries[node];
+    if (home.map) return {home.after, *home.map};
+    const NodeLayout& layout = bound_.layouts[node];
+    const auto [extents, map] = layout.traversal();
+    const Dims strides = map.strides_in(layout.strides);
+    const Dims order = memory_order(extents, {&strides, 1});
+    const auto fits = [&, &extents = extents](const ResultStage& open) {
+      const Placement::Draft& draft = result_.stages[open.stage];
+      return draft.shape == extents && open.order == order && std::ssize(draft.sinks) < kMostStores &&
+             (home.after == open.after || home.after == Homes::kNoStage);
+    };
+    if (const auto open = std::ranges::find_if(result_stages_, fits); open != result_stages_.end())
+      return {open->stage, map};
+    constexpr int kLast = std::numeric_limits<int>::max();
+    result_stages_.push_back({add_stage({extents, {}}, {{kLast, 0}, 0}), home.after, order});
+    return {result_stages_.back().stage, map};
+  }
+
+  void visit(const Node& node) {
+    const int index = node.result.node;
+    const NodeLayout& layout = bound_.layouts[index];
+    const Homes::Entry& home = homes_.entries[index];
+    if (node.as<ReduceNode>() != nullptr) return add_fold(node, home.after);
+    if (node.as<ReshapeNode>() != nullptr && !layout.memory) return visit_reshape(node);
+
+    const bool is_view = bound_.binding[node.result].view.has_value();
+    const auto is_away = [&](int use) { return result_.uses[use].sweep != Placement::outputs_of(home.after); };
+    if (node.is_known || layout.memory || is_view) {
+      for (const int use : uses_of_[index]) compute(use);
+    } else if (home.map) {
+      if (std::ranges::any_of(uses_of_[index], is_away)) store(node, home.after, *home.map);
+      for (const int use : uses_of_[index]) compute(use);
+    } else {
+      visit_map(node);
+    }
+  }
+
+  void add_fold(const Node& node, int stage) {
+    const IndexingMap map = bound_.layouts[node.operands[0].node].traversal().map;
+    const int use = request(node.result.node, Placement::elements_of(stage), map);
+    result_.stages[stage].folds.push_back(use);
+    compute(use);
+  }
+
+  void visit_map(const Node& node) {
+    const int index = node.result.node;
+    const std::vector<int>& uses = uses_of_[index];
+    const auto size = static_cast<double>(checked_product(bound_.layouts[index].shape));
+    double evaluations = 0;
+    bool is_forced = std::ssize(uses) > kMostRepeats;
+    for (const int use : uses) {
+      const int sweep = result_.uses[use].sweep;
+      const auto points = static_cast<double>(checked_product(space_of(sweep)));
+      evaluations += points;
+      is_forced = is_forced || points > 2 * size || loads_[sweep].cost >= kMostSweepCost ||
+                  loads_[sweep].open_uses > kMostLoads;
+    }
+    const bool is_recomputed = recomputed_.contains(index);
+    if (homes_.entries[index].weight >= kLeastWeightToKeep && (is_forced || (evaluations > size && !is_recomputed))) {
+      const auto [extents, map] = bound_.layouts[index].traversal();
+      const int64_t buffer = store(node, add_stage({extents, {}}, rank_after(index)), map);
+      if (!is_forced && result_.buffers[buffer].kind == Buffer::Kind::Temporary)
+        result_.kept.push_back({index, buffer});
+    } else if (is_recomputed) {
+      for (const Term& operand : node.operands) recomputed_.insert(operand.node);
+    }
+    for (const int use : uses) compute(use);
+  }
+
+  /// Where a use does not lead through the reshape, its operand is stored in row-major order.
+  void visit_reshape(const Node& node) {
+    const int index = node.result.node;
+    const NodeLayout& operand = bound_.layouts[node.operands[0].node];
+    const auto leads_through = [&](int use) { return operand_map(node, 0, result_.uses[use]).has_value(); };
+    const bool is_stored = !std::ranges::all_of(uses_of_[index], leads_through);
+    if (const Homes::Entry& home = homes_.entries[index]; is_stored && home.map) {
+      store(node, home.after, *home.map);
+    } else if (is_stored) {
+      const int64_t buffer = buffer_for(node);
+      const auto [extents, map] = operand.traversal();
+      const int stage = add_stage({extents, {}}, rank_after(index));
+      const int use = request(node.operands[0].node, Placement::outputs_of(stage), map);
+      result_.stages[stage].sinks.push_back(
+          {use, view_of(buffer, map, Spec(node.result.dtype, operand.shape).stride_bytes, true)});
+      load_from(buffer, index, {});
+    }
+    for (const int use : uses_of_[index]) compute(use);
+  }
+
+  /// Has the stage store the node, and every other sweep load it.
+  int64_t store(const Node& node, int stage, const IndexingMap& map) {
+    const int64_t buffer = buffer_for(node);
+    const int use = request(node.result.node, Placement::outputs_of(stage), map);
+    result_.stages[stage].sinks.push_back({use, view_of(buffer, map, result_.buffers[buffer].spec.stride_bytes, true)});
+    load_from(buffer, node.result.node, use);
+    return buffer;
+  }
+
+  /// A node that is a result anyway is stored once, there.
+  int64_t buffer_for(const Node& node) {
+    const int index = node.result.node;
+    if (const auto own = own_outputs_.find(index); own != own_outputs_.end()) {
+      const int64_t buffer = own->second.buffer;
+      std::erase_if(result_.stages[result_.uses[own->second.use].sweep / 2].sinks,
+                    [&](const Placement::Sink& sink) { return sink.store && sink.store->buffer == buffer; });
+      return buffer;
+    }
+    result_.buffers.push_back(
+        {Buffer::Kind::Temporary, fmt::format("t{}", index), bound_.layouts[index].dense(node.result.dtype)});
+    return std::ssize(result_.buffers) - 1;
+  }
+
+  void load_from(int64_t buffer, int node, std::optional<int> producer) {
+    for (const int use : uses_of_[node]) {
+      Placement::Use& reader = result_.uses[use];
+      if (use != producer) reader.load = view_of(buffer, reader.map, result_.buffers[buffer].spec.stride_bytes, false);
+    }
+  }
+
+  /// Enters the use in its sweep, and asks for its operands there unless it is a load.
+  void compute(int use) {
+    Placement::Use entry = result_.uses[use];
+    const Node& node = graph_.nodes()[entry.node];
+    const NodeLayout& layout = bound_.layouts[entry.node];
+    result_.sweeps[entry.sweep].push_back(use);
+    if (layout.memory) {
+      entry.load = layout.memory;
+      entry.load->offset_bytes += entry.map.offset_in(layout.strides);
+      entry.load->stride_bytes = entry.map.strides_in(layout.strides);
+    }
+    if (!entry.load && !node.is_known) {
+      --loads_[entry.sweep].open_uses;
+      if (const auto* map = node.as<MapNode>()) loads_[entry.sweep].cost += std::max<int64_t>(map->function.cost(), 1);
+      for (int64_t i = 0; i < std::ssize(node.operands) && node.as<StateNode>() == nullptr; ++i) {
+        const std::optional<IndexingMap> map = reads_operand(node, i) ? operand_map(node, i, entry) : std::nullopt;
+        entry.operands.push_back(map ? std::optional(request(node.operands[i].node, entry.sweep, *map)) : std::nullopt);
+      }
+    }
+    result_.uses[use] = std::move(entry);
+  }
+
+  std::optional<IndexingMap> operand_map(const Node& node, int64_t operand, const Placement::Use& use) const {
+    const auto& [shape, value, view] = bound_.binding[node.result];
+    const Dims& from = bound_.binding[node.operands[operand]].shape;
+    if (node.as<ReshapeNode>() != nullptr) return use.map.reshaped(space_of(use.sweep), shape, from);
+    return use.map.then(view ? *view : IndexingMap::trailing(from, shape.size()));
+  }
+
+  Dims space_of(int sweep) const {
+    const Placement::Draft& stage = result_.stages[sweep / 2];
+    return sweep == Placement::elements_of(sweep / 2) ? stage.shape : outputs_shape(stage);
+  }
+
+  Rank rank_after(int node) const { return {homes_.rank_of(homes_.entries[node].after), node}; }
+
+  struct ResultStage {
+    int stage = 0;
+    int after = Homes::kNoStage;
+    Dims order;
+  };
+  struct OwnOutput {
+    int64_t buffer = 0;
+    int use = 0;
+  };
+
+  const BoundGraph& bound_;
+  const Graph& graph_;
+  Homes homes_;
+  std::set<int> recomputed_;
+  Placement result_;
+  std::vector<std::vector<int>> uses_of_;
+  std::vector<Load> loads_;
+  std::vector<Rank> ranks_;
+  std::vector<ResultStage> result_stages_;
+  std::map<int, OwnOutput> own_outputs_;
+};
+
+}  // namespace
+
+Placement place(const BoundGraph& bound, int64_t most_state_scalars, const std::set<int>& recomputed) {
+  return Placer(bound, most_state_scalars, recomputed).place();
+}
+
+}  // namespace tilefold

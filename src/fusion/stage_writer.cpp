@@ -1,0 +1,217 @@
+#include "fusion/stage_writer.h"
+
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "support/text.h"
+
+namespace tilefold {
+namespace {
+
+/// The results of a function that is being built, each once.
+class Results {
+ public:
+  int64_t place_of(Value value) {
+    const auto [entry, is_new] = places_.emplace(value.id, std::ssize(values_));
+    if (is_new) values_.push_back(value);
+    return entry->second;
+  }
+  const Values& values() const { return values_; }
+
+ private:
+  Values values_;
+  std::map<int, int64_t> places_;
+};
+
+/// Computes the known nodes on the host. Extents are constants here, though not in the kernels.
+class ScalarWriter {
+ public:
+  explicit ScalarWriter(const BoundGraph& bound) : values_(bound.layouts.size()) {
+    for (const Node& node : bound.graph.nodes()) {
+      if (!node.is_known) continue;
+      Value& value = values_[node.result.node];
+      if (const auto* map = node.as<MapNode>()) {
+        Values arguments;
+        for (const Term& operand : node.operands) arguments.push_back(values_[operand.node]);
+        value = builder_.call(map->function, arguments)[0];
+      } else {
+        value = node.as<ScalarNode>() != nullptr ? builder_.param(node.result.dtype)
+                                                 : builder_.constant(bound.binding[node.result].value);
+      }
+    }
+  }
+
+  /// Never shared between nodes, since the kernels' code would then depend on which extents happen to be equal.
+  int64_t place_of(int node) {
+    const auto [entry, is_new] = places_.emplace(node, std::ssize(results_));
+    if (is_new) results_.push_back(values_[node]);
+    return entry->second;
+  }
+
+  Function finish() const { return builder_.finish(results_); }
+
+ private:
+  Builder builder_;
+  Values values_;
+  Values results_;
+  std::map<int, int64_t> places_;
+};
+
+class SweepWriter {
+ public:
+  SweepWriter(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, Stage& stage, Sweep& sweep)
+      : graph_(bound.graph), placement_(placement), scalars_(scalars), stage_(stage), sweep_(sweep) {}
+
+  /// `first_states` has, for each ReduceNode of the stage, the place of its first scalar among the states.
+  void compute(int sweep, const std::vector<int>& roots, const std::map<int, int64_t>& first_states) {
+    const std::vector<int> uses = needed(placement_.sweeps[sweep], roots);
+    load(uses);
+    for (const int index : uses | std::views::reverse) {
+      const Placement::Use& use = placement_.uses[index];
+      const Node& node = graph_.nodes()[use.node];
+      if (use.load || node.as<ReduceNode>() != nullptr) continue;
+      if (const auto* fixed = node.as<ConstantNode>()) {
+        values_[index] = builder_.constant(fixed->value);
+      } else if (node.is_known) {
+        values_[index] = param({Source::Kind::Scalar, scalars_.place_of(use.node)}, node.result.dtype);
+      } else if (const auto* state = node.as<StateNode>()) {
+        values_[index] =
+            param({Source::Kind::State, first_states.at(node.operands[0].node) + state->index}, node.result.dtype);
+      } else {
+        values_[index] = computed(use, node);
+      }
+    }
+  }
+
+  void add_fold(const Placement::Use& use, const ReduceNode& reduce) {
+    Fold& fold = sweep_.folds.emplace_back(Fold{reduce.reducer, {}, {}});
+    for (const std::optional<int>& operand : use.operands) {
+      if (operand) fold.elements.push_back(results_.place_of(values_.at(*operand)));
+    }
+    if (!reduce.is_masked) return;
+    fold.mask = fold.elements.back();
+    fold.elements.pop_back();
+  }
+
+  void add_sinks(const std::vector<Placement::Sink>& sinks) {
+    std::map<std::string, Value> checks;
+    for (const Placement::Sink& sink : sinks) {
+      const Value value = values_.at(sink.use);
+      if (sink.store) {
+        sweep_.stores.push_back({std::ssize(stage_.operands), results_.place_of(cast(value, sink.store->dtype))});
+        stage_.operands.push_back(*sink.store);
+      } else if (const auto [entry, is_new] = checks.emplace(sink.message, value); !is_new) {
+        entry->second = entry->second & value;
+      }
+    }
+    for (const auto& [message, holds] : checks) sweep_.checks.push_back({results_.place_of(holds), message});
+  }
+
+  void finish() { sweep_.body = builder_.finish(results_.values()); }
+
+ private:
+  /// A use goes unneeded when the result that asked for it is stored by an earlier stage instead.
+  std::vector<int> needed(const std::vector<int>& uses, const std::vector<int>& roots) const {
+    std::set<int> wanted(roots.begin(), roots.end());
+    std::vector<int> kept;
+    for (const int use : uses) {
+      if (!wanted.contains(use)) continue;
+      kept.push_back(use);
+      for (const std::optional<int>& operand : placement_.uses[use].operands) {
+        if (operand) wanted.insert(*operand);
+      }
+    }
+    return kept;
+  }
+
+  void load(const std::vector<int>& uses) {
+    std::vector<std::tuple<int64_t, int64_t, int, const Operand*>> loads;
+    for (const int index : uses) {
+      const Placement::Use& use = placement_.uses[index];
+      if (!use.load) continue;
+      int64_t points = use.load->is_index() ? 0 : 1;
+      for (int64_t axis = 0; axis < stage_.shape.size(); ++axis) {
+        if (use.map.walks[axis].dimension != IndexingMap::kNone) points *= stage_.shape[axis];
+      }
+      loads.emplace_back(-points, use.load->buffer, index, &*use.load);
+    }
+    std::ranges::sort(loads);
+    for (const auto& [points, buffer, index, operand] : loads) {
+      values_[index] = param({Source::Kind::Operand, std::ssize(stage_.operands)}, operand->dtype);
+      stage_.operands.push_back(*operand);
+    }
+  }
+
+  Value param(Source source, DType dtype) {
+    sweep_.sources.push_back(source);
+    return builder_.param(dtype);
+  }
+
+  Value computed(const Placement::Use& use, const Node& node) {
+    Values arguments;
+    for (size_t i = 0; i < use.operands.size(); ++i) {
+      const std::optional<int>& operand = use.operands[i];
+      arguments.push_back(operand ? values_.at(*operand) : builder_.constant({node.operands[i].dtype, 0}));
+    }
+    const auto* map = node.as<MapNode>();
+    return map != nullptr ? builder_.call(map->function, arguments)[0] : arguments[0];
+  }
+
+  const Graph& graph_;
+  const Placement& placement_;
+  ScalarWriter& scalars_;
+  Stage& stage_;
+  Sweep& sweep_;
+  Builder builder_;
+  std::map<int, Value> values_;
+  Results results_;
+};
+
+Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, int index) {
+  const Placement::Draft& draft = placement.stages[index];
+  Stage stage{.shape = draft.shape, .reduced = draft.reduced};
+
+  SweepWriter elements(bound, placement, scalars, stage, stage.elements);
+  elements.compute(Placement::elements_of(index), draft.folds, {});
+  std::map<int, int64_t> first_states;
+  std::vector<std::string> labels;
+  for (const int fold : draft.folds | std::views::reverse) {
+    const Placement::Use& use = placement.uses[fold];
+    const auto& reduce = std::get<ReduceNode>(bound.graph.nodes()[use.node].kind);
+    first_states[use.node] = std::ssize(stage.elements.state_dtypes());
+    elements.add_fold(use, reduce);
+    if (std::ranges::count(labels, reduce.label) == 0) labels.push_back(reduce.label);
+  }
+  elements.finish();
+  stage.name = labels.empty() ? "map" : comma_separated(labels, std::identity());
+
+  std::vector<int> roots;
+  for (const Placement::Sink& sink : draft.sinks) roots.push_back(sink.use);
+  SweepWriter outputs(bound, placement, scalars, stage, stage.outputs);
+  outputs.compute(Placement::outputs_of(index), roots, first_states);
+  outputs.add_sinks(draft.sinks);
+  outputs.finish();
+  // Planners take their lead from the first operand, which a check of constants would lack.
+  if (stage.operands.empty())
+    stage.operands.push_back({Operand::kIndex, DType::Int64, false, 0, Dims(std::vector<int64_t>(stage.shape.size()))});
+  return stage;
+}
+
+}  // namespace
+
+std::vector<Stage> write_stages(const BoundGraph& bound, const Placement& placement, Program& program) {
+  ScalarWriter scalars(bound);
+  std::vector<Stage> stages;
+  stages.reserve(placement.stage_order.size());
+  for (const int index : placement.stage_order) stages.push_back(write_stage(bound, placement, scalars, index));
+  for (const auto& [holds, message, culprit] : bound.graph.requirements()) {
+    if (!bound.graph[holds].is_known) continue;
+    ScalarCheck& check = program.checks.emplace_back(ScalarCheck{scalars.place_of(holds.node), message, {}});
+    if (culprit) check.culprit = scalars.place_of(culprit->node);
+  }
+  program.scalars = scalars.finish();
+  return stages;
+}
+
+}  // namespace tilefold

@@ -1,0 +1,105 @@
+#include "fusion/tile_axes.h"
+
+#include <algorithm>
+
+#include "layout/canonical.h"
+
+namespace tilefold {
+namespace {
+
+/// Whether each index of the axis has a slab of the buffer to itself, whatever the other axes do.
+bool keeps_to_its_slab(const Stage& stage, const Operand& operand, int64_t axis) {
+  const int64_t slab = operand.stride_bytes[axis];
+  const int64_t period = slab * stage.shape[axis];
+  int64_t least = operand.offset_bytes % period;
+  int64_t most = least;
+  for (int64_t other = 0; other < stage.shape.size(); ++other) {
+    const int64_t stride = operand.stride_bytes[other];
+    if (other != axis && stride % period != 0) (stride < 0 ? least : most) += stride * (stage.shape[other] - 1);
+  }
+  return least >= 0 && most < slab;
+}
+
+bool keeps_index(std::span<const Stage> stages, const Link& link, const TileAxis& a, const TileAxis& b) {
+  const auto axis_in = [&](int stage) { return (a.in_stage.contains(stage) ? a : b).in_stage.at(stage); };
+  const Operand& from = stages[link.from.stage].operands[link.from.operand];
+  const Operand& to = stages[link.to.stage].operands[link.to.operand];
+  const int64_t stride = from.stride_bytes[axis_in(link.from.stage)];
+  if (stride == 0 || stride != to.stride_bytes[axis_in(link.to.stage)]) return false;
+  return !from.is_output || keeps_to_its_slab(stages[link.to.stage], to, axis_in(link.to.stage));
+}
+
+bool continues(std::span<const Stage> stages, const TileAxis& outer, const TileAxis& inner) {
+  return std::ranges::all_of(outer.in_stage, [&](const auto& entry) {
+    return std::ranges::all_of(stages[entry.first].operands, [&](const Operand& operand) {
+      return operand.stride_bytes[entry.second] == operand.stride_bytes[inner.in_stage.at(entry.first)] * inner.extent;
+    });
+  });
+}
+
+Dims order_in_memory(std::span<const Stage> stages, const TileAxes& axes) {
+  Dims extents;
+  std::map<std::pair<int, size_t>, Dims> by_operand;
+  for (const TileAxis& axis : axes) {
+    extents.push_back(axis.extent);
+    for (const auto& [stage, number] : axis.in_stage) {
+      const std::vector<Operand>& operands = stages[stage].operands;
+      for (size_t i = 0; i < operands.size(); ++i) by_operand[{stage, i}].push_back(operands[i].stride_bytes[number]);
+    }
+  }
+  std::vector<Dims> strides;
+  strides.reserve(by_operand.size());
+  for (const auto& entry : by_operand) strides.push_back(entry.second);
+  return memory_order(extents, strides);
+}
+
+}  // namespace
+
+TileAxes own_tile_axes(std::span<const Stage> stages, int stage) {
+  const Dims& shape = stages[stage].shape;
+  TileAxes axes;
+  for (int64_t axis = 0; axis < shape.size(); ++axis) {
+    if (!stages[stage].reduced[axis] && shape[axis] > 1) axes.push_back({shape[axis], {{stage, axis}}});
+  }
+  return axes;
+}
+
+TileAxes common_tile_axes(std::span<const Stage> stages, const TileAxes& a, const TileAxes& b,
+                          std::span<const Link> links) {
+  TileAxes unmatched = b;
+  TileAxes common;
+  for (const TileAxis& axis : a) {
+    const auto match = std::ranges::find_if(unmatched, [&](const TileAxis& other) {
+      return other.extent == axis.extent &&
+             std::ranges::all_of(links, [&](const Link& link) { return keeps_index(stages, link, axis, other); });
+    });
+    if (match == unmatched.end()) continue;
+    common.emplace_back(axis).in_stage.merge(match->in_stage);
+    unmatched.erase(match);
+  }
+  return common;
+}
+
+Dims settle_tile_axes(std::span<Stage> stages, TileAxes axes) {
+  TileAxes settled;
+  for (const int64_t index : order_in_memory(stages, axes)) {
+    TileAxis& axis = axes[index];
+    if (!settled.empty() && continues(stages, settled.back(), axis)) {
+      axis.extent *= settled.back().extent;
+      for (const auto& [stage, number] : settled.back().in_stage) stages[stage].shape[number] = 1;
+      settled.pop_back();
+    }
+    settled.push_back(axis);
+  }
+  Dims extents;
+  for (const TileAxis& axis : settled) {
+    extents.push_back(axis.extent);
+    for (const auto& [stage, number] : axis.in_stage) {
+      stages[stage].shape[number] = axis.extent;
+      stages[stage].tile_axes.push_back(number);
+    }
+  }
+  return extents;
+}
+
+}  // namespace tilefold

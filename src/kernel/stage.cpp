@@ -1,0 +1,112 @@
+#include "kernel/stage.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "support/arithmetic.h"
+#include "support/fail.h"
+#include "support/sequence.h"
+#include "support/text.h"
+
+namespace tilefold {
+namespace {
+
+std::string describe(const Source& source) {
+  switch (source.kind) {
+    case Source::Kind::Operand: return fmt::format("operand {}", source.index);
+    case Source::Kind::State: return fmt::format("state {}", source.index);
+    case Source::Kind::Scalar: return fmt::format("scalar {}", source.index);
+  }
+  unreachable();
+}
+
+std::string result_reference(int64_t place) { return fmt::format("#{}", place); }
+
+}  // namespace
+
+bool Sweep::loads(int64_t operand) const {
+  return std::ranges::count(sources, Source{Source::Kind::Operand, operand}) > 0;
+}
+
+bool Sweep::touches(int64_t operand) const {
+  return loads(operand) || std::ranges::count(stores, operand, &Store::operand) > 0;
+}
+
+std::vector<DType> Sweep::state_dtypes() const {
+  std::vector<DType> dtypes;
+  for (const Fold& fold : folds) dtypes = concat(dtypes, fold.reducer.monoid.dtypes());
+  return dtypes;
+}
+
+bool Sweep::reads_position() const {
+  return std::ranges::any_of(folds, [](const Fold& fold) { return fold.reducer.reads_position(); });
+}
+
+bool Sweep::is_commutative() const {
+  return std::ranges::all_of(folds, [](const Fold& fold) { return fold.reducer.monoid.is_commutative; });
+}
+
+std::string Sweep::to_string() const {
+  TextWriter out;
+  out.line("load {}", comma_separated(sources, describe));
+  out.line("body {}", body.to_string());
+  for (const Fold& fold : folds) {
+    out.line("fold {}{} with {}", comma_separated(fold.elements, result_reference),
+             fold.mask ? " where " + result_reference(*fold.mask) : "", fold.reducer.to_string());
+  }
+  for (const Check& check : checks) out.line("check {} or \"{}\"", result_reference(check.value), check.message);
+  for (const Store& store : stores) out.line("store {} to operand {}", result_reference(store.value), store.operand);
+  return out.text();
+}
+
+int64_t Stage::bytes_of_operand(int64_t operand) const {
+  if (operands[operand].is_index()) return 0;
+  const bool is_element = elements.touches(operand);
+  int64_t bytes = bytes_of(operands[operand].dtype);
+  for (int64_t axis = 0; axis < shape.size(); ++axis) {
+    if (reduced[axis] && !is_element) continue;
+    if (operands[operand].stride_bytes[axis] != 0 || shape[axis] == 0) bytes = checked_mul(bytes, shape[axis]);
+  }
+  return bytes;
+}
+
+double Stage::work() const {
+  // A processor does about this many operations on a vector in the time that it takes to load one.
+  constexpr double kOperationsPerLoad = 4;
+  const Sweep& sweep = main_sweep();
+  int64_t bytes = 0;
+  int64_t widest = 1;
+  for (int64_t i = 0; i < std::ssize(operands); ++i) {
+    if (!sweep.touches(i)) continue;
+    bytes += bytes_of(operands[i].dtype);
+    widest = std::max(widest, bytes_of(operands[i].dtype));
+  }
+  int64_t cost = sweep.body.cost();
+  for (const Fold& fold : sweep.folds) {
+    for (const LeafPass& pass : fold.reducer.passes) cost += pass.lift.cost() + pass.monoid.combine.cost();
+  }
+  return static_cast<double>(checked_product(shape)) *
+         std::max(static_cast<double>(bytes), static_cast<double>(cost * widest) / kOperationsPerLoad);
+}
+
+void Stage::report(uint64_t failed_checks) const {
+  if (failed_checks != 0) throw ValueError(outputs.checks[std::countr_zero(failed_checks)].message);
+}
+
+std::string Stage::to_string() const {
+  TextWriter out;
+  out.block(fmt::format("stage {} over {}, reducing {}", name, tuple_text(shape), tuple_text(list_of(reduced))), [&] {
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const Operand& operand = operands[i];
+      out.line("operand {}: {} {}{} {} + {}, strides {}", i, operand.is_output ? "out" : "in",
+               operand.byte_swapped ? "swapped " : "", name_of(operand.dtype),
+               operand.is_index() ? "index" : fmt::format("buffer {}", operand.buffer), operand.offset_bytes,
+               tuple_text(operand.stride_bytes));
+    }
+    if (!is_map()) out.block("sweep over elements", [&] { out.lines(elements.to_string()); });
+    out.block("sweep over outputs", [&] { out.lines(outputs.to_string()); });
+  });
+  return out.text();
+}
+
+}  // namespace tilefold

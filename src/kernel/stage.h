@@ -1,0 +1,108 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "layout/axes.h"
+#include "scalar/function.h"
+#include "scalar/reducer.h"
+
+namespace tilefold {
+
+/// A strided view of one of the program's buffers, which a stage reads or writes.
+struct Operand {
+  /// In place of a buffer: the operand has no memory, and each element is its own offset, as an int64.
+  static constexpr int64_t kIndex = -1;
+
+  bool is_index() const { return buffer == kIndex; }
+
+  int64_t buffer = 0;
+  DType dtype = DType::Bool;
+  bool byte_swapped = false;
+  int64_t offset_bytes = 0;
+  Dims stride_bytes;  ///< One per axis of the stage.
+  bool is_output = false;
+  /// Only this stage's kernel uses the buffer, so no more than a tile of it need exist.
+  bool is_local = false;
+};
+
+/// Where a parameter of a sweep's body comes from.
+struct Source {
+  enum class Kind : uint8_t {
+    Operand,  ///< An element of operand `index`.
+    State,    ///< Scalar `index` of the states that the stage's folds ended with, taken end to end.
+    Scalar,   ///< The program's scalar `index`, which is the same at every point.
+  };
+
+  bool operator==(const Source&) const = default;
+
+  Kind kind = Kind::Operand;
+  int64_t index = 0;
+};
+
+// Folds, stores and checks name their values by place among the body's results.
+
+struct Fold {
+  Reducer reducer;
+  std::vector<int64_t> elements;
+  std::optional<int64_t> mask;  ///< An element whose mask is false leaves the state as it was.
+};
+
+struct Store {
+  int64_t operand = 0;
+  int64_t value = 0;
+};
+
+/// The call fails with this message if the value is false anywhere.
+struct Check {
+  int64_t value = 0;
+  std::string message;
+};
+
+/// One visit to every point of a space.
+struct Sweep {
+  bool loads(int64_t operand) const;
+  bool touches(int64_t operand) const;
+  /// The dtypes of the folds' states, end to end.
+  std::vector<DType> state_dtypes() const;
+  bool reads_position() const;
+  bool is_commutative() const;
+  std::string to_string() const;
+
+  std::vector<Source> sources;
+  Function body;
+  std::vector<Fold> folds;
+  std::vector<Store> stores;
+  std::vector<Check> checks;
+};
+
+/// A sweep over every element, which folds along the R axes, and then one over the A axes, which stores. A *map* has
+/// no R axes and no folds, and only the second sweep. A stage says nothing of tiles, lanes or cores.
+struct Stage {
+  bool is_map() const { return elements.folds.empty(); }
+  /// The sweep that visits every point.
+  const Sweep& main_sweep() const { return is_map() ? outputs : elements; }
+  /// The bytes of the operand's distinct elements.
+  int64_t bytes_of_operand(int64_t operand) const;
+  /// Roughly how long it takes, as the number of bytes that could be summed in that time.
+  double work() const;
+  /// Throws the error of the first check whose bit is set, if there is one.
+  void report(uint64_t failed_checks) const;
+
+  /// Throws an InternalError, with the printed stage, unless all its parts fit together.
+  void verify() const;
+  std::string to_string() const;
+
+  std::string name;
+  Dims shape;
+  AxisSet reduced;
+  std::vector<Operand> operands;  ///< The largest that is read comes first.
+  Sweep elements;
+  Sweep outputs;
+  /// For each of its kernel's tile axes, which of the stage's A axes that is.
+  Dims tile_axes;
+};
+
+}  // namespace tilefold

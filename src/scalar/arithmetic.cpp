@@ -1,0 +1,88 @@
+#include "scalar/arithmetic.h"
+
+#include <numbers>
+
+#include "scalar/float_parts.h"
+#include "scalar/promotion.h"
+
+namespace tilefold::numpy {
+namespace {
+
+/// Whether a truncated division that leaves `rest` was rounded up.
+Value overshot(Value rest, Value divisor) { return (rest != 0) & ((rest < 0) ^ (divisor < 0)); }
+
+/// By squaring. With a constant exponent, only the multiplications that count remain.
+Value integer_power(Value x, Value y) {
+  Value result = select((y & 1) != 0, x, x.like(1));
+  for (int bit = 1; bit < 8 * bytes_of(x.dtype); ++bit) {
+    x = x * x;
+    result = select(((y >> bit) & 1) != 0, result * x, result);
+  }
+  return result;
+}
+
+}  // namespace
+
+Value absolute(Value x) {
+  if (is_float(x.dtype)) return abs(x);
+  return is_signed(x.dtype) ? select(x < 0, -x, x) : x;
+}
+
+Value sign(Value x) { return select(x > 0, x.like(1), select(x < 0, x.like(-1), select(x == 0, x.like(0), x))); }
+
+Value fmod(Value a, Value b) { return apply(is_float(a.dtype) ? Op::Fmod : Op::Rem, {a, b}); }
+
+Value remainder(Value a, Value b) {
+  const Value rest = fmod(a, b);
+  const Value moved = select(overshot(rest, b), rest + b, rest);
+  return is_float(a.dtype) ? select(rest == 0, copy_sign(rest, b), moved) : moved;
+}
+
+Value floor_divide(Value a, Value b) {
+  const Value rest = fmod(a, b);
+  const Value correction = cast(overshot(rest, b), a.dtype);
+  if (!is_float(a.dtype)) return a / b - correction;
+  const Value quotient = (a - rest) / b - correction;
+  const Value floor = apply(Op::Floor, {quotient});
+  const Value nearest = select(quotient - floor > 0.5, floor + 1, floor);
+  return select(b == 0, a / b, select(quotient == 0, copy_sign(quotient, a / b), nearest));
+}
+
+Value power(Value x, Value y) {
+  if (!is_float(x.dtype)) return integer_power(x, y);
+  const double exponent = y.constant().value_or(Number::from_double(y.dtype, kNaN)).as_double();
+  const Value one = x.like(1);
+  if (exponent == 1) return x;
+  if (exponent == 2) return x * x;
+  if (exponent == 3) return x * x * x;
+  if (exponent == 4) return (x * x) * (x * x);
+  if (exponent == 0.5) return sqrt(x);
+  if (exponent == -0.5) return select(x == -kInfinity, x.like(0), one / abs(sqrt(x)));
+  if (exponent == -1) return one / x;
+  if (exponent == -2) return one / x / x;
+  return apply(Op::Pow, {x, y});
+}
+
+Value logaddexp(Value a, Value b) {
+  const Value sum = apply(Op::Max, {a, b}) + apply(Op::Log1p, {apply(Op::Exp, {-abs(a - b)})});
+  return select(a == b, a + std::numbers::ln2, sum);
+}
+
+Value shift(Op op, Value x, Value count) {
+  const auto width = static_cast<int>(8 * bytes_of(x.dtype));
+  const Value emptied = op == Op::ShiftRight && is_signed(x.dtype) ? x >> (width - 1) : x.like(0);
+  return select(bits_of(count) < width, apply(op, {x, count & (width - 1)}), emptied);
+}
+
+Value compare(Op op, Value a, Value b) {
+  const DType common = a.dtype == DType::Bool && b.dtype == DType::Bool ? DType::UInt8 : promote(a.dtype, b.dtype);
+  if (!is_float(common) || is_float(a.dtype)) return apply(op, {cast(a, common), cast(b, common)});
+  // No dtype holds both a uint64 and a signed integer.
+  const Value zero = cast(a.like(0), DType::Int8);
+  return select((a < 0) | (b < 0), apply(op, {zero - cast(a < 0, zero.dtype), zero - cast(b < 0, zero.dtype)}),
+                apply(op, {cast(a, DType::UInt64), cast(b, DType::UInt64)}));
+}
+
+Value combine(Op op, Value a, Value b) { return apply(op_for(op, a.dtype), {a, b}); }
+
+}  // namespace tilefold::numpy

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+namespace tilefold {
+
+/// A list of any length that allocates nothing up to `Inline` items, for the paths that every call takes.
+template <class T, int64_t Inline>
+  requires std::is_trivially_copyable_v<T>
+class SmallVector {
+ public:
+  // NOLINTBEGIN(*-member-init, *-use-equals-default): items past size_ are never read.
+  SmallVector() {}
+  explicit SmallVector(int64_t size) {
+    grow_by(size);
+    std::fill_n(data_, size, T());
+  }
+  SmallVector(const SmallVector& other) { *this = other; }
+  // NOLINTEND(*-member-init, *-use-equals-default)
+  SmallVector& operator=(const SmallVector& other) {
+    if (this == &other) return *this;
+    size_ = 0;
+    grow_by(other.size_);
+    // A copy of a fixed size is a few instructions, and any other a call.
+    std::memcpy(static_cast<void*>(data_), other.data_, sizeof(inline_));
+    if (size_ > Inline) std::copy_n(other.data_, size_, data_);
+    return *this;
+  }
+  ~SmallVector() {
+    if (capacity_ > Inline) delete[] data_;
+  }
+
+  void push_back(const T& item) { *grow_by(1) = item; }
+
+  /// Gives the first of the new items, which have no values yet.
+  T* grow_by(int64_t count) {
+    if (size_ + count > capacity_) reserve(2 * (size_ + count));
+    return data_ + std::exchange(size_, size_ + count);
+  }
+
+  int64_t size() const { return size_; }
+  T* data() { return data_; }
+  const T* data() const { return data_; }
+  const T* begin() const { return data_; }
+  const T* end() const { return data_ + size_; }
+  T& operator[](int64_t i) { return data_[i]; }
+  const T& operator[](int64_t i) const { return data_[i]; }
+
+ private:
+  [[gnu::noinline]] void reserve(int64_t capacity) {
+    T* const larger = new T[capacity];
+    std::copy_n(data_, size_, larger);
+    if (capacity_ > Inline) delete[] data_;
+    data_ = larger;
+    capacity_ = capacity;
+  }
+
+  std::array<T, Inline> inline_;
+  T* data_ = inline_.data();
+  int64_t size_ = 0;
+  int64_t capacity_ = Inline;
+};
+
+}  // namespace tilefold

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernel/program.h"
+#include "tiling/tile.h"
+
+namespace tilefold {
+
+/// How the stages of a kernel take turns. If it is *resident*, a core runs them all on one tile of the tile axes while
+/// that stays in local memory. Otherwise it *streams*: each stage covers the whole space in turn, on all the cores.
+struct KernelTiling {
+  /// What a stage has to itself within a tile.
+  Platform one_core(Platform platform) const;
+  /// Of a local buffer.
+  int64_t bytes_in_tile(const Kernel& kernel, const Buffer& buffer) const;
+
+  bool is_resident = false;
+  Dims tile;  ///< An extent per tile axis: ones, then a chunk of the axis `cut`, then whole axes.
+  int64_t cut = 0;
+  int64_t tile_count = 1;
+  int64_t cores = 1;
+  int64_t local_bytes = 0;  ///< What a tile keeps from one stage to another.
+};
+
+KernelTiling tile_kernel(const Program& program, const Kernel& kernel, const Platform& platform);
+
+}  // namespace tilefold
