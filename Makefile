@@ -10,7 +10,7 @@ LINT_PACKAGES ?= clang-format-19 clang-tidy-19
 BIN := $(abspath $(VENV))/bin
 CPP_FILES = $(shell find include src python tests examples benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.c')
 
-.PHONY: setup packages demo test test-cpp test-example test-python bench lint lint-tools format
+.PHONY: setup packages demo demo-model test test-cpp test-example test-python bench lint lint-tools format
 .NOTPARALLEL:
 
 setup: $(VENV)/has-build
@@ -32,6 +32,9 @@ $(VENV)/has-%: $(BIN)/python packages
 demo: setup $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
+demo-model: setup $(VENV)/has-models
+	$(BIN)/python examples/distilgpt2.py
+
 test: test-cpp test-example test-python
 
 test-cpp: setup
@@ -47,7 +50,7 @@ test-python: setup $(VENV)/has-test
 	$(BIN)/pytest --quiet
 
 bench: setup $(VENV)/has-bench
-	$(BIN)/python benchmarks/run.py reduce small layouts
+	$(BIN)/python benchmarks/run.py reduce small layouts fuse formulas
 	$(BIN)/python benchmarks/overheads.py
 
 lint-tools: $(VENV)/has-lint

@@ -19,6 +19,9 @@ def ms(call):
     call()
     return (perf_counter() - start) * 1e3
 
+def warm_us(call):
+    return min(repeat(call, number=10**4)) * 100
+
 def extra_mb(call):
     before = getrusage(RUSAGE_SELF).ru_maxrss
     call()
@@ -27,15 +30,30 @@ def extra_mb(call):
 TILEFOLD = "import tilefold as fold; "
 SMALL = TILEFOLD + "x = np.ones((300, 300), np.float32); "
 GIGABYTE = TILEFOLD + "x = np.ones((2**14, 2**14), np.float32); "
+FORMULA = (
+    "norm = fold.fuse(lambda x, w, b: "
+    "(x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * w + b); "
+)
+POINTS = TILEFOLD + (
+    "p = np.ones((200_000, 16), np.float32); "
+    "nearest = fold.fuse(lambda p, c: ((p[:, None] - c[None]) ** 2).sum(2).min(1)); "
+)
+TINY = SMALL + FORMULA + "v = x[0, :16]; "
 FIRST_CALLS = {
     "first sum of rows, ms": SMALL + "print(ms(lambda: fold.sum(x, 1)))",
     "first nanstd of columns, ms": SMALL + "print(ms(lambda: fold.nanstd(x, 0)))",
+    "first layer_norm, ms": SMALL + "print(ms(lambda: fold.layer_norm(x, x[0], x[1])))",
+    "first fused layer norm formula, ms": SMALL + FORMULA + "print(ms(lambda: norm(x, x[0], x[1])))",
+    "first softmax, ms": SMALL + "print(ms(lambda: fold.softmax(x)))",
+    "first nearest of 200000x1000x16, extra MiB": POINTS + "print(extra_mb(lambda: nearest(p, p[:1000])))",
     "first sum of 1 GiB, extra MiB": GIGABYTE + "print(extra_mb(lambda: fold.sum(x)))",
     "first var of 1 GiB's columns, extra MiB": GIGABYTE + "print(extra_mb(lambda: fold.var(x, 0)))",
 }
 OTHERS = {
     "import after NumPy's, ms": "print(ms(lambda: __import__('tilefold')))",
-    "warm sum of 16 elements, µs": SMALL + "v = x[0, :16]; print(min(repeat(lambda: fold.sum(v), number=10**4)) * 100)",
+    "warm sum of 16 elements, µs": TINY + "print(warm_us(lambda: fold.sum(v)))",
+    "warm layer_norm of 16, µs": TINY + "print(warm_us(lambda: fold.layer_norm(v, v, v)))",
+    "warm fused layer norm formula of 16, µs": TINY + "print(warm_us(lambda: norm(v, v, v)))",
 }
 
 
@@ -43,8 +61,10 @@ def median_of(code: str, shares_cache: bool) -> float:
     with tempfile.TemporaryDirectory() as folder:
         caches = [folder if shares_cache else f"{folder}/{i}" for i in range(PROCESSES)]
         command = [sys.executable, "-c", PREAMBLE + code]
+        # An installed package has its bytecode.
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
         return statistics.median(
-            float(subprocess.check_output(command, env=os.environ | {"TILEFOLD_CACHE_DIR": cache})) for cache in caches
+            float(subprocess.check_output(command, env=environment | {"TILEFOLD_CACHE_DIR": cache})) for cache in caches
         )
 
 

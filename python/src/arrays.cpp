@@ -75,7 +75,9 @@ MutableView view_of(nb::handle array) {
 
 nb::object new_array(const Spec& spec) {
   const int64_t bytes = checked_mul(spec.size(), bytes_of(spec.dtype));
-  if (bytes < kLargeAllocationBytes) return array_over(spec, nullptr);
+  // NumPy's own memory is quicker to get, but starts anywhere in a cache line, which slows every store.
+  constexpr int64_t kLeastAlignedBytes = 8 << 10;
+  if (bytes < kLeastAlignedBytes) return array_over(spec, nullptr);
 
   using Memory = std::shared_ptr<void>;
   auto memory = std::make_unique<Memory>(allocate(bytes));

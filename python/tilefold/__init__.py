@@ -1,4 +1,4 @@
-"""Array reductions at memory speed, accurate on every axis, with the same bits on any thread count."""
+"""Array formulas at memory speed, accurate on every axis, with the same bits on any thread count."""
 
 from tilefold import _dispatch as _dispatch
 from tilefold._core import (

@@ -26,9 +26,15 @@ def _remember(table: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:
 
 
 class Traces:
-    """Runs a function of positional arguments, tracing it whenever no trace holds for them."""
+    """Runs a function of positional arguments, tracing it whenever no trace holds for them.
 
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+    `convert` may turn arguments that are not plain into others. It is skipped if a trace holds for them as they are.
+    """
+
+    def __init__(
+        self, name: str, function: Callable[..., Any], convert: Callable[..., tuple[Any, ...]] | None = None
+    ) -> None:
+        self._convert = convert
         self._name = name
         self._function = function
         self._plain: _Variants = {}  # For arguments that are all plain values themselves.
@@ -41,6 +47,8 @@ class Traces:
                 return result
         elif type(out) is _arrays.ndarray and _core.run_fused(self._plain, arguments, (out,)) is None:
             return out
+        if self._convert:
+            arguments = self._convert(*arguments)
         if _recording.active.recording is None:
             return self._run_any(Inputs(self._name, arguments), out)
         result = self._function(*map(inlined, arguments))
@@ -119,7 +127,7 @@ class Fused:
     def _new_picker(
         self, signature: inspect.Signature, count: int, keywords: tuple[str, ...]
     ) -> Callable[[tuple[Any, ...]], Any]:
-        """Puts the arguments and the defaults in the parameters' order, so that all spellings of a call share a trace."""
+        """Puts arguments and defaults in the parameters' order, so that all spellings of a call share a trace."""
         try:
             places = signature.bind(*range(count), **{key: count + i for i, key in enumerate(keywords)}).arguments
         except TypeError as error:
@@ -137,7 +145,7 @@ class Fused:
     def __reduce__(self) -> Any:
         function = self._function
         name = getattr(function, "__qualname__", "")
-        module = sys.modules.get(getattr(function, "__module__", ""))
+        module: Any = sys.modules.get(getattr(function, "__module__", ""))
         if functools.reduce(lambda scope, part: getattr(scope, part, None), name.split("."), module) is not self:
             return Fused, (function,)
         if function.__module__ != "__main__" or not isinstance(function, types.FunctionType):

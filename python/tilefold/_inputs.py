@@ -49,9 +49,8 @@ class Inputs:
             self.export = self.export or array.export
             self._leaves += [array.data] if array.skipped is None else [array.data, array.skipped]
             return Leaf(1 if array.skipped is None else 2)
-        if value is None or type(value) in (bool, str, Spec) or (type(value) is tuple and _is_integers(value)):
-            self._leaves.append(value)
-        elif isinstance(value, np.generic) and not isinstance(value, np.str_):
+        is_flag = value is None or type(value) in (bool, str) or (type(value) is tuple and _is_integers(value))
+        if is_flag or (isinstance(value, np.generic | Spec) and not isinstance(value, np.str_)):
             self._leaves.append(value)
         elif type(value) in (int, float):
             self._leaves.append(_arrays.plain_number(value))

@@ -45,12 +45,11 @@ def _traces(*functions: Callable[..., Any], methods: str = "") -> Callable[[_Fun
     """Registers a function for those of NumPy, and as methods. An argument that it lacks is refused by name."""
 
     def register(function: _Function) -> _Function:
-        signature = inspect.signature(function)
-
         @functools.wraps(function)
         def checked(*args: Any, **kwargs: Any) -> Any:
-            kwargs = {_PYTORCH_NAMES.get(key, key): value for key, value in kwargs.items() if value is not np._NoValue}  # type: ignore[attr-defined]
-            out = kwargs.pop("out", None) if "out" not in signature.parameters else None
+            signature = inspect.signature(function)
+            kwargs = {_PYTORCH_NAMES.get(key, key): value for key, value in kwargs.items() if value is not np._NoValue}
+            out = kwargs.pop("out", None)
             try:
                 signature.bind(*args, **kwargs)
             except TypeError as error:
@@ -115,7 +114,7 @@ def reduction(name: str, arguments: dict[str, Any]) -> Any:
         if "correction" in arguments:
             raise ValueError(f"{name}: correction and ddof were both given; they are one argument")
         arguments["correction"] = arguments.pop("ddof")
-    tensors = {
+    tensors: dict[str, Tensor] = {
         key: lift(arguments.pop(key)) for key in ("initial", "correction", "min_count", "ord") if key in arguments
     }
     if mask is not True:

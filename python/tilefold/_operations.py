@@ -23,14 +23,22 @@ def _softmax_traces(name: str) -> Traces:
             where = ~wrap(x.skipped) if where is None else ~wrap(x.skipped) & where
         return wrap(getattr(x.data_tensor, name)(static(axis), lift_optional(where)))
 
-    return Traces(name, trace)
+    def convert(x: Any, axis: Any, where: Any) -> tuple[Any, ...]:
+        is_ready = where is None or isinstance(where, Traced)
+        return _data(x), axis, where if is_ready else _arrays.import_mask(where, f"{name}: where")
+
+    return Traces(name, trace, convert)
 
 
 def _norm_traces(name: str) -> Traces:
     def trace(x: Any, weight: Any, bias: Any, axis: Any, eps: Any) -> Traced:
         return wrap(getattr(lift(x), name)(static(axis), lift_optional(weight), lift_optional(bias), lift(eps)))
 
-    return Traces(name, trace)
+    def convert(x: Any, weight: Any, bias: Any, axis: Any, eps: Any) -> tuple[Any, ...]:
+        # A NumPy float64 would widen the result.
+        return _data(x), _data(weight), _data(bias), axis, float(eps) if isinstance(eps, np.generic) else eps
+
+    return Traces(name, trace, convert)
 
 
 _softmax = _softmax_traces("softmax")
@@ -39,36 +47,26 @@ _layer_norm = _norm_traces("layer_norm")
 _rms_norm = _norm_traces("rms_norm")
 
 
-def _mask(name: str, where: Any) -> Any:
-    is_ready = where is None or type(where) is _arrays.ndarray or isinstance(where, Traced)
-    return where if is_ready else _arrays.import_mask(where, f"{name}: where")
-
-
-def _number(eps: Any) -> Any:
-    """A NumPy float64 would widen the result."""
-    return float(eps) if isinstance(eps, np.generic) else eps
-
-
 def softmax(x: Any, axis: Any = -1, *, where: Any = None, out: Any = None, dim: Any = None) -> Any:
     """Exponentials that sum to 1 along `axis`. Elements where `where` is false give 0, also a whole row of them."""
-    return _softmax.run((_data(x), axis if dim is None else dim, _mask("softmax", where)), out)
+    return _softmax.run((x, axis if dim is None else dim, where), out)
 
 
 def log_softmax(x: Any, axis: Any = -1, *, where: Any = None, out: Any = None, dim: Any = None) -> Any:
     """The logarithm of `softmax`, accurate for probabilities near 0 and near 1."""
-    return _log_softmax.run((_data(x), axis if dim is None else dim, _mask("log_softmax", where)), out)
+    return _log_softmax.run((x, axis if dim is None else dim, where), out)
 
 
 def layer_norm(
     x: Any, weight: Any = None, bias: Any = None, *, axis: Any = -1, eps: Any = 1e-5, out: Any = None
 ) -> Any:
     """`(x - mean) / sqrt(var + eps) * weight + bias` along `axis`. `weight` and `bias` broadcast to `x`."""
-    return _layer_norm.run((_data(x), _data(weight), _data(bias), axis, _number(eps)), out)
+    return _layer_norm.run((x, weight, bias, axis, eps), out)
 
 
 def rms_norm(x: Any, weight: Any = None, *, axis: Any = -1, eps: Any = 1e-6, out: Any = None) -> Any:
     """`x / sqrt(mean(x * x) + eps) * weight` along `axis`. `weight` broadcasts to `x`."""
-    return _rms_norm.run((_data(x), _data(weight), None, axis, _number(eps)), out)
+    return _rms_norm.run((x, weight, None, axis, eps), out)
 
 
 def _trace_reduce(
@@ -138,24 +136,28 @@ def arange(start: Any, stop: Any = None, step: Any = 1, *, dtype: Any = None) ->
     return _arange.run((start, stop, step, dtype))
 
 
-_erf = Traces("erf", lambda x: elementwise("erf", x))
-_sigmoid = Traces("sigmoid", lambda x: elementwise("sigmoid", x))
-_rsqrt = Traces("rsqrt", lambda x: elementwise("rsqrt", x))
+def _elementwise_traces(name: str) -> Traces:
+    return Traces(name, lambda x: elementwise(name, x), lambda x: (_data(x),))
+
+
+_erf = _elementwise_traces("erf")
+_sigmoid = _elementwise_traces("sigmoid")
+_rsqrt = _elementwise_traces("rsqrt")
 
 
 def erf(x: Any, *, out: Any = None) -> Any:
     """The error function."""
-    return _erf.run((_data(x),), out)
+    return _erf.run((x,), out)
 
 
 def sigmoid(x: Any, *, out: Any = None) -> Any:
     """`1 / (1 + exp(-x))`, without overflow."""
-    return _sigmoid.run((_data(x),), out)
+    return _sigmoid.run((x,), out)
 
 
 def rsqrt(x: Any, *, out: Any = None) -> Any:
     """`1 / sqrt(x)`."""
-    return _rsqrt.run((_data(x),), out)
+    return _rsqrt.run((x,), out)
 
 
 METHODS.update(softmax=softmax, log_softmax=log_softmax)

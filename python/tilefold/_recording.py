@@ -3,21 +3,20 @@
 import linecache
 import sys
 import threading
-from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NoReturn
 
 
-@dataclass
 class Recording:
-    name: str
-    # Nothing will run, so an argument may stand as `out`.
-    only_plans: bool = False
-    # Arrays and numbers that the function found elsewhere than in its arguments. Each call passes them too.
-    captured: list[Any] = field(default_factory=list)
-    lifted_arrays: dict[int, Any] = field(default_factory=dict)
-    # The function has seen a size or a number as a plain value, so any literal may have been computed from it.
-    has_leaked: bool = False
+    def __init__(self, name: str, only_plans: bool) -> None:
+        self.name = name
+        # Nothing will run, so an argument may stand as `out`.
+        self.only_plans = only_plans
+        # Arrays and numbers that the function found elsewhere than in its arguments. Each call passes them too.
+        self.captured: list[Any] = []
+        self.lifted_arrays: dict[int, Any] = {}
+        # The function has seen a size or a number as a plain value, so any literal may have been computed from it.
+        self.has_leaked = False
 
 
 class _Active(threading.local):

@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,12 +18,12 @@ METHODS: dict[str, Callable[..., Any]] = {}
 _SPECIAL_EXPONENTS = (-2, -1, -0.5, 0.5, 1, 2, 3, 4)
 
 
-@dataclass
 class _Memory:
     """What an array shares with its views."""
 
-    is_callers: bool = False
-    version: int = 0
+    def __init__(self, is_callers: bool = False) -> None:
+        self.is_callers = is_callers
+        self.version = 0
 
 
 def lift(value: Any) -> Tensor:

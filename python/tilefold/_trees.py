@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 
 class Leaf(NamedTuple):
-    """Stands for the next `count` leaves."""
+    """Stands for the next `size` leaves."""
 
-    count: int = 1
+    size: int = 1
 
 
 class Fixed(NamedTuple):
@@ -35,7 +35,7 @@ def flatten(value: Any, classify: Callable[[Any], Leaf | Fixed | None]) -> Hasha
 def unflatten(structure: Any, leaves: Iterator[Any], join: Callable[..., Any] = lambda leaf: leaf) -> Any:
     """`join` makes one value of a Leaf's leaves."""
     if isinstance(structure, Leaf):
-        return join(*(next(leaves) for _ in range(structure.count)))
+        return join(*(next(leaves) for _ in range(structure.size)))
     if isinstance(structure, Fixed):
         return structure.value
     children = [unflatten(child, leaves, join) for child in structure.children]

@@ -53,6 +53,7 @@ void Call::protect_outs(const Formula& formula) {
     }
     for (int64_t input = 0; input < arrays.size(); ++input) {
       if (!may_overlap(*arrays[input], *outs[i])) continue;
+      is_in_place_ = true;
       is_staged_ =
           is_staged_ || arrays[input]->data != outs[i]->data || !works_in_place(program, input, arrays.size() + i);
     }
@@ -77,7 +78,7 @@ void Call::protect_outs(const Formula& formula) {
 
 void Call::run(void* const* results) const {
   if (is_rehearsed_) launch(results, RunMode::Rehearse);
-  if (!is_staged_) return launch(results, RunMode::Store);
+  if (!is_staged_) return launch(results, is_in_place_ ? RunMode::StoreInPlace : RunMode::Store);
   std::vector<std::shared_ptr<void>> memory(result_count());
   std::vector<void*> staged(result_count());
   for (int64_t i = 0; i < result_count(); ++i) staged[i] = (memory[i] = allocate_for(planned_result(i))).get();

@@ -42,6 +42,7 @@ class Call {
   bool is_staged_ = false;
   /// An `out` must survive a failed check, and is too large to stage.
   bool is_rehearsed_ = false;
+  bool is_in_place_ = false;
 };
 
 }  // namespace tilefold

@@ -27,9 +27,11 @@ std::optional<Tensor> mask_of(const Tensor& x, const SoftmaxArgs<Tensor>& args) 
   return spread_over(x, *args.where);
 }
 
-/// Less the row's largest, so that no exponential overflows.
+/// Less the row's largest, so that no exponential overflows. A NaN may be passed over, which is quicker, since it
+/// spoils the row's sum anyway.
 Tensor lowered(const Tensor& x, const Axes& axis, const std::optional<Tensor>& mask) {
-  return x - max(x, {.axis = axis, .keepdims = true, .where = mask, .initial = kMinusInfinity});
+  const Combine larger = [](const Tensors& a, const Tensors& b) { return Tensors{where(b[0] > a[0], b[0], a[0])}; };
+  return x - reduce(larger, {mask ? where(*mask, x, kMinusInfinity) : x}, {kMinusInfinity}, axis, true, true)[0];
 }
 
 Tensor scaled(const Tensor& x, const NormArgs<Tensor, Tensor>& args) {

@@ -81,7 +81,7 @@ class ReductionWriter {
 
   Term variance() {
     const Term x = elements();
-    const Terms moments = reduce(moments_reducer(x.dtype), x, mask_);
+    const Terms moments = reduce(moments_reducer(x.dtype, mask_.has_value()), x, mask_);
     Terms operands = {moments[0], moments[3]};
     if (terms_.correction) operands.push_back(graph_.cast(*terms_.correction, x.dtype));
     return graph_.map(operands, [&](const Values& v) {

@@ -17,6 +17,8 @@ constexpr int64_t kShortLeafSteps = 16;
 /// are the least in common use, and not the host's, which must not change a result.
 constexpr int64_t kCacheWayBytes = 4096;
 constexpr int64_t kCacheWays = 8;
+/// So many accumulators keep a processor busy, and more would not fit its registers.
+constexpr int64_t kAccumulators = 4;
 static_assert(kLongLeafSteps <= kMaxLeafSteps);
 
 /// The innermost R axis with at least so many elements.
@@ -51,7 +53,7 @@ Order tuned_order(const Stage& stage, const Layout& layout) {
   const int64_t width = kLogicalVectorBytes / lane_bytes(stage);
   int64_t run_axis = innermost_run(layout, 2).value_or(layout.innermost_r());
   // Neither lanes nor chains may take elements out of turn; and a block of pairs has accumulators enough without them.
-  if (!stage.elements.is_commutative() || is_pairwise(stage, layout)) return {run_axis, 1, kLongLeafSteps, false};
+  if (!stage.elements.is_commutative() || is_pairwise(stage, layout)) return {run_axis, 1, kLongLeafSteps, 1};
   const int64_t run = layout.axes[run_axis].extent;
   if (run_axis == layout.rank() - 1 && run > kTinyRun) return row_order(stage, layout, width);
 
@@ -70,8 +72,7 @@ Order tuned_order(const Stage& stage, const Layout& layout) {
 }  // namespace
 
 std::string Order::to_string() const {
-  return fmt::format("leaves of {} steps in {} lanes along axis {}{}", leaf_steps, lanes, run_axis,
-                     has_chains ? "" : ", one by one");
+  return fmt::format("leaves of {} steps in {} lanes and {} chains along axis {}", leaf_steps, lanes, chains, run_axis);
 }
 
 int64_t lane_bytes(const Stage& stage) {
@@ -120,6 +121,11 @@ bool is_pairwise(const Stage& stage, const Layout& layout) {
 
 Order choose_order(const Stage& stage, const Layout& layout, std::optional<int64_t> leaf_steps) {
   Order order = tuned_order(stage, layout);
+  if (order.chains > 1 && !stage.is_map()) {
+    order.chains = floor_power_of_two(std::max<int64_t>(kAccumulators / leaf_scalars(stage), 1));
+    // A long chain loses digits.
+    order.leaf_steps = std::min(order.leaf_steps, order.chains * kLongLeafSteps / 2);
+  }
   order.leaf_steps = leaf_steps.value_or(order.leaf_steps);
   return order;
 }

@@ -16,15 +16,13 @@ namespace tilefold {
 ///
 /// 1. The run axis is cut into leaves of `lanes * leaf_steps` elements. Element j of a leaf goes to lane `j % lanes`
 ///    at step `j / lanes`.
-/// 2. In each pass over a leaf, each lane deals the steps of whole groups of `kChains` full steps to that many chains,
-///    merges the chains as a tree, and folds in the remaining steps one by one. Without `has_chains` all steps remain.
+/// 2. In each pass over a leaf, each lane deals the steps of whole groups of `chains` full steps to that many chains,
+///    merges the chains as a tree, and folds in the remaining steps one by one.
 /// 3. Each lane's leaves are merged as a tree along every R axis in turn, the innermost first.
 /// 4. The lanes are merged as a tree.
 ///
 /// Every tree splits as `tree_split` says, so an aligned run of 2^k items is a subtree, and work may be cut there.
 struct Order {
-  static constexpr int64_t kChains = 4;
-
   int64_t leaf_elements() const { return lanes * leaf_steps; }
   /// How many elements along an R axis make one item of its tree.
   int64_t item_elements(int64_t axis) const { return axis == run_axis ? leaf_elements() : 1; }
@@ -37,7 +35,7 @@ struct Order {
   int64_t run_axis = 1;
   int64_t lanes = 1;
   int64_t leaf_steps = 1;
-  bool has_chains = true;
+  int64_t chains = 4;
 };
 
 /// How many of a tree's items, if it has two or more, belong to its earlier subtree.

@@ -45,7 +45,7 @@ void Reducer::verify() const {
     expect_dtypes("lift's parameters", pass.lift.params, concat(elements, DTypes{DType::Int32}, carried));
     expect_dtypes("lift's results", pass.lift.result_dtypes(), pass.monoid.dtypes());
     expect_dtypes("finish's parameters", pass.finish.params,
-                  concat(DTypes{DType::Int64, DType::Int64}, carried, pass.monoid.dtypes()));
+                  concat(LeafPass::place_dtypes(), carried, pass.monoid.dtypes()));
     carried = pass.finish.result_dtypes();
   }
   verify_monoid(monoid);

@@ -23,11 +23,13 @@ struct Monoid {
 
 /// One visit to every element of a leaf. What a pass finishes with is carried into the next.
 struct LeafPass {
+  /// Of the first parameters of `finish`.
+  static std::vector<DType> place_dtypes() { return {DType::Int64, DType::Int64, DType::Int32}; }
   /// (elements, step: int32, carried) -> a state of `monoid`. `step` numbers the leaf's elements from 0.
   Function lift;
   Monoid monoid;
-  /// (first: int64, pitch: int64, carried, state) -> carried. The element at `step` has the row-major position
-  /// `first + step * pitch` among the reduced axes.
+  /// (first: int64, pitch: int64, steps: int32, carried, state) -> carried. The element at `step` has the row-major
+  /// position `first + step * pitch` among the reduced axes. `steps` counts masked elements too.
   Function finish;
 };
 

@@ -37,7 +37,9 @@ Monoid make_monoid(std::vector<Number> identity, const std::function<Values(cons
 Monoid op_monoid(Op op, DType dtype, size_t count = 1) {
   return make_monoid(std::vector(count, identity_of(op, dtype)), [&](const Values& a, const Values& b) {
     Values merged;
-    for (size_t i = 0; i < count; ++i) merged.push_back(apply(op, {a[i], b[i]}));
+    // Max and Min test their first operand for NaN. With the later there, a minimum and a maximum share the test.
+    const bool is_swapped = op == Op::Max || op == Op::Min;
+    for (size_t i = 0; i < count; ++i) merged.push_back(is_swapped ? apply(op, {b[i], a[i]}) : apply(op, {a[i], b[i]}));
     return merged;
   });
 }
@@ -51,6 +53,7 @@ struct Visit {
 struct Visited {
   Value first;
   Value pitch;
+  Value steps;
   Values carried;
   Values state;
 };
@@ -61,8 +64,8 @@ void add_pass(Reducer& reducer, Monoid monoid, const std::function<Values(const 
   Builder lifting;
   const Visit visit{lifting.param(reducer.elements[0]), lifting.param(DType::Int32), lifting.params(carried)};
   Builder finishing;
-  const Visited visited{finishing.param(DType::Int64), finishing.param(DType::Int64), finishing.params(carried),
-                        finishing.params(monoid.dtypes())};
+  const Visited visited{finishing.param(DType::Int64), finishing.param(DType::Int64), finishing.param(DType::Int32),
+                        finishing.params(carried), finishing.params(monoid.dtypes())};
   reducer.passes.push_back({lifting.finish(lift(visit)), std::move(monoid), finishing.finish(finish(visited))});
 }
 
@@ -103,11 +106,15 @@ Reducer flag_reducer(Op op, int64_t lane_bytes) {
                           op == Op::Add ? DType::Int64 : DType::UInt8);
 }
 
-Reducer moments_reducer(DType dtype) {
+Reducer moments_reducer(DType dtype, bool is_masked) {
   Reducer reducer{"moments", {dtype}, {}, make_monoid(std::vector(4, Number{dtype, 0}), merge_moments)};
   add_pass(
-      reducer, op_monoid(Op::Add, dtype, 2), [](const Visit& v) { return Values{v.x.like(1), v.x}; },
-      [](const Visited& v) { return Values{v.state[0], v.state[1] / at_least(v.state[0], 1)}; });
+      reducer, op_monoid(Op::Add, dtype, is_masked ? 2 : 1),
+      [&](const Visit& v) { return is_masked ? Values{v.x, v.x.like(1)} : Values{v.x}; },
+      [&](const Visited& v) {
+        const Value count = is_masked ? v.state[1] : cast(v.steps, dtype);
+        return Values{count, v.state[0] / at_least(count, 1)};
+      });
   // Deviations from the rough mean sum to its error, which corrects both the mean and the squares.
   add_pass(
       reducer, op_monoid(Op::Add, dtype, 2),
@@ -125,7 +132,7 @@ Reducer moments_reducer(DType dtype) {
 
 Reducer log_sum_exp_reducer(DType dtype) {
   const auto merge = [](const Values& a, const Values& b) {
-    const Value takes_b = (b[0] > a[0]) | is_nan(b[0]);
+    const Value takes_b = b[0] > a[0];
     // Equal infinities have no difference.
     const Value ratio = select(a[0] == b[0], a[0].like(1), apply(Op::Exp, {-abs(a[0] - b[0])}));
     return Values{select(takes_b, b[0], a[0]),
@@ -133,8 +140,10 @@ Reducer log_sum_exp_reducer(DType dtype) {
   };
   Reducer reducer{
       "logsumexp", {dtype}, {}, make_monoid({Number::lowest(dtype), Number::from_double(dtype, -1)}, merge)};
+  // A NaN may be passed over here, which is quicker, since it spoils the sum.
+  const auto larger = [](const Values& a, const Values& b) { return Values{select(b[0] > a[0], b[0], a[0])}; };
   add_pass(
-      reducer, op_monoid(Op::Max, dtype), [](const Visit& v) { return Values{v.x}; },
+      reducer, make_monoid({Number::lowest(dtype)}, larger), [](const Visit& v) { return Values{v.x}; },
       [](const Visited& v) { return v.state; });
   // Terms of 1 are counted apart, or they would swallow the small ones.
   add_pass(
@@ -154,7 +163,8 @@ Reducer monoid_reducer(std::string name, const Monoid& monoid) {
   const int64_t size = std::ssize(state);
   const LeafPass pass{
       build_function(concat(state, DTypes{DType::Int32}), [&](const Values& v) { return slice(v, 0, size); }), monoid,
-      build_function(concat(DTypes(2, DType::Int64), state), [&](const Values& v) { return slice(v, 2, size); })};
+      build_function(concat(LeafPass::place_dtypes(), state),
+                     [&](const Values& v) { return slice(v, std::ssize(v) - size, size); })};
   return {std::move(name), state, {pass}, monoid};
 }
 

@@ -15,7 +15,7 @@ Reducer integer_sum_reducer(DType element, DType total);
 Reducer flag_reducer(Op op, int64_t lane_bytes);
 
 /// The state is (count, mean, what rounding took from the mean, sum of squared deviations), all of `dtype`.
-Reducer moments_reducer(DType dtype);
+Reducer moments_reducer(DType dtype, bool is_masked);
 
 /// The state is (largest, rest), where the sum of exponentials is e^largest * (1 + rest).
 Reducer log_sum_exp_reducer(DType dtype);

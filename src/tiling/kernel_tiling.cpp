@@ -9,7 +9,7 @@ namespace tilefold {
 namespace {
 
 /// The part of a CPU's local memory that a tile aims for. The rest is for the next tile, and for what is stored.
-constexpr int64_t kCacheShare = 8;
+constexpr int64_t kCacheShare = 4;
 /// A tile that overflows the cache by this factor is still found in the next level.
 constexpr int64_t kMostOverflow = 2;
 /// Local buffers larger than this are tiled even if the tile overflows, so that they never exist whole.

@@ -66,8 +66,6 @@ TilingData describe_tile(const TileSpace& space, const Tile& tile) {
 }
 
 Shares share_out(double work, const Platform& platform) {
-  // Enough that a core which falls behind leaves the others little to wait for.
-  constexpr int64_t kMostTasksPerCore = 16;
   const double paid_for = work / static_cast<double>(std::max<int64_t>(platform.min_core_bytes, 1));
   const auto shares = static_cast<int64_t>(std::clamp<double>(paid_for, 1, kMaxCores * kMostTasksPerCore));
   const int64_t cores = std::min(shares, platform.cores);

@@ -43,6 +43,9 @@ Tile grow_tile(const TileSpace& space, const std::function<bool(const Tile&)>& f
 /// Fills in where the tile cuts the axes, and how many chunks that makes.
 TilingData describe_tile(const TileSpace& space, const Tile& tile);
 
+/// Enough that a core which falls behind leaves the others little to wait for.
+inline constexpr int64_t kMostTasksPerCore = 16;
+
 /// How many cores some work pays for, and how many tasks keep them evenly busy.
 struct Shares {
   int64_t cores = 1;

@@ -22,7 +22,7 @@ def test_the_readmes_example_prints_what_it_says(run_python):
     assert run_python(example).stdout.splitlines() == promised
 
 
-@pytest.mark.parametrize("name", REDUCTIONS)
+@pytest.mark.parametrize("name", [*REDUCTIONS, "logsumexp"])
 def test_the_stub_has_the_real_parameters(name):
     stubs = ast.parse((ROOT / "python/tilefold/_core.pyi").read_text())
     (stub,) = (node.args for node in stubs.body if getattr(node, "name", "") == name)

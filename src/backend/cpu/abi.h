@@ -63,7 +63,8 @@ struct Steps {
 /// How `finish` and `map` store.
 enum class Storing : int64_t {  // NOLINT(performance-enum-size): every argument is an int64.
   Never,
-  Cached,
+  Once,
+  Cached,    ///< The last vector of a row may go over some elements again, which is quicker than a mask.
   Streamed,  ///< Past the cache, where the address allows.
 };
 

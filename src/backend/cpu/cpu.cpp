@@ -86,7 +86,14 @@ class ResidentKernel final : public Executable {
   }
 
   void run(const Frame& frame) const override {
-    parallel_for(tiling_.tile_count, threads_, [&](int64_t tile) { run_tile(frame, tile); });
+    const int64_t tiles = tiling_.tile_count;
+    const int64_t tiles_per_task = ceil_div(tiles, threads_ * kMostTasksPerCore);
+    parallel_for(ceil_div(tiles, tiles_per_task), threads_, [&](int64_t task) {
+      std::byte* const scratch = thread_scratch(scratch_bytes_);
+      for (int64_t tile = task * tiles_per_task; tile < std::min((task + 1) * tiles_per_task, tiles); ++tile)
+        run_tile(frame, tile, scratch);
+      complete_streamed_stores();
+    });
   }
 
  private:
@@ -117,7 +124,7 @@ class ResidentKernel final : public Executable {
     return surroundings;
   }
 
-  void run_tile(const Frame& frame, int64_t tile) const {
+  void run_tile(const Frame& frame, int64_t tile, std::byte* scratch) const {
     Dims first = extents_;
     for (int64_t axis = extents_.size(); axis-- > 0;) {
       const int64_t chunks = ceil_div(extents_[axis], tiling_.tile[axis]);
@@ -125,7 +132,6 @@ class ResidentKernel final : public Executable {
       tile /= chunks;
     }
     const bool is_ragged = !first.empty() && first[tiling_.cut] + tiling_.tile[tiling_.cut] > extents_[tiling_.cut];
-    std::byte* const scratch = thread_scratch(scratch_bytes_);
     for (const Step& step : steps_) {
       const Stage& stage = *step.stage;
       Cursor origin = origin_of(stage, frame);

@@ -77,7 +77,8 @@ class BlockWriter {
       }
       return after;
     });
-    const Regs place = {cursor_[Cursor::Position], steps_.run[Cursor::Position]};
+    const Regs place = {cursor_[Cursor::Position], steps_.run[Cursor::Position],
+                        emit_conversion("trunc", length_, DType::Int32)};
     for (int64_t i = 0; i < form_.block_rows; ++i)
       carried[i] = call(pass.finish, concat(place, carried[i], slice(folded, i * size, size)));
   }
@@ -100,7 +101,7 @@ void emit_blocks(IrWriter& out, const Target& target, const Stage& stage, const 
   out.function("leaves", 6, [&](const Regs& arguments) {
     const Regs start = emit_cursor_load(arguments[2], std::ssize(stage.operands));
     const StepRegs steps = StepRegs::load(arguments[3], std::ssize(stage.operands));
-    const SweepEmitter sweep(target, stage.elements, start, form.width);
+    const SweepEmitter sweep(target, stage.elements, start);
     const StateMemory states(program.monoid.dtypes(), arguments[0], arguments[1], form.width);
     const Reg& rows = arguments[5];
     // From the last vector back, since that one spills into the next row's first.

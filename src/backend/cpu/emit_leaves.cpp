@@ -42,7 +42,10 @@ class LeafWriter {
       last_step_lanes_ = (length - full_steps_ * form.lanes) * form.period - column;
       first_position = lane_positions(form, first_position, position_stride, column);
     }
-    place_ = {first_position, position_stride * form.lanes};
+    Reg lane_steps = emit_conversion("trunc", full_steps_, DType::Int32);
+    if (last_step_lanes_)
+      lane_steps = lane_steps + emit_conversion("zext", emit_lane_mask(*last_step_lanes_, form.width, 4), DType::Int32);
+    place_ = {first_position, position_stride * form.lanes, lane_steps};
     // The operands that the sweep loads come first.
     for (int64_t i = 0; stage.elements.loads(i); ++i) {
       const int64_t field = Cursor::Addresses + i;
@@ -99,10 +102,10 @@ class LeafWriter {
   /// Gives what the pass carries on.
   Regs run_pass(const LeafProgram::Pass& pass, const Regs& carried, bool prefetches) {
     prefetches_ = prefetches;
-    const Reg groups = form_.has_chains ? full_steps_ / Order::kChains : out_.integer(0);
-    const Reg grouped = groups * Order::kChains;
+    const Reg groups = full_steps_ / form_.chains;
+    const Reg grouped = groups * form_.chains;
     Regs state = out_.repeat(
-        full_steps_ - grouped, fold_groups(pass, carried, groups),
+        form_.chains == 1 ? out_.integer(0) : full_steps_ - grouped, fold_groups(pass, carried, groups),
         [&](const Reg& i, const Regs& before) { return fold_step(pass, carried, before, {grouped + i}, columns_); });
     if (last_step_lanes_) state = fold_partial_step(pass, carried, state, *last_step_lanes_);
     return call(pass.finish, concat(place_, carried, state));
@@ -113,26 +116,27 @@ class LeafWriter {
   }
 
   Regs fold_groups(const LeafProgram::Pass& pass, const Regs& carried, const Reg& groups) const {
-    static_assert(Order::kChains == 4, "the chains are merged two by two");
     Regs identity;
     for (const Number& number : pass.monoid.identity)
       identity.push_back(out_.splat(out_.constant(number), form_.width));
     if (groups.known == 0) return identity;
 
     const int64_t size = std::ssize(identity);
-    const Regs chains =
-        out_.repeat(groups, concat(identity, identity, identity, identity), [&](const Reg& group, const Regs& before) {
-          const Reg first = group * Order::kChains;
-          Regs after;
-          for (int64_t chain = 0; chain < Order::kChains; ++chain) {
-            after =
-                concat(after, fold_step(pass, carried, slice(before, chain * size, size), {first, chain}, columns_));
-          }
-          return after;
-        });
-    const Function& combine = pass.monoid.combine;
-    const Regs earlier = call(combine, slice(chains, 0, 2 * size));
-    return call(combine, concat(earlier, call(combine, slice(chains, 2 * size, 2 * size))));
+    Regs chains;
+    for (int64_t chain = 0; chain < form_.chains; ++chain) chains = concat(chains, identity);
+    chains = out_.repeat(groups, chains, [&](const Reg& group, const Regs& before) {
+      const Reg first = group * form_.chains;
+      Regs after;
+      for (int64_t chain = 0; chain < form_.chains; ++chain) {
+        after = concat(after, fold_step(pass, carried, slice(before, chain * size, size), {first, chain}, columns_));
+      }
+      return after;
+    });
+    // Each merge of the first two goes to the back, which builds the tree level by level.
+    while (std::ssize(chains) > size)
+      chains = concat(slice(chains, 2 * size, std::ssize(chains) - 2 * size),
+                      call(pass.monoid.combine, slice(chains, 0, 2 * size)));
+    return chains;
   }
 
   /// Lanes past the end of the run keep their state: what the body makes of their zeros need not be the identity.
@@ -177,7 +181,7 @@ void emit_leaves(IrWriter& out, const Target& target, const Stage& stage, const 
     const StepRegs steps = StepRegs::load(arguments[3], operands);
     const StateMemory states(program.monoid.dtypes(), arguments[0], arguments[1], form.width);
     const Regs start = emit_cursor_load(arguments[2], operands);
-    const SweepEmitter sweep(target, stage.elements, start, form.width);
+    const SweepEmitter sweep(target, stage.elements, start);
     const auto fold_leaves = [&](const Reg&, const Regs& cursor) {
       states.store(cursor[Cursor::Entry], LeafWriter(target, stage, form, sweep, steps, cursor).run(program));
       return advanced(cursor, steps.inner, out.integer(1));

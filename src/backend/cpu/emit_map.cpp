@@ -8,6 +8,13 @@
 namespace tilefold::cpu {
 namespace {
 
+/// Elements that vectors lie along.
+struct Stretch {
+  Regs addresses;
+  Regs fixed;  ///< The value of each operand that does not change on the way.
+  Reg length;
+};
+
 class MapWriter {
  public:
   MapWriter(const Target& target, const Stage& stage, const Form& form, const Regs& arguments)
@@ -20,28 +27,16 @@ class MapWriter {
         rows_(arguments[2]),
         columns_(arguments[3]),
         storing_(arguments[4]),
-        sweep_(target, stage.outputs, start_, form.width),
+        sweep_(target, stage.outputs, start_),
         tables_(stage.operands.size()) {}
 
-  Reg write() {
-    const Reg failed = form_.period > 1 ? write_packed() : write_rows();
-    // Stores that pass the cache are ordered only by a fence.
-    out_.choose(
-        is_streamed(),
-        [&] {
-          out_.statement("fence seq_cst");
-          return Regs();
-        },
-        [] { return Regs(); });
-    return failed;
-  }
+  Reg write() { return form_.period > 1 ? write_packed() : write_rows(); }
 
  private:
   static int64_t field(int64_t operand) { return Cursor::Addresses + operand; }
-  Reg is_streamed() const { return out_.integer(static_cast<int64_t>(Storing::Cached)) < storing_; }
 
-  OperandMemory memory(int64_t operand) const {
-    return {target_, stage_.operands[operand], form_.output_access[operand], steps_.lane[field(operand)], form_.width};
+  OperandMemory memory(int64_t operand, int64_t width) const {
+    return {target_, stage_.operands[operand], form_.output_access[operand], steps_.lane[field(operand)], width};
   }
 
   Reg write_rows() const {
@@ -51,9 +46,9 @@ class MapWriter {
       for (int64_t i = 0; i < std::ssize(stage_.operands); ++i) {
         addresses.push_back(start_[field(i)] + row * steps_.outer[field(i)]);
         if (form_.output_access[i].step == 0 && !stage_.operands[i].is_output)
-          same_all_along[i] = memory(i).load(addresses[i], {});
+          same_all_along[i] = memory(i, 1).load(addresses[i], {});
       }
-      return Regs{write_stretch(addresses, same_all_along, columns_, failed[0])};
+      return Regs{write_stretch({addresses, same_all_along, columns_}, failed[0])};
     })[0];
   }
 
@@ -63,9 +58,7 @@ class MapWriter {
     for (int64_t i = 0; i < std::ssize(stage_.operands); ++i) {
       const Access::Spread spread = form_.output_access[i].spread;
       if (spread == Access::Spread::None) continue;
-      const DType dtype = stage_.operands[i].dtype;
-      tables_[i].emplace(std::vector{dtype}, out_.stack_buffer(form_.period * form_.width * bytes_of(dtype)),
-                         out_.integer(0), form_.width);
+      tables_[i] = out_.stack_buffer(form_.period * form_.width * bytes_of(stage_.operands[i].dtype));
       if (spread != Access::Spread::PerColumn) continue;
       const OperandMemory columns(target_, stage_.operands[i], form_.output_access[i], steps_.lane[field(i)],
                                   ceil_power_of_two(form_.period));
@@ -84,8 +77,12 @@ class MapWriter {
                                        form_.width);
             fill_table(i, by_row.load(addresses[i], rows), [&](int64_t element) { return element / form_.period; });
           }
-          return Regs{write_stretch(addresses, Regs(addresses.size()), rows * form_.period, failed[0])};
+          return Regs{write_stretch({addresses, Regs(addresses.size()), rows * form_.period}, failed[0])};
         })[0];
+  }
+
+  StateMemory table_memory(int64_t operand, const Reg& table, int64_t width) const {
+    return {{stage_.operands[operand].dtype}, table, out_.integer(0), width};
   }
 
   void fill_table(int64_t operand, const Reg& loaded, const std::function<int64_t(int64_t)>& lane_of_element) const {
@@ -93,37 +90,89 @@ class MapWriter {
     for (int64_t first = 0; first < form_.period * form_.width; first += form_.width) {
       std::vector<int64_t> lanes = progression(form_.width, first);
       for (int64_t& lane : lanes) lane = lane_of_element(lane) % loaded.width;
-      tables_[operand].value().store(out_.integer(first), {out_.shuffle(values, values, lanes)});
+      table_memory(operand, tables_[operand].value(), form_.width)
+          .store(out_.integer(first), {out_.shuffle(values, values, lanes)});
     }
   }
 
-  /// Whole vectors, then a part of one. `fixed` has a value for each operand that does not change on the way.
-  Reg write_stretch(const Regs& addresses, const Regs& fixed, const Reg& length, const Reg& failed) const {
-    Regs streams(addresses.size());
-    for (const Store& store : stage_.outputs.stores)
-      streams[store.operand] = memory(store.operand).can_stream(addresses[store.operand], is_streamed());
+  /// The elements of a long stretch that come before the first whose store is aligned.
+  Reg head_of(const Stretch& stretch) const {
+    constexpr int64_t kLeastAlignedLength = 256;
+    const int64_t operand = stage_.outputs.stores.at(0).operand;
+    const OperandMemory target = memory(operand, form_.width);
+    const Reg gap = out_.emit(DType::Int64, 1, "and {}, {}", (out_.integer(0) - stretch.addresses[operand]).typed(),
+                              std::min(target.vector_bytes(), kCacheLineBytes) - 1);
+    return emit_select(stretch.length < out_.integer(kLeastAlignedLength), out_.integer(0), gap / target.item_bytes());
+  }
 
-    const auto run = [&](const Reg& first, const LaneCount& lanes, const Reg& failed_before) {
-      const auto address = [&](int64_t operand) { return addresses[operand] + first * memory(operand).lane_stride(); };
-      const auto load = [&](int64_t operand) {
-        if (fixed[operand].writer != nullptr) return fixed[operand];
-        if (const std::optional<StateMemory>& table = tables_[operand]) return table->load(first)[0];
-        if (!lanes)
-          memory(operand).prefetch(address(operand) + steps_.near[field(operand)], memory(operand).spanned_bytes());
-        return memory(operand).load(address(operand), lanes);
-      };
-      const auto store = [&](int64_t operand, const Reg& value) {
-        if (lanes) return memory(operand).store(address(operand), value, lanes);
-        memory(operand).store_or_stream(address(operand), value, streams[operand]);
-      };
-      return Regs{sweep_.run(sweep_.sources(load), store, storing_, lanes, failed_before)};
+  Reg write_stretch(const Stretch& stretch, const Reg& failed) const {
+    if (form_.period > 1 || stage_.outputs.stores.empty())
+      return write_range(stretch, out_.integer(0), stretch.length, failed);
+    const Reg head = head_of(stretch);
+    const Reg has_head = min(head, out_.integer(1));
+    return out_.repeat(has_head + 1, {out_.integer(0), failed}, [&](const Reg& part, const Regs& before) {
+      const Reg end = emit_select(part < has_head, head, stretch.length);
+      return Regs{end, write_range(stretch, before[0], end, before[1])};
+    })[1];
+  }
+
+  /// Whole vectors, then what is left.
+  Reg write_range(const Stretch& stretch, const Reg& begin, const Reg& end, const Reg& failed) const {
+    Stretch rest = stretch;
+    Regs streams(rest.addresses.size());
+    Regs ahead;
+    for (int64_t i = 0; i < std::ssize(streams); ++i) {
+      const OperandMemory operand = memory(i, form_.width);
+      rest.addresses[i] = rest.addresses[i] + operand.lane_stride() * begin;
+      ahead.push_back(rest.addresses[i] + steps_.near[field(i)]);
+      if (rest.fixed[i].writer != nullptr) rest.fixed[i] = out_.splat(rest.fixed[i], form_.width);
+      if (stage_.operands[i].is_output)
+        streams[i] =
+            operand.can_stream(rest.addresses[i], out_.integer(static_cast<int64_t>(Storing::Cached)) < storing_);
+    }
+    const Reg vectors = (end - begin) / form_.width;
+    const Regs after = out_.repeat(vectors, {failed}, [&](const Reg& i, const Regs& before) {
+      prefetch(ahead, i * form_.width);
+      return Regs{write_vector(rest, i * form_.width, {}, streams, before[0])};
+    });
+
+    const Reg done = begin + vectors * form_.width;
+    const Reg last = max(stretch.length + -form_.lanes, out_.integer(0));
+    const Reg may_overlap =
+        out_.emit(DType::Bool, 1, "icmp eq {}, {}", storing_.typed(), static_cast<int64_t>(Storing::Cached));
+    const Reg latest = emit_select(may_overlap, last, end);
+    const Reg limit = emit_select(may_overlap, stretch.length, end);
+    return out_.repeat((end - done + (form_.lanes - 1)) / form_.lanes, after, [&](const Reg& i, const Regs& before) {
+      const Reg first = min(done + i * form_.lanes, latest);
+      return Regs{write_vector(stretch, first, limit - first, {}, before[0])};
+    })[0];
+  }
+
+  void prefetch(const Regs& addresses, const Reg& first) const {
+    for (int64_t i = 0; stage_.outputs.loads(i); ++i) {
+      const OperandMemory operand = memory(i, form_.width);
+      if (form_.output_access[i].spread == Access::Spread::None)
+        operand.prefetch(addresses[i] + first * operand.lane_stride(), operand.spanned_bytes());
+    }
+  }
+
+  Reg write_vector(const Stretch& stretch, const Reg& first, const LaneCount& lanes, const Regs& streams,
+                   const Reg& failed) const {
+    const int64_t width = lanes ? form_.lanes : form_.width;
+    const auto address = [&](int64_t operand) {
+      return stretch.addresses[operand] + first * memory(operand, width).lane_stride();
     };
-    const Reg vectors = length / form_.width;
-    const Reg done = vectors * form_.width;
-    const Regs after = out_.repeat(
-        vectors, {failed}, [&](const Reg& i, const Regs& before) { return run(i * form_.width, {}, before[0]); });
-    return out_.choose(
-        done < length, [&] { return run(done, length - done, after[0]); }, [&] { return Regs(after); })[0];
+    const auto load = [&](int64_t operand) {
+      if (stretch.fixed[operand].writer != nullptr) return stretch.fixed[operand];
+      if (const std::optional<Reg>& table = tables_[operand])
+        return table_memory(operand, *table, width).load(first)[0];
+      return memory(operand, width).load(address(operand), lanes);
+    };
+    const auto store = [&](int64_t operand, const Reg& value) {
+      if (lanes) return memory(operand, width).store(address(operand), value, lanes);
+      memory(operand, width).store_or_stream(address(operand), value, streams[operand]);
+    };
+    return sweep_.run(width, sweep_.sources(load), store, storing_, lanes, failed);
   }
 
   IrWriter& out_;
@@ -136,7 +185,7 @@ class MapWriter {
   Reg columns_;
   Reg storing_;
   SweepEmitter sweep_;
-  std::vector<std::optional<StateMemory>> tables_;
+  std::vector<std::optional<Reg>> tables_;  ///< The address of each operand that is spread.
 };
 
 }  // namespace

@@ -111,7 +111,7 @@ class ModuleWriter {
              const Reg& storing) {
     const Regs start = emit_cursor_load(start_address, std::ssize(stage_.operands));
     const Regs lane = emit_cursor_load(lane_address, std::ssize(stage_.operands));
-    const SweepEmitter sweep(target_, stage_.outputs, start, width_);
+    const SweepEmitter sweep(target_, stage_.outputs, start);
     const auto memory = [&](int64_t operand) {
       return OperandMemory(target_, stage_.operands[operand], form_.output_access[operand],
                            lane[Cursor::Addresses + operand], width_);
@@ -127,8 +127,8 @@ class ModuleWriter {
       const auto store = [&](int64_t operand, const Reg& value) {
         memory(operand).store(address(operand), value, lanes);
       };
-      return Regs{
-          sweep.run(sweep.sources(load, states.load(start[Cursor::Entry] + first)), store, storing, lanes, failed[0])};
+      return Regs{sweep.run(width_, sweep.sources(load, states.load(start[Cursor::Entry] + first)), store, storing,
+                            lanes, failed[0])};
     })[0];
   }
 

@@ -4,8 +4,8 @@
 
 namespace tilefold::cpu {
 
-SweepEmitter::SweepEmitter(const Target& target, const Sweep& sweep, const Regs& cursor, int64_t width)
-    : out_(*cursor[0].writer), target_(target), sweep_(sweep), width_(width), scalars_(sweep.sources.size()) {
+SweepEmitter::SweepEmitter(const Target& target, const Sweep& sweep, const Regs& cursor)
+    : out_(*cursor[0].writer), target_(target), sweep_(sweep), scalars_(sweep.sources.size()) {
   for (size_t i = 0; i < scalars_.size(); ++i) {
     if (sweep.sources[i].kind != Source::Kind::Scalar) continue;
     const StateMemory memory({sweep.body.params[i]}, cursor[Cursor::Scalars] + sweep.sources[i].index * 8,
@@ -24,9 +24,9 @@ Regs SweepEmitter::sources(const Load& load, const Regs& state) const {
   return arguments;
 }
 
-Reg SweepEmitter::run(const Regs& sources, const std::function<void(int64_t, const Reg&)>& store, const Reg& storing,
-                      const LaneCount& lanes, Reg failed) const {
-  const Regs values = emit_call(out_, target_, sweep_.body, sources, width_);
+Reg SweepEmitter::run(int64_t width, const Regs& sources, const std::function<void(int64_t, const Reg&)>& store,
+                      const Reg& storing, const LaneCount& lanes, Reg failed) const {
+  const Regs values = emit_call(out_, target_, sweep_.body, sources, width);
   const auto store_all = [&] {
     for (const Store& entry : sweep_.stores) store(entry.operand, values[entry.value]);
     return Regs();
@@ -34,8 +34,8 @@ Reg SweepEmitter::run(const Regs& sources, const std::function<void(int64_t, con
   // Only a stage that may fail is ever rehearsed.
   out_.choose(sweep_.checks.empty() ? out_.integer(1) : out_.integer(0) < storing, store_all, [] { return Regs(); });
 
-  const Reg never = out_.splat(out_.constant({DType::Bool, 0}), width_);
-  const Reg exists = emit_lane_mask(lanes.value_or(out_.integer(width_)), width_, 1);
+  const Reg never = out_.splat(out_.constant({DType::Bool, 0}), width);
+  const Reg exists = emit_lane_mask(lanes.value_or(out_.integer(width)), width, 1);
   for (size_t i = 0; i < sweep_.checks.size(); ++i) {
     const Reg fails = emit_any(emit_select(values[sweep_.checks[i].value], never, exists));
     failed = emit_select(fails, out_.emit(DType::Int64, 1, "or {}, {}", failed.typed(), uint64_t{1} << i), failed);

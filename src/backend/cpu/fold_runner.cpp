@@ -88,7 +88,7 @@ class TileRun {
       }
       const int64_t count = std::min(row.count - slot % row.count, slots() - done);
       failed |= code_.finish(states.data, states.capacity, cursor.data(), row.step.data(), count,
-                             mode == RunMode::Store ? Storing::Cached : Storing::Never);
+                             mode == RunMode::Rehearse ? Storing::Never : Storing::Once);
       done += count;
     }
     return failed;

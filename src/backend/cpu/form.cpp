@@ -47,8 +47,8 @@ Access element_access(const Problem& problem, const Form& form, int64_t operand)
 int64_t across_bytes(const Problem& problem, const Form& form, const Target& target) {
   const Layout& layout = problem.layout;
   if (layout.ends_reduced() && form.block_rows == 1) return target.vector_bytes;
-  const int64_t most =
-      leaf_scalars(*problem.stage) == 1 ? std::min(2 * target.vector_bytes, kCacheLineBytes) : target.vector_bytes;
+  const int64_t accumulators = leaf_scalars(*problem.stage) * form.chains * form.block_rows;
+  const int64_t most = accumulators <= 6 ? std::min(2 * target.vector_bytes, kCacheLineBytes) : target.vector_bytes;
   const int64_t columns = layout.axes[layout.innermost_a()].extent;
   if (columns > kSmallExtent) return most;
   return std::min(most, ceil_power_of_two(std::max<int64_t>(columns, 4)) * lane_bytes(*problem.stage));
@@ -90,10 +90,11 @@ std::string describe(const Access& access) {
 }  // namespace
 
 std::string Form::to_string() const {
-  return fmt::format("lanes {}, width {}, period {}, rows {}, leaf steps {}{}{}, run {}; elements: {}; outputs: {}",
-                     lanes, width, period, block_rows, leaf_steps, has_chains ? " in chains" : "",
-                     is_buffered ? ", buffered" : "", run ? std::to_string(*run) : "any",
-                     comma_separated(element_access, describe), comma_separated(output_access, describe));
+  return fmt::format(
+      "lanes {}, width {}, period {}, rows {}, leaf steps {}, chains {}{}, run {}; elements: {}; outputs: {}", lanes,
+      width, period, block_rows, leaf_steps, chains, is_buffered ? ", buffered" : "",
+      run ? std::to_string(*run) : "any", comma_separated(element_access, describe),
+      comma_separated(output_access, describe));
 }
 
 int64_t lane_axis(const Problem& problem, const Form& form) {
@@ -102,9 +103,9 @@ int64_t lane_axis(const Problem& problem, const Form& form) {
 
 Form choose_form(const Problem& problem, const Tiling& tiling, const Target& target) {
   const auto& [stage, layout, order] = problem;
-  Form form{.lanes = order.lanes, .leaf_steps = order.leaf_steps, .has_chains = order.has_chains};
+  Form form{.lanes = order.lanes, .leaf_steps = order.leaf_steps, .chains = order.chains};
   form.is_buffered = needs_buffering(stage->elements);
-  if (!order.has_chains && !form.is_buffered && is_pairwise(*stage, layout) && has_rows(layout, tiling.data, 2))
+  if (order.chains == 1 && !form.is_buffered && is_pairwise(*stage, layout) && has_rows(layout, tiling.data, 2))
     form.block_rows = kBlockRows;
   form.width = form.is_across() ? across_bytes(problem, form, target) / lane_bytes(*stage) : order.lanes;
   if (!form.is_across() && has_packed_columns(layout, order.run_axis)) form.period = layout.axes.back().extent;
@@ -126,12 +127,15 @@ Form choose_map_form(const Problem& problem, const Tiling& tiling, const Target&
   int64_t widest = lane_bytes(*stage);
   for (const Instruction& instruction : stage->outputs.body.instructions)
     widest = std::max(widest, bytes_of(instruction.dtype));
-  // Two registers at a time hide the latency of a long body.
-  Form form{.width = std::min(2 * target.vector_bytes / widest, kCacheLineBytes)};
+  Form form{.lanes = target.vector_bytes / widest};
+  // Several registers at a time hide the latency of a polynomial, but multiply the code.
+  const int64_t cost = stage->outputs.body.cost();
+  form.width = std::min(form.lanes * (cost >= 16 && cost <= 64 ? 4 : 2), kCacheLineBytes);
   const Axis& columns = layout.axes[layout.innermost_a()];
   if (columns.extent > 1 && columns.extent <= kSmallExtent && has_rows(layout, tiling.data, 2)) {
     if (const auto accesses = packed_accesses(*stage, layout.axes[layout.innermost_a() - 2], columns)) {
       form.period = columns.extent;
+      form.width = std::min(form.width, 2 * form.lanes);
       form.output_access = *accesses;
       return form;
     }
@@ -139,6 +143,9 @@ Form choose_map_form(const Problem& problem, const Tiling& tiling, const Target&
   for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
     const bool is_output = stage->operands[i].is_output;
     form.output_access.push_back(access_for(*stage, columns, i, is_output ? 1 : -1, is_output ? 1 : kMostShuffledStep));
+    const bool has_outer_axis = layout.innermost_a() > 0 && layout.axes[layout.innermost_a() - 2].extent > 1;
+    if (has_outer_axis && layout.axes[layout.innermost_a() - 2].stride_bytes[i] == 0)
+      form.output_access.back().spread = Access::Spread::PerColumn;
   }
   return form;
 }

@@ -19,7 +19,7 @@ struct Access {
   /// If not 0, the lanes' runs are dense, and are copied so many elements at a time and transposed.
   int64_t piece = 0;
 
-  /// In a packed map: the operand has one element for each row or column, and `step` is from one of those to the next.
+  /// In a map: the operand has one element for each row or column, and `step` is from one of those to the next.
   enum class Spread : uint8_t { None, PerRow, PerColumn };
   Spread spread = Spread::None;
 };
@@ -31,7 +31,8 @@ struct Access {
 ///     across  lanes = 1               neighbours on the innermost A axis, each with a leaf of its own
 ///
 /// Vectors that lie across may be *blocked*: several rows, on the next A axis, are folded at once. In a map a vector
-/// lies along the last axis, or is packed, over whole rows of `period` columns.
+/// lies along the last axis, or is packed, over whole rows of `period` columns; what whole vectors leave
+/// is taken `lanes` at a time.
 struct Form {
   bool is_across() const { return lanes == 1; }
   std::string to_string() const;
@@ -40,7 +41,7 @@ struct Form {
   int64_t width = 1;  ///< Entries in a vector.
   int64_t period = 1;
   int64_t leaf_steps = 1;
-  bool has_chains = true;
+  int64_t chains = 1;
   int64_t block_rows = 1;
   /// The body is too long to be repeated for each chain and pass, and is run once, into a buffer.
   bool is_buffered = false;

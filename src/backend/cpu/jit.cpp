@@ -94,10 +94,11 @@ struct Compiler {
   Compiler() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
-    // These passes take a quarter of the time, and our loops share their own multiplications (see `Step`). The options
-    // are those of our private LLVM.
-    for (const char* option : {"disable-lsr", "disable-post-ra"}) {
-      llvm::cl::getRegisteredOptions().lookup(option)->addOccurrence(0, option, "true");
+    // These passes are slow. Our loops share their own multiplications (see `Step`), and the scheduler
+    // would undo the interleaving of registers that hides a polynomial's latency. The options are our private LLVM's.
+    for (const auto& [option, value] :
+         {std::pair("disable-lsr", "true"), {"disable-post-ra", "true"}, {"enable-misched", "false"}}) {
+      llvm::cl::getRegisteredOptions().lookup(option)->addOccurrence(0, option, value);
     }
     const Processor& processor = process_wide<Processor>();
     std::string error;

@@ -42,8 +42,9 @@ LeafPass pass_of(const Reducer& reducer, size_t index) {
   const auto nothing = [](const Values&) { return Values(); };
   return {build_function(concat(reducer.elements, DTypes{DType::Int32}, carried), nothing),
           {{}, build_function({}, nothing)},
-          build_function(concat(DTypes{DType::Int64, DType::Int64}, carried),
-                         [&](const Values& params) { return slice(params, 2, std::ssize(carried)); })};
+          build_function(concat(LeafPass::place_dtypes(), carried), [&](const Values& params) {
+            return slice(params, std::ssize(params) - std::ssize(carried), std::ssize(carried));
+          })};
 }
 
 Values step_fold(Builder& builder, const Fold& fold, const LeafPass& pass, const Values& values, const Values& context,
@@ -74,7 +75,7 @@ LeafProgram::Pass join_passes(const Sweep& sweep, size_t index, std::vector<DTyp
   const std::vector<Values> step_states = grouped_params(stepping, states);
 
   Builder finishing;
-  const Values place = {finishing.param(DType::Int64), finishing.param(DType::Int64)};
+  const Values place = finishing.params(LeafPass::place_dtypes());
   const std::vector<Values> finish_carried = grouped_params(finishing, carried);
   const std::vector<Values> finish_states = grouped_params(finishing, states);
 

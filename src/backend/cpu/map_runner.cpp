@@ -13,7 +13,7 @@ namespace {
 
 /// With an operand that lies the other way, rows are taken in blocks of so many columns, whose cache lines then
 /// serve the next rows too.
-constexpr int64_t kCrosswiseColumns = 32;
+constexpr int64_t kCrosswiseColumns = 256;
 
 bool lies_crosswise(const Loop& rows, const Loop& columns, int64_t operands) {
   for (int64_t field = Cursor::Addresses; field < Cursor::Addresses + operands; ++field) {
@@ -24,13 +24,24 @@ bool lies_crosswise(const Loop& rows, const Loop& columns, int64_t operands) {
   return false;
 }
 
+/// A line that is stored partly past the cache and partly into it is very slow, so rows must have few such lines.
+bool suits_streaming(const Stage& stage, const Form& form, const Loop& rows, const Loop& columns) {
+  constexpr int64_t kLeastRaggedRowBytes = 2048;
+  return std::ranges::all_of(stage.outputs.stores, [&](const Store& store) {
+    const int64_t field = Cursor::Addresses + store.operand;
+    const int64_t bytes = columns.step[field] * columns.count * (form.period > 1 ? form.width : 1);
+    const bool is_even =
+        form.period > 1 || (rows.step[field] % kCacheLineBytes == 0 && columns.count % form.width == 0);
+    return bytes >= kLeastRaggedRowBytes || (is_even && bytes % kCacheLineBytes == 0);
+  });
+}
+
 class MapRunner final : public Runner {
  public:
   MapRunner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
-      : code_(code_for(*problem.stage, choose_map_form(problem, tiling, host_target()))),
-        tiles_(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
-        threads_(surroundings.threads),
-        storing_(surroundings.streams_stores ? Storing::Streamed : Storing::Cached) {
+      : tiles_(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)), threads_(surroundings.threads) {
+    const Form form = choose_map_form(problem, tiling, host_target());
+    code_ = code_for(*problem.stage, form);
     for (int64_t axis = tiling.data.a_split_idx; axis < problem.layout.rank(); axis += 2) {
       nest_.push_back({problem.layout.axes[axis].extent, step_along(problem.layout.axes[axis])});
     }
@@ -47,15 +58,22 @@ class MapRunner final : public Runner {
     aim_map_prefetches(*problem.stage, surroundings, steps);
     steps_ = steps.packed(operands);
     if (lies_crosswise(nest_[nest_.size() - 2], nest_.back(), operands)) most_columns_ = kCrosswiseColumns;
+    const Loop row{std::min(cut_loop_ + 1 == nest_.size() ? tiles_.factor : nest_.back().count, most_columns_),
+                   nest_.back().step};
+    if (surroundings.streams_stores && suits_streaming(*problem.stage, form, nest_[nest_.size() - 2], row))
+      storing_ = Storing::Streamed;
   }
 
-  uint64_t run(const Cursor& origin, RunMode mode, std::byte* /*scratch*/) const override {
+  uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const override {
+    Storing storing = storing_;
+    if (mode != RunMode::Store) storing = mode == RunMode::Rehearse ? Storing::Never : Storing::Once;
     std::atomic<uint64_t> failed = 0;
     parallel_for(tiles_.chunk_count, threads_, [&](int64_t tile) {
       Cursor start = origin;
       const int64_t count = tiles_.seek(tile, start).count;
-      if (const uint64_t checks = run_loop(0, start, count, mode == RunMode::Store ? storing_ : Storing::Never))
-        failed |= checks;
+      if (const uint64_t checks = run_loop(0, start, count, storing)) failed |= checks;
+      // Whoever lends scratch does this, once for many runs.
+      if (scratch == nullptr) complete_streamed_stores();
     });
     return failed;
   }
@@ -86,7 +104,7 @@ class MapRunner final : public Runner {
   std::vector<int64_t> steps_;
   int64_t most_columns_ = std::numeric_limits<int64_t>::max();
   int64_t threads_;
-  Storing storing_;
+  Storing storing_ = Storing::Cached;
 };
 
 }  // namespace

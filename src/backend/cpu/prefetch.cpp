@@ -7,7 +7,7 @@
 namespace tilefold::cpu {
 namespace {
 
-// The distances were chosen on the benchmark's `reduce` and `layouts` groups.
+// The distances were chosen on the benchmark's `reduce`, `layouts` and `fuse` groups.
 
 /// Along one stretch of memory.
 constexpr int64_t kFarBytes = 8192;
@@ -40,9 +40,10 @@ void aim_across_columns(const Problem& problem, int64_t tile_columns, Steps& ste
 /// Whether the stage reads main memory in one even stream, with little else to do.
 bool hardware_does_better(const Problem& problem, const Form& form, const Target& target) {
   const auto& [stage, layout, order] = problem;
-  if (!target.self_streaming_bytes || form.is_across() || form.period > 1 || leaf_scalars(*stage) > 1) return false;
+  if (!target.self_streaming_bytes || form.is_across() || form.period > 1) return false;
+  const auto is_light = [](const Fold& fold) { return fold.reducer.passes.size() == 1 && !fold.mask; };
   const int64_t stride_bytes = std::clamp<int64_t>(layout.axes[order.run_axis].stride_bytes[0], 1, kCacheLineBytes);
-  return stage->elements.folds[0].reducer.passes.size() == 1 &&
+  return std::ranges::all_of(stage->elements.folds, is_light) && stage->elements.body.cost() < 8 &&
          layout.output_count * layout.reduced_count > *target.self_streaming_bytes / stride_bytes;
 }
 

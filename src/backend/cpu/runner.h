@@ -5,6 +5,10 @@
 #include <memory>
 #include <vector>
 
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+#endif
+
 #include "backend/cpu/abi.h"
 #include "backend/executable.h"
 #include "tiling/tiling.h"
@@ -20,6 +24,13 @@ struct Surroundings {
   /// The outputs are too large for any cache, and nothing reads them soon.
   bool streams_stores = false;
 };
+
+/// Stores that pass the cache reach other threads in no order, until this.
+inline void complete_streamed_stores() {
+#if defined(__x86_64__)
+  _mm_sfence();
+#endif
+}
 
 /// Walks one problem's tiles, and calls its compiled code.
 class Runner {

@@ -104,9 +104,10 @@ class Interpreter {
     std::vector<Numbers> steps;
     for (int64_t j = lane; j < length; j += order_.lanes)
       steps.push_back(values_at(stage_.elements, start.moved(run, j), {}));
-    const int64_t grouped = order_.has_chains ? floor_align(length / order_.lanes, Order::kChains) : 0;
+    const int64_t grouped = floor_align(length / order_.lanes, order_.chains);
     const Numbers place = {Number::from_signed(DType::Int64, start.position + lane * run.position_stride),
-                           Number::from_signed(DType::Int64, order_.lanes * run.position_stride)};
+                           Number::from_signed(DType::Int64, order_.lanes * run.position_stride),
+                           Number::from_signed(DType::Int32, std::ssize(steps))};
 
     Numbers carried;
     for (const LeafPass& pass : fold.reducer.passes) {
@@ -120,8 +121,8 @@ class Interpreter {
         }
         return state;
       };
-      const Numbers chains = tree(pass.monoid, 0, Order::kChains, [&](int64_t chain) {
-        return fold_steps(pass.monoid.identity, chain, grouped, Order::kChains);
+      const Numbers chains = tree(pass.monoid, 0, order_.chains, [&](int64_t chain) {
+        return fold_steps(pass.monoid.identity, chain, grouped, order_.chains);
       });
       carried = evaluate(pass.finish, concat(place, carried, fold_steps(chains, grouped, std::ssize(steps), 1)));
     }

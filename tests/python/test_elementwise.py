@@ -1,0 +1,165 @@
+"""Every element-wise function against NumPy: result dtypes, and values at the edges."""
+
+import itertools
+import operator
+
+import numpy as np
+import pytest
+from reference import DTYPES, FLOATS, bfloat16, finfo, is_float
+
+import tilefold as fold
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def names(*lines):
+    return " ".join(lines).split()
+
+
+EXACT_UNARY = names(
+    "negative positive absolute fabs sign square sqrt floor ceil trunc rint",
+    "isnan isinf isfinite signbit logical_not invert",
+)
+EXACT_BINARY = names(
+    "add subtract multiply divide floor_divide remainder fmod copysign minimum maximum fmin fmax",
+    "equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor",
+    "bitwise_and bitwise_or bitwise_xor left_shift right_shift",
+)
+ROUNDED = names("exp exp2 expm1 log log2 log10 log1p sin cos tanh power logaddexp")
+NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != bfloat16]
+
+
+def edges(dtype):
+    if dtype == np.bool_:
+        return np.array([False, True])
+    if not is_float(dtype):
+        limits = np.iinfo(dtype)
+        values = [0, 1, 2, 3, 7, 8, 31, 64, 100, -1, -2, -7, limits.min, limits.min + 1, limits.max]
+        return np.array([value for value in values if value >= limits.min], dtype)
+    limits = finfo(dtype)
+    sizes = [0, 0.1, 0.5, 1, 1.5, 2, 2.5, 3, 7, 1000.5, limits.max, limits.tiny, limits.smallest_subnormal, np.inf]
+    return np.array([*sizes, *(-float(size) for size in sizes), np.nan], np.float64).astype(dtype)
+
+
+def planned_dtype(function, *arguments):
+    try:
+        (kernel,) = fold.explain(function, *arguments).kernels
+    except TypeError:
+        return TypeError
+    return kernel.result.dtype
+
+
+def numpy_dtype(function, *arguments):
+    try:
+        return function(*arguments).dtype
+    except TypeError:
+        return TypeError
+
+
+@pytest.mark.parametrize("name", [*EXACT_UNARY, *EXACT_BINARY, *ROUNDED, "reciprocal"])
+def test_promotes_as_numpy_does(name):
+    function = getattr(np, name)
+    arrays = [np.ones(2, dtype) for dtype in NUMPY_DTYPES]
+    others = [[*arrays, True, 2, 2.0, np.float32(2), np.int16(2)]] * (function.nin - 1)
+    for operands in itertools.product(arrays, *others):
+        assert planned_dtype(function, *operands) == numpy_dtype(function, *operands), operands
+
+
+def test_bfloat16_promotes_like_float16():
+    x = np.ones(2, bfloat16)
+    others = [2.5, x, np.int8(1), np.int16(1), np.float16(1), np.int32(1)]
+    expected = [bfloat16, bfloat16, bfloat16, np.float32, np.float32, np.float64]
+    assert [planned_dtype(operator.mul, x, other) for other in others] == expected
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint8", "int32", "int64", "uint64", "float32", "float64"])
+def test_exact_functions_at_the_edges(dtype):
+    x = edges(np.dtype(dtype))
+    calls = [(getattr(np, name), 1) for name in EXACT_UNARY] + [(getattr(np, name), 2) for name in EXACT_BINARY]
+    calls = [(function, n) for function, n in calls if numpy_dtype(function, *[x] * n) is not TypeError]
+
+    def apply_all(a, b):
+        return {function.__name__: function(*(a, b)[:n]) for function, n in calls}
+
+    a, b = (grid.ravel() for grid in np.meshgrid(x, x))
+    results = fold.fuse(apply_all)(a, b)
+    for name, right in apply_all(a, b).items():
+        np.testing.assert_array_equal(results[name], right, err_msg=name, strict=True)
+        if right.dtype.kind == "f" and name not in ("minimum", "maximum", "fmin", "fmax"):
+            is_zero = right == 0
+            np.testing.assert_array_equal(np.signbit(results[name][is_zero]), np.signbit(right[is_zero]), err_msg=name)
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("name", ROUNDED)
+def test_rounded_functions_at_the_edges(name, dtype):
+    function = getattr(np, name)
+    operands = [grid.ravel() for grid in np.meshgrid(*[edges(dtype)] * function.nin)]
+    result = fold.fuse(function)(*operands).astype(np.float64)
+    right = function(*(x.astype(np.float64) for x in operands)).astype(dtype).astype(np.float64)
+    limits = finfo(dtype)
+    # The two terms of logaddexp may cancel.
+    floor = limits.eps if name == "logaddexp" else limits.smallest_subnormal
+    np.testing.assert_allclose(result, right, rtol=4 * float(limits.eps), atol=float(floor))
+    np.testing.assert_array_equal(np.signbit(result[right == 0]), np.signbit(right[right == 0]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_remainders_of_any_size_are_exact(dtype, rng):
+    a, b = (rng.standard_normal((2, 5000)) * 2.0 ** rng.integers(-40, 40, (2, 5000))).astype(dtype)
+    for function in (np.fmod, np.remainder, np.floor_divide):
+        np.testing.assert_array_equal(fold.fuse(function)(a, b), function(a, b))
+
+
+@pytest.mark.parametrize("exponent", [-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4])
+def test_constant_powers(exponent):
+    x = edges(np.dtype(np.float32))
+    np.testing.assert_allclose(fold.fuse(lambda x: x**exponent)(x), x**exponent, rtol=3e-7, atol=2e-45)
+
+
+def test_whole_results_are_exact():
+    powers = 10.0 ** np.arange(23)
+    np.testing.assert_array_equal(fold.fuse(np.log10)(powers), np.arange(23))
+    np.testing.assert_array_equal(fold.fuse(np.log10)(np.float32(powers[:11])), np.arange(11))
+    np.testing.assert_array_equal(fold.fuse(np.power)(10.0, np.arange(23.0)), powers)
+    np.testing.assert_array_equal(fold.fuse(np.power)(np.arange(999.0), 3.0), np.arange(999) ** 3)
+    np.testing.assert_array_equal(fold.fuse(np.log2)(2.0 ** np.arange(-1074, 1024)), np.arange(-1074, 1024))
+
+
+def test_integer_powers():
+    x, y = np.arange(-5, 6)[:, None], np.arange(70)
+    np.testing.assert_array_equal(fold.fuse(np.power)(x, y), x**y)
+    for exponent in (-1, y - 1):
+        with pytest.raises(ValueError, match="negative power"):
+            fold.fuse(np.power)(x, exponent)
+
+
+@pytest.mark.parametrize("compare", [np.less, np.less_equal, np.equal, np.not_equal, np.greater])
+def test_integers_compare_exactly(compare):
+    unsigned, signed = edges(np.dtype(np.uint64))[:, None], edges(np.dtype(np.int64))
+    for a, b in [(unsigned, signed), (signed, unsigned), (unsigned, -1), (np.uint8([0, 44]), 300), (signed, 2**63)]:
+        np.testing.assert_array_equal(fold.fuse(compare)(a, b), compare(a, b))
+    np.testing.assert_array_equal(fold.fuse(lambda x: compare(x, 300))(np.uint8([44])), compare(np.uint8([44]), 300))
+
+
+def test_a_python_integer_must_fit():
+    add = fold.fuse(operator.add)
+    assert add(np.int8([1]), 126) == 127
+    with pytest.raises(ValueError, match="300 is out of bounds for int8"):
+        add(np.int8([1]), 300)
+    np.testing.assert_array_equal(fold.fuse(np.clip)(np.uint8([0, 255]), -5, 300), [0, 255])
+
+
+def test_casts_saturate():
+    x = np.array([np.nan, -np.inf, -129, -128.9, -0.9, 127.9, 128, 3e9, 1e30])
+    narrow, wide = fold.fuse(lambda x: (x.astype(np.int8), x.astype(np.uint32)))(x)
+    assert narrow.tolist() == [0, -128, -128, -128, 0, 127, 127, 127, 127]
+    assert wide.tolist() == [0, 0, 0, 0, 0, 127, 128, 3 * 10**9, 2**32 - 1]
+
+
+def test_halves_are_rounded_only_at_an_output_or_a_cast():
+    x = np.float16([1000])
+    assert fold.fuse(lambda x: x * x / x)(x) == 1000
+    assert fold.fuse(lambda x: (x * x).astype(np.float16) / x)(x) == np.inf
+    assert fold.fuse(lambda x: (x * x).sum() / 1000)(x).dtype == np.float16
+    assert fold.fuse(lambda x: x == 0.1)(np.float16([0.1]))

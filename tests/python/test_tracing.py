@@ -1,0 +1,275 @@
+"""What a fused function may contain, take and return."""
+
+import collections
+import math
+import operator
+import pickle
+
+import cloudpickle
+import numpy as np
+import pytest
+import scipy.special
+import torch
+
+import tilefold as fold
+
+WEIGHTS = np.linspace(1, 2, 6)
+
+
+def in_place(x, y):
+    h = x - y
+    alias = h
+    h *= 2
+    h[h < 0] = 0
+    np.add(h, y, out=h, where=x > 0)
+    return alias
+
+
+def with_namespace(x, _):
+    xp = x.__array_namespace__()
+    return xp.sum(xp.exp(xp.asarray(x)) * xp.arange(x.shape[-1]) + xp.ones(x.shape, dtype=xp.float32), axis=-1)
+
+
+def group_norm(x, y):
+    groups = x.reshape(x.shape[0], 2, -1)
+    normal = (groups - groups.mean(-1, keepdims=True)) / groups.std(-1, keepdims=True)
+    return normal.reshape(x.shape) * y
+
+
+FORMULAS = [
+    in_place,
+    with_namespace,
+    group_norm,
+    lambda x, y: (1 - x) / (2 + abs(y)) % 0.3 + -x // 0.25 + 2**y,
+    lambda x, y: (x > y) & ~(x < 0) | (y == 0) ^ (x >= 1),
+    lambda x, y: np.where(x > 0, x.clip(max=1), np.clip(y, -0.5, 0.5)).round(2),
+    lambda x, y: x[None, 1:, ::-2, ..., 2] * y[-1, 0, None, :1],
+    lambda x, y: x[x.shape[0] // 2 :, :, -100 : x.shape[2] - 1].sum((0, 2)),
+    lambda x, y: x.T.reshape(4, -1)[1:] + y.transpose(2, 0, 1).ravel()[:18],
+    lambda x, y: np.moveaxis(x, 0, -1).swapaxes(0, 1).mT + np.flip(np.expand_dims(y, 1), 0).squeeze().sum(),
+    lambda x, y: np.broadcast_to(x[0, 0], (2, *y.shape)).var(ddof=1) / x.size,
+    lambda x, y: (x @ y.mT, x[0] @ y[0, 0], x[0, :, 0] @ y, np.dot(x[0, 0], y[0, 0]), np.vecdot(x, y, axis=1)),
+    lambda x, y: (
+        np.outer(x[0], y[0, 0]),
+        np.subtract.outer(x[0], y[0, 0]),
+        np.maximum.reduce(x),
+        np.add.reduce(y, None),
+    ),
+    lambda x, y: (np.linalg.norm(x), np.linalg.norm(x, 3, 1), np.linalg.vector_norm(x, axis=(0, 2), ord=-1.5)),
+    lambda x, y: (np.nanmax(np.log(x), axis=(1, 2)), np.nan_to_num(np.log(y)), np.ptp(x, 1), np.count_nonzero(x > y)),
+    lambda x, y: (x.sum(1, where=y > 0), x.max(0, initial=0.5), np.argmin(x * y, 2), (x > 1).any(1), np.amax(x)),
+    lambda x, y: (np.average(x, 2, WEIGHTS), np.average(x, weights=y * y), np.diff(x, 2, axis=1)),
+    lambda x, y: (np.tril(x, 1), np.triu(y), np.zeros_like(x) + np.full_like(y, 3, dtype=np.int8)),
+    lambda x, y: operator.mul(*np.split(x * WEIGHTS + [1, 2, 3, 4, 5, 6], 2, axis=-1)),
+    lambda x, y: (scipy.special.erf(x), scipy.special.expit(y), sum(row for row in x) / len(x) / math.sqrt(x.shape[1])),
+    lambda x, y: x.astype(np.float32) / np.sqrt(x.shape[-1]) + y.astype(np.float32) * x.shape[0] ** -1,
+    lambda x, y: (x, x, x[::-1], x.sum() * 0 + x.ndim),
+]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_agrees_with_numpy(formula, rng):
+    x, y = rng.standard_normal((2, 3, 4, 6))
+    results, rights = (r if isinstance(r, tuple) else (r,) for r in (fold.fuse(formula)(x, y), formula(x, y)))
+    for result, right in zip(results, rights, strict=True):
+        assert type(result) is type(right)
+        assert not np.shares_memory(result, x)
+        np.testing.assert_allclose(result, right, rtol=1e-12, atol=1e-14, strict=True)
+
+
+def test_sizes_and_numbers_cost_neither_a_trace_nor_a_compilation():
+    traces = []
+
+    @fold.fuse
+    def scaled(x, factor=2.0, *, skip=1):
+        traces.append(x)
+        return (x[skip:] - x.sum() / x.shape[0]) * (1 - factor)
+
+    scaled(np.arange(50.0))
+    before = fold.cache_info().compilations
+    for length in range(40, 60):
+        x = np.arange(float(length))
+        right = (x[length // 8 :] - x.mean()) * (1 - length / 4)
+        np.testing.assert_allclose(scaled(x, length / 4, skip=length // 8), right)
+        np.testing.assert_allclose(scaled(skip=length // 8, factor=length / 4, x=x), right)
+    assert (len(traces), fold.cache_info().compilations) == (1, before)
+
+
+def test_a_size_that_python_has_seen_costs_a_trace_but_no_compilation():
+    scaled = fold.fuse(lambda x: x / math.sqrt(len(x)))
+    scaled(np.ones(20))
+    before = fold.cache_info().compilations
+    assert [scaled(np.ones(n * n))[0] for n in (5, 6, 5)] == [1 / 5, 1 / 6, 1 / 5]
+    assert fold.cache_info().compilations == before
+
+
+def test_axes_flags_and_branches_select_a_trace():
+    traces = []
+
+    @fold.fuse
+    def total(x, axis, keepdims=False, limit=0):
+        traces.append(isinstance(axis, int))
+        return x.sum(axis, keepdims=keepdims) if limit < 10 else x.max(axis)
+
+    x = np.arange(6.0).reshape(2, 3)
+    for limit in (1, 2):
+        for axis in (0, 1, np.int64(1), (0, 1), None):
+            np.testing.assert_array_equal(total(x, axis, True, limit), x.sum(axis, keepdims=True), strict=True)
+        np.testing.assert_array_equal(total(x, 0, True, 10 * limit), x.max(0), strict=True)
+    assert traces == [True, True, False, False, False, True]
+
+
+def test_takes_and_returns_containers():
+    Pair = collections.namedtuple("Pair", "low high")
+    function = fold.fuse(
+        lambda tree, *more, **named: {"range": Pair(tree["x"].min(), more[0][1] * named["k"]), "no": None}
+    )
+    assert function({"x": [[3.0, 1.0]]}, (np.ones(1), 4), k=2) == {"range": Pair(1.0, 8), "no": None}
+
+
+def test_a_captured_array_is_read_at_each_call():
+    weights = np.ones(3)
+    weighted = fold.fuse(lambda x: (x * weights).sum())
+    assert weighted(np.ones(3)) == 3
+    weights[:] = 2
+    assert weighted(np.ones(3)) == 6
+
+
+def test_tensors_stay_tensors_and_may_use_their_own_words():
+    x = torch.arange(6.0, dtype=torch.bfloat16).reshape(2, 3)
+    centred, total = fold.fuse(lambda x: (x - x.mean(dim=1, keepdim=True), fold.sum(x, dim=0)))(x)
+    assert torch.equal(centred, x - x.mean(1, keepdim=True))
+    assert torch.equal(total, x.sum(0))
+    with pytest.raises(ValueError, match="requires gradients"):
+        fold.softmax(torch.ones(2, requires_grad=True))
+
+
+def test_a_mask_counts_in_a_reduction_and_is_refused_elsewhere():
+    x = np.ma.array([1.0, 5.0, 3.0], mask=[0, 1, 0])
+    assert fold.fuse(lambda x: (x.max(), np.mean(x)))(x) == (3, 2)
+    with pytest.raises(TypeError, match="masked array"):
+        fold.fuse(lambda x: x + 1)(x)
+
+
+@fold.fuse
+def centred(x, axis=-1):
+    return x - x.mean(axis, keepdims=True)
+
+
+def test_calls_another_fused_function_within_one_kernel():
+    outer = fold.fuse(lambda x: fold.softmax(centred(x) * 2).max(-1))
+    assert len(fold.explain(outer, np.ones((4, 5))).kernels) == 1
+    np.testing.assert_allclose(outer(np.ones((4, 5))), 0.2)
+
+
+def test_may_be_a_method():
+    class Layer:
+        weight = np.full(2, 3.0)
+
+        @fold.fuse
+        def forward(self, x):
+            return x * self.weight
+
+    assert Layer().forward(np.ones(2)).tolist() == [3, 3]
+
+
+def test_pickles(run_python):
+    assert pickle.loads(pickle.dumps(centred)) is centred
+    assert pickle.loads(pickle.dumps(fold.fuse(np.exp)))(0.0) == 1
+    assert pickle.loads(cloudpickle.dumps(fold.fuse(lambda x: x * 3)))(2) == 6
+    script = """
+        import cloudpickle, pickle
+        @fold.fuse
+        def twice(x, *, factor=2):
+            return np.multiply(x, factor)
+        assert pickle.loads(pickle.dumps(twice))(4) == 8
+        print(cloudpickle.dumps(twice).hex())
+    """
+    assert pickle.loads(bytes.fromhex(run_python(script).stdout))(5) == 10
+
+
+def test_out_may_overlap_the_arguments():
+    x = np.arange(4000.0)
+    shifted = fold.fuse(lambda x: x[::-1] + x.max())
+    assert shifted(x, out=x) is x
+    np.testing.assert_array_equal(x, np.arange(4000.0)[::-1] + 3999)
+    both = fold.fuse(lambda a, b: (b, a))
+    a, b = np.zeros(100), np.ones(100)
+    both(a, b, out=(a, b))
+    assert (a.sum(), b.sum()) == (100, 0)
+    with pytest.raises(ValueError, match="two arrays of out overlap"):
+        both(a, b, out=(a, a))
+    with pytest.raises(ValueError, match="out has 1 arrays; expected 2"):
+        both(a, b, out=a)
+
+
+def test_a_failed_check_leaves_out_alone():
+    out = np.zeros(3, np.int64)
+    with pytest.raises(ValueError, match="negative power"):
+        fold.fuse(np.power)(np.arange(3), np.array([1, 1, -1]), out=out)
+    assert not out.any()
+
+
+def stale_view(x):
+    h = x + 1
+    view = h[1:]
+    h += 1
+    return view
+
+
+@pytest.mark.parametrize(
+    ("formula", "construct"),
+    [
+        (lambda x: np.sort(x), "numpy.sort"),
+        (lambda x: np.arctan(x), "numpy.arctan"),
+        (lambda x: np.add.at(x, 0, 1), "numpy.add.at"),
+        (lambda x: np.asarray(x), "conversion to a NumPy array"),
+        (lambda x: x if x.sum() > 0 else -x, "a condition that depends"),
+        (lambda x: float(x.max()), "a Python float"),
+        (lambda x: x[x > 0], "indexing with an array"),
+        (lambda x: x[x.argmax()], "an index that"),
+        (lambda x: x.tolist(), "the attribute 'tolist'"),
+        (lambda x: x.reshape(-1, order="F"), "order 'F'"),
+        (lambda x: np.nan_to_num(x, copy=False), "'copy'"),
+        (lambda x: operator.iadd(x, 1), "an array of the caller's"),
+        (lambda x: x * 1j, "the operand 1j"),
+    ],
+)
+def test_what_cannot_be_traced_is_named_with_its_line(formula, construct):
+    with pytest.raises((TypeError, AttributeError)) as raised:
+        fold.fuse(formula)(np.ones(3))
+    assert construct in str(raised.value)
+    assert f"{__file__}, line {formula.__code__.co_firstlineno}: (lambda x: " in str(raised.value)
+
+
+def test_a_view_of_an_array_that_has_changed_is_refused():
+    with pytest.raises(TypeError, match="changed through a view"):
+        fold.fuse(stale_view)(np.ones(3))
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        (lambda x: x + np.ones(3), r"\(2,\) and \(3,\) do not broadcast"),
+        (lambda x: x.reshape(3, -1), r"\(2,\) cannot be reshaped to \(3, -1\)"),
+        (lambda x: x[2], "index 2 is out of bounds"),
+        (lambda x: x[2:].max(), "no elements"),
+        (lambda x: x[1:] @ np.ones(2), "inner extent"),
+    ],
+)
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_shapes_are_checked_at_every_call(formula, message, is_traced):
+    fused = fold.fuse(formula)
+    if is_traced:
+        fused(np.ones(3))
+    with pytest.raises(ValueError, match="^<lambda>: .*" + message):
+        fused(np.ones(2))
+
+
+def test_a_traced_array_is_useless_afterwards():
+    kept = []
+    fold.fuse(lambda x: kept.append(x) or x)(np.ones(1))
+    for use in (lambda: kept[0] + 1, lambda: fold.fuse(lambda y: y + kept[0])(1.0)):
+        with pytest.raises(TypeError, match="outside"):
+            use()
