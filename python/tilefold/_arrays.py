@@ -44,7 +44,7 @@ def plain_number(number: int | float) -> int | float:
 def import_array(value: Any, label: str) -> Imported:
     """`label` names the operation and the argument in errors."""
     if is_tensor(value):
-        return Imported(_tensor_data(value, label), export=_to_tensor)
+        return Imported(tensor_data(value, label), export=to_tensor)
     if _is_instance(value, "numpy.ma", "MaskedArray"):
         return Imported(np.asarray(value.data), None if value.mask is np.ma.nomask else np.asarray(value.mask))
     _check_convertible(value, label)
@@ -70,7 +70,7 @@ def import_output(value: Any, label: str) -> NDArray[Any]:
     if is_tensor(value):
         if value.is_neg():
             raise ValueError(f"{label} is a negated view, which cannot be written")
-        return _tensor_data(value, label)
+        return tensor_data(value, label)
     if not isinstance(value, np.ndarray) or _is_instance(value, "numpy.ma", "MaskedArray"):
         raise TypeError(f"{label} is a {type(value).__name__}; expected a NumPy array without a mask, or a tensor")
     _check_convertible(value, label)
@@ -100,7 +100,7 @@ def _check_convertible(value: Any, label: str) -> None:
         raise TypeError(f"{label} is on DLPack device type {int(device)}; only arrays on the CPU are supported")
 
 
-def _tensor_data(tensor: Any, label: str) -> NDArray[Any]:
+def tensor_data(tensor: Any, label: str) -> NDArray[Any]:
     torch = sys.modules["torch"]
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(
@@ -109,9 +109,9 @@ def _tensor_data(tensor: Any, label: str) -> NDArray[Any]:
         )
     if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
         raise ValueError(f"{label} has a tangent, which Tilefold does not carry; pass tensor.detach()")
-    if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_nested:
+    if not tensor.is_cpu or tensor.layout != torch.strided or tensor.is_nested:
         raise TypeError(f"{label} is a {tensor.layout} tensor on {tensor.device}; expected a dense one on the CPU")
-    plain = tensor.detach().resolve_neg()
+    plain = tensor.detach().resolve_neg() if tensor.requires_grad or tensor.is_neg() else tensor
     if tensor.dtype == torch.bfloat16:
         import ml_dtypes
 
@@ -122,7 +122,7 @@ def _tensor_data(tensor: Any, label: str) -> NDArray[Any]:
         raise TypeError(f"{label}, a {tensor.dtype} tensor, cannot be read: {error}") from error
 
 
-def _to_tensor(result: Any) -> Any:
+def to_tensor(result: Any) -> Any:
     torch = sys.modules["torch"]
     data = np.asarray(result)
     if data.dtype.type.__name__ == "bfloat16":

@@ -47,12 +47,25 @@ class Traces:
                 return result
         elif type(out) is _arrays.ndarray and _core.run_fused(self._plain, arguments, (out,)) is None:
             return out
+        if out is None and any(map(_arrays.is_tensor, arguments)):
+            result = self._run_on_tensors(arguments)
+            if result is not NotImplemented:
+                return result
         if self._convert:
             arguments = self._convert(*arguments)
         if _recording.active.recording is None:
             return self._run_any(Inputs(self._name, arguments), out)
         result = self._function(*map(inlined, arguments))
         return result if out is None else as_traced(out).assign(result, "`out`")
+
+    def _run_on_tensors(self, arguments: tuple[Any, ...]) -> Any:
+        """A short cut for the commonest arguments that are not plain."""
+        if _recording.active.recording is not None:
+            return NotImplemented
+        label = f"{self._name}: an argument"
+        values = [_arrays.tensor_data(value, label) if _arrays.is_tensor(value) else value for value in arguments]
+        result = _core.run_fused(self._plain, tuple(values), ())
+        return result if result is NotImplemented else _exported(result, _arrays.to_tensor)
 
     def _run_any(self, inputs: Inputs, out: Any) -> Any:
         given = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
@@ -80,6 +93,8 @@ class Traces:
 def _exported(result: Any, export: Callable[[Any], Any] | None) -> Any:
     if export is None:
         return result
+    if type(result) is _arrays.ndarray:
+        return export(result)
     leaves = []
 
     def classify(value: Any) -> _trees.Leaf | None:

@@ -37,7 +37,7 @@ struct Pair {
   Value low;
 };
 
-/// `large` must be 0, or have no lower exponent than `small`.
+/// `large` must be a whole multiple of the last place of `small`, as it is if it is the larger.
 inline Pair exact_sum(Value large, Value small) {
   const Value sum = large + small;
   return {sum, (large - sum) + small};

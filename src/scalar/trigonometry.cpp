@@ -61,10 +61,11 @@ Values sin_of_moderate(Value x, int quarters) {
   const Value shift = x.like(rounding_shift(x.dtype) + quarters);
   const Value shifted = fma(x, x.like(2 * std::numbers::inv_pi), shift);
   const Value back = shift - shifted;
-  const Value exact = fma(back, kQuarterTurn.part(x, 0), x);
-  const Value r = fma(back, kQuarterTurn.part(x, 1), exact);
-  const Value rest = fma(back, kQuarterTurn.part(x, 2), fma(back, kQuarterTurn.part(x, 1), exact - r));
-  const Value result = sine({r, rest}, bits_of(shifted));
+  const Value second = back * kQuarterTurn.part(x, 1);
+  // The first difference is exact, and has no bits below the last of `second`, which makes their sum exact too.
+  Pair angle = exact_sum(fma(back, kQuarterTurn.part(x, 0), x), second);
+  angle.low = angle.low + fma(back, kQuarterTurn.part(x, 2), fma(back, kQuarterTurn.part(x, 1), -second));
+  const Value result = sine(angle, bits_of(shifted));
   const Value is_huge = (abs(x) > (x.dtype == DType::Float64 ? 0x1p40 : 0x1p17)) & (abs(x) < kInfinity);
   return {quarters == 0 ? select(x == 0, x, result) : result, is_huge};
 }

@@ -29,3 +29,4 @@ def test_sine_and_cosine_next_to_multiples_of_a_quarter_turn():
     angles = np.append(np.pi / 2 * np.outer(np.arange(1, 200), 10.0 ** np.arange(16)), 6381956970095103 * 2.0**797)
     for name in ("sin", "cos"):
         assert worst_error(name, [angles]) <= stated_bound(name)
+        assert worst_error(name, [np.float32(np.pi / 2 * np.arange(200_000))]) <= stated_bound(name)
