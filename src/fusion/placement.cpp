@@ -33,7 +33,7 @@ class Placer {
         recomputed_(std::move(recomputed)),
         uses_of_(bound.layouts.size()) {
     for (const Placement::Draft& stage : homes_.stages)
-      add_stage(stage, {homes_.rank_of(static_cast<int>(ranks_.size())), -1});
+      add_stage(stage, {homes_.rank_of(static_cast<int>(ranks_.size())), std::numeric_limits<int>::min()});
     for (const Node& node : graph_.nodes()) {
       if (const auto* input = node.as<InputNode>())
         result_.buffers.push_back({Buffer::Kind::Input, input->name, bound.binding.inputs()[input->index]});
@@ -51,7 +51,7 @@ class Placer {
   }
 
  private:
-  /// That of the folding stage which it is or follows, and then of the node that it stores.
+  /// That of the folding stage which it is or follows, and then its turn among those that follow the same one.
   using Rank = std::pair<std::pair<int, int>, int>;
 
   struct Load {
@@ -100,8 +100,7 @@ class Placer {
       result_.stages[stage].sinks.push_back(
           {use, view_of(first_output + i, map, result_.buffers[first_output + i].spec.stride_bytes, true)});
       // What the caller laid out is never read back, so that it has no say in the order of a reduction.
-      if (bound_.outs.empty() || bound_.outs[i] == nullptr)
-        own_outputs_.emplace(node, OwnOutput{first_output + i, use});
+      if (bound_.outs.empty() || bound_.outs[i] == nullptr) own_outputs_.emplace(node, use);
     }
     for (const Requirement& requirement : graph_.requirements()) {
       if (graph_[requirement.holds].is_known) continue;
@@ -162,17 +161,18 @@ class Placer {
     const auto size = static_cast<double>(checked_product(bound_.layouts[index].shape));
     double evaluations = 0;
     bool is_forced = std::ssize(uses) > kMostRepeats;
+    bool overflows = false;
     for (const int use : uses) {
       const int sweep = result_.uses[use].sweep;
       const auto points = static_cast<double>(checked_product(space_of(sweep)));
       evaluations += points;
-      is_forced = is_forced || points > 2 * size || loads_[sweep].cost >= kMostSweepCost ||
-                  loads_[sweep].open_uses > kMostLoads;
+      overflows = overflows || is_full(sweep);
+      is_forced = is_forced || overflows || points > 2 * size;
     }
     const bool is_recomputed = recomputed_.contains(index);
     if (homes_.entries[index].weight >= kLeastWeightToKeep && (is_forced || (evaluations > size && !is_recomputed))) {
-      const auto [extents, map] = bound_.layouts[index].traversal();
-      const int64_t buffer = store(node, add_stage({extents, {}}, rank_after(index)), map);
+      const Traversal traversal = bound_.layouts[index].traversal();
+      const int64_t buffer = store(node, stage_to_store(index, traversal, overflows), traversal.map);
       if (!is_forced && result_.buffers[buffer].kind == Buffer::Kind::Temporary)
         result_.kept.push_back({index, buffer});
     } else if (is_recomputed) {
@@ -192,7 +192,7 @@ class Placer {
     } else if (is_stored) {
       const int64_t buffer = buffer_for(node);
       const auto [extents, map] = operand.traversal();
-      const int stage = add_stage({extents, {}}, rank_after(index));
+      const int stage = add_map_stage(index, extents, false);
       const int use = request(node.operands[0].node, Placement::outputs_of(stage), map);
       result_.stages[stage].sinks.push_back(
           {use, view_of(buffer, map, Spec(node.result.dtype, operand.shape).stride_bytes, true)});
@@ -214,9 +214,10 @@ class Placer {
   int64_t buffer_for(const Node& node) {
     const int index = node.result.node;
     if (const auto own = own_outputs_.find(index); own != own_outputs_.end()) {
-      const int64_t buffer = own->second.buffer;
-      std::erase_if(result_.stages[result_.uses[own->second.use].sweep / 2].sinks,
-                    [&](const Placement::Sink& sink) { return sink.store && sink.store->buffer == buffer; });
+      std::vector<Placement::Sink>& sinks = result_.stages[result_.uses[own->second].sweep / 2].sinks;
+      const auto sink = std::ranges::find(sinks, own->second, &Placement::Sink::use);
+      const int64_t buffer = sink->store.value().buffer;
+      sinks.erase(sink);
       return buffer;
     }
     result_.buffers.push_back(
@@ -265,16 +266,40 @@ class Placer {
     return sweep == Placement::elements_of(sweep / 2) ? stage.shape : outputs_shape(stage);
   }
 
-  Rank rank_after(int node) const { return {homes_.rank_of(homes_.entries[node].after), node}; }
+  /// A map for the node's sake. It runs before the others that follow the same reduction, which may need it.
+  int add_map_stage(int node, const Dims& extents, bool takes_overflow) {
+    const int after = homes_.entries[node].after;
+    const int stage = add_stage({extents, {}}, {homes_.rank_of(after), -static_cast<int>(ranks_.size())});
+    first_maps_[after] = {stage, takes_overflow};
+    return stage;
+  }
+
+  /// Values that flow together share a stage, or all that they have in common would have to be stored too.
+  int stage_to_store(int node, const Traversal& traversal, bool overflows) {
+    if (const auto first = first_maps_.find(homes_.entries[node].after); first != first_maps_.end()) {
+      const auto [stage, takes_overflow] = first->second;
+      bool is_related = overflows && takes_overflow;
+      bool fits = result_.stages[stage].shape == traversal.extents && !is_full(Placement::outputs_of(stage));
+      for (const int use : uses_of_[node]) {
+        if (result_.uses[use].sweep != Placement::outputs_of(stage)) continue;
+        is_related = true;
+        fits = fits && result_.uses[use].map == traversal.map;
+      }
+      if (is_related && fits) return stage;
+    }
+    return add_map_stage(node, traversal.extents, overflows);
+  }
+
+  bool is_full(int sweep) const { return loads_[sweep].cost >= kMostSweepCost || loads_[sweep].open_uses > kMostLoads; }
 
   struct ResultStage {
     int stage = 0;
     int after = Homes::kNoStage;
     Dims order;
   };
-  struct OwnOutput {
-    int64_t buffer = 0;
-    int use = 0;
+  struct MapStage {
+    int stage = 0;
+    bool takes_overflow = false;  ///< From a sweep that is full.
   };
 
   const BoundGraph& bound_;
@@ -286,7 +311,8 @@ class Placer {
   std::vector<Load> loads_;
   std::vector<Rank> ranks_;
   std::vector<ResultStage> result_stages_;
-  std::map<int, OwnOutput> own_outputs_;
+  std::map<int, int> own_outputs_;      ///< For a node that is a result, the use that stores it.
+  std::map<int, MapStage> first_maps_;  ///< By the folding stage that they follow.
 };
 
 }  // namespace

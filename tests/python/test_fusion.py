@@ -150,6 +150,18 @@ def test_a_deep_chain_and_many_operands():
     np.testing.assert_array_equal(fold.fuse(lambda *terms: sum(terms).max())(*[x + i for i in range(200)]), 39700)
 
 
+def test_a_long_iteration_is_cut_into_few_stages():
+    def iterate(a, b):
+        for _ in range(300):
+            a, b = a * a - b * b + 1, 2 * a * b + 3
+        return a ^ b
+
+    a, b = np.arange(200).reshape(2, 100)
+    np.testing.assert_array_equal(fold.fuse(iterate)(a, b), iterate(a, b))
+    (kernel,) = fold.explain(iterate, a, b).kernels
+    assert len(kernel.sweeps) < 10
+
+
 def test_an_endless_function_is_refused():
     def endless(x):
         while True:

@@ -45,7 +45,7 @@ class Formula:
         rng = np.random.default_rng(seed)
         self.inputs = [self.array(rng, shape), self.array(rng, shape), self.array(rng, shape[-1:])]
         self.values, self.steps = list(self.inputs), []
-        for _ in range(self.random.randint(2, 14)):
+        for _ in range(self.random.randint(2, 14) if seed % 10 else 80):
             self.grow()
         last = len(self.values) - 1
         self.results = [last, *self.random.choices(range(last + 1), k=self.random.randint(0, 2))]
