@@ -74,10 +74,11 @@ def coefficients(fit: Fit, end: float, terms: int, bits: int) -> Iterator[float]
 if __name__ == "__main__":
     print("// Written by scripts/fit_polynomials.py. The constant term comes first.\n")
     print("#pragma once\n\n#include <array>\n\nnamespace tilefold::polynomials {\n")
+    print("// NOLINTBEGIN(modernize-use-std-numbers)\n")
     for fit in FITS:
         print(f"/// {fit.meaning}")
         for size, bits, end, terms in zip((32, 64), (24, 53), fit.ends, fit.terms, strict=True):
             if values := ", ".join(value.hex() for value in coefficients(fit, end, terms, bits)):
                 print(f"inline constexpr std::array k{fit.name}{size} = {{{values.replace('0000000p', 'p')}}};")
         print()
-    print("}  // namespace tilefold::polynomials")
+    print("// NOLINTEND(modernize-use-std-numbers)\n\n}  // namespace tilefold::polynomials")

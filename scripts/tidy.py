@@ -1,13 +1,17 @@
-"""Runs clang-tidy on each source file that has changed, with the headers it includes, since it last passed.
+"""Runs clang-tidy on the sources that have changed, with the headers they include, since they last passed.
+
+Most of its time goes on the standard headers, so the files of a folder are checked as one translation unit.
 
 Usage: tidy.py BUILD_DIRECTORY STAMP_DIRECTORY FILE...
 """
 
 import hashlib
+import json
 import os
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -16,8 +20,8 @@ TOOL = "clang-tidy-19"
 INCLUDE = re.compile(r'^#include ["<]([^">]+)', re.MULTILINE)
 
 
-def with_headers(source: Path) -> list[Path]:
-    found = [source]
+def with_headers(sources: list[Path]) -> list[Path]:
+    found = list(sources)
     for path in found:
         for name in INCLUDE.findall(path.read_text()):
             candidates = [folder / name for folder in (path.parent, Path("src"), Path("include"))]
@@ -25,12 +29,23 @@ def with_headers(source: Path) -> list[Path]:
     return found
 
 
-def passes(build: str, stamps: Path, source: Path) -> bool:
-    texts = [path.read_bytes() for path in (Path(".clang-tidy"), *with_headers(source))]
+def batches(build: str, sources: list[Path]) -> list[list[Path]]:
+    """Files stay apart if their flags differ, or if they define a macro for the headers that follow."""
+    commands = json.loads(Path(build, "compile_commands.json").read_text())
+    flags = {Path(entry["file"]).resolve(): entry["command"].partition(" -o ")[0] for entry in commands}
+    groups = defaultdict(list)
+    for source in sorted(sources):
+        groups[source.parent, flags.get(source.resolve()), source.read_text().startswith("#define")].append(source)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def passes(build: str, stamps: Path, batch: list[Path]) -> bool:
+    texts = [path.read_bytes() for path in (Path(".clang-tidy"), *with_headers(batch))]
     stamp = stamps / hashlib.sha256(b"\0".join([TOOL.encode(), *texts])).hexdigest()
     if stamp.exists():
         return True
-    done = subprocess.run([TOOL, "--quiet", "-p", build, source], capture_output=True, text=True)
+    others = [f"--extra-arg=-include{source.resolve()}" for source in batch[1:]]
+    done = subprocess.run([TOOL, "--quiet", "-p", build, *others, batch[0]], capture_output=True, text=True)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
         return False
@@ -42,6 +57,6 @@ if __name__ == "__main__":
     build, stamps, *sources = sys.argv[1:]
     Path(stamps).mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(partial(passes, build, Path(stamps)), map(Path, sources)))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+        results = list(pool.map(partial(passes, build, Path(stamps)), batches(build, list(map(Path, sources)))))
+    print(f"clang-tidy: {sum(results)} of {len(results)} batches are clean")
     sys.exit(not all(results))

@@ -29,9 +29,10 @@ struct Argument {
   template <std::same_as<Spec> T>
   Argument(const T& spec) : value(View(nullptr, spec)) {}
   template <Element T>
-  Argument(T number) : value(to_scalar(number)) {}
+  Argument(T number) : value(to_scalar(number)), is_bool(std::same_as<T, bool>) {}
 
   std::variant<View, Scalar> value;
+  bool is_bool = false;
 };
 
 /// A function of any number of tensors, compiled into as few kernels as it allows. It is traced once for each

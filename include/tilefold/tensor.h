@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "tilefold/dims.h"
@@ -59,7 +60,8 @@ TILEFOLD_API Tensor transpose(const Tensor& x, const Dims& axes);
 TILEFOLD_API Tensor expand_dims(const Tensor& x, const Axes& axes);
 TILEFOLD_API Tensor squeeze(const Tensor& x, const Axes& axes);
 TILEFOLD_API Tensor reshape(const Tensor& x, const Tensors& shape);
-TILEFOLD_API Tensor broadcast_to(const Tensor& x, const Tensors& shape);
+/// An error calls `x` by `name`.
+TILEFOLD_API Tensor broadcast_to(const Tensor& x, const Tensors& shape, const std::string& name = "an array");
 /// `x[start:stop:step]` along one axis.
 TILEFOLD_API Tensor slice(const Tensor& x, int64_t axis, const std::optional<Tensor>& start,
                           const std::optional<Tensor>& stop = {}, const Tensor& step = 1);

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "arguments.h"
@@ -20,10 +21,7 @@ class PlainValues {
   /// False if one is not *plain*: a NumPy array or scalar, a Spec, an int of 64 bits, a float, a bool, None, a string,
   /// or a tuple of ints. The last four are part of the signature.
   bool add_all(const nb::tuple& values) {
-    for (const nb::handle value : values) {
-      if (!add(value)) return false;
-    }
-    return true;
+    return std::all_of(values.begin(), values.end(), [&](nb::handle value) { return add(value); });
   }
 
   nb::bytes signature() const { return nb::bytes(signature_.data(), signature_.size()); }
@@ -39,7 +37,7 @@ class PlainValues {
   bool add(nb::handle value) {
     PyObject* const object = value.ptr();
     if (PyArray_CheckExact(object)) return add_array(view_of(value));
-    if (object == Py_None || PyBool_Check(object)) return note('c', object);
+    if (object == Py_None || PyBool_Check(object)) return note('c', reinterpret_cast<intptr_t>(object));
     if (const std::optional<Number> number = number_from(value)) {
       scalars_.push_back(*number);
       return note(is_weak(value) ? 'w' : 'n', number->dtype);
@@ -76,8 +74,7 @@ class PlainValues {
   template <class T>
   bool note(char kind, const T& detail) {
     signature_.push_back(kind);
-    std::memcpy(signature_.grow_by(sizeof(detail)), static_cast<const void*>(&detail),
-                sizeof(detail));  // NOLINT(bugprone-sizeof-expression)
+    std::memcpy(signature_.grow_by(sizeof(detail)), &detail, sizeof(detail));
     return true;
   }
 
@@ -92,7 +89,7 @@ nb::object run_variant(const nb::tuple& variant, const PlainValues& given, const
   const auto& formula = nb::cast<const TracedFormula&>(variant[0]);
   try {
     std::optional<PlainValues> extended;
-    if (const auto captured = nb::borrow<nb::tuple>(variant[1]); captured.size() > 0)
+    if (const auto captured = nb::borrow<nb::tuple>(variant[1]); !captured.empty())
       extended.emplace(given).add_all(captured);
     CallArguments arguments = (extended ? *extended : given).arguments();
     std::vector<MutableView> targets(outs.size());
@@ -106,7 +103,7 @@ nb::object run_variant(const nb::tuple& variant, const PlainValues& given, const
 
     const Call call(formula, arguments);
     if (!call.holds()) return {};
-    if (outs.size() == 0) return variant[2].is_none() ? run_for_result(call) : variant[2](run_for_results(call));
+    if (outs.empty()) return variant[2].is_none() ? run_for_result(call) : variant[2](run_for_results(call));
     run_into(call, addresses.data());
     return nb::none();
   } catch (const std::exception&) {

@@ -57,7 +57,9 @@ Tensor input(const std::string& name, nb::handle array) {
 }
 
 Tensor elementwise(std::string_view name, const Tensors& operands) {
-  return apply(elementwise_named(name).value(), operands);
+  const std::optional<Elementwise> function = elementwise_named(name);
+  if (!function) throw TypeError("there is no such function");
+  return apply(*function, operands);
 }
 
 /// `options` has the arguments that are not tensors.
@@ -123,7 +125,7 @@ void bind_tensors(nb::module_& module) {
       .def("expand_dims", named(along<expand_dims>))
       .def("squeeze", named(along<squeeze>), "axis"_a.none())
       .def("reshape", named(reshape))
-      .def("broadcast_to", named(broadcast_to))
+      .def("broadcast_to", named(+[](const Tensor& x, const Tensors& shape) { return broadcast_to(x, shape); }))
       .def("slice", named(tilefold::slice), "axis"_a, "start"_a.none(), "stop"_a.none(), "step"_a)
       .def("pick", named(pick))
       .def("where", named(where))

@@ -36,6 +36,11 @@ def is_array(value: object) -> bool:
     return any(hasattr(kind, name) for name in protocols) or isinstance(value, memoryview | bytearray | array.array)
 
 
+def as_axes(axis: Any) -> Any:
+    """A list would be taken for an array."""
+    return tuple(axis) if isinstance(axis, list) else axis
+
+
 def plain_number(number: int | float) -> int | float:
     """An integer that 64 bits cannot hold is good only as a float."""
     return int(number) if isinstance(number, int) and -(2**63) <= number < 2**64 else float(number)

@@ -54,6 +54,7 @@ def spec(shape: int | Sequence[int], dtype: Any) -> Spec:
 def explain(function: Callable[..., Any], /, *args: Any, platform: str | Platform = "host", **kwargs: Any) -> Plan:
     """Plans `function` as `fuse` would, and runs nothing. A `spec` may stand for any array among its arguments."""
     planned = platform_from(platform)
+    kwargs = {key: _arrays.as_axes(value) if key in ("axis", "dim") else value for key, value in kwargs.items()}
     inputs = Inputs(getattr(function, "__name__", "explain"), (*args, kwargs))
     variant = inputs.trace(lambda *values: function(*values[:-1], **values[-1]), only_plans=True)
     return Plan(_core.plan_fused(variant.formula, inputs.values + variant.captured, planned))

@@ -56,7 +56,11 @@ class Traces:
         if _recording.active.recording is None:
             return self._run_any(Inputs(self._name, arguments), out)
         result = self._function(*map(inlined, arguments))
-        return result if out is None else as_traced(out).assign(result, "`out`")
+        if out is None:
+            return result
+        for target, value in zip(out, result, strict=True) if isinstance(out, tuple | list) else [(out, result)]:
+            as_traced(target).assign(value)
+        return out
 
     def _run_on_tensors(self, arguments: tuple[Any, ...]) -> Any:
         """A short cut for the commonest arguments that are not plain."""

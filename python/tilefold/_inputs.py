@@ -7,7 +7,7 @@ import numpy as np
 
 from tilefold import _arrays, _core, _recording, _trees
 from tilefold._core import Spec, Tensor
-from tilefold._tracing import Traced, as_traced, lift, wrap
+from tilefold._tracing import Traced, as_traced, lift, static, wrap
 from tilefold._trees import Fixed, Leaf
 
 
@@ -33,18 +33,13 @@ class Inputs:
     def __init__(self, name: str, arguments: tuple[Any, ...]) -> None:
         self.name = name
         self._leaves: list[Any] = []
-        self._first = arguments[0] if arguments else None
         self.export: Callable[[Any], Any] | None = None
         children = tuple(_trees.flatten(argument, self._classify) for argument in arguments)
         self.structure = _trees.Branch(tuple, None, children)
         self.values = tuple(self._leaves)
 
     def _classify(self, value: Any) -> Leaf | Fixed | None:
-        # A list of integers is data in the first place, and may well be axes in any other.
-        is_list = isinstance(value, list)
-        if is_list and value is not self._first and len(value) <= 32 and _is_integers(value):
-            return _trees.Fixed(list, tuple(value))
-        if _arrays.is_array(value) or (is_list and _is_data(value)):
+        if _arrays.is_array(value) or (isinstance(value, list) and _is_data(value)):
             array = _arrays.import_array(value, f"{self.name}: an argument")
             self.export = self.export or array.export
             self._leaves += [array.data] if array.skipped is None else [array.data, array.skipped]
@@ -71,6 +66,7 @@ class Inputs:
             arguments = _trees.unflatten(self.structure, iter(self.values), _stand_in)
             results: list[Tensor] = []
             structure = _trees.flatten(function(*arguments), lambda value: _classify_result(value, results))
+            recording.settle_captures()
             return results
 
         outer, _recording.active.recording = _recording.active.recording, recording
@@ -92,6 +88,10 @@ def _classify_result(value: Any, results: list[Tensor]) -> Leaf | Fixed | None:
     if isinstance(value, Traced) or _arrays.is_array(value):
         results.append(lift(value))
         return Leaf()
+    if isinstance(value, dict) and any(isinstance(key, Traced) for key in value):
+        items = [(static(key), item) for key, item in value.items()]
+        value.clear()
+        value.update(items)
     if isinstance(value, tuple | list | dict):
         return None
     if value is None or isinstance(value, int | float | str | np.generic):

@@ -31,5 +31,8 @@ def zeros(shape: Any, *, dtype: Any = None, device: Any = None) -> Any:
     return full(shape, 0.0, dtype=dtype)
 
 
+empty = zeros
+
+
 def ones(shape: Any, *, dtype: Any = None, device: Any = None) -> Any:
     return full(shape, 1.0, dtype=dtype)

@@ -16,12 +16,15 @@ from tilefold._tracing import (
     FUNCTIONS,
     METHODS,
     Traced,
+    TracedExtreme,
+    TracedNumber,
     as_traced,
     elementwise,
     lift,
     lift_known,
     lift_optional,
     static,
+    stored_as,
     wrap,
 )
 
@@ -50,6 +53,8 @@ def _traces(*functions: Callable[..., Any], methods: str = "") -> Callable[[_Fun
             signature = inspect.signature(function)
             kwargs = {_PYTORCH_NAMES.get(key, key): value for key, value in kwargs.items() if value is not np._NoValue}
             out = kwargs.pop("out", None)
+            if kwargs.get("device") == Traced.device:
+                del kwargs["device"]
             try:
                 signature.bind(*args, **kwargs)
             except TypeError as error:
@@ -64,7 +69,7 @@ def _traces(*functions: Callable[..., Any], methods: str = "") -> Callable[[_Fun
 
 
 def _stored(result: Any, out: Any) -> Any:
-    return result if out is None else as_traced(out).assign(result, "`out`")
+    return result if out is None else as_traced(out).assign(result)
 
 
 def _strong(x: Traced) -> Traced:
@@ -81,16 +86,25 @@ def _name_of(ufunc: np.ufunc) -> str:
     refuse(f"the ufunc {name}")
 
 
+def _converted(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> tuple[Any, ...]:
+    """To the dtypes that the ufunc itself would choose, if it is asked for a result of `dtype` or is not NumPy's."""
+    dtypes = [as_traced(x).dtype for x in inputs] if dtype is not None or ufunc.__name__ in ("erf", "expit") else []
+    if not dtypes or (dtype is None and dtypes[0].kind not in "biu"):
+        return inputs
+    kinds = [x.__class__ if type(x) in (int, float, TracedNumber) else d for x, d in zip(inputs, dtypes, strict=True)]
+    chosen = ufunc.resolve_dtypes((*kinds, None), signature=(*[None] * len(inputs), dtype))
+    return tuple(stored_as(x, wanted) for x, wanted in zip(inputs, chosen, strict=False))
+
+
 def _apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Any:
     name = _name_of(ufunc)
     if method == "reduce" and name in _UFUNC_REDUCTIONS:
         return reduction(_UFUNC_REDUCTIONS[name], {"x": inputs[0], "axis": 0, "out": out[0]} | options)
     if method == "outer":
-        inputs = (as_traced(inputs[0])[(..., *[None] * np.ndim(inputs[1]))], inputs[1])
+        inputs = (as_traced(inputs[0])[(..., *[None] * np.ndim(inputs[1]))], _strong(as_traced(inputs[1])))
     elif method != "__call__":
         refuse(f"numpy.{name}.{method}")
-    if (dtype := options.pop("dtype", None)) is not None:
-        inputs = tuple(astype(x, dtype) for x in inputs)
+    inputs = _converted(ufunc, inputs, options.pop("dtype", None))
     mask = options.pop("where", True)
     if mask is not True and out[0] is None:
         refuse(f"`where` without `out` in numpy.{name}", "use numpy.where")
@@ -128,11 +142,21 @@ def reduction(name: str, arguments: dict[str, Any]) -> Any:
 
 def _add_reduction(name: str, positional: str, *aliases: str) -> None:
     def reduce(a: Any, *args: Any, **kwargs: Any) -> Any:
+        if len(args) > len(positional.split()):
+            refuse(f"{name} with {len(args)} positional arguments")
         return reduction(name, {"x": a} | dict(zip(positional.split(), args, strict=False)) | kwargs)
 
-    _traces(
-        *(getattr(np, known) for known in (name, *aliases) if hasattr(np, known)), methods=" ".join((name, *aliases))
-    )(reduce)
+    def method(a: Any, *args: Any, **kwargs: Any) -> Any:
+        """A method that is given `dim` can only be PyTorch's, and means what it does there."""
+        if "dim" in kwargs and name in ("min", "max"):
+            return TracedExtreme(reduce(a, *args, **kwargs), lambda: METHODS["arg" + name](a, **kwargs))
+        if "dim" in kwargs and name in ("var", "std") and not kwargs.keys() & {"ddof", "correction"}:
+            kwargs["correction"] = int(kwargs.pop("unbiased", True))
+        return reduce(a, *args, **kwargs)
+
+    functions = [getattr(np, known) for known in (name, *aliases) if hasattr(np, known)]
+    _traces(*functions, methods=" ".join((name, *aliases)))(reduce)
+    METHODS[name] = method
 
 
 for _names, _positional in {
@@ -171,10 +195,10 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = F
     if weights is None:
         return a.mean(axis, keepdims=keepdims)
     weights = as_traced(weights)
-    if weights.ndim != a.ndim:
+    if weights.ndim != a.ndim or weights.shape != a.shape:
         axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
-        if len(axes) != weights.ndim:
-            refuse(f"weights of {weights.ndim} dimensions along {len(axes)} axes")
+        if weights.shape != tuple(a.shape[i] for i in axes):
+            raise ValueError(f"average: the weights have shape {static(weights.shape)}, unlike the axes {axes}")
         weights = _moveaxis(weights[(..., *[None] * (a.ndim - len(axes)))], range(len(axes)), axes)
     if a.dtype.kind in "biu":
         a = astype(a, np.float64)
@@ -191,7 +215,7 @@ def _matmul(a: Any, b: Any) -> Any:
 def _dot(a: Any, b: Any) -> Any:
     if np.ndim(a) > 1 and np.ndim(b) > 2:
         refuse("numpy.dot of stacks of matrices", "use @")
-    return np.multiply(a, b) if 0 in (np.ndim(a), np.ndim(b)) else _matmul(a, b)
+    return np.multiply(_copy(a), _copy(b)) if 0 in (np.ndim(a), np.ndim(b)) else _matmul(a, b)
 
 
 @_traces(np.vecdot, np.linalg.vecdot)
@@ -232,13 +256,19 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
     if x.dtype.kind in "biu":
         return _copy(x)
     largest = float((np.finfo if x.dtype.kind == "f" else sys.modules["ml_dtypes"].finfo)(x.dtype).max)
-    x = where(x == np.inf, largest if posinf is None else posinf, where(np.isnan(x), nan, x))
-    return where(x == -np.inf, -largest if neginf is None else neginf, x)
+    fills = (nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
+    # A half that is held in float32 may be too large without being infinite yet.
+    result = x
+    for is_replaced, fill in zip((np.isnan(x), x > largest, x < -largest), fills, strict=True):
+        result = where(is_replaced, astype(fill, x.dtype), result)
+    return result
 
 
 @_traces(np.diff)
 def _diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
     lead = (slice(None),) * normalize_axis_index(static(axis), a.ndim)
+    if n < 0:
+        raise ValueError(f"diff: n is {n}; expected 0 or more")
     for _ in range(static(n)):
         a = (np.not_equal if a.dtype == bool else np.subtract)(a[(*lead, slice(1, None))], a[(*lead, slice(-1))])
     return a
@@ -256,7 +286,10 @@ def _copy(a: Any) -> Any:
 
 
 def _extents(shape: Any) -> list[Tensor]:
-    return [lift_known(extent, "an extent") for extent in (shape if isinstance(shape, tuple | list) else [shape])]
+    return [
+        lift_known(extent, "an extent")
+        for extent in (shape if isinstance(shape, tuple | list) or np.ndim(shape) else [shape])
+    ]
 
 
 @_traces(np.broadcast_to)
@@ -267,7 +300,7 @@ def broadcast_to(array: Any, shape: Any) -> Any:
 
 @_traces(np.full_like)
 def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    return _copy(broadcast_to(astype(fill_value, dtype or a.dtype), a.shape if shape is None else shape))
+    return _copy(broadcast_to(stored_as(fill_value, dtype or a.dtype), a.shape if shape is None else shape))
 
 
 _traces(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 0, dtype, shape=shape))
@@ -286,10 +319,10 @@ def _result_type(*operands: Any) -> Any:
 
 
 @_traces(np.reshape, methods="reshape")
-def _reshape(a: Any, *extents: Any, shape: Any = None, order: str = "C") -> Any:
+def _reshape(a: Any, *extents: Any, shape: Any = None, order: str = "C", copy: bool | None = None) -> Any:
     if order != "C":
         refuse(f"a reshape in order {order!r}")
-    a = as_traced(a)
+    a = _copy(a) if copy else as_traced(a)
     return a.viewed(a.tensor.reshape(_extents(extents[0] if len(extents) == 1 else extents or shape)))
 
 
@@ -355,7 +388,7 @@ def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
 
 
 def _diagonal_offsets(m: Any) -> Any:
-    rows, columns = (wrap(extent.tensor.arange()) for extent in m.shape[-2:])
+    rows, columns = (wrap(extent.tensor.arange()) for extent in (m.shape * 2)[-2:])
     return columns - rows[:, None]
 
 

@@ -25,7 +25,7 @@ def _softmax_traces(name: str) -> Traces:
 
     def convert(x: Any, axis: Any, where: Any) -> tuple[Any, ...]:
         is_ready = where is None or isinstance(where, Traced)
-        return _data(x), axis, where if is_ready else _arrays.import_mask(where, f"{name}: where")
+        return _data(x), _arrays.as_axes(axis), where if is_ready else _arrays.import_mask(where, f"{name}: where")
 
     return Traces(name, trace, convert)
 
@@ -36,7 +36,13 @@ def _norm_traces(name: str) -> Traces:
 
     def convert(x: Any, weight: Any, bias: Any, axis: Any, eps: Any) -> tuple[Any, ...]:
         # A NumPy float64 would widen the result.
-        return _data(x), _data(weight), _data(bias), axis, float(eps) if isinstance(eps, np.generic) else eps
+        return (
+            _data(x),
+            _data(weight),
+            _data(bias),
+            _arrays.as_axes(axis),
+            float(eps) if isinstance(eps, np.generic) else eps,
+        )
 
     return Traces(name, trace, convert)
 
@@ -88,9 +94,6 @@ def _trace_reduce(
     return packed(Tensor.reduce(merge, listed(x), listed(identity), static(axis), bool(keepdims), bool(commutative)))
 
 
-_reduce = Traces("reduce", _trace_reduce)
-
-
 def reduce(
     combine: Callable[[Any, Any], Any],
     x: Any,
@@ -108,7 +111,8 @@ def reduce(
     if not callable(combine):
         raise TypeError(f"reduce: combine is {combine!r}; expected a function")
     x = tuple(map(_data, x)) if isinstance(x, tuple) else _data(x)
-    return _reduce.run((x, combine, identity, axis, keepdims, commutative))
+    # Traced at every call, since `combine` may read variables that have changed. Its plans and code are kept.
+    return Traces("reduce", _trace_reduce).run((x, combine, identity, _arrays.as_axes(axis), keepdims, commutative))
 
 
 def _trace_arange(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
@@ -121,10 +125,11 @@ def _trace_arange(start: Any, stop: Any, step: Any, dtype: Any) -> Any:
     if step == 0:
         raise ValueError("arange: step is 0")
     is_whole = all(bound.dtype.kind in "iu" for bound in (start, stop, step))
+    start, stop, step = (_numpy.astype(bound, np.int64 if is_whole else np.float64) for bound in (start, stop, step))
     length = -((start - stop) // step) if is_whole else _numpy.astype(np.ceil((stop - start) / step), np.int64)
     values = wrap(length.tensor.arange())
     if not (is_plain and is_whole):
-        values = start + values * (step if is_whole else step * 1.0)
+        values = start + values * step
     return values if dtype is None else _numpy.astype(values, dtype)
 
 

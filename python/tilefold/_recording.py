@@ -6,6 +6,10 @@ import threading
 from types import FrameType
 from typing import Any, NoReturn
 
+from numpy.typing import NDArray
+
+_MOST_SNAPSHOT_BYTES = 2**24
+
 
 class Recording:
     def __init__(self, name: str, only_plans: bool) -> None:
@@ -17,6 +21,32 @@ class Recording:
         self.lifted_arrays: dict[int, Any] = {}
         # The function has seen a size or a number as a plain value, so any literal may have been computed from it.
         self.has_leaked = False
+        self._snapshots: dict[int, NDArray[Any]] = {}
+
+    def capture_array(self, array: NDArray[Any]) -> int:
+        """Holds it by reference, and notes what it has now, since the function may go on to change it."""
+        self._snapshots[len(self.captured)] = _snapshot(array)
+        self.captured.append(array)
+        return len(self.captured) - 1
+
+    def keep_if_changed(self, place: int) -> bool:
+        """Leaves the uses so far with what the array had then."""
+        array, snapshot = self.captured[place], self._snapshots[place]
+        if _snapshot(array).tobytes() == snapshot.tobytes():
+            return False
+        if array.nbytes > _MOST_SNAPSHOT_BYTES:
+            refuse("changing a large NumPy array after it has met a traced one", "give the new value a new array")
+        self.captured[place] = snapshot
+        return True
+
+    def settle_captures(self) -> None:
+        for place in self._snapshots:
+            self.keep_if_changed(place)
+
+
+def _snapshot(array: NDArray[Any]) -> NDArray[Any]:
+    """All of it, or a sample of a large one."""
+    return array.copy("K") if array.nbytes <= _MOST_SNAPSHOT_BYTES else array.flat[:: array.size // 2**16 | 1]
 
 
 class _Active(threading.local):

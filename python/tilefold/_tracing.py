@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
@@ -49,17 +49,16 @@ def _capture(number: Any) -> Tensor:
 
 def lift_array(value: Any) -> "Traced":
     recording = _recording.current()
-    if id(value) not in recording.lifted_arrays:
-        array = _arrays.import_array(value, f"{recording.name}: an operand")
-        tensors = []
-        for part in (array.data, array.skipped):
-            if part is not None:
-                tensors.append(Tensor.input("a captured array", part))
-                recording.captured.append(part)
-        if not _arrays.is_array(value):
-            return Traced.of_caller(*tensors)
-        recording.lifted_arrays[id(value)] = (value, Traced.of_caller(*tensors))
-    traced: Traced = recording.lifted_arrays[id(value)][1]
+    if id(value) in recording.lifted_arrays:
+        _, places, known = recording.lifted_arrays[id(value)]
+        if sum(map(recording.keep_if_changed, places)) == 0:
+            return cast(Traced, known)
+    array = _arrays.import_array(value, f"{recording.name}: an operand")
+    parts = [array.data] if array.skipped is None else [array.data, array.skipped]
+    traced = Traced.of_caller(*(Tensor.input("a captured array", part) for part in parts))
+    places = [recording.capture_array(part) for part in parts]
+    if _arrays.is_array(value):
+        recording.lifted_arrays[id(value)] = (value, places, traced)
     return traced
 
 
@@ -89,13 +88,21 @@ def static(value: Any) -> Any:
     """An axis or a flag as a plain value. Calls in which it differs are traced anew."""
     if isinstance(value, tuple | list | range):
         return tuple(map(static, value))
-    return value.known_value("an axis or a flag") if isinstance(value, Traced) else value
+    return value.known_value("an axis or a flag", "pass a number or a tuple") if isinstance(value, Traced) else value
 
 
 def elementwise(name: str, *operands: Any) -> "Traced":
     if name == "power" and type(operands[1]) in (int, float) and operands[1] in _SPECIAL_EXPONENTS:
         operands = (operands[0], wrap(Tensor.constant(operands[1])))
     return wrap(Tensor.elementwise(name, [lift(operand) for operand in operands]))
+
+
+def stored_as(value: Any, dtype: Any) -> "Traced":
+    """As assignment converts: a Python integer must fit."""
+    tensor = lift(value)
+    if tensor.is_weak and tensor.dtype.kind in "iu" and np.dtype(dtype).kind in "iu":
+        tensor = Tensor.elementwise("add", [tensor, Tensor.constant(np.dtype(dtype).type(0))])
+    return wrap(tensor.astype(dtype))
 
 
 def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
@@ -107,7 +114,7 @@ def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any], Calla
     def in_place(self: "Traced", other: Any) -> "Traced":
         # Numbers are immutable, in NumPy too.
         is_number = self.ndim == 0 and not self.memory.is_callers
-        return plain(self, other) if is_number else self.assign(plain(self, other), "an in-place operator")
+        return plain(self, other) if is_number else self.assign(plain(self, other))
 
     return plain, lambda self, other: _operate(name, other, self), in_place
 
@@ -127,10 +134,11 @@ def _operate(name: str, a: Any, b: Any) -> "Traced":
 class Traced:
     """An array that has a dtype and dimensions, but no data."""
 
-    __slots__ = ("_tensor", "_version", "memory", "skipped")
+    __slots__ = ("_tensor", "_version", "memory", "ndim", "skipped")
 
     def __init__(self, tensor: Tensor, memory: _Memory | None = None, skipped: Tensor | None = None) -> None:
         self._tensor = tensor
+        self.ndim = tensor.rank
         self.memory = memory or _Memory()
         self._version = self.memory.version
         self.skipped = skipped
@@ -155,10 +163,10 @@ class Traced:
     def viewed(self, tensor: Tensor) -> "Traced":
         return Traced(tensor, self.memory)
 
-    def assign(self, value: "Traced", construct: str, casting: Any = "same_kind") -> "Traced":
+    def assign(self, value: "Traced") -> "Traced":
         if self.memory.is_callers and not _recording.current().only_plans:
-            refuse(f"{construct} on an array of the caller's", "return the new value, or give the call `out`")
-        if not np.can_cast(value.dtype, self.dtype, casting) and self.dtype.name != "bfloat16":
+            refuse("writing to an argument, or to a plain NumPy array,", "return a new value, or start from zeros_like")
+        if not np.can_cast(value.dtype, self.dtype, "same_kind") and self.dtype.name != "bfloat16":
             refuse(f"storing {value.dtype} in an array of {self.dtype}")
         tensor = value.tensor if value.dtype == self.dtype else value.tensor.astype(self.dtype)
         self._tensor = tensor.broadcast_to([self.tensor.extent(axis) for axis in range(self.ndim)])
@@ -180,9 +188,12 @@ class Traced:
     def dtype(self) -> np.dtype[Any]:
         return self._tensor.dtype
 
-    @property
-    def ndim(self) -> int:
-        return self._tensor.rank
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance` takes it for what it stands for."""
+        if self._tensor.is_weak:
+            return {"b": bool, "f": float}.get(self.dtype.kind, int)
+        return np.ndarray if self.ndim > 0 or self.memory.is_callers else self.dtype.type
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -248,6 +259,15 @@ class Traced:
     def item(self) -> Any:
         return self._leaked("a Python number")
 
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.item(), digits)
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def __str__(self) -> str:
+        return str(self.item()) if _recording.active.recording and self._tensor.is_known else repr(self)
+
     def __len__(self) -> int:
         if self.ndim == 0:
             raise TypeError("len() of an array without dimensions")
@@ -278,10 +298,13 @@ class Traced:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         is_mask = getattr(key, "dtype", None) == np.bool_ and key.ndim == self.ndim and np.ndim(value) == 0
-        if not is_mask and key is not Ellipsis and not (isinstance(key, slice) and key == slice(None)):
+        parts = key if isinstance(key, tuple) else (key,)
+        if not is_mask and not all(
+            part is Ellipsis or (isinstance(part, slice) and part == slice(None)) for part in parts
+        ):
             refuse("assignment to a part of an array", "use numpy.where")
-        stored = wrap(lift(value).astype(self.dtype))
-        self.assign(wrap(lift(key).where(stored.tensor, self.tensor)) if is_mask else stored, "assignment")
+        stored = stored_as(value, self.dtype)
+        self.assign(wrap(lift(key).where(stored.tensor, self.tensor)) if is_mask else stored)
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
@@ -337,19 +360,12 @@ def _sliced(tensor: Tensor, axis: int, item: slice) -> Tensor:
 
 
 class TracedNumber(Traced):
-    """A Python number or a size, whose value arrives with each call. `isinstance` takes it for the real thing."""
+    """A Python number or a size, whose value arrives with each call."""
 
     __slots__ = ()
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return {"b": bool, "f": float}.get(self.dtype.kind, int)
-
     def __hash__(self) -> int:
         return hash(self.item())
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(self.item(), digits)
 
     def __format__(self, specification: str) -> str:
         return format(self.item(), specification)
@@ -364,3 +380,27 @@ class TracedNumber(Traced):
 
     def __ne__(self, other: object) -> Any:
         return NotImplemented if isinstance(other, tuple | list) else super().__ne__(other)
+
+
+class TracedExtreme(Traced):
+    """What PyTorch's `x.max(dim=...)` gives: values and indices. By itself it stands for the values."""
+
+    __slots__ = ("_find_indices",)
+
+    def __init__(self, values: Traced, find_indices: Callable[[], Traced]) -> None:
+        super().__init__(values.tensor)
+        self._find_indices = find_indices
+
+    @property
+    def values(self) -> Traced:
+        return Traced(self.tensor)
+
+    @property
+    def indices(self) -> Traced:
+        return self._find_indices()
+
+    def __iter__(self) -> Iterator[Traced]:
+        return iter((self.values, self.indices))
+
+    def __getitem__(self, key: Any) -> Traced:
+        return (self.values, self.indices)[key] if type(key) is int else self.values[key]

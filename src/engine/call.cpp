@@ -87,6 +87,10 @@ void Call::run(void* const* results) const {
 }
 
 std::vector<Array> Call::run() const {
+  const auto lacks_data = [](const auto* view) { return view->data == nullptr && view->size() > 0; };
+  if (std::ranges::any_of(arguments_.arrays, lacks_data) || std::ranges::any_of(arguments_.outs, lacks_data)) {
+    throw TypeError("an array has no data; only explain takes a Spec");
+  }
   std::vector<Array> results;
   SmallVector<void*, 4> addresses;
   for (int64_t i = 0; i < result_count(); ++i) {
@@ -100,8 +104,8 @@ std::vector<Array> Call::run() const {
 
 void Call::launch(void* const* results, RunMode mode) const {
   const Program& program = plan_->program;
-  std::vector<uint64_t> scalars;
-  if (!plan_->fixed_scalars) scalars = scalars_of(program, arguments_.scalars);
+  const std::optional<std::vector<uint64_t>>& fixed = plan_->fixed_scalars;
+  const std::vector<uint64_t> scalars = fixed ? std::vector<uint64_t>() : scalars_of(program, arguments_.scalars);
 
   SmallVector<void*, 16> buffers;
   // Inputs are only read, though they share the list with the outputs.
@@ -109,7 +113,7 @@ void Call::launch(void* const* results, RunMode mode) const {
   for (int64_t i = 0; i < result_count(); ++i) buffers.push_back(results[i]);
   while (buffers.size() < std::ssize(program.buffers)) buffers.push_back(nullptr);
 
-  const Frame frame{buffers.data(), plan_->fixed_scalars ? plan_->fixed_scalars->data() : scalars.data(), mode};
+  const Frame frame{buffers.data(), fixed ? fixed->data() : scalars.data(), mode};
   std::vector<std::shared_ptr<void>> temporaries;
   for (const auto& [executable, made, freed] : plan_->steps) {
     if (!made.empty()) temporaries.resize(program.buffers.size());

@@ -1,16 +1,11 @@
 #include "engine/formula.h"
 
-#include <atomic>
+#include "support/hash.h"
 
 namespace tilefold {
-namespace {
-
-constinit std::atomic<uint64_t> formulas_traced = 0;
-
-}  // namespace
 
 TracedFormula::TracedFormula(Graph graph)
-    : serial_(++formulas_traced),
+    : fingerprint_(fingerprint(graph.to_string())),
       pinned_(graph.pinned_scalars()),
       graph_(std::make_shared<const Graph>(std::move(graph))) {}
 

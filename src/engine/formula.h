@@ -34,13 +34,13 @@ class TracedFormula final : public Formula {
  public:
   explicit TracedFormula(Graph graph);
 
-  std::string_view identity() const override { return {reinterpret_cast<const char*>(&serial_), sizeof(serial_)}; }
+  std::string_view identity() const override { return fingerprint_; }
   std::span<const int64_t> pinned_scalars() const override { return pinned_; }
   std::shared_ptr<const Graph> graph() const override { return graph_; }
   const std::string& name() const { return graph_->name(); }
 
  private:
-  uint64_t serial_;
+  std::string fingerprint_;  ///< Of the graph, so that a function which is traced again finds its plans.
   std::vector<int64_t> pinned_;
   std::shared_ptr<const Graph> graph_;
 };

@@ -8,7 +8,6 @@
 #include "graph/trace.h"
 #include "runtime/process_lock.h"
 #include "support/bounded_cache.h"
-#include "support/overloaded.h"
 
 namespace tilefold {
 namespace {
@@ -18,19 +17,22 @@ constexpr size_t kMostSignatures = 256;
 /// The traces of one signature, which differ in their guards. The newest comes first.
 using Variants = std::vector<std::shared_ptr<const TracedFormula>>;
 
+Number number_in(const Argument& argument) {
+  const Number number = number_of(std::get<Scalar>(argument.value));
+  return argument.is_bool ? number.cast(DType::Bool) : number;
+}
+
 /// Also gives what a trace depends on.
 std::string sort_into(std::span<const Argument> given, CallArguments& arguments) {
   std::string signature;
   for (const Argument& argument : given) {
-    std::visit(Overloaded{[&](const View& array) {
-                            arguments.arrays.push_back(&array);
-                            signature += {static_cast<char>(array.dtype), static_cast<char>(array.rank())};
-                          },
-                          [&](const Scalar& number) {
-                            arguments.scalars.push_back(number_of(number));
-                            signature += {static_cast<char>(number_of(number).dtype), 's'};
-                          }},
-               argument.value);
+    if (const auto* array = std::get_if<View>(&argument.value)) {
+      arguments.arrays.push_back(array);
+      signature += {static_cast<char>(array->dtype), static_cast<char>(array->rank())};
+    } else {
+      arguments.scalars.push_back(number_in(argument));
+      signature += {static_cast<char>(number_in(argument).dtype), 's'};
+    }
   }
   return signature;
 }
@@ -44,7 +46,7 @@ struct DynamicFused::State {
     for (const Argument& argument : arguments) {
       const auto* array = std::get_if<View>(&argument.value);
       tensors.push_back(array != nullptr ? trace.input(fmt::format("argument {}", tensors.size()), *array)
-                                         : trace.scalar(number_of(std::get<Scalar>(argument.value))));
+                                         : trace.scalar(number_in(argument)));
     }
     return std::move(trace).finish(body(tensors));
   }

@@ -82,8 +82,9 @@ class Grouper {
         }
       }
     }
-    std::ranges::stable_sort(edges_, std::greater(),
-                             [](const Edge& edge) { return std::pair(edge.is_written, edge.bytes); });
+    std::ranges::sort(edges_, {}, [](const Edge& edge) {
+      return std::tuple(!edge.is_written, -edge.bytes, edge.link.to.stage, edge.link.to.operand);
+    });
   }
 
   std::vector<Link> links_between(int from, int to) const {
@@ -144,7 +145,7 @@ class Grouper {
     TileAxes axes = common_tile_axes(stages_, groups_[a].axes, groups_[b].axes,
                                      concat(links_between(a, b), links_between(b, a), std::vector{link}));
     if (axes.empty() && !is_one_row(members))
-      return "the two sides keep no axis in common, so no tile of one is enough for a tile of the other";
+      return "the two kernels keep no axis in common, so no tile of one is enough for a tile of the other";
     const int64_t before = inner_bytes(a) / points_of(groups_[a].axes) + inner_bytes(b) / points_of(groups_[b].axes);
     if (inner_bytes(a) / points_of(axes) + inner_bytes(b) / points_of(axes) > std::max(before, most_point_bytes_)) {
       return "tiles that both sides could share would hold too much of a larger intermediate";

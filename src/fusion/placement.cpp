@@ -46,7 +46,7 @@ class Placer {
     for (int stage = 0; stage < std::ssize(ranks_); ++stage) {
       if (!result_.stages[stage].sinks.empty()) result_.stage_order.push_back(stage);
     }
-    std::ranges::stable_sort(result_.stage_order, {}, [&](int stage) { return ranks_[stage]; });
+    std::ranges::sort(result_.stage_order, {}, [&](int stage) { return std::pair(ranks_[stage], stage); });
     return std::move(result_);
   }
 
@@ -91,8 +91,9 @@ class Placer {
                                  out != nullptr ? *out : bound_.layouts[output.node].dense(output.dtype)});
       order.push_back(std::ssize(order));
     }
-    std::ranges::stable_partition(
-        order, [&](int64_t i) { return homes_.entries[graph_.outputs()[i].node].after != Homes::kNoStage; });
+    std::ranges::sort(order, {}, [&](int64_t i) {
+      return std::pair(homes_.entries[graph_.outputs()[i].node].after == Homes::kNoStage, i);
+    });
     for (const int64_t i : order) {
       const int node = graph_.outputs()[i].node;
       const auto [stage, map] = stage_for_result(node);
@@ -216,7 +217,7 @@ class Placer {
     if (const auto own = own_outputs_.find(index); own != own_outputs_.end()) {
       std::vector<Placement::Sink>& sinks = result_.stages[result_.uses[own->second].sweep / 2].sinks;
       const auto sink = std::ranges::find(sinks, own->second, &Placement::Sink::use);
-      const int64_t buffer = sink->store.value().buffer;
+      const int64_t buffer = sink->store.value_or(Operand()).buffer;
       sinks.erase(sink);
       return buffer;
     }

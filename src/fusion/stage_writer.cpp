@@ -187,6 +187,7 @@ Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWri
   stage.name = labels.empty() ? "map" : comma_separated(labels, std::identity());
 
   std::vector<int> roots;
+  roots.reserve(draft.sinks.size());
   for (const Placement::Sink& sink : draft.sinks) roots.push_back(sink.use);
   SweepWriter outputs(bound, placement, scalars, stage, stage.outputs);
   outputs.compute(Placement::outputs_of(index), roots, first_states);

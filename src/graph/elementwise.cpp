@@ -158,8 +158,10 @@ Term compared(const Tensor& operand, const Tensors& operands, DType common) {
   Graph& graph = trace.graph();
   const Term given = trace.term(operand);
   if (std::ranges::any_of(operands, is_float, &Tensor::dtype)) {
-    // As in NumPy, a half is equal to the number that it was rounded from.
-    return operand_as(operand.is_weak() ? astype(operand, common) : operand, common);
+    // As in NumPy, a half is equal to the number that it was rounded from. What is held in float32 was not rounded.
+    const bool has_half =
+        std::ranges::any_of(operands, [&](const Tensor& other) { return is_half(trace.term(other).dtype); });
+    return operand_as(operand.is_weak() && has_half ? astype(operand, common) : operand, common);
   }
   const auto* fixed = graph[given].as<ConstantNode>();
   const bool fits =

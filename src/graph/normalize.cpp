@@ -14,17 +14,19 @@ constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 
 Tensor floating(const Tensor& x) { return kind_of(x.dtype()) == DTypeKind::Float ? x : astype(x, DType::Float64); }
 
-Tensor spread_over(const Tensor& x, const Tensor& operand) {
+Tensor spread_over(const Tensor& x, const Tensor& operand, const std::string& name) {
+  // A number must stay weak.
+  if (operand.rank() == 0) return operand;
   Tensors shape;
   for (int64_t axis = 0; axis < x.rank(); ++axis) shape.push_back(x.extent(axis));
-  return broadcast_to(operand, shape);
+  return broadcast_to(operand, shape, name);
 }
 
 std::optional<Tensor> mask_of(const Tensor& x, const SoftmaxArgs<Tensor>& args) {
   if (!args.where) return std::nullopt;
   if (args.where->dtype() != DType::Bool)
     fail<TypeError>("where has dtype {}; expected bool", name_of(args.where->dtype()));
-  return spread_over(x, *args.where);
+  return spread_over(x, *args.where, "where");
 }
 
 /// Less the row's largest, so that no exponential overflows. A NaN may be passed over, which is quicker, since it
@@ -35,8 +37,8 @@ Tensor lowered(const Tensor& x, const Axes& axis, const std::optional<Tensor>& m
 }
 
 Tensor scaled(const Tensor& x, const NormArgs<Tensor, Tensor>& args) {
-  const Tensor weighted = args.weight ? x * spread_over(x, *args.weight) : x;
-  return args.bias ? weighted + spread_over(x, *args.bias) : weighted;
+  const Tensor weighted = args.weight ? x * spread_over(x, *args.weight, "weight") : x;
+  return args.bias ? weighted + spread_over(x, *args.bias, "bias") : weighted;
 }
 
 }  // namespace

@@ -125,7 +125,8 @@ class ReductionWriter {
       case Norm::Largest:
         return graph_.map({fold(Op::Max, of_elements(abs))}, [](const Values& v) { return at_least(v[0], 0); });
       case Norm::Smallest: return extreme(Op::Min, of_elements(abs));
-      case Norm::General: return general_norm(terms_.ord.value());
+      case Norm::General:
+        if (terms_.ord) return general_norm(*terms_.ord);
     }
     unreachable();
   }

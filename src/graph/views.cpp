@@ -62,8 +62,8 @@ Tensor reshape(const Tensor& x, const Tensors& shape) {
   return view_of(x, [&](Graph& graph, Term term) { return graph.reshape(term, known_extents(shape)); });
 }
 
-Tensor broadcast_to(const Tensor& x, const Tensors& shape) {
-  return view_of(x, [&](Graph& graph, Term term) { return graph.broadcast(term, known_extents(shape), "an array"); });
+Tensor broadcast_to(const Tensor& x, const Tensors& shape, const std::string& name) {
+  return view_of(x, [&](Graph& graph, Term term) { return graph.broadcast(term, known_extents(shape), name); });
 }
 
 Tensor slice(const Tensor& x, int64_t axis, const std::optional<Tensor>& start, const std::optional<Tensor>& stop,

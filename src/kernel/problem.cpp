@@ -8,6 +8,7 @@ namespace {
 std::vector<Dims> strides_within(const Stage& stage, const Sweep& sweep) {
   const std::vector<int64_t> zeros(stage.shape.size());
   std::vector<Dims> strides;
+  strides.reserve(stage.operands.size());
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i)
     strides.push_back(sweep.touches(i) ? stage.operands[i].stride_bytes : Dims(zeros));
   return strides;
@@ -39,6 +40,7 @@ Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> le
 int64_t within_tile(const Stage& stage, const Operand& operand, const Dims& tile, int64_t bytes) {
   if (!operand.is_local) return bytes;
   std::vector<std::pair<int64_t, int64_t>> by_stride;
+  by_stride.reserve(tile.size());
   for (int64_t i = 0; i < tile.size(); ++i) by_stride.emplace_back(operand.stride_bytes[stage.tile_axes[i]], i);
   std::ranges::sort(by_stride, std::greater());
   // From the outermost tile axis in, every whole run of it shrinks to the tile's share.

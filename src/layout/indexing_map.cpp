@@ -93,13 +93,13 @@ bool broadcasts_to(const Dims& shape, const Dims& target) {
 
 Dims broadcast_shapes(const Dims& a, const Dims& b) {
   const Dims& shorter = a.size() < b.size() ? a : b;
-  Dims shape = a.size() < b.size() ? b : a;
-  for (int64_t i = 0, at = shape.size() - shorter.size(); i < shorter.size(); ++i, ++at) {
-    if (shape[at] == 1) shape[at] = shorter[i];
+  Dims target = a.size() < b.size() ? b : a;
+  for (int64_t i = 0, at = target.size() - shorter.size(); i < shorter.size(); ++i, ++at) {
+    if (target[at] == 1) target[at] = shorter[i];
   }
-  if (!broadcasts_to(shorter, shape))
+  if (!broadcasts_to(shorter, target))
     fail<ValueError>("the shapes {} and {} do not broadcast together", tuple_text(a), tuple_text(b));
-  return shape;
+  return target;
 }
 
 Dims row_major_strides(const Dims& shape) {

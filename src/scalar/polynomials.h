@@ -6,6 +6,8 @@
 
 namespace tilefold::polynomials {
 
+// NOLINTBEGIN(modernize-use-std-numbers)
+
 /// (e^r - 1 - r) / r^2
 inline constexpr std::array kExp32 = {0x1.fffff8p-2, 0x1.55548ep-3, 0x1.555b98p-5, 0x1.123bdap-7, 0x1.685168p-10};
 inline constexpr std::array kExp64 = {
@@ -67,5 +69,7 @@ inline constexpr std::array kLogErfc64 = {
     -0x1.033f5a846b154p-9,  0x1.f1b05ca7639a1p-13, 0x1.b92cf0f3ae639p-16, -0x1.c851d1f338f03p-16, 0x1.4483ed59c3b6bp-17,
     -0x1.1e2847d246157p-19, 0x1.b82f48bd17350p-23, 0x1.f13b9571c9441p-25, -0x1.1e519fe3ebda7p-25, 0x1.24152a89e77dep-27,
     -0x1.69a45094fe9a7p-30, 0x1.0590c4a37ae5cp-33, -0x1.5510a3cca9dc6p-38};
+
+// NOLINTEND(modernize-use-std-numbers)
 
 }  // namespace tilefold::polynomials

@@ -28,7 +28,7 @@ class SmallVector {
     size_ = 0;
     grow_by(other.size_);
     // A copy of a fixed size is a few instructions, and any other a call.
-    std::memcpy(static_cast<void*>(data_), other.data_, sizeof(inline_));
+    std::memcpy(static_cast<void*>(data_), static_cast<const void*>(other.data_), sizeof(inline_));
     if (size_ > Inline) std::copy_n(other.data_, size_, data_);
     return *this;
   }

@@ -70,6 +70,8 @@ TEST(Fuse, RefusesMisuse) {
   const auto add = fuse([&](const Tensor& a, const Tensor& b) { return escaped.emplace_back(a + b); }, "add");
   EXPECT_THAT([&] { add(std::vector<float>(2), std::vector<float>(3)); },
               ThrowsMessage<ValueError>(HasSubstr("add: the shapes (2,) and (3,)")));
+  EXPECT_THROW(add(Spec(DType::Float32, {2}), 1), TypeError);
+  EXPECT_FALSE(fuse([](const Tensor& flag) { return ~flag; })(true).item<bool>());
   add(std::vector<float>(2), 1);
   EXPECT_THROW(exp(escaped[0]), TypeError);
   EXPECT_THAT([&] { fuse([&](const Tensor& x) { return x + escaped[0]; })(1); },

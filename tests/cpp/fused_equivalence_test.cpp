@@ -84,8 +84,8 @@ TEST(CpuFusedEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
     Random random(seed);
     Dims shape;
     while (shape.empty()) shape = random_shape(random, 1500);
-    Dims part = shape;
-    for (int64_t axis = 0; axis < part.size(); ++axis) part[axis] = random.one_in(2) ? 1 : part[axis];
+    Dims part;
+    for (const int64_t extent : shape) part.push_back(random.one_in(2) ? 1 : extent);
     std::vector<Array> arrays;
     for (const Dims& extents : {shape, shape, part}) {
       fill_randomly(random, arrays.emplace_back(guarded_array(

@@ -163,3 +163,5 @@ def test_halves_are_rounded_only_at_an_output_or_a_cast():
     assert fold.fuse(lambda x: (x * x).astype(np.float16) / x)(x) == np.inf
     assert fold.fuse(lambda x: (x * x).sum() / 1000)(x).dtype == np.float16
     assert fold.fuse(lambda x: x == 0.1)(np.float16([0.1]))
+    assert fold.fuse(lambda x, top: np.clip(x, 0, top) == top)(x, 0.1)
+    assert fold.fuse(lambda x: np.nan_to_num(x * x))(x) == 65504

@@ -50,7 +50,8 @@ def test_weight_bias_and_eps(rng):
     assert_allclose(fold.layer_norm(x, None, list(bias), eps=0.5), right + bias)
     assert_allclose(fold.rms_norm(x, weight), RIGHT["rms_norm"](x, 1) * weight)
     assert fold.rms_norm(np.float32([1]), eps=np.float64(1)).dtype == np.float32
-    with pytest.raises(ValueError, match=r"layer_norm: .* \(2, 7, 33\), which does not broadcast to \(7, 33\)"):
+    assert fold.layer_norm(np.float32([1]), 2.0, 0, axis=[0]).dtype == np.float32
+    with pytest.raises(ValueError, match=r"layer_norm: weight .* \(2, 7, 33\), which does not broadcast to \(7, 33\)"):
         fold.layer_norm(x, np.ones((2, 7, 33)))
 
 
@@ -131,6 +132,17 @@ def test_reduce_with_a_formula_that_fails_on_two_identities(commutative, rng):
     assert fold.reduce(merge_means, (1, x[:0]), (0, 0), commutative=commutative) == (0, 0)
 
 
+def test_reduce_sees_what_its_function_reads_now():
+    caps = [1]
+
+    def capped(a, b):
+        return np.minimum(a + b, caps[0])
+
+    assert fold.reduce(capped, np.ones(5), 0) == 1
+    caps[0] = 2
+    assert fold.reduce(capped, np.ones(5), 0) == 2
+
+
 def test_reduce_fuses_and_may_use_an_argument():
     capped = fold.fuse(lambda x, cap: fold.reduce(lambda a, b: np.minimum(a + b, cap), x * x, 0))
     assert [capped(np.arange(4), cap) for cap in (100, 9)] == [14, 9]
@@ -149,6 +161,21 @@ def test_reduce_refuses_misuse(combine, identity, message):
         fold.reduce(combine, np.ones(3), identity)
 
 
-@pytest.mark.parametrize("bounds", [(5,), (0,), (2, 11, 3), (5, -1, -2), (0, 1, 0.25), (3, 1)])
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        (5,),
+        (0,),
+        (2, 11, 3),
+        (5, -1, -2),
+        (0, 1, 0.25),
+        (3, 1),
+        (0, np.uint16(10), 2),
+        (np.uint8(5), np.uint8(2)),
+        (np.int8(-100), np.int8(100)),
+    ],
+)
 def test_arange(bounds):
-    assert_array_equal(fold.arange(*bounds), np.arange(*bounds), strict=True)
+    # NumPy's own arithmetic on narrow bounds wraps.
+    expected = np.arange(*(np.asarray(bound).item() for bound in bounds))
+    assert_array_equal(fold.arange(*bounds), expected, strict=True)

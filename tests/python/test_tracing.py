@@ -36,7 +36,20 @@ def group_norm(x, y):
     return normal.reshape(x.shape) * y
 
 
+def changing_constants(x, _):
+    coefficients, total = np.ones(6), 0
+    for k in range(1, 4):
+        coefficients /= k
+        total = total + coefficients * x**k
+    coefficients[:] = 0
+    return total
+
+
 FORMULAS = [
+    changing_constants,
+    lambda x, y: (np.greater(x, 1, dtype=bool), np.add(x > 0, 2, dtype=np.int8), scipy.special.erf(x > y)),
+    lambda x, y: (np.tril(x[0, 0]), np.average(x[0], (1, 0), y[0].T ** 2), np.dot(np.sign(x).astype("f4"), 2.5)),
+    lambda x, y: x if isinstance(x, np.ndarray) and np.isscalar(x.sum()) else y,
     in_place,
     with_namespace,
     group_norm,
@@ -126,6 +139,24 @@ def test_takes_and_returns_containers():
         lambda tree, *more, **named: {"range": Pair(tree["x"].min(), more[0][1] * named["k"]), "no": None}
     )
     assert function({"x": [[3.0, 1.0]]}, (np.ones(1), 4), k=2) == {"range": Pair(1.0, 8), "no": None}
+
+
+def test_a_list_of_numbers_is_an_array_wherever_it_stands():
+    assert fold.fuse(lambda x, a, b: x * (a + b).sum())(1, [1, 2], [3, 4]) == 10
+
+
+def test_numbers_may_name_results():
+    powers = fold.fuse(lambda x, ks: {str(k): x**k for k in ks} | {ks[0]: x})
+    assert powers(4.0, (0.5, 1.5)) == {"0.5": 2, "1.5": 8, 0.5: 4}
+
+
+def test_methods_with_dim_mean_what_they_do_in_pytorch():
+    def formula(x):
+        values, indices = x.min(dim=0)
+        return x - x.max(dim=-1, keepdim=True)[0], values, indices, x.max(dim=1).values, x.var(dim=1)
+
+    x = torch.tensor([[1.0, 20], [10, 2]])
+    torch.testing.assert_close(fold.fuse(formula)(x), formula(x))
 
 
 def test_a_captured_array_is_read_at_each_call():
@@ -232,7 +263,7 @@ def stale_view(x):
         (lambda x: x.tolist(), "the attribute 'tolist'"),
         (lambda x: x.reshape(-1, order="F"), "order 'F'"),
         (lambda x: np.nan_to_num(x, copy=False), "'copy'"),
-        (lambda x: operator.iadd(x, 1), "an array of the caller's"),
+        (lambda x: operator.iadd(x, 1), "writing to an argument"),
         (lambda x: x * 1j, "the operand 1j"),
     ],
 )

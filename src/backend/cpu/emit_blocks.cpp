@@ -41,6 +41,7 @@ class BlockWriter {
   void fold_block(const LeafProgram& program, const StateMemory& states, const Reg& first_row,
                   const Reg& row_count) const {
     std::vector<Regs> rows;
+    rows.reserve(form_.block_rows);
     for (int64_t i = 0; i < form_.block_rows; ++i)
       rows.push_back(advanced(cursor_, steps_.inner, min(first_row + i, row_count + -1)));
     std::vector<Regs> carried(rows.size());

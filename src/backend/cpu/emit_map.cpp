@@ -81,8 +81,8 @@ class MapWriter {
         })[0];
   }
 
-  StateMemory table_memory(int64_t operand, const Reg& table, int64_t width) const {
-    return {{stage_.operands[operand].dtype}, table, out_.integer(0), width};
+  StateMemory table_memory(int64_t operand, int64_t width) const {
+    return {{stage_.operands[operand].dtype}, tables_[operand], out_.integer(0), width};
   }
 
   void fill_table(int64_t operand, const Reg& loaded, const std::function<int64_t(int64_t)>& lane_of_element) const {
@@ -90,8 +90,7 @@ class MapWriter {
     for (int64_t first = 0; first < form_.period * form_.width; first += form_.width) {
       std::vector<int64_t> lanes = progression(form_.width, first);
       for (int64_t& lane : lanes) lane = lane_of_element(lane) % loaded.width;
-      table_memory(operand, tables_[operand].value(), form_.width)
-          .store(out_.integer(first), {out_.shuffle(values, values, lanes)});
+      table_memory(operand, form_.width).store(out_.integer(first), {out_.shuffle(values, values, lanes)});
     }
   }
 
@@ -164,8 +163,7 @@ class MapWriter {
     };
     const auto load = [&](int64_t operand) {
       if (stretch.fixed[operand].writer != nullptr) return stretch.fixed[operand];
-      if (const std::optional<Reg>& table = tables_[operand])
-        return table_memory(operand, *table, width).load(first)[0];
+      if (tables_[operand].writer != nullptr) return table_memory(operand, width).load(first)[0];
       return memory(operand, width).load(address(operand), lanes);
     };
     const auto store = [&](int64_t operand, const Reg& value) {
@@ -185,7 +183,7 @@ class MapWriter {
   Reg columns_;
   Reg storing_;
   SweepEmitter sweep_;
-  std::vector<std::optional<Reg>> tables_;  ///< The address of each operand that is spread.
+  Regs tables_;  ///< The address of each operand that is spread.
 };
 
 }  // namespace

@@ -63,7 +63,7 @@ Reg divide(const Target& target, Op op, const Reg& a, const Reg& b) {
   const Reg divisor = call_on(target, {b}, [](const Values& v) {
     return select(is_signed(v[0].dtype) ? (v[0] == 0) | (v[0] == -1) : v[0] == 0, v[0].like(1), v[0]);
   })[0];
-  const Reg result = binary(instruction.of(a.dtype), a, divisor);
+  Reg result = binary(instruction.of(a.dtype), a, divisor);
   if (op == Op::Rem) return result;
   return call_on(target, {result, b}, [](const Values& v) {
     return select(v[1] == 0, v[1], is_signed(v[1].dtype) ? select(v[1] == -1, -v[0], v[0]) : v[0]);
