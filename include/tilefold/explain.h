@@ -55,6 +55,7 @@ struct TILEFOLD_API KernelPlan {
   std::string form;
   std::vector<SweepPlan> sweeps;
   std::vector<CutPlan> cuts;
+  std::optional<int64_t> block_length;  ///< Of its first scan.
 };
 
 /// Plans a reduction and runs nothing. No view's data is read, so it may be null. Without a platform, the plan is

@@ -23,8 +23,11 @@ struct Options {
   std::optional<Backend> backend = {};
   /// The machine that tiles are sized for. It never changes a result's bits.
   std::optional<Platform> platform = {};
-  /// Shortens leaves so that tests reach deep trees with small inputs. Unlike the rest, it does change bits.
+  /// Shortens leaves so that tests reach deep trees with small inputs. Unlike the others, it does change bits.
   std::optional<int64_t> leaf_steps = {};
+  /// The elements in a scan's block, in place of the planner's choice. It is rounded down to whole carry intervals, so
+  /// it changes no bit, and is refused if the block would not fit local memory.
+  std::optional<int64_t> block_length = {};
 };
 
 /// Applies to every thread of the process.

@@ -12,5 +12,6 @@
 #include "tilefold/options.h"
 #include "tilefold/platform.h"
 #include "tilefold/reduce.h"
+#include "tilefold/scan.h"
 #include "tilefold/tensor.h"
 #include "tilefold/view.h"

@@ -93,14 +93,19 @@ void bind_platform(nb::module_& module) {
 
 void bind_options(nb::module_& module) {
   const auto construct = [](Options* self, nb::handle threads, std::optional<std::string_view> backend,
-                            const std::optional<Platform>& platform) {
-    const Options options{threads.is_none() ? std::nullopt : std::optional(int64_from(threads, "threads")),
-                          backend ? std::optional(backend_named(*backend)) : std::nullopt, platform};
+                            const std::optional<Platform>& platform, nb::handle block_length) {
+    const auto count = [](nb::handle value, std::string_view name) {
+      return value.is_none() ? std::nullopt : std::optional(int64_from(value, name));
+    };
+    const Options options{.threads = count(threads, "threads"),
+                          .backend = backend ? std::optional(backend_named(*backend)) : std::nullopt,
+                          .platform = platform,
+                          .block_length = count(block_length, "block_length")};
     validate(options);
     new (self) Options(options);
   };
   nb::class_<Options>(module, "Options")
-      .def("__init__", construct, "threads"_a.none(), "backend"_a.none(), "platform"_a.none());
+      .def("__init__", construct, "threads"_a.none(), "backend"_a.none(), "platform"_a.none(), "block_length"_a.none());
   module.def("set_options", set_options, "options"_a);
   module.def("restore_thread_options", replace_thread_options, "options"_a);
   module.def(
@@ -150,6 +155,7 @@ void bind_kernel_plan(nb::module_& module) {
       .def_ro("axis_shape", &KernelPlan::axis_shape)
       .def_ro("axis_stride", &KernelPlan::axis_stride)
       .def_ro("tiling_data", &KernelPlan::tiling_data)
+      .def_ro("block_length", &KernelPlan::block_length)
       .def_ro("order", &KernelPlan::order)
       .def_ro("local_bytes", &KernelPlan::local_bytes)
       .def_ro("workspace_bytes", &KernelPlan::workspace_bytes)

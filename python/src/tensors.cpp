@@ -15,6 +15,7 @@
 #include "graph/trace.h"
 #include "runtime/float_mode.h"
 #include "tilefold/normalize.h"
+#include "tilefold/scan.h"
 
 namespace tilefold::python {
 namespace {
@@ -79,6 +80,26 @@ Tensors reduce_with(const nb::callable& combine, const Tensors& x, const Tensors
   return reduce(call, x, identity, axes_from(axis), keepdims, is_commutative);
 }
 
+Tensors scan_with(const nb::callable& combine, const Tensors& x, nb::handle axis, bool reverse) {
+  const Combine call = [&](const Tensors& a, const Tensors& b) { return nb::cast<Tensors>(combine(a, b)); };
+  return scan(call, x, int64_from(axis, "axis"), reverse);
+}
+
+Tensors cumulative(const Tensor& x, std::string_view name, nb::handle axis, nb::handle dtype, const Maybe& where,
+                   const Maybe& reset, const Maybe& initial, bool reverse, bool exclusive, bool has_indices) {
+  TensorScanArgs args{.reverse = reverse, .exclusive = exclusive, .where = where, .reset = reset, .initial = initial};
+  if (!axis.is_none()) args.axis = int64_from(axis, "axis");
+  if (!dtype.is_none()) args.dtype = dtype_from(dtype);
+  const Cumulative kind = cumulative_named(name);
+  if (!has_indices) return {apply(kind, x, args)};
+  const auto [values, indices] = with_indices(kind, x, args);
+  return {values, indices};
+}
+
+Tensor recurrence(const Tensor& a, const Tensor& b, nb::handle axis, const Maybe& initial, bool reverse) {
+  return linear_recurrence(a, b, {int64_from(axis, "axis"), reverse, initial});
+}
+
 template <Tensor (*Function)(const Tensor&, const Axes&)>
 Tensor along(const Tensor& x, nb::handle axis) {
   return Function(x, axes_from(axis));
@@ -119,6 +140,10 @@ void bind_tensors(nb::module_& module) {
                   "ord"_a = nb::none())
       .def_static("reduce", named(reduce_with), "combine"_a, "x"_a, "identity"_a, "axis"_a.none(), "keepdims"_a,
                   "is_commutative"_a)
+      .def_static("scan", named(scan_with), "combine"_a, "x"_a, "axis"_a.none(), "reverse"_a)
+      .def("cumulative", named(cumulative), "name"_a, "axis"_a.none(), "dtype"_a.none(), "where"_a.none(),
+           "reset"_a.none(), "initial"_a.none(), "reverse"_a, "exclusive"_a, "has_indices"_a)
+      .def("linear_recurrence", named(recurrence), "b"_a, "axis"_a.none(), "initial"_a.none(), "reverse"_a)
       .def("astype", named(+[](const Tensor& x, nb::handle dtype) { return astype(x, dtype_from(dtype)); }))
       .def("arange", named(arange))
       .def("transpose", named(+[](const Tensor& x, nb::handle axes) { return transpose(x, axes_from(axes).list); }))

@@ -43,7 +43,7 @@ def _kernel_dict(kernel: KernelPlan) -> dict[str, Any]:
             for sweep in kernel.sweeps
         ],
         "cuts": [{"value": cut.value, "bytes": cut.bytes, "reason": cut.reason} for cut in kernel.cuts],
-    }
+    } | ({} if kernel.block_length is None else {"block_length": kernel.block_length})
 
 
 def spec(shape: int | Sequence[int], dtype: Any) -> Spec:

@@ -44,7 +44,7 @@ _UFUNC_REDUCTIONS = {
 }
 
 
-def _traces(*functions: Callable[..., Any], methods: str = "") -> Callable[[_Function], _Function]:
+def implements(*functions: Callable[..., Any], methods: str = "") -> Callable[[_Function], _Function]:
     """Registers a function for those of NumPy, and as methods. An argument that it lacks is refused by name."""
 
     def register(function: _Function) -> _Function:
@@ -100,6 +100,8 @@ def _apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,),
     name = _name_of(ufunc)
     if method == "reduce" and name in _UFUNC_REDUCTIONS:
         return reduction(_UFUNC_REDUCTIONS[name], {"x": inputs[0], "axis": 0, "out": out[0]} | options)
+    if method == "accumulate":
+        return FUNCTIONS[np.ufunc.accumulate](name, *inputs, out=out[0], **options)
     if method == "outer":
         inputs = (as_traced(inputs[0])[(..., *[None] * np.ndim(inputs[1]))], _strong(as_traced(inputs[1])))
     elif method != "__call__":
@@ -155,7 +157,7 @@ def _add_reduction(name: str, positional: str, *aliases: str) -> None:
         return reduce(a, *args, **kwargs)
 
     functions = [getattr(np, known) for known in (name, *aliases) if hasattr(np, known)]
-    _traces(*functions, methods=" ".join((name, *aliases)))(reduce)
+    implements(*functions, methods=" ".join((name, *aliases)))(reduce)
     METHODS[name] = method
 
 
@@ -171,12 +173,12 @@ for _names, _positional in {
         _add_reduction(_name, _positional, *["a" + _name] * (_name in ("min", "max")))
 
 
-@_traces(np.linalg.vector_norm)
+@implements(np.linalg.vector_norm)
 def _vector_norm(x: Any, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
     return reduction("vector_norm", {"x": x, "axis": axis, "keepdims": keepdims, "ord": ord})
 
 
-@_traces(np.linalg.norm)
+@implements(np.linalg.norm)
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     is_matrix = np.ndim(x) > 1 if axis is None else isinstance(axis, tuple) and len(axis) > 1
     if is_matrix and ord is not None and ord != "fro":
@@ -184,12 +186,12 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> A
     return _vector_norm(x, axis=axis, keepdims=keepdims, ord=None if is_matrix else ord)
 
 
-@_traces(np.ptp)
+@implements(np.ptp)
 def _ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
 
 
-@_traces(np.average)
+@implements(np.average)
 def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
     a, axis = as_traced(a), static(axis)
     if weights is None:
@@ -206,40 +208,40 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = F
     return (a * weights).sum(axis, keepdims=keepdims) / total
 
 
-@_traces(np.matmul, np.linalg.matmul)
+@implements(np.matmul, np.linalg.matmul)
 def _matmul(a: Any, b: Any) -> Any:
     return as_traced(a) @ b
 
 
-@_traces(np.dot, methods="dot")
+@implements(np.dot, methods="dot")
 def _dot(a: Any, b: Any) -> Any:
     if np.ndim(a) > 1 and np.ndim(b) > 2:
         refuse("numpy.dot of stacks of matrices", "use @")
     return np.multiply(_copy(a), _copy(b)) if 0 in (np.ndim(a), np.ndim(b)) else _matmul(a, b)
 
 
-@_traces(np.vecdot, np.linalg.vecdot)
+@implements(np.vecdot, np.linalg.vecdot)
 def _vecdot(a: Any, b: Any, *, axis: Any = -1) -> Any:
     return (_moveaxis(a, axis, -1)[..., None, :] @ _moveaxis(b, axis, -1)[..., None])[..., 0, 0]
 
 
-@_traces(np.outer)
+@implements(np.outer)
 def _outer(a: Any, b: Any) -> Any:
     return _ravel(a)[:, None] * _ravel(b)
 
 
-@_traces(np.where)
+@implements(np.where)
 def where(condition: Any, x: Any, y: Any) -> Any:
     return _strong(wrap(lift(condition).where(lift(x), lift(y))))
 
 
-@_traces(np.clip, methods="clip clamp")
+@implements(np.clip, methods="clip clamp")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     least, most = a_min if min is None else min, a_max if max is None else max
     return _strong(wrap(lift(a).clip(lift_optional(least), lift_optional(most))))
 
 
-@_traces(np.round, np.around, methods="round")
+@implements(np.round, np.around, methods="round")
 def _round(a: Any, decimals: Any = 0) -> Any:
     a, decimals = as_traced(a), static(decimals)
     if a.dtype.kind in "iu" and decimals >= 0:
@@ -251,7 +253,7 @@ def _round(a: Any, decimals: Any = 0) -> Any:
     return astype(rounded, a.dtype) if a.dtype.kind in "iu" else rounded
 
 
-@_traces(np.nan_to_num)
+@implements(np.nan_to_num)
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     if x.dtype.kind in "biu":
         return _copy(x)
@@ -264,7 +266,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
     return result
 
 
-@_traces(np.diff)
+@implements(np.diff)
 def _diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
     lead = (slice(None),) * normalize_axis_index(static(axis), a.ndim)
     if n < 0:
@@ -274,13 +276,13 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
     return a
 
 
-@_traces(np.astype, methods="astype to")
+@implements(np.astype, methods="astype to")
 def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     converted = lift(x).astype(_arrays.import_dtype(dtype))
     return x.viewed(converted) if not copy and isinstance(x, Traced) and x.dtype == converted.dtype else wrap(converted)
 
 
-@_traces(np.copy, methods="copy")
+@implements(np.copy, methods="copy")
 def _copy(a: Any) -> Any:
     return _strong(wrap(lift(a)))
 
@@ -292,25 +294,25 @@ def _extents(shape: Any) -> list[Tensor]:
     ]
 
 
-@_traces(np.broadcast_to)
+@implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any) -> Any:
     array = as_traced(array)
     return array.viewed(array.tensor.broadcast_to(_extents(shape)))
 
 
-@_traces(np.full_like)
+@implements(np.full_like)
 def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
     return _copy(broadcast_to(stored_as(fill_value, dtype or a.dtype), a.shape if shape is None else shape))
 
 
-_traces(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 0, dtype, shape=shape))
-_traces(np.ones_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 1, dtype, shape=shape))
-_traces(np.ndim, methods="dim")(lambda a: a.ndim)
-_traces(np.shape)(lambda a: a.shape)
-_traces(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[static(axis)])
+implements(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 0, dtype, shape=shape))
+implements(np.ones_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 1, dtype, shape=shape))
+implements(np.ndim, methods="dim")(lambda a: a.ndim)
+implements(np.shape)(lambda a: a.shape)
+implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[static(axis)])
 
 
-@_traces(np.result_type)
+@implements(np.result_type)
 def _result_type(*operands: Any) -> Any:
     def example(x: Any) -> Any:
         return x.__class__() if x.tensor.is_weak else x.dtype
@@ -318,7 +320,7 @@ def _result_type(*operands: Any) -> Any:
     return np.result_type(*(example(x) if isinstance(x, Traced) else x for x in operands))
 
 
-@_traces(np.reshape, methods="reshape")
+@implements(np.reshape, methods="reshape")
 def _reshape(a: Any, *extents: Any, shape: Any = None, order: str = "C", copy: bool | None = None) -> Any:
     if order != "C":
         refuse(f"a reshape in order {order!r}")
@@ -326,30 +328,30 @@ def _reshape(a: Any, *extents: Any, shape: Any = None, order: str = "C", copy: b
     return a.viewed(a.tensor.reshape(_extents(extents[0] if len(extents) == 1 else extents or shape)))
 
 
-@_traces(np.ravel, methods="ravel")
+@implements(np.ravel, methods="ravel")
 def _ravel(a: Any) -> Any:
     return _reshape(a, -1)
 
 
-_traces(methods="flatten")(lambda a: _copy(_ravel(a)))
+implements(methods="flatten")(lambda a: _copy(_ravel(a)))
 
 
-@_traces(np.transpose, methods="transpose permute")
+@implements(np.transpose, methods="transpose permute")
 def _transpose(a: Any, *order: Any, axes: Any = None) -> Any:
     axes = order[0] if len(order) == 1 else order or axes
     return a.viewed(a.tensor.transpose(static(range(a.ndim)[::-1] if axes is None else axes)))
 
 
-@_traces(np.swapaxes, methods="swapaxes")
+@implements(np.swapaxes, methods="swapaxes")
 def _swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
     first, second = (normalize_axis_index(static(axis), a.ndim) for axis in (axis1, axis2))
     return _transpose(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
 
 
-_traces(np.matrix_transpose)(lambda x: x.mT)
+implements(np.matrix_transpose)(lambda x: x.mT)
 
 
-@_traces(np.moveaxis)
+@implements(np.moveaxis)
 def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
     a = as_traced(a)
     sources, destinations = (normalize_axis_tuple(static(axes), a.ndim) for axes in (source, destination))
@@ -359,23 +361,23 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
     return _transpose(a, order)
 
 
-@_traces(np.expand_dims, methods="unsqueeze")
+@implements(np.expand_dims, methods="unsqueeze")
 def _expand_dims(a: Any, axis: Any) -> Any:
     return a.viewed(a.tensor.expand_dims(static(axis)))
 
 
-@_traces(np.squeeze, methods="squeeze")
+@implements(np.squeeze, methods="squeeze")
 def _squeeze(a: Any, axis: Any = None) -> Any:
     return a.viewed(a.tensor.squeeze(static(axis)))
 
 
-@_traces(np.flip)
+@implements(np.flip)
 def _flip(m: Any, axis: Any = None) -> Any:
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(static(axis), m.ndim)
     return m[tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim))]
 
 
-@_traces(np.split)
+@implements(np.split)
 def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
     axis = normalize_axis_index(static(axis), ary.ndim)
     if isinstance(indices_or_sections, int | np.integer):
@@ -392,5 +394,5 @@ def _diagonal_offsets(m: Any) -> Any:
     return columns - rows[:, None]
 
 
-_traces(np.tril)(lambda m, k=0: where(_diagonal_offsets(m) <= k, m, np.zeros((), m.dtype)[()]))
-_traces(np.triu)(lambda m, k=0: where(_diagonal_offsets(m) >= k, m, np.zeros((), m.dtype)[()]))
+implements(np.tril)(lambda m, k=0: where(_diagonal_offsets(m) <= k, m, np.zeros((), m.dtype)[()]))
+implements(np.triu)(lambda m, k=0: where(_diagonal_offsets(m) >= k, m, np.zeros((), m.dtype)[()]))

@@ -11,21 +11,49 @@ from tilefold._fuse import Traces
 from tilefold._tracing import METHODS, Traced, as_traced, elementwise, lift, lift_optional, static, wrap
 
 
-def _data(value: Any) -> Any:
+def as_data(value: Any) -> Any:
     """Sequences of numbers are arrays here, wherever they stand."""
     return np.asarray(value) if isinstance(value, list | tuple) else value
 
 
+def as_mask(value: Any, label: str) -> Any:
+    return value if value is None or isinstance(value, Traced) else _arrays.import_mask(value, label)
+
+
+def unmasked(x: Any, where: Any) -> tuple[Tensor, Any]:
+    """The data of `x`, and a `where` that also leaves out what its own mask does."""
+    x = as_traced(x)
+    if x.skipped is not None:
+        where = ~wrap(x.skipped) if where is None else ~wrap(x.skipped) & where
+    return x.data_tensor, where
+
+
+class StateForm:
+    """The states of a user's `combine` are all tuples, or all single values. The core has lists of tensors."""
+
+    def __init__(self, example: Any, complaint: str) -> None:
+        self._is_tuple = isinstance(example, tuple)
+        self._complaint = complaint
+
+    def listed(self, state: Any) -> list[Tensor]:
+        if isinstance(state, tuple) != self._is_tuple:
+            raise TypeError(self._complaint)
+        return [lift(part) for part in (state if self._is_tuple else (state,))]
+
+    def packed(self, tensors: list[Tensor]) -> Any:
+        return tuple(map(wrap, tensors)) if self._is_tuple else wrap(tensors[0])
+
+    def on_lists(self, combine: Callable[[Any, Any], Any]) -> Callable[[list[Tensor], list[Tensor]], list[Tensor]]:
+        return lambda a, b: self.listed(combine(self.packed(a), self.packed(b)))
+
+
 def _softmax_traces(name: str) -> Traces:
     def trace(x: Any, axis: Any, where: Any) -> Traced:
-        x = as_traced(x)
-        if x.skipped is not None:
-            where = ~wrap(x.skipped) if where is None else ~wrap(x.skipped) & where
-        return wrap(getattr(x.data_tensor, name)(static(axis), lift_optional(where)))
+        data, where = unmasked(x, where)
+        return wrap(getattr(data, name)(static(axis), lift_optional(where)))
 
     def convert(x: Any, axis: Any, where: Any) -> tuple[Any, ...]:
-        is_ready = where is None or isinstance(where, Traced)
-        return _data(x), _arrays.as_axes(axis), where if is_ready else _arrays.import_mask(where, f"{name}: where")
+        return as_data(x), _arrays.as_axes(axis), as_mask(where, f"{name}: where")
 
     return Traces(name, trace, convert)
 
@@ -37,9 +65,9 @@ def _norm_traces(name: str) -> Traces:
     def convert(x: Any, weight: Any, bias: Any, axis: Any, eps: Any) -> tuple[Any, ...]:
         # A NumPy float64 would widen the result.
         return (
-            _data(x),
-            _data(weight),
-            _data(bias),
+            as_data(x),
+            as_data(weight),
+            as_data(bias),
             _arrays.as_axes(axis),
             float(eps) if isinstance(eps, np.generic) else eps,
         )
@@ -78,20 +106,9 @@ def rms_norm(x: Any, weight: Any = None, *, axis: Any = -1, eps: Any = 1e-6, out
 def _trace_reduce(
     x: Any, combine: Callable[[Any, Any], Any], identity: Any, axis: Any, keepdims: Any, commutative: Any
 ) -> Any:
-    is_tuple = isinstance(x, tuple)
-
-    def listed(state: Any) -> list[Tensor]:
-        if isinstance(state, tuple) != is_tuple:
-            raise TypeError("reduce: x, identity and what combine returns must all be tuples, or none of them")
-        return [lift(part) for part in (state if is_tuple else (state,))]
-
-    def packed(tensors: list[Tensor]) -> Any:
-        return tuple(map(wrap, tensors)) if is_tuple else wrap(tensors[0])
-
-    def merge(a: list[Tensor], b: list[Tensor]) -> list[Tensor]:
-        return listed(combine(packed(a), packed(b)))
-
-    return packed(Tensor.reduce(merge, listed(x), listed(identity), static(axis), bool(keepdims), bool(commutative)))
+    form = StateForm(x, "reduce: x, identity and what combine returns must all be tuples, or none of them")
+    operands = form.on_lists(combine), form.listed(x), form.listed(identity)
+    return form.packed(Tensor.reduce(*operands, static(axis), bool(keepdims), bool(commutative)))
 
 
 def reduce(
@@ -110,7 +127,7 @@ def reduce(
     """
     if not callable(combine):
         raise TypeError(f"reduce: combine is {combine!r}; expected a function")
-    x = tuple(map(_data, x)) if isinstance(x, tuple) else _data(x)
+    x = tuple(map(as_data, x)) if isinstance(x, tuple) else as_data(x)
     # Traced at every call, since `combine` may read variables that have changed. Its plans and code are kept.
     return Traces("reduce", _trace_reduce).run((x, combine, identity, _arrays.as_axes(axis), keepdims, commutative))
 
@@ -142,7 +159,7 @@ def arange(start: Any, stop: Any = None, step: Any = 1, *, dtype: Any = None) ->
 
 
 def _elementwise_traces(name: str) -> Traces:
-    return Traces(name, lambda x: elementwise(name, x), lambda x: (_data(x),))
+    return Traces(name, lambda x: elementwise(name, x), lambda x: (as_data(x),))
 
 
 _erf = _elementwise_traces("erf")

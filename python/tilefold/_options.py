@@ -1,4 +1,4 @@
-"""How calls run: threads, back end and platform."""
+"""How calls run: threads, back end, platform and a scan's blocks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,18 +15,24 @@ def platform_from(platform: str | Platform) -> Platform:
     return platform
 
 
-def _checked(threads: int | None, backend: str | None, platform: str | Platform | None) -> _core.Options:
+def _checked(
+    threads: int | None, backend: str | None, platform: str | Platform | None, block_length: int | None
+) -> _core.Options:
     if backend is not None and not isinstance(backend, str):
         raise TypeError(f"backend is {backend!r}; expected a name")
-    return _core.Options(threads, backend, None if platform is None else platform_from(platform))
+    return _core.Options(threads, backend, None if platform is None else platform_from(platform), block_length)
 
 
 @contextmanager
 def options(
-    *, threads: int | None = None, backend: str | None = None, platform: str | Platform | None = None
+    *,
+    threads: int | None = None,
+    backend: str | None = None,
+    platform: str | Platform | None = None,
+    block_length: int | None = None,
 ) -> Iterator[None]:
     """Changes options for the calling thread, within a `with` block. None of them changes a result's bits."""
-    previous = _core.change_thread_options(_checked(threads, backend, platform))
+    previous = _core.change_thread_options(_checked(threads, backend, platform, block_length))
     try:
         yield
     finally:
@@ -34,7 +40,11 @@ def options(
 
 
 def set_options(
-    *, threads: int | None = None, backend: str | None = None, platform: str | Platform | None = None
+    *,
+    threads: int | None = None,
+    backend: str | None = None,
+    platform: str | Platform | None = None,
+    block_length: int | None = None,
 ) -> None:
     """Changes options for the whole process."""
-    _core.set_options(_checked(threads, backend, platform))
+    _core.set_options(_checked(threads, backend, platform, block_length))

@@ -27,12 +27,13 @@ bool works_in_place(const Program& program, int64_t input, int64_t output) {
   const Kernel& kernel = program.kernels.back();
   const Stage& last = *kernel.stages.back();
   const auto store = std::ranges::find(last.operands, output, &Operand::buffer);
-  if (!last.is_map() || store == last.operands.end()) return false;
+  if (last.is_fold() || store == last.operands.end()) return false;
   return std::ranges::all_of(kernel.stages, [&](const auto& stage) {
     return std::ranges::all_of(stage->operands, [&](const Operand& load) {
       return load.buffer != input ||
-             (stage->shape == last.shape && stage->tile_axes == last.tile_axes && load.offset_bytes == 0 &&
-              load.stride_bytes == store->stride_bytes && bytes_of(load.dtype) == bytes_of(store->dtype));
+             (stage->shape == last.shape && stage->tile_axes == last.tile_axes &&
+              load.offset_bytes == store->offset_bytes && load.stride_bytes == store->stride_bytes &&
+              bytes_of(load.dtype) == bytes_of(store->dtype));
     });
   });
 }

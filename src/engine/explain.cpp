@@ -13,14 +13,14 @@ namespace tilefold {
 namespace {
 
 Tiling tiling_of(const Problem& problem, const Platform& platform) {
-  return (platform.is_cpu ? tile_for_cpu : tile_for_device)(problem, platform);
+  return (platform.is_cpu ? tile_for_cpu : tile_for_device)(problem, platform, current_settings().block_length);
 }
 
 SweepPlan describe_sweep(const Stage& stage, const Sweep& sweep, const Platform& platform) {
   const bool is_after = !stage.is_map() && &sweep == &stage.outputs;
   SweepPlan plan{.name = is_after ? "after " + stage.name : stage.name};
   for (int64_t axis = 0; axis < stage.shape.size(); ++axis) {
-    if (!is_after || !stage.reduced[axis]) plan.shape.push_back(stage.shape[axis]);
+    if (!is_after || stage.is_scan() || !stage.reduced[axis]) plan.shape.push_back(stage.shape[axis]);
     if (!is_after && stage.reduced[axis]) plan.reduced.push_back(axis);
   }
   const VectorFunctions functions = partition(sweep, platform);
@@ -95,6 +95,7 @@ KernelPlan describe(const Program& program, const Kernel& kernel, const KernelTi
             : tiling_of(whole, platform);
     if (stage == leading) describe_leading_stage(whole, tiling, platform, plan);
     plan.local_bytes = std::max(plan.local_bytes, tiling.local_bytes + (outer.is_resident ? outer.local_bytes : 0));
+    if (stage->is_scan() && !plan.block_length) plan.block_length = tiling.block_length;
     partial_bytes = std::max(partial_bytes, tiling.workspace_bytes);
     if (!stage->is_map()) plan.sweeps.push_back(describe_sweep(*stage, stage->elements, platform));
     plan.sweeps.push_back(describe_sweep(*stage, stage->outputs, platform));

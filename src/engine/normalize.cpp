@@ -2,30 +2,17 @@
 
 #include "tilefold/normalize.h"
 
-#include "runtime/process_lock.h"
-#include "support/bounded_cache.h"
+#include "engine/library_call.h"
 #include "support/text.h"
 #include "tilefold/fuse.h"
 
 namespace tilefold {
 namespace {
 
-struct FusedFunctions {
-  BoundedCache<DynamicFused> by_form{256};
-};
-
 /// `form` has all that `body` depends on besides its name and the axes.
 Array call(std::string_view name, const Axes& axes, std::string_view form, const DynamicFused::Body& body,
            const std::vector<Argument>& arguments, const std::optional<MutableView>& out) {
-  const std::string key = fmt::format("{} {} {}", name, axes.all ? "" : tuple_text(axes.list), form);
-  std::shared_ptr<const DynamicFused> fused;
-  {
-    const auto guard = lock(Shared::Plans);
-    BoundedCache<DynamicFused>& cache = process_wide<FusedFunctions>().by_form;
-    fused = cache.find(key);
-    if (!fused) fused = cache.insert(key, std::make_shared<const DynamicFused>(body, std::string(name)));
-  }
-  return (*fused)(arguments, out ? std::span(&*out, 1) : std::span<const MutableView>())[0];
+  return library_call(name, fmt::format("{} {}", axes.all ? "" : tuple_text(axes.list), form), body, arguments, out)[0];
 }
 
 Array call_softmax(std::string_view name, Tensor (*function)(const Tensor&, const SoftmaxArgs<Tensor>&), const View& x,

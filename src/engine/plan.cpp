@@ -41,6 +41,8 @@ class StepPlanner {
   }
 
  private:
+  cpu::Resources resources() const { return {platform_, settings_.threads, settings_.block_length}; }
+
   void add_kernel(const Kernel& kernel) {
     std::vector<Problem> problems;
     problems.reserve(kernel.stages.size());
@@ -49,7 +51,7 @@ class StepPlanner {
     dump("tiling", [&] { return describe(problems, tiling); });
 
     if (tiling.is_resident && settings_.backend == Backend::Cpu) {
-      steps_.push_back({cpu::prepare(program_, kernel, problems, tiling, platform_, settings_.threads)});
+      steps_.push_back({cpu::prepare(program_, kernel, problems, tiling, resources())});
       for (const auto& stage : kernel.stages) note_temporaries(*stage, false);
       return;
     }
@@ -63,7 +65,7 @@ class StepPlanner {
   std::unique_ptr<Executable> prepare(const Problem& problem) const {
     switch (settings_.backend) {
       case Backend::Interp: return interp::prepare(problem);
-      case Backend::Cpu: return cpu::prepare(problem, platform_, settings_.threads);
+      case Backend::Cpu: return cpu::prepare(problem, resources());
     }
     unreachable();
   }
@@ -83,7 +85,8 @@ class StepPlanner {
     if (tiling.is_resident) out.line("resident, in {} tiles of {}", tiling.tile_count, tuple_text(tiling.tile));
     for (const Problem& whole : problems) {
       const Problem part = tiling.is_resident ? restricted(whole, tiling.tile, tiling.tile) : whole;
-      const Tiling own = tile_for_cpu(part, tiling.is_resident ? tiling.one_core(platform_) : platform_);
+      const Tiling own =
+          tile_for_cpu(part, tiling.is_resident ? tiling.one_core(platform_) : platform_, settings_.block_length);
       out.line("{} {} {}; {}", part.stage->name, part.layout.pattern(), own.to_string(), part.order.to_string());
     }
     return out.text();

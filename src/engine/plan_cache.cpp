@@ -26,12 +26,12 @@ class PlanKey {
   PlanKey(const Formula& formula, const CallArguments& arguments, const Settings& settings) {
     const std::string_view identity = formula.identity();
     const Platform& platform = settings.platform;
-    add(std::array<int64_t, 6>{std::ssize(identity) | (arguments.outs.size() << 8),
+    add(std::array<int64_t, 7>{std::ssize(identity) | (arguments.outs.size() << 8),
                                settings.threads | (platform.cores << 16) |
                                    (static_cast<int64_t>(settings.backend) << 32) |
                                    (settings.leaf_steps.value_or(0) << 40),
                                platform.local_bytes, platform.block_bytes | (platform.cache_line_bytes << 32),
-                               platform.vector_bytes, platform.min_core_bytes});
+                               platform.vector_bytes, platform.min_core_bytes, settings.block_length.value_or(0)});
     std::memcpy(bytes_.grow_by(std::ssize(identity)), identity.data(), identity.size());
     for (const int64_t scalar : formula.pinned_scalars()) add(arguments.scalars[scalar].bits);
     for (const Spec* array : arguments.arrays) add_spec(*array);

@@ -40,6 +40,7 @@ std::string KernelPlan::to_string() const {
     out.line("  R tiles {}: axis {} in chunks of {}{}", field("rLoopCntTotal"), field("rSplitIdx"), field("rUbFactor"),
              is_group ? fmt::format(", in {} groups", field("rGroupCnt")) : "");
   }
+  if (block_length) out.line("  blocks  of {}, with a carry from each to the next", *block_length);
   if (!order.empty()) out.line("  order   {}", order);
   for (const SweepPlan& sweep : sweeps) {
     if (!sweep.chains.empty() || !sweep.name.starts_with("after ")) print_sweep(out, sweep);

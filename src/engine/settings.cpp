@@ -59,7 +59,9 @@ Settings resolve(const Options& local) {
   if (is_host_stale.exchange(false) || !process.host) process.host = detect_host();
   const Options options = overlaid(process.options, local);
 
-  Settings settings{.platform = options.platform.value_or(*process.host), .leaf_steps = options.leaf_steps};
+  Settings settings{.platform = options.platform.value_or(*process.host),
+                    .leaf_steps = options.leaf_steps,
+                    .block_length = options.block_length};
   settings.threads = options.threads ? *options.threads : threads_from_environment().value_or(process.host->cores);
   settings.backend =
       options.backend ? *options.backend : backend_named(environment_variable("TILEFOLD_BACKEND").value_or("cpu"));
@@ -78,6 +80,8 @@ Backend backend_named(std::string_view name) {
 void validate(const Options& options) {
   if (options.threads) expect_count("threads", *options.threads, kMaxCores);
   if (options.leaf_steps) expect_count("leaf_steps", *options.leaf_steps, kMaxLeafSteps);
+  if (options.block_length && *options.block_length < 1)
+    fail<ValueError>("block_length is {}; expected 1 or more", *options.block_length);
   if (options.platform) options.platform->validate();
 }
 
@@ -86,6 +90,7 @@ Options overlaid(Options base, const Options& changes) {
   if (changes.backend) base.backend = changes.backend;
   if (changes.platform) base.platform = changes.platform;
   if (changes.leaf_steps) base.leaf_steps = changes.leaf_steps;
+  if (changes.block_length) base.block_length = changes.block_length;
   return base;
 }
 

@@ -13,6 +13,7 @@ struct Settings {
   Backend backend = Backend::Cpu;
   Platform platform;
   std::optional<int64_t> leaf_steps;
+  std::optional<int64_t> block_length;
 };
 
 /// The calling thread's options over the process's over the environment's. The reference is good until this thread

@@ -53,8 +53,8 @@ class HomeFinder {
   }
 
  private:
-  /// Level, extents, R axes, and the order of the dimensions in memory.
-  using Key = std::tuple<int, std::vector<int64_t>, uint64_t, std::vector<int64_t>>;
+  /// Level, manner, extents, R axes, and the order of the dimensions in memory.
+  using Key = std::tuple<int, std::array<bool, 3>, std::vector<int64_t>, uint64_t, std::vector<int64_t>>;
 
   struct Load {
     int64_t state_scalars = 0;
@@ -71,7 +71,14 @@ class HomeFinder {
       if (homes_.rank_of(operand.after) > homes_.rank_of(entry.after)) entry.after = operand.after;
       entry.weight = std::min(entry.weight + operand.weight, kMostSweepCost);
     }
-    if (const auto* reduce = node.as<ReduceNode>()) return join_stage(node, *reduce, entry);
+    if (const auto* reduce = node.as<ReduceNode>()) {
+      const Monoid& monoid = reduce->reducer.monoid;
+      return join_stage(node, reduce->axes, std::ssize(monoid.identity), {monoid.is_commutative}, entry);
+    }
+    if (const auto* scan = node.as<ScanNode>()) {
+      return join_stage(node, AxisSet().set(scan->axis), std::ssize(scan->scanner.monoid.identity),
+                        {scan->scanner.is_sequential, scan->is_reversed, scan->is_exclusive}, entry);
+    }
     if (entry.after == Homes::kNoStage) return;
     int64_t& sweep_cost = loads_[entry.after].cost;
     if (cost == 0 || sweep_cost < kMostSweepCost) entry.map = home_map(node, entry.after);
@@ -80,30 +87,29 @@ class HomeFinder {
     entry.weight = 0;
   }
 
-  void join_stage(const Node& node, const ReduceNode& reduce, Homes::Entry& entry) {
+  /// Sweeps share a stage only if they have the same `manner`. One that must keep to a slower order would pass it on.
+  void join_stage(const Node& node, AxisSet axes, int64_t scalars, std::array<bool, 3> manner, Homes::Entry& entry) {
+    const bool is_scan = node.as<ScanNode>() != nullptr;
     const NodeLayout& like = bound_.layouts[node.operands[0].node];
     auto [extents, map] = like.traversal();
     const Dims strides = map.strides_in(like.strides);
     AxisSet reduced;
     for (int64_t axis = 0; axis < extents.size(); ++axis) {
       IndexingMap::Walk& walk = map.walks[axis];
-      if (walk.dimension == IndexingMap::kNone || !reduce.axes[walk.dimension]) continue;
+      if (walk.dimension == IndexingMap::kNone || !axes[walk.dimension]) continue;
       reduced.set(axis);
-      walk = {};
+      if (!is_scan) walk = {};
     }
 
-    const int level = homes_.rank_of(entry.after).first + 1;
+    // Scans have the odd levels, after the reductions of the same values, which their stores can then use.
+    const int before = homes_.rank_of(entry.after).first;
+    const int level = is_scan ? std::max((before + 1) | 1, 3) : (before | 1) + 1;
     const Dims order = memory_order(extents, {&strides, 1});
-    // A monoid that must keep its order has a slower one, which the others should not share.
-    const Key key{reduce.reducer.monoid.is_commutative ? level : -level,
-                  {extents.begin(), extents.end()},
-                  reduced.to_ullong(),
-                  {order.begin(), order.end()}};
-    const int64_t scalars = std::ssize(reduce.reducer.monoid.identity);
+    const Key key{level, manner, {extents.begin(), extents.end()}, reduced.to_ullong(), {order.begin(), order.end()}};
     const auto open = open_stages_.find(key);
     if (open == open_stages_.end() || loads_[open->second].state_scalars + scalars > most_state_scalars_) {
       open_stages_[key] = static_cast<int>(homes_.stages.size());
-      homes_.stages.push_back({extents, reduced});
+      homes_.stages.push_back({extents, reduced, is_scan});
       homes_.levels.push_back(level);
       loads_.emplace_back();
     }
@@ -144,10 +150,11 @@ Homes find_homes(const BoundGraph& bound, int64_t most_state_scalars) {
 
 bool reads_operand(const Node& node, int64_t operand) {
   if (const auto* map = node.as<MapNode>()) return map->function.reads(operand);
-  return node.as<ReduceNode>() != nullptr ? operand > 0 : operand == 0;
+  return node.sweeps() ? operand > 0 : operand == 0;
 }
 
 Dims outputs_shape(const Placement::Draft& stage) {
+  if (stage.is_scan) return stage.shape;
   Dims shape = stage.shape;
   for (const int64_t axis : list_of(stage.reduced)) shape[axis] = 1;
   return shape;

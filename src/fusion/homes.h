@@ -10,7 +10,7 @@ namespace tilefold {
 /// A longer sweep would take LLVM more than linear time.
 inline constexpr int64_t kMostSweepCost = 400;
 
-/// What follows for each node from the reductions before it.
+/// What follows for each node from the reductions and scans before it. Both count as folding here.
 struct Homes {
   static constexpr int kNoStage = -1;
 
@@ -29,7 +29,7 @@ struct Homes {
   std::vector<int> live;  ///< The nodes that a result needs, each after its operands.
   std::vector<Entry> entries;
   std::vector<Placement::Draft> stages;  ///< The folding ones, with only their axes filled in.
-  std::vector<int> levels;               ///< Of each, the longest chain of stages that ends with it.
+  std::vector<int> levels;               ///< Of each: higher than those of the stages that it needs.
 };
 
 Homes find_homes(const BoundGraph& bound, int64_t most_state_scalars);

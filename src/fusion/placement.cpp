@@ -134,7 +134,7 @@ class Placer {
     const int index = node.result.node;
     const NodeLayout& layout = bound_.layouts[index];
     const Homes::Entry& home = homes_.entries[index];
-    if (node.as<ReduceNode>() != nullptr) return add_fold(node, home.after);
+    if (node.sweeps()) return add_fold(node, home.after);
     if (node.as<ReshapeNode>() != nullptr && !layout.memory) return visit_reshape(node);
 
     const bool is_view = bound_.binding[node.result].view.has_value();

@@ -43,7 +43,8 @@ struct Placement {
   struct Draft {
     Dims shape;
     AxisSet reduced;
-    std::vector<int> folds = {};  ///< Uses of ReduceNodes.
+    bool is_scan = false;
+    std::vector<int> folds = {};  ///< Uses of ReduceNodes, or of ScanNodes.
     std::vector<Sink> sinks = {};
   };
 

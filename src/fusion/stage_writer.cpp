@@ -63,14 +63,14 @@ class SweepWriter {
   SweepWriter(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, Stage& stage, Sweep& sweep)
       : graph_(bound.graph), placement_(placement), scalars_(scalars), stage_(stage), sweep_(sweep) {}
 
-  /// `first_states` has, for each ReduceNode of the stage, the place of its first scalar among the states.
+  /// `first_states` has, for each fold or scan of the stage, the place of its first scalar among the states.
   void compute(int sweep, const std::vector<int>& roots, const std::map<int, int64_t>& first_states) {
     const std::vector<int> uses = needed(placement_.sweeps[sweep], roots);
     load(uses);
     for (const int index : uses | std::views::reverse) {
       const Placement::Use& use = placement_.uses[index];
       const Node& node = graph_.nodes()[use.node];
-      if (use.load || node.as<ReduceNode>() != nullptr) continue;
+      if (use.load || node.sweeps()) continue;
       if (const auto* fixed = node.as<ConstantNode>()) {
         values_[index] = builder_.constant(fixed->value);
       } else if (node.is_known) {
@@ -92,6 +92,19 @@ class SweepWriter {
     if (!reduce.is_masked) return;
     fold.mask = fold.elements.back();
     fold.elements.pop_back();
+  }
+
+  /// Joins it to the scans so far.
+  void add_scan(const Placement::Use& use, const ScanNode& node) {
+    Scan scan = sweep_.scan ? *sweep_.scan : Scan{node.scanner, {}, {}, node.is_exclusive};
+    if (sweep_.scan) scan.scanner = side_by_side(std::array{scan.scanner, node.scanner});
+    size_t elements_left = node.scanner.monoid.identity.size();
+    for (const std::optional<int>& operand : use.operands) {
+      if (!operand) continue;
+      (elements_left > 0 ? scan.elements : scan.first_carry).push_back(results_.place_of(values_.at(*operand)));
+      if (elements_left > 0) --elements_left;
+    }
+    sweep_.scan = std::make_shared<const Scan>(std::move(scan));
   }
 
   void add_sinks(const std::vector<Placement::Sink>& sinks) {
@@ -168,6 +181,15 @@ class SweepWriter {
   Results results_;
 };
 
+void reverse_r_axes(Stage& stage) {
+  for (Operand& operand : stage.operands) {
+    for (const int64_t axis : list_of(stage.reduced)) {
+      operand.offset_bytes += operand.stride_bytes[axis] * std::max<int64_t>(stage.shape[axis] - 1, 0);
+      operand.stride_bytes[axis] *= -1;
+    }
+  }
+}
+
 Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, int index) {
   const Placement::Draft& draft = placement.stages[index];
   Stage stage{.shape = draft.shape, .reduced = draft.reduced};
@@ -176,12 +198,20 @@ Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWri
   elements.compute(Placement::elements_of(index), draft.folds, {});
   std::map<int, int64_t> first_states;
   std::vector<std::string> labels;
+  bool is_reversed = false;
   for (const int fold : draft.folds | std::views::reverse) {
     const Placement::Use& use = placement.uses[fold];
-    const auto& reduce = std::get<ReduceNode>(bound.graph.nodes()[use.node].kind);
+    const Node& node = bound.graph.nodes()[use.node];
+    const auto* scan = node.as<ScanNode>();
     first_states[use.node] = std::ssize(stage.elements.state_dtypes());
-    elements.add_fold(use, reduce);
-    if (std::ranges::count(labels, reduce.label) == 0) labels.push_back(reduce.label);
+    if (scan != nullptr) {
+      elements.add_scan(use, *scan);
+      is_reversed = scan->is_reversed;
+    } else {
+      elements.add_fold(use, *node.as<ReduceNode>());
+    }
+    const std::string& label = scan != nullptr ? scan->label : node.as<ReduceNode>()->label;
+    if (std::ranges::count(labels, label) == 0) labels.push_back(label);
   }
   elements.finish();
   stage.name = labels.empty() ? "map" : comma_separated(labels, std::identity());
@@ -196,6 +226,7 @@ Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWri
   // Planners take their lead from the first operand, which a check of constants would lack.
   if (stage.operands.empty())
     stage.operands.push_back({Operand::kIndex, DType::Int64, false, 0, Dims(std::vector<int64_t>(stage.shape.size()))});
+  if (is_reversed) reverse_r_axes(stage);
   return stage;
 }
 

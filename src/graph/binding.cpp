@@ -97,6 +97,7 @@ Bound Binding::bind(const Node& node) const {
       [&](const RangeNode&) { return Bound{{std::max<int64_t>(integer(node.operands[0]), 0)}}; },
       [&](const MapNode& map) { return bind_map(node, map); },
       [&](const ReduceNode& reduce) { return reduced(shape, reduce); },
+      [&](const ScanNode&) { return Bound{shape}; },
       [&](const StateNode&) { return Bound{shape}; },
       [&](const ArrangeNode& arrange) { return arranged(shape, arrange.dimensions); },
       [&](const SliceNode& slice) { return bind_slice(node, slice); },

@@ -31,6 +31,10 @@ std::string describe(const Node& node) {
                            reduce.if_empty ? "one or more " : "", tuple_text(list_of(reduce.axes)),
                            reduce.reducer.to_string());
       },
+      [](const ScanNode& scan) {
+        return fmt::format("{}scan {} {} with {}", scan.is_exclusive ? "exclusive " : "",
+                           scan.is_reversed ? "back along" : "along", scan.axis, scan.scanner.to_string());
+      },
       [](const StateNode& state) { return fmt::format("state {}", state.index); },
       [](const ArrangeNode& arrange) { return "arrange " + tuple_text(arrange.dimensions); },
       [](const SliceNode& slice) {
@@ -49,9 +53,11 @@ std::optional<int64_t> kept_axis_of(const Node& node, const std::vector<Node>& n
   for (const Term& operand : node.operands) {
     if (const auto axis = nodes[operand.node].kept_axis) inherited = *axis + node.result.rank - operand.rank;
   }
-  if (const auto* reduce = node.as<ReduceNode>()) {
-    if (inherited && !reduce->axes[*inherited]) return inherited;
-    const int64_t first_kept = std::countr_one(reduce->axes.to_ullong());
+  if (node.sweeps()) {
+    const auto* scan = node.as<ScanNode>();
+    const AxisSet axes = scan != nullptr ? AxisSet().set(scan->axis) : node.as<ReduceNode>()->axes;
+    if (inherited && !axes[*inherited]) return inherited;
+    const int64_t first_kept = std::countr_one(axes.to_ullong());
     return first_kept < node.result.rank ? std::optional(first_kept) : std::nullopt;
   }
   if (const auto* arrange = node.as<ArrangeNode>()) {
@@ -126,8 +132,17 @@ Terms Graph::reduce(ReduceNode node, Term like, const Terms& elements, std::opti
   const std::vector<DType> dtypes = node.reducer.monoid.dtypes();
   const Term folded =
       add(std::move(node), concat(Terms{like}, elements, mask ? Terms{*mask} : Terms()), dtypes[0], like.rank);
+  return states_of(folded, dtypes);
+}
+
+Terms Graph::scan(ScanNode node, Term like, const Terms& elements, const Terms& first_carry) {
+  const std::vector<DType> dtypes = node.scanner.finish.result_dtypes();
+  return states_of(add(std::move(node), concat(Terms{like}, elements, first_carry), dtypes[0], like.rank), dtypes);
+}
+
+Terms Graph::states_of(Term sweep, const std::vector<DType>& dtypes) {
   Terms state;
-  for (const DType dtype : dtypes) state.push_back(add(StateNode{std::ssize(state)}, {folded}, dtype, like.rank));
+  for (const DType dtype : dtypes) state.push_back(add(StateNode{std::ssize(state)}, {sweep}, dtype, sweep.rank));
   return state;
 }
 
@@ -160,7 +175,7 @@ std::vector<int64_t> Graph::pinned_scalars() const {
   for (const Node& node : nodes_ | std::views::reverse) {
     if (const auto* scalar = node.as<ScalarNode>(); scalar != nullptr && is_pinned[node.result.node])
       pinned.push_back(scalar->index);
-    const bool only_computes = node.as<MapNode>() != nullptr || node.as<ReduceNode>() != nullptr;
+    const bool only_computes = node.as<MapNode>() != nullptr || node.sweeps();
     const bool pins = only_computes ? node.is_known && is_pinned[node.result.node] : node.as<ExtentNode>() == nullptr;
     const bool pins_first = only_computes || node.as<GuardNode>() != nullptr || node.as<RangeNode>() != nullptr;
     for (size_t i = pins_first ? 0 : 1; pins && i < node.operands.size(); ++i) is_pinned[node.operands[i].node] = true;

@@ -11,6 +11,7 @@
 #include "layout/axes.h"
 #include "scalar/builder.h"
 #include "scalar/reducer.h"
+#include "scalar/scanner.h"
 
 namespace tilefold {
 
@@ -70,6 +71,16 @@ struct ReduceNode {
   std::optional<std::string> if_empty = {};  ///< If set, axes without elements are an error, with this advice.
 };
 
+/// Gives a result for every element. Its operands are an array that lends only its shape and layout, the elements, and
+/// the carry to start from, which has one element along the axis. StateNodes take its results.
+struct ScanNode {
+  std::string label;
+  Scanner scanner;
+  int64_t axis = 0;
+  bool is_reversed = false;
+  bool is_exclusive = false;
+};
+
 struct StateNode {
   int64_t index = 0;
 };
@@ -98,13 +109,17 @@ struct BroadcastNode {
 struct ReshapeNode {};
 
 struct Node {
-  using Kind = std::variant<InputNode, ScalarNode, ConstantNode, StandInNode, ExtentNode, GuardNode, RangeNode, MapNode,
-                            ReduceNode, StateNode, ArrangeNode, SliceNode, PickNode, BroadcastNode, ReshapeNode>;
+  using Kind =
+      std::variant<InputNode, ScalarNode, ConstantNode, StandInNode, ExtentNode, GuardNode, RangeNode, MapNode,
+                   ReduceNode, ScanNode, StateNode, ArrangeNode, SliceNode, PickNode, BroadcastNode, ReshapeNode>;
 
   template <class T>
   const T* as() const {
     return std::get_if<T>(&kind);
   }
+
+  /// Whether it takes a stage of its own: a reduction or a scan.
+  bool sweeps() const { return as<ReduceNode>() != nullptr || as<ScanNode>() != nullptr; }
 
   Kind kind;
   Terms operands;
@@ -143,6 +158,8 @@ class Graph {
   /// Gives the reducer's state.
   Terms reduce(ReduceNode node, Term like, const Terms& elements, std::optional<Term> mask = {});
 
+  /// Gives the scanner's results.
+  Terms scan(ScanNode node, Term like, const Terms& elements, const Terms& first_carry);
   Term arrange(Term x, const Dims& dimensions);
   Term without_axes(Term x, AxisSet axes);
   Term slice(Term x, int64_t axis, std::optional<Term> start, std::optional<Term> stop, Term step);
@@ -167,6 +184,7 @@ class Graph {
 
  private:
   Term add(Node::Kind kind, Terms operands, DType dtype, int64_t rank);
+  Terms states_of(Term sweep, const std::vector<DType>& dtypes);
 
   std::string name_;
   std::vector<Node> nodes_;

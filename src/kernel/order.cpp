@@ -48,6 +48,28 @@ int64_t steps_down_columns(int64_t row_bytes) {
   return std::clamp(floor_power_of_two(rows_in_half_the_cache), kShortLeafSteps, kLongLeafSteps);
 }
 
+/// How far apart the elements of a run lie, in the first operand that moves along it.
+int64_t run_stride_bytes(const Axis& run) {
+  const auto moving = std::ranges::find_if(run.stride_bytes, std::identity());
+  return moving == run.stride_bytes.end() ? 0 : std::abs(*moving);
+}
+
+Order scan_order(const Scanner& scanner, const Layout& layout, std::optional<int64_t> leaf_steps) {
+  constexpr int64_t kMostLanes = 16;
+  constexpr int64_t kLeastWideRowBytes = 2048;
+  const Axis& run = layout.axes[scanned_axis(layout)];
+  Order order{scanned_axis(layout), 1, leaf_steps.value_or(kShortLeafSteps), 1, true};
+  if (scanner.is_sequential) {
+    order.leaf_steps = 1;
+  } else if (!layout.ends_reduced()) {
+    if (run_stride_bytes(run) >= kLeastWideRowBytes) order.leaf_steps = leaf_steps.value_or(kWideRowSteps);
+  } else if (run.extent > kTinyRun) {
+    const int64_t widest = bytes_of(std::ranges::max(scanner.monoid.dtypes(), {}, bytes_of));
+    order.lanes = std::min(kLogicalVectorBytes / widest, kMostLanes);
+  }
+  return order;
+}
+
 Order tuned_order(const Stage& stage, const Layout& layout) {
   if (stage.is_map()) return {};
   const int64_t width = kLogicalVectorBytes / lane_bytes(stage);
@@ -72,6 +94,7 @@ Order tuned_order(const Stage& stage, const Layout& layout) {
 }  // namespace
 
 std::string Order::to_string() const {
+  if (is_scan) return fmt::format("a carry every {} steps of {} lanes along axis {}", leaf_steps, lanes, run_axis);
   return fmt::format("leaves of {} steps in {} lanes and {} chains along axis {}", leaf_steps, lanes, chains, run_axis);
 }
 
@@ -79,7 +102,8 @@ int64_t lane_bytes(const Stage& stage) {
   const Sweep& sweep = stage.main_sweep();
   int64_t widest = 1;
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
-    if (sweep.touches(i)) widest = std::max(widest, bytes_of(stage.operands[i].dtype));
+    if (sweep.touches(i) || (stage.is_scan() && !stage.operands[i].is_index()))
+      widest = std::max(widest, bytes_of(stage.operands[i].dtype));
   }
   for (const Fold& fold : sweep.folds) {
     for (const LeafPass& pass : fold.reducer.passes) {
@@ -119,7 +143,10 @@ bool is_pairwise(const Stage& stage, const Layout& layout) {
                             [](int64_t down, int64_t along) { return down == 0 || along == 0; });
 }
 
+int64_t scanned_axis(const Layout& layout) { return innermost_run(layout, 2).value_or(layout.innermost_r()); }
+
 Order choose_order(const Stage& stage, const Layout& layout, std::optional<int64_t> leaf_steps) {
+  if (stage.is_scan()) return scan_order(stage.elements.scan->scanner, layout, leaf_steps);
   Order order = tuned_order(stage, layout);
   if (order.chains > 1 && !stage.is_map()) {
     order.chains = floor_power_of_two(std::max<int64_t>(kAccumulators / leaf_scalars(stage), 1));

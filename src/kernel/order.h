@@ -22,6 +22,13 @@ namespace tilefold {
 /// 4. The lanes are merged as a tree.
 ///
 /// Every tree splits as `tree_split` says, so an aligned run of 2^k items is a subtree, and work may be cut there.
+///
+/// A scan takes the runs of its last R axis in turn. A leaf is an interval, and each step is `lanes` neighbours.
+///
+/// 1. A step's lanes are scanned by Sklansky's network: for spans of 1, 2, 4 and so on, every lane of an odd span
+///    follows the last lane of the span before. Unlike other networks, it never lowers a sum of non-negative values.
+/// 2. Each of them then follows the interval's last prefix so far, which at first is the identity.
+/// 3. The carry makes results of the prefixes, and takes in the last of each interval.
 struct Order {
   int64_t leaf_elements() const { return lanes * leaf_steps; }
   /// How many elements along an R axis make one item of its tree.
@@ -36,6 +43,7 @@ struct Order {
   int64_t lanes = 1;
   int64_t leaf_steps = 1;
   int64_t chains = 4;
+  bool is_scan = false;
 };
 
 /// How many of a tree's items, if it has two or more, belong to its earlier subtree.
@@ -43,10 +51,12 @@ constexpr int64_t tree_split(int64_t items) { return floor_power_of_two(items - 
 
 /// Rows this short are reduced side by side, one lane each.
 inline constexpr int64_t kTinyRun = 8;
+/// The interval of a scan down wide rows, each of which is a stream of its own.
+inline constexpr int64_t kWideRowSteps = 4;
 /// The longest inner extent that code may be specialised for.
 inline constexpr int64_t kSmallExtent = 16;
 
-/// The size of the widest scalar that the main sweep loads, accumulates or stores.
+/// The size of the widest scalar that the main sweep loads, accumulates or stores; for a scan, of the widest operand.
 int64_t lane_bytes(const Stage& stage);
 
 /// The most scalars that a leaf accumulates at once.
@@ -58,6 +68,9 @@ bool has_packed_columns(const Layout& layout, int64_t run_axis);
 /// Whether the last two A axes are the rows and columns of a table in which every operand is the same all along each
 /// row or all down each column, as for pairwise distances or a matrix product.
 bool is_pairwise(const Stage& stage, const Layout& layout);
+
+/// The run axis of a scan.
+int64_t scanned_axis(const Layout& layout);
 
 /// `leaf_steps`, if given, replaces the tuned length of a leaf.
 Order choose_order(const Stage& stage, const Layout& layout, std::optional<int64_t> leaf_steps = {});

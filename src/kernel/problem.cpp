@@ -33,7 +33,14 @@ Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> le
               .keeps_reduced_order = !stage->elements.is_commutative()};
   for (const int64_t axis : stage->tile_axes) space.tiled.set(axis);
   Layout layout = canonicalize(space);
-  const Order order = choose_order(*stage, layout, leaf_steps);
+  Order order = choose_order(*stage, layout, leaf_steps);
+  if (stage->is_scan()) {
+    // The stores walk with the loads, but have had no say in the order.
+    for (size_t i = 0; i < stage->operands.size(); ++i) space.element_strides[i] = stage->operands[i].stride_bytes;
+    if (layout.emptiness != Emptiness::None) space.reduced.reset();
+    layout = canonicalize(space);
+    order.run_axis = scanned_axis(layout);
+  }
   return {std::move(stage), std::move(layout), order};
 }
 

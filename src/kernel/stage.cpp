@@ -33,6 +33,7 @@ bool Sweep::touches(int64_t operand) const {
 }
 
 std::vector<DType> Sweep::state_dtypes() const {
+  if (scan) return scan->scanner.finish.result_dtypes();
   std::vector<DType> dtypes;
   for (const Fold& fold : folds) dtypes = concat(dtypes, fold.reducer.monoid.dtypes());
   return dtypes;
@@ -43,7 +44,7 @@ bool Sweep::reads_position() const {
 }
 
 bool Sweep::is_commutative() const {
-  return std::ranges::all_of(folds, [](const Fold& fold) { return fold.reducer.monoid.is_commutative; });
+  return !scan && std::ranges::all_of(folds, [](const Fold& fold) { return fold.reducer.monoid.is_commutative; });
 }
 
 std::string Sweep::to_string() const {
@@ -54,6 +55,11 @@ std::string Sweep::to_string() const {
     out.line("fold {}{} with {}", comma_separated(fold.elements, result_reference),
              fold.mask ? " where " + result_reference(*fold.mask) : "", fold.reducer.to_string());
   }
+  if (scan) {
+    out.line("{}scan {} from {} with {}", scan->is_exclusive ? "exclusive " : "",
+             comma_separated(scan->elements, result_reference), comma_separated(scan->first_carry, result_reference),
+             scan->scanner.to_string());
+  }
   for (const Check& check : checks) out.line("check {} or \"{}\"", result_reference(check.value), check.message);
   for (const Store& store : stores) out.line("store {} to operand {}", result_reference(store.value), store.operand);
   return out.text();
@@ -61,7 +67,7 @@ std::string Sweep::to_string() const {
 
 int64_t Stage::bytes_of_operand(int64_t operand) const {
   if (operands[operand].is_index()) return 0;
-  const bool is_element = elements.touches(operand);
+  const bool is_element = is_scan() || elements.touches(operand);
   int64_t bytes = bytes_of(operands[operand].dtype);
   for (int64_t axis = 0; axis < shape.size(); ++axis) {
     if (reduced[axis] && !is_element) continue;
@@ -77,11 +83,11 @@ double Stage::work() const {
   int64_t bytes = 0;
   int64_t widest = 1;
   for (int64_t i = 0; i < std::ssize(operands); ++i) {
-    if (!sweep.touches(i)) continue;
+    if (!is_scan() && !sweep.touches(i)) continue;
     bytes += bytes_of(operands[i].dtype);
     widest = std::max(widest, bytes_of(operands[i].dtype));
   }
-  int64_t cost = sweep.body.cost();
+  int64_t cost = sweep.body.cost() + (is_scan() ? sweep.scan->scanner.cost() + outputs.body.cost() : 0);
   for (const Fold& fold : sweep.folds) {
     for (const LeafPass& pass : fold.reducer.passes) cost += pass.lift.cost() + pass.monoid.combine.cost();
   }
@@ -95,17 +101,19 @@ void Stage::report(uint64_t failed_checks) const {
 
 std::string Stage::to_string() const {
   TextWriter out;
-  out.block(fmt::format("stage {} over {}, reducing {}", name, tuple_text(shape), tuple_text(list_of(reduced))), [&] {
-    for (size_t i = 0; i < operands.size(); ++i) {
-      const Operand& operand = operands[i];
-      out.line("operand {}: {} {}{} {} + {}, strides {}", i, operand.is_output ? "out" : "in",
-               operand.byte_swapped ? "swapped " : "", name_of(operand.dtype),
-               operand.is_index() ? "index" : fmt::format("buffer {}", operand.buffer), operand.offset_bytes,
-               tuple_text(operand.stride_bytes));
-    }
-    if (!is_map()) out.block("sweep over elements", [&] { out.lines(elements.to_string()); });
-    out.block("sweep over outputs", [&] { out.lines(outputs.to_string()); });
-  });
+  out.block(fmt::format("stage {} over {}, {} {}", name, tuple_text(shape), is_scan() ? "scanning" : "reducing",
+                        tuple_text(list_of(reduced))),
+            [&] {
+              for (size_t i = 0; i < operands.size(); ++i) {
+                const Operand& operand = operands[i];
+                out.line("operand {}: {} {}{} {} + {}, strides {}", i, operand.is_output ? "out" : "in",
+                         operand.byte_swapped ? "swapped " : "", name_of(operand.dtype),
+                         operand.is_index() ? "index" : fmt::format("buffer {}", operand.buffer), operand.offset_bytes,
+                         tuple_text(operand.stride_bytes));
+              }
+              if (!is_map()) out.block("sweep over elements", [&] { out.lines(elements.to_string()); });
+              out.block("sweep over outputs", [&] { out.lines(outputs.to_string()); });
+            });
   return out.text();
 }
 

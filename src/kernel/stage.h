@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "layout/axes.h"
 #include "scalar/function.h"
 #include "scalar/reducer.h"
+#include "scalar/scanner.h"
 
 namespace tilefold {
 
@@ -32,7 +34,7 @@ struct Operand {
 struct Source {
   enum class Kind : uint8_t {
     Operand,  ///< An element of operand `index`.
-    State,    ///< Scalar `index` of the states that the stage's folds ended with, taken end to end.
+    State,    ///< Scalar `index` of the states that the stage's folds ended with, end to end, or of its scan's results.
     Scalar,   ///< The program's scalar `index`, which is the same at every point.
   };
 
@@ -42,12 +44,21 @@ struct Source {
   int64_t index = 0;
 };
 
-// Folds, stores and checks name their values by place among the body's results.
+// Folds, scans, stores and checks name their values by place among the body's results.
 
 struct Fold {
   Reducer reducer;
   std::vector<int64_t> elements;
   std::optional<int64_t> mask;  ///< An element whose mask is false leaves the state as it was.
+};
+
+/// Runs along the R axes in row-major order, and has results at every element. One that runs backwards is a stage whose
+/// operands do.
+struct Scan {
+  Scanner scanner;
+  std::vector<int64_t> elements;
+  std::vector<int64_t> first_carry;  ///< Values that are the same all along the R axes.
+  bool is_exclusive = false;         ///< An element's results are of the prefix before it.
 };
 
 struct Store {
@@ -65,7 +76,7 @@ struct Check {
 struct Sweep {
   bool loads(int64_t operand) const;
   bool touches(int64_t operand) const;
-  /// The dtypes of the folds' states, end to end.
+  /// The dtypes of the folds' states, end to end, or of the scan's results.
   std::vector<DType> state_dtypes() const;
   bool reads_position() const;
   bool is_commutative() const;
@@ -74,14 +85,18 @@ struct Sweep {
   std::vector<Source> sources;
   Function body;
   std::vector<Fold> folds;
+  std::shared_ptr<const Scan> scan;
   std::vector<Store> stores;
   std::vector<Check> checks;
 };
 
-/// A sweep over every element, which folds along the R axes, and then one over the A axes, which stores. A *map* has
-/// no R axes and no folds, and only the second sweep. A stage says nothing of tiles, lanes or cores.
+/// A sweep over every element, which folds along the R axes, and then one over the A axes, which stores. In a *scan*
+/// the first sweep scans, and the second visits every element too. A *map* has no R axes, and only the second sweep. A
+/// stage says nothing of tiles, lanes or cores.
 struct Stage {
-  bool is_map() const { return elements.folds.empty(); }
+  bool is_fold() const { return !elements.folds.empty(); }
+  bool is_scan() const { return elements.scan != nullptr; }
+  bool is_map() const { return !is_fold() && !is_scan(); }
   /// The sweep that visits every point.
   const Sweep& main_sweep() const { return is_map() ? outputs : elements; }
   /// The bytes of the operand's distinct elements.

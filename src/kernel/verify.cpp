@@ -39,6 +39,15 @@ void verify_fold(const Fold& fold, const DTypes& values) {
   if (fold.mask) expect_dtype("a mask", item(values, *fold.mask, "value"), DType::Bool);
 }
 
+void verify_scan(const Scan& scan, const DTypes& values) {
+  scan.scanner.verify();
+  const std::vector<int64_t> places = concat(scan.first_carry, scan.elements);
+  const DTypes& expected = scan.scanner.finish.params;
+  if (places.size() != expected.size()) fail<InternalError>("{} takes {} values", scan.scanner.name, expected.size());
+  for (size_t i = 0; i < places.size(); ++i)
+    expect_dtype("a scanned value", item(values, places[i], "value"), expected[i]);
+}
+
 void verify_sweep(const Stage& stage, const Sweep& sweep, const DTypes& states) {
   sweep.body.verify();
   if (sweep.sources.size() != sweep.body.params.size()) fail<InternalError>("a body's parameters lack sources");
@@ -46,6 +55,7 @@ void verify_sweep(const Stage& stage, const Sweep& sweep, const DTypes& states) 
     verify_source(stage, sweep.sources[i], sweep.body.params[i], states);
   const DTypes values = sweep.body.result_dtypes();
   for (const Fold& fold : sweep.folds) verify_fold(fold, values);
+  if (sweep.scan) verify_scan(*sweep.scan, values);
   for (const Check& check : sweep.checks) expect_dtype("a check", item(values, check.value, "value"), DType::Bool);
   for (const Store& store : sweep.stores) {
     const Operand& operand = item(stage.operands, store.operand, "operand");
@@ -57,9 +67,12 @@ void verify_sweep(const Stage& stage, const Sweep& sweep, const DTypes& states) 
 void verify_parts(const Stage& stage) {
   if ((stage.reduced >> stage.shape.size()).any()) fail<InternalError>("a reduced axis is out of range");
   if (stage.is_map() && stage.reduced.any()) fail<InternalError>("a map has reduced axes");
-  if (!stage.elements.stores.empty() || !stage.elements.checks.empty() || !stage.outputs.folds.empty()) {
-    fail<InternalError>("only the sweep over elements may fold, and only the one over outputs may store or check");
+  if (!stage.elements.stores.empty() || !stage.elements.checks.empty() || !stage.outputs.folds.empty() ||
+      stage.outputs.scan) {
+    fail<InternalError>(
+        "only the sweep over elements may fold or scan, and only the one over outputs may store or check");
   }
+  if (stage.is_fold() && stage.is_scan()) fail<InternalError>("a stage both folds and scans");
   if (stage.outputs.checks.size() > 64) fail<InternalError>("there are more checks than bits to report them");
   verify_sweep(stage, stage.elements, {});
   verify_sweep(stage, stage.outputs, stage.elements.state_dtypes());

@@ -7,6 +7,13 @@
 
 namespace tilefold {
 
+/// For a loop that spins.
+inline void pause_briefly() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
+}
+
 void run_on_pool(int64_t tasks, int64_t threads, const std::function<void(int64_t)>& task);
 
 /// Calls `task(i)` for every i below `tasks`, in the default floating-point mode, on up to `threads` threads of which

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scalar/builder.h"
 #include "scalar/number.h"
 #include "support/fail.h"
 #include "support/text.h"
@@ -19,6 +20,14 @@ bool Function::reads(int64_t param) const {
   return std::ranges::any_of(instructions, [&](const Instruction& instruction) {
     return instruction.op == Op::Param && static_cast<int64_t>(instruction.immediate) == param;
   });
+}
+
+Function Function::with_results(const std::vector<int64_t>& places) const {
+  Builder builder;
+  const Values all = builder.call(*this, builder.params(params));
+  Values kept;
+  for (const int64_t place : places) kept.push_back(all[place]);
+  return builder.finish(kept);
 }
 
 int64_t Function::cost() const {

@@ -27,6 +27,8 @@ struct Function {
   std::vector<DType> result_dtypes() const;
   /// Whether any result depends on the parameter.
   bool reads(int64_t param) const;
+  /// The same parameters, only these of the results, and only the instructions that they need.
+  Function with_results(const std::vector<int64_t>& places) const;
   /// Roughly, in additions.
   int64_t cost() const;
   /// Throws an InternalError unless every operand is defined before its use and every type rule holds.

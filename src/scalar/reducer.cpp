@@ -17,19 +17,6 @@ void expect_dtypes(std::string_view what, const DTypes& found, const DTypes& exp
                       comma_separated(expected, name_of));
 }
 
-void verify_monoid(const Monoid& monoid) {
-  monoid.combine.verify();
-  DTypes state;
-  for (const Number& number : monoid.identity) state.push_back(number.dtype);
-  expect_dtypes("combine's parameters", monoid.combine.params, concat(state, state));
-  expect_dtypes("combine's results", monoid.dtypes(), state);
-}
-
-void print_monoid(TextWriter& out, const Monoid& monoid) {
-  out.line("identity {}", comma_separated(monoid.identity, [](const Number& number) { return number.to_string(); }));
-  out.line("combine {}{}", monoid.is_commutative ? "" : "in order ", monoid.combine.to_string());
-}
-
 }  // namespace
 
 bool Reducer::reads_position() const {
@@ -41,14 +28,14 @@ void Reducer::verify() const {
   for (const LeafPass& pass : passes) {
     pass.lift.verify();
     pass.finish.verify();
-    verify_monoid(pass.monoid);
+    pass.monoid.verify();
     expect_dtypes("lift's parameters", pass.lift.params, concat(elements, DTypes{DType::Int32}, carried));
     expect_dtypes("lift's results", pass.lift.result_dtypes(), pass.monoid.dtypes());
     expect_dtypes("finish's parameters", pass.finish.params,
                   concat(LeafPass::place_dtypes(), carried, pass.monoid.dtypes()));
     carried = pass.finish.result_dtypes();
   }
-  verify_monoid(monoid);
+  monoid.verify();
   expect_dtypes("the last pass's results", carried, monoid.dtypes());
 }
 
@@ -58,11 +45,11 @@ std::string Reducer::to_string() const {
     for (const LeafPass& pass : passes) {
       out.block("leaf pass", [&] {
         out.line("lift {}", pass.lift.to_string());
-        print_monoid(out, pass.monoid);
+        out.lines(pass.monoid.to_string());
         out.line("finish {}", pass.finish.to_string());
       });
     }
-    print_monoid(out, monoid);
+    out.lines(monoid.to_string());
   });
   return out.text();
 }

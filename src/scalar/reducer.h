@@ -4,22 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "scalar/function.h"
-#include "scalar/number.h"
+#include "scalar/monoid.h"
 
 namespace tilefold {
 
 /// No back end makes a leaf longer than this, so a reducer may count or add within one in a narrow dtype.
 inline constexpr int64_t kMaxLeafSteps = 128;
-
-/// An associative way to merge states, each a tuple of scalars.
-struct Monoid {
-  std::vector<DType> dtypes() const { return combine.result_dtypes(); }
-
-  std::vector<Number> identity;
-  Function combine;  ///< (earlier state, later state) -> state
-  bool is_commutative = true;
-};
 
 /// One visit to every element of a leaf. What a pass finishes with is carried into the next.
 struct LeafPass {

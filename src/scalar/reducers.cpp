@@ -14,36 +14,6 @@ namespace {
 
 using DTypes = std::vector<DType>;
 
-Number identity_of(Op op, DType dtype) {
-  // Negative zero, because adding it changes no value, not even a zero's sign.
-  if (op == Op::Add) return Number::from_double(dtype, -0.0);
-  if (op == Op::Mul) return Number::from_double(dtype, 1);
-  if (op == Op::Max || op == Op::Or) return Number::lowest(dtype);
-  if (op == Op::Min || op == Op::And) return Number::highest(dtype);
-  if (op == Op::MaxNum || op == Op::MinNum) return Number::from_double(dtype, std::nan(""));
-  fail<InternalError>("{} has no identity", info_of(op).name);
-}
-
-Monoid make_monoid(std::vector<Number> identity, const std::function<Values(const Values&, const Values&)>& combine) {
-  DTypes state;
-  for (const Number& number : identity) state.push_back(number.dtype);
-  const int64_t size = std::ssize(state);
-  return {std::move(identity), build_function(concat(state, state), [&](const Values& both) {
-            return combine(slice(both, 0, size), slice(both, size, size));
-          })};
-}
-
-/// `count` scalars, each folded with `op`.
-Monoid op_monoid(Op op, DType dtype, size_t count = 1) {
-  return make_monoid(std::vector(count, identity_of(op, dtype)), [&](const Values& a, const Values& b) {
-    Values merged;
-    // Max and Min test their first operand for NaN. With the later there, a minimum and a maximum share the test.
-    const bool is_swapped = op == Op::Max || op == Op::Min;
-    for (size_t i = 0; i < count; ++i) merged.push_back(is_swapped ? apply(op, {b[i], a[i]}) : apply(op, {a[i], b[i]}));
-    return merged;
-  });
-}
-
 struct Visit {
   Value x;
   Value step;
@@ -131,15 +101,7 @@ Reducer moments_reducer(DType dtype, bool is_masked) {
 }
 
 Reducer log_sum_exp_reducer(DType dtype) {
-  const auto merge = [](const Values& a, const Values& b) {
-    const Value takes_b = b[0] > a[0];
-    // Equal infinities have no difference.
-    const Value ratio = select(a[0] == b[0], a[0].like(1), apply(Op::Exp, {-abs(a[0] - b[0])}));
-    return Values{select(takes_b, b[0], a[0]),
-                  fma(select(takes_b, a[1], b[1]) + 1, ratio, select(takes_b, b[1], a[1]))};
-  };
-  Reducer reducer{
-      "logsumexp", {dtype}, {}, make_monoid({Number::lowest(dtype), Number::from_double(dtype, -1)}, merge)};
+  Reducer reducer{"logsumexp", {dtype}, {}, log_sum_exp_monoid(dtype)};
   // A NaN may be passed over here, which is quicker, since it spoils the sum.
   const auto larger = [](const Values& a, const Values& b) { return Values{select(b[0] > a[0], b[0], a[0])}; };
   add_pass(
@@ -180,8 +142,10 @@ Reducer arg_extreme_reducer(Op op, DType dtype) {
     const Value takes_b = better | (tied & (b[1] < a[1]));
     return Values{select(takes_b, b[0], a[0]), select(takes_b, b[1], a[1])};
   };
-  Reducer reducer{
-      fmt::format("arg{}", info_of(op).name), {dtype}, {}, make_monoid({identity_of(op, dtype), nowhere}, merge)};
+  Reducer reducer{fmt::format("arg{}", info_of(op).name),
+                  {dtype},
+                  {},
+                  make_monoid({op_monoid(op, dtype).identity[0], nowhere}, merge)};
   add_pass(
       reducer, op_monoid(op, dtype), [](const Visit& v) { return Values{v.x}; },
       [](const Visited& v) { return v.state; });

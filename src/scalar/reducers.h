@@ -17,7 +17,7 @@ Reducer flag_reducer(Op op, int64_t lane_bytes);
 /// The state is (count, mean, what rounding took from the mean, sum of squared deviations), all of `dtype`.
 Reducer moments_reducer(DType dtype, bool is_masked);
 
-/// The state is (largest, rest), where the sum of exponentials is e^largest * (1 + rest).
+/// The state is that of `log_sum_exp_monoid`.
 Reducer log_sum_exp_reducer(DType dtype);
 
 /// Its elements are states of the monoid.

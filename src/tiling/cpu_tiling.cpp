@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "support/arithmetic.h"
+#include "tiling/scan_tiling.h"
 #include "tiling/tile.h"
 
 namespace tilefold {
@@ -26,12 +27,6 @@ TileSpace space_of(const Problem& problem, const Platform& platform) {
     space.granules.back() = space.extents.back();
   }
   return space;
-}
-
-int64_t total_bytes(const std::vector<DType>& dtypes) {
-  int64_t bytes = 0;
-  for (const DType dtype : dtypes) bytes += bytes_of(dtype);
-  return bytes;
 }
 
 /// Makes the A chunks even, and the R chunks subtrees.
@@ -68,9 +63,10 @@ Tile pairwise_tile(const TileSpace& space, const Layout& layout, int64_t most_sl
 
 }  // namespace
 
-Tiling tile_for_cpu(const Problem& problem, const Platform& platform) {
+Tiling tile_for_cpu(const Problem& problem, const Platform& platform, std::optional<int64_t> block_length) {
   const auto& [stage, layout, order] = problem;
   if (layout.emptiness != Emptiness::None) return tile_empty(problem, platform);
+  if (stage->is_scan()) return tile_scan_for_cpu(problem, platform, block_length);
 
   const Shares shares = share_out(stage->work(), platform);
   const auto [cores, tasks] = shares;

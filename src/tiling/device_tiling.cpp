@@ -2,6 +2,7 @@
 
 #include "support/arithmetic.h"
 #include "support/fail.h"
+#include "tiling/scan_tiling.h"
 #include "tiling/tile.h"
 #include "tiling/vector_functions.h"
 
@@ -91,7 +92,7 @@ int64_t group_core_count(const TilingData& data, int64_t cores) {
 
 }  // namespace
 
-Tiling tile_for_device(const Problem& problem, const Platform& platform) {
+Tiling tile_for_device(const Problem& problem, const Platform& platform, std::optional<int64_t> block_length) {
   const Layout& layout = problem.layout;
   if (layout.emptiness != Emptiness::None) {
     const Tiling empty = tile_empty(problem, platform);
@@ -103,6 +104,8 @@ Tiling tile_for_device(const Problem& problem, const Platform& platform) {
     fail<ValueError>("the pattern {} has {} axes, and platform '{}' takes at most {}", layout.pattern(), layout.rank(),
                      platform.name, kMaxPatternRank);
   }
+
+  if (problem.stage->is_scan()) return tile_scan_for_device(problem, platform, block_length);
 
   const Budget budget(problem, platform);
   const Tile tile = grow_tile(budget.space(), [&](const Tile& candidate) { return budget.fits(candidate); });

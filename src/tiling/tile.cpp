@@ -65,6 +65,12 @@ TilingData describe_tile(const TileSpace& space, const Tile& tile) {
           .r_loop_cnt_total = space.loop_count(tile.r)};
 }
 
+int64_t total_bytes(const std::vector<DType>& dtypes, int64_t least) {
+  int64_t bytes = 0;
+  for (const DType dtype : dtypes) bytes += std::max(bytes_of(dtype), least);
+  return bytes;
+}
+
 Shares share_out(double work, const Platform& platform) {
   const double paid_for = work / static_cast<double>(std::max<int64_t>(platform.min_core_bytes, 1));
   const auto shares = static_cast<int64_t>(std::clamp<double>(paid_for, 1, kMaxCores * kMostTasksPerCore));

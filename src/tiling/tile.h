@@ -43,6 +43,9 @@ Tile grow_tile(const TileSpace& space, const std::function<bool(const Tile&)>& f
 /// Fills in where the tile cuts the axes, and how many chunks that makes.
 TilingData describe_tile(const TileSpace& space, const Tile& tile);
 
+/// Of one scalar of each dtype, none counting for less than `least`.
+int64_t total_bytes(const std::vector<DType>& dtypes, int64_t least = 1);
+
 /// Enough that a core which falls behind leaves the others little to wait for.
 inline constexpr int64_t kMostTasksPerCore = 16;
 

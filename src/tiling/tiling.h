@@ -61,6 +61,7 @@ struct Tiling {
   TilingData data;
   int64_t local_bytes = 0;      ///< Per core.
   int64_t workspace_bytes = 0;  ///< For Group's partial states.
+  int64_t block_length = 0;     ///< Of a scan.
 };
 
 /// Not even the smallest tile fits.
@@ -70,9 +71,10 @@ class NoRoom : public ValueError {
 };
 
 /// For a processor that reads tiles in place, in the problem's order. Only states take up local memory.
-Tiling tile_for_cpu(const Problem& problem, const Platform& platform);
+/// `block_length`, if given, replaces the planner's choice for a scan, and throws NoRoom if it does not fit.
+Tiling tile_for_cpu(const Problem& problem, const Platform& platform, std::optional<int64_t> block_length = {});
 
 /// For a processor that copies each tile into local memory. Throws NoRoom.
-Tiling tile_for_device(const Problem& problem, const Platform& platform);
+Tiling tile_for_device(const Problem& problem, const Platform& platform, std::optional<int64_t> block_length = {});
 
 }  // namespace tilefold

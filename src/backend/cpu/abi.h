@@ -40,7 +40,7 @@ class Cursor {
   SmallVector<int64_t, 12> fields_;
 };
 
-/// The steps that `leaves` and `map` take.
+/// The steps that `leaves`, `map` and a scan take.
 struct Steps {
   /// As compiled code reads them: the cursors end to end, in this order.
   std::vector<int64_t> packed(int64_t operands) const {
@@ -56,7 +56,7 @@ struct Steps {
   Cursor lane;      ///< Between neighbours in a vector.
   Cursor run;       ///< Between neighbours on the run axis.
   Cursor near;      ///< To what is prefetched.
-  Cursor wrapped;   ///< Stands in for `near` where that would run out of columns.
+  Cursor wrapped;   ///< Stands in for `near` where that would run out of columns, or once a block is in cache.
   Cursor is_block;  ///< 1 for an operand whose leaves, side by side, are a short stretch of memory.
 };
 
@@ -68,9 +68,29 @@ enum class Storing : int64_t {  // NOLINT(performance-enum-size): every argument
   Streamed,  ///< Past the cache, where the address allows.
 };
 
-/// The compiled functions: the last for a map, and the others for any other stage. They take cursors by their fields.
-/// They keep states in memory as one array of `capacity` entries per scalar of the state, end to end, and may touch
-/// up to a vector's width of entries past those that they are asked for.
+/// A part of a scan: `length` elements down each of `columns` runs, an `inner` step apart, in each of `rows`, an
+/// `outer` step apart. Runs that share a vector are a *strip*. In the workspace, each strip in turn has for each
+/// interval a vector per step, and one more for the interval's last prefix.
+struct ScanCall {
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t length = 0;
+  Storing storing = Storing::Once;
+  std::byte* carries = nullptr;
+  int64_t carry_capacity = 0;
+  std::byte* workspace = nullptr;
+  int64_t workspace_capacity = 0;
+  int64_t workspace_entry = 0;  ///< Of the first strip.
+};
+
+using ScanFunction = uint64_t (*)(const int64_t* start, const int64_t* steps, const ScanCall* call);
+
+/// A multiple of this many entries starts every array of scalars on a cache line, and is a whole number of vectors.
+inline constexpr int64_t kCapacityUnit = 64;
+
+/// The compiled functions: four for a fold, one for a map, and two or four for a scan. They take cursors by their
+/// fields. They keep states in memory as one array of `capacity` entries per scalar of the state, end to end, and may
+/// touch up to a vector's width of entries past those that they are asked for.
 struct Functions {
   /// Turns a vector of leaves into states, at each point of a loop of two levels.
   void (*leaves)(std::byte* states, int64_t capacity, const int64_t* start, const int64_t* steps, int64_t outer_count,
@@ -85,6 +105,15 @@ struct Functions {
                      Storing storing) = nullptr;
   /// Runs the sweep over rows, an `outer` step apart, of columns a `lane` step apart. Returns the same bits.
   uint64_t (*map)(const int64_t* start, const int64_t* steps, int64_t rows, int64_t columns, Storing storing) = nullptr;
+
+  /// Sets the first carries.
+  ScanFunction start_scan = nullptr;
+  /// Stores the results, advances the carries, and returns the same bits. In a Group, the prefixes are the workspace's.
+  ScanFunction scan = nullptr;
+  /// In a Group: fills the workspace.
+  ScanFunction find_prefixes = nullptr;
+  /// In a Group: only advances the carries over what the workspace has.
+  ScanFunction advance_carries = nullptr;
 };
 
 }  // namespace tilefold::cpu

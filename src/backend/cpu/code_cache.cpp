@@ -53,11 +53,17 @@ std::string object_file_for(const Stage& stage, const Form& form, CodeCounts& co
 
 }  // namespace
 
-Code::Code(std::string_view object_file, bool is_map) : object_(object_file) {
-  if (is_map) {
-    resolve(object_, "map", functions_.map);
-    return;
+Code::Code(std::string_view object_file, const Stage& stage, const Form& form) : object_(object_file) {
+  if (stage.is_map()) resolve(object_, "map", functions_.map);
+  if (stage.is_scan()) {
+    resolve(object_, "start_scan", functions_.start_scan);
+    resolve(object_, "scan", functions_.scan);
   }
+  if (stage.is_scan() && form.is_buffered) {
+    resolve(object_, "find_prefixes", functions_.find_prefixes);
+    resolve(object_, "advance_carries", functions_.advance_carries);
+  }
+  if (!stage.is_fold()) return;
   resolve(object_, "leaves", functions_.leaves);
   resolve(object_, "merge", functions_.merge);
   resolve(object_, "fold_lanes", functions_.fold_lanes);
@@ -69,8 +75,7 @@ std::shared_ptr<const Code> code_for(const Stage& stage, const Form& form) {
   const auto guard = lock(Shared::Code);
   auto& cache = process_wide<CodeCache>();
   if (auto code = cache.code.find(key)) return code;
-  return cache.code.insert(key,
-                           std::make_shared<const Code>(object_file_for(stage, form, cache.counts), stage.is_map()));
+  return cache.code.insert(key, std::make_shared<const Code>(object_file_for(stage, form, cache.counts), stage, form));
 }
 
 CodeCounts code_counts() {

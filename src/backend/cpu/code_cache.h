@@ -12,7 +12,7 @@ namespace tilefold::cpu {
 
 class Code {
  public:
-  Code(std::string_view object_file, bool is_map);
+  Code(std::string_view object_file, const Stage& stage, const Form& form);
   const Functions& functions() const { return functions_; }
 
  private:

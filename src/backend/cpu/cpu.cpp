@@ -17,6 +17,7 @@ namespace {
 constexpr int64_t kLeastStreamedBytes = int64_t{16} << 20;
 
 std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
+  if (problem.stage->is_scan()) return scan_runner(problem, tiling, surroundings);
   return (problem.stage->is_map() ? map_runner : fold_runner)(problem, tiling, surroundings);
 }
 
@@ -53,8 +54,8 @@ class WholeStage final : public Executable {
 class ResidentKernel final : public Executable {
  public:
   ResidentKernel(const Program& program, const Kernel& kernel, std::span<const Problem> problems,
-                 const KernelTiling& tiling, const Platform& platform, int64_t most_threads)
-      : extents_(kernel.tile_extents), tiling_(tiling), threads_(std::min(tiling.cores, most_threads)) {
+                 const KernelTiling& tiling, const Resources& resources)
+      : extents_(kernel.tile_extents), tiling_(tiling), threads_(std::min(tiling.cores, resources.threads)) {
     Dims last_tile = tiling.tile;
     if (!last_tile.empty()) last_tile[tiling.cut] = (extents_[tiling.cut] - 1) % tiling.tile[tiling.cut] + 1;
     std::map<int64_t, int64_t> local_places;
@@ -75,7 +76,8 @@ class ResidentKernel final : public Executable {
       }
       const auto runner = [&](const Dims& extents) {
         const Problem part = restricted(problems[i], tiling.tile, extents);
-        auto made = runner_for(part, tile_for_cpu(part, tiling.one_core(platform)), surroundings_of(kernel, i));
+        auto made = runner_for(part, tile_for_cpu(part, tiling.one_core(resources.platform), resources.block_length),
+                               surroundings_of(kernel, i));
         most_scratch_bytes = std::max(most_scratch_bytes, made->scratch_bytes());
         return made;
       };
@@ -156,13 +158,14 @@ class ResidentKernel final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> prepare(const Problem& problem, const Platform& platform, int64_t most_threads) {
-  return std::make_unique<WholeStage>(problem, tile_for_cpu(problem, platform), most_threads);
+std::unique_ptr<Executable> prepare(const Problem& problem, const Resources& resources) {
+  return std::make_unique<WholeStage>(problem, tile_for_cpu(problem, resources.platform, resources.block_length),
+                                      resources.threads);
 }
 
 std::unique_ptr<Executable> prepare(const Program& program, const Kernel& kernel, std::span<const Problem> problems,
-                                    const KernelTiling& tiling, const Platform& platform, int64_t most_threads) {
-  return std::make_unique<ResidentKernel>(program, kernel, problems, tiling, platform, most_threads);
+                                    const KernelTiling& tiling, const Resources& resources) {
+  return std::make_unique<ResidentKernel>(program, kernel, problems, tiling, resources);
 }
 
 }  // namespace tilefold::cpu

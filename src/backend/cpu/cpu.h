@@ -9,11 +9,17 @@
 
 namespace tilefold::cpu {
 
+struct Resources {
+  Platform platform;    ///< What tiles are sized for.
+  int64_t threads = 1;  ///< The most that run, however many cores the platform has.
+  std::optional<int64_t> block_length = {};
+};
+
 /// Finds or compiles the code for a problem that has outputs.
-std::unique_ptr<Executable> prepare(const Problem& problem, const Platform& platform, int64_t most_threads);
+std::unique_ptr<Executable> prepare(const Problem& problem, const Resources& resources);
 
 /// The same for a resident kernel, with a problem for each stage. It provides its own local buffers.
 std::unique_ptr<Executable> prepare(const Program& program, const Kernel& kernel, std::span<const Problem> problems,
-                                    const KernelTiling& tiling, const Platform& platform, int64_t most_threads);
+                                    const KernelTiling& tiling, const Resources& resources);
 
 }  // namespace tilefold::cpu

@@ -45,12 +45,15 @@ Reg emit_lane_mask(const Reg& count, int64_t width, int64_t item_bytes) {
   return out.sequence(dtype, progression(width)) < emit_conversion("trunc", clamped, dtype);
 }
 
-Regs emit_cursor_load(const Reg& address, int64_t operands) {
+Regs emit_integers_load(const Reg& address, int64_t count) {
   Regs fields;
-  for (int64_t field = 0; field < Cursor::Addresses + operands; ++field) {
+  for (int64_t field = 0; field < count; ++field)
     fields.push_back(plain_load(address + field * bytes_of(DType::Int64), DType::Int64, 1));
-  }
   return fields;
+}
+
+Regs emit_cursor_load(const Reg& address, int64_t operands) {
+  return emit_integers_load(address, Cursor::Addresses + operands);
 }
 
 Regs advanced(Regs cursor, const Regs& step, const Reg& times) {
@@ -76,6 +79,10 @@ Reg OperandMemory::decoded(const Reg& stored) const {
 Reg OperandMemory::encoded(const Reg& value) const {
   const Reg stored = to_memory(value, stored_);
   return operand_.byte_swapped && item_bytes_ > 1 ? reversed_bytes(stored) : stored;
+}
+
+Reg OperandMemory::in_memory_order(const Reg& vector) const {
+  return access_.step == -1 ? out_.shuffle(vector, vector, progression(width_, width_ - 1, -1)) : vector;
 }
 
 Reg OperandMemory::load(const Reg& address, const LaneCount& count) const {
@@ -117,9 +124,8 @@ Reg OperandMemory::load_stepped(const Reg& address, const LaneCount& count) cons
   const int64_t step = access_.step.value_or(1);
   const auto mask_of = [&](const Reg& elements) { return emit_lane_mask(elements, width_, item_bytes_); };
   if (step == -1) {
-    const auto reversed = [&](const Reg& v) { return out_.shuffle(v, v, progression(width_, width_ - 1, -1)); };
-    const std::optional<Reg> mask = count ? std::optional(reversed(mask_of(*count))) : std::nullopt;
-    return reversed(load_dense(address + (1 - width_) * item_bytes_, mask));
+    const std::optional<Reg> mask = count ? std::optional(in_memory_order(mask_of(*count))) : std::nullopt;
+    return in_memory_order(load_dense(lowest_address(address), mask));
   }
   // The last vector is moved back to end on the last element wanted, since memory may end there too.
   const int64_t last_offset = (width_ - 1) * (step - 1);
@@ -182,19 +188,57 @@ Regs OperandMemory::load_interleaved(const Reg& address, const Reg& count) const
   return vectors;
 }
 
-void OperandMemory::copy_transposed(const Regs& rows, const Reg& first, const Reg& buffer) const {
+Regs OperandMemory::load_pieces(const Regs& rows, const Reg& offset) const {
   const int64_t piece = access_.piece;
-  const Reg offset = first * item_bytes_;
   Regs vectors;
   for (int64_t i = 0; i < piece; ++i) {
     Regs pieces;
     for (int64_t row = i; row < width_; row += piece) pieces.push_back(plain_load(rows[row] + offset, stored_, piece));
     vectors.push_back(emit_joined(pieces));
   }
+  return emit_transposed(vectors);
+}
+
+void OperandMemory::copy_transposed(const Regs& rows, const Reg& first, const Reg& buffer) const {
   Reg address = buffer + first * vector_bytes();
-  for (const Reg& vector : emit_transposed(vectors)) {
+  for (const Reg& vector : load_pieces(rows, first * item_bytes_)) {
     plain_store(address, vector);
     address = address + vector_bytes();
+  }
+}
+
+Regs OperandMemory::load_transposed(const Regs& rows) const {
+  Regs vectors = load_pieces(rows, out_.integer(0));
+  for (Reg& vector : vectors) vector = decoded(vector);
+  return vectors;
+}
+
+void OperandMemory::store_interleaved(const Reg& address, const Regs& values, const Reg& count,
+                                      const Reg& wants_streaming) const {
+  const OperandMemory dense = as_dense();
+  const Regs vectors = emit_interleaved(values);
+  const Reg streams = dense.can_stream(address, wants_streaming);
+  const auto store_all = [&](bool is_partial) {
+    for (int64_t i = 0; i < std::ssize(vectors); ++i) {
+      if (is_partial) {
+        dense.store(address + i * vector_bytes(), vectors[i], count * std::ssize(vectors) + -i * width_);
+      } else {
+        dense.store_or_stream(address + i * vector_bytes(), vectors[i], streams);
+      }
+    }
+    return Regs();
+  };
+  out_.choose(is_full(count), [&] { return store_all(false); }, [&] { return store_all(true); });
+}
+
+void OperandMemory::store_transposed(const Regs& rows, const Regs& values) const {
+  const int64_t piece = access_.piece;
+  Regs vectors;
+  for (const Reg& value : values) vectors.push_back(encoded(value));
+  vectors = emit_transposed(vectors);
+  for (int64_t row = width_; row-- > 0;) {
+    const Reg& vector = vectors[row % piece];
+    plain_store(rows[row], out_.shuffle(vector, vector, progression(piece, row / piece * piece)));
   }
 }
 
@@ -202,10 +246,10 @@ void OperandMemory::store(const Reg& address, const Reg& value, const LaneCount&
   const Reg stored = encoded(value);
   const Reg lanes = count.value_or(out_.integer(width_));
   const auto store_part = [&] {
-    if (access_.step == 1 && can_mask()) {
-      out_.statement(out_.call(
-          "void", fmt::format("llvm.masked.store.{}.p0", stored.mangled_type()),
-          {stored.typed(), out_.pointer(address), "i32 1", emit_lane_mask(lanes, width_, item_bytes_).typed()}));
+    if (is_dense() && can_mask()) {
+      out_.statement(out_.call("void", fmt::format("llvm.masked.store.{}.p0", stored.mangled_type()),
+                               {in_memory_order(stored).typed(), out_.pointer(lowest_address(address)), "i32 1",
+                                in_memory_order(emit_lane_mask(lanes, width_, item_bytes_)).typed()}));
     } else {
       const Reg buffer = out_.stack_buffer(vector_bytes());
       plain_store(buffer, stored);
@@ -214,23 +258,24 @@ void OperandMemory::store(const Reg& address, const Reg& value, const LaneCount&
     return Regs();
   };
   const auto store_whole = [&] {
-    plain_store(address, stored);
+    plain_store(lowest_address(address), in_memory_order(stored));
     return Regs();
   };
-  out_.choose(access_.step == 1 ? is_full(lanes) : out_.integer(0), store_whole, store_part);
+  out_.choose(is_dense() ? is_full(lanes) : out_.integer(0), store_whole, store_part);
 }
 
 Reg OperandMemory::can_stream(const Reg& address, const Reg& is_wanted) const {
-  if (access_.step != 1 || vector_bytes() < 16) return out_.integer(0);
-  const Reg is_aligned = out_.emit(DType::Int64, 1, "and {}, {}", address.typed(),
+  if (!is_dense() || vector_bytes() < 16) return out_.integer(0);
+  const Reg is_aligned = out_.emit(DType::Int64, 1, "and {}, {}", lowest_address(address).typed(),
                                    std::min(vector_bytes(), kCacheLineBytes) - 1) < out_.integer(1);
   return out_.emit(DType::Bool, 1, "and {}, {}", is_aligned.typed(), is_wanted.name);
 }
 
 void OperandMemory::store_or_stream(const Reg& address, const Reg& value, const Reg& streams) const {
   const auto stream = [&] {
-    out_.statement(fmt::format("store {}, {}, align {}, !nontemporal !{{i32 1}}", encoded(value).typed(),
-                               out_.pointer(address), std::min(vector_bytes(), kCacheLineBytes)));
+    out_.statement(fmt::format("store {}, {}, align {}, !nontemporal !{{i32 1}}",
+                               in_memory_order(encoded(value)).typed(), out_.pointer(lowest_address(address)),
+                               std::min(vector_bytes(), kCacheLineBytes)));
     return Regs();
   };
   out_.choose(streams, stream, [&] {

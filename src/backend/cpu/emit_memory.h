@@ -20,6 +20,8 @@ using LaneCount = std::optional<Reg>;
 /// True in the first `count` lanes. It is cheapest when it is to select among scalars of `item_bytes`.
 Reg emit_lane_mask(const Reg& count, int64_t width, int64_t item_bytes);
 
+/// So many int64s that lie end to end.
+Regs emit_integers_load(const Reg& address, int64_t count);
 /// The fields of the Cursor at this address that a stage with so many operands uses.
 Regs emit_cursor_load(const Reg& address, int64_t operands);
 
@@ -47,6 +49,11 @@ class OperandMemory {
   /// For a transposed access: copies a piece of each lane's row, from element `first` on, so that element i of all
   /// the rows is vector i of the buffer.
   void copy_transposed(const Regs& rows, const Reg& first, const Reg& buffer) const;
+  /// The same into registers, for the piece at each address.
+  Regs load_transposed(const Regs& rows) const;
+  /// The reverses of these loads. Where lanes have the same row, that of the lowest is what stays.
+  void store_interleaved(const Reg& address, const Regs& values, const Reg& count, const Reg& wants_streaming) const;
+  void store_transposed(const Regs& rows, const Regs& values) const;
   void store(const Reg& address, const Reg& value, const LaneCount& count) const;
   /// Whether whole vectors from this address on may be stored past the cache, if that is wanted.
   Reg can_stream(const Reg& address, const Reg& is_wanted) const;
@@ -58,6 +65,7 @@ class OperandMemory {
   Reg load_stored(const Reg& address, const LaneCount& count) const;
   Reg load_dense(const Reg& address, const std::optional<Reg>& mask) const;
   Reg load_stepped(const Reg& address, const LaneCount& count) const;
+  Regs load_pieces(const Regs& rows, const Reg& offset) const;
   Reg gather(const Reg& address, const LaneCount& count) const;
   Reg load_one_by_one(const Reg& address, const Reg& count) const;
   void copy_lanes(const Reg& from, const Reg& from_stride, const Reg& to, const Reg& to_stride, const Reg& count) const;
@@ -65,6 +73,12 @@ class OperandMemory {
   Reg encoded(const Reg& value) const;
 
   Reg may_load_whole(const Reg& address, const Reg& count) const;
+  /// For a step of 1 or -1: where the vector starts in memory, and its lanes in the order of memory.
+  bool is_dense() const { return std::abs(access_.step.value_or(0)) == 1; }
+  Reg lowest_address(const Reg& address) const {
+    return access_.step == -1 ? address + (1 - width_) * item_bytes_ : address;
+  }
+  Reg in_memory_order(const Reg& vector) const;
   bool can_mask() const { return item_bytes_ >= target_.least_masked_bytes; }
   Reg is_full(const Reg& count) const { return out_.integer(width_ - 1) < count; }
 

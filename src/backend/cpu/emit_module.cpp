@@ -7,6 +7,7 @@
 #include "backend/cpu/emit_map.h"
 #include "backend/cpu/emit_memory.h"
 #include "backend/cpu/emit_scalar.h"
+#include "backend/cpu/emit_scan.h"
 #include "backend/cpu/emit_shuffles.h"
 #include "backend/cpu/emit_sweep.h"
 #include "support/sequence.h"
@@ -143,9 +144,9 @@ class ModuleWriter {
 }  // namespace
 
 std::string emit_module(const Target& target, const Stage& stage, const Form& form) {
-  if (!stage.is_map()) return ModuleWriter(target, stage, form).write();
+  if (stage.is_fold()) return ModuleWriter(target, stage, form).write();
   IrWriter out;
-  emit_map(out, target, stage, form);
+  (stage.is_scan() ? emit_scan : emit_map)(out, target, stage, form);
   return out.text();
 }
 

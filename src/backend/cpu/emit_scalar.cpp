@@ -197,6 +197,7 @@ Reg emit_select(const Reg& condition, const Reg& a, const Reg& b) {
 }
 
 Reg emit_any(const Reg& flags) {
+  if (flags.width == 1) return flags;
   const std::string call = flags.writer->call("i1", "llvm.vector.reduce.or." + flags.mangled_type(), {flags.typed()});
   return flags.writer->emit(DType::Bool, 1, "{}", call);
 }

@@ -63,6 +63,26 @@ Regs emit_dealt(const Regs& vectors) {
   return hands;
 }
 
+Regs emit_interleaved(const Regs& hands) {
+  const int64_t count = std::ssize(hands);
+  const int64_t width = hands[0].width;
+  Regs vectors;
+  if (count % 2 == 1) {
+    for (int64_t first = 0; first < count * width; first += width) {
+      std::vector<int64_t> wanted = progression(width, first);
+      for (int64_t& element : wanted) element = element % count * width + element / count;
+      vectors.push_back(emit_picked(hands, wanted));
+    }
+    return vectors;
+  }
+  std::array<Regs, 2> by_parity;
+  for (int64_t k = 0; k < count; ++k) by_parity[k % 2].push_back(hands[k]);
+  const Regs even = emit_interleaved(by_parity[0]);
+  const Regs odd = emit_interleaved(by_parity[1]);
+  for (int64_t i = 0; i < count; ++i) vectors.push_back(zipped(even[i / 2], odd[i / 2], width, i % 2));
+  return vectors;
+}
+
 Regs emit_transposed(Regs rows) {
   const int64_t count = std::ssize(rows);
   for (int64_t done = 1; done < count; done *= 2) {

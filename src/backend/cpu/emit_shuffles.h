@@ -22,6 +22,9 @@ Reg emit_picked(const Regs& vectors, const std::vector<int64_t>& wanted);
 /// Of n vectors laid end to end, gives n vectors of which the kth has elements k, k + n, k + 2n, ...
 Regs emit_dealt(const Regs& vectors);
 
+/// The reverse of that.
+Regs emit_interleaved(const Regs& hands);
+
 /// Takes n vectors, a power of two, as the rows of square matrices that lie side by side, and transposes each.
 Regs emit_transposed(Regs rows);
 

@@ -13,6 +13,9 @@ constexpr int64_t kPieceBytes = 16;
 /// A body that costs more is not repeated in the code, and one that costs more than the second is not run twice.
 constexpr int64_t kMostRepeatedCost = 32;
 constexpr int64_t kMostRerunCost = 8;
+/// The steps of a scan that are transposed at a time, and the most that unrolling such steps may cost.
+constexpr int64_t kScanPiece = 4;
+constexpr int64_t kMostUnrolledScanCost = 600;
 /// With two registers a row, the states take half of AVX2's.
 constexpr int64_t kBlockRows = 4;
 
@@ -79,21 +82,58 @@ std::optional<std::vector<Access>> packed_accesses(const Stage& stage, const Axi
   return accesses;
 }
 
+/// A step down the columns takes a whole cache line, as far as the registers allow.
+int64_t scan_width(const Problem& problem, int64_t columns, const Target& target) {
+  if (columns == 1) return 1;
+  const int64_t widest = bytes_of(std::ranges::max(problem.stage->elements.scan->scanner.finish.params, {}, bytes_of));
+  const int64_t item_bytes = lane_bytes(*problem.stage);
+  if (problem.layout.ends_reduced())
+    return std::clamp<int64_t>(target.vector_bytes / std::max(widest, item_bytes), kScanPiece, 16);
+  const int64_t most = std::min(kCacheLineBytes / item_bytes, 4 * target.vector_bytes / widest);
+  return columns > kSmallExtent ? most : std::min(most, ceil_power_of_two(columns));
+}
+
+/// For rows that lie in memory along the run, though the vectors lie across them.
+void turn_rows(const Problem& problem, const Tiling& tiling, Form& form) {
+  const auto& [stage, layout, order] = problem;
+  const Axis& run = layout.axes[order.run_axis];
+  const Axis& rows = layout.axes[layout.innermost_a()];
+  const int64_t cost = stage->elements.body.cost() + stage->elements.scan->scanner.cost() + stage->outputs.body.cost();
+  const bool is_tiny = run.extent > 1 && run.extent <= kTinyRun && tiling.block_length == run.extent;
+  // Whole pieces must be whole intervals, and a rehearsal cannot hold its stores back.
+  if ((!is_tiny && kScanPiece % form.leaf_steps != 0) || !stage->outputs.checks.empty()) return;
+  const int64_t steps = is_tiny ? run.extent : kScanPiece;
+  if (steps * cost > kMostUnrolledScanCost) return;
+  for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
+    const int64_t item_bytes = bytes_of(stage->operands[i].dtype);
+    if (stage->operands[i].is_index() || std::abs(run.stride_bytes[i]) != item_bytes || rows.stride_bytes[i] == 0)
+      continue;
+    if (is_tiny && rows.stride_bytes[i] != steps * item_bytes) continue;
+    Access& access = form.element_access[i];
+    access = is_tiny ? Access{.step = steps, .is_interleaved = true} : Access{.piece = steps};
+    access.is_backward = run.stride_bytes[i] < 0;
+    form.turned_steps = steps;
+    if (is_tiny) form.run = steps;
+  }
+}
+
 std::string describe(const Access& access) {
   constexpr std::array kSpreads = {"", " per row", " per column"};
-  if (access.piece > 0) return fmt::format("transposed {}", access.piece);
+  const std::string direction = access.is_backward ? " backward" : "";
+  if (access.piece > 0) return fmt::format("transposed {}{}", access.piece, direction);
   const std::string step =
       access.step ? fmt::format("{} {}", access.is_interleaved ? "interleaved" : "step", *access.step) : "strided";
-  return step + kSpreads[static_cast<size_t>(access.spread)];
+  return step + direction + kSpreads[static_cast<size_t>(access.spread)];
 }
 
 }  // namespace
 
 std::string Form::to_string() const {
   return fmt::format(
-      "lanes {}, width {}, period {}, rows {}, leaf steps {}, chains {}{}, run {}; elements: {}; outputs: {}", lanes,
-      width, period, block_rows, leaf_steps, chains, is_buffered ? ", buffered" : "",
-      run ? std::to_string(*run) : "any", comma_separated(element_access, describe),
+      "lanes {}, width {}, period {}, rows {}, leaf steps {}, chains {}{}, run {}, turned {}; elements: {}; outputs: "
+      "{}",
+      lanes, width, period, block_rows, leaf_steps, chains, is_buffered ? ", buffered" : "",
+      run ? std::to_string(*run) : "any", turned_steps, comma_separated(element_access, describe),
       comma_separated(output_access, describe));
 }
 
@@ -119,6 +159,24 @@ Form choose_form(const Problem& problem, const Tiling& tiling, const Target& tar
     const bool is_lone_output = stage->operands[i].is_output && layout.output_count == 1;
     form.output_access.push_back(is_lone_output ? Access{1} : access_for(*stage, layout.output_axes.back(), i, 0, 1));
   }
+  return form;
+}
+
+Form choose_scan_form(const Problem& problem, const Tiling& tiling, const Target& target) {
+  const auto& [stage, layout, order] = problem;
+  const Axis& columns = layout.axes[layout.innermost_a()];
+  const int64_t tile_columns =
+      tiling.data.a_split_idx == layout.innermost_a() ? tiling.data.a_ub_factor : columns.extent;
+  Form form{.lanes = order.lanes, .leaf_steps = order.leaf_steps, .is_buffered = tiling.key.is_group};
+  form.width = form.is_across() ? scan_width(problem, tile_columns, target) : order.lanes;
+  for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
+    const bool is_output = stage->operands[i].is_output;
+    const Axis& lanes = layout.axes[lane_axis(problem, form)];
+    form.element_access.push_back(form.width == 1
+                                      ? Access{is_output ? 1 : 0}
+                                      : access_for(*stage, lanes, i, -1, is_output ? 1 : kMostShuffledStep));
+  }
+  if (form.is_across() && form.width > 1 && layout.ends_reduced()) turn_rows(problem, tiling, form);
   return form;
 }
 

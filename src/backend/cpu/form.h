@@ -12,6 +12,8 @@ namespace tilefold::cpu {
 
 /// How the lanes of a vector lie in an operand.
 struct Access {
+  bool is_turned() const { return is_interleaved || piece > 0; }
+
   /// Elements from one lane to the next, if the code is written for that number. Otherwise it is told a stride.
   std::optional<int64_t> step;
   /// The lanes' runs lie end to end, so whole vectors are loaded and then dealt out.
@@ -22,6 +24,8 @@ struct Access {
   /// In a map: the operand has one element for each row or column, and `step` is from one of those to the next.
   enum class Spread : uint8_t { None, PerRow, PerColumn };
   Spread spread = Spread::None;
+  /// In a scan: the runs that are interleaved or transposed go down through memory.
+  bool is_backward = false;
 };
 
 /// All that compiled code knows of a layout. A vector lies in one of three ways:
@@ -43,14 +47,17 @@ struct Form {
   int64_t leaf_steps = 1;
   int64_t chains = 1;
   int64_t block_rows = 1;
-  /// The body is too long to be repeated for each chain and pass, and is run once, into a buffer.
+  /// The body is too long to be repeated for each chain and pass, and is run once, into a buffer. A scan keeps
+  /// its prefixes so in a Group.
   bool is_buffered = false;
   std::optional<int64_t> run;          ///< The run's length, if it is short enough to unroll.
   std::vector<Access> element_access;  ///< One per operand.
   std::vector<Access> output_access;
+  int64_t turned_steps = 0;  ///< In a scan: how many are interleaved or transposed at a time, if any.
 };
 
 Form choose_form(const Problem& problem, const Tiling& tiling, const Target& target);
+Form choose_scan_form(const Problem& problem, const Tiling& tiling, const Target& target);
 Form choose_map_form(const Problem& problem, const Tiling& tiling, const Target& target);
 
 /// The canonical axis whose stride separates the lanes of a vector.

@@ -86,6 +86,7 @@ Reg IrWriter::constant(Number number) {
 }
 
 Reg IrWriter::sequence(DType dtype, const std::vector<int64_t>& values) {
+  if (values.size() == 1) return {this, dtype, 1, std::to_string(values[0])};
   const auto lane = [&](int64_t value) { return fmt::format("{} {}", scalar_type(dtype), value); };
   return {this, dtype, std::ssize(values), fmt::format("<{}>", comma_separated(values, lane))};
 }

@@ -57,6 +57,8 @@ struct Processor {
     } else {
       for (const auto& feature : host) flags.insert((feature.second ? '+' : '-') + feature.first().str());
     }
+    // LLVM would spell one permutation as several shuffles on Zen 4, where it costs no more than each of them.
+    if (flags.contains("+avx512bw")) flags.insert("+fast-variable-crosslane-shuffle");
     for (const std::string& flag : flags) features += (features.empty() ? "" : ",") + flag;
 
     const auto has = [&](const std::string& feature) { return flags.contains('+' + feature); };

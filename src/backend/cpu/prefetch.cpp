@@ -79,6 +79,19 @@ void aim_prefetches(const Problem& problem, const Form& form, const Target& targ
   aim_at_next_tile(surroundings, steps);
 }
 
+void aim_scan_prefetches(const Problem& problem, const Form& form, const Surroundings& surroundings,
+                         int64_t panel_length, int64_t next_block, Steps& steps) {
+  const int64_t operands = std::ssize(problem.stage->operands);
+  const bool has_panels = form.is_across() && !problem.layout.ends_reduced();
+  steps.near = steps.wrapped = steps.is_block = Cursor(operands);
+  for (int64_t field = Cursor::Addresses; field < Cursor::Addresses + operands; ++field) {
+    const int64_t ahead = steps.lane[field] < 0 ? -kMapBytes : kMapBytes;
+    steps.near[field] = has_panels ? steps.run[field] * panel_length : ahead;
+    steps.wrapped[field] = steps.run[field] * next_block;
+  }
+  aim_at_next_tile(surroundings, steps);
+}
+
 void aim_map_prefetches(const Stage& stage, const Surroundings& surroundings, Steps& steps) {
   for (int64_t field = Cursor::Addresses; field < Cursor::Addresses + std::ssize(stage.operands); ++field) {
     steps.near[field] = steps.lane[field] < 0 ? -kMapBytes : kMapBytes;

@@ -47,6 +47,7 @@ class Runner {
 };
 
 std::unique_ptr<Runner> fold_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
+std::unique_ptr<Runner> scan_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 std::unique_ptr<Runner> map_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 
 }  // namespace tilefold::cpu

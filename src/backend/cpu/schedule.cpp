@@ -9,9 +9,6 @@
 namespace tilefold::cpu {
 namespace {
 
-/// A multiple of this many entries starts every array of scalars on a cache line, and is a whole number of vectors.
-constexpr int64_t kCapacityUnit = 64;
-
 /// Over the outputs of an A axis, or the items of an R axis.
 Loop loop_over(const Problem& problem, int64_t axis) {
   const auto& [stage, layout, order] = problem;

@@ -45,6 +45,21 @@ Numbers tree(const Monoid& monoid, int64_t first, int64_t count, const std::func
   return combine(monoid, tree(monoid, first, split, item), tree(monoid, first + split, count - split, item));
 }
 
+Numbers picked(const Numbers& values, const std::vector<int64_t>& places) {
+  Numbers some;
+  for (const int64_t place : places) some.push_back(values[place]);
+  return some;
+}
+
+/// Sklansky's network.
+void scan_lanes(const Monoid& monoid, std::vector<Numbers>& lanes) {
+  for (size_t span = 1; span < lanes.size(); span *= 2) {
+    for (size_t lane = 0; lane < lanes.size(); ++lane) {
+      if (lane / span % 2 == 1) lanes[lane] = combine(monoid, lanes[lane / span * span - 1], lanes[lane]);
+    }
+  }
+}
+
 /// One run of a problem.
 class Interpreter {
  public:
@@ -58,6 +73,11 @@ class Interpreter {
     uint64_t failed = 0;
     for (int64_t slot = 0; slot < layout_.output_count; ++slot) {
       const Point start = point_of_slot(origin, layout_.axes, 2, slot);
+      if (stage_.is_scan()) {
+        Numbers carry = picked(values_at(stage_.elements, start, {}), stage_.elements.scan->first_carry);
+        failed |= scan_axis(1, start, carry);
+        continue;
+      }
       Numbers states;
       for (const Fold& fold : stage_.elements.folds) {
         const auto lane_state = [&](int64_t lane) { return fold_axis(fold, lane, 1, start, 0); };
@@ -127,6 +147,39 @@ class Interpreter {
       carried = evaluate(pass.finish, concat(place, carried, fold_steps(chains, grouped, std::ssize(steps), 1)));
     }
     return carried;
+  }
+
+  uint64_t scan_axis(int64_t axis, const Point& start, Numbers& carry) const {
+    const Axis& along = layout_.axes[axis];
+    uint64_t failed = 0;
+    for (int64_t first = 0; first < along.extent; first += order_.item_elements(axis)) {
+      const Point next = start.moved(along, first);
+      failed |= axis < order_.run_axis
+                    ? scan_axis(axis + 2, next, carry)
+                    : scan_interval(next, std::min(along.extent - first, order_.leaf_elements()), carry);
+    }
+    return failed;
+  }
+
+  uint64_t scan_interval(const Point& start, int64_t length, Numbers& carry) const {
+    const auto& [scanner, elements, first_carry, is_exclusive] = *stage_.elements.scan;
+    const Axis& run = layout_.axes[order_.run_axis];
+    Numbers prefix = scanner.monoid.identity;
+    uint64_t failed = 0;
+    for (int64_t first = 0; first < length; first += order_.lanes) {
+      std::vector<Numbers> lanes;
+      for (int64_t j = first; j < std::min(first + order_.lanes, length); ++j)
+        lanes.push_back(picked(values_at(stage_.elements, start.moved(run, j), {}), elements));
+      scan_lanes(scanner.monoid, lanes);
+      const Numbers earlier = prefix;
+      for (int64_t lane = 0; lane < std::ssize(lanes); ++lane) {
+        const Numbers before = std::exchange(prefix, combine(scanner.monoid, earlier, lanes[lane]));
+        failed |= store(start.moved(run, first + lane),
+                        evaluate(scanner.finish, concat(carry, is_exclusive ? before : prefix)));
+      }
+    }
+    carry = evaluate(scanner.advance, concat(carry, prefix));
+    return failed;
   }
 
   uint64_t store(const Point& point, const Numbers& states) const {

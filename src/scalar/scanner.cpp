@@ -1,0 +1,99 @@
+#include "scalar/scanner.h"
+
+#include <algorithm>
+
+#include "scalar/builder.h"
+#include "scalar/promotion.h"
+#include "support/fail.h"
+#include "support/sequence.h"
+#include "support/text.h"
+
+namespace tilefold {
+namespace {
+
+Values selected(Value condition, Values if_true, const Values& if_false) {
+  for (size_t i = 0; i < if_true.size(); ++i) if_true[i] = select(condition, if_true[i], if_false[i]);
+  return if_true;
+}
+
+/// Each function takes its own share of both halves of the parameters. `first_size` gives its share of the first half.
+Function joined(std::span<const Scanner> scanners, const std::function<const Function&(const Scanner&)>& function_of,
+                const std::function<int64_t(const Scanner&)>& first_size) {
+  Builder builder;
+  std::vector<Values> arguments;
+  for (const Scanner& scanner : scanners)
+    arguments.push_back(builder.params(std::span(function_of(scanner).params).first(first_size(scanner))));
+  Values results;
+  for (size_t i = 0; i < scanners.size(); ++i) {
+    const Function& function = function_of(scanners[i]);
+    const Values second = builder.params(std::span(function.params).subspan(arguments[i].size()));
+    results = concat(results, builder.call(function, concat(arguments[i], second)));
+  }
+  return builder.finish(results);
+}
+
+}  // namespace
+
+void Scanner::verify() const {
+  monoid.verify();
+  advance.verify();
+  finish.verify();
+  const std::vector<DType> params = concat(dtypes_of(fresh), monoid.dtypes());
+  if (advance.params != params || finish.params != params || carry_dtypes() != dtypes_of(fresh))
+    fail<InternalError>("the functions of {} disagree about its carry or its prefixes", name);
+}
+
+std::string Scanner::to_string() const {
+  TextWriter out;
+  out.block(is_sequential ? "sequential " + name : name, [&] {
+    out.lines(monoid.to_string());
+    out.line("advance {}", advance.to_string());
+    out.line("finish {}", finish.to_string());
+  });
+  return out.text();
+}
+
+Scanner monoid_scanner(std::string name, const Monoid& monoid) {
+  return {std::move(name), monoid, monoid.identity, monoid.combine, monoid.combine};
+}
+
+Scanner segmented(const Scanner& scanner) {
+  // As wide as the values, so that it is shuffled as they are.
+  const Number no_reset{integer_dtype(true, bytes_of(scanner.monoid.dtypes()[0])), 0};
+  const auto combine = [&](const Values& a, const Values& b) {
+    const Values later = slice(b, 0, std::ssize(b) - 1);
+    const Values merged = a[0].builder->call(scanner.monoid.combine, concat(slice(a, 0, std::ssize(later)), later));
+    return concat(selected(b.back() != 0, later, merged), Values{a.back() | b.back()});
+  };
+  Scanner result = scanner;
+  result.monoid = make_monoid(concat(scanner.monoid.identity, std::vector{no_reset}), combine);
+  for (Function* function : {&result.advance, &result.finish}) {
+    *function = build_pairwise(scanner.carry_dtypes(), result.monoid.dtypes(), [&](const Values& carry, Values prefix) {
+      Builder& builder = *carry[0].builder;
+      Values fresh;
+      for (const Number& number : scanner.fresh) fresh.push_back(builder.constant(number));
+      const Value is_reset = prefix.back() != 0;
+      prefix.pop_back();
+      return builder.call(*function, concat(selected(is_reset, fresh, carry), prefix));
+    });
+  }
+  return result;
+}
+
+Scanner side_by_side(std::span<const Scanner> scanners) {
+  Scanner all{.name = comma_separated(scanners, std::mem_fn(&Scanner::name)),
+              .is_sequential = std::ranges::any_of(scanners, &Scanner::is_sequential)};
+  for (const Scanner& scanner : scanners) {
+    all.monoid.identity = concat(all.monoid.identity, scanner.monoid.identity);
+    all.fresh = concat(all.fresh, scanner.fresh);
+  }
+  const auto carry_size = [](const Scanner& scanner) { return std::ssize(scanner.fresh); };
+  all.monoid.combine = joined(
+      scanners, [](const Scanner& scanner) -> const Function& { return scanner.monoid.combine; },
+      [](const Scanner& scanner) { return std::ssize(scanner.monoid.identity); });
+  all.advance = joined(scanners, &Scanner::advance, carry_size);
+  all.finish = joined(scanners, &Scanner::finish, carry_size);
+  return all;
+}
+
+}  // namespace tilefold

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "scalar/monoid.h"
+
+namespace tilefold {
+
+/// How elements become running results. The axis is cut into short *intervals*. Within one, elements are states of
+/// `monoid`, which combines them into prefixes; all that came before it is in the *carry*. The split keeps the work per
+/// element cheap while the carry is wide or compensated.
+struct Scanner {
+  std::vector<DType> carry_dtypes() const { return advance.result_dtypes(); }
+  /// Roughly, in additions for each element.
+  int64_t cost() const { return 2 * monoid.combine.cost() + finish.cost(); }
+  /// Throws an InternalError unless all the functions fit together.
+  void verify() const;
+  std::string to_string() const;
+
+  std::string name;
+  Monoid monoid;
+  std::vector<Number> fresh;  ///< The carry of no elements.
+  Function advance;           ///< (carry, an interval's last prefix) -> carry
+  Function finish;            ///< (carry, prefix) -> results
+  /// Regrouping would change more than the rounding, so every element is an interval by itself.
+  bool is_sequential = false;
+};
+
+/// The carry and the results are states of the monoid too.
+Scanner monoid_scanner(std::string name, const Monoid& monoid);
+
+/// Takes one more element, a signed integer. Where that is not 0, all before it is forgotten.
+Scanner segmented(const Scanner& scanner);
+
+/// Several scanners as one, with their elements, carries and results end to end.
+Scanner side_by_side(std::span<const Scanner> scanners);
+
+}  // namespace tilefold

@@ -1,0 +1,125 @@
+#include "scalar/scanners.h"
+
+#include "scalar/builder.h"
+#include "scalar/promotion.h"
+#include "support/sequence.h"
+
+namespace tilefold {
+namespace {
+
+constexpr DType kWide = DType::Float64;
+
+Scanner make_scanner(std::string name, Monoid monoid, std::vector<Number> fresh, const Pairwise& advance,
+                     const Pairwise& finish) {
+  const std::vector<DType> carry = dtypes_of(fresh);
+  const std::vector<DType> prefix = monoid.dtypes();
+  return {std::move(name), std::move(monoid), std::move(fresh), build_pairwise(carry, prefix, advance),
+          build_pairwise(carry, prefix, finish)};
+}
+
+/// Exactly what rounding took from `sum = a + b`: Knuth's two-sum.
+Value sum_error(Value a, Value b, Value sum) {
+  const Value b_part = sum - a;
+  return (a - (sum - b_part)) + (b - b_part);
+}
+
+/// The error beside an infinity is NaN, and must not spoil it. Adding negative zero changes nothing, not even a sign.
+Value if_finite(Value error) { return select(abs(error) > 0, error, error.like(-0.0)); }
+
+Values cast_all(Values values, DType to) {
+  for (Value& value : values) value = cast(value, to);
+  return values;
+}
+
+}  // namespace
+
+Scanner sum_scanner(DType element, DType total) {
+  if (!is_float(total)) {
+    const auto add = [&](const Values& carry, const Values& sum) { return Values{carry[0] + cast(sum[0], total)}; };
+    return make_scanner("sum", op_monoid(Op::Add, element), {{total, 0}}, add, add);
+  }
+  // A new carry is the last result, and its error is too small to lower that, so sums of non-negative values never
+  // step down from one interval to the next.
+  const auto advance = [](const Values& carry, const Values& sum) {
+    const Value step = carry[1] + sum[0];
+    return Values{carry[0] + step, if_finite(sum_error(carry[0], step, carry[0] + step))};
+  };
+  const auto finish = [](const Values& carry, const Values& sum) { return Values{carry[0] + (carry[1] + sum[0])}; };
+  return make_scanner("sum", op_monoid(Op::Add, total), {{total, 0}, Number::from_double(total, -0.0)}, advance,
+                      finish);
+}
+
+Scanner product_scanner(DType dtype) {
+  if (!is_float(dtype)) return monoid_scanner("product", op_monoid(Op::Mul, dtype));
+  std::vector<Number> fresh = {Number::from_double(kWide, 1)};
+  if (dtype == kWide) fresh.push_back({kWide, 0});
+  const auto advance = [](const Values& carry, const Values& x) {
+    const Value product = carry[0] * cast(x[0], kWide);
+    if (carry.size() == 1) return Values{product};
+    return Values{product, fma(carry[1], x[0], fma(carry[0], x[0], -product))};
+  };
+  const auto finish = [&](const Values& carry, const Values& x) {
+    const Values next = advance(carry, x);
+    if (next.size() == 1) return cast_all(next, dtype);
+    return Values{select(abs(next[1]) < abs(next[0]), next[0] + next[1], next[0])};
+  };
+  Scanner scanner = make_scanner("product", op_monoid(Op::Mul, dtype), fresh, advance, finish);
+  scanner.is_sequential = true;
+  return scanner;
+}
+
+Scanner arg_extreme_scanner(Op op, DType dtype) {
+  const auto combine = [&](const Values& a, const Values& b) {
+    const Value is_better = (op == Op::Max ? b[0] > a[0] : b[0] < a[0]) | (is_nan(b[0]) & ~is_nan(a[0]));
+    const Value takes_b = is_better | ((a[1] < 0) & (a[0] == b[0]));
+    return Values{select(takes_b, b[0], a[0]), select(takes_b, b[1], a[1])};
+  };
+  const Number nowhere = Number::from_signed(DType::Int64, -1);
+  return monoid_scanner("extreme", make_monoid({op_monoid(op, dtype).identity[0], nowhere}, combine));
+}
+
+Scanner log_sum_exp_scanner(DType dtype) {
+  const Monoid monoid = log_sum_exp_monoid(dtype);
+  // The carry is a state of the monoid in float64, and what rounding took from its sum.
+  const auto advance = [](const Values& carry, const Values& prefix) {
+    const Values next = cast_all(prefix, kWide);
+    const Value rises = next[0] > carry[0];
+    const Value ratio = select(carry[0] == next[0], next[0].like(1), apply(Op::Exp, {-abs(carry[0] - next[0])}));
+    const Value kept = select(rises, next[1], carry[1]);
+    const Value step = fma(select(rises, carry[1], next[1]) + 1, ratio, select(rises, carry[2] * ratio, carry[2]));
+    return Values{select(rises, next[0], carry[0]), kept + step, sum_error(kept, step, kept + step)};
+  };
+  const auto finish = [&](const Values& carry, const Values& prefix) {
+    const Values all = carry[0].builder->call(monoid.combine, concat(cast_all(slice(carry, 0, 2), dtype), prefix));
+    return Values{all[0] + apply(Op::Log1p, {all[1]})};
+  };
+  return make_scanner("logsumexp", monoid, {Number::lowest(kWide), {kWide, 0}, {kWide, 0}}, advance, finish);
+}
+
+Scanner recurrence_scanner(DType result) {
+  if (!is_float(result)) {
+    const auto compose = [](const Values& a, const Values& b) { return Values{a[0] * b[0], b[0] * a[1] + b[1]}; };
+    const auto step = [](const Values& h, const Values& map) { return Values{map[0] * h[0] + map[1]}; };
+    return make_scanner("recurrence", make_monoid({{result, 1}, {result, 0}}, compose), {{result, 0}}, step, step);
+  }
+  const Monoid monoid =
+      make_monoid({Number::from_double(kWide, 1), Number::from_double(kWide, -0.0)},
+                  [](const Values& a, const Values& b) { return Values{a[0] * b[0], fma(b[0], a[1], b[1])}; });
+  // A product of many a's may overflow, where a state of zero, taken step by step, would stay zero.
+  const auto gain = [](Value h, Value product) { return select(h == 0, h.like(0), product); };
+  if (result != kWide) {
+    const auto step = [&](const Values& h, const Values& map) { return Values{fma(gain(h[0], map[0]), h[0], map[1])}; };
+    return make_scanner("recurrence", monoid, {{kWide, 0}}, step,
+                        [&](const Values& h, const Values& map) { return cast_all(step(h, map), result); });
+  }
+  const auto advance = [&](const Values& h, const Values& map) {
+    const Value a = gain(h[0], map[0]);
+    const Value product = a * h[0];
+    const Value step = if_finite(fma(a, h[1], fma(a, h[0], -product))) + map[1];
+    return Values{product + step, if_finite(sum_error(product, step, product + step))};
+  };
+  const auto finish = [&](const Values& h, const Values& map) { return Values{fma(gain(h[0], map[0]), h[0], map[1])}; };
+  return make_scanner("recurrence", monoid, {{kWide, 0}, {kWide, 0}}, advance, finish);
+}
+
+}  // namespace tilefold

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "scalar/scanner.h"
+
+namespace tilefold {
+
+// The first scalar of each carry is the result so far, which a caller may replace with an initial value. No dtype is
+// a half.
+
+/// Elements of `element`, which may be a narrower integer than the results. A float's carry is compensated.
+Scanner sum_scanner(DType element, DType total);
+
+/// Floats are multiplied one by one in float64, so that zeros, infinities and overflow act as in a plain loop.
+Scanner product_scanner(DType dtype);
+
+/// Elements and results are (value, position: int64), and a position of -1 is no element. The first Max or Min wins,
+/// and a NaN beats any number.
+Scanner arg_extreme_scanner(Op op, DType dtype);
+
+/// Elements are (x, 0).
+Scanner log_sum_exp_scanner(DType dtype);
+
+/// Elements are (a, b), which take h to a * h + b. Floats are float64, and `result` is what they are rounded to.
+Scanner recurrence_scanner(DType result);
+
+}  // namespace tilefold
