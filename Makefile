@@ -31,9 +31,11 @@ $(VENV)/has-%: $(BIN)/python packages
 
 demo: setup $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
+	$(BIN)/python examples/state_space.py
 
 demo-model: setup $(VENV)/has-models
 	$(BIN)/python examples/distilgpt2.py
+	$(BIN)/python examples/top_p.py
 
 test: test-cpp test-example test-python
 
@@ -50,7 +52,7 @@ test-python: setup $(VENV)/has-test
 	$(BIN)/pytest --quiet
 
 bench: setup $(VENV)/has-bench
-	$(BIN)/python benchmarks/run.py reduce small layouts fuse formulas
+	$(BIN)/python benchmarks/run.py reduce small layouts fuse formulas scan scans
 	$(BIN)/python benchmarks/overheads.py
 
 lint-tools: $(VENV)/has-lint

@@ -56,14 +56,14 @@ int64_t run_stride_bytes(const Axis& run) {
 
 Order scan_order(const Scanner& scanner, const Layout& layout, std::optional<int64_t> leaf_steps) {
   constexpr int64_t kMostLanes = 16;
-  constexpr int64_t kLeastWideRowBytes = 2048;
+  constexpr int64_t kLeastWideRowBytes = 4096;
   const Axis& run = layout.axes[scanned_axis(layout)];
   Order order{scanned_axis(layout), 1, leaf_steps.value_or(kShortLeafSteps), 1, true};
   if (scanner.is_sequential) {
     order.leaf_steps = 1;
-  } else if (!layout.ends_reduced()) {
-    if (run_stride_bytes(run) >= kLeastWideRowBytes) order.leaf_steps = leaf_steps.value_or(kWideRowSteps);
-  } else if (run.extent > kTinyRun) {
+  } else if (layout.ends_reduced() ? run.extent <= kSmallExtent : run_stride_bytes(run) >= kLeastWideRowBytes) {
+    order.leaf_steps = leaf_steps.value_or(kScanPiece);
+  } else if (layout.ends_reduced()) {
     const int64_t widest = bytes_of(std::ranges::max(scanner.monoid.dtypes(), {}, bytes_of));
     order.lanes = std::min(kLogicalVectorBytes / widest, kMostLanes);
   }

@@ -51,8 +51,9 @@ constexpr int64_t tree_split(int64_t items) { return floor_power_of_two(items - 
 
 /// Rows this short are reduced side by side, one lane each.
 inline constexpr int64_t kTinyRun = 8;
-/// The interval of a scan down wide rows, each of which is a stream of its own.
-inline constexpr int64_t kWideRowSteps = 4;
+/// The steps of a scan that are loaded together: down wide rows, each of which is a stream of its own, or along short
+/// ones, which are transposed.
+inline constexpr int64_t kScanPiece = 4;
 /// The longest inner extent that code may be specialised for.
 inline constexpr int64_t kSmallExtent = 16;
 

@@ -26,11 +26,6 @@ Value sum_error(Value a, Value b, Value sum) {
 /// The error beside an infinity is NaN, and must not spoil it. Adding negative zero changes nothing, not even a sign.
 Value if_finite(Value error) { return select(abs(error) > 0, error, error.like(-0.0)); }
 
-Values cast_all(Values values, DType to) {
-  for (Value& value : values) value = cast(value, to);
-  return values;
-}
-
 }  // namespace
 
 Scanner sum_scanner(DType element, DType total) {
@@ -60,7 +55,7 @@ Scanner product_scanner(DType dtype) {
   };
   const auto finish = [&](const Values& carry, const Values& x) {
     const Values next = advance(carry, x);
-    if (next.size() == 1) return cast_all(next, dtype);
+    if (next.size() == 1) return Values{cast(next[0], dtype)};
     return Values{select(abs(next[1]) < abs(next[0]), next[0] + next[1], next[0])};
   };
   Scanner scanner = make_scanner("product", op_monoid(Op::Mul, dtype), fresh, advance, finish);
@@ -80,20 +75,21 @@ Scanner arg_extreme_scanner(Op op, DType dtype) {
 
 Scanner log_sum_exp_scanner(DType dtype) {
   const Monoid monoid = log_sum_exp_monoid(dtype);
-  // The carry is a state of the monoid in float64, and what rounding took from its sum.
-  const auto advance = [](const Values& carry, const Values& prefix) {
-    const Values next = cast_all(prefix, kWide);
-    const Value rises = next[0] > carry[0];
-    const Value ratio = select(carry[0] == next[0], next[0].like(1), apply(Op::Exp, {-abs(carry[0] - next[0])}));
-    const Value kept = select(rises, next[1], carry[1]);
-    const Value step = fma(select(rises, carry[1], next[1]) + 1, ratio, select(rises, carry[2] * ratio, carry[2]));
-    return Values{select(rises, next[0], carry[0]), kept + step, sum_error(kept, step, kept + step)};
+  // The carry is a state of the monoid, and what rounding took from its sum. It follows the largest only in leaps,
+  // since each rescaling rounds the whole sum.
+  const auto advance = [](const Values& carry, const Values& next) {
+    const Value leaps = next[0] > carry[0] + 1;
+    const Value gap = select(leaps, carry[0] - next[0], next[0] - carry[0]);
+    const Value ratio = select(carry[0] == next[0], gap.like(1), apply(Op::Exp, {gap}));
+    const Value kept = select(leaps, next[1], carry[1]);
+    const Value step = fma(select(leaps, carry[1], next[1]) + 1, ratio, select(leaps, gap.like(0), carry[2]));
+    return Values{select(leaps, next[0], carry[0]), kept + step, sum_error(kept, step, kept + step)};
   };
   const auto finish = [&](const Values& carry, const Values& prefix) {
-    const Values all = carry[0].builder->call(monoid.combine, concat(cast_all(slice(carry, 0, 2), dtype), prefix));
+    const Values all = carry[0].builder->call(monoid.combine, concat(slice(carry, 0, 2), prefix));
     return Values{all[0] + apply(Op::Log1p, {all[1]})};
   };
-  return make_scanner("logsumexp", monoid, {Number::lowest(kWide), {kWide, 0}, {kWide, 0}}, advance, finish);
+  return make_scanner("logsumexp", monoid, {Number::lowest(dtype), {dtype, 0}, {dtype, 0}}, advance, finish);
 }
 
 Scanner recurrence_scanner(DType result) {
@@ -107,18 +103,16 @@ Scanner recurrence_scanner(DType result) {
                   [](const Values& a, const Values& b) { return Values{a[0] * b[0], fma(b[0], a[1], b[1])}; });
   // A product of many a's may overflow, where a state of zero, taken step by step, would stay zero.
   const auto gain = [](Value h, Value product) { return select(h == 0, h.like(0), product); };
-  if (result != kWide) {
-    const auto step = [&](const Values& h, const Values& map) { return Values{fma(gain(h[0], map[0]), h[0], map[1])}; };
-    return make_scanner("recurrence", monoid, {{kWide, 0}}, step,
-                        [&](const Values& h, const Values& map) { return cast_all(step(h, map), result); });
-  }
+  const auto step = [&](const Values& h, const Values& map) { return Values{fma(gain(h[0], map[0]), h[0], map[1])}; };
+  const auto finish = [&](const Values& h, const Values& map) { return Values{cast(step(h, map)[0], result)}; };
+  if (result != kWide) return make_scanner("recurrence", monoid, {{kWide, 0}}, step, finish);
+
   const auto advance = [&](const Values& h, const Values& map) {
     const Value a = gain(h[0], map[0]);
     const Value product = a * h[0];
-    const Value step = if_finite(fma(a, h[1], fma(a, h[0], -product))) + map[1];
-    return Values{product + step, if_finite(sum_error(product, step, product + step))};
+    const Value rest = if_finite(fma(a, h[1], fma(a, h[0], -product))) + map[1];
+    return Values{product + rest, if_finite(sum_error(product, rest, product + rest))};
   };
-  const auto finish = [&](const Values& h, const Values& map) { return Values{fma(gain(h[0], map[0]), h[0], map[1])}; };
   return make_scanner("recurrence", monoid, {{kWide, 0}, {kWide, 0}}, advance, finish);
 }
 

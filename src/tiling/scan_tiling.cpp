@@ -16,8 +16,8 @@ namespace {
 constexpr int64_t kMostCarryBytes = 32 << 10;
 /// Columns or rows that share a vector stay together.
 constexpr int64_t kColumnGranule = 16;
-/// Cores that take shorter pieces of each row than this leave the prefetcher nothing to follow.
-constexpr int64_t kLeastRowBytes = 1024;
+/// Cores that take shorter pieces of each row than this prefetch each other's.
+constexpr int64_t kLeastRowBytes = 2048;
 /// Short runs are taken so many bytes at a time.
 constexpr int64_t kBatchBytes = 32 << 10;
 /// The part of local memory for a block that is gone over twice. The rest is for the next, and for what is stored.

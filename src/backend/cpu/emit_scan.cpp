@@ -56,7 +56,8 @@ class ScanWriter {
     for (int64_t span = 1; span < form.lanes && target.least_masked_bytes == 1; span *= 2) {
       std::vector<int64_t> bits = progression(form.lanes);
       for (int64_t& lane : bits) lane &= span;
-      odd_spans_.push_back(emit_conversion("trunc", min(call_.length, out_.integer(0)), DType::Int8) < out_.sequence(DType::Int8, bits));
+      odd_spans_.push_back(emit_conversion("trunc", min(call_.length, out_.integer(0)), DType::Int8) <
+                           out_.sequence(DType::Int8, bits));
     }
   }
 
@@ -74,7 +75,7 @@ class ScanWriter {
   Reg write(Phase phase) {
     phase_ = phase;
     body_ = stage_.elements.body.with_results(scan_.elements);
-    const bool has_fast_copy = phase != Phase::Carries && form_.turned_steps == 0;
+    const bool has_fast_copy = phase != Phase::Carries && !turns();
     return each_strip(has_fast_copy, [&](Strip& strip, const Reg& index, const Reg& failed) {
       const Reg entry = call_.workspace_entry + index * intervals_in(call_.length) * interval_entries();
       const Regs after = scan_strip(strip, entry, concat(carries_.load(index * carry_width_), Regs{failed}));
@@ -86,6 +87,7 @@ class ScanWriter {
  private:
   using StripBody = std::function<Reg(Strip& strip, const Reg& index, const Reg& failed)>;
 
+  bool turns() const { return std::ranges::any_of(form_.element_access, &Access::is_turned); }
   int64_t interval() const { return form_.lanes * form_.leaf_steps; }
   Reg intervals_in(const Reg& length) const { return (length + (interval() - 1)) / interval(); }
   /// In the workspace: a vector for each step, and one for the last prefix.
@@ -112,15 +114,16 @@ class ScanWriter {
   }
 
   Regs scan_strip(Strip& strip, const Reg& entry, const Regs& carried) const {
-    if (form_.turned_steps == 0) return scan_intervals(strip, entry, out_.integer(0), call_.length, carried);
+    if (form_.piece_steps == 0 || (strip.columns() && !turns()))
+      return scan_intervals(strip, entry, out_.integer(0), call_.length, carried);
     const auto scan_piece = [&](const Reg& piece, const Regs& before) {
-      return strip.turned(piece * form_.turned_steps, form_.turned_steps, [&](Strip& part) {
-        return scan_intervals(part, entry, out_.integer(0), out_.integer(form_.turned_steps), before);
+      return strip.in_piece(piece * form_.piece_steps, form_.piece_steps, [&](Strip& part) {
+        return scan_intervals(part, entry, out_.integer(0), out_.integer(form_.piece_steps), before);
       });
     };
     if (form_.run) return scan_piece(out_.integer(0), carried);
-    const Reg pieces = call_.length / form_.turned_steps;
-    return scan_intervals(strip, entry, pieces * form_.turned_steps, call_.length,
+    const Reg pieces = call_.length / form_.piece_steps;
+    return scan_intervals(strip, entry, pieces * form_.piece_steps, call_.length,
                           out_.repeat(pieces, carried, scan_piece));
   }
 
@@ -212,7 +215,8 @@ class ScanWriter {
       for (const Reg& scalar : state) earlier.push_back(out_.shuffle(scalar, scalar, sources));
       const Regs merged = combine(earlier, state);
       for (size_t i = 0; i < state.size(); ++i) {
-        state[i] = odd_spans_.empty() ? out_.shuffle(state[i], merged[i], blend) : emit_select(odd_spans_[ceil_log2(span)], merged[i], state[i]);
+        state[i] = odd_spans_.empty() ? out_.shuffle(state[i], merged[i], blend)
+                                      : emit_select(odd_spans_[ceil_log2(span)], merged[i], state[i]);
       }
     }
     return state;

@@ -94,15 +94,22 @@ void Strip::store_turned(int64_t operand, const Reg& storing) {
                             wants_streaming(storing));
 }
 
-Regs Strip::turned(const Reg& first, int64_t count, const std::function<Regs(Strip&)>& body) const {
+Regs Strip::in_piece(const Reg& first, int64_t count, const std::function<Regs(Strip&)>& body) const {
   Strip part = *this;
   for (int64_t i = 0; i < std::ssize(addresses_); ++i) {
     part.addresses_[i] = address(i, first);
-    if (!form_.element_access[i].is_turned()) continue;
+    const bool is_turned = form_.element_access[i].is_turned();
+    if (form_.element_access[i].piece > 0) {
+      // The rows of a later strip, in the order of memory.
+      const int64_t step_bytes = memory(i).vector_bytes();
+      memory(i).prefetch(addresses_[i] + steps_.near[field(i)] + first * step_bytes, count * step_bytes);
+    }
     if (stage_.operands[i].is_output) {
-      part.held_[i].resize(count);
-    } else {
+      part.held_[i].resize(is_turned ? count : 0);
+    } else if (is_turned) {
       part.load_turned(i, count);
+    } else if (form_.element_access[i].step == 1) {
+      for (int64_t step = 0; step < count; ++step) part.held_[i].push_back(load(i, first + step, columns_));
     }
   }
   Regs results = body(part);

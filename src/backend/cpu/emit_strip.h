@@ -22,9 +22,9 @@ class Strip {
   /// `ahead` is a cursor's worth of distances.
   void prefetch(const Regs& ahead, const Reg& position) const;
 
-  /// Runs `body` on a strip of the `count` elements from `first` on, in which positions must be known. Operands that
-  /// lie the other way from the vectors are turned in registers, before it or after it.
-  Regs turned(const Reg& first, int64_t count, const std::function<Regs(Strip&)>& body) const;
+  /// Runs `body` on a strip of the `count` elements from `first` on, in which positions must be known. Dense operands
+  /// are loaded before it, and those that lie the other way from the vectors are turned in registers.
+  Regs in_piece(const Reg& first, int64_t count, const std::function<Regs(Strip&)>& body) const;
 
  private:
   static int64_t field(int64_t operand) { return Cursor::Addresses + operand; }
@@ -43,7 +43,7 @@ class Strip {
   LaneCount columns_;
   Reg storing_;
   Regs streams_;
-  std::vector<Regs> held_;  ///< For each operand that is turned, a vector per position.
+  std::vector<Regs> held_;  ///< For each operand that a piece holds in registers, a vector per position.
 };
 
 }  // namespace tilefold::cpu

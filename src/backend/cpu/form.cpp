@@ -13,8 +13,7 @@ constexpr int64_t kPieceBytes = 16;
 /// A body that costs more is not repeated in the code, and one that costs more than the second is not run twice.
 constexpr int64_t kMostRepeatedCost = 32;
 constexpr int64_t kMostRerunCost = 8;
-/// The steps of a scan that are transposed at a time, and the most that unrolling such steps may cost.
-constexpr int64_t kScanPiece = 4;
+/// The most that a piece of a scan may cost, since its steps are unrolled.
 constexpr int64_t kMostUnrolledScanCost = 600;
 /// With two registers a row, the states take half of AVX2's.
 constexpr int64_t kBlockRows = 4;
@@ -93,27 +92,30 @@ int64_t scan_width(const Problem& problem, int64_t columns, const Target& target
   return columns > kSmallExtent ? most : std::min(most, ceil_power_of_two(columns));
 }
 
-/// For rows that lie in memory along the run, though the vectors lie across them.
-void turn_rows(const Problem& problem, const Tiling& tiling, Form& form) {
+/// Loads several steps at a time. Rows that lie along the run can then be transposed; and down wide rows no load waits
+/// for a store whose address is a multiple of a page away, which the processor mistakes for its own.
+void take_pieces(const Problem& problem, const Tiling& tiling, Form& form) {
   const auto& [stage, layout, order] = problem;
   const Axis& run = layout.axes[order.run_axis];
   const Axis& rows = layout.axes[layout.innermost_a()];
   const int64_t cost = stage->elements.body.cost() + stage->elements.scan->scanner.cost() + stage->outputs.body.cost();
-  const bool is_tiny = run.extent > 1 && run.extent <= kTinyRun && tiling.block_length == run.extent;
+  const bool is_tiny =
+      layout.ends_reduced() && run.extent > 1 && run.extent <= kTinyRun && tiling.block_length == run.extent;
   // Whole pieces must be whole intervals, and a rehearsal cannot hold its stores back.
   if ((!is_tiny && kScanPiece % form.leaf_steps != 0) || !stage->outputs.checks.empty()) return;
   const int64_t steps = is_tiny ? run.extent : kScanPiece;
   if (steps * cost > kMostUnrolledScanCost) return;
-  for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
+  form.piece_steps = steps;
+  if (is_tiny) form.run = steps;
+  for (int64_t i = 0; i < std::ssize(stage->operands) && layout.ends_reduced(); ++i) {
     const int64_t item_bytes = bytes_of(stage->operands[i].dtype);
     if (stage->operands[i].is_index() || std::abs(run.stride_bytes[i]) != item_bytes || rows.stride_bytes[i] == 0)
       continue;
-    if (is_tiny && rows.stride_bytes[i] != steps * item_bytes) continue;
+    const bool is_interleaved = is_tiny && rows.stride_bytes[i] == steps * item_bytes;
+    if (!is_interleaved && steps != kScanPiece) continue;
     Access& access = form.element_access[i];
-    access = is_tiny ? Access{.step = steps, .is_interleaved = true} : Access{.piece = steps};
+    access = is_interleaved ? Access{.step = steps, .is_interleaved = true} : Access{.piece = steps};
     access.is_backward = run.stride_bytes[i] < 0;
-    form.turned_steps = steps;
-    if (is_tiny) form.run = steps;
   }
 }
 
@@ -130,10 +132,10 @@ std::string describe(const Access& access) {
 
 std::string Form::to_string() const {
   return fmt::format(
-      "lanes {}, width {}, period {}, rows {}, leaf steps {}, chains {}{}, run {}, turned {}; elements: {}; outputs: "
+      "lanes {}, width {}, period {}, rows {}, leaf steps {}, chains {}{}, run {}, pieces {}; elements: {}; outputs: "
       "{}",
       lanes, width, period, block_rows, leaf_steps, chains, is_buffered ? ", buffered" : "",
-      run ? std::to_string(*run) : "any", turned_steps, comma_separated(element_access, describe),
+      run ? std::to_string(*run) : "any", piece_steps, comma_separated(element_access, describe),
       comma_separated(output_access, describe));
 }
 
@@ -176,7 +178,7 @@ Form choose_scan_form(const Problem& problem, const Tiling& tiling, const Target
                                       ? Access{is_output ? 1 : 0}
                                       : access_for(*stage, lanes, i, -1, is_output ? 1 : kMostShuffledStep));
   }
-  if (form.is_across() && form.width > 1 && layout.ends_reduced()) turn_rows(problem, tiling, form);
+  if (form.is_across() && form.width > 1) take_pieces(problem, tiling, form);
   return form;
 }
 

@@ -53,7 +53,7 @@ struct Form {
   std::optional<int64_t> run;          ///< The run's length, if it is short enough to unroll.
   std::vector<Access> element_access;  ///< One per operand.
   std::vector<Access> output_access;
-  int64_t turned_steps = 0;  ///< In a scan: how many are interleaved or transposed at a time, if any.
+  int64_t piece_steps = 0;  ///< In a scan: how many are loaded at a time, if more than one.
 };
 
 Form choose_form(const Problem& problem, const Tiling& tiling, const Target& target);

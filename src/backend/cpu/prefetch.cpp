@@ -85,8 +85,9 @@ void aim_scan_prefetches(const Problem& problem, const Form& form, const Surroun
   const bool has_panels = form.is_across() && !problem.layout.ends_reduced();
   steps.near = steps.wrapped = steps.is_block = Cursor(operands);
   for (int64_t field = Cursor::Addresses; field < Cursor::Addresses + operands; ++field) {
-    const int64_t ahead = steps.lane[field] < 0 ? -kMapBytes : kMapBytes;
+    const int64_t ahead = (steps.lane[field] < 0 ? -1 : 1) * (form.is_buffered ? kFarBytes : kMapBytes);
     steps.near[field] = has_panels ? steps.run[field] * panel_length : ahead;
+    if (form.element_access[field - Cursor::Addresses].piece > 0) steps.near[field] += steps.lane[field] * form.width;
     steps.wrapped[field] = steps.run[field] * next_block;
   }
   aim_at_next_tile(surroundings, steps);

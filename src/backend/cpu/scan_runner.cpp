@@ -46,7 +46,7 @@ class ScanRunner final : public Runner {
     const int64_t most_columns = cuts_rows ? columns.extent : tiles_.factor;
     if (cuts_rows) whole_columns_ = columns.extent;
     if (form.is_across() && !layout.ends_reduced()) {
-      const int64_t unit = ceil_align(kWideRowSteps, order.leaf_steps);
+      const int64_t unit = ceil_align(kScanPiece, order.leaf_steps);
       panel_length_ = ceil_align(ceil_div(kPanelBytes, most_columns * lane_bytes(*stage)), unit);
     }
 
