@@ -45,13 +45,16 @@ FIRST_CALLS = {
     "first layer_norm, ms": SMALL + "print(ms(lambda: fold.layer_norm(x, x[0], x[1])))",
     "first fused layer norm formula, ms": SMALL + FORMULA + "print(ms(lambda: norm(x, x[0], x[1])))",
     "first softmax, ms": SMALL + "print(ms(lambda: fold.softmax(x)))",
+    "first cumsum of rows, ms": SMALL + "print(ms(lambda: fold.cumsum(x, 1)))",
     "first nearest of 200000x1000x16, extra MiB": POINTS + "print(extra_mb(lambda: nearest(p, p[:1000])))",
     "first sum of 1 GiB, extra MiB": GIGABYTE + "print(extra_mb(lambda: fold.sum(x)))",
     "first var of 1 GiB's columns, extra MiB": GIGABYTE + "print(extra_mb(lambda: fold.var(x, 0)))",
+    "first cumsum of 1 GiB in place, extra MiB": GIGABYTE + "print(extra_mb(lambda: fold.cumsum(x, out=x.ravel())))",
 }
 OTHERS = {
     "import after NumPy's, ms": "print(ms(lambda: __import__('tilefold')))",
     "warm sum of 16 elements, µs": TINY + "print(warm_us(lambda: fold.sum(v)))",
+    "warm cumsum of 16, µs": TINY + "print(warm_us(lambda: fold.cumsum(v)))",
     "warm layer_norm of 16, µs": TINY + "print(warm_us(lambda: fold.layer_norm(v, v, v)))",
     "warm fused layer norm formula of 16, µs": TINY + "print(warm_us(lambda: norm(v, v, v)))",
 }
