@@ -70,6 +70,7 @@ struct NamedScan {
   }
 };
 
+// NOLINTBEGIN(readability-identifier-naming): they are called as functions.
 inline constexpr NamedScan<Cumulative::Sum> cumsum;
 inline constexpr NamedScan<Cumulative::Prod> cumprod;
 inline constexpr NamedScan<Cumulative::Max> cummax;
@@ -77,5 +78,6 @@ inline constexpr NamedScan<Cumulative::Min> cummin;
 inline constexpr NamedScan<Cumulative::LogSumExp> logcumsumexp;
 inline constexpr NamedScan<Cumulative::NanSum> nancumsum;
 inline constexpr NamedScan<Cumulative::NanProd> nancumprod;
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace tilefold

@@ -21,6 +21,7 @@ class PlainValues {
   /// False if one is not *plain*: a NumPy array or scalar, a Spec, an int of 64 bits, a float, a bool, None, a string,
   /// or a tuple of ints. The last four are part of the signature.
   bool add_all(const nb::tuple& values) {
+    // NOLINTNEXTLINE(modernize-use-ranges): a tuple is no range.
     return std::all_of(values.begin(), values.end(), [&](nb::handle value) { return add(value); });
   }
 

@@ -15,8 +15,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "a Number's bytes are the low bytes of its bits");
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 int width_of(DType dtype) { return static_cast<int>(8 * bytes_of(dtype)); }
 uint64_t all_ones(DType dtype) { return ~uint64_t{0} >> (64 - width_of(dtype)); }
 uint64_t swap_bytes(DType dtype, uint64_t bits) { return __builtin_bswap64(bits) >> (64 - width_of(dtype)); }
@@ -35,7 +33,7 @@ struct HalfFormat {
     const uint64_t magnitude = bits & ~kSign;
     const int steps = std::max(static_cast<int>(magnitude >> fraction_bits) - 1, 0);
     double value = std::ldexp(static_cast<double>(magnitude - steps * one), min_exponent + steps - fraction_bits);
-    if (magnitude >= infinity) value = magnitude == infinity ? kInfinity : std::nan("");
+    if (magnitude >= infinity) value = magnitude == infinity ? std::numeric_limits<double>::infinity() : std::nan("");
     return (bits & kSign) != 0 ? -value : value;
   }
 
@@ -86,12 +84,12 @@ Number number_of(const Scalar& scalar) {
 }
 
 Number Number::lowest(DType dtype) {
-  if (is_float(dtype)) return from_double(dtype, -kInfinity);
+  if (is_float(dtype)) return from_double(dtype, -std::numeric_limits<double>::infinity());
   return {dtype, is_signed(dtype) ? all_ones(dtype) / 2 + 1 : 0};
 }
 
 Number Number::highest(DType dtype) {
-  if (is_float(dtype)) return from_double(dtype, kInfinity);
+  if (is_float(dtype)) return from_double(dtype, std::numeric_limits<double>::infinity());
   if (dtype == DType::Bool) return {dtype, 1};
   return {dtype, is_signed(dtype) ? all_ones(dtype) / 2 : all_ones(dtype)};
 }

@@ -67,6 +67,12 @@ std::vector<std::vector<uint64_t>> bits_of_all(const std::vector<Array>& results
   return bits;
 }
 
+void count_forms(const std::vector<KernelPlan>& plans, std::map<std::string, int64_t>& seen) {
+  for (const KernelPlan& plan : plans) {
+    if (plan.block_length) ++seen[plan.form == "resident" ? plan.form : plan.template_name];
+  }
+}
+
 TEST(CpuScanEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
   const auto [first, count] = seeds_to_test(150);
   std::map<std::string, int64_t> seen;
@@ -93,9 +99,7 @@ TEST(CpuScanEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
     for (int attempt = 0; attempt < 3; ++attempt) {
       const ScopedOptions tiling(random_tiling(random));
       ASSERT_EQ(bits_of_all(fused(arguments, out)), bits_of_all(results));
-      for (const KernelPlan& plan : fused.explain(arguments)) {
-        if (plan.block_length) ++seen[plan.form == "resident" ? plan.form : plan.template_name];
-      }
+      count_forms(fused.explain(arguments), seen);
       for (size_t i = 0; attempt == 1 && i < results.size(); ++i) {
         out.push_back(arrays.emplace_back(
             guarded_array(random_layout(random, results[i].dtype, results[i].shape, false), random.one_in(2))));

@@ -24,9 +24,9 @@ void for_each(Reg count, const std::function<void(const Reg&)>& body) {
   });
 }
 
-Reg ceil_div(const Reg& count, int64_t divisor) { return (count + (divisor - 1)) / divisor; }
+Reg chunks_of(const Reg& count, int64_t divisor) { return (count + (divisor - 1)) / divisor; }
 
-Reg ceil_log2(const Reg& count) {
+Reg levels_of(const Reg& count) {
   IrWriter& out = *count.writer;
   return out.integer(64) -
          out.emit(DType::Int64, 1, "{}", out.call("i64", "llvm.ctlz.i64", {(count + -1).typed(), "i1 0"}));
@@ -67,8 +67,8 @@ class ModuleWriter {
 
   /// Level by level, each block takes in its neighbour. That builds the tree of `tree_split` from its leaves up.
   Reg merge(const StateMemory& states, const Reg& first, const Reg& entries, const Reg& count, const Reg& pitch) {
-    const Reg vectors = ceil_div(entries, width_);
-    out_.repeat(ceil_log2(count), {count, pitch}, [&](const Reg&, const Regs& level) {
+    const Reg vectors = chunks_of(entries, width_);
+    out_.repeat(levels_of(count), {count, pitch}, [&](const Reg&, const Regs& level) {
       const Reg& blocks = level[0];
       const Reg& gap = level[1];
       for_each(blocks / 2, [&](const Reg& pair) {
@@ -79,7 +79,7 @@ class ModuleWriter {
           states.store(entry, combine(earlier, states.load(entry + gap)));
         });
       });
-      return Regs{ceil_div(blocks, 2), gap * 2};
+      return Regs{chunks_of(blocks, 2), gap * 2};
     });
     return out_.integer(0);
   }
@@ -87,10 +87,10 @@ class ModuleWriter {
   /// Each level merges neighbouring entries, two vectors into one, so many slots share every instruction.
   Reg fold_lanes(const StateMemory& states, const Reg& slots) {
     if (form_.is_across()) return out_.integer(0);
-    Reg levels = out_.integer(tilefold::ceil_log2(form_.lanes));
+    Reg levels = out_.integer(ceil_log2(form_.lanes));
     levels.known.reset();
     out_.repeat(levels, {slots * (form_.lanes / width_)}, [&](const Reg&, const Regs& vectors) {
-      const Reg pairs = ceil_div(vectors[0], 2);
+      const Reg pairs = chunks_of(vectors[0], 2);
       const Reg last = vectors[0] + -1;
       for_each(pairs, [&](const Reg& pair) {
         const Regs a = states.load(pair * (2 * width_));
@@ -118,7 +118,7 @@ class ModuleWriter {
                            lane[Cursor::Addresses + operand], width_);
     };
 
-    return out_.repeat(ceil_div(count, width_), {out_.integer(0)}, [&](const Reg& vector, const Regs& failed) {
+    return out_.repeat(chunks_of(count, width_), {out_.integer(0)}, [&](const Reg& vector, const Regs& failed) {
       const Reg first = vector * width_;
       const Reg lanes = count - first;
       const auto address = [&](int64_t operand) {
