@@ -54,6 +54,8 @@ test-python: setup $(VENV)/has-test
 bench: setup $(VENV)/has-bench
 	$(BIN)/python benchmarks/run.py reduce small layouts fuse formulas scan scans
 	$(BIN)/python benchmarks/overheads.py
+	$(BIN)/python benchmarks/tuning.py
+	$(BUILD)/solver_benchmark
 
 lint-tools: $(VENV)/has-lint
 	scripts/install-packages $(LINT_PACKAGES)

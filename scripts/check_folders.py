@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # The public headers are included as tilefold/..., and the rest by their folder under src.
-ORDER = "tilefold support scalar layout platform runtime graph kernel fusion tiling backend engine".split()  # noqa: SIM905
+ORDER = "tilefold support scalar layout platform runtime graph kernel fusion solver tiling backend engine".split()  # noqa: SIM905
 LLVM_FILE = Path("backend/cpu/jit.cpp")
 INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.MULTILINE)
 

@@ -44,7 +44,8 @@ struct TILEFOLD_API KernelPlan {
   std::vector<int64_t> axis_stride;  ///< In elements of the first operand.
   /// The other fields of TilingData, under the names that Ascend's reduction templates use.
   std::vector<std::pair<std::string, int64_t>> tiling_data;
-  std::string order;  ///< The fixed order of accumulation, on a CPU.
+  std::string order;           ///< The fixed order of accumulation, on a CPU.
+  int64_t local_capacity = 0;  ///< The platform's.
   int64_t local_bytes = 0;
   int64_t workspace_bytes = 0;
   int64_t bytes_read = 0;
@@ -55,7 +56,13 @@ struct TILEFOLD_API KernelPlan {
   std::string form;
   std::vector<SweepPlan> sweeps;
   std::vector<CutPlan> cuts;
-  std::optional<int64_t> block_length;  ///< Of its first scan.
+  std::optional<int64_t> block_length;                      ///< Of its first scan.
+  std::vector<std::string> reasons;                         ///< For the template and the form.
+  std::vector<std::pair<std::string, int64_t>> local_uses;  ///< What `local_bytes` is made of.
+  /// For each of the platform's cores. A CPU's that finish early take over the others' tiles.
+  std::vector<int64_t> core_tiles;
+  bool is_tuned = false;
+  bool is_scan = false;  ///< Whether the axes and the tiling are a scan's.
 };
 
 /// Plans a reduction and runs nothing. No view's data is read, so it may be null. Without a platform, the plan is

@@ -17,6 +17,7 @@
 #include "tilefold/explain.h"
 #include "tilefold/export.h"
 #include "tilefold/tensor.h"
+#include "tilefold/tune.h"
 
 namespace tilefold {
 
@@ -48,6 +49,8 @@ class TILEFOLD_API DynamicFused {
   /// Runs nothing. Without a platform, the plans are those that a call would run under the current options.
   std::vector<KernelPlan> explain(std::span<const Argument> arguments,
                                   const std::optional<Platform>& platform = {}) const;
+  /// Times candidate tilings for these shapes and strides, and stores the best for later calls in any process.
+  TuneReport tune(std::span<const Argument> arguments, const TuneArgs& args = {}) const;
 
  private:
   struct State;
@@ -90,6 +93,10 @@ class Fused {
   std::vector<KernelPlan> explain(const std::array<Argument, Arity>& arguments,
                                   const std::optional<Platform>& platform = {}) const {
     return dynamic_.explain(arguments, platform);
+  }
+
+  TuneReport tune(const std::array<Argument, Arity>& arguments, const TuneArgs& args = {}) const {
+    return dynamic_.tune(arguments, args);
   }
 
   /// For results that go to `out`.

@@ -13,8 +13,10 @@ inline constexpr int64_t kMaxCores = 1024;
 
 /// What the planner knows of a processor: several cores, each with a small fast memory and vector registers.
 struct TILEFOLD_API Platform {
-  /// "host", "ascend910b" or "ascend950".
+  /// One of `names()`.
   static Platform named(std::string_view name);
+
+  static std::vector<std::string> names();
 
   /// Throws a ValueError that names the first field which is missing or absurd.
   void validate() const;
@@ -31,6 +33,9 @@ struct TILEFOLD_API Platform {
   int64_t min_core_bytes = 0;
   /// Local memory is a cache, so tiles are read in place rather than copied in.
   bool is_cpu = false;
+
+  int64_t max_bursts = 0;  ///< The most rows that one copy into local memory takes; 0 for no limit.
+  int64_t sub_blocks = 1;  ///< The cores that share one block of a launch.
 
   // The limits on a vector function: a chain of operations that pass their values in registers.
   int64_t max_chain = 7;      ///< 0 for no limit.

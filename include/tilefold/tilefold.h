@@ -14,4 +14,5 @@
 #include "tilefold/reduce.h"
 #include "tilefold/scan.h"
 #include "tilefold/tensor.h"
+#include "tilefold/tune.h"
 #include "tilefold/view.h"

@@ -9,6 +9,7 @@
 #include "arrays.h"
 #include "engine/error_context.h"
 #include "engine/explain.h"
+#include "engine/tune.h"
 #include "graph/trace.h"
 #include "results.h"
 
@@ -141,11 +142,28 @@ std::vector<KernelPlan> plan_fused(const TracedFormula& formula, const nb::tuple
   rethrow_naming(formula.name());
 }
 
+TuneReport tune_fused(const TracedFormula& formula, const nb::tuple& values, nb::handle candidates, nb::handle samples,
+                      const nb::callable& show) try {
+  const auto progress = [&](double done) {
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    show(done);
+  };
+  const TuneArgs args{int64_from(candidates, "candidates"), int64_from(samples, "samples"), progress};
+  const PlainValues given = plain(values);
+  TuneReport report;
+  without_gil([&] { report = tune(*formula.graph(), given.arguments(), args); });
+  return report;
+} catch (const Error&) {
+  rethrow_naming(formula.name());
+}
+
 }  // namespace
 
 void bind_fused(nb::module_& module) {
   module.attr("MOST_VARIANTS") = kMostVariants;
   module.def("run_fused", run_fused);
+  module.def("tune_fused", tune_fused);
   module.def("plan_fused", plan_fused);
   module.def("signature_of", [](const nb::tuple& values) { return plain(values).signature(); });
 }

@@ -41,11 +41,15 @@ nb::list run_for_results(const Call& call) {
 
 void run_into(const Call& call, void* const* results) {
   if (call.work() < kLeastWorkWithoutGil) return call.run(results);
+  without_gil([&] { call.run(results); });
+}
+
+void without_gil(const std::function<void()>& work) {
   // Not a scope guard: taking the GIL back ends a daemon thread during exit, which a destructor must not do.
   std::exception_ptr error;
   PyThreadState* const thread = PyEval_SaveThread();
   try {
-    call.run(results);
+    work();
   } catch (const std::exception&) {
     error = std::current_exception();
   }

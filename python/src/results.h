@@ -17,4 +17,6 @@ nb::list run_for_results(const Call& call);
 /// Releases the GIL if the work is long enough for another thread to gain from that.
 void run_into(const Call& call, void* const* results);
 
+void without_gil(const std::function<void()>& work);
+
 }  // namespace tilefold::python

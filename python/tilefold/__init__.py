@@ -6,6 +6,7 @@ from tilefold._core import (
     KernelPlan,
     Platform,
     Spec,
+    TuneReport,
     __version__,
     all,
     any,
@@ -13,6 +14,7 @@ from tilefold._core import (
     argmin,
     cache_info,
     clear_cache,
+    clear_tunings,
     count_nonzero,
     logsumexp,
     max,
@@ -50,6 +52,7 @@ from tilefold._scans import (
     nancumsum,
     scan,
 )
+from tilefold._tune import tune
 
 __all__ = [
     "CacheInfo",
@@ -58,6 +61,7 @@ __all__ = [
     "Plan",
     "Platform",
     "Spec",
+    "TuneReport",
     "__version__",
     "all",
     "any",
@@ -66,6 +70,7 @@ __all__ = [
     "argmin",
     "cache_info",
     "clear_cache",
+    "clear_tunings",
     "count_nonzero",
     "cummax",
     "cummin",
@@ -107,6 +112,7 @@ __all__ = [
     "spec",
     "std",
     "sum",
+    "tune",
     "var",
     "vector_norm",
 ]

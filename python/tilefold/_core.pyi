@@ -34,6 +34,8 @@ class Platform:
     tree_bytes: int
     min_core_bytes: int
     is_cpu: bool
+    max_bursts: int
+    sub_blocks: int
     max_chain: int
     spare_buffers: int
     vector_ops: list[str]
@@ -51,7 +53,12 @@ class Platform:
         max_chain: int = 7,
         spare_buffers: int = 3,
         vector_ops: Sequence[str] = (),
+        max_bursts: int = 0,
+        sub_blocks: int = 1,
+        name: str = "custom",
     ) -> None: ...
+    @staticmethod
+    def names() -> list[str]: ...
     @staticmethod
     def named(name: str) -> Platform: ...
 
@@ -91,6 +98,31 @@ class KernelPlan:
     sweeps: list[SweepPlan]
     cuts: list[CutPlan]
     block_length: int | None
+    local_capacity: int
+    local_uses: list[tuple[str, int]]
+    reasons: list[str]
+    core_tiles: list[int]
+    is_tuned: bool
+    is_scan: bool
+
+@final
+class TuneTrial:
+    problem: str
+    candidates: list[list[int]]
+    seconds: list[float]
+    winner: int
+
+@final
+class TuneReport:
+    trials: list[TuneTrial]
+    untuned_seconds: float
+    tuned_seconds: float
+    file: str
+
+@final
+class Progress:
+    fraction: float
+    def watch(self, work: Callable[[], Any], /) -> Any: ...
 
 @final
 class Tensor:
@@ -161,6 +193,8 @@ class CacheInfo:
     disk_hits: int
     plans: int
     directory: str
+    tunings: int
+    tuning_file: str
 
 @final
 class Options:
@@ -169,6 +203,10 @@ class Options:
     ) -> None: ...
 
 def cache_info() -> CacheInfo: ...
+def clear_tunings() -> None: ...
+def tune_fused(
+    formula: Formula, values: tuple[Any, ...], candidates: int, samples: int, show: Callable[[float], None], /
+) -> TuneReport: ...
 def clear_cache() -> None: ...
 def set_options(options: Options) -> None: ...
 def change_thread_options(changes: Options) -> Options: ...

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilefold import _arrays, _core
-from tilefold._core import KernelPlan, Platform, Spec
+from tilefold._core import KernelPlan, Spec
 from tilefold._inputs import Inputs
-from tilefold._options import platform_from
+from tilefold._platforms import PlatformLike, platform_from
 
 
 class Plan:
@@ -22,6 +22,19 @@ class Plan:
         """Plain data, ready for JSON."""
         return {"kernels": [_kernel_dict(kernel) for kernel in self.kernels]}
 
+    def to_json(self) -> str:
+        import json
+
+        return json.dumps(self.to_dict(), indent=2)
+
+    def to_svg(self) -> str:
+        """A picture of the tiles on the cores, which a notebook shows by itself."""
+        from tilefold import _picture
+
+        return _picture.draw(self.to_dict()["kernels"])
+
+    _repr_svg_ = to_svg
+
 
 def _kernel_dict(kernel: KernelPlan) -> dict[str, Any]:
     axes = {"axisNum": len(kernel.axis_shape), "axisShape": kernel.axis_shape, "axisStride": kernel.axis_stride}
@@ -29,11 +42,17 @@ def _kernel_dict(kernel: KernelPlan) -> dict[str, Any]:
         "name": kernel.name,
         "platform": kernel.platform,
         "template": kernel.template,
+        "reasons": kernel.reasons,
+        "is_tuned": kernel.is_tuned,
+        "is_scan": kernel.is_scan,
         "pattern": kernel.pattern,
         "tiling_key": {"isGroup": kernel.is_group, "isEmptyTensor": kernel.is_empty_tensor},
         "tiling_data": ({} if kernel.is_empty_tensor else axes) | dict(kernel.tiling_data),
         "order": kernel.order,
         "local_bytes": kernel.local_bytes,
+        "local_capacity": kernel.local_capacity,
+        "local_uses": dict(kernel.local_uses),
+        "core_tiles": kernel.core_tiles,
         "workspace_bytes": kernel.workspace_bytes,
         "bytes_read": kernel.bytes_read,
         "bytes_written": kernel.bytes_written,
@@ -51,10 +70,19 @@ def spec(shape: int | Sequence[int], dtype: Any) -> Spec:
     return Spec(shape if isinstance(shape, Sequence) else [shape], _arrays.import_dtype(dtype))
 
 
-def explain(function: Callable[..., Any], /, *args: Any, platform: str | Platform = "host", **kwargs: Any) -> Plan:
+def traced_call(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], only_plans: bool
+) -> tuple[_core.Formula, tuple[Any, ...]]:
+    """The formula, and the values that it takes."""
+    if not callable(function):
+        raise TypeError(f"{function!r} is not callable")
+    kwargs = {key: _arrays.as_axes(value) if key in ("axis", "dim") else value for key, value in kwargs.items()}
+    inputs = Inputs(getattr(function, "__name__", "the function"), (*args, kwargs))
+    variant = inputs.trace(lambda *values: function(*values[:-1], **values[-1]), only_plans)
+    return variant.formula, inputs.values + variant.captured
+
+
+def explain(function: Callable[..., Any], /, *args: Any, platform: PlatformLike = "host", **kwargs: Any) -> Plan:
     """Plans `function` as `fuse` would, and runs nothing. A `spec` may stand for any array among its arguments."""
     planned = platform_from(platform)
-    kwargs = {key: _arrays.as_axes(value) if key in ("axis", "dim") else value for key, value in kwargs.items()}
-    inputs = Inputs(getattr(function, "__name__", "explain"), (*args, kwargs))
-    variant = inputs.trace(lambda *values: function(*values[:-1], **values[-1]), only_plans=True)
-    return Plan(_core.plan_fused(variant.formula, inputs.values + variant.captured, planned))
+    return Plan(_core.plan_fused(*traced_call(function, args, kwargs, only_plans=True), planned))

@@ -4,19 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tilefold import _core
-from tilefold._core import Platform
-
-
-def platform_from(platform: str | Platform) -> Platform:
-    if isinstance(platform, str):
-        return Platform.named(platform)
-    if not isinstance(platform, Platform):
-        raise TypeError(f"platform is {platform!r}; expected a name or a tilefold.Platform")
-    return platform
+from tilefold._platforms import PlatformLike, platform_from
 
 
 def _checked(
-    threads: int | None, backend: str | None, platform: str | Platform | None, block_length: int | None
+    threads: int | None, backend: str | None, platform: PlatformLike | None, block_length: int | None
 ) -> _core.Options:
     if backend is not None and not isinstance(backend, str):
         raise TypeError(f"backend is {backend!r}; expected a name")
@@ -28,7 +20,7 @@ def options(
     *,
     threads: int | None = None,
     backend: str | None = None,
-    platform: str | Platform | None = None,
+    platform: PlatformLike | None = None,
     block_length: int | None = None,
 ) -> Iterator[None]:
     """Changes options for the calling thread, within a `with` block. None of them changes a result's bits."""
@@ -43,7 +35,7 @@ def set_options(
     *,
     threads: int | None = None,
     backend: str | None = None,
-    platform: str | Platform | None = None,
+    platform: PlatformLike | None = None,
     block_length: int | None = None,
 ) -> None:
     """Changes options for the whole process."""

@@ -99,6 +99,8 @@ def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, includ
     x = as_data(x)
     if axis is None and np.ndim(x) > 1:
         raise ValueError(f"{name}: x has {np.ndim(x)} dimensions, so an axis is needed")
+    if axis is not None and not hasattr(axis, "__index__"):
+        raise TypeError(f"{name}: axis is {axis!r}; expected an integer")
     if not include_initial:
         return function(x, axis, **options)
     if _recording.active.recording is not None:
@@ -106,7 +108,7 @@ def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, includ
 
     out, given = options.pop("out"), _arrays.import_array(x, f"{name}: x")
     data = np.atleast_1d(given.data if given.skipped is None else np.ma.array(given.data, mask=given.skipped))
-    axis = normalize_axis_index(axis or 0, data.ndim, name)
+    axis = normalize_axis_index(0 if axis is None else axis, data.ndim, name)
     shape = (*data.shape[:axis], data.shape[axis] + 1, *data.shape[axis + 1 :])
     if out is None:
         result = np.empty(shape, function(np.empty(0, data.dtype), **options).dtype)
@@ -187,6 +189,8 @@ def _accumulate(name: str, array: Any, axis: Any = 0, dtype: Any = None) -> Any:
     if name not in _OTHER_ASSOCIATIVE_UFUNCS and name not in ("logical_and", "logical_or", "logical_xor"):
         _recording.refuse(f"numpy.{name}.accumulate", "a scan needs an associative operation")
     array = as_traced(array)
+    if name.startswith("logical") and dtype is not None and np.dtype(dtype) != bool:
+        _recording.refuse(f"numpy.{name}.accumulate in {np.dtype(dtype)}")
     return scan(getattr(np, name), array.astype(bool if name.startswith("logical") else dtype or array.dtype), axis)
 
 
@@ -200,7 +204,7 @@ def _add_numpy_form(function: Callable[..., Any]) -> None:
     _numpy.implements(*filter(None, [getattr(np, name, None)]), methods=name)(form)
 
 
-for _function in (cumsum, cumprod, nancumsum, nancumprod, logcumsumexp):
+for _function in (cumsum, cumprod, nancumsum, nancumprod, logcumsumexp, cummax, cummin):
     _add_numpy_form(_function)
 for _function in (cumulative_sum, cumulative_prod):
     if hasattr(np, _function.__name__):

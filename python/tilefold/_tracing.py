@@ -157,7 +157,10 @@ class Traced:
     @property
     def tensor(self) -> Tensor:
         if self.skipped is not None:
-            refuse("anything but a reduction of a masked array", "pass its data and its mask as two arrays")
+            refuse(
+                "anything but a reduction, a named scan or a softmax of a masked array",
+                "pass its data and its mask as two arrays",
+            )
         return self.data_tensor
 
     def viewed(self, tensor: Tensor) -> "Traced":

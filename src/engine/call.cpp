@@ -6,6 +6,7 @@
 #include "layout/canonical.h"
 #include "layout/memory.h"
 #include "runtime/allocator.h"
+#include "runtime/progress.h"
 #include "support/arithmetic.h"
 
 namespace tilefold {
@@ -18,6 +19,17 @@ std::shared_ptr<void> allocate_for(const Spec& dense) {
 bool may_fail(const Program& program) {
   return std::ranges::any_of(program.kernels, [](const Kernel& kernel) {
     return std::ranges::any_of(kernel.stages, [](const auto& stage) { return !stage->outputs.checks.empty(); });
+  });
+}
+
+/// Whether the input's strides may have a say in an order of accumulation, so that a copy would change bits.
+bool orders_a_sum(const Program& program, int64_t input) {
+  return std::ranges::any_of(program.kernels, [&](const Kernel& kernel) {
+    return std::ranges::any_of(kernel.stages, [&](const auto& stage) {
+      return std::ranges::any_of(stage->operands, [&](const Operand& operand) {
+        return operand.buffer == input && (stage->is_fold() || &operand == stage->operands.data());
+      });
+    });
   });
 }
 
@@ -55,8 +67,12 @@ void Call::protect_outs(const Formula& formula) {
     for (int64_t input = 0; input < arrays.size(); ++input) {
       if (!may_overlap(*arrays[input], *outs[i])) continue;
       is_in_place_ = true;
-      is_staged_ =
-          is_staged_ || arrays[input]->data != outs[i]->data || !works_in_place(program, input, arrays.size() + i);
+      if (arrays[input]->data == outs[i]->data && works_in_place(program, input, arrays.size() + i)) continue;
+      if (arrays[input]->size() > outs[i]->size() / 8 || orders_a_sum(program, input)) {
+        is_staged_ = true;
+      } else if (std::ranges::count(copied_, input) == 0) {
+        copied_.push_back(input);
+      }
     }
   }
   if (!is_staged_ && may_fail(program)) {
@@ -64,17 +80,23 @@ void Call::protect_outs(const Formula& formula) {
     is_rehearsed_ = is_one_stage && outs[0]->size() >= kLargeAllocationBytes / bytes_of(outs[0]->dtype);
     is_staged_ = !is_rehearsed_;
   }
-  if (!is_staged_) return;
+  if (is_staged_ || !copied_.empty()) plan_again(formula);
+}
 
-  CallArguments staged = arguments_;
-  std::vector<MutableView> dense(outs.size());
-  for (int64_t i = 0; i < outs.size(); ++i) {
-    dense[i] = {nullptr, dense_in_order(outs[i]->dtype, outs[i]->shape,
-                                        memory_order(outs[i]->shape, {&outs[i]->stride_bytes, 1}))};
-    dense[i].byte_swapped = outs[i]->byte_swapped;
-    staged.outs[i] = &dense[i];
-  }
-  plan_ = plan_for(formula, staged);
+void Call::plan_again(const Formula& formula) {
+  const auto dense_like = [](const Spec& spec) {
+    Spec dense = dense_in_order(spec.dtype, spec.shape, memory_order(spec.shape, {&spec.stride_bytes, 1}));
+    dense.byte_swapped = spec.byte_swapped;
+    return dense;
+  };
+  CallArguments changed = arguments_;
+  std::vector<MutableView> outs(changed.outs.size());
+  std::vector<View> copies(changed.arrays.size());
+  if (is_staged_) copied_.clear();
+  for (int64_t i = 0; is_staged_ && i < changed.outs.size(); ++i)
+    changed.outs[i] = &(outs[i] = {nullptr, dense_like(*changed.outs[i])});
+  for (const int64_t i : copied_) changed.arrays[i] = &(copies[i] = {nullptr, dense_like(*changed.arrays[i])});
+  plan_ = plan_for(formula, changed);
 }
 
 void Call::run(void* const* results) const {
@@ -115,8 +137,18 @@ void Call::launch(void* const* results, RunMode mode) const {
   while (buffers.size() < std::ssize(program.buffers)) buffers.push_back(nullptr);
 
   const Frame frame{buffers.data(), fixed ? fixed->data() : scalars.data(), mode};
-  std::vector<std::shared_ptr<void>> temporaries;
-  for (const auto& [executable, made, freed] : plan_->steps) {
+  std::vector<std::shared_ptr<void>> temporaries(copied_.empty() ? 0 : program.buffers.size());
+  for (const int64_t input : copied_) {
+    const Spec& dense = program.buffers[input].spec;
+    buffers[input] = (temporaries[input] = allocate_for(dense)).get();
+    copy_elements(*arguments_.arrays[input], {buffers[input], dense});
+  }
+  Progress* const progress = Progress::watching();
+  double done = 0;
+  for (const auto& [executable, work, made, freed] : plan_->steps) {
+    if (progress != nullptr && work > 0)
+      progress->begin_step(done / plan_->step_work, (done + work) / plan_->step_work);
+    done += work;
     if (!made.empty()) temporaries.resize(program.buffers.size());
     for (const int64_t buffer : made)
       buffers[buffer] = (temporaries[buffer] = allocate_for(program.buffers[buffer].spec)).get();

@@ -14,6 +14,10 @@ class Call {
  public:
   Call(const Formula& formula, const CallArguments& arguments);
 
+  /// With a plan of the caller's, for arguments without `outs`.
+  Call(std::shared_ptr<const Plan> plan, const CallArguments& arguments)
+      : arguments_(arguments), plan_(std::move(plan)) {}
+
   /// False if the formula was traced for other numbers or shapes. Nothing else may then be asked.
   bool holds() const { return plan_->holds; }
   /// As Stage::work.
@@ -34,6 +38,7 @@ class Call {
     return plan_->program.buffers[arguments_.arrays.size() + index].spec;
   }
   void protect_outs(const Formula& formula);
+  void plan_again(const Formula& formula);
   void launch(void* const* results, RunMode mode) const;
 
   const CallArguments& arguments_;
@@ -43,6 +48,7 @@ class Call {
   /// An `out` must survive a failed check, and is too large to stage.
   bool is_rehearsed_ = false;
   bool is_in_place_ = false;
+  std::vector<int64_t> copied_;  ///< Small inputs that an `out` overlaps. The plan is for dense copies of them.
 };
 
 }  // namespace tilefold

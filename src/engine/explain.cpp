@@ -4,6 +4,7 @@
 #include <map>
 
 #include "engine/plan.h"
+#include "engine/plan_reasons.h"
 #include "support/sequence.h"
 #include "support/text.h"
 #include "tiling/kernel_tiling.h"
@@ -11,10 +12,6 @@
 
 namespace tilefold {
 namespace {
-
-Tiling tiling_of(const Problem& problem, const Platform& platform) {
-  return (platform.is_cpu ? tile_for_cpu : tile_for_device)(problem, platform, current_settings().block_length);
-}
 
 SweepPlan describe_sweep(const Stage& stage, const Sweep& sweep, const Platform& platform) {
   const bool is_after = !stage.is_map() && &sweep == &stage.outputs;
@@ -71,6 +68,7 @@ void describe_leading_stage(const Problem& problem, const Tiling& tiling, const 
   const auto& [stage, layout, order] = problem;
   plan.template_name = tiling.key.template_name();
   plan.pattern = layout.pattern();
+  plan.is_scan = stage->is_scan();
   plan.is_group = tiling.key.is_group;
   plan.is_empty_tensor = tiling.key.is_empty_tensor;
   for (const Axis& axis : layout.axes) {
@@ -81,20 +79,37 @@ void describe_leading_stage(const Problem& problem, const Tiling& tiling, const 
   if (platform.is_cpu && !plan.is_empty_tensor && !stage->is_map()) plan.order = order.to_string();
 }
 
-KernelPlan describe(const Program& program, const Kernel& kernel, const KernelTiling& outer, const Platform& platform) {
-  KernelPlan plan{.name = kernel.name(), .platform = platform.name};
+/// Keeps those of the stage that needs the most.
+void count_local_memory(const Tiling& tiling, const KernelTiling& outer, KernelPlan& plan) {
+  const int64_t kept = outer.is_resident ? outer.local_bytes : 0;
+  if (tiling.local_bytes() + kept <= plan.local_bytes) return;
+  plan.local_bytes = tiling.local_bytes() + kept;
+  plan.local_uses.clear();
+  for (const auto& [name, bytes] : concat(std::vector<LocalUse>{{"kept between stages", kept}}, tiling.local)) {
+    if (bytes > 0) plan.local_uses.emplace_back(name, bytes);
+  }
+}
+
+KernelPlan describe(const Program& program, const Kernel& kernel, const KernelTiling& outer, Advisor& advisor) {
+  const Platform& platform = advisor.platform();
+  KernelPlan plan{.name = kernel.name(), .platform = platform.name, .local_capacity = platform.local_bytes};
   if (kernel.stages.size() > 1) plan.form = outer.is_resident ? "resident" : "streaming";
+  plan.is_tuned = outer.solution.is_advised;
   const auto first_fold = std::ranges::find_if_not(kernel.stages, &Stage::is_map);
   const auto& leading = first_fold == kernel.stages.end() ? kernel.stages[0] : *first_fold;
+
   int64_t partial_bytes = 0;
   for (const auto& stage : kernel.stages) {
     const Problem whole = problem_of(stage, current_settings().leaf_steps);
     const Tiling tiling =
-        outer.is_resident
-            ? restated(tiling_of(restricted(whole, outer.tile, outer.tile), outer.one_core(platform)), whole, outer)
-            : tiling_of(whole, platform);
-    if (stage == leading) describe_leading_stage(whole, tiling, platform, plan);
-    plan.local_bytes = std::max(plan.local_bytes, tiling.local_bytes + (outer.is_resident ? outer.local_bytes : 0));
+        outer.is_resident ? restated(advisor.tile_within(whole, outer), whole, outer) : advisor.tile(whole);
+    if (stage == leading) {
+      describe_leading_stage(whole, tiling, platform, plan);
+      plan.reasons = reasons_for(kernel, outer, whole, tiling, platform);
+      plan.core_tiles = tiles_by_core(tiling, platform);
+    }
+    count_local_memory(tiling, outer, plan);
+    plan.is_tuned = plan.is_tuned || tiling.solution.is_advised;
     if (stage->is_scan() && !plan.block_length) plan.block_length = tiling.block_length;
     partial_bytes = std::max(partial_bytes, tiling.workspace_bytes);
     if (!stage->is_map()) plan.sweeps.push_back(describe_sweep(*stage, stage->elements, platform));
@@ -116,11 +131,12 @@ KernelPlan describe(const Program& program, const Kernel& kernel, const KernelTi
 }
 
 std::vector<KernelPlan> describe(const Program& program, const Platform& platform, bool may_be_resident) {
+  Advisor advisor(platform, current_settings());
   std::vector<KernelPlan> plans;
   plans.reserve(program.kernels.size());
   for (const Kernel& kernel : program.kernels) {
     plans.push_back(
-        describe(program, kernel, may_be_resident ? tile_kernel(program, kernel, platform) : KernelTiling(), platform));
+        describe(program, kernel, may_be_resident ? advisor.tile(program, kernel) : KernelTiling(), advisor));
   }
   return plans;
 }

@@ -5,6 +5,7 @@
 #include "engine/call.h"
 #include "engine/error_context.h"
 #include "engine/explain.h"
+#include "engine/tune.h"
 #include "graph/trace.h"
 #include "runtime/process_lock.h"
 #include "support/bounded_cache.h"
@@ -93,6 +94,14 @@ std::vector<KernelPlan> DynamicFused::explain(std::span<const Argument> argument
   CallArguments sorted;
   sort_into(arguments, sorted);
   return tilefold::explain(state_->traced(arguments), sorted, platform);
+} catch (...) {
+  rethrow_naming(state_->name);
+}
+
+TuneReport DynamicFused::tune(std::span<const Argument> arguments, const TuneArgs& args) const try {
+  CallArguments sorted;
+  sort_into(arguments, sorted);
+  return tilefold::tune(state_->traced(arguments), sorted, args);
 } catch (...) {
   rethrow_naming(state_->name);
 }

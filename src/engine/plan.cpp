@@ -29,10 +29,8 @@ void check_out(const Spec& out, DType dtype, const Dims& shape) {
 
 class StepPlanner {
  public:
-  StepPlanner(const Program& program, const Settings& settings)
-      : program_(program), settings_(settings), platform_(settings.platform) {
-    platform_.is_cpu = true;
-  }
+  StepPlanner(const Program& program, const Settings& settings, Advisor& advisor)
+      : program_(program), settings_(settings), advisor_(advisor) {}
 
   std::vector<Plan::Step> plan() && {
     for (const Kernel& kernel : program_.kernels) add_kernel(kernel);
@@ -41,31 +39,34 @@ class StepPlanner {
   }
 
  private:
-  cpu::Resources resources() const { return {platform_, settings_.threads, settings_.block_length}; }
-
   void add_kernel(const Kernel& kernel) {
     std::vector<Problem> problems;
-    problems.reserve(kernel.stages.size());
-    for (const auto& stage : kernel.stages) problems.push_back(problem_of(stage, settings_.leaf_steps));
-    const KernelTiling tiling = tile_kernel(program_, kernel, platform_);
-    dump("tiling", [&] { return describe(problems, tiling); });
-
+    double work = 0;
+    for (const auto& stage : kernel.stages) {
+      problems.push_back(problem_of(stage, settings_.leaf_steps));
+      work += stage->work();
+    }
+    const KernelTiling tiling = advisor_.tile(program_, kernel);
     if (tiling.is_resident && settings_.backend == Backend::Cpu) {
-      steps_.push_back({cpu::prepare(program_, kernel, problems, tiling, resources())});
+      dump("tiling", [&] { return describe(problems, tiling); });
+      const cpu::Resources resources{advisor_.platform(), settings_.threads, settings_.block_length};
+      steps_.push_back({cpu::prepare(program_, kernel, problems, tiling, resources), work});
       for (const auto& stage : kernel.stages) note_temporaries(*stage, false);
       return;
     }
     for (const Problem& problem : problems) {
       if (problem.layout.emptiness == Emptiness::EmptyA) continue;
-      steps_.push_back({prepare(problem)});
+      steps_.push_back({prepare(problem), problem.stage->work()});
       note_temporaries(*problem.stage, true);
     }
   }
 
   std::unique_ptr<Executable> prepare(const Problem& problem) const {
+    const Tiling tiling = advisor_.tile(problem);
+    dump("tiling", [&] { return describe(problem, tiling); });
     switch (settings_.backend) {
       case Backend::Interp: return interp::prepare(problem);
-      case Backend::Cpu: return cpu::prepare(problem, resources());
+      case Backend::Cpu: return cpu::prepare(problem, tiling, settings_.threads);
     }
     unreachable();
   }
@@ -80,21 +81,20 @@ class StepPlanner {
     }
   }
 
+  static std::string describe(const Problem& problem, const Tiling& tiling) {
+    return fmt::format("{} {} {}; {}\n", problem.stage->name, problem.layout.pattern(), tiling.to_string(),
+                       problem.order.to_string());
+  }
+
   std::string describe(const std::vector<Problem>& problems, const KernelTiling& tiling) const {
-    TextWriter out;
-    if (tiling.is_resident) out.line("resident, in {} tiles of {}", tiling.tile_count, tuple_text(tiling.tile));
-    for (const Problem& whole : problems) {
-      const Problem part = tiling.is_resident ? restricted(whole, tiling.tile, tiling.tile) : whole;
-      const Tiling own =
-          tile_for_cpu(part, tiling.is_resident ? tiling.one_core(platform_) : platform_, settings_.block_length);
-      out.line("{} {} {}; {}", part.stage->name, part.layout.pattern(), own.to_string(), part.order.to_string());
-    }
-    return out.text();
+    std::string text = fmt::format("resident, in {} tiles of {}\n", tiling.tile_count, tuple_text(tiling.tile));
+    for (const Problem& problem : problems) text += describe(problem, advisor_.tile_within(problem, tiling));
+    return text;
   }
 
   const Program& program_;
   const Settings& settings_;
-  Platform platform_;
+  Advisor& advisor_;
   std::vector<Plan::Step> steps_;
   std::map<int64_t, size_t> last_uses_;
 };
@@ -130,14 +130,15 @@ std::vector<uint64_t> scalars_of(const Program& program, std::span<const Number>
   return bits;
 }
 
-Plan make_plan(const Graph& graph, const CallArguments& arguments, const Settings& settings) {
+Plan make_plan(const Graph& graph, const CallArguments& arguments, const Settings& settings, Advisor& advisor) {
   const DefaultFloatMode mode;
   std::optional<Program> program = program_for(graph, arguments);
   if (!program) return {};
   Plan plan{.holds = true, .program = std::move(*program), .result_count = std::ssize(graph.outputs())};
   if (std::ranges::count(plan.program.scalars.instructions, Op::Param, &Instruction::op) == 0)
     plan.fixed_scalars = scalars_of(plan.program, {});
-  plan.steps = StepPlanner(plan.program, settings).plan();
+  plan.steps = StepPlanner(plan.program, settings, advisor).plan();
+  for (const Plan::Step& step : plan.steps) plan.step_work += step.work;
   for (const Kernel& kernel : plan.program.kernels) {
     for (const auto& stage : kernel.stages)
       plan.work += stage->work() + static_cast<double>(stage->bytes_of_operand(std::ssize(stage->operands) - 1));

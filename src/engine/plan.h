@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/executable.h"
+#include "engine/advisor.h"
 #include "engine/formula.h"
 #include "engine/settings.h"
 #include "fusion/fusion.h"
@@ -21,6 +22,7 @@ std::vector<uint64_t> scalars_of(const Program& program, std::span<const Number>
 struct Plan {
   struct Step {
     std::unique_ptr<Executable> executable;
+    double work = 0;
     std::vector<int64_t> made = {};  ///< The temporaries that it is the first to use, and the last.
     std::vector<int64_t> freed = {};
   };
@@ -31,9 +33,10 @@ struct Plan {
   std::vector<Step> steps;
   std::optional<std::vector<uint64_t>> fixed_scalars;  ///< If they do not depend on the call's numbers.
   int64_t result_count = 0;
-  double work = 0;  ///< As Stage::work.
+  double work = 0;       ///< As Stage::work, with what is stored.
+  double step_work = 0;  ///< The sum of the steps'.
 };
 
-Plan make_plan(const Graph& graph, const CallArguments& arguments, const Settings& settings);
+Plan make_plan(const Graph& graph, const CallArguments& arguments, const Settings& settings, Advisor& advisor);
 
 }  // namespace tilefold

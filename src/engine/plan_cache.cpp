@@ -72,8 +72,12 @@ std::shared_ptr<const T> cached(BoundedCache<T> Caches::* cache, std::string_vie
 
 std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments& arguments) {
   const Settings& settings = current_settings();
-  return cached(&Caches::plans, PlanKey(formula, arguments, settings).bytes(),
-                [&] { return make_plan(*formula.graph(), arguments, settings); });
+  return cached(&Caches::plans, PlanKey(formula, arguments, settings).bytes(), [&] {
+    Platform platform = settings.platform;
+    platform.is_cpu = true;
+    Advisor advisor(platform, settings);
+    return make_plan(*formula.graph(), arguments, settings, advisor);
+  });
 }
 
 std::shared_ptr<const Graph> cached_graph(std::string_view key, const std::function<Graph()>& make) {
@@ -82,16 +86,29 @@ std::shared_ptr<const Graph> cached_graph(std::string_view key, const std::funct
 
 CacheInfo cache_info() {
   const cpu::CodeCounts counts = cpu::code_counts();
+  const TuningStore store = TuningStore::from_environment();
+  const int64_t tunings = std::ssize(*store.load());
   const auto guard = lock(Shared::Plans);
-  return {counts.compilations, counts.disk_hits, process_wide<Caches>().plans.size(),
-          DiskCache::from_environment().directory()};
+  return {counts.compilations,
+          counts.disk_hits,
+          process_wide<Caches>().plans.size(),
+          DiskCache::from_environment().directory(),
+          tunings,
+          store.path()};
+}
+
+void forget_plans() {
+  const auto guard = lock(Shared::Plans);
+  process_wide<Caches>() = Caches();
+}
+
+void clear_tunings() {
+  TuningStore::from_environment().clear();
+  forget_plans();
 }
 
 void clear_cache() {
-  {
-    const auto guard = lock(Shared::Plans);
-    process_wide<Caches>() = Caches();
-  }
+  forget_plans();
   cpu::forget_code();
   release_spare_memory();
 }

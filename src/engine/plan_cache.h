@@ -11,6 +11,8 @@ namespace tilefold {
 /// From the cache, or else newly made, under the options in force.
 std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments& arguments);
 
+void forget_plans();
+
 /// The graph that `make` gives, which is kept under this key.
 std::shared_ptr<const Graph> cached_graph(std::string_view key, const std::function<Graph()>& make);
 

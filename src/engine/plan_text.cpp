@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "support/text.h"
 #include "tilefold/explain.h"
@@ -22,6 +23,35 @@ void print_sweep(TextWriter& out, const SweepPlan& sweep) {
   out.line("  sweep   {}", text);
 }
 
+/// A bar with a mark for each use, and its key.
+void print_memory(TextWriter& out, const KernelPlan& plan) {
+  constexpr int64_t kWidth = 40;
+  constexpr std::string_view kMarks = "#=+o~";
+  const int64_t whole = std::max(plan.local_capacity, plan.local_bytes);
+  std::string bar;
+  std::vector<std::string> key;
+  int64_t bytes_so_far = 0;
+  for (const auto& [name, bytes] : plan.local_uses) {
+    const char mark = kMarks[key.size() % kMarks.size()];
+    bytes_so_far += bytes;
+    const auto end = static_cast<int64_t>(static_cast<double>(bytes_so_far) / static_cast<double>(whole) * kWidth);
+    bar.append(std::max<int64_t>(end - std::ssize(bar), 1), mark);
+    key.push_back(fmt::format("{} {} {}", mark, name, bytes));
+  }
+  out.line("  local   [{:.<{}}] {} of {} bytes", bar, kWidth, plan.local_bytes, plan.local_capacity);
+  if (!key.empty()) out.line("          {}", comma_separated(key, std::identity()));
+}
+
+void print_load(TextWriter& out, const std::vector<int64_t>& core_tiles) {
+  std::map<int64_t, int64_t, std::greater<>> cores_by_tiles;
+  for (const int64_t tiles : core_tiles) ++cores_by_tiles[tiles];
+  out.line("  load    {}", comma_separated(cores_by_tiles, [](const auto& entry) {
+             return entry.first == 0
+                        ? counted(entry.second, "idle core")
+                        : fmt::format("{} of {}", counted(entry.second, "core"), counted(entry.first, "tile"));
+           }));
+}
+
 }  // namespace
 
 std::string KernelPlan::to_string() const {
@@ -30,11 +60,12 @@ std::string KernelPlan::to_string() const {
     return found == tiling_data.end() ? 0 : found->second;
   };
   TextWriter out;
-  out.line("{} on {}: {} template, {} cores{}{}", name, platform, template_name, field("usedCoreNum"),
-           form.empty() ? "" : ", ", form);
+  out.line("{} on {}: {} template, {}{}{}", name, platform, template_name, counted(field("usedCoreNum"), "core"),
+           form.empty() ? "" : ", " + form, is_tuned ? ", tuned" : "");
   for (const CutPlan& cut : cuts)
     out.line("  cut     {} passes through {} bytes of memory: {}", cut.value, cut.bytes, cut.reason);
   out.line("  axes    {} {}, strides {}", pattern, tuple_text(axis_shape), tuple_text(axis_stride));
+  for (const std::string& reason : reasons) out.line("  why     {}", reason);
   if (!is_empty_tensor) {
     out.line("  A tiles {}: axis {} in chunks of {}", field("aLoopCntTotal"), field("aSplitIdx"), field("aUbFactor"));
     out.line("  R tiles {}: axis {} in chunks of {}{}", field("rLoopCntTotal"), field("rSplitIdx"), field("rUbFactor"),
@@ -45,8 +76,9 @@ std::string KernelPlan::to_string() const {
   for (const SweepPlan& sweep : sweeps) {
     if (!sweep.chains.empty() || !sweep.name.starts_with("after ")) print_sweep(out, sweep);
   }
-  out.line("  bytes   {} read, {} written, {} local, {} workspace", bytes_read, bytes_written, local_bytes,
-           workspace_bytes);
+  print_memory(out, *this);
+  print_load(out, core_tiles);
+  out.line("  bytes   {} read, {} written, {} workspace", bytes_read, bytes_written, workspace_bytes);
   return out.text();
 }
 

@@ -21,18 +21,23 @@ DType common_dtype(const Tensors& operands) {
   return promote(strong, weak);
 }
 
-Term operand_as(const Tensor& operand, DType dtype) {
-  Trace& trace = Trace::current();
-  Graph& graph = trace.graph();
-  const Term given = trace.term(operand);
+Term exactly_as(const Tensor& operand, DType dtype) {
+  Graph& graph = Trace::current().graph();
+  const Term given = Trace::current().term(operand);
   const Term converted = graph.cast(given, compute_dtype(dtype));
-  if (operand.is_weak() && is_integer(given.dtype) && is_integer(dtype) && dtype != given.dtype) {
+  if (is_integer(given.dtype) && is_integer(dtype) && promote(given.dtype, dtype) != dtype) {
     const Term fits = graph.map({given, converted}, [](const Values& v) {
       return (cast(v[1], v[0].dtype) == v[0]) & ~((v[0] < 0) ^ (v[1] < 0));
     });
-    graph.require({fits, fmt::format("is out of bounds for {}", name_of(dtype)), given});
+    const std::string message = fmt::format("is out of bounds for {}", name_of(dtype));
+    graph.require(operand.is_known() ? Requirement{fits, message, given} : Requirement{fits, "an element " + message});
   }
   return converted;
+}
+
+Term operand_as(const Tensor& operand, DType dtype) {
+  if (operand.is_weak()) return exactly_as(operand, dtype);
+  return Trace::current().graph().cast(Trace::current().term(operand), compute_dtype(dtype));
 }
 
 }  // namespace tilefold

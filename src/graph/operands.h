@@ -9,5 +9,7 @@ DType common_dtype(const Tensors& operands);
 
 /// The operand as arithmetic in `dtype` takes it. A weak integer must fit.
 Term operand_as(const Tensor& operand, DType dtype);
+/// The same, but any integer must.
+Term exactly_as(const Tensor& operand, DType dtype);
 
 }  // namespace tilefold

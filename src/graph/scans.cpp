@@ -44,7 +44,7 @@ Terms first_carry(const Scanner& scanner, const Tensor& like, int64_t axis, cons
   if (!keeps_kind(initial->dtype(), result))
     fail<TypeError>("initial has dtype {}, which a {} result cannot hold", name_of(initial->dtype()), name_of(result));
 
-  Term given = operand_as(*initial, result);
+  Term given = is_float(result) ? Trace::current().term(*initial) : exactly_as(*initial, result);
   if (given.rank > 0) {
     Terms extents = graph.extents(Trace::current().term(like));
     extents[axis] = graph.constant({DType::Int64, 1});
@@ -59,6 +59,16 @@ Terms first_carry(const Scanner& scanner, const Tensor& like, int64_t axis, cons
   }
   carry[0] = graph.cast(given, carry[0].dtype);
   return carry;
+}
+
+/// The same monoid with float64 for every float, unless that would change the dtype of anything else.
+Monoid widened(const Combine& combine, const Monoid& monoid, std::vector<DType> dtypes) {
+  for (DType& dtype : dtypes) dtype = is_float(dtype) ? DType::Float64 : dtype;
+  if (dtypes == monoid.dtypes()) return monoid;
+  const std::vector<DType> wanted = dtypes;
+  Monoid wide{monoid.identity, traced_combine(combine, dtypes), false};
+  for (size_t i = 0; i < dtypes.size(); ++i) wide.identity[i] = wide.identity[i].cast(dtypes[i]);
+  return dtypes == wanted ? wide : monoid;
 }
 
 /// Writes one of the named scans.
@@ -109,7 +119,7 @@ class CumulativeWriter {
 
   Op operation() const {
     const bool is_sum = kind_ == Cumulative::Sum || kind_ == Cumulative::NanSum;
-    if (dtype_ == DType::Bool) return is_sum || kind_ == Cumulative::Max ? Op::Or : Op::Min;
+    if (dtype_ == DType::Bool) return is_sum || kind_ == Cumulative::Max ? Op::Max : Op::Min;
     if (is_extreme(kind_)) return kind_ == Cumulative::Max ? Op::Max : Op::Min;
     return is_sum ? Op::Add : Op::Mul;
   }
@@ -208,7 +218,7 @@ Tensors scan(const Combine& combine, const Tensors& x, int64_t axis, bool revers
   const Term like = graph.map(elements, [](const Values& v) { return v[0]; });
   elements.push_back(graph.constant({DType::Bool, 1}));
 
-  const Scanner scanner = monoid_scanner("combine", with_flag(monoid));
+  const Scanner scanner = widening_scanner("combine", with_flag(monoid), with_flag(widened(combine, monoid, dtypes)));
   const int64_t along = normalize_axis(axis, like.rank);
   const Terms state =
       graph.scan({"scan", scanner, along, reverse}, like, elements, first_carry(scanner, x[0], along, {}, dtypes[0]));

@@ -16,16 +16,20 @@ std::string Kernel::name() const {
   return names.empty() ? "map" : comma_separated(names, std::identity());
 }
 
-int64_t Kernel::points_in_a_burst(int64_t bytes) const {
-  if (tile_extents.empty()) return 1;
-  const int64_t last = tile_extents.size() - 1;
-  int64_t points = 1;
+int64_t Kernel::least_tile_stride() const {
+  int64_t least = 0;
   for (const auto& stage : stages) {
     const Operand& leading = stage->operands[0];
-    const int64_t stride = std::abs(leading.stride_bytes[stage->tile_axes[last]]);
-    if (stride > 0 && !leading.is_index() && !stage->is_map()) points = std::max(points, ceil_div(bytes, stride));
+    if (tile_extents.empty() || leading.is_index() || stage->is_map()) continue;
+    const int64_t stride = std::abs(leading.stride_bytes[stage->tile_axes[tile_extents.size() - 1]]);
+    if (stride > 0 && (least == 0 || stride < least)) least = stride;
   }
-  return std::min(points, tile_extents[last]);
+  return least;
+}
+
+int64_t Kernel::points_in_a_burst(int64_t bytes) const {
+  const int64_t stride = least_tile_stride();
+  return stride == 0 ? 1 : std::min(ceil_div(bytes, stride), tile_extents[tile_extents.size() - 1]);
 }
 
 std::string Program::to_string() const {

@@ -35,6 +35,8 @@ struct Boundary {
 struct Kernel {
   /// The reductions in it.
   std::string name() const;
+  /// The shortest step along the last tile axis that a fold or a scan takes through its first operand, or 0.
+  int64_t least_tile_stride() const;
   /// The fewest points of the tile axes for which every stage reads stretches of so many bytes.
   int64_t points_in_a_burst(int64_t bytes) const;
 

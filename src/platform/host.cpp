@@ -1,5 +1,6 @@
 #include "platform/host.h"
 
+#include <fmt/format.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -9,6 +10,10 @@
 #include <string>
 
 #include "support/arithmetic.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
 namespace tilefold {
 namespace {
@@ -65,6 +70,28 @@ std::optional<int64_t> cgroup_core_quota(const fs::path& root) {
     }
   }
   return tightest;
+}
+
+std::string host_name() {
+  std::string model;
+#if defined(__x86_64__)
+  std::array<unsigned, 13> words{};
+  for (unsigned i = 0; i < 3; ++i)
+    __get_cpuid(0x80000002 + i, &words[4 * i], &words[4 * i + 1], &words[4 * i + 2], &words[4 * i + 3]);
+  model = reinterpret_cast<const char*>(words.data());
+  // Virtual machines give many models one name.
+  __get_cpuid(1, words.data(), &words[1], &words[2], &words[3]);
+  model += fmt::format(" {:x}", words[0]);
+#else
+  std::ifstream("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1") >> model;
+#endif
+  std::string name = "cpu";
+  bool is_parted = true;
+  for (const unsigned char c : model) {
+    if (c < 128 && std::isalnum(c) != 0) name.append(is_parted ? "-" : "").push_back(static_cast<char>(c));
+    is_parted = c >= 128 || std::isalnum(c) == 0;
+  }
+  return name;
 }
 
 Platform detect_host() {

@@ -161,6 +161,16 @@ void abandon_pool() {
 
 }  // namespace
 
+void run_watched(int64_t tasks, int64_t threads, const Task& task) {
+  // Loops within a task are part of it.
+  const std::unique_ptr<Progress, void (*)(Progress*)> progress(std::exchange(Progress::watching(), nullptr),
+                                                                [](Progress* same) { Progress::watching() = same; });
+  parallel_for(tasks, threads, [&](int64_t index) {
+    task(index);
+    progress->finish_task(tasks);
+  });
+}
+
 void run_on_pool(int64_t tasks, int64_t threads, const Task& task) {
   if (is_busy.exchange(true)) {
     for (int64_t i = 0; i < tasks; ++i) task(i);

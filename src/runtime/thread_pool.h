@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "runtime/float_mode.h"
+#include "runtime/progress.h"
 
 namespace tilefold {
 
@@ -15,6 +16,8 @@ inline void pause_briefly() {
 }
 
 void run_on_pool(int64_t tasks, int64_t threads, const std::function<void(int64_t)>& task);
+/// As parallel_for, reporting to this thread's Progress.
+void run_watched(int64_t tasks, int64_t threads, const std::function<void(int64_t)>& task);
 
 /// Calls `task(i)` for every i below `tasks`, in the default floating-point mode, on up to `threads` threads of which
 /// the caller is one. A call that finds the pool busy, whether nested or from another thread, does all its tasks
@@ -22,6 +25,7 @@ void run_on_pool(int64_t tasks, int64_t threads, const std::function<void(int64_
 template <class Task>
 void parallel_for(int64_t tasks, int64_t threads, const Task& task) {
   const DefaultFloatMode mode;
+  if (tasks > 1 && Progress::watching() != nullptr) return run_watched(tasks, threads, std::cref(task));
   if (tasks > 1 && threads > 1) return run_on_pool(tasks, threads, std::cref(task));
   for (int64_t i = 0; i < tasks; ++i) task(i);
 }

@@ -57,6 +57,17 @@ Scanner monoid_scanner(std::string name, const Monoid& monoid) {
   return {std::move(name), monoid, monoid.identity, monoid.combine, monoid.combine};
 }
 
+Scanner widening_scanner(std::string name, const Monoid& monoid, const Monoid& wide) {
+  const auto combining_in = [&](const Monoid& chosen) {
+    return build_pairwise(wide.dtypes(), monoid.dtypes(), [&](const Values& carry, const Values& prefix) {
+      Values both = concat(carry, prefix);
+      for (size_t i = 0; i < both.size(); ++i) both[i] = cast(both[i], chosen.combine.params[i]);
+      return both[0].builder->call(chosen.combine, both);
+    });
+  };
+  return {std::move(name), monoid, wide.identity, combining_in(wide), combining_in(monoid)};
+}
+
 Scanner segmented(const Scanner& scanner) {
   // As wide as the values, so that it is shuffled as they are.
   const Number no_reset{integer_dtype(true, bytes_of(scanner.monoid.dtypes()[0])), 0};

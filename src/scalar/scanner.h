@@ -31,6 +31,9 @@ struct Scanner {
 /// The carry and the results are states of the monoid too.
 Scanner monoid_scanner(std::string name, const Monoid& monoid);
 
+/// The carry is a state of `wide`, which is the same monoid in wider dtypes.
+Scanner widening_scanner(std::string name, const Monoid& monoid, const Monoid& wide);
+
 /// Takes one more element, a signed integer. Where that is not 0, all before it is forgotten.
 Scanner segmented(const Scanner& scanner);
 

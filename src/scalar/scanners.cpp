@@ -64,13 +64,14 @@ Scanner product_scanner(DType dtype) {
 }
 
 Scanner arg_extreme_scanner(Op op, DType dtype) {
+  const Number worst = op_monoid(op, dtype).identity[0];
   const auto combine = [&](const Values& a, const Values& b) {
     const Value is_better = (op == Op::Max ? b[0] > a[0] : b[0] < a[0]) | (is_nan(b[0]) & ~is_nan(a[0]));
-    const Value takes_b = is_better | ((a[1] < 0) & (a[0] == b[0]));
+    const Value takes_b = is_better | ((a[1] < 0) & (a[0] == a[0].builder->constant(worst)));
     return Values{select(takes_b, b[0], a[0]), select(takes_b, b[1], a[1])};
   };
   const Number nowhere = Number::from_signed(DType::Int64, -1);
-  return monoid_scanner("extreme", make_monoid({op_monoid(op, dtype).identity[0], nowhere}, combine));
+  return monoid_scanner("extreme", make_monoid({worst, nowhere}, combine));
 }
 
 Scanner log_sum_exp_scanner(DType dtype) {

@@ -49,6 +49,11 @@ std::string comma_separated(const Range& items, const Show& show) {
   return text;
 }
 
+/// "1 core", "2 cores".
+inline std::string counted(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 /// As Python prints a tuple: `()`, `(3,)`, `(3, 4)`.
 std::string tuple_text(std::span<const int64_t> values);
 

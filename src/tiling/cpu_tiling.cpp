@@ -1,118 +1,189 @@
 #include <algorithm>
 
 #include "support/arithmetic.h"
+#include "tiling/cpu_costs.h"
 #include "tiling/scan_tiling.h"
-#include "tiling/tile.h"
+#include "tiling/tiling.h"
 
 namespace tilefold {
 namespace {
 
-/// The part of local memory that a tile's states may fill. With less, the stretches read from each row get short.
-constexpr int64_t kStateShare = 16;
 /// Many cores share this much, so that the memory which a call takes does not grow with them.
 constexpr int64_t kMostLocalBytesInAll = int64_t{4} << 20;
+/// For each byte of a leaf's state, which is stored and then merged: in the first cache, and beyond it.
+constexpr double kNearStateCost = 0.5;
+constexpr double kFarStateCost = 2;
+/// For each byte of a partial state, which passes between cores.
+constexpr double kPartialCost = 6;
+/// Readying a block of columns for a pairwise fold costs as much as folding it with so many rows.
+constexpr double kPairwiseSetupRows = 4;
 
 /// R axes are counted in the items of their trees.
-TileSpace space_of(const Problem& problem, const Platform& platform) {
-  const auto& [stage, layout, order] = problem;
-  TileSpace space{{}, std::vector<int64_t>(layout.rank(), 1)};
-  for (int64_t axis = 0; axis < layout.rank(); ++axis) {
-    space.extents.push_back(Layout::is_reduced(axis) ? order.item_count(layout, axis) : layout.axes[axis].extent);
+std::vector<int64_t> items_of(const Problem& problem) {
+  std::vector<int64_t> items = extents_of(problem.layout);
+  for (int64_t axis = 1; axis < problem.layout.rank(); axis += 2)
+    items[axis] = problem.order.item_count(problem.layout, axis);
+  return items;
+}
+
+/// Folds and maps. Besides the tile, a fold has a variable for the tasks per core that Group aims at.
+class CpuModel {
+ public:
+  CpuModel(const Problem& problem, const Platform& platform)
+      : layout_(problem.layout),
+        order_(problem.order),
+        items_(items_of(problem)),
+        space_(items_.data(), static_cast<int>(layout_.rank())),
+        work_(problem.stage->work()),
+        cores_(cores_for(work_, platform)),
+        local_bytes_(std::min(platform.local_bytes, kMostLocalBytesInAll / cores_)),
+        slot_bytes_(order_.lanes * total_bytes(problem.stage->elements.state_dtypes())),
+        item_bytes_(bytes_of(problem.stage->operands[0].dtype)),
+        leaves_(items_[1] * space_.inner_size(1)),
+        is_pairwise_(is_pairwise(*problem.stage, layout_)),
+        variables_(space_.variables(cores_)),
+        tasks_slot_(variables_.count++) {
+    // Chunks of R must be subtrees. Many rows share each block of a pairwise fold, whose tile is one leaf deep.
+    for (int slot = kReduced; slot < tasks_slot_; slot += 2) {
+      variables_.slots[slot].doubles = true;
+      if (is_pairwise_) variables_.slots[slot].most = 1;
+    }
+    // Columns that share a vector or a cache line stay together.
+    solver::Variable& columns = variables_.slots[space_.slot_of(layout_.innermost_a())];
+    if (order_.lanes == 1) {
+      align(columns, ceil_div(std::max(platform.vector_bytes, platform.cache_line_bytes), lane_bytes(*problem.stage)));
+    } else if (has_packed_columns(layout_, order_.run_axis)) {
+      columns.least = columns.most;
+    }
+    const int64_t most_tasks = cores_ > 1 && leaves_ > 1 ? kMostTasksPerCore : 1;
+    variables_.slots[tasks_slot_] = {.extent = most_tasks, .most = most_tasks, .doubles = true, .is_local = false};
+    space_.add_reorder_rule(variables_, layout_.axes[layout_.innermost_r()].extent,
+                            platform.cache_line_bytes / item_bytes_, platform.vector_bytes / item_bytes_);
   }
-  // Columns that share a vector or a cache line stay together.
-  if (order.lanes == 1) {
-    const int64_t bytes = std::max(platform.vector_bytes, platform.cache_line_bytes);
-    space.granules[layout.innermost_a()] = ceil_div(bytes, lane_bytes(*stage));
-  } else if (has_packed_columns(layout, order.run_axis)) {
-    space.granules.back() = space.extents.back();
+
+  const solver::Variables& variables() const { return variables_; }
+
+  bool fits(const solver::Point& tile) const {
+    if (slot_bytes_ == 0) return true;
+    const double block_bytes = static_cast<double>(space_.size(tile, kKept)) * static_cast<double>(slot_bytes_);
+    const int64_t leaves = space_.size(tile, kReduced);
+    // The tree is counted at its deepest, so that a larger tile never fits better.
+    return block_bytes * static_cast<double>(leaves) <= static_cast<double>(local_bytes_) / 4 &&
+           block_bytes * static_cast<double>(ceil_log2(leaves_)) <= static_cast<double>(local_bytes_);
   }
-  return space;
-}
 
-/// Makes the A chunks even, and the R chunks subtrees.
-Tile trimmed(const TileSpace& space, Tile tile) {
-  const int64_t even = ceil_div(space.extents[tile.a.axis], space.chunk_count(tile.a));
-  tile.a.factor = std::min(tile.a.factor, ceil_align(even, space.granules[tile.a.axis]));
-  if (space.chunk_count(tile.r) > 1) tile.r.factor = floor_power_of_two(tile.r.factor);
-  return tile;
-}
+  double cost(const solver::Point& tile) const {
+    const auto outputs = static_cast<double>(space_.size(tile, kKept));
+    const int64_t a_loops = space_.loop_count(tile, kKept);
+    const int64_t r_loops = space_.loop_count(tile, kReduced);
+    const Cut group = group_cut(tile, a_loops, r_loops);
+    const int64_t groups = space_.loop_count(group);
 
-/// The coarsest cut into subtrees that gives `wanted` groups, or else the tile's own.
-Cut group_cut(const TileSpace& space, Cut finest, int64_t wanted) {
-  Cut cut{1, 1};
-  while (cut.axis < finest.axis && space.loop_count(cut) < wanted) cut.axis += 2;
-  cut.factor = floor_power_of_two(std::max<int64_t>(space.loop_count(cut) / wanted, 1));
-  if (cut.axis == finest.axis) cut.factor = std::max(cut.factor, finest.factor);
-  return cut;
-}
+    const double block_bytes = outputs * static_cast<double>(slot_bytes_);
+    const double spilled =
+        overflow_share(block_bytes * static_cast<double>(space_.size(tile, kReduced)), kFirstCacheBytes / 2.0);
+    const double state_bytes = static_cast<double>(layout_.output_count) * static_cast<double>(leaves_ * slot_bytes_);
+    const double partials = groups > 1 ? static_cast<double>(groups) * block_bytes * kPartialCost : 0;
+    double work = work_ + stretch_cost(tile) + state_bytes * (kNearStateCost + spilled * kFarStateCost);
+    if (is_pairwise_)
+      work += work_ * kPairwiseSetupRows * static_cast<double>(space_.in_tile(tile, layout_.innermost_a())) / outputs;
+    work += static_cast<double>(a_loops) *
+            (static_cast<double>(r_loops) * kTileCost + static_cast<double>(groups) * kTaskCost + partials);
 
-/// Keeps nothing in local memory, so only the cores have a say.
-Tiling tile_map(const Problem& problem, const TileSpace& space, Shares shares) {
-  const int64_t most = ceil_div(problem.layout.output_count, shares.tasks);
-  const Tile tile = trimmed(space, grow_tile(space, [&](const Tile& t) { return space.size(t.a) <= most; }));
-  Tiling tiling{.key = {}, .data = describe_tile(space, tile)};
-  deal_to_cores(tiling.data, shares.cores);
-  return tiling;
-}
+    const double share = outputs / static_cast<double>(layout_.output_count) *
+                         static_cast<double>(group.factor * space_.inner_size(group.axis)) /
+                         static_cast<double>(leaves_);
+    // One core merges a tile's partial states.
+    return makespan(work, a_loops * groups, share, cores_) + partials / 2;
+  }
 
-/// Many rows share each block of columns that is loaded, so a tile is one leaf deep and as tall as its states allow.
-Tile pairwise_tile(const TileSpace& space, const Layout& layout, int64_t most_slots) {
-  const Cut one_leaf{layout.innermost_r(), 1};
-  return {grow_tile(space, [&](const Tile& t) { return space.size(t.a) <= most_slots; }).a, one_leaf};
-}
+  Tiling describe(Solution solution) const {
+    const solver::Point tile = solution.point;
+    Tiling tiling{.key = {}, .data = space_.describe(tile), .solution = std::move(solution)};
+    TilingData& data = tiling.data;
+    deal_to_cores(data, cores_);
+    if (slot_bytes_ == 0) return tiling;
+
+    data.r_ub_factor = data.r_ub_factor_align = in_elements(space_.cut_of(tile, kReduced));
+    data.inner_r_prod_align = 1;
+    for (int64_t axis = data.r_split_idx + 2; axis < layout_.rank(); axis += 2)
+      data.inner_r_prod_align *= layout_.axes[axis].extent;
+    data.post_buf_size = space_.size(tile, kKept) * slot_bytes_;
+    data.pre_buf_size = space_.size(tile, kReduced) * data.post_buf_size;
+    data.cache_buf_ub_size = ceil_log2(data.r_loop_cnt_total) * data.post_buf_size;
+    tiling.local = {{"states of leaves", data.pre_buf_size}, {"cache tree", data.cache_buf_ub_size}};
+
+    const Cut group = group_cut(tile, data.a_loop_cnt_total, data.r_loop_cnt_total);
+    if (space_.loop_count(group) == 1) return tiling;
+    tiling.key.is_group = true;
+    data.r_group_cnt = space_.loop_count(group);
+    data.r_group_split_idx = group.axis;
+    data.r_group_factor = in_elements(group);
+    data.used_core_num = std::min(cores_, data.a_loop_cnt_total * data.r_group_cnt);
+    tiling.workspace_bytes = data.a_loop_cnt_total * data.r_group_cnt * data.post_buf_size;
+    return tiling;
+  }
+
+ private:
+  int64_t in_elements(Cut cut) const {
+    return std::min(cut.factor * order_.item_elements(cut.axis), layout_.axes[cut.axis].extent);
+  }
+
+  /// The coarsest cut into subtrees that gives the cores their tasks, or else the tile's own. Base's is all of R.
+  Cut group_cut(const solver::Point& tile, int64_t a_loops, int64_t r_loops) const {
+    if (cores_ == 1 || r_loops == 1 || a_loops >= cores_ * tile[tasks_slot_]) return {1, items_[1]};
+    // Every task leaves a partial state in the workspace.
+    const int64_t most_tasks =
+        std::max(2 * cores_, kMostLocalBytesInAll / 4 / (space_.size(tile, kKept) * slot_bytes_));
+    const int64_t wanted = ceil_div(std::min(cores_ * tile[tasks_slot_], most_tasks), a_loops);
+    if (wanted == 1) return {1, items_[1]};
+    const Cut finest = space_.cut_of(tile, kReduced);
+    Cut cut{1, 1};
+    while (cut.axis < finest.axis && space_.loop_count(cut) < wanted) cut.axis += 2;
+    cut.factor = floor_power_of_two(std::max<int64_t>(space_.loop_count(cut) / wanted, 1));
+    if (cut.axis == finest.axis) cut.factor = std::max(cut.factor, finest.factor);
+    return cut;
+  }
+
+  /// A tile's elements lie in stretches of the first operand, which end at the innermost axis that is cut.
+  double stretch_cost(const solver::Point& tile) const {
+    if (is_pairwise_) return 0;
+    int64_t axis = layout_.rank() - 1;
+    double stretch = 1;
+    for (; axis >= 0 && space_.in_tile(tile, axis) == items_[axis]; --axis)
+      stretch *= static_cast<double>(layout_.axes[axis].extent);
+    if (axis < 0) return 0;
+    stretch *= static_cast<double>(in_elements({axis, space_.in_tile(tile, axis)}));
+    // If the tile is a single one, the next goes on where it ends.
+    bool is_single = order_.run_axis >= axis;
+    for (int64_t outer = 0; outer < axis; ++outer) is_single = is_single && space_.in_tile(tile, outer) == 1;
+    if (is_single && Layout::is_reduced(axis)) return 0;
+    return static_cast<double>(layout_.output_count) * static_cast<double>(layout_.reduced_count) / stretch *
+           kStretchCost;
+  }
+
+  const Layout& layout_;
+  const Order& order_;
+  std::vector<int64_t> items_;
+  TileSpace space_;
+  double work_;
+  int64_t cores_;
+  int64_t local_bytes_;
+  int64_t slot_bytes_;  ///< The state of one output. A map has none.
+  int64_t item_bytes_;
+  int64_t leaves_;  ///< Of one output.
+  bool is_pairwise_;
+  solver::Variables variables_;
+  int tasks_slot_;
+};
 
 }  // namespace
 
-Tiling tile_for_cpu(const Problem& problem, const Platform& platform, std::optional<int64_t> block_length) {
-  const auto& [stage, layout, order] = problem;
-  if (layout.emptiness != Emptiness::None) return tile_empty(problem, platform);
-  if (stage->is_scan()) return tile_scan_for_cpu(problem, platform, block_length);
-
-  const Shares shares = share_out(stage->work(), platform);
-  const auto [cores, tasks] = shares;
-  const TileSpace space = space_of(problem, platform);
-  if (stage->is_map()) return tile_map(problem, space, shares);
-
-  const int64_t slot_bytes = order.lanes * total_bytes(stage->elements.state_dtypes());
-  const int64_t all_leaves = layout.output_count * space.size({1, space.extents[1]});
-  const int64_t local_bytes = std::min(platform.local_bytes, kMostLocalBytesInAll / cores);
-  const int64_t most_leaves = std::min(local_bytes / kStateShare / slot_bytes, ceil_div(all_leaves, tasks));
-  const auto fits = [&](const Tile& t) {
-    const int64_t tree_levels = ceil_log2(space.loop_count(t.r));
-    return space.size(t.a) * space.size(t.r) <= most_leaves &&
-           space.size(t.a) * tree_levels <= local_bytes / 2 / slot_bytes;
-  };
-  const int64_t most_pairs = std::min(local_bytes / 4 / slot_bytes, ceil_div(layout.output_count, tasks));
-  const Tile tile =
-      trimmed(space, is_pairwise(*stage, layout) ? pairwise_tile(space, layout, most_pairs) : grow_tile(space, fits));
-
-  Tiling tiling{.key = {}, .data = describe_tile(space, tile)};
-  TilingData& data = tiling.data;
-  const auto in_elements = [&](Cut cut) {
-    return std::min(cut.factor * problem.order.item_elements(cut.axis), problem.layout.axes[cut.axis].extent);
-  };
-  data.r_ub_factor = data.r_ub_factor_align = in_elements(tile.r);
-  data.inner_r_prod_align = 1;
-  for (int64_t axis = tile.r.axis + 2; axis < layout.rank(); axis += 2)
-    data.inner_r_prod_align *= layout.axes[axis].extent;
-  data.post_buf_size = space.size(tile.a) * slot_bytes;
-  data.pre_buf_size = space.size(tile.r) * data.post_buf_size;
-  data.cache_buf_ub_size = ceil_log2(data.r_loop_cnt_total) * data.post_buf_size;
-  deal_to_cores(data, cores);
-  tiling.local_bytes = data.pre_buf_size + data.cache_buf_ub_size;
-
-  // Every task of a Group leaves a partial state in the workspace.
-  const int64_t group_tasks = std::min(tasks, std::max(2 * cores, kMostLocalBytesInAll / 4 / data.post_buf_size));
-  if (data.a_loop_cnt_total < group_tasks && data.r_loop_cnt_total > 1) {
-    const Cut group = group_cut(space, tile.r, ceil_div(group_tasks, data.a_loop_cnt_total));
-    tiling.key.is_group = true;
-    data.r_group_cnt = space.loop_count(group);
-    data.r_group_split_idx = group.axis;
-    data.r_group_factor = in_elements(group);
-    data.used_core_num = std::min(cores, data.a_loop_cnt_total * data.r_group_cnt);
-    tiling.workspace_bytes = data.a_loop_cnt_total * data.r_group_cnt * data.post_buf_size;
-  }
-  return tiling;
+Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice) {
+  if (problem.layout.emptiness != Emptiness::None) return tile_empty(problem, platform);
+  if (problem.stage->is_scan()) return tile_scan_for_cpu(problem, platform, advice);
+  const CpuModel model(problem, platform);
+  return model.describe(solve(model, advice));
 }
 
 }  // namespace tilefold

@@ -3,21 +3,29 @@
 #include <algorithm>
 #include <map>
 
-#include "support/arithmetic.h"
+#include "tiling/cpu_costs.h"
+#include "tiling/device_model.h"
 
 namespace tilefold {
 namespace {
 
-/// The part of a CPU's local memory that a tile aims for. The rest is for the next tile, and for what is stored.
-constexpr int64_t kCacheShare = 4;
-/// A tile that overflows the cache by this factor is still found in the next level.
-constexpr int64_t kMostOverflow = 2;
+/// The part of a CPU's local memory that a tile has to itself. The rest is for the next tile, and for what is stored.
+constexpr double kCacheShare = 0.25;
+/// For each byte that a later stage needs again: from the next level of cache, and from main memory.
+constexpr double kFarCacheCost = 0.4;
+constexpr double kMainMemoryCost = 1;
+/// A core's part of the last cache is so many times its local memory.
+constexpr double kFarCacheScale = 4;
+/// Having the threads meet between two stages.
+constexpr double kMeetingCost = 40'000;
 /// Local buffers larger than this are tiled even if the tile overflows, so that they never exist whole.
 constexpr int64_t kMostStreamedBytes = int64_t{1} << 20;
 
 struct Footprint {
   int64_t point_bytes = 0;  ///< What several stages touch at one point of the tile axes.
   int64_t local_bytes = 0;  ///< All of the local buffers.
+  int64_t again_bytes = 0;  ///< What stages touch at one point after an earlier one has.
+  int64_t local_point_bytes = 0;
 };
 
 Footprint footprint_of(const Program& program, const Kernel& kernel, const Platform& platform) {
@@ -41,28 +49,142 @@ Footprint footprint_of(const Program& program, const Kernel& kernel, const Platf
   for (const auto& [index, touches] : by_buffer) {
     const Buffer& buffer = program.buffers[index];
     if (touches.count > 1) footprint.point_bytes += touches.point_bytes;
+    footprint.again_bytes += (touches.count - (buffer.is_local ? 0 : 1)) * touches.point_bytes;
     if (buffer.is_local) footprint.local_bytes += buffer.spec.size() * bytes_of(buffer.spec.dtype);
   }
+  footprint.local_point_bytes = footprint.local_bytes / checked_product(kernel.tile_extents);
   footprint.point_bytes = std::max<int64_t>(footprint.point_bytes, 1);
   return footprint;
 }
 
-/// Takes whole axes from the innermost out, and even chunks of the first that has too many points.
-void cut_axes(const Dims& extents, int64_t points, int64_t burst, KernelTiling& tiling) {
-  tiling.tile = extents;
-  for (int64_t axis = extents.size(); axis-- > 0;) {
-    int64_t& factor = tiling.tile[axis];
-    if (points < factor) {
-      const int64_t granule =
-          axis + 1 == extents.size() ? std::max(burst, floor_power_of_two(std::min<int64_t>(points / 2, 16))) : 1;
-      const int64_t most = std::max(floor_align(points, granule), granule);
-      factor = std::min(ceil_align(ceil_div(factor, ceil_div(factor, most)), granule), factor);
+/// A variable for each of the innermost tile axes, and then one that is 2 for a resident kernel and 1 for a streaming
+/// one.
+class KernelModel {
+ public:
+  KernelModel(const Program& program, const Kernel& kernel, const Platform& platform)
+      : extents_(kernel.tile_extents),
+        platform_(platform),
+        footprint_(footprint_of(program, kernel, platform)),
+        stages_(static_cast<double>(kernel.stages.size())),
+        points_(checked_product(extents_)),
+        first_(std::max<int64_t>(extents_.size() - TileSpace::kMostAxes, 0)),
+        form_slot_(static_cast<int>(extents_.size() - first_)),
+        stride_bytes_(kernel.least_tile_stride()) {
+    for (const auto& stage : kernel.stages) work_ += stage->work();
+    variables_.cores = platform.is_cpu ? cores_for(work_, platform) : platform.cores;
+    variables_.count = form_slot_ + 1;
+    for (int slot = 0; slot < form_slot_; ++slot) {
+      const int64_t extent = extents_[first_ + slot];
+      variables_.slots[slot] = {
+          .extent = extent, .most = extent, .order = -slot, .inner = slot + 1 < form_slot_ ? slot + 1 : solver::kNone};
     }
-    if (points > 0) tiling.cut = axis;
-    points = factor == extents[axis] ? points / factor : 0;
-    tiling.tile_count *= ceil_div(extents[axis], factor);
+    if (form_slot_ > 0) align(variables_.slots[form_slot_ - 1], granule(kernel));
+    const bool must_tile = platform.is_cpu && footprint_.local_bytes > kMostStreamedBytes && points_ > 1;
+    variables_.slots[form_slot_] = {
+        .extent = 2, .least = must_tile ? 2 : 1, .most = 2, .doubles = true, .is_local = false};
+    if (!platform.is_cpu && !fits(solver::Solver(*this).smallest())) variables_.slots[form_slot_].most = 1;
   }
-}
+
+  const solver::Variables& variables() const { return variables_; }
+
+  /// A device leaves half its memory to the stages' own buffers.
+  bool fits(const solver::Point& tile) const {
+    if (!is_resident(tile)) return true;
+    if (!platform_.is_cpu) return points_in(tile) <= platform_.local_bytes / 2 / footprint_.point_bytes;
+    return points_in(tile) <= kMostStreamedBytes / std::max<int64_t>(footprint_.local_point_bytes, 1);
+  }
+
+  double cost(const solver::Point& tile) const { return platform_.is_cpu ? cpu_cost(tile) : device_cost(tile); }
+
+  KernelTiling describe(Solution solution) const {
+    const solver::Point& tile = solution.point;
+    KernelTiling tiling{.is_resident = is_resident(tile), .tile = extents_, .tile_count = tile_count(tile)};
+    for (int64_t axis = 0; axis < extents_.size(); ++axis) {
+      tiling.tile[axis] = axis < first_ ? 1 : tile[static_cast<int>(axis - first_)];
+      if (tiling.tile[axis] < extents_[axis]) tiling.cut = axis;
+    }
+    tiling.cores = std::min(variables_.cores, tiling.tile_count);
+    tiling.local_bytes = points_in(tile) * footprint_.point_bytes;
+    // The tile means nothing to a streaming kernel, so one such candidate is enough.
+    bool has_streaming = false;
+    std::erase_if(solution.candidates,
+                  [&](const Choice& choice) { return choice.back() == 1 && std::exchange(has_streaming, true); });
+    tiling.solution = std::move(solution);
+    return tiling;
+  }
+
+ private:
+  /// Whole cache lines; and if points are small, enough of them to fill the vectors that finish a reduction.
+  int64_t granule(const Kernel& kernel) const {
+    const int64_t burst =
+        kernel.points_in_a_burst(platform_.is_cpu ? platform_.cache_line_bytes : platform_.block_bytes);
+    const int64_t roomy = std::min(platform_.local_bytes / 8 / footprint_.point_bytes, points_ / variables_.cores / 2);
+    return platform_.is_cpu ? std::max(burst, floor_power_of_two(std::clamp<int64_t>(roomy, 1, 16))) : burst;
+  }
+
+  bool is_resident(const solver::Point& tile) const { return tile[form_slot_] == 2; }
+
+  int64_t points_in(const solver::Point& tile) const { return checked_product(std::span(tile.values, form_slot_)); }
+
+  int64_t tile_count(const solver::Point& tile) const {
+    int64_t count = 1;
+    for (int64_t axis = 0; axis < extents_.size(); ++axis)
+      count *= axis < first_ ? extents_[axis] : ceil_div(extents_[axis], tile[static_cast<int>(axis - first_)]);
+    return count;
+  }
+
+  /// The stretches of memory in one pass over everything, if the tile cuts across the rows that some stage reduces.
+  double stretches(const solver::Point& tile) const {
+    if (stride_bytes_ == 0 || tile[form_slot_ - 1] == extents_[extents_.size() - 1]) return 0;
+    return static_cast<double>(tile_count(tile)) *
+           std::max(static_cast<double>(footprint_.point_bytes / stride_bytes_), 1.0);
+  }
+
+  double again_cost(double core_bytes) const {
+    const auto cache = static_cast<double>(platform_.local_bytes);
+    return static_cast<double>(footprint_.again_bytes) * static_cast<double>(points_) *
+           (kFarCacheCost * overflow_share(core_bytes, kCacheShare * cache) +
+            kMainMemoryCost * overflow_share(core_bytes, kFarCacheScale * cache));
+  }
+
+  double cpu_cost(const solver::Point& tile) const {
+    const auto cores = static_cast<double>(variables_.cores);
+    const auto point_bytes = static_cast<double>(footprint_.point_bytes);
+    if (!is_resident(tile)) {
+      return (work_ + again_cost(point_bytes * static_cast<double>(points_) / cores)) / cores +
+             stages_ * (cores > 1 ? kMeetingCost : 2 * kTaskCost);
+    }
+    const auto points = static_cast<double>(points_in(tile));
+    const double work = work_ + again_cost(point_bytes * points) + stages_ * stretches(tile) * kStretchCost +
+                        static_cast<double>(tile_count(tile)) * stages_ * (kTaskCost + kTileCost);
+    return makespan(work, tile_count(tile), points / static_cast<double>(points_), variables_.cores);
+  }
+
+  double device_cost(const solver::Point& tile) const {
+    const auto point_cycles = work_ / static_cast<double>(points_) / kDeviceBytesPerCycle;
+    if (!is_resident(tile)) {
+      const double again = static_cast<double>(footprint_.again_bytes) / kDeviceBytesPerCycle;
+      return (point_cycles + again) * static_cast<double>(points_) / static_cast<double>(platform_.cores) +
+             stages_ * (kDeviceBarrierCycles + kDeviceCopyCycles);
+    }
+    const double wasted =
+        stretches(tile) / static_cast<double>(tile_count(tile)) * static_cast<double>(platform_.cache_line_bytes);
+    const double one = point_cycles * static_cast<double>(points_in(tile)) + wasted / kDeviceBytesPerCycle +
+                       stages_ * kDeviceCopyCycles;
+    return static_cast<double>(ceil_div(tile_count(tile), platform_.cores)) * one;
+  }
+
+  Dims extents_;
+  const Platform& platform_;
+  Footprint footprint_;
+  double stages_;
+  int64_t points_;
+  int64_t first_;  ///< The first tile axis that has a variable.
+  int form_slot_;
+  int64_t stride_bytes_;
+  double work_ = 0;
+  solver::Variables variables_;
+};
 
 }  // namespace
 
@@ -77,31 +199,10 @@ int64_t KernelTiling::bytes_in_tile(const Kernel& kernel, const Buffer& buffer) 
          bytes_of(buffer.spec.dtype);
 }
 
-KernelTiling tile_kernel(const Program& program, const Kernel& kernel, const Platform& platform) {
-  KernelTiling tiling;
-  if (kernel.stages.size() == 1) return tiling;
-  double work = 0;
-  for (const auto& stage : kernel.stages) work += stage->work();
-  const Shares shares = share_out(work, platform);
-  const Footprint footprint = footprint_of(program, kernel, platform);
-
-  const int64_t aim = platform.local_bytes / (platform.is_cpu ? kCacheShare : 2);
-  const int64_t fair = ceil_div(checked_product(kernel.tile_extents), platform.is_cpu ? shares.tasks : shares.cores);
-  const int64_t burst = kernel.points_in_a_burst(platform.is_cpu ? platform.cache_line_bytes : platform.block_bytes);
-  cut_axes(kernel.tile_extents, std::clamp<int64_t>(aim / footprint.point_bytes, 1, fair), burst, tiling);
-  tiling.cores = std::min(shares.cores, tiling.tile_count);
-  tiling.local_bytes = checked_product(tiling.tile) * footprint.point_bytes;
-
-  if (!platform.is_cpu) {
-    tiling.is_resident = tiling.local_bytes <= aim;
-  } else if (footprint.local_bytes > kMostStreamedBytes && tiling.tile_count > 1) {
-    tiling.is_resident = true;
-  } else {
-    const int64_t wide_bytes = kernel.points_in_a_burst(kBurstBytes) * footprint.point_bytes;
-    tiling.is_resident = tiling.cores == shares.cores &&
-                         std::max(tiling.local_bytes, wide_bytes) <= kMostOverflow * platform.local_bytes;
-  }
-  return tiling;
+KernelTiling tile_kernel(const Program& program, const Kernel& kernel, const Platform& platform, const Advice& advice) {
+  if (kernel.stages.size() == 1) return {};
+  const KernelModel model(program, kernel, platform);
+  return model.describe(solve(model, advice));
 }
 
 }  // namespace tilefold

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "kernel/program.h"
-#include "tiling/tile.h"
+#include "tiling/tiling.h"
 
 namespace tilefold {
 
@@ -21,8 +21,10 @@ struct KernelTiling {
   int64_t tile_count = 1;
   int64_t cores = 1;
   int64_t local_bytes = 0;  ///< What a tile keeps from one stage to another.
+  Solution solution = {};
 };
 
-KernelTiling tile_kernel(const Program& program, const Kernel& kernel, const Platform& platform);
+KernelTiling tile_kernel(const Program& program, const Kernel& kernel, const Platform& platform,
+                         const Advice& advice = {});
 
 }  // namespace tilefold

@@ -1,190 +1,167 @@
 #include "tiling/scan_tiling.h"
 
 #include <algorithm>
-#include <numeric>
 
-#include "kernel/program.h"
-#include "support/arithmetic.h"
 #include "tiling/blocks.h"
-#include "tiling/tile.h"
-#include "tiling/vector_functions.h"
+#include "tiling/cpu_costs.h"
 
 namespace tilefold {
 namespace {
 
-/// The carries of a tile's columns stay in the first cache.
-constexpr int64_t kMostCarryBytes = 32 << 10;
 /// Columns or rows that share a vector stay together.
 constexpr int64_t kColumnGranule = 16;
-/// Cores that take shorter pieces of each row than this prefetch each other's.
-constexpr int64_t kLeastRowBytes = 2048;
-/// Short runs are taken so many bytes at a time.
-constexpr int64_t kBatchBytes = 32 << 10;
+/// For each piece of a row. Besides starting a stretch, cores prefetch lines that their neighbours store to.
+constexpr double kRowPieceCost = 8 * kStretchCost;
+/// Passing the carry to another core.
+constexpr double kHandOverCost = 8000;
 /// The part of local memory for a block that is gone over twice. The rest is for the next, and for what is stored.
 constexpr int64_t kGroupShare = 2;
 /// With shorter intervals, handing the carry along would be most of the work.
 constexpr int64_t kLeastGroupInterval = 16;
 
-TileSpace element_space(const Layout& layout) {
-  TileSpace space{{}, std::vector<int64_t>(layout.rank(), 1)};
-  for (const Axis& axis : layout.axes) space.extents.push_back(axis.extent);
-  return space;
-}
-
-class CpuPlanner {
+class ScanModel {
  public:
-  CpuPlanner(const Problem& problem, const Platform& platform)
+  ScanModel(const Problem& problem, const Platform& platform, std::optional<int64_t> forced_length)
       : layout_(problem.layout),
         order_(problem.order),
-        scanner_(problem.stage->elements.scan->scanner),
-        space_(element_space(layout_)),
-        shares_(share_out(problem.stage->work(), platform)),
+        extents_(extents_of(layout_)),
+        space_(extents_.data(), static_cast<int>(layout_.rank())),
+        work_(problem.stage->work()),
+        cores_(cores_for(work_, platform)),
         local_bytes_(platform.local_bytes),
-        columns_(layout_.axes[layout_.innermost_a()].extent),
-        length_(layout_.axes[order_.run_axis].extent),
-        carry_bytes_(total_bytes(scanner_.carry_dtypes())),
-        prefix_bytes_(total_bytes(scanner_.monoid.dtypes())),
-        lane_bytes_(lane_bytes(*problem.stage)) {
+        columns_(extents_[layout_.innermost_a()]),
+        length_(extents_[order_.run_axis]),
+        carry_bytes_(total_bytes(problem.stage->elements.scan->scanner.carry_dtypes())),
+        prefix_bytes_(total_bytes(problem.stage->elements.scan->scanner.monoid.dtypes())),
+        is_group_(wants_group()),
+        is_forced_(forced_length.has_value()) {
     for (size_t i = 0; i < problem.stage->operands.size(); ++i) {
       const Operand& operand = problem.stage->operands[i];
       if (layout_.axes[order_.run_axis].stride_bytes[i] != 0 && !operand.is_index())
         operand_bytes_ += bytes_of(operand.dtype);
     }
+    variables_.count = 3;
+    variables_.cores = cores_;
+    solver::Variable& block = variables_.slots[Block] = {.extent = length_, .most = length_, .order = 0};
+    solver::Variable& columns = variables_.slots[Columns] = {.extent = columns_, .most = columns_, .order = 1};
+    const int64_t rows = layout_.innermost_a() >= 2 ? extents_[layout_.innermost_a() - 2] : 1;
+    variables_.slots[Rows] = {.extent = rows, .most = is_group_ ? 1 : rows, .order = 2, .inner = Columns};
+    align(block, order_.leaf_elements());
+    if (order_.lanes == 1)
+      align(columns, layout_.ends_reduced() ? std::min(kColumnGranule, ceil_div(columns_, cores_)) : kColumnGranule);
+    if (is_group_ && order_.lanes > 1) columns.most = 1;
+    // With the workspace, whether or not it is used, so that the thread count has no say in what is refused.
+    if (forced_length)
+      block.least = block.most = budget(live_columns(std::min(columns_, kColumnGranule)), true).checked(*forced_length);
+    if (layout_.ends_reduced() && !is_group_ && !forced_length &&
+        budget(live_columns(columns_), false).longest() == length_)
+      block.least = length_;
+    const int64_t item_bytes = lane_bytes(*problem.stage);
+    if (!layout_.ends_reduced()) {
+      variables_.rule = {columns_, platform.cache_line_bytes / item_bytes,
+                         length_,  platform.vector_bytes / item_bytes,
+                         3,        {Columns, Block, Rows}};
+    }
   }
 
-  Tiling plan(std::optional<int64_t> forced) const {
-    const bool is_group = wants_group();
-    Cut a = is_group ? Cut{layout_.innermost_a(), order_.lanes > 1 ? 1 : columns_} : cut_for_base();
-    int64_t block_length = 0;
-    if (forced) {
-      // With the workspace, whether or not it is used, so that the thread count has no say in what is refused.
-      const int64_t least = std::min(live_columns(a), kColumnGranule);
-      block_length = budget(least, true, local_bytes_).checked(*forced);
-      const int64_t most = local_bytes_ / budget(1, true, local_bytes_).bytes_for(block_length);
-      if (live_columns(a) > most) a = {layout_.innermost_a(), std::max(floor_align(most, kColumnGranule), least)};
-    } else {
-      block_length = budget(live_columns(a), is_group, local_bytes_ / (is_group ? kGroupShare : 1)).longest();
-      if (is_group) block_length = std::min(block_length, ceil_align(ceil_div(length_, shares_.tasks), interval()));
-      block_length = std::min(std::max(block_length, interval()), length_);
-    }
+  const solver::Variables& variables() const { return variables_; }
 
-    Tiling tiling{.key = {.is_group = is_group && block_length < length_},
-                  .data = describe_tile(space_, {a, {order_.run_axis, block_length}}),
-                  .local_bytes = budget(live_columns(a), is_group, local_bytes_).bytes_for(block_length),
-                  .block_length = block_length};
+  bool fits(const solver::Point& tile) const {
+    const auto runs = static_cast<double>(tile[Rows]) *
+                      static_cast<double>(ceil_align(tile[Columns], order_.lanes > 1 ? 1 : kColumnGranule));
+    if (runs * static_cast<double>(carry_bytes_) > kFirstCacheBytes) return false;
+    // Several rows are taken a panel at a time, so they must be short.
+    const BlockBudget bytes =
+        budget(tile[Rows] > 1 ? tile[Rows] * tile[Columns] : live_columns(tile[Columns]), is_group_);
+    const int64_t room =
+        tile[Rows] > 1 ? 2 * kFirstCacheBytes : local_bytes_ / (is_group_ && !is_forced_ ? kGroupShare : 1);
+    return (tile[Rows] > 1 ? length_ : tile[Block]) <= (room - bytes.fixed_bytes) / bytes.element_bytes;
+  }
+
+  double cost(const solver::Point& tile) const {
+    const int64_t tiles = space_.loop_count(a_cut(tile));
+    const int64_t blocks = space_.loop_count({order_.run_axis, tile[Block]});
+    double work = work_ + static_cast<double>(tiles) *
+                              (kTileCost + static_cast<double>(blocks) * (is_group_ ? kHandOverCost : kTileCost));
+    if (!layout_.ends_reduced() && tile[Columns] < columns_)
+      work += static_cast<double>(tiles) * static_cast<double>(layout_.reduced_count) * kRowPieceCost;
+    const double share = static_cast<double>(tile[Rows] * tile[Columns]) / static_cast<double>(layout_.output_count);
+    if (!is_group_) return makespan(work, tiles, share, cores_);
+    return makespan(work, tiles * blocks, share * static_cast<double>(tile[Block]) / static_cast<double>(length_),
+                    cores_);
+  }
+
+  Tiling describe(Solution solution) const {
+    const solver::Point tile = solution.point;
+    const Cut a = a_cut(tile);
+    const int64_t runs = tile[Rows] * tile[Columns];
+    Tiling tiling{.key = {.is_group = is_group_ && tile[Block] < length_},
+                  .data = space_.describe(a, {order_.run_axis, tile[Block]}),
+                  .block_length = tile[Block],
+                  .solution = std::move(solution)};
     TilingData& data = tiling.data;
-    deal_to_cores(data, shares_.cores);
-    data.post_buf_size = space_.size(a) * carry_bytes_;
-    if (!tiling.key.is_group) return tiling;
-    data.pre_buf_size = space_.size(a) * block_length * prefix_bytes_;
-    data.r_group_cnt = data.r_loop_cnt_total;
-    data.used_core_num = std::min(shares_.cores, data.r_group_cnt);
-    tiling.workspace_bytes = data.post_buf_size;
+    deal_to_cores(data, cores_);
+    data.post_buf_size = runs * carry_bytes_;
+    if (tiling.key.is_group) {
+      data.pre_buf_size = runs * tile[Block] * prefix_bytes_;
+      data.r_group_cnt = data.r_loop_cnt_total;
+      data.used_core_num = std::min(cores_, data.a_loop_cnt_total * data.r_group_cnt);
+      tiling.workspace_bytes = data.post_buf_size;
+    }
+    const int64_t live = live_columns(tile[Columns]);
+    tiling.local = {{"elements", live * tile[Block] * operand_bytes_},
+                    {"prefixes", data.pre_buf_size},
+                    {"carries", live * carry_bytes_}};
     return tiling;
   }
 
  private:
-  int64_t interval() const { return order_.leaf_elements(); }
+  /// Of the run axis, and of the last two A axes.
+  enum Slot : uint8_t { Block, Columns, Rows };
+
+  Cut a_cut(const solver::Point& tile) const {
+    return tile[Rows] > 1 ? Cut{layout_.innermost_a() - 2, tile[Rows]} : Cut{layout_.innermost_a(), tile[Columns]};
+  }
 
   bool wants_group() const {
     const int64_t runs = order_.lanes > 1 ? layout_.output_count : layout_.output_count / columns_;
-    return runs < shares_.cores && interval() >= kLeastGroupInterval && length_ == layout_.reduced_count &&
+    return runs < cores_ && order_.leaf_elements() >= kLeastGroupInterval && length_ == layout_.reduced_count &&
            (order_.lanes > 1 || !layout_.ends_reduced());
   }
 
   /// The runs that are under way at one time.
-  int64_t live_columns(Cut a) const {
+  int64_t live_columns(int64_t columns) const {
     if (order_.lanes > 1) return 1;
-    const int64_t columns = a.axis == layout_.innermost_a() ? a.factor : columns_;
     return layout_.ends_reduced() ? std::min(columns, kColumnGranule) : columns;
   }
 
-  BlockBudget budget(int64_t columns, bool has_workspace, int64_t available_bytes) const {
+  BlockBudget budget(int64_t columns, bool has_workspace) const {
     const int64_t element_bytes = std::max<int64_t>(operand_bytes_ + (has_workspace ? prefix_bytes_ : 0), 1);
-    return {length_, columns * element_bytes, available_bytes, interval(), columns * carry_bytes_};
-  }
-
-  Cut cut_for_base() const {
-    const int64_t axis = layout_.innermost_a();
-    const int64_t most_runs = std::max(kMostCarryBytes / carry_bytes_, kColumnGranule);
-    const int64_t fair = ceil_div(layout_.output_count, shares_.tasks);
-    const int64_t batch = std::min({kBatchBytes / lane_bytes_ / length_, fair, most_runs});
-    if (axis >= 2 && batch >= 2 * columns_ && columns_ <= most_runs / kColumnGranule) {
-      const int64_t rows = std::min(batch / columns_, most_runs / ceil_align(columns_, kColumnGranule));
-      return {axis - 2, std::min(rows, layout_.axes[axis - 2].extent)};
-    }
-    if (layout_.ends_reduced()) {
-      const int64_t least = order_.lanes > 1 ? 1 : std::min(kColumnGranule, ceil_div(columns_, shares_.cores));
-      return {axis, std::min(ceil_align(std::max<int64_t>(batch, 1), least), columns_)};
-    }
-    // Rows are cut only as far as it takes to keep the cores evenly busy.
-    const int64_t slabs = layout_.output_count / columns_;
-    const int64_t wanted = slabs >= 4 * shares_.cores ? 1 : shares_.cores / std::gcd(slabs, shares_.cores);
-    const int64_t parts = std::clamp<int64_t>(columns_ * lane_bytes_ / kLeastRowBytes, 1, wanted);
-    const int64_t chunks = ceil_align(ceil_div(columns_, most_runs), parts);
-    return {axis, std::min(ceil_align(ceil_div(columns_, chunks), kColumnGranule), columns_)};
+    return {length_, columns * element_bytes, local_bytes_, order_.leaf_elements(), columns * carry_bytes_};
   }
 
   const Layout& layout_;
   const Order& order_;
-  const Scanner& scanner_;
+  std::vector<int64_t> extents_;
   TileSpace space_;
-  Shares shares_;
+  double work_;
+  int64_t cores_;
   int64_t local_bytes_;
   int64_t columns_;
   int64_t length_;
   int64_t carry_bytes_;
   int64_t prefix_bytes_;
-  int64_t lane_bytes_;
+  bool is_group_;
+  bool is_forced_;
   int64_t operand_bytes_ = 0;
+  solver::Variables variables_;
 };
 
 }  // namespace
 
-Tiling tile_scan_for_cpu(const Problem& problem, const Platform& platform, std::optional<int64_t> block_length) {
-  return CpuPlanner(problem, platform).plan(block_length);
-}
-
-Tiling tile_scan_for_device(const Problem& problem, const Platform& platform, std::optional<int64_t> block_length) {
-  const auto& [stage, layout, order] = problem;
-  const Scanner& scanner = stage->elements.scan->scanner;
-  const TileSpace space = element_space(layout);
-  const int64_t width = std::max(lane_bytes(*stage), kLeastWidthBytes);
-  const int64_t granule = ceil_div(platform.block_bytes, bytes_of(stage->operands[0].dtype));
-  const int64_t pre_buffers = partition(stage->elements, platform).peak_buffers;
-  const int64_t post_buffers = partition(stage->outputs, platform).peak_buffers;
-  // Each level of the scan reads one copy of the prefixes and writes another.
-  const int64_t element_bytes =
-      (pre_buffers + post_buffers) * width + 2 * total_bytes(scanner.monoid.dtypes(), kLeastWidthBytes);
-  const int64_t carry_bytes = total_bytes(scanner.carry_dtypes(), kLeastWidthBytes);
-
-  // Whichever axis is last is padded to whole blocks of the device.
-  const int64_t length = space.extents[order.run_axis];
-  const int64_t axis = layout.innermost_a();
-  const int64_t run_granule = layout.ends_reduced() ? granule : 1;
-  const int64_t column_granule = layout.ends_reduced() ? 1 : granule;
-  const auto budget = [&](int64_t columns) {
-    const int64_t padded = ceil_align(columns, column_granule);
-    return BlockBudget{ceil_align(length, run_granule), padded * element_bytes, platform.local_bytes, run_granule,
-                       ceil_align(padded * carry_bytes, platform.block_bytes)};
-  };
-  const int64_t burst = layout.ends_reduced() ? 1 : std::min(space.extents[axis], ceil_div(kBurstBytes, width));
-  const int64_t wanted = budget(burst).longest() > 0 ? budget(burst).longest() : budget(1).longest();
-  const int64_t padded_length = budget(1).checked(block_length.value_or(wanted));
-
-  const int64_t fair = ceil_align(std::max(ceil_div(layout.output_count, platform.cores), burst), column_granule);
-  int64_t columns = std::min(fair, space.extents[axis]);
-  columns = std::min(columns, platform.local_bytes / budget(1).bytes_for(padded_length) * column_granule);
-
-  const int64_t block = std::min(padded_length, length);
-  Tiling tiling{.key = {},
-                .data = describe_tile(space, {{axis, columns}, {order.run_axis, block}}),
-                .local_bytes = budget(columns).bytes_for(padded_length),
-                .block_length = block};
-  tiling.data.r_ub_factor_align = padded_length;
-  tiling.data.pre_buf_size = tiling.data.post_buf_size = ceil_align(columns, column_granule) * padded_length * width;
-  deal_to_cores(tiling.data, platform.cores);
-  return tiling;
+Tiling tile_scan_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice) {
+  const ScanModel model(problem, platform, advice.block_length);
+  return model.describe(solve(model, advice));
 }
 
 }  // namespace tilefold

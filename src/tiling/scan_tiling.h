@@ -4,11 +4,8 @@
 
 namespace tilefold {
 
-// A scan's tile is a chunk of the A axes, by one block of the run axis.
-
-/// Base gives each core whole runs. Group gives the cores one run's blocks in turn, and hands the carry along.
-Tiling tile_scan_for_cpu(const Problem& problem, const Platform& platform, std::optional<int64_t> block_length);
-
-Tiling tile_scan_for_device(const Problem& problem, const Platform& platform, std::optional<int64_t> block_length);
+/// A tile is a chunk of the A axes, by one block of the run axis. Base gives each core whole runs. Group gives the
+/// cores one run's blocks in turn, and hands the carry along.
+Tiling tile_scan_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice);
 
 }  // namespace tilefold

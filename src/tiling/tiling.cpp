@@ -40,10 +40,28 @@ std::vector<std::pair<std::string, int64_t>> Tiling::fields() const {
                 Fields{{"rGroupSplitIdx", data.r_group_split_idx}, {"rGroupFactor", data.r_group_factor}});
 }
 
+int64_t Tiling::local_bytes() const {
+  int64_t bytes = 0;
+  for (const LocalUse& use : local) bytes += use.bytes;
+  return bytes;
+}
+
 std::string Tiling::to_string() const {
   return fmt::format("{}: {}", key.template_name(), comma_separated(fields(), [](const auto& field) {
                        return fmt::format("{}={}", field.first, field.second);
                      }));
+}
+
+int64_t total_bytes(const std::vector<DType>& dtypes, int64_t least) {
+  int64_t bytes = 0;
+  for (const DType dtype : dtypes) bytes += std::max(bytes_of(dtype), least);
+  return bytes;
+}
+
+std::vector<int64_t> extents_of(const Layout& layout) {
+  std::vector<int64_t> extents(layout.rank());
+  std::ranges::transform(layout.axes, extents.begin(), &Axis::extent);
+  return extents;
 }
 
 }  // namespace tilefold

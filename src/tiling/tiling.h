@@ -2,14 +2,19 @@
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "kernel/problem.h"
+#include "tilefold/error.h"
 #include "tilefold/platform.h"
+#include "tiling/choice.h"
+#include "tiling/tile_space.h"
 
 namespace tilefold {
+
+/// A device widens narrower scalars when it loads them.
+inline constexpr int64_t kLeastWidthBytes = 4;
 
 /// Selects the template, and so the code: Base splits A over the cores, Group splits R too and merges partial
 /// states, and Empty covers input without elements.
@@ -20,48 +25,25 @@ struct TilingKey {
   bool is_empty_tensor = false;
 };
 
-/// The numbers that a template runs on, as Ascend's reduction templates define them. One A axis and one R axis are
-/// cut into chunks; axes of the same kind further in lie whole in a tile, and those further out are looped over.
-struct TilingData {
-  int64_t a_total = 0;
-
-  int64_t a_split_idx = 0;
-  int64_t a_ub_factor = 0;
-  int64_t inner_a_prod_align = 0;
-  int64_t a_split_chunk_cnt = 0;
-  int64_t a_loop_cnt_total = 0;
-
-  int64_t r_split_idx = 0;
-  int64_t r_ub_factor = 0;
-  int64_t r_ub_factor_align = 0;
-  int64_t inner_r_prod_align = 0;
-  int64_t r_loop_cnt_total = 0;
-
-  int64_t used_core_num = 0;
-  int64_t a_big_core_cnt = 0;
-  int64_t a_big_core_loop_cnt = 0;
-  int64_t a_small_core_loop_cnt = 0;
-
-  int64_t pre_buf_size = 0;
-  int64_t post_buf_size = 0;
-  int64_t cache_buf_ub_size = 0;
-
-  int64_t r_group_cnt = 0;
-  // On a CPU a group must be a subtree: one chunk of this R axis, with all that lies further in.
-  int64_t r_group_split_idx = 0;
-  int64_t r_group_factor = 0;
+/// One use of a core's local memory.
+struct LocalUse {
+  std::string_view name;
+  int64_t bytes = 0;
 };
 
 struct Tiling {
+  /// Per core.
+  int64_t local_bytes() const;
   /// The fields that the template uses, under Ascend's names.
   std::vector<std::pair<std::string, int64_t>> fields() const;
   std::string to_string() const;
 
   TilingKey key;
   TilingData data;
-  int64_t local_bytes = 0;      ///< Per core.
+  std::vector<LocalUse> local = {};
   int64_t workspace_bytes = 0;  ///< For Group's partial states.
   int64_t block_length = 0;     ///< Of a scan.
+  Solution solution = {};
 };
 
 /// Not even the smallest tile fits.
@@ -71,10 +53,17 @@ class NoRoom : public ValueError {
 };
 
 /// For a processor that reads tiles in place, in the problem's order. Only states take up local memory.
-/// `block_length`, if given, replaces the planner's choice for a scan, and throws NoRoom if it does not fit.
-Tiling tile_for_cpu(const Problem& problem, const Platform& platform, std::optional<int64_t> block_length = {});
+Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice = {});
 
 /// For a processor that copies each tile into local memory. Throws NoRoom.
-Tiling tile_for_device(const Problem& problem, const Platform& platform, std::optional<int64_t> block_length = {});
+Tiling tile_for_device(const Problem& problem, const Platform& platform, const Advice& advice = {});
+
+/// The Empty template, which is the same on every platform.
+Tiling tile_empty(const Problem& problem, const Platform& platform);
+
+/// Of one scalar of each dtype, none counting for less than `least`.
+int64_t total_bytes(const std::vector<DType>& dtypes, int64_t least = 1);
+
+std::vector<int64_t> extents_of(const Layout& layout);
 
 }  // namespace tilefold

@@ -27,7 +27,15 @@ def test_sums_do_not_drift(shape, dtype):
         assert ulps(result.reshape(shape[0], -1)[:, -1], exact) < 4
 
 
+@pytest.mark.parametrize("shape", LAYOUTS)
+def test_a_users_float32_scan_does_not_drift(shape):
+    tenth = np.float32(0.1)
+    result = fold.scan(np.add, np.full(shape, tenth), 0).reshape(shape[0], -1)[:, -1]
+    assert ulps(result, np.arange(1, shape[0] + 1) * float(tenth)) < 4
+
+
 def test_products_do_not_drift():
+    assert fold.cumprod(np.float32([2.0**-100]), initial=2.0**200) == 2.0**100
     x = 1 + 2.0**-30
     assert ulps(fold.cumprod(np.full(20_000, x))[-1], float(Fraction(x) ** 20_000)) <= 1
     narrow = np.float32(1.00001)

@@ -160,11 +160,15 @@ class TestIndices:
             ({"exclusive": True}, [-1, 0, 1, 1]),
             ({"where": [0, 0, 1, 0]}, [-1, -1, 2, 2]),
             ({"reset": [0, 0, 1, 0]}, [0, 1, 2, 3]),
-            ({"initial": 3}, [-1, -1, -1, 3]),
+            ({"initial": 2}, [-1, -1, -1, 3]),
         ],
     )
     def test_with_options(self, options, expected):
         assert_array_equal(fold.cummax([-np.inf, 2, 1, 5], return_indices=True, **options)[1], expected)
+
+    def test_of_bools(self):
+        assert_array_equal(fold.cummax([False, True, True], return_indices=True), [[0, 1, 1], [0, 1, 1]])
+        assert_array_equal(fold.cummin([True, False, True], return_indices=True), [[1, 0, 0], [0, 1, 1]])
 
 
 class TestOut:
@@ -184,7 +188,9 @@ class TestOut:
             fold.cumsum(x[: 2**20], out=x[: 2**20], reverse=True)
             before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             fold.cumsum(x, out=x, reverse=True)
-            assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 8 * 1024
+            rows = x.reshape(2**12, -1)
+            fold.cumsum(rows[:, 1:], 1, out=rows[:, 1:], initial=rows[:, 0])
+            assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 16 * 1024
         """)
 
     def test_other_overlaps_are_safe(self):
@@ -334,6 +340,9 @@ class TestFusion:
         (lambda x: fold.cumsum(x, 1, initial=x), ValueError, r"initial has shape \(2, 3\)"),
         (lambda x: fold.cumsum(x, initial=0.5), TypeError, "initial.*int64"),
         (lambda x: fold.cummax(x.astype("u1"), initial=300), ValueError, "300 is out of bounds"),
+        (lambda x: fold.cummin(x.astype("u1"), initial=np.int64(256)), ValueError, "256 is out of bounds"),
+        (lambda x: fold.cummin(x.astype("u1"), 0, initial=-x[0]), ValueError, "element is out of bounds"),
+        (lambda x: fold.cumulative_sum(x, axis=0.0, include_initial=True), TypeError, "cumulative_sum: axis"),
         (lambda x: fold.cumsum(x, out=x), ValueError, r"out has shape \(2, 3\); expected \(6,\)"),
         (lambda x: fold.cumsum(x * 1j), TypeError, "complex128"),
         (lambda x: fold.logcumsumexp(x, dtype=int), TypeError, "expected a float"),

@@ -9,6 +9,7 @@
 #include "runtime/allocator.h"
 #include "runtime/thread_pool.h"
 #include "support/arithmetic.h"
+#include "tiling/cpu_costs.h"
 
 namespace tilefold::cpu {
 namespace {
@@ -76,7 +77,7 @@ class ResidentKernel final : public Executable {
       }
       const auto runner = [&](const Dims& extents) {
         const Problem part = restricted(problems[i], tiling.tile, extents);
-        auto made = runner_for(part, tile_for_cpu(part, tiling.one_core(resources.platform), resources.block_length),
+        auto made = runner_for(part, tile_for_cpu(part, tiling.one_core(resources.platform), {resources.block_length}),
                                surroundings_of(kernel, i));
         most_scratch_bytes = std::max(most_scratch_bytes, made->scratch_bytes());
         return made;
@@ -158,9 +159,8 @@ class ResidentKernel final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> prepare(const Problem& problem, const Resources& resources) {
-  return std::make_unique<WholeStage>(problem, tile_for_cpu(problem, resources.platform, resources.block_length),
-                                      resources.threads);
+std::unique_ptr<Executable> prepare(const Problem& problem, const Tiling& tiling, int64_t most_threads) {
+  return std::make_unique<WholeStage>(problem, tiling, most_threads);
 }
 
 std::unique_ptr<Executable> prepare(const Program& program, const Kernel& kernel, std::span<const Problem> problems,

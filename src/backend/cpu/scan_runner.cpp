@@ -10,7 +10,7 @@
 #include "runtime/allocator.h"
 #include "runtime/thread_pool.h"
 #include "support/arithmetic.h"
-#include "tiling/tile.h"
+#include "tiling/cpu_costs.h"
 
 namespace tilefold::cpu {
 namespace {

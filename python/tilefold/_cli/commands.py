@@ -1,0 +1,180 @@
+"""What each command does, given its parsed arguments."""
+
+import json
+import statistics
+import threading
+import time
+import timeit
+from argparse import Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tilefold as fold
+from tilefold import _core, _platforms
+from tilefold._cli import expression as expressions
+from tilefold._cli.operands import read_operands
+from tilefold._cli.results import replacing, result_arrays
+from tilefold._progress import progress_bar
+from tilefold._tracing import as_traced, static
+from tilefold._tune import example_of
+
+_QUIET_SECONDS = 0.5
+_BENCH_SAMPLES = 9
+_BENCH_FORMULAS = [
+    "sum(x, axis=1)",
+    "var(x, axis=0)",
+    "sqrt(sum(x * x, axis=1))",
+    "(x - mean(x, axis=1, keepdims=True)) / std(x, axis=1, keepdims=True)",
+    "cumsum(x, axis=1)",
+]
+_BENCH_OPERAND = "x=float32:4096x2048"
+
+
+class _Formula:
+    """An expression with its operands, as a function that `fuse` and its kin can trace."""
+
+    def __init__(self, text: str, words: list[str]) -> None:
+        self.__name__ = "the expression"
+        self.expression = expressions.Expression(text)
+        self.operands = read_operands(words, self.expression.names)
+        self.results: dict[str, fold.Spec] = {}
+
+    def __call__(self, operands: dict[str, Any]) -> tuple[Any, ...]:
+        values = self.expression.evaluate(operands)
+        if len(values) == 1 and type(values[0]) is tuple:
+            raise ValueError("the result is a tuple; take its members, as in `pair = ...; pair[0], pair[1]`")
+        results = tuple(map(as_traced, values))
+        for name, result in zip(self.expression.result_names, results, strict=True):
+            self.results[name] = fold.spec(static(result.shape), result.dtype)
+        return results
+
+    def examples(self) -> dict[str, Any]:
+        return {name: example_of(x) if isinstance(x, fold.Spec) else x for name, x in self.operands.items()}
+
+
+def _with_progress(work: Callable[[], Any]) -> Any:
+    """The work has a thread of its own, which leaves this one to draw, and to hear Ctrl-C."""
+    progress = _core.Progress()
+    outcome: list[Any] = []
+
+    def watched() -> None:
+        try:
+            outcome.append(progress.watch(work))
+        except Exception as error:
+            outcome.append(error)
+
+    thread = threading.Thread(target=watched, daemon=True)
+    thread.start()
+    thread.join(_QUIET_SECONDS)
+    if thread.is_alive():
+        with progress_bar("Running") as show:
+            while thread.is_alive():
+                show(progress.fraction)
+                thread.join(0.1)
+    if isinstance(outcome[0], Exception):
+        raise outcome[0]
+    return outcome[0]
+
+
+def run(args: Namespace) -> None:
+    formula = _Formula(args.expression, args.operands)
+    for name, operand in formula.operands.items():
+        if isinstance(operand, fold.Spec):
+            raise ValueError(f"{name} is only a shape, and run needs a file")
+    fused = fold.fuse(formula)
+    if args.output is None:
+        results = _with_progress(lambda: fused(formula.operands))
+        for name, result in zip(formula.results, results, strict=True):
+            print(f"{name}:\n{result}" if len(results) > 1 else result)
+        return
+    fold.explain(formula, formula.operands)
+    with result_arrays(Path(args.output), formula.results) as arrays:
+        _with_progress(lambda: fused(formula.operands, out=tuple(arrays)))
+
+
+def explain(args: Namespace) -> None:
+    formula = _Formula(args.expression, args.operands)
+    plan = fold.explain(formula, formula.operands, platform=args.platform)
+    if args.svg:
+        with replacing(Path(args.svg)) as draft:
+            draft.write_text(plan.to_svg(), encoding="utf-8")
+    print(plan.to_json() if args.json else plan)
+
+
+def tune(args: Namespace) -> None:
+    formula = _Formula(args.expression, args.operands)
+    report = fold.tune(formula, formula.operands, candidates=args.candidates, samples=args.samples)
+    for trial in report.trials:
+        print(trial.problem.partition(": ")[2].partition(", weight")[0].replace("kernel; ", "the kernel from "))
+        for i, (candidate, seconds) in enumerate(zip(trial.candidates, trial.seconds, strict=True)):
+            notes = ["the solver's"] * (i == 0) + ["kept"] * (i == trial.winner)
+            print(f"  {_duration(seconds):>10}  {candidate}  {', '.join(notes)}".rstrip())
+    print(
+        f"{_duration(report.untuned_seconds)} untuned, {_duration(report.tuned_seconds)} tuned; stored in {report.file}"
+    )
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
+
+
+def _median_seconds(call: Callable[[], Any]) -> float:
+    call()
+    start = time.perf_counter()
+    call()
+    runs = max(int(0.01 / (time.perf_counter() - start)), 1)
+    return statistics.median(timeit.repeat(call, number=runs, repeat=_BENCH_SAMPLES)) / runs
+
+
+def _bench_one(text: str, words: list[str]) -> dict[str, Any]:
+    formula = _Formula(text, words)
+    operands, fused = formula.examples(), fold.fuse(formula)
+    seconds = _median_seconds(lambda: fused(operands))
+    moved = sum(kernel.bytes_read + kernel.bytes_written for kernel in fold.explain(formula, operands).kernels)
+    try:
+        with np.errstate(all="ignore"):
+            numpy_seconds = _median_seconds(lambda: formula.expression.evaluate(operands, expressions.NUMPY))
+    except (ValueError, TypeError, AttributeError, MemoryError):
+        numpy_seconds = None
+    return {"expression": text, "seconds": seconds, "bytes": moved, "numpy_seconds": numpy_seconds}
+
+
+def bench(args: Namespace) -> None:
+    texts = [args.expression] if args.expression else _BENCH_FORMULAS
+    rows = [_bench_one(text, args.operands if args.expression else [_BENCH_OPERAND]) for text in texts]
+    if args.json:
+        print(json.dumps(rows, indent=2))
+        return
+    print(f"{'Tilefold':>11}{'GB/s':>7}{'NumPy':>11}{'ratio':>7}  {'' if args.expression else _BENCH_OPERAND}".rstrip())
+    for row in rows:
+        ours, theirs = row["seconds"], row["numpy_seconds"]
+        beside = f"{_duration(theirs):>11}{theirs / ours:7.1f}" if theirs else f"{'cannot':>11}{'':7}"
+        print(f"{_duration(ours):>11}{row['bytes'] / ours / 1e9:7.1f}{beside}  {row['expression']}")
+
+
+def platforms(args: Namespace) -> None:
+    chosen = [_platforms.platform_from(name) for name in ([args.platform] if args.platform else fold.Platform.names())]
+    if args.json:
+        print(json.dumps(list(map(_platforms.fields_of, chosen)), indent=2))
+    elif args.platform:
+        print(_platforms.to_toml(chosen[0]), end="")
+    else:
+        keys = ("cores", "local_bytes", "block_bytes", "cache_line_bytes", "vector_bytes")
+        print(f"{'name':12}" + "  ".join(keys))
+        for platform in chosen:
+            print(f"{platform.name:12}" + "  ".join(f"{getattr(platform, key):{len(key)}}" for key in keys))
+
+
+def cache(args: Namespace) -> None:
+    if args.action == "clear":
+        fold.clear_cache()
+    if args.action == "clear-tunings":
+        fold.clear_tunings()
+    info = fold.cache_info()
+    sizes = [path.stat().st_size for path in Path(info.directory).glob("*.tilefold-kernel")] if info.directory else []
+    print(
+        f"directory  {info.directory or 'none'}\nkernels    {len(sizes)}, in {sum(sizes)} bytes\ntunings    {info.tunings}"
+    )

@@ -1,0 +1,132 @@
+"""The command line: its grammar, and how a mistake ends."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+import tilefold as fold
+from tilefold._cli import commands
+
+_OPERANDS = """\
+operands:
+  x=data.npy              memory-mapped, so it may be larger than memory
+  w=model.safetensors:k   one array of a .safetensors or .npz file
+  arrays.npz              every array that the expression names
+  eps=1e-5                a number
+  x=float16:4096x4096     only a dtype and a shape; not for run
+
+example:
+  tilefold run 'm = mean(x, axis=0); s = std(x, axis=0); m, s' x=data.npy -o stats.npz"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {_one_line(message)} (see --help)\n")
+
+
+def _one_line(message: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in message).split())
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    parser = _Parser(
+        prog="tilefold",
+        description="Array formulas at memory speed.",
+        epilog=_OPERANDS,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"tilefold {fold.__version__}")
+    group = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(function: Callable[[argparse.Namespace], None], summary: str) -> argparse.ArgumentParser:
+        own = group.add_parser(
+            function.__name__, help=summary, description=summary, formatter_class=parser.formatter_class
+        )
+        own.set_defaults(function=function, threads=None, block_length=None)
+        return own
+
+    def formula_command(function: Callable[[argparse.Namespace], None], summary: str) -> argparse.ArgumentParser:
+        own = command(function, summary)
+        own.epilog = _OPERANDS
+        own.add_argument(
+            "expression",
+            nargs="?" if function is commands.bench else None,
+            help="a formula in NumPy's and Tilefold's functions",
+        )
+        own.add_argument("operands", nargs="*", default=[], metavar="NAME=VALUE", help="see below")
+        own.add_argument("--threads", type=int, metavar="N", help="instead of one for each core")
+        own.add_argument("--block-length", type=int, metavar="N", help="the elements in each block of a scan")
+        return own
+
+    run = formula_command(commands.run, "evaluate an expression on files")
+    run.add_argument("-o", "--output", metavar="FILE", help="a .npy, .npz or .safetensors file; without one, print")
+    explain = formula_command(commands.explain, "show how an expression would run, and why")
+    explain.add_argument("--platform", default="host", help="a name, a .toml file, or one of CANN's .ini files")
+    explain.add_argument("--svg", metavar="FILE", help="also draw the plan")
+    tune = formula_command(commands.tune, "time the best tilings on this machine, and keep the winner")
+    tune.add_argument("--candidates", type=int, default=8, metavar="N", help="for each kernel (default: 8)")
+    tune.add_argument("--samples", type=int, default=15, metavar="N", help="of each candidate (default: 15)")
+    bench = formula_command(commands.bench, "time an expression, or a few typical ones, beside NumPy")
+    platforms = command(commands.platforms, "list the built-in platforms, or print one as a .toml file")
+    platforms.add_argument("platform", nargs="?", help="a name or a file")
+    cache = command(commands.cache, "show or clear the compiled kernels and the tunings")
+    cache.add_argument("action", nargs="?", choices=["info", "clear", "clear-tunings"], default="info")
+    for own in (explain, bench, platforms):
+        own.add_argument("--json", action="store_true", help="print JSON")
+    return parser, group.choices
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser, by_name = _parsers()
+    if not words or words[0] not in by_name:
+        return parser.parse_args(words)
+    # An expression may start with a minus, which a space keeps from looking like an option.
+    is_negation = len(words) > 1 and words[1][:1] == "-" and words[1][1:2] not in ("-", "o") and words[1] != "-h"
+    return by_name[words[0]].parse_intermixed_args([" " + words[1], *words[2:]] if is_negation else words[1:])
+
+
+def _message_of(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, RecursionError):
+        return "the expression is nested too deeply"
+    # A refusal goes on to name a line of Python, which here is not the user's.
+    return str(error).partition("\n  /")[0].removeprefix("the expression: ") or type(error).__name__
+
+
+def _stop(number: int, _frame: object) -> NoReturn:
+    raise KeyboardInterrupt(number)
+
+
+def main(words: list[str] | None = None) -> int:
+    args = _parse(sys.argv[1:] if words is None else words)
+    if words is None:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is signal.SIG_DFL:
+                signal.signal(number, _stop)
+    try:
+        fold.set_options(threads=args.threads, block_length=args.block_length)
+        args.function(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt as interrupt:
+        print("tilefold: stopped", file=sys.stderr, flush=True)
+        # A kernel may still be running on memory that an orderly exit would unmap.
+        os._exit(128 + (interrupt.args[0] if interrupt.args else signal.SIGINT))
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        ArithmeticError,
+        AttributeError,
+        MemoryError,
+        OSError,
+        RecursionError,
+    ) as error:
+        print(f"tilefold: {_one_line(_message_of(error))}", file=sys.stderr)
+        return 1
+    return 0

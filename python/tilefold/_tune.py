@@ -1,0 +1,38 @@
+"""`tune`: times the solver's best tilings on this machine, and keeps the winner."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilefold import _core
+from tilefold._core import Spec, TuneReport
+from tilefold._explain import traced_call
+from tilefold._progress import progress_bar
+
+
+def example_of(spec: Spec) -> NDArray[Any]:
+    """Values from 1 to 2, which no function finds special."""
+    pattern = 1 + np.random.default_rng(0).random(65_521, np.float32)
+    return np.resize(pattern.astype(spec.dtype), spec.shape)
+
+
+def tune(
+    function: Callable[..., Any],
+    /,
+    *args: Any,
+    candidates: int = 8,
+    samples: int = 15,
+    progress: bool = True,
+    **kwargs: Any,
+) -> TuneReport:
+    """Times up to `candidates` tilings of each kernel of `function`, and stores the best for this machine.
+
+    Later calls with the same shapes, strides and thread count use it, in any process, and give the same bits as before.
+    A `spec` stands for an array of made-up values.
+    """
+    formula, values = traced_call(function, args, kwargs, only_plans=False)
+    values = tuple(example_of(value) if isinstance(value, Spec) else value for value in values)
+    with progress_bar("Tuning", is_shown=progress) as show:
+        return _core.tune_fused(formula, values, candidates, samples, show)

@@ -1,0 +1,390 @@
+// Chooses the sizes of a tile. It knows nothing of what is tiled, and is freestanding C++17, with no heap, exceptions
+// or other header of ours, so that an operator's host code can carry it.
+
+#pragma once
+
+// NOLINTBEGIN(modernize-avoid-c-arrays, modernize-deprecated-headers): the freestanding library has no more.
+#include <stdint.h>
+
+namespace tilefold::solver {
+
+constexpr int kMostVariables = 16;
+constexpr int kNone = -1;
+
+constexpr int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+constexpr int64_t larger(int64_t a, int64_t b) { return a < b ? b : a; }
+constexpr int64_t chunks_in(int64_t extent, int64_t size) { return extent <= size ? 1 : (extent - 1) / size + 1; }
+constexpr int64_t rounded_up(int64_t size, int64_t step) { return step == 1 ? size : chunks_in(size, step) * step; }
+
+/// A tile's size along one axis. Its values are `least`, that plus any number of steps or doubled any number of times,
+/// and `most`.
+struct Variable {
+  int64_t extent = 1;
+  int64_t least = 1;  ///< A multiple of `step`, unless it is `most`.
+  int64_t most = 1;
+  int64_t step = 1;
+  bool doubles = false;
+  /// Whether it takes local memory. One that does not starts at `most`, and only the cost moves it.
+  bool is_local = true;
+  /// Lower orders are solved first. Variables of equal order grow together.
+  int order = 0;
+  /// This one stays at `least` until that one has its whole extent.
+  int inner = kNone;
+};
+
+/// Decided for each shape: with a tail below its limit and a reduced extent above its own, the preferred order holds.
+struct ReorderRule {
+  constexpr bool applies() const { return tail < tail_limit && reduce > reduce_limit; }
+
+  int64_t tail = 0;
+  int64_t tail_limit = 0;
+  int64_t reduce = 0;
+  int64_t reduce_limit = 0;
+  int count = 0;
+  int preferred[2 * kMostVariables] = {};  ///< Slots. Any that is not a local variable's is passed over.
+};
+
+/// A variable's place here is its *slot*: in points, and so in every formula. No order of solving changes that.
+struct Variables {
+  int count = 0;
+  Variable slots[kMostVariables];
+  int64_t cores = 1;
+  ReorderRule rule;
+};
+
+struct Point {
+  constexpr int64_t& operator[](int slot) { return values[slot]; }
+  constexpr int64_t operator[](int slot) const { return values[slot]; }
+
+  int64_t values[kMostVariables] = {};
+};
+
+struct Candidate {
+  Point point;
+  double cost = 0;
+};
+
+/// The local variables in the order of solving.
+struct Ordering {
+  int count = 0;
+  int to_canonical[kMostVariables] = {};
+  bool is_preferred = false;
+};
+
+constexpr Ordering canonical_ordering(const Variables& variables) {
+  Ordering ordering;
+  for (int slot = 0; slot < variables.count; ++slot) {
+    if (!variables.slots[slot].is_local) continue;
+    int place = ordering.count++;
+    for (; place > 0 && variables.slots[ordering.to_canonical[place - 1]].order > variables.slots[slot].order; --place)
+      ordering.to_canonical[place] = ordering.to_canonical[place - 1];
+    ordering.to_canonical[place] = slot;
+  }
+  return ordering;
+}
+
+/// The preferred order if the rule applies and it names each local variable once, and otherwise the canonical one.
+constexpr Ordering ordering_of(const Variables& variables) {
+  const Ordering canonical = canonical_ordering(variables);
+  if (!variables.rule.applies()) return canonical;
+  Ordering preferred{0, {}, true};
+  bool is_named[kMostVariables] = {};
+  bool is_placed[kMostVariables] = {};
+  for (int i = 0; i < variables.rule.count; ++i) {
+    const int slot = variables.rule.preferred[i];
+    if (slot < 0 || slot >= variables.count || !variables.slots[slot].is_local) continue;
+    if (is_named[slot]) return canonical;
+    is_named[slot] = true;
+    // The place goes to the first of its group that has none yet, so a group keeps its canonical order.
+    int member = 0;
+    while (is_placed[member] || !variables.slots[member].is_local ||
+           variables.slots[member].order != variables.slots[slot].order)
+      ++member;
+    is_placed[member] = true;
+    preferred.to_canonical[preferred.count++] = member;
+  }
+  return preferred.count == canonical.count ? preferred : canonical;
+}
+
+/// The number of a variable's values, and each by its index.
+constexpr int64_t value_count(const Variable& v) {
+  if (!v.doubles) return v.most == v.least ? 1 : chunks_in(v.most - v.least, v.step) + 1;
+  int64_t count = 1;
+  for (int64_t value = v.least; value<v.most; value = value> v.most / 2 ? v.most : 2 * value) ++count;
+  return count;
+}
+
+constexpr int64_t value_at(const Variable& v, int64_t index) {
+  if (v.doubles) return v.least > (v.most >> index) ? v.most : v.least << index;
+  return smaller(v.least + index * v.step, v.most);
+}
+
+/// The largest value that is at most `limit`, or else the least.
+constexpr int64_t value_within(const Variable& v, int64_t limit) {
+  if (limit >= v.most) return v.most;
+  if (limit <= v.least) return v.least;
+  if (!v.doubles) return limit - limit % v.step;
+  int64_t value = v.least;
+  while (value <= limit / 2) value *= 2;
+  return value;
+}
+
+enum class Search : uint8_t { Bisection, Stepping };
+
+/// A `Model` has:
+///
+///     const Variables& variables() const;
+///     bool fits(const Point&) const;    // Once false, it stays so as a variable grows.
+///     double cost(const Point&) const;
+///
+/// If not even the smallest point fits, that is what the solver gives.
+template <class Model>
+class Solver {
+ public:
+  explicit Solver(const Model& model, Search search = Search::Bisection)
+      : model_(model), variables_(model.variables()), ordering_(ordering_of(variables_)), search_(search) {}
+
+  const Ordering& ordering() const { return ordering_; }
+
+  Point smallest() const {
+    Point point;
+    for (int slot = 0; slot < variables_.count; ++slot)
+      point[slot] = at(slot).is_local ? at(slot).least : at(slot).most;
+    return point;
+  }
+
+  /// Each variable in turn takes all that fits.
+  Point by_priority() const {
+    Point point = smallest();
+    if (model_.fits(point)) fill(point, kNone);
+    return point;
+  }
+
+  /// Starts from `by_priority`, and trades size for an even load on the cores.
+  Candidate balanced() const {
+    Candidate best;
+    Ranking ranking{&best, 1};
+    survey(ranking, true);
+    // Two variables may both be best below what fits.
+    for (int round = 0; round < kMostRounds && model_.fits(best.point); ++round) {
+      const double before = best.cost;
+      for (int place = 0; place < ordering_.count; ++place)
+        vary(ordering_.to_canonical[place], best.point, ranking, true);
+      for (int slot = 0; slot < variables_.count; ++slot) {
+        if (!at(slot).is_local) vary(slot, best.point, ranking, false);
+      }
+      if (best.cost == before) break;
+    }
+    return best;
+  }
+
+  /// Writes up to `most` different points, for timing: the balanced one, and then the cheapest. Gives their number.
+  int enumerate(Candidate* candidates, int most) const {
+    Ranking ranking{candidates, most, 1};
+    const Point best = (candidates[0] = balanced()).point;
+    if (!model_.fits(best)) return 1;
+    survey(ranking, false);
+    for (int slot = 0; slot < variables_.count; ++slot) vary(slot, best, ranking, false);
+    return ranking.count;
+  }
+
+  /// Whether each variable has one of its values, nested as it must be, and the whole fits.
+  bool allows(const Point& point) const {
+    for (int slot = 0; slot < variables_.count; ++slot) {
+      if (point[slot] != value_within(at(slot), point[slot])) return false;
+      if (point[slot] != at(slot).least && !may_grow(point, slot)) return false;
+    }
+    return model_.fits(point);
+  }
+
+ private:
+  static constexpr int kMostRounds = 3;
+  /// Once every core has work, so many smaller tiles in a row that gain nothing end a search.
+  static constexpr int kMostMisses = 4;
+
+  /// The cheapest points so far, in order.
+  struct Ranking {
+    Candidate* entries;
+    int capacity;
+    int count = 0;
+  };
+
+  const Variable& at(int slot) const { return variables_.slots[slot]; }
+  bool may_grow(const Point& point, int slot) const {
+    const int inner = at(slot).inner;
+    return inner == kNone || (point[inner] == at(inner).extent && may_grow(point, inner));
+  }
+
+  /// The last index below `count` that holds, given that the first does.
+  template <class Holds>
+  int64_t last_that(int64_t count, const Holds& holds) const {
+    int64_t low = 0;
+    if (search_ == Search::Stepping) {
+      while (low + 1 < count && holds(low + 1)) ++low;
+      return low;
+    }
+    if (holds(count - 1)) return count - 1;
+    for (int64_t high = count - 2; low < high;) {
+      const int64_t middle = high - (high - low) / 2;
+      if (holds(middle)) {
+        low = middle;
+      } else {
+        high = middle - 1;
+      }
+    }
+    return low;
+  }
+
+  void grow(Point& point, int slot) const {
+    if (point[slot] == at(slot).most || !may_grow(point, slot)) return;
+    const int64_t start = point[slot];
+    const auto set = [&](int64_t index) { point[slot] = larger(value_at(at(slot), index), start); };
+    set(last_that(value_count(at(slot)), [&](int64_t index) {
+      set(index);
+      return model_.fits(point);
+    }));
+  }
+
+  /// Raises the variables of one order to a common level. Which they are is read from the canonical view.
+  void grow_together(Point& point, int order, int pinned) const {
+    int members[kMostVariables] = {};
+    int count = 0;
+    int64_t highest = 1;
+    for (int slot = 0; slot < variables_.count; ++slot) {
+      if (at(slot).order != order || !at(slot).is_local || slot == pinned || point[slot] != at(slot).least ||
+          !may_grow(point, slot))
+        continue;
+      members[count++] = slot;
+      highest = larger(highest, at(slot).most);
+    }
+    if (count < 2) return;
+    const auto set = [&](int64_t index) {
+      for (int i = 0; i < count; ++i) point[members[i]] = value_within(at(members[i]), index + 1);
+    };
+    set(last_that(highest, [&](int64_t index) {
+      set(index);
+      return model_.fits(point);
+    }));
+  }
+
+  void fill(Point& point, int pinned) const {
+    for (int place = 0; place < ordering_.count; ++place) {
+      const int slot = ordering_.to_canonical[place];
+      if (slot == pinned || at(slot).least == at(slot).most) continue;
+      grow_together(point, at(slot).order, pinned);
+      grow(point, slot);
+    }
+  }
+
+  /// The least value that cuts the axis into no more chunks than these, as far as the bounds allow.
+  int64_t even_value(int slot, int64_t chunks) const {
+    const Variable& v = at(slot);
+    return smaller(larger(rounded_up(chunks_in(v.extent, chunks), v.step), v.least), v.most);
+  }
+
+  /// Gives the cost.
+  double offer(Point point, Ranking& ranking) const {
+    for (int slot = 0; slot < variables_.count; ++slot) {
+      const Variable& v = at(slot);
+      if (!v.doubles && point[slot] > v.least && point[slot] < v.extent)
+        point[slot] = even_value(slot, chunks_in(v.extent, point[slot]));
+    }
+    const double cost = model_.cost(point);
+    if (ranking.count == ranking.capacity && cost >= ranking.entries[ranking.count - 1].cost) return cost;
+    for (int i = 0; i < ranking.count; ++i) {
+      int slot = 0;
+      while (slot < variables_.count && ranking.entries[i].point[slot] == point[slot]) ++slot;
+      if (slot == variables_.count) return cost;
+    }
+    if (ranking.count < ranking.capacity) ++ranking.count;
+    // The first of several is the caller's.
+    const int first = ranking.capacity > 1 ? 1 : 0;
+    int place = ranking.count - 1;
+    for (; place > first && ranking.entries[place - 1].cost > cost; --place)
+      ranking.entries[place] = ranking.entries[place - 1];
+    ranking.entries[place] = {point, cost};
+    return cost;
+  }
+
+  /// The next number of tiles that the cores share evenly: a whole fraction of their number, or a multiple.
+  int64_t next_total(int64_t total) const {
+    const int64_t cores = variables_.cores;
+    if (total < cores) return cores / (cores / (total + 1));
+    return (total / cores + 1 + total / cores / 3) * cores;
+  }
+
+  /// Calls `attempt`, which gives a cost, on ever smaller values from `start`.
+  template <class Attempt>
+  void descend(int slot, int64_t start, bool may_stop, const Attempt& attempt) const {
+    const Variable& v = at(slot);
+    int64_t outside = 1;
+    for (int nested = slot, other = 0; other < variables_.count; ++other) {
+      if (at(other).inner != nested) continue;
+      outside *= at(other).extent;
+      nested = other;
+      other = -1;
+    }
+    double best = attempt(start);
+    for (int64_t value = start, misses = 0; value > v.least && !(may_stop && misses == kMostMisses);) {
+      const int64_t chunks = chunks_in(v.extent, value);
+      const int64_t next =
+          v.doubles ? value - 1 : even_value(slot, larger(next_total(outside * chunks) / outside, chunks + 1));
+      value = value_within(v, smaller(next, value - 1));
+      const double cost = attempt(value);
+      misses = cost < best || outside * chunks < variables_.cores ? 0 : misses + 1;
+      if (cost < best) best = cost;
+    }
+  }
+
+  /// Pins each local variable in turn at a range of values, and fills in the others by priority.
+  void survey(Ranking& ranking, bool may_stop) const {
+    offer(by_priority(), ranking);
+    for (int place = 0; place < ordering_.count; ++place) {
+      const int slot = ordering_.to_canonical[place];
+      if (at(slot).least == at(slot).most) continue;
+      Point base = smallest();
+      for (int inner = at(slot).inner; inner != kNone; inner = at(inner).inner) base[inner] = at(inner).most;
+      if (!may_grow(base, slot) || !model_.fits(base)) continue;
+      grow(base, slot);
+      descend(slot, base[slot], may_stop, [&](int64_t value) {
+        Point point = base;
+        point[slot] = value;
+        fill(point, slot);
+        return offer(point, ranking);
+      });
+    }
+  }
+
+  /// Tries other values of one variable, while the rest stay as they are if they may.
+  void vary(int slot, Point base, Ranking& ranking, bool may_stop) const {
+    if (at(slot).least == at(slot).most || !may_grow(base, slot)) return;
+    const auto attempt = [&](int64_t value) {
+      Point point = base;
+      point[slot] = value;
+      for (int other = 0; other < variables_.count; ++other) {
+        if (!may_grow(point, other)) point[other] = at(other).least;
+      }
+      return model_.fits(point) ? offer(point, ranking) : kNoFit;
+    };
+    const int64_t chunks = chunks_in(at(slot).extent, base[slot]);
+    const int64_t start = base[slot];
+    if (at(slot).doubles) {
+      attempt(value_within(at(slot), start > at(slot).most / 2 ? at(slot).most : 2 * start));
+    } else {
+      attempt(value_within(at(slot), start + at(slot).step));
+      attempt(even_value(slot, chunks + 1));
+      attempt(even_value(slot, larger(chunks - 1, 1)));
+    }
+    descend(slot, start, may_stop, attempt);
+  }
+
+  static constexpr double kNoFit = 1e300;
+
+  const Model& model_;
+  const Variables& variables_;
+  Ordering ordering_;
+  Search search_;
+};
+
+}  // namespace tilefold::solver
+// NOLINTEND(modernize-avoid-c-arrays, modernize-deprecated-headers)

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "solver/solver.h"
+
+namespace tilefold {
+
+/// The value of each of a template's variables, by slot.
+using Choice = std::vector<int64_t>;
+
+/// What a planner is told besides the problem and the platform.
+struct Advice {
+  /// Replaces the planner's own for a scan. One that does not fit is a NoRoom.
+  std::optional<int64_t> block_length = {};
+  /// Taken if the template allows it, and otherwise passed over.
+  Choice choice = {};
+  /// How many choices to list, for timing.
+  int64_t candidates = 0;
+};
+
+struct Solution {
+  solver::Point point;
+  bool is_advised = false;
+  bool is_reordered = false;
+  std::vector<Choice> candidates = {};  ///< The solver's own choice comes first.
+};
+
+template <class Model>
+Solution solve(const Model& model, const Advice& advice) {
+  const solver::Solver solver(model);
+  const int count = model.variables().count;
+  Solution solution{.point = {}, .is_reordered = solver.ordering().is_preferred};
+  if (std::ssize(advice.choice) == count) {
+    std::ranges::copy(advice.choice, solution.point.values);
+    solution.is_advised = solver.allows(solution.point);
+  }
+  if (!solution.is_advised) solution.point = solver.balanced().point;
+  if (advice.candidates == 0) return solution;
+  std::vector<solver::Candidate> ranked(advice.candidates);
+  ranked.resize(solver.enumerate(ranked.data(), static_cast<int>(ranked.size())));
+  for (const solver::Candidate& candidate : ranked)
+    solution.candidates.emplace_back(candidate.point.values, candidate.point.values + count);
+  return solution;
+}
+
+}  // namespace tilefold

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <algorithm>
+
+#include "support/arithmetic.h"
+#include "tilefold/platform.h"
+
+namespace tilefold {
+
+// Costs are in the unit of Stage::work: the bytes that one core could sum in the time. `benchmarks/tuning.py` shows how
+// far the plans that they lead to are from the best.
+
+/// Claiming a task, and finding its place in the arrays.
+inline constexpr double kTaskCost = 3000;
+/// Calling compiled code on a tile.
+inline constexpr double kTileCost = 1500;
+/// Starting on another stretch of memory, which no prefetch has foreseen.
+inline constexpr double kStretchCost = 256;
+/// The part of a task for which the cores wait at the end, when one has fallen behind.
+inline constexpr double kStragglerShare = 0.1;
+inline constexpr int64_t kFirstCacheBytes = 32 << 10;
+/// Runners take tiles in batches, so that no core has more tasks than this.
+inline constexpr int64_t kMostTasksPerCore = 16;
+
+/// How many cores some work pays for.
+inline int64_t cores_for(double work, const Platform& platform) {
+  const double paid_for = work / static_cast<double>(std::max<int64_t>(platform.min_core_bytes, 1));
+  return static_cast<int64_t>(std::clamp<double>(paid_for, 1, static_cast<double>(platform.cores)));
+}
+
+/// The time until the last core is done. `largest_share` is the part of all the work that the largest task has.
+inline double makespan(double work, int64_t tasks, double largest_share, int64_t cores) {
+  if (cores == 1) return work;
+  const double even = work * largest_share * static_cast<double>(ceil_div(tasks, cores));
+  return std::min(even, work / static_cast<double>(cores) + work * largest_share) +
+         kStragglerShare * work * largest_share;
+}
+
+/// From 0 while `bytes` are at most `roomy`, to nearly 1 when they are many times that.
+inline double overflow_share(double bytes, double roomy) { return bytes <= roomy ? 0 : 1 - roomy / bytes; }
+
+}  // namespace tilefold
