@@ -19,7 +19,7 @@ std::string template_reason(const Problem& problem, const Tiling& tiling, const 
     return fmt::format("{} can keep every core busy, so no core needs another's results", chunks);
   if (problem.stage->is_scan() && !platform.is_cpu && data.r_loop_cnt_total > 1)
     return "on a device, each run of a scan stays on one core";
-  return fmt::format("the work does not pay for more than {}", counted(data.used_core_num, "core"));
+  return fmt::format("more than {} would finish no sooner", counted(data.used_core_num, "core"));
 }
 
 /// The share of one of so many takers: the first few get one more.

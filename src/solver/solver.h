@@ -199,8 +199,11 @@ class Solver {
 
  private:
   static constexpr int kMostRounds = 3;
-  /// Once every core has work, so many smaller tiles in a row that gain nothing end a search.
-  static constexpr int kMostMisses = 4;
+  /// Up to this many, every number of chunks is tried.
+  static constexpr int64_t kFewChunks = 8;
+  /// Once every core has work, so many smaller tiles in a row that cost clearly more end a search.
+  static constexpr int kMostMisses = 3;
+  static constexpr double kMissMargin = 1.05;
 
   /// The cheapest points so far, in order.
   struct Ranking {
@@ -291,10 +294,9 @@ class Solver {
     }
     const double cost = model_.cost(point);
     if (ranking.count == ranking.capacity && cost >= ranking.entries[ranking.count - 1].cost) return cost;
+    // Points of the very same cost are one tile, or differ in a variable that has no effect on it.
     for (int i = 0; i < ranking.count; ++i) {
-      int slot = 0;
-      while (slot < variables_.count && ranking.entries[i].point[slot] == point[slot]) ++slot;
-      if (slot == variables_.count) return cost;
+      if (ranking.entries[i].cost == cost) return cost;
     }
     if (ranking.count < ranking.capacity) ++ranking.count;
     // The first of several is the caller's.
@@ -327,31 +329,42 @@ class Solver {
     double best = attempt(start);
     for (int64_t value = start, misses = 0; value > v.least && !(may_stop && misses == kMostMisses);) {
       const int64_t chunks = chunks_in(v.extent, value);
-      const int64_t next =
-          v.doubles ? value - 1 : even_value(slot, larger(next_total(outside * chunks) / outside, chunks + 1));
+      const int64_t more =
+          chunks < kFewChunks ? chunks + 1 : larger(next_total(outside * chunks) / outside, chunks + 1);
+      const int64_t next = v.doubles ? value - 1 : even_value(slot, more);
       value = value_within(v, smaller(next, value - 1));
       const double cost = attempt(value);
-      misses = cost < best || outside * chunks < variables_.cores ? 0 : misses + 1;
+      misses = cost < kMissMargin * best || outside * chunks < variables_.cores ? 0 : misses + 1;
       if (cost < best) best = cost;
     }
   }
 
-  /// Pins each local variable in turn at a range of values, and fills in the others by priority.
+  /// The smallest point in which the variable is free to grow, if there is one.
+  Point smallest_around(int slot) const {
+    Point point = smallest();
+    for (int inner = at(slot).inner; inner != kNone; inner = at(inner).inner) point[inner] = at(inner).most;
+    return point;
+  }
+
+  /// The other variables are filled in by priority.
+  double offer_pinned(int slot, int64_t value, Ranking& ranking) const {
+    Point point = smallest_around(slot);
+    point[slot] = value;
+    if (!model_.fits(point)) return kNoFit;
+    fill(point, slot);
+    return offer(point, ranking);
+  }
+
+  /// Pins each local variable in turn at a range of values.
   void survey(Ranking& ranking, bool may_stop) const {
     offer(by_priority(), ranking);
     for (int place = 0; place < ordering_.count; ++place) {
       const int slot = ordering_.to_canonical[place];
       if (at(slot).least == at(slot).most) continue;
-      Point base = smallest();
-      for (int inner = at(slot).inner; inner != kNone; inner = at(inner).inner) base[inner] = at(inner).most;
+      Point base = smallest_around(slot);
       if (!may_grow(base, slot) || !model_.fits(base)) continue;
       grow(base, slot);
-      descend(slot, base[slot], may_stop, [&](int64_t value) {
-        Point point = base;
-        point[slot] = value;
-        fill(point, slot);
-        return offer(point, ranking);
-      });
+      descend(slot, base[slot], may_stop, [&](int64_t value) { return offer_pinned(slot, value, ranking); });
     }
   }
 
@@ -371,9 +384,11 @@ class Solver {
     if (at(slot).doubles) {
       attempt(value_within(at(slot), start > at(slot).most / 2 ? at(slot).most : 2 * start));
     } else {
-      attempt(value_within(at(slot), start + at(slot).step));
-      attempt(even_value(slot, chunks + 1));
-      attempt(even_value(slot, larger(chunks - 1, 1)));
+      const int64_t neighbours[] = {value_within(at(slot), start + at(slot).step), value_within(at(slot), start - 1),
+                                    even_value(slot, chunks + 1), even_value(slot, larger(chunks - 1, 1))};
+      for (const int64_t value : neighbours) {
+        if (value != start && attempt(value) == kNoFit) offer_pinned(slot, value, ranking);
+      }
     }
     descend(slot, start, may_stop, attempt);
   }

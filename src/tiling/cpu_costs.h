@@ -11,13 +11,16 @@ namespace tilefold {
 // far the plans that they lead to are from the best.
 
 /// Claiming a task, and finding its place in the arrays.
-inline constexpr double kTaskCost = 3000;
+inline constexpr double kTaskCost = 5000;
 /// Calling compiled code on a tile.
 inline constexpr double kTileCost = 1500;
-/// Starting on another stretch of memory, which no prefetch has foreseen.
-inline constexpr double kStretchCost = 256;
+/// Starting on another stretch of memory: in cache; in main memory, for one of several rows that are read side by side;
+/// and for a lone one, which loses all that was prefetched ahead.
+inline constexpr double kNearStretchCost = 64;
+inline constexpr double kRowStretchCost = 1024;
+inline constexpr double kLoneStretchCost = 4096;
 /// The part of a task for which the cores wait at the end, when one has fallen behind.
-inline constexpr double kStragglerShare = 0.1;
+inline constexpr double kStragglerShare = 0.05;
 inline constexpr int64_t kFirstCacheBytes = 32 << 10;
 /// Runners take tiles in batches, so that no core has more tasks than this.
 inline constexpr int64_t kMostTasksPerCore = 16;
@@ -38,5 +41,10 @@ inline double makespan(double work, int64_t tasks, double largest_share, int64_t
 
 /// From 0 while `bytes` are at most `roomy`, to nearly 1 when they are many times that.
 inline double overflow_share(double bytes, double roomy) { return bytes <= roomy ? 0 : 1 - roomy / bytes; }
+
+inline double cost_of_a_stretch(double core_bytes, const Platform& platform, bool is_lone) {
+  return kNearStretchCost + overflow_share(core_bytes, static_cast<double>(platform.local_bytes)) *
+                                (is_lone ? kLoneStretchCost : kRowStretchCost);
+}
 
 }  // namespace tilefold

@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kMostLocalBytesInAll = int64_t{4} << 20;
 /// For each byte of a leaf's state, which is stored and then merged: in the first cache, and beyond it.
 constexpr double kNearStateCost = 0.5;
-constexpr double kFarStateCost = 2;
+constexpr double kFarStateCost = 1;
 /// For each byte of a partial state, which passes between cores.
 constexpr double kPartialCost = 6;
 /// Readying a block of columns for a pairwise fold costs as much as folding it with so many rows.
@@ -41,6 +41,8 @@ class CpuModel {
         item_bytes_(bytes_of(problem.stage->operands[0].dtype)),
         leaves_(items_[1] * space_.inner_size(1)),
         is_pairwise_(is_pairwise(*problem.stage, layout_)),
+        stretch_cost_(cost_of_a_stretch(work_ / static_cast<double>(cores_), platform,
+                                        order_.lanes > 1 && layout_.ends_reduced())),
         variables_(space_.variables(cores_)),
         tasks_slot_(variables_.count++) {
     // Chunks of R must be subtrees. Many rows share each block of a pairwise fold, whose tile is one leaf deep.
@@ -81,7 +83,7 @@ class CpuModel {
 
     const double block_bytes = outputs * static_cast<double>(slot_bytes_);
     const double spilled =
-        overflow_share(block_bytes * static_cast<double>(space_.size(tile, kReduced)), kFirstCacheBytes / 2.0);
+        overflow_share(block_bytes * static_cast<double>(space_.size(tile, kReduced)), kFirstCacheBytes);
     const double state_bytes = static_cast<double>(layout_.output_count) * static_cast<double>(leaves_ * slot_bytes_);
     const double partials = groups > 1 ? static_cast<double>(groups) * block_bytes * kPartialCost : 0;
     double work = work_ + stretch_cost(tile) + state_bytes * (kNearStateCost + spilled * kFarStateCost);
@@ -159,7 +161,7 @@ class CpuModel {
     for (int64_t outer = 0; outer < axis; ++outer) is_single = is_single && space_.in_tile(tile, outer) == 1;
     if (is_single && Layout::is_reduced(axis)) return 0;
     return static_cast<double>(layout_.output_count) * static_cast<double>(layout_.reduced_count) / stretch *
-           kStretchCost;
+           stretch_cost_;
   }
 
   const Layout& layout_;
@@ -173,6 +175,7 @@ class CpuModel {
   int64_t item_bytes_;
   int64_t leaves_;  ///< Of one output.
   bool is_pairwise_;
+  double stretch_cost_;
   solver::Variables variables_;
   int tasks_slot_;
 };

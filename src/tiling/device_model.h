@@ -13,6 +13,12 @@ constexpr double kDeviceBurstCycles = 1;
 constexpr double kDeviceBarrierCycles = 1500;
 constexpr double kDeviceCoreStartCycles = 0.5;
 
+/// Those estimates are not to be trusted so far as to leave over a quarter of the cores idle on a large array.
+constexpr double idle_penalty(int64_t elements, int64_t used_cores, int64_t cores) {
+  constexpr int64_t kManyElementsPerCore = 1 << 18;
+  return elements / cores >= kManyElementsPerCore && 4 * used_cores < 3 * cores ? 4 : 1;
+}
+
 /// The numbers of a Platform.
 struct DeviceLimits {
   int64_t cores = 1;
@@ -48,7 +54,9 @@ class DeviceModel {
         limits_(limits),
         needs_(needs),
         granule_(solver::chunks_in(limits.block_bytes, needs.item_bytes)),
+        elements_(extents[0] * space_.inner_size(0) * extents[1] * space_.inner_size(1)),
         variables_(space_.variables(limits.cores)) {
+    for (int64_t rest = extents[1] * space_.inner_size(1) - 1; rest > 1; rest /= 2) ++tree_levels_;
     solver::Variable& tail = variables_.slots[rank - 1];
     align(tail, granule_);
     // A scan's carry goes from one run to the next, so a tile has a part of only one.
@@ -59,6 +67,8 @@ class DeviceModel {
     const int64_t line = solver::chunks_in(limits.cache_line_bytes, needs.item_bytes);
     space_.add_reorder_rule(variables_, extents[space_.innermost(kReduced)], line,
                             limits.vector_bytes / needs.item_bytes);
+    // A deep tree of large states may need more than is set aside for it.
+    limits_.tree_bytes = solver::larger(limits.tree_bytes, tree_bytes(solver::Solver(*this).smallest()));
     // A long tail keeps its bursts a cache line long, if there is room and the cores have work enough.
     if (space_.innermost(kKept) != rank - 1 || tail.most / limits.cores < line) return;
     const int64_t shortest = tail.least;
@@ -66,6 +76,7 @@ class DeviceModel {
     if (!fits(solver::Solver(*this).smallest())) tail.least = shortest;
   }
 
+  const DeviceLimits& limits() const { return limits_; }
   const solver::Variables& variables() const { return variables_; }
 
   bool fits(const solver::Point& tile) const {
@@ -83,11 +94,13 @@ class DeviceModel {
     const int64_t groups = group_count(tile, a_loops, r_loops);
     const double outputs = kDeviceCopyCycles + static_cast<double>(post_bytes(tile)) / kDeviceBytesPerCycle;
     const double chunk = static_cast<double>(solver::chunks_in(r_loops, groups)) * tile_cycles(tile) + outputs;
-    const double starts =
-        static_cast<double>(solver::smaller(a_loops * groups, limits_.cores)) * kDeviceCoreStartCycles;
-    if (groups == 1) return static_cast<double>(solver::chunks_in(a_loops, limits_.cores)) * chunk + starts;
+    const int64_t cores = solver::smaller(a_loops * groups, limits_.cores);
     const int64_t partial_bytes = groups * unit(tile, kKept) * needs_.state_bytes;
-    return chunk + starts + kDeviceBarrierCycles + outputs + static_cast<double>(partial_bytes) / kDeviceBytesPerCycle;
+    const double merging =
+        groups == 1 ? 0 : kDeviceBarrierCycles + outputs + static_cast<double>(partial_bytes) / kDeviceBytesPerCycle;
+    const double cycles = static_cast<double>(solver::chunks_in(a_loops, limits_.cores)) * chunk + merging +
+                          static_cast<double>(cores) * kDeviceCoreStartCycles;
+    return cycles * idle_penalty(elements_, cores, limits_.cores);
   }
 
   /// `r_group_cnt` is 0 for Base.
@@ -121,11 +134,9 @@ class DeviceModel {
     return needs_.pre_buffers * pre_bytes(tile) + needs_.post_buffers * post_bytes(tile) + carry_bytes(tile);
   }
 
+  /// The tree is counted at its deepest, so that a larger tile never fits better.
   int64_t tree_bytes(const solver::Point& tile) const {
-    if (needs_.state_bytes == 0) return 0;
-    int64_t levels = 1;
-    for (int64_t rest = space_.loop_count(tile, kReduced) - 1; rest > 1; rest /= 2) ++levels;
-    return levels * solver::rounded_up(unit(tile, kKept), solver::chunks_in(limits_.block_bytes, 4)) *
+    return tree_levels_ * solver::rounded_up(unit(tile, kKept), solver::chunks_in(limits_.block_bytes, 4)) *
            needs_.state_bytes;
   }
 
@@ -175,6 +186,8 @@ class DeviceModel {
   DeviceLimits limits_;
   DeviceNeeds needs_;
   int64_t granule_;
+  int64_t elements_;
+  int64_t tree_levels_ = 1;
   solver::Variables variables_;
 };
 

@@ -82,8 +82,11 @@ Tiling tile_for_device(const Problem& problem, const Platform& platform, const A
 
   const std::vector<int64_t> extents = extents_of(layout);
   const DeviceNeeds needs = needs_of(problem, platform);
-  const int64_t tree_bytes = platform.tree_bytes > 0 ? platform.tree_bytes : platform.local_bytes / 16;
-  const DeviceLimits limits{platform.cores,       platform.local_bytes,      stage->is_fold() ? tree_bytes : 0,
+  // What is set aside is for a state of one scalar.
+  const int64_t set_aside = platform.tree_bytes > 0 ? platform.tree_bytes : platform.local_bytes / 16;
+  const int64_t tree_bytes =
+      std::min(set_aside * (needs.state_bytes / kLeastWidthBytes), std::max(set_aside, platform.local_bytes / 4));
+  const DeviceLimits limits{platform.cores,       platform.local_bytes,      tree_bytes,
                             platform.block_bytes, platform.cache_line_bytes, platform.vector_bytes,
                             platform.max_bursts};
   const DeviceModel model(extents.data(), static_cast<int>(layout.rank()), limits, needs,
@@ -96,9 +99,8 @@ Tiling tile_for_device(const Problem& problem, const Platform& platform, const A
                  tile[static_cast<int>(layout.rank()) - 2], platform.max_bursts, platform.name);
   }
   if (!model.fits(tile)) {
-    fail<NoRoom>("the smallest tile needs {} bytes of buffers and {} of cache tree, and platform '{}' has {} and {}",
-                 model.buffer_bytes(tile), model.tree_bytes(tile), platform.name,
-                 limits.local_bytes - limits.tree_bytes, limits.tree_bytes);
+    fail<NoRoom>("the smallest tile needs {} bytes of buffers and {} of cache tree, and platform '{}' has {} in all",
+                 model.buffer_bytes(tile), model.limits().tree_bytes, platform.name, limits.local_bytes);
   }
 
   const TilingData data = model.describe(tile);
@@ -107,7 +109,7 @@ Tiling tile_for_device(const Problem& problem, const Platform& platform, const A
           .local = {{"elements", needs.pre_buffers * data.pre_buf_size},
                     {stage->is_map() ? "elements" : "outputs", needs.post_buffers * data.post_buf_size},
                     {"carries", model.carry_bytes(tile)},
-                    {"cache tree", limits.tree_bytes}},
+                    {"cache tree", data.cache_buf_ub_size}},
           .workspace_bytes = data.r_group_cnt * data.a_total * needs.state_bytes,
           .block_length = stage->is_scan() ? tile[static_cast<int>(order.run_axis)] : 0,
           .solution = std::move(solution)};

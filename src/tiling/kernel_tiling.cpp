@@ -16,6 +16,8 @@ constexpr double kFarCacheCost = 0.4;
 constexpr double kMainMemoryCost = 1;
 /// A core's part of the last cache is so many times its local memory.
 constexpr double kFarCacheScale = 4;
+/// For each byte that every tile's fold readies anew, such as the columns of a pairwise one.
+constexpr double kSharedCost = 8;
 /// Having the threads meet between two stages.
 constexpr double kMeetingCost = 40'000;
 /// Local buffers larger than this are tiled even if the tile overflows, so that they never exist whole.
@@ -26,6 +28,7 @@ struct Footprint {
   int64_t local_bytes = 0;  ///< All of the local buffers.
   int64_t again_bytes = 0;  ///< What stages touch at one point after an earlier one has.
   int64_t local_point_bytes = 0;
+  int64_t shared_bytes = 0;  ///< What folds read for every tile alike.
 };
 
 Footprint footprint_of(const Program& program, const Kernel& kernel, const Platform& platform) {
@@ -34,18 +37,20 @@ Footprint footprint_of(const Program& program, const Kernel& kernel, const Platf
     int64_t point_bytes = 0;
   };
   std::map<int64_t, Touches> by_buffer;
+  Footprint footprint;
   for (const auto& stage : kernel.stages) {
     for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
       const Operand& operand = stage->operands[i];
       int64_t points = 1;
       for (const int64_t axis : stage->tile_axes) points *= operand.stride_bytes[axis] != 0 ? stage->shape[axis] : 1;
-      if (operand.is_index() || (points == 1 && !stage->tile_axes.empty())) continue;
+      const bool is_shared = points == 1 && !stage->tile_axes.empty();
+      if (is_shared && stage->is_fold()) footprint.shared_bytes += stage->bytes_of_operand(i);
+      if (operand.is_index() || is_shared) continue;
       const int64_t widening = platform.is_cpu ? 1 : std::max<int64_t>(kLeastWidthBytes / bytes_of(operand.dtype), 1);
       Touches& touches = by_buffer[operand.buffer];
       touches = {touches.count + 1, std::max(touches.point_bytes, stage->bytes_of_operand(i) / points * widening)};
     }
   }
-  Footprint footprint;
   for (const auto& [index, touches] : by_buffer) {
     const Buffer& buffer = program.buffers[index];
     if (touches.count > 1) footprint.point_bytes += touches.point_bytes;
@@ -70,7 +75,10 @@ class KernelModel {
         first_(std::max<int64_t>(extents_.size() - TileSpace::kMostAxes, 0)),
         form_slot_(static_cast<int>(extents_.size() - first_)),
         stride_bytes_(kernel.least_tile_stride()) {
-    for (const auto& stage : kernel.stages) work_ += stage->work();
+    for (const auto& stage : kernel.stages) {
+      work_ += stage->work();
+      elements_ = std::max(elements_, checked_product(stage->shape));
+    }
     variables_.cores = platform.is_cpu ? cores_for(work_, platform) : platform.cores;
     variables_.count = form_slot_ + 1;
     for (int slot = 0; slot < form_slot_; ++slot) {
@@ -155,8 +163,11 @@ class KernelModel {
              stages_ * (cores > 1 ? kMeetingCost : 2 * kTaskCost);
     }
     const auto points = static_cast<double>(points_in(tile));
-    const double work = work_ + again_cost(point_bytes * points) + stages_ * stretches(tile) * kStretchCost +
-                        static_cast<double>(tile_count(tile)) * stages_ * (kTaskCost + kTileCost);
+    const double work =
+        work_ + again_cost(point_bytes * points) +
+        stretches(tile) * (cost_of_a_stretch(work_ / cores, platform_, false) + stages_ * kNearStretchCost) +
+        static_cast<double>(tile_count(tile)) *
+            (stages_ * (kTaskCost + kTileCost) + static_cast<double>(footprint_.shared_bytes) * kSharedCost);
     return makespan(work, tile_count(tile), points / static_cast<double>(points_), variables_.cores);
   }
 
@@ -171,7 +182,8 @@ class KernelModel {
         stretches(tile) / static_cast<double>(tile_count(tile)) * static_cast<double>(platform_.cache_line_bytes);
     const double one = point_cycles * static_cast<double>(points_in(tile)) + wasted / kDeviceBytesPerCycle +
                        stages_ * kDeviceCopyCycles;
-    return static_cast<double>(ceil_div(tile_count(tile), platform_.cores)) * one;
+    return static_cast<double>(ceil_div(tile_count(tile), platform_.cores)) * one *
+           idle_penalty(elements_, tile_count(tile), platform_.cores);
   }
 
   Dims extents_;
@@ -183,6 +195,7 @@ class KernelModel {
   int form_slot_;
   int64_t stride_bytes_;
   double work_ = 0;
+  int64_t elements_ = 0;  ///< Of the largest stage.
   solver::Variables variables_;
 };
 

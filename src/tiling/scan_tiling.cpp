@@ -10,12 +10,10 @@ namespace {
 
 /// Columns or rows that share a vector stay together.
 constexpr int64_t kColumnGranule = 16;
-/// For each piece of a row. Besides starting a stretch, cores prefetch lines that their neighbours store to.
-constexpr double kRowPieceCost = 8 * kStretchCost;
 /// Passing the carry to another core.
 constexpr double kHandOverCost = 8000;
 /// The part of local memory for a block that is gone over twice. The rest is for the next, and for what is stored.
-constexpr int64_t kGroupShare = 2;
+constexpr int64_t kGroupShare = 4;
 /// With shorter intervals, handing the carry along would be most of the work.
 constexpr int64_t kLeastGroupInterval = 16;
 
@@ -33,6 +31,8 @@ class ScanModel {
         length_(extents_[order_.run_axis]),
         carry_bytes_(total_bytes(problem.stage->elements.scan->scanner.carry_dtypes())),
         prefix_bytes_(total_bytes(problem.stage->elements.scan->scanner.monoid.dtypes())),
+        // Besides starting a stretch, cores prefetch lines that their neighbours store to.
+        piece_cost_(2 * cost_of_a_stretch(work_ / static_cast<double>(cores_), platform, false)),
         is_group_(wants_group()),
         is_forced_(forced_length.has_value()) {
     for (size_t i = 0; i < problem.stage->operands.size(); ++i) {
@@ -84,7 +84,7 @@ class ScanModel {
     double work = work_ + static_cast<double>(tiles) *
                               (kTileCost + static_cast<double>(blocks) * (is_group_ ? kHandOverCost : kTileCost));
     if (!layout_.ends_reduced() && tile[Columns] < columns_)
-      work += static_cast<double>(tiles) * static_cast<double>(layout_.reduced_count) * kRowPieceCost;
+      work += static_cast<double>(tiles) * static_cast<double>(layout_.reduced_count) * piece_cost_;
     const double share = static_cast<double>(tile[Rows] * tile[Columns]) / static_cast<double>(layout_.output_count);
     if (!is_group_) return makespan(work, tiles, share, cores_);
     return makespan(work, tiles * blocks, share * static_cast<double>(tile[Block]) / static_cast<double>(length_),
@@ -151,6 +151,7 @@ class ScanModel {
   int64_t length_;
   int64_t carry_bytes_;
   int64_t prefix_bytes_;
+  double piece_cost_;  ///< For each piece that a row is cut into.
   bool is_group_;
   bool is_forced_;
   int64_t operand_bytes_ = 0;

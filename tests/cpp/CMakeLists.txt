@@ -5,6 +5,11 @@ add_executable(tilefold_tests ${sources})
 target_link_libraries(tilefold_tests PRIVATE tilefold_internal tilefold_headers GTest::gmock GTest::gtest_main)
 target_compile_options(tilefold_tests PRIVATE -O0)
 
+add_library(freestanding_solver OBJECT freestanding/host_tiling.cpp)
+target_include_directories(freestanding_solver PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set_target_properties(freestanding_solver PROPERTIES CXX_STANDARD 17)
+target_compile_options(freestanding_solver PRIVATE -ffreestanding -nostdinc++ -fno-exceptions -fno-rtti -Wall -Wpedantic -Werror)
+
 function(add_suite name filter)
   add_test(NAME ${name} COMMAND tilefold_tests --gtest_brief=1 --gtest_filter=${filter})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "TILEFOLD_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache;${ARGN}")

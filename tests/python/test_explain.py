@@ -1,6 +1,8 @@
 """Plans, among them those whose answers Ascend's reduction templates give."""
 
 import json
+import re
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -86,3 +88,46 @@ def test_an_array_is_planned_with_its_strides():
 def test_an_impossible_shape_is_refused(shape, message):
     with pytest.raises(ValueError, match=message):
         sum_plan(shape, 0)
+
+
+def test_the_text_says_why_and_how_memory_and_cores_are_spent():
+    plan = fold.explain(fold.sum, fold.spec((100_000, 3), "float32"), axis=0, platform="ascend950")
+    (kernel,) = json.loads(plan.to_json())["kernels"]
+    assert sum(kernel["local_uses"].values()) == kernel["local_bytes"] <= kernel["local_capacity"] == 253_952
+    assert sum(kernel["core_tiles"]) == kernel["tiling_data"]["rLoopCntTotal"]
+    for words in ("so R is split too", "sized before R", r"local   \[#+=+\++\.*\]", r"load    \d+ cores of"):
+        assert re.search(words, str(plan))
+
+
+@pytest.mark.parametrize("name", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize("function", [fold.softmax, lambda x: x.sum(1).max(), lambda x: x - x.mean(0)])
+@pytest.mark.parametrize("rows", [1, 33, 47, 700, 2**20])
+def test_large_fused_reductions_use_most_cores(name, function, rows):
+    kernel = fold.explain(function, fold.spec((rows, 2**24 // rows + 1), "float32"), platform=name).kernels[0]
+    assert sum(map(bool, kernel.core_tiles)) >= 0.75 * len(kernel.core_tiles)
+    assert kernel.local_bytes <= kernel.local_capacity
+
+
+class TestPicture:
+    @pytest.mark.parametrize("platform", ["host", "ascend950"])
+    @pytest.mark.parametrize("function", [fold.sum, lambda x: x.sum(0), fold.softmax, fold.cumsum])
+    @pytest.mark.parametrize("shape", [(8, 10**6), (10**7, 10**3), (3, 5)])
+    def test_the_cores_cover_the_grid_once_in_a_small_file(self, platform, function, shape):
+        plan = fold.explain(function, fold.spec(shape, "float32"), platform=platform)
+        boxes = [
+            box for box in ElementTree.fromstring(plan.to_svg()) if re.fullmatch(r"core \d+", "".join(box.itertext()))
+        ]
+        assert sum(float(box.get("width")) * float(box.get("height")) for box in boxes) == pytest.approx(
+            400 * 200, 0.02
+        )
+        assert len({box[0].text for box in boxes}) == sum(map(bool, plan.kernels[0].core_tiles))
+        assert len(plan._repr_svg_()) < 100_000
+
+    def test_names_stay_text(self):
+        name = '<script>"&</script>'
+        platform = fold.Platform(
+            name=name, cores=2, local_bytes=2**16, block_bytes=32, cache_line_bytes=64, vector_bytes=64
+        )
+        for shape in ((5, 5), (5, 0)):
+            picture = ElementTree.fromstring(fold.explain(fold.sum, fold.spec(shape, "f4"), platform=platform).to_svg())
+            assert name in "".join(picture.itertext())

@@ -1,0 +1,206 @@
+#include "solver/solver.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "random_arrays.h"
+#include "support/text.h"
+#include "tiling/device_model.h"
+
+namespace tilefold::solver {
+namespace {
+
+using testing::ElementsAre;
+
+std::vector<int64_t> values_of(const Point& point, int count) { return {point.values, point.values + count}; }
+
+/// A box of limited volume, whose cost is the number of boxes that the busiest core takes, and their surface.
+struct Box {
+  const Variables& variables() const { return all; }
+  bool fits(const Point& point) const {
+    int64_t volume = 1;
+    for (int slot = 0; slot < all.count; ++slot) volume *= all.slots[slot].is_local ? point[slot] : 1;
+    return volume <= capacity;
+  }
+  double cost(const Point& point) const {
+    int64_t boxes = 1;
+    double volume = 1;
+    for (int slot = 0; slot < all.count; ++slot) {
+      boxes *= chunks_in(all.slots[slot].extent, point[slot]);
+      volume *= static_cast<double>(point[slot]);
+    }
+    return static_cast<double>(chunks_in(boxes, all.cores)) * (volume + 50);
+  }
+
+  Variables all;
+  int64_t capacity = 1;
+};
+
+Box box_of(const std::vector<int64_t>& extents, int64_t capacity) {
+  Box box{{}, capacity};
+  for (const int64_t extent : extents) {
+    box.all.slots[box.all.count] = {.extent = extent, .most = extent, .order = box.all.count};
+    ++box.all.count;
+  }
+  return box;
+}
+
+void prefer(Box& box, const std::vector<int>& slots) {
+  box.all.rule = {
+      .tail = 3, .tail_limit = 64, .reduce = 65, .reduce_limit = 64, .count = static_cast<int>(slots.size())};
+  std::ranges::copy(slots, box.all.rule.preferred);
+}
+
+std::vector<int> order_of(const Box& box) {
+  const Ordering ordering = ordering_of(box.all);
+  return {ordering.to_canonical, ordering.to_canonical + ordering.count};
+}
+
+/// Each variable has a step of its own, a prime, by which its values can be told from the others'.
+Box random_box(Random& random) {
+  constexpr std::array<int64_t, 5> kPrimes = {3, 5, 7, 11, 13};
+  Box box{{.count = static_cast<int>(random.between(1, 5)), .cores = random.among({1, 2, 7, 64})}, 0};
+  box.capacity = 15'015 * random.between(1, 300);
+  std::vector<int> preferred;
+  for (int slot = 0; slot < box.all.count; ++slot) {
+    const int64_t step = kPrimes[slot];
+    const int64_t extent = step * random.between(1, random.among({3, 200}));
+    box.all.slots[slot] = {
+        extent, step, extent, step, random.one_in(4), !random.one_in(8), static_cast<int>(random.between(0, 3))};
+    if (slot > 0 && random.one_in(3) && box.all.slots[slot].is_local && box.all.slots[slot - 1].is_local)
+      box.all.slots[slot].inner = slot - 1;
+    preferred.insert(preferred.begin() + random.between(0, slot), slot);
+  }
+  if (random.one_in(2)) prefer(box, preferred);
+  return box;
+}
+
+TEST(Solver, GivesEachVariableInTurnAllThatFits) {
+  const Box box = box_of({10, 100, 7}, 350);
+  EXPECT_THAT(values_of(Solver(box).by_priority(), 3), ElementsAre(10, 35, 1));
+}
+
+TEST(Solver, GrowsVariablesOfEqualOrderTogether) {
+  Box box = box_of({1000, 1000, 5}, 900);
+  box.all.slots[1].order = 0;
+  EXPECT_THAT(values_of(Solver(box).by_priority(), 3), ElementsAre(30, 30, 1));
+  prefer(box, {2, 1, 0});
+  EXPECT_THAT(order_of(box), ElementsAre(2, 0, 1));
+  EXPECT_THAT(values_of(Solver(box).by_priority(), 3), ElementsAre(13, 13, 5));
+}
+
+TEST(Solver, TakesThePreferredOrderOnlyForAShortTailAndALongReduction) {
+  Box box = box_of({1000, 3}, 600);
+  prefer(box, {1, 0});
+  EXPECT_THAT(values_of(Solver(box).by_priority(), 2), ElementsAre(200, 3));
+  box.all.rule.reduce = 64;
+  EXPECT_THAT(values_of(Solver(box).by_priority(), 2), ElementsAre(600, 1));
+  box.all.rule.reduce = 65;
+  box.all.rule.tail = 64;
+  EXPECT_THAT(values_of(Solver(box).by_priority(), 2), ElementsAre(600, 1));
+}
+
+TEST(Solver, BalancesAndEnumeratesInThePreferredOrderToo) {
+  struct Indifferent : Box {
+    static double cost(const Point&) { return 1; }
+  };
+  Indifferent box{box_of({1000, 3}, 600)};
+  prefer(box, {1, 0});
+  EXPECT_THAT(values_of(Solver(box).balanced().point, 2), ElementsAre(200, 3));
+  std::array<Candidate, 2> candidates;
+  Solver(box).enumerate(candidates.data(), 2);
+  EXPECT_THAT(values_of(candidates[0].point, 2), ElementsAre(200, 3));
+}
+
+TEST(Solver, ProjectsAPreferredOrderAndRefusesOneThatIsNoPermutation) {
+  Box box = box_of({5, 5, 5, 5}, 100);
+  box.all.slots[1].is_local = false;
+  prefer(box, {3, kNone, 1, 0, 9, 2});
+  EXPECT_THAT(order_of(box), ElementsAre(3, 0, 2));
+  for (const std::vector<int>& faulty : {std::vector{3, 0}, {3, 0, 0}, {3, 2, 0, 3}, {3, 1, 0}, {}}) {
+    prefer(box, faulty);
+    EXPECT_THAT(order_of(box), ElementsAre(0, 2, 3));
+  }
+}
+
+TEST(Solver, SteppingAgreesWithBisection) {
+  Random random(0);
+  for (int i = 0; i < 500; ++i) {
+    const Box box = random_box(random);
+    const Solver stepping(box, Search::Stepping);
+    ASSERT_EQ(values_of(stepping.by_priority(), box.all.count), values_of(Solver(box).by_priority(), box.all.count))
+        << i;
+    ASSERT_EQ(values_of(stepping.balanced().point, box.all.count),
+              values_of(Solver(box).balanced().point, box.all.count))
+        << i;
+  }
+}
+
+TEST(Solver, EveryCandidateFitsAndKeepsItsValuesInTheirOwnSlots) {
+  Random random(1);
+  for (int i = 0; i < 1000; ++i) {
+    const Box box = random_box(random);
+    std::vector<Candidate> candidates(6);
+    candidates.resize(Solver(box).enumerate(candidates.data(), 6));
+    std::set<std::vector<int64_t>> different;
+    for (const auto& [point, cost] : candidates) {
+      ASSERT_TRUE(Solver(box).allows(point)) << i;
+      for (int slot = 0; slot < box.all.count; ++slot) ASSERT_EQ(point[slot] % box.all.slots[slot].step, 0) << i;
+      different.insert(values_of(point, box.all.count));
+    }
+    ASSERT_EQ(different.size(), candidates.size());
+    ASSERT_TRUE(std::ranges::is_sorted(std::span(candidates).subspan(1), {}, &Candidate::cost));
+  }
+}
+
+TEST(Solver, AllowsOnlyValuesThatAVariableHas) {
+  Box box = box_of({100, 10}, 400);
+  box.all.slots[0].least = box.all.slots[0].step = 8;
+  box.all.slots[1].inner = 0;
+  const Solver solver(box);
+  for (const Point& point : {Point{{8, 1}}, {{96, 1}}, {{100, 4}}}) EXPECT_TRUE(solver.allows(point));
+  for (const Point& point : {Point{{9, 1}}, {{0, 1}}, {{-8, 1}}, {{104, 1}}, {{96, 2}}, {{100, 5}}})
+    EXPECT_FALSE(solver.allows(point));
+}
+
+/// Over the slots from this one down.
+Candidate cheapest(const DeviceModel& model, Point point, int slot) {
+  if (slot < 0) return {point, model.cost(point)};
+  const Variable& variable = model.variables().slots[slot];
+  Candidate best{point, std::numeric_limits<double>::infinity()};
+  for (int64_t index = 0; index < value_count(variable); ++index) {
+    point[slot] = value_at(variable, index);
+    if (index > 0 && !Solver(model).allows(point)) break;
+    best = std::ranges::min(best, cheapest(model, point, slot - 1), {}, &Candidate::cost);
+  }
+  return best;
+}
+
+TEST(Solver, ComesWithinFivePercentOfExhaustiveSearch) {
+  const auto [first, count] = seeds_to_test(400);
+  for (int64_t seed = first; seed < first + count; ++seed) {
+    Random random(seed);
+    std::vector<int64_t> extents(random.between(2, 5));
+    for (int64_t& extent : extents) extent = random.between(1, random.among({3, 12, extents.size() > 3 ? 40 : 400}));
+    const DeviceLimits limits{
+        random.among({1, 2, 8, 48, 64}), random.among({16, 64, 248}) << 10, 8 << 10, 32, 256, 256, 4095};
+    const DeviceNeeds needs{.item_bytes = random.among({2, 4}),
+                            .pre_buffers = random.between(2, 5),
+                            .post_buffers = random.between(1, 3),
+                            .state_bytes = random.among({4, 16})};
+    const DeviceModel model(extents.data(), static_cast<int>(extents.size()), limits, needs);
+    const Solver solver(model);
+    const int rank = model.variables().count;
+    const Candidate found = solver.balanced();
+    const Candidate best = cheapest(model, solver.smallest(), rank - 1);
+    EXPECT_LE(found.cost, 1.05 * best.cost)
+        << fmt::format("seed {}: {} on {} cores gave {}, not {}", seed, tuple_text(extents), limits.cores,
+                       tuple_text(values_of(found.point, rank)), tuple_text(values_of(best.point, rank)));
+  }
+}
+
+}  // namespace
+}  // namespace tilefold::solver
