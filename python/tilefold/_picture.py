@@ -147,5 +147,6 @@ def draw(kernels: list[dict[str, Any]]) -> str:
         )
         top += 36
     size = f'width="{_WIDTH}" height="{top - 20}"'
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {_WIDTH} {top - 20}" font-family="sans-serif" font-size="12">'
+    font = 'font-family="sans-serif" font-size="12"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} viewBox="0 0 {_WIDTH} {top - 20}" {font}>'
     return "\n".join([head, f'<rect {size} fill="#ffffff"/>', *parts, "</svg>\n"])

@@ -175,6 +175,6 @@ def cache(args: Namespace) -> None:
         fold.clear_tunings()
     info = fold.cache_info()
     sizes = [path.stat().st_size for path in Path(info.directory).glob("*.tilefold-kernel")] if info.directory else []
-    print(
-        f"directory  {info.directory or 'none'}\nkernels    {len(sizes)}, in {sum(sizes)} bytes\ntunings    {info.tunings}"
-    )
+    print(f"directory  {info.directory or 'none'}")
+    print(f"kernels    {len(sizes)}, in {sum(sizes)} bytes")
+    print(f"tunings    {info.tunings}")
