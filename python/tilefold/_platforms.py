@@ -56,7 +56,7 @@ def _read(name: str) -> Platform:
         raise ValueError(f"it is longer than the {_MOST_FILE_BYTES} characters that a platform file may have")
     if "\0" in text:
         raise ValueError("it is not UTF-8 text; save it as that")
-    fields = {"name": path.stem} | readers[path.suffix.lower()](text)
+    fields: dict[str, Any] = {"name": path.stem} | readers[path.suffix.lower()](text)
     if not fields["name"].isprintable():
         raise ValueError(f"name is {fields['name']!r}; expected printable text")
     return Platform(**fields)
@@ -69,13 +69,13 @@ def _toml_fields(text: str) -> dict[str, Any]:
         fields = tomllib.loads(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if (version := fields.pop("version", FORMAT_VERSION)) != FORMAT_VERSION:
-        raise ValueError(f"version is {version!r}, and this Tilefold reads version {FORMAT_VERSION}")
+    if type(version := fields.pop("version", FORMAT_VERSION)) is not int or version != FORMAT_VERSION:
+        raise ValueError(f"version is {version!r}, and this Tilefold reads only the number {FORMAT_VERSION}")
     for key, value in fields.items():
         kind = str if key == "base" else _KINDS.get(key)
         if kind is None:
             raise ValueError(f"there is no key {key!r}; expected one of base, {', '.join(_KINDS)}")
-        if type(value) is not kind or (kind is list and not all(isinstance(item, str) for item in value)):
+        if type(value) is not kind or (isinstance(value, list) and not all(isinstance(item, str) for item in value)):
             raise ValueError(f"{key} is {value!r}; expected {_KIND_NAMES[kind]}")
     if "base" in fields:
         fields = _unnamed(fields.pop("base")) | fields

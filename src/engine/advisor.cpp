@@ -28,8 +28,8 @@ Advisor::Advisor(const Platform& platform, const Settings& settings)
       block_length_(settings.block_length),
       records_(platform.is_cpu ? TuningStore::from_environment().load() : std::make_shared<const TuningRecords>()) {}
 
-Advisor::Advisor(const Platform& platform, const Settings& settings, TuningRecords records, int64_t candidates)
-    : platform_(platform),
+Advisor::Advisor(Platform platform, const Settings& settings, TuningRecords records, int64_t candidates)
+    : platform_(std::move(platform)),
       block_length_(settings.block_length),
       records_(std::make_shared<const TuningRecords>(std::move(records))),
       candidates_(candidates) {}

@@ -22,7 +22,7 @@ class Advisor {
   /// Follows this machine's records.
   Advisor(const Platform& platform, const Settings& settings);
   /// For tuning: follows these records, and notes up to so many candidates for each part.
-  Advisor(const Platform& platform, const Settings& settings, TuningRecords records, int64_t candidates);
+  Advisor(Platform platform, const Settings& settings, TuningRecords records, int64_t candidates);
 
   const Platform& platform() const { return platform_; }
   const std::vector<Decision>& decisions() const { return decisions_; }

@@ -57,6 +57,19 @@ Call::Call(const Formula& formula, const CallArguments& arguments)
   if (arguments.outs.size() > 0 && holds()) protect_outs(formula);
 }
 
+void Call::protect_input(int64_t input, int64_t out) {
+  const View& array = *arguments_.arrays[input];
+  const MutableView& target = *arguments_.outs[out];
+  if (!may_overlap(array, target)) return;
+  is_in_place_ = true;
+  if (array.data == target.data && works_in_place(plan_->program, input, arguments_.arrays.size() + out)) return;
+  if (array.size() > target.size() / 8 || orders_a_sum(plan_->program, input)) {
+    is_staged_ = true;
+  } else if (std::ranges::count(copied_, input) == 0) {
+    copied_.push_back(input);
+  }
+}
+
 void Call::protect_outs(const Formula& formula) {
   const auto& [arrays, scalars, outs] = arguments_;
   const Program& program = plan_->program;
@@ -64,16 +77,7 @@ void Call::protect_outs(const Formula& formula) {
     for (int64_t other = 0; other < i; ++other) {
       if (may_overlap(*outs[other], *outs[i])) throw ValueError("two arrays of out overlap");
     }
-    for (int64_t input = 0; input < arrays.size(); ++input) {
-      if (!may_overlap(*arrays[input], *outs[i])) continue;
-      is_in_place_ = true;
-      if (arrays[input]->data == outs[i]->data && works_in_place(program, input, arrays.size() + i)) continue;
-      if (arrays[input]->size() > outs[i]->size() / 8 || orders_a_sum(program, input)) {
-        is_staged_ = true;
-      } else if (std::ranges::count(copied_, input) == 0) {
-        copied_.push_back(input);
-      }
-    }
+    for (int64_t input = 0; input < arrays.size(); ++input) protect_input(input, i);
   }
   if (!is_staged_ && may_fail(program)) {
     const bool is_one_stage = program.kernels.size() == 1 && program.kernels[0].stages.size() == 1;

@@ -37,6 +37,7 @@ class Call {
   const Spec& planned_result(int64_t index) const {
     return plan_->program.buffers[arguments_.arrays.size() + index].spec;
   }
+  void protect_input(int64_t input, int64_t out);
   void protect_outs(const Formula& formula);
   void plan_again(const Formula& formula);
   void launch(void* const* results, RunMode mode) const;

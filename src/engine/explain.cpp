@@ -46,20 +46,26 @@ void count_traffic(const Kernel& kernel, bool is_resident, KernelPlan& plan) {
   }
 }
 
-/// A stage's tiling within a tile, restated for the whole problem.
-Tiling restated(Tiling tiling, const Problem& whole, const KernelTiling& outer) {
-  const Stage& stage = *whole.stage;
-  if (stage.tile_axes.empty()) return tiling;
-  const int64_t cut = stage.tile_axes[outer.cut];
-  const auto axis = std::ranges::find(whole.layout.axes, cut, &Axis::source);
+/// A stage's tiling within a tile of its kernel, restated for the whole problem.
+Tiling restated(Tiling tiling, const Problem& whole, const KernelTiling& outer, const Platform& platform) {
+  const Layout part = restricted(whole, outer.tile, outer.tile).layout;
+  const std::vector<int64_t> extents = extents_of(whole.layout);
   TilingData& data = tiling.data;
-  data.a_split_idx = axis - whole.layout.axes.begin();
-  data.a_ub_factor = axis->extent / stage.shape[cut] * outer.tile[outer.cut];
-  data.inner_a_prod_align = 1;
-  for (int64_t inner = data.a_split_idx + 2; inner < whole.layout.rank(); inner += 2)
-    data.inner_a_prod_align *= whole.layout.axes[inner].extent;
-  data.a_split_chunk_cnt = ceil_div(axis->extent, data.a_ub_factor);
-  data.a_loop_cnt_total = outer.tile_count;
+  // The cut is the stage's own, unless the kernel's lies further in.
+  Cut a{whole.layout.innermost_a(), 0};
+  while (a.axis > data.a_split_idx && part.axes[a.axis].extent == extents[a.axis]) a.axis -= 2;
+  a.factor = a.axis == data.a_split_idx ? data.a_ub_factor : part.axes[a.axis].extent;
+
+  const TilingData counts = TileSpace(extents.data(), static_cast<int>(extents.size())).describe(a, {1, 1});
+  const bool pads = !platform.is_cpu && !whole.layout.ends_reduced() && a.axis < whole.layout.innermost_a();
+  const int64_t granule = pads ? ceil_div(platform.block_bytes, bytes_of(whole.stage->operands[0].dtype)) : 1;
+  data.a_total = counts.a_total;
+  data.a_split_idx = a.axis;
+  data.a_ub_factor = a.factor;
+  data.inner_a_prod_align = pads ? counts.inner_a_prod_align / extents.back() * ceil_align(extents.back(), granule)
+                                 : counts.inner_a_prod_align;
+  data.a_split_chunk_cnt = counts.a_split_chunk_cnt;
+  data.a_loop_cnt_total = counts.a_loop_cnt_total;
   deal_to_cores(data, outer.cores);
   return tiling;
 }
@@ -102,7 +108,7 @@ KernelPlan describe(const Program& program, const Kernel& kernel, const KernelTi
   for (const auto& stage : kernel.stages) {
     const Problem whole = problem_of(stage, current_settings().leaf_steps);
     const Tiling tiling =
-        outer.is_resident ? restated(advisor.tile_within(whole, outer), whole, outer) : advisor.tile(whole);
+        outer.is_resident ? restated(advisor.tile_within(whole, outer), whole, outer, platform) : advisor.tile(whole);
     if (stage == leading) {
       describe_leading_stage(whole, tiling, platform, plan);
       plan.reasons = reasons_for(kernel, outer, whole, tiling, platform);

@@ -11,7 +11,7 @@ std::string template_reason(const Problem& problem, const Tiling& tiling, const 
   if (tiling.key.is_empty_tensor)
     return problem.layout.output_count == 0 ? "there are no results" : "there is nothing to reduce";
   if (tiling.key.is_group) {
-    return fmt::format("{} cannot keep {} evenly busy, so {}", chunks, counted(data.used_core_num, "core"),
+    return fmt::format("{} cannot keep {} evenly busy, so {}", chunks, counted(platform.cores, "core"),
                        problem.stage->is_scan() ? "they take the blocks in turn and hand the carry on"
                                                 : "R is split too and partial states are merged");
   }

@@ -14,7 +14,7 @@ constexpr int kNone = -1;
 constexpr int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 constexpr int64_t larger(int64_t a, int64_t b) { return a < b ? b : a; }
 constexpr int64_t chunks_in(int64_t extent, int64_t size) { return extent <= size ? 1 : (extent - 1) / size + 1; }
-constexpr int64_t rounded_up(int64_t size, int64_t step) { return step == 1 ? size : chunks_in(size, step) * step; }
+constexpr int64_t rounded_up(int64_t value, int64_t unit) { return unit == 1 ? value : chunks_in(value, unit) * unit; }
 
 /// A tile's size along one axis. Its values are `least`, that plus any number of steps or doubled any number of times,
 /// and `most`.
@@ -207,8 +207,8 @@ class Solver {
 
   /// The cheapest points so far, in order.
   struct Ranking {
-    Candidate* entries;
-    int capacity;
+    Candidate* entries = nullptr;
+    int capacity = 0;
     int count = 0;
   };
 
@@ -327,7 +327,7 @@ class Solver {
       other = -1;
     }
     double best = attempt(start);
-    for (int64_t value = start, misses = 0; value > v.least && !(may_stop && misses == kMostMisses);) {
+    for (int64_t value = start, misses = 0; value > v.least && (!may_stop || misses < kMostMisses);) {
       const int64_t chunks = chunks_in(v.extent, value);
       const int64_t more =
           chunks < kFewChunks ? chunks + 1 : larger(next_total(outside * chunks) / outside, chunks + 1);
@@ -335,7 +335,7 @@ class Solver {
       value = value_within(v, smaller(next, value - 1));
       const double cost = attempt(value);
       misses = cost < kMissMargin * best || outside * chunks < variables_.cores ? 0 : misses + 1;
-      if (cost < best) best = cost;
+      best = cost < best ? cost : best;
     }
   }
 

@@ -69,8 +69,12 @@ class DeviceModel {
                             limits.vector_bytes / needs.item_bytes);
     // A deep tree of large states may need more than is set aside for it.
     limits_.tree_bytes = solver::larger(limits.tree_bytes, tree_bytes(solver::Solver(*this).smallest()));
+    if (space_.innermost(kKept) != rank - 1) return;
+    // If the tree has room for few blocks of columns, parts of a block give the choice that an even load needs.
+    if (4 * tree_bytes(solver::Solver(*this).smallest()) > limits_.tree_bytes)
+      align(tail, solver::chunks_in(granule_, 4));
     // A long tail keeps its bursts a cache line long, if there is room and the cores have work enough.
-    if (space_.innermost(kKept) != rank - 1 || tail.most / limits.cores < line) return;
+    if (tail.most / limits.cores < line) return;
     const int64_t shortest = tail.least;
     tail.least = solver::rounded_up(line, granule_);
     if (!fits(solver::Solver(*this).smallest())) tail.least = shortest;

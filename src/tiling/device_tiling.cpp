@@ -14,13 +14,16 @@ namespace {
 constexpr int64_t kMaxPatternRank = 9;
 
 bool is_crosswise(const Problem& problem) {
-  const auto is_dense_along = [&](const Axis& axis) {
-    for (size_t i = 0; i < axis.stride_bytes.size(); ++i) {
-      if (axis.extent > 1 && axis.stride_bytes[i] == bytes_of(problem.stage->operands[i].dtype)) return true;
+  const auto lies_along = [&](const Axis& dense, const Axis& other) {
+    for (size_t i = 0; i < dense.stride_bytes.size(); ++i) {
+      if (dense.stride_bytes[i] == bytes_of(problem.stage->operands[i].dtype) && other.stride_bytes[i] != 0)
+        return true;
     }
     return false;
   };
-  return is_dense_along(problem.layout.axes.back()) && is_dense_along(problem.layout.axes[problem.layout.rank() - 2]);
+  const Axis& last = problem.layout.axes.back();
+  const Axis& before = problem.layout.axes[problem.layout.rank() - 2];
+  return before.extent > 1 && lies_along(last, before) && lies_along(before, last);
 }
 
 DeviceNeeds needs_of(const Problem& problem, const Platform& platform) {

@@ -18,8 +18,8 @@ constexpr double kMainMemoryCost = 1;
 constexpr double kFarCacheScale = 4;
 /// For each byte that every tile's fold readies anew, such as the columns of a pairwise one.
 constexpr double kSharedCost = 8;
-/// Having the threads meet between two stages.
-constexpr double kMeetingCost = 40'000;
+/// Having the threads meet between two stages costs this part of what starting one does.
+constexpr double kMeetingShare = 0.15;
 /// Local buffers larger than this are tiled even if the tile overflows, so that they never exist whole.
 constexpr int64_t kMostStreamedBytes = int64_t{1} << 20;
 
@@ -31,6 +31,26 @@ struct Footprint {
   int64_t shared_bytes = 0;  ///< What folds read for every tile alike.
 };
 
+/// The points of the tile axes at which the operand differs.
+int64_t tile_points_of(const Stage& stage, const Operand& operand) {
+  int64_t points = 1;
+  for (const int64_t axis : stage.tile_axes) points *= operand.stride_bytes[axis] != 0 ? stage.shape[axis] : 1;
+  return points;
+}
+
+/// All of an operand, as local memory holds it. A device widens the elements, and pads the rows to whole blocks.
+int64_t kept_bytes(const Stage& stage, int64_t index, const Platform& platform) {
+  const Operand& operand = stage.operands[index];
+  if (platform.is_cpu) return stage.bytes_of_operand(index);
+  const int64_t item_bytes = bytes_of(operand.dtype);
+  const int64_t elements = stage.bytes_of_operand(index) / item_bytes;
+  const auto* dense = std::ranges::find(operand.stride_bytes, item_bytes);
+  const int64_t row =
+      dense == operand.stride_bytes.end() ? elements : stage.shape[dense - operand.stride_bytes.begin()];
+  const int64_t padded = ceil_align(row, ceil_div(platform.block_bytes, item_bytes));
+  return checked_mul(checked_mul(ceil_div(elements, row), padded), std::max(item_bytes, kLeastWidthBytes));
+}
+
 Footprint footprint_of(const Program& program, const Kernel& kernel, const Platform& platform) {
   struct Touches {
     int64_t count = 0;
@@ -41,14 +61,12 @@ Footprint footprint_of(const Program& program, const Kernel& kernel, const Platf
   for (const auto& stage : kernel.stages) {
     for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
       const Operand& operand = stage->operands[i];
-      int64_t points = 1;
-      for (const int64_t axis : stage->tile_axes) points *= operand.stride_bytes[axis] != 0 ? stage->shape[axis] : 1;
+      const int64_t points = tile_points_of(*stage, operand);
       const bool is_shared = points == 1 && !stage->tile_axes.empty();
       if (is_shared && stage->is_fold()) footprint.shared_bytes += stage->bytes_of_operand(i);
       if (operand.is_index() || is_shared) continue;
-      const int64_t widening = platform.is_cpu ? 1 : std::max<int64_t>(kLeastWidthBytes / bytes_of(operand.dtype), 1);
       Touches& touches = by_buffer[operand.buffer];
-      touches = {touches.count + 1, std::max(touches.point_bytes, stage->bytes_of_operand(i) / points * widening)};
+      touches = {touches.count + 1, std::max(touches.point_bytes, kept_bytes(*stage, i, platform) / points)};
     }
   }
   for (const auto& [index, touches] : by_buffer) {
@@ -90,7 +108,7 @@ class KernelModel {
     const bool must_tile = platform.is_cpu && footprint_.local_bytes > kMostStreamedBytes && points_ > 1;
     variables_.slots[form_slot_] = {
         .extent = 2, .least = must_tile ? 2 : 1, .most = 2, .doubles = true, .is_local = false};
-    if (!platform.is_cpu && !fits(solver::Solver(*this).smallest())) variables_.slots[form_slot_].most = 1;
+    if (!must_tile && !fits(solver::Solver(*this).smallest())) variables_.slots[form_slot_].most = 1;
   }
 
   const solver::Variables& variables() const { return variables_; }
@@ -99,7 +117,7 @@ class KernelModel {
   bool fits(const solver::Point& tile) const {
     if (!is_resident(tile)) return true;
     if (!platform_.is_cpu) return points_in(tile) <= platform_.local_bytes / 2 / footprint_.point_bytes;
-    return points_in(tile) <= kMostStreamedBytes / std::max<int64_t>(footprint_.local_point_bytes, 1);
+    return points_in(tile) <= kMostStreamedBytes / 2 / std::max<int64_t>(footprint_.local_point_bytes, 1);
   }
 
   double cost(const solver::Point& tile) const { return platform_.is_cpu ? cpu_cost(tile) : device_cost(tile); }
@@ -145,7 +163,7 @@ class KernelModel {
   double stretches(const solver::Point& tile) const {
     if (stride_bytes_ == 0 || tile[form_slot_ - 1] == extents_[extents_.size() - 1]) return 0;
     return static_cast<double>(tile_count(tile)) *
-           std::max(static_cast<double>(footprint_.point_bytes / stride_bytes_), 1.0);
+           std::max(static_cast<double>(footprint_.point_bytes) / static_cast<double>(stride_bytes_), 1.0);
   }
 
   double again_cost(double core_bytes) const {
@@ -160,7 +178,8 @@ class KernelModel {
     const auto point_bytes = static_cast<double>(footprint_.point_bytes);
     if (!is_resident(tile)) {
       return (work_ + again_cost(point_bytes * static_cast<double>(points_) / cores)) / cores +
-             stages_ * (cores > 1 ? kMeetingCost : 2 * kTaskCost);
+             stages_ *
+                 (2 * kTaskCost + (cores > 1 ? kMeetingShare * static_cast<double>(platform_.min_core_bytes) : 0));
     }
     const auto points = static_cast<double>(points_in(tile));
     const double work =

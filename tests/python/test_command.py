@@ -66,6 +66,7 @@ class TestRun:
             ("np.linalg.norm(x, axis=(0, 1))", np.linalg.norm(X)),
             ("(x * 100).astype(uint8) << 1", (X * 100).astype(np.uint8) << 1),
             ("scan(maximum, x, 0) @ x[0]", np.maximum.accumulate(X) @ X[0]),
+            ("-ones_like(x) + log(0)", np.full(X.shape, -np.inf)),
             ("x[:0]", X[:0]),
             ("2 ** 10 * pi", np.float64(1024 * np.pi)),
         ],
@@ -219,6 +220,10 @@ def test_an_expression_is_a_formula_and_nothing_else(capsys, expression):
         ("run 'x, -x' x=data.npy -o out.npy", "2 results"),
         ("run 'x.astype(bfloat16)' x=data.npy -o out.npy", "no bfloat16"),
         ("run x x=data.npy -o nowhere/out.npy", "nowhere/out.npy: No such file"),
+        ("run '__metadata__ = x; __metadata__' x=data.npy -o out.safetensors", "keeps the name"),
+        ("run x x=~nobody-at-all/a.npy", "No such file"),
+        ("run x x=data.npy -o loop.npy", "not a regular file"),
+        ("run 'sum(x, axis=0, axis=1)' x=data.npy", "repeats a keyword"),
         ("run x x=data.npy --threads 0", "threads is 0"),
         ("explain x x=float8:4", "no dtype float8"),
         ("explain x x=int8:99999999999x99999999999", "overflows"),
@@ -229,6 +234,7 @@ def test_an_expression_is_a_formula_and_nothing_else(capsys, expression):
 def test_a_mistake_gets_one_line_and_leaves_no_file(capsys, line, words):
     np.save("pickled.npy", np.array([{}]))
     np.savez("pickled.npz", x=np.array([{}]))
+    Path("loop.npy").symlink_to("loop.npy")
     np.save("complex.npy", X.astype(complex))
     for whole in map(Path, ("data.npy", "pair.npz", "model.safetensors")):
         whole.with_stem("cut").write_bytes(whole.read_bytes()[:-100])

@@ -1,6 +1,7 @@
 """Plans, among them those whose answers Ascend's reduction templates give."""
 
 import json
+import math
 import re
 from xml.etree import ElementTree
 
@@ -106,6 +107,35 @@ def test_large_fused_reductions_use_most_cores(name, function, rows):
     kernel = fold.explain(function, fold.spec((rows, 2**24 // rows + 1), "float32"), platform=name).kernels[0]
     assert sum(map(bool, kernel.core_tiles)) >= 0.75 * len(kernel.core_tiles)
     assert kernel.local_bytes <= kernel.local_capacity
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "count"), [((10**6, 1354), "u1", 1), ((255_897, 1049), "i1", 3), ((22_983, 730), "f2", 6)]
+)
+def test_so_do_large_states_on_narrow_elements(shape, dtype, count):
+    plan = fold.explain(
+        lambda x: [(x * k).var(0) for k in range(1, count + 1)], fold.spec(shape, dtype), platform="ascend950"
+    )
+    assert sum(map(bool, plan.kernels[0].core_tiles)) >= 48
+
+
+@pytest.mark.parametrize("shape", [(64, 2, 4096), (10**6, 1, 3), (5, 2, 9), (300, 70, 500)])
+@pytest.mark.parametrize("function", [fold.softmax, lambda x: fold.softmax(x, 1), lambda x: x.sum(1).max(0)])
+def test_the_fields_of_a_kernel_of_several_stages_agree_with_each_other(function, shape):
+    kernel = fold.explain(function, fold.spec(shape, "float32"), platform="ascend950").to_dict()["kernels"][0]
+    data = kernel["tiling_data"]
+    extents, split = data["axisShape"], data["aSplitIdx"]
+    assert data["aLoopCntTotal"] == math.prod(extents[0:split:2]) * -(-extents[split] // data["aUbFactor"])
+    padded = [*extents[:-1], -(-extents[-1] // 8) * 8]
+    assert data["innerAProdAlign"] == math.prod(padded[split + 2 :: 2])
+    outputs = data["aUbFactor"] * data["innerAProdAlign"]
+    assert data["preBufSize"] >= 4 * outputs * data["rUbFactorAlign"] * data["innerRProdAlign"]
+
+
+def test_a_weight_for_each_row_does_not_shorten_the_bursts():
+    x, w = fold.spec((4096, 4096), "float16"), fold.spec((4096, 1), "float16")
+    (kernel,) = fold.explain(lambda x, w: (x * w).sum(1), x, w, platform="ascend950").to_dict()["kernels"]
+    assert (kernel["template"], kernel["tiling_data"]["rUbFactor"] >= 256) == ("base", True)
 
 
 class TestPicture:

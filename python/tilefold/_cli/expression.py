@@ -92,19 +92,17 @@ class Expression:
         if len(text) > MOST_CHARACTERS:
             raise ValueError(f"the expression has {len(text)} characters; at most {MOST_CHARACTERS} are taken")
         try:
-            *steps, last = ast.parse(text.strip()).body or [None]
+            *steps, last = ast.parse(text.strip()).body or [ast.Pass()]
         except SyntaxError as error:
             raise ValueError(f"the expression cannot be read: {error.msg}, at column {error.offset}") from None
         except (RecursionError, MemoryError):
             raise ValueError("the expression is nested too deeply") from None
         if not isinstance(last, ast.Expr):
             raise ValueError("the expression must end with a value")
-        self._steps = [_assignment(step) for step in steps if step is not None]
+        self._steps = [_assignment(step) for step in steps]
         results = last.value.elts if isinstance(last.value, ast.Tuple) and last.value.elts else [last.value]
         self._results = dict(zip(_result_names(results), results, strict=True))
-        self.names = {
-            node.id for step in (*steps, last) if step for node in ast.walk(step) if isinstance(node, ast.Name)
-        }
+        self.names = {node.id for step in (*steps, last) for node in ast.walk(step) if isinstance(node, ast.Name)}
 
     @property
     def result_names(self) -> list[str]:
@@ -186,6 +184,8 @@ class _Scope:
             case ast.Call(func=callee, args=args, keywords=keywords) if all(
                 k.arg not in (None, "out") for k in keywords
             ):
+                if len({k.arg for k in keywords}) < len(keywords):
+                    raise _refusal(node, "it repeats a keyword")
                 function = self._function(callee)
                 return function(*map(self.value_of, args), **{str(k.arg): self.value_of(k.value) for k in keywords})
         raise _refusal(node, _ADVICE.get(type(node), ""))

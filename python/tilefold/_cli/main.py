@@ -2,8 +2,10 @@
 
 import argparse
 import os
+import re
 import signal
 import sys
+import warnings
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -31,7 +33,7 @@ def _one_line(message: str) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in message).split())
 
 
-def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     parser = _Parser(
         prog="tilefold",
         description="Array formulas at memory speed.",
@@ -83,14 +85,19 @@ def _parse(words: list[str]) -> argparse.Namespace:
     parser, by_name = _parsers()
     if not words or words[0] not in by_name:
         return parser.parse_args(words)
-    # An expression may start with a minus, which a space keeps from looking like an option.
-    is_negation = len(words) > 1 and words[1][:1] == "-" and words[1][1:2] not in ("-", "o") and words[1] != "-h"
-    return by_name[words[0]].parse_intermixed_args([" " + words[1], *words[2:]] if is_negation else words[1:])
+    return by_name[words[0]].parse_intermixed_args([" " + word if _is_negation(word) else word for word in words[1:]])
+
+
+def _is_negation(word: str) -> bool:
+    """An expression may start with a minus, and a space in front then keeps it from looking like an option."""
+    return re.fullmatch(r"-(?!-[a-z]|-$|[ho]$|o\S+\.(npy|npz|safetensors)$).+", word, re.DOTALL) is not None
 
 
 def _message_of(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, MemoryError) and not str(error):
+        return "there is not enough memory"
     if isinstance(error, RecursionError):
         return "the expression is nested too deeply"
     # A refusal goes on to name a line of Python, which here is not the user's.
@@ -109,8 +116,10 @@ def main(words: list[str] | None = None) -> int:
                 signal.signal(number, _stop)
     try:
         fold.set_options(threads=args.threads, block_length=args.block_length)
-        args.function(args)
-        sys.stdout.flush()
+        # Tilefold warns of nothing, but NumPy would, of the constants in an expression.
+        with warnings.catch_warnings(action="ignore"):
+            args.function(args)
+        print(end="", flush=True)
     except KeyboardInterrupt as interrupt:
         print("tilefold: stopped", file=sys.stderr, flush=True)
         # A kernel may still be running on memory that an orderly exit would unmap.

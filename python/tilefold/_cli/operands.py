@@ -2,6 +2,7 @@
 
 import keyword
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -26,7 +27,8 @@ def read_operands(words: list[str], wanted: Collection[str]) -> dict[str, Any]:
     for word in words:
         name, equals, source = word.partition("=")
         if equals and name.isidentifier() and not keyword.iskeyword(name):
-            found = {name: _operand(name, source)}
+            # As Python reads the names in the expression.
+            found = {unicodedata.normalize("NFKC", name): _operand(name, source)}
         elif (member := _MEMBER.fullmatch(word)) and not member[2]:
             with _archive(Path(word)) as (keys, read):
                 found = {key: read(key) for key in keys if key in wanted}
@@ -46,6 +48,11 @@ def import_safetensors() -> Any:
     return safetensors
 
 
+def _path(text: str) -> Path:
+    """Most shells leave a tilde alone after `=`."""
+    return Path(text).expanduser() if text.startswith("~/") else Path(text)
+
+
 def _operand(name: str, source: str) -> Any:
     for kind in (int, float):
         with suppress(ValueError):
@@ -54,12 +61,11 @@ def _operand(name: str, source: str) -> Any:
         if shape[1] not in DTYPES:
             raise ValueError(f"{name}: there is no dtype {shape[1]}; expected one of {', '.join(DTYPES)}")
         return fold.spec([int(extent) for extent in re.findall(r"\d+", shape[2])], DTYPES[shape[1]])
-    # The shell leaves a tilde alone after `=`, unless it is bash.
     if source.lower().endswith(".npy"):
-        return _npy(Path(source).expanduser())
+        return _npy(_path(source))
     if not (member := _MEMBER.fullmatch(source)):
         raise ValueError(f"{name} is {source!r}; expected {_FORMS}")
-    with _archive(Path(member[1]).expanduser()) as (keys, read):
+    with _archive(_path(member[1])) as (keys, read):
         key = member[2] or (keys[0] if len(keys) == 1 else name)
         if key in keys:
             return read(key)
@@ -69,9 +75,10 @@ def _operand(name: str, source: str) -> Any:
 
 @contextmanager
 def _reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
+    faults += (ValueError, TypeError, EOFError, SyntaxError, TokenError, OverflowError)
     try:
         yield
-    except (ValueError, TypeError, EOFError, SyntaxError, TokenError, OverflowError, *faults) as error:
+    except faults as error:
         if "pickle" in str(error) or "Python objects" in str(error):
             raise ValueError(f"{path} holds pickled objects, which are never loaded") from None
         raise ValueError(f"{path} is damaged, or is no {path.suffix} file: {error}") from None
@@ -79,7 +86,7 @@ def _reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
 
 def _npy(path: Path) -> Any:
     with _reading(path):
-        return np.asarray(np.lib.format.open_memmap(path, "r"))  # type: ignore[no-untyped-call]
+        return np.asarray(np.lib.format.open_memmap(path, "r"))
 
 
 @contextmanager
@@ -91,7 +98,7 @@ def _archive(path: Path) -> Iterator[tuple[list[str], Callable[[str], Any]]]:
                 _reading(path, zipfile.BadZipFile, zlib.error, NotImplementedError),
                 np.lib.npyio.NpzFile(file) as archive,
             ):
-                yield archive.files, archive.__getitem__
+                yield [name[:-4] for name in archive.zip.namelist() if name.endswith(".npy")], archive.__getitem__
         else:
             safetensors = import_safetensors()
             with (

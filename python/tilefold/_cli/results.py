@@ -19,8 +19,8 @@ from tilefold._core import Spec
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Gives an empty file beside `path`, which takes its place if the block ends well."""
-    target = path.resolve()
-    if target.exists() and not target.is_file():
+    target = Path(os.path.realpath(path))
+    if os.path.lexists(target) and not target.is_file():
         raise ValueError(f"{path} is not a regular file")
     draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.partial")
     try:
@@ -46,7 +46,7 @@ def result_arrays(path: Path, results: dict[str, Spec]) -> Iterator[list[NDArray
     with replacing(path) as draft:
         if suffix == ".npy":
             (spec,) = results.values()
-            mapped = np.lib.format.open_memmap(draft, "w+", spec.dtype, spec.shape)  # type: ignore[no-untyped-call]
+            mapped = np.lib.format.open_memmap(draft, "w+", spec.dtype, spec.shape)
             _reserve(draft)
             yield [np.asarray(mapped)]
             mapped.flush()
@@ -61,6 +61,8 @@ def _check(path: Path, suffix: str, results: dict[str, Spec]) -> None:
         raise ValueError(f"the output {path} must end in .npy, .npz or .safetensors")
     if suffix == ".safetensors":
         import_safetensors()
+        if "__metadata__" in results:
+            raise ValueError("a .safetensors file keeps the name __metadata__ for itself")
     elif any(spec.dtype.name == "bfloat16" for spec in results.values()):
         raise ValueError(f"{suffix} has no bfloat16; write a .safetensors file, or use astype")
     if suffix == ".npy" and len(results) > 1:

@@ -146,7 +146,11 @@ class ModuleWriter {
 std::string emit_module(const Target& target, const Stage& stage, const Form& form) {
   if (stage.is_fold()) return ModuleWriter(target, stage, form).write();
   IrWriter out;
-  (stage.is_scan() ? emit_scan : emit_map)(out, target, stage, form);
+  if (stage.is_scan()) {
+    emit_scan(out, target, stage, form);
+  } else {
+    emit_map(out, target, stage, form);
+  }
   return out.text();
 }
 

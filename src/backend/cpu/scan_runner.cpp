@@ -81,7 +81,7 @@ class ScanRunner final : public Runner {
       std::byte* const carries = scratch != nullptr ? scratch : thread_scratch(scratch_bytes());
       for (int64_t tile = task * per_task; tile < std::min((task + 1) * per_task, tiles_.chunk_count); ++tile) {
         Cursor start = origin;
-        ScanCall call = call_for(tile, start, storing, carries);
+        const ScanCall call = call_for(tile, start, storing, carries);
         code_->functions().start_scan(start.data(), steps_.data(), &call);
         if (const uint64_t checks = scan_runs(0, start, call)) failed |= checks;
       }

@@ -2,6 +2,7 @@
 
 #include "tiling/device_model.h"
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): unused code would not be compiled.
 tilefold::TilingData solve_for_host(const int64_t* extents, int rank, const tilefold::DeviceLimits& limits,
                                     const tilefold::DeviceNeeds& needs) {
   const tilefold::DeviceModel model(extents, rank, limits, needs);
