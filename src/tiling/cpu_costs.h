@@ -21,6 +21,8 @@ inline constexpr double kRowStretchCost = 1024;
 inline constexpr double kLoneStretchCost = 4096;
 /// The part of a task for which the cores wait at the end, when one has fallen behind.
 inline constexpr double kStragglerShare = 0.05;
+/// A task this short is over before another core could have taken a part of it.
+inline constexpr double kShortTaskCost = 500'000;
 inline constexpr int64_t kFirstCacheBytes = 32 << 10;
 /// Runners take tiles in batches, so that no core has more tasks than this.
 inline constexpr int64_t kMostTasksPerCore = 16;
@@ -36,7 +38,7 @@ inline double makespan(double work, int64_t tasks, double largest_share, int64_t
   if (cores == 1) return work;
   const double even = work * largest_share * static_cast<double>(ceil_div(tasks, cores));
   return std::min(even, work / static_cast<double>(cores) + work * largest_share) +
-         kStragglerShare * work * largest_share;
+         kStragglerShare * std::max(work * largest_share - kShortTaskCost, 0.0);
 }
 
 /// From 0 while `bytes` are at most `roomy`, to nearly 1 when they are many times that.

@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t kMostLocalBytesInAll = int64_t{4} << 20;
 /// For each byte of a leaf's state, which is stored and then merged: in the first cache, and beyond it.
 constexpr double kNearStateCost = 0.5;
-constexpr double kFarStateCost = 1;
+constexpr double kFarStateCost = 0.5;
 /// For each byte of a partial state, which passes between cores.
 constexpr double kPartialCost = 6;
 /// Readying a block of columns for a pairwise fold costs as much as folding it with so many rows.
