@@ -84,13 +84,7 @@ TEST(CpuFusedEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
     Random random(seed);
     Dims shape;
     while (shape.empty()) shape = random_shape(random, 1500);
-    Dims part;
-    for (const int64_t extent : shape) part.push_back(random.one_in(2) ? 1 : extent);
-    std::vector<Array> arrays;
-    for (const Dims& extents : {shape, shape, part}) {
-      fill_randomly(random, arrays.emplace_back(guarded_array(
-                                random_layout(random, random_dtype(random), extents, true), random.one_in(2))));
-    }
+    std::vector<Array> arrays = random_operands(random, shape);
     const std::vector<Argument> arguments(arrays.begin(), arrays.end());
     SCOPED_TRACE(
         fmt::format("seed {}: {}; {}; {}", seed, describe(arrays[0]), describe(arrays[1]), describe(arrays[2])));

@@ -109,6 +109,17 @@ void fill_randomly(Random& random, const MutableView& array) {
       array, [&](int64_t offset) { next().store(static_cast<std::byte*>(array.data) + offset, array.byte_swapped); });
 }
 
+std::vector<Array> random_operands(Random& random, const Dims& shape) {
+  Dims part;
+  for (const int64_t extent : shape) part.push_back(random.one_in(2) ? 1 : extent);
+  std::vector<Array> arrays;
+  for (const Dims& extents : {shape, shape, part}) {
+    fill_randomly(random, arrays.emplace_back(guarded_array(random_layout(random, random_dtype(random), extents, true),
+                                                            random.one_in(2))));
+  }
+  return arrays;
+}
+
 std::vector<uint64_t> element_bits(const View& array) {
   std::vector<uint64_t> bits;
   for_each_offset(array, [&](int64_t offset) {

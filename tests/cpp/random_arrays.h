@@ -49,6 +49,9 @@ Spec random_layout(Random& random, DType dtype, const Dims& shape, bool may_broa
 /// Values whose sums round differently in different orders, with ties, and sometimes NaN, infinities and zeros.
 void fill_randomly(Random& random, const MutableView& array);
 
+/// Two guarded arrays of the shape and one that broadcasts to it, of any dtypes and layouts.
+std::vector<Array> random_operands(Random& random, const Dims& shape);
+
 /// Every element in row-major order, with all NaNs alike.
 std::vector<uint64_t> element_bits(const View& array);
 

@@ -94,11 +94,9 @@ def _archive(path: Path) -> Iterator[tuple[list[str], Callable[[str], Any]]]:
     """The keys, and a function that reads one array into memory."""
     with path.open("rb") as file:
         if path.suffix.lower() == ".npz":
-            with (
-                _reading(path, zipfile.BadZipFile, zlib.error, NotImplementedError),
-                np.lib.npyio.NpzFile(file) as archive,
-            ):
-                yield [name[:-4] for name in archive.zip.namelist() if name.endswith(".npy")], archive.__getitem__
+            with _reading(path, zipfile.BadZipFile, zlib.error, NotImplementedError), zipfile.ZipFile(file) as archive:
+                keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+                yield keys, lambda key: np.lib.format.read_array(archive.open(f"{key}.npy"), allow_pickle=False)
         else:
             safetensors = import_safetensors()
             with (
