@@ -106,17 +106,17 @@ constexpr Ordering ordering_of(const Variables& variables) {
   return preferred.count == canonical.count ? preferred : canonical;
 }
 
-/// The number of a variable's values, and each by its index.
-constexpr int64_t value_count(const Variable& v) {
-  if (!v.doubles) return v.most == v.least ? 1 : chunks_in(v.most - v.least, v.step) + 1;
-  int64_t count = 1;
-  for (int64_t value = v.least; value<v.most; value = value> v.most / 2 ? v.most : 2 * value) ++count;
-  return count;
-}
-
+/// A variable's values by their index, and their number.
 constexpr int64_t value_at(const Variable& v, int64_t index) {
   if (v.doubles) return v.least > (v.most >> index) ? v.most : v.least << index;
   return smaller(v.least + index * v.step, v.most);
+}
+
+constexpr int64_t value_count(const Variable& v) {
+  if (!v.doubles) return v.most == v.least ? 1 : chunks_in(v.most - v.least, v.step) + 1;
+  int64_t count = 1;
+  while (value_at(v, count - 1) < v.most) ++count;
+  return count;
 }
 
 /// The largest value that is at most `limit`, or else the least.

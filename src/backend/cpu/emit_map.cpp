@@ -126,8 +126,7 @@ class MapWriter {
       ahead.push_back(rest.addresses[i] + steps_.near[field(i)]);
       if (rest.fixed[i].writer != nullptr) rest.fixed[i] = out_.splat(rest.fixed[i], form_.width);
       if (stage_.operands[i].is_output)
-        streams[i] =
-            operand.can_stream(rest.addresses[i], out_.integer(static_cast<int64_t>(Storing::Cached)) < storing_);
+        streams[i] = operand.can_stream(rest.addresses[i], emit_wants_streaming(storing_));
     }
     const Reg vectors = (end - begin) / form_.width;
     const Regs after = out_.repeat(vectors, {failed}, [&](const Reg& i, const Regs& before) {

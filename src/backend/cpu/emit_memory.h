@@ -27,6 +27,11 @@ Regs emit_cursor_load(const Reg& address, int64_t operands);
 
 Regs advanced(Regs cursor, const Regs& step, const Reg& times);
 
+/// Whether a Storing asks for stores past the cache.
+inline Reg emit_wants_streaming(const Reg& storing) {
+  return storing.writer->integer(static_cast<int64_t>(Storing::Cached)) < storing;
+}
+
 /// Vector loads and stores on one operand, at any alignment.
 class OperandMemory {
  public:

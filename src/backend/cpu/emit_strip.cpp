@@ -3,13 +3,6 @@
 #include <algorithm>
 
 namespace tilefold::cpu {
-namespace {
-
-Reg wants_streaming(const Reg& storing) {
-  return storing.writer->integer(static_cast<int64_t>(Storing::Cached)) < storing;
-}
-
-}  // namespace
 
 Strip::Strip(const Target& target, const Stage& stage, const Form& form, const StepRegs& steps, Regs addresses,
              LaneCount columns, const Reg& storing)
@@ -23,7 +16,8 @@ Strip::Strip(const Target& target, const Stage& stage, const Form& form, const S
       streams_(addresses_.size()),
       held_(addresses_.size()) {
   for (const Store& store : stage.outputs.stores)
-    streams_[store.operand] = memory(store.operand).can_stream(addresses_[store.operand], wants_streaming(storing));
+    streams_[store.operand] =
+        memory(store.operand).can_stream(addresses_[store.operand], emit_wants_streaming(storing));
 }
 
 OperandMemory Strip::memory(int64_t operand) const {
@@ -91,7 +85,7 @@ void Strip::store_turned(int64_t operand, const Reg& storing) {
   if (access.is_backward) std::ranges::reverse(vectors);
   if (!access.is_interleaved) return turning.store_transposed(rows, vectors);
   turning.store_interleaved(rows[0], vectors, columns_.value_or(storing.writer->integer(form_.width)),
-                            wants_streaming(storing));
+                            emit_wants_streaming(storing));
 }
 
 Regs Strip::in_piece(const Reg& first, int64_t count, const std::function<Regs(Strip&)>& body) const {

@@ -88,7 +88,7 @@ class TileRun {
       }
       const int64_t count = std::min(row.count - slot % row.count, slots() - done);
       failed |= code_.finish(states.data, states.capacity, cursor.data(), row.step.data(), count,
-                             mode == RunMode::Rehearse ? Storing::Never : Storing::Once);
+                             storing_for(mode, Storing::Once));
       done += count;
     }
     return failed;

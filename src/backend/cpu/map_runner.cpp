@@ -24,9 +24,7 @@ bool lies_crosswise(const Loop& rows, const Loop& columns, int64_t operands) {
   return false;
 }
 
-/// A line that is stored partly past the cache and partly into it is very slow, so rows must have few such lines.
 bool suits_streaming(const Stage& stage, const Form& form, const Loop& rows, const Loop& columns) {
-  constexpr int64_t kLeastRaggedRowBytes = 2048;
   return std::ranges::all_of(stage.outputs.stores, [&](const Store& store) {
     const int64_t field = Cursor::Addresses + store.operand;
     const int64_t bytes = columns.step[field] * columns.count * (form.period > 1 ? form.width : 1);
@@ -65,8 +63,7 @@ class MapRunner final : public Runner {
   }
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const override {
-    Storing storing = storing_;
-    if (mode != RunMode::Store) storing = mode == RunMode::Rehearse ? Storing::Never : Storing::Once;
+    const Storing storing = storing_for(mode, storing_);
     std::atomic<uint64_t> failed = 0;
     parallel_for(tiles_.chunk_count, threads_, [&](int64_t tile) {
       Cursor start = origin;

@@ -25,6 +25,16 @@ struct Surroundings {
   bool streams_stores = false;
 };
 
+/// A line that is stored partly past the cache and partly into it is very slow, so rows that end within a line are
+/// streamed only from this length on.
+inline constexpr int64_t kLeastRaggedRowBytes = 2048;
+
+/// `usual` is how a run stores that is neither a rehearsal nor in place.
+inline Storing storing_for(RunMode mode, Storing usual) {
+  if (mode == RunMode::Store) return usual;
+  return mode == RunMode::Rehearse ? Storing::Never : Storing::Once;
+}
+
 /// Stores that pass the cache reach other threads in no order, until this.
 inline void complete_streamed_stores() {
 #if defined(__x86_64__)

@@ -61,18 +61,17 @@ class ScanRunner final : public Runner {
     const Scanner& scanner = stage->elements.scan->scanner;
     const int64_t per_strip = form.is_across() ? form.width : 1;
     carry_capacity_ = ceil_align((cuts_rows ? tiles_.factor : 1) * ceil_align(most_columns, per_strip), kCapacityUnit);
-    for (const DType dtype : scanner.carry_dtypes()) carry_bytes_ += carry_capacity_ * bytes_of(dtype);
+    carry_bytes_ = carry_capacity_ * total_bytes(scanner.carry_dtypes());
     if (!is_group_) return;
     panel_length_ = std::min(panel_length_, block_length_);
     panel_entries_ = ceil_div(most_columns, per_strip) * ceil_div(panel_length_, order.leaf_elements()) *
                      (order.leaf_steps + 1) * form.width;
     workspace_capacity_ = ceil_align(ceil_div(block_length_, panel_length_) * panel_entries_, kCapacityUnit);
-    for (const DType dtype : scanner.monoid.dtypes()) workspace_bytes_ += workspace_capacity_ * bytes_of(dtype);
+    workspace_bytes_ = workspace_capacity_ * total_bytes(scanner.monoid.dtypes());
   }
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const override {
-    Storing storing = storing_;
-    if (mode != RunMode::Store) storing = mode == RunMode::Rehearse ? Storing::Never : Storing::Once;
+    const Storing storing = storing_for(mode, storing_);
     if (is_group_) return run_group(origin, storing);
 
     std::atomic<uint64_t> failed = 0;
@@ -94,16 +93,13 @@ class ScanRunner final : public Runner {
   int64_t scratch_bytes() const override { return carry_bytes_ + workspace_bytes_; }
 
  private:
-  /// A line that is stored partly past the cache and partly into it is very slow.
   static bool suits_streaming(const Problem& problem, const Form& form, int64_t columns) {
-    constexpr int64_t kLeastRowBytes = 2048;
-    const auto& [stage, layout, order] = problem;
-    return std::ranges::all_of(stage->outputs.stores, [&](const Store& store) {
+    return std::ranges::all_of(problem.stage->outputs.stores, [&](const Store& store) {
       const Axis& run = problem.layout.axes[problem.order.run_axis];
       const int64_t item_bytes = bytes_of(problem.stage->operands[store.operand].dtype);
       if (form.element_access[store.operand].is_interleaved) return true;
       if (!form.is_across())
-        return run.extent * item_bytes >= kLeastRowBytes || run.extent * item_bytes % kCacheLineBytes == 0;
+        return run.extent * item_bytes >= kLeastRaggedRowBytes || run.extent * item_bytes % kCacheLineBytes == 0;
       return form.width * item_bytes >= kCacheLineBytes && run.stride_bytes[store.operand] % kCacheLineBytes == 0 &&
              columns >= form.width;
     });
