@@ -21,17 +21,25 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/dependencies.cmake)
 
 add_library(tilefold_options INTERFACE)
-target_include_directories(tilefold_options INTERFACE include src)
+target_include_directories(tilefold_options INTERFACE include src device/ascend/model)
 target_compile_definitions(tilefold_options INTERFACE TILEFOLD_VERSION="${PROJECT_VERSION}")
 target_compile_options(tilefold_options INTERFACE
   -Wall -Wextra -Wpedantic -Wno-missing-field-initializers -ffp-contract=off $<$<BOOL:${TILEFOLD_TESTS}>:-Werror>)
 # Hiding what comes from archives lets our LLVM share a process with numba's and JAX's.
 target_link_options(tilefold_options INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections ${TILEFOLD_LINKER})
-target_link_libraries(tilefold_options INTERFACE fmt::fmt Threads::Threads)
+target_link_libraries(tilefold_options INTERFACE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+
+# The library carries the headers that emitted code is built with. Its host tiling includes our own planner.
+file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} device/*.h device/*.in)
+list(APPEND embedded src/solver/solver.h src/tiling/tile_space.h src/tiling/pattern.h src/tiling/device_model.h
+  src/tiling/device_plan.h)
+add_custom_command(OUTPUT embedded.cpp DEPENDS ${embedded} cmake/embed.cmake VERBATIM
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${embedded}" -DOUTPUT=embedded.cpp
+    -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/(no_)?jit.cpp$")
-add_library(tilefold_objects OBJECT ${sources})
+add_library(tilefold_objects OBJECT ${sources} ${PROJECT_BINARY_DIR}/embedded.cpp)
 target_link_libraries(tilefold_objects PUBLIC tilefold_options PRIVATE tilefold_headers)
 if(TILEFOLD_CPU)
   target_sources(tilefold_objects PRIVATE src/backend/cpu/jit.cpp)

@@ -8,6 +8,7 @@
 #include "engine/plan.h"
 #include "engine/reductions.h"
 #include "support/text.h"
+#include "tiling/device_tiling.h"
 
 namespace tilefold {
 namespace {
@@ -17,12 +18,20 @@ double microseconds_to_tile(const Dims& shape, const Axes& axes, const Platform&
   const View x(nullptr, Spec(DType::Float32, shape));
   const ReduceArgs args{.axis = axes};
   const ReductionRequest request(Reduction::Sum, x, args);
-  const Problem problem =
-      problem_of(program_for(*request.graph(), request.arguments()).value_or(Program()).kernels.at(0).stages.at(0));
+  const Program program = program_for(*request.graph(), request.arguments()).value_or(Program());
+  const auto& stage = program.kernels.at(0).stages.at(0);
+  const Problem problem = problem_of(stage);
+  const DeviceStage on_device = platform.is_cpu ? DeviceStage() : device_stage(program, *stage, platform);
   std::vector<double> samples;
   while (samples.size() < 15) {
     const auto start = std::chrono::steady_clock::now();
-    for (int run = 0; run < kRuns; ++run) (platform.is_cpu ? tile_for_cpu : tile_for_device)(problem, platform, {});
+    for (int run = 0; run < kRuns; ++run) {
+      if (platform.is_cpu) {
+        tile_for_cpu(problem, platform, {});
+      } else {
+        tile_for_device(on_device, platform);
+      }
+    }
     samples.push_back(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() /
                       kRuns);
   }

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "tilefold/array.h"
+#include "tilefold/emit.h"
 #include "tilefold/explain.h"
 #include "tilefold/export.h"
 #include "tilefold/tensor.h"
@@ -51,6 +52,8 @@ class TILEFOLD_API DynamicFused {
                                   const std::optional<Platform>& platform = {}) const;
   /// Times candidate tilings for these shapes and strides, and stores the best for later calls in any process.
   TuneReport tune(std::span<const Argument> arguments, const TuneArgs& args = {}) const;
+  /// Writes it as a project for a device, and gives the files. A Spec will do for an array.
+  std::vector<std::filesystem::path> emit(std::span<const Argument> arguments, const EmitArgs& args) const;
 
  private:
   struct State;
@@ -97,6 +100,10 @@ class Fused {
 
   TuneReport tune(const std::array<Argument, Arity>& arguments, const TuneArgs& args = {}) const {
     return dynamic_.tune(arguments, args);
+  }
+
+  std::vector<std::filesystem::path> emit(const std::array<Argument, Arity>& arguments, const EmitArgs& args) const {
+    return dynamic_.emit(arguments, args);
   }
 
   /// For results that go to `out`.

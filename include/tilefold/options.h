@@ -12,16 +12,19 @@ namespace tilefold {
 enum class Backend : uint8_t {
   Cpu,     ///< Vectorised, threaded code compiled for this machine.
   Interp,  ///< The scalar definition of the kernel IR: the same bits as Cpu, far more slowly.
+  /// The Ascend C that `emit` writes, run on a checking model of the device. It has an order of accumulation of its
+  /// own.
+  AscendSim,
 };
 
-/// "cpu" or "interp".
+/// "cpu", "interp" or "ascend-sim".
 TILEFOLD_API Backend backend_named(std::string_view name);
 
 /// How calls run. A field left empty keeps the value it has.
 struct Options {
   std::optional<int64_t> threads = {};
   std::optional<Backend> backend = {};
-  /// The machine that tiles are sized for. It never changes a result's bits.
+  /// The machine that tiles are sized for. It never changes a result's bits on a CPU.
   std::optional<Platform> platform = {};
   /// Shortens leaves so that tests reach deep trees with small inputs. Unlike the others, it does change bits.
   std::optional<int64_t> leaf_steps = {};

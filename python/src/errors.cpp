@@ -1,7 +1,10 @@
 #include "errors.h"
 
+#include <filesystem>
+
 #include "numpy_api.h"
 #include "tilefold/error.h"
+#include "tilefold/simulate.h"
 
 namespace tilefold::python {
 
@@ -18,6 +21,11 @@ void raise_in_python(const std::exception_ptr& error) {
     PyErr_Format(PyExc_TypeError, "%s", type_error.what());
   } catch (const MemoryError& memory_error) {
     PyErr_Format(PyExc_MemoryError, "%s", memory_error.what());
+  } catch (const DeviceFault& fault) {
+    PyErr_Format(nb::module_::import_("tilefold._core").attr("DeviceFault").ptr(), "%s", fault.what());
+  } catch (const std::filesystem::filesystem_error& failure) {
+    errno = failure.code().value();
+    PyErr_SetFromErrnoWithFilename(PyExc_OSError, failure.path1().empty() ? nullptr : failure.path1().c_str());
   } catch (const Error& other) {
     PyErr_Format(PyExc_RuntimeError, "%s", other.what());
   }

@@ -1,12 +1,17 @@
 #include "fused.h"
 
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <cstring>
+#include <deque>
 
 #include "arguments.h"
 #include "arrays.h"
+#include "engine/emit.h"
 #include "engine/error_context.h"
 #include "engine/explain.h"
 #include "engine/tune.h"
@@ -158,12 +163,27 @@ TuneReport tune_fused(const TracedFormula& formula, const nb::tuple& values, nb:
   rethrow_naming(formula.name());
 }
 
+/// Takes a formula and its values for each instance.
+std::vector<std::filesystem::path> emit_fused(const std::vector<std::pair<const TracedFormula*, nb::tuple>>& instances,
+                                              const std::vector<std::string>& arrays,
+                                              const std::vector<std::string>& numbers, const EmitArgs& args) try {
+  std::deque<PlainValues> given;
+  std::vector<TracedCall> calls;
+  calls.reserve(instances.size());
+  for (const auto& [formula, values] : instances)
+    calls.push_back({formula->graph().get(), given.emplace_back(plain(values)).arguments()});
+  return emit(calls, {arrays, numbers}, args);
+} catch (const Error&) {
+  rethrow_naming(instances.at(0).first->name());
+}
+
 }  // namespace
 
 void bind_fused(nb::module_& module) {
   module.attr("MOST_VARIANTS") = kMostVariants;
   module.def("run_fused", run_fused);
   module.def("tune_fused", tune_fused);
+  module.def("emit_fused", emit_fused);
   module.def("plan_fused", plan_fused);
   module.def("signature_of", [](const nb::tuple& values) { return plain(values).signature(); });
 }

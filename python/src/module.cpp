@@ -8,6 +8,7 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "devices.h"
 #include "engine/settings.h"
 #include "errors.h"
 #include "fused.h"
@@ -112,4 +113,5 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's.
   bind_reductions(module);
   bind_tensors(module);
   bind_fused(module);
+  bind_devices(module);
 }

@@ -3,8 +3,10 @@
 from tilefold import _dispatch as _dispatch
 from tilefold._core import (
     CacheInfo,
+    DeviceFault,
     KernelPlan,
     Platform,
+    Simulation,
     Spec,
     TuneReport,
     __version__,
@@ -16,6 +18,7 @@ from tilefold._core import (
     clear_cache,
     clear_tunings,
     count_nonzero,
+    last_simulation,
     logsumexp,
     max,
     mean,
@@ -35,6 +38,7 @@ from tilefold._core import (
     var,
     vector_norm,
 )
+from tilefold._emit import emit, simulate
 from tilefold._explain import Plan, explain, spec
 from tilefold._fuse import Fused, fuse
 from tilefold._operations import arange, erf, layer_norm, log_softmax, reduce, rms_norm, rsqrt, sigmoid, softmax
@@ -56,10 +60,12 @@ from tilefold._tune import tune
 
 __all__ = [
     "CacheInfo",
+    "DeviceFault",
     "Fused",
     "KernelPlan",
     "Plan",
     "Platform",
+    "Simulation",
     "Spec",
     "TuneReport",
     "__version__",
@@ -78,9 +84,11 @@ __all__ = [
     "cumsum",
     "cumulative_prod",
     "cumulative_sum",
+    "emit",
     "erf",
     "explain",
     "fuse",
+    "last_simulation",
     "layer_norm",
     "linear_recurrence",
     "log_softmax",
@@ -108,6 +116,7 @@ __all__ = [
     "scan",
     "set_options",
     "sigmoid",
+    "simulate",
     "softmax",
     "spec",
     "std",

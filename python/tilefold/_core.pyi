@@ -1,4 +1,6 @@
 from collections.abc import Callable, Sequence
+from enum import Enum
+from pathlib import Path
 from typing import Any, SupportsFloat, SupportsIndex, TypeAlias, final
 
 import numpy as np
@@ -120,6 +122,52 @@ class TuneReport:
     file: str
 
 @final
+class EmitArgs:
+    class Form(Enum):
+        direct = 0
+        operator = 1
+
+    class Axes(Enum):
+        fixed = 0
+        attribute = 1
+        input = 2
+
+    target: str
+    directory: Path
+    name: str
+    form: Form
+    axes: Axes
+    noop_with_empty_axes: bool
+    result_names: list[str]
+    optional: dict[str, float]
+    overwrite: bool
+
+class DeviceFault(RuntimeError): ...  # noqa: N818
+
+@final
+class CoreCounters:
+    bytes_read: int
+    bytes_written: int
+    copies: int
+    bursts: int
+    vector_functions: int
+    vector_operations: int
+    local_bytes: int
+
+@final
+class LaunchReport:
+    kernel: str
+    cores: list[CoreCounters]
+
+@final
+class Simulation:
+    launches: list[LaunchReport]
+    warnings: list[str]
+    status: int
+    input_bytes_read: list[int]
+    tiling_data: list[dict[str, int]]
+
+@final
 class Progress:
     fraction: float
     def watch(self, work: Callable[[], Any], /) -> Any: ...
@@ -185,6 +233,11 @@ def record(name: str, body: Callable[[], list[Tensor]], /) -> Formula: ...
 def has_elementwise(name: str, /) -> bool: ...
 def signature_of(values: tuple[Any, ...], /) -> bytes: ...
 def run_fused(variants: dict[bytes, Any], values: tuple[Any, ...], outs: tuple[Any, ...], /) -> Any: ...
+def emit_fused(
+    instances: list[tuple[Formula, tuple[Any, ...]]], arrays: list[str], numbers: list[str], args: EmitArgs, /
+) -> list[Path]: ...
+def simulate(project: Path, arguments: list[str], platform: Platform, /) -> Simulation: ...
+def last_simulation() -> Simulation | None: ...
 def plan_fused(formula: Formula, values: tuple[Any, ...], platform: Platform, /) -> list[KernelPlan]: ...
 
 @final

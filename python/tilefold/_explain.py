@@ -70,14 +70,17 @@ def spec(shape: int | Sequence[int], dtype: Any) -> Spec:
     return Spec(shape if isinstance(shape, Sequence) else [shape], _arrays.import_dtype(dtype))
 
 
-def traced_call(
-    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], only_plans: bool
-) -> tuple[_core.Formula, tuple[Any, ...]]:
-    """The formula, and the values that it takes."""
+def inputs_of(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inputs:
     if not callable(function):
         raise TypeError(f"{function!r} is not callable")
     kwargs = {key: _arrays.as_axes(value) if key in ("axis", "dim") else value for key, value in kwargs.items()}
-    inputs = Inputs(getattr(function, "__name__", "the function"), (*args, kwargs))
+    return Inputs(getattr(function, "__name__", "the function"), (*args, kwargs))
+
+
+def traced_call(
+    function: Callable[..., Any], inputs: Inputs, only_plans: bool
+) -> tuple[_core.Formula, tuple[Any, ...]]:
+    """The formula, and the values that it takes."""
     variant = inputs.trace(lambda *values: function(*values[:-1], **values[-1]), only_plans)
     return variant.formula, inputs.values + variant.captured
 
@@ -85,4 +88,4 @@ def traced_call(
 def explain(function: Callable[..., Any], /, *args: Any, platform: PlatformLike = "host", **kwargs: Any) -> Plan:
     """Plans `function` as `fuse` would, and runs nothing. A `spec` may stand for any array among its arguments."""
     planned = platform_from(platform)
-    return Plan(_core.plan_fused(*traced_call(function, args, kwargs, only_plans=True), planned))
+    return Plan(_core.plan_fused(*traced_call(function, inputs_of(function, args, kwargs), only_plans=True), planned))

@@ -37,6 +37,7 @@ class Inputs:
         children = tuple(_trees.flatten(argument, self._classify) for argument in arguments)
         self.structure = _trees.Branch(tuple, None, children)
         self.values = tuple(self._leaves)
+        self.result_structure: Any = None  # Of the latest trace.
 
     def _classify(self, value: Any) -> Leaf | Fixed | None:
         if _arrays.is_array(value) or (isinstance(value, list) and _is_data(value)):
@@ -59,13 +60,11 @@ class Inputs:
 
     def trace(self, function: Callable[..., Any], only_plans: bool = False) -> Variant:
         recording = _recording.Recording(self.name, only_plans)
-        structure = None
 
         def body() -> list[Tensor]:
-            nonlocal structure
             arguments = _trees.unflatten(self.structure, iter(self.values), _stand_in)
             results: list[Tensor] = []
-            structure = _trees.flatten(function(*arguments), lambda value: _classify_result(value, results))
+            self.result_structure = _trees.flatten(function(*arguments), lambda value: _classify_result(value, results))
             recording.settle_captures()
             return results
 
@@ -74,7 +73,7 @@ class Inputs:
             formula = _core.record(self.name, body)
         finally:
             _recording.active.recording = outer
-        return Variant(formula, tuple(recording.captured), _trees.arranger(structure))
+        return Variant(formula, tuple(recording.captured), _trees.arranger(self.result_structure))
 
 
 def _stand_in(value: Any, skipped: Any = None) -> Any:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tilefold import _core
 from tilefold._core import Spec, TuneReport
-from tilefold._explain import traced_call
+from tilefold._explain import inputs_of, traced_call
 from tilefold._progress import progress_bar
 
 
@@ -32,7 +32,7 @@ def tune(
     Later calls with the same shapes, strides and thread count use it, in any process, and give the same bits as before.
     A `spec` stands for an array of made-up values.
     """
-    formula, values = traced_call(function, args, kwargs, only_plans=False)
+    formula, values = traced_call(function, inputs_of(function, args, kwargs), only_plans=False)
     values = tuple(example_of(value) if isinstance(value, Spec) else value for value in values)
     with progress_bar("Tuning", is_shown=progress) as show:
         return _core.tune_fused(formula, values, candidates, samples, show)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "kernel/stage.h"
 
@@ -20,6 +21,7 @@ struct Frame {
   void* const* buffers = nullptr;     ///< The first element of each.
   const uint64_t* scalars = nullptr;  ///< The bits of each.
   RunMode mode = RunMode::Store;
+  std::span<const Number> numbers = {};  ///< The call's own, for a back end whose host code derives its scalars.
 };
 
 /// A stage or a kernel that a back end has made ready to run, on any arrays of its shapes and strides.

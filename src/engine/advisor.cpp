@@ -17,16 +17,10 @@ std::string record_key(const Stage& stage) {
                      comma_separated(stage.operands, operand_text));
 }
 
-Tiling tile_for(const Problem& problem, const Platform& platform, const Advice& advice) {
-  return (platform.is_cpu ? tile_for_cpu : tile_for_device)(problem, platform, advice);
-}
-
 }  // namespace
 
 Advisor::Advisor(const Platform& platform, const Settings& settings)
-    : platform_(platform),
-      block_length_(settings.block_length),
-      records_(platform.is_cpu ? TuningStore::from_environment().load() : std::make_shared<const TuningRecords>()) {}
+    : platform_(platform), block_length_(settings.block_length), records_(TuningStore::from_environment().load()) {}
 
 Advisor::Advisor(Platform platform, const Settings& settings, TuningRecords records, int64_t candidates)
     : platform_(std::move(platform)),
@@ -57,11 +51,11 @@ KernelTiling Advisor::tile(const Program& program, const Kernel& kernel) {
 
 Tiling Advisor::tile(const Problem& problem) {
   return advised([&] { return record_key(*problem.stage); },
-                 [&](const Advice& advice) { return tile_for(problem, platform_, advice); });
+                 [&](const Advice& advice) { return tile_for_cpu(problem, platform_, advice); });
 }
 
 Tiling Advisor::tile_within(const Problem& problem, const KernelTiling& outer) const {
-  return tile_for(restricted(problem, outer.tile, outer.tile), outer.one_core(platform_), {block_length_});
+  return tile_for_cpu(restricted(problem, outer.tile, outer.tile), one_core(platform_), {block_length_});
 }
 
 }  // namespace tilefold

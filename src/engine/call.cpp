@@ -140,7 +140,7 @@ void Call::launch(void* const* results, RunMode mode) const {
   for (int64_t i = 0; i < result_count(); ++i) buffers.push_back(results[i]);
   while (buffers.size() < std::ssize(program.buffers)) buffers.push_back(nullptr);
 
-  const Frame frame{buffers.data(), fixed ? fixed->data() : scalars.data(), mode};
+  const Frame frame{buffers.data(), fixed ? fixed->data() : scalars.data(), mode, arguments_.scalars};
   std::vector<std::shared_ptr<void>> temporaries(copied_.empty() ? 0 : program.buffers.size());
   for (const int64_t input : copied_) {
     const Spec& dense = program.buffers[input].spec;

@@ -3,6 +3,7 @@
 #include <new>
 
 #include "support/fail.h"
+#include "tilefold/simulate.h"
 
 namespace tilefold {
 
@@ -17,6 +18,8 @@ void rethrow_naming(std::string_view operation) {
     fail<TypeError>("{}: {}", operation, error.what());
   } catch (const MemoryError& error) {
     fail<MemoryError>("{}: {}", operation, error.what());
+  } catch (const DeviceFault& error) {
+    fail<DeviceFault>("{}: {}", operation, error.what());
   } catch (const InternalError& error) {
     fail<InternalError>("{}: {}", operation, error.what());
   } catch (const std::bad_alloc&) {

@@ -2,13 +2,18 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <deque>
+
 #include "engine/call.h"
+#include "engine/emit.h"
 #include "engine/error_context.h"
 #include "engine/explain.h"
 #include "engine/tune.h"
 #include "graph/trace.h"
 #include "runtime/process_lock.h"
 #include "support/bounded_cache.h"
+#include "support/fail.h"
 
 namespace tilefold {
 namespace {
@@ -36,6 +41,31 @@ std::string sort_into(std::span<const Argument> given, CallArguments& arguments)
     }
   }
   return signature;
+}
+
+/// With `dtype` in every array that has the first one's.
+std::vector<Argument> retyped(std::span<const Argument> given, DType dtype) {
+  std::vector<Argument> changed(given.begin(), given.end());
+  std::optional<DType> replaced;
+  for (Argument& argument : changed) {
+    const auto* array = std::get_if<View>(&argument.value);
+    if (array == nullptr || array->dtype != replaced.value_or(array->dtype)) continue;
+    replaced = array->dtype;
+    argument = Spec(dtype, array->shape);
+  }
+  return changed;
+}
+
+ArgumentNames names_of(std::span<const Argument> arguments, const std::vector<std::string>& given) {
+  if (!given.empty() && given.size() != arguments.size())
+    fail<ValueError>("argument_names has {} names; expected {}", given.size(), arguments.size());
+  ArgumentNames names;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const bool is_array = std::holds_alternative<View>(arguments[i].value);
+    const std::string numbered = fmt::format("{}{}", is_array ? "x" : "number", i);
+    (is_array ? names.arrays : names.numbers).push_back(given.empty() ? numbered : given[i]);
+  }
+  return names;
 }
 
 }  // namespace
@@ -102,6 +132,23 @@ TuneReport DynamicFused::tune(std::span<const Argument> arguments, const TuneArg
   CallArguments sorted;
   sort_into(arguments, sorted);
   return tilefold::tune(state_->traced(arguments), sorted, args);
+} catch (...) {
+  rethrow_naming(state_->name);
+}
+
+std::vector<std::filesystem::path> DynamicFused::emit(std::span<const Argument> arguments, const EmitArgs& args) const
+    try {
+  std::vector<std::vector<Argument>> instances;
+  instances.reserve(args.dtypes.size());
+  for (const DType dtype : args.dtypes) instances.push_back(retyped(arguments, dtype));
+  if (instances.empty()) instances.emplace_back(arguments.begin(), arguments.end());
+  std::deque<Graph> graphs;
+  std::vector<TracedCall> calls;
+  for (const std::vector<Argument>& instance : instances) {
+    calls.push_back({&graphs.emplace_back(state_->traced(instance)), {}});
+    sort_into(instance, calls.back().arguments);
+  }
+  return tilefold::emit(calls, names_of(arguments, args.argument_names), args);
 } catch (...) {
   rethrow_naming(state_->name);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "backend/ascend/ascend.h"
 #include "backend/cpu/cpu.h"
 #include "backend/interp/interp.h"
 #include "layout/memory.h"
@@ -67,6 +68,7 @@ class StepPlanner {
     switch (settings_.backend) {
       case Backend::Interp: return interp::prepare(problem);
       case Backend::Cpu: return cpu::prepare(problem, tiling, settings_.threads);
+      case Backend::AscendSim: break;
     }
     unreachable();
   }
@@ -101,12 +103,17 @@ class StepPlanner {
 
 }  // namespace
 
-std::optional<Program> program_for(const Graph& graph, const CallArguments& arguments, const FusionLimits& limits) {
+std::optional<Binding> binding_of(const Graph& graph, const CallArguments& arguments) {
   std::vector<Spec> inputs;
   for (const Spec* array : arguments.arrays) inputs.emplace_back(*array).check();
   Binding binding(std::move(inputs), {arguments.scalars.begin(), arguments.scalars.end()});
-  if (!binding.extend(graph)) return std::nullopt;
+  return binding.extend(graph) ? std::optional(std::move(binding)) : std::nullopt;
+}
 
+std::optional<Program> program_for(const Graph& graph, const CallArguments& arguments) {
+  const std::optional<Binding> bound = binding_of(graph, arguments);
+  if (!bound) return std::nullopt;
+  const Binding& binding = *bound;
   const std::vector<const Spec*> outs(arguments.outs.begin(), arguments.outs.end());
   const Terms& results = graph.outputs();
   if (!outs.empty() && outs.size() != results.size())
@@ -114,7 +121,7 @@ std::optional<Program> program_for(const Graph& graph, const CallArguments& argu
   for (size_t i = 0; i < outs.size(); ++i) check_out(*outs[i], results[i].dtype, binding[results[i]].shape);
 
   dump("graph", [&] { return graph.to_string(); });
-  Program program = fuse_graph(graph, binding, outs, limits);
+  Program program = fuse_graph(graph, binding, outs);
   dump("kernel", [&] { return program.to_string(); });
   return program;
 }
@@ -137,7 +144,12 @@ Plan make_plan(const Graph& graph, const CallArguments& arguments, const Setting
   Plan plan{.holds = true, .program = std::move(*program), .result_count = std::ssize(graph.outputs())};
   if (std::ranges::count(plan.program.scalars.instructions, Op::Param, &Instruction::op) == 0)
     plan.fixed_scalars = scalars_of(plan.program, {});
-  plan.steps = StepPlanner(plan.program, settings, advisor).plan();
+  if (settings.backend == Backend::AscendSim) {
+    plan.steps.push_back({ascend::prepare(graph, *binding_of(graph, arguments), plan.program, advisor.platform(),
+                                          settings.block_length)});
+  } else {
+    plan.steps = StepPlanner(plan.program, settings, advisor).plan();
+  }
   for (const Plan::Step& step : plan.steps) plan.step_work += step.work;
   for (const Kernel& kernel : plan.program.kernels) {
     for (const auto& stage : kernel.stages)

@@ -12,8 +12,11 @@
 
 namespace tilefold {
 
+/// Gives nothing if one of the graph's guards fails.
+std::optional<Binding> binding_of(const Graph& graph, const CallArguments& arguments);
+
 /// Checks all that depends on extents and strides, and fuses. Gives nothing if one of the graph's guards fails.
-std::optional<Program> program_for(const Graph& graph, const CallArguments& arguments, const FusionLimits& limits = {});
+std::optional<Program> program_for(const Graph& graph, const CallArguments& arguments);
 
 /// Runs Program::scalars, and makes the checks on them.
 std::vector<uint64_t> scalars_of(const Program& program, std::span<const Number> arguments);

@@ -7,6 +7,8 @@
 #include "runtime/disk_cache.h"
 #include "runtime/process_lock.h"
 #include "support/bounded_cache.h"
+#include "support/hash.h"
+#include "support/text.h"
 #include "tilefold/cache.h"
 
 namespace tilefold {
@@ -32,6 +34,7 @@ class PlanKey {
                                    (settings.leaf_steps.value_or(0) << 40),
                                platform.local_bytes, platform.block_bytes | (platform.cache_line_bytes << 32),
                                platform.vector_bytes, platform.min_core_bytes, settings.block_length.value_or(0)});
+    if (settings.backend == Backend::AscendSim) add_device(platform_to_run_on(settings));
     std::memcpy(bytes_.grow_by(std::ssize(identity)), identity.data(), identity.size());
     for (const int64_t scalar : formula.pinned_scalars()) add(arguments.scalars[scalar].bits);
     for (const Spec* array : arguments.arrays) add_spec(*array);
@@ -44,6 +47,13 @@ class PlanKey {
   template <class T>
   void add(const T& value) {
     std::memcpy(bytes_.grow_by(sizeof(value)), &value, sizeof(value));
+  }
+
+  /// What no CPU's plan depends on.
+  void add_device(const Platform& platform) {
+    add(std::array{platform.cores, platform.tree_bytes, platform.max_bursts, platform.max_chain,
+                   platform.spare_buffers});
+    add(hash(platform.name + comma_separated(platform.vector_ops, std::identity()) + (platform.is_cpu ? "cpu" : "")));
   }
 
   void add_spec(const Spec& spec) {
@@ -73,9 +83,7 @@ std::shared_ptr<const T> cached(BoundedCache<T> Caches::* cache, std::string_vie
 std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments& arguments) {
   const Settings& settings = current_settings();
   return cached(&Caches::plans, PlanKey(formula, arguments, settings).bytes(), [&] {
-    Platform platform = settings.platform;
-    platform.is_cpu = true;
-    Advisor advisor(platform, settings);
+    Advisor advisor(platform_to_run_on(settings), settings);
     return make_plan(*formula.graph(), arguments, settings, advisor);
   });
 }

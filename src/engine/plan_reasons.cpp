@@ -29,10 +29,10 @@ int64_t share_of(int64_t items, int64_t takers, int64_t taker) {
 
 }  // namespace
 
-std::vector<std::string> reasons_for(const Kernel& kernel, const KernelTiling& outer, const Problem& leading,
+std::vector<std::string> reasons_for(const Kernel& kernel, bool is_resident, const Problem& leading,
                                      const Tiling& tiling, const Platform& platform) {
   std::vector<std::string> reasons = {template_reason(leading, tiling, platform)};
-  if (outer.is_resident) {
+  if (is_resident) {
     reasons.push_back(
         fmt::format("its {} stages run on one tile in turn, while that is in local memory", kernel.stages.size()));
   } else if (kernel.stages.size() > 1) {
@@ -40,7 +40,7 @@ std::vector<std::string> reasons_for(const Kernel& kernel, const KernelTiling& o
         "a tile for all its stages would be too large, too narrow or one of too few, so each covers everything in "
         "turn");
   }
-  if (tiling.solution.is_reordered && !outer.is_resident)
+  if (tiling.solution.is_reordered && !is_resident)
     reasons.emplace_back("the last axis is shorter than a cache line, so it was sized before R");
   return reasons;
 }

@@ -3,12 +3,13 @@
 #include <string>
 #include <vector>
 
-#include "tiling/kernel_tiling.h"
+#include "kernel/program.h"
+#include "tiling/tiling.h"
 
 namespace tilefold {
 
 /// Why a kernel has its form, and its leading stage its template, in sentences without their full stops.
-std::vector<std::string> reasons_for(const Kernel& kernel, const KernelTiling& outer, const Problem& leading,
+std::vector<std::string> reasons_for(const Kernel& kernel, bool is_resident, const Problem& leading,
                                      const Tiling& tiling, const Platform& platform);
 
 /// The tiles that each of the platform's cores starts with.

@@ -74,7 +74,15 @@ Settings resolve(const Options& local) {
 Backend backend_named(std::string_view name) {
   if (name == "cpu") return Backend::Cpu;
   if (name == "interp") return Backend::Interp;
-  fail<ValueError>("there is no back end '{}'; expected cpu or interp", name);
+  if (name == "ascend-sim") return Backend::AscendSim;
+  fail<ValueError>("there is no back end '{}'; expected cpu, interp or ascend-sim", name);
+}
+
+Platform platform_to_run_on(const Settings& settings) {
+  Platform platform = settings.platform;
+  if (settings.backend == Backend::AscendSim) return platform.name == "host" ? Platform::named("ascend950") : platform;
+  platform.is_cpu = true;
+  return platform;
 }
 
 void validate(const Options& options) {

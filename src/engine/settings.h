@@ -20,6 +20,9 @@ struct Settings {
 /// next calls.
 const Settings& current_settings();
 
+/// What a call is planned for: any platform's numbers as a CPU's, or for ascend-sim a device, by default ascend950.
+Platform platform_to_run_on(const Settings& settings);
+
 /// Throws a ValueError that names the first option which is out of range.
 void validate(const Options& options);
 

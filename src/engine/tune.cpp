@@ -29,6 +29,7 @@ class Tuner {
  public:
   Tuner(const Graph& graph, const CallArguments& arguments, const TuneArgs& args)
       : graph_(graph), arguments_(arguments), args_(args), settings_(current_settings()) {
+    if (settings_.backend == Backend::AscendSim) throw ValueError("ascend-sim has no timings to tune by");
     settings_.platform.is_cpu = true;
     // A first run finds any fault in the arguments, and leaves memory for all the others to store to.
     results_ = Call(plan_with({}), arguments).run();

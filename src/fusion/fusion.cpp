@@ -9,7 +9,7 @@ namespace {
 
 Program program_of(const BoundGraph& bound, const Placement& placement, const FusionLimits& limits) {
   Program program{.buffers = placement.buffers};
-  group_stages(write_stages(bound, placement, program), 4 * limits.kept_bytes, program);
+  group_stages(write_stages(bound, placement, limits.opens_extents, program), 4 * limits.kept_bytes, program);
   return program;
 }
 

@@ -14,6 +14,8 @@ struct FusionLimits {
   int64_t kept_bytes = 256 << 10;
   /// The most scalars of state that one sweep folds. Further reductions over the same axes read the input again.
   int64_t state_scalars = 24;
+  /// Whether Program::scalars takes the extents that it needs as parameters, and so serves other shapes too.
+  bool opens_extents = false;
 };
 
 /// Turns a graph into kernels, for the shapes and strides of one call. `outs` is empty, or has for each output the

@@ -24,20 +24,25 @@ class Results {
   std::map<int, int64_t> places_;
 };
 
-/// Computes the known nodes on the host. Extents are constants here, though not in the kernels.
+/// Computes the known nodes on the host. Unless they are open, extents are constants here, though not in the kernels.
 class ScalarWriter {
  public:
-  explicit ScalarWriter(const BoundGraph& bound) : values_(bound.layouts.size()) {
+  ScalarWriter(const BoundGraph& bound, bool opens_extents) : values_(bound.layouts.size()) {
     for (const Node& node : bound.graph.nodes()) {
-      if (!node.is_known) continue;
+      if (node.as<ScalarNode>() != nullptr) values_[node.result.node] = builder_.param(node.result.dtype);
+    }
+    for (const Node& node : bound.graph.nodes()) {
+      if (!node.is_known || node.as<ScalarNode>() != nullptr) continue;
       Value& value = values_[node.result.node];
       if (const auto* map = node.as<MapNode>()) {
         Values arguments;
         for (const Term& operand : node.operands) arguments.push_back(values_[operand.node]);
         value = builder_.call(map->function, arguments)[0];
+      } else if (opens_extents && node.as<ExtentNode>() != nullptr) {
+        value = builder_.param(DType::Int64);
+        extents_.push_back(bound.binding[node.result].value.as_signed());
       } else {
-        value = node.as<ScalarNode>() != nullptr ? builder_.param(node.result.dtype)
-                                                 : builder_.constant(bound.binding[node.result].value);
+        value = builder_.constant(bound.binding[node.result].value);
       }
     }
   }
@@ -50,11 +55,13 @@ class ScalarWriter {
   }
 
   Function finish() const { return builder_.finish(results_); }
+  const std::vector<int64_t>& extents() const { return extents_; }
 
  private:
   Builder builder_;
   Values values_;
   Values results_;
+  std::vector<int64_t> extents_;
   std::map<int, int64_t> places_;
 };
 
@@ -232,8 +239,9 @@ Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWri
 
 }  // namespace
 
-std::vector<Stage> write_stages(const BoundGraph& bound, const Placement& placement, Program& program) {
-  ScalarWriter scalars(bound);
+std::vector<Stage> write_stages(const BoundGraph& bound, const Placement& placement, bool opens_extents,
+                                Program& program) {
+  ScalarWriter scalars(bound, opens_extents);
   std::vector<Stage> stages;
   stages.reserve(placement.stage_order.size());
   for (const int index : placement.stage_order) stages.push_back(write_stage(bound, placement, scalars, index));
@@ -243,6 +251,7 @@ std::vector<Stage> write_stages(const BoundGraph& bound, const Placement& placem
     if (culprit) check.culprit = scalars.place_of(culprit->node);
   }
   program.scalars = scalars.finish();
+  program.extents = scalars.extents();
   return stages;
 }
 

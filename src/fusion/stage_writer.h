@@ -7,6 +7,7 @@
 namespace tilefold {
 
 /// Writes the stages, in their order, and the program's scalars and checks.
-std::vector<Stage> write_stages(const BoundGraph& bound, const Placement& placement, Program& program);
+std::vector<Stage> write_stages(const BoundGraph& bound, const Placement& placement, bool opens_extents,
+                                Program& program);
 
 }  // namespace tilefold

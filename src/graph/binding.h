@@ -32,6 +32,7 @@ class Binding {
 
   const Bound& operator[](Term term) const { return nodes_[term.node]; }
   const std::vector<Spec>& inputs() const { return inputs_; }
+  const std::vector<Number>& scalars() const { return scalars_; }
 
  private:
   Bound bind(const Node& node) const;

@@ -183,6 +183,20 @@ std::vector<int64_t> Graph::pinned_scalars() const {
   return pinned;
 }
 
+Graph Graph::with_checks_as_outputs() const {
+  Graph changed = *this;
+  changed.requirements_.clear();
+  for (const Requirement& requirement : requirements_) {
+    if ((*this)[requirement.holds].is_known) {
+      changed.requirements_.push_back(requirement);
+    } else {
+      changed.output(requirement.holds);
+      changed.output_checks_.push_back(requirement.message);
+    }
+  }
+  return changed;
+}
+
 std::string Graph::to_string() const {
   TextWriter out;
   out.block("graph " + name_, [&] {

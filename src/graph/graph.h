@@ -182,6 +182,11 @@ class Graph {
   std::vector<int64_t> pinned_scalars() const;
   std::string to_string() const;
 
+  /// For a device, whose kernels cannot fail: each requirement on the data becomes a further output.
+  Graph with_checks_as_outputs() const;
+  /// The messages for those outputs, which come last.
+  const std::vector<std::string>& output_checks() const { return output_checks_; }
+
  private:
   Term add(Node::Kind kind, Terms operands, DType dtype, int64_t rank);
   Terms states_of(Term sweep, const std::vector<DType>& dtypes);
@@ -191,6 +196,7 @@ class Graph {
   std::unordered_map<std::string, int> nodes_by_text_;
   Terms outputs_;
   std::vector<Requirement> requirements_;
+  std::vector<std::string> output_checks_;
   int64_t input_count_ = 0;
   int64_t scalar_count_ = 0;
 };

@@ -60,6 +60,7 @@ struct Program {
   std::vector<Kernel> kernels;
   /// From the call's numbers to the scalars that the kernels take. It runs once per call, on the host.
   Function scalars;
+  std::vector<int64_t> extents;  ///< If `scalars` has parameters after the numbers: their values in this call.
   std::vector<ScalarCheck> checks;
 };
 

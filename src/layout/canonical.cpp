@@ -115,6 +115,15 @@ Dims memory_order(const Dims& shape, std::span<const Dims> strides) {
   return {order};
 }
 
+Dims sweep_order(const Dims& shape, std::span<const Dims> strides, AxisSet ordered) {
+  Dims order = memory_order(shape, strides);
+  const Dims in_order = list_of(ordered);
+  for (int64_t place = 0, next = 0; place < order.size(); ++place) {
+    if (ordered[order[place]]) order[place] = in_order[next++];
+  }
+  return order;
+}
+
 Layout canonicalize(const Space& space) {
   const size_t operands = space.element_strides.size();
   Layout layout;
@@ -122,11 +131,8 @@ Layout canonicalize(const Space& space) {
   layout.reduced_count = element_count(space.shape, space.reduced);
   const bool is_empty = checked_mul(layout.output_count, layout.reduced_count) == 0;
 
-  Dims order = memory_order(space.shape, space.element_strides);
-  const Dims reduced = list_of(space.reduced);
-  for (int64_t place = 0, next = 0; space.keeps_reduced_order && place < order.size(); ++place) {
-    if (space.reduced[order[place]]) order[place] = reduced[next++];
-  }
+  const Dims order =
+      sweep_order(space.shape, space.element_strides, space.keeps_reduced_order ? space.reduced : AxisSet());
   MarkedAxes kept = ordered_axes(space, order, space.output_strides);
   std::erase_if(kept, [](const MarkedAxis& axis) { return axis.reduced; });
   for (const MarkedAxis& axis : merged(kept)) layout.output_axes.push_back(axis);

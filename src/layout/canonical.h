@@ -61,6 +61,9 @@ struct Layout {
 /// The axes from the outermost in memory to the innermost. Where no operand tells two apart they keep their order.
 Dims memory_order(const Dims& shape, std::span<const Dims> strides);
 
+/// The order of memory, except that the axes in `ordered` keep their own among themselves.
+Dims sweep_order(const Dims& shape, std::span<const Dims> strides, AxisSet ordered);
+
 /// Settles empty input first; otherwise orders the axes as they lie in memory, drops those of one element, merges
 /// neighbours that every operand steps through evenly, and pads with axes of one element until A and R alternate.
 Layout canonicalize(const Space& space);

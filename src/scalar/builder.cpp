@@ -119,7 +119,11 @@ Value apply(Op op, std::initializer_list<Value> operands) { return operands.begi
 Value cast(Value x, DType to) {
   if (x.dtype == to) return x;
   if (is_half(x.dtype)) x = convert(Op::Cast, x, DType::Float32);
-  if (is_half(to) && x.dtype != DType::Float32) x = round_to_odd(convert(Op::Cast, x, DType::Float64));
+  if (is_half(to) && x.dtype != DType::Float32) {
+    // float32 holds any integer exactly that is narrow, or that float16 has the range for.
+    const bool is_exact = !is_float(x.dtype) && (bytes_of(x.dtype) <= 2 || to == DType::Float16);
+    x = is_exact ? convert(Op::Cast, x, DType::Float32) : round_to_odd(convert(Op::Cast, x, DType::Float64));
+  }
   return convert(Op::Cast, x, to);
 }
 

@@ -127,7 +127,7 @@ Value log_to_base(Value x, const LongConstant& per_octave, const LongConstant& p
   return guarded(x, lead.high + ((lead.low + whole.low) + part.low));
 }
 
-/// To about 64 bits, for a positive, finite float64.
+/// To about 11 bits more than its dtype has, for a positive, finite x.
 Pair careful_log(Value x) {
   const Mantissa mantissa(x);
   const Value f = mantissa.f;
@@ -136,7 +136,8 @@ Pair careful_log(Value x) {
   const Value ratio = f * reciprocal;
   const Pair s = {ratio, fma(-ratio, divisor.low, fma(-ratio, divisor.high, f)) * reciprocal};
   const Pair z = product(s, s);
-  Pair series = exact_sum(kTwoThirds.part(x, 0), z.high * polynomial(z.high, {}, kLogRest64));
+  Pair series =
+      exact_sum(kTwoThirds.part(x, 0), z.high * polynomial(z.high, std::span(kLogRest64).first(4), kLogRest64));
   series.low = series.low + kTwoThirds.part(x, 1);
   const Pair cubic = product(product(z, s), series);
 
@@ -146,13 +147,24 @@ Pair careful_log(Value x) {
   return exact_sum(lead.high, (fma(s.low, x.like(2), cubic.low) + part.low) + (lead.low + whole.low));
 }
 
-Value power_of_size(Value x, Value y) {
-  if (x.dtype == DType::Float32) {
-    const Value logarithm = log(cast(x, DType::Float64));
-    return cast(exp(cast(y, DType::Float64) * logarithm), DType::Float32);
-  }
+Value careful_power(Value x, Value y) {
   const Pair logarithm = careful_log(x);
   return careful_exp(product(y, {guarded(x, logarithm.high), logarithm.low}));
+}
+
+Value widened_power(Value x, Value y) {
+  const Value logarithm = log(cast(x, DType::Float64));
+  return cast(exp(cast(y, DType::Float64) * logarithm), DType::Float32);
+}
+
+/// `of_size` is for an x that is not negative.
+Value signed_power(Value x, Value y, Value (*of_size)(Value, Value)) {
+  const auto is_whole = [](Value v) { return apply(Op::Trunc, {v}) == v; };
+  const Value is_one = (y == 0) | (x == 1) | ((x == -1) & is_whole(y));
+  const Value size = select(is_one, x.like(1), of_size(abs(x), y));
+  const Value is_odd = is_whole(y) & ~is_whole(y * 0.5);
+  const Value is_complex = (x < 0) & (x > -kInfinity) & ~is_whole(y);
+  return select(is_complex, x.like(kNaN), select(is_odd, copy_sign(size, x), size));
 }
 
 }  // namespace
@@ -191,14 +203,8 @@ Value log1p(Value x) {
   return select(x == 0, x, guarded(sum, mantissa.natural_log(mantissa.tail() + lost / sum)));
 }
 
-Value pow(Value x, Value y) {
-  const auto is_whole = [](Value v) { return apply(Op::Trunc, {v}) == v; };
-  const Value is_one = (y == 0) | (x == 1) | ((x == -1) & is_whole(y));
-  const Value size = select(is_one, x.like(1), power_of_size(abs(x), y));
-  const Value is_odd = is_whole(y) & ~is_whole(y * 0.5);
-  const Value is_complex = (x < 0) & (x > -kInfinity) & ~is_whole(y);
-  return select(is_complex, x.like(kNaN), select(is_odd, copy_sign(size, x), size));
-}
+Value pow(Value x, Value y) { return signed_power(x, y, x.dtype == DType::Float32 ? widened_power : careful_power); }
+Value pow_in_own_dtype(Value x, Value y) { return signed_power(x, y, careful_power); }
 
 Value tanh(Value x) {
   const Value size = abs(x);

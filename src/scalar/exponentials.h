@@ -13,6 +13,8 @@ Value log2(Value x);
 Value log10(Value x);
 Value log1p(Value x);
 Value pow(Value x, Value y);
+/// For a processor without float64, in which `pow` of float32 works.
+Value pow_in_own_dtype(Value x, Value y);
 Value tanh(Value x);
 Value erf(Value x);
 Value sigmoid(Value x);

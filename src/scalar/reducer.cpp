@@ -36,6 +36,9 @@ void Reducer::verify() const {
     carried = pass.finish.result_dtypes();
   }
   monoid.verify();
+  single.verify();
+  expect_dtypes("single's parameters", single.params, concat(elements, DTypes{DType::Int64}));
+  expect_dtypes("single's results", single.result_dtypes(), monoid.dtypes());
   expect_dtypes("the last pass's results", carried, monoid.dtypes());
 }
 

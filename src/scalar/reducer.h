@@ -37,6 +37,8 @@ struct Reducer {
   std::vector<DType> elements;
   std::vector<LeafPass> passes;
   Monoid monoid;
+  /// (elements, position: int64) -> the state of that element alone, for a back end that has no leaves.
+  Function single = {};
 };
 
 }  // namespace tilefold

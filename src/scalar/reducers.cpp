@@ -39,12 +39,18 @@ void add_pass(Reducer& reducer, Monoid monoid, const std::function<Values(const 
   reducer.passes.push_back({lifting.finish(lift(visit)), std::move(monoid), finishing.finish(finish(visited))});
 }
 
+void set_single(Reducer& reducer, const std::function<Values(Value x, Value position)>& state) {
+  reducer.single =
+      build_function(DTypes{reducer.elements[0], DType::Int64}, [&](const Values& v) { return state(v[0], v[1]); });
+}
+
 /// One pass that folds in `leaf`, under a tree that folds in `total`.
 Reducer widening_reducer(Op op, DType element, DType leaf, DType total) {
   Reducer reducer{std::string(info_of(op).name), {element}, {}, op_monoid(op, total)};
   add_pass(
       reducer, op_monoid(op, leaf), [&](const Visit& v) { return Values{cast(v.x, leaf)}; },
       [&](const Visited& v) { return Values{cast(v.state[0], total)}; });
+  set_single(reducer, [&](Value x, Value) { return Values{cast(x, total)}; });
   return reducer;
 }
 
@@ -97,6 +103,8 @@ Reducer moments_reducer(DType dtype, bool is_masked) {
         const Value error = v.state[0] / at_least(v.carried[0], 1);
         return Values{v.carried[0], v.carried[1], error, at_least(v.state[1] - error * v.state[0], 0)};
       });
+  // An infinity has no deviation from itself.
+  set_single(reducer, [](Value x, Value) { return Values{x.like(1), x, x.like(0), x - x}; });
   return reducer;
 }
 
@@ -117,6 +125,7 @@ Reducer log_sum_exp_reducer(DType dtype) {
                       select(is_largest, v.x.like(1), zero)};
       },
       [](const Visited& v) { return Values{v.carried[0], v.state[0] + (v.state[1] - 1)}; });
+  set_single(reducer, [](Value x, Value) { return Values{x, select(is_nan(x), x, x.like(0))}; });
   return reducer;
 }
 
@@ -127,7 +136,9 @@ Reducer monoid_reducer(std::string name, const Monoid& monoid) {
       build_function(concat(state, DTypes{DType::Int32}), [&](const Values& v) { return slice(v, 0, size); }), monoid,
       build_function(concat(LeafPass::place_dtypes(), state),
                      [&](const Values& v) { return slice(v, std::ssize(v) - size, size); })};
-  return {std::move(name), state, {pass}, monoid};
+  const Function single =
+      build_function(concat(state, DTypes{DType::Int64}), [&](const Values& v) { return slice(v, 0, size); });
+  return {std::move(name), state, {pass}, monoid, single};
 }
 
 Reducer arg_extreme_reducer(Op op, DType dtype) {
@@ -163,6 +174,7 @@ Reducer arg_extreme_reducer(Op op, DType dtype) {
         return Values{v.carried[0],
                       select(v.state[0] == builder.constant(no_step), builder.constant(nowhere), position)};
       });
+  set_single(reducer, [](Value x, Value position) { return Values{x, position}; });
   return reducer;
 }
 

@@ -30,18 +30,22 @@ struct DeviceLimits {
   int64_t max_bursts = 0;
 };
 
-/// What a stage needs, whatever its shape.
+/// What a tile of a stage needs.
 struct DeviceNeeds {
-  int64_t item_bytes = 4;    ///< Of the first operand.
-  int64_t width_bytes = 4;   ///< Of an element in local memory.
-  int64_t pre_buffers = 0;   ///< Each of a tile's elements.
-  int64_t post_buffers = 0;  ///< Each of its outputs.
-  int64_t state_bytes = 0;   ///< 0 for a map or a scan, which have no tree and no Group.
-  int64_t carry_bytes = 0;
-  int64_t streams = 1;     ///< The arrays that are copied for each tile.
-  int64_t operations = 1;  ///< For each element.
+  int64_t item_bytes = 4;       ///< Of the first operand.
+  int64_t narrowest_bytes = 4;  ///< Of the operands whose rows are padded to whole blocks.
+  int64_t width_bytes = 4;      ///< Of an element in local memory.
+  int64_t pre_buffers = 0;      ///< Each of a tile's elements.
+  int64_t post_buffers = 0;     ///< Each of its outputs.
+  int64_t state_bytes = 0;      ///< 0 for a stage that has no tree and no Group.
+  int64_t streams = 1;          ///< The arrays that are copied for each tile.
+  int64_t operations = 1;       ///< For each element.
   /// One operand is contiguous along the last A axis, and another along the last R axis.
   bool is_crosswise = false;
+  /// Combining two chunks before either is reduced saves a level of the tree.
+  bool pairs_chunks = true;
+  bool takes_all_of_r = false;
+  bool takes_one_a_axis = false;
 };
 
 /// The Base and Group templates, over at most nine axes.
@@ -53,15 +57,18 @@ class DeviceModel {
       : space_(extents, rank),
         limits_(limits),
         needs_(needs),
-        granule_(solver::chunks_in(limits.block_bytes, needs.item_bytes)),
+        granule_(solver::chunks_in(limits.block_bytes, needs.narrowest_bytes)),
         elements_(extents[0] * space_.inner_size(0) * extents[1] * space_.inner_size(1)),
         variables_(space_.variables(limits.cores)) {
-    for (int64_t rest = extents[1] * space_.inner_size(1) - 1; rest > 1; rest /= 2) ++tree_levels_;
+    for (int64_t rest = extents[1] * space_.inner_size(1) - (needs.pairs_chunks ? 1 : 0); rest > 1; rest /= 2)
+      ++tree_levels_;
     solver::Variable& tail = variables_.slots[rank - 1];
     align(tail, granule_);
     // A scan's carry goes from one run to the next, so a tile has a part of only one.
     for (int axis = 1; axis < run_axis; axis += 2) variables_.slots[axis].most = 1;
     if (block_length > 0) variables_.slots[run_axis].least = variables_.slots[run_axis].most = block_length;
+    for (int axis = 1; axis < rank && needs.takes_all_of_r; axis += 2) variables_.slots[axis].least = extents[axis];
+    for (int axis = 0; axis < rank - 2 && needs.takes_one_a_axis; axis += 2) variables_.slots[axis].most = 1;
     if (needs.is_crosswise) variables_.slots[rank - 2].order = tail.order = 0;
 
     const int64_t line = solver::chunks_in(limits.cache_line_bytes, needs.item_bytes);
@@ -118,6 +125,7 @@ class DeviceModel {
       int64_t& inner = last % 2 == kKept ? data.inner_a_prod_align : data.inner_r_prod_align;
       inner = inner / tile[last] * padded_tail;
     }
+    data.row_pitch = padded_tail;
     data.pre_buf_size = pre_bytes(tile);
     data.post_buf_size = post_bytes(tile);
     data.cache_buf_ub_size = limits_.tree_bytes;
@@ -129,13 +137,8 @@ class DeviceModel {
     return data;
   }
 
-  int64_t carry_bytes(const solver::Point& tile) const {
-    return needs_.carry_bytes == 0 ? 0
-                                   : solver::rounded_up(unit(tile, kKept) * needs_.carry_bytes, limits_.block_bytes);
-  }
-
   int64_t buffer_bytes(const solver::Point& tile) const {
-    return needs_.pre_buffers * pre_bytes(tile) + needs_.post_buffers * post_bytes(tile) + carry_bytes(tile);
+    return needs_.pre_buffers * pre_bytes(tile) + needs_.post_buffers * post_bytes(tile);
   }
 
   /// The tree is counted at its deepest, so that a larger tile never fits better.
@@ -160,13 +163,13 @@ class DeviceModel {
     return solver::rounded_up(unit(tile, kKept) * needs_.width_bytes, limits_.block_bytes);
   }
 
-  /// Every A chunk gets as many cores, and all must run at once to meet at the barrier. The second phase loads a block
-  /// of each group's partial states into one buffer.
+  /// Every A chunk gets as many cores, and all must run at once to meet at the barrier. The second phase loads each
+  /// group's partial states as a row of one buffer.
   int64_t group_count(const solver::Point& tile, int64_t a_loops, int64_t r_loops) const {
     if (needs_.state_bytes == 0 || a_loops > limits_.cores / 2 || r_loops < 2) return 1;
     const int64_t busy = solver::chunks_in(a_loops * r_loops, solver::chunks_in(a_loops * r_loops, limits_.cores));
     const int64_t groups = solver::smaller(solver::chunks_in(busy, a_loops), limits_.cores / a_loops);
-    return solver::larger(solver::smaller(groups, pre_bytes(tile) / limits_.block_bytes), 1);
+    return solver::larger(solver::smaller(groups, pre_bytes(tile) / post_bytes(tile)), 1);
   }
 
   double tile_cycles(const solver::Point& tile) const {

@@ -1,121 +1,101 @@
+#include "tiling/device_tiling.h"
+
 #include <algorithm>
+#include <memory>
 
 #include "support/arithmetic.h"
 #include "support/fail.h"
-#include "tiling/blocks.h"
-#include "tiling/device_model.h"
-#include "tiling/tiling.h"
-#include "tiling/vector_functions.h"
 
 namespace tilefold {
 namespace {
 
-/// The device's templates are written for patterns up to ARARARARA.
-constexpr int64_t kMaxPatternRank = 9;
+static_assert(kMostSpaceAxes == kMaxRank);
 
-bool is_crosswise(const Problem& problem) {
-  const auto lies_along = [&](const Axis& dense, const Axis& other) {
-    for (size_t i = 0; i < dense.stride_bytes.size(); ++i) {
-      if (dense.stride_bytes[i] == bytes_of(problem.stage->operands[i].dtype) && other.stride_bytes[i] != 0)
-        return true;
-    }
-    return false;
-  };
-  const Axis& last = problem.layout.axes.back();
-  const Axis& before = problem.layout.axes[problem.layout.rank() - 2];
-  return before.extent > 1 && lies_along(last, before) && lies_along(before, last);
-}
-
-DeviceNeeds needs_of(const Problem& problem, const Platform& platform) {
-  const Stage& stage = *problem.stage;
-  DeviceNeeds needs{.item_bytes = bytes_of(stage.operands[0].dtype),
-                    .width_bytes = std::max(lane_bytes(stage), kLeastWidthBytes),
-                    .post_buffers = partition(stage.outputs, platform).peak_buffers,
-                    .streams = 0,
-                    .operations = 1 + stage.main_sweep().body.cost(),
-                    .is_crosswise = is_crosswise(problem)};
-  for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
-    if (!stage.operands[i].is_index() && (stage.is_scan() || stage.main_sweep().touches(i))) ++needs.streams;
+// NOLINTBEGIN(modernize-avoid-c-arrays): the planner is freestanding.
+/// Holds the strides that a stage's pattern refers to.
+class StageSpace {
+ public:
+  explicit StageSpace(const DeviceStage& stage)
+      : stage_(stage), strides_(std::make_unique<int64_t[][kMostSpaceAxes]>(stage.operands.size())) {
+    for (size_t i = 0; i < stage.operands.size(); ++i) std::ranges::copy(stage.operands[i].strides, strides_[i]);
   }
-  if (stage.is_map()) return needs;
-  needs.pre_buffers = partition(stage.elements, platform).peak_buffers;
-  if (stage.is_fold()) {
-    // The extra buffer holds the chunk that the cache tree pairs with the current one.
-    ++needs.pre_buffers;
-    needs.state_bytes = total_bytes(stage.elements.state_dtypes(), kLeastWidthBytes);
-    return needs;
-  }
-  // Each level of a scan reads one copy of the prefixes and writes another.
-  const Scanner& scanner = stage.elements.scan->scanner;
-  needs.pre_buffers += std::exchange(needs.post_buffers, 0) +
-                       2 * ceil_div(total_bytes(scanner.monoid.dtypes(), kLeastWidthBytes), needs.width_bytes);
-  needs.carry_bytes = total_bytes(scanner.carry_dtypes(), kLeastWidthBytes);
-  return needs;
-}
 
-/// The length of a scan's block, if that is not the solver's to choose: as forced, or the whole axis if that fits.
-int64_t fixed_block_length(const Problem& problem, const Platform& platform, const DeviceNeeds& needs,
-                           const Advice& advice) {
-  const int64_t granule = ceil_div(platform.block_bytes, needs.item_bytes);
-  const bool is_run_last = problem.order.run_axis == problem.layout.rank() - 1;
-  const int64_t columns = is_run_last ? 1 : granule;
-  const int64_t length = problem.layout.axes[problem.order.run_axis].extent;
-  const BlockBudget budget{ceil_align(length, granule / columns), columns * needs.pre_buffers * needs.width_bytes,
-                           platform.local_bytes, granule / columns,
-                           ceil_align(columns * needs.carry_bytes, platform.block_bytes)};
-  if (advice.block_length)
-    return std::min(budget.checked(*advice.block_length < length ? *advice.block_length : budget.axis_length), length);
-  return is_run_last && budget.longest() >= length ? length : 0;
+  Pattern pattern() const {
+    return pattern_for(
+        {static_cast<int>(stage_.shape.size()), stage_.shape.data(), static_cast<uint32_t>(stage_.reduced.to_ulong()),
+         static_cast<int>(stage_.operands.size()), strides_.get()},
+        stage_.needs());
+  }
+
+ private:
+  const DeviceStage& stage_;
+  std::unique_ptr<int64_t[][kMostSpaceAxes]> strides_;
+};
+// NOLINTEND(modernize-avoid-c-arrays)
+
+Layout layout_of(const Pattern& pattern) {
+  Layout layout{.output_count = pattern.has_no_outputs ? 0 : 1};
+  for (int axis = 0; axis < pattern.rank; ++axis) {
+    const int64_t extent = pattern.axes[axis].extent;
+    layout.axes.push_back({extent, {pattern.space.operand_count > 0 ? pattern.stride(0, axis) : 0}});
+    if (!Layout::is_reduced(axis)) layout.output_count *= extent;
+  }
+  return layout;
 }
 
 }  // namespace
 
-Tiling tile_for_device(const Problem& problem, const Platform& platform, const Advice& advice) {
-  const auto& [stage, layout, order] = problem;
-  if (layout.emptiness != Emptiness::None) {
-    Tiling empty = tile_empty(problem, platform);
-    if (empty.local_bytes() <= platform.local_bytes) return empty;
-    fail<NoRoom>("the smallest tile needs {} bytes of local memory, and platform '{}' has {}", empty.local_bytes(),
-                 platform.name, platform.local_bytes);
-  }
-  if (layout.rank() > kMaxPatternRank) {
+DeviceLimits limits_of(const Platform& platform) {
+  return {platform.cores,
+          platform.local_bytes,
+          platform.tree_bytes > 0 ? platform.tree_bytes : platform.local_bytes / 16,
+          platform.block_bytes,
+          platform.cache_line_bytes,
+          platform.vector_bytes,
+          platform.max_bursts};
+}
+
+int64_t pattern_rank(const DeviceStage& stage) { return StageSpace(stage).pattern().rank; }
+
+DeviceTiling try_tiling(const DeviceStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
+  const StageSpace space(stage);
+  const StageNeeds needs = stage.needs();
+  const DeviceLimits limits = limits_of(platform);
+  const Pattern pattern = space.pattern();
+  const StagePlan plan = StagePlanner(pattern, needs, limits, block_length.value_or(0)).plan();
+
+  const TilingData& data = plan.data;
+  const Tiling tiling{.key = {data.r_group_cnt > 0, pattern.has_no_elements},
+                      .data = data,
+                      .local = {{"elements", plan.element_bytes},
+                                {stage.form == DeviceStage::Form::Map ? "elements" : "outputs", plan.output_bytes},
+                                {"cache tree", data.cache_buf_ub_size}},
+                      .workspace_bytes = plan.workspace_bytes,
+                      .block_length = plan.block_length,
+                      .solution = {.point = {}, .is_reordered = plan.is_reordered}};
+  return {layout_of(pattern), tiling, plan};
+}
+
+DeviceTiling tile_for_device(const DeviceStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
+  DeviceTiling tiled = try_tiling(stage, platform, block_length);
+  const auto& [layout, tiling, plan] = tiled;
+  if (plan.outcome == StagePlan::Outcome::TooManyAxes) {
     fail<ValueError>("the pattern {} has {} axes, and platform '{}' takes at most {}", layout.pattern(), layout.rank(),
-                     platform.name, kMaxPatternRank);
+                     platform.name, kMostPatternAxes);
   }
+  if (plan.outcome == StagePlan::Outcome::Planned) return tiled;
 
-  const std::vector<int64_t> extents = extents_of(layout);
-  const DeviceNeeds needs = needs_of(problem, platform);
-  // What is set aside is for a state of one scalar.
-  const int64_t set_aside = platform.tree_bytes > 0 ? platform.tree_bytes : platform.local_bytes / 16;
-  const int64_t tree_bytes =
-      std::min(set_aside * (needs.state_bytes / kLeastWidthBytes), std::max(set_aside, platform.local_bytes / 4));
-  const DeviceLimits limits{platform.cores,       platform.local_bytes,      tree_bytes,
-                            platform.block_bytes, platform.cache_line_bytes, platform.vector_bytes,
-                            platform.max_bursts};
-  const DeviceModel model(extents.data(), static_cast<int>(layout.rank()), limits, needs,
-                          stage->is_scan() ? static_cast<int>(order.run_axis) : 0,
-                          stage->is_scan() ? fixed_block_length(problem, platform, needs, advice) : 0);
-  Solution solution = solve(model, advice);
-  const solver::Point tile = solution.point;
-  if (platform.max_bursts > 0 && tile[static_cast<int>(layout.rank()) - 2] > platform.max_bursts) {
-    fail<NoRoom>("a block of {} rows is more than the {} that platform '{}' copies at once",
-                 tile[static_cast<int>(layout.rank()) - 2], platform.max_bursts, platform.name);
+  const int64_t needed = tiling.local_bytes() + platform.vector_bytes;
+  if (!stage.scan || !block_length) {
+    fail<NoRoom>("the smallest tile needs {} bytes of local memory, and platform '{}' has {}", needed, platform.name,
+                 platform.local_bytes);
   }
-  if (!model.fits(tile)) {
-    fail<NoRoom>("the smallest tile needs {} bytes of buffers and {} of cache tree, and platform '{}' has {} in all",
-                 model.buffer_bytes(tile), model.limits().tree_bytes, platform.name, limits.local_bytes);
+  if (needed <= platform.local_bytes) {
+    fail<NoRoom>("a block of {} rows is more than the {} that platform '{}' copies at once", tiling.block_length,
+                 platform.max_bursts, platform.name);
   }
-
-  const TilingData data = model.describe(tile);
-  return {.key = {.is_group = data.r_group_cnt > 0},
-          .data = data,
-          .local = {{"elements", needs.pre_buffers * data.pre_buf_size},
-                    {stage->is_map() ? "elements" : "outputs", needs.post_buffers * data.post_buf_size},
-                    {"carries", model.carry_bytes(tile)},
-                    {"cache tree", data.cache_buf_ub_size}},
-          .workspace_bytes = data.r_group_cnt * data.a_total * needs.state_bytes,
-          .block_length = stage->is_scan() ? tile[static_cast<int>(order.run_axis)] : 0,
-          .solution = std::move(solution)};
+  fail<NoRoom>("a block of {} elements needs {} bytes of local memory, and {} are available", tiling.block_length,
+               needed, platform.local_bytes);
 }
 
 }  // namespace tilefold

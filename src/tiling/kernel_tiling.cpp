@@ -4,7 +4,6 @@
 #include <map>
 
 #include "tiling/cpu_costs.h"
-#include "tiling/device_model.h"
 
 namespace tilefold {
 namespace {
@@ -38,20 +37,7 @@ int64_t tile_points_of(const Stage& stage, const Operand& operand) {
   return points;
 }
 
-/// All of an operand, as local memory holds it. A device widens the elements, and pads the rows to whole blocks.
-int64_t kept_bytes(const Stage& stage, int64_t index, const Platform& platform) {
-  const Operand& operand = stage.operands[index];
-  if (platform.is_cpu) return stage.bytes_of_operand(index);
-  const int64_t item_bytes = bytes_of(operand.dtype);
-  const int64_t elements = stage.bytes_of_operand(index) / item_bytes;
-  const auto* dense = std::ranges::find(operand.stride_bytes, item_bytes);
-  const int64_t row =
-      dense == operand.stride_bytes.end() ? elements : stage.shape[dense - operand.stride_bytes.begin()];
-  const int64_t padded = ceil_align(row, ceil_div(platform.block_bytes, item_bytes));
-  return checked_mul(checked_mul(ceil_div(elements, row), padded), std::max(item_bytes, kLeastWidthBytes));
-}
-
-Footprint footprint_of(const Program& program, const Kernel& kernel, const Platform& platform) {
+Footprint footprint_of(const Program& program, const Kernel& kernel) {
   struct Touches {
     int64_t count = 0;
     int64_t point_bytes = 0;
@@ -66,7 +52,7 @@ Footprint footprint_of(const Program& program, const Kernel& kernel, const Platf
       if (is_shared && stage->is_fold()) footprint.shared_bytes += stage->bytes_of_operand(i);
       if (operand.is_index() || is_shared) continue;
       Touches& touches = by_buffer[operand.buffer];
-      touches = {touches.count + 1, std::max(touches.point_bytes, kept_bytes(*stage, i, platform) / points)};
+      touches = {touches.count + 1, std::max(touches.point_bytes, stage->bytes_of_operand(i) / points)};
     }
   }
   for (const auto& [index, touches] : by_buffer) {
@@ -87,17 +73,14 @@ class KernelModel {
   KernelModel(const Program& program, const Kernel& kernel, const Platform& platform)
       : extents_(kernel.tile_extents),
         platform_(platform),
-        footprint_(footprint_of(program, kernel, platform)),
+        footprint_(footprint_of(program, kernel)),
         stages_(static_cast<double>(kernel.stages.size())),
         points_(checked_product(extents_)),
         first_(std::max<int64_t>(extents_.size() - TileSpace::kMostAxes, 0)),
         form_slot_(static_cast<int>(extents_.size() - first_)),
         stride_bytes_(kernel.least_tile_stride()) {
-    for (const auto& stage : kernel.stages) {
-      work_ += stage->work();
-      elements_ = std::max(elements_, checked_product(stage->shape));
-    }
-    variables_.cores = platform.is_cpu ? cores_for(work_, platform) : platform.cores;
+    for (const auto& stage : kernel.stages) work_ += stage->work();
+    variables_.cores = cores_for(work_, platform);
     variables_.count = form_slot_ + 1;
     for (int slot = 0; slot < form_slot_; ++slot) {
       const int64_t extent = extents_[first_ + slot];
@@ -105,7 +88,7 @@ class KernelModel {
           .extent = extent, .most = extent, .order = -slot, .inner = slot + 1 < form_slot_ ? slot + 1 : solver::kNone};
     }
     if (form_slot_ > 0) align(variables_.slots[form_slot_ - 1], granule(kernel));
-    const bool must_tile = platform.is_cpu && footprint_.local_bytes > kMostStreamedBytes && points_ > 1;
+    const bool must_tile = footprint_.local_bytes > kMostStreamedBytes && points_ > 1;
     variables_.slots[form_slot_] = {
         .extent = 2, .least = must_tile ? 2 : 1, .most = 2, .doubles = true, .is_local = false};
     if (!must_tile && !fits(solver::Solver(*this).smallest())) variables_.slots[form_slot_].most = 1;
@@ -113,14 +96,27 @@ class KernelModel {
 
   const solver::Variables& variables() const { return variables_; }
 
-  /// A device leaves half its memory to the stages' own buffers.
   bool fits(const solver::Point& tile) const {
     if (!is_resident(tile)) return true;
-    if (!platform_.is_cpu) return points_in(tile) <= platform_.local_bytes / 2 / footprint_.point_bytes;
     return points_in(tile) <= kMostStreamedBytes / 2 / std::max<int64_t>(footprint_.local_point_bytes, 1);
   }
 
-  double cost(const solver::Point& tile) const { return platform_.is_cpu ? cpu_cost(tile) : device_cost(tile); }
+  double cost(const solver::Point& tile) const {
+    const auto cores = static_cast<double>(variables_.cores);
+    const auto point_bytes = static_cast<double>(footprint_.point_bytes);
+    if (!is_resident(tile)) {
+      return (work_ + again_cost(point_bytes * static_cast<double>(points_) / cores)) / cores +
+             stages_ *
+                 (2 * kTaskCost + (cores > 1 ? kMeetingShare * static_cast<double>(platform_.min_core_bytes) : 0));
+    }
+    const auto points = static_cast<double>(points_in(tile));
+    const double work =
+        work_ + again_cost(point_bytes * points) +
+        stretches(tile) * (cost_of_a_stretch(work_ / cores, platform_, false) + stages_ * kNearStretchCost) +
+        static_cast<double>(tile_count(tile)) *
+            (stages_ * (kTaskCost + kTileCost) + static_cast<double>(footprint_.shared_bytes) * kSharedCost);
+    return makespan(work, tile_count(tile), points / static_cast<double>(points_), variables_.cores);
+  }
 
   KernelTiling describe(Solution solution) const {
     const solver::Point& tile = solution.point;
@@ -142,10 +138,9 @@ class KernelModel {
  private:
   /// Whole cache lines; and if points are small, enough of them to fill the vectors that finish a reduction.
   int64_t granule(const Kernel& kernel) const {
-    const int64_t burst =
-        kernel.points_in_a_burst(platform_.is_cpu ? platform_.cache_line_bytes : platform_.block_bytes);
+    const int64_t burst = kernel.points_in_a_burst(platform_.cache_line_bytes);
     const int64_t roomy = std::min(platform_.local_bytes / 8 / footprint_.point_bytes, points_ / variables_.cores / 2);
-    return platform_.is_cpu ? std::max(burst, floor_power_of_two(std::clamp<int64_t>(roomy, 1, 16))) : burst;
+    return std::max(burst, floor_power_of_two(std::clamp<int64_t>(roomy, 1, 16)));
   }
 
   bool is_resident(const solver::Point& tile) const { return tile[form_slot_] == 2; }
@@ -173,38 +168,6 @@ class KernelModel {
             kMainMemoryCost * overflow_share(core_bytes, kFarCacheScale * cache));
   }
 
-  double cpu_cost(const solver::Point& tile) const {
-    const auto cores = static_cast<double>(variables_.cores);
-    const auto point_bytes = static_cast<double>(footprint_.point_bytes);
-    if (!is_resident(tile)) {
-      return (work_ + again_cost(point_bytes * static_cast<double>(points_) / cores)) / cores +
-             stages_ *
-                 (2 * kTaskCost + (cores > 1 ? kMeetingShare * static_cast<double>(platform_.min_core_bytes) : 0));
-    }
-    const auto points = static_cast<double>(points_in(tile));
-    const double work =
-        work_ + again_cost(point_bytes * points) +
-        stretches(tile) * (cost_of_a_stretch(work_ / cores, platform_, false) + stages_ * kNearStretchCost) +
-        static_cast<double>(tile_count(tile)) *
-            (stages_ * (kTaskCost + kTileCost) + static_cast<double>(footprint_.shared_bytes) * kSharedCost);
-    return makespan(work, tile_count(tile), points / static_cast<double>(points_), variables_.cores);
-  }
-
-  double device_cost(const solver::Point& tile) const {
-    const auto point_cycles = work_ / static_cast<double>(points_) / kDeviceBytesPerCycle;
-    if (!is_resident(tile)) {
-      const double again = static_cast<double>(footprint_.again_bytes) / kDeviceBytesPerCycle;
-      return (point_cycles + again) * static_cast<double>(points_) / static_cast<double>(platform_.cores) +
-             stages_ * (kDeviceBarrierCycles + kDeviceCopyCycles);
-    }
-    const double wasted =
-        stretches(tile) / static_cast<double>(tile_count(tile)) * static_cast<double>(platform_.cache_line_bytes);
-    const double one = point_cycles * static_cast<double>(points_in(tile)) + wasted / kDeviceBytesPerCycle +
-                       stages_ * kDeviceCopyCycles;
-    return static_cast<double>(ceil_div(tile_count(tile), platform_.cores)) * one *
-           idle_penalty(elements_, tile_count(tile), platform_.cores);
-  }
-
   Dims extents_;
   const Platform& platform_;
   Footprint footprint_;
@@ -214,17 +177,10 @@ class KernelModel {
   int form_slot_;
   int64_t stride_bytes_;
   double work_ = 0;
-  int64_t elements_ = 0;  ///< Of the largest stage.
   solver::Variables variables_;
 };
 
 }  // namespace
-
-Platform KernelTiling::one_core(Platform platform) const {
-  platform.cores = 1;
-  if (!platform.is_cpu) platform.local_bytes -= local_bytes;
-  return platform;
-}
 
 int64_t KernelTiling::bytes_in_tile(const Kernel& kernel, const Buffer& buffer) const {
   return buffer.spec.size() / checked_product(kernel.tile_extents) * checked_product(tile) *

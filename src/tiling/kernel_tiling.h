@@ -7,11 +7,10 @@
 
 namespace tilefold {
 
-/// How the stages of a kernel take turns. If it is *resident*, a core runs them all on one tile of the tile axes while
-/// that stays in local memory. Otherwise it *streams*: each stage covers the whole space in turn, on all the cores.
+/// How the stages of a kernel take turns on a CPU. If it is *resident*, a core runs them all on one tile of the tile
+/// axes while that stays in local memory. Otherwise it *streams*: each stage covers the whole space in turn, on all the
+/// cores.
 struct KernelTiling {
-  /// What a stage has to itself within a tile.
-  Platform one_core(Platform platform) const;
   /// Of a local buffer.
   int64_t bytes_in_tile(const Kernel& kernel, const Buffer& buffer) const;
 
@@ -23,6 +22,12 @@ struct KernelTiling {
   int64_t local_bytes = 0;  ///< What a tile keeps from one stage to another.
   Solution solution = {};
 };
+
+/// What a stage has to itself within a tile.
+inline Platform one_core(Platform platform) {
+  platform.cores = 1;
+  return platform;
+}
 
 KernelTiling tile_kernel(const Program& program, const Kernel& kernel, const Platform& platform,
                          const Advice& advice = {});

@@ -28,6 +28,8 @@ struct TilingData {
   int64_t post_buf_size = 0;
   int64_t cache_buf_ub_size = 0;
   int64_t r_group_cnt = 0;
+  int64_t row_pitch = 0;   ///< On a device: a tile's last axis, with its padding.
+  int64_t buffer_num = 0;  ///< On a device: 2 if what is copied is double-buffered.
   // On a CPU a group must be a subtree: one chunk of this R axis, with all that lies further in.
   int64_t r_group_split_idx = 0;
   int64_t r_group_factor = 0;
@@ -145,6 +147,23 @@ class TileSpace {
   int rank_;
   int first_;
 };
+
+/// The Empty template, in which the last A axis is cut so that `buffers` of it fit.
+constexpr TilingData tile_outputs(const TileSpace& space, int64_t buffers, int64_t width_bytes, int64_t cores,
+                                  int64_t local_bytes, int64_t block_bytes) {
+  // The template's own limits on what one core writes at a time.
+  constexpr int64_t kLeastBurstBytes = 4 << 10;
+  constexpr int64_t kMostBurstBytes = 64 << 10;
+
+  const int axis = space.innermost(kKept);
+  const int64_t buffer_bytes = solver::smaller(kMostBurstBytes, local_bytes / buffers) / block_bytes * block_bytes;
+  const int64_t wanted = solver::larger(kLeastBurstBytes / width_bytes, solver::chunks_in(space.extent(axis), cores));
+  const int64_t factor = solver::larger(solver::smaller(wanted, buffer_bytes / width_bytes), 1);
+  TilingData data = space.describe({axis, solver::smaller(factor, space.extent(axis))}, {space.innermost(kReduced), 1});
+  data.post_buf_size = solver::rounded_up(data.a_ub_factor * width_bytes, block_bytes);
+  deal_to_cores(data, cores);
+  return data;
+}
 
 /// Makes the variable a multiple of `step`, or its whole extent.
 constexpr void align(solver::Variable& variable, int64_t step) {

@@ -35,6 +35,8 @@ std::vector<std::pair<std::string, int64_t>> Tiling::fields() const {
       {"cacheBufUbSize", data.cache_buf_ub_size},
       {"rGroupCnt", data.r_group_cnt},
   };
+  if (data.buffer_num > 0)
+    return concat(shared, generic, Fields{{"rowPitch", data.row_pitch}, {"bufferNum", data.buffer_num}});
   if (data.r_group_factor == 0) return concat(shared, generic);
   return concat(shared, generic,
                 Fields{{"rGroupSplitIdx", data.r_group_split_idx}, {"rGroupFactor", data.r_group_factor}});
@@ -52,9 +54,9 @@ std::string Tiling::to_string() const {
                      }));
 }
 
-int64_t total_bytes(const std::vector<DType>& dtypes, int64_t least) {
+int64_t total_bytes(const std::vector<DType>& dtypes) {
   int64_t bytes = 0;
-  for (const DType dtype : dtypes) bytes += std::max(bytes_of(dtype), least);
+  for (const DType dtype : dtypes) bytes += bytes_of(dtype);
   return bytes;
 }
 

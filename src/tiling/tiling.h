@@ -13,9 +13,6 @@
 
 namespace tilefold {
 
-/// A device widens narrower scalars when it loads them.
-inline constexpr int64_t kLeastWidthBytes = 4;
-
 /// Selects the template, and so the code: Base splits A over the cores, Group splits R too and merges partial
 /// states, and Empty covers input without elements.
 struct TilingKey {
@@ -55,14 +52,11 @@ class NoRoom : public ValueError {
 /// For a processor that reads tiles in place, in the problem's order. Only states take up local memory.
 Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice = {});
 
-/// For a processor that copies each tile into local memory. Throws NoRoom.
-Tiling tile_for_device(const Problem& problem, const Platform& platform, const Advice& advice = {});
-
-/// The Empty template, which is the same on every platform.
+/// The Empty template.
 Tiling tile_empty(const Problem& problem, const Platform& platform);
 
-/// Of one scalar of each dtype, none counting for less than `least`.
-int64_t total_bytes(const std::vector<DType>& dtypes, int64_t least = 1);
+/// Of one scalar of each dtype.
+int64_t total_bytes(const std::vector<DType>& dtypes);
 
 std::vector<int64_t> extents_of(const Layout& layout);
 

@@ -104,6 +104,39 @@ def explain(args: Namespace) -> None:
     print(plan.to_json() if args.json else plan)
 
 
+def _fills(words: list[str]) -> dict[str, float]:
+    try:
+        return {name: float(fill) for name, fill in (word.split("=") for word in words)}
+    except ValueError:
+        raise ValueError("--optional takes a name and a number, as in bias=0") from None
+
+
+def emit(args: Namespace) -> None:
+    formula = _Formula(args.expression, args.operands)
+
+    def named_results(operands: dict[str, Any]) -> Any:
+        results = formula(operands)
+        return results if "arr_0" in formula.results else dict(zip(formula.results, results, strict=True))
+
+    named_results.__name__ = formula.__name__
+    paths = fold.emit(
+        named_results,
+        formula.operands,
+        directory=args.output,
+        dtypes=args.dtypes and args.dtypes.split(","),
+        optional=_fills(args.optional),
+        **{key: getattr(args, key) for key in ("target", "name", "form", "axes", "noop_with_empty_axes", "overwrite")},
+    )
+    print(f"wrote {len(paths)} files; start at {Path(args.output, 'README.md')}")
+
+
+def simulate(args: Namespace) -> None:
+    simulation = fold.simulate(args.project, *map(str.lstrip, args.arguments), platform=args.platform)
+    print(simulation, end="", flush=True)
+    if simulation.status != 0:
+        raise ValueError(f"the program ended with status {simulation.status}")
+
+
 def tune(args: Namespace) -> None:
     formula = _Formula(args.expression, args.operands)
     report = fold.tune(formula, formula.operands, candidates=args.candidates, samples=args.samples)

@@ -20,10 +20,13 @@ _NOT_FORMULAS = {
     "cache_info",
     "clear_cache",
     "clear_tunings",
+    "emit",
     "explain",
     "fuse",
+    "last_simulation",
     "options",
     "set_options",
+    "simulate",
     "spec",
     "tune",
 }

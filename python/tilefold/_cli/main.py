@@ -33,6 +33,27 @@ def _one_line(message: str) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in message).split())
 
 
+def _add_emit_options(emit: argparse.ArgumentParser) -> None:
+    emit.add_argument("-o", "--output", required=True, metavar="DIRECTORY")
+    emit.add_argument("--target", default="ascend950", help="the device (default: ascend950)")
+    emit.add_argument("--name", default="formula", help="of the operator (default: formula)")
+    emit.add_argument("--dtypes", metavar="A,B", help="an instance for each, in place of the first array's dtype")
+    emit.add_argument(
+        "--form",
+        choices=["direct", "operator"],
+        default="direct",
+        help="launched by a program, or registered with CANN",
+    )
+    emit.add_argument(
+        "--axes", choices=["fixed", "attribute", "input"], default="fixed", help="unless fixed, each call gives its own"
+    )
+    emit.add_argument("--noop-with-empty-axes", action="store_true", help="an empty list means no axes, not all")
+    emit.add_argument(
+        "--optional", action="append", default=[], metavar="NAME=FILL", help="an array that a call may leave out"
+    )
+    emit.add_argument("--overwrite", action="store_true", help="replace files that differ")
+
+
 def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     parser = _Parser(
         prog="tilefold",
@@ -72,6 +93,11 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     tune.add_argument("--candidates", type=int, default=8, metavar="N", help="for each kernel (default: 8)")
     tune.add_argument("--samples", type=int, default=15, metavar="N", help="of each candidate (default: 15)")
     bench = formula_command(commands.bench, "time an expression, or a few typical ones, beside NumPy")
+    _add_emit_options(formula_command(commands.emit, "write an expression as a project for a device"))
+    simulate = command(commands.simulate, "run a direct-launch Ascend C project on the model of the device")
+    simulate.add_argument("project", help="a directory, or one source file")
+    simulate.add_argument("arguments", nargs="*", default=[], help="for its main")
+    simulate.add_argument("--platform", default="ascend950", help="a name, a .toml file, or one of CANN's .ini files")
     platforms = command(commands.platforms, "list the built-in platforms, or print one as a .toml file")
     platforms.add_argument("platform", nargs="?", help="a name or a file")
     cache = command(commands.cache, "show or clear the compiled kernels and the tunings")
@@ -126,6 +152,9 @@ def main(words: list[str] | None = None) -> int:
         os._exit(128 + (interrupt.args[0] if interrupt.args else signal.SIGINT))
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)
+    except fold.DeviceFault as fault:
+        print("tilefold:", "\n  ".join(map(_one_line, _message_of(fault).splitlines())), file=sys.stderr)
+        return 1
     except (
         ValueError,
         TypeError,

@@ -77,7 +77,7 @@ class ResidentKernel final : public Executable {
       }
       const auto runner = [&](const Dims& extents) {
         const Problem part = restricted(problems[i], tiling.tile, extents);
-        auto made = runner_for(part, tile_for_cpu(part, tiling.one_core(resources.platform), {resources.block_length}),
+        auto made = runner_for(part, tile_for_cpu(part, one_core(resources.platform), {resources.block_length}),
                                surroundings_of(kernel, i));
         most_scratch_bytes = std::max(most_scratch_bytes, made->scratch_bytes());
         return made;

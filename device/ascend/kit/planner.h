@@ -1,0 +1,224 @@
+// Fills an operator's TilingData. The tiles are chosen by Tilefold's own planner, whose source lies beside this file.
+
+#pragma once
+
+#include "call.h"
+#include "device_plan.h"
+#include "tiling_data.h"
+
+namespace tilefold::kit {
+
+/// What the platform answered, with the names of the queries for the error if one is 0.
+inline DeviceLimits LimitsOf(Call& call, int64_t coreNum, int64_t ubSize, int64_t blockSize, int64_t cacheLineSize,
+                             int64_t vectorSize) {
+  constexpr int64_t TREE_BYTES = 16 << 10;
+  constexpr int64_t MAX_BLOCK_COUNT = 4095;
+  call.Require(coreNum > 0, "platform.coreNum", "GetCoreNumAiv gave 0");
+  call.Require(ubSize > 0, "platform.ubSize", "GetCoreMemSize gave 0");
+  call.Require(blockSize > 0, "platform.blockSize", "GetUbBlockSize gave 0");
+  call.Require(cacheLineSize > 0, "platform.cacheLineSize", "GetCacheLineSize gave 0");
+  call.Require(vectorSize > 0, "platform.vectorSize", "the length of a vector register is 0");
+  return {coreNum,    ubSize,         solver::smaller(TREE_BYTES, ubSize / 8), blockSize, cacheLineSize,
+          vectorSize, MAX_BLOCK_COUNT};
+}
+
+/// All that a launch needs.
+template <class Data>
+struct Plan {
+  bool isGroup = false;
+  bool isEmptyTensor = false;
+  bool meetsAtSyncAll = false;
+  uint32_t blockDim = 1;
+  int64_t workspaceBytes = 0;
+  int32_t stageNum = 0;
+  Data data = {};
+  EmptyTilingData<Data::Stage::SCALARS> empty = {};
+};
+
+/// A stage's space, before its axes are merged.
+template <class Stage>
+struct StageSpace {
+  StageSpace(const Dims& shape, uint32_t reduced) : shape(shape), reduced(reduced) {}
+
+  void Add(const Dims& axisStrides, int64_t offset = 0) {
+    for (int32_t axis = 0; axis < shape.rank; ++axis) strides[operandCount][axis] = axisStrides[axis];
+    offsets[operandCount++] = offset;
+  }
+
+  /// An operand that has no memory: each element is its own offset, and must fit a word.
+  void AddIndex(const Dims& axisStrides, int64_t offset = 0) {
+    Add(axisStrides, offset);
+    for (int32_t axis = 0; axis < shape.rank; ++axis)
+      offset += solver::larger(axisStrides[axis], 0) * (shape[axis] - 1);
+    largestIndex = solver::larger(largestIndex, offset);
+  }
+
+  Dims shape;
+  uint32_t reduced;
+  int32_t operandCount = 0;
+  int64_t strides[Stage::OPERANDS][kMostSpaceAxes] = {};
+  int64_t offsets[Stage::OPERANDS] = {};
+  int64_t largestIndex = 0;
+  Scalar scalars[Stage::SCALARS] = {};
+};
+
+template <class Data>
+class Planner {
+ public:
+  using Stage = typename Data::Stage;
+
+  Planner(Call& call, const DeviceLimits& limits, Plan<Data>& plan) : call_(call), limits_(limits), plan_(plan) {
+    plan = {};
+  }
+
+  /// Room in the workspace for what one stage leaves to a later one. Gives its offset in elements.
+  int64_t Reserve(DType dtype, const Dims& shape) {
+    constexpr int64_t ALIGNMENT = 512;
+    call_.CheckSize({"workspace", dtype, shape});
+    const int64_t offset = temporaryBytes_;
+    temporaryBytes_ += solver::rounded_up(shape.Product() * BytesOf(dtype), ALIGNMENT);
+    return offset / BytesOf(dtype);
+  }
+
+  /// Stages come in the order in which they run, and after every Reserve.
+  void Add(const StageSpace<Stage>& space, const StageNeeds& needs) {
+    if (space.shape.Product(true) >= MAX_BYTES) Refuse(space, "a stage must have fewer than 2^40 points");
+    if (space.largestIndex > UINT32_MAX) Refuse(space, "a position must be less than 2^32");
+    if (call_.Failed()) return;
+    Stage& stage = plan_.data.stages[plan_.stageNum++];
+    const StagePlan found = Solve(space, needs, stage);
+    if (found.outcome == StagePlan::Outcome::TooManyAxes)
+      Refuse(space, "the merged axes are more than MAX_PATTERN_RANK");
+    if (found.outcome == StagePlan::Outcome::NoRoom) Refuse(space, "no tile fits the Unified Buffer");
+    cycles_ += found.cycles;
+    plan_.isGroup = plan_.isGroup || stage.rGroupCnt > 0;
+    plan_.meetsAtSyncAll = plan_.isGroup || plan_.stageNum > 1;
+    plan_.blockDim = static_cast<uint32_t>(solver::larger(plan_.blockDim, stage.usedCoreNum));
+    plan_.workspaceBytes = solver::larger(plan_.workspaceBytes, temporaryBytes_ + found.workspace_bytes);
+    plan_.isEmptyTensor = plan_.stageNum == 1 && found.is_empty && HasDenseOutputs(stage, space, needs);
+  }
+
+  /// One pass in place of all the stages, if its tiles fit and it is no slower.
+  void Offer(const StageSpace<Stage>& space, const StageNeeds& needs) {
+    Stage stage = {};
+    if (call_.Failed() || !prefers_resident(Solve(space, needs, stage), cycles_, plan_.stageNum)) return;
+    plan_ = {};
+    plan_.blockDim = static_cast<uint32_t>(stage.usedCoreNum);
+    plan_.data.isResident = plan_.stageNum = 1;
+    plan_.data.stages[0] = stage;
+  }
+
+  /// The Empty template takes a call that has no outputs, or whose only stage has nothing to reduce.
+  template <size_t COUNT>
+  void Finish(const Tensor (&outputs)[COUNT]) {
+    bool hasOutputs = false;
+    for (const Tensor& output : outputs) hasOutputs = hasOutputs || output.shape.Product() > 0;
+    if (!hasOutputs) {
+      plan_ = {};
+      plan_.isEmptyTensor = true;
+    }
+    if (!plan_.isEmptyTensor) return;
+    const Stage& stage = plan_.data.stages[0];
+    plan_.empty = {stage.usedCoreNum,     stage.aTotal,
+                   stage.aUbFactor,       stage.aBigCoreCnt,
+                   stage.aBigCoreLoopCnt, stage.aSmallCoreLoopCnt,
+                   stage.postBufSize,     {}};
+    for (int32_t i = 0; i < Stage::SCALARS; ++i) plan_.empty.scalars[i] = stage.scalars[i];
+  }
+
+ private:
+  void Refuse(const StageSpace<Stage>& space, const char* reason) {
+    call_.Fail({Error::SHAPE, "shape", Join(space.shape), Join(reason)});
+  }
+
+  static bool HasDenseOutputs(const Stage& stage, const StageSpace<Stage>& space, const StageNeeds& needs) {
+    const int32_t axis = stage.aSplitIdx;
+    bool isDense = stage.axisShape[axis] == stage.aTotal;
+    for (int32_t i = needs.element_operands; i < space.operandCount; ++i)
+      isDense = isDense && space.offsets[i] == 0 && (stage.operands[i].axisStride[axis] == 1 || stage.aTotal == 1);
+    return isDense;
+  }
+
+  StagePlan Solve(const StageSpace<Stage>& space, const StageNeeds& needs, Stage& stage) const {
+    const Pattern pattern =
+        pattern_for({space.shape.rank, space.shape.values, space.reduced, space.operandCount, space.strides}, needs);
+    if (pattern.rank > Stage::RANK) return {StagePlan::Outcome::TooManyAxes, {}};
+    const StagePlan found = StagePlanner(pattern, needs, limits_, call_.blockLength).plan();
+    stage.axisNum = pattern.rank;
+    for (int32_t axis = 0; axis < pattern.rank; ++axis) stage.axisShape[axis] = pattern.axes[axis].extent;
+    for (int32_t i = 0; i < space.operandCount; ++i) {
+      stage.operands[i].offset = space.offsets[i];
+      for (int32_t axis = 0; axis < pattern.rank; ++axis) stage.operands[i].axisStride[axis] = pattern.stride(i, axis);
+    }
+    for (int32_t i = 0; i < Stage::SCALARS; ++i) stage.scalars[i] = space.scalars[i];
+    CopyFields(found.data, stage);
+    if (found.is_empty) stage.rLoopCntTotal = 0;
+    stage.partialOffset = temporaryBytes_ / BytesOf(DType::UINT32);
+    return found;
+  }
+
+  static void CopyFields(const tilefold::TilingData& data, Stage& stage) {
+    stage.aTotal = data.a_total;
+    stage.aLoopCntTotal = data.a_loop_cnt_total;
+    stage.aSplitChunkCnt = data.a_split_chunk_cnt;
+    stage.aBigCoreLoopCnt = data.a_big_core_loop_cnt;
+    stage.aSmallCoreLoopCnt = data.a_small_core_loop_cnt;
+    stage.aBigCoreCnt = static_cast<int32_t>(data.a_big_core_cnt);
+    stage.usedCoreNum = static_cast<int32_t>(data.used_core_num);
+    stage.aSplitIdx = static_cast<int32_t>(data.a_split_idx);
+    stage.rSplitIdx = static_cast<int32_t>(data.r_split_idx);
+    stage.aUbFactor = data.a_ub_factor;
+    stage.rUbFactor = data.r_ub_factor;
+    stage.rUbFactorAlign = data.r_ub_factor_align;
+    stage.innerAProdAlign = data.inner_a_prod_align;
+    stage.innerRProdAlign = data.inner_r_prod_align;
+    stage.rowPitch = data.row_pitch;
+    stage.rLoopCntTotal = data.r_loop_cnt_total;
+    stage.preBufSize = data.pre_buf_size;
+    stage.postBufSize = data.post_buf_size;
+    stage.cacheBufUbSize = data.cache_buf_ub_size;
+    stage.bufferNum = static_cast<int32_t>(data.buffer_num);
+    stage.rGroupCnt = data.r_group_cnt;
+  }
+
+  Call& call_;
+  DeviceLimits limits_;
+  Plan<Data>& plan_;
+  int64_t temporaryBytes_ = 0;
+  double cycles_ = 0;
+};
+
+/// Calls `visit(stage, name, value)` for the fields that the kernel will read.
+template <class Data, class Visit>
+void VisitFields(const Plan<Data>& plan, Visit visit) {
+#define TILEFOLD_VISIT(field) visit(i, #field, static_cast<int64_t>(stage.field))
+  for (int32_t i = 0; i < solver::larger(plan.stageNum, 1); ++i) {
+    const typename Data::Stage& stage = plan.data.stages[i];
+    TILEFOLD_VISIT(usedCoreNum);
+    TILEFOLD_VISIT(aTotal);
+    TILEFOLD_VISIT(aUbFactor);
+    TILEFOLD_VISIT(aBigCoreCnt);
+    TILEFOLD_VISIT(aBigCoreLoopCnt);
+    TILEFOLD_VISIT(aSmallCoreLoopCnt);
+    TILEFOLD_VISIT(postBufSize);
+    if (plan.isEmptyTensor) return;
+    TILEFOLD_VISIT(axisNum);
+    TILEFOLD_VISIT(aLoopCntTotal);
+    TILEFOLD_VISIT(aSplitChunkCnt);
+    TILEFOLD_VISIT(aSplitIdx);
+    TILEFOLD_VISIT(rSplitIdx);
+    TILEFOLD_VISIT(rUbFactor);
+    TILEFOLD_VISIT(rUbFactorAlign);
+    TILEFOLD_VISIT(innerAProdAlign);
+    TILEFOLD_VISIT(innerRProdAlign);
+    TILEFOLD_VISIT(rowPitch);
+    TILEFOLD_VISIT(rLoopCntTotal);
+    TILEFOLD_VISIT(preBufSize);
+    TILEFOLD_VISIT(cacheBufUbSize);
+    TILEFOLD_VISIT(bufferNum);
+    TILEFOLD_VISIT(rGroupCnt);
+  }
+#undef TILEFOLD_VISIT
+}
+
+}  // namespace tilefold::kit

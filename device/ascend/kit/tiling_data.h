@@ -1,0 +1,92 @@
+// What the host's tiling tells a kernel. Axes alternate, A first, so an odd axis is reduced.
+
+#pragma once
+
+#include <stdint.h>
+
+namespace tilefold::kit {
+
+/// The offset of an optional input that was not given.
+constexpr int64_t ABSENT = -1;
+
+/// One word of a number that is the same in every lane.
+union Scalar {
+  float f32;
+  int32_t i32;
+  uint32_t u32;
+};
+
+/// Where a stage finds one of its arrays, in elements.
+template <int32_t RANK>
+struct OperandData {
+  int64_t offset;
+  int64_t axisStride[RANK];
+};
+
+/// Base and Group, for one pass over one space.
+template <int32_t PATTERN_RANK, int32_t OPERAND_NUM, int32_t SCALAR_NUM>
+struct StageData {
+  static constexpr int32_t RANK = PATTERN_RANK;
+  static constexpr int32_t OPERANDS = OPERAND_NUM;
+  static constexpr int32_t SCALARS = SCALAR_NUM;
+
+  int32_t axisNum;
+  int64_t axisShape[RANK];
+  OperandData<RANK> operands[OPERANDS];
+
+  // The A chunks, of which each big core takes one more than a small core.
+  int64_t aTotal;
+  int64_t aLoopCntTotal;
+  int64_t aSplitChunkCnt;
+  int64_t aBigCoreLoopCnt;
+  int64_t aSmallCoreLoopCnt;
+  int32_t aBigCoreCnt;
+  int32_t usedCoreNum;
+
+  // One axis of each kind is cut. Those further in lie whole in a tile.
+  int32_t aSplitIdx;
+  int32_t rSplitIdx;
+  int64_t aUbFactor;
+  int64_t rUbFactor;
+  int64_t rUbFactorAlign;
+  int64_t innerAProdAlign;
+  int64_t innerRProdAlign;
+  int64_t rowPitch;       ///< The tile's last axis, with its padding.
+  int64_t rLoopCntTotal;  ///< 0 if there is nothing to reduce.
+
+  // In bytes.
+  int64_t preBufSize;
+  int64_t postBufSize;
+  int64_t cacheBufUbSize;
+  int32_t bufferNum;
+
+  int64_t rGroupCnt;      ///< 0 for Base.
+  int64_t partialOffset;  ///< Of the groups' states in the workspace, in words.
+
+  Scalar scalars[SCALARS];
+};
+
+template <class StageType, int32_t STAGE_NUM>
+struct TilingData {
+  using Stage = StageType;
+
+  /// If set, one pass does all the stages' work on tiles that hold whole rows, and only the first entry counts.
+  int32_t isResident;
+  Stage stages[STAGE_NUM];
+};
+
+/// Empty. With no outputs, no core is used.
+template <int32_t SCALARS>
+struct EmptyTilingData {
+  int32_t usedCoreNum;
+  int64_t aTotal;
+  int64_t aUbFactor;
+  int32_t aBigCoreCnt;
+  int64_t aBigCoreLoopCnt;
+  int64_t aSmallCoreLoopCnt;
+  int64_t postBufSize;
+
+  Scalar scalars[SCALARS];
+};
+
+}  // namespace tilefold::kit

@@ -1,0 +1,138 @@
+// The vector functions that only move values about, and what all vector functions share.
+
+#pragma once
+
+#include "kernel_operator.h"
+
+namespace tilefold::kit {
+
+namespace Reg = AscendC::Reg;
+using AscendC::CMPMODE;
+using AscendC::RoundMode;
+
+/// Every value takes one 32-bit lane.
+constexpr uint32_t LANES = AscendC::GetVecLen() / sizeof(uint32_t);
+constexpr uint16_t LANE_BITS = __builtin_ctz(LANES);
+constexpr uint32_t BLOCK_BYTES = 32;
+constexpr uint32_t BLOCK_WORDS = BLOCK_BYTES / sizeof(uint32_t);
+
+constexpr Reg::MaskMergeMode ZEROING = Reg::MaskMergeMode::ZEROING;
+static constexpr Reg::CastTrait WIDEN = {Reg::RegLayout::ZERO, Reg::SatMode::UNKNOWN, ZEROING, RoundMode::CAST_NONE};
+static constexpr Reg::CastTrait NARROW = {Reg::RegLayout::ZERO, Reg::SatMode::NO_SAT, ZEROING, RoundMode::CAST_RINT};
+static constexpr Reg::CastTrait TO_INT = {Reg::RegLayout::UNKNOWN, Reg::SatMode::SAT, ZEROING, RoundMode::CAST_TRUNC};
+static constexpr Reg::CastTrait TO_FLOAT = {Reg::RegLayout::UNKNOWN, Reg::SatMode::NO_SAT, ZEROING,
+                                            RoundMode::CAST_RINT};
+
+// By default these four flush subnormals to zero.
+static constexpr Reg::DivSpecificMode EXACT_DIV = {ZEROING, true, AscendC::DivAlgo::PRECISION_0ULP_FTZ_FALSE};
+static constexpr Reg::SqrtSpecificMode EXACT_SQRT = {ZEROING, true, AscendC::SqrtAlgo::PRECISION_0ULP_FTZ_FALSE};
+static constexpr Reg::ExpSpecificMode FULL_EXP = {ZEROING, AscendC::ExpAlgo::PRECISION_1ULP_FTZ_FALSE};
+static constexpr Reg::LnSpecificMode FULL_LN = {ZEROING, AscendC::LnAlgo::PRECISION_1ULP_FTZ_FALSE};
+
+__simd_callee__ inline uint16_t VectorCount(uint32_t count, uint32_t lanes = LANES) {
+  return static_cast<uint16_t>((count + lanes - 1) / lanes);
+}
+
+/// 0, 1, 2, ...
+__simd_callee__ inline void LaneNumbers(Reg::RegTensor<uint32_t>& lanes) {
+  Reg::Arange((Reg::RegTensor<int32_t>&)lanes, 0);
+}
+
+/// Sets words `skipped` to `width` of each row.
+__simd_vf__ inline void FillVf(__ubuf__ uint32_t* dst, uint32_t word, uint16_t rows, uint32_t pitch, uint32_t skipped,
+                               uint32_t width) {
+  Reg::RegTensor<uint32_t> words, lanes, places;
+  Reg::MaskReg isWanted;
+  Reg::Duplicate(words, word);
+  LaneNumbers(lanes);
+  const uint16_t vectors = VectorCount(width);
+  for (uint16_t row = 0; row < rows; ++row) {
+    uint32_t left = width;
+    for (uint16_t i = 0; i < vectors; ++i) {
+      Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+      Reg::Adds(places, lanes, i * LANES, mask);
+      Reg::Compares<uint32_t, CMPMODE::GE>(isWanted, places, skipped, mask);
+      Reg::StoreAlign(dst + row * pitch + i * LANES, words, isWanted);
+    }
+  }
+}
+
+/// Copies one row to `rows` of them.
+__simd_vf__ inline void RepeatRowVf(__ubuf__ uint32_t* dst, __ubuf__ uint32_t* src, uint16_t rows, uint32_t width) {
+  Reg::RegTensor<uint32_t> words;
+  const uint16_t vectors = VectorCount(width);
+  uint32_t left = width;
+  for (uint16_t i = 0; i < vectors; ++i) {
+    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+    Reg::LoadAlign(words, src + i * LANES);
+    for (uint16_t row = 0; row < rows; ++row) Reg::StoreAlign(dst + row * width + i * LANES, words, mask);
+  }
+}
+
+/// Fills each row with one element.
+template <class T, Reg::LoadDist BROADCAST>
+__simd_vf__ inline void RepeatElementVf(__ubuf__ T* dst, __ubuf__ T* src, uint32_t srcPitch, uint16_t rows,
+                                        uint32_t width) {
+  constexpr uint32_t ELEMENTS = AscendC::GetVecLen() / sizeof(T);
+  Reg::RegTensor<T> element;
+  const uint16_t vectors = VectorCount(width, ELEMENTS);
+  for (uint16_t row = 0; row < rows; ++row) {
+    Reg::LoadAlign<T, BROADCAST>(element, src + row * srcPitch);
+    uint32_t left = width;
+    for (uint16_t i = 0; i < vectors; ++i) {
+      Reg::MaskReg mask = Reg::UpdateMask<T>(left);
+      Reg::StoreAlign(dst + row * width + i * ELEMENTS, element, mask);
+    }
+  }
+}
+
+/// Writes `first + row * rowStep + column * step`.
+__simd_vf__ inline void CountVf(__ubuf__ uint32_t* dst, uint32_t first, uint32_t rowStep, uint32_t step, uint16_t rows,
+                                uint32_t pitch, uint32_t width) {
+  Reg::RegTensor<uint32_t> steps, numbers;
+  Reg::MaskReg all = Reg::CreateMask<uint32_t>();
+  LaneNumbers(steps);
+  Reg::Muls(steps, steps, step, all);
+  const uint16_t vectors = VectorCount(width);
+  for (uint16_t row = 0; row < rows; ++row) {
+    uint32_t left = width;
+    for (uint16_t i = 0; i < vectors; ++i) {
+      Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+      Reg::Adds(numbers, steps, first + row * rowStep + i * LANES * step, mask);
+      Reg::StoreAlign(dst + row * pitch + i * LANES, numbers, mask);
+    }
+  }
+}
+
+/// From 64-bit integers to their low and their high words.
+__simd_vf__ inline void SplitVf(__ubuf__ uint32_t* low, __ubuf__ uint32_t* high, __ubuf__ uint32_t* src,
+                                uint32_t count) {
+  Reg::RegTensor<uint32_t> both, even, odd;
+  Reg::MaskReg lower = Reg::CreateMask<uint32_t, Reg::MaskPattern::H>();
+  const uint16_t vectors = VectorCount(2 * count);
+  for (uint16_t i = 0; i < vectors; ++i) {
+    uint32_t left = count - i * (LANES / 2);
+    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+    Reg::And(mask, mask, lower, lower);
+    Reg::LoadAlign(both, src + i * LANES);
+    Reg::DeInterleave(even, odd, both, both);
+    Reg::StoreAlign(low + i * (LANES / 2), even, mask);
+    Reg::StoreAlign(high + i * (LANES / 2), odd, mask);
+  }
+}
+
+__simd_vf__ inline void JoinVf(__ubuf__ uint32_t* dst, __ubuf__ uint32_t* low, __ubuf__ uint32_t* high,
+                               uint32_t count) {
+  Reg::RegTensor<uint32_t> both, unused, even, odd;
+  uint32_t left = 2 * count;
+  const uint16_t vectors = VectorCount(left);
+  for (uint16_t i = 0; i < vectors; ++i) {
+    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+    Reg::LoadAlign(even, low + i * (LANES / 2));
+    Reg::LoadAlign(odd, high + i * (LANES / 2));
+    Reg::Interleave(both, unused, even, odd);
+    Reg::StoreAlign(dst + i * LANES, both, mask);
+  }
+}
+
+}  // namespace tilefold::kit

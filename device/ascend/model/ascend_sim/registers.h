@@ -1,0 +1,146 @@
+// Ascend C's registers and masks, and how they are filled from the Unified Buffer and emptied into it.
+
+#pragma once
+
+#include "ascend_sim/language.h"
+
+namespace AscendC {
+namespace Reg {
+
+struct DefaultType {};
+struct RegTrait {
+  int REG_NUM = 1;
+};
+inline constexpr RegTrait RegTraitNumOne = {1};
+
+template <class T, const RegTrait& kTrait = RegTraitNumOne>
+struct RegTensor : ascend_sim::Register {
+  using ActualT = T;
+  RegTensor() { ascend_sim::core().declare_register(); }
+};
+
+struct MaskReg : ascend_sim::Register {
+  MaskReg() { ascend_sim::core().declare_register(); }
+};
+
+enum class MaskMergeMode : uint8_t { UNKNOWN, MERGING, ZEROING };
+enum class MaskPattern : uint8_t { ALL, VL1, VL2, VL3, VL4, VL8, VL16, VL32, VL64, VL128, M3, M4, H, Q, ALLF };
+enum class PostLiteral : uint8_t { POST_MODE_NORMAL, POST_MODE_UPDATE };
+enum class MemType : uint8_t { VEC_STORE, VEC_LOAD, VEC_ALL };
+enum class LoadDist : uint8_t {
+  DIST_NORM,
+  DIST_BRC_B8,
+  DIST_BRC_B16,
+  DIST_BRC_B32,
+  DIST_UNPACK_B8,
+  DIST_UNPACK_B16,
+  DIST_UNPACK_B32,
+  DIST_UNPACK4_B8,
+  DIST_BLK,
+};
+enum class StoreDist : uint8_t {
+  DIST_NORM,
+  DIST_NORM_B8,
+  DIST_NORM_B16,
+  DIST_NORM_B32,
+  DIST_FIRST_ELEMENT_B8,
+  DIST_FIRST_ELEMENT_B16,
+  DIST_FIRST_ELEMENT_B32,
+  DIST_PACK_B16,
+  DIST_PACK_B32,
+  DIST_PACK_B64,
+  DIST_PACK4_B32,
+};
+
+namespace detail {
+
+using Form = ascend_sim::Access::Form;
+
+/// The element type of register `R`, which `T` must be if it is given.
+template <class T, class R>
+struct Checked {
+  using Type = typename R::ActualT;
+  static_assert(ascend_sim::kIsOneOf<T, DefaultType, Type>, "T is not the register's element type");
+};
+template <class T, class R>
+using Element = typename Checked<T, R>::Type;
+
+constexpr ascend_sim::Access AccessOf(LoadDist dist, int bytes) {
+  const ascend_sim::Access all[] = {{Form::Aligned, bytes, bytes}, {Form::OneItem, 1, 1}, {Form::OneItem, 2, 2},
+                                    {Form::OneItem, 4, 4},         {Form::Aligned, 1, 2}, {Form::Aligned, 2, 4},
+                                    {Form::Aligned, 4, 8},         {Form::Aligned, 1, 4}, {Form::OneBlock, 32, 32}};
+  return all[static_cast<int>(dist)];
+}
+
+constexpr ascend_sim::Access AccessOf(StoreDist dist, int bytes) {
+  const ascend_sim::Access all[] = {{Form::Aligned, bytes, bytes}, {Form::Aligned, 1, 1}, {Form::Aligned, 2, 2},
+                                    {Form::Aligned, 4, 4},         {Form::OneItem, 1, 1}, {Form::OneItem, 2, 2},
+                                    {Form::OneItem, 4, 4},         {Form::Aligned, 1, 2}, {Form::Aligned, 2, 4},
+                                    {Form::Aligned, 4, 8},         {Form::Aligned, 1, 4}};
+  return all[static_cast<int>(dist)];
+}
+
+}  // namespace detail
+
+/// It lowers `count` itself.
+template <class T, const RegTrait& kTrait = RegTraitNumOne>
+MaskReg UpdateMask(uint32_t& count) {
+  constexpr uint32_t kLanes = ascend_sim::kVectorBytes / sizeof(T);
+  MaskReg mask;
+  ascend_sim::core().make_mask(mask, sizeof(T), count, 1);
+  count -= count < kLanes ? count : kLanes;
+  return mask;
+}
+
+template <class T, MaskPattern kPattern = MaskPattern::ALL, const RegTrait& kTrait = RegTraitNumOne>
+MaskReg CreateMask() {
+  constexpr uint32_t kLanes = ascend_sim::kVectorBytes / sizeof(T);
+  constexpr uint32_t kCounts[] = {kLanes, 1, 2, 3, 4, 8, 16, 32, 64, 128, kLanes, kLanes, kLanes / 2, kLanes / 4, 0};
+  constexpr bool kSkips = kPattern == MaskPattern::M3 || kPattern == MaskPattern::M4;
+  MaskReg mask;
+  ascend_sim::core().make_mask(mask, sizeof(T), kCounts[static_cast<int>(kPattern)],
+                               kSkips ? 3 + static_cast<int>(kPattern == MaskPattern::M4) : 1);
+  return mask;
+}
+
+template <class T = DefaultType, LoadDist kDist = LoadDist::DIST_NORM, class R>
+void LoadAlign(R& dst, T* src) {
+  ascend_sim::core().load(dst, src, detail::AccessOf(kDist, sizeof(detail::Element<T, R>)));
+}
+template <class T = DefaultType, PostLiteral kPost, LoadDist kDist = LoadDist::DIST_NORM, class R>
+void LoadAlign(R& dst, T*& src, int32_t step) {
+  LoadAlign<T, kDist>(dst, kPost == PostLiteral::POST_MODE_UPDATE ? src : src + step);
+  if (kPost == PostLiteral::POST_MODE_UPDATE) src += step;
+}
+
+template <class T = DefaultType, StoreDist kDist = StoreDist::DIST_NORM, class R>
+void StoreAlign(T* dst, R& src, MaskReg& mask) {
+  ascend_sim::core().store(dst, src, &mask, detail::AccessOf(kDist, sizeof(detail::Element<T, R>)));
+}
+template <class T = DefaultType, PostLiteral kPost, StoreDist kDist = StoreDist::DIST_NORM, class R>
+void StoreAlign(T*& dst, R& src, int32_t step, MaskReg& mask) {
+  StoreAlign<T, kDist>(kPost == PostLiteral::POST_MODE_UPDATE ? dst : dst + step, src, mask);
+  if (kPost == PostLiteral::POST_MODE_UPDATE) dst += step;
+}
+
+template <class T = DefaultType, class R>
+void Load(R& dst, T* src) {
+  ascend_sim::core().load(dst, src, {detail::Form::Unaligned, sizeof(detail::Element<T, R>), sizeof(T)});
+}
+template <class T = DefaultType, class R>
+void Store(T* dst, R& src, uint32_t count = ascend_sim::kVectorBytes / sizeof(T)) {
+  const MaskReg mask = UpdateMask<T>(count);
+  ascend_sim::core().store(dst, src, &mask, {detail::Form::Unaligned, sizeof(detail::Element<T, R>), sizeof(T)});
+}
+
+template <MemType kFirst, MemType kThen>
+void LocalMemBar() {
+  static_assert(kFirst != MemType::VEC_LOAD || kThen == MemType::VEC_STORE, "loads need no barrier between them");
+  if (kFirst != MemType::VEC_LOAD && kThen != MemType::VEC_STORE) ascend_sim::core().fence_stores();
+}
+
+}  // namespace Reg
+
+namespace MicroAPI = Reg;
+
+}  // namespace AscendC

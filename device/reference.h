@@ -1,0 +1,190 @@
+// Plain arrays on the host, and the slow and simple operations on them that an emitted program checks itself with.
+
+#pragma once
+
+#include <stddef.h>
+
+#include <vector>
+
+#include "scalars.h"
+
+namespace tilefold::reference {
+
+/// Holds every 64-bit integer too.
+using Value = long double;
+using Values = std::vector<Value>;
+using Shape = std::vector<int64_t>;
+using Function = Values (*)(const Values&);
+
+/// Dense and row-major.
+struct Array {
+  Shape shape;
+  Values values;
+};
+using Arrays = std::vector<Array>;
+
+inline int64_t SizeOf(const Shape& shape) {
+  int64_t size = 1;
+  for (const int64_t extent : shape) size *= extent;
+  return size;
+}
+
+inline Shape StridesOf(const Shape& shape) {
+  Shape strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * shape[axis];
+  return strides;
+}
+
+inline Array Scalar(Value value) { return {{}, {value}}; }
+
+inline Shape ShapeFrom(const Arrays& extents) {
+  Shape shape;
+  for (const Array& extent : extents) shape.push_back(static_cast<int64_t>(extent.values[0]));
+  return shape;
+}
+
+inline Array Range(const Array& length) {
+  Array range;
+  while (range.values.size() < length.values[0]) range.values.push_back(range.values.size());
+  range.shape = {static_cast<int64_t>(range.values.size())};
+  return range;
+}
+
+inline Array Strided(const Array& x, const Shape& shape, const Shape& strides, int64_t offset = 0) {
+  Array view = {shape, Values(SizeOf(shape))};
+  for (int64_t i = 0; i < SizeOf(shape); ++i) {
+    int64_t at = offset;
+    int64_t rest = i;
+    for (size_t axis = shape.size(); axis-- > 0; rest /= shape[axis]) at += rest % shape[axis] * strides[axis];
+    view.values[i] = x.values[at];
+  }
+  return view;
+}
+
+/// Each axis is one of `x`, or -1 for a new one.
+inline Array Arrange(const Array& x, const Shape& axes) {
+  Shape shape;
+  Shape strides;
+  for (const int64_t axis : axes) {
+    shape.push_back(axis < 0 ? 1 : x.shape[axis]);
+    strides.push_back(axis < 0 ? 0 : StridesOf(x.shape)[axis]);
+  }
+  return Strided(x, shape, strides);
+}
+
+inline Array Slice(const Array& x, int64_t axis, int64_t first, int64_t step, int64_t count) {
+  Shape shape = x.shape;
+  Shape strides = StridesOf(shape);
+  const int64_t offset = first * strides[axis];
+  shape[axis] = count;
+  strides[axis] *= step;
+  return Strided(x, shape, strides, offset);
+}
+
+inline Array Pick(const Array& x, int64_t axis, const Array& index) {
+  const auto at = static_cast<int64_t>(index.values[0]);
+  Array picked = Slice(x, axis, at < 0 ? at + x.shape[axis] : at, 1, 1);
+  picked.shape.erase(picked.shape.begin() + axis);
+  return picked;
+}
+
+inline Array Broadcast(const Array& x, const Shape& shape) {
+  Shape strides = StridesOf(x.shape);
+  for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] *= x.shape[axis] == 1 ? 0 : 1;
+  strides.insert(strides.begin(), shape.size() - strides.size(), 0);
+  return Strided(x, shape, strides);
+}
+
+inline Array Reshape(const Array& x, Shape shape) {
+  for (int64_t& extent : shape) {
+    if (extent < 0) extent = SizeOf(shape) == 0 ? 0 : SizeOf(x.shape) / -SizeOf(shape);
+  }
+  return {shape, x.values};
+}
+
+inline Values ValuesAt(const Arrays& arrays, int64_t at) {
+  Values values;
+  for (const Array& array : arrays) values.push_back(array.values[at]);
+  return values;
+}
+
+inline Values Joined(Values first, const Values& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+inline Array Map(Arrays operands, Function function) {
+  Shape shape;
+  for (const Array& operand : operands) {
+    if (operand.shape.size() > shape.size()) shape.insert(shape.begin(), operand.shape.size() - shape.size(), 1);
+    for (size_t own = 0, axis = shape.size() - operand.shape.size(); axis < shape.size(); ++own, ++axis)
+      shape[axis] = operand.shape[own] == 1 ? shape[axis] : operand.shape[own];
+  }
+  for (Array& operand : operands) operand = Broadcast(operand, shape);
+  Array result = {shape, {}};
+  for (int64_t i = 0; i < SizeOf(shape); ++i) result.values.push_back(function(ValuesAt(operands, i))[0]);
+  return result;
+}
+
+/// The offsets of the elements, with the axes that have a bit in `axes` moved last.
+inline Array OffsetsAlong(const Shape& shape, uint32_t axes) {
+  Shape order;
+  for (uint32_t wanted = 0; wanted < 2; ++wanted) {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if ((axes >> axis & 1U) == wanted) order.push_back(static_cast<int64_t>(axis));
+    }
+  }
+  return Arrange(Reshape(Range(Scalar(SizeOf(shape))), shape), order);
+}
+
+inline Values CombineInPairs(std::vector<Values> states, Function combine) {
+  for (size_t step = 1; step < states.size(); step *= 2) {
+    for (size_t i = 0; i + step < states.size(); i += 2 * step)
+      states[i] = combine(Joined(states[i], states[i + step]));
+  }
+  return states[0];
+}
+
+/// If it is masked, the last operand says which elements count.
+inline Arrays Reduce(const Shape& shape, uint32_t axes, Arrays operands, bool isMasked, const Values& identity,
+                     Function single, Function combine) {
+  for (Array& operand : operands) operand = Broadcast(operand, shape);
+  Shape kept = shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) kept[axis] = (axes >> axis & 1U) != 0 ? 1 : shape[axis];
+  const Values offsets = OffsetsAlong(shape, axes).values;
+  Arrays results(identity.size(), {kept, {}});
+  for (int64_t output = 0; output < SizeOf(kept); ++output) {
+    const int64_t count = SizeOf(shape) / SizeOf(kept);
+    std::vector<Values> states = {identity};
+    for (int64_t i = 0; i < count; ++i) {
+      Values element = ValuesAt(operands, static_cast<int64_t>(offsets[output * count + i]));
+      if (isMasked && element.back() == 0) continue;
+      if (isMasked) element.pop_back();
+      states.push_back(single(Joined(element, {Value(i)})));
+    }
+    const Values state = CombineInPairs(states, combine);
+    for (size_t i = 0; i < state.size(); ++i) results[i].values.push_back(state[i]);
+  }
+  return results;
+}
+
+/// The operands are the elements, and then the first carry.
+inline Arrays Scan(const Shape& shape, int64_t axis, Arrays operands, bool isReversed, bool isExclusive,
+                   const Values& identity, Function advance, Function finish) {
+  for (Array& operand : operands) operand = Broadcast(operand, shape);
+  const Values offsets = OffsetsAlong(shape, 1U << axis).values;
+  Arrays results(finish(Values(operands.size(), 1)).size(), {shape, Values(offsets.size())});
+  Values carry;
+  for (int64_t i = 0; i < SizeOf(shape); ++i) {
+    const auto at = static_cast<int64_t>(offsets[isReversed ? SizeOf(shape) - 1 - i : i]);
+    Values element = ValuesAt(operands, at);
+    if (i % shape[axis] == 0) carry.assign(element.begin() + static_cast<ptrdiff_t>(identity.size()), element.end());
+    element.resize(identity.size());
+    const Values found = finish(Joined(carry, isExclusive ? identity : element));
+    for (size_t k = 0; k < found.size(); ++k) results[k].values[at] = found[k];
+    carry = advance(Joined(carry, element));
+  }
+  return results;
+}
+
+}  // namespace tilefold::reference

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "tilefold/dtype.h"
+
+namespace tilefold {
+
+/// How to write a function as a project for a device. Its example arguments give ranks and dtypes; extents stay open.
+struct EmitArgs {
+  /// Direct: kernels that a host program launches. Operator: one that is registered with the device's framework.
+  enum class Form : uint8_t { Direct, Operator };
+  /// Fixed: those of the formula. Otherwise each call gives its own, for arrays of any rank.
+  enum class Axes : uint8_t { Fixed, Attribute, Input };
+
+  std::string target = "ascend950";
+  std::filesystem::path directory;
+  std::string name = {};  ///< By default, the function's.
+  /// One instance for each. It replaces the first array's dtype in every array that has that.
+  std::vector<DType> dtypes = {};
+  Form form = Form::Direct;
+  Axes axes = Axes::Fixed;
+  /// The default meaning of an empty list of axes: none of them, rather than all.
+  bool noop_with_empty_axes = false;
+
+  std::vector<std::string> argument_names = {};
+  std::vector<std::string> result_names = {};
+  /// The arrays that a call may leave out, each with the value that its elements then have.
+  std::map<std::string, double> optional = {};
+  /// Whether a file that is there already may be replaced with other contents.
+  bool overwrite = false;
+};
+
+}  // namespace tilefold

@@ -1,0 +1,132 @@
+"""`emit` and `simulate`: a function as source code for a device, and a run of such code on the device's model."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from enum import Enum
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from tilefold import _arrays, _core, _trees
+from tilefold._core import Simulation, Spec
+from tilefold._explain import inputs_of, spec, traced_call
+from tilefold._inputs import Inputs
+from tilefold._platforms import PlatformLike, platform_from
+
+_Choice = TypeVar("_Choice", bound=Enum)
+
+
+def _with_defaults(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[list[str], tuple[Any, ...], dict[str, Any]]:
+    """The positional arguments' names, and all arguments with the defaults among them, which become attributes too."""
+    with suppress(TypeError, ValueError):
+        signature = inspect.signature(function)
+        bound = signature.bind(*args, **kwargs)
+        if not (getattr(function, "__module__", None) or "").startswith(("tilefold.", "numpy")):
+            bound.apply_defaults()
+        names = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        return names, bound.args, bound.kwargs
+    return [], args, kwargs
+
+
+def _leaf_names(structure: Any, name: str) -> Iterator[str]:
+    """A member of a dict or named tuple goes by its key, and any other by its container's name and its place."""
+    if isinstance(structure, _trees.Leaf):
+        yield from (name, f"{name}_mask")[: structure.size]
+    elif isinstance(structure, _trees.Branch):
+        keys = structure.keys or getattr(structure.kind, "_fields", None)
+        if not keys and len(structure.children) == 1:
+            keys = (name,)
+        for i, child in enumerate(structure.children):
+            yield from _leaf_names(child, str(keys[i]) if keys else f"{name}{i}")
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray | Spec)
+
+
+def _names_of(inputs: Inputs, positional: list[str]) -> tuple[list[str], list[str]]:
+    """Of the arrays, and of the numbers."""
+    names = (
+        leaf
+        for i, child in enumerate(inputs.structure.children)
+        for leaf in _leaf_names(child, positional[i] if i < len(positional) else f"x{i}")
+    )
+    pairs = list(zip(names, inputs.values, strict=True))
+    numbers = [name for name, value in pairs if type(value) in (int, float) or isinstance(value, np.generic)]
+    return [name for name, value in pairs if _is_array(value)], numbers
+
+
+def _instances(inputs: Inputs, dtypes: Sequence[Any] | None) -> list[tuple[Any, ...]]:
+    first = next(filter(_is_array, inputs.values), None)
+    if dtypes is None or first is None:
+        return [inputs.values]
+    if isinstance(dtypes, str) or not isinstance(dtypes, Sequence) or not dtypes:
+        raise TypeError(f"emit: dtypes is {dtypes!r}; expected a list of one or more")
+    return [
+        tuple(spec(x.shape, dtype) if _is_array(x) and x.dtype == first.dtype else x for x in inputs.values)
+        for dtype in map(_arrays.import_dtype, dtypes)
+    ]
+
+
+def _choice(name: str, value: Any, choices: type[_Choice]) -> _Choice:
+    if not isinstance(value, str) or value not in choices.__members__:
+        raise ValueError(f"emit: {name} is {value!r}; expected one of {', '.join(choices.__members__)}")
+    return choices[value]
+
+
+def emit(
+    function: Callable[..., Any],
+    /,
+    *args: Any,
+    directory: str | os.PathLike[str],
+    target: str = "ascend950",
+    name: str | None = None,
+    dtypes: Sequence[Any] | None = None,
+    form: Literal["direct", "operator"] = "direct",
+    axes: Literal["fixed", "attribute", "input"] = "fixed",
+    noop_with_empty_axes: bool = False,
+    optional: Mapping[str, float] | None = None,
+    overwrite: bool = False,
+    **kwargs: Any,
+) -> list[Path]:
+    """Writes `function` as a project for a device, and gives its files.
+
+    The arguments are examples, for which a `spec` will do: extents stay open, and numbers become attributes. Each of
+    `dtypes` gets an instance, in which it replaces the first array's dtype. Unless `axes` are fixed, each call
+    chooses them and the rank. `optional` has, for each array that a call may leave out, the value that its elements then have.
+    """
+    for label, text in (("target", target), ("name", "" if name is None else name)):
+        if not isinstance(text, str):
+            raise TypeError(f"emit: {label} is {text!r}; expected a string")
+    positional, args, kwargs = _with_defaults(function, args, kwargs)
+    inputs = inputs_of(function, args, kwargs)
+    arrays, numbers = _names_of(inputs, positional)
+    calls = []
+    for inputs.values in _instances(inputs, dtypes):
+        calls.append(traced_call(function, inputs, only_plans=True))
+
+    settings = _core.EmitArgs()
+    settings.target, settings.directory, settings.name = target, Path(directory), name or ""
+    settings.form, settings.axes = (
+        _choice("form", form, _core.EmitArgs.Form),
+        _choice("axes", axes, _core.EmitArgs.Axes),
+    )
+    settings.noop_with_empty_axes, settings.overwrite = bool(noop_with_empty_axes), bool(overwrite)
+    settings.result_names = list(_leaf_names(inputs.result_structure, "y"))
+    settings.optional = {str(key): float(value) for key, value in dict(optional or {}).items()}
+    return _core.emit_fused(calls, arrays, numbers, settings)
+
+
+def simulate(project: str | os.PathLike[str], *arguments: object, platform: PlatformLike = "ascend950") -> Simulation:
+    """Builds a direct-launch Ascend C project for the device model, and runs its `main` in this process.
+
+    `project` is a directory or one source file. Whatever the device would not forgive raises a `DeviceFault`.
+    """
+    sys.stdout.flush()
+    return _core.simulate(Path(project), list(map(str, arguments)), platform_from(platform))

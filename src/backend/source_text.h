@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace tilefold {
+
+/// The text of each file, by its path within a project.
+using SourceFiles = std::map<std::string, std::string>;
+
+/// Replaces each `@KEY@`. A key that has a line to itself stands for any number of lines, which keep its indent. What
+/// is put in is not searched again.
+std::string filled(std::string_view pattern, const std::map<std::string_view, std::string>& values);
+
+/// Breaks long lines of C++ after commas, or between the words of a comment.
+std::string wrapped(std::string_view code);
+
+/// Letters, digits and single underscores between them, starting with a letter.
+bool is_plain_identifier(std::string_view name);
+
+/// From `layer_norm` to `LayerNorm`. Whatever is no letter or digit parts two words.
+std::string camel_case(std::string_view name);
+std::string upper_case(std::string_view name);
+
+}  // namespace tilefold
