@@ -21,6 +21,20 @@ Values usual_fmod(Value x, Value y) {
   return {copy_sign(select(rest < 0, rest + b, rest), x), ~is_usual & ~is_nan(x)};
 }
 
+/// Long division. Each step takes off multiples of the divisor, scaled to 21 bits below what is left.
+Value fmod_in_words(Value x, Value y) {
+  constexpr int kSteps = 14;
+  constexpr double kLeastNormal = 0x1p-126;
+  const Value b = abs(y);
+  const Value fraction = bits_of(select(b < kLeastNormal, b * 0x1p24, b)) & 0x007FFFFF;
+  Value rest = abs(x);
+  for (int step = 0; step < kSteps; ++step) {
+    const Value scaled = bitcast((bits_of(rest) & 0x7F800000) | fraction, x.dtype) * 0x1p-21;
+    rest = usual_fmod(rest, select((scaled > b) & (rest >= x.like(kLeastNormal)) & (b > 0), scaled, b))[0];
+  }
+  return select((b == kInfinity) & (abs(x) < kInfinity), x, copy_sign(rest, x));
+}
+
 Expansion expand(Op op, DType dtype) {
   const std::vector<DType> params(info_of(op).arity, dtype);
   const auto of_one = [&](Value (*function)(Value)) {
@@ -52,6 +66,16 @@ Expansion expand(Op op, DType dtype) {
 }
 
 }  // namespace
+
+Function expansion_in_words(Op op) {
+  return build_function(std::vector(info_of(op).arity, DType::Float32), [&](const Values& v) -> Values {
+    if (op == Op::Fmod) return {fmod_in_words(v[0], v[1])};
+    if (op == Op::Pow) return {maths::pow_in_own_dtype(v[0], v[1])};
+    const Values usual = v[0].builder->call(expansion_of(op, DType::Float32).usual, v);
+    if (op != Op::Sin && op != Op::Cos) return usual;
+    return {select(usual[1], maths::sin_of_huge_in_words(v[0], op == Op::Cos ? 1 : 0), usual[0])};
+  });
+}
 
 const Expansion& expansion_of(Op op, DType dtype) {
   // Without a lock, which `fork` could catch held.

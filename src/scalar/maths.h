@@ -17,4 +17,7 @@ struct Expansion {
 /// For an operation from Fmod on, and float32 or float64. docs/accuracy.md has the bounds on the errors.
 const Expansion& expansion_of(Op op, DType dtype);
 
+/// For float32 on a processor that has neither branches nor anything wider.
+Function expansion_in_words(Op op);
+
 }  // namespace tilefold

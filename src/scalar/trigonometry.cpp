@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "scalar/double_words.h"
 #include "scalar/float_parts.h"
 #include "scalar/polynomials.h"
 
@@ -30,20 +31,25 @@ Value sine(const Pair& angle, Value quadrant) {
   return bitcast(bits_of(select((quadrant & 1) == 0, sin, cos)) ^ flip, r.dtype);
 }
 
-/// Three words of kTurnsPerRadian, starting at any bit. Each bit of the word's number halves the candidates.
+/// Three words of kTurnsPerRadian, as wide as `first` and starting at that bit. Each bit of the word's number halves
+/// the candidates.
 Values turns_from_bit(Value first, int word_number_bits) {
+  const auto width = static_cast<int>(8 * bytes_of(first.dtype));
   Values words;
-  for (const uint64_t word : kTurnsPerRadian) words.push_back(first.builder->constant({DType::UInt64, word}));
+  for (const uint64_t word : kTurnsPerRadian) {
+    for (int at = 0; at < 64; at += width)
+      words.push_back(first.builder->constant({first.dtype, word << at >> (64 - width)}));
+  }
   for (int bit = word_number_bits; bit-- > 0;) {
-    const Value is_later = (first & (64 << bit)) != 0;
+    const Value is_later = (first & (width << bit)) != 0;
     for (size_t i = 0; i + (1U << bit) < words.size(); ++i)
       words[i] = select(is_later, words[i + (1U << bit)], words[i]);
   }
-  const Value shift = first & 63;
+  const Value shift = first & (width - 1);
   Values shifted;
   for (size_t i = 0; i < 3; ++i) {
     shifted.push_back(apply(Op::ShiftLeft, {words[i], shift}) |
-                      apply(Op::ShiftRight, {words[i + 1] >> 1, shift ^ shift.like(63)}));
+                      apply(Op::ShiftRight, {words[i + 1] >> 1, shift ^ shift.like(width - 1)}));
   }
   return shifted;
 }
@@ -88,6 +94,21 @@ Value sin_of_huge(Value x, int quarters) {
   // A negative x is half a turn on for the sine, and the same for the cosine.
   const Value turned = quarters == 0 ? (bits_of(wide) >> 63) << 1 : bits.like(1);
   return cast(sine(product(part, kQuarterTurn.pair(wide)), ((high + 0x1p61) >> 62) + turned), x.dtype);
+}
+
+Value sin_of_huge_in_words(Value x, int quarters) {
+  const Value bits = bits_of(abs(x));
+  const Value zero = bits.like(0);
+  const DoubleWord mantissa = {(bits & (0x1p23 - 1)) | bits.like(0x1p23), zero};
+  const Values turns = turns_from_bit((bits >> 23) - (127 + 23 - 64), 3);
+  const auto [low, high] =
+      mantissa * DoubleWord{turns[1], turns[0]} + DoubleWord{(mantissa * DoubleWord{turns[2], zero}).high, zero};
+
+  const auto real = [](Value piece, double unit) { return cast(bitcast(piece, DType::Int32), DType::Float32) * unit; };
+  Pair part = exact_sum(real((high >> 6) << 8, 0x1p-32), real(((high & 0x3F) << 18) | (low >> 14), 0x1p-48));
+  part.low = part.low + real(low & 0x3FFF, 0x1p-62);
+  const Value turned = quarters == 0 ? (bits_of(x) >> 31) << 1 : bits.like(1);
+  return sine(product(part, kQuarterTurn.pair(x)), ((high + 0x1p29) >> 30) + turned);
 }
 
 }  // namespace tilefold::maths

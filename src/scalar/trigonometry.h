@@ -9,5 +9,7 @@ Values sin_of_moderate(Value x, int quarters);
 
 /// The same sine, for a finite x that is too large.
 Value sin_of_huge(Value x, int quarters);
+/// The same for float32, with nothing wider than that.
+Value sin_of_huge_in_words(Value x, int quarters);
 
 }  // namespace tilefold::maths

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "scalar/double_words.h"
-#include "scalar/exponentials.h"
 #include "scalar/float_parts.h"
 #include "scalar/maths.h"
 #include "scalar/promotion.h"
@@ -194,17 +193,9 @@ class WordWriter {
     return x[0];
   }
 
-  /// An argument that needs an expansion's rare path gives NaN, since that path computes in 64 bits.
   Value expanded(Op op, HeldValues x) {
     for (Held& operand : x) operand.dtype = DType::Float32;
-    if (op == Op::Pow) {
-      const std::vector<DType> params(2, DType::Float32);
-      const auto power = [](const Values& v) { return Values{maths::pow_in_own_dtype(v[0], v[1])}; };
-      return call(build_function(params, power), x)[0].word;
-    }
-    const Expansion& expansion = expansion_of(op, DType::Float32);
-    const HeldValues usual = call(expansion.usual, x);
-    return expansion.rare ? select(usual[1].word, usual[0].word.like(kNaN), usual[0].word) : usual[0].word;
+    return call(expansion_in_words(op), x)[0].word;
   }
 
   void refuse(std::string what) {

@@ -51,7 +51,7 @@ struct StagePlan {
 
 constexpr Pattern pattern_for(const StridedSpace& space, const StageNeeds& needs) {
   const bool is_scan = needs.form == StageNeeds::Form::Scan;
-  Pattern pattern = pattern_of(space, is_scan && needs.is_sequential);
+  Pattern pattern = pattern_of(space, needs.element_operands, is_scan && needs.is_sequential);
   pattern.has_no_outputs = pattern.has_no_outputs || (is_scan && pattern.has_no_elements);
   return pattern;
 }

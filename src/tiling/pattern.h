@@ -70,10 +70,11 @@ constexpr bool continues(const Pattern& pattern, int operand, int outer, int inn
   return pattern.stride(operand, outer) == pattern.stride(operand, inner) * pattern.axes[inner].extent;
 }
 
-constexpr void fuse_axes(Pattern& pattern) {
+/// Only the operands from `first` on have a say.
+constexpr void fuse_axes(Pattern& pattern, int first) {
   for (int inner = pattern.rank - 1; inner > 0; --inner) {
     bool fuses = pattern.axes[inner - 1].is_reduced == pattern.axes[inner].is_reduced;
-    for (int operand = 0; operand < pattern.space.operand_count; ++operand)
+    for (int operand = first; operand < pattern.space.operand_count; ++operand)
       fuses = fuses && continues(pattern, operand, inner - 1, inner);
     if (!fuses) continue;
     pattern.axes[inner].extent *= pattern.axes[inner - 1].extent;
@@ -103,14 +104,15 @@ constexpr void pad_r_if_pure_a(Pattern& pattern) {
   pattern.insert(0, {1, false});
 }
 
-constexpr Pattern pattern_of(const StridedSpace& space, bool must_end_in_a) {
+/// The first `element_operands` have an element at every point, and so none in an empty space.
+constexpr Pattern pattern_of(const StridedSpace& space, int element_operands, bool must_end_in_a) {
   Pattern pattern{};
   pattern.space = space;
   for (int axis = 0; axis < space.rank; ++axis)
     pattern.insert(axis, {space.extents[axis], space.is_reduced(axis), axis});
   handle_empty_tensor(pattern);
   drop_size_one_axes(pattern);
-  fuse_axes(pattern);
+  fuse_axes(pattern, pattern.has_no_elements ? element_operands : 0);
   if (must_end_in_a) move_an_a_axis_last(pattern);
   pad_to_alternate(pattern);
   pad_r_if_pure_a(pattern);

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -7,8 +8,35 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+import tilefold as fold
+
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", help="run the conformance tests on this back end, and no other tests")
+    parser.addoption("--platform", help="for --backend: a name or a file")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("backend"):
+        items[:] = [item for item in items if item.get_closest_marker("conformance")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    """What a device refuses by name is listed as skipped."""
+    backend = item.config.getoption("backend")
+    if not backend:
+        return (yield)
+    try:
+        with fold.options(backend=backend, platform=item.config.getoption("platform")):
+            return (yield)
+    except TypeError as error:
+        if refusal := re.search(r"\w+ does not support .*", str(error)):
+            pytest.skip(refusal[0])
+        raise
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -12,6 +12,8 @@ from numpy.testing import assert_array_equal
 
 import tilefold as fold
 
+pytestmark = pytest.mark.conformance
+
 NIST = Path(__file__).parents[1] / "data/nist"
 CERTIFIED = list(csv.DictReader((NIST / "certified.csv").read_text().splitlines()))
 

@@ -11,8 +11,10 @@ from reference import DTYPES, FLOATS, REDUCTIONS, assert_matches, expected, resu
 
 import tilefold as fold
 
+pytestmark = pytest.mark.conformance
 
-@pytest.mark.parametrize("backend", ["cpu", "interp"])
+
+@pytest.mark.parametrize("backend", [None, "interp"])
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize("name", REDUCTIONS)
 def test_every_reduction_and_dtype(rng, name, dtype, backend):

@@ -9,6 +9,8 @@ from reference import REDUCTIONS, assert_matches, expected, sample
 
 import tilefold as fold
 
+pytestmark = pytest.mark.conformance
+
 
 @pytest.fixture
 def x(rng):

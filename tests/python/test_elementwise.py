@@ -9,7 +9,7 @@ from reference import DTYPES, FLOATS, bfloat16, finfo, is_float
 
 import tilefold as fold
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [pytest.mark.conformance, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 
 def names(*lines):

@@ -9,6 +9,8 @@ from reference import FLOATS, assert_matches, bfloat16
 
 import tilefold as fold
 
+pytestmark = pytest.mark.conformance
+
 RIGHT = {
     "softmax": scipy.special.softmax,
     "log_softmax": scipy.special.log_softmax,

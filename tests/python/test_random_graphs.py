@@ -33,9 +33,10 @@ REDUCTIONS = {"float64": [np.mean, np.max, np.min, np.var], "int64": [np.sum, np
 
 
 class Formula:
-    """Grows by trying each step on the real arrays."""
+    """Grows by trying each step on the real arrays. One for devices has 32-bit values and no reversed views."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, for_devices=False):
+        self.for_devices = for_devices
         self.random = random.Random(seed)
         self.dtype = self.random.choice(list(UNARY))
         shape = [self.random.choice([1, 2, 3, 4, 6, 12, 17, 40]) for _ in range(self.random.randint(1, 3))]
@@ -52,7 +53,10 @@ class Formula:
 
     def array(self, rng, shape):
         data = rng.standard_normal(shape) if self.dtype == "float64" else rng.integers(-50, 50, shape)
-        return self.random.choice([np.asarray, np.asarray, np.asfortranarray, np.flip])(data)
+        return self.random.choice([np.asarray, np.asarray, np.asfortranarray, np.flip])(self.narrowed(data))
+
+    def narrowed(self, x):
+        return x.astype(self.dtype.replace("64", "32")) if self.for_devices else x
 
     def recent(self):
         return max(self.random.randrange(len(self.values)) for _ in range(3))
@@ -67,7 +71,7 @@ class Formula:
             step, operands = kind(x), [first, self.recent()]
             try:
                 with np.errstate(all="ignore"):
-                    value = np.asarray(step(*(self.values[i] for i in operands)))
+                    value = self.narrowed(np.asarray(step(*(self.values[i] for i in operands))))
             except (ValueError, IndexError):
                 continue
             if value.size <= MOST_ELEMENTS and value.ndim <= 5:
@@ -96,7 +100,8 @@ class Formula:
 
     def view(self, x):
         order = self.random.sample(range(x.ndim), x.ndim)
-        parts = [slice(None), slice(None), slice(1, None), slice(-1), slice(None, None, -1), slice(None, None, 2), 0]
+        backwards = slice(None, None, 3 if self.for_devices else -1)
+        parts = [slice(None), slice(None), slice(1, None), slice(-1), backwards, slice(None, None, 2), 0]
         key = tuple(self.random.choice(parts) for _ in range(x.ndim))
         factor = self.random.choice([1, 2, 3, 4, 6])
         return self.random.choice(
@@ -107,14 +112,14 @@ class Formula:
                 lambda x, _: x.reshape(factor, -1),
                 lambda x, _: x.reshape(*x.shape[:-1], -1, factor),
                 lambda x, other: x.reshape(other.shape),
-                lambda x, _: x + fold.arange(x.shape[-1]) % 3,
+                lambda x, _: x + self.narrowed(fold.arange(x.shape[-1])) % 3,
             ]
         )
 
     def __call__(self, *values):
         values = list(values)
         for step, operands in self.steps:
-            values.append(step(*(values[i] for i in operands)))
+            values.append(self.narrowed(step(*(values[i] for i in operands))))
         return tuple(values[i] for i in self.results)
 
     def platform(self):

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tilefold as fold
 
+pytestmark = pytest.mark.conformance
+
 # One for each loop form: along the run, down narrow rows, and down wide ones.
 LAYOUTS = [(2**22,), (2**20, 3), (4096, 1024)]
 

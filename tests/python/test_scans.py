@@ -11,6 +11,8 @@ from scipy import signal
 
 import tilefold as fold
 
+pytestmark = pytest.mark.conformance
+
 # The step of a loop, and what it starts from.
 LOOPS = {
     "cumsum": (np.add, 0.0),

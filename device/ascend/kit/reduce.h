@@ -98,11 +98,13 @@ class CacheTree {
     ++chunks_;
   }
 
-  __aicore__ inline void Finish(const Planes& root) const {
+  /// Leaves the states of all chunks in the first level.
+  __aicore__ inline void Finish() const {
+    const Planes root = Level(0);
     if (chunks_ == 0) return Monoid::FillIdentity(root, {1, 0, 0, outputs_});
     uint32_t level = 0;
     while (!Holds(level)) ++level;
-    Move<Monoid>(root, Level(level), outputs_);
+    if (level > 0) Move<Monoid>(root, Level(level), outputs_);
     while (chunks_ >> ++level != 0) {
       if (Holds(level)) Monoid::Combine(root, Level(level), root, 1, 0, outputs_);
     }

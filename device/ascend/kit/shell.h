@@ -27,8 +27,9 @@ class Shell {
     states.Init(pipe, counts.states, data.preBufSize);
     pair.Init(pipe, counts.pair, data.preBufSize);
     postWork.Init(pipe, counts.postWork, data.postBufSize);
-    root.Init(pipe, counts.root, data.postBufSize);
-    cache.Init(pipe, static_cast<uint32_t>(data.cacheBufUbSize / data.postBufSize), data.postBufSize);
+    // A cache tree's first level is also its root.
+    const auto cached = static_cast<uint32_t>(data.cacheBufUbSize / data.postBufSize);
+    root.Init(pipe, cached > 0 ? cached : counts.root, data.postBufSize);
   }
 
   /// T is an unsigned integer of the element's size. An absent input reads as `fill`, repeated.
@@ -79,9 +80,9 @@ class Shell {
   Inbox in;
   Scratch work, states, pair;
   Outbox out;
-  // Of outputs. `root` holds a reduction's states, or a scan's carry.
+  // Of outputs. `root` holds a reduction's states and the tree that leads to them, or a scan's carry.
   Inbox postIn;
-  Scratch postWork, root, cache;
+  Scratch postWork, root;
   Outbox postOut;
 
  private:

@@ -98,7 +98,7 @@ __aicore__ inline void ReduceChunks(Shell<Data>& shell, const Tensors& gm, Share
   const Tile<Data>& tile = shell.tile;
   const uint32_t words = (tile.IsTailR() ? tile.Outputs() : tile.Unit(A_AXES)) * tile.Unit(R_AXES);
 
-  CacheTree<Monoid> tree(shell.cache, tile.Outputs());
+  CacheTree<Monoid> tree(shell.root, tile.Outputs());
   for (int64_t chunk = chunks.begin; chunk < chunks.begin + leaves; ++chunk) {
     LoadStates<Stage>(shell, gm, chunk);
     if (chunk + leaves < chunks.end) {
@@ -111,7 +111,7 @@ __aicore__ inline void ReduceChunks(Shell<Data>& shell, const Tensors& gm, Share
     ReduceTile<Monoid>(shell, tree.Next());
     tree.Push();
   }
-  tree.Finish(shell.root);
+  tree.Finish();
 }
 
 /// Element by element. Every point is an output.

@@ -42,14 +42,16 @@ class _Formula:
         self.operands = read_operands(words, self.expression.names)
         self.results: dict[str, fold.Spec] = {}
 
-    def __call__(self, operands: dict[str, Any]) -> tuple[Any, ...]:
+    def named_results(self, operands: dict[str, Any]) -> dict[str, Any]:
         values = self.expression.evaluate(operands)
         if len(values) == 1 and type(values[0]) is tuple:
             raise ValueError("the result is a tuple; take its members, as in `pair = ...; pair[0], pair[1]`")
-        results = tuple(map(as_traced, values))
-        for name, result in zip(self.expression.result_names, results, strict=True):
-            self.results[name] = fold.spec(static(result.shape), result.dtype)
-        return results
+        return dict(zip(self.expression.result_names, map(as_traced, values), strict=True))
+
+    def __call__(self, operands: dict[str, Any]) -> tuple[Any, ...]:
+        results = self.named_results(operands)
+        self.results = {name: fold.spec(static(result.shape), result.dtype) for name, result in results.items()}
+        return tuple(results.values())
 
     def examples(self) -> dict[str, Any]:
         return {name: example_of(x) if isinstance(x, fold.Spec) else x for name, x in self.operands.items()}
@@ -114,13 +116,14 @@ def _fills(words: list[str]) -> dict[str, float]:
 def emit(args: Namespace) -> None:
     formula = _Formula(args.expression, args.operands)
 
-    def named_results(operands: dict[str, Any]) -> Any:
-        results = formula(operands)
-        return results if "arr_0" in formula.results else dict(zip(formula.results, results, strict=True))
+    # Asking for the results' shapes, as calling the formula does, would fix their extents.
+    def results_of(operands: dict[str, Any]) -> Any:
+        results = formula.named_results(operands)
+        return tuple(results.values()) if "arr_0" in results else results
 
-    named_results.__name__ = formula.__name__
+    results_of.__name__ = formula.__name__
     paths = fold.emit(
-        named_results,
+        results_of,
         formula.operands,
         directory=args.output,
         dtypes=args.dtypes and args.dtypes.split(","),

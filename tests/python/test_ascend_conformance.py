@@ -1,0 +1,352 @@
+"""Emitted kernels on the device's model, against NumPy on seeded random shapes. TILEFOLD_TEST_CASES lengthens the run."""
+
+import math
+import os
+import zlib
+
+import numpy as np
+import pytest
+import scipy.special
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import REDUCTIONS, assert_matches, bfloat16, expected, result_dtype, sample
+from test_elementwise import EXACT_BINARY, EXACT_UNARY, ROUNDED, edges, numpy_dtype
+from test_normalisations import RIGHT
+from test_random_graphs import Formula
+from test_scans import LOOPS, loop
+
+import tilefold as fold
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+CASES = int(os.environ.get("TILEFOLD_TEST_CASES", "6"))
+SEED = int(os.environ.get("TILEFOLD_TEST_SEED", "0"))
+FULL = fold.Platform.named("ascend950")
+
+
+def shrunken(local_bytes, cores=64):
+    kept = {
+        key: getattr(FULL, key)
+        for key in ("block_bytes", "cache_line_bytes", "vector_bytes", "max_bursts", "vector_ops")
+    }
+    return fold.Platform(cores=cores, local_bytes=local_bytes, tree_bytes=local_bytes // 8, **kept)
+
+
+PLATFORMS = [FULL, shrunken(12 << 10), shrunken(12 << 10, cores=3)]
+
+
+@pytest.fixture
+def rng(request):
+    return np.random.default_rng([SEED, zlib.crc32(request.node.name.encode())])
+
+
+def on_model(function, *args, platform=FULL, **kwargs):
+    with fold.options(backend="ascend-sim", platform=platform):
+        return function(*args, **kwargs)
+
+
+def random_shape(rng, most=12_000, least_rank=1):
+    while True:
+        shape = rng.choice([1, 2, 3, 5, 7, 8, 9, 16, 33, 64, 65, 130, 700, 5003], rng.integers(least_rank, 6))
+        if math.prod(map(int, shape)) <= most and shape.max() > 1:
+            return tuple(map(int, shape))
+
+
+def random_cases(rng, most=12_000):
+    """Shapes, axes and platforms."""
+    for case in range(CASES):
+        shape = random_shape(rng, most)
+        axes = tuple(axis for axis in range(len(shape)) if rng.random() < 0.5) or (len(shape) - 1,)
+        yield shape, axes, PLATFORMS[case % len(PLATFORMS)]
+
+
+def with_nans(rng, x, axes):
+    """Each output keeps its first element."""
+    is_lost = rng.random(x.shape) < 0.2
+    is_lost[tuple(0 if axis in axes else slice(None) for axis in range(x.ndim))] = False
+    return np.where(is_lost, x.dtype.type(np.nan), x)
+
+
+def assert_tiled_as_explained(function, *args, platform):
+    """The emitted host code's TilingData is the one that the library plans."""
+    emitted = fold.last_simulation().tiling_data
+    (kernel,) = fold.explain(function, *args, platform=platform).to_dict()["kernels"]
+    shared = emitted[0].keys() & kernel["tiling_data"].keys()
+    assert len(shared) >= (6 if kernel["template"] == "Empty" else 19)
+    assert {key: emitted[0][key] for key in shared} == {key: kernel["tiling_data"][key] for key in shared}
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_each_reduction(name, rng):
+    for shape, axes, platform in random_cases(rng):
+        x = sample(rng, name, shape, np.float32)
+        x = with_nans(rng, x, axes) if name.startswith("nan") else x
+        result = on_model(getattr(fold, name), x, axes, platform=platform)
+        assert fold.last_simulation().input_bytes_read == [x.nbytes]
+        assert fold.last_simulation().warnings == []
+        assert_tiled_as_explained(getattr(fold, name), x, axes, platform=platform)
+        assert result.dtype == result_dtype(name, x.dtype)
+        assert_matches(result, expected(name, x, axes), roundings=x.size if "prod" in name else 4)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "names"),
+    [
+        (np.float16, "sum mean std min argmax"),
+        (np.float16, "nanmean nanmax nanargmin count_nonzero"),
+        (bfloat16, "sum var max argmin vector_norm"),
+        (bfloat16, "nansum nanstd nanmin nanargmax any"),
+        (np.int32, "sum prod min max argmax all"),
+        (np.bool_, "sum any all argmax max"),
+        (np.int8, "sum min argmin"),
+        (np.int64, "sum max argmin"),
+    ],
+)
+def test_tuples_of_reductions_read_each_byte_once(dtype, names, rng):
+    names = names.split()
+    fused = fold.fuse(lambda x, axes: [getattr(fold, name)(x, axes) for name in names])
+    for shape, axes, platform in random_cases(rng, most=6000):
+        x = sample(rng, "", shape, dtype)
+        x = with_nans(rng, x, axes) if names[0].startswith("nan") else x
+        results = on_model(
+            fused, x, axes, platform=platform if platform is FULL else shrunken(48 << 10, platform.cores)
+        )
+        assert fold.last_simulation().input_bytes_read == [x.nbytes]
+        assert sum(core.bytes_read for core in fold.last_simulation().launches[0].cores) >= x.nbytes
+        for name, result in zip(names, results, strict=True):
+            assert result.dtype == result_dtype(name, x.dtype)
+            assert_matches(result, expected(name, x, axes))
+
+
+@pytest.mark.parametrize("rank", range(2, 10))
+def test_every_pattern(rank, rng):
+    shape = [2, 3, 2, 2, 3, 2, 2, 3, 2][: rank - 1]
+    for last, platform in [(9, FULL), (2000 // rank**2, PLATFORMS[2]), (41, PLATFORMS[1])]:
+        x, axes = sample(rng, "argmax", (*shape, last), np.float32), tuple(range(1, rank, 2))
+        for name in ("sum", "argmax"):
+            assert_matches(on_model(getattr(fold, name), x, axes, platform=platform), expected(name, x, axes))
+            assert fold.last_simulation().tiling_data[0]["axisNum"] == rank
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((200_000,), 0), ((3, 70_001), 1), ((30_001, 5), 0), ((300, 2, 301), (0, 2))]
+)
+def test_group_shares_a_reduction_among_the_cores(shape, axis, rng):
+    x = sample(rng, "", shape, np.float32)
+    for name in ("sum", "var", "argmax"):
+        assert_matches(on_model(getattr(fold, name), x, axis), expected(name, x, axis))
+        (launch,) = fold.last_simulation().launches
+        assert (launch.kernel, len(launch.cores) > 40) == ("formula_group", True)
+        assert_tiled_as_explained(getattr(fold, name), x, axis, platform=FULL)
+
+
+def test_the_tree_keeps_a_long_sum_accurate():
+    x = np.full(300_000, 0.1, np.float32)
+    result = on_model(fold.sum, x, platform=shrunken(4 << 10, cores=1))
+    assert fold.last_simulation().tiling_data[0]["rLoopCntTotal"] > 1000
+    assert fold.last_simulation().tiling_data[0]["bufferNum"] == 2
+    assert_allclose(result, x.sum(dtype=np.float64), rtol=2e-7)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((5000, 0), 1), ((0, 7), 1), ((3, 0, 5), 1), ((0,), 0), ((0, 0), 0)])
+def test_empty_tensors(shape, axis):
+    x = np.zeros(shape, np.float32)
+    for name in ("sum", "mean", "prod"):
+        assert_matches(on_model(getattr(fold, name), x, axis), expected(name, x, axis))
+        assert [launch.kernel for launch in fold.last_simulation().launches] == ["formula_empty"]
+
+
+def test_padding_gets_the_identity_after_the_pre_step(rng):
+    fused = fold.fuse(lambda x, axes: (np.exp(x).sum(axes), (x - 9).max(axes), (x + 1).prod(axes)))
+    for shape, axes, platform in random_cases(rng, most=3000):
+        x = rng.uniform(-0.01, 0.01, shape).astype(np.float32)
+        for result, right in zip(
+            on_model(fused, x, axes, platform=platform), fused.__wrapped__(x.astype(np.float64), axes), strict=True
+        ):
+            assert_allclose(result, right, rtol=1e-4)
+
+
+def test_post_reduce_inputs_masks_and_numbers(rng):
+    def formula(x, scale, mask, shift, axes):
+        return np.sum(x, axes, where=mask, keepdims=True) * scale + shift
+
+    fused = fold.fuse(formula)
+    for shape, axes, platform in random_cases(rng):
+        x, mask, shift = sample(rng, "", shape, np.float32), rng.random(shape) < 0.5, rng.random()
+        scale = sample(rng, "", x.sum(axes, keepdims=True).shape, np.float32)
+        assert_matches(
+            on_model(fused, x, scale, mask, shift, axes, platform=platform),
+            formula(x.astype(np.float64), scale, mask, shift, axes),
+        )
+        assert fold.last_simulation().input_bytes_read == [x.nbytes, scale.nbytes, mask.nbytes]
+
+
+def test_a_reduction_that_is_not_commutative_keeps_its_order(rng):
+    def compose(a, b, axes):
+        return fold.reduce(lambda f, g: (f[0] * g[0], f[1] * g[0] + g[1]), (a, b), (1, 0), axis=axes, commutative=False)
+
+    fused = fold.fuse(compose)
+    for shape, axes, platform in random_cases(rng):
+        a, b = rng.integers(0, 50, (2, *shape), np.int32) * 2 + 1
+        assert_array_equal(on_model(fused, a, b, axes, platform=platform), fused(a, b, axes))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int32", "float16", "float32"])
+def test_exact_functions_at_the_edges(dtype):
+    x = edges(np.dtype(dtype))
+    calls = [(getattr(np, name), 1) for name in EXACT_UNARY] + [(getattr(np, name), 2) for name in EXACT_BINARY]
+    calls = [(function, n) for function, n in calls if numpy_dtype(function, *[x] * n) not in (TypeError, np.float64)]
+    calls = [(function, n) for function, n in calls if (function, dtype) != (np.signbit, "int32")]
+
+    def apply_all(a, b):
+        return {function.__name__: function(*(a, b)[:n]) for function, n in calls}
+
+    a, b = (grid.ravel() for grid in np.meshgrid(x, x))
+    results = on_model(fold.fuse(apply_all), a, b)
+    for name, right in apply_all(a, b).items():
+        assert_array_equal(results[name], right, err_msg=name, strict=True)
+
+
+def test_rounded_functions(rng):
+    def apply_all(a, b):
+        return {name: getattr(np, name)(*(a, b)[: getattr(np, name).nin]) for name in ROUNDED}
+
+    a, b = np.concatenate(
+        [np.meshgrid(*[edges(np.dtype(np.float32))] * 2), rng.uniform(-9, 9, (2, 29, 29))], axis=1
+    ).astype(np.float32)
+    results = on_model(fold.fuse(apply_all), a, b)
+    for name, right in apply_all(a.astype(np.float64), b.astype(np.float64)).items():
+        cancelled = 1e-7 if name == "logaddexp" else 3e-45
+        assert_allclose(results[name], right.astype(np.float32), rtol=3e-6, atol=cancelled, err_msg=name)
+
+
+def test_arguments_of_any_size(rng):
+    a, b = rng.integers(0, 2**32, (2, 4000), np.uint32).view(np.float32)
+    sines, cosines, rests = on_model(fold.fuse(lambda a, b: (np.sin(a), np.cos(a), np.fmod(a, b))), a, b)
+    assert_allclose(sines, np.sin(a.astype(np.float64)), rtol=1.5e-7)
+    assert_allclose(cosines, np.cos(a.astype(np.float64)), rtol=1.5e-7)
+    assert_array_equal(rests, np.fmod(a, b))
+
+
+def test_broadcasts_transposes_and_slices(rng):
+    def formula(x, row, column):
+        return np.where(x > row, x * column, fold.arange(x.shape[1]).astype(np.float16)), (x.T + x[:, 0])[::2, 1:]
+
+    fused = fold.fuse(formula)
+    x, row, column = (rng.standard_normal(shape).astype(np.float16) for shape in [(67, 131), (131,), (67, 1)])
+    for platform in PLATFORMS:
+        for result, right in zip(
+            on_model(fused, x, row, column, platform=platform), fused(x, row, column), strict=True
+        ):
+            assert_array_equal(result, right, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [*((name, np.float32) for name in RIGHT), ("softmax", np.float16), ("layer_norm", bfloat16)]
+)
+def test_normalisations(name, dtype, rng):
+    long_rows = [((2, 70_001), (1,), FULL), ((3, 5003), (1,), PLATFORMS[2])]
+    for shape, axes, platform in [*random_cases(rng), *long_rows]:
+        x = rng.standard_normal(shape).astype(dtype)
+        assert_matches(
+            on_model(getattr(fold, name), x, axis=axes, platform=platform),
+            np.asarray(RIGHT[name](x.astype(np.float64), axes)),
+            roundings=8,
+        )
+
+
+def test_rows_that_fit_are_read_once_and_longer_ones_once_for_each_stage(rng):
+    for shape, reads in [((128, 500), 1), ((2, 70_001), 3)]:
+        x, (weight, bias) = rng.standard_normal(shape, np.float32), rng.standard_normal((2, shape[1]), np.float32)
+        assert_matches(
+            on_model(fold.layer_norm, x, weight, bias),
+            RIGHT["layer_norm"](x.astype(np.float64), 1) * weight + bias,
+            roundings=8,
+        )
+        assert fold.last_simulation().input_bytes_read[0] == reads * x.nbytes
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_scans(name, rng):
+    flags = {"reverse": bool(rng.integers(2)), "exclusive": bool(rng.integers(2))}
+    for shape, axes, platform in random_cases(rng, most=6000):
+        x = ((1 + 0.01 * rng.standard_normal(shape)) * rng.choice([-1, 1], shape)).astype(np.float32)
+        x = with_nans(rng, x, axes) if name.startswith("nan") else x
+        assert_allclose(
+            on_model(getattr(fold, name), x, axes[0], platform=platform, **flags),
+            loop(name, x, axes[0], **flags),
+            rtol=1e-4,
+            atol=1e-4,
+        )
+        assert fold.last_simulation().input_bytes_read == [x.nbytes]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.int32, np.bool_])
+def test_scans_of_other_dtypes_with_resets_and_a_first_carry(dtype, rng):
+    for shape, (axis, *_), platform in random_cases(rng, most=6000):
+        x = sample(rng, "", shape, dtype)
+        extras = {"reset": rng.random(shape) < 0.02, "initial": x.take(0, axis)}
+        assert_matches(on_model(fold.cumsum, x, axis, platform=platform, **extras), loop("cumsum", x, axis, **extras))
+
+
+@pytest.mark.parametrize("block_length", [8, 100, 1000])
+def test_a_recurrence_carries_across_blocks(block_length, rng):
+    for shape, axis in [((5, 1000), 1), ((1000, 5), 0)]:
+        a, b = rng.uniform(0.5, 1, (2, *shape)).astype(np.float32)
+        with fold.options(block_length=block_length):
+            result = on_model(fold.linear_recurrence, a, b, axis=axis)
+        assert fold.last_simulation().tiling_data[0]["rLoopCntTotal"] >= 1000 // block_length
+        assert_allclose(
+            result, fold.linear_recurrence(a.astype(np.float64), b.astype(np.float64), axis=axis), rtol=2e-6
+        )
+
+
+def test_a_scan_between_reductions(rng):
+    x = rng.standard_normal((9, 700), np.float32)
+    result = on_model(fold.fuse(lambda x: (fold.cumsum(fold.softmax(x, axis=1), axis=1) < 0.5).sum(1)), x)
+    assert_array_equal(result, (scipy.special.softmax(x, 1).cumsum(1) < 0.5).sum(1))
+
+
+@pytest.mark.parametrize("seed", range(SEED * CASES + 1, (SEED + 1) * CASES + 1))
+def test_random_formulas(seed):
+    formula = Formula(seed, for_devices=True)
+    fused = fold.fuse(formula)
+    for platform in (FULL, shrunken(32 << 10, cores=5)):
+        for result, right in zip(
+            on_model(fused, *formula.inputs, platform=platform), fused(*formula.inputs), strict=True
+        ):
+            assert_matches(result, right, roundings=200)
+
+
+def test_strided_inputs_and_outputs(rng):
+    x = rng.standard_normal((40, 90)).astype(">f4")[::-1, ::3]
+    out = np.zeros(80, np.float32)
+    on_model(fold.sum, x, 1, out=out[::2])
+    assert_matches(out, np.stack([x.sum(1, np.float64), np.zeros(40)], 1).ravel())
+
+
+def test_a_check_on_the_data_fails_as_on_the_cpu():
+    with pytest.raises(ValueError, match="only NaN"):
+        on_model(fold.nanargmax, np.array([[1, 2], [np.nan, np.nan]], np.float32), 1)
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "refused"),
+    [
+        (np.sum, np.float64, "float64"),
+        (np.mean, np.int32, "float64"),
+        (lambda x: x // x, np.int64, "division of int64"),
+        (lambda x: x[::-1] + x, np.float32, "a view that runs backwards"),
+    ],
+)
+def test_what_the_device_lacks_is_refused_by_name(function, dtype, refused):
+    with pytest.raises(TypeError, match=f"ascend950 does not support {refused}"):
+        on_model(fold.fuse(function), np.ones(5, dtype))
+
+
+def test_limits_are_refused_by_name():
+    with pytest.raises(ValueError, match="takes at most 9"):
+        on_model(fold.sum, np.ones((2,) * 10, np.float32), (1, 3, 5, 7, 9))
+    with pytest.raises(ValueError, match="smallest tile needs"):
+        on_model(fold.var, np.ones((9, 9), np.float32), 0, platform=shrunken(512))
+    with pytest.raises(ValueError, match="no vector registers"):
+        on_model(fold.sum, np.ones(3, np.float32), platform="ascend910b")
