@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 TOOL = "clang-tidy-19"
+FOLDERS = ("src", "include", "device", "device/ascend", "device/ascend/kit", "device/ascend/model")
 INCLUDE = re.compile(r'^#include ["<]([^">]+)', re.MULTILINE)
 
 
@@ -24,7 +25,7 @@ def with_headers(sources: list[Path]) -> list[Path]:
     found = list(sources)
     for path in found:
         for name in INCLUDE.findall(path.read_text()):
-            candidates = [folder / name for folder in (path.parent, Path("src"), Path("include"))]
+            candidates = [folder / name for folder in (path.parent, *map(Path, FOLDERS))]
             found += [header for header in candidates if header.is_file() and header not in found]
     return found
 

@@ -1,6 +1,7 @@
 #include "scalar/scanners.h"
 
 #include "scalar/builder.h"
+#include "scalar/float_pairs.h"
 #include "scalar/promotion.h"
 #include "support/sequence.h"
 
@@ -15,12 +16,6 @@ Scanner make_scanner(std::string name, Monoid monoid, std::vector<Number> fresh,
   const std::vector<DType> prefix = monoid.dtypes();
   return {std::move(name), std::move(monoid), std::move(fresh), build_pairwise(carry, prefix, advance),
           build_pairwise(carry, prefix, finish)};
-}
-
-/// Exactly what rounding took from `sum = a + b`: Knuth's two-sum.
-Value sum_error(Value a, Value b, Value sum) {
-  const Value b_part = sum - a;
-  return (a - (sum - b_part)) + (b - b_part);
 }
 
 /// The error beside an infinity is NaN, and must not spoil it. Adding negative zero changes nothing, not even a sign.

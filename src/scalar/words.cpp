@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "scalar/double_words.h"
-#include "scalar/float_parts.h"
+#include "scalar/float_pairs.h"
 #include "scalar/maths.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
@@ -16,11 +16,12 @@ bool is_double_word(DType dtype) { return is_integer(dtype) && bytes_of(dtype) =
 
 /// A value of the original function. A half is held as the float32 that equals it, and a narrow integer extended.
 struct Held {
-  DoubleWord both() const { return {word, high}; }
+  DoubleWord both() const { return {word, second}; }
+  Pair pair() const { return {word, second}; }
 
   DType dtype = DType::Bool;
   Value word = {};
-  Value high = {};
+  Value second = {};  ///< If it has 8 bytes.
 };
 using HeldValues = std::vector<Held>;
 
@@ -77,14 +78,14 @@ class WordWriter {
  private:
   Held received(DType dtype) {
     const Values words = builder_.params(word_dtypes(dtype));
-    if (is_double_word(dtype)) return {dtype, words[0], words[1]};
+    if (bytes_of(dtype) == 8) return {dtype, words[0], words[1]};
     if (dtype == DType::Bool) return {dtype, words[0] != 0};
     if (is_float(dtype)) return {dtype, cast(words[0], DType::Float32)};
     return is_signed(dtype) ? wrapped(words[0], dtype) : Held{dtype, words[0]};
   }
 
   Values delivered(const Held& x) {
-    if (is_double_word(x.dtype)) return {x.word, x.high};
+    if (bytes_of(x.dtype) == 8) return {x.word, x.second};
     if (x.dtype == DType::Bool) return {converted(x, DType::UInt32).word};
     if (!is_half(x.dtype)) return {x.word};
     const auto narrow = halves_.find(std::pair(x.word.id, x.dtype));
@@ -96,7 +97,9 @@ class WordWriter {
     for (const Instruction& instruction : function.instructions) {
       HeldValues operands;
       for (const int operand : instruction.operands()) operands.push_back(values[operand]);
-      values.push_back(instruction.op == Op::Param ? arguments[instruction.immediate] : compute(instruction, operands));
+      Held& value = values.emplace_back(instruction.op == Op::Param ? arguments[instruction.immediate]
+                                                                    : compute(instruction, operands));
+      if (value.dtype == DType::Float64 && value.second.builder == nullptr) value.second = value.word.like(-0.0);
     }
     HeldValues results;
     for (const int result : function.results) results.push_back(values[result]);
@@ -107,9 +110,10 @@ class WordWriter {
     const auto& [op, dtype, slots, immediate] = instruction;
     if (op == Op::Constant) return constant({dtype, immediate});
     if (op == Op::Cast) return converted(x[0], dtype);
-    if (op == Op::Select && is_double_word(dtype)) return held(dtype, select(x[0].word, x[1].both(), x[2].both()));
+    if (op == Op::Select && bytes_of(dtype) == 8) return held(dtype, select(x[0].word, x[1].both(), x[2].both()));
     if (op == Op::Select) return {dtype, select(x[0].word, x[1].word, x[2].word)};
     if (x[0].dtype == DType::Float64 && doubles_ == Doubles::Refused) refuse("arithmetic on float64");
+    if (const std::optional<Pair> pair = on_pairs(op, x)) return {dtype, pair->high, pair->low};
     if (op == Op::Bitcast) return reinterpreted(x[0], dtype);
     if (is_double_word(x[0].dtype)) return on_double_words(op, dtype, x);
     if (op >= Op::Fmod && op != Op::Exp && op != Op::Log) return {dtype, expanded(op, x)};
@@ -121,9 +125,16 @@ class WordWriter {
     return {dtype, builder_.apply(op, words)};
   }
 
+  std::optional<Pair> on_pairs(Op op, const HeldValues& x) const {
+    if (x[0].dtype != DType::Float64 || doubles_ == Doubles::Refused) return std::nullopt;
+    std::vector<Pair> pairs(x.size());
+    std::ranges::transform(x, pairs.begin(), &Held::pair);
+    return apply_to_pairs(op, pairs);
+  }
+
   Held constant(Number number) {
     if (number.dtype == DType::Bool) return {number.dtype, builder_.constant(number)};
-    if (is_float(number.dtype)) return {number.dtype, builder_.constant(number.cast(DType::Float32))};
+    if (is_half(number.dtype)) return {number.dtype, builder_.constant(number.cast(DType::Float32))};
     const std::vector<Number> words = words_of({number});
     return {number.dtype, builder_.constant(words.front()), builder_.constant(words.back())};
   }
@@ -132,9 +143,9 @@ class WordWriter {
     if (x.dtype == DType::Bool) {
       const Held one = constant(Number::from_double(to, 1));
       const Held zero = constant({to, 0});
-      return {to, select(x.word, one.word, zero.word), zero.high};
+      return {to, select(x.word, one.word, zero.word), zero.second};
     }
-    if (to == DType::Bool) return {to, (is_double_word(x.dtype) ? x.word | x.high : x.word) != 0};
+    if (to == DType::Bool) return {to, (is_double_word(x.dtype) ? x.word | x.second : x.word) != 0};
     if (is_float(x.dtype) && !is_float(to)) return float_to_integer(x.word, to);
     if (is_half(to)) {
       const Value narrow = cast(x.word, to);
@@ -213,7 +224,8 @@ class WordWriter {
 
 std::vector<DType> word_dtypes(DType dtype) {
   if (is_double_word(dtype)) return {DType::UInt32, DType::UInt32};
-  if (is_float(dtype)) return {is_half(dtype) ? dtype : DType::Float32};
+  if (dtype == DType::Float64) return {DType::Float32, DType::Float32};
+  if (is_float(dtype)) return {dtype};
   return {is_signed(dtype) ? DType::Int32 : DType::UInt32};
 }
 
@@ -228,6 +240,9 @@ std::vector<Number> words_of(const std::vector<Number>& numbers) {
   for (const Number& number : numbers) {
     words.push_back(number.cast(word_dtypes(number.dtype)[0]));
     if (is_double_word(number.dtype)) words.push_back({DType::UInt32, number.bits >> 32});
+    if (number.dtype != DType::Float64) continue;
+    const double rest = number.as_double() - words.back().as_double();
+    words.push_back(Number::from_double(DType::Float32, std::isfinite(rest) ? rest : 0));
   }
   return words;
 }

@@ -7,8 +7,8 @@
 
 namespace tilefold {
 
-/// How a processor whose lanes have 32 bits holds a value: a 64-bit integer as its low and high words, a bool or a
-/// narrower integer as one word, float64 as float32. Of a narrower integer that it is given, only its own bits count.
+/// How a processor whose lanes have 32 bits holds a value: a 64-bit integer as its low and high words, float64 as a sum
+/// of two float32, and the rest as one word. Of a narrower integer that it is given, only its own bits count.
 std::vector<DType> word_dtypes(DType dtype);
 std::vector<DType> word_dtypes(const std::vector<DType>& dtypes);
 std::vector<Number> words_of(const std::vector<Number>& numbers);
@@ -21,8 +21,8 @@ struct InWords {
   std::string refusal;
 };
 
-/// Whether arithmetic on float64 is a refusal, or is done in float32.
-enum class Doubles : uint8_t { Refused, Narrowed };
+/// Whether arithmetic on float64 is a refusal, or is done on those sums, which have 48 bits and the range of float32.
+enum class Doubles : uint8_t { Refused, Paired };
 
 /// The parameters and results are the words of the original's.
 InWords in_words(const Function& function, Doubles doubles = Doubles::Refused);

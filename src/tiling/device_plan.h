@@ -10,6 +10,7 @@ namespace tilefold {
 
 /// The device's templates are written for patterns up to ARARARARA.
 constexpr int kMostPatternAxes = 9;
+constexpr int64_t kWordBytes = 4;
 
 /// A plane is one buffer of a tile's elements, or of its outputs, at one word each.
 struct PlaneCounts {
@@ -30,9 +31,8 @@ struct StageNeeds {
   PlaneCounts outputs;
   int64_t state_planes = 0;  ///< Of a state, or of a carry.
   int64_t item_bytes = 4;    ///< Of the first operand.
-  int64_t word_bytes = 4;
-  int64_t streams = 1;     ///< The arrays that are copied for each tile.
-  int64_t operations = 1;  ///< For each element.
+  int64_t streams = 1;       ///< The arrays that are copied for each tile.
+  int64_t operations = 1;    ///< For each element.
 };
 
 struct StagePlan {
@@ -84,10 +84,10 @@ class StagePlanner {
     needs.narrowest_bytes = needs_.elements.narrowest_bytes;
     if (last_ % 2 == kKept)
       needs.narrowest_bytes = solver::smaller(needs.narrowest_bytes, needs_.outputs.narrowest_bytes);
-    needs.width_bytes = needs_.word_bytes;
+    needs.width_bytes = kWordBytes;
     needs.pre_buffers = copies * needs_.elements.copied + needs_.elements.computed;
     needs.post_buffers = copies * needs_.outputs.copied + needs_.outputs.computed + (is_fold ? 0 : needs_.state_planes);
-    needs.state_bytes = is_fold ? needs_.state_planes * needs_.word_bytes : 0;
+    needs.state_bytes = is_fold ? needs_.state_planes * kWordBytes : 0;
     needs.streams = needs_.streams;
     needs.operations = needs_.operations;
     needs.is_crosswise = extents_[last_ - 1] > 1 && lies_along(last_, last_ - 1) && lies_along(last_ - 1, last_);
@@ -133,8 +133,8 @@ class StagePlanner {
     plan.is_empty = true;
     if (pattern_.has_no_outputs) return plan;
     const int64_t planes = needs_.outputs.copied + needs_.outputs.computed + needs_.state_planes;
-    plan.data = tile_outputs(TileSpace(extents_, pattern_.rank), planes, needs_.word_bytes, limits_.cores,
-                             usable_bytes(), limits_.block_bytes);
+    plan.data = tile_outputs(TileSpace(extents_, pattern_.rank), planes, kWordBytes, limits_.cores, usable_bytes(),
+                             limits_.block_bytes);
     plan.data.row_pitch = last_ % 2 == kKept ? plan.data.a_ub_factor : 1;
     plan.data.buffer_num = 1;
     plan.output_bytes = planes * plan.data.post_buf_size;
@@ -146,7 +146,7 @@ class StagePlanner {
     const DeviceNeeds needs = model_needs(copies);
     DeviceLimits limits = limits_;
     // What is set aside for the tree is for a state of one word.
-    limits.tree_bytes = solver::smaller(limits_.tree_bytes * (needs.state_bytes / 4),
+    limits.tree_bytes = solver::smaller(limits_.tree_bytes * (needs.state_bytes / kWordBytes),
                                         solver::larger(limits_.tree_bytes, limits_.local_bytes / 4));
     limits.local_bytes = usable_bytes();
     if (!is(StageNeeds::Form::Scan)) return solved(DeviceModel(extents_, pattern_.rank, limits, needs), needs, copies);

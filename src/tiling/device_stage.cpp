@@ -73,9 +73,7 @@ class StageLowering {
 
   /// Only a scanner may hold float64, for the sake of digits that its results do not have.
   void check_stored(DType dtype) {
-    if (dtype != DType::Float64) return;
-    refuse("float64");
-    result_.word_bytes = 8;
+    if (dtype == DType::Float64) refuse("float64");
   }
 
   Function lowered(const Function& function, Doubles doubles = Doubles::Refused) {
@@ -213,9 +211,9 @@ class StageLowering {
     const Scanner& scanner = scan.scanner;
     const std::vector<DType> results = scanner.finish.result_dtypes();
     for (const DType dtype : results) check_stored(dtype);
-    const auto narrowed = [&](const Function& function) { return lowered(function, Doubles::Narrowed); };
-    result_.reductions = {{{{scanner.name, words_of(scanner.monoid.identity), narrowed(scanner.monoid.combine)}}}};
-    result_.scan = {narrowed(scanner.advance), narrowed(scanner.finish), scan.is_exclusive};
+    const auto paired = [&](const Function& function) { return lowered(function, Doubles::Paired); };
+    result_.reductions = {{{{scanner.name, words_of(scanner.monoid.identity), paired(scanner.monoid.combine)}}}};
+    result_.scan = {paired(scanner.advance), paired(scanner.finish), scan.is_exclusive};
     result_.is_sequential = scanner.is_sequential;
     count(Area::Pair) = std::ssize(word_dtypes(results));
 
@@ -318,16 +316,14 @@ int64_t WordReduction::planes() const {
 }
 
 StageNeeds DeviceStage::needs() const {
-  StageNeeds needs{
-      .form = form,
-      .is_sequential = is_sequential,
-      .elements = {planes_of(Area::In) + planes_of(Area::Out),
-                   planes_of(Area::Work) + planes_of(Area::States) + planes_of(Area::Pair), word_bytes},
-      .outputs = {planes_of(Area::PostIn) + planes_of(Area::PostOut), planes_of(Area::PostWork), word_bytes},
-      .state_planes = planes_of(Area::Root),
-      .item_bytes = operands.empty() ? word_bytes : bytes_of(operands[0].place.dtype),
-      .word_bytes = word_bytes,
-      .streams = 0};
+  StageNeeds needs{.form = form,
+                   .is_sequential = is_sequential,
+                   .elements = {planes_of(Area::In) + planes_of(Area::Out),
+                                planes_of(Area::Work) + planes_of(Area::States) + planes_of(Area::Pair)},
+                   .outputs = {planes_of(Area::PostIn) + planes_of(Area::PostOut), planes_of(Area::PostWork)},
+                   .state_planes = planes_of(Area::Root),
+                   .item_bytes = operands.empty() ? kWordBytes : bytes_of(operands[0].place.dtype),
+                   .streams = 0};
   for (const DeviceOperand& operand : operands) {
     const bool is_element = operand.place.area <= Area::Out;
     int64_t& narrowest = (is_element ? needs.elements : needs.outputs).narrowest_bytes;

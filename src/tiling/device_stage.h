@@ -67,7 +67,6 @@ struct DeviceStage {
   bool is_sequential = false;
 
   std::array<int64_t, kAreaCount> planes = {};
-  int64_t word_bytes = 4;
   /// What the device cannot do. If there is any, the stage serves only for estimates.
   std::string refusal;
 };

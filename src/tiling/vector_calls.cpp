@@ -94,11 +94,11 @@ class Cutter {
   VectorCalls calls_;
 };
 
-/// Gives each word of a 64-bit integer a plane, and notes the call that fills or empties the two.
+/// Gives each word of a 64-bit value a plane, and notes the call that fills or empties the two.
 Places apart(const Places& places, VectorCall::Kind kind, PlanePool& work, VectorCalls& calls) {
   Places words;
   for (const Place& place : places) {
-    if (!is_integer(place.dtype) || bytes_of(place.dtype) < 8) {
+    if (bytes_of(place.dtype) < 8) {
       words.push_back(place);
       continue;
     }

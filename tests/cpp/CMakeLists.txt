@@ -10,6 +10,14 @@ target_include_directories(freestanding_solver PRIVATE ${PROJECT_SOURCE_DIR}/src
 set_target_properties(freestanding_solver PROPERTIES CXX_STANDARD 17)
 target_compile_options(freestanding_solver PRIVATE -ffreestanding -nostdinc++ -fno-exceptions -fno-rtti -Wall -Wpedantic -Werror)
 
+# The headers that emitted code carries, built here for the sake of warnings and clang-tidy.
+add_library(device_headers OBJECT device/headers.cpp)
+foreach(folder device device/ascend device/ascend/kit device/ascend/model src src/tiling tests/data/ascend/cann)
+  target_include_directories(device_headers PRIVATE ${PROJECT_SOURCE_DIR}/${folder})
+endforeach()
+set_target_properties(device_headers PROPERTIES CXX_STANDARD 17)
+target_compile_options(device_headers PRIVATE -Wall -Wextra -Werror)
+
 function(add_suite name filter)
   add_test(NAME ${name} COMMAND tilefold_tests --gtest_brief=1 --gtest_filter=${filter})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "TILEFOLD_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache;${ARGN}")

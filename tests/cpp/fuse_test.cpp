@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "runtime/files.h"
 #include "tilefold/tilefold.h"
 
 namespace tilefold {
@@ -63,6 +64,18 @@ TEST(Fuse, NormalisesArrays) {
   EXPECT_THAT(floats(rms_norm(values, {.weight = weight, .eps = 0})),
               ElementsAre(0, FloatEq(3 * std::numbers::sqrt2_v<float>)));
   EXPECT_FLOAT_EQ(logsumexp(values).item<float>(), std::log(4.0F));
+}
+
+TEST(Fuse, EmitsAProjectThatPassesOnTheModel) {
+  const TemporaryDirectory directory;
+  const auto scaled = fuse([](const Tensor& x, const Tensor& gain) { return sum(x, {.axis = 1}) * gain; }, "scaled");
+  scaled.emit(
+      {Spec(DType::Float32, {4, 9}), 2.0},
+      {.directory = directory.path(), .dtypes = {DType::Float16, DType::Float32}, .argument_names = {"x", "gain"}});
+  EXPECT_THAT(read_file(directory.path() / "scaled_tiling.h"), HasSubstr("gainAttr = 2"));
+  const Simulation simulation = simulate(directory.path(), {"5", "100"});
+  EXPECT_EQ(simulation.status, 0);
+  EXPECT_EQ(simulation.launches.size(), 2);
 }
 
 TEST(Fuse, RefusesMisuse) {

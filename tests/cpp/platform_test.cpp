@@ -1,29 +1,29 @@
 #include <gmock/gmock.h>
 
 #include "platform/host.h"
-#include "scratch_directory.h"
+#include "runtime/files.h"
 #include "tilefold/error.h"
 
 namespace tilefold {
 namespace {
 
 TEST(CgroupQuota, IsTheTightestAmongTheAncestorsRoundedUp) {
-  const ScratchDirectory root;
-  root.write("proc/self/cgroup", "0::/pod/job\n");
-  root.write("sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
+  const TemporaryDirectory root;
+  write_file(root.path() / "proc/self/cgroup", "0::/pod/job\n");
+  write_file(root.path() / "sys/fs/cgroup/pod/job/cpu.max", "max 100000\n");
   EXPECT_EQ(cgroup_core_quota(root.path()), std::nullopt);
-  root.write("sys/fs/cgroup/cpu.max", "800000 100000\n");
-  root.write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+  write_file(root.path() / "sys/fs/cgroup/cpu.max", "800000 100000\n");
+  write_file(root.path() / "sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
   EXPECT_EQ(cgroup_core_quota(root.path()), 3);
 }
 
 TEST(CgroupQuota, IsReadFromVersion1) {
-  const ScratchDirectory root;
-  root.write("proc/self/cgroup", "5:cpuset:/job\n4:cpu,cpuacct:/job\n");
-  root.write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000\n");
-  root.write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "-1\n");
+  const TemporaryDirectory root;
+  write_file(root.path() / "proc/self/cgroup", "5:cpuset:/job\n4:cpu,cpuacct:/job\n");
+  write_file(root.path() / "sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_period_us", "100000\n");
+  write_file(root.path() / "sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "-1\n");
   EXPECT_EQ(cgroup_core_quota(root.path()), std::nullopt);
-  root.write("sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "50000\n");
+  write_file(root.path() / "sys/fs/cgroup/cpu,cpuacct/job/cpu.cfs_quota_us", "50000\n");
   EXPECT_EQ(cgroup_core_quota(root.path()), 1);
 }
 

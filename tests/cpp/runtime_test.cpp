@@ -6,8 +6,8 @@
 
 #include "runtime/allocator.h"
 #include "runtime/disk_cache.h"
+#include "runtime/files.h"
 #include "runtime/thread_pool.h"
-#include "scratch_directory.h"
 #include "support/bounded_cache.h"
 #include "tilefold/error.h"
 
@@ -78,7 +78,7 @@ class DiskCacheTest : public testing::Test {
   void SetUp() override { cache.store("key", "one\ntwo"); }
   fs::path entry() const { return fs::directory_iterator(cache.directory())->path(); }
 
-  ScratchDirectory scratch;
+  TemporaryDirectory scratch;
   DiskCache cache{scratch.path() / "new/cache"};
 };
 

@@ -30,6 +30,8 @@ def pytest_runtest_call(item):
     backend = item.config.getoption("backend")
     if not backend:
         return (yield)
+    if backend.startswith("ascend") and (mark := item.get_closest_marker("not_on_ascend")):
+        pytest.skip(mark.args[0])
     try:
         with fold.options(backend=backend, platform=item.config.getoption("platform")):
             return (yield)

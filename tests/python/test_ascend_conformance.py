@@ -288,7 +288,7 @@ def test_scans_of_other_dtypes_with_resets_and_a_first_carry(dtype, rng):
         assert_matches(on_model(fold.cumsum, x, axis, platform=platform, **extras), loop("cumsum", x, axis, **extras))
 
 
-@pytest.mark.parametrize("block_length", [8, 100, 1000])
+@pytest.mark.parametrize("block_length", [8, 100, 500])
 def test_a_recurrence_carries_across_blocks(block_length, rng):
     for shape, axis in [((5, 1000), 1), ((1000, 5), 0)]:
         a, b = rng.uniform(0.5, 1, (2, *shape)).astype(np.float32)
@@ -298,6 +298,15 @@ def test_a_recurrence_carries_across_blocks(block_length, rng):
         assert_allclose(
             result, fold.linear_recurrence(a.astype(np.float64), b.astype(np.float64), axis=axis), rtol=2e-6
         )
+
+
+@pytest.mark.parametrize("shape", [(40_000,), (9000, 2)])
+def test_carries_do_not_drift(shape):
+    tenths, near_one = np.full(shape, 0.1, np.float32), np.full(shape, 1.0001, np.float32)
+    sums = fold.fuse(lambda x: (fold.cumsum(x, 0), fold.linear_recurrence(1, x, 0), fold.scan(np.add, x, 0)))
+    for result in on_model(sums, tenths):
+        assert_allclose(result, tenths.cumsum(0, np.float64), rtol=3e-7)
+    assert_allclose(on_model(fold.cumprod, near_one, 0), near_one.cumprod(0, np.float64), rtol=1.2e-7)
 
 
 def test_a_scan_between_reductions(rng):

@@ -129,6 +129,11 @@ bool is_hardware_loop(const Tokens& tokens, size_t i, size_t close) {
   return tokens[i + 2] == "uint16_t" && starts_at_zero && steps_by_one;
 }
 
+size_t end_of_statement(const Tokens& tokens, size_t i) {
+  while (tokens[i] == "for") i = tokens.partner(i + 1, ")") + 1;
+  return tokens[i] == "{" ? tokens.partner(i, "}") : tokens.find(i, {";"});
+}
+
 void check_vector_function(const Tokens& tokens, size_t begin, std::vector<std::string>& warnings) {
   constexpr size_t kMostLevels = 4;
   std::vector<size_t> loop_ends;
@@ -137,7 +142,7 @@ void check_vector_function(const Tokens& tokens, size_t begin, std::vector<std::
     std::erase_if(loop_ends, [&](size_t last) { return last < i; });
     if (tokens[i] == "for") {
       const size_t close = tokens.partner(i + 1, ")");
-      loop_ends.push_back(tokens[close + 1] == "{" ? tokens.partner(close + 1, "}") : tokens.find(close, {";"}));
+      loop_ends.push_back(end_of_statement(tokens, i));
       if (!is_hardware_loop(tokens, i, close))
         warn("a hardware loop needs a uint16_t counter that starts at 0 and steps by 1");
       if (loop_ends.size() == kMostLevels + 1) warn("hardware loops nest at most four deep");

@@ -133,6 +133,41 @@ void Store(T* dst, R& src, uint32_t count = ascend_sim::kVectorBytes / sizeof(T)
   ascend_sim::core().store(dst, src, &mask, {detail::Form::Unaligned, sizeof(detail::Element<T, R>), sizeof(T)});
 }
 
+struct UnalignRegForLoad {
+  bool isPrimed = false;
+};
+
+template <class T>
+void LoadUnAlignPre(UnalignRegForLoad& state, T*) {
+  state.isPrimed = true;
+}
+template <class T = DefaultType, class R>
+void LoadUnAlign(R& dst, UnalignRegForLoad& state, T* src) {
+  if (!state.isPrimed) ascend_sim::core().refuse("LoadUnAlign has no LoadUnAlignPre before it");
+  Load<T>(dst, src);
+}
+
+/// The device holds back the end of each store for the next. The model holds back all of it.
+struct UnalignRegForStore {
+  ascend_sim::Register held;
+  MaskReg mask;
+  void* address = nullptr;
+};
+
+template <class T>
+void StoreUnAlignPost(T*& dst, UnalignRegForStore& state, int32_t step) {
+  if (state.address != nullptr)
+    ascend_sim::core().store(state.address, state.held, &state.mask, {detail::Form::Unaligned, sizeof(T), sizeof(T)});
+  state.address = nullptr;
+  dst += step;
+}
+template <class T = DefaultType, class R>
+void StoreUnAlign(T*& dst, R& src, UnalignRegForStore& state, uint32_t count) {
+  T* const address = dst;
+  StoreUnAlignPost<detail::Element<T, R>>(dst, state, static_cast<int32_t>(count));
+  state = {src, UpdateMask<T>(count), address};
+}
+
 template <MemType kFirst, MemType kThen>
 void LocalMemBar() {
   static_assert(kFirst != MemType::VEC_LOAD || kThen == MemType::VEC_STORE, "loads need no barrier between them");

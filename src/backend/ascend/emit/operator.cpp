@@ -13,7 +13,7 @@ namespace {
 OpenProgram checked_program(const Graph& graph, const Binding& example, const Platform& platform,
                             std::optional<int64_t> block_length) {
   check_has_registers(platform);
-  if (example.inputs().empty()) fail<TypeError>("{} needs at least one array to work on", platform.name);
+  if (example.inputs().empty()) fail<TypeError>("{} does not support a formula without an array", platform.name);
   std::vector<Spec> dense;
   for (const Spec& input : example.inputs()) dense.emplace_back(input.dtype, input.shape);
   Binding binding(std::move(dense), example.scalars());

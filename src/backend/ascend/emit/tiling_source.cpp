@@ -46,9 +46,9 @@ std::string needs_text(const StageNeeds& needs) {
   };
   return fmt::format(
       "{{StageNeeds::Form::{}, /*is_sequential=*/{}, /*element_operands=*/{}, /*elements=*/{}, /*outputs=*/{}, "
-      "/*state_planes=*/{}, /*item_bytes=*/{}, /*word_bytes=*/{}, /*streams=*/{}, /*operations=*/{}}}",
+      "/*state_planes=*/{}, /*item_bytes=*/{}, /*streams=*/{}, /*operations=*/{}}}",
       kForms[static_cast<size_t>(needs.form)], needs.is_sequential, needs.element_operands, planes(needs.elements),
-      planes(needs.outputs), needs.state_planes, needs.item_bytes, needs.word_bytes, needs.streams, needs.operations);
+      planes(needs.outputs), needs.state_planes, needs.item_bytes, needs.streams, needs.operations);
 }
 
 /// Writes the host functions of one instance.

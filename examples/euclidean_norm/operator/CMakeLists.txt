@@ -1,0 +1,2 @@
+add_modules_sources(HOSTNAME ${OPHOST_NAME} MODE PRIVATE DIR ${CMAKE_CURRENT_SOURCE_DIR} OPTYPE euclidean_norm
+  ACLNNTYPE aclnn_exclude COMPUTE_UNIT ascend950 TILING_DIR arch35)

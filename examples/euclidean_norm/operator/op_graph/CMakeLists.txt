@@ -1,0 +1,1 @@
+add_graph_plugin_sources()

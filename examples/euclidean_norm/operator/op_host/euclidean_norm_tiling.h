@@ -1,0 +1,118 @@
+// The host's part of euclidean_norm: it checks a call, and tiles it for any shape. Emitted by Tilefold.
+
+#pragma once
+
+#include "../op_kernel/arch35/euclidean_norm_tiling_data.h"
+#include "../op_kernel/arch35/tilefold/planner.h"
+#include "../op_kernel/arch35/tilefold/scalars.h"
+
+namespace NsEuclideanNorm {
+
+namespace op = tilefold::op;
+using tilefold::StageNeeds;
+using Plan = kit::Plan<TilingData>;
+using Planner = kit::Planner<TilingData>;
+using StageSpace = kit::StageSpace<StageData>;
+
+/// The caller sets the inputs' dtypes and shapes, and any attribute that is not to have its default.
+struct Arguments {
+  kit::Tensor inputs[1] = {{"x"}};
+  kit::Tensor outputs[1] = {{"y"}};
+};
+
+inline void InferShapesFloat16(kit::Call& call, Arguments& args) {
+  const kit::Space space = {args.inputs[0].shape, call.axes};
+  call.ExpectExtents(args.inputs[0], kit::DType::FLOAT16, space.Shape(kit::Span::ALL, false));
+  call.Set(args.outputs[0], kit::DType::FLOAT16, space.Shape(kit::Span::KEPT, call.keepDims));
+}
+
+inline void TileFloat16([[maybe_unused]] kit::Call& call, const Arguments& args, Planner& planner) {
+  const kit::Space space = {args.inputs[0].shape, call.axes};
+  {
+    // sum
+    StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
+    stage.Add(space.Strides(kit::Span::ALL));
+    stage.Add(space.Strides(kit::Span::KEPT));
+    planner.Add(stage, {StageNeeds::Form::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 2},
+        /*outputs=*/{1, 0, 2}, /*state_planes=*/1, /*item_bytes=*/2, /*streams=*/1, /*operations=*/8});
+  }
+  planner.Finish(args.outputs);
+}
+
+inline void InferShapesBfloat16(kit::Call& call, Arguments& args) {
+  const kit::Space space = {args.inputs[0].shape, call.axes};
+  call.ExpectExtents(args.inputs[0], kit::DType::BFLOAT16, space.Shape(kit::Span::ALL, false));
+  call.Set(args.outputs[0], kit::DType::BFLOAT16, space.Shape(kit::Span::KEPT, call.keepDims));
+}
+
+inline void TileBfloat16([[maybe_unused]] kit::Call& call, const Arguments& args, Planner& planner) {
+  const kit::Space space = {args.inputs[0].shape, call.axes};
+  {
+    // sum
+    StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
+    stage.Add(space.Strides(kit::Span::ALL));
+    stage.Add(space.Strides(kit::Span::KEPT));
+    planner.Add(stage, {StageNeeds::Form::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 2},
+        /*outputs=*/{1, 0, 2}, /*state_planes=*/1, /*item_bytes=*/2, /*streams=*/1, /*operations=*/8});
+  }
+  planner.Finish(args.outputs);
+}
+
+inline void InferShapesFloat32(kit::Call& call, Arguments& args) {
+  const kit::Space space = {args.inputs[0].shape, call.axes};
+  call.ExpectExtents(args.inputs[0], kit::DType::FLOAT32, space.Shape(kit::Span::ALL, false));
+  call.Set(args.outputs[0], kit::DType::FLOAT32, space.Shape(kit::Span::KEPT, call.keepDims));
+}
+
+inline void TileFloat32([[maybe_unused]] kit::Call& call, const Arguments& args, Planner& planner) {
+  const kit::Space space = {args.inputs[0].shape, call.axes};
+  {
+    // sum
+    StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
+    stage.Add(space.Strides(kit::Span::ALL));
+    stage.Add(space.Strides(kit::Span::KEPT));
+    planner.Add(stage, {StageNeeds::Form::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 4},
+        /*outputs=*/{1, 0, 4}, /*state_planes=*/1, /*item_bytes=*/4, /*streams=*/1, /*operations=*/7});
+  }
+  planner.Finish(args.outputs);
+}
+
+inline void InferShapesInt32(kit::Call& call, Arguments& args) {
+  const kit::Space space = {args.inputs[0].shape, call.axes};
+  call.ExpectExtents(args.inputs[0], kit::DType::INT32, space.Shape(kit::Span::ALL, false));
+  call.Set(args.outputs[0], kit::DType::INT32, space.Shape(kit::Span::KEPT, call.keepDims));
+}
+
+inline void TileInt32([[maybe_unused]] kit::Call& call, const Arguments& args, Planner& planner) {
+  const kit::Space space = {args.inputs[0].shape, call.axes};
+  {
+    // sum
+    StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
+    stage.Add(space.Strides(kit::Span::ALL));
+    stage.Add(space.Strides(kit::Span::KEPT));
+    planner.Add(stage, {StageNeeds::Form::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 4},
+        /*outputs=*/{1, 3, 4}, /*state_planes=*/1, /*item_bytes=*/4, /*streams=*/1, /*operations=*/8});
+  }
+  planner.Finish(args.outputs);
+}
+
+/// Checks the inputs, and sets the outputs' dtypes and shapes. Both functions report in `call.error`.
+inline void InferShapes(kit::Call& call, Arguments& args) {
+  if (args.inputs[0].dtype == kit::DType::FLOAT16) return InferShapesFloat16(call, args);
+  if (args.inputs[0].dtype == kit::DType::BFLOAT16) return InferShapesBfloat16(call, args);
+  if (args.inputs[0].dtype == kit::DType::FLOAT32) return InferShapesFloat32(call, args);
+  if (args.inputs[0].dtype == kit::DType::INT32) return InferShapesInt32(call, args);
+  call.RefuseDType(args.inputs[0], "float16, bfloat16, float32, int32");
+}
+
+inline void Tile(kit::Call& call, Arguments& args, const tilefold::DeviceLimits& limits, Plan& plan) {
+  InferShapes(call, args);
+  if (call.Failed()) return;
+  Planner planner(call, limits, plan);
+  if (args.inputs[0].dtype == kit::DType::FLOAT16) TileFloat16(call, args, planner);
+  if (args.inputs[0].dtype == kit::DType::BFLOAT16) TileBfloat16(call, args, planner);
+  if (args.inputs[0].dtype == kit::DType::FLOAT32) TileFloat32(call, args, planner);
+  if (args.inputs[0].dtype == kit::DType::INT32) TileInt32(call, args, planner);
+}
+
+}  // namespace NsEuclideanNorm

@@ -1,0 +1,45 @@
+#include "scalar/float_pairs.h"
+
+namespace tilefold {
+namespace {
+
+/// The error beside an infinity means nothing. Adding negative zero in its place changes nothing, not even a sign.
+Value if_usable(Value error) { return select((abs(error) > 0) & (abs(error) < kInfinity), error, error.like(-0.0)); }
+
+Pair normalised(const Pair& x) {
+  const Pair sum = exact_sum(x.high, if_usable(x.low));
+  return {sum.high, if_usable(sum.low)};
+}
+
+Pair negated(const Pair& x) { return {-x.high, -x.low}; }
+
+Pair sum_of(const Pair& a, const Pair& b) {
+  const Value high = a.high + b.high;
+  return normalised({high, sum_error(a.high, b.high, high) + (a.low + b.low)});
+}
+
+Pair quotient_of(const Pair& a, const Pair& b) {
+  const Value high = a.high / b.high;
+  return normalised({high, fma(-high, b.low, fma(-high, b.high, a.high) + a.low) / b.high});
+}
+
+}  // namespace
+
+Value sum_error(Value a, Value b, Value sum) {
+  const Value b_part = sum - a;
+  return (a - (sum - b_part)) + (b - b_part);
+}
+
+std::optional<Pair> apply_to_pairs(Op op, std::span<const Pair> x) {
+  switch (op) {
+    case Op::Neg: return negated(x[0]);
+    case Op::Add: return sum_of(x[0], x[1]);
+    case Op::Sub: return sum_of(x[0], negated(x[1]));
+    case Op::Mul: return normalised(product(x[0], x[1]));
+    case Op::Div: return quotient_of(x[0], x[1]);
+    case Op::Fma: return sum_of(product(x[0], x[1]), x[2]);
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace tilefold

@@ -1,0 +1,3 @@
+#include "framework.h"
+#include "self_check.h"
+#include "templates.h"

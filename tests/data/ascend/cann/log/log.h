@@ -1,0 +1,1 @@
+#include "framework_stand_in.h"
