@@ -142,7 +142,7 @@ class EmitArgs:
     optional: dict[str, float]
     overwrite: bool
 
-class DeviceFault(RuntimeError): ...  # noqa: N818
+class DeviceFault(RuntimeError): ...
 
 @final
 class CoreCounters:

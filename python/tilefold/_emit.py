@@ -99,7 +99,8 @@ def emit(
 
     The arguments are examples, for which a `spec` will do: extents stay open, and numbers become attributes. Each of
     `dtypes` gets an instance, in which it replaces the first array's dtype. Unless `axes` are fixed, each call
-    chooses them and the rank. `optional` has, for each array that a call may leave out, the value that its elements then have.
+    chooses them and the rank. `optional` has, for each array that a call may leave out, the value that its elements
+    then have.
     """
     for label, text in (("target", target), ("name", "" if name is None else name)):
         if not isinstance(text, str):
@@ -108,7 +109,8 @@ def emit(
     inputs = inputs_of(function, args, kwargs)
     arrays, numbers = _names_of(inputs, positional)
     calls = []
-    for inputs.values in _instances(inputs, dtypes):
+    for values in _instances(inputs, dtypes):
+        inputs.values = values
         calls.append(traced_call(function, inputs, only_plans=True))
 
     settings = _core.EmitArgs()

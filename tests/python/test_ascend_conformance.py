@@ -1,4 +1,4 @@
-"""Emitted kernels on the device's model, against NumPy on seeded random shapes. TILEFOLD_TEST_CASES lengthens the run."""
+"""Emitted kernels on the model, against NumPy on seeded random shapes. TILEFOLD_TEST_CASES lengthens the run."""
 
 import math
 import os

@@ -139,7 +139,8 @@ def test_a_fault_is_named(name, planted):
         ("Reg::StoreUnAlignPost(values, stored, 0);", ""),
         (
             MULS,
-            "Reg::Muls(first, first, 0x1p-140f, mask); Reg::Duplicate(second, 0x1p-141f); Reg::Div(first, first, second, mask)",
+            "Reg::Muls(first, first, 0x1p-140f, mask); Reg::Duplicate(second, 0x1p-141f);"
+            "Reg::Div(first, first, second, mask)",
         ),
     ],
     ids=[
@@ -181,10 +182,8 @@ def test_a_loop_that_would_be_slow_gets_a_warning(right, wrong, warning, planted
     assert warning in found
 
 
-SYNCHRONISATION = re.compile(
-    r"^ +(?:if \(\w+\) )?((?:[\w.:]+ = )?[\w.: ]*\b(?:Alloc|HandOver|Free|Receive|AllocTensor|EnQue|DeQue|FreeTensor|Await|SetFlag|WaitFlag|SyncAll)[<(].*;)$",
-    re.MULTILINE,
-)
+CALLS = "Alloc|HandOver|Free|Receive|AllocTensor|EnQue|DeQue|FreeTensor|Await|SetFlag|WaitFlag|SyncAll"
+SYNCHRONISATION = re.compile(rf"^ +(?:if \(\w+\) )?((?:[\w.:]+ = )?[\w.: ]*\b(?:{CALLS})[<(].*;)$", re.MULTILINE)
 KIT = Path(__file__).parents[2] / "device/ascend/kit"
 SITES = [
     (path.name, site)
