@@ -109,9 +109,9 @@ std::string c_literal(Number number) {
   if (is_float(dtype)) return float_literal(number.as_double(), dtype == DType::Float64);
   // A literal has no sign, and the lowest number's magnitude is beyond the type.
   if (is_signed(dtype) && number == Number::lowest(dtype)) return fmt::format("INT{}_MIN", 8 * bytes_of(dtype));
-  const std::string digits = is_signed(dtype)       ? fmt::format("{}", number.as_signed())
-                             : number.bits > 0xFFFF ? fmt::format("0x{:X}U", number.bits)
-                                                    : fmt::format("{}U", number.bits);
+  const std::string magnitude =
+      number.bits > 0xFFFF ? fmt::format("0x{:X}U", number.bits) : fmt::format("{}U", number.bits);
+  const std::string digits = is_signed(dtype) ? fmt::format("{}", number.as_signed()) : magnitude;
   return bytes_of(dtype) == 8 ? fmt::format("{}{{{}}}", c_type(dtype), digits) : digits;
 }
 

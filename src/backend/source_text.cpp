@@ -72,7 +72,7 @@ std::string wrapped(std::string_view code) {
       const size_t space = marker.empty() ? break_in_code(line) : line.rfind(' ', kLineWidth);
       if (space == kNowhere || space <= indent.size() + 4) break;
       text.append(line, 0, space).push_back('\n');
-      line = indent + std::string(marker.empty() ? "   " : marker) + line.substr(space);
+      line = fmt::format("{}{}{}", indent, marker.empty() ? "   " : marker, line.substr(space));
     }
     text.append(line).push_back('\n');
   });

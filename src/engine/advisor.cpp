@@ -19,8 +19,10 @@ std::string record_key(const Stage& stage) {
 
 }  // namespace
 
-Advisor::Advisor(const Platform& platform, const Settings& settings)
-    : platform_(platform), block_length_(settings.block_length), records_(TuningStore::from_environment().load()) {}
+Advisor::Advisor(Platform platform, const Settings& settings)
+    : platform_(std::move(platform)),
+      block_length_(settings.block_length),
+      records_(TuningStore::from_environment().load()) {}
 
 Advisor::Advisor(Platform platform, const Settings& settings, TuningRecords records, int64_t candidates)
     : platform_(std::move(platform)),

@@ -20,7 +20,7 @@ class Advisor {
   };
 
   /// Follows this machine's records.
-  Advisor(const Platform& platform, const Settings& settings);
+  Advisor(Platform platform, const Settings& settings);
   /// For tuning: follows these records, and notes up to so many candidates for each part.
   Advisor(Platform platform, const Settings& settings, TuningRecords records, int64_t candidates);
 

@@ -33,10 +33,8 @@ std::vector<fs::path> emit(std::span<const TracedCall> calls, const ArgumentName
   if (args.directory.empty()) throw ValueError("directory is empty; give '.' for the current one");
   if (!args.target.starts_with("ascend")) fail<ValueError>("there is no target '{}'; expected ascend950", args.target);
   std::vector<ascend::Example> examples;
-  for (const auto& [graph, arguments] : calls) {
-    scalars_of(program_for(*graph, arguments).value(), arguments.scalars);
-    examples.push_back({graph, binding_of(*graph, arguments).value()});
-  }
+  examples.reserve(calls.size());
+  for (const auto& [graph, arguments] : calls) examples.push_back({graph, checked_binding(*graph, arguments)});
   return write_project(ascend::emit(examples, names, args, Platform::named(args.target)), args);
 }
 

@@ -68,14 +68,11 @@ KernelPlan describe(const Program& program, const Kernel& kernel, Advisor& advis
 std::vector<KernelPlan> explain(const Graph& graph, const CallArguments& arguments,
                                 const std::optional<Platform>& platform) {
   const ScopedOptions chosen({.platform = platform});
-  const Settings settings = current_settings();
+  const Settings& settings = current_settings();
   const Platform planned = platform ? settings.platform : platform_to_run_on(settings);
-  const Program program = program_for(graph, arguments).value();
-  scalars_of(program, arguments.scalars);
-  if (!planned.is_cpu) {
-    const Binding binding = binding_of(graph, arguments).value();
-    return explain_on_device(fit_program(graph, binding, planned, settings.block_length), planned);
-  }
+  const Binding binding = checked_binding(graph, arguments);
+  if (!planned.is_cpu) return explain_on_device(fit_program(graph, binding, planned, settings.block_length), planned);
+  const Program program = program_for(graph, binding, arguments);
   Advisor advisor(planned, settings);
   std::vector<KernelPlan> plans;
   plans.reserve(program.kernels.size());

@@ -110,10 +110,7 @@ std::optional<Binding> binding_of(const Graph& graph, const CallArguments& argum
   return binding.extend(graph) ? std::optional(std::move(binding)) : std::nullopt;
 }
 
-std::optional<Program> program_for(const Graph& graph, const CallArguments& arguments) {
-  const std::optional<Binding> bound = binding_of(graph, arguments);
-  if (!bound) return std::nullopt;
-  const Binding& binding = *bound;
+Program program_for(const Graph& graph, const Binding& binding, const CallArguments& arguments) {
   const std::vector<const Spec*> outs(arguments.outs.begin(), arguments.outs.end());
   const Terms& results = graph.outputs();
   if (!outs.empty() && outs.size() != results.size())
@@ -137,16 +134,23 @@ std::vector<uint64_t> scalars_of(const Program& program, std::span<const Number>
   return bits;
 }
 
+Binding checked_binding(const Graph& graph, const CallArguments& arguments) {
+  std::optional<Binding> binding = binding_of(graph, arguments);
+  if (!binding) throw InternalError("a guard fails for the arguments that were traced");
+  scalars_of(program_for(graph, *binding, arguments), arguments.scalars);
+  return std::move(*binding);
+}
+
 Plan make_plan(const Graph& graph, const CallArguments& arguments, const Settings& settings, Advisor& advisor) {
   const DefaultFloatMode mode;
-  std::optional<Program> program = program_for(graph, arguments);
-  if (!program) return {};
-  Plan plan{.holds = true, .program = std::move(*program), .result_count = std::ssize(graph.outputs())};
+  const std::optional<Binding> binding = binding_of(graph, arguments);
+  if (!binding) return {};
+  Plan plan{
+      .holds = true, .program = program_for(graph, *binding, arguments), .result_count = std::ssize(graph.outputs())};
   if (std::ranges::count(plan.program.scalars.instructions, Op::Param, &Instruction::op) == 0)
     plan.fixed_scalars = scalars_of(plan.program, {});
   if (settings.backend == Backend::AscendSim) {
-    plan.steps.push_back({ascend::prepare(graph, *binding_of(graph, arguments), plan.program, advisor.platform(),
-                                          settings.block_length)});
+    plan.steps.push_back({ascend::prepare(graph, *binding, plan.program, advisor.platform(), settings.block_length)});
   } else {
     plan.steps = StepPlanner(plan.program, settings, advisor).plan();
   }

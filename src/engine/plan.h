@@ -15,8 +15,11 @@ namespace tilefold {
 /// Gives nothing if one of the graph's guards fails.
 std::optional<Binding> binding_of(const Graph& graph, const CallArguments& arguments);
 
-/// Checks all that depends on extents and strides, and fuses. Gives nothing if one of the graph's guards fails.
-std::optional<Program> program_for(const Graph& graph, const CallArguments& arguments);
+/// Checks all that depends on extents and strides, and fuses.
+Program program_for(const Graph& graph, const Binding& binding, const CallArguments& arguments);
+
+/// For a graph that was traced on these very arguments, so that its guards hold. It checks them as a call would.
+Binding checked_binding(const Graph& graph, const CallArguments& arguments);
 
 /// Runs Program::scalars, and makes the checks on them.
 std::vector<uint64_t> scalars_of(const Program& program, std::span<const Number> arguments);

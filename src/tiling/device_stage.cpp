@@ -25,12 +25,18 @@ std::optional<Op> plain_op_of(const Monoid& monoid) {
   return std::nullopt;
 }
 
+/// What the first word of a 64-bit value leaves out.
+Value rest_of(Value x) {
+  if (!is_float(x.dtype)) return x >> 32;
+  const Value rest = x - cast(cast(x, DType::Float32), x.dtype);
+  return select(abs(rest) < abs(x), rest, x.like(-0.0));
+}
+
 /// Writes the calls of one stage, or of several that share their tiles.
 class StageLowering {
  public:
   StageLowering(const Program& program, const Stage& leading, Form form, const Platform& platform)
-      : program_(program),
-        platform_(platform),
+      : platform_(platform),
         result_{.form = form, .name = leading.name, .shape = leading.shape, .reduced = leading.reduced},
         scalar_values_(scalars_.call(program.scalars, scalars_.params(program.scalars.params))) {}
 
@@ -51,7 +57,10 @@ class StageLowering {
     if (result_.form == Form::Fold || is_ordered) count(Area::Pair) = count(Area::States);
     if (result_.form == Form::Fold) result_.is_sequential = is_ordered;
     result_.scalars = scalars_.finish(scalar_words_);
-    std::ranges::stable_partition(result_.operands, [](const DeviceOperand& x) { return x.place.area <= Area::Out; });
+    std::vector<DeviceOperand> of_elements;
+    std::vector<DeviceOperand> of_outputs;
+    for (const DeviceOperand& x : result_.operands) (x.place.area <= Area::Out ? of_elements : of_outputs).push_back(x);
+    result_.operands = concat(std::move(of_elements), of_outputs);
     if (result_.scan) face_forwards(*result_.scan);
     order_axes(is_ordered || result_.scan);
     return std::move(result_);
@@ -119,11 +128,11 @@ class StageLowering {
 
   Value scalar(Draft& draft, int64_t index) {
     const Value value = scalar_values_[index];
-    const DType given = is_float(value.dtype) ? DType::Float32 : value.dtype;
+    const DType given = is_half(value.dtype) ? DType::Float32 : value.dtype;
     const std::vector<DType> words = word_dtypes(given);
     const auto [first, is_new] = scalar_planes_.emplace(index, std::ssize(scalar_words_));
     if (is_new) scalar_words_.push_back(cast(value, words[0]));
-    if (is_new && words.size() > 1) scalar_words_.push_back(cast(value >> 32, words[1]));
+    if (is_new && words.size() > 1) scalar_words_.push_back(cast(rest_of(value), words[1]));
     for (int64_t i = 0; i < std::ssize(words); ++i)
       draft.params.push_back({Area::Scalars, first->second + i, words[i]});
     return cast(draft.builder.param(given), value.dtype);
@@ -226,6 +235,7 @@ class StageLowering {
 
   void add_stores(bool is_on_outputs, Area states, VectorCalls& calls) {
     std::vector<int64_t> wanted;
+    wanted.reserve(stage_->outputs.stores.size());
     for (const Store& store : stage_->outputs.stores) wanted.push_back(store.value);
     Draft draft{.is_on_outputs = is_on_outputs};
     const Values values = evaluated(draft, stage_->outputs, wanted, states);
@@ -276,7 +286,6 @@ class StageLowering {
     for (DeviceOperand& operand : result_.operands) operand.strides = reordered(operand.strides);
   }
 
-  const Program& program_;
   const Platform& platform_;
   DeviceStage result_;
   const Stage* stage_ = nullptr;

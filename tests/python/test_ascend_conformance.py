@@ -306,6 +306,8 @@ def test_carries_do_not_drift(shape):
     sums = fold.fuse(lambda x: (fold.cumsum(x, 0), fold.linear_recurrence(1, x, 0), fold.scan(np.add, x, 0)))
     for result in on_model(sums, tenths):
         assert_allclose(result, tenths.cumsum(0, np.float64), rtol=3e-7)
+    decayed = fold.linear_recurrence(0.9999, tenths.astype(np.float64), 0)
+    assert_allclose(on_model(fold.linear_recurrence, 0.9999, tenths, 0), decayed, rtol=3e-7)
     assert_allclose(on_model(fold.cumprod, near_one, 0), near_one.cumprod(0, np.float64), rtol=1.2e-7)
 
 

@@ -144,7 +144,7 @@ def test_euclidean_norm_with_its_axes_as_an_input(run_operator, tmp_path, rng):
     assert [outcomes[f"unknown_{what}"].outputs for what in ("extent", "axes", "rank")] == [[(-1, 5)], [(-2,)], [(-2,)]]
 
     log = outcomes["group"].log
-    assert "INFO input x float32 [2, 90000]\nINFO attribute keep_dims 0\n" in log
+    assert "INFO input x float32 [2, 90000]\nnode: INFO attribute keep_dims 0\n" in log
     logged = {key: int(value) for key, value in re.findall(r"INFO stage 0 (\w+)=(\d+)", log)}
     plan = fold.explain(lambda x: np.sqrt((x * x).sum(1)), long, platform="ascend950").to_dict()["kernels"][0][
         "tiling_data"

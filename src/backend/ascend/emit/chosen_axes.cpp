@@ -106,19 +106,22 @@ class SpanFinder {
     geometry_.factors = {"space.Count(kit::Span::KEPT)", "space.Count(kit::Span::REDUCED)"};
     std::map<int, Number> merged;
     for (const Node& node : graph_.nodes()) {
-      const Number value = open_.binding[node.result].value;
-      if (node.as<ExtentNode>() != nullptr) {
-        const int64_t axis = std::ranges::find(shape_, value.as_signed()) - shape_.begin();
-        if (axis == shape_.size() && value.bits != 1) return false;
-        const Dims kind = axis < shape_.size() ? extents_of(axes_[axis] ? Span::Reduced : Span::Kept) : Dims();
-        const bool leads = !kind.empty() && kind[0] == shape_[axis];
-        geometry_.extents.push_back(leads ? Monomial{1, {axes_[axis] ? 1U : 0U}} : Monomial{1, {}});
-        merged[node.result.node] = Number::from_signed(DType::Int64, leads ? Spec(DType::Bool, kind).size() : 1);
-      } else if (node.as<MapNode>() != nullptr && !is_unchanged(node, merged)) {
-        return false;
-      }
+      if (node.as<ExtentNode>() != nullptr && !add_extent(node.result, merged)) return false;
+      if (node.as<MapNode>() != nullptr && !is_unchanged(node, merged)) return false;
     }
     return std::ranges::none_of(graph_.outputs(), [&](Term output) { return merged.contains(output.node); });
+  }
+
+  bool add_extent(Term extent, std::map<int, Number>& merged) {
+    const int64_t value = open_.binding[extent].value.as_signed();
+    const int64_t axis = std::ranges::find(shape_, value) - shape_.begin();
+    if (axis == shape_.size() && value != 1) return false;
+    const bool is_reduced = axis < shape_.size() && axes_[axis];
+    const Dims kind = extents_of(is_reduced ? Span::Reduced : Span::Kept);
+    const bool leads = !kind.empty() && kind[0] == value;
+    geometry_.extents.push_back(leads ? Monomial{1, {is_reduced ? 1U : 0U}} : Monomial{1, {}});
+    merged[extent.node] = Number::from_signed(DType::Int64, leads ? Spec(DType::Bool, kind).size() : 1);
+    return true;
   }
 
   bool is_unchanged(const Node& map, const std::map<int, Number>& merged) const {

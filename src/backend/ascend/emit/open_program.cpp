@@ -168,11 +168,11 @@ class Opener {
     if (freed.empty()) return first;
     if (sizes_in(graph_, first) != sizes_in(graph_, probe(freed, first.extents.back().prime))) return std::nullopt;
     for (const Node& node : graph_.nodes()) {
-      Dims shape = first.binding[node.result].shape;
-      for (int64_t axis = 0; axis < shape.size(); ++axis) {
-        const Monomial size = first.monomial(shape[axis]);
-        shape[axis] = size.coefficient;
-        for (const size_t extent : size.extents) shape[axis] *= first.extents[extent].example;
+      Dims shape;
+      for (const int64_t probed : first.binding[node.result].shape) {
+        auto [size, extents] = first.monomial(probed);
+        for (const size_t extent : extents) size *= first.extents[extent].example;
+        shape.push_back(size);
       }
       if (shape != example_[node.result].shape) return std::nullopt;
     }

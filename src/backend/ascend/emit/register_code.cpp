@@ -82,6 +82,7 @@ class RegisterCode::Step {
 
   Word masked(std::string_view call) {
     std::vector<std::string> sources;
+    sources.reserve(x_.size() + 1);
     for (size_t i = 0; i < x_.size(); ++i) sources.push_back(own(i));
     sources.push_back(mask());
     return emit(call, sources);
@@ -132,10 +133,8 @@ class RegisterCode::Step {
     const DType from = x_[0].dtype;
     if (!is_float(from) && !is_float(dtype_))
       fail<InternalError>("a cast from {} is no operation on words", name_of(from));
-    const std::string_view trait = is_half(from)     ? "WIDEN"
-                                   : is_half(dtype_) ? "NARROW"
-                                   : is_float(from)  ? "TO_INT"
-                                                     : "TO_FLOAT";
+    std::string_view trait = is_float(from) ? "TO_INT" : "TO_FLOAT";
+    if (is_half(from) || is_half(dtype_)) trait = is_half(from) ? "WIDEN" : "NARROW";
     return masked(fmt::format("Cast<{}, {}, kit::{}>", device_type(dtype_), device_type(from), trait));
   }
 

@@ -47,19 +47,19 @@ struct Setting {
 class Registrar {
  public:
   explicit Registrar(const Operator& op) : op_(op), geometry_(op.first().geometry) {
-    const std::vector<std::string> arrays = op.array_names();
-    for (size_t i = 0; i < arrays.size(); ++i) {
-      if (i == op.inputs.size() && op.has_axes_input) add_port("axes", Port::Kind::Axes, 0);
-      const bool is_input = i < op.inputs.size();
-      const Port::Kind input_kind = is_input && op.inputs[i].fill ? Port::Kind::Optional : Port::Kind::Required;
-      add_port(arrays[i], is_input ? input_kind : Port::Kind::Output, i);
-    }
+    const auto add_inputs = [&](Port::Kind kind) {
+      for (size_t i = 0; i < op.inputs.size(); ++i) {
+        if (op.inputs[i].fill.has_value() == (kind == Port::Kind::Optional)) add_port(op.inputs[i].name, kind, i);
+      }
+    };
     // An input's index shifts when an optional one before it is left out, so those come last.
-    std::ranges::stable_sort(
-        ports_, {}, [](const Port& port) { return port.kind == Port::Kind::Axes ? Port::Kind::Required : port.kind; });
-    if (geometry_.axes) {
+    add_inputs(Port::Kind::Required);
+    if (op.has_axes_input) add_port("axes", Port::Kind::Axes, 0);
+    add_inputs(Port::Kind::Optional);
+    for (size_t i = 0; i < op.outputs.size(); ++i) add_port(op.outputs[i], Port::Kind::Output, op.inputs.size() + i);
+    if (const std::optional<AxisSet> example = geometry_.axes) {
       const std::string axes =
-          '{' + comma_separated(default_axes(*geometry_.axes), [](int64_t axis) { return std::to_string(axis); }) + '}';
+          '{' + comma_separated(default_axes(*example), [](int64_t axis) { return std::to_string(axis); }) + '}';
       if (!op.has_axes_input) settings_.push_back({"axes", "ListInt", axes, ""});
       settings_.push_back({"keep_dims", "Bool", fmt::to_string(geometry_.keeps_dims), "call.keepDims"});
       settings_.push_back(
@@ -119,11 +119,11 @@ class Registrar {
   }
 
   void add_number(const std::string& name, Number value) {
-    const std::string_view integer = value.dtype == DType::Bool ? "Bool" : "Int";
-    const DType held = is_float(value.dtype) ? DType::Float32 : integer == "Bool" ? DType::Bool : DType::Int64;
-    settings_.push_back({name, is_float(held) ? "Float" : integer,
-                         held == DType::Int64 ? value.cast(held).to_string() : c_literal(value.cast(held)),
-                         fmt::format("args.{}Attr", name)});
+    const std::string variable = fmt::format("args.{}Attr", name);
+    if (is_float(value.dtype))
+      return settings_.push_back({name, "Float", c_literal(value.cast(DType::Float32)), variable});
+    if (value.dtype == DType::Bool) return settings_.push_back({name, "Bool", c_literal(value), variable});
+    settings_.push_back({name, "Int", value.cast(DType::Int64).to_string(), variable});
   }
 
   int64_t index_of(const std::string& name) const {

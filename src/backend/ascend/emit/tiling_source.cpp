@@ -17,7 +17,10 @@ Function in_factors(const Function& scalars, const Geometry& geometry) {
       builder.params(slice(scalars.params, 0, std::ssize(scalars.params) - std::ssize(geometry.extents)));
   const Values factors = builder.params(std::vector(geometry.factors.size(), DType::Int64));
   const Number one{DType::Int64, 1};
-  const auto times = [&](Value a, Value b) { return a.constant() == one ? b : b.constant() == one ? a : a * b; };
+  const auto times = [&](Value a, Value b) {
+    if (a.constant() == one) return b;
+    return b.constant() == one ? a : a * b;
+  };
   for (const auto& [coefficient, extents] : geometry.extents) {
     arguments.push_back(builder.constant(Number::from_signed(DType::Int64, coefficient)));
     for (const size_t factor : extents) arguments.back() = times(arguments.back(), factors[factor]);
@@ -142,7 +145,7 @@ class TilingWriter {
       const int64_t buffer = stage.operands[i].buffer;
       std::string offset = space.offsets[i];
       if (buffer >= arrays_)
-        offset = fmt::format("temporary{}{}", buffer - arrays_, offset == "0" ? "" : " + " + offset);
+        offset = fmt::format("temporary{}{}", buffer - arrays_, offset == "0" ? "" : " + " + space.offsets[i]);
       if (buffer >= 0 && buffer < inputs_ && op_.inputs[buffer].fill)
         offset = fmt::format("args.inputs[{}].isAbsent ? kit::ABSENT : {}", buffer, offset);
       out.line("stage.Add{}({}{});", buffer == Operand::kIndex ? "Index" : "", space.strides[i],

@@ -66,7 +66,8 @@ uint64_t on_integers(Operation operation, DType dtype, uint64_t a, uint64_t b, u
     case Operation::Xor: return a ^ b;
     case Operation::ShiftLeft: return b < 64 ? a << b : 0;
     case Operation::ShiftRight:
-      return is_signed(dtype) ? with_sign(a) >> std::min<uint64_t>(b, 63) : (b < 64 ? a >> b : 0);
+      if (is_signed(dtype)) return with_sign(a) >> std::min<uint64_t>(b, 63);
+      return b < 64 ? a >> b : 0;
     case Operation::MulAddDst: return a * b + target;
     case Operation::Not: return ~a;
     case Operation::Abs: return is_negative ? -a : a;

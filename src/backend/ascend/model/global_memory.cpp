@@ -103,7 +103,7 @@ void GlobalMemory::settle() {
   // The furthest that each write or an earlier one reaches, which ends a search backwards.
   std::vector<const uint8_t*> reach;
   const auto check_against = [&](const Burst& burst, int64_t count) {
-    while (count-- > 0 && reach[count] > burst.begin) check_apart(writes[count], burst);
+    for (; count > 0 && reach[count - 1] > burst.begin; --count) check_apart(writes[count - 1], burst);
   };
   for (const Burst& write : writes) {
     check_against(write, std::ssize(reach));

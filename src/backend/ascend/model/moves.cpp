@@ -9,7 +9,8 @@ namespace {
 /// The neighbour of `value` in a float dtype, or the value itself if the dtype holds it.
 double rounded_to(DType dtype, double value, ascend_sim::Round round) {
   if (!std::isfinite(value) || value == 0) return value;
-  const int digits = dtype == DType::Float32 ? 23 : (dtype == DType::Float16 ? 10 : 7);
+  const int half_digits = dtype == DType::Float16 ? 10 : 7;
+  const int digits = dtype == DType::Float32 ? 23 : half_digits;
   const int exponent = std::max(std::ilogb(value), dtype == DType::Float16 ? -14 : -126) - digits;
   return std::ldexp(rounded(std::ldexp(value, -exponent), round), exponent);
 }

@@ -190,12 +190,12 @@ struct OpDef {
 
 #define OP_ADD(op) static op definition(#op)
 
-#define OP_LOGI(node, format, ...) printf("INFO " format "\n", __VA_ARGS__)
-#define OP_LOGE_FOR_INVALID_ARGUMENT_WITH_REASON(node, name, reason) printf("ARGUMENT %s: %s\n", name, reason)
-#define OP_LOGE_FOR_INVALID_VALUE_WITH_REASON(node, ...) printf("VALUE %s %s: %s\n", __VA_ARGS__)
-#define OP_LOGE_FOR_INVALID_SHAPE_WITH_REASON(node, ...) printf("SHAPE %s %s: %s\n", __VA_ARGS__)
-#define OP_LOGE_FOR_INVALID_SHAPEDIM_WITH_REASON(node, ...) printf("SHAPEDIM %s %s: %s\n", __VA_ARGS__)
-#define OP_LOGE_FOR_INVALID_DTYPE_WITH_REASON(node, ...) printf("DTYPE %s %s: %s\n", __VA_ARGS__)
+#define OP_LOGI(node, format, ...) printf("%s: INFO " format "\n", node, __VA_ARGS__)
+#define OP_LOGE_FOR_INVALID_ARGUMENT_WITH_REASON(node, name, reason) printf("%s: ARGUMENT %s: %s\n", node, name, reason)
+#define OP_LOGE_FOR_INVALID_VALUE_WITH_REASON(node, ...) printf("%s: VALUE %s %s: %s\n", node, __VA_ARGS__)
+#define OP_LOGE_FOR_INVALID_SHAPE_WITH_REASON(node, ...) printf("%s: SHAPE %s %s: %s\n", node, __VA_ARGS__)
+#define OP_LOGE_FOR_INVALID_SHAPEDIM_WITH_REASON(node, ...) printf("%s: SHAPEDIM %s %s: %s\n", node, __VA_ARGS__)
+#define OP_LOGE_FOR_INVALID_DTYPE_WITH_REASON(node, ...) printf("%s: DTYPE %s %s: %s\n", node, __VA_ARGS__)
 #define OP_CHECK_NULL_WITH_CONTEXT(context, pointer) \
   if ((pointer) == nullptr) return ge::GRAPH_FAILED
 
