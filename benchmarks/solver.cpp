@@ -18,7 +18,8 @@ double microseconds_to_tile(const Dims& shape, const Axes& axes, const Platform&
   const View x(nullptr, Spec(DType::Float32, shape));
   const ReduceArgs args{.axis = axes};
   const ReductionRequest request(Reduction::Sum, x, args);
-  const Program program = program_for(*request.graph(), request.arguments()).value_or(Program());
+  const Graph& graph = *request.graph();
+  const Program program = program_for(graph, checked_binding(graph, request.arguments()), request.arguments());
   const auto& stage = program.kernels.at(0).stages.at(0);
   const Problem problem = problem_of(stage);
   const DeviceStage on_device = platform.is_cpu ? DeviceStage() : device_stage(program, *stage, platform);
