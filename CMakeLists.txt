@@ -21,7 +21,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(cmake/dependencies.cmake)
 
 add_library(tilefold_options INTERFACE)
-target_include_directories(tilefold_options INTERFACE include src device/ascend/model)
+target_include_directories(tilefold_options INTERFACE include src device/ascend/model device/cuda/model)
 target_compile_definitions(tilefold_options INTERFACE TILEFOLD_VERSION="${PROJECT_VERSION}")
 target_compile_options(tilefold_options INTERFACE
   -Wall -Wextra -Wpedantic -Wno-missing-field-initializers -ffp-contract=off $<$<BOOL:${TILEFOLD_TESTS}>:-Werror>)

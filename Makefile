@@ -8,7 +8,7 @@ PACKAGES ?= g++ cmake ninja-build lld ccache python3-dev python3-venv llvm-19-de
 LINT_PACKAGES ?= clang-format-19 clang-tidy-19
 
 BIN := $(abspath $(VENV))/bin
-CPP_FILES = $(shell find include src device python tests examples benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.c' | grep -v /operator/)
+CPP_FILES = $(shell find include src device python tests examples benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.c' -o -name '*.cu' | grep -v /operator/)
 
 .PHONY: setup packages demo demo-model test test-cpp test-example test-python bench lint lint-tools format
 .NOTPARALLEL:

@@ -1,9 +1,32 @@
-// The scalar operations that C++ spells differently, or leaves undefined, for emitted host code.
+// The scalar operations that C++ spells differently, or leaves undefined, for emitted code.
 
 #pragma once
 
+#ifdef __CUDACC_RTC__
+// NVRTC has no standard headers.
+using int8_t = signed char;
+using int16_t = short;
+using int32_t = int;
+using int64_t = long;
+using uint8_t = unsigned char;
+using uint16_t = unsigned short;
+using uint32_t = unsigned;
+using uint64_t = unsigned long;
+#define INT8_MIN (-0x7F - 1)
+#define INT16_MIN (-0x7FFF - 1)
+#define INT32_MIN (-0x7FFFFFFF - 1)
+#define INT64_MIN (-0x7FFFFFFFFFFFFFFF - 1)
+#else
 #include <math.h>
 #include <stdint.h>
+#include <string.h>
+#endif
+
+#ifdef __CUDACC__
+#define TILEFOLD_ANYWHERE __host__ __device__
+#else
+#define TILEFOLD_ANYWHERE
+#endif
 
 namespace tilefold::op {
 
@@ -11,15 +34,24 @@ template <class T>
 constexpr bool IS_SIGNED = static_cast<T>(-1) < static_cast<T>(0);
 
 template <class To, class From>
-To Bitcast(From value) {
+TILEFOLD_ANYWHERE To Bitcast(From value) {
   To bits;
-  __builtin_memcpy(&bits, &value, sizeof(bits));
+  memcpy(&bits, &value, sizeof(bits));
   return bits;
+}
+
+template <class T>
+TILEFOLD_ANYWHERE T Infinity() {
+  return static_cast<T>(Bitcast<float>(0x7F800000U));
+}
+template <class T>
+TILEFOLD_ANYWHERE T NaN() {
+  return static_cast<T>(Bitcast<float>(0x7FC00000U));
 }
 
 /// From a float to an integer. It saturates, and NaN gives 0.
 template <class T>
-T Saturate(double value) {
+TILEFOLD_ANYWHERE T Saturate(double value) {
   constexpr uint64_t MOST = ~uint64_t{0} >> (64 - 8 * sizeof(T) + (IS_SIGNED<T> ? 1 : 0));
   constexpr T LEAST = static_cast<T>(IS_SIGNED<T> ? ~MOST : 0);
   if (value >= static_cast<double>(MOST)) return static_cast<T>(MOST);
@@ -27,6 +59,7 @@ T Saturate(double value) {
   return value != value ? 0 : static_cast<T>(value);
 }
 
+#ifndef __CUDACC_RTC__
 /// To the nearest number with so many bits of fraction and of exponent.
 inline double RoundTo(int fractionBits, int exponentBits, double value) {
   if (value == 0 || value - value != 0) return value;
@@ -37,44 +70,45 @@ inline double RoundTo(int fractionBits, int exponentBits, double value) {
 }
 inline float ToFloat16(double value) { return static_cast<float>(RoundTo(10, 5, value)); }
 inline float ToBFloat16(double value) { return static_cast<float>(RoundTo(7, 8, value)); }
+#endif
 
 // Integers wrap, and a divisor of 0 gives 0.
 template <class T>
-T Add(T a, T b) {
+TILEFOLD_ANYWHERE T Add(T a, T b) {
   return static_cast<T>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
 }
 template <class T>
-T Sub(T a, T b) {
+TILEFOLD_ANYWHERE T Sub(T a, T b) {
   return static_cast<T>(static_cast<uint64_t>(a) - static_cast<uint64_t>(b));
 }
 template <class T>
-T Mul(T a, T b) {
+TILEFOLD_ANYWHERE T Mul(T a, T b) {
   return static_cast<T>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
 }
 template <class T>
-T Div(T a, T b) {
+TILEFOLD_ANYWHERE T Div(T a, T b) {
   return b == 0 || (IS_SIGNED<T> && b == static_cast<T>(-1)) ? Mul(a, b) : static_cast<T>(a / b);
 }
 template <class T>
-T Rem(T a, T b) {
+TILEFOLD_ANYWHERE T Rem(T a, T b) {
   return b == 0 ? b : Sub(a, Mul(Div(a, b), b));
 }
 
 // A NaN wins in the first two, and loses in the others.
 template <class T>
-T Max(T a, T b) {
+TILEFOLD_ANYWHERE T Max(T a, T b) {
   return a > b || a != a ? a : b;
 }
 template <class T>
-T Min(T a, T b) {
+TILEFOLD_ANYWHERE T Min(T a, T b) {
   return a < b || a != a ? a : b;
 }
 template <class T>
-T MaxNum(T a, T b) {
+TILEFOLD_ANYWHERE T MaxNum(T a, T b) {
   return a < b || a != a ? b : a;
 }
 template <class T>
-T MinNum(T a, T b) {
+TILEFOLD_ANYWHERE T MinNum(T a, T b) {
   return b < a || a != a ? b : a;
 }
 

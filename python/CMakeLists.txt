@@ -3,5 +3,5 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(_core NB_STATIC NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN tilefold ${sources})
-target_link_libraries(_core PRIVATE tilefold_internal Python::NumPy)
+target_link_libraries(_core PRIVATE tilefold_internal tilefold_headers Python::NumPy)
 install(TARGETS _core LIBRARY DESTINATION tilefold COMPONENT python)

@@ -14,8 +14,9 @@ INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.MULTILINE)
 def fault_in(source: Path, header: Path, is_ours: bool) -> str | None:
     if not is_ours:
         return f"only {LLVM_FILE} may touch LLVM" if header.parts[0] == "llvm" and source != LLVM_FILE else None
-    if header.parts[0] == "ascend_sim":
-        return None if source.parts[:2] == ("backend", "ascend") else "the model's headers are the Ascend back end's"
+    if header.parts[0].endswith("_sim"):
+        is_its_own = source.parts[:2] == ("backend", header.parts[0].removesuffix("_sim"))
+        return None if is_its_own else "a model's headers are its own back end's"
     for folder in (source.parts[0], header.parts[0]):
         if folder not in ORDER:
             return f"{folder} has no place in the order of folders"

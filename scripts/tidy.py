@@ -17,7 +17,17 @@ from functools import partial
 from pathlib import Path
 
 TOOL = "clang-tidy-19"
-FOLDERS = ("src", "include", "device", "device/ascend", "device/ascend/kit", "device/ascend/model")
+FOLDERS = (
+    "src",
+    "include",
+    "device",
+    "device/ascend",
+    "device/ascend/kit",
+    "device/ascend/model",
+    "device/cuda",
+    "device/cuda/kit",
+    "device/cuda/model",
+)
 INCLUDE = re.compile(r'^#include ["<]([^">]+)', re.MULTILINE)
 
 
@@ -31,12 +41,15 @@ def with_headers(sources: list[Path]) -> list[Path]:
 
 
 def batches(build: str, sources: list[Path]) -> list[list[Path]]:
-    """Files stay apart if their flags differ, or if they define a macro for the headers that follow."""
+    """Files stay apart if their flags differ, if they define a macro for the headers that follow, or if they only
+    include headers, which may be rivals."""
     commands = json.loads(Path(build, "compile_commands.json").read_text())
     flags = {Path(entry["file"]).resolve(): entry["command"].partition(" -o ")[0] for entry in commands}
     groups = defaultdict(list)
     for source in sorted(sources):
-        groups[source.parent, flags.get(source.resolve()), source.read_text().startswith("#define")].append(source)
+        text = source.read_text()
+        kind = text.startswith("#define") if "{" in text else source
+        groups[source.parent, flags.get(source.resolve()), kind].append(source)
     return sorted(groups.values(), key=len, reverse=True)
 
 

@@ -43,7 +43,10 @@ inline bool ReadExtents(int argc, char** argv, reference::Shape& extents) {
     extents[i - 1] = strtoll(argv[i], &end, 10);
     isValid = end != argv[i] && *end == '\0' && extents[i - 1] >= 0 && extents[i - 1] <= INT32_MAX;
   }
-  if (!isValid) printf("expected no arguments, or %zu extents\n", extents.size());
+  double elements = 1;
+  for (const int64_t extent : extents) elements *= extent > 0 ? static_cast<double>(extent) : 1;
+  isValid = isValid && (argc == 1 || elements < 0x1p40);
+  if (!isValid) printf("expected no arguments, or %zu extents whose product is under 2^40\n", extents.size());
   return isValid;
 }
 
@@ -136,7 +139,7 @@ class DeviceArrays {
 };
 
 /// Integers must be equal. A float's error is set against its own size plus the mean size, which allows for
-/// cancellation.
+/// cancellation in some results, though not in all.
 inline bool Agrees(const Tensor& output, const Values& found, const Values& expected) {
   const Value half = output.dtype == DType::FLOAT16 ? 2e-3 : 1.6e-2;
   const Value tolerance = IsFloat(output.dtype) ? (output.dtype == DType::FLOAT32 ? 1e-4 : half) : 0;

@@ -35,6 +35,18 @@ class TILEFOLD_API MemoryError : public Error {
   using Error::Error;
 };
 
+/// A GPU, its driver or its compiler is missing, or has failed.
+class TILEFOLD_API DeviceError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A kernel did something on a model that the device would not forgive, or did not compile for it.
+class TILEFOLD_API DeviceFault : public Error {
+ public:
+  using Error::Error;
+};
+
 /// A fault in Tilefold itself. The message holds the IR that was being processed.
 class TILEFOLD_API InternalError : public Error {
  public:

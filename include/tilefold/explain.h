@@ -44,14 +44,15 @@ struct TILEFOLD_API KernelPlan {
   std::vector<int64_t> axis_stride;  ///< In elements of the first operand.
   /// The other fields of TilingData, under the names that Ascend's reduction templates use.
   std::vector<std::pair<std::string, int64_t>> tiling_data;
-  std::string order;           ///< The fixed order of accumulation, on a CPU.
+  std::string order;           ///< The fixed order of accumulation, on a CPU or a GPU.
   int64_t local_capacity = 0;  ///< The platform's.
   int64_t local_bytes = 0;
   int64_t workspace_bytes = 0;
   int64_t bytes_read = 0;
   int64_t bytes_written = 0;
-  std::string ir;  ///< The kernel IR, printed.
-  Spec result;     ///< The last that it stores.
+  std::string ir;      ///< The kernel IR, printed.
+  std::string source;  ///< On a GPU: the CUDA C++, less the headers that `emit` writes.
+  Spec result;         ///< The last that it stores.
   /// For a kernel of several stages: "resident" if they share a tile in local memory, or else "streaming".
   std::string form;
   std::vector<SweepPlan> sweeps;

@@ -15,9 +15,12 @@ enum class Backend : uint8_t {
   /// The Ascend C that `emit` writes, run on a checking model of the device. It has an order of accumulation of its
   /// own.
   AscendSim,
+  /// NVIDIA's GPUs. Arrays that lie on one get it without asking; those on the host are copied to GPU 0 and back.
+  Cuda,
+  CudaSim,  ///< The same kernels, run on a checking model of a GPU.
 };
 
-/// "cpu", "interp" or "ascend-sim".
+/// "cpu", "interp", "cuda", "cuda-sim" or "ascend-sim".
 TILEFOLD_API Backend backend_named(std::string_view name);
 
 /// How calls run. A field left empty keeps the value it has.

@@ -33,6 +33,8 @@ struct TILEFOLD_API Platform {
   int64_t min_core_bytes = 0;
   /// Local memory is a cache, so tiles are read in place rather than copied in.
   bool is_cpu = false;
+  /// A core is a CUDA multiprocessor, and local memory the most shared memory of a block. It needs no other figure.
+  bool is_gpu = false;
 
   int64_t max_bursts = 0;  ///< The most rows that one copy into local memory takes; 0 for no limit.
   int64_t sub_blocks = 1;  ///< The cores that share one block of a launch.

@@ -16,12 +16,6 @@ namespace tilefold {
 /// The most global memory that the model of a device holds at one time.
 inline constexpr int64_t kMostSimulatedBytes = int64_t{1} << 30;
 
-/// A kernel did something on the model that the device would not forgive, or did not compile for it.
-class TILEFOLD_API DeviceFault : public Error {
- public:
-  using Error::Error;
-};
-
 struct CoreCounters {
   bool operator==(const CoreCounters&) const = default;
 

@@ -31,6 +31,17 @@ struct TILEFOLD_API Spec {
   Dims stride_bytes;
 };
 
+/// Where an array's memory is: on the host, unless it is made by `cuda`.
+struct Device {
+  /// `stream` is a `cudaStream_t`, in whose order the array is ready. A call queues its work there, and does not wait.
+  static Device cuda(int32_t ordinal = 0, void* stream = nullptr) { return {ordinal, stream}; }
+
+  bool is_cuda() const { return ordinal >= 0; }
+
+  int32_t ordinal = -1;
+  void* stream = nullptr;
+};
+
 /// DLPack's `DLTensor`, matched by its fields so that any version of dlpack.h will do.
 template <class T>
 concept DLPackTensor = requires(const T& tensor) {
@@ -40,8 +51,8 @@ concept DLPackTensor = requires(const T& tensor) {
 };
 
 namespace detail {
-TILEFOLD_API Spec dlpack_spec(int device_type, int code, int bits, int lanes, int rank, const int64_t* shape,
-                              const int64_t* strides);
+TILEFOLD_API Device dlpack_device(int type, int ordinal);
+TILEFOLD_API Spec dlpack_spec(int code, int bits, int lanes, int rank, const int64_t* shape, const int64_t* strides);
 TILEFOLD_API Spec spec_of_range(DType dtype, int64_t size, const Dims& shape);
 }  // namespace detail
 
@@ -49,10 +60,10 @@ TILEFOLD_API Spec spec_of_range(DType dtype, int64_t size, const Dims& shape);
 template <class Void>
 struct BasicView : Spec {
   BasicView() = default;
-  BasicView(Void* data, const Spec& spec) : Spec(spec), data(data) {}
+  BasicView(Void* data, const Spec& spec, Device device = {}) : Spec(spec), data(data), device(device) {}
 
   template <Element T>
-  BasicView(T* data, const Dims& shape) : Spec(dtype_of<T>(), shape), data(data) {}
+  BasicView(T* data, const Dims& shape, Device device = {}) : Spec(dtype_of<T>(), shape), data(data), device(device) {}
 
   /// From a `std::span`, `std::vector` or the like, as one dimension or with a shape of the same size.
   template <std::ranges::contiguous_range Range>
@@ -67,16 +78,18 @@ struct BasicView : Spec {
 
   template <DLPackTensor Tensor>
   BasicView(const Tensor& tensor)
-      : Spec(detail::dlpack_spec(tensor.device.device_type, tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes,
-                                 tensor.ndim, tensor.shape, tensor.strides)),
-        data(static_cast<std::byte*>(tensor.data) + tensor.byte_offset) {}
+      : Spec(detail::dlpack_spec(tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes, tensor.ndim, tensor.shape,
+                                 tensor.strides)),
+        data(static_cast<std::byte*>(tensor.data) + tensor.byte_offset),
+        device(detail::dlpack_device(tensor.device.device_type, tensor.device.device_id)) {}
 
   template <class Other>
     requires std::convertible_to<Other*, Void*>
-  BasicView(const BasicView<Other>& other) : Spec(other), data(other.data) {}
+  BasicView(const BasicView<Other>& other) : Spec(other), data(other.data), device(other.device) {}
 
   /// The element whose indices are all zero. It need not be aligned.
   Void* data = nullptr;
+  Device device;
 };
 
 using View = BasicView<const void>;

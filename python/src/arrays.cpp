@@ -1,8 +1,11 @@
 #include "arrays.h"
 
+#include <nanobind/stl/vector.h>
+
 #include <array>
 #include <string_view>
 
+#include "gpu_arrays.h"
 #include "runtime/allocator.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
@@ -61,7 +64,12 @@ nb::object numpy_dtype(DType dtype) {
   return owned(PyArray_DescrFromType(kTypeNumbers[static_cast<size_t>(dtype)]));
 }
 
+nb::tuple tuple_of(const Dims& dims) { return nb::tuple(nb::cast(std::vector(dims.begin(), dims.end()))); }
+
+bool is_array(nb::handle object) { return PyArray_Check(object.ptr()) || as_gpu_array(object) != nullptr; }
+
 MutableView view_of(nb::handle array) {
+  if (!PyArray_Check(array.ptr())) return nb::cast<const GpuArray&>(array).view;
   PyArrayObject* const source = as_array(array);
   const auto rank = static_cast<size_t>(PyArray_NDIM(source));
   MutableView view;

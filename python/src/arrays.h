@@ -9,7 +9,11 @@ namespace tilefold::python {
 DType dtype_from(nb::handle dtype_like);
 nb::object numpy_dtype(DType dtype);
 
-/// Of an `ndarray`.
+nb::tuple tuple_of(const Dims& dims);
+
+/// An `ndarray` or a GpuArray.
+bool is_array(nb::handle object);
+/// Of either.
 MutableView view_of(nb::handle array);
 
 /// An uninitialised `ndarray` with this layout, which must be dense.

@@ -39,6 +39,9 @@ void bind_emit_args(nb::module_& module) {
 
 void bind_devices(nb::module_& module) {
   bind_emit_args(module);
+  module.attr("DeviceError") = owned(
+      PyErr_NewExceptionWithDoc("tilefold.DeviceError", "A GPU, its driver or its compiler is missing, or has failed.",
+                                PyExc_RuntimeError, nullptr));
   module.attr("DeviceFault") = owned(PyErr_NewExceptionWithDoc(
       "tilefold.DeviceFault",
       "A kernel did something on the model that the device would not forgive, or did not compile for it.",

@@ -4,7 +4,6 @@
 
 #include "numpy_api.h"
 #include "tilefold/error.h"
-#include "tilefold/simulate.h"
 
 namespace tilefold::python {
 
@@ -21,6 +20,8 @@ void raise_in_python(const std::exception_ptr& error) {
     PyErr_Format(PyExc_TypeError, "%s", type_error.what());
   } catch (const MemoryError& memory_error) {
     PyErr_Format(PyExc_MemoryError, "%s", memory_error.what());
+  } catch (const DeviceError& missing) {
+    PyErr_Format(nb::module_::import_("tilefold._core").attr("DeviceError").ptr(), "%s", missing.what());
   } catch (const DeviceFault& fault) {
     PyErr_Format(nb::module_::import_("tilefold._core").attr("DeviceFault").ptr(), "%s", fault.what());
   } catch (const std::filesystem::filesystem_error& failure) {

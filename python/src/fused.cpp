@@ -15,6 +15,7 @@
 #include "engine/error_context.h"
 #include "engine/explain.h"
 #include "engine/tune.h"
+#include "gpu_arrays.h"
 #include "graph/trace.h"
 #include "results.h"
 
@@ -24,13 +25,21 @@ namespace {
 /// The values of one call, sorted into arrays, numbers, and the signature that selects its traces.
 class PlainValues {
  public:
-  /// False if one is not *plain*: a NumPy array or scalar, a Spec, an int of 64 bits, a float, a bool, None, a string,
-  /// or a tuple of ints. The last four are part of the signature.
+  /// False if one is not *plain*: a NumPy array or scalar, a GpuArray, a Spec, an int of 64 bits, a float, a bool,
+  /// None, a string, or a tuple of ints. The last four are part of the signature.
   bool add_all(const nb::tuple& values) {
     // NOLINTNEXTLINE(modernize-use-ranges): a tuple is no range.
     return std::all_of(values.begin(), values.end(), [&](nb::handle value) { return add(value); });
   }
 
+  /// An array that was captured long ago is taken to be ready on the call's own stream.
+  void add_captured(const nb::tuple& values) {
+    const size_t given = views_.size();
+    add_all(values);
+    for (size_t i = given; i < views_.size(); ++i) views_[i].device.stream = views_[0].device.stream;
+  }
+
+  nb::handle first_on_gpu() const { return first_on_gpu_; }
   nb::bytes signature() const { return nb::bytes(signature_.data(), signature_.size()); }
 
   /// Good until another value is added.
@@ -51,6 +60,10 @@ class PlainValues {
     }
     if (PyUnicode_CheckExact(object)) return add_text(value);
     if (PyTuple_CheckExact(object)) return add_integers(nb::borrow<nb::tuple>(value));
+    if (const GpuArray* array = as_gpu_array(value)) {
+      if (!first_on_gpu_) first_on_gpu_ = value;
+      return add_array(array->view);
+    }
     return nb::isinstance<Spec>(value) && add_array({nullptr, nb::cast<const Spec&>(value)});
   }
 
@@ -85,6 +98,7 @@ class PlainValues {
     return true;
   }
 
+  nb::handle first_on_gpu_;
   std::vector<View> views_;
   SmallVector<Number, 4> scalars_;
   SmallVector<char, 128> signature_;
@@ -97,12 +111,12 @@ nb::object run_variant(const nb::tuple& variant, const PlainValues& given, const
   try {
     std::optional<PlainValues> extended;
     if (const auto captured = nb::borrow<nb::tuple>(variant[1]); !captured.empty())
-      extended.emplace(given).add_all(captured);
+      extended.emplace(given).add_captured(captured);
     CallArguments arguments = (extended ? *extended : given).arguments();
     std::vector<MutableView> targets(outs.size());
     SmallVector<void*, 4> addresses;
     for (size_t i = 0; i < outs.size(); ++i) {
-      if (!PyArray_Check(outs[i].ptr())) throw TypeError("out is no NumPy array");
+      if (!is_array(outs[i])) throw TypeError("out is no NumPy array");
       targets[i] = writable_view_of(outs[i]);
       arguments.outs.push_back(&targets[i]);
       addresses.push_back(targets[i].data);
@@ -110,7 +124,9 @@ nb::object run_variant(const nb::tuple& variant, const PlainValues& given, const
 
     const Call call(formula, arguments);
     if (!call.holds()) return {};
-    if (outs.empty()) return variant[2].is_none() ? run_for_result(call) : variant[2](run_for_results(call));
+    const nb::handle first = (extended ? *extended : given).first_on_gpu();
+    if (outs.empty())
+      return variant[2].is_none() ? run_for_result(call, first) : variant[2](run_for_results(call, first));
     run_into(call, addresses.data());
     return nb::none();
   } catch (const std::exception&) {

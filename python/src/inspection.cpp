@@ -20,9 +20,9 @@ using nb::literals::operator""_a;
 void bind_platform(nb::module_& module) {
   const auto construct = [](Platform* self, nb::handle cores, nb::handle local_bytes, nb::handle block_bytes,
                             nb::handle cache_line_bytes, nb::handle vector_bytes, nb::handle tree_bytes,
-                            nb::handle min_core_bytes, bool is_cpu, nb::handle max_chain, nb::handle spare_buffers,
-                            std::vector<std::string> vector_ops, nb::handle max_bursts, nb::handle sub_blocks,
-                            std::string name) {
+                            nb::handle min_core_bytes, bool is_cpu, bool is_gpu, nb::handle max_chain,
+                            nb::handle spare_buffers, std::vector<std::string> vector_ops, nb::handle max_bursts,
+                            nb::handle sub_blocks, std::string name) {
     const Platform platform{.name = std::move(name),
                             .cores = int64_from(cores, "cores"),
                             .local_bytes = int64_from(local_bytes, "local_bytes"),
@@ -32,6 +32,7 @@ void bind_platform(nb::module_& module) {
                             .tree_bytes = int64_from(tree_bytes, "tree_bytes"),
                             .min_core_bytes = int64_from(min_core_bytes, "min_core_bytes"),
                             .is_cpu = is_cpu,
+                            .is_gpu = is_gpu,
                             .max_bursts = int64_from(max_bursts, "max_bursts"),
                             .sub_blocks = int64_from(sub_blocks, "sub_blocks"),
                             .max_chain = int64_from(max_chain, "max_chain"),
@@ -42,7 +43,7 @@ void bind_platform(nb::module_& module) {
   };
   nb::class_<Platform>(module, "Platform", "What the planner knows of a processor.")
       .def("__init__", construct, nb::kw_only(), "cores"_a, "local_bytes"_a, "block_bytes"_a, "cache_line_bytes"_a,
-           "vector_bytes"_a, "tree_bytes"_a = 0, "min_core_bytes"_a = 0, "is_cpu"_a = false,
+           "vector_bytes"_a, "tree_bytes"_a = 0, "min_core_bytes"_a = 0, "is_cpu"_a = false, "is_gpu"_a = false,
            "max_chain"_a = Platform().max_chain, "spare_buffers"_a = Platform().spare_buffers,
            "vector_ops"_a = nb::tuple(), "max_bursts"_a = 0, "sub_blocks"_a = 1, "name"_a = Platform().name)
       .def_static("names", &Platform::names)
@@ -56,6 +57,7 @@ void bind_platform(nb::module_& module) {
       .def_ro("tree_bytes", &Platform::tree_bytes)
       .def_ro("min_core_bytes", &Platform::min_core_bytes)
       .def_ro("is_cpu", &Platform::is_cpu)
+      .def_ro("is_gpu", &Platform::is_gpu)
       .def_ro("max_bursts", &Platform::max_bursts)
       .def_ro("sub_blocks", &Platform::sub_blocks)
       .def_ro("max_chain", &Platform::max_chain)
@@ -102,6 +104,7 @@ void bind_kernel_plan(nb::module_& module) {
       .def_ro("is_tuned", &KernelPlan::is_tuned)
       .def_ro("is_scan", &KernelPlan::is_scan)
       .def_ro("ir", &KernelPlan::ir)
+      .def_ro("source", &KernelPlan::source)
       .def_ro("result", &KernelPlan::result)
       .def_ro("form", &KernelPlan::form)
       .def_ro("sweeps", &KernelPlan::sweeps)

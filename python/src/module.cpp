@@ -12,6 +12,7 @@
 #include "engine/settings.h"
 #include "errors.h"
 #include "fused.h"
+#include "gpu_arrays.h"
 #include "inspection.h"
 #include "reductions.h"
 #include "support/text.h"
@@ -22,8 +23,6 @@ namespace tilefold::python {
 namespace {
 
 using nb::literals::operator""_a;
-
-nb::tuple tuple_of(const Dims& dims) { return nb::tuple(nb::cast(std::vector(dims.begin(), dims.end()))); }
 
 void bind_spec(nb::module_& module) {
   nb::class_<Spec>(module, "Spec", "The shape, dtype and strides of an array, without its data.")
@@ -38,7 +37,7 @@ void bind_spec(nb::module_& module) {
       .def_static(
           "of",
           [](nb::handle array) -> Spec {
-            if (!PyArray_Check(array.ptr())) throw TypeError("expected a NumPy array");
+            if (!is_array(array)) throw TypeError("expected a NumPy array");
             return view_of(array);
           },
           "array"_a)
@@ -114,4 +113,5 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's.
   bind_tensors(module);
   bind_fused(module);
   bind_devices(module);
+  bind_gpu_arrays(module);
 }

@@ -16,7 +16,7 @@
 namespace tilefold::python {
 namespace {
 
-/// All the arrays are NumPy's.
+/// All the arrays are NumPy's, or GpuArrays.
 nb::object reduce(Reduction reduction, const Arguments& arguments, nb::handle unless) {
   const View x = view_of(arguments[Arguments::X]);
   const nb::handle out = arguments[Arguments::Out];
@@ -28,7 +28,7 @@ nb::object reduce(Reduction reduction, const Arguments& arguments, nb::handle un
 
   const ReductionRequest request(reduction, x, args);
   const Call call(request, request.arguments());
-  if (!args.out) return run_for_result(call);
+  if (!args.out) return run_for_result(call, arguments[Arguments::X]);
   run_into(call, &args.out->data);
   return nb::borrow(out);
 }
@@ -117,7 +117,10 @@ nb::object run_by_name(std::string_view name, const nb::dict& by_name, nb::handl
   const Arguments arguments(info_of(reduction), by_name);
   if (unless.is_none()) unless = {};
   return naming(reduction, [&] {
-    if (!has_plain_arrays(arguments) || !is_plain(unless)) throw TypeError("expected NumPy arrays");
+    for (const nb::handle array :
+         {arguments[Arguments::X], arguments[Arguments::Where], arguments[Arguments::Out], unless}) {
+      if (array && !is_array(array)) throw TypeError("expected NumPy arrays");
+    }
     return reduce(reduction, arguments, unless);
   });
 }

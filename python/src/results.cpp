@@ -1,20 +1,36 @@
 #include "results.h"
 
 #include "arrays.h"
+#include "gpu_arrays.h"
 
 namespace tilefold::python {
 namespace {
 
 constexpr double kLeastWorkWithoutGil = 1 << 18;
 
+nb::list run_on_gpu(const Call& call, nb::handle first) {
+  const nb::object allocate = nb::cast<const GpuArray&>(first).library.attr("allocate");
+  nb::list results;
+  SmallVector<void*, 8> addresses;
+  for (int64_t i = 0; i < call.result_count(); ++i) {
+    results.append(allocate(first, nb::cast(call.result(i), nb::rv_policy::copy)));
+    addresses.push_back(view_of(results[i]).data);
+  }
+  // It may have to compile, or to wait for a check.
+  without_gil([&] { call.run(addresses.data()); });
+  return results;
+}
+
 }  // namespace
 
 MutableView writable_view_of(nb::handle out) {
-  if (!PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out.ptr()))) throw ValueError("out is read-only");
+  if (PyArray_Check(out.ptr()) && !PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out.ptr())))
+    throw ValueError("out is read-only");
   return view_of(out);
 }
 
-nb::object run_for_result(const Call& call) {
+nb::object run_for_result(const Call& call, nb::handle first) {
+  if (call.device().is_cuda()) return run_on_gpu(call, first)[0];
   const Spec& spec = call.result(0);
   uint64_t value = 0;
   nb::object array = spec.rank() > 0 ? new_array(spec) : nb::object();
@@ -24,7 +40,8 @@ nb::object run_for_result(const Call& call) {
   return new_scalar(spec.dtype, &value);
 }
 
-nb::list run_for_results(const Call& call) {
+nb::list run_for_results(const Call& call, nb::handle first) {
+  if (call.device().is_cuda()) return run_on_gpu(call, first);
   nb::list results;
   SmallVector<void*, 8> addresses;
   for (int64_t i = 0; i < call.result_count(); ++i) {
@@ -40,7 +57,7 @@ nb::list run_for_results(const Call& call) {
 }
 
 void run_into(const Call& call, void* const* results) {
-  if (call.work() < kLeastWorkWithoutGil) return call.run(results);
+  if (call.work() < kLeastWorkWithoutGil && !call.device().is_cuda()) return call.run(results);
   without_gil([&] { call.run(results); });
 }
 

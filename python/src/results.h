@@ -5,14 +5,15 @@
 
 namespace tilefold::python {
 
-/// Of an `ndarray` that a result may be written to.
+/// Of an array that a result may be written to.
 MutableView writable_view_of(nb::handle out);
 
 /// Runs a call whose arguments have no `outs`, and gives its one result: an array, or a scalar if it has no dimensions.
-nb::object run_for_result(const Call& call);
+/// On a GPU it is always an array, made by the library of the first.
+nb::object run_for_result(const Call& call, nb::handle first);
 
 /// The same for any number of results.
-nb::list run_for_results(const Call& call);
+nb::list run_for_results(const Call& call, nb::handle first);
 
 /// Releases the GIL if the work is long enough for another thread to gain from that.
 void run_into(const Call& call, void* const* results);

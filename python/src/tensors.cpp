@@ -54,7 +54,7 @@ Tensor scalar(nb::handle value) {
 }
 
 Tensor input(const std::string& name, nb::handle array) {
-  return Trace::current().input(name, PyArray_Check(array.ptr()) ? view_of(array) : nb::cast<Spec>(array));
+  return Trace::current().input(name, is_array(array) ? view_of(array) : nb::cast<Spec>(array));
 }
 
 Tensor elementwise(std::string_view name, const Tensors& operands) {

@@ -3,6 +3,7 @@
 from tilefold import _dispatch as _dispatch
 from tilefold._core import (
     CacheInfo,
+    DeviceError,
     DeviceFault,
     KernelPlan,
     Platform,
@@ -60,6 +61,7 @@ from tilefold._tune import tune
 
 __all__ = [
     "CacheInfo",
+    "DeviceError",
     "DeviceFault",
     "Fused",
     "KernelPlan",

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tilefold import _gpu
+from tilefold._core import GpuArray
+
 _DLPACK_CPU = 1
 ndarray = np.ndarray
 
 
 class Imported(NamedTuple):
-    data: NDArray[Any]
+    data: Any  # A NumPy array, or a GpuArray.
     skipped: NDArray[np.bool_] | None = None
     export: Callable[[Any], Any] | None = None
 
@@ -30,6 +33,8 @@ def is_tensor(value: object) -> bool:
 def is_array(value: object) -> bool:
     """Whether it is some library's array, rather than a number or a sequence."""
     kind = type(value)
+    if kind is GpuArray:
+        return True
     if issubclass(kind, np.generic | type) or kind.__module__.startswith("tilefold."):
         return False
     protocols = ("__array__", "__dlpack__", "__array_interface__")
@@ -50,6 +55,8 @@ def import_array(value: Any, label: str) -> Imported:
     """`label` names the operation and the argument in errors."""
     if is_tensor(value):
         return Imported(tensor_data(value, label), export=to_tensor)
+    if (on_gpu := _gpu_array(value, label)) is not None:
+        return Imported(on_gpu, export=_from_gpu)
     if _is_instance(value, "numpy.ma", "MaskedArray"):
         return Imported(np.asarray(value.data), None if value.mask is np.ma.nomask else np.asarray(value.mask))
     _check_convertible(value, label)
@@ -64,18 +71,39 @@ def import_array(value: Any, label: str) -> Imported:
         raise ValueError(f"{label} is not an array: {error}") from error
 
 
-def import_mask(value: Any, label: str) -> NDArray[Any]:
+def _gpu_array(value: Any, label: str) -> GpuArray | None:
+    if isinstance(value, GpuArray):
+        return value
+    if isinstance(value, np.ndarray) or not hasattr(type(value), "__dlpack_device__"):
+        return None
+    is_jax = _is_instance(value, "jax", "Array")
+    if is_jax and len(devices := value.devices()) > 1 and any(device.platform != "cpu" for device in devices):
+        raise ValueError(f"{label} is spread over {len(devices)} devices; expected it on one")
+    if value.__dlpack_device__()[0] not in _gpu.DLPACK_DEVICES:
+        return None
+    if _is_instance(value, "cupy", "ndarray"):
+        return _gpu.from_cupy(value)
+    return _gpu.from_jax(value) if is_jax else _gpu.from_dlpack(value)
+
+
+def _from_gpu(result: Any) -> Any:
+    return result.library.export(result) if isinstance(result, GpuArray) else result
+
+
+def import_mask(value: Any, label: str) -> Any:
     mask = import_array(value, label)
     if isinstance(value, int | list | tuple) and mask.data.dtype.kind in "iuf":
         return mask.data.astype(bool)
     return mask.data if mask.skipped is None or mask.data.dtype != bool else np.asarray(mask.data & ~mask.skipped)
 
 
-def import_output(value: Any, label: str) -> NDArray[Any]:
+def import_output(value: Any, label: str) -> Any:
     if is_tensor(value):
         if value.is_neg():
             raise ValueError(f"{label} is a negated view, which cannot be written")
         return tensor_data(value, label)
+    if isinstance(value, GpuArray) or _is_instance(value, "cupy", "ndarray"):
+        return _gpu_array(value, label)
     if not isinstance(value, np.ndarray) or _is_instance(value, "numpy.ma", "MaskedArray"):
         raise TypeError(f"{label} is a {type(value).__name__}; expected a NumPy array without a mask, or a tensor")
     _check_convertible(value, label)
@@ -102,10 +130,10 @@ def _check_convertible(value: Any, label: str) -> None:
             "pass numpy.asarray(...) of it if those are all you need"
         )
     if hasattr(kind, "__dlpack_device__") and (device := value.__dlpack_device__()[0]) != _DLPACK_CPU:
-        raise TypeError(f"{label} is on DLPack device type {int(device)}; only arrays on the CPU are supported")
+        raise TypeError(f"{label} is on DLPack device type {int(device)}; expected the CPU or a CUDA GPU")
 
 
-def tensor_data(tensor: Any, label: str) -> NDArray[Any]:
+def tensor_data(tensor: Any, label: str) -> Any:
     torch = sys.modules["torch"]
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(
@@ -114,9 +142,13 @@ def tensor_data(tensor: Any, label: str) -> NDArray[Any]:
         )
     if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
         raise ValueError(f"{label} has a tangent, which Tilefold does not carry; pass tensor.detach()")
-    if not tensor.is_cpu or tensor.layout != torch.strided or tensor.is_nested:
-        raise TypeError(f"{label} is a {tensor.layout} tensor on {tensor.device}; expected a dense one on the CPU")
+    if not (tensor.is_cpu or tensor.is_cuda) or tensor.layout != torch.strided or tensor.is_nested:
+        raise TypeError(
+            f"{label} is a {tensor.layout} tensor on {tensor.device}; expected a dense one on the CPU or CUDA"
+        )
     plain = tensor.detach().resolve_neg() if tensor.requires_grad or tensor.is_neg() else tensor
+    if tensor.is_cuda:
+        return _gpu.from_tensor(plain)
     if tensor.dtype == torch.bfloat16:
         import ml_dtypes
 
@@ -128,6 +160,8 @@ def tensor_data(tensor: Any, label: str) -> NDArray[Any]:
 
 
 def to_tensor(result: Any) -> Any:
+    if isinstance(result, GpuArray):
+        return _from_gpu(result)
     torch = sys.modules["torch"]
     data = np.asarray(result)
     if data.dtype.type.__name__ == "bfloat16":

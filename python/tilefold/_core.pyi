@@ -36,6 +36,7 @@ class Platform:
     tree_bytes: int
     min_core_bytes: int
     is_cpu: bool
+    is_gpu: bool
     max_bursts: int
     sub_blocks: int
     max_chain: int
@@ -52,6 +53,7 @@ class Platform:
         tree_bytes: int = 0,
         min_core_bytes: int = 0,
         is_cpu: bool = False,
+        is_gpu: bool = False,
         max_chain: int = 7,
         spare_buffers: int = 3,
         vector_ops: Sequence[str] = (),
@@ -95,6 +97,7 @@ class KernelPlan:
     bytes_read: int
     bytes_written: int
     ir: str
+    source: str
     result: Spec
     form: str
     sweeps: list[SweepPlan]
@@ -142,7 +145,26 @@ class EmitArgs:
     optional: dict[str, float]
     overwrite: bool
 
+class DeviceError(RuntimeError): ...
 class DeviceFault(RuntimeError): ...
+
+@final
+class GpuArray:
+    library: Any
+    source: Any
+    shape: tuple[int, ...]
+    ndim: int
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+    def __init__(self, capsule: Any, stream: int, is_stream_ordered: bool, library: Any, source: Any) -> None: ...
+    def __dlpack__(self, stream: int | None = None, **options: Any) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    def allocate(self, spec: Spec, /) -> GpuArray: ...
+    def sliced(self, axis: int, first: int, count: int) -> GpuArray: ...
+    def transposed(self, axes: Sequence[int]) -> GpuArray: ...
+
+def compile_for_gpu(source: str, architecture: int, /) -> str: ...
+def finish_gpu_releases() -> None: ...
 
 @final
 class CoreCounters:
@@ -183,7 +205,7 @@ class Tensor:
     @staticmethod
     def scalar(number: Any, /) -> Tensor: ...
     @staticmethod
-    def input(name: str, array: NDArray[Any] | Spec, /) -> Tensor: ...
+    def input(name: str, array: NDArray[Any] | GpuArray | Spec, /) -> Tensor: ...
     @staticmethod
     def elementwise(name: str, operands: list[Tensor], /) -> Tensor: ...
     @staticmethod

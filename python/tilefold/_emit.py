@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from tilefold import _arrays, _core, _trees
-from tilefold._core import Simulation, Spec
+from tilefold._core import GpuArray, Simulation, Spec
 from tilefold._explain import inputs_of, spec, traced_call
 from tilefold._inputs import Inputs
 from tilefold._platforms import PlatformLike, platform_from
@@ -47,7 +47,7 @@ def _leaf_names(structure: Any, name: str) -> Iterator[str]:
 
 
 def _is_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray | Spec)
+    return isinstance(value, np.ndarray | GpuArray | Spec)
 
 
 def _names_of(inputs: Inputs, positional: list[str]) -> tuple[list[str], list[str]]:
@@ -97,7 +97,8 @@ def emit(
 ) -> list[Path]:
     """Writes `function` as a project for a device, and gives its files.
 
-    The arguments are examples, for which a `spec` will do: extents stay open, and numbers become attributes. Each of
+    The arguments are examples, for which a `spec` will do, and numbers stay parameters. `target` is "ascend950",
+    for which extents stay open too, or "cuda". Each of
     `dtypes` gets an instance, in which it replaces the first array's dtype. Unless `axes` are fixed, each call
     chooses them and the rank. `optional` has, for each array that a call may leave out, the value that its elements
     then have.

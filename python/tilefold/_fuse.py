@@ -97,7 +97,7 @@ class Traces:
 def _exported(result: Any, export: Callable[[Any], Any] | None) -> Any:
     if export is None:
         return result
-    if type(result) is _arrays.ndarray:
+    if type(result) in (_arrays.ndarray, _core.GpuArray):
         return export(result)
     leaves = []
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilefold import _arrays, _core, _recording, _trees
-from tilefold._core import Spec, Tensor
+from tilefold._core import GpuArray, Spec, Tensor
 from tilefold._tracing import Traced, as_traced, lift, static, wrap
 from tilefold._trees import Fixed, Leaf
 
@@ -77,7 +77,7 @@ class Inputs:
 
 
 def _stand_in(value: Any, skipped: Any = None) -> Any:
-    if isinstance(value, np.ndarray | Spec):
+    if isinstance(value, np.ndarray | GpuArray | Spec):
         data = Tensor.input("an argument", value)
         return Traced.of_caller(data, None if skipped is None else Tensor.input("a mask", skipped))
     return wrap(Tensor.scalar(value)) if type(value) in (int, float) or isinstance(value, np.generic) else value

@@ -23,7 +23,7 @@ def options(
     platform: PlatformLike | None = None,
     block_length: int | None = None,
 ) -> Iterator[None]:
-    """Changes options for the calling thread, within a `with` block. None of them changes a result's bits."""
+    """Changes options for the calling thread, within a `with` block. On a CPU, none changes a result's bits."""
     previous = _core.change_thread_options(_checked(threads, backend, platform, block_length))
     try:
         yield

@@ -11,7 +11,9 @@ FORMAT_VERSION = 1
 _MOST_FILE_BYTES = 2**20
 _REQUIRED = ("cores", "local_bytes", "block_bytes", "cache_line_bytes", "vector_bytes")
 _COUNTS = (*_REQUIRED, "tree_bytes", "min_core_bytes", "max_bursts", "sub_blocks", "max_chain", "spare_buffers")
-_KINDS: dict[str, type] = {"name": str} | dict.fromkeys(_COUNTS, int) | {"is_cpu": bool, "vector_ops": list}
+_KINDS: dict[str, type] = (
+    {"name": str} | dict.fromkeys(_COUNTS, int) | {"is_cpu": bool, "is_gpu": bool, "vector_ops": list}
+)
 _KIND_NAMES = {str: "a string", int: "a whole number", bool: "true or false", list: "a list of strings"}
 
 

@@ -6,6 +6,7 @@ import threading
 from types import FrameType
 from typing import Any, NoReturn
 
+import numpy as np
 from numpy.typing import NDArray
 
 _MOST_SNAPSHOT_BYTES = 2**24
@@ -23,16 +24,18 @@ class Recording:
         self.has_leaked = False
         self._snapshots: dict[int, NDArray[Any]] = {}
 
-    def capture_array(self, array: NDArray[Any]) -> int:
+    def capture_array(self, array: Any) -> int:
         """Holds it by reference, and notes what it has now, since the function may go on to change it."""
-        self._snapshots[len(self.captured)] = _snapshot(array)
+        # Looking at one on a GPU would mean waiting for it.
+        if isinstance(array, np.ndarray):
+            self._snapshots[len(self.captured)] = _snapshot(array)
         self.captured.append(array)
         return len(self.captured) - 1
 
     def keep_if_changed(self, place: int) -> bool:
         """Leaves the uses so far with what the array had then."""
-        array, snapshot = self.captured[place], self._snapshots[place]
-        if _snapshot(array).tobytes() == snapshot.tobytes():
+        array, snapshot = self.captured[place], self._snapshots.get(place)
+        if snapshot is None or _snapshot(array).tobytes() == snapshot.tobytes():
             return False
         if array.nbytes > _MOST_SNAPSHOT_BYTES:
             refuse("changing a large NumPy array after it has met a traced one", "give the new value a new array")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from tilefold import _arrays, _numpy, _recording
-from tilefold._core import Tensor
+from tilefold._core import GpuArray, Spec, Tensor
 from tilefold._fuse import Traces
 from tilefold._operations import StateForm, as_data, as_mask, unmasked
 from tilefold._tracing import FUNCTIONS, as_traced, lift, lift_optional, static, wrap
@@ -95,6 +95,15 @@ cummax = _extreme("cummax", "The largest so far.")
 cummin = _extreme("cummin", "The smallest so far.")
 
 
+_fill = Traces("fill", np.full_like)
+
+
+def _part(array: Any, axis: int, first: int, count: int) -> Any:
+    if isinstance(array, GpuArray):
+        return array.sliced(axis, first, count)
+    return array[(*(slice(None),) * axis, slice(first, first + count))]
+
+
 def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, include_initial: bool, **options: Any) -> Any:
     x = as_data(x)
     if axis is None and np.ndim(x) > 1:
@@ -107,16 +116,21 @@ def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, includ
         _recording.refuse("include_initial", "use exclusive=True")
 
     out, given = options.pop("out"), _arrays.import_array(x, f"{name}: x")
-    data = np.atleast_1d(given.data if given.skipped is None else np.ma.array(given.data, mask=given.skipped))
-    axis = normalize_axis_index(0 if axis is None else axis, data.ndim, name)
-    shape = (*data.shape[:axis], data.shape[axis] + 1, *data.shape[axis + 1 :])
+    data = given.data if given.skipped is None else np.ma.array(given.data, mask=given.skipped)
+    extents = data.shape or (1,)
+    along = normalize_axis_index(0 if axis is None else axis, len(extents), name)
+    shape = (*extents[:along], extents[along] + 1, *extents[along + 1 :])
     if out is None:
-        result = np.empty(shape, function(np.empty(0, data.dtype), **options).dtype)
+        dtype = function(np.empty(0, data.dtype), **options).dtype
+        is_on_gpu = isinstance(data, GpuArray)
+        result = data.library.allocate(data, Spec(shape, dtype)) if is_on_gpu else np.empty(shape, dtype)
     elif (result := _arrays.import_output(out, f"{name}: out")).shape != shape:
         raise ValueError(f"{name}: out has shape {result.shape}; expected {shape}")
-    lead = (slice(None),) * axis
-    function(data, axis, out=result[(*lead, slice(1, None))], **options)
-    result[(*lead, 0)] = function is cumprod
+    function(data, along if data.ndim > 0 else None, out=_part(result, along, 1, extents[along]), **options)
+    if isinstance(first := _part(result, along, 0, 1), GpuArray):
+        _fill.run((first, function is cumprod), first)
+    else:
+        first[...] = function is cumprod
     _arrays.note_written(out)
     return out if out is not None else given.export(result) if given.export else result
 

@@ -18,23 +18,29 @@ std::string float_literal(double value, bool is_double) {
   return fmt::format("{}{}{}", digits, digits.find_first_of(".e") == std::string::npos ? ".0" : "", suffix);
 }
 
-std::string c_cast(const std::string& x, DType from, DType to) {
-  if (is_half(to)) return fmt::format("op::To{}Float16({})", to == DType::BFloat16 ? "B" : "", x);
+std::string c_cast(const std::string& x, DType from, DType to, Dialect dialect) {
+  const std::string_view half = from == DType::BFloat16 || to == DType::BFloat16 ? "BFloat16" : "Float16";
+  if (dialect == Dialect::Cuda && is_half(from)) return fmt::format("op::From{}({})", half, x);
+  if (dialect == Dialect::Cuda && is_half(to)) return fmt::format("op::{}Bits({})", half, x);
+  if (is_half(to)) return fmt::format("op::To{}({})", half, x);
   if (is_float(from) && is_integer(to)) return fmt::format("op::Saturate<{}>({})", c_type(to), x);
   return fmt::format("static_cast<{}>({})", c_type(to), x);
 }
 
-std::string c_expression(const Instruction& instruction, DType from, const Texts& x) {
+std::string c_expression(const Instruction& instruction, DType from, const Texts& x, Dialect dialect) {
   const DType dtype = instruction.dtype;
   const auto infix = [&](std::string_view sign) { return fmt::format("{} {} {}", x[0], sign, x[1]); };
   const auto call = [&](std::string_view name) {
     return fmt::format("{}({})", name, comma_separated(x, std::identity()));
   };
-  const auto helper = [&](std::string_view name) { return call(fmt::format("op::{}<{}>", name, c_type(dtype))); };
+  const auto helper = [&](std::string_view name) {
+    return call(fmt::format("op::{}<{}>", name, c_type(dtype, dialect)));
+  };
+  if (dialect == Dialect::Cuda && instruction.op >= Op::Fmod) return call(maths_name(instruction.op, dtype));
   switch (instruction.op) {
     case Op::Param:
     case Op::Constant: break;
-    case Op::Cast: return c_cast(x[0], from, dtype);
+    case Op::Cast: return c_cast(x[0], from, dtype, dialect);
     case Op::Bitcast: return helper("Bitcast");
     case Op::Add: return is_float(dtype) ? infix("+") : helper("Add");
     case Op::Sub: return is_float(dtype) ? infix("-") : helper("Sub");
@@ -84,7 +90,7 @@ std::string c_expression(const Instruction& instruction, DType from, const Texts
 
 }  // namespace
 
-std::string_view c_type(DType dtype) {
+std::string_view c_type(DType dtype, Dialect dialect) {
   switch (dtype) {
     case DType::Bool: return "bool";
     case DType::Int8: return "int8_t";
@@ -96,16 +102,22 @@ std::string_view c_type(DType dtype) {
     case DType::UInt32: return "uint32_t";
     case DType::UInt64: return "uint64_t";
     case DType::Float16:
-    case DType::BFloat16:
+    case DType::BFloat16: return dialect == Dialect::Cuda ? "uint16_t" : "float";
     case DType::Float32: return "float";
     case DType::Float64: return "double";
   }
   unreachable();
 }
 
-std::string c_literal(Number number) {
+std::string c_literal(Number number, Dialect dialect) {
   const DType dtype = number.dtype;
+  if (dialect == Dialect::Cuda && is_half(dtype)) return fmt::format("uint16_t{{0x{:X}}}", number.bits);
   if (dtype == DType::Bool) return number.bits != 0 ? "true" : "false";
+  // NVRTC lacks the compilers' built-in names for these.
+  if (dialect == Dialect::Cuda && is_float(dtype) && !std::isfinite(number.as_double())) {
+    const double value = number.as_double();
+    return fmt::format("{}op::{}<{}>()", value < 0 ? "-" : "", std::isnan(value) ? "NaN" : "Infinity", c_type(dtype));
+  }
   if (is_float(dtype)) return float_literal(number.as_double(), dtype == DType::Float64);
   // A literal has no sign, and the lowest number's magnitude is beyond the type.
   if (is_signed(dtype) && number == Number::lowest(dtype)) return fmt::format("INT{}_MIN", 8 * bytes_of(dtype));
@@ -114,6 +126,8 @@ std::string c_literal(Number number) {
   const std::string digits = is_signed(dtype) ? fmt::format("{}", number.as_signed()) : magnitude;
   return bytes_of(dtype) == 8 ? fmt::format("{}{{{}}}", c_type(dtype), digits) : digits;
 }
+
+std::string maths_name(Op op, DType dtype) { return fmt::format("{}_f{}", info_of(op).name, 8 * bytes_of(dtype)); }
 
 std::string c_string(std::string_view text) {
   std::string literal = "\"";
@@ -124,19 +138,20 @@ std::string c_string(std::string_view text) {
   return literal + '"';
 }
 
-std::vector<std::string> print_c(const Function& function, const std::vector<std::string>& arguments, TextWriter& out) {
+std::vector<std::string> print_c(const Function& function, const std::vector<std::string>& arguments, TextWriter& out,
+                                 Dialect dialect) {
   Texts values;
   int64_t named = 0;
   for (const Instruction& instruction : function.instructions) {
     if (instruction.operands().empty()) {
       values.push_back(instruction.op == Op::Param ? arguments[instruction.immediate]
-                                                   : c_literal({instruction.dtype, instruction.immediate}));
+                                                   : c_literal({instruction.dtype, instruction.immediate}, dialect));
       continue;
     }
     Texts operands;
     for (const int operand : instruction.operands()) operands.push_back(values[operand]);
-    out.line("const {} {} = {};", c_type(instruction.dtype), values.emplace_back(fmt::format("v{}", named++)),
-             c_expression(instruction, function.instructions[instruction.slots[0]].dtype, operands));
+    out.line("const {} {} = {};", c_type(instruction.dtype, dialect), values.emplace_back(fmt::format("v{}", named++)),
+             c_expression(instruction, function.instructions[instruction.slots[0]].dtype, operands, dialect));
   }
   Texts results;
   for (const int result : function.results) results.push_back(values[result]);

@@ -10,16 +10,25 @@
 
 namespace tilefold {
 
-/// The type that holds a value of the dtype in emitted C++. A half is held as a float.
-std::string_view c_type(DType dtype);
+enum class Dialect : uint8_t {
+  Host,  ///< A half is held as a float, and the maths functions are the C library's.
+  Cuda,  ///< A half is held as its bits, and the maths functions are ours, which the caller defines.
+};
+
+/// The type that holds a value of the dtype in emitted C++.
+std::string_view c_type(DType dtype, Dialect dialect = Dialect::Host);
 
 /// An expression that has the number's value exactly.
-std::string c_literal(Number number);
+std::string c_literal(Number number, Dialect dialect = Dialect::Host);
+
+/// Of one of our maths functions, such as `exp_f32`.
+std::string maths_name(Op op, DType dtype);
 
 /// Any bytes, as a string literal in ASCII.
 std::string c_string(std::string_view text);
 
 /// Writes a function as C++ statements that need device/scalars.h. Gives an expression for each result.
-std::vector<std::string> print_c(const Function& function, const std::vector<std::string>& arguments, TextWriter& out);
+std::vector<std::string> print_c(const Function& function, const std::vector<std::string>& arguments, TextWriter& out,
+                                 Dialect dialect = Dialect::Host);
 
 }  // namespace tilefold

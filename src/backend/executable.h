@@ -4,6 +4,7 @@
 #include <span>
 
 #include "kernel/stage.h"
+#include "tilefold/view.h"
 
 namespace tilefold {
 
@@ -21,6 +22,7 @@ struct Frame {
   void* const* buffers = nullptr;     ///< The first element of each.
   const uint64_t* scalars = nullptr;  ///< The bits of each.
   RunMode mode = RunMode::Store;
+  Device device = {};
   std::span<const Number> numbers = {};  ///< The call's own, for a back end whose host code derives its scalars.
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/embedded.h"
 #include "support/fail.h"
 
 namespace tilefold {
@@ -39,6 +40,14 @@ size_t break_in_code(std::string_view line) {
 }
 
 }  // namespace
+
+SourceFiles embedded_under(std::string_view folder) {
+  SourceFiles files;
+  for (const auto& [path, text] : embedded_files()) {
+    if (path.starts_with(folder)) files.emplace(path.substr(folder.size()), text);
+  }
+  return files;
+}
 
 std::string filled(std::string_view pattern, const std::map<std::string_view, std::string>& values) {
   std::string text;

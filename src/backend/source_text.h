@@ -9,6 +9,9 @@ namespace tilefold {
 /// The text of each file, by its path within a project.
 using SourceFiles = std::map<std::string, std::string>;
 
+/// The embedded files in a folder, whose name ends with a slash, by their paths within it.
+SourceFiles embedded_under(std::string_view folder);
+
 /// Replaces each `@KEY@`. A key that has a line to itself stands for any number of lines, which keep its indent. What
 /// is put in is not searched again.
 std::string filled(std::string_view pattern, const std::map<std::string_view, std::string>& values);

@@ -2,19 +2,15 @@
 
 #include <algorithm>
 
+#include "engine/devices.h"
 #include "engine/plan_cache.h"
 #include "layout/canonical.h"
 #include "layout/memory.h"
 #include "runtime/allocator.h"
 #include "runtime/progress.h"
-#include "support/arithmetic.h"
 
 namespace tilefold {
 namespace {
-
-std::shared_ptr<void> allocate_for(const Spec& dense) {
-  return allocate(checked_mul(dense.size(), bytes_of(dense.dtype)));
-}
 
 bool may_fail(const Program& program) {
   return std::ranges::any_of(program.kernels, [](const Kernel& kernel) {
@@ -53,7 +49,7 @@ bool works_in_place(const Program& program, int64_t input, int64_t output) {
 }  // namespace
 
 Call::Call(const Formula& formula, const CallArguments& arguments)
-    : arguments_(arguments), plan_(plan_for(formula, arguments)) {
+    : arguments_(arguments), device_(device_of(arguments)), plan_(plan_for(formula, arguments, device_)) {
   if (arguments.outs.size() > 0 && holds()) protect_outs(formula);
 }
 
@@ -81,7 +77,8 @@ void Call::protect_outs(const Formula& formula) {
   }
   if (!is_staged_ && may_fail(program)) {
     const bool is_one_stage = program.kernels.size() == 1 && program.kernels[0].stages.size() == 1;
-    is_rehearsed_ = is_one_stage && outs[0]->size() >= kLargeAllocationBytes / bytes_of(outs[0]->dtype);
+    is_rehearsed_ =
+        is_one_stage && !device_.is_cuda() && outs[0]->size() >= kLargeAllocationBytes / bytes_of(outs[0]->dtype);
     is_staged_ = !is_rehearsed_;
   }
   if (is_staged_ || !copied_.empty()) plan_again(formula);
@@ -100,17 +97,25 @@ void Call::plan_again(const Formula& formula) {
   for (int64_t i = 0; is_staged_ && i < changed.outs.size(); ++i)
     changed.outs[i] = &(outs[i] = {nullptr, dense_like(*changed.outs[i])});
   for (const int64_t i : copied_) changed.arrays[i] = &(copies[i] = {nullptr, dense_like(*changed.arrays[i])});
-  plan_ = plan_for(formula, changed);
+  plan_ = plan_for(formula, changed, device_);
 }
 
 void Call::run(void* const* results) const {
+  if (!device_.is_cuda()) return store(results);
+  order_streams(arguments_, device_, Turn::Before);
+  store(results);
+  order_streams(arguments_, device_, Turn::After);
+}
+
+void Call::store(void* const* results) const {
   if (is_rehearsed_) launch(results, RunMode::Rehearse);
   if (!is_staged_) return launch(results, is_in_place_ ? RunMode::StoreInPlace : RunMode::Store);
   std::vector<std::shared_ptr<void>> memory(result_count());
   std::vector<void*> staged(result_count());
-  for (int64_t i = 0; i < result_count(); ++i) staged[i] = (memory[i] = allocate_for(planned_result(i))).get();
+  for (int64_t i = 0; i < result_count(); ++i) staged[i] = (memory[i] = allocate_for(planned_result(i), device_)).get();
   launch(staged.data(), RunMode::Store);
-  for (int64_t i = 0; i < result_count(); ++i) copy_elements({staged[i], planned_result(i)}, {results[i], result(i)});
+  for (int64_t i = 0; i < result_count(); ++i)
+    copy_array({staged[i], planned_result(i), device_}, {results[i], result(i), device_});
 }
 
 std::vector<Array> Call::run() const {
@@ -121,9 +126,9 @@ std::vector<Array> Call::run() const {
   std::vector<Array> results;
   SmallVector<void*, 4> addresses;
   for (int64_t i = 0; i < result_count(); ++i) {
-    const std::shared_ptr<void> memory = arguments_.outs.size() > 0 ? nullptr : allocate_for(result(i));
+    const std::shared_ptr<void> memory = arguments_.outs.size() > 0 ? nullptr : allocate_for(result(i), device_);
     addresses.push_back(memory ? memory.get() : arguments_.outs[i]->data);
-    results.emplace_back(MutableView(addresses[i], result(i)), memory);
+    results.emplace_back(MutableView(addresses[i], result(i), device_), memory);
   }
   run(addresses.data());
   return results;
@@ -140,12 +145,12 @@ void Call::launch(void* const* results, RunMode mode) const {
   for (int64_t i = 0; i < result_count(); ++i) buffers.push_back(results[i]);
   while (buffers.size() < std::ssize(program.buffers)) buffers.push_back(nullptr);
 
-  const Frame frame{buffers.data(), fixed ? fixed->data() : scalars.data(), mode, arguments_.scalars};
+  const Frame frame{buffers.data(), fixed ? fixed->data() : scalars.data(), mode, device_, arguments_.scalars};
   std::vector<std::shared_ptr<void>> temporaries(copied_.empty() ? 0 : program.buffers.size());
   for (const int64_t input : copied_) {
     const Spec& dense = program.buffers[input].spec;
-    buffers[input] = (temporaries[input] = allocate_for(dense)).get();
-    copy_elements(*arguments_.arrays[input], {buffers[input], dense});
+    buffers[input] = (temporaries[input] = allocate_for(dense, device_)).get();
+    copy_array(*arguments_.arrays[input], {buffers[input], dense, device_});
   }
   Progress* const progress = Progress::watching();
   double done = 0;
@@ -155,7 +160,7 @@ void Call::launch(void* const* results, RunMode mode) const {
     done += work;
     if (!made.empty()) temporaries.resize(program.buffers.size());
     for (const int64_t buffer : made)
-      buffers[buffer] = (temporaries[buffer] = allocate_for(program.buffers[buffer].spec)).get();
+      buffers[buffer] = (temporaries[buffer] = allocate_for(program.buffers[buffer].spec, device_)).get();
     executable->run(frame);
     for (const int64_t buffer : freed) temporaries[buffer].reset();
   }

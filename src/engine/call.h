@@ -14,7 +14,7 @@ class Call {
  public:
   Call(const Formula& formula, const CallArguments& arguments);
 
-  /// With a plan of the caller's, for arguments without `outs`.
+  /// With a plan of the caller's, for host arrays and no `outs`.
   Call(std::shared_ptr<const Plan> plan, const CallArguments& arguments)
       : arguments_(arguments), plan_(std::move(plan)) {}
 
@@ -22,6 +22,8 @@ class Call {
   bool holds() const { return plan_->holds; }
   /// As Stage::work.
   double work() const { return plan_->work; }
+  /// Where the results go too.
+  const Device& device() const { return device_; }
   int64_t result_count() const { return plan_->result_count; }
   /// A result's dtype and layout: those of its `out`, if there is one.
   const Spec& result(int64_t index) const {
@@ -40,9 +42,11 @@ class Call {
   void protect_input(int64_t input, int64_t out);
   void protect_outs(const Formula& formula);
   void plan_again(const Formula& formula);
+  void store(void* const* results) const;
   void launch(void* const* results, RunMode mode) const;
 
   const CallArguments& arguments_;
+  Device device_;
   std::shared_ptr<const Plan> plan_;
   /// The results are made elsewhere and then copied, as an `out` overlaps an input or must survive a failed check.
   bool is_staged_ = false;

@@ -4,12 +4,11 @@
 #include <span>
 #include <vector>
 
-#include "backend/ascend/emit.h"
+#include "backend/emitting.h"
 #include "engine/formula.h"
+#include "tilefold/emit.h"
 
 namespace tilefold {
-
-using ascend::ArgumentNames;
 
 struct TracedCall {
   const Graph* graph = nullptr;

@@ -3,7 +3,6 @@
 #include <new>
 
 #include "support/fail.h"
-#include "tilefold/simulate.h"
 
 namespace tilefold {
 
@@ -18,6 +17,8 @@ void rethrow_naming(std::string_view operation) {
     fail<TypeError>("{}: {}", operation, error.what());
   } catch (const MemoryError& error) {
     fail<MemoryError>("{}: {}", operation, error.what());
+  } catch (const DeviceError& error) {
+    fail<DeviceError>("{}: {}", operation, error.what());
   } catch (const DeviceFault& error) {
     fail<DeviceFault>("{}: {}", operation, error.what());
   } catch (const InternalError& error) {

@@ -1,8 +1,11 @@
 #include "engine/explain.h"
 
+#include "engine/devices.h"
 #include "engine/explain_device.h"
+#include "engine/explain_gpu.h"
 #include "engine/kernel_plans.h"
 #include "engine/plan.h"
+#include "tiling/gpu_kernel.h"
 #include "tiling/kernel_tiling.h"
 #include "tiling/vector_functions.h"
 
@@ -68,9 +71,14 @@ KernelPlan describe(const Program& program, const Kernel& kernel, Advisor& advis
 std::vector<KernelPlan> explain(const Graph& graph, const CallArguments& arguments,
                                 const std::optional<Platform>& platform) {
   const ScopedOptions chosen({.platform = platform});
-  const Settings& settings = current_settings();
-  const Platform planned = platform ? settings.platform : platform_to_run_on(settings);
+  const bool is_on_gpu = arguments.arrays.size() > 0 && arguments.arrays[0]->device.is_cuda();
+  const Settings settings =
+      is_on_gpu ? settings_on(arguments.arrays[0]->device, current_settings()) : current_settings();
+  const Platform planned =
+      platform && !(is_on_gpu && platform->is_cpu) ? settings.platform : platform_to_run_on(settings);
   const Binding binding = checked_binding(graph, arguments);
+  if (planned.is_gpu)
+    return explain_on_gpu(program_for(graph, binding, arguments, kGpuFusionLimits), planned, settings.block_length);
   if (!planned.is_cpu) return explain_on_device(fit_program(graph, binding, planned, settings.block_length), planned);
   const Program program = program_for(graph, binding, arguments);
   Advisor advisor(planned, settings);

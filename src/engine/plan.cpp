@@ -5,6 +5,9 @@
 
 #include "backend/ascend/ascend.h"
 #include "backend/cpu/cpu.h"
+#include "backend/cuda/card.h"
+#include "backend/cuda/cuda.h"
+#include "backend/cuda/model/model.h"
 #include "backend/interp/interp.h"
 #include "layout/memory.h"
 #include "runtime/float_mode.h"
@@ -13,6 +16,7 @@
 #include "support/environment.h"
 #include "support/fail.h"
 #include "support/text.h"
+#include "tiling/gpu_kernel.h"
 
 namespace tilefold {
 namespace {
@@ -68,7 +72,9 @@ class StepPlanner {
     switch (settings_.backend) {
       case Backend::Interp: return interp::prepare(problem);
       case Backend::Cpu: return cpu::prepare(problem, tiling, settings_.threads);
-      case Backend::AscendSim: break;
+      case Backend::AscendSim:
+      case Backend::Cuda:
+      case Backend::CudaSim: break;
     }
     unreachable();
   }
@@ -110,7 +116,8 @@ std::optional<Binding> binding_of(const Graph& graph, const CallArguments& argum
   return binding.extend(graph) ? std::optional(std::move(binding)) : std::nullopt;
 }
 
-Program program_for(const Graph& graph, const Binding& binding, const CallArguments& arguments) {
+Program program_for(const Graph& graph, const Binding& binding, const CallArguments& arguments,
+                    const FusionLimits& limits) {
   const std::vector<const Spec*> outs(arguments.outs.begin(), arguments.outs.end());
   const Terms& results = graph.outputs();
   if (!outs.empty() && outs.size() != results.size())
@@ -118,7 +125,7 @@ Program program_for(const Graph& graph, const Binding& binding, const CallArgume
   for (size_t i = 0; i < outs.size(); ++i) check_out(*outs[i], results[i].dtype, binding[results[i]].shape);
 
   dump("graph", [&] { return graph.to_string(); });
-  Program program = fuse_graph(graph, binding, outs);
+  Program program = fuse_graph(graph, binding, outs, limits);
   dump("kernel", [&] { return program.to_string(); });
   return program;
 }
@@ -145,12 +152,17 @@ Plan make_plan(const Graph& graph, const CallArguments& arguments, const Setting
   const DefaultFloatMode mode;
   const std::optional<Binding> binding = binding_of(graph, arguments);
   if (!binding) return {};
-  Plan plan{
-      .holds = true, .program = program_for(graph, *binding, arguments), .result_count = std::ssize(graph.outputs())};
+  const Platform& platform = advisor.platform();
+  Plan plan{.holds = true,
+            .program = program_for(graph, *binding, arguments, platform.is_gpu ? kGpuFusionLimits : FusionLimits()),
+            .result_count = std::ssize(graph.outputs())};
   if (std::ranges::count(plan.program.scalars.instructions, Op::Param, &Instruction::op) == 0)
     plan.fixed_scalars = scalars_of(plan.program, {});
   if (settings.backend == Backend::AscendSim) {
-    plan.steps.push_back({ascend::prepare(graph, *binding, plan.program, advisor.platform(), settings.block_length)});
+    plan.steps.push_back({ascend::prepare(graph, *binding, plan.program, platform, settings.block_length)});
+  } else if (platform.is_gpu) {
+    cuda::Gpu& gpu = settings.backend == Backend::Cuda ? cuda::Card::get(settings.gpu) : cuda::model();
+    plan.steps.push_back({cuda::prepare(plan.program, platform, settings.block_length, gpu)});
   } else {
     plan.steps = StepPlanner(plan.program, settings, advisor).plan();
   }

@@ -16,7 +16,8 @@ namespace tilefold {
 std::optional<Binding> binding_of(const Graph& graph, const CallArguments& arguments);
 
 /// Checks all that depends on extents and strides, and fuses.
-Program program_for(const Graph& graph, const Binding& binding, const CallArguments& arguments);
+Program program_for(const Graph& graph, const Binding& binding, const CallArguments& arguments,
+                    const FusionLimits& limits = {});
 
 /// For a graph that was traced on these very arguments, so that its guards hold. It checks them as a call would.
 Binding checked_binding(const Graph& graph, const CallArguments& arguments);

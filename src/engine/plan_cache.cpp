@@ -3,6 +3,9 @@
 #include <cstring>
 
 #include "backend/cpu/code_cache.h"
+#include "backend/cuda/card.h"
+#include "backend/cuda/cuda.h"
+#include "engine/devices.h"
 #include "runtime/allocator.h"
 #include "runtime/disk_cache.h"
 #include "runtime/process_lock.h"
@@ -25,10 +28,11 @@ struct Caches {
 /// The bytes that tell one plan from another, gathered without allocating.
 class PlanKey {
  public:
-  PlanKey(const Formula& formula, const CallArguments& arguments, const Settings& settings) {
+  PlanKey(const Formula& formula, const CallArguments& arguments, const Settings& settings, const Device& device) {
     const std::string_view identity = formula.identity();
     const Platform& platform = settings.platform;
-    add(std::array<int64_t, 7>{std::ssize(identity) | (arguments.outs.size() << 8),
+    add(std::array<int64_t, 7>{std::ssize(identity) | (arguments.outs.size() << 8) |
+                                   (int64_t{device.ordinal + 1} << 32) | (platform.is_cpu ? int64_t{1} << 62 : 0),
                                settings.threads | (platform.cores << 16) |
                                    (static_cast<int64_t>(settings.backend) << 32) |
                                    (settings.leaf_steps.value_or(0) << 40),
@@ -80,9 +84,9 @@ std::shared_ptr<const T> cached(BoundedCache<T> Caches::* cache, std::string_vie
 
 }  // namespace
 
-std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments& arguments) {
-  const Settings& settings = current_settings();
-  return cached(&Caches::plans, PlanKey(formula, arguments, settings).bytes(), [&] {
+std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments& arguments, const Device& device) {
+  return cached(&Caches::plans, PlanKey(formula, arguments, current_settings(), device).bytes(), [&] {
+    const Settings settings = settings_on(device, current_settings());
     Advisor advisor(platform_to_run_on(settings), settings);
     return make_plan(*formula.graph(), arguments, settings, advisor);
   });
@@ -93,7 +97,7 @@ std::shared_ptr<const Graph> cached_graph(std::string_view key, const std::funct
 }
 
 CacheInfo cache_info() {
-  const cpu::CodeCounts counts = cpu::code_counts();
+  const CodeCounts counts = code_counts();
   const TuningStore store = TuningStore::from_environment();
   const int64_t tunings = std::ssize(*store.load());
   const auto guard = lock(Shared::Plans);
@@ -118,7 +122,9 @@ void clear_tunings() {
 void clear_cache() {
   forget_plans();
   cpu::forget_code();
+  cuda::forget_code();
   release_spare_memory();
+  cuda::Card::release_spare_memory();
 }
 
 }  // namespace tilefold

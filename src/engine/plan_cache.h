@@ -9,7 +9,7 @@
 namespace tilefold {
 
 /// From the cache, or else newly made, under the options in force.
-std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments& arguments);
+std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments& arguments, const Device& device);
 
 void forget_plans();
 

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <charconv>
 
+#include "backend/cuda/card.h"
 #include "platform/host.h"
 #include "runtime/process_lock.h"
 #include "scalar/reducer.h"
@@ -74,14 +75,23 @@ Settings resolve(const Options& local) {
 Backend backend_named(std::string_view name) {
   if (name == "cpu") return Backend::Cpu;
   if (name == "interp") return Backend::Interp;
+  if (name == "cuda") return Backend::Cuda;
+  if (name == "cuda-sim") return Backend::CudaSim;
   if (name == "ascend-sim") return Backend::AscendSim;
-  fail<ValueError>("there is no back end '{}'; expected cpu, interp or ascend-sim", name);
+  fail<ValueError>("there is no back end '{}'; expected cpu, interp, cuda, cuda-sim or ascend-sim", name);
 }
 
 Platform platform_to_run_on(const Settings& settings) {
   Platform platform = settings.platform;
+  platform.is_gpu = settings.backend == Backend::Cuda || settings.backend == Backend::CudaSim;
   if (settings.backend == Backend::AscendSim) return platform.name == "host" ? Platform::named("ascend950") : platform;
-  platform.is_cpu = true;
+  if (!platform.is_gpu) {
+    platform.is_cpu = true;
+    return platform;
+  }
+  Platform gpu = settings.backend == Backend::Cuda ? cuda::Card::get(settings.gpu).platform() : Platform::named("h100");
+  if (platform.is_cpu) return gpu;
+  platform.local_bytes = std::min(platform.local_bytes, gpu.local_bytes);
   return platform;
 }
 

@@ -14,13 +14,14 @@ struct Settings {
   Platform platform;
   std::optional<int64_t> leaf_steps;
   std::optional<int64_t> block_length;
+  int32_t gpu = 0;  ///< The ordinal, for the cuda back end.
 };
 
 /// The calling thread's options over the process's over the environment's. The reference is good until this thread
 /// next calls.
 const Settings& current_settings();
 
-/// What a call is planned for: any platform's numbers as a CPU's, or for ascend-sim a device, by default ascend950.
+/// What a call is planned for: any platform's numbers as a CPU's, or a device: by default the card, h100 or ascend950.
 Platform platform_to_run_on(const Settings& settings);
 
 /// Throws a ValueError that names the first option which is out of range.

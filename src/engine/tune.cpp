@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "engine/call.h"
+#include "engine/devices.h"
 #include "engine/plan_cache.h"
 #include "support/fail.h"
 
@@ -29,8 +30,8 @@ class Tuner {
  public:
   Tuner(const Graph& graph, const CallArguments& arguments, const TuneArgs& args)
       : graph_(graph), arguments_(arguments), args_(args), settings_(current_settings()) {
-    if (settings_.backend == Backend::AscendSim) throw ValueError("ascend-sim has no timings to tune by");
     settings_.platform.is_cpu = true;
+    settings_.platform.is_gpu = false;
     // A first run finds any fault in the arguments, and leaves memory for all the others to store to.
     results_ = Call(plan_with({}), arguments).run();
     for (const Array& result : results_) addresses_.push_back(result.data);
@@ -134,7 +135,8 @@ TuneReport tune(const Graph& graph, const CallArguments& arguments, const TuneAr
     fail<ValueError>("candidates is {}; expected 1 to {}", args.candidates, kMostCandidates);
   if (args.samples < 1 || args.samples > kMostSamples)
     fail<ValueError>("samples is {}; expected 1 to {}", args.samples, kMostSamples);
-  if (current_settings().backend != Backend::Cpu) throw ValueError("only the cpu back end can be tuned");
+  if (current_settings().backend != Backend::Cpu || device_of(arguments).is_cuda())
+    throw ValueError("only the cpu back end can be tuned");
   const TuningStore store = TuningStore::from_environment();
   store.check_writable();
 

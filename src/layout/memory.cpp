@@ -11,17 +11,6 @@
 namespace tilefold {
 namespace {
 
-/// The address of the first byte, and the one after the last.
-std::pair<intptr_t, intptr_t> bounds_of(const View& view) {
-  auto first = reinterpret_cast<intptr_t>(view.data);
-  intptr_t last = first + bytes_of(view.dtype);
-  for (int64_t axis = 0; axis < view.rank(); ++axis) {
-    const int64_t reach = (view.shape[axis] - 1) * view.stride_bytes[axis];
-    (reach < 0 ? first : last) += reach;
-  }
-  return {first, last};
-}
-
 void copy_from_axis(int64_t axis, const Spec& from, const std::byte* source, const Spec& to, std::byte* target) {
   const int64_t item = bytes_of(from.dtype);
   if (axis == from.rank()) {
@@ -45,6 +34,16 @@ Spec dense_in_order(DType dtype, const Dims& shape, const Dims& order) {
     stride = checked_mul(stride, std::max<int64_t>(shape[order[i]], 1));
   }
   return spec;
+}
+
+std::pair<intptr_t, intptr_t> bounds_of(const View& view) {
+  auto first = reinterpret_cast<intptr_t>(view.data);
+  intptr_t last = first + bytes_of(view.dtype);
+  for (int64_t axis = 0; axis < view.rank(); ++axis) {
+    const int64_t reach = (view.shape[axis] - 1) * view.stride_bytes[axis];
+    (reach < 0 ? first : last) += reach;
+  }
+  return {first, last};
 }
 
 bool may_overlap(const View& a, const View& b) {

@@ -1,11 +1,17 @@
 #pragma once
 
+#include <cstdint>
+#include <utility>
+
 #include "tilefold/view.h"
 
 namespace tilefold {
 
 /// A dense array whose axes lie in memory in this order, outermost first.
 Spec dense_in_order(DType dtype, const Dims& shape, const Dims& order);
+
+/// Of an array with elements: the address of its first byte, and the one after its last.
+std::pair<intptr_t, intptr_t> bounds_of(const View& view);
 
 /// Whether the spans of memory from each array's first byte to its last meet.
 bool may_overlap(const View& a, const View& b);

@@ -1,7 +1,5 @@
 #include "tilefold/view.h"
 
-#include <dlpack/dlpack.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -13,30 +11,10 @@
 namespace tilefold {
 namespace {
 
-constexpr int kDLPackBool = 6;  // kDLBool, which dlpack.h gained only in version 0.8.
-
 void check_shape(const Dims& shape) {
   if (std::ranges::any_of(shape, [](int64_t extent) { return extent < 0; })) {
     fail<ValueError>("the shape {} has a negative extent", tuple_text(shape));
   }
-}
-
-int dlpack_code(DType dtype) {
-  switch (kind_of(dtype)) {
-    case DTypeKind::Bool: return kDLPackBool;
-    case DTypeKind::Signed: return kDLInt;
-    case DTypeKind::Unsigned: return kDLUInt;
-    case DTypeKind::Float: return dtype == DType::BFloat16 ? kDLBfloat : kDLFloat;
-  }
-  unreachable();
-}
-
-DType dlpack_dtype(int code, int bits, int lanes) {
-  for (size_t i = 0; i < kDTypes.size(); ++i) {
-    const auto dtype = static_cast<DType>(i);
-    if (code == dlpack_code(dtype) && bits == 8 * bytes_of(dtype) && lanes == 1) return dtype;
-  }
-  fail<TypeError>("the DLPack dtype with code {}, {} bits and {} lanes is not supported", code, bits, lanes);
 }
 
 }  // namespace
@@ -63,20 +41,6 @@ void Spec::check() const {
 
 int64_t Spec::size() const { return checked_product(shape); }
 
-Spec detail::dlpack_spec(int device_type, int code, int bits, int lanes, int rank, const int64_t* shape,
-                         const int64_t* strides) {
-  if (device_type != kDLCPU && device_type != kDLCUDAHost) {
-    fail<TypeError>("the tensor is on DLPack device type {}; only memory that the CPU can read is supported",
-                    device_type);
-  }
-  if (rank < 0) fail<ValueError>("the tensor claims {} dimensions", rank);
-  Spec spec(dlpack_dtype(code, bits, lanes), std::span(shape, rank));
-  for (int axis = 0; strides != nullptr && axis < rank; ++axis) {
-    spec.stride_bytes[axis] = checked_mul(strides[axis], bytes_of(spec.dtype));
-  }
-  return spec;
-}
-
 Spec detail::spec_of_range(DType dtype, int64_t size, const Dims& shape) {
   const Spec spec(dtype, shape);
   if (spec.size() != size) fail<ValueError>("{} elements do not have the shape {}", size, tuple_text(shape));
@@ -84,6 +48,7 @@ Spec detail::spec_of_range(DType dtype, int64_t size, const Dims& shape) {
 }
 
 void Array::read(DType as, const Dims& index, void* value) const {
+  if (device.is_cuda()) throw TypeError("the array is on a GPU; copy it to the host to read an element");
   if (as != dtype) fail<TypeError>("an element of a {} array was read as {}", name_of(dtype), name_of(as));
   if (!std::ranges::equal(index, shape, [](int64_t at, int64_t extent) { return at >= 0 && at < extent; })) {
     fail<ValueError>("the index {} is outside the shape {}", tuple_text(index), tuple_text(shape));

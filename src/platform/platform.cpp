@@ -35,6 +35,7 @@ Platform h100() {
           .block_bytes = 16,
           .cache_line_bytes = 128,
           .vector_bytes = 128,
+          .is_gpu = true,
           .max_chain = 0};
 }
 
@@ -64,6 +65,7 @@ std::vector<std::string> Platform::names() { return {"host", "ascend910b", "asce
 
 void Platform::validate() const {
   constexpr int64_t kMostBytes = int64_t{1} << 32;
+  if (is_cpu && is_gpu) throw ValueError("the platform has both is_cpu and is_gpu");
   expect_within("cores", cores, 1, kMaxCores);
   expect_alignment("block_bytes", block_bytes);
   expect_within("local_bytes", local_bytes, block_bytes, kMostBytes);

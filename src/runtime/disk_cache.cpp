@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
+
 #include <cstdlib>
 #include <system_error>
 
@@ -34,6 +36,9 @@ std::optional<std::string> read_private_file(int descriptor) {
   if (read(descriptor, bytes.data(), bytes.size()) != std::ssize(bytes)) return {};
   return bytes;
 }
+
+constinit std::atomic<int64_t> compilations = 0;
+constinit std::atomic<int64_t> disk_hits = 0;
 
 }  // namespace
 
@@ -79,5 +84,19 @@ void DiskCache::clear() const {
     if (file->path().extension() == kExtension) unlink(file->path().c_str());
   }
 }
+
+std::string code_from_disk_or(std::string_view key, const std::function<std::string()>& compile) {
+  const DiskCache disk = DiskCache::from_environment();
+  if (std::optional<std::string> stored = disk.load(key)) {
+    ++disk_hits;
+    return std::move(*stored);
+  }
+  std::string compiled = compile();
+  ++compilations;
+  disk.store(key, compiled);
+  return compiled;
+}
+
+CodeCounts code_counts() { return {compilations, disk_hits}; }
 
 }  // namespace tilefold

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -30,5 +32,15 @@ class DiskCache {
 
   std::filesystem::path directory_;
 };
+
+/// From the environment's disk cache, or else newly compiled and stored there.
+std::string code_from_disk_or(std::string_view key, const std::function<std::string()>& compile);
+
+/// How often that has done either in this process.
+struct CodeCounts {
+  int64_t compilations = 0;
+  int64_t disk_hits = 0;
+};
+CodeCounts code_counts();
 
 }  // namespace tilefold

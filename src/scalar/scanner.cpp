@@ -97,6 +97,7 @@ Scanner side_by_side(std::span<const Scanner> scanners) {
   for (const Scanner& scanner : scanners) {
     all.monoid.identity = concat(all.monoid.identity, scanner.monoid.identity);
     all.fresh = concat(all.fresh, scanner.fresh);
+    all.longest_interval = std::min(all.longest_interval, scanner.longest_interval);
   }
   const auto carry_size = [](const Scanner& scanner) { return std::ssize(scanner.fresh); };
   all.monoid.combine = joined(

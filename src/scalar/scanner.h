@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,6 +27,8 @@ struct Scanner {
   Function finish;            ///< (carry, prefix) -> results
   /// Regrouping would change more than the rounding, so every element is an interval by itself.
   bool is_sequential = false;
+  /// A prefix of more elements might overflow.
+  int64_t longest_interval = std::numeric_limits<int64_t>::max();
 };
 
 /// The carry and the results are states of the monoid too.

@@ -26,7 +26,9 @@ Value if_finite(Value error) { return select(abs(error) > 0, error, error.like(-
 Scanner sum_scanner(DType element, DType total) {
   if (!is_float(total)) {
     const auto add = [&](const Values& carry, const Values& sum) { return Values{carry[0] + cast(sum[0], total)}; };
-    return make_scanner("sum", op_monoid(Op::Add, element), {{total, 0}}, add, add);
+    Scanner scanner = make_scanner("sum", op_monoid(Op::Add, element), {{total, 0}}, add, add);
+    if (element != total) scanner.longest_interval = int64_t{1} << 15;
+    return scanner;
   }
   // A new carry is the last result, and its error is too small to lower that, so sums of non-negative values never
   // step down from one interval to the next.

@@ -7,7 +7,8 @@ namespace tilefold {
 // The first scalar of each carry is the result so far, which a caller may replace with an initial value. No dtype is
 // a half.
 
-/// Elements of `element`, which may be a narrower integer than the results. A float's carry is compensated.
+/// Elements of `element`, which for values of 16 bits may be an int32 under wider results. A float's carry is
+/// compensated.
 Scanner sum_scanner(DType element, DType total);
 
 /// Floats are multiplied one by one in float64, so that zeros, infinities and overflow act as in a plain loop.

@@ -19,7 +19,8 @@ std::optional<std::string> environment_variable(const char* name) {
 }
 
 bool wants_dump(std::string_view stage) {
-  static constexpr std::array<std::string_view, 6> kStages = {"graph", "kernel", "tiling", "llvm", "asm", "ascend"};
+  static constexpr std::array<std::string_view, 7> kStages = {"graph", "kernel", "tiling", "llvm",
+                                                              "asm",   "ascend", "cuda"};
   const std::string list = environment_variable("TILEFOLD_DUMP").value_or("");
   bool wanted = false;
   for (size_t begin = 0; begin < list.size();) {

@@ -7,7 +7,7 @@ namespace tilefold {
 void TextWriter::lines(std::string_view text) {
   while (!text.empty()) {
     const size_t end = std::min(text.find('\n'), text.size());
-    text_.append(2 * depth_, ' ').append(text.substr(0, end)).push_back('\n');
+    text_.append(end == 0 ? 0 : 2 * depth_, ' ').append(text.substr(0, end)).push_back('\n');
     text.remove_prefix(std::min(end + 1, text.size()));
   }
 }

@@ -21,14 +21,14 @@ class TextWriter {
   /// Appends text of any number of lines at the current depth.
   void lines(std::string_view text);
 
-  /// Writes `heading {`, then whatever `body` writes one level deeper, then `}`.
+  /// Writes `heading {`, then whatever `body` writes one level deeper, then the closing.
   template <class Body>
-  void block(std::string_view heading, const Body& body) {
+  void block(std::string_view heading, const Body& body, std::string_view closing = "}") {
     line("{} {{", heading);
     ++depth_;
     body();
     --depth_;
-    lines("}");
+    lines(closing);
   }
 
   const std::string& text() const { return text_; }

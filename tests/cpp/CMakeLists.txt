@@ -18,6 +18,16 @@ endforeach()
 set_target_properties(device_headers PROPERTIES CXX_STANDARD 17)
 target_compile_options(device_headers PRIVATE -Wall -Wextra -Werror)
 
+add_library(cuda_headers OBJECT device/cuda_launcher.cpp device/cuda_model.cpp)
+foreach(folder device device/cuda device/cuda/kit device/cuda/model tests/data/cuda)
+  target_include_directories(cuda_headers PRIVATE ${PROJECT_SOURCE_DIR}/${folder})
+endforeach()
+target_compile_options(cuda_headers PRIVATE -Wall -Wextra -Wno-unknown-pragmas -Werror)
+
+# The Python tests build their own copy, as libcuda.
+add_library(fake_cuda OBJECT fake_cuda/fake_cuda.cpp)
+target_link_libraries(fake_cuda PRIVATE tilefold_options)
+
 function(add_suite name filter)
   add_test(NAME ${name} COMMAND tilefold_tests --gtest_brief=1 --gtest_filter=${filter})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "TILEFOLD_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache;${ARGN}")

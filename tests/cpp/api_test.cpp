@@ -35,8 +35,14 @@ TEST(Api, ReadsADLTensor) {
   tensor.dtype.lanes = 4;
   EXPECT_THROW(sum(tensor), TypeError);
   tensor.dtype.lanes = 1;
-  tensor.device.device_type = kDLCUDA;
+  tensor.device.device_type = kDLOpenCL;
   EXPECT_THROW(sum(tensor), TypeError);
+  tensor.device = {kDLCUDA, 3};
+  EXPECT_EQ(View(tensor).device.ordinal, 3);
+  EXPECT_THROW(Array(tensor).item<float>({0, 0}), TypeError);
+  // As CuPy gives a stride of -1.
+  strides[0] = (int64_t{1} << 62) - 1;
+  EXPECT_EQ(View(tensor).stride_bytes[0], -4);
 }
 
 TEST(Api, RefusesMisuse) {

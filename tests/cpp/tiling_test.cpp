@@ -97,7 +97,21 @@ TEST_P(Tilings, KeepToTheBudget) {
   EXPECT_GT(groups, 10);
 }
 
-INSTANTIATE_TEST_SUITE_P(Platforms, Tilings, testing::Values("host", "ascend910b", "ascend950", "h100"));
+INSTANTIATE_TEST_SUITE_P(Platforms, Tilings, testing::Values("host", "ascend910b", "ascend950"));
+
+TEST(GpuTiling, FillsTheCardAndKeepsToItsSharedMemory) {
+  const Platform h100 = Platform::named("h100");
+  Random random(0);
+  for (int i = 0; i < 300; ++i) {
+    const KernelPlan plan = random_plan(random, h100, 1 << 24, int64_t{1} << 34);
+    SCOPED_TRACE(plan.to_string());
+    Fields data = fields_of(plan);
+    ASSERT_GE(data["aLoopCntTotal"] * std::max<int64_t>(data["rGroupCnt"], 1), 3 * h100.cores / 4);
+    ASSERT_LE(plan.local_bytes, h100.local_bytes);
+    ASSERT_EQ(plan.workspace_bytes > 0, plan.is_group);
+    ASSERT_LE(plan.workspace_bytes, plan.bytes_read / 4);
+  }
+}
 
 // The weak spots of Ascend's reference heuristics.
 

@@ -30,8 +30,9 @@ def pytest_runtest_call(item):
     backend = item.config.getoption("backend")
     if not backend:
         return (yield)
-    if backend.startswith("ascend") and (mark := item.get_closest_marker("not_on_ascend")):
-        pytest.skip(mark.args[0])
+    for mark in item.iter_markers("not_on"):
+        if backend.startswith(mark.args):
+            pytest.skip(mark.kwargs["reason"])
     try:
         with fold.options(backend=backend, platform=item.config.getoption("platform")):
             return (yield)

@@ -74,7 +74,7 @@ def test_random_views(data):
     assert_matches(result, expected(name, x, axis, keepdims), roundings=max(4, x.size if "prod" in name else 0))
 
 
-@pytest.mark.not_on_ascend("a pattern has at most nine axes")
+@pytest.mark.not_on("ascend", reason="a pattern has at most nine axes")
 def test_more_alternating_axes_than_a_device_takes(rng):
     x = rng.integers(0, 100, (2,) * 14)
     axes = tuple(range(0, 14, 2))

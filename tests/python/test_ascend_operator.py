@@ -167,6 +167,7 @@ def test_optional_inputs_and_attributes_with_defaults(run_operator, tmp_path, rn
         "columns": ([x], [np.int64([0])]),
         "eps": ([x], [None, None, None, np.array(3, np.float32)]),
         "short": ([x, weight[1:]], []),
+        "across": ([x[:, :7].copy(), weight[None, :7]], [np.int64([0])]),
         "mixed": ([x, weight.astype(np.float16)], []),
     }
     definition, outcomes = run_operator("norm", ["FLOAT"], calls)
@@ -191,6 +192,7 @@ def test_optional_inputs_and_attributes_with_defaults(run_operator, tmp_path, rn
         assert_matches(outcomes[label].outputs[0], right, roundings=8)
     assert "INFO input weight absent" in outcomes["bias"].log
     assert "SHAPE weight [129]: expected [130]" in outcomes["short"].log
+    assert "SHAPE weight [1, 7]: expected [7, 1]" in outcomes["across"].log
     assert "DTYPE weight float16: expected float32" in outcomes["mixed"].log
 
 

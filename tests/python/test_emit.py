@@ -1,5 +1,6 @@
 """`emit` and `simulate` on direct-launch projects, from Python and from the command line."""
 
+import os
 import re
 import shlex
 
@@ -101,6 +102,11 @@ def test_odd_names_never_reach_the_code(tmp_path):
     [
         (row_sums, {"name": "../up"}, ValueError, "will not do"),
         (row_sums, {"name": "main"}, ValueError, "is taken"),
+        (row_sums, {"name": "kernel_operator"}, ValueError, "is taken"),
+        (lambda x: x.sum() / (x > 0).sum(), {}, TypeError, r"float64, which .* needs.*astype\(float32\)"),
+        (lambda x: x.sum(1) / x.shape[0], {"axes": "attribute"}, ValueError, "extent of a kept axis"),
+        (lambda x: (x.sum(1, keepdims=True), x.max(1)), {"axes": "input"}, ValueError, "the same keepdims"),
+        (lambda x: x.sum(1)[:, None, None], {"axes": "input"}, ValueError, "the same keepdims"),
         (row_sums, {"name": "float", "form": "operator"}, ValueError, "its own use"),
         (row_sums, {"target": "tpu"}, ValueError, "no target 'tpu'"),
         (row_sums, {"target": "ascend910b"}, ValueError, "no vector registers"),
@@ -130,3 +136,24 @@ def test_simulate_names_what_is_missing(tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(fold.DeviceFault, match="install g\\+\\+, or set CXX"):
         fold.simulate(tmp_path)
+
+
+@pytest.mark.parametrize("fill", [float("nan"), 1e10, 0.5])
+def test_a_fill_must_fit_its_dtype(fill, tmp_path):
+    with pytest.raises(ValueError, match="int32 cannot hold"):
+        fold.emit(lambda x, w: x * w, *[fold.spec(3, "int32")] * 2, directory=tmp_path, optional={"w": fill})
+
+
+def test_a_project_may_have_a_system_headers_name(tmp_path):
+    fold.emit(lambda x: x.mean(1), X, directory=tmp_path, name="math", axes="attribute")
+    assert fold.simulate(tmp_path).status == 0
+    assert fold.simulate(tmp_path, 2 * 10**9, 2 * 10**9).status == 2
+
+
+def test_a_header_counts_once_however_old_it_is(tmp_path):
+    (tmp_path / "k").mkdir()
+    (tmp_path / "k/t.h").write_text("#pragma once\nstruct T {};\n")
+    (tmp_path / "k/k.cpp").write_text('#include "t.h"\n')
+    (tmp_path / "main.asc").write_text('#include "k/t.h"\n#include "k/k.cpp"\nint main() { return 3; }\n')
+    os.utime(tmp_path / "k/t.h", (0, 0))
+    assert fold.simulate(tmp_path).status == 3

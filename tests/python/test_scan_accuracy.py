@@ -36,7 +36,7 @@ def test_a_users_float32_scan_does_not_drift(shape):
     assert ulps(result, np.arange(1, shape[0] + 1) * float(tenth)) < 4
 
 
-@pytest.mark.not_on_ascend("a carry has the range of float32")
+@pytest.mark.not_on("ascend", reason="a carry has the range of float32")
 def test_a_product_has_the_range_of_float64():
     assert fold.cumprod(np.float32([2.0**-100]), initial=2.0**200) == 2.0**100
 
@@ -107,7 +107,7 @@ def test_special_products_are_those_of_a_loop(values):
 @pytest.mark.parametrize(
     "function", [fold.cumsum, fold.logcumsumexp, lambda x, axis: fold.linear_recurrence(0.99, x, axis)]
 )
-@pytest.mark.not_on_ascend("the bits depend on the tiling")
+@pytest.mark.not_on("ascend", reason="the bits depend on the tiling")
 def test_no_option_changes_a_bit(rng, shape, axis, function):
     x = rng.standard_normal(shape, np.float32)
     expected = function(x, axis)
@@ -117,7 +117,7 @@ def test_no_option_changes_a_bit(rng, shape, axis, function):
 
 
 @pytest.mark.parametrize("length", [3, 13, 100, 300_000])
-@pytest.mark.not_on_ascend("the bits depend on the tiling")
+@pytest.mark.not_on("ascend", reason="the bits depend on the tiling")
 def test_a_row_has_the_same_bits_alone_and_among_others(rng, length):
     x = rng.standard_normal((20, length), np.float32)
     assert_array_equal(fold.cumsum(x, 1)[7], fold.cumsum(x[7]))

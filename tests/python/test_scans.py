@@ -247,7 +247,7 @@ class TestRecurrence:
         assert_array_equal(fold.linear_recurrence(a, b, axis, initial=initial, reverse=reverse), expected, strict=True)
 
     @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-    @pytest.mark.not_on_ascend("a product of gains has the range of float32")
+    @pytest.mark.not_on("ascend", reason="a product of gains has the range of float32")
     def test_zero_stays_zero_under_a_large_gain_and_infinity_stays(self, dtype):
         b = np.zeros(5000, dtype)
         b[-2] = 1

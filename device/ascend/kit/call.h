@@ -158,10 +158,11 @@ struct Call {
     CheckSize(input);
   }
 
-  /// As Expect, but axes of one element may be added or left out.
+  /// As Expect, but an input of another rank may add axes of one element, or leave them out.
   void ExpectExtents(const Tensor& input, DType dtype, const Dims& shape) {
     const bool isKnown = input.shape.Product() != UNKNOWN && shape.Product() != UNKNOWN;
-    Expect(input, dtype, !isKnown || input.shape.WithoutOnes().MayEqual(shape.WithoutOnes()) ? input.shape : shape);
+    const bool isAlike = input.shape.rank != shape.rank && input.shape.WithoutOnes().MayEqual(shape.WithoutOnes());
+    Expect(input, dtype, !isKnown || isAlike ? input.shape : shape);
   }
 
   void Set(Tensor& output, DType dtype, const Dims& shape) {

@@ -35,7 +35,7 @@ def _one_line(message: str) -> str:
 
 def _add_emit_options(emit: argparse.ArgumentParser) -> None:
     emit.add_argument("-o", "--output", required=True, metavar="DIRECTORY")
-    emit.add_argument("--target", default="ascend950", help="the device (default: ascend950)")
+    emit.add_argument("--target", default="ascend950", help="ascend950 (the default) or cuda")
     emit.add_argument("--name", default="formula", help="of the operator (default: formula)")
     emit.add_argument("--dtypes", metavar="A,B", help="an instance for each, in place of the first array's dtype")
     emit.add_argument(

@@ -1,54 +1,24 @@
 #include "backend/ascend/emit.h"
 
 #include <algorithm>
-#include <set>
+#include <cmath>
 
 #include "backend/ascend/emit/projects.h"
+#include "scalar/promotion.h"
 #include "support/fail.h"
 #include "support/text.h"
 
 namespace tilefold::ascend {
 namespace {
 
-constexpr size_t kLongestName = 64;
-
-bool is_usable(std::string_view name) { return is_plain_identifier(name) && name.size() <= kLongestName; }
-
-/// Gives each parameter the name that it asks for if that is plain and free, and otherwise a numbered one.
-class Namer {
- public:
-  std::string take(std::span<const std::string> wanted, size_t place, std::string_view stem, bool is_alone = false) {
-    std::string name = place < wanted.size() && is_usable(wanted[place]) ? wanted[place] : "";
-    if (name.empty() && is_alone) name = stem;
-    // Macros have the names in capitals.
-    for (size_t number = place; name.empty() || !taken_.insert(upper_case(name)).second; ++number)
-      name = fmt::format("{}{}", stem, number);
-    return name;
-  }
-
- private:
-  std::set<std::string> taken_ = {"AXES", "KEEP_DIMS", "NOOP_WITH_EMPTY_AXES"};
-};
-
-std::string operator_name(const std::string& given, const std::string& function) {
-  if (given.empty()) return is_usable(function) ? function : "formula";
-  if (!is_usable(given)) {
-    fail<ValueError>(
-        "the name '{}' will not do: expected up to {} letters, digits and single underscores, with a letter first",
-        given.substr(0, 2 * kLongestName), kLongestName);
-  }
-  return given;
-}
-
 void name_parameters(Operator& op, const ArgumentNames& names, const EmitArgs& args) {
   const Instance& first = op.first();
-  Namer namer;
+  Namer namer({"AXES", "KEEP_DIMS", "NOOP_WITH_EMPTY_AXES"});
   for (size_t i = 0; i < first.open.binding.inputs().size(); ++i)
     op.inputs.push_back({namer.take(names.arrays, i, "x", i == 0)});
-  const std::vector<int64_t> pinned = first.graph.pinned_scalars();
   for (const Number& value : first.open.binding.scalars()) {
     const size_t i = op.attributes.size();
-    const bool is_fixed = i >= names.numbers.size() || names.numbers[i].empty() || std::ranges::count(pinned, i) > 0;
+    const bool is_fixed = names.is_fixed(i, first.graph);
     op.attributes.push_back({is_fixed ? "" : namer.take(names.numbers, i, "number"), value});
   }
   const size_t checks = first.graph.output_checks().size();
@@ -63,8 +33,47 @@ void name_parameters(Operator& op, const ArgumentNames& names, const EmitArgs& a
                        comma_separated(names.arrays, std::identity()));
     if (place == 0)
       fail<ValueError>("{} cannot be optional, since the first array decides the dtype and the shape", name);
+    for (const Instance& instance : op.instances) {
+      const DType dtype = instance.buffers()[place].spec.dtype;
+      const double held = Number::from_double(dtype, fill).as_double();
+      if (is_float(dtype) ? std::isinf(held) && !std::isinf(fill) : held != fill)
+        fail<ValueError>("optional gives {} the value {}, which {} cannot hold", name, fill, name_of(dtype));
+    }
     op.inputs.at(place).fill = fill;
   }
+}
+
+/// With other axes, no one extent would take its place.
+bool computes_with_a_kept_extent(const Instance& instance, AxisSet reduced) {
+  const Dims& shape = instance.open.binding.inputs()[0].shape;
+  std::vector<bool> is_kept(instance.graph.nodes().size());
+  for (const Node& node : instance.graph.nodes()) {
+    bool depends = std::ranges::any_of(node.operands, [&](const Term& operand) { return is_kept[operand.node]; });
+    if (node.as<ExtentNode>() != nullptr) {
+      const int64_t axis =
+          std::ranges::find(shape, instance.open.binding[node.result].value.as_signed()) - shape.begin();
+      depends = axis < shape.size() && !reduced[axis];
+    }
+    if (depends && !node.is_known && node.as<MapNode>() != nullptr) return true;
+    is_kept[node.result.node] = depends && node.is_known;
+  }
+  return false;
+}
+
+/// One attribute decides for all the results.
+bool has_shapes_of_keep_dims(const Instance& instance, const Geometry& chosen) {
+  const Dims& shape = instance.open.binding.inputs()[0].shape;
+  Dims reduced;
+  for (int64_t axis = 0; axis < shape.size(); ++axis) {
+    const bool is_reduced = chosen.axes.value_or(AxisSet())[axis];
+    if (!is_reduced || chosen.keeps_dims) reduced.push_back(is_reduced ? 1 : shape[axis]);
+  }
+  const Terms& outputs = instance.graph.outputs();
+  return std::ranges::all_of(std::span(outputs).first(outputs.size() - instance.graph.output_checks().size()),
+                             [&](Term output) {
+                               const Dims& own = instance.open.binding[output].shape;
+                               return own == shape || own == reduced;
+                             });
 }
 
 void open_axes(Instance& instance) {
@@ -74,8 +83,14 @@ void open_axes(Instance& instance) {
   if (!chosen) {
     throw ValueError(
         "the axes cannot be left to each call: all reductions must be over the same axes of the first array, and every "
-        "other "
-        "array must have all its axes, the kept ones, the reduced ones or none");
+        "other array must have all its axes, the kept ones, the reduced ones or none");
+  }
+  if (computes_with_a_kept_extent(instance, chosen->axes.value_or(AxisSet())))
+    throw ValueError("the axes cannot be left to each call: the formula computes with the extent of a kept axis");
+  if (!has_shapes_of_keep_dims(instance, *chosen)) {
+    throw ValueError(
+        "the axes cannot be left to each call: each result must have the first array's shape or a reduction's, and all "
+        "the same keepdims");
   }
   instance.geometry = *chosen;
 }
@@ -96,14 +111,11 @@ void check_alike(const Instance& first, const Instance& other) {
 
 SourceFiles emit(std::span<const Example> examples, const ArgumentNames& names, const EmitArgs& args,
                  const Platform& platform) {
-  Operator op{.name = operator_name(args.name, examples[0].graph->name()),
+  Operator op{.name = project_name(args.name, examples[0].graph->name()),
               .has_axes_input = args.axes == EmitArgs::Axes::Input,
               .noop_with_empty_axes = args.noop_with_empty_axes};
   for (const auto& [graph, binding] : examples) {
-    if (graph->outputs().empty()) throw ValueError("the formula has no result");
     Instance instance(*graph, binding, platform, {});
-    if (std::ranges::count(op.instances, instance.dtype(), &Instance::dtype) > 0)
-      fail<ValueError>("dtypes has {} twice", name_of(instance.dtype()));
     if (args.axes != EmitArgs::Axes::Fixed) open_axes(instance);
     op.instances.push_back(std::move(instance));
     check_alike(op.first(), op.instances.back());

@@ -8,36 +8,33 @@
 #include <vector>
 
 #include "ascend_sim/machine.h"
-#include "backend/source_text.h"
+#include "backend/host_library.h"
 
 namespace tilefold::ascend {
 
-/// Compiles the units among the files with $CXX, or else c++, against the model's headers. Gives the bytes of a shared
-/// library. Headers that are not among the files are looked for in `other_headers`. Throws a DeviceFault.
-std::string build_for_model(const SourceFiles& files, const std::vector<std::string>& units,
-                            const std::filesystem::path& other_headers = {});
+/// Of the units among the files. Headers that are not among them are looked for in `other_headers`.
+HostBuild build_for_model(const SourceFiles& files, const std::vector<std::string>& units,
+                          const std::filesystem::path& other_headers = {});
 
-/// Such a library, loaded.
+/// What that builds, loaded.
 class ModelProgram {
  public:
   /// For files that need no other headers. It is shared while anyone holds it, and kept in the disk cache.
   static std::shared_ptr<const ModelProgram> cached(const SourceFiles& files, const std::string& unit);
 
-  explicit ModelProgram(std::string_view library);
+  explicit ModelProgram(std::string_view library) : library_(library) {}
 
   /// Calls one of its functions, with the machine attached. Calls take turns.
   template <class Signature, class... Arguments>
   auto call(ascend_sim::Machine& machine, const char* function, const Arguments&... arguments) const {
-    auto* const entry = reinterpret_cast<Signature*>(symbol(function));
+    auto* const entry = reinterpret_cast<Signature*>(library_.symbol(function));
     const std::lock_guard turn(mutex_);
-    *static_cast<ascend_sim::Machine**>(symbol("ascend_sim_machine")) = &machine;
+    *static_cast<ascend_sim::Machine**>(library_.symbol("ascend_sim_machine")) = &machine;
     return entry(arguments...);
   }
 
  private:
-  void* symbol(const char* name) const;
-
-  std::shared_ptr<void> handle_;
+  HostLibrary library_;
   mutable std::mutex mutex_;
 };
 

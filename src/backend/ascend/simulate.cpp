@@ -32,7 +32,7 @@ struct Project {
   std::vector<std::string> units = {};
 };
 
-/// Of a directory, the sources in it and the headers in and below it. Of one source, that and the headers beside it.
+/// Of a directory, all its sources and headers. Of one source, that and the headers beside it.
 Project read_project(const fs::path& path) {
   const bool is_whole = fs::is_directory(path);
   if (!is_whole && fs::file_size(path) > 0 && !is_unit(path))
@@ -47,7 +47,9 @@ Project read_project(const fs::path& path) {
     if (is_whole && ++entries > kMostProjectEntries)
       fail<ValueError>("{} has over {} files", path.string(), kMostProjectEntries);
     const bool is_compiled = is_whole ? is_unit(name) && entry.depth() == 0 : name == path.filename();
-    if ((!is_compiled && !is_header(name)) || !entry->is_regular_file()) continue;
+    // A source further down may be included.
+    const bool is_copied = is_compiled || is_header(name) || (is_unit(name) && entry.depth() > 0);
+    if (!is_copied || !entry->is_regular_file()) continue;
     bytes += entry->file_size();
     if (bytes > kMostProjectBytes) fail<ValueError>("{} has over {} bytes of source", path.string(), kMostProjectBytes);
     project.files[name] = read_file(entry->path());
@@ -86,7 +88,7 @@ Simulation simulate(const fs::path& project, const std::vector<std::string>& arg
   if (platform) platform->validate();
   ascend::Device device(platform.value_or(Platform::named("ascend950")));
   const auto [folder, files, units] = read_project(project);
-  const ascend::ModelProgram program(ascend::build_for_model(files, units, folder));
+  const ascend::ModelProgram program(ascend::build_for_model(files, units, folder).compile());
 
   std::vector<std::string> words = concat(std::vector{project.string()}, arguments);
   std::vector<char*> argv(words.size() + 1);

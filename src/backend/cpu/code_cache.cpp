@@ -15,7 +15,6 @@ constexpr size_t kMostKernels = 1024;
 
 struct CodeCache {
   BoundedCache<Code> code{kMostKernels};
-  CodeCounts counts;
 };
 
 /// Leaves out the stage's name, shape and buffers, of which the code knows nothing.
@@ -33,22 +32,14 @@ void resolve(const LoadedObject& object, std::string_view name, Pointer& functio
   function = reinterpret_cast<Pointer>(object.address_of(name));
 }
 
-std::string object_file_for(const Stage& stage, const Form& form, CodeCounts& counts) {
+std::string object_file_for(const Stage& stage, const Form& form) {
   const Target& target = host_target();
   const std::string ir = emit_module(target, stage, form);
   dump("llvm", [&] { return fmt::format("; {}: {}\n{}", stage.name, form.to_string(), ir); });
   dump("asm", [&] { return assembly_of(ir); });
 
-  const DiskCache disk = DiskCache::from_environment();
-  const std::string key = fmt::format("tilefold {}\n{}\n{}", TILEFOLD_VERSION, target.identity, ir);
-  if (std::optional<std::string> stored = disk.load(key)) {
-    ++counts.disk_hits;
-    return std::move(*stored);
-  }
-  std::string compiled = compile(ir);
-  ++counts.compilations;
-  disk.store(key, compiled);
-  return compiled;
+  return code_from_disk_or(fmt::format("tilefold {}\n{}\n{}", TILEFOLD_VERSION, target.identity, ir),
+                           [&] { return compile(ir); });
 }
 
 }  // namespace
@@ -75,12 +66,7 @@ std::shared_ptr<const Code> code_for(const Stage& stage, const Form& form) {
   const auto guard = lock(Shared::Code);
   auto& cache = process_wide<CodeCache>();
   if (auto code = cache.code.find(key)) return code;
-  return cache.code.insert(key, std::make_shared<const Code>(object_file_for(stage, form, cache.counts), stage, form));
-}
-
-CodeCounts code_counts() {
-  const auto guard = lock(Shared::Code);
-  return process_wide<CodeCache>().counts;
+  return cache.code.insert(key, std::make_shared<const Code>(object_file_for(stage, form), stage, form));
 }
 
 void forget_code() {

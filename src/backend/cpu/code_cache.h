@@ -23,12 +23,6 @@ class Code {
 /// From memory, from disk, or else newly compiled.
 std::shared_ptr<const Code> code_for(const Stage& stage, const Form& form);
 
-struct CodeCounts {
-  int64_t compilations = 0;
-  int64_t disk_hits = 0;
-};
-CodeCounts code_counts();
-
 /// Empties the cache in memory and on disk. Code that a plan still holds stays valid.
 void forget_code();
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "backend/ascend/emit/geometry.h"
 #include "scalar/evaluate.h"
@@ -86,6 +87,7 @@ class SpanFinder {
   }
 
   bool find_buffers() {
+    bool has_reduced_result = false;
     for (const auto& [kind, name, spec, is_local] : program_.buffers) {
       const bool is_input = kind == Buffer::Kind::Input;
       std::optional<Span> span = is_input ? span_of(spec.shape, {Span::All, Span::Kept, Span::Reduced, Span::None})
@@ -94,9 +96,13 @@ class SpanFinder {
       if (!span) return false;
       spans_.push_back(*span);
       const bool may_keep = kind == Buffer::Kind::Output && span == Span::Kept;
-      if (may_keep) geometry_.keeps_dims = spec.rank() == shape_.size();
-      geometry_.shapes.push_back(
-          fmt::format("space.Shape({}, {})", span_text(*span), may_keep ? "call.keepDims" : "false"));
+      if (may_keep && !std::exchange(has_reduced_result, true)) geometry_.keeps_dims = spec.rank() == shape_.size();
+      // An input of the first one's rank broadcasts as it would in NumPy.
+      const std::string input_keeps = fmt::format("args.inputs[{}].shape.rank == space.shape.rank", spans_.size() - 1);
+      const bool may_broadcast = is_input && (span == Span::Kept || span == Span::Reduced);
+      std::string keeps = may_keep ? "call.keepDims" : "false";
+      if (may_broadcast) keeps = input_keeps;
+      geometry_.shapes.push_back(fmt::format("space.Shape({}, {})", span_text(*span), keeps));
     }
     return true;
   }

@@ -55,7 +55,8 @@ std::string input_shapes(const OpenProgram& open) {
 }  // namespace
 
 SourceFiles direct_project(const Operator& op) {
-  if (op.name == "main") throw ValueError("the name main is taken by the program that checks the operator");
+  if (op.name == "main" || op.name == "kernel_operator")
+    fail<ValueError>("the name {} is taken by a file that the project needs", op.name);
   const std::vector<FreeExtent>& extents = op.first().open.extents;
   std::string usage = "check_" + op.name;
   for (const FreeExtent& extent : extents)

@@ -21,6 +21,12 @@ OpenProgram checked_program(const Graph& graph, const Binding& example, const Pl
 
   const auto refuse = [&](const DeviceProgram& program) {
     for (const DeviceStage& stage : program.stages) {
+      if (stage.refusal == "float64" && std::ranges::count(example.inputs(), DType::Float64, &Spec::dtype) == 0) {
+        fail<TypeError>(
+            "{} does not support float64, which {} needs. NumPy's rules give it to a quotient, mean or root of "
+            "integers, and to float32 with int32, int64 or an array of Python floats; use astype(float32) there",
+            platform.name, stage.name);
+      }
       if (!stage.refusal.empty()) fail<TypeError>("{} does not support {}", platform.name, stage.refusal);
     }
   };

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "backend/ascend/model/fiber.h"
+#include "runtime/fiber.h"
 #include "runtime/float_mode.h"
 
 namespace tilefold::ascend {

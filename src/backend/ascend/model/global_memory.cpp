@@ -11,7 +11,7 @@ std::string_view cause_of(Poison poison) {
     case Poison::None: break;
     case Poison::Register: return "comes from a register that was never set";
     case Poison::Local: return "comes from a part of the Unified Buffer that was never written";
-    case Poison::Global: return "was never written";
+    case Poison::Global: return "was never written, or comes from global memory that never was";
     case Poison::Padding: return "comes from DataCopyPad's padding, which holds garbage";
     case Poison::Beyond: return "comes from beyond the end of a buffer";
     case Poison::Unfenced: return "comes from a load that may overtake a store: it needs LocalMemBar";

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <ucontext.h>
-
+#include <csetjmp>
 #include <exception>
 #include <functional>
 
-namespace tilefold::ascend {
+namespace tilefold {
 
 /// A function with a stack of its own, which can stop midway and go on later, all on one thread.
 class Fiber {
@@ -23,15 +22,17 @@ class Fiber {
 
  private:
   static void enter();
+  [[noreturn]] void start();
   void release_stack();
 
   std::function<void()> body_;
   void* stack_ = nullptr;
-  ucontext_t own_ = {};
-  ucontext_t caller_ = {};
+  // Unlike swapcontext, a jump makes no system call.
+  std::jmp_buf own_ = {};
+  std::jmp_buf caller_ = {};
   bool is_paused_ = false;
   bool is_cancelled_ = false;
   std::exception_ptr error_;
 };
 
-}  // namespace tilefold::ascend
+}  // namespace tilefold

@@ -1,0 +1,167 @@
+// Where a stage's elements lie. A stage is a struct `S` of constants and functions, which the templates take.
+//
+// Its axes are kept or reduced. The innermost is the *vector axis*: one step along it covers S::kLanes elements.
+
+#pragma once
+
+#include "scalars.h"
+
+#define TILEFOLD_INLINE __device__ __forceinline__
+
+namespace tilefold::gpu {
+
+constexpr uint32_t kThreads = 256;
+constexpr int kThreadBits = 8;
+
+// Arguments are all 64-bit words, so that the host can list them without knowing a struct's layout.
+
+/// Divides by multiplying (Granlund and Montgomery). The dividend's top bit must be clear.
+struct Divisor {
+  TILEFOLD_INLINE uint32_t quotient(uint32_t n) const {
+    return (__umulhi(n, static_cast<uint32_t>(magic)) + n) >> static_cast<int>(shift);
+  }
+  TILEFOLD_INLINE uint64_t quotient(uint64_t n) const { return (__umul64hi(n, magic) + n) >> static_cast<int>(shift); }
+
+  int64_t value;
+  int64_t magic;
+  int64_t shift;
+};
+
+template <int kOperands>
+struct Axis {
+  Divisor steps;
+  int64_t stride_bytes[kOperands];
+};
+
+/// Outermost first. Their points are numbered row-major.
+template <int kRank, int kOperands>
+struct Axes {
+  int64_t points;
+  Axis<kOperands> axes[kRank];
+};
+
+/// What is smaller in the last tile of a row of tiles.
+struct Limits {
+  int64_t vector_elements;
+  int64_t cut_steps;  ///< Along the kept axis S::kCutAxis.
+};
+
+template <class S>
+struct Arguments {
+  /// Of each first element. For a local operand it is an offset in the tile's memory, and for an index its value.
+  int64_t addresses[S::kOperands];
+  int64_t lane_stride_bytes[S::kOperands];
+  Axes<S::kKeptRank, S::kOperands> kept;
+  Axes<S::kReducedRank, S::kOperands> reduced;
+  int64_t team_bits;    ///< Two to this power is the number of threads that share a row.
+  int64_t group_steps;  ///< The reduced points of one group.
+  int64_t groups;
+  int64_t partials;  ///< The address of the groups' states.
+  int64_t failures;  ///< The address of a word with a bit for each check.
+  Limits limits;
+  int64_t scalars[S::kScalars + 1];
+};
+
+/// A stage of a resident kernel.
+template <class S>
+struct TiledArguments {
+  Arguments<S> stage;
+  Axes<S::kTileRank, S::kOperands> tiles;
+  Limits last_limits;
+};
+
+/// One vector of each operand. A place out of range is not live, and stands on one that exists, so loads need no
+/// branch and can all be under way at once.
+template <class S>
+struct Place {
+  TILEFOLD_INLINE bool has(int lane) const { return is_live && (!S::kIsRagged || lane < lanes); }
+
+  typename S::Index offsets[S::kOperands];  ///< They wrap, and are read as signed.
+  int lanes;
+  bool is_live;
+};
+
+enum class Kind : uint8_t { Kept, Reduced, Tiles };
+
+/// The share of a stage that some blocks run together: all of it, or one tile.
+template <class S>
+struct Part {
+  using Index = typename S::Index;
+
+  TILEFOLD_INLINE Place<S> at_kept(Index point, bool is_live = true) const {
+    return moved<Kind::Kept>(origin, arguments.kept, point, is_live && point < kept_points());
+  }
+  TILEFOLD_INLINE Place<S> at_reduced(const Place<S>& row, Index point, bool is_live) const {
+    return moved<Kind::Reduced>(row, arguments.reduced, point, is_live);
+  }
+  TILEFOLD_INLINE Index kept_points() const { return static_cast<Index>(arguments.kept.points); }
+  TILEFOLD_INLINE Index reduced_points() const { return static_cast<Index>(arguments.reduced.points); }
+
+  template <Kind kKind, int kRank>
+  TILEFOLD_INLINE Place<S> moved(Place<S> place, const Axes<kRank, S::kOperands>& along, Index point,
+                                 bool is_live) const {
+    place.is_live = place.is_live && is_live;
+    Index rest = is_live ? point : 0;
+#pragma unroll
+    for (int i = kRank - 1; i >= 0; --i) {
+      const Axis<S::kOperands>& axis = along.axes[i];
+      const Index outer = i == 0 ? 0 : axis.steps.quotient(rest);
+      Index step = rest - outer * static_cast<Index>(axis.steps.value);
+      rest = outer;
+      if (kKind == Kind::Kept && i == S::kCutAxis && step >= cut_steps) {
+        place.is_live = false;
+        step = 0;
+      }
+      if (S::kIsRagged && i == kRank - 1 && kKind == (S::kRunsAlongRows ? Kind::Reduced : Kind::Kept)) {
+        const Index left = vector_elements - step * S::kLanes;
+        place.lanes = left < S::kLanes ? static_cast<int>(left) : S::kLanes;
+      }
+#pragma unroll
+      for (int operand = 0; operand < S::kOperands; ++operand)
+        place.offsets[operand] += step * static_cast<Index>(axis.stride_bytes[operand]);
+    }
+    return place;
+  }
+
+  const Arguments<S>& arguments;
+  Place<S> origin;
+  Index vector_elements;
+  Index cut_steps;
+  Index block;
+  Index blocks;
+  char* local;  ///< The tile's memory.
+};
+
+template <class S>
+TILEFOLD_INLINE Part<S> part_of(const Arguments<S>& arguments, const Limits& limits, uint32_t block, uint32_t blocks,
+                                char* local) {
+  using Index = typename S::Index;
+  return {arguments,
+          {{}, S::kLanes, true},
+          static_cast<Index>(limits.vector_elements),
+          static_cast<Index>(limits.cut_steps),
+          block,
+          blocks,
+          local};
+}
+
+/// All the blocks of the grid share the stage.
+template <class S>
+TILEFOLD_INLINE Part<S> whole(const Arguments<S>& arguments) {
+  return part_of(arguments, arguments.limits, blockIdx.x, gridDim.x, nullptr);
+}
+
+/// This block has the tile to itself.
+template <class S>
+TILEFOLD_INLINE Part<S> tile_of(const TiledArguments<S>& arguments, typename S::Index tile, char* local) {
+  using Index = typename S::Index;
+  const Divisor& chunks = arguments.tiles.axes[S::kTileRank - 1].steps;
+  const bool is_last = chunks.quotient(static_cast<Index>(tile + 1)) != chunks.quotient(tile);
+  const Limits limits = {is_last ? arguments.last_limits.vector_elements : arguments.stage.limits.vector_elements,
+                         is_last ? arguments.last_limits.cut_steps : arguments.stage.limits.cut_steps};
+  Part<S> part = part_of(arguments.stage, limits, 0, 1, local);
+  part.origin = part.template moved<Kind::Tiles>(part.origin, arguments.tiles, tile, true);
+  return part;
+}
+
+}  // namespace tilefold::gpu

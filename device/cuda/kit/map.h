@@ -1,0 +1,47 @@
+// The sweep that stores, and the stage that has no other.
+
+#pragma once
+
+#include "memory.h"
+
+namespace tilefold::gpu {
+
+struct Nothing {};
+
+/// Computes and stores a vector of results, from what was loaded for it and each lane's state.
+template <class S, class State, int kLanes>
+TILEFOLD_INLINE void store_results(const Part<S>& part, const Place<S>& place,
+                                   const typename S::Outputs::Loaded& loaded, const State (&states)[kLanes]) {
+  typename S::Outputs::Values values[kLanes];
+#pragma unroll
+  for (int lane = 0; lane < kLanes; ++lane) {
+    values[lane] = S::Outputs::compute(loaded, lane, part.arguments.scalars, states[lane]);
+    if constexpr (S::kHasChecks) {
+      if (const unsigned long long failed = S::Outputs::failures(values[lane]); failed != 0 && place.has(lane))
+        atomicOr(pointer<unsigned long long>(part.arguments.failures), failed);
+    }
+  }
+  S::Outputs::store(part, place, values);
+}
+
+template <class S>
+TILEFOLD_INLINE void map(const Part<S>& part) {
+  using Index = typename S::Index;
+  constexpr Index kPerBlock = kThreads * S::kSteps;
+  const Nothing states[S::kLanes] = {};
+  for (Index first = part.block * kPerBlock; first < part.kept_points(); first += part.blocks * kPerBlock) {
+    Place<S> places[S::kSteps];
+    typename S::Outputs::Loaded loaded[S::kSteps];
+#pragma unroll
+    for (int step = 0; step < S::kSteps; ++step) {
+      places[step] = part.at_kept(first + step * kThreads + threadIdx.x);
+      loaded[step] = S::Outputs::load(part, places[step]);
+    }
+#pragma unroll
+    for (int step = 0; step < S::kSteps; ++step) {
+      if (places[step].is_live) store_results(part, places[step], loaded[step], states);
+    }
+  }
+}
+
+}  // namespace tilefold::gpu

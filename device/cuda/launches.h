@@ -1,0 +1,76 @@
+// The host's side of an emitted launcher.
+
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <initializer_list>
+#include <vector>
+
+#include "kernels.h"
+
+namespace tilefold::gpu {
+
+/// A scalar or an address, as a word of a kernel's parameter.
+template <class T>
+int64_t word(T value) {
+  int64_t bits = 0;
+  memcpy(&bits, &value, sizeof(value));
+  return bits;
+}
+
+/// The launches of one call. After the first error, it does nothing more.
+class Launches {
+ public:
+  /// The workspace begins with a word of failures for each of `checks` stages.
+  Launches(cudaStream_t stream, std::initializer_list<const void*> arrays, size_t workspace_bytes, size_t checks)
+      : stream_(stream), failures_(checks) {
+    for (const void* array : arrays) {
+      if (word(array) % 16 != 0) error_ = "an array is not aligned to 16 bytes";
+    }
+    if (error_ == nullptr && workspace_bytes > 0) note(cudaMallocAsync(&workspace_, workspace_bytes, stream));
+    if (error_ == nullptr && checks > 0) note(cudaMemsetAsync(workspace_, 0, 8 * checks, stream));
+  }
+  Launches(const Launches&) = delete;
+  Launches& operator=(const Launches&) = delete;
+  ~Launches() {
+    if (workspace_ != nullptr) cudaFreeAsync(workspace_, stream_);
+  }
+
+  int64_t workspace() const { return word(workspace_); }
+  const char* error() const { return error_; }
+
+  template <class Parameter>
+  void add(void (*kernel)(Parameter), unsigned blocks, int shared_bytes,
+           const int64_t (&words)[sizeof(Parameter) / sizeof(int64_t)]) {
+    // More than this must be asked for.
+    constexpr int kUsualSharedBytes = 48 << 10;
+    if (error_ == nullptr && shared_bytes > kUsualSharedBytes)
+      note(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+    void* parameter = const_cast<int64_t*>(words);
+    if (error_ == nullptr) note(cudaLaunchKernel(kernel, blocks, kThreads, &parameter, shared_bytes, stream_));
+  }
+
+  /// The first waits for the stream.
+  void check(size_t stage, int bit, const char* message) {
+    if (error_ == nullptr && !has_failures_) {
+      note(cudaMemcpyAsync(failures_.data(), workspace_, 8 * failures_.size(), cudaMemcpyDeviceToHost, stream_));
+      note(cudaStreamSynchronize(stream_));
+      has_failures_ = true;
+    }
+    if (error_ == nullptr && (failures_[stage] >> bit & 1) != 0) error_ = message;
+  }
+
+ private:
+  void note(cudaError_t status) {
+    if (error_ == nullptr && status != cudaSuccess) error_ = cudaGetErrorString(status);
+  }
+
+  cudaStream_t stream_;
+  std::vector<uint64_t> failures_;
+  bool has_failures_ = false;
+  void* workspace_ = nullptr;
+  const char* error_ = nullptr;
+};
+
+}  // namespace tilefold::gpu

@@ -1,0 +1,75 @@
+// As much of CUDA C++ as our kernels use, for the host's compiler. It comes before a kernel's first line.
+
+#pragma once
+
+// The C++ library's own <math.h> would take as long to compile as the kernel. Of its overloads, kernels need these.
+#define _GLIBCXX_INCLUDE_NEXT_C_HEADERS
+#include <math.h>
+
+#include "machine.h"
+
+namespace tilefold::gpu {
+
+#define CUDA_SIM_OVERLOAD(name)         \
+  template <class... Rest>              \
+  float name(float x, Rest... rest) {   \
+    return name##f(x, rest...);         \
+  }                                     \
+  template <class... Rest>              \
+  double name(double x, Rest... rest) { \
+    return ::name(x, rest...);          \
+  }
+CUDA_SIM_OVERLOAD(fabs)
+CUDA_SIM_OVERLOAD(sqrt)
+CUDA_SIM_OVERLOAD(floor)
+CUDA_SIM_OVERLOAD(ceil)
+CUDA_SIM_OVERLOAD(trunc)
+CUDA_SIM_OVERLOAD(nearbyint)
+CUDA_SIM_OVERLOAD(fma)
+CUDA_SIM_OVERLOAD(fmod)
+
+}  // namespace tilefold::gpu
+
+extern "C" {
+cuda_sim::Machine* cuda_sim_machine = nullptr;
+alignas(16) char block_memory[cuda_sim::kMostSharedBytes];
+}
+
+#define __device__
+#define __global__
+#define __shared__
+#define __grid_constant__
+#define __forceinline__ inline
+#define __noinline__
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define threadIdx (cuda_sim_machine->thread)
+#define blockIdx (cuda_sim_machine->block)
+#define gridDim (cuda_sim_machine->grid)
+#define TILEFOLD_WATCH cuda_sim_machine->watch
+
+inline void __syncthreads() { cuda_sim_machine->barrier(); }
+inline uint32_t __shfl_sync(uint32_t mask, uint32_t value, int lane) {
+  return cuda_sim_machine->shuffle(mask, value, lane);
+}
+inline uint32_t __umulhi(uint32_t a, uint32_t b) { return static_cast<uint32_t>(uint64_t{a} * b >> 32); }
+inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return static_cast<uint64_t>(__uint128_t{a} * b >> 64); }
+
+/// Only one thread runs at a time.
+inline void atomicOr(unsigned long long* word, unsigned long long bits) {
+  TILEFOLD_WATCH(word, sizeof(*word), sizeof(*word), true);
+  *word |= bits;
+}
+
+/// Lets the model call a kernel without knowing the type of its one parameter.
+#define CUDA_SIM_ENTRY(kernel) \
+  extern "C" void cuda_sim_##kernel(const void* words) { cuda_sim::call(kernel, words); }
+
+namespace cuda_sim {
+
+template <class Parameter>
+void call(void (*kernel)(Parameter), const void* words) {
+  kernel(*static_cast<const Parameter*>(words));
+}
+
+}  // namespace cuda_sim

@@ -1,0 +1,31 @@
+// What a kernel that was compiled for the host asks of the model that runs it.
+
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+namespace cuda_sim {
+
+/// The most shared memory that a block may have on the model.
+constexpr size_t kMostSharedBytes = size_t{256} << 10;
+
+struct Dimension {
+  uint32_t x = 0;
+};
+
+class Machine {
+ public:
+  virtual void barrier() = 0;
+  virtual uint32_t shuffle(uint32_t mask, uint32_t value, int lane) = 0;
+  virtual void watch(const void* address, size_t bytes, size_t alignment, bool is_store) = 0;
+
+  Dimension thread;
+  Dimension block;
+  Dimension grid;
+
+ protected:
+  ~Machine() = default;
+};
+
+}  // namespace cuda_sim

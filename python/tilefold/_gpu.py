@@ -1,0 +1,80 @@
+"""Other libraries' arrays on a GPU as `GpuArray`s, and results as arrays of the kind that came in.
+
+PyTorch and CuPy have a current stream, and free memory in its order. So a call runs on that stream, and its results
+come from their own allocators. Any other library is asked through DLPack to make its array ready on the default stream.
+"""
+
+import atexit
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tilefold import _core
+from tilefold._core import GpuArray, Spec
+
+DLPACK_DEVICES = (2, 13)  # CUDA, and CUDA's managed memory.
+_LEGACY_STREAM = 1
+_NO_STREAM = -1
+
+# The thread that drops other libraries' arrays may need the interpreter.
+atexit.register(_core.finish_gpu_releases)
+
+
+class Library(NamedTuple):
+    allocate: Callable[[GpuArray, Spec], GpuArray]
+    export: Callable[[GpuArray], Any]
+
+
+def _memory_order(strides: tuple[int, ...]) -> tuple[list[int], list[int]]:
+    """The axes from the outermost in, and the permutation that undoes that."""
+    order = sorted(range(len(strides)), key=lambda axis: -strides[axis])
+    return order, [order.index(axis) for axis in range(len(order))]
+
+
+def from_tensor(tensor: Any) -> GpuArray:
+    torch = sys.modules["torch"]
+    stream = torch.cuda.current_stream(tensor.device).cuda_stream
+    return GpuArray(torch.utils.dlpack.to_dlpack(tensor), stream, True, _TORCH, tensor)
+
+
+def _allocate_tensor(like: GpuArray, spec: Spec) -> GpuArray:
+    dtype = getattr(sys.modules["torch"], spec.dtype.name)
+    strides = [stride // dtype.itemsize for stride in spec.strides]
+    return from_tensor(like.source.new_empty_strided(spec.shape, strides, dtype=dtype))
+
+
+def from_cupy(array: Any) -> GpuArray:
+    with array.device:
+        stream = sys.modules["cupy"].cuda.get_current_stream().ptr
+        return GpuArray(array.__dlpack__(stream=_NO_STREAM), stream, True, _CUPY, array)
+
+
+def _allocate_cupy(like: GpuArray, spec: Spec) -> GpuArray:
+    order, inverse = _memory_order(spec.strides)
+    with like.source.device:
+        return from_cupy(sys.modules["cupy"].empty([spec.shape[axis] for axis in order], spec.dtype).transpose(inverse))
+
+
+def from_jax(array: Any) -> GpuArray:
+    return GpuArray(array.__dlpack__(stream=_LEGACY_STREAM), _LEGACY_STREAM, False, _JAX, array)
+
+
+def _to_jax(result: GpuArray) -> Any:
+    jax = sys.modules["jax"]
+    # JAX takes only row-major memory, and would cut 64 bits down to 32, silently.
+    order, inverse = _memory_order(result.strides)
+    with jax.enable_x64(True):
+        imported = jax.dlpack.from_dlpack(result.transposed(order))
+        return imported if order == inverse == sorted(order) else imported.transpose(inverse)
+
+
+def from_dlpack(array: Any) -> GpuArray:
+    """Its results are of its kind if it follows the array API, and otherwise stay `GpuArray`s."""
+    export = array.__array_namespace__().from_dlpack if hasattr(array, "__array_namespace__") else lambda result: result
+    capsule = array.__dlpack__(stream=_LEGACY_STREAM)
+    return GpuArray(capsule, _LEGACY_STREAM, False, Library(GpuArray.allocate, export), array)
+
+
+_TORCH = Library(_allocate_tensor, lambda result: result.source)
+_CUPY = Library(_allocate_cupy, lambda result: result.source)
+_JAX = Library(GpuArray.allocate, _to_jax)

@@ -1,0 +1,101 @@
+#include "backend/cuda/cuda.h"
+
+#include <map>
+
+#include "backend/cuda/kernel_source.h"
+#include "backend/cuda/mirror.h"
+#include "runtime/process_lock.h"
+#include "support/bounded_cache.h"
+#include "support/environment.h"
+#include "support/small_vector.h"
+
+namespace tilefold::cuda {
+namespace {
+
+struct Modules {
+  BoundedCache<Module> by_source{1024};
+};
+
+std::shared_ptr<const Module> module_for(Gpu& gpu, const Unit& unit) {
+  const std::string key = gpu.name() + fingerprint(unit.text);
+  if (const auto guard = lock(Shared::Code); auto known = process_wide<Modules>().by_source.find(key)) return known;
+  dump("cuda", [&] { return unit.text; });
+  std::shared_ptr<const Module> loaded = gpu.load(unit);
+  const auto guard = lock(Shared::Code);
+  return process_wide<Modules>().by_source.insert(key, std::move(loaded));
+}
+
+class Launcher final : public Executable {
+ public:
+  Launcher(const Program& program, const Platform& platform, std::optional<int64_t> block_length, Gpu& gpu)
+      : job_(program, platform, block_length), gpu_(gpu), variants_(job_.parts.size()) {
+    for (const Buffer& buffer : program.buffers) {
+      if (buffer.kind != Buffer::Kind::Temporary) arrays_.push_back(buffer);
+    }
+  }
+
+  void run(const Frame& frame) const override {
+    if (frame.device.is_cuda()) return launch(frame.buffers, frame.scalars, frame.device.stream);
+    const Mirror mirror(gpu_, arrays_, frame.buffers);
+    launch(mirror.addresses().data(), frame.scalars, nullptr);
+    if (frame.mode != RunMode::Rehearse) mirror.fetch_outputs();
+  }
+
+ private:
+  void launch(void* const* buffers, const uint64_t* scalars, Stream stream) const {
+    const std::shared_ptr<void> workspace =
+        job_.workspace_bytes > 0 ? gpu_.allocate(job_.workspace_bytes, stream) : nullptr;
+    const auto resolved = [&](const Word& word) {
+      if (word.plus == Word::Plus::Nothing) return word.value;
+      if (word.plus == Word::Plus::Scalar) return static_cast<int64_t>(scalars[word.index]);
+      return word.value +
+             reinterpret_cast<intptr_t>(word.plus == Word::Plus::Buffer ? buffers[word.index] : workspace.get());
+    };
+    std::vector<uint64_t> failures(job_.checked.size());
+    if (!failures.empty()) gpu_.zero(workspace.get(), 8 * std::ssize(failures), stream);
+    for (size_t i = 0; i < job_.parts.size(); ++i) {
+      const Job::Part& part = job_.parts[i];
+      if (part.launches.empty()) continue;
+      const Module& code = variant(i, accesses_of(part, std::ref(resolved)));
+      for (int64_t function = 0; const Launch& each : part.launches) {
+        SmallVector<int64_t, 512> words;
+        for (const Launch::Field& field : each.fields) {
+          for (const Word& word : field.words) words.push_back(resolved(word));
+        }
+        code.launch(function++, each.blocks, each.shared_bytes, {words.begin(), words.end()}, stream);
+      }
+    }
+    if (!failures.empty()) gpu_.download(failures.data(), workspace.get(), 8 * std::ssize(failures), stream);
+    for (size_t i = 0; i < failures.size(); ++i) job_.checked[i]->report(failures[i]);
+  }
+
+  /// Loads differ with the arrays' alignment, which only a call knows.
+  const Module& variant(size_t part, const std::vector<Access>& accesses) const {
+    {
+      const auto guard = lock(Shared::Code);
+      if (const auto known = variants_[part].find(accesses); known != variants_[part].end()) return *known->second;
+    }
+    const std::shared_ptr<const Module> code = module_for(gpu_, unit_of(job_.parts[part], accesses));
+    const auto guard = lock(Shared::Code);
+    return *variants_[part].emplace(accesses, code).first->second;
+  }
+
+  Job job_;
+  Gpu& gpu_;
+  std::vector<Buffer> arrays_;  ///< The inputs and outputs.
+  mutable std::vector<std::map<std::vector<Access>, std::shared_ptr<const Module>>> variants_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> prepare(const Program& program, const Platform& platform,
+                                    std::optional<int64_t> block_length, Gpu& gpu) {
+  return std::make_unique<Launcher>(program, platform, block_length, gpu);
+}
+
+void forget_code() {
+  const auto guard = lock(Shared::Code);
+  process_wide<Modules>().by_source.clear();
+}
+
+}  // namespace tilefold::cuda

@@ -1,0 +1,207 @@
+#include "backend/cuda/job.h"
+
+#include <algorithm>
+
+#include "backend/cuda/stage_source.h"
+#include "support/fail.h"
+#include "support/sequence.h"
+#include "tiling/packing.h"
+
+namespace tilefold::cuda {
+namespace {
+
+constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
+constexpr int64_t kMostParameterBytes = 32764;
+
+using Words = std::vector<Word>;
+using Fields = std::vector<Launch::Field>;
+
+Words plain_words(const std::vector<int64_t>& values, int64_t factor = 1) {
+  Words words;
+  for (const int64_t value : values) words.push_back({value * factor});
+  return words;
+}
+
+Words divisor_words(int64_t divisor, int bits) {
+  if (divisor == 0) return plain_words({0, 0, 0});
+  const int64_t shift = ceil_log2(divisor);
+  const __uint128_t excess = (__uint128_t{1} << shift) - divisor;
+  return plain_words({divisor, static_cast<int64_t>((excess << bits) / divisor + 1), shift});
+}
+
+void add_axes(const GpuStage& stage, std::string_view kind, const std::vector<Axis>& axes, Fields& fields) {
+  int64_t points = 1;
+  for (const Axis& axis : axes) points *= stage.steps_along(axis);
+  fields.push_back({fmt::format("{} points", kind), {{points}}});
+  for (const Axis& axis : axes) {
+    fields.push_back({"axis: steps as a divisor, strides",
+                      concat(divisor_words(stage.steps_along(axis), stage.needs_wide_indices() ? 64 : 32),
+                             plain_words(axis.stride_bytes, &axis == &stage.vector_axis() ? stage.lanes : 1))});
+  }
+}
+
+Words limit_words(const GpuStage& stage, bool is_last) {
+  const auto extent = [&](const Axis& axis) { return is_last ? stage.last_extent(axis) : axis.extent; };
+  const Axis& cut = stage.kept[std::max<int64_t>(stage.cut_axis, 0)];
+  return plain_words(
+      {extent(stage.vector_axis()), ceil_div(extent(cut), &cut == &stage.vector_axis() ? stage.lanes : 1)});
+}
+
+class JobWriter {
+ public:
+  JobWriter(const Program& program, Job& job) : program_(program), job_(job) {}
+
+  void write() {
+    lay_out_workspace();
+    for (Job::Part& part : job_.parts) {
+      if (part.kernel.is_tiled()) {
+        add_tiled(part);
+      } else {
+        for (int64_t i = 0; i < std::ssize(part.kernel.stages); ++i) add_streaming(part, i);
+      }
+      for (const GpuStage& stage : part.kernel.stages)
+        part.addresses = concat(part.addresses, addresses(part.kernel, stage));
+      std::ranges::for_each(part.launches, check_limits);
+    }
+  }
+
+ private:
+  /// Partial states, or spilled tiles, serve one step. Their key is no buffer's.
+  static int64_t own_key(int64_t step) { return -1 - step; }
+
+  /// A step is a streaming stage or a tiled kernel.
+  void lay_out_workspace() {
+    Lifetimes lifetimes;
+    int64_t step = 0;
+    for (const Job::Part& part : job_.parts) {
+      const GpuKernel& kernel = part.kernel;
+      const int64_t spilled_bytes = kernel.form == GpuKernel::Form::Spilled ? kernel.blocks * kernel.tile_bytes : 0;
+      for (size_t i = 0; i < kernel.stages.size(); ++i) {
+        for (const Operand& operand : kernel.stages[i].operands) {
+          if (!is_temporary(operand)) continue;
+          const Spec& spec = program_.buffers[operand.buffer].spec;
+          lifetimes.note(operand.buffer, checked_mul(spec.size(), bytes_of(spec.dtype)), step);
+        }
+        lifetimes.note(own_key(step), spilled_bytes + kernel.schedules[i].partial_bytes, step);
+        if (!kernel.stages[i].stage->outputs.checks.empty()) job_.checked.push_back(kernel.stages[i].stage);
+        if (!kernel.is_tiled() || i + 1 == kernel.stages.size()) ++step;
+      }
+    }
+    workspace_ = lifetimes.packed(kAllocationAlignment);
+    failure_bytes_ = ceil_align(8 * std::ssize(job_.checked), kAllocationAlignment);
+    job_.workspace_bytes = failure_bytes_ + workspace_.bytes;
+  }
+
+  bool is_temporary(const Operand& operand) const {
+    return !operand.is_index() && !operand.is_local && program_.buffers[operand.buffer].kind == Buffer::Kind::Temporary;
+  }
+
+  Word in_workspace(int64_t key, int64_t offset = 0) const {
+    return {failure_bytes_ + workspace_.offsets.at(key) + offset, Word::Plus::Workspace};
+  }
+
+  Words addresses(const GpuKernel& kernel, const GpuStage& stage) const {
+    Words words;
+    for (const Operand& operand : stage.operands) {
+      if (is_temporary(operand)) {
+        words.push_back(in_workspace(operand.buffer, operand.offset_bytes));
+      } else if (operand.is_local) {
+        words.push_back({kernel.local_offsets.at(operand.buffer) + operand.offset_bytes});
+      } else {
+        words.push_back(
+            {operand.offset_bytes, operand.is_index() ? Word::Plus::Nothing : Word::Plus::Buffer, operand.buffer});
+      }
+    }
+    return words;
+  }
+
+  Fields arguments(const GpuKernel& kernel, int64_t index, int64_t team) const {
+    const GpuStage& stage = kernel.stages[index];
+    const GpuSchedule& schedule = kernel.schedules[index];
+    Fields fields = {{"addresses", addresses(kernel, stage)},
+                     {"lane strides", plain_words(stage.vector_axis().stride_bytes)}};
+    add_axes(stage, "kept", stage.kept, fields);
+    add_axes(stage, "reduced", stage.reduced, fields);
+    fields.push_back(
+        {"team bits, group steps, groups", plain_words({ceil_log2(team), schedule.group_steps, schedule.groups})});
+    const auto checked = std::ranges::find(job_.checked, stage.stage);
+    fields.push_back(
+        {"partials, failures",
+         {schedule.is_group() ? in_workspace(own_key(step_)) : Word(),
+          checked != job_.checked.end() ? Word{8 * (checked - job_.checked.begin()), Word::Plus::Workspace} : Word()}});
+    fields.push_back({"limits", limit_words(stage, false)});
+    Words scalars;
+    for (const int64_t scalar : scalars_taken(*stage.stage)) scalars.push_back({0, Word::Plus::Scalar, scalar});
+    fields.push_back({"scalars", concat(scalars, Words(1))});
+    return fields;
+  }
+
+  void add_streaming(Job::Part& part, int64_t index) {
+    const GpuSchedule& schedule = part.kernel.schedules[index];
+    const Stage& stage = *part.kernel.stages[index].stage;
+    const auto add = [&](const char* function) {
+      part.launches.push_back(
+          {function, index, schedule.blocks, schedule.scratch_bytes, arguments(part.kernel, index, schedule.team)});
+    };
+    if (schedule.is_group()) {
+      add(stage.is_fold() ? "fold_groups" : "total_groups");
+      part.launches.push_back({stage.is_fold() ? "merge_groups" : "carry_through_groups", index, schedule.merge_blocks,
+                               schedule.merge_scratch_bytes, arguments(part.kernel, index, schedule.merge_team)});
+      if (stage.is_scan()) add("scan_groups");
+    } else if (part.kernel.stages[index].has_results) {
+      add(base_template(stage));
+    }
+    ++step_;
+  }
+
+  void add_tiled(Job::Part& part) {
+    const GpuKernel& kernel = part.kernel;
+    const Word local =
+        kernel.form == GpuKernel::Form::Spilled ? in_workspace(own_key(step_)) : Word{kernel.scratch_bytes};
+    Launch launch{"tiles", 0, kernel.blocks, kernel.shared_bytes()};
+    launch.fields.push_back({"tiles, their memory, their size", {{kernel.tile_count}, local, {kernel.tile_bytes}}});
+    for (int64_t i = 0; i < std::ssize(kernel.stages); ++i) {
+      launch.fields = concat(launch.fields, arguments(kernel, i, kernel.schedules[i].team));
+      add_axes(kernel.stages[i], "tile", kernel.stages[i].tiles, launch.fields);
+      launch.fields.push_back({"limits in the last tile", limit_words(kernel.stages[i], true)});
+    }
+    part.launches.push_back(std::move(launch));
+    ++step_;
+  }
+
+  static void check_limits(const Launch& launch) {
+    if (launch.blocks > kMostBlocks)
+      fail<ValueError>("a kernel needs {} blocks, and CUDA launches at most {}", launch.blocks, kMostBlocks);
+    if (const int64_t bytes = 8 * launch.word_count(); bytes > kMostParameterBytes) {
+      fail<ValueError>("a kernel has so many operands and axes that they take {} bytes, and CUDA passes at most {}",
+                       bytes, kMostParameterBytes);
+    }
+  }
+
+  const Program& program_;
+  Job& job_;
+  Packing workspace_;
+  int64_t failure_bytes_ = 0;
+  int64_t step_ = 0;
+};
+
+}  // namespace
+
+int64_t Launch::word_count() const {
+  int64_t count = 0;
+  for (const Field& field : fields) count += std::ssize(field.words);
+  return count;
+}
+
+const char* base_template(const Stage& stage) {
+  if (stage.is_map()) return "map";
+  return stage.is_fold() ? "fold" : "scan";
+}
+
+Job::Job(const Program& program, const Platform& platform, std::optional<int64_t> block_length) {
+  for (const Kernel& kernel : program.kernels)
+    parts.push_back({plan_gpu_kernel(program, kernel, platform, block_length)});
+  JobWriter(program, *this).write();
+}
+
+}  // namespace tilefold::cuda

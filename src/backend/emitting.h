@@ -1,0 +1,43 @@
+#pragma once
+
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/binding.h"
+
+namespace tilefold {
+
+/// A function, traced for one dtype of its first array.
+struct Example {
+  const Graph* graph = nullptr;
+  Binding binding;
+};
+
+/// The names of a function's arrays and numbers. A number without one is fixed.
+struct ArgumentNames {
+  /// Whether a number is written into the code, rather than given by each call.
+  bool is_fixed(size_t number, const Graph& graph) const;
+
+  std::vector<std::string> arrays;
+  std::vector<std::string> numbers;
+};
+
+/// The name that was given, which must be a plain identifier; or else the function's, if that is one.
+std::string project_name(const std::string& given, const std::string& function);
+
+/// Gives each parameter the name that it asks for if that is plain and free, and otherwise a numbered one.
+class Namer {
+ public:
+  /// In capitals.
+  explicit Namer(std::set<std::string> reserved = {}) : taken_(std::move(reserved)) {}
+
+  std::string take(std::span<const std::string> wanted, size_t place, std::string_view stem, bool is_alone = false);
+
+ private:
+  std::set<std::string> taken_;
+};
+
+}  // namespace tilefold

@@ -1,0 +1,1 @@
+#include "cuda_sim/language.h"

@@ -1,0 +1,41 @@
+// A stand-in for CUDA's runtime, under which an emitted launcher runs on the host.
+
+#pragma once
+
+#include <cstdlib>
+#include <cstring>
+
+#include "threads.h"
+
+using cudaStream_t = void*;
+enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
+enum { cudaFuncAttributeMaxDynamicSharedMemorySize, cudaMemcpyDeviceToHost };
+inline int allowed_shared_bytes = 48 << 10;
+
+inline const char* cudaGetErrorString(cudaError_t /*status*/) { return "invalid argument"; }
+inline cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return cudaSuccess; }
+inline cudaError_t cudaMallocAsync(void** memory, size_t bytes, cudaStream_t /*stream*/) {
+  *memory = std::memset(std::aligned_alloc(256, bytes), 0xFF, bytes);
+  return cudaSuccess;
+}
+inline void cudaFreeAsync(void* memory, cudaStream_t /*stream*/) { std::free(memory); }
+inline cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t /*stream*/) {
+  std::memset(memory, value, bytes);
+  return cudaSuccess;
+}
+inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, int /*kind*/, cudaStream_t /*stream*/) {
+  std::memcpy(to, from, bytes);
+  return cudaSuccess;
+}
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel /*kernel*/, int /*attribute*/, int value) {
+  allowed_shared_bytes = value;
+  return cudaSuccess;
+}
+template <class Kernel>
+cudaError_t cudaLaunchKernel(Kernel kernel, unsigned blocks, unsigned threads, void** parameters, int shared_bytes,
+                             cudaStream_t /*stream*/) {
+  if (threads != 256 || shared_bytes > allowed_shared_bytes) return cudaErrorInvalidValue;
+  run_grid(kernel, blocks, parameters[0]);
+  return cudaSuccess;
+}

@@ -1,0 +1,232 @@
+"""The runtime against a stand-in for the driver, and our declarations against NVIDIA's headers."""
+
+import subprocess
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gpus import has_a_card, nvidia_headers
+
+import tilefold as fold
+
+ROOT = Path(__file__).parents[2]
+DATA = ROOT / "tests/data/cuda"
+
+
+@pytest.fixture(scope="module")
+def fake_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    source = ROOT / "tests/cpp/fake_cuda/fake_cuda.cpp"
+    flags = ["-std=c++20", "-fPIC", "-shared", "-Wl,-soname,libcuda.so.1", f"-I{ROOT}/src"]
+    subprocess.run(["c++", *flags, source, "-o", folder / "libcuda.so.1"], check=True)
+    return folder
+
+
+@pytest.fixture
+def on_fake(fake_folder, run_python):
+    def run(code, **variables):
+        fake = {
+            "LD_LIBRARY_PATH": fake_folder,
+            "TMPDIR": fake_folder,
+            "TILEFOLD_CACHE_DIR": fake_folder / "cache",
+            "TILEFOLD_NVRTC": fake_folder / "libcuda.so.1",
+            "FAKE_CUDA_COMPILE": f"sh {DATA}/compile",
+        }
+        prelude = f"""
+            import pytest, sys, types
+            from numpy.testing import assert_array_equal
+            sys.path.append({str(DATA)!r})
+            from fake_arrays import *
+            x = np.arange(24, dtype=np.float32).reshape(4, 6)
+        """
+        return run_python(textwrap.dedent(prelude) + textwrap.dedent(code), **fake | variables)
+
+    return run
+
+
+def test_our_declarations_are_nvidias():
+    source = """
+        #include <cuda.h>
+        #include <nvrtc.h>
+        #include <type_traits>
+        #include "backend/cuda/driver_api.h"
+        using namespace tilefold::cuda;
+        template <class A, class B> constexpr bool alike() {
+          if constexpr (std::is_pointer_v<A> && std::is_pointer_v<B> && !std::is_void_v<std::remove_pointer_t<A>>)
+            return alike<std::remove_pointer_t<A>, std::remove_pointer_t<B>>();
+          else return sizeof(A) == sizeof(B) && std::is_pointer_v<A> == std::is_pointer_v<B>;
+        }
+        template <class R, class... A, class... B> constexpr bool agree(int (*)(A...), R (*)(B...)) {
+          return (alike<int, R>() && ... && alike<A, B>());
+        }
+        #define CHECK(name, symbol, parameters) static_assert(agree((int(*) parameters) nullptr, symbol), #symbol);
+        TILEFOLD_DRIVER_CALLS(CHECK)
+        TILEFOLD_NVRTC_CALLS(CHECK)
+        static_assert(sizeof(PoolProperties) == sizeof(CUmemPoolProps));
+        static_assert(offsetof(PoolProperties, location_type) == offsetof(CUmemPoolProps, location.type));
+        static_assert(offsetof(PoolProperties, ordinal) == offsetof(CUmemPoolProps, location.id));
+    """
+    constants = {
+        "PoolProperties().allocation_type": "CU_MEM_ALLOCATION_TYPE_PINNED",
+        "PoolProperties().location_type": "CU_MEM_LOCATION_TYPE_DEVICE",
+        "kOutOfMemory": "CUDA_ERROR_OUT_OF_MEMORY",
+        "kMultiprocessorCount": "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT",
+        "kCapabilityMajor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
+        "kCapabilityMinor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
+        "kMostSharedBytes": "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN",
+        "kHasMemoryPools": "CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED",
+        "kMostDynamicSharedBytes": "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES",
+        "kReleaseThreshold": "CU_MEMPOOL_ATTR_RELEASE_THRESHOLD",
+        "kEventWithoutTiming": "CU_EVENT_DISABLE_TIMING",
+    }
+    source += "".join(f"static_assert({ours} == {theirs});\n" for ours, theirs in constants.items())
+    command = ["c++", "-std=c++20", "-fsyntax-only", f"-I{ROOT}/src", f"-I{nvidia_headers()}", "-x", "c++", "-"]
+    done = subprocess.run(command, input=source, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.skipif(has_a_card(), reason="this machine has a GPU")
+def test_without_a_gpu_the_error_says_so():
+    with pytest.raises(fold.DeviceError, match=r"sum: (NVIDIA's driver cannot be loaded|CUDA cannot start)"):
+        with fold.options(backend="cuda"):
+            fold.sum(np.ones(3))
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"FAKE_CUDA_INIT": 100}, "CUDA cannot start: no device is detected"),
+        ({"FAKE_CUDA_VERSION": 11080}, "is for CUDA 11.8; 12.1 or later"),
+        ({"FAKE_CUDA_ARCHITECTURE": 61}, "the Fake GPU is sm_61"),
+        ({"TILEFOLD_NVRTC": "/no/such.so"}, "NVRTC for CUDA 13 cannot be loaded .*/no/such.so.*tilefold.cuda"),
+    ],
+)
+def test_what_is_missing_is_named(variables, message, on_fake):
+    on_fake(f"with pytest.raises(fold.DeviceError, match={message!r}): fold.sum(OnGpu(x))", **variables)
+
+
+@pytest.mark.parametrize(("architecture", "loaded"), [(80, "load_ELF 0 0"), (990, "load_ptx 0 0")])
+def test_the_real_nvrtc_is_found_and_its_code_is_cached(architecture, loaded, on_fake):
+    code = f"""
+        fold.sum(OnGpu(x), 1), fold.sum(OnGpu(x[:3]), 1)
+        assert notes("load_ELF", "load_ptx") == [{loaded!r}]
+        print(fold.cache_info().compilations, fold.cache_info().disk_hits)
+    """
+    outputs = [on_fake(code, TILEFOLD_NVRTC="", FAKE_CUDA_ARCHITECTURE=architecture).stdout for _ in range(2)]
+    assert outputs == ["1 0\n", "0 1\n"]
+
+
+def test_dlpack_in_and_out_with_no_wait(on_fake):
+    on_fake("""
+        given = OnGpu(x, ordinal=1)
+        result = fold.sum(given, 1)
+        assert (given.streams, result.__dlpack_device__()) == ([1], (2, 1))
+        assert notes() == ["allocate 1 1", "launch 1 1"]
+        assert_array_equal(on_host(result, stream=77), x.sum(1))
+        assert notes() == ["record 1 1", "follow 1 77"]
+        del result
+        assert notes("idle", "free") == ["idle 1 0", "free 1 1"]
+        assert (driver.fake_allocation_count(), driver.fake_context_depth()) == (0, 0)
+        assert sys.getrefcount(x) == 3
+
+        weight = OnGpu(x[0])
+        fused = fold.fuse(lambda x, gain: {"total": x.sum(), "scaled": x.T * gain, "dots": (x * weight).sum(1)})
+        for gain in (2, 3):
+            results = {key: on_host(value) for key, value in fused(OnGpu(x), gain).items()}
+            np.testing.assert_equal(results, {"total": x.sum(), "scaled": x.T * gain, "dots": x @ x[0]})
+        padded = fold.cumulative_prod(OnGpu(x[:, :3]), axis=1, include_initial=True)
+        assert_array_equal(on_host(padded), np.cumulative_prod(x[:, :3], axis=1, include_initial=True))
+        assert notes("wait", "download", "upload") == []
+        assert fold.explain(fold.sum, OnGpu(x)).kernels[0].platform == "Fake GPU"
+    """)
+
+
+def test_errors_leave_the_library_usable(on_fake):
+    on_fake("""
+        add = fold.fuse(lambda a, b: a + b)
+        for other, place in [(x, "the host"), (OnGpu(x, 1), "GPU 1")]:
+            with pytest.raises(ValueError, match=f"one array is on GPU 0 and another on {place}"):
+                add(OnGpu(x), other)
+        with pytest.raises(ValueError, match="another on the host"):
+            fold.sum(OnGpu(x), 1, out=x[:, 0])
+        with pytest.raises(fold.DeviceError, match="there is no GPU 5; CUDA sees 2 GPUs"):
+            fold.sum(OnGpu(x, 5))
+        with pytest.raises(ValueError, match="takes those on the host"), fold.options(backend="interp"):
+            fold.sum(OnGpu(x))
+        with pytest.raises(ValueError, match="only the cpu back end"):
+            fold.tune(fold.sum, OnGpu(x))
+        column = np.ones((9000, 1), np.float32)
+        with pytest.raises(MemoryError, match="GPU 0 has no room for 324000000 bytes"):
+            add(OnGpu(column), OnGpu(column.T))
+        with pytest.raises(ValueError, match="only NaN"):
+            fold.nanargmax(OnGpu(x * np.nan))
+        with fold.options(backend="cuda"):
+            assert_array_equal(fold.sum(x, 1), x.sum(1))
+        fold.clear_cache()
+        assert "unload 0 0" in notes()
+        assert (driver.fake_allocation_count(), driver.fake_context_depth()) == (0, 0)
+
+        import os
+        if os.fork() == 0:
+            with pytest.raises(fold.DeviceError, match="forked"):
+                fold.sum(OnGpu(x))
+            os._exit(7)
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == 7
+    """)
+
+
+def test_tensors_run_on_their_current_stream(on_fake):
+    on_fake("""
+        import torch
+
+        class Tensor(torch.Tensor):
+            is_cuda, is_cpu = True, False
+
+        to_dlpack = torch.utils.dlpack.to_dlpack
+        torch.utils.dlpack.to_dlpack = lambda tensor: moved(to_dlpack(tensor), (2, 0))
+        torch.cuda.current_stream = lambda device: types.SimpleNamespace(cuda_stream=55)
+        plain = torch.from_numpy(x).bfloat16()
+        tensor = plain.clone().as_subclass(Tensor)
+        for function in [fold.sum, lambda t: fold.cumsum(t.T, 0), lambda t: fold.cumsum(t.T, 0)]:
+            result = function(tensor)
+            assert type(result) is Tensor and torch.equal(result, function(plain)) and result.dtype == torch.bfloat16
+            assert notes() == ["launch 0 55"]
+
+        fold.sum(tensor, 1, where=OnGpu(x > 3))
+        assert notes() == ["record 0 1", "follow 0 55", "launch 0 55", "record 0 55", "follow 0 1"]
+
+        # An overlap makes it store elsewhere first.
+        assert fold.fuse(lambda t: t[::-1] + 1)(tensor, out=tensor) is tensor
+        assert torch.equal(tensor, plain.flip(0) + 1)
+        assert notes() == ["allocate 0 55", "launch 0 55", "launch 0 55", "free 0 55"]
+    """)
+
+
+def test_cupy_and_jax_get_their_own_kind_back(on_fake):
+    on_fake("""
+        import contextlib
+
+        class Array(OnGpu):
+            device = contextlib.nullcontext()
+            def devices(self): return [self.device]
+            def transpose(self, axes): return type(self)(self.data.transpose(axes))
+
+        class CuPy(Array): pass
+        class Jax(Array): pass
+
+        def from_dlpack(array):
+            data = on_host(array, stream=9)
+            assert data.flags.c_contiguous
+            return Jax(data)
+
+        module = types.SimpleNamespace
+        cuda = module(get_current_stream=lambda: module(ptr=33))
+        sys.modules["cupy"] = module(ndarray=CuPy, cuda=cuda, empty=lambda *spec: CuPy(np.empty(*spec)))
+        sys.modules["jax"] = module(Array=Jax, enable_x64=contextlib.nullcontext, dlpack=module(from_dlpack=from_dlpack))
+        turned = fold.fuse(lambda x: x.reshape(2, 3, 4).transpose(2, 0, 1) + 1)
+        for kind, stream, asked in [(CuPy, 33, -1), (Jax, 1, 1)]:
+            result = turned(given := kind(x))
+            assert (type(result), given.streams, notes("launch")) == (kind, [asked], [f"launch 0 {stream}"])
+            assert_array_equal(result.data, turned.__wrapped__(x))
+    """)
