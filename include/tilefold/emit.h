@@ -10,7 +10,8 @@
 
 namespace tilefold {
 
-/// How to write a function as a project for a device. Its example arguments give ranks and dtypes; extents stay open.
+/// How to write a function as a project for a device. Its example arguments give ranks and dtypes, and for the target
+/// "cuda" the extents too.
 struct EmitArgs {
   /// Direct: kernels that a host program launches. Operator: one that is registered with the device's framework.
   enum class Form : uint8_t { Direct, Operator };

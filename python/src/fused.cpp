@@ -32,11 +32,17 @@ class PlainValues {
     return std::all_of(values.begin(), values.end(), [&](nb::handle value) { return add(value); });
   }
 
-  /// An array that was captured long ago is taken to be ready on the call's own stream.
+  /// In a call on a GPU, captured arrays and those without dimensions may be on the host. One that was captured there
+  /// long ago is taken to be ready on the call's own stream.
   void add_captured(const nb::tuple& values) {
     const size_t given = views_.size();
     add_all(values);
-    for (size_t i = given; i < views_.size(); ++i) views_[i].device.stream = views_[0].device.stream;
+    if (!first_on_gpu_) return;
+    const Device device = view_of(first_on_gpu_).device;
+    for (size_t i = 0; i < views_.size(); ++i) {
+      if (i >= given || views_[i].rank() == 0) uploads_.bring(views_[i], device);
+      if (i >= given) views_[i].device.stream = device.stream;
+    }
   }
 
   nb::handle first_on_gpu() const { return first_on_gpu_; }
@@ -99,6 +105,7 @@ class PlainValues {
   }
 
   nb::handle first_on_gpu_;
+  Uploads uploads_;
   std::vector<View> views_;
   SmallVector<Number, 4> scalars_;
   SmallVector<char, 128> signature_;
@@ -110,7 +117,7 @@ nb::object run_variant(const nb::tuple& variant, const PlainValues& given, const
   const auto& formula = nb::cast<const TracedFormula&>(variant[0]);
   try {
     std::optional<PlainValues> extended;
-    if (const auto captured = nb::borrow<nb::tuple>(variant[1]); !captured.empty())
+    if (const auto captured = nb::borrow<nb::tuple>(variant[1]); !captured.empty() || given.first_on_gpu())
       extended.emplace(given).add_captured(captured);
     CallArguments arguments = (extended ? *extended : given).arguments();
     std::vector<MutableView> targets(outs.size());

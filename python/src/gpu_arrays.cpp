@@ -29,11 +29,13 @@ constexpr const char* kCapsuleName = "dltensor";
 constexpr intptr_t kLegacyStream = 1;
 constexpr intptr_t kNoStream = -1;
 
-/// Drops the owner only once the GPU is idle, for memory that streams we do not know of may be using.
-std::shared_ptr<void> outlasting_streams(std::shared_ptr<void> owner, const Device& device) {
+/// For memory whose owner would reuse it without regard to our stream.
+std::shared_ptr<void> outlasting_the_stream(std::shared_ptr<void> owner, const Device& device) {
   cuda::Card& card = cuda::Card::get(device.ordinal);
   void* const address = owner.get();
-  return {address, [&card, owner = std::move(owner)](void*) mutable { card.release_when_idle(std::move(owner)); }};
+  return {address, [&card, stream = device.stream, owner = std::move(owner)](void*) mutable {
+            card.release_after(stream, std::move(owner));
+          }};
 }
 
 void import_capsule(GpuArray* self, nb::handle capsule, intptr_t stream, bool is_stream_ordered, nb::object library,
@@ -47,7 +49,7 @@ void import_capsule(GpuArray* self, nb::handle capsule, intptr_t stream, bool is
   std::shared_ptr<void> owner(managed, [](DLManagedTensor* done) {
     if (done->deleter != nullptr && Py_IsInitialized() != 0) done->deleter(done);
   });
-  if (!is_stream_ordered) owner = outlasting_streams(std::move(owner), view.device);
+  if (!is_stream_ordered) owner = outlasting_the_stream(std::move(owner), view.device);
   new (self) GpuArray{view, std::move(owner), std::move(library), std::move(source)};
 }
 
@@ -67,7 +69,7 @@ nb::object export_capsule(const GpuArray& array, std::optional<intptr_t> stream,
 
 GpuArray allocated_beside(const GpuArray& array, const Spec& spec) {
   const Device& device = array.view.device;
-  const std::shared_ptr<void> memory = outlasting_streams(allocate_for(spec, device), device);
+  const std::shared_ptr<void> memory = allocate_for(spec, device);
   return {{memory.get(), spec, device}, memory, array.library, nb::none()};
 }
 
@@ -103,6 +105,11 @@ std::string compile_for_gpu(const std::string& source, int architecture) {
 
 const GpuArray* as_gpu_array(nb::handle object) {
   return nb::isinstance<GpuArray>(object) ? nb::inst_ptr<GpuArray>(object) : nullptr;
+}
+
+void Uploads::bring(View& view, const Device& device) {
+  if (!device.is_cuda() || view.device.is_cuda() || (view.data == nullptr && view.size() > 0)) return;
+  view = copies_.emplace_back(uploaded(view, device));
 }
 
 void bind_gpu_arrays(nb::module_& module) {

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "numpy_api.h"
-#include "tilefold/view.h"
+#include "tilefold/array.h"
 
 namespace tilefold::python {
 
@@ -11,13 +12,23 @@ namespace tilefold::python {
 struct GpuArray {
   MutableView view;
   std::shared_ptr<void> owner;
-  /// The module that imported it, which makes and exports its results. See _gpu.py.
+  /// What makes and exports results of its kind: a Library of _gpu.py.
   nb::object library;
   nb::object source;  ///< That library's own array.
 };
 
 /// Null for any other object.
 const GpuArray* as_gpu_array(nb::handle object);
+
+/// Keeps copies on a GPU of the host arrays that stand for constants in a call there.
+class Uploads {
+ public:
+  /// Makes the view one of such a copy, unless it is on a GPU already or the call is not.
+  void bring(View& view, const Device& device);
+
+ private:
+  std::vector<Array> copies_;
+};
 
 void bind_gpu_arrays(nb::module_& module);
 

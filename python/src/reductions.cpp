@@ -10,6 +10,7 @@
 #include "engine/error_context.h"
 #include "engine/reductions.h"
 #include "errors.h"
+#include "gpu_arrays.h"
 #include "results.h"
 #include "support/fail.h"
 
@@ -23,6 +24,8 @@ nb::object reduce(Reduction reduction, const Arguments& arguments, nb::handle un
   ReduceArgs args;
   arguments.convert_into(args);
   if (const nb::handle where = arguments[Arguments::Where]) args.where = view_of(where);
+  Uploads uploads;
+  if (args.where && args.where->rank() == 0) uploads.bring(*args.where, x.device);
   if (unless) args.unless = view_of(unless);
   if (out) args.out = writable_view_of(out);
 

@@ -1,7 +1,7 @@
 """Other libraries' arrays on a GPU as `GpuArray`s, and results as arrays of the kind that came in.
 
-PyTorch and CuPy have a current stream, and free memory in its order. So a call runs on that stream, and its results
-come from their own allocators. Any other library is asked through DLPack to make its array ready on the default stream.
+PyTorch and CuPy have a current stream and free memory in its order, so a call runs on that. Any other library is asked
+through DLPack to make its array ready on the default stream, and we hold the array until our work there is done.
 """
 
 import atexit
@@ -59,6 +59,17 @@ def from_jax(array: Any) -> GpuArray:
     return GpuArray(array.__dlpack__(stream=_LEGACY_STREAM), _LEGACY_STREAM, False, _JAX, array)
 
 
+def _allocate_jax(like: GpuArray, spec: Spec) -> GpuArray:
+    """JAX may drop a result while its own stream still reads it, which only its own allocator allows for."""
+    jax = sys.modules["jax"]
+    order, inverse = _memory_order(spec.strides)
+    (device,) = like.source.devices()
+    with jax.enable_x64(True):
+        memory = jax.numpy.empty([spec.shape[axis] for axis in order], spec.dtype, device=device)
+        # JAX may share a scalar among its users.
+        return from_jax(memory if order else memory.copy()).transposed(inverse)
+
+
 def _to_jax(result: GpuArray) -> Any:
     jax = sys.modules["jax"]
     # JAX takes only row-major memory, and would cut 64 bits down to 32, silently.
@@ -77,4 +88,4 @@ def from_dlpack(array: Any) -> GpuArray:
 
 _TORCH = Library(_allocate_tensor, lambda result: result.source)
 _CUPY = Library(_allocate_cupy, lambda result: result.source)
-_JAX = Library(GpuArray.allocate, _to_jax)
+_JAX = Library(_allocate_jax, _to_jax)

@@ -122,8 +122,9 @@ def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, includ
     shape = (*extents[:along], extents[along] + 1, *extents[along + 1 :])
     if out is None:
         dtype = function(np.empty(0, data.dtype), **options).dtype
-        is_on_gpu = isinstance(data, GpuArray)
-        result = data.library.allocate(data, Spec(shape, dtype)) if is_on_gpu else np.empty(shape, dtype)
+        result = (
+            data.library.allocate(data, Spec(shape, dtype)) if isinstance(data, GpuArray) else np.empty(shape, dtype)
+        )
     elif (result := _arrays.import_output(out, f"{name}: out")).shape != shape:
         raise ValueError(f"{name}: out has shape {result.shape}; expected {shape}")
     function(data, along if data.ndim > 0 else None, out=_part(result, along, 1, extents[along]), **options)

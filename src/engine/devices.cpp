@@ -1,5 +1,6 @@
 #include "engine/devices.h"
 
+#include <bit>
 #include <set>
 
 #include "backend/cuda/card.h"
@@ -29,9 +30,8 @@ Device device_of(const CallArguments& arguments) {
   for_each_device(arguments, [&](const Device& device) {
     if (first == nullptr) first = &device;
     if (device.ordinal != first->ordinal) {
-      fail<ValueError>(
-          "one array is on {} and another on {}; move them all to one place, masks and captured arrays too",
-          place_text(*first), place_text(device));
+      fail<ValueError>("one array is on {} and another on {}; move them all to one place", place_text(*first),
+                       place_text(device));
     }
   });
   return first != nullptr ? *first : Device();
@@ -55,6 +55,17 @@ std::shared_ptr<void> allocate_for(const Spec& dense, const Device& device) {
 void copy_array(const View& from, const MutableView& to) {
   if (!to.device.is_cuda()) return copy_elements(from, to);
   library_call("copy", "", std::identity(), {from}, to);
+}
+
+Array uploaded(const View& array, const Device& device) {
+  if (array.size() == 0) return Array({nullptr, array, device});
+  const auto [begin, end] = bounds_of(array);
+  cuda::Card& card = cuda::Card::get(device.ordinal);
+  const std::shared_ptr<void> memory = card.allocate(end - begin, device.stream);
+  card.upload(memory.get(), std::bit_cast<void*>(begin), end - begin, device.stream);
+  return Array(
+      {static_cast<std::byte*>(memory.get()) + (reinterpret_cast<intptr_t>(array.data) - begin), array, device},
+      memory);
 }
 
 void order_streams(const CallArguments& arguments, const Device& device, Turn turn) {

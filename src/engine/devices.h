@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "engine/formula.h"
 #include "engine/settings.h"
+#include "tilefold/array.h"
 
 namespace tilefold {
 
@@ -20,6 +20,9 @@ std::shared_ptr<void> allocate_for(const Spec& dense, const Device& device);
 
 /// Between arrays of one shape and dtype, in one memory, that do not overlap.
 void copy_array(const View& from, const MutableView& to);
+
+/// A copy on a GPU of an array on the host.
+Array uploaded(const View& array, const Device& device);
 
 enum class Turn : uint8_t { Before, After };
 

@@ -1,5 +1,7 @@
 #include "layout/dlpack.h"
 
+#include <vector>
+
 #include "support/arithmetic.h"
 #include "support/fail.h"
 
@@ -49,18 +51,18 @@ Spec detail::dlpack_spec(int code, int bits, int lanes, int rank, const int64_t*
 
 DLManagedTensor* to_dlpack(const MutableView& view, std::shared_ptr<void> owner) {
   struct Exported {
-    Dims shape;
-    Dims strides;
+    std::vector<int64_t> shape;
+    std::vector<int64_t> strides;
     std::shared_ptr<void> owner;
     DLManagedTensor managed = {};
   };
-  auto* const exported = new Exported{view.shape, view.stride_bytes, std::move(owner)};
-  for (int64_t axis = 0; axis < view.rank(); ++axis) exported->strides[axis] /= bytes_of(view.dtype);
+  auto* const exported = new Exported{{view.shape.begin(), view.shape.end()}, {}, std::move(owner)};
+  for (const int64_t stride : view.stride_bytes) exported->strides.push_back(stride / bytes_of(view.dtype));
   const DLDevice device = view.device.is_cuda() ? DLDevice{kDLCUDA, view.device.ordinal} : DLDevice{kDLCPU, 0};
   const DLDataType dtype = {static_cast<uint8_t>(dlpack_code(view.dtype)),
                             static_cast<uint8_t>(8 * bytes_of(view.dtype)), 1};
   exported->managed = {
-      {view.data, device, static_cast<int>(view.rank()), dtype, &exported->shape[0], &exported->strides[0], 0},
+      {view.data, device, static_cast<int>(view.rank()), dtype, exported->shape.data(), exported->strides.data(), 0},
       exported,
       [](DLManagedTensor* done) { delete static_cast<Exported*>(done->manager_ctx); }};
   return &exported->managed;

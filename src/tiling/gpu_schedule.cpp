@@ -94,7 +94,7 @@ class GpuStageModel {
     for (int64_t i = 0; i < std::ssize(stage_.operands); ++i) {
       const Operand& operand = gpu_.operands[i];
       if (operand.is_index()) continue;
-      double distinct = static_cast<double>(bytes_of(operand.dtype));
+      auto distinct = static_cast<double>(bytes_of(operand.dtype));
       for (const std::vector<Axis>* axes : {&gpu_.kept, &gpu_.reduced}) {
         for (const Axis& axis : *axes) distinct *= axis.stride_bytes[i] != 0 ? static_cast<double>(axis.extent) : 1;
       }
@@ -113,10 +113,13 @@ class GpuStageModel {
 
   int64_t most_steps() const {
     const int64_t held_bytes = std::max<int64_t>(stage_.is_scan() ? 2 * state_bytes_ : 0, 4) * gpu_.lanes;
-    const int64_t steps = std::min({kMostLoadedBytes / std::max(loaded_bytes_, held_bytes),
-                                    kMostUnrolled / (element_cost_ * gpu_.lanes), int64_t{stage_.is_fold() ? 16 : 8}});
-    return floor_power_of_two(
-        std::max<int64_t>(stage_.is_map() && gpu_.lanes > 2 ? std::min<int64_t>(steps, 4) : steps, 1));
+    const int64_t steps =
+        std::min(kMostLoadedBytes / std::max(loaded_bytes_, held_bytes), kMostUnrolled / (element_cost_ * gpu_.lanes));
+    // A stage that stores keeps each vector's place too. A map has other blocks to fill the queue, unless it is a
+    // tile's.
+    const bool needs_few = stage_.is_map() && gpu_.lanes > 2 && !(is_tile_ && waits_for_memory_);
+    const int64_t most_when_storing = needs_few ? 4 : 8;
+    return floor_power_of_two(std::clamp<int64_t>(steps, 1, stage_.is_fold() ? 16 : most_when_storing));
   }
 
   int64_t steps_for(int64_t points, int64_t threads) const {
@@ -166,7 +169,8 @@ class GpuStageModel {
   BlockWork exchange_work(int64_t team, int64_t networks) const {
     const int64_t crews = team / crew_size(team);
     const int64_t rounds = networks * ceil_log2(crew_size(team)) + (crews > 1 ? crews : 0);
-    const auto instructions = static_cast<double>(gpu_.tracks() * rounds * (merge_cost_ + state_bytes_ / 2 + 4));
+    const int64_t each_round = merge_cost_ + 2 * ceil_div(state_bytes_, 4) + 4;
+    const auto instructions = static_cast<double>(gpu_.tracks() * rounds * each_round);
     return {instructions * kDependentNanoseconds +
                 (crews > 1 ? 2 * kBarrierNanoseconds * static_cast<double>(gpu_.tracks()) : 0),
             instructions};

@@ -19,8 +19,7 @@ Axis motionless_axis(int64_t extent, size_t operands) { return {extent, std::vec
 
 GpuStage::GpuStage(std::shared_ptr<const Stage> source, int64_t chunk)
     : stage(std::move(source)), operands(stage->operands), chunk_(chunk), last_chunk_(chunk) {
-  Space space = space_for(chunk);
-  layout = canonicalize(space);
+  layout = canonicalize(space_for(chunk));
   has_results = layout.emptiness == Emptiness::None || (layout.emptiness == Emptiness::EmptyR && stage->is_fold());
   sort_axes();
   if (layout.emptiness == Emptiness::EmptyR) {

@@ -10,9 +10,18 @@
 namespace tilefold {
 namespace {
 
-bool reads_alike(const Stage& a, const Operand& x, const Stage& b, const Operand& y) {
-  return a.shape == b.shape && a.tile_axes == b.tile_axes && x.buffer == y.buffer && x.offset_bytes == y.offset_bytes &&
-         x.stride_bytes == y.stride_bytes;
+/// The operands that read the very same elements, the row's own among them.
+std::vector<Operand*> readers_of(const Stage& first, const Operand& row, std::vector<Stage>& stages) {
+  std::vector<Operand*> readers;
+  for (Stage& stage : stages) {
+    if (stage.shape != first.shape || stage.tile_axes != first.tile_axes) continue;
+    for (Operand& operand : stage.operands) {
+      if (operand.buffer == row.buffer && operand.offset_bytes == row.offset_bytes &&
+          operand.stride_bytes == row.stride_bytes)
+        readers.push_back(&operand);
+    }
+  }
+  return readers;
 }
 
 /// Whether each tile has elements of its own, and more than one for each of its points.
@@ -66,12 +75,7 @@ KeptRows with_kept_rows(const Program& program, const Kernel& kernel) {
   for (Stage& first : stages) {
     for (int64_t i = 0; i < std::ssize(first.operands); ++i) {
       if (!is_a_row(first, i) || written.contains(first.operands[i].buffer)) continue;
-      std::vector<Operand*> readers;
-      for (Stage& stage : stages) {
-        for (Operand& operand : stage.operands) {
-          if (reads_alike(first, first.operands[i], stage, operand)) readers.push_back(&operand);
-        }
-      }
+      const std::vector<Operand*> readers = readers_of(first, first.operands[i], stages);
       if (readers.size() < 2) continue;
       const int64_t buffer = std::ssize(program.buffers) + std::ssize(rows.kernel.stages);
       const auto& copy = rows.kernel.stages.emplace_back(

@@ -13,7 +13,7 @@ void Lifetimes::note(int64_t buffer, int64_t bytes, int64_t step) {
 
 Packing Lifetimes::packed(int64_t alignment) const {
   std::vector<std::pair<int64_t, Life>> largest_first(lives_.begin(), lives_.end());
-  std::ranges::stable_sort(largest_first, std::greater(), [](const auto& entry) { return entry.second.bytes; });
+  std::ranges::sort(largest_first, {}, [](const auto& entry) { return std::pair(-entry.second.bytes, entry.first); });
   Packing packing;
   std::multimap<int64_t, Life> by_offset;
   for (const auto& [buffer, life] : largest_first) {

@@ -69,7 +69,7 @@ class WithoutBarrier final : public Gpu {
   bool has_removed() const { return has_removed_; }
 
   std::string name() const override { return fmt::format("without barrier {}", nth_); }
-  std::unique_ptr<Module> load(const Unit& whole) override {
+  std::shared_ptr<const Module> load(const Unit& whole) override {
     constexpr std::string_view kBarrier = "__syncthreads();";
     Unit unit = whole;
     int count = 0;

@@ -26,6 +26,6 @@ def small_gpu(cores, local_bytes=48 << 10):
     return fold.Platform(cores=cores, local_bytes=local_bytes, is_gpu=True, **sizes)
 
 
-def nvidia_headers():
-    """Those of NVIDIA's wheels."""
-    return next(path.parent for folder in sys.path for path in Path(folder).glob("nvidia/*/include/cuda.h"))
+def in_wheels(pattern):
+    """A file of one of NVIDIA's packages."""
+    return next(path for folder in sys.path for path in Path(folder).glob(f"nvidia/{pattern}"))

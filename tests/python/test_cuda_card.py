@@ -43,7 +43,7 @@ def test_a_reversed_cupy_view(x):
 
 def test_a_call_follows_the_current_stream_and_does_not_wait():
     x = torch.zeros(300, 1000, device="cuda")
-    spread(x)
+    spread(x.add_(0))  # Loading a kernel may wait for the GPU.
     torch.cuda.synchronize()
     with torch.cuda.stream(stream := torch.cuda.Stream()):
         torch.cuda._sleep(2 * 10**9)

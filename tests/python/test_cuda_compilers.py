@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from gpus import needs_a_card, small_gpu
+from gpus import in_wheels, needs_a_card, small_gpu
 from reference import DTYPES, assert_matches, is_float
 from test_elementwise import ROUNDED
 from test_random_graphs import Formula
@@ -25,6 +25,12 @@ sys.path.insert(0, str(ROOT / "benchmarks"))
 from gpu_cases import CASES  # noqa: E402
 
 NVCC = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
+
+
+@pytest.fixture(params=["newest", "oldest"])
+def either_nvrtc(request, monkeypatch):
+    if request.param == "oldest":
+        monkeypatch.setenv("TILEFOLD_NVRTC", str(in_wheels("cuda_nvrtc/lib/libnvrtc.so.12")))
 
 
 def logs_of(function, *args, platform="h100"):
@@ -50,7 +56,7 @@ def test_the_benchmarks_peers_compute_the_same(case, rng):
     assert_matches(case.ours(*arrays), np.asarray(case.numpy(np, *arrays)), roundings=16)
 
 
-def test_every_dtype_and_maths_function_compiles():
+def test_every_dtype_and_maths_function_compiles(either_nvrtc):
     def formula(*arrays):
         results = [(x // x, x.max(), np.where(x > 1, x, arrays[-1]).astype(x.dtype)) for x in arrays]
         wide = [x for x in arrays if is_float(x.dtype) and x.dtype.itemsize > 2]
@@ -59,7 +65,7 @@ def test_every_dtype_and_maths_function_compiles():
     assert logs_of(formula, *(fold.spec(99, dtype) for dtype in DTYPES))
 
 
-def test_every_form_compiles():
+def test_every_form_compiles(either_nvrtc):
     x = np.ones((300, 2001), ">f4")
     assert logs_of(lambda x: (fold.cumprod(x, 1, reverse=True), fold.nanargmax(x, 0)), x)
     assert logs_of(lambda x: fold.logcumsumexp(x, reverse=True, exclusive=True), fold.spec(2**33 + 1, "float64"))
@@ -114,6 +120,8 @@ def built_by_cmake(project):
 
 def test_nvcc_builds_an_emitted_project(project):
     assert ctypes.CDLL(built_by_cmake(project)).launch_statistics_float16
+    headers = f"-I{Path(NVCC).resolve().parents[1]}/include"
+    subprocess.run(["cc", "-fsyntax-only", headers, "-x", "c", "launch_statistics.h"], cwd=project, check=True)
 
 
 def test_an_emitted_launcher_runs_on_the_hosts_threads(project, rng):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from gpus import has_a_card, nvidia_headers
+from gpus import has_a_card, in_wheels
 
 import tilefold as fold
 
@@ -78,19 +78,22 @@ def test_our_declarations_are_nvidias():
         "kHasMemoryPools": "CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED",
         "kMostDynamicSharedBytes": "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES",
         "kReleaseThreshold": "CU_MEMPOOL_ATTR_RELEASE_THRESHOLD",
+        "kRelaxedCapture": "CU_STREAM_CAPTURE_MODE_RELAXED",
+        "kEventThatSleeps": "CU_EVENT_BLOCKING_SYNC",
         "kEventWithoutTiming": "CU_EVENT_DISABLE_TIMING",
     }
     source += "".join(f"static_assert({ours} == {theirs});\n" for ours, theirs in constants.items())
-    command = ["c++", "-std=c++20", "-fsyntax-only", f"-I{ROOT}/src", f"-I{nvidia_headers()}", "-x", "c++", "-"]
+    headers = in_wheels("cu13/include/cuda.h").parent
+    command = ["c++", "-std=c++20", "-fsyntax-only", f"-I{ROOT}/src", f"-I{headers}", "-x", "c++", "-"]
     done = subprocess.run(command, input=source, text=True, capture_output=True)
     assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.skipif(has_a_card(), reason="this machine has a GPU")
 def test_without_a_gpu_the_error_says_so():
-    with pytest.raises(fold.DeviceError, match=r"sum: (NVIDIA's driver cannot be loaded|CUDA cannot start)"):
-        with fold.options(backend="cuda"):
-            fold.sum(np.ones(3))
+    message = r"sum: (NVIDIA's driver cannot be loaded|CUDA cannot start)"
+    with pytest.raises(fold.DeviceError, match=message), fold.options(backend="cuda"):
+        fold.sum(np.ones(3))
 
 
 @pytest.mark.parametrize(
@@ -122,11 +125,11 @@ def test_dlpack_in_and_out_with_no_wait(on_fake):
         given = OnGpu(x, ordinal=1)
         result = fold.sum(given, 1)
         assert (given.streams, result.__dlpack_device__()) == ([1], (2, 1))
-        assert notes() == ["allocate 1 1", "launch 1 1"]
+        assert notes("allocate", "launch", "hold", "await") == ["allocate 1 1", "launch 1 1", "hold 1 1", "await 1 0"]
         assert_array_equal(on_host(result, stream=77), x.sum(1))
         assert notes() == ["record 1 1", "follow 1 77"]
         del result
-        assert notes("idle", "free") == ["idle 1 0", "free 1 1"]
+        assert notes() == ["free 1 1"]
         assert (driver.fake_allocation_count(), driver.fake_context_depth()) == (0, 0)
         assert sys.getrefcount(x) == 3
 
@@ -139,6 +142,25 @@ def test_dlpack_in_and_out_with_no_wait(on_fake):
         assert_array_equal(on_host(padded), np.cumulative_prod(x[:, :3], axis=1, include_initial=True))
         assert notes("wait", "download", "upload") == []
         assert fold.explain(fold.sum, OnGpu(x)).kernels[0].platform == "Fake GPU"
+    """)
+
+
+def test_an_array_is_kept_if_the_wait_for_it_fails(on_fake):
+    code = """
+        before = sys.getrefcount(x)
+        fold.sum(OnGpu(x), 1), notes()
+        assert sys.getrefcount(x) == before + 1
+    """
+    on_fake(code, FAKE_CUDA_AWAIT=900)
+
+
+def test_constants_on_the_host_are_copied_over(on_fake):
+    on_fake("""
+        assert_array_equal(on_host(fold.sum(OnGpu(x), 1, where=True)), x.sum(1))
+        assert_array_equal(on_host(fold.cumsum(OnGpu(x), 1, where=True)), x.cumsum(1))
+        fused = fold.fuse(lambda gain, x: gain * x * np.arange(x.shape[1])[::-1])
+        assert_array_equal(on_host(fused(np.array(2.0), OnGpu(x))), fused.__wrapped__(2, x))
+        assert driver.fake_allocation_count() == 0
     """)
 
 
@@ -164,7 +186,7 @@ def test_errors_leave_the_library_usable(on_fake):
         with fold.options(backend="cuda"):
             assert_array_equal(fold.sum(x, 1), x.sum(1))
         fold.clear_cache()
-        assert "unload 0 0" in notes()
+        assert "trim 0 0" in notes()
         assert (driver.fake_allocation_count(), driver.fake_context_depth()) == (0, 0)
 
         import os
@@ -223,7 +245,9 @@ def test_cupy_and_jax_get_their_own_kind_back(on_fake):
         module = types.SimpleNamespace
         cuda = module(get_current_stream=lambda: module(ptr=33))
         sys.modules["cupy"] = module(ndarray=CuPy, cuda=cuda, empty=lambda *spec: CuPy(np.empty(*spec)))
-        sys.modules["jax"] = module(Array=Jax, enable_x64=contextlib.nullcontext, dlpack=module(from_dlpack=from_dlpack))
+        dlpack = module(from_dlpack=from_dlpack)
+        numpy = module(empty=lambda *spec, device: Jax(np.empty(*spec)))
+        sys.modules["jax"] = module(Array=Jax, enable_x64=contextlib.nullcontext, dlpack=dlpack, numpy=numpy)
         turned = fold.fuse(lambda x: x.reshape(2, 3, 4).transpose(2, 0, 1) + 1)
         for kind, stream, asked in [(CuPy, 33, -1), (Jax, 1, 1)]:
             result = turned(given := kind(x))

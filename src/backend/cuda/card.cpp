@@ -9,6 +9,7 @@
 #include "runtime/disk_cache.h"
 #include "runtime/process_lock.h"
 #include "support/fail.h"
+#include "support/hash.h"
 #include "support/text.h"
 #include "tiling/gpu_stage.h"
 
@@ -28,12 +29,11 @@ Address address_of(const void* pointer) { return reinterpret_cast<Address>(point
 
 class Card::Loaded final : public Module {
  public:
-  Loaded(Card& card, const Unit& unit, const std::string& image) : card_(card) {
+  Loaded(const Card& card, const Unit& unit, const std::string& image) : card_(card) {
     const Driver& driver = card.driver_;
     const CurrentContext context = card.enter();
     Handle module = nullptr;
     driver.expect(driver.load_module(&module, image.c_str()), "load a kernel");
-    module_ = {module, [&card](Handle loaded) { card.quietly([&] { card.driver_.unload_module(loaded); }); }};
     for (const std::string& name : unit.functions) {
       Handle& function = functions_.emplace_back();
       driver.expect(driver.function(&function, module, name.c_str()), "find a kernel");
@@ -42,8 +42,6 @@ class Card::Loaded final : public Module {
                     "allow a kernel its shared memory");
     }
   }
-  /// Its kernels may still be running.
-  ~Loaded() override { card_.release_when_idle(std::move(module_)); }
 
   void launch(int64_t function, int64_t blocks, int64_t shared_bytes, std::span<const int64_t> words,
               Stream stream) const override {
@@ -56,8 +54,7 @@ class Card::Loaded final : public Module {
   }
 
  private:
-  Card& card_;
-  std::shared_ptr<void> module_;
+  const Card& card_;
   std::vector<Handle> functions_;
 };
 
@@ -118,9 +115,13 @@ Card::Card(const Driver& driver, int ordinal)
 
 std::string Card::name() const { return fmt::format("GPU {}", ordinal_); }
 
-std::unique_ptr<Module> Card::load(const Unit& unit) {
+std::shared_ptr<const Module> Card::load(const Unit& unit) {
+  const std::string key = fingerprint(nvrtc_.key_of(unit, architecture_));
+  if (const std::lock_guard guard(mutex_); modules_.contains(key)) return modules_.at(key);
   const auto compile = [&] { return nvrtc_.compile(unit, architecture_).image; };
-  return std::make_unique<Loaded>(*this, unit, code_from_disk_or(nvrtc_.key_of(unit, architecture_), compile));
+  const auto loaded = std::make_shared<const Loaded>(*this, unit, code_from_disk_or(key, compile));
+  const std::lock_guard guard(mutex_);
+  return modules_.emplace(key, loaded).first->second;
 }
 
 std::shared_ptr<void> Card::allocate(int64_t bytes, Stream stream) {
@@ -167,24 +168,40 @@ void Card::order(Stream earlier, Stream later) const {
   driver_.expect(driver_.follow_event(later, event, 0), "make one stream wait for another");
 }
 
-void Card::release_when_idle(std::shared_ptr<void> held) {
+void Card::release_after(Stream stream, std::shared_ptr<void> held) {
   if (process_ != getpid()) return;
+  Handle event = nullptr;
+  bool is_recorded = false;
+  quietly([&] {
+    is_recorded = driver_.create_event(&event, kEventWithoutTiming | kEventThatSleeps) == 0 &&
+                  driver_.record_event(event, stream) == 0;
+  });
   const std::lock_guard guard(mutex_);
-  held_.push_back(std::move(held));
+  if (!is_recorded) return kept_.push_back(std::move(held));
+  held_.push_back({event, std::move(held)});
   if (!std::exchange(is_releasing_, true)) std::thread(&Card::release_held, this).detach();
 }
 
 void Card::release_held() {
-  for (;;) {
-    std::vector<std::shared_ptr<void>> batch;
-    {
-      const std::lock_guard guard(mutex_);
-      batch.swap(held_);
-      is_releasing_ = !batch.empty();
-    }
-    if (batch.empty()) return has_released_.notify_all();
-    quietly([&] { driver_.wait_for_context(); });
+  // Otherwise waiting would spoil a graph that another thread is capturing.
+  int mode = kRelaxedCapture;
+  driver_.exchange_capture_mode(&mode);
+  std::unique_lock guard(mutex_);
+  while (!held_.empty()) {
+    Held next = std::move(held_.front());
+    held_.pop_front();
+    guard.unlock();
+    bool is_done = false;
+    quietly([&] {
+      is_done = driver_.wait_for_event(next.event) == 0;
+      driver_.destroy_event(next.event);
+    });
+    if (is_done) next.owner.reset();
+    guard.lock();
+    if (!is_done) kept_.push_back(std::move(next.owner));
   }
+  is_releasing_ = false;
+  has_released_.notify_all();
 }
 
 }  // namespace tilefold::cuda

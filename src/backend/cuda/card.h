@@ -3,6 +3,8 @@
 #include <sys/types.h>
 
 #include <condition_variable>
+#include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -21,7 +23,7 @@ class Card final : public Gpu {
   static Card& get(int ordinal);
   /// Returns to the driver what the cards' pools keep for reuse.
   static void release_spare_memory();
-  /// Waits until every card has dropped what it was to release when idle.
+  /// Waits until every card has dropped what it was to release.
   static void finish_releases();
 
   Card(const Driver& driver, int ordinal);
@@ -29,11 +31,12 @@ class Card final : public Gpu {
   const Platform& platform() const { return platform_; }
   /// What is queued on `later` from now on runs after what has been queued on `earlier`.
   void order(Stream earlier, Stream later) const;
-  /// Drops it on another thread, once all that has been queued on any stream is done.
-  void release_when_idle(std::shared_ptr<void> held);
+  /// Drops it on another thread, once what has been queued on the stream is done; or never, if that cannot be known.
+  void release_after(Stream stream, std::shared_ptr<void> held);
 
   std::string name() const override;
-  std::unique_ptr<Module> load(const Unit& unit) override;
+  /// A module is never unloaded, since its kernels may be running, or be part of a captured graph.
+  std::shared_ptr<const Module> load(const Unit& unit) override;
   std::shared_ptr<void> allocate(int64_t bytes, Stream stream) override;
   void zero(void* address, int64_t bytes, Stream stream) override;
   void upload(void* to, const void* from, int64_t bytes, Stream stream) override;
@@ -41,6 +44,10 @@ class Card final : public Gpu {
 
  private:
   class Loaded;
+  struct Held {
+    Handle event = nullptr;
+    std::shared_ptr<void> owner;
+  };
 
   static std::vector<Card*> all();
   CurrentContext enter() const { return {driver_, context_}; }
@@ -65,7 +72,9 @@ class Card final : public Gpu {
   pid_t process_;  ///< A forked child has no use of the card, and no thread that releases.
   std::mutex mutex_;
   std::condition_variable has_released_;
-  std::vector<std::shared_ptr<void>> held_;
+  std::map<std::string, std::shared_ptr<const Module>> modules_;
+  std::deque<Held> held_;
+  std::vector<std::shared_ptr<void>> kept_;
   bool is_releasing_ = false;
 };
 

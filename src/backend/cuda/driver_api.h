@@ -28,6 +28,8 @@ inline constexpr int kMostSharedBytes = 97;
 inline constexpr int kHasMemoryPools = 115;
 inline constexpr int kMostDynamicSharedBytes = 8;
 inline constexpr int kReleaseThreshold = 4;
+inline constexpr int kRelaxedCapture = 2;
+inline constexpr unsigned kEventThatSleeps = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
 
 // Each row is our name, the symbol, and the parameters. All return a status, which is 0 for success.
@@ -43,9 +45,7 @@ inline constexpr unsigned kEventWithoutTiming = 2;
   CALL(primary_context, cuDevicePrimaryCtxRetain, (Handle*, int))                                                      \
   CALL(push_context, cuCtxPushCurrent_v2, (Handle))                                                                    \
   CALL(pop_context, cuCtxPopCurrent_v2, (Handle*))                                                                     \
-  CALL(wait_for_context, cuCtxSynchronize, ())                                                                         \
   CALL(load_module, cuModuleLoadData, (Handle*, const void*))                                                          \
-  CALL(unload_module, cuModuleUnload, (Handle))                                                                        \
   CALL(function, cuModuleGetFunction, (Handle*, Handle, const char*))                                                  \
   CALL(set_function_attribute, cuFuncSetAttribute, (Handle, int, int))                                                 \
   CALL(launch, cuLaunchKernel,                                                                                         \
@@ -63,6 +63,8 @@ inline constexpr unsigned kEventWithoutTiming = 2;
   CALL(create_event, cuEventCreate, (Handle*, unsigned))                                                               \
   CALL(record_event, cuEventRecord, (Handle, Handle))                                                                  \
   CALL(follow_event, cuStreamWaitEvent, (Handle, Handle, unsigned))                                                    \
+  CALL(wait_for_event, cuEventSynchronize, (Handle))                                                                   \
+  CALL(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, (int*))                                               \
   CALL(destroy_event, cuEventDestroy_v2, (Handle))
 
 #define TILEFOLD_NVRTC_CALLS(CALL)                                                                                     \

@@ -43,7 +43,7 @@ class Gpu {
 
   /// Tells its modules from another's.
   virtual std::string name() const = 0;
-  virtual std::unique_ptr<Module> load(const Unit& unit) = 0;
+  virtual std::shared_ptr<const Module> load(const Unit& unit) = 0;
   /// It is aligned to 256 bytes, and is freed in the same stream. Throws a MemoryError.
   virtual std::shared_ptr<void> allocate(int64_t bytes, Stream stream) = 0;
   virtual void zero(void* address, int64_t bytes, Stream stream) = 0;

@@ -79,9 +79,10 @@ std::vector<std::string> Nvrtc::options_for(int architecture) const {
   if (after == architectures_.begin())
     fail<DeviceError>("NVRTC {} does not compile for sm_{}; its oldest is sm_{}", version_, architecture, *after);
   const int known = *std::prev(after);
+  // Before version 13.2, a generic lambda counts as host code unless the default is the device.
   std::vector<std::string> options = {
       fmt::format("--gpu-architecture={}_{}", known == architecture ? "sm" : "compute", known), "--std=c++17",
-      "--fmad=false", "--ptxas-options=-v"};
+      "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=-v"};
   // Its own cache would only repeat ours.
   if (major_ >= 13) options.emplace_back("--no-cache");
   return options;

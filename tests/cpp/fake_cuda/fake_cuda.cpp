@@ -29,6 +29,7 @@ constexpr size_t kMemoryBytes = 64 << 20;
 /// Also a context and a pool.
 std::array<int, 2> gpus = {0, 1};
 thread_local std::vector<Handle> contexts;
+thread_local int capture_mode = 0;
 std::mutex mutex;
 std::string notes;
 std::map<Address, size_t> allocations;
@@ -95,7 +96,6 @@ int cuCtxPopCurrent_v2(Handle* context) {
   contexts.pop_back();
   return 0;
 }
-int cuCtxSynchronize() { return note("idle"); }
 
 /// The real NVRTC's code is taken, and never runs.
 int cuModuleLoadData(Handle* module, const void* image) {
@@ -105,7 +105,6 @@ int cuModuleLoadData(Handle* module, const void* image) {
   if (*module != nullptr) return note("load");
   return note(text.find(".entry") != std::string_view::npos ? "load_ptx" : "load_" + std::string(text.substr(1, 3)));
 }
-int cuModuleUnload(Handle) { return note("unload"); }
 int cuModuleGetFunction(Handle* function, Handle module, const char* name) {
   return give(function, module != nullptr ? dlsym(module, (std::string("run_") + name).c_str()) : nullptr);
 }
@@ -151,9 +150,11 @@ int cuMemcpyDtoHAsync_v2(void* to, Address from, size_t bytes, Handle stream) {
   return note("download", stream);
 }
 int cuStreamSynchronize(Handle stream) { return note("wait", stream); }
-int cuEventCreate(Handle* event, unsigned) { return give(event, gpus.data()); }
-int cuEventRecord(Handle, Handle stream) { return note("record", stream); }
+int cuEventCreate(Handle* event, unsigned flags) { return give(event, &gpus.at(flags & 1)); }
+int cuEventRecord(Handle event, Handle stream) { return note(event == gpus.data() ? "record" : "hold", stream); }
 int cuStreamWaitEvent(Handle stream, Handle, unsigned) { return note("follow", stream); }
+int cuEventSynchronize(Handle) { return capture_mode == 2 ? note("await") + setting("FAKE_CUDA_AWAIT", 0) : 900; }
+int cuThreadExchangeStreamCaptureMode(int* mode) { return give(mode, std::exchange(capture_mode, *mode)); }
 int cuEventDestroy_v2(Handle) { return 0; }
 
 int nvrtcVersion(int* major, int* minor) { return give(major, 13) + give(minor, 0); }

@@ -1,6 +1,7 @@
 """Arrays that say they are on one of the stand-in driver's GPUs, and the driver's notes."""
 
 import ctypes
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +15,12 @@ _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char
 
 
 def notes(*calls):
-    """Each is a call, its GPU and its stream. Without `calls`, all but those of the thread that waits for an idle GPU."""
+    """Each is a call, its GPU and its stream. By default, all but loading modules and holding foreign arrays."""
     fold._core.finish_gpu_releases()
     lines = driver.fake_notes().decode().splitlines()
-    return [line for line in lines if (line.split()[0] in calls if calls else not line.startswith(("idle", "load")))]
+    if calls:
+        return [line for line in lines if line.split()[0] in calls]
+    return [line for line in lines if not line.startswith(("hold", "await", "load"))]
 
 
 def moved(capsule, device):
@@ -38,12 +41,15 @@ class OnGpu:
         return moved(self.data.__dlpack__(), self.__dlpack_device__())
 
 
+class _OnHost(NamedTuple):
+    capsule: object
+
+    def __dlpack_device__(self):
+        return 1, 0
+
+    def __dlpack__(self, **_):
+        return self.capsule
+
+
 def on_host(array, stream=-1):
-    class Producer:
-        def __dlpack_device__(self):
-            return 1, 0
-
-        def __dlpack__(self, **_):
-            return moved(array.__dlpack__(stream=stream), (1, 0))
-
-    return np.from_dlpack(Producer())
+    return np.from_dlpack(_OnHost(moved(array.__dlpack__(stream=stream), (1, 0))))

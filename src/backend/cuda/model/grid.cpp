@@ -26,7 +26,7 @@ struct Grid::Threads {
 };
 
 void Grid::run(Entry entry, const void* words, int64_t blocks) {
-  thread_local std::optional<Threads> own;
+  static thread_local std::optional<Threads> own;
   threads_ = own ? &*own : &own.emplace();
   threads_->grid = this;
   entry_ = entry;

@@ -55,8 +55,8 @@ class ModelModule final : public Module {
 class Model final : public Gpu {
  public:
   std::string name() const override { return "model"; }
-  std::unique_ptr<Module> load(const Unit& unit) override {
-    return std::make_unique<ModelModule>(unit, build_of(unit), allocations_);
+  std::shared_ptr<const Module> load(const Unit& unit) override {
+    return std::make_shared<ModelModule>(unit, build_of(unit), allocations_);
   }
   std::shared_ptr<void> allocate(int64_t bytes, Stream /*stream*/) override { return allocations_.add(bytes); }
   void zero(void* address, int64_t bytes, Stream /*stream*/) override { std::memset(address, 0, bytes); }
