@@ -107,7 +107,7 @@ def test_special_products_are_those_of_a_loop(values):
 @pytest.mark.parametrize(
     "function", [fold.cumsum, fold.logcumsumexp, lambda x, axis: fold.linear_recurrence(0.99, x, axis)]
 )
-@pytest.mark.not_on("ascend", reason="the bits depend on the tiling")
+@pytest.mark.not_on("ascend", "cuda", reason="the bits depend on the tiling")
 def test_no_option_changes_a_bit(rng, shape, axis, function):
     x = rng.standard_normal(shape, np.float32)
     expected = function(x, axis)
@@ -117,7 +117,7 @@ def test_no_option_changes_a_bit(rng, shape, axis, function):
 
 
 @pytest.mark.parametrize("length", [3, 13, 100, 300_000])
-@pytest.mark.not_on("ascend", reason="the bits depend on the tiling")
+@pytest.mark.not_on("ascend", "cuda", reason="the bits depend on the tiling")
 def test_a_row_has_the_same_bits_alone_and_among_others(rng, length):
     x = rng.standard_normal((20, length), np.float32)
     assert_array_equal(fold.cumsum(x, 1)[7], fold.cumsum(x[7]))
@@ -146,6 +146,7 @@ class TestBlocks:
         assert self.kernel((128, 4000), 1, "ascend910b", block_length=1000)["block_length"] == 1000
         assert self.kernel((128, 4000), 1, block_length=1000)["block_length"] == 768
 
+    @pytest.mark.not_on("cuda", reason="a block is in registers, and block_length only limits it")
     def test_a_forced_length_that_cannot_fit_is_refused(self):
         with pytest.raises(ValueError, match=r"50000 elements needs \d+ bytes .* 196608 are available"):
             self.kernel((128, 10**6), 1, "ascend910b", block_length=50_000)
