@@ -77,6 +77,7 @@ Scanner segmented(const Scanner& scanner) {
     return concat(selected(b.back() != 0, later, merged), Values{a.back() | b.back()});
   };
   Scanner result = scanner;
+  result.long_combine.reset();
   result.monoid = make_monoid(concat(scanner.monoid.identity, std::vector{no_reset}), combine);
   for (Function* function : {&result.advance, &result.finish}) {
     *function = build_pairwise(scanner.carry_dtypes(), result.monoid.dtypes(), [&](const Values& carry, Values prefix) {
@@ -103,6 +104,13 @@ Scanner side_by_side(std::span<const Scanner> scanners) {
   all.monoid.combine = joined(
       scanners, [](const Scanner& scanner) -> const Function& { return scanner.monoid.combine; },
       [](const Scanner& scanner) { return std::ssize(scanner.monoid.identity); });
+  const auto has_guards = [](const Scanner& scanner) { return scanner.long_combine.has_value(); };
+  if (std::ranges::any_of(scanners, has_guards)) {
+    all.long_combine = joined(
+        scanners,
+        [](const Scanner& x) -> const Function& { return x.long_combine ? *x.long_combine : x.monoid.combine; },
+        [](const Scanner& scanner) { return std::ssize(scanner.monoid.identity); });
+  }
   all.advance = joined(scanners, &Scanner::advance, carry_size);
   all.finish = joined(scanners, &Scanner::finish, carry_size);
   return all;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,6 +15,8 @@ namespace tilefold {
 /// element cheap while the carry is wide or compensated.
 struct Scanner {
   std::vector<DType> carry_dtypes() const { return advance.result_dtypes(); }
+  /// For a back end whose intervals have thousands of elements.
+  Monoid long_monoid() const { return {monoid.identity, long_combine ? *long_combine : monoid.combine}; }
   /// Roughly, in additions for each element.
   int64_t cost() const { return 2 * monoid.combine.cost() + finish.cost(); }
   /// Throws an InternalError unless all the functions fit together.
@@ -29,6 +32,8 @@ struct Scanner {
   bool is_sequential = false;
   /// A prefix of more elements might overflow.
   int64_t longest_interval = std::numeric_limits<int64_t>::max();
+  /// Takes the place of the monoid's, if over such lengths that needs guards which short intervals should not pay for.
+  std::optional<Function> long_combine = {};
 };
 
 /// The carry and the results are states of the monoid too.

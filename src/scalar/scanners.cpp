@@ -2,6 +2,7 @@
 
 #include "scalar/builder.h"
 #include "scalar/float_pairs.h"
+#include "scalar/float_parts.h"
 #include "scalar/promotion.h"
 #include "support/sequence.h"
 
@@ -20,6 +21,19 @@ Scanner make_scanner(std::string name, Monoid monoid, std::vector<Number> fresh,
 
 /// The error beside an infinity is NaN, and must not spoil it. Adding negative zero changes nothing, not even a sign.
 Value if_finite(Value error) { return select(abs(error) > 0, error, error.like(-0.0)); }
+
+/// A long product of gains leaves float64's range where no state does. One that has overflowed must leave a state of
+/// zero as it is, and one that has vanished an infinite state.
+Scanner with_guarded_gains(Scanner recurrence) {
+  recurrence.long_combine = build_pairwise({kWide, kWide}, {kWide, kWide}, [](const Values& a, const Values& b) {
+    const Value product = a[0] * b[0];
+    const Value has_vanished = (product == 0) & (a[0] != 0) & (b[0] != 0);
+    const Value least = copy_sign(product.like(std::numeric_limits<double>::denorm_min()), product);
+    const Value gain = select((a[1] == 0) & (abs(b[0]) == kInfinity), product.like(0), b[0]);
+    return Values{select(has_vanished, least, product), fma(gain, a[1], b[1])};
+  });
+  return recurrence;
+}
 
 }  // namespace
 
@@ -103,7 +117,7 @@ Scanner recurrence_scanner(DType result) {
   const auto gain = [](Value h, Value product) { return select(h == 0, h.like(0), product); };
   const auto step = [&](const Values& h, const Values& map) { return Values{fma(gain(h[0], map[0]), h[0], map[1])}; };
   const auto finish = [&](const Values& h, const Values& map) { return Values{cast(step(h, map)[0], result)}; };
-  if (result != kWide) return make_scanner("recurrence", monoid, {{kWide, 0}}, step, finish);
+  if (result != kWide) return with_guarded_gains(make_scanner("recurrence", monoid, {{kWide, 0}}, step, finish));
 
   const auto advance = [&](const Values& h, const Values& map) {
     const Value a = gain(h[0], map[0]);
@@ -111,7 +125,7 @@ Scanner recurrence_scanner(DType result) {
     const Value rest = if_finite(fma(a, h[1], fma(a, h[0], -product))) + map[1];
     return Values{product + rest, if_finite(sum_error(product, rest, product + rest))};
   };
-  return make_scanner("recurrence", monoid, {{kWide, 0}, {kWide, 0}}, advance, finish);
+  return with_guarded_gains(make_scanner("recurrence", monoid, {{kWide, 0}, {kWide, 0}}, advance, finish));
 }
 
 }  // namespace tilefold

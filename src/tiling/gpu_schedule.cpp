@@ -85,7 +85,7 @@ class GpuStageModel {
       }
     }
     if (!stage_.is_scan()) return;
-    merge_cost_ = scanner().monoid.combine.cost();
+    merge_cost_ = scanner().long_monoid().combine.cost();
     leaf_cost_ = scanner().advance.cost();
     element_cost_ += scanner().cost() + stage_.outputs.body.cost();
   }

@@ -213,6 +213,15 @@ def test_one_long_axis_is_scanned_in_groups(shape, axis, check, on_gpu, rng):
     )
 
 
+def test_gains_past_the_range_of_float64_leave_zero_and_infinity_alone(on_gpu):
+    late, infinite = np.zeros((2, 9000))
+    late[-2], infinite[7] = 1, np.inf
+    both = fold.fuse(lambda a, b: (fold.linear_recurrence(1e6, a), fold.linear_recurrence(-0.5, b)))
+    grown, decayed = on_gpu(both, late, infinite)
+    assert_array_equal(grown[-3:], [0, 1, 1e6])
+    assert_array_equal(decayed[7:], np.inf * (-1) ** np.arange(8993))
+
+
 def test_small_integers_do_not_overflow_within_a_group(on_gpu):
     x = np.full(1_000_000, 65535, np.uint16)
     for platform in (small_gpu(cores=16), "h100"):

@@ -148,7 +148,7 @@ class StageWriter {
 
   void write_scan(const Scan& scan) {
     const Scanner& scanner = scan.scanner;
-    nest("Merge", [&] { writer_.monoid(scanner.monoid); });
+    nest("Merge", [&] { writer_.monoid(scanner.long_monoid()); });
     out_.line("\nstatic constexpr bool kIsExclusive = {}, kIsSequential = {}, kSpreads = {};", scan.is_exclusive,
               scanner.is_sequential, spreads(scanner.monoid));
     writer_.tuple("Carry", scanner.carry_dtypes());
