@@ -97,11 +97,10 @@ def emit(
 ) -> list[Path]:
     """Writes `function` as a project for a device, and gives its files.
 
-    The arguments are examples, for which a `spec` will do, and numbers stay parameters. `target` is "ascend950",
-    for which extents stay open too, or "cuda". Each of
-    `dtypes` gets an instance, in which it replaces the first array's dtype. Unless `axes` are fixed, each call
-    chooses them and the rank. `optional` has, for each array that a call may leave out, the value that its elements
-    then have.
+    The arguments are examples, for which a `spec` will do, and numbers stay parameters. `target` is "ascend950", for
+    which extents stay open too, or "cuda". Each of `dtypes` gets an instance, in which it replaces the first array's
+    dtype. On Ascend, unless `axes` are fixed, each call chooses them and the rank; and `optional` has, for each array
+    that a call may leave out, the value that its elements then have.
     """
     for label, text in (("target", target), ("name", "" if name is None else name)):
         if not isinstance(text, str):

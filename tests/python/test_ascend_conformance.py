@@ -227,6 +227,11 @@ def test_arguments_of_any_size(rng):
     assert_array_equal(rests, np.fmod(a, b))
 
 
+def test_an_input_that_is_transposed_to_line_up(rng):
+    x, column = sample(rng, "", (5, 9), np.float32), sample(rng, "", (9, 1), np.float32)
+    assert_matches(on_model(fold.fuse(lambda x, w: (x * w.T).sum(1)), x, column), (x @ column)[:, 0])
+
+
 def test_broadcasts_transposes_and_slices(rng):
     def formula(x, row, column):
         return np.where(x > row, x * column, fold.arange(x.shape[1]).astype(np.float16)), (x.T + x[:, 0])[::2, 1:]

@@ -86,6 +86,12 @@ class SpanFinder {
     return true;
   }
 
+  /// An input of the first one's rank must broadcast as it stands.
+  bool lines_up(const Dims& shape) const {
+    const auto fits = [](int64_t own, int64_t first) { return own == 1 || own == first; };
+    return shape.size() != shape_.size() || std::ranges::equal(shape, shape_, fits);
+  }
+
   bool find_buffers() {
     bool has_reduced_result = false;
     for (const auto& [kind, name, spec, is_local] : program_.buffers) {
@@ -93,11 +99,10 @@ class SpanFinder {
       std::optional<Span> span = is_input ? span_of(spec.shape, {Span::All, Span::Kept, Span::Reduced, Span::None})
                                           : span_of(spec.shape, {Span::Kept, Span::All, Span::Reduced, Span::None});
       if (is_input && !spans_.empty() && spec.rank() == 0) span = Span::None;
-      if (!span) return false;
+      if (!span || (is_input && !lines_up(spec.shape))) return false;
       spans_.push_back(*span);
       const bool may_keep = kind == Buffer::Kind::Output && span == Span::Kept;
       if (may_keep && !std::exchange(has_reduced_result, true)) geometry_.keeps_dims = spec.rank() == shape_.size();
-      // An input of the first one's rank broadcasts as it would in NumPy.
       const std::string input_keeps = fmt::format("args.inputs[{}].shape.rank == space.shape.rank", spans_.size() - 1);
       const bool may_broadcast = is_input && (span == Span::Kept || span == Span::Reduced);
       std::string keeps = may_keep ? "call.keepDims" : "false";
