@@ -76,7 +76,7 @@ def _to_jax(result: GpuArray) -> Any:
     order, inverse = _memory_order(result.strides)
     with jax.enable_x64(True):
         imported = jax.dlpack.from_dlpack(result.transposed(order))
-        return imported if order == inverse == sorted(order) else imported.transpose(inverse)
+        return imported if order == sorted(order) else imported.transpose(inverse)
 
 
 def from_dlpack(array: Any) -> GpuArray:

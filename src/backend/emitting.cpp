@@ -14,6 +14,14 @@ bool is_usable(std::string_view name) { return is_plain_identifier(name) && name
 
 }  // namespace
 
+Binding dense_binding(const Graph& graph, const Binding& example) {
+  std::vector<Spec> dense;
+  for (const Spec& input : example.inputs()) dense.emplace_back(input.dtype, input.shape);
+  Binding binding(std::move(dense), example.scalars());
+  binding.extend(graph);
+  return binding;
+}
+
 bool ArgumentNames::is_fixed(size_t number, const Graph& graph) const {
   return number >= numbers.size() || numbers[number].empty() || std::ranges::count(graph.pinned_scalars(), number) > 0;
 }

@@ -16,6 +16,9 @@ struct Example {
   Binding binding;
 };
 
+/// The same call on dense, row-major arrays, which are all that emitted code takes.
+Binding dense_binding(const Graph& graph, const Binding& example);
+
 /// The names of a function's arrays and numbers. A number without one is fixed.
 struct ArgumentNames {
   /// Whether a number is written into the code, rather than given by each call.

@@ -17,10 +17,7 @@ using Texts = std::vector<std::string>;
 
 /// For dense, row-major arrays.
 Program dense_program(const Example& example) {
-  std::vector<Spec> inputs;
-  for (const Spec& input : example.binding.inputs()) inputs.emplace_back(input.dtype, input.shape);
-  Binding binding(std::move(inputs), example.binding.scalars());
-  binding.extend(*example.graph);
+  const Binding binding = dense_binding(*example.graph, example.binding);
   std::vector<Spec> outputs;
   for (const Term& output : example.graph->outputs()) outputs.emplace_back(output.dtype, binding[output].shape);
   std::vector<const Spec*> outs(outputs.size());

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "backend/ascend/model/device.h"
+#include "backend/emitting.h"
 #include "support/embedded.h"
 #include "support/fail.h"
 
@@ -14,10 +15,7 @@ OpenProgram checked_program(const Graph& graph, const Binding& example, const Pl
                             std::optional<int64_t> block_length) {
   check_has_registers(platform);
   if (example.inputs().empty()) fail<TypeError>("{} does not support a formula without an array", platform.name);
-  std::vector<Spec> dense;
-  for (const Spec& input : example.inputs()) dense.emplace_back(input.dtype, input.shape);
-  Binding binding(std::move(dense), example.scalars());
-  binding.extend(graph);
+  const Binding binding = dense_binding(graph, example);
 
   const auto refuse = [&](const DeviceProgram& program) {
     for (const DeviceStage& stage : program.stages) {
