@@ -55,6 +55,7 @@ bench: setup $(VENV)/has-bench
 	$(BIN)/python benchmarks/run.py reduce small layouts fuse formulas scan scans
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/tuning.py
+	-$(BIN)/python benchmarks/custom.py
 	$(BUILD)/solver_benchmark
 
 lint-tools: $(VENV)/has-lint

@@ -24,6 +24,9 @@ class TILEFOLD_API Array : public MutableView {
     return value;
   }
 
+  /// Keeps the memory alive, if it is not the caller's.
+  const std::shared_ptr<void>& owner() const { return owner_; }
+
  private:
   void read(DType as, const Dims& index, void* value) const;
 

@@ -62,6 +62,9 @@ struct TILEFOLD_API KernelPlan {
   std::vector<std::pair<std::string, int64_t>> local_uses;  ///< What `local_bytes` is made of.
   /// For each of the platform's cores. A CPU's that finish early take over the others' tiles.
   std::vector<int64_t> core_tiles;
+  /// With a custom operation: the sub-blocks, threads or blocks that share it, and why, if that is 1.
+  std::optional<int64_t> sub_blocks;
+  std::string fallback_reason;
   bool is_tuned = false;
   bool is_scan = false;  ///< Whether the axes and the tiling are a scan's.
 };

@@ -2,6 +2,7 @@
 
 #include "tilefold/array.h"
 #include "tilefold/cache.h"
+#include "tilefold/custom.h"
 #include "tilefold/dims.h"
 #include "tilefold/dtype.h"
 #include "tilefold/elementwise.h"

@@ -87,12 +87,16 @@ nb::object new_array(const Spec& spec) {
   constexpr int64_t kLeastAlignedBytes = 8 << 10;
   if (bytes < kLeastAlignedBytes) return array_over(spec, nullptr);
 
-  using Memory = std::shared_ptr<void>;
-  auto memory = std::make_unique<Memory>(allocate(bytes));
-  nb::object array = array_over(spec, memory->get());
-  nb::capsule owner(memory.release(), [](void* held) noexcept { delete static_cast<Memory*>(held); });
-  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) != 0) throw nb::python_error();
-  return array;
+  const std::shared_ptr<void> memory = allocate(bytes);
+  return array_sharing(Array({memory.get(), spec}, memory));
+}
+
+nb::object array_sharing(const Array& array) {
+  using Owner = std::shared_ptr<void>;
+  nb::object shared = array_over(array, array.data);
+  nb::capsule owner(new Owner(array.owner()), [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  if (PyArray_SetBaseObject(as_array(shared), owner.release().ptr()) != 0) throw nb::python_error();
+  return shared;
 }
 
 void* data_of(nb::handle array) { return PyArray_DATA(as_array(array)); }

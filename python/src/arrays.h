@@ -1,7 +1,7 @@
 #pragma once
 
 #include "numpy_api.h"
-#include "tilefold/view.h"
+#include "tilefold/array.h"
 
 namespace tilefold::python {
 
@@ -18,6 +18,8 @@ MutableView view_of(nb::handle array);
 
 /// An uninitialised `ndarray` with this layout, which must be dense.
 nb::object new_array(const Spec& spec);
+/// An `ndarray` over the same memory, which shares its owner.
+nb::object array_sharing(const Array& array);
 void* data_of(nb::handle array);
 nb::object new_scalar(DType dtype, void* value);
 

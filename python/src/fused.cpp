@@ -113,7 +113,8 @@ class PlainValues {
 
 /// A variant is (formula, captured values, a function that arranges the results or None for a single one).
 /// Null if its guards fail.
-nb::object run_variant(const nb::tuple& variant, const PlainValues& given, const nb::tuple& outs) {
+nb::object run_variant(const nb::tuple& variant, const nb::tuple& values, const PlainValues& given,
+                       const nb::tuple& outs) {
   const auto& formula = nb::cast<const TracedFormula&>(variant[0]);
   try {
     std::optional<PlainValues> extended;
@@ -132,10 +133,13 @@ nb::object run_variant(const nb::tuple& variant, const PlainValues& given, const
     const Call call(formula, arguments);
     if (!call.holds()) return {};
     const nb::handle first = (extended ? *extended : given).first_on_gpu();
-    if (outs.empty())
-      return variant[2].is_none() ? run_for_result(call, first) : variant[2](run_for_results(call, first));
-    run_into(call, addresses.data());
-    return nb::none();
+    const nb::object arrays = call.calls_bodies() ? nb::make_tuple(values, variant[1], outs) : nb::object();
+    if (!outs.empty()) {
+      run_into(call, addresses.data(), arrays);
+      return nb::none();
+    }
+    if (!variant[2].is_none()) return variant[2](run_for_results(call, first, arrays));
+    return arrays ? nb::object(run_for_results(call, first, arrays)[0]) : run_for_result(call, first);
   } catch (const std::exception&) {
     rethrow_naming(formula.name());
   }
@@ -152,7 +156,7 @@ nb::object run_fused(const nb::dict& variants, const nb::tuple& values, const nb
   const nb::object known = nb::borrow(PyDict_GetItem(variants.ptr(), given.signature().ptr()));
   if (!known) return nb::not_implemented();
   for (const nb::handle variant : nb::borrow<nb::tuple>(known)) {
-    if (nb::object result = run_variant(nb::borrow<nb::tuple>(variant), given, outs)) return result;
+    if (nb::object result = run_variant(nb::borrow<nb::tuple>(variant), values, given, outs)) return result;
   }
   return nb::not_implemented();
 }

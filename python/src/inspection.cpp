@@ -92,6 +92,8 @@ void bind_kernel_plan(nb::module_& module) {
       .def_ro("axis_stride", &KernelPlan::axis_stride)
       .def_ro("tiling_data", &KernelPlan::tiling_data)
       .def_ro("block_length", &KernelPlan::block_length)
+      .def_ro("sub_blocks", &KernelPlan::sub_blocks)
+      .def_ro("fallback_reason", &KernelPlan::fallback_reason)
       .def_ro("order", &KernelPlan::order)
       .def_ro("local_bytes", &KernelPlan::local_bytes)
       .def_ro("workspace_bytes", &KernelPlan::workspace_bytes)

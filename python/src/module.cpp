@@ -8,6 +8,7 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "custom.h"
 #include "devices.h"
 #include "engine/settings.h"
 #include "errors.h"
@@ -112,6 +113,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's.
   bind_reductions(module);
   bind_tensors(module);
   bind_fused(module);
+  bind_custom(module);
   bind_devices(module);
   bind_gpu_arrays(module);
 }

@@ -40,7 +40,7 @@ nb::object run_for_result(const Call& call, nb::handle first) {
   return new_scalar(spec.dtype, &value);
 }
 
-nb::list run_for_results(const Call& call, nb::handle first) {
+nb::list run_for_results(const Call& call, nb::handle first, nb::handle arrays) {
   if (call.device().is_cuda()) return run_on_gpu(call, first);
   nb::list results;
   SmallVector<void*, 8> addresses;
@@ -49,14 +49,21 @@ nb::list run_for_results(const Call& call, nb::handle first) {
     results.append(array);
     addresses.push_back(data_of(array));
   }
-  run_into(call, addresses.data());
+  run_into(call, addresses.data(), call.calls_bodies() ? nb::make_tuple(arrays, nb::tuple(results)) : nb::object());
   for (int64_t i = 0; i < call.result_count(); ++i) {
     if (call.result(i).rank() == 0) results[i] = new_scalar(call.result(i).dtype, addresses[i]);
   }
   return results;
 }
 
-void run_into(const Call& call, void* const* results) {
+void run_into(const Call& call, void* const* results, nb::handle arrays) {
+  if (call.calls_bodies()) {
+    const std::shared_ptr<void> owner(arrays.inc_ref().ptr(), [](PyObject* held) {
+      const nb::gil_scoped_acquire gil;
+      Py_DECREF(held);
+    });
+    return without_gil([&] { call.run(results, owner); });
+  }
   if (call.work() < kLeastWorkWithoutGil && !call.device().is_cuda()) return call.run(results);
   without_gil([&] { call.run(results); });
 }

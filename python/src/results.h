@@ -12,11 +12,12 @@ MutableView writable_view_of(nb::handle out);
 /// On a GPU it is always an array, made by the library of the first.
 nb::object run_for_result(const Call& call, nb::handle first);
 
-/// The same for any number of results.
-nb::list run_for_results(const Call& call, nb::handle first);
+/// The same for any number of results. `arrays` holds all that the call reads, for a body that keeps a view of it.
+nb::list run_for_results(const Call& call, nb::handle first, nb::handle arrays);
 
-/// Releases the GIL if the work is long enough for another thread to gain from that.
-void run_into(const Call& call, void* const* results);
+/// Releases the GIL if the work is long enough for another thread to gain from that, or may need it. `arrays`
+/// holds all that the call reads and writes.
+void run_into(const Call& call, void* const* results, nb::handle arrays = {});
 
 void without_gil(const std::function<void()>& work);
 

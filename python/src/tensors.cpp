@@ -160,7 +160,7 @@ void bind_tensors(nb::module_& module) {
       .def("log_softmax", named(soft<log_softmax>), "axis"_a.none(), "where"_a.none())
       .def("layer_norm", named(norm<layer_norm>), "axis"_a.none(), "weight"_a.none(), "bias"_a.none(), "eps"_a)
       .def("rms_norm", named(norm<rms_norm>), "axis"_a.none(), "weight"_a.none(), "bias"_a.none(), "eps"_a);
-  const nb::class_<TracedFormula> formula(module, "Formula");
+  const nb::class_<TracedFormula> formula(module, "Formula", nb::dynamic_attr());
   module.def("record", record);
   module.def("has_elementwise", [](std::string_view name) { return elementwise_named(name).has_value(); });
 }

@@ -39,6 +39,7 @@ from tilefold._core import (
     var,
     vector_norm,
 )
+from tilefold._custom import CustomOp, custom_op
 from tilefold._emit import emit, simulate
 from tilefold._explain import Plan, explain, spec
 from tilefold._fuse import Fused, fuse
@@ -61,6 +62,7 @@ from tilefold._tune import tune
 
 __all__ = [
     "CacheInfo",
+    "CustomOp",
     "DeviceError",
     "DeviceFault",
     "Fused",
@@ -86,6 +88,7 @@ __all__ = [
     "cumsum",
     "cumulative_prod",
     "cumulative_sum",
+    "custom_op",
     "emit",
     "erf",
     "explain",

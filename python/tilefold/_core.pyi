@@ -103,6 +103,8 @@ class KernelPlan:
     sweeps: list[SweepPlan]
     cuts: list[CutPlan]
     block_length: int | None
+    sub_blocks: int | None
+    fallback_reason: str
     local_capacity: int
     local_uses: list[tuple[str, int]]
     reasons: list[str]
@@ -247,7 +249,17 @@ class Tensor:
     def rms_norm(self, axis: _Axis, weight: Tensor | None, bias: Tensor | None, eps: Tensor) -> Tensor: ...
 
 @final
-class Formula: ...
+class Formula:
+    operations: list[Any]
+
+class CustomDefinition:
+    @staticmethod
+    def define(
+        signature: str | None, options: dict[str, Any], address: int | None, key: int | None
+    ) -> CustomDefinition: ...
+    @property
+    def result_count(self) -> int: ...
+    def apply(self, inputs: list[Tensor], /) -> list[Tensor]: ...
 
 MOST_VARIANTS: int
 

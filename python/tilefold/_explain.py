@@ -38,6 +38,11 @@ class Plan:
 
 def _kernel_dict(kernel: KernelPlan) -> dict[str, Any]:
     axes = {"axisNum": len(kernel.axis_shape), "axisShape": kernel.axis_shape, "axisStride": kernel.axis_stride}
+    optional = {
+        "block_length": kernel.block_length,
+        "sub_blocks": kernel.sub_blocks,
+        "fallback_reason": kernel.fallback_reason or None,
+    }
     return {
         "name": kernel.name,
         "platform": kernel.platform,
@@ -62,7 +67,7 @@ def _kernel_dict(kernel: KernelPlan) -> dict[str, Any]:
             for sweep in kernel.sweeps
         ],
         "cuts": [{"value": cut.value, "bytes": cut.bytes, "reason": cut.reason} for cut in kernel.cuts],
-    } | ({} if kernel.block_length is None else {"block_length": kernel.block_length})
+    } | {key: value for key, value in optional.items() if value is not None}
 
 
 def spec(shape: int | Sequence[int], dtype: Any) -> Spec:

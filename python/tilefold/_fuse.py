@@ -163,10 +163,9 @@ class Fused:
 
     def __reduce__(self) -> Any:
         function = self._function
-        name = getattr(function, "__qualname__", "")
-        module: Any = sys.modules.get(getattr(function, "__module__", ""))
-        if functools.reduce(lambda scope, part: getattr(scope, part, None), name.split("."), module) is not self:
+        if not is_found_by_name(self, function):
             return Fused, (function,)
+        name = function.__qualname__
         if function.__module__ != "__main__" or not isinstance(function, types.FunctionType):
             return name
         # Another process may lack this script, so cloudpickle must see the function. Plain pickle finds it by its name.
@@ -177,6 +176,13 @@ class Fused:
             self._twin.__kwdefaults__ = function.__kwdefaults__
             self._twin.__qualname__ = f"{name}._twin"
         return Fused, (self._twin,)
+
+
+def is_found_by_name(wrapper: object, function: Any) -> bool:
+    """Whether the wrapper has taken the function's place in its module, as a decorator's does."""
+    module: Any = sys.modules.get(getattr(function, "__module__", ""))
+    path = getattr(function, "__qualname__", "").split(".")
+    return functools.reduce(lambda scope, part: getattr(scope, part, None), path, module) is wrapper
 
 
 def _fixed_signature(function: Callable[..., Any]) -> inspect.Signature | None:

@@ -73,6 +73,7 @@ class Inputs:
             formula = _core.record(self.name, body)
         finally:
             _recording.active.recording = outer
+        formula.operations = recording.operations
         return Variant(formula, tuple(recording.captured), _trees.arranger(self.result_structure))
 
 

@@ -20,6 +20,8 @@ class Recording:
         # Arrays and numbers that the function found elsewhere than in its arguments. Each call passes them too.
         self.captured: list[Any] = []
         self.lifted_arrays: dict[int, Any] = {}
+        # The custom operations that it uses, whose bodies must outlive the trace.
+        self.operations: list[Any] = []
         # The function has seen a size or a number as a plain value, so any literal may have been computed from it.
         self.has_leaked = False
         self._snapshots: dict[int, NDArray[Any]] = {}

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "kernel/stage.h"
@@ -24,6 +25,7 @@ struct Frame {
   RunMode mode = RunMode::Store;
   Device device = {};
   std::span<const Number> numbers = {};  ///< The call's own, for a back end whose host code derives its scalars.
+  const std::shared_ptr<void>* owners = nullptr;  ///< For a custom body: what keeps each buffer alive, or null.
 };
 
 /// A stage or a kernel that a back end has made ready to run, on any arrays of its shapes and strides.

@@ -52,6 +52,8 @@ std::string node_text(const Node& node, const Binding& example) {
                            lambda_text(scan.scanner.advance), lambda_text(scan.scanner.finish));
       },
       [&](const StateNode& state) { return fmt::format("{}[{}]", term_name(x[0]), state.index); },
+      [&](const CustomNode&) { return std::string(); },
+      [&](const ResultNode&) { return std::string(); },
       [&](const ArrangeNode& arrange) {
         return fmt::format("Arrange({}, {{{}}})", term_name(x[0]),
                            comma_separated(arrange.dimensions, [](int64_t d) { return std::to_string(d); }));
@@ -74,6 +76,7 @@ std::string node_text(const Node& node, const Binding& example) {
 }  // namespace
 
 std::string reference_source(const Graph& graph, const Binding& example) {
+  if (!graph.custom_operations().empty()) return "// The host cannot compute a custom operation.\nreturn {};\n";
   std::vector<bool> is_needed(graph.nodes().size());
   for (const Term& output : graph.outputs()) is_needed[output.node] = true;
   for (size_t i = is_needed.size(); i-- > 0;) {

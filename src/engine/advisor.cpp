@@ -42,7 +42,7 @@ auto Advisor::advised(const std::function<std::string()>& describe, const Plan& 
 }
 
 KernelTiling Advisor::tile(const Program& program, const Kernel& kernel) {
-  if (kernel.stages.size() == 1) return {};
+  if (!may_be_resident(kernel)) return {};
   const auto describe = [&] {
     std::string text = "kernel";
     for (const auto& stage : kernel.stages) text += "; " + record_key(*stage);

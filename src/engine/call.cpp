@@ -35,7 +35,7 @@ bool works_in_place(const Program& program, int64_t input, int64_t output) {
   const Kernel& kernel = program.kernels.back();
   const Stage& last = *kernel.stages.back();
   const auto store = std::ranges::find(last.operands, output, &Operand::buffer);
-  if (last.is_fold() || store == last.operands.end()) return false;
+  if (last.is_fold() || last.custom || store == last.operands.end()) return false;
   return std::ranges::all_of(kernel.stages, [&](const auto& stage) {
     return std::ranges::all_of(stage->operands, [&](const Operand& load) {
       return load.buffer != input ||
@@ -100,20 +100,21 @@ void Call::plan_again(const Formula& formula) {
   plan_ = plan_for(formula, changed, device_);
 }
 
-void Call::run(void* const* results) const {
-  if (!device_.is_cuda()) return store(results);
+void Call::run(void* const* results, const std::shared_ptr<void>& owner) const {
+  if (!device_.is_cuda()) return store(results, owner);
   order_streams(arguments_, device_, Turn::Before);
-  store(results);
+  store(results, owner);
   order_streams(arguments_, device_, Turn::After);
 }
 
-void Call::store(void* const* results) const {
-  if (is_rehearsed_) launch(results, RunMode::Rehearse);
-  if (!is_staged_) return launch(results, is_in_place_ ? RunMode::StoreInPlace : RunMode::Store);
+void Call::store(void* const* results, const std::shared_ptr<void>& owner) const {
+  if (is_rehearsed_) launch(results, RunMode::Rehearse, owner);
+  if (!is_staged_) return launch(results, is_in_place_ ? RunMode::StoreInPlace : RunMode::Store, owner);
   std::vector<std::shared_ptr<void>> memory(result_count());
   std::vector<void*> staged(result_count());
   for (int64_t i = 0; i < result_count(); ++i) staged[i] = (memory[i] = allocate_for(planned_result(i), device_)).get();
-  launch(staged.data(), RunMode::Store);
+  memory.push_back(owner);
+  launch(staged.data(), RunMode::Store, std::make_shared<decltype(memory)>(memory));
   for (int64_t i = 0; i < result_count(); ++i)
     copy_array({staged[i], planned_result(i), device_}, {results[i], result(i), device_});
 }
@@ -134,7 +135,7 @@ std::vector<Array> Call::run() const {
   return results;
 }
 
-void Call::launch(void* const* results, RunMode mode) const {
+void Call::launch(void* const* results, RunMode mode, const std::shared_ptr<void>& owner) const {
   const Program& program = plan_->program;
   const std::optional<std::vector<uint64_t>>& fixed = plan_->fixed_scalars;
   const std::vector<uint64_t> scalars = fixed ? std::vector<uint64_t>() : scalars_of(program, arguments_.scalars);
@@ -145,11 +146,13 @@ void Call::launch(void* const* results, RunMode mode) const {
   for (int64_t i = 0; i < result_count(); ++i) buffers.push_back(results[i]);
   while (buffers.size() < std::ssize(program.buffers)) buffers.push_back(nullptr);
 
-  const Frame frame{buffers.data(), fixed ? fixed->data() : scalars.data(), mode, device_, arguments_.scalars};
-  std::vector<std::shared_ptr<void>> temporaries(copied_.empty() ? 0 : program.buffers.size());
+  std::vector<std::shared_ptr<void>> owners(copied_.empty() && !calls_bodies() ? 0 : program.buffers.size());
+  if (calls_bodies()) std::fill_n(owners.begin(), arguments_.arrays.size() + result_count(), owner);
+  const Frame frame{buffers.data(), fixed ? fixed->data() : scalars.data(), mode, device_, arguments_.scalars,
+                    owners.data()};
   for (const int64_t input : copied_) {
     const Spec& dense = program.buffers[input].spec;
-    buffers[input] = (temporaries[input] = allocate_for(dense, device_)).get();
+    buffers[input] = (owners[input] = allocate_for(dense, device_)).get();
     copy_array(*arguments_.arrays[input], {buffers[input], dense, device_});
   }
   Progress* const progress = Progress::watching();
@@ -158,11 +161,11 @@ void Call::launch(void* const* results, RunMode mode) const {
     if (progress != nullptr && work > 0)
       progress->begin_step(done / plan_->step_work, (done + work) / plan_->step_work);
     done += work;
-    if (!made.empty()) temporaries.resize(program.buffers.size());
+    if (!made.empty()) owners.resize(program.buffers.size());
     for (const int64_t buffer : made)
-      buffers[buffer] = (temporaries[buffer] = allocate_for(program.buffers[buffer].spec, device_)).get();
+      buffers[buffer] = (owners[buffer] = allocate_for(program.buffers[buffer].spec, device_)).get();
     executable->run(frame);
-    for (const int64_t buffer : freed) temporaries[buffer].reset();
+    for (const int64_t buffer : freed) owners[buffer].reset();
   }
 }
 

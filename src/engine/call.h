@@ -22,6 +22,8 @@ class Call {
   bool holds() const { return plan_->holds; }
   /// As Stage::work.
   double work() const { return plan_->work; }
+  /// Whether it has a custom operation, which may take any time and call anything.
+  bool calls_bodies() const { return plan_->calls_bodies; }
   /// Where the results go too.
   const Device& device() const { return device_; }
   int64_t result_count() const { return plan_->result_count; }
@@ -30,8 +32,8 @@ class Call {
     return arguments_.outs.size() > 0 ? *arguments_.outs[index] : planned_result(index);
   }
 
-  /// Takes the address of each result's first element.
-  void run(void* const* results) const;
+  /// Takes the address of each result's first element. A body that keeps a view of the caller's arrays shares `owner`.
+  void run(void* const* results, const std::shared_ptr<void>& owner = {}) const;
   /// Into `outs`, or else new memory.
   std::vector<Array> run() const;
 
@@ -42,8 +44,8 @@ class Call {
   void protect_input(int64_t input, int64_t out);
   void protect_outs(const Formula& formula);
   void plan_again(const Formula& formula);
-  void store(void* const* results) const;
-  void launch(void* const* results, RunMode mode) const;
+  void store(void* const* results, const std::shared_ptr<void>& owner) const;
+  void launch(void* const* results, RunMode mode, const std::shared_ptr<void>& owner) const;
 
   const CallArguments& arguments_;
   Device device_;

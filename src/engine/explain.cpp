@@ -1,5 +1,6 @@
 #include "engine/explain.h"
 
+#include "engine/custom_report.h"
 #include "engine/devices.h"
 #include "engine/explain_device.h"
 #include "engine/explain_gpu.h"
@@ -49,6 +50,10 @@ KernelPlan describe(const Program& program, const Kernel& kernel, Advisor& advis
   const KernelTiling outer = advisor.tile(program, kernel);
   std::vector<StageReport> reports;
   for (const auto& stage : kernel.stages) {
+    if (stage->custom) {
+      reports.push_back(report_of_tiled_body(*stage, outer.tile, outer.cores));
+      continue;
+    }
     const Problem whole = problem_of(stage, current_settings().leaf_steps);
     StageReport& report = reports.emplace_back(StageReport{
         whole.layout,
@@ -63,6 +68,7 @@ KernelPlan describe(const Program& program, const Kernel& kernel, Advisor& advis
   KernelPlan plan =
       summarize(program, kernel, reports, platform, outer.is_resident, outer.is_resident ? outer.local_bytes : 0);
   plan.is_tuned = plan.is_tuned || outer.solution.is_advised;
+  describe_binding(kernel, outer.cores, platform, plan);
   return plan;
 }
 

@@ -1,6 +1,6 @@
 #include "engine/explain_device.h"
 
-#include "engine/kernel_plans.h"
+#include "engine/custom_report.h"
 #include "support/sequence.h"
 
 namespace tilefold {
@@ -35,6 +35,35 @@ StageReport report_of(const Stage& stage, const DeviceStage& device, const Devic
   return report;
 }
 
+/// One for each stage of the kernel that it covers, from `first` on.
+std::vector<StageReport> reports_of_run(const Kernel& kernel, size_t first, const DeviceStage& device,
+                                        const DeviceTiling& tiled) {
+  const auto members = std::span(kernel.stages).subspan(first, device.custom->stage_count);
+  const Stage& custom = **std::ranges::find_if_not(members, &Stage::is_map);
+  const TilingData& data = tiled.plan.data;
+  Dims tile = custom.shape;
+  for (int64_t axis = 0; axis <= data.a_split_idx; ++axis) {
+    if (!device.reduced[axis]) tile[axis] = axis == data.a_split_idx ? data.a_ub_factor : 1;
+  }
+  StageReport shared = report_of_body(custom, tile, std::max<int64_t>(data.used_core_num, 1));
+  shared.tiling.local = tiled.tiling.local;
+  std::vector<StageReport> reports;
+  for (const auto& stage : members) reports.emplace_back(shared).sweeps = {outline_of(*stage, stage->main_sweep())};
+  return reports;
+}
+
+/// What a custom operation and its neighbours pass to each other never leaves local memory.
+void discount_kept_buffers(const Kernel& kernel, const std::set<int64_t>& kept, KernelPlan& plan) {
+  for (const auto& stage : kernel.stages) {
+    for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
+      if (!kept.contains(stage->operands[i].buffer)) continue;
+      const bool is_output = stage->operands[i].is_output;
+      (is_output ? plan.bytes_written : plan.bytes_read) -= stage->bytes_of_operand(i);
+      if (is_output) plan.workspace_bytes -= stage->bytes_of_operand(i);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<KernelPlan> explain_on_device(const FittedProgram& fitted, const Platform& platform) {
@@ -49,11 +78,23 @@ std::vector<KernelPlan> explain_on_device(const FittedProgram& fitted, const Pla
   size_t next = 0;
   for (const Kernel& kernel : program.streaming.kernels) {
     std::vector<StageReport> reports;
-    for (const auto& stage : kernel.stages) {
-      reports.push_back(report_of(*stage, program.stages[next], tilings.stages[next]));
-      ++next;
+    std::set<int64_t> kept;
+    int64_t sharers = 1;
+    const size_t first = next;
+    for (; reports.size() < kernel.stages.size(); ++next) {
+      const DeviceStage& stage = program.stages[next];
+      if (!stage.custom) {
+        reports.push_back(report_of(*kernel.stages[reports.size()], stage, tilings.stages[next]));
+        continue;
+      }
+      reports = concat(reports, reports_of_run(kernel, reports.size(), stage, tilings.stages[next]));
+      kept.insert(stage.custom->kept.begin(), stage.custom->kept.end());
+      sharers = std::clamp<int64_t>(tilings.stages[next].plan.data.used_core_num, 1, platform.sub_blocks);
     }
-    plans.push_back(summarize(program.streaming, kernel, reports, platform, false));
+    const bool is_resident = next == first + 1 && kernel.stages.size() > 1;
+    KernelPlan& plan = plans.emplace_back(summarize(program.streaming, kernel, reports, platform, is_resident));
+    if (!is_resident) discount_kept_buffers(kernel, kept, plan);
+    describe_binding(kernel, sharers, platform, plan);
   }
   return plans;
 }

@@ -1,7 +1,7 @@
 #include "engine/explain_gpu.h"
 
 #include "backend/cuda/kernel_source.h"
-#include "engine/kernel_plans.h"
+#include "engine/custom_report.h"
 #include "support/text.h"
 
 namespace tilefold {
@@ -28,6 +28,11 @@ Cut cut_at(const TileSpace& space, int kind, int64_t points) {
 /// A tile is what one block takes of the rows, and what a team takes of a row at a time.
 StageReport report_of(const GpuKernel& kernel, size_t index, const Platform& platform) {
   const GpuStage& stage = kernel.stages[index];
+  if (stage.stage->custom) {
+    Dims tile;
+    for (const Axis& axis : stage.kept) tile.push_back(axis.extent);
+    return report_of_body(*stage.stage, tile, platform.cores);
+  }
   const GpuSchedule& schedule = kernel.schedules[index];
   StageReport report{GpuStage(stage.stage).layout, {}, {}, order_text(stage, schedule)};
   for (const Axis& axis : report.layout.axes)
@@ -76,6 +81,7 @@ std::vector<KernelPlan> explain_on_gpu(const Program& program, const Platform& p
       plan.workspace_bytes = planned.blocks * planned.tile_bytes;
       plan.reasons.back() = "shared memory cannot hold a tile, so each block keeps its own in the workspace";
     }
+    describe_binding(kernel, planned.blocks, platform, plan);
     for (size_t i = 0; i < planned.stages.size(); ++i) {
       const Stage& stage = *planned.stages[i].stage;
       for (int64_t operand = 0;

@@ -8,6 +8,7 @@
 #include "backend/cuda/card.h"
 #include "backend/cuda/cuda.h"
 #include "backend/cuda/model/model.h"
+#include "backend/custom_body.h"
 #include "backend/interp/interp.h"
 #include "layout/memory.h"
 #include "runtime/float_mode.h"
@@ -67,6 +68,7 @@ class StepPlanner {
   }
 
   std::unique_ptr<Executable> prepare(const Problem& problem) const {
+    if (problem.stage->custom) return prepare_whole_body(problem.stage);
     const Tiling tiling = advisor_.tile(problem);
     dump("tiling", [&] { return describe(problem, tiling); });
     switch (settings_.backend) {
@@ -96,7 +98,9 @@ class StepPlanner {
 
   std::string describe(const std::vector<Problem>& problems, const KernelTiling& tiling) const {
     std::string text = fmt::format("resident, in {} tiles of {}\n", tiling.tile_count, tuple_text(tiling.tile));
-    for (const Problem& problem : problems) text += describe(problem, advisor_.tile_within(problem, tiling));
+    for (const Problem& problem : problems)
+      text +=
+          problem.stage->custom ? problem.stage->name + '\n' : describe(problem, advisor_.tile_within(problem, tiling));
     return text;
   }
 
@@ -155,7 +159,8 @@ Plan make_plan(const Graph& graph, const CallArguments& arguments, const Setting
   const Platform& platform = advisor.platform();
   Plan plan{.holds = true,
             .program = program_for(graph, *binding, arguments, platform.is_gpu ? kGpuFusionLimits : FusionLimits()),
-            .result_count = std::ssize(graph.outputs())};
+            .result_count = std::ssize(graph.outputs()),
+            .calls_bodies = !graph.custom_operations().empty()};
   if (std::ranges::count(plan.program.scalars.instructions, Op::Param, &Instruction::op) == 0)
     plan.fixed_scalars = scalars_of(plan.program, {});
   if (settings.backend == Backend::AscendSim) {

@@ -40,6 +40,7 @@ struct Plan {
   std::vector<Step> steps;
   std::optional<std::vector<uint64_t>> fixed_scalars;  ///< If they do not depend on the call's numbers.
   int64_t result_count = 0;
+  bool calls_bodies = false;
   double work = 0;       ///< As Stage::work, with what is stored.
   double step_work = 0;  ///< The sum of the steps'.
 };

@@ -55,8 +55,8 @@ class PlanKey {
 
   /// What no CPU's plan depends on.
   void add_device(const Platform& platform) {
-    add(std::array{platform.cores, platform.tree_bytes, platform.max_bursts, platform.max_chain,
-                   platform.spare_buffers});
+    add(std::array{platform.cores, platform.tree_bytes, platform.max_bursts, platform.max_chain, platform.spare_buffers,
+                   platform.sub_blocks});
     add(hash(platform.name + comma_separated(platform.vector_ops, std::identity()) + (platform.is_cpu ? "cpu" : "")));
   }
 

@@ -34,7 +34,7 @@ int64_t share_of(int64_t items, int64_t takers, int64_t taker) {
 std::vector<std::string> reasons_for(const Kernel& kernel, bool is_resident, const Problem& leading,
                                      const Tiling& tiling, const Platform& platform) {
   std::vector<std::string> reasons = {template_reason(leading, tiling, platform)};
-  if (is_resident) {
+  if (is_resident && kernel.stages.size() > 1) {
     reasons.push_back(
         fmt::format("its {} stages run on one tile in turn, while that is in local memory", kernel.stages.size()));
   } else if (kernel.stages.size() > 1) {

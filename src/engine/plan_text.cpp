@@ -66,6 +66,9 @@ std::string KernelPlan::to_string() const {
     out.line("  cut     {} passes through {} bytes of memory: {}", cut.value, cut.bytes, cut.reason);
   out.line("  axes    {} {}, strides {}", pattern, tuple_text(axis_shape), tuple_text(axis_stride));
   for (const std::string& reason : reasons) out.line("  why     {}", reason);
+  if (sub_blocks)
+    out.line("  bound   to {}{}", counted(*sub_blocks, "sub-block"),
+             fallback_reason.empty() ? "" : ": " + fallback_reason);
   if (!is_empty_tensor) {
     out.line("  A tiles {}: axis {} in chunks of {}", field("aLoopCntTotal"), field("aSplitIdx"), field("aUbFactor"));
     out.line("  R tiles {}: axis {} in chunks of {}{}", field("rLoopCntTotal"), field("rSplitIdx"), field("rUbFactor"),

@@ -7,6 +7,7 @@
 #include "engine/call.h"
 #include "engine/devices.h"
 #include "engine/plan_cache.h"
+#include "graph/custom_definition.h"
 #include "support/fail.h"
 
 namespace tilefold {
@@ -137,6 +138,10 @@ TuneReport tune(const Graph& graph, const CallArguments& arguments, const TuneAr
     fail<ValueError>("samples is {}; expected 1 to {}", args.samples, kMostSamples);
   if (current_settings().backend != Backend::Cpu || device_of(arguments).is_cuda())
     throw ValueError("only the cpu back end can be tuned");
+  for (const CustomDefinition* op : graph.custom_operations()) {
+    if (op->args.side_effects)
+      fail<ValueError>("{} has side effects, and tuning would run it many times", op->args.name);
+  }
   const TuningStore store = TuningStore::from_environment();
   store.check_writable();
 

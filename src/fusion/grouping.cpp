@@ -4,7 +4,7 @@
 #include <set>
 
 #include "fusion/tile_axes.h"
-#include "support/arithmetic.h"
+#include "graph/custom_definition.h"
 #include "support/sequence.h"
 
 namespace tilefold {
@@ -29,6 +29,7 @@ class Grouper {
     for (int stage = 0; stage < std::ssize(stages_); ++stage) {
       group_of_.push_back(stage);
       groups_.push_back({{stage}, own_tile_axes(stages_, stage)});
+      if (stages_[stage].custom && stages_[stage].custom->use->op->args.side_effects) with_effects_.push_back(stage);
     }
     find_links();
   }
@@ -100,6 +101,8 @@ class Grouper {
     std::set<int> producers;
     for (const int stage : groups_[group].stages) {
       for (const Link& link : links_into_[stage]) producers.insert(group_of_[link.from.stage]);
+      const auto turn = std::ranges::find(with_effects_, stage);
+      if (turn != with_effects_.end() && turn != with_effects_.begin()) producers.insert(group_of_[*std::prev(turn)]);
     }
     producers.erase(group);
     return producers;
@@ -139,7 +142,9 @@ class Grouper {
     const int b = group_of_[link.to.stage];
     std::vector<int> members = concat(groups_[a].stages, groups_[b].stages);
     if (members.size() > kMostStages) return "the kernel has as many stages as one may";
-    if (std::ranges::any_of(members, [&](int stage) { return checked_product(stages_[stage].shape) == 0; }))
+    if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].runs_whole(); }))
+      return "a custom operation runs whole";
+    if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].is_empty(); }))
       return "a stage has no elements";
 
     TileAxes axes = common_tile_axes(stages_, groups_[a].axes, groups_[b].axes,
@@ -192,7 +197,7 @@ class Grouper {
   Kernel kernel_of(int group) {
     Kernel kernel;
     const auto& [members, axes] = groups_[group];
-    if (members.size() > 1) kernel.tile_extents = settle_tile_axes(stages_, axes);
+    if (members.size() > 1 || stages_[members[0]].custom) kernel.tile_extents = settle_tile_axes(stages_, axes);
     for (const int stage : members) {
       stages_[stage].verify();
       kernel.stages.push_back(std::make_shared<const Stage>(stages_[stage]));
@@ -212,6 +217,7 @@ class Grouper {
   Program& program_;
   std::vector<std::vector<Link>> links_into_;  ///< For each stage, from the writers of what it reads.
   std::vector<Edge> edges_;
+  std::vector<int> with_effects_;  ///< Stages that must keep their order.
   std::vector<int> group_of_;
   std::vector<Group> groups_;
 };

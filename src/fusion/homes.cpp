@@ -4,6 +4,8 @@
 #include <map>
 #include <tuple>
 
+#include "fusion/fallback.h"
+#include "graph/custom_definition.h"
 #include "layout/canonical.h"
 
 namespace tilefold {
@@ -12,7 +14,11 @@ namespace {
 /// Depth first, which keeps the steps of one term together, and without recursion, since chains may be long.
 std::vector<int> live_nodes(const BoundGraph& bound) {
   const Graph& graph = bound.graph;
-  Terms roots = graph.outputs();
+  Terms roots;
+  for (const Node& node : graph.nodes()) {
+    if (node.as<CustomNode>() != nullptr) roots.push_back(node.result);
+  }
+  roots.insert(roots.end(), graph.outputs().begin(), graph.outputs().end());
   for (const Requirement& requirement : graph.requirements()) roots.push_back(requirement.holds);
 
   std::vector<int> order;
@@ -79,12 +85,25 @@ class HomeFinder {
       return join_stage(node, AxisSet().set(scan->axis), std::ssize(scan->scanner.monoid.identity),
                         {scan->scanner.is_sequential, scan->is_reversed, scan->is_exclusive}, entry);
     }
-    if (entry.after == Homes::kNoStage) return;
+    if (const auto* custom = node.as<CustomNode>()) return add_custom_stage(node, custom->use, entry);
+    if (entry.after == Homes::kNoStage || node.as<ResultNode>() != nullptr) return;
     int64_t& sweep_cost = loads_[entry.after].cost;
     if (cost == 0 || sweep_cost < kMostSweepCost) entry.map = home_map(node, entry.after);
     if (!entry.map) return;
     sweep_cost += cost;
     entry.weight = 0;
+  }
+
+  void add_custom_stage(const Node& node, const std::shared_ptr<const CustomUse>& use, Homes::Entry& entry) {
+    const bool has_effects = use->op->args.side_effects;
+    const int level = (std::max(homes_.rank_of(entry.after).first, has_effects ? effects_level_ : 0) | 1) + 1;
+    if (has_effects) effects_level_ = level;
+    entry = {static_cast<int>(homes_.stages.size())};
+    homes_.stages.push_back({.shape = bound_.binding[node.result].shape,
+                             .reduced = use->reduced,
+                             .custom = CustomCall{use, {}, fallback_reason(bound_, homes_.live, node)}});
+    homes_.levels.push_back(level);
+    loads_.emplace_back();
   }
 
   /// Sweeps share a stage only if they have the same `manner`. One that must keep to a slower order would pass it on.
@@ -140,6 +159,7 @@ class HomeFinder {
   Homes homes_;
   std::map<Key, int> open_stages_;
   std::vector<Load> loads_;
+  int effects_level_ = 0;  ///< Of the latest operation with side effects, which keep their order.
 };
 
 }  // namespace
@@ -150,6 +170,7 @@ Homes find_homes(const BoundGraph& bound, int64_t most_state_scalars) {
 
 bool reads_operand(const Node& node, int64_t operand) {
   if (const auto* map = node.as<MapNode>()) return map->function.reads(operand);
+  if (node.as<CustomNode>() != nullptr) return true;
   return node.sweeps() ? operand > 0 : operand == 0;
 }
 

@@ -10,7 +10,7 @@ namespace tilefold {
 /// A longer sweep would take LLVM more than linear time.
 inline constexpr int64_t kMostSweepCost = 400;
 
-/// What follows for each node from the reductions and scans before it. Both count as folding here.
+/// What follows for each node from the reductions, scans and custom operations before it. All count as folding here.
 struct Homes {
   static constexpr int kNoStage = -1;
 

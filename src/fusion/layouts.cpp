@@ -81,6 +81,8 @@ NodeLayout layout_of(const Node& node, const Binding& binding, const std::vector
     const Spec& spec = binding.inputs()[input->index];
     return {shape, spec.stride_bytes, {}, Operand{input->index, dtype, spec.byte_swapped}};
   }
+  if (node.as<CustomNode>() != nullptr) return {};
+  if (node.as<ResultNode>() != nullptr) return {shape, Spec(dtype, shape).stride_bytes};
   if (node.as<RangeNode>() != nullptr) return {shape, {1}, {}, Operand{Operand::kIndex, dtype}};
 
   std::vector<const NodeLayout*> operands;

@@ -23,6 +23,21 @@ constexpr int64_t kMostRepeats = 4;
 constexpr int64_t kMostLoads = 24;
 constexpr int64_t kMostStores = 8;
 
+/// Whether a custom operation's result may be written to this array as it is.
+bool suits_a_body(const Spec& out, const Node& node) {
+  if (node.as<ResultNode>() == nullptr || out.dtype != node.result.dtype || out.byte_swapped) return false;
+  return out.stride_bytes == Spec(out.dtype, out.shape).stride_bytes;
+}
+
+/// Whether a body may read this array as it is. `rank` is how many dimensions it sees.
+bool suits_a_body(const NodeLayout& layout, size_t rank) {
+  if (!layout.memory || layout.memory->is_index() || layout.memory->byte_swapped) return false;
+  const int64_t bytes = bytes_of(layout.memory->dtype);
+  const int64_t last = layout.shape.size() - 1;
+  return std::ranges::all_of(layout.strides, [&](int64_t stride) { return stride % bytes == 0; }) &&
+         (rank == 0 || layout.shape[last] == 1 || layout.strides[last] == bytes);
+}
+
 /// Works from the results back to the inputs, so that a node is placed once all its uses are known.
 class Placer {
  public:
@@ -44,7 +59,7 @@ class Placer {
     add_results();
     for (const int node : homes_.live | std::views::reverse) visit(graph_.nodes()[node]);
     for (int stage = 0; stage < std::ssize(ranks_); ++stage) {
-      if (!result_.stages[stage].sinks.empty()) result_.stage_order.push_back(stage);
+      if (!result_.stages[stage].sinks.empty() || result_.stages[stage].custom) result_.stage_order.push_back(stage);
     }
     std::ranges::sort(result_.stage_order, {}, [&](int stage) { return std::pair(ranks_[stage], stage); });
     return std::move(result_);
@@ -101,7 +116,8 @@ class Placer {
       result_.stages[stage].sinks.push_back(
           {use, view_of(first_output + i, map, result_.buffers[first_output + i].spec.stride_bytes, true)});
       // What the caller laid out is never read back, so that it has no say in the order of a reduction.
-      if (bound_.outs.empty() || bound_.outs[i] == nullptr) own_outputs_.emplace(node, use);
+      if (bound_.outs.empty() || bound_.outs[i] == nullptr || suits_a_body(*bound_.outs[i], graph_.nodes()[node]))
+        own_outputs_.emplace(node, use);
     }
     for (const Requirement& requirement : graph_.requirements()) {
       if (graph_[requirement.holds].is_known) continue;
@@ -135,6 +151,9 @@ class Placer {
     const NodeLayout& layout = bound_.layouts[index];
     const Homes::Entry& home = homes_.entries[index];
     if (node.sweeps()) return add_fold(node, home.after);
+    if (const auto* custom = node.as<CustomNode>()) return add_custom(node, *custom->use, home.after);
+    if (const auto* result = node.as<ResultNode>()) return visit_result(node, *result, home.after);
+    if (copied_inputs_.contains(index)) store_for_bodies(node);
     if (node.as<ReshapeNode>() != nullptr && !layout.memory) return visit_reshape(node);
 
     const bool is_view = bound_.binding[node.result].view.has_value();
@@ -154,6 +173,54 @@ class Placer {
     const int use = request(node.result.node, Placement::elements_of(stage), map);
     result_.stages[stage].folds.push_back(use);
     compute(use);
+  }
+
+  void visit_result(const Node& node, const ResultNode& result, int stage) {
+    const int64_t buffer = buffer_for(node);
+    write_argument(stage, *result.use, result.argument, buffer);
+    load_from(buffer, node.result.node, {});
+    for (const int use : uses_of_[node.result.node]) compute(use);
+  }
+
+  void write_argument(int stage, const CustomUse& use, int64_t argument, int64_t buffer) {
+    const Spec& spec = result_.buffers[buffer].spec;
+    result_.stages[stage].written.emplace(argument,
+                                          view_of(buffer, use.map_to(argument, spec.shape), spec.stride_bytes, true));
+  }
+
+  void add_custom(const Node& node, const CustomUse& use, int stage) {
+    // What nothing reads is written all the same.
+    for (int64_t i = use.input_count; i < std::ssize(use.arguments); ++i) {
+      if (result_.stages[stage].written.contains(i)) continue;
+      const Spec spec(use.arguments[i].dtype, use.shape_of(i, result_.stages[stage].shape));
+      write_argument(stage, use, i, add_temporary(fmt::format("t{}.{}", node.result.node, i), spec));
+    }
+    for (int64_t i = 0; i < use.input_count; ++i) {
+      const Term input = node.operands[i];
+      const IndexingMap map = use.map_to(i, bound_.binding[input].shape);
+      if (graph_[input].is_known || graph_[input].as<ResultNode>() != nullptr ||
+          suits_a_body(bound_.layouts[input.node], use.arguments[i].axes.count())) {
+        result_.stages[stage].inputs.push_back(request(input.node, Placement::elements_of(stage), map));
+      } else {
+        result_.stages[stage].inputs.push_back(copied_inputs_[input.node].emplace_back(result_.uses.size()));
+        result_.uses.push_back({input.node, Placement::elements_of(stage), map});
+      }
+    }
+  }
+
+  /// In row-major order, and by the stage that has the node at home, if there is one.
+  void store_for_bodies(const Node& node) {
+    const int index = node.result.node;
+    const Homes::Entry& home = homes_.entries[index];
+    const Spec spec(node.result.dtype, bound_.layouts[index].shape);
+    const int64_t buffer = add_temporary(fmt::format("t{}", index), spec);
+    const Traversal traversal = bound_.layouts[index].traversal();
+    const IndexingMap map = home.map.value_or(traversal.map);
+    const int stage = home.map ? home.after : add_map_stage(index, traversal.extents, false);
+    const int use = request(index, Placement::outputs_of(stage), map);
+    result_.stages[stage].sinks.push_back({use, view_of(buffer, map, spec.stride_bytes, true)});
+    for (const int input : copied_inputs_[index])
+      result_.uses[input].load = view_of(buffer, result_.uses[input].map, spec.stride_bytes, false);
   }
 
   void visit_map(const Node& node) {
@@ -221,8 +288,11 @@ class Placer {
       sinks.erase(sink);
       return buffer;
     }
-    result_.buffers.push_back(
-        {Buffer::Kind::Temporary, fmt::format("t{}", index), bound_.layouts[index].dense(node.result.dtype)});
+    return add_temporary(fmt::format("t{}", index), bound_.layouts[index].dense(node.result.dtype));
+  }
+
+  int64_t add_temporary(std::string name, const Spec& spec) {
+    result_.buffers.push_back({Buffer::Kind::Temporary, std::move(name), spec});
     return std::ssize(result_.buffers) - 1;
   }
 
@@ -312,8 +382,9 @@ class Placer {
   std::vector<Load> loads_;
   std::vector<Rank> ranks_;
   std::vector<ResultStage> result_stages_;
-  std::map<int, int> own_outputs_;      ///< For a node that is a result, the use that stores it.
-  std::map<int, MapStage> first_maps_;  ///< By the folding stage that they follow.
+  std::map<int, int> own_outputs_;                 ///< For a node that is a result, the use that stores it.
+  std::map<int, std::vector<int>> copied_inputs_;  ///< By node: the uses of custom stages that need it stored.
+  std::map<int, MapStage> first_maps_;             ///< By the folding stage that they follow.
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <span>
@@ -46,6 +47,10 @@ struct Placement {
     bool is_scan = false;
     std::vector<int> folds = {};  ///< Uses of ReduceNodes, or of ScanNodes.
     std::vector<Sink> sinks = {};
+    /// A custom stage has neither. Its inputs are uses that are loads or known, and it writes `written`.
+    std::optional<CustomCall> custom = {};
+    std::vector<int> inputs = {};
+    std::map<int64_t, Operand> written = {};  ///< By argument.
   };
 
   /// A temporary that is stored only so that it need not be computed twice.

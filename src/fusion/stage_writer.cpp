@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "graph/custom_definition.h"
 #include "support/text.h"
 
 namespace tilefold {
@@ -197,8 +198,25 @@ void reverse_r_axes(Stage& stage) {
   }
 }
 
+Stage write_custom_stage(const Placement& placement, ScalarWriter& scalars, const Placement::Draft& draft,
+                         CustomCall call) {
+  Stage stage{.name = call.use->op->label, .shape = draft.shape, .reduced = draft.reduced};
+  const auto add = [&](const Operand& operand) {
+    call.sources.push_back({Source::Kind::Operand, std::ssize(stage.operands)});
+    stage.operands.push_back(operand);
+  };
+  for (const int input : draft.inputs) {
+    const Placement::Use& use = placement.uses[input];
+    use.load ? add(*use.load) : call.sources.push_back({Source::Kind::Scalar, scalars.place_of(use.node)});
+  }
+  for (const auto& entry : draft.written) add(entry.second);
+  stage.custom = std::make_shared<const CustomCall>(std::move(call));
+  return stage;
+}
+
 Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, int index) {
   const Placement::Draft& draft = placement.stages[index];
+  if (draft.custom) return write_custom_stage(placement, scalars, draft, *draft.custom);
   Stage stage{.shape = draft.shape, .reduced = draft.reduced};
 
   SweepWriter elements(bound, placement, scalars, stage, stage.elements);

@@ -31,6 +31,9 @@ bool keeps_index(std::span<const Stage> stages, const Link& link, const TileAxis
 
 bool continues(std::span<const Stage> stages, const TileAxis& outer, const TileAxis& inner) {
   return std::ranges::all_of(outer.in_stage, [&](const auto& entry) {
+    // A body sees its letters apart.
+    const auto& custom = stages[entry.first].custom;
+    if (custom && entry.second >= custom->use->batch_rank) return false;
     return std::ranges::all_of(stages[entry.first].operands, [&](const Operand& operand) {
       return operand.stride_bytes[entry.second] == operand.stride_bytes[inner.in_stage.at(entry.first)] * inner.extent;
     });
@@ -58,7 +61,7 @@ Dims order_in_memory(std::span<const Stage> stages, const TileAxes& axes) {
 TileAxes own_tile_axes(std::span<const Stage> stages, int stage) {
   const Dims& shape = stages[stage].shape;
   TileAxes axes;
-  for (int64_t axis = 0; axis < shape.size(); ++axis) {
+  for (int64_t axis = 0; axis < shape.size() && !stages[stage].runs_whole(); ++axis) {
     if (!stages[stage].reduced[axis] && shape[axis] > 1) axes.push_back({shape[axis], {{stage, axis}}});
   }
   return axes;

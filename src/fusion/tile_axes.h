@@ -27,7 +27,7 @@ struct Link {
   Port to;
 };
 
-/// All the A axes of a stage by itself.
+/// All the A axes of a stage by itself, unless it runs whole.
 TileAxes own_tile_axes(std::span<const Stage> stages, int stage);
 
 /// The axes of two sets of stages along which all the links between them keep to their index.

@@ -77,9 +77,9 @@ bool Binding::extend(const Graph& graph) {
     const auto* guard = node.as<GuardNode>();
     if (guard != nullptr && (*this)[node.operands[0]].value != guard->expected) return false;
     const Bound bound = bind(node);
-    // Even an array without elements has strides.
-    checked_mul(bound.shape.empty() ? 1 : checked_mul(row_major_strides(bound.shape)[0], bound.shape[0]),
-                bytes_of(node.result.dtype));
+    // Even an array without elements has strides. A custom operation's space is no array.
+    if (!bound.shape.empty() && node.as<CustomNode>() == nullptr)
+      checked_mul(checked_mul(row_major_strides(bound.shape)[0], bound.shape[0]), bytes_of(node.result.dtype));
     nodes_.push_back(bound);
   }
   return true;
@@ -99,6 +99,12 @@ Bound Binding::bind(const Node& node) const {
       [&](const ReduceNode& reduce) { return reduced(shape, reduce); },
       [&](const ScanNode&) { return Bound{shape}; },
       [&](const StateNode&) { return Bound{shape}; },
+      [&](const CustomNode& custom) {
+        std::vector<Dims> inputs;
+        for (const Term& operand : node.operands) inputs.push_back((*this)[operand].shape);
+        return Bound{custom.use->space_of(inputs)};
+      },
+      [&](const ResultNode& result) { return Bound{result.use->shape_of(result.argument, shape)}; },
       [&](const ArrangeNode& arrange) { return arranged(shape, arrange.dimensions); },
       [&](const SliceNode& slice) { return bind_slice(node, slice); },
       [&](const PickNode& pick) { return picked(shape, pick.axis, integer(node.operands[1])); },

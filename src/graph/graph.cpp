@@ -5,6 +5,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "graph/custom_definition.h"
 #include "support/fail.h"
 #include "support/overloaded.h"
 #include "support/sequence.h"
@@ -36,6 +37,11 @@ std::string describe(const Node& node) {
                            scan.is_reversed ? "back along" : "along", scan.axis, scan.scanner.to_string());
       },
       [](const StateNode& state) { return fmt::format("state {}", state.index); },
+      [](const CustomNode& custom) {
+        return fmt::format("custom {} #{} turn {} on {}", custom.use->op->label, custom.use->op->serial, custom.turn,
+                           comma_separated(custom.use->arguments, [](const auto& x) { return name_of(x.dtype); }));
+      },
+      [](const ResultNode& result) { return fmt::format("argument {}", result.argument); },
       [](const ArrangeNode& arrange) { return "arrange " + tuple_text(arrange.dimensions); },
       [](const SliceNode& slice) {
         return fmt::format("slice {} {}:{}", slice.axis, slice.has_start ? "start" : "", slice.has_stop ? "stop" : "");
@@ -59,6 +65,12 @@ std::optional<int64_t> kept_axis_of(const Node& node, const std::vector<Node>& n
     if (inherited && !axes[*inherited]) return inherited;
     const int64_t first_kept = std::countr_one(axes.to_ullong());
     return first_kept < node.result.rank ? std::optional(first_kept) : std::nullopt;
+  }
+  if (const auto* result = node.as<ResultNode>()) {
+    if (result->use->batch_rank > 0) return 0;
+    const Dims axes = list_of(result->use->arguments[result->argument].axes);
+    const auto* parallel = std::ranges::find_if(axes, [&](int64_t axis) { return !result->use->reduced[axis]; });
+    return parallel == axes.end() ? std::nullopt : std::optional(parallel - axes.begin());
   }
   if (const auto* arrange = node.as<ArrangeNode>()) {
     const auto* found = std::ranges::find(arrange->dimensions, nodes[node.operands[0].node].kept_axis);
@@ -146,6 +158,23 @@ Terms Graph::states_of(Term sweep, const std::vector<DType>& dtypes) {
   return state;
 }
 
+Terms Graph::custom(const std::shared_ptr<const CustomUse>& use, const Terms& inputs) {
+  const Term call =
+      add(CustomNode{use, use->op->args.side_effects ? std::ssize(nodes_) : 0}, inputs, DType::Bool, use->rank());
+  Terms results;
+  for (int64_t i = use->input_count; results.size() < use->op->results.size(); ++i)
+    results.push_back(add(ResultNode{use, i}, {call}, use->arguments[i].dtype, use->arguments[i].rank()));
+  return results;
+}
+
+std::vector<const CustomDefinition*> Graph::custom_operations() const {
+  std::vector<const CustomDefinition*> operations;
+  for (const Node& node : nodes_) {
+    if (const auto* custom = node.as<CustomNode>()) operations.push_back(custom->use->op.get());
+  }
+  return operations;
+}
+
 Term Graph::arrange(Term x, const Dims& dimensions) {
   return add(ArrangeNode{dimensions}, {x}, x.dtype, dimensions.size());
 }
@@ -175,7 +204,7 @@ std::vector<int64_t> Graph::pinned_scalars() const {
   for (const Node& node : nodes_ | std::views::reverse) {
     if (const auto* scalar = node.as<ScalarNode>(); scalar != nullptr && is_pinned[node.result.node])
       pinned.push_back(scalar->index);
-    const bool only_computes = node.as<MapNode>() != nullptr || node.sweeps();
+    const bool only_computes = node.as<MapNode>() != nullptr || node.as<CustomNode>() != nullptr || node.sweeps();
     const bool pins = only_computes ? node.is_known && is_pinned[node.result.node] : node.as<ExtentNode>() == nullptr;
     const bool pins_first = only_computes || node.as<GuardNode>() != nullptr || node.as<RangeNode>() != nullptr;
     for (size_t i = pins_first ? 0 : 1; pins && i < node.operands.size(); ++i) is_pinned[node.operands[i].node] = true;

@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
 #include <variant>
 #include <vector>
 
+#include "graph/custom_use.h"
 #include "layout/axes.h"
 #include "scalar/builder.h"
 #include "scalar/reducer.h"
@@ -85,6 +87,18 @@ struct StateNode {
   int64_t index = 0;
 };
 
+/// Its operands are the operation's inputs, and its shape is the space of `use`. ResultNodes take its results. It runs
+/// even if nothing takes them.
+struct CustomNode {
+  std::shared_ptr<const CustomUse> use;
+  int64_t turn = 0;  ///< Tells calls apart that have side effects.
+};
+
+struct ResultNode {
+  std::shared_ptr<const CustomUse> use;
+  int64_t argument = 0;
+};
+
 /// Each dimension is one of the operand's, or new. Those that are left out must have one element.
 struct ArrangeNode {
   Dims dimensions;
@@ -109,9 +123,9 @@ struct BroadcastNode {
 struct ReshapeNode {};
 
 struct Node {
-  using Kind =
-      std::variant<InputNode, ScalarNode, ConstantNode, StandInNode, ExtentNode, GuardNode, RangeNode, MapNode,
-                   ReduceNode, ScanNode, StateNode, ArrangeNode, SliceNode, PickNode, BroadcastNode, ReshapeNode>;
+  using Kind = std::variant<InputNode, ScalarNode, ConstantNode, StandInNode, ExtentNode, GuardNode, RangeNode, MapNode,
+                            ReduceNode, ScanNode, StateNode, CustomNode, ResultNode, ArrangeNode, SliceNode, PickNode,
+                            BroadcastNode, ReshapeNode>;
 
   template <class T>
   const T* as() const {
@@ -160,6 +174,9 @@ class Graph {
 
   /// Gives the scanner's results.
   Terms scan(ScanNode node, Term like, const Terms& elements, const Terms& first_carry);
+  /// Gives the results.
+  Terms custom(const std::shared_ptr<const CustomUse>& use, const Terms& inputs);
+
   Term arrange(Term x, const Dims& dimensions);
   Term without_axes(Term x, AxisSet axes);
   Term slice(Term x, int64_t axis, std::optional<Term> start, std::optional<Term> stop, Term step);
@@ -176,6 +193,7 @@ class Graph {
   const std::string& name() const { return name_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   const Node& operator[](Term term) const { return nodes_[term.node]; }
+  std::vector<const CustomDefinition*> custom_operations() const;
   const Terms& outputs() const { return outputs_; }
   const std::vector<Requirement>& requirements() const { return requirements_; }
   /// The call's numbers on which a shape or a guard depends, so that a plan holds for one value of each.

@@ -131,12 +131,11 @@ bool has_packed_columns(const Layout& layout, int64_t run_axis) {
 }
 
 bool is_pairwise(const Stage& stage, const Layout& layout) {
-  constexpr int64_t kLeastExtent = 4;
-  if (stage.is_map() || layout.innermost_a() < 2) return false;
+  if (!stage.is_fold() || layout.innermost_a() < 2) return false;
   const Axis& columns = layout.axes[layout.innermost_a()];
   const Axis& rows = layout.axes[layout.innermost_a() - 2];
   const auto moves = [](const Axis& axis) {
-    return axis.extent >= kLeastExtent && std::ranges::any_of(axis.stride_bytes, std::identity());
+    return axis.extent >= kLeastPairwiseExtent && std::ranges::any_of(axis.stride_bytes, std::identity());
   };
   return moves(rows) && moves(columns) &&
          std::ranges::equal(rows.stride_bytes, columns.stride_bytes,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "scalar/promotion.h"
+
 namespace tilefold {
 namespace {
 
@@ -22,9 +24,31 @@ void restrict_axis(const Stage& stage, const Dims& tile, const Dims& extents, Ax
     axis.stride_bytes[i] = within_tile(stage, stage.operands[i], tile, axis.stride_bytes[i]);
 }
 
+bool is_float_sum(const Reducer& reducer) {
+  const DType dtype = reducer.elements[0];
+  const LeafPass& pass = reducer.passes[0];
+  return reducer.passes.size() == 1 && reducer.elements.size() == 1 && is_float(dtype) && !is_half(dtype) &&
+         pass.monoid.combine.instructions == op_monoid(Op::Add, dtype).combine.instructions &&
+         pass.lift.instructions[pass.lift.results[0]].op == Op::Param;
+}
+
+/// Each float sum of products takes their two factors instead.
+Stage with_fused_products(Stage stage) {
+  Function& body = stage.elements.body;
+  for (Fold& fold : stage.elements.folds) {
+    const Instruction product = body.instructions[body.results[fold.elements[0]]];
+    if (product.op != Op::Mul || !is_float_sum(fold.reducer)) continue;
+    fold.elements[0] = std::ssize(body.results);
+    fold.factor = std::ssize(body.results) + 1;
+    body.results.insert(body.results.end(), {product.slots[0], product.slots[1]});
+  }
+  return stage;
+}
+
 }  // namespace
 
 Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> leaf_steps) {
+  if (stage->custom) return {std::move(stage), {}, {}};
   Space space{.shape = stage->shape,
               .reduced = stage->reduced,
               .element_strides = strides_within(*stage, stage->main_sweep()),
@@ -41,6 +65,7 @@ Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> le
     layout = canonicalize(space);
     order.run_axis = scanned_axis(layout);
   }
+  if (is_pairwise(*stage, layout)) stage = std::make_shared<const Stage>(with_fused_products(*stage));
   return {std::move(stage), std::move(layout), order};
 }
 

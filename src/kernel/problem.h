@@ -9,7 +9,8 @@
 
 namespace tilefold {
 
-/// A stage with its axes made canonical: what is to be computed, down to the bits, but not yet how.
+/// A stage with its axes made canonical: what is to be computed, down to the bits, but not yet how. A custom
+/// stage keeps its own axes, and has neither layout nor order.
 struct Problem {
   std::shared_ptr<const Stage> stage;
   Layout layout;

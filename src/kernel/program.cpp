@@ -16,6 +16,11 @@ std::string Kernel::name() const {
   return names.empty() ? "map" : comma_separated(names, std::identity());
 }
 
+const Stage* Kernel::first_custom() const {
+  const auto found = std::ranges::find_if(stages, [](const auto& stage) { return stage->custom != nullptr; });
+  return found == stages.end() ? nullptr : found->get();
+}
+
 int64_t Kernel::least_tile_stride() const {
   int64_t least = 0;
   for (const auto& stage : stages) {

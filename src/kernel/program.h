@@ -35,13 +35,15 @@ struct Boundary {
 struct Kernel {
   /// The reductions in it.
   std::string name() const;
+  /// Null if it has none.
+  const Stage* first_custom() const;
   /// The shortest step along the last tile axis that a fold or a scan takes through its first operand, or 0.
   int64_t least_tile_stride() const;
   /// The fewest points of the tile axes for which every stage reads stretches of so many bytes.
   int64_t points_in_a_burst(int64_t bytes) const;
 
   std::vector<std::shared_ptr<const Stage>> stages;
-  Dims tile_extents;                 ///< Outermost first. A kernel of one stage has none.
+  Dims tile_extents;                 ///< Outermost first. A lone stage has none, unless it is a custom one.
   std::vector<Boundary> boundaries;  ///< Of what it takes from earlier kernels.
 };
 

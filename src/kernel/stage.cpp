@@ -52,7 +52,8 @@ std::string Sweep::to_string() const {
   out.line("load {}", comma_separated(sources, describe));
   out.line("body {}", body.to_string());
   for (const Fold& fold : folds) {
-    out.line("fold {}{} with {}", comma_separated(fold.elements, result_reference),
+    out.line("fold {}{}{} with {}", comma_separated(fold.elements, result_reference),
+             fold.factor ? " times " + result_reference(*fold.factor) : "",
              fold.mask ? " where " + result_reference(*fold.mask) : "", fold.reducer.to_string());
   }
   if (scan) {
@@ -65,9 +66,15 @@ std::string Sweep::to_string() const {
   return out.text();
 }
 
+std::vector<Source> Stage::all_sources() const {
+  return custom ? custom->sources : concat(elements.sources, outputs.sources);
+}
+
+bool Stage::is_empty() const { return std::ranges::count(shape, 0) > 0; }
+
 int64_t Stage::bytes_of_operand(int64_t operand) const {
   if (operands[operand].is_index()) return 0;
-  const bool is_element = is_scan() || elements.touches(operand);
+  const bool is_element = is_scan() || custom || elements.touches(operand);
   int64_t bytes = bytes_of(operands[operand].dtype);
   for (int64_t axis = 0; axis < shape.size(); ++axis) {
     if (reduced[axis] && !is_element) continue;
@@ -79,14 +86,26 @@ int64_t Stage::bytes_of_operand(int64_t operand) const {
 double Stage::work() const {
   // A processor does about this many operations on a vector in the time that it takes to load one.
   constexpr double kOperationsPerLoad = 4;
+  // A guess, at about what scalar code takes for an exponential.
+  constexpr double kBodyCostPerByte = 16;
+  if (custom) {
+    double bytes = 0;
+    for (int64_t i = 0; i < std::ssize(operands); ++i) bytes += static_cast<double>(bytes_of_operand(i));
+    return bytes * kBodyCostPerByte;
+  }
   const Sweep& sweep = main_sweep();
   int64_t bytes = 0;
   int64_t widest = 1;
+  bool is_all_reused = is_fold();
   for (int64_t i = 0; i < std::ssize(operands); ++i) {
     if (!is_scan() && !sweep.touches(i)) continue;
     bytes += bytes_of(operands[i].dtype);
     widest = std::max(widest, bytes_of(operands[i].dtype));
+    is_all_reused = is_all_reused && !operands[i].is_index() &&
+                    bytes_of_operand(i) / bytes_of(operands[i].dtype) <= checked_product(shape) / kLeastPairwiseExtent;
   }
+  // A block of pairs loads little.
+  if (is_all_reused) bytes = 0;
   int64_t cost = sweep.body.cost() + (is_scan() ? sweep.scan->scanner.cost() + outputs.body.cost() : 0);
   for (const Fold& fold : sweep.folds) {
     for (const LeafPass& pass : fold.reducer.passes) cost += pass.lift.cost() + pass.monoid.combine.cost();
@@ -111,6 +130,7 @@ std::string Stage::to_string() const {
                          operand.is_index() ? "index" : fmt::format("buffer {}", operand.buffer), operand.offset_bytes,
                          tuple_text(operand.stride_bytes));
               }
+              if (custom) return out.line("call the body on {}", comma_separated(custom->sources, describe));
               if (!is_map()) out.block("sweep over elements", [&] { out.lines(elements.to_string()); });
               out.block("sweep over outputs", [&] { out.lines(outputs.to_string()); });
             });

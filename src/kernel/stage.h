@@ -6,12 +6,16 @@
 #include <string>
 #include <vector>
 
+#include "graph/custom_use.h"
 #include "layout/axes.h"
 #include "scalar/function.h"
 #include "scalar/reducer.h"
 #include "scalar/scanner.h"
 
 namespace tilefold {
+
+/// The fewest rows and columns of a table that is folded in blocks.
+inline constexpr int64_t kLeastPairwiseExtent = 4;
 
 /// A strided view of one of the program's buffers, which a stage reads or writes.
 struct Operand {
@@ -50,6 +54,9 @@ struct Fold {
   Reducer reducer;
   std::vector<int64_t> elements;
   std::optional<int64_t> mask;  ///< An element whose mask is false leaves the state as it was.
+  /// In a float sum of one element: a value by which that is multiplied, with one rounding for product and sum. Only a
+  /// CPU's Problem has it.
+  std::optional<int64_t> factor = {};
 };
 
 /// Runs along the R axes in row-major order, and has results at every element. One that runs backwards is a stage whose
@@ -90,15 +97,30 @@ struct Sweep {
   std::vector<Check> checks;
 };
 
+/// A user's body in place of both sweeps. The stage's axes are those of `use`.
+struct CustomCall {
+  static constexpr std::string_view kBeingChecked = "it is being checked";
+
+  bool runs_whole() const { return !fallback_reason.empty(); }
+
+  std::shared_ptr<const CustomUse> use;
+  std::vector<Source> sources;  ///< One for each of its arguments. Those past the inputs are the stage's outputs.
+  std::string fallback_reason;
+};
+
 /// A sweep over every element, which folds along the R axes, and then one over the A axes, which stores. In a *scan*
 /// the first sweep scans, and the second visits every element too. A *map* has no R axes, and only the second sweep. A
 /// stage says nothing of tiles, lanes or cores.
 struct Stage {
   bool is_fold() const { return !elements.folds.empty(); }
   bool is_scan() const { return elements.scan != nullptr; }
-  bool is_map() const { return !is_fold() && !is_scan(); }
+  bool is_map() const { return !is_fold() && !is_scan() && !custom; }
+  bool runs_whole() const { return custom && custom->runs_whole(); }
+  bool is_empty() const;
   /// The sweep that visits every point.
   const Sweep& main_sweep() const { return is_map() ? outputs : elements; }
+  /// Of both sweeps, or of the body.
+  std::vector<Source> all_sources() const;
   /// The bytes of the operand's distinct elements.
   int64_t bytes_of_operand(int64_t operand) const;
   /// Roughly how long it takes, as the number of bytes that could be summed in that time.
@@ -116,6 +138,7 @@ struct Stage {
   std::vector<Operand> operands;  ///< The largest that is read comes first.
   Sweep elements;
   Sweep outputs;
+  std::shared_ptr<const CustomCall> custom;
   /// For each of its kernel's tile axes, which of the stage's A axes that is.
   Dims tile_axes;
 };

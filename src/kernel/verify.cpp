@@ -64,8 +64,19 @@ void verify_sweep(const Stage& stage, const Sweep& sweep, const DTypes& states) 
   }
 }
 
+void verify_custom(const Stage& stage, const CustomCall& call) {
+  if (call.sources.size() != call.use->arguments.size()) fail<InternalError>("a body's arguments lack sources");
+  for (int64_t i = 0; i < std::ssize(call.sources); ++i) {
+    if (call.sources[i].kind == Source::Kind::Scalar) continue;
+    const Operand& operand = item(stage.operands, call.sources[i].index, "operand");
+    expect_dtype("an argument", operand.dtype, call.use->arguments[i].dtype);
+    if (operand.is_output != (i >= call.use->input_count)) fail<InternalError>("argument {} goes the wrong way", i);
+  }
+}
+
 void verify_parts(const Stage& stage) {
   if ((stage.reduced >> stage.shape.size()).any()) fail<InternalError>("a reduced axis is out of range");
+  if (stage.custom) return verify_custom(stage, *stage.custom);
   if (stage.is_map() && stage.reduced.any()) fail<InternalError>("a map has reduced axes");
   if (!stage.elements.stores.empty() || !stage.elements.checks.empty() || !stage.outputs.folds.empty() ||
       stage.outputs.scan) {

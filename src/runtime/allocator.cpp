@@ -85,6 +85,13 @@ void* obtain_mapping(int64_t bytes) {
   return map_aligned(bytes);
 }
 
+/// Idle lanes compute on whatever lies in it, and stray subnormals would slow them.
+Scratch zeroed_scratch(int64_t bytes) {
+  Scratch scratch{allocate(bytes), bytes};
+  std::memset(scratch.memory.get(), 0, bytes);
+  return scratch;
+}
+
 }  // namespace
 
 std::shared_ptr<void> allocate(int64_t bytes) {
@@ -105,12 +112,14 @@ std::shared_ptr<void> allocate(int64_t bytes) {
 
 std::byte* thread_scratch(int64_t bytes) {
   static thread_local Scratch scratch;
-  if (scratch.bytes < bytes) {
-    scratch = {allocate(bytes), bytes};
-    // Idle lanes compute on whatever lies here, and stray subnormals would slow them.
-    std::memset(scratch.memory.get(), 0, bytes);
-  }
+  if (scratch.bytes < bytes) scratch = zeroed_scratch(bytes);
   return static_cast<std::byte*>(scratch.memory.get());
+}
+
+std::shared_ptr<void> lend_scratch(int64_t bytes) {
+  static thread_local Scratch scratch;
+  if (scratch.bytes < bytes || scratch.memory.use_count() > 1) scratch = zeroed_scratch(bytes);
+  return scratch.memory;
 }
 
 void release_spare_memory() {

@@ -16,6 +16,9 @@ std::shared_ptr<void> allocate(int64_t bytes);
 /// Working memory that belongs to the calling thread until it asks again.
 std::byte* thread_scratch(int64_t bytes);
 
+/// The same for work that may call back into the library, or keep the memory. The thread reuses it once it is dropped.
+std::shared_ptr<void> lend_scratch(int64_t bytes);
+
 /// Returns the memory kept for reuse to the system.
 void release_spare_memory();
 

@@ -108,6 +108,7 @@ class Pool {
         for (int64_t index = share.next++; index < share.end; index = share.next++) (*task_)(index);
       }
     } catch (...) {
+      for (int64_t i = 0; i < threads_; ++i) shares_[i].next = shares_[i].end;
       const std::lock_guard guard(mutex_);
       if (!error_) error_ = std::current_exception();
     }

@@ -21,7 +21,7 @@ void run_watched(int64_t tasks, int64_t threads, const std::function<void(int64_
 
 /// Calls `task(i)` for every i below `tasks`, in the default floating-point mode, on up to `threads` threads of which
 /// the caller is one. A call that finds the pool busy, whether nested or from another thread, does all its tasks
-/// itself. The first exception that a task throws reaches the caller.
+/// itself. The first exception that a task throws reaches the caller, and no task starts after it.
 template <class Task>
 void parallel_for(int64_t tasks, int64_t threads, const Task& task) {
   const DefaultFloatMode mode;

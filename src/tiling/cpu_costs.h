@@ -26,6 +26,10 @@ inline constexpr double kShortTaskCost = 500'000;
 inline constexpr int64_t kFirstCacheBytes = 32 << 10;
 /// Runners take tiles in batches, so that no core has more tasks than this.
 inline constexpr int64_t kMostTasksPerCore = 16;
+/// A body's tiles may differ widely in what they cost.
+inline constexpr int64_t kMostBodyTasksPerCore = 64;
+/// Readying a panel's columns for a pairwise fold costs as much as folding them with so many rows.
+inline constexpr double kPairwiseSetupRows = 8;
 
 /// How many cores some work pays for.
 inline int64_t cores_for(double work, const Platform& platform) {

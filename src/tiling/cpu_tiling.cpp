@@ -15,14 +15,18 @@ constexpr double kNearStateCost = 0.5;
 constexpr double kFarStateCost = 0.5;
 /// For each byte of a partial state, which passes between cores.
 constexpr double kPartialCost = 6;
-/// Readying a block of columns for a pairwise fold costs as much as folding it with so many rows.
-constexpr double kPairwiseSetupRows = 4;
+/// A tile of a pairwise fold has no more columns than fill this, which leaves room for many rows.
+constexpr int64_t kPanelBytes = 1024;
 
 /// R axes are counted in the items of their trees.
 std::vector<int64_t> items_of(const Problem& problem) {
   std::vector<int64_t> items = extents_of(problem.layout);
   for (int64_t axis = 1; axis < problem.layout.rank(); axis += 2)
     items[axis] = problem.order.item_count(problem.layout, axis);
+  if (is_pairwise(*problem.stage, problem.layout)) {
+    int64_t& columns = items[problem.layout.innermost_a()];
+    columns = std::min(columns, kPanelBytes / lane_bytes(*problem.stage));
+  }
   return items;
 }
 
@@ -41,6 +45,7 @@ class CpuModel {
         item_bytes_(bytes_of(problem.stage->operands[0].dtype)),
         leaves_(items_[1] * space_.inner_size(1)),
         is_pairwise_(is_pairwise(*problem.stage, layout_)),
+        panels_(ceil_div(layout_.axes[layout_.innermost_a()].extent, items_[layout_.innermost_a()])),
         stretch_cost_(cost_of_a_stretch(work_ / static_cast<double>(cores_), platform,
                                         order_.lanes > 1 && layout_.ends_reduced())),
         variables_(space_.variables(cores_)),
@@ -52,7 +57,10 @@ class CpuModel {
     }
     // Columns that share a vector or a cache line stay together.
     solver::Variable& columns = variables_.slots[space_.slot_of(layout_.innermost_a())];
-    if (order_.lanes == 1) {
+    if (is_pairwise_) {
+      columns.least = columns.most;
+      align(variables_.slots[space_.slot_of(layout_.innermost_a() - 2)], kLeastPairwiseExtent);
+    } else if (order_.lanes == 1) {
       align(columns, ceil_div(std::max(platform.vector_bytes, platform.cache_line_bytes), lane_bytes(*problem.stage)));
     } else if (has_packed_columns(layout_, order_.run_axis)) {
       columns.least = columns.most;
@@ -76,7 +84,7 @@ class CpuModel {
 
   double cost(const solver::Point& tile) const {
     const auto outputs = static_cast<double>(space_.size(tile, kKept));
-    const int64_t a_loops = space_.loop_count(tile, kKept);
+    const int64_t a_loops = space_.loop_count(tile, kKept) * panels_;
     const int64_t r_loops = space_.loop_count(tile, kReduced);
     const Cut group = group_cut(tile, a_loops, r_loops);
     const int64_t groups = space_.loop_count(group);
@@ -103,6 +111,9 @@ class CpuModel {
     const solver::Point tile = solution.point;
     Tiling tiling{.key = {}, .data = space_.describe(tile), .solution = std::move(solution)};
     TilingData& data = tiling.data;
+    if (panels_ > 1) tiling.panel_columns = items_[layout_.innermost_a()];
+    data.a_total = layout_.output_count;
+    data.a_loop_cnt_total *= panels_;
     deal_to_cores(data, cores_);
     if (slot_bytes_ == 0) return tiling;
 
@@ -175,6 +186,7 @@ class CpuModel {
   int64_t item_bytes_;
   int64_t leaves_;  ///< Of one output.
   bool is_pairwise_;
+  int64_t panels_;
   double stretch_cost_;
   solver::Variables variables_;
   int tasks_slot_;

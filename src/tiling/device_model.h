@@ -28,6 +28,7 @@ struct DeviceLimits {
   int64_t cache_line_bytes = 1;
   int64_t vector_bytes = 1;
   int64_t max_bursts = 0;
+  int64_t sub_blocks = 1;
 };
 
 /// What a tile of a stage needs.

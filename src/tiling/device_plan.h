@@ -22,7 +22,8 @@ struct PlaneCounts {
 /// What a stage needs, whatever its shape.
 struct StageNeeds {
   /// Resident: several reductions over the same axes, and the steps between them, on tiles that hold all of R.
-  enum class Form : uint8_t { Map, Fold, Scan, Resident };
+  /// Custom has needs and a planner of its own.
+  enum class Form : uint8_t { Map, Fold, Scan, Resident, Custom };
 
   Form form = Form::Map;
   bool is_sequential = false;  ///< A fold that is not commutative, or a scan that takes one element at a time.

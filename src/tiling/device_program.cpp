@@ -1,6 +1,25 @@
 #include "tiling/device_program.h"
 
 namespace tilefold {
+namespace {
+
+void add_stages(const Kernel& kernel, const Platform& platform, DeviceProgram& program) {
+  size_t next = 0;
+  const auto add_up_to = [&](size_t end) {
+    for (; next < end; ++next)
+      program.stages.push_back(device_stage(program.streaming, *kernel.stages[next], platform));
+  };
+  for (size_t i = 0; i < kernel.stages.size(); ++i) {
+    if (!kernel.stages[i]->custom) continue;
+    const CustomRun run = custom_run(kernel, i, next);
+    add_up_to(run.first);
+    program.stages.push_back(device_stage(program.streaming, run, platform));
+    next += run.members.size();
+  }
+  add_up_to(kernel.stages.size());
+}
+
+}  // namespace
 
 DeviceProgram device_program(const Graph& traced, const Binding& binding, const Platform& platform,
                              FusionLimits limits) {
@@ -14,10 +33,8 @@ DeviceProgram device_program(const Graph& traced, const Binding& binding, const 
   DeviceProgram program;
   limits.kept_bytes = 0;
   program.streaming = fuse_graph(graph, binding, outs, limits);
-  for (const Kernel& kernel : program.streaming.kernels) {
-    for (const auto& stage : kernel.stages) program.stages.push_back(device_stage(program.streaming, *stage, platform));
-  }
-  if (program.stages.size() == 1) return program;
+  for (const Kernel& kernel : program.streaming.kernels) add_stages(kernel, platform, program);
+  if (program.stages.size() == 1 || !graph.custom_operations().empty()) return program;
   limits.kept_bytes = int64_t{1} << 60;
   program.keeping = fuse_graph(graph, binding, outs, limits);
   program.resident = resident_stage(program.keeping, platform);

@@ -1,8 +1,11 @@
 #include "tiling/device_stage.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 
+#include "graph/custom_definition.h"
 #include "layout/canonical.h"
 #include "scalar/promotion.h"
 #include "scalar/words.h"
@@ -50,6 +53,20 @@ class StageLowering {
     add_stores(stage.is_fold() || !is_resident, Area::Root, is_resident ? result_.before : result_.after);
   }
 
+  void add(const CustomRun& run, const std::shared_ptr<const CustomCall>& call) {
+    result_.custom = {call, run.members.size(), run.kept};
+    for (int64_t axis = call->use->batch_rank; call->runs_whole() && axis < call->use->rank(); ++axis)
+      result_.reduced.set(axis);
+    for (const auto& [stage, layout] : run.members) {
+      stage_ = &stage;
+      if (stage.custom) {
+        add_body(*stage.custom);
+      } else {
+        in_layout(layout, [&] { add_stores(false, Area::Root, result_.before); });
+      }
+    }
+  }
+
   DeviceStage finish() && {
     count(Area::Work) = work_.size();
     count(Area::PostWork) = post_work_.size();
@@ -62,7 +79,11 @@ class StageLowering {
     for (const DeviceOperand& x : result_.operands) (x.place.area <= Area::Out ? of_elements : of_outputs).push_back(x);
     result_.operands = concat(std::move(of_elements), of_outputs);
     if (result_.scan) face_forwards(*result_.scan);
-    order_axes(is_ordered || result_.scan);
+    const auto runs_backwards = [](const DeviceOperand& x) {
+      return x.buffer != Operand::kIndex && std::ranges::any_of(x.strides, [](int64_t stride) { return stride < 0; });
+    };
+    if (std::ranges::any_of(result_.operands, runs_backwards)) refuse("a view that runs backwards");
+    if (!result_.custom) order_axes(is_ordered || result_.scan);
     return std::move(result_);
   }
 
@@ -94,14 +115,14 @@ class StageLowering {
   Place place_of(const Operand& operand, Area area) {
     check_stored(operand.dtype);
     const int64_t unit = operand.is_index() ? 1 : bytes_of(operand.dtype);
-    DeviceOperand view{operand.buffer, operand.offset_bytes / unit, operand.stride_bytes};
+    DeviceOperand view{operand.buffer, operand.offset_bytes / unit, operand.stride_bytes, {}, layout_};
     for (int64_t axis = 0; axis < view.strides.size(); ++axis) {
       const bool is_still = area >= Area::PostIn && result_.reduced[axis];
       view.strides[axis] = is_still ? 0 : view.strides[axis] / unit;
     }
     for (const DeviceOperand& known : result_.operands) {
       if (known.place.area == area && known.buffer == view.buffer && known.offset == view.offset &&
-          known.strides == view.strides)
+          known.strides == view.strides && known.layout == view.layout)
         return known.place;
     }
     view.place = {area, count(area), operand.is_index() ? DType::UInt32 : operand.dtype};
@@ -113,7 +134,7 @@ class StageLowering {
     const auto kept = kept_.find(operand.buffer);
     if (kept == kept_.end()) {
       draft.params.push_back(place_of(operand, draft.is_on_outputs ? Area::PostIn : Area::In));
-    } else if (draft.is_on_outputs || kept->second.area == Area::Work) {
+    } else if (draft.is_on_outputs || kept->second.area == Area::Work || result_.custom) {
       draft.params.push_back(kept->second);
     } else {
       const auto [spread, is_new] = spread_.emplace(operand.buffer, Place());
@@ -199,7 +220,7 @@ class StageLowering {
     const Values values = evaluated(draft, sweep, all);
     WordReduction& reduction = result_.reductions.emplace_back(WordReduction{{}, !sweep.is_commutative()});
     Values states;
-    for (const auto& [reducer, elements, mask] : sweep.folds) {
+    for (const auto& [reducer, elements, mask, factor] : sweep.folds) {
       Values arguments;
       for (const int64_t element : elements) arguments.push_back(values[element]);
       arguments.push_back(reducer.reads_position() ? position(draft) : draft.builder.constant({DType::Int64, 0}));
@@ -242,13 +263,70 @@ class StageLowering {
     Places places;
     for (const Store& store : stage_->outputs.stores) {
       const Operand& operand = stage_->operands[store.operand];
-      if (result_.form == Form::Resident && operand.is_local) {
+      if (result_.custom) {
+        places.push_back(place_in_run(operand));
+      } else if (result_.form == Form::Resident && operand.is_local) {
         places.push_back(kept_[operand.buffer] = (is_on_outputs ? post_work_ : work_).take(operand.dtype));
       } else {
         places.push_back(place_of(operand, is_on_outputs ? Area::PostOut : Area::Out));
       }
     }
     add_calls(draft, values, places, calls);
+  }
+
+  template <class Add>
+  void in_layout(AxisSet layout, const Add& add) {
+    layout_ = static_cast<uint32_t>(layout.to_ulong());
+    const size_t first = result_.before.size();
+    add();
+    for (VectorCall& call : std::span(result_.before).subspan(first)) call.layout = layout_;
+  }
+
+  /// For what a member of a CustomRun writes. A body takes its arrays densely, as the planes of copies hold them.
+  Place place_in_run(const Operand& operand) {
+    Place& place = kept_[operand.buffer];
+    if (!result_.custom->kept.contains(operand.buffer)) return place = place_of(operand, Area::Out);
+    check_stored(operand.dtype);
+    if (bytes_of(operand.dtype) == kWordBytes) return place = work_.take(operand.dtype);
+    place = {Area::Out, count(Area::Out), operand.dtype};
+    count(Area::Out) += std::ssize(word_dtypes(operand.dtype));
+    return place;
+  }
+
+  /// A number has a place for each of its words.
+  Places argument_places(const CustomCall& call, int64_t argument) {
+    const auto [kind, index] = call.sources[argument];
+    const CustomUse::Argument& wanted = call.use->arguments[argument];
+    if (argument >= call.use->input_count) return {place_in_run(stage_->operands[index])};
+    check_stored(wanted.dtype);
+    if (kind == Source::Kind::Operand && wanted.axes.none())
+      refuse(fmt::format("an array as the scalar input {} of {}; pass a number", argument, call.use->op->args.name));
+    Draft draft;
+    kind == Source::Kind::Scalar ? scalar(draft, index) : load(draft, stage_->operands[index]);
+    return draft.params;
+  }
+
+  void add_body(const CustomCall& call) {
+    constexpr size_t kMostDimensions = 9;
+    const CustomUse& use = *call.use;
+    const CustomArgs& args = use.op->args;
+    if (args.ascend.empty()) refuse(args.name + ", which was given no source as ascend");
+    if (args.check) refuse(fmt::format("checking {}; check its body on the host", args.name));
+    std::vector<Places> arguments;
+    for (const CustomUse::Argument& argument : use.arguments) {
+      if (argument.axes.count() > kMostDimensions)
+        refuse(fmt::format("a map of more than {} letters", kMostDimensions));
+      in_layout(argument.axes, [&] { arguments.push_back(argument_places(call, std::ssize(arguments))); });
+    }
+    for (const auto& [input, result] : args.in_place) {
+      const Places& tied = arguments[use.input_count + result];
+      Draft copy{.params = std::exchange(arguments[input], tied)};
+      in_layout(use.arguments[input].axes,
+                [&] { add_calls(copy, {copy.builder.param(tied[0].dtype)}, tied, result_.before); });
+    }
+    if (args.sync_slots > 0) result_.before.push_back({.kind = VectorCall::Kind::Zero, .results = arguments.back()});
+    VectorCall& body = result_.before.emplace_back(VectorCall{VectorCall::Kind::Body});
+    for (const Places& places : arguments) body.params = concat(std::move(body.params), places);
   }
 
   /// The kernel IR reverses a scan by its strides. Copies only run forwards, so here the scan turns round instead.
@@ -269,10 +347,7 @@ class StageLowering {
   void order_axes(bool keeps_reduced_order) {
     std::vector<Dims> strides;
     for (const DeviceOperand& operand : result_.operands) {
-      if (operand.buffer == Operand::kIndex) continue;
-      strides.push_back(operand.strides);
-      if (std::ranges::any_of(operand.strides, [](int64_t stride) { return stride < 0; }))
-        refuse("a view that runs backwards");
+      if (operand.buffer != Operand::kIndex) strides.push_back(operand.strides);
     }
     const Dims order = sweep_order(result_.shape, strides, keeps_reduced_order ? result_.reduced : AxisSet());
     const auto reordered = [&](const Dims& values) {
@@ -289,6 +364,7 @@ class StageLowering {
   const Platform& platform_;
   DeviceStage result_;
   const Stage* stage_ = nullptr;
+  uint32_t layout_ = 0;
   Builder scalars_;
   Values scalar_values_;
   Values scalar_words_;
@@ -349,6 +425,26 @@ StageNeeds DeviceStage::needs() const {
     for (const WordMonoid& monoid : reduction.monoids) needs.operations += std::ssize(monoid.combine.instructions);
   }
   return needs;
+}
+
+BindingNeeds DeviceStage::binding_needs() const {
+  const CustomCall& call = *custom.value().call;
+  BindingNeeds binding{!call.runs_whole(), static_cast<int>(call.use->batch_rank), needs().elements};
+  std::set<uint32_t> layouts;
+  for (const CustomUse::Argument& argument : call.use->arguments) {
+    if (argument.axes.none()) continue;
+    layouts.insert(argument.axes.to_ulong());
+    binding.planes.narrowest_bytes = std::min(binding.planes.narrowest_bytes, bytes_of(argument.dtype));
+  }
+  std::ranges::copy(layouts, binding.layouts);
+  return binding;
+}
+
+DeviceStage device_stage(const Program& program, const CustomRun& run, const Platform& platform) {
+  const Stage& leading = std::ranges::find_if_not(run.members, &Stage::is_map, &CustomRun::Member::stage)->stage;
+  StageLowering lowering(program, leading, Form::Custom, platform);
+  lowering.add(run, leading.custom);
+  return std::move(lowering).finish();
 }
 
 DeviceStage device_stage(const Program& program, const Stage& stage, const Platform& platform) {

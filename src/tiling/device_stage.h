@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "kernel/program.h"
-#include "tiling/device_plan.h"
+#include "tiling/custom_run.h"
+#include "tiling/device_binding.h"
 #include "tiling/vector_calls.h"
 
 namespace tilefold {
@@ -17,6 +18,7 @@ struct DeviceOperand {
   int64_t offset = 0;  ///< In elements, as are the strides.
   Dims strides;
   Place place;
+  uint32_t layout = 0;  ///< As in VectorCall.
 };
 
 /// A monoid in words.
@@ -44,12 +46,21 @@ struct WordScan {
   bool is_reversed = false;
 };
 
+/// What a stage has of a CustomRun.
+struct DeviceCustom {
+  std::shared_ptr<const CustomCall> call;
+  size_t stage_count = 1;
+  std::set<int64_t> kept;
+};
+
 /// A stage as the calls that a device with 32-bit lanes makes on a tile in its local memory.
 struct DeviceStage {
   using Form = StageNeeds::Form;
 
   int64_t planes_of(Area area) const { return planes[static_cast<size_t>(area)]; }
   StageNeeds needs() const;
+  /// For the form Custom.
+  BindingNeeds binding_needs() const;
 
   Form form = Form::Map;
   std::string name;
@@ -60,10 +71,11 @@ struct DeviceStage {
   Function scalars;
 
   VectorCalls begin;   ///< Makes a scan's first carry.
-  VectorCalls before;  ///< Makes the elements' states. A resident stage has all its work here.
+  VectorCalls before;  ///< Makes the elements' states. A resident or custom stage has all its work here.
   VectorCalls after;   ///< Makes what is stored.
   std::vector<WordReduction> reductions;
   std::optional<WordScan> scan;
+  std::optional<DeviceCustom> custom;
   bool is_sequential = false;
 
   std::array<int64_t, kAreaCount> planes = {};
@@ -72,6 +84,9 @@ struct DeviceStage {
 };
 
 DeviceStage device_stage(const Program& program, const Stage& stage, const Platform& platform);
+
+/// Its axes are the custom stage's own, and `reduced` has those that a tile takes whole.
+DeviceStage device_stage(const Program& program, const CustomRun& run, const Platform& platform);
 
 /// All of a program as one stage, if it consists of reductions over the same axes and of steps between them.
 std::optional<DeviceStage> resident_stage(const Program& program, const Platform& platform);

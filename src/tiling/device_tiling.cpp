@@ -43,6 +43,14 @@ Layout layout_of(const Pattern& pattern) {
   return layout;
 }
 
+DeviceTiling try_binding(const DeviceStage& stage, const DeviceLimits& limits) {
+  const StridedSpace space{static_cast<int>(stage.shape.size()), stage.shape.data(),
+                           static_cast<uint32_t>(stage.reduced.to_ulong())};
+  const BindingNeeds needs = stage.binding_needs();
+  const StagePlan plan = BindingPlanner(space, needs, limits).plan();
+  return {{}, {.key = {}, .data = plan.data, .local = {{"elements", plan.element_bytes}}}, plan};
+}
+
 }  // namespace
 
 DeviceLimits limits_of(const Platform& platform) {
@@ -52,12 +60,16 @@ DeviceLimits limits_of(const Platform& platform) {
           platform.block_bytes,
           platform.cache_line_bytes,
           platform.vector_bytes,
-          platform.max_bursts};
+          platform.max_bursts,
+          platform.sub_blocks};
 }
 
-int64_t pattern_rank(const DeviceStage& stage) { return StageSpace(stage).pattern().rank; }
+int64_t pattern_rank(const DeviceStage& stage) {
+  return stage.custom ? stage.shape.size() : StageSpace(stage).pattern().rank;
+}
 
 DeviceTiling try_tiling(const DeviceStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
+  if (stage.custom) return try_binding(stage, limits_of(platform));
   const StageSpace space(stage);
   const StageNeeds needs = stage.needs();
   const DeviceLimits limits = limits_of(platform);
@@ -86,6 +98,10 @@ DeviceTiling tile_for_device(const DeviceStage& stage, const Platform& platform,
   if (plan.outcome == StagePlan::Outcome::Planned) return tiled;
 
   const int64_t needed = tiling.local_bytes() + platform.vector_bytes;
+  if (stage.custom && stage.custom->call->runs_whole()) {
+    fail<NoRoom>("{} runs whole, since {}; that needs {} bytes of local memory, and platform '{}' has {}", stage.name,
+                 stage.custom->call->fallback_reason, needed, platform.name, platform.local_bytes);
+  }
   if (!stage.scan || !block_length) {
     fail<NoRoom>("the smallest tile needs {} bytes of local memory, and platform '{}' has {}", needed, platform.name,
                  platform.local_bytes);

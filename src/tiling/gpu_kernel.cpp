@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/fail.h"
 #include "tiling/choice.h"
 #include "tiling/kept_rows.h"
 #include "tiling/packing.h"
@@ -29,7 +30,7 @@ GpuKernel streaming(const Kernel& kernel, const Platform& platform, std::optiona
 int64_t argument_bytes(const GpuStage& stage) {
   const int64_t operands = std::ssize(stage.operands);
   const size_t axes = stage.kept.size() + stage.reduced.size() + stage.tiles.size();
-  const size_t scalars = stage.stage->elements.sources.size() + stage.stage->outputs.sources.size();
+  const size_t scalars = stage.stage->all_sources().size();
   return 8 * static_cast<int64_t>(2 * operands + axes * (3 + operands) + scalars + 13);
 }
 
@@ -46,7 +47,9 @@ class GpuTileModel {
     const Dims& extents = rows.kernel.tile_extents;
     extent_ = extents.empty() ? 1 : extents[extents.size() - 1];
     // Enough for every thread to have a few vectors of the narrowest stage.
-    const int64_t most = std::min(extent_, 16 * kGpuThreads);
+    int64_t most = std::min(extent_, 16 * kGpuThreads);
+    // A body is shared whatever it seems to cost.
+    if (rows.kernel.first_custom() != nullptr) most = std::min(most, ceil_div(points_, 2));
     variables_.count = 1;
     variables_.cores = platform.cores;
     variables_.slots[0] = {.extent = extent_, .most = form == GpuKernel::Form::Spilled ? 1 : most, .doubles = true};
@@ -108,8 +111,9 @@ class GpuTileModel {
 
 GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Platform& platform,
                           std::optional<int64_t> block_length) {
-  GpuKernel best = streaming(kernel, platform, block_length);
-  if (kernel.stages.size() == 1) return best;
+  const bool has_body = kernel.first_custom() != nullptr;
+  GpuKernel best = has_body ? GpuKernel() : streaming(kernel, platform, block_length);
+  if (kernel.stages.size() == 1 && !has_body) return best;
   const auto consider = [&](const KeptRows& rows, GpuKernel::Form form) {
     const GpuTileModel model(rows, form, platform, block_length);
     GpuKernel plan = model.describe(solve(model, {}).point[0]);
@@ -118,14 +122,17 @@ GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Pl
   const KeptRows plain = without_kept_rows(program, kernel);
   int64_t whole_bytes = 0;
   for (const auto& entry : plain.local_bytes) whole_bytes += entry.second;
-  const bool must_tile = whole_bytes > kMostStreamedScale * platform.cores * platform.local_bytes &&
-                         checked_product(kernel.tile_extents) > 2 * kSpilledBlocksPerCore * platform.cores;
+  const bool must_tile =
+      has_body || (whole_bytes > kMostStreamedScale * platform.cores * platform.local_bytes &&
+                   checked_product(kernel.tile_extents) > 2 * kSpilledBlocksPerCore * platform.cores);
   if (must_tile) best.nanoseconds = GpuTileModel::kNever;
 
   const KeptRows kept = with_kept_rows(program, kernel);
   if (kept.kernel.stages.size() > kernel.stages.size()) consider(kept, GpuKernel::Form::Resident);
   consider(plain, GpuKernel::Form::Resident);
   if (must_tile && !best.is_tiled()) consider(plain, GpuKernel::Form::Spilled);
+  if (has_body && !best.is_tiled())
+    fail<ValueError>("the kernel of {} has so many operands and axes that CUDA cannot pass them", kernel.name());
   return best;
 }
 

@@ -252,6 +252,23 @@ class GpuStageModel {
   solver::Variables variables_;
 };
 
+/// What a body costs is a guess, at about a softmax.
+GpuSchedule body_schedule(const GpuStage& stage) {
+  constexpr double kInstructionsPerElement = 30;
+  GpuSchedule schedule{.work = {kGlobalLoadNanoseconds + kBarrierNanoseconds, kRowInstructions}};
+  double most_elements = 0;
+  for (size_t i = 0; i < stage.operands.size(); ++i) {
+    double elements = 1;
+    for (const Axis& axis : stage.kept) elements *= axis.stride_bytes[i] != 0 ? static_cast<double>(axis.extent) : 1;
+    if (!stage.operands[i].is_local)
+      schedule.work.bytes += elements * static_cast<double>(bytes_of(stage.operands[i].dtype));
+    most_elements = std::max(most_elements, elements);
+  }
+  const double instructions = std::ceil(most_elements / kGpuThreads) * kInstructionsPerElement;
+  schedule.work += {instructions * kDependentNanoseconds, instructions};
+  return schedule;
+}
+
 GpuSchedule best_schedule(const GpuStageModel& model) { return model.describe(solve(model, {}).point); }
 
 }  // namespace
@@ -261,6 +278,7 @@ GpuSchedule schedule_grid(const GpuStage& stage, const Platform& platform, std::
 }
 
 GpuSchedule schedule_block(const GpuStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
+  if (stage.stage->custom) return body_schedule(stage);
   return best_schedule(GpuStageModel(stage, platform, block_length, true));
 }
 

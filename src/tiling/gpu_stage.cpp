@@ -19,7 +19,26 @@ Axis motionless_axis(int64_t extent, size_t operands) { return {extent, std::vec
 
 GpuStage::GpuStage(std::shared_ptr<const Stage> source, int64_t chunk)
     : stage(std::move(source)), operands(stage->operands), chunk_(chunk), last_chunk_(chunk) {
-  layout = canonicalize(space_for(chunk));
+  if (stage->custom) {
+    keep_own_axes(space_for(chunk).shape);
+  } else {
+    make_axes_canonical(space_for(chunk));
+  }
+  for (int64_t i = 0; i < std::ssize(operands); ++i) best_access_.push_back(access_by_strides(i));
+}
+
+void GpuStage::keep_own_axes(const Dims& extents) {
+  for (int64_t axis = 0; axis < extents.size(); ++axis) {
+    Axis& own = kept.emplace_back(Axis{extents[axis]});
+    for (const Operand& operand : operands) own.stride_bytes.push_back(operand.stride_bytes[axis]);
+  }
+  if (chunk_ > 1) cut_axis = stage->tile_axes[stage->tile_axes.size() - 1];
+  if (kept.empty()) kept.push_back(motionless_axis(1, operands.size()));
+  reduced = {motionless_axis(1, operands.size())};
+}
+
+void GpuStage::make_axes_canonical(const Space& space) {
+  layout = canonicalize(space);
   has_results = layout.emptiness == Emptiness::None || (layout.emptiness == Emptiness::EmptyR && stage->is_fold());
   sort_axes();
   if (layout.emptiness == Emptiness::EmptyR) {
@@ -29,7 +48,6 @@ GpuStage::GpuStage(std::shared_ptr<const Stage> source, int64_t chunk)
     runs_along_rows = false;
   }
   choose_lanes();
-  for (int64_t i = 0; i < std::ssize(operands); ++i) best_access_.push_back(access_by_strides(i));
 }
 
 Space GpuStage::space_for(int64_t chunk) {
@@ -100,7 +118,7 @@ int64_t GpuStage::steps_along(const Axis& axis) const {
 
 int64_t GpuStage::points_of(const std::vector<Axis>& axes) const {
   int64_t points = 1;
-  for (const Axis& axis : axes) points *= steps_along(axis);
+  for (const Axis& axis : axes) points = checked_mul(points, steps_along(axis));
   return points;
 }
 

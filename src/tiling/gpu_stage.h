@@ -55,6 +55,9 @@ struct GpuStage {
 
  private:
   Space space_for(int64_t chunk);
+  /// For a custom stage, all of whose axes count as kept.
+  void keep_own_axes(const Dims& extents);
+  void make_axes_canonical(const Space& space);
   void sort_axes();
   void choose_lanes();
   int64_t points_of(const std::vector<Axis>& axes) const;

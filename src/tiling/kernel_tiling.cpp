@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/custom_definition.h"
 #include "tiling/cpu_costs.h"
 
 namespace tilefold {
@@ -16,18 +17,27 @@ constexpr double kMainMemoryCost = 1;
 /// A core's part of the last cache is so many times its local memory.
 constexpr double kFarCacheScale = 4;
 /// For each byte that every tile's fold readies anew, such as the columns of a pairwise one.
-constexpr double kSharedCost = 8;
+constexpr double kSharedCost = kPairwiseSetupRows / 2;
 /// Having the threads meet between two stages costs this part of what starting one does.
 constexpr double kMeetingShare = 0.15;
 /// Local buffers larger than this are tiled even if the tile overflows, so that they never exist whole.
 constexpr int64_t kMostStreamedBytes = int64_t{1} << 20;
+/// The local buffers of a tile, if every tile has to ready some columns and so needs many rows.
+constexpr int64_t kMostPairwiseBytes = int64_t{2} << 20;
+/// One call of a body: compiled, and in an interpreter.
+constexpr double kBodyCallCost = 10'000;
+constexpr double kInterpretedCallCost = 1'000'000;
+/// The part of a tile for which the cores wait at the end, when what a body costs is only a guess.
+constexpr double kBodyStragglerShare = 0.5;
 
 struct Footprint {
   int64_t point_bytes = 0;  ///< What several stages touch at one point of the tile axes.
   int64_t local_bytes = 0;  ///< All of the local buffers.
   int64_t again_bytes = 0;  ///< What stages touch at one point after an earlier one has.
   int64_t local_point_bytes = 0;
-  int64_t shared_bytes = 0;  ///< What folds read for every tile alike.
+  int64_t shared_bytes = 0;      ///< What folds read for neighbouring tiles alike.
+  int64_t body_point_bytes = 0;  ///< What custom operations touch at one point.
+  double body_call_cost = 0;
 };
 
 /// The points of the tile axes at which the operand differs.
@@ -48,20 +58,29 @@ Footprint footprint_of(const Program& program, const Kernel& kernel) {
     for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
       const Operand& operand = stage->operands[i];
       const int64_t points = tile_points_of(*stage, operand);
-      const bool is_shared = points == 1 && !stage->tile_axes.empty();
-      if (is_shared && stage->is_fold()) footprint.shared_bytes += stage->bytes_of_operand(i);
+      const bool is_shared =
+          !stage->tile_axes.empty() && operand.stride_bytes[stage->tile_axes[stage->tile_axes.size() - 1]] == 0;
+      if (is_shared && stage->is_fold()) footprint.shared_bytes += stage->bytes_of_operand(i) / points;
       if (operand.is_index() || is_shared) continue;
+      if (stage->custom) footprint.body_point_bytes += stage->bytes_of_operand(i) / points;
       Touches& touches = by_buffer[operand.buffer];
       touches = {touches.count + 1, std::max(touches.point_bytes, stage->bytes_of_operand(i) / points)};
     }
+    if (stage->custom)
+      footprint.body_call_cost += stage->custom->use->op->is_interpreted ? kInterpretedCallCost : kBodyCallCost;
   }
+  const std::map<int64_t, int64_t> overwritten = overwritten_buffers(kernel);
+  int64_t tile_bytes = 0;
   for (const auto& [index, touches] : by_buffer) {
     const Buffer& buffer = program.buffers[index];
-    if (touches.count > 1) footprint.point_bytes += touches.point_bytes;
+    const bool has_own_memory = !overwritten.contains(index);
+    if (touches.count > 1 && has_own_memory) footprint.point_bytes += touches.point_bytes;
     footprint.again_bytes += (touches.count - (buffer.is_local ? 0 : 1)) * touches.point_bytes;
-    if (buffer.is_local) footprint.local_bytes += buffer.spec.size() * bytes_of(buffer.spec.dtype);
+    if (!buffer.is_local) continue;
+    footprint.local_bytes += buffer.spec.size() * bytes_of(buffer.spec.dtype);
+    if (has_own_memory) tile_bytes += buffer.spec.size() * bytes_of(buffer.spec.dtype);
   }
-  footprint.local_point_bytes = footprint.local_bytes / checked_product(kernel.tile_extents);
+  footprint.local_point_bytes = tile_bytes / checked_product(kernel.tile_extents);
   footprint.point_bytes = std::max<int64_t>(footprint.point_bytes, 1);
   return footprint;
 }
@@ -80,7 +99,7 @@ class KernelModel {
         form_slot_(static_cast<int>(extents_.size() - first_)),
         stride_bytes_(kernel.least_tile_stride()) {
     for (const auto& stage : kernel.stages) work_ += stage->work();
-    variables_.cores = cores_for(work_, platform);
+    variables_.cores = calls_bodies() ? platform.cores : cores_for(work_, platform);
     variables_.count = form_slot_ + 1;
     for (int slot = 0; slot < form_slot_; ++slot) {
       const int64_t extent = extents_[first_ + slot];
@@ -88,7 +107,7 @@ class KernelModel {
           .extent = extent, .most = extent, .order = -slot, .inner = slot + 1 < form_slot_ ? slot + 1 : solver::kNone};
     }
     if (form_slot_ > 0) align(variables_.slots[form_slot_ - 1], granule(kernel));
-    const bool must_tile = footprint_.local_bytes > kMostStreamedBytes && points_ > 1;
+    const bool must_tile = calls_bodies() || (footprint_.local_bytes > kMostStreamedBytes && points_ > 1);
     variables_.slots[form_slot_] = {
         .extent = 2, .least = must_tile ? 2 : 1, .most = 2, .doubles = true, .is_local = false};
     if (!must_tile && !fits(solver::Solver(*this).smallest())) variables_.slots[form_slot_].most = 1;
@@ -98,7 +117,12 @@ class KernelModel {
 
   bool fits(const solver::Point& tile) const {
     if (!is_resident(tile)) return true;
-    return points_in(tile) <= kMostStreamedBytes / 2 / std::max<int64_t>(footprint_.local_point_bytes, 1);
+    // Every core gets a tile of a body, and room in its cache for what the body makes of that.
+    if (calls_bodies() &&
+        points_in(tile) > std::min(even_share(), platform_.local_bytes / 2 / footprint_.body_point_bytes))
+      return false;
+    const int64_t room = std::clamp(footprint_.shared_bytes, kMostStreamedBytes / 2, kMostPairwiseBytes);
+    return points_in(tile) <= room / std::max<int64_t>(footprint_.local_point_bytes, 1);
   }
 
   double cost(const solver::Point& tile) const {
@@ -113,9 +137,11 @@ class KernelModel {
     const double work =
         work_ + again_cost(point_bytes * points) +
         stretches(tile) * (cost_of_a_stretch(work_ / cores, platform_, false) + stages_ * kNearStretchCost) +
-        static_cast<double>(tile_count(tile)) *
-            (stages_ * (kTaskCost + kTileCost) + static_cast<double>(footprint_.shared_bytes) * kSharedCost);
-    return makespan(work, tile_count(tile), points / static_cast<double>(points_), variables_.cores);
+        static_cast<double>(tile_count(tile)) * (stages_ * (kTaskCost + kTileCost) + footprint_.body_call_cost +
+                                                 static_cast<double>(footprint_.shared_bytes) * kSharedCost);
+    const double share = points / static_cast<double>(points_);
+    return makespan(work, tile_count(tile), share, variables_.cores) +
+           (calls_bodies() && cores > 1 ? kBodyStragglerShare * work * share : 0);
   }
 
   KernelTiling describe(Solution solution) const {
@@ -140,8 +166,12 @@ class KernelModel {
   int64_t granule(const Kernel& kernel) const {
     const int64_t burst = kernel.points_in_a_burst(platform_.cache_line_bytes);
     const int64_t roomy = std::min(platform_.local_bytes / 8 / footprint_.point_bytes, points_ / variables_.cores / 2);
-    return std::max(burst, floor_power_of_two(std::clamp<int64_t>(roomy, 1, 16)));
+    const int64_t whole = std::max(burst, floor_power_of_two(std::clamp<int64_t>(roomy, 1, 16)));
+    return calls_bodies() ? std::min(whole, even_share()) : whole;
   }
+
+  bool calls_bodies() const { return footprint_.body_point_bytes > 0; }
+  int64_t even_share() const { return ceil_div(points_, variables_.cores); }
 
   bool is_resident(const solver::Point& tile) const { return tile[form_slot_] == 2; }
 
@@ -180,7 +210,30 @@ class KernelModel {
   solver::Variables variables_;
 };
 
+bool is_last_use(const Kernel& kernel, size_t stage, const Operand& operand) {
+  const auto uses = [&](const auto& other) {
+    return std::ranges::count(other->operands, operand.buffer, &Operand::buffer);
+  };
+  return uses(kernel.stages[stage]) == 1 && std::none_of(kernel.stages.begin() + stage + 1, kernel.stages.end(), uses);
+}
+
 }  // namespace
+
+std::map<int64_t, int64_t> overwritten_buffers(const Kernel& kernel) {
+  std::map<int64_t, int64_t> overwritten;
+  for (size_t i = 0; i < kernel.stages.size(); ++i) {
+    const Stage& stage = *kernel.stages[i];
+    if (!stage.is_map() || stage.outputs.stores.size() != 1) continue;
+    const Operand& stored = stage.operands[stage.outputs.stores[0].operand];
+    const auto old = std::ranges::find_if(stage.operands, [&](const Operand& loaded) {
+      return loaded.is_local && !loaded.is_output && loaded.dtype == stored.dtype && loaded.offset_bytes == 0 &&
+             loaded.stride_bytes == stored.stride_bytes && is_last_use(kernel, i, loaded);
+    });
+    if (stored.is_local && stored.offset_bytes == 0 && old != stage.operands.end())
+      overwritten[stored.buffer] = old->buffer;
+  }
+  return overwritten;
+}
 
 int64_t KernelTiling::bytes_in_tile(const Kernel& kernel, const Buffer& buffer) const {
   return buffer.spec.size() / checked_product(kernel.tile_extents) * checked_product(tile) *
@@ -188,7 +241,7 @@ int64_t KernelTiling::bytes_in_tile(const Kernel& kernel, const Buffer& buffer) 
 }
 
 KernelTiling tile_kernel(const Program& program, const Kernel& kernel, const Platform& platform, const Advice& advice) {
-  if (kernel.stages.size() == 1) return {};
+  if (!may_be_resident(kernel)) return {};
   const KernelModel model(program, kernel, platform);
   return model.describe(solve(model, advice));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 
 #include "kernel/program.h"
 #include "tiling/tiling.h"
@@ -28,6 +29,12 @@ inline Platform one_core(Platform platform) {
   platform.cores = 1;
   return platform;
 }
+
+/// For each local buffer that a map can store over one which it is the last to read: that one.
+std::map<int64_t, int64_t> overwritten_buffers(const Kernel& kernel);
+
+/// Whether there is anything to choose. A custom operation that may be split always has tiles.
+inline bool may_be_resident(const Kernel& kernel) { return kernel.stages.size() > 1 || !kernel.tile_extents.empty(); }
 
 KernelTiling tile_kernel(const Program& program, const Kernel& kernel, const Platform& platform,
                          const Advice& advice = {});

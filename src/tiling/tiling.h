@@ -40,6 +40,8 @@ struct Tiling {
   std::vector<LocalUse> local = {};
   int64_t workspace_bytes = 0;  ///< For Group's partial states.
   int64_t block_length = 0;     ///< Of a scan.
+  /// Of a pairwise fold on a CPU whose tiles cut the columns as well as the rows: how many each has.
+  int64_t panel_columns = 0;
   Solution solution = {};
 };
 

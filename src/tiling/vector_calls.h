@@ -30,6 +30,8 @@ struct VectorCall {
     Join,    ///< The reverse.
     Spread,  ///< From each output to all its elements.
     Reduce,  ///< From States to Root, by the stage's reduction number `reduction`.
+    Zero,
+    Body,  ///< The custom operation's, whose arguments are `params`.
   };
 
   Kind kind = Kind::Chain;
@@ -38,6 +40,7 @@ struct VectorCall {
   Places results = {};
   Function body = {};
   int64_t reduction = 0;
+  uint32_t layout = 0;  ///< In a custom stage: a bit for each axis that its planes have.
 };
 using VectorCalls = std::vector<VectorCall>;
 

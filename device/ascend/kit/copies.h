@@ -112,6 +112,7 @@ __aicore__ inline AscendC::LoopModeParams LoopsOf(Run inner, Run outer) {
 template <bool IS_LOAD, class T>
 __aicore__ inline void Copy(const AscendC::LocalTensor<T>& ub, GM_ADDR address, const Box& box) {
   constexpr auto DIRECTION = IS_LOAD ? AscendC::DataCopyMVType::OUT_TO_UB : AscendC::DataCopyMVType::UB_TO_OUT;
+  if (box.Count(0) == 0) return;
   AscendC::GlobalTensor<T> gm;
   gm.SetGlobalBuffer((__gm__ T*)address);
   const Run row = box.runs[0];

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "call.h"
-#include "device_plan.h"
+#include "device_binding.h"
 #include "tiling_data.h"
 
 namespace tilefold::kit {
@@ -13,13 +13,14 @@ inline DeviceLimits LimitsOf(Call& call, int64_t coreNum, int64_t ubSize, int64_
                              int64_t vectorSize) {
   constexpr int64_t TREE_BYTES = 16 << 10;
   constexpr int64_t MAX_BLOCK_COUNT = 4095;
+  constexpr int64_t SUB_BLOCKS = 2;
   call.Require(coreNum > 0, "platform.coreNum", "GetCoreNumAiv gave 0");
   call.Require(ubSize > 0, "platform.ubSize", "GetCoreMemSize gave 0");
   call.Require(blockSize > 0, "platform.blockSize", "GetUbBlockSize gave 0");
   call.Require(cacheLineSize > 0, "platform.cacheLineSize", "GetCacheLineSize gave 0");
   call.Require(vectorSize > 0, "platform.vectorSize", "the length of a vector register is 0");
-  return {coreNum,    ubSize,         solver::smaller(TREE_BYTES, ubSize / 8), blockSize, cacheLineSize,
-          vectorSize, MAX_BLOCK_COUNT};
+  return {coreNum,         ubSize,    solver::smaller(TREE_BYTES, ubSize / 8), blockSize, cacheLineSize, vectorSize,
+          MAX_BLOCK_COUNT, SUB_BLOCKS};
 }
 
 /// All that a launch needs.
@@ -87,15 +88,26 @@ class Planner {
     if (call_.Failed()) return;
     Stage& stage = plan_.data.stages[plan_.stageNum++];
     const StagePlan found = Solve(space, needs, stage);
-    if (found.outcome == StagePlan::Outcome::TooManyAxes)
-      Refuse(space, "the merged axes are more than MAX_PATTERN_RANK");
-    if (found.outcome == StagePlan::Outcome::NoRoom) Refuse(space, "no tile fits the Unified Buffer");
-    cycles_ += found.cycles;
-    plan_.isGroup = plan_.isGroup || stage.rGroupCnt > 0;
-    plan_.meetsAtSyncAll = plan_.isGroup || plan_.stageNum > 1;
-    plan_.blockDim = static_cast<uint32_t>(solver::larger(plan_.blockDim, stage.usedCoreNum));
-    plan_.workspaceBytes = solver::larger(plan_.workspaceBytes, temporaryBytes_ + found.workspace_bytes);
+    Enter(space, found, stage);
     plan_.isEmptyTensor = plan_.stageNum == 1 && found.is_empty && HasDenseOutputs(stage, space, needs);
+  }
+
+  /// The same for a custom operation, whose axes stay as they are.
+  void Bind(const StageSpace<Stage>& space, const BindingNeeds& needs) {
+    if (space.largestIndex > UINT32_MAX) Refuse(space, "a position must be less than 2^32");
+    if (call_.Failed()) return;
+    Stage& stage = plan_.data.stages[plan_.stageNum++];
+    const StridedSpace axes = {space.shape.rank, space.shape.values, space.reduced};
+    const StagePlan found = BindingPlanner(axes, needs, limits_).plan();
+    stage.axisNum = axes.rank;
+    for (int32_t axis = 0; axis < axes.rank; ++axis) {
+      stage.axisShape[axis] = space.shape[axis];
+      for (int32_t i = 0; i < space.operandCount; ++i) stage.operands[i].axisStride[axis] = space.strides[i][axis];
+    }
+    CopyFields(space, found.data, stage);
+    Enter(space, found, stage);
+    plan_.isEmptyTensor = false;
+    callsBody_ = true;
   }
 
   /// One pass in place of all the stages, if its tiles fit and it is no slower.
@@ -111,7 +123,7 @@ class Planner {
   /// The Empty template takes a call that has no outputs, or whose only stage has nothing to reduce.
   template <size_t COUNT>
   void Finish(const Tensor (&outputs)[COUNT]) {
-    bool hasOutputs = false;
+    bool hasOutputs = callsBody_;
     for (const Tensor& output : outputs) hasOutputs = hasOutputs || output.shape.Product() > 0;
     if (!hasOutputs) {
       plan_ = {};
@@ -131,6 +143,17 @@ class Planner {
     call_.Fail({Error::SHAPE, "shape", Join(space.shape), Join(reason)});
   }
 
+  void Enter(const StageSpace<Stage>& space, const StagePlan& found, const Stage& stage) {
+    if (found.outcome == StagePlan::Outcome::TooManyAxes)
+      Refuse(space, "the merged axes are more than MAX_PATTERN_RANK");
+    if (found.outcome == StagePlan::Outcome::NoRoom) Refuse(space, "no tile fits the Unified Buffer");
+    cycles_ += found.cycles;
+    plan_.isGroup = plan_.isGroup || stage.rGroupCnt > 0;
+    plan_.meetsAtSyncAll = plan_.isGroup || plan_.stageNum > 1;
+    plan_.blockDim = static_cast<uint32_t>(solver::larger(plan_.blockDim, stage.usedCoreNum));
+    plan_.workspaceBytes = solver::larger(plan_.workspaceBytes, temporaryBytes_ + found.workspace_bytes);
+  }
+
   static bool HasDenseOutputs(const Stage& stage, const StageSpace<Stage>& space, const StageNeeds& needs) {
     const int32_t axis = stage.aSplitIdx;
     bool isDense = stage.axisShape[axis] == stage.aTotal;
@@ -147,17 +170,17 @@ class Planner {
     stage.axisNum = pattern.rank;
     for (int32_t axis = 0; axis < pattern.rank; ++axis) stage.axisShape[axis] = pattern.axes[axis].extent;
     for (int32_t i = 0; i < space.operandCount; ++i) {
-      stage.operands[i].offset = space.offsets[i];
       for (int32_t axis = 0; axis < pattern.rank; ++axis) stage.operands[i].axisStride[axis] = pattern.stride(i, axis);
     }
-    for (int32_t i = 0; i < Stage::SCALARS; ++i) stage.scalars[i] = space.scalars[i];
-    CopyFields(found.data, stage);
+    CopyFields(space, found.data, stage);
     if (found.is_empty) stage.rLoopCntTotal = 0;
     stage.partialOffset = temporaryBytes_ / BytesOf(DType::UINT32);
     return found;
   }
 
-  static void CopyFields(const tilefold::TilingData& data, Stage& stage) {
+  static void CopyFields(const StageSpace<Stage>& space, const tilefold::TilingData& data, Stage& stage) {
+    for (int32_t i = 0; i < space.operandCount; ++i) stage.operands[i].offset = space.offsets[i];
+    for (int32_t i = 0; i < Stage::SCALARS; ++i) stage.scalars[i] = space.scalars[i];
     stage.aTotal = data.a_total;
     stage.aLoopCntTotal = data.a_loop_cnt_total;
     stage.aSplitChunkCnt = data.a_split_chunk_cnt;
@@ -186,6 +209,7 @@ class Planner {
   Plan<Data>& plan_;
   int64_t temporaryBytes_ = 0;
   double cycles_ = 0;
+  bool callsBody_ = false;  ///< Which it does even if there are no outputs.
 };
 
 /// Calls `visit(stage, name, value)` for the fields that the kernel will read.

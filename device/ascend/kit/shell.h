@@ -12,7 +12,7 @@ struct PlaneCounts {
   uint32_t postIn, postWork, root, postOut;
 };
 
-template <class Data>
+template <class Data, class TileType = Tile<Data>>
 class Shell {
  public:
   using Inbox = Queued<AscendC::TPosition::VECIN>;
@@ -54,7 +54,8 @@ class Shell {
       const Deferred& task = deferred_[--deferredCount_];
       __ubuf__ uint32_t* const plane = planes.template At<uint32_t>(task.plane);
       if (task.kind == Deferred::FILL) Fill(plane, task.value, {1, 0, 0, planes.words});
-      if (task.kind == Deferred::REPEAT) RepeatFirstElements(plane, task.value, &planes == &in);
+      if (task.kind == Deferred::REPEAT)
+        RepeatFirstElements(plane, task.value, tile.RowsOf(task.operand, &planes == &in));
       if (task.kind == Deferred::COUNT) CountUp(plane, BoxOf(planes, task.operand));
     }
   }
@@ -75,7 +76,7 @@ class Shell {
   }
 
   const Data& data;
-  Tile<Data> tile;
+  TileType tile;
   // Of elements. `pair` holds a second chunk's states, or a scan's results.
   Inbox in;
   Scratch work, states, pair;
@@ -99,17 +100,13 @@ class Shell {
   __aicore__ inline void Defer(Deferred task) { deferred_[deferredCount_++] = task; }
 
   __aicore__ inline Box BoxOf(const Planes& planes, int32_t operand) const {
-    const bool holdsElements = &planes == &in || &planes == &out;
-    return holdsElements ? tile.ElementsOf(data.operands[operand]) : tile.OutputsOf(data.operands[operand]);
+    return tile.BoxOf(operand, &planes == &in || &planes == &out);
   }
 
-  __aicore__ inline void RepeatFirstElements(__ubuf__ uint32_t* plane, uint32_t bytes, bool holdsElements) const {
-    const uint32_t count = holdsElements ? tile.Elements() : tile.Outputs();
-    const uint32_t pitch = holdsElements || !tile.IsTailR() ? tile.RowPitch() : count;
-    const auto rows = static_cast<uint16_t>(CeilDiv(count, pitch));
-    if (bytes == sizeof(uint8_t)) RepeatIn<uint8_t, Reg::LoadDist::DIST_BRC_B8>(plane, rows, pitch);
-    if (bytes == sizeof(uint16_t)) RepeatIn<uint16_t, Reg::LoadDist::DIST_BRC_B16>(plane, rows, pitch);
-    if (bytes == sizeof(uint32_t)) RepeatIn<uint32_t, Reg::LoadDist::DIST_BRC_B32>(plane, rows, pitch);
+  static __aicore__ inline void RepeatFirstElements(__ubuf__ uint32_t* plane, uint32_t bytes, Block block) {
+    if (bytes == sizeof(uint8_t)) RepeatIn<uint8_t, Reg::LoadDist::DIST_BRC_B8>(plane, block.rows, block.pitch);
+    if (bytes == sizeof(uint16_t)) RepeatIn<uint16_t, Reg::LoadDist::DIST_BRC_B16>(plane, block.rows, block.pitch);
+    if (bytes == sizeof(uint32_t)) RepeatIn<uint32_t, Reg::LoadDist::DIST_BRC_B32>(plane, block.rows, block.pitch);
   }
 
   template <class T, Reg::LoadDist BROADCAST>

@@ -39,8 +39,8 @@ __aicore__ inline void NextStage(AscendC::TPipe& pipe) {
   pipe.Reset();
 }
 
-template <class Stage, class Tensors, class Data>
-__aicore__ inline void LoadElements(Shell<Data>& shell, const Tensors& gm) {
+template <class Stage, class Tensors, class Data, class TileType>
+__aicore__ inline void LoadElements(Shell<Data, TileType>& shell, const Tensors& gm) {
   shell.in.Alloc();
   Stage::CopyIn(shell, gm);
   shell.Receive(shell.in);
@@ -53,8 +53,8 @@ __aicore__ inline void LoadPostInputs(Shell<Data>& shell, const Tensors& gm) {
   shell.Receive(shell.postIn);
 }
 
-template <class Stage, class Tensors, class Data>
-__aicore__ inline void StoreElements(Shell<Data>& shell, const Tensors& gm) {
+template <class Stage, class Tensors, class Data, class TileType>
+__aicore__ inline void StoreElements(Shell<Data, TileType>& shell, const Tensors& gm) {
   shell.in.Free();
   shell.out.HandOver();
   Stage::CopyOut(shell, gm);

@@ -67,6 +67,17 @@ class Tile {
     return {static_cast<uint16_t>(Valid(R_AXES)), Unit(A_AXES), Outputs()};
   }
 
+  __aicore__ inline Box BoxOf(int32_t operand, bool holdsElements) const {
+    return holdsElements ? ElementsOf(data_.operands[operand]) : OutputsOf(data_.operands[operand]);
+  }
+
+  /// Those of the operand's plane.
+  __aicore__ inline Block RowsOf(int32_t /*operand*/, bool holdsElements) const {
+    const uint32_t count = holdsElements ? Elements() : Outputs();
+    const uint32_t pitch = holdsElements || !IsTailR() ? RowPitch() : count;
+    return {static_cast<uint16_t>(CeilDiv(count, pitch)), pitch, pitch};
+  }
+
   __aicore__ inline Box ElementsOf(const Operand& operand) const {
     const int32_t inner = last_ % 2;
     Box box = BoxAt(operand);

@@ -7,6 +7,7 @@
 #pragma nv_diag_suppress 186
 #endif
 
+#include "custom.h"
 #include "fold.h"
 #include "halves.h"
 #include "scan.h"

@@ -8,9 +8,12 @@
 #ifndef TILEFOLD_WATCH
 #define TILEFOLD_WATCH(address, bytes, alignment, is_store)
 #endif
+#ifndef TILEFOLD_DYNAMIC_SHARED
+#define TILEFOLD_DYNAMIC_SHARED extern __shared__
+#endif
 
 /// The teams' scratch space, and then a resident kernel's tile.
-extern __shared__ __align__(16) char block_memory[];
+TILEFOLD_DYNAMIC_SHARED __align__(16) char block_memory[];
 
 namespace tilefold::gpu {
 

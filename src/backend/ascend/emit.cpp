@@ -78,6 +78,8 @@ bool has_shapes_of_keep_dims(const Instance& instance, const Geometry& chosen) {
 
 void open_axes(Instance& instance) {
   const std::optional<Geometry> chosen = chosen_axes_geometry(instance.graph, instance.open);
+  if (!instance.graph.custom_operations().empty())
+    throw ValueError("the axes cannot be left to each call: a custom operation has those of its signature");
   if (std::ranges::none_of(instance.graph.nodes(), &Node::sweeps))
     throw ValueError("there is no reduction or scan whose axes could be chosen");
   if (!chosen) {

@@ -24,16 +24,7 @@ class BlockWriter {
         length_(min(cursor[Cursor::RunLeft], out_.integer(form.leaf_steps))),
         copies_(stage.operands.size()) {
     for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
-      if (form.element_access[i].step == 0) continue;
-      const DType dtype = stage.operands[i].dtype;
-      const StateMemory& copy =
-          copies_[i].emplace(std::vector{dtype}, out_.stack_buffer(form.leaf_steps * form.width * bytes_of(dtype)),
-                             out_.integer(0), form.width);
-      const LeafReader reader = LeafReader::open(memory(i), form, steps, cursor, Cursor::Addresses + i, length_);
-      out_.repeat(length_, {}, [&](const Reg& step, const Regs&) {
-        copy.store(step * form.width, {reader.load({step}, cursor[Cursor::ColumnsLeft])});
-        return Regs();
-      });
+      if (form.element_access[i].step != 0) copies_[i] = copy_of(i);
     }
   }
 
@@ -50,9 +41,33 @@ class BlockWriter {
   }
 
  private:
-  OperandMemory memory(int64_t operand) const {
+  OperandMemory memory(int64_t operand, int64_t width) const {
     return {target_, stage_.operands[operand], form_.element_access[operand], steps_.lane[Cursor::Addresses + operand],
-            form_.width};
+            width};
+  }
+
+  /// It goes a register at a time. One that lies past the last column repeats the first, as garbage might be slow.
+  StateMemory copy_of(int64_t operand) const {
+    const std::vector dtypes = {stage_.operands[operand].dtype};
+    const Reg buffer = out_.stack_buffer(form_.leaf_steps * form_.width * bytes_of(dtypes[0]));
+    Form part = form_;
+    part.width = std::min(form_.width, target_.vector_bytes / lane_bytes(stage_));
+    const StateMemory parts(dtypes, buffer, out_.integer(0), part.width);
+    Reg count = out_.integer(form_.width / part.width);
+    count.known.reset();
+    out_.repeat(count, {}, [&](const Reg& index, const Regs&) {
+      const Reg entry = index * part.width;
+      const Reg column = emit_select(entry < cursor_[Cursor::ColumnsLeft], entry, out_.integer(0));
+      Regs cursor = advanced(cursor_, steps_.lane, column);
+      cursor[Cursor::ColumnsLeft] = cursor[Cursor::ColumnsLeft] - column;
+      const LeafReader reader =
+          LeafReader::open(memory(operand, part.width), part, steps_, cursor, Cursor::Addresses + operand, length_);
+      return out_.repeat(length_, {}, [&](const Reg& step, const Regs&) {
+        parts.store(step * form_.width + entry, {reader.load({step}, cursor[Cursor::ColumnsLeft])});
+        return Regs();
+      });
+    });
+    return {dtypes, buffer, out_.integer(0), form_.width};
   }
 
   Regs call(const Function& function, const Regs& arguments) const {
@@ -71,7 +86,7 @@ class BlockWriter {
         const Regs sources = sweep_.sources([&](int64_t operand) {
           if (const std::optional<StateMemory>& copy = copies_[operand]) return copy->load(step * form_.width)[0];
           const int64_t field = Cursor::Addresses + operand;
-          return memory(operand).load(rows[i][field] + step * steps_.run[field], {});
+          return memory(operand, form_.width).load(rows[i][field] + step * steps_.run[field], {});
         });
         const Regs number = {emit_conversion("trunc", step, DType::Int32)};
         after = concat(after, call(pass.step, concat(sources, number, carried[i], slice(before, i * size, size))));

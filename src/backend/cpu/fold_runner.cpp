@@ -39,9 +39,13 @@ class TileRun {
         code_(code),
         origin_(origin),
         start_(origin),
-        chunk_(schedule.tiles.seek(tile, start_)) {
+        chunk_(schedule.tiles.seek(schedule.panels > 1 ? tile / schedule.panels : tile, start_)) {
     start_[Cursor::RunLeft] = schedule.run_length;
     start_[Cursor::ColumnsLeft] = schedule.cuts_columns ? chunk_.count : schedule.row_entries;
+    if (schedule.panels == 1) return;
+    first_column_ = tile % schedule.panels * schedule.row_entries;
+    start_.advance(schedule.columns.step, first_column_);
+    start_[Cursor::ColumnsLeft] = std::min(schedule.row_entries, schedule.columns.count - first_column_);
   }
 
   /// Leaves the state of the whole tree in the first block.
@@ -74,28 +78,62 @@ class TileRun {
   uint64_t finish(States states, RunMode mode) const {
     if (form_.period > 1) gather_lanes(states);
     if (!form_.is_across()) code_.fold_lanes(states.data, states.capacity, slots());
-
-    const std::vector<Loop>& loops = schedule_.output_loops;
-    const Loop& row = loops.back();
-    uint64_t failed = 0;
-    for (int64_t done = 0; done < slots();) {
-      const int64_t slot = chunk_.first * schedule_.slots_per_step + done;
-      Cursor cursor = origin_;
-      cursor[Cursor::Entry] = done;
-      for (int64_t i = std::ssize(loops), rest = slot; rest > 0; rest /= loops[i].count) {
-        --i;
-        cursor.advance(loops[i].step, rest % loops[i].count);
-      }
-      const int64_t count = std::min(row.count - slot % row.count, slots() - done);
-      failed |= code_.finish(states.data, states.capacity, cursor.data(), row.step.data(), count,
-                             storing_for(mode, Storing::Once));
-      done += count;
-    }
-    return failed;
+    return schedule_.panels > 1 ? finish_panel(states, mode)
+                                : finish_slots(states, 0, chunk_.first * schedule_.slots_per_step, slots(), mode);
   }
 
  private:
   int64_t slots() const { return chunk_.count * schedule_.slots_per_step; }
+
+  Cursor output_at(int64_t slot) const {
+    const std::vector<Loop>& loops = schedule_.output_loops;
+    Cursor cursor = origin_;
+    for (int64_t i = std::ssize(loops); slot > 0; slot /= loops[i].count) {
+      --i;
+      cursor.advance(loops[i].step, slot % loops[i].count);
+    }
+    return cursor;
+  }
+
+  uint64_t finish_stretch(States states, int64_t entry, Cursor& first, int64_t count, RunMode mode) const {
+    first[Cursor::Entry] = entry;
+    return code_.finish(states.data, states.capacity, first.data(), schedule_.output_loops.back().step.data(), count,
+                        storing_for(mode, Storing::Once));
+  }
+
+  uint64_t finish_slots(States states, int64_t entry, int64_t first, int64_t count, RunMode mode) const {
+    const int64_t row_length = schedule_.output_loops.back().count;
+    uint64_t failed = 0;
+    for (int64_t done = 0; done < count;) {
+      Cursor cursor = output_at(first + done);
+      const int64_t stretch = std::min(row_length - (first + done) % row_length, count - done);
+      failed |= finish_stretch(states, entry + done, cursor, stretch, mode);
+      done += stretch;
+    }
+    return failed;
+  }
+
+  uint64_t finish_panel(States states, RunMode mode) const {
+    const int64_t pitch = schedule_.row_entries;
+    const int64_t columns = start_[Cursor::ColumnsLeft];
+    const int64_t first_row = chunk_.first * schedule_.slots_per_step / pitch;
+    const Loop& even = schedule_.output_rows;
+    uint64_t failed = 0;
+    for (int64_t row = 0, rows = slots() / pitch; row < rows;) {
+      const int64_t slot = (first_row + row) * schedule_.columns.count + first_column_;
+      if (even.count == 1) {
+        failed |= finish_slots(states, pitch * row++, slot, columns, mode);
+        continue;
+      }
+      // Finding each row anew would take divisions, which cost as much as a short one's arithmetic.
+      Cursor cursor = output_at(slot);
+      for (const int64_t end = std::min(rows, row + even.count - (first_row + row) % even.count); row < end; ++row) {
+        failed |= finish_stretch(states, pitch * row, cursor, columns, mode);
+        cursor.advance(even.step, 1);
+      }
+    }
+    return failed;
+  }
 
   /// Folds a subtree along one R axis into the block at `entry`, using the blocks after it as a stack.
   void fold_items(States states, int64_t level, const Cursor& first, int64_t items, int64_t entry) const {
@@ -134,6 +172,7 @@ class TileRun {
 
   int64_t count_of(int64_t loop, int64_t items) const {
     if (loop == schedule_.r_cut_loop) return items;
+    if (loop == schedule_.panel_loop) return ceil_div(start_[Cursor::ColumnsLeft], form_.width);
     if (loop != schedule_.a_cut_loop) return schedule_.nest[loop].count;
     return schedule_.cuts_columns ? ceil_div(chunk_.count, form_.width) : chunk_.count;
   }
@@ -153,6 +192,7 @@ class TileRun {
   const Cursor& origin_;
   Cursor start_;
   ChunkedLoops::Chunk chunk_;
+  int64_t first_column_ = 0;
 };
 
 class FoldRunner final : public Runner {
@@ -181,7 +221,7 @@ class FoldRunner final : public Runner {
 
   uint64_t run_base(const Cursor& origin, RunMode mode, std::byte* scratch) const {
     std::atomic<uint64_t> failed = 0;
-    parallel_for(schedule_.tiles.chunk_count, threads_, [&](int64_t tile) {
+    parallel_for(schedule_.tile_count(), threads_, [&](int64_t tile) {
       const TileRun run = tile_run(origin, tile);
       const States states = task_states(scratch);
       run.fold_all(states);
@@ -192,7 +232,7 @@ class FoldRunner final : public Runner {
 
   /// Whichever task is the last of a tile's merges the partial states. Their places are fixed, so it does not matter.
   uint64_t run_group(const Cursor& origin, RunMode mode, std::byte* scratch) const {
-    const int64_t tiles = schedule_.tiles.chunk_count;
+    const int64_t tiles = schedule_.tile_count();
     const int64_t groups = schedule_.groups.chunk_count;
     const int64_t tile_bytes = schedule_.group_capacity * schedule_.state_bytes;
     const std::shared_ptr<void> workspace = allocate(tiles * tile_bytes);

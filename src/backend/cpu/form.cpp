@@ -1,5 +1,6 @@
 #include "backend/cpu/form.h"
 
+#include "backend/cpu/abi.h"
 #include "support/text.h"
 
 namespace tilefold::cpu {
@@ -15,8 +16,7 @@ constexpr int64_t kMostRepeatedCost = 32;
 constexpr int64_t kMostRerunCost = 8;
 /// The most that a piece of a scan may cost, since its steps are unrolled.
 constexpr int64_t kMostUnrolledScanCost = 600;
-/// With two registers a row, the states take half of AVX2's.
-constexpr int64_t kBlockRows = 4;
+constexpr int64_t kBlockRows = kLeastPairwiseExtent;
 
 Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step) {
   const int64_t item_bytes = bytes_of(stage.operands[operand].dtype);
@@ -45,11 +45,24 @@ Access element_access(const Problem& problem, const Form& form, int64_t operand)
   return access_for(*problem.stage, lanes, operand, -1, kMostShuffledStep);
 }
 
+/// A block's states take half of the registers, and leave the others to a dear body. More vectors in a row share each
+/// of its loads, unless they would mostly lie past the last column.
+int64_t block_width(const Problem& problem, const Target& target) {
+  const Stage& stage = *problem.stage;
+  const int64_t registers = target.vector_bytes < 64 ? 16 : 32;
+  const int64_t lanes = target.vector_bytes / lane_bytes(stage);
+  const int64_t states = kBlockRows * leaf_scalars(stage) * (stage.elements.body.cost() > kMostRerunCost ? 2 : 1);
+  const int64_t columns = problem.layout.axes[problem.layout.innermost_a()].extent;
+  int64_t width = std::min(lanes * floor_power_of_two(std::max<int64_t>(registers / 2 / states, 1)), kCapacityUnit);
+  while (width > lanes && ceil_align(columns, width) > ceil_align(columns, width / 2) * 6 / 5) width /= 2;
+  return std::min(width, ceil_power_of_two(columns));
+}
+
 /// A step down the columns takes a whole cache line, unless they are fewer or its chains would not fit in registers.
 int64_t across_bytes(const Problem& problem, const Form& form, const Target& target) {
   const Layout& layout = problem.layout;
-  if (layout.ends_reduced() && form.block_rows == 1) return target.vector_bytes;
-  const int64_t accumulators = leaf_scalars(*problem.stage) * form.chains * form.block_rows;
+  if (layout.ends_reduced()) return target.vector_bytes;
+  const int64_t accumulators = leaf_scalars(*problem.stage) * form.chains;
   const int64_t most = accumulators <= 6 ? std::min(2 * target.vector_bytes, kCacheLineBytes) : target.vector_bytes;
   const int64_t columns = layout.axes[layout.innermost_a()].extent;
   if (columns > kSmallExtent) return most;
@@ -150,6 +163,7 @@ Form choose_form(const Problem& problem, const Tiling& tiling, const Target& tar
   if (order.chains == 1 && !form.is_buffered && is_pairwise(*stage, layout) && has_rows(layout, tiling.data, 2))
     form.block_rows = kBlockRows;
   form.width = form.is_across() ? across_bytes(problem, form, target) / lane_bytes(*stage) : order.lanes;
+  if (form.block_rows > 1) form.width = block_width(problem, target);
   if (!form.is_across() && has_packed_columns(layout, order.run_axis)) form.period = layout.axes.back().extent;
   const int64_t run = layout.axes[order.run_axis].extent;
   const bool may_unroll =

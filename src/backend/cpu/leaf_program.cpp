@@ -51,7 +51,10 @@ Values step_fold(Builder& builder, const Fold& fold, const LeafPass& pass, const
                  const Values& state) {
   Values elements;
   for (const int64_t element : fold.elements) elements.push_back(values[element]);
-  Values next = builder.call(pass.monoid.combine, concat(state, builder.call(pass.lift, concat(elements, context))));
+  Values next =
+      fold.factor && !state.empty()
+          ? Values{fma(elements[0], values[*fold.factor], state[0])}
+          : builder.call(pass.monoid.combine, concat(state, builder.call(pass.lift, concat(elements, context))));
   if (fold.mask) {
     for (size_t i = 0; i < next.size(); ++i) next[i] = select(values[*fold.mask], next[i], state[i]);
   }

@@ -56,6 +56,12 @@ class Runner {
   virtual int64_t scratch_bytes() const = 0;
 };
 
+Cursor origin_of(const Stage& stage, const Frame& frame);
+/// Whether every one is too large for any cache.
+bool has_large_outputs(const Stage& stage);
+
+/// One of the next three.
+std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 std::unique_ptr<Runner> fold_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 std::unique_ptr<Runner> scan_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 std::unique_ptr<Runner> map_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);

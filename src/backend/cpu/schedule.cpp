@@ -41,6 +41,14 @@ std::vector<int64_t> nested_axes(const std::vector<Loop>& loops, const Layout& l
   return concat(axes, last);
 }
 
+Loop rows_of(const std::vector<Axis>& outputs, int64_t columns) {
+  const Axis& last = outputs.back();
+  if (columns == 0 || last.extent % columns != 0) return {};
+  if (last.extent > columns || outputs.size() == 1) return {last.extent / columns, step_along(last, columns)};
+  const Axis& rows = outputs[outputs.size() - 2];
+  return {rows.extent, step_along(rows)};
+}
+
 }  // namespace
 
 ChunkedLoops chunked(const Problem& problem, int64_t cut_axis, int64_t factor_elements) {
@@ -83,6 +91,11 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
   tile_items = r_chunks.factor;
   run_length = layout.axes[order.run_axis].extent;
   std::vector<Loop> loops = tile_loops(problem, data, tile_items);
+  columns = loop_over(problem, layout.innermost_a());
+  if (tiling.panel_columns > 0) {
+    panels = ceil_div(columns.count, tiling.panel_columns);
+    loops[layout.innermost_a()].count = tiling.panel_columns;
+  }
 
   int64_t entries = form.lanes;
   for (int64_t axis = layout.innermost_a(); axis >= 0; axis -= 2) {
@@ -90,14 +103,14 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
     entries *= loops[axis].count;
   }
   if (form.is_across() || form.period > 1) {
-    Loop& columns = loops[layout.innermost_a()];
-    row_entries = columns.count * form.lanes;
-    columns = {ceil_div(row_entries, form.width), step_along(layout.axes[layout.innermost_a()], form.width)};
-    columns.step[Cursor::Entry] = form.width;
-    columns.step[Cursor::ColumnsLeft] = -form.width;
+    Loop& vectors = loops[layout.innermost_a()];
+    row_entries = vectors.count * form.lanes;
+    vectors = {ceil_div(row_entries, form.width), step_along(layout.axes[layout.innermost_a()], form.width)};
+    vectors.step[Cursor::Entry] = form.width;
+    vectors.step[Cursor::ColumnsLeft] = -form.width;
     cuts_columns = form.is_across() && data.a_split_idx == layout.innermost_a();
     // A row's last vector spills into the next row, which is written later, or past the last.
-    entries += columns.count * form.width - row_entries;
+    entries += vectors.count * form.width - row_entries;
   }
   block_entries = ceil_align(entries, form.width);
 
@@ -114,6 +127,7 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
   for (const int64_t axis : nested) {
     if (axis == data.a_split_idx) a_cut_loop = std::ssize(nest);
     if (axis == data.r_split_idx) r_cut_loop = std::ssize(nest);
+    if (axis == layout.innermost_a() && panels > 1) panel_loop = std::ssize(nest);
     nest.push_back(loops[axis]);
   }
   const Cursor none(std::ssize(stage->operands));
@@ -143,6 +157,7 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
   }
 
   for (const Axis& axis : layout.output_axes) output_loops.push_back({axis.extent, step_along(axis)});
+  output_rows = rows_of(layout.output_axes, columns.count);
   for (const DType dtype : stage->elements.state_dtypes()) {
     scalar_bytes.push_back(bytes_of(dtype));
     state_bytes += bytes_of(dtype);

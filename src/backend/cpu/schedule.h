@@ -50,10 +50,15 @@ struct Schedule {
   Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Target& target,
            const Surroundings& surroundings);
 
+  int64_t tile_count() const { return tiles.chunk_count * panels; }
+
   int64_t run_length = 0;
   int64_t row_entries = 0;  ///< In a row of columns that vectors lie across.
   ChunkedLoops tiles;
-  int64_t slots_per_step = 1;  ///< Outputs in one step along the A axis that is cut.
+  int64_t slots_per_step = 1;  ///< A tile's outputs in one step along the A axis that is cut.
+  /// If tiles cut the columns too, each chunk of `tiles` is so many tiles, with `row_entries` columns or fewer.
+  int64_t panels = 1;
+  Loop columns;
 
   /// The R axes down to the one that is cut, in items of their trees.
   std::vector<Loop> tree;
@@ -63,6 +68,7 @@ struct Schedule {
   std::vector<Loop> nest;
   int64_t a_cut_loop = -1;  ///< The loops whose count a ragged tile lowers, unless they were dropped.
   int64_t r_cut_loop = -1;
+  int64_t panel_loop = -1;
   bool cuts_columns = false;             ///< The cut A axis is the one that vectors lie across.
   std::vector<int64_t> leaf_steps;       ///< Steps, packed.
   std::vector<MergeLevel> inner_merges;  ///< For the R axes that lie whole in a tile, innermost first.
@@ -72,6 +78,7 @@ struct Schedule {
   std::vector<MergeLevel> group_merges;
 
   std::vector<Loop> output_loops;
+  Loop output_rows;  ///< Over rows of columns that follow each other evenly in the outputs.
 
   std::vector<int64_t> scalar_bytes;  ///< Of each scalar of the state.
   int64_t state_bytes = 0;

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "backend/cuda/body_source.h"
 #include "backend/cuda/kernel_source.h"
 #include "backend/cuda/mirror.h"
 #include "runtime/process_lock.h"
@@ -90,6 +91,7 @@ class Launcher final : public Executable {
 
 std::unique_ptr<Executable> prepare(const Program& program, const Platform& platform,
                                     std::optional<int64_t> block_length, Gpu& gpu) {
+  expect_cuda_bodies(program);
   return std::make_unique<Launcher>(program, platform, block_length, gpu);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/c_printer.h"
+#include "backend/cuda/body_source.h"
 #include "backend/cuda/kernel_source.h"
 #include "scalar/promotion.h"
 #include "support/embedded.h"
@@ -31,6 +32,7 @@ class LauncherWriter {
   LauncherWriter(std::string name, const Example& example, const ArgumentNames& names, const EmitArgs& args,
                  const Platform& platform)
       : name_(std::move(name)), program_(dense_program(example)), job_(program_, platform, {}) {
+    expect_cuda_bodies(program_);
     // The suffixes keep a parameter from being a keyword, or one of our own names.
     Namer namer;
     const size_t inputs = example.binding.inputs().size();
@@ -54,6 +56,10 @@ class LauncherWriter {
   }
 
   std::string declaration() const { return fmt::format("{}{};\n\n", summary_, signature()); }
+
+  void add_bodies(SourceFiles& files) const {
+    for (const Job::Part& part : job_.parts) files.merge(bodies_of(part).files());
+  }
 
   std::string definition() const {
     TextWriter out;
@@ -144,6 +150,7 @@ SourceFiles emit(std::span<const Example> examples, const ArgumentNames& names, 
     throw ValueError("form, axes, noop_with_empty_axes and optional are for Ascend alone");
   const std::string name = project_name(args.name, examples[0].graph->name());
   std::map<std::string_view, std::string> values = {{"name", name}, {"DECLARATIONS", ""}, {"DEFINITIONS", ""}};
+  SourceFiles bodies;
   for (const Example& example : examples) {
     const std::vector<Spec>& inputs = example.binding.inputs();
     const bool is_alone = examples.size() == 1 || inputs.empty();
@@ -151,12 +158,14 @@ SourceFiles emit(std::span<const Example> examples, const ArgumentNames& names, 
                                 args, platform);
     values["DECLARATIONS"] += writer.declaration();
     values["DEFINITIONS"] += writer.definition();
+    writer.add_bodies(bodies);
   }
   const SourceFiles templates = embedded_under("device/cuda/templates/");
   SourceFiles files = {{"launch_" + name + ".h", wrapped(filled(templates.at("launch.h.in"), values))},
                        {name + ".cu", wrapped(filled(templates.at("launch.cu.in"), values))},
                        {"CMakeLists.txt", filled(templates.at("CMakeLists.txt.in"), values)},
                        {"tilefold/launches.h", std::string(embedded_files().at("device/cuda/launches.h"))}};
+  files.merge(bodies);
   for (const auto& [file, text] : kit_files()) files.emplace("tilefold/" + file, text);
   return files;
 }

@@ -18,6 +18,7 @@ struct Unit {
   std::string text;
   std::vector<std::string> functions;
   SourceFiles headers;
+  bool has_bodies = false;  ///< Then it is the user's fault, most likely, if it does not compile.
 };
 
 /// A unit's kernels, loaded. Each has one parameter, which is made of 64-bit words.

@@ -194,6 +194,7 @@ int64_t Launch::word_count() const {
 }
 
 const char* base_template(const Stage& stage) {
+  if (stage.custom) return "custom";
   if (stage.is_map()) return "map";
   return stage.is_fold() ? "fold" : "scan";
 }

@@ -38,7 +38,7 @@ struct Launch {
   std::vector<Field> fields = {};
 };
 
-/// "map", "fold" or "scan".
+/// "map", "fold", "scan" or "custom".
 const char* base_template(const Stage& stage);
 
 /// A program as launches, which a call makes or an emitted launcher lists.

@@ -56,6 +56,14 @@ SourceFiles kit_files() {
   return files;
 }
 
+CustomSources bodies_of(const Job::Part& part) {
+  CustomSources bodies(&CustomArgs::cuda);
+  for (const GpuStage& stage : part.kernel.stages) {
+    if (stage.stage->custom) bodies.add(*stage.stage->custom->use->op);
+  }
+  return bodies;
+}
+
 std::string function_name(std::string_view prefix, const Job::Part& part, const Launch& launch) {
   return part.kernel.is_tiled() ? fmt::format("{}_{}", prefix, launch.function)
                                 : fmt::format("{}_{}{}", prefix, launch.function, launch.stage);
@@ -78,12 +86,14 @@ std::string kernels_text(std::string_view prefix, const Job::Part& part, const s
       writer.out.line("  {}(whole(arguments));\n}}\n\n", launch.function);
     }
   }
-  return wrapped(fmt::format("namespace tilefold::gpu::{0} {{\n\n{1}{2}}}  // namespace tilefold::gpu::{0}\n", prefix,
-                             writer.maths(), writer.out.text()));
+  return wrapped(fmt::format("namespace tilefold::gpu::{0} {{\n\n{1}{2}{3}}}  // namespace tilefold::gpu::{0}\n",
+                             prefix, bodies_of(part).inclusions(""), writer.maths(), writer.out.text()));
 }
 
 Unit unit_of(const Job::Part& part, const std::vector<Access>& accesses) {
   Unit unit{"#include \"kernels.h\"\n\n" + kernels_text(kUnitPrefix, part, accesses), {}, kit_files()};
+  unit.headers.merge(bodies_of(part).files());
+  unit.has_bodies = unit.headers.size() > kit_files().size();
   for (const Launch& launch : part.launches) unit.functions.push_back(function_name(kUnitPrefix, part, launch));
   return unit;
 }

@@ -7,6 +7,7 @@
 
 #include "backend/cuda/gpu.h"
 #include "backend/cuda/job.h"
+#include "backend/custom_source.h"
 
 namespace tilefold::cuda {
 
@@ -16,6 +17,9 @@ std::vector<Access> accesses_of(const Job::Part& part,
 
 /// The headers that every kernel includes.
 SourceFiles kit_files();
+
+/// The files that its kernels include besides.
+CustomSources bodies_of(const Job::Part& part);
 
 /// Begins with a prefix that tells one part's kernels from another's.
 std::string function_name(std::string_view prefix, const Job::Part& part, const Launch& launch);

@@ -114,6 +114,8 @@ Nvrtc::Output Nvrtc::compile(const Unit& unit, int architecture) const {
   const int status = calls_.compile(program, static_cast<int>(words.size()), words.data());
   Output output{.log = fetched(program, calls_.log_size, calls_.log)};
   std::erase(output.log, '\0');
+  if (status != 0 && unit.has_bodies)
+    fail<ValueError>("the source of a custom operation does not compile:\n{}", output.log.substr(0, 4000));
   if (status != 0)
     fail<InternalError>("NVRTC {} fails with status {}:\n{}", version_, status, output.log.substr(0, 4000));
   output.image = std::ranges::count(architectures_, architecture) > 0

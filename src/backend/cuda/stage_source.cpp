@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backend/c_printer.h"
+#include "backend/cuda/body_source.h"
 #include "backend/cuda/joined_folds.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
@@ -42,6 +43,7 @@ class StageWriter {
     out_.line("// {}", c_string(stage_.name));
     nest(name_, [&] {
       write_constants(schedule);
+      if (stage_.custom) return write_body_call(name_, gpu_, accesses, out_);
       for (int64_t i = 0; i < std::ssize(gpu_.operands); ++i) {
         const Operand& operand = gpu_.operands[i];
         out_.line("using X{0} = Operand<{0}, {1}, {2}, Access::{3}{4}>;", i,
@@ -189,7 +191,7 @@ class StageWriter {
 
 std::vector<int64_t> scalars_taken(const Stage& stage) {
   std::vector<int64_t> scalars;
-  for (const Source& source : concat(stage.elements.sources, stage.outputs.sources)) {
+  for (const Source& source : stage.all_sources()) {
     if (source.kind == Source::Kind::Scalar && std::ranges::count(scalars, source.index) == 0)
       scalars.push_back(source.index);
   }

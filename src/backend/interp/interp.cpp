@@ -1,6 +1,7 @@
 #include "backend/interp/interp.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 #include "runtime/float_mode.h"
@@ -37,6 +38,13 @@ Point point_of_slot(Point point, const std::vector<Axis>& axes, int64_t pitch, i
 
 Numbers combine(const Monoid& monoid, const Numbers& a, const Numbers& b) {
   return evaluate(monoid.combine, concat(a, b));
+}
+
+Numbers add_product(Number sum, Number a, Number b) {
+  if (sum.dtype == DType::Float64)
+    return {Number::from_double(sum.dtype, std::fma(a.as_double(), b.as_double(), sum.as_double()))};
+  const auto single = [](Number x) { return static_cast<float>(x.as_double()); };
+  return {Number::from_double(sum.dtype, std::fma(single(a), single(b), single(sum)))};
 }
 
 Numbers tree(const Monoid& monoid, int64_t first, int64_t count, const std::function<Numbers(int64_t)>& item) {
@@ -137,7 +145,8 @@ class Interpreter {
           Numbers arguments;
           for (const int64_t element : fold.elements) arguments.push_back(steps[step][element]);
           arguments.push_back(Number::from_signed(DType::Int32, step));
-          state = combine(pass.monoid, state, evaluate(pass.lift, concat(arguments, carried)));
+          state = fold.factor ? add_product(state[0], arguments[0], steps[step][*fold.factor])
+                              : combine(pass.monoid, state, evaluate(pass.lift, concat(arguments, carried)));
         }
         return state;
       };

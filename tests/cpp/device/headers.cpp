@@ -1,3 +1,3 @@
+#include "custom.h"
 #include "framework.h"
 #include "self_check.h"
-#include "templates.h"

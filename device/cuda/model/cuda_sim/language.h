@@ -1,4 +1,5 @@
-// As much of CUDA C++ as our kernels use, for the host's compiler. It comes before a kernel's first line.
+// As much of CUDA C++ as our kernels use and a little more for custom bodies, for the host's compiler. It comes before
+// a kernel's first line.
 
 #pragma once
 
@@ -27,6 +28,11 @@ CUDA_SIM_OVERLOAD(trunc)
 CUDA_SIM_OVERLOAD(nearbyint)
 CUDA_SIM_OVERLOAD(fma)
 CUDA_SIM_OVERLOAD(fmod)
+CUDA_SIM_OVERLOAD(fmax)
+CUDA_SIM_OVERLOAD(fmin)
+CUDA_SIM_OVERLOAD(exp)
+CUDA_SIM_OVERLOAD(log)
+CUDA_SIM_OVERLOAD(tanh)
 
 }  // namespace tilefold::gpu
 
@@ -37,7 +43,9 @@ alignas(16) char block_memory[cuda_sim::kMostSharedBytes];
 
 #define __device__
 #define __global__
-#define __shared__
+// Blocks take turns, so one array serves them all.
+#define __shared__ static
+#define TILEFOLD_DYNAMIC_SHARED extern
 #define __grid_constant__
 #define __forceinline__ inline
 #define __noinline__
@@ -45,12 +53,33 @@ alignas(16) char block_memory[cuda_sim::kMostSharedBytes];
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define threadIdx (cuda_sim_machine->thread)
 #define blockIdx (cuda_sim_machine->block)
+#define blockDim (cuda_sim::Dimension{256})
+#define warpSize 32
 #define gridDim (cuda_sim_machine->grid)
 #define TILEFOLD_WATCH cuda_sim_machine->watch
 
 inline void __syncthreads() { cuda_sim_machine->barrier(); }
-inline uint32_t __shfl_sync(uint32_t mask, uint32_t value, int lane) {
-  return cuda_sim_machine->shuffle(mask, value, lane);
+inline void __syncwarp(uint32_t mask = ~0U) { cuda_sim_machine->shuffle(mask, 0, 0); }
+template <class T>
+T __shfl_sync(uint32_t mask, T value, int lane) {
+  uint32_t words[(sizeof(T) + 3) / 4] = {};
+  __builtin_memcpy(words, &value, sizeof(T));
+  for (uint32_t& word : words) word = cuda_sim_machine->shuffle(mask, word, lane);
+  __builtin_memcpy(&value, words, sizeof(T));
+  return value;
+}
+template <class T>
+T __shfl_xor_sync(uint32_t mask, T value, int bits) {
+  return __shfl_sync(mask, value, static_cast<int>(threadIdx.x) ^ bits);
+}
+template <class T>
+T __shfl_down_sync(uint32_t mask, T value, uint32_t delta) {
+  return __shfl_sync(mask, value,
+                     static_cast<int>(threadIdx.x + (threadIdx.x % warpSize + delta < warpSize ? delta : 0)));
+}
+template <class T>
+T __shfl_up_sync(uint32_t mask, T value, uint32_t delta) {
+  return __shfl_sync(mask, value, static_cast<int>(threadIdx.x - (threadIdx.x % warpSize >= delta ? delta : 0)));
 }
 inline uint32_t __umulhi(uint32_t a, uint32_t b) { return static_cast<uint32_t>(uint64_t{a} * b >> 32); }
 inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return static_cast<uint64_t>(__uint128_t{a} * b >> 64); }

@@ -186,6 +186,7 @@ class SpanFinder {
 }  // namespace
 
 std::optional<Geometry> chosen_axes_geometry(const Graph& graph, const OpenProgram& open) {
+  if (!graph.custom_operations().empty()) return std::nullopt;
   return SpanFinder(graph, open).find();
 }
 

@@ -31,6 +31,7 @@ SourceFiles launchable_files(const Operator& op, std::initializer_list<std::stri
   files[op.name + "_tiling_data.h"] = tiling_data_source(op);
   files[op.name + "_tiling.h"] = tiling_source(op, "");
   files[op.name + "_kernel.h"] = kernel_source(op);
+  files.merge(bodies_of(op).files());
   files[op.name + ".h"] = from_template(op, "direct/launch.h", {{"ARRAYS", each("", "")}});
   files[op.name + ".asc"] = from_template(
       op, "direct/launch.asc",
@@ -85,7 +86,10 @@ SourceFiles direct_project(const Operator& op) {
        {"REFERENCES", references.text()},
        {"AXES", axes},
        {"EXTENTS", comma_separated(extents, [](const FreeExtent& x) { return std::to_string(x.example); })},
-       {"CHECKS", checks.text()}});
+       {"CHECKS", checks.text()},
+       {"VERDICT", op.first().graph.custom_operations().empty()
+                       ? "passed"
+                       : "ran; the results of a custom operation are not checked"}});
   files["CMakeLists.txt"] = from_template(op, "direct/CMakeLists.txt");
   files["README.md"] = from_template(op, "direct/README.md", {{"USAGE", usage}});
   return files;

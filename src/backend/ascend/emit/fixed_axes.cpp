@@ -26,6 +26,7 @@ std::string shape_text(const OpenProgram& open, const Dims& shape) {
 /// An axis of one element is dropped, and a lone A axis then needs padding. So may the A axis that is moved last.
 int64_t most_pattern_axes(const DeviceStage& stage) {
   const int64_t rank = pattern_rank(stage);
+  if (stage.custom) return rank;
   const bool has_a_axis = std::cmp_less(stage.reduced.count(), stage.shape.size());
   return std::min<int64_t>(std::max<int64_t>(rank, has_a_axis ? 3 : 2) + (stage.scan && stage.is_sequential ? 2 : 0),
                            kMostPatternAxes);

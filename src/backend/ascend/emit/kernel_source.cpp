@@ -7,7 +7,9 @@
 #include "backend/ascend/emit/register_code.h"
 #include "backend/ascend/emit/vector_functions.h"
 #include "backend/c_printer.h"
+#include "backend/custom_source.h"
 #include "scalar/monoid.h"
+#include "scalar/promotion.h"
 #include "support/fail.h"
 #include "support/sequence.h"
 
@@ -51,6 +53,34 @@ void method(TextWriter& out, std::string_view name, bool takes_arrays, const std
             [&] { out.lines(body.text()); });
 }
 
+std::string view_text(const Place& place, AxisSet axes) {
+  const DType dtype = place.dtype == DType::Bool ? DType::UInt8 : place.dtype;
+  return fmt::format("shell.tile.View<{:#b}>({}.At<{}>({}))", axes.to_ulong(), area_text(place.area),
+                     device_type(dtype), place.plane);
+}
+
+std::string body_call_text(const CustomUse& use, const Places& places) {
+  Arguments arguments;
+  for (auto place = places.begin(); const CustomUse::Argument& argument : use.arguments) {
+    const Place& first = *place++;
+    if (first.area != Area::Scalars) {
+      arguments.push_back(view_text(first, argument.axes));
+    } else if (bytes_of(argument.dtype) == 8) {
+      arguments.push_back(
+          fmt::format("kit::Joined<{}>({}, {})", c_type(argument.dtype), argument_for(first), argument_for(*place++)));
+    } else {
+      arguments.push_back(fmt::format("static_cast<{}>({})", c_type(argument.dtype), argument_for(first)));
+    }
+  }
+  return fmt::format("{}({});", CustomSources(&CustomArgs::ascend).add(*use.op),
+                     comma_separated(arguments, std::identity()));
+}
+
+std::string count_text(const DeviceStage& stage, const VectorCall& call) {
+  if (stage.custom) return fmt::format("shell.tile.Elements({:#b})", call.layout);
+  return call.is_on_outputs ? "shell.tile.Outputs()" : "shell.tile.Elements()";
+}
+
 class KernelWriter {
  public:
   explicit KernelWriter(const Operator& op) : op_(op), arrays_(op.array_names()) {}
@@ -59,8 +89,12 @@ class KernelWriter {
     for (const Instance& instance : op_.instances) write_instance(instance);
     TextWriter members;
     for (const std::string& name : arrays_) members.line("GM_ADDR {}Gm;", name);
+    const std::string bodies =
+        bodies_of(op_).inclusions("template <class T, int32_t RANK>\nusing Tile = kit::TileView<T, RANK>;\n");
     return from_template(op_, "kernel.h",
-                         {{"TENSORS", members.text()}, {"DEFINITIONS", functions_.text() + monoids_ + instances_}});
+                         {{"TEMPLATES", bodies.empty() ? "templates" : "custom"},
+                          {"TENSORS", members.text()},
+                          {"DEFINITIONS", bodies + functions_.text() + monoids_ + instances_}});
   }
 
  private:
@@ -79,7 +113,7 @@ class KernelWriter {
       names.push_back(stage->form == Form::Resident ? prefix + "Resident"
                                                     : fmt::format("{}Stage{}", prefix, names.size()));
       write_struct(instances_, fmt::format("/// {}\nstruct {}", stage->name, names.back()),
-                   [&](TextWriter& out) { write_stage(out, *stage); });
+                   [&](TextWriter& out) { write_stage(out, names.back(), *stage); });
     }
     write_struct(instances_, fmt::format("template <>\nstruct Kernel<{}>", device_type(instance.dtype())),
                  [&](TextWriter& out) {
@@ -105,26 +139,38 @@ class KernelWriter {
     for (size_t i = 0; i < program.stages.size(); ++i) {
       const Form form = program.stages[i].form;
       if (i > 0) out.lines("kit::NextStage(pipe);");
-      const std::string_view runner = form == Form::Map ? "Map" : "Scan";
-      out.line("kit::Run{}<{}{}>(gm, tiling.stages[{}], pipe);", form == Form::Fold ? "Fold" : runner, names[i],
+      constexpr std::array kRunners = {"Map", "Fold", "Scan", "Resident", "Custom"};
+      out.line("kit::Run{}<{}{}>(gm, tiling.stages[{}], pipe);", kRunners.at(static_cast<size_t>(form)), names[i],
                form == Form::Fold ? ", isGroup" : "", i);
     }
   }
 
-  void write_stage(TextWriter& out, const DeviceStage& stage) {
+  static void write_layouts(TextWriter& out, std::string_view name, const DeviceStage& stage) {
+    out.line("using Shell = kit::Shell<StageData, kit::BoundTile<StageData, {}>>;", name);
+    out.line("static constexpr uint32_t WHOLE = {:#b};", stage.reduced.to_ulong());
+    out.block("static __aicore__ inline uint32_t LayoutOf(int32_t operand)", [&] {
+      out.line("const uint32_t layouts[StageData::OPERANDS] = {{{}}};",
+               comma_separated(stage.operands, [](const DeviceOperand& x) { return fmt::format("{:#b}", x.layout); }));
+      out.lines("return layouts[operand];");
+    });
+  }
+
+  void write_stage(TextWriter& out, std::string_view name, const DeviceStage& stage) {
+    if (stage.custom) write_layouts(out, name, stage);
     if (stage.form == Form::Fold) out.line("using Monoid = {};", monoid_for(stage.reductions[0]));
     if (stage.scan) out.line("static constexpr bool IS_REVERSED = {};", stage.scan->is_reversed);
     out.line("static __aicore__ inline kit::PlaneCounts Counts() {{ return {{{}}}; }}",
              comma_separated(std::span(stage.planes).first(kAreaCount - 1),
                              [](int64_t count) { return std::to_string(count); }));
-    const auto copies = [&](std::string_view name, Area area) {
-      method(out, name, true, [&](TextWriter& body) { write_copies(body, stage, area); });
+    const auto copies = [&](std::string_view step, Area area) {
+      method(out, step, true, [&](TextWriter& body) { write_copies(body, stage, area); });
     };
-    const auto work = [&](std::string_view name, const VectorCalls& calls) {
-      method(out, name, false, [&](TextWriter& body) { write_calls(body, stage, calls); });
+    const auto work = [&](std::string_view step, const VectorCalls& calls) {
+      method(out, step, false, [&](TextWriter& body) { write_calls(body, stage, calls); });
     };
     if (stage.form != Form::Map) copies("CopyIn", Area::In);
-    if (stage.form == Form::Fold) work("Compute", stage.before);
+    if (stage.form == Form::Fold || stage.custom) work("Compute", stage.before);
+    if (stage.custom) return copies("CopyOut", Area::Out);
     copies("CopyInPost", Area::PostIn);
     if (stage.scan) {
       work("BeginCarry", stage.begin);
@@ -140,7 +186,7 @@ class KernelWriter {
 
   void write_copies(TextWriter& out, const DeviceStage& stage, Area area) const {
     for (size_t i = 0; i < stage.operands.size(); ++i) {
-      const auto& [buffer, offset, strides, place] = stage.operands[i];
+      const auto& [buffer, offset, strides, place, layout] = stage.operands[i];
       if (place.area != area) continue;
       if (buffer == Operand::kIndex) {
         out.line("shell.Count({}, {});", place.plane, i);
@@ -174,13 +220,14 @@ class KernelWriter {
         if (call.kind != VectorCall::Kind::Chain) place.dtype = DType::UInt32;
         arguments.push_back(argument_for(place));
       }
-      const Arguments counted =
-          concat(arguments, Arguments{call.is_on_outputs ? "shell.tile.Outputs()" : "shell.tile.Elements()"});
+      const Arguments counted = concat(arguments, Arguments{count_text(stage, call)});
       switch (call.kind) {
         case VectorCall::Kind::Chain: call_vf(out, functions_.chain(call), counted); break;
         case VectorCall::Kind::Split: call_vf(out, "kit::SplitVf", counted); break;
         case VectorCall::Kind::Join: call_vf(out, "kit::JoinVf", counted); break;
         case VectorCall::Kind::Spread: out.line("shell.Spread({}, {});", arguments[0], arguments[1]); break;
+        case VectorCall::Kind::Zero: out.line("kit::Fill({}, 0, {{1, 0, 0, shell.work.words}});", arguments[0]); break;
+        case VectorCall::Kind::Body: out.lines(body_call_text(*stage.custom.value().call->use, call.params)); break;
         case VectorCall::Kind::Reduce:
           out.line("kit::Reduce<{}>(shell);", monoid_for(stage.reductions[call.reduction]));
           break;
@@ -248,6 +295,14 @@ class KernelWriter {
 };
 
 }  // namespace
+
+CustomSources bodies_of(const Operator& op) {
+  CustomSources bodies(&CustomArgs::ascend);
+  for (const Instance& instance : op.instances) {
+    for (const CustomDefinition* custom : instance.graph.custom_operations()) bodies.add(*custom);
+  }
+  return bodies;
+}
 
 std::string kernel_source(const Operator& op) { return KernelWriter(op).write(); }
 

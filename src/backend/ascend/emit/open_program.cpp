@@ -40,11 +40,28 @@ class AxisClasses {
   /// Lines an operand's axes up with the last of the result's.
   void meet(Classes& classes, const Dims& shape, Term operand) {
     for (int64_t own = operand.rank, axis = shape.size(); own-- > 0 && axis-- > 0;) {
-      const int64_t other = leader(of_nodes_[operand.node][own]);
-      const int64_t known = leader(classes[axis]);
-      if (other == kNone || example_[operand].shape[own] != shape[axis]) continue;
-      classes[axis] = known == kNone ? other : leaders_[std::max(known, other)] = std::min(known, other);
+      if (example_[operand].shape[own] == shape[axis]) join(classes[axis], of_nodes_[operand.node][own]);
     }
+  }
+
+  void join(int64_t& into, int64_t member) {
+    const int64_t other = leader(member);
+    const int64_t known = leader(into);
+    if (other != kNone) into = known == kNone ? other : leaders_[std::max(known, other)] = std::min(known, other);
+  }
+
+  Classes of_custom(const Node& node, const CustomUse& use) {
+    const Dims& space = example_[node.result].shape;
+    Classes classes(use.rank(), kNone);
+    for (int64_t i = 0; i < use.input_count; ++i) {
+      const Term input = node.operands[i];
+      for (int64_t own = 0; const int64_t axis : use.axes_of(i)) {
+        if (example_[input].shape[own] == space[axis]) join(classes[use.leader_of(axis)], of_nodes_[input.node][own]);
+        ++own;
+      }
+    }
+    for (int64_t axis = 0; axis < use.rank(); ++axis) classes[axis] = classes[use.leader_of(axis)];
+    return classes;
   }
 
   void pin(Term known) {
@@ -87,6 +104,12 @@ class AxisClasses {
       for (int64_t& own : classes) own = leaders_.emplace_back(std::ssize(leaders_));
       return of_inputs_[input->index] = classes;
     }
+    if (const auto* custom = node.as<CustomNode>()) return of_custom(node, *custom->use);
+    if (const auto* result = node.as<ResultNode>()) {
+      std::ranges::transform(result->use->axes_of(result->argument), classes.begin(),
+                             [&](int64_t axis) { return of_nodes_[operands[0].node][axis]; });
+      return classes;
+    }
     if (const auto* slice = node.as<SliceNode>()) return of_view(node, slice->axis);
     if (const auto* pick = node.as<PickNode>()) return of_view(node, pick->axis);
     if (const auto* arrange = node.as<ArrangeNode>()) {
@@ -126,6 +149,7 @@ std::vector<Monomial> sizes_in(const Graph& graph, const OpenProgram& open) {
   };
   const auto add_stage = [&](const DeviceStage& stage) {
     add(stage.shape);
+    sizes.push_back({stage.custom ? static_cast<int64_t>(stage.custom->stage_count) : 0});
     sizes.push_back({static_cast<int64_t>(stage.reduced.to_ullong())});
     for (const DeviceOperand& operand : stage.operands) {
       sizes.push_back({operand.buffer});

@@ -90,6 +90,7 @@ class Registrar {
     files["op_kernel/arch35/" + name + "_tiling_data.h"] = tiling_data_source(op_);
     files["op_kernel/arch35/" + name + "_tiling_key.h"] = from_template(op_, "operator/tiling_key.h");
     files["op_kernel/arch35/" + name + "_kernel.h"] = kernel_source(op_);
+    files.merge(bodies_of(op_).files("op_kernel/arch35/"));
     files["op_kernel/" + name + "_apt.cpp"] = from_template(
         op_, "operator/apt.cpp",
         {{"PARAMS", comma_separated(ports_, [](const Port& port) { return "GM_ADDR " + port.name + "Gm"; })},

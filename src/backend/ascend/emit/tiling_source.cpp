@@ -42,11 +42,19 @@ Function in_factors(const Function& scalars, const Geometry& geometry) {
   return builder.finish(results);
 }
 
+std::string planes(const PlaneCounts& counts) {
+  return fmt::format("{{{}, {}, {}}}", counts.copied, counts.computed, counts.narrowest_bytes);
+}
+
+std::string needs_text(const BindingNeeds& needs) {
+  const std::span layouts(std::begin(needs.layouts), std::ranges::find(needs.layouts, 0U));
+  return fmt::format("{{/*is_bound=*/{}, /*batch_rank=*/{}, /*planes=*/{}, /*layouts=*/{{{}}}}}", needs.is_bound,
+                     needs.batch_rank, planes(needs.planes),
+                     comma_separated(layouts, [](uint32_t axes) { return fmt::format("{:#b}", axes); }));
+}
+
 std::string needs_text(const StageNeeds& needs) {
   constexpr std::array kForms = {"Map", "Fold", "Scan", "Resident"};
-  const auto planes = [](const PlaneCounts& counts) {
-    return fmt::format("{{{}, {}, {}}}", counts.copied, counts.computed, counts.narrowest_bytes);
-  };
   return fmt::format(
       "{{StageNeeds::Form::{}, /*is_sequential=*/{}, /*element_operands=*/{}, /*elements=*/{}, /*outputs=*/{}, "
       "/*state_planes=*/{}, /*item_bytes=*/{}, /*streams=*/{}, /*operations=*/{}}}",
@@ -127,6 +135,8 @@ class TilingWriter {
 
   void write_stages(TextWriter& out) const {
     for (int64_t i = arrays_; i < std::ssize(instance_.buffers()); ++i) {
+      const auto is_kept = [&](const DeviceStage& stage) { return stage.custom && stage.custom->kept.contains(i); };
+      if (std::ranges::any_of(instance_.open.program.stages, is_kept)) continue;
       out.line("const int64_t temporary{} = planner.Reserve({}, {});", i - arrays_,
                kit_dtype(instance_.buffers()[i].spec.dtype), geometry_.shapes[i]);
     }
@@ -155,6 +165,7 @@ class TilingWriter {
     const std::vector<std::string> values = scalars(stage.scalars, out);
     for (size_t i = 0; i < values.size(); ++i)
       out.line("stage.scalars[{}].{}32 = {};", i, name_of(words[i])[0], values[i]);
+    if (stage.custom) return out.line("planner.Bind(stage, {});", needs_text(stage.binding_needs()));
     out.line("planner.{}(stage, {});", stage.form == DeviceStage::Form::Resident ? "Offer" : "Add",
              needs_text(stage.needs()));
   }

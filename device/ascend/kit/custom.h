@@ -1,0 +1,168 @@
+// A user's own body, on the tiles that one sub-block has of its parallel axes.
+
+#pragma once
+
+#include "templates.h"
+
+namespace tilefold::kit {
+
+/// A body's part of one array, in the Unified Buffer. It is row-major, and each row starts on a block.
+template <class T, int32_t RANK>
+struct TileView {
+  __ubuf__ T* data;
+  uint32_t shape[RANK > 0 ? RANK : 1];
+  uint32_t strides[RANK > 0 ? RANK : 1];  ///< In elements. The last is 1.
+};
+
+// These let one body serve float, half and bfloat16_t. It computes in float.
+
+template <class T>
+__simd_callee__ inline void LoadFloats(Reg::RegTensor<float>& values, __ubuf__ T* src, Reg::MaskReg& mask) {
+  if constexpr (sizeof(T) == sizeof(float)) {
+    Reg::LoadAlign(values, src);
+  } else {
+    Reg::RegTensor<T> halves;
+    Reg::LoadAlign<T, Reg::LoadDist::DIST_UNPACK_B16>(halves, src);
+    Reg::Cast<float, T, WIDEN>(values, halves, mask);
+  }
+}
+
+/// One element, to every lane.
+template <class T>
+__simd_callee__ inline void SpreadFloat(Reg::RegTensor<float>& values, __ubuf__ T* src, Reg::MaskReg& mask) {
+  if constexpr (sizeof(T) == sizeof(float)) {
+    Reg::LoadAlign<T, Reg::LoadDist::DIST_BRC_B32>(values, src);
+  } else {
+    Reg::RegTensor<T> halves;
+    Reg::LoadAlign<T, Reg::LoadDist::DIST_BRC_B16>(halves, src);
+    Reg::Cast<float, T, WIDEN>(values, halves, mask);
+  }
+}
+
+template <class T>
+__simd_callee__ inline void StoreFloats(__ubuf__ T* dst, Reg::RegTensor<float>& values, Reg::MaskReg& mask) {
+  if constexpr (sizeof(T) == sizeof(float)) {
+    Reg::StoreAlign(dst, values, mask);
+  } else {
+    Reg::RegTensor<T> halves;
+    Reg::Cast<T, float, NARROW>(halves, values, mask);
+    Reg::StoreAlign<T, Reg::StoreDist::DIST_PACK_B32>(dst, halves, mask);
+  }
+}
+
+/// The first lane, to one element.
+template <class T>
+__simd_callee__ inline void StoreFirstFloat(__ubuf__ T* dst, Reg::RegTensor<float>& values) {
+  Reg::MaskReg all = Reg::CreateMask<uint32_t>();
+  if constexpr (sizeof(T) == sizeof(float)) {
+    Reg::StoreAlign<T, Reg::StoreDist::DIST_FIRST_ELEMENT_B32>(dst, values, all);
+  } else {
+    Reg::RegTensor<T> halves;
+    Reg::Cast<T, float, NARROW>(halves, values, all);
+    Reg::StoreAlign<T, Reg::StoreDist::DIST_FIRST_ELEMENT_B16>(dst, halves, all);
+  }
+}
+
+/// A number of 64 bits, from its two words.
+template <class T>
+__aicore__ inline T Joined(uint32_t low, uint32_t high) {
+  return static_cast<T>(uint64_t{high} << 32 | low);
+}
+
+/// Each array has some of the stage's axes, its *layout*, which is given as a bit for each. The stage has those that
+/// are WHOLE in a tile, and the layout of each operand.
+template <class Data, class Stage>
+class BoundTile {
+ public:
+  __aicore__ inline explicit BoundTile(const Data& data) : data_(data) {}
+
+  /// Takes as many of these rows as one tile can, and gives their number.
+  __aicore__ inline int64_t Seek(Share rows) {
+    int64_t taken = 1;
+    int64_t rest = rows.begin;
+    for (int32_t axis = data_.axisNum - 1; axis >= 0; --axis) {
+      const int64_t extent = data_.axisShape[axis];
+      const bool isWhole = axis > data_.aSplitIdx || Has(Stage::WHOLE, axis);
+      origin_[axis] = isWhole ? 0 : rest % extent;
+      if (!isWhole) rest /= extent;
+      lengths_[axis] = room_[axis] = static_cast<uint32_t>(isWhole ? extent : 1);
+      if (axis != data_.aSplitIdx) continue;
+      taken = Least(Least(data_.aUbFactor, extent - origin_[axis]), rows.end - rows.begin);
+      room_[axis] = static_cast<uint32_t>(data_.aUbFactor);
+      lengths_[axis] = static_cast<uint32_t>(taken);
+    }
+    return taken;
+  }
+
+  /// With the padding between rows.
+  __aicore__ inline uint32_t Elements(uint32_t layout) const {
+    return layout == 0 ? 1 : lengths_[__builtin_ctz(layout)] * Step(layout, __builtin_ctz(layout));
+  }
+
+  template <uint32_t LAYOUT, class T>
+  __aicore__ inline TileView<T, __builtin_popcount(LAYOUT)> View(__ubuf__ T* plane) const {
+    TileView<T, __builtin_popcount(LAYOUT)> view = {plane, {}, {}};
+    for (int32_t axis = 0, dimension = 0; axis < data_.axisNum; ++axis) {
+      if (!Has(LAYOUT, axis)) continue;
+      view.shape[dimension] = lengths_[axis];
+      view.strides[dimension++] = Step(LAYOUT, axis);
+    }
+    return view;
+  }
+
+  __aicore__ inline Box BoxOf(int32_t operand, bool /*holdsElements*/) const {
+    const uint32_t layout = Stage::LayoutOf(operand);
+    const OperandData<Data::RANK>& array = data_.operands[operand];
+    Box box;
+    box.offset = array.offset;
+    for (int32_t axis = data_.axisNum - 1; axis >= 0; --axis) {
+      box.offset += origin_[axis] * array.axisStride[axis];
+      if (Has(layout, axis)) box.Add({lengths_[axis], array.axisStride[axis], Step(layout, axis)});
+    }
+    if (layout == 0) box.Add({1, 1, 1});
+    return box;
+  }
+
+  __aicore__ inline Block RowsOf(int32_t operand, bool /*holdsElements*/) const {
+    const uint32_t layout = Stage::LayoutOf(operand);
+    const uint32_t pitch = Pitch(layout);
+    return {static_cast<uint16_t>(CeilDiv(Elements(layout), pitch)), pitch, pitch};
+  }
+
+ private:
+  static __aicore__ inline bool Has(uint32_t axes, int32_t axis) { return (axes >> axis & 1U) != 0; }
+
+  __aicore__ inline uint32_t Pitch(uint32_t layout) const {
+    return CeilAlign(room_[31 - __builtin_clz(layout)], static_cast<uint32_t>(data_.rowPitch));
+  }
+
+  __aicore__ inline uint32_t Step(uint32_t layout, int32_t axis) const {
+    uint32_t step = 1;
+    for (int32_t inner = axis + 1; inner < data_.axisNum; ++inner) {
+      if (Has(layout, inner)) step *= layout >> inner == 1 ? Pitch(layout) : room_[inner];
+    }
+    return step;
+  }
+
+  const Data& data_;
+  int64_t origin_[Data::RANK] = {};
+  uint32_t lengths_[Data::RANK] = {};
+  uint32_t room_[Data::RANK] = {};  ///< A short tile keeps the layout of a whole one.
+};
+
+/// Neighbouring vector cores are the sub-blocks of one block, and their ranges differ by at most one row. The copies,
+/// the steps before the body, the body, the steps after it and the stores all take the same tile.
+template <class Stage, class Tensors, class Data>
+__aicore__ inline void RunCustom(const Tensors& gm, const Data& data, AscendC::TPipe& pipe) {
+  if (IsIdle(data)) return;
+  Shell<Data, BoundTile<Data, Stage>> shell(data, pipe, Stage::Counts());
+  for (Share own = OwnChunks(data); own.begin < own.end;) {
+    own.begin += shell.tile.Seek(own);
+    LoadElements<Stage>(shell, gm);
+    shell.out.Alloc();
+    Stage::Compute(shell);
+    StoreElements<Stage>(shell, gm);
+  }
+}
+
+}  // namespace tilefold::kit

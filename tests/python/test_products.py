@@ -1,0 +1,91 @@
+"""Matrix products and the other folds over pairs, in every shape of block and panel."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.special
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tilefold as fold
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))
+from triangular_cumsum import triangular_cumsum
+
+product = fold.fuse(lambda a, b: a @ b)
+
+
+@fold.fuse
+def attention(q, k, v, scale):
+    return fold.softmax(q @ k.swapaxes(-1, -2) * scale) @ v
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_products_of_integers_are_exact_in_any_layout(seed):
+    rng = np.random.default_rng(seed)
+    rows, depth = rng.choice([4, 5, 7, 33, 130]), rng.choice([1, 3, 64, 65, 200, 1500])
+    columns = rng.choice([4, 15, 17, 63, 80, 129, 256, 257, 600, 1100])
+    dtype = rng.choice(["float32", "float32", "float64", "int32", "int8"])
+    turned = lambda x: x.swapaxes(-1, -2).copy().swapaxes(-1, -2) if rng.random() < 0.5 else x  # noqa: E731
+    batch = (3,) * rng.integers(2)
+    a, b = (turned(rng.integers(-5, 5, (*batch, *shape)).astype(dtype)) for shape in [(rows, depth), (depth, columns)])
+    out = turned(np.zeros((*batch, rows + seed % 2, columns + seed % 3), dtype)[..., :rows, :columns])
+    with fold.options(threads=1 + seed % 4):
+        assert_array_equal(product(a, b), a @ b)
+        assert_array_equal(product(a, b, out=out), a @ b)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_blocks_have_the_interpreters_bits_on_any_thread_count(rng, dtype):
+    @fold.fuse
+    def formula(x, y):
+        gaps = x[:, None] - y
+        return x @ y.T, (gaps**2).sum(-1), gaps.var(-1), np.nansum(gaps * y, axis=-1), abs(gaps).argmin(-1)
+
+    x, y = rng.standard_normal((6, 70)).astype(dtype), rng.standard_normal((270, 70)).astype(dtype)
+    with fold.options(backend="interp"):
+        defined = formula(x, y)
+    for threads in (1, 5):
+        with fold.options(threads=threads):
+            for result, right in zip(formula(x, y), defined, strict=True):
+                assert_array_equal(result, right)
+
+
+def test_a_product_and_its_sum_round_once():
+    a = np.tile(np.float32([1, 1 + 2**-12]), (4, 1))
+    b = np.tile(np.float32([[-1 - 2**-11], [1 + 2**-12]]), (1, 4))
+    assert_array_equal(product(a, b), np.float32(2**-24))
+
+
+def test_attention_is_one_kernel_that_stores_only_its_result(rng):
+    q, k, v = rng.standard_normal((3, 2, 3, 333, 40), np.float32)
+    right = scipy.special.softmax(q.astype(np.float64) @ k.swapaxes(-1, -2) * 0.2, axis=-1) @ v
+    assert_allclose(attention(q, k, v, 0.2), right, atol=2e-6)
+    heads = [fold.spec((12, 16384, 64), "float32")] * 3
+    (kernel,) = fold.explain(attention, *heads, 0.125).to_dict()["kernels"]
+    assert (kernel["form"], kernel["workspace_bytes"], kernel["bytes_written"]) == ("resident", 0, 12 * 16384 * 64 * 4)
+
+
+def test_attention_over_16384_tokens_takes_little_memory(run_python):
+    done = run_python(
+        """
+        peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
+        attention = fold.fuse(lambda q, k, v: fold.softmax(q @ k.T * 0.125) @ v)
+        q, k, v = np.random.default_rng(0).standard_normal((3, 16384, 64), np.float32)
+        attention(q[:512], k[:512], v[:512])
+        before = peak()
+        result = attention(q, k, v)
+        print(peak() - before - result.nbytes)
+        weights = np.exp(q[-1].astype(float) @ k.T * 0.125)
+        np.testing.assert_allclose(result[-1], weights @ v / weights.sum(), atol=1e-6)
+        """,
+        TILEFOLD_THREADS=2,
+    )
+    assert int(done.stdout) < 64e6
+
+
+@pytest.mark.conformance
+def test_the_triangular_form_of_cumsum(rng):
+    x = rng.standard_normal((8192, 128), np.float32)
+    assert_allclose(triangular_cumsum(x), np.cumsum(x.astype(np.float64), axis=1), atol=2e-5)
