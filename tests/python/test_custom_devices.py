@@ -208,7 +208,7 @@ def ascend(cores, local_bytes=FULL.local_bytes):
 
 
 def small(backend):
-    return ascend(4, 24 << 10) if backend == "ascend-sim" else small_gpu(cores=2, local_bytes=8 << 10)
+    return ascend(4, 72 << 10) if backend == "ascend-sim" else small_gpu(cores=2, local_bytes=8 << 10)
 
 
 @everywhere
@@ -264,7 +264,7 @@ def test_odd_shapes_and_neighbours_in_a_small_memory(rng, axis, backend):
 
 @on_devices
 def test_a_row_too_long_for_a_tile_is_cut_too(rng, backend):
-    x, y = rng.standard_normal((2, 3, 5001), np.float32)
+    x, y = rng.standard_normal((2, 3, 20_001), np.float32)
     assert_array_equal(run(backend, lambda x, y: ADD(ADD(x, y), -y), x, y, platform=small(backend)), x + y - y)
 
 
@@ -372,7 +372,7 @@ def test_what_a_device_cannot_run_is_refused_by_name(backend):
 
 def test_the_models_watch_a_body_too():
     x = np.ones((9, 9), np.float32)
-    faulty = operation("ij->ij", None, "out(0, 0) = threadIdx.x;", "Add(out, out, x.data, x.strides[0], 1);")
+    faulty = operation("ij->ij", None, "out(-1, 0) = 1;", "Add(out, out, x.data, x.strides[0], 1);")
     for backend in ("cuda-sim", "ascend-sim"):
         with pytest.raises(fold.DeviceFault) as caught:
             run(backend, faulty, x)
@@ -402,8 +402,8 @@ def test_emitted_projects_carry_the_source_as_it_was_given(tmp_path, capfd):
             name="twice",
             dtypes=["float16", "float32"],
         )
-        assert sum(path.read_text().startswith(text) for path in paths) == 1
-        assert not any("odd */" in path.read_text() for path in paths)
+        assert sum(path.read_bytes().startswith(text.encode()) for path in paths) == 1
+        assert not any(b"odd */" in path.read_bytes() for path in paths)
     assert fold.simulate(tmp_path / "ascend950-direct", 301, 17).status == 0
     assert "are not checked" in capfd.readouterr().out
     if NVCC is not None:
