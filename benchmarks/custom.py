@@ -2,15 +2,19 @@
 """Times a C softmax bound to all threads against the same body run whole, and products beside PyTorch.
 
 The method is that of the sub-block binding in AscendNPU-IR: 5 warm-ups, 30 samples that alternate between the two
-sides, the lowest and highest 10% dropped, and the median of the rest.
+sides, the lowest and highest 10% dropped, and the median of the rest. `limit` is the ratio that two plain
+threads reach on the batch, if the second is already spinning; a shared machine keeps that below 2.
 """
 
 import argparse
+import ctypes
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +22,7 @@ import numpy as np
 import tilefold as fold
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples/custom_softmax"))
-from softmax import softmax_along
+from softmax import c_library, softmax_along
 
 SHAPES = [((128, 64), 1), ((256, 64), 1), ((128, 128), 1), ((64, 128), 0), ((64, 256), 0), ((128, 128), 0)]
 UNSEEN = [((37, 1000), 1), ((1001, 23), 1), ((300, 77), 0)]
@@ -33,15 +37,16 @@ def normal(*shape: int) -> np.ndarray:
 
 
 def race(*calls: Call, pause: float = 0) -> list[float]:
-    """`pause` lets one side's threads stop spinning before the other's turn."""
+    """A call that returns a float has timed itself. `pause` lets one side's threads stop before the other's turn."""
     samples: list[list[float]] = [[] for _ in calls]
     for _ in range(5 + 30):
         for call, own in zip(calls, samples, strict=True):
             if pause:
                 time.sleep(pause)
             start = time.perf_counter()
-            call()
-            own.append(time.perf_counter() - start)
+            result = call()
+            own.append(result if type(result) is float else time.perf_counter() - start)
+            del result
     return [statistics.median(sorted(own[5:])[3:-3]) for own in samples]
 
 
@@ -57,23 +62,41 @@ def sides(shape: tuple[int, int], axis: int, batch: int, has_product: bool) -> l
     return calls
 
 
+@cache
+def seconds_for_pair() -> Callable[..., float]:
+    with tempfile.TemporaryDirectory() as folder:
+        source, built = Path(__file__).with_name("spinning_pair.c"), Path(folder, "pair.so")
+        subprocess.run(["cc", "-O2", "-pthread", "-shared", "-fPIC", source, "-o", built], check=True)
+        function = ctypes.CDLL(str(built)).seconds_for_pair
+    function.restype = ctypes.c_double
+    function.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_int64] * 4
+    return function
+
+
+def limit(shape: tuple[int, int], axis: int, batch: int) -> float:
+    body = getattr(c_library(), f"softmax_along_{axis}")
+    x, out = fold.softmax(normal(batch, *shape)), fold.softmax(normal(batch, *shape))  # These start on a cache line.
+    pair = partial(seconds_for_pair(), body, x.ctypes.data, out.ctypes.data, batch, *shape, axis)
+    whole, shared = race(partial(softmax_along(axis, bind=False), x, 0.125, out=out), pair)
+    return whole / shared
+
+
 def binding(shapes: list[tuple[tuple[int, int], int]], has_product: bool, seconds: float) -> tuple[float, float]:
     """Gives the worst ratio of a single matrix, and the geometric mean of the batches'."""
-    singles, batches = [], []
-    print(
-        f"\n{'product, softmax' if has_product else 'softmax':18}{'whole':>10}{'ratio':>7}{'batch':>7}{'whole':>10}{'ratio':>7}"
-    )
+    singles, batches, limits = [], [], []
+    print(f"\n{'product, softmax' if has_product else 'softmax':18}     whole  ratio  batch     whole  ratio  limit")
     for shape, axis in shapes:
         whole, bound = race(*sides(shape, axis, 1, has_product))
-        each = race(sides(shape, axis, 8, has_product)[0])[0] / 8
-        batch = int(np.ceil(seconds / each))
+        batch = int(np.ceil(seconds / (race(sides(shape, axis, 8, has_product)[0])[0] / 8)))
         all_whole, all_bound = race(*sides(shape, axis, batch, has_product))
         singles.append(whole / bound)
         batches.append(all_whole / all_bound)
-        label = f"{shape[0]}x{shape[1]} along {axis}"
-        print(f"{label:18}{whole * 1e6:7.0f} us{singles[-1]:7.2f}{batch:7}{all_whole * 1e6:7.0f} us{batches[-1]:7.2f}")
-    print(f"worst single {min(singles):.2f}, geometric mean of the batches {statistics.geometric_mean(batches):.2f}")
-    return min(singles), statistics.geometric_mean(batches)
+        limits.append(limit(shape, axis, batch))
+        single = f"{f'{shape[0]}x{shape[1]} along {axis}':18}{whole * 1e6:7.0f} us{singles[-1]:7.2f}"
+        print(f"{single}{batch:7}{all_whole * 1e6:7.0f} us{batches[-1]:7.2f}{limits[-1]:7.2f}")
+    mean, mean_limit = map(statistics.geometric_mean, (batches, limits))
+    print(f"worst single {min(singles):.2f}; geometric mean of the batches {mean:.2f}, and of the limits {mean_limit:.2f}")
+    return min(singles), mean
 
 
 def products() -> float:

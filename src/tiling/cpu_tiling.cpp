@@ -16,7 +16,9 @@ constexpr double kFarStateCost = 0.5;
 /// For each byte of a partial state, which passes between cores.
 constexpr double kPartialCost = 6;
 /// A tile of a pairwise fold has no more columns than fill this, which leaves room for many rows.
-constexpr int64_t kPanelBytes = 1024;
+constexpr int64_t kPanelBytes = 512;
+/// Its rows are a multiple of this, which is whole blocks of either height.
+constexpr int64_t kPanelRows = 12;
 
 /// R axes are counted in the items of their trees.
 std::vector<int64_t> items_of(const Problem& problem) {
@@ -59,7 +61,7 @@ class CpuModel {
     solver::Variable& columns = variables_.slots[space_.slot_of(layout_.innermost_a())];
     if (is_pairwise_) {
       columns.least = columns.most;
-      align(variables_.slots[space_.slot_of(layout_.innermost_a() - 2)], kLeastPairwiseExtent);
+      align(variables_.slots[space_.slot_of(layout_.innermost_a() - 2)], kPanelRows);
     } else if (order_.lanes == 1) {
       align(columns, ceil_div(std::max(platform.vector_bytes, platform.cache_line_bytes), lane_bytes(*problem.stage)));
     } else if (has_packed_columns(layout_, order_.run_axis)) {

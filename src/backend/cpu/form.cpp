@@ -16,7 +16,6 @@ constexpr int64_t kMostRepeatedCost = 32;
 constexpr int64_t kMostRerunCost = 8;
 /// The most that a piece of a scan may cost, since its steps are unrolled.
 constexpr int64_t kMostUnrolledScanCost = 600;
-constexpr int64_t kBlockRows = kLeastPairwiseExtent;
 
 Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step) {
   const int64_t item_bytes = bytes_of(stage.operands[operand].dtype);
@@ -45,15 +44,18 @@ Access element_access(const Problem& problem, const Form& form, int64_t operand)
   return access_for(*problem.stage, lanes, operand, -1, kMostShuffledStep);
 }
 
-/// A block's states take half of the registers, and leave the others to a dear body. More vectors in a row share each
-/// of its loads, unless they would mostly lie past the last column.
+/// Each vector of columns that is loaded serves so many rows. A light body leaves most registers to the states.
+int64_t block_rows(const Stage& stage) { return leaf_scalars(stage) == 1 && stage.elements.body.cost() <= 2 ? 6 : 4; }
+
+/// More vectors in a row share each of its loads, as far as the registers go, and unless they would mostly lie past the
+/// last column.
 int64_t block_width(const Problem& problem, const Target& target) {
   const Stage& stage = *problem.stage;
-  const int64_t registers = target.vector_bytes < 64 ? 16 : 32;
+  const int64_t for_states = (target.vector_bytes < 64 ? 16 : 32) * 3 / 4;
   const int64_t lanes = target.vector_bytes / lane_bytes(stage);
-  const int64_t states = kBlockRows * leaf_scalars(stage) * (stage.elements.body.cost() > kMostRerunCost ? 2 : 1);
+  const int64_t states = block_rows(stage) * leaf_scalars(stage) * (stage.elements.body.cost() > kMostRerunCost ? 2 : 1);
   const int64_t columns = problem.layout.axes[problem.layout.innermost_a()].extent;
-  int64_t width = std::min(lanes * floor_power_of_two(std::max<int64_t>(registers / 2 / states, 1)), kCapacityUnit);
+  int64_t width = std::min(lanes * floor_power_of_two(std::max<int64_t>(for_states / states, 1)), kCapacityUnit);
   while (width > lanes && ceil_align(columns, width) > ceil_align(columns, width / 2) * 6 / 5) width /= 2;
   return std::min(width, ceil_power_of_two(columns));
 }
@@ -161,7 +163,7 @@ Form choose_form(const Problem& problem, const Tiling& tiling, const Target& tar
   Form form{.lanes = order.lanes, .leaf_steps = order.leaf_steps, .chains = order.chains};
   form.is_buffered = needs_buffering(stage->elements);
   if (order.chains == 1 && !form.is_buffered && is_pairwise(*stage, layout) && has_rows(layout, tiling.data, 2))
-    form.block_rows = kBlockRows;
+    form.block_rows = block_rows(*stage);
   form.width = form.is_across() ? across_bytes(problem, form, target) / lane_bytes(*stage) : order.lanes;
   if (form.block_rows > 1) form.width = block_width(problem, target);
   if (!form.is_across() && has_packed_columns(layout, order.run_axis)) form.period = layout.axes.back().extent;
