@@ -89,3 +89,9 @@ def test_attention_over_16384_tokens_takes_little_memory(run_python):
 def test_the_triangular_form_of_cumsum(rng):
     x = rng.standard_normal((8192, 128), np.float32)
     assert_allclose(triangular_cumsum(x), np.cumsum(x.astype(np.float64), axis=1), atol=2e-5)
+
+
+@pytest.mark.parametrize("narrow", [np.int8, np.float16])
+def test_narrow_rows_beside_wide_ones(rng, narrow):
+    a, b = rng.integers(-9, 9, (7, 40)).astype(np.float64), rng.integers(-9, 9, (33, 40)).astype(narrow)
+    assert_array_equal(fold.fuse(lambda a, b: a @ b.T)(a, b), a @ b.T)
