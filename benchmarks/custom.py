@@ -95,7 +95,9 @@ def binding(shapes: list[tuple[tuple[int, int], int]], has_product: bool, second
         single = f"{f'{shape[0]}x{shape[1]} along {axis}':18}{whole * 1e6:7.0f} us{singles[-1]:7.2f}"
         print(f"{single}{batch:7}{all_whole * 1e6:7.0f} us{batches[-1]:7.2f}{limits[-1]:7.2f}")
     mean, mean_limit = map(statistics.geometric_mean, (batches, limits))
-    print(f"worst single {min(singles):.2f}; geometric mean of the batches {mean:.2f}, and of the limits {mean_limit:.2f}")
+    print(
+        f"worst single {min(singles):.2f}; geometric mean of the batches {mean:.2f}, and of the limits {mean_limit:.2f}"
+    )
     return min(singles), mean
 
 

@@ -15,6 +15,7 @@
 #include "tilefold/platform.h"
 #include "tilefold/reduce.h"
 #include "tilefold/scan.h"
+#include "tilefold/series.h"
 #include "tilefold/simulate.h"
 #include "tilefold/tensor.h"
 #include "tilefold/tune.h"

@@ -16,6 +16,7 @@
 #include "gpu_arrays.h"
 #include "inspection.h"
 #include "reductions.h"
+#include "series.h"
 #include "support/text.h"
 #include "tensors.h"
 #include "tilefold/tilefold.h"
@@ -112,6 +113,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's.
   bind_cache(module);
   bind_reductions(module);
   bind_tensors(module);
+  bind_series(module);
   bind_fused(module);
   bind_custom(module);
   bind_devices(module);

@@ -9,7 +9,6 @@
 
 #include "arguments.h"
 #include "arrays.h"
-#include "engine/error_context.h"
 #include "engine/formula.h"
 #include "graph/elementwise_table.h"
 #include "graph/trace.h"
@@ -22,19 +21,6 @@ namespace {
 
 using nb::literals::operator""_a;
 using Maybe = std::optional<Tensor>;
-
-/// Puts the traced function's name before any error.
-template <class Result, class... Args>
-auto named(Result (*function)(Args...)) {
-  return [function](Args... args) -> Result {
-    const std::string name = Trace::current().graph().name();
-    try {
-      return function(args...);
-    } catch (const Error&) {
-      rethrow_naming(name);
-    }
-  };
-}
 
 Number required_number(nb::handle value) {
   const std::optional<Number> number = number_from(value);

@@ -264,6 +264,29 @@ class CustomDefinition:
 MOST_VARIANTS: int
 
 def record(name: str, body: Callable[[], list[Tensor]], /) -> Formula: ...
+def moving(
+    summary: str,
+    x: Tensor,
+    window: Tensor,
+    min_count: Tensor | None,
+    axis: Any,
+    ddof: Tensor | None,
+    center: bool,
+    where: Tensor | None,
+) -> Tensor: ...
+def move_reduce(
+    combine: Callable[[list[Tensor], list[Tensor]], list[Tensor]],
+    x: list[Tensor],
+    identity: list[Tensor],
+    window: Tensor,
+    axis: Any,
+    center: bool,
+) -> list[Tensor]: ...
+def move_exp_mean(x: Tensor, alpha: Tensor, axis: Any, min_weight: Tensor | None) -> Tensor: ...
+def fill_gaps(x: Tensor, limit: Tensor | None, axis: Any, reverse: bool) -> Tensor: ...
+def grouped(
+    summary: str, x: Tensor, labels: Tensor, num_groups: Any, axis: Any, ddof: Tensor | None, where: Tensor | None
+) -> Tensor: ...
 def has_elementwise(name: str, /) -> bool: ...
 def signature_of(values: tuple[Any, ...], /) -> bytes: ...
 def run_fused(variants: dict[bytes, Any], values: tuple[Any, ...], outs: tuple[Any, ...], /) -> Any: ...

@@ -11,7 +11,10 @@ std::string record_key(const Stage& stage) {
     return fmt::format("{}{} {}", operand.is_output ? "out " : "", name_of(operand.dtype),
                        tuple_text(operand.stride_bytes));
   };
-  return fmt::format("{} of {} along {}, weight {}, on {}", stage.name, tuple_text(stage.shape),
+  std::string name = stage.name;
+  if (stage.window) name += ' ' + stage.window->to_string();
+  if (stage.group_count) name += " into " + counted(*stage.group_count, "group");
+  return fmt::format("{} of {} along {}, weight {}, on {}", name, tuple_text(stage.shape),
                      tuple_text(list_of(stage.reduced)),
                      std::bit_width(static_cast<uint64_t>(stage.main_sweep().body.cost() / 8)),
                      comma_separated(stage.operands, operand_text));

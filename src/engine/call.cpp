@@ -14,7 +14,8 @@ namespace {
 
 bool may_fail(const Program& program) {
   return std::ranges::any_of(program.kernels, [](const Kernel& kernel) {
-    return std::ranges::any_of(kernel.stages, [](const auto& stage) { return !stage->outputs.checks.empty(); });
+    return std::ranges::any_of(kernel.stages,
+                               [](const auto& stage) { return !stage->outputs.checks.empty() || stage->group_count; });
   });
 }
 
@@ -35,7 +36,7 @@ bool works_in_place(const Program& program, int64_t input, int64_t output) {
   const Kernel& kernel = program.kernels.back();
   const Stage& last = *kernel.stages.back();
   const auto store = std::ranges::find(last.operands, output, &Operand::buffer);
-  if (last.is_fold() || last.custom || store == last.operands.end()) return false;
+  if (last.is_fold() || last.window || last.custom || store == last.operands.end()) return false;
   return std::ranges::all_of(kernel.stages, [&](const auto& stage) {
     return std::ranges::all_of(stage->operands, [&](const Operand& load) {
       return load.buffer != input ||
@@ -77,8 +78,8 @@ void Call::protect_outs(const Formula& formula) {
   }
   if (!is_staged_ && may_fail(program)) {
     const bool is_one_stage = program.kernels.size() == 1 && program.kernels[0].stages.size() == 1;
-    is_rehearsed_ =
-        is_one_stage && !device_.is_cuda() && outs[0]->size() >= kLargeAllocationBytes / bytes_of(outs[0]->dtype);
+    is_rehearsed_ = is_one_stage && !program.kernels[0].stages[0]->group_count && !device_.is_cuda() &&
+                    outs[0]->size() >= kLargeAllocationBytes / bytes_of(outs[0]->dtype);
     is_staged_ = !is_rehearsed_;
   }
   if (is_staged_ || !copied_.empty()) plan_again(formula);

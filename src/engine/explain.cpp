@@ -6,6 +6,8 @@
 #include "engine/explain_gpu.h"
 #include "engine/kernel_plans.h"
 #include "engine/plan.h"
+#include "kernel/series_order.h"
+#include "support/text.h"
 #include "tiling/gpu_kernel.h"
 #include "tiling/kernel_tiling.h"
 #include "tiling/vector_functions.h"
@@ -22,6 +24,19 @@ SweepPlan describe_sweep(const Stage& stage, const Sweep& sweep, const Platform&
     for (const int at : chain) names.emplace_back(info_of(sweep.body.instructions[at].op).name);
   }
   return plan;
+}
+
+std::string describe_order(const Problem& problem) {
+  if (const auto& window = problem.stage->window) {
+    const WindowOrder order(*window);
+    return fmt::format("a tail of {}, {} of {}, and a prefix", order.tail_length,
+                       counted(order.block_intervals, "interval"), WindowOrder::kInterval);
+  }
+  if (const auto& groups = problem.stage->group_count) {
+    const KeyedOrder order(problem.layout.reduced_count, *groups);
+    return fmt::format("a table of {} for every {}", counted(*groups, "group"), counted(order.part_length, "element"));
+  }
+  return problem.order.to_string();
 }
 
 /// A stage's tiling within a tile of its kernel, restated for the whole problem.
@@ -61,7 +76,7 @@ KernelPlan describe(const Program& program, const Kernel& kernel, Advisor& advis
         outer.is_resident ? restated(advisor.tile_within(whole, outer), whole, outer) : advisor.tile(whole)});
     for (const Axis& axis : whole.layout.axes)
       report.axis_stride.push_back(axis.stride_bytes[0] / bytes_of(stage->operands[0].dtype));
-    if (!report.tiling.key.is_empty_tensor && !stage->is_map()) report.order = whole.order.to_string();
+    if (!report.tiling.key.is_empty_tensor && !stage->is_map()) report.order = describe_order(whole);
     if (!stage->is_map()) report.sweeps.push_back(describe_sweep(*stage, stage->elements, platform));
     report.sweeps.push_back(describe_sweep(*stage, stage->outputs, platform));
   }

@@ -57,6 +57,7 @@ SweepPlan outline_of(const Stage& stage, const Sweep& sweep) {
   SweepPlan plan{.name = is_after ? "after " + stage.name : stage.name};
   for (int64_t axis = 0; axis < stage.shape.size(); ++axis) {
     if (!is_after || stage.is_scan() || !stage.reduced[axis]) plan.shape.push_back(stage.shape[axis]);
+    if (is_after && stage.group_count && axis == list_of(stage.reduced)[0]) plan.shape.push_back(*stage.group_count);
     if (!is_after && stage.reduced[axis]) plan.reduced.push_back(axis);
   }
   return plan;

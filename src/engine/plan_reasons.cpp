@@ -10,6 +10,9 @@ std::string template_reason(const Problem& problem, const Tiling& tiling, const 
   const std::string chunks = counted(data.a_loop_cnt_total, "A chunk");
   if (tiling.key.is_empty_tensor)
     return problem.layout.output_count == 0 ? "there are no results" : "there is nothing to reduce";
+  if (tiling.key.is_group && problem.stage->window)
+    return fmt::format("{} cannot keep {} evenly busy, so runs are cut too, and each stretch reads a window back",
+                       chunks, counted(platform.cores, "core"));
   if (tiling.key.is_group) {
     const std::string_view scans = platform.is_gpu
                                        ? "groups of blocks are totalled first, and then scanned from their carries"

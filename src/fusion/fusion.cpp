@@ -2,6 +2,7 @@
 
 #include "fusion/grouping.h"
 #include "fusion/stage_writer.h"
+#include "fusion/window_scans.h"
 #include "support/arithmetic.h"
 
 namespace tilefold {
@@ -40,8 +41,9 @@ Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const S
   const Placement hopeful = place(bound, limits.state_scalars, {});
   Program program = program_of(bound, hopeful, limits);
   const std::set<int> recomputed = spilled(hopeful, program, limits.kept_bytes);
-  if (recomputed.empty()) return program;
-  return program_of(bound, place(bound, limits.state_scalars, recomputed), limits);
+  if (!recomputed.empty()) program = program_of(bound, place(bound, limits.state_scalars, recomputed), limits);
+  if (limits.splits_windows) write_windows_as_scans(program);
+  return program;
 }
 
 }  // namespace tilefold

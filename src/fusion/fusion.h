@@ -16,6 +16,8 @@ struct FusionLimits {
   int64_t state_scalars = 24;
   /// Whether Program::scalars takes the extents that it needs as parameters, and so serves other shapes too.
   bool opens_extents = false;
+  /// Whether moving windows are rewritten as scans and maps.
+  bool splits_windows = false;
 };
 
 /// Turns a graph into kernels, for the shapes and strides of one call. `outs` is empty, or has for each output the

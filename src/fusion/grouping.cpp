@@ -144,6 +144,8 @@ class Grouper {
     if (members.size() > kMostStages) return "the kernel has as many stages as one may";
     if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].runs_whole(); }))
       return "a custom operation runs whole";
+    if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].is_series(); }))
+      return "windows and groups have kernels of their own";
     if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].is_empty(); }))
       return "a stage has no elements";
 

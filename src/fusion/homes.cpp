@@ -59,8 +59,20 @@ class HomeFinder {
   }
 
  private:
+  /// Sweeps share a stage only if they agree on this. One that must keep to a slower order would pass it on.
+  struct Manner {
+    auto operator<=>(const Manner&) const = default;
+
+    bool is_ordered = false;
+    bool is_reversed = false;
+    bool is_exclusive = false;
+    std::optional<Window> window = {};
+    std::optional<int64_t> group_count = {};
+    int labels = 0;
+  };
+
   /// Level, manner, extents, R axes, and the order of the dimensions in memory.
-  using Key = std::tuple<int, std::array<bool, 3>, std::vector<int64_t>, uint64_t, std::vector<int64_t>>;
+  using Key = std::tuple<int, Manner, std::vector<int64_t>, uint64_t, std::vector<int64_t>>;
 
   struct Load {
     int64_t state_scalars = 0;
@@ -79,11 +91,16 @@ class HomeFinder {
     }
     if (const auto* reduce = node.as<ReduceNode>()) {
       const Monoid& monoid = reduce->reducer.monoid;
-      return join_stage(node, reduce->axes, std::ssize(monoid.identity), {monoid.is_commutative}, entry);
+      const Manner manner{.is_ordered = !monoid.is_commutative,
+                          .group_count = reduce->group_count,
+                          .labels = reduce->group_count ? node.operands.back().node : 0};
+      return join_stage(node, reduce->axes, std::ssize(monoid.identity), manner, entry);
     }
     if (const auto* scan = node.as<ScanNode>()) {
-      return join_stage(node, AxisSet().set(scan->axis), std::ssize(scan->scanner.monoid.identity),
-                        {scan->scanner.is_sequential, scan->is_reversed, scan->is_exclusive}, entry);
+      const Scanner& scanner = scan->scanner;
+      const Manner manner{scan->window ? !scanner.monoid.is_commutative : scanner.is_sequential, scan->is_reversed,
+                          scan->is_exclusive, scan->window};
+      return join_stage(node, AxisSet().set(scan->axis), std::ssize(scanner.monoid.identity), manner, entry);
     }
     if (const auto* custom = node.as<CustomNode>()) return add_custom_stage(node, custom->use, entry);
     if (entry.after == Homes::kNoStage || node.as<ResultNode>() != nullptr) return;
@@ -106,11 +123,10 @@ class HomeFinder {
     loads_.emplace_back();
   }
 
-  /// Sweeps share a stage only if they have the same `manner`. One that must keep to a slower order would pass it on.
-  void join_stage(const Node& node, AxisSet axes, int64_t scalars, std::array<bool, 3> manner, Homes::Entry& entry) {
+  void join_stage(const Node& node, AxisSet axes, int64_t scalars, const Manner& manner, Homes::Entry& entry) {
     const bool is_scan = node.as<ScanNode>() != nullptr;
     const NodeLayout& like = bound_.layouts[node.operands[0].node];
-    auto [extents, map] = like.traversal();
+    auto [extents, map] = traversal_of_sweep(bound_, node);
     const Dims strides = map.strides_in(like.strides);
     AxisSet reduced;
     for (int64_t axis = 0; axis < extents.size(); ++axis) {
@@ -119,6 +135,8 @@ class HomeFinder {
       reduced.set(axis);
       if (!is_scan) walk = {};
     }
+    if (node.is_series()) reduced = axes;
+    if (manner.group_count.value_or(1) != 1) map.walks[list_of(axes)[0]] = {list_of(axes)[0], 1};
 
     // Scans have the odd levels, after the reductions of the same values, which their stores can then use.
     const int before = homes_.rank_of(entry.after).first;
@@ -128,7 +146,7 @@ class HomeFinder {
     const auto open = open_stages_.find(key);
     if (open == open_stages_.end() || loads_[open->second].state_scalars + scalars > most_state_scalars_) {
       open_stages_[key] = static_cast<int>(homes_.stages.size());
-      homes_.stages.push_back({extents, reduced, is_scan});
+      homes_.stages.push_back({extents, reduced, is_scan, manner.window, manner.group_count});
       homes_.levels.push_back(level);
       loads_.emplace_back();
     }
@@ -168,6 +186,12 @@ Homes find_homes(const BoundGraph& bound, int64_t most_state_scalars) {
   return HomeFinder(bound, most_state_scalars).find();
 }
 
+Traversal traversal_of_sweep(const BoundGraph& bound, const Node& node) {
+  NodeLayout like = bound.layouts[node.operands[0].node];
+  if (node.is_series()) like.seams.clear();
+  return like.traversal();
+}
+
 bool reads_operand(const Node& node, int64_t operand) {
   if (const auto* map = node.as<MapNode>()) return map->function.reads(operand);
   if (node.as<CustomNode>() != nullptr) return true;
@@ -178,6 +202,7 @@ Dims outputs_shape(const Placement::Draft& stage) {
   if (stage.is_scan) return stage.shape;
   Dims shape = stage.shape;
   for (const int64_t axis : list_of(stage.reduced)) shape[axis] = 1;
+  if (stage.group_count) shape[list_of(stage.reduced)[0]] = *stage.group_count;
   return shape;
 }
 

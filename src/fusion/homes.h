@@ -34,6 +34,9 @@ struct Homes {
 
 Homes find_homes(const BoundGraph& bound, int64_t most_state_scalars);
 
+/// The axes of a reduction's or a scan's stage. Those of windows and groups are the array's own dimensions.
+Traversal traversal_of_sweep(const BoundGraph& bound, const Node& node);
+
 /// Whether the node's elements depend on those of an operand.
 bool reads_operand(const Node& node, int64_t operand);
 

@@ -169,7 +169,7 @@ class Placer {
   }
 
   void add_fold(const Node& node, int stage) {
-    const IndexingMap map = bound_.layouts[node.operands[0].node].traversal().map;
+    const IndexingMap map = traversal_of_sweep(bound_, node).map;
     const int use = request(node.result.node, Placement::elements_of(stage), map);
     result_.stages[stage].folds.push_back(use);
     compute(use);

@@ -45,6 +45,8 @@ struct Placement {
     Dims shape;
     AxisSet reduced;
     bool is_scan = false;
+    std::optional<Window> window = {};
+    std::optional<int64_t> group_count = {};
     std::vector<int> folds = {};  ///< Uses of ReduceNodes, or of ScanNodes.
     std::vector<Sink> sinks = {};
     /// A custom stage has neither. Its inputs are uses that are loads or known, and it writes `written`.

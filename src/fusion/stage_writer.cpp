@@ -97,8 +97,8 @@ class SweepWriter {
     for (const std::optional<int>& operand : use.operands) {
       if (operand) fold.elements.push_back(results_.place_of(values_.at(*operand)));
     }
-    if (!reduce.is_masked) return;
-    fold.mask = fold.elements.back();
+    if (!reduce.is_masked && !reduce.group_count) return;
+    (reduce.is_masked ? fold.mask : sweep_.label) = fold.elements.back();
     fold.elements.pop_back();
   }
 
@@ -217,7 +217,7 @@ Stage write_custom_stage(const Placement& placement, ScalarWriter& scalars, cons
 Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, int index) {
   const Placement::Draft& draft = placement.stages[index];
   if (draft.custom) return write_custom_stage(placement, scalars, draft, *draft.custom);
-  Stage stage{.shape = draft.shape, .reduced = draft.reduced};
+  Stage stage{.shape = draft.shape, .reduced = draft.reduced, .window = draft.window, .group_count = draft.group_count};
 
   SweepWriter elements(bound, placement, scalars, stage, stage.elements);
   elements.compute(Placement::elements_of(index), draft.folds, {});

@@ -1,6 +1,7 @@
 #include "graph/binding.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "scalar/evaluate.h"
 #include "support/arithmetic.h"
@@ -22,6 +23,25 @@ Bound reduced(const Dims& shape, const ReduceNode& reduce) {
                      tuple_text(list_of(reduce.axes)), tuple_text(shape), *reduce.if_empty);
   }
   return bound;
+}
+
+Bound grouped(const Dims& shape, const Dims& labels, AxisSet axes, int64_t groups) {
+  Bound bound{shape};
+  for (const int64_t axis : list_of(axes)) {
+    bound.shape[axis] = std::exchange(groups, 1);
+    if (labels[axis] == shape[axis]) continue;
+    fail<ValueError>("there are {} for axis {} of shape {}; expected {}", counted(labels[axis], "label"), axis,
+                     tuple_text(shape), shape[axis]);
+  }
+  return bound;
+}
+
+Bound scanned(const Dims& shape, const ScanNode& scan) {
+  if (scan.window && (scan.window->length < 1 || scan.window->length > shape[scan.axis])) {
+    fail<ValueError>("window is {}; expected 1 to {}, the length of axis {}", scan.window->length, shape[scan.axis],
+                     scan.axis);
+  }
+  return {shape};
 }
 
 Bound viewed(const Dims& shape, const Dims& dimensions) {
@@ -96,8 +116,12 @@ Bound Binding::bind(const Node& node) const {
       [&](const GuardNode&) { return Bound(); },
       [&](const RangeNode&) { return Bound{{std::max<int64_t>(integer(node.operands[0]), 0)}}; },
       [&](const MapNode& map) { return bind_map(node, map); },
-      [&](const ReduceNode& reduce) { return reduced(shape, reduce); },
-      [&](const ScanNode&) { return Bound{shape}; },
+      [&](const ReduceNode& reduce) {
+        return reduce.group_count
+                   ? grouped(shape, (*this)[node.operands.back()].shape, reduce.axes, *reduce.group_count)
+                   : reduced(shape, reduce);
+      },
+      [&](const ScanNode& scan) { return scanned(shape, scan); },
       [&](const StateNode&) { return Bound{shape}; },
       [&](const CustomNode& custom) {
         std::vector<Dims> inputs;

@@ -5,6 +5,7 @@
 
 #include "graph/operands.h"
 #include "graph/trace.h"
+#include "scalar/evaluate.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
 #include "support/sequence.h"
@@ -85,6 +86,31 @@ Monoid with_flag(Monoid monoid) {
     return concat(merged, Values{v[size] | v.back()});
   });
   return monoid;
+}
+
+UserMonoid traced_monoid(const Combine& combine, const Tensors& x, const Tensors& identity, bool is_commutative) {
+  if (x.empty() || x.size() != identity.size())
+    fail<ValueError>("x has {} arrays, and identity {} values", x.size(), identity.size());
+  Trace& trace = Trace::current();
+  Graph& graph = trace.graph();
+  std::vector<DType> dtypes;
+  for (size_t i = 0; i < x.size(); ++i) {
+    if (!identity[i].is_known()) throw TypeError("the identity is an array; expected a number");
+    dtypes.push_back(common_dtype({x[i], identity[i]}));
+  }
+  Monoid monoid{{}, traced_combine(combine, dtypes), is_commutative};
+  Terms elements;
+  for (size_t i = 0; i < x.size(); ++i) {
+    elements.push_back(operand_as(x[i], dtypes[i]));
+    monoid.identity.push_back(trace.value(operand_as(identity[i], dtypes[i])));
+  }
+  const Term like = graph.map(elements, [](const Values& v) { return v[0]; });
+  // Formulas often fail on two identities, with 0 / 0 or inf - inf.
+  if (evaluate(monoid.combine, concat(monoid.identity, monoid.identity)) != monoid.identity) {
+    monoid = with_flag(monoid);
+    elements.push_back(graph.constant({DType::Bool, 1}));
+  }
+  return {monoid, like, elements, dtypes};
 }
 
 }  // namespace tilefold

@@ -28,13 +28,15 @@ std::string describe(const Node& node) {
       [](const RangeNode&) { return std::string("range"); },
       [](const MapNode& map) { return "map " + map.function.to_string(); },
       [](const ReduceNode& reduce) {
-        return fmt::format("{}reduce {}over {} with {}", reduce.is_masked ? "masked " : "",
+        return fmt::format("{}reduce {}over {}{} with {}", reduce.is_masked ? "masked " : "",
                            reduce.if_empty ? "one or more " : "", tuple_text(list_of(reduce.axes)),
+                           reduce.group_count ? " into " + counted(*reduce.group_count, "group") : "",
                            reduce.reducer.to_string());
       },
       [](const ScanNode& scan) {
-        return fmt::format("{}scan {} {} with {}", scan.is_exclusive ? "exclusive " : "",
-                           scan.is_reversed ? "back along" : "along", scan.axis, scan.scanner.to_string());
+        return fmt::format("{}scan {} {}{} with {}", scan.is_exclusive ? "exclusive " : "",
+                           scan.is_reversed ? "back along" : "along", scan.axis,
+                           scan.window ? " " + scan.window->to_string() : "", scan.scanner.to_string());
       },
       [](const StateNode& state) { return fmt::format("state {}", state.index); },
       [](const CustomNode& custom) {

@@ -71,6 +71,9 @@ struct ReduceNode {
   AxisSet axes;
   bool is_masked = false;
   std::optional<std::string> if_empty = {};  ///< If set, axes without elements are an error, with this advice.
+  /// If set, the fold is *keyed*: its last operand is an int64 label, which varies along the reduced axes alone, and
+  /// the first of those has a result for each label below this.
+  std::optional<int64_t> group_count = {};
 };
 
 /// Gives a result for every element. Its operands are an array that lends only its shape and layout, the elements, and
@@ -81,6 +84,7 @@ struct ScanNode {
   int64_t axis = 0;
   bool is_reversed = false;
   bool is_exclusive = false;
+  std::optional<Window> window = {};
 };
 
 struct StateNode {
@@ -134,6 +138,11 @@ struct Node {
 
   /// Whether it takes a stage of its own: a reduction or a scan.
   bool sweeps() const { return as<ReduceNode>() != nullptr || as<ScanNode>() != nullptr; }
+  /// Whether it is a moving window or a keyed fold.
+  bool is_series() const {
+    return (as<ReduceNode>() != nullptr && as<ReduceNode>()->group_count) ||
+           (as<ScanNode>() != nullptr && as<ScanNode>()->window);
+  }
 
   Kind kind;
   Terms operands;

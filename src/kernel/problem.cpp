@@ -45,6 +45,19 @@ Stage with_fused_products(Stage stage) {
   return stage;
 }
 
+/// The stores walk with the loads along the A axes. Without elements, the groups must still be visited.
+Layout keyed_layout(const Stage& stage, Space space) {
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+    if (!stage.outputs.touches(i)) continue;
+    space.element_strides[i] = stage.operands[i].stride_bytes;
+    for (const int64_t axis : list_of(stage.reduced)) space.element_strides[i][axis] = 0;
+  }
+  for (const int64_t axis : list_of(stage.reduced)) space.shape[axis] = std::max<int64_t>(space.shape[axis], 1);
+  Layout layout = canonicalize(space);
+  if (stage.is_empty()) layout.reduced_count = 0;
+  return layout;
+}
+
 }  // namespace
 
 Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> leaf_steps) {
@@ -56,6 +69,11 @@ Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> le
               .tracks_position = stage->elements.reads_position(),
               .keeps_reduced_order = !stage->elements.is_commutative()};
   for (const int64_t axis : stage->tile_axes) space.tiled.set(axis);
+  if (stage->group_count) {
+    Layout layout = keyed_layout(*stage, space);
+    const Order order{.run_axis = scanned_axis(layout)};
+    return {std::move(stage), std::move(layout), order};
+  }
   Layout layout = canonicalize(space);
   Order order = choose_order(*stage, layout, leaf_steps);
   if (stage->is_scan()) {

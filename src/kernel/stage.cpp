@@ -56,6 +56,7 @@ std::string Sweep::to_string() const {
              fold.factor ? " times " + result_reference(*fold.factor) : "",
              fold.mask ? " where " + result_reference(*fold.mask) : "", fold.reducer.to_string());
   }
+  if (label) out.line("by label {}", result_reference(*label));
   if (scan) {
     out.line("{}scan {} from {} with {}", scan->is_exclusive ? "exclusive " : "",
              comma_separated(scan->elements, result_reference), comma_separated(scan->first_carry, result_reference),
@@ -80,7 +81,7 @@ int64_t Stage::bytes_of_operand(int64_t operand) const {
     if (reduced[axis] && !is_element) continue;
     if (operands[operand].stride_bytes[axis] != 0 || shape[axis] == 0) bytes = checked_mul(bytes, shape[axis]);
   }
-  return bytes;
+  return is_element ? bytes : checked_mul(bytes, group_count.value_or(1));
 }
 
 double Stage::work() const {
@@ -118,11 +119,18 @@ void Stage::report(uint64_t failed_checks) const {
   if (failed_checks != 0) throw ValueError(outputs.checks[std::countr_zero(failed_checks)].message);
 }
 
+void Stage::check_label(int64_t largest) const {
+  if (largest >= group_count)
+    fail<ValueError>("there is a label {}, and num_groups is {}", largest, group_count.value_or(0));
+}
+
 std::string Stage::to_string() const {
   TextWriter out;
   out.block(fmt::format("stage {} over {}, {} {}", name, tuple_text(shape), is_scan() ? "scanning" : "reducing",
                         tuple_text(list_of(reduced))),
             [&] {
+              if (window) out.line("{}", window->to_string());
+              if (group_count) out.line("into {}", counted(*group_count, "group"));
               for (size_t i = 0; i < operands.size(); ++i) {
                 const Operand& operand = operands[i];
                 out.line("operand {}: {} {}{} {} + {}, strides {}", i, operand.is_output ? "out" : "in",

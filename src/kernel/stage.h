@@ -92,6 +92,7 @@ struct Sweep {
   std::vector<Source> sources;
   Function body;
   std::vector<Fold> folds;
+  std::optional<int64_t> label;  ///< In a keyed fold: the value that tells an element's group.
   std::shared_ptr<const Scan> scan;
   std::vector<Store> stores;
   std::vector<Check> checks;
@@ -115,6 +116,7 @@ struct Stage {
   bool is_fold() const { return !elements.folds.empty(); }
   bool is_scan() const { return elements.scan != nullptr; }
   bool is_map() const { return !is_fold() && !is_scan() && !custom; }
+  bool is_series() const { return window || group_count; }
   bool runs_whole() const { return custom && custom->runs_whole(); }
   bool is_empty() const;
   /// The sweep that visits every point.
@@ -127,6 +129,8 @@ struct Stage {
   double work() const;
   /// Throws the error of the first check whose bit is set, if there is one.
   void report(uint64_t failed_checks) const;
+  /// Throws a ValueError if a keyed fold has met a label that is past its groups.
+  void check_label(int64_t largest) const;
 
   /// Throws an InternalError, with the printed stage, unless all its parts fit together.
   void verify() const;
@@ -141,6 +145,9 @@ struct Stage {
   std::shared_ptr<const CustomCall> custom;
   /// For each of its kernel's tile axes, which of the stage's A axes that is.
   Dims tile_axes;
+  std::optional<Window> window;  ///< Of a scan with one R axis, if it is a moving window.
+  /// Of a keyed fold, whose sweep over outputs has so many points along the first R axis.
+  std::optional<int64_t> group_count;
 };
 
 }  // namespace tilefold

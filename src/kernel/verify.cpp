@@ -55,6 +55,7 @@ void verify_sweep(const Stage& stage, const Sweep& sweep, const DTypes& states) 
     verify_source(stage, sweep.sources[i], sweep.body.params[i], states);
   const DTypes values = sweep.body.result_dtypes();
   for (const Fold& fold : sweep.folds) verify_fold(fold, values);
+  if (sweep.label) expect_dtype("a label", item(values, *sweep.label, "value"), DType::Int64);
   if (sweep.scan) verify_scan(*sweep.scan, values);
   for (const Check& check : sweep.checks) expect_dtype("a check", item(values, check.value, "value"), DType::Bool);
   for (const Store& store : sweep.stores) {
@@ -74,6 +75,14 @@ void verify_custom(const Stage& stage, const CustomCall& call) {
   }
 }
 
+void verify_series(const Stage& stage) {
+  if (stage.group_count.has_value() != stage.elements.label.has_value())
+    fail<InternalError>("groups and labels do not go together");
+  if (stage.window && (!stage.is_scan() || stage.reduced.count() != 1 ||
+                       stage.elements.state_dtypes() != stage.elements.scan->scanner.monoid.dtypes()))
+    fail<InternalError>("a window is no scan of one axis whose results are states");
+}
+
 void verify_parts(const Stage& stage) {
   if ((stage.reduced >> stage.shape.size()).any()) fail<InternalError>("a reduced axis is out of range");
   if (stage.custom) return verify_custom(stage, *stage.custom);
@@ -85,6 +94,7 @@ void verify_parts(const Stage& stage) {
   }
   if (stage.is_fold() && stage.is_scan()) fail<InternalError>("a stage both folds and scans");
   if (stage.outputs.checks.size() > 64) fail<InternalError>("there are more checks than bits to report them");
+  verify_series(stage);
   verify_sweep(stage, stage.elements, {});
   verify_sweep(stage, stage.outputs, stage.elements.state_dtypes());
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {

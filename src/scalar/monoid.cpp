@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "scalar/float_pairs.h"
 #include "support/fail.h"
 #include "support/sequence.h"
 #include "support/text.h"
@@ -18,6 +19,18 @@ Number identity_of(Op op, DType dtype) {
   if (op == Op::Min || op == Op::And) return Number::highest(dtype);
   if (op == Op::MaxNum || op == Op::MinNum) return Number::from_double(dtype, std::nan(""));
   fail<InternalError>("{} has no identity", info_of(op).name);
+}
+
+/// Chan, Golub and LeVeque's merge. The mean is held in two parts, since the difference of two rounded means would
+/// lose what digits data far from zero has.
+Values merge_moments(const Values& a, const Values& b) {
+  const Value count = a[0] + b[0];
+  const Value share = b[0] / at_least(count, 1);
+  const Value origin = select(a[0] == count.like(0), b[1], a[1]);
+  const Value gap = (b[1] - origin) + (b[2] - a[2]);
+  const Value shift = gap * share;
+  const Value mean = origin + shift;
+  return {count, mean, ((origin - mean) + shift) + a[2], (a[3] + b[3]) + (shift * a[0]) * gap};
 }
 
 }  // namespace
@@ -72,5 +85,14 @@ Monoid log_sum_exp_monoid(DType dtype) {
   };
   return make_monoid({Number::lowest(dtype), Number::from_double(dtype, -1)}, merge);
 }
+
+Monoid compensated_sum_monoid(DType dtype) {
+  return make_monoid(op_monoid(Op::Add, dtype, 2).identity, [](const Values& a, const Values& b) {
+    const Value sum = a[0] + b[0];
+    return Values{sum, (a[1] + b[1]) + sum_error(a[0], b[0], sum)};
+  });
+}
+
+Monoid moments_monoid(DType dtype) { return make_monoid(std::vector(4, Number{dtype, 0}), merge_moments); }
 
 }  // namespace tilefold

@@ -34,4 +34,10 @@ Monoid op_monoid(Op op, DType dtype, size_t count = 1);
 /// The state is (largest, rest), where the sum of exponentials is e^largest * (1 + rest).
 Monoid log_sum_exp_monoid(DType dtype);
 
+/// The state is (sum, what rounding took from it). The second is NaN beside an infinity.
+Monoid compensated_sum_monoid(DType dtype);
+
+/// The state is (count, mean, what rounding took from the mean, sum of squared deviations).
+Monoid moments_monoid(DType dtype);
+
 }  // namespace tilefold

@@ -54,18 +54,6 @@ Reducer widening_reducer(Op op, DType element, DType leaf, DType total) {
   return reducer;
 }
 
-/// Chan, Golub and LeVeque's merge. The mean is held in two parts, since the difference of two rounded means would
-/// lose what digits data far from zero has.
-Values merge_moments(const Values& a, const Values& b) {
-  const Value count = a[0] + b[0];
-  const Value share = b[0] / at_least(count, 1);
-  const Value origin = select(a[0] == count.like(0), b[1], a[1]);
-  const Value gap = (b[1] - origin) + (b[2] - a[2]);
-  const Value shift = gap * share;
-  const Value mean = origin + shift;
-  return {count, mean, ((origin - mean) + shift) + a[2], (a[3] + b[3]) + (shift * a[0]) * gap};
-}
-
 }  // namespace
 
 Reducer op_reducer(Op op, DType dtype) { return widening_reducer(op, dtype, dtype, dtype); }
@@ -83,7 +71,7 @@ Reducer flag_reducer(Op op, int64_t lane_bytes) {
 }
 
 Reducer moments_reducer(DType dtype, bool is_masked) {
-  Reducer reducer{"moments", {dtype}, {}, make_monoid(std::vector(4, Number{dtype, 0}), merge_moments)};
+  Reducer reducer{"moments", {dtype}, {}, moments_monoid(dtype)};
   add_pass(
       reducer, op_monoid(Op::Add, dtype, is_masked ? 2 : 1),
       [&](const Visit& v) { return is_masked ? Values{v.x, v.x.like(1)} : Values{v.x}; },

@@ -14,7 +14,7 @@ Reducer integer_sum_reducer(DType element, DType total);
 /// in `lane_bytes`, which is quickest if that is the size of the values that they were compared from.
 Reducer flag_reducer(Op op, int64_t lane_bytes);
 
-/// The state is (count, mean, what rounding took from the mean, sum of squared deviations), all of `dtype`.
+/// The state is that of `moments_monoid`.
 Reducer moments_reducer(DType dtype, bool is_masked);
 
 /// The state is that of `log_sum_exp_monoid`.

@@ -53,6 +53,8 @@ std::string Scanner::to_string() const {
   return out.text();
 }
 
+std::string Window::to_string() const { return fmt::format("in windows of {}, {} ahead", length, lead); }
+
 Scanner monoid_scanner(std::string name, const Monoid& monoid) {
   return {std::move(name), monoid, monoid.identity, monoid.combine, monoid.combine};
 }
@@ -66,6 +68,15 @@ Scanner widening_scanner(std::string name, const Monoid& monoid, const Monoid& w
     });
   };
   return {std::move(name), monoid, wide.identity, combining_in(wide), combining_in(monoid)};
+}
+
+Scanner mirrored(const Scanner& scanner) {
+  if (scanner.monoid.is_commutative) return scanner;
+  Monoid flipped = make_monoid(scanner.monoid.identity, [&](const Values& later, const Values& earlier) {
+    return later[0].builder->call(scanner.monoid.combine, concat(earlier, later));
+  });
+  flipped.is_commutative = false;
+  return monoid_scanner(scanner.name, flipped);
 }
 
 Scanner segmented(const Scanner& scanner) {
@@ -97,6 +108,7 @@ Scanner side_by_side(std::span<const Scanner> scanners) {
               .is_sequential = std::ranges::any_of(scanners, &Scanner::is_sequential)};
   for (const Scanner& scanner : scanners) {
     all.monoid.identity = concat(all.monoid.identity, scanner.monoid.identity);
+    all.monoid.is_commutative = all.monoid.is_commutative && scanner.monoid.is_commutative;
     all.fresh = concat(all.fresh, scanner.fresh);
     all.longest_interval = std::min(all.longest_interval, scanner.longest_interval);
   }

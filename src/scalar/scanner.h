@@ -36,11 +36,25 @@ struct Scanner {
   std::optional<Function> long_combine = {};
 };
 
+/// Limits a scan to the `length` elements that end `lead` after each result's position. Its scanner's results are a
+/// state of its monoid.
+struct Window {
+  auto operator<=>(const Window&) const = default;
+  std::string to_string() const;
+
+  int64_t length = 1;
+  int64_t lead = 0;
+};
+
 /// The carry and the results are states of the monoid too.
 Scanner monoid_scanner(std::string name, const Monoid& monoid);
 
 /// The carry is a state of `wide`, which is the same monoid in wider dtypes.
 Scanner widening_scanner(std::string name, const Monoid& monoid, const Monoid& wide);
+
+/// Takes elements from the last to the first, to the same effect. A scanner that does not commute must be a monoid's
+/// own.
+Scanner mirrored(const Scanner& scanner);
 
 /// Takes one more element, a signed integer. Where that is not 0, all before it is forgotten.
 Scanner segmented(const Scanner& scanner);

@@ -128,4 +128,53 @@ Scanner recurrence_scanner(DType result) {
   return with_guarded_gains(make_scanner("recurrence", monoid, {{kWide, 0}, {kWide, 0}}, advance, finish));
 }
 
+Scanner moments_scanner(DType dtype) {
+  const Monoid shifted = make_monoid(op_monoid(Op::Add, dtype, 4).identity, [](const Values& a, const Values& b) {
+    const Value origin = select(a[0] > 0, a[1], b[1]);
+    const Value shift = b[1] - origin;
+    const Value deviations = b[2] + b[0] * shift;
+    return Values{a[0] + b[0], origin, a[2] + deviations, fma(shift, b[2] + deviations, a[3] + b[3])};
+  });
+  // The carry moves its origin to the mean, since over many elements one outlier would cost digits.
+  const Monoid centred = moments_monoid(dtype);
+  const auto advance = [&](const Values& carry, const Values& next) {
+    const Value offset = next[2] / at_least(next[0], 1);
+    const Values own = {next[0], next[1], offset, at_least(next[3] - offset * next[2], 0)};
+    return offset.builder->call(centred.combine, concat(carry, own));
+  };
+  const auto finish = [&](const Values& carry, const Values& prefix) {
+    const Value deviations = carry[0] * carry[2];
+    const Values own = {carry[0], carry[1], deviations, fma(deviations, carry[2], carry[3])};
+    return deviations.builder->call(shifted.combine, concat(own, prefix));
+  };
+  return make_scanner("moments", shifted, centred.identity, advance, finish);
+}
+
+Scanner decaying_sums_scanner(DType dtype, size_t count) {
+  const auto step = [](Values sums, const Values& next) {
+    for (size_t i = 0; i < sums.size(); ++i)
+      sums[i] = select(next[0] == 0, next[i + 1], fma(next[0], sums[i], next[i + 1]));
+    return sums;
+  };
+  const std::vector<Number> zeros(count, {dtype, 0});
+  Monoid monoid =
+      make_monoid(concat(std::vector{Number::from_double(dtype, 1)}, zeros), [&](const Values& a, const Values& b) {
+        return concat(Values{a[0] * b[0]}, step(slice(a, 1, std::ssize(zeros)), b));
+      });
+  monoid.is_commutative = false;
+  return make_scanner("decaying sums", monoid, zeros, step, step);
+}
+
+Scanner last_value_scanner(DType dtype, bool has_age) {
+  std::vector<Number> nothing = {Number::from_double(dtype, kNaN)};
+  if (has_age) nothing.push_back({DType::Int64, 0});
+  Monoid monoid = make_monoid(nothing, [&](const Values& a, const Values& b) {
+    Values last = {select(is_nan(b[0]), a[0], b[0])};
+    if (has_age) last.push_back(select(is_nan(b[0]), a[1] + b[1], b[1]));
+    return last;
+  });
+  monoid.is_commutative = false;
+  return monoid_scanner("last value", monoid);
+}
+
 }  // namespace tilefold

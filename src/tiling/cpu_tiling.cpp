@@ -3,6 +3,7 @@
 #include "support/arithmetic.h"
 #include "tiling/cpu_costs.h"
 #include "tiling/scan_tiling.h"
+#include "tiling/series_tiling.h"
 #include "tiling/tiling.h"
 
 namespace tilefold {
@@ -198,6 +199,8 @@ class CpuModel {
 
 Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice) {
   if (problem.layout.emptiness != Emptiness::None) return tile_empty(problem, platform);
+  if (problem.stage->window) return tile_window_for_cpu(problem, platform, advice);
+  if (problem.stage->group_count) return tile_keyed_for_cpu(problem, platform, advice);
   if (problem.stage->is_scan()) return tile_scan_for_cpu(problem, platform, advice);
   const CpuModel model(problem, platform);
   return model.describe(solve(model, advice));

@@ -1,9 +1,13 @@
 #include "tiling/device_program.h"
 
+#include "support/fail.h"
+
 namespace tilefold {
 namespace {
 
 void add_stages(const Kernel& kernel, const Platform& platform, DeviceProgram& program) {
+  if (const Stage& first = *kernel.stages[0]; first.is_series())
+    fail<TypeError>("Ascend does not support {}: {}", first.window ? "moving windows" : "groups", first.name);
   size_t next = 0;
   const auto add_up_to = [&](size_t end) {
     for (; next < end; ++next)

@@ -69,9 +69,7 @@ std::pair<std::vector<std::vector<uint64_t>>, std::string> outcome(const Dynamic
                                                                    std::span<const Argument> arguments,
                                                                    std::span<const MutableView> out) {
   try {
-    std::vector<std::vector<uint64_t>> bits;
-    for (const Array& result : fused(arguments, out)) bits.push_back(element_bits(result));
-    return {bits, ""};
+    return {bits_of_all(fused(arguments, out)), ""};
   } catch (const ValueError& error) {
     return {{}, error.what()};
   }

@@ -130,6 +130,12 @@ std::vector<uint64_t> element_bits(const View& array) {
   return bits;
 }
 
+std::vector<std::vector<uint64_t>> bits_of_all(const std::vector<Array>& results) {
+  std::vector<std::vector<uint64_t>> bits(results.size());
+  std::ranges::transform(results, bits.begin(), element_bits);
+  return bits;
+}
+
 std::string describe(const Spec& spec) {
   return fmt::format("{}{} {} strides {}", spec.byte_swapped ? "swapped " : "", name_of(spec.dtype),
                      tuple_text(spec.shape), tuple_text(spec.stride_bytes));

@@ -54,6 +54,7 @@ std::vector<Array> random_operands(Random& random, const Dims& shape);
 
 /// Every element in row-major order, with all NaNs alike.
 std::vector<uint64_t> element_bits(const View& array);
+std::vector<std::vector<uint64_t>> bits_of_all(const std::vector<Array>& results);
 
 std::string describe(const Spec& spec);
 

@@ -61,12 +61,6 @@ class ScanFormula {
   int64_t axis_;
 };
 
-std::vector<std::vector<uint64_t>> bits_of_all(const std::vector<Array>& results) {
-  std::vector<std::vector<uint64_t>> bits(results.size());
-  std::ranges::transform(results, bits.begin(), element_bits);
-  return bits;
-}
-
 void count_forms(const std::vector<KernelPlan>& plans, std::map<std::string, int64_t>& seen) {
   for (const KernelPlan& plan : plans) {
     if (plan.block_length) ++seen[plan.form == "resident" ? plan.form : plan.template_name];

@@ -235,6 +235,31 @@ def test_a_users_scan_and_a_scan_between_reductions(check, rng):
     check(fold.fuse(lambda a: ((a - a.min(1, keepdims=True)).cumsum(1) % 3).sum(1)), a)
 
 
+@pytest.mark.parametrize("name", ["move_sum", "move_std", "move_max"])
+def test_windows(name, check, rng):
+    for x, axes, platform in random_cases(
+        rng, lambda shape: np.where(rng.random(shape) < 0.1, np.nan, 1 + rng.random(shape))
+    ):
+        window = int(rng.integers(1, x.shape[axes[0]] + 1))
+        check(getattr(fold, name), x, window, 1, axes[0], center=rng.random() < 0.5, platform=platform, roundings=64)
+
+
+@pytest.mark.parametrize("window", [4, 9, 23])
+def test_a_users_centred_window_keeps_its_order(window, check, rng):
+    def formula(a, b):
+        return (
+            b - fold.move_reduce(lambda f, g: (f[0] * g[0], f[1] * g[0] + g[1]), (a, b), (1, 0), window, center=True)[1]
+        )
+
+    check(fold.fuse(formula), *rng.integers(-3, 4, (2, 3, 23)), roundings=0)
+
+
+def test_fills_and_exponential_means(check, rng):
+    x = np.where(rng.random((3, 5000)) < 0.7, np.nan, 1 + rng.random((3, 5000))).astype(np.float32)
+    check(fold.bfill, x, limit=2, roundings=0)
+    check(fold.move_exp_mean, x, alpha=0.01)
+
+
 @pytest.mark.parametrize("seed", range(4 * SEED * CASES + 1, 4 * (SEED + 1) * CASES + 1))
 def test_random_formulas(seed, check):
     formula = Formula(seed)

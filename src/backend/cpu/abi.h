@@ -85,12 +85,44 @@ struct ScanCall {
 
 using ScanFunction = uint64_t (*)(const int64_t* start, const int64_t* steps, const ScanCall* call);
 
+/// A part of a moving window, in the terms of WindowOrder: on each of `columns` runs, a `lane` step apart, the windows
+/// that end from `first_shown` to before `end`. `states` has, for each strip, a carry and a state for each interval of
+/// a block.
+struct WindowCall {
+  int64_t columns = 1;
+  int64_t run_length = 0;
+  int64_t window = 1;
+  int64_t lead = 0;
+  int64_t block_intervals = 0;
+  int64_t tail_length = 0;
+  int64_t batch_length = 1;
+  int64_t first = 0;  ///< Where a block starts: at the start of the run, or a whole block before anything is shown.
+  int64_t first_shown = 0;
+  int64_t end = 0;
+  Storing storing = Storing::Once;
+  std::byte* states = nullptr;
+};
+
+/// A part of a keyed fold: `length` elements down each of `strips`, an `inner` step apart, which have `columns` runs in
+/// all. The table has a vector of states, an *entry*, for each strip and group, and for one more group, which takes the
+/// elements of none.
+struct TableCall {
+  int64_t strips = 1;
+  int64_t columns = 1;
+  int64_t length = 0;
+  int64_t groups = 0;
+  int64_t group_pitch = 0;  ///< In bytes.
+  int64_t strip_pitch = 0;
+  Storing storing = Storing::Once;
+  std::byte* table = nullptr;
+};
+
 /// A multiple of this many entries starts every array of scalars on a cache line, and is a whole number of vectors.
 inline constexpr int64_t kCapacityUnit = 64;
 
-/// The compiled functions: four for a fold, one for a map, and two or four for a scan. They take cursors by their
-/// fields. They keep states in memory as one array of `capacity` entries per scalar of the state, end to end, and may
-/// touch up to a vector's width of entries past those that they are asked for.
+/// The compiled functions: four for a fold of either kind, one for a map or a window, and two or four for a scan. They
+/// take cursors by their fields. They keep states in memory as one array of `capacity` entries per scalar of the state,
+/// end to end, and may touch up to a vector's width of entries past those that they are asked for.
 struct Functions {
   /// Turns a vector of leaves into states, at each point of a loop of two levels.
   void (*leaves)(std::byte* states, int64_t capacity, const int64_t* start, const int64_t* steps, int64_t outer_count,
@@ -114,6 +146,16 @@ struct Functions {
   ScanFunction find_prefixes = nullptr;
   /// In a Group: only advances the carries over what the workspace has.
   ScanFunction advance_carries = nullptr;
+
+  /// Stores the results of windows, and returns the same bits.
+  uint64_t (*slide)(const int64_t* start, const int64_t* steps, const WindowCall* call) = nullptr;
+
+  void (*clear_table)(std::byte* table, int64_t entries) = nullptr;
+  /// Takes elements into their groups' states, and returns the largest label.
+  int64_t (*scatter)(const int64_t* start, const int64_t* steps, const TableCall* call) = nullptr;
+  void (*merge_tables)(std::byte* table, const std::byte* later, int64_t entries) = nullptr;
+  /// Runs the sweep over outputs on groups that are an `outer` step apart, and returns the same bits.
+  uint64_t (*finish_table)(const int64_t* start, const int64_t* steps, const TableCall* call) = nullptr;
 };
 
 }  // namespace tilefold::cpu

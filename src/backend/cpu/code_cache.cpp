@@ -19,7 +19,7 @@ struct CodeCache {
 
 /// Leaves out the stage's name, shape and buffers, of which the code knows nothing.
 std::string key_of(const Stage& stage, const Form& form) {
-  std::string text = form.to_string();
+  std::string text = (stage.window ? "window " : "") + form.to_string();
   for (const Operand& operand : stage.operands) {
     text.append(name_of(operand.dtype)).append(operand.byte_swapped ? ">" : "=").append(operand.is_index() ? "i" : "");
   }
@@ -45,20 +45,27 @@ std::string object_file_for(const Stage& stage, const Form& form) {
 }  // namespace
 
 Code::Code(std::string_view object_file, const Stage& stage, const Form& form) : object_(object_file) {
-  if (stage.is_map()) resolve(object_, "map", functions_.map);
-  if (stage.is_scan()) {
+  if (stage.is_map()) {
+    resolve(object_, "map", functions_.map);
+  } else if (stage.window) {
+    resolve(object_, "slide", functions_.slide);
+  } else if (stage.group_count) {
+    resolve(object_, "clear_table", functions_.clear_table);
+    resolve(object_, "scatter", functions_.scatter);
+    resolve(object_, "merge_tables", functions_.merge_tables);
+    resolve(object_, "finish_table", functions_.finish_table);
+  } else if (stage.is_fold()) {
+    resolve(object_, "leaves", functions_.leaves);
+    resolve(object_, "merge", functions_.merge);
+    resolve(object_, "fold_lanes", functions_.fold_lanes);
+    resolve(object_, "finish", functions_.finish);
+  } else {
     resolve(object_, "start_scan", functions_.start_scan);
     resolve(object_, "scan", functions_.scan);
-  }
-  if (stage.is_scan() && form.is_buffered) {
+    if (!form.is_buffered) return;
     resolve(object_, "find_prefixes", functions_.find_prefixes);
     resolve(object_, "advance_carries", functions_.advance_carries);
   }
-  if (!stage.is_fold()) return;
-  resolve(object_, "leaves", functions_.leaves);
-  resolve(object_, "merge", functions_.merge);
-  resolve(object_, "fold_lanes", functions_.fold_lanes);
-  resolve(object_, "finish", functions_.finish);
 }
 
 std::shared_ptr<const Code> code_for(const Stage& stage, const Form& form) {

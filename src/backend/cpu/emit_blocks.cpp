@@ -52,7 +52,8 @@ class BlockWriter {
     const Reg buffer = out_.stack_buffer(form_.leaf_steps * form_.width * bytes_of(dtypes[0]));
     Form part = form_;
     // A narrow operand's square of pieces may be wider than a register of states.
-    part.width = std::clamp(target_.vector_bytes / lane_bytes(stage_), form_.element_access[operand].piece, form_.width);
+    part.width =
+        std::clamp(target_.vector_bytes / lane_bytes(stage_), form_.element_access[operand].piece, form_.width);
     const StateMemory parts(dtypes, buffer, out_.integer(0), part.width);
     Reg count = out_.integer(form_.width / part.width);
     count.known.reset();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cpu/emit_blocks.h"
+#include "backend/cpu/emit_keyed.h"
 #include "backend/cpu/emit_leaves.h"
 #include "backend/cpu/emit_map.h"
 #include "backend/cpu/emit_memory.h"
@@ -10,6 +11,7 @@
 #include "backend/cpu/emit_scan.h"
 #include "backend/cpu/emit_shuffles.h"
 #include "backend/cpu/emit_sweep.h"
+#include "backend/cpu/emit_window.h"
 #include "support/sequence.h"
 
 namespace tilefold::cpu {
@@ -144,9 +146,13 @@ class ModuleWriter {
 }  // namespace
 
 std::string emit_module(const Target& target, const Stage& stage, const Form& form) {
-  if (stage.is_fold()) return ModuleWriter(target, stage, form).write();
+  if (stage.is_fold() && !stage.group_count) return ModuleWriter(target, stage, form).write();
   IrWriter out;
-  if (stage.is_scan()) {
+  if (stage.group_count) {
+    emit_keyed(out, target, stage, form);
+  } else if (stage.window) {
+    emit_window(out, target, stage, form);
+  } else if (stage.is_scan()) {
     emit_scan(out, target, stage, form);
   } else {
     emit_map(out, target, stage, form);

@@ -149,9 +149,7 @@ class ScanWriter {
   Regs scan_interval(Strip& strip, const Reg& entry, const Reg& first, const Reg& length, const Regs& carried) const {
     Regs carry;
     for (const Reg& scalar : state_in(carried)) carry.push_back(out_.splat(scalar, form_.width));
-    Regs nothing;
-    for (const Number& number : scanner_.monoid.identity)
-      nothing.push_back(out_.splat(out_.constant(number), form_.width));
+    const Regs nothing = out_.constants(scanner_.monoid.identity, form_.width);
 
     const auto step = [&](const Reg& index, const Regs& before, const LaneCount& lanes) {
       const Reg position = first + index * form_.lanes;

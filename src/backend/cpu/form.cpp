@@ -6,27 +6,11 @@
 namespace tilefold::cpu {
 namespace {
 
-/// Up to this step, loading whole vectors and dropping the elements in between beats a gather.
-constexpr int64_t kMostShuffledStep = 4;
-/// Shuffles within this many bytes are the cheap ones.
-constexpr int64_t kPieceBytes = 16;
-
 /// A body that costs more is not repeated in the code, and one that costs more than the second is not run twice.
 constexpr int64_t kMostRepeatedCost = 32;
 constexpr int64_t kMostRerunCost = 8;
 /// The most that a piece of a scan may cost, since its steps are unrolled.
 constexpr int64_t kMostUnrolledScanCost = 600;
-
-Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step) {
-  const int64_t item_bytes = bytes_of(stage.operands[operand].dtype);
-  const int64_t stride = axis.stride_bytes[operand];
-  const int64_t step = stride / item_bytes;
-  if (stage.operands[operand].is_index() && stride != 0) return {};
-  // With one element any step will do, and this one shares its code with dense arrays.
-  if (axis.extent == 1 && stride != 0) return {1};
-  if (stride % item_bytes != 0 || step < least_step || step > most_step) return {};
-  return {step};
-}
 
 Access element_access(const Problem& problem, const Form& form, int64_t operand) {
   const int64_t item_bytes = bytes_of(problem.stage->operands[operand].dtype);
@@ -53,7 +37,8 @@ int64_t block_width(const Problem& problem, const Target& target) {
   const Stage& stage = *problem.stage;
   const int64_t for_states = (target.vector_bytes < 64 ? 16 : 32) * 3 / 4;
   const int64_t lanes = target.vector_bytes / lane_bytes(stage);
-  const int64_t states = block_rows(stage) * leaf_scalars(stage) * (stage.elements.body.cost() > kMostRerunCost ? 2 : 1);
+  const int64_t states =
+      block_rows(stage) * leaf_scalars(stage) * (stage.elements.body.cost() > kMostRerunCost ? 2 : 1);
   const int64_t columns = problem.layout.axes[problem.layout.innermost_a()].extent;
   int64_t width = std::min(lanes * floor_power_of_two(std::max<int64_t>(for_states / states, 1)), kCapacityUnit);
   while (width > lanes && ceil_align(columns, width) > ceil_align(columns, width / 2) * 6 / 5) width /= 2;
@@ -144,6 +129,17 @@ std::string describe(const Access& access) {
 }
 
 }  // namespace
+
+Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step) {
+  const int64_t item_bytes = bytes_of(stage.operands[operand].dtype);
+  const int64_t stride = axis.stride_bytes[operand];
+  const int64_t step = stride / item_bytes;
+  if (stage.operands[operand].is_index() && stride != 0) return {};
+  // With one element any step will do, and this one shares its code with dense arrays.
+  if (axis.extent == 1 && stride != 0) return {1};
+  if (stride % item_bytes != 0 || step < least_step || step > most_step) return {};
+  return {step};
+}
 
 std::string Form::to_string() const {
   return fmt::format(

@@ -10,6 +10,11 @@
 
 namespace tilefold::cpu {
 
+/// Up to this step, loading whole vectors and dropping the elements in between beats a gather.
+inline constexpr int64_t kMostShuffledStep = 4;
+/// Shuffles within this many bytes are the cheap ones.
+inline constexpr int64_t kPieceBytes = 16;
+
 /// How the lanes of a vector lie in an operand.
 struct Access {
   bool is_turned() const { return is_interleaved || piece > 0; }
@@ -55,6 +60,9 @@ struct Form {
   std::vector<Access> output_access;
   int64_t piece_steps = 0;  ///< In a scan: how many are loaded at a time, if more than one.
 };
+
+/// For lanes that lie along the axis. Code is written for a step only between the two given.
+Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step);
 
 Form choose_form(const Problem& problem, const Tiling& tiling, const Target& target);
 Form choose_scan_form(const Problem& problem, const Tiling& tiling, const Target& target);

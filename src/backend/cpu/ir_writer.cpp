@@ -85,6 +85,12 @@ Reg IrWriter::constant(Number number) {
                                       : std::to_string(number.bits)};
 }
 
+Regs IrWriter::constants(const std::vector<Number>& numbers, int64_t width) {
+  Regs vectors;
+  for (const Number& number : numbers) vectors.push_back(splat(constant(number), width));
+  return vectors;
+}
+
 Reg IrWriter::sequence(DType dtype, const std::vector<int64_t>& values) {
   if (values.size() == 1) return {this, dtype, 1, std::to_string(values[0])};
   const auto lane = [&](int64_t value) { return fmt::format("{} {}", scalar_type(dtype), value); };
@@ -179,6 +185,16 @@ Regs IrWriter::choose(const Reg& condition, const std::function<Regs()>& if_true
   const Edge second = branch(no, if_false);
   start_block(joined);
   return join(first, second);
+}
+
+void IrWriter::when(const Reg& condition, const std::function<void()>& body) {
+  choose(
+      condition,
+      [&] {
+        body();
+        return Regs();
+      },
+      [] { return Regs(); });
 }
 
 Reg operator+(const Reg& a, const Reg& b) { return b.known == 0 ? a : arithmetic("add", a, b, std::plus()); }

@@ -53,6 +53,8 @@ class IrWriter {
 
   Reg integer(int64_t value);
   Reg constant(Number number);
+  /// Each in every lane.
+  Regs constants(const std::vector<Number>& numbers, int64_t width);
   /// A constant vector of integers or bools.
   Reg sequence(DType dtype, const std::vector<int64_t>& values);
   Reg splat(const Reg& value, int64_t width);
@@ -67,6 +69,7 @@ class IrWriter {
   /// Runs `body` `count` times, which may be none. A count that is known is unrolled.
   Regs repeat(const Reg& count, const Regs& initial, const LoopBody& body);
   Regs choose(const Reg& condition, const std::function<Regs()>& if_true, const std::function<Regs()>& if_false);
+  void when(const Reg& condition, const std::function<void()>& body);
 
  private:
   /// Values, and the block that they come from.

@@ -60,10 +60,12 @@ Cursor origin_of(const Stage& stage, const Frame& frame);
 /// Whether every one is too large for any cache.
 bool has_large_outputs(const Stage& stage);
 
-/// One of the next three.
+/// One of those that follow.
 std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 std::unique_ptr<Runner> fold_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 std::unique_ptr<Runner> scan_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 std::unique_ptr<Runner> map_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
+std::unique_ptr<Runner> window_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
+std::unique_ptr<Runner> keyed_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 
 }  // namespace tilefold::cpu

@@ -4,41 +4,13 @@
 #include <cmath>
 #include <functional>
 
+#include "backend/interp/series.h"
 #include "runtime/float_mode.h"
 #include "scalar/evaluate.h"
-#include "support/fail.h"
 #include "support/sequence.h"
 
 namespace tilefold::interp {
 namespace {
-
-/// A point of the iteration space.
-struct Point {
-  Point moved(const Axis& axis, int64_t steps) const {
-    Point next = *this;
-    for (size_t i = 0; i < addresses.size(); ++i) next.addresses[i] += steps * axis.stride_bytes[i];
-    next.position += steps * axis.position_stride;
-    return next;
-  }
-
-  void* memory(int64_t operand) const { return std::bit_cast<void*>(addresses[operand]); }
-
-  std::vector<intptr_t> addresses;
-  int64_t position = 0;
-};
-
-/// The point where output `slot` starts. Every `pitch`th of `axes`, from the first, is an A axis.
-Point point_of_slot(Point point, const std::vector<Axis>& axes, int64_t pitch, int64_t slot) {
-  for (int64_t axis = floor_align(std::ssize(axes) - 1, pitch); axis >= 0; axis -= pitch) {
-    point = point.moved(axes[axis], slot % axes[axis].extent);
-    slot /= axes[axis].extent;
-  }
-  return point;
-}
-
-Numbers combine(const Monoid& monoid, const Numbers& a, const Numbers& b) {
-  return evaluate(monoid.combine, concat(a, b));
-}
 
 Numbers add_product(Number sum, Number a, Number b) {
   if (sum.dtype == DType::Float64)
@@ -51,12 +23,6 @@ Numbers tree(const Monoid& monoid, int64_t first, int64_t count, const std::func
   if (count == 1) return item(first);
   const int64_t split = tree_split(count);
   return combine(monoid, tree(monoid, first, split, item), tree(monoid, first + split, count - split, item));
-}
-
-Numbers picked(const Numbers& values, const std::vector<int64_t>& places) {
-  Numbers some;
-  for (const int64_t place : places) some.push_back(values[place]);
-  return some;
 }
 
 /// Sklansky's network.
@@ -72,49 +38,34 @@ void scan_lanes(const Monoid& monoid, std::vector<Numbers>& lanes) {
 class Interpreter {
  public:
   Interpreter(const Problem& problem, const Frame& frame)
-      : stage_(*problem.stage), layout_(problem.layout), order_(problem.order), frame_(frame) {}
+      : problem_(problem),
+        stage_(*problem.stage),
+        layout_(problem.layout),
+        order_(problem.order),
+        visitor_(stage_, frame) {}
 
   void run() const {
     const DefaultFloatMode float_mode;
-    Point origin;
-    for (const Operand& operand : stage_.operands) origin.addresses.push_back(frame_.address_of(operand));
     uint64_t failed = 0;
-    for (int64_t slot = 0; slot < layout_.output_count; ++slot) {
-      const Point start = point_of_slot(origin, layout_.axes, 2, slot);
-      if (stage_.is_scan()) {
-        Numbers carry = picked(values_at(stage_.elements, start, {}), stage_.elements.scan->first_carry);
-        failed |= scan_axis(1, start, carry);
-        continue;
-      }
-      Numbers states;
-      for (const Fold& fold : stage_.elements.folds) {
-        const auto lane_state = [&](int64_t lane) { return fold_axis(fold, lane, 1, start, 0); };
-        states = concat(states, tree(fold.reducer.monoid, 0, order_.lanes, lane_state));
-      }
-      failed |= store(point_of_slot(origin, layout_.output_axes, 1, slot), states);
-    }
+    for (int64_t slot = 0; slot < layout_.output_count; ++slot) failed |= run_slot(slot);
     stage_.report(failed);
   }
 
  private:
-  Number load(const Source& source, DType dtype, const Point& point, const Numbers& states) const {
-    switch (source.kind) {
-      case Source::Kind::Operand: {
-        const Operand& operand = stage_.operands[source.index];
-        if (operand.is_index()) return Number::from_signed(dtype, point.addresses[source.index]);
-        return Number::load(dtype, point.memory(source.index), operand.byte_swapped);
-      }
-      case Source::Kind::State: return states[source.index];
-      case Source::Kind::Scalar: return {dtype, frame_.scalars[source.index]};
+  uint64_t run_slot(int64_t slot) const {
+    const Point start = point_of_slot(visitor_.origin(), layout_.axes, 2, slot);
+    if (stage_.window) return slide_window(problem_, *stage_.window, visitor_, start);
+    if (stage_.group_count) return fold_by_label(problem_, *stage_.group_count, visitor_, start);
+    if (stage_.is_scan()) {
+      Numbers carry = picked(visitor_.elements_at(start), stage_.elements.scan->first_carry);
+      return scan_axis(1, start, carry);
     }
-    unreachable();
-  }
-
-  Numbers values_at(const Sweep& sweep, const Point& point, const Numbers& states) const {
-    Numbers arguments;
-    for (const Source& source : sweep.sources)
-      arguments.push_back(load(source, sweep.body.params[arguments.size()], point, states));
-    return evaluate(sweep.body, arguments);
+    Numbers states;
+    for (const Fold& fold : stage_.elements.folds) {
+      const auto lane_state = [&](int64_t lane) { return fold_axis(fold, lane, 1, start, 0); };
+      states = concat(states, tree(fold.reducer.monoid, 0, order_.lanes, lane_state));
+    }
+    return visitor_.store(point_of_slot(visitor_.origin(), layout_.output_axes, 1, slot), states);
   }
 
   /// One lane's state over this R axis and those further in.
@@ -130,8 +81,7 @@ class Interpreter {
     const Axis& run = layout_.axes[order_.run_axis];
     const int64_t length = std::min(run.extent - leaf * order_.leaf_elements(), order_.leaf_elements());
     std::vector<Numbers> steps;
-    for (int64_t j = lane; j < length; j += order_.lanes)
-      steps.push_back(values_at(stage_.elements, start.moved(run, j), {}));
+    for (int64_t j = lane; j < length; j += order_.lanes) steps.push_back(visitor_.elements_at(start.moved(run, j)));
     const int64_t grouped = floor_align(length / order_.lanes, order_.chains);
     const Numbers place = {Number::from_signed(DType::Int64, start.position + lane * run.position_stride),
                            Number::from_signed(DType::Int64, order_.lanes * run.position_stride),
@@ -178,37 +128,24 @@ class Interpreter {
     for (int64_t first = 0; first < length; first += order_.lanes) {
       std::vector<Numbers> lanes;
       for (int64_t j = first; j < std::min(first + order_.lanes, length); ++j)
-        lanes.push_back(picked(values_at(stage_.elements, start.moved(run, j), {}), elements));
+        lanes.push_back(picked(visitor_.elements_at(start.moved(run, j)), elements));
       scan_lanes(scanner.monoid, lanes);
       const Numbers earlier = prefix;
       for (int64_t lane = 0; lane < std::ssize(lanes); ++lane) {
         const Numbers before = std::exchange(prefix, combine(scanner.monoid, earlier, lanes[lane]));
-        failed |= store(start.moved(run, first + lane),
-                        evaluate(scanner.finish, concat(carry, is_exclusive ? before : prefix)));
+        failed |= visitor_.store(start.moved(run, first + lane),
+                                 evaluate(scanner.finish, concat(carry, is_exclusive ? before : prefix)));
       }
     }
     carry = evaluate(scanner.advance, concat(carry, prefix));
     return failed;
   }
 
-  uint64_t store(const Point& point, const Numbers& states) const {
-    const Sweep& sweep = stage_.outputs;
-    const Numbers values = values_at(sweep, point, states);
-    for (const Store& store : sweep.stores) {
-      if (frame_.mode == RunMode::Rehearse) break;
-      values[store.value].store(point.memory(store.operand), stage_.operands[store.operand].byte_swapped);
-    }
-    uint64_t failed = 0;
-    for (size_t i = 0; i < sweep.checks.size(); ++i) {
-      if (values[sweep.checks[i].value].bits == 0) failed |= uint64_t{1} << i;
-    }
-    return failed;
-  }
-
+  const Problem& problem_;
   const Stage& stage_;
   const Layout& layout_;
   const Order& order_;
-  const Frame& frame_;
+  Visitor visitor_;
 };
 
 class Interpreted final : public Executable {

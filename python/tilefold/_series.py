@@ -1,0 +1,229 @@
+"""Moving windows, fills and grouped reductions. All but `move_reduce` skip NaN and masked elements."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilefold import _arrays, _core, _recording
+from tilefold._fuse import Traces
+from tilefold._operations import StateForm, as_data, unmasked
+from tilefold._tracing import Traced, as_traced, lift, lift_optional, static, wrap
+
+_WINDOWS = """
+
+A window ends at its result's position, or lies around it if `center`. One with fewer than `min_count` elements that
+are not NaN gives NaN; by default all must be there. Nothing that has left a window has any effect on it.
+"""
+_GROUPS = """
+
+`labels` has the extents of `axis`, which may be a tuple, and the groups take its place. A negative label belongs to no
+group, and `num_groups` is by default one more than the largest. NaN is skipped.
+"""
+
+
+def _described(function: Callable[..., Any], name: str, text: str) -> Callable[..., Any]:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = text
+    return function
+
+
+def _whole(label: str, value: Any) -> Any:
+    """A NumPy integer would be taken for an array."""
+    if isinstance(value, Traced) or (value is None and not label.endswith("window")):
+        return value
+    if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value) > 0:
+        raise TypeError(f"{label} is {value!r}; expected an integer")
+    if abs(whole := value.__index__()) >= 2**63:
+        raise ValueError(f"{label} is {whole}, which overflows 64 bits")
+    return whole
+
+
+def _real(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else as_data(value)
+
+
+def _one_axis(axis: Any) -> Any:
+    """xarray passes a tuple of one."""
+    return axis[0] if isinstance(axis, tuple | list) and len(axis) == 1 else _arrays.as_axes(axis)
+
+
+def _with_gaps(x: Any) -> _core.Tensor:
+    """Masked elements become NaN."""
+    x = as_traced(x)
+    return x.tensor if x.skipped is None else lift(np.where(wrap(x.skipped), np.nan, wrap(x.data_tensor)))
+
+
+def _window_traces(summary: str) -> Traces:
+    name = f"move_{summary}"
+
+    def trace(x: Any, window: Any, min_count: Any, axis: Any, ddof: Any, center: Any) -> Traced:
+        data, where = unmasked(x, None)
+        least, freedom, kept = map(lift_optional, (min_count, ddof, where))
+        return wrap(_core.moving(summary, data, lift(window), least, static(axis), freedom, bool(center), kept))
+
+    def convert(x: Any, window: Any, min_count: Any, axis: Any, ddof: Any, center: Any) -> tuple[Any, ...]:
+        lengths = _whole(f"{name}: window", window), _whole(f"{name}: min_count", min_count)
+        return as_data(x), *lengths, _one_axis(axis), _real(ddof), center
+
+    return Traces(name, trace, convert)
+
+
+def _moving(summary: str, text: str) -> Callable[..., Any]:
+    traces = _window_traces(summary)
+
+    def function(
+        x: Any, window: Any, min_count: Any = None, axis: Any = -1, *, center: bool = False, out: Any = None
+    ) -> Any:
+        return traces.run((x, window, min_count, axis, None, center), out)
+
+    return _described(function, f"move_{summary}", text + _WINDOWS)
+
+
+def _moving_spread(summary: str, text: str) -> Callable[..., Any]:
+    traces = _window_traces(summary)
+
+    def function(
+        x: Any,
+        window: Any,
+        min_count: Any = None,
+        axis: Any = -1,
+        ddof: Any = 0,
+        *,
+        center: bool = False,
+        out: Any = None,
+    ) -> Any:
+        return traces.run((x, window, min_count, axis, ddof, center), out)
+
+    return _described(function, f"move_{summary}", text + _WINDOWS)
+
+
+move_sum = _moving("sum", "The sum of each window.")
+move_mean = _moving("mean", "The mean of each window.")
+move_min = _moving("min", "The smallest element of each window.")
+move_max = _moving("max", "The largest element of each window.")
+move_count = _moving("count", "The number of elements in each window that are not NaN.")
+move_var = _moving_spread("var", "The variance of each window, with `ddof` degrees of freedom fewer than elements.")
+move_std = _moving_spread("std", "The square root of `move_var`.")
+
+
+def _trace_move_reduce(
+    x: Any, combine: Callable[[Any, Any], Any], identity: Any, window: Any, axis: Any, center: Any
+) -> Any:
+    form = StateForm(x, "move_reduce: x, identity and what combine returns must all be tuples, or none of them")
+    monoid = form.on_lists(combine), form.listed(x), form.listed(identity)
+    return form.packed(_core.move_reduce(*monoid, lift(window), static(axis), bool(center)))
+
+
+def move_reduce(
+    combine: Callable[[Any, Any], Any],
+    x: Any,
+    identity: Any,
+    window: Any,
+    axis: Any = -1,
+    *,
+    center: bool = False,
+    out: Any = None,
+) -> Any:
+    """Folds each window in order with an associative function, as `reduce` does. It need not commute or have an inverse.
+
+    A window that reaches past an end has only the elements that exist.
+    """
+    if not callable(combine):
+        raise TypeError(f"move_reduce: combine is {combine!r}; expected a function")
+    x = tuple(map(as_data, x)) if isinstance(x, tuple) else as_data(x)
+    place = _whole("move_reduce: window", window), _one_axis(axis)
+    # Traced at every call, as in `reduce`.
+    return Traces("move_reduce", _trace_move_reduce).run((x, combine, identity, *place, center), out)
+
+
+_decay = Traces(
+    "move_exp_mean",
+    lambda x, alpha, axis, least: wrap(
+        _core.move_exp_mean(_with_gaps(x), lift(alpha), static(axis), lift_optional(least))
+    ),
+    lambda x, alpha, axis, least: (as_data(x), _real(alpha), _one_axis(axis), _real(least)),
+)
+
+
+def move_exp_mean(x: Any, *, alpha: Any, min_weight: Any = None, axis: Any = -1, out: Any = None) -> Any:
+    """The mean of the elements so far that are not NaN, whose weights shrink by `1 - alpha` at each step.
+
+    An `alpha` of one dimension lies along `axis`, and any other broadcasts. Results are NaN while the elements have less
+    weight than `min_weight`, out of 1.
+    """
+    return _decay.run((x, alpha, axis, min_weight), out)
+
+
+def _fill(name: str, text: str, *, reverse: bool) -> Callable[..., Any]:
+    traces = Traces(
+        name,
+        lambda x, limit, axis: wrap(_core.fill_gaps(_with_gaps(x), lift_optional(limit), static(axis), reverse)),
+        lambda x, limit, axis: (as_data(x), _whole(f"{name}: limit", limit), _one_axis(axis)),
+    )
+
+    def function(x: Any, *, limit: Any = None, axis: Any = -1, out: Any = None) -> Any:
+        return traces.run((x, limit, axis), out)
+
+    return _described(function, name, f"{text} At most `limit` elements of one gap are filled.")
+
+
+ffill = _fill("ffill", "Replaces each NaN with the last value before it.", reverse=False)
+bfill = _fill("bfill", "Replaces each NaN with the next value after it.", reverse=True)
+
+
+def _groups_in(name: str, labels: Any) -> int | None:
+    """None if the labels are traced, and so not yet known. Those that the call will refuse have no groups."""
+    if isinstance(labels, Traced):
+        return None
+    data = _arrays.import_array(labels, f"{name}: labels").data
+    if not isinstance(data, np.ndarray) or data.dtype.kind not in "iu" or data.size == 0:
+        return 0
+    return max(int(_core.max(data)) + 1, 0)
+
+
+def _group_runner(summary: str) -> Callable[..., Any]:
+    name = f"group_{summary}"
+
+    def trace(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any) -> Traced:
+        data, where = unmasked(x, None)
+        options = static(num_groups), static(axis), lift_optional(ddof), lift_optional(where)
+        return wrap(_core.grouped(summary, data, lift(labels), *options))
+
+    def convert(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any) -> tuple[Any, ...]:
+        groups = _whole(f"{name}: num_groups", num_groups)
+        return as_data(x), as_data(labels), groups, _arrays.as_axes(axis), _real(ddof)
+
+    traces = Traces(name, trace, convert)
+
+    def run(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any, out: Any) -> Any:
+        return traces.run((x, labels, _groups_in(name, labels) if num_groups is None else num_groups, axis, ddof), out)
+
+    return run
+
+
+def _grouped(summary: str, text: str) -> Callable[..., Any]:
+    run = _group_runner(summary)
+
+    def function(x: Any, labels: Any, *, num_groups: Any = None, axis: Any = -1, out: Any = None) -> Any:
+        return run(x, labels, num_groups, axis, None, out)
+
+    return _described(function, f"group_{summary}", text + _GROUPS)
+
+
+def _grouped_spread(summary: str, text: str) -> Callable[..., Any]:
+    run = _group_runner(summary)
+
+    def function(x: Any, labels: Any, *, num_groups: Any = None, axis: Any = -1, ddof: Any = 0, out: Any = None) -> Any:
+        return run(x, labels, num_groups, axis, ddof, out)
+
+    return _described(function, f"group_{summary}", text + _GROUPS)
+
+
+group_sum = _grouped("sum", "The sum of each group.")
+group_mean = _grouped("mean", "The mean of each group, or NaN for an empty one.")
+group_min = _grouped("min", "The smallest element of each group. An empty one gives NaN, or for integers an error.")
+group_max = _grouped("max", "The largest element of each group. An empty one gives NaN, or for integers an error.")
+group_count = _grouped("count", "The number of elements in each group.")
+group_var = _grouped_spread("var", "The variance of each group, with `ddof` degrees of freedom fewer than elements.")
+group_std = _grouped_spread("std", "The square root of `group_var`.")

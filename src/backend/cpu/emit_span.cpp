@@ -1,0 +1,140 @@
+#include "backend/cpu/emit_span.h"
+
+#include "backend/cpu/emit_scalar.h"
+#include "kernel/series_order.h"
+
+namespace tilefold::cpu {
+
+Span::Span(const Lanes& lanes, const Sweep& sweep, const Reg& first, const Reg& end)
+    : out_(*first.writer),
+      lanes_(lanes),
+      sweep_(sweep),
+      first_(max(first, out_.integer(0))),
+      count_(max(min(end, lanes.run_length) - first_, out_.integer(0))),
+      origins_(lanes.stage.operands.size()) {
+  for (int64_t i = 0; i < std::ssize(origins_); ++i) {
+    if (!is_turned(i) || !sweep.touches(i)) continue;
+    // Whole pieces may reach past either end.
+    const int64_t piece = lanes.form.element_access[i].piece;
+    const int64_t bytes = memory(i).vector_bytes();
+    origins_[i] =
+        out_.stack_buffer(2 * (WindowOrder::kInterval + piece) * bytes) + (out_.integer(piece) - first_) * bytes;
+    if (sweep.loads(i)) turn_in(i);
+  }
+}
+
+OperandMemory Span::memory(int64_t operand, const Access& access) const {
+  return {lanes_.target, lanes_.stage.operands[operand], access, lanes_.steps.lane[field(operand)], lanes_.form.width};
+}
+
+Reg Span::has(const Reg& position) const {
+  return out_.emit(DType::Bool, 1, "icmp ult {}, {}", (position - first_).typed(), count_.name);
+}
+
+Reg Span::address(int64_t operand, const Reg& position) const {
+  const Reg& start = lanes_.cursor[field(operand)];
+  return is_turned(operand) ? start + position * memory(operand).item_bytes()
+                            : start + position * lanes_.steps.run[field(operand)];
+}
+
+Reg Span::on_stack(int64_t operand, const Reg& position) const {
+  return origins_[operand] + position * memory(operand).vector_bytes();
+}
+
+Regs Span::rows(int64_t operand, const Reg& position) const {
+  Regs rows = {address(operand, position)};
+  for (int64_t lane = 1; lane < lanes_.form.width; ++lane)
+    rows.push_back(rows[0] + min(out_.integer(lane), lanes_.count + -1) * lanes_.steps.lane[field(operand)]);
+  return rows;
+}
+
+Reg Span::load(int64_t operand, const Reg& position) const {
+  if (is_turned(operand)) return memory(operand).as_dense().load(on_stack(operand, position), {});
+  return memory(operand).load(address(operand, position),
+                              lanes_.form.width > 1 ? LaneCount(lanes_.count) : std::nullopt);
+}
+
+void Span::store(int64_t operand, const Reg& position, const Reg& value, const Reg& storing) const {
+  if (is_turned(operand)) return memory(operand).as_dense().store(on_stack(operand, position), value, {});
+  const OperandMemory target = memory(operand);
+  const Reg at = address(operand, position);
+  const Reg is_full = out_.integer(lanes_.form.width - 1) < lanes_.count;
+  const Reg streams = target.can_stream(at, emit_select(is_full, emit_wants_streaming(storing), is_full));
+  out_.choose(
+      streams,
+      [&] {
+        target.store_or_stream(at, value, out_.integer(1));
+        return Regs();
+      },
+      [&] {
+        target.store(at, value, lanes_.count);
+        return Regs();
+      });
+}
+
+/// Pieces end where the span does, since the other lanes' runs may end there too.
+void Span::turn_in(int64_t operand) const {
+  const int64_t piece = lanes_.form.element_access[operand].piece;
+  const Regs starts = rows(operand, out_.integer(0));
+  const Reg pieces = (count_ + (piece - 1)) / piece;
+  out_.repeat(pieces, {}, [&](const Reg& index, const Regs&) {
+    memory(operand).copy_transposed(starts, max(first_ + count_ + (index - pieces) * piece, out_.integer(0)),
+                                    origins_[operand]);
+    return Regs();
+  });
+}
+
+/// The stack is transposed as rows are, so that each run gets a whole line at once, which can pass the cache.
+void Span::turn_out(int64_t operand, const Reg& storing) const {
+  const Access& access = lanes_.form.element_access[operand];
+  const int64_t item_bytes = memory(operand).item_bytes();
+  const int64_t line = std::min(kCacheLineBytes / item_bytes, WindowOrder::kInterval);
+  const OperandMemory turning(lanes_.target, lanes_.stage.operands[operand], access, first_, line);
+  const OperandMemory dense = turning.as_dense();
+  const Reg lines = count_ / line;
+  const Reg runs = min(lanes_.count, out_.integer(lanes_.form.width));
+  out_.repeat((runs + (access.piece - 1)) / access.piece, {}, [&](const Reg& group, const Regs&) {
+    return out_.repeat(lines, {}, [&](const Reg& index, const Regs&) {
+      const Reg position = first_ + index * line;
+      Regs pieces = {on_stack(operand, position) + group * (access.piece * item_bytes)};
+      for (int64_t i = 1; i < line; ++i) pieces.push_back(pieces[0] + i * memory(operand).vector_bytes());
+      Reg lane = group * access.piece;
+      for (const Reg& values : turning.load_transposed(pieces)) {
+        const Reg at = address(operand, position) + lane * lanes_.steps.lane[field(operand)];
+        out_.when(lane < runs,
+                  [&] { dense.store_or_stream(at, values, dense.can_stream(at, emit_wants_streaming(storing))); });
+        lane = lane + 1;
+      }
+      return Regs();
+    });
+  });
+  out_.repeat(count_ - lines * line, {}, [&](const Reg& index, const Regs&) {
+    const Reg position = first_ + lines * line + index;
+    memory(operand, {}).store(address(operand, position), load(operand, position), lanes_.count);
+    return Regs();
+  });
+}
+
+void Span::flush(const Reg& storing) const {
+  out_.when(out_.integer(0) < storing, [&] {
+    for (const Store& store : sweep_.stores) {
+      if (is_turned(store.operand)) turn_out(store.operand, storing);
+    }
+  });
+}
+
+void Span::prefetch(const Reg& position) const {
+  for (int64_t i = 0; i < std::ssize(origins_) && lanes_.form.width > 1; ++i) {
+    if (!sweep_.loads(i)) continue;
+    const OperandMemory own = memory(i);
+    const Reg& ahead = lanes_.steps.near[field(i)];
+    if (is_turned(i)) {
+      for (const Reg& row : rows(i, position)) own.prefetch(row + ahead, WindowOrder::kInterval * own.item_bytes());
+    } else if (own.spanned_bytes() > 0) {
+      for (int64_t step = 0; step < WindowOrder::kInterval; ++step)
+        own.prefetch(address(i, position + step) + ahead, own.spanned_bytes());
+    }
+  }
+}
+
+}  // namespace tilefold::cpu

@@ -1,0 +1,139 @@
+// Moving windows, as scans that forget.
+
+#include "graph/combine.h"
+#include "graph/observations.h"
+#include "graph/trace.h"
+#include "scalar/float_parts.h"
+#include "scalar/promotion.h"
+#include "scalar/scanners.h"
+#include "support/fail.h"
+#include "support/sequence.h"
+
+namespace tilefold {
+namespace {
+
+constexpr DType kWide = DType::Float64;
+
+class Windows {
+ public:
+  Windows(std::string label, Term like, const Tensor& length, int64_t axis, bool is_centred)
+      : graph_(Trace::current().graph()), label_(std::move(label)), like_(like) {
+    if (like.rank == 0) throw ValueError("x has no dimensions for a window to move along");
+    axis_ = normalize_axis(axis, like.rank);
+    length_ = Trace::current().known_integer(length, "window");
+    window_.length = Trace::current().value(length_).as_signed();
+    window_.lead = is_centred ? (std::max<int64_t>(window_.length, 1) - 1) / 2 : 0;
+  }
+
+  /// As a number of the call, so that all lengths share their code.
+  Term length() const { return length_; }
+  bool counts_exactly_in(DType dtype) const { return dtype == kWide || window_.length <= 1 << 24; }
+
+  Terms fold(const Scanner& scanner, const Terms& elements) const {
+    Terms fresh;
+    for (const Number& number : scanner.fresh) fresh.push_back(graph_.constant(number));
+    return graph_.scan({.label = label_, .scanner = scanner, .axis = axis_, .window = window_}, like_, elements, fresh);
+  }
+
+ private:
+  Graph& graph_;
+  std::string label_;
+  Term like_;
+  int64_t axis_ = 0;
+  Term length_;
+  Window window_;
+};
+
+struct Counted {
+  Term count;
+  Term value;
+};
+
+class MovingWriter {
+ public:
+  MovingWriter(const Windows& windows, const Observations& observations)
+      : graph_(Trace::current().graph()), windows_(windows), observations_(observations) {}
+
+  Counted write(Summary summary, Term ddof) const {
+    switch (summary) {
+      case Summary::Sum: return {count(kWide), sum()};
+      case Summary::Mean:
+        return {count(kWide), graph_.map({sum(), count(kWide)}, [](const Values& v) { return v[0] / v[1]; })};
+      case Summary::Var:
+      case Summary::Std: return spread(ddof, summary == Summary::Std);
+      case Summary::Min:
+      case Summary::Max: return extreme(summary == Summary::Max);
+      case Summary::Count: return {count(kWide), count(kWide)};
+    }
+    unreachable();
+  }
+
+ private:
+  DType held() const { return compute_dtype(mean_dtype(observations_.array().dtype)); }
+
+  Term count(DType dtype) const {
+    return windows_.fold(monoid_scanner("count", op_monoid(Op::Add, dtype)), {observations_.ones(dtype)})[0];
+  }
+
+  /// Narrower floats have digits to spare in float64, and need no compensation.
+  Term sum() const {
+    const Scanner scanner =
+        held() == kWide ? sum_scanner(kWide, kWide) : monoid_scanner("sum", op_monoid(Op::Add, kWide));
+    return windows_.fold(scanner, {observations_.values({kWide, 0})})[0];
+  }
+
+  Counted spread(Term ddof, bool takes_root) const {
+    const Term nothing = graph_.constant(Number::from_double(kWide, -0.0));
+    const Terms state = windows_.fold(moments_scanner(kWide),
+                                      {observations_.ones(kWide), observations_.values({kWide, 0}), nothing, nothing});
+    return {state[0], graph_.map(concat(state, Terms{ddof}), [&](const Values& v) {
+              const Value freedom = v[0] - v[4];
+              const Value variance = at_least(fma(v[3], v[0], -(v[2] * v[2])), 0) / (v[0] * freedom);
+              return select(freedom > 0, takes_root ? sqrt(variance) : variance, variance.like(kNaN));
+            })};
+  }
+
+  Counted extreme(bool is_max) const {
+    const Number worst = is_max ? Number::lowest(held()) : Number::highest(held());
+    // No element is NaN by now, so a plain comparison will do.
+    const Monoid monoid = make_monoid({worst}, [&](const Values& a, const Values& b) {
+      return Values{select(is_max ? b[0] > a[0] : b[0] < a[0], b[0], a[0])};
+    });
+    return {count(windows_.counts_exactly_in(held()) ? held() : kWide),
+            windows_.fold(monoid_scanner("extreme", monoid), {observations_.values(worst)})[0]};
+  }
+
+  Graph& graph_;
+  const Windows& windows_;
+  const Observations& observations_;
+};
+
+}  // namespace
+
+Tensor moving(Summary summary, const Tensor& x, const Tensor& window, const BasicMoveArgs<Tensor, Tensor>& args) {
+  Trace& trace = Trace::current();
+  Graph& graph = trace.graph();
+  const Observations observations(x, args.where);
+  const Windows windows(fmt::format("move_{}", name_of(summary)), observations.array(), window, args.axis, args.center);
+  const auto [count, value] = MovingWriter(windows, observations).write(summary, ddof_of(summary, args.ddof));
+  const Term least = args.min_count ? bounded(*args.min_count, "min_count", graph.constant({DType::Int64, 1}),
+                                              windows.length(), "1 to the window's length")
+                                    : windows.length();
+  const DType dtype = mean_dtype(x.dtype());
+  const Term result = graph.map({count, graph.cast(least, count.dtype), value}, [&](const Values& v) {
+    return cast(select(v[0] < v[1], v[2].like(kNaN), v[2]), compute_dtype(dtype));
+  });
+  return trace.result(result, dtype);
+}
+
+Tensors move_reduce(const Combine& combine, const Tensors& x, const Tensors& identity, const Tensor& window,
+                    const MoveReduceArgs& args) {
+  const UserMonoid user = traced_monoid(combine, x, identity, false);
+  const Windows windows("move_reduce", user.like, window, args.axis, args.center);
+  const Terms state = windows.fold(monoid_scanner("combine", user.monoid), user.elements);
+  Tensors results;
+  for (size_t i = 0; i < x.size(); ++i) results.push_back(Trace::current().result(state[i], user.dtypes[i]));
+  return results;
+}
+
+}  // namespace tilefold
