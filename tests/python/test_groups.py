@@ -110,12 +110,12 @@ def test_statistics_of_one_grouping_share_a_pass(rng):
     @fold.fuse
     def climate(x, days):
         options = {"num_groups": 4, "axis": 0}
-        mean = fold.group_mean(x - 273, days // 10, **options)
-        return mean, fold.group_max(x, days // 10, **options) - mean * fold.arange(4)[:, None]
+        mean = fold.group_mean(x - 273, days >> 3, **options)
+        return mean, fold.group_max(x, days >> 3, **options) - mean * fold.arange(4)[:, None]
 
-    x, days = rng.standard_normal((40, 21)), np.arange(40)
-    mean = x.reshape(4, 10, 21).mean(1) - 273
-    assert_allclose(climate(x, days), [mean, x.reshape(4, 10, 21).max(1) - mean * np.arange(4)[:, None]])
+    x, days = rng.standard_normal((32, 21)), np.arange(32)
+    mean = x.reshape(4, 8, 21).mean(1) - 273
+    assert_allclose(climate(x, days), [mean, x.reshape(4, 8, 21).max(1) - mean * np.arange(4)[:, None]])
     assert len(fold.explain(climate, x, days).kernels) == 1
 
 

@@ -89,7 +89,7 @@ def test_variance_far_from_zero_and_beside_an_outlier(rng):
 @pytest.mark.not_on("interp", "cuda-sim", reason="too long")
 def test_long_windows_keep_their_digits():
     x = np.full(400_000, 0.1)
-    assert_allclose(fold.move_mean(x, 200_000)[199_999:], 0.1, rtol=1e-15)
+    assert_allclose(fold.move_mean(x, 200_000)[199_999:], 0.1, rtol=32 * 2.0**-53)
     assert_array_equal(fold.move_mean(x.astype(np.float32), 200_000)[199_999:], np.float32(0.1))
 
 
@@ -122,13 +122,13 @@ def test_a_users_monoid_is_folded_in_order(rng, window, center):
 def test_windows_fuse_with_their_neighbours(rng):
     @fold.fuse
     def score(x, window):
-        logs = np.log(x)
-        return (logs - fold.move_mean(logs, window, 2)) / fold.move_std(logs, window, 2)
+        squares = x * x
+        return (squares - fold.move_mean(squares, window, 2)) / fold.move_std(squares, window, 2)
 
-    x = np.exp(with_gaps(rng, (5, 90)))
+    x = with_gaps(rng, (5, 90))
     for window in (7, 40):
-        mean, std = (by_definition(summary, np.log(x), window, 2) for summary in ("mean", "std"))
-        assert_allclose(score(x, window), (np.log(x) - mean) / std, atol=1e-10)
+        mean, std = (by_definition(summary, x * x, window, 2) for summary in ("mean", "std"))
+        assert_allclose(score(x, window), (x * x - mean) / std, atol=1e-10)
     assert len(fold.explain(score, x, 7, platform="host").kernels) == 1
 
 

@@ -58,18 +58,10 @@ void Span::store(int64_t operand, const Reg& position, const Reg& value, const R
   if (is_turned(operand)) return memory(operand).as_dense().store(on_stack(operand, position), value, {});
   const OperandMemory target = memory(operand);
   const Reg at = address(operand, position);
+  if (lanes_.form.width == 1) return target.store(at, value, {});
   const Reg is_full = out_.integer(lanes_.form.width - 1) < lanes_.count;
   const Reg streams = target.can_stream(at, emit_select(is_full, emit_wants_streaming(storing), is_full));
-  out_.choose(
-      streams,
-      [&] {
-        target.store_or_stream(at, value, out_.integer(1));
-        return Regs();
-      },
-      [&] {
-        target.store(at, value, lanes_.count);
-        return Regs();
-      });
+  target.store_or_stream(at, value, streams, lanes_.count);
 }
 
 /// Pieces end where the span does, since the other lanes' runs may end there too.
