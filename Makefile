@@ -52,7 +52,8 @@ test-python: setup $(VENV)/has-test
 	$(BIN)/pytest --quiet
 
 bench: setup $(VENV)/has-bench
-	$(BIN)/python benchmarks/run.py reduce small layouts fuse formulas scan scans
+	$(BIN)/python benchmarks/run.py reduce small layouts fuse formulas scan scans series windows groups
+	$(BIN)/python benchmarks/window_lengths.py
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/tuning.py
 	-$(BIN)/python benchmarks/custom.py

@@ -61,6 +61,7 @@ class KeyedWriter {
 
   Reg write_scatter(const CallRegs& call) const {
     const SweepEmitter sweep(target_, stage_.elements, call.start);
+    if (form_.width == 1) return scatter_lone_runs(call, sweep);
     const int64_t piece = form_.piece_steps;
     const Reg pieces = call.length / piece;
     const Regs so_far = out_.repeat(pieces, {out_.integer(-1)}, [&](const Reg& index, const Regs& carried) {
@@ -118,22 +119,56 @@ class KeyedWriter {
                         call.storing);
       return body(strip, call.table + index * call.strip_pitch, before);
     };
-    const Reg whole = form_.width == 1 ? call.strips : call.columns / form_.width;
+    const Reg whole = call.columns / form_.width;
     const Regs after =
         out_.repeat(whole, carried, [&](const Reg& index, const Regs& before) { return run(index, {}, before); });
-    return out_.choose(
-        form_.width == 1 ? zero() : whole < call.strips, [&] { return run(whole, lanes_of(call, whole), after); },
-        [&] { return after; });
+    return out_.choose(whole < call.strips, [&] { return run(whole, lanes_of(call, whole), after); }, [&] { return after; });
   }
 
-  /// Gives the largest label so far. One that is no group's leads to the entry after the last.
+  /// Each strip is one run. Its elements are still computed in vectors, where a test for NaN takes no branch.
+  Reg scatter_lone_runs(const CallRegs& call, const SweepEmitter& sweep) const {
+    const auto take = [&](const Reg& position, int64_t count, const Regs& carried) {
+      const Regs start = advanced(call.start, call.steps.run, position);
+      return out_.repeat(call.strips, carried, [&](const Reg& strip, Regs largest) {
+        const Regs cursor = advanced(start, call.steps.inner, strip);
+        const auto sources = [&](int64_t step, int64_t width) {
+          return sweep.sources([&](int64_t operand) {
+            const Reg& stride = call.steps.run[Cursor::Addresses + operand];
+            const Access& access = form_.element_access[operand];
+            const OperandMemory piece(target_, stage_.operands[operand], access, stride, width);
+            const OperandMemory single(target_, stage_.operands[operand], {0}, stride, 1);
+            return (width > 1 ? piece : single).load(cursor[Cursor::Addresses + operand] + piece.lane_stride() * step, {});
+          });
+        };
+        const Regs elements = emit_call(out_, target_, element_, sources(0, count), count);
+        for (int64_t step = 0; step < count; ++step) {
+          largest[0] = take_in_group(call, call.table + strip * call.strip_pitch, sources(step, 1),
+                                     count == 1 ? elements : emit_lane_of(elements, out_.integer(step)), largest[0]);
+        }
+        return largest;
+      });
+    };
+    const int64_t piece = form_.piece_steps;
+    const Reg pieces = call.length / piece;
+    const Regs so_far = out_.repeat(pieces, {out_.integer(-1)}, [&](const Reg& index, const Regs& carried) {
+      return take(index * piece, piece, carried);
+    });
+    return out_.repeat(call.length - pieces * piece, so_far, [&](const Reg& index, const Regs& carried) {
+      return take(pieces * piece + index, 1, carried);
+    })[0];
+  }
+
   Reg scatter(const CallRegs& call, const SweepEmitter& sweep, const Strip& strip, const Reg& position,
               const Reg& table, const Reg& largest) const {
     const Regs sources = sweep.sources([&](int64_t operand) { return strip.load(operand, position, strip.columns()); });
+    return take_in_group(call, table, sources, emit_call(out_, target_, element_, sources, form_.width), largest);
+  }
+
+  /// Gives the largest label so far. One that is no group's leads to the entry after the last.
+  Reg take_in_group(const CallRegs& call, const Reg& table, const Regs& sources, const Regs& element, const Reg& largest) const {
     const Reg label = emit_call(out_, target_, label_, sources, 1)[0];
     const Reg is_known = out_.emit(DType::Bool, 1, "icmp ult {}, {}", label.typed(), call.groups.name);
-    take_in(table + emit_select(is_known, label, call.groups) * call.group_pitch,
-            emit_call(out_, target_, element_, sources, form_.width));
+    take_in(table + emit_select(is_known, label, call.groups) * call.group_pitch, element);
     return max(largest, label);
   }
 

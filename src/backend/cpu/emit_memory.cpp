@@ -271,7 +271,7 @@ Reg OperandMemory::can_stream(const Reg& address, const Reg& is_wanted) const {
   return out_.emit(DType::Bool, 1, "and {}, {}", is_aligned.typed(), is_wanted.name);
 }
 
-void OperandMemory::store_or_stream(const Reg& address, const Reg& value, const Reg& streams, const LaneCount& count) const {
+void OperandMemory::store_or_stream(const Reg& address, const Reg& value, const Reg& streams) const {
   const auto stream = [&] {
     out_.statement(fmt::format("store {}, {}, align {}, !nontemporal !{{i32 1}}",
                                in_memory_order(encoded(value)).typed(), out_.pointer(lowest_address(address)),
@@ -279,7 +279,7 @@ void OperandMemory::store_or_stream(const Reg& address, const Reg& value, const 
     return Regs();
   };
   out_.choose(streams, stream, [&] {
-    store(address, value, count);
+    store(address, value, {});
     return Regs();
   });
 }

@@ -62,7 +62,7 @@ class OperandMemory {
   void store(const Reg& address, const Reg& value, const LaneCount& count) const;
   /// Whether whole vectors from this address on may be stored past the cache, if that is wanted.
   Reg can_stream(const Reg& address, const Reg& is_wanted) const;
-  void store_or_stream(const Reg& address, const Reg& value, const Reg& streams, const LaneCount& count = {}) const;
+  void store_or_stream(const Reg& address, const Reg& value, const Reg& streams) const;
   void prefetch(const Reg& address, int64_t bytes) const;
 
  private:

@@ -66,7 +66,7 @@ class ScanWriter {
     return each_strip(false, [&](Strip& strip, const Reg& index, const Reg& failed) {
       const LaneCount lanes = form_.is_across() ? strip.columns() : out_.integer(1);
       Regs carry = evaluate(first_carry, [&](int64_t operand) { return strip.load(operand, out_.integer(0), lanes); });
-      if (!form_.is_across()) carry = lane_of(carry, out_.integer(0));
+      if (!form_.is_across()) carry = emit_lane_of(carry, out_.integer(0));
       carries_.store(index * carry_width_, carry);
       return failed;
     });
@@ -139,7 +139,7 @@ class ScanWriter {
         return before;
       }
       Regs total = phase_ == Phase::Whole ? state_in(after) : workspace_.load(total_entry);
-      if (!form_.is_across()) total = lane_of(total, out_.integer(0));
+      if (!form_.is_across()) total = emit_lane_of(total, out_.integer(0));
       return concat(emit_call(out_, target_, scanner_.advance, concat(state_in(before), total), carry_width_),
                     Regs{after.back()});
     });
@@ -193,8 +193,8 @@ class ScanWriter {
     const Regs own = combine(earlier, within);
     const Reg last = lanes.value_or(out_.integer(form_.lanes)) + -1;
     Prefixes prefixes{own, scanner_.monoid.combine.cost() <= kMostRepeatedCombine
-                               ? combine(earlier, spread(lane_of(within, last)))
-                               : spread(lane_of(own, last))};
+                               ? combine(earlier, spread(emit_lane_of(within, last)))
+                               : spread(emit_lane_of(own, last))};
     for (size_t i = 0; scan_.is_exclusive && i < own.size(); ++i)
       prefixes.shown[i] = out_.shuffle(earlier[i], own[i], progression(form_.lanes, form_.lanes - 1));
     return prefixes;
@@ -222,12 +222,6 @@ class ScanWriter {
 
   Regs combine(const Regs& earlier, const Regs& later) const {
     return emit_call(out_, target_, scanner_.monoid.combine, concat(earlier, later), form_.width);
-  }
-
-  Regs lane_of(Regs vectors, const Reg& lane) const {
-    for (Reg& vector : vectors)
-      vector = out_.emit(vector.dtype, 1, "extractelement {}, {}", vector.typed(), lane.typed());
-    return vectors;
   }
 
   Regs spread(Regs scalars) const {

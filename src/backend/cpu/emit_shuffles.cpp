@@ -21,6 +21,12 @@ std::vector<int64_t> progression(int64_t count, int64_t first, int64_t step) {
   return values;
 }
 
+Regs emit_lane_of(Regs vectors, const Reg& lane) {
+  for (Reg& vector : vectors)
+    vector = lane.writer->emit(vector.dtype, 1, "extractelement {}, {}", vector.typed(), lane.typed());
+  return vectors;
+}
+
 Reg emit_joined(const Regs& vectors) {
   const int64_t half = std::ssize(vectors) / 2;
   if (half == 0) return vectors[0];

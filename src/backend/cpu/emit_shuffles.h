@@ -10,6 +10,9 @@ namespace tilefold::cpu {
 /// first, first + step, ...
 std::vector<int64_t> progression(int64_t count, int64_t first = 0, int64_t step = 1);
 
+/// One lane of each.
+Regs emit_lane_of(Regs vectors, const Reg& lane);
+
 /// The vectors, a power of two of them, end to end as one.
 Reg emit_joined(const Regs& vectors);
 

@@ -50,18 +50,12 @@ Regs Span::rows(int64_t operand, const Reg& position) const {
 
 Reg Span::load(int64_t operand, const Reg& position) const {
   if (is_turned(operand)) return memory(operand).as_dense().load(on_stack(operand, position), {});
-  return memory(operand).load(address(operand, position),
-                              lanes_.form.width > 1 ? LaneCount(lanes_.count) : std::nullopt);
+  return memory(operand).load(address(operand, position), existing());
 }
 
-void Span::store(int64_t operand, const Reg& position, const Reg& value, const Reg& storing) const {
+void Span::store(int64_t operand, const Reg& position, const Reg& value) const {
   if (is_turned(operand)) return memory(operand).as_dense().store(on_stack(operand, position), value, {});
-  const OperandMemory target = memory(operand);
-  const Reg at = address(operand, position);
-  if (lanes_.form.width == 1) return target.store(at, value, {});
-  const Reg is_full = out_.integer(lanes_.form.width - 1) < lanes_.count;
-  const Reg streams = target.can_stream(at, emit_select(is_full, emit_wants_streaming(storing), is_full));
-  target.store_or_stream(at, value, streams, lanes_.count);
+  memory(operand).store(address(operand, position), value, existing());
 }
 
 /// Pieces end where the span does, since the other lanes' runs may end there too.
@@ -83,6 +77,7 @@ void Span::turn_out(int64_t operand, const Reg& storing) const {
   const int64_t line = std::min(kCacheLineBytes / item_bytes, WindowOrder::kInterval);
   const OperandMemory turning(lanes_.target, lanes_.stage.operands[operand], access, first_, line);
   const OperandMemory dense = turning.as_dense();
+  const Reg streams = line * item_bytes < kCacheLineBytes ? out_.constant({DType::Bool, 0}) : emit_wants_streaming(storing);
   const Reg lines = count_ / line;
   const Reg runs = min(lanes_.count, out_.integer(lanes_.form.width));
   out_.repeat((runs + (access.piece - 1)) / access.piece, {}, [&](const Reg& group, const Regs&) {
@@ -94,7 +89,7 @@ void Span::turn_out(int64_t operand, const Reg& storing) const {
       for (const Reg& values : turning.load_transposed(pieces)) {
         const Reg at = address(operand, position) + lane * lanes_.steps.lane[field(operand)];
         out_.when(lane < runs,
-                  [&] { dense.store_or_stream(at, values, dense.can_stream(at, emit_wants_streaming(storing))); });
+                  [&] { dense.store_or_stream(at, values, dense.can_stream(at, streams)); });
         lane = lane + 1;
       }
       return Regs();
@@ -118,14 +113,28 @@ void Span::flush(const Reg& storing) const {
 void Span::prefetch(const Reg& position) const {
   for (int64_t i = 0; i < std::ssize(origins_) && lanes_.form.width > 1; ++i) {
     if (!sweep_.loads(i)) continue;
-    const OperandMemory own = memory(i);
-    const Reg& ahead = lanes_.steps.near[field(i)];
     if (is_turned(i)) {
-      for (const Reg& row : rows(i, position)) own.prefetch(row + ahead, WindowOrder::kInterval * own.item_bytes());
-    } else if (own.spanned_bytes() > 0) {
-      for (int64_t step = 0; step < WindowOrder::kInterval; ++step)
-        own.prefetch(address(i, position + step) + ahead, own.spanned_bytes());
+      for (const Reg& row : rows(i, position))
+        memory(i).prefetch(row + lanes_.steps.near[field(i)], WindowOrder::kInterval * memory(i).item_bytes());
+    } else if (memory(i).spanned_bytes() > 0) {
+      prefetch_columns(i, position);
     }
+  }
+}
+
+/// The strips share out the next interval in the order of memory, which serves that quicker than a line from each row.
+void Span::prefetch_columns(int64_t operand, const Reg& position) const {
+  const Reg across = memory(operand).lane_stride() * lanes_.form.width;
+  const Reg to_next_row = lanes_.steps.run[field(operand)] - across * (lanes_.strips + -1);
+  const Reg done = lanes_.strip * WindowOrder::kInterval;
+  const Reg row = out_.emit(DType::Int64, 1, "udiv {}, {}", done.typed(), lanes_.strips.name);
+  Reg strip = done - row * lanes_.strips;
+  Reg at = address(operand, position + row) + (strip - lanes_.strip) * across + lanes_.steps.near[field(operand)];
+  for (int64_t i = 0; i < WindowOrder::kInterval; ++i) {
+    memory(operand).prefetch(at, memory(operand).spanned_bytes());
+    const Reg stays = strip + 1 < lanes_.strips;
+    at = at + emit_select(stays, across, to_next_row);
+    strip = emit_select(stays, strip + 1, out_.integer(0));
   }
 }
 

@@ -45,6 +45,7 @@ class WindowWriter {
         start_(emit_cursor_load(arguments[0], std::ssize(stage.operands))),
         steps_(StepRegs::load(arguments[1], std::ssize(stage.operands))),
         call_(emit_integers_load(arguments[2], sizeof(WindowCall) / sizeof(int64_t))),
+        strips_((call_.columns + (form.width - 1)) / form.width),
         elements_(target, stage.elements, start_),
         outputs_(target, stage.outputs, start_),
         carry_bytes_(total_bytes(scanner_.carry_dtypes()) * form.width),
@@ -52,11 +53,10 @@ class WindowWriter {
         suffixes_(out_.stack_buffer(2 * kInterval * state_bytes_)) {}
 
   Reg write() const {
-    const Reg strips = (call_.columns + (form_.width - 1)) / form_.width;
     const Reg intervals = (call_.end - call_.first + (kInterval - 1)) / kInterval;
     return out_.repeat(intervals, {zero(), zero()}, [&](const Reg& index, const Regs& carried) {
       const Interval interval{call_.first + index * kInterval, carried[0], index < call_.block_intervals};
-      const Regs failed = out_.repeat(strips, {carried[1]}, [&](const Reg& strip, const Regs& so_far) {
+      const Regs failed = out_.repeat(strips_, {carried[1]}, [&](const Reg& strip, const Regs& so_far) {
         return Regs{write_interval(interval, strip, so_far[0])};
       });
       const Reg next = interval.slot + 1;
@@ -82,7 +82,7 @@ class WindowWriter {
     const Reg column = strip * form_.width;
     const Lanes lanes{
         target_,         stage_, form_, steps_, advanced(start_, steps_.lane, column), call_.columns - column,
-        call_.run_length};
+        call_.run_length, strip, strips_};
     const Reg end = min(interval.first + kInterval, call_.end);
     const Reg is_shown = call_.first_shown < end;
     // Without a middle, the tails of later batches reach into the interval itself.
@@ -157,7 +157,7 @@ class WindowWriter {
       const Regs state = call(scanner_.monoid.combine, suffix(step).load(zero()), prefix);
       const auto load = [&](int64_t operand) { return spans.results.load(operand, position); };
       const auto store = [&](int64_t operand, const Reg& value) {
-        spans.results.store(operand, position, value, call_.storing);
+        spans.results.store(operand, position, value);
       };
       return Regs{outputs_.run(form_.width, outputs_.sources(load, state), store, call_.storing, spans.results.lanes(),
                                before.back())};
@@ -204,6 +204,7 @@ class WindowWriter {
   Regs start_;
   StepRegs steps_;
   CallRegs call_;
+  Reg strips_;
   SweepEmitter elements_;
   SweepEmitter outputs_;
   int64_t carry_bytes_;  ///< Of one vector.

@@ -44,6 +44,8 @@ Form choose_keyed_form(const Problem& problem, const Axis& lanes, const Target& 
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
     Access access = stage.elements.loads(i) ? access_across(problem, lanes, form.width, i, kScanPiece) : Access{0};
     if (access.piece > 0 && access.piece < kScanPiece) access = {};
+    if (form.width == 1 && stage.elements.loads(i))
+      access = access_for(stage, problem.layout.axes[problem.order.run_axis], i, -1, kMostShuffledStep);
     form.element_access.push_back(access);
     form.output_access.push_back(stage.outputs.touches(i) ? access_across(problem, lanes, form.width, i, 1)
                                                           : Access{0});

@@ -48,7 +48,7 @@ class WindowRunner final : public Runner {
                    .run = step_along(run),
                    .near = step_along(run, WindowOrder::kInterval * (has_columns ? 1 : kIntervalsAhead))}
                  .packed(std::ssize(stage->operands));
-    if (surroundings.streams_stores && stores_whole_lines(*stage, form, run)) storing_ = Storing::Streamed;
+    if (surroundings.streams_stores) storing_ = Storing::Streamed;
     const Scanner& scanner = stage->elements.scan->scanner;
     scratch_bytes_ = checked_mul(call_columns_, total_bytes(scanner.carry_dtypes()) +
                                                     order_.block_intervals * total_bytes(scanner.monoid.dtypes()));
@@ -86,14 +86,6 @@ class WindowRunner final : public Runner {
     int64_t end;
     int64_t lanes;
   };
-
-  static bool stores_whole_lines(const Stage& stage, const Form& form, const Axis& run) {
-    return std::ranges::all_of(stage.outputs.stores, [&](const Store& store) {
-      const int64_t item_bytes = bytes_of(stage.operands[store.operand].dtype);
-      if (form.element_access[store.operand].is_turned()) return WindowOrder::kInterval * item_bytes >= kCacheLineBytes;
-      return form.width * item_bytes >= kCacheLineBytes && run.stride_bytes[store.operand] % kCacheLineBytes == 0;
-    });
-  }
 
   /// Lanes must agree on which elements exist, so the two ends of a row that is dealt out each have one to themselves.
   Share share_of(int64_t task, int64_t columns) const {
