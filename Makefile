@@ -10,7 +10,7 @@ LINT_PACKAGES ?= clang-format-19 clang-tidy-19
 BIN := $(abspath $(VENV))/bin
 CPP_FILES = $(shell find include src device python tests examples benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.c' -o -name '*.cu' | grep -v /operator/)
 
-.PHONY: setup packages demo demo-model test test-cpp test-example test-python bench lint lint-tools format
+.PHONY: setup packages demo demo-model test test-cpp test-example test-python test-peers bench lint lint-tools format
 .NOTPARALLEL:
 
 setup: $(VENV)/has-build
@@ -58,6 +58,9 @@ bench: setup $(VENV)/has-bench
 	$(BIN)/python benchmarks/tuning.py
 	-$(BIN)/python benchmarks/custom.py
 	$(BUILD)/solver_benchmark
+
+test-peers: setup $(VENV)/has-test $(VENV)/has-bench
+	$(BIN)/python scripts/peer_tests.py
 
 lint-tools: $(VENV)/has-lint
 	scripts/install-packages $(LINT_PACKAGES)

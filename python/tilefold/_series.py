@@ -30,7 +30,7 @@ def _described(function: Callable[..., Any], name: str, text: str) -> Callable[.
 
 def _whole(label: str, value: Any) -> Any:
     """A NumPy integer would be taken for an array."""
-    if isinstance(value, Traced) or (value is None and not label.endswith("window")):
+    if isinstance(value, Traced):
         return value
     if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value) > 0:
         raise TypeError(f"{label} is {value!r}; expected an integer")
@@ -39,13 +39,22 @@ def _whole(label: str, value: Any) -> Any:
     return whole
 
 
+def _whole_or_none(label: str, value: Any) -> Any:
+    return None if value is None else _whole(label, value)
+
+
 def _real(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else as_data(value)
 
 
-def _one_axis(axis: Any) -> Any:
+def _one_axis(name: str, axis: Any) -> Any:
     """xarray passes a tuple of one."""
-    return axis[0] if isinstance(axis, tuple | list) and len(axis) == 1 else _arrays.as_axes(axis)
+    if not isinstance(axis, tuple | list | range | np.ndarray):
+        return axis
+    axes = np.ravel(axis).tolist() if isinstance(axis, np.ndarray) else axis
+    if len(axes) != 1:
+        raise ValueError(f"{name}: axis is {axis!r}; expected one axis")
+    return axes[0]
 
 
 def _with_gaps(x: Any) -> _core.Tensor:
@@ -63,8 +72,8 @@ def _window_traces(summary: str) -> Traces:
         return wrap(_core.moving(summary, data, lift(window), least, static(axis), freedom, bool(center), kept))
 
     def convert(x: Any, window: Any, min_count: Any, axis: Any, ddof: Any, center: Any) -> tuple[Any, ...]:
-        lengths = _whole(f"{name}: window", window), _whole(f"{name}: min_count", min_count)
-        return as_data(x), *lengths, _one_axis(axis), _real(ddof), center
+        lengths = _whole(f"{name}: window", window), _whole_or_none(f"{name}: min_count", min_count)
+        return as_data(x), *lengths, _one_axis(name, axis), _real(ddof), center
 
     return Traces(name, trace, convert)
 
@@ -132,7 +141,7 @@ def move_reduce(
     if not callable(combine):
         raise TypeError(f"move_reduce: combine is {combine!r}; expected a function")
     x = tuple(map(as_data, x)) if isinstance(x, tuple) else as_data(x)
-    place = _whole("move_reduce: window", window), _one_axis(axis)
+    place = _whole("move_reduce: window", window), _one_axis("move_reduce", axis)
     # Traced at every call, as in `reduce`.
     return Traces("move_reduce", _trace_move_reduce).run((x, combine, identity, *place, center), out)
 
@@ -142,7 +151,7 @@ _decay = Traces(
     lambda x, alpha, axis, least: wrap(
         _core.move_exp_mean(_with_gaps(x), lift(alpha), static(axis), lift_optional(least))
     ),
-    lambda x, alpha, axis, least: (as_data(x), _real(alpha), _one_axis(axis), _real(least)),
+    lambda x, alpha, axis, least: (as_data(x), _real(alpha), _one_axis("move_exp_mean", axis), _real(least)),
 )
 
 
@@ -159,7 +168,7 @@ def _fill(name: str, text: str, *, reverse: bool) -> Callable[..., Any]:
     traces = Traces(
         name,
         lambda x, limit, axis: wrap(_core.fill_gaps(_with_gaps(x), lift_optional(limit), static(axis), reverse)),
-        lambda x, limit, axis: (as_data(x), _whole(f"{name}: limit", limit), _one_axis(axis)),
+        lambda x, limit, axis: (as_data(x), _whole_or_none(f"{name}: limit", limit), _one_axis(name, axis)),
     )
 
     def function(x: Any, *, limit: Any = None, axis: Any = -1, out: Any = None) -> Any:
@@ -191,7 +200,7 @@ def _group_runner(summary: str) -> Callable[..., Any]:
         return wrap(_core.grouped(summary, data, lift(labels), *options))
 
     def convert(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any) -> tuple[Any, ...]:
-        groups = _whole(f"{name}: num_groups", num_groups)
+        groups = _whole_or_none(f"{name}: num_groups", num_groups)
         return as_data(x), as_data(labels), groups, _arrays.as_axes(axis), _real(ddof)
 
     traces = Traces(name, trace, convert)

@@ -190,6 +190,7 @@ def test_all_lengths_share_their_code(rng):
         ((2, 0), ValueError, "0 is given as min_count"),
         ((2, 1, 1), np.exceptions.AxisError, "axis 1"),
         ((2, 1, None), TypeError, "axis"),
+        ((2, 1, (0, 0)), ValueError, "expected one axis"),
     ],
 )
 def test_bad_arguments_are_named(arguments, error, message):

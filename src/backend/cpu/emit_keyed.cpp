@@ -10,6 +10,9 @@
 namespace tilefold::cpu {
 namespace {
 
+/// The entry of the element so far ahead is prefetched from a table that is out of cache.
+constexpr int64_t kLabelsAhead = 48;
+
 /// The arguments of a function that takes a TableCall.
 struct CallRegs {
   CallRegs(const Regs& arguments, const Stage& stage)
@@ -122,7 +125,8 @@ class KeyedWriter {
     const Reg whole = call.columns / form_.width;
     const Regs after =
         out_.repeat(whole, carried, [&](const Reg& index, const Regs& before) { return run(index, {}, before); });
-    return out_.choose(whole < call.strips, [&] { return run(whole, lanes_of(call, whole), after); }, [&] { return after; });
+    return out_.choose(
+        whole < call.strips, [&] { return run(whole, lanes_of(call, whole), after); }, [&] { return after; });
   }
 
   /// Each strip is one run. Its elements are still computed in vectors, where a test for NaN takes no branch.
@@ -131,19 +135,24 @@ class KeyedWriter {
       const Regs start = advanced(call.start, call.steps.run, position);
       return out_.repeat(call.strips, carried, [&](const Reg& strip, Regs largest) {
         const Regs cursor = advanced(start, call.steps.inner, strip);
-        const auto sources = [&](int64_t step, int64_t width) {
+        const Reg table = call.table + strip * call.strip_pitch;
+        const auto sources = [&](const Reg& step, int64_t width) {
           return sweep.sources([&](int64_t operand) {
             const Reg& stride = call.steps.run[Cursor::Addresses + operand];
-            const Access& access = form_.element_access[operand];
-            const OperandMemory piece(target_, stage_.operands[operand], access, stride, width);
+            const OperandMemory piece(target_, stage_.operands[operand], form_.element_access[operand], stride, width);
             const OperandMemory single(target_, stage_.operands[operand], {0}, stride, 1);
-            return (width > 1 ? piece : single).load(cursor[Cursor::Addresses + operand] + piece.lane_stride() * step, {});
+            return (width > 1 ? piece : single)
+                .load(cursor[Cursor::Addresses + operand] + piece.lane_stride() * step, {});
           });
         };
-        const Regs elements = emit_call(out_, target_, element_, sources(0, count), count);
+        const Reg ahead = min(call.length - position + -count, out_.integer(kLabelsAhead));
+        const Regs elements = emit_call(out_, target_, element_, sources(zero(), count), count);
         for (int64_t step = 0; step < count; ++step) {
-          largest[0] = take_in_group(call, call.table + strip * call.strip_pitch, sources(step, 1),
-                                     count == 1 ? elements : emit_lane_of(elements, out_.integer(step)), largest[0]);
+          if (form_.has_far_table)
+            emit_prefetch(entry_of(call, table, label_of(sources(ahead + step, 1))), entry_bytes_);
+          const Reg label = label_of(sources(out_.integer(step), 1));
+          take_in(entry_of(call, table, label), count == 1 ? elements : emit_lane_of(elements, out_.integer(step)));
+          largest[0] = max(largest[0], label);
         }
         return largest;
       });
@@ -158,18 +167,21 @@ class KeyedWriter {
     })[0];
   }
 
+  /// Gives the largest label so far.
   Reg scatter(const CallRegs& call, const SweepEmitter& sweep, const Strip& strip, const Reg& position,
               const Reg& table, const Reg& largest) const {
     const Regs sources = sweep.sources([&](int64_t operand) { return strip.load(operand, position, strip.columns()); });
-    return take_in_group(call, table, sources, emit_call(out_, target_, element_, sources, form_.width), largest);
+    const Reg label = label_of(sources);
+    take_in(entry_of(call, table, label), emit_call(out_, target_, element_, sources, form_.width));
+    return max(largest, label);
   }
 
-  /// Gives the largest label so far. One that is no group's leads to the entry after the last.
-  Reg take_in_group(const CallRegs& call, const Reg& table, const Regs& sources, const Regs& element, const Reg& largest) const {
-    const Reg label = emit_call(out_, target_, label_, sources, 1)[0];
+  Reg label_of(const Regs& sources) const { return emit_call(out_, target_, label_, sources, 1)[0]; }
+
+  /// A label that is no group's leads to the entry after the last.
+  Reg entry_of(const CallRegs& call, const Reg& table, const Reg& label) const {
     const Reg is_known = out_.emit(DType::Bool, 1, "icmp ult {}, {}", label.typed(), call.groups.name);
-    take_in(table + emit_select(is_known, label, call.groups) * call.group_pitch, element);
-    return max(largest, label);
+    return table + emit_select(is_known, label, call.groups) * call.group_pitch;
   }
 
   void take_in(const Reg& address, const Regs& later) const {

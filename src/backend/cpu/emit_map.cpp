@@ -150,7 +150,7 @@ class MapWriter {
     for (int64_t i = 0; stage_.outputs.loads(i); ++i) {
       const OperandMemory operand = memory(i, form_.width);
       if (form_.output_access[i].spread == Access::Spread::None)
-        operand.prefetch(addresses[i] + first * operand.lane_stride(), operand.spanned_bytes());
+        emit_prefetch(addresses[i] + first * operand.lane_stride(), operand.spanned_bytes());
     }
   }
 

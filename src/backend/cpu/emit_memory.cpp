@@ -56,6 +56,12 @@ Regs emit_cursor_load(const Reg& address, int64_t operands) {
   return emit_integers_load(address, Cursor::Addresses + operands);
 }
 
+void emit_prefetch(const Reg& address, int64_t bytes) {
+  IrWriter& out = *address.writer;
+  for (int64_t at = 0; at < bytes; at += kCacheLineBytes)
+    out.statement(out.call("void", "llvm.prefetch.p0", {out.pointer(address + at), "i32 0", "i32 2", "i32 1"}));
+}
+
 Regs advanced(Regs cursor, const Regs& step, const Reg& times) {
   for (size_t field = 0; field < cursor.size(); ++field) cursor[field] = cursor[field] + step[field] * times;
   return cursor;
@@ -282,13 +288,6 @@ void OperandMemory::store_or_stream(const Reg& address, const Reg& value, const 
     store(address, value, {});
     return Regs();
   });
-}
-
-void OperandMemory::prefetch(const Reg& address, int64_t bytes) const {
-  for (int64_t at = 0; at < bytes; at += kCacheLineBytes) {
-    // Into L2: L1 has too few ways to hold the lines of many rows until they are used.
-    out_.statement(out_.call("void", "llvm.prefetch.p0", {out_.pointer(address + at), "i32 0", "i32 2", "i32 1"}));
-  }
 }
 
 StateMemory::StateMemory(const std::vector<DType>& dtypes, const Reg& states, const Reg& capacity, int64_t width)

@@ -25,6 +25,9 @@ Regs emit_integers_load(const Reg& address, int64_t count);
 /// The fields of the Cursor at this address that a stage with so many operands uses.
 Regs emit_cursor_load(const Reg& address, int64_t operands);
 
+/// Into L2: L1 has too few ways to hold the lines of many rows until they are used.
+void emit_prefetch(const Reg& address, int64_t bytes);
+
 Regs advanced(Regs cursor, const Regs& step, const Reg& times);
 
 /// Whether a Storing asks for stores past the cache.
@@ -63,7 +66,6 @@ class OperandMemory {
   /// Whether whole vectors from this address on may be stored past the cache, if that is wanted.
   Reg can_stream(const Reg& address, const Reg& is_wanted) const;
   void store_or_stream(const Reg& address, const Reg& value, const Reg& streams) const;
-  void prefetch(const Reg& address, int64_t bytes) const;
 
  private:
   // These deal in the dtype that memory holds.

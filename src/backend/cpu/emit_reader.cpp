@@ -21,7 +21,7 @@ LeafReader LeafReader::open(const OperandMemory& memory, const Form& form, const
                     form.is_across() ? steps.run[field] : memory.lane_stride() * (form.period * form.width));
   if (memory.spanned_bytes() == 0) return reader;
   if (memory.access().is_interleaved) {
-    memory.prefetch(address + steps.near[field], memory.spanned_bytes());
+    emit_prefetch(address + steps.near[field], memory.spanned_bytes());
     reader.dealt_ = memory.load_interleaved(address, columns);
     return reader;
   }
@@ -64,7 +64,7 @@ LeafReader LeafReader::transposed(const OperandMemory& memory, const Form& form,
   if (form.width > kMostUnrolledLanes) pieces.known.reset();
   out.repeat(pieces, {}, [&](const Reg& i, const Regs&) {
     const Reg first = min(i * piece, length + -piece);
-    memory.prefetch(prefetched + first * vector_bytes, piece * vector_bytes);
+    emit_prefetch(prefetched + first * vector_bytes, piece * vector_bytes);
     memory.copy_transposed(rows, first, buffer);
     return Regs();
   });
@@ -80,7 +80,7 @@ Reg LeafReader::load(const Step& step, const LaneCount& lanes) const {
 }
 
 void LeafReader::prefetch(const Step& step) const {
-  if (prefetch_) memory_.prefetch(step.address(prefetch_->address, prefetch_->step_stride), memory_.spanned_bytes());
+  if (prefetch_) emit_prefetch(step.address(prefetch_->address, prefetch_->step_stride), memory_.spanned_bytes());
 }
 
 }  // namespace tilefold::cpu

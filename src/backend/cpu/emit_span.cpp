@@ -77,7 +77,8 @@ void Span::turn_out(int64_t operand, const Reg& storing) const {
   const int64_t line = std::min(kCacheLineBytes / item_bytes, WindowOrder::kInterval);
   const OperandMemory turning(lanes_.target, lanes_.stage.operands[operand], access, first_, line);
   const OperandMemory dense = turning.as_dense();
-  const Reg streams = line * item_bytes < kCacheLineBytes ? out_.constant({DType::Bool, 0}) : emit_wants_streaming(storing);
+  const Reg streams =
+      line * item_bytes < kCacheLineBytes ? out_.constant({DType::Bool, 0}) : emit_wants_streaming(storing);
   const Reg lines = count_ / line;
   const Reg runs = min(lanes_.count, out_.integer(lanes_.form.width));
   out_.repeat((runs + (access.piece - 1)) / access.piece, {}, [&](const Reg& group, const Regs&) {
@@ -88,8 +89,7 @@ void Span::turn_out(int64_t operand, const Reg& storing) const {
       Reg lane = group * access.piece;
       for (const Reg& values : turning.load_transposed(pieces)) {
         const Reg at = address(operand, position) + lane * lanes_.steps.lane[field(operand)];
-        out_.when(lane < runs,
-                  [&] { dense.store_or_stream(at, values, dense.can_stream(at, streams)); });
+        out_.when(lane < runs, [&] { dense.store_or_stream(at, values, dense.can_stream(at, streams)); });
         lane = lane + 1;
       }
       return Regs();
@@ -115,7 +115,7 @@ void Span::prefetch(const Reg& position) const {
     if (!sweep_.loads(i)) continue;
     if (is_turned(i)) {
       for (const Reg& row : rows(i, position))
-        memory(i).prefetch(row + lanes_.steps.near[field(i)], WindowOrder::kInterval * memory(i).item_bytes());
+        emit_prefetch(row + lanes_.steps.near[field(i)], WindowOrder::kInterval * memory(i).item_bytes());
     } else if (memory(i).spanned_bytes() > 0) {
       prefetch_columns(i, position);
     }
@@ -131,7 +131,7 @@ void Span::prefetch_columns(int64_t operand, const Reg& position) const {
   Reg strip = done - row * lanes_.strips;
   Reg at = address(operand, position + row) + (strip - lanes_.strip) * across + lanes_.steps.near[field(operand)];
   for (int64_t i = 0; i < WindowOrder::kInterval; ++i) {
-    memory(operand).prefetch(at, memory(operand).spanned_bytes());
+    emit_prefetch(at, memory(operand).spanned_bytes());
     const Reg stays = strip + 1 < lanes_.strips;
     at = at + emit_select(stays, across, to_next_row);
     strip = emit_select(stays, strip + 1, out_.integer(0));

@@ -29,8 +29,8 @@ class Span {
   Reg has(const Reg& position) const;
   Reg load(int64_t operand, const Reg& position) const;
   void store(int64_t operand, const Reg& position, const Reg& value) const;
-  /// Completes the stores, once every position has had them. Only whole lines of a row pass the cache: down columns they
-  /// would come from many rows in turn, which is slow.
+  /// Completes the stores, once every position has had them. Only whole lines of a row pass the cache: down columns
+  /// they would come from many rows in turn, which is slow.
   void flush(const Reg& storing) const;
   /// For the interval that the steps' `near` leads to from this position.
   void prefetch(const Reg& position) const;

@@ -48,8 +48,7 @@ void Strip::store(int64_t operand, const Reg& position, const Reg& value, const 
 
 void Strip::prefetch(const Regs& ahead, const Reg& position) const {
   for (int64_t i = 0; i < std::ssize(addresses_) && form_.width > 1; ++i) {
-    if (!stage_.operands[i].is_output)
-      memory(i).prefetch(address(i, position) + ahead[field(i)], memory(i).spanned_bytes());
+    if (!stage_.operands[i].is_output) emit_prefetch(address(i, position) + ahead[field(i)], memory(i).spanned_bytes());
   }
 }
 
@@ -69,7 +68,7 @@ void Strip::load_turned(int64_t operand, int64_t count) {
   const OperandMemory turning(target_, stage_.operands[operand], access, steps_.lane[field(operand)], form_.width);
   const Regs rows = piece_addresses(operand, count, access.is_interleaved ? 1 : form_.width);
   if (access.is_interleaved) {
-    turning.prefetch(rows[0] + steps_.near[field(operand)], turning.spanned_bytes());
+    emit_prefetch(rows[0] + steps_.near[field(operand)], turning.spanned_bytes());
     held_[operand] = turning.load_interleaved(rows[0], columns_.value_or(storing_.writer->integer(form_.width)));
   } else {
     held_[operand] = turning.load_transposed(rows);
@@ -96,7 +95,7 @@ Regs Strip::in_piece(const Reg& first, int64_t count, const std::function<Regs(S
     if (form_.element_access[i].piece > 0) {
       // The rows of a later strip, in the order of memory.
       const int64_t step_bytes = memory(i).vector_bytes();
-      memory(i).prefetch(addresses_[i] + steps_.near[field(i)] + first * step_bytes, count * step_bytes);
+      emit_prefetch(addresses_[i] + steps_.near[field(i)] + first * step_bytes, count * step_bytes);
     }
     if (stage_.operands[i].is_output) {
       part.held_[i].resize(is_turned ? count : 0);

@@ -81,8 +81,8 @@ class WindowWriter {
   Reg write_interval(const Interval& interval, const Reg& strip, const Reg& failed) const {
     const Reg column = strip * form_.width;
     const Lanes lanes{
-        target_,         stage_, form_, steps_, advanced(start_, steps_.lane, column), call_.columns - column,
-        call_.run_length, strip, strips_};
+        target_,          stage_, form_,  steps_, advanced(start_, steps_.lane, column), call_.columns - column,
+        call_.run_length, strip,  strips_};
     const Reg end = min(interval.first + kInterval, call_.end);
     const Reg is_shown = call_.first_shown < end;
     // Without a middle, the tails of later batches reach into the interval itself.
@@ -156,9 +156,7 @@ class WindowWriter {
     const auto show = [&] {
       const Regs state = call(scanner_.monoid.combine, suffix(step).load(zero()), prefix);
       const auto load = [&](int64_t operand) { return spans.results.load(operand, position); };
-      const auto store = [&](int64_t operand, const Reg& value) {
-        spans.results.store(operand, position, value);
-      };
+      const auto store = [&](int64_t operand, const Reg& value) { spans.results.store(operand, position, value); };
       return Regs{outputs_.run(form_.width, outputs_.sources(load, state), store, call_.storing, spans.results.lanes(),
                                before.back())};
     };

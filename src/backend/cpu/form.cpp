@@ -143,11 +143,11 @@ Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t
 
 std::string Form::to_string() const {
   return fmt::format(
-      "lanes {}, width {}, period {}, rows {}, leaf steps {}, chains {}{}, run {}, pieces {}; elements: {}; outputs: "
+      "lanes {}, width {}, period {}, rows {}, leaf steps {}, chains {}{}{}, run {}, pieces {}; elements: {}; outputs: "
       "{}",
       lanes, width, period, block_rows, leaf_steps, chains, is_buffered ? ", buffered" : "",
-      run ? std::to_string(*run) : "any", piece_steps, comma_separated(element_access, describe),
-      comma_separated(output_access, describe));
+      has_far_table ? ", far table" : "", run ? std::to_string(*run) : "any", piece_steps,
+      comma_separated(element_access, describe), comma_separated(output_access, describe));
 }
 
 int64_t lane_axis(const Problem& problem, const Form& form) {

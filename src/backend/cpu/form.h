@@ -58,7 +58,8 @@ struct Form {
   std::optional<int64_t> run;          ///< The run's length, if it is short enough to unroll.
   std::vector<Access> element_access;  ///< One per operand.
   std::vector<Access> output_access;
-  int64_t piece_steps = 0;  ///< In a scan: how many are loaded at a time, if more than one.
+  int64_t piece_steps = 0;     ///< In a scan: how many are loaded at a time, if more than one.
+  bool has_far_table = false;  ///< In a keyed fold: the table is too large for a core's own caches.
 };
 
 /// For lanes that lie along the axis. Code is written for a step only between the two given.

@@ -6,6 +6,8 @@
 namespace tilefold::cpu {
 namespace {
 
+constexpr int64_t kMostNearTableBytes = 512 << 10;
+
 bool has_columns(const Problem& problem) { return innermost_filled_a(problem.layout) > problem.order.run_axis; }
 
 /// Transposed in pieces of at most `most_piece` elements, if it lies along the runs.
@@ -41,6 +43,8 @@ Form choose_keyed_form(const Problem& problem, const Axis& lanes, const Target& 
   const int64_t vector = std::min(target.vector_bytes * (has_columns(problem) ? 2 : 1) / widest, kSeriesRows);
   Form form{.width = std::min(std::max(vector, kScanPiece), ceil_power_of_two(lanes.extent)),
             .piece_steps = kScanPiece};
+  form.has_far_table =
+      form.width == 1 && stage.group_count > kMostNearTableBytes / total_bytes(stage.elements.state_dtypes());
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
     Access access = stage.elements.loads(i) ? access_across(problem, lanes, form.width, i, kScanPiece) : Access{0};
     if (access.piece > 0 && access.piece < kScanPiece) access = {};
