@@ -366,3 +366,13 @@ def test_limits_are_refused_by_name():
         on_model(fold.var, np.ones((9, 9), np.float32), 0, platform=shrunken(512))
     with pytest.raises(ValueError, match="no vector registers"):
         on_model(fold.sum, np.ones(3, np.float32), platform="ascend910b")
+
+
+@pytest.mark.parametrize("limit", [None, 2])
+def test_fills(limit):
+    x = np.where(np.random.default_rng(0).random((5, 300)) < 0.7, np.nan, np.arange(300)).astype(np.float32)
+    with fold.options(backend="ascend-sim"):
+        result = fold.ffill(x, limit=limit)
+        with pytest.raises(TypeError, match="does not support float64"):
+            fold.move_exp_mean(x, alpha=0.5)
+    np.testing.assert_array_equal(result, fold.ffill(x, limit=limit))

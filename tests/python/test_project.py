@@ -15,8 +15,9 @@ import tilefold as fold
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_readmes_example_prints_what_it_says(run_python):
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+@pytest.mark.parametrize("page", ["README.md", "docs/series.md"])
+def test_a_pages_example_prints_what_it_says(run_python, page):
+    example = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
     promised = re.findall(r"^print\(.*  # (.*)$", example, re.MULTILINE)
     assert promised
     assert run_python(example).stdout.splitlines() == promised
