@@ -10,6 +10,7 @@
 #include "tilefold/error.h"
 #include "tilefold/explain.h"
 #include "tilefold/fuse.h"
+#include "tilefold/mergeable.h"
 #include "tilefold/normalize.h"
 #include "tilefold/options.h"
 #include "tilefold/platform.h"

@@ -206,6 +206,12 @@ std::vector<std::filesystem::path> emit_fused(const std::vector<std::pair<const 
 
 }  // namespace
 
+Binding binding_for(const TracedFormula& formula, const nb::tuple& values) try {
+  return checked_binding(*formula.graph(), plain(values).arguments());
+} catch (const Error&) {
+  rethrow_naming(formula.name());
+}
+
 void bind_fused(nb::module_& module) {
   module.attr("MOST_VARIANTS") = kMostVariants;
   module.def("run_fused", run_fused);

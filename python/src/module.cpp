@@ -15,6 +15,7 @@
 #include "fused.h"
 #include "gpu_arrays.h"
 #include "inspection.h"
+#include "pieces.h"
 #include "reductions.h"
 #include "series.h"
 #include "support/text.h"
@@ -115,6 +116,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's.
   bind_tensors(module);
   bind_series(module);
   bind_fused(module);
+  bind_pieces(module);
   bind_custom(module);
   bind_devices(module);
   bind_gpu_arrays(module);

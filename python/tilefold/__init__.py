@@ -6,6 +6,7 @@ from tilefold._core import (
     DeviceError,
     DeviceFault,
     KernelPlan,
+    PartialState,
     Platform,
     Simulation,
     Spec,
@@ -43,6 +44,7 @@ from tilefold._custom import CustomOp, custom_op
 from tilefold._emit import emit, simulate
 from tilefold._explain import Plan, explain, spec
 from tilefold._fuse import Fused, fuse
+from tilefold._mergeable import Mergeable, mergeable
 from tilefold._operations import arange, erf, layer_norm, log_softmax, reduce, rms_norm, rsqrt, sigmoid, softmax
 from tilefold._options import options, set_options
 from tilefold._scans import (
@@ -87,6 +89,8 @@ __all__ = [
     "DeviceFault",
     "Fused",
     "KernelPlan",
+    "Mergeable",
+    "PartialState",
     "Plan",
     "Platform",
     "Simulation",
@@ -130,6 +134,7 @@ __all__ = [
     "logsumexp",
     "max",
     "mean",
+    "mergeable",
     "min",
     "move_count",
     "move_exp_mean",

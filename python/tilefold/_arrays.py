@@ -30,6 +30,10 @@ def is_tensor(value: object) -> bool:
     return _is_instance(value, "torch", "Tensor")
 
 
+def is_lazy(value: object) -> bool:
+    return _is_instance(value, "dask.array", "Array")
+
+
 def is_array(value: object) -> bool:
     """Whether it is some library's array, rather than a number or a sequence."""
     kind = type(value)
@@ -71,6 +75,19 @@ def import_array(value: Any, label: str) -> Imported:
         raise ValueError(f"{label} is not an array: {error}") from error
 
 
+def lazy_parts(array: Any, label: str) -> list[Any]:
+    """A Dask array's data, and its mask if it has one."""
+    if not all(type(extent) is int for extent in array.shape):
+        raise ValueError(f"{label} has chunks of unknown size; call its compute_chunk_sizes() first")
+    if _is_instance(array._meta, "numpy.ma", "MaskedArray"):
+        masked = sys.modules["dask.array"].ma
+        return [masked.getdata(array), masked.getmaskarray(array)]
+    if not isinstance(array._meta, np.ndarray | np.generic):
+        kind = type(array._meta)
+        raise TypeError(f"{label} has chunks of {kind.__module__}.{kind.__name__}; expected NumPy arrays")
+    return [array]
+
+
 def _gpu_array(value: Any, label: str) -> GpuArray | None:
     if isinstance(value, GpuArray):
         return value
@@ -91,6 +108,9 @@ def _from_gpu(result: Any) -> Any:
 
 
 def import_mask(value: Any, label: str) -> Any:
+    if is_lazy(value):
+        data, *skipped = lazy_parts(value, label)
+        return data & ~skipped[0] if skipped and data.dtype == bool else data
     mask = import_array(value, label)
     if isinstance(value, int | list | tuple) and mask.data.dtype.kind in "iuf":
         return mask.data.astype(bool)
@@ -122,9 +142,16 @@ def import_dtype(dtype: Any) -> Any:
 
 def _check_convertible(value: Any, label: str) -> None:
     """Refuses what would lose its laziness, labels, units or device on the way to NumPy."""
+    if is_lazy(value):
+        raise TypeError(f"{label} is a Dask array, which cannot stay lazy here; pass it as an argument, or compute it")
     kind = type(value)
+    if kind.__module__.startswith("xarray."):
+        raise TypeError(
+            f"{label} is an xarray.{kind.__name__}, whose labels would be lost; "
+            "import tilefold.xarray and use its accessor `fold`, or pass its `data`"
+        )
     overrides_numpy = getattr(kind, "__array_function__", None) not in (None, np.ndarray.__array_function__)
-    if overrides_numpy or kind.__module__.partition(".")[0] in ("dask", "xarray"):
+    if overrides_numpy or kind.__module__.startswith("dask."):
         raise TypeError(
             f"{label} is a {kind.__module__}.{kind.__name__}, which is more than its numbers; "
             "pass numpy.asarray(...) of it if those are all you need"

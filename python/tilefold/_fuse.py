@@ -72,10 +72,16 @@ class Traces:
         return result if result is NotImplemented else _exported(result, _arrays.to_tensor)
 
     def _run_any(self, inputs: Inputs, out: Any) -> Any:
+        if sum(isinstance(value, _core.Spec) for value in inputs.values) > len(inputs.lazy):
+            raise TypeError(f"{self._name}: an argument is a spec, which has no data; only explain takes one")
+        if inputs.lazy:
+            if out is not None:
+                raise TypeError(f"{self._name}: out is given, but the result of Dask arrays is lazy; use its `store`")
+            from tilefold import _dask
+
+            return _dask.run(self._function, inputs)
         given = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
         outs = tuple(_arrays.import_output(array, f"{self._name}: out") for array in given)
-        if any(isinstance(value, _core.Spec) for value in inputs.values):
-            raise TypeError(f"{self._name}: an argument is a spec, which has no data; only explain takes one")
         variants = self._variants_for(inputs.structure)
         result = _core.run_fused(variants, inputs.values, outs)
         if result is NotImplemented:

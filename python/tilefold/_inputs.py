@@ -34,12 +34,18 @@ class Inputs:
         self.name = name
         self._leaves: list[Any] = []
         self.export: Callable[[Any], Any] | None = None
+        self.lazy: dict[int, Any] = {}  # The Dask arrays for which specs stand among the values.
         children = tuple(_trees.flatten(argument, self._classify) for argument in arguments)
         self.structure = _trees.Branch(tuple, None, children)
         self.values = tuple(self._leaves)
         self.result_structure: Any = None  # Of the latest trace.
 
     def _classify(self, value: Any) -> Leaf | Fixed | None:
+        if _arrays.is_lazy(value):
+            parts = _arrays.lazy_parts(value, f"{self.name}: an argument")
+            self.lazy.update(enumerate(parts, len(self._leaves)))
+            self._leaves += [Spec(part.shape, part.dtype) for part in parts]
+            return Leaf(len(parts))
         if _arrays.is_array(value) or (isinstance(value, list) and _is_data(value)):
             array = _arrays.import_array(value, f"{self.name}: an argument")
             self.export = self.export or array.export

@@ -114,6 +114,11 @@ def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, includ
         return function(x, axis, **options)
     if _recording.active.recording is not None:
         _recording.refuse("include_initial", "use exclusive=True")
+    if _arrays.is_lazy(x):
+        scanned = function(x, axis, **options)
+        along = normalize_axis_index(axis or 0, scanned.ndim)
+        start = np.full((*scanned.shape[:along], 1, *scanned.shape[along + 1 :]), function is cumprod, scanned.dtype)
+        return np.concatenate([start, scanned], along)
 
     out, given = options.pop("out"), _arrays.import_array(x, f"{name}: x")
     data = given.data if given.skipped is None else np.ma.array(given.data, mask=given.skipped)

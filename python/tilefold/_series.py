@@ -185,6 +185,8 @@ def _groups_in(name: str, labels: Any) -> int | None:
     """None if the labels are traced, and so not yet known. Those that the call will refuse have no groups."""
     if isinstance(labels, Traced):
         return None
+    if _arrays.is_lazy(labels):
+        raise TypeError(f"{name}: num_groups is needed with labels in a Dask array, since the result's shape has it")
     data = _arrays.import_array(labels, f"{name}: labels").data
     if not isinstance(data, np.ndarray) or data.dtype.kind not in "iu" or data.size == 0:
         return 0

@@ -1,11 +1,9 @@
-"""PyTorch, JAX, Dask and xarray."""
+"""The arrays of PyTorch and JAX."""
 
-import dask.array
 import jax
 import numpy as np
 import pytest
 import torch
-import xarray
 from numpy.testing import assert_array_equal
 
 import tilefold as fold
@@ -81,12 +79,6 @@ class TestJax:
     def test_a_tracer_is_refused(self):
         with pytest.raises(TypeError):
             jax.jit(fold.sum)(np.ones(3))
-
-
-@pytest.mark.parametrize("x", [dask.array.ones(4), xarray.DataArray(np.ones(4))], ids=["dask", "xarray"])
-def test_laziness_and_labels_are_not_dropped_silently(x):
-    with pytest.raises(TypeError, match=r"sum: x is a (dask|xarray).*numpy\.asarray"):
-        fold.sum(x)
 
 
 def test_importing_loads_no_optional_library(run_python):

@@ -1,0 +1,26 @@
+"""Turns a call with Dask arrays into a graph of tasks. Dask does the scheduling."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tilefold import _arrays, _core
+from tilefold._dask.assembly import Assembly
+from tilefold._dask.nodes import Node
+from tilefold._dask.survey import survey_of
+from tilefold._inputs import Inputs
+
+
+def run(function: Callable[..., Any], inputs: Inputs) -> Any:
+    variant = inputs.trace(function)
+    values = inputs.values + variant.captured
+    bound = _core.BoundFormula(variant.formula, values)
+    nodes = [Node(**fields) for fields in bound.nodes()]
+    if any(node.kind == "custom" for node in nodes):
+        raise TypeError(f"{inputs.name}: a custom operation cannot take Dask arrays; give it to map_blocks")
+    given = (inputs.lazy.get(place, value) for place, value in enumerate(values))
+    arrays = [value for value in given if _arrays.is_array(value)]
+    if any(isinstance(array, _core.GpuArray) for array in arrays):
+        raise TypeError(f"{inputs.name}: an array on a GPU cannot be mixed with Dask arrays")
+    survey = survey_of(nodes, bound.outputs() + bound.requirements(), arrays)
+    results = Assembly(inputs.name, bound, survey, arrays).outputs()
+    return results[0] if variant.arrange is None else variant.arrange(results)

@@ -1,0 +1,170 @@
+"""Builds the Dask arrays of a call, pass by pass."""
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+
+from tilefold import _core
+from tilefold._dask import layers, tasks
+from tilefold._dask.footprints import Alignment, Chunks, Footprint
+from tilefold._dask.layers import Index
+from tilefold._dask.nodes import Node, viewed
+from tilefold._dask.passes import Job, Pass, passes_for
+from tilefold._dask.survey import Survey
+
+Correction = Callable[[Index], Callable[[Any], Any]]
+
+
+class Assembly:
+    def __init__(self, name: str, bound: _core.BoundFormula, survey: Survey, arrays: Sequence[Any]) -> None:
+        self._name = name
+        self._bound = bound
+        self._survey = survey
+        self._nodes = survey.nodes
+        self._given = arrays
+        self._computed: dict[int, Any] = {}
+        self._carries: dict[int, list[Any]] = {}
+
+    def outputs(self) -> list[Any]:
+        checks = []
+        for check, node in enumerate(self._bound.requirements()):
+            if self._nodes[node].kind == "known":
+                self._bound.excerpt([], [], [node], [check])([])
+            else:
+                checks.append(Job(node, self._survey.footprints[node], check))
+        outputs = self._bound.outputs()
+        built = [(each, self._build(each)) for each in passes_for(self._survey, outputs, checks)]
+        checking = [(each, bundle) for each, bundle in built if any(job.check is not None for job in each.jobs)]
+
+        results = []
+        for node in outputs:
+            array = self._array(node, self._survey.footprints[node].chunks)
+            awaited = [bundle for each, bundle in checking if all(job.node != node for job in each.jobs)]
+            results.append(layers.after(array, awaited) if awaited else array)
+        return results
+
+    def _array(self, place: int, chunks: Chunks) -> Any:
+        """What has no chunks of its own is made in those that are wanted."""
+        node = self._nodes[place]
+        if place in self._computed:
+            return self._computed[place].rechunk(chunks)
+        if node.kind == "range":
+            return da.arange(node.shape[0], chunks=chunks, dtype=node.dtype)
+        if node.kind == "input":
+            array = self._given[node.place]
+            return array.rechunk(chunks) if isinstance(array, da.Array) else da.from_array(array, chunks)
+        operand = node.operands[0]
+        if node.kind == "broadcast":
+            shape = self._nodes[operand].shape
+            own = zip(shape, chunks[len(chunks) - len(shape) :], strict=True)
+            array = self._array(operand, tuple((1,) if extent == 1 else lengths for extent, lengths in own))
+            return da.broadcast_to(array, node.shape, chunks)
+        return viewed(self._array(operand, self._survey.footprints[operand].chunks), node).rechunk(chunks)
+
+    def _read(self, place: int, alignment: Alignment, grid: Footprint) -> list[Any]:
+        node = self._nodes[place]
+        chunks = tuple((n,) if a is None else grid.chunks[a] for n, a in zip(node.shape, alignment, strict=True))
+        if place in self._carries:
+            return [carry.rechunk(_one_for_each(chunks, node.axes[0])) for carry in self._carries[place]]
+        array = self._array(place, chunks)
+        depth = {axis: grid.halos[a] for axis, a in enumerate(alignment) if a is not None and a in grid.halos}
+        return [da.overlap.overlap(array, depth, "none", allow_rechunk=False) if depth else array]
+
+    def _build(self, work: Pass) -> Any:
+        # The carries of scans follow the other inputs.
+        inputs = sorted(work.grid.reads.keys() - self._carries.keys())
+        continued = sorted(work.grid.reads.keys() & self._carries.keys())
+        sources = [
+            (array, work.grid.reads[node])
+            for node in inputs + continued
+            for array in self._read(node, work.grid.reads[node], work.grid)
+        ]
+        checks = [job.check for job in work.jobs if job.check is not None]
+        kernel = tasks.Kernel(self._bound.excerpt(inputs, continued, [job.node for job in work.jobs], checks).code)
+        ends = list(itertools.accumulate((_result_count(self._nodes[job.node]) for job in work.jobs), initial=0))
+        places = [(job, range(*span)) for job, span in zip(work.jobs, itertools.pairwise(ends), strict=True)]
+        corrections = {own[-1]: correction for job, own in places if (correction := self._correction(job))}
+
+        def task_at(index: Index) -> layers.Task:
+            run = partial(tasks.run_chunk, kernel, {place: at(index) for place, at in corrections.items()})
+            return run, *((array.name, *(0 if a is None else index[a] for a in axes)) for array, axes in sources)
+
+        details = kernel.code, [alignment for _, alignment in sources], work.grid.chunks, dict(work.grid.halos)
+        counts = tuple(map(len, work.grid.chunks))
+        bundle = layers.bundle(self._name, [array for array, _ in sources], details, counts, task_at)
+        self._distribute(bundle, places, ends[-1])
+        return bundle
+
+    def _correction(self, job: Job) -> Correction | None:
+        """What the job's last result needs, given the chunk's place in the grid."""
+        node = self._nodes[job.node]
+        if node.has_positions:
+            return _relocation(job.footprint, node.axes)
+        return partial(_trimming, job.footprint) if job.footprint.halos else None
+
+    def _distribute(self, bundle: Any, places: Sequence[tuple[Job, range]], count: int) -> None:
+        def part(own: Sequence[int]) -> Any:
+            return bundle if len(own) == count else layers.selected(bundle, list(own))
+
+        reductions: dict[Index, list[tuple[Job, range]]] = {}
+        for job, own in places:
+            node = self._nodes[job.node]
+            crossed = tuple(i for i, axis in enumerate(job.footprint.cut_axes) if axis in node.axes)
+            if node.kind == "reduce":
+                reductions.setdefault(crossed, []).append((job, own))
+            elif node.kind == "scan":
+                self._carry(job, part(own), crossed[0])
+            elif job.check is None:
+                self._computed[job.node] = layers.unpacked(bundle, own[0], job.footprint.chunks, node.dtype)
+        for crossed, jobs in reductions.items():
+            self._merge([job.node for job, _ in jobs], part([place for _, own in jobs for place in own]), crossed)
+
+    def _merge(self, reductions: Sequence[int], bundle: Any, axes: Index) -> None:
+        combiners = [(self._combiner(node), self._nodes[node].state_size) for node in reductions]
+        merged = layers.merged(bundle, axes, combiners)
+        states = [(node, node + 1 + i) for node in reductions for i in range(self._nodes[node].state_size)]
+        for place, (node, state) in enumerate(states):
+            chunks = self._survey.footprints[node].chunks
+            self._computed[state] = layers.unpacked(merged, place, chunks, self._nodes[state].dtype)
+
+    def _carry(self, job: Job, totals: Any, axis: int) -> None:
+        node = self._nodes[job.node]
+        carries = layers.carried(totals, axis, node.is_reversed, self._combiner(job.node), node.state_size)
+        chunks = _one_for_each(job.footprint.chunks, node.axes[0])
+        self._carries[job.node] = [layers.unpacked(carries, i, chunks, t) for i, t in enumerate(node.carry_dtypes)]
+
+    def _combiner(self, sweep: int) -> tasks.Kernel:
+        return tasks.Kernel(self._bound.combiner(sweep).code)
+
+
+def _result_count(node: Node) -> int:
+    return node.state_size + len(node.carry_dtypes) if node.kind in ("reduce", "scan") else 1
+
+
+def _one_for_each(chunks: Chunks, axis: int) -> Chunks:
+    return (*chunks[:axis], (1,) * len(chunks[axis]), *chunks[axis + 1 :])
+
+
+def _relocation(footprint: Footprint, axes: Sequence[int]) -> Correction:
+    chunks, cut_axes = footprint.chunks, footprint.cut_axes
+    starts = {axis: list(itertools.accumulate(chunks[axis], initial=0)) for axis in axes}
+
+    def at(index: Index) -> Callable[[Any], Any]:
+        block = dict(zip(cut_axes, index, strict=True))
+        piece = [chunks[axis][block.get(axis, 0)] for axis in axes]
+        origin = [starts[axis][block.get(axis, 0)] for axis in axes]
+        return partial(tasks.relocate, piece, origin, [starts[axis][-1] for axis in axes])
+
+    return at
+
+
+def _trimming(footprint: Footprint, index: Index) -> Callable[[Any], Any]:
+    slices = [slice(None)] * len(footprint.chunks)
+    for axis, block in zip(footprint.cut_axes, index, strict=True):
+        before = footprint.halos.get(axis, (0, 0))[0] if block > 0 else 0
+        slices[axis] = slice(before, before + footprint.chunks[axis][block])
+    return operator.itemgetter(tuple(slices))

@@ -1,0 +1,114 @@
+"""What a task needs in order to compute one chunk of a node."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+Lengths = tuple[int, ...]
+Chunks = tuple[Lengths, ...]
+# For each dimension of a stored array: the node's dimension with which it is cut, or None if it is read whole.
+Alignment = tuple[int | None, ...]
+
+
+class Clash(Exception):
+    """No chunks suit all the operands, so one of them has to be stored."""
+
+
+@dataclass(frozen=True)
+class Footprint:
+    chunks: Chunks
+    reads: Mapping[int, Alignment] = field(default_factory=dict)
+    fixed: frozenset[int] = frozenset()  # Dimensions that cannot be cut in any other way.
+    halos: Mapping[int, tuple[int, int]] = field(default_factory=dict)
+
+    @staticmethod
+    def of_stored(node: int, chunks: Chunks) -> "Footprint":
+        alignment = tuple(None if sum(lengths) == 1 else axis for axis, lengths in enumerate(chunks))
+        return Footprint(tuple(_common([lengths]) for lengths in chunks), {node: alignment})
+
+    @property
+    def cut_axes(self) -> list[int]:
+        return [axis for axis, lengths in enumerate(self.chunks) if len(lengths) > 1]
+
+    def moved(self, places: Mapping[int, int], shape: Sequence[int]) -> "Footprint":
+        """Of a result in which some dimensions have these places. The others are read whole, and made whole."""
+        chunks = list(whole(shape))
+        for axis, place in places.items():
+            chunks[place] = self.chunks[axis]
+        made = {axis for axis, extent in enumerate(shape) if extent != 1} - set(places.values())
+        return Footprint(
+            tuple(chunks),
+            {node: tuple(None if a is None else places.get(a) for a in axes) for node, axes in self.reads.items()},
+            frozenset(made | {places[axis] for axis in self.fixed if axis in places}),
+            {places[axis]: halo for axis, halo in self.halos.items()},
+        )
+
+    def pinned(self, axes: Iterable[int]) -> "Footprint":
+        """With one chunk along these axes."""
+        chunks, axes = list(self.chunks), {axis for axis in axes if sum(self.chunks[axis]) != 1}
+        for axis in axes:
+            if axis in self.fixed and len(chunks[axis]) > 1:
+                raise Clash
+            chunks[axis] = (sum(chunks[axis]),)
+        halos = {axis: halo for axis, halo in self.halos.items() if axis not in axes}
+        return Footprint(tuple(chunks), self.reads, self.fixed | axes, halos)
+
+    def widened(self, axis: int, halo: tuple[int, int]) -> "Footprint":
+        """With chunks that are long enough to lend their neighbours the halo, and to hold a window."""
+        lengths = _at_least(self.chunks[axis], sum(halo) + 1)
+        if len(lengths) == 1:
+            return self.pinned([axis])
+        if axis in self.fixed:
+            raise Clash
+        chunks = (*self.chunks[:axis], lengths, *self.chunks[axis + 1 :])
+        return replace(self, chunks=chunks, halos={**self.halos, axis: halo})
+
+
+def whole(shape: Iterable[int]) -> Chunks:
+    return tuple((extent,) for extent in shape)
+
+
+def joined(operands: Sequence[Footprint], shape: Sequence[int]) -> Footprint:
+    """Of operands that broadcast to the shape."""
+    parts = [_spread(operand, shape) for operand in operands]
+    chunks = tuple(_common([(extent,), *(part.chunks[axis] for part in parts)]) for axis, extent in enumerate(shape))
+    if any(part.chunks[axis] != chunks[axis] for part in parts for axis in part.fixed):
+        raise Clash
+
+    reads: dict[int, Alignment] = {}
+    disputed: set[int] = set()
+    for node, alignment in itertools.chain.from_iterable(part.reads.items() for part in parts):
+        pairs = list(zip(reads.get(node, alignment), alignment, strict=True))
+        reads[node] = tuple(a if a == b else None for a, b in pairs)
+        disputed.update(axis for a, b in pairs if a != b for axis in (a, b) if axis is not None)
+    if any(len(chunks[axis]) > 1 for axis in disputed):
+        raise Clash
+
+    result = Footprint(chunks, reads, frozenset(disputed.union(*(part.fixed for part in parts))))
+    for axis in {axis for part in parts for axis in part.halos}:
+        before, after = zip(*(part.halos.get(axis, (0, 0)) for part in parts), strict=True)
+        result = result.widened(axis, (max(before), max(after)))
+    return result
+
+
+def _spread(operand: Footprint, shape: Sequence[int]) -> Footprint:
+    offset = len(shape) - len(operand.chunks)
+    places = {axis: axis + offset for axis, lengths in enumerate(operand.chunks) if sum(lengths) != 1}
+    return replace(operand.moved(places, shape), fixed=frozenset(places[axis] for axis in operand.fixed))
+
+
+def _common(chunkings: Iterable[Lengths]) -> Lengths:
+    """Ends wherever any of them does. No chunk is empty, unless the axis is."""
+    ends = sorted({0, *itertools.chain.from_iterable(map(itertools.accumulate, chunkings))})
+    return tuple(end - start for start, end in itertools.pairwise(ends)) or (0,)
+
+
+def _at_least(lengths: Lengths, least: int) -> Lengths:
+    longer = [0]
+    for length in lengths:
+        if longer[-1] >= least:
+            longer.append(0)
+        longer[-1] += length
+    if len(longer) > 1 and longer[-1] < least:
+        longer[-2:] = [sum(longer[-2:])]
+    return tuple(longer)

@@ -1,0 +1,100 @@
+"""Layers of a Dask graph. A *bundle* is a Dask array whose chunks are lists of arrays, over a pass's grid."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+from dask.base import tokenize
+from dask.highlevelgraph import HighLevelGraph
+
+from tilefold._dask import tasks
+from tilefold._dask.footprints import Chunks
+
+Index = tuple[int, ...]
+Task = tuple[Any, ...]
+_FAN_IN = 8
+
+
+def _indices(counts: Sequence[int]) -> Iterator[Index]:
+    return itertools.product(*map(range, counts))
+
+
+def _array(name: str, graph: dict[Any, Task], sources: Sequence[Any], chunks: Chunks, dtype: Any) -> Any:
+    layers = HighLevelGraph.from_collections(name, graph, dependencies=sources)
+    return da.Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+
+def _grid(counts: Sequence[int]) -> Chunks:
+    return tuple((1,) * count for count in counts)
+
+
+def _name(label: str, sources: Sequence[Any], *details: Any) -> str:
+    """Equal work gets equal names, so that Dask does it once."""
+    return f"{label}-{tokenize([source.name for source in sources], details)}"
+
+
+def bundle(label: str, sources: Sequence[Any], details: Any, counts: Index, task_at: Callable[[Index], Task]) -> Any:
+    name = _name(label, sources, details)
+    return _array(name, {(name, *index): task_at(index) for index in _indices(counts)}, sources, _grid(counts), object)
+
+
+def selected(source: Any, places: Sequence[int]) -> Any:
+    select = partial(tasks.select, places)
+    return bundle("select", [source], places, source.numblocks, lambda index: (select, (source.name, *index)))
+
+
+def unpacked(source: Any, place: int, chunks: Chunks, dtype: Any) -> Any:
+    """One array of a bundle, whose grid is that of the dimensions with several chunks."""
+    name, pick = _name("pick", [source], place), partial(tasks.pick, place)
+    graph: dict[Any, Task] = {
+        (name, *index): (pick, (source.name, *(i for i, lengths in zip(index, chunks, strict=True) if lengths[1:])))
+        for index in _indices([len(lengths) for lengths in chunks])
+    }
+    return _array(name, graph, [source], chunks, dtype)
+
+
+def merged(states: Any, axes: Sequence[int], combiners: Sequence[tuple[tasks.Kernel, int]]) -> Any:
+    """In row-major order, by a tree."""
+    name, merge = _name("merge", [states], axes), partial(tasks.merge, combiners)
+    kept = [axis for axis in range(states.ndim) if axis not in axes]
+    leaves: dict[Index, list[Any]] = {}
+    for index in _indices(states.numblocks):
+        leaves.setdefault(tuple(index[axis] for axis in kept), []).append((states.name, *index))
+    graph: dict[Any, Task] = {}
+    for index, keys in leaves.items():
+        while len(keys) > _FAN_IN:
+            starts = range(0, len(keys), _FAN_IN)
+            level = {(f"part-{name}", *index, len(keys), i): (merge, *keys[i : i + _FAN_IN]) for i in starts}
+            graph |= level
+            keys = list(level)
+        graph[(name, *index)] = (merge, *keys)
+    return _array(name, graph, [states], _grid([states.numblocks[axis] for axis in kept]), object)
+
+
+def carried(totals: Any, axis: int, is_reversed: bool, advance: tasks.Kernel, state_size: int) -> Any:
+    """The carry into each chunk, along a chain."""
+    name = _name("carry", [totals])
+    start, step = partial(tasks.first_carry, state_size), partial(tasks.next_carry, advance, state_size)
+    graph: dict[Any, Task] = {}
+    for index in _indices(totals.numblocks):
+        before = (*index[:axis], index[axis] + (1 if is_reversed else -1), *index[axis + 1 :])
+        has_one_before = 0 <= before[axis] < totals.numblocks[axis]
+        graph[(name, *index)] = (
+            (step, (name, *before), (totals.name, *before)) if has_one_before else (start, (totals.name, *index))
+        )
+    return _array(name, graph, [totals], totals.chunks, object)
+
+
+def after(array: Any, awaited: Sequence[Any]) -> Any:
+    """The array, once all the chunks of these bundles have been computed."""
+    emptied = [selected(source, []) for source in awaited]
+    keys = [(source.name, *index) for source in emptied for index in _indices(source.numblocks)]
+    barrier = bundle("checks", emptied, None, (), lambda _: (tasks.first, *keys))
+    name = _name("checked", [array, barrier])
+    graph: dict[Any, Task] = {
+        (name, *index): (tasks.first, (array.name, *index), (barrier.name,)) for index in _indices(array.numblocks)
+    }
+    return _array(name, graph, [array, barrier], array.chunks, array.dtype)

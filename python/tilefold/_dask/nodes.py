@@ -1,0 +1,52 @@
+"""The nodes of a traced graph, with the shapes of one call, and its views as Dask makes them."""
+
+from typing import Any, Literal, NamedTuple
+
+import dask.array as da
+import numpy as np
+
+Kind = Literal[
+    "known", "input", "range", "map", "view", "broadcast", "reshape", "reduce", "scan", "window", "state", "custom"
+]
+
+
+class Node(NamedTuple):
+    """Operands are places in the list of nodes. A sweep (reduce, scan, window) is followed by its states."""
+
+    kind: Kind
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    operands: tuple[int, ...]
+    place: int = 0  # Of an input among the call's arrays, or of a state among its sweep's.
+
+    axes: tuple[int, ...] = ()
+    state_size: int = 0
+    is_ordered: bool = False  # The reduction does not commute.
+    has_positions: bool = False  # Its last state is a position among the reduced elements.
+    is_reversed: bool = False
+    carry_dtypes: tuple[np.dtype[Any], ...] = ()
+    halo: tuple[int, int] = (0, 0)  # How far a window reaches back and ahead.
+
+    origin: tuple[int, ...] = ()  # A view's first element, in its operand.
+    walks: tuple[tuple[int, int], ...] = ()  # For each of its axes: the operand's dimension or -1, and the step.
+
+
+def viewed(array: Any, node: Node) -> Any:
+    """Applies a view or a reshape to a Dask array."""
+    if 0 in node.shape:
+        return da.empty(node.shape, dtype=node.dtype, chunks=-1)
+    if node.kind == "reshape":
+        try:
+            return array.reshape(node.shape)
+        except NotImplementedError:
+            # Dask only joins axes or splits them, in one step.
+            return array.ravel().reshape(node.shape)
+
+    index: list[int | slice] = list(node.origin)
+    for (dimension, step), extent in zip(node.walks, node.shape, strict=True):
+        if dimension >= 0:
+            stop = node.origin[dimension] + extent * step
+            index[dimension] = slice(node.origin[dimension], stop if stop >= 0 else None, step)
+    walked = [dimension for dimension, _ in node.walks if dimension >= 0]
+    array = array[tuple(index)].transpose([sorted(walked).index(dimension) for dimension in walked])
+    return array[tuple(slice(None) if dimension >= 0 else None for dimension, _ in node.walks)]

@@ -1,0 +1,123 @@
+"""Decides which nodes become Dask arrays. All others are computed inside the tasks that use them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import dask.array as da
+
+from tilefold._dask.footprints import Chunks, Clash, Footprint, joined, whole
+from tilefold._dask.nodes import Node, viewed
+
+
+class Survey:
+    def __init__(self, nodes: Sequence[Node], arrays: Sequence[Any], spilled: set[int]) -> None:
+        self.nodes = nodes
+        # What the users of each node see.
+        self.footprints: dict[int, Footprint] = {}
+        # What tasks read: inputs, ranges, views across chunks, merged states and spilled nodes.
+        self.stored: set[int] = set()
+        # The footprints of the work behind those: of spilled nodes, and of sweeps across chunks.
+        self.work: dict[int, Footprint] = {}
+        self._arrays = arrays
+        self._spilled = spilled
+
+    def visit(self, place: int) -> None:
+        footprint = self._footprint_of(place, self.nodes[place])
+        if place in self._spilled and place not in self.stored:
+            self.work[place] = footprint
+            footprint = self._store(place, footprint.chunks)
+        self.footprints[place] = footprint
+
+    def operand_to_spill(self, place: int) -> int:
+        """The likeliest cause of a clash, and then the cheapest. Stored operands never clash."""
+
+        def order(operand: int) -> tuple[bool, int]:
+            footprint = self.footprints[operand]
+            return not (footprint.fixed or footprint.halos), math.prod(self.nodes[operand].shape)
+
+        operands = self.nodes[place].operands
+        return min((node for node in operands if node not in self.stored and self.footprints[node].reads), key=order)
+
+    def _store(self, place: int, chunks: Chunks) -> Footprint:
+        self.stored.add(place)
+        return Footprint.of_stored(place, chunks)
+
+    def _footprint_of(self, place: int, node: Node) -> Footprint:
+        operands = [self.footprints[operand] for operand in node.operands]
+        match node.kind:
+            case "known":
+                return Footprint(())
+            case "input" if isinstance(array := self._arrays[node.place], da.Array):
+                return self._store(place, array.chunks)
+            case "input" | "range":
+                return self._store(place, whole(node.shape))
+            case "map":
+                return joined(operands, node.shape)
+            case "broadcast":
+                return self._broadcast(place, node, operands[0])
+            case "view" | "reshape":
+                return self._view(place, node, operands[0])
+            case "state":
+                is_merged = node.operands[0] in self.work and self.nodes[node.operands[0]].kind == "reduce"
+                return self._store(place, operands[0].chunks) if is_merged else operands[0]
+            case _:
+                return self._sweep(place, node, joined(operands, self.nodes[node.operands[0]].shape))
+
+    def _broadcast(self, place: int, node: Node, operand: Footprint) -> Footprint:
+        if self.nodes[node.operands[0]].shape == node.shape:
+            return operand
+        return self._store(place, joined([Footprint(operand.chunks)], node.shape).chunks)
+
+    def _view(self, place: int, node: Node, operand: Footprint) -> Footprint:
+        shape = self.nodes[node.operands[0]].shape
+        kept = {
+            dimension: axis
+            for axis, (dimension, step) in enumerate(node.walks)
+            if dimension >= 0 and step == 1 and node.shape[axis] == shape[dimension]
+        }
+        if all(axis in kept for axis in operand.cut_axes):
+            return operand.moved(kept, node.shape)
+        return self._store(place, viewed(da.empty(shape, chunks=operand.chunks), node).chunks)
+
+    def _sweep(self, place: int, node: Node, elements: Footprint) -> Footprint:
+        axis = node.axes[0] if node.axes else 0
+        if node.kind == "window":
+            before, after = elements.halos.get(axis, (0, 0))
+            return elements.widened(axis, (before + node.halo[0], after + node.halo[1]))
+        if node.is_ordered:
+            # Only then do the chunks follow each other in row-major order.
+            elements = elements.pinned(node.axes[1:])
+        crosses = any(cut in node.axes for cut in elements.cut_axes)
+        if crosses:
+            if elements.halos:
+                raise Clash
+            self.work[place] = elements
+        if node.kind == "reduce":
+            kept = {kept: kept for kept, extent in enumerate(node.shape) if kept not in node.axes and extent != 1}
+            return elements.moved(kept, node.shape)
+        if not crosses:
+            return elements.pinned([axis])
+        carries = Footprint.of_stored(place, elements.chunks).reads
+        return replace(elements, reads={**elements.reads, **carries}, fixed=elements.fixed | {axis})
+
+
+def survey_of(nodes: Sequence[Node], roots: Sequence[int], arrays: Sequence[Any]) -> Survey:
+    needed = set(roots)
+    for place in reversed(range(len(nodes))):
+        if place in needed:
+            needed.update(nodes[place].operands)
+
+    spilled: set[int] = set()
+    while True:
+        survey = Survey(nodes, arrays, spilled)
+        for place in sorted(needed):
+            try:
+                survey.visit(place)
+            except Clash:
+                # All its users must read it then, so the survey starts again.
+                spilled.add(survey.operand_to_spill(place))
+                break
+        else:
+            return survey

@@ -1,0 +1,78 @@
+"""What runs on the workers. Tasks pass each other lists of arrays."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilefold import _core
+from tilefold._options import options
+
+Arrays = list[NDArray[Any]]
+
+
+@functools.lru_cache(maxsize=256)
+def _loaded(code: bytes) -> _core.Excerpt:
+    return _core.Excerpt(code)
+
+
+class Kernel(NamedTuple):
+    """Travels as bytes, which each process loads and plans once."""
+
+    code: bytes
+
+    def __call__(self, inputs: Sequence[NDArray[Any]]) -> Arrays:
+        # Dask already runs a task on each of its threads.
+        with options(threads=1):
+            return _loaded(self.code)(inputs)
+
+
+def run_chunk(kernel: Kernel, corrections: dict[int, Callable[[Any], Any]], *chunks: Any) -> Arrays:
+    for chunk in chunks:
+        if isinstance(chunk, np.ma.MaskedArray) or not isinstance(chunk, np.ndarray | np.generic | int | float):
+            raise TypeError(f"a chunk is a {type(chunk).__name__}, though its Dask array's meta is a plain NumPy array")
+    results = kernel([np.asarray(chunk) for chunk in chunks])
+    for place, correct in corrections.items():
+        results[place] = correct(results[place])
+    return results
+
+
+def relocate(piece: Sequence[int], origin: Sequence[int], whole: Sequence[int], positions: Any) -> Any:
+    with options(threads=1):
+        return _core.relocated(positions, piece, origin, whole)
+
+
+def merge(combiners: Sequence[tuple[Kernel, int]], *states: Arrays) -> Arrays:
+    """Each combiner takes the next so many arrays of a state."""
+    if len(states) == 1:
+        return states[0]
+    half = len(states) // 2
+    earlier, later = merge(combiners, *states[:half]), merge(combiners, *states[half:])
+    both: Arrays = []
+    for combine, size in combiners:
+        own = slice(len(both), len(both) + size)
+        both += combine(earlier[own] + later[own])
+    return both
+
+
+def first_carry(state_size: int, totals: Arrays) -> Arrays:
+    """A chunk's totals are followed by the carry with which the whole scan starts."""
+    return [np.broadcast_to(part, totals[0].shape) for part in totals[state_size:]]
+
+
+def next_carry(advance: Kernel, state_size: int, carry: Arrays, totals: Arrays) -> Arrays:
+    return advance(carry + totals[:state_size])
+
+
+def select(places: Sequence[int], arrays: Arrays) -> Arrays:
+    return [arrays[place] for place in places]
+
+
+def pick(place: int, arrays: Arrays) -> Any:
+    return arrays[place] if arrays[place].ndim else arrays[place][()]
+
+
+def first(value: Any, *_awaited: Any) -> Any:
+    return value

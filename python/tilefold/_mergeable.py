@@ -1,0 +1,77 @@
+"""`mergeable`: a function of arrays that arrive in pieces."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilefold import _arrays, _core
+from tilefold._core import PartialState, Spec
+from tilefold._inputs import Inputs
+
+
+class Mergeable:
+    """What `mergeable` makes of a function."""
+
+    def __init__(self, function: Callable[..., Any], axis: int = 0) -> None:
+        if not callable(function):
+            raise TypeError(f"mergeable: {function!r} is not callable")
+        if isinstance(axis, bool) or not hasattr(axis, "__index__"):
+            raise TypeError(f"mergeable: axis is {axis!r}; expected an integer")
+        self._function = function
+        self._axis = axis.__index__()
+        self._name: str = getattr(function, "__name__", "mergeable function")
+
+    def partial(self, *pieces: Any) -> PartialState:
+        """Takes a piece of each array. It may be empty."""
+        arrays = [self._imported(piece) for piece in pieces]
+        formula, _ = self._split([Spec(array.shape, array.dtype) for array in arrays])
+        return formula.partial(arrays)
+
+    def merge(self, earliest: PartialState, /, *later: PartialState) -> PartialState:
+        """Takes states in the order of their pieces."""
+        states = [self._checked(state) for state in (earliest, *later)]
+        formula, _ = self._split(earliest.arguments)
+        # Pairwise, so that the error grows with the logarithm of the count.
+        while len(states) > 1:
+            states = [functools.reduce(formula.merge, states[i : i + 2]) for i in range(0, len(states), 2)]
+        return states[0]
+
+    def finish(self, state: PartialState) -> Any:
+        """What the function gives on all the pieces end to end, as NumPy arrays."""
+        formula, arrange = self._split(self._checked(state).arguments)
+        results = [result if result.ndim else result[()] for result in formula.finish(state)]
+        return results[0] if arrange is None else arrange(results)
+
+    def __repr__(self) -> str:
+        return f"<mergeable {self._name} along axis {self._axis}>"
+
+    def _imported(self, piece: Any) -> NDArray[Any]:
+        array = _arrays.import_array(piece, f"{self._name}: a piece")
+        if array.skipped is not None:
+            raise TypeError(f"{self._name}: a piece is masked; pass its data and its mask as two arrays")
+        if not isinstance(array.data, np.ndarray):
+            raise TypeError(f"{self._name}: a piece is on a GPU; expected it on the host")
+        return array.data
+
+    def _checked(self, state: Any) -> PartialState:
+        if not isinstance(state, PartialState):
+            raise TypeError(f"{self._name}: a state is a {type(state).__name__}; expected a PartialState")
+        return state
+
+    def _split(self, pieces: Sequence[Spec]) -> tuple[_core.SplitFormula, Callable[[list[Any]], Any] | None]:
+        inputs = Inputs(self._name, tuple(_core.examples_for(self._name, pieces, self._axis)))
+        variant = inputs.trace(self._function)
+        bound = _core.BoundFormula(variant.formula, inputs.values + variant.captured)
+        others = [value for value in variant.captured if _arrays.is_array(value)]
+        return _core.SplitFormula(bound, others, self._axis), variant.arrange
+
+
+def mergeable(function: Callable[..., Any], /, axis: int = 0) -> Mergeable:
+    """Splits a function of arrays, written as for `fuse`, into `partial`, `merge` and `finish`.
+
+    The arrays come in pieces along `axis`, which every result must reduce. States can be stored, and sent elsewhere.
+    """
+    return Mergeable(function, axis)

@@ -1,0 +1,67 @@
+// The stored format of a PartialState. After the first line come the arguments, the reductions and the values. An
+// argument is the name of its dtype and its shape, and a value has its elements too, in row-major order.
+
+#include "layout/memory.h"
+#include "runtime/allocator.h"
+#include "support/archive.h"
+#include "support/arithmetic.h"
+#include "tilefold/mergeable.h"
+
+namespace tilefold {
+namespace {
+
+constexpr std::string_view kTitle = "tilefold partial state 1";
+
+struct StoredArray {
+  friend void fields(auto& archive, StoredArray& x) { archive(x.dtype, x.shape, x.elements); }
+
+  std::string dtype;
+  std::vector<int64_t> shape;
+  std::string elements = {};
+};
+
+StoredArray stored(const Spec& spec) {
+  return {std::string(name_of(spec.dtype)), {spec.shape.begin(), spec.shape.end()}};
+}
+
+Spec spec_of(const StoredArray& array, const ArchiveReader& archive) {
+  const auto* info = std::ranges::find(kDTypes, array.dtype, &DTypeInfo::name);
+  archive.expect(info != kDTypes.end() && std::ssize(array.shape) <= kMaxRank &&
+                 std::ranges::all_of(array.shape, [](int64_t extent) { return extent >= 0; }));
+  return {static_cast<DType>(info - kDTypes.begin()), Dims(array.shape)};
+}
+
+}  // namespace
+
+std::string PartialState::to_bytes() const {
+  std::vector<StoredArray> specs(arguments.size());
+  std::ranges::transform(arguments, specs.begin(), stored);
+  std::vector<StoredArray> arrays;
+  for (const Array& value : values) {
+    std::string& elements = arrays.emplace_back(stored(value)).elements;
+    elements.resize(value.size() * bytes_of(value.dtype));
+    copy_elements(value, {elements.data(), Spec(value.dtype, value.shape)});
+  }
+  ArchiveWriter archive;
+  archive(specs, reductions, arrays);
+  return archive.sealed(kTitle);
+}
+
+PartialState PartialState::from_bytes(std::string_view bytes) {
+  PartialState state;
+  std::vector<StoredArray> specs;
+  std::vector<StoredArray> arrays;
+  ArchiveReader archive(bytes, kTitle);
+  archive(specs, state.reductions, arrays);
+  for (const StoredArray& spec : specs) state.arguments.push_back(spec_of(spec, archive));
+  for (const StoredArray& array : arrays) {
+    const Spec spec = spec_of(array, archive);
+    archive.expect(checked_mul(spec.size(), bytes_of(spec.dtype)) == std::ssize(array.elements));
+    const std::shared_ptr<void> memory = allocate(std::ssize(array.elements));
+    std::ranges::copy(array.elements, static_cast<char*>(memory.get()));
+    state.values.emplace_back(MutableView(memory.get(), spec), memory);
+  }
+  return state;
+}
+
+}  // namespace tilefold
