@@ -14,12 +14,9 @@ import numpy as np
 
 import tilefold as fold
 from tilefold import _core, _platforms
-from tilefold._cli import expression as expressions
-from tilefold._cli.operands import read_operands
+from tilefold._cli.formulas import is_model, read_formula
 from tilefold._cli.results import replacing, result_arrays
 from tilefold._progress import progress_bar
-from tilefold._tracing import as_traced, static
-from tilefold._tune import example_of
 
 _QUIET_SECONDS = 0.5
 _BENCH_SAMPLES = 9
@@ -31,30 +28,6 @@ _BENCH_FORMULAS = [
     "cumsum(x, axis=1)",
 ]
 _BENCH_OPERAND = "x=float32:4096x2048"
-
-
-class _Formula:
-    """An expression with its operands, as a function that `fuse` and its kin can trace."""
-
-    def __init__(self, text: str, words: list[str]) -> None:
-        self.__name__ = "the expression"
-        self.expression = expressions.Expression(text)
-        self.operands = read_operands(words, self.expression.names)
-        self.results: dict[str, fold.Spec] = {}
-
-    def named_results(self, operands: dict[str, Any]) -> dict[str, Any]:
-        values = self.expression.evaluate(operands)
-        if len(values) == 1 and type(values[0]) is tuple:
-            raise ValueError("the result is a tuple; take its members, as in `pair = ...; pair[0], pair[1]`")
-        return dict(zip(self.expression.result_names, map(as_traced, values), strict=True))
-
-    def __call__(self, operands: dict[str, Any]) -> tuple[Any, ...]:
-        results = self.named_results(operands)
-        self.results = {name: fold.spec(static(result.shape), result.dtype) for name, result in results.items()}
-        return tuple(results.values())
-
-    def examples(self) -> dict[str, Any]:
-        return {name: example_of(x) if isinstance(x, fold.Spec) else x for name, x in self.operands.items()}
 
 
 def _with_progress(work: Callable[[], Any]) -> Any:
@@ -82,7 +55,7 @@ def _with_progress(work: Callable[[], Any]) -> Any:
 
 
 def run(args: Namespace) -> None:
-    formula = _Formula(args.expression, args.operands)
+    formula = read_formula(args.expression, args.operands, needs_data=True)
     for name, operand in formula.operands.items():
         if isinstance(operand, fold.Spec):
             raise ValueError(f"{name} is only a shape, and run needs a file")
@@ -98,7 +71,7 @@ def run(args: Namespace) -> None:
 
 
 def explain(args: Namespace) -> None:
-    formula = _Formula(args.expression, args.operands)
+    formula = read_formula(args.expression, args.operands)
     plan = fold.explain(formula, formula.operands, platform=args.platform)
     if args.svg:
         with replacing(Path(args.svg)) as draft:
@@ -114,12 +87,14 @@ def _fills(words: list[str]) -> dict[str, float]:
 
 
 def emit(args: Namespace) -> None:
-    formula = _Formula(args.expression, args.operands)
+    if args.dtypes and is_model(args.expression):
+        raise ValueError("a model fixes its own dtypes, so --dtypes is not for it")
+    formula = read_formula(args.expression, args.operands)
 
     # Asking for the results' shapes, as calling the formula does, would fix their extents.
     def results_of(operands: dict[str, Any]) -> Any:
         results = formula.named_results(operands)
-        return tuple(results.values()) if "arr_0" in results else results
+        return tuple(results.values()) if "arr_0" in results and not is_model(args.expression) else results
 
     results_of.__name__ = formula.__name__
     paths = fold.emit(
@@ -141,7 +116,7 @@ def simulate(args: Namespace) -> None:
 
 
 def tune(args: Namespace) -> None:
-    formula = _Formula(args.expression, args.operands)
+    formula = read_formula(args.expression, args.operands)
     report = fold.tune(formula, formula.operands, candidates=args.candidates, samples=args.samples)
     for trial in report.trials:
         print(trial.problem.partition(": ")[2].partition(", weight")[0].replace("kernel; ", "the kernel from "))
@@ -166,13 +141,13 @@ def _median_seconds(call: Callable[[], Any]) -> float:
 
 
 def _bench_one(text: str, words: list[str]) -> dict[str, Any]:
-    formula = _Formula(text, words)
+    formula = read_formula(text, words)
     operands, fused = formula.examples(), fold.fuse(formula)
     seconds = _median_seconds(lambda: fused(operands))
     moved = sum(kernel.bytes_read + kernel.bytes_written for kernel in fold.explain(formula, operands).kernels)
     try:
         with np.errstate(all="ignore"):
-            numpy_seconds = _median_seconds(lambda: formula.expression.evaluate(operands, expressions.NUMPY))
+            numpy_seconds = _median_seconds(lambda: formula.in_numpy(operands))
     except (ValueError, TypeError, AttributeError, MemoryError):
         numpy_seconds = None
     return {"expression": text, "seconds": seconds, "bytes": moved, "numpy_seconds": numpy_seconds}

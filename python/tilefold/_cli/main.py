@@ -19,9 +19,11 @@ operands:
   arrays.npz              every array that the expression names
   eps=1e-5                a number
   x=float16:4096x4096     only a dtype and a shape; not for run
+  batch=8                 a symbolic dimension of an ONNX model
 
-example:
-  tilefold run 'm = mean(x, axis=0); s = std(x, axis=0); m, s' x=data.npy -o stats.npz"""
+examples:
+  tilefold run 'm = mean(x, axis=0); s = std(x, axis=0); m, s' x=data.npy -o stats.npz
+  tilefold emit model.onnx batch=8 -o project"""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -77,7 +79,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         own.add_argument(
             "expression",
             nargs="?" if function is commands.bench else None,
-            help="a formula in NumPy's and Tilefold's functions",
+            help="a formula in NumPy's and Tilefold's functions, or a .onnx file",
         )
         own.add_argument("operands", nargs="*", default=[], metavar="NAME=VALUE", help="see below")
         own.add_argument("--threads", type=int, metavar="N", help="instead of one for each core")
@@ -127,7 +129,7 @@ def _message_of(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "the expression is nested too deeply"
     # A refusal goes on to name a line of Python, which here is not the user's.
-    return str(error).partition("\n  /")[0].removeprefix("the expression: ") or type(error).__name__
+    return re.sub("^the (expression|model): ", "", str(error).partition("\n  /")[0]) or type(error).__name__
 
 
 def _stop(number: int, _frame: object) -> NoReturn:

@@ -21,17 +21,22 @@ _MEMBER = re.compile(r"(.*?\.(?:npz|safetensors))(?::(.+))?", re.IGNORECASE | re
 _FORMS = "a number, DTYPE:SHAPE such as float32:64x128, or a .npy, .npz or .safetensors file"
 
 
-def read_operands(words: list[str], wanted: Collection[str]) -> dict[str, Any]:
-    """An archive without a name lends those of its arrays that are `wanted`."""
+def read_operands(words: list[str], wanted: Collection[str], takes_any_name: bool = False) -> dict[str, Any]:
+    """An archive without a name lends those of its arrays that are `wanted`. A model's names need not be Python's."""
     operands: dict[str, Any] = {}
     for word in words:
         name, equals, source = word.partition("=")
-        if equals and name.isidentifier() and not keyword.iskeyword(name):
+        if takes_any_name and (fitting := [known for known in wanted if word.startswith(f"{known}=")]):
+            name = max(fitting, key=len)
+            found = {name: _operand(name, word[len(name) + 1 :])}
+        elif equals and name.isidentifier() and not keyword.iskeyword(name):
             # As Python reads the names in the expression.
             found = {unicodedata.normalize("NFKC", name): _operand(name, source)}
         elif (member := _MEMBER.fullmatch(word)) and not member[2]:
             with _archive(Path(word)) as (keys, read):
                 found = {key: read(key) for key in keys if key in wanted}
+        elif takes_any_name and equals:
+            raise ValueError(f"the model has no input {name!r}")
         else:
             raise ValueError(f"{word!r} is no operand; expected NAME= and then {_FORMS}")
         if repeated := found.keys() & operands.keys():

@@ -1,0 +1,78 @@
+"""What a command works on: an expression or an ONNX model, with its operands."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import tilefold as fold
+from tilefold._cli import expression as expressions
+from tilefold._cli.operands import read_operands
+from tilefold._tracing import as_traced, static
+from tilefold._tune import example_of
+
+
+class Formula(ABC):
+    """A function of `operands` that `fuse` and its kin can trace."""
+
+    def __init__(self, name: str, operands: dict[str, Any]) -> None:
+        self.__name__ = name
+        self.operands = operands
+        self.results: dict[str, fold.Spec] = {}
+
+    @abstractmethod
+    def named_results(self, operands: dict[str, Any]) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def in_numpy(self, operands: dict[str, Any]) -> object:
+        """Raises if NumPy alone cannot compute it."""
+
+    def __call__(self, operands: dict[str, Any]) -> tuple[Any, ...]:
+        results = self.named_results(operands)
+        self.results = {name: fold.spec(static(result.shape), result.dtype) for name, result in results.items()}
+        return tuple(results.values())
+
+    def examples(self) -> dict[str, Any]:
+        return {name: example_of(x) if isinstance(x, fold.Spec) else x for name, x in self.operands.items()}
+
+
+class _Expression(Formula):
+    def __init__(self, text: str, words: list[str]) -> None:
+        self._expression = expressions.Expression(text)
+        super().__init__("the expression", read_operands(words, self._expression.names))
+
+    def named_results(self, operands: dict[str, Any]) -> dict[str, Any]:
+        values = self._expression.evaluate(operands)
+        if len(values) == 1 and type(values[0]) is tuple:
+            raise ValueError("the result is a tuple; take its members, as in `pair = ...; pair[0], pair[1]`")
+        return dict(zip(self._expression.result_names, map(as_traced, values), strict=True))
+
+    def in_numpy(self, operands: dict[str, Any]) -> object:
+        return self._expression.evaluate(operands, expressions.NUMPY)
+
+
+class _Model(Formula):
+    def __init__(self, path: str, words: list[str], needs_data: bool) -> None:
+        try:
+            from tilefold.onnx import Model
+        except ModuleNotFoundError as error:
+            raise ValueError(str(error)) from None
+        self._model = model = Model(path)
+        inputs = read_operands(words, {*model.input_names, *model.symbols}, takes_any_name=True)
+        sizes = {name: inputs.pop(name) for name in sorted(model.symbols.difference(model.input_names) & inputs.keys())}
+        for name, size in sizes.items():
+            if type(size) is not int or not 0 <= size < 2**63:
+                raise ValueError(f"{name} is a dimension of the model; expected a size, as in {name}=8")
+        super().__init__("the model", model.arguments(inputs, sizes, allows_specs=not needs_data))
+
+    def named_results(self, operands: dict[str, Any]) -> dict[str, Any]:
+        return self._model.function(operands)
+
+    def in_numpy(self, operands: dict[str, Any]) -> object:
+        raise TypeError("NumPy runs no ONNX model")
+
+
+def is_model(text: str) -> bool:
+    return text.lower().endswith(".onnx")
+
+
+def read_formula(text: str, words: list[str], needs_data: bool = False) -> Formula:
+    return _Model(text, words, needs_data) if is_model(text) else _Expression(text, words)

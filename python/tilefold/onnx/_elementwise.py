@@ -1,0 +1,212 @@
+"""The element-wise operators: arithmetic, logic, casts and activations."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import tilefold as fold
+from tilefold._tracing import static
+from tilefold.onnx._errors import Unsupported, quoted
+from tilefold.onnx._operators import Form, operator
+from tilefold.onnx._tables import Table, computed, is_constant, is_size, mapped
+from tilefold.onnx._types import at_least_float32, is_integer
+
+_UNARY: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs,
+    "BitwiseNot": np.invert,
+    "Ceil": np.ceil,
+    "Cos": np.cos,
+    "Erf": fold.erf,
+    "Exp": np.exp,
+    "Expm1": np.expm1,
+    "Floor": np.floor,
+    "Log": np.log,
+    "Log1p": np.log1p,
+    "Neg": np.negative,
+    "Not": np.logical_not,
+    "Reciprocal": np.reciprocal,
+    "Round": np.rint,
+    "Sigmoid": fold.sigmoid,
+    "Sign": np.sign,
+    "Sin": np.sin,
+    "Sqrt": np.sqrt,
+    "Tanh": np.tanh,
+    "Relu": lambda x: np.maximum(x, 0),
+    "Softplus": lambda x: np.logaddexp(x, 0),
+    "Softsign": lambda x: x / (1 + abs(x)),
+    "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+}
+_BINARY: dict[str, Callable[..., Any]] = {
+    "Add": np.add,
+    "And": np.logical_and,
+    "BitwiseAnd": np.bitwise_and,
+    "BitwiseOr": np.bitwise_or,
+    "BitwiseXor": np.bitwise_xor,
+    "Equal": np.equal,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Or": np.logical_or,
+    "Sub": np.subtract,
+    "Xor": np.logical_xor,
+}
+_VARIADIC: dict[str, Callable[..., Any]] = {"Max": np.maximum, "Min": np.minimum, "Sum": np.add}
+
+
+def converted(x: Any, dtype: np.dtype[Any]) -> Any:
+    """Unlike `astype`, this leaves a half that is held in float32 unrounded."""
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def _add_plain(name: str, function: Callable[..., Any]) -> None:
+    if name in _UNARY:
+        operator(name, Form.MAP)(lambda x: converted(function(x), x.dtype))
+    else:
+        operator(name, Form.MAP)(lambda *operands: functools.reduce(function, operands))
+
+
+for _name, _function in (_UNARY | _BINARY | _VARIADIC).items():
+    _add_plain(_name, _function)
+operator("Mean", Form.MAP)(lambda *operands: functools.reduce(np.add, operands) / len(operands))
+operator("Where", Form.MAP)(lambda condition, a, b: np.where(condition, a, b))
+operator("IsNaN", Form.MAP)(lambda x: np.isnan(x))
+
+
+def times(a: Any, b: Any) -> Any:
+    """Of two numbers. A product of sizes is a size again."""
+    factors = [int(n) if is_constant(n) else n for n in (a, b) if is_size(n) or (is_constant(n) and 0 < n < math.inf)]
+    if len(factors) == 2 and (is_size(a) or is_size(b)):
+        return factors[0] * factors[1]
+    return computed(np.multiply, a, b)
+
+
+operator("Mul", Form.MAP, on_tables=lambda a, b: mapped(times, a, b))(lambda a, b: a * b)
+
+
+@operator("Div", Form.MAP)
+def divide(a: Any, b: Any) -> Any:
+    """Integers round toward zero."""
+    return (a - np.fmod(a, b)) // b if is_integer(a.dtype) else a / b
+
+
+@operator("Mod", Form.MAP)
+def _mod(a: Any, b: Any, fmod: int) -> Any:
+    return np.fmod(a, b) if fmod else np.remainder(a, b)
+
+
+@operator("Pow", Form.MAP)
+def _pow(x: Any, y: Any) -> Any:
+    if is_integer(y.dtype) and not is_integer(x.dtype):
+        y = y.astype(at_least_float32(x.dtype))
+    elif is_integer(y.dtype) and y.dtype == np.uint64:
+        # With a signed base, NumPy would go to floats.
+        return (x.astype(np.uint64) ** y).astype(x.dtype)
+    elif not is_integer(x.dtype) and x.dtype != y.dtype and y.dtype.itemsize == 2:
+        y = y.astype(np.float32)
+    return converted(x**y, x.dtype)
+
+
+@operator("BitShift", Form.MAP)
+def _bit_shift(x: Any, y: Any, direction: str) -> Any:
+    return _chosen("direction", direction, {"LEFT": np.left_shift, "RIGHT": np.right_shift})(x, y)
+
+
+def _chosen(label: str, word: str, choices: dict[str, Callable[..., Any]]) -> Callable[..., Any]:
+    if word not in choices:
+        raise ValueError(f"{label} is {quoted(word)}; expected {' or '.join(choices)}")
+    return choices[word]
+
+
+@operator("IsInf", Form.MAP)
+def _is_inf(x: Any, detect_negative: int, detect_positive: int) -> Any:
+    return np.isinf(x) & np.where(x < 0, bool(detect_negative), bool(detect_positive))
+
+
+@operator("Clip", Form.MAP)
+def _clip(x: Any, min: Any = None, max: Any = None) -> Any:
+    return np.clip(x, min, max)
+
+
+def _cast_table(x: Table, to: np.dtype[Any], **_: Any) -> Table:
+    return x if x.dtype == to else mapped(functools.partial(computed, lambda number: number.astype(to)), x)
+
+
+# `saturate` and `round_mode` are about 8-bit floats alone.
+@operator("Cast", Form.MAP, since=6, on_tables=_cast_table)
+def _cast(x: Any, to: np.dtype[Any], saturate: int = 1, round_mode: str = "") -> Any:
+    return x.astype(to)
+
+
+@operator("CastLike", Form.MAP, unread="like", on_tables=lambda x, like, **_: _cast_table(x, like.dtype))
+def _cast_like(x: Any, like: Any, saturate: int = 1, round_mode: str = "") -> Any:
+    return x.astype(like.dtype)
+
+
+@operator("Dropout", since=10, numbers="training_mode", unread="ratio")
+def _dropout(x: Any, ratio: Any = None, training_mode: Table | None = None, seed: int = 0) -> Any:
+    if training_mode is not None and static(training_mode.only("training_mode")):
+        raise Unsupported(["Dropout in training"])
+    return x, np.ones_like(x, bool)
+
+
+operator("Dropout", since=7)(lambda x, ratio: (x, np.ones_like(x)))
+
+
+@operator("Celu", Form.MAP)
+def _celu(x: Any, alpha: float) -> Any:
+    return np.where(x > 0, x, alpha * np.expm1(x / alpha))
+
+
+@operator("Elu", Form.MAP)
+def _elu(x: Any, alpha: float) -> Any:
+    return np.where(x < 0, alpha * np.expm1(x), x)
+
+
+@operator("Selu", Form.MAP)
+def _selu(x: Any, alpha: float, gamma: float) -> Any:
+    return gamma * _elu(x, alpha)
+
+
+@operator("HardSigmoid", Form.MAP)
+def _hard_sigmoid(x: Any, alpha: float, beta: float) -> Any:
+    return np.clip(alpha * x + beta, 0, 1)
+
+
+@operator("PRelu", Form.MAP, since=7)
+@operator("LeakyRelu", Form.MAP)
+def _leaky_relu(x: Any, alpha: Any) -> Any:
+    return np.where(x < 0, alpha * x, x)
+
+
+@operator("ThresholdedRelu", Form.MAP)
+def _thresholded_relu(x: Any, alpha: float) -> Any:
+    return np.where(x > alpha, x, 0)
+
+
+@operator("Shrink", Form.MAP)
+def _shrink(x: Any, bias: float, lambd: float) -> Any:
+    return converted(np.where(x < -lambd, x + bias, np.where(x > lambd, x - bias, 0)), x.dtype)
+
+
+@operator("Gelu", Form.MAP)
+def _gelu(x: Any, approximate: str) -> Any:
+    forms: dict[str, Callable[..., Any]] = {
+        "none": lambda: 0.5 + 0.5 * fold.erf(x * math.sqrt(0.5)),
+        # (1 + tanh(u)) / 2, which does not cancel below zero.
+        "tanh": lambda: fold.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)),
+    }
+    return x * _chosen("approximate", approximate, forms)()
+
+
+@operator("Swish", Form.MAP)
+def _swish(x: Any, alpha: float) -> Any:
+    return x * fold.sigmoid(alpha * x)
+
+
+operator("HardSwish", Form.MAP)(lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5))
+operator("GeGLU", Form.MAP)(lambda a, b, approximate: _gelu(a, approximate) * b)
+operator("SwiGLU", Form.MAP)(lambda a, b, alpha: _swish(a, alpha) * b)

@@ -1,0 +1,113 @@
+"""Traces a graph's steps. A value is a traced array or a table."""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from tilefold import _recording
+from tilefold._tracing import static
+
+# Importing these registers the operators.
+from tilefold.onnx import _elementwise, _normalisations, _reductions, _sizes, _views  # noqa: F401
+from tilefold.onnx._errors import Unsupported
+from tilefold.onnx._graph import Block, Step
+from tilefold.onnx._operators import Form
+from tilefold.onnx._tables import Table, computed, in_trace, integers, mapped, moved
+from tilefold.onnx._types import schema_name
+
+
+def as_array(value: Any) -> Any:
+    return value.as_array() if isinstance(value, Table) else value
+
+
+def evaluate(block: Block, values: dict[int, Any], tables: frozenset[int]) -> list[Any]:
+    """Adds to `values`, and gives the block's results. Those in `tables` must be tables."""
+    for step in block.steps:
+        if isinstance(step, Step):
+            with _naming(step.label):
+                inputs = [None if value is None else values[value] for value in step.inputs]
+                results = _apply(step, inputs, not tables.isdisjoint(step.outputs))
+        else:
+            with _naming(step.label):
+                is_true = static(values[step.condition].only("cond"))
+            results = evaluate(step.branches[0 if is_true else 1], values, tables)
+        values.update(
+            (value, result) for value, result in zip(step.outputs, results, strict=False) if value is not None
+        )
+    return [values[value] for value in block.results]
+
+
+@contextmanager
+def _naming(label: str) -> Iterator[None]:
+    try:
+        yield
+    except Unsupported:
+        raise
+    except (TypeError, ValueError, IndexError, OverflowError) as error:
+        reason = str(error).removeprefix(f"{_recording.current().name}: ")
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{label}: {reason}") from None
+
+
+def _check_types(schema: Any, inputs: list[Any]) -> None:
+    bound: dict[str, np.dtype[Any]] = {}
+    for place, value in enumerate(inputs):
+        formal = schema.inputs[min(place, len(schema.inputs) - 1)]
+        if value is None:
+            continue
+        if schema_name(value.dtype) not in formal.types:
+            raise TypeError(f"{formal.name} is {value.dtype}, which version {schema.since_version} does not take")
+        if (expected := bound.setdefault(formal.type_str, value.dtype)) != value.dtype:
+            raise TypeError(f"{formal.name} is {value.dtype}; expected {expected}, like the input before it")
+
+
+def _apply(step: Step, inputs: list[Any], needs_table: bool) -> list[Any]:
+    _check_types(step.schema, inputs)
+    operator = step.operator
+    operands = {place: value for place, value in enumerate(inputs) if value is not None and operator.is_operand(place)}
+    has_tables = all(isinstance(operand, Table) for operand in operands.values())
+    # A table that is not needed as one must not outgrow its operands.
+    is_small = not operator.grows and all(len(operand) <= 1 for operand in list(operands.values())[1:] if has_tables)
+    if has_tables and operator.gives_tables and (needs_table or is_small):
+        results = _on_tables(step, inputs, operands)
+    else:
+        results = _call(step, inputs, dict(zip(operands, _arrays(step, list(operands.values())), strict=True)))
+    if any(output is not None for output in step.outputs[len(results) :]):
+        raise ValueError(f"it has {len(step.outputs)} outputs; expected {len(results)}")
+    return results
+
+
+def _call(step: Step, inputs: list[Any], replacements: dict[int, Any]) -> list[Any]:
+    arguments = [replacements.get(place, value) for place, value in enumerate(inputs)]
+    result = step.operator.function(*arguments, **step.attributes)
+    return list(result) if type(result) is tuple else [result]
+
+
+def _arrays(step: Step, operands: list[Any]) -> list[Any]:
+    """A single number joins an element-wise operation as a scalar, which the core can see to be constant."""
+    ranks = [operand.ndim for operand in operands if not isinstance(operand, Table)]
+    rank = max(ranks, default=0) if step.operator.form is Form.MAP else 0
+    return [
+        in_trace(x.numbers[0]) if isinstance(x, Table) and len(x) == 1 and x.ndim <= rank else as_array(x)
+        for x in operands
+    ]
+
+
+def _on_tables(step: Step, inputs: list[Any], operands: dict[int, Table]) -> list[Table]:
+    operator = step.operator
+    if operator.on_tables:
+        return [operator.on_tables(*inputs, **step.attributes)]
+
+    def call(*replacements: Any) -> list[Any]:
+        return _call(step, inputs, dict(zip(operands, replacements, strict=True)))
+
+    if operator.form is Form.MAP:
+        return [mapped(functools.partial(computed, lambda *numbers: call(*numbers)[0]), *operands.values())]
+    inputs = [_settled(x) if place in operator.numbers and x is not None else x for place, x in enumerate(inputs)]
+    return moved(call, *operands.values())
+
+
+def _settled(table: Table) -> Table:
+    return Table(table.dtype, table.shape, integers(table))

@@ -1,0 +1,47 @@
+"""Reads a model, and has ONNX check it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from tilefold.onnx._errors import invalid
+
+
+def read(source: Any) -> Any:
+    """A ModelProto. That of a file also has the external data, which ONNX takes only from the file's own folder."""
+    if isinstance(source, onnx.ModelProto):
+        return source
+    if isinstance(source, bytes):
+        return _parsed(source, "the model")
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"the model is a {type(source).__name__}; expected a ModelProto, its bytes, or a path")
+    path = Path(source)
+    model = _parsed(path.read_bytes(), str(path))
+    try:
+        onnx.load_external_data_for_model(model, str(path.absolute().parent))
+    except (onnx.checker.ValidationError, ValueError, TypeError, OverflowError, RuntimeError) as error:
+        raise invalid(error) from None
+    return model
+
+
+def _parsed(data: bytes, label: str) -> Any:
+    try:
+        model = onnx.load_model_from_string(data)
+    except MemoryError:
+        raise
+    except Exception:  # Which one depends on protobuf's implementation.
+        model = None
+    if model is None or not model.HasField("graph"):
+        raise ValueError(f"{label} is damaged, or is no ONNX model")
+    return model
+
+
+def check(model: Any, source: Any) -> None:
+    # Only by its path can a model of over 2 GiB be checked.
+    is_file = isinstance(source, str | os.PathLike) and Path(source).is_file()
+    try:
+        onnx.checker.check_model(os.fspath(source) if is_file else model)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError, RuntimeError) as error:
+        raise invalid(error) from None

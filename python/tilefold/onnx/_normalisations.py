@@ -1,0 +1,114 @@
+"""Softmax and the normalisations. Statistics are kept in float32 or better, whatever `stash_type` allows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+import tilefold as fold
+from tilefold.onnx._elementwise import converted
+from tilefold.onnx._errors import Unsupported
+from tilefold.onnx._operators import operator
+from tilefold.onnx._reductions import places_along, spatial_axes
+from tilefold.onnx._types import at_least_float32, dtype_of
+from tilefold.onnx._views import flatten
+
+
+def _axes_from(x: Any, axis: int) -> tuple[int, ...]:
+    return tuple(range(normalize_axis_index(axis, x.ndim), x.ndim))
+
+
+def _add_softmax(name: str, function: Callable[..., Any]) -> None:
+    operator(name)(lambda x, axis: function(x, _axes_from(x, axis)))
+    operator(name, since=13)(lambda x, axis: function(x, axis))
+
+
+_add_softmax("Softmax", fold.softmax)
+_add_softmax("LogSoftmax", fold.log_softmax)
+
+
+@operator("Hardmax", since=13)
+def _hardmax(x: Any, axis: int) -> Any:
+    return (places_along(x, axis) == fold.argmax(x, axis, keepdims=True)).astype(x.dtype)
+
+
+operator("Hardmax")(lambda x, axis: _hardmax(flatten(x, axis), 1).reshape(x.shape))
+
+
+@operator("LayerNormalization")
+def _layer_norm(x: Any, scale: Any, bias: Any = None, *, axis: int, epsilon: float, stash_type: int) -> Any:
+    axes, stashed = _axes_from(x, axis), dtype_of(stash_type)
+    wide = converted(x, at_least_float32(x.dtype))
+    return (
+        fold.layer_norm(x, scale, bias, axis=axes, eps=epsilon),
+        converted(fold.mean(wide, axes, keepdims=True), stashed),
+        converted(fold.rsqrt(fold.var(wide, axes, keepdims=True) + epsilon), stashed),
+    )
+
+
+@operator("RMSNormalization")
+def _rms_norm(x: Any, scale: Any, axis: int, epsilon: float, stash_type: int) -> Any:
+    normalised = converted(fold.rms_norm(x, axis=_axes_from(x, axis), eps=epsilon), scale.dtype)
+    return normalised * np.broadcast_to(scale, x.shape)
+
+
+def _by_channel(x: Any, parameter: Any) -> Any:
+    spatial_axes(x)
+    return np.broadcast_to(parameter[(..., *[None] * (x.ndim - 1 - parameter.ndim))], x.shape)
+
+
+@operator("InstanceNormalization")
+def _instance_norm(x: Any, scale: Any, bias: Any, epsilon: float) -> Any:
+    return fold.layer_norm(x, _by_channel(x, scale), _by_channel(x, bias), axis=spatial_axes(x), eps=epsilon)
+
+
+@operator("GroupNormalization", since=21)
+def _group_norm(x: Any, scale: Any, bias: Any, epsilon: float, num_groups: int, stash_type: int) -> Any:
+    if num_groups < 1:
+        raise ValueError(f"num_groups is {num_groups}; expected 1 or more")
+    trailing = [1] * len(spatial_axes(x))
+    scale, bias = (parameter.reshape(num_groups, -1, *trailing) for parameter in (scale, bias))
+    groups = x.reshape(x.shape[0], num_groups, x.shape[1] // num_groups, *x.shape[2:])
+    return fold.layer_norm(groups, scale, bias, axis=spatial_axes(groups), eps=epsilon).reshape(x.shape)
+
+
+@operator("BatchNormalization", since=14)
+def _batch_norm(
+    x: Any, scale: Any, bias: Any, mean: Any, var: Any, epsilon: float, momentum: float, training_mode: int
+) -> Any:
+    channels = x[:, None] if x.ndim == 1 else x
+    wide = converted(channels, at_least_float32(x.dtype))
+    axes = (0, *spatial_axes(wide))
+    centre, spread = (fold.mean(wide, axes), fold.var(wide, axes)) if training_mode else (mean, var)
+    gain = converted(scale, wide.dtype) * fold.rsqrt(converted(spread, wide.dtype) + epsilon)
+    y = (wide - _by_channel(wide, centre)) * _by_channel(wide, gain) + _by_channel(wide, bias)
+    y = converted(y[:, 0] if x.ndim == 1 else y, x.dtype)
+    if not training_mode:
+        return y
+    pairs = (mean, centre), (var, spread)
+    return y, *(converted(old * momentum + new * (1 - momentum), old.dtype) for old, new in pairs)
+
+
+# Without `spatial` the parameters have more dimensions, which is all that it means outside training.
+@operator("BatchNormalization", since=7)
+def _old_batch_norm(*inputs: Any, epsilon: float, momentum: float, output_count: int, spatial: int = 1) -> Any:
+    if output_count > 1:
+        raise Unsupported(["BatchNormalization in training, before opset 14"])
+    x, scale, bias, mean, var = inputs
+    return _batch_norm(x, scale, bias, mean, var, epsilon, momentum, training_mode=0)
+
+
+@operator("MeanVarianceNormalization")
+def _mean_variance_norm(x: Any, axes: tuple[int, ...], epsilon: float = 1e-9) -> Any:
+    wide = converted(x, at_least_float32(x.dtype))
+    mean, deviation = (function(wide, axes or None, keepdims=True) for function in (fold.mean, fold.std))
+    return converted((wide - mean) / (deviation + epsilon), x.dtype)
+
+
+@operator("LpNormalization")
+def _lp_norm(x: Any, axis: int, p: int) -> Any:
+    if p not in (1, 2):
+        raise ValueError(f"p is {p}; expected 1 or 2")
+    norm = fold.vector_norm(x, axis, keepdims=True, ord=p)
+    return np.where(norm == 0, 0, x / norm)

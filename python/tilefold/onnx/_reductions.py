@@ -1,0 +1,159 @@
+"""Reductions, scans and matrix products."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+import tilefold as fold
+from tilefold.onnx._elementwise import converted, divide, times
+from tilefold.onnx._operators import operator
+from tilefold.onnx._tables import Table, computed, integers, mapped, moved, positions
+from tilefold.onnx._types import is_integer
+
+
+def _sum(x: Any, **where: Any) -> Any:
+    return fold.sum(x, dtype=x.dtype if is_integer(x.dtype) else None, **where)
+
+
+def _prod(x: Any, **where: Any) -> Any:
+    return fold.prod(x, dtype=x.dtype if is_integer(x.dtype) else None, **where)
+
+
+def _mean(x: Any, axis: tuple[int, ...], keepdims: bool) -> Any:
+    if not is_integer(x.dtype):
+        return fold.mean(x, axis, keepdims=keepdims)
+    return divide(fold.sum(x, axis, keepdims=keepdims), math.prod(x.shape[i] for i in axis))
+
+
+def _max(x: Any, **where: Any) -> Any:
+    if x.dtype == bool:
+        return fold.any(x, **where)
+    return fold.max(x, initial=np.iinfo(x.dtype).min if is_integer(x.dtype) else -math.inf, **where)
+
+
+def _min(x: Any, **where: Any) -> Any:
+    if x.dtype == bool:
+        return fold.all(x, **where)
+    return fold.min(x, initial=np.iinfo(x.dtype).max if is_integer(x.dtype) else math.inf, **where)
+
+
+_REDUCTIONS: dict[str, Callable[..., Any]] = {
+    "ReduceL1": lambda x, **where: _sum(abs(x), **where),
+    "ReduceL2": fold.vector_norm,
+    "ReduceLogSum": lambda x, **where: np.log(fold.sum(x, **where)),
+    "ReduceLogSumExp": fold.logsumexp,
+    "ReduceMax": _max,
+    "ReduceMean": _mean,
+    "ReduceMin": _min,
+    "ReduceProd": _prod,
+    "ReduceSum": _sum,
+    "ReduceSumSquare": lambda x, **where: _sum(x * x, **where),
+}
+# Those that shape arithmetic uses, for two numbers.
+_COMBINATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "ReduceMax": functools.partial(computed, np.maximum),
+    "ReduceMin": functools.partial(computed, np.minimum),
+    "ReduceProd": times,
+    "ReduceSum": functools.partial(computed, np.add),
+}
+
+
+def _reduced_axes(x: Any, axes: Any, noop_with_empty_axes: int) -> tuple[int, ...]:
+    if axes is None or len(axes) == 0:
+        return () if noop_with_empty_axes else tuple(range(x.ndim))
+    return tuple(sorted(set(normalize_axis_tuple(integers(axes), x.ndim, allow_duplicate=True))))
+
+
+def _add_reduction(name: str, function: Callable[..., Any]) -> None:
+    def on_arrays(x: Any, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Any:
+        axis = _reduced_axes(x, axes, noop_with_empty_axes)
+        return converted(function(x, axis=axis, keepdims=bool(keepdims)), x.dtype)
+
+    def on_tables(x: Table, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Table:
+        axis = _reduced_axes(x, axes, noop_with_empty_axes)
+        shape = [1 if i in axis else extent for i, extent in enumerate(x.shape) if keepdims or i not in axis]
+        if len(x) == 0:
+            return Table.of_array(np.broadcast_to(_identity(name, x.dtype), shape))
+        terms = moved(lambda places: list(np.moveaxis(places, axis, range(len(axis))).reshape(-1, *shape)), x)
+        return functools.reduce(functools.partial(mapped, _COMBINATIONS[name]), terms)
+
+    operator(name, numbers="axes", on_tables=on_tables if name in _COMBINATIONS else None)(on_arrays)
+
+
+def _identity(name: str, dtype: np.dtype[Any]) -> Any:
+    if name in ("ReduceSum", "ReduceProd"):
+        return dtype.type(name == "ReduceProd")
+    if dtype.kind == "b":
+        return np.bool_(name == "ReduceMin")
+    least, most = (np.iinfo(dtype).min, np.iinfo(dtype).max) if is_integer(dtype) else (-math.inf, math.inf)
+    return dtype.type(most if name == "ReduceMin" else least)
+
+
+for _name, _function in _REDUCTIONS.items():
+    _add_reduction(_name, _function)
+
+
+def places_along(x: Any, axis: int) -> Any:
+    axis = normalize_axis_index(axis, x.ndim)
+    return positions(x.shape[axis])[(..., *[None] * (x.ndim - 1 - axis))]
+
+
+def _add_position(name: str, first: Callable[..., Any], extreme: Callable[..., Any]) -> None:
+    @operator(name)
+    def position(x: Any, axis: int, keepdims: int, select_last_index: int = 0) -> Any:
+        if not select_last_index:
+            return first(x, axis, keepdims=bool(keepdims))
+        # Ascend cannot read a flipped array.
+        is_extreme = (x == extreme(x, axis, keepdims=True)) | np.isnan(x)
+        return fold.max(np.where(is_extreme, places_along(x, axis), 0), axis, keepdims=bool(keepdims))
+
+
+_add_position("ArgMax", fold.argmax, fold.max)
+_add_position("ArgMin", fold.argmin, fold.min)
+
+
+def spatial_axes(x: Any) -> tuple[int, ...]:
+    if x.ndim < 2:
+        raise ValueError(f"the input has {x.ndim} dimensions; expected a batch and channels at least")
+    return tuple(range(2, x.ndim))
+
+
+operator("GlobalAveragePool")(lambda x: fold.mean(x, spatial_axes(x), keepdims=True))
+operator("GlobalMaxPool")(lambda x: fold.max(x, spatial_axes(x), keepdims=True))
+operator("GlobalLpPool")(lambda x, p: fold.vector_norm(x, spatial_axes(x), keepdims=True, ord=p))
+
+
+def _add_scan(name: str, function: Callable[..., Any]) -> None:
+    @operator(name, numbers="axis")
+    def scan(x: Any, axis: Table, exclusive: int, reverse: int) -> Any:
+        (along,) = integers([axis.only("axis")])
+        dtype = x.dtype if is_integer(x.dtype) else None
+        return function(x, along, dtype=dtype, exclusive=bool(exclusive), reverse=bool(reverse))
+
+
+_add_scan("CumSum", fold.cumsum)
+_add_scan("CumProd", fold.cumprod)
+operator("LogCumSumExp")(lambda x, axis: fold.logcumsumexp(x, axis))
+operator("MatMul")(lambda a, b: a @ b)
+
+
+@operator("Gemm", since=7)
+def _gemm(a: Any, b: Any, c: Any = None, *, alpha: float, beta: float, transA: int, transB: int) -> Any:
+    if b.ndim != 2:
+        raise ValueError(f"B has {b.ndim} dimensions; expected 2")
+    product = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)
+    result = _scaled(product, alpha)
+    if c is not None and beta != 0:
+        result = result + np.broadcast_to(_scaled(c, beta), product.shape)
+    return converted(result, a.dtype)
+
+
+def _scaled(x: Any, factor: float) -> Any:
+    """A whole factor keeps integers exact."""
+    if factor == 1:
+        return x
+    return x * (int(factor) if is_integer(x.dtype) and factor.is_integer() and 0 <= factor < 2**31 else factor)

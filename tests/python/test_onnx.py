@@ -1,0 +1,603 @@
+"""ONNX models: the standard's own node cases, and what those leave out."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from onnx import TensorProto, helper, numpy_helper
+from onnx.backend.test.loader import load_model_tests
+from onnx.reference import ReferenceEvaluator
+
+import tilefold as fold
+import tilefold.onnx as backend
+from tilefold._cli.main import main
+from tilefold.onnx import Model, Unsupported
+
+X = np.random.default_rng(0).standard_normal((6, 40)).astype(np.float32)
+
+
+def parse(graph, opset=21, functions=""):
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "own": 1]> g {graph} {functions}')
+
+
+def function(text, opset=21):
+    return f'<domain: "own", opset_import: ["": {opset}, "own": 1]> {text}'
+
+
+def assert_same(results, expected, rtol=1e-5, atol=1e-6):
+    for result, wanted in zip(results, expected, strict=True):
+        assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
+        if wanted.dtype.kind in "biu":
+            assert_array_equal(result, wanted)
+        else:
+            assert_allclose(result.astype(np.float64), wanted.astype(np.float64), rtol=rtol, atol=atol)
+
+
+def assert_like_reference(model, **inputs):
+    assert_same(Model(model).run(inputs), ReferenceEvaluator(model).run(None, inputs))
+
+
+def norm_model():
+    """Layer norm over heads and a softmax, with its shapes computed as exporters compute them."""
+    model = parse("""(float[batch, 40] x) => (float[batch, 40] y, int64[batch] best)
+        <int64 zero = {0}, int64[1] first = {0}, int64[2] heads = {4, 10}, int64[1] last = {-1}, float two = {2},
+         float[1] eps = {0.00001}> {
+        shape = Shape(x)
+        count = Gather(shape, zero)
+        counts = Unsqueeze(count, first)
+        split = Concat<axis = 0>(counts, heads)
+        parts = Reshape(x, split)
+        mean = ReduceMean(parts, last)
+        centred = Sub(parts, mean)
+        squares = Pow(centred, two)
+        variance = ReduceMean(squares, last)
+        padded = Add(variance, eps)
+        deviation = Sqrt(padded)
+        normal = Div(centred, deviation)
+        joined = Reshape(normal, shape)
+        scaled = Mul(joined, weight)
+        y = Softmax(scaled)
+        best = ArgMax<axis = 1, keepdims = 0>(scaled)
+    }""")
+    model.graph.initializer.append(numpy_helper.from_array(X[0], "weight"))
+    return model
+
+
+def operators_in(graph):
+    for node in graph.node:
+        yield f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+        for attribute in node.attribute:
+            yield from operators_in(attribute.g)
+
+
+def as_arrays(values):
+    return [numpy_helper.to_array(x) if isinstance(x, TensorProto) else np.asarray(x) for x in values]
+
+
+def check_case(case, rtol=0):
+    model = backend.prepare(case.model)
+    for inputs, outputs in case.data_sets:
+        expected = as_arrays(outputs)
+        # ONNX's own runner gives bfloat16 two units in the last place.
+        least = 2**-6 if any(array.dtype.name == "bfloat16" for array in expected) else rtol
+        assert_same(model.run(as_arrays(inputs)), expected, max(case.rtol, least), case.atol)
+
+
+@pytest.fixture(scope="module")
+def node_cases():
+    """Those that have only our operators, in the groups of `EXCEPTIONS`. None has all the others."""
+    with warnings.catch_warnings(action="ignore"):
+        cases = load_model_tests(kind="node")
+    groups = {pattern: [] for pattern in (None, *EXCEPTIONS)}
+    for case in cases:
+        if backend.OPERATORS.issuperset(operators_in(case.model.graph)):
+            groups[next((pattern for pattern in EXCEPTIONS if re.search(pattern, case.name)), None)].append(case)
+    return groups
+
+
+def is_refused(missing):
+    def check(case):
+        with pytest.raises(Unsupported) as caught:
+            check_case(case)
+        assert all(re.fullmatch(missing, item) for item in caught.value.missing), case.name
+
+    return check
+
+
+def fails_like_the_reference(case):
+    ((inputs, outputs),) = case.data_sets
+    feeds = dict(zip((declared.name for declared in case.model.graph.input), inputs, strict=True))
+    theirs = ReferenceEvaluator(case.model).run(None, feeds)
+    assert not np.allclose(theirs[0], outputs[0], case.rtol, case.atol), case.name
+    assert_same(Model(case.model).run(feeds), theirs, case.rtol, case.atol)
+
+
+# Each has a check of its reason.
+EXCEPTIONS = {
+    # Tilefold has no types of under 8 bits, and no 8-bit floats.
+    r"(?i)^test_cast.*(float8|float4|int4|int2)": is_refused(r"the type (float[48]\w+|u?int[24])"),
+    # Nor anything but numbers in tensors.
+    r"_string|^test_(identity|if)_(seq|opt)": is_refused("the type (string|sequence|optional)"),
+    # It draws no random numbers.
+    r"^test_training_dropout": is_refused("Dropout in training"),
+    # These expand to log(sum(exp)), which loses the small probability that the case is about.
+    r"^test_logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?$": fails_like_the_reference,
+    # The expected values were rounded to float16 after each node, and ours only at the end.
+    r"^test_attention_4d_causal_fp16_expanded$": lambda case: check_case(case, rtol=2**-9),
+}
+
+
+class TestNodeCases:
+    PARTS = 8
+
+    @pytest.mark.parametrize("part", range(PARTS))
+    def test_they_pass(self, node_cases, part):
+        failures = []
+        for case in node_cases[None][part :: self.PARTS]:
+            try:
+                check_case(case)
+            except (AssertionError, TypeError, ValueError) as error:
+                failures.append(f"{case.name}: {error}")
+        assert not failures, "\n".join(failures)
+
+    @pytest.mark.parametrize("pattern", EXCEPTIONS)
+    def test_an_exception_has_its_reason(self, node_cases, pattern):
+        assert node_cases[pattern]
+        for case in node_cases[pattern]:
+            EXCEPTIONS[pattern](case)
+
+    def test_there_are_enough(self, node_cases):
+        cases = node_cases[None]
+        assert len(cases) >= 1150
+        assert sum("_expanded" in case.name for case in cases) >= 400
+        assert backend.OPERATORS - {name for case in cases for name in operators_in(case.model.graph)} <= {
+            "GlobalLpPool"
+        }
+
+    def test_the_page_lists_the_operators(self):
+        table = (Path(__file__).parents[2] / "docs/onnx.md").read_text().partition("| Kind | Operators |")[2]
+        cells = re.findall(r"^\| [^|]+ \| (.*) \|$", table.partition("\n\n")[0], re.MULTILINE)
+        assert set(re.findall(r"[A-Z]\w+", " ".join(cells))) == backend.OPERATORS
+
+
+class TestOpsets:
+    @pytest.mark.parametrize("name", ["Softmax", "LogSoftmax", "Hardmax"])
+    def test_a_softmax_took_all_axes_from_its_own_before_13(self, name):
+        x, text = X.reshape(6, 4, 10), f"(float[A, B, C] x) => (float[A, B, C] y) {{ y = {name}(x) }}"
+        rows = {"Softmax": fold.softmax, "LogSoftmax": fold.log_softmax}.get(
+            name, lambda x: (x == x.max(-1, keepdims=True)).astype(x.dtype)
+        )
+        assert_same(Model(parse(text, 12)).run(x), [rows(X).reshape(x.shape)])
+        assert_same(Model(parse(text, 13)).run(x), [rows(x)])
+
+    @pytest.mark.parametrize(
+        ("opset", "node", "expected"),
+        [
+            (11, "y = ReduceSum<axes = [0], keepdims = 0>(x)", X.sum(0)),
+            (17, "y = ReduceMax<axes = [-1]>(x)", X.max(1, keepdims=True)),
+            (10, "y = Clip<min = -0.5>(x)", X.clip(-0.5)),
+            (9, "y = Slice<starts = [1], ends = [-2], axes = [1]>(x)", X[:, 1:-2]),
+            (11, "a = Unsqueeze<axes = [0, -1]>(x) y = Squeeze<axes = [0]>(a)", X[..., None]),
+            (11, "a, y = Split<split = [1, 5]>(x)", X[1:]),
+            (9, "y = Dropout(x)", X),
+            (7, "t = Unsqueeze<axes = [0]>(x) y = GlobalLpPool<p = 1>(t)", abs(X).sum(1)[None, :, None]),
+            (6, "y = Add(x, x)", X + X),
+        ],
+    )
+    def test_attributes_that_later_became_inputs(self, opset, node, expected):
+        assert_same(Model(parse(f"(float[6, 40] x) => (float[?] y) {{ {node} }}", opset)).run(X), [expected])
+
+    def test_batch_normalisation_before_14(self):
+        text = (
+            "(float[6, 40] x, float[40] a, float[40] v) => (float[6, 40] y) { %s = BatchNormalization(x, a, a, a, v) }"
+        )
+        expected = (X - X[0]) / np.sqrt(X[1] ** 2 + 1e-5) * X[0] + X[0]
+        assert_same(Model(parse(text % "y", 9)).run([X, X[0], X[1] ** 2]), [expected], atol=1e-5)
+        with pytest.raises(Unsupported, match="in training"):
+            Model(parse(text % "y, b, c, d, e", 9)).run([X, X[0], X[1] ** 2])
+
+    def test_an_opset_that_is_too_new(self, monkeypatch):
+        text = "(float[2] x) => (float[2] y) { y = Relu(x) }"
+        with pytest.raises(Unsupported, match="opset 999"):
+            Model(parse(text, 999))
+        monkeypatch.setattr("tilefold.onnx._operators.NEWEST_OPSET", 13)
+        with pytest.raises(Unsupported, match="Relu of opset 14"):
+            Model(parse(text))
+
+    def test_every_attribute_of_every_version_since_7_is_understood(self):
+        from tilefold.onnx._operators import NEWEST_OPSET, find
+
+        for name in backend.OPERATORS - {"Constant", "If"}:
+            for opset in range(7, min(NEWEST_OPSET, onnx.defs.onnx_opset_version()) + 1):
+                if onnx.defs.has(name, opset) and not (schema := onnx.defs.get_schema(name, opset)).deprecated:
+                    assert set(schema.attributes) <= set(find(name, schema.since_version).parameters), (name, opset)
+
+
+class TestShapes:
+    def test_one_kernel_serves_every_size(self):
+        model, reference = Model(norm_model()), ReferenceEvaluator(norm_model())
+        assert len(model.explain(sizes={"batch": 4096}).kernels) == 1
+        for rows in (6, 3, 1):
+            assert_same(model.run(X[:rows]), reference.run(None, {"x": X[:rows]}))
+        assert model.run(X[:0])["y"].shape == (0, 40)
+
+    def test_new_sizes_need_no_new_trace(self, monkeypatch):
+        model = Model(norm_model())
+        model.run(X)
+        monkeypatch.setattr("tilefold.onnx._model.evaluate", None)
+        assert model.run(X[:4])["best"].shape == (4,)
+
+    @pytest.mark.parametrize(
+        "nodes",
+        [
+            "s = Shape(x) n = ReduceProd(s) y = Reshape(x, n)",
+            "s = Shape(x) r = Gather(s, swap) y = Reshape(x, r)",
+            "s = Shape(x) r = Sub(s, s) y = Reshape(x, r)",
+            "s = Shape(x) f = Cast<to = 1>(s) r = Sqrt(f) m = ReduceMax(r) y = Div(x, m)",
+            "s = Shape(x) r = Mul(s, swap) c = Max(r, one) y = ConstantOfShape(c)",
+            "s = Shape(x) n = Gather(s, one) r = Range(one, n, one) f = Cast<to = 1>(r) y = Neg(f)",
+            "s = Shape(x) y = Cast<to = 1>(s)",
+            "s = Shape(x) c = Add(swap, one) h = Div(s, c) y = Slice(x, swap, h)",
+            "m = ReduceMax<keepdims = 1>(x) s = Shape(x) y = Expand(m, s)",
+            "t = Neg(x) y = Concat<axis = 1>(t, x, t)",
+            "a, b = Split<axis = 1>(x, parts) c = Neg(a) y = Concat<axis = 1>(b, c, x)",
+            "y = Gather<axis = 1>(x, swap)",
+        ],
+    )
+    def test_shape_arithmetic(self, nodes):
+        constants = "int64 one = {1}, int64[2] swap = {1, 0}, int64[2] parts = {7, 33}"
+        assert_like_reference(parse(f"(float[N, M] x) => (float[?] y) <{constants}> {{ {nodes} }}"), x=X)
+
+    def test_a_backward_slice_from_before_the_start_takes_the_first_element(self):
+        model = parse("""(float[N, M] x) => (float[?, M] y)
+            <int64[1] a = {-99}, int64[1] b = {-999}, int64[1] axis = {0}, int64[1] step = {-1}>
+            { y = Slice(x, a, b, axis, step) }""")
+        assert_same(Model(model).run(X), [X[:1]])
+
+    def test_axes_may_change_from_call_to_call(self):
+        model = Model(parse("(float[N, M] x, int64[K] axes) => (float[?, ?] y) { y = ReduceSum(x, axes) }"))
+        for axes in ([0], [1], [1, 0], [0]):
+            assert_same(model.run([X, np.array(axes)]), [X.sum(tuple(axes), keepdims=True)])
+        with pytest.raises(ValueError, match=r"'axes' decides .* its values are needed"):
+            model.explain(sizes={"N": 2, "M": 2, "K": 1})
+
+    def test_a_branch_on_a_size(self):
+        model = Model(
+            parse("""(float[N, 40] x) => (float[N, 40] y) <int64 limit = {200}> {
+                n = Size(x)
+                large = Greater(n, limit)
+                y = If(large) <then_branch = a () => (float[N, 40] t) { t = Neg(x) },
+                               else_branch = b () => (float[N, 40] e) { e = Abs(x) }>
+            }""")
+        )
+        assert_same([*model.run(X), *model.run(X[:2])], [-X, abs(X[:2])])
+
+    @pytest.mark.parametrize(
+        ("inputs", "error", "message"),
+        [
+            ([X, X[:1]], ValueError, r"'b' has shape \(1, 40\); expected \('N' = 6, 40\)"),
+            ([X[:, :1], X], ValueError, r"'a' has shape \(6, 1\)"),
+            ([X[None], X], ValueError, r"'a' has shape \(1, 6, 40\)"),
+            ([X, X.astype(np.float64)], TypeError, "'b' is float64; expected float32"),
+            ([X], ValueError, "1 inputs were given; the model takes 'a', 'b'"),
+            ({"a": X}, ValueError, "'b' was not given"),
+            ({"a": X, "b": X, "c": X}, ValueError, "no input 'c'"),
+        ],
+    )
+    def test_inputs_must_be_as_declared(self, inputs, error, message):
+        with pytest.raises(error, match=message):
+            Model(parse("(float[N, 40] a, float[N, 40] b) => (float[N, 40] y) { y = Add(a, b) }")).run(inputs)
+
+
+class TestValues:
+    def test_an_initializer_is_its_inputs_default(self):
+        model = Model(parse("(float[2] x, float[2] w) => (float[2] y) <float[2] w = {2, 3}> { y = Mul(x, w) }"))
+        x = np.float32([1, 10])
+        assert_array_equal(
+            [*model.run([x]), *model.run([x, x]), *model.run({"x": x, "w": -x})], [[2, 30], x * x, -x * x]
+        )
+
+    def test_outputs_may_be_inputs_constants_and_each_other(self):
+        model = parse("""(float[6, 40] x) => (float[6, 40] x, float[6, 40] a, float[6, 40] b, int32[2] c, float d)
+            <int32[2] c = {4, 5}, float d = {7}> { a = Neg(x) b = Identity(a) }""")
+        results = Model(model).run(X)
+        assert_same(results, [X, -X, -X, np.int32([4, 5]), np.array(7, np.float32)])
+        assert not np.shares_memory(results["x"], X) and not np.shares_memory(results["a"], results["b"])
+
+    @pytest.mark.parametrize(
+        ("node", "expected"),
+        [
+            ("Div(a, b)", [-3, -3, 2**62 // 3, 2]),
+            ("Mod<fmod = 1>(a, b)", [-2, 1, 1, -1]),
+            ("ReduceMean(a)", [(2**62 - 9) // 4]),
+            ("ReduceL1(a)", [2**62 + 23]),
+        ],
+    )
+    def test_integers_stay_exact(self, node, expected):
+        model = Model(parse(f"(int64[4] a, int64[4] b) => (int64[?] y) {{ y = {node} }}"))
+        assert_same(model.run([np.array([-11, 7, 2**62, -5]), np.array([3, -2, 3, -2])]), [np.array(expected)])
+
+    def test_tensors_come_back_as_tensors(self):
+        import torch
+
+        results = Model(norm_model()).run(torch.from_numpy(X))
+        assert_same([result.numpy() for result in results], Model(norm_model()).run(X))
+
+    def test_the_back_ends_functions(self):
+        assert_same(backend.run_node(helper.make_node("Less", ["a", "b"], ["y"]), [X, X[0]]), [X[0] > X])
+        assert_same(
+            backend.run_node(helper.make_node("Clip", ["a", "", "b"], ["y"]), [X, X[0, 0]]), [X.clip(None, X[0, 0])]
+        )
+        node = helper.make_node("ReduceMin", ["x"], ["y"], axes=[0])
+        assert_same(backend.run_node(node, [X], opset_version=13), [X.min(0, keepdims=True)])
+        assert_same(backend.run_model(norm_model().SerializeToString(), [X]), Model(norm_model()).run(X))
+        assert backend.is_compatible(norm_model()) and not backend.is_compatible(norm_model(), "CUDA")
+        assert not backend.is_compatible(parse("(float[2, 2] x) => (float y) { y = Det(x) }"))
+        with pytest.raises(Unsupported, match="Det"):
+            backend.run_node(helper.make_node("Det", ["x"], ["y"]), [X[:, :6]])
+        with pytest.raises(ValueError, match="expected CPU"):
+            backend.prepare(norm_model(), "CUDA")
+
+
+class TestFunctions:
+    def test_attributes_defaults_nesting_and_inputs_left_out(self):
+        functions = function("""Leak <slope: float = 0.5> (x, least) => (y) {
+            t = LeakyRelu<alpha: float = @slope>(x)
+            y = Clip(t, least)
+        }""") + function("Outer <rate> (x) => (y) { t = own.Leak<slope: float = @rate>(x) y = Neg(t) }")
+        model = parse(
+            """(float[6, 40] x) => (float[6, 40] a, float[6, 40] b, float[6, 40] t) <float floor = {-0.25}>
+            { a = own.Outer<rate = 2.0>(x) b = own.Outer(x) t = own.Leak(x, floor) }""",
+            functions=functions,
+        )
+        leak = np.where(X < 0, X / 2, X)
+        assert_same(Model(model).run(X), [-np.where(X < 0, 2 * X, X), -leak, leak.clip(-0.25)])
+
+    def test_overloads(self):
+        functions = function("F (x) => (y) { y = Neg(x) }") + function("F (x) => (y) { y = Abs(x) }")
+        model = parse(
+            "(float[6, 40] x) => (float[6, 40] a, float[6, 40] b) { a = own.F(x) b = own.F(x) }", 21, functions
+        )
+        model.functions[1].overload = model.graph.node[1].overload = "other"
+        assert_same(Model(model).run(X), [-X, abs(X)])
+
+    @pytest.mark.parametrize(
+        ("functions", "message"),
+        [
+            (["F0 (x) => (y) { y = own.F0(x) }"], "call themselves"),
+            (
+                [f"F{i} (x) => (y) {{ t = own.F{i + 1}(x) y = own.F{i + 1}(t) }}" for i in range(40)],
+                "more than 50000 nodes",
+            ),
+            (["F0 (x, z) => (y) { y = Add(x, z) }"], "lacks its input B"),
+            (["F0 (x) => (y) { t = Neg(x) }"], "does not make its output 'y'"),
+        ],
+    )
+    def test_bad_ones(self, functions, message):
+        with pytest.raises(ValueError, match=message):
+            Model(parse("(float[2] x) => (float[2] y) { y = own.F0(x) }", 21, "".join(map(function, functions))))
+
+
+class TestRefusals:
+    def test_all_that_is_missing_is_named_at_once(self):
+        model = parse(
+            """(float[N, 8] x, int64[N] ids, string[1] words) => (float[N, 8] y) {
+                a = Det(x)
+                b = own.Mystery(a)
+                c = own.F(b)
+                d = Gather(c, ids)
+                e = ArgMax(d)
+                f = Reshape(d, e)
+                y = Cast<to = 17>(f)
+            }""",
+            functions=function("F (x) => (y) { y = Conv(x, x) }"),
+        )
+        with pytest.raises(Unsupported) as caught:
+            Model(model)
+        assert caught.value.missing == (
+            "Conv",
+            "Det",
+            "Gather with `indices` from an array",
+            "Reshape with `shape` from an array",
+            "own.Mystery",
+            "the type float8e4m3fn",
+            "the type string",
+        )
+        assert all(item in str(caught.value) for item in caught.value.missing)
+
+    def test_the_old_way_to_broadcast(self):
+        with pytest.raises(Unsupported, match="Add with the attribute broadcast"):
+            Model(parse("(float[2, 2] x, float[2] b) => (float[2, 2] y) { y = Add<broadcast = 1, axis = 0>(x, b) }", 6))
+
+    @pytest.mark.parametrize(
+        ("nodes", "error", "message"),
+        [
+            ("y = Neg(z)", ValueError, "'z' is used, but nothing before"),
+            ("t = Neg(x)", ValueError, "'y' is used"),
+            ("y = Neg(x) y = Abs(x)", ValueError, "not valid.*SSA"),
+            ("y = Neg(x, x)", ValueError, "Neg 'y' has 2 inputs"),
+            ("y = Softmax<axis = 1.5>(x)", ValueError, "attribute 'axis'"),
+            ("y = Cast(x)", ValueError, "lacks its attribute to"),
+            ("y = Cast<to = 999>(x)", ValueError, "no element type 999"),
+            ("y = Cast<to = 7>(x)", ValueError, "'y' is int64, but is declared as float32"),
+            ("y = Softmax<axis = 2>(x)", ValueError, "Softmax 'y': axis 2 is out of bounds"),
+            ("y = Add(x, k)", TypeError, "Add 'y': B is int64; expected float32"),
+            ("y = Not(x)", TypeError, "X is float32, which version 1 does not take"),
+            ("y = Reshape(x, k)", ValueError, r"\(6, 40\) cannot be reshaped to \(7,\)"),
+            ("y = Gather(x, k)", ValueError, "index 7 is out of bounds"),
+            ("y = MatMul(x, x)", ValueError, "40"),
+            ('y = Gelu<approximate = "fast">(x)', ValueError, "approximate is 'fast'; expected none or tanh"),
+            ("y, z = Split<num_outputs = 3>(x)", ValueError, "cannot be split"),
+            ("s = ConstantOfShape<value = int64[1] {1}>(huge) y = Reshape(x, s)", ValueError, "at most 128"),
+        ],
+    )
+    def test_a_bad_graph(self, nodes, error, message):
+        model = parse(
+            f"(float[6, 40] x) => (float[6, 40] y) <int64[1] k = {{7}}, int64[1] huge = {{{2**40}}}> {{ {nodes} }}"
+        )
+        with pytest.raises(error, match=message):
+            Model(model).run(X)
+
+    @pytest.mark.parametrize("data", [b"", b"not a model", norm_model().SerializeToString()[:200]], ids=len)
+    def test_what_is_no_model(self, data):
+        with pytest.raises(ValueError, match="is damaged, or is no ONNX model"):
+            Model(data)
+
+    def test_a_tensor_with_too_little_data(self):
+        model = norm_model()
+        model.graph.initializer[-1].dims[0] = 2**40
+        with pytest.raises(ValueError, match="the tensor 'weight' is damaged"):
+            Model(model)
+
+    def test_damage_gives_nothing_but_a_refusal(self, rng):
+        data, refused = norm_model().SerializeToString(), 0
+        for _ in range(1500):
+            damaged = bytearray(data)
+            damaged[rng.integers(len(data))] ^= 1 << rng.integers(8)
+            try:
+                Model(bytes(damaged)).explain(sizes={"batch": 6})
+            except (ValueError, TypeError) as error:
+                assert re.match("the |g: |[A-Za-z]+ '", str(error)), error
+                refused += 1
+        assert 750 < refused < 1500
+
+    def test_external_data_comes_only_from_the_models_folder(self, tmp_path, monkeypatch):
+        path = tmp_path / "inner/model.onnx"
+        path.parent.mkdir()
+        onnx.save(norm_model(), path, save_as_external_data=True, location="weights", size_threshold=100)
+        assert_same(Model(path).run(X), Model(norm_model()).run(X))
+        monkeypatch.chdir(path.parent)
+        with pytest.raises(ValueError, match="lies in another file; give the model by its path"):
+            Model(path.read_bytes())
+
+        (path.parent / "weights").rename(tmp_path / "weights")
+        model = onnx.load(path, load_external_data=False)
+        for location in ("weights", "../weights", str(tmp_path / "weights")):
+            model.graph.initializer[-1].external_data[0].value = location
+            path.write_bytes(model.SerializeToString())
+            with pytest.raises(ValueError, match="the model is not valid"):
+                Model(path)
+
+
+def hostile_model():
+    names = ['*/ #error "INJECTED\n', "../../INJECTED", "$(INJECTED)", "class", "a.b", "a/b"]
+    inputs, outputs = (
+        [helper.make_tensor_value_info(n, TensorProto.FLOAT, [names[0], 40]) for n in part]
+        for part in (names[3:], names[:2])
+    )
+    nodes = [
+        helper.make_node("Sum", names[2:], names[:1], name=names[0]),
+        helper.make_node("Neg", names[:1], names[1:2]),
+    ]
+    graph = helper.make_graph(nodes, names[1] + names[0], inputs, outputs, [numpy_helper.from_array(X[0], names[2])])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
+
+
+class TestDevices:
+    def test_a_model_runs_on_the_model_of_ascend(self):
+        with fold.options(backend="ascend-sim"):
+            results = Model(norm_model()).run(X)
+        assert fold.last_simulation().launches
+        assert_same(results, ReferenceEvaluator(norm_model()).run(None, {"x": X}))
+
+    def test_an_emitted_project_keeps_a_symbolic_dimension_open(self, tmp_path, capfd):
+        model = Model(norm_model())
+        model.emit(sizes={"batch": 8}, directory=tmp_path, target="ascend950")
+        assert fold.simulate(tmp_path, 37).status == 0
+        assert "passed" in capfd.readouterr().out
+        assert list(model.weights) == ["weight"]
+        assert_array_equal(model.weights["weight"], X[0])
+
+    @pytest.mark.parametrize(
+        ("target", "form"), [("ascend950", "direct"), ("ascend950", "operator"), ("cuda", "direct")]
+    )
+    def test_names_stay_text(self, tmp_path, target, form):
+        project = tmp_path / "a/b/project"
+        paths = Model(hostile_model()).emit([X, X, X], directory=project, target=target, form=form)
+        assert {path for path in tmp_path.rglob("*") if path.is_file()} == set(paths)
+        assert all(re.fullmatch(r"[\w/]+(\.\w+)?", str(path.relative_to(project))) for path in paths)
+        text = "".join(path.read_text() for path in paths)
+        assert "injected" in text.lower()
+        assert not re.search(r'#error "INJ|\./INJECTED\b|\$\(INJ', text)
+        if (target, form) == ("ascend950", "direct"):
+            assert fold.simulate(project).status == 0
+
+
+class TestCommand:
+    @pytest.fixture(autouse=True)
+    def files(self, tmp_path, monkeypatch):
+        monkeypatch.chdir(tmp_path)
+        onnx.save(norm_model(), "model.onnx")
+        np.save("x.npy", X)
+
+    def test_run(self):
+        assert main(shlex.split("run model.onnx x=x.npy -o out.npz")) == 0
+        with np.load("out.npz") as results:
+            assert_same([results["y"], results["best"]], Model("model.onnx").run(X), rtol=0, atol=0)
+
+    def test_any_name_may_come_in_and_only_plain_ones_go_out(self):
+        onnx.save(hostile_model(), "odd.onnx")
+        np.savez("rest.npz", **{"class": X})
+        assert main(shlex.split("run odd.onnx a.b=x.npy a/b=x.npy rest.npz -o out.npz")) == 0
+        with np.load("out.npz") as results:
+            assert list(results) == ["error_INJECTED", "INJECTED"]
+            assert_allclose(results["INJECTED"], -3 * X - X[0], atol=1e-5)
+
+    def test_numbers_are_inputs_too(self, capsys):
+        onnx.save(parse("(int32 a, float[1] b) => (float[1] y) { y = Pow(b, a) }"), "power.onnx")
+        assert main(shlex.split("run power.onnx a=3 b=2")) == 0
+        assert capsys.readouterr().out == "[8.]\n"
+
+    @pytest.mark.parametrize("operand", ["batch=4096", "x=float32:4096x40"])
+    def test_explain(self, capsys, operand):
+        assert main(shlex.split(f"explain model.onnx {operand} --platform ascend950 --json")) == 0
+        expected = Model("model.onnx").explain(sizes={"batch": 4096}, platform="ascend950")
+        assert (
+            json.loads(capsys.readouterr().out)["kernels"][0]["tiling_data"]
+            == expected.to_dict()["kernels"][0]["tiling_data"]
+        )
+
+    def test_emit(self):
+        assert main(shlex.split("emit model.onnx batch=8 -o project --name norm --form operator")) == 0
+        expected = Model("model.onnx").emit(sizes={"batch": 8}, directory="twin", name="norm", form="operator")
+        assert len(expected) == sum(path.is_file() for path in Path("project").rglob("*"))
+        (definition,) = Path("project").rglob("norm_def.cpp")
+        assert re.findall(r'(?:In|Out)put\("(\w+)"\)', definition.read_text()) == ["x", "weight", "y", "best"]
+
+    @pytest.mark.parametrize(
+        ("line", "message"),
+        [
+            ("run absent.onnx", "absent.onnx: No such file"),
+            ("run damaged.onnx", "damaged.onnx is damaged"),
+            ("run lacking.onnx", "lacks: Det; Tan"),
+            ("run model.onnx", "'x' was not given"),
+            ("run model.onnx x=x.npy batch=5", "expected ('batch' = 5, 40)"),
+            ("run model.onnx x=float32:6x40", "only a shape"),
+            ("explain model.onnx", "give it, or a size for each symbol"),
+            ("explain model.onnx batch=1.5", "expected a size"),
+            ("explain model.onnx z.0=x.npy", "no input 'z.0'"),
+            ("emit model.onnx batch=8 -o project --dtypes float16", "fixes its own dtypes"),
+        ],
+    )
+    def test_mistakes(self, capsys, line, message):
+        Path("damaged.onnx").write_bytes(Path("model.onnx").read_bytes()[:100])
+        onnx.save(parse("(float[2, 2] x) => (float y) { t = Tan(x) y = Det(t) }"), "lacking.onnx")
+        assert main(shlex.split(line)) == 1
+        (complaint,) = capsys.readouterr().err.splitlines()
+        assert message in complaint
+
+    def test_without_the_package(self):
+        code = "import sys; sys.modules['onnx'] = None; from tilefold._cli.main import main; sys.exit(main())"
+        done = subprocess.run([sys.executable, "-c", code, "run", "model.onnx"], capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (
+            1,
+            "tilefold: ONNX models need a package: pip install 'tilefold[onnx]'\n",
+        )
