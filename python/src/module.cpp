@@ -6,6 +6,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <array>
+#include <bit>
+
 #include "arguments.h"
 #include "arrays.h"
 #include "custom.h"
@@ -17,6 +20,7 @@
 #include "inspection.h"
 #include "pieces.h"
 #include "reductions.h"
+#include "runtime/thread_pool.h"
 #include "series.h"
 #include "support/text.h"
 #include "tensors.h"
@@ -76,6 +80,9 @@ void bind_options(nb::module_& module) {
         return previous;
       },
       "changes"_a);
+  module.def("borrow_team", [](uintptr_t parallel, uintptr_t thread_number) {
+    borrow_team(std::bit_cast<OpenMpTeam>(std::array{parallel, thread_number}));
+  });
 }
 
 void bind_cache(nb::module_& module) {

@@ -70,16 +70,13 @@ struct alignas(128) Share {
   int64_t end = 0;
 };
 
+constinit thread_local OpenMpTeam borrowed_team;
+
 class Pool {
  public:
   void run(int64_t tasks, int64_t threads, const Task& task) {
     grow_to(threads);
-    threads_ = std::min(threads, workers_ + 1);
-    for (int64_t i = 0; i < threads_; ++i) {
-      shares_[i].next.store(i * (tasks / threads_) + std::min(i, tasks % threads_), std::memory_order_relaxed);
-      shares_[i].end = (i + 1) * (tasks / threads_) + std::min(i + 1, tasks % threads_);
-    }
-    task_ = &task;
+    share_out(tasks, std::min(threads, workers_ + 1), task);
     gate_.open();
     ++job_;
     if (parked_ > 0) {
@@ -91,9 +88,30 @@ class Pool {
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
   }
 
+  /// A team with fewer members than `threads` does the absent ones' shares too.
+  void run_on(OpenMpTeam team, int64_t tasks, int64_t threads, const Task& task) {
+    share_out(tasks, threads, task);
+    auto member = [&] {
+      const DefaultFloatMode mode;
+      if (const int64_t self = team.thread_number(); self < threads_) work(self);
+    };
+    // 0 asks for the whole team. GNU's runtime would end the threads that a smaller one leaves out.
+    team.parallel([](void* data) { (*static_cast<decltype(member)*>(data))(); }, &member, 0, 0);
+    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  }
+
  private:
-  void grow_to(int64_t threads) {
+  void share_out(int64_t tasks, int64_t threads, const Task& task) {
     if (std::ssize(shares_) < threads) shares_ = std::vector<Share>(threads);
+    threads_ = threads;
+    for (int64_t i = 0; i < threads; ++i) {
+      shares_[i].next.store(i * (tasks / threads) + std::min(i, tasks % threads), std::memory_order_relaxed);
+      shares_[i].end = (i + 1) * (tasks / threads) + std::min(i + 1, tasks % threads);
+    }
+    task_ = &task;
+  }
+
+  void grow_to(int64_t threads) {
     try {
       for (; workers_ + 1 < threads; ++workers_) std::thread(&Pool::serve, this, workers_ + 1).detach();
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads give the same result.
@@ -162,6 +180,8 @@ void abandon_pool() {
 
 }  // namespace
 
+void borrow_team(OpenMpTeam team) { borrowed_team = team; }
+
 void run_watched(int64_t tasks, int64_t threads, const Task& task) {
   // Loops within a task are part of it.
   const std::unique_ptr<Progress, void (*)(Progress*)> progress(std::exchange(Progress::watching(), nullptr),
@@ -179,7 +199,11 @@ void run_on_pool(int64_t tasks, int64_t threads, const Task& task) {
   }
   try {
     if (pool == nullptr) pool = new Pool();
-    pool->run(tasks, std::min(tasks, threads), task);
+    if (borrowed_team.parallel != nullptr) {
+      pool->run_on(borrowed_team, tasks, std::min(tasks, threads), task);
+    } else {
+      pool->run(tasks, std::min(tasks, threads), task);
+    }
   } catch (...) {
     is_busy = false;
     throw;

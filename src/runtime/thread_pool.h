@@ -15,6 +15,16 @@ inline void pause_briefly() {
 #endif
 }
 
+/// The entry points of an OpenMP runtime that another library has loaded. Its threads spin for milliseconds after each
+/// of that library's loops, so ours would find no free core.
+struct OpenMpTeam {
+  void (*parallel)(void (*member)(void*), void* data, unsigned threads, unsigned flags) = nullptr;  // GOMP_parallel
+  int (*thread_number)() = nullptr;  // omp_get_thread_num
+};
+
+/// Until it is given an empty one, the calling thread's loops run on this team in place of the pool's workers.
+void borrow_team(OpenMpTeam team);
+
 void run_on_pool(int64_t tasks, int64_t threads, const std::function<void(int64_t)>& task);
 /// As parallel_for, reporting to this thread's Progress.
 void run_watched(int64_t tasks, int64_t threads, const std::function<void(int64_t)>& task);
