@@ -1,0 +1,211 @@
+"""Element-wise ATen operations. Operands take the dtype that PyTorch promotes them to, so NumPy's rules never apply."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch.fx import Node
+
+from tilefold._operations import erf, rsqrt, sigmoid
+from tilefold.torch._graphs import DTYPES, example, result_dtype
+from tilefold.torch._rules import Kind, Objection, converted, is_float, operand, promoted, rule, widened
+
+_TRUTH = np.dtype(bool)
+
+
+def _elementwise(overloads: str, objection: Objection | None = None) -> Callable[[Callable[..., Any]], Any]:
+    return rule(Kind.ELEMENTWISE, overloads, objection)
+
+
+def _add_function(overloads: str, function: Callable[..., Any], objection: Objection | None = None) -> None:
+    _elementwise(overloads, objection)(lambda node, *values: function(*(operand(node, value) for value in values)))
+
+
+def _unless_float(node: Node) -> str | None:
+    return None if is_float(result_dtype(node)) else "it is fused only for floats"
+
+
+def _if_it_may_raise(node: Node) -> str | None:
+    divisor = node.args[1]
+    is_safe = is_float(result_dtype(node)) or (type(divisor) is int and 0 < divisor <= np.iinfo(result_dtype(node)).max)
+    return None if is_safe else "PyTorch raises an error for an integer divisor of 0"
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "abs": np.abs,
+    "neg": np.negative,
+    "sign sgn": lambda x: (x > 0).astype(np.int8) - (x < 0).astype(np.int8),  # 0 for NaN.
+    "reciprocal": np.reciprocal,
+    "sqrt": np.sqrt,
+    "rsqrt": rsqrt,
+    "exp": np.exp,
+    "exp2": np.exp2,
+    "expm1": np.expm1,
+    "log": np.log,
+    "log2": np.log2,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "logaddexp": np.logaddexp,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+    "erf": erf,
+    "sigmoid": sigmoid,
+    "copysign.Tensor copysign.Scalar": np.copysign,
+    "maximum clamp_min clamp_min.Tensor": np.maximum,
+    "minimum clamp_max clamp_max.Tensor": np.minimum,
+    "fmax": np.fmax,
+    "fmin": np.fmin,
+    "bitwise_and.Tensor bitwise_and.Scalar": np.bitwise_and,
+    "bitwise_or.Tensor bitwise_or.Scalar": np.bitwise_or,
+    "bitwise_xor.Tensor bitwise_xor.Scalar": np.bitwise_xor,
+    "bitwise_not": np.invert,
+    "logical_and": np.logical_and,
+    "logical_or": np.logical_or,
+    "logical_xor": np.logical_xor,
+    "logical_not": np.logical_not,
+    "relu": lambda x: np.maximum(x, 0),
+    "silu": lambda x: x * sigmoid(x),
+    "mish": lambda x: x * np.tanh(np.log1p(np.exp(x))),
+    "hardsigmoid": lambda x: np.clip(x + 3, 0, 6) / 6,
+    "hardswish": lambda x: x * np.clip(x + 3, 0, 6) / 6,
+}
+for _overloads, _function in _FUNCTIONS.items():
+    _add_function(_overloads, _function)
+for _overloads, _function in {"floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "round": np.rint}.items():
+    _add_function(_overloads, _function, _unless_float)
+_add_function("remainder.Tensor remainder.Scalar", np.remainder, _if_it_may_raise)
+_add_function("fmod.Tensor fmod.Scalar", np.fmod, _if_it_may_raise)
+_elementwise("isnan")(lambda node, x: np.isnan(x))
+_elementwise("isinf")(lambda node, x: np.isinf(x))
+_elementwise("clone _to_copy")(lambda node, x, **options: x)
+_elementwise("prims.convert_element_type.default")(lambda node, x, dtype: x)
+_elementwise("tril")(lambda node, x, diagonal=0: np.tril(x, diagonal))
+_elementwise("triu")(lambda node, x, diagonal=0: np.triu(x, diagonal))
+
+
+def _add_comparison(name: str, compare: Callable[..., Any]) -> None:
+    @_elementwise(f"{name}.Tensor {name}.Scalar")
+    def lower(node: Node, a: Any, b: Any) -> Any:
+        dtype = DTYPES[torch.result_type(*(_promotes_like(example(argument)) for argument in node.args))]
+        return compare(promoted(a, dtype), promoted(b, dtype))
+
+
+def _promotes_like(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return torch.empty([0] if value.ndim else [], dtype=value.dtype, device="meta")
+    return {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}.get(type(value), value)
+
+
+_COMPARISONS = np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal
+for _name, _function in zip(("eq", "ne", "lt", "le", "gt", "ge"), _COMPARISONS, strict=True):
+    _add_comparison(_name, _function)
+
+
+def _scaled(node: Node, value: Any, alpha: Any) -> Any:
+    is_one = type(alpha) in (int, float) and alpha == 1
+    return operand(node, value) if is_one else operand(node, value) * operand(node, alpha)
+
+
+_elementwise("add.Tensor add.Scalar")(lambda node, a, b, alpha=1: operand(node, a) + _scaled(node, b, alpha))
+_elementwise("sub.Tensor sub.Scalar")(lambda node, a, b, alpha=1: operand(node, a) - _scaled(node, b, alpha))
+_elementwise("rsub.Tensor rsub.Scalar")(lambda node, a, b, alpha=1: operand(node, b) - _scaled(node, a, alpha))
+
+
+def _factor(node: Node, value: Any) -> Any:
+    """PyTorch multiplies and divides halves by a lone number at float32's precision."""
+    return widened(node, value) if np.ndim(value) == 0 else operand(node, value)
+
+
+_elementwise("mul.Tensor mul.Scalar")(lambda node, a, b: operand(node, a) * _factor(node, b))
+_elementwise("div.Tensor div.Scalar true_divide.Tensor")(lambda node, a, b: operand(node, a) / _factor(node, b))
+
+
+def _unless_whole_quotient(node: Node) -> str | None:
+    if is_float(result_dtype(node)):
+        return "a rounded quotient is fused only for integers"
+    return _if_it_may_raise(node)
+
+
+@_elementwise("div.Tensor_mode div.Scalar_mode floor_divide floor_divide.Scalar", _unless_whole_quotient)
+def _whole_quotient(node: Node, a: Any, b: Any, rounding_mode: str = "floor") -> Any:
+    a, b = operand(node, a), operand(node, b)
+    return (a if rounding_mode == "floor" else a - np.fmod(a, b)) // b
+
+
+def _unless_safe_power(node: Node) -> str | None:
+    exponent = node.args[1]
+    is_small = type(exponent) is int and 0 <= exponent <= 127 and result_dtype(node) != _TRUTH
+    return None if is_small else _unless_float(node)
+
+
+@_elementwise("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar", _unless_safe_power)
+def _power(node: Node, base: Any, exponent: Any) -> Any:
+    base, constant = operand(node, base), exponent if type(exponent) in (int, float) else None
+    if constant in (0.5, -0.5):  # PyTorch takes roots, which differ from powers at -0 and -inf.
+        return np.sqrt(base) if constant == 0.5 else rsqrt(base)
+    # A plain constant lets the tracer choose products.
+    return base ** (constant if constant in (-2, -1, 1, 2, 3, 4) else operand(node, exponent))
+
+
+@_elementwise("clamp clamp.Tensor")
+def _clamp(node: Node, x: Any, min: Any = None, max: Any = None) -> Any:
+    x = operand(node, x)
+    x = x if min is None else np.maximum(x, operand(node, min))
+    return x if max is None else np.minimum(x, operand(node, max))
+
+
+_elementwise("hardtanh", _unless_float)(lambda node, x, min_val=-1, max_val=1: _clamp(node, x, min_val, max_val))
+
+
+@_elementwise("where.self")
+def _where(node: Node, condition: Any, a: Any, b: Any) -> Any:
+    return np.where(converted(condition, _TRUTH), operand(node, a), operand(node, b))
+
+
+_elementwise("masked_fill.Scalar masked_fill.Tensor")(lambda node, x, mask, value: _where(node, mask, value, x))
+
+
+@_elementwise("addcmul", _unless_float)
+def _add_product(node: Node, x: Any, a: Any, b: Any, value: Any = 1) -> Any:
+    return operand(node, x) + widened(node, value) * operand(node, a) * operand(node, b)
+
+
+@_elementwise("addcdiv", _unless_float)
+def _add_quotient(node: Node, x: Any, a: Any, b: Any, value: Any = 1) -> Any:
+    return operand(node, x) + widened(node, value) * operand(node, a) / operand(node, b)
+
+
+@_elementwise("lerp.Scalar lerp.Tensor", _unless_float)
+def _interpolate(node: Node, start: Any, end: Any, weight: Any) -> Any:
+    start, end, weight = operand(node, start), operand(node, end), widened(node, weight)
+    # From the nearer end, so that both ends are met exactly.
+    return np.where(abs(weight) < 0.5, start + weight * (end - start), end - (1 - weight) * (end - start))
+
+
+@_elementwise("gelu")
+def _gelu(node: Node, x: Any, approximate: str = "none") -> Any:
+    x = operand(node, x)
+    if approximate == "tanh":
+        return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+
+
+@_elementwise("leaky_relu")
+def _leaky_relu(node: Node, x: Any, negative_slope: Any = 0.01) -> Any:
+    x = operand(node, x)
+    return np.where(x > 0, x, x * widened(node, negative_slope))
+
+
+@_elementwise("elu")
+def _elu(node: Node, x: Any, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Any:
+    x, alpha, scale, input_scale = (widened(node, value) for value in (x, alpha, scale, input_scale))
+    return scale * np.where(x > 0, x, alpha * np.expm1(x * input_scale))
+
+
+@_elementwise("softplus")
+def _softplus(node: Node, x: Any, beta: Any = 1, threshold: Any = 20) -> Any:
+    x, beta, threshold = (widened(node, value) for value in (x, beta, threshold))
+    return np.where(x * beta > threshold, x, np.log1p(np.exp(x * beta)) / beta)

@@ -1,0 +1,136 @@
+"""ATen's reductions, normalisations and scans."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from torch.fx import Node
+
+from tilefold import _operations, _scans
+from tilefold._numpy import reduction
+from tilefold.torch._rules import Kind, Objection, operand, rule, widened
+
+
+def _fold(overloads: str, objection: Objection | None = None) -> Callable[[Callable[..., Any]], Any]:
+    return rule(Kind.FOLD, overloads, objection)
+
+
+def _reduced(name: str, x: Any, dim: Any, keepdim: bool, **options: Any) -> Any:
+    """An empty list of dimensions means all of them."""
+    axis = (tuple(dim) or None) if isinstance(dim, list | tuple) else dim
+    return reduction(name, {"x": x, "axis": axis, "keepdims": keepdim} | options)
+
+
+def _add_reduction(name: str, overloads: str) -> None:
+    @_fold(overloads)
+    def lower(node: Node, x: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+        return _reduced(name, operand(node, x), dim, keepdim)
+
+
+_add_reduction("sum", "sum sum.dim_IntList")
+_add_reduction("nansum", "nansum")
+_add_reduction("prod", "prod prod.dim_int")
+_add_reduction("max", "amax max")
+_add_reduction("min", "amin min")
+_add_reduction("logsumexp", "logsumexp")
+
+
+@_fold("mean mean.dim")
+def _mean(node: Node, x: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    return _reduced("mean", widened(node, x), dim, keepdim)
+
+
+def _add_test(name: str) -> None:
+    @_fold(f"{name} {name}.dim {name}.dims")
+    def lower(node: Node, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
+        # Here alone, an empty list of dimensions means none.
+        return reduction(name, {"x": x, "axis": dim, "keepdims": keepdim})
+
+
+def _add_extreme(name: str) -> None:
+    @_fold(f"arg{name}")
+    def position(node: Node, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
+        return _reduced(f"arg{name}", x, dim, keepdim)
+
+    @_fold(f"{name}.dim")
+    def with_position(node: Node, x: Any, dim: Any, keepdim: bool = False) -> Any:
+        return _reduced(name, x, dim, keepdim), position(node, x, dim, keepdim)
+
+    @_fold(f"cum{name}")
+    def running(node: Node, x: Any, dim: int) -> Any:
+        values = getattr(_scans, f"cum{name}")(x, dim)
+        places = _along(_operations.arange(x.shape[dim]), dim, x.ndim)
+        # PyTorch gives the last of equals, where our own indices give the first.
+        return values, _scans.cummax(np.where((x == values) | np.isnan(x), places, 0), dim)
+
+
+def _along(vector: Any, axis: int, rank: int) -> Any:
+    return vector[(slice(None), *[None] * (rank - 1 - axis % rank))]
+
+
+def _add_spread(name: str) -> None:
+    @_fold(f"{name}.correction")
+    def spread(node: Node, x: Any, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Any:
+        return _reduced(name, operand(node, x), dim, keepdim, correction=1 if correction is None else correction)
+
+    @_fold(f"{name}_mean.correction")
+    def with_mean(node: Node, x: Any, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Any:
+        return spread(node, x, dim, correction, keepdim), _mean(node, x, dim, keepdim)
+
+
+for _name in ("any", "all"):
+    _add_test(_name)
+for _name in ("max", "min"):
+    _add_extreme(_name)
+for _name in ("var", "std"):
+    _add_spread(_name)
+
+
+@_fold("linalg_vector_norm")
+def _norm(node: Node, x: Any, ord: Any = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    return _reduced("vector_norm", operand(node, x), dim, keepdim, ord=ord)
+
+
+_fold("cumsum")(lambda node, x, dim, dtype=None: _scans.cumsum(operand(node, x), dim))
+_fold("cumprod")(lambda node, x, dim, dtype=None: _scans.cumprod(operand(node, x), dim))
+_fold("logcumsumexp")(lambda node, x, dim: _scans.logcumsumexp(operand(node, x), dim))
+_fold("_softmax")(lambda node, x, dim, half_to_float: _operations.softmax(operand(node, x), dim))
+_fold("_log_softmax")(lambda node, x, dim, half_to_float: _operations.log_softmax(operand(node, x), dim))
+
+
+@_fold("_safe_softmax")
+def _safe_softmax(node: Node, x: Any, dim: int, dtype: Any = None) -> Any:
+    """Attention's: a row that is all masked gives zeros."""
+    x = operand(node, x)
+    return _operations.softmax(x, dim, where=x != -np.inf)
+
+
+def _if_statistics_are_used(node: Node) -> str | None:
+    return "its statistics are used" if any(user.args[1] != 0 and user.users for user in node.users) else None
+
+
+def _affine(node: Node, x: Any, weight: Any, bias: Any) -> Any:
+    """With a weight and a bias for each channel."""
+    x = x if weight is None else x * _along(widened(node, weight), 1, x.ndim)
+    return x if bias is None else x + _along(widened(node, bias), 1, x.ndim)
+
+
+@_fold("native_layer_norm", _if_statistics_are_used)
+def _layer_norm(node: Node, x: Any, normalized_shape: Any, weight: Any, bias: Any, eps: Any) -> Any:
+    x, weight, bias = (None if value is None else widened(node, value) for value in (x, weight, bias))
+    return (_operations.layer_norm(x, weight, bias, axis=tuple(range(-len(normalized_shape), 0)), eps=eps),)
+
+
+@_fold("native_group_norm", _if_statistics_are_used)
+def _group_norm(node: Node, x: Any, weight: Any, bias: Any, *sizes_and_eps: Any) -> Any:
+    batch, channels, _, groups, eps = sizes_and_eps
+    grouped = operand(node, x).reshape((batch, groups, channels // groups, *x.shape[2:]))
+    normal = _operations.layer_norm(grouped, axis=tuple(range(2, grouped.ndim)), eps=eps)
+    return (_affine(node, normal.reshape(x.shape), weight, bias),)
+
+
+@rule(Kind.ELEMENTWISE, "_native_batch_norm_legit_no_training", _if_statistics_are_used)
+def _batch_norm(node: Node, x: Any, weight: Any, bias: Any, mean: Any, variance: Any, momentum: Any, eps: Any) -> Any:
+    scale = _operations.rsqrt(widened(node, variance) + widened(node, eps))
+    scale = scale if weight is None else scale * widened(node, weight)
+    return (_affine(node, operand(node, x) - _along(widened(node, mean), 1, x.ndim), scale, bias),)

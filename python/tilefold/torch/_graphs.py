@@ -1,0 +1,45 @@
+"""What a node of an ATen graph says about itself."""
+
+import operator
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+from torch.fx import Node
+from torch.utils._pytree import tree_leaves
+
+DTYPES: dict[Any, np.dtype[Any]] = {torch.bfloat16: np.dtype(ml_dtypes.bfloat16)} | {
+    getattr(torch, name): np.dtype(name)
+    for name in ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64")
+}
+
+
+def example(argument: Any) -> Any:
+    """The fake tensor or symbolic number that a node stands for. A constant stands for itself."""
+    return argument.meta.get("val") if isinstance(argument, Node) else argument
+
+
+def tensors_in(values: Any) -> list[Any]:
+    return [value for value in tree_leaves(values) if isinstance(value, torch.Tensor)]
+
+
+def result_dtype(node: Node) -> np.dtype[Any]:
+    """Of the first result, if there are several."""
+    return DTYPES[tensors_in(example(node))[0].dtype]
+
+
+def picks_a_result(node: Node) -> bool:
+    return node.target is operator.getitem
+
+
+def may_write(node: Node) -> bool:
+    if isinstance(node.target, torch._ops.OpOverload):
+        return bool(node.target._schema.is_mutable)
+    return isinstance(node.target, torch._ops.HigherOrderOperator)
+
+
+def operation_name(node: Node) -> str:
+    if isinstance(node.target, torch._ops.OpOverload):
+        return str(node.target.overloadpacket).removeprefix("aten.")
+    return str(getattr(node.target, "__name__", node.target))

@@ -1,0 +1,78 @@
+"""The table of ATen operations that can be traced, and PyTorch's conversions between dtypes."""
+
+import enum
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from torch.fx import Node
+
+from tilefold import _numpy
+from tilefold._tracing import Traced
+from tilefold.torch._graphs import result_dtype
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+Objection = Callable[[Node], str | None]
+
+
+class Kind(enum.Enum):
+    VIEW = enum.auto()  # Free in PyTorch, so it only joins a region that computes its base.
+    SOURCE = enum.auto()  # Reads no elements.
+    ELEMENTWISE = enum.auto()
+    FOLD = enum.auto()  # A reduction, a normalisation or a scan.
+
+
+class Rule(NamedTuple):
+    kind: Kind
+    # Takes the node, then its arguments with traced values for nodes. The caller converts results to their dtypes.
+    lower: Callable[..., Any]
+    # Why this use of the operation must stay with PyTorch, if it must.
+    objection: Objection | None
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(kind: Kind, overloads: str, objection: Objection | None = None) -> Callable[[_Function], _Function]:
+    """`overloads` are names such as `aten.add.Tensor`, between spaces. `aten.` and `.default` may be left out."""
+
+    def register(lower: _Function) -> _Function:
+        for name in overloads.split():
+            full_name = (f"aten.{name}.default", f"aten.{name}", name)[name.count(".")]
+            RULES[full_name] = Rule(kind, lower, objection)
+        return lower
+
+    return register
+
+
+def is_half(dtype: np.dtype[Any]) -> bool:
+    return dtype.name in ("float16", "bfloat16")
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or is_half(dtype)
+
+
+def arithmetic_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.float32) if is_half(dtype) else dtype
+
+
+def converted(value: Any, dtype: np.dtype[Any]) -> Any:
+    """A tensor or a number in that dtype. Halves are rounded, as PyTorch rounds them after every operation."""
+    if dtype == np.uint8 and isinstance(value, Traced) and is_float(value.dtype):
+        value = _numpy.astype(value, np.int64)  # PyTorch wraps negative floats, which we would take to 0.
+    return _numpy.astype(value, dtype)
+
+
+def promoted(value: Any, dtype: np.dtype[Any]) -> Any:
+    """An operand of an operation in `dtype`, ready for arithmetic."""
+    return _numpy.astype(converted(value, dtype), arithmetic_dtype(dtype))
+
+
+def operand(node: Node, value: Any) -> Any:
+    return promoted(value, result_dtype(node))
+
+
+def widened(node: Node, value: Any) -> Any:
+    """For what PyTorch does not round to a half first, such as a factor or a weight."""
+    return _numpy.astype(value, arithmetic_dtype(result_dtype(node)))

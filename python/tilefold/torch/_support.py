@@ -1,0 +1,50 @@
+"""Whether a node can be fused. This is judged from its types and shapes, before anything runs."""
+
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.utils._pytree import tree_leaves
+
+from tilefold.torch import _elementwise, _folds, _views  # noqa: F401 (they fill the table)
+from tilefold.torch._graphs import DTYPES, example, tensors_in
+from tilefold.torch._rules import RULES, Kind, Rule
+from tilefold.torch._sizes import Sizes
+
+# We allow 32, and a group norm adds one.
+_MOST_DIMENSIONS = 31
+
+
+def rule_for(node: Node) -> Rule | None:
+    return RULES.get(str(node.target)) if isinstance(node.target, torch._ops.OpOverload) else None
+
+
+def objection_to(node: Node, sizes: Sizes) -> str | None:
+    """Why it stays with PyTorch, or None."""
+    rule = rule_for(node)
+    if rule is None:
+        return "Tilefold has no rule for it"
+    tensors = tensors_in([example(source) for source in (node, *node.all_input_nodes)])
+    if objection := next(filter(None, (_objection_to_tensor(tensor, sizes) for tensor in tensors)), None):
+        return objection
+    if any(isinstance(argument, complex) for argument in tree_leaves((node.args, node.kwargs))):
+        return "an operand is complex"
+    if node.kwargs.get("pin_memory"):
+        return "its result is pinned"
+    if rule.kind is Kind.FOLD and example(node.args[0]).ndim == 0:
+        return "its operand has no dimensions"
+    return rule.objection(node) if rule.objection else None
+
+
+def _objection_to_tensor(tensor: Any, sizes: Sizes) -> str | None:
+    if tensor.device.type != "cpu":
+        return f"a tensor is on {tensor.device}"
+    if tensor.layout != torch.strided or tensor.is_nested or tensor.is_neg() or tensor._is_zerotensor():
+        return "a tensor's elements are not plainly in memory"
+    if tensor.dtype not in DTYPES:
+        return f"a tensor is of {tensor.dtype}"
+    if tensor.ndim > _MOST_DIMENSIONS:
+        return f"a tensor has more than {_MOST_DIMENSIONS} dimensions"
+    if not all(map(sizes.can_compute, tensor.shape)):
+        return "a size depends on data"
+    return None
