@@ -106,7 +106,7 @@ class Tally:
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         items[:] = [item for item in items if not OTHER_FUNCTIONS.search(item.name.replace("test_arg_", ""))]
 
-    @pytest.hookimpl(wrapper=True)
+    @pytest.hookimpl(wrapper=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         reached.clear()
         try:

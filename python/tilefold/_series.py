@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tilefold import _arrays, _core, _recording
+from tilefold import _arrays, _core
 from tilefold._fuse import Traces
 from tilefold._operations import StateForm, as_data, unmasked
 from tilefold._tracing import Traced, as_traced, lift, lift_optional, static, wrap
@@ -134,9 +134,9 @@ def move_reduce(
     center: bool = False,
     out: Any = None,
 ) -> Any:
-    """Folds each window in order with an associative function, as `reduce` does. It need not commute or have an inverse.
+    """Folds each window in order with an associative function, as `reduce` does.
 
-    A window that reaches past an end has only the elements that exist.
+    It need not commute or have an inverse. A window that reaches past an end has only the elements that exist.
     """
     if not callable(combine):
         raise TypeError(f"move_reduce: combine is {combine!r}; expected a function")
@@ -158,8 +158,8 @@ _decay = Traces(
 def move_exp_mean(x: Any, *, alpha: Any, min_weight: Any = None, axis: Any = -1, out: Any = None) -> Any:
     """The mean of the elements so far that are not NaN, whose weights shrink by `1 - alpha` at each step.
 
-    An `alpha` of one dimension lies along `axis`, and any other broadcasts. Results are NaN while the elements have less
-    weight than `min_weight`, out of 1.
+    An `alpha` of one dimension lies along `axis`, and any other broadcasts. Results are NaN while the elements have
+    less weight than `min_weight`, out of 1.
     """
     return _decay.run((x, alpha, axis, min_weight), out)
 

@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from reference import REDUCTIONS
+from test_random_graphs import SEEDS, Formula
 
 import tilefold as fold
 from tilefold._dask import tasks
@@ -95,6 +96,15 @@ def test_formulas_on_any_chunks(rng, name):
     assert_same(function(x, da.from_array(y, -1)), expected)
     for _ in range(2):
         assert_same(function(cut(rng, x), cut(rng, y)), expected)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("seed", [seed for seed in SEEDS if seed % 4 == 1])
+def test_random_formulas(seed):
+    formula, rng = Formula(seed), np.random.default_rng(seed)
+    x, y, z = formula.inputs
+    expected = tuple(formula.values[i] for i in formula.results)
+    assert_same(fold.fuse(formula)(cut(rng, x), cut(rng, y), z), expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64, np.float16, ml_dtypes.bfloat16, np.float32, ">f4"])

@@ -1,0 +1,135 @@
+"""Reductions of groups that a coordinate labels."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import tilefold as fold
+from tilefold.xarray._labels import aligned, axes_of, coords_without, for_each, labelled
+
+
+@fold.fuse
+def _by_group(
+    function: Callable[..., Any], x: Any, labels: Any, groups: int, axis: Any, skipna: bool, **options: Any
+) -> Any:
+    result = function(x, labels, num_groups=groups, axis=axis, **options)
+    if skipna or x.dtype.kind in "biu":
+        return result
+    return np.where(fold.group_max(np.isnan(x), labels, num_groups=groups, axis=axis), np.nan, result)
+
+
+@fold.fuse
+def _combined(operation: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
+    return operation(x, y)
+
+
+def _spread(values: Any, places: Any, chunks: Any) -> Any:
+    """The values at these places along the first axis. Indexing by Dask would give a chunk for every few places."""
+    if chunks is None:
+        return np.asarray(values)[places]
+    import dask.array as da
+
+    spanned, others = range(places.ndim), range(places.ndim, len(chunks))
+    values, places = (
+        da.asarray(values).rechunk((-1, *chunks[places.ndim :])),
+        da.from_array(places, chunks[: places.ndim]),
+    )
+    operands = values, (-1, *others), places, tuple(spanned)
+    return da.blockwise(operator.getitem, (*spanned, *others), *operands, concatenate=True, meta=values._meta)
+
+
+class Groups:
+    """The groups are sorted, and take the place of the labels' dimensions. A missing label belongs to none."""
+
+    def __init__(self, source: Any, group: Any) -> None:
+        self._source = source
+        self._group = group if isinstance(group, xr.DataArray) else source[group]
+        if self._group.chunks is not None:
+            raise TypeError("groupby: the labels are lazy, but the result's shape depends on them; compute them first")
+        if self._group.ndim == 0 or not set(self._group.dims) <= set(source.dims):
+            raise ValueError(f"groupby: the labels have dimensions {self._group.dims}; expected some of the data's")
+        self._name = "group" if self._group.name is None else self._group.name
+        if self._name in source.dims and self._name not in self._group.dims:
+            raise ValueError(f"groupby: the labels have the name of another dimension, {self._name!r}")
+        codes, self._keys = pd.factorize(self._group.values.ravel(), sort=True)
+        self._codes = self._group.copy(data=codes.reshape(self._group.shape))
+
+    def sum(self, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+        return self._run(fold.group_sum, skipna, keep_attrs)
+
+    def mean(self, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+        return self._run(fold.group_mean, skipna, keep_attrs)
+
+    def min(self, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+        return self._run(fold.group_min, skipna, keep_attrs)
+
+    def max(self, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+        return self._run(fold.group_max, skipna, keep_attrs)
+
+    def count(self, *, keep_attrs: bool = True) -> Any:
+        return self._run(fold.group_count, True, keep_attrs)
+
+    def var(self, *, skipna: bool | None = None, ddof: float = 0, keep_attrs: bool = True) -> Any:
+        return self._run(fold.group_var, skipna, keep_attrs, ddof=ddof)
+
+    def std(self, *, skipna: bool | None = None, ddof: float = 0, keep_attrs: bool = True) -> Any:
+        return self._run(fold.group_std, skipna, keep_attrs, ddof=ddof)
+
+    def __add__(self, other: Any) -> Any:
+        return self._combine(operator.add, other)
+
+    def __sub__(self, other: Any) -> Any:
+        """Takes its group's value from each element, as for anomalies. The result has the data's chunks."""
+        return self._combine(operator.sub, other)
+
+    def __mul__(self, other: Any) -> Any:
+        return self._combine(operator.mul, other)
+
+    def __truediv__(self, other: Any) -> Any:
+        return self._combine(operator.truediv, other)
+
+    def _combine(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
+        if self._name not in getattr(other, "indexes", ()):
+            raise ValueError(f"groupby: the other operand lacks the coordinate {self._name!r}")
+        found = other.indexes[self._name].get_indexer(self._keys)
+        if (found < 0).any():
+            raise ValueError(f"groupby: the other operand has no {self._name} {self._keys[found.argmin()]}")
+        if (self._codes < 0).any():
+            # Elements without a group meet NaN.
+            other = other.pad({self._name: (0, 1)})
+        places = np.append(found, -1)[self._codes.values]
+
+        def on_array(array: Any) -> Any:
+            values = (other[array.name] if isinstance(other, xr.Dataset) else other).transpose(self._name, ...)
+            dims = (*self._group.dims, *values.dims[1:])
+            is_lazy = array.chunks is not None or values.chunks is not None
+            chunks = [{**values.chunksizes, **array.chunksizes}.get(name, -1) for name in dims] if is_lazy else None
+            coords = coords_without(values, [self._name]).merge(self._group.coords).coords
+            spread = xr.DataArray(_spread(values.data, places, chunks), coords, dims)
+            dims, data, coords = aligned("groupby", [array, spread])
+            return labelled(_combined(operation, *data), dims, coords, array, keep_attrs=True)
+
+        return for_each(self._source, self._group.dims, on_array, keep_attrs=True, drops=False)
+
+    def _run(self, function: Callable[..., Any], skipna: bool | None, keep_attrs: bool, **options: Any) -> Any:
+        spanned, skips = self._group.dims, skipna is None or bool(skipna)
+
+        def on_array(array: Any) -> Any:
+            dims, (data, codes), _ = aligned("groupby", [array, self._codes])
+            if len(dims) > array.ndim:
+                data = np.broadcast_to(data, np.broadcast_shapes(data.shape, codes.shape))
+            axes = axes_of(spanned, dims)
+            result = _by_group(function, data, self._codes.values, len(self._keys), axes, skips, **options)
+            kept = [name for name in dims if name not in spanned]
+            kept.insert(min(axes), self._name)
+            coords = coords_without(array, spanned).assign({self._name: (self._name, self._keys, self._group.attrs)})
+            return labelled(result, kept, coords, array, keep_attrs)
+
+        # A variable that labels the groups becomes their coordinate.
+        is_variable = isinstance(self._source, xr.Dataset) and self._name in self._source.data_vars
+        source = self._source.drop_vars([self._name]) if is_variable else self._source
+        return for_each(source, spanned, on_array, keep_attrs=keep_attrs)

@@ -1,0 +1,64 @@
+"""Weighted reductions, which never hold the product of data and weights."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import tilefold as fold
+from tilefold.xarray._labels import Dims, aligned, axes_of, coords_without, dims_of, for_each, labelled
+
+
+@fold.fuse
+def _statistic(name: str, x: Any, weights: Any, axis: tuple[int, ...], skipna: bool) -> Any:
+    is_present = ~np.isnan(x)
+    if x.dtype.kind in "biu" and name != "sum":
+        x = x.astype(np.float64)
+
+    def total(values: Any) -> Any:
+        return ((np.where(is_present, values, 0) if skipna else values) * weights).sum(axis, keepdims=True)
+
+    weight = (is_present * weights).sum(axis, keepdims=True).astype(np.result_type(x.dtype, weights.dtype))
+    weight = np.where(weight == 0, np.nan, weight)
+    mean = total(x) / weight
+    variance = total((x - mean) ** 2) / weight
+    results = {"sum": total(x), "sum_of_weights": weight, "mean": mean, "var": variance, "std": np.sqrt(variance)}
+    return results[name].squeeze(axis)
+
+
+class Weighted:
+    """A missing element has no weight, and weights that add up to 0 give NaN."""
+
+    def __init__(self, source: Any, weights: Any) -> None:
+        if not isinstance(weights, xr.DataArray):
+            raise TypeError(f"weighted: the weights are a {type(weights).__name__}; expected a DataArray")
+        if weights.chunks is None and weights.isnull().any():
+            raise ValueError("weighted: a weight is NaN; replace those, as with weights.fillna(0)")
+        self._source = source
+        self._weights = weights
+
+    def sum(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+        return self._run("sum", dim, skipna, keep_attrs)
+
+    def sum_of_weights(self, dim: Dims = None, *, keep_attrs: bool = True) -> Any:
+        return self._run("sum_of_weights", dim, True, keep_attrs)
+
+    def mean(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+        return self._run("mean", dim, skipna, keep_attrs)
+
+    def var(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+        return self._run("var", dim, skipna, keep_attrs)
+
+    def std(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+        return self._run("std", dim, skipna, keep_attrs)
+
+    def _run(self, name: str, dim: Dims, skipna: bool | None, keep_attrs: bool) -> Any:
+        reduced = dims_of("weighted", dim, dict.fromkeys((*self._source.dims, *self._weights.dims)))
+
+        def on_array(array: Any) -> Any:
+            dims, data, coords = aligned("weighted", [array, self._weights])
+            result = _statistic(name, *data, axes_of(reduced, dims), skipna is None or bool(skipna))
+            kept = [each for each in dims if each not in reduced]
+            return labelled(result, kept, coords_without(coords.to_dataset(), reduced), array, keep_attrs)
+
+        return for_each(self._source, reduced, on_array, keep_attrs=keep_attrs)

@@ -1,0 +1,154 @@
+"""The accessor against xarray's own methods, in memory and over Dask."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import tilefold as fold
+import tilefold.xarray
+
+
+@pytest.fixture(autouse=True)
+def plain_xarray():
+    with xr.set_options(keep_attrs=True, use_bottleneck=False, use_numbagg=False), dask.config.set(scheduler="sync"):
+        yield
+
+
+@pytest.fixture
+def field(rng):
+    values = rng.normal(size=(40, 3, 4))
+    values[rng.random(values.shape) < 0.05] = np.nan
+    coords = {
+        "time": pd.date_range("2001-01-01", periods=40, freq="11D"),
+        "lat": ("lat", [-30.0, 0.0, 60.0], {"units": "degrees"}),
+        "basin": (("lat", "lon"), np.array(list("abbacabbacca")).reshape(3, 4)),
+        "height": 2.0,
+    }
+    return xr.DataArray(values, coords, ("time", "lat", "lon"), "heat", {"units": "K"})
+
+
+def weights(x):
+    return np.cos(np.deg2rad(x.lat))
+
+
+def assert_same(result, expected):
+    xr.testing.assert_allclose(result, expected, rtol=1e-10, check_dim_order=isinstance(result, xr.DataArray))
+    assert result.attrs == expected.attrs
+    assert set(result.xindexes) == set(expected.xindexes)
+    assert all(result[name].attrs == expected[name].attrs for name in result.coords)
+    if isinstance(result, xr.DataArray):
+        assert (result.name, result.dtype) == (expected.name, expected.dtype)
+
+
+CALLS = [
+    *(f"{name}('time', skipna={skipna})" for name in ("sum", "mean", "max", "argmin") for skipna in (None, False)),
+    *("min()", "std(['lat', 'time'], ddof=1)", "var(...)", "prod('lon', min_count=4)", "count('lat')", "all('lon')"),
+    *("mean('time', keep_attrs=False)", "cumsum('time')", "cumprod(['lat', 'lon'], skipna=False)"),
+    *(f"rolling(time=4, min_periods=2, center=True).{name}()" for name in ("sum", "min", "max", "var", "count")),
+    *("rolling({'time': 5}).mean()", "rolling(lon=3).std(ddof=1)"),
+    *(f"groupby('time.month').{name}()" for name in ("sum", "mean", "min", "count", "var")),
+    *("groupby('time.season').std(ddof=1, skipna=False)", "groupby('basin').max()"),
+    *(f"weighted(weights(x)).{name}(('lat', 'lon'))" for name in ("sum", "mean", "std", "sum_of_weights")),
+    *("weighted(weights(x)).mean(skipna=False)", "weighted(weights(x)).var('time')"),
+]
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_as_xarray_does(field, call):
+    for x in (field, xr.Dataset({"heat": field, "wind": field.T * 2}, attrs={"title": "made up"})):
+        names = {"x": x, "weights": weights}
+        expected = eval(f"x.{call}", names)
+        assert_same(eval(f"x.fold.{call}", names), expected)
+        lazy = eval(f"lazy.fold.{call}", names | {"lazy": x.chunk(time=9, lon=3).assign_coords(basin=x.basin)})
+        assert dask.is_dask_collection(lazy)
+        assert_same(lazy.compute(), expected)
+
+
+def test_fills(field):
+    gaps = field.where(field > 0)[:, 0, 0]
+    np.testing.assert_array_equal(gaps.fold.ffill("time", limit=2), gaps.to_series().ffill(limit=2))
+    np.testing.assert_array_equal(gaps.chunk(time=7).fold.bfill("time"), gaps.to_series().bfill())
+
+
+def test_summary(field):
+    summary = field.chunk(time=9).fold.summary("time")
+    assert list(summary) == ["count", "min", "max", "mean", "std"]
+    for name in summary:
+        assert_same(summary[name].compute(), getattr(field, name)("time").rename(name))
+    assert_same(field.to_dataset().fold.summary(skipna=False)["heat_max"], field.max(skipna=False).rename("heat_max"))
+
+
+def test_apply(field):
+    field = field.fillna(0)
+    centred = fold.fuse(lambda x, w, axis, k=1: (x - x.mean(axis, keepdims=True)) * w * k)
+    expected = ((field - field.mean("time")) * weights(field) * 3).rename("heat").drop_attrs(deep=False)
+    assert_same(field.fold.apply(centred, weights(field), dim="time", k=3, keep_attrs=False), expected)
+    assert_same(field.chunk(time=9).fold.apply(fold.logsumexp, dim="time").compute(), np.log(np.exp(field).sum("time")))
+    low, shifted = field.fold.apply(lambda x, by: (x.min(), x + by), 1.5)
+    assert_same(low, field.min())
+    assert_same(shifted, field + 1.5)
+    named = field.to_dataset().fold.apply(lambda x, axis: {"range": np.ptp(x, axis)}, dim=["lat", "lon"])
+    np.testing.assert_array_equal(named.heat_range, np.ptp(field.values, (1, 2)))
+
+
+@pytest.mark.parametrize("group", ["time.month", "basin"])
+def test_anomalies(field, group):
+    means = field.groupby(group).mean()
+    expected = (field.groupby(group) - means).drop_vars("month", errors="ignore").transpose(*field.dims)
+    expected["height"] = field.height
+    shuffled = means.sortby(group.removeprefix("time."), ascending=False)
+    assert_same(field.fold.groupby(group) - shuffled, expected)
+    lazy = field.chunk(time=9, lon=3).assign_coords(basin=field.basin)
+    result = lazy.to_dataset().fold.groupby(group) - lazy.to_dataset().fold.groupby(group).mean()
+    assert result.heat.chunks == lazy.chunks
+    assert_same(result.heat.compute(), expected)
+    with pytest.raises(ValueError, match="the other operand has no"):
+        field.fold.groupby(group) / means.drop_isel({group.removeprefix("time."): 0})
+
+
+def test_variables_without_the_dimension_stay(field):
+    data = xr.Dataset({"heat": field, "area": weights(field), "note": "text"})
+    for result in (data.fold.std("time"), data.fold.cumsum("time"), data.fold.groupby("time.year").sum()):
+        xr.testing.assert_identical(result[["area", "note"]], data[["area", "note"]])
+
+
+def test_missing_labels_belong_to_no_group():
+    data = xr.Dataset({"v": ("i", [1, 2, 4, 8]), "key": ("i", [0.5, np.nan, -1, 0.5])})
+    xr.testing.assert_identical(data.fold.groupby("key").sum(), xr.Dataset({"v": ("key", [4, 9])}, {"key": [-1, 0.5]}))
+    groups = data.v.fold.groupby(data.key)
+    np.testing.assert_array_equal(groups * groups.sum(), [9, np.nan, 16, 72])
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda x: x.fold.mean("depth"), ValueError, "mean: 'depth' is not among"),
+        (lambda x: x.fold.mean(axis=0), TypeError, "no argument 'axis'"),
+        (lambda x: x.fold.rolling(time=2, lat=2), ValueError, "expected one"),
+        (lambda x: x.to_dataset().assign(day=x.time).fold.sum("time"), TypeError, "'day' has dtype datetime64"),
+        (lambda x: x.fold.weighted(x), ValueError, "a weight is NaN"),
+        (lambda x: x.fold.weighted(weights(x)[::-1]).sum(), ValueError, "weighted: cannot align"),
+        (lambda x: x.fold.groupby(x.basin.chunk()), TypeError, "compute them first"),
+        (lambda x: x.fold.apply(lambda x: x[1:]), ValueError, r"shape \(39, 3, 4\)"),
+        (fold.sum, TypeError, "sum: x is an xarray.DataArray.*tilefold.xarray"),
+    ],
+)
+def test_refusals(field, call, error, message):
+    with pytest.raises(error, match=message):
+        call(field)
+
+
+def test_the_accessor_is_ours(field):
+    assert isinstance(field.fold, tilefold.xarray.Accessor)
+
+
+def test_the_climatology_example_finds_the_trend():
+    example = Path(__file__).parents[2] / "examples/climatology.py"
+    done = subprocess.run([sys.executable, example, "--years", "2"], capture_output=True, text=True, timeout=300)
+    assert "rise by 0.20 K a decade" in done.stdout, done.stderr
