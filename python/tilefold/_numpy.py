@@ -53,7 +53,7 @@ def implements(*functions: Callable[..., Any], methods: str = "") -> Callable[[_
             signature = inspect.signature(function)
             kwargs = {_PYTORCH_NAMES.get(key, key): value for key, value in kwargs.items() if value is not np._NoValue}
             out = kwargs.pop("out", None)
-            if kwargs.get("device") == Traced.device:
+            if "device" in kwargs and kwargs["device"] in (None, Traced.device):
                 del kwargs["device"]
             try:
                 signature.bind(*args, **kwargs)
@@ -267,7 +267,9 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 
 
 @implements(np.diff)
-def _diff(a: Any, n: Any = 1, axis: Any = -1) -> Any:
+def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+    if prepend is not None or append is not None:
+        refuse("numpy.diff with `prepend` or `append`", "join the arrays before the call")
     lead = (slice(None),) * normalize_axis_index(static(axis), a.ndim)
     if n < 0:
         raise ValueError(f"diff: n is {n}; expected 0 or more")
