@@ -7,9 +7,10 @@ the contenders take turns, so that a change in the machine's speed touches all a
 
 import argparse
 import contextlib
-import functools
 import json
+import operator
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -17,12 +18,13 @@ import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 MODELS = {"distilbert/distilgpt2": "AutoModelForCausalLM", "distilbert/distilbert-base-uncased": "AutoModel"}
 BACKENDS = ("tilefold", "inductor")
 # Batch and tokens. The first is the one that is compiled for; its batch is not 1, which PyTorch would specialise on.
 SHAPES = ((2, 16), (2, 128))
+REGION_SHAPE = (1024, 768)
+PARTS = ("compile", "latency", "regions")
 
 
 def load(name: str) -> tuple[Callable[..., Any], list[Any]]:
@@ -55,40 +57,66 @@ def first_call(name: str, backend: str) -> float:
     return seconds(lambda tokens: compiled(model, backend)(tokens), batches[0])
 
 
-def on_own_pool(call: Callable[..., Any], tokens: Any) -> Any:
-    """What borrowing PyTorch's threads is worth."""
-    with mock.patch("tilefold.torch._team._TEAM", (0, 0)):
-        return call(tokens)
+def on_own_pool(call: Callable[..., Any]) -> Callable[..., Any]:
+    """Shows what borrowing PyTorch's threads is worth."""
+    from tilefold.torch import _team
+
+    def run(x: Any) -> Any:
+        team, _team._TEAM = _team._TEAM, _team._NO_TEAM
+        result = call(x)
+        _team._TEAM = team
+        return result
+
+    return run
 
 
-def latencies(name: str, backends: list[str], budget_seconds: float) -> list[dict[str, Any]]:
-    model, batches = load(name)
-    contenders = {"eager": model} | {backend: compiled(model, backend) for backend in backends}
+def contenders_for(function: Callable[..., Any], backends: list[str]) -> dict[str, Callable[..., Any]]:
+    contenders = {"eager": function} | {backend: compiled(function, backend) for backend in backends}
     if "tilefold" in backends:
-        contenders["tilefold, own pool"] = functools.partial(on_own_pool, contenders["tilefold"])
-    rows = []
-    for tokens in batches:
-        expected = model(tokens)
-        errors = {label: (call(tokens) - expected).abs().max().item() for label, call in contenders.items()}
-        times: dict[str, list[float]] = {label: [] for label in contenders}
-        deadline = time.perf_counter() + budget_seconds
-        while time.perf_counter() < deadline:
-            for label, call in contenders.items():
-                times[label].append(seconds(call, tokens))
-        for label, taken in times.items():
-            ratios = [ours / eager for ours, eager in zip(taken, times["eager"], strict=True)]
-            rows.append(
-                {
-                    "shape": "x".join(map(str, tokens.shape)),
-                    "contender": label,
-                    "ms": statistics.median(taken) * 1e3,
-                    "ratios": statistics.quantiles(ratios, n=4),
-                    "rounds": len(taken),
-                    "error": errors[label],
-                    "largest": expected.abs().max().item(),
-                }
-            )
-    return rows
+        contenders["tilefold, own pool"] = on_own_pool(contenders["tilefold"])
+    return contenders
+
+
+def race(title: str, contenders: dict[str, Callable[..., Any]], x: Any, budget_seconds: float) -> list[str]:
+    import torch
+
+    expected, square, order = contenders["eager"](x), torch.ones(128, 128), random.Random(0)
+    errors = {label: (call(x) - expected).abs().max().item() for label, call in contenders.items()}
+    times: dict[str, list[float]] = {label: [] for label in contenders}
+    deadline = time.perf_counter() + budget_seconds
+    while time.perf_counter() < deadline or len(times["eager"]) < 3:
+        for label in order.sample(list(contenders), len(contenders)):
+            square @ square  # Leaves PyTorch's threads spinning, as they are all through a model.
+            times[label].append(seconds(contenders[label], x))
+    lines = [f"  {title} {tuple(x.shape)}: {len(times['eager'])} rounds, values up to {expected.abs().max():.0f}"]
+    for label, taken in times.items():
+        low, middle, high = statistics.quantiles(map(operator.truediv, taken, times["eager"]), n=4)
+        lines.append(
+            f"    {label:19}{statistics.median(taken) * 1e3:8.2f} ms, {middle:.3f} of eager "
+            f"(quartiles {low:.3f} and {high:.3f}), error {errors[label]:.1e}"
+        )
+    return lines
+
+
+def model_latencies(name: str, backends: list[str], budget_seconds: float) -> list[str]:
+    model, batches = load(name)
+    contenders = contenders_for(model, backends)
+    return [line for tokens in batches for line in race("tokens", contenders, tokens, budget_seconds)]
+
+
+def region_latencies(backends: list[str], budget_seconds: float) -> list[str]:
+    import torch
+
+    torch.manual_seed(0)
+    regions = {
+        "scaled softmax": lambda x: (x * 0.125).softmax(-1),
+        "RMS norm, spelled out": lambda x: x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6),
+        "GELU, spelled out": lambda x: 0.5 * x * (1 + torch.tanh(0.79788456 * (x + 0.044715 * x**3))),
+    }
+    x = torch.randn(REGION_SHAPE)
+    return [
+        line for title, f in regions.items() for line in race(title, contenders_for(f, backends), x, budget_seconds)
+    ]
 
 
 def in_new_process(cache: str, *call: Any) -> Any:
@@ -103,7 +131,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--backends", nargs="+", choices=BACKENDS, default=list(BACKENDS))
-    parser.add_argument("--only", choices=("compile", "latency"))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--seconds", type=float, default=30, help="spent on the latencies of each shape")
     parser.add_argument("--cache", help="a directory in which the latency runs keep their kernels")
     parser.add_argument("--call", type=json.loads, help=argparse.SUPPRESS)
@@ -113,19 +141,17 @@ def main() -> None:
         print(json.dumps(globals()[function](*arguments)))
         return
 
-    for name in options.models:
-        print(name)
-        for backend in options.backends if options.only != "latency" else ():
-            with tempfile.TemporaryDirectory() as cache:
-                print(f"  {backend} compiles in {in_new_process(cache, 'first_call', name, backend):.1f} s", flush=True)
-        if options.only == "compile":
-            continue
-        with contextlib.nullcontext(options.cache) if options.cache else tempfile.TemporaryDirectory() as cache:
-            for row in in_new_process(cache, "latencies", name, options.backends, options.seconds):
-                print(
-                    "  {shape:6} {contender:19} {ms:7.1f} ms, {ratios[1]:.3f} of eager (quartiles {ratios[0]:.3f} and "
-                    "{ratios[2]:.3f} of {rounds}), error {error:.1e} in values up to {largest:.0f}".format(**row)
-                )
+    with contextlib.nullcontext(options.cache) if options.cache else tempfile.TemporaryDirectory() as cache:
+        for name in options.models:
+            print(name, flush=True)
+            for backend in options.backends if "compile" in options.parts else ():
+                with tempfile.TemporaryDirectory() as empty:
+                    print(f"  {backend} compiles in {in_new_process(empty, 'first_call', name, backend):.1f} s")
+            if "latency" in options.parts:
+                print(*in_new_process(cache, "model_latencies", name, options.backends, options.seconds), sep="\n")
+        if "regions" in options.parts:
+            lines = in_new_process(cache, "region_latencies", options.backends, options.seconds / 10)
+            print("single regions", *lines, sep="\n")
 
 
 if __name__ == "__main__":

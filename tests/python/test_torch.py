@@ -271,6 +271,22 @@ def test_a_transformer_layer():
     assert "left 1 x add (there is nothing to fuse it with)" in str(compiled.reports[0]).splitlines()
 
 
+def test_products_between_views_keep_their_meaning():
+    def function(x, w, b):
+        product = torch.addmm(b, x.view(12, 8), w.t())
+        return (
+            F.linear(x, w, b).view(3, 4, 2, 4).view(3, -1),
+            F.linear(x.transpose(0, 1), w, b),
+            torch.addmm(b, x.view(12, 8), w.t()).view(4, 3, 8),
+            torch.addmm(b, x.view(12, 8), w.t(), alpha=2).view(3, 4, 8),
+            torch.addmm(b, x.view(24, 4), w[:, :4].t()).view(3, 8, 8),
+            torch.addmm(product, x.view(12, 8), w.t()).view(3, 4, 8),
+            product.view(3, 4, 8),
+        )
+
+    Compiled(function).check(torch.randn(3, 4, 8), torch.randn(8, 8), torch.randn(8), rtol=0, atol=0)
+
+
 def test_a_long_chain_is_cut_into_regions():
     def function(x):
         for _ in range(50):

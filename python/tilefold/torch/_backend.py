@@ -9,6 +9,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch.fx import GraphModule
 
+from tilefold.torch._calls import cheapen_calls
 from tilefold.torch._graphs import tensors_in
 from tilefold.torch._partition import partition
 from tilefold.torch._report import Report, report_on
@@ -70,4 +71,6 @@ def _fused(module: GraphModule, listener: _Listener) -> Any:
     regions, reasons = partition(module.graph, sizes)
     listener(report_on(regions, reasons))
     rewrite(module.graph, regions, sizes)
+    cheapen_calls(module.graph)
+    module.graph.lint()
     return GraphModule(module, module.graph).forward

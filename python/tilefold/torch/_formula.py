@@ -22,7 +22,7 @@ class Formula:
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
         values = dict(zip(self._graph.find_nodes(op="placeholder"), arguments, strict=True))
         for node in self._graph.nodes:
-            if node.op == "call_function" and (node.users or node in self._results):
+            if node.op == "call_function":
                 args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
                 values[node] = _lowered(node, args, kwargs)
         return tuple(values[node] for node in self._results)

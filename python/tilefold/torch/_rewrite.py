@@ -21,7 +21,6 @@ def rewrite(graph: Graph, regions: list[Region], sizes: Sizes) -> None:
     for region in reversed(regions):
         for node in reversed(region.nodes):
             graph.erase_node(node)
-    graph.lint()
 
 
 def _insert_call(graph: Graph, region: Region, name: str, sizes: Sizes) -> None:
@@ -32,9 +31,10 @@ def _insert_call(graph: Graph, region: Region, name: str, sizes: Sizes) -> None:
     results = [node for node in exported if kind_of(node) is not Kind.VIEW]
     if not results:
         return
-    inputs = list(dict.fromkeys(s for node in region.nodes for s in node.all_input_nodes if s not in members))
+    steps = _needed_for(results, region)
+    inputs = list(dict.fromkeys(source for node in steps for source in node.all_input_nodes if source not in members))
     layouts = tuple(_layout(example(node), sizes) for node in results)
-    run = runner_of(name, Formula(inputs, region.nodes, results), [example(node).dtype for node in results])
+    run = runner_of(name, Formula(inputs, steps, results), [example(node).dtype for node in results])
 
     replacements: dict[Node, Node] = {}
     with graph.inserting_before(region.runs_before):
@@ -55,6 +55,14 @@ def _needed_outside(region: Region) -> list[Node]:
     for node in reversed(region.nodes):
         if node in needed and kind_of(node) is Kind.VIEW:
             needed.add(node.args[0])
+    return [node for node in region.nodes if node in needed]
+
+
+def _needed_for(results: list[Node], region: Region) -> list[Node]:
+    needed = set(results)
+    for node in reversed(region.nodes):
+        if node in needed:
+            needed.update(node.all_input_nodes)
     return [node for node in region.nodes if node in needed]
 
 

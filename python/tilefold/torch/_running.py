@@ -1,5 +1,6 @@
 """Runs a region on tensors."""
 
+import functools
 import types
 from collections.abc import Callable
 from typing import Any
@@ -45,17 +46,21 @@ def runner_of(name: str, formula: Callable[..., Any], dtypes: list[torch.dtype])
 
 
 def _elements(tensor: torch.Tensor) -> NDArray[Any]:
-    """A view that must not outlive the tensor. `Tensor.numpy` would forbid resizing the tensor ever after."""
-    dtype, address = DTYPES[tensor.dtype], tensor.data_ptr()
-    if tensor.numel() == 0:
-        return np.empty(tensor.shape, dtype)
-    size = dtype.itemsize
+    """`Tensor.numpy` would forbid resizing the tensor ever after."""
+    return _view_at(tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride())
+
+
+# A view owns nothing, so it is good for whichever tensor lies there next. Weights stay, and activations come back.
+@functools.lru_cache(maxsize=4096)
+def _view_at(address: int, kind: torch.dtype, shape: tuple[int, ...], strides: tuple[int, ...]) -> NDArray[Any]:
+    dtype = DTYPES[kind]
+    if 0 in shape:
+        return np.empty(shape, dtype)
     interface = {
         "version": 3,
         "data": (address, False),
         "typestr": dtype.str,
-        "shape": tensor.shape,
-        "strides": None if tensor.is_contiguous() else tuple([stride * size for stride in tensor.stride()]),
+        "shape": shape,
+        "strides": tuple(stride * dtype.itemsize for stride in strides),
     }
-    array = np.asarray(types.SimpleNamespace(__array_interface__=interface))
-    return array.view(dtype) if dtype.kind == "V" else array
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface)).view(dtype)
