@@ -130,7 +130,7 @@ EXCEPTIONS = {
     r"^test_training_dropout": is_refused("Dropout in training"),
     # These expand to log(sum(exp)), which loses the small probability that the case is about.
     r"^test_logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?$": fails_like_the_reference,
-    # The expected values were rounded to float16 after each node, and ours only at the end.
+    # The expected values were rounded to float16 on the way, and ours only at the end.
     r"^test_attention_4d_causal_fp16_expanded$": lambda case: check_case(case, rtol=2**-9),
 }
 
@@ -161,6 +161,14 @@ class TestNodeCases:
         assert backend.OPERATORS - {name for case in cases for name in operators_in(case.model.graph)} <= {
             "GlobalLpPool"
         }
+
+    @pytest.mark.parametrize(
+        "name", ["argmax_keepdims_random_select_last_index", "layer_normalization_3d_axis1_epsilon_expanded"]
+    )
+    def test_on_the_model_of_ascend(self, node_cases, name):
+        (case,) = (case for case in node_cases[None] if case.name == f"test_{name}")
+        with fold.options(backend="ascend-sim"):
+            check_case(case)
 
     def test_the_page_lists_the_operators(self):
         table = (Path(__file__).parents[2] / "docs/onnx.md").read_text().partition("| Kind | Operators |")[2]
@@ -324,6 +332,10 @@ class TestValues:
     def test_integers_stay_exact(self, node, expected):
         model = Model(parse(f"(int64[4] a, int64[4] b) => (int64[?] y) {{ y = {node} }}"))
         assert_same(model.run([np.array([-11, 7, 2**62, -5]), np.array([3, -2, 3, -2])]), [np.array(expected)])
+
+    def test_gemm_keeps_integers_exact(self):
+        node, a = helper.make_node("Gemm", ["a", "b"], ["y"], alpha=-2.0), np.array([[2**60 + 1]])
+        assert_same(backend.run_node(node, [a, np.array([[3]])]), [-6 * a])
 
     def test_tensors_come_back_as_tensors(self):
         import torch

@@ -63,8 +63,9 @@ def _instance_norm(x: Any, scale: Any, bias: Any, epsilon: float) -> Any:
     return fold.layer_norm(x, _by_channel(x, scale), _by_channel(x, bias), axis=spatial_axes(x), eps=epsilon)
 
 
-@operator("GroupNormalization", since=21)
-def _group_norm(x: Any, scale: Any, bias: Any, epsilon: float, num_groups: int, stash_type: int) -> Any:
+# Opset 18 has a scale and a bias for each group, and later ones for each channel.
+@operator("GroupNormalization")
+def _group_norm(x: Any, scale: Any, bias: Any, epsilon: float, num_groups: int, stash_type: int = 1) -> Any:
     if num_groups < 1:
         raise ValueError(f"num_groups is {num_groups}; expected 1 or more")
     trailing = [1] * len(spatial_axes(x))

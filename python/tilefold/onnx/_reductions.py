@@ -156,4 +156,5 @@ def _scaled(x: Any, factor: float) -> Any:
     """A whole factor keeps integers exact."""
     if factor == 1:
         return x
-    return x * (int(factor) if is_integer(x.dtype) and factor.is_integer() and 0 <= factor < 2**31 else factor)
+    is_whole = is_integer(x.dtype) and factor.is_integer() and abs(factor) < 2**63
+    return x * (np.int64(factor).astype(x.dtype) if is_whole else factor)
