@@ -88,6 +88,9 @@ class SweepWriter {
             param({Source::Kind::State, first_states.at(node.operands[0].node) + state->index}, node.result.dtype);
       } else {
         values_[index] = computed(use, node);
+        const auto* map = node.as<MapNode>();
+        if (map != nullptr && map->statistic && !first_states.empty())
+          statistics_.emplace_back(*map->statistic, values_[index]);
       }
     }
   }
@@ -129,7 +132,15 @@ class SweepWriter {
     for (const auto& [message, holds] : checks) sweep_.checks.push_back({results_.place_of(holds), message});
   }
 
-  void finish() { sweep_.body = builder_.finish(results_.values()); }
+  void finish() {
+    // As results, the statistics learn which instructions they have become.
+    Values results = results_.values();
+    for (const auto& entry : statistics_) results.push_back(entry.second);
+    sweep_.body = builder_.finish(results);
+    for (size_t place = results_.values().size(); const auto& entry : statistics_)
+      stage_.statistics.push_back({entry.first, sweep_.body.results[place++]});
+    sweep_.body.results.resize(results_.values().size());
+  }
 
  private:
   /// A use goes unneeded when the result that asked for it is stored by an earlier stage instead.
@@ -187,6 +198,7 @@ class SweepWriter {
   Builder builder_;
   std::map<int, Value> values_;
   Results results_;
+  std::vector<std::pair<Homogeneous, Value>> statistics_;
 };
 
 void reverse_r_axes(Stage& stage) {

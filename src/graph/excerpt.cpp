@@ -196,9 +196,10 @@ Terms replay(const Node::Kind& kind, const Terms& operands, Graph& graph) {
       [&](const MapNode& map) {
         // A function without parameters has no operand to find a builder by.
         const Terms with_any = concat(operands, Terms{graph.constant({DType::Bool, 0})});
-        return Terms{graph.map(with_any, [&](const Values& v) {
-          return v[0].builder->call(map.function, slice(v, 0, std::ssize(operands)))[0];
-        })};
+        return Terms{graph.map(
+            with_any,
+            [&](const Values& v) { return v[0].builder->call(map.function, slice(v, 0, std::ssize(operands)))[0]; },
+            map.statistic)};
       },
       [&](const ReduceNode& reduce) {
         return graph.reduce(reduce, operands[0], from(1, reduce.is_masked ? 1 : 0),

@@ -32,7 +32,7 @@ void fields(auto& archive, Node& x) {
   archive(index, x.operands, x.result);
   if (index != x.kind.index()) choose_kind(x.kind, index);
   if (auto* constant = std::get_if<ConstantNode>(&x.kind)) return archive(constant->value);
-  if (auto* map = std::get_if<MapNode>(&x.kind)) return archive(map->function);
+  if (auto* map = std::get_if<MapNode>(&x.kind)) return archive(map->function, map->statistic);
   if (auto* state = std::get_if<StateNode>(&x.kind)) return archive(state->index);
   if (auto* pick = std::get_if<PickNode>(&x.kind)) return archive(pick->axis);
   if (auto* part = std::get_if<SliceNode>(&x.kind)) return archive(part->axis, part->has_start, part->has_stop);

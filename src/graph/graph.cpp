@@ -26,7 +26,7 @@ std::string describe(const Node& node) {
       [](const ExtentNode& extent) { return fmt::format("extent {}", extent.axis); },
       [](const GuardNode& guard) { return "guard " + guard.expected.to_string(); },
       [](const RangeNode&) { return std::string("range"); },
-      [](const MapNode& map) { return "map " + map.function.to_string(); },
+      [](const MapNode& map) { return (map.statistic ? "statistic " : "map ") + map.function.to_string(); },
       [](const ReduceNode& reduce) {
         return fmt::format("{}reduce {}over {}{} with {}", reduce.is_masked ? "masked " : "",
                            reduce.if_empty ? "one or more " : "", tuple_text(list_of(reduce.axes)),
@@ -116,7 +116,8 @@ Term Graph::count(Term x, AxisSet axes) {
   return map(factors, [](const Values& v) { return std::accumulate(v.begin() + 1, v.end(), v[0], std::multiplies()); });
 }
 
-Term Graph::map(const Terms& operands, const std::function<Value(const Values&)>& body) {
+Term Graph::map(const Terms& operands, const std::function<Value(const Values&)>& body,
+                std::optional<Homogeneous> statistic) {
   Builder builder;
   Values arguments;
   Terms variables;
@@ -129,7 +130,7 @@ Term Graph::map(const Terms& operands, const std::function<Value(const Values&)>
   }
   const Value result = body(arguments);
   if (const std::optional<Number> value = result.constant(); value && rank == 0) return constant(*value);
-  return add(MapNode{builder.finish({&result, 1})}, variables, result.dtype, rank);
+  return add(MapNode{builder.finish({&result, 1}), statistic}, variables, result.dtype, rank);
 }
 
 void Graph::require(Requirement requirement) {

@@ -12,6 +12,7 @@
 #include "graph/custom_use.h"
 #include "layout/axes.h"
 #include "scalar/builder.h"
+#include "scalar/homogeneous.h"
 #include "scalar/reducer.h"
 #include "scalar/scanner.h"
 
@@ -61,6 +62,7 @@ struct RangeNode {};
 /// Applies a scalar function to operands that broadcast as in NumPy.
 struct MapNode {
   Function function;
+  std::optional<Homogeneous> statistic = {};  ///< If it is the last step of one.
 };
 
 /// Folds elements, keeping the reduced axes at one element. Its operands are an array that lends only its shape and
@@ -176,7 +178,8 @@ class Graph {
   Term range(Term length) { return add(RangeNode(), {length}, DType::Int64, 1); }
 
   /// Operands that are constants reach `body` as such.
-  Term map(const Terms& operands, const std::function<Value(const Values&)>& body);
+  Term map(const Terms& operands, const std::function<Value(const Values&)>& body,
+           std::optional<Homogeneous> statistic = {});
   Term cast(Term x, DType to);
   /// Gives the reducer's state.
   Terms reduce(ReduceNode node, Term like, const Terms& elements, std::optional<Term> mask = {});

@@ -41,8 +41,8 @@ class ReductionWriter {
       case Statistic::Sum: return total(Op::Add);
       case Statistic::Product: return total(Op::Mul);
       case Statistic::Mean: return mean();
-      case Statistic::Variance: return variance();
-      case Statistic::Deviation: return square_root(variance());
+      case Statistic::Variance: return variance(marked(Homogeneous::Variance));
+      case Statistic::Deviation: return square_root(variance({}), Homogeneous::Deviation);
       case Statistic::Min: return extreme(skips_nan() ? Op::MinNum : Op::Min, widened(x_));
       case Statistic::Max: return extreme(skips_nan() ? Op::MaxNum : Op::Max, widened(x_));
       case Statistic::ArgMin: return position_of(Op::Min);
@@ -71,26 +71,30 @@ class ReductionWriter {
   Term mean() {
     const DType working = is_float(signature_.result) ? compute_dtype(signature_.result) : DType::Float64;
     const Term elements = count();
-    const Term mean = graph_.map({plus_zero(graph_.cast(sum(), working)), graph_.cast(elements, working)},
-                                 [](const Values& v) { return v[0] / v[1]; });
+    const Term mean = graph_.map(
+        {plus_zero(graph_.cast(sum(), working)), graph_.cast(elements, working)},
+        [](const Values& v) { return v[0] / v[1]; }, marked(Homogeneous::Mean));
     if (!is_float(signature_.result)) {
       graph_.require({graph_.cast(elements, DType::Bool), "no element is left, and an integer has no NaN"});
     }
     return mean;
   }
 
-  Term variance() {
+  Term variance(std::optional<Homogeneous> mark) {
     const Term x = elements();
-    const Terms moments = reduce(moments_reducer(x.dtype, mask_.has_value()), x, mask_);
+    const Terms moments = reduce(moments_reducer(x.dtype, mask_.has_value()), {x}, mask_);
     Terms operands = {moments[0], moments[3]};
     if (terms_.correction) operands.push_back(graph_.cast(*terms_.correction, x.dtype));
-    return graph_.map(operands, [&](const Values& v) {
-      const Value zero = v[0].like(0);
-      const Value freedom = terms_.correction ? v[0] - v[2] : v[0];
-      // With no degree of freedom NumPy's var divides by zero, and its nanvar gives NaN.
-      const Value is_defined = skips_nan() ? (v[0] > zero) & (freedom > zero) : v[0] > zero;
-      return select(is_defined, (v[1] + zero) / at_least(freedom, 0), v[0].like(kNaN));
-    });
+    return graph_.map(
+        operands,
+        [&](const Values& v) {
+          const Value zero = v[0].like(0);
+          const Value freedom = terms_.correction ? v[0] - v[2] : v[0];
+          // With no degree of freedom NumPy's var divides by zero, and its nanvar gives NaN.
+          const Value is_defined = skips_nan() ? (v[0] > zero) & (freedom > zero) : v[0] > zero;
+          return select(is_defined, (v[1] + zero) / at_least(freedom, 0), v[0].like(kNaN));
+        },
+        mark);
   }
 
   Term extreme(Op op, Term x) {
@@ -103,7 +107,7 @@ class ReductionWriter {
 
   Term position_of(Op op) {
     const Term x = x_.dtype == DType::Bool ? graph_.cast(x_, DType::UInt8) : widened(x_);
-    const Term position = reduce(arg_extreme_reducer(op, x.dtype), x, mask_)[1];
+    const Term position = reduce(arg_extreme_reducer(op, x.dtype), {x}, mask_)[1];
     if (!mask_) return position;
     const Term is_found = graph_.map(
         {position}, [](const Values& v) { return v[0] != v[0].builder->constant(Number::highest(DType::Int64)); });
@@ -121,7 +125,8 @@ class ReductionWriter {
     switch (signature_.norm) {
       case Norm::Zero: return count_nonzero();
       case Norm::One: return plus_zero(fold(Op::Add, of_elements(abs)));
-      case Norm::Two: return square_root(plus_zero(fold(Op::Add, of_elements([](Value x) { return x * x; }))));
+      case Norm::Two:
+        return square_root(plus_zero(fold(Op::Add, of_elements([](Value x) { return x * x; }))), Homogeneous::Norm);
       case Norm::Largest:
         return graph_.map({fold(Op::Max, of_elements(abs))}, [](const Values& v) { return at_least(v[0], 0); });
       case Norm::Smallest: return extreme(Op::Min, of_elements(abs));
@@ -131,32 +136,35 @@ class ReductionWriter {
     unreachable();
   }
 
-  /// In float64, in which the powers of float32 elements have room.
   Term general_norm(Term ord) {
-    const Term powers = graph_.map(
-        {elements(), ord}, [](const Values& v) { return apply(Op::Pow, {abs(cast(v[0], DType::Float64)), v[1]}); });
-    const Term inverse = graph_.map({ord}, [](const Values& v) { return v[0].like(1) / v[0]; });
-    return graph_.map({plus_zero(fold(Op::Add, powers)), inverse},
-                      [](const Values& v) { return apply(Op::Pow, {v[0], v[1]}); });
+    const Term keys = graph_.map({elements(), ord}, [](const Values& v) {
+      const Value magnitude = abs(cast(v[0], DType::Float64));
+      return select(v[1] < 0, -magnitude, magnitude);
+    });
+    const Terms state = reduce(power_sum_reducer(), {keys, ord}, mask_);
+    return graph_.map({state[0], state[1], ord}, [](const Values& v) {
+      const Value root = apply(Op::Pow, {v[1], v[2].like(1) / v[2]});
+      return select(v[1] > 0, select(v[0] == 0, v[0].like(0), abs(v[0]) * root), root);
+    });
   }
 
   Term log_sum_exp() {
     const Term x = elements();
-    return graph_.map(reduce(log_sum_exp_reducer(x.dtype), x, mask_),
+    return graph_.map(reduce(log_sum_exp_reducer(x.dtype), {x}, mask_),
                       [](const Values& v) { return v[0] + apply(Op::Log1p, {v[1]}); });
   }
 
   /// A reduction of every axis keeps none along which it could share tiles with a reduction that feeds it. It is
   /// then done in two steps, the first of which keeps such an axis.
-  Terms reduce(const Reducer& reducer, Term element, std::optional<Term> mask) {
+  Terms reduce(const Reducer& reducer, const Terms& elements, std::optional<Term> mask) {
     ReduceNode node{std::string(info_.name), reducer, axes_};
     if (signature_.needs_elements()) node.if_empty = info_.takes_initial() ? "; give `initial`" : "";
     const std::optional<int64_t> kept = graph_[x_].kept_axis;
     if (!kept || x_.rank < 2 || std::cmp_less(axes_.count(), x_.rank) || (reducer.reads_position() && *kept != 0)) {
-      return graph_.reduce(node, x_, {element}, mask);
+      return graph_.reduce(node, x_, elements, mask);
     }
     node.axes.reset(*kept);
-    Terms partial = graph_.reduce(node, x_, {element}, mask);
+    Terms partial = graph_.reduce(node, x_, elements, mask);
     if (reducer.reads_position()) partial[1] = among_all_rows(partial[1], node.axes);
     node.reducer = monoid_reducer(reducer.name, reducer.monoid);
     node.axes = axes_;
@@ -179,7 +187,7 @@ class ReductionWriter {
         !is_float(x_.dtype) && (is_integer(result) || (result == DType::Float64 && bytes_of(x_.dtype) < 8));
     if (!adds_integers) return fold(Op::Add, elements());
     // Wrapping a sum to a narrower integer gives what wrapping each element first would.
-    return reduce(integer_sum_reducer(x_.dtype, result), x_, mask_)[0];
+    return reduce(integer_sum_reducer(x_.dtype, result), {x_}, mask_)[0];
   }
 
   /// How many elements count.
@@ -203,11 +211,11 @@ class ReductionWriter {
 
   Term fold(Op op, Term x) {
     if (x.dtype == DType::Bool) return graph_.cast(fold_flags(op_for(op, x.dtype), x, mask_), DType::Bool);
-    return reduce(op_reducer(op, x.dtype), x, mask_)[0];
+    return reduce(op_reducer(op, x.dtype), {x}, mask_)[0];
   }
 
   Term fold_flags(Op op, Term flags, std::optional<Term> mask) {
-    return reduce(flag_reducer(op, bytes_of(compute_dtype(x_.dtype))), flags, mask)[0];
+    return reduce(flag_reducer(op, bytes_of(compute_dtype(x_.dtype))), {flags}, mask)[0];
   }
 
   Term combined(Op op, Term a, Term b) {
@@ -219,8 +227,15 @@ class ReductionWriter {
     return graph_.map({sum}, [](const Values& v) { return v[0] + v[0].like(0); });
   }
 
-  Term square_root(Term x) {
-    return graph_.map({x}, [](const Values& v) { return sqrt(v[0]); });
+  Term square_root(Term x, Homogeneous statistic) {
+    return graph_.map({x}, [](const Values& v) { return sqrt(v[0]); }, marked(statistic));
+  }
+
+  /// Narrower elements cannot leave the range of the arithmetic.
+  std::optional<Homogeneous> marked(Homogeneous statistic) const {
+    const bool is_as_wide = is_float(x_.dtype) && x_.dtype != DType::Float16 && is_float(signature_.result) &&
+                            bytes_of(compute_dtype(x_.dtype)) >= bytes_of(compute_dtype(signature_.result));
+    return is_as_wide ? std::optional(statistic) : std::nullopt;
   }
 
   Graph& graph_;

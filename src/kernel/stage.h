@@ -9,6 +9,7 @@
 #include "graph/custom_use.h"
 #include "layout/axes.h"
 #include "scalar/function.h"
+#include "scalar/homogeneous.h"
 #include "scalar/reducer.h"
 #include "scalar/scanner.h"
 
@@ -77,6 +78,11 @@ struct Store {
 struct Check {
   int64_t value = 0;
   std::string message;
+};
+
+struct ScalableValue {
+  Homogeneous kind = Homogeneous::Mean;
+  int instruction = 0;  ///< Of the body of the sweep over outputs.
 };
 
 /// One visit to every point of a space.
@@ -148,6 +154,7 @@ struct Stage {
   std::optional<Window> window;  ///< Of a scan with one R axis, if it is a moving window.
   /// Of a keyed fold, whose sweep over outputs has so many points along the first R axis.
   std::optional<int64_t> group_count;
+  std::vector<ScalableValue> statistics;  ///< What a CPU can rescue from overflow and underflow.
 };
 
 }  // namespace tilefold

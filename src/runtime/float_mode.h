@@ -42,4 +42,18 @@ class DefaultFloatMode {
 #endif
 };
 
+/// Whether arithmetic on this thread has overflowed, or lost digits to underflow, since the last call.
+inline bool take_range_flags() {
+#if defined(__x86_64__)
+  constexpr unsigned kRangeFlags = _MM_EXCEPT_OVERFLOW | _MM_EXCEPT_UNDERFLOW;
+  const unsigned status = _mm_getcsr();
+  if ((status & kRangeFlags) == 0) return false;
+  _mm_setcsr(status & ~kRangeFlags);
+#else
+  if (std::fetestexcept(FE_OVERFLOW | FE_UNDERFLOW) == 0) return false;
+  std::feclearexcept(FE_OVERFLOW | FE_UNDERFLOW);
+#endif
+  return true;
+}
+
 }  // namespace tilefold

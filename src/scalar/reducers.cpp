@@ -16,6 +16,7 @@ using DTypes = std::vector<DType>;
 
 struct Visit {
   Value x;
+  Values further;  ///< The other scalars of the element.
   Value step;
   Values carried;
 };
@@ -32,7 +33,8 @@ void add_pass(Reducer& reducer, Monoid monoid, const std::function<Values(const 
               const std::function<Values(const Visited&)>& finish) {
   const DTypes carried = reducer.passes.empty() ? DTypes() : reducer.passes.back().finish.result_dtypes();
   Builder lifting;
-  const Visit visit{lifting.param(reducer.elements[0]), lifting.param(DType::Int32), lifting.params(carried)};
+  const Visit visit{lifting.param(reducer.elements[0]), lifting.params(std::span(reducer.elements).subspan(1)),
+                    lifting.param(DType::Int32), lifting.params(carried)};
   Builder finishing;
   const Visited visited{finishing.param(DType::Int64), finishing.param(DType::Int64), finishing.param(DType::Int32),
                         finishing.params(carried), finishing.params(monoid.dtypes())};
@@ -114,6 +116,37 @@ Reducer log_sum_exp_reducer(DType dtype) {
       },
       [](const Visited& v) { return Values{v.carried[0], v.state[0] + (v.state[1] - 1)}; });
   set_single(reducer, [](Value x, Value) { return Values{x, select(is_nan(x), x, x.like(0))}; });
+  return reducer;
+}
+
+Reducer power_sum_reducer() {
+  constexpr DType kWide = DType::Float64;
+  const auto larger = [](Value a, Value b) { return select(b > a, b, a); };
+  const auto term = [](Value key, Value largest, Value p) {
+    return select(key == largest, key.like(1), apply(Op::Pow, {key / largest, p}));
+  };
+  const auto merge = [&](const Values& a, const Values& b) {
+    const Value largest = larger(a[0], b[0]);
+    const Value p = larger(a[2], b[2]);
+    const Value lesser_sum = select(b[0] > a[0], a[1], b[1]);
+    const Value lesser =
+        select(lesser_sum > 0, lesser_sum * term(select(b[0] > a[0], a[0], b[0]), largest, p), lesser_sum);
+    return Values{largest, select(b[0] > a[0], b[1], a[1]) + lesser, p};
+  };
+  const Number lowest = Number::lowest(kWide);
+  Reducer reducer{"power sum", {kWide, kWide}, {}, make_monoid({lowest, {kWide, 0}, lowest}, merge)};
+  // A NaN is passed over here, and spoils the sum.
+  add_pass(
+      reducer,
+      make_monoid({lowest, lowest},
+                  [&](const Values& a, const Values& b) { return Values{larger(a[0], b[0]), larger(a[1], b[1])}; }),
+      [](const Visit& v) { return Values{v.x, v.further[0]}; }, [](const Visited& v) { return v.state; });
+  add_pass(
+      reducer, op_monoid(Op::Add, kWide), [&](const Visit& v) { return Values{term(v.x, v.carried[0], v.further[0])}; },
+      [](const Visited& v) { return Values{v.carried[0], v.state[0], v.carried[1]}; });
+  reducer.single = build_function(DTypes{kWide, kWide, DType::Int64}, [](const Values& v) {
+    return Values{v[0], select(is_nan(v[0]), v[0], v[0].like(1)), v[1]};
+  });
   return reducer;
 }
 

@@ -20,6 +20,10 @@ Reducer moments_reducer(DType dtype, bool is_masked);
 /// The state is that of `log_sum_exp_monoid`.
 Reducer log_sum_exp_reducer(DType dtype);
 
+/// For a norm of order p, in float64. An element is (key, p), where the key is a magnitude with the sign of p. The
+/// state is (the largest key, the sum of (key / that)^p, p), so no power overflows.
+Reducer power_sum_reducer();
+
 /// Its elements are states of the monoid.
 Reducer monoid_reducer(std::string name, const Monoid& monoid);
 

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "backend/interp/series.h"
+#include "kernel/rescue.h"
 #include "runtime/float_mode.h"
 #include "scalar/evaluate.h"
 #include "support/sequence.h"
@@ -159,6 +160,6 @@ class Interpreted final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> prepare(const Problem& problem) { return std::make_unique<Interpreted>(problem); }
+std::unique_ptr<Executable> prepare(const Problem& problem) { return std::make_unique<Interpreted>(rescued(problem)); }
 
 }  // namespace tilefold::interp
