@@ -23,6 +23,7 @@ class Call {
   /// As Stage::work.
   double work() const { return plan_->work; }
   /// Whether it has a custom operation, which may take any time and call anything.
+  bool has_outs() const { return arguments_.outs.size() > 0; }
   bool calls_bodies() const { return plan_->calls_bodies; }
   /// Where the results go too.
   const Device& device() const { return device_; }

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <atomic>
-#include <charconv>
 
 #include "backend/cuda/card.h"
 #include "platform/host.h"
@@ -42,18 +41,6 @@ void expect_count(std::string_view name, int64_t value, int64_t most) {
   if (value < 1 || value > most) fail<ValueError>("{} is {}; expected 1 to {}", name, value, most);
 }
 
-std::optional<int64_t> threads_from_environment() {
-  const std::optional<std::string> text = environment_variable("TILEFOLD_THREADS");
-  if (!text) return std::nullopt;
-  int64_t threads = 0;
-  const char* const end = text->data() + text->size();
-  if (const auto parsed = std::from_chars(text->data(), end, threads); parsed.ec != std::errc() || parsed.ptr != end) {
-    fail<ValueError>("TILEFOLD_THREADS is '{}'; expected a number from 1 to {}", *text, kMaxCores);
-  }
-  expect_count("TILEFOLD_THREADS", threads, kMaxCores);
-  return threads;
-}
-
 Settings resolve(const Options& local) {
   const auto guard = lock(Shared::Options);
   auto& process = process_wide<ProcessState>();
@@ -63,7 +50,9 @@ Settings resolve(const Options& local) {
   Settings settings{.platform = options.platform.value_or(*process.host),
                     .leaf_steps = options.leaf_steps,
                     .block_length = options.block_length};
-  settings.threads = options.threads ? *options.threads : threads_from_environment().value_or(process.host->cores);
+  settings.threads = options.threads
+                         ? *options.threads
+                         : count_from_environment("TILEFOLD_THREADS", kMaxCores).value_or(process.host->cores);
   settings.backend =
       options.backend ? *options.backend : backend_named(environment_variable("TILEFOLD_BACKEND").value_or("cpu"));
   if (settings.platform.name == "host") settings.platform.cores = settings.threads;

@@ -5,10 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
-
 #include <cstdlib>
+#include <limits>
 #include <system_error>
+#include <vector>
 
 #include "support/environment.h"
 #include "support/hash.h"
@@ -27,35 +29,53 @@ std::string header_of(std::string_view key, std::string_view contents) {
   return fmt::format("tilefold {} {} {}\n", kFormatVersion, fingerprint(key), fingerprint(contents));
 }
 
-/// Entries are executed, so only a file that no other user could have written will do.
+/// Entries are executed, so only what no other user could have written will do.
+bool is_private(const struct stat& status) {
+  return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
 std::optional<std::string> read_private_file(int descriptor) {
   struct stat status{};
   if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > kMaxEntryBytes) return {};
-  if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) return {};
+  if (!is_private(status)) return {};
   std::string bytes(status.st_size, '\0');
   if (read(descriptor, bytes.data(), bytes.size()) != std::ssize(bytes)) return {};
   return bytes;
 }
 
+fs::path directory_from_environment() {
+  if (const auto chosen = environment_variable("TILEFOLD_CACHE_DIR")) return *chosen;
+  if (const auto caches = environment_variable("XDG_CACHE_HOME")) return fs::path(*caches) / "tilefold";
+  if (const auto home = environment_variable("HOME")) return fs::path(*home) / ".cache/tilefold";
+  return {};
+}
+
+/// Stored since this process last looked at the whole directory, which its first store does.
+constinit std::atomic<int64_t> unmeasured_bytes = std::numeric_limits<int64_t>::max() / 2;
 constinit std::atomic<int64_t> compilations = 0;
 constinit std::atomic<int64_t> disk_hits = 0;
 
 }  // namespace
 
 DiskCache DiskCache::from_environment() {
-  if (const auto chosen = environment_variable("TILEFOLD_CACHE_DIR")) return DiskCache(*chosen);
-  if (const auto caches = environment_variable("XDG_CACHE_HOME")) return DiskCache(fs::path(*caches) / "tilefold");
-  if (const auto home = environment_variable("HOME")) return DiskCache(fs::path(*home) / ".cache/tilefold");
-  return DiskCache(fs::path());
+  const int64_t most_bytes =
+      count_from_environment("TILEFOLD_CACHE_MIB", int64_t{1} << 20).value_or(kDefaultBytes >> 20) << 20;
+  return DiskCache(directory_from_environment(), most_bytes);
+}
+
+bool DiskCache::is_usable() const {
+  struct stat status{};
+  return stat(directory_.c_str(), &status) == 0 && is_private(status);
 }
 
 fs::path DiskCache::path_of(std::string_view key) const { return directory_ / fingerprint(key).append(kExtension); }
 
 std::optional<std::string> DiskCache::load(std::string_view key) const {
-  if (directory_.empty()) return {};
+  if (!is_usable()) return {};
   const int descriptor = open(path_of(key).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return {};
   const std::optional<std::string> entry = read_private_file(descriptor);
+  if (entry) futimens(descriptor, nullptr);  // For `trim`.
   close(descriptor);
   if (!entry) return {};
   const size_t header_bytes = entry->find('\n') + 1;
@@ -68,6 +88,7 @@ void DiskCache::store(std::string_view key, std::string_view contents) const {
   if (directory_.empty()) return;
   std::error_code ignored;
   if (fs::create_directories(directory_, ignored)) fs::permissions(directory_, fs::perms::owner_all, ignored);
+  if (!is_usable()) return;
 
   // Writing aside and renaming shows other processes the whole entry or none of it.
   std::string draft = directory_ / std::string("draft-XXXXXX").append(kExtension);
@@ -76,6 +97,30 @@ void DiskCache::store(std::string_view key, std::string_view contents) const {
   const std::string entry = header_of(key, contents).append(contents);
   const bool is_written = write(descriptor, entry.data(), entry.size()) == std::ssize(entry);
   if (close(descriptor) != 0 || !is_written || rename(draft.c_str(), path_of(key).c_str()) != 0) unlink(draft.c_str());
+  if ((unmeasured_bytes += std::ssize(entry)) > most_bytes_ / 8) trim();
+}
+
+/// Leaves room for what may be stored before the next time. The drafts of killed processes grow old too.
+void DiskCache::trim() const {
+  struct Entry {
+    fs::file_time_type used;
+    int64_t bytes;
+    fs::path path;
+  };
+  unmeasured_bytes = 0;
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator file(directory_, error); !error && file != fs::end(file); file.increment(error)) {
+    if (file->path().extension() != kExtension) continue;
+    std::error_code gone;
+    Entry entry{file->last_write_time(gone), static_cast<int64_t>(file->file_size(gone)), file->path()};
+    if (!gone) entries.push_back(std::move(entry));
+  }
+  std::ranges::sort(entries, std::greater(), &Entry::used);
+  for (int64_t total = 0; const Entry& entry : entries) {
+    total += entry.bytes;
+    if (total > most_bytes_ - most_bytes_ / 8) unlink(entry.path.c_str());
+  }
 }
 
 void DiskCache::clear() const {

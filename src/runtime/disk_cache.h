@@ -11,14 +11,18 @@
 namespace tilefold {
 
 /// Byte strings kept in files between processes. It never fails: an entry that is missing, damaged or open to
-/// another user's writes is a miss, and one that cannot be written is dropped.
+/// another user's writes is a miss, and one that cannot be written is dropped. So are those that were used longest ago,
+/// when it has outgrown its size.
 class DiskCache {
  public:
+  static constexpr int64_t kDefaultBytes = int64_t{256} << 20;
+
   /// In TILEFOLD_CACHE_DIR, or else the user's cache directory.
   static DiskCache from_environment();
 
   /// With an empty path nothing is kept.
-  explicit DiskCache(std::filesystem::path directory) : directory_(std::move(directory)) {}
+  explicit DiskCache(std::filesystem::path directory, int64_t most_bytes = kDefaultBytes)
+      : directory_(std::move(directory)), most_bytes_(most_bytes) {}
 
   std::optional<std::string> load(std::string_view key) const;
   void store(std::string_view key, std::string_view contents) const;
@@ -29,8 +33,12 @@ class DiskCache {
 
  private:
   std::filesystem::path path_of(std::string_view key) const;
+  /// Whether there is a directory, and no other user could change what it holds.
+  bool is_usable() const;
+  void trim() const;
 
   std::filesystem::path directory_;
+  int64_t most_bytes_;
 };
 
 /// From the environment's disk cache, or else newly compiled and stored there.

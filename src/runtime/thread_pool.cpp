@@ -186,7 +186,9 @@ void run_watched(int64_t tasks, int64_t threads, const Task& task) {
   // Loops within a task are part of it.
   const std::unique_ptr<Progress, void (*)(Progress*)> progress(std::exchange(Progress::watching(), nullptr),
                                                                 [](Progress* same) { Progress::watching() = same; });
+  const std::thread::id caller = std::this_thread::get_id();
   parallel_for(tasks, threads, [&](int64_t index) {
+    if (progress->poll && std::this_thread::get_id() == caller) progress->poll();
     task(index);
     progress->finish_task(tasks);
   });

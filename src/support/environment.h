@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,6 +9,9 @@ namespace tilefold {
 
 /// The variable's value, unless it is unset or empty.
 std::optional<std::string> environment_variable(const char* name);
+
+/// Likewise. Throws a ValueError unless it is a number from 1 to `most`.
+std::optional<int64_t> count_from_environment(const char* name, int64_t most);
 
 /// Whether TILEFOLD_DUMP, a comma-separated list, names this stage of compilation.
 bool wants_dump(std::string_view stage);

@@ -100,5 +100,29 @@ TEST_F(DiskCacheTest, MissesAnEntryThatOthersCouldHaveWritten) {
   EXPECT_EQ(cache.load("key"), std::nullopt);
 }
 
+TEST_F(DiskCacheTest, IgnoresADirectoryThatOthersCanWrite) {
+  fs::permissions(cache.directory(), fs::perms::group_write, fs::perm_options::add);
+  EXPECT_EQ(cache.load("key"), std::nullopt);
+  cache.store("other", "three");
+  EXPECT_EQ(std::distance(fs::directory_iterator(cache.directory()), {}), 1);
+}
+
+TEST_F(DiskCacheTest, KeepsToItsSizeAndDropsWhatWasUsedLongestAgo) {
+  constexpr int64_t kMostBytes = 20'000;
+  const DiskCache small(cache.directory(), kMostBytes);
+  for (int i = 0; i < 100; ++i) {
+    int64_t bytes = 0;
+    for (const fs::directory_entry& file : fs::directory_iterator(cache.directory())) {
+      bytes += static_cast<int64_t>(file.file_size());
+      fs::last_write_time(file, file.last_write_time() - std::chrono::seconds(1));
+    }
+    ASSERT_LE(bytes, kMostBytes);
+    ASSERT_EQ(small.load("key"), "one\ntwo");
+    small.store(std::to_string(i), std::string(1000, 'x'));
+  }
+  EXPECT_EQ(small.load("0"), std::nullopt);
+  EXPECT_NE(small.load("99"), std::nullopt);
+}
+
 }  // namespace
 }  // namespace tilefold
