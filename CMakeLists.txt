@@ -5,6 +5,7 @@ option(TILEFOLD_CPU "Build the cpu back end, which needs LLVM 19" ON)
 option(TILEFOLD_LIBRARY "Build the shared C++ library" ON)
 option(TILEFOLD_PYTHON "Build the Python extension" OFF)
 option(TILEFOLD_TESTS "Build the C++ tests, and make warnings errors" OFF)
+set(TILEFOLD_SANITIZE "" CACHE STRING "thread, or address, which includes undefined behaviour")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)
@@ -17,6 +18,12 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+if(TILEFOLD_SANITIZE)
+  string(REPLACE address address,undefined sanitizers ${TILEFOLD_SANITIZE})
+  # With sanitizers GCC warns of what is not there.
+  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1 -w -fsanitize=${sanitizers} -fno-sanitize-recover=all")
+endif()
 
 include(cmake/dependencies.cmake)
 

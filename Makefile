@@ -6,11 +6,12 @@ BUILD ?= build
 PACKAGES ?= g++ cmake ninja-build lld ccache python3-dev python3-venv llvm-19-dev libzstd-dev zlib1g-dev \
 	libfmt-dev libxxhash-dev libdlpack-dev libgtest-dev libgmock-dev
 LINT_PACKAGES ?= clang-format-19 clang-tidy-19
+WHEEL_PACKAGES ?= patchelf
 
 BIN := $(abspath $(VENV))/bin
 CPP_FILES = $(shell find include src device python tests examples benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.c' -o -name '*.cu' | grep -v /operator/)
 
-.PHONY: setup packages demo demo-model test test-cpp test-example test-python test-peers bench lint lint-tools format
+.PHONY: setup packages demo demo-model test test-cpp test-example test-python test-peers sanitize wheel test-wheel bench lint lint-tools format
 .NOTPARALLEL:
 
 setup: $(VENV)/has-build
@@ -54,13 +55,30 @@ test-python: setup $(VENV)/has-test
 bench: setup $(VENV)/has-bench
 	$(BIN)/python benchmarks/run.py reduce small layouts fuse formulas scan scans series windows groups
 	$(BIN)/python benchmarks/window_lengths.py
+	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/tuning.py
 	-$(BIN)/python benchmarks/custom.py
+	$(BIN)/python benchmarks/dask_statistics.py
 	$(BUILD)/solver_benchmark
 
 test-peers: setup $(VENV)/has-test $(VENV)/has-bench
 	$(BIN)/python scripts/peer_tests.py
+
+sanitize: sanitize-address sanitize-thread
+
+sanitize-%: packages
+	cmake -S . -B $(BUILD)/$@ -G Ninja -DTILEFOLD_TESTS=ON -DTILEFOLD_LIBRARY=OFF -DTILEFOLD_SANITIZE=$*
+	cmake --build $(BUILD)/$@ --target tilefold_tests
+	ctest --test-dir $(BUILD)/$@ --parallel $(shell nproc) --output-on-failure -R '^(units|cpu)$$'
+
+wheel: $(VENV)/has-wheel
+	scripts/install-packages $(WHEEL_PACKAGES)
+	$(BIN)/python scripts/build_wheel.py $(BUILD)/wheel dist
+
+test-wheel: wheel $(VENV)/has-test
+	$(BIN)/python scripts/check_wheel.py dist/tilefold-*.whl
 
 lint-tools: $(VENV)/has-lint
 	scripts/install-packages $(LINT_PACKAGES)
