@@ -52,7 +52,7 @@ test-example: setup
 test-python: setup $(VENV)/has-test
 	$(BIN)/pytest --quiet
 
-bench: setup $(VENV)/has-bench
+bench: setup $(VENV)/has-bench $(VENV)/has-models
 	$(BIN)/python benchmarks/run.py reduce small layouts fuse formulas scan scans series windows groups
 	$(BIN)/python benchmarks/window_lengths.py
 	$(BIN)/python benchmarks/sweep.py
@@ -61,6 +61,7 @@ bench: setup $(VENV)/has-bench
 	$(BIN)/python benchmarks/tuning.py
 	-$(BIN)/python benchmarks/custom.py
 	$(BIN)/python benchmarks/dask_statistics.py
+	$(BIN)/python benchmarks/torch_models.py
 	$(BUILD)/solver_benchmark
 
 test-peers: setup $(VENV)/has-test $(VENV)/has-bench
