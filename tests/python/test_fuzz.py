@@ -15,10 +15,8 @@ from tilefold._cli.main import main
 
 FIRST = int(os.environ.get("TILEFOLD_TEST_SEED", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("TILEFOLD_TEST_CASES", "300")))
-ODD_WORDS = [
-    *"0 -1 1 3 1e999 nan 9223372036854775807 -9223372036854775808 2**64 None True '' [] () \0 é \ud800".split(),
-    " ",
-]
+ODD_WORDS = ["0", "-1", "1", "3", "1e999", "nan", "9223372036854775807", "-9223372036854775808", "2**64"]
+ODD_WORDS += ["None", "True", "''", "[]", "()", "\0", "é", "\ud800", " "]
 FILES = {"board.toml": TOML, "board.ini": INI}
 EXPRESSIONS = [
     "m = mean(x, axis=1, keepdims=True); (x - m) / sqrt(var(x, axis=(1,), keepdims=True) + 1e-5)",

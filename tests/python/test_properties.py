@@ -103,7 +103,8 @@ def test_windows_and_groups(name, x, data):
     assert_agrees(getattr(fold, f"group_{name}")(x, labels), right, scale=scale)
 
 
-UFUNCS = "add subtract multiply divide floor_divide remainder minimum maximum less equal logical_xor copysign".split()
+UFUNCS = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder"]
+UFUNCS += ["minimum", "maximum", "less", "equal", "logical_xor", "copysign"]
 
 
 @cases
