@@ -35,9 +35,7 @@ Function widened(const Function& function) {
         values.push_back(step.op == Op::Cast ? cast(operands[0], wider(step.dtype)) : builder.apply(step.op, operands));
       }
     }
-    Values results;
-    for (const int result : function.results) results.push_back(values[result]);
-    return results;
+    return results_among(values, function);
   });
 }
 

@@ -27,31 +27,6 @@ Value is_tiny(Homogeneous kind, Value x) {
   return x < std::ldexp(1.0, kind == Homogeneous::Variance ? exponent : exponent / 2);
 }
 
-/// The value of every instruction. `replace` may put another in its place.
-template <class Replace>
-Values replayed(const Function& function, Builder& builder, const Values& params, const Replace& replace) {
-  Values values;
-  for (const Instruction& step : function.instructions) {
-    Values operands;
-    for (const int operand : step.operands()) operands.push_back(values[operand]);
-    const Value value = step.op == Op::Param      ? params[step.immediate]
-                        : step.op == Op::Constant ? builder.constant({step.dtype, step.immediate})
-                                                  : builder.apply(step.op, operands, step.dtype);
-    values.push_back(replace(static_cast<int>(values.size()), value));
-  }
-  return values;
-}
-
-Values replayed(const Function& function, Builder& builder, const Values& params) {
-  return replayed(function, builder, params, [](int, Value value) { return value; });
-}
-
-Values results_among(const Values& values, const Function& function) {
-  Values results;
-  for (const int result : function.results) results.push_back(values[result]);
-  return results;
-}
-
 struct Candidate : ScalableValue {
   Fold fold;
   int64_t first_state = 0;
@@ -98,17 +73,15 @@ class Rescuer {
   explicit Rescuer(const Stage& stage)
       : original_(stage),
         stage_(stage),
-        elements_(replayed(stage.elements.body, folding_, folding_.params(stage.elements.body.params))),
+        elements_(folding_.replay(stage.elements.body, folding_.params(stage.elements.body.params))),
         folded_(results_among(elements_, stage.elements.body)),
         params_(storing_.params(stage.outputs.body.params)),
-        plain_(replayed(stage.outputs.body, storing_, params_)) {}
+        plain_(storing_.replay(stage.outputs.body, params_)) {}
 
   Stage write(const std::vector<Candidate>& candidates) && {
     std::map<int, Value> replacements;
     for (const Candidate& candidate : candidates) replacements.emplace(candidate.instruction, best_of(candidate));
-    const Values values = replayed(original_.outputs.body, storing_, params_, [&](int instruction, Value value) {
-      return replacements.contains(instruction) ? replacements.at(instruction) : value;
-    });
+    const Values values = storing_.replay(original_.outputs.body, params_, replacements);
     stage_.elements.body = folding_.finish(folded_);
     stage_.outputs.body = storing_.finish(results_among(values, original_.outputs.body));
     stage_.statistics.clear();
@@ -156,7 +129,7 @@ class Rescuer {
       params[i] = storing_.param(params[i].dtype);
     }
     stage_.elements.folds.push_back(std::move(twin));
-    return replayed(original_.outputs.body, storing_, params);
+    return storing_.replay(original_.outputs.body, params);
   }
 
   const Stage& original_;
@@ -177,7 +150,7 @@ std::optional<Problem> with_doubt_check(const Problem& problem) {
   if (candidates.empty()) return std::nullopt;
   Stage stage = *problem.stage;
   Builder builder;
-  const Values values = replayed(stage.outputs.body, builder, builder.params(stage.outputs.body.params));
+  const Values values = builder.replay(stage.outputs.body, builder.params(stage.outputs.body.params));
   std::optional<Value> are_sure;
   for (const Candidate& candidate : candidates) {
     const Value x = values[candidate.instruction];

@@ -55,6 +55,11 @@ Value Builder::apply(Op op, std::span<const Value> operands, DType given) {
 }
 
 Values Builder::call(const Function& function, std::span<const Value> arguments) {
+  return results_among(replay(function, arguments), function);
+}
+
+Values Builder::replay(const Function& function, std::span<const Value> arguments,
+                       const std::map<int, Value>& replacements) {
   if (!std::ranges::equal(function.params, arguments, {}, {}, &Value::dtype)) {
     fail<InternalError>("arguments ({}) do not fit {}",
                         comma_separated(arguments, [](const Value& value) { return name_of(value.dtype); }),
@@ -63,8 +68,17 @@ Values Builder::call(const Function& function, std::span<const Value> arguments)
   Values values;
   for (Instruction instruction : function.instructions) {
     for (int i = 0; i < info_of(instruction.op).arity; ++i) instruction.slots[i] = values[instruction.slots[i]].id;
-    values.push_back(instruction.op == Op::Param ? arguments[instruction.immediate] : add(instruction));
+    if (const auto replacement = replacements.find(static_cast<int>(values.size()));
+        replacement != replacements.end()) {
+      values.push_back(replacement->second);
+    } else {
+      values.push_back(instruction.op == Op::Param ? arguments[instruction.immediate] : add(instruction));
+    }
   }
+  return values;
+}
+
+Values results_among(const Values& values, const Function& function) {
   Values results;
   for (const int result : function.results) results.push_back(values[result]);
   return results;

@@ -44,6 +44,9 @@ class Builder {
   Value apply(Op op, std::span<const Value> operands, DType given = DType::Bool);
   /// Inlines a function.
   Values call(const Function& function, std::span<const Value> arguments);
+  /// The same, but gives the value of every instruction. Those in `replacements` take the value given there.
+  Values replay(const Function& function, std::span<const Value> arguments,
+                const std::map<int, Value>& replacements = {});
 
   /// The function that computes `results`, without the instructions that they do not need.
   Function finish(std::span<const Value> results) const;
@@ -59,6 +62,9 @@ class Builder {
 
 /// The function that `body` computes from parameters of these dtypes.
 Function build_function(std::span<const DType> params, const std::function<Values(const Values&)>& body);
+
+/// The function's results, given the value of each of its instructions.
+Values results_among(const Values& values, const Function& function);
 
 Value apply(Op op, std::initializer_list<Value> operands);
 /// Any dtype to any other, with a single rounding.
