@@ -8,6 +8,7 @@
 #include "engine/plan.h"
 #include "engine/reductions.h"
 #include "support/text.h"
+#include "tiling/device_lowering.h"
 #include "tiling/device_tiling.h"
 
 namespace tilefold {

@@ -1,6 +1,7 @@
 #include "tiling/device_program.h"
 
 #include "support/fail.h"
+#include "tiling/device_lowering.h"
 
 namespace tilefold {
 namespace {
