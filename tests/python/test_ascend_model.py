@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from test_ascend_conformance import shrunken
+from test_custom_devices import GENERAL
 
 import tilefold as fold
 
@@ -195,25 +196,27 @@ SITES = [
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    """All synchronisation is in the templates that each operator carries, and these two reach all of that."""
+    """All synchronisation is in the templates that each operator carries, and these three reach all of that."""
     folder = tmp_path_factory.mktemp("project")
     x, w = fold.spec((5, 9), "float32"), fold.spec(5, "float32")
     formulas = {
         "scan": lambda x, w: fold.cumsum(x, 1, initial=x.sum(1) * w),
         "softmax": lambda x, w: (fold.softmax(x) * w[:, None], x.min(1)),
+        "custom": GENERAL["broadcast along 1"][0],
     }
     for name, formula in formulas.items():
         fold.emit(formula, x, w, directory=folder, name=name, overwrite=True)
         assert not SYNCHRONISATION.search((folder / f"{name}_kernel.h").read_text())
     for unit in folder.glob("*.asc"):
         unit.rename(unit.with_suffix(".inc"))
-    shutil.copy(DATA / "two_operators.asc", folder)
+    shutil.copy(DATA / "every_template.asc", folder)
     simulation = fold.simulate(folder, platform=shrunken(16 << 10, cores=4))
     assert [launch.kernel for launch in simulation.launches] == [
         "scan_group",
         "scan_base",
         "softmax_base",
         "softmax_group",
+        "custom_base",
     ]
     assert len(SITES) >= 25
     return folder
