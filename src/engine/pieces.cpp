@@ -104,6 +104,7 @@ int64_t SplitFormula::checked_length(const PartialState& state) const {
   const bool has_axis = !state.arguments.empty() && axes_[0] < state.arguments[0].rank();
   const int64_t length = has_axis ? state.arguments[0].shape[axes_[0]] : 0;
   std::vector<Spec> arguments;
+  arguments.reserve(axes_.size());
   for (const int64_t axis : axes_) arguments.push_back(with_extent(binding_.inputs()[arguments.size()], axis, length));
   if (!std::ranges::equal(state.arguments, arguments, is_like))
     fail<ValueError>("the state is of pieces {}; expected {}", describe(state.arguments), describe(arguments));
@@ -142,8 +143,10 @@ PartialState SplitFormula::merge(const PartialState& earlier, const PartialState
     const Dims& shape = binding_[graph_->nodes()[sweep.node].operands[0]].shape;
     const auto reduced_extents = [&](int64_t along, bool is_origin) {
       Dims extents;
-      for (const int64_t axis : list_of(reduce.axes))
-        extents.push_back(axis == sweep.axis ? along : is_origin ? 0 : shape[axis]);
+      for (const int64_t axis : list_of(reduce.axes)) {
+        const int64_t whole = is_origin ? 0 : shape[axis];
+        extents.push_back(axis == sweep.axis ? along : whole);
+      }
       return extents;
     };
     std::vector<Array> states;

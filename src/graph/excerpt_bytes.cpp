@@ -4,7 +4,8 @@
 
 namespace tilefold {
 
-// Archives find these by their arguments' namespace.
+// Archives find these by their arguments' namespace, and a reader writes to what it is given.
+// NOLINTBEGIN(misc-use-internal-linkage, misc-const-correctness)
 
 void fields(auto& archive, Number& x) { archive(x.dtype, x.bits); }
 void fields(auto& archive, Instruction& x) { archive(x.op, x.dtype, x.slots[0], x.slots[1], x.slots[2], x.immediate); }
@@ -50,6 +51,7 @@ void fields(auto& archive, Node& x) {
     throw InternalError("a node of this kind cannot be sent");
   }
 }
+// NOLINTEND(misc-use-internal-linkage, misc-const-correctness)
 
 namespace {
 

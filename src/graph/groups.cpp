@@ -11,8 +11,6 @@
 namespace tilefold {
 namespace {
 
-constexpr DType kWide = DType::Float64;
-
 /// As int64, with the dimensions of the array.
 Term spread_labels(const Tensor& labels, const Axes& axes, int64_t rank) {
   Graph& graph = Trace::current().graph();

@@ -8,6 +8,9 @@
 
 namespace tilefold {
 
+/// Sums over windows and groups are kept in this dtype.
+inline constexpr DType kWide = DType::Float64;
+
 /// The elements of an array that windows and groups count: those that are not NaN, and that `where` does not leave out.
 class Observations {
  public:

@@ -11,8 +11,6 @@
 namespace tilefold {
 namespace {
 
-constexpr DType kWide = DType::Float64;
-
 Terms scan_afresh(ScanNode node, Term like, const Terms& elements) {
   Graph& graph = Trace::current().graph();
   Terms fresh;

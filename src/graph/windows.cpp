@@ -12,8 +12,6 @@
 namespace tilefold {
 namespace {
 
-constexpr DType kWide = DType::Float64;
-
 class Windows {
  public:
   Windows(std::string label, Term like, const Tensor& length, int64_t axis, bool is_centred)

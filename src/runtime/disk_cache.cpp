@@ -97,7 +97,8 @@ void DiskCache::store(std::string_view key, std::string_view contents) const {
   const std::string entry = header_of(key, contents).append(contents);
   const bool is_written = write(descriptor, entry.data(), entry.size()) == std::ssize(entry);
   if (close(descriptor) != 0 || !is_written || rename(draft.c_str(), path_of(key).c_str()) != 0) unlink(draft.c_str());
-  if ((unmeasured_bytes += std::ssize(entry)) > most_bytes_ / 8) trim();
+  unmeasured_bytes += std::ssize(entry);
+  if (unmeasured_bytes > most_bytes_ / 8) trim();
 }
 
 /// Leaves room for what may be stored before the next time. The drafts of killed processes grow old too.

@@ -96,7 +96,8 @@ class BindingPlanner {
     for (int axis = 0; axis < space_.rank; ++axis) {
       if ((layout >> axis & 1U) == 0) continue;
       const bool is_whole = axis > cut || space_.is_reduced(axis);
-      int64_t size = solver::larger(is_whole ? space_.extents[axis] : (axis == cut ? factor : 1), 1);
+      const int64_t part = axis == cut ? factor : 1;
+      int64_t size = solver::larger(is_whole ? space_.extents[axis] : part, 1);
       if (layout >> axis == 1) size = solver::rounded_up(size, alignment);
       words = size > kTooManyWords / words ? kTooManyWords : words * size;
     }

@@ -54,7 +54,7 @@ class StageLowering {
   }
 
   void add(const CustomRun& run, const std::shared_ptr<const CustomCall>& call) {
-    result_.custom = {call, run.members.size(), run.kept};
+    result_.custom = std::make_shared<const DeviceCustom>(DeviceCustom{call, run.members.size(), run.kept});
     for (int64_t axis = call->use->batch_rank; call->runs_whole() && axis < call->use->rank(); ++axis)
       result_.reduced.set(axis);
     for (const auto& [stage, layout] : run.members) {

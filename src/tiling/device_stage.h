@@ -75,7 +75,7 @@ struct DeviceStage {
   VectorCalls after;   ///< Makes what is stored.
   std::vector<WordReduction> reductions;
   std::optional<WordScan> scan;
-  std::optional<DeviceCustom> custom;
+  std::shared_ptr<const DeviceCustom> custom;
   bool is_sequential = false;
 
   std::array<int64_t, kAreaCount> planes = {};

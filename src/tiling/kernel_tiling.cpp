@@ -47,25 +47,30 @@ int64_t tile_points_of(const Stage& stage, const Operand& operand) {
   return points;
 }
 
+struct Touches {
+  int64_t count = 0;
+  int64_t point_bytes = 0;
+};
+
+void add_touches(const Stage& stage, std::map<int64_t, Touches>& by_buffer, Footprint& footprint) {
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+    const Operand& operand = stage.operands[i];
+    const int64_t point_bytes = stage.bytes_of_operand(i) / tile_points_of(stage, operand);
+    const bool is_shared =
+        !stage.tile_axes.empty() && operand.stride_bytes[stage.tile_axes[stage.tile_axes.size() - 1]] == 0;
+    if (is_shared && stage.is_fold()) footprint.shared_bytes += point_bytes;
+    if (operand.is_index() || is_shared) continue;
+    if (stage.custom) footprint.body_point_bytes += point_bytes;
+    Touches& touches = by_buffer[operand.buffer];
+    touches = {touches.count + 1, std::max(touches.point_bytes, point_bytes)};
+  }
+}
+
 Footprint footprint_of(const Program& program, const Kernel& kernel) {
-  struct Touches {
-    int64_t count = 0;
-    int64_t point_bytes = 0;
-  };
   std::map<int64_t, Touches> by_buffer;
   Footprint footprint;
   for (const auto& stage : kernel.stages) {
-    for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
-      const Operand& operand = stage->operands[i];
-      const int64_t points = tile_points_of(*stage, operand);
-      const bool is_shared =
-          !stage->tile_axes.empty() && operand.stride_bytes[stage->tile_axes[stage->tile_axes.size() - 1]] == 0;
-      if (is_shared && stage->is_fold()) footprint.shared_bytes += stage->bytes_of_operand(i) / points;
-      if (operand.is_index() || is_shared) continue;
-      if (stage->custom) footprint.body_point_bytes += stage->bytes_of_operand(i) / points;
-      Touches& touches = by_buffer[operand.buffer];
-      touches = {touches.count + 1, std::max(touches.point_bytes, stage->bytes_of_operand(i) / points)};
-    }
+    add_touches(*stage, by_buffer, footprint);
     if (stage->custom)
       footprint.body_call_cost += stage->custom->use->op->is_interpreted ? kInterpretedCallCost : kBodyCallCost;
   }

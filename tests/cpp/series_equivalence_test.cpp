@@ -43,7 +43,7 @@ class SeriesFormula {
   }
 
   Tensors groups() {
-    const int64_t count = random_.among<int64_t>({1, 2, 3, 12, 70});
+    const auto count = random_.among<int64_t>({1, 2, 3, 12, 70});
     Dims spanned = {axis_};
     if (x_.rank() > 1 && random_.one_in(3)) spanned.push_back((axis_ + 1) % x_.rank());
     Tensor labels = arange(x_.extent(axis_));

@@ -14,8 +14,8 @@ namespace {
 constexpr int64_t kLabelsAhead = 48;
 
 /// The arguments of a function that takes a TableCall.
-struct CallRegs {
-  CallRegs(const Regs& arguments, const Stage& stage)
+struct KeyedCallRegs {
+  KeyedCallRegs(const Regs& arguments, const Stage& stage)
       : start(emit_cursor_load(arguments[0], std::ssize(stage.operands))),
         steps(StepRegs::load(arguments[1], std::ssize(stage.operands))) {
     const Regs fields = emit_integers_load(arguments[2], sizeof(TableCall) / sizeof(int64_t));
@@ -62,7 +62,7 @@ class KeyedWriter {
     return zero();
   }
 
-  Reg write_scatter(const CallRegs& call) const {
+  Reg write_scatter(const KeyedCallRegs& call) const {
     const SweepEmitter sweep(target_, stage_.elements, call.start);
     if (form_.width == 1) return scatter_lone_runs(call, sweep);
     const int64_t piece = form_.piece_steps;
@@ -85,7 +85,7 @@ class KeyedWriter {
     })[0];
   }
 
-  Reg write_finish(const CallRegs& call) const {
+  Reg write_finish(const KeyedCallRegs& call) const {
     const SweepEmitter sweep(target_, stage_.outputs, call.start);
     return out_.repeat(call.groups, {zero()}, [&](const Reg& group, const Regs& so_far) {
       return out_.repeat(call.strips, so_far, [&](const Reg& strip, const Regs& failed) {
@@ -110,12 +110,12 @@ class KeyedWriter {
  private:
   using StripBody = std::function<Regs(const Strip& strip, const Reg& table, const Regs& carried)>;
 
-  LaneCount lanes_of(const CallRegs& call, const Reg& strip) const {
+  LaneCount lanes_of(const KeyedCallRegs& call, const Reg& strip) const {
     return form_.width == 1 ? std::nullopt : LaneCount(call.columns - strip * form_.width);
   }
 
   /// The body is written a second time for a last strip that lacks columns.
-  Regs each_strip(const CallRegs& call, const Regs& carried, const StripBody& body) const {
+  Regs each_strip(const KeyedCallRegs& call, const Regs& carried, const StripBody& body) const {
     const auto run = [&](const Reg& index, const LaneCount& lanes, const Regs& before) {
       const Regs cursor = advanced(call.start, call.steps.inner, index);
       const Strip strip(target_, stage_, form_, call.steps, {cursor.begin() + Cursor::Addresses, cursor.end()}, lanes,
@@ -123,14 +123,14 @@ class KeyedWriter {
       return body(strip, call.table + index * call.strip_pitch, before);
     };
     const Reg whole = call.columns / form_.width;
-    const Regs after =
+    Regs after =
         out_.repeat(whole, carried, [&](const Reg& index, const Regs& before) { return run(index, {}, before); });
     return out_.choose(
         whole < call.strips, [&] { return run(whole, lanes_of(call, whole), after); }, [&] { return after; });
   }
 
   /// Each strip is one run. Its elements are still computed in vectors, where a test for NaN takes no branch.
-  Reg scatter_lone_runs(const CallRegs& call, const SweepEmitter& sweep) const {
+  Reg scatter_lone_runs(const KeyedCallRegs& call, const SweepEmitter& sweep) const {
     const auto take = [&](const Reg& position, int64_t count, const Regs& carried) {
       const Regs start = advanced(call.start, call.steps.run, position);
       return out_.repeat(call.strips, carried, [&](const Reg& strip, Regs largest) {
@@ -168,7 +168,7 @@ class KeyedWriter {
   }
 
   /// Gives the largest label so far.
-  Reg scatter(const CallRegs& call, const SweepEmitter& sweep, const Strip& strip, const Reg& position,
+  Reg scatter(const KeyedCallRegs& call, const SweepEmitter& sweep, const Strip& strip, const Reg& position,
               const Reg& table, const Reg& largest) const {
     const Regs sources = sweep.sources([&](int64_t operand) { return strip.load(operand, position, strip.columns()); });
     const Reg label = label_of(sources);
@@ -179,7 +179,7 @@ class KeyedWriter {
   Reg label_of(const Regs& sources) const { return emit_call(out_, target_, label_, sources, 1)[0]; }
 
   /// A label that is no group's leads to the entry after the last.
-  Reg entry_of(const CallRegs& call, const Reg& table, const Reg& label) const {
+  Reg entry_of(const KeyedCallRegs& call, const Reg& table, const Reg& label) const {
     const Reg is_known = out_.emit(DType::Bool, 1, "icmp ult {}, {}", label.typed(), call.groups.name);
     return table + emit_select(is_known, label, call.groups) * call.group_pitch;
   }

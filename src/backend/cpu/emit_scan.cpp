@@ -17,8 +17,8 @@ constexpr int64_t kMostRepeatedCombine = 4;
 enum class Phase : uint8_t { Whole, Prefixes, Carries, Results };
 
 /// The fields of a ScanCall.
-struct CallRegs {
-  explicit CallRegs(const Regs& f)
+struct ScanCallRegs {
+  explicit ScanCallRegs(const Regs& f)
       : rows(f[0]),
         columns(f[1]),
         length(f[2]),
@@ -248,7 +248,7 @@ class ScanWriter {
   int64_t carry_width_;
   Regs start_;
   StepRegs steps_;
-  CallRegs call_;
+  ScanCallRegs call_;
   SweepEmitter elements_;
   SweepEmitter outputs_;
   StateMemory carries_;

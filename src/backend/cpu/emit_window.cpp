@@ -12,8 +12,8 @@ namespace {
 constexpr int64_t kInterval = WindowOrder::kInterval;
 
 /// The fields of a WindowCall.
-struct CallRegs {
-  explicit CallRegs(const Regs& f)
+struct WindowCallRegs {
+  explicit WindowCallRegs(const Regs& f)
       : columns(f[0]),
         run_length(f[1]),
         window(f[2]),
@@ -201,7 +201,7 @@ class WindowWriter {
   Function body_;
   Regs start_;
   StepRegs steps_;
-  CallRegs call_;
+  WindowCallRegs call_;
   Reg strips_;
   SweepEmitter elements_;
   SweepEmitter outputs_;

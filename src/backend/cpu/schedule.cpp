@@ -145,16 +145,7 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
   for (const Loop& loop : tree) depth += ceil_log2(loop.count);
   task_capacity = ceil_align(depth * block_entries + tile_entries, kCapacityUnit) + kCapacityUnit;
 
-  if (tiling.key.is_group) {
-    groups = chunked(problem, data.r_group_split_idx, data.r_group_factor);
-    int64_t pitch = block_entries;
-    for (const Loop& loop : groups.loops) {
-      const int64_t count = &loop == &groups.loops.back() ? groups.chunks_per_row : loop.count;
-      group_merges.insert(group_merges.begin(), {count, pitch});
-      pitch *= count;
-    }
-    group_capacity = ceil_align(pitch, kCapacityUnit) + kCapacityUnit;
-  }
+  if (tiling.key.is_group) add_groups(chunked(problem, data.r_group_split_idx, data.r_group_factor));
 
   for (const Axis& axis : layout.output_axes) output_loops.push_back({axis.extent, step_along(axis)});
   output_rows = rows_of(layout.output_axes, columns.count);
@@ -162,6 +153,17 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
     scalar_bytes.push_back(bytes_of(dtype));
     state_bytes += bytes_of(dtype);
   }
+}
+
+void Schedule::add_groups(ChunkedLoops loops) {
+  groups = std::move(loops);
+  int64_t pitch = block_entries;
+  for (const Loop& loop : groups.loops) {
+    const int64_t count = &loop == &groups.loops.back() ? groups.chunks_per_row : loop.count;
+    group_merges.insert(group_merges.begin(), {count, pitch});
+    pitch *= count;
+  }
+  group_capacity = ceil_align(pitch, kCapacityUnit) + kCapacityUnit;
 }
 
 }  // namespace tilefold::cpu

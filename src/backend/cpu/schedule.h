@@ -85,6 +85,9 @@ struct Schedule {
   int64_t block_entries = 0;
   int64_t task_capacity = 0;   ///< The entries that one task needs.
   int64_t group_capacity = 0;  ///< The entries that hold all the groups of one tile.
+
+ private:
+  void add_groups(ChunkedLoops loops);
 };
 
 }  // namespace tilefold::cpu

@@ -227,7 +227,7 @@ class KernelWriter {
         case VectorCall::Kind::Join: call_vf(out, "kit::JoinVf", counted); break;
         case VectorCall::Kind::Spread: out.line("shell.Spread({}, {});", arguments[0], arguments[1]); break;
         case VectorCall::Kind::Zero: out.line("kit::Fill({}, 0, {{1, 0, 0, shell.work.words}});", arguments[0]); break;
-        case VectorCall::Kind::Body: out.lines(body_call_text(*stage.custom.value().call->use, call.params)); break;
+        case VectorCall::Kind::Body: out.lines(body_call_text(*stage.custom->call->use, call.params)); break;
         case VectorCall::Kind::Reduce:
           out.line("kit::Reduce<{}>(shell);", monoid_for(stage.reductions[call.reduction]));
           break;

@@ -97,6 +97,13 @@ class AxisClasses {
     return classes;
   }
 
+  Classes of_arrangement(Term array, const Dims& dimensions) const {
+    Classes classes;
+    for (const int64_t axis : dimensions)
+      classes.push_back(axis == IndexingMap::kNone ? kNone : of_nodes_[array.node][axis]);
+    return classes;
+  }
+
   Classes classes_of(const Node& node) {
     const Terms& operands = node.operands;
     Classes classes(node.result.rank, kNone);
@@ -112,13 +119,7 @@ class AxisClasses {
     }
     if (const auto* slice = node.as<SliceNode>()) return of_view(node, slice->axis);
     if (const auto* pick = node.as<PickNode>()) return of_view(node, pick->axis);
-    if (const auto* arrange = node.as<ArrangeNode>()) {
-      for (int64_t axis = 0; axis < node.result.rank; ++axis) {
-        if (arrange->dimensions[axis] != IndexingMap::kNone)
-          classes[axis] = of_nodes_[operands[0].node][arrange->dimensions[axis]];
-      }
-      return classes;
-    }
+    if (const auto* arrange = node.as<ArrangeNode>()) return of_arrangement(operands[0], arrange->dimensions);
     if (node.as<GuardNode>() != nullptr) pin(operands[0]);
     if (node.as<RangeNode>() != nullptr) return {class_of_number(operands[0])};
     if (node.as<BroadcastNode>() != nullptr || node.as<ReshapeNode>() != nullptr) {
