@@ -56,6 +56,15 @@ Reducer widening_reducer(Op op, DType element, DType leaf, DType total) {
   return reducer;
 }
 
+/// Of some floats, `x <= bar` fails just for those that are the `largest`, NaN or not. So one comparison finds them.
+/// Below minus infinity comes a NaN.
+Value bar_below(Value largest) {
+  const Value bits =
+      bitcast(select(largest == 0, largest.like(-0.0), largest), integer_dtype(true, bytes_of(largest.dtype)));
+  const Value before = bitcast(select(largest > 0, bits - 1, bits + 1), largest.dtype);
+  return select(is_nan(largest), largest.builder->constant(Number::highest(largest.dtype)), before);
+}
+
 }  // namespace
 
 Reducer op_reducer(Op op, DType dtype) { return widening_reducer(op, dtype, dtype, dtype); }
@@ -180,20 +189,23 @@ Reducer arg_extreme_reducer(Op op, DType dtype) {
                   make_monoid({op_monoid(op, dtype).identity[0], nowhere}, merge)};
   add_pass(
       reducer, op_monoid(op, dtype), [](const Visit& v) { return Values{v.x}; },
-      [](const Visited& v) { return v.state; });
-  // Steps as wide as the values share their lanes.
-  const Number no_step = Number::highest(integer_dtype(false, bytes_of(dtype)));
+      [&](const Visited& v) {
+        if (!is_float(dtype)) return v.state;
+        return Values{v.state[0], op == Op::Max ? bar_below(v.state[0]) : -bar_below(-v.state[0])};
+      });
+  // The earliest step has the largest complement, and a mask makes that of any other element 0.
+  const DType rank = integer_dtype(false, std::min<int64_t>(bytes_of(dtype), 4));
   add_pass(
-      reducer, op_monoid(Op::Min, no_step.dtype),
+      reducer, op_monoid(Op::Max, rank),
       [&](const Visit& v) {
-        const Value is_best = is_float(dtype) ? (v.x == v.carried[0]) | is_nan(v.x) : v.x == v.carried[0];
-        return Values{select(is_best, cast(v.step, no_step.dtype), v.x.builder->constant(no_step))};
+        const Value bar = v.carried.back();
+        const Value own = ~cast(v.step, rank);
+        if (!is_float(dtype)) return Values{select(v.x == bar, own, own.like(0))};
+        return Values{select(op == Op::Max ? v.x <= bar : v.x >= bar, own.like(0), own)};
       },
       [&](const Visited& v) {
-        Builder& builder = *v.first.builder;
-        const Value position = v.first + cast(v.state[0], DType::Int64) * v.pitch;
-        return Values{v.carried[0],
-                      select(v.state[0] == builder.constant(no_step), builder.constant(nowhere), position)};
+        const Value position = v.first + cast(~v.state[0], DType::Int64) * v.pitch;
+        return Values{v.carried[0], select(v.state[0] == 0, v.first.builder->constant(nowhere), position)};
       });
   set_single(reducer, [](Value x, Value position) { return Values{x, position}; });
   return reducer;

@@ -89,6 +89,19 @@ def test_special_values(name, values):
     assert_matches(getattr(fold, name)(x), expected(name, x))
 
 
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_the_first_extreme_is_told_from_its_nearest_neighbours(name, dtype):
+    limits = np.finfo(dtype)
+    least = limits.smallest_subnormal
+    sizes = [0, least, 2 * least, limits.tiny - least, limits.tiny, 1, 1 + limits.eps, limits.max, np.inf, np.nan]
+    values = np.array([*sizes, *np.negative(sizes)], dtype)
+    pairs = np.array(list(itertools.product(values, repeat=2)))
+    x = np.repeat(pairs, [300, 333], axis=1)
+    for view, axis in ((x, 1), (x[:, 295:305], 1), (x.T.copy(), 0)):
+        assert_matches(getattr(fold, name)(view, axis), getattr(np, name)(view, axis))
+
+
 def test_a_sum_of_negative_zeros_has_numpys_sign():
     x = np.full(5, -0.0)
     assert np.signbit(fold.sum(x)) == np.signbit(np.sum(x))
