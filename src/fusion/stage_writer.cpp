@@ -201,15 +201,6 @@ class SweepWriter {
   std::vector<std::pair<Homogeneous, Value>> statistics_;
 };
 
-void reverse_r_axes(Stage& stage) {
-  for (Operand& operand : stage.operands) {
-    for (const int64_t axis : list_of(stage.reduced)) {
-      operand.offset_bytes += operand.stride_bytes[axis] * std::max<int64_t>(stage.shape[axis] - 1, 0);
-      operand.stride_bytes[axis] *= -1;
-    }
-  }
-}
-
 Stage write_custom_stage(const Placement& placement, ScalarWriter& scalars, const Placement::Draft& draft,
                          CustomCall call) {
   Stage stage{.name = call.use->op->label, .shape = draft.shape, .reduced = draft.reduced};
@@ -263,8 +254,7 @@ Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWri
   // Planners take their lead from the first operand, which a check of constants would lack.
   if (stage.operands.empty())
     stage.operands.push_back({Operand::kIndex, DType::Int64, false, 0, Dims(std::vector<int64_t>(stage.shape.size()))});
-  if (is_reversed) reverse_r_axes(stage);
-  return stage;
+  return reversed_along(std::move(stage), is_reversed ? draft.reduced : AxisSet());
 }
 
 }  // namespace

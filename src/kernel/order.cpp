@@ -34,11 +34,16 @@ Order row_order(const Stage& stage, const Layout& layout, int64_t width) {
   const int64_t run_axis = layout.rank() - 1;
   const Axis& run = layout.axes[run_axis];
   // Transposing short rows costs less than merging the lanes of each, the more so for a state of several scalars.
-  const int64_t short_vectors = stage.elements.state_dtypes().size() == 1 ? 4 : 16;
+  const std::vector<DType> states = stage.elements.state_dtypes();
+  const int64_t short_vectors = states.size() == 1 ? 4 : 16;
   const bool is_dense = run.stride_bytes[0] == bytes_of(stage.operands[0].dtype);
   if (is_dense && layout.reduced_count <= short_vectors * width) return {run_axis, 1, kLongLeafSteps};
-  return {run_axis, run.extent <= kSmallExtent ? std::min(width, ceil_power_of_two(run.extent)) : width,
-          kLongLeafSteps};
+  if (run.extent <= kSmallExtent) return {run_axis, std::min(width, ceil_power_of_two(run.extent)), kLongLeafSteps};
+  // Every lane ends with a state. If that is far wider than an element, the lane needs many steps to pay for it.
+  constexpr int64_t kPayingSteps = 32;
+  const bool widens = bytes_of(std::ranges::max(states, {}, bytes_of)) >= 4 * lane_bytes(stage);
+  const int64_t paid_for = floor_power_of_two(std::max(run.extent / kPayingSteps, kSmallExtent));
+  return {run_axis, widens ? std::min(width, paid_for) : width, kLongLeafSteps};
 }
 
 /// Narrow rows make one short stretch of memory, however many a leaf has.

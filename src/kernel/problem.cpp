@@ -45,6 +45,20 @@ Stage with_fused_products(Stage stage) {
   return stage;
 }
 
+/// The R axes that run backwards in memory, if the fold may as well take them from the other end.
+AxisSet backward_axes(const Stage& stage) {
+  AxisSet backward;
+  if (!stage.is_fold() || stage.group_count || !stage.elements.is_commutative() || stage.elements.reads_position())
+    return backward;
+  for (const int64_t axis : list_of(stage.reduced)) {
+    const auto may_turn = [&](const Operand& x) {
+      return x.stride_bytes[axis] == 0 || (x.stride_bytes[axis] < 0 && !x.is_local);
+    };
+    backward[axis] = stage.operands[0].stride_bytes[axis] < 0 && std::ranges::all_of(stage.operands, may_turn);
+  }
+  return backward;
+}
+
 /// The stores walk with the loads along the A axes. Without elements, the groups must still be visited.
 Layout keyed_layout(const Stage& stage, Space space) {
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
@@ -62,6 +76,8 @@ Layout keyed_layout(const Stage& stage, Space space) {
 
 Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> leaf_steps) {
   if (stage->custom) return {std::move(stage), {}, {}};
+  if (const AxisSet backward = backward_axes(*stage); backward.any())
+    stage = std::make_shared<const Stage>(reversed_along(*stage, backward));
   Space space{.shape = stage->shape,
               .reduced = stage->reduced,
               .element_strides = strides_within(*stage, stage->main_sweep()),

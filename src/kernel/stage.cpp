@@ -111,8 +111,18 @@ double Stage::work() const {
   for (const Fold& fold : sweep.folds) {
     for (const LeafPass& pass : fold.reducer.passes) cost += pass.lift.cost() + pass.monoid.combine.cost();
   }
-  return static_cast<double>(checked_product(shape)) *
-         std::max(static_cast<double>(bytes), static_cast<double>(cost * widest) / kOperationsPerLoad);
+  const auto arithmetic = [&](int64_t operations) {
+    return static_cast<double>(operations * widest) / kOperationsPerLoad;
+  };
+  const double on_elements =
+      static_cast<double>(checked_product(shape)) * std::max(static_cast<double>(bytes), arithmetic(cost));
+  if (!is_fold() || group_count) return on_elements;
+  // Each output's state is stored, loaded and finished, which counts where runs are short.
+  double on_outputs = arithmetic(outputs.body.cost());
+  for (const DType dtype : elements.state_dtypes()) on_outputs += static_cast<double>(2 * bytes_of(dtype));
+  for (int64_t axis = 0; axis < shape.size(); ++axis)
+    on_outputs *= reduced[axis] ? 1 : static_cast<double>(shape[axis]);
+  return on_elements + on_outputs;
 }
 
 void Stage::report(uint64_t failed_checks) const {
@@ -143,6 +153,16 @@ std::string Stage::to_string() const {
               out.block("sweep over outputs", [&] { out.lines(outputs.to_string()); });
             });
   return out.text();
+}
+
+Stage reversed_along(Stage stage, AxisSet axes) {
+  for (Operand& operand : stage.operands) {
+    for (const int64_t axis : list_of(axes)) {
+      operand.offset_bytes += operand.stride_bytes[axis] * std::max<int64_t>(stage.shape[axis] - 1, 0);
+      operand.stride_bytes[axis] *= -1;
+    }
+  }
+  return stage;
 }
 
 }  // namespace tilefold

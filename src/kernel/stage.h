@@ -157,4 +157,7 @@ struct Stage {
   std::vector<ScalableValue> statistics;  ///< What a CPU can rescue from overflow and underflow.
 };
 
+/// With every operand running the other way along these axes.
+Stage reversed_along(Stage stage, AxisSet axes);
+
 }  // namespace tilefold
