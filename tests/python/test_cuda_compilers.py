@@ -65,6 +65,17 @@ def test_every_dtype_and_maths_function_compiles(either_nvrtc):
     assert logs_of(formula, *(fold.spec(99, dtype) for dtype in DTYPES))
 
 
+def test_compiling_keeps_the_callers_locale(either_nvrtc):
+    # In a process of its own, since only the first compilation may show it.
+    program = """
+import locale, tilefold as fold
+locale.setlocale(locale.LC_ALL, "C.UTF-8")
+fold._core.compile_for_gpu(fold.explain(fold.sum, fold.spec(99, "float32"), platform="h100").kernels[0].source, 80)
+print(locale.getencoding(), locale.setlocale(locale.LC_NUMERIC))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["UTF-8", "C.UTF-8"]
+
+
 def test_every_form_compiles(either_nvrtc):
     x = np.ones((300, 2001), ">f4")
     assert logs_of(lambda x: (fold.cumprod(x, 1, reverse=True), fold.nanargmax(x, 0)), x)

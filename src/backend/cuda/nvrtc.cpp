@@ -1,6 +1,7 @@
 #include "backend/cuda/nvrtc.h"
 
 #include <algorithm>
+#include <clocale>
 
 #include "backend/cuda/vendor_library.h"
 #include "runtime/process_lock.h"
@@ -42,6 +43,30 @@ VendorLibrary find_nvrtc(int driver_major) {
       driver_major, error, driver_major == kOldestMajor ? "cuda12" : "cuda");
 }
 
+/// NVRTC may leave its thread in the "C" locale, where Python reads files as ASCII, and version 12.1 also resets the
+/// process's format of numbers. This lends it that locale, and then restores the caller's.
+class LocaleForNvrtc {
+ public:
+  LocaleForNvrtc() = default;
+  LocaleForNvrtc(const LocaleForNvrtc&) = delete;
+  LocaleForNvrtc& operator=(const LocaleForNvrtc&) = delete;
+  ~LocaleForNvrtc() {
+    uselocale(of_thread_);
+    freelocale(lent_);
+    // A "C" that we found may be the work of a compilation on another thread, which restores it.
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): only where NVRTC has just done the same.
+    if (numbers_ != "C" && numbers_ != format_of_numbers()) static_cast<void>(setlocale(LC_NUMERIC, numbers_.c_str()));
+  }
+
+ private:
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): it only asks.
+  static std::string format_of_numbers() { return setlocale(LC_NUMERIC, nullptr); }
+
+  std::string numbers_ = format_of_numbers();
+  locale_t lent_ = newlocale(LC_ALL_MASK, "C", nullptr);
+  locale_t of_thread_ = uselocale(lent_);
+};
+
 void expect_nvrtc(int status, std::string_view action) {
   if (status != 0) fail<DeviceError>("NVRTC cannot {}: its status is {}", action, status);
 }
@@ -57,6 +82,7 @@ std::string fetched(Handle program, int (*size_of)(Handle, size_t*), int (*fetch
 }  // namespace
 
 Nvrtc::Nvrtc(int driver_major) {
+  const LocaleForNvrtc locale;
   const VendorLibrary library = find_nvrtc(driver_major);
   NvrtcCalls& calls = calls_;
   TILEFOLD_NVRTC_CALLS(TILEFOLD_RESOLVE)
@@ -106,6 +132,7 @@ Nvrtc::Output Nvrtc::compile(const Unit& unit, int architecture) const {
   std::vector<const char*> words(options.size());
   std::ranges::transform(options, words.begin(), &std::string::c_str);
 
+  const LocaleForNvrtc locale;
   Handle program = nullptr;
   expect_nvrtc(calls_.create(&program, unit.text.c_str(), "tilefold.cu", static_cast<int>(names.size()), texts.data(),
                              names.data()),
