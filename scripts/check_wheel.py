@@ -122,7 +122,7 @@ def check_readme(environment: Environment) -> None:
     plan = environment.run("tilefold", "explain", *softmax, "--platform", "ascend950", "--json")
     require("ascend950" in "".join(plan), f"tilefold explain printed {plan}")
     environment.run("tilefold", "emit", *softmax, "--target", "ascend950", "-o", "softmax")
-    require(any(environment.folder.glob("softmax/**/*.cpp")), "tilefold emit wrote no source")
+    require(any(environment.folder.glob("softmax/*.asc")), "tilefold emit wrote no source")
     print("The README's example and commands work")
 
 
