@@ -84,12 +84,9 @@ class WindowSplitter {
 
     stage.shape[axis_] = length;
     stage.shape.push_back(blocks);
-    stage.operands = from(stage.operands, is_backward ? first + length - 1 : first);
-    for (Operand& operand : stage.operands) {
-      operand.stride_bytes.push_back(operand.stride_bytes[axis_] * length);
-      if (is_backward) operand.stride_bytes[axis_] *= -1;
-    }
-    stages_.push_back(std::move(stage));
+    stage.operands = from(stage.operands, first);
+    for (Operand& operand : stage.operands) operand.stride_bytes.push_back(operand.stride_bytes[axis_] * length);
+    stages_.push_back(reversed_along(std::move(stage), AxisSet().set(axis_, is_backward)));
   }
 
   /// For the windows that end from `first` to before `end`. Either part may be missing.

@@ -118,11 +118,9 @@ double Stage::work() const {
       static_cast<double>(checked_product(shape)) * std::max(static_cast<double>(bytes), arithmetic(cost));
   if (!is_fold() || group_count) return on_elements;
   // Each output's state is stored, loaded and finished, which counts where runs are short.
-  double on_outputs = arithmetic(outputs.body.cost());
-  for (const DType dtype : elements.state_dtypes()) on_outputs += static_cast<double>(2 * bytes_of(dtype));
-  for (int64_t axis = 0; axis < shape.size(); ++axis)
-    on_outputs *= reduced[axis] ? 1 : static_cast<double>(shape[axis]);
-  return on_elements + on_outputs;
+  double per_output = arithmetic(outputs.body.cost());
+  for (const DType dtype : elements.state_dtypes()) per_output += static_cast<double>(2 * bytes_of(dtype));
+  return on_elements + per_output * static_cast<double>(element_count(shape, ~reduced));
 }
 
 void Stage::report(uint64_t failed_checks) const {

@@ -1,5 +1,6 @@
 #include "layout/axes.h"
 
+#include "support/arithmetic.h"
 #include "support/fail.h"
 #include "support/text.h"
 
@@ -30,6 +31,14 @@ Dims list_of(AxisSet axes) {
     if (axes[axis]) list.push_back(axis);
   }
   return list;
+}
+
+int64_t element_count(const Dims& shape, AxisSet axes) {
+  Dims extents;
+  for (int64_t axis = 0; axis < shape.size(); ++axis) {
+    if (axes[axis]) extents.push_back(shape[axis]);
+  }
+  return checked_product(extents);
 }
 
 }  // namespace tilefold

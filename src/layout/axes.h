@@ -19,4 +19,7 @@ int64_t normalize_axis(int64_t axis, int64_t rank);
 /// The members in ascending order.
 Dims list_of(AxisSet axes);
 
+/// The product of the extents along these axes.
+int64_t element_count(const Dims& shape, AxisSet axes);
+
 }  // namespace tilefold

@@ -84,14 +84,6 @@ std::vector<Axis> alternating(const MarkedAxes& axes, size_t operands) {
   return result;
 }
 
-int64_t element_count(const Dims& shape, AxisSet axes) {
-  Dims extents;
-  for (int64_t axis = 0; axis < shape.size(); ++axis) {
-    if (axes[axis]) extents.push_back(shape[axis]);
-  }
-  return checked_product(extents);
-}
-
 }  // namespace
 
 std::string Layout::pattern() const {
