@@ -65,15 +65,17 @@ def test_every_dtype_and_maths_function_compiles(either_nvrtc):
     assert logs_of(formula, *(fold.spec(99, dtype) for dtype in DTYPES))
 
 
-def test_compiling_keeps_the_callers_locale(either_nvrtc):
+def test_compiling_keeps_the_callers_locale(either_nvrtc, run_python):
     # In a process of its own, since only the first compilation may show it.
     program = """
-import locale, tilefold as fold
-locale.setlocale(locale.LC_ALL, "C.UTF-8")
-fold._core.compile_for_gpu(fold.explain(fold.sum, fold.spec(99, "float32"), platform="h100").kernels[0].source, 80)
-print(locale.getencoding(), locale.setlocale(locale.LC_NUMERIC))
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["UTF-8", "C.UTF-8"]
+        import locale
+
+        locale.setlocale(locale.LC_ALL, "C.UTF-8")
+        plan = fold.explain(fold.sum, fold.spec(99, "float32"), platform="h100")
+        fold._core.compile_for_gpu(plan.kernels[0].source, 80)
+        print(locale.getencoding(), locale.setlocale(locale.LC_NUMERIC))
+    """
+    assert run_python(program).stdout.split() == ["UTF-8", "C.UTF-8"]
 
 
 def test_every_form_compiles(either_nvrtc):
