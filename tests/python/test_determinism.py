@@ -47,6 +47,12 @@ class TestSameBits:
             assert function(moved, axis).tobytes() == function(x, axis).tobytes()
 
 
+@pytest.mark.parametrize(("shape", "axis"), LAYOUTS)
+def test_a_sum_reads_reversed_axes_forwards(rng, shape, axis):
+    x = rng.standard_normal(shape, np.float32)
+    assert fold.sum(np.flip(x, axis), axis).tobytes() == fold.sum(x, axis).tobytes()
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the instruction sets are x86's")
 def test_same_bits_on_any_instruction_set(run_python):
     code = f"""
