@@ -1,179 +1,26 @@
-"""ONNX models: the standard's own node cases, and what those leave out."""
+"""ONNX models through `Model`: what the standard's node cases leave out."""
 
-import json
 import re
-import shlex
-import subprocess
-import sys
-import warnings
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from onnx import TensorProto, helper, numpy_helper
-from onnx.backend.test.loader import load_model_tests
+from numpy.testing import assert_array_equal
+from onnx import helper
 from onnx.reference import ReferenceEvaluator
+from onnx_models import X, assert_same, hostile_model, norm_model, parse
 
 import tilefold as fold
 import tilefold.onnx as backend
-from tilefold._cli.main import main
 from tilefold.onnx import Model, Unsupported
-
-X = np.random.default_rng(0).standard_normal((6, 40)).astype(np.float32)
-
-
-def parse(graph, opset=21, functions=""):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "own": 1]> g {graph} {functions}')
 
 
 def function(text, opset=21):
     return f'<domain: "own", opset_import: ["": {opset}, "own": 1]> {text}'
 
 
-def assert_same(results, expected, rtol=1e-5, atol=1e-6):
-    for result, wanted in zip(results, expected, strict=True):
-        assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
-        if wanted.dtype.kind in "biu":
-            assert_array_equal(result, wanted)
-        else:
-            assert_allclose(result.astype(np.float64), wanted.astype(np.float64), rtol=rtol, atol=atol)
-
-
 def assert_like_reference(model, **inputs):
     assert_same(Model(model).run(inputs), ReferenceEvaluator(model).run(None, inputs))
-
-
-def norm_model():
-    """Layer norm over heads and a softmax, with its shapes computed as exporters compute them."""
-    model = parse("""(float[batch, 40] x) => (float[batch, 40] y, int64[batch] best)
-        <int64 zero = {0}, int64[1] first = {0}, int64[2] heads = {4, 10}, int64[1] last = {-1}, float two = {2},
-         float[1] eps = {0.00001}> {
-        shape = Shape(x)
-        count = Gather(shape, zero)
-        counts = Unsqueeze(count, first)
-        split = Concat<axis = 0>(counts, heads)
-        parts = Reshape(x, split)
-        mean = ReduceMean(parts, last)
-        centred = Sub(parts, mean)
-        squares = Pow(centred, two)
-        variance = ReduceMean(squares, last)
-        padded = Add(variance, eps)
-        deviation = Sqrt(padded)
-        normal = Div(centred, deviation)
-        joined = Reshape(normal, shape)
-        scaled = Mul(joined, weight)
-        y = Softmax(scaled)
-        best = ArgMax<axis = 1, keepdims = 0>(scaled)
-    }""")
-    model.graph.initializer.append(numpy_helper.from_array(X[0], "weight"))
-    return model
-
-
-def operators_in(graph):
-    for node in graph.node:
-        yield f"{node.domain}.{node.op_type}" if node.domain else node.op_type
-        for attribute in node.attribute:
-            yield from operators_in(attribute.g)
-
-
-def as_arrays(values):
-    return [numpy_helper.to_array(x) if isinstance(x, TensorProto) else np.asarray(x) for x in values]
-
-
-def check_case(case, rtol=0):
-    model = backend.prepare(case.model)
-    for inputs, outputs in case.data_sets:
-        expected = as_arrays(outputs)
-        # ONNX's own runner gives bfloat16 two units in the last place.
-        least = 2**-6 if any(array.dtype.name == "bfloat16" for array in expected) else rtol
-        assert_same(model.run(as_arrays(inputs)), expected, max(case.rtol, least), case.atol)
-
-
-@pytest.fixture(scope="module")
-def node_cases():
-    """Those that have only our operators, in the groups of `EXCEPTIONS`. None has all the others."""
-    with warnings.catch_warnings(action="ignore"):
-        cases = load_model_tests(kind="node")
-    groups = {pattern: [] for pattern in (None, *EXCEPTIONS)}
-    for case in cases:
-        if backend.OPERATORS.issuperset(operators_in(case.model.graph)):
-            groups[next((pattern for pattern in EXCEPTIONS if re.search(pattern, case.name)), None)].append(case)
-    return groups
-
-
-def is_refused(missing):
-    def check(case):
-        with pytest.raises(Unsupported) as caught:
-            check_case(case)
-        assert all(re.fullmatch(missing, item) for item in caught.value.missing), case.name
-
-    return check
-
-
-def fails_like_the_reference(case):
-    ((inputs, outputs),) = case.data_sets
-    feeds = dict(zip((declared.name for declared in case.model.graph.input), inputs, strict=True))
-    theirs = ReferenceEvaluator(case.model).run(None, feeds)
-    assert not np.allclose(theirs[0], outputs[0], case.rtol, case.atol), case.name
-    assert_same(Model(case.model).run(feeds), theirs, case.rtol, case.atol)
-
-
-# Each has a check of its reason.
-EXCEPTIONS = {
-    # Tilefold has no types of under 8 bits, and no 8-bit floats.
-    r"(?i)^test_cast.*(float8|float4|int4|int2)": is_refused(r"the type (float[48]\w+|u?int[24])"),
-    # Nor anything but numbers in tensors.
-    r"_string|^test_(identity|if)_(seq|opt)": is_refused("the type (string|sequence|optional)"),
-    # It draws no random numbers.
-    r"^test_training_dropout": is_refused("Dropout in training"),
-    # These expand to log(sum(exp)), which loses the small probability that the case is about.
-    r"^test_logsoftmax_small_log_probability_float(32|64)_.*_expanded(_ver18)?$": fails_like_the_reference,
-    # The expected values were rounded to float16 on the way, and ours only at the end.
-    r"^test_attention_4d_causal_fp16_expanded$": lambda case: check_case(case, rtol=2**-9),
-}
-
-
-class TestNodeCases:
-    PARTS = 8
-
-    @pytest.mark.parametrize("part", range(PARTS))
-    def test_they_pass(self, node_cases, part):
-        failures = []
-        for case in node_cases[None][part :: self.PARTS]:
-            try:
-                check_case(case)
-            except (AssertionError, TypeError, ValueError) as error:
-                failures.append(f"{case.name}: {error}")
-        assert not failures, "\n".join(failures)
-
-    @pytest.mark.parametrize("pattern", EXCEPTIONS)
-    def test_an_exception_has_its_reason(self, node_cases, pattern):
-        assert node_cases[pattern]
-        for case in node_cases[pattern]:
-            EXCEPTIONS[pattern](case)
-
-    def test_there_are_enough(self, node_cases):
-        cases = node_cases[None]
-        assert len(cases) >= 1150
-        assert sum("_expanded" in case.name for case in cases) >= 400
-        assert backend.OPERATORS - {name for case in cases for name in operators_in(case.model.graph)} <= {
-            "GlobalLpPool"
-        }
-
-    @pytest.mark.parametrize(
-        "name", ["argmax_keepdims_random_select_last_index", "layer_normalization_3d_axis1_epsilon_expanded"]
-    )
-    def test_on_the_model_of_ascend(self, node_cases, name):
-        (case,) = (case for case in node_cases[None] if case.name == f"test_{name}")
-        with fold.options(backend="ascend-sim"):
-            check_case(case)
-
-    def test_the_page_lists_the_operators(self):
-        table = (Path(__file__).parents[2] / "docs/onnx.md").read_text().partition("| Kind | Operators |")[2]
-        cells = re.findall(r"^\| [^|]+ \| (.*) \|$", table.partition("\n\n")[0], re.MULTILINE)
-        assert set(re.findall(r"[A-Z]\w+", " ".join(cells))) == backend.OPERATORS
 
 
 class TestOpsets:
@@ -499,20 +346,6 @@ class TestRefusals:
                 Model(path)
 
 
-def hostile_model():
-    names = ['*/ #error "INJECTED\n', "../../INJECTED", "$(INJECTED)", "class", "a.b", "a/b"]
-    inputs, outputs = (
-        [helper.make_tensor_value_info(n, TensorProto.FLOAT, [names[0], 40]) for n in part]
-        for part in (names[3:], names[:2])
-    )
-    nodes = [
-        helper.make_node("Sum", names[2:], names[:1], name=names[0]),
-        helper.make_node("Neg", names[:1], names[1:2]),
-    ]
-    graph = helper.make_graph(nodes, names[1] + names[0], inputs, outputs, [numpy_helper.from_array(X[0], names[2])])
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
-
-
 class TestDevices:
     def test_a_model_runs_on_the_model_of_ascend(self):
         with fold.options(backend="ascend-sim"):
@@ -541,75 +374,3 @@ class TestDevices:
         assert not re.search(r'#error "INJ|\./INJECTED\b|\$\(INJ', text)
         if (target, form) == ("ascend950", "direct"):
             assert fold.simulate(project).status == 0
-
-
-class TestCommand:
-    @pytest.fixture(autouse=True)
-    def files(self, tmp_path, monkeypatch):
-        monkeypatch.chdir(tmp_path)
-        onnx.save(norm_model(), "model.onnx")
-        np.save("x.npy", X)
-
-    def test_run(self):
-        assert main(shlex.split("run model.onnx x=x.npy -o out.npz")) == 0
-        with np.load("out.npz") as results:
-            assert_same([results["y"], results["best"]], Model("model.onnx").run(X), rtol=0, atol=0)
-
-    def test_any_name_may_come_in_and_only_plain_ones_go_out(self):
-        onnx.save(hostile_model(), "odd.onnx")
-        np.savez("rest.npz", **{"class": X})
-        assert main(shlex.split("run odd.onnx a.b=x.npy a/b=x.npy rest.npz -o out.npz")) == 0
-        with np.load("out.npz") as results:
-            assert list(results) == ["error_INJECTED", "INJECTED"]
-            assert_allclose(results["INJECTED"], -3 * X - X[0], atol=1e-5)
-
-    def test_numbers_are_inputs_too(self, capsys):
-        onnx.save(parse("(int32 a, float[1] b) => (float[1] y) { y = Pow(b, a) }"), "power.onnx")
-        assert main(shlex.split("run power.onnx a=3 b=2")) == 0
-        assert capsys.readouterr().out == "[8.]\n"
-
-    @pytest.mark.parametrize("operand", ["batch=4096", "x=float32:4096x40"])
-    def test_explain(self, capsys, operand):
-        assert main(shlex.split(f"explain model.onnx {operand} --platform ascend950 --json")) == 0
-        expected = Model("model.onnx").explain(sizes={"batch": 4096}, platform="ascend950")
-        assert (
-            json.loads(capsys.readouterr().out)["kernels"][0]["tiling_data"]
-            == expected.to_dict()["kernels"][0]["tiling_data"]
-        )
-
-    def test_emit(self):
-        assert main(shlex.split("emit model.onnx batch=8 -o project --name norm --form operator")) == 0
-        expected = Model("model.onnx").emit(sizes={"batch": 8}, directory="twin", name="norm", form="operator")
-        assert len(expected) == sum(path.is_file() for path in Path("project").rglob("*"))
-        (definition,) = Path("project").rglob("norm_def.cpp")
-        assert re.findall(r'(?:In|Out)put\("(\w+)"\)', definition.read_text()) == ["x", "weight", "y", "best"]
-
-    @pytest.mark.parametrize(
-        ("line", "message"),
-        [
-            ("run absent.onnx", "absent.onnx: No such file"),
-            ("run damaged.onnx", "damaged.onnx is damaged"),
-            ("run lacking.onnx", "lacks: Det; Tan"),
-            ("run model.onnx", "'x' was not given"),
-            ("run model.onnx x=x.npy batch=5", "expected ('batch' = 5, 40)"),
-            ("run model.onnx x=float32:6x40", "only a shape"),
-            ("explain model.onnx", "give it, or a size for each symbol"),
-            ("explain model.onnx batch=1.5", "expected a size"),
-            ("explain model.onnx z.0=x.npy", "no input 'z.0'"),
-            ("emit model.onnx batch=8 -o project --dtypes float16", "fixes its own dtypes"),
-        ],
-    )
-    def test_mistakes(self, capsys, line, message):
-        Path("damaged.onnx").write_bytes(Path("model.onnx").read_bytes()[:100])
-        onnx.save(parse("(float[2, 2] x) => (float y) { t = Tan(x) y = Det(t) }"), "lacking.onnx")
-        assert main(shlex.split(line)) == 1
-        (complaint,) = capsys.readouterr().err.splitlines()
-        assert message in complaint
-
-    def test_without_the_package(self):
-        code = "import sys; sys.modules['onnx'] = None; from tilefold._cli.main import main; sys.exit(main())"
-        done = subprocess.run([sys.executable, "-c", code, "run", "model.onnx"], capture_output=True, text=True)
-        assert (done.returncode, done.stderr) == (
-            1,
-            "tilefold: ONNX models need a package: pip install 'tilefold[onnx]'\n",
-        )
