@@ -96,9 +96,11 @@ Scratch zeroed_scratch(int64_t bytes) {
 
 std::shared_ptr<void> allocate(int64_t bytes) {
   if (bytes < kLargeAllocationBytes) {
-    void* const address = std::aligned_alloc(kCacheLineBytes, ceil_align(std::max<int64_t>(bytes, 1), kCacheLineBytes));
-    if (address == nullptr) refuse(bytes);
-    return {address, std::free};
+    // glibc's aligned_alloc leaves slivers beside each block, which keep freed ones from merging, and the heap grows.
+    auto* const block = static_cast<std::byte*>(std::malloc(ceil_align(bytes, kCacheLineBytes) + kCacheLineBytes));
+    if (block == nullptr) refuse(bytes);
+    const auto start = reinterpret_cast<intptr_t>(block);
+    return {block + (ceil_align(start, kCacheLineBytes) - start), [block](void*) { std::free(block); }};
   }
   if (bytes > kAddressSpaceBytes) refuse(bytes);
   const int64_t mapped_bytes = ceil_align(bytes, kHugePageBytes);
