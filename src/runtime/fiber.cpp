@@ -8,6 +8,10 @@
 
 #include <utility>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/common_interface_defs.h>
+#endif
+
 #include "tilefold/error.h"
 
 namespace tilefold {
@@ -21,11 +25,24 @@ struct Cancelled {};
 /// makecontext can pass no pointer.
 constinit thread_local Fiber* starting = nullptr;
 
-[[gnu::noinline]] void switch_stacks(std::jmp_buf from, std::jmp_buf to) {
-  if (_setjmp(from) == 0) _longjmp(to, 1);
-}
-
 }  // namespace
+
+// AddressSanitizer must be told of every change of stack.
+#ifdef __SANITIZE_ADDRESS__
+void Fiber::leave_for(const Place& to) { __sanitizer_start_switch_fiber(nullptr, to.stack, to.stack_bytes); }
+void Fiber::arrive_from(Place& from) { __sanitizer_finish_switch_fiber(nullptr, &from.stack, &from.stack_bytes); }
+#else
+void Fiber::leave_for(const Place& /*to*/) {}
+void Fiber::arrive_from(Place& /*from*/) {}
+#endif
+
+[[gnu::noinline]] void Fiber::switch_stacks(Place& from, Place& to) {
+  if (_setjmp(from.registers) == 0) {
+    leave_for(to);
+    _longjmp(to.registers, 1);
+  }
+  arrive_from(to);
+}
 
 Fiber::~Fiber() {
   is_cancelled_ = true;
@@ -39,12 +56,13 @@ void Fiber::release_stack() {
 
 void Fiber::enter() {
   Fiber& fiber = *starting;
+  arrive_from(fiber.caller_);
   try {
     fiber.body_();
   } catch (...) {
     fiber.error_ = std::current_exception();
   }
-  _longjmp(fiber.caller_, 1);
+  switch_stacks(fiber.own_, fiber.caller_);
 }
 
 void Fiber::start() {
@@ -59,6 +77,9 @@ void Fiber::start() {
   context.uc_link = nullptr;
   makecontext(&context, enter, 0);
   starting = this;
+  own_.stack = stack_;
+  own_.stack_bytes = kStackBytes;
+  leave_for(own_);
   setcontext(&context);
   throw InternalError("a fiber cannot be started");
 }
@@ -66,8 +87,10 @@ void Fiber::start() {
 bool Fiber::resume() {
   if (std::exchange(is_paused_, false)) {
     switch_stacks(caller_, own_);
-  } else if (_setjmp(caller_) == 0) {
+  } else if (_setjmp(caller_.registers) == 0) {
     start();
+  } else {
+    arrive_from(own_);
   }
   if (!is_paused_) release_stack();
   if (error_) std::rethrow_exception(error_);

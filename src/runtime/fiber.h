@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csetjmp>
+#include <cstddef>
 #include <exception>
 #include <functional>
 
@@ -21,15 +22,24 @@ class Fiber {
   void pause();
 
  private:
+  /// Where one side stopped. Unlike swapcontext, a jump makes no system call.
+  struct Place {
+    std::jmp_buf registers = {};
+    const void* stack = nullptr;
+    size_t stack_bytes = 0;
+  };
+
+  static void leave_for(const Place& to);
+  static void arrive_from(Place& from);
+  static void switch_stacks(Place& from, Place& to);
   static void enter();
   [[noreturn]] void start();
   void release_stack();
 
   std::function<void()> body_;
   void* stack_ = nullptr;
-  // Unlike swapcontext, a jump makes no system call.
-  std::jmp_buf own_ = {};
-  std::jmp_buf caller_ = {};
+  Place own_;
+  Place caller_;
   bool is_paused_ = false;
   bool is_cancelled_ = false;
   std::exception_ptr error_;
