@@ -66,6 +66,7 @@ std::string c_expression(const Instruction& instruction, DType from, const Texts
     case Op::Le: return infix("<=");
     case Op::Select: return fmt::format("{} ? {} : {}", x[0], x[1], x[2]);
     case Op::Sigmoid: return fmt::format("1 / (1 + exp(-{}))", x[0]);
+    case Op::ExpNonpositive: return call("exp");
     case Op::Fma:
     case Op::Sqrt:
     case Op::Floor:

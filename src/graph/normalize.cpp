@@ -1,9 +1,10 @@
-// Written with the public operations alone, as a user could have.
-
 #include "tilefold/normalize.h"
 
 #include <limits>
 
+#include "graph/operands.h"
+#include "layout/axes.h"
+#include "scalar/reducers.h"
 #include "support/fail.h"
 #include "tilefold/elementwise.h"
 
@@ -29,11 +30,18 @@ std::optional<Tensor> mask_of(const Tensor& x, const SoftmaxArgs<Tensor>& args) 
   return spread_over(x, *args.where, "where");
 }
 
-/// Less the row's largest, so that no exponential overflows. A NaN may be passed over, which is quicker, since it
-/// spoils the row's sum anyway.
+/// Less the row's largest, so that no exponential overflows. A NaN spoils the row's sum.
 Tensor lowered(const Tensor& x, const Axes& axis, const std::optional<Tensor>& mask) {
-  const Combine larger = [](const Tensors& a, const Tensors& b) { return Tensors{where(b[0] > a[0], b[0], a[0])}; };
-  return x - reduce(larger, {mask ? where(*mask, x, kMinusInfinity) : x}, {kMinusInfinity}, axis, true, true)[0];
+  Trace& trace = Trace::current();
+  const Term kept = operand_as(mask ? where(*mask, x, kMinusInfinity) : x, x.dtype());
+  const ReduceNode largest{"max", monoid_reducer("max", larger_monoid(kept.dtype)), normalize_axes(axis, x.rank())};
+  return x - trace.result(trace.graph().reduce(largest, kept, {kept})[0], x.dtype());
+}
+
+Tensor exp_nonpositive(const Tensor& x) {
+  Trace& trace = Trace::current();
+  const auto body = [](const Values& v) { return apply(Op::ExpNonpositive, {v[0]}); };
+  return trace.result(trace.graph().map({operand_as(x, x.dtype())}, body), x.dtype());
 }
 
 Tensor scaled(const Tensor& x, const NormArgs<Tensor, Tensor>& args) {
@@ -46,7 +54,7 @@ Tensor scaled(const Tensor& x, const NormArgs<Tensor, Tensor>& args) {
 Tensor softmax(const Tensor& x, const SoftmaxArgs<Tensor>& args) {
   const std::optional<Tensor> mask = mask_of(x, args);
   const Tensor low = lowered(floating(x), args.axis, mask);
-  const Tensor weights = exp(mask ? where(*mask, low, kMinusInfinity) : low);
+  const Tensor weights = exp_nonpositive(mask ? where(*mask, low, kMinusInfinity) : low);
   // The largest weight is 1, so only a row that the mask empties sums to less.
   return weights * (1 / maximum(sum(weights, {.axis = args.axis, .keepdims = true}), 1));
 }

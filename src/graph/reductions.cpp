@@ -81,10 +81,12 @@ class ReductionWriter {
   }
 
   Term variance(std::optional<Homogeneous> mark) {
-    const Term x = elements();
-    const Terms moments = reduce(moments_reducer(x.dtype, mask_.has_value()), {x}, mask_);
+    const bool is_exact = is_integer(x_.dtype) && bytes_of(x_.dtype) <= 2 && signature_.result == DType::Float64;
+    const Term x = is_exact ? x_ : elements();
+    const Terms moments =
+        reduce((is_exact ? integer_moments_reducer : moments_reducer)(x.dtype, mask_.has_value()), {x}, mask_);
     Terms operands = {moments[0], moments[3]};
-    if (terms_.correction) operands.push_back(graph_.cast(*terms_.correction, x.dtype));
+    if (terms_.correction) operands.push_back(graph_.cast(*terms_.correction, moments[0].dtype));
     return graph_.map(
         operands,
         [&](const Values& v) {

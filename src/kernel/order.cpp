@@ -4,6 +4,8 @@
 
 #include <cstdlib>
 
+#include "scalar/promotion.h"
+
 namespace tilefold {
 namespace {
 
@@ -29,15 +31,32 @@ std::optional<int64_t> innermost_run(const Layout& layout, int64_t least_extent)
   return std::nullopt;
 }
 
-/// For a last axis that is reduced. No A axis has a say, so a row's bits do not depend on how many rows there are.
-Order row_order(const Stage& stage, const Layout& layout, int64_t width) {
+/// Where the lanes of each output would cost much to merge, they are different outputs instead. The shortest rows are
+/// transposed for that, and the others are rowwise. The lengths were chosen on sum, max, var, argmax and logsumexp.
+std::optional<Order> short_row_order(const Stage& stage, const Layout& layout, int64_t width) {
+  // A rowwise pass has two copies of the body.
+  constexpr int64_t kMostRowwiseCost = 32;
   const int64_t run_axis = layout.rank() - 1;
   const Axis& run = layout.axes[run_axis];
-  // Transposing short rows costs less than merging the lanes of each, the more so for a state of several scalars.
-  const std::vector<DType> states = stage.elements.state_dtypes();
-  const int64_t short_vectors = states.size() == 1 ? 4 : 16;
+  if (layout.reduced_count > run.extent && layout.axes[layout.innermost_a()].extent < width) return std::nullopt;
+
   const bool is_dense = run.stride_bytes[0] == bytes_of(stage.operands[0].dtype);
-  if (is_dense && layout.reduced_count <= short_vectors * width) return {run_axis, 1, kLongLeafSteps};
+  const bool is_single = stage.elements.state_dtypes().size() == 1;
+  const bool may_be_rowwise = lane_bytes(stage) >= 4 && stage.elements.body.cost() <= kMostRowwiseCost;
+  const int64_t transposed_vectors = may_be_rowwise ? (is_single ? 3 : 6) : (is_single ? 4 : 16);
+  if (is_dense && run.extent < transposed_vectors * width) return Order{run_axis, 1, kLongLeafSteps};
+  const int64_t rowwise_vectors = is_single ? 8 : 16;
+  if (!may_be_rowwise || run.extent <= kSmallExtent || run.extent > rowwise_vectors * width) return std::nullopt;
+  return Order{.run_axis = run_axis, .leaf_steps = kMaxLeafSteps, .chains = width, .is_rowwise = true};
+}
+
+/// For a last axis that is reduced. If it is the only one, no A axis has a say, so a row's bits do not depend on how
+/// many rows there are.
+Order row_order(const Stage& stage, const Layout& layout, int64_t width) {
+  if (const std::optional<Order> order = short_row_order(stage, layout, width)) return *order;
+  const int64_t run_axis = layout.rank() - 1;
+  const Axis& run = layout.axes[run_axis];
+  const std::vector<DType> states = stage.elements.state_dtypes();
   if (run.extent <= kSmallExtent) return {run_axis, std::min(width, ceil_power_of_two(run.extent)), kLongLeafSteps};
   // Every lane ends with a state. If that is far wider than an element, the lane needs many steps to pay for it.
   constexpr int64_t kPayingSteps = 32;
@@ -59,18 +78,28 @@ int64_t run_stride_bytes(const Axis& run) {
   return moving == run.stride_bytes.end() ? 0 : std::abs(*moving);
 }
 
+bool has_exact_leaves(const Stage& stage) {
+  return std::ranges::all_of(stage.elements.folds, [](const Fold& fold) {
+    const auto rounds = [](const LeafPass& pass) { return std::ranges::any_of(pass.monoid.dtypes(), is_float); };
+    return fold.reducer.reads_position() || std::ranges::none_of(fold.reducer.passes, rounds);
+  });
+}
+
 Order scan_order(const Scanner& scanner, const Layout& layout, std::optional<int64_t> leaf_steps) {
   constexpr int64_t kMostLanes = 16;
+  // Shorter rows are quicker transposed than scanned in the register.
+  constexpr int64_t kLeastSteps = 4;
   constexpr int64_t kLeastWideRowBytes = 4096;
+  const int64_t widest = bytes_of(std::ranges::max(scanner.monoid.dtypes(), {}, bytes_of));
+  const int64_t lanes = std::min(kLogicalVectorBytes / widest, kMostLanes);
   const Axis& run = layout.axes[scanned_axis(layout)];
   Order order{scanned_axis(layout), 1, leaf_steps.value_or(kShortLeafSteps), 1, true};
   if (scanner.is_sequential) {
     order.leaf_steps = 1;
-  } else if (layout.ends_reduced() ? run.extent <= kSmallExtent : run_stride_bytes(run) >= kLeastWideRowBytes) {
+  } else if (layout.ends_reduced() ? run.extent < kLeastSteps * lanes : run_stride_bytes(run) >= kLeastWideRowBytes) {
     order.leaf_steps = leaf_steps.value_or(kScanPiece);
   } else if (layout.ends_reduced()) {
-    const int64_t widest = bytes_of(std::ranges::max(scanner.monoid.dtypes(), {}, bytes_of));
-    order.lanes = std::min(kLogicalVectorBytes / widest, kMostLanes);
+    order.lanes = lanes;
   }
   return order;
 }
@@ -97,6 +126,13 @@ Order tuned_order(const Stage& stage, const Layout& layout) {
 }
 
 }  // namespace
+
+int64_t Order::chain_at(int64_t place) const {
+  if (!is_rowwise) return place;
+  int64_t reversed = 0;
+  for (int64_t bit = 1; bit < chains; bit *= 2) reversed = 2 * reversed + ((place & bit) != 0 ? 1 : 0);
+  return reversed;
+}
 
 std::string Order::to_string() const {
   if (is_scan) return fmt::format("a carry every {} steps of {} lanes along axis {}", leaf_steps, lanes, run_axis);
@@ -152,10 +188,13 @@ int64_t scanned_axis(const Layout& layout) { return innermost_run(layout, 2).val
 Order choose_order(const Stage& stage, const Layout& layout, std::optional<int64_t> leaf_steps) {
   if (stage.is_scan()) return scan_order(stage.elements.scan->scanner, layout, leaf_steps);
   Order order = tuned_order(stage, layout);
-  if (order.chains > 1 && !stage.is_map()) {
+  if (order.chains > 1 && !stage.is_map() && !order.is_rowwise) {
     order.chains = floor_power_of_two(std::max<int64_t>(kAccumulators / leaf_scalars(stage), 1));
     // A long chain loses digits.
     order.leaf_steps = std::min(order.leaf_steps, order.chains * kLongLeafSteps / 2);
+    // A leaf's end is dear where it gives a wide state, and no digits are at stake in an exact one.
+    if (order.run_axis == layout.rank() - 1 && layout.axes.back().extent > kTinyRun && has_exact_leaves(stage))
+      order.leaf_steps = kMaxLeafSteps;
   }
   order.leaf_steps = leaf_steps.value_or(order.leaf_steps);
   return order;

@@ -17,7 +17,8 @@ namespace tilefold {
 /// 1. The run axis is cut into leaves of `lanes * leaf_steps` elements. Element j of a leaf goes to lane `j % lanes`
 ///    at step `j / lanes`.
 /// 2. In each pass over a leaf, each lane deals the steps of whole groups of `chains` full steps to that many chains,
-///    merges the chains as a tree, and folds in the remaining steps one by one.
+///    merges the chains as a tree, and folds in the remaining steps one by one. In a *rowwise* order, which has one
+///    lane, all steps are dealt, and the first half of the chains takes in the second until one is left.
 /// 3. Each lane's leaves are merged as a tree along every R axis in turn, the innermost first.
 /// 4. The lanes are merged as a tree.
 ///
@@ -37,6 +38,8 @@ struct Order {
   int64_t item_count(const Layout& layout, int64_t axis) const {
     return std::max<int64_t>(ceil_div(layout.axes[axis].extent, item_elements(axis)), 1);
   }
+  /// The chain at a place in the tree that merges them.
+  int64_t chain_at(int64_t place) const;
   std::string to_string() const;
 
   int64_t run_axis = 1;
@@ -44,6 +47,7 @@ struct Order {
   int64_t leaf_steps = 1;
   int64_t chains = 4;
   bool is_scan = false;
+  bool is_rowwise = false;
 };
 
 /// How many of a tree's items, if it has two or more, belong to its earlier subtree.

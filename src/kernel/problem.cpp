@@ -59,6 +59,23 @@ AxisSet backward_axes(const Stage& stage) {
   return backward;
 }
 
+/// The same for A axes, if outputs are so few beside the elements that they may as well be stored backwards.
+AxisSet backward_kept_axes(const Stage& stage) {
+  constexpr int64_t kLeastElementsPerOutput = 32;
+  int64_t elements = 1;
+  for (const int64_t axis : list_of(stage.reduced)) elements *= stage.shape[axis];
+  AxisSet backward;
+  if (!stage.is_fold() || stage.group_count || elements < kLeastElementsPerOutput) return backward;
+  for (int64_t axis = 0; axis < stage.shape.size(); ++axis) {
+    backward[axis] = !stage.reduced[axis] && std::ranges::count(stage.tile_axes, axis) == 0 &&
+                     stage.operands[0].stride_bytes[axis] < 0 && stage.shape[axis] <= kSmallExtent;
+    for (int64_t i = 0; stage.elements.loads(i); ++i) {
+      if (stage.operands[i].stride_bytes[axis] > 0) backward.reset(axis);
+    }
+  }
+  return backward;
+}
+
 /// The stores walk with the loads along the A axes. Without elements, the groups must still be visited.
 Layout keyed_layout(const Stage& stage, Space space) {
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
@@ -76,7 +93,7 @@ Layout keyed_layout(const Stage& stage, Space space) {
 
 Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> leaf_steps) {
   if (stage->custom) return {std::move(stage), {}, {}};
-  if (const AxisSet backward = backward_axes(*stage); backward.any())
+  if (const AxisSet backward = backward_axes(*stage) | backward_kept_axes(*stage); backward.any())
     stage = std::make_shared<const Stage>(reversed_along(*stage, backward));
   Space space{.shape = stage->shape,
               .reduced = stage->reduced,

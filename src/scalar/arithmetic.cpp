@@ -64,7 +64,7 @@ Value power(Value x, Value y) {
 }
 
 Value logaddexp(Value a, Value b) {
-  const Value sum = apply(Op::Max, {a, b}) + apply(Op::Log1p, {apply(Op::Exp, {-abs(a - b)})});
+  const Value sum = apply(Op::Max, {a, b}) + apply(Op::Log1p, {apply(Op::ExpNonpositive, {-abs(a - b)})});
   return select(a == b, a + std::numbers::ln2, sum);
 }
 

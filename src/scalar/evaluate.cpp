@@ -104,7 +104,8 @@ Number evaluate(const Instruction& instruction, const std::array<Number, 3>& ope
     case Op::Cos:
     case Op::Tanh:
     case Op::Erf:
-    case Op::Sigmoid: return run_expansion(expansion_of(instruction.op, dtype), operands);
+    case Op::Sigmoid:
+    case Op::ExpNonpositive: return run_expansion(expansion_of(instruction.op, dtype), operands);
   }
   unreachable();
 }

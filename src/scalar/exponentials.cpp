@@ -28,8 +28,11 @@ class Octaves {
     return at_most(at_least(x, -2 * bias * per_octave), (bias + 2) * per_octave);
   }
 
-  Octaves(Value x, double factor) {
-    const Value shift = x.like(rounding_shift(x.dtype) + 2 * exponent_bias(x.dtype));
+  Octaves(Value x, double factor) : Octaves(x, factor, 2 * exponent_bias(x.dtype)) {}
+
+  /// Holds n + `offset`, which must be even so that ties round alike.
+  Octaves(Value x, double factor, int offset) {
+    const Value shift = x.like(rounding_shift(x.dtype) + offset);
     shifted_ = factor == 1 ? x + shift : fma(x, x.like(factor), shift);
     count_ = shifted_ - shift;
   }
@@ -42,6 +45,9 @@ class Octaves {
     const Value first = (exponents >> 1) << fraction_bits(y.dtype);
     return y * bitcast(first, y.dtype) * bitcast((exponents << fraction_bits(y.dtype)) - first, y.dtype);
   }
+
+  /// 2^(n + offset - bias), or 0 where n is -offset.
+  Value offset_power() const { return bitcast(bits_of(shifted_) << fraction_bits(count_.dtype), count_.dtype); }
 
   /// 2^(n - 1), which must be normal.
   Value half_power() const {
@@ -176,6 +182,17 @@ Value exp(Value x) {
   return octaves.scale(fma(fma(polynomial(r, kExp32, kExp64), r, x.like(1)), r, x.like(1)));
 }
 
+/// Half the range is spare, so the first step of the scaling is a constant, which the coefficients take in.
+Value exp_nonpositive(Value x) {
+  constexpr int kLift = 63;
+  const int offset = exponent_bias(x.dtype) + kLift;
+  x = at_least(x, -offset * std::numbers::ln2);
+  const Octaves octaves(x, std::numbers::log2e, offset);
+  const Value r = octaves.rounded_rest_of(x);
+  const double unit = std::ldexp(1, -kLift);
+  return fma(fma(polynomial(r, kExp32, kExp64, unit), r, x.like(unit)), r, x.like(unit)) * octaves.offset_power();
+}
+
 Value exp2(Value x) {
   x = Octaves::clamped(x, 1);
   const Octaves octaves(x, 1);
@@ -215,12 +232,12 @@ Value tanh(Value x) {
 Value erf(Value x) {
   const Value near = fma(x, polynomial(x * x, kErf32, kErf64), x);
   const Value beyond = at_most(at_least(abs(x) - 1, 0), x.dtype == DType::Float64 ? 5 : 3);
-  const Value far = x.like(1) - exp(polynomial(beyond, kLogErfc32, kLogErfc64));
+  const Value far = x.like(1) - exp_nonpositive(polynomial(beyond, kLogErfc32, kLogErfc64));
   return select(abs(x) < 1, near, copy_sign(far, x));
 }
 
 Value sigmoid(Value x) {
-  const Value small = exp(-abs(x));
+  const Value small = exp_nonpositive(-abs(x));
   return select(x < 0, small, x.like(1)) / (small + 1);
 }
 

@@ -6,6 +6,7 @@
 namespace tilefold::maths {
 
 Value exp(Value x);
+Value exp_nonpositive(Value x);
 Value exp2(Value x);
 Value expm1(Value x);
 Value log(Value x);

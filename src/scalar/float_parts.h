@@ -24,10 +24,10 @@ inline Value is_negative(Value x) { return bitcast(x, integer_dtype(true, bytes_
 inline Value copy_sign(Value size, Value sign) { return bitcast(bits_of(abs(size)) | sign_bit(sign), size.dtype); }
 
 /// The coefficients are those for float32, then for float64, with the constant term first.
-inline Value polynomial(Value x, std::span<const double> narrow, std::span<const double> wide) {
+inline Value polynomial(Value x, std::span<const double> narrow, std::span<const double> wide, double scale = 1) {
   const std::span<const double> coefficients = x.dtype == DType::Float64 ? wide : narrow;
-  Value sum = x.like(coefficients.back());
-  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = fma(sum, x, x.like(coefficients[i]));
+  Value sum = x.like(scale * coefficients.back());
+  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = fma(sum, x, x.like(scale * coefficients[i]));
   return sum;
 }
 

@@ -24,6 +24,7 @@ struct Instruction {
 
 /// Straight-line scalar code in SSA form, with no side effects. Back ends run it once per lane.
 struct Function {
+  bool operator==(const Function&) const = default;
   std::vector<DType> result_dtypes() const;
   /// Whether any result depends on the parameter.
   bool reads(int64_t param) const;

@@ -51,6 +51,7 @@ Expansion expand(Op op, DType dtype) {
   }
   if (op == Op::Pow) return {build_function(params, [](const Values& v) { return Values{maths::pow(v[0], v[1])}; })};
   for (const auto& [known, function] : {std::pair(Op::Exp, &maths::exp),
+                                        {Op::ExpNonpositive, maths::exp_nonpositive},
                                         {Op::Exp2, maths::exp2},
                                         {Op::Expm1, maths::expm1},
                                         {Op::Log, maths::log},

@@ -65,6 +65,23 @@ Monoid make_monoid(std::vector<Number> identity, const Pairwise& combine) {
   return {std::move(identity), build_pairwise(state, state, combine)};
 }
 
+Monoid side_by_side(const std::vector<Monoid>& monoids) {
+  std::vector<Number> identity;
+  for (const Monoid& monoid : monoids) identity = concat(identity, monoid.identity);
+  Monoid all = make_monoid(identity, [&](const Values& a, const Values& b) {
+    Values merged;
+    for (const Monoid& monoid : monoids) {
+      const int64_t first = std::ssize(merged);
+      const int64_t size = std::ssize(monoid.identity);
+      if (size == 0) continue;
+      merged = concat(merged, a[0].builder->call(monoid.combine, concat(slice(a, first, size), slice(b, first, size))));
+    }
+    return merged;
+  });
+  all.is_commutative = std::ranges::all_of(monoids, &Monoid::is_commutative);
+  return all;
+}
+
 Monoid op_monoid(Op op, DType dtype, size_t count) {
   return make_monoid(std::vector(count, identity_of(op, dtype)), [&](const Values& a, const Values& b) {
     Values merged;
@@ -75,11 +92,16 @@ Monoid op_monoid(Op op, DType dtype, size_t count) {
   });
 }
 
+Monoid larger_monoid(DType dtype) {
+  return make_monoid({Number::lowest(dtype)},
+                     [](const Values& a, const Values& b) { return Values{select(b[0] > a[0], b[0], a[0])}; });
+}
+
 Monoid log_sum_exp_monoid(DType dtype) {
   const auto merge = [](const Values& a, const Values& b) {
     const Value takes_b = b[0] > a[0];
     // Equal infinities have no difference.
-    const Value ratio = select(a[0] == b[0], a[0].like(1), apply(Op::Exp, {-abs(a[0] - b[0])}));
+    const Value ratio = select(a[0] == b[0], a[0].like(1), apply(Op::ExpNonpositive, {-abs(a[0] - b[0])}));
     return Values{select(takes_b, b[0], a[0]),
                   fma(select(takes_b, a[1], b[1]) + 1, ratio, select(takes_b, b[1], a[1]))};
   };

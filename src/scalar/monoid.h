@@ -28,8 +28,14 @@ Function build_pairwise(const std::vector<DType>& first, const std::vector<DType
 
 Monoid make_monoid(std::vector<Number> identity, const Pairwise& combine);
 
+/// Several monoids as one, with their states end to end.
+Monoid side_by_side(const std::vector<Monoid>& monoids);
+
 /// `count` scalars, each folded with Add, Mul, Max, Min, MaxNum, MinNum, And or Or.
 Monoid op_monoid(Op op, DType dtype, size_t count = 1);
+
+/// The largest float, in one instruction. It may pass over a NaN, so it is for formulas that a NaN spoils anyway.
+Monoid larger_monoid(DType dtype);
 
 /// The state is (largest, rest), where the sum of exponentials is e^largest * (1 + rest).
 Monoid log_sum_exp_monoid(DType dtype);

@@ -17,6 +17,9 @@ Reducer flag_reducer(Op op, int64_t lane_bytes);
 /// The state is that of `moments_monoid`.
 Reducer moments_reducer(DType dtype, bool is_masked);
 
+/// The same in float64, in one exact pass, for integers of one or two bytes.
+Reducer integer_moments_reducer(DType element, bool is_masked);
+
 /// The state is that of `log_sum_exp_monoid`.
 Reducer log_sum_exp_reducer(DType dtype);
 

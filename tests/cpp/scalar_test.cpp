@@ -42,6 +42,21 @@ TEST(Op, MaxPropagatesNanAndMaxNumSkipsIt) {
   EXPECT_EQ(result_of(Op::MinNum, 1, NAN), 1);
 }
 
+TEST(Op, ExpNonpositiveHasTheBitsOfExp) {
+  for (const auto& [dtype, least] : {std::pair(DType::Float32, -140.0), {DType::Float64, -790.0}}) {
+    const Function both = build_function(std::array{dtype}, [](const Values& v) {
+      return Values{apply(Op::Exp, {v[0]}), apply(Op::ExpNonpositive, {v[0]})};
+    });
+    std::vector<double> samples = {-INFINITY, -1e30, -1e-30, -1e-44, -0.0};
+    for (int i = 0; i <= 5000; ++i) samples.push_back(least * i / 5000);
+    for (const double x : samples) {
+      const Numbers results = evaluate(both, Numbers{Number::from_double(dtype, x)});
+      ASSERT_EQ(results[0].bits, results[1].bits) << x;
+    }
+    EXPECT_TRUE(std::isnan(evaluate(both, Numbers{Number::from_double(dtype, NAN)})[1].as_double()));
+  }
+}
+
 TEST(Builder, SharesEqualInstructionsAndDropsUnusedOnes) {
   const Function function = build_function(kTwoFloats, [](const Values& v) {
     sqrt(v[1]);

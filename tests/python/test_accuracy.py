@@ -2,6 +2,7 @@
 
 import csv
 import math
+import statistics
 from fractions import Fraction
 from pathlib import Path
 
@@ -98,6 +99,18 @@ def test_halves_accumulate_in_float32_and_round_once(rng, name, dtype):
     for axis in (0, 1):
         wide = getattr(fold, name)(x.astype(np.float32), axis)
         assert_array_equal(getattr(fold, name)(x, axis), wide.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+@pytest.mark.parametrize(("shape", "axis"), [((3, 5000), 1), ((3, 100), 1), ((700, 20), 0)])
+def test_the_variance_of_narrow_integers_keeps_its_digits_at_the_ends_of_their_range(rng, dtype, shape, axis):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    for values in ([most], [most, most - 1], [least, most]):
+        x, kept = rng.choice(np.array(values, dtype), shape), rng.random(shape) < 0.7
+        for where in (None, kept):
+            rows = zip(*(np.moveaxis(a, axis, 1) for a in (x, kept | (where is None))), strict=True)
+            right = [float(statistics.pvariance(row[mask].tolist())) for row, mask in rows]
+            np.testing.assert_allclose(fold.var(x, axis, where=where), right, rtol=2e-15)
 
 
 def test_a_float16_mean_survives_a_sum_past_float16():

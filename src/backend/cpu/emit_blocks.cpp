@@ -83,6 +83,7 @@ class BlockWriter {
       identities.push_back(out_.splat(out_.constant(pass.monoid.identity[i % size]), form_.width));
 
     const Regs folded = out_.repeat(length_, identities, [&](const Reg& step, const Regs& before) {
+      const Regs labels = emit_call(out_, target_, pass.labels, {emit_conversion("trunc", step, DType::Int32)}, 1);
       Regs after;
       for (int64_t i = 0; i < form_.block_rows; ++i) {
         const Regs sources = sweep_.sources([&](int64_t operand) {
@@ -90,8 +91,7 @@ class BlockWriter {
           const int64_t field = Cursor::Addresses + operand;
           return memory(operand, form_.width).load(rows[i][field] + step * steps_.run[field], {});
         });
-        const Regs number = {emit_conversion("trunc", step, DType::Int32)};
-        after = concat(after, call(pass.step, concat(sources, number, carried[i], slice(before, i * size, size))));
+        after = concat(after, call(pass.step, concat(sources, labels, carried[i], slice(before, i * size, size))));
       }
       return after;
     });

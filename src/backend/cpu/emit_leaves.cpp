@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "backend/cpu/emit_reader.h"
+#include "backend/cpu/emit_rows.h"
 #include "backend/cpu/emit_scalar.h"
 #include "backend/cpu/emit_shuffles.h"
-#include "backend/cpu/emit_sweep.h"
 #include "support/sequence.h"
 
 namespace tilefold::cpu {
@@ -26,9 +25,9 @@ Reg lane_positions(const Form& form, const Reg& first, const Reg& position_strid
 /// Writes the code for one vector of leaves, following the steps that `Order` sets out.
 class LeafWriter {
  public:
-  LeafWriter(const Target& target, const Stage& stage, const Form& form, const SweepEmitter& sweep,
-             const StepRegs& steps, const Regs& cursor)
-      : out_(*cursor[0].writer), target_(target), form_(form), sweep_(sweep) {
+  LeafWriter(const LeafContext& context, const Regs& cursor)
+      : out_(*cursor[0].writer), context_(context), target_(context.target), form_(context.form) {
+    const auto& [target, stage, form, program, sweep, steps, labels] = context;
     const Reg length =
         form.run ? out_.integer(*form.run) : min(cursor[Cursor::RunLeft], out_.integer(form.lanes * form.leaf_steps));
     full_steps_ = length / form.lanes;
@@ -56,7 +55,8 @@ class LeafWriter {
   }
 
   /// Gives the leaves' states. Where masks cost something, whole vectors get a copy of the code that has none.
-  Regs run(const LeafProgram& program) {
+  Regs run() {
+    const LeafProgram& program = context_.program;
     const auto run_passes = [&](const LaneCount& columns) {
       columns_ = columns;
       Regs carried;
@@ -75,11 +75,8 @@ class LeafWriter {
 
  private:
   void fill_buffer(const Function& body) {
-    const int64_t entries = (form_.leaf_steps + 1) * form_.width;
-    int64_t entry_bytes = 0;
-    for (const DType dtype : body.result_dtypes()) entry_bytes += bytes_of(dtype);
-    const StateMemory& buffer = buffer_.emplace(body.result_dtypes(), out_.stack_buffer(entries * entry_bytes),
-                                                out_.integer(entries), form_.width);
+    const StateMemory& buffer = buffer_.emplace(
+        StateMemory::on_stack(out_, body.result_dtypes(), (form_.leaf_steps + 1) * form_.width, form_.width));
     prefetches_ = true;
     const auto fill = [&](const Reg& step, const LaneCount& lanes) {
       buffer.store(step * form_.width, call(body, load_sources({step}, lanes)));
@@ -93,7 +90,7 @@ class LeafWriter {
   }
 
   Regs load_sources(const Step& step, const LaneCount& lanes) const {
-    return sweep_.sources([&](int64_t operand) {
+    return context_.sweep.sources([&](int64_t operand) {
       if (prefetches_) readers_[operand].prefetch(step);
       return readers_[operand].load(step, lanes);
     });
@@ -116,9 +113,7 @@ class LeafWriter {
   }
 
   Regs fold_groups(const LeafProgram::Pass& pass, const Regs& carried, const Reg& groups) const {
-    Regs identity;
-    for (const Number& number : pass.monoid.identity)
-      identity.push_back(out_.splat(out_.constant(number), form_.width));
+    Regs identity = out_.constants(pass.monoid.identity, form_.width);
     if (groups.known == 0) return identity;
 
     const int64_t size = std::ssize(identity);
@@ -143,26 +138,22 @@ class LeafWriter {
   Regs fold_partial_step(const LeafProgram::Pass& pass, const Regs& carried, const Regs& state,
                          const Reg& lanes) const {
     const auto fold = [&] {
-      Regs after = fold_step(pass, carried, state, {full_steps_}, lanes);
-      for (size_t i = 0; i < after.size(); ++i) {
-        after[i] = emit_select(emit_lane_mask(lanes, form_.width, bytes_of(state[i].dtype)), after[i], state[i]);
-      }
-      return after;
+      return emit_first_lanes(lanes, fold_step(pass, carried, state, {full_steps_}, lanes), state);
     };
     return out_.choose(out_.integer(0) < lanes, fold, [&] { return state; });
   }
 
   Regs fold_step(const LeafProgram::Pass& pass, const Regs& carried, const Regs& state, const Step& step,
                  const LaneCount& lanes) const {
-    Regs arguments = buffer_ ? buffer_->load(step.number() * form_.width) : load_sources(step, lanes);
-    arguments.push_back(emit_conversion("trunc", step.number(), DType::Int32));
-    return call(pass.step, concat(arguments, carried, state));
+    const Regs sources = buffer_ ? buffer_->load(step.number() * form_.width) : load_sources(step, lanes);
+    const StateMemory& labels = context_.labels[&pass - context_.program.passes.data()];
+    return call(pass.step, concat(sources, labels.with_width(1).load(step.number()), carried, state));
   }
 
   IrWriter& out_;
+  const LeafContext& context_;
   const Target& target_;
   const Form& form_;
-  const SweepEmitter& sweep_;
   Reg full_steps_;
   LaneCount columns_;
   LaneCount last_step_lanes_;
@@ -172,18 +163,38 @@ class LeafWriter {
   bool prefetches_ = false;
 };
 
+/// Loading a label takes none of the vector units' time, and broadcasting it from a counter would.
+StateMemory label_table(IrWriter& out, const Target& target, const Function& labels, int64_t leaf_steps) {
+  constexpr int64_t kWidth = 16;
+  Reg vectors = out.integer(leaf_steps / kWidth + 1);
+  StateMemory table = StateMemory::on_stack(out, labels.result_dtypes(), *vectors.known * kWidth, kWidth);
+  if (labels.results.empty()) return table;
+  vectors.known.reset();
+  out.repeat(vectors, {}, [&](const Reg& index, const Regs&) {
+    const Reg steps =
+        out.sequence(DType::Int32, progression(kWidth)) + emit_conversion("trunc", index * kWidth, DType::Int32);
+    table.store(index * kWidth, emit_call(out, target, labels, {steps}, kWidth));
+    return Regs();
+  });
+  return table;
+}
+
 }  // namespace
 
 void emit_leaves(IrWriter& out, const Target& target, const Stage& stage, const LeafProgram& program,
                  const Form& form) {
   out.function("leaves", 6, [&](const Regs& arguments) {
     const int64_t operands = std::ssize(stage.operands);
-    const StepRegs steps = StepRegs::load(arguments[3], operands);
     const StateMemory states(program.monoid.dtypes(), arguments[0], arguments[1], form.width);
     const Regs start = emit_cursor_load(arguments[2], operands);
-    const SweepEmitter sweep(target, stage.elements, start);
+    LeafContext context{
+        target, stage, form, program, {target, stage.elements, start}, StepRegs::load(arguments[3], operands), {}};
+    for (const LeafProgram::Pass& pass : program.passes)
+      context.labels.push_back(label_table(out, target, pass.labels, form.leaf_steps));
+    const StepRegs& steps = context.steps;
     const auto fold_leaves = [&](const Reg&, const Regs& cursor) {
-      states.store(cursor[Cursor::Entry], LeafWriter(target, stage, form, sweep, steps, cursor).run(program));
+      states.store(cursor[Cursor::Entry],
+                   form.is_rowwise ? emit_rows(context, cursor) : LeafWriter(context, cursor).run());
       return advanced(cursor, steps.inner, out.integer(1));
     };
     out.repeat(arguments[4], start, [&](const Reg&, const Regs& cursor) {

@@ -58,12 +58,8 @@ class MapWriter {
     for (int64_t i = 0; i < std::ssize(stage_.operands); ++i) {
       const Access::Spread spread = form_.output_access[i].spread;
       if (spread == Access::Spread::None) continue;
-      tables_[i] = out_.stack_buffer(form_.period * form_.width * bytes_of(stage_.operands[i].dtype));
-      if (spread != Access::Spread::PerColumn) continue;
-      const OperandMemory columns(target_, stage_.operands[i], form_.output_access[i], steps_.lane[field(i)],
-                                  ceil_power_of_two(form_.period));
-      fill_table(i, columns.load(start_[field(i)], out_.integer(form_.period)),
-                 [&](int64_t element) { return element % form_.period; });
+      tables_[i] = out_.stack_buffer((form_.period + 1) * form_.width * bytes_of(stage_.operands[i].dtype));
+      if (spread == Access::Spread::PerColumn) spread_columns(i);
     }
     return out_.repeat(
         (rows_ + (form_.width - 1)) / form_.width, {out_.integer(0)}, [&](const Reg& group, const Regs& failed) {
@@ -72,13 +68,48 @@ class MapWriter {
           Regs addresses;
           for (int64_t i = 0; i < std::ssize(stage_.operands); ++i) {
             addresses.push_back(start_[field(i)] + row * steps_.outer[field(i)]);
-            if (form_.output_access[i].spread != Access::Spread::PerRow) continue;
-            const OperandMemory by_row(target_, stage_.operands[i], form_.output_access[i], steps_.outer[field(i)],
-                                       form_.width);
-            fill_table(i, by_row.load(addresses[i], rows), [&](int64_t element) { return element / form_.period; });
+            if (form_.output_access[i].spread == Access::Spread::PerRow) spread_rows(i, addresses[i], rows);
           }
-          return Regs{write_stretch({addresses, Regs(addresses.size()), rows * form_.period}, failed[0])};
+          return Regs{write_stretch({addresses, Regs(addresses.size()),
+                                     rows * (form_.has_any_period ? columns_ : out_.integer(form_.period))},
+                                    failed[0])};
         })[0];
+  }
+
+  void spread_columns(int64_t operand) const {
+    const Reg& start = start_[field(operand)];
+    if (!form_.has_any_period) {
+      return fill_table(operand,
+                        memory(operand, ceil_power_of_two(form_.period)).load(start, out_.integer(form_.period)),
+                        [&](int64_t element) { return element % form_.period; });
+    }
+    const OperandMemory columns = memory(operand, form_.width);
+    out_.repeat(min(rows_, out_.integer(form_.width)), {}, [&](const Reg& row, const Regs&) {
+      return fill_row(operand, row, [&](const Reg& column) {
+        return columns.load(start + column * columns.lane_stride(), columns_ - column);
+      });
+    });
+  }
+
+  void spread_rows(int64_t operand, const Reg& start, const Reg& rows) const {
+    const Reg& stride = steps_.outer[field(operand)];
+    if (!form_.has_any_period) {
+      const OperandMemory by_row(target_, stage_.operands[operand], form_.output_access[operand], stride, form_.width);
+      return fill_table(operand, by_row.load(start, rows), [&](int64_t element) { return element / form_.period; });
+    }
+    const OperandMemory one(target_, stage_.operands[operand], Access{0}, stride, 1);
+    out_.repeat(rows, {}, [&](const Reg& row, const Regs&) {
+      const Reg value = out_.splat(one.load(start + row * stride, {}), form_.width);
+      return fill_row(operand, row, [&](const Reg&) -> const Reg& { return value; });
+    });
+  }
+
+  /// A row's last vector spills into the next row, which is filled later.
+  Regs fill_row(int64_t operand, const Reg& row, const std::function<Reg(const Reg& column)>& vector_at) const {
+    return out_.repeat((columns_ + (form_.width - 1)) / form_.width, {}, [&](const Reg& i, const Regs&) {
+      table_memory(operand, form_.width).store(row * columns_ + i * form_.width, {vector_at(i * form_.width)});
+      return Regs();
+    });
   }
 
   StateMemory table_memory(int64_t operand, int64_t width) const {

@@ -45,6 +45,12 @@ Reg emit_lane_mask(const Reg& count, int64_t width, int64_t item_bytes) {
   return out.sequence(dtype, progression(width)) < emit_conversion("trunc", clamped, dtype);
 }
 
+Regs emit_first_lanes(const Reg& count, Regs first, const Regs& others) {
+  for (size_t i = 0; i < first.size(); ++i)
+    first[i] = emit_select(emit_lane_mask(count, first[i].width, bytes_of(first[i].dtype)), first[i], others[i]);
+  return first;
+}
+
 Regs emit_integers_load(const Reg& address, int64_t count) {
   Regs fields;
   for (int64_t field = 0; field < count; ++field)
@@ -248,11 +254,27 @@ void OperandMemory::store_transposed(const Regs& rows, const Regs& values) const
   }
 }
 
+/// One store for each bit of the count. AVX2's masked store takes Zen 3 some twenty cycles, and bytes have none.
+void OperandMemory::store_in_halves(const Reg& address, const Reg& stored, const Reg& count) const {
+  const Reg buffer = out_.stack_buffer(vector_bytes());
+  plain_store(buffer, stored);
+  const Reg lanes = max(count, out_.integer(0));
+  for (int64_t half = width_ / 2; half > 0; half /= 2) {
+    const auto bits = [&](int64_t mask) { return out_.emit(DType::Int64, 1, "and {}, {}", lanes.typed(), mask); };
+    out_.when(out_.integer(0) < bits(half), [&] {
+      const Reg offset = bits(-2 * half) * item_bytes_;
+      plain_store(address + offset, plain_load(buffer + offset, stored_, half));
+    });
+  }
+}
+
 void OperandMemory::store(const Reg& address, const Reg& value, const LaneCount& count) const {
   const Reg stored = encoded(value);
   const Reg lanes = count.value_or(out_.integer(width_));
   const auto store_part = [&] {
-    if (is_dense() && can_mask()) {
+    if (access_.step == 1 && target_.least_masked_bytes > 1) {
+      store_in_halves(address, stored, lanes);
+    } else if (is_dense() && can_mask()) {
       out_.statement(out_.call("void", fmt::format("llvm.masked.store.{}.p0", stored.mangled_type()),
                                {in_memory_order(stored).typed(), out_.pointer(lowest_address(address)), "i32 1",
                                 in_memory_order(emit_lane_mask(lanes, width_, item_bytes_)).typed()}));
@@ -297,6 +319,18 @@ StateMemory::StateMemory(const std::vector<DType>& dtypes, const Reg& states, co
     arrays_.push_back(bytes_before == 0 ? states : states + capacity * bytes_before);
     bytes_before += bytes_of(dtype);
   }
+}
+
+StateMemory StateMemory::on_stack(IrWriter& out, const std::vector<DType>& dtypes, int64_t capacity, int64_t width) {
+  int64_t entry_bytes = 0;
+  for (const DType dtype : dtypes) entry_bytes += bytes_of(dtype);
+  return {dtypes, out.stack_buffer(capacity * entry_bytes), out.integer(capacity), width};
+}
+
+StateMemory StateMemory::with_width(int64_t width) const {
+  StateMemory same = *this;
+  same.width_ = width;
+  return same;
 }
 
 Regs StateMemory::load(const Reg& entry) const {

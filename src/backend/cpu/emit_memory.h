@@ -20,6 +20,9 @@ using LaneCount = std::optional<Reg>;
 /// True in the first `count` lanes. It is cheapest when it is to select among scalars of `item_bytes`.
 Reg emit_lane_mask(const Reg& count, int64_t width, int64_t item_bytes);
 
+/// `first` in the first `count` lanes, and `others` in the rest.
+Regs emit_first_lanes(const Reg& count, Regs first, const Regs& others);
+
 /// So many int64s that lie end to end.
 Regs emit_integers_load(const Reg& address, int64_t count);
 /// The fields of the Cursor at this address that a stage with so many operands uses.
@@ -76,6 +79,7 @@ class OperandMemory {
   Reg gather(const Reg& address, const LaneCount& count) const;
   Reg load_one_by_one(const Reg& address, const Reg& count) const;
   void copy_lanes(const Reg& from, const Reg& from_stride, const Reg& to, const Reg& to_stride, const Reg& count) const;
+  void store_in_halves(const Reg& address, const Reg& stored, const Reg& count) const;
   Reg decoded(const Reg& stored) const;
   Reg encoded(const Reg& value) const;
 
@@ -104,6 +108,9 @@ class StateMemory {
  public:
   StateMemory(const std::vector<DType>& dtypes, const Reg& states, const Reg& capacity, int64_t width);
 
+  static StateMemory on_stack(IrWriter& out, const std::vector<DType>& dtypes, int64_t capacity, int64_t width);
+
+  StateMemory with_width(int64_t width) const;
   Regs load(const Reg& entry) const;
   void store(const Reg& entry, const Regs& state) const;
 

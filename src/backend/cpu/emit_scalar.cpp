@@ -185,7 +185,8 @@ Reg emit_instruction(IrWriter& out, const Target& target, const Instruction& ins
     case Op::Cos:
     case Op::Tanh:
     case Op::Erf:
-    case Op::Sigmoid: return expand(target, expansion_of(instruction.op, dtype), v);
+    case Op::Sigmoid:
+    case Op::ExpNonpositive: return expand(target, expansion_of(instruction.op, dtype), v);
   }
   unreachable();
 }

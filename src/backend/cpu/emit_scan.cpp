@@ -35,6 +35,12 @@ struct ScanCallRegs {
 /// What a loop over a run carries: a state, and then the bits of the checks that have failed.
 Regs state_in(const Regs& carried) { return slice(carried, 0, std::ssize(carried) - 1); }
 
+bool is_one_extreme(const Monoid& monoid) {
+  const std::vector<Instruction>& all = monoid.combine.instructions;
+  return all.size() == 3 && monoid.identity.size() == 1 && all[0].op == Op::Param && all[1].op == Op::Param &&
+         all[2].op >= Op::Max && all[2].op <= Op::MinNum;
+}
+
 class ScanWriter {
  public:
   ScanWriter(const Target& target, const Stage& stage, const Form& form, const Regs& arguments)
@@ -149,7 +155,10 @@ class ScanWriter {
   Regs scan_interval(Strip& strip, const Reg& entry, const Reg& first, const Reg& length, const Regs& carried) const {
     Regs carry;
     for (const Reg& scalar : state_in(carried)) carry.push_back(out_.splat(scalar, form_.width));
-    const Regs nothing = out_.constants(scanner_.monoid.identity, form_.width);
+    // An extreme is none the worse for taking in its carry twice, so the prefixes start there, and are the results.
+    const bool starts_at_carry =
+        phase_ == Phase::Whole && is_one_extreme(scanner_.monoid) && scanner_.finish == scanner_.monoid.combine;
+    const Regs origin = starts_at_carry ? carry : out_.constants(scanner_.monoid.identity, form_.width);
 
     const auto step = [&](const Reg& index, const Regs& before, const LaneCount& lanes) {
       const Reg position = first + index * form_.lanes;
@@ -164,13 +173,15 @@ class ScanWriter {
         workspace_.store(entry + index * form_.width, prefixes.shown);
         return concat(prefixes.last, Regs{before.back()});
       }
-      const Regs results = emit_call(out_, target_, scanner_.finish, concat(carry, prefixes.shown), form_.width);
+      const Regs results = starts_at_carry
+                               ? prefixes.shown
+                               : emit_call(out_, target_, scanner_.finish, concat(carry, prefixes.shown), form_.width);
       const auto store = [&](int64_t operand, const Reg& value) { strip.store(operand, position, value, lanes); };
       return concat(prefixes.last, Regs{outputs_.run(form_.width, outputs_.sources(load, results), store, call_.storing,
                                                      lanes, before.back())});
     };
     const Reg whole = length / form_.lanes;
-    Regs after = out_.repeat(whole, concat(nothing, Regs{carried.back()}), [&](const Reg& index, const Regs& before) {
+    Regs after = out_.repeat(whole, concat(origin, Regs{carried.back()}), [&](const Reg& index, const Regs& before) {
       strip.prefetch(phase_ == Phase::Results ? steps_.wrapped : steps_.near, first + index * form_.lanes);
       return step(index, before, strip.columns());
     });
@@ -200,19 +211,21 @@ class ScanWriter {
     return prefixes;
   }
 
-  /// Sklansky's network, as Order describes it.
+  /// Sklansky's network, as Order describes it. An extreme needs no blend: the other lanes follow themselves.
   Regs scan_lanes(Regs state) const {
+    const bool is_extreme = is_one_extreme(scanner_.monoid);
     for (int64_t span = 1; span < form_.lanes; span *= 2) {
       std::vector<int64_t> sources = progression(form_.lanes);
       std::vector<int64_t> blend = progression(form_.lanes);
       for (int64_t lane = 0; lane < form_.lanes; ++lane) {
-        sources[lane] = (lane | (span - 1)) & ~span;
+        if ((lane & span) != 0 || !is_extreme) sources[lane] = (lane | (span - 1)) & ~span;
         if ((lane & span) != 0) blend[lane] += form_.lanes;
       }
       Regs earlier;
       for (const Reg& scalar : state) earlier.push_back(out_.shuffle(scalar, scalar, sources));
       const Regs merged = combine(earlier, state);
-      for (size_t i = 0; i < state.size(); ++i) {
+      if (is_extreme) state = merged;
+      for (size_t i = 0; i < state.size() && !is_extreme; ++i) {
         state[i] = odd_spans_.empty() ? out_.shuffle(state[i], merged[i], blend)
                                       : emit_select(odd_spans_[ceil_log2(span)], merged[i], state[i]);
       }

@@ -11,12 +11,17 @@ constexpr int64_t kMostRepeatedCost = 32;
 constexpr int64_t kMostRerunCost = 8;
 /// The most that a piece of a scan may cost, since its steps are unrolled.
 constexpr int64_t kMostUnrolledScanCost = 600;
+/// In a map, longer rows pay for their own start and end.
+constexpr int64_t kMostPackedColumns = 63;
+/// Each takes up to 8 KiB of the stack.
+constexpr int64_t kMostSpreadOperands = 6;
 
 Access element_access(const Problem& problem, const Form& form, int64_t operand) {
   const int64_t item_bytes = bytes_of(problem.stage->operands[operand].dtype);
   const Axis& lanes = problem.layout.axes[lane_axis(problem, form)];
   const Axis& run = problem.layout.axes[problem.order.run_axis];
   const bool is_dense = run.stride_bytes[operand] == item_bytes && !problem.stage->operands[operand].is_index();
+  if (form.is_rowwise) return access_for(*problem.stage, run, operand, -1, kMostShuffledStep);
   if (form.is_across() && is_dense && &run == &problem.layout.axes.back()) {
     if (form.run && *form.run <= kTinyRun && lanes.stride_bytes[operand] == *form.run * item_bytes) {
       return {.step = form.run, .is_interleaved = true};
@@ -48,7 +53,8 @@ int64_t block_width(const Problem& problem, const Target& target) {
 /// A step down the columns takes a whole cache line, unless they are fewer or its chains would not fit in registers.
 int64_t across_bytes(const Problem& problem, const Form& form, const Target& target) {
   const Layout& layout = problem.layout;
-  if (layout.ends_reduced()) return target.vector_bytes;
+  const bool has_few_lanes = !form.is_rowwise && target.vector_bytes < 8 * lane_bytes(*problem.stage);
+  if (layout.ends_reduced()) return target.vector_bytes * (has_few_lanes ? 2 : 1);
   const int64_t accumulators = leaf_scalars(*problem.stage) * form.chains;
   const int64_t most = accumulators <= 6 ? std::min(2 * target.vector_bytes, kCacheLineBytes) : target.vector_bytes;
   const int64_t columns = layout.axes[layout.innermost_a()].extent;
@@ -78,6 +84,11 @@ std::optional<std::vector<Access>> packed_accesses(const Stage& stage, const Axi
     if (!is_per_row && rows.stride_bytes[i] != 0) return std::nullopt;
     access.spread = is_per_row ? Access::Spread::PerRow : Access::Spread::PerColumn;
   }
+  if (columns.extent <= kSmallExtent) return accesses;
+  // Longer rows are spread by loops, which only a dear body pays for more than once.
+  const int64_t per_row = std::ranges::count(accesses, Access::Spread::PerRow, &Access::spread);
+  const int64_t per_column = std::ranges::count(accesses, Access::Spread::PerColumn, &Access::spread);
+  if (per_row > 1 + stage.outputs.body.cost() / 16 || per_row + per_column > kMostSpreadOperands) return std::nullopt;
   return accesses;
 }
 
@@ -143,11 +154,13 @@ Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t
 
 std::string Form::to_string() const {
   return fmt::format(
-      "lanes {}, width {}, period {}, rows {}, leaf steps {}, chains {}{}{}, run {}, pieces {}; elements: {}; outputs: "
+      "lanes {}, width {}, period {}{}, rows {}, leaf steps {}, chains {}{}{}{}, run {}, pieces {}; elements: {}; "
+      "outputs: "
       "{}",
-      lanes, width, period, block_rows, leaf_steps, chains, is_buffered ? ", buffered" : "",
-      has_far_table ? ", far table" : "", run ? std::to_string(*run) : "any", piece_steps,
-      comma_separated(element_access, describe), comma_separated(output_access, describe));
+      lanes, width, has_any_period ? "up to " : "", period, block_rows, leaf_steps, chains,
+      is_rowwise ? ", rowwise" : "", is_buffered ? ", buffered" : "", has_far_table ? ", far table" : "",
+      run ? std::to_string(*run) : "any", piece_steps, comma_separated(element_access, describe),
+      comma_separated(output_access, describe));
 }
 
 int64_t lane_axis(const Problem& problem, const Form& form) {
@@ -156,16 +169,17 @@ int64_t lane_axis(const Problem& problem, const Form& form) {
 
 Form choose_form(const Problem& problem, const Tiling& tiling, const Target& target) {
   const auto& [stage, layout, order] = problem;
-  Form form{.lanes = order.lanes, .leaf_steps = order.leaf_steps, .chains = order.chains};
-  form.is_buffered = needs_buffering(stage->elements);
+  Form form{
+      .lanes = order.lanes, .leaf_steps = order.leaf_steps, .chains = order.chains, .is_rowwise = order.is_rowwise};
+  form.is_buffered = !order.is_rowwise && needs_buffering(stage->elements);
   if (order.chains == 1 && !form.is_buffered && is_pairwise(*stage, layout) && has_rows(layout, tiling.data, 2))
     form.block_rows = block_rows(*stage);
   form.width = form.is_across() ? across_bytes(problem, form, target) / lane_bytes(*stage) : order.lanes;
   if (form.block_rows > 1) form.width = block_width(problem, target);
   if (!form.is_across() && has_packed_columns(layout, order.run_axis)) form.period = layout.axes.back().extent;
   const int64_t run = layout.axes[order.run_axis].extent;
-  const bool may_unroll =
-      order.run_axis == layout.rank() - 1 && form.block_rows == 1 && stage->elements.body.cost() <= kMostRepeatedCost;
+  const bool may_unroll = order.run_axis == layout.rank() - 1 && form.block_rows == 1 && !form.is_rowwise &&
+                          stage->elements.body.cost() <= kMostRepeatedCost;
   if (may_unroll && run <= std::min(kSmallExtent, order.leaf_elements())) form.run = run;
 
   for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
@@ -204,9 +218,10 @@ Form choose_map_form(const Problem& problem, const Tiling& tiling, const Target&
   const int64_t cost = stage->outputs.body.cost();
   form.width = std::min(form.lanes * (cost >= 16 && cost <= 64 ? 4 : 2), kCacheLineBytes);
   const Axis& columns = layout.axes[layout.innermost_a()];
-  if (columns.extent > 1 && columns.extent <= kSmallExtent && has_rows(layout, tiling.data, 2)) {
+  if (columns.extent > 1 && columns.extent <= kMostPackedColumns && has_rows(layout, tiling.data, 2)) {
     if (const auto accesses = packed_accesses(*stage, layout.axes[layout.innermost_a() - 2], columns)) {
-      form.period = columns.extent;
+      form.has_any_period = columns.extent > kSmallExtent;
+      form.period = form.has_any_period ? kMostPackedColumns : columns.extent;
       form.width = std::min(form.width, 2 * form.lanes);
       form.output_access = *accesses;
       return form;

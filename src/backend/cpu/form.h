@@ -39,7 +39,8 @@ struct Access {
 ///     packed  lanes > 1, period > 1   neighbours in memory, where `period` columns alternate along the run
 ///     across  lanes = 1               neighbours on the innermost A axis, each with a leaf of its own
 ///
-/// Vectors that lie across may be *blocked*: several rows, on the next A axis, are folded at once. In a map a vector
+/// Vectors that lie across may be *blocked*: several rows, on the next A axis, are folded at once. Or they are
+/// *rowwise*: only states lie across, and elements are loaded along the run, `chains` at a time. In a map a vector
 /// lies along the last axis, or is packed, over whole rows of `period` columns; what whole vectors leave
 /// is taken `lanes` at a time.
 struct Form {
@@ -52,6 +53,8 @@ struct Form {
   int64_t leaf_steps = 1;
   int64_t chains = 1;
   int64_t block_rows = 1;
+  bool is_rowwise = false;
+  bool has_any_period = false;  ///< In a map: `period` is only the most columns, and the code is told how many.
   /// The body is too long to be repeated for each chain and pass, and is run once, into a buffer. A scan keeps
   /// its prefixes so in a Group.
   bool is_buffered = false;

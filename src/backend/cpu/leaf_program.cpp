@@ -1,6 +1,9 @@
 #include "backend/cpu/leaf_program.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
 
 #include "scalar/builder.h"
 #include "support/sequence.h"
@@ -15,24 +18,6 @@ std::vector<Values> grouped_params(Builder& builder, const std::vector<DTypes>& 
   params.reserve(groups.size());
   for (const DTypes& group : groups) params.push_back(builder.params(group));
   return params;
-}
-
-/// The monoids side by side.
-Monoid product(const std::vector<Monoid>& monoids) {
-  Monoid result;
-  std::vector<DTypes> states;
-  for (const Monoid& monoid : monoids) {
-    result.identity = concat(result.identity, monoid.identity);
-    states.push_back(monoid.dtypes());
-  }
-  Builder builder;
-  const std::vector<Values> earlier = grouped_params(builder, states);
-  const std::vector<Values> later = grouped_params(builder, states);
-  Values merged;
-  for (size_t i = 0; i < monoids.size(); ++i)
-    merged = concat(merged, builder.call(monoids[i].combine, concat(earlier[i], later[i])));
-  result.combine = builder.finish(merged);
-  return result;
 }
 
 /// A fold that has no more passes keeps what it carries.
@@ -61,13 +46,64 @@ Values step_fold(Builder& builder, const Fold& fold, const LeafPass& pass, const
   return next;
 }
 
+/// The instructions that follow from one parameter alone, and that the others use.
+std::vector<int> labels_in(const Function& function, uint64_t param) {
+  const std::vector<Instruction>& all = function.instructions;
+  std::vector<bool> follows(all.size());
+  std::set<int> labels;
+  for (size_t at = 0; at < all.size(); ++at) {
+    const auto is_label = [&](int operand) -> bool { return follows[operand]; };
+    const auto is_known = [&](int operand) { return is_label(operand) || all[operand].op == Op::Constant; };
+    const std::span<const int> operands = all[at].operands();
+    follows[at] = all[at].op == Op::Param
+                      ? all[at].immediate == param
+                      : std::ranges::any_of(operands, is_label) && std::ranges::all_of(operands, is_known);
+    if (!follows[at]) std::ranges::copy_if(operands, std::inserter(labels, labels.end()), is_label);
+  }
+  return {labels.begin(), labels.end()};
+}
+
+/// Takes the labels out of a step whose parameter at `number` is its number.
+LeafProgram::Pass with_labels(LeafProgram::Pass pass, int64_t number) {
+  Function labelling = pass.step;
+  labelling.results = labels_in(pass.step, number);
+  const DTypes& params = pass.step.params;
+
+  Builder stepping;
+  Values arguments = stepping.params(std::span(params).first(number));
+  std::map<int, Value> labels;
+  for (const int at : labelling.results) labels[at] = stepping.param(labelling.instructions[at].dtype);
+  arguments.push_back(stepping.constant({DType::Int32, 0}));
+  arguments = concat(arguments, stepping.params(std::span(params).subspan(number + 1)));
+  pass.labels = build_function(DTypes{DType::Int32}, [&](const Values& step) {
+    Values unused;
+    for (const DType dtype : params) unused.push_back(step[0].builder->constant({dtype, 0}));
+    unused[number] = step[0];
+    return step[0].builder->call(labelling, unused);
+  });
+  pass.step = stepping.finish(results_among(stepping.replay(pass.step, arguments, labels), pass.step));
+  return pass;
+}
+
+/// The first fold whose first pass does the same as this one's, as a mean's and a variance's do.
+size_t first_twin(const std::vector<Fold>& folds, const Fold& fold) {
+  const auto work = [](const Fold& x) {
+    const LeafPass& pass = x.reducer.passes[0];
+    return std::tie(x.elements, x.mask, x.factor, pass.lift, pass.monoid.identity, pass.monoid.combine);
+  };
+  return std::ranges::find(folds, work(fold), work) - folds.begin();
+}
+
 /// `carried` has an entry for each fold, which this replaces with what the pass hands on.
 LeafProgram::Pass join_passes(const Sweep& sweep, size_t index, std::vector<DTypes>& carried) {
   std::vector<LeafPass> passes;
   std::vector<Monoid> monoids;
   std::vector<DTypes> states;
+  std::vector<size_t> owners;
   for (const Fold& fold : sweep.folds) {
-    monoids.push_back(passes.emplace_back(pass_of(fold.reducer, index)).monoid);
+    const size_t owner = owners.emplace_back(index == 0 ? first_twin(sweep.folds, fold) : passes.size());
+    passes.push_back(pass_of(fold.reducer, index));
+    monoids.push_back(&fold == &sweep.folds[owner] ? passes.back().monoid : side_by_side(std::vector<Monoid>()));
     states.push_back(monoids.back().dtypes());
   }
 
@@ -85,12 +121,15 @@ LeafProgram::Pass join_passes(const Sweep& sweep, size_t index, std::vector<DTyp
   Values stepped;
   Values finished;
   for (size_t i = 0; i < passes.size(); ++i) {
-    stepped = concat(
-        stepped, step_fold(stepping, sweep.folds[i], passes[i], values, concat(step, step_carried[i]), step_states[i]));
-    finished = concat(finished, finishing.call(passes[i].finish, concat(place, finish_carried[i], finish_states[i])));
+    if (owners[i] == i)
+      stepped = concat(stepped, step_fold(stepping, sweep.folds[i], passes[i], values, concat(step, step_carried[i]),
+                                          step_states[i]));
+    finished =
+        concat(finished, finishing.call(passes[i].finish, concat(place, finish_carried[i], finish_states[owners[i]])));
     carried[i] = passes[i].finish.result_dtypes();
   }
-  return {stepping.finish(stepped), product(monoids), finishing.finish(finished)};
+  return with_labels({{}, stepping.finish(stepped), side_by_side(monoids), finishing.finish(finished)},
+                     std::ssize(sweep.body.params));
 }
 
 }  // namespace
@@ -103,7 +142,7 @@ LeafProgram LeafProgram::of(Sweep sweep, bool is_buffered) {
     pass_count = std::max(pass_count, fold.reducer.passes.size());
     monoids.push_back(fold.reducer.monoid);
   }
-  LeafProgram program{{}, product(monoids)};
+  LeafProgram program{{}, side_by_side(monoids)};
   std::vector<DTypes> carried(sweep.folds.size());
   for (size_t index = 0; index < pass_count; ++index) program.passes.push_back(join_passes(sweep, index, carried));
   return program;

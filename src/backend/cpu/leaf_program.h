@@ -9,7 +9,9 @@ namespace tilefold::cpu {
 /// A sweep's body and all its folds as one reducer, so that each pass loads an element once for all of them.
 struct LeafProgram {
   struct Pass {
-    /// (the sweep's sources, step: int32, carried, state) -> state
+    /// (step: int32) -> what a step computes from its number alone
+    Function labels;
+    /// (the sweep's sources, labels, carried, state) -> state
     Function step;
     Monoid monoid;
     /// As LeafPass::finish.

@@ -69,11 +69,12 @@ void aim_prefetches(const Problem& problem, const Form& form, const Target& targ
     const int64_t stride = steps.lane[field];
     const int64_t row_bytes = steps.run[field];
     const int64_t leaf_bytes = std::abs(row_bytes) * problem.order.leaf_elements();
-    const bool has_columns = form.is_across() ? !access.is_interleaved && access.piece == 0 : form.period > 1;
+    const bool has_columns = form.is_across() ? !access.is_turned() && !form.is_rowwise : form.period > 1;
     const bool is_dense = form.period > 1 || row_bytes == stride * tile_columns;
     const bool is_block = has_columns && stride > 0 && is_dense && leaf_bytes <= kMostBlockBytes;
     if (form.is_across() && has_columns && !is_block) continue;
-    steps.is_block[field] = is_block ? 1 : 0;
+    const int64_t run_length = problem.layout.axes[problem.order.run_axis].extent;
+    steps.is_block[field] = is_block || (form.is_rowwise && stride == row_bytes * run_length) ? 1 : 0;
     steps.near[field] = (stride < 0 ? -1 : 1) * std::max(distance, has_columns ? leaf_bytes : 0);
   }
   aim_at_next_tile(surroundings, steps);

@@ -9,21 +9,6 @@ namespace {
 
 using DTypes = std::vector<DType>;
 
-Monoid side_by_side(const std::vector<const Monoid*>& monoids) {
-  std::vector<Number> identity;
-  for (const Monoid* monoid : monoids) identity = concat(identity, monoid->identity);
-  return make_monoid(identity, [&](const Values& a, const Values& b) {
-    Values merged;
-    for (const Monoid* monoid : monoids) {
-      const int64_t first = std::ssize(merged);
-      const int64_t size = std::ssize(monoid->identity);
-      merged =
-          concat(merged, a[0].builder->call(monoid->combine, concat(slice(a, first, size), slice(b, first, size))));
-    }
-    return merged;
-  });
-}
-
 /// A thread's elements do not lie evenly apart, so where positions count, each element is a state by itself.
 Fold without_leaf_positions(Fold fold, int64_t position) {
   if (!fold.reducer.reads_position()) return fold;
@@ -58,7 +43,7 @@ JoinedFolds::Pass joined_pass(const std::vector<Fold>& folds, size_t index, cons
   const Value nowhere = finishing.constant({DType::Int64, 0});
   const Values place = {nowhere, nowhere, finishing.param(DType::Int32)};
   std::vector<Values> carried;
-  std::vector<const Monoid*> monoids;
+  std::vector<Monoid> monoids;
   Values states;
   for (const Fold& fold : folds) {
     const std::vector<LeafPass>& passes = fold.reducer.passes;
@@ -67,7 +52,7 @@ JoinedFolds::Pass joined_pass(const std::vector<Fold>& folds, size_t index, cons
     const Values earlier = lifting.params(dtypes);
     if (index >= passes.size()) continue;
     states = concat(states, lifted(fold, passes[index], results, earlier, lifting));
-    monoids.push_back(&passes[index].monoid);
+    monoids.push_back(passes[index].monoid);
   }
   Values finished;
   for (size_t i = 0; i < folds.size(); ++i) {
@@ -85,11 +70,11 @@ JoinedFolds::Pass joined_pass(const std::vector<Fold>& folds, size_t index, cons
 JoinedFolds::JoinedFolds(const Sweep& sweep) {
   DTypes body = sweep.body.result_dtypes();
   std::vector<Fold> folds;
-  std::vector<const Monoid*> monoids;
+  std::vector<Monoid> monoids;
   size_t pass_count = 0;
   for (const Fold& fold : sweep.folds) {
     folds.push_back(without_leaf_positions(fold, std::ssize(body)));
-    monoids.push_back(&fold.reducer.monoid);
+    monoids.push_back(fold.reducer.monoid);
     pass_count = std::max(pass_count, folds.back().reducer.passes.size());
   }
   if (sweep.reads_position()) body.push_back(DType::Int64);

@@ -83,7 +83,7 @@ class Interpreter {
     const int64_t length = std::min(run.extent - leaf * order_.leaf_elements(), order_.leaf_elements());
     std::vector<Numbers> steps;
     for (int64_t j = lane; j < length; j += order_.lanes) steps.push_back(visitor_.elements_at(start.moved(run, j)));
-    const int64_t grouped = floor_align(length / order_.lanes, order_.chains);
+    const int64_t grouped = order_.is_rowwise ? length : floor_align(length / order_.lanes, order_.chains);
     const Numbers place = {Number::from_signed(DType::Int64, start.position + lane * run.position_stride),
                            Number::from_signed(DType::Int64, order_.lanes * run.position_stride),
                            Number::from_signed(DType::Int32, std::ssize(steps))};
@@ -101,8 +101,8 @@ class Interpreter {
         }
         return state;
       };
-      const Numbers chains = tree(pass.monoid, 0, order_.chains, [&](int64_t chain) {
-        return fold_steps(pass.monoid.identity, chain, grouped, order_.chains);
+      const Numbers chains = tree(pass.monoid, 0, order_.chains, [&](int64_t place) {
+        return fold_steps(pass.monoid.identity, order_.chain_at(place), grouped, order_.chains);
       });
       carried = evaluate(pass.finish, concat(place, carried, fold_steps(chains, grouped, std::ssize(steps), 1)));
     }
