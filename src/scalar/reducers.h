@@ -30,6 +30,9 @@ Reducer power_sum_reducer();
 /// Its elements are states of the monoid.
 Reducer monoid_reducer(std::string name, const Monoid& monoid);
 
+/// What `op_reducer` gives for Max and Min.
+Reducer extreme_reducer(Op op, DType dtype);
+
 /// Finds the first Max or Min; a NaN beats any number. The state is (value, position: int64), with the highest int64
 /// as the position if there was no element.
 Reducer arg_extreme_reducer(Op op, DType dtype);

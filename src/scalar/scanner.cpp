@@ -16,16 +16,14 @@ Values selected(Value condition, Values if_true, const Values& if_false) {
   return if_true;
 }
 
-/// Each function takes its own share of both halves of the parameters. `first_size` gives its share of the first half.
-Function joined(std::span<const Scanner> scanners, const std::function<const Function&(const Scanner&)>& function_of,
-                const std::function<int64_t(const Scanner&)>& first_size) {
+/// Each function takes its own share of the carry, and of the prefix.
+Function joined(std::span<const Scanner> scanners, Function Scanner::* member) {
   Builder builder;
   std::vector<Values> arguments;
-  for (const Scanner& scanner : scanners)
-    arguments.push_back(builder.params(std::span(function_of(scanner).params).first(first_size(scanner))));
+  for (const Scanner& scanner : scanners) arguments.push_back(builder.params(scanner.carry_dtypes()));
   Values results;
   for (size_t i = 0; i < scanners.size(); ++i) {
-    const Function& function = function_of(scanners[i]);
+    const Function& function = scanners[i].*member;
     const Values second = builder.params(std::span(function.params).subspan(arguments[i].size()));
     results = concat(results, builder.call(function, concat(arguments[i], second)));
   }
@@ -106,25 +104,19 @@ Scanner segmented(const Scanner& scanner) {
 Scanner side_by_side(std::span<const Scanner> scanners) {
   Scanner all{.name = comma_separated(scanners, std::mem_fn(&Scanner::name)),
               .is_sequential = std::ranges::any_of(scanners, &Scanner::is_sequential)};
+  std::vector<Monoid> monoids;
+  std::vector<Monoid> long_monoids;
   for (const Scanner& scanner : scanners) {
-    all.monoid.identity = concat(all.monoid.identity, scanner.monoid.identity);
-    all.monoid.is_commutative = all.monoid.is_commutative && scanner.monoid.is_commutative;
+    monoids.push_back(scanner.monoid);
+    long_monoids.push_back(scanner.long_monoid());
     all.fresh = concat(all.fresh, scanner.fresh);
     all.longest_interval = std::min(all.longest_interval, scanner.longest_interval);
   }
-  const auto carry_size = [](const Scanner& scanner) { return std::ssize(scanner.fresh); };
-  all.monoid.combine = joined(
-      scanners, [](const Scanner& scanner) -> const Function& { return scanner.monoid.combine; },
-      [](const Scanner& scanner) { return std::ssize(scanner.monoid.identity); });
+  all.monoid = side_by_side(monoids);
   const auto has_guards = [](const Scanner& scanner) { return scanner.long_combine.has_value(); };
-  if (std::ranges::any_of(scanners, has_guards)) {
-    all.long_combine = joined(
-        scanners,
-        [](const Scanner& x) -> const Function& { return x.long_combine ? *x.long_combine : x.monoid.combine; },
-        [](const Scanner& scanner) { return std::ssize(scanner.monoid.identity); });
-  }
-  all.advance = joined(scanners, &Scanner::advance, carry_size);
-  all.finish = joined(scanners, &Scanner::finish, carry_size);
+  if (std::ranges::any_of(scanners, has_guards)) all.long_combine = side_by_side(long_monoids).combine;
+  all.advance = joined(scanners, &Scanner::advance);
+  all.finish = joined(scanners, &Scanner::finish);
   return all;
 }
 

@@ -6,11 +6,11 @@
 #include <map>
 
 #include "graph/custom_definition.h"
-#include "layout/canonical.h"
 #include "scalar/promotion.h"
 #include "scalar/words.h"
 #include "support/arithmetic.h"
 #include "support/sequence.h"
+#include "tiling/device_axes.h"
 
 namespace tilefold {
 namespace {
@@ -78,12 +78,8 @@ class StageLowering {
     std::vector<DeviceOperand> of_outputs;
     for (const DeviceOperand& x : result_.operands) (x.place.area <= Area::Out ? of_elements : of_outputs).push_back(x);
     result_.operands = concat(std::move(of_elements), of_outputs);
-    if (result_.scan) face_forwards(*result_.scan);
-    const auto runs_backwards = [](const DeviceOperand& x) {
-      return x.buffer != Operand::kIndex && std::ranges::any_of(x.strides, [](int64_t stride) { return stride < 0; });
-    };
-    if (std::ranges::any_of(result_.operands, runs_backwards)) refuse("a view that runs backwards");
-    if (!result_.custom) order_axes(is_ordered || result_.scan);
+    if (!face_forwards(result_)) refuse("a view that runs backwards");
+    if (!result_.custom) order_axes(result_, is_ordered || result_.scan);
     return std::move(result_);
   }
 
@@ -327,38 +323,6 @@ class StageLowering {
     if (args.sync_slots > 0) result_.before.push_back({.kind = VectorCall::Kind::Zero, .results = arguments.back()});
     VectorCall& body = result_.before.emplace_back(VectorCall{VectorCall::Kind::Body});
     for (const Places& places : arguments) body.params = concat(std::move(body.params), places);
-  }
-
-  /// The kernel IR reverses a scan by its strides. Copies only run forwards, so here the scan turns round instead.
-  void face_forwards(WordScan& scan) {
-    const Dims axes = list_of(result_.reduced);
-    scan.is_reversed = std::ranges::any_of(result_.operands, [&](const DeviceOperand& x) {
-      return x.place.area == Area::Out && std::ranges::any_of(axes, [&](int64_t axis) { return x.strides[axis] < 0; });
-    });
-    if (!scan.is_reversed) return;
-    for (DeviceOperand& operand : result_.operands) {
-      for (const int64_t axis : axes) {
-        operand.offset += operand.strides[axis] * std::max<int64_t>(result_.shape[axis] - 1, 0);
-        operand.strides[axis] *= -1;
-      }
-    }
-  }
-
-  void order_axes(bool keeps_reduced_order) {
-    std::vector<Dims> strides;
-    for (const DeviceOperand& operand : result_.operands) {
-      if (operand.buffer != Operand::kIndex) strides.push_back(operand.strides);
-    }
-    const Dims order = sweep_order(result_.shape, strides, keeps_reduced_order ? result_.reduced : AxisSet());
-    const auto reordered = [&](const Dims& values) {
-      Dims moved;
-      for (const int64_t axis : order) moved.push_back(values[axis]);
-      return moved;
-    };
-    const AxisSet reduced = result_.reduced;
-    for (int64_t axis = 0; axis < order.size(); ++axis) result_.reduced[axis] = reduced[order[axis]];
-    result_.shape = reordered(result_.shape);
-    for (DeviceOperand& operand : result_.operands) operand.strides = reordered(operand.strides);
   }
 
   const Platform& platform_;

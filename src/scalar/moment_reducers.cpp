@@ -1,0 +1,66 @@
+#include "scalar/passes.h"
+#include "scalar/reducers.h"
+
+namespace tilefold {
+namespace {
+
+/// (count, mean, error of that mean, squared deviations), from sums of the deviations from a rough mean.
+Values corrected_moments(Value count, Value rough_mean, Value deviations, Value squares) {
+  // A true division, unlike a reciprocal, is exact for equal elements, whose variance must be 0.
+  const Value error = deviations / at_least(count, 1);
+  return {count, rough_mean, error, at_least(squares - error * deviations, 0)};
+}
+
+/// Most leaves have one count for all their lanes, which then share the division.
+Value rough_mean(Value sum, Value count) { return sum * (count.like(1) / at_least(count, 1)); }
+
+/// An infinity has no deviation from itself.
+Values moments_of_one(Value x) { return {x.like(1), x, x.like(0), x - x}; }
+
+}  // namespace
+
+Reducer moments_reducer(DType dtype, bool is_masked) {
+  Reducer reducer{"moments", {dtype}, {}, moments_monoid(dtype)};
+  add_pass(
+      reducer, op_monoid(Op::Add, dtype, is_masked ? 2 : 1),
+      [&](const Visit& v) { return is_masked ? Values{v.x, v.x.like(1)} : Values{v.x}; },
+      [&](const Visited& v) {
+        const Value count = is_masked ? v.state[1] : cast(v.steps, dtype);
+        return Values{count, is_masked ? v.state[0] / at_least(count, 1) : rough_mean(v.state[0], count)};
+      });
+  // Deviations from the rough mean sum to its error, which corrects both the mean and the squares.
+  add_pass(
+      reducer, op_monoid(Op::Add, dtype, 2),
+      [](const Visit& v) {
+        const Value deviation = v.x - v.carried[1];
+        return Values{deviation, deviation * deviation};
+      },
+      [](const Visited& v) { return corrected_moments(v.carried[0], v.carried[1], v.state[0], v.state[1]); });
+  set_single(reducer, [](Value x, Value) { return moments_of_one(x); });
+  return reducer;
+}
+
+Reducer integer_moments_reducer(DType element, bool is_masked) {
+  static_assert(kMaxLeafSteps <= 1 << 15, "a leaf's squares of bytes fit in an int32");
+  constexpr DType kWide = DType::Float64;
+  const DType exact = bytes_of(element) == 1 ? DType::Int32 : kWide;
+  Reducer reducer{"integer moments", {element}, {}, moments_monoid(kWide)};
+  add_pass(
+      reducer, op_monoid(Op::Add, exact, is_masked ? 3 : 2),
+      [&](const Visit& v) {
+        const Value x = cast(v.x, exact);
+        return is_masked ? Values{x, x * x, x.like(1)} : Values{x, x * x};
+      },
+      [&](const Visited& v) {
+        const Value count = cast(is_masked ? v.state[2] : v.steps, kWide);
+        const Value sum = cast(v.state[0], kWide);
+        // About a whole number, the deviations are exact too.
+        const Value mean = apply(Op::Round, {rough_mean(sum, count)});
+        const Value deviations = sum - mean * count;
+        return corrected_moments(count, mean, deviations, cast(v.state[1], kWide) - mean * (sum + deviations));
+      });
+  set_single(reducer, [&](Value x, Value) { return moments_of_one(cast(x, kWide)); });
+  return reducer;
+}
+
+}  // namespace tilefold
