@@ -10,13 +10,18 @@ from hypothesis import HealthCheck, settings
 
 import tilefold as fold
 
-settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.register_profile("seeded", database=None, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
     parser.addoption("--backend", help="run the conformance tests on this back end, and no other tests")
     parser.addoption("--platform", help="for --backend: a name or a file")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    config.option.hypothesis_seed = os.environ.get("TILEFOLD_TEST_SEED", "0")
 
 
 def pytest_collection_modifyitems(config, items):
