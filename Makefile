@@ -53,9 +53,11 @@ test-python: setup $(VENV)/has-test
 	$(BIN)/pytest --quiet
 
 bench: setup $(VENV)/has-bench $(VENV)/has-models
-	$(BIN)/python benchmarks/run.py reduce small layouts fuse formulas scan scans series windows groups
+	$(BIN)/python benchmarks/run.py --json $(BUILD)/times.json
+	$(BIN)/python benchmarks/report.py $(BUILD)/times.json --chart $(BUILD)/performance.svg
 	$(BIN)/python benchmarks/window_lengths.py
 	$(BIN)/python benchmarks/sweep.py
+	$(BIN)/python benchmarks/cliffs.py
 	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/tuning.py

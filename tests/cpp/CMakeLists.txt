@@ -38,7 +38,12 @@ if(NOT TILEFOLD_CPU)
   return()
 endif()
 
-add_suite(units "-Cpu*")
+if(TILEFOLD_SANITIZE STREQUAL "thread")
+  # ThreadSanitizer cannot follow the fibers of the GPU's model, which has only one thread.
+  add_suite(units "-Cpu*:CudaModel*")
+else()
+  add_suite(units "-Cpu*")
+endif()
 add_suite(cpu "Cpu*")
 # Older instruction sets have other loop forms, and must give the same bits.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
