@@ -51,6 +51,7 @@ CALLS = [
     *("min()", "std(['lat', 'time'], ddof=1)", "var(...)", "prod('lon', min_count=4)", "count('lat')", "all('lon')"),
     *("mean('time', keep_attrs=False)", "cumsum('time')", "cumprod(['lat', 'lon'], skipna=False)"),
     *(f"rolling(time=4, min_periods=2, center=True).{name}()" for name in ("sum", "min", "max", "var", "count")),
+    *("rolling(time=3, center={'time': False}).sum()", "rolling(time=3, center={'time': True}).sum()", "sum([])"),
     *("rolling({'time': 5}).mean()", "rolling(lon=3).std(ddof=1)"),
     *(f"groupby('time.month').{name}()" for name in ("sum", "mean", "min", "count", "var")),
     *("groupby('time.season').std(ddof=1, skipna=False)", "groupby('basin').max()"),
@@ -132,6 +133,7 @@ def test_missing_labels_belong_to_no_group():
         (lambda x: x.fold.mean(axis=0), TypeError, "no argument 'axis'"),
         (lambda x: x.fold.rolling(time=2, lat=2), ValueError, "expected one"),
         (lambda x: x.to_dataset().assign(day=x.time).fold.sum("time"), TypeError, "'day' has dtype datetime64"),
+        (lambda x: x.fold.groupby(["basin"]), TypeError, "the labels are a list"),
         (lambda x: x.fold.weighted(x), ValueError, "a weight is NaN"),
         (lambda x: x.fold.weighted(weights(x)[::-1]).sum(), ValueError, "weighted: cannot align"),
         (lambda x: x.fold.groupby(x.basin.chunk()), TypeError, "compute them first"),
@@ -142,6 +144,36 @@ def test_missing_labels_belong_to_no_group():
 def test_refusals(field, call, error, message):
     with pytest.raises(error, match=message):
         call(field)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.DatetimeIndex(["2001-01-02", "2001-01-01", "2001-01-01"], tz="Asia/Tokyo"),
+        pd.CategoricalIndex(["high", "low", "low"], ["low", "high"], ordered=True),
+        pd.MultiIndex.from_tuples([(1, 5), (0, 6), (0, 6)], names=["y", "x"]),
+    ],
+    ids=["zones", "categories", "levels"],
+)
+def test_groups_keep_their_pandas_type(labels):
+    has_levels = isinstance(labels, pd.MultiIndex)
+    coords = xr.Coordinates.from_pandas_multiindex(labels, "t") if has_levels else {"t": labels}
+    x = xr.DataArray([30.0, 1, 2], coords, "t")
+    totals = x.fold.groupby("t").sum()
+    assert totals.values.tolist() == [3, 30]
+    pd.testing.assert_index_equal(totals.indexes["t"], x.indexes["t"][[1, 0]], check_names=has_levels)
+    assert (x.fold.groupby("t") - totals).values.tolist() == [0, -2, -1]
+
+
+def test_weights_on_narrow_data_neither_wrap_nor_overflow():
+    halves, small = xr.DataArray(np.full(70_000, 0.5, np.float16)), xr.DataArray(np.full(3, 100, np.int8))
+    mean = halves.fold.weighted(halves > 0).mean()
+    assert (mean.item(), mean.dtype) == (0.5, np.float16)
+    assert small.fold.weighted(small).sum() == 30_000
+
+
+def test_integers_have_nothing_to_skip_or_count():
+    assert xr.DataArray([1, 2, 4]).fold.sum(min_count=5) == 7
 
 
 def test_the_accessor_is_ours(field):

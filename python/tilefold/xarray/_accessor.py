@@ -45,11 +45,14 @@ def _reduction(name: str, *option_names: str) -> Callable[..., Any]:
     ) -> Any:
         if unknown := options.keys() - set(option_names):
             raise TypeError(f"{name}: there is no argument {unknown.pop()!r}")
-        function = _function(name, skipna)
-        if function is getattr(fold, name):
-            # xarray counts only what it may skip.
-            options.pop("min_count", None)
-        return self._reduce(name, lambda x, axis: function(x, axis, **options), dim, keep_attrs)
+
+        def reduced(x: Any, axis: tuple[int, ...]) -> Any:
+            # xarray skips nothing over no dimensions, or in integers unless asked; and counts only what it may skip.
+            skips = (x.dtype.kind not in "biu" if skipna is None else bool(skipna)) and (bool(axis) or dim is None)
+            kept = {key: value for key, value in options.items() if skips or key != "min_count"}
+            return _function(name, skips)(x, axis, **kept)
+
+        return self._reduce(name, reduced, dim, keep_attrs)
 
     method.__name__ = name
     method.__doc__ = f"As xarray's `{name}`." + "".join(f" It takes `{option}`." for option in option_names)
@@ -112,13 +115,14 @@ class Accessor:
         self,
         dim: Mapping[Hashable, int] | None = None,
         min_periods: int | None = None,
-        center: bool = False,
+        center: bool | Mapping[Hashable, bool] = False,
         **window: int,
     ) -> Rolling:
         """Windows along one dimension, as in `rolling(time=30)`."""
         windows = [*(dim or {}).items(), *window.items()]
         along = one_dim("rolling", [name for name, _ in windows], self._source.dims)
-        return Rolling(self._source, along, windows[0][1], min_periods, center)
+        is_centred = center.get(along, False) if isinstance(center, Mapping) else center
+        return Rolling(self._source, along, windows[0][1], min_periods, is_centred)
 
     def groupby(self, group: Any) -> Groups:
         """By a DataArray or a coordinate's name, such as "time.month"."""

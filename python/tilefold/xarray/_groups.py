@@ -42,10 +42,22 @@ def _spread(values: Any, places: Any, chunks: Any) -> Any:
     return da.blockwise(operator.getitem, (*spanned, *others), *operands, concatenate=True, meta=values._meta)
 
 
+def _factorised(labels: Any) -> tuple[Any, Any]:
+    """Codes and sorted keys. Time zones, the order of categories and a MultiIndex's levels live only in pandas."""
+    has_levels = isinstance(labels.indexes.get(labels.name), pd.MultiIndex)
+    if isinstance(labels.dtype, np.dtype) and not has_levels:
+        return pd.factorize(labels.values.ravel(), sort=True)
+    index = labels.to_index()
+    codes, keys = index.factorize(sort=True)
+    return codes, keys.set_names(index.names) if has_levels else keys
+
+
 class Groups:
     """The groups are sorted, and take the place of the labels' dimensions. A missing label belongs to none."""
 
     def __init__(self, source: Any, group: Any) -> None:
+        if isinstance(group, list | dict):
+            raise TypeError(f"groupby: the labels are a {type(group).__name__}; expected one name or a DataArray")
         self._source = source
         self._group = group if isinstance(group, xr.DataArray) else source[group]
         if self._group.chunks is not None:
@@ -55,8 +67,8 @@ class Groups:
         self._name = "group" if self._group.name is None else self._group.name
         if self._name in source.dims and self._name not in self._group.dims:
             raise ValueError(f"groupby: the labels have the name of another dimension, {self._name!r}")
-        codes, self._keys = pd.factorize(self._group.values.ravel(), sort=True)
-        self._codes = self._group.copy(data=codes.reshape(self._group.shape))
+        codes, self._keys = _factorised(self._group)
+        self._codes = xr.DataArray(codes.reshape(self._group.shape), self._group.coords, self._group.dims)
 
     def sum(self, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
         return self._run(fold.group_sum, skipna, keep_attrs)
@@ -115,6 +127,11 @@ class Groups:
 
         return for_each(self._source, self._group.dims, on_array, keep_attrs=True, drops=False)
 
+    def _key_coords(self) -> Any:
+        if isinstance(self._keys, pd.MultiIndex):
+            return xr.Coordinates.from_pandas_multiindex(self._keys, self._name)
+        return {self._name: (self._name, self._keys, self._group.attrs)}
+
     def _run(self, function: Callable[..., Any], skipna: bool | None, keep_attrs: bool, **options: Any) -> Any:
         spanned, skips = self._group.dims, skipna is None or bool(skipna)
 
@@ -126,7 +143,7 @@ class Groups:
             result = _by_group(function, data, self._codes.values, len(self._keys), axes, skips, **options)
             kept = [name for name in dims if name not in spanned]
             kept.insert(min(axes), self._name)
-            coords = coords_without(array, spanned).assign({self._name: (self._name, self._keys, self._group.attrs)})
+            coords = coords_without(array, spanned).assign(self._key_coords())
             return labelled(result, kept, coords, array, keep_attrs)
 
         # A variable that labels the groups becomes their coordinate.

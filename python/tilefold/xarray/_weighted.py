@@ -14,16 +14,22 @@ def _statistic(name: str, x: Any, weights: Any, axis: tuple[int, ...], skipna: b
     is_present = ~np.isnan(x)
     if x.dtype.kind in "biu" and name != "sum":
         x = x.astype(np.float64)
+    dtype = np.result_type(x.dtype, weights.dtype)
+    if dtype.kind in "biu":
+        dtype = np.zeros(0, dtype).sum().dtype
+    # Narrower products would wrap, and a narrower sum of weights overflow.
+    working = np.dtype(np.float32) if dtype.itemsize == 2 else dtype
+    x, weights = x.astype(working), weights.astype(working)
 
     def total(values: Any) -> Any:
         return ((np.where(is_present, values, 0) if skipna else values) * weights).sum(axis, keepdims=True)
 
-    weight = (is_present * weights).sum(axis, keepdims=True).astype(np.result_type(x.dtype, weights.dtype))
+    weight = (is_present * weights).sum(axis, keepdims=True)
     weight = np.where(weight == 0, np.nan, weight)
     mean = total(x) / weight
     variance = total((x - mean) ** 2) / weight
     results = {"sum": total(x), "sum_of_weights": weight, "mean": mean, "var": variance, "std": np.sqrt(variance)}
-    return results[name].squeeze(axis)
+    return results[name].squeeze(axis).astype(dtype)
 
 
 class Weighted:
