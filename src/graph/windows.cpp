@@ -117,7 +117,8 @@ Tensor moving(Summary summary, const Tensor& x, const Tensor& window, const Basi
   const Term least = args.min_count ? bounded(*args.min_count, "min_count", graph.constant({DType::Int64, 1}),
                                               windows.length(), "1 to the window's length")
                                     : windows.length();
-  const DType dtype = mean_dtype(x.dtype());
+  // A half cannot hold a long window's count.
+  const DType dtype = mean_dtype(summary == Summary::Count ? compute_dtype(x.dtype()) : x.dtype());
   const Term result = graph.map({count, graph.cast(least, count.dtype), value}, [&](const Values& v) {
     return cast(select(v[0] < v[1], v[2].like(kNaN), v[2]), compute_dtype(dtype));
   });

@@ -9,7 +9,7 @@
 #include <utility>
 
 #ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/common_interface_defs.h>
+#include <sanitizer/asan_interface.h>
 #endif
 
 #include "tilefold/error.h"
@@ -29,7 +29,10 @@ constinit thread_local Fiber* starting = nullptr;
 
 // AddressSanitizer must be told of every change of stack.
 #ifdef __SANITIZE_ADDRESS__
-void Fiber::leave_for(const Place& to) { __sanitizer_start_switch_fiber(nullptr, to.stack, to.stack_bytes); }
+void Fiber::leave_for(const Place& to) {
+  __asan_handle_no_return();
+  __sanitizer_start_switch_fiber(nullptr, to.stack, to.stack_bytes);
+}
 void Fiber::arrive_from(Place& from) { __sanitizer_finish_switch_fiber(nullptr, &from.stack, &from.stack_bytes); }
 #else
 void Fiber::leave_for(const Place& /*to*/) {}

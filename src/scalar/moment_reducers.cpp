@@ -11,8 +11,8 @@ Values corrected_moments(Value count, Value rough_mean, Value deviations, Value 
   return {count, rough_mean, error, at_least(squares - error * deviations, 0)};
 }
 
-/// Most leaves have one count for all their lanes, which then share the division.
-Value rough_mean(Value sum, Value count) { return sum * (count.like(1) / at_least(count, 1)); }
+/// A reciprocal would miss the mean of equal elements, and the square of that miss can overflow.
+Value rough_mean(Value sum, Value count) { return sum / at_least(count, 1); }
 
 /// An infinity has no deviation from itself.
 Values moments_of_one(Value x) { return {x.like(1), x, x.like(0), x - x}; }
@@ -26,7 +26,7 @@ Reducer moments_reducer(DType dtype, bool is_masked) {
       [&](const Visit& v) { return is_masked ? Values{v.x, v.x.like(1)} : Values{v.x}; },
       [&](const Visited& v) {
         const Value count = is_masked ? v.state[1] : cast(v.steps, dtype);
-        return Values{count, is_masked ? v.state[0] / at_least(count, 1) : rough_mean(v.state[0], count)};
+        return Values{count, rough_mean(v.state[0], count)};
       });
   // Deviations from the rough mean sum to its error, which corrects both the mean and the squares.
   add_pass(

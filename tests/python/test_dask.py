@@ -230,3 +230,7 @@ def test_a_cluster_outlives_a_worker_that_is_killed_midway(tmp_path):
         with dask.config.set(scheduler=client):
             assert_same(function(lazy), function(x))
     assert int(killed.read_text()) in processes
+
+
+def test_equal_huge_values_have_no_variance_across_chunks():
+    assert fold.var(da.from_array(np.full(82, 2.0**100, np.float32), 41)).compute(scheduler="sync") == 0

@@ -61,7 +61,11 @@ def test_common_subexpressions_are_computed_once():
 @pytest.mark.parametrize("platform", ["host", "ascend950"])
 def test_a_row_that_fits_is_read_once_and_a_longer_one_streams(platform):
     (short,) = kernels(fold.softmax, (4096, 1024), platform=platform)
-    assert (short["form"], short["bytes_read"], operations(short).count("exp")) == ("resident", 4096 * 1024 * 4, 1)
+    assert (short["form"], short["bytes_read"], sum(op.startswith("exp") for op in operations(short))) == (
+        "resident",
+        4096 * 1024 * 4,
+        1,
+    )
     (long,) = kernels(fold.softmax, (4, 10**8), platform=platform)
     assert long["form"] == "streaming"
     assert long["workspace_bytes"] < 2**20

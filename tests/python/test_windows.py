@@ -67,6 +67,10 @@ def test_results_are_floats(rng, dtype, result):
         assert_allclose(got, by_definition(summary, x, 5), rtol=2 * np.finfo(result).eps, atol=1e-15)
 
 
+def test_a_count_of_halves_is_exact():
+    assert fold.move_count(np.ones(2049, np.float16), 2049)[-1].item() == 2049
+
+
 @pytest.mark.parametrize("window", [2, 20, 100])
 @pytest.mark.parametrize("visitor", [inf, -inf, 1e300, -1e17])
 def test_what_has_left_a_window_leaves_no_trace(rng, window, visitor):

@@ -36,9 +36,8 @@ struct ScanCallRegs {
 Regs state_in(const Regs& carried) { return slice(carried, 0, std::ssize(carried) - 1); }
 
 bool is_one_extreme(const Monoid& monoid) {
-  const std::vector<Instruction>& all = monoid.combine.instructions;
-  return all.size() == 3 && monoid.identity.size() == 1 && all[0].op == Op::Param && all[1].op == Op::Param &&
-         all[2].op >= Op::Max && all[2].op <= Op::MinNum;
+  const Instruction& last = monoid.combine.instructions.back();
+  return last.op >= Op::Max && last.op <= Op::MinNum && monoid.combine == op_monoid(last.op, last.dtype).combine;
 }
 
 class ScanWriter {
