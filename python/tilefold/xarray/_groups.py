@@ -45,11 +45,9 @@ def _spread(values: Any, places: Any, chunks: Any) -> Any:
 def _factorised(labels: Any) -> tuple[Any, Any]:
     """Codes and sorted keys. Time zones, the order of categories and a MultiIndex's levels live only in pandas."""
     has_levels = isinstance(labels.indexes.get(labels.name), pd.MultiIndex)
-    if isinstance(labels.dtype, np.dtype) and not has_levels:
-        return pd.factorize(labels.values.ravel(), sort=True)
-    index = labels.to_index()
-    codes, keys = index.factorize(sort=True)
-    return codes, keys.set_names(index.names) if has_levels else keys
+    values = labels.values.ravel() if isinstance(labels.dtype, np.dtype) and not has_levels else labels.to_index()
+    codes, keys = pd.factorize(values, sort=True)
+    return codes, keys.set_names(values.names) if has_levels else keys
 
 
 class Groups:
