@@ -115,9 +115,9 @@ Reg OperandMemory::load_stored(const Reg& address, const LaneCount& count) const
 
 /// Memory is readable a page at a time, so a vector that stays within its first lane's page needs no mask.
 Reg OperandMemory::may_load_whole(const Reg& address, const Reg& count) const {
-  if (access_.step.value_or(0) < 1) return is_full(count);
+  if (!access_.step) return is_full(count);
   const auto stays_in_page = [&] {
-    const Reg offset = out_.emit(DType::Int64, 1, "and {}, {}", address.typed(), kLeastPageBytes - 1);
+    const Reg offset = out_.emit(DType::Int64, 1, "and {}, {}", lowest_address(address).typed(), kLeastPageBytes - 1);
     const Reg fits = offset + spanned_bytes() < out_.integer(kLeastPageBytes + 1);
     return Regs{out_.emit(DType::Bool, 1, "and {}, {}", fits.typed(), (out_.integer(0) < count).name)};
   };

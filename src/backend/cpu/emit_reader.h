@@ -37,8 +37,8 @@ class LeafReader {
   static LeafReader open(const OperandMemory& memory, const Form& form, const StepRegs& steps, const Regs& cursor,
                          int64_t field, const Reg& length);
 
-  /// Whether `load` is a single load from the operand itself.
-  bool loads_in_place() const { return !is_copy_ && memory_.access().step == 1; }
+  /// Whether `load` takes whole vectors from the operand itself.
+  bool loads_in_place() const { return !is_copy_ && dealt_.empty() && memory_.spanned_bytes() > 0; }
   Reg load(const Step& step, const LaneCount& lanes) const;
   void prefetch(const Step& step) const;
 

@@ -178,9 +178,9 @@ Form choose_form(const Problem& problem, const Tiling& tiling, const Target& tar
   if (form.block_rows > 1) form.width = block_width(problem, target);
   if (!form.is_across() && has_packed_columns(layout, order.run_axis)) form.period = layout.axes.back().extent;
   const int64_t run = layout.axes[order.run_axis].extent;
-  const bool may_unroll = order.run_axis == layout.rank() - 1 && form.block_rows == 1 && !form.is_rowwise &&
-                          stage->elements.body.cost() <= kMostRepeatedCost;
-  if (may_unroll && run <= std::min(kSmallExtent, order.leaf_elements())) form.run = run;
+  const bool may_unroll = form.block_rows == 1 && !form.is_rowwise && stage->elements.body.cost() <= kMostRepeatedCost;
+  const bool is_short = order.run_axis == layout.rank() - 1 ? run <= kSmallExtent : run > 0 && run <= kTinyRun;
+  if (may_unroll && is_short && run <= order.leaf_elements()) form.run = run;
 
   for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
     form.element_access.push_back(stage->elements.loads(i) ? element_access(problem, form, i) : Access{0});
