@@ -43,7 +43,8 @@ std::optional<Order> short_row_order(const Stage& stage, const Layout& layout, i
   const bool is_dense = run.stride_bytes[0] == bytes_of(stage.operands[0].dtype);
   const bool is_single = stage.elements.state_dtypes().size() == 1;
   const bool may_be_rowwise = lane_bytes(stage) >= 4 && stage.elements.body.cost() <= kMostRowwiseCost;
-  const int64_t transposed_vectors = may_be_rowwise ? (is_single ? 3 : 6) : (is_single ? 4 : 16);
+  int64_t transposed_vectors = is_single ? 4 : 16;
+  if (may_be_rowwise) transposed_vectors = is_single ? 3 : 6;
   if (is_dense && run.extent < transposed_vectors * width) return Order{run_axis, 1, kLongLeafSteps};
   const int64_t rowwise_vectors = is_single ? 8 : 16;
   if (!may_be_rowwise || run.extent <= kSmallExtent || run.extent > rowwise_vectors * width) return std::nullopt;

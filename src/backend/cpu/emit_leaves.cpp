@@ -166,9 +166,10 @@ class LeafWriter {
 /// Loading a label takes none of the vector units' time, and broadcasting it from a counter would.
 StateMemory label_table(IrWriter& out, const Target& target, const Function& labels, int64_t leaf_steps) {
   constexpr int64_t kWidth = 16;
-  Reg vectors = out.integer(leaf_steps / kWidth + 1);
-  StateMemory table = StateMemory::on_stack(out, labels.result_dtypes(), *vectors.known * kWidth, kWidth);
+  const int64_t count = leaf_steps / kWidth + 1;
+  StateMemory table = StateMemory::on_stack(out, labels.result_dtypes(), count * kWidth, kWidth);
   if (labels.results.empty()) return table;
+  Reg vectors = out.integer(count);
   vectors.known.reset();
   out.repeat(vectors, {}, [&](const Reg& index, const Regs&) {
     const Reg steps =
