@@ -34,15 +34,14 @@ std::optional<int64_t> innermost_run(const Layout& layout, int64_t least_extent)
 /// Where the lanes of each output would cost much to merge, they are different outputs instead. The shortest rows are
 /// transposed for that, and the others are rowwise. The lengths were chosen on sum, max, var, argmax and logsumexp.
 std::optional<Order> short_row_order(const Stage& stage, const Layout& layout, int64_t width) {
-  // A rowwise pass has two copies of the body.
-  constexpr int64_t kMostRowwiseCost = 32;
   const int64_t run_axis = layout.rank() - 1;
   const Axis& run = layout.axes[run_axis];
   if (layout.reduced_count > run.extent && layout.axes[layout.innermost_a()].extent < width) return std::nullopt;
 
   const bool is_dense = run.stride_bytes[0] == bytes_of(stage.operands[0].dtype);
   const bool is_single = stage.elements.state_dtypes().size() == 1;
-  const bool may_be_rowwise = lane_bytes(stage) >= 4 && stage.elements.body.cost() <= kMostRowwiseCost;
+  // A rowwise pass has two copies of the body.
+  const bool may_be_rowwise = lane_bytes(stage) >= 4 && stage.elements.body.cost() <= kMostRepeatedCost;
   int64_t transposed_vectors = is_single ? 4 : 16;
   if (may_be_rowwise) transposed_vectors = is_single ? 3 : 6;
   if (is_dense && run.extent < transposed_vectors * width) return Order{run_axis, 1, kLongLeafSteps};

@@ -60,6 +60,8 @@ inline constexpr int64_t kTinyRun = 8;
 inline constexpr int64_t kScanPiece = 4;
 /// The longest inner extent that code may be specialised for.
 inline constexpr int64_t kSmallExtent = 16;
+/// A body that costs more is not repeated in the code.
+inline constexpr int64_t kMostRepeatedCost = 32;
 
 /// The size of the widest scalar that the main sweep loads, accumulates or stores; for a scan, of the widest operand.
 int64_t lane_bytes(const Stage& stage);

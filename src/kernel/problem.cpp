@@ -62,8 +62,7 @@ AxisSet backward_axes(const Stage& stage) {
 /// The same for A axes, if outputs are so few beside the elements that they may as well be stored backwards.
 AxisSet backward_kept_axes(const Stage& stage) {
   constexpr int64_t kLeastElementsPerOutput = 32;
-  int64_t elements = 1;
-  for (const int64_t axis : list_of(stage.reduced)) elements *= stage.shape[axis];
+  const int64_t elements = element_count(stage.shape, stage.reduced);
   AxisSet backward;
   if (!stage.is_fold() || stage.group_count || elements < kLeastElementsPerOutput) return backward;
   for (int64_t axis = 0; axis < stage.shape.size(); ++axis) {

@@ -53,11 +53,13 @@ struct Steps {
 
   Cursor outer;
   Cursor inner;
-  Cursor lane;      ///< Between neighbours in a vector.
-  Cursor run;       ///< Between neighbours on the run axis.
-  Cursor near;      ///< To what is prefetched.
-  Cursor wrapped;   ///< Stands in for `near` where that would run out of columns, or once a block is in cache.
-  Cursor is_block;  ///< 1 for an operand whose leaves, side by side, are a short stretch of memory.
+  Cursor lane;     ///< Between neighbours in a vector.
+  Cursor run;      ///< Between neighbours on the run axis.
+  Cursor near;     ///< To what is prefetched.
+  Cursor wrapped;  ///< Stands in for `near` where that would run out of columns, or once a block is in cache.
+  /// 1 for an operand that is prefetched in the order of memory: its leaves, side by side, are a short stretch, or its
+  /// rows lie end to end in a rowwise form.
+  Cursor is_block;
 };
 
 /// How `finish` and `map` store.

@@ -47,17 +47,15 @@ class KeyedWriter {
   }
 
   Reg write_clear(const Reg& table, const Reg& entries) const {
-    out_.repeat(entries, {}, [&](const Reg& index, const Regs&) {
+    out_.for_each(entries, [&](const Reg& index) {
       entry(table + index * entry_bytes_).store(zero(), out_.constants(monoid_.identity, form_.width));
-      return Regs();
     });
     return zero();
   }
 
   Reg write_merge(const Reg& table, const Reg& other, const Reg& entries) const {
-    out_.repeat(entries, {}, [&](const Reg& index, const Regs&) {
+    out_.for_each(entries, [&](const Reg& index) {
       take_in(table + index * entry_bytes_, entry(other + index * entry_bytes_).load(zero()));
-      return Regs();
     });
     return zero();
   }

@@ -80,13 +80,9 @@ class LeafWriter {
     prefetches_ = true;
     const auto fill = [&](const Reg& step, const LaneCount& lanes) {
       buffer.store(step * form_.width, call(body, load_sources({step}, lanes)));
-      return Regs();
     };
-    out_.repeat(full_steps_, {}, [&](const Reg& step, const Regs&) { return fill(step, columns_); });
-    if (last_step_lanes_)
-      out_.choose(
-          out_.integer(0) < *last_step_lanes_, [&] { return fill(full_steps_, last_step_lanes_); },
-          [] { return Regs(); });
+    out_.for_each(full_steps_, [&](const Reg& step) { fill(step, columns_); });
+    if (last_step_lanes_) out_.when(out_.integer(0) < *last_step_lanes_, [&] { fill(full_steps_, last_step_lanes_); });
   }
 
   Regs load_sources(const Step& step, const LaneCount& lanes) const {
@@ -169,13 +165,10 @@ StateMemory label_table(IrWriter& out, const Target& target, const Function& lab
   const int64_t count = leaf_steps / kWidth + 1;
   StateMemory table = StateMemory::on_stack(out, labels.result_dtypes(), count * kWidth, kWidth);
   if (labels.results.empty()) return table;
-  Reg vectors = out.integer(count);
-  vectors.known.reset();
-  out.repeat(vectors, {}, [&](const Reg& index, const Regs&) {
+  out.for_each(rolled(out.integer(count)), [&](const Reg& index) {
     const Reg steps =
         out.sequence(DType::Int32, progression(kWidth)) + emit_conversion("trunc", index * kWidth, DType::Int32);
     table.store(index * kWidth, emit_call(out, target, labels, {steps}, kWidth));
-    return Regs();
   });
   return table;
 }

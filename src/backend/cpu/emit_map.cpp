@@ -84,8 +84,8 @@ class MapWriter {
                         [&](int64_t element) { return element % form_.period; });
     }
     const OperandMemory columns = memory(operand, form_.width);
-    out_.repeat(min(rows_, out_.integer(form_.width)), {}, [&](const Reg& row, const Regs&) {
-      return fill_row(operand, row, [&](const Reg& column) {
+    out_.for_each(min(rows_, out_.integer(form_.width)), [&](const Reg& row) {
+      fill_row(operand, row, [&](const Reg& column) {
         return columns.load(start + column * columns.lane_stride(), columns_ - column);
       });
     });
@@ -98,17 +98,16 @@ class MapWriter {
       return fill_table(operand, by_row.load(start, rows), [&](int64_t element) { return element / form_.period; });
     }
     const OperandMemory one(target_, stage_.operands[operand], Access{0}, stride, 1);
-    out_.repeat(rows, {}, [&](const Reg& row, const Regs&) {
+    out_.for_each(rows, [&](const Reg& row) {
       const Reg value = out_.splat(one.load(start + row * stride, {}), form_.width);
-      return fill_row(operand, row, [&](const Reg&) -> const Reg& { return value; });
+      fill_row(operand, row, [&](const Reg&) -> const Reg& { return value; });
     });
   }
 
   /// A row's last vector spills into the next row, which is filled later.
-  Regs fill_row(int64_t operand, const Reg& row, const std::function<Reg(const Reg& column)>& vector_at) const {
-    return out_.repeat((columns_ + (form_.width - 1)) / form_.width, {}, [&](const Reg& i, const Regs&) {
+  void fill_row(int64_t operand, const Reg& row, const std::function<Reg(const Reg& column)>& vector_at) const {
+    out_.for_each((columns_ + (form_.width - 1)) / form_.width, [&](const Reg& i) {
       table_memory(operand, form_.width).store(row * columns_ + i * form_.width, {vector_at(i * form_.width)});
-      return Regs();
     });
   }
 

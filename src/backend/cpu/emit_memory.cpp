@@ -168,11 +168,8 @@ Reg OperandMemory::gather(const Reg& address, const LaneCount& count) const {
 
 void OperandMemory::copy_lanes(const Reg& from, const Reg& from_stride, const Reg& to, const Reg& to_stride,
                                const Reg& count) const {
-  Reg rolled = min(count, out_.integer(width_));
-  rolled.known.reset();
-  out_.repeat(rolled, {}, [&](const Reg& lane, const Regs&) {
+  out_.for_each(rolled(min(count, out_.integer(width_))), [&](const Reg& lane) {
     plain_store(to + lane * to_stride, plain_load(from + lane * from_stride, stored_, 1));
-    return Regs();
   });
 }
 
@@ -254,7 +251,7 @@ void OperandMemory::store_transposed(const Regs& rows, const Regs& values) const
   }
 }
 
-/// One store for each bit of the count. AVX2's masked store takes Zen 3 some twenty cycles, and bytes have none.
+/// One store for each bit of the count. AVX2's masked store is slower than that on Zen 3, and bytes have none.
 void OperandMemory::store_in_halves(const Reg& address, const Reg& stored, const Reg& count) const {
   const Reg buffer = out_.stack_buffer(vector_bytes());
   plain_store(buffer, stored);

@@ -17,15 +17,6 @@
 namespace tilefold::cpu {
 namespace {
 
-/// A loop that carries nothing, and stays a loop even if its count is known.
-void for_each(Reg count, const std::function<void(const Reg&)>& body) {
-  count.known.reset();
-  count.writer->repeat(count, {}, [&](const Reg& index, const Regs&) {
-    body(index);
-    return Regs();
-  });
-}
-
 Reg chunks_of(const Reg& count, int64_t divisor) { return (count + (divisor - 1)) / divisor; }
 
 Reg levels_of(const Reg& count) {
@@ -73,9 +64,9 @@ class ModuleWriter {
     out_.repeat(levels_of(count), {count, pitch}, [&](const Reg&, const Regs& level) {
       const Reg& blocks = level[0];
       const Reg& gap = level[1];
-      for_each(blocks / 2, [&](const Reg& pair) {
+      out_.for_each(blocks / 2, [&](const Reg& pair) {
         const Reg block = first + pair * (gap * 2);
-        for_each(vectors, [&](const Reg& vector) {
+        out_.for_each(rolled(vectors), [&](const Reg& vector) {
           const Reg entry = block + vector * width_;
           const Regs earlier = states.load(entry);
           states.store(entry, combine(earlier, states.load(entry + gap)));
@@ -89,12 +80,11 @@ class ModuleWriter {
   /// Each level merges neighbouring entries, two vectors into one, so many slots share every instruction.
   Reg fold_lanes(const StateMemory& states, const Reg& slots) {
     if (form_.is_across()) return out_.integer(0);
-    Reg levels = out_.integer(ceil_log2(form_.lanes));
-    levels.known.reset();
+    const Reg levels = rolled(out_.integer(ceil_log2(form_.lanes)));
     out_.repeat(levels, {slots * (form_.lanes / width_)}, [&](const Reg&, const Regs& vectors) {
       const Reg pairs = chunks_of(vectors[0], 2);
       const Reg last = vectors[0] + -1;
-      for_each(pairs, [&](const Reg& pair) {
+      out_.for_each(pairs, [&](const Reg& pair) {
         const Regs a = states.load(pair * (2 * width_));
         const Regs b = states.load(min(pair * 2 + 1, last) * width_);
         Regs even;

@@ -60,13 +60,11 @@ LeafReader LeafReader::transposed(const OperandMemory& memory, const Form& form,
   // Rows that lie end to end are prefetched in the order of memory, at the pace at which they are copied.
   const Reg row_bytes_done = memory.lane_stride() - cursor[Cursor::RunLeft] * memory.item_bytes();
   const Reg prefetched = address + row_bytes_done * (form.width - 1) + ahead;
-  Reg pieces = (length + (piece - 1)) / piece;
-  if (form.width > kMostUnrolledLanes) pieces.known.reset();
-  out.repeat(pieces, {}, [&](const Reg& i, const Regs&) {
+  const Reg pieces = (length + (piece - 1)) / piece;
+  out.for_each(form.width > kMostUnrolledLanes ? rolled(pieces) : pieces, [&](const Reg& i) {
     const Reg first = min(i * piece, length + -piece);
     emit_prefetch(prefetched + first * vector_bytes, piece * vector_bytes);
     memory.copy_transposed(rows, first, buffer);
-    return Regs();
   });
 
   LeafReader reader(memory.as_dense(), buffer, out.integer(vector_bytes));

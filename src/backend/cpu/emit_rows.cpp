@@ -42,9 +42,7 @@ class RowWriter {
     by_row.store(out_.integer(0), carried);
 
     const StateMemory chains = StateMemory::on_stack(out_, pass.monoid.dtypes(), width * width, width);
-    Reg rows = out_.integer(width);
-    rows.known.reset();
-    out_.repeat(rows, {}, [&](const Reg& row, const Regs&) {
+    out_.for_each(rolled(out_.integer(width)), [&](const Reg& row) {
       // Rows past the last repeat it.
       const Regs start = advanced(cursor_, steps_.lane, min(row, cursor_[Cursor::ColumnsLeft] + -1));
       Regs state =
@@ -52,7 +50,6 @@ class RowWriter {
       for (int64_t half = form_.chains / 2; half >= width; half /= 2)
         state = merged(pass.monoid, state, state, progression(half), half);
       chains.store(row * width, state);
-      return Regs();
     });
     return merged_chains(pass.monoid, chains, 0, 1);
   }

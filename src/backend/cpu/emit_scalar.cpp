@@ -90,8 +90,7 @@ Reg expand(const Target& target, const Expansion& expansion, const Regs& operand
     return Regs{
         out.emit(value.dtype, width, "insertelement {}, {}, {}", result[0].typed(), value.typed(), lane.typed())};
   };
-  Reg lanes = out.integer(width);
-  lanes.known.reset();
+  const Reg lanes = rolled(out.integer(width));
   return out.choose(
       emit_any(usual[1]), [&] { return out.repeat(lanes, {usual[0]}, redo_lane); }, [&] { return Regs{usual[0]}; })[0];
 }

@@ -63,10 +63,9 @@ void Span::turn_in(int64_t operand) const {
   const int64_t piece = lanes_.form.element_access[operand].piece;
   const Regs starts = rows(operand, out_.integer(0));
   const Reg pieces = (count_ + (piece - 1)) / piece;
-  out_.repeat(pieces, {}, [&](const Reg& index, const Regs&) {
+  out_.for_each(pieces, [&](const Reg& index) {
     memory(operand).copy_transposed(starts, max(first_ + count_ + (index - pieces) * piece, out_.integer(0)),
                                     origins_[operand]);
-    return Regs();
   });
 }
 
@@ -81,8 +80,8 @@ void Span::turn_out(int64_t operand, const Reg& storing) const {
       line * item_bytes < kCacheLineBytes ? out_.constant({DType::Bool, 0}) : emit_wants_streaming(storing);
   const Reg lines = count_ / line;
   const Reg runs = min(lanes_.count, out_.integer(lanes_.form.width));
-  out_.repeat((runs + (access.piece - 1)) / access.piece, {}, [&](const Reg& group, const Regs&) {
-    return out_.repeat(lines, {}, [&](const Reg& index, const Regs&) {
+  out_.for_each((runs + (access.piece - 1)) / access.piece, [&](const Reg& group) {
+    out_.for_each(lines, [&](const Reg& index) {
       const Reg position = first_ + index * line;
       Regs pieces = {on_stack(operand, position) + group * (access.piece * item_bytes)};
       for (int64_t i = 1; i < line; ++i) pieces.push_back(pieces[0] + i * memory(operand).vector_bytes());
@@ -92,13 +91,11 @@ void Span::turn_out(int64_t operand, const Reg& storing) const {
         out_.when(lane < runs, [&] { dense.store_or_stream(at, values, dense.can_stream(at, streams)); });
         lane = lane + 1;
       }
-      return Regs();
     });
   });
-  out_.repeat(count_ - lines * line, {}, [&](const Reg& index, const Regs&) {
+  out_.for_each(count_ - lines * line, [&](const Reg& index) {
     const Reg position = first_ + lines * line + index;
     memory(operand, {}).store(address(operand, position), load(operand, position), lanes_.count);
-    return Regs();
   });
 }
 

@@ -6,8 +6,7 @@
 namespace tilefold::cpu {
 namespace {
 
-/// A body that costs more is not repeated in the code, and one that costs more than the second is not run twice.
-constexpr int64_t kMostRepeatedCost = 32;
+/// A body that costs more is not run twice.
 constexpr int64_t kMostRerunCost = 8;
 /// The most that a piece of a scan may cost, since its steps are unrolled.
 constexpr int64_t kMostUnrolledScanCost = 600;
@@ -154,9 +153,8 @@ Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t
 
 std::string Form::to_string() const {
   return fmt::format(
-      "lanes {}, width {}, period {}{}, rows {}, leaf steps {}, chains {}{}{}{}, run {}, pieces {}; elements: {}; "
-      "outputs: "
-      "{}",
+      "lanes {}, width {}, period {}{}, rows {}, leaf steps {}, chains {}{}{}{}, run {}, pieces {}; "
+      "elements: {}; outputs: {}",
       lanes, width, has_any_period ? "up to " : "", period, block_rows, leaf_steps, chains,
       is_rowwise ? ", rowwise" : "", is_buffered ? ", buffered" : "", has_far_table ? ", far table" : "",
       run ? std::to_string(*run) : "any", piece_steps, comma_separated(element_access, describe),

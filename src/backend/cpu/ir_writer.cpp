@@ -168,6 +168,13 @@ Regs IrWriter::repeat(const Reg& count, const Regs& initial, const LoopBody& bod
   return join({initial, entry.block}, {results, latch.block});
 }
 
+void IrWriter::for_each(const Reg& count, const std::function<void(const Reg& index)>& body) {
+  repeat(count, {}, [&](const Reg& index, const Regs&) {
+    body(index);
+    return Regs();
+  });
+}
+
 Regs IrWriter::choose(const Reg& condition, const std::function<Regs()>& if_true,
                       const std::function<Regs()>& if_false) {
   if (condition.known) return *condition.known != 0 ? if_true() : if_false();

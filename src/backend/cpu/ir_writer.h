@@ -68,6 +68,8 @@ class IrWriter {
   using LoopBody = std::function<Regs(const Reg& index, const Regs& carried)>;
   /// Runs `body` `count` times, which may be none. A count that is known is unrolled.
   Regs repeat(const Reg& count, const Regs& initial, const LoopBody& body);
+  /// The same for a loop that carries nothing.
+  void for_each(const Reg& count, const std::function<void(const Reg& index)>& body);
   Regs choose(const Reg& condition, const std::function<Regs()>& if_true, const std::function<Regs()>& if_false);
   void when(const Reg& condition, const std::function<void()>& body);
 
@@ -89,6 +91,12 @@ class IrWriter {
   size_t entry_line_ = 0;
   int64_t next_name_ = 0;
 };
+
+/// The same count, for a loop that must stay a loop.
+inline Reg rolled(Reg count) {
+  count.known.reset();
+  return count;
+}
 
 // Arithmetic on addresses and counts. What is known is computed at once.
 Reg operator+(const Reg& a, const Reg& b);

@@ -16,7 +16,7 @@ struct LeafContext {
   const LeafProgram& program;
   SweepEmitter sweep;
   StepRegs steps;
-  std::vector<StateMemory> labels;  ///< For each pass, those of every step.
+  std::vector<StateMemory> labels;  ///< For each pass, those of every step. Blocks compute their own.
 };
 
 }  // namespace tilefold::cpu
