@@ -234,3 +234,10 @@ def test_a_cluster_outlives_a_worker_that_is_killed_midway(tmp_path):
 
 def test_equal_huge_values_have_no_variance_across_chunks():
     assert fold.var(da.from_array(np.full(82, 2.0**100, np.float32), 41)).compute(scheduler="sync") == 0
+
+
+def test_a_result_that_is_merely_an_operand_has_the_native_byte_order():
+    x = np.arange(12, dtype=">i4").reshape(3, 4)
+    filled = fold.ffill(da.from_array(x, 2), axis=1)
+    assert filled.dtype == np.int32
+    np.testing.assert_array_equal(filled.compute(), x.astype(np.int32), strict=True)

@@ -42,7 +42,8 @@ class Assembly:
 
         results = []
         for node in outputs:
-            array = self._array(node, self._survey.footprints[node].chunks)
+            # A result that is merely an operand may be byte-swapped.
+            array = self._array(node, self._survey.footprints[node].chunks).astype(self._nodes[node].dtype)
             awaited = [bundle for each, bundle in checking if all(job.node != node for job in each.jobs)]
             results.append(layers.after(array, awaited) if awaited else array)
         return results
