@@ -16,8 +16,8 @@ bool is_array(nb::handle object);
 /// Of either.
 MutableView view_of(nb::handle array);
 
-/// An uninitialised `ndarray` with this layout, which must be dense.
-nb::object new_array(const Spec& spec);
+/// An uninitialised `ndarray` with this layout, which must be dense. `place` is its number among a call's results.
+nb::object new_array(const Spec& spec, int64_t place);
 /// An `ndarray` over the same memory, which shares its owner.
 nb::object array_sharing(const Array& array);
 void* data_of(nb::handle array);

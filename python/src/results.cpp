@@ -70,7 +70,7 @@ nb::object run_for_result(const Call& call, nb::handle first) {
   if (call.device().is_cuda()) return run_on_gpu(call, first)[0];
   const Spec& spec = call.result(0);
   uint64_t value = 0;
-  nb::object array = spec.rank() > 0 ? new_array(spec) : nb::object();
+  nb::object array = spec.rank() > 0 ? new_array(spec, 0) : nb::object();
   void* const address = array ? data_of(array) : &value;
   run_into(call, &address);
   if (array) return array;
@@ -82,7 +82,7 @@ nb::list run_for_results(const Call& call, nb::handle first, nb::handle arrays) 
   nb::list results;
   SmallVector<void*, 8> addresses;
   for (int64_t i = 0; i < call.result_count(); ++i) {
-    const nb::object array = new_array(call.result(i));
+    const nb::object array = new_array(call.result(i), i);
     results.append(array);
     addresses.push_back(data_of(array));
   }

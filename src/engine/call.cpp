@@ -113,7 +113,8 @@ void Call::store(void* const* results, const std::shared_ptr<void>& owner) const
   if (!is_staged_) return launch(results, is_in_place_ ? RunMode::StoreInPlace : RunMode::Store, owner);
   std::vector<std::shared_ptr<void>> memory(result_count());
   std::vector<void*> staged(result_count());
-  for (int64_t i = 0; i < result_count(); ++i) staged[i] = (memory[i] = allocate_for(planned_result(i), device_)).get();
+  for (int64_t i = 0; i < result_count(); ++i)
+    staged[i] = (memory[i] = allocate_for(planned_result(i), device_, i)).get();
   memory.push_back(owner);
   launch(staged.data(), RunMode::Store, std::make_shared<decltype(memory)>(memory));
   for (int64_t i = 0; i < result_count(); ++i)
@@ -128,7 +129,7 @@ std::vector<Array> Call::run() const {
   std::vector<Array> results;
   SmallVector<void*, 4> addresses;
   for (int64_t i = 0; i < result_count(); ++i) {
-    const std::shared_ptr<void> memory = arguments_.outs.size() > 0 ? nullptr : allocate_for(result(i), device_);
+    const std::shared_ptr<void> memory = arguments_.outs.size() > 0 ? nullptr : allocate_for(result(i), device_, i);
     addresses.push_back(memory ? memory.get() : arguments_.outs[i]->data);
     results.emplace_back(MutableView(addresses[i], result(i), device_), memory);
   }

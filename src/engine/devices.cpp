@@ -47,9 +47,9 @@ Settings settings_on(const Device& device, Settings settings) {
   return settings;
 }
 
-std::shared_ptr<void> allocate_for(const Spec& dense, const Device& device) {
+std::shared_ptr<void> allocate_for(const Spec& dense, const Device& device, int64_t place) {
   const int64_t bytes = checked_mul(dense.size(), bytes_of(dense.dtype));
-  return device.is_cuda() ? cuda::Card::get(device.ordinal).allocate(bytes, device.stream) : allocate(bytes);
+  return device.is_cuda() ? cuda::Card::get(device.ordinal).allocate(bytes, device.stream) : allocate(bytes, place);
 }
 
 void copy_array(const View& from, const MutableView& to) {

@@ -15,8 +15,8 @@ Device device_of(const CallArguments& arguments);
 /// The settings for arrays that lie there. Throws a ValueError if the back end that was chosen cannot reach them.
 Settings settings_on(const Device& device, Settings settings);
 
-/// Uninitialised, for a dense array.
-std::shared_ptr<void> allocate_for(const Spec& dense, const Device& device);
+/// Uninitialised, for a dense array. `place` is as for `allocate`.
+std::shared_ptr<void> allocate_for(const Spec& dense, const Device& device, int64_t place = 0);
 
 /// Between arrays of one shape and dtype, in one memory, that do not overlap.
 void copy_array(const View& from, const MutableView& to);

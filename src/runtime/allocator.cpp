@@ -16,6 +16,8 @@ namespace {
 
 constexpr int64_t kCacheLineBytes = 64;
 constexpr int64_t kHugePageBytes = int64_t{2} << 20;
+/// Room for the stagger, in whole small pages of any size.
+constexpr int64_t kTailBytes = int64_t{64} << 10;
 constexpr int64_t kMaxSpareBytes = int64_t{256} << 20;
 constexpr int64_t kAddressSpaceBytes = int64_t{1} << 57;
 
@@ -85,6 +87,10 @@ void* obtain_mapping(int64_t bytes) {
   return map_aligned(bytes);
 }
 
+/// On Zen 3, two streams of stores past the cache that keep the same offset in their pages take up to ten times as
+/// long, if a stream of loads trails them by a few lines. This gives sixteen offsets, the first of them far apart.
+int64_t stagger_of(int64_t place) { return place * 1280 % 4096; }
+
 /// Idle lanes compute on whatever lies in it, and stray subnormals would slow them.
 Scratch zeroed_scratch(int64_t bytes) {
   Scratch scratch{allocate(bytes), bytes};
@@ -94,7 +100,7 @@ Scratch zeroed_scratch(int64_t bytes) {
 
 }  // namespace
 
-std::shared_ptr<void> allocate(int64_t bytes) {
+std::shared_ptr<void> allocate(int64_t bytes, int64_t place) {
   if (bytes < kLargeAllocationBytes) {
     // glibc's aligned_alloc leaves slivers beside each block, which keep freed ones from merging, and the heap grows.
     auto* const block = static_cast<std::byte*>(std::malloc(ceil_align(bytes, kCacheLineBytes) + kCacheLineBytes));
@@ -103,12 +109,12 @@ std::shared_ptr<void> allocate(int64_t bytes) {
     return {block + (ceil_align(start, kCacheLineBytes) - start), [block](void*) { std::free(block); }};
   }
   if (bytes > kAddressSpaceBytes) refuse(bytes);
-  const int64_t mapped_bytes = ceil_align(bytes, kHugePageBytes);
+  const int64_t mapped_bytes = ceil_align(bytes, kHugePageBytes) + kTailBytes;
   void* const address = obtain_mapping(mapped_bytes);
   if (address == nullptr) refuse(bytes);
-  return {address, [mapped_bytes](void* freed) {
+  return {static_cast<std::byte*>(address) + stagger_of(place), [address, mapped_bytes](void*) {
             const auto guard = lock(Shared::Allocator);
-            process_wide<Spares>().give({freed, mapped_bytes});
+            process_wide<Spares>().give({address, mapped_bytes});
           }};
 }
 

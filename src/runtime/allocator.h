@@ -10,8 +10,9 @@ namespace tilefold {
 /// filling it.
 inline constexpr int64_t kLargeAllocationBytes = int64_t{2} << 20;
 
-/// Uninitialised memory on a cache-line boundary. Throws a MemoryError.
-std::shared_ptr<void> allocate(int64_t bytes);
+/// Uninitialised memory on a cache-line boundary. Throws a MemoryError. Arrays that are written together should differ
+/// in `place`, which staggers large ones within a page.
+std::shared_ptr<void> allocate(int64_t bytes, int64_t place = 0);
 
 /// Working memory that belongs to the calling thread until it asks again.
 std::byte* thread_scratch(int64_t bytes);
