@@ -55,8 +55,7 @@ class StepPlanner {
     const KernelTiling tiling = advisor_.tile(program_, kernel);
     if (tiling.is_resident && settings_.backend == Backend::Cpu) {
       dump("tiling", [&] { return describe(problems, tiling); });
-      const cpu::Resources resources{advisor_.platform(), settings_.threads, settings_.block_length};
-      steps_.push_back({cpu::prepare(program_, kernel, problems, tiling, resources), work});
+      steps_.push_back({cpu::prepare(program_, kernel, problems, tiling, resources()), work});
       for (const auto& stage : kernel.stages) note_temporaries(*stage, false);
       return;
     }
@@ -67,13 +66,15 @@ class StepPlanner {
     }
   }
 
+  cpu::Resources resources() const { return {advisor_.platform(), settings_.threads, settings_.block_length}; }
+
   std::unique_ptr<Executable> prepare(const Problem& problem) const {
     if (problem.stage->custom) return prepare_whole_body(problem.stage);
     const Tiling tiling = advisor_.tile(problem);
     dump("tiling", [&] { return describe(problem, tiling); });
     switch (settings_.backend) {
       case Backend::Interp: return interp::prepare(problem);
-      case Backend::Cpu: return cpu::prepare(problem, tiling, settings_.threads);
+      case Backend::Cpu: return cpu::prepare(problem, tiling, resources());
       case Backend::AscendSim:
       case Backend::Cuda:
       case Backend::CudaSim: break;

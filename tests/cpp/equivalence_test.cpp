@@ -15,9 +15,9 @@ namespace tilefold {
 namespace {
 
 struct Case {
-  explicit Case(uint64_t seed)
+  explicit Case(uint64_t seed, const std::optional<Dims>& given_shape = {})
       : random(seed), reduction(static_cast<Reduction>(random.between(0, std::ssize(kReductions) - 1))) {
-    const Dims shape = random_shape(random, 6000);
+    const Dims shape = given_shape ? *given_shape : random_shape(random, 6000);
     x = input(random_dtype(random), shape);
     args.axis = Axes::none();
     for (int64_t axis = 0; axis < shape.size(); ++axis) {
@@ -91,6 +91,27 @@ TEST(CpuEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
     }
   }
   for (const char* name : {"base", "group", "empty"}) EXPECT_GE(templates[name], count / 50) << name;
+}
+
+/// The caches are so small that the arrays outgrow them, and the leaves so short that a tile has many.
+TEST(CpuEquivalence, GivesTheInterpretersBitsInSeveralStreams) {
+  const std::vector<Dims> shapes = {{40'003},    {3, 13'001}, {37, 1'100},  {5, 9, 901},
+                                    {13'001, 3}, {2'501, 17}, {7, 180, 32}, {7, 140, 40}};
+  const auto [first, count] = seeds_to_test(96);
+  for (int64_t seed = first; seed < first + count; ++seed) {
+    Case test(seed, shapes[seed % shapes.size()]);
+    test.args.where = test.args.unless = {};
+    SCOPED_TRACE(fmt::format("seed {}: {} of {} over {}", seed, info_of(test.reduction).name, describe(test.x),
+                             tuple_text(test.args.axis.list)));
+    const ScopedOptions oracle(
+        {.backend = Backend::Interp, .leaf_steps = test.random.among<std::optional<int64_t>>({{}, 5, 9})});
+    const auto expected = test.outcome();
+
+    Options small = random_tiling(test.random);
+    small.platform.value().local_bytes = test.x.size() * bytes_of(test.x.dtype) / 32;
+    const ScopedOptions tiling(small);
+    ASSERT_EQ(test.outcome(), expected);
+  }
 }
 
 TEST(CpuEquivalence, ConvertsEveryHalfAsTheInterpreterDoes) {

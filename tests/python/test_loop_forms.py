@@ -42,6 +42,36 @@ def test_a_few_reversed_columns_are_read_forwards(rng, name, columns):
     assert_array_equal(getattr(fold, name)(x[:, ::-1], 0), getattr(fold, name)(x, 0)[::-1])
 
 
+@pytest.mark.parametrize("name", ["sum", "max", "argmin"])
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [
+        ((300_007,), 0),
+        ((3, 100_003), 1),
+        ((301, 1100), 1),
+        ((1501, 200), 1),
+        ((100_003, 3), 0),
+        ((9001, 37), 0),
+        ((151, 70, 32), 1),
+        ((151, 70, 37), 1),
+    ],
+)
+def test_an_array_that_outgrows_the_caches_is_read_in_several_streams(rng, name, shape, axis):
+    x = rng.standard_normal(shape, np.float32)
+    sizes = {"block_bytes": 64, "cache_line_bytes": 64, "vector_bytes": 64}
+    with fold.options(platform=fold.Platform(cores=2, local_bytes=32 << 10, is_cpu=True, **sizes)):
+        streamed = getattr(fold, name)(x, axis)
+    assert_array_equal(streamed, getattr(fold, name)(x, axis), strict=True)
+
+
+def test_large_results_of_one_call_start_far_apart_in_their_pages():
+    x = np.ones(1 << 19, np.float32)
+    results = fold.fuse(lambda x: (x + 1, x + 2, x + 3))(x)
+    offsets = sorted(result.ctypes.data % 4096 for result in results)
+    assert np.diff([*offsets, offsets[0] + 4096]).min() >= 1024
+    assert [result[-1] for result in results] == [2, 3, 4]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_an_extreme_gives_a_nan_without_a_sign(dtype):
     x = np.where(np.arange(300) == 7, np.nan, 1).astype(dtype)

@@ -10,12 +10,22 @@ namespace {
 /// Outputs this large would only push out of the last cache what might be read again.
 constexpr int64_t kLeastStreamedBytes = int64_t{16} << 20;
 
+bool reads_memory(const Stage& stage, const Platform& platform) {
+  // Platforms describe only a core's own cache. The last is about so many times as large.
+  constexpr int64_t kLastCacheRatio = 32;
+  int64_t ratio = 0;
+  for (int64_t i = 0; stage.elements.loads(i); ++i) ratio += stage.bytes_of_operand(i) / platform.local_bytes;
+  return ratio >= kLastCacheRatio;
+}
+
 class WholeStage final : public Executable {
  public:
-  WholeStage(const Problem& problem, const Tiling& tiling, int64_t most_threads)
+  WholeStage(const Problem& problem, const Tiling& tiling, const Resources& resources)
       : stage_(problem.stage),
         runner_(runner_for(problem, tiling,
-                           {std::min(tiling.data.used_core_num, most_threads), {}, has_large_outputs(*stage_)})) {}
+                           {.threads = std::min(tiling.data.used_core_num, resources.threads),
+                            .streams_stores = has_large_outputs(*stage_),
+                            .reads_memory = reads_memory(*stage_, resources.platform)})) {}
 
   void run(const Frame& frame) const override {
     stage_->report(runner_->run(origin_of(*stage_, frame), frame.mode, nullptr));
@@ -49,8 +59,8 @@ Cursor origin_of(const Stage& stage, const Frame& frame) {
   return origin;
 }
 
-std::unique_ptr<Executable> prepare(const Problem& problem, const Tiling& tiling, int64_t most_threads) {
-  return std::make_unique<WholeStage>(problem, tiling, most_threads);
+std::unique_ptr<Executable> prepare(const Problem& problem, const Tiling& tiling, const Resources& resources) {
+  return std::make_unique<WholeStage>(problem, tiling, resources);
 }
 
 }  // namespace tilefold::cpu

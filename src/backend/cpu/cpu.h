@@ -16,7 +16,7 @@ struct Resources {
 };
 
 /// Finds or compiles the code for a problem that has outputs.
-std::unique_ptr<Executable> prepare(const Problem& problem, const Tiling& tiling, int64_t most_threads);
+std::unique_ptr<Executable> prepare(const Problem& problem, const Tiling& tiling, const Resources& resources);
 
 /// The same for a resident kernel, with a problem for each stage. It provides its own local buffers.
 std::unique_ptr<Executable> prepare(const Program& program, const Kernel& kernel, std::span<const Problem> problems,

@@ -54,26 +54,50 @@ class LeafWriter {
     if (form.is_buffered) fill_buffer(stage.elements.body);
   }
 
-  /// Gives the leaves' states. Where masks cost something, whole vectors get a copy of the code that has none.
-  Regs run() {
-    const LeafProgram& program = context_.program;
-    const auto run_passes = [&](const LaneCount& columns) {
-      columns_ = columns;
-      Regs carried;
-      // The last pass has the most arithmetic for the memory to work behind.
-      for (const LeafProgram::Pass& pass : program.passes)
-        carried = run_pass(pass, carried, &pass == &program.passes.back());
-      return carried;
+  /// Gives the states of several vectors of leaves of one length, end to end. None has fewer columns than the last.
+  /// Where masks cost something, whole vectors get a copy of the code that has none.
+  static Regs run(std::span<LeafWriter> leaves) {
+    const LeafWriter& last = leaves.back();
+    if (!last.columns_ || last.buffer_ || last.target_.least_masked_bytes == 1 ||
+        std::ranges::none_of(last.readers_, &LeafReader::loads_in_place))
+      return run_passes(leaves);
+    const auto run_whole = [&] {
+      for (LeafWriter& leaf : leaves) leaf.columns_.reset();
+      return run_passes(leaves);
     };
-    const LaneCount columns = columns_;
-    if (!columns || buffer_ || target_.least_masked_bytes == 1 ||
-        std::ranges::none_of(readers_, &LeafReader::loads_in_place))
-      return run_passes(columns);
-    return out_.choose(
-        *columns < out_.integer(form_.width), [&] { return run_passes(columns); }, [&] { return run_passes({}); });
+    return last.out_.choose(
+        *last.columns_ < last.out_.integer(last.form_.width), [&] { return run_passes(leaves); }, run_whole);
   }
 
  private:
+  /// The leaves share the loop over their groups.
+  static Regs run_passes(std::span<LeafWriter> leaves) {
+    const LeafWriter& first = leaves[0];
+    const std::vector<LeafProgram::Pass>& passes = first.context_.program.passes;
+    const Reg groups = first.full_steps_ / first.form_.chains;
+    std::vector<Regs> carried(leaves.size());
+    for (const LeafProgram::Pass& pass : passes) {
+      // The last pass has the most arithmetic for the memory to work behind.
+      for (LeafWriter& leaf : leaves) leaf.prefetches_ = &pass == &passes.back();
+      const Regs identity = first.out_.constants(pass.monoid.identity, first.form_.width);
+      const int64_t size = std::ssize(identity) * (groups.known == 0 ? 1 : first.form_.chains);
+      Regs chains;
+      while (std::ssize(chains) < size * std::ssize(leaves)) chains = concat(chains, identity);
+      chains = first.out_.repeat(groups, chains, [&](const Reg& group, const Regs& before) {
+        const Reg step = group * first.form_.chains;
+        Regs after;
+        for (int64_t i = 0; i < std::ssize(leaves); ++i)
+          after = concat(after, leaves[i].fold_group(pass, carried[i], slice(before, i * size, size), step));
+        return after;
+      });
+      for (int64_t i = 0; i < std::ssize(leaves); ++i)
+        carried[i] = leaves[i].end_pass(pass, carried[i], slice(chains, i * size, size), groups * first.form_.chains);
+    }
+    Regs states;
+    for (const Regs& state : carried) states = concat(states, state);
+    return states;
+  }
+
   void fill_buffer(const Function& body) {
     const StateMemory& buffer = buffer_.emplace(
         StateMemory::on_stack(out_, body.result_dtypes(), (form_.leaf_steps + 1) * form_.width, form_.width));
@@ -92,42 +116,30 @@ class LeafWriter {
     });
   }
 
-  /// Gives what the pass carries on.
-  Regs run_pass(const LeafProgram::Pass& pass, const Regs& carried, bool prefetches) {
-    prefetches_ = prefetches;
-    const Reg groups = full_steps_ / form_.chains;
-    const Reg grouped = groups * form_.chains;
-    Regs state = out_.repeat(
-        form_.chains == 1 ? out_.integer(0) : full_steps_ - grouped, fold_groups(pass, carried, groups),
-        [&](const Reg& i, const Regs& before) { return fold_step(pass, carried, before, {grouped + i}, columns_); });
-    if (last_step_lanes_) state = fold_partial_step(pass, carried, state, *last_step_lanes_);
-    return call(pass.finish, concat(place_, carried, state));
-  }
-
   Regs call(const Function& function, const Regs& arguments) const {
     return emit_call(out_, target_, function, arguments, form_.width);
   }
 
-  Regs fold_groups(const LeafProgram::Pass& pass, const Regs& carried, const Reg& groups) const {
-    Regs identity = out_.constants(pass.monoid.identity, form_.width);
-    if (groups.known == 0) return identity;
+  /// One step for each chain, from step `first` on.
+  Regs fold_group(const LeafProgram::Pass& pass, const Regs& carried, const Regs& chains, const Reg& first) const {
+    const int64_t size = std::ssize(pass.monoid.identity);
+    Regs after;
+    for (int64_t chain = 0; chain < form_.chains; ++chain)
+      after = concat(after, fold_step(pass, carried, slice(chains, chain * size, size), {first, chain}, columns_));
+    return after;
+  }
 
-    const int64_t size = std::ssize(identity);
-    Regs chains;
-    for (int64_t chain = 0; chain < form_.chains; ++chain) chains = concat(chains, identity);
-    chains = out_.repeat(groups, chains, [&](const Reg& group, const Regs& before) {
-      const Reg first = group * form_.chains;
-      Regs after;
-      for (int64_t chain = 0; chain < form_.chains; ++chain) {
-        after = concat(after, fold_step(pass, carried, slice(before, chain * size, size), {first, chain}, columns_));
-      }
-      return after;
-    });
+  /// Merges the chains, folds in the steps from `grouped` on, and gives what the pass carries on.
+  Regs end_pass(const LeafProgram::Pass& pass, const Regs& carried, Regs chains, const Reg& grouped) const {
     // Each merge of the first two goes to the back, which builds the tree level by level.
-    while (std::ssize(chains) > size)
+    for (const int64_t size = std::ssize(pass.monoid.identity); std::ssize(chains) > size;)
       chains = concat(slice(chains, 2 * size, std::ssize(chains) - 2 * size),
                       call(pass.monoid.combine, slice(chains, 0, 2 * size)));
-    return chains;
+    Regs state = out_.repeat(
+        form_.chains == 1 ? out_.integer(0) : full_steps_ - grouped, chains,
+        [&](const Reg& i, const Regs& before) { return fold_step(pass, carried, before, {grouped + i}, columns_); });
+    if (last_step_lanes_) state = fold_partial_step(pass, carried, state, *last_step_lanes_);
+    return call(pass.finish, concat(place_, carried, state));
   }
 
   /// Lanes past the end of the run keep their state: what the body makes of their zeros need not be the identity.
@@ -173,6 +185,59 @@ StateMemory label_table(IrWriter& out, const Target& target, const Function& lab
   return table;
 }
 
+/// The two loops of `leaves`.
+struct Nest {
+  Regs start;
+  Reg outer;
+  Reg inner;
+};
+
+void walk(const Nest& nest, const StepRegs& steps, const std::function<void(const Regs& cursor)>& visit) {
+  IrWriter& out = *nest.outer.writer;
+  out.repeat(nest.outer, nest.start, [&](const Reg&, const Regs& row) {
+    out.repeat(nest.inner, row, [&](const Reg&, const Regs& cursor) {
+      visit(cursor);
+      return advanced(cursor, steps.inner, out.integer(1));
+    });
+    return advanced(row, steps.outer, out.integer(1));
+  });
+}
+
+/// The last step along the run or the columns may be shorter than the others.
+Reg even_steps(const Reg& count, const Regs& step) {
+  return count + max(step[Cursor::RunLeft] + step[Cursor::ColumnsLeft], count.writer->integer(-1));
+}
+
+/// Cuts one of the loops into a stretch for each stream, and gives what is left over.
+Nest fold_streams(const LeafContext& context, const StateMemory& states, const Nest& nest) {
+  IrWriter& out = *nest.outer.writer;
+  const int64_t streams = context.form.streams;
+  const Reg zero = out.integer(0);
+  const Reg outer = even_steps(nest.outer, context.steps.outer) / streams;
+  const Reg cuts_outer = zero < outer;
+  const Reg inner = emit_select(cuts_outer, zero, even_steps(nest.inner, context.steps.inner) / streams);
+  const auto skipped = [&](const Regs& cursor, int64_t stretches) {
+    return advanced(advanced(cursor, context.steps.outer, outer * stretches), context.steps.inner, inner * stretches);
+  };
+  const Nest stretch{nest.start, emit_select(cuts_outer, outer, nest.outer),
+                     emit_select(cuts_outer, nest.inner, inner)};
+  walk(stretch, context.steps, [&](const Regs& first) {
+    std::vector<LeafWriter> leaves;
+    Regs entries;
+    for (int64_t i = 0; i < streams; ++i) {
+      Regs cursor = skipped(first, i);
+      // Every stream has a leaf of this length, even if it has less of the run left.
+      cursor[Cursor::RunLeft] = first[Cursor::RunLeft];
+      leaves.emplace_back(context, cursor);
+      entries.push_back(cursor[Cursor::Entry]);
+    }
+    const Regs folded = LeafWriter::run(leaves);
+    const int64_t size = std::ssize(folded) / streams;
+    for (int64_t i = 0; i < streams; ++i) states.store(entries[i], slice(folded, i * size, size));
+  });
+  return {skipped(nest.start, streams), nest.outer - outer * streams, nest.inner - inner * streams};
+}
+
 }  // namespace
 
 void emit_leaves(IrWriter& out, const Target& target, const Stage& stage, const LeafProgram& program,
@@ -185,15 +250,11 @@ void emit_leaves(IrWriter& out, const Target& target, const Stage& stage, const 
         target, stage, form, program, {target, stage.elements, start}, StepRegs::load(arguments[3], operands), {}};
     for (const LeafProgram::Pass& pass : program.passes)
       context.labels.push_back(label_table(out, target, pass.labels, form.leaf_steps));
-    const StepRegs& steps = context.steps;
-    const auto fold_leaves = [&](const Reg&, const Regs& cursor) {
-      states.store(cursor[Cursor::Entry],
-                   form.is_rowwise ? emit_rows(context, cursor) : LeafWriter(context, cursor).run());
-      return advanced(cursor, steps.inner, out.integer(1));
-    };
-    out.repeat(arguments[4], start, [&](const Reg&, const Regs& cursor) {
-      out.repeat(arguments[5], cursor, fold_leaves);
-      return advanced(cursor, steps.outer, out.integer(1));
+    const Nest all{start, arguments[4], arguments[5]};
+    walk(form.streams > 1 ? fold_streams(context, states, all) : all, context.steps, [&](const Regs& cursor) {
+      if (form.is_rowwise) return states.store(cursor[Cursor::Entry], emit_rows(context, cursor));
+      LeafWriter leaves(context, cursor);
+      states.store(cursor[Cursor::Entry], LeafWriter::run({&leaves, 1}));
     });
     return out.integer(0);
   });

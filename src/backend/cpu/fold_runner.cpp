@@ -16,9 +16,9 @@ namespace {
 class Folder {
  public:
   Folder(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
-      : form_(choose_form(problem, tiling, host_target())),
+      : form_(choose_form(problem, tiling, host_target(), surroundings.reads_memory)),
         code_(code_for(*problem.stage, form_)),
-        schedule_(problem, tiling, form_, host_target(), surroundings),
+        schedule_(problem, tiling, form_, surroundings),
         threads_(surroundings.threads),
         is_group_(tiling.key.is_group) {}
 

@@ -67,6 +67,36 @@ bool needs_buffering(const Sweep& sweep) {
   return sweep.body.cost() > (has_passes ? kMostRerunCost : kMostRepeatedCost);
 }
 
+/// Whether a leaf across the columns is one stretch of memory, and none of its vectors spills into another row's.
+bool has_narrow_columns(const Problem& problem, const Form& form) {
+  constexpr int64_t kMostRowBytes = 2048;
+  const auto& [stage, layout, order] = problem;
+  const int64_t columns = layout.axes.back().extent;
+  const int64_t row_bytes = columns * bytes_of(stage->operands[0].dtype);
+  return !layout.ends_reduced() && layout.axes[order.run_axis].stride_bytes[0] == row_bytes &&
+         row_bytes <= kMostRowBytes && (columns % form.width == 0 || columns == layout.output_count);
+}
+
+/// A core reads about four streams of memory a third faster than one. Each needs registers of its own, so only a fold
+/// that waits for memory gains. Wide columns are many streams already.
+int64_t streams_of(const Problem& problem, const Form& form) {
+  const auto& [stage, layout, order] = problem;
+  const std::vector<Fold>& folds = stage->elements.folds;
+  int64_t read = 0;
+  for (int64_t i = 0; stage->elements.loads(i); ++i) {
+    const Axis& run = layout.axes[order.run_axis];
+    if (run.stride_bytes[i] != 0) read += bytes_of(stage->operands[i].dtype);
+  }
+  const int64_t lane = lane_bytes(*stage);
+  if (form.run || read == 0 || read > 2 * lane || is_pairwise(*stage, layout)) return 1;
+  if (form.is_across() || order.run_axis < layout.rank() - 1) {
+    const bool is_one_stretch = form.period > 1 || (form.is_across() && has_narrow_columns(problem, form));
+    return is_one_stretch && read == lane && is_light(stage->elements) ? 2 : 1;
+  }
+  if (is_light(stage->elements)) return read == lane ? 4 : 2;
+  return folds.size() == 1 && !folds[0].mask && folds[0].reducer.reads_position() && !form.is_buffered ? 2 : 1;
+}
+
 /// Whether a tile has rows to spare, besides whole rows of columns.
 bool has_rows(const Layout& layout, const TilingData& data, int64_t least) {
   const int64_t rows = layout.innermost_a() - 2;
@@ -140,6 +170,11 @@ std::string describe(const Access& access) {
 
 }  // namespace
 
+bool is_light(const Sweep& sweep) {
+  const auto has_one_pass = [](const Fold& fold) { return fold.reducer.passes.size() == 1 && !fold.mask; };
+  return std::ranges::all_of(sweep.folds, has_one_pass) && sweep.body.cost() < kMostRerunCost;
+}
+
 Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step) {
   const int64_t item_bytes = bytes_of(stage.operands[operand].dtype);
   const int64_t stride = axis.stride_bytes[operand];
@@ -153,9 +188,9 @@ Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t
 
 std::string Form::to_string() const {
   return fmt::format(
-      "lanes {}, width {}, period {}{}, rows {}, leaf steps {}, chains {}{}{}{}, run {}, pieces {}; "
+      "lanes {}, width {}, period {}{}, rows {}, streams {}, leaf steps {}, chains {}{}{}{}, run {}, pieces {}; "
       "elements: {}; outputs: {}",
-      lanes, width, has_any_period ? "up to " : "", period, block_rows, leaf_steps, chains,
+      lanes, width, has_any_period ? "up to " : "", period, block_rows, streams, leaf_steps, chains,
       is_rowwise ? ", rowwise" : "", is_buffered ? ", buffered" : "", has_far_table ? ", far table" : "",
       run ? std::to_string(*run) : "any", piece_steps, comma_separated(element_access, describe),
       comma_separated(output_access, describe));
@@ -165,7 +200,7 @@ int64_t lane_axis(const Problem& problem, const Form& form) {
   return form.is_across() || form.period > 1 ? problem.layout.innermost_a() : problem.order.run_axis;
 }
 
-Form choose_form(const Problem& problem, const Tiling& tiling, const Target& target) {
+Form choose_form(const Problem& problem, const Tiling& tiling, const Target& target, bool reads_memory) {
   const auto& [stage, layout, order] = problem;
   Form form{
       .lanes = order.lanes, .leaf_steps = order.leaf_steps, .chains = order.chains, .is_rowwise = order.is_rowwise};
@@ -185,6 +220,7 @@ Form choose_form(const Problem& problem, const Tiling& tiling, const Target& tar
     const bool is_lone_output = stage->operands[i].is_output && layout.output_count == 1;
     form.output_access.push_back(is_lone_output ? Access{1} : access_for(*stage, layout.output_axes.back(), i, 0, 1));
   }
+  if (reads_memory) form.streams = streams_of(problem, form);
   return form;
 }
 

@@ -53,6 +53,7 @@ struct Form {
   int64_t leaf_steps = 1;
   int64_t chains = 1;
   int64_t block_rows = 1;
+  int64_t streams = 1;  ///< Leaves, far apart, that are folded in one loop.
   bool is_rowwise = false;
   bool has_any_period = false;  ///< In a map: `period` is only the most columns, and the code is told how many.
   /// The body is too long to be repeated for each chain and pass, and is run once, into a buffer. A scan keeps
@@ -65,10 +66,14 @@ struct Form {
   bool has_far_table = false;  ///< In a keyed fold: the table is too large for a core's own caches.
 };
 
+/// Whether its folds take each element once, with so little arithmetic that they wait for memory.
+bool is_light(const Sweep& sweep);
+
 /// For lanes that lie along the axis. Code is written for a step only between the two given.
 Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step);
 
-Form choose_form(const Problem& problem, const Tiling& tiling, const Target& target);
+/// `reads_memory` is as in Surroundings.
+Form choose_form(const Problem& problem, const Tiling& tiling, const Target& target, bool reads_memory);
 Form choose_scan_form(const Problem& problem, const Tiling& tiling, const Target& target);
 Form choose_map_form(const Problem& problem, const Tiling& tiling, const Target& target);
 

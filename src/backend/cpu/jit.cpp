@@ -64,8 +64,6 @@ struct Processor {
     const auto has = [&](const std::string& feature) { return flags.contains('+' + feature); };
     target.identity = fmt::format("LLVM {} {} {} {}", LLVM_VERSION_STRING, triple.str(), name, features);
     target.converts_float16 = has("f16c") || triple.isAArch64();
-    // The L3 cache of one core complex. Past it, Zen 3 sums a tenth faster without our prefetches.
-    if (name.starts_with("znver")) target.self_streaming_bytes = 32 << 20;
     if (has("avx512bw") && has("avx512vl")) {
       target.vector_bytes = 64;
       target.least_masked_bytes = 1;

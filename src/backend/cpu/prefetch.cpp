@@ -14,7 +14,7 @@ constexpr int64_t kFarBytes = 8192;
 /// The same in a map, which also stores.
 constexpr int64_t kMapBytes = 2048;
 /// Short enough to leave the stream to the hardware.
-constexpr int64_t kCloseBytes = 256;
+constexpr int64_t kCloseBytes = 512;
 /// Along each row of a leaf that lies across columns. With every row a stream, little is needed.
 constexpr int64_t kColumnBytes = 512;
 /// The longest block of leaves that is prefetched as one stretch, a whole block ahead.
@@ -37,16 +37,6 @@ void aim_across_columns(const Problem& problem, int64_t tile_columns, Steps& ste
   steps.wrapped.advance(step_along(columns), -tile_columns);
 }
 
-/// Whether the stage reads main memory in one even stream, with little else to do.
-bool hardware_does_better(const Problem& problem, const Form& form, const Target& target) {
-  const auto& [stage, layout, order] = problem;
-  if (!target.self_streaming_bytes || form.is_across() || form.period > 1) return false;
-  const auto is_light = [](const Fold& fold) { return fold.reducer.passes.size() == 1 && !fold.mask; };
-  const int64_t stride_bytes = std::clamp<int64_t>(layout.axes[order.run_axis].stride_bytes[0], 1, kCacheLineBytes);
-  return std::ranges::all_of(stage->elements.folds, is_light) && stage->elements.body.cost() < 8 &&
-         layout.output_count * layout.reduced_count > *target.self_streaming_bytes / stride_bytes;
-}
-
 /// While a later stage computes on cached data, memory would otherwise stand idle.
 void aim_at_next_tile(const Surroundings& surroundings, Steps& steps) {
   for (int64_t i = 0; i < std::ssize(surroundings.next_tile_bytes); ++i) {
@@ -59,10 +49,12 @@ void aim_at_next_tile(const Surroundings& surroundings, Steps& steps) {
 
 }  // namespace
 
-void aim_prefetches(const Problem& problem, const Form& form, const Target& target, const Surroundings& surroundings,
-                    int64_t tile_columns, Steps& steps) {
+void aim_prefetches(const Problem& problem, const Form& form, const Surroundings& surroundings, int64_t tile_columns,
+                    Steps& steps) {
   if (form.is_across()) aim_across_columns(problem, tile_columns, steps);
-  const int64_t distance = hardware_does_better(problem, form, target) ? kCloseBytes : kFarBytes;
+  const bool hardware_does_better =
+      surroundings.reads_memory && !form.is_across() && form.period == 1 && is_light(problem.stage->elements);
+  const int64_t distance = hardware_does_better ? kCloseBytes : kFarBytes;
   for (int64_t i = 0; i < std::ssize(form.element_access); ++i) {
     const Access& access = form.element_access[i];
     const int64_t field = Cursor::Addresses + i;

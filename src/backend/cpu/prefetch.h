@@ -8,8 +8,8 @@ namespace tilefold::cpu {
 
 /// Sets the fields of `steps` that direct prefetching. `tile_columns` counts only for vectors that lie across a last
 /// axis.
-void aim_prefetches(const Problem& problem, const Form& form, const Target& target, const Surroundings& surroundings,
-                    int64_t tile_columns, Steps& steps);
+void aim_prefetches(const Problem& problem, const Form& form, const Surroundings& surroundings, int64_t tile_columns,
+                    Steps& steps);
 
 /// `next_block` is how many elements lie between one block of a Group's thread and its next.
 void aim_scan_prefetches(const Problem& problem, const Form& form, const Surroundings& surroundings,

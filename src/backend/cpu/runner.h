@@ -23,6 +23,8 @@ struct Surroundings {
   std::vector<std::optional<int64_t>> next_tile_bytes = {};
   /// The outputs are too large for any cache, and nothing reads them soon.
   bool streams_stores = false;
+  /// The elements are too many for the caches.
+  bool reads_memory = false;
 };
 
 /// A line that is stored partly past the cache and partly into it is very slow, so rows that end within a line are

@@ -80,8 +80,7 @@ ChunkedLoops::Chunk ChunkedLoops::seek(int64_t chunk, Cursor& cursor) const {
   return {row * cut.count + first, std::min(factor, cut.count - first)};
 }
 
-Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Target& target,
-                   const Surroundings& surroundings)
+Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Surroundings& surroundings)
     : tiles(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
       slots_per_step(tiling.data.inner_a_prod_align) {
   const auto& [stage, layout, order] = problem;
@@ -138,7 +137,7 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
               none,
               none,
               none};
-  aim_prefetches(problem, form, target, surroundings, row_entries, steps);
+  aim_prefetches(problem, form, surroundings, row_entries, steps);
   leaf_steps = steps.packed(std::ssize(stage->operands));
 
   int64_t depth = 0;

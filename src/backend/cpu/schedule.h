@@ -47,8 +47,7 @@ struct MergeLevel {
 /// A *block* holds a state for every lane of every output of a tile. `leaves` fills a block for each of the tile's
 /// leaves. They are arranged with the innermost R axis slowest, so that each axis takes a single call to `merge`.
 struct Schedule {
-  Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Target& target,
-           const Surroundings& surroundings);
+  Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Surroundings& surroundings);
 
   int64_t tile_count() const { return tiles.chunk_count * panels; }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
 namespace tilefold::cpu {
@@ -17,8 +16,6 @@ struct Target {
   int64_t least_masked_bytes = 16;
   bool has_gather = false;
   bool converts_float16 = false;
-  /// From arrays larger than this, the hardware alone streams faster than with prefetch instructions far ahead.
-  std::optional<int64_t> self_streaming_bytes;
 };
 
 }  // namespace tilefold::cpu
