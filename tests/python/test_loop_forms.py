@@ -53,7 +53,8 @@ def test_a_few_reversed_columns_are_read_forwards(rng, name, columns):
         ((100_003, 3), 0),
         ((9001, 37), 0),
         ((151, 70, 32), 1),
-        ((151, 70, 37), 1),
+        ((901, 12, 32), 1),
+        ((901, 12, 37), 1),
     ],
 )
 def test_an_array_that_outgrows_the_caches_is_read_in_several_streams(rng, name, shape, axis):
