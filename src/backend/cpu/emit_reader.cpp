@@ -3,6 +3,21 @@
 #include "backend/cpu/emit_scalar.h"
 
 namespace tilefold::cpu {
+namespace {
+
+/// Lanes past the last row repeat it. A whole vector skips those tests, which would slow the shortest rows by a tenth.
+Regs row_addresses(const Reg& first, const Reg& stride, const Reg& count, int64_t width) {
+  IrWriter& out = *first.writer;
+  const auto addresses = [&](bool is_whole) {
+    Regs rows = {first};
+    for (int64_t lane = 1; lane < width; ++lane)
+      rows.push_back(is_whole ? rows.back() + stride : first + min(out.integer(lane), count + -1) * stride);
+    return rows;
+  };
+  return out.choose(count < out.integer(width), [&] { return addresses(false); }, [&] { return addresses(true); });
+}
+
+}  // namespace
 
 StepRegs StepRegs::load(const Reg& address, int64_t operands) {
   const auto at = [&](int64_t place) {
@@ -43,19 +58,14 @@ LeafReader LeafReader::open(const OperandMemory& memory, const Form& form, const
   return reader;
 }
 
-/// Lanes past the last column repeat its row. The last piece is moved back to end with the leaf, so it may start in
-/// the leaf before.
+/// The last piece is moved back to end with the leaf, so it may start in the leaf before.
 LeafReader LeafReader::transposed(const OperandMemory& memory, const Form& form, const Regs& cursor, const Reg& address,
                                   const Reg& ahead, const Reg& length) {
   IrWriter& out = *address.writer;
   const int64_t piece = memory.access().piece;
   const int64_t vector_bytes = memory.vector_bytes();
   const Reg buffer = out.stack_buffer((piece + form.leaf_steps) * vector_bytes) + piece * vector_bytes;
-  const Reg last_lane = cursor[Cursor::ColumnsLeft] + -1;
-  Regs rows;
-  for (int64_t lane = 0; lane < form.width; ++lane) {
-    rows.push_back(address + min(out.integer(lane), last_lane) * memory.lane_stride());
-  }
+  const Regs rows = row_addresses(address, memory.lane_stride(), cursor[Cursor::ColumnsLeft], form.width);
 
   // Rows that lie end to end are prefetched in the order of memory, at the pace at which they are copied.
   const Reg row_bytes_done = memory.lane_stride() - cursor[Cursor::RunLeft] * memory.item_bytes();
