@@ -108,7 +108,7 @@ TEST(CpuEquivalence, GivesTheInterpretersBitsInSeveralStreams) {
     const auto expected = test.outcome();
 
     Options small = random_tiling(test.random);
-    small.platform.value().local_bytes = test.x.size() * bytes_of(test.x.dtype) / 32;
+    if (small.platform) small.platform->local_bytes = test.x.size() * bytes_of(test.x.dtype) / 32;
     const ScopedOptions tiling(small);
     ASSERT_EQ(test.outcome(), expected);
   }
