@@ -7,6 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tilefold as fold
 
 LENGTHS = [16, 17, 23, 24, 31, 32, 47, 48, 63, 64, 65, 95, 96, 128, 129, 255, 256, 257]
+SMALL_CACHES = fold.Platform(
+    cores=2, local_bytes=32 << 10, block_bytes=64, cache_line_bytes=64, vector_bytes=64, is_cpu=True
+)
 VIEWS = {"dense": lambda x: x, "reversed": lambda x: x[..., ::-1], "stepped": lambda x: x.repeat(2, -1)[..., ::2]}
 FORMULAS = {
     "sum": lambda x: x.sum(-1),
@@ -59,10 +62,19 @@ def test_a_few_reversed_columns_are_read_forwards(rng, name, columns):
 )
 def test_an_array_that_outgrows_the_caches_is_read_in_several_streams(rng, name, shape, axis):
     x = rng.standard_normal(shape, np.float32)
-    sizes = {"block_bytes": 64, "cache_line_bytes": 64, "vector_bytes": 64}
-    with fold.options(platform=fold.Platform(cores=2, local_bytes=32 << 10, is_cpu=True, **sizes)):
+    with fold.options(platform=SMALL_CACHES):
         streamed = getattr(fold, name)(x, axis)
     assert_array_equal(streamed, getattr(fold, name)(x, axis), strict=True)
+
+
+@pytest.mark.parametrize("scale", [1, 1e30])
+def test_several_folds_of_two_operands_are_read_in_several_streams(rng, scale):
+    function = fold.fuse(lambda x, y: ((x + y).sum(1), np.linalg.norm(x, axis=1), y.max(1)))
+    x, y = rng.standard_normal((2, 301, 1100), np.float32) * np.float32(scale)
+    with fold.options(platform=SMALL_CACHES):
+        streamed = function(x, y)
+    assert np.isfinite(streamed).all()
+    assert_array_equal(streamed, function(x, y), strict=True)
 
 
 def test_large_results_of_one_call_start_far_apart_in_their_pages():
