@@ -40,13 +40,12 @@ std::optional<Order> short_row_order(const Stage& stage, const Layout& layout, i
 
   const bool is_dense = run.stride_bytes[0] == bytes_of(stage.operands[0].dtype);
   const bool is_single = stage.elements.state_dtypes().size() == 1;
-  // A rowwise pass has two copies of the body.
-  const bool may_be_rowwise = lane_bytes(stage) >= 4 && stage.elements.body.cost() <= kMostRepeatedCost;
-  int64_t transposed_vectors = is_single ? 4 : 16;
-  if (may_be_rowwise) transposed_vectors = is_single ? 3 : 6;
-  if (is_dense && run.extent < transposed_vectors * width) return Order{run_axis, 1, kLongLeafSteps};
-  const int64_t rowwise_vectors = is_single ? 8 : 16;
-  if (!may_be_rowwise || run.extent <= kSmallExtent || run.extent > rowwise_vectors * width) return std::nullopt;
+  // A rowwise pass has two copies of the body. A single state gains a third at most, in cache, which does not pay for
+  // a third kernel among the lengths of a plain sum.
+  const bool may_be_rowwise = !is_single && lane_bytes(stage) >= 4 && stage.elements.body.cost() <= kMostRepeatedCost;
+  const int64_t short_length = (is_single ? 4 : 16) * width;
+  if (is_dense && run.extent < (may_be_rowwise ? 6 * width : short_length)) return Order{run_axis, 1, kLongLeafSteps};
+  if (!may_be_rowwise || run.extent <= kSmallExtent || run.extent > short_length) return std::nullopt;
   return Order{.run_axis = run_axis, .leaf_steps = kMaxLeafSteps, .chains = width, .is_rowwise = true};
 }
 

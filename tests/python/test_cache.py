@@ -47,10 +47,13 @@ def test_clearing_removes_kernels_and_nothing_else(monkeypatch, tmp_path):
     assert fold.cache_info().directory == str(tmp_path)
 
 
-def test_a_new_length_does_not_recompile():
-    before = fold.cache_info().compilations
-    assert [fold.sum(np.ones(n, np.float32)) for n in range(17, 1000)] == list(range(17, 1000))
-    assert fold.cache_info().compilations - before <= 2
+def test_a_new_length_does_not_recompile(run_python, tmp_path):
+    # In a process of its own, since a kernel that another test left would not be counted.
+    code = """
+        assert [fold.sum(np.ones(n, np.float32)) for n in range(17, 1000)] == list(range(17, 1000))
+        print(fold.cache_info().compilations)
+    """
+    assert int(run_python(code, TILEFOLD_CACHE_DIR=tmp_path).stdout) <= 2
 
 
 def test_dumps_show_only_the_stages_named(run_python):
