@@ -90,7 +90,7 @@ class TileSpace {
     if (innermost(kKept) != rank_ - 1) return;
     all.rule = {extents_[rank_ - 1], cache_line, reduce, vector};
     all.rule.preferred[all.rule.count++] = slot_of(rank_ - 1);
-    for (int axis = rank_ - 2; axis >= 0; axis -= 2) all.rule.preferred[all.rule.count++] = slot_of(axis);
+    for (int axis = rank_ - 2; axis >= first_; axis -= 2) all.rule.preferred[all.rule.count++] = slot_of(axis);
     for (int axis = rank_ - 3; axis >= first_; axis -= 2) all.rule.preferred[all.rule.count++] = slot_of(axis);
   }
 
