@@ -5,6 +5,7 @@
 
 #include "graph/binding.h"
 #include "graph/graph.h"
+#include "runtime/float_mode.h"
 #include "tilefold/tensor.h"
 
 namespace tilefold {
@@ -45,6 +46,7 @@ class Trace {
   Number value(Term known);
 
  private:
+  DefaultFloatMode float_mode_;  ///< Constants are folded while tracing, and must not depend on the caller's mode.
   Trace* outer_;
   uint64_t serial_;
   Graph graph_;
