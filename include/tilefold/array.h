@@ -9,12 +9,13 @@
 
 namespace tilefold {
 
-/// A result: a view that shares ownership of its memory. The result of a call with `out` refers to that memory and
-/// owns nothing.
+/// A result: a view that shares ownership of its memory. The result of a call with `out` refers to that memory, and
+/// keeps it alive only if `out` does.
 class TILEFOLD_API Array : public MutableView {
  public:
-  explicit Array(const MutableView& view, std::shared_ptr<void> owner = nullptr)
-      : MutableView(view), owner_(std::move(owner)) {}
+  explicit Array(const MutableView& view, std::shared_ptr<void> owner = nullptr) : MutableView(view) {
+    if (owner) owner_ = std::move(owner);
+  }
 
   /// One element; no index is needed for a result without dimensions. `T` must be the array's dtype.
   template <Element T>
@@ -24,13 +25,8 @@ class TILEFOLD_API Array : public MutableView {
     return value;
   }
 
-  /// Keeps the memory alive, if it is not the caller's.
-  const std::shared_ptr<void>& owner() const { return owner_; }
-
  private:
   void read(DType as, const Dims& index, void* value) const;
-
-  std::shared_ptr<void> owner_;
 };
 
 }  // namespace tilefold

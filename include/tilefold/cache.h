@@ -18,8 +18,8 @@ struct CacheInfo {
 
 TILEFOLD_API CacheInfo cache_info();
 
-/// Forgets all plans and compiled kernels, on disk too, and returns spare memory to the system.
-/// Tunings stay.
+/// Forgets all plans and compiled kernels, on disk too, and returns spare memory and the threads' scratch to the
+/// system. Tunings stay.
 TILEFOLD_API void clear_cache();
 
 /// Removes this machine's tuning file.

@@ -44,7 +44,8 @@ struct CustomArgs {
   std::map<int64_t, int64_t> in_place = {};
   bool bind = true;
 
-  /// Runs the body whole and in pieces at every call, and throws a ValueError if the signature does not hold.
+  /// Runs the body whole and in pieces at every call, and throws a ValueError if the signature does not hold. Without
+  /// it, a body that has no side effects is checked on a few rows of its first call.
   bool check = false;
 
   /// Source text that defines `body` for a device.

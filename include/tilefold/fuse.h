@@ -25,8 +25,8 @@ namespace tilefold {
 /// An array, or a number, which the function sees as a weak Tensor.
 struct Argument {
   template <class T>
-    requires std::constructible_from<View, const T&>
-  Argument(const T& array) : value(View(array)) {}
+    requires std::constructible_from<View, T>
+  Argument(T&& array) : value(View(std::forward<T>(array))) {}
   /// An array without data, for `explain`.
   template <std::same_as<Spec> T>
   Argument(const T& spec) : value(View(nullptr, spec)) {}

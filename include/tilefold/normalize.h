@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "tilefold/array.h"
+#include "tilefold/by_name.h"
 #include "tilefold/export.h"
 #include "tilefold/tensor.h"
 
@@ -11,6 +12,7 @@ namespace tilefold {
 template <class Operand>
 struct SoftmaxArgs {
   Axes axis = -1;
+  GiveArgumentsByName by_name = GiveArgumentsByName();
   /// Elements where this is false count as minus infinity, and a row of nothing else gives zeros, or their logarithm.
   std::optional<Operand> where = {};
 };
@@ -18,6 +20,7 @@ struct SoftmaxArgs {
 template <class Operand, class Epsilon>
 struct NormArgs {
   Axes axis = -1;
+  GiveArgumentsByName by_name = GiveArgumentsByName();
   std::optional<Operand> weight = {};
   std::optional<Operand> bias = {};
   std::optional<Epsilon> eps = {};  ///< By default 1e-5 for layer_norm, and 1e-6 for rms_norm.

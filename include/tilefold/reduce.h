@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "tilefold/array.h"
+#include "tilefold/by_name.h"
 #include "tilefold/export.h"
 #include "tilefold/view.h"
 
@@ -28,6 +29,7 @@ struct Axes {
 /// One that the operation does not take is a TypeError.
 struct ReduceArgs {
   Axes axis = {};
+  GiveArgumentsByName by_name = GiveArgumentsByName();
   bool keepdims = false;
   std::optional<View> where = {};   ///< Only elements where this is true count. It broadcasts to the input.
   std::optional<View> unless = {};  ///< Elements where this is true are skipped, as in a masked array.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "tilefold/array.h"
+#include "tilefold/by_name.h"
 #include "tilefold/export.h"
 #include "tilefold/fuse.h"
 #include "tilefold/tensor.h"
@@ -21,6 +22,7 @@ TILEFOLD_API Cumulative cumulative_named(std::string_view name);
 template <class Operand, class Initial>
 struct BasicScanArgs {
   std::optional<int64_t> axis = {};  ///< Without one, the array is flattened in row-major order.
+  GiveArgumentsByName by_name = GiveArgumentsByName();
   std::optional<DType> dtype = {};
   bool reverse = false;
   bool exclusive = false;  ///< Each result leaves out its own element.
@@ -34,6 +36,7 @@ struct BasicScanArgs {
 template <class Initial>
 struct BasicRecurrenceArgs {
   int64_t axis = -1;
+  GiveArgumentsByName by_name = GiveArgumentsByName();
   bool reverse = false;
   std::optional<Initial> initial = {};
 };

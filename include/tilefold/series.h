@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "tilefold/array.h"
+#include "tilefold/by_name.h"
 #include "tilefold/export.h"
 #include "tilefold/scan.h"
 #include "tilefold/tensor.h"
@@ -22,6 +23,7 @@ TILEFOLD_API Summary summary_named(std::string_view name);
 
 template <class Operand, class Number>
 struct BasicMoveArgs {
+  GiveArgumentsByName by_name = GiveArgumentsByName();
   /// A window with fewer elements gives NaN. By default, its length.
   std::optional<Number> min_count = {};
   int64_t axis = -1;
@@ -33,6 +35,7 @@ struct BasicMoveArgs {
 
 template <class Operand, class Number>
 struct BasicGroupArgs {
+  GiveArgumentsByName by_name = GiveArgumentsByName();
   /// On arrays, one more than the largest label by default. A fused function needs it.
   std::optional<int64_t> num_groups = {};
   /// The axes that the labels span, in their order. The groups take the place of the first in the array.
@@ -43,6 +46,7 @@ struct BasicGroupArgs {
 
 template <class Number>
 struct BasicFillArgs {
+  GiveArgumentsByName by_name = GiveArgumentsByName();
   std::optional<Number> limit = {};  ///< The most elements of one gap that are filled.
   int64_t axis = -1;
   bool reverse = false;  ///< From the next value, and not from the last.
@@ -51,12 +55,14 @@ struct BasicFillArgs {
 template <class Number>
 struct BasicDecayArgs {
   int64_t axis = -1;
+  GiveArgumentsByName by_name = GiveArgumentsByName();
   /// A result is NaN while the elements so far have less weight than this, out of 1.
   std::optional<Number> min_weight = {};
 };
 
 struct MoveReduceArgs {
   int64_t axis = -1;
+  GiveArgumentsByName by_name = GiveArgumentsByName();
   bool center = false;
 };
 

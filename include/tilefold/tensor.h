@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tilefold/by_name.h"
 #include "tilefold/dims.h"
 #include "tilefold/dtype.h"
 #include "tilefold/export.h"
@@ -71,6 +72,7 @@ TILEFOLD_API Tensor pick(const Tensor& x, int64_t axis, const Tensor& index);
 /// As ReduceArgs, with numbers that may arrive with each call.
 struct TensorReduceArgs {
   Axes axis = {};
+  GiveArgumentsByName by_name = GiveArgumentsByName();
   bool keepdims = false;
   std::optional<Tensor> where = {};
   std::optional<DType> dtype = {};

@@ -2,9 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <ranges>
 #include <span>
+#include <utility>
 
+#include "tilefold/containers.h"
 #include "tilefold/dims.h"
 #include "tilefold/dtype.h"
 #include "tilefold/export.h"
@@ -54,9 +57,29 @@ namespace detail {
 TILEFOLD_API Device dlpack_device(int type, int ordinal);
 TILEFOLD_API Spec dlpack_spec(int code, int bits, int lanes, int rank, const int64_t* shape, const int64_t* strides);
 TILEFOLD_API Spec spec_of_range(DType dtype, int64_t size, const Dims& shape);
+TILEFOLD_API Spec spec_of_range(DType dtype, int64_t size, const Dims& shape, const Dims& stride_elems);
+
+template <RangeOfIntegers Range>
+Dims dims_of(const Range& range) {
+  Dims dims;
+  for (const auto value : range) dims.push_back(static_cast<int64_t>(value));
+  return dims;
+}
+
+template <class Range>
+Spec spec_of_range(Range& range) {
+  const DType dtype = dtype_of<std::ranges::range_value_t<Range>>();
+  const int64_t size = std::ranges::ssize(range);
+  if constexpr (StridedRange<Range>) {
+    return spec_of_range(dtype, size, dims_of(range.shape()), dims_of(range.strides()));
+  } else {
+    return {dtype, {size}};
+  }
+}
 }  // namespace detail
 
-/// A strided array in memory that someone else owns. `Void` is `const void` for reading and `void` for writing.
+/// A strided array. `Void` is `const void` for reading and `void` for writing. A view of an Array, or of a temporary
+/// container, keeps that memory alive. Any other memory is the caller's, and must outlive the view.
 template <class Void>
 struct BasicView : Spec {
   BasicView() = default;
@@ -65,16 +88,23 @@ struct BasicView : Spec {
   template <Element T>
   BasicView(T* data, const Dims& shape, Device device = {}) : Spec(dtype_of<T>(), shape), data(data), device(device) {}
 
-  /// From a `std::span`, `std::vector` or the like, as one dimension or with a shape of the same size.
-  template <std::ranges::contiguous_range Range>
-    requires Element<std::ranges::range_value_t<Range>>
-  BasicView(Range&& range) : BasicView(std::ranges::data(range), {std::ranges::ssize(range)}) {}
+  /// From a `std::span`, `std::vector` or the like, as one dimension; or from an xtensor container, with its shape.
+  template <detail::RangeOfElements Range>
+    requires detail::FlatRange<Range> || detail::StridedRange<Range>
+  BasicView(Range&& range) : Spec(detail::spec_of_range(range)) {
+    refer_to(std::forward<Range>(range));
+  }
 
-  template <std::ranges::contiguous_range Range>
-    requires Element<std::ranges::range_value_t<Range>>
+  template <detail::RangeOfElements Range>
+    requires(!detail::FlatRange<Range> && !detail::StridedRange<Range>)
+  BasicView(Range&& matrix) = delete;  // This matrix's layout is unknown. Use View(data, Spec(dtype, shape, strides)).
+
+  /// From a range whose elements are in row-major order, with a shape of the same size.
+  template <detail::RangeOfElements Range>
   BasicView(Range&& range, const Dims& shape)
-      : Spec(detail::spec_of_range(dtype_of<std::ranges::range_value_t<Range>>(), std::ranges::ssize(range), shape)),
-        data(std::ranges::data(range)) {}
+      : Spec(detail::spec_of_range(dtype_of<std::ranges::range_value_t<Range>>(), std::ranges::ssize(range), shape)) {
+    refer_to(std::forward<Range>(range));
+  }
 
   template <DLPackTensor Tensor>
   BasicView(const Tensor& tensor)
@@ -85,11 +115,31 @@ struct BasicView : Spec {
 
   template <class Other>
     requires std::convertible_to<Other*, Void*>
-  BasicView(const BasicView<Other>& other) : Spec(other), data(other.data), device(other.device) {}
+  BasicView(const BasicView<Other>& other)
+      : Spec(other), data(other.data), device(other.device), owner_(other.owner()) {}
+
+  /// Keeps the memory alive, if it is not the caller's.
+  const std::shared_ptr<void>& owner() const { return owner_; }
 
   /// The element whose indices are all zero. It need not be aligned.
   Void* data = nullptr;
   Device device;
+
+ protected:
+  std::shared_ptr<void> owner_;
+
+ private:
+  // The elements start at `begin()`. The `data()` of a slice in xtensor is that of the whole container.
+  template <class Range>
+  void refer_to(Range&& range) {
+    if constexpr (std::ranges::borrowed_range<Range>) {
+      data = std::to_address(std::ranges::begin(range));
+    } else {
+      const auto kept = std::make_shared<std::remove_cvref_t<Range>>(std::forward<Range>(range));
+      data = std::to_address(std::ranges::begin(static_cast<Range&>(*kept)));
+      owner_ = kept;
+    }
+  }
 };
 
 using View = BasicView<const void>;

@@ -16,27 +16,30 @@ using Maybe = std::optional<Tensor>;
 
 Tensor move(std::string_view summary, const Tensor& x, const Tensor& window, const Maybe& min_count, nb::handle axis,
             const Maybe& ddof, bool center, const Maybe& where) {
-  return moving(summary_named(summary), x, window, {min_count, int64_from(axis, "axis"), ddof, center, where});
+  return moving(
+      summary_named(summary), x, window,
+      {.min_count = min_count, .axis = int64_from(axis, "axis"), .ddof = ddof, .center = center, .where = where});
 }
 
 Tensors move_with(const nb::callable& combine, const Tensors& x, const Tensors& identity, const Tensor& window,
                   nb::handle axis, bool center) {
   const Combine call = [&](const Tensors& a, const Tensors& b) { return nb::cast<Tensors>(combine(a, b)); };
-  return move_reduce(call, x, identity, window, {int64_from(axis, "axis"), center});
+  return move_reduce(call, x, identity, window, {.axis = int64_from(axis, "axis"), .center = center});
 }
 
 Tensor decay(const Tensor& x, const Tensor& alpha, nb::handle axis, const Maybe& min_weight) {
-  return move_exp_mean(x, alpha, {int64_from(axis, "axis"), min_weight});
+  return move_exp_mean(x, alpha, {.axis = int64_from(axis, "axis"), .min_weight = min_weight});
 }
 
 Tensor fill(const Tensor& x, const Maybe& limit, nb::handle axis, bool reverse) {
-  return fill_gaps(x, {limit, int64_from(axis, "axis"), reverse});
+  return fill_gaps(x, {.limit = limit, .axis = int64_from(axis, "axis"), .reverse = reverse});
 }
 
 Tensor group(std::string_view summary, const Tensor& x, const Tensor& labels, nb::handle num_groups, nb::handle axis,
              const Maybe& ddof, const Maybe& where) {
   const auto groups = num_groups.is_none() ? std::nullopt : std::optional(int64_from(num_groups, "num_groups"));
-  return grouped(summary_named(summary), x, labels, {groups, axes_from(axis), ddof, where});
+  return grouped(summary_named(summary), x, labels,
+                 {.num_groups = groups, .axis = axes_from(axis), .ddof = ddof, .where = where});
 }
 
 }  // namespace

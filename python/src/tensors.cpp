@@ -57,7 +57,14 @@ Tensor reduction(std::string_view name, const nb::dict& options, const Maybe& wh
   ReduceArgs args;
   arguments.convert_into(args);
   return apply(kind, nb::cast<Tensor>(arguments[Arguments::X]),
-               {args.axis, args.keepdims, where, args.dtype, initial, correction, min_count, ord});
+               {.axis = args.axis,
+                .keepdims = args.keepdims,
+                .where = where,
+                .dtype = args.dtype,
+                .initial = initial,
+                .correction = correction,
+                .min_count = min_count,
+                .ord = ord});
 }
 
 Tensors reduce_with(const nb::callable& combine, const Tensors& x, const Tensors& identity, nb::handle axis,
@@ -83,7 +90,7 @@ Tensors cumulative(const Tensor& x, std::string_view name, nb::handle axis, nb::
 }
 
 Tensor recurrence(const Tensor& a, const Tensor& b, nb::handle axis, const Maybe& initial, bool reverse) {
-  return linear_recurrence(a, b, {int64_from(axis, "axis"), reverse, initial});
+  return linear_recurrence(a, b, {.axis = int64_from(axis, "axis"), .reverse = reverse, .initial = initial});
 }
 
 template <Tensor (*Function)(const Tensor&, const Axes&)>
@@ -93,12 +100,12 @@ Tensor along(const Tensor& x, nb::handle axis) {
 
 template <Tensor (*Function)(const Tensor&, const SoftmaxArgs<Tensor>&)>
 Tensor soft(const Tensor& x, nb::handle axis, const Maybe& where) {
-  return Function(x, {axes_from(axis), where});
+  return Function(x, {.axis = axes_from(axis), .where = where});
 }
 
 template <Tensor (*Function)(const Tensor&, const NormArgs<Tensor, Tensor>&)>
 Tensor norm(const Tensor& x, nb::handle axis, const Maybe& weight, const Maybe& bias, const Tensor& eps) {
-  return Function(x, {axes_from(axis), weight, bias, eps});
+  return Function(x, {.axis = axes_from(axis), .weight = weight, .bias = bias, .eps = eps});
 }
 
 std::unique_ptr<TracedFormula> record(const std::string& name, const nb::callable& body) {

@@ -129,8 +129,8 @@ std::vector<Array> Call::run() const {
   std::vector<Array> results;
   SmallVector<void*, 4> addresses;
   for (int64_t i = 0; i < result_count(); ++i) {
-    const std::shared_ptr<void> memory = arguments_.outs.size() > 0 ? nullptr : allocate_for(result(i), device_, i);
-    addresses.push_back(memory ? memory.get() : arguments_.outs[i]->data);
+    const std::shared_ptr<void> memory = has_outs() ? arguments_.outs[i]->owner() : allocate_for(result(i), device_, i);
+    addresses.push_back(has_outs() ? arguments_.outs[i]->data : memory.get());
     results.emplace_back(MutableView(addresses[i], result(i), device_), memory);
   }
   run(addresses.data());

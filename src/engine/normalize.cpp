@@ -20,7 +20,7 @@ Array call_softmax(std::string_view name, Tensor (*function)(const Tensor&, cons
   std::vector<Argument> arguments = {x};
   if (args.where) arguments.emplace_back(*args.where);
   const auto body = [function, axis = args.axis](const Tensors& t) {
-    return Tensors{function(t[0], {axis, t.size() > 1 ? std::optional(t[1]) : std::nullopt})};
+    return Tensors{function(t[0], {.axis = axis, .where = t.size() > 1 ? std::optional(t[1]) : std::nullopt})};
   };
   return call(name, args.axis, "", body, arguments, out);
 }
@@ -32,8 +32,10 @@ Array call_norm(std::string_view name, Tensor (*function)(const Tensor&, const N
   if (args.bias) arguments.emplace_back(*args.bias);
   const auto body = [function, axis = args.axis, has_weight = args.weight.has_value(),
                      has_bias = args.bias.has_value()](const Tensors& t) {
-    return Tensors{function(t[0], {axis, has_weight ? std::optional(t[2]) : std::nullopt,
-                                   has_bias ? std::optional(t.back()) : std::nullopt, t[1]})};
+    return Tensors{function(t[0], {.axis = axis,
+                                   .weight = has_weight ? std::optional(t[2]) : std::nullopt,
+                                   .bias = has_bias ? std::optional(t.back()) : std::nullopt,
+                                   .eps = t[1]})};
   };
   return call(name, args.axis, fmt::format("{} {}", args.weight.has_value(), args.bias.has_value()), body, arguments,
               out);

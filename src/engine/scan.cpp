@@ -15,7 +15,8 @@ std::vector<Array> call_scan(Cumulative kind, bool has_indices, const View& x, c
   if (args.where) arguments.emplace_back(*args.where);
   if (args.reset) arguments.emplace_back(*args.reset);
   if (args.initial) arguments.push_back(*args.initial);
-  const TensorScanArgs fixed{args.axis, args.dtype, args.reverse, args.exclusive};
+  const TensorScanArgs fixed{
+      .axis = args.axis, .dtype = args.dtype, .reverse = args.reverse, .exclusive = args.exclusive};
   const auto body = [=, has_where = args.where.has_value(), has_reset = args.reset.has_value()](const Tensors& t) {
     TensorScanArgs traced = fixed;
     auto next = t.begin() + 1;
@@ -48,7 +49,8 @@ Array linear_recurrence(const Argument& a, const View& b, const BasicRecurrenceA
   std::vector<Argument> arguments = {a, b};
   if (args.initial) arguments.push_back(*args.initial);
   const auto body = [axis = args.axis, reverse = args.reverse](const Tensors& t) {
-    return Tensors{linear_recurrence(t[0], t[1], {axis, reverse, t.size() > 2 ? std::optional(t[2]) : std::nullopt})};
+    return Tensors{linear_recurrence(
+        t[0], t[1], {.axis = axis, .reverse = reverse, .initial = t.size() > 2 ? std::optional(t[2]) : std::nullopt})};
   };
   return library_call("linear_recurrence", fmt::format("{} {}", args.axis, args.reverse), body, arguments, out)[0];
 }

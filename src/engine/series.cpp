@@ -63,7 +63,9 @@ Array moving(Summary summary, const View& x, int64_t window, const MoveArgs& arg
   const auto ddof = operands.add(args.ddof);
   const auto where = operands.add(args.where);
   const auto body = [=, axis = args.axis, center = args.center](const Tensors& t) {
-    return moving(summary, t[0], t[1], {min_count.in(t), axis, ddof.in(t), center, where.in(t)});
+    return moving(
+        summary, t[0], t[1],
+        {.min_count = min_count.in(t), .axis = axis, .ddof = ddof.in(t), .center = center, .where = where.in(t)});
   };
   return operands.call(fmt::format("move_{}", name_of(summary)), fmt::format("{} {}", args.axis, args.center), body,
                        out);
@@ -72,7 +74,7 @@ Array moving(Summary summary, const View& x, int64_t window, const MoveArgs& arg
 Array move_exp_mean(const View& x, const Argument& alpha, const BasicDecayArgs<double>& args, const MaybeOut& out) {
   Operands operands{x, alpha};
   const auto body = [min_weight = operands.add(args.min_weight), axis = args.axis](const Tensors& t) {
-    return move_exp_mean(t[0], t[1], {axis, min_weight.in(t)});
+    return move_exp_mean(t[0], t[1], {.axis = axis, .min_weight = min_weight.in(t)});
   };
   return operands.call("move_exp_mean", std::to_string(args.axis), body, out);
 }
@@ -80,7 +82,7 @@ Array move_exp_mean(const View& x, const Argument& alpha, const BasicDecayArgs<d
 Array fill_gaps(const View& x, const BasicFillArgs<int64_t>& args, const MaybeOut& out) {
   Operands operands{x};
   const auto body = [limit = operands.add(args.limit), axis = args.axis, reverse = args.reverse](const Tensors& t) {
-    return fill_gaps(t[0], {limit.in(t), axis, reverse});
+    return fill_gaps(t[0], {.limit = limit.in(t), .axis = axis, .reverse = reverse});
   };
   return operands.call(args.reverse ? "bfill" : "ffill", std::to_string(args.axis), body, out);
 }
@@ -91,7 +93,7 @@ Array grouped(Summary summary, const View& x, const View& labels, const GroupArg
   const auto where = operands.add(args.where);
   const int64_t groups = args.num_groups ? *args.num_groups : groups_in(labels);
   const auto body = [=, axis = args.axis](const Tensors& t) {
-    return grouped(summary, t[0], t[1], {groups, axis, ddof.in(t), where.in(t)});
+    return grouped(summary, t[0], t[1], {.num_groups = groups, .axis = axis, .ddof = ddof.in(t), .where = where.in(t)});
   };
   return operands.call(fmt::format("group_{}", name_of(summary)),
                        fmt::format("{} {} {}", groups, args.axis.all, tuple_text(args.axis.list)), body, out);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -13,6 +15,13 @@
 namespace tilefold {
 
 struct CustomDefinition;
+
+/// What the checks on the first calls of a body have established. Any thread may add to it.
+struct CheckRecord {
+  std::atomic<bool> writes_results = false;
+  /// For each axis, the largest extent at which splitting it is known not to change the results.
+  std::array<std::atomic<int64_t>, kMaxRank> split_extents = {};
+};
 
 /// A custom operation on operands of given ranks and dtypes, as a space that they all index. Its axes are those of the
 /// batch, the letters, and one more for each dimension that no letter of its own can stand for.
@@ -50,6 +59,7 @@ struct CustomUse {
   std::vector<Argument> arguments = {};
   int64_t input_count = 0;
   std::string obstacle = {};  ///< Why its maps do not let it be split, if they do not.
+  std::shared_ptr<CheckRecord> checks = std::make_shared<CheckRecord>();
 };
 
 /// Adds the operation to the current trace.

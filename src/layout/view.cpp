@@ -47,6 +47,21 @@ Spec detail::spec_of_range(DType dtype, int64_t size, const Dims& shape) {
   return spec;
 }
 
+Spec detail::spec_of_range(DType dtype, int64_t size, const Dims& shape, const Dims& stride_elems) {
+  Spec spec(dtype, shape, stride_elems);
+  int64_t last = 0;
+  for (int64_t axis = 0; axis < spec.rank(); ++axis) {
+    last += checked_mul(shape[axis] - 1, stride_elems[axis]);
+    spec.stride_bytes[axis] = checked_mul(stride_elems[axis], bytes_of(dtype));
+  }
+  // The range is contiguous, so any other strides count something else than elements.
+  if (spec.size() != size || (size > 0 && last != size - 1)) {
+    fail<ValueError>("{} contiguous elements do not have the shape {} and the strides {}; use View(data, Spec(...))",
+                     size, tuple_text(shape), tuple_text(stride_elems));
+  }
+  return spec;
+}
+
 void Array::read(DType as, const Dims& index, void* value) const {
   if (device.is_cuda()) throw TypeError("the array is on a GPU; copy it to the host to read an element");
   if (as != dtype) fail<TypeError>("an element of a {} array was read as {}", name_of(dtype), name_of(as));

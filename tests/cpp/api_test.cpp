@@ -45,6 +45,79 @@ TEST(Api, ReadsADLTensor) {
   EXPECT_EQ(View(tensor).stride_bytes[0], -4);
 }
 
+/// A range over six elements, as most matrix classes are.
+struct Elements {
+  const float* begin() const { return values.data(); }
+  const float* end() const { return values.data() + values.size(); }
+  std::array<float, 6> values = {1, 2, 3, 4, 5, 6};
+};
+struct WithRows : Elements {
+  int rows() const;
+};
+struct WithFields : Elements {
+  int n_rows = 2;
+};
+struct WithShape : Elements {
+  const size_t* shape() const;
+};
+struct WithTwoIndices : Elements {
+  float operator()(int row, int column) const;
+};
+struct WithLayout : WithTwoIndices {
+  const std::vector<size_t>& shape() const { return extents; }
+  const std::vector<int>& strides() const { return steps; }
+  std::vector<size_t> extents = {2, 3};
+  std::vector<int> steps = {3, 1};
+};
+
+template <class... Matrices>
+constexpr bool kAreRefused = (!(std::convertible_to<Matrices, View> || std::convertible_to<Matrices, Argument>) && ...);
+static_assert(kAreRefused<WithRows, const WithFields&, WithShape&, WithTwoIndices>);
+static_assert(!kAreRefused<Elements>);
+
+TEST(Api, AMatrixThatIsARangeKeepsItsAxes) {
+  WithLayout matrix;
+  EXPECT_EQ(sum(matrix, {.axis = 0}).item<float>({0}), 5);
+  matrix.steps = {1, 2};
+  EXPECT_EQ(sum(matrix, {.axis = 0}).item<float>({0}), 3);
+  matrix.steps = {12, 4};
+  EXPECT_THROW(sum(matrix), ValueError);
+  EXPECT_EQ(sum(View(WithRows(), {2, 3}), {.axis = 0}).item<float>({0}), 5);
+}
+
+template <class Args>
+concept TakesTwoByPosition = requires { Args{0, 1}; } || requires { Args{{}, true}; };
+
+template <class... Args>
+constexpr bool kAreByName = (!TakesTwoByPosition<Args> && ...);
+static_assert(kAreByName<ReduceArgs, TensorReduceArgs, ScanArgs, TensorScanArgs, BasicRecurrenceArgs<Tensor>, MoveArgs,
+                         GroupArgs, BasicFillArgs<int64_t>, BasicDecayArgs<double>, MoveReduceArgs, SoftmaxArgs<Tensor>,
+                         NormArgs<Tensor, Tensor>>);
+static_assert(!kAreByName<TuneArgs>);
+
+TEST(Api, AViewKeepsATemporaryAlive) {
+  const std::vector<float> values = {1, 2, 3, 4};
+  const View sums = cumsum(values);
+  const MutableView products = cumprod(values);
+  const View vector = std::vector<float>{5, 6, 7, 8};
+  const View square(std::array<float, 4>{1, 1, 2, 2}, {2, 2});
+  const ReduceArgs odd{.where = std::array{true, false, true, false}};
+  const std::vector<Argument> arguments = {cummax(values), std::vector<float>{9, 9, 9, 9}};
+  const Array written = cumsum(values, {}, std::vector<float>(4));
+  // These would take the place of any that had been freed.
+  const std::array others = {cummin(values), cummin(values), cummin(values)};
+  const std::vector<std::vector<float>> zeros(4, std::vector<float>(4));
+
+  EXPECT_EQ(sum(sums).item<float>(), 20);
+  EXPECT_EQ(sum(products).item<float>(), 33);
+  EXPECT_EQ(sum(vector, odd).item<float>(), 12);
+  EXPECT_EQ(sum(square, {.axis = 1}).item<float>({1}), 4);
+  EXPECT_EQ(sum(std::get<View>(arguments[0].value)).item<float>(), 10);
+  EXPECT_EQ(sum(std::get<View>(arguments[1].value)).item<float>(), 36);
+  EXPECT_EQ(sum(written).item<float>(), 20);
+  EXPECT_EQ(View(values).data, values.data());
+}
+
 TEST(Api, RefusesMisuse) {
   const std::vector<float> values(6);
   EXPECT_THAT([&] { tilefold::max(values, {.axis = 1}); },

@@ -23,7 +23,9 @@ class ScanFormula {
         const auto [values, indices] = with_indices(random_.among({Cumulative::Max, Cumulative::Min}), x_, options());
         return {values, indices};
       }
-      case 1: return {linear_recurrence(tanh(part_), x_, {axis_, random_.one_in(2), initial()})};
+      case 1:
+        return {
+            linear_recurrence(tanh(part_), x_, {.axis = axis_, .reverse = random_.one_in(2), .initial = initial()})};
       case 2: {
         const Combine affine = [](const Tensors& a, const Tensors& b) {
           return Tensors{a[0] * b[0], a[1] * b[0] + b[1]};

@@ -34,7 +34,8 @@ class SeriesFormula {
         const Combine affine = [](const Tensors& a, const Tensors& b) {
           return Tensors{a[0] * b[0], a[1] * b[0] + b[1]};
         };
-        return move_reduce(affine, {sin(x_), y_}, {Tensor(1), Tensor(0)}, window, {axis_, args.center});
+        return move_reduce(affine, {sin(x_), y_}, {Tensor(1), Tensor(0)}, window,
+                           {.axis = axis_, .center = args.center});
       }
       case 1: return {(y_ - moving(Summary::Mean, x_, window, args)) / moving(Summary::Std, x_, window, args) + part_};
       case 2: return {moving(Summary::Max, x_ * part_, window, args), moving(Summary::Sum, y_, window, args)};
