@@ -1,15 +1,15 @@
 """Partial states: any way of cutting and merging gives the result on the whole."""
 
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
+import stored_states
 from reference import REDUCTIONS
 
 import tilefold as fold
 
-STORED = Path(__file__).parents[1] / "data/partial-state-1.bin"
+STORED = stored_states.FOLDER / "statistics-1.bin"
 
 
 def in_pieces(function, axis, ends, *arrays):
@@ -66,6 +66,28 @@ def test_a_state_of_the_first_format_goes_on():
     x, split = np.array([3, np.nan, 8, -1, 4, 6]), fold.mergeable(statistics)
     state = fold.PartialState.from_bytes(STORED.read_bytes())  # Of the first four.
     np.testing.assert_allclose(split.finish(split.merge(state, split.partial(x[4:]))), statistics(x), rtol=1e-14)
+
+
+@pytest.mark.parametrize("version", [1])
+def test_stored_states_of_every_reduction_finish_and_merge(version):
+    archive, rows = np.load(stored_states.FOLDER / f"version-{version}.npz"), stored_states.STORED_ROWS
+    cases = stored_states.cases()
+    assert set(archive) == set(cases)
+    # The interpreter has the same states, and compiles nothing.
+    with fold.options(backend="interp"):
+        for name, (function, arrays) in cases.items():
+            data = archive[name].tobytes()
+            split, state = fold.mergeable(function), fold.PartialState.from_bytes(data)
+            assert state.to_bytes() == data
+            rest = split.partial(*(x[rows:] for x in arrays))
+            for merged, order in [
+                (state, np.r_[:rows]),
+                (split.merge(state, rest), np.r_[:12]),
+                (split.merge(rest, state, state), np.r_[rows:12, :rows, :rows]),
+            ]:
+                expected = fold.fuse(function)(*(x[order] for x in arrays))
+                tolerance = 4 * np.finfo(expected.dtype).eps if expected.dtype.kind == "f" else 0
+                np.testing.assert_allclose(split.finish(merged), expected, rtol=tolerance, err_msg=name, strict=True)
 
 
 def test_damaged_bytes_are_refused():
