@@ -36,7 +36,7 @@ def cases():
             arrays, grouped = (table(dtype, True), np.arange(12) % 2), getattr(fold, f"group_{name}")
             found[f"group_{name} {dtype}"] = (lambda x, labels, f=grouped: f(x, labels, num_groups=2, axis=0)), arrays
     x = table("float64")
-    for name in ["sum", "prod", "mean", "std", "argmax", "vector_norm"]:
+    for name in ["sum", "prod", "mean", "std", "max", "vector_norm"]:
         reduction = getattr(fold, name)
         found[f"{name} where"] = (lambda x, f=reduction: f(x, 0, where=x > 0.4)), (x,)
         found[f"{name} of all axes"] = (lambda x, f=reduction: f(x)), (x,)

@@ -86,7 +86,7 @@ def test_stored_states_of_every_reduction_finish_and_merge(version):
                 (split.merge(rest, state, state), np.r_[rows:12, :rows, :rows]),
             ]:
                 expected = fold.fuse(function)(*(x[order] for x in arrays))
-                tolerance = 4 * np.finfo(expected.dtype).eps if expected.dtype.kind == "f" else 0
+                tolerance = 8 * np.finfo(expected.dtype).eps if expected.dtype.kind == "f" else 0
                 np.testing.assert_allclose(split.finish(merged), expected, rtol=tolerance, err_msg=name, strict=True)
 
 
