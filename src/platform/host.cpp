@@ -7,7 +7,10 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <iterator>
+#include <sstream>
 #include <string>
+#include <vector>
 
 #include "support/arithmetic.h"
 
@@ -53,6 +56,33 @@ std::optional<int64_t> quota_in(const fs::path& group) {
   return ceil_div(quota, period);
 }
 
+bool lists_cpu(const std::string& controllers) { return ("," + controllers + ",").find(",cpu,") != std::string::npos; }
+
+struct Mount {
+  fs::path point;
+  fs::path group = "/";  ///< The group that is seen there. In a container it is the container's own.
+};
+
+/// Where the hierarchy with these controllers is mounted; version 2 lists none. A mount's name need not follow from
+/// the list: RHEL 7 mounts "cpuacct,cpu" as "cpu,cpuacct".
+std::vector<Mount> mounts_of(const std::string& controllers, const fs::path& root) {
+  std::vector<Mount> mounts;
+  std::ifstream table(root / "proc/self/mountinfo");
+  for (std::string line; std::getline(table, line);) {
+    // As in "33 25 0:28 /docker/ab /sys/fs/cgroup/cpu rw shared:9 - cgroup cgroup rw,cpuacct,cpu".
+    std::istringstream words(line);
+    const std::vector<std::string> fields(std::istream_iterator<std::string>(words), {});
+    if (fields.size() < 10) continue;
+    const std::string& type = fields[fields.size() - 3];
+    if (controllers.empty() ? type == "cgroup2" : type == "cgroup" && lists_cpu(fields.back()))
+      mounts.push_back({root / fs::path(fields[4]).relative_path(), fields[3]});
+  }
+  if (!mounts.empty()) return mounts;
+  const fs::path usual = root / "sys/fs/cgroup";
+  if (controllers.empty()) return {{usual}};
+  return {{usual / controllers}, {usual / "cpu"}, {usual / "cpu,cpuacct"}};
+}
+
 }  // namespace
 
 std::optional<int64_t> cgroup_core_quota(const fs::path& root) {
@@ -62,11 +92,14 @@ std::optional<int64_t> cgroup_core_quota(const fs::path& root) {
   std::string controllers;
   std::string path;
   while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path)) {
-    if (!controllers.empty() && ("," + controllers + ",").find(",cpu,") == std::string::npos) continue;
-    const fs::path mount = root / "sys/fs/cgroup" / controllers;
-    for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
-      if (const auto quota = quota_in(mount / group)) tightest = std::min(*quota, tightest.value_or(*quota));
-      if (group.empty()) break;
+    if (!controllers.empty() && !lists_cpu(controllers)) continue;
+    for (const Mount& mount : mounts_of(controllers, root)) {
+      fs::path group = fs::path(path).lexically_relative(mount.group);
+      if (group.empty() || *group.begin() == "..") continue;
+      for (;; group = group.parent_path()) {
+        if (const auto quota = quota_in(mount.point / group)) tightest = std::min(*quota, tightest.value_or(*quota));
+        if (group.empty()) break;
+      }
     }
   }
   return tightest;
