@@ -60,6 +60,9 @@ endif()
 add_library(tilefold_internal STATIC)
 target_link_libraries(tilefold_internal PUBLIC tilefold_objects)
 
+# For the shared library and the extension. src/runtime/static_lifetime.cpp says why.
+set(TILEFOLD_KEEP_STATICS LINKER:--wrap=__cxa_atexit)
+
 if(TILEFOLD_LIBRARY)
   include(cmake/library.cmake)
 endif()

@@ -8,7 +8,7 @@ target_compile_features(tilefold PUBLIC cxx_std_20)
 target_include_directories(tilefold PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 # The pool's threads outlive any dlclose, so their code must too.
-target_link_options(tilefold PRIVATE LINKER:-z,nodelete)
+target_link_options(tilefold PRIVATE LINKER:-z,nodelete ${TILEFOLD_KEEP_STATICS})
 set_target_properties(tilefold PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/tilefold)

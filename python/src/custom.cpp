@@ -9,6 +9,7 @@
 
 #include "arrays.h"
 #include "engine/error_context.h"
+#include "gil.h"
 #include "graph/custom_definition.h"
 #include "graph/custom_use.h"
 #include "graph/trace.h"
@@ -25,10 +26,12 @@ struct Definition {
 /// Plans hold the body, and may be dropped by any thread under any lock. So it holds no Python object, only a key.
 TileBody interpreted_body(int64_t key) {
   return [key](Tile tile) {
-    const nb::gil_scoped_acquire gil;
-    nb::list views;
-    for (const Array& array : tile) views.append(array_sharing(array));
-    nb::module_::import_("tilefold._custom").attr("call_body")(key, views);
+    with_gil_as_caller([&] {
+      nb::list views;
+      for (const Array& array : tile) views.append(array_sharing(array));
+      const nb::object call_body = nb::module_::import_("tilefold._custom").attr("call_body");
+      stopping_at_exit([&] { call_body(key, views); });
+    });
   };
 }
 

@@ -1,6 +1,7 @@
 #include "errors.h"
 
 #include <filesystem>
+#include <new>
 
 #include "numpy_api.h"
 #include "tilefold/error.h"
@@ -20,6 +21,8 @@ void raise_in_python(const std::exception_ptr& error) {
     PyErr_Format(PyExc_TypeError, "%s", type_error.what());
   } catch (const MemoryError& memory_error) {
     PyErr_Format(PyExc_MemoryError, "%s", memory_error.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
   } catch (const DeviceError& missing) {
     PyErr_Format(nb::module_::import_("tilefold._core").attr("DeviceError").ptr(), "%s", missing.what());
   } catch (const DeviceFault& fault) {

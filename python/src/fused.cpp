@@ -18,6 +18,7 @@
 #include "gpu_arrays.h"
 #include "graph/trace.h"
 #include "results.h"
+#include "tilefold/options.h"
 
 namespace tilefold::python {
 namespace {
@@ -130,6 +131,9 @@ nb::object run_variant(const nb::tuple& variant, const nb::tuple& values, const 
       addresses.push_back(targets[i].data);
     }
 
+    // In a finaliser, only this thread can still take the GIL to run a body.
+    std::optional<ScopedOptions> alone;
+    if (is_finalizing()) alone.emplace(Options{.threads = 1});
     const Call call(formula, arguments);
     if (!call.holds()) return {};
     const nb::handle first = (extended ? *extended : given).first_on_gpu();
@@ -138,7 +142,10 @@ nb::object run_variant(const nb::tuple& variant, const nb::tuple& values, const 
       run_into(call, addresses.data(), arrays);
       return nb::none();
     }
-    if (!variant[2].is_none()) return variant[2](run_for_results(call, first, arrays));
+    if (const nb::handle arrange = variant[2]; !arrange.is_none()) {
+      const nb::list results = run_for_results(call, first, arrays);
+      return stopping_at_exit([&] { return arrange(results); });
+    }
     return arrays ? nb::object(run_for_results(call, first, arrays)[0]) : run_for_result(call, first);
   } catch (const std::exception&) {
     rethrow_naming(formula.name());
@@ -177,9 +184,10 @@ std::vector<KernelPlan> plan_fused(const TracedFormula& formula, const nb::tuple
 TuneReport tune_fused(const TracedFormula& formula, const nb::tuple& values, nb::handle candidates, nb::handle samples,
                       const nb::callable& show) try {
   const auto progress = [&](double done) {
-    const nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    show(done);
+    with_gil([&] {
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+      show(done);
+    });
   };
   const TuneArgs args{int64_from(candidates, "candidates"), int64_from(samples, "samples"), progress};
   const PlainValues given = plain(values);

@@ -8,6 +8,7 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "gil.h"
 #include "runtime/progress.h"
 #include "support/text.h"
 #include "tilefold/tilefold.h"
@@ -135,7 +136,7 @@ void bind_tune_report(nb::module_& module) {
 nb::object watch(Progress& progress, const nb::callable& work) {
   const std::unique_ptr<Progress, void (*)(Progress*)> watching(Progress::watching() = &progress,
                                                                 [](Progress*) { Progress::watching() = nullptr; });
-  return work();
+  return stopping_at_exit(work);
 }
 
 }  // namespace

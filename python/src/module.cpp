@@ -16,6 +16,7 @@
 #include "engine/settings.h"
 #include "errors.h"
 #include "fused.h"
+#include "gil.h"
 #include "gpu_arrays.h"
 #include "inspection.h"
 #include "pieces.h"
@@ -102,7 +103,9 @@ void bind_cache(nb::module_& module) {
       });
   module.def("cache_info", cache_info, "How many kernels were compiled or loaded, and where they are kept.");
   module.def("clear_tunings", clear_tunings, "Forgets what `tune` has found on this machine.");
-  module.def("clear_cache", clear_cache, "Forgets all plans and kernels, on disk too, and frees spare memory.");
+  module.def(
+      "clear_cache", [] { without_gil(clear_cache); },
+      "Forgets all plans and kernels, on disk too, and frees spare memory.");
 }
 
 }  // namespace
@@ -111,7 +114,12 @@ void bind_cache(nb::module_& module) {
 NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's.
   using namespace tilefold::python;
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
-  nb::register_exception_translator([](const std::exception_ptr& error, void*) { raise_in_python(error); });
+  set_up_gil();
+  nb::register_exception_translator([](const std::exception_ptr& error, void*) {
+    // It is no C++ exception, but Python ending a daemon thread outside any `stopping_at_exit`.
+    if (!error) sleep_forever();
+    raise_in_python(error);
+  });
   // Objects that a daemon thread still holds at exit are no leak worth a warning.
   nb::set_leak_warnings(false);
   module.attr("__version__") = TILEFOLD_VERSION;

@@ -12,6 +12,7 @@
 #include "errors.h"
 #include "gpu_arrays.h"
 #include "results.h"
+#include "runtime/float_mode.h"
 #include "support/fail.h"
 
 namespace tilefold::python {
@@ -54,6 +55,7 @@ auto naming(Reduction reduction, const Body& body) {
 
 /// Written against CPython directly, as a generic binding would cost more than a small reduction does.
 PyObject* call_reduction(Reduction reduction, PyObject* const* values, Py_ssize_t positional, PyObject* keywords) {
+  const DefaultFloatMode mode;
   const ReductionInfo& info = info_of(reduction);
   try {
     const nb::object result = naming(reduction, [&] {
@@ -61,7 +63,8 @@ PyObject* call_reduction(Reduction reduction, PyObject* const* values, Py_ssize_
       if (has_plain_arrays(arguments)) return reduce(reduction, arguments, {});
       static const nb::handle kDispatch =
           nb::object(nb::module_::import_("tilefold._dispatch").attr("dispatch")).release();
-      return kDispatch(info.name, arguments.by_name());
+      const nb::dict by_name = arguments.by_name();
+      return stopping_at_exit([&] { return kDispatch(info.name, by_name); });
     });
     return result.inc_ref().ptr();
   } catch (const std::exception&) {

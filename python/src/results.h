@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/call.h"
+#include "gil.h"
 #include "numpy_api.h"
 
 namespace tilefold::python {
@@ -18,7 +19,5 @@ nb::list run_for_results(const Call& call, nb::handle first, nb::handle arrays);
 /// Releases the GIL if the work is long enough for another thread to gain from that, or may need it. `arrays`
 /// holds all that the call reads and writes.
 void run_into(const Call& call, void* const* results, nb::handle arrays = {});
-
-void without_gil(const std::function<void()>& work);
 
 }  // namespace tilefold::python

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arguments.h"
+#include "gil.h"
 #include "tensors.h"
 #include "tilefold/series.h"
 
@@ -23,7 +24,9 @@ Tensor move(std::string_view summary, const Tensor& x, const Tensor& window, con
 
 Tensors move_with(const nb::callable& combine, const Tensors& x, const Tensors& identity, const Tensor& window,
                   nb::handle axis, bool center) {
-  const Combine call = [&](const Tensors& a, const Tensors& b) { return nb::cast<Tensors>(combine(a, b)); };
+  const Combine call = [&](const Tensors& a, const Tensors& b) {
+    return nb::cast<Tensors>(stopping_at_exit([&] { return combine(a, b); }));
+  };
   return move_reduce(call, x, identity, window, {.axis = int64_from(axis, "axis"), .center = center});
 }
 

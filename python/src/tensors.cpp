@@ -10,6 +10,7 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "engine/formula.h"
+#include "gil.h"
 #include "graph/elementwise_table.h"
 #include "graph/trace.h"
 #include "runtime/float_mode.h"
@@ -69,12 +70,16 @@ Tensor reduction(std::string_view name, const nb::dict& options, const Maybe& wh
 
 Tensors reduce_with(const nb::callable& combine, const Tensors& x, const Tensors& identity, nb::handle axis,
                     bool keepdims, bool is_commutative) {
-  const Combine call = [&](const Tensors& a, const Tensors& b) { return nb::cast<Tensors>(combine(a, b)); };
+  const Combine call = [&](const Tensors& a, const Tensors& b) {
+    return nb::cast<Tensors>(stopping_at_exit([&] { return combine(a, b); }));
+  };
   return reduce(call, x, identity, axes_from(axis), keepdims, is_commutative);
 }
 
 Tensors scan_with(const nb::callable& combine, const Tensors& x, nb::handle axis, bool reverse) {
-  const Combine call = [&](const Tensors& a, const Tensors& b) { return nb::cast<Tensors>(combine(a, b)); };
+  const Combine call = [&](const Tensors& a, const Tensors& b) {
+    return nb::cast<Tensors>(stopping_at_exit([&] { return combine(a, b); }));
+  };
   return scan(call, x, int64_from(axis, "axis"), reverse);
 }
 
@@ -110,7 +115,7 @@ Tensor norm(const Tensor& x, nb::handle axis, const Maybe& weight, const Maybe& 
 
 std::unique_ptr<TracedFormula> record(const std::string& name, const nb::callable& body) {
   Trace trace(name);
-  const auto results = nb::cast<Tensors>(body());
+  const auto results = nb::cast<Tensors>(stopping_at_exit(body));
   return std::make_unique<TracedFormula>(std::move(trace).finish(results));
 }
 

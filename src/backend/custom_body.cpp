@@ -6,6 +6,7 @@
 #include "graph/custom_definition.h"
 #include "layout/memory.h"
 #include "runtime/allocator.h"
+#include "runtime/caller.h"
 #include "runtime/float_mode.h"
 #include "support/fail.h"
 
@@ -46,6 +47,7 @@ void run_batch(const BodyPart& part, int64_t axis) {
   while (axis < part.use->batch_rank && part.extents[axis] == 1) ++axis;
   if (axis == part.use->batch_rank) return call_body(part);
   for (int64_t index = 0; index < part.extents[axis]; ++index) {
+    poll_caller();
     BodyPart one = part;
     one.narrow(axis, index, 1);
     run_batch(one, axis + 1);
@@ -54,16 +56,24 @@ void run_batch(const BodyPart& part, int64_t axis) {
 
 class WholeBody final : public Executable {
  public:
-  explicit WholeBody(std::shared_ptr<const Stage> stage) : stage_(std::move(stage)) {}
+  explicit WholeBody(std::shared_ptr<const Stage> stage) : stage_(std::move(stage)), check_(*stage_) {}
 
   void run(const Frame& frame) const override {
     const DefaultFloatMode float_mode;
     const BodyPart part = BodyPart::whole(*stage_, frame);
-    stage_->custom->fallback_reason == CustomCall::kBeingChecked ? run_checked(part) : part.run();
+    const std::string& reason = stage_->custom->fallback_reason;
+    if (reason == CustomCall::kBeingChecked) return run_checked(part);
+    if (!reason.empty()) return run_unsplit(part);
+    // Another back end would split it.
+    const std::exception_ptr suspicion = check_.run(
+        [&](const Sample& sample) { sample.collect(part, Dims(std::vector<int64_t>(part.extents.size()))); });
+    part.run();
+    if (suspicion) std::rethrow_exception(suspicion);
   }
 
  private:
   std::shared_ptr<const Stage> stage_;
+  SampleCheck check_;
 };
 
 }  // namespace

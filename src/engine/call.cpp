@@ -1,6 +1,7 @@
 #include "engine/call.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "engine/devices.h"
 #include "engine/plan_cache.h"
@@ -8,6 +9,8 @@
 #include "layout/memory.h"
 #include "runtime/allocator.h"
 #include "runtime/progress.h"
+#include "runtime/thread_pool.h"
+#include "support/fail.h"
 
 namespace tilefold {
 namespace {
@@ -17,6 +20,24 @@ bool may_fail(const Program& program) {
     return std::ranges::any_of(kernel.stages,
                                [](const auto& stage) { return !stage->outputs.checks.empty() || stage->group_count; });
   });
+}
+
+/// Whether an allocation could fail in the middle of a run, when some results have been stored already.
+bool may_run_out_of_memory(const Plan& plan) {
+  // With overcommit and no limit, the system refuses only what is larger than all its memory.
+  constexpr int64_t kAlwaysGrantedBytes = int64_t{256} << 20;
+  // For small allocations, and for a kernel that is compiled only once data overflows.
+  constexpr int64_t kSlackBytes = int64_t{32} << 20;
+  // Asking for the limits would slow a call that is smaller than this, so it trusts the last answer.
+  constexpr double kLeastWorkToAsk = 1 << 20;
+  enum class Limit : uint8_t { Unknown, None, Some };
+  static constinit std::atomic<Limit> limit = Limit::Unknown;
+
+  if (plan.working_bytes == 0) return false;
+  if (plan.work >= kLeastWorkToAsk || limit == Limit::Unknown) limit = is_memory_limited() ? Limit::Some : Limit::None;
+  if (limit == Limit::None && plan.working_bytes <= kAlwaysGrantedBytes) return false;
+  if (plan.work >= kLeastWorkToAsk) start_workers(plan.threads);
+  return !has_room_for(plan.working_bytes + kSlackBytes);
 }
 
 /// Whether the input's strides may have a say in an order of accumulation, so that a copy would change bits.
@@ -72,10 +93,13 @@ void Call::protect_outs(const Formula& formula) {
   const Program& program = plan_->program;
   for (int64_t i = 0; i < outs.size(); ++i) {
     for (int64_t other = 0; other < i; ++other) {
-      if (may_overlap(*outs[other], *outs[i])) throw ValueError("two arrays of out overlap");
+      if (may_share_bytes(*outs[other], *outs[i]))
+        fail<ValueError>("two arrays of out overlap: those of results {} and {} share memory", other, i);
     }
     for (int64_t input = 0; input < arrays.size(); ++input) protect_input(input, i);
   }
+  // A body may raise on any tile, and must not run twice.
+  is_staged_ = is_staged_ || calls_bodies() || (!device_.is_cuda() && may_run_out_of_memory(*plan_));
   if (!is_staged_ && may_fail(program)) {
     const bool is_one_stage = program.kernels.size() == 1 && program.kernels[0].stages.size() == 1;
     is_rehearsed_ = is_one_stage && !program.kernels[0].stages[0]->group_count && !device_.is_cuda() &&
@@ -110,7 +134,11 @@ void Call::run(void* const* results, const std::shared_ptr<void>& owner) const {
 
 void Call::store(void* const* results, const std::shared_ptr<void>& owner) const {
   if (is_rehearsed_) launch(results, RunMode::Rehearse, owner);
-  if (!is_staged_) return launch(results, is_in_place_ ? RunMode::StoreInPlace : RunMode::Store, owner);
+  if (!has_outs()) return launch(results, RunMode::Store, owner);
+  if (!is_staged_) {
+    const ScopedCallContext uninterrupted({CallContext::current().caller, false});
+    return launch(results, is_in_place_ ? RunMode::StoreInPlace : RunMode::Store, owner);
+  }
   std::vector<std::shared_ptr<void>> memory(result_count());
   std::vector<void*> staged(result_count());
   for (int64_t i = 0; i < result_count(); ++i)
@@ -138,6 +166,7 @@ std::vector<Array> Call::run() const {
 }
 
 void Call::launch(void* const* results, RunMode mode, const std::shared_ptr<void>& owner) const {
+  const ScratchUse scratch;
   const Program& program = plan_->program;
   const std::optional<std::vector<uint64_t>>& fixed = plan_->fixed_scalars;
   const std::vector<uint64_t> scalars = fixed ? std::vector<uint64_t>() : scalars_of(program, arguments_.scalars);
@@ -163,6 +192,7 @@ void Call::launch(void* const* results, RunMode mode, const std::shared_ptr<void
     if (progress != nullptr && work > 0)
       progress->begin_step(done / plan_->step_work, (done + work) / plan_->step_work);
     done += work;
+    poll_caller();
     if (!made.empty()) owners.resize(program.buffers.size());
     for (const int64_t buffer : made)
       buffers[buffer] = (owners[buffer] = allocate_for(program.buffers[buffer].spec, device_)).get();

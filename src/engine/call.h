@@ -22,8 +22,8 @@ class Call {
   bool holds() const { return plan_->holds; }
   /// As Stage::work.
   double work() const { return plan_->work; }
-  /// Whether it has a custom operation, which may take any time and call anything.
   bool has_outs() const { return arguments_.outs.size() > 0; }
+  /// Whether it has a custom operation, which may take any time and call anything.
   bool calls_bodies() const { return plan_->calls_bodies; }
   /// Where the results go too.
   const Device& device() const { return device_; }
@@ -51,7 +51,7 @@ class Call {
   const CallArguments& arguments_;
   Device device_;
   std::shared_ptr<const Plan> plan_;
-  /// The results are made elsewhere and then copied, as an `out` overlaps an input or must survive a failed check.
+  /// The results are made elsewhere and then copied, as an `out` overlaps an input or must survive a failure.
   bool is_staged_ = false;
   /// An `out` must survive a failed check, and is too large to stage.
   bool is_rehearsed_ = false;

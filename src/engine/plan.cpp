@@ -1,6 +1,7 @@
 #include "engine/plan.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include "backend/ascend/ascend.h"
@@ -11,9 +12,11 @@
 #include "backend/custom_body.h"
 #include "backend/interp/interp.h"
 #include "layout/memory.h"
+#include "runtime/caller.h"
 #include "runtime/float_mode.h"
 #include "scalar/evaluate.h"
 #include "scalar/promotion.h"
+#include "support/arithmetic.h"
 #include "support/environment.h"
 #include "support/fail.h"
 #include "support/text.h"
@@ -21,6 +24,9 @@
 
 namespace tilefold {
 namespace {
+
+/// Roughly how many times longer than compiled code `interp` and the models of devices take.
+constexpr double kInterpreterSlowdown = 10'000;
 
 void check_out(const Spec& out, DType dtype, const Dims& shape) {
   out.check();
@@ -38,14 +44,37 @@ class StepPlanner {
   StepPlanner(const Program& program, const Settings& settings, Advisor& advisor)
       : program_(program), settings_(settings), advisor_(advisor) {}
 
-  std::vector<Plan::Step> plan() && {
+  void fill(Plan& plan) && {
     for (const Kernel& kernel : program_.kernels) add_kernel(kernel);
     for (const auto& [buffer, step] : last_uses_) steps_[step].freed.push_back(buffer);
-    return std::move(steps_);
+    int64_t live_bytes = 0;
+    for (const Plan::Step& step : steps_) {
+      for (const int64_t buffer : step.made) live_bytes = saturating_sum(live_bytes, bytes_in(buffer));
+      plan.working_bytes = std::max(plan.working_bytes, saturating_sum(live_bytes, scratch_bytes_));
+      for (const int64_t buffer : step.freed) live_bytes -= bytes_in(buffer);
+    }
+    plan.steps = std::move(steps_);
   }
 
  private:
+  /// Sizes come near the limit only in plans that could never run.
+  static int64_t saturating_sum(int64_t a, int64_t b) {
+    return a + std::min(b, std::numeric_limits<int64_t>::max() / 2 - a);
+  }
+
+  int64_t bytes_in(int64_t buffer) const {
+    const Spec& spec = program_.buffers[buffer].spec;
+    return checked_mul(spec.size(), bytes_of(spec.dtype));
+  }
+
+  /// A thread keeps its largest scratch, so the maximum over the steps is enough. Runners pad what tilings count.
+  void note_scratch(int64_t core_bytes, int64_t shared_bytes) {
+    const int64_t padded = 2 * (core_bytes + advisor_.platform().local_bytes);
+    scratch_bytes_ = std::max(scratch_bytes_, padded * settings_.threads + 2 * shared_bytes);
+  }
+
   void add_kernel(const Kernel& kernel) {
+    poll_caller();
     std::vector<Problem> problems;
     double work = 0;
     for (const auto& stage : kernel.stages) {
@@ -57,6 +86,7 @@ class StepPlanner {
       dump("tiling", [&] { return describe(problems, tiling); });
       steps_.push_back({cpu::prepare(program_, kernel, problems, tiling, resources()), work});
       for (const auto& stage : kernel.stages) note_temporaries(*stage, false);
+      note_scratch(tiling.local_bytes, 0);
       return;
     }
     for (const Problem& problem : problems) {
@@ -68,10 +98,11 @@ class StepPlanner {
 
   cpu::Resources resources() const { return {advisor_.platform(), settings_.threads, settings_.block_length}; }
 
-  std::unique_ptr<Executable> prepare(const Problem& problem) const {
+  std::unique_ptr<Executable> prepare(const Problem& problem) {
     if (problem.stage->custom) return prepare_whole_body(problem.stage);
     const Tiling tiling = advisor_.tile(problem);
     dump("tiling", [&] { return describe(problem, tiling); });
+    if (!problem.stage->is_map()) note_scratch(tiling.local_bytes(), tiling.workspace_bytes);
     switch (settings_.backend) {
       case Backend::Interp: return interp::prepare(problem);
       case Backend::Cpu: return cpu::prepare(problem, tiling, resources());
@@ -110,11 +141,13 @@ class StepPlanner {
   Advisor& advisor_;
   std::vector<Plan::Step> steps_;
   std::map<int64_t, size_t> last_uses_;
+  int64_t scratch_bytes_ = 0;
 };
 
 }  // namespace
 
 std::optional<Binding> binding_of(const Graph& graph, const CallArguments& arguments) {
+  const DefaultFloatMode mode;
   std::vector<Spec> inputs;
   for (const Spec* array : arguments.arrays) inputs.emplace_back(*array).check();
   Binding binding(std::move(inputs), {arguments.scalars.begin(), arguments.scalars.end()});
@@ -123,6 +156,7 @@ std::optional<Binding> binding_of(const Graph& graph, const CallArguments& argum
 
 Program program_for(const Graph& graph, const Binding& binding, const CallArguments& arguments,
                     const FusionLimits& limits) {
+  const DefaultFloatMode mode;
   const std::vector<const Spec*> outs(arguments.outs.begin(), arguments.outs.end());
   const Terms& results = graph.outputs();
   if (!outs.empty() && outs.size() != results.size())
@@ -161,7 +195,8 @@ Plan make_plan(const Graph& graph, const CallArguments& arguments, const Setting
   Plan plan{.holds = true,
             .program = program_for(graph, *binding, arguments, platform.is_gpu ? kGpuFusionLimits : FusionLimits()),
             .result_count = std::ssize(graph.outputs()),
-            .calls_bodies = !graph.custom_operations().empty()};
+            .calls_bodies = !graph.custom_operations().empty(),
+            .threads = settings.threads};
   if (std::ranges::count(plan.program.scalars.instructions, Op::Param, &Instruction::op) == 0)
     plan.fixed_scalars = scalars_of(plan.program, {});
   if (settings.backend == Backend::AscendSim) {
@@ -170,13 +205,14 @@ Plan make_plan(const Graph& graph, const CallArguments& arguments, const Setting
     cuda::Gpu& gpu = settings.backend == Backend::Cuda ? cuda::Card::get(settings.gpu) : cuda::model();
     plan.steps.push_back({cuda::prepare(plan.program, platform, settings.block_length, gpu)});
   } else {
-    plan.steps = StepPlanner(plan.program, settings, advisor).plan();
+    StepPlanner(plan.program, settings, advisor).fill(plan);
   }
   for (const Plan::Step& step : plan.steps) plan.step_work += step.work;
   for (const Kernel& kernel : plan.program.kernels) {
     for (const auto& stage : kernel.stages)
       plan.work += stage->work() + static_cast<double>(stage->bytes_of_operand(std::ssize(stage->operands) - 1));
   }
+  if (settings.backend != Backend::Cpu && settings.backend != Backend::Cuda) plan.work *= kInterpreterSlowdown;
   return plan;
 }
 

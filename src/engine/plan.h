@@ -41,6 +41,9 @@ struct Plan {
   std::optional<std::vector<uint64_t>> fixed_scalars;  ///< If they do not depend on the call's numbers.
   int64_t result_count = 0;
   bool calls_bodies = false;
+  /// A bound on the memory that a run allocates: temporaries, workspaces and scratch. 0 for a single map.
+  int64_t working_bytes = 0;
+  int64_t threads = 1;
   double work = 0;       ///< As Stage::work, with what is stored.
   double step_work = 0;  ///< The sum of the steps'.
 };

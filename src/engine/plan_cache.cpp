@@ -7,8 +7,10 @@
 #include "backend/cuda/cuda.h"
 #include "engine/devices.h"
 #include "runtime/allocator.h"
+#include "runtime/caller.h"
 #include "runtime/disk_cache.h"
 #include "runtime/process_lock.h"
+#include "runtime/scratch.h"
 #include "support/bounded_cache.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -19,6 +21,8 @@ namespace {
 
 constexpr size_t kMostGraphs = 512;
 constexpr size_t kMostPlans = 2048;
+/// A graph of this size is planned in about a millisecond.
+constexpr size_t kMostQuickNodes = 128;
 
 struct Caches {
   BoundedCache<Graph> graphs{kMostGraphs};
@@ -88,7 +92,12 @@ std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments
   return cached(&Caches::plans, PlanKey(formula, arguments, current_settings(), device).bytes(), [&] {
     const Settings settings = settings_on(device, current_settings());
     Advisor advisor(platform_to_run_on(settings), settings);
-    return make_plan(*formula.graph(), arguments, settings, advisor);
+    const std::shared_ptr<const Graph> graph = formula.graph();
+    Plan plan;
+    const auto make = [&] { plan = make_plan(*graph, arguments, settings, advisor); };
+    // The CPU's back end reports its own compilations, which most new shapes do not need.
+    settings.backend == Backend::Cpu && graph->nodes().size() <= kMostQuickNodes ? make() : run_slow_work(make);
+    return plan;
   });
 }
 
@@ -123,6 +132,7 @@ void clear_cache() {
   forget_plans();
   cpu::forget_code();
   cuda::forget_code();
+  release_scratch();
   release_spare_memory();
   cuda::Card::release_spare_memory();
 }

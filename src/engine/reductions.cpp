@@ -5,6 +5,7 @@
 #include "engine/explain.h"
 #include "engine/plan_cache.h"
 #include "graph/reductions.h"
+#include "runtime/float_mode.h"
 
 namespace tilefold {
 
@@ -14,7 +15,10 @@ ReductionRequest::ReductionRequest(Reduction reduction, const View& x, const Red
   arrays.push_back(&x);
   if (args.where) arrays.push_back(&*args.where);
   if (args.unless) arrays.push_back(&*args.unless);
-  if (args.initial) scalars.push_back(initial_value(*args.initial, signature_.result));
+  if (args.initial) {
+    const DefaultFloatMode mode;
+    scalars.push_back(initial_value(*args.initial, signature_.result));
+  }
   if (args.correction && signature_.has_correction) scalars.push_back(number_of(*args.correction));
   if (args.min_count && signature_.has_min_count) scalars.push_back(number_of(*args.min_count));
   if (args.ord && signature_.norm == Norm::General) scalars.push_back(number_of(*args.ord));
@@ -22,6 +26,7 @@ ReductionRequest::ReductionRequest(Reduction reduction, const View& x, const Red
 }
 
 std::shared_ptr<const Graph> ReductionRequest::graph() const {
+  const DefaultFloatMode mode;
   return cached_graph(identity(), [&] { return reduction_graph(signature_); });
 }
 

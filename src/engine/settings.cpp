@@ -3,9 +3,11 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <sstream>
 
 #include "backend/cuda/card.h"
 #include "platform/host.h"
+#include "runtime/per_thread.h"
 #include "runtime/process_lock.h"
 #include "scalar/reducer.h"
 #include "support/environment.h"
@@ -27,7 +29,6 @@ struct ThreadState {
   Settings settings;
   uint64_t generation = 0;
 };
-thread_local ThreadState thread_state;
 
 constinit std::atomic<bool> is_host_stale = false;
 
@@ -41,6 +42,16 @@ void expect_count(std::string_view name, int64_t value, int64_t most) {
   if (value < 1 || value > most) fail<ValueError>("{} is {}; expected 1 to {}", name, value, most);
 }
 
+/// Dask, joblib and batch schedulers set OMP_NUM_THREADS so that their workers do not each take every core. It is not
+/// our variable, so it only lowers the count, and a value that we cannot read is ignored. Of a list such as "4,2", the
+/// first number is for the outermost loops.
+int64_t default_threads(int64_t cores) {
+  if (const auto own = count_from_environment("TILEFOLD_THREADS", kMaxCores)) return *own;
+  int64_t openmp = 0;
+  std::istringstream(environment_variable("OMP_NUM_THREADS").value_or("")) >> openmp;
+  return openmp > 0 ? std::min(openmp, cores) : cores;
+}
+
 Settings resolve(const Options& local) {
   const auto guard = lock(Shared::Options);
   auto& process = process_wide<ProcessState>();
@@ -50,9 +61,7 @@ Settings resolve(const Options& local) {
   Settings settings{.platform = options.platform.value_or(*process.host),
                     .leaf_steps = options.leaf_steps,
                     .block_length = options.block_length};
-  settings.threads = options.threads
-                         ? *options.threads
-                         : count_from_environment("TILEFOLD_THREADS", kMaxCores).value_or(process.host->cores);
+  settings.threads = options.threads ? *options.threads : default_threads(process.host->cores);
   settings.backend =
       options.backend ? *options.backend : backend_named(environment_variable("TILEFOLD_BACKEND").value_or("cpu"));
   if (settings.platform.name == "host") settings.platform.cores = settings.threads;
@@ -102,7 +111,7 @@ Options overlaid(Options base, const Options& changes) {
 }
 
 const Settings& current_settings() {
-  ThreadState& state = thread_state;
+  auto& state = per_thread<ThreadState>();
   if (const uint64_t now = generation; state.generation != now) {
     state.settings = resolve(state.options);
     state.generation = now;
@@ -110,11 +119,12 @@ const Settings& current_settings() {
   return state.settings;
 }
 
-const Options& thread_options() { return thread_state.options; }
+const Options& thread_options() { return per_thread<ThreadState>().options; }
 
 void replace_thread_options(const Options& options) {
-  thread_state.options = options;
-  thread_state.generation = 0;
+  auto& state = per_thread<ThreadState>();
+  state.options = options;
+  state.generation = 0;
 }
 
 void set_options(const Options& options) {

@@ -1,11 +1,15 @@
 #include "runtime/allocator.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cstddef>
 #include <cstdlib>
-#include <cstring>
-#include <deque>
+#include <fstream>
+#include <vector>
 
 #include "runtime/process_lock.h"
 #include "support/arithmetic.h"
@@ -26,14 +30,11 @@ struct Mapping {
   int64_t bytes;
 };
 
-struct Scratch {
-  std::shared_ptr<void> memory;
-  int64_t bytes = 0;
-};
-
 /// Freed mappings, oldest first.
 class Spares {
  public:
+  Spares() { mappings_.reserve(kMaxSpareBytes / kHugePageBytes + 1); }
+
   /// Null if none has this size.
   void* take(int64_t bytes) {
     const auto found = std::ranges::find(mappings_.rbegin(), mappings_.rend(), bytes, &Mapping::bytes);
@@ -44,6 +45,7 @@ class Spares {
     return address;
   }
 
+  /// Runs in deleters, so it must not allocate.
   void give(Mapping mapping) {
     mappings_.push_back(mapping);
     total_bytes_ += mapping.bytes;
@@ -51,14 +53,14 @@ class Spares {
   }
 
   void shrink_to(int64_t bytes) {
-    for (; total_bytes_ > bytes; mappings_.pop_front()) {
+    for (; total_bytes_ > bytes; mappings_.erase(mappings_.begin())) {
       munmap(mappings_.front().address, mappings_.front().bytes);
       total_bytes_ -= mappings_.front().bytes;
     }
   }
 
  private:
-  std::deque<Mapping> mappings_;
+  std::vector<Mapping> mappings_;
   int64_t total_bytes_ = 0;
 };
 
@@ -91,11 +93,25 @@ void* obtain_mapping(int64_t bytes) {
 /// long, if a stream of loads trails them by a few lines. This gives sixteen offsets, the first of them far apart.
 int64_t stagger_of(int64_t place) { return place * 1280 % 4096; }
 
-/// Idle lanes compute on whatever lies in it, and stray subnormals would slow them.
-Scratch zeroed_scratch(int64_t bytes) {
-  Scratch scratch{allocate(bytes), bytes};
-  std::memset(scratch.memory.get(), 0, bytes);
-  return scratch;
+bool can_map(int64_t bytes) {
+  void* const mapped = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return mapped != MAP_FAILED && munmap(mapped, bytes) == 0;
+}
+
+bool has_limit(int resource) {
+  rlimit limit{};
+  return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+bool never_overcommits() {
+  constexpr int kStrictAccounting = 2;
+  static constinit std::atomic<int> mode = -1;
+  if (mode < 0) {
+    int read = 0;
+    std::ifstream("/proc/sys/vm/overcommit_memory") >> read;
+    mode = read;
+  }
+  return mode == kStrictAccounting;
 }
 
 }  // namespace
@@ -118,21 +134,20 @@ std::shared_ptr<void> allocate(int64_t bytes, int64_t place) {
           }};
 }
 
-std::byte* thread_scratch(int64_t bytes) {
-  static thread_local Scratch scratch;
-  if (scratch.bytes < bytes) scratch = zeroed_scratch(bytes);
-  return static_cast<std::byte*>(scratch.memory.get());
+bool has_room_for(int64_t bytes) {
+  if (can_map(bytes)) return true;
+  release_spare_memory();
+  return can_map(bytes);
 }
 
-std::shared_ptr<void> lend_scratch(int64_t bytes) {
-  static thread_local Scratch scratch;
-  if (scratch.bytes < bytes || scratch.memory.use_count() > 1) scratch = zeroed_scratch(bytes);
-  return scratch.memory;
-}
+bool is_memory_limited() { return has_limit(RLIMIT_AS) || has_limit(RLIMIT_DATA) || never_overcommits(); }
 
 void release_spare_memory() {
   const auto guard = lock(Shared::Allocator);
   process_wide<Spares>().shrink_to(0);
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 }  // namespace tilefold

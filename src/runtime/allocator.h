@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 
@@ -14,11 +13,11 @@ inline constexpr int64_t kLargeAllocationBytes = int64_t{2} << 20;
 /// in `place`, which staggers large ones within a page.
 std::shared_ptr<void> allocate(int64_t bytes, int64_t place = 0);
 
-/// Working memory that belongs to the calling thread until it asks again.
-std::byte* thread_scratch(int64_t bytes);
+/// Whether the system would grant so many more bytes now. It takes two system calls, and touches no memory.
+bool has_room_for(int64_t bytes);
 
-/// The same for work that may call back into the library, or keep the memory. The thread reuses it once it is dropped.
-std::shared_ptr<void> lend_scratch(int64_t bytes);
+/// Whether even a small allocation may fail, as it may under `ulimit -v` or `-d`, or without overcommit.
+bool is_memory_limited();
 
 /// Returns the memory kept for reuse to the system.
 void release_spare_memory();

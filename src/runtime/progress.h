@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <functional>
 
 namespace tilefold {
 
@@ -22,9 +21,6 @@ class Progress {
   }
   void finish_task(int64_t tasks) { done_ += step_ / static_cast<double>(tasks); }
   double fraction() const { return done_; }
-
-  /// If set, the calling thread calls it before each of its tasks. It may throw, to end the call.
-  std::function<void()> poll;
 
  private:
   std::atomic<double> done_ = 0;

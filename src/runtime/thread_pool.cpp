@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/allocator.h"
+
 namespace tilefold {
 namespace {
 
@@ -20,6 +22,9 @@ using Task = std::function<void(int64_t)>;
 
 /// About twice what it takes to wake a parked thread. Spinning longer would starve the next library to run.
 constexpr std::chrono::microseconds kSpinTime{60};
+
+/// A usual stack, and as much again: glibc ends the process if a new thread cannot allocate its thread-local data.
+constexpr int64_t kWorkerBytes = int64_t{16} << 20;
 
 /// Whether `ready` came true within the time allowed for spinning.
 template <class Ready>
@@ -50,11 +55,13 @@ class Gate {
 
   void leave() { state_ -= kOneInside; }
 
-  void close_and_wait() {
+  /// Calls `meanwhile` again and again if the wait is long.
+  template <class Meanwhile>
+  void close_and_wait(const Meanwhile& meanwhile) {
     state_ -= kOpen;
     const auto is_empty = [&] { return state_ == 0; };
     if (spin_until(is_empty)) return;
-    while (!is_empty()) std::this_thread::yield();
+    for (; !is_empty(); std::this_thread::yield()) meanwhile();
   }
 
  private:
@@ -83,21 +90,30 @@ class Pool {
       const std::lock_guard guard(mutex_);
       wake_.notify_all();
     }
-    work(0);
-    gate_.close_and_wait();
+    lead(gate_);
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
   }
 
   /// A team with fewer members than `threads` does the absent ones' shares too.
   void run_on(OpenMpTeam team, int64_t tasks, int64_t threads, const Task& task) {
     share_out(tasks, threads, task);
+    team_gate_.open();
     auto member = [&] {
       const DefaultFloatMode mode;
-      if (const int64_t self = team.thread_number(); self < threads_) work(self);
+      const int64_t self = team.thread_number();
+      if (self == 0) return lead(team_gate_);
+      if (self >= threads_ || !team_gate_.try_enter()) return;
+      work(self);
+      team_gate_.leave();
     };
     // 0 asks for the whole team. GNU's runtime would end the threads that a smaller one leaves out.
     team.parallel([](void* data) { (*static_cast<decltype(member)*>(data))(); }, &member, 0, 0);
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  }
+
+  void start(int64_t threads) {
+    grow_to(threads);
+    while (started_ < workers_) std::this_thread::yield();
   }
 
  private:
@@ -109,11 +125,13 @@ class Pool {
       shares_[i].end = (i + 1) * (tasks / threads) + std::min(i + 1, tasks % threads);
     }
     task_ = &task;
+    context_ = CallContext::current();
   }
 
   void grow_to(int64_t threads) {
     try {
-      for (; workers_ + 1 < threads; ++workers_) std::thread(&Pool::serve, this, workers_ + 1).detach();
+      for (; workers_ + 1 < threads && has_room_for(kWorkerBytes); ++workers_)
+        std::thread(&Pool::serve, this, workers_ + 1).detach();
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads give the same result.
     }
   }
@@ -121,20 +139,46 @@ class Pool {
   /// Does its own share, then helps with the others'.
   void work(int64_t self) {
     try {
+      const ScopedCallContext context(context_);
+      const ScratchUse scratch;
       for (int64_t i = 0; i < threads_; ++i) {
         Share& share = shares_[(self + i) % threads_];
-        for (int64_t index = share.next++; index < share.end; index = share.next++) (*task_)(index);
+        for (int64_t index = share.next++; index < share.end; index = share.next++) {
+          poll_caller();
+          (*task_)(index);
+        }
       }
     } catch (...) {
-      for (int64_t i = 0; i < threads_; ++i) shares_[i].next = shares_[i].end;
-      const std::lock_guard guard(mutex_);
-      if (!error_) error_ = std::current_exception();
+      abandon_job();
     }
+  }
+
+  /// The calling thread works too, and then waits. Only it can learn that the others should stop, so it keeps polling.
+  void lead(Gate& gate) {
+    work(0);
+    bool is_stopped = false;
+    gate.close_and_wait([&] {
+      try {
+        if (!is_stopped) poll_caller();
+      } catch (...) {
+        is_stopped = true;
+        abandon_job();
+      }
+    });
+  }
+
+  /// For a handler: starts no more tasks, and keeps the exception if it is the first.
+  void abandon_job() {
+    for (int64_t i = 0; i < threads_; ++i) shares_[i].next = shares_[i].end;
+    const std::lock_guard guard(mutex_);
+    if (!error_) error_ = std::current_exception();
   }
 
   [[noreturn]] void serve(int64_t self) {
     pthread_setname_np(pthread_self(), "tilefold");
     const DefaultFloatMode mode;
+    prepare_thread();
+    ++started_;
     uint64_t seen = 0;
     bool is_wanted = true;
     while (true) {
@@ -155,13 +199,16 @@ class Pool {
 
   // Workers read these only from inside the gate.
   const Task* task_ = nullptr;
+  CallContext context_;
   int64_t threads_ = 0;
   std::vector<Share> shares_;
 
   Gate gate_;
+  Gate team_gate_;  ///< For a borrowed team, so that our own workers stay out.
   std::atomic<uint64_t> job_ = 0;
   std::atomic<int64_t> parked_ = 0;
   int64_t workers_ = 0;
+  std::atomic<int64_t> started_ = 0;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::exception_ptr error_;
@@ -182,13 +229,25 @@ void abandon_pool() {
 
 void borrow_team(OpenMpTeam team) { borrowed_team = team; }
 
+void prepare_thread() {
+  // The count is volatile only so that the calls are not optimised away.
+  [[maybe_unused]] const volatile int touched =
+      std::uncaught_exceptions() + int{CallContext::current().is_interruptible};
+}
+
+void start_workers(int64_t threads) {
+  if (threads < 2 || borrowed_team.parallel != nullptr || is_busy.exchange(true)) return;
+  const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> release(&is_busy,
+                                                                                 [](auto* busy) { *busy = false; });
+  if (pool == nullptr) pool = new Pool();
+  pool->start(threads);
+}
+
 void run_watched(int64_t tasks, int64_t threads, const Task& task) {
   // Loops within a task are part of it.
   const std::unique_ptr<Progress, void (*)(Progress*)> progress(std::exchange(Progress::watching(), nullptr),
                                                                 [](Progress* same) { Progress::watching() = same; });
-  const std::thread::id caller = std::this_thread::get_id();
   parallel_for(tasks, threads, [&](int64_t index) {
-    if (progress->poll && std::this_thread::get_id() == caller) progress->poll();
     task(index);
     progress->finish_task(tasks);
   });
@@ -196,8 +255,7 @@ void run_watched(int64_t tasks, int64_t threads, const Task& task) {
 
 void run_on_pool(int64_t tasks, int64_t threads, const Task& task) {
   if (is_busy.exchange(true)) {
-    for (int64_t i = 0; i < tasks; ++i) task(i);
-    return;
+    return parallel_for(tasks, 1, task);
   }
   try {
     if (pool == nullptr) pool = new Pool();

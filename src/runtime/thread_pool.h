@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <functional>
 
+#include "runtime/caller.h"
 #include "runtime/float_mode.h"
 #include "runtime/progress.h"
+#include "runtime/scratch.h"
 
 namespace tilefold {
 
@@ -25,19 +27,30 @@ struct OpenMpTeam {
 /// Until it is given an empty one, the calling thread's loops run on this team in place of the pool's workers.
 void borrow_team(OpenMpTeam team);
 
+/// Makes glibc allocate this thread's thread-local data, ours and that of C++ exceptions. It would otherwise do so at
+/// the first use, perhaps to throw a MemoryError, and it ends the process if that fails.
+void prepare_thread();
+
+/// Starts the workers that a loop on so many threads would, and returns once they hold all the memory that they need.
+void start_workers(int64_t threads);
+
 void run_on_pool(int64_t tasks, int64_t threads, const std::function<void(int64_t)>& task);
 /// As parallel_for, reporting to this thread's Progress.
 void run_watched(int64_t tasks, int64_t threads, const std::function<void(int64_t)>& task);
 
 /// Calls `task(i)` for every i below `tasks`, in the default floating-point mode, on up to `threads` threads of which
 /// the caller is one. A call that finds the pool busy, whether nested or from another thread, does all its tasks
-/// itself. The first exception that a task throws reaches the caller, and no task starts after it.
+/// itself. The first exception that a task throws reaches the caller, and no task starts after it. The Caller is
+/// polled between tasks, so only a task that may be long need do that itself.
 template <class Task>
 void parallel_for(int64_t tasks, int64_t threads, const Task& task) {
   const DefaultFloatMode mode;
   if (tasks > 1 && Progress::watching() != nullptr) return run_watched(tasks, threads, std::cref(task));
   if (tasks > 1 && threads > 1) return run_on_pool(tasks, threads, std::cref(task));
-  for (int64_t i = 0; i < tasks; ++i) task(i);
+  for (int64_t i = 0; i < tasks; ++i) {
+    if (i > 0) poll_caller();
+    task(i);
+  }
 }
 
 }  // namespace tilefold

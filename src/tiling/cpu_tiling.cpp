@@ -77,7 +77,8 @@ class CpuModel {
   const solver::Variables& variables() const { return variables_; }
 
   bool fits(const solver::Point& tile) const {
-    if (slot_bytes_ == 0) return true;
+    const double share = static_cast<double>(space_.size(tile, kKept)) / static_cast<double>(layout_.output_count);
+    if (slot_bytes_ == 0) return work_ * share <= kMostTileCost;
     const double block_bytes = static_cast<double>(space_.size(tile, kKept)) * static_cast<double>(slot_bytes_);
     const int64_t leaves = space_.size(tile, kReduced);
     // The tree is counted at its deepest, so that a larger tile never fits better.

@@ -28,6 +28,15 @@ target_compile_options(cuda_headers PRIVATE -Wall -Wextra -Wno-unknown-pragmas -
 add_library(fake_cuda OBJECT fake_cuda/fake_cuda.cpp)
 target_link_libraries(fake_cuda PRIVATE tilefold_options)
 
+# A program of its own, since it tests what happens after `main` in one that uses the shared library.
+if(TILEFOLD_LIBRARY AND TILEFOLD_CPU)
+  add_executable(calls_during_exit exit/calls_during_exit.cpp)
+  target_link_libraries(calls_during_exit PRIVATE tilefold Threads::Threads)
+  add_test(NAME exit COMMAND calls_during_exit)
+  # No entry can be stored there, so every kernel is compiled.
+  set_tests_properties(exit PROPERTIES ENVIRONMENT TILEFOLD_CACHE_DIR=/dev/null/cache)
+endif()
+
 function(add_suite name filter)
   add_test(NAME ${name} COMMAND tilefold_tests --gtest_brief=1 --gtest_filter=${filter})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "TILEFOLD_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache;${ARGN}")

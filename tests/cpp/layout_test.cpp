@@ -2,6 +2,7 @@
 
 #include "layout/canonical.h"
 #include "layout/memory.h"
+#include "random_arrays.h"
 #include "support/text.h"
 
 namespace tilefold {
@@ -25,6 +26,34 @@ TEST(Axes, AreCheckedForRangeBeforeRepeats) {
   EXPECT_THROW(normalize_axes({0, 0, 3}, 3), AxisError);
   EXPECT_THROW(normalize_axes({2, -1}, 3), ValueError);
   EXPECT_TRUE(normalize_axes(Axes::none(), 3).none());
+}
+
+TEST(Overlap, IsExactForRandomViewsOfOneBuffer) {
+  Random random(0);
+  std::array<std::byte, 1024> buffer{};
+  const auto random_view = [&] {
+    const Dims shape = {random.between(1, 4), random.between(1, 4)};
+    const Spec spec(random.among({DType::Int8, DType::Int32}), shape,
+                    {random.between(-40, 40), random.between(-40, 40)});
+    return View(buffer.data() + random.between(490, 530), spec);
+  };
+  const auto bytes_in = [&](const View& view) {
+    std::bitset<1024> bytes;
+    const int64_t first = static_cast<const std::byte*>(view.data) - buffer.data();
+    for (int64_t i = 0; i < view.size(); ++i) {
+      const int64_t at = first + i / view.shape[1] * view.stride_bytes[0] + i % view.shape[1] * view.stride_bytes[1];
+      for (int64_t byte = 0; byte < bytes_of(view.dtype); ++byte) bytes.set(at + byte);
+    }
+    return bytes;
+  };
+  int64_t interleaved = 0;
+  for (int i = 0; i < 5000; ++i) {
+    const View a = random_view();
+    const View b = random_view();
+    ASSERT_EQ(may_share_bytes(a, b), (bytes_in(a) & bytes_in(b)).any()) << i;
+    if (may_overlap(a, b) && !may_share_bytes(a, b)) ++interleaved;
+  }
+  EXPECT_GT(interleaved, 500);
 }
 
 TEST(Canonical, GivesTheTemplatesGoldens) {

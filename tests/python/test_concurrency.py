@@ -42,6 +42,19 @@ def test_large_work_releases_the_gil():
         thread.join()
 
 
+def test_compiling_releases_the_gil(run_python, tmp_path):
+    code = """
+        import sys, threading
+        go, ran = threading.Event(), threading.Event()
+        threading.Thread(target=lambda: (go.wait(), ran.set())).start()
+        sys.setswitchinterval(1000)  # The other thread now runs only if this one lets go.
+        x = np.ones(3)
+        go.set()
+        assert any(function(x) and ran.is_set() for function in (fold.sum, fold.max, fold.mean, fold.logsumexp))
+    """
+    run_python(code, TILEFOLD_CACHE_DIR=tmp_path)
+
+
 def test_options_belong_to_their_thread_and_are_restored():
     usual = cores_planned()
     with pytest.raises(KeyError), fold.options(threads=usual + 3), ThreadPoolExecutor(1) as pool:
@@ -57,6 +70,16 @@ def test_threads_come_from_affinity_the_environment_and_set_options(run_python):
     assert run_python(pin + show, TILEFOLD_THREADS="").stdout == "1\n"
     assert run_python(show, TILEFOLD_THREADS=5).stdout == "5\n"
     assert run_python("fold.set_options(threads=6); " + show, TILEFOLD_THREADS=5).stdout == "6\n"
+
+
+def test_omp_num_threads_lowers_the_default(run_python):
+    show = "print(dict(fold.explain(fold.sum, fold.spec(10**10, 'int8')).kernels[0].tiling_data)['usedCoreNum'])"
+
+    def threads(openmp, own=""):
+        return int(run_python(show, OMP_NUM_THREADS=openmp, TILEFOLD_THREADS=own).stdout)
+
+    assert [threads("1,4"), threads(1, own=3)] == [1, 3]
+    assert threads("many") == threads(2000) == fold.Platform.named("host").cores
 
 
 def test_a_forked_child_runs_and_compiles():

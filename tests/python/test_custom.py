@@ -5,6 +5,7 @@ import gc
 import pickle
 import sys
 import threading
+import time
 import weakref
 from pathlib import Path
 
@@ -70,6 +71,8 @@ def double(x, out, *_):
 def test_only_the_parallel_axis_is_split_and_each_index_comes_once(rng, shape, axis):
     x = rng.standard_normal(shape, np.float32)
     spy = Spy("ij->ij", lambda x, out: np.cumsum(x, axis, out=out), reduction="ij"[axis])
+    spy.op(x)  # The first call also checks the body on a sample.
+    spy.shapes.clear()
     assert_array_equal(spy.op(x), np.cumsum(x, axis))
     assert len(spy.shapes) > 1
     assert {tile[0][axis] for tile in spy.shapes} == {shape[axis]}
@@ -78,7 +81,7 @@ def test_only_the_parallel_axis_is_split_and_each_index_comes_once(rng, shape, a
 
 def test_tiles_run_on_several_threads(x):
     meeting = threading.Barrier(2, timeout=20)
-    met = []
+    met = [True]
 
     @fold.custom_op("ij->ij")
     def op(x, out):
@@ -86,7 +89,10 @@ def test_tiles_run_on_several_threads(x):
             meeting.wait()
             met.append(True)
         out[...] = x
+        time.sleep(0.001)  # A quicker body would be kept on one thread.
 
+    op(x)  # The first call checks the body, on this thread alone.
+    met.clear()
     assert_array_equal(op(x), x)
 
 

@@ -85,21 +85,100 @@ def test_a_failed_allocation(run_python):
     assert printed[2] == "1000000.0"
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_ends_a_call_that_would_take_hours(run_python, threads):
+# Inside `short_of_memory(n)`, the process may grow by n bytes.
+SHORT_OF_MEMORY = """
+import contextlib, os, resource
+
+def pages(field):
+    return int(open("/proc/self/statm").read().split()[field]) * resource.getpagesize()
+
+@contextlib.contextmanager
+def short_of_memory(room):
+    usual = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (pages(0) + room, usual[1]))
+    try:
+        yield
+    except MemoryError:
+        pass
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, usual)
+"""
+
+
+def test_low_memory_while_compiling_is_an_error_and_the_library_stays_usable(run_python, tmp_path):
     code = """
-        import signal
-        pairs = fold.fuse(lambda x: np.exp(x[:, None] * x).sum(1))
-        x = np.zeros(4_000_000)
-        pairs(x[:1000])
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 1)
-        try:
-            pairs(x)
-        except KeyboardInterrupt:
-            print(pairs(x[:1000])[0])
+x = np.ones((100, 100), np.float32)
+outcomes = set()
+# Which allocation fails depends on the room, so each child has another amount, and no kernels yet.
+for kib in [*range(0, 2100, 300), *range(4000, 17_000, 3000), 500_000]:
+    if (child := os.fork()) == 0:
+        os.environ["TILEFOLD_CACHE_DIR"] += f"/{kib}"
+        done = 0
+        for function in (fold.sum, fold.layer_norm):
+            with short_of_memory(kib * 1024):
+                function(x)
+                done += 1
+        os._exit(done if fold.sum(x) == x.size else 9)
+    outcomes.add(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+assert {0, 2} <= outcomes <= {0, 1, 2}, outcomes
+"""
+    run_python(SHORT_OF_MEMORY + code, TILEFOLD_CACHE_DIR=tmp_path)
+
+
+def test_out_is_untouched_when_a_later_kernel_runs_out_of_memory(run_python):
+    code = """
+@fold.fuse
+def formula(x, y):
+    sums = fold.cumsum(fold.cumsum(y[:, None] * y, 0), 1)
+    return x + 1, (sums * sums.T).max()
+
+x, y = np.ones(10**6), np.ones(4000)
+right = formula(x, y, out=(np.zeros_like(x), np.zeros(())))
+finished = set()
+for mib in (4, 30, 100, 200, 270, 1000):
+    fold.clear_cache()
+    out = np.zeros_like(x), np.zeros(())
+    is_finished = False
+    with short_of_memory(mib << 20):
+        formula(x, y, out=out)
+        is_finished = True
+    finished.add(is_finished)
+    assert all((given == result * is_finished).all() for given, result in zip(out, right)), mib
+assert finished == {False, True}
+"""
+    run_python(SHORT_OF_MEMORY + code, TILEFOLD_THREADS=2)
+
+
+def test_clear_cache_frees_the_tables_that_any_thread_has_kept(run_python):
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+
+def group(groups):
+    fold.group_var(np.ones((64, 1000)), np.arange(1000), num_groups=groups)
+
+with ThreadPoolExecutor(1) as idle:
+    for groups in (1000, 100_000):
+        before = pages(1)
+        group(groups)
+        idle.submit(group, groups).result()
+        kept = pages(1) - before
+        fold.clear_cache()
+    assert pages(1) - before < 2**23 < 2**25 < kept, (kept, pages(1) - before)
+"""
+    run_python(SHORT_OF_MEMORY + code, TILEFOLD_THREADS=2)
+
+
+def test_the_largest_rank_is_planned(run_python):
+    code = """
+        for function in (fold.softmax, fold.layer_norm, fold.sum, fold.var):
+            for first in (0, 1):
+                axes = tuple(range(first, 32, 2))
+                assert fold.explain(function, fold.spec((2,) * 32, "float32"), axis=axes).kernels
+                # No two axes can be merged.
+                sparse = np.lib.stride_tricks.as_strided(np.ones(600), (2,) * 32, range(8 * 32, 0, -8))
+                assert fold.explain(function, sparse, axis=tuple(range(first, 31))).kernels
     """
-    assert run_python(code, TILEFOLD_THREADS=threads).stdout == "1000.0\n"
+    run_python(code)
 
 
 def test_a_thread_with_a_small_stack_compiles_and_runs(run_python, tmp_path):

@@ -8,6 +8,7 @@
 #include "backend/ascend/host_build.h"
 #include "backend/ascend/model/device.h"
 #include "runtime/float_mode.h"
+#include "runtime/per_thread.h"
 #include "scalar/promotion.h"
 #include "support/arithmetic.h"
 #include "support/environment.h"
@@ -15,10 +16,7 @@
 namespace tilefold::ascend {
 namespace {
 
-std::optional<Simulation>& latest_simulation() {
-  thread_local std::optional<Simulation> latest;
-  return latest;
-}
+std::optional<Simulation>& latest_simulation() { return per_thread<std::optional<Simulation>>(); }
 
 /// Between arrays of one shape, whatever their dtypes, strides and byte orders.
 void convert_elements(const View& from, const MutableView& to) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "backend/cpu/emit_module.h"
+#include "runtime/caller.h"
 #include "runtime/disk_cache.h"
 #include "runtime/process_lock.h"
 #include "support/bounded_cache.h"
@@ -25,6 +26,11 @@ std::string key_of(const Stage& stage, const Form& form) {
   }
   text += stage.elements.to_string() + stage.outputs.to_string();
   return fingerprint(text);
+}
+
+std::shared_ptr<const Code> in_memory(std::string_view key) {
+  const auto guard = lock(Shared::Code);
+  return process_wide<CodeCache>().code.find(key);
 }
 
 template <class Pointer>
@@ -70,10 +76,19 @@ Code::Code(std::string_view object_file, const Stage& stage, const Form& form) :
 
 std::shared_ptr<const Code> code_for(const Stage& stage, const Form& form) {
   const std::string key = key_of(stage, form);
-  const auto guard = lock(Shared::Code);
-  auto& cache = process_wide<CodeCache>();
-  if (auto code = cache.code.find(key)) return code;
-  return cache.code.insert(key, std::make_shared<const Code>(object_file_for(stage, form), stage, form));
+  std::shared_ptr<const Code> code = in_memory(key);
+  if (code) return code;
+  run_slow_work([&] {
+    poll_caller();
+    // Threads that want the same kernel compile it once, and those that find theirs in memory do not wait.
+    const auto compiling = lock(Shared::Compiler);
+    code = in_memory(key);
+    if (code) return;
+    code = std::make_shared<const Code>(object_file_for(stage, form), stage, form);
+    const auto guard = lock(Shared::Code);
+    process_wide<CodeCache>().code.insert(key, code);
+  });
+  return code;
 }
 
 void forget_code() {

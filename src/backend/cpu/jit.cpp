@@ -14,6 +14,7 @@
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
+#include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/SourceMgr.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
@@ -21,8 +22,11 @@
 #include <llvm/TargetParser/X86TargetParser.h>
 
 #include <cmath>
+#include <new>
 #include <set>
+#include <tuple>
 
+#include "runtime/allocator.h"
 #include "runtime/process_lock.h"
 #include "support/environment.h"
 #include "support/fail.h"
@@ -32,8 +36,25 @@ namespace {
 
 namespace orc = llvm::orc;
 
+// LLVM is built without exceptions, so it cannot clean up after a failed allocation. We therefore enter it only when
+// there is room. If another thread then takes that room, whatever LLVM was working on is abandoned, never destroyed.
+
+/// Twice the most that was measured: for any module, and for each byte of its text or of its object file.
+constexpr int64_t kCompilerBytes = int64_t{8} << 20;
+constexpr int64_t kCompilerBytesPerByte = 200;
+constexpr int64_t kLinkerBytes = int64_t{2} << 20;
+constexpr int64_t kLinkerBytesPerByte = 16;
+
+void expect_room(int64_t bytes) {
+  if (!has_room_for(bytes)) fail<MemoryError>("cannot allocate the {} bytes that preparing a kernel may take", bytes);
+}
+
 void check(llvm::Error error) {
-  if (error) fail<InternalError>("LLVM: {}", llvm::toString(std::move(error)));
+  if (!error) return;
+  const std::string message = llvm::toString(std::move(error));
+  // The linker passes on the failure of `mmap` only as text, or as the symbols that are missing because of it.
+  expect_room(kLinkerBytes);
+  fail<InternalError>("LLVM: {}", message);
 }
 
 template <class T>
@@ -44,6 +65,10 @@ T checked(llvm::Expected<T> result) {
 
 struct Processor {
   Processor() {
+    expect_room(kLinkerBytes);
+    // LLVM would abort. A second Processor is made only if the first one has thrown.
+    llvm::remove_bad_alloc_error_handler();
+    llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
     const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
     std::set<std::string> flags;
     if (const auto chosen = environment_variable("TILEFOLD_CPU")) {
@@ -90,8 +115,8 @@ struct Processor {
 };
 
 /// Set up apart from the linker, since a process whose kernels are all on disk never needs it.
-struct Compiler {
-  Compiler() {
+struct CodeGenerator {
+  CodeGenerator() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
     // These passes are slow. Our loops share their own multiplications (see `Step`), and the scheduler
@@ -100,7 +125,27 @@ struct Compiler {
          {std::pair("disable-lsr", "true"), {"disable-post-ra", "true"}, {"enable-misched", "false"}}) {
       llvm::cl::getRegisteredOptions().lookup(option)->addOccurrence(0, option, value);
     }
-    const Processor& processor = process_wide<Processor>();
+  }
+};
+
+const Processor& host_processor() {
+  const auto guard = lock(Shared::Jit);
+  return process_wide<Processor>();
+}
+
+struct Compiler {
+  /// All that LLVM builds for one module.
+  struct Job {
+    llvm::LLVMContext context;
+    std::unique_ptr<llvm::Module> module;
+    llvm::SmallString<0> bytes;
+    llvm::raw_svector_ostream out{bytes};
+    llvm::legacy::PassManager passes;
+  };
+
+  void make_machine() {
+    process_wide<CodeGenerator>();
+    const Processor& processor = host_processor();
     std::string error;
     const llvm::Target* target = llvm::TargetRegistry::lookupTarget(processor.triple.str(), error);
     if (target == nullptr) fail<InternalError>("LLVM: {}", error);
@@ -111,25 +156,35 @@ struct Compiler {
                                               llvm::CodeGenOptLevel::Default));
   }
 
-  std::string generate(const std::string& ir, llvm::CodeGenFileType type) const {
-    llvm::LLVMContext context;
+  std::string generate(const std::string& ir, llvm::CodeGenFileType type) {
+    expect_room(kCompilerBytes + kCompilerBytesPerByte * std::ssize(ir));
+    auto job = std::make_unique<Job>();
+    try {
+      if (!machine) make_machine();
+      run(*job, ir, type);
+    } catch (const std::bad_alloc&) {
+      std::ignore = job.release();
+      std::ignore = machine.release();
+      throw;
+    }
+    return std::string(job->bytes);
+  }
+
+  void run(Job& job, const std::string& ir, llvm::CodeGenFileType type) const {
+    auto& [context, module, bytes, out, passes] = job;
     llvm::SMDiagnostic diagnostic;
-    const std::unique_ptr<llvm::Module> module = llvm::parseAssemblyString(ir, diagnostic, context);
+    module = llvm::parseAssemblyString(ir, diagnostic, context);
     if (!module)
       fail<InternalError>("LLVM: line {}: {}, in\n{}", diagnostic.getLineNo(), diagnostic.getMessage().str(), ir);
     std::string faults;
-    if (llvm::raw_string_ostream out(faults); llvm::verifyModule(*module, &out))
+    if (llvm::raw_string_ostream report(faults); llvm::verifyModule(*module, &report))
       fail<InternalError>("LLVM: {}in\n{}", faults, ir);
     module->setTargetTriple(machine->getTargetTriple().str());
     module->setDataLayout(machine->createDataLayout());
 
-    llvm::SmallString<0> bytes;
-    llvm::raw_svector_ostream out(bytes);
-    llvm::legacy::PassManager passes;
     if (machine->addPassesToEmitFile(passes, out, nullptr, type))
       fail<InternalError>("LLVM cannot write code for this processor");
     passes.run(*module);
-    return std::string(bytes);
   }
 
   std::unique_ptr<llvm::TargetMachine> machine;
@@ -161,7 +216,25 @@ struct Linker {
   orc::ObjectLinkingLayer layer{session};
   orc::JITDylib& c_library = session.createBareJITDylib("c");
   int64_t libraries = 0;
+  bool is_abandoned = false;  ///< The code that it has loaded stays valid, and is never unloaded.
 };
+
+Linker& usable_linker() {
+  Linker*& linker = process_wide<Linker*>();
+  if (linker == nullptr || linker->is_abandoned) linker = new Linker();
+  return *linker;
+}
+
+template <class Work>
+auto abandoning_on_failure(Linker& linker, const Work& work) {
+  if (linker.is_abandoned) throw std::bad_alloc();
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    linker.is_abandoned = true;
+    throw;
+  }
+}
 
 }  // namespace
 
@@ -172,16 +245,26 @@ struct LoadedObject::Library {
       : linker(linker), symbols(linker.session.createBareJITDylib(std::to_string(++linker.libraries))) {
     symbols.addToLinkOrder(linker.c_library);
   }
-  ~Library() { llvm::consumeError(linker.session.removeJITDylib(symbols)); }
+  ~Library() {
+    try {
+      abandoning_on_failure(linker, [&] { llvm::consumeError(linker.session.removeJITDylib(symbols)); });
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the code merely stays in memory.
+    }
+  }
 
   Linker& linker;
   orc::JITDylib& symbols;
 };
 
 LoadedObject::LoadedObject(std::string_view object_file) {
+  expect_room(kLinkerBytes + kLinkerBytesPerByte * std::ssize(object_file));
   const auto guard = lock(Shared::Jit);
-  auto library = std::make_unique<Library>(process_wide<Linker>());
-  check(library->linker.layer.add(library->symbols, llvm::MemoryBuffer::getMemBufferCopy(object_file)));
+  Linker& linker = usable_linker();
+  std::unique_ptr<Library> library;
+  abandoning_on_failure(linker, [&] {
+    library = std::make_unique<Library>(linker);
+    check(linker.layer.add(library->symbols, llvm::MemoryBuffer::getMemBufferCopy(object_file)));
+  });
   library_ = std::move(library);
 }
 
@@ -192,21 +275,18 @@ LoadedObject::~LoadedObject() {
 
 void* LoadedObject::address_of(std::string_view function) const {
   const auto guard = lock(Shared::Jit);
-  return checked(library_->linker.session.lookup({&library_->symbols}, function)).getAddress().toPtr<void*>();
+  return abandoning_on_failure(library_->linker, [&] {
+    return checked(library_->linker.session.lookup({&library_->symbols}, function)).getAddress().toPtr<void*>();
+  });
 }
 
-const Target& host_target() {
-  const auto guard = lock(Shared::Jit);
-  return process_wide<Processor>().target;
-}
+const Target& host_target() { return host_processor().target; }
 
 std::string compile(const std::string& ir) {
-  const auto guard = lock(Shared::Jit);
   return process_wide<Compiler>().generate(ir, llvm::CodeGenFileType::ObjectFile);
 }
 
 std::string assembly_of(const std::string& ir) {
-  const auto guard = lock(Shared::Jit);
   return process_wide<Compiler>().generate(ir, llvm::CodeGenFileType::AssemblyFile);
 }
 

@@ -27,7 +27,7 @@ class LoadedObject {
 /// This processor, or the older one that TILEFOLD_CPU names. The variable is read once.
 const Target& host_target();
 
-/// From LLVM IR to an object file.
+/// From LLVM IR to an object file. Throws a MemoryError if memory is short. For both, hold `Shared::Compiler`.
 std::string compile(const std::string& ir);
 
 std::string assembly_of(const std::string& ir);

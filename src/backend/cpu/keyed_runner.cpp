@@ -18,6 +18,8 @@ namespace {
 constexpr int64_t kPartsInStep = 4;
 /// Down columns, the bytes that are prefetched ahead of a tile's rows.
 constexpr int64_t kBytesAhead = 8192;
+/// Compiled code cannot be interrupted, so a long part is scattered in pieces.
+constexpr int64_t kMostRowsPerCall = 1 << 16;
 
 class KeyedRunner final : public Runner {
  public:
@@ -153,7 +155,8 @@ class KeyedRunner final : public Runner {
       Cursor cursor = start;
       for (int64_t loop = std::ssize(runs_), rest = first; loop-- > 0; rest /= runs_[loop].count)
         cursor.advance(runs_[loop].step, rest % runs_[loop].count);
-      call.length = std::min(end - first, runs_.back().count - first % runs_.back().count);
+      call.length = std::min({end - first, runs_.back().count - first % runs_.back().count, kMostRowsPerCall});
+      poll_caller();
       largest = std::max(largest, code_->functions().scatter(cursor.data(), steps_.data(), &call));
     }
     return largest;

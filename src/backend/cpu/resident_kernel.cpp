@@ -6,7 +6,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/runner.h"
 #include "backend/cpu/target.h"
-#include "backend/custom_body.h"
+#include "backend/custom_check.h"
 #include "runtime/allocator.h"
 #include "runtime/thread_pool.h"
 #include "support/arithmetic.h"
@@ -46,6 +46,7 @@ class ResidentKernel final : public Executable {
       }
       if (step.stage->custom) {
         expect_host_body(*step.stage);
+        step.check = std::make_unique<SampleCheck>(*step.stage);
       } else {
         add_runners(problems[i], surroundings_of(kernel, i), resources, step);
         for (const Runner* runner : {step.whole.get(), step.ragged.get()})
@@ -59,6 +60,12 @@ class ResidentKernel final : public Executable {
     if (!calls_bodies_)
       return for_each_task(threads_, [&](Tiles tiles) { run_tiles(frame, tiles, thread_scratch(scratch_bytes_), {}); });
 
+    const DefaultFloatMode float_mode;
+    std::exception_ptr suspicion;
+    for (const Step& step : steps_) {
+      if (step.check && !suspicion)
+        suspicion = step.check->run([&](const Sample& sample) { collect(step, frame, sample); });
+    }
     // No plan knows what a body costs, so the last run says whether this one is worth sharing.
     std::atomic<Clock::rep> busy = 0;
     for_each_task(Clock::duration(last_busy_) < kLeastSharedTime ? 1 : threads_, [&](Tiles tiles) {
@@ -68,6 +75,7 @@ class ResidentKernel final : public Executable {
       busy += (Clock::now() - start).count();
     });
     last_busy_ = busy.load();
+    if (suspicion) std::rethrow_exception(suspicion);
   }
 
  private:
@@ -76,7 +84,8 @@ class ResidentKernel final : public Executable {
     std::vector<Operand> operands = {};  ///< A local one lies in the scratch.
     bool is_in_place = false;
     std::unique_ptr<Runner> whole = {};
-    std::unique_ptr<Runner> ragged = {};  ///< For the last chunk of the axis that is cut, if that is shorter.
+    std::unique_ptr<Runner> ragged = {};      ///< For the last chunk of the axis that is cut, if that is shorter.
+    std::unique_ptr<SampleCheck> check = {};  ///< For a body, which has no runners.
   };
   struct Tiles {
     int64_t first;
@@ -134,11 +143,16 @@ class ResidentKernel final : public Executable {
 
   void run_tiles(const Frame& frame, Tiles tiles, std::byte* scratch, const std::shared_ptr<void>& owner) const {
     for (int64_t tile = tiles.first; tile < tiles.end; ++tile) {
+      poll_caller();
       const Dims first = first_point_of(tile);
-      for (const Step& step : steps_)
-        step.whole ? run_stage(step, frame, first, scratch) : run_body(step, frame, first, owner);
+      for (const Step& step : steps_) run_step(step, frame, first, scratch, owner);
     }
     complete_streamed_stores();
+  }
+
+  void run_step(const Step& step, const Frame& frame, const Dims& first, std::byte* scratch,
+                const std::shared_ptr<void>& owner) const {
+    step.whole ? run_stage(step, frame, first, scratch) : body_part(step, frame, first, owner).run();
   }
 
   Dims first_point_of(int64_t tile) const {
@@ -166,7 +180,28 @@ class ResidentKernel final : public Executable {
     stage.report((is_ragged ? step.ragged : step.whole)->run(origin, mode, scratch + local_bytes_));
   }
 
-  void run_body(const Step& step, const Frame& frame, const Dims& first, const std::shared_ptr<void>& scratch) const {
+  /// A body's inputs exist only a tile at a time, so this runs the steps before it on each tile that the sample meets.
+  void collect(const Step& body, const Frame& frame, const Sample& sample) const {
+    const std::shared_ptr<void> scratch = lend_scratch(scratch_bytes_);
+    for (int64_t tile = 0; tile < tiling_.tile_count; ++tile) {
+      poll_caller();
+      const Dims first = first_point_of(tile);
+      Dims in_stage(std::vector<int64_t>(body.stage->shape.size()));
+      bool is_wanted = true;
+      for (int64_t axis = 0; axis < first.size(); ++axis) {
+        in_stage[body.stage->tile_axes[axis]] = first[axis];
+        is_wanted = is_wanted && sample.meets(body.stage->tile_axes[axis], first[axis], tiling_.tile[axis]);
+      }
+      if (!is_wanted) continue;
+      for (const Step& step : std::span(steps_.data(), &body))
+        run_step(step, frame, first, static_cast<std::byte*>(scratch.get()), scratch);
+      complete_streamed_stores();
+      sample.collect(body_part(body, frame, first, scratch), in_stage);
+    }
+  }
+
+  BodyPart body_part(const Step& step, const Frame& frame, const Dims& first,
+                     const std::shared_ptr<void>& scratch) const {
     const Stage& stage = *step.stage;
     BodyPart part = BodyPart::whole(stage, frame);
     for (int64_t axis = 0; axis < first.size(); ++axis)
@@ -178,7 +213,7 @@ class ResidentKernel final : public Executable {
       part.arguments[i] = {static_cast<std::byte*>(scratch.get()) + operand.offset_bytes, operand.stride_bytes,
                            scratch};
     }
-    part.run();
+    return part;
   }
 
   Dims extents_;

@@ -135,6 +135,7 @@ class ScanRunner final : public Runner {
     const int64_t pitch = loop + 1 == runs_.size() ? block_length_ : 1;
     uint64_t failed = 0;
     for (int64_t left = count; left > 0; left -= pitch, cursor.advance(step, pitch)) {
+      poll_caller();
       failed |= loop + 1 == runs_.size() ? each_panel(code_->functions().scan, cursor, std::min(left, pitch), call)
                                          : scan_runs(loop + 1, cursor, call);
     }

@@ -4,6 +4,8 @@
 #include <array>
 #include <cstring>
 
+#include "runtime/caller.h"
+
 namespace tilefold::cpu {
 namespace {
 
@@ -122,6 +124,7 @@ void TileRun::fold_items(States states, int64_t level, const Cursor& first, int6
   if (is_cut_axis && items <= schedule_.tile_items) return fold_tile(states, first, items, entry);
   if (items == 1) return fold_items(states, level + 1, first, schedule_.tree[level + 1].count, entry);
 
+  poll_caller();
   const int64_t split = tree_split(items);
   const int64_t block = schedule_.block_entries;
   Cursor later = first;

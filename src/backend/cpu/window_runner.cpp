@@ -104,6 +104,7 @@ class WindowRunner final : public Runner {
     call.end = share.end;
     uint64_t failed = 0;
     for (int64_t left = share.lanes; left > 0 && call.first_shown < call.end; left -= call_columns_) {
+      poll_caller();
       call.columns = std::min(left, call_columns_);
       failed |= code_->functions().slide(start.data(), steps_.data(), &call);
       start.advance(lane_, call_columns_);

@@ -1,5 +1,6 @@
 #include "backend/interp/visitor.h"
 
+#include "runtime/caller.h"
 #include "support/fail.h"
 #include "support/sequence.h"
 
@@ -50,6 +51,7 @@ Number Visitor::load(const Source& source, DType dtype, const Point& point, cons
 }
 
 Numbers Visitor::values_at(const Sweep& sweep, const Point& point, const Numbers& states) const {
+  poll_caller();
   Numbers arguments;
   for (const Source& source : sweep.sources)
     arguments.push_back(load(source, sweep.body.params[arguments.size()], point, states));

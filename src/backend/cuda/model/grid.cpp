@@ -5,7 +5,9 @@
 #include <numeric>
 #include <optional>
 
+#include "runtime/caller.h"
 #include "runtime/fiber.h"
+#include "runtime/per_thread.h"
 #include "support/fail.h"
 
 namespace tilefold::cuda {
@@ -26,7 +28,7 @@ struct Grid::Threads {
 };
 
 void Grid::run(Entry entry, const void* words, int64_t blocks) {
-  static thread_local std::optional<Threads> own;
+  auto& own = per_thread<std::optional<Threads>>();
   threads_ = own ? &*own : &own.emplace();
   threads_->grid = this;
   entry_ = entry;
@@ -36,6 +38,7 @@ void Grid::run(Entry entry, const void* words, int64_t blocks) {
   const bool is_backwards = threads_->random() % 2 == 0;
   try {
     for (int64_t turn = 0; turn < blocks; ++turn) {
+      poll_caller();
       block.x = (start + (is_backwards ? blocks - turn : turn)) % blocks;
       run_block();
     }

@@ -1,0 +1,58 @@
+#include "runtime/caller.h"
+
+#include <cfenv>
+#include <ctime>
+#include <utility>
+
+#include "runtime/scratch.h"
+
+namespace tilefold {
+namespace {
+
+/// A check may have to wait for Python's GIL, which a busy thread gives up after 5 ms.
+constexpr int64_t kCheckIntervalMs = 100;
+
+constinit std::atomic<void (*)(const std::function<void()>&)> slow_work_wrapper = nullptr;
+
+/// The coarse clock is several times quicker to read than std::chrono's.
+int64_t now_ms() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
+}
+
+}  // namespace
+
+Caller::Caller() : next_check_ms_(now_ms() + kCheckIntervalMs) {}
+
+void Caller::poll() {
+  throw_if_stopped();
+  if (std::this_thread::get_id() != thread_ || now_ms() < next_check_ms_) return;
+  // A signal handler may make calls of its own in the middle of a tile, which needs its scratch and its overflow flags.
+  std::fexcept_t flags{};
+  std::fegetexceptflag(&flags, FE_ALL_EXCEPT);
+  try {
+    const ScopedCallContext outside({});
+    with_scratch_set_aside([this] { check(); });
+  } catch (const std::exception&) {
+    stop(std::current_exception());
+    throw;
+  }
+  std::fesetexceptflag(&flags, FE_ALL_EXCEPT);
+  next_check_ms_ = now_ms() + kCheckIntervalMs;
+}
+
+void Caller::stop(std::exception_ptr reason) {
+  if (State expected = State::Running; !state_.compare_exchange_strong(expected, State::Stopping)) return;
+  reason_ = std::move(reason);
+  state_ = State::Stopped;
+}
+
+void run_slow_work(const std::function<void()>& work) {
+  const auto wrapper = slow_work_wrapper.load();
+  wrapper != nullptr ? wrapper(work) : work();
+}
+
+void wrap_slow_work(void (*wrapper)(const std::function<void()>&)) { slow_work_wrapper = wrapper; }
+
+}  // namespace tilefold

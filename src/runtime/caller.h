@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <thread>
+
+namespace tilefold {
+
+/// The program that is waiting for a call, such as a Python interpreter. Long loops ask it now and then whether they
+/// should go on, which is how Ctrl-C ends a call.
+class Caller {
+ public:
+  Caller();
+  Caller(const Caller&) = delete;
+  Caller& operator=(const Caller&) = delete;
+  virtual ~Caller() = default;
+
+  /// Throws once the call has been stopped. Any thread may poll, but only the one that made the Caller runs `check`.
+  void poll();
+  /// Makes every later poll throw `reason`, unless there was an earlier one.
+  void stop(std::exception_ptr reason);
+  void throw_if_stopped() const {
+    if (state_.load(std::memory_order_acquire) == State::Stopped) std::rethrow_exception(reason_);
+  }
+
+ protected:
+  /// Throws to stop the call. It runs about ten times a second, and may call into the library.
+  virtual void check() = 0;
+
+ private:
+  enum class State : uint8_t { Running, Stopping, Stopped };
+
+  std::thread::id thread_ = std::this_thread::get_id();
+  int64_t next_check_ms_;
+  std::atomic<State> state_ = State::Running;
+  std::exception_ptr reason_;
+};
+
+/// On whose behalf a thread works. The pool's threads take it over from the thread whose tasks they run.
+struct CallContext {
+  static CallContext& current() {
+    static constinit thread_local CallContext context;
+    return context;
+  }
+
+  Caller* caller = nullptr;
+  bool is_interruptible = true;  ///< False while results are written to the caller's own arrays.
+};
+
+/// Replaces this thread's context while it lives.
+class ScopedCallContext {
+ public:
+  explicit ScopedCallContext(CallContext context) { CallContext::current() = context; }
+  ScopedCallContext(const ScopedCallContext&) = delete;
+  ScopedCallContext& operator=(const ScopedCallContext&) = delete;
+  ~ScopedCallContext() { CallContext::current() = outer_; }
+
+ private:
+  CallContext outer_ = CallContext::current();
+};
+
+/// Throws if the caller wants the call to end. It takes a few nanoseconds. Never call it with a lock held.
+inline void poll_caller() {
+  const CallContext& context = CallContext::current();
+  if (context.caller != nullptr && context.is_interruptible) context.caller->poll();
+}
+
+/// Runs work that takes milliseconds at least, such as a compilation, with no lock held.
+void run_slow_work(const std::function<void()>& work);
+
+/// Lets a binding wrap all such work. Python's releases the GIL around it.
+void wrap_slow_work(void (*wrapper)(const std::function<void()>&));
+
+}  // namespace tilefold

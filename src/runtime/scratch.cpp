@@ -1,0 +1,109 @@
+#include "runtime/scratch.h"
+
+#include <atomic>
+#include <cstring>
+#include <set>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "runtime/allocator.h"
+#include "runtime/per_thread.h"
+#include "runtime/process_lock.h"
+
+namespace tilefold {
+namespace {
+
+struct Block {
+  std::shared_ptr<void> memory;
+  int64_t bytes = 0;
+};
+
+struct Blocks {
+  Block own;
+  Block lent;
+};
+
+void replace(Block& block, int64_t bytes) {
+  block = {};
+  block = {allocate(bytes), bytes};
+  // Idle lanes compute on whatever lies in it, and stray subnormals would slow them.
+  std::memset(block.memory.get(), 0, bytes);
+}
+
+using AllThreads = std::set<ThreadScratch*>;
+
+}  // namespace
+
+struct ThreadScratch {
+  ThreadScratch() {
+    const auto guard = lock(Shared::Allocator);
+    process_wide<AllThreads>().insert(this);
+  }
+  ThreadScratch(const ThreadScratch&) = delete;
+  ThreadScratch& operator=(const ThreadScratch&) = delete;
+  ~ThreadScratch() {
+    const auto guard = lock(Shared::Allocator);
+    process_wide<AllThreads>().erase(this);
+  }
+
+  Blocks blocks;  ///< Belongs to whoever has set `is_taken`.
+  std::atomic<bool> is_taken = false;
+  std::atomic<bool> is_unwanted = false;
+  int64_t uses = 0;
+};
+
+std::byte* thread_scratch(int64_t bytes) {
+  Block& block = per_thread<ThreadScratch>().blocks.own;
+  if (block.bytes < bytes) replace(block, bytes);
+  return static_cast<std::byte*>(block.memory.get());
+}
+
+std::shared_ptr<void> lend_scratch(int64_t bytes) {
+  Block& block = per_thread<ThreadScratch>().blocks.lent;
+  if (block.bytes < bytes || block.memory.use_count() > 1) replace(block, bytes);
+  return block.memory;
+}
+
+ScratchUse::ScratchUse() : scratch_(per_thread<ThreadScratch>()) {
+  if (scratch_.uses++ > 0) return;
+  while (scratch_.is_taken.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+}
+
+ScratchUse::~ScratchUse() {
+  if (--scratch_.uses > 0) return;
+  if (scratch_.is_unwanted.load(std::memory_order_relaxed)) {
+    scratch_.is_unwanted = false;
+    scratch_.blocks = {};
+  }
+  scratch_.is_taken.store(false, std::memory_order_release);
+}
+
+void with_scratch_set_aside(const std::function<void()>& work) {
+  const ScratchUse use;
+  Block& block = per_thread<ThreadScratch>().blocks.own;
+  Block aside = std::exchange(block, {});
+  try {
+    work();
+  } catch (const std::exception&) {
+    block = std::move(aside);
+    throw;
+  }
+  block = std::move(aside);
+}
+
+void release_scratch() {
+  std::vector<Blocks> dropped;  // Freeing them takes the lock, so they outlive it.
+  const auto guard = lock(Shared::Allocator);
+  dropped.reserve(process_wide<AllThreads>().size());
+  for (ThreadScratch* scratch : process_wide<AllThreads>()) {
+    if (scratch->is_taken.exchange(true, std::memory_order_acquire)) {
+      scratch->is_unwanted = true;
+      continue;
+    }
+    dropped.push_back(std::exchange(scratch->blocks, {}));
+    scratch->is_taken.store(false, std::memory_order_release);
+  }
+}
+
+}  // namespace tilefold

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+// Working memory that each thread keeps from one call to the next.
+
+namespace tilefold {
+
+/// Belongs to the calling thread until it asks again, or its ScratchUse ends.
+std::byte* thread_scratch(int64_t bytes);
+
+/// The same for work that may call back into the library, or keep the memory. The thread reuses it once it is dropped.
+std::shared_ptr<void> lend_scratch(int64_t bytes);
+
+/// While one lives, `release_scratch` leaves this thread's scratch alone. They may nest.
+class ScratchUse {
+ public:
+  ScratchUse();
+  ScratchUse(const ScratchUse&) = delete;
+  ScratchUse& operator=(const ScratchUse&) = delete;
+  ~ScratchUse();
+
+ private:
+  struct ThreadScratch& scratch_;
+};
+
+/// Runs work that may call the library, while this thread's scratch holds values that are still needed.
+void with_scratch_set_aside(const std::function<void()>& work);
+
+/// Frees the scratch of every thread. One that is in a call frees its own when that ends.
+void release_scratch();
+
+}  // namespace tilefold
