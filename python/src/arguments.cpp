@@ -37,6 +37,7 @@ bool takes(const ReductionInfo& reduction, size_t name) {
   return name < Arguments::Count;
 }
 
+/// Arguments::Count if there is none of that name.
 size_t find_parameter(PyObject* keyword) {
   // Keywords written in source code are interned, so comparing addresses nearly always finds them.
   static const auto kInterned = [] {
@@ -49,10 +50,7 @@ size_t find_parameter(PyObject* keyword) {
     found =
         std::ranges::find_if(kInterned, [&](PyObject* name) { return nb::handle(name).equal(nb::handle(keyword)); });
   }
-  if (found != kInterned.end()) return found - kInterned.begin();
-  // PyTorch's spellings.
-  if (PyUnicode_CompareWithASCIIString(keyword, "dim") == 0) return Arguments::Axis;
-  return PyUnicode_CompareWithASCIIString(keyword, "keepdim") == 0 ? Arguments::Keepdims : Arguments::Count;
+  return found - kInterned.begin();
 }
 
 [[noreturn]] void refuse(std::string_view name, nb::handle value, std::string_view expected) {
@@ -96,18 +94,24 @@ Arguments::Arguments(const ReductionInfo& reduction, PyObject* const* values, Py
   if (positional > 2) fail<TypeError>("{} positional arguments were given; only x and axis may be", positional);
   std::copy_n(values, positional, values_.begin());
   for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
-    set(reduction, PyTuple_GET_ITEM(keywords, i), values[positional + i]);
+    PyObject* const keyword = PyTuple_GET_ITEM(keywords, i);
+    if (const size_t name = find_parameter(keyword); name != Count) {
+      set(reduction, name, keyword, values[positional + i]);
+    } else {
+      if (!unknown_) unknown_ = nb::dict();
+      unknown_[nb::handle(keyword)] = nb::handle(values[positional + i]);
+    }
   }
   if (values_[X] == nullptr) throw TypeError("the argument 'x' is missing");
 }
 
 Arguments::Arguments(const ReductionInfo& reduction, const nb::dict& by_name) {
-  for (const auto& [keyword, value] : by_name) set(reduction, keyword.ptr(), value.ptr());
+  for (const auto& [keyword, value] : by_name)
+    set(reduction, find_parameter(keyword.ptr()), keyword.ptr(), value.ptr());
   if (values_[X] == nullptr) throw TypeError("the argument 'x' is missing");
 }
 
-void Arguments::set(const ReductionInfo& reduction, PyObject* keyword, PyObject* value) {
-  const size_t name = find_parameter(keyword);
+void Arguments::set(const ReductionInfo& reduction, size_t name, PyObject* keyword, PyObject* value) {
   if (!takes(reduction, name)) fail<TypeError>("there is no argument {}", nb::repr(keyword).c_str());
   if (values_[name] != nullptr) fail<TypeError>("the argument '{}' was given twice", kParameters[name].name);
   values_[name] = value;
@@ -116,8 +120,9 @@ void Arguments::set(const ReductionInfo& reduction, PyObject* keyword, PyObject*
 nb::dict Arguments::by_name() const {
   nb::dict given;
   for (size_t name = 0; name < Count; ++name) {
-    if (const nb::handle value = (*this)[static_cast<Name>(name)]) given[kParameters[name].name] = value;
+    if (values_[name] != nullptr) given[kParameters[name].name] = nb::handle(values_[name]);
   }
+  if (unknown_) given.update(unknown_);
   return given;
 }
 

@@ -16,20 +16,23 @@ class Arguments {
  public:
   enum Name : uint8_t { X, Axis, Keepdims, Where, Out, Dtype, Initial, Correction, Ddof, MinCount, Ord, Count };
 
-  /// From a vectorcall.
+  /// From a vectorcall. Unknown keywords are set aside, since they may be spellings that Python translates.
   Arguments(const ReductionInfo& reduction, PyObject* const* values, Py_ssize_t positional, PyObject* keywords);
   Arguments(const ReductionInfo& reduction, const nb::dict& by_name);
 
   /// Null if not given.
   nb::handle operator[](Name name) const { return values_[name] == Py_None && name != X ? nullptr : values_[name]; }
+  bool has_unknown_keywords() const { return unknown_.is_valid(); }
+  /// All that were given, also None and those with unknown keywords.
   nb::dict by_name() const;
   /// Converts all but the arrays.
   void convert_into(ReduceArgs& args) const;
 
  private:
-  void set(const ReductionInfo& reduction, PyObject* keyword, PyObject* value);
+  void set(const ReductionInfo& reduction, size_t name, PyObject* keyword, PyObject* value);
 
   std::array<PyObject*, Count> values_ = {};
+  nb::object unknown_;  ///< A dict, or null.
 };
 
 /// Any Python integer that fits. `name` is the argument's, for errors.

@@ -1,8 +1,11 @@
 #include "arrays.h"
 
+#include <dlpack/dlpack.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <array>
+#include <span>
 #include <string_view>
 
 #include "gpu_arrays.h"
@@ -49,6 +52,30 @@ nb::object array_over(const Spec& spec, void* data) {
   return owned(PyArray_NewFromDescr(&PyArray_Type, as_descr(numpy_dtype(spec.dtype).release()),
                                     static_cast<int>(spec.rank()), spec.shape.data(), spec.stride_bytes.data(), data,
                                     data != nullptr ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+}
+
+/// An `ndarray` over the host memory of a DLPack capsule, which it keeps alive. `numpy.from_dlpack` takes no capsule
+/// and no bfloat16.
+nb::object array_from_capsule(nb::handle capsule) {
+  const auto* const managed = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"));
+  if (managed == nullptr) throw nb::python_error();
+  const MutableView view = managed->dl_tensor;
+  if (view.device.is_cuda()) throw TypeError("its memory is on a GPU");
+  if (view.data == nullptr && view.size() > 0) throw TypeError("it has no memory");
+  nb::object array = array_over(view, view.data);
+  if (view.data != nullptr && PyArray_SetBaseObject(as_array(array), capsule.inc_ref().ptr()) != 0)
+    throw nb::python_error();
+  return array;
+}
+
+/// Whether nested lists and tuples end only in numbers and exact `ndarray`s, so that no mask can hide in them.
+bool is_plain_data(PyObject* value, int depth) {
+  if (PyFloat_CheckExact(value) || PyLong_Check(value) || PyArray_CheckExact(value)) return true;
+  if (!PyList_Check(value) && !PyTuple_Check(value)) return PyArray_IsScalar(value, Generic);
+  // A list may contain itself.
+  if (depth == NPY_MAXDIMS) throw ValueError("its lists are nested too deeply");
+  return std::ranges::all_of(std::span(PySequence_Fast_ITEMS(value), PySequence_Fast_GET_SIZE(value)),
+                             [&](PyObject* item) { return is_plain_data(item, depth + 1); });
 }
 
 }  // namespace
@@ -103,6 +130,11 @@ void* data_of(nb::handle array) { return PyArray_DATA(as_array(array)); }
 
 nb::object new_scalar(DType dtype, void* value) {
   return owned(PyArray_Scalar(value, as_descr(numpy_dtype(dtype)), nullptr));
+}
+
+void bind_arrays(nb::module_& module) {
+  module.def("array_from_capsule", array_from_capsule);
+  module.def("is_plain_data", [](nb::handle value) { return is_plain_data(value.ptr(), 0); }, nb::arg().none());
 }
 
 }  // namespace tilefold::python

@@ -23,4 +23,6 @@ nb::object array_sharing(const Array& array);
 void* data_of(nb::handle array);
 nb::object new_scalar(DType dtype, void* value);
 
+void bind_arrays(nb::module_& module);
+
 }  // namespace tilefold::python

@@ -123,6 +123,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's.
   // Objects that a daemon thread still holds at exit are no leak worth a warning.
   nb::set_leak_warnings(false);
   module.attr("__version__") = TILEFOLD_VERSION;
+  bind_arrays(module);
   bind_spec(module);
   bind_inspection(module);
   bind_options(module);

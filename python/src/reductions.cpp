@@ -60,7 +60,7 @@ PyObject* call_reduction(Reduction reduction, PyObject* const* values, Py_ssize_
   try {
     const nb::object result = naming(reduction, [&] {
       const Arguments arguments(info, values, positional, keywords);
-      if (has_plain_arrays(arguments)) return reduce(reduction, arguments, {});
+      if (has_plain_arrays(arguments) && !arguments.has_unknown_keywords()) return reduce(reduction, arguments, {});
       static const nb::handle kDispatch =
           nb::object(nb::module_::import_("tilefold._dispatch").attr("dispatch")).release();
       const nb::dict by_name = arguments.by_name();
@@ -120,9 +120,9 @@ void add_entry_points(nb::module_& module, std::index_sequence<Indices...> /*ind
 
 nb::object run_by_name(std::string_view name, const nb::dict& by_name, nb::handle unless) {
   const Reduction reduction = reduction_named(name);
-  const Arguments arguments(info_of(reduction), by_name);
   if (unless.is_none()) unless = {};
   return naming(reduction, [&] {
+    const Arguments arguments(info_of(reduction), by_name);
     for (const nb::handle array :
          {arguments[Arguments::X], arguments[Arguments::Where], arguments[Arguments::Out], unless}) {
       if (array && !is_array(array)) throw TypeError("expected NumPy arrays");

@@ -2,14 +2,15 @@
 
 import array
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilefold import _gpu
+from tilefold import _core, _gpu, _origins, _tables
 from tilefold._core import GpuArray
+from tilefold._tensors import is_tensor, tensor_data, to_tensor
 
 _DLPACK_CPU = 1
 ndarray = np.ndarray
@@ -24,10 +25,6 @@ class Imported(NamedTuple):
 def _is_instance(value: object, module: str, name: str) -> bool:
     """Imports nothing: a value cannot come from a library that has not been loaded."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def is_tensor(value: object) -> bool:
-    return _is_instance(value, "torch", "Tensor")
 
 
 def is_lazy(value: object) -> bool:
@@ -45,6 +42,11 @@ def is_array(value: object) -> bool:
     return any(hasattr(kind, name) for name in protocols) or isinstance(value, memoryview | bytearray | array.array)
 
 
+def is_missing(value: object) -> bool:
+    """Whether it is one of the constants that stand for a missing number."""
+    return type(value).__name__ == "NAType" or _is_instance(value, "numpy.ma.core", "MaskedConstant")
+
+
 def as_axes(axis: Any) -> Any:
     """A list would be taken for an array."""
     return tuple(axis) if isinstance(axis, list) else axis
@@ -59,10 +61,17 @@ def import_array(value: Any, label: str) -> Imported:
     """`label` names the operation and the argument in errors."""
     if is_tensor(value):
         return Imported(tensor_data(value, label), export=to_tensor)
+    if (kind := _tables.kind_of(value)) is not None:
+        return Imported(*_tables.read(value, kind))
     if (on_gpu := _gpu_array(value, label)) is not None:
         return Imported(on_gpu, export=_from_gpu)
+    if isinstance(value, np.matrix):
+        raise TypeError(
+            f"{label} is a numpy.matrix, whose products and reductions differ from an array's; "
+            "pass numpy.asarray(...) of it"
+        )
     if _is_instance(value, "numpy.ma", "MaskedArray"):
-        return Imported(np.asarray(value.data), None if value.mask is np.ma.nomask else np.asarray(value.mask))
+        return Imported(*_data_and_mask(value))
     _check_convertible(value, label)
     if _is_instance(value, "jax", "Array"):
         return Imported(np.asarray(value), export=lambda result: _to_jax(result, value.device))
@@ -70,13 +79,55 @@ def import_array(value: Any, label: str) -> Imported:
         return Imported(np.from_dlpack(value))
     try:
         # NumPy would take bytes for one string.
-        return Imported(np.asarray(memoryview(value) if isinstance(value, bytes) else value))
+        return Imported(*_read(memoryview(value) if isinstance(value, bytes) else value, label, []))
     except (ValueError, RuntimeError) as error:
+        if str(error).startswith(label):
+            raise
         raise ValueError(f"{label} is not an array: {error}") from error
+
+
+def _data_and_mask(value: Any) -> _tables.Masked:
+    is_masked = _is_instance(value, "numpy.ma", "MaskedArray") and value.mask is not np.ma.nomask
+    return np.asarray(value), np.asarray(value.mask) if is_masked else None
+
+
+def _read(value: Any, label: str, labelled: list[Any]) -> _tables.Masked:
+    """As `numpy.asarray`, which would drop the masks inside a sequence or behind `__array__`.
+
+    `labelled` has the last pandas object that was met in the sequence, if any.
+    """
+    if _core.is_plain_data(value):
+        return np.asarray(value), None
+    if is_missing(value):
+        # A bool leaves the dtype to the other elements.
+        return np.asarray(False), np.asarray(True)
+    if is_tensor(value):
+        if not isinstance(data := tensor_data(value, label), np.ndarray):
+            raise TypeError(f"{label} is a sequence of tensors on a GPU; join them with torch.stack")
+        return data, None
+    if (kind := _tables.kind_of(value)) is not None:
+        if kind.has_index:
+            _origins.check_aligned(label, (*labelled, value), [])
+            labelled[:] = [value]
+        return _tables.read(value, kind)
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes | range) and not is_array(value):
+        return _tables.stacked([_read(item, label, labelled) for item in value])
+    return _data_and_mask(np.asanyarray(value.compute() if is_lazy(value) else value))
+
+
+def as_numpy(value: Any, label: str) -> Any:
+    """A sequence as a NumPy array, which is masked if it has missing elements."""
+    data, skipped, _ = import_array(value, label)
+    return data if skipped is None else np.ma.array(data, mask=skipped)
 
 
 def lazy_parts(array: Any, label: str) -> list[Any]:
     """A Dask array's data, and its mask if it has one."""
+    if hasattr(array, "expr"):
+        raise TypeError(
+            f"{label} is a Dask array expression, which Tilefold cannot extend; "
+            "set Dask's option array.query-planning to False before importing dask.array"
+        )
     if not all(type(extent) is int for extent in array.shape):
         raise ValueError(f"{label} has chunks of unknown size; call its compute_chunk_sizes() first")
     if _is_instance(array._meta, "numpy.ma", "MaskedArray"):
@@ -94,7 +145,14 @@ def _gpu_array(value: Any, label: str) -> GpuArray | None:
     if isinstance(value, np.ndarray) or not hasattr(type(value), "__dlpack_device__"):
         return None
     is_jax = _is_instance(value, "jax", "Array")
-    if is_jax and len(devices := value.devices()) > 1 and any(device.platform != "cpu" for device in devices):
+    if is_jax and not hasattr(sys.modules["jax"], "enable_x64"):
+        raise TypeError(
+            f"{label} is an array of JAX {sys.modules['jax'].__version__}; "
+            "upgrade to JAX 0.8 or later, or pass numpy.asarray(...) of it"
+        )
+    if is_jax and len(devices := value.devices()) > 1:
+        if _is_jax_on_host(value):
+            return None
         raise ValueError(f"{label} is spread over {len(devices)} devices; expected it on one")
     if value.__dlpack_device__()[0] not in _gpu.DLPACK_DEVICES:
         return None
@@ -103,18 +161,23 @@ def _gpu_array(value: Any, label: str) -> GpuArray | None:
     return _gpu.from_jax(value) if is_jax else _gpu.from_dlpack(value)
 
 
+def _is_jax_on_host(value: Any) -> bool:
+    """Asks JAX, since DLPack cannot describe an array that is sharded."""
+    return _is_instance(value, "jax", "Array") and all(device.platform == "cpu" for device in value.devices())
+
+
 def _from_gpu(result: Any) -> Any:
     return result.library.export(result) if isinstance(result, GpuArray) else result
 
 
 def import_mask(value: Any, label: str) -> Any:
     if is_lazy(value):
-        data, *skipped = lazy_parts(value, label)
-        return data & ~skipped[0] if skipped and data.dtype == bool else data
-    mask = import_array(value, label)
-    if isinstance(value, int | list | tuple) and mask.data.dtype.kind in "iuf":
-        return mask.data.astype(bool)
-    return mask.data if mask.skipped is None or mask.data.dtype != bool else np.asarray(mask.data & ~mask.skipped)
+        data, *masks = lazy_parts(value, label)
+        return data & ~masks[0] if masks and data.dtype == bool else data
+    mask, skipped, _ = import_array(value, label)
+    if isinstance(value, int | list | tuple) and mask.dtype.kind in "iuf":
+        mask = mask.astype(bool)
+    return mask if skipped is None or mask.dtype != bool else np.asarray(mask & ~skipped)
 
 
 def import_output(value: Any, label: str) -> Any:
@@ -156,44 +219,9 @@ def _check_convertible(value: Any, label: str) -> None:
             f"{label} is a {kind.__module__}.{kind.__name__}, which is more than its numbers; "
             "pass numpy.asarray(...) of it if those are all you need"
         )
-    if hasattr(kind, "__dlpack_device__") and (device := value.__dlpack_device__()[0]) != _DLPACK_CPU:
+    may_be_elsewhere = hasattr(kind, "__dlpack_device__") and not _is_jax_on_host(value)
+    if may_be_elsewhere and (device := value.__dlpack_device__()[0]) != _DLPACK_CPU:
         raise TypeError(f"{label} is on DLPack device type {int(device)}; expected the CPU or a CUDA GPU")
-
-
-def tensor_data(tensor: Any, label: str) -> Any:
-    torch = sys.modules["torch"]
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise ValueError(
-            f"{label} requires gradients, which Tilefold does not record; "
-            "call it under torch.no_grad(), or pass tensor.detach()"
-        )
-    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
-        raise ValueError(f"{label} has a tangent, which Tilefold does not carry; pass tensor.detach()")
-    if not (tensor.is_cpu or tensor.is_cuda) or tensor.layout != torch.strided or tensor.is_nested:
-        raise TypeError(
-            f"{label} is a {tensor.layout} tensor on {tensor.device}; expected a dense one on the CPU or CUDA"
-        )
-    plain = tensor.detach().resolve_neg() if tensor.requires_grad or tensor.is_neg() else tensor
-    if tensor.is_cuda:
-        return _gpu.from_tensor(plain)
-    if tensor.dtype == torch.bfloat16:
-        import ml_dtypes
-
-        return np.asarray(plain.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
-    try:
-        return np.asarray(plain.numpy())
-    except (TypeError, RuntimeError) as error:
-        raise TypeError(f"{label}, a {tensor.dtype} tensor, cannot be read: {error}") from error
-
-
-def to_tensor(result: Any) -> Any:
-    if isinstance(result, GpuArray):
-        return _from_gpu(result)
-    torch = sys.modules["torch"]
-    data = np.asarray(result)
-    if data.dtype.type.__name__ == "bfloat16":
-        return torch.from_numpy(data.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(data)
 
 
 def _to_jax(result: Any, device: Any) -> Any:

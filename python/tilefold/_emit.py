@@ -16,6 +16,7 @@ from tilefold._core import GpuArray, Simulation, Spec
 from tilefold._explain import inputs_of, spec, traced_call
 from tilefold._inputs import Inputs
 from tilefold._platforms import PlatformLike, platform_from
+from tilefold._tensors import hidden_from_dynamo
 
 _Choice = TypeVar("_Choice", bound=Enum)
 
@@ -80,6 +81,7 @@ def _choice(name: str, value: Any, choices: type[_Choice]) -> _Choice:
     return choices[value]
 
 
+@hidden_from_dynamo
 def emit(
     function: Callable[..., Any],
     /,

@@ -7,6 +7,7 @@ from tilefold import _arrays, _core
 from tilefold._core import KernelPlan, Spec
 from tilefold._inputs import Inputs
 from tilefold._platforms import PlatformLike, platform_from
+from tilefold._tensors import hidden_from_dynamo
 
 
 class Plan:
@@ -90,6 +91,7 @@ def traced_call(
     return variant.formula, inputs.values + variant.captured
 
 
+@hidden_from_dynamo
 def explain(function: Callable[..., Any], /, *args: Any, platform: PlatformLike = "host", **kwargs: Any) -> Plan:
     """Plans `function` as `fuse` would, and runs nothing. A `spec` may stand for any array among its arguments."""
     planned = platform_from(platform)

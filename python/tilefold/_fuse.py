@@ -8,11 +8,12 @@ import types
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from tilefold import _arrays, _core, _recording, _trees
+from tilefold import _arrays, _core, _origins, _recording, _tensors, _trees
 from tilefold._inputs import Inputs, Variant, inlined
-from tilefold._tracing import as_traced
+from tilefold._tracing import as_traced, exported
 
 _MOST_ENTRIES = 256
+_TENSOR = _trees.Leaf(1, _origins.TORCH)
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 _Variants = dict[bytes, tuple[Variant, ...]]
@@ -28,48 +29,71 @@ def _remember(table: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:
 class Traces:
     """Runs a function of positional arguments, tracing it whenever no trace holds for them.
 
-    `convert` may turn arguments that are not plain into others. It is skipped if a trace holds for them as they are.
+    `convert` may turn arguments that are not plain into others, and `check` first refuses pandas arguments that do not
+    line up. Both are skipped if a trace holds for the arguments as they are.
     """
 
     def __init__(
-        self, name: str, function: Callable[..., Any], convert: Callable[..., tuple[Any, ...]] | None = None
+        self,
+        name: str,
+        function: Callable[..., Any],
+        convert: Callable[..., tuple[Any, ...]] | None = None,
+        check: Callable[[str, Any, list[Any]], None] | None = _origins.check_aligned,
     ) -> None:
         self._convert = convert
+        self._check = check
         self._name = name
         self._function = function
         self._plain: _Variants = {}  # For arguments that are all plain values themselves.
         self._by_structure: dict[Hashable, _Variants] = {}
+        self._captured_tensors: list[tuple[Any, tuple[Any, ...]]] = []
 
     def run(self, arguments: tuple[Any, ...], out: Any = None) -> Any:
+        if self._captured_tensors:
+            self._forget_if_tensors_moved()
         if out is None:
             result = _core.run_fused(self._plain, arguments, ())
             if result is not NotImplemented:
                 return result
         elif type(out) is _arrays.ndarray and _core.run_fused(self._plain, arguments, (out,)) is None:
             return out
-        if out is None and any(map(_arrays.is_tensor, arguments)):
-            result = self._run_on_tensors(arguments)
+        return self._run_slowly(arguments, out)
+
+    @_tensors.hidden_from_dynamo
+    def _run_slowly(self, arguments: tuple[Any, ...], out: Any) -> Any:
+        recording = _recording.active.recording
+        if out is None and recording is None and any(are_tensors := tuple(map(_tensors.is_tensor, arguments))):
+            result = self._run_on_tensors(arguments, are_tensors)
             if result is not NotImplemented:
                 return result
+        if self._check:
+            self._check(self._name, arguments, [] if recording is None else recording.indexes)
         if self._convert:
             arguments = self._convert(*arguments)
-        if _recording.active.recording is None:
+        if recording is None:
             return self._run_any(Inputs(self._name, arguments), out)
-        result = self._function(*map(inlined, arguments))
+        arguments = tuple(map(inlined, arguments))
+        result = self._function(*arguments)
         if out is None:
-            return result
+            return exported(result, arguments)
         for target, value in zip(out, result, strict=True) if isinstance(out, tuple | list) else [(out, result)]:
             as_traced(target).assign(value)
         return out
 
-    def _run_on_tensors(self, arguments: tuple[Any, ...]) -> Any:
+    def _forget_if_tensors_moved(self) -> None:
+        """A trace holds the address of a tensor that it captured, and resizing the tensor frees that memory."""
+        if any(_tensors.placement_of(tensor) != placement for tensor, placement in self._captured_tensors):
+            self._plain, self._by_structure, self._captured_tensors = {}, {}, []
+
+    def _run_on_tensors(self, arguments: tuple[Any, ...], are_tensors: tuple[bool, ...]) -> Any:
         """A short cut for the commonest arguments that are not plain."""
-        if _recording.active.recording is not None:
+        if (variants := self._by_structure.get(are_tensors)) is None:
             return NotImplemented
         label = f"{self._name}: an argument"
-        values = [_arrays.tensor_data(value, label) if _arrays.is_tensor(value) else value for value in arguments]
-        result = _core.run_fused(self._plain, tuple(values), ())
-        return result if result is NotImplemented else _exported(result, _arrays.to_tensor)
+        pairs = zip(arguments, are_tensors, strict=True)
+        values = [_tensors.tensor_data(value, label) if is_tensor else value for value, is_tensor in pairs]
+        result = _core.run_fused(variants, tuple(values), ())
+        return result if result is NotImplemented else _exported(result, _tensors.to_tensor)
 
     def _run_any(self, inputs: Inputs, out: Any) -> Any:
         if sum(isinstance(value, _core.Spec) for value in inputs.values) > len(inputs.lazy):
@@ -87,17 +111,28 @@ class Traces:
         if result is NotImplemented:
             variant = inputs.trace(self._function)
             signature = _core.signature_of(inputs.values)
-            _remember(variants, signature, (variant, *variants.get(signature, ()))[: _core.MOST_VARIANTS])
+            if variant.is_reusable:
+                _remember(variants, signature, (variant, *variants.get(signature, ()))[: _core.MOST_VARIANTS])
+                if variant.tensors:
+                    self._list_captured_tensors()
             result = _core.run_fused({signature: (variant,)}, inputs.values, outs)
         for array in given:
             _arrays.note_written(array)
         return out if outs else _exported(result, inputs.export)
 
+    def _list_captured_tensors(self) -> None:
+        tables = [self._plain, *self._by_structure.values()]
+        variants = [variant for table in tables for known in list(table.values()) for variant in known]
+        self._captured_tensors = list({id(pair[0]): pair for variant in variants for pair in variant.tensors}.values())
+
     def _variants_for(self, structure: _trees.Branch) -> _Variants:
         if all(child == _trees.Leaf() for child in structure.children):
             return self._plain
-        known = self._by_structure.get(structure)
-        return _remember(self._by_structure, structure, {}) if known is None else known
+        key: Hashable = structure
+        if all(child in (_trees.Leaf(), _TENSOR) for child in structure.children):
+            key = tuple(child == _TENSOR for child in structure.children)  # As `_run_on_tensors` looks for it.
+        known = self._by_structure.get(key)
+        return _remember(self._by_structure, key, {}) if known is None else known
 
 
 def _exported(result: Any, export: Callable[[Any], Any] | None) -> Any:
@@ -132,7 +167,7 @@ class Fused:
         self._defaults = tuple(parameter.default for parameter in self._parameters)
         keywords = tuple(p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY)
         self._plain_count = -1 if keywords or self._signature is None else len(self._parameters)
-        self._traces = Traces(self._name, functools.partial(_call_with, function, keywords))
+        self._traces = self._new_traces(keywords)
         self._by_keywords: dict[tuple[str, ...], Traces] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -145,9 +180,11 @@ class Fused:
         return self._traces.run(pick((*args, *kwargs.values(), *self._defaults)), out)
 
     def _traces_for(self, keywords: tuple[str, ...]) -> Traces:
-        return self._by_keywords.get(keywords) or _remember(
-            self._by_keywords, keywords, Traces(self._name, functools.partial(_call_with, self._function, keywords))
-        )
+        return self._by_keywords.get(keywords) or _remember(self._by_keywords, keywords, self._new_traces(keywords))
+
+    def _new_traces(self, keywords: tuple[str, ...]) -> Traces:
+        # The arguments' indexes need agree only where the function combines them, and each operation checks that.
+        return Traces(self._name, functools.partial(_call_with, self._function, keywords), check=None)
 
     def _new_picker(
         self, signature: inspect.Signature, count: int, keywords: tuple[str, ...]

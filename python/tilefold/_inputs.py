@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilefold import _arrays, _core, _recording, _trees
+from tilefold import _arrays, _core, _origins, _recording, _trees
 from tilefold._core import GpuArray, Spec, Tensor
-from tilefold._tracing import Traced, as_traced, lift, static, wrap
+from tilefold._tracing import Traced, TracedResults, as_traced, lift_result, static, wrap
 from tilefold._trees import Fixed, Leaf
 
 
@@ -17,6 +17,8 @@ class Variant(NamedTuple):
     formula: _core.Formula
     captured: tuple[Any, ...]
     arrange: Callable[[list[Any]], Any] | None
+    tensors: tuple[tuple[Any, tuple[Any, ...]], ...]  # Those that it captured, and where their elements were.
+    is_reusable: bool
 
 
 def _is_integers(value: Any) -> bool:
@@ -26,7 +28,7 @@ def _is_integers(value: Any) -> bool:
 def _is_data(items: list[Any]) -> bool:
     while items and isinstance(items[0], list | tuple):
         items = list(items[0])
-    return not items or isinstance(items[0], int | float | np.number | np.bool_)
+    return not items or isinstance(items[0], int | float | np.number | np.bool_) or _arrays.is_missing(items[0])
 
 
 class Inputs:
@@ -35,6 +37,7 @@ class Inputs:
         self._leaves: list[Any] = []
         self.export: Callable[[Any], Any] | None = None
         self.lazy: dict[int, Any] = {}  # The Dask arrays for which specs stand among the values.
+        self._indexes: list[Any] = []
         children = tuple(_trees.flatten(argument, self._classify) for argument in arguments)
         self.structure = _trees.Branch(tuple, None, children)
         self.values = tuple(self._leaves)
@@ -50,7 +53,7 @@ class Inputs:
             array = _arrays.import_array(value, f"{self.name}: an argument")
             self.export = self.export or array.export
             self._leaves += [array.data] if array.skipped is None else [array.data, array.skipped]
-            return Leaf(1 if array.skipped is None else 2)
+            return Leaf(1 if array.skipped is None else 2, _origins.origin_of(value, self._indexes))
         is_flag = value is None or type(value) in (bool, str) or (type(value) is tuple and _is_integers(value))
         if is_flag or (isinstance(value, np.generic | Spec) and not isinstance(value, np.str_)):
             self._leaves.append(value)
@@ -66,6 +69,7 @@ class Inputs:
 
     def trace(self, function: Callable[..., Any], only_plans: bool = False) -> Variant:
         recording = _recording.Recording(self.name, only_plans)
+        recording.indexes += self._indexes
 
         def body() -> list[Tensor]:
             arguments = _trees.unflatten(self.structure, iter(self.values), _stand_in)
@@ -80,19 +84,23 @@ class Inputs:
         finally:
             _recording.active.recording = outer
         formula.operations = recording.operations
-        return Variant(formula, tuple(recording.captured), _trees.arranger(self.result_structure))
+        arrange = _trees.arranger(self.result_structure)
+        is_reusable = recording.is_reusable or not self._indexes
+        return Variant(formula, tuple(recording.captured), arrange, tuple(recording.tensors), is_reusable)
 
 
-def _stand_in(value: Any, skipped: Any = None) -> Any:
+def _stand_in(origin: _origins.Origin | None, value: Any, skipped: Any = None) -> Any:
     if isinstance(value, np.ndarray | GpuArray | Spec):
         data = Tensor.input("an argument", value)
-        return Traced.of_caller(data, None if skipped is None else Tensor.input("a mask", skipped))
+        return Traced.of_caller(data, None if skipped is None else Tensor.input("a mask", skipped)).with_origin(origin)
     return wrap(Tensor.scalar(value)) if type(value) in (int, float) or isinstance(value, np.generic) else value
 
 
-def _classify_result(value: Any, results: list[Tensor]) -> Leaf | Fixed | None:
+def _classify_result(value: Any, results: list[Tensor]) -> Any:
+    if isinstance(value, TracedResults):
+        return _trees.flatten(value.unpacked(), lambda part: _classify_result(part, results))
     if isinstance(value, Traced) or _arrays.is_array(value):
-        results.append(lift(value))
+        results.append(lift_result(value))
         return Leaf()
     if isinstance(value, dict) and any(isinstance(key, Traced) for key in value):
         items = [(static(key), item) for key, item in value.items()]

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilefold import _arrays, _core
+from tilefold import _arrays, _core, _origins
 from tilefold._core import PartialState, Spec
 from tilefold._inputs import Inputs
+from tilefold._tensors import hidden_from_dynamo
 
 
 class Mergeable:
@@ -24,12 +25,15 @@ class Mergeable:
         self._axis = axis.__index__()
         self._name: str = getattr(function, "__name__", "mergeable function")
 
+    @hidden_from_dynamo
     def partial(self, *pieces: Any) -> PartialState:
         """Takes a piece of each array. It may be empty."""
+        _origins.check_aligned(self._name, pieces, [])
         arrays = [self._imported(piece) for piece in pieces]
         formula, _ = self._split([Spec(array.shape, array.dtype) for array in arrays])
         return formula.partial(arrays)
 
+    @hidden_from_dynamo
     def merge(self, earliest: PartialState, /, *later: PartialState) -> PartialState:
         """Takes states in the order of their pieces."""
         states = [self._checked(state) for state in (earliest, *later)]
@@ -39,6 +43,7 @@ class Mergeable:
             states = [functools.reduce(formula.merge, states[i : i + 2]) for i in range(0, len(states), 2)]
         return states[0]
 
+    @hidden_from_dynamo
     def finish(self, state: PartialState) -> Any:
         """What the function gives on all the pieces end to end, as NumPy arrays."""
         formula, arrange = self._split(self._checked(state).arguments)

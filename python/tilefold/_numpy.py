@@ -9,27 +9,29 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from tilefold import _arrays, _core
+from tilefold import _arrays, _core, _origins, _recording
 from tilefold._core import Tensor
+from tilefold._origins import TORCH
 from tilefold._recording import refuse
 from tilefold._tracing import (
     FUNCTIONS,
     METHODS,
     Traced,
-    TracedExtreme,
     TracedNumber,
     as_traced,
+    check_aligned,
     elementwise,
     lift,
     lift_known,
+    lift_mask,
     lift_optional,
+    of_origin,
     static,
     stored_as,
     wrap,
 )
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_PYTORCH_NAMES = {"dim": "axis", "keepdim": "keepdims"}
 _SCIPY_UFUNCS = {"erf": "erf", "expit": "sigmoid", "exp2": "exp2", "expm1": "expm1", "log1p": "log1p"}
 _UFUNC_REDUCTIONS = {
     "add": "sum",
@@ -51,7 +53,7 @@ def implements(*functions: Callable[..., Any], methods: str = "") -> Callable[[_
         @functools.wraps(function)
         def checked(*args: Any, **kwargs: Any) -> Any:
             signature = inspect.signature(function)
-            kwargs = {_PYTORCH_NAMES.get(key, key): value for key, value in kwargs.items() if value is not np._NoValue}
+            kwargs = {key: value for key, value in kwargs.items() if value is not np._NoValue}
             out = kwargs.pop("out", None)
             if "device" in kwargs and kwargs["device"] in (None, Traced.device):
                 del kwargs["device"]
@@ -74,7 +76,7 @@ def _stored(result: Any, out: Any) -> Any:
 
 def _strong(x: Traced) -> Traced:
     """What a NumPy function returns is no Python number."""
-    return wrap(x.tensor.astype(x.dtype)) if x.tensor.is_weak else x
+    return wrap(x.tensor.astype(x.dtype)) if x.data_tensor.is_weak else x
 
 
 def _name_of(ufunc: np.ufunc) -> str:
@@ -91,7 +93,8 @@ def _converted(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> tuple[An
     dtypes = [as_traced(x).dtype for x in inputs] if dtype is not None or ufunc.__name__ in ("erf", "expit") else []
     if not dtypes or (dtype is None and dtypes[0].kind not in "biu"):
         return inputs
-    kinds = [x.__class__ if type(x) in (int, float, TracedNumber) else d for x, d in zip(inputs, dtypes, strict=True)]
+    is_weak = [type(x) in (int, float) or isinstance(x, TracedNumber) for x in inputs]
+    kinds = [x.__class__ if weak else d for x, weak, d in zip(inputs, is_weak, dtypes, strict=True)]
     chosen = ufunc.resolve_dtypes((*kinds, None), signature=(*[None] * len(inputs), dtype))
     return tuple(stored_as(x, wanted) for x, wanted in zip(inputs, chosen, strict=False))
 
@@ -116,15 +119,40 @@ def _apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,),
         refuse(f"numpy.{name}" + "".join(f" with `{option}`" for option in options))
     else:
         result = _strong(elementwise(name, *inputs))
-    return _stored(result if mask is True else where(mask, result, out[0]), out[0])
+    kept = None if mask is True else lift_mask(mask)
+    return _stored(result if kept is None else where(wrap(kept), result, out[0]), out[0])
 
 
-FUNCTIONS[np.ufunc] = _apply_ufunc
+def _call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    """The result belongs to its operands' library, as it does outside a fused function."""
+    if ufunc is np.matmul or "out" in options:
+        return _apply_ufunc(ufunc, method, *inputs, **options)
+    origins = [as_traced(x).origin for x in inputs if isinstance(x, Traced) or _arrays.is_array(x)]
+    if method == "__call__":
+        origin = _origins.combined(_recording.current().name, origins)
+        return of_origin(_apply_ufunc(ufunc, method, *inputs, **options), origin)
+    check_aligned(inputs[0], options.get("where"))
+    inputs = tuple(x.with_origin(None) if isinstance(x, Traced) else x for x in inputs)
+    return of_origin(_apply_ufunc(ufunc, method, *inputs, **options), TORCH if TORCH in origins else None)
+
+
+FUNCTIONS[np.ufunc] = _call_ufunc
+
+
+def unmasked(x: Any, where: Any) -> tuple[Tensor, Tensor | None]:
+    """The data of `x`, and a `where` that also leaves out its masked elements and its nulls."""
+    x, kept = as_traced(x), lift_mask(where)
+    if x.origin is not None and x.origin.library == "pandas" and x.dtype.kind == "f":
+        is_number = ~elementwise("isnan", wrap(x.data_tensor))
+        kept = (is_number if kept is None else is_number & wrap(kept)).tensor
+    if x.skipped is not None:
+        kept = (~wrap(x.skipped) if kept is None else ~wrap(x.skipped) & wrap(kept)).tensor
+    return x.data_tensor, kept
 
 
 def reduction(name: str, arguments: dict[str, Any]) -> Any:
     """Takes the arguments of Tilefold's reduction of that name."""
-    arguments = {_PYTORCH_NAMES.get(key, key): value for key, value in arguments.items() if value is not None}
+    arguments = {key: value for key, value in arguments.items() if value is not None}
     x, out, mask = as_traced(arguments.pop("x")), arguments.pop("out", None), arguments.pop("where", True)
     if "ddof" in arguments:
         if "correction" in arguments:
@@ -133,13 +161,11 @@ def reduction(name: str, arguments: dict[str, Any]) -> Any:
     tensors: dict[str, Tensor] = {
         key: lift(arguments.pop(key)) for key in ("initial", "correction", "min_count", "ord") if key in arguments
     }
-    if mask is not True:
-        tensors["where"] = lift(mask)
-    if x.skipped is not None:
-        kept = ~wrap(x.skipped)
-        tensors["where"] = (kept if mask is True else kept & mask).tensor
+    data, kept = unmasked(x, None if mask is True else mask)
+    if kept is not None:
+        tensors["where"] = kept
     options = {key: _arrays.import_dtype(static(value)) for key, value in arguments.items()}
-    return _stored(wrap(Tensor.reduction(name, options | {"x": x.data_tensor}, **tensors)), out)
+    return _stored(wrap(Tensor.reduction(name, options | {"x": data}, **tensors)), out)
 
 
 def _add_reduction(name: str, positional: str, *aliases: str) -> None:
@@ -148,17 +174,8 @@ def _add_reduction(name: str, positional: str, *aliases: str) -> None:
             refuse(f"{name} with {len(args)} positional arguments")
         return reduction(name, {"x": a} | dict(zip(positional.split(), args, strict=False)) | kwargs)
 
-    def method(a: Any, *args: Any, **kwargs: Any) -> Any:
-        """A method that is given `dim` can only be PyTorch's, and means what it does there."""
-        if "dim" in kwargs and name in ("min", "max"):
-            return TracedExtreme(reduce(a, *args, **kwargs), lambda: METHODS["arg" + name](a, **kwargs))
-        if "dim" in kwargs and name in ("var", "std") and not kwargs.keys() & {"ddof", "correction"}:
-            kwargs["correction"] = int(kwargs.pop("unbiased", True))
-        return reduce(a, *args, **kwargs)
-
     functions = [getattr(np, known) for known in (name, *aliases) if hasattr(np, known)]
     implements(*functions, methods=" ".join((name, *aliases)))(reduce)
-    METHODS[name] = method
 
 
 for _names, _positional in {
@@ -235,7 +252,7 @@ def where(condition: Any, x: Any, y: Any) -> Any:
     return _strong(wrap(lift(condition).where(lift(x), lift(y))))
 
 
-@implements(np.clip, methods="clip clamp")
+@implements(np.clip, methods="clip")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     least, most = a_min if min is None else min, a_max if max is None else max
     return _strong(wrap(lift(a).clip(lift_optional(least), lift_optional(most))))
@@ -278,7 +295,7 @@ def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any =
     return a
 
 
-@implements(np.astype, methods="astype to")
+@implements(np.astype, methods="astype")
 def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     converted = lift(x).astype(_arrays.import_dtype(dtype))
     return x.viewed(converted) if not copy and isinstance(x, Traced) and x.dtype == converted.dtype else wrap(converted)
@@ -309,7 +326,7 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None)
 
 implements(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 0, dtype, shape=shape))
 implements(np.ones_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 1, dtype, shape=shape))
-implements(np.ndim, methods="dim")(lambda a: a.ndim)
+implements(np.ndim)(lambda a: a.ndim)
 implements(np.shape)(lambda a: a.shape)
 implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[static(axis)])
 
@@ -338,7 +355,7 @@ def _ravel(a: Any) -> Any:
 implements(methods="flatten")(lambda a: _copy(_ravel(a)))
 
 
-@implements(np.transpose, methods="transpose permute")
+@implements(np.transpose, methods="transpose")
 def _transpose(a: Any, *order: Any, axes: Any = None) -> Any:
     axes = order[0] if len(order) == 1 else order or axes
     return a.viewed(a.tensor.transpose(static(range(a.ndim)[::-1] if axes is None else axes)))
@@ -363,7 +380,7 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
     return _transpose(a, order)
 
 
-@implements(np.expand_dims, methods="unsqueeze")
+@implements(np.expand_dims)
 def _expand_dims(a: Any, axis: Any) -> Any:
     return a.viewed(a.tensor.expand_dims(static(axis)))
 

@@ -5,27 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from tilefold import _arrays, _numpy, _recording
+from tilefold import _arrays, _numpy, _origins, _recording, _torch_spellings
 from tilefold._core import Tensor
 from tilefold._fuse import Traces
+from tilefold._origins import LAST_AXIS, last_axis
+from tilefold._tensors import hidden_from_dynamo
 from tilefold._tracing import METHODS, Traced, as_traced, elementwise, lift, lift_optional, static, wrap
 
 
 def as_data(value: Any) -> Any:
     """Sequences of numbers are arrays here, wherever they stand."""
-    return np.asarray(value) if isinstance(value, list | tuple) else value
+    return _arrays.as_numpy(value, "a sequence") if isinstance(value, list | tuple) else value
 
 
 def as_mask(value: Any, label: str) -> Any:
     return value if value is None or isinstance(value, Traced) else _arrays.import_mask(value, label)
-
-
-def unmasked(x: Any, where: Any) -> tuple[Tensor, Any]:
-    """The data of `x`, and a `where` that also leaves out what its own mask does."""
-    x = as_traced(x)
-    if x.skipped is not None:
-        where = ~wrap(x.skipped) if where is None else ~wrap(x.skipped) & where
-    return x.data_tensor, where
 
 
 class StateForm:
@@ -49,8 +43,8 @@ class StateForm:
 
 def _softmax_traces(name: str) -> Traces:
     def trace(x: Any, axis: Any, where: Any) -> Traced:
-        data, where = unmasked(x, where)
-        return wrap(getattr(data, name)(static(axis), lift_optional(where)))
+        data, kept = _numpy.unmasked(x, where)
+        return wrap(getattr(data, name)(static(axis), kept))
 
     def convert(x: Any, axis: Any, where: Any) -> tuple[Any, ...]:
         return as_data(x), _arrays.as_axes(axis), as_mask(where, f"{name}: where")
@@ -60,9 +54,11 @@ def _softmax_traces(name: str) -> Traces:
 
 def _norm_traces(name: str) -> Traces:
     def trace(x: Any, weight: Any, bias: Any, axis: Any, eps: Any) -> Traced:
+        _torch_spellings.check_no_normalized_shape(name, x, weight)
         return wrap(getattr(lift(x), name)(static(axis), lift_optional(weight), lift_optional(bias), lift(eps)))
 
     def convert(x: Any, weight: Any, bias: Any, axis: Any, eps: Any) -> tuple[Any, ...]:
+        _torch_spellings.check_no_normalized_shape(name, x, weight)
         # A NumPy float64 would widen the result.
         return (
             as_data(x),
@@ -81,25 +77,29 @@ _layer_norm = _norm_traces("layer_norm")
 _rms_norm = _norm_traces("rms_norm")
 
 
-def softmax(x: Any, axis: Any = -1, *, where: Any = None, out: Any = None, dim: Any = None) -> Any:
+def softmax(x: Any, axis: Any = LAST_AXIS, *, where: Any = None, out: Any = None, dim: Any = None) -> Any:
     """Exponentials that sum to 1 along `axis`. Elements where `where` is false give 0, also a whole row of them."""
-    return _softmax.run((x, axis if dim is None else dim, where), out)
+    axis = dim if dim is not None else last_axis("softmax", x) if axis is LAST_AXIS else axis
+    return _softmax.run((x, axis, where), out)
 
 
-def log_softmax(x: Any, axis: Any = -1, *, where: Any = None, out: Any = None, dim: Any = None) -> Any:
+def log_softmax(x: Any, axis: Any = LAST_AXIS, *, where: Any = None, out: Any = None, dim: Any = None) -> Any:
     """The logarithm of `softmax`, accurate for probabilities near 0 and near 1."""
-    return _log_softmax.run((x, axis if dim is None else dim, where), out)
+    axis = dim if dim is not None else last_axis("log_softmax", x) if axis is LAST_AXIS else axis
+    return _log_softmax.run((x, axis, where), out)
 
 
 def layer_norm(
-    x: Any, weight: Any = None, bias: Any = None, *, axis: Any = -1, eps: Any = 1e-5, out: Any = None
+    x: Any, weight: Any = None, bias: Any = None, *, axis: Any = LAST_AXIS, eps: Any = 1e-5, out: Any = None
 ) -> Any:
     """`(x - mean) / sqrt(var + eps) * weight + bias` along `axis`. `weight` and `bias` broadcast to `x`."""
+    axis = last_axis("layer_norm", x) if axis is LAST_AXIS else axis
     return _layer_norm.run((x, weight, bias, axis, eps), out)
 
 
-def rms_norm(x: Any, weight: Any = None, *, axis: Any = -1, eps: Any = 1e-6, out: Any = None) -> Any:
+def rms_norm(x: Any, weight: Any = None, *, axis: Any = LAST_AXIS, eps: Any = 1e-6, out: Any = None) -> Any:
     """`x / sqrt(mean(x * x) + eps) * weight` along `axis`. `weight` broadcasts to `x`."""
+    axis = last_axis("rms_norm", x) if axis is LAST_AXIS else axis
     return _rms_norm.run((x, weight, None, axis, eps), out)
 
 
@@ -111,6 +111,7 @@ def _trace_reduce(
     return form.packed(Tensor.reduce(*operands, static(axis), bool(keepdims), bool(commutative)))
 
 
+@hidden_from_dynamo
 def reduce(
     combine: Callable[[Any, Any], Any],
     x: Any,
@@ -127,6 +128,8 @@ def reduce(
     """
     if not callable(combine):
         raise TypeError(f"reduce: combine is {combine!r}; expected a function")
+    if axis is None:
+        _origins.check_no_table("reduce", x)
     x = tuple(map(as_data, x)) if isinstance(x, tuple) else as_data(x)
     # Traced at every call, since `combine` may read variables that have changed. Its plans and code are kept.
     return Traces("reduce", _trace_reduce).run((x, combine, identity, _arrays.as_axes(axis), keepdims, commutative))

@@ -24,6 +24,12 @@ class Recording:
         self.operations: list[Any] = []
         # The function has seen a size or a number as a plain value, so any literal may have been computed from it.
         self.has_leaked = False
+        # The distinct pandas indexes of the arguments and of the captured arrays.
+        self.indexes: list[Any] = []
+        # The captured tensors, and where their elements were.
+        self.tensors: list[tuple[Any, tuple[Any, ...]]] = []
+        # False if the trace relies on something that a later call does not check.
+        self.is_reusable = True
         self._snapshots: dict[int, NDArray[Any]] = {}
 
     def capture_array(self, array: Any) -> int:

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tilefold import _arrays, _numpy, _recording
+from tilefold import _arrays, _numpy, _origins, _recording
 from tilefold._core import GpuArray, Spec, Tensor
 from tilefold._fuse import Traces
-from tilefold._operations import StateForm, as_data, as_mask, unmasked
-from tilefold._tracing import FUNCTIONS, as_traced, lift, lift_optional, static, wrap
+from tilefold._operations import StateForm, as_data, as_mask
+from tilefold._origins import LAST_AXIS, last_axis
+from tilefold._tensors import hidden_from_dynamo
+from tilefold._tracing import FUNCTIONS, as_traced, lift, lift_mask, lift_optional, static, wrap
 
 _OPTIONS = """
 
@@ -22,12 +24,14 @@ of an earlier piece. `out` may be `x` itself.
 
 def _cumulative_traces(name: str) -> Traces:
     def trace(x: Any, axis: Any, dtype: Any, where: Any, reset: Any, initial: Any, *flags: Any) -> Any:
-        data, where = unmasked(x, where)
-        operands = map(lift_optional, (where, reset, initial))
+        data, kept = _numpy.unmasked(x, where)
+        operands = kept, lift_mask(reset), lift_optional(initial)
         results = data.cumulative(name, static(axis), _arrays.import_dtype(dtype), *operands, *map(bool, flags))
         return wrap(results[0]) if len(results) == 1 else tuple(map(wrap, results))
 
     def convert(x: Any, axis: Any, dtype: Any, where: Any, reset: Any, initial: Any, *flags: Any) -> tuple[Any, ...]:
+        if axis is None:
+            _origins.check_no_table(name, x)
         masks = as_mask(where, f"{name}: where"), as_mask(reset, f"{name}: reset")
         return as_data(x), _arrays.as_axes(axis), dtype, *masks, as_data(initial), *flags
 
@@ -104,6 +108,7 @@ def _part(array: Any, axis: int, first: int, count: int) -> Any:
     return array[(*(slice(None),) * axis, slice(first, first + count))]
 
 
+@hidden_from_dynamo
 def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, include_initial: bool, **options: Any) -> Any:
     x = as_data(x)
     if axis is None and np.ndim(x) > 1:
@@ -167,10 +172,18 @@ _recurrence = Traces(
 
 
 def linear_recurrence(
-    a: Any, b: Any, axis: Any = -1, *, initial: Any = None, reverse: bool = False, out: Any = None, dim: Any = None
+    a: Any,
+    b: Any,
+    axis: Any = LAST_AXIS,
+    *,
+    initial: Any = None,
+    reverse: bool = False,
+    out: Any = None,
+    dim: Any = None,
 ) -> Any:
     """`h[t] = a[t] * h[t - 1] + b[t]` along `axis`, from `initial` or 0. `a` and `b` broadcast."""
-    return _recurrence.run((a, b, axis if dim is None else dim, initial, reverse), out)
+    axis = dim if dim is not None else last_axis("linear_recurrence", a, b) if axis is LAST_AXIS else axis
+    return _recurrence.run((a, b, axis, initial, reverse), out)
 
 
 def _trace_scan(x: Any, combine: Callable[[Any, Any], Any], axis: Any, reverse: Any) -> Any:
@@ -178,10 +191,11 @@ def _trace_scan(x: Any, combine: Callable[[Any, Any], Any], axis: Any, reverse: 
     return form.packed(Tensor.scan(form.on_lists(combine), form.listed(x), static(axis), bool(reverse)))
 
 
+@hidden_from_dynamo
 def scan(
     combine: Callable[[Any, Any], Any],
     x: Any,
-    axis: Any = -1,
+    axis: Any = LAST_AXIS,
     *,
     reverse: bool = False,
     out: Any = None,
@@ -193,9 +207,10 @@ def scan(
     """
     if not callable(combine):
         raise TypeError(f"scan: combine is {combine!r}; expected a function")
+    axis = dim if dim is not None else last_axis("scan", x) if axis is LAST_AXIS else axis
     x = tuple(map(as_data, x)) if isinstance(x, tuple) else as_data(x)
     # Traced at every call, as in `reduce`.
-    return Traces("scan", _trace_scan).run((x, combine, _arrays.as_axes(axis if dim is None else dim), reverse), out)
+    return Traces("scan", _trace_scan).run((x, combine, _arrays.as_axes(axis), reverse), out)
 
 
 _NAMED_UFUNCS = {"add": cumsum, "multiply": cumprod, "maximum": cummax, "minimum": cummin, "logaddexp": logcumsumexp}

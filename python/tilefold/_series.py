@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tilefold import _arrays, _core
+from tilefold import _arrays, _core, _origins, _recording, _tensors
 from tilefold._fuse import Traces
-from tilefold._operations import StateForm, as_data, unmasked
+from tilefold._numpy import unmasked
+from tilefold._operations import StateForm, as_data
+from tilefold._origins import LAST_AXIS, last_axis
+from tilefold._tensors import hidden_from_dynamo
 from tilefold._tracing import Traced, as_traced, lift, lift_optional, static, wrap
 
 _WINDOWS = """
@@ -17,8 +20,8 @@ are not NaN gives NaN; by default all must be there. Nothing that has left a win
 """
 _GROUPS = """
 
-`labels` has the extents of `axis`, which may be a tuple, and the groups take its place. A negative label belongs to no
-group, and `num_groups` is by default one more than the largest. NaN is skipped.
+`labels` has the extents of `axis`, which may be a tuple, and the groups take its place. A negative or missing label
+belongs to no group, and `num_groups` is by default one more than the largest. NaN is skipped.
 """
 
 
@@ -67,8 +70,8 @@ def _window_traces(summary: str) -> Traces:
     name = f"move_{summary}"
 
     def trace(x: Any, window: Any, min_count: Any, axis: Any, ddof: Any, center: Any) -> Traced:
-        data, where = unmasked(x, None)
-        least, freedom, kept = map(lift_optional, (min_count, ddof, where))
+        data, kept = unmasked(x, None)
+        least, freedom = map(lift_optional, (min_count, ddof))
         return wrap(_core.moving(summary, data, lift(window), least, static(axis), freedom, bool(center), kept))
 
     def convert(x: Any, window: Any, min_count: Any, axis: Any, ddof: Any, center: Any) -> tuple[Any, ...]:
@@ -79,32 +82,34 @@ def _window_traces(summary: str) -> Traces:
 
 
 def _moving(summary: str, text: str) -> Callable[..., Any]:
-    traces = _window_traces(summary)
+    name, traces = f"move_{summary}", _window_traces(summary)
 
     def function(
-        x: Any, window: Any, min_count: Any = None, axis: Any = -1, *, center: bool = False, out: Any = None
+        x: Any, window: Any, min_count: Any = None, axis: Any = LAST_AXIS, *, center: bool = False, out: Any = None
     ) -> Any:
+        axis = last_axis(name, x) if axis is LAST_AXIS else axis
         return traces.run((x, window, min_count, axis, None, center), out)
 
-    return _described(function, f"move_{summary}", text + _WINDOWS)
+    return _described(function, name, text + _WINDOWS)
 
 
 def _moving_spread(summary: str, text: str) -> Callable[..., Any]:
-    traces = _window_traces(summary)
+    name, traces = f"move_{summary}", _window_traces(summary)
 
     def function(
         x: Any,
         window: Any,
         min_count: Any = None,
-        axis: Any = -1,
+        axis: Any = LAST_AXIS,
         ddof: Any = 0,
         *,
         center: bool = False,
         out: Any = None,
     ) -> Any:
+        axis = last_axis(name, x) if axis is LAST_AXIS else axis
         return traces.run((x, window, min_count, axis, ddof, center), out)
 
-    return _described(function, f"move_{summary}", text + _WINDOWS)
+    return _described(function, name, text + _WINDOWS)
 
 
 move_sum = _moving("sum", "The sum of each window.")
@@ -124,12 +129,13 @@ def _trace_move_reduce(
     return form.packed(_core.move_reduce(*monoid, lift(window), static(axis), bool(center)))
 
 
+@hidden_from_dynamo
 def move_reduce(
     combine: Callable[[Any, Any], Any],
     x: Any,
     identity: Any,
     window: Any,
-    axis: Any = -1,
+    axis: Any = LAST_AXIS,
     *,
     center: bool = False,
     out: Any = None,
@@ -140,6 +146,7 @@ def move_reduce(
     """
     if not callable(combine):
         raise TypeError(f"move_reduce: combine is {combine!r}; expected a function")
+    axis = last_axis("move_reduce", x) if axis is LAST_AXIS else axis
     x = tuple(map(as_data, x)) if isinstance(x, tuple) else as_data(x)
     place = _whole("move_reduce: window", window), _one_axis("move_reduce", axis)
     # Traced at every call, as in `reduce`.
@@ -152,15 +159,17 @@ _decay = Traces(
         _core.move_exp_mean(_with_gaps(x), lift(alpha), static(axis), lift_optional(least))
     ),
     lambda x, alpha, axis, least: (as_data(x), _real(alpha), _one_axis("move_exp_mean", axis), _real(least)),
+    lambda name, given, indexes: _origins.check_aligned_along(name, given[0], given[1], given[2], indexes),
 )
 
 
-def move_exp_mean(x: Any, *, alpha: Any, min_weight: Any = None, axis: Any = -1, out: Any = None) -> Any:
+def move_exp_mean(x: Any, *, alpha: Any, min_weight: Any = None, axis: Any = LAST_AXIS, out: Any = None) -> Any:
     """The mean of the elements so far that are not NaN, whose weights shrink by `1 - alpha` at each step.
 
     An `alpha` of one dimension lies along `axis`, and any other broadcasts. Results are NaN while the elements have
     less weight than `min_weight`, out of 1.
     """
+    axis = last_axis("move_exp_mean", x) if axis is LAST_AXIS else axis
     return _decay.run((x, alpha, axis, min_weight), out)
 
 
@@ -171,7 +180,8 @@ def _fill(name: str, text: str, *, reverse: bool) -> Callable[..., Any]:
         lambda x, limit, axis: (as_data(x), _whole_or_none(f"{name}: limit", limit), _one_axis(name, axis)),
     )
 
-    def function(x: Any, *, limit: Any = None, axis: Any = -1, out: Any = None) -> Any:
+    def function(x: Any, *, limit: Any = None, axis: Any = LAST_AXIS, out: Any = None) -> Any:
+        axis = last_axis(name, x) if axis is LAST_AXIS else axis
         return traces.run((x, limit, axis), out)
 
     return _described(function, name, f"{text} At most `limit` elements of one gap are filled.")
@@ -181,33 +191,72 @@ ffill = _fill("ffill", "Replaces each NaN with the last value before it.", rever
 bfill = _fill("bfill", "Replaces each NaN with the next value after it.", reverse=True)
 
 
+@hidden_from_dynamo
+def _imported_labels(name: str, labels: Any) -> Any:
+    """Masks the labels that are missing: None, and NaN among whole numbers, which is how pandas stores such a gap."""
+    if isinstance(labels, Traced) or _arrays.is_lazy(labels) or _tensors.is_tensor(labels):
+        return labels
+    data, skipped, export = _arrays.import_array(labels, f"{name}: labels")
+    if export is not None:
+        return labels
+    if data.dtype == object and (is_none := np.equal(data, np.asarray(None))).any():
+        data = np.asarray(np.where(is_none, 0, data).tolist())
+        skipped = is_none if skipped is None else skipped | is_none
+    if data.dtype.kind == "f" and (gaps := np.isnan(data) if skipped is None else np.isnan(data) | skipped).any():
+        numbers = np.where(gaps, 0, data).astype(np.float64)
+        if ((numbers == np.trunc(numbers)) & (np.abs(numbers) <= 2**53)).all():
+            data, skipped = numbers.astype(np.int64), gaps
+    if skipped is not None and skipped.all():
+        data = np.zeros(data.shape, np.int64)
+    return data if skipped is None else np.ma.array(data, mask=skipped)
+
+
+def _lifted_labels(labels: Any) -> _core.Tensor:
+    """A masked label becomes -1."""
+    labels = as_traced(labels)
+    data = wrap(labels.data_tensor)
+    if labels.skipped is None or data.dtype.kind not in "iu":
+        return data.tensor
+    # A label past int64 must stay too large, and not turn negative.
+    signed = (np.minimum(data, 2**63 - 1) if data.dtype == np.uint64 else data).astype(np.int64)
+    return lift(np.where(wrap(labels.skipped), -1, signed))
+
+
+@hidden_from_dynamo
 def _groups_in(name: str, labels: Any) -> int | None:
     """None if the labels are traced, and so not yet known. Those that the call will refuse have no groups."""
     if isinstance(labels, Traced):
         return None
     if _arrays.is_lazy(labels):
         raise TypeError(f"{name}: num_groups is needed with labels in a Dask array, since the result's shape has it")
-    data = _arrays.import_array(labels, f"{name}: labels").data
+    data, skipped, _ = _arrays.import_array(labels, f"{name}: labels")
     if not isinstance(data, np.ndarray) or data.dtype.kind not in "iu" or data.size == 0:
         return 0
-    return max(int(_core.max(data)) + 1, 0)
+    if skipped is not None and skipped.all():
+        return 0
+    return max(int(_core.run("max", {"x": data}, skipped)) + 1, 0)
 
 
 def _group_runner(summary: str) -> Callable[..., Any]:
     name = f"group_{summary}"
 
     def trace(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any) -> Traced:
-        data, where = unmasked(x, None)
-        options = static(num_groups), static(axis), lift_optional(ddof), lift_optional(where)
-        return wrap(_core.grouped(summary, data, lift(labels), *options))
+        data, kept = unmasked(x, None)
+        options = static(num_groups), static(axis), lift_optional(ddof), kept
+        return wrap(_core.grouped(summary, data, _lifted_labels(labels), *options))
 
     def convert(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any) -> tuple[Any, ...]:
         groups = _whole_or_none(f"{name}: num_groups", num_groups)
-        return as_data(x), as_data(labels), groups, _arrays.as_axes(axis), _real(ddof)
+        return as_data(x), labels, groups, _arrays.as_axes(axis), _real(ddof)
 
-    traces = Traces(name, trace, convert)
+    traces = Traces(name, trace, convert, check=None)
 
     def run(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any, out: Any) -> Any:
+        axis = last_axis(name, x) if axis is LAST_AXIS else axis
+        if type(labels) is not np.ndarray or labels.dtype.kind not in "iu":
+            recording = _recording.active.recording
+            _origins.check_aligned_along(name, x, labels, axis, [] if recording is None else recording.indexes)
+            labels = _imported_labels(name, labels)
         return traces.run((x, labels, _groups_in(name, labels) if num_groups is None else num_groups, axis, ddof), out)
 
     return run
@@ -216,7 +265,7 @@ def _group_runner(summary: str) -> Callable[..., Any]:
 def _grouped(summary: str, text: str) -> Callable[..., Any]:
     run = _group_runner(summary)
 
-    def function(x: Any, labels: Any, *, num_groups: Any = None, axis: Any = -1, out: Any = None) -> Any:
+    def function(x: Any, labels: Any, *, num_groups: Any = None, axis: Any = LAST_AXIS, out: Any = None) -> Any:
         return run(x, labels, num_groups, axis, None, out)
 
     return _described(function, f"group_{summary}", text + _GROUPS)
@@ -225,7 +274,9 @@ def _grouped(summary: str, text: str) -> Callable[..., Any]:
 def _grouped_spread(summary: str, text: str) -> Callable[..., Any]:
     run = _group_runner(summary)
 
-    def function(x: Any, labels: Any, *, num_groups: Any = None, axis: Any = -1, ddof: Any = 0, out: Any = None) -> Any:
+    def function(
+        x: Any, labels: Any, *, num_groups: Any = None, axis: Any = LAST_AXIS, ddof: Any = 0, out: Any = None
+    ) -> Any:
         return run(x, labels, num_groups, axis, ddof, out)
 
     return _described(function, f"group_{summary}", text + _GROUPS)

@@ -1,5 +1,6 @@
 """The stand-ins for arrays and numbers inside a function that is being traced."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -7,8 +8,9 @@ from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from tilefold import _arrays, _recording
+from tilefold import _arrays, _origins, _recording, _tensors
 from tilefold._core import Tensor
+from tilefold._origins import Origin
 from tilefold._recording import refuse
 
 # What `_numpy` makes traceable: NumPy's functions, and the methods of arrays by name.
@@ -16,6 +18,8 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}
 # Powers that have cheaper forms, which only a constant exponent can choose.
 _SPECIAL_EXPONENTS = (-2, -1, -0.5, 0.5, 1, 2, 3, 4)
+# A null operand does not always make their result null: True | null is True.
+_DECIDED_BESIDE_NULLS = ("bitwise_and", "bitwise_or", "logical_and", "logical_or", "fmin", "fmax")
 
 
 class _Memory:
@@ -56,6 +60,12 @@ def lift_array(value: Any) -> "Traced":
     array = _arrays.import_array(value, f"{recording.name}: an operand")
     parts = [array.data] if array.skipped is None else [array.data, array.skipped]
     traced = Traced.of_caller(*(Tensor.input("a captured array", part) for part in parts))
+    traced.origin = _origins.origin_of(value, recording.indexes)
+    if traced.origin is not None and any(traced.origin.labels):
+        # Its index is compared with the arguments' only while tracing.
+        recording.is_reusable = False
+    if _tensors.is_tensor(value):
+        recording.tensors.append((value, _tensors.placement_of(value)))
     places = [recording.capture_array(part) for part in parts]
     if _arrays.is_array(value):
         recording.lifted_arrays[id(value)] = (value, places, traced)
@@ -65,7 +75,7 @@ def lift_array(value: Any) -> "Traced":
 def as_traced(value: Any) -> "Traced":
     if isinstance(value, Traced):
         return value
-    return lift_array(value) if _arrays.is_array(value) else wrap(lift(value))
+    return lift_array(value) if _arrays.is_array(value) or isinstance(value, list | tuple) else wrap(lift(value))
 
 
 def wrap(tensor: Tensor) -> "Traced":
@@ -74,6 +84,24 @@ def wrap(tensor: Tensor) -> "Traced":
 
 def lift_optional(value: Any) -> Tensor | None:
     return None if value is None else lift(value)
+
+
+def lift_mask(value: Any) -> Tensor | None:
+    """For `where` or `reset`. Python's numbers, also in sequences, count as bools, and a masked element is false."""
+    if value is None:
+        return None
+    mask = as_traced(value)
+    data = mask.data_tensor
+    if data.is_weak or mask.origin == _origins.LIST or isinstance(value, tuple):
+        data = data.astype(np.dtype(bool))
+    return data if mask.skipped is None or data.dtype != bool else (wrap(data) & ~wrap(mask.skipped)).tensor
+
+
+def lift_result(value: Any) -> Tensor:
+    """Results are plain arrays, in which a null float is NaN."""
+    if isinstance(value, Traced) and value.has_nulls and value.dtype.kind == "f":
+        return cast(Tensor, value.skipped).where(Tensor.constant(math.nan), value.data_tensor)
+    return lift(value)
 
 
 def lift_known(value: Any, construct: str) -> Tensor:
@@ -94,7 +122,47 @@ def static(value: Any) -> Any:
 def elementwise(name: str, *operands: Any) -> "Traced":
     if name == "power" and type(operands[1]) in (int, float) and operands[1] in _SPECIAL_EXPONENTS:
         operands = (operands[0], wrap(Tensor.constant(operands[1])))
-    return wrap(Tensor.elementwise(name, [lift(operand) for operand in operands]))
+    traced = [as_traced(operand) for operand in operands]
+    origins = [operand.origin for operand in traced]
+    if len({origin.is_table for origin in origins if origin and origin.library == "polars"}) > 1:
+        refuse("arithmetic between a Polars table and a Polars column", "pass .to_numpy() of them")
+    # As in their libraries, the result is null wherever an operand is.
+    nulls = [operand for operand in traced if operand.has_nulls and name not in _DECIDED_BESIDE_NULLS]
+    result = wrap(Tensor.elementwise(name, [x.data_tensor if nulls and x.has_nulls else x.tensor for x in traced]))
+    result.origin = _origins.combined(_recording.current().name, origins)
+    if nulls:
+        skipped = functools.reduce(operator.or_, (wrap(cast(Tensor, operand.skipped)) for operand in nulls))
+        result.skipped = skipped.tensor.broadcast_to([extent.tensor for extent in result.shape])
+    return result
+
+
+def check_aligned(*operands: Any) -> None:
+    recording = _recording.current()
+    _origins.check_aligned(recording.name, operands, recording.indexes)
+
+
+def of_origin(result: Any, origin: Origin | None) -> Any:
+    """Marks the arrays of a result that has just been computed as belonging to a library."""
+    if type(result) in (tuple, list):
+        return type(result)(of_origin(part, origin) for part in result)
+    if isinstance(result, Traced) and not isinstance(result, TracedNumber) and not result.has_nulls:
+        result.origin = origin if result.ndim > 0 or origin == _origins.TORCH else None
+    return result
+
+
+def exported(result: Any, arguments: Any) -> Any:
+    """Inside a fused function as outside, Tilefold's functions give tensors for tensors, and otherwise NumPy arrays."""
+    members = (member for value in arguments for member in (value if type(value) is tuple else (value,)))
+    has_tensor = any(isinstance(value, Traced) and value.origin == _origins.TORCH for value in members)
+
+    def export(value: Any) -> Any:
+        if type(value) in (tuple, list):
+            return type(value)(map(export, value))
+        if type(value) is not Traced or value.has_nulls:
+            return value
+        return value.with_origin(_origins.TORCH if has_tensor else None)
+
+    return export(result)
 
 
 def stored_as(value: Any, dtype: Any) -> "Traced":
@@ -121,7 +189,9 @@ def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any], Calla
 
 def _operate(name: str, a: Any, b: Any) -> "Traced":
     if name == "matmul":
-        return wrap(lift(a).matmul(lift(b)))
+        a, b = as_traced(a), as_traced(b)
+        origin = _origins.of_product(_recording.current().name, a.origin, b.origin)
+        return wrap(a.tensor.matmul(b.tensor)).with_origin(origin)
     if isinstance(a, int) and isinstance(b, int):
         # Between Python's own integers, bools count and negative powers are floats.
         if name == "power" and b < 0:
@@ -131,7 +201,7 @@ def _operate(name: str, a: Any, b: Any) -> "Traced":
     return elementwise(name, a, b)
 
 
-class Traced:
+class Traced(_origins.HasOrigin):
     """An array that has a dtype and dimensions, but no data."""
 
     __slots__ = ("_tensor", "_version", "memory", "ndim", "skipped")
@@ -142,10 +212,24 @@ class Traced:
         self.memory = memory or _Memory()
         self._version = self.memory.version
         self.skipped = skipped
+        self.origin = None
 
     @staticmethod
     def of_caller(tensor: Tensor, skipped: Tensor | None = None) -> "Traced":
         return Traced(tensor, _Memory(is_callers=True), skipped)
+
+    def with_origin(self, origin: Origin | None) -> "Traced":
+        """The same array as another library would hold it."""
+        if origin == self.origin:
+            return self
+        twin = Traced(self.data_tensor, self.memory, self.skipped)
+        twin.origin = origin
+        return twin
+
+    @property
+    def has_nulls(self) -> bool:
+        """Whether its mask stands for the nulls of a column or a table."""
+        return self.skipped is not None and self.origin is not None and bool(self.origin.labels)
 
     @property
     def data_tensor(self) -> Tensor:
@@ -158,8 +242,8 @@ class Traced:
     def tensor(self) -> Tensor:
         if self.skipped is not None:
             refuse(
-                "anything but a reduction, a named scan or a softmax of a masked array",
-                "pass its data and its mask as two arrays",
+                "this use of a masked array, or of a column with nulls,",
+                "fill the missing elements first, or pass its data and its mask as two arrays",
             )
         return self.data_tensor
 
@@ -204,15 +288,17 @@ class Traced:
 
     @property
     def size(self) -> Any:
-        return math.prod(self.shape)
+        from tilefold._torch_spellings import TracedSize
+
+        return TracedSize(math.prod(self.shape), self.shape)
 
     @property
     def T(self) -> Any:
-        return METHODS["transpose"](self)
+        return self.transpose()
 
     @property
     def mT(self) -> Any:
-        return METHODS["swapaxes"](self, -1, -2)
+        return self.swapaxes(-1, -2)
 
     @property
     def real(self) -> "Traced":
@@ -222,7 +308,9 @@ class Traced:
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
-            return METHODS[name].__get__(self)
+            from tilefold import _meanings
+
+            return functools.partial(_meanings.call_method, name, self)
         is_users = not name.startswith("_") and _recording.active.recording is not None
         raise AttributeError(_recording.refusal(f"the attribute {name!r}") if is_users else name)
 
@@ -235,7 +323,9 @@ class Traced:
     def __array_function__(self, function: Callable[..., Any], _types: Any, args: Any, kwargs: Any) -> Any:
         if function not in FUNCTIONS:
             refuse(f"{function.__module__}.{function.__name__}")
-        return FUNCTIONS[function](*args, **kwargs)
+        from tilefold import _meanings
+
+        return _meanings.call_function(function, args, kwargs)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         from tilefold import _namespace
@@ -282,6 +372,9 @@ class Traced:
         return (self[i] for i in range(static(self.shape[0])))
 
     def __getitem__(self, key: Any) -> "Traced":
+        if self.has_nulls and isinstance(key, slice):
+            data, nulls = (_sliced(part, 0, key) for part in (self.data_tensor, cast(Tensor, self.skipped)))
+            return Traced(data, self.memory, nulls).with_origin(_origin_of_part(self.origin, key))
         keys = list(key) if isinstance(key, tuple) else [key]
         named = sum(item is not None and item is not Ellipsis for item in keys)
         if named > self.ndim or sum(item is Ellipsis for item in keys) > 1:
@@ -297,7 +390,7 @@ class Traced:
                 refuse("indexing with an array or a mask", "use numpy.where, or give a reduction `where`")
             else:
                 tensor = tensor.pick(axis, lift_known(item, "an index"))
-        return self.viewed(tensor)
+        return self.viewed(tensor).with_origin(_origin_of_part(self.origin, key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         is_mask = getattr(key, "dtype", None) == np.bool_ and key.ndim == self.ndim and np.ndim(value) == 0
@@ -306,6 +399,7 @@ class Traced:
             part is Ellipsis or (isinstance(part, slice) and part == slice(None)) for part in parts
         ):
             refuse("assignment to a part of an array", "use numpy.where")
+        check_aligned(self, key, value)
         stored = stored_as(value, self.dtype)
         self.assign(wrap(lift(key).where(stored.tensor, self.tensor)) if is_mask else stored)
 
@@ -353,6 +447,22 @@ class Traced:
         refuse("pickling or copying an array", "use its method copy")
 
 
+def _origin_of_part(origin: Origin | None, key: Any) -> Origin | None:
+    if origin is None or not origin.labels:
+        return origin
+    first = origin.labels[0]
+    if isinstance(key, slice):
+        if first is None or (key.start is None and key.stop is None and key.step is None):
+            return origin
+        # Equal slices of equal indexes are equal, and that is all that is known of them.
+        identity = (first.identity, *static((key.start, key.stop, key.step)))
+        return Origin(origin.library, (_origins.Labels(identity, True), *origin.labels[1:]))
+    is_number = key is not None and key is not Ellipsis and not isinstance(key, tuple)
+    if is_number and (origin.is_table or (first is not None and first.has_other_numbers)):
+        refuse(f"indexing that {origin.library} would not take for a position in an array", "pass .to_numpy() of it")
+    return None
+
+
 def _sliced(tensor: Tensor, axis: int, item: slice) -> Tensor:
     start, stop, step = (
         None if part is None else lift_known(part, "a slice bound") for part in (item.start, item.stop, item.step)
@@ -385,25 +495,10 @@ class TracedNumber(Traced):
         return NotImplemented if isinstance(other, tuple | list) else super().__ne__(other)
 
 
-class TracedExtreme(Traced):
-    """What PyTorch's `x.max(dim=...)` gives: values and indices. By itself it stands for the values."""
+class TracedResults(Traced):
+    """Stands for one array as an operand, and for several when it is returned."""
 
-    __slots__ = ("_find_indices",)
+    __slots__ = ()
 
-    def __init__(self, values: Traced, find_indices: Callable[[], Traced]) -> None:
-        super().__init__(values.tensor)
-        self._find_indices = find_indices
-
-    @property
-    def values(self) -> Traced:
-        return Traced(self.tensor)
-
-    @property
-    def indices(self) -> Traced:
-        return self._find_indices()
-
-    def __iter__(self) -> Iterator[Traced]:
-        return iter((self.values, self.indices))
-
-    def __getitem__(self, key: Any) -> Traced:
-        return (self.values, self.indices)[key] if type(key) is int else self.values[key]
+    def unpacked(self) -> tuple[Any, ...]:
+        raise NotImplementedError

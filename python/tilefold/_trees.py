@@ -8,6 +8,7 @@ class Leaf(NamedTuple):
     """Stands for the next `size` leaves."""
 
     size: int = 1
+    origin: Any = None  # Of an array: the library that it came from.
 
 
 class Fixed(NamedTuple):
@@ -32,10 +33,10 @@ def flatten(value: Any, classify: Callable[[Any], Leaf | Fixed | None]) -> Hasha
     return Branch(type(value), keys, tuple(flatten(child, classify) for child in children))
 
 
-def unflatten(structure: Any, leaves: Iterator[Any], join: Callable[..., Any] = lambda leaf: leaf) -> Any:
-    """`join` makes one value of a Leaf's leaves."""
+def unflatten(structure: Any, leaves: Iterator[Any], join: Callable[..., Any] = lambda _, leaf: leaf) -> Any:
+    """`join` makes one value of a Leaf's origin and leaves."""
     if isinstance(structure, Leaf):
-        return join(*(next(leaves) for _ in range(structure.size)))
+        return join(structure.origin, *(next(leaves) for _ in range(structure.size)))
     if isinstance(structure, Fixed):
         return structure.value
     children = [unflatten(child, leaves, join) for child in structure.children]

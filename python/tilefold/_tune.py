@@ -10,6 +10,7 @@ from tilefold import _core
 from tilefold._core import Spec, TuneReport
 from tilefold._explain import inputs_of, traced_call
 from tilefold._progress import progress_bar
+from tilefold._tensors import hidden_from_dynamo
 
 
 def example_of(spec: Spec) -> NDArray[Any]:
@@ -18,6 +19,7 @@ def example_of(spec: Spec) -> NDArray[Any]:
     return np.resize(pattern.astype(spec.dtype), spec.shape)
 
 
+@hidden_from_dynamo
 def tune(
     function: Callable[..., Any],
     /,

@@ -241,3 +241,11 @@ def test_a_result_that_is_merely_an_operand_has_the_native_byte_order():
     filled = fold.ffill(da.from_array(x, 2), axis=1)
     assert filled.dtype == np.int32
     np.testing.assert_array_equal(filled.compute(), x.astype(np.int32), strict=True)
+
+
+def test_array_expressions_are_refused_with_the_way_out(run_python):
+    code = """
+        import dask.array as da, pytest
+        pytest.raises(TypeError, fold.sum, da.ones(4)).match("query-planning to False")
+    """
+    run_python(code, DASK_ARRAY__QUERY_PLANNING=True)

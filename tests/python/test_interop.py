@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_array_equal
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import tilefold as fold
 
@@ -65,6 +66,99 @@ class TestTorch:
             fold.sum(x)
 
 
+@pytest.mark.parametrize("call", [fold.sum, fold.softmax, fold.fuse(lambda x: x + 1), lambda x: fold.sum([x, x])])
+class TestTensorsWithoutPlainElements:
+    @pytest.fixture(autouse=True)
+    def traced_already(self, call):
+        call(torch.ones(3))
+
+    @pytest.mark.parametrize(
+        "transformed",
+        [
+            lambda f, x: torch.func.functionalize(f)(x),
+            lambda f, x: torch.func.vmap(f)(x[None]),
+            lambda f, x: torch.func.grad(lambda x: f(x.detach()).sum())(x),
+            lambda f, x: make_fx(lambda x: f(x))(x),
+            lambda f, x: make_fx(lambda x: f(x), pre_dispatch=True)(x),
+            lambda f, x: make_fx(lambda x: f(x), tracing_mode="fake")(x),
+            lambda f, x: make_fx(lambda x: f(x), tracing_mode="symbolic")(x),
+        ],
+    )
+    def test_a_transform_is_refused(self, call, transformed):
+        with pytest.raises(TypeError, match="outside the transform"):
+            transformed(call, torch.ones(3))
+
+    @pytest.mark.parametrize("device", ["cpu", "cuda"])
+    def test_a_wrapper_subclass_is_refused(self, call, device):
+        class Wrapper(torch.Tensor):
+            is_cuda = device == "cuda"
+
+            @classmethod
+            def __torch_dispatch__(cls, *_, **__):
+                raise NotImplementedError
+
+        with pytest.raises(TypeError, match="is a Wrapper"):
+            call(torch.Tensor._make_wrapper_subclass(Wrapper, (3,), (1,), 4))
+
+    def test_a_tensor_without_memory_is_refused(self, call):
+        freed = torch.ones(5)[2:]
+        freed.untyped_storage().resize_(0)
+        for x in (freed, torch._efficientzerotensor(3)):
+            with pytest.raises(TypeError, match="no memory"):
+                call(x)
+
+
+def test_a_torch_custom_op_is_the_way_through_a_transform():
+    @torch.library.custom_op("tilefold_tests::softmax", mutates_args=())
+    def softmax(x: torch.Tensor) -> torch.Tensor:
+        return fold.softmax(x)
+
+    softmax.register_fake(torch.empty_like)
+    x = torch.arange(3.0)
+    for function in (make_fx(lambda x: softmax(x))(torch.ones(3)), torch.func.functionalize(softmax)):
+        torch.testing.assert_close(function(x), x.softmax(0))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_tensor_that_was_used_can_be_resized(dtype):
+    x, out, listed = (torch.ones(3, dtype=dtype) for _ in range(3))
+    kept, labels = torch.ones(3, dtype=torch.bool), torch.zeros(3, dtype=torch.int64)
+    fold.sum(x, where=kept), fold.cumsum(x, out=out), fold.sum([listed]), fold.group_sum(x, labels)
+    for tensor in (x, out, listed, kept, labels):
+        assert len(tensor.resize_(1000)) == 1000
+
+
+def test_a_captured_tensor_is_read_where_it_is_now():
+    weights = torch.ones(3)
+    total = fold.fuse(lambda x: (x * weights).sum())
+    for x in (np.ones(1), torch.ones(1)):
+        assert total(x) == weights.sum()
+        weights.resize_(100 * len(weights)).fill_(2)
+        assert total(x) == weights.sum()
+
+
+@pytest.mark.parametrize("backend", ["eager", "tilefold"])
+def test_first_calls_inside_torch_compile(backend):
+    """Each of these functions is new, or is traced at every call."""
+    centred = fold.fuse(lambda x: fold.softmax(x) - x.mean(0))
+    doubled = fold.custom_op("i->i")(lambda x, out: np.multiply(x, 2, out=out))
+    total = fold.mergeable(lambda x: x.sum())
+
+    def model(x):
+        y = fold.cumulative_sum(doubled(centred(x + 1)), include_initial=True)
+        y = torch.from_numpy(fold.group_sum(y.numpy(), np.array([0, 1, 0, 1])))
+        return y * fold.reduce(np.add, x, 0) + float(total.finish(total.partial(x)))
+
+    torch.compiler.reset()
+    x = torch.arange(3.0)
+    assert torch.equal(torch.compile(model, backend=backend)(x), model(x))
+
+
+def test_the_first_call_of_a_process_inside_torch_compile(run_python):
+    code = "import torch; print(torch.compile(lambda x: fold.softmax(x), backend='eager')(torch.zeros(2)).tolist())"
+    assert run_python(code).stdout == "[0.5, 0.5]\n"
+
+
 class TestJax:
     @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
     def test_a_jax_array_comes_out(self, dtype):
@@ -79,6 +173,23 @@ class TestJax:
     def test_a_tracer_is_refused(self):
         with pytest.raises(TypeError):
             jax.jit(fold.sum)(np.ones(3))
+
+    def test_an_older_version_is_named(self, monkeypatch):
+        x = jax.numpy.ones(3)
+        monkeypatch.delattr(jax, "enable_x64")
+        with pytest.raises(TypeError, match=r"upgrade to JAX 0\.8"):
+            fold.sum(x)
+
+    def test_a_sharded_array_is_gathered(self, run_python):
+        code = """
+            import jax
+            from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+            mesh = Mesh(jax.devices("cpu"), "rows")
+            x = jax.device_put(np.arange(8.0).reshape(4, 2), NamedSharding(mesh, PartitionSpec("rows")))
+            print(len(x.devices()), fold.sum(x, 0, where=x > 0), isinstance(fold.softmax(x), jax.Array))
+        """
+        assert run_python(code, XLA_FLAGS="--xla_force_host_platform_device_count=2").stdout == "2 [12. 16.] True\n"
 
 
 def test_importing_loads_no_optional_library(run_python):

@@ -11,6 +11,8 @@ from onnx.backend.base import BackendRep
 import tilefold as fold
 from tilefold import _arrays
 from tilefold._platforms import PlatformLike
+from tilefold._tensors import hidden_from_dynamo
+from tilefold._tracing import Traced
 from tilefold.onnx import _files, _signature
 from tilefold.onnx._demands import find_tables, used_values
 from tilefold.onnx._errors import Unsupported, invalid, quoted
@@ -81,6 +83,7 @@ class Model(BackendRep):  # type: ignore[misc]
         constants, pairs = self._graph.constants, zip(self._argument_names, self._arguments, strict=True)
         return {name: constants[value] for name, value in pairs if value in constants and value not in self._tables}
 
+    @hidden_from_dynamo
     def run(self, inputs: Any = ()) -> Outputs:
         results = self._fused(*self.arguments(inputs, allows_specs=False).values())
         outputs = Outputs(np.asarray(result) if isinstance(result, np.generic) else result for result in results)
@@ -138,6 +141,8 @@ class Model(BackendRep):  # type: ignore[misc]
         return function
 
     def _trace(self, *arguments: Any) -> tuple[Any, ...]:
+        # The operators are written with NumPy's methods, whichever library the inputs came from.
+        arguments = tuple(value.with_origin(None) if isinstance(value, Traced) else value for value in arguments)
         values: dict[int, Any] = self._literals | dict(zip(self._arguments, arguments, strict=True))
         for port in self._graph.inputs:
             if port.value in self._tables:

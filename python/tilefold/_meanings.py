@@ -1,0 +1,87 @@
+"""Gives a method or a NumPy function of a traced array the meaning that it has in that array's own library.
+
+The implementations get arrays without an origin, so that inside them every method is NumPy's.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from tilefold import _origins, _recording, _table_methods, _torch_spellings
+from tilefold._core import Tensor
+from tilefold._origins import TORCH, Origin
+from tilefold._tracing import FUNCTIONS, METHODS, Traced, as_traced, check_aligned, of_origin, wrap
+
+# Methods whose result has its operand's elements in the same places. NumPy's functions of these names call them.
+_ELEMENTWISE = ("astype", "copy", "clip", "round", "around")
+# Given a tensor, NumPy's other functions give a NumPy array.
+_KEEP_A_TENSOR = ("clip", "round", "around", "reshape", "squeeze", "swapaxes", "cumsum", "cumprod", "argmin", "argmax")
+
+
+def _bare(value: Any) -> Any:
+    """A list has no methods of its own, and stays one so that it can serve as a `where` of 0 and 1."""
+    return value.with_origin(None) if isinstance(value, Traced) and value.origin != _origins.LIST else value
+
+
+def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    kwargs = {key: value if key == "out" else _bare(value) for key, value in kwargs.items()}
+    return function(*map(_bare, args), **kwargs)
+
+
+def _origin_after(name: str, x: Traced, others: tuple[Any, ...]) -> Origin | None:
+    """Of what the method of that name gives, where it means what it does to NumPy."""
+    origin = x.origin
+    if origin is None or origin == _origins.LIST:
+        return None
+    if name == "dot" and others:
+        return _origins.of_product(_recording.current().name, origin, as_traced(others[0]).origin)
+    if origin == TORCH or name in _ELEMENTWISE:
+        return origin
+    return Origin(origin.library, origin.labels[::-1]) if name == "transpose" else None
+
+
+def _beside_nulls(name: str, x: Traced, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Traced:
+    """Applies a method to the data, and keeps each null with its element."""
+    data, nulls = _call(METHODS[name], (wrap(x.data_tensor), *args), kwargs), wrap(cast(Tensor, x.skipped))
+    moved: Any = nulls.transpose(*args, **kwargs) if name == "transpose" else np.broadcast_to(nulls, data.shape)
+    return Traced(data.tensor, skipped=moved.tensor)
+
+
+def call_method(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
+    if name != "dot":
+        check_aligned(x, *args, *kwargs.values())
+    origin = _origin_after(name, x, args)
+    if name in _torch_spellings.TENSOR_METHODS and _torch_spellings.is_meant(x.origin == TORCH, kwargs):
+        return of_origin(_call(_torch_spellings.TENSOR_METHODS[name], (x, *args), kwargs), origin)
+    if x.origin is not None and (method := _table_methods.method_for(name, x.origin, kwargs)):
+        return _call(method, (x, *args), kwargs)
+    if x.has_nulls and name in (*_ELEMENTWISE, "transpose") and "out" not in kwargs:
+        return _beside_nulls(name, x, args, kwargs).with_origin(origin)
+    result = _call(METHODS[name], (x, *args), _torch_spellings.respelled(name, kwargs))
+    return result if origin is None or "out" in kwargs else of_origin(result, origin)
+
+
+def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = {"amin": "min", "amax": "max"}.get(function.__name__, function.__name__)
+    x = args[0] if args else kwargs.get("a")
+    if name == "dot" and len(args) > 1:
+        _origins.of_product(_recording.current().name, *(as_traced(value).origin for value in args[:2]))
+    elif name != "outer":
+        check_aligned(*args, *kwargs.values())
+    origin = x.origin if isinstance(x, Traced) else None
+    if origin is not None and origin.library == "pandas" and name in _table_methods.DELEGATED:
+        options = dict(inspect.signature(function).bind(*args, **kwargs).arguments)
+        del options["a"]
+        if options.get("axis") is None and not name.startswith("arg"):
+            _origins.check_no_table(f"{_recording.current().name}: numpy.{name}", x)
+        if method := _table_methods.method_for(name, origin, options):
+            return _call(method, (x,), ({"ddof": 0} if name in ("var", "std") else {}) | options)
+    if isinstance(x, Traced) and x.has_nulls and name in ("clip", "round") and args:
+        return call_method(name, *args, **kwargs)
+    result = _call(FUNCTIONS[function], args, kwargs)
+    if origin is None or "out" in kwargs or not isinstance(x, Traced):
+        return result
+    is_kept = name in _KEEP_A_TENSOR if origin == TORCH else name in ("clip", "round", "around", "transpose")
+    return of_origin(result, _origin_after(name, x, ())) if is_kept else result

@@ -1,0 +1,144 @@
+"""Which library an array came from, and the checks that a call means to that library what it means to us."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilefold import _tables, _tensors
+
+
+class Labels(NamedTuple):
+    """Stands for a pandas index. Within one call, equal indexes have equal `Labels`."""
+
+    identity: Hashable
+    has_other_numbers: bool  # To pandas, x[0] may be another element than the first.
+
+
+class Origin(NamedTuple):
+    """An array that behaves as NumPy's do has None for its origin."""
+
+    library: str
+    labels: tuple[Labels | None, ...] = ()  # One for each axis of a column or a table.
+
+    @property
+    def is_table(self) -> bool:
+        return len(self.labels) == 2
+
+
+TORCH = Origin("torch")
+LIST = Origin("list")
+TABLE_LIBRARIES = ("pandas", "polars", "pyarrow")
+
+
+class HasOrigin:
+    """The base of traced arrays."""
+
+    __slots__ = ("origin",)
+    origin: Origin | None
+
+
+def origin_of(value: object, indexes: list[Any]) -> Origin | None:
+    """`indexes` has the distinct pandas indexes of the call so far, and gets the new ones."""
+    if isinstance(value, HasOrigin):
+        return value.origin
+    if (kind := _tables.kind_of(value)) is None:
+        return TORCH if _tensors.is_tensor(value) else LIST if isinstance(value, list) else None
+    if not kind.has_index:
+        return Origin(kind.library, (None,) * (1 + kind.is_table))
+    return Origin(kind.library, tuple(_labels_of(index, indexes) for index in value.axes))  # type: ignore[attr-defined]
+
+
+def _labels_of(index: Any, indexes: list[Any]) -> Labels:
+    place = next((i for i, known in enumerate(indexes) if len(known) == len(index) and known.equals(index)), None)
+    if place is None:
+        place = len(indexes)
+        indexes.append(index)
+    first = indexes[place]
+    counts_from_zero = (getattr(first, "start", None), getattr(first, "step", None)) == (0, 1)
+    has_no_numbers = first.dtype.kind in "mM" or first.dtype == "str"
+    return Labels(place, not counts_from_zero and not has_no_numbers)
+
+
+def _common_labels(name: str, a: Labels | None, b: Labels | None) -> Labels | None:
+    if a is not None and b is not None and a.identity != b.identity:
+        raise ValueError(
+            f"{name}: the indexes of two pandas operands differ, and Tilefold pairs elements by position; "
+            "align them first, as with a.align(b), or pass .to_numpy() of them"
+        )
+    return a or b
+
+
+def combined(name: str, origins: Iterable[Origin | None]) -> Origin | None:
+    """The origin of an element-wise result. Refuses operands whose elements pandas would pair in another way."""
+    result: Origin | None = None
+    for origin in origins:
+        if origin is None or origin == LIST:
+            continue
+        first = result or origin
+        rank = max(len(first.labels), len(origin.labels))
+        a, b = ((None,) * (rank - len(each.labels)) + each.labels for each in (first, origin))
+        library = origin.library if first == TORCH else first.library
+        result = Origin(library, tuple(_common_labels(name, *pair) for pair in zip(a, b, strict=True)))
+    return result
+
+
+def of_product(name: str, a: Origin | None, b: Origin | None) -> Origin | None:
+    """The origin of `a @ b`, whose inner axes pandas aligns."""
+    if a is None or b is None or not a.labels or not b.labels:
+        return TORCH if TORCH in (a, b) else None
+    _common_labels(name, a.labels[-1], b.labels[0])
+    labels = a.labels[:-1] + b.labels[1:]
+    return Origin(a.library, labels) if labels else None
+
+
+def _labelled(values: Iterable[Any]) -> list[Any]:
+    """Those that may have an index, also among the members of a tuple."""
+    members = (member for value in values for member in (value if type(value) is tuple else (value,)))
+    return [value for value in members if isinstance(value, HasOrigin) or _tables.kind_of(value)]
+
+
+def check_aligned(name: str, values: Iterable[Any], indexes: list[Any]) -> None:
+    """For operands that broadcast against each other."""
+    if len(labelled := _labelled(values)) > 1:
+        combined(name, [origin_of(value, indexes) for value in labelled])
+
+
+def check_aligned_along(name: str, x: Any, other: Any, axis: Any, indexes: list[Any]) -> None:
+    """For an operand that lies along `axis` of `x`, if it has one dimension."""
+    if len(_labelled((x, other))) < 2:
+        return
+    a, b = origin_of(x, indexes), origin_of(other, indexes)
+    if a is not None and b is not None and a.is_table and not b.is_table and np.ndim(axis) <= 1:
+        first = axis[0] if isinstance(axis, tuple | list) and axis else axis
+        a = Origin(a.library, (a.labels[0] if first in (0, -2) else a.labels[1],))
+    elif a is not None and b is not None and isinstance(axis, tuple | list) and axis and axis[0] in (1, -1):
+        a = Origin(a.library, a.labels[::-1])
+    combined(name, (a, b))
+
+
+class _DefaultAxis(int):
+    """Differs from an axis that the caller gave only in its identity."""
+
+
+LAST_AXIS = _DefaultAxis(-1)
+
+
+def check_no_table(name: str, x: Any) -> None:
+    """For a call without an axis. A table's own library would go down its columns, and NumPy's defaults do not."""
+    for value in x if type(x) is tuple else (x,):
+        kind = value.origin if isinstance(value, HasOrigin) else _tables.kind_of(value)
+        if kind is not None and kind.is_table:
+            raise TypeError(
+                f"{name}: a {kind.library} table has no default axis here; "
+                "pass axis=0 to go down each column, axis=1 to go along each row, or .to_numpy() of it"
+            )
+
+
+def last_axis(name: str, x: Any, other: Any = None) -> int:
+    """What `LAST_AXIS` stands for."""
+    if type(x) is not np.ndarray:
+        check_no_table(name, x)
+    if other is not None and type(other) is not np.ndarray:
+        check_no_table(name, other)
+    return -1

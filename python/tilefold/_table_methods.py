@@ -1,0 +1,81 @@
+"""The methods that pandas and Polars share with NumPy's arrays, and give another meaning."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilefold import _numpy, _scans
+from tilefold._origins import Origin
+from tilefold._recording import refuse
+from tilefold._tracing import METHODS, Traced, static, wrap
+
+_PANDAS_KEYWORDS = {"axis", "skipna", "ddof", "min_count"}
+_PANDAS_AXES = {"index": 0, "rows": 0, "columns": 1}
+_REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax")
+_SCANS = ("cumsum", "cumprod", "cummin", "cummax")
+# Given a pandas object, NumPy's function of such a name calls its method.
+DELEGATED = (*_REDUCTIONS, "cumsum", "cumprod")
+
+
+def method_for(name: str, origin: Origin, keywords: dict[str, Any]) -> Callable[..., Any] | None:
+    """It takes an array without an origin. None if the call can only be NumPy's, or means the same there."""
+    if origin.library == "pandas" and keywords.keys() <= _PANDAS_KEYWORDS:
+        if name in _REDUCTIONS and not (origin.is_table and name.startswith("arg")):
+            return functools.partial(_pandas_reduction, name, origin)
+        if name in _SCANS:
+            return functools.partial(_pandas_scan, name, origin)
+    is_polars_name = name in _REDUCTIONS and not name.startswith("arg")
+    if origin.library == "polars" and is_polars_name and keywords.keys() <= {"ddof"}:
+        return functools.partial(_polars_reduction, name, origin)
+    return None
+
+
+def _pandas_axis(axis: Any) -> Any:
+    axis = static(axis)
+    return _PANDAS_AXES.get(axis, axis)
+
+
+def _numbers(x: Traced, skipna: bool) -> Any:
+    """A `where` that leaves out NaN if `skipna`. Nulls are always left out, so without it they are refused."""
+    if x.skipped is not None and not skipna:
+        refuse("skipna=False on a column with nulls", "pass .to_numpy(float, na_value=numpy.nan) of it")
+    return ~np.isnan(wrap(x.data_tensor)) if skipna and x.dtype.kind not in "biu" else None
+
+
+def _pandas_reduction(
+    name: str, origin: Origin, x: Traced, axis: Any = 0, *, skipna: Any = True, **options: Any
+) -> Any:
+    axis, kept = _pandas_axis(axis), _numbers(x, bool(skipna))
+    if name in ("var", "std"):
+        options.setdefault("ddof", 1)
+    if name in ("any", "all"):
+        options["where"] = kept
+    elif kept is not None or "min_count" in options:
+        name = f"nan{name}"
+    result = _numpy.reduction(name, {"x": x, "axis": axis} | options)
+    if origin.is_table and result.ndim == 1:
+        return result.with_origin(Origin("pandas", (origin.labels[0 if axis in (1, -1) else 1],)))
+    return result
+
+
+def _pandas_scan(name: str, origin: Origin, x: Traced, axis: Any = 0, skipna: Any = True) -> Any:
+    """What is skipped stays missing in the result."""
+    kept = _numbers(x, bool(skipna))
+    result = getattr(_scans, name)(x, _pandas_axis(axis) or 0, where=kept)
+    if kept is not None:
+        result = np.where(kept, result, np.nan)
+    return Traced(result.tensor, skipped=x.skipped).with_origin(origin)
+
+
+def _polars_reduction(name: str, origin: Origin, x: Traced, *args: Any, **options: Any) -> Any:
+    is_spread = name in ("var", "std")
+    if args and not is_spread:
+        return METHODS[name](x, *args, **options)
+    if origin.is_table:
+        refuse(f"{name} of a Polars table without `axis`", "pass axis=0 for each column, or axis=None for all elements")
+    if is_spread:
+        return _numpy.reduction(name, {"x": x, "ddof": args[0] if args else 1} | options)
+    # Polars counts NaN as a number, except in these two.
+    return _numpy.reduction(f"nan{name}" if name in ("min", "max") else name, {"x": x} | options)

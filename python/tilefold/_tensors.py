@@ -1,0 +1,108 @@
+"""PyTorch's tensors as arrays over the same memory, and results as tensors."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from tilefold import _core, _gpu
+from tilefold._core import GpuArray
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_NOT_TRANSFORMED = "call Tilefold outside the transform, or wrap the call in a torch.library.custom_op"
+
+
+def is_tensor(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def hidden_from_dynamo(function: _Function) -> _Function:
+    """Makes `torch.compile` break its graph at the function, and run it and all that it calls as plain Python.
+
+    This is `torch.compiler.disable`, put off until Dynamo is loaded so that we never import it.
+    """
+    disabled: list[Callable[..., Any]] = []
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if "torch._dynamo" not in sys.modules:
+            return function(*args, **kwargs)
+        if not disabled:
+            disabled.append(sys.modules["torch"].compiler.disable(function))
+        return disabled[0](*args, **kwargs)
+
+    return cast(_Function, call)
+
+
+def tensor_data(tensor: Any, label: str) -> Any:
+    """A NumPy array or a GpuArray. It must not outlive the call, since resizing the tensor frees its memory."""
+    torch = sys.modules["torch"]
+    _check_has_elements(torch, tensor, label)
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise ValueError(
+            f"{label} requires gradients, which Tilefold does not record; "
+            "call it under torch.no_grad(), or pass tensor.detach()"
+        )
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ValueError(f"{label} has a tangent, which Tilefold does not carry; pass tensor.detach()")
+    plain = tensor.detach().resolve_neg() if tensor.is_neg() else tensor
+    if tensor.is_cuda:
+        return _gpu.from_tensor(plain)
+    try:
+        # Tensor.numpy would forbid resizing the tensor ever after.
+        return _core.array_from_capsule(torch.utils.dlpack.to_dlpack(plain))
+    except (TypeError, RuntimeError, BufferError) as error:
+        raise TypeError(f"{label}, a {tensor.dtype} tensor, cannot be read: {error}") from error
+
+
+def _check_has_elements(torch: Any, tensor: Any, label: str) -> None:
+    """Refuses a tensor whose elements are not in its own memory, or only stand for those of later calls."""
+    if _is_recording(torch):
+        raise TypeError(
+            f"{label} is being traced by PyTorch, which would take Tilefold's result for a constant; {_NOT_TRANSFORMED}"
+        )
+    if not (tensor.is_cpu or tensor.is_cuda) or tensor.layout != torch.strided or tensor.is_nested:
+        raise TypeError(
+            f"{label} is a {tensor.layout} tensor on {tensor.device}; expected a dense one on the CPU or CUDA"
+        )
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor) or torch._is_functional_tensor(tensor):
+        raise TypeError(f"{label} is wrapped by a transform such as vmap, grad or functionalize; {_NOT_TRANSFORMED}")
+    kind = type(tensor)
+    if kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        raise TypeError(
+            f"{label} is a {kind.__name__}, a tensor subclass with its own __torch_dispatch__; "
+            "pass the plain tensor that holds its elements"
+        )
+    try:
+        has_memory = tensor.untyped_storage().data_ptr() != 0
+    except RuntimeError:
+        has_memory = False
+    if not has_memory and tensor.numel():
+        raise TypeError(f"{label} has no memory behind its elements; pass a tensor whose storage is allocated")
+
+
+def _is_recording(torch: Any) -> bool:
+    """Whether make_fx, torch.export or torch.jit.trace is noting this thread's operations."""
+    if torch.jit.is_tracing():
+        return True
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    if proxies is None or not torch.utils._python_dispatch.is_in_torch_dispatch_mode():
+        return False
+    return proxies.get_proxy_mode() is not None
+
+
+def placement_of(tensor: Any) -> tuple[Any, ...]:
+    """What must stay equal for an array from `tensor_data` to remain valid."""
+    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
+
+
+def to_tensor(result: Any) -> Any:
+    if isinstance(result, GpuArray):
+        return result.library.export(result)
+    torch = sys.modules["torch"]
+    data = np.asarray(result)
+    if data.dtype.type.__name__ == "bfloat16":
+        return torch.from_numpy(data.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(data)

@@ -1,0 +1,229 @@
+"""PyTorch's spellings, and the methods of tensors that NumPy's arrays lack or give another meaning."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from tilefold import _numpy, _origins
+from tilefold._recording import refuse
+from tilefold._tracing import METHODS, Traced, TracedNumber, TracedResults, lift, static, wrap
+
+_NUMPY_NAMES = {"dim": "axis", "keepdim": "keepdims"}
+_OWN_KEYWORDS = {*_NUMPY_NAMES, "unbiased", "dims", "dim0", "dim1", "start_dim", "end_dim", "other"}
+_NUMPY_KEYWORDS = {"axis", "axes", "keepdims", "ddof", "where", "initial", "order"}
+
+# What a method means to PyTorch, where that is not what it means to NumPy.
+TENSOR_METHODS: dict[str, Callable[..., Any]] = {}
+
+
+def is_meant(is_tensor: bool, keywords: dict[str, Any]) -> bool:
+    """Whether a method call is PyTorch's. A keyword that only one library has decides, and otherwise the array does."""
+    return bool(keywords.keys() & _OWN_KEYWORDS) or (is_tensor and not keywords.keys() & _NUMPY_KEYWORDS)
+
+
+def respelled(name: str, keywords: dict[str, Any]) -> dict[str, Any]:
+    """The keywords of a call under NumPy's names. A variance along `dim` has PyTorch's default correction, 1."""
+    if not keywords.keys() & _OWN_KEYWORDS:
+        return keywords
+    for theirs, ours in _NUMPY_NAMES.items():
+        if theirs in keywords and ours in keywords:
+            raise TypeError(f"{name}: the argument '{ours}' was given twice, once as '{theirs}'")
+    result = {_NUMPY_NAMES.get(key, key): value for key, value in keywords.items()}
+    if name in ("var", "std") and "dim" in keywords:
+        _set_correction(result)
+    return result
+
+
+def _set_correction(options: dict[str, Any]) -> None:
+    is_unbiased = options.pop("unbiased", True)
+    if options.get("correction") is None and options.get("ddof") is None:
+        options["correction"] = int(is_unbiased)
+
+
+def check_no_normalized_shape(name: str, x: Any, weight: Any) -> None:
+    """PyTorch's `layer_norm` and `rms_norm` have a shape as their second argument, where ours have the weight."""
+    if not isinstance(weight, int | tuple | list):
+        return
+    is_tensor, is_tuple = _origins.origin_of(x, []) == _origins.TORCH, isinstance(weight, tuple)
+    shape = (weight,) if isinstance(weight, int) else tuple(weight)
+    if not (is_tensor or is_tuple) or not shape or not all(isinstance(extent, int) for extent in shape):
+        return
+    if (is_tensor and is_tuple) or shape == tuple(np.shape(x))[-len(shape) :]:
+        axis = -1 if len(shape) == 1 else tuple(range(-len(shape), 0))
+        raise TypeError(
+            f"{name}: the second argument is the weight, but this looks like PyTorch's normalized_shape; "
+            f"call {name}(x, weight, axis={axis}), or pass a weight of integers as an array"
+        )
+
+
+class ValuesAndIndices(NamedTuple):
+    values: Any
+    indices: Any
+
+
+class TracedPair(TracedResults):
+    """What `x.max(1)` and `x.cummax(1)` give. As an operand it stands for its values."""
+
+    __slots__ = ("_find_indices",)
+
+    def __init__(self, values: Traced, find_indices: Callable[[], Traced]) -> None:
+        super().__init__(values.tensor)
+        self._find_indices = find_indices
+
+    @property
+    def values(self) -> Traced:
+        return Traced(self.tensor).with_origin(self.origin)
+
+    @property
+    def indices(self) -> Traced:
+        return self._find_indices().with_origin(self.origin)
+
+    def unpacked(self) -> ValuesAndIndices:
+        return ValuesAndIndices(self.values, self.indices)
+
+    def __iter__(self) -> Any:
+        return iter(self.unpacked())
+
+    def __len__(self) -> int:
+        return 2
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.unpacked()[static(key)] if isinstance(key, int | slice) else self.values[key]
+
+
+def _options(name: str, positional: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """All arguments by NumPy's names."""
+    names = positional.split()
+    if len(args) > len(names) or kwargs.keys() & names[: len(args)]:
+        refuse(f"this call of {name}", f"a tensor's takes {', '.join(names)}")
+    return respelled(name, dict(zip(names, args, strict=False)) | kwargs)
+
+
+def _accumulates_in_int64(name: str, x: Traced, options: dict[str, Any]) -> None:
+    """NumPy's sum of unsigned integers is unsigned, so a difference of two would wrap."""
+    if name.endswith(("sum", "prod")) and x.dtype.kind == "u" and options.get("dtype") is None:
+        options["dtype"] = np.int64
+
+
+def _reduce(name: str, x: Traced, options: dict[str, Any]) -> Any:
+    # To PyTorch no dimensions are all of them, except in `any` and `all`.
+    if isinstance(axis := options.get("axis"), tuple | list) and not axis and name not in ("any", "all"):
+        options["axis"] = None
+    _accumulates_in_int64(name, x, options)
+    return _numpy.reduction(name, {"x": x} | options)
+
+
+def _reduction(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
+    return _reduce(name, x, _options(name, "dim keepdim", args, kwargs))
+
+
+def _spread(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
+    positional = "unbiased" if args and isinstance(args[0], bool) else "dim unbiased keepdim"
+    options = dict(_options(name, positional, args, kwargs))
+    _set_correction(options)
+    return _reduce(name, x, options)
+
+
+def _extreme(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
+    if "other" in kwargs or (len(args) == 1 and not isinstance(args[0], int | np.integer | tuple | list | None)):
+        return (np.maximum if name == "max" else np.minimum)(x, *args, *kwargs.values())
+    options = _options(name, "dim keepdim", args, kwargs)
+    values = _numpy.reduction(name, {"x": x} | options)
+    # PyTorch has no such call with several axes, so that can only be NumPy's.
+    if isinstance(options.get("axis"), tuple | list | None):
+        return values
+    return TracedPair(values, lambda: _numpy.reduction(f"arg{name}", {"x": x} | options))
+
+
+def _scan(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
+    options = dict(_options(name, "dim dtype", args, kwargs))
+    _accumulates_in_int64(name, x, options)
+    return METHODS[name](x, **options)
+
+
+def _running_extreme(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
+    options = _options(name, "dim", args, kwargs)
+    values = METHODS[name](x, **options)
+    if options.get("axis") is None:
+        return values
+
+    def find_indices() -> Any:
+        """PyTorch gives the last of equals, and of NaNs."""
+        axis = normalize_axis_index(static(options["axis"]), x.ndim)
+        positions = wrap(x.shape[axis].tensor.arange())[(..., *[None] * (x.ndim - axis - 1))]
+        return METHODS["cummax"](np.where((x == values) | np.isnan(x), positions, 0), axis)
+
+    return TracedPair(values, find_indices)
+
+
+def _transpose(x: Traced, /, *args: Any, **kwargs: Any) -> Any:
+    dims = (*args, *(kwargs.pop(key) for key in ("dim0", "dim1") if key in kwargs))
+    return METHODS["swapaxes" if len(dims) == 2 else "transpose"](x, *dims, **kwargs)
+
+
+def _flatten(x: Traced, start_dim: Any = 0, end_dim: Any = -1) -> Any:
+    first, last = (normalize_axis_index(static(dim), max(x.ndim, 1)) for dim in (start_dim, end_dim))
+    if first > last:
+        raise ValueError(f"flatten: start_dim is {first}, which is after end_dim, {last}")
+    joined = functools.reduce(lambda a, b: a * b, x.shape[first : last + 1], 1)
+    return x.reshape(*x.shape[:first], joined, *x.shape[last + 1 :])
+
+
+def _squeeze(x: Traced, dim: Any = None) -> Any:
+    """A dimension of another length than 1 stays."""
+    if dim is None or x.ndim == 0:
+        return x.squeeze()
+    return x.squeeze(tuple(axis for axis in normalize_axis_tuple(static(dim), x.ndim) if x.shape[axis] == 1))
+
+
+def _softmax(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
+    options = dict(_options(name, "dim dtype", args, kwargs))
+    dtype = options.pop("dtype", None)
+    return METHODS[name](x if dtype is None else x.astype(dtype), **options)
+
+
+def _to(x: Traced, dtype: Any, *, copy: bool = False) -> Any:
+    return _numpy.astype(x, dtype.dtype if isinstance(dtype, Traced) else dtype, copy=copy)
+
+
+class TracedSize(TracedNumber):
+    """`x.size` is a number to NumPy and a method to PyTorch, and this is both."""
+
+    __slots__ = ("_shape",)
+
+    def __init__(self, count: Any, shape: tuple[Any, ...]) -> None:
+        super().__init__(lift(count))
+        self._shape = shape
+
+    def __call__(self, dim: Any = None) -> Any:
+        return self._shape if dim is None else self._shape[normalize_axis_index(static(dim), len(self._shape))]
+
+
+for _method, _names in {
+    _reduction: "sum prod nansum mean nanmean any all argmin argmax count_nonzero logsumexp",
+    _spread: "var std",
+    _extreme: "min max",
+    _softmax: "softmax log_softmax",
+    _scan: "cumsum cumprod",
+    _running_extreme: "cummin cummax",
+}.items():
+    TENSOR_METHODS.update({name: functools.partial(_method, name) for name in _names.split()})
+TENSOR_METHODS.update(
+    amin=functools.partial(_reduction, "min"),
+    amax=functools.partial(_reduction, "max"),
+    transpose=_transpose,
+    flatten=_flatten,
+    squeeze=_squeeze,
+)
+
+# These names are PyTorch's alone, so they mean the same on any array.
+METHODS.update(
+    clamp=METHODS["clip"],
+    unsqueeze=lambda x, axis: np.expand_dims(x, axis),
+    permute=lambda x, *order, dims=None: METHODS["transpose"](x, *order, axes=dims),
+    dim=lambda x: x.ndim,
+    to=_to,
+)
