@@ -113,10 +113,132 @@ def test_anomalies(field, group):
         field.fold.groupby(group) / means.drop_isel({group.removeprefix("time."): 0})
 
 
-def test_variables_without_the_dimension_stay(field):
-    data = xr.Dataset({"heat": field, "area": weights(field), "note": "text"})
+STATISTICS = ("sum", "mean", "var", "std", "min", "count")
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("keep_attrs", [True, False])
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(f"{name}('time')" for name in (*STATISTICS, "prod", "any", "cumsum")),
+        *("std('time', ddof=1)", "sum('time', min_count=1)", "rolling(time=2).std()"),
+        *(f"groupby('parity').{name}()" for name in STATISTICS),
+        *(f"weighted(x.time).{name}('time')" for name in ("sum", "mean", "std", "sum_of_weights")),
+    ],
+)
+def test_variables_without_the_dimension(call, keep_attrs):
+    variables = {"t": ("time", [1.0, 3, 4]), "height": ("x", [500, np.nan]), "floors": ("x", [0, 2]), "gap": np.nan}
+    x = xr.Dataset(variables, {"time": [1, 2, 3], "parity": ("time", [1, 0, 1])}, {"title": "made up"})
+    x.t.attrs = x.height.attrs = {"units": "m"}
+    with xr.set_options(keep_attrs=keep_attrs):
+        expected = eval(f"x.{call}")
+        for source in (x, x.chunk(1).assign_coords(parity=x.parity)):
+            result = eval(f"source.fold.{call}", {"x": x, "source": source}).compute()
+            assert_same(result, expected)
+            assert [result[name].attrs for name in x] == [expected[name].attrs for name in x]
+
+
+def test_what_xarray_lacks_takes_one_element_along_an_absent_dimension():
+    x = xr.Dataset({"t": ("time", [1.0, 3]), "height": ("x", [500.0, 900])})
+    summary = x.fold.summary("time")
+    assert [summary[f"height_{name}"].values.tolist() for name in ("count", "max", "std")] == [
+        [1, 1],
+        [500, 900],
+        [0, 0],
+    ]
+    assert x.fold.argmax("time").height.values.tolist() == [0, 0]
+    xr.testing.assert_identical(x.fold.apply(np.std, dim="time"), x.std("time"))
+    xr.testing.assert_identical(x.fold.apply(fold.cumsum, dim="time"), x.cumsum("time"))
+
+
+def test_arithmetic_with_groups_spreads_a_variable_without_the_dimension():
+    x = xr.Dataset({"t": ("time", [1.0, 3, 4]), "height": ("x", [5.0, 9])}, {"parity": ("time", [1, 0, 1])})
+    xr.testing.assert_identical(
+        x.fold.groupby("parity") - x.fold.groupby("parity").mean(), x.groupby("parity") - x.groupby("parity").mean()
+    )
+
+
+def test_text_without_the_dimension_stays(field):
+    data = xr.Dataset({"heat": field, "note": "text"})
     for result in (data.fold.std("time"), data.fold.cumsum("time"), data.fold.groupby("time.year").sum()):
-        xr.testing.assert_identical(result[["area", "note"]], data[["area", "note"]])
+        xr.testing.assert_identical(result.note, data.note)
+    assert data.fold.count("time").note == 1
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("center", [False, True])
+@pytest.mark.parametrize(
+    ("window", "min_periods"), [(5, 1), (6, 2), (7, 4), (8, 1), (50, 3), (5, None), (2, 3), (9, 5)]
+)
+def test_a_window_longer_than_its_axis(window, min_periods, center):
+    x = xr.DataArray([[1, 2, 4, 8], [3, 5, 7, 6]], dims=("x", "t"))
+    for source in (x, x.where(x != 5), x.chunk(t=2)):
+        for name in ("sum", "var"):
+            result = getattr(source.fold.rolling(t=window, min_periods=min_periods, center=center), name)()
+            expected = getattr(source.compute().rolling(t=window, min_periods=min_periods, center=center), name)()
+            assert_same(result.compute(), expected)
+
+
+def test_a_window_on_one_element_or_none():
+    assert xr.DataArray([1.0], dims="t").fold.rolling(t=5, center=True, min_periods=1).mean().item() == 1
+    assert xr.DataArray(np.ones(0), dims="t").fold.rolling(t=5).mean().shape == (0,)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("mean('t')", "cumsum('t')", "ffill('t')", "rolling(t=2).sum()", "groupby(x > 2).sum()", "apply(np.exp)"),
+        *("weighted(x).mean()", "groupby(x > 2) - x.groupby(x > 2).mean()"),
+    ],
+)
+def test_a_lazy_array_without_a_name_gets_none(call):
+    x = xr.DataArray([1.0, 2, 3, 4], dims="t")
+    assert eval(f"x.chunk(2).fold.{call}", {"x": x, "np": np}).name is None
+
+
+def test_the_argument_keep_attrs_outranks_the_option(field):
+    with xr.set_options(keep_attrs=False):
+        assert field.fold.mean().attrs == field.fold.apply(np.exp).attrs == {}
+        assert field.fold.mean(keep_attrs=True).attrs == field.attrs
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_apply_broadcasts_by_name(field, is_lazy):
+    field, w = field.fillna(0), weights(field)
+    source = field.chunk(time=9) if is_lazy else field
+
+    def average(x, w, axis):
+        return (x * w).sum(axis) / w.sum(axis)
+
+    expected = field.weighted(w).mean(["lat", "lon"])
+    assert_same(source.fold.apply(average, w, dim=["lat", "lon"]).compute(), expected)
+    assert_same(source.fold.apply(average, w=w, dim=["lat", "lon"]).compute(), expected)
+    assert_same(
+        source.to_dataset().fold.apply(average, w.to_dataset(name="heat"), dim=["lat", "lon"]).heat.compute(), expected
+    )
+    counted = w.fold.apply(lambda w, x, axis: w.sum(axis), source, dim="time")
+    xr.testing.assert_allclose(counted.compute(), 40 * w + xr.zeros_like(counted))
+
+
+def test_nulls_are_skipped_and_integers_stay_integers():
+    big = 2**53 + 1
+    x = xr.DataArray(pd.Series([big, None, 2], dtype="Int64"), dims="t")
+    labels = xr.DataArray([0, 1, 0], dims="t")
+    assert (x.fold.sum().item(), x.fold.max().item(), x.fold.count().item()) == (big + 2, big, 2)
+    assert (x.fold.argmin().item(), x.fold.summary()["max"].item()) == (2, big)
+    assert x.fold.cumsum().values.tolist() == [big, big, big + 2]
+    assert x.fold.groupby(labels).sum().values.tolist() == [big + 2, 0]
+    np.testing.assert_array_equal(x.fold.groupby(labels).min(), [2, np.nan])
+    np.testing.assert_array_equal(x.fold.rolling(t=2, min_periods=1).count(), [1, 1, 1])
+    assert np.isnan([x.fold.sum(skipna=False), x.fold.sum(min_count=3), x[1:2].fold.max()]).all()
+    small = xr.DataArray(pd.Series([1, None, 2], dtype="Int64"), dims="t")
+    assert small.fold.mean() == small.fold.weighted(labels + 1).mean() == 1.5
+
+
+def test_too_few_elements_for_min_count(field):
+    assert_same(field.fold.groupby("time.month").sum(min_count=3), field.groupby("time.month").sum(min_count=3))
+    assert np.isnan(xr.DataArray([1, 2, 4]).fold.sum(skipna=True, min_count=5))
 
 
 def test_missing_labels_belong_to_no_group():

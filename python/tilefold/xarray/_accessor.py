@@ -1,23 +1,27 @@
 """The accessor itself: reductions, scans and a user's functions, by the names of dimensions."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 import tilefold as fold
+from tilefold.xarray._apply import apply
 from tilefold.xarray._groups import Groups
 from tilefold.xarray._labels import (
     Dims,
-    aligned,
     axes_of,
     coords_without,
     data_of,
     dims_of,
     for_each,
+    is_real,
     labelled,
+    lacks,
     one_dim,
+    reduced_over_nothing,
+    with_nan,
 )
 from tilefold.xarray._rolling import Rolling
 from tilefold.xarray._weighted import Weighted
@@ -41,18 +45,28 @@ def _summary(x: Any, axis: Any, skipna: bool | None, ddof: float) -> dict[str, A
 
 def _reduction(name: str, *option_names: str) -> Callable[..., Any]:
     def method(
-        self: "Accessor", dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool = True, **options: Any
+        self: "Accessor",
+        dim: Dims = None,
+        *,
+        skipna: bool | None = None,
+        keep_attrs: bool | None = None,
+        **options: Any,
     ) -> Any:
         if unknown := options.keys() - set(option_names):
             raise TypeError(f"{name}: there is no argument {unknown.pop()!r}")
 
         def reduced(x: Any, axis: tuple[int, ...]) -> Any:
             # xarray skips nothing over no dimensions, or in integers unless asked; and counts only what it may skip.
-            skips = (x.dtype.kind not in "biu" if skipna is None else bool(skipna)) and (bool(axis) or dim is None)
+            has_nulls = isinstance(x, np.ma.MaskedArray)
+            skips = has_nulls or x.dtype.kind not in "biu" if skipna is None else bool(skipna)
+            skips = skips and (bool(axis) or dim is None)
             kept = {key: value for key, value in options.items() if skips or key != "min_count"}
+            count = x.count() if has_nulls else math.prod(x.shape[each] for each in axis)
+            if x.dtype.kind in "biu" and count < (kept.get("min_count") or 0):
+                x, kept["dtype"] = with_nan(x), np.float64  # For the NaN.
             return _function(name, skips)(x, axis, **kept)
 
-        return self._reduce(name, reduced, dim, keep_attrs)
+        return self._reduce(name, reduced, dim, keep_attrs, skipna=skipna, **options)
 
     method.__name__ = name
     method.__doc__ = f"As xarray's `{name}`." + "".join(f" It takes `{option}`." for option in option_names)
@@ -73,35 +87,44 @@ class Accessor:
     min = _reduction("min")
     max = _reduction("max")
 
-    def count(self, dim: Dims = None, *, keep_attrs: bool = True) -> Any:
+    def count(self, dim: Dims = None, *, keep_attrs: bool | None = None) -> Any:
         """How many elements are not NaN."""
-        return self._reduce("count", _count, dim, keep_attrs)
+        return self._reduce("count", lambda x, axis: _count(with_nan(x), axis), dim, keep_attrs)
 
-    def any(self, dim: Dims = None, *, keep_attrs: bool = True) -> Any:
+    def any(self, dim: Dims = None, *, keep_attrs: bool | None = None) -> Any:
         return self._reduce("any", fold.any, dim, keep_attrs)
 
-    def all(self, dim: Dims = None, *, keep_attrs: bool = True) -> Any:
+    def all(self, dim: Dims = None, *, keep_attrs: bool | None = None) -> Any:
         return self._reduce("all", fold.all, dim, keep_attrs)
 
-    def argmin(self, dim: Hashable = None, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+    def argmin(self, dim: Hashable = None, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
         """Along one dimension."""
         along = one_dim("argmin", dim, self._source.dims)
-        return self._reduce("argmin", _function("argmin", skipna), [along], keep_attrs)
+        return self._reduce("argmin", _function("argmin", skipna), [along], keep_attrs, skipna=skipna)
 
-    def argmax(self, dim: Hashable = None, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+    def argmax(self, dim: Hashable = None, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
         """Along one dimension."""
         along = one_dim("argmax", dim, self._source.dims)
-        return self._reduce("argmax", _function("argmax", skipna), [along], keep_attrs)
+        return self._reduce("argmax", _function("argmax", skipna), [along], keep_attrs, skipna=skipna)
 
-    def summary(self, dim: Dims = None, *, skipna: bool | None = None, ddof: float = 0, keep_attrs: bool = True) -> Any:
+    def summary(
+        self, dim: Dims = None, *, skipna: bool | None = None, ddof: float = 0, keep_attrs: bool | None = None
+    ) -> Any:
         """A Dataset of count, min, max, mean and std, from one pass. A Dataset's variable `t` gives `t_count`, ..."""
-        return self._reduce("summary", lambda x, axis: _summary(x, axis, skipna, ddof), dim, keep_attrs)
 
-    def cumsum(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
-        return self._scan("cumsum", _function("cumsum", skipna), dim, keep_attrs)
+        def summarised(x: Any, axis: tuple[int, ...]) -> Any:
+            results = _summary(with_nan(x), axis, skipna, ddof)
+            if isinstance(x, np.ma.MaskedArray):
+                results |= {"min": fold.min(x, axis), "max": fold.max(x, axis)}
+            return results
 
-    def cumprod(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
-        return self._scan("cumprod", _function("cumprod", skipna), dim, keep_attrs)
+        return self._reduce("summary", summarised, dim, keep_attrs, skipna=skipna)
+
+    def cumsum(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
+        return self._scan("cumsum", _function("cumsum", skipna), dim, keep_attrs, skipna)
+
+    def cumprod(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
+        return self._scan("cumprod", _function("cumprod", skipna), dim, keep_attrs, skipna)
 
     def ffill(self, dim: Hashable, limit: int | None = None) -> Any:
         along = one_dim("ffill", dim, self._source.dims)
@@ -132,61 +155,55 @@ class Accessor:
         return Weighted(self._source, weights)
 
     def apply(
-        self, function: Callable[..., Any], /, *others: Any, dim: Dims = None, keep_attrs: bool = True, **options: Any
+        self,
+        function: Callable[..., Any],
+        /,
+        *others: Any,
+        dim: Dims = None,
+        keep_attrs: bool | None = None,
+        **options: Any,
     ) -> Any:
-        """Calls a fused function on the data, and on `others`, of which DataArrays are broadcast by name.
+        """Calls a fused function on the data, `others` and `options`. DataArrays are broadcast by name.
 
         `dim` is passed as `axis`. Each result has all the dimensions, or all but those. A dict of them is a Dataset.
         """
-        fused, name = fold.fuse(function), getattr(function, "__name__", "apply")
-        labelled_others = [other for other in others if isinstance(other, xr.DataArray)]
-        known = dict.fromkeys(name for each in (self._source, *labelled_others) for name in each.dims)
-        chosen = dims_of(name, dim, known)
+        return apply(self._source, function, others, options, dim, keep_attrs)
 
-        def on_array(array: Any) -> Any:
-            dims, data, coords = aligned(name, [array, *labelled_others])
-            axes, rest = axes_of(chosen, dims), iter(data[1:])
-            axis = {} if dim is None else {"axis": axes[0] if len(axes) == 1 else axes}
-            operands = (next(rest) if isinstance(other, xr.DataArray) else other for other in others)
-            sizes = dict(zip(dims, np.broadcast_shapes(*(part.shape for part in data)), strict=True))
-            kept = {key: size for key, size in sizes.items() if key not in chosen}
-
-            def label(result: Any) -> Any:
-                for shape, gone in ((sizes, ()), (kept, chosen)):
-                    if np.shape(result) == tuple(shape.values()):
-                        return labelled(
-                            result, list(shape), coords_without(coords.to_dataset(), gone), array, keep_attrs
-                        )
-                raise ValueError(f"{name}: a result has shape {np.shape(result)}; expected that of {sizes} or {kept}")
-
-            result = fused(data[0], *operands, **axis, **options)
-            if isinstance(result, dict):
-                return {key: label(part) for key, part in result.items()}
-            if not isinstance(result, tuple | list):
-                return label(result)
-            if isinstance(self._source, xr.Dataset):
-                raise TypeError(f"{name} returns a {type(result).__name__}; on a Dataset, results need a dict's names")
-            return tuple(map(label, result))
-
-        return for_each(self._source, () if dim is None else chosen, on_array, keep_attrs=keep_attrs)
-
-    def _reduce(self, name: str, function: Callable[[Any, Any], Any], dim: Dims, keep_attrs: bool) -> Any:
-        dims = dims_of(name, dim, self._source.dims)
+    def _reduce(
+        self, name: str, function: Callable[[Any, Any], Any], dim: Dims, keep_attrs: bool | None, **options: Any
+    ) -> Any:
+        """`options` are those that `function` applies, for xarray's method of the same name."""
+        dims, skipna = dims_of(name, dim, self._source.dims), options.get("skipna")
 
         def on_array(array: Any) -> Any:
             kept, coords = [each for each in array.dims if each not in dims], coords_without(array, dims)
-            result = function(data_of(name, array), axes_of(dims, array.dims))
+            # xarray has no summary, and fails to find a position along no dimension.
+            if lacks(array, dims) and name not in ("summary", "argmin", "argmax"):
+                result = reduced_over_nothing(name, array, **options)
+            else:
+                axes = axes_of(dims, array.dims)
+                result = function(data_of(name, array, masks=bool(axes) and (skipna is None or skipna)), axes)
             if isinstance(result, dict):
                 return {key: labelled(part, kept, coords, array, keep_attrs) for key, part in result.items()}
             return labelled(result, kept, coords, array, keep_attrs)
 
-        return for_each(self._source, dims, on_array, keep_attrs=keep_attrs)
+        def stays(array: Any) -> bool:
+            return not is_real(array) and name not in ("count", "any", "all")
 
-    def _scan(self, name: str, function: Callable[[Any, int], Any], dim: Dims, keep_attrs: bool) -> Any:
+        return for_each(self._source, dims, on_array, keep_attrs=keep_attrs, stays=stays)
+
+    def _scan(
+        self,
+        name: str,
+        function: Callable[[Any, int], Any],
+        dim: Dims,
+        keep_attrs: bool | None,
+        skipna: bool | None = None,
+    ) -> Any:
         dims = dims_of(name, dim, self._source.dims)
 
         def on_array(array: Any) -> Any:
-            data = data_of(name, array)
+            data = data_of(name, array, masks=bool(dims) and (skipna is None or skipna))
             for axis in axes_of(dims, array.dims):
                 data = function(data, axis)
             return labelled(data, array.dims, array.coords, array, keep_attrs)

@@ -1,9 +1,13 @@
 """Takes names and coordinates off the data, and puts them on the results."""
 
+import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import xarray as xr
+
+from tilefold import _arrays
 
 Names = tuple[Hashable, ...]
 Dims = Hashable | Iterable[Hashable]
@@ -40,13 +44,34 @@ def coords_without(source: Any, dims: Iterable[Hashable]) -> Any:
     return coords.drop_vars([name for name, coord in coords.coords.items() if gone & set(coord.dims)]).coords
 
 
-def data_of(operation: str, array: Any) -> Any:
-    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+def _unwrapped(array: Any) -> Any:
+    """A pandas extension array becomes NumPy's, with a mask for its nulls."""
+    return array.data if isinstance(array.dtype, np.dtype) else _arrays.as_numpy(array.to_index().array, "a variable")
+
+
+def is_real(array: Any) -> bool:
+    dtype = array.dtype if isinstance(array.dtype, np.dtype) else _unwrapped(array).dtype
+    return dtype.kind in "biuf" or dtype.name == "bfloat16"
+
+
+def data_of(operation: str, array: Any, *, masks: bool = False) -> Any:
+    """Nulls become NaN. With `masks`, those among integers are masked instead, so that the others keep their digits."""
+    if not is_real(array):
         raise TypeError(f"{operation}: the variable {array.name!r} has dtype {array.dtype}; expected real numbers")
-    return array.data
+    data = _unwrapped(array)
+    return data if masks and isinstance(data, np.ma.MaskedArray) and has_integers(data) else with_nan(data)
 
 
-def aligned(operation: str, arrays: Sequence[Any]) -> tuple[Names, list[Any], Any]:
+def has_integers(data: Any) -> bool:
+    """Whether it has an integer or a bool that is not masked."""
+    return data.dtype.kind in "biu" and (not isinstance(data, np.ma.MaskedArray) or data.count() > 0)
+
+
+def with_nan(data: Any) -> Any:
+    return np.where(data.mask, np.nan, data.data) if isinstance(data, np.ma.MaskedArray) else data
+
+
+def aligned(operation: str, arrays: Sequence[Any], *, masks: bool = False) -> tuple[Names, list[Any], Any]:
     """Their dimensions, their data as it broadcasts over those, and their coordinates."""
     try:
         arrays = xr.align(*arrays, join="exact", copy=False)
@@ -54,7 +79,7 @@ def aligned(operation: str, arrays: Sequence[Any]) -> tuple[Names, list[Any], An
         raise ValueError(f"{operation}: {error}") from error
     dims = tuple(dict.fromkeys(name for array in arrays for name in array.dims))
     data = [
-        data_of(operation, array).transpose(axes_of(dims, array.dims))[
+        data_of(operation, array, masks=masks).transpose(axes_of(dims, array.dims))[
             (..., *(slice(None) if name in array.dims else None for name in dims))
         ]
         for array in arrays
@@ -65,23 +90,58 @@ def aligned(operation: str, arrays: Sequence[Any]) -> tuple[Names, list[Any], An
     return dims, data, coords
 
 
-def labelled(data: Any, dims: Sequence[Hashable], coords: Any, like: Any, keep_attrs: bool) -> Any:
-    return xr.DataArray(data, coords, dims, like.name, dict(like.attrs) if keep_attrs else None)
+def _attrs_of(source: Any, keep_attrs: bool | None) -> dict[Any, Any]:
+    """None leaves the choice to `xarray.set_options`."""
+    is_kept = xr.get_options()["keep_attrs"] is not False if keep_attrs is None else keep_attrs
+    return dict(source.attrs) if is_kept else {}
 
 
-def for_each(source: Any, dims: Names, function: Callable[[Any], Any], *, keep_attrs: bool, drops: bool = True) -> Any:
-    """Applies a function to a DataArray, or to each variable of a Dataset that has one of `dims`; the rest stay.
+def labelled(data: Any, dims: Sequence[Hashable], coords: Any, like: Any, keep_attrs: bool | None) -> Any:
+    result = xr.DataArray(data, coords, dims, attrs=_attrs_of(like, keep_attrs))
+    # Given no name, the constructor would take the key of a Dask array for one.
+    result.name = like.name
+    return result
+
+
+def reduced_over_nothing(name: str, array: Any, **options: Any) -> Any:
+    """What xarray's reduction makes of a Dataset's variable that lacks the dimension: a `count` of 1, a `std` of 0.
+
+    There is nothing to accumulate, so xarray's own method computes it.
+    """
+    data = data_of(name, array) if is_real(array) else array.data
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return getattr(xr.Dataset({array.name: (array.dims, data)}), name)([], **options)[array.name].data
+
+
+def lacks(array: Any, dims: Names) -> bool:
+    return bool(dims) and not set(dims) & set(array.dims)
+
+
+def for_each(
+    source: Any,
+    dims: Names,
+    function: Callable[[Any], Any],
+    *,
+    keep_attrs: bool | None,
+    drops: bool = True,
+    stays: Callable[[Any], bool] = lambda _: True,
+) -> Any:
+    """Applies a function to a DataArray, or to each variable of a Dataset but those that lack `dims` and `stay`.
 
     It may give a mapping of DataArrays, which become variables. If it `drops` the dimensions, their coordinates go.
     """
-    attrs = dict(source.attrs) if keep_attrs else None
+    attrs = _attrs_of(source, keep_attrs)
     if isinstance(source, xr.DataArray):
         result = function(source)
         return xr.Dataset(result, attrs=attrs) if isinstance(result, Mapping) else result
 
     variables: dict[Hashable, Any] = {}
     for name, array in source.data_vars.items():
-        result = function(array) if set(dims) & set(array.dims) or not dims else array
+        if lacks(array, dims) and stays(array):
+            result = array.copy(deep=False)
+            result.attrs = _attrs_of(array, keep_attrs)
+        else:
+            result = function(array)
         named = (
             {f"{name}_{key}": part for key, part in result.items()} if isinstance(result, Mapping) else {name: result}
         )
@@ -89,3 +149,7 @@ def for_each(source: Any, dims: Names, function: Callable[[Any], Any], *, keep_a
             raise ValueError(f"two results would have the name {taken.pop()!r}; rename a variable")
         variables |= named
     return xr.Dataset(variables, coords_without(source, dims if drops else ()), attrs)
+
+
+def is_not_real(array: Any) -> bool:
+    return not is_real(array)

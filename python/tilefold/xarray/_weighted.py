@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 import tilefold as fold
-from tilefold.xarray._labels import Dims, aligned, axes_of, coords_without, dims_of, for_each, labelled
+from tilefold.xarray._labels import Dims, aligned, axes_of, coords_without, dims_of, for_each, is_not_real, labelled
 
 
 @fold.fuse
@@ -43,22 +43,22 @@ class Weighted:
         self._source = source
         self._weights = weights
 
-    def sum(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+    def sum(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
         return self._run("sum", dim, skipna, keep_attrs)
 
-    def sum_of_weights(self, dim: Dims = None, *, keep_attrs: bool = True) -> Any:
+    def sum_of_weights(self, dim: Dims = None, *, keep_attrs: bool | None = None) -> Any:
         return self._run("sum_of_weights", dim, True, keep_attrs)
 
-    def mean(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+    def mean(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
         return self._run("mean", dim, skipna, keep_attrs)
 
-    def var(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+    def var(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
         return self._run("var", dim, skipna, keep_attrs)
 
-    def std(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool = True) -> Any:
+    def std(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
         return self._run("std", dim, skipna, keep_attrs)
 
-    def _run(self, name: str, dim: Dims, skipna: bool | None, keep_attrs: bool) -> Any:
+    def _run(self, name: str, dim: Dims, skipna: bool | None, keep_attrs: bool | None) -> Any:
         reduced = dims_of("weighted", dim, dict.fromkeys((*self._source.dims, *self._weights.dims)))
 
         def on_array(array: Any) -> Any:
@@ -67,4 +67,4 @@ class Weighted:
             kept = [each for each in dims if each not in reduced]
             return labelled(result, kept, coords_without(coords.to_dataset(), reduced), array, keep_attrs)
 
-        return for_each(self._source, reduced, on_array, keep_attrs=keep_attrs)
+        return for_each(self._source, reduced, on_array, keep_attrs=keep_attrs, stays=is_not_real)
