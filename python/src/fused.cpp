@@ -176,7 +176,10 @@ PlainValues plain(const nb::tuple& values) {
 
 std::vector<KernelPlan> plan_fused(const TracedFormula& formula, const nb::tuple& values,
                                    const Platform& platform) try {
-  return explain(*formula.graph(), plain(values).arguments(), platform);
+  const PlainValues given = plain(values);
+  std::vector<KernelPlan> plans;
+  without_gil([&] { plans = explain(*formula.graph(), given.arguments(), platform); });
+  return plans;
 } catch (const std::exception&) {
   rethrow_naming(formula.name());
 }

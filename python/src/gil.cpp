@@ -20,6 +20,8 @@ bool holds_gil() {
 /// The Python thread that waits in `without_gil`. It is made and destroyed with the GIL.
 class PythonCaller final : public Caller {
  public:
+  using Caller::Caller;
+
   /// Needs the GIL.
   void run_body(const std::function<void()>& body) {
     // One context cannot be entered by two threads at once, so each call of the body gets a copy.
@@ -68,25 +70,11 @@ std::exception_ptr error_of(const std::function<void()>& work) {
   }
 }
 
-}  // namespace
-
-void set_up_gil() {
-  prepare_thread();
-  wrap_slow_work(without_gil);
-}
-
-bool is_finalizing() {
-#if PY_VERSION_HEX >= 0x030D0000
-  return Py_IsFinalizing() != 0;
-#else
-  return _Py_IsFinalizing() != 0;
-#endif
-}
-
-void without_gil(const std::function<void()>& work) {
+void release_gil_for(const std::function<void()>& work, bool checks_at_once) {
   if (!holds_gil()) return work();
   prepare_thread();
-  PythonCaller caller;
+  const DefaultFloatMode mode;
+  PythonCaller caller(checks_at_once);
   std::exception_ptr error;
   {
     const ScopedCallContext context({&caller, CallContext::current().is_interruptible});
@@ -97,6 +85,24 @@ void without_gil(const std::function<void()>& work) {
   caller.throw_if_stopped();
   if (error) std::rethrow_exception(error);
 }
+
+}  // namespace
+
+void set_up_gil() {
+  prepare_thread();
+  // A call may compile many kernels in turn, each of them within the interval between two checks.
+  wrap_slow_work([](const std::function<void()>& work) { release_gil_for(work, true); });
+}
+
+bool is_finalizing() {
+#if PY_VERSION_HEX >= 0x030D0000
+  return Py_IsFinalizing() != 0;
+#else
+  return _Py_IsFinalizing() != 0;
+#endif
+}
+
+void without_gil(const std::function<void()>& work) { release_gil_for(work, false); }
 
 void with_gil(const std::function<void()>& work) {
   // There may be no interpreter left to give this thread a state.

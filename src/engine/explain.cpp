@@ -7,6 +7,7 @@
 #include "engine/kernel_plans.h"
 #include "engine/plan.h"
 #include "kernel/series_order.h"
+#include "runtime/caller.h"
 #include "support/text.h"
 #include "tiling/gpu_kernel.h"
 #include "tiling/kernel_tiling.h"
@@ -61,6 +62,7 @@ Tiling restated(Tiling tiling, const Problem& whole, const KernelTiling& outer) 
 }
 
 KernelPlan describe(const Program& program, const Kernel& kernel, Advisor& advisor) {
+  poll_caller();
   const Platform& platform = advisor.platform();
   const KernelTiling outer = advisor.tile(program, kernel);
   std::vector<StageReport> reports;

@@ -147,7 +147,6 @@ class StepPlanner {
 }  // namespace
 
 std::optional<Binding> binding_of(const Graph& graph, const CallArguments& arguments) {
-  const DefaultFloatMode mode;
   std::vector<Spec> inputs;
   for (const Spec* array : arguments.arrays) inputs.emplace_back(*array).check();
   Binding binding(std::move(inputs), {arguments.scalars.begin(), arguments.scalars.end()});

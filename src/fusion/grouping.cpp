@@ -5,6 +5,7 @@
 
 #include "fusion/tile_axes.h"
 #include "graph/custom_definition.h"
+#include "runtime/caller.h"
 #include "support/sequence.h"
 
 namespace tilefold {
@@ -40,6 +41,7 @@ class Grouper {
       has_changed = false;
       for (Edge& edge : edges_) {
         if (group_of_[edge.link.from.stage] == group_of_[edge.link.to.stage]) continue;
+        poll_caller();
         edge.refusal = join(edge.link);
         has_changed = has_changed || edge.refusal.empty();
       }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/float_mode.h"
 #include "scalar/evaluate.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
@@ -92,6 +93,7 @@ Bound reshaped(const Dims& shape, const Dims& wanted) {
 }  // namespace
 
 bool Binding::extend(const Graph& graph) {
+  const DefaultFloatMode mode;
   while (nodes_.size() < graph.nodes().size()) {
     const Node& node = graph.nodes()[nodes_.size()];
     const auto* guard = node.as<GuardNode>();

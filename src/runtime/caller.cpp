@@ -1,10 +1,16 @@
 #include "runtime/caller.h"
 
 #include <cfenv>
+#include <chrono>
 #include <ctime>
+#include <future>
+#include <memory>
+#include <system_error>
 #include <utility>
 
+#include "runtime/allocator.h"
 #include "runtime/scratch.h"
+#include "runtime/thread_pool.h"
 
 namespace tilefold {
 namespace {
@@ -23,7 +29,7 @@ int64_t now_ms() {
 
 }  // namespace
 
-Caller::Caller() : next_check_ms_(now_ms() + kCheckIntervalMs) {}
+Caller::Caller(bool is_due) : next_check_ms_(is_due ? 0 : now_ms() + kCheckIntervalMs) {}
 
 void Caller::poll() {
   throw_if_stopped();
@@ -51,6 +57,25 @@ void Caller::stop(std::exception_ptr reason) {
 void run_slow_work(const std::function<void()>& work) {
   const auto wrapper = slow_work_wrapper.load();
   wrapper != nullptr ? wrapper(work) : work();
+}
+
+void run_abandonable(std::function<void()> work) {
+  // A new thread reserves a stack and a heap of its own.
+  constexpr int64_t kThreadBytes = int64_t{256} << 20;
+  const CallContext& context = CallContext::current();
+  if (context.caller == nullptr || !context.is_interruptible || !has_room_for(kThreadBytes)) return work();
+  const auto task = std::make_shared<std::packaged_task<void()>>(std::move(work));
+  std::future<void> done = task->get_future();
+  try {
+    std::thread([task] {
+      prepare_thread();
+      (*task)();
+    }).detach();
+  } catch (const std::system_error&) {
+    (*task)();
+  }
+  while (done.wait_for(std::chrono::milliseconds(kCheckIntervalMs / 4)) != std::future_status::ready) poll_caller();
+  done.get();
 }
 
 void wrap_slow_work(void (*wrapper)(const std::function<void()>&)) { slow_work_wrapper = wrapper; }

@@ -12,7 +12,8 @@ namespace tilefold {
 /// should go on, which is how Ctrl-C ends a call.
 class Caller {
  public:
-  Caller();
+  /// The first check waits for the usual interval, unless it `is_due` at the first poll.
+  explicit Caller(bool is_due);
   Caller(const Caller&) = delete;
   Caller& operator=(const Caller&) = delete;
   virtual ~Caller() = default;
@@ -69,6 +70,10 @@ inline void poll_caller() {
 
 /// Runs work that takes milliseconds at least, such as a compilation, with no lock held.
 void run_slow_work(const std::function<void()>& work);
+
+/// Runs work that cannot poll on a thread of its own, and polls meanwhile. If the call is stopped, the work goes on
+/// alone, so it must own all that it uses.
+void run_abandonable(std::function<void()> work);
 
 /// Lets a binding wrap all such work. Python's releases the GIL around it.
 void wrap_slow_work(void (*wrapper)(const std::function<void()>&));

@@ -69,6 +69,19 @@ except KeyboardInterrupt:
     assert run_python(INTERRUPT + code, TILEFOLD_CACHE_DIR=tmp_path).stdout == "0 3\n"
 
 
+def test_ctrl_c_does_not_wait_for_one_large_kernel(run_python, tmp_path):
+    code = """
+def combine(a, b):
+    for _ in range(60):
+        a = np.logaddexp(a, b)
+    return a
+
+assert interrupt(lambda: fold.scan(combine, np.ones((100, 100)), 1))
+print(fold.cache_info().compilations)
+"""
+    assert run_python(INTERRUPT + code, TILEFOLD_CACHE_DIR=tmp_path).stdout == "0\n"
+
+
 def test_a_signal_handler_may_make_calls_of_its_own(run_python):
     code = """
 x = np.broadcast_to(np.arange(64), (2**26, 64))

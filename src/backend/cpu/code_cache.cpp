@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
+
 #include "backend/cpu/emit_module.h"
 #include "runtime/caller.h"
 #include "runtime/disk_cache.h"
@@ -13,6 +15,10 @@ namespace tilefold::cpu {
 namespace {
 
 constexpr size_t kMostKernels = 1024;
+/// LLVM takes about a fifth of a second for this much.
+constexpr size_t kMostQuickIrBytes = 128 << 10;
+
+constinit std::atomic<int64_t> long_builds = 0;
 
 struct CodeCache {
   BoundedCache<Code> code{kMostKernels};
@@ -38,14 +44,28 @@ void resolve(const LoadedObject& object, std::string_view name, Pointer& functio
   function = reinterpret_cast<Pointer>(object.address_of(name));
 }
 
-std::string object_file_for(const Stage& stage, const Form& form) {
-  const Target& target = host_target();
-  const std::string ir = emit_module(target, stage, form);
+/// Threads that want the same kernel compile it once, and those that find theirs in memory do not wait.
+std::shared_ptr<const Code> build(const std::string& key, const std::string& ir, const Stage& stage, const Form& form) {
+  const auto compiling = lock(Shared::Compiler);
+  if (auto code = in_memory(key)) return code;
   dump("llvm", [&] { return fmt::format("; {}: {}\n{}", stage.name, form.to_string(), ir); });
   dump("asm", [&] { return assembly_of(ir); });
+  const std::string object_file = code_from_disk_or(
+      fmt::format("tilefold {}\n{}\n{}", TILEFOLD_VERSION, host_target().identity, ir), [&] { return compile(ir); });
+  auto code = std::make_shared<const Code>(object_file, stage, form);
+  const auto guard = lock(Shared::Code);
+  return process_wide<CodeCache>().code.insert(key, std::move(code));
+}
 
-  return code_from_disk_or(fmt::format("tilefold {}\n{}\n{}", TILEFOLD_VERSION, target.identity, ir),
-                           [&] { return compile(ir); });
+/// LLVM cannot be interrupted, so a long module, or any that must wait for one, is built on another thread.
+std::shared_ptr<const Code> build_interruptibly(const std::string& key, const Stage& stage, const Form& form) {
+  const std::string ir = emit_module(host_target(), stage, form);
+  if (ir.size() <= kMostQuickIrBytes && long_builds == 0) return build(key, ir, stage, form);
+  const auto code = std::make_shared<std::shared_ptr<const Code>>();
+  ++long_builds;
+  const std::shared_ptr<void> counted(nullptr, [](void*) { --long_builds; });
+  run_abandonable([code, counted, key, ir, stage, form] { *code = build(key, ir, stage, form); });
+  return *code;
 }
 
 }  // namespace
@@ -80,13 +100,7 @@ std::shared_ptr<const Code> code_for(const Stage& stage, const Form& form) {
   if (code) return code;
   run_slow_work([&] {
     poll_caller();
-    // Threads that want the same kernel compile it once, and those that find theirs in memory do not wait.
-    const auto compiling = lock(Shared::Compiler);
-    code = in_memory(key);
-    if (code) return;
-    code = std::make_shared<const Code>(object_file_for(stage, form), stage, form);
-    const auto guard = lock(Shared::Code);
-    process_wide<CodeCache>().code.insert(key, code);
+    code = build_interruptibly(key, stage, form);
   });
   return code;
 }

@@ -39,9 +39,10 @@ namespace orc = llvm::orc;
 // LLVM is built without exceptions, so it cannot clean up after a failed allocation. We therefore enter it only when
 // there is room. If another thread then takes that room, whatever LLVM was working on is abandoned, never destroyed.
 
-/// Twice the most that was measured: for any module, and for each byte of its text or of its object file.
-constexpr int64_t kCompilerBytes = int64_t{8} << 20;
-constexpr int64_t kCompilerBytesPerByte = 200;
+/// Compiling took up to 45 bytes of heap for each byte of IR, on modules of 24 KB to 2 MB. The linker holds a few
+/// copies of the object file.
+constexpr int64_t kCompilerBytes = int64_t{4} << 20;
+constexpr int64_t kCompilerBytesPerByte = 100;
 constexpr int64_t kLinkerBytes = int64_t{2} << 20;
 constexpr int64_t kLinkerBytesPerByte = 16;
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "runtime/caller.h"
 #include "runtime/fiber.h"
 #include "runtime/float_mode.h"
 
@@ -78,6 +79,7 @@ void Device::run_blocks(ascend_sim::KernelKind kind, const std::function<void()>
   for (bool are_waiting = true; are_waiting;) {
     are_waiting = fibers[0]->resume();
     for (int64_t index = 1; index < blocks; ++index) {
+      poll_caller();
       expect(fibers[index]->resume() == are_waiting, "core {} waits at a SyncAll that core {} never reaches",
              are_waiting ? 0 : index, are_waiting ? index : 0);
     }
