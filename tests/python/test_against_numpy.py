@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+from cpus import CPU
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
@@ -78,7 +79,7 @@ def test_random_views(data):
 def test_more_alternating_axes_than_a_device_takes(rng):
     x = rng.integers(0, 100, (2,) * 14)
     axes = tuple(range(0, 14, 2))
-    assert len(fold.explain(fold.sum, x, axes).kernels[0].pattern) > 9
+    assert len(fold.explain(fold.sum, x, axes, platform=CPU).kernels[0].pattern) > 9
     assert_matches(fold.sum(x, axes), expected("sum", x, axes))
 
 

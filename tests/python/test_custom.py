@@ -14,6 +14,7 @@ import numba
 import numpy as np
 import pytest
 import scipy.special
+from cpus import cpu
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import DTYPES
 
@@ -22,6 +23,7 @@ import tilefold as fold
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples/custom_softmax"))
 from softmax import softmax_along
 
+THREE_CORES = cpu(3)
 INTEGERS = ctypes.POINTER(ctypes.c_int64)
 TileFunction = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_void_p), INTEGERS, INTEGERS, INTEGERS)
 
@@ -33,7 +35,7 @@ def scaled_softmax(x, scale, out):
 
 @pytest.fixture(autouse=True)
 def three_threads():
-    with fold.options(threads=3):
+    with fold.options(threads=3, platform=THREE_CORES):
         yield
 
 
@@ -42,7 +44,7 @@ def x(rng):
     return rng.standard_normal((129, 65), np.float32)
 
 
-def kernels_of(function, *args, platform="host"):
+def kernels_of(function, *args, platform=THREE_CORES):
     return fold.explain(function, *args, platform=platform).to_dict()["kernels"]
 
 
@@ -401,7 +403,7 @@ def test_a_fallback_runs_whole_and_once_and_says_why(rng, reason):
         assert_array_equal(fused(x, 96), 2 * before)
         assert [tile[0][-2:] for tile in spy.shapes] == [x.shape] * calls
     assert_array_equal(x, before)
-    for platform in ("host", "h100", "ascend950"):
+    for platform in (THREE_CORES, "h100", "ascend950"):
         (kernel,) = (k for k in kernels_of(fused, x, 96, platform=platform) if "sub_blocks" in k)
         assert (kernel["sub_blocks"], kernel["tiling_data"]["usedCoreNum"]) == (1, 1)
         assert reason in kernel["fallback_reason"]
@@ -415,8 +417,7 @@ def test_a_fixed_slice_does_not_keep_it_whole(x):
 
 
 def test_one_thread_is_a_reason_too(x):
-    with fold.options(threads=1):
-        assert kernels_of(scaled_softmax, x, 1)[0]["fallback_reason"] == "the platform has one core"
+    assert kernels_of(scaled_softmax, x, 1, platform=cpu(1))[0]["fallback_reason"] == "the platform has one core"
 
 
 @pytest.mark.parametrize("shape", [(0, 5), (5, 0)])

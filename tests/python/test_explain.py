@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from cpus import CPU
 
 import tilefold as fold
 
@@ -69,18 +70,18 @@ def test_a_device_refuses_more_than_nine_axes():
 
 def test_follows_several_calls_and_runs_nothing():
     before = fold.cache_info().compilations
-    plan = fold.explain(lambda x: fold.max(fold.mean(x, 1)), fold.spec((10**6, 10**6), "bfloat16"))
+    plan = fold.explain(lambda x: fold.max(fold.mean(x, 1)), fold.spec((10**6, 10**6), "bfloat16"), platform=CPU)
     mean, largest = json.loads(json.dumps(plan.to_dict()))["kernels"]
     assert (mean["bytes_read"], mean["bytes_written"]) == (2 * 10**12, 4 * 10**6)
     assert (largest["bytes_read"], largest["bytes_written"]) == (4 * 10**6, 2)
-    assert str(plan).startswith("mean on host: base template")
+    assert str(plan).startswith("mean on cpu: base template")
     assert fold.cache_info().compilations == before
 
 
 def test_an_array_is_planned_with_its_strides():
     x = np.ones((40, 50))
-    assert [fold.explain(fold.sum, view, axis=1).kernels[0].pattern for view in (x, x.T)] == ["AR", "ARA"]
-    assert fold.explain(fold.sum, np.broadcast_to(x, (9, 40, 50))).kernels[0].bytes_read == x.nbytes
+    assert [fold.explain(fold.sum, view, axis=1, platform=CPU).kernels[0].pattern for view in (x, x.T)] == ["AR", "ARA"]
+    assert fold.explain(fold.sum, np.broadcast_to(x, (9, 40, 50)), platform=CPU).kernels[0].bytes_read == x.nbytes
 
 
 @pytest.mark.parametrize(
@@ -139,7 +140,7 @@ def test_a_weight_for_each_row_does_not_shorten_the_bursts():
 
 
 class TestPicture:
-    @pytest.mark.parametrize("platform", ["host", "ascend950"])
+    @pytest.mark.parametrize("platform", [CPU, "ascend950"])
     @pytest.mark.parametrize("function", [fold.sum, lambda x: x.sum(0), fold.softmax, fold.cumsum])
     @pytest.mark.parametrize("shape", [(8, 10**6), (10**7, 10**3), (3, 5)])
     def test_the_cores_cover_the_grid_once_in_a_small_file(self, platform, function, shape):

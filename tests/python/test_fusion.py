@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from cpus import CPU
 
 import tilefold as fold
 
 
-def kernels(function, *shapes, platform="host"):
+def kernels(function, *shapes, platform=CPU):
     specs = [fold.spec(shape, "float32") for shape in shapes]
     return fold.explain(function, *specs, platform=platform).to_dict()["kernels"]
 
@@ -23,7 +24,7 @@ def distances(points, centres):
     return ((points[:, None] - centres[None]) ** 2).sum(2)
 
 
-@pytest.mark.parametrize("platform", ["host", "ascend950"])
+@pytest.mark.parametrize("platform", [CPU, "ascend950"])
 def test_tuple_reduce_reads_its_input_once(platform):
     (kernel,) = kernels(summary, (4096, 4096), platform=platform)
     assert kernel["bytes_read"] == 4096 * 4096 * 4
@@ -58,7 +59,7 @@ def test_common_subexpressions_are_computed_once():
     assert operations(kernel).count("exp") == 1
 
 
-@pytest.mark.parametrize("platform", ["host", "ascend950"])
+@pytest.mark.parametrize("platform", [CPU, "ascend950"])
 def test_a_row_that_fits_is_read_once_and_a_longer_one_streams(platform):
     (short,) = kernels(fold.softmax, (4096, 1024), platform=platform)
     assert (short["form"], short["bytes_read"], sum(op.startswith("exp") for op in operations(short))) == (
@@ -110,7 +111,9 @@ def test_the_cheapest_cut_is_explained():
     ((cut,),) = [second["cuts"]]
     assert cut["bytes"] == 700 * 4
     assert "no axis in common" in cut["reason"]
-    assert "passes through 2800 bytes" in str(fold.explain(formula, *(fold.spec((n, 32), "f4") for n in (5000, 700))))
+    assert "passes through 2800 bytes" in str(
+        fold.explain(formula, *(fold.spec((n, 32), "f4") for n in (5000, 700)), platform=CPU)
+    )
 
 
 def test_a_broadcast_operand_is_never_expanded():
@@ -166,7 +169,7 @@ def test_a_long_iteration_is_cut_into_few_stages():
 
     a, b = np.arange(200).reshape(2, 100)
     np.testing.assert_array_equal(fold.fuse(iterate)(a, b), iterate(a, b))
-    (kernel,) = fold.explain(iterate, a, b).kernels
+    (kernel,) = fold.explain(iterate, a, b, platform=CPU).kernels
     assert len(kernel.sweeps) < 10
 
 

@@ -3,6 +3,7 @@ import warnings
 
 import numpy as np
 import pytest
+from cpus import CPU
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -79,7 +80,7 @@ def test_a_million_groups(rng):
     labels = rng.integers(0, 10**6, 3 * 10**6)
     x = rng.integers(0, 100, labels.size)
     assert_array_equal(fold.group_sum(x, labels, num_groups=10**6), np.bincount(labels, x, 10**6))
-    plan = fold.explain(lambda x, labels: fold.group_sum(x, labels, num_groups=10**6), x, labels, platform="host")
+    plan = fold.explain(lambda x, labels: fold.group_sum(x, labels, num_groups=10**6), x, labels, platform=CPU)
     assert plan.kernels[0].workspace_bytes <= 2.01 * 8 * 10**6
 
 
@@ -116,7 +117,7 @@ def test_statistics_of_one_grouping_share_a_pass(rng):
     x, days = rng.standard_normal((32, 21)), np.arange(32)
     mean = x.reshape(4, 8, 21).mean(1) - 273
     assert_allclose(climate(x, days), [mean, x.reshape(4, 8, 21).max(1) - mean * np.arange(4)[:, None]])
-    assert len(fold.explain(climate, x, days).kernels) == 1
+    assert len(fold.explain(climate, x, days, platform=CPU).kernels) == 1
 
 
 def test_groups_between_reshapes_and_reductions(rng):

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import onnx
 import pytest
+from cpus import CPU
 from numpy.testing import assert_array_equal
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
@@ -79,7 +80,7 @@ class TestOpsets:
 class TestShapes:
     def test_one_kernel_serves_every_size(self):
         model, reference = Model(norm_model()), ReferenceEvaluator(norm_model())
-        assert len(model.explain(sizes={"batch": 4096}).kernels) == 1
+        assert len(model.explain(sizes={"batch": 4096}, platform=CPU).kernels) == 1
         for rows in (6, 3, 1):
             assert_same(model.run(X[:rows]), reference.run(None, {"x": X[:rows]}))
         assert model.run(X[:0])["y"].shape == (0, 40)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.special
+from cpus import CPU
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tilefold as fold
@@ -63,7 +64,7 @@ def test_attention_is_one_kernel_that_stores_only_its_result(rng):
     right = scipy.special.softmax(q.astype(np.float64) @ k.swapaxes(-1, -2) * 0.2, axis=-1) @ v
     assert_allclose(attention(q, k, v, 0.2), right, atol=2e-6)
     heads = [fold.spec((12, 16384, 64), "float32")] * 3
-    (kernel,) = fold.explain(attention, *heads, 0.125).to_dict()["kernels"]
+    (kernel,) = fold.explain(attention, *heads, 0.125, platform=CPU).to_dict()["kernels"]
     assert (kernel["form"], kernel["workspace_bytes"], kernel["bytes_written"]) == ("resident", 0, 12 * 16384 * 64 * 4)
 
 

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from cpus import CPU, cpu
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tilefold as fold
@@ -125,12 +126,12 @@ def test_a_row_has_the_same_bits_alone_and_among_others(rng, length):
 
 class TestBlocks:
     @staticmethod
-    def kernel(shape, axis, platform="host", **options):
+    def kernel(shape, axis, platform=CPU, **options):
         with fold.options(**options):
             plan = fold.explain(lambda x: fold.cumsum(x, axis), fold.spec(shape, "float32"), platform=platform)
         return plan.to_dict()["kernels"][0]
 
-    @pytest.mark.parametrize("platform", ["host", "ascend910b", "ascend950"])
+    @pytest.mark.parametrize("platform", [CPU, "ascend910b", "ascend950"])
     def test_an_axis_that_fits_is_one_block_and_batch_axes_are_folded(self, platform):
         kernel = self.kernel((8, 16, 4000), 2, platform)
         assert kernel["block_length"] == 4000
@@ -155,6 +156,6 @@ class TestBlocks:
             fold.cumsum(x, out=x)
 
     def test_one_long_axis_is_shared_by_the_threads_and_read_once(self):
-        kernel = self.kernel((2**24,), 0, threads=4)
+        kernel = self.kernel((2**24,), 0, cpu(4))
         assert (kernel["template"], kernel["tiling_data"]["usedCoreNum"]) == ("group", 4)
         assert kernel["bytes_read"] == 2**26

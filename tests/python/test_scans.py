@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from cpus import CPU
 from ml_dtypes import bfloat16
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal
@@ -113,7 +114,7 @@ def test_flattening_copies_nothing_and_takes_masks_of_the_same_shape(rng):
     x = rng.integers(0, 9, (70, 300)).T
     keep = x[0] > 3
     assert_array_equal(fold.cumsum(x, where=keep, reverse=True), np.cumsum((x * keep).ravel()[::-1])[::-1])
-    (kernel,) = fold.explain(fold.cumsum, x).to_dict()["kernels"]
+    (kernel,) = fold.explain(fold.cumsum, x, platform=CPU).to_dict()["kernels"]
     assert (kernel["bytes_read"], kernel["bytes_written"]) == (x.nbytes, x.nbytes)
 
 
@@ -319,7 +320,7 @@ class TestFusion:
         ],
     )
     def test_one_kernel_reads_the_input_once(self, function):
-        (kernel,) = fold.explain(function, fold.spec((512, 4096), "float32")).to_dict()["kernels"]
+        (kernel,) = fold.explain(function, fold.spec((512, 4096), "float32"), platform=CPU).to_dict()["kernels"]
         assert kernel["bytes_read"] == 512 * 4096 * 4
         assert kernel["workspace_bytes"] == 0
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import scipy.special
 import torch
+from cpus import CPU
 
 import tilefold as fold
 
@@ -190,7 +191,7 @@ def centred(x, axis=-1):
 
 def test_calls_another_fused_function_within_one_kernel():
     outer = fold.fuse(lambda x: fold.softmax(centred(x) * 2).max(-1))
-    assert len(fold.explain(outer, np.ones((4, 5))).kernels) == 1
+    assert len(fold.explain(outer, np.ones((4, 5)), platform=CPU).kernels) == 1
     np.testing.assert_allclose(outer(np.ones((4, 5))), 0.2)
 
 

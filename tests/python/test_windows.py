@@ -3,6 +3,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from cpus import CPU
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy import inf, nan
@@ -133,7 +134,7 @@ def test_windows_fuse_with_their_neighbours(rng):
     for window in (7, 40):
         mean, std = (by_definition(summary, x * x, window, 2) for summary in ("mean", "std"))
         assert_allclose(score(x, window), (x * x - mean) / std, atol=1e-10)
-    assert len(fold.explain(score, x, 7, platform="host").kernels) == 1
+    assert len(fold.explain(score, x, 7, platform=CPU).kernels) == 1
 
 
 def test_windows_between_reshapes_reductions_and_other_windows(rng):
