@@ -18,8 +18,8 @@ struct BindingNeeds {
   uint32_t layouts[kMostLayouts] = {};
 };
 
-/// One parallel axis is cut. A *row* is one point of it and of the parallel axes before it. Each block takes a range of
-/// rows and shares it evenly between its sub-blocks, which walk theirs in tiles.
+/// One parallel axis is cut. A *row* is one point of it and of the parallel axes before it. The rows are dealt evenly
+/// to the cores, whose number is a multiple of `sub_blocks`, and each walks its own in tiles.
 ///
 /// In its TilingData, the A loops count rows, and `row_pitch` is what the length of each layout's rows is a multiple
 /// of.
