@@ -12,6 +12,7 @@
 #include "engine/formula.h"
 #include "gil.h"
 #include "graph/elementwise_table.h"
+#include "graph/operands.h"
 #include "graph/trace.h"
 #include "runtime/float_mode.h"
 #include "tilefold/normalize.h"
@@ -143,6 +144,7 @@ void bind_tensors(nb::module_& module) {
            "reset"_a.none(), "initial"_a.none(), "reverse"_a, "exclusive"_a, "has_indices"_a)
       .def("linear_recurrence", named(recurrence), "b"_a, "axis"_a.none(), "initial"_a.none(), "reverse"_a)
       .def("astype", named(+[](const Tensor& x, nb::handle dtype) { return astype(x, dtype_from(dtype)); }))
+      .def("unrounded_as", named(+[](const Tensor& x, nb::handle dtype) { return unrounded_as(x, dtype_from(dtype)); }))
       .def("arange", named(arange))
       .def("transpose", named(+[](const Tensor& x, nb::handle axes) { return transpose(x, axes_from(axes).list); }))
       .def("expand_dims", named(along<expand_dims>))

@@ -1,6 +1,7 @@
 """Array formulas at memory speed, accurate on every axis, with the same bits on any thread count."""
 
 from tilefold import _dispatch as _dispatch
+from tilefold import _rounding as _rounding
 from tilefold._core import (
     CacheInfo,
     DeviceError,

@@ -7,7 +7,7 @@ import numpy as np
 
 from tilefold import _arrays, _core, _origins, _recording, _trees
 from tilefold._core import GpuArray, Spec, Tensor
-from tilefold._tracing import Traced, TracedResults, as_traced, lift_result, static, wrap
+from tilefold._tracing import Traced, TracedResults, as_traced, is_wide_integer, lift_result, static, wrap
 from tilefold._trees import Fixed, Leaf
 
 
@@ -58,7 +58,9 @@ class Inputs:
         if is_flag or (isinstance(value, np.generic | Spec) and not isinstance(value, np.str_)):
             self._leaves.append(value)
         elif type(value) in (int, float):
-            self._leaves.append(_arrays.plain_number(value))
+            if is_wide_integer(value):
+                return Fixed(int, value)
+            self._leaves.append(value)
         elif isinstance(value, tuple | list | dict):
             return None
         elif getattr(value, "__hash__", None) is None:

@@ -21,6 +21,7 @@ from tilefold._tracing import (
     as_traced,
     check_aligned,
     elementwise,
+    is_wide_integer,
     lift,
     lift_known,
     lift_mask,
@@ -28,6 +29,7 @@ from tilefold._tracing import (
     of_origin,
     static,
     stored_as,
+    without_wide_integers,
     wrap,
 )
 
@@ -249,25 +251,20 @@ def _outer(a: Any, b: Any) -> Any:
 
 @implements(np.where)
 def where(condition: Any, x: Any, y: Any) -> Any:
+    # The two values are promoted as those of `maximum` are.
+    x, y = without_wide_integers("maximum", x, y)
     return _strong(wrap(lift(condition).where(lift(x), lift(y))))
 
 
 @implements(np.clip, methods="clip")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
     least, most = a_min if min is None else min, a_max if max is None else max
-    return _strong(wrap(lift(a).clip(lift_optional(least), lift_optional(most))))
-
-
-@implements(np.round, np.around, methods="round")
-def _round(a: Any, decimals: Any = 0) -> Any:
-    a, decimals = as_traced(a), static(decimals)
-    if a.dtype.kind in "iu" and decimals >= 0:
-        return _copy(a)
-    scale = 10.0 ** abs(decimals)
-    if decimals == 0:
-        return np.rint(a)
-    rounded = np.rint(a * scale) / scale if decimals > 0 else np.rint(a / scale) * scale
-    return astype(rounded, a.dtype) if a.dtype.kind in "iu" else rounded
+    a = as_traced(a)
+    if a.dtype.kind in "iu":
+        least = None if is_wide_integer(least) and least < 0 else least
+        most = None if is_wide_integer(most) and most > 0 else most
+    least, most = (without_wide_integers("maximum", a, bound)[1] for bound in (least, most))
+    return _strong(wrap(a.tensor.clip(lift_optional(least), lift_optional(most))))
 
 
 @implements(np.nan_to_num)

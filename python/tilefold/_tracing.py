@@ -20,6 +20,7 @@ METHODS: dict[str, Callable[..., Any]] = {}
 _SPECIAL_EXPONENTS = (-2, -1, -0.5, 0.5, 1, 2, 3, 4)
 # A null operand does not always make their result null: True | null is True.
 _DECIDED_BESIDE_NULLS = ("bitwise_and", "bitwise_or", "logical_and", "logical_or", "fmin", "fmax")
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
 class _Memory:
@@ -119,10 +120,30 @@ def static(value: Any) -> Any:
     return value.known_value("an axis or a flag", "pass a number or a tuple") if isinstance(value, Traced) else value
 
 
+def is_wide_integer(value: Any) -> bool:
+    """Whether it is a Python integer that neither int64 nor uint64 can hold."""
+    return issubclass(type(value), int) and not -(2**63) <= value < 2**64
+
+
+def without_wide_integers(name: str, *operands: Any) -> tuple[Any, ...]:
+    """Operands of the ufunc `name`. A wide integer becomes a float, unless that would cost other integers digits."""
+    if not any(map(is_wide_integer, operands)):
+        return operands
+    wide = next(filter(is_wide_integer, operands))
+    tensors = [as_traced(1 if is_wide_integer(x) else x).data_tensor for x in operands]
+    example = Tensor.elementwise(name, tensors)
+    if example.dtype.kind in "iu" and not example.is_weak:
+        raise ValueError(f"{_recording.current().name}: {wide} is out of bounds for {example.dtype}")
+    # Every integer of 64 bits compares with it as with an infinity.
+    is_exact = name in _COMPARISONS and all(tensor.dtype.kind in "biu" for tensor in tensors)
+    infinity = math.inf if wide > 0 else -math.inf
+    return tuple((infinity if is_exact else float(x)) if is_wide_integer(x) else x for x in operands)
+
+
 def elementwise(name: str, *operands: Any) -> "Traced":
     if name == "power" and type(operands[1]) in (int, float) and operands[1] in _SPECIAL_EXPONENTS:
         operands = (operands[0], wrap(Tensor.constant(operands[1])))
-    traced = [as_traced(operand) for operand in operands]
+    traced = [as_traced(operand) for operand in without_wide_integers(name, *operands)]
     origins = [operand.origin for operand in traced]
     if len({origin.is_table for origin in origins if origin and origin.library == "polars"}) > 1:
         refuse("arithmetic between a Polars table and a Polars column", "pass .to_numpy() of them")
@@ -167,10 +188,9 @@ def exported(result: Any, arguments: Any) -> Any:
 
 def stored_as(value: Any, dtype: Any) -> "Traced":
     """As assignment converts: a Python integer must fit."""
-    tensor = lift(value)
-    if tensor.is_weak and tensor.dtype.kind in "iu" and np.dtype(dtype).kind in "iu":
-        tensor = Tensor.elementwise("add", [tensor, Tensor.constant(np.dtype(dtype).type(0))])
-    return wrap(tensor.astype(dtype))
+    if isinstance(value, int) and np.dtype(dtype).kind in "iu":
+        value = elementwise("add", value, wrap(Tensor.constant(np.dtype(dtype).type(0))))
+    return wrap(lift(value).astype(dtype))
 
 
 def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]:

@@ -154,15 +154,10 @@ DType working_dtype(const Row& row, const Tensors& operands) {
 }
 
 Term compared(const Tensor& operand, const Tensors& operands, DType common) {
+  if (std::ranges::any_of(operands, is_float, &Tensor::dtype)) return operand_as(operand, common);
   Trace& trace = Trace::current();
   Graph& graph = trace.graph();
   const Term given = trace.term(operand);
-  if (std::ranges::any_of(operands, is_float, &Tensor::dtype)) {
-    // As in NumPy, a half is equal to the number that it was rounded from. What is held in float32 was not rounded.
-    const bool has_half =
-        std::ranges::any_of(operands, [&](const Tensor& other) { return is_half(trace.term(other).dtype); });
-    return operand_as(operand.is_weak() && has_half ? astype(operand, common) : operand, common);
-  }
   const auto* fixed = graph[given].as<ConstantNode>();
   const bool fits =
       fixed != nullptr && is_integer(common) && fixed->value.cast(common).to_string() == fixed->value.to_string();
@@ -173,9 +168,14 @@ bool are_weak(const Tensors& operands) { return std::ranges::all_of(operands, &T
 
 /// A bound that is weak and beyond the dtype's range bounds nothing.
 Tensor within_range(const Tensor& bound, DType dtype, bool is_least) {
-  if (!bound.is_weak() || bound.dtype() != DType::Int64 || !is_integer(dtype)) return bound;
-  if (is_least) return maximum(bound, Number::lowest(dtype).cast(DType::Int64).as_signed());
-  return bytes_of(dtype) == 8 ? bound : minimum(bound, static_cast<int64_t>(Number::highest(dtype).bits));
+  if (!bound.is_weak() || !is_integer(bound.dtype()) || !is_integer(dtype)) return bound;
+  Trace& trace = Trace::current();
+  const Term end = trace.graph().constant(is_least ? Number::lowest(dtype) : Number::highest(dtype));
+  const Term nearer = trace.graph().map({trace.term(bound), end}, [&](const Values& v) {
+    const Value is_beyond = is_least ? numpy::compare(Op::Lt, v[0], v[1]) : numpy::compare(Op::Lt, v[1], v[0]);
+    return select(is_beyond, cast(v[1], v[0].dtype), v[0]);
+  });
+  return trace.result(nearer, bound.dtype(), true);
 }
 
 }  // namespace

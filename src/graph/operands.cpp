@@ -4,9 +4,20 @@
 
 #include <algorithm>
 
+#include "scalar/float_parts.h"
 #include "scalar/promotion.h"
 
 namespace tilefold {
+namespace {
+
+/// A number beside halves, as a float32. NumPy rounds it to the half, so that `float16(0.1) - 0.1` is 0. We do too,
+/// unless that would make it infinite or zero, as it would the size in `x.sum() / x.size` or an epsilon of 1e-12.
+Value beside_halves(Value number, DType half) {
+  const Value rounded = cast(cast(number, half), DType::Float32);
+  return select((rounded == 0) | (abs(rounded) == kInfinity), cast(number, DType::Float32), rounded);
+}
+
+}  // namespace
 
 DType common_dtype(const Tensors& operands) {
   DType strong = DType::Bool;
@@ -36,8 +47,16 @@ Term exactly_as(const Tensor& operand, DType dtype) {
 }
 
 Term operand_as(const Tensor& operand, DType dtype) {
-  if (operand.is_weak()) return exactly_as(operand, dtype);
-  return Trace::current().graph().cast(Trace::current().term(operand), compute_dtype(dtype));
+  Graph& graph = Trace::current().graph();
+  const Term given = Trace::current().term(operand);
+  if (!operand.is_weak()) return graph.cast(given, compute_dtype(dtype));
+  if (is_half(dtype)) return graph.map({given}, [&](const Values& v) { return beside_halves(v[0], dtype); });
+  return exactly_as(operand, dtype);
+}
+
+Tensor unrounded_as(const Tensor& x, DType dtype) {
+  Trace& trace = Trace::current();
+  return trace.result(trace.graph().cast(trace.term(x), compute_dtype(dtype)), dtype);
 }
 
 }  // namespace tilefold
