@@ -14,6 +14,7 @@
 #include "engine/emit.h"
 #include "engine/error_context.h"
 #include "engine/explain.h"
+#include "engine/plan_cache.h"
 #include "engine/tune.h"
 #include "gpu_arrays.h"
 #include "graph/trace.h"
@@ -174,6 +175,24 @@ PlainValues plain(const nb::tuple& values) {
   return given;
 }
 
+/// For `outs` that overlap nothing, and that the caller discards if the call fails. Any other `out` has to survive a
+/// failure, which may take a copy of its size in memory.
+void run_into_drafts(const TracedFormula& formula, const nb::tuple& values, const nb::tuple& outs) try {
+  const PlainValues given = plain(values);
+  CallArguments arguments = given.arguments();
+  std::vector<MutableView> drafts(outs.size());
+  std::vector<void*> addresses;
+  for (size_t i = 0; i < outs.size(); ++i) {
+    arguments.outs.push_back(&(drafts[i] = writable_view_of(outs[i])));
+    addresses.push_back(drafts[i].data);
+  }
+  const Call call(plan_for(formula, arguments, Device()), arguments);
+  if (!call.holds()) throw ValueError("it was traced for other arguments");
+  run_into(call, addresses.data(), nb::make_tuple(values, outs));
+} catch (const std::exception&) {
+  rethrow_naming(formula.name());
+}
+
 std::vector<KernelPlan> plan_fused(const TracedFormula& formula, const nb::tuple& values,
                                    const Platform& platform) try {
   const PlainValues given = plain(values);
@@ -226,6 +245,7 @@ Binding binding_for(const TracedFormula& formula, const nb::tuple& values) try {
 void bind_fused(nb::module_& module) {
   module.attr("MOST_VARIANTS") = kMostVariants;
   module.def("run_fused", run_fused);
+  module.def("run_into_drafts", run_into_drafts);
   module.def("tune_fused", tune_fused);
   module.def("emit_fused", emit_fused);
   module.def("plan_fused", plan_fused);

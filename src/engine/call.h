@@ -14,7 +14,7 @@ class Call {
  public:
   Call(const Formula& formula, const CallArguments& arguments);
 
-  /// With a plan of the caller's, for host arrays and no `outs`.
+  /// With a plan of the caller's, for host arrays. Nothing protects `outs` from an overlap or a failure.
   Call(std::shared_ptr<const Plan> plan, const CallArguments& arguments)
       : arguments_(arguments), plan_(std::move(plan)) {}
 

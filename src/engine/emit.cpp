@@ -5,34 +5,14 @@
 #include "backend/ascend/emit.h"
 #include "backend/cuda/emit.h"
 #include "engine/plan.h"
-#include "runtime/files.h"
+#include "engine/project_files.h"
 #include "runtime/float_mode.h"
 #include "support/fail.h"
 
 namespace tilefold {
-namespace {
 
-namespace fs = std::filesystem;
-
-/// Looks at every file before it writes any.
-std::vector<fs::path> write_project(const SourceFiles& files, const EmitArgs& args) {
-  std::vector<fs::path> paths;
-  for (const auto& [name, text] : files) {
-    const fs::path& path = paths.emplace_back(args.directory / name);
-    const fs::file_status status = fs::symlink_status(path);
-    if (!fs::exists(status)) continue;
-    if (!fs::is_regular_file(status)) fail<ValueError>("{} is not a regular file", path.string());
-    if (!args.overwrite && (fs::file_size(path) != text.size() || read_file(path) != text))
-      fail<ValueError>("{} is there already, with other contents; choose another directory, or ask to overwrite",
-                       path.string());
-  }
-  for (const auto& [name, text] : files) write_file(args.directory / name, text);
-  return paths;
-}
-
-}  // namespace
-
-std::vector<fs::path> emit(std::span<const TracedCall> calls, const ArgumentNames& names, const EmitArgs& args) {
+std::vector<std::filesystem::path> emit(std::span<const TracedCall> calls, const ArgumentNames& names,
+                                        const EmitArgs& args) {
   const DefaultFloatMode mode;
   if (args.directory.empty()) throw ValueError("directory is empty; give '.' for the current one");
   const bool is_cuda = args.target == "cuda";
@@ -48,7 +28,7 @@ std::vector<fs::path> emit(std::span<const TracedCall> calls, const ArgumentName
   }
   return write_project(is_cuda ? cuda::emit(examples, names, args, Platform::named("h100"))
                                : ascend::emit(examples, names, args, Platform::named(args.target)),
-                       args);
+                       args.directory, args.overwrite);
 }
 
 }  // namespace tilefold

@@ -61,6 +61,13 @@ def rng():
 
 
 @pytest.fixture
+def other_group():
+    """A group that this process may give its files, and that new ones do not get."""
+    groups = {os.getegid() + 1} if os.geteuid() == 0 else set(os.getgroups()) - {os.getegid()}
+    return min(groups) if groups else pytest.skip("this user is in only one group")
+
+
+@pytest.fixture
 def run_python():
     """Runs code in a new interpreter, with `np` and `fold` imported and more environment variables."""
 

@@ -1,6 +1,7 @@
 """The `tilefold` command."""
 
 import json
+import os
 import re
 import resource
 import shlex
@@ -8,13 +9,15 @@ import signal
 import subprocess
 import sys
 import time
+import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 from numpy.testing import assert_allclose, assert_array_equal
+from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import tilefold as fold
@@ -97,6 +100,15 @@ class TestRun:
     def test_prints_without_an_output(self, tilefold):
         assert tilefold("run 'argmax(x)' x=data.npy") == f"{X.argmax()}\n"
 
+    def test_redirected_output_has_every_element_and_digit(self, tilefold):
+        for dtype in (np.float32, np.float64):
+            printed = tilefold(f"run 'x.astype({dtype.__name__}) / 3' x=data.npy")
+            assert_array_equal(np.array(re.sub(r"[][]", "", printed).split(), dtype), X.astype(dtype).ravel() / 3)
+
+    def test_a_terminal_gets_a_summary(self, tilefold, monkeypatch):
+        monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+        assert "..." in tilefold("run x x=data.npy")
+
     def test_may_replace_its_input_and_keeps_links_and_modes(self, tilefold):
         Path("data.npy").chmod(0o640)
         Path("link.npy").symlink_to("data.npy")
@@ -104,14 +116,20 @@ class TestRun:
         assert_array_equal(np.load("data.npy"), X[::-1])
         assert Path("data.npy").stat().st_mode & 0o777 == 0o640
 
-    def test_files_may_be_larger_than_the_memory_allowed(self):
+    @pytest.mark.parametrize(
+        ("expression", "last"),
+        [
+            ("x + 1", [1, 8]),
+            ("(x - x.min(1, keepdims=True)) * (nanargmax(x[:, -2:] / 2, axis=1) > 0)[:, None]", [0, 7]),
+        ],
+        ids=["plain", "with a check that may fail"],
+    )
+    def test_files_may_be_larger_than_the_memory_allowed(self, expression, last):
         """The limit is on private memory, which a mapped file is not."""
         np.lib.format.open_memmap("large.npy", "w+", np.uint8, (2**15, 2**14))[-1, -1] = 7
-        script = (
-            f"ulimit -d {400 * 1024}; OPENBLAS_NUM_THREADS=1 exec \"$@\" run 'x + 1' x=large.npy -o out.npy --threads 2"
-        )
-        subprocess.run(["sh", "-c", script, "sh", *COMMAND], check=True)
-        assert_array_equal(np.load("out.npy", "r")[-1, -2:], [1, 8])
+        script = f'ulimit -d {400 * 1024}; OPENBLAS_NUM_THREADS=1 exec "$@" x=large.npy -o out.npy --threads 2'
+        subprocess.run(["sh", "-c", script, "sh", *COMMAND, "run", expression], check=True)
+        assert_array_equal(np.load("out.npy", "r")[-1, -2:], last)
         Path("out.npy").unlink()
 
     @pytest.mark.parametrize("output", ["out.npy", "out.npz", "out.safetensors"])
@@ -147,6 +165,52 @@ class TestRun:
         with fold.options(threads=2):
             progress.watch(lambda: fold.fuse(lambda x: x - x.mean(0) - x.mean(1))(x))
         assert progress.fraction == pytest.approx(1)
+
+
+class TestNothingIsLost:
+    @pytest.mark.parametrize(
+        ("line", "words"),
+        [
+            ("explain x x=data.npy --svg data.npy", "would replace the input data.npy"),
+            ("explain x pair.npz --svg link.svg", "would replace the input pair.npz"),
+            ("explain x x=int8:4 --platform board.toml --svg ./board.toml", "would replace the input board.toml"),
+            ("explain x x=int8:4 --svg locked.npy", "read-only"),
+            ("run x x=data.npy -o locked.npy", "read-only"),
+            ("run 'x = x * 2; x' pair.npz -o pair.npz", "would lose w;"),
+            ("run 'x + w' pair.npz -o pair.npz", "would lose x, w;"),
+            ("run x x=model.safetensors -o model.safetensors", "would lose layer.0.weight;"),
+            ("run x notes.npz -o notes.npz", "would lose notes.txt;"),
+            ("run x pair.npz -o link.npy", "is the input pair.npz"),
+        ],
+    )
+    def test_an_output_that_would_destroy_something_is_refused(self, capsys, line, words):
+        for name in ("link.svg", "link.npy"):
+            Path(name).symlink_to("pair.npz")
+        Path("board.toml").write_text('base = "ascend950"')
+        Path("locked.npy").touch(0o444)
+        np.savez("notes.npz", x=X)
+        with zipfile.ZipFile("notes.npz", "a") as archive:
+            archive.writestr("notes.txt", "mine")
+        before = {path: path.read_bytes() for path in Path().iterdir()}
+        assert main(shlex.split(line)) == 1
+        assert words in capsys.readouterr().err
+        assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+    def test_an_archive_may_be_replaced_whole_and_keeps_its_metadata(self, tilefold):
+        save_file({"x": X, "w": X[0]}, "pair.safetensors", {"format": "pt"})
+        tilefold("run 'x = x * w; w = -w; x, w' pair.safetensors -o pair.safetensors")
+        with safe_open("pair.safetensors", "np") as archive:
+            assert archive.metadata() == {"format": "pt"}
+            assert_array_equal(archive.get_tensor("x"), X * X[0])
+
+    @pytest.mark.parametrize("output", ["out.npy", "out.npz", "out.safetensors"])
+    def test_a_replaced_file_keeps_its_group_and_mode(self, tilefold, other_group, output):
+        Path(output).touch()
+        os.chown(output, -1, other_group)
+        Path(output).chmod(0o664)
+        tilefold(f"run x x=data.npy -o {output}")
+        status = Path(output).stat()
+        assert (status.st_gid, status.st_mode & 0o777, status.st_size > X.nbytes) == (other_group, 0o664, True)
 
 
 @pytest.mark.parametrize(
@@ -210,7 +274,13 @@ def test_an_expression_is_a_formula_and_nothing_else(capsys, expression):
         ("run y y=pair.npz", "no array 'y'.*x, w"),
         ("run x x=pickled.npy", "pickled objects"),
         ("run x x=pickled.npz", "pickled objects"),
-        ("run x x=complex.npy", "complex128"),
+        ("run x x=complex.npy", "complex.npy has dtype complex128"),
+        ("run x x=float8.safetensors", "float8.safetensors:x has dtype float8"),
+        ("run x x=e5m2.npy", "has dtype float8"),
+        ("run x x=e4m3.npy", "how NumPy saves bfloat16 and float8"),
+        ("run x x=encrypted.npz", "cannot be read: .*password"),
+        ("run x x=lzma.npz", "damaged"),
+        ("run x x=folder.npz", "not a regular file"),
         *(
             (f"run x x={kind}.{suffix}", "damaged")
             for kind in ("cut", "empty")
@@ -236,6 +306,14 @@ def test_a_mistake_gets_one_line_and_leaves_no_file(capsys, line, words):
     np.savez("pickled.npz", x=np.array([{}]))
     Path("loop.npy").symlink_to("loop.npy")
     np.save("complex.npy", X.astype(complex))
+    save_file({"x": X.astype(float8_e4m3fn)}, "float8.safetensors")
+    np.save("e5m2.npy", X.astype(float8_e5m2))
+    np.save("e4m3.npy", X.astype(float8_e4m3fn))
+    Path("folder.npz").mkdir()
+    for name, field, value in [("encrypted.npz", "flag_bits", 1), ("lzma.npz", "compress_type", zipfile.ZIP_LZMA)]:
+        with zipfile.ZipFile(name, "w") as archive:
+            archive.writestr("x.npy", bytes(100))
+            setattr(archive.getinfo("x.npy"), field, value)
     for whole in map(Path, ("data.npy", "pair.npz", "model.safetensors")):
         whole.with_stem("cut").write_bytes(whole.read_bytes()[:-100])
         whole.with_stem("empty").touch()

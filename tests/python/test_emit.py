@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import shlex
 
 import numpy as np
@@ -82,6 +83,47 @@ def test_files_that_differ_are_kept_unless_asked(tmp_path):
     assert (tmp_path / "row_sums_kernel.h").read_text() != "mine"
     with pytest.raises(NotADirectoryError):
         fold.emit(row_sums, X, directory=tmp_path / "README.md")
+
+
+def contents_of(directory):
+    return {path: path.is_file() and path.read_bytes() for path in directory.rglob("*")}
+
+
+@pytest.mark.parametrize("form", ["direct", "operator"])
+def test_a_full_disk_leaves_the_old_project(tmp_path, form):
+    paths = fold.emit(row_sums, X, directory=tmp_path)
+    largest = max(path.stat().st_size for path in paths)
+    for path in paths:
+        path.write_text("old")
+    before, limits = contents_of(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (largest - 1, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            fold.emit(row_sums, X, directory=tmp_path, form=form, overwrite=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents_of(tmp_path) == before
+
+
+def test_a_read_only_file_leaves_the_old_project(tmp_path):
+    paths = fold.emit(row_sums, X, directory=tmp_path)
+    for path in paths:
+        path.write_text("old")
+    paths[-1].chmod(0o444)
+    before = contents_of(tmp_path)
+    with pytest.raises(ValueError, match="read-only"):
+        fold.emit(row_sums, X, directory=tmp_path, overwrite=True)
+    assert contents_of(tmp_path) == before
+
+
+def test_a_replaced_file_keeps_its_group_and_mode(tmp_path, other_group):
+    path = fold.emit(row_sums, X, directory=tmp_path)[0]
+    before = contents_of(tmp_path)
+    path.write_text("old")
+    os.chown(path, -1, other_group)
+    path.chmod(0o660)
+    fold.emit(row_sums, X, directory=tmp_path, overwrite=True)
+    assert (path.stat().st_gid, path.stat().st_mode & 0o777, contents_of(tmp_path)) == (other_group, 0o660, before)
 
 
 def test_odd_names_never_reach_the_code(tmp_path):

@@ -80,6 +80,14 @@ class TestCommand:
         (complaint,) = capsys.readouterr().err.splitlines()
         assert message in complaint
 
+    @pytest.mark.parametrize("victim", ["split.onnx", "weights.bin"])
+    def test_a_picture_replaces_no_file_of_the_model(self, capsys, victim):
+        onnx.save(norm_model(), "split.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0)
+        before = Path(victim).read_bytes()
+        assert main(shlex.split(f"explain split.onnx batch=8 --svg {victim}")) == 1
+        assert f"would replace the input {victim}" in capsys.readouterr().err
+        assert Path(victim).read_bytes() == before
+
     def test_without_the_package(self):
         code = "import sys; sys.modules['onnx'] = None; from tilefold._cli.main import main; sys.exit(main())"
         done = subprocess.run([sys.executable, "-c", code, "run", "model.onnx"], capture_output=True, text=True)

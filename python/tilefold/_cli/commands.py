@@ -1,7 +1,9 @@
 """What each command does, given its parsed arguments."""
 
+import itertools
 import json
 import statistics
+import sys
 import threading
 import time
 import timeit
@@ -15,7 +17,9 @@ import numpy as np
 import tilefold as fold
 from tilefold import _core, _platforms
 from tilefold._cli.formulas import is_model, read_formula
-from tilefold._cli.results import replacing, result_arrays
+from tilefold._cli.replacing import replacing
+from tilefold._cli.results import inputs_at, result_arrays
+from tilefold._explain import inputs_of, traced_call
 from tilefold._progress import progress_bar
 
 _QUIET_SECONDS = 0.5
@@ -59,21 +63,29 @@ def run(args: Namespace) -> None:
     for name, operand in formula.operands.items():
         if isinstance(operand, fold.Spec):
             raise ValueError(f"{name} is only a shape, and run needs a file")
-    fused = fold.fuse(formula)
     if args.output is None:
-        results = _with_progress(lambda: fused(formula.operands))
-        for name, result in zip(formula.results, results, strict=True):
-            print(f"{name}:\n{result}" if len(results) > 1 else result)
+        results = _with_progress(lambda: fold.fuse(formula)(formula.operands))
+        _print_results(dict(zip(formula.results, results, strict=True)))
         return
-    fold.explain(formula, formula.operands)
-    with result_arrays(Path(args.output), formula.results) as arrays:
-        _with_progress(lambda: fused(formula.operands, out=tuple(arrays)))
+    traced, values = traced_call(formula, inputs_of(formula, (formula.operands,), {}), only_plans=False)
+    with result_arrays(Path(args.output), formula.results, formula.files()) as arrays:
+        _with_progress(lambda: _core.run_into_drafts(traced, values, tuple(arrays)))
+
+
+def _print_results(results: dict[str, Any]) -> None:
+    """A terminal gets NumPy's summary. A file or a pipe gets every element, with the digits to read it back exactly."""
+    with np.printoptions() if sys.stdout.isatty() else np.printoptions(threshold=sys.maxsize, floatmode="unique"):
+        for name, result in results.items():
+            print(f"{name}:\n{result!s}" if len(results) > 1 else result)
 
 
 def explain(args: Namespace) -> None:
     formula = read_formula(args.expression, args.operands)
     plan = fold.explain(formula, formula.operands, platform=args.platform)
     if args.svg:
+        platform_files = [] if args.platform in fold.Platform.names() else [Path(args.platform)]
+        if same := inputs_at(Path(args.svg), itertools.chain(formula.files(), platform_files)):
+            raise ValueError(f"--svg {args.svg} would replace the input {same[0]}; choose another file")
         with replacing(Path(args.svg)) as draft:
             draft.write_text(plan.to_svg(), encoding="utf-8")
     print(plan.to_json() if args.json else plan)

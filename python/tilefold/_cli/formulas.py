@@ -1,6 +1,8 @@
 """What a command works on: an expression or an ONNX model, with its operands."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import tilefold as fold
@@ -13,8 +15,9 @@ from tilefold._tune import example_of
 class Formula(ABC):
     """A function of `operands` that `fuse` and its kin can trace."""
 
-    def __init__(self, name: str, operands: dict[str, Any]) -> None:
+    def __init__(self, name: str, operands: dict[str, Any], operand_files: list[Path]) -> None:
         self.__name__ = name
+        self._operand_files = operand_files
         self.operands = operands
         self.results: dict[str, fold.Spec] = {}
 
@@ -30,6 +33,10 @@ class Formula(ABC):
         self.results = {name: fold.spec(static(result.shape), result.dtype) for name, result in results.items()}
         return tuple(results.values())
 
+    def files(self) -> Iterator[Path]:
+        """Every file that it was read from."""
+        yield from self._operand_files
+
     def examples(self) -> dict[str, Any]:
         return {name: example_of(x) if isinstance(x, fold.Spec) else x for name, x in self.operands.items()}
 
@@ -37,7 +44,7 @@ class Formula(ABC):
 class _Expression(Formula):
     def __init__(self, text: str, words: list[str]) -> None:
         self._expression = expressions.Expression(text)
-        super().__init__("the expression", read_operands(words, self._expression.names))
+        super().__init__("the expression", *read_operands(words, self._expression.names))
 
     def named_results(self, operands: dict[str, Any]) -> dict[str, Any]:
         values = self._expression.evaluate(operands)
@@ -56,12 +63,19 @@ class _Model(Formula):
         except ModuleNotFoundError as error:
             raise ValueError(str(error)) from None
         self._model = model = Model(path)
-        inputs = read_operands(words, {*model.input_names, *model.symbols}, takes_any_name=True)
+        self._path = Path(path)
+        inputs, files = read_operands(words, {*model.input_names, *model.symbols}, takes_any_name=True)
         sizes = {name: inputs.pop(name) for name in sorted(model.symbols.difference(model.input_names) & inputs.keys())}
         for name, size in sizes.items():
             if type(size) is not int or not 0 <= size < 2**63:
                 raise ValueError(f"{name} is a dimension of the model; expected a size, as in {name}=8")
-        super().__init__("the model", model.arguments(inputs, sizes, allows_specs=not needs_data))
+        super().__init__("the model", model.arguments(inputs, sizes, allows_specs=not needs_data), files)
+
+    def files(self) -> Iterator[Path]:
+        from tilefold.onnx._files import files_of
+
+        yield from super().files()
+        yield from files_of(self._path)
 
     def named_results(self, operands: dict[str, Any]) -> dict[str, Any]:
         return self._model.function(operands)

@@ -157,16 +157,7 @@ def main(words: list[str] | None = None) -> int:
     except fold.DeviceFault as fault:
         print("tilefold:", "\n  ".join(map(_one_line, _message_of(fault).splitlines())), file=sys.stderr)
         return 1
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        ArithmeticError,
-        AttributeError,
-        MemoryError,
-        OSError,
-        RecursionError,
-    ) as error:
+    except Exception as error:
         print(f"tilefold: {_one_line(_message_of(error))}", file=sys.stderr)
         return 1
     return 0

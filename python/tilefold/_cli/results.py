@@ -1,10 +1,9 @@
-"""Writes results so that the file is either as it was or whole."""
+"""Writes results to a file, and never over what the command has read and would not put back."""
 
 import errno
 import os
-import stat
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,37 +11,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilefold._cli.operands import import_safetensors
+from tilefold._cli.array_files import import_safetensors, open_archive
+from tilefold._cli.operands import listed
+from tilefold._cli.replacing import replacing
 from tilefold._core import Spec
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives an empty file beside `path`, which takes its place if the block ends well."""
-    target = Path(os.path.realpath(path))
-    if os.path.lexists(target) and not target.is_file():
-        raise ValueError(f"{path} is not a regular file")
-    draft = target.with_name(f".{target.name[:100]}.{os.urandom(4).hex()}.partial")
-    try:
-        draft.touch(exist_ok=False)
-        mode = stat.S_IMODE((target if target.exists() else draft).stat().st_mode)
-        draft.chmod(mode | stat.S_IWUSR)
-        yield draft
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
-        draft.chmod(mode)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+def inputs_at(path: Path, inputs: Iterable[Path]) -> list[Path]:
+    """Those of the inputs that are the same file as `path`, under whatever name."""
+    return [file for file in inputs if file.exists() and file.samefile(path)] if path.exists() else []
 
 
 @contextmanager
-def result_arrays(path: Path, results: dict[str, Spec]) -> Iterator[list[NDArray[Any]]]:
+def result_arrays(path: Path, results: dict[str, Spec], inputs: Iterable[Path]) -> Iterator[list[NDArray[Any]]]:
     """Gives an array to store each result in. That of a .npy file is the file itself, so it may exceed memory."""
     suffix = path.suffix.lower()
     _check(path, suffix, results)
+    metadata = None
+    for file in inputs_at(path, inputs):
+        metadata = _check_replaceable(file, path, results)
     with replacing(path) as draft:
         if suffix == ".npy":
             (spec,) = results.values()
@@ -53,7 +40,23 @@ def result_arrays(path: Path, results: dict[str, Spec]) -> Iterator[list[NDArray
             return
         arrays = {name: np.empty(spec.shape, spec.dtype) for name, spec in results.items()}
         yield list(arrays.values())
-        (_save_npz if suffix == ".npz" else _save_safetensors)(arrays, draft)
+        if suffix == ".npz":
+            _save_npz(arrays, draft)
+        else:
+            _save_safetensors(arrays, draft, metadata)
+
+
+def _check_replaceable(file: Path, output: Path, results: dict[str, Spec]) -> dict[str, str] | None:
+    """An input may be the output if it is one array, or if a result replaces each of its arrays. Gives its metadata."""
+    if file.suffix.lower() != output.suffix.lower():
+        raise ValueError(f"the output {output} is the input {file}; choose another file")
+    if file.suffix.lower() == ".npy":
+        return None
+    with open_archive(file) as archive:
+        lost = [key for key in archive.keys if key not in results and len(archive.keys) > 1] + archive.other_members
+    if lost:
+        raise ValueError(f"the output {output} is also an input, and would lose {listed(lost)}; choose another file")
+    return archive.metadata
 
 
 def _check(path: Path, suffix: str, results: dict[str, Spec]) -> None:
@@ -87,9 +90,9 @@ def _save_npz(arrays: dict[str, NDArray[Any]], path: Path) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def _save_safetensors(arrays: dict[str, NDArray[Any]], path: Path) -> None:
+def _save_safetensors(arrays: dict[str, NDArray[Any]], path: Path, metadata: dict[str, str] | None) -> None:
     safetensors = import_safetensors()
     try:
-        safetensors.numpy.save_file(arrays, path)
+        safetensors.numpy.save_file(arrays, path, metadata)
     except safetensors.SafetensorError as error:
         raise OSError(errno.EIO, str(error)) from None

@@ -26,6 +26,13 @@ def read(source: Any) -> Any:
     return model
 
 
+def files_of(path: Path) -> set[Path]:
+    """The model's file, and those of its external data."""
+    helper = onnx.external_data_helper
+    external = filter(helper.uses_external_data, helper._get_all_tensors(_parsed(path.read_bytes(), str(path))))
+    return {path, *(path.parent / helper.ExternalDataInfo(tensor).location for tensor in external)}
+
+
 def _parsed(data: bytes, label: str) -> Any:
     try:
         model = onnx.load_model_from_string(data)
@@ -42,6 +49,26 @@ def check(model: Any, source: Any) -> None:
     # Only by its path can a model of over 2 GiB be checked.
     is_file = isinstance(source, str | os.PathLike) and Path(source).is_file()
     try:
-        onnx.checker.check_model(os.fspath(source) if is_file else model)
+        try:
+            onnx.checker.check_model(os.fspath(source) if is_file else model)
+        except onnx.checker.ValidationError as error:
+            if "GroupNormalization is deprecated" not in str(error):
+                raise
+            if model.ByteSize() <= onnx.checker.MAXIMUM_PROTOBUF:
+                onnx.checker.check_model(_without_group_normalization(model))
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, ValueError, RuntimeError) as error:
         raise invalid(error) from None
+
+
+def _without_group_normalization(model: Any) -> Any:
+    """ONNX's checker now refuses the operator before opset 21, though such models exist. It gets a Sum instead."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    graphs = [copy.graph, *copy.functions]
+    while graphs:
+        for node in graphs.pop().node:
+            graphs += [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+            if node.op_type == "GroupNormalization" and node.domain in ("", "ai.onnx"):
+                node.op_type = "Sum"
+                node.ClearField("attribute")
+    return copy
