@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import tilefold as fold
-from tilefold._tracing import static
+from tilefold._tracing import lift, static, wrap
 from tilefold.onnx._errors import Unsupported, quoted
 from tilefold.onnx._operators import Form, operator
 from tilefold.onnx._tables import Table, computed, is_constant, is_size, mapped
@@ -62,6 +62,11 @@ def converted(x: Any, dtype: np.dtype[Any]) -> Any:
     return x if x.dtype == dtype else x.astype(dtype)
 
 
+def unrounded(value: Any, like: Any) -> Any:
+    """In the dtype of `like`, but held in float32 if that is a half. A plain number beside halves would be rounded."""
+    return wrap(lift(value).unrounded_as(like.dtype))
+
+
 def _add_plain(name: str, function: Callable[..., Any]) -> None:
     if name in _UNARY:
         operator(name, Form.MAP)(lambda x: converted(function(x), x.dtype))
@@ -71,9 +76,17 @@ def _add_plain(name: str, function: Callable[..., Any]) -> None:
 
 for _name, _function in (_UNARY | _BINARY | _VARIADIC).items():
     _add_plain(_name, _function)
-operator("Mean", Form.MAP)(lambda *operands: functools.reduce(np.add, operands) / len(operands))
 operator("Where", Form.MAP)(lambda condition, a, b: np.where(condition, a, b))
 operator("IsNaN", Form.MAP)(lambda x: np.isnan(x))
+
+
+@operator("Mean", Form.MAP)
+def _mean(*operands: Any) -> Any:
+    total, count = functools.reduce(np.add, operands), len(operands)
+    # Scaling by a power of two is exact, and keeps a sum of huge operands finite.
+    scale, is_huge = unrounded(0.5 ** count.bit_length(), total), np.isinf(total)
+    total = np.where(is_huge, functools.reduce(np.add, (x * scale for x in operands)), total)
+    return total / (unrounded(count, total) * np.where(is_huge, scale, 1))
 
 
 def times(a: Any, b: Any) -> Any:
@@ -100,14 +113,23 @@ def _mod(a: Any, b: Any, fmod: int) -> Any:
 
 @operator("Pow", Form.MAP)
 def _pow(x: Any, y: Any) -> Any:
-    if is_integer(y.dtype) and not is_integer(x.dtype):
-        y = y.astype(at_least_float32(x.dtype))
-    elif is_integer(y.dtype) and y.dtype == np.uint64:
-        # With a signed base, NumPy would go to floats.
-        return (x.astype(np.uint64) ** y).astype(x.dtype)
-    elif not is_integer(x.dtype) and x.dtype != y.dtype and y.dtype.itemsize == 2:
+    if is_integer(y.dtype) and is_integer(x.dtype):
+        return _integer_power(x, y)
+    if is_integer(y.dtype):
+        power = converted(x ** y.astype(at_least_float32(x.dtype)), x.dtype)
+        # A large odd exponent is even as a float.
+        return np.where(y & 1, np.copysign(power, x), power)
+    if not is_integer(x.dtype) and x.dtype != y.dtype and y.dtype.itemsize == 2:
         y = y.astype(np.float32)
     return converted(x**y, x.dtype)
+
+
+def _integer_power(x: Any, y: Any) -> Any:
+    """A negative power is rounded toward zero, as a quotient is, so only those of 1 and -1 are not 0."""
+    # Unsigned products wrap to the same bits, and no mix of signs makes NumPy go to floats.
+    wide = np.uint64 if 8 in (x.dtype.itemsize, y.dtype.itemsize) else np.uint32
+    power = (x.astype(wide) ** np.where(y < 0, y & 1, y).astype(wide)).astype(x.dtype)
+    return np.where((y < 0) & (abs(x) != 1), 0, power)
 
 
 @operator("BitShift", Form.MAP)
@@ -158,28 +180,28 @@ operator("Dropout", since=7)(lambda x, ratio: (x, np.ones_like(x)))
 
 @operator("Celu", Form.MAP)
 def _celu(x: Any, alpha: float) -> Any:
-    return np.where(x > 0, x, alpha * np.expm1(x / alpha))
+    return np.where(x > 0, x, unrounded(alpha, x) * np.expm1(x / unrounded(alpha, x)))
 
 
 @operator("Elu", Form.MAP)
 def _elu(x: Any, alpha: float) -> Any:
-    return np.where(x < 0, alpha * np.expm1(x), x)
+    return np.where(x < 0, unrounded(alpha, x) * np.expm1(x), x)
 
 
 @operator("Selu", Form.MAP)
 def _selu(x: Any, alpha: float, gamma: float) -> Any:
-    return gamma * _elu(x, alpha)
+    return unrounded(gamma, x) * _elu(x, alpha)
 
 
 @operator("HardSigmoid", Form.MAP)
 def _hard_sigmoid(x: Any, alpha: float, beta: float) -> Any:
-    return np.clip(alpha * x + beta, 0, 1)
+    return np.clip(unrounded(alpha, x) * x + unrounded(beta, x), 0, 1)
 
 
 @operator("PRelu", Form.MAP, since=7)
 @operator("LeakyRelu", Form.MAP)
 def _leaky_relu(x: Any, alpha: Any) -> Any:
-    return np.where(x < 0, alpha * x, x)
+    return np.where(x < 0, unrounded(alpha, x) * x, x)
 
 
 @operator("ThresholdedRelu", Form.MAP)
@@ -195,16 +217,16 @@ def _shrink(x: Any, bias: float, lambd: float) -> Any:
 @operator("Gelu", Form.MAP)
 def _gelu(x: Any, approximate: str) -> Any:
     forms: dict[str, Callable[..., Any]] = {
-        "none": lambda: 0.5 + 0.5 * fold.erf(x * math.sqrt(0.5)),
+        "none": lambda: 0.5 + 0.5 * fold.erf(x * unrounded(math.sqrt(0.5), x)),
         # (1 + tanh(u)) / 2, which does not cancel below zero.
-        "tanh": lambda: fold.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)),
+        "tanh": lambda: fold.sigmoid(unrounded(math.sqrt(8 / math.pi), x) * (x + unrounded(0.044715, x) * x * x * x)),
     }
     return x * _chosen("approximate", approximate, forms)()
 
 
 @operator("Swish", Form.MAP)
 def _swish(x: Any, alpha: float) -> Any:
-    return x * fold.sigmoid(alpha * x)
+    return x * fold.sigmoid(unrounded(alpha, x) * x)
 
 
 operator("HardSwish", Form.MAP)(lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5))

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import tilefold as fold
-from tilefold.onnx._elementwise import converted, divide, times
+from tilefold.onnx import _integer_statistics
+from tilefold.onnx._elementwise import converted, times, unrounded
 from tilefold.onnx._operators import operator
 from tilefold.onnx._tables import Table, computed, integers, mapped, moved, positions
 from tilefold.onnx._types import is_integer
@@ -23,10 +24,12 @@ def _prod(x: Any, **where: Any) -> Any:
     return fold.prod(x, dtype=x.dtype if is_integer(x.dtype) else None, **where)
 
 
-def _mean(x: Any, axis: tuple[int, ...], keepdims: bool) -> Any:
-    if not is_integer(x.dtype):
-        return fold.mean(x, axis, keepdims=keepdims)
-    return divide(fold.sum(x, axis, keepdims=keepdims), math.prod(x.shape[i] for i in axis))
+def _log_sum(x: Any, **where: Any) -> Any:
+    return np.log(fold.sum(x, dtype=np.float64 if is_integer(x.dtype) else None, **where))
+
+
+def _by_kind(of_floats: Callable[..., Any], of_integers: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda x, **where: (of_integers if is_integer(x.dtype) else of_floats)(x, **where)
 
 
 def _max(x: Any, **where: Any) -> Any:
@@ -43,11 +46,11 @@ def _min(x: Any, **where: Any) -> Any:
 
 _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "ReduceL1": lambda x, **where: _sum(abs(x), **where),
-    "ReduceL2": fold.vector_norm,
-    "ReduceLogSum": lambda x, **where: np.log(fold.sum(x, **where)),
-    "ReduceLogSumExp": fold.logsumexp,
+    "ReduceL2": _by_kind(fold.vector_norm, _integer_statistics.norm),
+    "ReduceLogSum": _log_sum,
+    "ReduceLogSumExp": _by_kind(fold.logsumexp, _integer_statistics.log_sum_exp),
     "ReduceMax": _max,
-    "ReduceMean": _mean,
+    "ReduceMean": _by_kind(fold.mean, _integer_statistics.mean),
     "ReduceMin": _min,
     "ReduceProd": _prod,
     "ReduceSum": _sum,
@@ -156,5 +159,6 @@ def _scaled(x: Any, factor: float) -> Any:
     """A whole factor keeps integers exact."""
     if factor == 1:
         return x
-    is_whole = is_integer(x.dtype) and factor.is_integer() and abs(factor) < 2**63
-    return x * (np.int64(factor).astype(x.dtype) if is_whole else factor)
+    if not is_integer(x.dtype):
+        return x * unrounded(factor, x)
+    return x * (np.int64(factor).astype(x.dtype) if factor.is_integer() and abs(factor) < 2**63 else factor)
