@@ -1,5 +1,6 @@
 #include "runtime/scratch.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <set>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "runtime/allocator.h"
+#include "runtime/caller.h"
 #include "runtime/per_thread.h"
 #include "runtime/process_lock.h"
 
@@ -26,9 +28,14 @@ struct Blocks {
 
 void replace(Block& block, int64_t bytes) {
   block = {};
-  block = {allocate(bytes), bytes};
-  // Idle lanes compute on whatever lies in it, and stray subnormals would slow them.
-  std::memset(block.memory.get(), 0, bytes);
+  const std::shared_ptr<void> memory = allocate(bytes);
+  // Idle lanes compute on whatever lies in it, and stray subnormals would slow them. Tables may take gigabytes.
+  constexpr int64_t kBytesPerPoll = int64_t{16} << 20;
+  for (int64_t done = 0; done < bytes; done += kBytesPerPoll) {
+    if (done > 0) poll_caller();
+    std::memset(static_cast<std::byte*>(memory.get()) + done, 0, std::min(bytes - done, kBytesPerPoll));
+  }
+  block = {memory, bytes};
 }
 
 using AllThreads = std::set<ThreadScratch*>;
