@@ -59,6 +59,8 @@ def plain_number(number: int | float) -> int | float:
 
 def import_array(value: Any, label: str) -> Imported:
     """`label` names the operation and the argument in errors."""
+    if type(value) is ndarray:
+        return Imported(value)
     if is_tensor(value):
         return Imported(tensor_data(value, label), export=to_tensor)
     if (kind := _tables.kind_of(value)) is not None:

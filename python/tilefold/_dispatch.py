@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from tilefold import _arrays, _core, _numpy, _origins, _tables, _tensors, _torch_spellings
+from tilefold import _arrays, _core, _numpy, _origins, _recording, _tables, _tensors, _torch_spellings
 from tilefold._fuse import Traces
+from tilefold._operations import as_data
 from tilefold._tracing import Traced, check_aligned, exported
+
+_SIMPLE = {"x", "axis", "keepdims"}
 
 
 def _has_nan_for_null(value: Any, data: Any) -> bool:
@@ -25,6 +28,10 @@ def _skipping_nan(name: str, x: _arrays.Imported) -> tuple[str, _arrays.Imported
 def dispatch(name: str, arguments: dict[str, Any]) -> Any:
     """`arguments` has all that the caller gave, so an `axis` of None differs from none at all."""
     arguments = _torch_spellings.respelled(name, arguments)
+    if arguments.keys() <= _SIMPLE and _tensors.is_tensor(arguments["x"]) and _recording.active.recording is None:
+        # A short cut for the commonest call that comes here.
+        arguments["x"] = _tensors.tensor_data(arguments["x"], f"{name}: x")
+        return _tensors.to_tensor(_core.run(name, arguments, None))
     if "axis" not in arguments:
         _origins.check_no_table(name, arguments["x"])
     arguments = {key: value for key, value in arguments.items() if value is not None or key == "x"}
@@ -42,6 +49,7 @@ def dispatch(name: str, arguments: dict[str, Any]) -> Any:
         arguments["where"] = _arrays.import_mask(arguments["where"], f"{name}: where")
     if _arrays.is_lazy(arguments["x"]) or _arrays.is_lazy(arguments.get("where")):
         out = arguments.pop("out", None)
+        arguments["x"] = as_data(arguments["x"])
         arguments["axis"] = _arrays.as_axes(arguments.get("axis"))
         return Traces(name, lambda given: _numpy.reduction(name, given)).run((arguments,), out)
 

@@ -62,10 +62,8 @@ class Traces:
     @_tensors.hidden_from_dynamo
     def _run_slowly(self, arguments: tuple[Any, ...], out: Any) -> Any:
         recording = _recording.active.recording
-        if out is None and recording is None and any(are_tensors := tuple(map(_tensors.is_tensor, arguments))):
-            result = self._run_on_tensors(arguments, are_tensors)
-            if result is not NotImplemented:
-                return result
+        if recording is None and (result := self._run_on_tensors(arguments, out)) is not NotImplemented:
+            return result
         if self._check:
             self._check(self._name, arguments, [] if recording is None else recording.indexes)
         if self._convert:
@@ -85,15 +83,22 @@ class Traces:
         if any(_tensors.placement_of(tensor) != placement for tensor, placement in self._captured_tensors):
             self._plain, self._by_structure, self._captured_tensors = {}, {}, []
 
-    def _run_on_tensors(self, arguments: tuple[Any, ...], are_tensors: tuple[bool, ...]) -> Any:
+    def _run_on_tensors(self, arguments: tuple[Any, ...], out: Any) -> Any:
         """A short cut for the commonest arguments that are not plain."""
-        if (variants := self._by_structure.get(are_tensors)) is None:
+        tensor = _tensors.tensor_class()
+        are_tensors = tuple([isinstance(value, tensor) for value in arguments])
+        variants = self._by_structure.get(are_tensors)
+        if variants is None or not (out is None or isinstance(out, tensor)):
             return NotImplemented
         label = f"{self._name}: an argument"
-        pairs = zip(arguments, are_tensors, strict=True)
-        values = [_tensors.tensor_data(value, label) if is_tensor else value for value, is_tensor in pairs]
-        result = _core.run_fused(variants, tuple(values), ())
-        return result if result is NotImplemented else _exported(result, _tensors.to_tensor)
+        values = tuple([_tensors.tensor_data(x, label) if isinstance(x, tensor) else x for x in arguments])
+        if out is None:
+            result = _core.run_fused(variants, values, ())
+            return result if result is NotImplemented else _exported(result, _tensors.to_tensor)
+        if _core.run_fused(variants, values, (_arrays.import_output(out, f"{self._name}: out"),)) is NotImplemented:
+            return NotImplemented
+        _arrays.note_written(out)
+        return out
 
     def _run_any(self, inputs: Inputs, out: Any) -> Any:
         if sum(isinstance(value, _core.Spec) for value in inputs.values) > len(inputs.lazy):

@@ -39,6 +39,9 @@ def _origin_after(name: str, x: Traced, others: tuple[Any, ...]) -> Origin | Non
         return _origins.of_product(_recording.current().name, origin, as_traced(others[0]).origin)
     if origin == TORCH or name in _ELEMENTWISE:
         return origin
+    if name == "squeeze":
+        squeezed = tuple(labels for labels, extent in zip(origin.labels, x.shape, strict=False) if extent != 1)
+        return Origin(origin.library, squeezed)
     return Origin(origin.library, origin.labels[::-1]) if name == "transpose" else None
 
 
@@ -53,7 +56,9 @@ def call_method(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
     if name != "dot":
         check_aligned(x, *args, *kwargs.values())
     origin = _origin_after(name, x, args)
-    if name in _torch_spellings.TENSOR_METHODS and _torch_spellings.is_meant(x.origin == TORCH, kwargs):
+    if name == "clip" and origin is not None and origin.library == "pandas":
+        args, kwargs = _table_methods.pandas_bounds(args, kwargs)
+    if _torch_spellings.is_meant(name, x.origin == TORCH, args, kwargs):
         return of_origin(_call(_torch_spellings.TENSOR_METHODS[name], (x, *args), kwargs), origin)
     if x.origin is not None and (method := _table_methods.method_for(name, x.origin, kwargs)):
         return _call(method, (x, *args), kwargs)
@@ -78,10 +83,10 @@ def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
             _origins.check_no_table(f"{_recording.current().name}: numpy.{name}", x)
         if method := _table_methods.method_for(name, origin, options):
             return _call(method, (x,), ({"ddof": 0} if name in ("var", "std") else {}) | options)
-    if isinstance(x, Traced) and x.has_nulls and name in ("clip", "round") and args:
+    if isinstance(x, Traced) and origin is not None and origin.labels and name in ("clip", "round") and args:
         return call_method(name, *args, **kwargs)
     result = _call(FUNCTIONS[function], args, kwargs)
     if origin is None or "out" in kwargs or not isinstance(x, Traced):
         return result
-    is_kept = name in _KEEP_A_TENSOR if origin == TORCH else name in ("clip", "round", "around", "transpose")
+    is_kept = name in _KEEP_A_TENSOR if origin == TORCH else name in ("around", "transpose", "squeeze")
     return of_origin(result, _origin_after(name, x, ())) if is_kept else result

@@ -28,7 +28,7 @@ class Origin(NamedTuple):
 
 TORCH = Origin("torch")
 LIST = Origin("list")
-TABLE_LIBRARIES = ("pandas", "polars", "pyarrow")
+_COMMON_TYPES = {np.ndarray, int, float, bool, type(None)}
 
 
 class HasOrigin:
@@ -94,8 +94,13 @@ def of_product(name: str, a: Origin | None, b: Origin | None) -> Origin | None:
 
 def _labelled(values: Iterable[Any]) -> list[Any]:
     """Those that may have an index, also among the members of a tuple."""
-    members = (member for value in values for member in (value if type(value) is tuple else (value,)))
-    return [value for value in members if isinstance(value, HasOrigin) or _tables.kind_of(value)]
+    found = []
+    for value in values:
+        if type(value) is tuple:
+            found += _labelled(value)
+        elif type(value) not in _COMMON_TYPES and (isinstance(value, HasOrigin) or _tables.kind_of(value)):
+            found.append(value)
+    return found
 
 
 def check_aligned(name: str, values: Iterable[Any], indexes: list[Any]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tilefold import _arrays, _numpy, _origins, _recording
+from tilefold import _arrays, _numpy, _origins, _recording, _tables
 from tilefold._core import GpuArray, Spec, Tensor
 from tilefold._fuse import Traces
 from tilefold._operations import StateForm, as_data, as_mask
@@ -137,7 +137,13 @@ def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, includ
         )
     elif (result := _arrays.import_output(out, f"{name}: out")).shape != shape:
         raise ValueError(f"{name}: out has shape {result.shape}; expected {shape}")
-    function(data, along if data.ndim > 0 else None, out=_part(result, along, 1, extents[along]), **options)
+    # A column keeps its library's idea of a null.
+    function(
+        x if _tables.kind_of(x) else data,
+        along if data.ndim > 0 else None,
+        out=_part(result, along, 1, extents[along]),
+        **options,
+    )
     if isinstance(first := _part(result, along, 0, 1), GpuArray):
         _fill.run((first, function is cumprod), first)
     else:

@@ -234,7 +234,8 @@ def _groups_in(name: str, labels: Any) -> int | None:
         return 0
     if skipped is not None and skipped.all():
         return 0
-    return max(int(_core.run("max", {"x": data}, skipped)) + 1, 0)
+    largest = _core.max(data) if skipped is None else _core.run("max", {"x": data}, skipped)
+    return max(int(largest) + 1, 0)
 
 
 def _group_runner(summary: str) -> Callable[..., Any]:

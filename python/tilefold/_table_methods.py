@@ -1,6 +1,7 @@
 """The methods that pandas and Polars share with NumPy's arrays, and give another meaning."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from tilefold import _numpy, _scans
 from tilefold._origins import Origin
 from tilefold._recording import refuse
-from tilefold._tracing import METHODS, Traced, static, wrap
+from tilefold._tracing import METHODS, Traced, as_traced, static, wrap
 
 _PANDAS_KEYWORDS = {"axis", "skipna", "ddof", "min_count"}
 _PANDAS_AXES = {"index": 0, "rows": 0, "columns": 1}
@@ -67,6 +68,25 @@ def _pandas_scan(name: str, origin: Origin, x: Traced, axis: Any = 0, skipna: An
     if kept is not None:
         result = np.where(kept, result, np.nan)
     return Traced(result.tensor, skipped=x.skipped).with_origin(origin)
+
+
+def pandas_bounds(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments of pandas' `clip` as NumPy's. A NaN is no bound, and two numbers may come in either order."""
+    names = ("lower", "upper")
+    if len(args) > len(names) or not keywords.keys() <= set(names[len(args) :]):
+        return args, keywords
+    lower, upper = (*args, *map(keywords.get, names[len(args) :]))
+    if isinstance(lower, int | float) and isinstance(upper, int | float) and lower > upper:
+        lower, upper = upper, lower
+    return (_without_nan(lower, -math.inf), _without_nan(upper, math.inf)), {}
+
+
+def _without_nan(bound: Any, infinity: float) -> Any:
+    if isinstance(bound, float):
+        return bound if bound == bound else None
+    if bound is None or as_traced(bound).dtype.kind != "f":
+        return bound
+    return np.where(np.isnan(bound := as_traced(bound).with_origin(None)), infinity, bound)
 
 
 def _polars_reduction(name: str, origin: Origin, x: Traced, *args: Any, **options: Any) -> Any:

@@ -1,11 +1,14 @@
 """The columns and tables of pandas, Polars and Arrow, as NumPy arrays with a mask for their nulls."""
 
+import contextlib
 import functools
 import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tilefold import _core
 
 # The data, and a mask that is true at its nulls; None if it has none.
 Masked = tuple[NDArray[Any], NDArray[np.bool_] | None]
@@ -80,8 +83,9 @@ def stacked(parts: list[Masked]) -> Masked:
 def _with_nulls(present: Any, nulls: Any) -> Masked:
     """Spreads the elements that are `present` over the places that are not null."""
     present, nulls = np.asarray(present), np.asarray(nulls)
-    if present.dtype == object:
-        present = np.asarray(present.tolist())
+    if present.dtype == object and _core.is_plain_data(items := present.tolist()):
+        with contextlib.suppress(ValueError):  # Lists of unequal lengths stay objects, which the call refuses.
+            present = np.asarray(items)
     if not nulls.any():
         return present, None
     data = np.zeros(nulls.shape + present.shape[1:], present.dtype)

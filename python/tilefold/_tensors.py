@@ -14,6 +14,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _NOT_TRANSFORMED = "call Tilefold outside the transform, or wrap the call in a torch.library.custom_op"
 
 
+def tensor_class() -> Any:
+    """For `isinstance`. Until something else has imported PyTorch, it is an empty tuple, which matches nothing."""
+    return getattr(sys.modules.get("torch"), "Tensor", ())
+
+
 def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
@@ -27,7 +32,7 @@ def hidden_from_dynamo(function: _Function) -> _Function:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if "torch._dynamo" not in sys.modules:
+        if "torch._dynamo" not in sys.modules or not _is_dynamo_watching(sys.modules["torch"]):
             return function(*args, **kwargs)
         if not disabled:
             disabled.append(sys.modules["torch"].compiler.disable(function))
@@ -36,16 +41,30 @@ def hidden_from_dynamo(function: _Function) -> _Function:
     return cast(_Function, call)
 
 
+def _is_dynamo_watching(torch: Any) -> bool:
+    """Whether it is tracing this call, or would trace the next function that starts. In doubt, true."""
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    find_hook = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", None)
+    return find_hook is None or find_hook() is not None
+
+
 def tensor_data(tensor: Any, label: str) -> Any:
     """A NumPy array or a GpuArray. It must not outlive the call, since resizing the tensor frees its memory."""
     torch = sys.modules["torch"]
-    _check_has_elements(torch, tensor, label)
+    if _is_recording(torch):
+        raise TypeError(
+            f"{label} is being traced by PyTorch, which would take Tilefold's result for a constant; {_NOT_TRANSFORMED}"
+        )
+    if not _has_own_memory(torch, tensor):
+        _refuse_unless_empty(torch, tensor, label)
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(
             f"{label} requires gradients, which Tilefold does not record; "
             "call it under torch.no_grad(), or pass tensor.detach()"
         )
-    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+    forward = torch.autograd.forward_ad
+    if getattr(forward, "_current_level", 0) >= 0 and forward.unpack_dual(tensor).tangent is not None:
         raise ValueError(f"{label} has a tangent, which Tilefold does not carry; pass tensor.detach()")
     plain = tensor.detach().resolve_neg() if tensor.is_neg() else tensor
     if tensor.is_cuda:
@@ -53,16 +72,25 @@ def tensor_data(tensor: Any, label: str) -> Any:
     try:
         # Tensor.numpy would forbid resizing the tensor ever after.
         return _core.array_from_capsule(torch.utils.dlpack.to_dlpack(plain))
+    except ValueError as error:
+        raise ValueError(f"{label}: {error}") from error
     except (TypeError, RuntimeError, BufferError) as error:
         raise TypeError(f"{label}, a {tensor.dtype} tensor, cannot be read: {error}") from error
 
 
-def _check_has_elements(torch: Any, tensor: Any, label: str) -> None:
-    """Refuses a tensor whose elements are not in its own memory, or only stand for those of later calls."""
-    if _is_recording(torch):
-        raise TypeError(
-            f"{label} is being traced by PyTorch, which would take Tilefold's result for a constant; {_NOT_TRANSFORMED}"
-        )
+def _has_own_memory(torch: Any, tensor: Any) -> bool:
+    """A sparse tensor, and the wrappers of transforms, have no storage or one at a null address."""
+    kind = type(tensor)
+    if kind is not torch.Tensor and kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
+        return False
+    try:
+        return bool((tensor.is_cpu or tensor.is_cuda) and not tensor.is_nested and tensor.untyped_storage().data_ptr())
+    except RuntimeError:
+        return False
+
+
+def _refuse_unless_empty(torch: Any, tensor: Any, label: str) -> None:
+    """Says why a tensor has no memory of its own. An empty one needs none."""
     if not (tensor.is_cpu or tensor.is_cuda) or tensor.layout != torch.strided or tensor.is_nested:
         raise TypeError(
             f"{label} is a {tensor.layout} tensor on {tensor.device}; expected a dense one on the CPU or CUDA"
@@ -75,17 +103,13 @@ def _check_has_elements(torch: Any, tensor: Any, label: str) -> None:
             f"{label} is a {kind.__name__}, a tensor subclass with its own __torch_dispatch__; "
             "pass the plain tensor that holds its elements"
         )
-    try:
-        has_memory = tensor.untyped_storage().data_ptr() != 0
-    except RuntimeError:
-        has_memory = False
-    if not has_memory and tensor.numel():
+    if tensor.numel():
         raise TypeError(f"{label} has no memory behind its elements; pass a tensor whose storage is allocated")
 
 
 def _is_recording(torch: Any) -> bool:
     """Whether make_fx, torch.export or torch.jit.trace is noting this thread's operations."""
-    if torch.jit.is_tracing():
+    if torch._C._is_tracing():
         return True
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
     if proxies is None or not torch.utils._python_dispatch.is_in_torch_dispatch_mode():

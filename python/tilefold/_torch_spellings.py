@@ -19,9 +19,14 @@ _NUMPY_KEYWORDS = {"axis", "axes", "keepdims", "ddof", "where", "initial", "orde
 TENSOR_METHODS: dict[str, Callable[..., Any]] = {}
 
 
-def is_meant(is_tensor: bool, keywords: dict[str, Any]) -> bool:
-    """Whether a method call is PyTorch's. A keyword that only one library has decides, and otherwise the array does."""
-    return bool(keywords.keys() & _OWN_KEYWORDS) or (is_tensor and not keywords.keys() & _NUMPY_KEYWORDS)
+def is_meant(name: str, is_tensor: bool, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+    """Whether a call is one of `TENSOR_METHODS`. An argument that only one library takes decides, or else the array."""
+    if name not in TENSOR_METHODS:
+        return False
+    # After the axis, PyTorch's reductions take a flag, and NumPy's a dtype or `out`.
+    has_dtype_or_out = len(args) > 1 and not isinstance(args[1], int | np.integer) and not name.endswith("softmax")
+    is_numpys = has_dtype_or_out or bool(keywords.keys() & _NUMPY_KEYWORDS)
+    return bool(keywords.keys() & _OWN_KEYWORDS) or (is_tensor and not is_numpys)
 
 
 def respelled(name: str, keywords: dict[str, Any]) -> dict[str, Any]:

@@ -137,7 +137,7 @@ class TestPandas:
         "source",
         [
             *(
-                "x.argmax()",
+                *("x.clip(nan, 2)", "x.clip(5, 2)", "x.clip(upper=9 - x)", "np.clip(x, 2, 3).std()", "x.argmax()"),
                 "x.sum(skipna=False)",
                 "np.where(x > 1, x, 0).std()",
                 "np.diff(x)",
@@ -166,6 +166,9 @@ class TestPandas:
         function(x[::-1], SHUFFLED)
         with pytest.raises(ValueError, match=r"indexes .* differ.*align"):
             function(x, SHUFFLED)
+
+    def test_a_squeezed_frame_is_a_series(self):
+        assert_allclose(fold.fuse(lambda x: x.squeeze().std())(SERIES.to_frame()), SERIES.std())
 
     def test_indexes_inside_a_list_or_of_slices(self):
         for call in (lambda: fold.mean([SERIES, SHUFFLED], 0), lambda: fold.fuse(lambda x: x[1:] - x[:-1])(SERIES)):

@@ -131,6 +131,7 @@ def test_nan_is_a_null_to_pandas(library):
         return fold.mean(x), fold.argmax(x), fold.count_nonzero(x), fold.cumsum(x)[-1]
 
     assert summary(x) == fold.fuse(summary)(x) == (2, 3, 2, 6)
+    assert fold.cumulative_sum(x, include_initial=True).tolist() == [0, 1, 1, 1, 6]
     assert_array_equal(fold.fuse(lambda x: np.where(np.isnan(x), 7, x))(x), [1, 7, 0, 5])
 
 
@@ -140,7 +141,13 @@ def test_masks_inside_a_sequence(sequence):
     assert_array_equal(fold.mean(days, axis=0), [2, 5])
     nested = [days, [Variable([None, 1.0]), (np.ma.masked, 3)]]
     assert_array_equal(fold.mean(nested, axis=(0, 1)), [2, 3])
+    assert fold.sum(nested, where=da.ones(2, dtype=bool)).compute() == 13
     assert_array_equal(fold.cumsum(nested, 1)[:, 1], [[4, 5], [0, 4]])
+
+
+def test_masked_arrays_among_objects_are_refused():
+    with pytest.raises(TypeError, match="dtype object"):
+        fold.sum(pd.Series([masked([1, None]), masked([None, 2])]))
 
 
 def test_a_list_that_contains_itself():

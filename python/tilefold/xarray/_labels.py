@@ -108,7 +108,7 @@ def reduced_over_nothing(name: str, array: Any, **options: Any) -> Any:
 
     There is nothing to accumulate, so xarray's own method computes it.
     """
-    data = data_of(name, array) if is_real(array) else array.data
+    data = data_of(name, array) if is_real(array) else array.data if array.chunks else array.values
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return getattr(xr.Dataset({array.name: (array.dims, data)}), name)([], **options)[array.name].data
 
