@@ -6,6 +6,7 @@ import warnings
 import pytest
 
 torch = pytest.importorskip("torch")
+tree_map = torch.utils._pytree.tree_map
 F = torch.nn.functional
 INF, NAN = float("inf"), float("nan")
 
@@ -172,6 +173,85 @@ def test_halves_are_rounded_after_every_operation(dtype):
     torch.compiler.reset()
     close = {"sum": lambda x, y: x.sum(1), "norm": lambda x, y: F.layer_norm(x, (64,), y[0].float(), y[1].float())}
     check_each(close, x, y)
+
+
+def assert_same_bits(functions, *arguments):
+    """But for the payloads of NaNs."""
+    compiled = Compiled(lambda x, *rest: {name: f(x.clone(), *rest) for name, f in functions.items()}, fullgraph=True)
+    texts = [tree_map(lambda x: str(x.tolist()), run(*arguments)) for run in (compiled.run, compiled.function)]
+    assert texts[0] == texts[1]
+    assert not compiled.left
+
+
+class TestEagerDecides:
+    @pytest.mark.parametrize(
+        ("function", "dtype"),
+        [
+            (lambda x: x.softmax(0), torch.int64),
+            (lambda x: x.log_softmax(0), torch.int8),
+            (lambda x: x.cumsum(0, dtype=torch.bool), torch.float32),
+            (lambda x: x.masked_fill(x > 0, -1e9), torch.float16),
+            (lambda x: x.masked_fill(x > 0, x.long().sum() * 300), torch.uint8),
+            (lambda x: x + torch.full_like(x, 1e5), torch.float16),
+            (lambda x: x[:0].max(), torch.float32),
+        ],
+    )
+    def test_errors(self, function, dtype):
+        x, compiled = torch.ones(4, dtype=dtype), Compiled(function)
+        with pytest.raises(RuntimeError) as eager:
+            function(x)
+        with pytest.raises(RuntimeError) as ours:
+            compiled.run(x)
+        assert (ours.type, str(ours.value)) == (eager.type, str(eager.value))
+        assert any(reason.startswith(("PyTorch raises", "PyTorch may raise")) for reason in compiled.left.values())
+
+    def test_an_error_that_depends_on_a_symbolic_number(self):
+        compiled = Compiled(lambda x, n: x + torch.full((4,), n, dtype=x.dtype), dynamic=True)
+        compiled.check(torch.ones(4, dtype=torch.int8), 5)
+        with pytest.raises(RuntimeError, match="overflow"):
+            compiled.run(torch.ones(4, dtype=torch.int8), 500)
+        assert len(compiled.reports) == 1
+
+    def test_bounds_that_the_dtype_cannot_hold(self):
+        x = torch.tensor([100, 3, 250], dtype=torch.uint8)
+        compiled = Compiled(lambda x: (x.clamp(0, 256) + 1, x.clamp_min(-1) + 1, x.clamp(5, 255) + 1)).check(x)
+        assert compiled.left["clamp"] == "a bound is beyond uint8"
+        assert compiled.regions == [["clamp", "add"]]
+
+    @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
+    def test_casts_of_floats_that_the_integer_cannot_hold(self, dtype):
+        x = torch.tensor(
+            [128, -129, 300.7, 40000, 2**31 - 0.5, 2**31, -3e9 - 7, 2**40 + 5, 2**63, -INF, NAN], dtype=dtype
+        )
+        kinds = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+        assert_same_bits({str(kind): lambda x, kind=kind: x.to(kind) for kind in kinds}, x.repeat(4))
+
+    @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+    def test_signed_zeros(self, dtype):
+        functions = {name: getattr(torch, name) for name in ("maximum", "minimum", "fmax", "fmin", "clamp_min")}
+        functions |= {
+            "relu": lambda x, y: x.relu(),
+            "clamp": lambda x, y: x.clamp(0, 0),
+            "hardtanh": lambda x, y: F.hardtanh(x, -0.0),
+            "gelu": lambda x, y: F.gelu(x),
+            "elu": lambda x, y: F.elu(x, -1.0),
+            "remainder": lambda x, y: (x - 2 * y.sign()).remainder(-2),
+            "lerp": lambda x, y: x.lerp(y, 1.0),
+            "root": lambda x, y: x**-0.5,
+            "sum": lambda x, y: (-x.abs()).sum(1),
+            "cumsum": lambda x, y: x.cumsum(1),
+            "cummax": lambda x, y: tuple(x.cummax(1)),
+            "max": lambda x, y: tuple(x.where(1 / y > 0, -1).max(1)),
+            "layer_norm": lambda x, y: F.layer_norm(x, (64,)),
+        }
+        assert_same_bits(functions, *(torch.randn(2, 8, 64) * 0).to(dtype))
+
+    def test_numbers_beside_halves(self):
+        functions = {
+            "rounded": lambda x, n: (x - 0.1, x == 0.1, x.clamp(max=0.1), x + 1e5),
+            "in float32": lambda x, n: (x * 0.1, x / 1e5, x * n, F.leaky_relu(-x, 0.1)),
+        }
+        assert_same_bits(functions, torch.linspace(0.1, 9, 64).half(), torch.tensor([2049]))
 
 
 def test_new_sizes_and_numbers_need_no_new_graph():

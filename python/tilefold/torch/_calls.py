@@ -4,13 +4,10 @@ Tracing spells a linear layer as four calls through `torch.ops`, each of which c
 On short inputs that would outweigh what fusion saves.
 """
 
-from typing import Any
-
 import torch
 from torch.fx import Graph, Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from tilefold.torch._graphs import example
+from tilefold.torch._graphs import are_equal, example, is_row_major
 
 aten = torch.ops.aten
 _RESHAPES = (aten.view.default, aten._unsafe_view.default)
@@ -61,19 +58,8 @@ def _restore_linear(product: Node) -> None:
 def _is_linear(x: Node, product: Node, result: Node) -> bool:
     """Whether the two views only merge the leading dimensions of a contiguous tensor, and part them again."""
     shape, (inner, columns) = example(x).shape, example(product.args[2]).shape
-    is_contiguous = _are_equal(example(x).stride(), _row_major_strides(shape))
     return (
-        is_contiguous and _are_equal(shape[-1:], [inner]) and _are_equal(example(result).shape, [*shape[:-1], columns])
+        is_row_major(example(x))
+        and are_equal(shape[-1:], [inner])
+        and are_equal(example(result).shape, [*shape[:-1], columns])
     )
-
-
-def _row_major_strides(shape: tuple[Any, ...]) -> list[Any]:
-    strides = [1]
-    for extent in reversed(shape[1:]):
-        strides.insert(0, strides[0] * extent)
-    return strides
-
-
-def _are_equal(a: Any, b: Any) -> bool:
-    """For all sizes, so that no guard is added."""
-    return len(a) == len(b) and all(statically_known_true(i == j) for i, j in zip(a, b, strict=True))

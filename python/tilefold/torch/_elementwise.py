@@ -9,7 +9,8 @@ import torch
 from torch.fx import Node
 
 from tilefold._operations import erf, rsqrt, sigmoid
-from tilefold.torch._graphs import DTYPES, example, result_dtype
+from tilefold.torch._eager import gives_negative_zero
+from tilefold.torch._graphs import DTYPES, example, has_one_element, result_dtype
 from tilefold.torch._rules import Kind, Objection, converted, is_float, operand, promoted, rule, widened
 
 _TRUTH = np.dtype(bool)
@@ -33,6 +34,30 @@ def _if_it_may_raise(node: Node) -> str | None:
     return None if is_safe else "PyTorch raises an error for an integer divisor of 0"
 
 
+def _larger(a: Any, b: Any) -> Any:
+    """Of 0 and -0, PyTorch takes the first, and our `maximum` the second."""
+    return np.maximum(b, a)
+
+
+def _smaller(a: Any, b: Any) -> Any:
+    return np.minimum(b, a)
+
+
+def _remainder(a: Any, b: Any) -> Any:
+    """A zero has the dividend's sign, where NumPy gives it the divisor's."""
+    rest = np.remainder(a, b)
+    return np.where(rest == 0, np.copysign(rest, a), rest) if is_float(rest.dtype) else rest
+
+
+def _if_a_bound_is_out_of_range(node: Node) -> str | None:
+    """PyTorch ignores such a bound, wraps it or raises an error, depending on its side and on the version."""
+    if result_dtype(node).kind not in "iu":
+        return None
+    limits = np.iinfo(result_dtype(node))
+    bounds = [bound for bound in (*node.args, *node.kwargs.values()) if type(bound) is int]
+    return None if all(limits.min <= bound <= limits.max for bound in bounds) else f"a bound is beyond {limits.dtype}"
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": np.abs,
     "neg": np.negative,
@@ -54,10 +79,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "erf": erf,
     "sigmoid": sigmoid,
     "copysign.Tensor copysign.Scalar": np.copysign,
-    "maximum clamp_min clamp_min.Tensor": np.maximum,
-    "minimum clamp_max clamp_max.Tensor": np.minimum,
-    "fmax": np.fmax,
-    "fmin": np.fmin,
+    "maximum": _larger,
+    "minimum": _smaller,
     "bitwise_and.Tensor bitwise_and.Scalar": np.bitwise_and,
     "bitwise_or.Tensor bitwise_or.Scalar": np.bitwise_or,
     "bitwise_xor.Tensor bitwise_xor.Scalar": np.bitwise_xor,
@@ -66,7 +89,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "logical_or": np.logical_or,
     "logical_xor": np.logical_xor,
     "logical_not": np.logical_not,
-    "relu": lambda x: np.maximum(x, 0),
+    "relu": lambda x: _larger(x, 0),
     "silu": lambda x: x * sigmoid(x),
     "mish": lambda x: x * np.tanh(np.log1p(np.exp(x))),
     "hardsigmoid": lambda x: np.clip(x + 3, 0, 6) / 6,
@@ -76,14 +99,27 @@ for _overloads, _function in _FUNCTIONS.items():
     _add_function(_overloads, _function)
 for _overloads, _function in {"floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "round": np.rint}.items():
     _add_function(_overloads, _function, _unless_float)
-_add_function("remainder.Tensor remainder.Scalar", np.remainder, _if_it_may_raise)
+_add_function("remainder.Tensor remainder.Scalar", _remainder, _if_it_may_raise)
 _add_function("fmod.Tensor fmod.Scalar", np.fmod, _if_it_may_raise)
+_add_function("clamp_min clamp_min.Tensor", _larger, _if_a_bound_is_out_of_range)
+_add_function("clamp_max clamp_max.Tensor", _smaller, _if_a_bound_is_out_of_range)
 _elementwise("isnan")(lambda node, x: np.isnan(x))
 _elementwise("isinf")(lambda node, x: np.isinf(x))
 _elementwise("clone _to_copy")(lambda node, x, **options: x)
 _elementwise("prims.convert_element_type.default")(lambda node, x, dtype: x)
 _elementwise("tril")(lambda node, x, diagonal=0: np.tril(x, diagonal))
 _elementwise("triu")(lambda node, x, diagonal=0: np.triu(x, diagonal))
+
+
+def _add_nan_extreme(name: str) -> None:
+    @_elementwise(name)
+    def lower(node: Node, a: Any, b: Any) -> Any:
+        takes_first = gives_negative_zero(getattr(torch, name), example(node), -0.0, 0.0)
+        return getattr(np, name)(*(operand(node, value) for value in ((a, b) if takes_first else (b, a))))
+
+
+_add_nan_extreme("fmax")
+_add_nan_extreme("fmin")
 
 
 def _add_comparison(name: str, compare: Callable[..., Any]) -> None:
@@ -116,7 +152,7 @@ _elementwise("rsub.Tensor rsub.Scalar")(lambda node, a, b, alpha=1: operand(node
 
 def _factor(node: Node, value: Any) -> Any:
     """PyTorch multiplies and divides halves by a lone number at float32's precision."""
-    return widened(node, value) if np.ndim(value) == 0 else operand(node, value)
+    return widened(node, value) if has_one_element(node.args[1]) else operand(node, value)
 
 
 _elementwise("mul.Tensor mul.Scalar")(lambda node, a, b: operand(node, a) * _factor(node, b))
@@ -137,6 +173,8 @@ def _whole_quotient(node: Node, a: Any, b: Any, rounding_mode: str = "floor") ->
 
 def _unless_safe_power(node: Node) -> str | None:
     exponent = node.args[1]
+    if type(exponent) is float and 0 < abs(exponent) < float(np.finfo(np.float32).smallest_normal):
+        return "the exponent is too small for float32"
     is_small = type(exponent) is int and 0 <= exponent <= 127 and result_dtype(node) != _TRUTH
     return None if is_small else _unless_float(node)
 
@@ -144,17 +182,20 @@ def _unless_safe_power(node: Node) -> str | None:
 @_elementwise("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar", _unless_safe_power)
 def _power(node: Node, base: Any, exponent: Any) -> Any:
     base, constant = operand(node, base), exponent if type(exponent) in (int, float) else None
-    if constant in (0.5, -0.5):  # PyTorch takes roots, which differ from powers at -0 and -inf.
+    # Roots differ from powers at -0 and -inf. PyTorch takes roots, except of float16.
+    if constant in (0.5, -0.5) and result_dtype(node) == np.float16:
+        base = np.where(base == -np.inf, np.inf, base + 0.0)
+    if constant in (0.5, -0.5):
         return np.sqrt(base) if constant == 0.5 else rsqrt(base)
     # A plain constant lets the tracer choose products.
     return base ** (constant if constant in (-2, -1, 1, 2, 3, 4) else operand(node, exponent))
 
 
-@_elementwise("clamp clamp.Tensor")
+@_elementwise("clamp clamp.Tensor", _if_a_bound_is_out_of_range)
 def _clamp(node: Node, x: Any, min: Any = None, max: Any = None) -> Any:
     x = operand(node, x)
-    x = x if min is None else np.maximum(x, operand(node, min))
-    return x if max is None else np.minimum(x, operand(node, max))
+    x = x if min is None else _larger(x, operand(node, min))
+    return x if max is None else _smaller(x, operand(node, max))
 
 
 _elementwise("hardtanh", _unless_float)(lambda node, x, min_val=-1, max_val=1: _clamp(node, x, min_val, max_val))
@@ -182,7 +223,7 @@ def _add_quotient(node: Node, x: Any, a: Any, b: Any, value: Any = 1) -> Any:
 def _interpolate(node: Node, start: Any, end: Any, weight: Any) -> Any:
     start, end, weight = operand(node, start), operand(node, end), widened(node, weight)
     # From the nearer end, so that both ends are met exactly.
-    return np.where(abs(weight) < 0.5, start + weight * (end - start), end - (1 - weight) * (end - start))
+    return np.where(abs(weight) < 0.5, start + weight * (end - start), end + (weight - 1) * (end - start))
 
 
 @_elementwise("gelu")
@@ -190,7 +231,8 @@ def _gelu(node: Node, x: Any, approximate: str = "none") -> Any:
     x = operand(node, x)
     if approximate == "tanh":
         return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
-    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+    result = 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+    return result if gives_negative_zero(torch.nn.functional.gelu, example(node.args[0]), -0.0) else result + 0.0
 
 
 @_elementwise("leaky_relu")
@@ -202,7 +244,7 @@ def _leaky_relu(node: Node, x: Any, negative_slope: Any = 0.01) -> Any:
 @_elementwise("elu")
 def _elu(node: Node, x: Any, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Any:
     x, alpha, scale, input_scale = (widened(node, value) for value in (x, alpha, scale, input_scale))
-    return scale * np.where(x > 0, x, alpha * np.expm1(x * input_scale))
+    return scale * np.where(x < 0, alpha * np.expm1(x * input_scale), x)
 
 
 @_elementwise("softplus")

@@ -8,7 +8,8 @@ from torch.fx import Node
 
 from tilefold import _operations, _scans
 from tilefold._numpy import reduction
-from tilefold.torch._rules import Kind, Objection, operand, rule, widened
+from tilefold.torch._graphs import example, result_dtype
+from tilefold.torch._rules import Kind, Objection, is_float, operand, rule, widened
 
 
 def _fold(overloads: str, objection: Objection | None = None) -> Callable[[Callable[..., Any]], Any]:
@@ -21,14 +22,19 @@ def _reduced(name: str, x: Any, dim: Any, keepdim: bool, **options: Any) -> Any:
     return reduction(name, {"x": x, "axis": axis, "keepdims": keepdim} | options)
 
 
-def _add_reduction(name: str, overloads: str) -> None:
-    @_fold(overloads)
+def _if_nans_would_be_cast(node: Node) -> str | None:
+    loses_nans = example(node.args[0]).is_floating_point() and not is_float(result_dtype(node))
+    return "its dtype cannot hold the NaNs that it skips" if loses_nans else None
+
+
+def _add_reduction(name: str, overloads: str, objection: Objection | None = None) -> None:
+    @_fold(overloads, objection)
     def lower(node: Node, x: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
         return _reduced(name, operand(node, x), dim, keepdim)
 
 
 _add_reduction("sum", "sum sum.dim_IntList")
-_add_reduction("nansum", "nansum")
+_add_reduction("nansum", "nansum", _if_nans_would_be_cast)
 _add_reduction("prod", "prod prod.dim_int")
 _add_reduction("max", "amax max")
 _add_reduction("min", "amin min")
@@ -47,20 +53,26 @@ def _add_test(name: str) -> None:
         return reduction(name, {"x": x, "axis": dim, "keepdims": keepdim})
 
 
-def _add_extreme(name: str) -> None:
+def _add_extreme(name: str, pick: Callable[[Any, Any], Any], identity: float) -> None:
+    """`pick` takes the second of equals. For floats the choice shows, in the sign of a zero."""
+
     @_fold(f"arg{name}")
     def position(node: Node, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
         return _reduced(f"arg{name}", x, dim, keepdim)
 
     @_fold(f"{name}.dim")
     def with_position(node: Node, x: Any, dim: Any, keepdim: bool = False) -> Any:
-        return _reduced(name, x, dim, keepdim), position(node, x, dim, keepdim)
+        if is_float(x.dtype):
+            first = _operations.reduce(lambda a, b: pick(b, a), x, identity, dim, keepdims=keepdim)
+        else:
+            first = _reduced(name, x, dim, keepdim)
+        return first, position(node, x, dim, keepdim)
 
     @_fold(f"cum{name}")
     def running(node: Node, x: Any, dim: int) -> Any:
-        values = getattr(_scans, f"cum{name}")(x, dim)
+        # PyTorch gives the last of equals, where our own scans give the first.
+        values = _scans.scan(pick, x, dim) if is_float(x.dtype) else getattr(_scans, f"cum{name}")(x, dim)
         places = _along(_operations.arange(x.shape[dim]), dim, x.ndim)
-        # PyTorch gives the last of equals, where our own indices give the first.
         return values, _scans.cummax(np.where((x == values) | np.isnan(x), places, 0), dim)
 
 
@@ -80,10 +92,10 @@ def _add_spread(name: str) -> None:
 
 for _name in ("any", "all"):
     _add_test(_name)
-for _name in ("max", "min"):
-    _add_extreme(_name)
 for _name in ("var", "std"):
     _add_spread(_name)
+_add_extreme("max", np.maximum, -np.inf)
+_add_extreme("min", np.minimum, np.inf)
 
 
 @_fold("linalg_vector_norm")
@@ -91,7 +103,8 @@ def _norm(node: Node, x: Any, ord: Any = 2, dim: Any = None, keepdim: bool = Fal
     return _reduced("vector_norm", operand(node, x), dim, keepdim, ord=ord)
 
 
-_fold("cumsum")(lambda node, x, dim, dtype=None: _scans.cumsum(operand(node, x), dim))
+# PyTorch starts from 0, which a sum of -0 keeps.
+_fold("cumsum")(lambda node, x, dim, dtype=None: _scans.cumsum(operand(node, x), dim) + 0)
 _fold("cumprod")(lambda node, x, dim, dtype=None: _scans.cumprod(operand(node, x), dim))
 _fold("logcumsumexp")(lambda node, x, dim: _scans.logcumsumexp(operand(node, x), dim))
 _fold("_softmax")(lambda node, x, dim, half_to_float: _operations.softmax(operand(node, x), dim))
@@ -118,6 +131,7 @@ def _affine(node: Node, x: Any, weight: Any, bias: Any) -> Any:
 @_fold("native_layer_norm", _if_statistics_are_used)
 def _layer_norm(node: Node, x: Any, normalized_shape: Any, weight: Any, bias: Any, eps: Any) -> Any:
     x, weight, bias = (None if value is None else widened(node, value) for value in (x, weight, bias))
+    bias = 0.0 if bias is None else bias  # As in PyTorch, it turns -0 into 0.
     return (_operations.layer_norm(x, weight, bias, axis=tuple(range(-len(normalized_shape), 0)), eps=eps),)
 
 

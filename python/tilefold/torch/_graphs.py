@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._pytree import tree_leaves
 
 DTYPES: dict[Any, np.dtype[Any]] = {torch.bfloat16: np.dtype(ml_dtypes.bfloat16)} | {
@@ -43,3 +44,21 @@ def operation_name(node: Node) -> str:
     if isinstance(node.target, torch._ops.OpOverload):
         return str(node.target.overloadpacket).removeprefix("aten.")
     return str(getattr(node.target, "__name__", node.target))
+
+
+def is_row_major(tensor: Any) -> bool:
+    strides = [1]
+    for extent in reversed(tensor.shape[1:]):
+        strides.insert(0, strides[0] * extent)
+    return are_equal(tensor.stride(), strides)
+
+
+def are_equal(a: Any, b: Any) -> bool:
+    """Whether two lists of sizes are equal for all values of their symbols, so that no guard is added."""
+    return len(a) == len(b) and all(statically_known_true(i == j) for i, j in zip(a, b, strict=True))
+
+
+def has_one_element(argument: Any) -> bool:
+    """Whether a node's value, or a constant, is a number or a tensor of one."""
+    shape = getattr(example(argument), "shape", ())
+    return are_equal(shape, [1] * len(shape))

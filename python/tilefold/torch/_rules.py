@@ -1,6 +1,7 @@
 """The table of ATen operations that can be traced, and PyTorch's conversions between dtypes."""
 
 import enum
+import platform
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -8,11 +9,12 @@ import numpy as np
 from torch.fx import Node
 
 from tilefold import _numpy
-from tilefold._tracing import Traced
+from tilefold._tracing import as_traced
 from tilefold.torch._graphs import result_dtype
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 Objection = Callable[[Node], str | None]
+_IS_X86 = platform.machine() == "x86_64"
 
 
 class Kind(enum.Enum):
@@ -59,9 +61,19 @@ def arithmetic_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def converted(value: Any, dtype: np.dtype[Any]) -> Any:
     """A tensor or a number in that dtype. Halves are rounded, as PyTorch rounds them after every operation."""
-    if dtype == np.uint8 and isinstance(value, Traced) and is_float(value.dtype):
-        value = _numpy.astype(value, np.int64)  # PyTorch wraps negative floats, which we would take to 0.
+    if dtype.kind in "iu" and is_float((value := as_traced(value)).dtype):
+        value = _truncated(value, np.dtype(np.int64 if dtype in (np.int64, np.uint8) else np.int32))
     return _numpy.astype(value, dtype)
+
+
+def _truncated(x: Any, dtype: np.dtype[Any]) -> Any:
+    """PyTorch takes a float to int32 or int64 with the processor's instruction, and wraps that to narrower dtypes."""
+    whole = _numpy.astype(x, dtype)
+    if not _IS_X86:
+        return whole  # Others saturate, as we do.
+    # x86 gives the lowest integer for NaN and for whatever is out of range.
+    lowest = np.iinfo(dtype).min
+    return np.where(_numpy.astype(x, arithmetic_dtype(x.dtype)) < -float(lowest), whole, lowest)
 
 
 def promoted(value: Any, dtype: np.dtype[Any]) -> Any:

@@ -7,6 +7,7 @@ from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
 from tilefold.torch import _elementwise, _folds, _views  # noqa: F401 (they fill the table)
+from tilefold.torch._eager import eager_objection
 from tilefold.torch._graphs import DTYPES, example, tensors_in
 from tilefold.torch._rules import RULES, Kind, Rule
 from tilefold.torch._sizes import Sizes
@@ -33,7 +34,9 @@ def objection_to(node: Node, sizes: Sizes) -> str | None:
         return "its result is pinned"
     if rule.kind is Kind.FOLD and example(node.args[0]).ndim == 0:
         return "its operand has no dimensions"
-    return rule.objection(node) if rule.objection else None
+    if rule.objection and (objection := rule.objection(node)):
+        return objection
+    return None if rule.kind is Kind.VIEW else eager_objection(node)
 
 
 def _objection_to_tensor(tensor: Any, sizes: Sizes) -> str | None:
