@@ -23,7 +23,8 @@ inline constexpr double kLoneStretchCost = 4096;
 inline constexpr double kStragglerShare = 0.05;
 /// A task this short is over before another core could have taken a part of it.
 inline constexpr double kShortTaskCost = 500'000;
-/// Compiled code cannot be interrupted, so no tile is more work than this, which takes about a twentieth of a second.
+/// Compiled code cannot be interrupted, so no tile of a map is more work than this, which takes about a twentieth of a
+/// second.
 inline constexpr double kMostTileCost = 1 << 30;
 inline constexpr int64_t kFirstCacheBytes = 32 << 10;
 /// Runners take tiles in batches, so that no core has more tasks than this.

@@ -85,24 +85,23 @@ class WindowModel {
 
   /// An interval is prefetched while the one before it is read.
   bool fits(const solver::Point& tile) const {
-    // Each stretch first reads the window before it again, so a few periods are allowed whatever they cost.
-    if (tile[Periods] > kFewPeriods && work_ * share(tile) > kMostTileCost) return false;
     return tile[Chunk] <= kSeriesRows || (4 * interval_bytes(tile) <= platform_.local_bytes &&
                                           tile[Chunk] * state_bytes_ <= 4 * platform_.local_bytes);
   }
 
   double cost(const solver::Point& tile) const {
     const auto cores = static_cast<double>(variables_.cores);
+    const double along = static_cast<double>(tile[Periods] * stretches_per_task_) / static_cast<double>(periods_);
     const double tail_bytes = static_cast<double>(tile[Chunk] * item_bytes_) * static_cast<double>(window_.length);
     double factor = 1 + kFarTailShare * overflow_share(tail_bytes, static_cast<double>(platform_.local_bytes) / 2);
     if (order_.block_intervals > 0 && tile[Periods] < periods_)
       factor += kRunUpShare / static_cast<double>(tile[Periods]);
     // The last stretches leave lanes empty.
-    if (stretches_per_task_ > 1) factor += along(tile);
+    if (stretches_per_task_ > 1) factor += along;
     const int64_t tasks = lanes_.tiles(tile[Chunk]) * tasks_along(tile);
     const double work = work_ * factor + static_cast<double>(tasks * stretches_per_task_) * kTileCost +
                         cost_of_cut_rows(problem_, lanes_, tile[Chunk], work_ / cores, platform_);
-    return makespan(work, tasks, share(tile), variables_.cores);
+    return makespan(work, tasks, lanes_.share(tile[Chunk]) * std::min(along, 1.0), variables_.cores);
   }
 
   Tiling describe(Solution solution) const {
@@ -122,13 +121,6 @@ class WindowModel {
 
  private:
   enum Slot : uint8_t { Chunk, Periods };
-  static constexpr int64_t kFewPeriods = 4;
-
-  /// The part of a row that one task takes, and the part of the whole problem.
-  double along(const solver::Point& tile) const {
-    return static_cast<double>(tile[Periods] * stretches_per_task_) / static_cast<double>(periods_);
-  }
-  double share(const solver::Point& tile) const { return lanes_.share(tile[Chunk]) * std::min(along(tile), 1.0); }
 
   int64_t interval_bytes(const solver::Point& tile) const {
     return 2 * WindowOrder::kInterval * tile[Chunk] * item_bytes_;

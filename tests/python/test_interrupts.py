@@ -44,7 +44,7 @@ def test_ctrl_c_ends_a_single_long_row_before_its_result_is_filled(run_python):
 def slow(x):
     return np.sin(np.cos(np.sin(x)))
 
-for function in (slow, lambda x: fold.cumprod(slow(x)), lambda x: fold.move_std(slow(x), 5)):
+for function in (slow, lambda x: fold.cumprod(slow(x)), lambda x: fold.move_std(slow(x), len(x) // 2)):
     fused = fold.fuse(function)
     fused(endless(2**20))
     assert interrupt(lambda: fused(endless(2**30)))

@@ -68,6 +68,16 @@ def test_results_are_floats(rng, dtype, result):
         assert_allclose(got, by_definition(summary, x, 5), rtol=2 * np.finfo(result).eps, atol=1e-15)
 
 
+@pytest.mark.parametrize("window", [5, 1000, 200_003])
+@pytest.mark.parametrize("shape", [(700_001,), (300_001, 9)])
+def test_a_long_stretch_goes_on_from_one_call_of_its_kernel_to_the_next(rng, shape, window):
+    x = rng.integers(0, 100, shape)
+    sums = np.cumsum(x, 0)
+    sums[window:] -= sums[:-window].copy()
+    with fold.options(threads=1):
+        assert_array_equal(fold.move_sum(x, window, min_count=1, axis=0), sums)
+
+
 def test_a_count_of_halves_is_exact():
     assert fold.move_count(np.ones(2049, np.float16), 2049)[-1].item() == 2049
 

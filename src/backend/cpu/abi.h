@@ -103,6 +103,10 @@ struct WindowCall {
   int64_t end = 0;
   Storing storing = Storing::Once;
   std::byte* states = nullptr;
+  /// To go on where an earlier call ended: the intervals since `first` that are done, and the next one's place in its
+  /// block.
+  int64_t intervals_done = 0;
+  int64_t next_slot = 0;
 };
 
 /// A part of a keyed fold: `length` elements down each of `strips`, an `inner` step apart, which have `columns` runs in

@@ -25,10 +25,12 @@ struct WindowCallRegs {
         first_shown(f[8]),
         end(f[9]),
         storing(f[10]),
-        states(f[11]) {}
+        states(f[11]),
+        intervals_done(f[12]),
+        next_slot(f[13]) {}
 
   Reg columns, run_length, window, lead, block_intervals, tail_length, batch_length, first, first_shown, end, storing,
-      states;
+      states, intervals_done, next_slot;
 };
 
 /// Writes the WindowOrder as loops: over intervals, and within each over the strips.
@@ -54,14 +56,16 @@ class WindowWriter {
 
   Reg write() const {
     const Reg intervals = (call_.end - call_.first + (kInterval - 1)) / kInterval;
-    return out_.repeat(intervals, {zero(), zero()}, [&](const Reg& index, const Regs& carried) {
-      const Interval interval{call_.first + index * kInterval, carried[0], index < call_.block_intervals};
-      const Regs failed = out_.repeat(strips_, {carried[1]}, [&](const Reg& strip, const Regs& so_far) {
-        return Regs{write_interval(interval, strip, so_far[0])};
-      });
-      const Reg next = interval.slot + 1;
-      return Regs{emit_select(next < call_.block_intervals, next, zero()), failed[0]};
-    })[1];
+    return out_.repeat(
+        intervals - call_.intervals_done, {call_.next_slot, zero()}, [&](const Reg& step, const Regs& carried) {
+          const Reg index = call_.intervals_done + step;
+          const Interval interval{call_.first + index * kInterval, carried[0], index < call_.block_intervals};
+          const Regs failed = out_.repeat(strips_, {carried[1]}, [&](const Reg& strip, const Regs& so_far) {
+            return Regs{write_interval(interval, strip, so_far[0])};
+          });
+          const Reg next = interval.slot + 1;
+          return Regs{emit_select(next < call_.block_intervals, next, zero()), failed[0]};
+        })[1];
   }
 
  private:

@@ -16,6 +16,7 @@ namespace {
 
 /// Along a row, so many intervals ahead are prefetched.
 constexpr int64_t kIntervalsAhead = 3;
+constexpr int64_t kMostElementsPerCall = 1 << 20;
 
 class WindowRunner final : public Runner {
  public:
@@ -104,12 +105,25 @@ class WindowRunner final : public Runner {
     call.end = share.end;
     uint64_t failed = 0;
     for (int64_t left = share.lanes; left > 0 && call.first_shown < call.end; left -= call_columns_) {
-      poll_caller();
       call.columns = std::min(left, call_columns_);
-      failed |= code_->functions().slide(start.data(), steps_.data(), &call);
+      failed |= slide_in_steps(start, call);
       start.advance(lane_, call_columns_);
     }
     return failed;
+  }
+
+  /// Compiled code cannot be interrupted, so a long stretch takes several calls.
+  uint64_t slide_in_steps(const Cursor& start, WindowCall call) const {
+    const int64_t end = call.end;
+    const int64_t intervals = ceil_div(kMostElementsPerCall, call_columns_ * WindowOrder::kInterval);
+    for (uint64_t failed = 0;;) {
+      poll_caller();
+      call.end = std::min(end, call.first + (call.intervals_done + intervals) * WindowOrder::kInterval);
+      failed |= code_->functions().slide(start.data(), steps_.data(), &call);
+      if (call.end == end) return failed;
+      call.intervals_done += intervals;
+      call.next_slot = call.intervals_done % std::max<int64_t>(call.block_intervals, 1);
+    }
   }
 
   Window window_;
