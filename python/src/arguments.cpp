@@ -78,6 +78,11 @@ Scalar scalar_from(nb::handle value, std::string_view name) {
   return real_from(value, name);
 }
 
+/// `LAST_AXIS` of _origins.py: a -1 that Python can tell from one that the caller gave.
+bool is_default_axis(PyObject* object) {
+  return PyLong_Check(object) && std::string_view(Py_TYPE(object)->tp_name) == "_DefaultAxis";
+}
+
 void convert_axes(nb::handle axis, Axes& axes) {
   const auto add = [&](nb::handle item) {
     axes.list.push_back(int64_from(item, "axis", "an integer, a tuple of integers or None"));
@@ -160,7 +165,7 @@ std::optional<Number> number_from(nb::handle value) {
   PyObject* const object = value.ptr();
   if (PyFloat_CheckExact(object)) return number_of(PyFloat_AS_DOUBLE(object));
   if (PyBool_Check(object)) return Number{DType::Bool, object == Py_True ? 1U : 0U};
-  if (PyLong_CheckExact(object)) {
+  if (PyLong_CheckExact(object) || is_default_axis(object)) {
     if (int64_t as_signed = 0; nb::try_cast(value, as_signed)) return number_of(as_signed);
     if (uint64_t as_unsigned = 0; nb::try_cast(value, as_unsigned)) return number_of(as_unsigned);
   }

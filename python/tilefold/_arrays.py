@@ -61,6 +61,8 @@ def import_array(value: Any, label: str) -> Imported:
     """`label` names the operation and the argument in errors."""
     if type(value) is ndarray:
         return Imported(value)
+    if type(value) is list:
+        return _import_through_numpy(value, label)
     if is_tensor(value):
         return Imported(tensor_data(value, label), export=to_tensor)
     if (kind := _tables.kind_of(value)) is not None:
@@ -79,6 +81,11 @@ def import_array(value: Any, label: str) -> Imported:
         return Imported(np.asarray(value), export=lambda result: _to_jax(result, value.device))
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return Imported(np.from_dlpack(value))
+    return _import_through_numpy(value, label)
+
+
+def _import_through_numpy(value: Any, label: str) -> Imported:
+    """A number, a sequence, or whatever else NumPy can convert."""
     try:
         # NumPy would take bytes for one string.
         return Imported(*_read(memoryview(value) if isinstance(value, bytes) else value, label, []))

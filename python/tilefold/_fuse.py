@@ -64,6 +64,7 @@ class Traces:
         recording = _recording.active.recording
         if recording is None and (result := self._run_on_tensors(arguments, out)) is not NotImplemented:
             return result
+        arguments = _origins.with_plain_axis(self._name, arguments)
         if self._check:
             self._check(self._name, arguments, [] if recording is None else recording.indexes)
         if self._convert:

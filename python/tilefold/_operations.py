@@ -8,7 +8,7 @@ import numpy as np
 from tilefold import _arrays, _numpy, _origins, _recording, _torch_spellings
 from tilefold._core import Tensor
 from tilefold._fuse import Traces
-from tilefold._origins import LAST_AXIS, last_axis
+from tilefold._origins import LAST_AXIS
 from tilefold._tensors import hidden_from_dynamo
 from tilefold._tracing import METHODS, Traced, as_traced, elementwise, lift, lift_optional, static, wrap
 
@@ -79,27 +79,23 @@ _rms_norm = _norm_traces("rms_norm")
 
 def softmax(x: Any, axis: Any = LAST_AXIS, *, where: Any = None, out: Any = None, dim: Any = None) -> Any:
     """Exponentials that sum to 1 along `axis`. Elements where `where` is false give 0, also a whole row of them."""
-    axis = dim if dim is not None else last_axis("softmax", x) if axis is LAST_AXIS else axis
-    return _softmax.run((x, axis, where), out)
+    return _softmax.run((x, axis if dim is None else dim, where), out)
 
 
 def log_softmax(x: Any, axis: Any = LAST_AXIS, *, where: Any = None, out: Any = None, dim: Any = None) -> Any:
     """The logarithm of `softmax`, accurate for probabilities near 0 and near 1."""
-    axis = dim if dim is not None else last_axis("log_softmax", x) if axis is LAST_AXIS else axis
-    return _log_softmax.run((x, axis, where), out)
+    return _log_softmax.run((x, axis if dim is None else dim, where), out)
 
 
 def layer_norm(
     x: Any, weight: Any = None, bias: Any = None, *, axis: Any = LAST_AXIS, eps: Any = 1e-5, out: Any = None
 ) -> Any:
     """`(x - mean) / sqrt(var + eps) * weight + bias` along `axis`. `weight` and `bias` broadcast to `x`."""
-    axis = last_axis("layer_norm", x) if axis is LAST_AXIS else axis
     return _layer_norm.run((x, weight, bias, axis, eps), out)
 
 
 def rms_norm(x: Any, weight: Any = None, *, axis: Any = LAST_AXIS, eps: Any = 1e-6, out: Any = None) -> Any:
     """`x / sqrt(mean(x * x) + eps) * weight` along `axis`. `weight` broadcasts to `x`."""
-    axis = last_axis("rms_norm", x) if axis is LAST_AXIS else axis
     return _rms_norm.run((x, weight, None, axis, eps), out)
 
 

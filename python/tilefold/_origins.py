@@ -93,7 +93,7 @@ def of_product(name: str, a: Origin | None, b: Origin | None) -> Origin | None:
 
 
 def _labelled(values: Iterable[Any]) -> list[Any]:
-    """Those that may have an index, also among the members of a tuple."""
+    """The columns, tables and traced arrays, also among the members of tuples."""
     found = []
     for value in values:
         if type(value) is tuple:
@@ -123,7 +123,10 @@ def check_aligned_along(name: str, x: Any, other: Any, axis: Any, indexes: list[
 
 
 class _DefaultAxis(int):
-    """Differs from an axis that the caller gave only in its identity."""
+    """Differs from an axis that the caller gave only in its identity.
+
+    The extension knows this class by name and reads it as an int, so calls on plain arrays pay nothing for it.
+    """
 
 
 LAST_AXIS = _DefaultAxis(-1)
@@ -131,7 +134,7 @@ LAST_AXIS = _DefaultAxis(-1)
 
 def check_no_table(name: str, x: Any) -> None:
     """For a call without an axis. A table's own library would go down its columns, and NumPy's defaults do not."""
-    for value in x if type(x) is tuple else (x,):
+    for value in _labelled((x,)):
         kind = value.origin if isinstance(value, HasOrigin) else _tables.kind_of(value)
         if kind is not None and kind.is_table:
             raise TypeError(
@@ -140,10 +143,9 @@ def check_no_table(name: str, x: Any) -> None:
             )
 
 
-def last_axis(name: str, x: Any, other: Any = None) -> int:
-    """What `LAST_AXIS` stands for."""
-    if type(x) is not np.ndarray:
-        check_no_table(name, x)
-    if other is not None and type(other) is not np.ndarray:
-        check_no_table(name, other)
-    return -1
+def with_plain_axis(name: str, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Replaces `LAST_AXIS` by -1, unless there is a table among the arguments."""
+    if not any(value is LAST_AXIS for value in arguments):
+        return arguments
+    check_no_table(name, arguments)
+    return tuple(-1 if value is LAST_AXIS else value for value in arguments)

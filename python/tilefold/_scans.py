@@ -10,7 +10,7 @@ from tilefold import _arrays, _numpy, _origins, _recording, _tables
 from tilefold._core import GpuArray, Spec, Tensor
 from tilefold._fuse import Traces
 from tilefold._operations import StateForm, as_data, as_mask
-from tilefold._origins import LAST_AXIS, last_axis
+from tilefold._origins import LAST_AXIS
 from tilefold._tensors import hidden_from_dynamo
 from tilefold._tracing import FUNCTIONS, as_traced, lift, lift_mask, lift_optional, static, wrap
 
@@ -188,7 +188,7 @@ def linear_recurrence(
     dim: Any = None,
 ) -> Any:
     """`h[t] = a[t] * h[t - 1] + b[t]` along `axis`, from `initial` or 0. `a` and `b` broadcast."""
-    axis = dim if dim is not None else last_axis("linear_recurrence", a, b) if axis is LAST_AXIS else axis
+    axis = axis if dim is None else dim
     return _recurrence.run((a, b, axis, initial, reverse), out)
 
 
@@ -213,7 +213,7 @@ def scan(
     """
     if not callable(combine):
         raise TypeError(f"scan: combine is {combine!r}; expected a function")
-    axis = dim if dim is not None else last_axis("scan", x) if axis is LAST_AXIS else axis
+    axis = axis if dim is None else dim
     x = tuple(map(as_data, x)) if isinstance(x, tuple) else as_data(x)
     # Traced at every call, as in `reduce`.
     return Traces("scan", _trace_scan).run((x, combine, _arrays.as_axes(axis), reverse), out)

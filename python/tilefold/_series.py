@@ -9,7 +9,7 @@ from tilefold import _arrays, _core, _origins, _recording, _tensors
 from tilefold._fuse import Traces
 from tilefold._numpy import unmasked
 from tilefold._operations import StateForm, as_data
-from tilefold._origins import LAST_AXIS, last_axis
+from tilefold._origins import LAST_AXIS
 from tilefold._tensors import hidden_from_dynamo
 from tilefold._tracing import Traced, as_traced, lift, lift_optional, static, wrap
 
@@ -82,19 +82,18 @@ def _window_traces(summary: str) -> Traces:
 
 
 def _moving(summary: str, text: str) -> Callable[..., Any]:
-    name, traces = f"move_{summary}", _window_traces(summary)
+    traces = _window_traces(summary)
 
     def function(
         x: Any, window: Any, min_count: Any = None, axis: Any = LAST_AXIS, *, center: bool = False, out: Any = None
     ) -> Any:
-        axis = last_axis(name, x) if axis is LAST_AXIS else axis
         return traces.run((x, window, min_count, axis, None, center), out)
 
-    return _described(function, name, text + _WINDOWS)
+    return _described(function, f"move_{summary}", text + _WINDOWS)
 
 
 def _moving_spread(summary: str, text: str) -> Callable[..., Any]:
-    name, traces = f"move_{summary}", _window_traces(summary)
+    traces = _window_traces(summary)
 
     def function(
         x: Any,
@@ -106,10 +105,9 @@ def _moving_spread(summary: str, text: str) -> Callable[..., Any]:
         center: bool = False,
         out: Any = None,
     ) -> Any:
-        axis = last_axis(name, x) if axis is LAST_AXIS else axis
         return traces.run((x, window, min_count, axis, ddof, center), out)
 
-    return _described(function, name, text + _WINDOWS)
+    return _described(function, f"move_{summary}", text + _WINDOWS)
 
 
 move_sum = _moving("sum", "The sum of each window.")
@@ -146,7 +144,6 @@ def move_reduce(
     """
     if not callable(combine):
         raise TypeError(f"move_reduce: combine is {combine!r}; expected a function")
-    axis = last_axis("move_reduce", x) if axis is LAST_AXIS else axis
     x = tuple(map(as_data, x)) if isinstance(x, tuple) else as_data(x)
     place = _whole("move_reduce: window", window), _one_axis("move_reduce", axis)
     # Traced at every call, as in `reduce`.
@@ -169,7 +166,6 @@ def move_exp_mean(x: Any, *, alpha: Any, min_weight: Any = None, axis: Any = LAS
     An `alpha` of one dimension lies along `axis`, and any other broadcasts. Results are NaN while the elements have
     less weight than `min_weight`, out of 1.
     """
-    axis = last_axis("move_exp_mean", x) if axis is LAST_AXIS else axis
     return _decay.run((x, alpha, axis, min_weight), out)
 
 
@@ -181,7 +177,6 @@ def _fill(name: str, text: str, *, reverse: bool) -> Callable[..., Any]:
     )
 
     def function(x: Any, *, limit: Any = None, axis: Any = LAST_AXIS, out: Any = None) -> Any:
-        axis = last_axis(name, x) if axis is LAST_AXIS else axis
         return traces.run((x, limit, axis), out)
 
     return _described(function, name, f"{text} At most `limit` elements of one gap are filled.")
@@ -253,7 +248,6 @@ def _group_runner(summary: str) -> Callable[..., Any]:
     traces = Traces(name, trace, convert, check=None)
 
     def run(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any, out: Any) -> Any:
-        axis = last_axis(name, x) if axis is LAST_AXIS else axis
         if type(labels) is not np.ndarray or labels.dtype.kind not in "iu":
             recording = _recording.active.recording
             _origins.check_aligned_along(name, x, labels, axis, [] if recording is None else recording.indexes)

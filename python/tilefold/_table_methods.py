@@ -75,7 +75,7 @@ def pandas_bounds(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[tupl
     names = ("lower", "upper")
     if len(args) > len(names) or not keywords.keys() <= set(names[len(args) :]):
         return args, keywords
-    lower, upper = (*args, *map(keywords.get, names[len(args) :]))
+    lower, upper = map((dict(zip(names, args, strict=False)) | keywords).get, names)
     if isinstance(lower, int | float) and isinstance(upper, int | float) and lower > upper:
         lower, upper = upper, lower
     return (_without_nan(lower, -math.inf), _without_nan(upper, math.inf)), {}

@@ -71,7 +71,7 @@ def tensor_data(tensor: Any, label: str) -> Any:
         return _gpu.from_tensor(plain)
     try:
         # Tensor.numpy would forbid resizing the tensor ever after.
-        return _core.array_from_capsule(torch.utils.dlpack.to_dlpack(plain))
+        return _core.array_from_capsule(torch.to_dlpack(plain))
     except ValueError as error:
         raise ValueError(f"{label}: {error}") from error
     except (TypeError, RuntimeError, BufferError) as error:

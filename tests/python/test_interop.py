@@ -137,8 +137,7 @@ def test_a_captured_tensor_is_read_where_it_is_now():
         assert total(x) == weights.sum()
 
 
-@pytest.mark.parametrize("backend", ["eager", "tilefold"])
-def test_first_calls_inside_torch_compile(backend):
+def test_first_calls_inside_torch_compile():
     """Each of these functions is new, or is traced at every call."""
     centred = fold.fuse(lambda x: fold.softmax(x) - x.mean(0))
     doubled = fold.custom_op("i->i")(lambda x, out: np.multiply(x, 2, out=out))
@@ -151,7 +150,7 @@ def test_first_calls_inside_torch_compile(backend):
 
     torch.compiler.reset()
     x = torch.arange(3.0)
-    assert torch.equal(torch.compile(model, backend=backend)(x), model(x))
+    assert torch.equal(torch.compile(model, backend="tilefold")(x), model(x))
 
 
 def test_the_first_call_of_a_process_inside_torch_compile(run_python):

@@ -375,3 +375,13 @@ class TestDevices:
         assert not re.search(r'#error "INJ|\./INJECTED\b|\$\(INJ', text)
         if (target, form) == ("ascend950", "direct"):
             assert fold.simulate(project).status == 0
+
+
+def test_tensors_as_inputs_leave_the_operators_their_meanings():
+    import torch
+
+    nodes = "t = Transpose <perm = [0, 1]> (x) y = ReduceMax <axes = [1], keepdims = 0> (t)"
+    model = onnx.parser.parse_model(
+        f'<ir_version: 8, opset_import: ["": 13]> g (float[2, 2] x) => (float[2] y) {{ {nodes} }}'
+    )
+    assert Model(model).run([torch.tensor([[1.0, 4], [2, 3]])])[0].tolist() == [4, 3]
