@@ -42,6 +42,7 @@ class Inputs:
         self.structure = _trees.Branch(tuple, None, children)
         self.values = tuple(self._leaves)
         self.result_structure: Any = None  # Of the latest trace.
+        self.foreign_methods: list[str] = []  # Likewise.
 
     def _classify(self, value: Any) -> Leaf | Fixed | None:
         if _arrays.is_lazy(value):
@@ -85,6 +86,7 @@ class Inputs:
             formula = _core.record(self.name, body)
         finally:
             _recording.active.recording = outer
+        self.foreign_methods = recording.foreign_methods
         formula.operations = recording.operations
         arrange = _trees.arranger(self.result_structure)
         is_reusable = recording.is_reusable or not self._indexes

@@ -12,7 +12,7 @@ import numpy as np
 from tilefold import _origins, _recording, _table_methods, _torch_spellings
 from tilefold._core import Tensor
 from tilefold._origins import TORCH, Origin
-from tilefold._tracing import FUNCTIONS, METHODS, Traced, as_traced, check_aligned, of_origin, wrap
+from tilefold._tracing import FUNCTIONS, METHODS, Traced, TracedResults, as_traced, check_aligned, of_origin, wrap
 
 # Methods whose result has its operand's elements in the same places. NumPy's functions of these names call them.
 _ELEMENTWISE = ("astype", "copy", "clip", "round", "around")
@@ -52,6 +52,10 @@ def _beside_nulls(name: str, x: Traced, args: tuple[Any, ...], kwargs: dict[str,
     return Traced(data.tensor, skipped=moved.tensor)
 
 
+def _has_default_correction(name: str, kwargs: dict[str, Any]) -> bool:
+    return name in ("var", "std") and not kwargs.keys() & {"ddof", "correction"}
+
+
 def call_method(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
     if name != "dot":
         check_aligned(x, *args, *kwargs.values())
@@ -59,8 +63,14 @@ def call_method(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
     if name == "clip" and origin is not None and origin.library == "pandas":
         args, kwargs = _table_methods.pandas_bounds(args, kwargs)
     if _torch_spellings.is_meant(name, x.origin == TORCH, args, kwargs):
-        return of_origin(_call(_torch_spellings.TENSOR_METHODS[name], (x, *args), kwargs), origin)
+        result = _call(_torch_spellings.TENSOR_METHODS[name], (x, *args), kwargs)
+        differs = _has_default_correction(name, kwargs) or name == "transpose" or isinstance(result, TracedResults)
+        if differs and not _torch_spellings.is_meant(name, False, args, kwargs):
+            _recording.current().foreign_methods.append(name)
+        return of_origin(result, origin)
     if x.origin is not None and (method := _table_methods.method_for(name, x.origin, kwargs)):
+        if _has_default_correction(name, kwargs) or (x.origin.is_table and not args and "axis" not in kwargs):
+            _recording.current().foreign_methods.append(name)
         return _call(method, (x, *args), kwargs)
     if x.has_nulls and name in (*_ELEMENTWISE, "transpose") and "out" not in kwargs:
         return _beside_nulls(name, x, args, kwargs).with_origin(origin)

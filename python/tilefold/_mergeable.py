@@ -11,6 +11,7 @@ from tilefold import _arrays, _core, _origins
 from tilefold._core import PartialState, Spec
 from tilefold._inputs import Inputs
 from tilefold._tensors import hidden_from_dynamo
+from tilefold._trees import Leaf
 
 
 class Mergeable:
@@ -30,7 +31,9 @@ class Mergeable:
         """Takes a piece of each array. It may be empty."""
         _origins.check_aligned(self._name, pieces, [])
         arrays = [self._imported(piece) for piece in pieces]
-        formula, _ = self._split([Spec(array.shape, array.dtype) for array in arrays])
+        specs = [Spec(array.shape, array.dtype) for array in arrays]
+        self._check_methods_are_numpys(pieces, specs)
+        formula, _ = self._split(specs)
         return formula.partial(arrays)
 
     @hidden_from_dynamo
@@ -60,6 +63,21 @@ class Mergeable:
         if not isinstance(array.data, np.ndarray):
             raise TypeError(f"{self._name}: a piece is on a GPU; expected it on the host")
         return array.data
+
+    def _check_methods_are_numpys(self, pieces: Sequence[Any], specs: Sequence[Spec]) -> None:
+        """A state does not record which library its pieces came from, so it must not depend on that."""
+        indexes: list[Any] = []
+        origins = [_origins.origin_of(piece, indexes) for piece in pieces]
+        if all(origin in (None, _origins.LIST) for origin in origins):
+            return
+        inputs = Inputs(self._name, tuple(_core.examples_for(self._name, specs, self._axis)))
+        inputs.structure = inputs.structure._replace(children=tuple(Leaf(1, origin) for origin in origins))
+        inputs.trace(self._function)
+        if inputs.foreign_methods:
+            raise TypeError(
+                f"{self._name}: the method {inputs.foreign_methods[0]} means something else to a piece's library than "
+                "to NumPy; call NumPy's function of that name, or pass the pieces as NumPy arrays"
+            )
 
     def _checked(self, state: Any) -> PartialState:
         if not isinstance(state, PartialState):

@@ -30,6 +30,8 @@ class Recording:
         self.tensors: list[tuple[Any, tuple[Any, ...]]] = []
         # False if the trace relies on something that a later call does not check.
         self.is_reusable = True
+        # The methods that, because of their array's library, computed another statistic than NumPy's would.
+        self.foreign_methods: list[str] = []
         self._snapshots: dict[int, NDArray[Any]] = {}
 
     def capture_array(self, array: Any) -> int:

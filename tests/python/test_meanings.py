@@ -223,6 +223,14 @@ def test_a_table_has_no_default_axis(table, call):
     assert_allclose(along(x), along(np.array([[1.0, 4], [2, 8]])))
 
 
+@pytest.mark.parametrize("library", [torch.tensor, pd.Series, pl.Series])
+def test_a_partial_state_does_not_depend_on_the_library(library):
+    piece, spread = library([1.0, 3]), fold.mergeable(lambda x: (x.sum(), np.var(x, ddof=1)))
+    assert spread.finish(spread.partial(piece)) == (4, 2)
+    with pytest.raises(TypeError, match="method var means something else"):
+        fold.mergeable(lambda x: x.var()).partial(piece)
+
+
 def test_all_of_a_table_may_be_reduced_when_asked():
     assert fold.nansum(FRAME, None) == fold.nansum(FRAME, axis=(0, 1)) == 39
 
