@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "graph/custom_definition.h"
 #include "layout/memory.h"
@@ -37,7 +38,7 @@ void reallocate(BodyPart& part, int64_t argument) {
 
 int64_t end_of_results(const CustomUse& use) { return use.input_count + std::ssize(use.op->results); }
 
-Trial::Trial(const BodyPart& given, unsigned char fill) : part_(given), fill_(static_cast<char>(fill)) {
+Trial::Trial(BodyPart given, unsigned char fill) : part_(std::move(given)), fill_(static_cast<char>(fill)) {
   for (int64_t i = 0; i < end_of_results(*part_.use); ++i) {
     const bool is_result = i >= part_.use->input_count;
     if (is_result) reallocate(part_, i);
@@ -52,7 +53,7 @@ Trial Trial::on_copies(const BodyPart& given, unsigned char fill) {
     reallocate(copied, i);
     copy_elements(batched_array(given, i), batched_array(copied, i));
   }
-  return {copied, fill};
+  return {std::move(copied), fill};
 }
 
 std::string_view Trial::bytes_in(int64_t argument) const {

@@ -14,7 +14,7 @@ namespace tilefold {
 class Trial {
  public:
   /// Reads the inputs of `given` where they lie.
-  Trial(const BodyPart& given, unsigned char fill);
+  Trial(BodyPart given, unsigned char fill);
   /// Works on copies of the inputs.
   static Trial on_copies(const BodyPart& given, unsigned char fill);
 

@@ -38,6 +38,7 @@ namespace orc = llvm::orc;
 
 // LLVM is built without exceptions, so it cannot clean up after a failed allocation. We therefore enter it only when
 // there is room. If another thread then takes that room, whatever LLVM was working on is abandoned, never destroyed.
+// That is a last resort: not every frame of its code generator can be unwound.
 
 /// Compiling took up to 45 bytes of heap for each byte of IR, on modules of 24 KB to 2 MB. The linker holds a few
 /// copies of the object file.
