@@ -100,10 +100,12 @@ class TestRun:
     def test_prints_without_an_output(self, tilefold):
         assert tilefold("run 'argmax(x)' x=data.npy") == f"{X.argmax()}\n"
 
-    def test_redirected_output_has_every_element_and_digit(self, tilefold):
-        for dtype in (np.float32, np.float64):
-            printed = tilefold(f"run 'x.astype({dtype.__name__}) / 3' x=data.npy")
-            assert_array_equal(np.array(re.sub(r"[][]", "", printed).split(), dtype), X.astype(dtype).ravel() / 3)
+    @pytest.mark.parametrize("dtype", ["float32", "float64"])
+    @pytest.mark.parametrize("shape", [(3, 4), (9000,), (2, 300, 4)])
+    def test_redirected_output_has_every_element_and_digit(self, tilefold, rng, dtype, shape):
+        np.save("x.npy", x := rng.standard_normal(shape, dtype))
+        nested = json.loads(re.sub(r"(?<=[]\d])\s+(?=[-[\d])", ",", tilefold("run x x=x.npy")))
+        assert_array_equal(np.array(nested, dtype), x, strict=True)
 
     def test_a_terminal_gets_a_summary(self, tilefold, monkeypatch):
         monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
@@ -121,8 +123,9 @@ class TestRun:
         [
             ("x + 1", [1, 8]),
             ("(x - x.min(1, keepdims=True)) * (nanargmax(x[:, -2:] / 2, axis=1) > 0)[:, None]", [0, 7]),
+            ("full_like(0, 3, uint8, shape=x.shape) + 1", [4, 4]),
         ],
-        ids=["plain", "with a check that may fail"],
+        ids=["plain", "with a check that may fail", "from a number"],
     )
     def test_files_may_be_larger_than_the_memory_allowed(self, expression, last):
         """The limit is on private memory, which a mapped file is not."""

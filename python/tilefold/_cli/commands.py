@@ -3,7 +3,6 @@
 import itertools
 import json
 import statistics
-import sys
 import threading
 import time
 import timeit
@@ -17,6 +16,7 @@ import numpy as np
 import tilefold as fold
 from tilefold import _core, _platforms
 from tilefold._cli.formulas import is_model, read_formula
+from tilefold._cli.printing import print_results
 from tilefold._cli.replacing import replacing
 from tilefold._cli.results import inputs_at, result_arrays
 from tilefold._explain import inputs_of, traced_call
@@ -65,18 +65,11 @@ def run(args: Namespace) -> None:
             raise ValueError(f"{name} is only a shape, and run needs a file")
     if args.output is None:
         results = _with_progress(lambda: fold.fuse(formula)(formula.operands))
-        _print_results(dict(zip(formula.results, results, strict=True)))
+        print_results(dict(zip(formula.results, results, strict=True)))
         return
     traced, values = traced_call(formula, inputs_of(formula, (formula.operands,), {}), only_plans=False)
     with result_arrays(Path(args.output), formula.results, formula.files()) as arrays:
         _with_progress(lambda: _core.run_into_drafts(traced, values, tuple(arrays)))
-
-
-def _print_results(results: dict[str, Any]) -> None:
-    """A terminal gets NumPy's summary. A file or a pipe gets every element, with the digits to read it back exactly."""
-    with np.printoptions() if sys.stdout.isatty() else np.printoptions(threshold=sys.maxsize, floatmode="unique"):
-        for name, result in results.items():
-            print(f"{name}:\n{result!s}" if len(results) > 1 else result)
 
 
 def explain(args: Namespace) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 import tilefold as fold
 from tilefold import _core
-from tilefold._tracing import FUNCTIONS, METHODS
+from tilefold._tracing import FUNCTIONS, METHODS, as_traced
 
 MOST_CHARACTERS = 10_000
 _MOST_INTEGER_BITS = 1024
@@ -56,6 +56,8 @@ DTYPES: dict[str, Any] = {
     **{f"{sign}int{bits}": getattr(np, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)},
 }
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None, **DTYPES}
+# Given a plain number, these would have NumPy make an array of any size in memory.
+_TAKE_A_SHAPE = (np.broadcast_to, np.empty_like, np.full_like, np.ones_like, np.zeros_like)
 _PREFIXES = ("np", "numpy", "fold", "tilefold")
 _PROPERTIES = ("T", "mT", "shape", "size", "ndim", "dtype")
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -192,7 +194,10 @@ class _Scope:
                 if len({k.arg for k in keywords}) < len(keywords):
                     raise _refusal(node, "it repeats a keyword")
                 function = self._function(callee)
-                return function(*map(self.value_of, args), **{str(k.arg): self.value_of(k.value) for k in keywords})
+                values = list(map(self.value_of, args))
+                if function in _TAKE_A_SHAPE and self._library is TILEFOLD:
+                    values[:1] = map(as_traced, values[:1])
+                return function(*values, **{str(k.arg): self.value_of(k.value) for k in keywords})
         raise _refusal(node, _ADVICE.get(type(node), ""))
 
     def _is_prefix(self, name: str) -> bool:
