@@ -88,3 +88,74 @@ def test_group_normalization_before_opset_21(tmp_path):
     model.graph.node.append(model.graph.node[0])
     with pytest.raises(ValueError, match="static assignment"):
         Model(model)
+
+
+def exact_normalisations(row):
+    """Of a row of moderate float64 numbers, without an epsilon."""
+    standard = (row - row.mean()) / row.std()
+    return {
+        "LayerNormalization": standard,
+        "InstanceNormalization": standard,
+        "GroupNormalization": standard,
+        "BatchNormalization": standard,
+        "MeanVarianceNormalization": standard,
+        "RMSNormalization": row / np.sqrt(np.mean(row * row)),
+        "L1": row / abs(row).sum(),
+        "L2": row / np.linalg.norm(row),
+    }
+
+
+def normalised(name, row, epsilon):
+    one, zero = np.ones(1, row.dtype), np.zeros(1, row.dtype)
+    x = row[None, None]
+    if name in ("L1", "L2"):
+        return run("LpNormalization", row, p=int(name[1]))
+    if name == "MeanVarianceNormalization":
+        return run(name, row, axes=[0])
+    if name == "BatchNormalization":
+        return run(name, x, one, zero, zero, one, epsilon=epsilon, training_mode=1, outputs=3)[0][0, 0]
+    if name == "RMSNormalization":
+        return run(name, row, one, epsilon=epsilon, opset=23)
+    groups = {"num_groups": 1} if name == "GroupNormalization" else {}
+    return run(name, x, one, zero, epsilon=epsilon, **groups)[0, 0]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+class TestNormalisations:
+    ROW = np.array([-7.0, 7, 6, 7, 5])
+
+    @staticmethod
+    def exponents(dtype):
+        limits = np.finfo(dtype)
+        return [limits.minexp - limits.nmant, limits.minexp * 2 // 3, 0, limits.maxexp * 2 // 3, limits.maxexp - 3]
+
+    @pytest.mark.parametrize("name", exact_normalisations(ROW))
+    def test_the_whole_range(self, name, dtype):
+        for exponent in self.exponents(dtype):
+            expected = exact_normalisations(self.ROW)[name]
+            if name == "MeanVarianceNormalization":  # Its epsilon is fixed, and is added to the deviation.
+                deviation = np.ldexp(self.ROW.std(), exponent)
+                expected = expected * (deviation / (deviation + 1e-9))
+            result = normalised(name, np.ldexp(self.ROW, exponent).astype(dtype), 0.0)
+            assert_allclose(result, expected, 1e-6, 1e9 * np.finfo(dtype).smallest_subnormal, err_msg=str(exponent))
+
+    @pytest.mark.parametrize("kind", ["Layer", "Instance", "Group", "Batch", "MeanVariance"])
+    def test_a_constant_has_no_deviations(self, kind, dtype):
+        for value in (300.1, 1e-30, np.finfo(dtype).max / 1.1):
+            assert_array_equal(normalised(f"{kind}Normalization", np.full(19, value, dtype), 1e-5), 0)
+
+    def test_zeros_have_no_direction(self, dtype):
+        for name in ("L1", "L2"):
+            assert_array_equal(normalised(name, np.zeros(5, dtype), 0.0), 0)
+
+
+@pytest.mark.parametrize(("scale", "epsilon"), [(1e30, 1e-5), (1e-30, 0.0), (1e-3, 1e-5)])
+def test_the_statistics_of_layer_normalization(scale, epsilon):
+    x = np.float32([1, 2, 3, 4]) * np.float32(scale)
+    _, mean, inverse = run("LayerNormalization", x, np.float32([1]), epsilon=epsilon, outputs=3)
+    assert_allclose([mean[0], inverse[0]], [2.5 * scale, (1.25 * scale**2 + epsilon) ** -0.5], rtol=1e-6)
+
+
+def test_batch_normalization_far_from_a_huge_mean():
+    x, parameters = np.float32([[3e38, 3]]), np.float32([[1, 1], [0, 0], [-3e38, 1], [1e38, 4]])
+    assert_allclose(run("BatchNormalization", x, *parameters, epsilon=0.0), [[6e19, 1]], rtol=1e-6)

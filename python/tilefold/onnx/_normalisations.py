@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import tilefold as fold
-from tilefold.onnx._elementwise import converted
+from tilefold.onnx._elementwise import converted, unrounded
 from tilefold.onnx._errors import Unsupported
 from tilefold.onnx._operators import operator
 from tilefold.onnx._reductions import places_along, spatial_axes
@@ -36,6 +36,14 @@ def _hardmax(x: Any, axis: int) -> Any:
 operator("Hardmax")(lambda x, axis: _hardmax(flatten(x, axis), 1).reshape(x.shape))
 
 
+def _inverse_deviation(deviation: Any, epsilon: float) -> Any:
+    """`1 / sqrt(deviation**2 + epsilon)`. The square leaves the range only where one of the two terms decides alone."""
+    if epsilon == 0:
+        return 1 / deviation
+    square = deviation * deviation
+    return 1 / np.where(np.isinf(square), deviation, np.sqrt(square + epsilon))
+
+
 @operator("LayerNormalization")
 def _layer_norm(x: Any, scale: Any, bias: Any = None, *, axis: int, epsilon: float, stash_type: int) -> Any:
     axes, stashed = _axes_from(x, axis), dtype_of(stash_type)
@@ -43,7 +51,7 @@ def _layer_norm(x: Any, scale: Any, bias: Any = None, *, axis: int, epsilon: flo
     return (
         fold.layer_norm(x, scale, bias, axis=axes, eps=epsilon),
         converted(fold.mean(wide, axes, keepdims=True), stashed),
-        converted(fold.rsqrt(fold.var(wide, axes, keepdims=True) + epsilon), stashed),
+        converted(_inverse_deviation(fold.std(wide, axes, keepdims=True), epsilon), stashed),
     )
 
 
@@ -81,14 +89,22 @@ def _batch_norm(
     channels = x[:, None] if x.ndim == 1 else x
     wide = converted(channels, at_least_float32(x.dtype))
     axes = (0, *spatial_axes(wide))
-    centre, spread = (fold.mean(wide, axes), fold.var(wide, axes)) if training_mode else (mean, var)
-    gain = converted(scale, wide.dtype) * fold.rsqrt(converted(spread, wide.dtype) + epsilon)
-    y = (wide - _by_channel(wide, centre)) * _by_channel(wide, gain) + _by_channel(wide, bias)
+    if training_mode:
+        y = fold.layer_norm(wide, _by_channel(wide, scale), _by_channel(wide, bias), axis=axes, eps=epsilon)
+    else:
+        gain = converted(scale, wide.dtype) * fold.rsqrt(converted(var, wide.dtype) + epsilon)
+        # The distance from a huge mean could overflow, so there both are halved.
+        centre = converted(mean, at_least_float32(mean.dtype))
+        factor = np.where(abs(centre) > 1e30, 0.5, np.ones_like(centre))
+        distance = wide * _by_channel(wide, factor) - _by_channel(wide, centre * factor)
+        y = distance * _by_channel(wide, gain / factor) + _by_channel(wide, bias)
     y = converted(y[:, 0] if x.ndim == 1 else y, x.dtype)
     if not training_mode:
         return y
-    pairs = (mean, centre), (var, spread)
-    return y, *(converted(old * momentum + new * (1 - momentum), old.dtype) for old, new in pairs)
+    # The variance may be out of range where its share of the running one is not.
+    deviation = fold.std(wide, axes)
+    shares = (mean, fold.mean(wide, axes) * (1 - momentum)), (var, deviation * (1 - momentum) * deviation)
+    return y, *(converted(old * unrounded(momentum, old) + share, old.dtype) for old, share in shares)
 
 
 # Without `spatial` the parameters have more dimensions, which is all that it means outside training.
@@ -103,13 +119,22 @@ def _old_batch_norm(*inputs: Any, epsilon: float, momentum: float, output_count:
 @operator("MeanVarianceNormalization")
 def _mean_variance_norm(x: Any, axes: tuple[int, ...], epsilon: float = 1e-9) -> Any:
     wide = converted(x, at_least_float32(x.dtype))
-    mean, deviation = (function(wide, axes or None, keepdims=True) for function in (fold.mean, fold.std))
-    return converted((wide - mean) / (deviation + epsilon), x.dtype)
+    # (x - mean) / (deviation + epsilon), in steps that keep to the range.
+    deviation = fold.std(wide, axes or None, keepdims=True)
+    standard = fold.layer_norm(wide, deviation / (deviation + epsilon), axis=axes or None, eps=0.0)
+    return converted(np.where(deviation == 0, 0, standard), x.dtype)
 
 
 @operator("LpNormalization")
 def _lp_norm(x: Any, axis: int, p: int) -> Any:
     if p not in (1, 2):
         raise ValueError(f"p is {p}; expected 1 or 2")
-    norm = fold.vector_norm(x, axis, keepdims=True, ord=p)
-    return np.where(norm == 0, 0, x / norm)
+    # A norm may be out of range where a mean is not.
+    count = unrounded(x.shape[axis], x)
+    if p == 2:
+        normal = fold.rms_norm(x, fold.rsqrt(count), axis=axis, eps=0.0)
+        return np.where(fold.any(x, axis, keepdims=True), normal, 0)
+    total = fold.sum(abs(x), axis, keepdims=True)
+    is_huge = np.isinf(total)
+    divisor = np.where(is_huge, fold.mean(abs(x), axis, keepdims=True), total)
+    return np.where(total == 0, 0, x / divisor * np.where(is_huge, 1 / count, 1))
