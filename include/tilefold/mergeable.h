@@ -22,6 +22,9 @@ struct TILEFOLD_API PartialState {
   std::vector<Spec> arguments;  ///< The pieces so far, end to end.
   std::string reductions;       ///< Tells the states of different reductions apart.
   std::vector<Array> values;
+  /// Tells the states of different functions apart. It is empty in a state of the first format, which did not record
+  /// it.
+  std::string function = {};
 };
 
 /// A function of arrays that come in pieces along one axis, which all its results reduce.

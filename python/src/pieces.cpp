@@ -57,24 +57,29 @@ auto run_as(const std::string& name, const Work& work) try {
   rethrow_naming(name);
 }
 
-void describe_sweep(const Node& node, nb::dict& fields) {
+nb::tuple numpy_dtypes(const std::vector<DType>& dtypes) {
+  nb::list list;
+  for (const DType dtype : dtypes) list.append(numpy_dtype(dtype));
+  return nb::tuple(list);
+}
+
+void describe_sweep(const Graph& graph, const Node& node, nb::dict& fields) {
+  const TravellingState state = state_between_pieces(graph, node.result.node);
+  fields["state_dtypes"] = numpy_dtypes(state.dtypes());
   if (const auto* reduce = node.as<ReduceNode>()) {
     fields["kind"] = "reduce";
     fields["axes"] = tuple_of(list_of(reduce->axes));
     fields["is_ordered"] = !reduce->reducer.monoid.is_commutative;
     fields["has_positions"] = reduce->reducer.reads_position();
-    fields["state_size"] = reduce->reducer.monoid.identity.size();
+    fields["scaled_scalars"] = tuple_of(Dims(state.scaled_scalars()));
     return;
   }
   const ScanNode& scan = *node.as<ScanNode>();
   fields["kind"] = scan.window ? "window" : "scan";
   fields["axes"] = nb::make_tuple(scan.axis);
   fields["is_reversed"] = scan.is_reversed;
-  fields["state_size"] = scan.scanner.monoid.identity.size();
   if (scan.window) fields["halo"] = nb::make_tuple(scan.window->length - 1 - scan.window->lead, scan.window->lead);
-  nb::list carry;
-  for (const DType dtype : scan.scanner.carry_dtypes()) carry.append(numpy_dtype(dtype));
-  fields["carry_dtypes"] = nb::tuple(carry);
+  fields["carry_dtypes"] = numpy_dtypes(carry_between_pieces(graph, node.result.node).dtypes());
 }
 
 /// The fields of `_dask.nodes.Node`.
@@ -91,7 +96,7 @@ nb::dict describe(const Node& node, const BoundFormula& bound) {
   if (node.is_known) {
     fields["kind"] = "known";
   } else if (node.sweeps()) {
-    describe_sweep(node, fields);
+    describe_sweep(*bound.graph, node, fields);
   } else if (const auto* input = node.as<InputNode>()) {
     fields["kind"] = "input";
     fields["place"] = input->index;
@@ -157,8 +162,9 @@ void bind_excerpts(nb::module_& module) {
            })
       .def("excerpt",
            [](const BoundFormula& bound, const std::vector<int>& inputs, const std::vector<int>& continued,
-              const std::vector<int>& roots, const std::vector<int>& checks) {
-             return new ExcerptCall(excerpt_of(*bound.graph, bound.binding, {inputs, continued, roots, checks}));
+              const std::vector<int>& roots, const std::vector<int>& checks, const std::vector<int>& scaled) {
+             const ExcerptPlan plan{inputs, continued, roots, checks, {}, scaled};
+             return new ExcerptCall(excerpt_of(*bound.graph, bound.binding, plan));
            })
       .def("combiner",
            [](const BoundFormula& bound, int sweep) { return new ExcerptCall(combiner_of(*bound.graph, sweep)); });

@@ -6,6 +6,7 @@
 
 #include "arguments.h"
 #include "gil.h"
+#include "graph/series_scans.h"
 #include "tensors.h"
 #include "tilefold/series.h"
 
@@ -38,6 +39,13 @@ Tensor fill(const Tensor& x, const Maybe& limit, nb::handle axis, bool reverse) 
   return fill_gaps(x, {.limit = limit, .axis = int64_from(axis, "axis"), .reverse = reverse});
 }
 
+Tensors fill_integers(const Tensor& x, const Tensor& is_gap, const Maybe& limit, nb::handle axis, bool reverse,
+                      bool must_fill_all) {
+  const Filled filled =
+      fill_masked(x, is_gap, {.limit = limit, .axis = int64_from(axis, "axis"), .reverse = reverse}, must_fill_all);
+  return {filled.values, filled.is_gap};
+}
+
 Tensor group(std::string_view summary, const Tensor& x, const Tensor& labels, nb::handle num_groups, nb::handle axis,
              const Maybe& ddof, const Maybe& where) {
   const auto groups = num_groups.is_none() ? std::nullopt : std::optional(int64_from(num_groups, "num_groups"));
@@ -54,6 +62,8 @@ void bind_series(nb::module_& module) {
              "center"_a);
   module.def("move_exp_mean", named(decay), "x"_a, "alpha"_a, "axis"_a.none(), "min_weight"_a.none());
   module.def("fill_gaps", named(fill), "x"_a, "limit"_a.none(), "axis"_a.none(), "reverse"_a);
+  module.def("fill_masked", named(fill_integers), "x"_a, "is_gap"_a, "limit"_a.none(), "axis"_a.none(), "reverse"_a,
+             "must_fill_all"_a);
   module.def("grouped", named(group), "summary"_a, "x"_a, "labels"_a, "num_groups"_a.none(), "axis"_a.none(),
              "ddof"_a.none(), "where"_a.none());
 }

@@ -1,5 +1,7 @@
 """Moving windows, fills and grouped reductions. All but `move_reduce` skip NaN and masked elements."""
 
+import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -169,15 +171,38 @@ def move_exp_mean(x: Any, *, alpha: Any, min_weight: Any = None, axis: Any = LAS
     return _decay.run((x, alpha, axis, min_weight), out)
 
 
+def _traced_fill(x: Any, limit: Any, axis: Any, gaps: str, *, reverse: bool) -> Any:
+    """`gaps` says how masked integers show a gap that stays: as a "mask" beside them, as "nan", or as an "error"."""
+    x = as_traced(x)
+    arguments = lift_optional(limit), static(axis), reverse
+    dtype = wrap(x.data_tensor).dtype
+    if gaps == "nan if exact":
+        gaps = "error" if dtype.itemsize == 8 else "nan"
+    if x.skipped is None or dtype.kind not in "biu" or gaps == "nan":
+        return wrap(_core.fill_gaps(_with_gaps(x), *arguments))
+    values, is_gap = map(wrap, _core.fill_masked(x.data_tensor, x.skipped, *arguments, gaps == "error"))
+    return values if gaps == "error" else (values, is_gap)
+
+
+def _masked(values: Any, mask: Any) -> Any:
+    return (sys.modules["dask.array"].ma if _arrays.is_lazy(values) else np.ma).masked_array(values, mask)
+
+
 def _fill(name: str, text: str, *, reverse: bool) -> Callable[..., Any]:
     traces = Traces(
         name,
-        lambda x, limit, axis: wrap(_core.fill_gaps(_with_gaps(x), lift_optional(limit), static(axis), reverse)),
-        lambda x, limit, axis: (as_data(x), _whole_or_none(f"{name}: limit", limit), _one_axis(name, axis)),
+        functools.partial(_traced_fill, reverse=reverse),
+        lambda x, limit, axis, gaps: (as_data(x), _whole_or_none(f"{name}: limit", limit), _one_axis(name, axis), gaps),
     )
 
     def function(x: Any, *, limit: Any = None, axis: Any = LAST_AXIS, out: Any = None) -> Any:
-        return traces.run((x, limit, axis), out)
+        if out is None:
+            # A fused function cannot compute with a masked result. Only narrower integers fit a float64.
+            gaps = "mask" if _recording.active.recording is None else "nan if exact"
+        else:
+            gaps = "nan" if "float" in str(getattr(out, "dtype", None)) else "error"
+        result = traces.run((x, limit, axis, gaps), out)
+        return _masked(*result) if out is None and isinstance(result, tuple) else result
 
     return _described(function, name, f"{text} At most `limit` elements of one gap are filled.")
 

@@ -34,7 +34,7 @@ std::string node_text(const Node& node, const Binding& example) {
   const Overloaded texts = {
       [&](const InputNode& input) { return fmt::format("inputs[{}]", input.index); },
       [&](const ScalarNode&) { return number(); },
-      [&](const ConstantNode&) { return number(); },
+      [&](const ConstantNode& constant) { return fmt::format("Scalar({})", value_text(constant.value)); },
       [&](const StandInNode&) { return std::string(); },
       [&](const GuardNode&) { return std::string(); },
       [&](const ExtentNode& extent) { return fmt::format("Scalar({}.shape[{}])", term_name(x[0]), extent.axis); },
@@ -75,7 +75,8 @@ std::string node_text(const Node& node, const Binding& example) {
 
 }  // namespace
 
-std::string reference_source(const Graph& graph, const Binding& example) {
+std::string reference_source(const Graph& traced, const Binding& example) {
+  const Graph graph = traced.without_rescues();
   if (!graph.custom_operations().empty()) return "// The host cannot compute a custom operation.\nreturn {};\n";
   std::vector<bool> is_needed(graph.nodes().size());
   for (const Term& output : graph.outputs()) is_needed[output.node] = true;

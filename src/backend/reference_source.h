@@ -8,6 +8,6 @@ namespace tilefold {
 
 /// The body of a C++ function that computes the graph node by node, with device/reference.h. It reads `inputs`, and
 /// returns the outputs. It owes nothing to fusion or tiling, so an emitted program can check its kernel against it.
-std::string reference_source(const Graph& graph, const Binding& example);
+std::string reference_source(const Graph& traced, const Binding& example);
 
 }  // namespace tilefold

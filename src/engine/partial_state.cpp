@@ -1,5 +1,6 @@
-// The stored format of a PartialState. After the first line come the arguments, the reductions and the values. An
-// argument is the name of its dtype and its shape, and a value has its elements too, in row-major order.
+// The stored format of a PartialState. After the first line come the arguments, the reductions, the values, and from
+// version 2 on the function. An argument is the name of its dtype and its shape, and a value has its elements too, in
+// row-major order. Which values a version has is in pieces.cpp, since only the function can tell them apart.
 
 #include "layout/memory.h"
 #include "runtime/allocator.h"
@@ -10,7 +11,8 @@
 namespace tilefold {
 namespace {
 
-constexpr std::string_view kTitle = "tilefold partial state 1";
+constexpr std::string_view kFirstTitle = "tilefold partial state 1";
+constexpr std::string_view kTitle = "tilefold partial state 2";
 
 struct StoredArray {
   friend void fields(auto& archive, StoredArray& x) { archive(x.dtype, x.shape, x.elements); }
@@ -44,6 +46,8 @@ std::string PartialState::to_bytes() const {
   }
   ArchiveWriter archive;
   archive(specs, reductions, arrays);
+  if (function.empty()) return archive.sealed(kFirstTitle);
+  archive(function);
   return archive.sealed(kTitle);
 }
 
@@ -51,8 +55,10 @@ PartialState PartialState::from_bytes(std::string_view bytes) {
   PartialState state;
   std::vector<StoredArray> specs;
   std::vector<StoredArray> arrays;
-  ArchiveReader archive(bytes, kTitle);
+  const bool is_first_version = bytes.starts_with(std::string(kFirstTitle) + ' ');
+  ArchiveReader archive(bytes, is_first_version ? kFirstTitle : kTitle);
   archive(specs, state.reductions, arrays);
+  if (!is_first_version) archive(state.function);
   for (const StoredArray& spec : specs) state.arguments.push_back(spec_of(spec, archive));
   for (const StoredArray& array : arrays) {
     const Spec spec = spec_of(array, archive);

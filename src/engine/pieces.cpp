@@ -1,7 +1,12 @@
 #include "engine/pieces.h"
 
+#include <cstring>
+
 #include "engine/call.h"
+#include "engine/function_identity.h"
 #include "engine/library_call.h"
+#include "runtime/allocator.h"
+#include "scalar/reducers.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
 #include "support/sequence.h"
@@ -26,6 +31,18 @@ std::vector<int64_t> axes_of(const Binding& binding, size_t pieces, int64_t axis
   std::vector<int64_t> axes(pieces);
   for (size_t i = 0; i < pieces; ++i) axes[i] = normalize_axis(axis, binding.inputs()[i].rank());
   return axes;
+}
+
+bool is_like(const Spec& a, const Spec& b) { return a.dtype == b.dtype && a.shape == b.shape; }
+
+/// Version 1 of the format had no test for equal elements.
+bool is_in_first_version(const ReduceNode& reduce) { return reduce.reducer.name != kCommonBitsName; }
+
+Array filled_with_bytes(const Spec& spec, int byte) {
+  const int64_t bytes = spec.size() * bytes_of(spec.dtype);
+  const std::shared_ptr<void> memory = allocate(bytes);
+  std::memset(memory.get(), byte, bytes);
+  return Array(MutableView(memory.get(), spec), memory);
 }
 
 }  // namespace
@@ -84,23 +101,32 @@ SplitFormula::SplitFormula(std::shared_ptr<const Graph> graph, Binding binding, 
       binding_(std::move(binding)),
       others_(std::move(others)),
       axes_(axes_of(binding_, binding_.inputs().size() - others_.size(), axis)),
-      splitting_(split_graph(*graph_, binding_, axes_)) {}
+      splitting_(split_graph(*graph_, binding_, axes_)),
+      function_(identity_of_function(*graph_, binding_.scalars(), others_)) {}
 
 const ReduceNode& SplitFormula::reduction(const Splitting::Sweep& sweep) const {
   return *graph_->nodes()[sweep.node].as<ReduceNode>();
 }
 
 std::string SplitFormula::describe_reductions() const {
-  return comma_separated(splitting_.sweeps, [&](const Splitting::Sweep& sweep) {
+  std::vector<Splitting::Sweep> named = splitting_.sweeps;
+  std::erase_if(named, [&](const Splitting::Sweep& sweep) { return !is_in_first_version(reduction(sweep)); });
+  return comma_separated(named, [&](const Splitting::Sweep& sweep) {
     return fmt::format("{} over {} cut along {}", reduction(sweep).reducer.name,
                        tuple_text(list_of(reduction(sweep).axes)), sweep.axis);
   });
 }
 
+std::vector<Spec> SplitFormula::values_of(const Splitting::Sweep& sweep) const {
+  std::vector<Spec> values;
+  for (const DType dtype : state_between_pieces(*graph_, sweep.node).dtypes())
+    values.emplace_back(dtype, binding_[graph_->nodes()[sweep.node].result].shape);
+  return values;
+}
+
 int64_t SplitFormula::checked_length(const PartialState& state) const {
   if (state.reductions != describe_reductions())
     fail<ValueError>("the state is of [{}]; expected one of [{}]", state.reductions, describe_reductions());
-  const auto is_like = [](const Spec& a, const Spec& b) { return a.dtype == b.dtype && a.shape == b.shape; };
   const bool has_axis = !state.arguments.empty() && axes_[0] < state.arguments[0].rank();
   const int64_t length = has_axis ? state.arguments[0].shape[axes_[0]] : 0;
   std::vector<Spec> arguments;
@@ -108,19 +134,37 @@ int64_t SplitFormula::checked_length(const PartialState& state) const {
   for (const int64_t axis : axes_) arguments.push_back(with_extent(binding_.inputs()[arguments.size()], axis, length));
   if (!std::ranges::equal(state.arguments, arguments, is_like))
     fail<ValueError>("the state is of pieces {}; expected {}", describe(state.arguments), describe(arguments));
-
-  std::vector<Spec> values;
-  for (const Splitting::Sweep& sweep : splitting_.sweeps) {
-    for (const DType dtype : reduction(sweep).reducer.monoid.dtypes())
-      values.emplace_back(dtype, binding_[graph_->nodes()[sweep.node].result].shape);
+  if (are_different_functions(state.function, function_)) {
+    throw ValueError(
+        "the state is of another function: its reductions are the same, but its steps, numbers or constant arrays "
+        "differ");
   }
-  if (!std::ranges::equal(state.values, values, is_like))
-    fail<ValueError>("the state's values are not {}", describe(values));
   return length;
 }
 
+std::vector<Array> SplitFormula::current_values(const PartialState& state) const {
+  std::vector<Spec> expected;
+  std::vector<Array> values;
+  for (const Splitting::Sweep& sweep : splitting_.sweeps) {
+    const ReduceNode& reduce = reduction(sweep);
+    for (size_t i = 0; const Spec& spec : values_of(sweep)) {
+      if (!state.function.empty() || (is_in_first_version(reduce) && i < reduce.reducer.monoid.identity.size())) {
+        if (expected.size() < state.values.size()) values.push_back(state.values[expected.size()]);
+        expected.push_back(spec);
+      } else {
+        // Version 1 lacks the exponents, which are then 0, and the common bits, which then say that elements differ.
+        values.push_back(filled_with_bytes(spec, !is_in_first_version(reduce) && i == 1 ? 0xFF : 0));
+      }
+      ++i;
+    }
+  }
+  if (!std::ranges::equal(state.values, expected, is_like))
+    fail<ValueError>("the state's values are not {}", describe(expected));
+  return values;
+}
+
 PartialState SplitFormula::partial(std::span<const View> pieces) const {
-  PartialState state{.reductions = describe_reductions()};
+  PartialState state{.reductions = describe_reductions(), .function = function_};
   for (const View& piece : pieces) {
     if (piece.device.is_cuda()) throw TypeError("a piece is on a GPU; expected it on the host");
     state.arguments.emplace_back(piece.dtype, piece.shape);
@@ -134,7 +178,8 @@ PartialState SplitFormula::merge(const PartialState& earlier, const PartialState
   const std::array lengths = {checked_length(earlier), checked_length(later)};
   if (lengths[0] > std::numeric_limits<int64_t>::max() - lengths[1]) throw ValueError("the lengths overflow 64 bits");
   const int64_t length = lengths[0] + lengths[1];
-  PartialState both{.reductions = earlier.reductions};
+  const std::array values = {current_values(earlier), current_values(later)};
+  PartialState both{.reductions = earlier.reductions, .function = function_};
   for (const int64_t axis : axes_)
     both.arguments.push_back(with_extent(earlier.arguments[both.arguments.size()], axis, length));
 
@@ -151,8 +196,7 @@ PartialState SplitFormula::merge(const PartialState& earlier, const PartialState
     };
     std::vector<Array> states;
     for (const int side : {0, 1}) {
-      states = concat(states, slice((side == 0 ? earlier : later).values, std::ssize(both.values),
-                                    std::ssize(reduce.reducer.monoid.identity)));
+      states = concat(states, slice(values[side], std::ssize(both.values), std::ssize(values_of(sweep))));
       if (!reduce.reducer.reads_position()) continue;
       states.back() = relocated(states.back(), reduced_extents(lengths[side], false),
                                 reduced_extents(side * lengths[0], true), reduced_extents(length, false));
@@ -168,7 +212,16 @@ std::vector<Array> SplitFormula::finish(const PartialState& state) const {
   Binding whole(concat(state.arguments, std::vector<Spec>(others_.begin(), others_.end())), binding_.scalars());
   if (!whole.extend(*graph_)) throw InternalError("a guard depends on the length of the axis");
   const ExcerptCall call(excerpt_of(*graph_, whole, splitting_.finish));
-  return call(concat(others_, std::vector<View>(state.values.begin(), state.values.end())));
+  const std::vector<Array> values = current_values(state);
+  std::vector<View> inputs = others_;
+  std::vector<View> exponents;
+  for (auto next = values.begin(); const Splitting::Sweep& sweep : splitting_.sweeps) {
+    const auto scalars_end = next + std::ssize(reduction(sweep).reducer.monoid.identity);
+    const auto end = next + std::ssize(values_of(sweep));
+    inputs.insert(inputs.end(), std::exchange(next, end), scalars_end);
+    exponents.insert(exponents.end(), scalars_end, end);
+  }
+  return call(concat(inputs, exponents));
 }
 
 }  // namespace tilefold

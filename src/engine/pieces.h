@@ -45,14 +45,19 @@ class SplitFormula {
  private:
   const ReduceNode& reduction(const Splitting::Sweep& sweep) const;
   std::string describe_reductions() const;
+  /// The dtypes and shapes of a sweep's values in a state.
+  std::vector<Spec> values_of(const Splitting::Sweep& sweep) const;
   /// Throws a ValueError unless `partial` could have made it. Gives its length along the axis.
   int64_t checked_length(const PartialState& state) const;
+  /// The values of a state of any version, as `partial` lays them out. Throws a ValueError if they do not fit.
+  std::vector<Array> current_values(const PartialState& state) const;
 
   std::shared_ptr<const Graph> graph_;
   Binding binding_;
   std::vector<View> others_;
   std::vector<int64_t> axes_;  ///< Of each piece.
   Splitting splitting_;
+  std::string function_;  ///< As PartialState::function.
 };
 
 }  // namespace tilefold

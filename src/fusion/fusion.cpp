@@ -37,7 +37,9 @@ std::set<int> spilled(const Placement& placement, const Program& program, int64_
 
 Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const Spec* const> outs,
                    const FusionLimits& limits) {
-  const BoundGraph bound{graph, binding, lay_out(graph, binding), outs};
+  const std::optional<Graph> plain = limits.rescues ? std::nullopt : std::optional(graph.without_rescues());
+  const Graph& fused = plain ? *plain : graph;
+  const BoundGraph bound{fused, binding, lay_out(fused, binding), outs};
   const Placement hopeful = place(bound, limits.state_scalars, {});
   Program program = program_of(bound, hopeful, limits);
   const std::set<int> recomputed = spilled(hopeful, program, limits.kept_bytes);

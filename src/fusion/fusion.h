@@ -18,6 +18,8 @@ struct FusionLimits {
   bool opens_extents = false;
   /// Whether moving windows are rewritten as scans and maps.
   bool splits_windows = false;
+  /// Whether statistics keep their range steps and corrections, which only a CPU runs.
+  bool rescues = true;
 };
 
 /// Turns a graph into kernels, for the shapes and strides of one call. `outs` is empty, or has for each output the

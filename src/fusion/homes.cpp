@@ -105,7 +105,8 @@ class HomeFinder {
     if (const auto* custom = node.as<CustomNode>()) return add_custom_stage(node, custom->use, entry);
     if (entry.after == Homes::kNoStage || node.as<ResultNode>() != nullptr) return;
     int64_t& sweep_cost = loads_[entry.after].cost;
-    if (cost == 0 || sweep_cost < kMostSweepCost) entry.map = home_map(node, entry.after);
+    // A range step needs the unbounded states, which exist only in their own stage.
+    if (cost == 0 || sweep_cost < kMostSweepCost || map->step) entry.map = home_map(node, entry.after);
     if (!entry.map) return;
     sweep_cost += cost;
     entry.weight = 0;
@@ -193,7 +194,7 @@ Traversal traversal_of_sweep(const BoundGraph& bound, const Node& node) {
 }
 
 bool reads_operand(const Node& node, int64_t operand) {
-  if (const auto* map = node.as<MapNode>()) return map->function.reads(operand);
+  if (const auto* map = node.as<MapNode>()) return (map->step ? map->step->function : map->function).reads(operand);
   if (node.as<CustomNode>() != nullptr) return true;
   return node.sweeps() ? operand > 0 : operand == 0;
 }

@@ -158,7 +158,8 @@ class Placer {
 
     const bool is_view = bound_.binding[node.result].view.has_value();
     const auto is_away = [&](int use) { return result_.uses[use].sweep != Placement::outputs_of(home.after); };
-    if (node.is_known || layout.memory || is_view) {
+    const auto* map = node.as<MapNode>();
+    if (node.is_known || layout.memory || is_view || (map != nullptr && map->is_inlined)) {
       for (const int use : uses_of_[index]) compute(use);
     } else if (home.map) {
       if (std::ranges::any_of(uses_of_[index], is_away)) store(node, home.after, *home.map);
@@ -238,10 +239,18 @@ class Placer {
       is_forced = is_forced || overflows || points > 2 * size;
     }
     const bool is_recomputed = recomputed_.contains(index);
-    if (homes_.entries[index].weight >= kLeastWeightToKeep && (is_forced || (evaluations > size && !is_recomputed))) {
+    // Only a sweep over outputs checks a statistic for doubt.
+    const auto* map = node.as<MapNode>();
+    const bool needs_sweep_over_outputs =
+        map != nullptr && map->step && std::ranges::any_of(uses, [&](int use) {
+          return result_.uses[use].sweep == Placement::elements_of(result_.uses[use].sweep / 2);
+        });
+    const bool is_worth_storing =
+        homes_.entries[index].weight >= kLeastWeightToKeep && (is_forced || (evaluations > size && !is_recomputed));
+    if (is_worth_storing || needs_sweep_over_outputs) {
       const Traversal traversal = bound_.layouts[index].traversal();
       const int64_t buffer = store(node, stage_to_store(index, traversal, overflows), traversal.map);
-      if (!is_forced && result_.buffers[buffer].kind == Buffer::Kind::Temporary)
+      if (!is_forced && !needs_sweep_over_outputs && result_.buffers[buffer].kind == Buffer::Kind::Temporary)
         result_.kept.push_back({index, buffer});
     } else if (is_recomputed) {
       for (const Term& operand : node.operands) recomputed_.insert(operand.node);

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "graph/custom_definition.h"
+#include "kernel/outline.h"
 #include "support/text.h"
 
 namespace tilefold {
@@ -88,9 +89,6 @@ class SweepWriter {
             param({Source::Kind::State, first_states.at(node.operands[0].node) + state->index}, node.result.dtype);
       } else {
         values_[index] = computed(use, node);
-        const auto* map = node.as<MapNode>();
-        if (map != nullptr && map->statistic && !first_states.empty())
-          statistics_.emplace_back(*map->statistic, values_[index]);
       }
     }
   }
@@ -133,13 +131,17 @@ class SweepWriter {
   }
 
   void finish() {
-    // As results, the statistics learn which instructions they have become.
+    // Listed as results, the steps' arguments survive, and learn which instructions they have become.
     Values results = results_.values();
-    for (const auto& entry : statistics_) results.push_back(entry.second);
+    for (const Values& arguments : step_arguments_) results.insert(results.end(), arguments.begin(), arguments.end());
     sweep_.body = builder_.finish(results);
-    for (size_t place = results_.values().size(); const auto& entry : statistics_)
-      stage_.statistics.push_back({entry.first, sweep_.body.results[place++]});
+    if (steps_.empty()) return;
+    auto place = sweep_.body.results.begin() + std::ssize(results_.values());
+    for (size_t i = 0; i < steps_.size(); place += std::ssize(step_arguments_[i++]))
+      steps_[i].arguments.assign(place, place + std::ssize(step_arguments_[i]));
     sweep_.body.results.resize(results_.values().size());
+    sweep_.outline = std::make_shared<const Outline>(Outline{sweep_.body, std::move(steps_)});
+    sweep_.body = sweep_.outline->plain_body();
   }
 
  private:
@@ -187,7 +189,11 @@ class SweepWriter {
       arguments.push_back(operand ? values_.at(*operand) : builder_.constant({node.operands[i].dtype, 0}));
     }
     const auto* map = node.as<MapNode>();
-    return map != nullptr ? builder_.call(map->function, arguments)[0] : arguments[0];
+    if (map == nullptr) return arguments[0];
+    if (!map->step) return builder_.call(map->function, arguments)[0];
+    steps_.push_back({*map->step, map->function, std::ssize(sweep_.sources) + std::ssize(steps_), {}});
+    step_arguments_.push_back(std::move(arguments));
+    return builder_.param(node.result.dtype);
   }
 
   const Graph& graph_;
@@ -198,7 +204,8 @@ class SweepWriter {
   Builder builder_;
   std::map<int, Value> values_;
   Results results_;
-  std::vector<std::pair<Homogeneous, Value>> statistics_;
+  std::vector<Outline::Step> steps_;
+  std::vector<Values> step_arguments_;
 };
 
 Stage write_custom_stage(const Placement& placement, ScalarWriter& scalars, const Placement::Draft& draft,

@@ -54,23 +54,36 @@ Scanner for_whole_pieces(Scanner scanner) {
   return scanner;
 }
 
+/// A running product needs no rescue, but the product of a whole piece does. So do other totals that overflow.
+std::optional<Hazard> hazard_of_totals(const Graph& graph, int scan) {
+  if (graph.nodes()[scan].as<ScanNode>()->scanner.is_sequential) return Hazard::Product;
+  return hazard_of_sweep(graph, scan) ? std::optional(Hazard::Sum) : std::nullopt;
+}
+
 class Excerpter {
  public:
   Excerpter(const Graph& graph, const Binding& binding, const ExcerptPlan& plan)
       : graph_(graph), binding_(binding), plan_(plan), result_{Graph(graph.name())} {
     for (const int node : plan.inputs) copies_[node] = {new_input(term_of(node).dtype, term_of(node).rank)};
     for (const int node : plan.continued) {
-      for (const DType dtype : graph.nodes()[node].as<ScanNode>()->scanner.carry_dtypes())
+      for (const DType dtype : carry_between_pieces(graph, node).dtypes())
         carries_[node].push_back(new_input(dtype, term_of(node).rank));
     }
+    Terms exponents;
+    for (const int node : plan.scaled) {
+      const DType dtype = state_between_pieces(graph, graph.nodes()[node].operands[0].node).dtypes().back();
+      exponents.push_back(new_input(dtype, term_of(node).rank));
+    }
+    // All inputs must come before any other node.
+    for (auto& [node, carry] : carries_) carry = carry_between_pieces(graph, node).join(result_.graph, carry);
+    for (size_t i = 0; const int node : plan.scaled)
+      copies_[node] = {join_exponent(result_.graph, copies_[node][0], exponents[i++])};
   }
 
   Excerpt write() && {
     for (const int node : needed()) copies_[node] = copy(graph_.nodes()[node]);
     for (const int root : plan_.roots) {
-      const Node& node = graph_.nodes()[root];
-      for (const Term& output : node.as<ScanNode>() != nullptr ? totals(node) : copies_.at(root))
-        result_.graph.output(output);
+      for (const Term& output : outputs_of(graph_.nodes()[root])) result_.graph.output(output);
     }
     for (const int check : plan_.checks) {
       Requirement requirement = graph_.requirements()[check];
@@ -140,6 +153,12 @@ class Excerpter {
     return replay(kind, operands, graph);
   }
 
+  Terms outputs_of(const Node& root) {
+    if (root.as<ScanNode>() != nullptr) return totals(root);
+    const Terms& own = copies_.at(root.result.node);
+    return root.sweeps() ? state_between_pieces(graph_, root.result.node).split(result_.graph, own) : own;
+  }
+
   Terms totals(const Node& node) {
     const ScanNode& scan = *node.as<ScanNode>();
     const Scanner scanner = for_whole_pieces(scan.scanner);
@@ -149,8 +168,11 @@ class Excerpter {
     for (const DType dtype : monoid.dtypes())
       elements.push_back(result_.graph.cast(operands[elements.size() + 1], dtype));
     const ReduceNode total{scan.label, monoid_reducer("total", monoid), AxisSet().set(scan.axis)};
-    return concat(result_.graph.reduce(total, operands[0], elements),
-                  slice(operands, std::ssize(elements) + 1, std::ssize(scanner.fresh)));
+    Graph& graph = result_.graph;
+    const Terms first_carry = slice(operands, std::ssize(elements) + 1, std::ssize(scanner.fresh));
+    const Terms state =
+        state_between_pieces(graph_, node.result.node).split(graph, graph.reduce(total, operands[0], elements));
+    return concat(state, carry_between_pieces(graph_, node.result.node).with_zero_exponents(graph, first_carry));
   }
 
   const Graph& graph_;
@@ -163,6 +185,17 @@ class Excerpter {
 
 }  // namespace
 
+TravellingState state_between_pieces(const Graph& graph, int sweep) {
+  const Node& node = graph.nodes()[sweep];
+  if (const auto* scan = node.as<ScanNode>())
+    return {for_whole_pieces(scan->scanner).monoid.dtypes(), hazard_of_totals(graph, sweep)};
+  return {node.as<ReduceNode>()->reducer.monoid.dtypes(), hazard_of_sweep(graph, sweep)};
+}
+
+TravellingState carry_between_pieces(const Graph& graph, int scan) {
+  return {graph.nodes()[scan].as<ScanNode>()->scanner.carry_dtypes(), hazard_of_totals(graph, scan)};
+}
+
 Excerpt excerpt_of(const Graph& graph, const Binding& binding, const ExcerptPlan& plan) {
   return Excerpter(graph, binding, plan).write();
 }
@@ -172,11 +205,24 @@ Excerpt combiner_of(const Graph& graph, int sweep) {
   const auto* scan = node.as<ScanNode>();
   const Function function =
       scan != nullptr ? for_whole_pieces(scan->scanner).advance : node.as<ReduceNode>()->reducer.monoid.combine;
+  const TravellingState later = state_between_pieces(graph, sweep);
+  const TravellingState earlier = scan != nullptr ? carry_between_pieces(graph, sweep) : later;
   Graph combiner(graph.name());
-  Terms inputs;
-  for (const DType dtype : function.params) inputs.push_back(combiner.input("a state", dtype, node.result.rank));
-  for (size_t i = 0; i < function.results.size(); ++i)
-    combiner.output(combiner.map(inputs, [&](const Values& v) { return v[0].builder->call(function, v)[i]; }));
+  const auto inputs_for = [&](const TravellingState& state) {
+    Terms inputs;
+    for (const DType dtype : state.dtypes()) inputs.push_back(combiner.input("a state", dtype, node.result.rank));
+    return inputs;
+  };
+  const Terms earlier_inputs = inputs_for(earlier);
+  const Terms later_inputs = inputs_for(later);
+  Terms both = earlier.join(combiner, earlier_inputs);
+  both = concat(both, later.join(combiner, later_inputs));
+  Terms merged;
+  for (size_t i = 0; i < function.results.size(); ++i) {
+    merged.push_back(combiner.range_step(RangeStep::Role::Inner, Hazard::Sum, both,
+                                         [&](const Values& v) { return Values{v[0].builder->call(function, v)[i]}; }));
+  }
+  for (const Term& part : earlier.split(combiner, merged)) combiner.output(part);
   return {std::move(combiner)};
 }
 
@@ -191,14 +237,7 @@ Terms replay(const Node::Kind& kind, const Terms& operands, Graph& graph) {
       [&](const ConstantNode& constant) { return Terms{graph.constant(constant.value)}; },
       [&](const ExtentNode& extent) { return Terms{graph.extent(operands[0], extent.axis)}; },
       [&](const RangeNode&) { return Terms{graph.range(operands[0])}; },
-      [&](const MapNode& map) {
-        // A function without parameters has no operand to find a builder by.
-        const Terms with_any = concat(operands, Terms{graph.constant({DType::Bool, 0})});
-        return Terms{graph.map(
-            with_any,
-            [&](const Values& v) { return v[0].builder->call(map.function, slice(v, 0, std::ssize(operands)))[0]; },
-            map.statistic)};
-      },
+      [&](const MapNode& map) { return Terms{graph.map(map, operands)}; },
       [&](const ReduceNode& reduce) {
         return graph.reduce(reduce, operands[0], from(1, reduce.is_masked ? 1 : 0),
                             if_given(reduce.is_masked, operands.size() - 1));

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/binding.h"
+#include "graph/exponents.h"
 #include "graph/graph.h"
 
 // Parts of a graph, for arrays that come in pieces. Nodes are named by their places in the whole graph.
@@ -28,7 +29,14 @@ struct ExcerptPlan {
   std::vector<int> checks = {};
   /// Extents that are the piece's own. All other known values are those of the binding.
   std::vector<int> open_extents = {};
+  /// Those of the inputs that are states with an exponent. The exponents are the last inputs.
+  std::vector<int> scaled = {};
 };
+
+/// How a reduction's state, or the total of a scan's elements, travels between pieces.
+TravellingState state_between_pieces(const Graph& graph, int sweep);
+/// How a scan's carry does.
+TravellingState carry_between_pieces(const Graph& graph, int scan);
 
 Excerpt excerpt_of(const Graph& graph, const Binding& binding, const ExcerptPlan& plan);
 

@@ -12,7 +12,8 @@ void fields(auto& archive, Instruction& x) { archive(x.op, x.dtype, x.slots[0], 
 void fields(auto& archive, Function& x) { archive(x.params, x.instructions, x.results); }
 void fields(auto& archive, Monoid& x) { archive(x.identity, x.combine, x.is_commutative); }
 void fields(auto& archive, LeafPass& x) { archive(x.lift, x.monoid, x.finish); }
-void fields(auto& archive, Reducer& x) { archive(x.name, x.elements, x.passes, x.monoid, x.single); }
+void fields(auto& archive, RangeStep& x) { archive(x.role, x.hazard, x.function); }
+void fields(auto& archive, Reducer& x) { archive(x.name, x.elements, x.passes, x.monoid, x.single, x.needs_chains); }
 void fields(auto& archive, Window& x) { archive(x.length, x.lead); }
 void fields(auto& archive, Term& x) { archive(x.node, x.dtype, x.rank); }
 void fields(auto& archive, Requirement& x) { archive(x.holds, x.message, x.culprit); }
@@ -33,7 +34,8 @@ void fields(auto& archive, Node& x) {
   archive(index, x.operands, x.result);
   if (index != x.kind.index()) choose_kind(x.kind, index);
   if (auto* constant = std::get_if<ConstantNode>(&x.kind)) return archive(constant->value);
-  if (auto* map = std::get_if<MapNode>(&x.kind)) return archive(map->function, map->statistic);
+  if (auto* map = std::get_if<MapNode>(&x.kind))
+    return archive(map->function, map->is_inlined, map->step, map->neutral);
   if (auto* state = std::get_if<StateNode>(&x.kind)) return archive(state->index);
   if (auto* pick = std::get_if<PickNode>(&x.kind)) return archive(pick->axis);
   if (auto* part = std::get_if<SliceNode>(&x.kind)) return archive(part->axis, part->has_start, part->has_stop);

@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 #include <ranges>
@@ -16,44 +17,23 @@ namespace {
 
 std::string reference(const Term& term) { return fmt::format("t{}", term.node); }
 
+std::string describe_map(const MapNode& map) {
+  constexpr std::array kRoles = {"inner step", "join", "statistic", "significand", "exponent"};
+  constexpr std::array kHazards = {"sum", "recurrence", "squares", "product"};
+  const std::string neutral = map.neutral ? fmt::format("{} or else ", map.neutral->to_string()) : "";
+  if (!map.step) return neutral + (map.is_inlined ? "inlined map " : "map ") + map.function.to_string();
+  return fmt::format("{}{} of {} {}", neutral, kRoles.at(static_cast<size_t>(map.step->role)),
+                     kHazards.at(static_cast<size_t>(map.step->hazard)), map.step->function.to_string());
+}
+
 /// Tells any two nodes apart that may differ in their results.
-std::string describe(const Node& node) {
-  const Overloaded details = {
-      [](const InputNode& input) { return fmt::format("input {} {}", input.index, input.name); },
-      [](const ScalarNode& scalar) { return fmt::format("scalar {}", scalar.index); },
-      [](const ConstantNode& constant) { return "constant " + constant.value.to_string(); },
-      [](const StandInNode& stand_in) { return fmt::format("stand-in {}", stand_in.serial); },
-      [](const ExtentNode& extent) { return fmt::format("extent {}", extent.axis); },
-      [](const GuardNode& guard) { return "guard " + guard.expected.to_string(); },
-      [](const RangeNode&) { return std::string("range"); },
-      [](const MapNode& map) { return (map.statistic ? "statistic " : "map ") + map.function.to_string(); },
-      [](const ReduceNode& reduce) {
-        return fmt::format("{}reduce {}over {}{} with {}", reduce.is_masked ? "masked " : "",
-                           reduce.if_empty ? "one or more " : "", tuple_text(list_of(reduce.axes)),
-                           reduce.group_count ? " into " + counted(*reduce.group_count, "group") : "",
-                           reduce.reducer.to_string());
-      },
-      [](const ScanNode& scan) {
-        return fmt::format("{}scan {} {}{} with {}", scan.is_exclusive ? "exclusive " : "",
-                           scan.is_reversed ? "back along" : "along", scan.axis,
-                           scan.window ? " " + scan.window->to_string() : "", scan.scanner.to_string());
-      },
-      [](const StateNode& state) { return fmt::format("state {}", state.index); },
-      [](const CustomNode& custom) {
-        return fmt::format("custom {} #{} turn {} on {}", custom.use->op->label, custom.use->op->serial, custom.turn,
-                           comma_separated(custom.use->arguments, [](const auto& x) { return name_of(x.dtype); }));
-      },
-      [](const ResultNode& result) { return fmt::format("argument {}", result.argument); },
-      [](const ArrangeNode& arrange) { return "arrange " + tuple_text(arrange.dimensions); },
-      [](const SliceNode& slice) {
-        return fmt::format("slice {} {}:{}", slice.axis, slice.has_start ? "start" : "", slice.has_stop ? "stop" : "");
-      },
-      [](const PickNode& pick) { return fmt::format("pick {}", pick.axis); },
-      [](const BroadcastNode&) { return std::string("broadcast"); },
-      [](const ReshapeNode&) { return std::string("reshape"); },
-  };
+std::string text_of(const Node& node) {
   return fmt::format("{} = ({}) {}", name_of(node.result.dtype), comma_separated(node.operands, reference),
-                     std::visit(details, node.kind));
+                     describe(node.kind));
+}
+
+int64_t broadcast_rank(const Terms& operands) {
+  return operands.empty() ? 0 : std::ranges::max(operands, {}, &Term::rank).rank;
 }
 
 std::optional<int64_t> kept_axis_of(const Node& node, const std::vector<Node>& nodes) {
@@ -83,10 +63,48 @@ std::optional<int64_t> kept_axis_of(const Node& node, const std::vector<Node>& n
 
 }  // namespace
 
+std::string describe(const Node::Kind& kind) {
+  const Overloaded details = {
+      [](const InputNode& input) { return fmt::format("input {} {}", input.index, input.name); },
+      [](const ScalarNode& scalar) { return fmt::format("scalar {}", scalar.index); },
+      [](const ConstantNode& constant) { return "constant " + constant.value.to_string(); },
+      [](const StandInNode& stand_in) { return fmt::format("stand-in {}", stand_in.serial); },
+      [](const ExtentNode& extent) { return fmt::format("extent {}", extent.axis); },
+      [](const GuardNode& guard) { return "guard " + guard.expected.to_string(); },
+      [](const RangeNode&) { return std::string("range"); },
+      [](const MapNode& map) { return describe_map(map); },
+      [](const ReduceNode& reduce) {
+        return fmt::format("{}reduce {}over {}{} with {}", reduce.is_masked ? "masked " : "",
+                           reduce.if_empty ? "one or more " : "", tuple_text(list_of(reduce.axes)),
+                           reduce.group_count ? " into " + counted(*reduce.group_count, "group") : "",
+                           reduce.reducer.to_string());
+      },
+      [](const ScanNode& scan) {
+        return fmt::format("{}scan {} {}{} with {}", scan.is_exclusive ? "exclusive " : "",
+                           scan.is_reversed ? "back along" : "along", scan.axis,
+                           scan.window ? " " + scan.window->to_string() : "", scan.scanner.to_string());
+      },
+      [](const StateNode& state) { return fmt::format("state {}", state.index); },
+      [](const CustomNode& custom) {
+        return fmt::format("custom {} #{} turn {} on {}", custom.use->op->label, custom.use->op->serial, custom.turn,
+                           comma_separated(custom.use->arguments, [](const auto& x) { return name_of(x.dtype); }));
+      },
+      [](const ResultNode& result) { return fmt::format("argument {}", result.argument); },
+      [](const ArrangeNode& arrange) { return "arrange " + tuple_text(arrange.dimensions); },
+      [](const SliceNode& slice) {
+        return fmt::format("slice {} {}:{}", slice.axis, slice.has_start ? "start" : "", slice.has_stop ? "stop" : "");
+      },
+      [](const PickNode& pick) { return fmt::format("pick {}", pick.axis); },
+      [](const BroadcastNode&) { return std::string("broadcast"); },
+      [](const ReshapeNode&) { return std::string("reshape"); },
+  };
+  return std::visit(details, kind);
+}
+
 Term Graph::add(Node::Kind kind, Terms operands, DType dtype, int64_t rank) {
   if (rank > kMaxRank) fail<ValueError>("the result has {} dimensions; at most {} are supported", rank, kMaxRank);
   Node node{std::move(kind), std::move(operands), {static_cast<int>(nodes_.size()), dtype, rank}};
-  const auto [entry, is_new] = nodes_by_text_.emplace(describe(node), node.result.node);
+  const auto [entry, is_new] = nodes_by_text_.emplace(text_of(node), node.result.node);
   if (!is_new) return nodes_[entry->second].result;
 
   const auto is_known = [&](Term operand) { return (*this)[operand].is_known; };
@@ -116,21 +134,55 @@ Term Graph::count(Term x, AxisSet axes) {
   return map(factors, [](const Values& v) { return std::accumulate(v.begin() + 1, v.end(), v[0], std::multiplies()); });
 }
 
-Term Graph::map(const Terms& operands, const std::function<Value(const Values&)>& body,
-                std::optional<Homogeneous> statistic) {
+Function Graph::function_of(Terms& operands, const std::function<Values(const Values&)>& body) const {
   Builder builder;
   Values arguments;
-  Terms variables;
-  int64_t rank = 0;
   for (const Term& operand : operands) {
     const auto* fixed = (*this)[operand].as<ConstantNode>();
     arguments.push_back(fixed != nullptr ? builder.constant(fixed->value) : builder.param(operand.dtype));
-    if (fixed == nullptr) variables.push_back(operand);
-    rank = std::max(rank, operand.rank);
   }
-  const Value result = body(arguments);
-  if (const std::optional<Number> value = result.constant(); value && rank == 0) return constant(*value);
-  return add(MapNode{builder.finish({&result, 1}), statistic}, variables, result.dtype, rank);
+  std::erase_if(operands, [&](Term operand) { return (*this)[operand].as<ConstantNode>() != nullptr; });
+  return builder.finish(body(arguments));
+}
+
+Term Graph::map(MapNode node, const Terms& operands) {
+  const Instruction result = node.function.instructions[node.function.results[0]];
+  const int64_t rank = broadcast_rank(operands);
+  if (result.op == Op::Constant && rank == 0 && !node.step) return constant({result.dtype, result.immediate});
+  return add(std::move(node), operands, result.dtype, rank);
+}
+
+Term Graph::map(const Terms& operands, const std::function<Value(const Values&)>& body) {
+  Terms variables = operands;
+  Function function = function_of(variables, [&](const Values& v) { return Values{body(v)}; });
+  return map(MapNode{std::move(function)}, variables);
+}
+
+Term Graph::inlined_map(const Terms& operands, const std::function<Value(const Values&)>& body) {
+  Terms variables = operands;
+  Function function = function_of(variables, [&](const Values& v) { return Values{body(v)}; });
+  return map({.function = std::move(function), .is_inlined = true}, variables);
+}
+
+Term Graph::correction(const Terms& operands, Number neutral, const std::function<Value(const Values&)>& body) {
+  Terms variables = operands;
+  Function function = function_of(variables, [&](const Values& v) { return Values{body(v)}; });
+  return map({.function = std::move(function), .neutral = neutral}, variables);
+}
+
+Term Graph::range_step(RangeStep::Role role, Hazard hazard, const Terms& operands,
+                       const std::function<Values(const Values&)>& body) {
+  Terms variables = operands;
+  const RangeStep step{role, hazard, function_of(variables, body)};
+  MapNode node{step.function.with_results({0}), !step.ends_statistic(), step};
+  if (role == RangeStep::Role::Exponent) {
+    node.neutral = {exponent_dtype(hazard), 0};
+    node.function.instructions = {{.op = Op::Constant, .dtype = exponent_dtype(hazard)}};
+    node.function.results = {0};
+  }
+  // The host computes a known value, in plain arithmetic.
+  if (std::ranges::all_of(variables, [&](Term operand) { return (*this)[operand].is_known; })) node = {node.function};
+  return map(std::move(node), variables);
 }
 
 void Graph::require(Requirement requirement) {
@@ -229,10 +281,21 @@ Graph Graph::with_checks_as_outputs() const {
   return changed;
 }
 
+Graph Graph::without_rescues() const {
+  Graph plain = *this;
+  for (Node& node : plain.nodes_) {
+    auto* map = std::get_if<MapNode>(&node.kind);
+    if (map == nullptr) continue;
+    map->step.reset();
+    if (map->neutral) node = {ConstantNode{*map->neutral}, {}, node.result, true};
+  }
+  return plain;
+}
+
 std::string Graph::to_string() const {
   TextWriter out;
   out.block("graph " + name_, [&] {
-    for (const Node& node : nodes_) out.line("{}: {}", reference(node.result), describe(node));
+    for (const Node& node : nodes_) out.line("{}: {}", reference(node.result), text_of(node));
     for (const Requirement& requirement : requirements_) {
       out.line("require {} or \"{}\"", reference(requirement.holds), requirement.message);
     }

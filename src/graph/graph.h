@@ -12,7 +12,7 @@
 #include "graph/custom_use.h"
 #include "layout/axes.h"
 #include "scalar/builder.h"
-#include "scalar/homogeneous.h"
+#include "scalar/range_step.h"
 #include "scalar/reducer.h"
 #include "scalar/scanner.h"
 
@@ -62,7 +62,11 @@ struct RangeNode {};
 /// Applies a scalar function to operands that broadcast as in NumPy.
 struct MapNode {
   Function function;
-  std::optional<Homogeneous> statistic = {};  ///< If it is the last step of one.
+  /// It is computed wherever it is used, and never stored.
+  bool is_inlined = false;
+  std::optional<RangeStep> step = {};  ///< If it is part of a statistic that a CPU rescues.
+  /// If set, it only corrects a result for unusual data. A device takes this constant instead, and skips the work.
+  std::optional<Number> neutral = {};
 };
 
 /// Folds elements, keeping the reduced axes at one element. Its operands are an array that lends only its shape and
@@ -155,6 +159,9 @@ struct Node {
   std::optional<int64_t> kept_axis = {};
 };
 
+/// What a node does, in words that tell it from any node with other results on the same operands.
+std::string describe(const Node::Kind& kind);
+
 /// A condition on the data. The call fails with a ValueError if it is false anywhere.
 struct Requirement {
   Term holds;
@@ -178,8 +185,15 @@ class Graph {
   Term range(Term length) { return add(RangeNode(), {length}, DType::Int64, 1); }
 
   /// Operands that are constants reach `body` as such.
-  Term map(const Terms& operands, const std::function<Value(const Values&)>& body,
-           std::optional<Homogeneous> statistic = {});
+  Term map(const Terms& operands, const std::function<Value(const Values&)>& body);
+  /// As `map`, for a cheap step whose operands are better to store than its result.
+  Term inlined_map(const Terms& operands, const std::function<Value(const Values&)>& body);
+  /// As `map`, for a node that has a neutral value.
+  Term correction(const Terms& operands, Number neutral, const std::function<Value(const Values&)>& body);
+  /// `body` gives the results of RangeStep::function.
+  Term range_step(RangeStep::Role role, Hazard hazard, const Terms& operands,
+                  const std::function<Values(const Values&)>& body);
+  Term map(MapNode node, const Terms& operands);
   Term cast(Term x, DType to);
   /// Gives the reducer's state.
   Terms reduce(ReduceNode node, Term like, const Terms& elements, std::optional<Term> mask = {});
@@ -216,9 +230,14 @@ class Graph {
   Graph with_checks_as_outputs() const;
   /// The messages for those outputs, which come last.
   const std::vector<std::string>& output_checks() const { return output_checks_; }
+  /// For a device, which rescues nothing: without range steps, and with constants in place of corrections. Nodes keep
+  /// their places, so the graph's bindings still hold.
+  Graph without_rescues() const;
 
  private:
   Term add(Node::Kind kind, Terms operands, DType dtype, int64_t rank);
+  /// The function that `body` computes from the operands that are not constants, which it leaves in `operands`.
+  Function function_of(Terms& operands, const std::function<Values(const Values&)>& body) const;
   Terms states_of(Term sweep, const std::vector<DType>& dtypes);
 
   std::string name_;

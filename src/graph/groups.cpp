@@ -2,10 +2,11 @@
 
 #include "graph/observations.h"
 #include "graph/trace.h"
-#include "scalar/float_parts.h"
+#include "scalar/float_pairs.h"
 #include "scalar/promotion.h"
 #include "scalar/reducers.h"
 #include "support/fail.h"
+#include "support/sequence.h"
 #include "support/text.h"
 
 namespace tilefold {
@@ -35,6 +36,7 @@ class GroupWriter {
   GroupWriter(const Observations& observations, ReduceNode node, Term labels)
       : graph_(Trace::current().graph()),
         observations_(observations),
+        steps_(observations.steps()),
         input_(observations.array().dtype),
         node_(std::move(node)),
         labels_(labels) {}
@@ -42,8 +44,7 @@ class GroupWriter {
   Term write(Summary summary, Term ddof) const {
     switch (summary) {
       case Summary::Sum: return is_float(input_) ? float_sum() : total(observations_.values({sum_dtype(input_), 0}));
-      case Summary::Mean:
-        return graph_.map({float_sum(), total(observations_.ones(kWide))}, [](const Values& v) { return v[0] / v[1]; });
+      case Summary::Mean: return mean();
       case Summary::Var:
       case Summary::Std: return spread(ddof, summary == Summary::Std);
       case Summary::Min:
@@ -64,24 +65,39 @@ class GroupWriter {
   Term total(Term element) const { return fold(op_reducer(Op::Add, element.dtype), {element})[0]; }
   Term count() const { return total(observations_.ones(DType::Int64)); }
 
-  /// A group's elements are added in turn, so the sum needs more digits than they have.
-  Term float_sum() const {
+  /// A group's elements are added in turn, so the sum needs more digits than they have: (sum, perhaps its error).
+  Terms long_sum() const {
     const Term x = observations_.values({kWide, 0});
-    if (bytes_of(input_) < 8) return graph_.map({total(x)}, [](const Values& v) { return v[0] + 0; });
-    const Terms parts = fold(monoid_reducer("sum", compensated_sum_monoid(kWide)),
-                             {x, graph_.constant(Number::from_double(kWide, -0.0))});
-    // The error beside an infinity is NaN.
-    return graph_.map(parts, [](const Values& v) { return v[0] + select(abs(v[1]) > 0, v[1], v[1].like(0)); });
+    if (bytes_of(input_) < 8) return {total(x)};
+    return fold(monoid_reducer("sum", compensated_sum_monoid(kWide)), {x, observations_.rests()});
+  }
+
+  Term float_sum() const {
+    return steps_.last(Hazard::Sum, long_sum(), [](const Values& v) {
+      // The error beside an infinity is NaN.
+      const Value error = v.size() == 1 ? v[0].like(0) : select(abs(v[1]) > 0, v[1], v[1].like(0));
+      return Values{v[0] + error};
+    });
+  }
+
+  Term mean() const {
+    const Terms sum = long_sum();
+    return steps_.last(Hazard::Sum, concat(Terms{total(observations_.ones(kWide))}, sum), [](const Values& v) {
+      return Values{v.size() == 2 ? (v[1] + 0) / v[0] : mean_of({v[1] + 0, v[2]}, v[0]), v[1]};
+    });
   }
 
   Term spread(Term ddof, bool takes_root) const {
     const Term x = observations_.values({kWide, 0});
-    const Terms moments = fold(monoid_reducer("moments", moments_monoid(kWide)),
-                               {observations_.ones(kWide), x, graph_.constant({kWide, 0}),
-                                graph_.map({x}, [](const Values& v) { return v[0] - v[0]; })});
-    return graph_.map({moments[0], moments[3], ddof}, [&](const Values& v) {
+    const Term rests = observations_.has_long_digits() ? observations_.rests() : graph_.constant({kWide, 0});
+    const Terms moments = fold(
+        monoid_reducer("moments", moments_monoid(kWide)),
+        {observations_.ones(kWide), x, rests, graph_.inlined_map({x}, [](const Values& v) { return v[0] - v[0]; })});
+    return steps_.last(Hazard::Squares, {moments[0], moments[3], ddof}, [&](const Values& v) {
       const Value variance = v[1] / (v[0] - v[2]);
-      return select((v[0] > v[2]) & (v[0] > 0), takes_root ? sqrt(variance) : variance, variance.like(kNaN));
+      const Value is_defined = (v[0] > v[2]) & (v[0] > 0);
+      return Values{select(is_defined, takes_root ? sqrt(variance) : variance, variance.like(kNaN)),
+                    select(is_defined, variance, variance.like(1))};
     });
   }
 
@@ -95,6 +111,7 @@ class GroupWriter {
 
   Graph& graph_;
   const Observations& observations_;
+  StatisticSteps steps_;
   DType input_;
   ReduceNode node_;
   Term labels_;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "graph/trace.h"
+#include "scalar/float_pairs.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
 
@@ -34,16 +35,26 @@ Observations::Observations(const Tensor& x, const std::optional<Tensor>& where)
 }
 
 Term Observations::ones(DType dtype) const {
-  return graph_.map({x_, counts_}, [&](const Values& v) {
+  return graph_.inlined_map({x_, counts_}, [&](const Values& v) {
     const Value one = v[0].builder->constant(Number::from_double(dtype, 1));
     return select(is_present(v[0], dtype) & v[1], one, one.like(0));
   });
 }
 
 Term Observations::values(Number otherwise) const {
-  return graph_.map({x_, counts_}, [&](const Values& v) {
+  return graph_.inlined_map({x_, counts_}, [&](const Values& v) {
     return select(is_present(v[0], otherwise.dtype) & v[1], cast(v[0], otherwise.dtype),
                   v[0].builder->constant(otherwise));
+  });
+}
+
+bool Observations::has_long_digits() const { return is_integer(x_.dtype) && bytes_of(x_.dtype) == 8; }
+
+Term Observations::rests() const {
+  const Number nothing = Number::from_double(kWide, -0.0);
+  if (!has_long_digits()) return graph_.constant(nothing);
+  return graph_.inlined_map({x_, counts_}, [&](const Values& v) {
+    return select(v[1], nearest_and_rest(split_integer(v[0])).low, v[0].builder->constant(nothing));
   });
 }
 

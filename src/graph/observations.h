@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "graph/graph.h"
+#include "graph/statistic_steps.h"
 #include "tilefold/series.h"
 
 namespace tilefold {
@@ -12,6 +13,7 @@ namespace tilefold {
 inline constexpr DType kWide = DType::Float64;
 
 /// The elements of an array that windows and groups count: those that are not NaN, and that `where` does not leave out.
+/// What it gives is computed where it is used, so at most the array itself is ever stored.
 class Observations {
  public:
   Observations(const Tensor& x, const std::optional<Tensor>& where);
@@ -21,6 +23,12 @@ class Observations {
   Term ones(DType dtype) const;
   /// In the dtype of `otherwise`, which the other elements become.
   Term values(Number otherwise) const;
+  /// Whether they are 64-bit integers, which lose digits as float64.
+  bool has_long_digits() const;
+  /// What `values` in float64 loses of each. Negative zero for the other elements, and for other dtypes.
+  Term rests() const;
+  /// For statistics that are computed in float64.
+  StatisticSteps steps() const { return {graph_, x_.dtype, kWide}; }
 
  private:
   Graph& graph_;

@@ -2,15 +2,20 @@
 
 #include <utility>
 
+#include "graph/exponents.h"
+#include "graph/statistic_steps.h"
 #include "layout/indexing_map.h"
 #include "scalar/arithmetic.h"
-#include "scalar/float_parts.h"
+#include "scalar/float_pairs.h"
 #include "scalar/promotion.h"
 #include "scalar/reducers.h"
 #include "support/fail.h"
 
 namespace tilefold {
 namespace {
+
+/// NumPy's sums start from positive zero, and ours from negative.
+Value plus_zero(Value sum) { return sum + sum.like(0); }
 
 class ReductionWriter {
  public:
@@ -19,6 +24,7 @@ class ReductionWriter {
         signature_(signature),
         info_(info_of(signature.reduction)),
         terms_(terms),
+        steps_(graph, terms.x.dtype, signature.result),
         axes_(signature.axes),
         x_(terms.x) {
     if (terms.where) keep_only(graph_.broadcast(*terms.where, graph_.extents(x_), "where"));
@@ -41,8 +47,8 @@ class ReductionWriter {
       case Statistic::Sum: return total(Op::Add);
       case Statistic::Product: return total(Op::Mul);
       case Statistic::Mean: return mean();
-      case Statistic::Variance: return variance(marked(Homogeneous::Variance));
-      case Statistic::Deviation: return square_root(variance({}), Homogeneous::Deviation);
+      case Statistic::Variance: return spread(false);
+      case Statistic::Deviation: return spread(true);
       case Statistic::Min: return extreme(skips_nan() ? Op::MinNum : Op::Min, widened(x_));
       case Statistic::Max: return extreme(skips_nan() ? Op::MaxNum : Op::Max, widened(x_));
       case Statistic::ArgMin: return position_of(Op::Min);
@@ -57,11 +63,14 @@ class ReductionWriter {
   }
 
   Term total(Op op) {
-    Term total = op == Op::Add ? sum() : fold(op, elements());
-    if (terms_.initial) {
-      total = combined(op, widened(*terms_.initial), total);
-    } else if (op == Op::Add && is_float(total.dtype)) {
-      total = plus_zero(total);
+    Terms operands = {op == Op::Add ? sum() : fold(op, elements(), Hazard::Product)};
+    if (terms_.initial) operands.push_back(widened(*terms_.initial));
+    Term total = operands[0];
+    if (terms_.initial || is_float(total.dtype)) {
+      total = steps_.last(op == Op::Add ? Hazard::Sum : Hazard::Product, operands, [&](const Values& v) {
+        if (terms_.initial) return Values{numpy::combine(op, v[1], v[0])};
+        return Values{op == Op::Add ? plus_zero(v[0]) : v[0]};
+      });
     }
     if (!terms_.min_count) return total;
     const Term has_enough = graph_.map({count(), *terms_.min_count}, [](const Values& v) { return v[0] >= v[1]; });
@@ -70,33 +79,55 @@ class ReductionWriter {
 
   Term mean() {
     const DType working = is_float(signature_.result) ? compute_dtype(signature_.result) : DType::Float64;
+    // The count comes first, so that the sum is never in an earlier stage than its division.
     const Term elements = count();
-    const Term mean = graph_.map(
-        {plus_zero(graph_.cast(sum(), working)), graph_.cast(elements, working)},
-        [](const Values& v) { return v[0] / v[1]; }, marked(Homogeneous::Mean));
-    if (!is_float(signature_.result)) {
-      graph_.require({graph_.cast(elements, DType::Bool), "no element is left, and an integer has no NaN"});
-    }
+    const Term mean = steps_.last(Hazard::Sum, {graph_.cast(elements, working), sum()},
+                                  [&](const Values& v) { return Values{plus_zero(cast(v[1], working)) / v[0]}; });
+    if (is_float(signature_.result)) return exact_for_equal_elements(mean);
+    graph_.require({graph_.cast(elements, DType::Bool), "no element is left, and an integer has no NaN"});
     return mean;
   }
 
-  Term variance(std::optional<Homogeneous> mark) {
-    const bool is_exact = is_integer(x_.dtype) && bytes_of(x_.dtype) <= 2 && signature_.result == DType::Float64;
-    const Term x = is_exact ? x_ : elements();
-    const Terms moments =
-        reduce((is_exact ? integer_moments_reducer : moments_reducer)(x.dtype, mask_.has_value()), {x}, mask_);
-    Terms operands = {moments[0], moments[3]};
-    if (terms_.correction) operands.push_back(graph_.cast(*terms_.correction, moments[0].dtype));
-    return graph_.map(
-        operands,
-        [&](const Values& v) {
-          const Value zero = v[0].like(0);
-          const Value freedom = terms_.correction ? v[0] - v[2] : v[0];
-          // With no degree of freedom NumPy's var divides by zero, and its nanvar gives NaN.
-          const Value is_defined = skips_nan() ? (v[0] > zero) & (freedom > zero) : v[0] > zero;
-          return select(is_defined, (v[1] + zero) / at_least(freedom, 0), v[0].like(kNaN));
-        },
-        mark);
+  /// A rounded sum misses a multiple of the one value: 0.1 + 0.1 + 0.1 is more than 0.3.
+  Term exact_for_equal_elements(Term mean) {
+    // Sums of one or two bytes are exact.
+    if (adds_integers() && bytes_of(x_.dtype) <= 2) return mean;
+    const Term x = adds_integers() ? x_ : elements();
+    const Term shared = graph_.correction(reduce(common_bits_reducer(x.dtype), {x}, mask_),
+                                          Number::from_double(mean.dtype, kNaN), [&](const Values& v) {
+                                            const Value value = plus_zero(cast(bitcast(v[0], x.dtype), mean.dtype));
+                                            return select(v[0] == v[1], value, value.like(kNaN));
+                                          });
+    return graph_.map({mean, shared}, [](const Values& v) { return select(is_nan(v[1]), v[0], v[1]); });
+  }
+
+  Terms moments() {
+    const bool is_masked = mask_.has_value();
+    const bool keeps_integers = is_integer(x_.dtype) && signature_.result == DType::Float64;
+    if (keeps_integers && bytes_of(x_.dtype) <= 2)
+      return reduce(integer_moments_reducer(x_.dtype, is_masked), {x_}, mask_);
+    if (keeps_integers && bytes_of(x_.dtype) == 8) {
+      return reduce(split_moments_reducer(is_masked),
+                    {graph_.inlined_map({x_}, [](const Values& v) { return split_integer(v[0]).high; }),
+                     graph_.inlined_map({x_}, [](const Values& v) { return split_integer(v[0]).low; })},
+                    mask_);
+    }
+    const Term x = elements();
+    return reduce(moments_reducer(x.dtype, is_masked), {x}, mask_, Hazard::Squares);
+  }
+
+  Term spread(bool takes_root) {
+    const Terms state = moments();
+    Terms operands = {state[0], state[3]};
+    if (terms_.correction) operands.push_back(graph_.cast(*terms_.correction, state[0].dtype));
+    return steps_.last(Hazard::Squares, operands, [&](const Values& v) {
+      const Value zero = v[0].like(0);
+      const Value freedom = terms_.correction ? v[0] - v[2] : v[0];
+      // With no degree of freedom NumPy's var divides by zero, and its nanvar gives NaN.
+      const Value is_defined = skips_nan() ? (v[0] > zero) & (freedom > zero) : v[0] > zero;
+      const Value variance = select(is_defined, (v[1] + zero) / at_least(freedom, 0), v[0].like(kNaN));
+      return Values{takes_root ? sqrt(variance) : variance, variance};
+    });
   }
 
   Term extreme(Op op, Term x) {
@@ -126,9 +157,10 @@ class ReductionWriter {
     };
     switch (signature_.norm) {
       case Norm::Zero: return count_nonzero();
-      case Norm::One: return plus_zero(fold(Op::Add, of_elements(abs)));
-      case Norm::Two:
-        return square_root(plus_zero(fold(Op::Add, of_elements([](Value x) { return x * x; }))), Homogeneous::Norm);
+      // A sum of magnitudes overflows only if its result must.
+      case Norm::One:
+        return graph_.map({fold(Op::Add, of_elements(abs))}, [](const Values& v) { return plus_zero(v[0]); });
+      case Norm::Two: return euclidean_norm();
       case Norm::Largest:
         return graph_.map({fold(Op::Max, of_elements(abs))}, [](const Values& v) { return at_least(v[0], 0); });
       case Norm::Smallest: return extreme(Op::Min, of_elements(abs));
@@ -136,6 +168,12 @@ class ReductionWriter {
         if (terms_.ord) return general_norm(*terms_.ord);
     }
     unreachable();
+  }
+
+  Term euclidean_norm() {
+    const Term squares = steps_.inner({elements()}, [](const Values& v) { return v[0] * v[0]; });
+    return steps_.last(Hazard::Squares, {fold(Op::Add, squares, Hazard::Squares)},
+                       [](const Values& v) { return Values{sqrt(plus_zero(v[0])), v[0]}; });
   }
 
   Term general_norm(Term ord) {
@@ -157,8 +195,9 @@ class ReductionWriter {
   }
 
   /// A reduction of every axis keeps none along which it could share tiles with a reduction that feeds it. It is
-  /// then done in two steps, the first of which keeps such an axis.
-  Terms reduce(const Reducer& reducer, const Terms& elements, std::optional<Term> mask) {
+  /// then done in two steps, the first of which keeps such an axis. `hazard` is that of the statistic, if it has one.
+  Terms reduce(const Reducer& reducer, const Terms& elements, std::optional<Term> mask,
+               std::optional<Hazard> hazard = {}) {
     ReduceNode node{std::string(info_.name), reducer, axes_};
     if (signature_.needs_elements()) node.if_empty = info_.takes_initial() ? "; give `initial`" : "";
     const std::optional<int64_t> kept = graph_[x_].kept_axis;
@@ -170,7 +209,8 @@ class ReductionWriter {
     if (reducer.reads_position()) partial[1] = among_all_rows(partial[1], node.axes);
     node.reducer = monoid_reducer(reducer.name, reducer.monoid);
     node.axes = axes_;
-    return graph_.reduce(node, partial[0], partial);
+    const TravellingState state(reducer.monoid.dtypes(), hazard && steps_.may_meet(*hazard) ? hazard : std::nullopt);
+    return graph_.reduce(node, partial[0], state.join(graph_, state.split(graph_, partial)));
   }
 
   /// From positions within each row along the first axis.
@@ -182,14 +222,16 @@ class ReductionWriter {
                       [](const Values& v) { return select(v[0] < v[2], v[0] + v[1] * v[2], v[0]); });
   }
 
+  bool adds_integers() const {
+    const DType result = signature_.result;
+    return !is_float(x_.dtype) && (is_integer(result) || (result == DType::Float64 && bytes_of(x_.dtype) < 8));
+  }
+
   /// The elements' sum in the dtype that the result is computed in.
   Term sum() {
-    const DType result = signature_.result;
-    const bool adds_integers =
-        !is_float(x_.dtype) && (is_integer(result) || (result == DType::Float64 && bytes_of(x_.dtype) < 8));
-    if (!adds_integers) return fold(Op::Add, elements());
+    if (!adds_integers()) return fold(Op::Add, elements(), Hazard::Sum);
     // Wrapping a sum to a narrower integer gives what wrapping each element first would.
-    return reduce(integer_sum_reducer(x_.dtype, result), {x_}, mask_)[0];
+    return reduce(integer_sum_reducer(x_.dtype, signature_.result), {x_}, mask_)[0];
   }
 
   /// How many elements count.
@@ -211,9 +253,9 @@ class ReductionWriter {
   Term widened(Term x) { return graph_.cast(x, compute_dtype(x.dtype)); }
   Term elements() { return widened(graph_.cast(x_, signature_.result)); }
 
-  Term fold(Op op, Term x) {
+  Term fold(Op op, Term x, std::optional<Hazard> hazard = {}) {
     if (x.dtype == DType::Bool) return graph_.cast(fold_flags(op_for(op, x.dtype), x, mask_), DType::Bool);
-    return reduce(op_reducer(op, x.dtype), {x}, mask_)[0];
+    return reduce(op_reducer(op, x.dtype), {x}, mask_, hazard)[0];
   }
 
   Term fold_flags(Op op, Term flags, std::optional<Term> mask) {
@@ -224,26 +266,11 @@ class ReductionWriter {
     return graph_.map({a, b}, [&](const Values& v) { return numpy::combine(op, v[0], v[1]); });
   }
 
-  /// NumPy's sums start from positive zero, and ours from negative.
-  Term plus_zero(Term sum) {
-    return graph_.map({sum}, [](const Values& v) { return v[0] + v[0].like(0); });
-  }
-
-  Term square_root(Term x, Homogeneous statistic) {
-    return graph_.map({x}, [](const Values& v) { return sqrt(v[0]); }, marked(statistic));
-  }
-
-  /// Narrower elements cannot leave the range of the arithmetic.
-  std::optional<Homogeneous> marked(Homogeneous statistic) const {
-    const bool is_as_wide = is_float(x_.dtype) && x_.dtype != DType::Float16 && is_float(signature_.result) &&
-                            bytes_of(compute_dtype(x_.dtype)) >= bytes_of(compute_dtype(signature_.result));
-    return is_as_wide ? std::optional(statistic) : std::nullopt;
-  }
-
   Graph& graph_;
   const Signature& signature_;
   const ReductionInfo& info_;
   const ReductionTerms& terms_;
+  StatisticSteps steps_;
   AxisSet axes_;
   Term x_;
   std::optional<Term> mask_;

@@ -2,6 +2,7 @@
 
 #include "graph/combine.h"
 #include "graph/operands.h"
+#include "graph/statistic_steps.h"
 #include "graph/trace.h"
 #include "layout/axes.h"
 #include "scalar/evaluate.h"
@@ -147,6 +148,10 @@ class CumulativeWriter {
     if (reset_) elements.push_back(graph_.cast(*reset_, whole.monoid.dtypes().back()));
     Terms state = graph_.scan({std::string(name_of(kind_)), whole, axis_, args_.reverse, args_.exclusive},
                               trace_.term(x_), elements, carry);
+    // The sum of an interval may overflow where no running sum does.
+    const StatisticSteps steps(graph_, trace_.term(x_).dtype, working_);
+    if ((kind_ == Cumulative::Sum || kind_ == Cumulative::NanSum) && steps.may_meet(Hazard::Sum))
+      state[0] = steps.last(Hazard::Sum, state, std::identity());
     if (!reset_ || !args_.exclusive) return state;
     const Numbers of_nothing = evaluate(scanner.finish, concat(scanner.fresh, scanner.monoid.identity));
     for (size_t i = 0; i < state.size(); ++i) {
@@ -202,7 +207,8 @@ Tensor linear_recurrence(const Tensor& a, const Tensor& b, const BasicRecurrence
   const int64_t axis = normalize_axis(args.axis, like.rank());
   const Terms state = graph.scan({"linear_recurrence", scanner, axis, args.reverse}, trace.term(like), elements,
                                  first_carry(scanner, like, axis, args.initial, dtype));
-  return trace.result(state[0], dtype);
+  if (!is_float(dtype)) return trace.result(state[0], dtype);
+  return trace.result(graph.range_step(RangeStep::Role::Value, Hazard::Recurrence, state, std::identity()), dtype);
 }
 
 Tensors scan(const Combine& combine, const Tensors& x, int64_t axis, bool reverse) {

@@ -46,6 +46,9 @@ class Splitter {
       // A sweep's states follow it.
       const auto count = std::ssize(graph_.nodes()[sweep.node].as<ReduceNode>()->reducer.monoid.identity);
       for (int state = 1; state <= count; ++state) result_.finish.inputs.push_back(sweep.node + state);
+      const TravellingState travelling = state_between_pieces(graph_, sweep.node);
+      for (const int64_t scalar : travelling.scaled_scalars())
+        result_.finish.scaled.push_back(sweep.node + 1 + static_cast<int>(scalar));
     }
     return std::move(result_);
   }

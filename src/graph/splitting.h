@@ -16,7 +16,7 @@ struct Splitting {
 
   std::vector<Sweep> sweeps;  ///< The reductions across the pieces.
   ExcerptPlan partial;        ///< From all the graph's inputs to the states of those.
-  ExcerptPlan finish;         ///< From the inputs that are not cut, and the states.
+  ExcerptPlan finish;         ///< From the inputs that are not cut, the states, and their exponents.
 };
 
 /// The first inputs are cut, each along its own of `axes`, where the binding has two elements or more. Throws a

@@ -3,7 +3,7 @@
 #include "graph/combine.h"
 #include "graph/observations.h"
 #include "graph/trace.h"
-#include "scalar/float_parts.h"
+#include "scalar/float_pairs.h"
 #include "scalar/promotion.h"
 #include "scalar/scanners.h"
 #include "support/fail.h"
@@ -50,13 +50,15 @@ struct Counted {
 class MovingWriter {
  public:
   MovingWriter(const Windows& windows, const Observations& observations)
-      : graph_(Trace::current().graph()), windows_(windows), observations_(observations) {}
+      : graph_(Trace::current().graph()),
+        windows_(windows),
+        observations_(observations),
+        steps_(observations.steps()) {}
 
   Counted write(Summary summary, Term ddof) const {
     switch (summary) {
-      case Summary::Sum: return {count(kWide), sum()};
-      case Summary::Mean:
-        return {count(kWide), graph_.map({sum(), count(kWide)}, [](const Values& v) { return v[0] / v[1]; })};
+      case Summary::Sum: return {count(kWide), steps_.last(Hazard::Sum, {sum(values())}, std::identity())};
+      case Summary::Mean: return {count(kWide), mean()};
       case Summary::Var:
       case Summary::Std: return spread(ddof, summary == Summary::Std);
       case Summary::Min:
@@ -73,21 +75,34 @@ class MovingWriter {
     return windows_.fold(monoid_scanner("count", op_monoid(Op::Add, dtype)), {observations_.ones(dtype)})[0];
   }
 
+  Term values() const { return observations_.values({kWide, 0}); }
+
+  Term plain_sum(Term x) const { return windows_.fold(monoid_scanner("sum", op_monoid(Op::Add, kWide)), {x})[0]; }
+
   /// Narrower floats have digits to spare in float64, and need no compensation.
-  Term sum() const {
-    const Scanner scanner =
-        held() == kWide ? sum_scanner(kWide, kWide) : monoid_scanner("sum", op_monoid(Op::Add, kWide));
-    return windows_.fold(scanner, {observations_.values({kWide, 0})})[0];
+  Term sum(Term x) const { return held() == kWide ? windows_.fold(sum_scanner(kWide, kWide), {x})[0] : plain_sum(x); }
+
+  Term mean() const {
+    if (bytes_of(observations_.array().dtype) < 8)
+      return graph_.map({sum(values()), count(kWide)}, [](const Values& v) { return v[0] / v[1]; });
+    // Each half of the digits has room to be added exactly, so the mean of equal values is that value.
+    const Term high = graph_.inlined_map({values()}, [](const Values& v) { return leading_digits(v[0]); });
+    const Term low = graph_.inlined_map({values(), high}, [](const Values& v) { return v[0] - v[1]; });
+    return steps_.last(Hazard::Sum, {sum(high), plain_sum(low), count(kWide)},
+                       [](const Values& v) { return Values{mean_of({v[0], v[1]}, v[2]), v[0]}; });
   }
 
   Counted spread(Term ddof, bool takes_root) const {
     const Term nothing = graph_.constant(Number::from_double(kWide, -0.0));
-    const Terms state = windows_.fold(moments_scanner(kWide),
-                                      {observations_.ones(kWide), observations_.values({kWide, 0}), nothing, nothing});
-    return {state[0], graph_.map(concat(state, Terms{ddof}), [&](const Values& v) {
-              const Value freedom = v[0] - v[4];
-              const Value variance = at_least(fma(v[3], v[0], -(v[2] * v[2])), 0) / (v[0] * freedom);
-              return select(freedom > 0, takes_root ? sqrt(variance) : variance, variance.like(kNaN));
+    Terms elements = {observations_.ones(kWide), values(), nothing, nothing};
+    if (observations_.has_long_digits()) elements.push_back(observations_.rests());
+    const Terms state = windows_.fold(moments_scanner(kWide, observations_.has_long_digits()), elements);
+    return {state[0], steps_.last(Hazard::Squares, {state[0], state[2], state[3], ddof}, [&](const Values& v) {
+              const Value freedom = v[0] - v[3];
+              const Value variance = at_least(fma(v[2], v[0], -(v[1] * v[1])), 0) / (v[0] * freedom);
+              const Value is_defined = freedom > 0;
+              return Values{select(is_defined, takes_root ? sqrt(variance) : variance, variance.like(kNaN)),
+                            select(is_defined, variance, variance.like(1))};
             })};
   }
 
@@ -104,6 +119,7 @@ class MovingWriter {
   Graph& graph_;
   const Windows& windows_;
   const Observations& observations_;
+  StatisticSteps steps_;
 };
 
 }  // namespace

@@ -77,6 +77,12 @@ int64_t run_stride_bytes(const Axis& run) {
   return moving == run.stride_bytes.end() ? 0 : std::abs(*moving);
 }
 
+int64_t scalars_of(const Reducer& reducer) {
+  int64_t most = 0;
+  for (const LeafPass& pass : reducer.passes) most = std::max(most, std::ssize(pass.monoid.identity));
+  return most;
+}
+
 bool has_exact_leaves(const Stage& stage) {
   return std::ranges::all_of(stage.elements.folds, [](const Fold& fold) {
     const auto rounds = [](const LeafPass& pass) { return std::ranges::any_of(pass.monoid.dtypes(), is_float); };
@@ -90,7 +96,9 @@ Order scan_order(const Scanner& scanner, const Layout& layout, std::optional<int
   constexpr int64_t kLeastSteps = 4;
   constexpr int64_t kLeastWideRowBytes = 4096;
   const int64_t widest = bytes_of(std::ranges::max(scanner.monoid.dtypes(), {}, bytes_of));
-  const int64_t lanes = std::min(kLogicalVectorBytes / widest, kMostLanes);
+  // Full vectors of a state of four scalars or more would not fit AVX2's registers.
+  const int64_t share = scanner.monoid.identity.size() >= 4 ? 2 : 1;
+  const int64_t lanes = std::min(kLogicalVectorBytes / widest, kMostLanes) / share;
   const Axis& run = layout.axes[scanned_axis(layout)];
   Order order{scanned_axis(layout), 1, leaf_steps.value_or(kShortLeafSteps), 1, true};
   if (scanner.is_sequential) {
@@ -155,11 +163,13 @@ int64_t lane_bytes(const Stage& stage) {
 
 int64_t leaf_scalars(const Stage& stage) {
   int64_t total = 0;
-  for (const Fold& fold : stage.elements.folds) {
-    int64_t most = 0;
-    for (const LeafPass& pass : fold.reducer.passes) most = std::max(most, std::ssize(pass.monoid.identity));
-    total += most;
-  }
+  for (const Fold& fold : stage.elements.folds) total += scalars_of(fold.reducer);
+  return total;
+}
+
+int64_t chained_scalars(const Stage& stage) {
+  int64_t total = 0;
+  for (const Fold& fold : stage.elements.folds) total += fold.reducer.needs_chains ? scalars_of(fold.reducer) : 0;
   return total;
 }
 
@@ -188,7 +198,8 @@ Order choose_order(const Stage& stage, const Layout& layout, std::optional<int64
   if (stage.is_scan()) return scan_order(stage.elements.scan->scanner, layout, leaf_steps);
   Order order = tuned_order(stage, layout);
   if (order.chains > 1 && !stage.is_map() && !order.is_rowwise) {
-    order.chains = floor_power_of_two(std::max<int64_t>(kAccumulators / leaf_scalars(stage), 1));
+    order.chains =
+        floor_power_of_two(std::max<int64_t>(kAccumulators / std::max<int64_t>(chained_scalars(stage), 1), 1));
     // A long chain loses digits.
     order.leaf_steps = std::min(order.leaf_steps, order.chains * kLongLeafSteps / 2);
     // A leaf's end is dear where it gives a wide state, and no digits are at stake in an exact one.

@@ -68,6 +68,8 @@ int64_t lane_bytes(const Stage& stage);
 
 /// The most scalars that a leaf accumulates at once.
 int64_t leaf_scalars(const Stage& stage);
+/// Those of them that each chain has its own copy of.
+int64_t chained_scalars(const Stage& stage);
 
 /// Whether the last axis is a short A axis that continues evenly along `run_axis`, like the channels of pixels.
 bool has_packed_columns(const Layout& layout, int64_t run_axis);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "scalar/promotion.h"
+#include "scalar/reducers.h"
 
 namespace tilefold {
 namespace {
@@ -38,8 +39,8 @@ Stage with_fused_products(Stage stage) {
   for (Fold& fold : stage.elements.folds) {
     const Instruction product = body.instructions[body.results[fold.elements[0]]];
     if (product.op != Op::Mul || !is_float_sum(fold.reducer)) continue;
-    fold.elements[0] = std::ssize(body.results);
-    fold.factor = std::ssize(body.results) + 1;
+    fold.reducer = product_sum_reducer(product.dtype);
+    fold.elements = {std::ssize(body.results), std::ssize(body.results) + 1};
     body.results.insert(body.results.end(), {product.slots[0], product.slots[1]});
   }
   return stage;
@@ -88,6 +89,15 @@ Layout keyed_layout(const Stage& stage, Space space) {
   return layout;
 }
 
+/// The R axis of `layout` that is `run_axis` of `untiled`. The two layouts differ only in how their A axes are merged.
+int64_t same_run_axis(const Layout& untiled, int64_t run_axis, const Layout& layout) {
+  const Axis& run = untiled.axes[run_axis];
+  for (int64_t axis = layout.innermost_r(); axis > 0 && run.extent > 1; axis -= 2) {
+    if (layout.axes[axis].extent == run.extent && layout.axes[axis].source == run.source) return axis;
+  }
+  return layout.innermost_r();
+}
+
 }  // namespace
 
 Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> leaf_steps) {
@@ -100,22 +110,27 @@ Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> le
               .output_strides = strides_within(*stage, stage->outputs),
               .tracks_position = stage->elements.reads_position(),
               .keeps_reduced_order = !stage->elements.is_commutative()};
-  for (const int64_t axis : stage->tile_axes) space.tiled.set(axis);
   if (stage->group_count) {
     Layout layout = keyed_layout(*stage, space);
     const Order order{.run_axis = scanned_axis(layout)};
     return {std::move(stage), std::move(layout), order};
   }
-  Layout layout = canonicalize(space);
-  Order order = choose_order(*stage, layout, leaf_steps);
+  // Which tile axes stay apart depends on the kernel's other stages and on `out`, so it has no say in the order.
+  const Layout untiled = canonicalize(space);
+  Order order = choose_order(*stage, untiled, leaf_steps);
+  if (is_pairwise(*stage, untiled)) stage = std::make_shared<const Stage>(with_fused_products(*stage));
+  for (const int64_t axis : stage->tile_axes) space.tiled.set(axis);
   if (stage->is_scan()) {
-    // The stores walk with the loads, but have had no say in the order.
+    // The stores walk with the loads, but have had no say in the order either.
     for (size_t i = 0; i < stage->operands.size(); ++i) space.element_strides[i] = stage->operands[i].stride_bytes;
-    if (layout.emptiness != Emptiness::None) space.reduced.reset();
-    layout = canonicalize(space);
-    order.run_axis = scanned_axis(layout);
+    if (untiled.emptiness != Emptiness::None) space.reduced.reset();
   }
-  if (is_pairwise(*stage, layout)) stage = std::make_shared<const Stage>(with_fused_products(*stage));
+  Layout layout = canonicalize(space);
+  if (stage->is_scan()) {
+    order.run_axis = scanned_axis(layout);
+  } else if (stage->is_fold()) {
+    order.run_axis = same_run_axis(untiled, order.run_axis, layout);
+  }
   return {std::move(stage), std::move(layout), order};
 }
 

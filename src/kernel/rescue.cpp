@@ -1,175 +1,194 @@
 #include "kernel/rescue.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
-#include <map>
+#include <set>
 
-#include "scalar/builder.h"
+#include "kernel/outline.h"
+#include "scalar/float_parts.h"
+#include "support/fail.h"
+#include "support/sequence.h"
 
 namespace tilefold {
 namespace {
 
-constexpr size_t kMostChecks = 64;
+using Role = RangeStep::Role;
+using Twin = Outline::Twin;
+using Twins = Outline::Twins;
 
-/// Three quarters of the exponents leave room for the squares of the largest or the smallest numbers, and their sum.
-int shift_for(Homogeneous kind, DType dtype) {
-  if (kind == Homogeneous::Mean) return 64;
-  return dtype == DType::Float32 ? 96 : 768;
-}
-
-Value is_finite(Value x) { return abs(x) < std::numeric_limits<double>::infinity(); }
-
-/// Whether what underflow takes from the squares may reach its last digit. A sum alone never underflows.
-Value is_tiny(Homogeneous kind, Value x) {
-  if (kind == Homogeneous::Mean) return x.builder->constant({DType::Bool, 0});
-  const int exponent = x.dtype == DType::Float32 ? -102 : -968;
-  return x < std::ldexp(1.0, kind == Homogeneous::Variance ? exponent : exponent / 2);
-}
-
-struct Candidate : ScalableValue {
-  Fold fold;
-  int64_t first_state = 0;
-};
-
-bool is_square(const Sweep& sweep, const Fold& fold) {
-  const int element = sweep.body.results[fold.elements[0]];
-  if (fold.factor) return element == sweep.body.results[*fold.factor];
-  const Instruction& product = sweep.body.instructions[element];
-  return product.op == Op::Mul && product.slots[0] == product.slots[1];
-}
-
-/// Finds the fold whose elements it scales with. An earlier stage may have taken the squares, or a part of the fold.
-std::optional<Candidate> candidate_for(const Stage& stage, const ScalableValue& statistic) {
-  Function alone = stage.outputs.body;
-  alone.results = {statistic.instruction};
-  alone = alone.with_results({0});
-  const bool is_spread = statistic.kind == Homogeneous::Variance || statistic.kind == Homogeneous::Deviation;
-  int64_t first_state = 0;
-  for (const Fold& fold : stage.elements.folds) {
-    const int64_t last_state = first_state + std::ssize(fold.reducer.monoid.identity) - 1;
-    const auto source = std::ranges::find(stage.outputs.sources, Source{Source::Kind::State, last_state});
-    const bool is_read = source != stage.outputs.sources.end() && alone.reads(source - stage.outputs.sources.begin());
-    if (is_read && fold.reducer.elements == std::vector{alone.result_dtypes()[0]} &&
-        is_spread == (last_state > first_state) &&
-        (statistic.kind != Homogeneous::Norm || is_square(stage.elements, fold)))
-      return Candidate{statistic, fold, first_state};
-    first_state = last_state + 1;
+/// Whether nothing that the hazard can do reaches the last digit of a statistic with this plain value.
+Value is_sure(Hazard hazard, Value x) {
+  const bool is_single = x.dtype == DType::Float32;
+  switch (hazard) {
+    case Hazard::Sum: return abs(x) < kInfinity;
+    // A gain that underflows then changes a state by less than 2^-974.
+    case Hazard::Recurrence: return abs(x) < 0x1p100;
+    // Leaves room for 2^60 squares that have each lost half of the smallest subnormal.
+    case Hazard::Squares: return (x < kInfinity) & (x > (is_single ? 0x1p-64 : 0x1p-960));
+    // Only a NaN of this pattern passes. A constant check would let the compiler drop the product, and so its flags.
+    case Hazard::Product: return ~bits_of(x) == 0;
   }
-  return std::nullopt;
+  unreachable();
 }
 
-std::vector<Candidate> candidates_of(const Stage& stage) {
-  std::vector<Candidate> candidates;
-  if (stage.outputs.checks.size() == kMostChecks) return candidates;
-  for (const ScalableValue& statistic : stage.statistics) {
-    if (std::optional<Candidate> found = candidate_for(stage, statistic)) candidates.push_back(std::move(*found));
-  }
-  return candidates;
+/// In a recurrence, one huge state can spoil later ones that look harmless. Those are found by their difference.
+Value keeps_plain_value(Hazard hazard, Value plain, const Unbounded& wide) {
+  if (hazard != Hazard::Recurrence) return is_sure(hazard, plain);
+  const Value right = rounded(wide);
+  return abs(plain - right) < at_least(abs(right) * 0x1p-40, plain.dtype == DType::Float32 ? 0x1p-148 : 0x1p-960);
+}
+
+/// Writes a step in both arithmetics. A statistic ends as one plain value.
+Twin write_rescued_step(const Outline::Step& step, const Twins& arguments) {
+  const auto& [role, hazard, function] = step.mark;
+  Builder& builder = *arguments[0].plain.builder;
+  const Values plain = builder.call(function, plain_values(arguments));
+  if (role == Role::Join) return {plain[0], unbounded(arguments[0].plain, arguments[1].plain)};
+
+  std::vector<Unbounded> best(arguments.size());
+  std::ranges::transform(arguments, best.begin(), &Twin::best);
+  const std::vector<Unbounded> wide = call_unbounded(builder, function, best);
+  if (role == Role::Inner) return {plain[0], wide[0]};
+
+  const Value keeps = keeps_plain_value(hazard, plain.back(), wide.back());
+  if (role == Role::Value) return {select(keeps, plain[0], rounded(wide[0]))};
+  const Values parts = unpacked({wide.data(), 1});
+  if (role == Role::Significand) return {select(keeps, plain[0], parts[0])};
+  // Zero, infinity and NaN need no exponent. Past 2^30, an int32 still stands for a value far out of range.
+  const Value is_plain = keeps | (parts[0] == 0) | ~(abs(parts[0]) < kInfinity);
+  const Value exponent = hazard == Hazard::Product ? parts[1] : at_most(at_least(parts[1], -0x1p30), 0x1p30);
+  return {cast(select(is_plain, exponent.like(0), exponent), exponent_dtype(hazard))};
 }
 
 class Rescuer {
  public:
-  explicit Rescuer(const Stage& stage)
-      : original_(stage),
-        stage_(stage),
-        elements_(folding_.replay(stage.elements.body, folding_.params(stage.elements.body.params))),
-        folded_(results_among(elements_, stage.elements.body)),
-        params_(storing_.params(stage.outputs.body.params)),
-        plain_(storing_.replay(stage.outputs.body, params_)) {}
+  explicit Rescuer(const Stage& stage) : original_(stage), stage_(stage), states_(stage.elements.state_dtypes()) {
+    const Sweep& sweep = stage.elements;
+    const Values sources = folding_.params(sweep.body.params);
+    folded_ = folding_.call(sweep.body, sources);
+    elements_ = without_twins(folded_);
+    if (sweep.outline)
+      std::ranges::copy(sweep.outline->expand(folding_, without_twins(sources), write_rescued_step), elements_.begin());
+    sources_ = without_twins(storing_.params(stage.outputs.body.params));
+  }
 
-  Stage write(const std::vector<Candidate>& candidates) && {
-    std::map<int, Value> replacements;
-    for (const Candidate& candidate : candidates) replacements.emplace(candidate.instruction, best_of(candidate));
-    const Values values = storing_.replay(original_.outputs.body, params_, replacements);
+  Stage write() && {
+    const std::set<int64_t> wanted = states_of_statistics();
+    for (int64_t first = 0; const Fold& fold : original_.elements.folds) {
+      const int64_t count = std::ssize(fold.reducer.monoid.identity);
+      if (wanted.lower_bound(first) != wanted.lower_bound(first + count)) add_twin(fold, first);
+      first += count;
+    }
+    if (original_.is_scan() && !wanted.empty()) add_twin(*original_.elements.scan);
     stage_.elements.body = folding_.finish(folded_);
-    stage_.outputs.body = storing_.finish(results_among(values, original_.outputs.body));
-    stage_.statistics.clear();
+    if (const auto& outline = original_.outputs.outline)
+      stage_.outputs.body = storing_.finish(plain_values(outline->expand(storing_, sources_, write_rescued_step)));
+    stage_.elements.outline = stage_.outputs.outline = nullptr;
     stage_.verify();
     return std::move(stage_);
   }
 
  private:
-  Value best_of(const Candidate& candidate) {
-    const Value plain = plain_[candidate.instruction];
-    const int shift = shift_for(candidate.kind, plain.dtype);
-    const Value shrunk = of_scaled(candidate, -shift);
-    const Value best = select(is_finite(plain) | is_nan(shrunk), plain, shrunk);
-    if (candidate.kind == Homogeneous::Mean) return best;
-    const Value grown = of_scaled(candidate, shift);
-    return select(is_tiny(candidate.kind, plain) & is_finite(grown), grown, best);
+  /// The float states that range steps take.
+  std::set<int64_t> states_of_statistics() {
+    std::set<int64_t> states;
+    if (!original_.outputs.outline) return states;
+    original_.outputs.outline->expand(storing_, sources_, [&](const Outline::Step& step, const Twins& arguments) {
+      for (size_t i = 0; i < sources_.size(); ++i) {
+        const auto [kind, index] = original_.outputs.sources[i];
+        const auto is_it = [&](const Twin& argument) { return argument.plain.id == sources_[i].plain.id; };
+        if (kind == Source::Kind::State && has_unbounded_form(states_[index]) && std::ranges::any_of(arguments, is_it))
+          states.insert(index);
+      }
+      return Twin{storing_.call(step.plain, plain_values(arguments))[0]};
+    });
+    return states;
   }
 
-  /// The statistic of the elements times a power of two, scaled back.
-  Value of_scaled(const Candidate& candidate, int shift) {
-    const auto [twin, is_new] = twins_.try_emplace({candidate.first_state, shift});
-    if (is_new) twin->second = add_twin(candidate, std::ldexp(1.0, shift));
-    const Value back = twin->second[candidate.instruction] * std::ldexp(1.0, -shift);
-    return candidate.kind == Homogeneous::Variance ? back * std::ldexp(1.0, -shift) : back;
-  }
-
-  /// Folds scaled elements, and gives the values that the outputs' instructions have on that fold's state.
-  Values add_twin(const Candidate& candidate, double scale) {
-    Fold twin = candidate.fold;
-    const Function& body = original_.elements.body;
-    const bool squares = candidate.kind == Homogeneous::Norm;
-    const int element = body.results[twin.elements[0]];
-    const Value scaled = elements_[squares && !twin.factor ? body.instructions[element].slots[0] : element] * scale;
-    twin.elements[0] = std::ssize(folded_);
-    folded_.push_back(squares && !twin.factor ? scaled * scaled : scaled);
-    if (squares && twin.factor) twin.factor = twin.elements[0];
-
-    const int64_t first_state = std::ssize(stage_.elements.state_dtypes());
-    Values params = params_;
-    for (size_t i = 0; i < params.size(); ++i) {
-      const auto [kind, index] = original_.outputs.sources[i];
-      const int64_t scalar = index - candidate.first_state;
-      if (kind != Source::Kind::State || scalar < 0 || scalar >= std::ssize(twin.reducer.monoid.identity)) continue;
-      stage_.outputs.sources.push_back({kind, first_state + scalar});
-      params[i] = storing_.param(params[i].dtype);
+  /// Adds the unbounded forms of these results of the sweep over elements, and gives their places.
+  std::vector<int64_t> add_elements(const std::vector<int64_t>& places) {
+    std::vector<Unbounded> elements;
+    elements.reserve(places.size());
+    for (const int64_t place : places) elements.push_back(elements_[place].best());
+    std::vector<int64_t> added;
+    for (const Value& part : unpacked(elements)) {
+      added.push_back(std::ssize(folded_));
+      folded_.push_back(part);
     }
-    stage_.elements.folds.push_back(std::move(twin));
-    return storing_.replay(original_.outputs.body, params);
+    return added;
+  }
+
+  /// The twins of the states from `first` on will come after all the states so far.
+  void load_twins(int64_t first, const std::vector<DType>& dtypes) {
+    Values parts;
+    for (int64_t state = std::ssize(stage_.elements.state_dtypes()); const DType dtype : unpacked_dtypes(dtypes)) {
+      stage_.outputs.sources.push_back({Source::Kind::State, state++});
+      parts.push_back(storing_.param(dtype));
+    }
+    const std::vector<Unbounded> twins = packed(parts, dtypes);
+    for (size_t i = 0; i < sources_.size(); ++i) {
+      const auto [kind, index] = original_.outputs.sources[i];
+      if (kind == Source::Kind::State && index >= first && index < first + std::ssize(twins))
+        sources_[i].wide = twins[index - first];
+    }
+  }
+
+  void add_twin(const Fold& fold, int64_t first_state) {
+    load_twins(first_state, fold.reducer.monoid.dtypes());
+    stage_.elements.folds.push_back({unbounded(fold.reducer), add_elements(fold.elements), fold.mask});
+  }
+
+  void add_twin(const Scan& scan) {
+    load_twins(0, states_);
+    Scan both{side_by_side(std::array{scan.scanner, unbounded(scan.scanner)}),
+              concat(scan.elements, add_elements(scan.elements)),
+              concat(scan.first_carry, add_elements(scan.first_carry)), scan.is_exclusive};
+    stage_.elements.scan = std::make_shared<const Scan>(std::move(both));
   }
 
   const Stage& original_;
   Stage stage_;
+  std::vector<DType> states_;
   Builder folding_;
   Builder storing_;
-  Values elements_;
-  Values folded_;
-  Values params_;
-  Values plain_;
-  std::map<std::pair<int64_t, int>, Values> twins_;
+  Twins elements_;  ///< The results of the original sweep over elements.
+  Values folded_;   ///< Those of the new one.
+  Twins sources_;   ///< Of the original sweep over outputs.
 };
 
 }  // namespace
 
-std::optional<Problem> with_doubt_check(const Problem& problem) {
-  const std::vector<Candidate> candidates = candidates_of(*problem.stage);
-  if (candidates.empty()) return std::nullopt;
+std::optional<Hazard> hazard_of(const Stage& stage) {
+  std::optional<Hazard> strictest;
+  if (!stage.outputs.outline) return strictest;
+  for (const Outline::Step& step : stage.outputs.outline->steps) {
+    if (step.mark.ends_statistic()) strictest = std::max(strictest.value_or(Hazard::Sum), step.mark.hazard);
+  }
+  return strictest;
+}
+
+Problem with_doubt_check(const Problem& problem) {
   Stage stage = *problem.stage;
   Builder builder;
-  const Values values = builder.replay(stage.outputs.body, builder.params(stage.outputs.body.params));
   std::optional<Value> are_sure;
-  for (const Candidate& candidate : candidates) {
-    const Value x = values[candidate.instruction];
-    const Value is_sure =
-        candidate.kind == Homogeneous::Mean ? is_finite(x) : is_finite(x) & ~is_tiny(candidate.kind, x);
-    are_sure = are_sure ? *are_sure & is_sure : is_sure;
-  }
-  Values results = results_among(values, stage.outputs.body);
+  const auto write_step = [&](const Outline::Step& step, const Twins& arguments) {
+    const Values operands = plain_values(arguments);
+    if (step.mark.ends_statistic()) {
+      const Value own = is_sure(step.mark.hazard, builder.call(step.mark.function, operands).back());
+      are_sure = are_sure ? *are_sure & own : own;
+    }
+    return Twin{builder.call(step.plain, operands)[0]};
+  };
+  const Twins sources = without_twins(builder.params(stage.outputs.body.params));
+  Values results = plain_values(stage.outputs.outline->expand(builder, sources, write_step));
   stage.outputs.checks.push_back({std::ssize(results), "a statistic is doubtful"});
   results.push_back(are_sure.value_or(builder.constant({DType::Bool, 1})));
   stage.outputs.body = builder.finish(results);
-  stage.statistics.clear();
-  return Problem{std::make_shared<const Stage>(std::move(stage)), problem.layout, problem.order};
+  stage.elements.outline = stage.outputs.outline = nullptr;
+  return {std::make_shared<const Stage>(std::move(stage)), problem.layout, problem.order};
 }
 
 Problem rescued(const Problem& problem) {
-  const std::vector<Candidate> candidates = candidates_of(*problem.stage);
-  if (candidates.empty()) return problem;
-  return {std::make_shared<const Stage>(Rescuer(*problem.stage).write(candidates)), problem.layout, problem.order};
+  return {std::make_shared<const Stage>(Rescuer(*problem.stage).write()), problem.layout, problem.order};
 }
 
 }  // namespace tilefold

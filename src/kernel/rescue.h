@@ -3,17 +3,24 @@
 #include <optional>
 
 #include "kernel/problem.h"
+#include "scalar/range_step.h"
 
-// A mean, a variance or a norm may fit its dtype though the sum or the squares behind it do not. Such a statistic is
-// *doubtful*: it is not finite, or so small that squares may have underflowed. Scaling by a power of two changes no
-// digit, so a rescue gives the same bits wherever nothing has left the range.
+// A statistic (scalar/range_step.h) is *doubtful* if its plain value may have been spoilt by overflow or underflow. A
+// stage's result is defined as the plain value of each statistic, or the unbounded one where that is doubtful. For the
+// mean of [3e38, 3e38] in float32, the plain sum is infinite, so the unbounded sum 6e38 is divided by 2 and rounded.
+//
+// The two values have the same bits wherever no operation has left the range. A back end may therefore skip the rescue
+// if nothing is doubtful, or if the processor's flags show no overflow or underflow, and no bit depends on its choice.
 
 namespace tilefold {
 
-/// With one more check, the last, which fails where a statistic is doubtful. Nothing if the stage has none.
-std::optional<Problem> with_doubt_check(const Problem& problem);
+/// The strictest hazard among the stage's statistics. Nothing if it has none.
+std::optional<Hazard> hazard_of(const Stage& stage);
 
-/// Folds scaled elements too, in the same order, and takes each doubtful statistic from those.
+/// With one more check, the last, which fails where a statistic is doubtful.
+Problem with_doubt_check(const Problem& problem);
+
+/// Also folds or scans in unbounded arithmetic, in the same order, and takes each doubtful statistic from that.
 Problem rescued(const Problem& problem);
 
 }  // namespace tilefold

@@ -52,8 +52,7 @@ std::string Sweep::to_string() const {
   out.line("load {}", comma_separated(sources, describe));
   out.line("body {}", body.to_string());
   for (const Fold& fold : folds) {
-    out.line("fold {}{}{} with {}", comma_separated(fold.elements, result_reference),
-             fold.factor ? " times " + result_reference(*fold.factor) : "",
+    out.line("fold {}{} with {}", comma_separated(fold.elements, result_reference),
              fold.mask ? " where " + result_reference(*fold.mask) : "", fold.reducer.to_string());
   }
   if (label) out.line("by label {}", result_reference(*label));
@@ -124,7 +123,8 @@ double Stage::work() const {
 }
 
 void Stage::report(uint64_t failed_checks) const {
-  if (failed_checks != 0) throw ValueError(outputs.checks[std::countr_zero(failed_checks)].message);
+  const int first = std::countr_zero(failed_checks);
+  if (first < std::ssize(outputs.checks)) throw ValueError(outputs.checks[first].message);
 }
 
 void Stage::check_label(int64_t largest) const {

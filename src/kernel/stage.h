@@ -9,7 +9,6 @@
 #include "graph/custom_use.h"
 #include "layout/axes.h"
 #include "scalar/function.h"
-#include "scalar/homogeneous.h"
 #include "scalar/reducer.h"
 #include "scalar/scanner.h"
 
@@ -17,6 +16,9 @@ namespace tilefold {
 
 /// The fewest rows and columns of a table that is folded in blocks.
 inline constexpr int64_t kLeastPairwiseExtent = 4;
+
+/// The most checks in one stage. Each takes a bit of a 64-bit word, and a CPU needs the other bits for its rescue.
+inline constexpr int64_t kMostChecks = 61;
 
 /// A strided view of one of the program's buffers, which a stage reads or writes.
 struct Operand {
@@ -55,9 +57,6 @@ struct Fold {
   Reducer reducer;
   std::vector<int64_t> elements;
   std::optional<int64_t> mask;  ///< An element whose mask is false leaves the state as it was.
-  /// In a float sum of one element: a value by which that is multiplied, with one rounding for product and sum. Only a
-  /// CPU's Problem has it.
-  std::optional<int64_t> factor = {};
 };
 
 /// Runs along the R axes in row-major order, and has results at every element. One that runs backwards is a stage whose
@@ -80,10 +79,7 @@ struct Check {
   std::string message;
 };
 
-struct ScalableValue {
-  Homogeneous kind = Homogeneous::Mean;
-  int instruction = 0;  ///< Of the body of the sweep over outputs.
-};
+struct Outline;
 
 /// One visit to every point of a space.
 struct Sweep {
@@ -102,6 +98,9 @@ struct Sweep {
   std::shared_ptr<const Scan> scan;
   std::vector<Store> stores;
   std::vector<Check> checks;
+  /// The same body with its range steps marked, if it has any. Only a sweep over outputs has steps that end a
+  /// statistic.
+  std::shared_ptr<const Outline> outline;
 };
 
 /// A user's body in place of both sweeps. The stage's axes are those of `use`.
@@ -133,7 +132,7 @@ struct Stage {
   int64_t bytes_of_operand(int64_t operand) const;
   /// Roughly how long it takes, as the number of bytes that could be summed in that time.
   double work() const;
-  /// Throws the error of the first check whose bit is set, if there is one.
+  /// Throws the error of the first check whose bit is set, if there is one. Higher bits are ignored.
   void report(uint64_t failed_checks) const;
   /// Throws a ValueError if a keyed fold has met a label that is past its groups.
   void check_label(int64_t largest) const;
@@ -154,7 +153,6 @@ struct Stage {
   std::optional<Window> window;  ///< Of a scan with one R axis, if it is a moving window.
   /// Of a keyed fold, whose sweep over outputs has so many points along the first R axis.
   std::optional<int64_t> group_count;
-  std::vector<ScalableValue> statistics;  ///< What a CPU can rescue from overflow and underflow.
 };
 
 /// With every operand running the other way along these axes.

@@ -93,7 +93,8 @@ void verify_parts(const Stage& stage) {
         "only the sweep over elements may fold or scan, and only the one over outputs may store or check");
   }
   if (stage.is_fold() && stage.is_scan()) fail<InternalError>("a stage both folds and scans");
-  if (stage.outputs.checks.size() > 64) fail<InternalError>("there are more checks than bits to report them");
+  if (std::ssize(stage.outputs.checks) > kMostChecks)
+    fail<InternalError>("there are more checks than bits to report them");
   verify_series(stage);
   verify_sweep(stage, stage.elements, {});
   verify_sweep(stage, stage.outputs, stage.elements.state_dtypes());

@@ -42,18 +42,23 @@ class DefaultFloatMode {
 #endif
 };
 
-/// Whether arithmetic on this thread has overflowed, or lost digits to underflow, since the last call.
-inline bool take_range_flags() {
+struct RangeFlags {
+  bool has_overflowed = false;
+  bool has_underflowed = false;  ///< And lost digits by it.
+};
+
+/// What arithmetic on this thread has done since the last call.
+inline RangeFlags take_range_flags() {
 #if defined(__x86_64__)
   constexpr unsigned kRangeFlags = _MM_EXCEPT_OVERFLOW | _MM_EXCEPT_UNDERFLOW;
   const unsigned status = _mm_getcsr();
-  if ((status & kRangeFlags) == 0) return false;
-  _mm_setcsr(status & ~kRangeFlags);
+  if ((status & kRangeFlags) != 0) _mm_setcsr(status & ~kRangeFlags);
+  return {(status & _MM_EXCEPT_OVERFLOW) != 0, (status & _MM_EXCEPT_UNDERFLOW) != 0};
 #else
-  if (std::fetestexcept(FE_OVERFLOW | FE_UNDERFLOW) == 0) return false;
-  std::feclearexcept(FE_OVERFLOW | FE_UNDERFLOW);
+  const int status = std::fetestexcept(FE_OVERFLOW | FE_UNDERFLOW);
+  if (status != 0) std::feclearexcept(status);
+  return {(status & FE_OVERFLOW) != 0, (status & FE_UNDERFLOW) != 0};
 #endif
-  return true;
 }
 
 }  // namespace tilefold

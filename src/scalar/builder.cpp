@@ -115,6 +115,12 @@ Value Builder::add(Instruction instruction) {
   }
   if (instruction.op == Op::Select && known_count > 0)
     return {this, instruction.slots[known[0].bits != 0 ? 1 : 2], instruction.dtype};
+  // These two remove the scaling around a statistic wherever its exponent is known to be 0.
+  if (instruction.op == Op::Select && instruction.slots[1] == instruction.slots[2])
+    return {this, instruction.slots[1], instruction.dtype};
+  if (instruction.op == Op::Mul &&
+      Value{this, instruction.slots[1]}.constant() == Number::from_double(instruction.dtype, 1))
+    return {this, instruction.slots[0], instruction.dtype};
   if (known_count > 0 && known_count == instruction.operands().size()) {
     instruction = {.dtype = instruction.dtype, .immediate = evaluate(instruction, known).bits};
   }

@@ -30,6 +30,27 @@ Value sum_error(Value a, Value b, Value sum) {
   return (a - (sum - b_part)) + (b - b_part);
 }
 
+Pair nearest_and_rest(const Pair& x) {
+  const Value sum = x.high + x.low;
+  return {sum, sum_error(x.high, x.low, sum)};
+}
+
+Pair split_integer(Value x) {
+  // Vectors convert 32-bit integers quickly, and 64-bit ones only with AVX-512.
+  const DType upper = x.dtype == DType::Int64 ? DType::Int32 : DType::UInt32;
+  return {cast(cast(x >> 32, upper), DType::Float64) * 0x1p32, cast(cast(x, DType::UInt32), DType::Float64)};
+}
+
+Value leading_digits(Value x) { return bitcast(bitcast(x, DType::Int64) & -0x1p26, x.dtype); }
+
+Value mean_of(const Pair& sum, Value count) {
+  const Value share = count.like(1) / count;
+  const Value rough = sum.high * share;
+  const Value mean = fma(fma(-rough, count, sum.high) + sum.low, share, rough);
+  // The error beside an infinity is NaN.
+  return select(is_nan(mean), rough, mean);
+}
+
 std::optional<Pair> apply_to_pairs(Op op, std::span<const Pair> x) {
   switch (op) {
     case Op::Neg: return negated(x[0]);

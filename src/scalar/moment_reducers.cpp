@@ -1,3 +1,4 @@
+#include "scalar/float_pairs.h"
 #include "scalar/passes.h"
 #include "scalar/reducers.h"
 
@@ -60,6 +61,37 @@ Reducer integer_moments_reducer(DType element, bool is_masked) {
         return corrected_moments(count, mean, deviations, cast(v.state[1], kWide) - mean * (sum + deviations));
       });
   set_single(reducer, [&](Value x, Value) { return moments_of_one(cast(x, kWide)); });
+  return reducer;
+}
+
+Reducer split_moments_reducer(bool is_masked) {
+  constexpr DType kWide = DType::Float64;
+  Reducer reducer{"moments", {kWide, kWide}, {}, moments_monoid(kWide)};
+  // The sums of the parts are exact, and give the integer that is nearest to the mean, in two parts as well.
+  add_pass(
+      reducer, op_monoid(Op::Add, kWide, is_masked ? 3 : 2),
+      [&](const Visit& v) { return is_masked ? Values{v.x, v.further[0], v.x.like(1)} : Values{v.x, v.further[0]}; },
+      [&](const Visited& v) {
+        const Value count = is_masked ? v.state[2] : cast(v.steps, kWide);
+        const Value high = apply(Op::Round, {rough_mean(v.state[0], count) * 0x1p-32}) * 0x1p32;
+        return Values{count, high, apply(Op::Round, {rough_mean((v.state[0] - count * high) + v.state[1], count)})};
+      });
+  add_pass(
+      reducer, op_monoid(Op::Add, kWide, 2),
+      [](const Visit& v) {
+        const Value deviation = (v.x - v.carried[1]) + (v.further[0] - v.carried[2]);
+        return Values{deviation, deviation * deviation};
+      },
+      [](const Visited& v) {
+        const Pair mean = nearest_and_rest({v.carried[1], v.carried[2]});
+        Values moments = corrected_moments(v.carried[0], mean.high, v.state[0], v.state[1]);
+        moments[2] = moments[2] + mean.low;
+        return moments;
+      });
+  reducer.single = build_function(std::array{kWide, kWide, DType::Int64}, [](const Values& v) {
+    const Pair x = nearest_and_rest({v[0], v[1]});
+    return Values{v[0].like(1), x.high, x.low, v[0].like(0)};
+  });
   return reducer;
 }
 

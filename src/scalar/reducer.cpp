@@ -50,6 +50,7 @@ std::string Reducer::to_string() const {
         out.line("lift {}", pass.lift.to_string());
         out.lines(pass.monoid.to_string());
         out.line("finish {}", pass.finish.to_string());
+        if (pass.fused_step) out.line("fused step {}", pass.fused_step->to_string());
       });
     }
     out.lines(monoid.to_string());

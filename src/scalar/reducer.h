@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,9 @@ struct LeafPass {
   /// (first: int64, pitch: int64, steps: int32, carried, state) -> carried. The element at `step` has the row-major
   /// position `first + step * pitch` among the reduced axes. `steps` counts masked elements too.
   Function finish;
+  /// (elements, step: int32, carried, state) -> state. If set, it takes an element in with fewer roundings than `lift`
+  /// and `monoid` would. Only a CPU's Problem has it.
+  std::optional<Function> fused_step = {};
 };
 
 /// How elements become one state. A leaf is a short run of elements, still in cache, which the passes turn into a
@@ -39,6 +43,8 @@ struct Reducer {
   Monoid monoid;
   /// (elements, position: int64) -> the state of that element alone, for a back end that has no leaves.
   Function single = {};
+  /// False if any order gives the same bits and a step takes one cycle, so that a leaf's chains can share one state.
+  bool needs_chains = true;
 };
 
 }  // namespace tilefold

@@ -27,6 +27,30 @@ Reducer op_reducer(Op op, DType dtype) {
   return op == Op::Max || op == Op::Min ? extreme_reducer(op, dtype) : widening_reducer(op, dtype, dtype, dtype);
 }
 
+Reducer product_sum_reducer(DType dtype) {
+  Reducer reducer{"add products", {dtype, dtype}, {}, op_monoid(Op::Add, dtype)};
+  add_pass(
+      reducer, reducer.monoid, [](const Visit& v) { return Values{v.x * v.further[0]}; },
+      [](const Visited& v) { return v.state; });
+  reducer.passes[0].fused_step = build_function(DTypes{dtype, dtype, DType::Int32, dtype},
+                                                [](const Values& v) { return Values{fma(v[0], v[1], v[3])}; });
+  reducer.single =
+      build_function(DTypes{dtype, dtype, DType::Int64}, [](const Values& v) { return Values{v[0] * v[1]}; });
+  return reducer;
+}
+
+Reducer common_bits_reducer(DType element) {
+  const DType bits = integer_dtype(false, bytes_of(element));
+  Reducer reducer{
+      std::string(kCommonBitsName), {element}, {}, side_by_side({op_monoid(Op::And, bits), op_monoid(Op::Or, bits)})};
+  add_pass(
+      reducer, reducer.monoid, [&](const Visit& v) { return Values(2, bitcast(v.x, bits)); },
+      [](const Visited& v) { return v.state; });
+  set_single(reducer, [&](Value x, Value) { return Values(2, bitcast(x, bits)); });
+  reducer.needs_chains = false;
+  return reducer;
+}
+
 Reducer integer_sum_reducer(DType element, DType total) {
   static_assert(kMaxLeafSteps < 256, "a leaf's sum takes at most one more byte than its elements");
   const int64_t leaf_bytes = element == DType::Bool ? 1 : std::min<int64_t>(2 * bytes_of(element), 8);

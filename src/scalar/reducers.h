@@ -1,11 +1,20 @@
 #pragma once
 
+#include <string_view>
+
 #include "scalar/reducer.h"
 
 namespace tilefold {
 
 /// Folds with one operation: Add, Mul, Max, Min, MaxNum, MinNum, And or Or. The state is (result).
 Reducer op_reducer(Op op, DType dtype);
+
+/// Adds the products of pairs of floats, with one rounding for each product and its sum. The state is (sum).
+Reducer product_sum_reducer(DType dtype);
+
+/// Tells whether all elements are equal. The state is (the AND of their bits, the OR of them), which agree only then.
+Reducer common_bits_reducer(DType element);
+inline constexpr std::string_view kCommonBitsName = "common bits";
 
 /// Adds bools or integers exactly within a leaf, in as few bits as that takes. The state is (sum: `total`).
 Reducer integer_sum_reducer(DType element, DType total);
@@ -19,6 +28,9 @@ Reducer moments_reducer(DType dtype, bool is_masked);
 
 /// The same in float64, in one exact pass, for integers of one or two bytes.
 Reducer integer_moments_reducer(DType element, bool is_masked);
+
+/// The same for 64-bit integers, which come as the two parts that `split_integer` gives.
+Reducer split_moments_reducer(bool is_masked);
 
 /// The state is that of `log_sum_exp_monoid`.
 Reducer log_sum_exp_reducer(DType dtype);

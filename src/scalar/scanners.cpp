@@ -22,15 +22,19 @@ Scanner make_scanner(std::string name, Monoid monoid, std::vector<Number> fresh,
 /// The error beside an infinity is NaN, and must not spoil it. Adding negative zero changes nothing, not even a sign.
 Value if_finite(Value error) { return select(abs(error) > 0, error, error.like(-0.0)); }
 
+/// Over thousands of elements a product of gains underflows. It must not become 0, which would lose an infinite state.
+Value lasting_product(Value a, Value b) {
+  const Value product = a * b;
+  const Value least = copy_sign(product.like(std::numeric_limits<double>::denorm_min()), product);
+  return select((product == 0) & (a != 0) & (b != 0), least, product);
+}
+
 /// A long product of gains leaves float64's range where no state does. One that has overflowed must leave a state of
-/// zero as it is, and one that has vanished an infinite state.
+/// zero as it is.
 Scanner with_guarded_gains(Scanner recurrence) {
   recurrence.long_combine = build_pairwise({kWide, kWide}, {kWide, kWide}, [](const Values& a, const Values& b) {
-    const Value product = a[0] * b[0];
-    const Value has_vanished = (product == 0) & (a[0] != 0) & (b[0] != 0);
-    const Value least = copy_sign(product.like(std::numeric_limits<double>::denorm_min()), product);
-    const Value gain = select((a[1] == 0) & (abs(b[0]) == kInfinity), product.like(0), b[0]);
-    return Values{select(has_vanished, least, product), fma(gain, a[1], b[1])};
+    const Value gain = select((a[1] == 0) & (abs(b[0]) == kInfinity), b[0].like(0), b[0]);
+    return Values{lasting_product(a[0], b[0]), fma(gain, a[1], b[1])};
   });
   return recurrence;
 }
@@ -128,41 +132,63 @@ Scanner recurrence_scanner(DType result) {
   return with_guarded_gains(make_scanner("recurrence", monoid, {{kWide, 0}, {kWide, 0}}, advance, finish));
 }
 
-Scanner moments_scanner(DType dtype) {
-  const Monoid shifted = make_monoid(op_monoid(Op::Add, dtype, 4).identity, [](const Values& a, const Values& b) {
-    const Value origin = select(a[0] > 0, a[1], b[1]);
-    const Value shift = b[1] - origin;
-    const Value deviations = b[2] + b[0] * shift;
-    return Values{a[0] + b[0], origin, a[2] + deviations, fma(shift, b[2] + deviations, a[3] + b[3])};
-  });
+Scanner moments_scanner(DType dtype, bool has_long_origin) {
+  const Monoid shifted =
+      make_monoid(op_monoid(Op::Add, dtype, has_long_origin ? 5 : 4).identity, [&](const Values& a, const Values& b) {
+        const Value origin = select(a[0] > 0, a[1], b[1]);
+        const Values rest = has_long_origin ? Values{select(a[0] > 0, a[4], b[4])} : Values();
+        const Value shift = has_long_origin ? (b[1] - origin) + (b[4] - rest[0]) : b[1] - origin;
+        const Value deviations = b[2] + b[0] * shift;
+        return concat(Values{a[0] + b[0], origin, a[2] + deviations, fma(shift, b[2] + deviations, a[3] + b[3])}, rest);
+      });
   // The carry moves its origin to the mean, since over many elements one outlier would cost digits.
   const Monoid centred = moments_monoid(dtype);
   const auto advance = [&](const Values& carry, const Values& next) {
     const Value offset = next[2] / at_least(next[0], 1);
-    const Values own = {next[0], next[1], offset, at_least(next[3] - offset * next[2], 0)};
+    const Values own = {next[0], next[1], has_long_origin ? offset + next[4] : offset,
+                        at_least(next[3] - offset * next[2], 0)};
     return offset.builder->call(centred.combine, concat(carry, own));
   };
   const auto finish = [&](const Values& carry, const Values& prefix) {
     const Value deviations = carry[0] * carry[2];
-    const Values own = {carry[0], carry[1], deviations, fma(deviations, carry[2], carry[3])};
+    const Values own = has_long_origin ? Values{carry[0], carry[1], carry[0].like(0), carry[3], carry[2]}
+                                       : Values{carry[0], carry[1], deviations, fma(deviations, carry[2], carry[3])};
     return deviations.builder->call(shifted.combine, concat(own, prefix));
   };
   return make_scanner("moments", shifted, centred.identity, advance, finish);
 }
 
-Scanner decaying_sums_scanner(DType dtype, size_t count) {
-  const auto step = [](Values sums, const Values& next) {
-    for (size_t i = 0; i < sums.size(); ++i)
-      sums[i] = select(next[0] == 0, next[i + 1], fma(next[0], sums[i], next[i + 1]));
-    return sums;
+Scanner decaying_sums_scanner(DType dtype, size_t count, bool tracks_equality) {
+  using Multiply = Value (*)(Value, Value);
+  // The decay over a gap is held apart until the next observation, or the sums would vanish in a long one.
+  const auto gain_between = [](Value decay_since, const Values& next, Multiply times) {
+    return select(next[2] > 0, times(decay_since, next[0]), decay_since.like(1));
   };
-  const std::vector<Number> zeros(count, {dtype, 0});
-  Monoid monoid =
-      make_monoid(concat(std::vector{Number::from_double(dtype, 1)}, zeros), [&](const Values& a, const Values& b) {
-        return concat(Values{a[0] * b[0]}, step(slice(a, 1, std::ssize(zeros)), b));
-      });
-  monoid.is_commutative = false;
-  return make_scanner("decaying sums", monoid, zeros, step, step);
+  const auto step = [&](const Values& so_far, const Values& next, Multiply times) {
+    const Value gain = gain_between(so_far[0], next, times);
+    const Value has_observation = next[2] > 0;
+    Values after = {select(has_observation, next[1], times(so_far[0], next[1])), fma(gain, so_far[1], next[2])};
+    for (size_t i = 2; i < count + 2; ++i)
+      after.push_back(select(gain == 0, next[i + 1], fma(gain, so_far[i], next[i + 1])));
+    if (!tracks_equality) return after;
+    const Value agrees = (so_far[1] == 0) | (so_far.back() == next.back());
+    after.push_back(select(has_observation, select(agrees, next.back(), gain.like(kNaN)), so_far.back()));
+    return after;
+  };
+  const std::vector<Number> one = {Number::from_double(dtype, 1)};
+  const std::vector<Number> fresh = concat(one, std::vector(count + (tracks_equality ? 2 : 1), Number{dtype, 0}));
+  const auto monoid_with = [&](Multiply times) {
+    return make_monoid(concat(one, fresh), [&](const Values& a, const Values& b) {
+      const Value first_decay = times(a[0], gain_between(a[1], b, times));
+      return concat(Values{first_decay}, step(slice(a, 1, std::ssize(fresh)), b, times));
+    });
+  };
+  const Multiply plain = [](Value a, Value b) { return a * b; };
+  const auto plain_step = [&](const Values& carry, const Values& prefix) { return step(carry, prefix, plain); };
+  Scanner scanner = make_scanner("decaying sums", monoid_with(plain), fresh, plain_step, plain_step);
+  scanner.monoid.is_commutative = false;
+  scanner.long_combine = monoid_with(lasting_product).combine;
+  return scanner;
 }
 
 Scanner last_value_scanner(DType dtype, bool has_age) {
@@ -175,6 +201,18 @@ Scanner last_value_scanner(DType dtype, bool has_age) {
   });
   monoid.is_commutative = false;
   return monoid_scanner("last value", monoid);
+}
+
+Scanner last_present_scanner(DType dtype) {
+  // An age of -1 - n stands for n missing elements, so that the identity differs from a value that is present.
+  Monoid monoid =
+      make_monoid({{dtype, 0}, Number::from_signed(DType::Int64, -1)}, [](const Values& a, const Values& b) {
+        const Value missing = ~b[1];
+        const Value older = select(a[1] < 0, a[1] - missing, a[1] + missing);
+        return Values{select(b[1] < 0, a[0], b[0]), select(b[1] < 0, older, b[1])};
+      });
+  monoid.is_commutative = false;
+  return monoid_scanner("last present", monoid);
 }
 
 }  // namespace tilefold

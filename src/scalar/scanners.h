@@ -25,15 +25,21 @@ Scanner log_sum_exp_scanner(DType dtype);
 Scanner recurrence_scanner(DType result);
 
 /// Elements and results are (count, origin, sum of deviations from it, sum of their squares), which merge without a
-/// division. The origin is one of the elements, or their mean.
-Scanner moments_scanner(DType dtype);
+/// division. The origin is one of the elements, or their mean. If it `has_long_origin`, a fifth scalar is added to it.
+Scanner moments_scanner(DType dtype, bool has_long_origin);
 
-/// Elements are a gain and `count` values, and results are the sums of those, which each gain scales. A gain of 0
-/// forgets even an infinity.
-Scanner decaying_sums_scanner(DType dtype, size_t count);
+/// Sums in which earlier observations decay. Elements are (decay before the observation, decay after it, weight,
+/// `count` values), and a missing observation has no weight and a first decay of 1. Results leave out the first of
+/// those: the sums stand as they did at the last observation, beside the decay since. A decay of 0 forgets even an
+/// infinity. With `tracks_equality`, one more scalar is the value that all observations so far share, or else NaN.
+Scanner decaying_sums_scanner(DType dtype, size_t count, bool tracks_equality);
 
 /// The last element that is not NaN. With an age, elements also have an int64 that is 1 for a NaN, and results the
 /// number of those since.
 Scanner last_value_scanner(DType dtype, bool has_age);
+
+/// The same for a dtype without NaN. Elements and results are (value, age: int64). A present element has the age 0,
+/// and a missing one -2. A result's age is negative if no element so far was present.
+Scanner last_present_scanner(DType dtype);
 
 }  // namespace tilefold

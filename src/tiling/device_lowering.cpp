@@ -216,7 +216,7 @@ class StageLowering {
     const Values values = evaluated(draft, sweep, all);
     WordReduction& reduction = result_.reductions.emplace_back(WordReduction{{}, !sweep.is_commutative()});
     Values states;
-    for (const auto& [reducer, elements, mask, factor] : sweep.folds) {
+    for (const auto& [reducer, elements, mask] : sweep.folds) {
       Values arguments;
       for (const int64_t element : elements) arguments.push_back(values[element]);
       arguments.push_back(reducer.reads_position() ? position(draft) : draft.builder.constant({DType::Int64, 0}));

@@ -36,6 +36,7 @@ DeviceProgram device_program(const Graph& traced, const Binding& binding, const 
   for (const Spec& result : results) outs.push_back(&result);
 
   DeviceProgram program;
+  limits.rescues = false;
   limits.kept_bytes = 0;
   program.streaming = fuse_graph(graph, binding, outs, limits);
   for (const Kernel& kernel : program.streaming.kernels) add_stages(kernel, platform, program);

@@ -12,7 +12,7 @@
 namespace tilefold {
 
 /// A value is stored in shared memory, rather than computed again, only while that leaves room for several blocks.
-inline constexpr FusionLimits kGpuFusionLimits = {.kept_bytes = 32 << 10, .splits_windows = true};
+inline constexpr FusionLimits kGpuFusionLimits = {.kept_bytes = 32 << 10, .splits_windows = true, .rescues = false};
 
 /// How the stages of a kernel take turns on a GPU.
 struct GpuKernel {

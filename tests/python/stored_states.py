@@ -1,6 +1,6 @@
-"""The functions whose partial states are kept in tests/data/partial-states, one archive for each version of the format.
+"""The functions whose partial states are kept in tests/data/partial-states, in an archive for each version.
 
-After a change of the format, `python stored_states.py VERSION` writes the new archive. Old ones are never written again.
+`python stored_states.py VERSION` writes the archive of a new format. Old ones are never written again.
 """
 
 import sys

@@ -1,5 +1,6 @@
 """A result's bits depend on the values, shape and strides alone."""
 
+import os
 import platform
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pytest
 
 import tilefold as fold
 
+FIRST = int(os.environ.get("TILEFOLD_TEST_SEED", "0"))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("TILEFOLD_TEST_CASES", "60")))
 LAYOUTS = [
     ((700_001,), 0),
     ((5, 130_003), 1),
@@ -73,3 +76,48 @@ def test_a_row_does_not_depend_on_the_others(rng, function, length):
     together = function(x, 1)
     assert function(x[:2], 1).tobytes() == together[:2].tobytes()
     assert [function(row) for row in x] == list(together)
+
+
+def formula_with_many_results(rng, rank):
+    """Reductions and scans of a value that is a result too, and of each other."""
+    axes = tuple(rng.choice(rank, rng.integers(1, rank), replace=False).tolist())
+    other = int(rng.integers(rank))
+    statistic = [np.sum, np.mean, np.std, fold.logsumexp, fold.vector_norm][rng.integers(5)]
+    kind, picks = rng.integers(4), rng.permutation(5)[: rng.integers(2, 5)]
+
+    def formula(x, y):
+        value = [x, x + 1, np.tanh(x) * y, x - x.max(other, keepdims=True)][kind]
+        reduced = statistic(value, axes, keepdims=True)
+        results = [statistic(value, axes), value + 0, value, np.cumsum(value, other), (value / reduced).sum(other)]
+        return tuple(results[i] for i in picks)
+
+    return formula
+
+
+def in_another_layout(rng, like):
+    order = rng.permutation(like.ndim)
+    steps = rng.choice([1, 1, 1, 2, -1], like.ndim)
+    memory = np.empty((np.array(like.shape, int) * abs(steps))[order], like.dtype).transpose(np.argsort(order))
+    return memory[tuple(slice(None, None, step) for step in steps)]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_layout_of_out_changes_no_bit(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.permutation([*rng.choice([2, 3, 4, 5], rng.integers(1, 4)), rng.choice([7, 20, 70, 128])])
+    x, y = rng.random((2, *shape), [np.float32, np.float64][seed % 2])
+    x = [x, x, x.copy("F"), x[..., ::-1]][rng.integers(4)]
+    function = fold.fuse(formula_with_many_results(rng, len(shape)))
+    # The interpreter has the same order, and compiles nothing.
+    with fold.options(backend="interp"):
+        expected = function(x, y)
+        outs = function(x, y, out=tuple(in_another_layout(rng, result) for result in expected))
+    for out, result in zip(outs, expected, strict=True):
+        np.testing.assert_array_equal(out, result)
+
+
+def test_a_transposed_out_beside_a_map(rng):
+    x = rng.random((5, 4, 3, 128))
+    function = fold.fuse(lambda x: (x.std((0, 3)), x + 1))
+    outs = np.zeros((4, 3), order="F"), np.zeros(x.shape)
+    np.testing.assert_array_equal(function(x, out=outs)[0], function(x)[0])

@@ -68,7 +68,7 @@ def test_a_state_of_the_first_format_goes_on():
     np.testing.assert_allclose(split.finish(split.merge(state, split.partial(x[4:]))), statistics(x), rtol=1e-14)
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_stored_states_of_every_reduction_finish_and_merge(version):
     archive, rows = np.load(stored_states.FOLDER / f"version-{version}.npz"), stored_states.STORED_ROWS
     cases = stored_states.cases()
@@ -96,6 +96,37 @@ def test_damaged_bytes_are_refused():
     for damaged in [*flipped, *(data[:i] for i in range(len(data))), data + b"\0"]:
         with pytest.raises(ValueError, match="partial state"):
             fold.PartialState.from_bytes(damaged)
+
+
+def scaled_by(weights):
+    return lambda x: (x * weights).sum()
+
+
+@pytest.mark.parametrize(
+    ("function", "other"),
+    [
+        (lambda x: x.sum(), lambda x: (x * x).sum()),
+        (lambda x: x.var(), lambda x: x.std()),
+        (lambda x: (x > 1000).sum(), lambda x: (x > 2000).sum()),
+        (scaled_by(np.float32(2)), scaled_by(np.float32(3))),
+        (scaled_by(np.float32([1, 2])), scaled_by(np.float32([1, 3]))),
+    ],
+)
+def test_states_of_different_functions_do_not_merge(function, other):
+    x, split = np.ones((3, 2), np.float32), fold.mergeable(function)
+    foreign = fold.PartialState.from_bytes(fold.mergeable(other).partial(x).to_bytes())
+    for use in (lambda: split.merge(split.partial(x), foreign), lambda: split.finish(foreign)):
+        with pytest.raises(ValueError, match="another function"):
+            use()
+
+
+def test_a_function_that_is_written_again_takes_the_state():
+    def total(pieces):
+        return np.sum(pieces * np.float32([1, 2]))
+
+    state = fold.mergeable(scaled_by(np.float32([1, 2]))).partial(np.ones((3, 2), np.float32))
+    again = fold.mergeable(total)
+    assert again.finish(again.merge(state, again.partial(np.ones((1, 2), np.float32)))) == 12
 
 
 def test_states_must_belong_together():

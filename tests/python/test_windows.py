@@ -262,8 +262,26 @@ def test_exponential_means(rng, axis, is_array):
 
 
 def test_alpha_at_and_past_its_ends():
-    assert_array_equal(fold.move_exp_mean([1, inf, 3, nan], alpha=1), [1, inf, 3, nan])
+    assert_array_equal(fold.move_exp_mean([1, inf, 3, nan], alpha=1), [1, inf, 3, 3])
     assert_array_equal(fold.move_exp_mean([1, 3, nan], alpha=0), [1, 2, 2])
     for alpha in (1.5, nan, [0.5, -1.0]):
         with pytest.raises(ValueError, match="alpha"):
             fold.move_exp_mean([1.0, 2], alpha=alpha)
+
+
+@pytest.mark.parametrize(
+    "series",
+    [
+        lambda x: fold.move_mean(x, 5),
+        lambda x: fold.move_std(x, 5),
+        lambda x: fold.move_max(x, 5),
+        lambda x: fold.move_exp_mean(x, alpha=0.5, min_weight=0.1, axis=0),
+        lambda x: fold.ffill(x, limit=2, axis=0),
+        lambda x: fold.group_std(x, fold.arange(5000) % 3, num_groups=3),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_result_of_a_reduction_is_stored_at_most_once(series, dtype):
+    plan = fold.explain(lambda x: series(x.sum(2)), fold.spec((5000, 5000, 2), dtype)).to_dict()
+    stored = sum(cut["bytes"] for kernel in plan["kernels"] for cut in kernel["cuts"])
+    assert stored <= 5000 * 5001 * np.dtype(dtype).itemsize + 5000 * 8

@@ -28,12 +28,13 @@ class Assembly:
         self._given = arrays
         self._computed: dict[int, Any] = {}
         self._carries: dict[int, list[Any]] = {}
+        self._exponents: dict[int, Any] = {}  # Of merged states, whose significands are among the computed arrays.
 
     def outputs(self) -> list[Any]:
         checks = []
         for check, node in enumerate(self._bound.requirements()):
             if self._nodes[node].kind == "known":
-                self._bound.excerpt([], [], [node], [check])([])
+                self._bound.excerpt([], [], [node], [check], [])([])
             else:
                 checks.append(Job(node, self._survey.footprints[node], check))
         outputs = self._bound.outputs()
@@ -67,25 +68,29 @@ class Assembly:
         return viewed(self._array(operand, self._survey.footprints[operand].chunks), node).rechunk(chunks)
 
     def _read(self, place: int, alignment: Alignment, grid: Footprint) -> list[Any]:
+        """The node's array and its exponents if it has any, or a scan's carries."""
         node = self._nodes[place]
         chunks = tuple((n,) if a is None else grid.chunks[a] for n, a in zip(node.shape, alignment, strict=True))
         if place in self._carries:
             return [carry.rechunk(_one_for_each(chunks, node.axes[0])) for carry in self._carries[place]]
-        array = self._array(place, chunks)
+        arrays = [self._array(place, chunks)]
+        if place in self._exponents:
+            arrays.append(self._exponents[place].rechunk(chunks))
         depth = {axis: grid.halos[a] for axis, a in enumerate(alignment) if a is not None and a in grid.halos}
-        return [da.overlap.overlap(array, depth, "none", allow_rechunk=False) if depth else array]
+        return [da.overlap.overlap(array, depth, "none", allow_rechunk=False) if depth else array for array in arrays]
 
     def _build(self, work: Pass) -> Any:
-        # The carries of scans follow the other inputs.
         inputs = sorted(work.grid.reads.keys() - self._carries.keys())
         continued = sorted(work.grid.reads.keys() & self._carries.keys())
-        sources = [
-            (array, work.grid.reads[node])
-            for node in inputs + continued
-            for array in self._read(node, work.grid.reads[node], work.grid)
-        ]
+        scaled = [node for node in inputs if node in self._exponents]
+        read = {node: self._read(node, alignment, work.grid) for node, alignment in work.grid.reads.items()}
+        # A kernel takes its inputs, then the carries of scans, and then the inputs' exponents.
+        sources = [(read[node][0], work.grid.reads[node]) for node in inputs]
+        sources += [(array, work.grid.reads[node]) for node in continued for array in read[node]]
+        sources += [(read[node][1], work.grid.reads[node]) for node in scaled]
+        roots = [job.node for job in work.jobs]
         checks = [job.check for job in work.jobs if job.check is not None]
-        kernel = tasks.Kernel(self._bound.excerpt(inputs, continued, [job.node for job in work.jobs], checks).code)
+        kernel = tasks.Kernel(self._bound.excerpt(inputs, continued, roots, checks, scaled).code)
         ends = list(itertools.accumulate((_result_count(self._nodes[job.node]) for job in work.jobs), initial=0))
         places = [(job, range(*span)) for job, span in zip(work.jobs, itertools.pairwise(ends), strict=True)]
         corrections = {own[-1]: correction for job, own in places if (correction := self._correction(job))}
@@ -127,10 +132,13 @@ class Assembly:
     def _merge(self, reductions: Sequence[int], bundle: Any, axes: Index) -> None:
         combiners = [(self._combiner(node), self._nodes[node].state_size) for node in reductions]
         merged = layers.merged(bundle, axes, combiners)
-        states = [(node, node + 1 + i) for node in reductions for i in range(self._nodes[node].state_size)]
-        for place, (node, state) in enumerate(states):
-            chunks = self._survey.footprints[node].chunks
-            self._computed[state] = layers.unpacked(merged, place, chunks, self._nodes[state].dtype)
+        places = itertools.count()
+        for reduction in reductions:
+            node, chunks = self._nodes[reduction], self._survey.footprints[reduction].chunks
+            arrays = [layers.unpacked(merged, next(places), chunks, dtype) for dtype in node.state_dtypes]
+            scalars = node.state_size - len(node.scaled_scalars)
+            self._computed.update(enumerate(arrays[:scalars], reduction + 1))
+            self._exponents.update(zip((reduction + 1 + i for i in node.scaled_scalars), arrays[scalars:], strict=True))
 
     def _carry(self, job: Job, totals: Any, axis: int) -> None:
         node = self._nodes[job.node]

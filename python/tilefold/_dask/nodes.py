@@ -20,7 +20,8 @@ class Node(NamedTuple):
     place: int = 0  # Of an input among the call's arrays, or of a state among its sweep's.
 
     axes: tuple[int, ...] = ()
-    state_size: int = 0
+    state_dtypes: tuple[np.dtype[Any], ...] = ()  # Of a chunk's state: its scalars, then the exponents of some of them.
+    scaled_scalars: tuple[int, ...] = ()  # Those of a reduction that have an exponent.
     is_ordered: bool = False  # The reduction does not commute.
     has_positions: bool = False  # Its last state is a position among the reduced elements.
     is_reversed: bool = False
@@ -29,6 +30,10 @@ class Node(NamedTuple):
 
     origin: tuple[int, ...] = ()  # A view's first element, in its operand.
     walks: tuple[tuple[int, int], ...] = ()  # For each of its axes: the operand's dimension or -1, and the step.
+
+    @property
+    def state_size(self) -> int:
+        return len(self.state_dtypes)
 
 
 def viewed(array: Any, node: Node) -> Any:

@@ -38,7 +38,7 @@ class WholeStage final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
+std::unique_ptr<Runner> plain_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
   if (problem.stage->window) return window_runner(problem, tiling, surroundings);
   if (problem.stage->group_count) return keyed_runner(problem, tiling, surroundings);
   if (problem.stage->is_scan()) return scan_runner(problem, tiling, surroundings);

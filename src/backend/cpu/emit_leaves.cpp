@@ -120,17 +120,27 @@ class LeafWriter {
     return emit_call(out_, target_, function, arguments, form_.width);
   }
 
-  /// One step for each chain, from step `first` on.
-  Regs fold_group(const LeafProgram::Pass& pass, const Regs& carried, const Regs& chains, const Reg& first) const {
+  /// One step for each chain, from step `first` on. A scalar that needs no chains stays in the first, to save
+  /// registers.
+  Regs fold_group(const LeafProgram::Pass& pass, const Regs& carried, Regs chains, const Reg& first) const {
     const int64_t size = std::ssize(pass.monoid.identity);
-    Regs after;
-    for (int64_t chain = 0; chain < form_.chains; ++chain)
-      after = concat(after, fold_step(pass, carried, slice(chains, chain * size, size), {first, chain}, columns_));
-    return after;
+    for (int64_t chain = 0; chain < form_.chains; ++chain) {
+      const auto place = [&](int64_t scalar) { return pass.needs_chains[scalar] ? chain * size + scalar : scalar; };
+      Regs state;
+      for (int64_t scalar = 0; scalar < size; ++scalar) state.push_back(chains[place(scalar)]);
+      state = fold_step(pass, carried, state, {first, chain}, columns_);
+      for (int64_t scalar = 0; scalar < size; ++scalar) chains[place(scalar)] = state[scalar];
+    }
+    return chains;
   }
 
   /// Merges the chains, folds in the steps from `grouped` on, and gives what the pass carries on.
   Regs end_pass(const LeafProgram::Pass& pass, const Regs& carried, Regs chains, const Reg& grouped) const {
+    // As constants, the copies that no step has touched hold no register in the loop.
+    const Regs identity = out_.constants(pass.monoid.identity, form_.width);
+    for (size_t i = identity.size(); i < chains.size(); ++i) {
+      if (!pass.needs_chains[i % identity.size()]) chains[i] = identity[i % identity.size()];
+    }
     // Each merge of the first two goes to the back, which builds the tree level by level.
     for (const int64_t size = std::ssize(pass.monoid.identity); std::ssize(chains) > size;)
       chains = concat(slice(chains, 2 * size, std::ssize(chains) - 2 * size),

@@ -54,7 +54,7 @@ int64_t across_bytes(const Problem& problem, const Form& form, const Target& tar
   const Layout& layout = problem.layout;
   const bool has_few_lanes = !form.is_rowwise && target.vector_bytes < 8 * lane_bytes(*problem.stage);
   if (layout.ends_reduced()) return target.vector_bytes * (has_few_lanes ? 2 : 1);
-  const int64_t accumulators = leaf_scalars(*problem.stage) * form.chains;
+  const int64_t accumulators = leaf_scalars(*problem.stage) + chained_scalars(*problem.stage) * (form.chains - 1);
   const int64_t most = accumulators <= 6 ? std::min(2 * target.vector_bytes, kCacheLineBytes) : target.vector_bytes;
   const int64_t columns = layout.axes[layout.innermost_a()].extent;
   if (columns > kSmallExtent) return most;

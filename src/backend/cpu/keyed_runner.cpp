@@ -1,5 +1,3 @@
-#include <atomic>
-
 #include "backend/cpu/code_cache.h"
 #include "backend/cpu/jit.h"
 #include "backend/cpu/runner.h"
@@ -59,15 +57,15 @@ class KeyedRunner final : public Runner {
     const Storing storing = storing_for(mode, Storing::Once);
     if (is_group_) return run_group(origin, storing);
 
-    std::atomic<uint64_t> failed = 0;
     const int64_t per_task = ceil_div(tiles_.chunk_count, threads_ * kMostTasksPerCore);
-    parallel_for(ceil_div(tiles_.chunk_count, per_task), threads_, [&](int64_t task) {
+    return run_tasks(ceil_div(tiles_.chunk_count, per_task), threads_, [&](int64_t task) {
+      uint64_t failed = 0;
       const auto memory = lend_scratch(checked_mul(std::min(order_.parts, 1 + parts_in_step_), table_bytes_));
       for (int64_t index = task * per_task; index < std::min((task + 1) * per_task, tiles_.chunk_count); ++index) {
-        if (const uint64_t checks = run_tile(tile_at(origin, index, memory.get()), storing)) failed |= checks;
+        failed |= run_tile(tile_at(origin, index, memory.get()), storing);
       }
+      return failed;
     });
-    return failed;
   }
 
   int64_t scratch_bytes() const override { return 0; }
@@ -116,21 +114,20 @@ class KeyedRunner final : public Runner {
     };
     const int64_t fills = ceil_div(order_.parts, parts_in_step_);
     std::vector<int64_t> largest(tiles_.chunk_count * fills);
-    parallel_for(std::ssize(largest), threads_, [&](int64_t task) {
+    const uint64_t flags = run_tasks(std::ssize(largest), threads_, [&](int64_t task) {
       const int64_t part = task % fills * parts_in_step_;
       largest[task] = fill(tile(task / fills), part, part);
+      return uint64_t{0};
     });
     stage_->check_label(std::ranges::max(largest));
 
     const int64_t ranges = std::clamp<int64_t>(tile_bytes / (8 * kFirstCacheBytes), 1, kMostTasksPerCore * threads_);
-    std::atomic<uint64_t> failed = 0;
-    parallel_for(tiles_.chunk_count * ranges, ranges > 1 ? threads_ : 1, [&](int64_t task) {
-      const int64_t first = groups_ * (task % ranges) / ranges;
-      const int64_t end = groups_ * (task % ranges + 1) / ranges;
-      merge(tile(task / ranges), order_.parts, first, end);
-      if (const uint64_t checks = finish(tile(task / ranges), first, end, storing)) failed |= checks;
-    });
-    return failed;
+    return flags | run_tasks(tiles_.chunk_count * ranges, ranges > 1 ? threads_ : 1, [&](int64_t task) {
+             const int64_t first = groups_ * (task % ranges) / ranges;
+             const int64_t end = groups_ * (task % ranges + 1) / ranges;
+             merge(tile(task / ranges), order_.parts, first, end);
+             return finish(tile(task / ranges), first, end, storing);
+           });
   }
 
   /// Fills tables with the parts that go in step with this one, and gives the largest label.

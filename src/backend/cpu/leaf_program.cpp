@@ -36,10 +36,9 @@ Values step_fold(Builder& builder, const Fold& fold, const LeafPass& pass, const
                  const Values& state) {
   Values elements;
   for (const int64_t element : fold.elements) elements.push_back(values[element]);
-  Values next =
-      fold.factor && !state.empty()
-          ? Values{fma(elements[0], values[*fold.factor], state[0])}
-          : builder.call(pass.monoid.combine, concat(state, builder.call(pass.lift, concat(elements, context))));
+  Values next = pass.fused_step ? builder.call(*pass.fused_step, concat(elements, context, state))
+                                : builder.call(pass.monoid.combine,
+                                               concat(state, builder.call(pass.lift, concat(elements, context))));
   if (fold.mask) {
     for (size_t i = 0; i < next.size(); ++i) next[i] = select(values[*fold.mask], next[i], state[i]);
   }
@@ -89,7 +88,7 @@ LeafProgram::Pass with_labels(LeafProgram::Pass pass, int64_t number) {
 size_t first_twin(const std::vector<Fold>& folds, const Fold& fold) {
   const auto work = [](const Fold& x) {
     const LeafPass& pass = x.reducer.passes[0];
-    return std::tie(x.elements, x.mask, x.factor, pass.lift, pass.monoid.identity, pass.monoid.combine);
+    return std::tie(x.elements, x.mask, pass.fused_step, pass.lift, pass.monoid.identity, pass.monoid.combine);
   };
   return std::ranges::find(folds, work(fold), work) - folds.begin();
 }
@@ -100,11 +99,13 @@ LeafProgram::Pass join_passes(const Sweep& sweep, size_t index, std::vector<DTyp
   std::vector<Monoid> monoids;
   std::vector<DTypes> states;
   std::vector<size_t> owners;
+  std::vector<bool> needs_chains;
   for (const Fold& fold : sweep.folds) {
     const size_t owner = owners.emplace_back(index == 0 ? first_twin(sweep.folds, fold) : passes.size());
     passes.push_back(pass_of(fold.reducer, index));
     monoids.push_back(&fold == &sweep.folds[owner] ? passes.back().monoid : side_by_side(std::vector<Monoid>()));
     states.push_back(monoids.back().dtypes());
+    needs_chains.insert(needs_chains.end(), states.back().size(), fold.reducer.needs_chains);
   }
 
   Builder stepping;
@@ -128,7 +129,7 @@ LeafProgram::Pass join_passes(const Sweep& sweep, size_t index, std::vector<DTyp
         concat(finished, finishing.call(passes[i].finish, concat(place, finish_carried[i], finish_states[owners[i]])));
     carried[i] = passes[i].finish.result_dtypes();
   }
-  return with_labels({{}, stepping.finish(stepped), side_by_side(monoids), finishing.finish(finished)},
+  return with_labels({{}, stepping.finish(stepped), side_by_side(monoids), finishing.finish(finished), needs_chains},
                      std::ssize(sweep.body.params));
 }
 

@@ -16,6 +16,8 @@ struct LeafProgram {
     Monoid monoid;
     /// As LeafPass::finish.
     Function finish;
+    /// For each scalar of the state, as Reducer::needs_chains.
+    std::vector<bool> needs_chains;
   };
 
   /// If `is_buffered`, each step takes the body's results in place of its sources.

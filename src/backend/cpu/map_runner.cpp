@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <atomic>
 #include <limits>
 
 #include "backend/cpu/code_cache.h"
@@ -64,15 +63,14 @@ class MapRunner final : public Runner {
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const override {
     const Storing storing = storing_for(mode, storing_);
-    std::atomic<uint64_t> failed = 0;
-    parallel_for(tiles_.chunk_count, threads_, [&](int64_t tile) {
+    return run_tasks(tiles_.chunk_count, threads_, [&](int64_t tile) {
       Cursor start = origin;
       const int64_t count = tiles_.seek(tile, start).count;
-      if (const uint64_t checks = run_loop(0, start, count, storing)) failed |= checks;
+      const uint64_t failed = run_loop(0, start, count, storing);
       // Whoever lends scratch does this, once for many runs.
       if (scratch == nullptr) complete_streamed_stores();
+      return failed;
     });
-    return failed;
   }
 
   int64_t scratch_bytes() const override { return 0; }

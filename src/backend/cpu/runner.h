@@ -1,8 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #if defined(__x86_64__)
@@ -11,6 +14,7 @@
 
 #include "backend/cpu/abi.h"
 #include "backend/executable.h"
+#include "runtime/thread_pool.h"
 #include "tiling/tiling.h"
 
 namespace tilefold::cpu {
@@ -44,6 +48,30 @@ inline void complete_streamed_stores() {
 #endif
 }
 
+// A run's *findings* are a bit for each check that failed, and these two for the processor's flags.
+inline constexpr uint64_t kOverflowed = uint64_t{1} << (kMostChecks + 1);
+inline constexpr uint64_t kUnderflowed = uint64_t{1} << (kMostChecks + 2);
+
+/// Runs work that gives failed checks, and gives its findings.
+template <class Work>
+uint64_t findings_of(const Work& work) {
+  // Earlier work on this thread must not be taken for this.
+  take_range_flags();
+  const uint64_t failed = work();
+  const RangeFlags flags = take_range_flags();
+  return failed | (flags.has_overflowed ? kOverflowed : 0) | (flags.has_underflowed ? kUnderflowed : 0);
+}
+
+/// As parallel_for, for tasks that give failed checks. Gives the findings of all.
+template <class Task>
+uint64_t run_tasks(int64_t tasks, int64_t threads, const Task& task) {
+  std::atomic<uint64_t> all = 0;
+  parallel_for(tasks, threads, [&](int64_t i) {
+    if (const uint64_t findings = findings_of([&] { return task(i); })) all |= findings;
+  });
+  return all;
+}
+
 /// Walks one problem's tiles, and calls its compiled code.
 class Runner {
  public:
@@ -53,8 +81,16 @@ class Runner {
   virtual ~Runner() = default;
 
   /// `origin` holds the addresses. A runner on one thread may be lent `scratch_bytes()` of scratch; given none, it uses
-  /// each thread's own. Returns a bit for each check that failed.
+  /// each thread's own. Returns its findings.
   virtual uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const = 0;
+
+  using Report = std::function<void(int64_t tile, uint64_t findings)>;
+  /// Runs the `chosen` tiles, or all if there are none, and reports those that have findings, from any thread. A runner
+  /// that cannot run its tiles apart counts as one tile.
+  virtual void run_tiles(const Cursor& origin, RunMode mode, std::byte* scratch, std::span<const int64_t> /*chosen*/,
+                         const Report& report) const {
+    if (const uint64_t findings = run(origin, mode, scratch)) report(0, findings);
+  }
   virtual int64_t scratch_bytes() const = 0;
 };
 
@@ -62,8 +98,10 @@ Cursor origin_of(const Stage& stage, const Frame& frame);
 /// Whether every one is too large for any cache.
 bool has_large_outputs(const Stage& stage);
 
-/// One of those that follow.
+/// A plain runner, which also rescues the stage's statistics if it has any.
 std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
+/// One of those that follow.
+std::unique_ptr<Runner> plain_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 std::unique_ptr<Runner> fold_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 std::unique_ptr<Runner> scan_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 std::unique_ptr<Runner> map_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);

@@ -74,20 +74,20 @@ class ScanRunner final : public Runner {
     const Storing storing = storing_for(mode, storing_);
     if (is_group_) return run_group(origin, storing);
 
-    std::atomic<uint64_t> failed = 0;
     const int64_t per_task = ceil_div(tiles_.chunk_count, threads_ * kMostTasksPerCore);
-    parallel_for(ceil_div(tiles_.chunk_count, per_task), threads_, [&](int64_t task) {
+    return run_tasks(ceil_div(tiles_.chunk_count, per_task), threads_, [&](int64_t task) {
+      uint64_t failed = 0;
       std::byte* const carries = scratch != nullptr ? scratch : thread_scratch(scratch_bytes());
       for (int64_t tile = task * per_task; tile < std::min((task + 1) * per_task, tiles_.chunk_count); ++tile) {
         Cursor start = origin;
         const ScanCall call = call_for(tile, start, storing, carries);
         code_->functions().start_scan(start.data(), steps_.data(), &call);
-        if (const uint64_t checks = scan_runs(0, start, call)) failed |= checks;
+        failed |= scan_runs(0, start, call);
       }
       // Whoever lends scratch does this, once for many runs.
       if (scratch == nullptr) complete_streamed_stores();
+      return failed;
     });
-    return failed;
   }
 
   int64_t scratch_bytes() const override { return carry_bytes_ + workspace_bytes_; }
@@ -150,8 +150,7 @@ class ScanRunner final : public Runner {
     std::vector<std::byte> handed_on(carry_bytes_);
     alignas(128) std::atomic<int64_t> tickets = 0;
     alignas(128) std::atomic<int64_t> turn = 0;
-    std::atomic<uint64_t> failed = 0;
-    parallel_for(tiles_.chunk_count * blocks, threads_, [&](int64_t) {
+    return run_tasks(tiles_.chunk_count * blocks, threads_, [&](int64_t) {
       // Nothing may throw once a ticket is taken, since the next thread will wait for it.
       std::byte* const scratch = thread_scratch(scratch_bytes());
       Cursor start = origin;
@@ -170,10 +169,10 @@ class ScanRunner final : public Runner {
       each_panel(functions.advance_carries, start, length, shared);
       turn.store(ticket + 1, std::memory_order_release);
 
-      if (const uint64_t checks = each_panel(functions.scan, start, length, own)) failed |= checks;
+      const uint64_t failed = each_panel(functions.scan, start, length, own);
       complete_streamed_stores();
+      return failed;
     });
-    return failed;
   }
 
   std::shared_ptr<const Code> code_;

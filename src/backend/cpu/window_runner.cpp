@@ -1,5 +1,3 @@
-#include <atomic>
-
 #include "backend/cpu/code_cache.h"
 #include "backend/cpu/jit.h"
 #include "backend/cpu/runner.h"
@@ -56,10 +54,10 @@ class WindowRunner final : public Runner {
   }
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* /*scratch*/) const override {
-    std::atomic<uint64_t> failed = 0;
     const int64_t pieces = tiles_.chunk_count * tasks_along_;
     const int64_t per_task = ceil_div(pieces, threads_ * kMostTasksPerCore);
-    parallel_for(ceil_div(pieces, per_task), threads_, [&](int64_t task) {
+    return run_tasks(ceil_div(pieces, per_task), threads_, [&](int64_t task) {
+      uint64_t failed = 0;
       WindowCall call{.run_length = length_,
                       .window = window_.length,
                       .lead = window_.lead,
@@ -71,11 +69,11 @@ class WindowRunner final : public Runner {
       for (int64_t piece = task * per_task; piece < std::min((task + 1) * per_task, pieces); ++piece) {
         Cursor start = origin;
         const int64_t columns = tiles_.seek(piece / tasks_along_, start).count;
-        if (const uint64_t checks = slide(start, share_of(piece % tasks_along_, columns), call)) failed |= checks;
+        failed |= slide(start, share_of(piece % tasks_along_, columns), call);
       }
       complete_streamed_stores();
+      return failed;
     });
-    return failed;
   }
 
   int64_t scratch_bytes() const override { return 0; }

@@ -1,7 +1,6 @@
 #include "backend/interp/interp.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 
 #include "backend/interp/series.h"
@@ -12,13 +11,6 @@
 
 namespace tilefold::interp {
 namespace {
-
-Numbers add_product(Number sum, Number a, Number b) {
-  if (sum.dtype == DType::Float64)
-    return {Number::from_double(sum.dtype, std::fma(a.as_double(), b.as_double(), sum.as_double()))};
-  const auto single = [](Number x) { return static_cast<float>(x.as_double()); };
-  return {Number::from_double(sum.dtype, std::fma(single(a), single(b), single(sum)))};
-}
 
 Numbers tree(const Monoid& monoid, int64_t first, int64_t count, const std::function<Numbers(int64_t)>& item) {
   if (count == 1) return item(first);
@@ -45,14 +37,7 @@ class Interpreter {
         order_(problem.order),
         visitor_(stage_, frame) {}
 
-  void run() const {
-    const DefaultFloatMode float_mode;
-    uint64_t failed = 0;
-    for (int64_t slot = 0; slot < layout_.output_count; ++slot) failed |= run_slot(slot);
-    stage_.report(failed);
-  }
-
- private:
+  /// Runs one output, or one run of a scan. Gives a bit for each check that fails.
   uint64_t run_slot(int64_t slot) const {
     const Point start = point_of_slot(visitor_.origin(), layout_.axes, 2, slot);
     if (stage_.window) return slide_window(problem_, *stage_.window, visitor_, start);
@@ -69,6 +54,7 @@ class Interpreter {
     return visitor_.store(point_of_slot(visitor_.origin(), layout_.output_axes, 1, slot), states);
   }
 
+ private:
   /// One lane's state over this R axis and those further in.
   Numbers fold_axis(const Fold& fold, int64_t lane, int64_t axis, const Point& start, int64_t leaf) const {
     if (axis >= layout_.rank()) return fold_leaf(fold, lane, start, leaf);
@@ -96,8 +82,8 @@ class Interpreter {
           Numbers arguments;
           for (const int64_t element : fold.elements) arguments.push_back(steps[step][element]);
           arguments.push_back(Number::from_signed(DType::Int32, step));
-          state = fold.factor ? add_product(state[0], arguments[0], steps[step][*fold.factor])
-                              : combine(pass.monoid, state, evaluate(pass.lift, concat(arguments, carried)));
+          state = pass.fused_step ? evaluate(*pass.fused_step, concat(arguments, carried, state))
+                                  : combine(pass.monoid, state, evaluate(pass.lift, concat(arguments, carried)));
         }
         return state;
       };
@@ -151,15 +137,38 @@ class Interpreter {
 
 class Interpreted final : public Executable {
  public:
-  explicit Interpreted(Problem problem) : problem_(std::move(problem)) {}
-  void run(const Frame& frame) const override { Interpreter(problem_, frame).run(); }
+  explicit Interpreted(Problem problem)
+      : problem_(std::move(problem)), checking_(hazard_of(*problem_.stage) ? with_doubt_check(problem_) : problem_) {}
+
+  /// Unlike a CPU it never looks at the processor's flags, and rescues every doubtful statistic.
+  void run(const Frame& frame) const override {
+    const DefaultFloatMode float_mode;
+    const uint64_t doubt = uint64_t{1} << problem_.stage->outputs.checks.size();
+    // In place, the first attempt must not overwrite what a second would need.
+    const bool checks_first = frame.mode == RunMode::StoreInPlace && checking_.stage != problem_.stage;
+    Frame first = frame;
+    if (checks_first) first.mode = RunMode::Rehearse;
+    std::optional<Problem> rescue;
+    uint64_t failed = 0;
+    for (int64_t slot = 0; slot < problem_.layout.output_count; ++slot) {
+      const uint64_t checks = Interpreter(checking_, first).run_slot(slot);
+      if ((checks & doubt) != 0) {
+        if (!rescue) rescue = rescued(problem_);
+        failed |= Interpreter(*rescue, frame).run_slot(slot);
+      } else {
+        failed |= checks_first ? Interpreter(problem_, frame).run_slot(slot) : checks;
+      }
+    }
+    problem_.stage->report(failed);
+  }
 
  private:
   Problem problem_;
+  Problem checking_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> prepare(const Problem& problem) { return std::make_unique<Interpreted>(rescued(problem)); }
+std::unique_ptr<Executable> prepare(const Problem& problem) { return std::make_unique<Interpreted>(problem); }
 
 }  // namespace tilefold::interp

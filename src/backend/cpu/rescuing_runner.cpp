@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+
+#include "backend/cpu/runner.h"
+#include "kernel/outline.h"
+#include "kernel/rescue.h"
+#include "runtime/allocator.h"
+
+namespace tilefold::cpu {
+namespace {
+
+/// A runner that is compiled when it is first needed. It has no lock, which a fork might leave held.
+class LazyRunner {
+ public:
+  explicit LazyRunner(std::function<std::unique_ptr<Runner>()> make) : make_(std::move(make)) {}
+  LazyRunner(const LazyRunner&) = delete;
+  LazyRunner& operator=(const LazyRunner&) = delete;
+  ~LazyRunner() { delete runner_.load(); }
+
+  const Runner& get() const {
+    if (const Runner* known = runner_) return *known;
+    std::unique_ptr<Runner> made = make_();
+    const Runner* earlier = nullptr;
+    return runner_.compare_exchange_strong(earlier, made.get()) ? *made.release() : *earlier;
+  }
+
+ private:
+  std::function<std::unique_ptr<Runner>()> make_;
+  mutable std::atomic<const Runner*> runner_ = nullptr;
+};
+
+/// Whether the plain version is left out. Its flags may be of no use: ordinary data underflows in the squares of small
+/// deviations, and overflows in the exponential of a sigmoid. A fold's check costs little, and then saves a second
+/// pass.
+bool checks_from_the_start(const Stage& stage, Hazard hazard) {
+  const auto is_maths = [](const Instruction& instruction) { return instruction.op >= Op::Fmod; };
+  // A plain exponent is the constant 0, which computes nothing and so raises no flag.
+  const auto is_exponent = [](const Outline::Step& step) { return step.mark.role == RangeStep::Role::Exponent; };
+  if (std::ranges::any_of(stage.outputs.outline->steps, is_exponent)) return true;
+  return stage.is_fold() && (hazard != Hazard::Sum || std::ranges::any_of(stage.elements.body.instructions, is_maths));
+}
+
+/// Runs up to three versions of a stage, each only on the tiles that the one before could not settle:
+///
+/// 1. The plain one. A tile is settled if the processor's flags say that its arithmetic stayed in range.
+/// 2. One with a check. A tile is settled too if none of its statistics is doubtful.
+/// 3. The rescue.
+class RescuingRunner final : public Runner {
+ public:
+  RescuingRunner(const Problem& problem, Hazard hazard, const Tiling& tiling, const Surroundings& surroundings)
+      : stage_(problem.stage),
+        alarms_(hazard == Hazard::Sum ? kOverflowed : kOverflowed | kUnderflowed),
+        doubt_(uint64_t{1} << stage_->outputs.checks.size()),
+        plain_(checks_from_the_start(*stage_, hazard) ? nullptr : plain_runner(problem, tiling, surroundings)),
+        checking_([=] { return plain_runner(with_doubt_check(problem), tiling, surroundings); }),
+        rescue_([=] { return plain_runner(rescued(problem), tiling, surroundings); }),
+        scratch_bytes_((plain_ ? *plain_ : checking_.get()).scratch_bytes()) {}
+
+  uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const override {
+    Outcome outcome;
+    if (mode == RunMode::StoreInPlace && overwrites_an_operand(origin)) {
+      // There can be no second attempt, so the check comes first.
+      attempt(checking_.get(), origin, RunMode::Rehearse, scratch, doubt_, outcome);
+      const Runner& chosen = !outcome.open_tiles.empty() ? rescue_.get() : (plain_ ? *plain_ : checking_.get());
+      return chosen.run(origin, mode, scratch_for(chosen, scratch).get());
+    }
+    if (plain_) {
+      attempt(*plain_, origin, mode, scratch, 0, outcome);
+      if (outcome.open_tiles.empty()) return outcome.failed;
+    }
+    attempt(checking_.get(), origin, plain_ ? RunMode::Rehearse : mode, scratch, doubt_, outcome);
+    if (outcome.open_tiles.empty()) return outcome.failed;
+    // It has no check for doubt, so it settles every tile.
+    attempt(rescue_.get(), origin, mode, scratch, doubt_, outcome);
+    return outcome.failed;
+  }
+
+  int64_t scratch_bytes() const override { return scratch_bytes_; }
+
+ private:
+  struct Outcome {
+    std::vector<int64_t> open_tiles;
+    uint64_t failed = 0;  ///< The checks of the settled ones.
+  };
+
+  /// Runs the open tiles, or at first all of them. One stays open if it raises an alarm and has the `doubt` bit, if
+  /// any.
+  void attempt(const Runner& runner, const Cursor& origin, RunMode mode, std::byte* scratch, uint64_t doubt,
+               Outcome& outcome) const {
+    const std::vector<int64_t> chosen = std::exchange(outcome.open_tiles, {});
+    std::mutex mutex;
+    const auto report = [&](int64_t tile, uint64_t findings) {
+      const std::scoped_lock guard(mutex);
+      if ((findings & alarms_) != 0 && (findings & doubt) == doubt) {
+        outcome.open_tiles.push_back(tile);
+      } else {
+        outcome.failed |= findings;
+      }
+    };
+    runner.run_tiles(origin, mode, scratch_for(runner, scratch).get(), chosen, std::cref(report));
+  }
+
+  /// The scratch that was lent suits the first version only.
+  std::shared_ptr<std::byte> scratch_for(const Runner& runner, std::byte* lent) const {
+    if (lent == nullptr || runner.scratch_bytes() <= scratch_bytes_) return {std::shared_ptr<void>(), lent};
+    return std::static_pointer_cast<std::byte>(allocate(runner.scratch_bytes()));
+  }
+
+  bool overwrites_an_operand(const Cursor& origin) const {
+    if (stage_->is_fold()) return false;
+    return std::ranges::any_of(stage_->outputs.stores, [&](const Store& store) {
+      for (int64_t i = 0; i < std::ssize(stage_->operands); ++i) {
+        if (!stage_->operands[i].is_output &&
+            origin[Cursor::Addresses + i] == origin[Cursor::Addresses + store.operand])
+          return true;
+      }
+      return false;
+    });
+  }
+
+  std::shared_ptr<const Stage> stage_;
+  uint64_t alarms_;
+  uint64_t doubt_;
+  std::unique_ptr<Runner> plain_;
+  LazyRunner checking_;
+  LazyRunner rescue_;
+  int64_t scratch_bytes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
+  if (const std::optional<Hazard> hazard = hazard_of(*problem.stage))
+    return std::make_unique<RescuingRunner>(problem, *hazard, tiling, surroundings);
+  return plain_runner(problem, tiling, surroundings);
+}
+
+}  // namespace tilefold::cpu

@@ -1,0 +1,70 @@
+#include "graph/exponents.h"
+
+#include <algorithm>
+
+#include "scalar/unbounded.h"
+#include "support/sequence.h"
+
+namespace tilefold {
+
+std::optional<Hazard> hazard_of_sweep(const Graph& graph, int sweep) {
+  const auto is_its_state = [&](Term operand) {
+    return graph[operand].as<StateNode>() != nullptr && graph[operand].operands[0].node == sweep;
+  };
+  std::optional<Hazard> strictest;
+  for (const Node& node : graph.nodes()) {
+    const auto* map = node.as<MapNode>();
+    if (map != nullptr && map->step && map->step->ends_statistic() && std::ranges::any_of(node.operands, is_its_state))
+      strictest = std::max(strictest.value_or(Hazard::Sum), map->step->hazard);
+  }
+  return strictest;
+}
+
+TravellingState::TravellingState(std::vector<DType> dtypes, std::optional<Hazard> hazard)
+    : dtypes_(std::move(dtypes)), hazard_(hazard) {
+  // The squares are a state's last scalar. A count or a mean before them always fits.
+  const int64_t size = hazard ? std::ssize(dtypes_) : 0;
+  for (int64_t i = hazard == Hazard::Squares ? size - 1 : 0; i < size; ++i) {
+    if (has_unbounded_form(dtypes_[i])) scaled_.push_back(i);
+  }
+}
+
+std::vector<DType> TravellingState::dtypes() const {
+  return concat(dtypes_, std::vector(scaled_.size(), exponent_dtype(hazard_.value_or(Hazard::Sum))));
+}
+
+Terms TravellingState::split(Graph& graph, const Terms& state) const {
+  using Role = RangeStep::Role;
+  if (!hazard_) return state;
+  Terms scalars = state;
+  Terms exponents;
+  for (int64_t i = 0; i < std::ssize(state); ++i) {
+    if (std::ranges::count(scaled_, i) > 0) {
+      scalars[i] = graph.range_step(Role::Significand, *hazard_, {state[i]}, std::identity());
+      exponents.push_back(graph.range_step(Role::Exponent, *hazard_, {state[i]}, std::identity()));
+    } else if (has_unbounded_form(dtypes_[i])) {
+      scalars[i] = graph.range_step(Role::Value, Hazard::Sum, {state[i]}, std::identity());
+    }
+  }
+  return concat(scalars, exponents);
+}
+
+Terms TravellingState::with_zero_exponents(Graph& graph, Terms state) const {
+  for (const std::vector<DType> all = dtypes(); state.size() < all.size();)
+    state.push_back(graph.constant({all[state.size()], 0}));
+  return state;
+}
+
+Terms TravellingState::join(Graph& graph, const Terms& parts) const {
+  Terms state = slice(parts, 0, std::ssize(dtypes_));
+  for (size_t next = dtypes_.size(); const int64_t i : scaled_)
+    state[i] = join_exponent(graph, parts[i], parts[next++]);
+  return state;
+}
+
+Term join_exponent(Graph& graph, Term significand, Term exponent) {
+  return graph.range_step(RangeStep::Role::Join, Hazard::Sum, {significand, exponent},
+                          [](const Values& v) { return Values{scaled(v[0], v[1])}; });
+}
+
+}  // namespace tilefold

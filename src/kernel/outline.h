@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "scalar/range_step.h"
+#include "scalar/unbounded.h"
+
+namespace tilefold {
+
+/// A sweep's body with its range steps left open, so that it can be written in plain or in unbounded arithmetic.
+struct Outline {
+  struct Step {
+    RangeStep mark;
+    Function plain;
+    int64_t param = 0;           ///< Of `rest`, which stands for this step's result.
+    std::vector<int> arguments;  ///< Instructions of `rest`, all before that parameter's.
+  };
+
+  /// A value in plain arithmetic, and beside it the unbounded one, where that has been computed.
+  struct Twin {
+    Unbounded best() const { return wide.value_or(Unbounded{plain}); }
+
+    Value plain;
+    std::optional<Unbounded> wide = {};
+  };
+  using Twins = std::vector<Twin>;
+  using StepWriter = std::function<Twin(const Step& step, const Twins& arguments)>;
+
+  /// Inlines the body on the sweep's sources, with `write_step` for each step, and gives its results.
+  Twins expand(Builder& builder, const Twins& sources, const StepWriter& write_step) const;
+  /// The body in plain arithmetic.
+  Function plain_body() const;
+
+  Function rest;  ///< Its other parameters are the sweep's sources, in order.
+  std::vector<Step> steps;
+};
+
+Values plain_values(const Outline::Twins& twins);
+Outline::Twins without_twins(const Values& values);
+
+}  // namespace tilefold
