@@ -1,5 +1,6 @@
 #include "engine/advisor.h"
 
+#include "kernel/sampling.h"
 #include "support/text.h"
 
 namespace tilefold {
@@ -17,7 +18,7 @@ std::string record_key(const Stage& stage) {
   return fmt::format("{} of {} along {}, weight {}, on {}", name, tuple_text(stage.shape),
                      tuple_text(list_of(stage.reduced)),
                      std::bit_width(static_cast<uint64_t>(stage.main_sweep().body.cost() / 8)),
-                     comma_separated(stage.operands, operand_text));
+                     comma_separated(operands_without_samples(stage), operand_text));
 }
 
 }  // namespace

@@ -98,7 +98,9 @@ class ReductionWriter {
                                             const Value value = plus_zero(cast(bitcast(v[0], x.dtype), mean.dtype));
                                             return select(v[0] == v[1], value, value.like(kNaN));
                                           });
-    return graph_.map({mean, shared}, [](const Values& v) { return select(is_nan(v[1]), v[0], v[1]); });
+    // As a range step, so that a CPU can see where the correction takes effect (kernel/sampling.h).
+    return graph_.range_step(RangeStep::Role::Value, Hazard::Sum, {mean, shared},
+                             [](const Values& v) { return Values{select(is_nan(v[1]), v[0], v[1])}; });
   }
 
   Terms moments() {

@@ -88,8 +88,12 @@ class MovingWriter {
     // Each half of the digits has room to be added exactly, so the mean of equal values is that value.
     const Term high = graph_.inlined_map({values()}, [](const Values& v) { return leading_digits(v[0]); });
     const Term low = graph_.inlined_map({values(), high}, [](const Values& v) { return v[0] - v[1]; });
-    return steps_.last(Hazard::Sum, {sum(high), plain_sum(low), count(kWide)},
-                       [](const Values& v) { return Values{mean_of({v[0], v[1]}, v[2]), v[0]}; });
+    return steps_.last(Hazard::Sum, {sum(high), plain_sum(low), count(kWide)}, [](const Values& v) {
+      // The lower half of an infinity is NaN. A maximum, which is one instruction, makes it finite.
+      const Value lowest = v[1].like(std::numeric_limits<double>::lowest());
+      const Value lower = select(v[1] > lowest, v[1], lowest);
+      return Values{v[0] / v[2] + lower / v[2], v[0]};
+    });
   }
 
   Counted spread(Term ddof, bool takes_root) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernel/sampling.h"
 #include "scalar/promotion.h"
 #include "scalar/reducers.h"
 
@@ -104,6 +105,8 @@ Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> le
   if (stage->custom) return {std::move(stage), {}, {}};
   if (const AxisSet backward = backward_axes(*stage) | backward_kept_axes(*stage); backward.any())
     stage = std::make_shared<const Stage>(reversed_along(*stage, backward));
+  const bool takes_samples = is_sampled(*stage);
+  if (takes_samples) stage = std::make_shared<const Stage>(with_samples(*stage));
   Space space{.shape = stage->shape,
               .reduced = stage->reduced,
               .element_strides = strides_within(*stage, stage->main_sweep()),
@@ -117,7 +120,7 @@ Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> le
   }
   // Which tile axes stay apart depends on the kernel's other stages and on `out`, so it has no say in the order.
   const Layout untiled = canonicalize(space);
-  Order order = choose_order(*stage, untiled, leaf_steps);
+  Order order = choose_order(takes_samples ? without_sampled_folds(*stage) : *stage, untiled, leaf_steps);
   if (is_pairwise(*stage, untiled)) stage = std::make_shared<const Stage>(with_fused_products(*stage));
   for (const int64_t axis : stage->tile_axes) space.tiled.set(axis);
   if (stage->is_scan()) {

@@ -183,7 +183,6 @@ Problem with_doubt_check(const Problem& problem) {
   stage.outputs.checks.push_back({std::ssize(results), "a statistic is doubtful"});
   results.push_back(are_sure.value_or(builder.constant({DType::Bool, 1})));
   stage.outputs.body = builder.finish(results);
-  stage.elements.outline = stage.outputs.outline = nullptr;
   return {std::make_shared<const Stage>(std::move(stage)), problem.layout, problem.order};
 }
 

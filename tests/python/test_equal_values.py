@@ -61,3 +61,19 @@ def test_a_long_run_of_one_large_int32():
 def test_values_that_nearly_agree_keep_their_mean():
     x = np.float32(2**23) + np.float32([0, 0, 4, 4])
     assert fold.mean(x) == 2**23 + 2
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("axis", [0, 1])
+def test_equal_ends_do_not_make_a_constant(rng, dtype, axis):
+    """Long means first look at their two ends. Some rows here are constant, and the others differ in one element."""
+    values, x = constant_rows(rng, dtype, 300)
+    x[::2, 7] *= 1 + 3000 * np.finfo(dtype).eps
+    x = x if axis else x.T.copy()
+    centred = fold.fuse(lambda x: (x.mean(axis), (x * 2).mean(axis), x.var(axis), x - x.mean(axis, keepdims=True)))
+    with fold.options(backend="interp"):
+        expected = centred(x)
+    for result, right in zip(centred(x), expected, strict=True):
+        assert_array_equal(result, right)
+    assert_array_equal(expected[0][1::2], values[1::2])
+    assert (abs(expected[0][::2]) > abs(values[::2])).all()

@@ -5,6 +5,7 @@
 #include "backend/cpu/runner.h"
 #include "kernel/outline.h"
 #include "kernel/rescue.h"
+#include "kernel/sampling.h"
 #include "runtime/allocator.h"
 
 namespace tilefold::cpu {
@@ -30,9 +31,9 @@ class LazyRunner {
   mutable std::atomic<const Runner*> runner_ = nullptr;
 };
 
-/// Whether the plain version is left out. Its flags may be of no use: ordinary data underflows in the squares of small
-/// deviations, and overflows in the exponential of a sigmoid. A fold's check costs little, and then saves a second
-/// pass.
+/// Whether even the first version checks for doubt. The flags alone may be of no use: ordinary data underflows in the
+/// squares of small deviations, and overflows in the exponential of a sigmoid. A fold's check costs little, and then
+/// saves a second pass.
 bool checks_from_the_start(const Stage& stage, Hazard hazard) {
   const auto is_maths = [](const Instruction& instruction) { return instruction.op >= Op::Fmod; };
   // A plain exponent is the constant 0, which computes nothing and so raises no flag.
@@ -43,8 +44,9 @@ bool checks_from_the_start(const Stage& stage, Hazard hazard) {
 
 /// Runs up to three versions of a stage, each only on the tiles that the one before could not settle:
 ///
-/// 1. The plain one. A tile is settled if the processor's flags say that its arithmetic stayed in range.
-/// 2. One with a check. A tile is settled too if none of its statistics is doubtful.
+/// 1. The quickest. A tile is settled if the processor's flags say that its arithmetic stayed in range, and its
+///    samples, if it takes any, say that its elements differ.
+/// 2. The whole stage with a check. A tile is settled too if none of its statistics is doubtful.
 /// 3. The rescue.
 class RescuingRunner final : public Runner {
  public:
@@ -52,47 +54,62 @@ class RescuingRunner final : public Runner {
       : stage_(problem.stage),
         alarms_(hazard == Hazard::Sum ? kOverflowed : kOverflowed | kUnderflowed),
         doubt_(uint64_t{1} << stage_->outputs.checks.size()),
-        plain_(checks_from_the_start(*stage_, hazard) ? nullptr : plain_runner(problem, tiling, surroundings)),
         checking_([=] { return plain_runner(with_doubt_check(problem), tiling, surroundings); }),
-        rescue_([=] { return plain_runner(rescued(problem), tiling, surroundings); }),
-        scratch_bytes_((plain_ ? *plain_ : checking_.get()).scratch_bytes()) {}
+        rescue_([=] { return plain_runner(rescued(problem), tiling, surroundings); }) {
+    const bool checks = checks_from_the_start(*stage_, hazard);
+    if (is_sampled(*stage_)) {
+      quickest_ = plain_runner(with_sample_check(checks ? with_doubt_check(problem) : problem), tiling, surroundings);
+      quickest_checks_ = {checks ? doubt_ : 0, checks ? doubt_ << 1 : doubt_};
+    } else if (!checks) {
+      quickest_ = plain_runner(problem, tiling, surroundings);
+    }
+    scratch_bytes_ = first().scratch_bytes();
+  }
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const override {
     Outcome outcome;
     if (mode == RunMode::StoreInPlace && overwrites_an_operand(origin)) {
       // There can be no second attempt, so the check comes first.
-      attempt(checking_.get(), origin, RunMode::Rehearse, scratch, doubt_, outcome);
-      const Runner& chosen = !outcome.open_tiles.empty() ? rescue_.get() : (plain_ ? *plain_ : checking_.get());
+      attempt(checking_.get(), {doubt_}, origin, RunMode::Rehearse, scratch, outcome);
+      const Runner& chosen = outcome.open_tiles.empty() ? first() : rescue_.get();
       return chosen.run(origin, mode, scratch_for(chosen, scratch).get());
     }
-    if (plain_) {
-      attempt(*plain_, origin, mode, scratch, 0, outcome);
+    if (quickest_) {
+      attempt(*quickest_, quickest_checks_, origin, mode, scratch, outcome);
       if (outcome.open_tiles.empty()) return outcome.failed;
     }
-    attempt(checking_.get(), origin, plain_ ? RunMode::Rehearse : mode, scratch, doubt_, outcome);
+    attempt(checking_.get(), {doubt_}, origin, mode, scratch, outcome);
     if (outcome.open_tiles.empty()) return outcome.failed;
     // It has no check for doubt, so it settles every tile.
-    attempt(rescue_.get(), origin, mode, scratch, doubt_, outcome);
+    attempt(rescue_.get(), {doubt_}, origin, mode, scratch, outcome);
     return outcome.failed;
   }
 
   int64_t scratch_bytes() const override { return scratch_bytes_; }
 
  private:
+  /// The bits of a version's own checks, or 0 for one that it lacks.
+  struct Checks {
+    uint64_t doubt = 0;
+    uint64_t samples = 0;
+  };
+
   struct Outcome {
     std::vector<int64_t> open_tiles;
     uint64_t failed = 0;  ///< The checks of the settled ones.
   };
 
-  /// Runs the open tiles, or at first all of them. One stays open if it raises an alarm and has the `doubt` bit, if
-  /// any.
-  void attempt(const Runner& runner, const Cursor& origin, RunMode mode, std::byte* scratch, uint64_t doubt,
+  const Runner& first() const { return quickest_ ? *quickest_ : checking_.get(); }
+
+  /// Runs the open tiles, or at first all of them.
+  void attempt(const Runner& runner, Checks checks, const Cursor& origin, RunMode mode, std::byte* scratch,
                Outcome& outcome) const {
     const std::vector<int64_t> chosen = std::exchange(outcome.open_tiles, {});
     std::mutex mutex;
     const auto report = [&](int64_t tile, uint64_t findings) {
+      const bool may_be_spoilt = (findings & alarms_) != 0 && (findings & checks.doubt) == checks.doubt;
       const std::scoped_lock guard(mutex);
-      if ((findings & alarms_) != 0 && (findings & doubt) == doubt) {
+      if (may_be_spoilt || (findings & checks.samples) != 0) {
         outcome.open_tiles.push_back(tile);
       } else {
         outcome.failed |= findings;
@@ -122,10 +139,11 @@ class RescuingRunner final : public Runner {
   std::shared_ptr<const Stage> stage_;
   uint64_t alarms_;
   uint64_t doubt_;
-  std::unique_ptr<Runner> plain_;
+  std::unique_ptr<Runner> quickest_;  ///< Unless that is the one with the check.
+  Checks quickest_checks_;
   LazyRunner checking_;
   LazyRunner rescue_;
-  int64_t scratch_bytes_;
+  int64_t scratch_bytes_ = 0;
 };
 
 }  // namespace
