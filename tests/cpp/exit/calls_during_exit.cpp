@@ -19,7 +19,8 @@ bool gives_right_results(bool is_first) {
   const fold::ScopedOptions options({.threads = 2});
   if (is_first) return fold::sum(ones).item<float>() == kCount;
   return fold::sum(ones).item<float>() == kCount && fold::max(ones).item<float>() == 1 &&
-         fold::cumsum(ones).item<float>({kCount - 1}) == kCount && fold::softmax(ones).item<float>({0}) == 1.0F / kCount;
+         fold::cumsum(ones).item<float>({kCount - 1}) == kCount &&
+         fold::softmax(ones).item<float>({0}) == 1.0F / kCount;
 }
 
 /// It is made before anything that the library makes on first use, so it is destroyed after all of that.
