@@ -1,6 +1,7 @@
 #include "kernel/rescue.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "kernel/outline.h"
@@ -183,6 +184,33 @@ Problem with_doubt_check(const Problem& problem) {
   stage.outputs.checks.push_back({std::ssize(results), "a statistic is doubtful"});
   results.push_back(are_sure.value_or(builder.constant({DType::Bool, 1})));
   stage.outputs.body = builder.finish(results);
+  return {std::make_shared<const Stage>(std::move(stage)), problem.layout, problem.order};
+}
+
+Problem magnitude_check(const Problem& problem) {
+  Stage stage = *problem.stage;
+  const Sweep& elements = problem.stage->elements;
+  Builder builder;
+  Value are_small = builder.constant({DType::Bool, 1});
+  // Room for the sum of any number of elements that memory can hold.
+  constexpr int kHeadroom = 56;
+  for (const Value& x : builder.call(elements.body, builder.params(elements.body.params))) {
+    if (has_unbounded_form(x.dtype))
+      are_small = are_small & ~(abs(x) > std::ldexp(1.0, exponent_bias(x.dtype) - kHeadroom));
+  }
+  Values results = {are_small};
+  stage.outputs = {.sources = elements.sources, .checks = {{0, "an element is large"}}};
+  for (const Store& store : problem.stage->outputs.stores) {
+    stage.outputs.stores.push_back({store.operand, std::ssize(results)});
+    results.push_back(builder.constant({stage.operands[store.operand].dtype, 0}));
+  }
+  stage.outputs.body = builder.finish(results);
+
+  const Scan& scan = *elements.scan;
+  const Monoid idle = make_monoid({scan.scanner.monoid.identity[0]}, [](const Values& a, const Values&) { return a; });
+  stage.elements.scan =
+      std::make_shared<const Scan>(Scan{monoid_scanner("nothing", idle), {scan.elements[0]}, {scan.elements[0]}});
+  stage.verify();
   return {std::make_shared<const Stage>(std::move(stage)), problem.layout, problem.order};
 }
 

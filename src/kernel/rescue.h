@@ -20,6 +20,10 @@ std::optional<Hazard> hazard_of(const Stage& stage);
 /// With one more check, the last, which fails where a statistic is doubtful.
 Problem with_doubt_check(const Problem& problem);
 
+/// For running sums: a stage that scans nothing, and is only to be rehearsed. Its one check fails if an element is so
+/// large that a sum of them could overflow, which is much quicker to find out than whether one does.
+Problem magnitude_check(const Problem& problem);
+
 /// Also folds or scans in unbounded arithmetic, in the same order, and takes each doubtful statistic from that.
 Problem rescued(const Problem& problem);
 

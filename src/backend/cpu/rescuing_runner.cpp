@@ -54,6 +54,7 @@ class RescuingRunner final : public Runner {
       : stage_(problem.stage),
         alarms_(hazard == Hazard::Sum ? kOverflowed : kOverflowed | kUnderflowed),
         doubt_(uint64_t{1} << stage_->outputs.checks.size()),
+        magnitudes_([=] { return plain_runner(magnitude_check(problem), tiling, surroundings); }),
         checking_([=] { return plain_runner(with_doubt_check(problem), tiling, surroundings); }),
         rescue_([=] { return plain_runner(rescued(problem), tiling, surroundings); }) {
     const bool checks = checks_from_the_start(*stage_, hazard);
@@ -70,7 +71,8 @@ class RescuingRunner final : public Runner {
     Outcome outcome;
     if (mode == RunMode::StoreInPlace && overwrites_an_operand(origin)) {
       // There can be no second attempt, so the check comes first.
-      attempt(checking_.get(), {doubt_}, origin, RunMode::Rehearse, scratch, outcome);
+      if (!has_only_small_terms(origin, scratch))
+        attempt(checking_.get(), {doubt_}, origin, RunMode::Rehearse, scratch, outcome);
       const Runner& chosen = outcome.open_tiles.empty() ? first() : rescue_.get();
       return chosen.run(origin, mode, scratch_for(chosen, scratch).get());
     }
@@ -124,6 +126,13 @@ class RescuingRunner final : public Runner {
     return std::static_pointer_cast<std::byte>(allocate(runner.scratch_bytes()));
   }
 
+  /// Whether the stage is a running sum that cannot overflow.
+  bool has_only_small_terms(const Cursor& origin, std::byte* scratch) const {
+    if (!stage_->is_scan() || alarms_ != kOverflowed) return false;
+    const Runner& check = magnitudes_.get();
+    return (check.run(origin, RunMode::Rehearse, scratch_for(check, scratch).get()) & 1) == 0;
+  }
+
   bool overwrites_an_operand(const Cursor& origin) const {
     if (stage_->is_fold()) return false;
     return std::ranges::any_of(stage_->outputs.stores, [&](const Store& store) {
@@ -141,6 +150,7 @@ class RescuingRunner final : public Runner {
   uint64_t doubt_;
   std::unique_ptr<Runner> quickest_;  ///< Unless that is the one with the check.
   Checks quickest_checks_;
+  LazyRunner magnitudes_;
   LazyRunner checking_;
   LazyRunner rescue_;
   int64_t scratch_bytes_ = 0;
