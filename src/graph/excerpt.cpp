@@ -54,10 +54,16 @@ Scanner for_whole_pieces(Scanner scanner) {
   return scanner;
 }
 
-/// A running product needs no rescue, but the product of a whole piece does. So do other totals that overflow.
+/// A running product needs no rescue, but the product of a whole piece does.
 std::optional<Hazard> hazard_of_totals(const Graph& graph, int scan) {
   if (graph.nodes()[scan].as<ScanNode>()->scanner.is_sequential) return Hazard::Product;
-  return hazard_of_sweep(graph, scan) ? std::optional(Hazard::Sum) : std::nullopt;
+  return hazard_of_sweep(graph, scan);
+}
+
+/// The totals of a recurrence's piece, and its largest gain. A product of gains that has underflowed is harmless only
+/// if none of them brings it back.
+Monoid with_largest_gain(const Monoid& totals) {
+  return side_by_side({totals, larger_monoid(totals.identity[0].dtype)});
 }
 
 class Excerpter {
@@ -167,11 +173,18 @@ class Excerpter {
     Terms elements;
     for (const DType dtype : monoid.dtypes())
       elements.push_back(result_.graph.cast(operands[elements.size() + 1], dtype));
-    const ReduceNode total{scan.label, monoid_reducer("total", monoid), AxisSet().set(scan.axis)};
     Graph& graph = result_.graph;
     const Terms first_carry = slice(operands, std::ssize(elements) + 1, std::ssize(scanner.fresh));
-    const Terms state =
-        state_between_pieces(graph_, node.result.node).split(graph, graph.reduce(total, operands[0], elements));
+    const bool has_gains = hazard_of_totals(graph_, node.result.node) == Hazard::Recurrence;
+    if (has_gains) elements.push_back(graph.map({elements[0]}, [](const Values& v) { return abs(v[0]); }));
+    const Reducer reducer = monoid_reducer("total", has_gains ? with_largest_gain(monoid) : monoid);
+    Terms sums = graph.reduce({scan.label, reducer, AxisSet().set(scan.axis)}, operands[0], elements);
+    std::optional<Term> is_doubtful;
+    if (has_gains) {
+      is_doubtful = graph.map({sums.back()}, [](const Values& v) { return v[0] > 1; });
+      sums.pop_back();
+    }
+    const Terms state = state_between_pieces(graph_, node.result.node).split(graph, sums, is_doubtful);
     return concat(state, carry_between_pieces(graph_, node.result.node).with_zero_exponents(graph, first_carry));
   }
 
@@ -193,7 +206,10 @@ TravellingState state_between_pieces(const Graph& graph, int sweep) {
 }
 
 TravellingState carry_between_pieces(const Graph& graph, int scan) {
-  return {graph.nodes()[scan].as<ScanNode>()->scanner.carry_dtypes(), hazard_of_totals(graph, scan)};
+  // A carry is advanced once for each piece, so it can afford the strictest rule.
+  const std::optional<Hazard> hazard = hazard_of_totals(graph, scan);
+  return {graph.nodes()[scan].as<ScanNode>()->scanner.carry_dtypes(),
+          hazard == Hazard::Recurrence ? Hazard::Product : hazard};
 }
 
 Excerpt excerpt_of(const Graph& graph, const Binding& binding, const ExcerptPlan& plan) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "scalar/float_parts.h"
 #include "scalar/unbounded.h"
 #include "support/sequence.h"
 
@@ -33,15 +34,20 @@ std::vector<DType> TravellingState::dtypes() const {
   return concat(dtypes_, std::vector(scaled_.size(), exponent_dtype(hazard_.value_or(Hazard::Sum))));
 }
 
-Terms TravellingState::split(Graph& graph, const Terms& state) const {
+Terms TravellingState::split(Graph& graph, const Terms& state, std::optional<Term> is_doubtful) const {
   using Role = RangeStep::Role;
   if (!hazard_) return state;
+  const auto part = [&, hazard = *hazard_](Role role, Term scalar) {
+    if (!is_doubtful) return graph.range_step(role, hazard, {scalar}, std::identity());
+    return graph.range_step(role, hazard, {scalar, *is_doubtful},
+                            [](const Values& v) { return Values{v[0], select(v[1], v[0].like(kNaN), v[0])}; });
+  };
   Terms scalars = state;
   Terms exponents;
   for (int64_t i = 0; i < std::ssize(state); ++i) {
     if (std::ranges::count(scaled_, i) > 0) {
-      scalars[i] = graph.range_step(Role::Significand, *hazard_, {state[i]}, std::identity());
-      exponents.push_back(graph.range_step(Role::Exponent, *hazard_, {state[i]}, std::identity()));
+      scalars[i] = part(Role::Significand, state[i]);
+      exponents.push_back(part(Role::Exponent, state[i]));
     } else if (has_unbounded_form(dtypes_[i])) {
       scalars[i] = graph.range_step(Role::Value, Hazard::Sum, {state[i]}, std::identity());
     }

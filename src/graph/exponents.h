@@ -25,7 +25,8 @@ class TravellingState {
   /// The scalars that have an exponent, in order.
   const std::vector<int64_t>& scaled_scalars() const { return scaled_; }
 
-  Terms split(Graph& graph, const Terms& state) const;
+  /// Where `is_doubtful` is true, the plain state counts as doubtful whatever its values are.
+  Terms split(Graph& graph, const Terms& state, std::optional<Term> is_doubtful = {}) const;
   /// For a state that is known to be in range.
   Terms with_zero_exponents(Graph& graph, Terms state) const;
   /// The reverse of `split`. Statistics that take the result see it without rounding.

@@ -21,7 +21,7 @@ Value is_sure(Hazard hazard, Value x) {
   const bool is_single = x.dtype == DType::Float32;
   switch (hazard) {
     case Hazard::Sum: return abs(x) < kInfinity;
-    // A gain that underflows then changes a state by less than 2^-974.
+    // With `has_tame_terms`, a product of gains that underflows then changes a state by less than 2^-974.
     case Hazard::Recurrence: return abs(x) < 0x1p100;
     // Leaves room for 2^60 squares that have each lost half of the smallest subnormal.
     case Hazard::Squares: return (x < kInfinity) & (x > (is_single ? 0x1p-64 : 0x1p-960));
@@ -36,6 +36,20 @@ Value keeps_plain_value(Hazard hazard, Value plain, const Unbounded& wide) {
   if (hazard != Hazard::Recurrence) return is_sure(hazard, plain);
   const Value right = rounded(wide);
   return abs(plain - right) < at_least(abs(right) * 0x1p-40, plain.dtype == DType::Float32 ? 0x1p-148 : 0x1p-960);
+}
+
+/// Whether a recurrence's gains can only shrink a state, and its other terms and first carry are not huge. Loads what
+/// that takes in the sweep over outputs.
+Value has_tame_terms(const Sweep& elements, Builder& builder, Sweep& outputs) {
+  outputs.sources = concat(outputs.sources, elements.sources);
+  const Values values = builder.call(elements.body, builder.params(elements.body.params));
+  const Scan& scan = *elements.scan;
+  Value are_tame = builder.constant({DType::Bool, 1});
+  for (size_t i = 0; const int64_t place : concat(scan.elements, scan.first_carry)) {
+    const bool is_gain = i < scan.elements.size() && scan.scanner.monoid.identity[i++].as_double() == 1;
+    if (has_unbounded_form(values[place].dtype)) are_tame = are_tame & ~(abs(values[place]) > (is_gain ? 1 : 0x1p100));
+  }
+  return are_tame;
 }
 
 /// Writes a step in both arithmetics. A statistic ends as one plain value.
@@ -170,19 +184,20 @@ std::optional<Hazard> hazard_of(const Stage& stage) {
 Problem with_doubt_check(const Problem& problem) {
   Stage stage = *problem.stage;
   Builder builder;
-  std::optional<Value> are_sure;
+  Value are_sure = builder.constant({DType::Bool, 1});
   const auto write_step = [&](const Outline::Step& step, const Twins& arguments) {
     const Values operands = plain_values(arguments);
     if (step.mark.ends_statistic()) {
-      const Value own = is_sure(step.mark.hazard, builder.call(step.mark.function, operands).back());
-      are_sure = are_sure ? *are_sure & own : own;
+      are_sure = are_sure & is_sure(step.mark.hazard, builder.call(step.mark.function, operands).back());
     }
     return Twin{builder.call(step.plain, operands)[0]};
   };
   const Twins sources = without_twins(builder.params(stage.outputs.body.params));
   Values results = plain_values(stage.outputs.outline->expand(builder, sources, write_step));
+  if (stage.is_scan() && !stage.window && hazard_of(stage) != Hazard::Sum)
+    are_sure = are_sure & has_tame_terms(stage.elements, builder, stage.outputs);
   stage.outputs.checks.push_back({std::ssize(results), "a statistic is doubtful"});
-  results.push_back(are_sure.value_or(builder.constant({DType::Bool, 1})));
+  results.push_back(are_sure);
   stage.outputs.body = builder.finish(results);
   return {std::make_shared<const Stage>(std::move(stage)), problem.layout, problem.order};
 }

@@ -220,3 +220,26 @@ def test_an_exponential_mean_holds_over_a_gap(alpha, gap):
         assert_allclose(means[1:-1], held, rtol=5e-16)
         weight = (2 - alpha) * (1 - alpha) ** (gap + 1)
         assert_allclose(means[-1], (held * weight + 2) / (weight + 1), rtol=1e-13)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "interp"])
+@pytest.mark.parametrize(
+    ("gains", "initial", "last"), [([1e-290, 1e-40, 1], 1e300, 1e-30), ([1e-170, 1e-160, 1e200, 1e130], 1e29, 1e29)]
+)
+def test_gains_that_vanish_together_but_not_in_a_loop(backend, gains, initial, last):
+    with fold.options(backend=backend):
+        assert_allclose(fold.linear_recurrence(np.array(gains), 0, initial=initial)[-1], last)
+
+
+def test_gains_that_come_back_within_a_chunk():
+    a, b = np.r_[1, [0.01] * 200, [100.0] * 200, 1], np.r_[1e300, np.zeros(401)]
+    assert_allclose(fold.linear_recurrence(da.from_array(a, ((1, 400, 1),)), b)[-1].compute(), 1e300)
+
+
+def test_an_infinity_outlasts_a_gap_of_several_chunks():
+    x = da.from_array(np.r_[inf, np.full(3000, nan), 5, 6], 700)
+    assert_array_equal(fold.move_exp_mean(x, alpha=0.9).compute(), inf)
+
+
+def test_the_float32_deviation_of_64_bit_integers():
+    assert_allclose(fold.std(np.array([0, 2**63 - 1] * 100), dtype=f4), 2.0**62, rtol=1e-6)
