@@ -306,3 +306,23 @@ def test_the_climatology_example_finds_the_trend():
     example = Path(__file__).parents[2] / "examples/climatology.py"
     done = subprocess.run([sys.executable, example, "--years", "2"], capture_output=True, text=True, timeout=300)
     assert "rise by 0.20 K a decade" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("values", "mean", "std"),
+    [
+        (np.float32([3e38, 3e38, -3e38]), 1.5e38, 0.75**0.5 * 3e38),
+        (np.array([1e-200, 1e-200, 5e-200]), 2e-200, 3**0.5 * 1e-200),
+        (np.full(3, 0.1), 0.1, 0),
+        (17 * 10**17 + np.array([1, 1, 5]), 1.7e18, 3**0.5),
+    ],
+)
+def test_weighted_statistics_over_the_whole_range(values, mean, std):
+    weighted = xr.DataArray(values, dims="t").fold.weighted(xr.DataArray(np.float32([2, 7, 3]), dims="t"))
+    tolerance = 1e-6 if values.dtype == np.float32 else 1e-15
+    np.testing.assert_allclose([weighted.mean(), weighted.std()], [mean, std], rtol=tolerance)
+
+
+def test_a_fill_keeps_nullable_integers():
+    filled = xr.DataArray(pd.array([None, 2**60 + 1, None], dtype="Int64"), dims="t").fold.ffill("t")
+    assert filled.data.tolist() == [pd.NA, 2**60 + 1, 2**60 + 1]

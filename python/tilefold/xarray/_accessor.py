@@ -22,6 +22,7 @@ from tilefold.xarray._labels import (
     one_dim,
     reduced_over_nothing,
     with_nan,
+    with_nulls,
 )
 from tilefold.xarray._rolling import Rolling
 from tilefold.xarray._weighted import Weighted
@@ -206,6 +207,6 @@ class Accessor:
             data = data_of(name, array, masks=bool(dims) and (skipna is None or skipna))
             for axis in axes_of(dims, array.dims):
                 data = function(data, axis)
-            return labelled(data, array.dims, array.coords, array, keep_attrs)
+            return labelled(with_nulls(data, array), array.dims, array.coords, array, keep_attrs)
 
         return for_each(self._source, dims, on_array, keep_attrs=keep_attrs, drops=False)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from tilefold import _arrays
@@ -69,6 +70,15 @@ def has_integers(data: Any) -> bool:
 
 def with_nan(data: Any) -> Any:
     return np.where(data.mask, np.nan, data.data) if isinstance(data, np.ma.MaskedArray) else data
+
+
+def with_nulls(data: Any, like: Any) -> Any:
+    """Masked integers go back into the extension dtype that they came in. xarray would make floats of them."""
+    if not isinstance(data, np.ma.MaskedArray):
+        return data
+    column = pd.array(data.data, dtype=like.dtype)
+    column[data.mask] = pd.NA
+    return column
 
 
 def aligned(operation: str, arrays: Sequence[Any], *, masks: bool = False) -> tuple[Names, list[Any], Any]:
