@@ -50,11 +50,11 @@ def _set_correction(options: dict[str, Any]) -> None:
 
 def check_no_normalized_shape(name: str, x: Any, weight: Any) -> None:
     """PyTorch's `layer_norm` and `rms_norm` have a shape as their second argument, where ours have the weight."""
-    if not isinstance(weight, int | tuple | list):
+    if not isinstance(weight, int | np.integer | tuple | list):
         return
     is_tensor, is_tuple = _origins.origin_of(x, []) == _origins.TORCH, isinstance(weight, tuple)
-    shape = (weight,) if isinstance(weight, int) else tuple(weight)
-    if not (is_tensor or is_tuple) or not shape or not all(isinstance(extent, int) for extent in shape):
+    shape = tuple(weight) if isinstance(weight, tuple | list) else (weight,)
+    if not (is_tensor or is_tuple) or not shape or not all(isinstance(extent, int | np.integer) for extent in shape):
         return
     if (is_tensor and is_tuple) or shape == tuple(np.shape(x))[-len(shape) :]:
         axis = -1 if len(shape) == 1 else tuple(range(-len(shape), 0))

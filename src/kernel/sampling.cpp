@@ -21,8 +21,10 @@ constexpr int64_t kMostSampledCost = 16;
 /// Well above the relative error of any float32 sum of equal values.
 constexpr double kCloseness = 0x1p-15;
 
-/// A masked element is no sample.
-bool is_sampled(const Fold& fold) { return fold.reducer.name == kCommonBitsName && !fold.mask; }
+/// A masked element is no sample. Nor is a partial state, which the second step of a reduction takes as two elements.
+bool is_sampled(const Fold& fold) {
+  return fold.reducer.name == kCommonBitsName && !fold.mask && fold.elements.size() == 1;
+}
 
 /// Of the sweep over elements, whose operands come first.
 int64_t loaded_operands(const Stage& stage) {

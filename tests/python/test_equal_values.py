@@ -37,6 +37,18 @@ def test_means_in_pieces_and_in_two_steps(rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
+def test_long_means_in_pieces_and_in_two_steps(rng, dtype):
+    in_two_steps = fold.fuse(lambda x: np.maximum(x, x.min(1, keepdims=True)).mean())
+    x = rng.random((700, 600)).astype(dtype)
+    assert in_two_steps(x) == pytest.approx(x.mean(dtype=np.float64))
+    x[...] = 0.1
+    assert in_two_steps(x) == dtype(0.1)
+    assert in_two_steps(da.from_array(x, (400, 450))).compute() == dtype(0.1)
+    split = fold.mergeable(lambda x: x.mean(0), 0)
+    assert_array_equal(split.finish(split.merge(*map(split.partial, np.split(x, 100)))), dtype(0.1))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_means_of_windows_and_groups(rng, dtype):
     values, x = constant_rows(rng, dtype, 300)
     x[:, 5::7] = np.nan

@@ -100,7 +100,7 @@ class TestTensors:
             fold.sum(CUBE, 0, dim=1)
 
     @pytest.mark.parametrize("norm", [fold.layer_norm, fold.rms_norm])
-    @pytest.mark.parametrize("shape", [(2,), [2], 2, (2, 2), CUBE.shape[1:]])
+    @pytest.mark.parametrize("shape", [(2,), [2], 2, (2, 2), (np.int64(2),), CUBE.shape[1:]])
     def test_a_shape_is_not_a_weight(self, norm, shape):
         torch.testing.assert_close(norm(CUBE, 3), 3 * norm(CUBE))
         for function in (

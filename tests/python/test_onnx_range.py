@@ -69,7 +69,21 @@ def test_powers_of_integers():
 
 def test_a_mean_of_huge_operands():
     x = np.float32([3e38, 1e-45, np.inf])
-    assert_allclose(run("Mean", x, x, x), x, rtol=2e-7)
+    assert_allclose(run("Mean", x, x, x * 0.7), x * 0.9, rtol=2e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_mean_of_equal_operands(rng, dtype):
+    x = np.append(rng.normal(size=100), np.finfo(dtype).max).astype(dtype)
+    assert_array_equal(run("Mean", x, x, x), x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_logarithm_of_a_sum_that_overflows(dtype):
+    most = np.finfo(dtype).max
+    x = np.array([[most, most], [1, 2], [np.inf, 1]], dtype)
+    expected = [math.log(most) + math.log(2), math.log(3), np.inf]
+    assert_allclose(run("ReduceLogSum", x, opset=13, axes=[1], keepdims=0), expected, rtol=4 * np.finfo(dtype).eps)
 
 
 def test_attributes_keep_their_digits_beside_halves():

@@ -86,7 +86,11 @@ def _mean(*operands: Any) -> Any:
     # Scaling by a power of two is exact, and keeps a sum of huge operands finite.
     scale, is_huge = unrounded(0.5 ** count.bit_length(), total), np.isinf(total)
     total = np.where(is_huge, functools.reduce(np.add, (x * scale for x in operands)), total)
-    return total / (unrounded(count, total) * np.where(is_huge, scale, 1))
+    mean = total / (unrounded(count, total) * np.where(is_huge, scale, 1))
+    # A rounded sum misses a multiple of one value: 0.1 + 0.1 + 0.1 is more than 0.3.
+    first = operands[0]
+    are_equal = functools.reduce(np.logical_and, (x == first for x in operands[1:]), first != 0)
+    return np.where(are_equal, first, mean)
 
 
 def times(a: Any, b: Any) -> Any:

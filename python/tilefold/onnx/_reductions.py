@@ -15,6 +15,8 @@ from tilefold.onnx._operators import operator
 from tilefold.onnx._tables import Table, computed, integers, mapped, moved, positions
 from tilefold.onnx._types import is_integer
 
+_HEADROOM_BITS = 64
+
 
 def _sum(x: Any, **where: Any) -> Any:
     return fold.sum(x, dtype=x.dtype if is_integer(x.dtype) else None, **where)
@@ -25,7 +27,11 @@ def _prod(x: Any, **where: Any) -> Any:
 
 
 def _log_sum(x: Any, **where: Any) -> Any:
-    return np.log(fold.sum(x, dtype=np.float64 if is_integer(x.dtype) else None, **where))
+    if is_integer(x.dtype):
+        return np.log(fold.sum(x, dtype=np.float64, **where))
+    # The logarithm of a sum that overflows still fits. Scaling by a power of two is exact for the terms that matter.
+    total, scaled = fold.sum(x, **where), fold.sum(x * unrounded(2.0**-_HEADROOM_BITS, x), **where)
+    return np.where(total == math.inf, np.log(scaled) + unrounded(_HEADROOM_BITS * math.log(2), x), np.log(total))
 
 
 def _by_kind(of_floats: Callable[..., Any], of_integers: Callable[..., Any]) -> Callable[..., Any]:
