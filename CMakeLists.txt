@@ -26,6 +26,7 @@ if(TILEFOLD_SANITIZE)
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 
 add_library(tilefold_options INTERFACE)
 target_include_directories(tilefold_options INTERFACE include src device/ascend/model device/cuda/model)
@@ -38,8 +39,8 @@ target_link_libraries(tilefold_options INTERFACE fmt::fmt Threads::Threads ${CMA
 
 # The library carries the headers that emitted code is built with. Its host tiling includes our own planner.
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} device/*.h device/*.in)
-list(APPEND embedded src/solver/solver.h src/tiling/tile_space.h src/tiling/pattern.h src/tiling/device_model.h
-  src/tiling/device_plan.h src/tiling/device_binding.h)
+list(APPEND embedded src/solver/solver.h src/backend/plan/tile_space.h src/backend/ascend/plan/pattern.h src/backend/ascend/plan/device_model.h
+  src/backend/ascend/plan/device_plan.h src/backend/ascend/plan/device_binding.h)
 add_custom_command(OUTPUT embedded.cpp DEPENDS ${embedded} cmake/embed.cmake VERBATIM
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${embedded}" -DOUTPUT=embedded.cpp
     -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
@@ -49,12 +50,13 @@ list(FILTER sources EXCLUDE REGEX "/(no_)?jit.cpp$")
 add_library(tilefold_objects OBJECT ${sources} ${PROJECT_BINARY_DIR}/embedded.cpp)
 target_link_libraries(tilefold_objects PUBLIC tilefold_options PRIVATE tilefold_headers)
 if(TILEFOLD_CPU)
-  target_sources(tilefold_objects PRIVATE src/backend/cpu/jit.cpp)
-  set_source_files_properties(src/backend/cpu/jit.cpp PROPERTIES COMPILE_OPTIONS "${TILEFOLD_LLVM_FLAGS}")
+  target_sources(tilefold_objects PRIVATE src/backend/cpu/jit/jit.cpp)
+  set_source_files_properties(src/backend/cpu/jit/jit.cpp PROPERTIES COMPILE_OPTIONS "${TILEFOLD_LLVM_FLAGS}")
   target_link_libraries(tilefold_objects PUBLIC ${TILEFOLD_LLVM_LIBRARIES})
 else()
-  target_sources(tilefold_objects PRIVATE src/backend/cpu/no_jit.cpp)
+  target_sources(tilefold_objects PRIVATE src/backend/cpu/jit/no_jit.cpp)
 endif()
+tilefold_build_by_folder(tilefold_objects)
 
 # For the extension and the tests, which use more than the public API.
 add_library(tilefold_internal STATIC)

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <chrono>
 
+#include "backend/ascend/plan/device_lowering.h"
+#include "backend/ascend/plan/device_tiling.h"
 #include "engine/plan.h"
 #include "engine/reductions.h"
 #include "support/text.h"
-#include "tiling/device_lowering.h"
-#include "tiling/device_tiling.h"
 
 namespace tilefold {
 namespace {

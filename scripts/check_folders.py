@@ -6,8 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # The public headers are included as tilefold/..., and the rest by their folder under src.
-ORDER = "tilefold support scalar layout platform runtime graph kernel fusion solver tiling backend engine".split()  # noqa: SIM905
-LLVM_FILE = Path("backend/cpu/jit.cpp")
+ORDER = (  # noqa: SIM905
+    "tilefold support scalar algebra shape platform runtime graph ops transforms kernel fusion solver backend engine "
+    "report"
+).split()
+BACK_ENDS = {"interp", "cpu", "cuda", "ascend"}
+LLVM_FILE = Path("backend/cpu/jit/jit.cpp")
 INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.MULTILINE)
 
 
@@ -22,7 +26,7 @@ def fault_in(source: Path, header: Path, is_ours: bool) -> str | None:
             return f"{folder} has no place in the order of folders"
     if ORDER.index(header.parts[0]) > ORDER.index(source.parts[0]):
         return f"{source.parts[0]} lies above {header.parts[0]}"
-    is_in_a_back_end = header.parts[0] == "backend" and len(header.parts) > 2
+    is_in_a_back_end = header.parts[0] == "backend" and header.parts[1] in BACK_ENDS
     if is_in_a_back_end and source.parts[0] == "backend" and source.parts[1] != header.parts[1]:
         return "a back end is private to itself and the engine"
     return None

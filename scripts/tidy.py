@@ -1,6 +1,6 @@
 """Runs clang-tidy on the sources that have changed, with the headers they include, since they last passed.
 
-Most of its time goes on the standard headers, so the files of a folder are checked as one translation unit.
+The files of a folder are checked as one translation unit, as they are built (cmake/unity.cmake).
 
 Usage: tidy.py BUILD_DIRECTORY STAMP_DIRECTORY FILE...
 """
@@ -11,7 +11,6 @@ import os
 import re
 import subprocess
 import sys
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -40,26 +39,25 @@ def with_headers(sources: list[Path]) -> list[Path]:
     return found
 
 
-def batches(build: str, sources: list[Path]) -> list[list[Path]]:
-    """Files stay apart if their flags differ, if they define a macro for the headers that follow, or if they only
-    include headers, which may be rivals."""
-    commands = json.loads(Path(build, "compile_commands.json").read_text())
-    flags = {Path(entry["file"]).resolve(): entry["command"].partition(" -o ")[0] for entry in commands}
-    groups = defaultdict(list)
-    for source in sorted(sources):
-        text = source.read_text()
-        kind = text.startswith("#define") if "{" in text else source
-        groups[source.parent, flags.get(source.resolve()), kind].append(source)
-    return sorted(groups.values(), key=len, reverse=True)
+def batches(build: str, sources: list[Path]) -> dict[Path, list[Path]]:
+    """Each translation unit, with the sources that it consists of."""
+    units = [Path(entry["file"]) for entry in json.loads(Path(build, "compile_commands.json").read_text())]
+    joined = {
+        unit: [Path(name).resolve().relative_to(Path.cwd()) for name in INCLUDE.findall(unit.read_text())]
+        for unit in units
+        if unit.parent.name == "Unity"
+    }
+    alone = {source: [source] for source in sources if not any(source in batch for batch in joined.values())}
+    return dict(sorted((joined | alone).items(), key=lambda item: -len(item[1])))
 
 
-def passes(build: str, stamps: Path, batch: list[Path]) -> bool:
+def passes(build: str, stamps: Path, unit: Path, batch: list[Path]) -> bool:
     texts = [path.read_bytes() for path in (Path(".clang-tidy"), *with_headers(batch))]
     stamp = stamps / hashlib.sha256(b"\0".join([TOOL.encode(), *texts])).hexdigest()
     if stamp.exists():
         return True
-    others = [f"--extra-arg=-include{source.resolve()}" for source in batch[1:]]
-    done = subprocess.run([TOOL, "--quiet", "-p", build, *others, batch[0]], capture_output=True, text=True)
+    command = [TOOL, "--quiet", "--config-file=.clang-tidy", "-p", build, str(unit)]
+    done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)
         return False
@@ -70,7 +68,8 @@ def passes(build: str, stamps: Path, batch: list[Path]) -> bool:
 if __name__ == "__main__":
     build, stamps, *sources = sys.argv[1:]
     Path(stamps).mkdir(parents=True, exist_ok=True)
+    units = batches(build, list(map(Path, sources)))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(partial(passes, build, Path(stamps)), batches(build, list(map(Path, sources)))))
+        results = list(pool.map(partial(passes, build, Path(stamps)), units, units.values()))
     print(f"clang-tidy: {sum(results)} of {len(results)} batches are clean")
     sys.exit(not all(results))

@@ -14,7 +14,7 @@
 namespace tilefold {
 
 /// The most global memory that the model of a device holds at one time.
-inline constexpr int64_t kMostSimulatedBytes = int64_t{1} << 30;
+inline constexpr int64_t kMaxSimulatedBytes = int64_t{1} << 30;
 
 struct CoreCounters {
   bool operator==(const CoreCounters&) const = default;

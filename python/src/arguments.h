@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string>
 
-#include "graph/reduction_table.h"
 #include "numpy_api.h"
+#include "ops/reduction_table.h"
 #include "scalar/number.h"
 #include "tilefold/reduce.h"
 

@@ -111,8 +111,8 @@ MutableView view_of(nb::handle array) {
 nb::object new_array(const Spec& spec, int64_t place) {
   const int64_t bytes = checked_mul(spec.size(), bytes_of(spec.dtype));
   // NumPy's own memory is quicker to get, but starts anywhere in a cache line, which slows every store.
-  constexpr int64_t kLeastAlignedBytes = 8 << 10;
-  if (bytes < kLeastAlignedBytes) return array_over(spec, nullptr);
+  constexpr int64_t kMinAlignedBytes = 8 << 10;
+  if (bytes < kMinAlignedBytes) return array_over(spec, nullptr);
 
   const std::shared_ptr<void> memory = allocate(bytes, place);
   return array_sharing(Array({memory.get(), spec}, memory));

@@ -11,8 +11,8 @@
 #include "engine/error_context.h"
 #include "gil.h"
 #include "graph/custom_definition.h"
-#include "graph/custom_use.h"
-#include "graph/trace.h"
+#include "ops/custom.h"
+#include "ops/trace.h"
 
 namespace tilefold::python {
 namespace {

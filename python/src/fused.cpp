@@ -17,7 +17,7 @@
 #include "engine/plan_cache.h"
 #include "engine/tune.h"
 #include "gpu_arrays.h"
-#include "graph/trace.h"
+#include "ops/trace.h"
 #include "results.h"
 #include "tilefold/options.h"
 
@@ -243,7 +243,7 @@ Binding binding_for(const TracedFormula& formula, const nb::tuple& values) try {
 }
 
 void bind_fused(nb::module_& module) {
-  module.attr("MOST_VARIANTS") = kMostVariants;
+  module.attr("MOST_VARIANTS") = kMaxVariants;
   module.def("run_fused", run_fused);
   module.def("run_into_drafts", run_into_drafts);
   module.def("tune_fused", tune_fused);

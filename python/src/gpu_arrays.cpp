@@ -12,11 +12,11 @@
 
 #include "arguments.h"
 #include "arrays.h"
-#include "backend/cuda/card.h"
-#include "backend/cuda/kernel_source.h"
+#include "backend/cuda/codegen/kernel_source.h"
+#include "backend/cuda/driver/card.h"
 #include "engine/devices.h"
-#include "layout/dlpack.h"
 #include "results.h"
+#include "shape/dlpack.h"
 #include "support/fail.h"
 
 namespace tilefold::python {

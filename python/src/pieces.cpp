@@ -10,9 +10,9 @@
 #include "engine/error_context.h"
 #include "engine/pieces.h"
 #include "fused.h"
-#include "graph/excerpt_bytes.h"
 #include "results.h"
 #include "support/text.h"
+#include "transforms/subgraph_bytes.h"
 
 namespace tilefold::python {
 namespace {
@@ -121,16 +121,16 @@ nb::dict describe(const Node& node, const BoundFormula& bound) {
   return fields;
 }
 
-void bind_excerpts(nb::module_& module) {
-  nb::class_<ExcerptCall>(module, "Excerpt")
+void bind_subgraphs(nb::module_& module) {
+  nb::class_<SubgraphCall>(module, "Subgraph")
       .def("__call__",
-           [](const ExcerptCall& call, const nb::sequence& inputs) {
+           [](const SubgraphCall& call, const nb::sequence& inputs) {
              const std::vector<View> views = views_of(inputs);
              return list_of_arrays(run_as(call.name(), [&] { return call(views); }));
            })
-      .def_prop_ro("code", [](const ExcerptCall& call) { return python_bytes(to_bytes(call.excerpt())); })
-      .def("__init__", [](ExcerptCall* call, const nb::bytes& code) {
-        new (call) ExcerptCall(excerpt_from({code.c_str(), code.size()}));
+      .def_prop_ro("code", [](const SubgraphCall& call) { return python_bytes(to_bytes(call.subgraph())); })
+      .def("__init__", [](SubgraphCall* call, const nb::bytes& code) {
+        new (call) SubgraphCall(subgraph_from({code.c_str(), code.size()}));
       });
   module.def(
       "relocated", [](nb::handle positions, const Integers& piece, const Integers& origin, const Integers& whole) {
@@ -160,14 +160,14 @@ void bind_excerpts(nb::module_& module) {
              for (const Requirement& requirement : bound.graph->requirements()) nodes.append(requirement.holds.node);
              return nodes;
            })
-      .def("excerpt",
+      .def("subgraph",
            [](const BoundFormula& bound, const std::vector<int>& inputs, const std::vector<int>& continued,
               const std::vector<int>& roots, const std::vector<int>& checks, const std::vector<int>& scaled) {
-             const ExcerptPlan plan{inputs, continued, roots, checks, {}, scaled};
-             return new ExcerptCall(excerpt_of(*bound.graph, bound.binding, plan));
+             const SubgraphPlan plan{inputs, continued, roots, checks, {}, scaled};
+             return new SubgraphCall(subgraph_of(*bound.graph, bound.binding, plan));
            })
       .def("combiner",
-           [](const BoundFormula& bound, int sweep) { return new ExcerptCall(combiner_of(*bound.graph, sweep)); });
+           [](const BoundFormula& bound, int sweep) { return new SubgraphCall(combiner_of(*bound.graph, sweep)); });
 }
 
 void bind_states(nb::module_& module) {
@@ -216,7 +216,7 @@ void bind_states(nb::module_& module) {
 }  // namespace
 
 void bind_pieces(nb::module_& module) {
-  bind_excerpts(module);
+  bind_subgraphs(module);
   bind_states(module);
 }
 

@@ -6,7 +6,7 @@
 namespace tilefold::python {
 namespace {
 
-constexpr double kLeastWorkWithoutGil = 1 << 18;
+constexpr double kMinWorkWithoutGil = 1 << 18;
 
 nb::list run_on_gpu(const Call& call, nb::handle first) {
   const nb::object allocate = nb::cast<const GpuArray&>(first).library.attr("allocate");
@@ -63,7 +63,7 @@ void run_into(const Call& call, void* const* results, nb::handle arrays) {
                                       [](PyObject* held) { with_gil([held] { Py_DECREF(held); }); });
     return without_gil([&] { call.run(results, owner); });
   }
-  if (call.work() < kLeastWorkWithoutGil && !call.device().is_cuda()) return call.run(results);
+  if (call.work() < kMinWorkWithoutGil && !call.device().is_cuda()) return call.run(results);
   without_gil([&] { call.run(results); });
 }
 

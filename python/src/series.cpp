@@ -6,7 +6,7 @@
 
 #include "arguments.h"
 #include "gil.h"
-#include "graph/series_scans.h"
+#include "ops/series_scans.h"
 #include "tensors.h"
 #include "tilefold/series.h"
 

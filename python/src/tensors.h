@@ -1,8 +1,8 @@
 #pragma once
 
 #include "engine/error_context.h"
-#include "graph/trace.h"
 #include "numpy_api.h"
+#include "ops/trace.h"
 
 namespace tilefold::python {
 

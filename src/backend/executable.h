@@ -9,9 +9,9 @@
 
 namespace tilefold {
 
-/// A rehearsal computes everything and makes the checks, but stores nothing. In place, an output is also an input, so
+/// A dry run computes everything and makes the checks, but stores nothing. In place, an output is also an input, so
 /// no element may be computed twice.
-enum class RunMode : uint8_t { Rehearse, Store, StoreInPlace };
+enum class RunMode : uint8_t { DryRun, Store, StoreInPlace };
 
 /// What differs from one run of a program to the next.
 struct Frame {

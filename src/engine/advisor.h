@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "backend/cpu/plan/kernel_tiling.h"
 #include "engine/settings.h"
 #include "runtime/tuning_store.h"
-#include "tiling/kernel_tiling.h"
 
 namespace tilefold {
 

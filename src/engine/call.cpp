@@ -5,11 +5,11 @@
 
 #include "engine/devices.h"
 #include "engine/plan_cache.h"
-#include "layout/canonical.h"
-#include "layout/memory.h"
 #include "runtime/allocator.h"
 #include "runtime/progress.h"
 #include "runtime/thread_pool.h"
+#include "shape/canonical.h"
+#include "shape/memory.h"
 #include "support/fail.h"
 
 namespace tilefold {
@@ -29,14 +29,14 @@ bool may_run_out_of_memory(const Plan& plan) {
   // For small allocations, and for a kernel that is compiled only once data overflows.
   constexpr int64_t kSlackBytes = int64_t{32} << 20;
   // Asking for the limits would slow a call that is smaller than this, so it trusts the last answer.
-  constexpr double kLeastWorkToAsk = 1 << 20;
+  constexpr double kMinWorkToAsk = 1 << 20;
   enum class Limit : uint8_t { Unknown, None, Some };
   static constinit std::atomic<Limit> limit = Limit::Unknown;
 
   if (plan.working_bytes == 0) return false;
-  if (plan.work >= kLeastWorkToAsk || limit == Limit::Unknown) limit = is_memory_limited() ? Limit::Some : Limit::None;
+  if (plan.work >= kMinWorkToAsk || limit == Limit::Unknown) limit = is_memory_limited() ? Limit::Some : Limit::None;
   if (limit == Limit::None && plan.working_bytes <= kAlwaysGrantedBytes) return false;
-  if (plan.work >= kLeastWorkToAsk) start_workers(plan.threads);
+  if (plan.work >= kMinWorkToAsk) start_workers(plan.threads);
   return !has_room_for(plan.working_bytes + kSlackBytes);
 }
 
@@ -102,9 +102,9 @@ void Call::protect_outs(const Formula& formula) {
   is_staged_ = is_staged_ || calls_bodies() || (!device_.is_cuda() && may_run_out_of_memory(*plan_));
   if (!is_staged_ && may_fail(program)) {
     const bool is_one_stage = program.kernels.size() == 1 && program.kernels[0].stages.size() == 1;
-    is_rehearsed_ = is_one_stage && !program.kernels[0].stages[0]->group_count && !device_.is_cuda() &&
-                    outs[0]->size() >= kLargeAllocationBytes / bytes_of(outs[0]->dtype);
-    is_staged_ = !is_rehearsed_;
+    has_dry_run_ = is_one_stage && !program.kernels[0].stages[0]->group_count && !device_.is_cuda() &&
+                   outs[0]->size() >= kLargeAllocationBytes / bytes_of(outs[0]->dtype);
+    is_staged_ = !has_dry_run_;
   }
   if (is_staged_ || !copied_.empty()) plan_again(formula);
 }
@@ -133,7 +133,7 @@ void Call::run(void* const* results, const std::shared_ptr<void>& owner) const {
 }
 
 void Call::store(void* const* results, const std::shared_ptr<void>& owner) const {
-  if (is_rehearsed_) launch(results, RunMode::Rehearse, owner);
+  if (has_dry_run_) launch(results, RunMode::DryRun, owner);
   if (!has_outs()) return launch(results, RunMode::Store, owner);
   if (!is_staged_) {
     const ScopedCallContext uninterrupted({CallContext::current().caller, false});

@@ -54,7 +54,7 @@ class Call {
   /// The results are made elsewhere and then copied, as an `out` overlaps an input or must survive a failure.
   bool is_staged_ = false;
   /// An `out` must survive a failed check, and is too large to stage.
-  bool is_rehearsed_ = false;
+  bool has_dry_run_ = false;
   bool is_in_place_ = false;
   std::vector<int64_t> copied_;  ///< Small inputs that an `out` overlaps. The plan is for dense copies of them.
 };

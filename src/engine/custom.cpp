@@ -2,7 +2,7 @@
 
 #include "engine/error_context.h"
 #include "graph/custom_definition.h"
-#include "graph/custom_use.h"
+#include "ops/custom.h"
 
 namespace tilefold {
 namespace {

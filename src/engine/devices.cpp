@@ -3,10 +3,10 @@
 #include <bit>
 #include <set>
 
-#include "backend/cuda/card.h"
+#include "backend/cuda/driver/card.h"
 #include "engine/library_call.h"
-#include "layout/memory.h"
 #include "runtime/allocator.h"
+#include "shape/memory.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
 

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "backend/ascend/emit.h"
-#include "backend/cuda/emit.h"
+#include "backend/ascend/project/emit.h"
+#include "backend/cuda/codegen/emit.h"
 #include "engine/plan.h"
 #include "engine/project_files.h"
 #include "runtime/float_mode.h"

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "backend/emitting.h"
+#include "backend/source/emitting.h"
 #include "engine/formula.h"
 #include "tilefold/emit.h"
 

@@ -1,17 +1,17 @@
 #include "engine/explain.h"
 
-#include "engine/custom_report.h"
+#include "backend/ascend/describe.h"
+#include "backend/cpu/plan/kernel_tiling.h"
+#include "backend/cuda/describe.h"
+#include "backend/cuda/plan/kernel.h"
+#include "backend/plan/custom_report.h"
+#include "backend/plan/kernel_plans.h"
+#include "backend/plan/vector_functions.h"
 #include "engine/devices.h"
-#include "engine/explain_device.h"
-#include "engine/explain_gpu.h"
-#include "engine/kernel_plans.h"
 #include "engine/plan.h"
 #include "kernel/series_order.h"
 #include "runtime/caller.h"
 #include "support/text.h"
-#include "tiling/gpu_kernel.h"
-#include "tiling/kernel_tiling.h"
-#include "tiling/vector_functions.h"
 
 namespace tilefold {
 namespace {

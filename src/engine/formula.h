@@ -28,7 +28,7 @@ class Formula {
 };
 
 /// The most traces that are kept for one signature. They differ in their guards.
-inline constexpr size_t kMostVariants = 64;
+inline constexpr size_t kMaxVariants = 64;
 
 class TracedFormula final : public Formula {
  public:

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "layout/memory.h"
+#include "shape/memory.h"
 #include "support/hash.h"
 #include "support/text.h"
 

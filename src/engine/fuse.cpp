@@ -10,7 +10,7 @@
 #include "engine/error_context.h"
 #include "engine/explain.h"
 #include "engine/tune.h"
-#include "graph/trace.h"
+#include "ops/trace.h"
 #include "runtime/process_lock.h"
 #include "support/bounded_cache.h"
 #include "support/fail.h"
@@ -18,7 +18,7 @@
 namespace tilefold {
 namespace {
 
-constexpr size_t kMostSignatures = 256;
+constexpr size_t kMaxSignatures = 256;
 
 /// The traces of one signature, which differ in their guards. The newest comes first.
 using Variants = std::vector<std::shared_ptr<const TracedFormula>>;
@@ -89,14 +89,14 @@ struct DynamicFused::State {
   }
 
   void remember(std::string_view signature, Variants known) {
-    known.resize(std::min(known.size(), kMostVariants));
+    known.resize(std::min(known.size(), kMaxVariants));
     const auto guard = lock(Shared::Plans);
     variants.replace(signature, std::make_shared<const Variants>(std::move(known)));
   }
 
   Body body;
   std::string name;
-  BoundedCache<Variants> variants{kMostSignatures};
+  BoundedCache<Variants> variants{kMaxSignatures};
 };
 
 DynamicFused::DynamicFused(Body body, std::string name)

@@ -4,7 +4,7 @@
 
 #include "engine/error_context.h"
 #include "engine/pieces.h"
-#include "graph/trace.h"
+#include "ops/trace.h"
 
 namespace tilefold {
 namespace {

@@ -2,8 +2,8 @@
 // version 2 on the function. An argument is the name of its dtype and its shape, and a value has its elements too, in
 // row-major order. Which values a version has is in pieces.cpp, since only the function can tell them apart.
 
-#include "layout/memory.h"
 #include "runtime/allocator.h"
+#include "shape/memory.h"
 #include "support/archive.h"
 #include "support/arithmetic.h"
 #include "tilefold/mergeable.h"

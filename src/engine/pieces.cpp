@@ -2,11 +2,11 @@
 
 #include <cstring>
 
+#include "algebra/reducers.h"
 #include "engine/call.h"
 #include "engine/function_identity.h"
 #include "engine/library_call.h"
 #include "runtime/allocator.h"
-#include "scalar/reducers.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
 #include "support/sequence.h"
@@ -47,13 +47,13 @@ Array filled_with_bytes(const Spec& spec, int byte) {
 
 }  // namespace
 
-std::vector<Array> ExcerptCall::operator()(std::span<const View> inputs) const {
+std::vector<Array> SubgraphCall::operator()(std::span<const View> inputs) const {
   const std::vector<Node>& nodes = formula_.graph()->nodes();
   const auto count = std::ranges::count_if(nodes, [](const Node& node) { return node.as<InputNode>() != nullptr; });
   if (count != std::ssize(inputs)) fail<InternalError>("a part takes {} arrays, and is given {}", count, inputs.size());
   CallArguments arguments;
   for (const View& input : inputs) {
-    // An excerpt's inputs come first.
+    // A subgraph's inputs come first.
     const Term expected = nodes[arguments.arrays.size()].result;
     if (input.dtype != expected.dtype || input.rank() != expected.rank) {
       fail<ValueError>("a piece is {} {}; expected {} with {}", name_of(input.dtype), tuple_text(input.shape),
@@ -169,7 +169,7 @@ PartialState SplitFormula::partial(std::span<const View> pieces) const {
     if (piece.device.is_cuda()) throw TypeError("a piece is on a GPU; expected it on the host");
     state.arguments.emplace_back(piece.dtype, piece.shape);
   }
-  const ExcerptCall call(excerpt_of(*graph_, binding_, splitting_.partial));
+  const SubgraphCall call(subgraph_of(*graph_, binding_, splitting_.partial));
   state.values = call(concat(std::vector(pieces.begin(), pieces.end()), others_));
   return state;
 }
@@ -201,7 +201,7 @@ PartialState SplitFormula::merge(const PartialState& earlier, const PartialState
       states.back() = relocated(states.back(), reduced_extents(lengths[side], false),
                                 reduced_extents(side * lengths[0], true), reduced_extents(length, false));
     }
-    const ExcerptCall combine(combiner_of(*graph_, sweep.node));
+    const SubgraphCall combine(combiner_of(*graph_, sweep.node));
     both.values = concat(both.values, combine(std::vector<View>(states.begin(), states.end())));
   }
   return both;
@@ -211,7 +211,7 @@ std::vector<Array> SplitFormula::finish(const PartialState& state) const {
   checked_length(state);
   Binding whole(concat(state.arguments, std::vector<Spec>(others_.begin(), others_.end())), binding_.scalars());
   if (!whole.extend(*graph_)) throw InternalError("a guard depends on the length of the axis");
-  const ExcerptCall call(excerpt_of(*graph_, whole, splitting_.finish));
+  const SubgraphCall call(subgraph_of(*graph_, whole, splitting_.finish));
   const std::vector<Array> values = current_values(state);
   std::vector<View> inputs = others_;
   std::vector<View> exponents;

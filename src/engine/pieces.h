@@ -6,19 +6,20 @@
 #include <vector>
 
 #include "engine/formula.h"
-#include "graph/splitting.h"
 #include "tilefold/mergeable.h"
+#include "transforms/splitting.h"
 
 namespace tilefold {
 
-/// An excerpt that is ready to be called.
-class ExcerptCall {
+/// A subgraph that is ready to be called.
+class SubgraphCall {
  public:
-  explicit ExcerptCall(Excerpt excerpt) : formula_(std::move(excerpt.graph)), scalars_(std::move(excerpt.scalars)) {}
+  explicit SubgraphCall(Subgraph subgraph)
+      : formula_(std::move(subgraph.graph)), scalars_(std::move(subgraph.scalars)) {}
 
   std::vector<Array> operator()(std::span<const View> inputs) const;
   const std::string& name() const { return formula_.name(); }
-  Excerpt excerpt() const { return {*formula_.graph(), scalars_}; }
+  Subgraph subgraph() const { return {*formula_.graph(), scalars_}; }
 
  private:
   TracedFormula formula_;

@@ -6,21 +6,21 @@
 
 #include "backend/ascend/ascend.h"
 #include "backend/cpu/cpu.h"
-#include "backend/cuda/card.h"
 #include "backend/cuda/cuda.h"
-#include "backend/cuda/model/model.h"
-#include "backend/custom_body.h"
+#include "backend/cuda/driver/card.h"
+#include "backend/cuda/plan/kernel.h"
+#include "backend/cuda/sim/model.h"
+#include "backend/custom/body.h"
 #include "backend/interp/interp.h"
-#include "layout/memory.h"
 #include "runtime/caller.h"
 #include "runtime/float_mode.h"
 #include "scalar/evaluate.h"
 #include "scalar/promotion.h"
+#include "shape/memory.h"
 #include "support/arithmetic.h"
 #include "support/environment.h"
 #include "support/fail.h"
 #include "support/text.h"
-#include "tiling/gpu_kernel.h"
 
 namespace tilefold {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "backend/cpu/code_cache.h"
-#include "backend/cuda/card.h"
+#include "backend/cpu/jit/code_cache.h"
 #include "backend/cuda/cuda.h"
+#include "backend/cuda/driver/card.h"
 #include "engine/devices.h"
 #include "runtime/allocator.h"
 #include "runtime/caller.h"
@@ -19,14 +19,14 @@
 namespace tilefold {
 namespace {
 
-constexpr size_t kMostGraphs = 512;
-constexpr size_t kMostPlans = 2048;
+constexpr size_t kMaxGraphs = 512;
+constexpr size_t kMaxPlans = 2048;
 /// A graph of this size is planned in about a millisecond.
-constexpr size_t kMostQuickNodes = 128;
+constexpr size_t kMaxQuickNodes = 128;
 
 struct Caches {
-  BoundedCache<Graph> graphs{kMostGraphs};
-  BoundedCache<Plan> plans{kMostPlans};
+  BoundedCache<Graph> graphs{kMaxGraphs};
+  BoundedCache<Plan> plans{kMaxPlans};
 };
 
 /// The bytes that tell one plan from another, gathered without allocating.
@@ -96,7 +96,7 @@ std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments
     Plan plan;
     const auto make = [&] { plan = make_plan(*graph, arguments, settings, advisor); };
     // The CPU's back end reports its own compilations, which most new shapes do not need.
-    settings.backend == Backend::Cpu && graph->nodes().size() <= kMostQuickNodes ? make() : run_slow_work(make);
+    settings.backend == Backend::Cpu && graph->nodes().size() <= kMaxQuickNodes ? make() : run_slow_work(make);
     return plan;
   });
 }

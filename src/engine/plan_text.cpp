@@ -8,11 +8,11 @@ namespace tilefold {
 namespace {
 
 std::string chain_text(const std::vector<std::string>& chain) {
-  constexpr size_t kMostShown = 12;
+  constexpr size_t kMaxShown = 12;
   std::string text;
-  for (size_t i = 0; i < std::min(chain.size(), kMostShown); ++i) text += (i == 0 ? "" : " ") + chain[i];
-  return chain.size() > kMostShown ? fmt::format("[{} and {} more]", text, chain.size() - kMostShown)
-                                   : fmt::format("[{}]", text);
+  for (size_t i = 0; i < std::min(chain.size(), kMaxShown); ++i) text += (i == 0 ? "" : " ") + chain[i];
+  return chain.size() > kMaxShown ? fmt::format("[{} and {} more]", text, chain.size() - kMaxShown)
+                                  : fmt::format("[{}]", text);
 }
 
 void print_sweep(TextWriter& out, const SweepPlan& sweep) {

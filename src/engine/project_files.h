@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "backend/source_text.h"
+#include "backend/source/source_text.h"
 
 namespace tilefold {
 

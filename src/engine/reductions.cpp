@@ -4,7 +4,7 @@
 #include "engine/error_context.h"
 #include "engine/explain.h"
 #include "engine/plan_cache.h"
-#include "graph/reductions.h"
+#include "ops/reductions.h"
 #include "runtime/float_mode.h"
 
 namespace tilefold {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/formula.h"
-#include "graph/signature.h"
+#include "ops/signature.h"
 
 namespace tilefold {
 

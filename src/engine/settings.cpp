@@ -5,11 +5,11 @@
 #include <atomic>
 #include <sstream>
 
-#include "backend/cuda/card.h"
+#include "algebra/reducer.h"
+#include "backend/cuda/driver/card.h"
 #include "platform/host.h"
 #include "runtime/per_thread.h"
 #include "runtime/process_lock.h"
-#include "scalar/reducer.h"
 #include "support/environment.h"
 #include "support/fail.h"
 

@@ -13,12 +13,12 @@
 namespace tilefold {
 namespace {
 
-constexpr int64_t kMostCandidates = 256;
-constexpr int64_t kMostSamples = 10'000;
+constexpr int64_t kMaxCandidates = 256;
+constexpr int64_t kMaxSamples = 10'000;
 /// A short call is repeated for this long, to make one sample.
-constexpr double kLeastSampleSeconds = 2e-3;
+constexpr double kMinSampleSeconds = 2e-3;
 /// A smaller gain may be noise, and does not unseat the solver's choice.
-constexpr double kLeastGain = 1.02;
+constexpr double kMinGain = 1.02;
 
 /// Disturbances only ever add time, so the slowest quarter is dropped first.
 double trimmed_median(std::vector<double> samples) {
@@ -82,9 +82,9 @@ class Tuner {
     }
     TuneTrial trial{decision.key, decision.candidates, race(plans, done_, 0.8 * span_)};
     const int64_t fastest = std::ranges::min_element(trial.seconds) - trial.seconds.begin();
-    if (trial.seconds[fastest] * kLeastGain < trial.seconds[0]) {
+    if (trial.seconds[fastest] * kMinGain < trial.seconds[0]) {
       const std::vector<double> again = race({plans[0], plans[fastest]}, done_ + 0.8 * span_, 0.2 * span_);
-      if (again[1] * kLeastGain < again[0]) trial.winner = fastest;
+      if (again[1] * kMinGain < again[0]) trial.winner = fastest;
     }
     chosen_[decision.key] = decision.candidates[trial.winner];
     return trial;
@@ -101,7 +101,7 @@ class Tuner {
     const int64_t count = std::ssize(plans);
     double warm_seconds = 0;
     for (const auto& plan : plans) warm_seconds = seconds_per_run(Call(plan, arguments_), 1);
-    const auto runs = static_cast<int64_t>(std::ceil(kLeastSampleSeconds / std::max(warm_seconds, 1e-7)));
+    const auto runs = static_cast<int64_t>(std::ceil(kMinSampleSeconds / std::max(warm_seconds, 1e-7)));
 
     std::vector<std::vector<double>> samples(count);
     for (int64_t turn = 0; turn < count * args_.samples; ++turn) {
@@ -132,10 +132,10 @@ class Tuner {
 }  // namespace
 
 TuneReport tune(const Graph& graph, const CallArguments& arguments, const TuneArgs& args) {
-  if (args.candidates < 1 || args.candidates > kMostCandidates)
-    fail<ValueError>("candidates is {}; expected 1 to {}", args.candidates, kMostCandidates);
-  if (args.samples < 1 || args.samples > kMostSamples)
-    fail<ValueError>("samples is {}; expected 1 to {}", args.samples, kMostSamples);
+  if (args.candidates < 1 || args.candidates > kMaxCandidates)
+    fail<ValueError>("candidates is {}; expected 1 to {}", args.candidates, kMaxCandidates);
+  if (args.samples < 1 || args.samples > kMaxSamples)
+    fail<ValueError>("samples is {}; expected 1 to {}", args.samples, kMaxSamples);
   if (current_settings().backend != Backend::Cpu || device_of(arguments).is_cuda())
     throw ValueError("only the cpu back end can be tuned");
   for (const CustomDefinition* op : graph.custom_operations()) {

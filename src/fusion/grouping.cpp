@@ -12,7 +12,7 @@ namespace tilefold {
 namespace {
 
 /// Each stage adds a local buffer, and so shrinks the tile.
-constexpr size_t kMostStages = 32;
+constexpr size_t kMaxStages = 32;
 
 int64_t points_of(const TileAxes& axes) {
   int64_t points = 1;
@@ -143,7 +143,7 @@ class Grouper {
     const int a = group_of_[link.from.stage];
     const int b = group_of_[link.to.stage];
     std::vector<int> members = concat(groups_[a].stages, groups_[b].stages);
-    if (members.size() > kMostStages) return "the kernel has as many stages as one may";
+    if (members.size() > kMaxStages) return "the kernel has as many stages as one may";
     if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].runs_whole(); }))
       return "a custom operation runs whole";
     if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].is_series(); }))

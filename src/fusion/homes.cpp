@@ -6,7 +6,7 @@
 
 #include "fusion/fallback.h"
 #include "graph/custom_definition.h"
-#include "layout/canonical.h"
+#include "shape/canonical.h"
 
 namespace tilefold {
 namespace {
@@ -87,7 +87,7 @@ class HomeFinder {
       if (!reads_operand(node, i)) continue;
       const Homes::Entry& operand = homes_.entries[node.operands[i].node];
       if (homes_.rank_of(operand.after) > homes_.rank_of(entry.after)) entry.after = operand.after;
-      entry.weight = std::min(entry.weight + operand.weight, kMostSweepCost);
+      entry.weight = std::min(entry.weight + operand.weight, kMaxSweepCost);
     }
     if (const auto* reduce = node.as<ReduceNode>()) {
       const Monoid& monoid = reduce->reducer.monoid;
@@ -106,7 +106,7 @@ class HomeFinder {
     if (entry.after == Homes::kNoStage || node.as<ResultNode>() != nullptr) return;
     int64_t& sweep_cost = loads_[entry.after].cost;
     // A range step needs the unbounded states, which exist only in their own stage.
-    if (cost == 0 || sweep_cost < kMostSweepCost || map->step) entry.map = home_map(node, entry.after);
+    if (cost == 0 || sweep_cost < kMaxSweepCost || map->step) entry.map = home_map(node, entry.after);
     if (!entry.map) return;
     sweep_cost += cost;
     entry.weight = 0;

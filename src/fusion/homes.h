@@ -8,7 +8,7 @@
 namespace tilefold {
 
 /// A longer sweep would take LLVM more than linear time.
-inline constexpr int64_t kMostSweepCost = 400;
+inline constexpr int64_t kMaxSweepCost = 400;
 
 /// What follows for each node from the reductions, scans and custom operations before it. All count as folding here.
 struct Homes {

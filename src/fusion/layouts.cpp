@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "layout/canonical.h"
-#include "layout/memory.h"
+#include "shape/canonical.h"
+#include "shape/memory.h"
 #include "support/arithmetic.h"
 
 namespace tilefold {

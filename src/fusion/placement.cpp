@@ -9,19 +9,19 @@
 #include <ranges>
 
 #include "fusion/homes.h"
-#include "layout/canonical.h"
+#include "shape/canonical.h"
 #include "support/arithmetic.h"
 
 namespace tilefold {
 namespace {
 
 /// Below this weight, computing a value again costs less than storing and loading it.
-constexpr int64_t kLeastWeightToKeep = 8;
-/// Bounds the code that repeating a dearer value adds.
-constexpr int64_t kMostRepeats = 4;
+constexpr int64_t kMinWeightToKeep = 8;
+/// Bounds the code that repeating a more expensive value adds.
+constexpr int64_t kMaxRepeats = 4;
 /// More streams than this get in each other's way, in registers and in the prefetcher.
-constexpr int64_t kMostLoads = 24;
-constexpr int64_t kMostStores = 8;
+constexpr int64_t kMaxLoads = 24;
+constexpr int64_t kMaxStores = 8;
 
 /// Whether a custom operation's result may be written to this array as it is.
 bool suits_a_body(const Spec& out, const Node& node) {
@@ -136,7 +136,7 @@ class Placer {
     const Dims order = memory_order(extents, {&strides, 1});
     const auto fits = [&, &extents = extents](const ResultStage& open) {
       const Placement::Draft& draft = result_.stages[open.stage];
-      return draft.shape == extents && open.order == order && std::ssize(draft.sinks) < kMostStores &&
+      return draft.shape == extents && open.order == order && std::ssize(draft.sinks) < kMaxStores &&
              (home.after == open.after || home.after == Homes::kNoStage);
     };
     if (const auto open = std::ranges::find_if(result_stages_, fits); open != result_stages_.end())
@@ -229,7 +229,7 @@ class Placer {
     const std::vector<int>& uses = uses_of_[index];
     const auto size = static_cast<double>(checked_product(bound_.layouts[index].shape));
     double evaluations = 0;
-    bool is_forced = std::ssize(uses) > kMostRepeats;
+    bool is_forced = std::ssize(uses) > kMaxRepeats;
     bool overflows = false;
     for (const int use : uses) {
       const int sweep = result_.uses[use].sweep;
@@ -246,7 +246,7 @@ class Placer {
           return result_.uses[use].sweep == Placement::elements_of(result_.uses[use].sweep / 2);
         });
     const bool is_worth_storing =
-        homes_.entries[index].weight >= kLeastWeightToKeep && (is_forced || (evaluations > size && !is_recomputed));
+        homes_.entries[index].weight >= kMinWeightToKeep && (is_forced || (evaluations > size && !is_recomputed));
     if (is_worth_storing || needs_sweep_over_outputs) {
       const Traversal traversal = bound_.layouts[index].traversal();
       const int64_t buffer = store(node, stage_to_store(index, traversal, overflows), traversal.map);
@@ -370,7 +370,7 @@ class Placer {
     return add_map_stage(node, traversal.extents, overflows);
   }
 
-  bool is_full(int sweep) const { return loads_[sweep].cost >= kMostSweepCost || loads_[sweep].open_uses > kMostLoads; }
+  bool is_full(int sweep) const { return loads_[sweep].cost >= kMaxSweepCost || loads_[sweep].open_uses > kMaxLoads; }
 
   struct ResultStage {
     int stage = 0;

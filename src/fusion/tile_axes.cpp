@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "layout/canonical.h"
+#include "shape/canonical.h"
 
 namespace tilefold {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "layout/canonical.h"
-#include "layout/memory.h"
+#include "shape/canonical.h"
+#include "shape/memory.h"
 #include "support/arithmetic.h"
 #include "support/sequence.h"
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graph/graph.h"
-#include "layout/indexing_map.h"
+#include "shape/indexing_map.h"
 #include "tilefold/view.h"
 
 namespace tilefold {

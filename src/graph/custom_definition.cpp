@@ -12,9 +12,9 @@ namespace {
 
 using Map = CustomDefinition::Map;
 
-constexpr int64_t kMostScratchBytes = int64_t{1} << 40;
-constexpr int64_t kMostSyncSlots = 1 << 16;
-constexpr size_t kMostSignatureBytes = 4096;
+constexpr int64_t kMaxScratchBytes = int64_t{1} << 40;
+constexpr int64_t kMaxSyncSlots = 1 << 16;
+constexpr size_t kMaxSignatureBytes = 4096;
 
 constinit std::atomic<uint64_t> definitions_made = 0;
 
@@ -40,7 +40,7 @@ std::vector<Map> maps_from(std::string_view text) {
 }
 
 void read_signature(std::string text, CustomDefinition& op) {
-  if (text.size() > kMostSignatureBytes) fail<ValueError>("the signature is longer than {} bytes", kMostSignatureBytes);
+  if (text.size() > kMaxSignatureBytes) fail<ValueError>("the signature is longer than {} bytes", kMaxSignatureBytes);
   std::erase(text, ' ');
   const size_t arrow = text.find("->");
   if (arrow == std::string::npos) fail<ValueError>("the signature '{}' has no '->' before its results", text);
@@ -101,13 +101,13 @@ CustomDefinition::CustomDefinition(const std::optional<std::string>& signature, 
       serial(++definitions_made) {
   if (signature) read_signature(*signature, *this);
   const std::vector<Map> given = inputs.value_or(std::vector<Map>());
-  expect_at_most("the number of operands", std::ssize(given) + std::ssize(results), kMostCustomOperands);
+  expect_at_most("the number of operands", std::ssize(given) + std::ssize(results), kMaxCustomOperands);
   check_letters(given, *this);
   check_in_place(*this);
   if (inputs) expect_one_or_each("in_dtypes", this->args.in_dtypes.size(), given.size());
   expect_one_or_each("out_dtypes", this->args.out_dtypes.size(), results.size());
-  expect_at_most("scratch_bytes", this->args.scratch_bytes, kMostScratchBytes);
-  expect_at_most("sync_slots", this->args.sync_slots, kMostSyncSlots);
+  expect_at_most("scratch_bytes", this->args.scratch_bytes, kMaxScratchBytes);
+  expect_at_most("sync_slots", this->args.sync_slots, kMaxSyncSlots);
 }
 
 TileBody body_of(TileFunction function, const CustomArgs& args) {

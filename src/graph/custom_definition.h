@@ -11,7 +11,7 @@
 namespace tilefold {
 
 /// The most inputs and results of one custom operation.
-inline constexpr int64_t kMostCustomOperands = 30;
+inline constexpr int64_t kMaxCustomOperands = 30;
 
 /// A custom operation whose signature has been read and whose options have been checked.
 struct CustomDefinition {
@@ -33,7 +33,7 @@ struct CustomDefinition {
   /// The name in letters, digits and underscores, which may stand anywhere in emitted source.
   std::string label;
   uint64_t serial;  ///< Tells it from every other in the process.
-  /// An interpreter runs the body, so each call of it is dear and tiles should be few.
+  /// An interpreter runs the body, so each call of it is expensive and tiles should be few.
   bool is_interpreted = false;
 };
 

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "layout/axes.h"
-#include "layout/indexing_map.h"
+#include "shape/axes.h"
+#include "shape/indexing_map.h"
 #include "tilefold/tensor.h"
 
 namespace tilefold {
@@ -61,8 +61,5 @@ struct CustomUse {
   std::string obstacle = {};  ///< Why its maps do not let it be split, if they do not.
   std::shared_ptr<CheckRecord> checks = std::make_shared<CheckRecord>();
 };
-
-/// Adds the operation to the current trace.
-Tensors apply(const std::shared_ptr<const CustomDefinition>& op, const Tensors& inputs);
 
 }  // namespace tilefold

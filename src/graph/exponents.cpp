@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "algebra/unbounded.h"
 #include "scalar/float_parts.h"
-#include "scalar/unbounded.h"
 #include "support/sequence.h"
 
 namespace tilefold {

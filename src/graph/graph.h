@@ -9,12 +9,12 @@
 #include <variant>
 #include <vector>
 
+#include "algebra/range_step.h"
+#include "algebra/reducer.h"
+#include "algebra/scanner.h"
 #include "graph/custom_use.h"
-#include "layout/axes.h"
 #include "scalar/builder.h"
-#include "scalar/range_step.h"
-#include "scalar/reducer.h"
-#include "scalar/scanner.h"
+#include "shape/axes.h"
 
 namespace tilefold {
 

@@ -42,7 +42,7 @@ std::optional<Order> short_row_order(const Stage& stage, const Layout& layout, i
   const bool is_single = stage.elements.state_dtypes().size() == 1;
   // A rowwise pass has two copies of the body. A single state gains a third at most, in cache, which does not pay for
   // a third kernel among the lengths of a plain sum.
-  const bool may_be_rowwise = !is_single && lane_bytes(stage) >= 4 && stage.elements.body.cost() <= kMostRepeatedCost;
+  const bool may_be_rowwise = !is_single && lane_bytes(stage) >= 4 && stage.elements.body.cost() <= kMaxRepeatedCost;
   const int64_t short_length = (is_single ? 4 : 16) * width;
   if (is_dense && run.extent < (may_be_rowwise ? 6 * width : short_length)) return Order{run_axis, 1, kLongLeafSteps};
   if (!may_be_rowwise || run.extent <= kSmallExtent || run.extent > short_length) return std::nullopt;
@@ -91,19 +91,19 @@ bool has_exact_leaves(const Stage& stage) {
 }
 
 Order scan_order(const Scanner& scanner, const Layout& layout, std::optional<int64_t> leaf_steps) {
-  constexpr int64_t kMostLanes = 16;
+  constexpr int64_t kMaxLanes = 16;
   // Shorter rows are quicker transposed than scanned in the register.
-  constexpr int64_t kLeastSteps = 4;
-  constexpr int64_t kLeastWideRowBytes = 4096;
+  constexpr int64_t kMinSteps = 4;
+  constexpr int64_t kMinWideRowBytes = 4096;
   const int64_t widest = bytes_of(std::ranges::max(scanner.monoid.dtypes(), {}, bytes_of));
   // Full vectors of a state of four scalars or more would not fit AVX2's registers.
   const int64_t share = scanner.monoid.identity.size() >= 4 ? 2 : 1;
-  const int64_t lanes = std::min(kLogicalVectorBytes / widest, kMostLanes) / share;
+  const int64_t lanes = std::min(kLogicalVectorBytes / widest, kMaxLanes) / share;
   const Axis& run = layout.axes[scanned_axis(layout)];
   Order order{scanned_axis(layout), 1, leaf_steps.value_or(kShortLeafSteps), 1, true};
   if (scanner.is_sequential) {
     order.leaf_steps = 1;
-  } else if (layout.ends_reduced() ? run.extent < kLeastSteps * lanes : run_stride_bytes(run) >= kLeastWideRowBytes) {
+  } else if (layout.ends_reduced() ? run.extent < kMinSteps * lanes : run_stride_bytes(run) >= kMinWideRowBytes) {
     order.leaf_steps = leaf_steps.value_or(kScanPiece);
   } else if (layout.ends_reduced()) {
     order.lanes = lanes;
@@ -185,7 +185,7 @@ bool is_pairwise(const Stage& stage, const Layout& layout) {
   const Axis& columns = layout.axes[layout.innermost_a()];
   const Axis& rows = layout.axes[layout.innermost_a() - 2];
   const auto moves = [](const Axis& axis) {
-    return axis.extent >= kLeastPairwiseExtent && std::ranges::any_of(axis.stride_bytes, std::identity());
+    return axis.extent >= kMinPairwiseExtent && std::ranges::any_of(axis.stride_bytes, std::identity());
   };
   return moves(rows) && moves(columns) &&
          std::ranges::equal(rows.stride_bytes, columns.stride_bytes,
@@ -202,7 +202,7 @@ Order choose_order(const Stage& stage, const Layout& layout, std::optional<int64
         floor_power_of_two(std::max<int64_t>(kAccumulators / std::max<int64_t>(chained_scalars(stage), 1), 1));
     // A long chain loses digits.
     order.leaf_steps = std::min(order.leaf_steps, order.chains * kLongLeafSteps / 2);
-    // A leaf's end is dear where it gives a wide state, and no digits are at stake in an exact one.
+    // A leaf's end is expensive where it gives a wide state, and no digits are at stake in an exact one.
     if (order.run_axis == layout.rank() - 1 && layout.axes.back().extent > kTinyRun && has_exact_leaves(stage))
       order.leaf_steps = kMaxLeafSteps;
   }

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "kernel/stage.h"
-#include "layout/canonical.h"
+#include "shape/canonical.h"
 #include "support/arithmetic.h"
 
 namespace tilefold {
@@ -61,7 +61,7 @@ inline constexpr int64_t kScanPiece = 4;
 /// The longest inner extent that code may be specialised for.
 inline constexpr int64_t kSmallExtent = 16;
 /// A body that costs more is not repeated in the code.
-inline constexpr int64_t kMostRepeatedCost = 32;
+inline constexpr int64_t kMaxRepeatedCost = 32;
 
 /// The size of the widest scalar that the main sweep loads, accumulates or stores; for a scan, of the widest operand.
 int64_t lane_bytes(const Stage& stage);

@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "scalar/range_step.h"
-#include "scalar/unbounded.h"
+#include "algebra/range_step.h"
+#include "algebra/unbounded.h"
 
 namespace tilefold {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "algebra/reducers.h"
 #include "kernel/sampling.h"
 #include "scalar/promotion.h"
-#include "scalar/reducers.h"
 
 namespace tilefold {
 namespace {
@@ -63,10 +63,10 @@ AxisSet backward_axes(const Stage& stage) {
 
 /// The same for A axes, if outputs are so few beside the elements that they may as well be stored backwards.
 AxisSet backward_kept_axes(const Stage& stage) {
-  constexpr int64_t kLeastElementsPerOutput = 32;
+  constexpr int64_t kMinElementsPerOutput = 32;
   const int64_t elements = element_count(stage.shape, stage.reduced);
   AxisSet backward;
-  if (!stage.is_fold() || stage.group_count || elements < kLeastElementsPerOutput) return backward;
+  if (!stage.is_fold() || stage.group_count || elements < kMinElementsPerOutput) return backward;
   for (int64_t axis = 0; axis < stage.shape.size(); ++axis) {
     backward[axis] = !stage.reduced[axis] && std::ranges::count(stage.tile_axes, axis) == 0 &&
                      stage.operands[0].stride_bytes[axis] < 0 && stage.shape[axis] <= kSmallExtent;

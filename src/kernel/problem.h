@@ -5,7 +5,7 @@
 
 #include "kernel/order.h"
 #include "kernel/stage.h"
-#include "layout/canonical.h"
+#include "shape/canonical.h"
 
 namespace tilefold {
 

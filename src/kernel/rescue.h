@@ -2,10 +2,10 @@
 
 #include <optional>
 
+#include "algebra/range_step.h"
 #include "kernel/problem.h"
-#include "scalar/range_step.h"
 
-// A statistic (scalar/range_step.h) is *doubtful* if its plain value may have been spoilt by overflow or underflow. A
+// A statistic (algebra/range_step.h) is *doubtful* if its plain value may have been spoilt by overflow or underflow. A
 // stage's result is defined as the plain value of each statistic, or the unbounded one where that is doubtful. For the
 // mean of [3e38, 3e38] in float32, the plain sum is infinite, so the unbounded sum 6e38 is divided by 2 and rounded.
 //
@@ -20,7 +20,7 @@ std::optional<Hazard> hazard_of(const Stage& stage);
 /// With one more check, the last, which fails where a statistic is doubtful.
 Problem with_doubt_check(const Problem& problem);
 
-/// For running sums: a stage that scans nothing, and is only to be rehearsed. Its one check fails if an element is so
+/// For running sums: a stage that scans nothing, and is only for a dry run. Its one check fails if an element is so
 /// large that a sum of them could overflow, which is much quicker to find out than whether one does.
 Problem magnitude_check(const Problem& problem);
 

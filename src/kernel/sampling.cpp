@@ -4,8 +4,8 @@
 #include <map>
 #include <ranges>
 
+#include "algebra/reducers.h"
 #include "kernel/outline.h"
-#include "scalar/reducers.h"
 #include "support/sequence.h"
 
 namespace tilefold {
@@ -15,9 +15,9 @@ using Twin = Outline::Twin;
 
 /// With fewer elements to an output, or a longer body, the fold costs no more than the samples would. The ends of rows
 /// must be gathered, while those of columns are whole vectors.
-constexpr int64_t kLeastSampledRow = 384;
-constexpr int64_t kLeastSampledColumn = 64;
-constexpr int64_t kMostSampledCost = 16;
+constexpr int64_t kMinSampledRow = 384;
+constexpr int64_t kMinSampledColumn = 64;
+constexpr int64_t kMaxSampledCost = 16;
 /// Well above the relative error of any float32 sum of equal values.
 constexpr double kCloseness = 0x1p-15;
 
@@ -156,8 +156,8 @@ class SampleChecker {
 
 bool is_sampled(const Stage& stage) {
   return stage.outputs.outline && !sampled_states(stage).empty() && !stage.is_empty() &&
-         element_count(stage.shape, stage.reduced) >= (reduces_rows(stage) ? kLeastSampledRow : kLeastSampledColumn) &&
-         stage.elements.body.cost() <= kMostSampledCost && std::ssize(stage.outputs.checks) < kMostChecks &&
+         element_count(stage.shape, stage.reduced) >= (reduces_rows(stage) ? kMinSampledRow : kMinSampledColumn) &&
+         stage.elements.body.cost() <= kMaxSampledCost && std::ssize(stage.outputs.checks) < kMaxChecks &&
          !has_escaping_states(stage);
 }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "layout/canonical.h"
-#include "scalar/scanner.h"
+#include "algebra/scanner.h"
+#include "shape/canonical.h"
 #include "support/arithmetic.h"
 
 namespace tilefold {
@@ -43,10 +43,10 @@ struct WindowOrder {
 struct KeyedOrder {
   constexpr KeyedOrder(int64_t elements, int64_t groups) {
     // Clearing and merging a table must cost little beside filling it, and all of them together little memory.
-    constexpr int64_t kLeastPartLength = 8192;
-    constexpr int64_t kMostStates = int64_t{1} << 18;
-    const int64_t most = std::clamp<int64_t>(kMostStates / (groups + 1), 2, 64);
-    const int64_t paid_for = std::min(elements / kLeastPartLength, elements / 2 / (groups + 1));
+    constexpr int64_t kMinPartLength = 8192;
+    constexpr int64_t kMaxStates = int64_t{1} << 18;
+    const int64_t most = std::clamp<int64_t>(kMaxStates / (groups + 1), 2, 64);
+    const int64_t paid_for = std::min(elements / kMinPartLength, elements / 2 / (groups + 1));
     part_length = std::max<int64_t>(ceil_div(elements, floor_power_of_two(std::clamp<int64_t>(paid_for, 1, most))), 1);
     parts = std::max<int64_t>(ceil_div(elements, part_length), 1);
   }

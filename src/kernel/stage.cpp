@@ -102,7 +102,7 @@ double Stage::work() const {
     bytes += bytes_of(operands[i].dtype);
     widest = std::max(widest, bytes_of(operands[i].dtype));
     is_all_reused = is_all_reused && !operands[i].is_index() &&
-                    bytes_of_operand(i) / bytes_of(operands[i].dtype) <= checked_product(shape) / kLeastPairwiseExtent;
+                    bytes_of_operand(i) / bytes_of(operands[i].dtype) <= checked_product(shape) / kMinPairwiseExtent;
   }
   // A block of pairs loads little.
   if (is_all_reused) bytes = 0;

@@ -6,19 +6,19 @@
 #include <string>
 #include <vector>
 
+#include "algebra/reducer.h"
+#include "algebra/scanner.h"
 #include "graph/custom_use.h"
-#include "layout/axes.h"
 #include "scalar/function.h"
-#include "scalar/reducer.h"
-#include "scalar/scanner.h"
+#include "shape/axes.h"
 
 namespace tilefold {
 
 /// The fewest rows and columns of a table that is folded in blocks.
-inline constexpr int64_t kLeastPairwiseExtent = 4;
+inline constexpr int64_t kMinPairwiseExtent = 4;
 
 /// The most checks in one stage. Each takes a bit of a 64-bit word, and a CPU needs the other bits for its rescue.
-inline constexpr int64_t kMostChecks = 61;
+inline constexpr int64_t kMaxChecks = 61;
 
 /// A strided view of one of the program's buffers, which a stage reads or writes.
 struct Operand {

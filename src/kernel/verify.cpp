@@ -93,7 +93,7 @@ void verify_parts(const Stage& stage) {
         "only the sweep over elements may fold or scan, and only the one over outputs may store or check");
   }
   if (stage.is_fold() && stage.is_scan()) fail<InternalError>("a stage both folds and scans");
-  if (std::ssize(stage.outputs.checks) > kMostChecks)
+  if (std::ssize(stage.outputs.checks) > kMaxChecks)
     fail<InternalError>("there are more checks than bits to report them");
   verify_series(stage);
   verify_sweep(stage, stage.elements, {});

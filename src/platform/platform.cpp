@@ -64,16 +64,16 @@ Platform Platform::named(std::string_view name) {
 std::vector<std::string> Platform::names() { return {"host", "ascend910b", "ascend950", "h100"}; }
 
 void Platform::validate() const {
-  constexpr int64_t kMostBytes = int64_t{1} << 32;
+  constexpr int64_t kMaxBytes = int64_t{1} << 32;
   if (is_cpu && is_gpu) throw ValueError("the platform has both is_cpu and is_gpu");
   expect_within("cores", cores, 1, kMaxCores);
   expect_alignment("block_bytes", block_bytes);
-  expect_within("local_bytes", local_bytes, block_bytes, kMostBytes);
+  expect_within("local_bytes", local_bytes, block_bytes, kMaxBytes);
   expect_alignment("cache_line_bytes", cache_line_bytes);
   expect_alignment("vector_bytes", vector_bytes);
   expect_within("tree_bytes", tree_bytes, 0, local_bytes - 1);
-  expect_within("min_core_bytes", min_core_bytes, 0, kMostBytes);
-  expect_within("max_bursts", max_bursts, 0, kMostBytes);
+  expect_within("min_core_bytes", min_core_bytes, 0, kMaxBytes);
+  expect_within("max_bursts", max_bursts, 0, kMaxBytes);
   expect_within("sub_blocks", sub_blocks, 1, 64);
   expect_within("max_chain", max_chain, 0, 1 << 16);
   expect_within("spare_buffers", spare_buffers, 0, 1 << 16);

@@ -21,7 +21,7 @@ namespace {
 
 constexpr std::string_view kTuningMagic = "tilefold-tuning ";
 constexpr int64_t kTuningVersion = 1;
-constexpr off_t kMostTuningBytes = off_t{16} << 20;
+constexpr off_t kMaxTuningBytes = off_t{16} << 20;
 
 struct Contents {
   int64_t version = kTuningVersion;
@@ -31,8 +31,7 @@ struct Contents {
 Contents read_records(const std::filesystem::path& path) {
   Contents contents;
   struct stat status{};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > kMostTuningBytes)
-    return contents;
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > kMaxTuningBytes) return contents;
   std::ifstream file(path);
   std::string line;
   if (!std::getline(file, line) || !line.starts_with(kTuningMagic)) return contents;

@@ -24,13 +24,13 @@ Values usual_fmod(Value x, Value y) {
 /// Long division. Each step takes off multiples of the divisor, scaled to 21 bits below what is left.
 Value fmod_in_words(Value x, Value y) {
   constexpr int kSteps = 14;
-  constexpr double kLeastNormal = 0x1p-126;
+  constexpr double kMinNormal = 0x1p-126;
   const Value b = abs(y);
-  const Value fraction = bits_of(select(b < kLeastNormal, b * 0x1p24, b)) & 0x007FFFFF;
+  const Value fraction = bits_of(select(b < kMinNormal, b * 0x1p24, b)) & 0x007FFFFF;
   Value rest = abs(x);
   for (int step = 0; step < kSteps; ++step) {
     const Value scaled = bitcast((bits_of(rest) & 0x7F800000) | fraction, x.dtype) * 0x1p-21;
-    rest = usual_fmod(rest, select((scaled > b) & (rest >= x.like(kLeastNormal)) & (b > 0), scaled, b))[0];
+    rest = usual_fmod(rest, select((scaled > b) & (rest >= x.like(kMinNormal)) & (b > 0), scaled, b))[0];
   }
   return select((b == kInfinity) & (abs(x) < kInfinity), x, copy_sign(rest, x));
 }

@@ -8,7 +8,7 @@
 
 namespace tilefold::solver {
 
-constexpr int kMostVariables = 16;
+constexpr int kMaxVariables = 16;
 constexpr int kNone = -1;
 
 constexpr int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -41,13 +41,13 @@ struct ReorderRule {
   int64_t reduce = 0;
   int64_t reduce_limit = 0;
   int count = 0;
-  int preferred[2 * kMostVariables] = {};  ///< Slots. Any that is not a local variable's is passed over.
+  int preferred[2 * kMaxVariables] = {};  ///< Slots. Any that is not a local variable's is passed over.
 };
 
 /// A variable's place here is its *slot*: in points, and so in every formula. No order of solving changes that.
 struct Variables {
   int count = 0;
-  Variable slots[kMostVariables];
+  Variable slots[kMaxVariables];
   int64_t cores = 1;
   ReorderRule rule;
 };
@@ -56,7 +56,7 @@ struct Point {
   constexpr int64_t& operator[](int slot) { return values[slot]; }
   constexpr int64_t operator[](int slot) const { return values[slot]; }
 
-  int64_t values[kMostVariables] = {};
+  int64_t values[kMaxVariables] = {};
 };
 
 struct Candidate {
@@ -67,7 +67,7 @@ struct Candidate {
 /// The local variables in the order of solving.
 struct Ordering {
   int count = 0;
-  int to_canonical[kMostVariables] = {};
+  int to_canonical[kMaxVariables] = {};
   bool is_preferred = false;
 };
 
@@ -88,8 +88,8 @@ constexpr Ordering ordering_of(const Variables& variables) {
   const Ordering canonical = canonical_ordering(variables);
   if (!variables.rule.applies()) return canonical;
   Ordering preferred{0, {}, true};
-  bool is_named[kMostVariables] = {};
-  bool is_placed[kMostVariables] = {};
+  bool is_named[kMaxVariables] = {};
+  bool is_placed[kMaxVariables] = {};
   for (int i = 0; i < variables.rule.count; ++i) {
     const int slot = variables.rule.preferred[i];
     if (slot < 0 || slot >= variables.count || !variables.slots[slot].is_local) continue;
@@ -166,7 +166,7 @@ class Solver {
     Ranking ranking{&best, 1};
     survey(ranking, true);
     // Two variables may both be best below what fits.
-    for (int round = 0; round < kMostRounds && model_.fits(best.point); ++round) {
+    for (int round = 0; round < kMaxRounds && model_.fits(best.point); ++round) {
       const double before = best.cost;
       for (int place = 0; place < ordering_.count; ++place)
         vary(ordering_.to_canonical[place], best.point, ranking, true);
@@ -198,11 +198,11 @@ class Solver {
   }
 
  private:
-  static constexpr int kMostRounds = 3;
+  static constexpr int kMaxRounds = 3;
   /// Up to this many, every number of chunks is tried.
   static constexpr int64_t kFewChunks = 8;
   /// Once every core has work, so many smaller tiles in a row that cost clearly more end a search.
-  static constexpr int kMostMisses = 3;
+  static constexpr int kMaxMisses = 3;
   static constexpr double kMissMargin = 1.05;
 
   /// The cheapest points so far, in order.
@@ -250,7 +250,7 @@ class Solver {
 
   /// Raises the variables of one order to a common level. Which they are is read from the canonical view.
   void grow_together(Point& point, int order, int pinned) const {
-    int members[kMostVariables] = {};
+    int members[kMaxVariables] = {};
     int count = 0;
     int64_t highest = 1;
     for (int slot = 0; slot < variables_.count; ++slot) {
@@ -327,7 +327,7 @@ class Solver {
       other = -1;
     }
     double best = attempt(start);
-    for (int64_t value = start, misses = 0; value > v.least && (!may_stop || misses < kMostMisses);) {
+    for (int64_t value = start, misses = 0; value > v.least && (!may_stop || misses < kMaxMisses);) {
       const int64_t chunks = chunks_in(v.extent, value);
       const int64_t more =
           chunks < kFewChunks ? chunks + 1 : larger(next_total(outside * chunks) / outside, chunks + 1);

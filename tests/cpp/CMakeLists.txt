@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tilefold_tests ${sources})
+tilefold_build_by_folder(tilefold_tests)
 target_link_libraries(tilefold_tests PRIVATE tilefold_internal tilefold_headers GTest::gmock GTest::gtest_main)
 target_compile_options(tilefold_tests PRIVATE -O0)
 
@@ -12,7 +13,8 @@ target_compile_options(freestanding_solver PRIVATE -ffreestanding -nostdinc++ -f
 
 # The headers that emitted code carries, built here for the sake of warnings and clang-tidy.
 add_library(device_headers OBJECT device/headers.cpp)
-foreach(folder device device/ascend device/ascend/kit device/ascend/model src src/tiling tests/data/ascend/cann)
+foreach(folder device device/ascend device/ascend/kit device/ascend/model src src/backend/plan src/backend/ascend/plan
+    tests/data/ascend/cann)
   target_include_directories(device_headers PRIVATE ${PROJECT_SOURCE_DIR}/${folder})
 endforeach()
 set_target_properties(device_headers PROPERTIES CXX_STANDARD 17)

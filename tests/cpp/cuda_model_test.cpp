@@ -6,11 +6,11 @@
 
 #include <set>
 
+#include "backend/cuda/codegen/kernel_source.h"
 #include "backend/cuda/cuda.h"
-#include "backend/cuda/kernel_source.h"
-#include "backend/cuda/model/model.h"
+#include "backend/cuda/sim/model.h"
 #include "engine/plan.h"
-#include "graph/trace.h"
+#include "ops/trace.h"
 #include "tilefold/tilefold.h"
 
 namespace tilefold::cuda {

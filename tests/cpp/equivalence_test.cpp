@@ -6,7 +6,7 @@
 #include <cmath>
 #include <map>
 
-#include "graph/reduction_table.h"
+#include "ops/reduction_table.h"
 #include "random_arrays.h"
 #include "scalar/promotion.h"
 #include "support/text.h"

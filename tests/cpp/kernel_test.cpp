@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "fusion/fusion.h"
-#include "graph/trace.h"
+#include "ops/trace.h"
 #include "tilefold/tilefold.h"
 
 namespace tilefold {

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
-#include "layout/canonical.h"
-#include "layout/memory.h"
 #include "random_arrays.h"
+#include "shape/canonical.h"
+#include "shape/memory.h"
 #include "support/text.h"
 
 namespace tilefold {

@@ -108,15 +108,15 @@ TEST_F(DiskCacheTest, IgnoresADirectoryThatOthersCanWrite) {
 }
 
 TEST_F(DiskCacheTest, KeepsToItsSizeAndDropsWhatWasUsedLongestAgo) {
-  constexpr int64_t kMostBytes = 20'000;
-  const DiskCache small(cache.directory(), kMostBytes);
+  constexpr int64_t kMaxBytes = 20'000;
+  const DiskCache small(cache.directory(), kMaxBytes);
   for (int i = 0; i < 100; ++i) {
     int64_t bytes = 0;
     for (const fs::directory_entry& file : fs::directory_iterator(cache.directory())) {
       bytes += static_cast<int64_t>(file.file_size());
       fs::last_write_time(file, file.last_write_time() - std::chrono::seconds(1));
     }
-    ASSERT_LE(bytes, kMostBytes);
+    ASSERT_LE(bytes, kMaxBytes);
     ASSERT_EQ(small.load("key"), "one\ntwo");
     small.store(std::to_string(i), std::string(1000, 'x'));
   }

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
+#include "backend/plan/blocks.h"
+#include "backend/plan/tiling.h"
 #include "tilefold/tilefold.h"
-#include "tiling/blocks.h"
-#include "tiling/tiling.h"
 
 namespace tilefold {
 namespace {

@@ -6,9 +6,9 @@
 #include <numeric>
 #include <set>
 
+#include "backend/ascend/plan/device_model.h"
 #include "random_arrays.h"
 #include "support/text.h"
-#include "tiling/device_model.h"
 
 namespace tilefold::solver {
 namespace {

@@ -1,6 +1,6 @@
 // The rules and examples of Ascend's reduction templates.
 
-#include "tiling/vector_functions.h"
+#include "backend/plan/vector_functions.h"
 
 #include <gmock/gmock.h>
 

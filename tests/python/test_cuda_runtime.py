@@ -50,7 +50,7 @@ def test_our_declarations_are_nvidias():
         #include <cuda.h>
         #include <nvrtc.h>
         #include <type_traits>
-        #include "backend/cuda/driver_api.h"
+        #include "backend/cuda/driver/driver_api.h"
         using namespace tilefold::cuda;
         template <class A, class B> constexpr bool alike() {
           if constexpr (std::is_pointer_v<A> && std::is_pointer_v<B> && !std::is_void_v<std::remove_pointer_t<A>>)
@@ -74,9 +74,9 @@ def test_our_declarations_are_nvidias():
         "kMultiprocessorCount": "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT",
         "kCapabilityMajor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR",
         "kCapabilityMinor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
-        "kMostSharedBytes": "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN",
+        "kMaxSharedBytes": "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN",
         "kHasMemoryPools": "CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED",
-        "kMostDynamicSharedBytes": "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES",
+        "kMaxDynamicSharedBytes": "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES",
         "kReleaseThreshold": "CU_MEMPOOL_ATTR_RELEASE_THRESHOLD",
         "kRelaxedCapture": "CU_STREAM_CAPTURE_MODE_RELAXED",
         "kEventThatSleeps": "CU_EVENT_BLOCKING_SYNC",

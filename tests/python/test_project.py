@@ -36,9 +36,9 @@ def test_the_stub_has_the_real_parameters(name):
     ("source", "header", "fault"),
     [
         ("src/engine/a.cpp", '"backend/cpu/cpu.h"', ""),
-        ("src/layout/a.h", '"kernel/kernel.h"', "layout lies above kernel"),
+        ("src/shape/a.h", '"kernel/kernel.h"', "shape lies above kernel"),
         ("include/tilefold/a.h", '"support/fail.h"', "tilefold lies above support"),
-        ("src/backend/interp/a.cpp", '"backend/cpu/form.h"', "private"),
+        ("src/backend/interp/a.cpp", '"backend/cpu/plan/form.h"', "private"),
         ("src/backend/cpu/a.cpp", "<llvm/IR/Module.h>", "LLVM"),
         ("src/misc/a.cpp", '"support/fail.h"', "no place"),
     ],

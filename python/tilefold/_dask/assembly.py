@@ -34,7 +34,7 @@ class Assembly:
         checks = []
         for check, node in enumerate(self._bound.requirements()):
             if self._nodes[node].kind == "known":
-                self._bound.excerpt([], [], [node], [check], [])([])
+                self._bound.subgraph([], [], [node], [check], [])([])
             else:
                 checks.append(Job(node, self._survey.footprints[node], check))
         outputs = self._bound.outputs()
@@ -90,7 +90,7 @@ class Assembly:
         sources += [(read[node][1], work.grid.reads[node]) for node in scaled]
         roots = [job.node for job in work.jobs]
         checks = [job.check for job in work.jobs if job.check is not None]
-        kernel = tasks.Kernel(self._bound.excerpt(inputs, continued, roots, checks, scaled).code)
+        kernel = tasks.Kernel(self._bound.subgraph(inputs, continued, roots, checks, scaled).code)
         ends = list(itertools.accumulate((_result_count(self._nodes[job.node]) for job in work.jobs), initial=0))
         places = [(job, range(*span)) for job, span in zip(work.jobs, itertools.pairwise(ends), strict=True)]
         corrections = {own[-1]: correction for job, own in places if (correction := self._correction(job))}

@@ -14,8 +14,8 @@ Arrays = list[NDArray[Any]]
 
 
 @functools.lru_cache(maxsize=256)
-def _loaded(code: bytes) -> _core.Excerpt:
-    return _core.Excerpt(code)
+def _loaded(code: bytes) -> _core.Subgraph:
+    return _core.Subgraph(code)
 
 
 class Kernel(NamedTuple):

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "ascend_sim/request.h"
-#include "backend/ascend/dialect.h"
-#include "backend/ascend/emit/projects.h"
+#include "backend/ascend/codegen/dialect.h"
 #include "backend/ascend/host_build.h"
-#include "backend/ascend/model/device.h"
+#include "backend/ascend/project/projects.h"
+#include "backend/ascend/sim/device.h"
 #include "runtime/float_mode.h"
 #include "runtime/per_thread.h"
 #include "scalar/promotion.h"
@@ -95,7 +95,7 @@ class Simulated final : public Executable {
     for (size_t i = 0; i < checks_.size(); ++i) {
       if (std::ranges::count(download(given_.size() + i), 0) > 0) throw ValueError(checks_[i]);
     }
-    for (size_t i = input_count_; i < given_.size() && frame.mode != RunMode::Rehearse; ++i)
+    for (size_t i = input_count_; i < given_.size() && frame.mode != RunMode::DryRun; ++i)
       convert_elements({download(i).data(), dense_[i]}, {frame.buffers[i], given_[i]});
   }
 

@@ -1,6 +1,6 @@
 #include "backend/ascend/host_build.h"
 
-#include "backend/ascend/dialect.h"
+#include "backend/ascend/codegen/dialect.h"
 #include "runtime/disk_cache.h"
 #include "runtime/process_lock.h"
 #include "support/hash.h"

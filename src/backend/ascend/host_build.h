@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ascend_sim/machine.h"
-#include "backend/host_library.h"
+#include "backend/source/host_library.h"
 
 namespace tilefold::ascend {
 

@@ -4,9 +4,9 @@
 #include <cstdio>
 #include <iostream>
 
-#include "backend/ascend/dialect.h"
+#include "backend/ascend/codegen/dialect.h"
 #include "backend/ascend/host_build.h"
-#include "backend/ascend/model/device.h"
+#include "backend/ascend/sim/device.h"
 #include "runtime/files.h"
 #include "support/sequence.h"
 #include "support/text.h"
@@ -16,8 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kMostProjectBytes = 16 << 20;
-constexpr int kMostProjectEntries = 10'000;
+constexpr size_t kMaxProjectBytes = 16 << 20;
+constexpr int kMaxProjectEntries = 10'000;
 
 bool is_unit(const fs::path& path) {
   return path.extension() == ".asc" || path.extension() == ".cpp" || path.extension() == ".cc";
@@ -44,14 +44,14 @@ Project read_project(const fs::path& path) {
        entry != end; ++entry) {
     const fs::path name = entry->path().lexically_relative(project.folder);
     if (!is_whole || name == "build" || name.filename().string().starts_with('.')) entry.disable_recursion_pending();
-    if (is_whole && ++entries > kMostProjectEntries)
-      fail<ValueError>("{} has over {} files", path.string(), kMostProjectEntries);
+    if (is_whole && ++entries > kMaxProjectEntries)
+      fail<ValueError>("{} has over {} files", path.string(), kMaxProjectEntries);
     const bool is_compiled = is_whole ? is_unit(name) && entry.depth() == 0 : name == path.filename();
     // A source further down may be included.
     const bool is_copied = is_compiled || is_header(name) || (is_unit(name) && entry.depth() > 0);
     if (!is_copied || !entry->is_regular_file()) continue;
     bytes += entry->file_size();
-    if (bytes > kMostProjectBytes) fail<ValueError>("{} has over {} bytes of source", path.string(), kMostProjectBytes);
+    if (bytes > kMaxProjectBytes) fail<ValueError>("{} has over {} bytes of source", path.string(), kMaxProjectBytes);
     project.files[name] = read_file(entry->path());
     if (is_compiled) project.units.push_back(name);
   }

@@ -22,7 +22,7 @@ class Cursor {
   };
 
   Cursor() : Cursor(0) {}
-  explicit Cursor(int64_t operands) : fields_(std::max(kLeastFields, Addresses + operands)) {}
+  explicit Cursor(int64_t operands) : fields_(std::max(kMinFields, Addresses + operands)) {}
 
   int64_t& operator[](int64_t field) { return fields_[field]; }
   int64_t operator[](int64_t field) const { return field < fields_.size() ? fields_[field] : 0; }
@@ -35,7 +35,7 @@ class Cursor {
   }
 
  private:
-  static constexpr int64_t kLeastFields = Addresses;
+  static constexpr int64_t kMinFields = Addresses;
 
   SmallVector<int64_t, 12> fields_;
 };

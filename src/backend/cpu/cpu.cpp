@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "backend/cpu/runner.h"
+#include "backend/cpu/runtime/runner.h"
 
 namespace tilefold::cpu {
 namespace {
 
 /// Outputs this large would only push out of the last cache what might be read again.
-constexpr int64_t kLeastStreamedBytes = int64_t{16} << 20;
+constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
 
 bool reads_memory(const Stage& stage, const Platform& platform) {
   // Platforms describe only a core's own cache. The last is about so many times as large.
@@ -47,7 +47,7 @@ std::unique_ptr<Runner> plain_runner(const Problem& problem, const Tiling& tilin
 
 bool has_large_outputs(const Stage& stage) {
   return std::ranges::all_of(stage.outputs.stores, [&](const Store& store) {
-    return stage.bytes_of_operand(store.operand) >= kLeastStreamedBytes;
+    return stage.bytes_of_operand(store.operand) >= kMinStreamedBytes;
   });
 }
 

@@ -4,8 +4,8 @@
 #include <memory>
 #include <span>
 
+#include "backend/cpu/plan/kernel_tiling.h"
 #include "backend/executable.h"
-#include "tiling/kernel_tiling.h"
 
 namespace tilefold::cpu {
 

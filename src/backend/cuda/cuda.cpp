@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "backend/cuda/body_source.h"
-#include "backend/cuda/kernel_source.h"
-#include "backend/cuda/mirror.h"
+#include "backend/cuda/codegen/body_source.h"
+#include "backend/cuda/codegen/kernel_source.h"
+#include "backend/cuda/driver/mirror.h"
 #include "runtime/process_lock.h"
 #include "support/bounded_cache.h"
 #include "support/environment.h"
@@ -39,7 +39,7 @@ class Launcher final : public Executable {
     if (frame.device.is_cuda()) return launch(frame.buffers, frame.scalars, frame.device.stream);
     const Mirror mirror(gpu_, arrays_, frame.buffers);
     launch(mirror.addresses().data(), frame.scalars, nullptr);
-    if (frame.mode != RunMode::Rehearse) mirror.fetch_outputs();
+    if (frame.mode != RunMode::DryRun) mirror.fetch_outputs();
   }
 
  private:

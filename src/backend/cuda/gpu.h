@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/source_text.h"
+#include "backend/source/source_text.h"
 
 namespace tilefold::cuda {
 

@@ -2,16 +2,16 @@
 
 #include <algorithm>
 
-#include "backend/cuda/stage_source.h"
+#include "backend/cuda/codegen/stage_source.h"
+#include "backend/cuda/plan/packing.h"
 #include "support/fail.h"
 #include "support/sequence.h"
-#include "tiling/packing.h"
 
 namespace tilefold::cuda {
 namespace {
 
-constexpr int64_t kMostBlocks = (int64_t{1} << 31) - 1;
-constexpr int64_t kMostParameterBytes = 32764;
+constexpr int64_t kMaxBlocks = (int64_t{1} << 31) - 1;
+constexpr int64_t kMaxParameterBytes = 32764;
 
 using Words = std::vector<Word>;
 using Fields = std::vector<Launch::Field>;
@@ -170,11 +170,11 @@ class JobWriter {
   }
 
   static void check_limits(const Launch& launch) {
-    if (launch.blocks > kMostBlocks)
-      fail<ValueError>("a kernel needs {} blocks, and CUDA launches at most {}", launch.blocks, kMostBlocks);
-    if (const int64_t bytes = 8 * launch.word_count(); bytes > kMostParameterBytes) {
+    if (launch.blocks > kMaxBlocks)
+      fail<ValueError>("a kernel needs {} blocks, and CUDA launches at most {}", launch.blocks, kMaxBlocks);
+    if (const int64_t bytes = 8 * launch.word_count(); bytes > kMaxParameterBytes) {
       fail<ValueError>("a kernel has so many operands and axes that they take {} bytes, and CUDA passes at most {}",
-                       bytes, kMostParameterBytes);
+                       bytes, kMaxParameterBytes);
     }
   }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tiling/gpu_kernel.h"
+#include "backend/cuda/plan/kernel.h"
 
 namespace tilefold::cuda {
 

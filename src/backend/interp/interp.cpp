@@ -147,7 +147,7 @@ class Interpreted final : public Executable {
     // In place, the first attempt must not overwrite what a second would need.
     const bool checks_first = frame.mode == RunMode::StoreInPlace && checking_.stage != problem_.stage;
     Frame first = frame;
-    if (checks_first) first.mode = RunMode::Rehearse;
+    if (checks_first) first.mode = RunMode::DryRun;
     std::optional<Problem> rescue;
     uint64_t failed = 0;
     for (int64_t slot = 0; slot < problem_.layout.output_count; ++slot) {

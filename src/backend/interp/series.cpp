@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "kernel/keyed.h"
+#include "kernel/scatter.h"
 #include "kernel/series_order.h"
 #include "support/sequence.h"
 

@@ -62,7 +62,7 @@ uint64_t Visitor::store(const Point& point, const Numbers& states) const {
   const Sweep& sweep = stage_.outputs;
   const Numbers values = values_at(sweep, point, states);
   for (const Store& store : sweep.stores) {
-    if (frame_.mode == RunMode::Rehearse) break;
+    if (frame_.mode == RunMode::DryRun) break;
     values[store.value].store(point.memory(store.operand), stage_.operands[store.operand].byte_swapped);
   }
   uint64_t failed = 0;

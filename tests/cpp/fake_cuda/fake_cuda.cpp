@@ -15,7 +15,7 @@
 #include <utility>
 #include <vector>
 
-#include "backend/cuda/driver_api.h"
+#include "backend/cuda/driver/driver_api.h"
 
 namespace {
 

@@ -1,6 +1,6 @@
 // Compiled as an operator's host code would be: C++17, without exceptions or the C++ library's headers.
 
-#include "tiling/device_model.h"
+#include "backend/ascend/plan/device_model.h"
 
 // NOLINTNEXTLINE(misc-use-internal-linkage): unused code would not be compiled.
 tilefold::TilingData solve_for_host(const int64_t* extents, int rank, const tilefold::DeviceLimits& limits,

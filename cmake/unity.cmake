@@ -1,0 +1,21 @@
+# Most of a file's compile time goes on the standard headers, so the files of a folder are compiled as one translation
+# unit, which is three times as quick. Names in anonymous namespaces must therefore be unique within a folder.
+function(tilefold_build_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(IS_PREFIX PROJECT_BINARY_DIR ${source} is_generated)
+    if(is_generated)
+      continue()
+    endif()
+    # A macro that is meant for the headers which follow would come too late.
+    file(STRINGS ${source} macros REGEX "^#(define|undef) " LIMIT_COUNT 1)
+    if(NOT macros)
+      cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE relative)
+      cmake_path(GET relative PARENT_PATH folder)
+      string(MAKE_C_IDENTIFIER ${folder} group)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endif()
+  endforeach()
+endfunction()

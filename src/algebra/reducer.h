@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "algebra/monoid.h"
+
+namespace tilefold {
+
+/// No back end makes a leaf longer than this, so a reducer may count or add within one in a narrow dtype.
+inline constexpr int64_t kMaxLeafSteps = 128;
+
+/// One visit to every element of a leaf. What a pass finishes with is carried into the next.
+struct LeafPass {
+  /// Of the first parameters of `finish`.
+  static std::vector<DType> place_dtypes() { return {DType::Int64, DType::Int64, DType::Int32}; }
+  /// (elements, step: int32, carried) -> a state of `monoid`. `step` numbers the leaf's elements from 0.
+  Function lift;
+  Monoid monoid;
+  /// (first: int64, pitch: int64, steps: int32, carried, state) -> carried. The element at `step` has the row-major
+  /// position `first + step * pitch` among the reduced axes. `steps` counts masked elements too.
+  Function finish;
+  /// (elements, step: int32, carried, state) -> state. If set, it takes an element in with fewer roundings than `lift`
+  /// and `monoid` would. Only a CPU's Problem has it.
+  std::optional<Function> fused_step = {};
+};
+
+/// How elements become one state. A leaf is a short run of elements, still in cache, which the passes turn into a
+/// state of `monoid`; the leaves' states are then merged pairwise. The split lets the work per element stay cheap
+/// where merging is expensive, as for a variance. A leaf with no elements must give the identity.
+struct Reducer {
+  /// Whether the result depends on the positions of elements.
+  bool reads_position() const;
+  /// Throws an InternalError unless all the functions fit together.
+  void verify() const;
+  std::string to_string() const;
+
+  std::string name;
+  std::vector<DType> elements;
+  std::vector<LeafPass> passes;
+  Monoid monoid;
+  /// (elements, position: int64) -> the state of that element alone, for a back end that has no leaves.
+  Function single = {};
+  /// False if any order gives the same bits and a step takes one cycle, so that a leaf's chains can share one state.
+  bool needs_chains = true;
+};
+
+}  // namespace tilefold

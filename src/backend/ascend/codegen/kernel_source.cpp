@@ -1,0 +1,329 @@
+#include "backend/ascend/codegen/kernel_source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "algebra/monoid.h"
+#include "backend/ascend/codegen/register_code.h"
+#include "backend/ascend/codegen/vector_functions.h"
+#include "backend/source/c_printer.h"
+#include "backend/source/custom_source.h"
+#include "scalar/promotion.h"
+#include "support/fail.h"
+#include "support/sequence.h"
+
+namespace tilefold::ascend {
+namespace {
+
+using Form = DeviceStage::Form;
+using Arguments = std::vector<std::string>;
+
+std::string area_text(Area area) {
+  constexpr std::array kNames = {"in", "work", "states", "pair", "out", "postIn", "postWork", "root", "postOut"};
+  return fmt::format("shell.{}", kNames.at(static_cast<size_t>(area)));
+}
+
+std::string argument_for(const Place& place) {
+  if (place.area != Area::Scalars)
+    return fmt::format("{}.At<{}>({})", area_text(place.area), pointee_of(place), place.plane);
+  return fmt::format("shell.data.scalars[{}].{}32", place.plane, name_of(place.dtype)[0]);
+}
+
+Arguments plane_arguments(std::string_view planes, const std::vector<DType>& words, int64_t first = 0) {
+  Arguments arguments;
+  for (const DType word : words)
+    arguments.push_back(fmt::format("{}.At<{}>({})", planes, pointee_of({Area::Work, 0, word}), first++));
+  return arguments;
+}
+
+void call_vf(TextWriter& out, const std::string& name, const Arguments& arguments) {
+  out.line("asc_vf_call<{}>({});", name, comma_separated(arguments, std::identity()));
+}
+
+/// A static member function. One with nothing to do leaves its parameters unnamed.
+void method(TextWriter& out, std::string_view name, bool takes_arrays, const std::function<void(TextWriter&)>& write) {
+  TextWriter body;
+  write(body);
+  if (body.text().empty())
+    return out.line("static __aicore__ inline void {}(Shell&{}) {{}}", name, takes_arrays ? ", const Tensors&" : "");
+  const bool uses_arrays = body.text().find("gm.") != std::string::npos;
+  out.block(fmt::format("static __aicore__ inline void {}(Shell& shell{}{})", name,
+                        takes_arrays ? ", const Tensors&" : "", uses_arrays ? " gm" : ""),
+            [&] { out.lines(body.text()); });
+}
+
+std::string view_text(const Place& place, AxisSet axes) {
+  const DType dtype = place.dtype == DType::Bool ? DType::UInt8 : place.dtype;
+  return fmt::format("shell.tile.View<{:#b}>({}.At<{}>({}))", axes.to_ulong(), area_text(place.area),
+                     device_type(dtype), place.plane);
+}
+
+std::string body_call_text(const CustomUse& use, const Places& places) {
+  Arguments arguments;
+  for (auto place = places.begin(); const CustomUse::Argument& argument : use.arguments) {
+    const Place& first = *place++;
+    if (first.area != Area::Scalars) {
+      arguments.push_back(view_text(first, argument.axes));
+    } else if (bytes_of(argument.dtype) == 8) {
+      arguments.push_back(
+          fmt::format("kit::Joined<{}>({}, {})", c_type(argument.dtype), argument_for(first), argument_for(*place++)));
+    } else {
+      arguments.push_back(fmt::format("static_cast<{}>({})", c_type(argument.dtype), argument_for(first)));
+    }
+  }
+  return fmt::format("{}({});", CustomSources(&CustomArgs::ascend).add(*use.op),
+                     comma_separated(arguments, std::identity()));
+}
+
+std::string count_text(const DeviceStage& stage, const VectorCall& call) {
+  if (stage.custom) return fmt::format("shell.tile.Elements({:#b})", call.layout);
+  return call.is_on_outputs ? "shell.tile.Outputs()" : "shell.tile.Elements()";
+}
+
+class KernelWriter {
+ public:
+  explicit KernelWriter(const Operator& op) : op_(op), arrays_(op.array_names()) {}
+
+  std::string write() && {
+    for (const Instance& instance : op_.instances) write_instance(instance);
+    TextWriter members;
+    for (const std::string& name : arrays_) members.line("GM_ADDR {}Gm;", name);
+    const std::string bodies =
+        bodies_of(op_).inclusions("template <class T, int32_t RANK>\nusing Tile = kit::TileView<T, RANK>;\n");
+    return from_template(op_, "kernel.h",
+                         {{"TEMPLATES", bodies.empty() ? "templates" : "custom"},
+                          {"TENSORS", members.text()},
+                          {"DEFINITIONS", bodies + functions_.text() + monoids_ + instances_}});
+  }
+
+ private:
+  static void write_struct(std::string& text, std::string_view heading, const std::function<void(TextWriter&)>& write) {
+    TextWriter members;
+    write(members);
+    text +=
+        filled("@HEADING@ {\n  @MEMBERS@\n};\n\n", {{"HEADING", std::string(heading)}, {"MEMBERS", members.text()}});
+  }
+
+  void write_instance(const Instance& instance) {
+    const DeviceProgram& program = instance.open.program;
+    const std::string prefix = camel_case(name_of(instance.dtype()));
+    Arguments names;
+    for (const DeviceStage* stage : all_stages(program)) {
+      names.push_back(stage->form == Form::Resident ? prefix + "Resident"
+                                                    : fmt::format("{}Stage{}", prefix, names.size()));
+      write_struct(instances_, fmt::format("/// {}\nstruct {}", stage->name, names.back()),
+                   [&](TextWriter& out) { write_stage(out, names.back(), *stage); });
+    }
+    write_struct(instances_, fmt::format("template <>\nstruct Kernel<{}>", device_type(instance.dtype())),
+                 [&](TextWriter& out) {
+                   out.lines("template <bool isGroup>");
+                   out.block(
+                       "static __aicore__ inline void Process(const Tensors& gm, const TilingData& tiling, "
+                       "AscendC::TPipe& pipe)",
+                       [&] { write_process(out, program, names); });
+                   if (program.stages.size() != 1 || program.stages[0].form != Form::Fold)
+                     return out.lines(
+                         "static __aicore__ inline void ProcessEmpty(const Tensors&, const EmptyTilingData&, "
+                         "AscendC::TPipe&) {}");
+                   out.block(
+                       "static __aicore__ inline void ProcessEmpty(const Tensors& gm, const EmptyTilingData& tiling, "
+                       "AscendC::TPipe& pipe)",
+                       [&] { out.line("kit::RunEmpty<{}, StageData>(gm, tiling, pipe);", names[0]); });
+                 });
+  }
+
+  static void write_process(TextWriter& out, const DeviceProgram& program, const Arguments& names) {
+    if (program.resident)
+      out.line("if (tiling.isResident) return kit::RunResident<{}>(gm, tiling.stages[0], pipe);", names.back());
+    for (size_t i = 0; i < program.stages.size(); ++i) {
+      const Form form = program.stages[i].form;
+      if (i > 0) out.lines("kit::NextStage(pipe);");
+      constexpr std::array kRunners = {"Map", "Fold", "Scan", "Resident", "Custom"};
+      out.line("kit::Run{}<{}{}>(gm, tiling.stages[{}], pipe);", kRunners.at(static_cast<size_t>(form)), names[i],
+               form == Form::Fold ? ", isGroup" : "", i);
+    }
+  }
+
+  static void write_layouts(TextWriter& out, std::string_view name, const DeviceStage& stage) {
+    out.line("using Shell = kit::Shell<StageData, kit::BoundTile<StageData, {}>>;", name);
+    out.line("static constexpr uint32_t WHOLE = {:#b};", stage.reduced.to_ulong());
+    out.block("static __aicore__ inline uint32_t LayoutOf(int32_t operand)", [&] {
+      out.line("const uint32_t layouts[StageData::OPERANDS] = {{{}}};",
+               comma_separated(stage.operands, [](const DeviceOperand& x) { return fmt::format("{:#b}", x.layout); }));
+      out.lines("return layouts[operand];");
+    });
+  }
+
+  void write_stage(TextWriter& out, std::string_view name, const DeviceStage& stage) {
+    if (stage.custom) write_layouts(out, name, stage);
+    if (stage.form == Form::Fold) out.line("using Monoid = {};", monoid_for(stage.reductions[0]));
+    if (stage.scan) out.line("static constexpr bool IS_REVERSED = {};", stage.scan->is_reversed);
+    out.line("static __aicore__ inline kit::PlaneCounts Counts() {{ return {{{}}}; }}",
+             comma_separated(std::span(stage.planes).first(kAreaCount - 1),
+                             [](int64_t count) { return std::to_string(count); }));
+    const auto copies = [&](std::string_view step, Area area) {
+      method(out, step, true, [&](TextWriter& body) { write_copies(body, stage, area); });
+    };
+    const auto work = [&](std::string_view step, const VectorCalls& calls) {
+      method(out, step, false, [&](TextWriter& body) { write_calls(body, stage, calls); });
+    };
+    if (stage.form != Form::Map) copies("CopyIn", Area::In);
+    if (stage.form == Form::Fold || stage.custom) work("Compute", stage.before);
+    if (stage.custom) return copies("CopyOut", Area::Out);
+    copies("CopyInPost", Area::PostIn);
+    if (stage.scan) {
+      work("BeginCarry", stage.begin);
+      method(out, "Compute", false, [&](TextWriter& body) { write_scan(body, stage, *stage.scan); });
+    } else if (stage.form == Form::Resident) {
+      work("Compute", stage.before);
+    } else {
+      work("ComputePost", stage.after);
+    }
+    if (stage.scan || stage.form == Form::Resident) copies("CopyOut", Area::Out);
+    if (!stage.scan) copies("CopyOutPost", Area::PostOut);
+  }
+
+  void write_copies(TextWriter& out, const DeviceStage& stage, Area area) const {
+    for (size_t i = 0; i < stage.operands.size(); ++i) {
+      const auto& [buffer, offset, strides, place, layout] = stage.operands[i];
+      if (place.area != area) continue;
+      if (buffer == Operand::kIndex) {
+        out.line("shell.Count({}, {});", place.plane, i);
+        continue;
+      }
+      const std::string array = buffer < std::ssize(arrays_) ? fmt::format("gm.{}Gm", arrays_[buffer]) : "gm.workspace";
+      const int64_t bits = 8 * bytes_of(place.dtype);
+      if (area == Area::In || area == Area::PostIn) {
+        out.line("shell.Load<uint{}_t>({}, {}, {}, {}{});", bits, area_text(area), place.plane, array, i,
+                 fill_argument(buffer, place.dtype));
+      } else {
+        out.line("shell.Store<uint{}_t>({}, {}, {}, {});", bits, array, i, area_text(area), place.plane);
+      }
+    }
+  }
+
+  std::string fill_argument(int64_t buffer, DType dtype) const {
+    const std::optional<double> fill = buffer < std::ssize(op_.inputs) ? op_.inputs[buffer].fill : std::nullopt;
+    if (!fill) return "";
+    if (bytes_of(dtype) == 8 && *fill != 0)
+      fail<ValueError>("{} has 64 bits, so only 0 can stand in for it", op_.inputs[buffer].name);
+    uint64_t word = Number::from_double(dtype, *fill).bits;
+    for (int64_t bits = 8 * bytes_of(dtype); bits < 32; bits *= 2) word |= word << bits;
+    return ", " + c_literal({DType::UInt32, word});
+  }
+
+  void write_calls(TextWriter& out, const DeviceStage& stage, const VectorCalls& calls) {
+    for (const VectorCall& call : calls) {
+      Arguments arguments;
+      for (Place place : concat(call.results, call.params)) {
+        if (call.kind != VectorCall::Kind::Chain) place.dtype = DType::UInt32;
+        arguments.push_back(argument_for(place));
+      }
+      const Arguments counted = concat(arguments, Arguments{count_text(stage, call)});
+      switch (call.kind) {
+        case VectorCall::Kind::Chain: call_vf(out, functions_.chain(call), counted); break;
+        case VectorCall::Kind::Split: call_vf(out, "kit::SplitVf", counted); break;
+        case VectorCall::Kind::Join: call_vf(out, "kit::JoinVf", counted); break;
+        case VectorCall::Kind::Spread: out.line("shell.Spread({}, {});", arguments[0], arguments[1]); break;
+        case VectorCall::Kind::Zero: out.line("kit::Fill({}, 0, {{1, 0, 0, shell.work.words}});", arguments[0]); break;
+        case VectorCall::Kind::Body: out.lines(body_call_text(*stage.custom->call->use, call.params)); break;
+        case VectorCall::Kind::Reduce:
+          out.line("kit::Reduce<{}>(shell);", monoid_for(stage.reductions[call.reduction]));
+          break;
+      }
+    }
+  }
+
+  void write_scan(TextWriter& out, const DeviceStage& stage, const WordScan& scan) {
+    const WordMonoid& monoid = stage.reductions[0].monoids[0];
+    const Arguments planes = concat(plane_arguments("shell.pair", scan.finish.result_dtypes()),
+                                    plane_arguments("shell.root", scan.advance.result_dtypes()),
+                                    plane_arguments("shell.states", dtypes_of(monoid.identity)));
+    const Arguments arguments = concat(planes, Arguments{"block.rows", "block.pitch", "block.width"});
+    write_calls(out, stage, stage.before);
+    out.lines("const kit::Block block = shell.tile.ScanBlock();");
+    if (stage.is_sequential) {
+      call_vf(out, functions_.scan_columns(monoid, scan), arguments);
+    } else {
+      out.block("if (shell.tile.IsTailR())", [&] { call_vf(out, functions_.scan_rows(monoid, scan), arguments); });
+      out.block("if (!shell.tile.IsTailR())", [&] { call_vf(out, functions_.scan_columns(monoid, scan), arguments); });
+    }
+    write_calls(out, stage, stage.after);
+  }
+
+  /// Several reductions in one pass are one monoid, with their planes side by side.
+  std::string monoid_for(const WordReduction& reduction) {
+    TextWriter fill;
+    TextWriter combine;
+    TextWriter reduce;
+    int64_t plane = 0;
+    std::string stem;
+    for (const WordMonoid& monoid : reduction.monoids) {
+      const auto at = [&](std::string_view planes) {
+        return plane_arguments(planes, dtypes_of(monoid.identity), plane);
+      };
+      call_vf(combine, functions_.combine(monoid),
+              concat(at("dst"), at("a"), at("b"), Arguments{"rows", "pitch", "width"}));
+      call_vf(reduce, functions_.reduce_lanes(monoid),
+              concat(at("dst"), at("src"), Arguments{"dstPitch", "rows", "pitch", "width"}));
+      for (const Number& word : monoid.identity)
+        fill.line("kit::Fill(planes.At<uint32_t>({}), {}, gap);  // {}", plane++, c_literal({DType::UInt32, word.bits}),
+                  word.to_string());
+      if (stem.size() < 24) stem += camel_case(monoid.name);
+    }
+    const std::string members = from_template(op_, "monoid.h",
+                                              {{"PLANES", std::to_string(plane)},
+                                               {"IS_ORDERED", fmt::to_string(reduction.is_ordered)},
+                                               {"FILL", fill.text()},
+                                               {"COMBINE", combine.text()},
+                                               {"REDUCE", reduce.text()}});
+    const auto [entry, is_new] = monoid_names_.emplace(members, stem + "Monoid");
+    if (!is_new) return entry->second;
+    if (const int64_t count = ++monoid_counts_[stem]; count > 1) entry->second += std::to_string(count);
+    write_struct(monoids_, "struct " + entry->second, [&](TextWriter& out) { out.lines(members); });
+    return entry->second;
+  }
+
+  const Operator& op_;
+  std::vector<std::string> arrays_;
+  VectorFunctionWriter functions_;
+  std::map<std::string, std::string> monoid_names_;  ///< By their members.
+  std::map<std::string, int64_t> monoid_counts_;
+  std::string monoids_;
+  std::string instances_;
+};
+
+}  // namespace
+
+CustomSources bodies_of(const Operator& op) {
+  CustomSources bodies(&CustomArgs::ascend);
+  for (const Instance& instance : op.instances) {
+    for (const CustomDefinition* custom : instance.graph.custom_operations()) bodies.add(*custom);
+  }
+  return bodies;
+}
+
+std::string kernel_source(const Operator& op) { return KernelWriter(op).write(); }
+
+std::string tiling_data_source(const Operator& op) {
+  int64_t rank = 2;
+  size_t stages = 1;
+  size_t operands = 1;
+  size_t scalars = 1;
+  for (const Instance& instance : op.instances) {
+    rank = std::max(rank, instance.geometry.max_pattern_rank);
+    stages = std::max(stages, instance.open.program.stages.size());
+    for (const DeviceStage* stage : all_stages(instance.open.program)) {
+      operands = std::max(operands, stage->operands.size());
+      scalars = std::max(scalars, stage->scalars.results.size());
+    }
+  }
+  return from_template(op, "tiling_data.h",
+                       {{"RANK", std::to_string(rank)},
+                        {"STAGES", std::to_string(stages)},
+                        {"OPERANDS", std::to_string(operands)},
+                        {"SCALARS", std::to_string(scalars)}});
+}
+
+}  // namespace tilefold::ascend

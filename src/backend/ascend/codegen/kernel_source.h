@@ -1,0 +1,16 @@
+#pragma once
+
+#include "backend/ascend/codegen/operator.h"
+#include "backend/source/custom_source.h"
+
+namespace tilefold::ascend {
+
+/// `<name>_kernel.h`: the vector functions, and each stage's CopyIn, Compute and CopyOut.
+std::string kernel_source(const Operator& op);
+/// The files that it includes from beside itself.
+CustomSources bodies_of(const Operator& op);
+
+/// `<name>_tiling_data.h`, which the host and the kernel share.
+std::string tiling_data_source(const Operator& op);
+
+}  // namespace tilefold::ascend

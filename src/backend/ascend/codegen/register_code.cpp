@@ -1,0 +1,248 @@
+#include "backend/ascend/codegen/register_code.h"
+
+#include <algorithm>
+
+#include "backend/source/c_printer.h"
+#include "backend/source/source_text.h"
+#include "scalar/evaluate.h"
+#include "scalar/promotion.h"
+#include "support/fail.h"
+
+namespace tilefold::ascend {
+
+std::string_view device_type(DType dtype) {
+  if (!is_half(dtype)) return c_type(dtype);
+  return dtype == DType::Float16 ? "half" : "bfloat16_t";
+}
+
+Word constant_word(Number number) {
+  const Number written = is_half(number.dtype) ? Number{DType::UInt32, number.bits} : number;
+  return {number.dtype, c_literal(written), true, true, number};
+}
+
+Words constant_words(const std::vector<Number>& numbers) {
+  Words words;
+  for (const Number& number : numbers) words.push_back(constant_word(number));
+  return words;
+}
+
+/// Writes one instruction.
+class RegisterCode::Step {
+ public:
+  Step(RegisterCode& code, DType dtype, Words operands) : code_(code), dtype_(dtype), x_(std::move(operands)) {}
+
+  Word write(Op op) {
+    const std::string name = camel_case(info_of(op).name);
+    switch (op) {
+      case Op::Cast: return cast();
+      case Op::Bitcast: return viewed();
+      case Op::Add:
+      case Op::Mul:
+      case Op::Max:
+      case Op::Min: return commutative(name);
+      case Op::Sub: return subtract();
+      case Op::Div: return masked(is_float(dtype_) ? "Div<float, &kit::EXACT_DIV>" : "Div");
+      case Op::Fma: return multiply_add();
+      case Op::Neg:
+      case Op::Abs:
+      case Op::And:
+      case Op::Or:
+      case Op::Xor:
+      case Op::Not: return masked(name);
+      case Op::Sqrt: return masked("Sqrt<float, &kit::EXACT_SQRT>");
+      case Op::Exp: return masked("Exp<float, &kit::FULL_EXP>");
+      case Op::Log: return masked("Ln<float, &kit::FULL_LN>");
+      case Op::Floor:
+      case Op::Ceil:
+      case Op::Trunc: return masked(fmt::format("Truncate<float, RoundMode::CAST_{}>", upper_case(name)));
+      case Op::Round: return masked("Truncate<float, RoundMode::CAST_RINT>");
+      case Op::ShiftLeft: return shift("ShiftLeft");
+      case Op::ShiftRight: return shift("ShiftRight");
+      case Op::Eq: return compare("EQ", "EQ");
+      case Op::Ne: return compare("NE", "NE");
+      case Op::Lt: return compare("LT", "GT");
+      case Op::Le: return compare("LE", "GE");
+      case Op::Select: return emit("Select", {own(1), own(2), own(0)});
+      default: fail<InternalError>("{} is no operation on words", name);
+    }
+  }
+
+ private:
+  bool is_invariant() const { return std::ranges::all_of(x_, &Word::is_invariant); }
+  TextWriter& out() { return is_invariant() ? code_.setup_ : code_.body_; }
+  std::string mask() { return is_invariant() || code_.mask_ == "all" ? code_.all() : code_.mask_; }
+  std::string own(size_t i) { return code_.view(x_[i], x_[i].dtype); }
+
+  Word emit(std::string_view call, const std::vector<std::string>& sources) {
+    Word result = code_.declare(dtype_);
+    result.is_invariant = is_invariant();
+    out().line("Reg::{}({}, {});", call, result.name, comma_separated(sources, std::identity()));
+    return result;
+  }
+
+  Word masked(std::string_view call) {
+    std::vector<std::string> sources;
+    sources.reserve(x_.size() + 1);
+    for (size_t i = 0; i < x_.size(); ++i) sources.push_back(own(i));
+    sources.push_back(mask());
+    return emit(call, sources);
+  }
+
+  Word with_scalar(std::string_view call, const std::string& scalar) { return emit(call, {own(0), scalar, mask()}); }
+
+  Word commutative(const std::string& name) {
+    if (x_[0].is_scalar) std::swap(x_[0], x_[1]);
+    return x_[1].is_scalar ? with_scalar(name + 's', x_[1].name) : masked(name);
+  }
+
+  Word subtract() {
+    if (const std::optional<Number> known = x_[1].constant)
+      return with_scalar("Adds", c_literal(evaluate({Op::Neg, dtype_}, {*known})));
+    return x_[1].is_scalar && is_float(dtype_) ? with_scalar("Adds", '-' + x_[1].name) : masked("Sub");
+  }
+
+  Word multiply_add() {
+    const std::string operands = fmt::format("{}, {}", own(1), own(2));
+    const Word result = x_[0].is_scalar ? emit("Duplicate", {x_[0].name}) : emit("Move", {own(0)});
+    out().line("Reg::MulDstAdd({}, {}, {});", result.name, operands, mask());
+    return result;
+  }
+
+  Word shift(const std::string& name) {
+    if (const std::optional<Number> bits = x_[1].constant)
+      return with_scalar(name + 's', fmt::format("int16_t{{{}}}", bits->bits));
+    return emit(name, {own(0), code_.view(x_[1], DType::Int32), mask()});
+  }
+
+  Word compare(std::string_view mode, std::string_view mirrored) {
+    if (x_[0].is_scalar) {
+      std::swap(x_[0], x_[1]);
+      mode = mirrored;
+    }
+    const std::string arguments = fmt::format("<{}, CMPMODE::{}>", device_type(x_[0].dtype), mode);
+    return x_[1].is_scalar ? with_scalar("Compares" + arguments, x_[1].name) : masked("Compare" + arguments);
+  }
+
+  Word viewed() {
+    Word word = code_.in_register(x_[0]);
+    word.dtype = dtype_;
+    return word;
+  }
+
+  Word cast() {
+    const DType from = x_[0].dtype;
+    if (!is_float(from) && !is_float(dtype_))
+      fail<InternalError>("a cast from {} is no operation on words", name_of(from));
+    std::string_view trait = is_float(from) ? "TO_INT" : "TO_FLOAT";
+    if (is_half(from) || is_half(dtype_)) trait = is_half(from) ? "WIDEN" : "NARROW";
+    return masked(fmt::format("Cast<{}, {}, kit::{}>", device_type(dtype_), device_type(from), trait));
+  }
+
+  RegisterCode& code_;
+  DType dtype_;
+  Words x_;
+};
+
+std::string RegisterCode::text() const {
+  TextWriter out;
+  for (const auto& [dtype, names] : declared_) {
+    out.line("Reg::{} {};", dtype == DType::Bool ? "MaskReg" : fmt::format("RegTensor<{}>", device_type(dtype)),
+             comma_separated(names, std::identity()));
+  }
+  if (has_all_ || mask_ == "all") out.lines("Reg::MaskReg all = Reg::CreateMask<uint32_t>();");
+  return out.text() + setup_.text() + body_.text();
+}
+
+Word RegisterCode::declare(DType dtype) {
+  const std::string name = fmt::format("{}{}", dtype == DType::Bool ? 'm' : 'v', registers_.size());
+  registers_.emplace(name, dtype);
+  declared_[dtype].push_back(name);
+  return {dtype, name};
+}
+
+Word RegisterCode::lane_numbers() {
+  Word lanes = declare(DType::UInt32);
+  lanes.is_invariant = true;
+  setup_.line("kit::LaneNumbers({});", lanes.name);
+  return lanes;
+}
+
+Words RegisterCode::call(const Function& function, const Words& arguments) {
+  Words values;
+  for (const Instruction& instruction : function.instructions) {
+    Words operands;
+    for (const int operand : instruction.operands()) operands.push_back(values[operand]);
+    if (instruction.op == Op::Param) {
+      values.push_back(arguments[instruction.immediate]);
+    } else if (instruction.op == Op::Constant) {
+      values.push_back(constant_word({instruction.dtype, instruction.immediate}));
+    } else {
+      values.push_back(Step(*this, instruction.dtype, std::move(operands)).write(instruction.op));
+    }
+  }
+  Words results;
+  for (const int result : function.results) results.push_back(values[result]);
+  return results;
+}
+
+Words RegisterCode::select(const Word& condition, const Words& if_set, const Words& if_clear) {
+  Words chosen;
+  for (size_t i = 0; i < if_set.size(); ++i) {
+    // A half has a whole lane, which the mask must move as one.
+    const DType dtype = is_half(if_set[i].dtype) ? DType::UInt32 : if_set[i].dtype;
+    const std::string sources = fmt::format("{}, {}", view(if_set[i], dtype), view(if_clear[i], dtype));
+    body_.line("Reg::Select({}, {}, {});", chosen.emplace_back(declare(dtype)).name, sources, condition.name);
+    chosen.back().dtype = if_set[i].dtype;
+  }
+  return chosen;
+}
+
+Words RegisterCode::gather(const Words& words, const Word& lanes) {
+  Words moved;
+  for (const Word& word : words) {
+    const DType dtype = is_half(word.dtype) ? DType::UInt32 : word.dtype;
+    const std::string sources = fmt::format("{}, {}", view(word, dtype), view(lanes, DType::UInt32));
+    body_.line("Reg::Gather({}, {});", moved.emplace_back(declare(dtype)).name, sources);
+    moved.back().dtype = word.dtype;
+  }
+  return moved;
+}
+
+void RegisterCode::assign(const Words& targets, Words values) {
+  const auto move = [&](const Word& to, const Word& from) {
+    const std::string source = view(from, registers_.at(to.name));
+    if (to.name != from.name) body_.line("Reg::Move({}, {});", to.name, source);
+  };
+  for (size_t i = 0; i < values.size(); ++i) {
+    const auto overwritten = std::span(targets).first(i);
+    if (std::ranges::count(overwritten, values[i].name, &Word::name) == 0) continue;
+    const Word kept = declare(registers_.at(targets[i].name));
+    move(kept, std::exchange(values[i], kept));
+  }
+  for (size_t i = 0; i < values.size(); ++i) move(targets[i], values[i]);
+}
+
+std::string RegisterCode::view(const Word& word, DType dtype) {
+  const std::string name = in_register(word).name;
+  return registers_.at(name) == dtype ? name : fmt::format("(Reg::RegTensor<{}>&){}", device_type(dtype), name);
+}
+
+Word RegisterCode::in_register(const Word& word) {
+  if (!word.is_scalar) return word;
+  const auto [entry, is_new] = duplicates_.emplace(std::pair(word.dtype, word.name), word);
+  if (!is_new) return entry->second;
+  const std::string name = declare(is_half(word.dtype) ? DType::UInt32 : word.dtype).name;
+  if (word.dtype == DType::Bool) {
+    setup_.line("{} = Reg::CreateMask<uint32_t, Reg::MaskPattern::{}>();", name, word.name == "true" ? "ALL" : "ALLF");
+  } else {
+    (word.is_invariant ? setup_ : body_).line("Reg::Duplicate({}, {});", name, word.name);
+  }
+  return entry->second = {word.dtype, name, false, word.is_invariant};
+}
+
+std::string RegisterCode::all() {
+  has_all_ = true;
+  return "all";
+}
+
+}  // namespace tilefold::ascend

@@ -1,0 +1,219 @@
+#include "backend/ascend/codegen/tiling_source.h"
+
+#include <algorithm>
+#include <set>
+
+#include "backend/source/c_printer.h"
+#include "scalar/promotion.h"
+#include "support/sequence.h"
+
+namespace tilefold::ascend {
+namespace {
+
+/// Puts the geometry's factors in place of the extents, and leaves out multiplications by 1.
+Function in_factors(const Function& scalars, const Geometry& geometry) {
+  Builder builder;
+  Values arguments =
+      builder.params(slice(scalars.params, 0, std::ssize(scalars.params) - std::ssize(geometry.extents)));
+  const Values factors = builder.params(std::vector(geometry.factors.size(), DType::Int64));
+  const Number one{DType::Int64, 1};
+  const auto times = [&](Value a, Value b) {
+    if (a.constant() == one) return b;
+    return b.constant() == one ? a : a * b;
+  };
+  for (const auto& [coefficient, extents] : geometry.extents) {
+    arguments.push_back(builder.constant(Number::from_signed(DType::Int64, coefficient)));
+    for (const size_t factor : extents) arguments.back() = times(arguments.back(), factors[factor]);
+  }
+  Values values;
+  for (const Instruction& instruction : scalars.instructions) {
+    Values x;
+    for (const int operand : instruction.operands()) x.push_back(values[operand]);
+    if (x.empty()) {
+      values.push_back(instruction.op == Op::Param ? arguments[instruction.immediate]
+                                                   : builder.constant({instruction.dtype, instruction.immediate}));
+    } else {
+      values.push_back(instruction.op == Op::Mul ? times(x[0], x[1])
+                                                 : builder.apply(instruction.op, x, instruction.dtype));
+    }
+  }
+  Values results;
+  for (const int result : scalars.results) results.push_back(values[result]);
+  return builder.finish(results);
+}
+
+std::string planes(const PlaneCounts& counts) {
+  return fmt::format("{{{}, {}, {}}}", counts.copied, counts.computed, counts.narrowest_bytes);
+}
+
+std::string needs_text(const BindingNeeds& needs) {
+  const std::span layouts(std::begin(needs.layouts), std::ranges::find(needs.layouts, 0U));
+  return fmt::format("{{/*is_bound=*/{}, /*batch_rank=*/{}, /*planes=*/{}, /*layouts=*/{{{}}}}}", needs.is_bound,
+                     needs.batch_rank, planes(needs.planes),
+                     comma_separated(layouts, [](uint32_t axes) { return fmt::format("{:#b}", axes); }));
+}
+
+std::string needs_text(const StageNeeds& needs) {
+  constexpr std::array kForms = {"Map", "Fold", "Scan", "Resident"};
+  return fmt::format(
+      "{{StageNeeds::Form::{}, /*is_sequential=*/{}, /*element_operands=*/{}, /*elements=*/{}, /*outputs=*/{}, "
+      "/*state_planes=*/{}, /*item_bytes=*/{}, /*streams=*/{}, /*operations=*/{}}}",
+      kForms[static_cast<size_t>(needs.form)], needs.is_sequential, needs.element_operands, planes(needs.elements),
+      planes(needs.outputs), needs.state_planes, needs.item_bytes, needs.streams, needs.operations);
+}
+
+/// Writes the host functions of one instance.
+class TilingWriter {
+ public:
+  TilingWriter(const Operator& op, const Instance& instance)
+      : op_(op),
+        instance_(instance),
+        geometry_(instance.geometry),
+        inputs_(std::ssize(op.inputs)),
+        arrays_(inputs_ + std::ssize(op.outputs)) {}
+
+  std::string write() const {
+    const std::string suffix = camel_case(name_of(instance_.dtype()));
+    TextWriter out;
+    out.block(fmt::format("inline void InferShapes{}(kit::Call& call, Arguments& args)", suffix),
+              [&] { write_shapes(out); });
+    out.lines("\n");
+    out.block(
+        fmt::format("inline void Tile{}([[maybe_unused]] kit::Call& call, const Arguments& args, Planner& planner)",
+                    suffix),
+        [&] {
+          TextWriter body;
+          write_checks(body);
+          write_stages(body);
+          out.lines(used_declarations(body.text()) + body.text());
+        });
+    return out.text() + '\n';
+  }
+
+ private:
+  std::string used_declarations(const std::string& body) const {
+    TextWriter out;
+    for (const auto& [name, declaration] : geometry_.declarations) {
+      if (body.find(name) != std::string::npos) out.lines(declaration);
+    }
+    return out.text();
+  }
+
+  void write_shapes(TextWriter& out) const {
+    TextWriter body;
+    for (int64_t i = 0; i < arrays_; ++i) {
+      const std::string rest = fmt::format("{}, {}", kit_dtype(instance_.buffers()[i].spec.dtype), geometry_.shapes[i]);
+      if (i < inputs_) body.line("call.{}(args.inputs[{}], {});", geometry_.axes ? "ExpectExtents" : "Expect", i, rest);
+      if (i >= inputs_) body.line("call.Set(args.outputs[{}], {});", i - inputs_, rest);
+    }
+    std::set<std::string> written;
+    for (const auto& [holds, otherwise] : geometry_.conditions) {
+      if (written.insert(holds).second)
+        body.line("call.Require({}, args.inputs[0].name, {});", holds, c_string(otherwise));
+    }
+    out.lines(used_declarations(body.text()) + body.text());
+  }
+
+  std::vector<std::string> scalars(const Function& function, TextWriter& out) const {
+    std::vector<std::string> arguments;
+    arguments.reserve(op_.attributes.size());
+    for (const auto& [name, value] : op_.attributes)
+      arguments.push_back(name.empty() ? c_literal(value) : fmt::format("args.{}Attr", name));
+    return print_c(in_factors(function, geometry_), concat(arguments, geometry_.factors), out);
+  }
+
+  void write_checks(TextWriter& out) const {
+    const Program& program = instance_.open.program.streaming;
+    std::vector<int64_t> places;
+    places.reserve(program.checks.size());
+    for (const ScalarCheck& check : program.checks) places.push_back(check.value);
+    const std::vector<std::string> holds = scalars(program.scalars.with_results(places), out);
+    for (size_t i = 0; i < holds.size(); ++i)
+      out.line("call.Require({}, \"attributes\", {});", holds[i],
+               c_string((program.checks[i].culprit ? "a number " : "") + program.checks[i].message));
+  }
+
+  void write_stages(TextWriter& out) const {
+    for (int64_t i = arrays_; i < std::ssize(instance_.buffers()); ++i) {
+      const auto is_kept = [&](const DeviceStage& stage) { return stage.custom && stage.custom->kept.contains(i); };
+      if (std::ranges::any_of(instance_.open.program.stages, is_kept)) continue;
+      out.line("const int64_t temporary{} = planner.Reserve({}, {});", i - arrays_,
+               kit_dtype(instance_.buffers()[i].spec.dtype), geometry_.shapes[i]);
+    }
+    const std::vector<const DeviceStage*> stages = all_stages(instance_.open.program);
+    for (size_t i = 0; i < stages.size(); ++i) {
+      TextWriter body;
+      write_stage(body, *stages[i], geometry_.spaces[i]);
+      out.lines(filled("{\n  // @NAME@\n  @BODY@\n}", {{"NAME", stages[i]->name}, {"BODY", body.text()}}));
+    }
+    out.lines("planner.Finish(args.outputs);");
+  }
+
+  void write_stage(TextWriter& out, const DeviceStage& stage, const Geometry::Space& space) const {
+    out.line("StageSpace stage({}, {});", space.shape, space.reduced);
+    for (size_t i = 0; i < stage.operands.size(); ++i) {
+      const int64_t buffer = stage.operands[i].buffer;
+      std::string offset = space.offsets[i];
+      if (buffer >= arrays_)
+        offset = fmt::format("temporary{}{}", buffer - arrays_, offset == "0" ? "" : " + " + space.offsets[i]);
+      if (buffer >= 0 && buffer < inputs_ && op_.inputs[buffer].fill)
+        offset = fmt::format("args.inputs[{}].isAbsent ? kit::ABSENT : {}", buffer, offset);
+      out.line("stage.Add{}({}{});", buffer == Operand::kIndex ? "Index" : "", space.strides[i],
+               offset == "0" ? "" : ", " + offset);
+    }
+    const std::vector<DType> words = stage.scalars.result_dtypes();
+    const std::vector<std::string> values = scalars(stage.scalars, out);
+    for (size_t i = 0; i < values.size(); ++i)
+      out.line("stage.scalars[{}].{}32 = {};", i, name_of(words[i])[0], values[i]);
+    if (stage.custom) return out.line("planner.Bind(stage, {});", needs_text(stage.binding_needs()));
+    out.line("planner.{}(stage, {});", stage.form == DeviceStage::Form::Resident ? "Offer" : "Add",
+             needs_text(stage.needs()));
+  }
+
+  const Operator& op_;
+  const Instance& instance_;
+  const Geometry& geometry_;
+  int64_t inputs_;
+  int64_t arrays_;
+};
+
+std::string tensors_text(const std::vector<std::string>& names) {
+  return comma_separated(names, [](const std::string& name) { return fmt::format("{{\"{}\"}}", name); });
+}
+
+}  // namespace
+
+std::string kit_dtype(DType dtype) { return "kit::DType::" + upper_case(name_of(dtype)); }
+
+std::string tiling_source(const Operator& op, const std::string& kernel_folder) {
+  TextWriter members;
+  members.line("kit::Tensor inputs[{}] = {{{}}};", op.inputs.size(),
+               tensors_text(slice(op.array_names(), 0, std::ssize(op.inputs))));
+  members.line("kit::Tensor outputs[{}] = {{{}}};", op.outputs.size(), tensors_text(op.outputs));
+  size_t output = op.outputs.size() - op.first().graph.output_checks().size();
+  for (const std::string& message : op.first().graph.output_checks())
+    members.line("// Where {} is false, the results mean nothing: {}.", op.outputs[output++], c_string(message));
+  for (const auto& [name, value] : op.attributes) {
+    if (!name.empty()) members.line("{} {}Attr = {};", c_type(value.dtype), name, c_literal(value));
+  }
+
+  std::string instances;
+  TextWriter shapes;
+  TextWriter tiles;
+  for (const Instance& instance : op.instances) {
+    instances += TilingWriter(op, instance).write();
+    const std::string condition = "args.inputs[0].dtype == " + kit_dtype(instance.dtype());
+    shapes.line("if ({}) return InferShapes{}(call, args);", condition, camel_case(name_of(instance.dtype())));
+    tiles.line("if ({}) Tile{}(call, args, planner);", condition, camel_case(name_of(instance.dtype())));
+  }
+  return from_template(
+      op, "tiling.h",
+      {{"KERNEL_FOLDER", kernel_folder},
+       {"ARGUMENTS", members.text()},
+       {"INSTANCES", instances},
+       {"SHAPES", shapes.text()},
+       {"TILES", tiles.text()},
+       {"DTYPES", comma_separated(op.instances, [](const Instance& x) { return name_of(x.dtype()); })}});
+}
+
+}  // namespace tilefold::ascend

@@ -1,0 +1,138 @@
+// Tiles a custom operation for a device, and binds it to sub-blocks. Freestanding, like the rest of the planner.
+
+#pragma once
+
+#include "backend/ascend/plan/device_plan.h"
+
+// NOLINTBEGIN(modernize-avoid-c-arrays): the freestanding library has no more.
+namespace tilefold {
+
+constexpr int kMaxLayouts = 32;
+
+/// What a custom operation and the element-wise steps around it need, whatever their shape.
+struct BindingNeeds {
+  bool is_bound = true;  ///< If not, sub-block 0 takes it all.
+  int batch_rank = 0;
+  PlaneCounts planes;
+  /// A bit for each axis that an array of the tile has. It is row-major in its plane, with rows that start on a block.
+  uint32_t layouts[kMaxLayouts] = {};
+};
+
+/// One parallel axis is cut. A *row* is one point of it and of the parallel axes before it. The rows are dealt evenly
+/// to the cores, whose number is a multiple of `sub_blocks`, and each walks its own in tiles.
+///
+/// In its TilingData, the A loops count rows, and `row_pitch` is what the length of each layout's rows is a multiple
+/// of.
+class BindingPlanner {
+ public:
+  /// It refers to all three. `space.reduced` has the axes that a tile takes whole.
+  BindingPlanner(const StridedSpace& space, const BindingNeeds& needs, const DeviceLimits& limits)
+      : space_(space),
+        needs_(needs),
+        limits_(limits),
+        alignment_(solver::chunks_in(limits.block_bytes, needs.planes.narrowest_bytes)) {}
+
+  /// The outermost axis at which there is something to share and a row fits. The body sees no batch axis.
+  StagePlan plan() const {
+    int cut = needs_.batch_rank - 1;
+    for (int axis = needs_.batch_rank; axis < space_.rank; ++axis) {
+      if (space_.is_reduced(axis)) continue;
+      if (cut >= needs_.batch_rank && rows_at(cut) > 1 && fits(cut, 1, 1)) break;
+      cut = axis;
+    }
+    const int64_t rows = rows_at(cut);
+    const int64_t cores = cores_for(cut);
+    const int64_t wanted = cut < needs_.batch_rank ? 1
+                                                   : solver::smaller(solver::chunks_in(rows, cores),
+                                                                     solver::larger(space_.extents[cut], 1));
+    // Buffers are doubled if a core has a next tile to copy in while it computes.
+    const bool is_one_tile = wanted * cores >= rows && fits(cut, wanted, 1);
+    const int64_t copies = !is_one_tile && fits(cut, 1, 2) ? 2 : 1;
+
+    StagePlan plan{fits(cut, 1, 1) ? StagePlan::Outcome::Planned : StagePlan::Outcome::NoRoom, {}};
+    TilingData& data = plan.data;
+    data.a_total = data.a_loop_cnt_total = rows;
+    data.a_split_idx = cut;
+    data.a_ub_factor = largest_factor(cut, wanted, copies);
+    data.r_loop_cnt_total = 1;
+    data.row_pitch = alignment_;
+    data.buffer_num = copies;
+    data.pre_buf_size = plane_bytes(cut, data.a_ub_factor);
+    data.post_buf_size = limits_.block_bytes;
+    deal_to_cores(data, cores);
+    plan.element_bytes = planes(copies) * data.pre_buf_size;
+    return plan;
+  }
+
+ private:
+  /// Beyond the first block, a core is used only if it gets this many elements.
+  static constexpr int64_t kMinCoreElements = 2048;
+  /// More than any local memory holds, and little enough not to overflow.
+  static constexpr int64_t kTooManyWords = int64_t{1} << 40;
+
+  int64_t rows_at(int cut) const {
+    int64_t rows = 1;
+    for (int axis = 0; axis <= cut; ++axis) rows *= space_.is_reduced(axis) ? 1 : space_.extents[axis];
+    return rows;
+  }
+
+  int64_t cores_for(int cut) const {
+    if (!needs_.is_bound) return 1;
+    int64_t row_elements = 1;
+    int64_t least_rows = 1;
+    for (const uint32_t layout : needs_.layouts) {
+      row_elements = solver::larger(row_elements, words_of(layout, cut, 1, 1));
+      // Where rows are the lanes of a vector, fewer than fill one take as long.
+      if (cut >= 0 && layout >> cut == 1) least_rows = limits_.vector_bytes / kWordBytes;
+    }
+    const int64_t rows = rows_at(cut);
+    const int64_t busy = rows / solver::larger(least_rows, solver::chunks_in(kMinCoreElements, row_elements));
+    const int64_t blocks = solver::larger(solver::smaller(busy, limits_.cores) / limits_.sub_blocks, 1);
+    return solver::larger(solver::smaller(solver::smaller(blocks * limits_.sub_blocks, limits_.cores), rows), 1);
+  }
+
+  int64_t words_of(uint32_t layout, int cut, int64_t factor, int64_t alignment) const {
+    int64_t words = 1;
+    for (int axis = 0; axis < space_.rank; ++axis) {
+      if ((layout >> axis & 1U) == 0) continue;
+      const bool is_whole = axis > cut || space_.is_reduced(axis);
+      const int64_t part = axis == cut ? factor : 1;
+      int64_t size = solver::larger(is_whole ? space_.extents[axis] : part, 1);
+      if (layout >> axis == 1) size = solver::rounded_up(size, alignment);
+      words = size > kTooManyWords / words ? kTooManyWords : words * size;
+    }
+    return words;
+  }
+
+  int64_t plane_bytes(int cut, int64_t factor) const {
+    int64_t words = 1;
+    for (const uint32_t layout : needs_.layouts)
+      words = solver::larger(words, words_of(layout, cut, factor, alignment_));
+    return solver::rounded_up(words * kWordBytes, limits_.vector_bytes);
+  }
+
+  int64_t planes(int64_t copies) const { return copies * needs_.planes.copied + needs_.planes.computed; }
+
+  /// A vector is kept free, since a load reads a whole one even at the end of the last buffer.
+  bool fits(int cut, int64_t factor, int64_t copies) const {
+    return planes(copies) * plane_bytes(cut, factor) <= limits_.local_bytes - limits_.vector_bytes;
+  }
+
+  int64_t largest_factor(int cut, int64_t most, int64_t copies) const {
+    int64_t least = 1;
+    while (least < most) {
+      const int64_t middle = most - (most - least) / 2;
+      const bool has_room = fits(cut, middle, copies);
+      (has_room ? least : most) = has_room ? middle : middle - 1;
+    }
+    return least;
+  }
+
+  const StridedSpace& space_;
+  const BindingNeeds& needs_;
+  const DeviceLimits& limits_;
+  int64_t alignment_;
+};
+
+}  // namespace tilefold
+// NOLINTEND(modernize-avoid-c-arrays)

@@ -1,0 +1,202 @@
+// What a tile costs a processor that copies it into local memory. Freestanding, like the solver.
+
+#pragma once
+
+#include "backend/plan/tile_space.h"
+
+namespace tilefold {
+
+// In cycles of one core. The rate is that of CANN's platform files; the rest are estimates that no device has checked.
+constexpr double kDeviceBytesPerCycle = 31;
+constexpr double kDeviceCopyCycles = 400;
+constexpr double kDeviceBurstCycles = 1;
+constexpr double kDeviceBarrierCycles = 1500;
+constexpr double kDeviceCoreStartCycles = 0.5;
+
+/// Those estimates are not to be trusted so far as to leave over a quarter of the cores idle on a large array.
+constexpr double idle_penalty(int64_t elements, int64_t used_cores, int64_t cores) {
+  constexpr int64_t kManyElementsPerCore = 1 << 18;
+  return elements / cores >= kManyElementsPerCore && 4 * used_cores < 3 * cores ? 4 : 1;
+}
+
+/// The numbers of a Platform.
+struct DeviceLimits {
+  int64_t cores = 1;
+  int64_t local_bytes = 0;
+  int64_t tree_bytes = 0;
+  int64_t block_bytes = 1;
+  int64_t cache_line_bytes = 1;
+  int64_t vector_bytes = 1;
+  int64_t max_bursts = 0;
+  int64_t sub_blocks = 1;
+};
+
+/// What a tile of a stage needs.
+struct DeviceNeeds {
+  int64_t item_bytes = 4;       ///< Of the first operand.
+  int64_t narrowest_bytes = 4;  ///< Of the operands whose rows are padded to whole blocks.
+  int64_t width_bytes = 4;      ///< Of an element in local memory.
+  int64_t pre_buffers = 0;      ///< Each of a tile's elements.
+  int64_t post_buffers = 0;     ///< Each of its outputs.
+  int64_t state_bytes = 0;      ///< 0 for a stage that has no tree and no Group.
+  int64_t streams = 1;          ///< The arrays that are copied for each tile.
+  int64_t operations = 1;       ///< For each element.
+  /// One operand is contiguous along the last A axis, and another along the last R axis.
+  bool is_crosswise = false;
+  /// Combining two chunks before either is reduced saves a level of the tree.
+  bool pairs_chunks = true;
+  bool takes_all_of_r = false;
+  bool takes_one_a_axis = false;
+};
+
+/// The Base and Group templates, over at most nine axes.
+class DeviceModel {
+ public:
+  /// It refers to `extents`. If `block_length` is not 0, it is the tile's size along the R axis `run_axis`.
+  DeviceModel(const int64_t* extents, int rank, const DeviceLimits& limits, const DeviceNeeds& needs, int run_axis = 0,
+              int64_t block_length = 0)
+      : space_(extents, rank),
+        limits_(limits),
+        needs_(needs),
+        granule_(solver::chunks_in(limits.block_bytes, needs.narrowest_bytes)),
+        elements_(extents[0] * space_.inner_size(0) * extents[1] * space_.inner_size(1)),
+        variables_(space_.variables(limits.cores)) {
+    for (int64_t rest = extents[1] * space_.inner_size(1) - (needs.pairs_chunks ? 1 : 0); rest > 1; rest /= 2)
+      ++tree_levels_;
+    solver::Variable& tail = variables_.slots[rank - 1];
+    align(tail, granule_);
+    // A scan's carry goes from one run to the next, so a tile has a part of only one.
+    for (int axis = 1; axis < run_axis; axis += 2) variables_.slots[axis].most = 1;
+    if (block_length > 0) variables_.slots[run_axis].least = variables_.slots[run_axis].most = block_length;
+    for (int axis = 1; axis < rank && needs.takes_all_of_r; axis += 2) variables_.slots[axis].least = extents[axis];
+    for (int axis = 0; axis < rank - 2 && needs.takes_one_a_axis; axis += 2) variables_.slots[axis].most = 1;
+    if (needs.is_crosswise) variables_.slots[rank - 2].order = tail.order = 0;
+
+    const int64_t line = solver::chunks_in(limits.cache_line_bytes, needs.item_bytes);
+    space_.add_reorder_rule(variables_, extents[space_.innermost(kReduced)], line,
+                            limits.vector_bytes / needs.item_bytes);
+    // A deep tree of large states may need more than is set aside for it.
+    limits_.tree_bytes = solver::larger(limits.tree_bytes, tree_bytes(solver::Solver(*this).smallest()));
+    if (space_.innermost(kKept) != rank - 1) return;
+    // If the tree has room for few blocks of columns, parts of a block give the choice that an even load needs.
+    if (4 * tree_bytes(solver::Solver(*this).smallest()) > limits_.tree_bytes)
+      align(tail, solver::chunks_in(granule_, 4));
+    // A long tail keeps its bursts a cache line long, if there is room and the cores have work enough.
+    if (tail.most / limits.cores < line) return;
+    const int64_t shortest = tail.least;
+    tail.least = solver::rounded_up(line, granule_);
+    if (!fits(solver::Solver(*this).smallest())) tail.least = shortest;
+  }
+
+  const DeviceLimits& limits() const { return limits_; }
+  const solver::Variables& variables() const { return variables_; }
+
+  bool fits(const solver::Point& tile) const {
+    if (limits_.max_bursts > 0 && tile[space_.rank() - 2] > limits_.max_bursts) return false;
+    // Sizes are compared as floats first, since their product may overflow.
+    const double elements =
+        static_cast<double>(space_.size(tile, kKept)) * static_cast<double>(space_.size(tile, kReduced));
+    if (elements > static_cast<double>(limits_.local_bytes)) return false;
+    return buffer_bytes(tile) + limits_.tree_bytes <= limits_.local_bytes && tree_bytes(tile) <= limits_.tree_bytes;
+  }
+
+  double cost(const solver::Point& tile) const {
+    const int64_t a_loops = space_.loop_count(tile, kKept);
+    const int64_t r_loops = space_.loop_count(tile, kReduced);
+    const int64_t groups = group_count(tile, a_loops, r_loops);
+    const double outputs = kDeviceCopyCycles + static_cast<double>(post_bytes(tile)) / kDeviceBytesPerCycle;
+    const double chunk = static_cast<double>(solver::chunks_in(r_loops, groups)) * tile_cycles(tile) + outputs;
+    const int64_t cores = solver::smaller(a_loops * groups, limits_.cores);
+    const int64_t partial_bytes = groups * unit(tile, kKept) * needs_.state_bytes;
+    const double merging =
+        groups == 1 ? 0 : kDeviceBarrierCycles + outputs + static_cast<double>(partial_bytes) / kDeviceBytesPerCycle;
+    const double cycles = static_cast<double>(solver::chunks_in(a_loops, limits_.cores)) * chunk + merging +
+                          static_cast<double>(cores) * kDeviceCoreStartCycles;
+    return cycles * idle_penalty(elements_, cores, limits_.cores);
+  }
+
+  /// `r_group_cnt` is 0 for Base.
+  TilingData describe(const solver::Point& tile) const {
+    TilingData data = space_.describe(tile);
+    const int last = space_.rank() - 1;
+    const int64_t padded_tail = solver::rounded_up(tile[last], granule_);
+    if (data.r_split_idx == last) {
+      data.r_ub_factor_align = padded_tail;
+    } else if (data.a_split_idx != last) {
+      int64_t& inner = last % 2 == kKept ? data.inner_a_prod_align : data.inner_r_prod_align;
+      inner = inner / tile[last] * padded_tail;
+    }
+    data.row_pitch = padded_tail;
+    data.pre_buf_size = pre_bytes(tile);
+    data.post_buf_size = post_bytes(tile);
+    data.cache_buf_ub_size = limits_.tree_bytes;
+    deal_to_cores(data, limits_.cores);
+    if (const int64_t groups = group_count(tile, data.a_loop_cnt_total, data.r_loop_cnt_total); groups > 1) {
+      data.r_group_cnt = groups;
+      data.used_core_num = groups * data.a_loop_cnt_total;
+    }
+    return data;
+  }
+
+  int64_t buffer_bytes(const solver::Point& tile) const {
+    return needs_.pre_buffers * pre_bytes(tile) + needs_.post_buffers * post_bytes(tile);
+  }
+
+  /// The tree is counted at its deepest, so that a larger tile never fits better.
+  int64_t tree_bytes(const solver::Point& tile) const {
+    return tree_levels_ * solver::rounded_up(unit(tile, kKept), solver::chunks_in(limits_.block_bytes, 4)) *
+           needs_.state_bytes;
+  }
+
+ private:
+  /// With the last axis padded to whole blocks.
+  int64_t unit(const solver::Point& tile, int kind) const {
+    const int last = space_.rank() - 1;
+    int64_t points = last % 2 == kind ? solver::rounded_up(tile[last], granule_) : 1;
+    for (int axis = kind; axis < last; axis += 2) points *= tile[axis];
+    return points;
+  }
+
+  int64_t pre_bytes(const solver::Point& tile) const {
+    return unit(tile, kKept) * unit(tile, kReduced) * needs_.width_bytes;
+  }
+  int64_t post_bytes(const solver::Point& tile) const {
+    return solver::rounded_up(unit(tile, kKept) * needs_.width_bytes, limits_.block_bytes);
+  }
+
+  /// Every A chunk gets as many cores, and all must run at once to meet at the barrier. The second phase loads each
+  /// group's partial states as a row of one buffer.
+  int64_t group_count(const solver::Point& tile, int64_t a_loops, int64_t r_loops) const {
+    if (needs_.state_bytes == 0 || a_loops > limits_.cores / 2 || r_loops < 2) return 1;
+    const int64_t busy = solver::chunks_in(a_loops * r_loops, solver::chunks_in(a_loops * r_loops, limits_.cores));
+    const int64_t groups = solver::smaller(solver::chunks_in(busy, a_loops), limits_.cores / a_loops);
+    return solver::larger(solver::smaller(groups, pre_bytes(tile) / post_bytes(tile)), 1);
+  }
+
+  double tile_cycles(const solver::Point& tile) const {
+    const int last = space_.rank() - 1;
+    const auto elements = static_cast<double>(space_.size(tile, kKept) * space_.size(tile, kReduced));
+    // Each stretch of memory wastes half a cache line at either end.
+    int64_t stretch = tile[last];
+    for (int axis = last; axis > 0 && tile[axis] == space_.extent(axis); --axis) stretch *= tile[axis - 1];
+    double stretches = elements / static_cast<double>(stretch);
+    if (needs_.is_crosswise) stretches = (stretches + elements / static_cast<double>(tile[last - 1])) / 2;
+    const double bytes =
+        elements * static_cast<double>(needs_.item_bytes) + stretches * static_cast<double>(limits_.cache_line_bytes);
+    const double copy = kDeviceCopyCycles + bytes / kDeviceBytesPerCycle +
+                        elements / static_cast<double>(tile[last]) * kDeviceBurstCycles;
+    const int64_t vectors =
+        unit(tile, 1 - last % 2) * solver::chunks_in(unit(tile, last % 2) * needs_.width_bytes, limits_.vector_bytes);
+    return static_cast<double>(needs_.streams) * copy + static_cast<double>(vectors * needs_.operations);
+  }
+
+  TileSpace space_;
+  DeviceLimits limits_;
+  DeviceNeeds needs_;
+  int64_t granule_;
+  int64_t elements_;
+  int64_t tree_levels_ = 1;
+  solver::Variables variables_;
+};
+
+}  // namespace tilefold

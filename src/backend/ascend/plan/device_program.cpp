@@ -1,0 +1,76 @@
+#include "backend/ascend/plan/device_program.h"
+
+#include "backend/ascend/plan/device_lowering.h"
+#include "support/fail.h"
+
+namespace tilefold {
+namespace {
+
+void add_stages(const Kernel& kernel, const Platform& platform, DeviceProgram& program) {
+  if (const Stage& first = *kernel.stages[0]; first.is_series())
+    fail<TypeError>("Ascend does not support {}: {}", first.window ? "moving windows" : "groups", first.name);
+  size_t next = 0;
+  const auto add_up_to = [&](size_t end) {
+    for (; next < end; ++next)
+      program.stages.push_back(device_stage(program.streaming, *kernel.stages[next], platform));
+  };
+  for (size_t i = 0; i < kernel.stages.size(); ++i) {
+    if (!kernel.stages[i]->custom) continue;
+    const CustomRun run = custom_run(kernel, i, next);
+    add_up_to(run.first);
+    program.stages.push_back(device_stage(program.streaming, run, platform));
+    next += run.members.size();
+  }
+  add_up_to(kernel.stages.size());
+}
+
+}  // namespace
+
+DeviceProgram device_program(const Graph& traced, const Binding& binding, const Platform& platform,
+                             FusionLimits limits) {
+  const Graph graph = traced.with_checks_as_outputs();
+  std::vector<Spec> results;
+  for (const Term& output : graph.outputs()) results.emplace_back(output.dtype, binding[output].shape);
+  std::vector<const Spec*> outs;
+  outs.reserve(results.size());
+  for (const Spec& result : results) outs.push_back(&result);
+
+  DeviceProgram program;
+  limits.rescues = false;
+  limits.kept_bytes = 0;
+  program.streaming = fuse_graph(graph, binding, outs, limits);
+  for (const Kernel& kernel : program.streaming.kernels) add_stages(kernel, platform, program);
+  if (program.stages.size() == 1 || !graph.custom_operations().empty()) return program;
+  limits.kept_bytes = int64_t{1} << 60;
+  program.keeping = fuse_graph(graph, binding, outs, limits);
+  program.resident = resident_stage(program.keeping, platform);
+  return program;
+}
+
+DeviceTilings tile_program(const DeviceProgram& program, const Platform& platform,
+                           std::optional<int64_t> block_length) {
+  DeviceTilings tilings;
+  double cycles = 0;
+  for (const DeviceStage& stage : program.stages)
+    cycles += tilings.stages.emplace_back(tile_for_device(stage, platform, block_length)).plan.cycles;
+  if (!program.resident) return tilings;
+  const DeviceTiling resident = try_tiling(*program.resident, platform);
+  if (prefers_resident(resident.plan, cycles, static_cast<int>(program.stages.size()))) tilings.resident = resident;
+  return tilings;
+}
+
+FittedProgram fit_program(const Graph& graph, const Binding& binding, const Platform& platform,
+                          std::optional<int64_t> block_length) {
+  const auto attempt = [&](const FusionLimits& limits) {
+    FittedProgram fitted{limits, device_program(graph, binding, platform, limits)};
+    fitted.tilings = tile_program(fitted.program, platform, block_length);
+    return fitted;
+  };
+  try {
+    return attempt({});
+  } catch (const NoRoom&) {
+    return attempt({.state_scalars = 1});
+  }
+}
+
+}  // namespace tilefold

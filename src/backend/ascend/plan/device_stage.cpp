@@ -1,0 +1,57 @@
+#include "backend/ascend/plan/device_stage.h"
+
+#include <algorithm>
+#include <set>
+
+#include "graph/custom_definition.h"
+#include "support/sequence.h"
+
+namespace tilefold {
+
+int64_t WordReduction::planes() const {
+  int64_t count = 0;
+  for (const WordMonoid& monoid : monoids) count += std::ssize(monoid.identity);
+  return count;
+}
+
+StageNeeds DeviceStage::needs() const {
+  StageNeeds needs{.form = form,
+                   .is_sequential = is_sequential,
+                   .elements = {planes_of(Area::In) + planes_of(Area::Out),
+                                planes_of(Area::Work) + planes_of(Area::States) + planes_of(Area::Pair)},
+                   .outputs = {planes_of(Area::PostIn) + planes_of(Area::PostOut), planes_of(Area::PostWork)},
+                   .state_planes = planes_of(Area::Root),
+                   .item_bytes = operands.empty() ? kWordBytes : bytes_of(operands[0].place.dtype),
+                   .streams = 0};
+  for (const DeviceOperand& operand : operands) {
+    const bool is_element = operand.place.area <= Area::Out;
+    int64_t& narrowest = (is_element ? needs.elements : needs.outputs).narrowest_bytes;
+    narrowest = std::min(narrowest, bytes_of(operand.place.dtype));
+    if (is_element) ++needs.element_operands;
+    if (operand.buffer != Operand::kIndex && (is_element || form == Form::Map)) ++needs.streams;
+  }
+  // With the loads and stores, since each chain goes through local memory.
+  for (const VectorCall& call : concat(before, after)) {
+    if (!call.is_on_outputs || form == Form::Map)
+      needs.operations += std::ssize(call.body.instructions) + std::ssize(call.results);
+  }
+  for (const WordReduction& reduction : reductions) {
+    for (const WordMonoid& monoid : reduction.monoids) needs.operations += std::ssize(monoid.combine.instructions);
+  }
+  return needs;
+}
+
+BindingNeeds DeviceStage::binding_needs() const {
+  const CustomCall& call = *custom->call;
+  BindingNeeds binding{!call.runs_whole(), static_cast<int>(call.use->batch_rank), needs().elements};
+  std::set<uint32_t> layouts;
+  for (const CustomUse::Argument& argument : call.use->arguments) {
+    if (argument.axes.none()) continue;
+    layouts.insert(argument.axes.to_ulong());
+    binding.planes.narrowest_bytes = std::min(binding.planes.narrowest_bytes, bytes_of(argument.dtype));
+  }
+  std::ranges::copy(layouts, binding.layouts);
+  return binding;
+}
+
+}  // namespace tilefold

@@ -1,0 +1,111 @@
+#include "backend/ascend/codegen/kernel_source.h"
+#include "backend/ascend/codegen/register_code.h"
+#include "backend/ascend/codegen/tiling_source.h"
+#include "backend/ascend/project/projects.h"
+#include "backend/source/c_printer.h"
+#include "backend/source/reference_source.h"
+#include "support/fail.h"
+
+namespace tilefold::ascend {
+namespace {
+
+std::string input_dtypes(const Instance& instance) {
+  return comma_separated(instance.open.binding.inputs(), [](const Spec& input) { return kit_dtype(input.dtype); });
+}
+
+SourceFiles launchable_files(const Operator& op, std::initializer_list<std::string_view> extras) {
+  const std::vector<std::string> arrays = op.array_names();
+  const auto each = [&](std::string_view before, std::string_view after) {
+    return comma_separated(arrays, [&](const std::string& name) { return fmt::format("{}{}{}", before, name, after); });
+  };
+  TextWriter launches;
+  bool has_stages = false;
+  for (const Instance& instance : op.instances) {
+    launches.line("if (args.inputs[0].dtype == {}) LaunchFor<{}>(plan, arrays, workspace, stream);",
+                  kit_dtype(instance.dtype()), device_type(instance.dtype()));
+    has_stages = has_stages || instance.open.program.stages.size() > 1;
+  }
+  const auto address = [&](const std::string& name) { return fmt::format("arrays[{}]", &name - arrays.data()); };
+
+  SourceFiles files = carried_files("tilefold/", extras);
+  files[op.name + "_tiling_data.h"] = tiling_data_source(op);
+  files[op.name + "_tiling.h"] = tiling_source(op, "");
+  files[op.name + "_kernel.h"] = kernel_source(op);
+  files.merge(bodies_of(op).files());
+  files[op.name + ".h"] = from_template(op, "direct/launch.h", {{"ARRAYS", each("", "")}});
+  files[op.name + ".asc"] = from_template(
+      op, "direct/launch.asc",
+      {{"BASE_QUALIFIERS", has_stages ? "__schedmode__(1) __global__ __mix__(0, 1)" : "__global__ __vector__"},
+       {"PARAMS", each("GM_ADDR ", "Gm") + ", GM_ADDR workspace"},
+       {"TENSORS", each("", "Gm") + ", workspace"},
+       {"ADDRESSES", comma_separated(arrays, address)},
+       {"LAUNCHES", launches.text()}});
+  return files;
+}
+
+/// In terms of the program's arguments.
+std::string input_shapes(const OpenProgram& open) {
+  const auto extent_text = [&](int64_t extent) {
+    const Monomial size = open.monomial(extent);
+    return size.extents.empty() ? std::to_string(extent) : fmt::format("n[{}]", size.extents[0]);
+  };
+  return comma_separated(open.binding.inputs(),
+                         [&](const Spec& input) { return "Shape{" + comma_separated(input.shape, extent_text) + '}'; });
+}
+
+}  // namespace
+
+SourceFiles direct_project(const Operator& op) {
+  if (op.name == "main" || op.name == "kernel_operator")
+    fail<ValueError>("the name {} is taken by a file that the project needs", op.name);
+  const std::vector<FreeExtent>& extents = op.first().open.extents;
+  std::string usage = "check_" + op.name;
+  for (const FreeExtent& extent : extents)
+    usage += fmt::format(" {}{}.shape[{}]{}", &extent == extents.data() ? "[" : "", op.inputs[extent.input].name,
+                         extent.axis, &extent == &extents.back() ? "]" : "");
+
+  TextWriter references;
+  TextWriter checks;
+  for (const Instance& instance : op.instances) {
+    const std::string name = "Reference" + camel_case(name_of(instance.dtype()));
+    references.block(fmt::format("static Arrays {}([[maybe_unused]] const Arrays& inputs)", name),
+                     [&] { references.lines(reference_source(instance.graph, instance.open.binding)); });
+    references.lines("\n");
+    checks.line("passes &= Check({{{}}}, {{{}}}, {}, stream);", input_dtypes(instance), input_shapes(instance.open),
+                name);
+  }
+  const Geometry& geometry = op.first().geometry;
+  const std::string axes = geometry.axes ? fmt::format("call.axes = {:#b};\ncall.keepDims = {};",
+                                                       geometry.axes->to_ulong(), geometry.keeps_dims)
+                                         : "";
+
+  SourceFiles files = launchable_files(op, {"device/reference.h", "device/ascend/self_check.h"});
+  files["main.asc"] = from_template(
+      op, "direct/main.asc",
+      {{"USAGE", usage},
+       {"REFERENCES", references.text()},
+       {"AXES", axes},
+       {"EXTENTS", comma_separated(extents, [](const FreeExtent& x) { return std::to_string(x.example); })},
+       {"CHECKS", checks.text()},
+       {"VERDICT", op.first().graph.custom_operations().empty()
+                       ? "passed"
+                       : "ran; the results of a custom operation are not checked"}});
+  files["CMakeLists.txt"] = from_template(op, "direct/CMakeLists.txt");
+  files["README.md"] = from_template(op, "direct/README.md", {{"USAGE", usage}});
+  return files;
+}
+
+SourceFiles served_project(const Operator& op) {
+  TextWriter numbers;
+  for (size_t i = 0; i < op.attributes.size(); ++i) {
+    const auto& [name, value] = op.attributes[i];
+    if (!name.empty())
+      numbers.line("args.{}Attr = static_cast<{}>(request.numbers[{}]);", name, c_type(value.dtype), i);
+  }
+  SourceFiles files = launchable_files(op, {});
+  files["request.cpp"] =
+      from_template(op, "direct/request.cpp", {{"DTYPES", input_dtypes(op.first())}, {"NUMBERS", numbers.text()}});
+  return files;
+}
+
+}  // namespace tilefold::ascend

@@ -1,0 +1,137 @@
+#include "backend/ascend/sim/core.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tilefold::ascend {
+namespace {
+
+using Form = ascend_sim::Access::Form;
+
+int64_t alignment_of(ascend_sim::Access access) {
+  return access.form == Form::Aligned || access.form == Form::OneBlock ? kBlockBytes : access.item_bytes;
+}
+
+}  // namespace
+
+Core::Core(int64_t index, int64_t count, int64_t local_bytes, GlobalMemory& global, std::function<void()> meet)
+    : index_(index),
+      count_(count),
+      meet_(std::move(meet)),
+      local_(local_bytes, pipes_),
+      copies_(index, pipes_, local_, global, counters_) {}
+
+CoreCounters Core::finish() {
+  release_all();
+  pipes_.check_settled();
+  copies_.check_settled();
+  counters_.local_bytes = local_.peak_bytes();
+  return counters_;
+}
+
+Core& Core::in_shell(std::string_view call) {
+  expect(!is_in_vector_function_, "{} is inside a vector function", call);
+  return *this;
+}
+
+uint8_t* Core::allocate(uint64_t bytes) { return in_shell("InitBuffer").local_.allocate(static_cast<int64_t>(bytes)); }
+
+void Core::release_all() {
+  for (const Queue& queue : queues_) queue.check_settled();
+  first_queue_ = static_cast<int>(queues_.size());
+  in_shell("Reset").local_.release_all();
+}
+
+int Core::make_queue(bool is_input, int depth, int buffers, uint64_t bytes) {
+  in_shell("InitBuffer").queues_.emplace_back(is_input, depth, buffers, bytes, local_);
+  return static_cast<int>(queues_.size()) - 1;
+}
+
+Queue& Core::queue_at(int queue) {
+  expect(queue >= first_queue_, "a queue is used before InitBuffer, or after Reset");
+  return in_shell("a queue's call").queues_[queue];
+}
+
+void Core::sync_all() {
+  in_shell("SyncAll").pipes_.barrier(Pipe::All);
+  meet_();
+}
+
+void Core::enter_vector_function() {
+  in_shell("asc_vf_call").is_in_vector_function_ = true;
+  vector_function_ = pipes_.issue(Pipe::V);
+  ++counters_.vector_functions;
+}
+
+void Core::leave_vector_function() {
+  local_.fence();
+  is_in_vector_function_ = false;
+}
+
+void Core::declare_register() { expect(is_in_vector_function_, "a register is declared outside a vector function"); }
+
+void Core::count_vector_operation() {
+  expect(is_in_vector_function_, "an operation on registers is outside a vector function");
+  ++counters_.vector_operations;
+}
+
+void Core::fence_stores() {
+  expect(is_in_vector_function_, "LocalMemBar is outside a vector function");
+  local_.fence();
+}
+
+void Core::load(Register& target, const void* address, Access access) {
+  count_vector_operation();
+  const auto [form, item_bytes, lane_bytes] = access;
+  const bool repeats = form == Form::OneItem || form == Form::OneBlock;
+  const int64_t offset = local_.offset_of(address, alignment_of(access), "a load");
+  const int64_t wanted = repeats ? item_bytes : kVectorBytes / lane_bytes * item_bytes;
+  expect(offset + wanted <= local_.capacity(),
+         "a load reads {} bytes, whatever the mask, and so runs past the Unified Buffer", wanted);
+
+  // Only the lanes that lie in the buffer can matter, so only they can clash with another pipe.
+  const int64_t bytes = std::min(wanted, local_.room_at(offset));
+  Register dense;
+  std::ranges::fill(dense.poison, Poison::Beyond);
+  Cells{dense.bytes, dense.poison}.copy_from(local_.read(offset, bytes, vector_function_), bytes);
+  for (int64_t byte = local_.has_unfenced(offset, bytes) ? 0 : bytes; byte < bytes; ++byte) {
+    if (local_.is_unfenced(offset + byte, &target)) dense.poison[byte] = Poison::Unfenced;
+  }
+  target = dense;
+  if (wanted == kVectorBytes) return;
+  for (int byte = 0; byte < kVectorBytes; ++byte) {
+    const int within = byte % lane_bytes;
+    const int from = (repeats ? 0 : byte / lane_bytes * item_bytes) + within;
+    target.bytes[byte] = within < item_bytes ? dense.bytes[from] : 0;
+    target.poison[byte] = within < item_bytes ? dense.poison[from] : Poison::None;
+  }
+}
+
+void Core::store(void* address, const Register& source, const Register* mask, Access access) {
+  count_vector_operation();
+  const auto [form, item_bytes, lane_bytes] = access;
+  const int64_t offset = local_.offset_of(address, alignment_of(access), "a store");
+  const bool is_one = form == Form::OneItem;
+  const int count = is_one ? 1 : kVectorBytes / lane_bytes;
+  // A store of the first element ignores its mask.
+  const auto doubt = [&](int lane) { return is_one ? Poison::None : mask->poison[lane * access.lane_bytes]; };
+  const auto is_active = [&](int lane) {
+    return is_one || mask->bytes[lane * access.lane_bytes] != 0 || doubt(lane) != Poison::None;
+  };
+  for (int first = 0, end = 0; first < count; first = end + 1) {
+    for (end = first; end < count && is_active(end);) ++end;
+    if (end == first) continue;
+    const int64_t excess = end * item_bytes - local_.room_at(offset);
+    expect(excess <= 0, "a store runs {} bytes past the end of its buffer in the Unified Buffer", excess);
+    const Cells cells = local_.write(offset + first * item_bytes, (end - first) * item_bytes, vector_function_);
+    local_.note_unfenced(offset + first * item_bytes, (end - first) * item_bytes, &source);
+    for (int lane = first, to = 0; lane < end; ++lane) {
+      for (int from = lane * lane_bytes; from < lane * lane_bytes + item_bytes; ++from, ++to) {
+        cells.bytes[to] = source.bytes[from];
+        cells.poison[to] = std::max(source.poison[from], doubt(lane));
+      }
+    }
+  }
+}
+
+}  // namespace tilefold::ascend

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "backend/ascend/sim/core.h"
+#include "tilefold/platform.h"
+
+namespace tilefold::ascend {
+
+/// Throws a ValueError unless the platform has the registers that RegBase kernels are written for.
+void check_has_registers(const Platform& platform);
+
+/// The model of a whole device. Its cores take turns on the calling thread, each running up to its next SyncAll.
+class Device final : public ascend_sim::Machine {
+ public:
+  explicit Device(Platform platform);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device() = default;
+
+  GlobalMemory& memory() { return memory_; }
+  const std::vector<LaunchReport>& launches() const { return launches_; }
+
+  ascend_sim::PlatformFacts platform() const override;
+  void* allocate(size_t bytes) override { return memory_.allocate(bytes); }
+  void release(void* memory) override { memory_.release(memory); }
+  void upload(void* device, const void* host, size_t bytes) override { memory_.upload(device, host, bytes); }
+  void download(void* host, const void* device, size_t bytes) override { memory_.download(host, device, bytes); }
+  void launch(ascend_sim::KernelKind kind, int64_t blocks, void (*kernel)(const void*), const void* closure) override;
+  ascend_sim::Core& core() override;
+
+ private:
+  void run_blocks(ascend_sim::KernelKind kind, const std::function<void()>& kernel, LaunchReport& report);
+
+  Platform platform_;
+  GlobalMemory memory_;
+  Core* running_ = nullptr;
+  std::vector<LaunchReport> launches_;
+};
+
+}  // namespace tilefold::ascend

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend/ascend/sim/pipes.h"
+
+namespace tilefold::ascend {
+
+/// Bytes, each with its poison.
+struct Cells {
+  Cells operator+(int64_t offset) const { return {bytes + offset, poison + offset}; }
+  void copy_from(Cells source, int64_t count) const;
+
+  uint8_t* bytes = nullptr;
+  Poison* poison = nullptr;
+};
+
+/// One core's Unified Buffer. It knows the buffers in it, and which pipe last used each block.
+class LocalMemory {
+ public:
+  LocalMemory(int64_t capacity, const Pipes& pipes);
+
+  uint8_t* allocate(int64_t bytes);
+  void release_all() { buffer_ends_.clear(); }
+  int64_t peak_bytes() const { return peak_bytes_; }
+
+  /// Throws unless the address lies in a buffer, and is a multiple of `alignment`. `user` is for the message.
+  int64_t offset_of(const void* address, int64_t alignment, std::string_view user) const;
+  /// From there to the end of its buffer.
+  int64_t room_at(int64_t offset) const;
+  int64_t capacity() const { return capacity_; }
+
+  // These throw if another pipe could be using the bytes.
+  Cells read(int64_t offset, int64_t bytes, Tick tick);
+  Cells write(int64_t offset, int64_t bytes, Tick tick);
+
+  /// Within a vector function, a load may overtake a store, unless it is to the register that was stored.
+  void note_unfenced(int64_t offset, int64_t bytes, const void* source);
+  bool is_unfenced(int64_t offset, const void* target) const;
+  bool has_unfenced(int64_t offset, int64_t bytes) const;
+  void fence();
+
+ private:
+  struct Block {
+    Tick written;
+    Clock read = {};
+    uint32_t unfenced = 0;  ///< A bit for each byte.
+    const void* unfenced_source = nullptr;
+  };
+
+  void check_order(Tick earlier, std::string_view did, Tick later, std::string_view does, int64_t block) const;
+
+  const Pipes& pipes_;
+  int64_t capacity_;
+  // NOLINTBEGIN(modernize-avoid-c-arrays): most of each is never touched, and so is not filled.
+  std::unique_ptr<uint8_t[]> bytes_;
+  std::unique_ptr<Poison[]> poison_;
+  // NOLINTEND(modernize-avoid-c-arrays)
+  std::vector<int64_t> buffer_ends_;
+  int64_t peak_bytes_ = 0;
+  std::vector<Block> blocks_;
+  std::vector<int64_t> unfenced_blocks_;
+};
+
+}  // namespace tilefold::ascend

@@ -1,0 +1,71 @@
+#include "backend/ascend/sim/pipes.h"
+
+#include <algorithm>
+
+namespace tilefold::ascend {
+namespace {
+
+constexpr int kFlagIds = 8;
+constexpr int kMutexIds = 28;
+
+}  // namespace
+
+std::string_view name_of(Pipe pipe) {
+  return std::array<std::string_view, 5>{"S", "V", "MTE2", "MTE3", "ALL"}[Pipes::index_of(pipe)];
+}
+
+bool Pipes::is_ordered(Tick earlier, Tick later) const {
+  if (earlier.pipe == later.pipe && (later.pipe == Pipe::V || earlier.number == later.number)) return true;
+  return earlier.number <= known_to(later.pipe)[index_of(earlier.pipe)];
+}
+
+Clock Pipes::signal(Pipe pipe) const {
+  Clock clock = known_to(pipe);
+  clock[index_of(pipe)] = issued_[index_of(pipe)];
+  return clock;
+}
+
+void Pipes::await(Pipe pipe, const Clock& clock) {
+  for (size_t waiter = 0; waiter < known_.size(); ++waiter) {
+    // The scalar pipe issues every instruction, so all wait with it.
+    if (waiter != index_of(pipe) && pipe != Pipe::S) continue;
+    std::ranges::transform(known_[waiter], clock, known_[waiter].begin(), std::ranges::max);
+  }
+}
+
+void Pipes::set_flag(Pipe from, Pipe to, int id) {
+  expect(id >= 0 && id < kFlagIds, "SetFlag has the id {}; expected 0 to {}", id, kFlagIds - 1);
+  expect(flags_.emplace(std::tuple(from, to, id), signal(from)).second,
+         "SetFlag<{}_{}>({}) comes twice with no WaitFlag between", name_of(from), name_of(to), id);
+}
+
+void Pipes::wait_flag(Pipe from, Pipe to, int id) {
+  const auto flag = flags_.extract(std::tuple(from, to, id));
+  expect(!flag.empty(), "WaitFlag<{}_{}>({}) has no SetFlag before it, and would hang", name_of(from), name_of(to), id);
+  await(to, flag.mapped());
+}
+
+void Pipes::lock(Pipe pipe, int id) {
+  expect(id < kMutexIds && pipe != Pipe::All, "Lock takes one pipe, and an id below {}", kMutexIds);
+  Mutex& mutex = mutexes_[id];
+  expect(!mutex.holder, "Lock({}) comes twice with no Unlock between, and would hang", id);
+  mutex.holder = pipe;
+  await(pipe, mutex.released);
+}
+
+void Pipes::unlock(Pipe pipe, int id) {
+  expect(mutexes_[id].holder == pipe, "Unlock<PIPE_{}>({}) has no Lock before it", name_of(pipe), id);
+  mutexes_[id] = {signal(pipe), std::nullopt};
+}
+
+void Pipes::barrier(Pipe pipe) { pipe == Pipe::All ? await(Pipe::S, issued_) : await(pipe, signal(pipe)); }
+
+void Pipes::check_settled() const {
+  for (const auto& [flag, clock] : flags_) {
+    const auto [from, to, id] = flag;
+    fail<DeviceFault>("SetFlag<{}_{}>({}) has no WaitFlag after it", name_of(from), name_of(to), id);
+  }
+  for (const auto& [id, mutex] : mutexes_) expect(!mutex.holder, "Lock({}) has no Unlock after it", id);
+}
+
+}  // namespace tilefold::ascend

@@ -1,0 +1,215 @@
+#include "backend/cpu/codegen/scatter.h"
+
+#include "backend/cpu/codegen/ir/scalar.h"
+#include "backend/cpu/codegen/ir/shuffles.h"
+#include "backend/cpu/codegen/ir/strip.h"
+#include "backend/cpu/codegen/ir/sweep.h"
+#include "kernel/scatter.h"
+#include "support/sequence.h"
+
+namespace tilefold::cpu {
+namespace {
+
+/// The entry of the element so far ahead is prefetched from a table that is out of cache.
+constexpr int64_t kLabelsAhead = 48;
+
+/// The arguments of a function that takes a TableCall.
+struct KeyedCallRegs {
+  KeyedCallRegs(const Regs& arguments, const Stage& stage)
+      : start(emit_cursor_load(arguments[0], std::ssize(stage.operands))),
+        steps(StepRegs::load(arguments[1], std::ssize(stage.operands))) {
+    const Regs fields = emit_integers_load(arguments[2], sizeof(TableCall) / sizeof(int64_t));
+    for (size_t i = 0;
+         Reg * field : {&strips, &columns, &length, &groups, &group_pitch, &strip_pitch, &storing, &table})
+      *field = fields[i++];
+  }
+
+  Regs start;
+  StepRegs steps;
+  Reg strips, columns, length, groups, group_pitch, strip_pitch, storing, table;
+};
+
+class KeyedWriter {
+ public:
+  KeyedWriter(IrWriter& out, const Target& target, const Stage& stage, const Form& form)
+      : out_(out),
+        target_(target),
+        stage_(stage),
+        form_(form),
+        monoid_(joined_monoid(stage.elements)),
+        entry_bytes_(total_bytes(monoid_.dtypes()) * form.width) {
+    const Function both = build_function(stage.elements.body.params, [&](const Values& sources) {
+      Builder& builder = *sources[0].builder;
+      return builder.call(labelled_element(stage.elements), builder.call(stage.elements.body, sources));
+    });
+    element_ = both.with_results(progression(std::ssize(monoid_.identity)));
+    label_ = both.with_results({std::ssize(monoid_.identity)});
+  }
+
+  Reg write_clear(const Reg& table, const Reg& entries) const {
+    out_.for_each(entries, [&](const Reg& index) {
+      entry(table + index * entry_bytes_).store(zero(), out_.constants(monoid_.identity, form_.width));
+    });
+    return zero();
+  }
+
+  Reg write_merge(const Reg& table, const Reg& other, const Reg& entries) const {
+    out_.for_each(entries, [&](const Reg& index) {
+      take_in(table + index * entry_bytes_, entry(other + index * entry_bytes_).load(zero()));
+    });
+    return zero();
+  }
+
+  Reg write_scatter(const KeyedCallRegs& call) const {
+    const SweepEmitter sweep(target_, stage_.elements, call.start);
+    if (form_.width == 1) return scatter_lone_runs(call, sweep);
+    const int64_t piece = form_.piece_steps;
+    const Reg pieces = call.length / piece;
+    const Regs so_far = out_.repeat(pieces, {out_.integer(-1)}, [&](const Reg& index, const Regs& carried) {
+      return each_strip(call, carried, [&](const Strip& strip, const Reg& table, Regs largest) {
+        return strip.in_piece(index * piece, piece, [&](const Strip& part) {
+          for (int64_t step = 0; step < piece; ++step) {
+            part.prefetch(call.steps.near, out_.integer(step));
+            largest[0] = scatter(call, sweep, part, out_.integer(step), table, largest[0]);
+          }
+          return largest;
+        });
+      });
+    });
+    return out_.repeat(call.length - pieces * piece, so_far, [&](const Reg& index, const Regs& carried) {
+      return each_strip(call, carried, [&](const Strip& strip, const Reg& table, const Regs& largest) {
+        return Regs{scatter(call, sweep, strip, pieces * piece + index, table, largest[0])};
+      });
+    })[0];
+  }
+
+  Reg write_finish(const KeyedCallRegs& call) const {
+    const SweepEmitter sweep(target_, stage_.outputs, call.start);
+    return out_.repeat(call.groups, {zero()}, [&](const Reg& group, const Regs& so_far) {
+      return out_.repeat(call.strips, so_far, [&](const Reg& strip, const Regs& failed) {
+        const Regs cursor = advanced(advanced(call.start, call.steps.outer, group), call.steps.inner, strip);
+        const LaneCount lanes = lanes_of(call, strip);
+        const auto memory = [&](int64_t operand) {
+          return OperandMemory(target_, stage_.operands[operand], form_.output_access[operand],
+                               call.steps.lane[Cursor::Addresses + operand], form_.width);
+        };
+        const auto load = [&](int64_t operand) {
+          return memory(operand).load(cursor[Cursor::Addresses + operand], lanes);
+        };
+        const auto store = [&](int64_t operand, const Reg& value) {
+          memory(operand).store(cursor[Cursor::Addresses + operand], value, lanes);
+        };
+        const Regs state = entry(call.table + group * call.group_pitch + strip * call.strip_pitch).load(zero());
+        return Regs{sweep.run(form_.width, sweep.sources(load, state), store, call.storing, lanes, failed[0])};
+      });
+    })[0];
+  }
+
+ private:
+  using StripBody = std::function<Regs(const Strip& strip, const Reg& table, const Regs& carried)>;
+
+  LaneCount lanes_of(const KeyedCallRegs& call, const Reg& strip) const {
+    return form_.width == 1 ? std::nullopt : LaneCount(call.columns - strip * form_.width);
+  }
+
+  /// The body is written a second time for a last strip that lacks columns.
+  Regs each_strip(const KeyedCallRegs& call, const Regs& carried, const StripBody& body) const {
+    const auto run = [&](const Reg& index, const LaneCount& lanes, const Regs& before) {
+      const Regs cursor = advanced(call.start, call.steps.inner, index);
+      const Strip strip(target_, stage_, form_, call.steps, {cursor.begin() + Cursor::Addresses, cursor.end()}, lanes,
+                        call.storing);
+      return body(strip, call.table + index * call.strip_pitch, before);
+    };
+    const Reg whole = call.columns / form_.width;
+    Regs after =
+        out_.repeat(whole, carried, [&](const Reg& index, const Regs& before) { return run(index, {}, before); });
+    return out_.choose(
+        whole < call.strips, [&] { return run(whole, lanes_of(call, whole), after); }, [&] { return after; });
+  }
+
+  /// Each strip is one run. Its elements are still computed in vectors, where a test for NaN takes no branch.
+  Reg scatter_lone_runs(const KeyedCallRegs& call, const SweepEmitter& sweep) const {
+    const auto take = [&](const Reg& position, int64_t count, const Regs& carried) {
+      const Regs start = advanced(call.start, call.steps.run, position);
+      return out_.repeat(call.strips, carried, [&](const Reg& strip, Regs largest) {
+        const Regs cursor = advanced(start, call.steps.inner, strip);
+        const Reg table = call.table + strip * call.strip_pitch;
+        const auto sources = [&](const Reg& step, int64_t width) {
+          return sweep.sources([&](int64_t operand) {
+            const Reg& stride = call.steps.run[Cursor::Addresses + operand];
+            const OperandMemory piece(target_, stage_.operands[operand], form_.element_access[operand], stride, width);
+            const OperandMemory single(target_, stage_.operands[operand], {0}, stride, 1);
+            return (width > 1 ? piece : single)
+                .load(cursor[Cursor::Addresses + operand] + piece.lane_stride() * step, {});
+          });
+        };
+        const Reg ahead = min(call.length - position + -count, out_.integer(kLabelsAhead));
+        const Regs elements = emit_call(out_, target_, element_, sources(zero(), count), count);
+        for (int64_t step = 0; step < count; ++step) {
+          if (form_.has_far_table)
+            emit_prefetch(entry_of(call, table, label_of(sources(ahead + step, 1))), entry_bytes_);
+          const Reg label = label_of(sources(out_.integer(step), 1));
+          take_in(entry_of(call, table, label), count == 1 ? elements : emit_lane_of(elements, out_.integer(step)));
+          largest[0] = max(largest[0], label);
+        }
+        return largest;
+      });
+    };
+    const int64_t piece = form_.piece_steps;
+    const Reg pieces = call.length / piece;
+    const Regs so_far = out_.repeat(pieces, {out_.integer(-1)}, [&](const Reg& index, const Regs& carried) {
+      return take(index * piece, piece, carried);
+    });
+    return out_.repeat(call.length - pieces * piece, so_far, [&](const Reg& index, const Regs& carried) {
+      return take(pieces * piece + index, 1, carried);
+    })[0];
+  }
+
+  /// Gives the largest label so far.
+  Reg scatter(const KeyedCallRegs& call, const SweepEmitter& sweep, const Strip& strip, const Reg& position,
+              const Reg& table, const Reg& largest) const {
+    const Regs sources = sweep.sources([&](int64_t operand) { return strip.load(operand, position, strip.columns()); });
+    const Reg label = label_of(sources);
+    take_in(entry_of(call, table, label), emit_call(out_, target_, element_, sources, form_.width));
+    return max(largest, label);
+  }
+
+  Reg label_of(const Regs& sources) const { return emit_call(out_, target_, label_, sources, 1)[0]; }
+
+  /// A label that is no group's leads to the entry after the last.
+  Reg entry_of(const KeyedCallRegs& call, const Reg& table, const Reg& label) const {
+    const Reg is_known = out_.emit(DType::Bool, 1, "icmp ult {}, {}", label.typed(), call.groups.name);
+    return table + emit_select(is_known, label, call.groups) * call.group_pitch;
+  }
+
+  void take_in(const Reg& address, const Regs& later) const {
+    const StateMemory own = entry(address);
+    own.store(zero(), emit_call(out_, target_, monoid_.combine, concat(own.load(zero()), later), form_.width));
+  }
+
+  StateMemory entry(const Reg& address) const {
+    return {monoid_.dtypes(), address, out_.integer(form_.width), form_.width};
+  }
+  Reg zero() const { return out_.integer(0); }
+
+  IrWriter& out_;
+  const Target& target_;
+  const Stage& stage_;
+  const Form& form_;
+  Monoid monoid_;
+  int64_t entry_bytes_;
+  Function element_;  ///< From the sweep's sources.
+  Function label_;
+};
+
+}  // namespace
+
+void emit_keyed(IrWriter& out, const Target& target, const Stage& stage, const Form& form) {
+  const KeyedWriter writer(out, target, stage, form);
+  out.function("clear_table", 2, [&](const Regs& x) { return writer.write_clear(x[0], x[1]); });
+  out.function("merge_tables", 3, [&](const Regs& x) { return writer.write_merge(x[0], x[1], x[2]); });
+  out.function("scatter", 3, [&](const Regs& x) { return writer.write_scatter({x, stage}); });
+  out.function("finish_table", 3, [&](const Regs& x) { return writer.write_finish({x, stage}); });
+}
+
+}  // namespace tilefold::cpu

@@ -1,0 +1,168 @@
+#include "backend/cpu/plan/scan_tiling.h"
+
+#include <algorithm>
+
+#include "backend/cpu/plan/costs.h"
+#include "backend/plan/blocks.h"
+
+namespace tilefold {
+namespace {
+
+/// Columns or rows that share a vector stay together.
+constexpr int64_t kColumnGranule = 16;
+/// Passing the carry to another core.
+constexpr double kHandOverCost = 8000;
+/// The part of local memory for a block that is gone over twice. The rest is for the next, and for what is stored.
+constexpr int64_t kGroupShare = 4;
+/// With shorter intervals, handing the carry along would be most of the work.
+constexpr int64_t kMinGroupInterval = 16;
+
+class ScanModel {
+ public:
+  ScanModel(const Problem& problem, const Platform& platform, std::optional<int64_t> forced_length)
+      : layout_(problem.layout),
+        order_(problem.order),
+        extents_(extents_of(layout_)),
+        space_(extents_.data(), static_cast<int>(layout_.rank())),
+        work_(problem.stage->work()),
+        cores_(cores_for(work_, platform)),
+        local_bytes_(platform.local_bytes),
+        columns_(extents_[layout_.innermost_a()]),
+        length_(extents_[order_.run_axis]),
+        carry_bytes_(total_bytes(problem.stage->elements.scan->scanner.carry_dtypes())),
+        prefix_bytes_(total_bytes(problem.stage->elements.scan->scanner.monoid.dtypes())),
+        // Besides starting a stretch, cores prefetch lines that their neighbours store to.
+        piece_cost_(2 * cost_of_a_stretch(work_ / static_cast<double>(cores_), platform, false)),
+        is_group_(wants_group()),
+        is_forced_(forced_length.has_value()) {
+    for (size_t i = 0; i < problem.stage->operands.size(); ++i) {
+      const Operand& operand = problem.stage->operands[i];
+      if (layout_.axes[order_.run_axis].stride_bytes[i] != 0 && !operand.is_index())
+        operand_bytes_ += bytes_of(operand.dtype);
+    }
+    variables_.count = 3;
+    variables_.cores = cores_;
+    solver::Variable& block = variables_.slots[Block] = {.extent = length_, .most = length_, .order = 0};
+    solver::Variable& columns = variables_.slots[Columns] = {.extent = columns_, .most = columns_, .order = 1};
+    const int64_t rows = layout_.innermost_a() >= 2 ? extents_[layout_.innermost_a() - 2] : 1;
+    variables_.slots[Rows] = {.extent = rows, .most = is_group_ ? 1 : rows, .order = 2, .inner = Columns};
+    align(block, order_.leaf_elements());
+    if (order_.lanes == 1)
+      align(columns, layout_.ends_reduced() ? std::min(kColumnGranule, ceil_div(columns_, cores_)) : kColumnGranule);
+    if (is_group_ && order_.lanes > 1) columns.most = 1;
+    // With the workspace, whether or not it is used, so that the thread count has no say in what is refused.
+    if (forced_length)
+      block.least = block.most = budget(live_columns(std::min(columns_, kColumnGranule)), true).checked(*forced_length);
+    if (layout_.ends_reduced() && !is_group_ && !forced_length &&
+        budget(live_columns(columns_), false).longest() == length_)
+      block.least = length_;
+    const int64_t item_bytes = lane_bytes(*problem.stage);
+    if (!layout_.ends_reduced()) {
+      variables_.rule = {columns_, platform.cache_line_bytes / item_bytes,
+                         length_,  platform.vector_bytes / item_bytes,
+                         3,        {Columns, Block, Rows}};
+    }
+  }
+
+  const solver::Variables& variables() const { return variables_; }
+
+  bool fits(const solver::Point& tile) const {
+    const auto runs = static_cast<double>(tile[Rows]) *
+                      static_cast<double>(ceil_align(tile[Columns], order_.lanes > 1 ? 1 : kColumnGranule));
+    if (runs * static_cast<double>(carry_bytes_) > kFirstCacheBytes) return false;
+    // Several rows are taken a panel at a time, so they must be short.
+    const BlockBudget bytes =
+        budget(tile[Rows] > 1 ? tile[Rows] * tile[Columns] : live_columns(tile[Columns]), is_group_);
+    const int64_t room =
+        tile[Rows] > 1 ? 2 * kFirstCacheBytes : local_bytes_ / (is_group_ && !is_forced_ ? kGroupShare : 1);
+    return (tile[Rows] > 1 ? length_ : tile[Block]) <= (room - bytes.fixed_bytes) / bytes.element_bytes;
+  }
+
+  double cost(const solver::Point& tile) const {
+    const int64_t tiles = space_.loop_count(a_cut(tile));
+    const int64_t blocks = space_.loop_count({order_.run_axis, tile[Block]});
+    double work = work_ + static_cast<double>(tiles) *
+                              (kTileCost + static_cast<double>(blocks) * (is_group_ ? kHandOverCost : kTileCost));
+    if (!layout_.ends_reduced() && tile[Columns] < columns_)
+      work += static_cast<double>(tiles) * static_cast<double>(layout_.reduced_count) * piece_cost_;
+    const double share = static_cast<double>(tile[Rows] * tile[Columns]) / static_cast<double>(layout_.output_count);
+    if (!is_group_) return makespan(work, tiles, share, cores_);
+    return makespan(work, tiles * blocks, share * static_cast<double>(tile[Block]) / static_cast<double>(length_),
+                    cores_);
+  }
+
+  Tiling describe(Solution solution) const {
+    const solver::Point tile = solution.point;
+    const Cut a = a_cut(tile);
+    const int64_t runs = tile[Rows] * tile[Columns];
+    Tiling tiling{.key = {.is_group = is_group_ && tile[Block] < length_},
+                  .data = space_.describe(a, {order_.run_axis, tile[Block]}),
+                  .block_length = tile[Block],
+                  .solution = std::move(solution)};
+    TilingData& data = tiling.data;
+    deal_to_cores(data, cores_);
+    data.post_buf_size = runs * carry_bytes_;
+    if (tiling.key.is_group) {
+      data.pre_buf_size = runs * tile[Block] * prefix_bytes_;
+      data.r_group_cnt = data.r_loop_cnt_total;
+      data.used_core_num = std::min(cores_, data.a_loop_cnt_total * data.r_group_cnt);
+      tiling.workspace_bytes = data.post_buf_size;
+    }
+    const int64_t live = live_columns(tile[Columns]);
+    tiling.local = {{"elements", live * tile[Block] * operand_bytes_},
+                    {"prefixes", data.pre_buf_size},
+                    {"carries", live * carry_bytes_}};
+    return tiling;
+  }
+
+ private:
+  /// Of the run axis, and of the last two A axes.
+  enum Slot : uint8_t { Block, Columns, Rows };
+
+  Cut a_cut(const solver::Point& tile) const {
+    return tile[Rows] > 1 ? Cut{layout_.innermost_a() - 2, tile[Rows]} : Cut{layout_.innermost_a(), tile[Columns]};
+  }
+
+  bool wants_group() const {
+    const int64_t runs = order_.lanes > 1 ? layout_.output_count : layout_.output_count / columns_;
+    return runs < cores_ && order_.leaf_elements() >= kMinGroupInterval && length_ == layout_.reduced_count &&
+           (order_.lanes > 1 || !layout_.ends_reduced());
+  }
+
+  /// The runs that are under way at one time.
+  int64_t live_columns(int64_t columns) const {
+    if (order_.lanes > 1) return 1;
+    return layout_.ends_reduced() ? std::min(columns, kColumnGranule) : columns;
+  }
+
+  BlockBudget budget(int64_t columns, bool has_workspace) const {
+    const int64_t element_bytes = std::max<int64_t>(operand_bytes_ + (has_workspace ? prefix_bytes_ : 0), 1);
+    return {length_, columns * element_bytes, local_bytes_, order_.leaf_elements(), columns * carry_bytes_};
+  }
+
+  const Layout& layout_;
+  const Order& order_;
+  std::vector<int64_t> extents_;
+  TileSpace space_;
+  double work_;
+  int64_t cores_;
+  int64_t local_bytes_;
+  int64_t columns_;
+  int64_t length_;
+  int64_t carry_bytes_;
+  int64_t prefix_bytes_;
+  double piece_cost_;  ///< For each piece that a row is cut into.
+  bool is_group_;
+  bool is_forced_;
+  int64_t operand_bytes_ = 0;
+  solver::Variables variables_;
+};
+
+}  // namespace
+
+Tiling tile_scan_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice) {
+  const ScanModel model(problem, platform, advice.block_length);
+  return model.describe(solve(model, advice));
+}
+
+}  // namespace tilefold

@@ -1,0 +1,209 @@
+#include <algorithm>
+
+#include "backend/cpu/plan/costs.h"
+#include "backend/cpu/plan/scan_tiling.h"
+#include "backend/cpu/plan/series_tiling.h"
+#include "backend/plan/tiling.h"
+#include "support/arithmetic.h"
+
+namespace tilefold {
+namespace {
+
+/// Many cores share this much, so that the memory which a call takes does not grow with them.
+constexpr int64_t kMaxLocalBytesInAll = int64_t{4} << 20;
+/// For each byte of a leaf's state, which is stored and then merged: in the first cache, and beyond it.
+constexpr double kNearStateCost = 0.5;
+constexpr double kFarStateCost = 0.5;
+/// For each byte of a partial state, which passes between cores.
+constexpr double kPartialCost = 6;
+/// A tile of a pairwise fold has no more columns than fill this, which leaves room for many rows.
+constexpr int64_t kPanelBytes = 512;
+/// Its rows are a multiple of this, which is whole blocks of either height.
+constexpr int64_t kPanelRows = 12;
+
+/// R axes are counted in the items of their trees.
+std::vector<int64_t> items_of(const Problem& problem) {
+  std::vector<int64_t> items = extents_of(problem.layout);
+  for (int64_t axis = 1; axis < problem.layout.rank(); axis += 2)
+    items[axis] = problem.order.item_count(problem.layout, axis);
+  if (is_pairwise(*problem.stage, problem.layout)) {
+    int64_t& columns = items[problem.layout.innermost_a()];
+    columns = std::min(columns, kPanelBytes / lane_bytes(*problem.stage));
+  }
+  return items;
+}
+
+/// Folds and maps. Besides the tile, a fold has a variable for the tasks per core that Group aims at.
+class CpuModel {
+ public:
+  CpuModel(const Problem& problem, const Platform& platform)
+      : layout_(problem.layout),
+        order_(problem.order),
+        items_(items_of(problem)),
+        space_(items_.data(), static_cast<int>(layout_.rank())),
+        work_(problem.stage->work()),
+        cores_(cores_for(work_, platform)),
+        local_bytes_(std::min(platform.local_bytes, kMaxLocalBytesInAll / cores_)),
+        slot_bytes_(order_.lanes * total_bytes(problem.stage->elements.state_dtypes())),
+        item_bytes_(bytes_of(problem.stage->operands[0].dtype)),
+        leaves_(items_[1] * space_.inner_size(1)),
+        is_pairwise_(is_pairwise(*problem.stage, layout_)),
+        panels_(ceil_div(layout_.axes[layout_.innermost_a()].extent, items_[layout_.innermost_a()])),
+        stretch_cost_(cost_of_a_stretch(work_ / static_cast<double>(cores_), platform,
+                                        order_.lanes > 1 && layout_.ends_reduced())),
+        variables_(space_.variables(cores_)),
+        tasks_slot_(variables_.count++) {
+    // Chunks of R must be subtrees. Many rows share each block of a pairwise fold, whose tile is one leaf deep.
+    for (int slot = kReduced; slot < tasks_slot_; slot += 2) {
+      variables_.slots[slot].doubles = true;
+      if (is_pairwise_) variables_.slots[slot].most = 1;
+    }
+    // Columns that share a vector or a cache line stay together.
+    solver::Variable& columns = variables_.slots[space_.slot_of(layout_.innermost_a())];
+    if (is_pairwise_) {
+      columns.least = columns.most;
+      align(variables_.slots[space_.slot_of(layout_.innermost_a() - 2)], kPanelRows);
+    } else if (order_.lanes == 1) {
+      align(columns, ceil_div(std::max(platform.vector_bytes, platform.cache_line_bytes), lane_bytes(*problem.stage)));
+    } else if (has_packed_columns(layout_, order_.run_axis)) {
+      columns.least = columns.most;
+    }
+    const int64_t most_tasks = cores_ > 1 && leaves_ > 1 ? kMaxTasksPerCore : 1;
+    variables_.slots[tasks_slot_] = {.extent = most_tasks, .most = most_tasks, .doubles = true, .is_local = false};
+    space_.add_reorder_rule(variables_, layout_.axes[layout_.innermost_r()].extent,
+                            platform.cache_line_bytes / item_bytes_, platform.vector_bytes / item_bytes_);
+  }
+
+  const solver::Variables& variables() const { return variables_; }
+
+  bool fits(const solver::Point& tile) const {
+    const double share = static_cast<double>(space_.size(tile, kKept)) / static_cast<double>(layout_.output_count);
+    if (slot_bytes_ == 0) return work_ * share <= kMaxTileCost;
+    const double block_bytes = static_cast<double>(space_.size(tile, kKept)) * static_cast<double>(slot_bytes_);
+    const int64_t leaves = space_.size(tile, kReduced);
+    // The tree is counted at its deepest, so that a larger tile never fits better.
+    return block_bytes * static_cast<double>(leaves) <= static_cast<double>(local_bytes_) / 4 &&
+           block_bytes * static_cast<double>(ceil_log2(leaves_)) <= static_cast<double>(local_bytes_);
+  }
+
+  double cost(const solver::Point& tile) const {
+    const auto outputs = static_cast<double>(space_.size(tile, kKept));
+    const int64_t a_loops = space_.loop_count(tile, kKept) * panels_;
+    const int64_t r_loops = space_.loop_count(tile, kReduced);
+    const Cut group = group_cut(tile, a_loops, r_loops);
+    const int64_t groups = space_.loop_count(group);
+
+    const double block_bytes = outputs * static_cast<double>(slot_bytes_);
+    const double spilled =
+        overflow_share(block_bytes * static_cast<double>(space_.size(tile, kReduced)), kFirstCacheBytes);
+    const double state_bytes = static_cast<double>(layout_.output_count) * static_cast<double>(leaves_ * slot_bytes_);
+    const double partials = groups > 1 ? static_cast<double>(groups) * block_bytes * kPartialCost : 0;
+    double work = work_ + stretch_cost(tile) + state_bytes * (kNearStateCost + spilled * kFarStateCost);
+    if (is_pairwise_)
+      work += work_ * kPairwiseSetupRows * static_cast<double>(space_.in_tile(tile, layout_.innermost_a())) / outputs;
+    work += static_cast<double>(a_loops) *
+            (static_cast<double>(r_loops) * kTileCost + static_cast<double>(groups) * kTaskCost + partials);
+
+    const double share = outputs / static_cast<double>(layout_.output_count) *
+                         static_cast<double>(group.factor * space_.inner_size(group.axis)) /
+                         static_cast<double>(leaves_);
+    // One core merges a tile's partial states.
+    return makespan(work, a_loops * groups, share, cores_) + partials / 2;
+  }
+
+  Tiling describe(Solution solution) const {
+    const solver::Point tile = solution.point;
+    Tiling tiling{.key = {}, .data = space_.describe(tile), .solution = std::move(solution)};
+    TilingData& data = tiling.data;
+    if (panels_ > 1) tiling.panel_columns = items_[layout_.innermost_a()];
+    data.a_total = layout_.output_count;
+    data.a_loop_cnt_total *= panels_;
+    deal_to_cores(data, cores_);
+    if (slot_bytes_ == 0) return tiling;
+
+    data.r_ub_factor = data.r_ub_factor_align = in_elements(space_.cut_of(tile, kReduced));
+    data.inner_r_prod_align = 1;
+    for (int64_t axis = data.r_split_idx + 2; axis < layout_.rank(); axis += 2)
+      data.inner_r_prod_align *= layout_.axes[axis].extent;
+    data.post_buf_size = space_.size(tile, kKept) * slot_bytes_;
+    data.pre_buf_size = space_.size(tile, kReduced) * data.post_buf_size;
+    data.cache_buf_ub_size = ceil_log2(data.r_loop_cnt_total) * data.post_buf_size;
+    tiling.local = {{"states of leaves", data.pre_buf_size}, {"cache tree", data.cache_buf_ub_size}};
+
+    const Cut group = group_cut(tile, data.a_loop_cnt_total, data.r_loop_cnt_total);
+    if (space_.loop_count(group) == 1) return tiling;
+    tiling.key.is_group = true;
+    data.r_group_cnt = space_.loop_count(group);
+    data.r_group_split_idx = group.axis;
+    data.r_group_factor = in_elements(group);
+    data.used_core_num = std::min(cores_, data.a_loop_cnt_total * data.r_group_cnt);
+    tiling.workspace_bytes = data.a_loop_cnt_total * data.r_group_cnt * data.post_buf_size;
+    return tiling;
+  }
+
+ private:
+  int64_t in_elements(Cut cut) const {
+    return std::min(cut.factor * order_.item_elements(cut.axis), layout_.axes[cut.axis].extent);
+  }
+
+  /// The coarsest cut into subtrees that gives the cores their tasks, or else the tile's own. Base's is all of R.
+  Cut group_cut(const solver::Point& tile, int64_t a_loops, int64_t r_loops) const {
+    if (cores_ == 1 || r_loops == 1 || a_loops >= cores_ * tile[tasks_slot_]) return {1, items_[1]};
+    // Every task leaves a partial state in the workspace.
+    const int64_t most_tasks = std::max(2 * cores_, kMaxLocalBytesInAll / 4 / (space_.size(tile, kKept) * slot_bytes_));
+    const int64_t wanted = ceil_div(std::min(cores_ * tile[tasks_slot_], most_tasks), a_loops);
+    if (wanted == 1) return {1, items_[1]};
+    const Cut finest = space_.cut_of(tile, kReduced);
+    Cut cut{1, 1};
+    while (cut.axis < finest.axis && space_.loop_count(cut) < wanted) cut.axis += 2;
+    cut.factor = floor_power_of_two(std::max<int64_t>(space_.loop_count(cut) / wanted, 1));
+    if (cut.axis == finest.axis) cut.factor = std::max(cut.factor, finest.factor);
+    return cut;
+  }
+
+  /// A tile's elements lie in stretches of the first operand, which end at the innermost axis that is cut.
+  double stretch_cost(const solver::Point& tile) const {
+    if (is_pairwise_) return 0;
+    int64_t axis = layout_.rank() - 1;
+    double stretch = 1;
+    for (; axis >= 0 && space_.in_tile(tile, axis) == items_[axis]; --axis)
+      stretch *= static_cast<double>(layout_.axes[axis].extent);
+    if (axis < 0) return 0;
+    stretch *= static_cast<double>(in_elements({axis, space_.in_tile(tile, axis)}));
+    // If the tile is a single one, the next goes on where it ends.
+    bool is_single = order_.run_axis >= axis;
+    for (int64_t outer = 0; outer < axis; ++outer) is_single = is_single && space_.in_tile(tile, outer) == 1;
+    if (is_single && Layout::is_reduced(axis)) return 0;
+    return static_cast<double>(layout_.output_count) * static_cast<double>(layout_.reduced_count) / stretch *
+           stretch_cost_;
+  }
+
+  const Layout& layout_;
+  const Order& order_;
+  std::vector<int64_t> items_;
+  TileSpace space_;
+  double work_;
+  int64_t cores_;
+  int64_t local_bytes_;
+  int64_t slot_bytes_;  ///< The state of one output. A map has none.
+  int64_t item_bytes_;
+  int64_t leaves_;  ///< Of one output.
+  bool is_pairwise_;
+  int64_t panels_;
+  double stretch_cost_;
+  solver::Variables variables_;
+  int tasks_slot_;
+};
+
+}  // namespace
+
+Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice) {
+  if (problem.layout.emptiness != Emptiness::None) return tile_empty(problem, platform);
+  if (problem.stage->window) return tile_window_for_cpu(problem, platform, advice);
+  if (problem.stage->group_count) return tile_keyed_for_cpu(problem, platform, advice);
+  if (problem.stage->is_scan()) return tile_scan_for_cpu(problem, platform, advice);
+  const CpuModel model(problem, platform);
+  return model.describe(solve(model, advice));
+}
+
+}  // namespace tilefold

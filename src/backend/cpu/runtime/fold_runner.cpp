@@ -1,0 +1,94 @@
+#include <atomic>
+
+#include "backend/cpu/jit/code_cache.h"
+#include "backend/cpu/runtime/runner.h"
+#include "backend/cpu/runtime/tile_run.h"
+#include "runtime/allocator.h"
+#include "runtime/thread_pool.h"
+
+namespace tilefold::cpu {
+namespace {
+
+class FoldRunner final : public Runner {
+ public:
+  FoldRunner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
+      : form_(choose_form(problem, tiling, host_target(), surroundings.reads_memory)),
+        code_(code_for(*problem.stage, form_)),
+        schedule_(problem, tiling, form_, surroundings),
+        threads_(surroundings.threads),
+        is_group_(tiling.key.is_group) {}
+
+  uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const override {
+    std::atomic<uint64_t> all = 0;
+    run_tiles(origin, mode, scratch, {}, [&](int64_t, uint64_t findings) { all |= findings; });
+    return all;
+  }
+
+  void run_tiles(const Cursor& origin, RunMode mode, std::byte* scratch, std::span<const int64_t> chosen,
+                 const Report& report) const override {
+    const int64_t tiles = chosen.empty() ? schedule_.tile_count() : std::ssize(chosen);
+    const auto tile_at = [&](int64_t i) { return chosen.empty() ? i : chosen[i]; };
+    if (!is_group_) {
+      return parallel_for(tiles, threads_, [&](int64_t i) {
+        const TileRun run = tile_run(origin, tile_at(i));
+        const States states = task_states(scratch);
+        const uint64_t findings = findings_of([&] {
+          run.fold_all(states);
+          return run.finish(states, mode);
+        });
+        if (findings != 0) report(tile_at(i), findings);
+      });
+    }
+
+    // Whichever task is the last of a tile's merges the partial states. Their places are fixed, so it does not matter.
+    const int64_t groups = schedule_.groups.chunk_count;
+    const int64_t tile_bytes = schedule_.group_capacity * schedule_.state_bytes;
+    const std::shared_ptr<void> workspace = allocate(tiles * tile_bytes);
+    std::vector<Tally> tallies(tiles);
+    parallel_for(tiles * groups, threads_, [&](int64_t task) {
+      const int64_t i = task / groups;
+      const TileRun run = tile_run(origin, tile_at(i));
+      const States partials{static_cast<std::byte*>(workspace.get()) + i * tile_bytes, schedule_.group_capacity};
+      tallies[i].findings |= findings_of([&] {
+        run.fold_group(task_states(scratch), task % groups, partials);
+        return uint64_t{0};
+      });
+      if (++tallies[i].groups_done < groups) return;
+      tallies[i].findings |= findings_of([&] {
+        run.merge_levels(partials, 0, schedule_.group_merges);
+        return run.finish(partials, mode);
+      });
+      if (tallies[i].findings != 0) report(tile_at(i), tallies[i].findings);
+    });
+  }
+
+  int64_t scratch_bytes() const override { return schedule_.task_capacity * schedule_.state_bytes; }
+
+ private:
+  struct Tally {
+    std::atomic<int64_t> groups_done = 0;
+    std::atomic<uint64_t> findings = 0;
+  };
+
+  TileRun tile_run(const Cursor& origin, int64_t tile) const {
+    return {schedule_, form_, code_->functions(), origin, tile};
+  }
+
+  States task_states(std::byte* scratch) const {
+    return {scratch != nullptr ? scratch : thread_scratch(scratch_bytes()), schedule_.task_capacity};
+  }
+
+  Form form_;
+  std::shared_ptr<const Code> code_;
+  Schedule schedule_;
+  int64_t threads_;
+  bool is_group_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> fold_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
+  return std::make_unique<FoldRunner>(problem, tiling, surroundings);
+}
+
+}  // namespace tilefold::cpu

@@ -1,0 +1,168 @@
+#include "backend/cpu/runtime/schedule.h"
+
+#include <algorithm>
+
+#include "backend/cpu/runtime/prefetch.h"
+#include "support/arithmetic.h"
+#include "support/sequence.h"
+
+namespace tilefold::cpu {
+namespace {
+
+/// Over the outputs of an A axis, or the items of an R axis.
+Loop loop_over(const Problem& problem, int64_t axis) {
+  const auto& [stage, layout, order] = problem;
+  if (!Layout::is_reduced(axis)) return {layout.axes[axis].extent, step_along(layout.axes[axis])};
+  Loop loop{order.item_count(layout, axis), step_along(layout.axes[axis], order.item_elements(axis))};
+  if (axis == order.run_axis) loop.step[Cursor::RunLeft] = -order.leaf_elements();
+  return loop;
+}
+
+/// With the whole extent of every axis but the two that are cut, and no entries assigned yet.
+std::vector<Loop> tile_loops(const Problem& problem, const TilingData& data, int64_t tile_items) {
+  std::vector<Loop> loops;
+  for (int64_t axis = 0; axis < problem.layout.rank(); ++axis) {
+    Loop& loop = loops.emplace_back(loop_over(problem, axis));
+    if (axis < (Layout::is_reduced(axis) ? data.r_split_idx : data.a_split_idx)) loop.count = 1;
+  }
+  loops[data.a_split_idx].count = data.a_ub_factor;
+  loops[data.r_split_idx].count = tile_items;
+  return loops;
+}
+
+/// In the order of memory, without loops of one step. The blocked form wants the columns and then the rows last.
+std::vector<int64_t> nested_axes(const std::vector<Loop>& loops, const Layout& layout, const Form& form) {
+  std::vector<int64_t> last;
+  if (form.block_rows > 1) last = {layout.innermost_a(), layout.innermost_a() - 2};
+  std::vector<int64_t> axes;
+  for (int64_t axis = 0; axis < layout.rank(); ++axis) {
+    if (loops[axis].count > 1 && std::ranges::count(last, axis) == 0) axes.push_back(axis);
+  }
+  return concat(axes, last);
+}
+
+Loop rows_of(const std::vector<Axis>& outputs, int64_t columns) {
+  const Axis& last = outputs.back();
+  if (columns == 0 || last.extent % columns != 0) return {};
+  if (last.extent > columns || outputs.size() == 1) return {last.extent / columns, step_along(last, columns)};
+  const Axis& rows = outputs[outputs.size() - 2];
+  return {rows.extent, step_along(rows)};
+}
+
+}  // namespace
+
+ChunkedLoops chunked(const Problem& problem, int64_t cut_axis, int64_t factor_elements) {
+  ChunkedLoops result;
+  for (int64_t axis = cut_axis % 2; axis <= cut_axis; axis += 2) result.loops.push_back(loop_over(problem, axis));
+  result.factor = ceil_div(factor_elements, problem.order.item_elements(cut_axis));
+  result.chunks_per_row = result.chunk_count = ceil_div(result.loops.back().count, result.factor);
+  for (size_t i = 0; i + 1 < result.loops.size(); ++i) result.chunk_count *= result.loops[i].count;
+  return result;
+}
+
+Cursor step_along(const Axis& axis, int64_t elements) {
+  Cursor step(std::ssize(axis.stride_bytes));
+  step[Cursor::Position] = axis.position_stride * elements;
+  for (int64_t i = 0; i < std::ssize(axis.stride_bytes); ++i)
+    step[Cursor::Addresses + i] = axis.stride_bytes[i] * elements;
+  return step;
+}
+
+ChunkedLoops::Chunk ChunkedLoops::seek(int64_t chunk, Cursor& cursor) const {
+  if (chunk == 0) return {0, factor};
+  const Loop& cut = loops.back();
+  const int64_t row = chunk / chunks_per_row;
+  const int64_t first = chunk % chunks_per_row * factor;
+  cursor.advance(cut.step, first);
+  for (int64_t i = std::ssize(loops) - 1, rest = row; i-- > 0; rest /= loops[i].count) {
+    cursor.advance(loops[i].step, rest % loops[i].count);
+  }
+  return {row * cut.count + first, std::min(factor, cut.count - first)};
+}
+
+Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Surroundings& surroundings)
+    : tiles(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
+      slots_per_step(tiling.data.inner_a_prod_align) {
+  const auto& [stage, layout, order] = problem;
+  const TilingData& data = tiling.data;
+  const ChunkedLoops r_chunks = chunked(problem, data.r_split_idx, data.r_ub_factor);
+  tree = r_chunks.loops;
+  tile_items = r_chunks.factor;
+  run_length = layout.axes[order.run_axis].extent;
+  std::vector<Loop> loops = tile_loops(problem, data, tile_items);
+  columns = loop_over(problem, layout.innermost_a());
+  if (tiling.panel_columns > 0) {
+    panels = ceil_div(columns.count, tiling.panel_columns);
+    loops[layout.innermost_a()].count = tiling.panel_columns;
+  }
+
+  int64_t entries = form.lanes;
+  for (int64_t axis = layout.innermost_a(); axis >= 0; axis -= 2) {
+    loops[axis].step[Cursor::Entry] = entries;
+    entries *= loops[axis].count;
+  }
+  if (form.is_across() || form.period > 1) {
+    Loop& vectors = loops[layout.innermost_a()];
+    row_entries = vectors.count * form.lanes;
+    vectors = {ceil_div(row_entries, form.width), step_along(layout.axes[layout.innermost_a()], form.width)};
+    vectors.step[Cursor::Entry] = form.width;
+    vectors.step[Cursor::ColumnsLeft] = -form.width;
+    cuts_columns = form.is_across() && data.a_split_idx == layout.innermost_a();
+    // A row's last vector spills into the next row, which is written later, or past the last.
+    entries += vectors.count * form.width - row_entries;
+  }
+  block_entries = ceil_align(entries, form.width);
+
+  int64_t tile_entries = block_entries;
+  for (int64_t axis = data.r_split_idx; axis < layout.rank(); axis += 2) {
+    loops[axis].step[Cursor::Entry] = tile_entries;
+    if (axis > data.r_split_idx && loops[axis].count > 1)
+      inner_merges.insert(inner_merges.begin(), {loops[axis].count, tile_entries});
+    tile_entries *= loops[axis].count;
+  }
+
+  const std::vector<int64_t> nested = nested_axes(loops, layout, form);
+  nest.resize(std::max<int64_t>(2 - std::ssize(nested), 0));
+  for (const int64_t axis : nested) {
+    if (axis == data.a_split_idx) a_cut_loop = std::ssize(nest);
+    if (axis == data.r_split_idx) r_cut_loop = std::ssize(nest);
+    if (axis == layout.innermost_a() && panels > 1) panel_loop = std::ssize(nest);
+    nest.push_back(loops[axis]);
+  }
+  const Cursor none(std::ssize(stage->operands));
+  Steps steps{nest[nest.size() - 2].step,
+              nest.back().step,
+              step_along(layout.axes[lane_axis(problem, form)]),
+              step_along(layout.axes[order.run_axis]),
+              none,
+              none,
+              none};
+  aim_prefetches(problem, form, surroundings, row_entries, steps);
+  leaf_steps = steps.packed(std::ssize(stage->operands));
+
+  int64_t depth = 0;
+  for (const Loop& loop : tree) depth += ceil_log2(loop.count);
+  task_capacity = ceil_align(depth * block_entries + tile_entries, kCapacityUnit) + kCapacityUnit;
+
+  if (tiling.key.is_group) add_groups(chunked(problem, data.r_group_split_idx, data.r_group_factor));
+
+  for (const Axis& axis : layout.output_axes) output_loops.push_back({axis.extent, step_along(axis)});
+  output_rows = rows_of(layout.output_axes, columns.count);
+  for (const DType dtype : stage->elements.state_dtypes()) {
+    scalar_bytes.push_back(bytes_of(dtype));
+    state_bytes += bytes_of(dtype);
+  }
+}
+
+void Schedule::add_groups(ChunkedLoops loops) {
+  groups = std::move(loops);
+  int64_t pitch = block_entries;
+  for (const Loop& loop : groups.loops) {
+    const int64_t count = &loop == &groups.loops.back() ? groups.chunks_per_row : loop.count;
+    group_merges.insert(group_merges.begin(), {count, pitch});
+    pitch *= count;
+  }
+  group_capacity = ceil_align(pitch, kCapacityUnit) + kCapacityUnit;
+}
+
+}  // namespace tilefold::cpu

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "backend/cpu/runtime/schedule.h"
+
+namespace tilefold::cpu {
+
+struct States {
+  std::byte* data;
+  int64_t capacity;
+};
+
+/// A fold's work on one chunk of the A axes. It refers to its arguments.
+class TileRun {
+ public:
+  TileRun(const Schedule& schedule, const Form& form, const Functions& code, const Cursor& origin, int64_t tile);
+  /// Leaves the state of the whole tree in the first block.
+  void fold_all(States states) const { fold_items(states, 0, start_, schedule_.tree[0].count, 0); }
+  /// Leaves the state of one group in its block of `partials`.
+  void fold_group(States states, int64_t group, States partials) const;
+  void merge_levels(States states, int64_t entry, const std::vector<MergeLevel>& levels) const;
+  /// Turns the first block into outputs.
+  uint64_t finish(States states, RunMode mode) const;
+
+ private:
+  int64_t slots() const { return chunk_.count * schedule_.slots_per_step; }
+  Cursor output_at(int64_t slot) const;
+  uint64_t finish_stretch(States states, int64_t entry, Cursor& first, int64_t count, RunMode mode) const;
+  uint64_t finish_slots(States states, int64_t entry, int64_t first, int64_t count, RunMode mode) const;
+  uint64_t finish_panel(States states, RunMode mode) const;
+  /// Folds a subtree along one R axis into the block at `entry`, using the blocks after it as a stack.
+  void fold_items(States states, int64_t level, const Cursor& first, int64_t items, int64_t entry) const;
+  void fold_tile(States states, Cursor cursor, int64_t items, int64_t entry) const;
+  void fold_leaves(States states, int64_t loop, const Cursor& first, int64_t items) const;
+  int64_t count_of(int64_t loop, int64_t items) const;
+  /// Packed vectors leave the columns of one lane together, and `fold_lanes` wants the lanes of one column.
+  void gather_lanes(States states) const;
+
+  const Schedule& schedule_;
+  const Form& form_;
+  const Functions& code_;
+  const Cursor& origin_;
+  Cursor start_;
+  ChunkedLoops::Chunk chunk_;
+  int64_t first_column_ = 0;
+};
+
+}  // namespace tilefold::cpu

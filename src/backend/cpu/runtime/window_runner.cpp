@@ -1,0 +1,151 @@
+#include "backend/cpu/jit/code_cache.h"
+#include "backend/cpu/jit/jit.h"
+#include "backend/cpu/plan/costs.h"
+#include "backend/cpu/plan/series_form.h"
+#include "backend/cpu/plan/series_tiling.h"
+#include "backend/cpu/runtime/runner.h"
+#include "backend/cpu/runtime/schedule.h"
+#include "kernel/series_order.h"
+#include "runtime/allocator.h"
+#include "runtime/thread_pool.h"
+
+namespace tilefold::cpu {
+namespace {
+
+/// Along a row, so many intervals ahead are prefetched.
+constexpr int64_t kIntervalsAhead = 3;
+constexpr int64_t kMaxElementsPerCall = 1 << 20;
+
+class WindowRunner final : public Runner {
+ public:
+  WindowRunner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
+      : window_(problem.stage->window.value_or(Window())),
+        order_(window_),
+        tiles_(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
+        length_(problem.layout.reduced_count),
+        stretch_(tiling.data.r_ub_factor),
+        threads_(surroundings.threads),
+        deals_stretches_(deals_stretches_to_lanes(problem)) {
+    const auto& [stage, layout, order] = problem;
+    const Axis& run = layout.axes[order.run_axis];
+    Axis lanes = layout.axes[tiling.data.a_split_idx];
+    tasks_along_ = ceil_div(length_ + window_.lead, stretch_);
+    if (deals_stretches_) {
+      lanes = {kSeriesRows, run.stride_bytes};
+      for (int64_t& stride : lanes.stride_bytes) stride *= stretch_;
+      first_dealt_ = ceil_align(window_.length, order_.period());
+      dealt_stretches_ = std::max<int64_t>(length_ - first_dealt_, 0) / stretch_;
+      tasks_along_ = 2 + ceil_div(dealt_stretches_, kSeriesRows);
+    }
+    const Form form = choose_window_form(problem, lanes, host_target());
+    code_ = code_for(*stage, form);
+
+    const bool has_columns = tiling.data.a_split_idx > order.run_axis;
+    call_columns_ = has_columns ? ceil_align(tiles_.factor, form.width) : form.width;
+    lane_ = step_along(lanes);
+    steps_ = Steps{.lane = lane_,
+                   .run = step_along(run),
+                   .near = step_along(run, WindowOrder::kInterval * (has_columns ? 1 : kIntervalsAhead))}
+                 .packed(std::ssize(stage->operands));
+    if (surroundings.streams_stores) storing_ = Storing::Streamed;
+    const Scanner& scanner = stage->elements.scan->scanner;
+    scratch_bytes_ = checked_mul(call_columns_, total_bytes(scanner.carry_dtypes()) +
+                                                    order_.block_intervals * total_bytes(scanner.monoid.dtypes()));
+  }
+
+  uint64_t run(const Cursor& origin, RunMode mode, std::byte* /*scratch*/) const override {
+    const int64_t pieces = tiles_.chunk_count * tasks_along_;
+    const int64_t per_task = ceil_div(pieces, threads_ * kMaxTasksPerCore);
+    return run_tasks(ceil_div(pieces, per_task), threads_, [&](int64_t task) {
+      uint64_t failed = 0;
+      WindowCall call{.run_length = length_,
+                      .window = window_.length,
+                      .lead = window_.lead,
+                      .block_intervals = order_.block_intervals,
+                      .tail_length = order_.tail_length,
+                      .batch_length = order_.batch_length,
+                      .storing = storing_for(mode, storing_),
+                      .states = thread_scratch(scratch_bytes_)};
+      for (int64_t piece = task * per_task; piece < std::min((task + 1) * per_task, pieces); ++piece) {
+        Cursor start = origin;
+        const int64_t columns = tiles_.seek(piece / tasks_along_, start).count;
+        failed |= slide(start, share_of(piece % tasks_along_, columns), call);
+      }
+      complete_streamed_stores();
+      return failed;
+    });
+  }
+
+  int64_t scratch_bytes() const override { return 0; }
+
+ private:
+  /// The windows that end from `first` to before `end` in the first lane, and as many in each of the others.
+  struct Share {
+    int64_t first;
+    int64_t end;
+    int64_t lanes;
+  };
+
+  /// Lanes must agree on which elements exist, so the two ends of a row that is dealt out each have one to themselves.
+  Share share_of(int64_t task, int64_t columns) const {
+    const int64_t end = length_ + window_.lead;
+    if (!deals_stretches_) return {task * stretch_, std::min((task + 1) * stretch_, end), columns};
+    if (task == 0) return {0, std::min(first_dealt_, end), 1};
+    if (task == 1) return {std::min(first_dealt_ + dealt_stretches_ * stretch_, end), end, 1};
+    const int64_t stretch = (task - 2) * kSeriesRows;
+    const int64_t first = first_dealt_ + stretch * stretch_;
+    return {first, first + stretch_, std::min(kSeriesRows, dealt_stretches_ - stretch)};
+  }
+
+  uint64_t slide(Cursor start, Share share, WindowCall& call) const {
+    call.first = std::max<int64_t>(share.first - order_.block_intervals * WindowOrder::kInterval, 0);
+    call.first_shown = std::max(share.first, window_.lead);
+    call.end = share.end;
+    uint64_t failed = 0;
+    for (int64_t left = share.lanes; left > 0 && call.first_shown < call.end; left -= call_columns_) {
+      call.columns = std::min(left, call_columns_);
+      failed |= slide_in_steps(start, call);
+      start.advance(lane_, call_columns_);
+    }
+    return failed;
+  }
+
+  /// Compiled code cannot be interrupted, so a long stretch takes several calls.
+  uint64_t slide_in_steps(const Cursor& start, WindowCall call) const {
+    const int64_t end = call.end;
+    const int64_t intervals = ceil_div(kMaxElementsPerCall, call_columns_ * WindowOrder::kInterval);
+    for (uint64_t failed = 0;;) {
+      poll_caller();
+      call.end = std::min(end, call.first + (call.intervals_done + intervals) * WindowOrder::kInterval);
+      failed |= code_->functions().slide(start.data(), steps_.data(), &call);
+      if (call.end == end) return failed;
+      call.intervals_done += intervals;
+      call.next_slot = call.intervals_done % std::max<int64_t>(call.block_intervals, 1);
+    }
+  }
+
+  Window window_;
+  WindowOrder order_;
+  std::shared_ptr<const Code> code_;
+  ChunkedLoops tiles_;
+  Cursor lane_;
+  std::vector<int64_t> steps_;
+  int64_t length_;
+  int64_t stretch_;
+  int64_t threads_;
+  bool deals_stretches_;
+  int64_t first_dealt_ = 0;
+  int64_t dealt_stretches_ = 0;
+  int64_t tasks_along_ = 1;
+  int64_t call_columns_ = 1;
+  int64_t scratch_bytes_ = 0;
+  Storing storing_ = Storing::Cached;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> window_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
+  return std::make_unique<WindowRunner>(problem, tiling, surroundings);
+}
+
+}  // namespace tilefold::cpu

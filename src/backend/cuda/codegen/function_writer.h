@@ -1,0 +1,40 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "algebra/monoid.h"
+#include "support/text.h"
+
+namespace tilefold::cuda {
+
+/// Writes scalar functions as CUDA C++. A tuple of scalars is a struct whose fields are `f0`, `f1` and so on.
+class FunctionWriter {
+ public:
+  using Texts = std::vector<std::string>;
+
+  static Texts fields_of(std::string_view tuple, size_t count);
+
+  void tuple(std::string_view name, const std::vector<DType>& dtypes);
+  /// A static member that gives a tuple. `arguments` has an expression for each of the function's parameters.
+  void member(std::string_view signature, const Function& function, const Texts& arguments);
+  /// A static member that is one expression.
+  void member(std::string_view signature, std::string_view expression);
+  /// `State`, `identity` and `combine`.
+  void monoid(const Monoid& monoid);
+
+  /// The maths functions that the members so far call.
+  const std::string& maths() const { return maths_.text(); }
+
+  TextWriter out;
+
+ private:
+  void define_maths_of(const Function& function);
+
+  TextWriter maths_;
+  std::set<std::string> defined_;
+};
+
+}  // namespace tilefold::cuda

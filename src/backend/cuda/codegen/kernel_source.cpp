@@ -1,0 +1,101 @@
+#include "backend/cuda/codegen/kernel_source.h"
+
+#include "backend/cuda/codegen/stage_source.h"
+#include "support/embedded.h"
+
+namespace tilefold::cuda {
+namespace {
+
+constexpr std::string_view kUnitPrefix = "tilefold_kernels";
+
+void write_heading(std::string_view function, std::string_view parameter, const Launch& launch, TextWriter& out) {
+  out.line("static_assert(sizeof({}) == {} * 8);", parameter, launch.word_count());
+  out.line("extern \"C\" __global__ void __launch_bounds__(kThreads)");
+  out.line("{}(const __grid_constant__ {} arguments) {{", function, parameter);
+}
+
+void write_tiled(std::string_view function, const Job::Part& part, TextWriter& out) {
+  const GpuKernel& kernel = part.kernel;
+  out.block(
+      "struct Tiles",
+      [&] {
+        out.line("int64_t count;\nint64_t memory;\nint64_t bytes;");
+        for (size_t i = 0; i < kernel.stages.size(); ++i) out.line("TiledArguments<Stage{0}> stage{0};", i);
+      },
+      "};\n\n");
+  write_heading(function, "Tiles", part.launches[0], out);
+  out.line("  char* const local = {};", kernel.form == GpuKernel::Form::Spilled
+                                            ? "pointer<char>(arguments.memory) + blockIdx.x * arguments.bytes"
+                                            : "block_memory + arguments.memory");
+  const bool loops = kernel.blocks < kernel.tile_count;
+  out.lines(loops ? "  for (int64_t tile = blockIdx.x; tile < arguments.count; tile += gridDim.x) {"
+                  : "  const uint32_t tile = blockIdx.x;");
+  const std::string_view indent = loops ? "    " : "  ";
+  for (size_t i = 0; i < kernel.stages.size(); ++i) {
+    out.line("{}{}(tile_of(arguments.stage{}, tile, local));", indent, base_template(*kernel.stages[i].stage), i);
+    if (loops || i + 1 < kernel.stages.size()) out.line("{}__syncthreads();", indent);
+  }
+  out.lines(loops ? "  }\n}\n\n" : "}\n\n");
+}
+
+}  // namespace
+
+std::vector<Access> accesses_of(const Job::Part& part, const std::function<int64_t(const Word&)>& address) {
+  std::vector<Access> accesses;
+  accesses.reserve(part.addresses.size());
+  for (const GpuStage& stage : part.kernel.stages) {
+    for (int64_t i = 0; i < std::ssize(stage.operands); ++i)
+      accesses.push_back(stage.access(i, address(part.addresses[accesses.size()])));
+  }
+  return accesses;
+}
+
+SourceFiles kit_files() {
+  SourceFiles files = embedded_under("device/cuda/kit/");
+  files.emplace("scalars.h", embedded_files().at("device/scalars.h"));
+  return files;
+}
+
+CustomSources bodies_of(const Job::Part& part) {
+  CustomSources bodies(&CustomArgs::cuda);
+  for (const GpuStage& stage : part.kernel.stages) {
+    if (stage.stage->custom) bodies.add(*stage.stage->custom->use->op);
+  }
+  return bodies;
+}
+
+std::string function_name(std::string_view prefix, const Job::Part& part, const Launch& launch) {
+  return part.kernel.is_tiled() ? fmt::format("{}_{}", prefix, launch.function)
+                                : fmt::format("{}_{}{}", prefix, launch.function, launch.stage);
+}
+
+std::string kernels_text(std::string_view prefix, const Job::Part& part, const std::vector<Access>& accesses) {
+  const GpuKernel& kernel = part.kernel;
+  FunctionWriter writer;
+  for (size_t i = 0, first = 0; i < kernel.stages.size(); first += kernel.stages[i++].operands.size()) {
+    if (kernel.stages[i].has_results)
+      write_stage(fmt::format("Stage{}", i), kernel.stages[i], kernel.schedules[i], std::span(accesses).subspan(first),
+                  writer);
+  }
+  for (const Launch& launch : part.launches) {
+    if (kernel.is_tiled()) {
+      write_tiled(function_name(prefix, part, launch), part, writer.out);
+    } else {
+      write_heading(function_name(prefix, part, launch), fmt::format("Arguments<Stage{}>", launch.stage), launch,
+                    writer.out);
+      writer.out.line("  {}(whole(arguments));\n}}\n\n", launch.function);
+    }
+  }
+  return wrapped(fmt::format("namespace tilefold::gpu::{0} {{\n\n{1}{2}{3}}}  // namespace tilefold::gpu::{0}\n",
+                             prefix, bodies_of(part).inclusions(""), writer.maths(), writer.out.text()));
+}
+
+Unit unit_of(const Job::Part& part, const std::vector<Access>& accesses) {
+  Unit unit{"#include \"kernels.h\"\n\n" + kernels_text(kUnitPrefix, part, accesses), {}, kit_files()};
+  unit.headers.merge(bodies_of(part).files());
+  unit.has_bodies = unit.headers.size() > kit_files().size();
+  for (const Launch& launch : part.launches) unit.functions.push_back(function_name(kUnitPrefix, part, launch));
+  return unit;
+}
+
+}  // namespace tilefold::cuda

@@ -1,0 +1,206 @@
+#include "backend/cuda/codegen/stage_source.h"
+
+#include <algorithm>
+#include <array>
+
+#include "backend/cuda/codegen/body_source.h"
+#include "backend/cuda/codegen/joined_folds.h"
+#include "backend/source/c_printer.h"
+#include "scalar/promotion.h"
+#include "support/fail.h"
+#include "support/sequence.h"
+
+namespace tilefold::cuda {
+namespace {
+
+using Texts = FunctionWriter::Texts;
+
+constexpr std::array<std::string_view, 7> kAccessNames = {"Dense", "Reversed", "Same", "Strided",
+                                                          "Bytes", "Swapped",  "Index"};
+
+/// Spreading is what keeps running sums from stepping down, and is cheap only for them.
+bool spreads(const Monoid& monoid) {
+  const auto adds_floats = [](const Instruction& x) { return x.op == Op::Add && is_float(x.dtype); };
+  return std::ranges::any_of(monoid.combine.instructions, adds_floats) &&
+         monoid.combine.cost() <= 2 * std::ssize(monoid.identity);
+}
+
+std::string picked(std::string_view tuple, const std::vector<int64_t>& places) {
+  return '{' + comma_separated(places, [&](int64_t place) { return fmt::format("{}.f{}", tuple, place); }) + '}';
+}
+
+class StageWriter {
+ public:
+  StageWriter(const std::string& name, const GpuStage& stage, FunctionWriter& writer)
+      : name_(name),
+        gpu_(stage),
+        stage_(*stage.stage),
+        scalars_(scalars_taken(stage_)),
+        writer_(writer),
+        out_(writer.out) {}
+
+  void write(const GpuSchedule& schedule, std::span<const Access> accesses) {
+    out_.line("// {}", c_string(stage_.name));
+    nest(name_, [&] {
+      write_constants(schedule);
+      if (stage_.custom) return write_body_call(name_, gpu_, accesses, out_);
+      for (int64_t i = 0; i < std::ssize(gpu_.operands); ++i) {
+        const Operand& operand = gpu_.operands[i];
+        out_.line("using X{0} = Operand<{0}, {1}, {2}, Access::{3}{4}>;", i,
+                  operand.dtype == DType::Bool ? "uint8_t" : c_type(operand.dtype, Dialect::Cuda), gpu_.lanes_of(i),
+                  kAccessNames[static_cast<size_t>(accesses[i])], operand.is_local ? ", /*kIsLocal=*/true" : "");
+      }
+      if (!stage_.is_map()) nest("Elements", [&] { write_sweep(with_position(stage_.elements), ""); });
+      if (stage_.is_fold()) write_folds();
+      if (stage_.is_scan()) write_scan(*stage_.elements.scan);
+      nest("Outputs", [&] { write_outputs(); });
+    });
+    out_.lines("\n");
+  }
+
+ private:
+  template <class Body>
+  void nest(std::string_view name, const Body& body) {
+    if (name != name_) out_.lines("\n");
+    out_.block(fmt::format("struct {}", name), body, "};");
+  }
+
+  std::string place_params() const { return fmt::format("const Part<{0}>& part, const Place<{0}>& place", name_); }
+
+  void write_constants(const GpuSchedule& schedule) {
+    const int bits = gpu_.needs_wide_indices() ? 64 : 32;
+    out_.line("using Index = uint{}_t;", bits);
+    out_.line("using Offset = int{}_t;", bits);
+    out_.line("static constexpr int kOperands = {}, kScalars = {}, kLanes = {}, kSteps = {};", gpu_.operands.size(),
+              scalars_.size(), gpu_.lanes, schedule.steps);
+    out_.line("static constexpr int kKeptRank = {}, kReducedRank = {}, kTileRank = {}, kCutAxis = {};",
+              gpu_.kept.size(), gpu_.reduced.size(), gpu_.tiles.size(), gpu_.cut_axis);
+    out_.line("static constexpr bool kRunsAlongRows = {}, kIsRagged = {}, kHasChecks = {};", gpu_.runs_along_rows,
+              gpu_.is_ragged(), !stage_.outputs.checks.empty());
+  }
+
+  Sweep with_position(Sweep sweep) const {
+    if (!sweep.reads_position()) return sweep;
+    sweep.sources.push_back({Source::Kind::Operand, std::ssize(stage_.operands)});
+    Builder builder;
+    const Values results = builder.call(sweep.body, builder.params(sweep.body.params));
+    sweep.body = builder.finish(concat(results, Values{builder.param(DType::Int64)}));
+    return sweep;
+  }
+
+  std::string value_of(const Source& source, DType dtype) const {
+    switch (source.kind) {
+      case Source::Kind::Operand:
+        return fmt::format(fmt::runtime(dtype == DType::Bool ? "(x.x{}.lanes[lane] != 0)" : "x.x{}.lanes[lane]"),
+                           source.index);
+      case Source::Kind::State: return fmt::format("state.f{}", source.index);
+      case Source::Kind::Scalar:
+        return fmt::format("scalar<{}>(scalars[{}])", c_type(dtype, Dialect::Cuda),
+                           std::ranges::find(scalars_, source.index) - scalars_.begin());
+    }
+    unreachable();
+  }
+
+  void write_sweep(const Sweep& sweep, std::string_view more_params) {
+    std::string fields;
+    Texts loads;
+    Texts arguments;
+    for (const Source& source : sweep.sources) {
+      arguments.push_back(value_of(source, sweep.body.params[arguments.size()]));
+      if (source.kind != Source::Kind::Operand) continue;
+      fields += fmt::format(" X{0}::Lanes x{0};", source.index);
+      loads.push_back(fmt::format("X{}::load(part, place)", source.index));
+    }
+    out_.line("struct Loaded {{{} }};", fields);
+    writer_.tuple("Values", sweep.body.result_dtypes());
+    writer_.member(fmt::format("Loaded load({})", place_params()), '{' + comma_separated(loads, std::identity()) + '}');
+    writer_.member(fmt::format("Values compute(const Loaded& x, int lane, const int64_t* scalars{})", more_params),
+                   sweep.body, arguments);
+  }
+
+  void write_folds() {
+    const JoinedFolds folds(stage_.elements);
+    nest("Merge", [&] { writer_.monoid(folds.monoid); });
+    std::string carried_type = "Nothing";
+    std::string leaf = "Nothing()";
+    Texts carried;
+    for (size_t i = 0; i < folds.passes.size(); ++i) {
+      const JoinedFolds::Pass& pass = folds.passes[i];
+      nest(fmt::format("Pass{}", i), [&] {
+        if (i + 1 == folds.passes.size()) {
+          out_.line("using Carried = Merge::State;");
+        } else {
+          writer_.tuple("Carried", pass.finish.result_dtypes());
+        }
+        writer_.monoid(pass.monoid);
+        writer_.member(fmt::format("State lift(const Elements::Values& x, const {}& carried)", carried_type), pass.lift,
+                       concat(FunctionWriter::fields_of("x", pass.lift.params.size() - carried.size()), carried));
+        writer_.member(
+            fmt::format("Carried finish(int32_t count, const {}& carried, const State& state)", carried_type),
+            pass.finish,
+            concat(Texts{"count"}, carried, FunctionWriter::fields_of("state", pass.monoid.identity.size())));
+      });
+      carried = FunctionWriter::fields_of("carried", pass.finish.results.size());
+      carried_type = fmt::format("Pass{}::Carried", i);
+      leaf = fmt::format("leaf.pass<Pass{}>({})", i, leaf);
+    }
+    out_.line("\nstatic constexpr bool kCommutes = {};", stage_.elements.is_commutative());
+    writer_.member(fmt::format("Merge::State fold(const Leaf<{}>& leaf)", name_), leaf);
+  }
+
+  void write_scan(const Scan& scan) {
+    const Scanner& scanner = scan.scanner;
+    nest("Merge", [&] { writer_.monoid(scanner.long_monoid()); });
+    out_.line("\nstatic constexpr bool kIsExclusive = {}, kIsSequential = {}, kSpreads = {};", scan.is_exclusive,
+              scanner.is_sequential, spreads(scanner.monoid));
+    writer_.tuple("Carry", scanner.carry_dtypes());
+    writer_.tuple("Results", scanner.finish.result_dtypes());
+    writer_.member("Merge::State element(const Elements::Values& x)", picked("x", scan.elements));
+    writer_.member("Carry first_carry(const Elements::Values& x)", picked("x", scan.first_carry));
+    const Texts arguments = concat(FunctionWriter::fields_of("carry", scanner.fresh.size()),
+                                   FunctionWriter::fields_of("prefix", scanner.monoid.identity.size()));
+    writer_.member("Carry advance(const Carry& carry, const Merge::State& prefix)", scanner.advance, arguments);
+    writer_.member("Results finish(const Carry& carry, const Merge::State& prefix)", scanner.finish, arguments);
+  }
+
+  void write_outputs() {
+    const Sweep& sweep = stage_.outputs;
+    const std::string_view folded = stage_.is_fold() ? "Merge::State" : "Results";
+    write_sweep(sweep, fmt::format(", const {}& state", stage_.is_map() ? "Nothing" : folded));
+    out_.block(fmt::format("static TILEFOLD_INLINE void store({}, const Values (&y)[{}])", place_params(),
+                           stage_.is_fold() ? gpu_.tracks() : gpu_.lanes),
+               [&] {
+                 for (const Store& store : sweep.stores)
+                   out_.line("X{}::store(part, place, y, &Values::f{});", store.operand, store.value);
+               });
+    std::string bits;
+    for (size_t i = 0; i < sweep.checks.size(); ++i)
+      bits += fmt::format("{}uint64_t{{!y.f{}}} << {}", i == 0 ? "" : " | ", sweep.checks[i].value, i);
+    if (!bits.empty()) writer_.member("uint64_t failures(const Values& y)", bits);
+  }
+
+  const std::string& name_;
+  const GpuStage& gpu_;
+  const Stage& stage_;
+  std::vector<int64_t> scalars_;
+  FunctionWriter& writer_;
+  TextWriter& out_;
+};
+
+}  // namespace
+
+std::vector<int64_t> scalars_taken(const Stage& stage) {
+  std::vector<int64_t> scalars;
+  for (const Source& source : stage.all_sources()) {
+    if (source.kind == Source::Kind::Scalar && std::ranges::count(scalars, source.index) == 0)
+      scalars.push_back(source.index);
+  }
+  return scalars;
+}
+
+void write_stage(const std::string& name, const GpuStage& stage, const GpuSchedule& schedule,
+                 std::span<const Access> accesses, FunctionWriter& writer) {
+  StageWriter(name, stage, writer).write(schedule, accesses);
+}
+
+}  // namespace tilefold::cuda

@@ -1,0 +1,96 @@
+#include "backend/cuda/describe.h"
+
+#include "backend/cuda/codegen/kernel_source.h"
+#include "backend/plan/custom_report.h"
+#include "support/text.h"
+
+namespace tilefold {
+namespace {
+
+std::string order_text(const GpuStage& stage, const GpuSchedule& schedule) {
+  const std::string vectors = fmt::format("{} of {}", counted(schedule.steps, "vector"), stage.lanes);
+  if (stage.stage->is_map()) return fmt::format("each thread takes {}", vectors);
+  const std::string warps = schedule.team == kGpuThreads ? "a block" : counted(schedule.team / kGpuWarp, "warp");
+  const bool has_warps = stage.runs_along_rows && schedule.team >= kGpuWarp;
+  return fmt::format("{} for each {}; each thread takes {} at a time",
+                     has_warps ? warps : counted(schedule.team, "thread"), stage.runs_along_rows ? "row" : "column",
+                     vectors);
+}
+
+/// The outermost axis of its kind that so many neighbouring points do not cover.
+Cut cut_at(const TileSpace& space, int kind, int64_t points) {
+  int64_t axis = space.innermost(kind);
+  while (axis >= 2 && points > space.inner_size(axis - 2)) axis -= 2;
+  return {axis, std::max<int64_t>(
+                    std::min(ceil_div(points, std::max<int64_t>(space.inner_size(axis), 1)), space.extent(axis)), 1)};
+}
+
+/// A tile is what one block takes of the rows, and what a team takes of a row at a time.
+StageReport report_of(const GpuKernel& kernel, size_t index, const Platform& platform) {
+  const GpuStage& stage = kernel.stages[index];
+  if (stage.stage->custom) {
+    Dims tile;
+    for (const Axis& axis : stage.kept) tile.push_back(axis.extent);
+    return report_of_body(*stage.stage, tile, platform.cores);
+  }
+  const GpuSchedule& schedule = kernel.schedules[index];
+  StageReport report{GpuStage(stage.stage).layout, {}, {}, order_text(stage, schedule)};
+  for (const Axis& axis : report.layout.axes)
+    report.axis_stride.push_back(axis.stride_bytes[0] / bytes_of(stage.operands[0].dtype));
+
+  const int64_t block_length = schedule.team * schedule.steps * stage.lanes / stage.tracks();
+  const int64_t rows = kGpuThreads / schedule.team * stage.tracks() * (stage.stage->is_map() ? schedule.steps : 1);
+  const std::vector<int64_t> extents = extents_of(report.layout);
+  const TileSpace space(extents.data(), static_cast<int>(extents.size()));
+  Tiling& tiling = report.tiling;
+  tiling = {.key = {schedule.is_group(), report.layout.emptiness != Emptiness::None},
+            .data = space.describe(cut_at(space, kKept, kernel.is_tiled() ? stage.layout.output_count : rows),
+                                   cut_at(space, kReduced, block_length)),
+            .local = {{"states", std::max(schedule.scratch_bytes, schedule.merge_scratch_bytes)}},
+            .workspace_bytes = schedule.partial_bytes,
+            .block_length = block_length};
+  TilingData& data = tiling.data;
+  data.a_loop_cnt_total = kernel.is_tiled() ? kernel.tile_count : schedule.blocks / schedule.groups;
+  if (!stage.has_results) data = {};
+  deal_to_cores(data, platform.cores);
+  if (schedule.is_group()) {
+    data.r_group_cnt = schedule.groups;
+    data.used_core_num = std::min(schedule.blocks, platform.cores);
+  }
+  if (!stage.stage->is_map()) report.sweeps.push_back(outline_of(*stage.stage, stage.stage->elements));
+  report.sweeps.push_back(outline_of(*stage.stage, stage.stage->outputs));
+  return report;
+}
+
+}  // namespace
+
+std::vector<KernelPlan> explain_on_gpu(const Program& program, const Platform& platform,
+                                       std::optional<int64_t> block_length) {
+  const cuda::Job job(program, platform, block_length);
+  std::vector<KernelPlan> plans;
+  for (const cuda::Job::Part& part : job.parts) {
+    const Kernel& kernel = program.kernels[plans.size()];
+    const GpuKernel& planned = part.kernel;
+    std::vector<StageReport> reports;
+    for (size_t i = planned.stages.size() - kernel.stages.size(); i < planned.stages.size(); ++i)
+      reports.push_back(report_of(planned, i, platform));
+    const bool is_resident = planned.form == GpuKernel::Form::Resident;
+    KernelPlan& plan = plans.emplace_back(
+        summarize(program, kernel, reports, platform, planned.is_tiled(), is_resident ? planned.tile_bytes : 0));
+    if (planned.form == GpuKernel::Form::Spilled) {
+      plan.workspace_bytes = planned.blocks * planned.tile_bytes;
+      plan.reasons.back() = "shared memory cannot hold a tile, so each block keeps its own in the workspace";
+    }
+    describe_binding(kernel, planned.blocks, platform, plan);
+    for (size_t i = 0; i < planned.stages.size(); ++i) {
+      const Stage& stage = *planned.stages[i].stage;
+      for (int64_t operand = 0;
+           stage.is_scan() && planned.schedules[i].is_group() && operand < std::ssize(stage.operands); ++operand)
+        plan.bytes_read += stage.elements.loads(operand) ? stage.bytes_of_operand(operand) : 0;
+    }
+    if (!part.launches.empty()) plan.source = cuda::unit_of(part, cuda::accesses_of(part)).text;
+  }
+  return plans;
+}
+
+}  // namespace tilefold

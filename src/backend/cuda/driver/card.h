@@ -1,0 +1,81 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <condition_variable>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "backend/cuda/driver/driver.h"
+#include "backend/cuda/driver/nvrtc.h"
+#include "backend/cuda/gpu.h"
+#include "tilefold/platform.h"
+
+namespace tilefold::cuda {
+
+/// A GPU, in the primary context that other libraries use too.
+class Card final : public Gpu {
+ public:
+  /// It lasts as long as the process. Throws a DeviceError that says what is missing.
+  static Card& get(int ordinal);
+  /// Returns to the driver what the cards' pools keep for reuse.
+  static void release_spare_memory();
+  /// Waits until every card has dropped what it was to release.
+  static void finish_releases();
+
+  Card(const Driver& driver, int ordinal);
+
+  const Platform& platform() const { return platform_; }
+  /// What is queued on `later` from now on runs after what has been queued on `earlier`.
+  void order(Stream earlier, Stream later) const;
+  /// Drops it on another thread, once what has been queued on the stream is done; or never, if that cannot be known.
+  void release_after(Stream stream, std::shared_ptr<void> held);
+
+  std::string name() const override;
+  /// A module is never unloaded, since its kernels may be running, or be part of a captured graph.
+  std::shared_ptr<const Module> load(const Unit& unit) override;
+  std::shared_ptr<void> allocate(int64_t bytes, Stream stream) override;
+  void zero(void* address, int64_t bytes, Stream stream) override;
+  void upload(void* to, const void* from, int64_t bytes, Stream stream) override;
+  void download(void* to, const void* from, int64_t bytes, Stream stream) override;
+
+ private:
+  class Loaded;
+  struct Held {
+    Handle event = nullptr;
+    std::shared_ptr<void> owner;
+  };
+
+  static std::vector<Card*> all();
+  CurrentContext enter() const { return {driver_, context_}; }
+  /// For a destructor, which can report nothing, and may run when the driver has already gone.
+  template <class Action>
+  void quietly(const Action& action) const {
+    Handle left = nullptr;
+    if (driver_.push_context(context_) != 0) return;
+    action();
+    driver_.pop_context(&left);
+  }
+  void release_held();
+
+  const Driver& driver_;
+  Nvrtc nvrtc_;
+  int ordinal_;
+  int architecture_ = 0;
+  Platform platform_;
+  Handle context_ = nullptr;
+  Handle pool_ = nullptr;
+
+  pid_t process_;  ///< A forked child has no use of the card, and no thread that releases.
+  std::mutex mutex_;
+  std::condition_variable has_released_;
+  std::map<std::string, std::shared_ptr<const Module>> modules_;
+  std::deque<Held> held_;
+  std::vector<std::shared_ptr<void>> kept_;
+  bool is_releasing_ = false;
+};
+
+}  // namespace tilefold::cuda

@@ -1,0 +1,68 @@
+// How long a GPU takes, in nanoseconds. The figures are an H100's published ones, and none has been fitted to a timing.
+
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "support/arithmetic.h"
+#include "tilefold/platform.h"
+
+namespace tilefold {
+
+inline constexpr double kGlobalLoadNanoseconds = 600;
+inline constexpr double kSharedLoadNanoseconds = 30;
+inline constexpr double kBarrierNanoseconds = 40;
+/// From one instruction of a thread to the next, when it waits for the result and when it need not.
+inline constexpr double kDependentNanoseconds = 3;
+inline constexpr double kIndependentNanoseconds = 1;
+
+/// What one block does.
+struct BlockWork {
+  BlockWork& operator+=(const BlockWork& more) {
+    latency += more.latency;
+    instructions += more.instructions;
+    bytes += more.bytes;
+    return *this;
+  }
+  BlockWork times(int64_t count) const {
+    const auto factor = static_cast<double>(count);
+    return {latency * factor, instructions * factor, bytes * factor};
+  }
+
+  double latency = 0;       ///< If it had a multiprocessor to itself.
+  double instructions = 0;  ///< Of each thread.
+  double bytes = 0;         ///< To and from global memory.
+};
+
+/// The blocks that one multiprocessor runs at a time.
+inline int64_t blocks_per_core(int64_t shared_bytes, const Platform& platform) {
+  // Kernels take about 40 registers or more, and the system some shared memory for each block.
+  constexpr int64_t kMaxBlocks = 6;
+  constexpr int64_t kReservedBytes = 1024;
+  return std::clamp<int64_t>((platform.local_bytes + kReservedBytes) / (shared_bytes + kReservedBytes), 1, kMaxBlocks);
+}
+
+inline double launch_nanoseconds(const BlockWork& work, int64_t blocks, int64_t shared_bytes,
+                                 const Platform& platform) {
+  constexpr double kLaunch = 2500;
+  /// One instruction for each of a block's threads.
+  constexpr double kIssue = 1.2;
+  constexpr double kBytesPerCore = 23;
+  constexpr double kMaxBytesOfOneCore = 60;
+  /// The part of the lesser limits that the greatest does not hide.
+  constexpr double kExposed = 0.25;
+
+  const auto in_turn = static_cast<double>(ceil_div(blocks, platform.cores));
+  const auto waves = static_cast<double>(ceil_div(blocks, platform.cores * blocks_per_core(shared_bytes, platform)));
+  const double waiting = waves * work.latency;
+  const double issuing = in_turn * work.instructions * kIssue;
+  const double moving =
+      work.bytes * std::max(static_cast<double>(blocks) / static_cast<double>(platform.cores) / kBytesPerCore,
+                            in_turn / kMaxBytesOfOneCore);
+  const double most = std::max({waiting, issuing, moving});
+  // The last wave ends unevenly.
+  return kLaunch + most + kExposed * (waiting + issuing + moving - most + most / std::max(waves, 1.0));
+}
+
+}  // namespace tilefold

@@ -1,0 +1,140 @@
+#include "backend/cuda/plan/kernel.h"
+
+#include <algorithm>
+
+#include "backend/cuda/plan/kept_rows.h"
+#include "backend/cuda/plan/packing.h"
+#include "backend/plan/choice.h"
+#include "support/fail.h"
+
+namespace tilefold {
+namespace {
+
+/// Of a kernel's parameters, on any driver.
+constexpr int64_t kMaxTiledArgumentBytes = 4096;
+/// Local buffers are never made whole if they are so many times all the shared memory.
+constexpr int64_t kMaxStreamedScale = 8;
+constexpr int64_t kSpilledBlocksPerCore = 4;
+
+GpuKernel streaming(const Kernel& kernel, const Platform& platform, std::optional<int64_t> block_length) {
+  GpuKernel plan;
+  for (const auto& source : kernel.stages) {
+    const GpuStage& stage = plan.stages.emplace_back(source);
+    plan.schedules.push_back(stage.has_results ? schedule_grid(stage, platform, block_length) : GpuSchedule());
+    plan.nanoseconds += plan.schedules.back().nanoseconds;
+  }
+  return plan;
+}
+
+/// No less than the size of its TiledArguments.
+int64_t argument_bytes(const GpuStage& stage) {
+  const int64_t operands = std::ssize(stage.operands);
+  const size_t axes = stage.kept.size() + stage.reduced.size() + stage.tiles.size();
+  const size_t scalars = stage.stage->all_sources().size();
+  return 8 * static_cast<int64_t>(2 * operands + axes * (3 + operands) + scalars + 13);
+}
+
+/// Its variable is a tile's chunk of the last tile axis.
+class GpuTileModel {
+ public:
+  GpuTileModel(const KeptRows& rows, GpuKernel::Form form, const Platform& platform,
+               std::optional<int64_t> block_length)
+      : rows_(rows),
+        form_(form),
+        platform_(platform),
+        block_length_(block_length),
+        points_(checked_product(rows.kernel.tile_extents)) {
+    const Dims& extents = rows.kernel.tile_extents;
+    extent_ = extents.empty() ? 1 : extents[extents.size() - 1];
+    // Enough for every thread to have a few vectors of the narrowest stage.
+    int64_t most = std::min(extent_, 16 * kGpuThreads);
+    // A body is shared whatever it seems to cost.
+    if (rows.kernel.first_custom() != nullptr) most = std::min(most, ceil_div(points_, 2));
+    variables_.count = 1;
+    variables_.cores = platform.cores;
+    variables_.slots[0] = {.extent = extent_, .most = form == GpuKernel::Form::Spilled ? 1 : most, .doubles = true};
+  }
+
+  const solver::Variables& variables() const { return variables_; }
+  bool fits(const solver::Point& tile) const {
+    return form_ == GpuKernel::Form::Spilled || packed(tile[0]).bytes <= platform_.local_bytes;
+  }
+  double cost(const solver::Point& tile) const { return describe(tile[0]).nanoseconds; }
+
+  /// One that cannot be launched takes for ever.
+  GpuKernel describe(int64_t chunk) const {
+    const Packing local = packed(chunk);
+    GpuKernel plan{.form = form_,
+                   .chunk = chunk,
+                   .tile_count = points_ / extent_ * ceil_div(extent_, chunk),
+                   .tile_bytes = local.bytes,
+                   .local_offsets = local.offsets};
+    BlockWork work;
+    int64_t arguments = 0;
+    for (const auto& source : rows_.kernel.stages) {
+      const GpuStage& stage = plan.stages.emplace_back(source, chunk);
+      const GpuSchedule& schedule = plan.schedules.emplace_back(schedule_block(stage, platform_, block_length_));
+      plan.scratch_bytes = std::max(plan.scratch_bytes, ceil_align(schedule.scratch_bytes, kGpuVectorBytes));
+      work += schedule.work;
+      arguments += argument_bytes(stage);
+    }
+    const bool is_spilled = form_ == GpuKernel::Form::Spilled;
+    plan.blocks = std::min(plan.tile_count, is_spilled ? kSpilledBlocksPerCore * platform_.cores : int64_t{1} << 30);
+    const bool can_launch = plan.shared_bytes() <= platform_.local_bytes && arguments < kMaxTiledArgumentBytes;
+    plan.nanoseconds = can_launch ? launch_nanoseconds(work, plan.tile_count, plan.shared_bytes(), platform_) : kNever;
+    return plan;
+  }
+
+  static constexpr double kNever = 1e200;
+
+ private:
+  Packing packed(int64_t chunk) const {
+    Lifetimes lifetimes;
+    for (int64_t i = 0; i < std::ssize(rows_.kernel.stages); ++i) {
+      for (const Operand& operand : rows_.kernel.stages[i]->operands) {
+        if (operand.is_local) lifetimes.note(operand.buffer, rows_.local_bytes.at(operand.buffer) / points_ * chunk, i);
+      }
+    }
+    return lifetimes.packed(kGpuVectorBytes);
+  }
+
+  const KeptRows& rows_;
+  GpuKernel::Form form_;
+  const Platform& platform_;
+  std::optional<int64_t> block_length_;
+  int64_t points_;
+  int64_t extent_ = 1;
+  solver::Variables variables_;
+};
+
+}  // namespace
+
+GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Platform& platform,
+                          std::optional<int64_t> block_length) {
+  if (kernel.stages[0]->group_count) fail<TypeError>("CUDA does not support groups: {}", kernel.name());
+  const bool has_body = kernel.first_custom() != nullptr;
+  GpuKernel best = has_body ? GpuKernel() : streaming(kernel, platform, block_length);
+  if (kernel.stages.size() == 1 && !has_body) return best;
+  const auto consider = [&](const KeptRows& rows, GpuKernel::Form form) {
+    const GpuTileModel model(rows, form, platform, block_length);
+    GpuKernel plan = model.describe(solve(model, {}).point[0]);
+    if (plan.nanoseconds < best.nanoseconds) best = std::move(plan);
+  };
+  const KeptRows plain = without_kept_rows(program, kernel);
+  int64_t whole_bytes = 0;
+  for (const auto& entry : plain.local_bytes) whole_bytes += entry.second;
+  const bool must_tile =
+      has_body || (whole_bytes > kMaxStreamedScale * platform.cores * platform.local_bytes &&
+                   checked_product(kernel.tile_extents) > 2 * kSpilledBlocksPerCore * platform.cores);
+  if (must_tile) best.nanoseconds = GpuTileModel::kNever;
+
+  const KeptRows kept = with_kept_rows(program, kernel);
+  if (kept.kernel.stages.size() > kernel.stages.size()) consider(kept, GpuKernel::Form::Resident);
+  consider(plain, GpuKernel::Form::Resident);
+  if (must_tile && !best.is_tiled()) consider(plain, GpuKernel::Form::Spilled);
+  if (has_body && !best.is_tiled())
+    fail<ValueError>("the kernel of {} has so many operands and axes that CUDA cannot pass them", kernel.name());
+  return best;
+}
+
+}  // namespace tilefold

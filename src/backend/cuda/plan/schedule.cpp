@@ -1,0 +1,285 @@
+#include "backend/cuda/plan/schedule.h"
+
+#include <cmath>
+
+#include "backend/plan/choice.h"
+
+namespace tilefold {
+namespace {
+
+/// What a thread may hold of the vectors that it has loaded. That keeps the memory busy at a quarter of full occupancy.
+constexpr int64_t kMaxLoadedBytes = 128;
+/// Of a thread's unrolled loop, in instructions. It bounds the time to compile, and the registers.
+constexpr int64_t kMaxUnrolled = 2048;
+/// A longer chain of merges would lose digits: for a fold two levels of runs, and for a group of a scan one.
+constexpr int64_t kMaxFoldLeaves = 1024;
+constexpr int64_t kMaxScanBlocks = 32;
+/// Finding a vector's place, for each operand, and a row's.
+constexpr double kAddressInstructions = 6;
+constexpr double kRowInstructions = 30;
+constexpr double kSectorBytes = 32;
+constexpr int64_t kLineBytes = 128;
+
+/// Its variables are a team's size, and the *share* of each thread in one group: its leaves, or its blocks of a scan.
+class GpuStageModel {
+ public:
+  GpuStageModel(const GpuStage& stage, const Platform& platform, std::optional<int64_t> block_length, bool is_tile)
+      : gpu_(stage),
+        stage_(*stage.stage),
+        platform_(platform),
+        is_tile_(is_tile),
+        state_bytes_(struct_bytes(stage.state_dtypes())) {
+    count_instructions();
+    count_bytes();
+    most_steps_ = most_steps();
+    const bool is_sequential = stage_.is_map() || (stage_.is_scan() && scanner().is_sequential);
+    int64_t most_team = is_sequential ? 1 : std::min(ceil_power_of_two(gpu_.reduced_points()), kGpuThreads);
+    if (stage_.is_scan() && block_length) {
+      const int64_t vectors = floor_power_of_two(std::max<int64_t>(*block_length / (gpu_.lanes / gpu_.tracks()), 1));
+      most_steps_ = std::min(most_steps_, vectors);
+      most_team = std::min(most_team, vectors / most_steps_);
+    }
+    while (most_team > 1 && scratch_bytes(most_team) > platform.local_bytes / 4) most_team /= 2;
+    const int64_t whole = std::max<int64_t>(ceil_div(gpu_.reduced_points(), most_steps_), 1);
+    const bool may_group = !is_tile && !is_sequential && kGpuThreads * state_bytes_ <= platform.local_bytes;
+    variables_.count = 2;
+    variables_.slots[Team] = {.extent = most_team, .most = most_team, .doubles = true, .is_local = false};
+    variables_.slots[Share] = {
+        .extent = whole, .least = may_group ? 1 : whole, .most = whole, .doubles = true, .is_local = false};
+  }
+
+  const solver::Variables& variables() const { return variables_; }
+  static bool fits(const solver::Point& /*point*/) { return true; }
+
+  double cost(const solver::Point& point) const {
+    const GpuSchedule schedule = describe(point);
+    const int64_t leaves = ceil_div(schedule.group_steps, schedule.team * schedule.steps);
+    return schedule.nanoseconds * (stage_.is_fold() && leaves > kMaxFoldLeaves ? std::log2(leaves) : 1);
+  }
+
+  GpuSchedule describe(const solver::Point& point) const {
+    GpuSchedule schedule = stage_.is_map() ? map_schedule() : row_schedule(point[Team], point[Share]);
+    if (is_tile_) {
+      schedule.work = schedule.work.times(std::exchange(schedule.blocks, 1));
+      schedule.work += {kBarrierNanoseconds + kRowInstructions * kDependentNanoseconds, kRowInstructions};
+    }
+    // A tile's block is one of a full wave.
+    const int64_t blocks = is_tile_ ? platform_.cores * blocks_per_core(0, platform_) : schedule.blocks;
+    schedule.nanoseconds = launch_nanoseconds(schedule.work, blocks, schedule.scratch_bytes, platform_);
+    if (schedule.is_group()) add_merge(schedule);
+    return schedule;
+  }
+
+ private:
+  enum Slot : uint8_t { Team, Share };
+
+  const Scanner& scanner() const { return stage_.elements.scan->scanner; }
+
+  void count_instructions() {
+    element_cost_ = stage_.main_sweep().body.cost() + 1;
+    for (const Fold& fold : stage_.elements.folds) {
+      merge_cost_ += fold.reducer.monoid.combine.cost();
+      for (const LeafPass& pass : fold.reducer.passes) {
+        element_cost_ += pass.lift.cost() + pass.monoid.combine.cost();
+        leaf_cost_ += pass.finish.cost();
+      }
+    }
+    if (!stage_.is_scan()) return;
+    merge_cost_ = scanner().long_monoid().combine.cost();
+    leaf_cost_ = scanner().advance.cost();
+    element_cost_ += scanner().cost() + stage_.outputs.body.cost();
+  }
+
+  void count_bytes() {
+    for (int64_t i = 0; i < std::ssize(stage_.operands); ++i) {
+      const Operand& operand = gpu_.operands[i];
+      if (operand.is_index()) continue;
+      auto distinct = static_cast<double>(bytes_of(operand.dtype));
+      for (const std::vector<Axis>* axes : {&gpu_.kept, &gpu_.reduced}) {
+        for (const Axis& axis : *axes) distinct *= axis.stride_bytes[i] != 0 ? static_cast<double>(axis.extent) : 1;
+      }
+      // What all tiles read stays in the cache.
+      const auto moves = [&](const Axis& axis) { return axis.extent == 1 || axis.stride_bytes[i] != 0; };
+      const bool is_global = !operand.is_local && std::ranges::all_of(gpu_.tiles, moves);
+      if (is_global) global_bytes_ += distinct;
+      if (!gpu_.is_per_element(i)) continue;
+      ++vector_operands_;
+      if (operand.is_output) continue;
+      waits_for_memory_ = waits_for_memory_ || is_global;
+      const bool has_lanes = gpu_.vector_axis().stride_bytes[i] != 0;
+      loaded_bytes_ += std::max<int64_t>(bytes_of(operand.dtype) * (has_lanes ? gpu_.lanes : 1), 4);
+    }
+  }
+
+  int64_t most_steps() const {
+    const int64_t held_bytes = std::max<int64_t>(stage_.is_scan() ? 2 * state_bytes_ : 0, 4) * gpu_.lanes;
+    const int64_t steps =
+        std::min(kMaxLoadedBytes / std::max(loaded_bytes_, held_bytes), kMaxUnrolled / (element_cost_ * gpu_.lanes));
+    // A stage that stores keeps each vector's place too. A map has other blocks to fill the queue, unless it is a
+    // tile's.
+    const bool needs_few = stage_.is_map() && gpu_.lanes > 2 && !(is_tile_ && waits_for_memory_);
+    const int64_t most_when_storing = needs_few ? 4 : 8;
+    return floor_power_of_two(std::clamp<int64_t>(steps, 1, stage_.is_fold() ? 16 : most_when_storing));
+  }
+
+  int64_t steps_for(int64_t points, int64_t threads) const {
+    return std::min(ceil_power_of_two(ceil_div(points, threads)), most_steps_);
+  }
+
+  int64_t crew_size(int64_t team) const {
+    return gpu_.runs_along_rows ? std::min(team, kGpuWarp) : std::max<int64_t>(team * kGpuWarp / kGpuThreads, 1);
+  }
+
+  int64_t scratch_bytes(int64_t team) const {
+    return crew_size(team) == team ? 0 : kGpuThreads / crew_size(team) * state_bytes_;
+  }
+
+  int64_t lane_pitch() const { return std::max<int64_t>(std::abs(gpu_.vector_axis().stride_bytes[0]), 1); }
+
+  /// When so many neighbouring threads go down columns. Memory is read in sectors, and best in longer stretches.
+  double waste(int64_t neighbours) const {
+    const Axis& along = gpu_.vector_axis();
+    const bool is_cut = gpu_.cut_axis >= 0 && &along == &gpu_.kept[gpu_.cut_axis];
+    if (gpu_.runs_along_rows || (neighbours * gpu_.lanes >= along.extent && !is_cut && (!is_tile_ || stage_.is_map())))
+      return 1;
+    const auto stretch = static_cast<double>(std::min(neighbours * gpu_.lanes, along.extent) * lane_pitch());
+    return std::max(kSectorBytes / stretch, 1.0) * (1 + kSectorBytes / 2 / stretch);
+  }
+
+  /// The cache and shared memory serve a line at a time, so a warp that is spread over many rows takes more turns. In
+  /// instructions, for each step.
+  double conflicts(int64_t neighbours) const {
+    if (!gpu_.runs_along_rows) return 0;
+    const int64_t line = std::min(gpu_.vector_axis().extent * lane_pitch(), kLineBytes);
+    return static_cast<double>(loaded_bytes_ *
+                               std::max<int64_t>(line / (neighbours * gpu_.lanes * lane_pitch()) - 1, 0));
+  }
+
+  /// Loading so many vectors, and computing on them.
+  BlockWork vectors_work(int64_t steps) const {
+    const double instructions =
+        static_cast<double>(steps) * (kAddressInstructions * static_cast<double>(vector_operands_) +
+                                      static_cast<double>(gpu_.lanes * element_cost_)) +
+        static_cast<double>(gpu_.tracks() * (leaf_cost_ + merge_cost_));
+    return {
+        (waits_for_memory_ ? kGlobalLoadNanoseconds : kSharedLoadNanoseconds) + instructions * kIndependentNanoseconds,
+        instructions};
+  }
+
+  BlockWork exchange_work(int64_t team, int64_t networks) const {
+    const int64_t crews = team / crew_size(team);
+    const int64_t rounds = networks * ceil_log2(crew_size(team)) + (crews > 1 ? crews : 0);
+    const int64_t each_round = merge_cost_ + 2 * ceil_div(state_bytes_, 4) + 4;
+    const auto instructions = static_cast<double>(gpu_.tracks() * rounds * each_round);
+    return {instructions * kDependentNanoseconds +
+                (crews > 1 ? 2 * kBarrierNanoseconds * static_cast<double>(gpu_.tracks()) : 0),
+            instructions};
+  }
+
+  GpuSchedule map_schedule() const {
+    // Few elements are spread over more blocks.
+    GpuSchedule schedule{.steps = steps_for(gpu_.kept_points(), kGpuThreads * (is_tile_ ? 1 : 4 * platform_.cores))};
+    schedule.blocks = ceil_div(gpu_.kept_points(), kGpuThreads * schedule.steps);
+    schedule.work = vectors_work(schedule.steps);
+    schedule.work.bytes = global_bytes_ * waste(kGpuThreads) / static_cast<double>(schedule.blocks);
+    return schedule;
+  }
+
+  GpuSchedule row_schedule(int64_t team, int64_t share) const {
+    const int64_t points = gpu_.reduced_points();
+    GpuSchedule schedule{.team = team, .steps = steps_for(points, team), .group_steps = points};
+    const int64_t block = team * schedule.steps;
+    if (share < ceil_div(points, block)) {
+      if (stage_.is_scan())
+        share =
+            std::min({share, kMaxScanBlocks, std::max<int64_t>(scanner().longest_interval / block / gpu_.lanes, 1)});
+      schedule.groups = ceil_div(points, share * block);
+      schedule.group_steps = ceil_align(ceil_div(points, schedule.groups), block);
+    }
+    schedule.blocks = ceil_div(gpu_.kept_points(), kGpuThreads / team) * schedule.groups;
+    schedule.scratch_bytes = scratch_bytes(team);
+
+    BlockWork each = vectors_work(schedule.steps);
+    each.instructions += static_cast<double>(schedule.steps) *
+                         conflicts(stage_.is_scan() || stage_.elements.is_commutative() ? team : 1);
+    if (stage_.is_scan()) each += exchange_work(team, schedule.steps);
+    const double finishing = kRowInstructions + static_cast<double>(gpu_.tracks() * stage_.outputs.body.cost());
+    schedule.work = {finishing * kDependentNanoseconds, finishing};
+    schedule.work += each.times(ceil_div(schedule.group_steps, block));
+    if (stage_.is_fold()) schedule.work += exchange_work(team, 1);
+    schedule.work.bytes = global_bytes_ * waste(kGpuThreads / team) / static_cast<double>(schedule.blocks);
+    return schedule;
+  }
+
+  void add_merge(GpuSchedule& schedule) const {
+    // As many threads for each row as there are to spare.
+    const int64_t spare = floor_power_of_two(ceil_div(2 * platform_.cores * kGpuThreads, gpu_.kept_points()));
+    const int64_t team = std::min({ceil_power_of_two(ceil_div(schedule.groups, 4)), spare, kGpuThreads});
+    const int64_t record_bytes =
+        stage_.is_fold() ? state_bytes_
+                         : ceil_align(state_bytes_, 8) + ceil_align(struct_bytes(scanner().carry_dtypes()), 8);
+    schedule.merge_team = team;
+    schedule.merge_blocks = ceil_div(gpu_.kept_points(), kGpuThreads / team);
+    schedule.merge_scratch_bytes = stage_.is_fold() ? scratch_bytes(team) : kGpuThreads * state_bytes_;
+    schedule.partial_bytes =
+        checked_mul(gpu_.kept_points() * gpu_.tracks(), checked_mul(schedule.groups, record_bytes));
+
+    BlockWork work = BlockWork{kGlobalLoadNanoseconds / 2, static_cast<double>(merge_cost_ + 8)}.times(
+        ceil_div(schedule.groups, team) * gpu_.tracks());
+    work += exchange_work(team, 1);
+    work.bytes = 2 * static_cast<double>(schedule.partial_bytes) / static_cast<double>(schedule.merge_blocks);
+    if (stage_.is_scan()) {
+      work.latency += static_cast<double>(schedule.groups * gpu_.tracks() * (leaf_cost_ + 2)) * kDependentNanoseconds;
+      // The totals read the elements once more.
+      schedule.nanoseconds *= 1.5;
+    }
+    schedule.nanoseconds += launch_nanoseconds(work, schedule.merge_blocks, schedule.merge_scratch_bytes, platform_);
+  }
+
+  const GpuStage& gpu_;
+  const Stage& stage_;
+  const Platform& platform_;
+  bool is_tile_;
+  int64_t state_bytes_;
+  int64_t element_cost_ = 0;
+  int64_t leaf_cost_ = 0;
+  int64_t merge_cost_ = 0;
+  int64_t vector_operands_ = 0;
+  int64_t loaded_bytes_ = 0;  ///< By a thread, at each step.
+  double global_bytes_ = 0;
+  bool waits_for_memory_ = false;
+  int64_t most_steps_ = 1;
+  solver::Variables variables_;
+};
+
+/// What a body costs is a guess, at about a softmax.
+GpuSchedule body_schedule(const GpuStage& stage) {
+  constexpr double kInstructionsPerElement = 30;
+  GpuSchedule schedule{.work = {kGlobalLoadNanoseconds + kBarrierNanoseconds, kRowInstructions}};
+  double most_elements = 0;
+  for (size_t i = 0; i < stage.operands.size(); ++i) {
+    double elements = 1;
+    for (const Axis& axis : stage.kept) elements *= axis.stride_bytes[i] != 0 ? static_cast<double>(axis.extent) : 1;
+    if (!stage.operands[i].is_local)
+      schedule.work.bytes += elements * static_cast<double>(bytes_of(stage.operands[i].dtype));
+    most_elements = std::max(most_elements, elements);
+  }
+  const double instructions = std::ceil(most_elements / kGpuThreads) * kInstructionsPerElement;
+  schedule.work += {instructions * kDependentNanoseconds, instructions};
+  return schedule;
+}
+
+GpuSchedule best_schedule(const GpuStageModel& model) { return model.describe(solve(model, {}).point); }
+
+}  // namespace
+
+GpuSchedule schedule_grid(const GpuStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
+  return best_schedule(GpuStageModel(stage, platform, block_length, false));
+}
+
+GpuSchedule schedule_block(const GpuStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
+  if (stage.stage->custom) return body_schedule(stage);
+  return best_schedule(GpuStageModel(stage, platform, block_length, true));
+}
+
+}  // namespace tilefold

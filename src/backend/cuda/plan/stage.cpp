@@ -1,0 +1,195 @@
+#include "backend/cuda/plan/stage.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "kernel/problem.h"
+#include "support/arithmetic.h"
+#include "support/sequence.h"
+
+namespace tilefold {
+namespace {
+
+/// Down columns, a thread holds a state for each lane.
+constexpr int64_t kMaxTrackBytes = 64;
+
+Axis motionless_axis(int64_t extent, size_t operands) { return {extent, std::vector<int64_t>(operands), 0}; }
+
+}  // namespace
+
+GpuStage::GpuStage(std::shared_ptr<const Stage> source, int64_t chunk)
+    : stage(std::move(source)), operands(stage->operands), chunk_(chunk), last_chunk_(chunk) {
+  if (stage->custom) {
+    keep_own_axes(space_for(chunk).shape);
+  } else {
+    make_axes_canonical(space_for(chunk));
+  }
+  for (int64_t i = 0; i < std::ssize(operands); ++i) best_access_.push_back(access_by_strides(i));
+}
+
+void GpuStage::keep_own_axes(const Dims& extents) {
+  for (int64_t axis = 0; axis < extents.size(); ++axis) {
+    Axis& own = kept.emplace_back(Axis{extents[axis]});
+    for (const Operand& operand : operands) own.stride_bytes.push_back(operand.stride_bytes[axis]);
+  }
+  if (chunk_ > 1) cut_axis = stage->tile_axes[stage->tile_axes.size() - 1];
+  if (kept.empty()) kept.push_back(motionless_axis(1, operands.size()));
+  reduced = {motionless_axis(1, operands.size())};
+}
+
+void GpuStage::make_axes_canonical(const Space& space) {
+  layout = canonicalize(space);
+  has_results = layout.emptiness == Emptiness::None || (layout.emptiness == Emptiness::EmptyR && stage->is_fold());
+  sort_axes();
+  if (layout.emptiness == Emptiness::EmptyR) {
+    kept = layout.output_axes;
+    for (Axis& axis : kept) axis.stride_bytes.resize(operands.size());
+    reduced = {motionless_axis(0, operands.size())};
+    runs_along_rows = false;
+  }
+  choose_lanes();
+}
+
+Space GpuStage::space_for(int64_t chunk) {
+  Space space{.shape = stage->shape,
+              .reduced = stage->reduced,
+              .tracks_position = stage->elements.reads_position(),
+              .keeps_reduced_order = !stage->elements.is_commutative()};
+  Dims tile;
+  for (int64_t i = 0; chunk > 0 && i < stage->tile_axes.size(); ++i) {
+    const int64_t axis = stage->tile_axes[i];
+    tile.push_back(space.shape[axis] = i + 1 == stage->tile_axes.size() ? chunk : 1);
+    space.tiled.set(axis);
+    Axis& along = tiles.emplace_back(Axis{ceil_div(stage->shape[axis], tile[i])});
+    for (const Operand& operand : operands)
+      along.stride_bytes.push_back(operand.is_local ? 0 : operand.stride_bytes[axis] * tile[i]);
+    last_chunk_ = stage->shape[axis] - (along.extent - 1) * tile[i];
+  }
+  for (Operand& operand : operands) {
+    const Operand whole = operand;
+    operand.is_local = operand.is_local && chunk > 0;
+    if (operand.is_local) operand.offset_bytes = within_tile(*stage, whole, tile, whole.offset_bytes);
+    for (int64_t axis = 0; operand.is_local && axis < space.shape.size(); ++axis)
+      operand.stride_bytes[axis] = within_tile(*stage, whole, tile, whole.stride_bytes[axis]);
+    space.element_strides.push_back(operand.stride_bytes);
+  }
+  space.output_strides = space.element_strides;
+  if (space.tracks_position) operands.push_back({Operand::kIndex, DType::Int64});
+  if (tiles.empty()) tiles.push_back(motionless_axis(1, 0));
+  for (Axis& along : tiles) along.stride_bytes.resize(operands.size());
+  return space;
+}
+
+void GpuStage::sort_axes() {
+  for (int64_t i = 0; i < layout.rank(); ++i) {
+    Axis axis = layout.axes[i];
+    if (axis.extent == 1) continue;
+    if (axis.stride_bytes.size() < operands.size()) axis.stride_bytes.push_back(axis.position_stride);
+    runs_along_rows = Layout::is_reduced(i);
+    if (chunk_ > 1 && !runs_along_rows && std::ranges::count(stage->tile_axes, axis.source) > 0)
+      cut_axis = std::ssize(kept);
+    (runs_along_rows ? reduced : kept).push_back(std::move(axis));
+  }
+  if (kept.empty()) kept.push_back(motionless_axis(1, operands.size()));
+  if (reduced.empty()) reduced.push_back(motionless_axis(1, operands.size()));
+}
+
+void GpuStage::choose_lanes() {
+  const Axis& along = vector_axis();
+  int64_t widest = 0;
+  int64_t aligned_lanes = 0;
+  for (int64_t i = 0; i < std::ssize(operands); ++i) {
+    const int64_t bytes = bytes_of(operands[i].dtype);
+    if (operands[i].is_index() || !is_per_element(i) || std::abs(along.stride_bytes[i]) != bytes) continue;
+    widest = std::max(widest, bytes);
+    // Where rows do not start on a vector, single elements coalesce better than vectors taken apart.
+    if (aligned_lanes == 0) aligned_lanes = std::max<int64_t>(stride_alignment(i) / bytes, 1);
+  }
+  if (widest == 0 || along.extent == 0) return;
+  lanes = std::min({kGpuVectorBytes / widest, aligned_lanes, floor_power_of_two(along.extent)});
+  if (runs_along_rows || stage->is_map()) return;
+  lanes = std::clamp<int64_t>(floor_power_of_two(kMaxTrackBytes / std::max<int64_t>(struct_bytes(state_dtypes()), 4)),
+                              1, lanes);
+}
+
+int64_t GpuStage::steps_along(const Axis& axis) const {
+  return &axis == &vector_axis() ? ceil_div(axis.extent, lanes) : axis.extent;
+}
+
+int64_t GpuStage::points_of(const std::vector<Axis>& axes) const {
+  int64_t points = 1;
+  for (const Axis& axis : axes) points = checked_mul(points, steps_along(axis));
+  return points;
+}
+
+bool GpuStage::is_per_element(int64_t operand) const { return !stage->is_fold() || !stage->outputs.touches(operand); }
+
+int64_t GpuStage::last_extent(const Axis& axis) const {
+  return cut_axis >= 0 && &axis == &kept[cut_axis] ? axis.extent / chunk_ * last_chunk_ : axis.extent;
+}
+
+bool GpuStage::is_ragged() const {
+  return vector_axis().extent % lanes != 0 || last_extent(vector_axis()) % lanes != 0;
+}
+
+bool GpuStage::needs_wide_indices() const {
+  // Loops may step past their ends by as much again.
+  constexpr int64_t kMaxNarrowPoints = int64_t{1} << 30;
+  constexpr double kMaxNarrowBytes = 0x1p31 - 2 * kGpuVectorBytes;
+  if (std::max({kept_points(), reduced_points(), points_of(tiles), vector_axis().extent}) > kMaxNarrowPoints)
+    return true;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    double reach = 0;
+    for (const Axis& axis : concat(kept, reduced, tiles))
+      reach += std::abs(static_cast<double>(axis.stride_bytes[i])) * static_cast<double>(axis.extent - 1);
+    if (reach > kMaxNarrowBytes) return true;
+  }
+  return false;
+}
+
+int64_t GpuStage::stride_alignment(int64_t operand) const {
+  int64_t bits = kGpuVectorBytes;
+  for (const std::vector<Axis>* axes : {&kept, &reduced, &tiles}) {
+    for (const Axis& axis : *axes) bits |= &axis == &vector_axis() || axis.extent == 1 ? 0 : axis.stride_bytes[operand];
+  }
+  return bits & -bits;
+}
+
+Access GpuStage::access_by_strides(int64_t operand) const {
+  const int64_t bytes = bytes_of(operands[operand].dtype);
+  const int64_t lane_stride = vector_axis().stride_bytes[operand];
+  if (operands[operand].is_index()) return Access::Index;
+  if (operands[operand].byte_swapped) return Access::Swapped;
+  if (stride_alignment(operand) < bytes || lane_stride % bytes != 0) return Access::Bytes;
+  if (lanes_of(operand) == 1) return Access::Strided;
+  if (lane_stride == 0) return Access::Same;
+  if (std::abs(lane_stride) != bytes || stride_alignment(operand) < std::min(lanes * bytes, kGpuVectorBytes))
+    return Access::Strided;
+  return lane_stride > 0 ? Access::Dense : Access::Reversed;
+}
+
+Access GpuStage::access(int64_t operand, int64_t address) const {
+  const Access best = best_access_[operand];
+  const int64_t bytes = bytes_of(operands[operand].dtype);
+  if (best == Access::Index || best == Access::Swapped) return best;
+  if (address % bytes != 0) return Access::Bytes;
+  if (best != Access::Dense && best != Access::Reversed) return best;
+  const int64_t edge = best == Access::Dense ? address : address + bytes;
+  return edge % std::min(lanes * bytes, kGpuVectorBytes) == 0 ? best : Access::Strided;
+}
+
+std::vector<DType> GpuStage::state_dtypes() const {
+  return stage->is_scan() ? stage->elements.scan->scanner.monoid.dtypes() : stage->elements.state_dtypes();
+}
+
+int64_t struct_bytes(const std::vector<DType>& dtypes) {
+  int64_t end = 0;
+  int64_t alignment = 1;
+  for (const DType dtype : dtypes) {
+    end = ceil_align(end, bytes_of(dtype)) + bytes_of(dtype);
+    alignment = std::max(alignment, bytes_of(dtype));
+  }
+  return ceil_align(end, alignment);
+}
+
+}  // namespace tilefold

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "kernel/stage.h"
+#include "shape/canonical.h"
+
+namespace tilefold {
+
+// As in device/cuda.
+inline constexpr int64_t kGpuThreads = 256;
+inline constexpr int64_t kGpuWarp = 32;
+/// The most that one instruction loads.
+inline constexpr int64_t kGpuVectorBytes = 16;
+enum class Access : uint8_t { Dense, Reversed, Same, Strided, Bytes, Swapped, Index };
+
+/// A stage's axes and vectors on a GPU, for the whole of it or for one tile. They follow from shapes and strides alone.
+struct GpuStage {
+  /// A tile has one point of each tile axis but the last, of which it has `chunk`. Without one, the stage streams.
+  explicit GpuStage(std::shared_ptr<const Stage> source, int64_t chunk = 0);
+
+  const Axis& vector_axis() const { return (runs_along_rows ? reduced : kept).back(); }
+  /// Vectors along the vector axis, and elements along any other.
+  int64_t steps_along(const Axis& axis) const;
+  int64_t kept_points() const { return points_of(kept); }
+  int64_t reduced_points() const { return points_of(reduced); }
+  /// The rows that one thread has at a time.
+  int64_t tracks() const { return runs_along_rows ? 1 : lanes; }
+  /// Whether the operand is read or written at every element, rather than once for each row.
+  bool is_per_element(int64_t operand) const;
+  int64_t lanes_of(int64_t operand) const { return is_per_element(operand) ? lanes : tracks(); }
+  /// The extent of a kept axis, or of the vector axis, in the last chunk.
+  int64_t last_extent(const Axis& axis) const;
+  bool is_ragged() const;
+  bool needs_wide_indices() const;
+  /// Given the address of its first element. That never changes the order of accumulation.
+  Access access(int64_t operand, int64_t address) const;
+  /// What a team's members exchange.
+  std::vector<DType> state_dtypes() const;
+
+  std::shared_ptr<const Stage> stage;
+  /// The stage's, and then an index of the reduced axes if a fold needs positions. Local ones lie in a tile.
+  std::vector<Operand> operands;
+  Layout layout;
+  /// Outermost first, with at least one of each.
+  std::vector<Axis> kept;
+  std::vector<Axis> reduced;
+  std::vector<Axis> tiles;
+  bool has_results = true;
+  bool runs_along_rows = false;
+  int64_t lanes = 1;
+  int64_t cut_axis = -1;  ///< The kept axis that is shorter in the last chunk.
+
+ private:
+  Space space_for(int64_t chunk);
+  /// For a custom stage, all of whose axes count as kept.
+  void keep_own_axes(const Dims& extents);
+  void make_axes_canonical(const Space& space);
+  void sort_axes();
+  void choose_lanes();
+  int64_t points_of(const std::vector<Axis>& axes) const;
+  /// The largest power of two that divides each of the operand's strides but the one between lanes.
+  int64_t stride_alignment(int64_t operand) const;
+  Access access_by_strides(int64_t operand) const;
+
+  int64_t chunk_ = 0;
+  int64_t last_chunk_ = 0;
+  std::vector<Access> best_access_;
+};
+
+/// Of a C struct with a field of each.
+int64_t struct_bytes(const std::vector<DType>& dtypes);
+
+}  // namespace tilefold

@@ -1,0 +1,102 @@
+#include "backend/plan/kernel_plans.h"
+
+#include <algorithm>
+#include <map>
+
+#include "backend/plan/plan_reasons.h"
+#include "support/sequence.h"
+#include "support/text.h"
+
+namespace tilefold {
+namespace {
+
+/// An element that is broadcast counts once, and so does one that several stages of a resident kernel read.
+void count_traffic(const Kernel& kernel, bool is_resident, KernelPlan& plan) {
+  std::map<int64_t, int64_t> in_cache;
+  for (const auto& stage : kernel.stages) {
+    if (!is_resident) in_cache.clear();
+    for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
+      const Operand& operand = stage->operands[i];
+      if (operand.is_local && is_resident) continue;
+      const int64_t bytes = stage->bytes_of_operand(i);
+      const int64_t fresh = std::max<int64_t>(bytes - in_cache[operand.buffer], 0);
+      in_cache[operand.buffer] += fresh;
+      (operand.is_output ? plan.bytes_written : plan.bytes_read) += fresh;
+      if (operand.is_local && operand.is_output) plan.workspace_bytes += bytes;
+    }
+  }
+}
+
+void describe_leading_stage(const StageReport& stage, const Platform& platform, KernelPlan& plan) {
+  const Tiling& tiling = stage.tiling;
+  plan.template_name = tiling.key.template_name();
+  plan.pattern = stage.layout.pattern();
+  plan.is_group = tiling.key.is_group;
+  plan.is_empty_tensor = tiling.key.is_empty_tensor;
+  plan.axis_shape = extents_of(stage.layout);
+  plan.axis_stride = stage.axis_stride;
+  plan.tiling_data = tiling.fields();
+  plan.order = stage.order;
+  plan.core_tiles = tiles_by_core(tiling, platform);
+}
+
+/// Keeps those of the stage that needs the most.
+void count_local_memory(const Tiling& tiling, int64_t kept_bytes, KernelPlan& plan) {
+  if (tiling.local_bytes() + kept_bytes <= plan.local_bytes) return;
+  plan.local_bytes = tiling.local_bytes() + kept_bytes;
+  plan.local_uses.clear();
+  for (const auto& [name, bytes] : concat(std::vector<LocalUse>{{"kept between stages", kept_bytes}}, tiling.local)) {
+    if (bytes > 0) plan.local_uses.emplace_back(name, bytes);
+  }
+}
+
+}  // namespace
+
+SweepPlan outline_of(const Stage& stage, const Sweep& sweep) {
+  const bool is_after = !stage.is_map() && &sweep == &stage.outputs;
+  SweepPlan plan{.name = is_after ? "after " + stage.name : stage.name};
+  for (int64_t axis = 0; axis < stage.shape.size(); ++axis) {
+    if (!is_after || stage.is_scan() || !stage.reduced[axis]) plan.shape.push_back(stage.shape[axis]);
+    if (is_after && stage.group_count && axis == list_of(stage.reduced)[0]) plan.shape.push_back(*stage.group_count);
+    if (!is_after && stage.reduced[axis]) plan.reduced.push_back(axis);
+  }
+  return plan;
+}
+
+KernelPlan summarize(const Program& program, const Kernel& kernel, const std::vector<StageReport>& stages,
+                     const Platform& platform, bool is_resident, int64_t kept_bytes) {
+  KernelPlan plan{.name = kernel.name(), .platform = platform.name, .local_capacity = platform.local_bytes};
+  if (kernel.stages.size() > 1) plan.form = is_resident ? "resident" : "streaming";
+  const size_t first_fold =
+      (std::ranges::find_if_not(kernel.stages, &Stage::is_map) - kernel.stages.begin()) % kernel.stages.size();
+  const StageReport& leading = stages[std::min(first_fold, stages.size() - 1)];
+  plan.is_scan = kernel.stages[first_fold]->is_scan();
+  describe_leading_stage(leading, platform, plan);
+  plan.reasons =
+      reasons_for(kernel, is_resident, {kernel.stages[first_fold], leading.layout, {}}, leading.tiling, platform);
+
+  for (size_t i = 0; i < stages.size(); ++i) {
+    const Tiling& tiling = stages[i].tiling;
+    count_local_memory(tiling, kept_bytes, plan);
+    plan.is_tuned = plan.is_tuned || tiling.solution.is_advised;
+    if (kernel.stages[i]->is_scan() && !plan.block_length) plan.block_length = tiling.block_length;
+    plan.workspace_bytes = std::max(plan.workspace_bytes, tiling.workspace_bytes);
+    plan.sweeps = concat(std::move(plan.sweeps), stages[i].sweeps);
+  }
+  for (const auto& stage : kernel.stages) {
+    plan.ir += stage->to_string();
+    for (const Operand& operand : stage->operands) {
+      if (operand.is_output) plan.result = program.buffers[operand.buffer].spec;
+    }
+  }
+  count_traffic(kernel, is_resident, plan);
+  for (const auto& [index, reason] : kernel.boundaries) {
+    const Buffer& buffer = program.buffers[index];
+    plan.cuts.push_back(
+        {fmt::format("{} {} {}", buffer.name, name_of(buffer.spec.dtype), tuple_text(buffer.spec.shape)),
+         buffer.spec.size() * bytes_of(buffer.spec.dtype), reason});
+  }
+  return plan;
+}
+
+}  // namespace tilefold

@@ -1,0 +1,174 @@
+// Tiles of the canonical axes, as the solver's variables and as TilingData. Freestanding, like the solver.
+
+#pragma once
+
+#include "solver/solver.h"
+
+namespace tilefold {
+
+/// The numbers that a template runs on, as Ascend's reduction templates define them. One A axis and one R axis are
+/// cut into chunks; axes of the same kind further in lie whole in a tile, and those further out are looped over.
+struct TilingData {
+  int64_t a_total = 0;
+  int64_t a_split_idx = 0;
+  int64_t a_ub_factor = 0;
+  int64_t inner_a_prod_align = 0;
+  int64_t a_split_chunk_cnt = 0;
+  int64_t a_loop_cnt_total = 0;
+  int64_t r_split_idx = 0;
+  int64_t r_ub_factor = 0;
+  int64_t r_ub_factor_align = 0;
+  int64_t inner_r_prod_align = 0;
+  int64_t r_loop_cnt_total = 0;
+  int64_t used_core_num = 0;
+  int64_t a_big_core_cnt = 0;
+  int64_t a_big_core_loop_cnt = 0;
+  int64_t a_small_core_loop_cnt = 0;
+  int64_t pre_buf_size = 0;
+  int64_t post_buf_size = 0;
+  int64_t cache_buf_ub_size = 0;
+  int64_t r_group_cnt = 0;
+  int64_t row_pitch = 0;   ///< On a device: a tile's last axis, with its padding.
+  int64_t buffer_num = 0;  ///< On a device: 2 if what is copied is double-buffered.
+  // On a CPU a group must be a subtree: one chunk of this R axis, with all that lies further in.
+  int64_t r_group_split_idx = 0;
+  int64_t r_group_factor = 0;
+};
+
+/// Deals the A chunks to cores: the first few, the big cores, get one more than the rest.
+constexpr void deal_to_cores(TilingData& data, int64_t cores) {
+  data.a_small_core_loop_cnt = data.a_loop_cnt_total / cores;
+  data.a_big_core_cnt = data.a_loop_cnt_total % cores;
+  data.a_big_core_loop_cnt = solver::chunks_in(data.a_loop_cnt_total, cores);
+  data.used_core_num = solver::smaller(data.a_loop_cnt_total, cores);
+}
+
+constexpr int kKept = 0;
+constexpr int kReduced = 1;
+
+/// An axis cut into chunks. Later axes of its kind, every second one, are taken whole.
+struct Cut {
+  int64_t axis = 0;
+  int64_t factor = 1;
+};
+
+/// Axes that alternate, A first, in the units that a planner counts them in. The innermost have a variable each, in the
+/// same order; a tile takes one element of any others.
+class TileSpace {
+ public:
+  /// Leaves room for two variables of a template's own.
+  static constexpr int kMaxAxes = solver::kMaxVariables - 2;
+
+  /// It refers to `extents`.
+  constexpr TileSpace(const int64_t* extents, int rank)
+      : extents_(extents), rank_(rank), first_(rank > kMaxAxes ? (rank - kMaxAxes + 1) / 2 * 2 : 0) {}
+
+  constexpr int rank() const { return rank_; }
+  constexpr int64_t extent(int64_t axis) const { return extents_[axis]; }
+  constexpr int slot_of(int64_t axis) const { return axis < first_ ? solver::kNone : static_cast<int>(axis) - first_; }
+  constexpr int innermost(int kind) const { return rank_ - 1 - (rank_ - 1 + kind) % 2; }
+  constexpr int64_t in_tile(const solver::Point& tile, int64_t axis) const {
+    return axis < first_ ? 1 : tile[slot_of(axis)];
+  }
+
+  /// The canonical order of solving is the R axes and then the A axes, each from the innermost out.
+  constexpr solver::Variables variables(int64_t cores) const {
+    solver::Variables all;
+    all.count = rank_ - first_;
+    all.cores = cores;
+    for (int slot = 0; slot < all.count; ++slot) {
+      solver::Variable& variable = all.slots[slot];
+      variable.extent = variable.most = extents_[first_ + slot];
+      variable.order = (slot % 2 == kReduced ? 1 : 2) * all.count - slot;
+      variable.inner = slot + 2 < all.count ? slot + 2 : solver::kNone;
+    }
+    return all;
+  }
+
+  /// Has a short last A axis sized before the R axes, so that its rows stay whole. The limits are in elements.
+  constexpr void add_reorder_rule(solver::Variables& all, int64_t reduce, int64_t cache_line, int64_t vector) const {
+    if (innermost(kKept) != rank_ - 1) return;
+    all.rule = {extents_[rank_ - 1], cache_line, reduce, vector};
+    all.rule.preferred[all.rule.count++] = slot_of(rank_ - 1);
+    for (int axis = rank_ - 2; axis >= first_; axis -= 2) all.rule.preferred[all.rule.count++] = slot_of(axis);
+    for (int axis = rank_ - 3; axis >= first_; axis -= 2) all.rule.preferred[all.rule.count++] = slot_of(axis);
+  }
+
+  /// The points of one kind in a tile, and the chunks that they make of the whole.
+  constexpr int64_t size(const solver::Point& tile, int kind) const {
+    int64_t points = 1;
+    for (int slot = kind; slot < rank_ - first_; slot += 2) points *= tile[slot];
+    return points;
+  }
+  constexpr int64_t loop_count(const solver::Point& tile, int kind) const {
+    int64_t count = 1;
+    for (int axis = kind; axis < rank_; axis += 2) count *= solver::chunks_in(extents_[axis], in_tile(tile, axis));
+    return count;
+  }
+  constexpr int64_t loop_count(Cut cut) const {
+    int64_t count = solver::chunks_in(extents_[cut.axis], cut.factor);
+    for (int64_t outer = cut.axis - 2; outer >= 0; outer -= 2) count *= extents_[outer];
+    return count;
+  }
+  /// The points in one step along an axis.
+  constexpr int64_t inner_size(int64_t axis) const {
+    int64_t points = 1;
+    for (int64_t inner = axis + 2; inner < rank_; inner += 2) points *= extents_[inner];
+    return points;
+  }
+
+  constexpr Cut cut_of(const solver::Point& tile, int kind) const {
+    int axis = innermost(kind);
+    while (axis >= first_ + 2 && in_tile(tile, axis) == extents_[axis]) axis -= 2;
+    return {axis, in_tile(tile, axis)};
+  }
+
+  /// Fills in where the tile cuts the axes, and how many chunks that makes.
+  constexpr TilingData describe(const solver::Point& tile) const {
+    return describe(cut_of(tile, kKept), cut_of(tile, kReduced));
+  }
+  constexpr TilingData describe(Cut a, Cut r) const {
+    TilingData data;
+    data.a_total = extents_[0] * inner_size(0);
+    data.a_split_idx = a.axis;
+    data.a_ub_factor = a.factor;
+    data.inner_a_prod_align = inner_size(a.axis);
+    data.a_split_chunk_cnt = solver::chunks_in(extents_[a.axis], a.factor);
+    data.a_loop_cnt_total = loop_count(a);
+    data.r_split_idx = r.axis;
+    data.r_ub_factor = data.r_ub_factor_align = r.factor;
+    data.inner_r_prod_align = inner_size(r.axis);
+    data.r_loop_cnt_total = loop_count(r);
+    return data;
+  }
+
+ private:
+  const int64_t* extents_;
+  int rank_;
+  int first_;
+};
+
+/// The Empty template, in which the last A axis is cut so that `buffers` of it fit.
+constexpr TilingData tile_outputs(const TileSpace& space, int64_t buffers, int64_t width_bytes, int64_t cores,
+                                  int64_t local_bytes, int64_t block_bytes) {
+  // The template's own limits on what one core writes at a time.
+  constexpr int64_t kMinBurstBytes = 4 << 10;
+  constexpr int64_t kMaxBurstBytes = 64 << 10;
+
+  const int axis = space.innermost(kKept);
+  const int64_t buffer_bytes = solver::smaller(kMaxBurstBytes, local_bytes / buffers) / block_bytes * block_bytes;
+  const int64_t wanted = solver::larger(kMinBurstBytes / width_bytes, solver::chunks_in(space.extent(axis), cores));
+  const int64_t factor = solver::larger(solver::smaller(wanted, buffer_bytes / width_bytes), 1);
+  TilingData data = space.describe({axis, solver::smaller(factor, space.extent(axis))}, {space.innermost(kReduced), 1});
+  data.post_buf_size = solver::rounded_up(data.a_ub_factor * width_bytes, block_bytes);
+  deal_to_cores(data, cores);
+  return data;
+}
+
+/// Makes the variable a multiple of `step`, or its whole extent.
+constexpr void align(solver::Variable& variable, int64_t step) {
+  variable.step = step;
+  variable.least = solver::smaller(step, variable.most);
+}
+
+}  // namespace tilefold

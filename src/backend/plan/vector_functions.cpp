@@ -1,0 +1,119 @@
+#include "backend/plan/vector_functions.h"
+
+#include <algorithm>
+#include <set>
+
+namespace tilefold {
+namespace {
+
+/// The body's operations on vectors, by their place in that list, and the lifetimes of the values between them.
+class Liveness {
+ public:
+  explicit Liveness(const Sweep& sweep)
+      : body_(sweep.body), users_(body_.instructions.size()), has_buffer_(users_.size()) {
+    std::vector<bool> is_vector(users_.size());
+    for (int at = 0; at < std::ssize(users_); ++at) {
+      const Instruction& instruction = body_.instructions[at];
+      if (instruction.op == Op::Param) {
+        const Source::Kind kind = sweep.sources[instruction.immediate].kind;
+        is_vector[at] = kind != Source::Kind::Scalar;
+        has_buffer_[at] = kind == Source::Kind::Operand;
+      } else if (std::ranges::any_of(instruction.operands(), [&](int operand) { return is_vector[operand]; })) {
+        for (const int operand : instruction.operands()) users_[operand].insert(size());
+        is_vector[at] = has_buffer_[at] = true;
+        operations_.push_back(at);
+      }
+    }
+    for (const int result : body_.results) users_[result].insert(size());
+  }
+
+  int64_t size() const { return std::ssize(operations_); }
+  int instruction(int64_t place) const { return operations_[place]; }
+  Op op(int64_t place) const { return body_.instructions[operations_[place]].op; }
+
+  /// Adds the buffers that the chain from `first` to before `end` reads and writes to those alive as it starts.
+  std::set<int> during(std::set<int> alive, int64_t first, int64_t end) const {
+    for (int64_t place = first; place < end; ++place) {
+      const int at = operations_[place];
+      for (const int operand : body_.instructions[at].operands()) {
+        if (has_buffer_[operand] && body_.instructions[operand].op == Op::Param) alive.insert(operand);
+      }
+      if (is_needed_from(at, end)) alive.insert(at);
+    }
+    return alive;
+  }
+
+  std::set<int> after(const std::set<int>& alive, int64_t first, int64_t end) const {
+    std::set<int> left = during(alive, first, end);
+    std::erase_if(left, [&](int value) { return !is_needed_from(value, end); });
+    return left;
+  }
+
+  /// The consumers of an operation, if it has several or leaves a chain that goes on.
+  int64_t fork_width(int64_t place, int64_t end) const {
+    const int at = operations_[place];
+    return users_[at].size() > 1 || is_needed_from(at, end) ? std::ssize(users_[at]) : 0;
+  }
+
+  /// At the end every result lies in a buffer, even one that no operation made.
+  int64_t final_buffers() const { return std::ssize(std::set(body_.results.begin(), body_.results.end())); }
+
+ private:
+  bool is_needed_from(int value, int64_t place) const {
+    return !users_[value].empty() && *users_[value].rbegin() >= place;
+  }
+
+  const Function& body_;
+  std::vector<int> operations_;
+  std::vector<std::set<int64_t>> users_;
+  std::vector<bool> has_buffer_;
+};
+
+int64_t longest_chain_end(const Liveness& liveness, int64_t first, const Platform& platform) {
+  const auto fuses = [&](int64_t place) {
+    return platform.vector_ops.empty() || std::ranges::count(platform.vector_ops, info_of(liveness.op(place)).name) > 0;
+  };
+  const int64_t last =
+      platform.max_chain == 0 ? liveness.size() : std::min(liveness.size(), first + platform.max_chain);
+  int64_t end = first + 1;
+  while (end < last && fuses(first) && fuses(end)) ++end;
+  return end;
+}
+
+/// Just after the widest fork. Of equals, and so without a fork, the last, which keeps the chain longest.
+int64_t split_end(const Liveness& liveness, int64_t first, int64_t end) {
+  int64_t widest = first;
+  for (int64_t place = first; place + 1 < end; ++place) {
+    if (liveness.fork_width(place, end) >= liveness.fork_width(widest, end)) widest = place;
+  }
+  return widest + 1;
+}
+
+}  // namespace
+
+VectorFunctions partition(const Sweep& sweep, const Platform& platform, std::optional<int64_t> most_buffers) {
+  const Liveness liveness(sweep);
+  VectorFunctions result{{}, liveness.final_buffers(), liveness.final_buffers()};
+  std::set<int> alive;
+  for (int64_t place = 0; place < liveness.size(); ++place) {
+    result.unfused_peak_buffers =
+        std::max(result.unfused_peak_buffers, std::ssize(liveness.during(alive, place, place + 1)));
+    alive = liveness.after(alive, place, place + 1);
+  }
+  // A CPU reads its operands where they lie.
+  if (!platform.is_cpu && !most_buffers) most_buffers = result.unfused_peak_buffers + platform.spare_buffers;
+
+  alive.clear();
+  for (int64_t first = 0; first < liveness.size();) {
+    int64_t end = longest_chain_end(liveness, first, platform);
+    const auto buffers = [&] { return std::ssize(liveness.during(alive, first, end)); };
+    while (most_buffers && end > first + 1 && buffers() > *most_buffers) end = split_end(liveness, first, end);
+    result.peak_buffers = std::max(result.peak_buffers, buffers());
+    alive = liveness.after(alive, first, end);
+    std::vector<int>& chain = result.chains.emplace_back();
+    for (; first < end; ++first) chain.push_back(liveness.instruction(first));
+  }
+  return result;
+}
+
+}  // namespace tilefold

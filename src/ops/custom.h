@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "graph/custom_use.h"
+#include "tilefold/tensor.h"
+
+namespace tilefold {
+
+/// Adds the operation to the current trace.
+Tensors apply(const std::shared_ptr<const CustomDefinition>& op, const Tensors& inputs);
+
+}  // namespace tilefold

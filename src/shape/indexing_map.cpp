@@ -1,0 +1,115 @@
+#include "shape/indexing_map.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "support/arithmetic.h"
+#include "support/fail.h"
+#include "support/text.h"
+
+namespace tilefold {
+
+IndexingMap IndexingMap::arranging(const Dims& dimensions, const Dims& shape) {
+  IndexingMap map{{}, std::vector<int64_t>(shape.size())};
+  for (const int64_t dimension : dimensions) {
+    map.walks.push_back(dimension == kNone || shape[dimension] == 1 ? Walk() : Walk{dimension, 1});
+  }
+  return map;
+}
+
+IndexingMap IndexingMap::trailing(const Dims& shape, int64_t rank) {
+  Dims dimensions;
+  for (int64_t dimension = shape.size() - rank; dimension < shape.size(); ++dimension) {
+    dimensions.push_back(std::max(dimension, kNone));
+  }
+  return arranging(dimensions, shape);
+}
+
+IndexingMap IndexingMap::then(const IndexingMap& next) const {
+  IndexingMap map{walks, next.origin};
+  for (Walk& walk : map.walks) {
+    if (walk.dimension != kNone)
+      walk = {next.walks[walk.dimension].dimension, walk.step * next.walks[walk.dimension].step};
+  }
+  for (size_t i = 0; i < origin.size(); ++i) {
+    if (next.walks[i].dimension != kNone) map.origin[next.walks[i].dimension] += origin[i] * next.walks[i].step;
+  }
+  return map;
+}
+
+std::optional<IndexingMap> IndexingMap::reshaped(const Dims& space, const Dims& from, const Dims& to) const {
+  IndexingMap map{std::vector<Walk>(walks.size()), std::vector<int64_t>(to.size())};
+  if (checked_product(space) == 0) return map;
+  const Dims old_strides = row_major_strides(from);
+  const Dims new_strides = row_major_strides(to);
+  const int64_t first = offset_in(old_strides);
+  for (int64_t i = 0; i < to.size(); ++i) map.origin[i] = first / new_strides[i] % to[i];
+
+  std::vector<int64_t> least = map.origin;
+  std::vector<int64_t> most = map.origin;
+  const Dims flat_steps = strides_in(old_strides);
+  for (int64_t axis = 0; axis < space.size(); ++axis) {
+    const int64_t flat_step = flat_steps[axis];
+    if (flat_step == 0) continue;
+    int64_t i = 0;
+    while (new_strides[i] > std::abs(flat_step)) ++i;
+    map.walks[axis] = {i, flat_step / new_strides[i]};
+    (flat_step < 0 ? least : most)[i] += map.walks[axis].step * (space[axis] - 1);
+    if (flat_step % new_strides[i] != 0 || least[i] < 0 || most[i] >= to[i]) return std::nullopt;
+  }
+  return map;
+}
+
+std::optional<IndexingMap> IndexingMap::inverse(const Dims& space, const Dims& shape) const {
+  IndexingMap map{std::vector<Walk>(shape.size()), std::vector<int64_t>(space.size())};
+  for (int64_t axis = 0; axis < space.size(); ++axis) {
+    if (space[axis] == 1) continue;
+    if (walks[axis].step != 1 || shape[walks[axis].dimension] != space[axis]) return std::nullopt;
+    map.walks[walks[axis].dimension] = {axis, 1};
+  }
+  for (int64_t i = 0; i < shape.size(); ++i) {
+    if (shape[i] != 1 && map.walks[i].dimension == kNone) return std::nullopt;
+  }
+  return map;
+}
+
+int64_t IndexingMap::offset_in(const Dims& strides) const {
+  int64_t offset = 0;
+  for (int64_t i = 0; i < strides.size(); ++i) offset += origin[i] * strides[i];
+  return offset;
+}
+
+Dims IndexingMap::strides_in(const Dims& strides) const {
+  Dims result;
+  for (const Walk& walk : walks) result.push_back(walk.dimension == kNone ? 0 : walk.step * strides[walk.dimension]);
+  return result;
+}
+
+bool broadcasts_to(const Dims& shape, const Dims& target) {
+  return shape.size() <= target.size() &&
+         std::equal(shape.begin(), shape.end(), target.end() - shape.size(),
+                    [](int64_t extent, int64_t wanted) { return extent == wanted || extent == 1; });
+}
+
+Dims broadcast_shapes(const Dims& a, const Dims& b) {
+  const Dims& shorter = a.size() < b.size() ? a : b;
+  Dims target = a.size() < b.size() ? b : a;
+  for (int64_t i = 0, at = target.size() - shorter.size(); i < shorter.size(); ++i, ++at) {
+    if (target[at] == 1) target[at] = shorter[i];
+  }
+  if (!broadcasts_to(shorter, target))
+    fail<ValueError>("the shapes {} and {} do not broadcast together", tuple_text(a), tuple_text(b));
+  return target;
+}
+
+Dims row_major_strides(const Dims& shape) {
+  Dims strides = shape;
+  int64_t stride = 1;
+  for (int64_t i = shape.size(); i-- > 0;) {
+    strides[i] = stride;
+    stride = checked_mul(stride, std::max<int64_t>(shape[i], 1));
+  }
+  return strides;
+}
+
+}  // namespace tilefold
