@@ -14,19 +14,20 @@
 #include "runtime/process_lock.h"
 
 namespace tilefold {
-namespace {
 
-struct Block {
+struct ScratchBlock {
   std::shared_ptr<void> memory;
   int64_t bytes = 0;
 };
 
-struct Blocks {
-  Block own;
-  Block lent;
+struct ScratchBlocks {
+  ScratchBlock own;
+  ScratchBlock lent;
 };
 
-void replace(Block& block, int64_t bytes) {
+namespace {
+
+void replace(ScratchBlock& block, int64_t bytes) {
   block = {};
   const std::shared_ptr<void> memory = allocate(bytes);
   // Idle lanes compute on whatever lies in it, and stray subnormals would slow them. Tables may take gigabytes.
@@ -54,20 +55,20 @@ struct ThreadScratch {
     process_wide<AllThreads>().erase(this);
   }
 
-  Blocks blocks;  ///< Belongs to whoever has set `is_taken`.
+  ScratchBlocks blocks;  ///< Belongs to whoever has set `is_taken`.
   std::atomic<bool> is_taken = false;
   std::atomic<bool> is_unwanted = false;
   int64_t uses = 0;
 };
 
 std::byte* thread_scratch(int64_t bytes) {
-  Block& block = per_thread<ThreadScratch>().blocks.own;
+  ScratchBlock& block = per_thread<ThreadScratch>().blocks.own;
   if (block.bytes < bytes) replace(block, bytes);
   return static_cast<std::byte*>(block.memory.get());
 }
 
 std::shared_ptr<void> lend_scratch(int64_t bytes) {
-  Block& block = per_thread<ThreadScratch>().blocks.lent;
+  ScratchBlock& block = per_thread<ThreadScratch>().blocks.lent;
   if (block.bytes < bytes || block.memory.use_count() > 1) replace(block, bytes);
   return block.memory;
 }
@@ -88,8 +89,8 @@ ScratchUse::~ScratchUse() {
 
 void with_scratch_set_aside(const std::function<void()>& work) {
   const ScratchUse use;
-  Block& block = per_thread<ThreadScratch>().blocks.own;
-  Block aside = std::exchange(block, {});
+  ScratchBlock& block = per_thread<ThreadScratch>().blocks.own;
+  ScratchBlock aside = std::exchange(block, {});
   try {
     work();
   } catch (const std::exception&) {
@@ -100,7 +101,7 @@ void with_scratch_set_aside(const std::function<void()>& work) {
 }
 
 void release_scratch() {
-  std::vector<Blocks> dropped;  // Freeing them takes the lock, so they outlive it.
+  std::vector<ScratchBlocks> dropped;  // Freeing them takes the lock, so they outlive it.
   const auto guard = lock(Shared::Allocator);
   dropped.reserve(process_wide<AllThreads>().size());
   for (ThreadScratch* scratch : process_wide<AllThreads>()) {
