@@ -38,7 +38,7 @@ CUDA_SIM_OVERLOAD(tanh)
 
 extern "C" {
 cuda_sim::Machine* cuda_sim_machine = nullptr;
-alignas(16) char block_memory[cuda_sim::kMostSharedBytes];
+alignas(16) char block_memory[cuda_sim::kMaxSharedBytes];
 }
 
 #define __device__

@@ -8,7 +8,7 @@
 namespace cuda_sim {
 
 /// The most shared memory that a block may have on the model.
-constexpr size_t kMostSharedBytes = size_t{256} << 10;
+constexpr size_t kMaxSharedBytes = size_t{256} << 10;
 
 struct Dimension {
   uint32_t x = 0;
