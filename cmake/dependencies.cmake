@@ -1,7 +1,7 @@
 function(tilefold_require found what)
   if(NOT found)
     message(FATAL_ERROR "Tilefold needs ${what}. On Debian or Ubuntu, install it with:\n"
-      "  sudo apt-get install llvm-19-dev libzstd-dev zlib1g-dev libfmt-dev libxxhash-dev libdlpack-dev\n")
+      "  sudo apt-get install llvm-19-dev libzstd-dev zlib1g-dev libfmt-dev libxxhash-dev libdlpack-dev libboost1.81-dev\n")
   endif()
 endfunction()
 
@@ -32,7 +32,7 @@ if(TILEFOLD_CPU)
 endif()
 
 find_package(Threads REQUIRED)
-set(TILEFOLD_HEADERS "" CACHE PATH "A folder with the headers of fmt, xxHash and DLPack, for a machine without them")
+set(TILEFOLD_HEADERS "" CACHE PATH "A folder with the headers of fmt, xxHash, DLPack and Boost, for a machine without them")
 if(TILEFOLD_HEADERS)
   set(fmt_FOUND TRUE)
   add_library(fmt::fmt INTERFACE IMPORTED)
@@ -43,11 +43,14 @@ else()
 endif()
 find_path(TILEFOLD_XXHASH_HEADERS xxhash.h HINTS ${TILEFOLD_HEADERS})
 find_path(TILEFOLD_DLPACK_HEADERS dlpack/dlpack.h HINTS ${TILEFOLD_HEADERS})
+find_path(TILEFOLD_BOOST_HEADERS boost/pfr/core.hpp HINTS ${TILEFOLD_HEADERS})
+tilefold_require("${TILEFOLD_BOOST_HEADERS}" "Boost 1.75 or later")
 tilefold_require("${fmt_FOUND}" fmt)
 tilefold_require("${TILEFOLD_XXHASH_HEADERS}" xxHash)
 tilefold_require("${TILEFOLD_DLPACK_HEADERS}" DLPack)
 add_library(tilefold_headers INTERFACE)
-target_include_directories(tilefold_headers SYSTEM INTERFACE ${TILEFOLD_XXHASH_HEADERS} ${TILEFOLD_DLPACK_HEADERS})
+target_include_directories(tilefold_headers SYSTEM INTERFACE ${TILEFOLD_XXHASH_HEADERS} ${TILEFOLD_DLPACK_HEADERS}
+  ${TILEFOLD_BOOST_HEADERS})
 
 # lld links LLVM's archives several times faster than the default linker.
 include(CheckLinkerFlag)

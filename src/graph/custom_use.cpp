@@ -6,6 +6,8 @@
 
 namespace tilefold {
 
+uint64_t CustomUse::serial() const { return op->serial; }
+
 Dims CustomUse::axes_of(int64_t argument) const {
   AxisSet axes = arguments[argument].axes;
   for (int64_t axis = batch_rank - arguments[argument].batch_rank; axis < batch_rank; ++axis) axes.set(axis);

@@ -41,6 +41,8 @@ struct CustomUse {
   };
 
   int64_t rank() const { return std::ssize(letters); }
+  /// Tells the operation from every other one in the process.
+  uint64_t serial() const;
   /// The axis that each of an argument's dimensions follows.
   Dims axes_of(int64_t argument) const;
   /// The first axis with the same letter, which has the same extent.
@@ -61,5 +63,8 @@ struct CustomUse {
   std::string obstacle = {};  ///< Why its maps do not let it be split, if they do not.
   std::shared_ptr<CheckRecord> checks = std::make_shared<CheckRecord>();
 };
+
+/// The operation and its arguments' dtypes and axes settle all the rest.
+void fields(auto& archive, const CustomUse& use) { archive(use.serial(), use.arguments); }
 
 }  // namespace tilefold

@@ -1,19 +1,27 @@
 #pragma once
 
+#include <array>
 #include <bit>
+#include <bitset>
+#include <boost/pfr/core.hpp>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <optional>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <type_traits>
-#include <vector>
+#include <variant>
 
 #include "support/fail.h"
 #include "support/hash.h"
 
-// Values as bytes. One function, `fields(archive, value)`, both writes a struct and reads it back. Integers and enums
-// take eight bytes, the lowest first; a string or a list has its length before it.
+// Values as bytes, for hashing and for sending. A struct is its fields, in order, which Boost.PFR finds by itself: a
+// new field cannot be forgotten. A type that is no aggregate, or whose bytes are a stored format, lists them in a
+// function `fields(archive, value)`, which both writes and reads.
+//
+// Integers and enums take eight bytes, the lowest first. A string or a list has its length before it.
 
 namespace tilefold {
 
@@ -22,6 +30,9 @@ static_assert(std::endian::native == std::endian::little);
 template <class T>
 concept Word = std::is_integral_v<T> || std::is_enum_v<T>;
 
+template <class T, class Archive>
+concept ListsItsFields = requires(Archive& archive, T& value) { fields(archive, value); };
+
 class ArchiveWriter {
  public:
   template <class... T>
@@ -29,25 +40,33 @@ class ArchiveWriter {
     (add(values), ...);
   }
 
+  const std::string& bytes() const { return bytes_; }
   /// A line with the title and a checksum, and then the values.
   std::string sealed(std::string_view title) const {
     return fmt::format("{} {}\n", title, fingerprint(bytes_)) + bytes_;
   }
 
  private:
-  template <Word T>
-  void add(const T& value) {
-    const auto word = static_cast<uint64_t>(value);
-    bytes_.append(reinterpret_cast<const char*>(&word), sizeof(word));
-  }
-  void add(const std::string& text) {
-    add(text.size());
-    bytes_ += text;
-  }
   template <class T>
-  void add(const std::vector<T>& items) {
-    add(items.size());
-    for (const T& item : items) add(item);
+  void add(const T& value) {
+    if constexpr (Word<T>) {
+      const auto word = static_cast<uint64_t>(value);
+      bytes_.append(reinterpret_cast<const char*>(&word), sizeof(word));
+    } else if constexpr (ListsItsFields<T, ArchiveWriter>) {
+      fields(*this, const_cast<T&>(value));  // It only reads what a writer is given.
+    } else if constexpr (std::is_convertible_v<T, std::string_view>) {
+      add(std::string_view(value).size());
+      bytes_ += value;
+    } else if constexpr (std::ranges::sized_range<T>) {
+      add(std::ranges::size(value));
+      for (const auto& item : value) add(item);
+    } else {
+      boost::pfr::for_each_field(value, [this](const auto& field) { this->add(field); });
+    }
+  }
+  template <size_t Bits>
+  void add(const std::bitset<Bits>& set) {
+    add(set.to_ullong());
   }
   template <class T>
   void add(const std::optional<T>& maybe) {
@@ -55,13 +74,26 @@ class ArchiveWriter {
     if (maybe) add(*maybe);
   }
   template <class T>
-  void add(const T& value) {
-    // `fields` only reads what a writer is given.
-    fields(*this, const_cast<T&>(value));
+  void add(const std::shared_ptr<T>& maybe) {
+    add(maybe != nullptr);
+    if (maybe) add(*maybe);
+  }
+  template <class... T>
+  void add(const std::variant<T...>& choice) {
+    add(choice.index());
+    std::visit([this](const auto& chosen) { this->add(chosen); }, choice);
   }
 
   std::string bytes_;
 };
+
+/// Equal for values whose fields are all equal, and otherwise different.
+template <class... T>
+std::string fingerprint_of(const T&... values) {
+  ArchiveWriter archive;
+  archive(values...);
+  return fingerprint(archive.bytes());
+}
 
 /// Throws a ValueError on bytes that no writer has made.
 class ArchiveReader {
@@ -100,22 +132,47 @@ class ArchiveReader {
     return word;
   }
 
-  template <Word T>
+  template <class T>
   void take(T& value) {
-    value = static_cast<T>(take_word());
+    if constexpr (Word<T>) {
+      value = static_cast<T>(take_word());
+    } else if constexpr (ListsItsFields<T, ArchiveReader>) {
+      fields(*this, value);
+    } else if constexpr (std::ranges::sized_range<T>) {
+      for (uint64_t left = take_word(); left > 0; --left) {
+        std::ranges::range_value_t<T> item{};
+        take(item);
+        value.push_back(std::move(item));
+      }
+    } else {
+      boost::pfr::for_each_field(value, [this](auto& field) { this->take(field); });
+    }
   }
   void take(std::string& text) { text = take_bytes(take_word()); }
-  template <class T>
-  void take(std::vector<T>& items) {
-    for (uint64_t left = take_word(); left > 0; --left) take(items.emplace_back());
+  template <class T, size_t Size>
+  void take(std::array<T, Size>& items) {
+    expect(take_word() == Size);
+    for (T& item : items) take(item);
+  }
+  template <size_t Bits>
+  void take(std::bitset<Bits>& set) {
+    set = take_word();
   }
   template <class T>
   void take(std::optional<T>& maybe) {
     if (take_word() != 0) take(maybe.emplace());
   }
+  /// What is shared stays in its process.
   template <class T>
-  void take(T& value) {
-    fields(*this, value);
+  void take(std::shared_ptr<T>& /*shared*/) {
+    expect(take_word() == 0);
+  }
+  template <class... T>
+  void take(std::variant<T...>& choice) {
+    const uint64_t chosen = take_word();
+    expect(chosen < sizeof...(T));
+    uint64_t index = 0;
+    ((index++ == chosen ? take(choice.template emplace<T>()) : void()), ...);
   }
 
   std::string title_;
