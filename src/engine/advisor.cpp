@@ -13,8 +13,8 @@ std::string record_key(const Stage& stage) {
                        tuple_text(operand.stride_bytes));
   };
   std::string name = stage.name;
-  if (stage.window) name += ' ' + stage.window->to_string();
-  if (stage.group_count) name += " into " + counted(*stage.group_count, "group");
+  if (const auto* own = stage.as<WindowStage>()) name += ' ' + own->window.to_string();
+  if (const auto* own = stage.as<ScatterStage>()) name += " into " + counted(own->group_count, "group");
   return fmt::format("{} of {} along {}, weight {}, on {}", name, tuple_text(stage.shape),
                      tuple_text(list_of(stage.reduced)),
                      std::bit_width(static_cast<uint64_t>(stage.main_sweep().body.cost() / 8)),

@@ -17,8 +17,9 @@ namespace {
 
 bool may_fail(const Program& program) {
   return std::ranges::any_of(program.kernels, [](const Kernel& kernel) {
-    return std::ranges::any_of(kernel.stages,
-                               [](const auto& stage) { return !stage->outputs.checks.empty() || stage->group_count; });
+    return std::ranges::any_of(kernel.stages, [](const auto& stage) {
+      return !stage->outputs.checks.empty() || stage->template is<ScatterStage>();
+    });
   });
 }
 
@@ -45,7 +46,7 @@ bool orders_a_sum(const Program& program, int64_t input) {
   return std::ranges::any_of(program.kernels, [&](const Kernel& kernel) {
     return std::ranges::any_of(kernel.stages, [&](const auto& stage) {
       return std::ranges::any_of(stage->operands, [&](const Operand& operand) {
-        return operand.buffer == input && (stage->is_fold() || &operand == stage->operands.data());
+        return operand.buffer == input && (stage->has_folds() || &operand == stage->operands.data());
       });
     });
   });
@@ -57,7 +58,7 @@ bool works_in_place(const Program& program, int64_t input, int64_t output) {
   const Kernel& kernel = program.kernels.back();
   const Stage& last = *kernel.stages.back();
   const auto store = std::ranges::find(last.operands, output, &Operand::buffer);
-  if (last.is_fold() || last.window || last.custom || store == last.operands.end()) return false;
+  if (!(last.is_map() || last.is<ScanStage>()) || store == last.operands.end()) return false;
   return std::ranges::all_of(kernel.stages, [&](const auto& stage) {
     return std::ranges::all_of(stage->operands, [&](const Operand& load) {
       return load.buffer != input ||
@@ -102,7 +103,7 @@ void Call::protect_outs(const Formula& formula) {
   is_staged_ = is_staged_ || calls_bodies() || (!device_.is_cuda() && may_run_out_of_memory(*plan_));
   if (!is_staged_ && may_fail(program)) {
     const bool is_one_stage = program.kernels.size() == 1 && program.kernels[0].stages.size() == 1;
-    has_dry_run_ = is_one_stage && !program.kernels[0].stages[0]->group_count && !device_.is_cuda() &&
+    has_dry_run_ = is_one_stage && !program.kernels[0].stages[0]->is<ScatterStage>() && !device_.is_cuda() &&
                    outs[0]->size() >= kLargeAllocationBytes / bytes_of(outs[0]->dtype);
     is_staged_ = !has_dry_run_;
   }

@@ -28,14 +28,15 @@ SweepPlan describe_sweep(const Stage& stage, const Sweep& sweep, const Platform&
 }
 
 std::string describe_order(const Problem& problem) {
-  if (const auto& window = problem.stage->window) {
-    const WindowOrder order(*window);
+  if (const auto* own = problem.stage->as<WindowStage>()) {
+    const WindowOrder order(own->window);
     return fmt::format("a tail of {}, {} of {}, and a prefix", order.tail_length,
                        counted(order.block_intervals, "interval"), WindowOrder::kInterval);
   }
-  if (const auto& groups = problem.stage->group_count) {
-    const KeyedOrder order(problem.layout.reduced_count, *groups);
-    return fmt::format("a table of {} for every {}", counted(*groups, "group"), counted(order.part_length, "element"));
+  if (const auto* own = problem.stage->as<ScatterStage>()) {
+    const KeyedOrder order(problem.layout.reduced_count, own->group_count);
+    return fmt::format("a table of {} for every {}", counted(own->group_count, "group"),
+                       counted(order.part_length, "element"));
   }
   return problem.order.to_string();
 }
@@ -67,7 +68,7 @@ KernelPlan describe(const Program& program, const Kernel& kernel, Advisor& advis
   const KernelTiling outer = advisor.tile(program, kernel);
   std::vector<StageReport> reports;
   for (const auto& stage : kernel.stages) {
-    if (stage->custom) {
+    if (stage->is<CustomStage>()) {
       reports.push_back(report_of_tiled_body(*stage, outer.tile, outer.cores));
       continue;
     }

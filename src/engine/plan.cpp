@@ -99,7 +99,7 @@ class StepPlanner {
   cpu::Resources resources() const { return {advisor_.platform(), settings_.threads, settings_.block_length}; }
 
   std::unique_ptr<Executable> prepare(const Problem& problem) {
-    if (problem.stage->custom) return prepare_whole_body(problem.stage);
+    if (problem.stage->is<CustomStage>()) return prepare_whole_body(problem.stage);
     const Tiling tiling = advisor_.tile(problem);
     dump("tiling", [&] { return describe(problem, tiling); });
     if (!problem.stage->is_map()) note_scratch(tiling.local_bytes(), tiling.workspace_bytes);
@@ -131,8 +131,8 @@ class StepPlanner {
   std::string describe(const std::vector<Problem>& problems, const KernelTiling& tiling) const {
     std::string text = fmt::format("resident, in {} tiles of {}\n", tiling.tile_count, tuple_text(tiling.tile));
     for (const Problem& problem : problems)
-      text +=
-          problem.stage->custom ? problem.stage->name + '\n' : describe(problem, advisor_.tile_within(problem, tiling));
+      text += problem.stage->is<CustomStage>() ? problem.stage->name + '\n'
+                                               : describe(problem, advisor_.tile_within(problem, tiling));
     return text;
   }
 

@@ -63,7 +63,7 @@ std::string fallback_reason(const BoundGraph& bound, const std::vector<int>& liv
         reason_in_consumers(bound.graph, live, node.result.node)}) {
     if (!reason.empty()) return reason;
   }
-  return use.op->args.check ? std::string(CustomCall::kBeingChecked) : "";
+  return use.op->args.check ? std::string(CustomStage::kBeingChecked) : "";
 }
 
 }  // namespace tilefold

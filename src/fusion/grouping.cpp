@@ -30,7 +30,8 @@ class Grouper {
     for (int stage = 0; stage < std::ssize(stages_); ++stage) {
       group_of_.push_back(stage);
       groups_.push_back({{stage}, own_tile_axes(stages_, stage)});
-      if (stages_[stage].custom && stages_[stage].custom->use->op->args.side_effects) with_effects_.push_back(stage);
+      const auto* custom = stages_[stage].as<CustomStage>();
+      if (custom != nullptr && custom->use->op->args.side_effects) with_effects_.push_back(stage);
     }
     find_links();
   }
@@ -146,7 +147,8 @@ class Grouper {
     if (members.size() > kMaxStages) return "the kernel has as many stages as one may";
     if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].runs_whole(); }))
       return "a custom operation runs whole";
-    if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].is_series(); }))
+    if (std::ranges::any_of(
+            members, [&](int stage) { return stages_[stage].is<WindowStage>() || stages_[stage].is<ScatterStage>(); }))
       return "windows and groups have kernels of their own";
     if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].is_empty(); }))
       return "a stage has no elements";
@@ -201,7 +203,8 @@ class Grouper {
   Kernel kernel_of(int group) {
     Kernel kernel;
     const auto& [members, axes] = groups_[group];
-    if (members.size() > 1 || stages_[members[0]].custom) kernel.tile_extents = settle_tile_axes(stages_, axes);
+    if (members.size() > 1 || stages_[members[0]].is<CustomStage>())
+      kernel.tile_extents = settle_tile_axes(stages_, axes);
     for (const int stage : members) {
       stages_[stage].verify();
       kernel.stages.push_back(std::make_shared<const Stage>(stages_[stage]));

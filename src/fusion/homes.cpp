@@ -119,7 +119,7 @@ class HomeFinder {
     entry = {static_cast<int>(homes_.stages.size())};
     homes_.stages.push_back({.shape = bound_.binding[node.result].shape,
                              .reduced = use->reduced,
-                             .custom = CustomCall{use, {}, fallback_reason(bound_, homes_.live, node)}});
+                             .custom = CustomStage{use, {}, fallback_reason(bound_, homes_.live, node)}});
     homes_.levels.push_back(level);
     loads_.emplace_back();
   }

@@ -50,7 +50,7 @@ struct Placement {
     std::vector<int> folds = {};  ///< Uses of ReduceNodes, or of ScanNodes.
     std::vector<Sink> sinks = {};
     /// A custom stage has neither. Its inputs are uses that are loads or known, and it writes `written`.
-    std::optional<CustomCall> custom = {};
+    std::optional<CustomStage> custom = {};
     std::vector<int> inputs = {};
     std::map<int64_t, Operand> written = {};  ///< By argument.
   };

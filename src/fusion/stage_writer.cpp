@@ -94,26 +94,34 @@ class SweepWriter {
   }
 
   void add_fold(const Placement::Use& use, const ReduceNode& reduce) {
-    Fold& fold = sweep_.folds.emplace_back(Fold{reduce.reducer, {}, {}});
+    Fold& fold = folds_.emplace_back(Fold{reduce.reducer, {}, {}});
     for (const std::optional<int>& operand : use.operands) {
       if (operand) fold.elements.push_back(results_.place_of(values_.at(*operand)));
     }
     if (!reduce.is_masked && !reduce.group_count) return;
-    (reduce.is_masked ? fold.mask : sweep_.label) = fold.elements.back();
+    (reduce.is_masked ? fold.mask : label_) = fold.elements.back();
     fold.elements.pop_back();
   }
 
   /// Joins it to the scans so far.
   void add_scan(const Placement::Use& use, const ScanNode& node) {
-    Scan scan = sweep_.scan ? *sweep_.scan : Scan{node.scanner, {}, {}, node.is_exclusive};
-    if (sweep_.scan) scan.scanner = side_by_side(std::array{scan.scanner, node.scanner});
+    Scan scan = scan_.value_or(Scan{node.scanner, {}, {}, node.is_exclusive});
+    if (scan_) scan.scanner = side_by_side(std::array{scan.scanner, node.scanner});
     size_t elements_left = node.scanner.monoid.identity.size();
     for (const std::optional<int>& operand : use.operands) {
       if (!operand) continue;
       (elements_left > 0 ? scan.elements : scan.first_carry).push_back(results_.place_of(values_.at(*operand)));
       if (elements_left > 0) --elements_left;
     }
-    sweep_.scan = std::make_shared<const Scan>(std::move(scan));
+    scan_ = std::move(scan);
+  }
+
+  /// Of a stage with the folds or scans that have been added.
+  Stage::Kind kind(const Placement::Draft& draft) const {
+    if (scan_ && draft.window) return WindowStage{*scan_, *draft.window};
+    if (scan_) return ScanStage{*scan_};
+    if (label_ && draft.group_count) return ScatterStage{folds_, *label_, *draft.group_count};
+    return folds_.empty() ? Stage::Kind(MapStage()) : FoldStage{folds_};
   }
 
   void add_sinks(const std::vector<Placement::Sink>& sinks) {
@@ -204,12 +212,15 @@ class SweepWriter {
   Builder builder_;
   std::map<int, Value> values_;
   Results results_;
+  std::vector<Fold> folds_;
+  std::optional<int64_t> label_;
+  std::optional<Scan> scan_;
   std::vector<Outline::Step> steps_;
   std::vector<Values> step_arguments_;
 };
 
 Stage write_custom_stage(const Placement& placement, ScalarWriter& scalars, const Placement::Draft& draft,
-                         CustomCall call) {
+                         CustomStage call) {
   Stage stage{.name = call.use->op->label, .shape = draft.shape, .reduced = draft.reduced};
   const auto add = [&](const Operand& operand) {
     call.sources.push_back({Source::Kind::Operand, std::ssize(stage.operands)});
@@ -220,35 +231,39 @@ Stage write_custom_stage(const Placement& placement, ScalarWriter& scalars, cons
     use.load ? add(*use.load) : call.sources.push_back({Source::Kind::Scalar, scalars.place_of(use.node)});
   }
   for (const auto& entry : draft.written) add(entry.second);
-  stage.custom = std::make_shared<const CustomCall>(std::move(call));
+  stage.kind = std::move(call);
   return stage;
 }
 
 Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, int index) {
   const Placement::Draft& draft = placement.stages[index];
   if (draft.custom) return write_custom_stage(placement, scalars, draft, *draft.custom);
-  Stage stage{.shape = draft.shape, .reduced = draft.reduced, .window = draft.window, .group_count = draft.group_count};
+  Stage stage{.shape = draft.shape, .reduced = draft.reduced};
 
   SweepWriter elements(bound, placement, scalars, stage, stage.elements);
   elements.compute(Placement::elements_of(index), draft.folds, {});
   std::map<int, int64_t> first_states;
   std::vector<std::string> labels;
   bool is_reversed = false;
+  int64_t state_count = 0;
   for (const int fold : draft.folds | std::views::reverse) {
     const Placement::Use& use = placement.uses[fold];
     const Node& node = bound.graph.nodes()[use.node];
     const auto* scan = node.as<ScanNode>();
-    first_states[use.node] = std::ssize(stage.elements.state_dtypes());
+    first_states[use.node] = state_count;
     if (scan != nullptr) {
       elements.add_scan(use, *scan);
       is_reversed = scan->is_reversed;
+      state_count += std::ssize(scan->scanner.finish.results);
     } else {
       elements.add_fold(use, *node.as<ReduceNode>());
+      state_count += std::ssize(node.as<ReduceNode>()->reducer.monoid.identity);
     }
     const std::string& label = scan != nullptr ? scan->label : node.as<ReduceNode>()->label;
     if (std::ranges::count(labels, label) == 0) labels.push_back(label);
   }
   elements.finish();
+  stage.kind = elements.kind(draft);
   stage.name = labels.empty() ? "map" : comma_separated(labels, std::identity());
 
   std::vector<int> roots;

@@ -32,7 +32,7 @@ bool keeps_index(std::span<const Stage> stages, const Link& link, const TileAxis
 bool continues(std::span<const Stage> stages, const TileAxis& outer, const TileAxis& inner) {
   return std::ranges::all_of(outer.in_stage, [&](const auto& entry) {
     // A body sees its letters apart.
-    const auto& custom = stages[entry.first].custom;
+    const auto* custom = stages[entry.first].template as<CustomStage>();
     if (custom && entry.second >= custom->use->batch_rank) return false;
     return std::ranges::all_of(stages[entry.first].operands, [&](const Operand& operand) {
       return operand.stride_bytes[entry.second] == operand.stride_bytes[inner.in_stage.at(entry.first)] * inner.extent;

@@ -16,7 +16,7 @@ class WindowSplitter {
  public:
   WindowSplitter(const Stage& stage, Window window, Program& program)
       : stage_(stage),
-        scanner_(stage.elements.scan->scanner),
+        scanner_(stage.scan().scanner),
         window_(window),
         axis_(list_of(stage.reduced)[0]),
         length_(stage.shape[axis_]),
@@ -68,10 +68,10 @@ class WindowSplitter {
   void add_block_scan(int64_t first, int64_t blocks, int64_t length, bool is_backward) {
     if (length == 0) return;
     Stage stage{.name = stage_.name, .shape = stage_.shape, .reduced = stage_.reduced, .elements = stage_.elements};
-    Scan scan = *stage_.elements.scan;
+    Scan scan = stage_.scan();
     if (is_backward) scan.scanner = mirrored(scanner_);
     scan.is_exclusive = is_backward;
-    stage.elements.scan = std::make_shared<const Scan>(std::move(scan));
+    stage.kind = ScanStage{std::move(scan)};
     for (Source& source : stage.elements.sources) {
       if (source.kind == Source::Kind::Operand) source.index = take(source.index, stage.operands);
     }
@@ -135,11 +135,12 @@ class WindowSplitter {
 void write_windows_as_scans(Program& program) {
   for (Kernel& kernel : std::exchange(program.kernels, {})) {
     const Stage& first = *kernel.stages[0];
-    if (!first.window) {
+    const auto* window = first.as<WindowStage>();
+    if (window == nullptr) {
       program.kernels.push_back(std::move(kernel));
       continue;
     }
-    for (const Stage& stage : WindowSplitter(first, *first.window, program).split()) {
+    for (const Stage& stage : WindowSplitter(first, window->window, program).split()) {
       stage.verify();
       program.kernels.push_back({{std::make_shared<const Stage>(stage)}, {}, std::exchange(kernel.boundaries, {})});
     }

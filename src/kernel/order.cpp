@@ -39,7 +39,7 @@ std::optional<Order> short_row_order(const Stage& stage, const Layout& layout, i
   if (layout.reduced_count > run.extent && layout.axes[layout.innermost_a()].extent < width) return std::nullopt;
 
   const bool is_dense = run.stride_bytes[0] == bytes_of(stage.operands[0].dtype);
-  const bool is_single = stage.elements.state_dtypes().size() == 1;
+  const bool is_single = stage.state_dtypes().size() == 1;
   // A rowwise pass has two copies of the body. A single state gains a third at most, in cache, which does not pay for
   // a third kernel among the lengths of a plain sum.
   const bool may_be_rowwise = !is_single && lane_bytes(stage) >= 4 && stage.elements.body.cost() <= kMaxRepeatedCost;
@@ -55,7 +55,7 @@ Order row_order(const Stage& stage, const Layout& layout, int64_t width) {
   if (const std::optional<Order> order = short_row_order(stage, layout, width)) return *order;
   const int64_t run_axis = layout.rank() - 1;
   const Axis& run = layout.axes[run_axis];
-  const std::vector<DType> states = stage.elements.state_dtypes();
+  const std::vector<DType> states = stage.state_dtypes();
   if (run.extent <= kSmallExtent) return {run_axis, std::min(width, ceil_power_of_two(run.extent)), kLongLeafSteps};
   // Every lane ends with a state. If that is far wider than an element, the lane needs many steps to pay for it.
   constexpr int64_t kPayingSteps = 32;
@@ -84,7 +84,7 @@ int64_t scalars_of(const Reducer& reducer) {
 }
 
 bool has_exact_leaves(const Stage& stage) {
-  return std::ranges::all_of(stage.elements.folds, [](const Fold& fold) {
+  return std::ranges::all_of(stage.folds(), [](const Fold& fold) {
     const auto rounds = [](const LeafPass& pass) { return std::ranges::any_of(pass.monoid.dtypes(), is_float); };
     return fold.reducer.reads_position() || std::ranges::none_of(fold.reducer.passes, rounds);
   });
@@ -116,7 +116,7 @@ Order tuned_order(const Stage& stage, const Layout& layout) {
   const int64_t width = kLogicalVectorBytes / lane_bytes(stage);
   int64_t run_axis = innermost_run(layout, 2).value_or(layout.innermost_r());
   // Neither lanes nor chains may take elements out of turn; and a block of pairs has accumulators enough without them.
-  if (!stage.elements.is_commutative() || is_pairwise(stage, layout)) return {run_axis, 1, kLongLeafSteps, 1};
+  if (!stage.is_commutative() || is_pairwise(stage, layout)) return {run_axis, 1, kLongLeafSteps, 1};
   const int64_t run = layout.axes[run_axis].extent;
   if (run_axis == layout.rank() - 1 && run > kTinyRun) return row_order(stage, layout, width);
 
@@ -150,10 +150,10 @@ int64_t lane_bytes(const Stage& stage) {
   const Sweep& sweep = stage.main_sweep();
   int64_t widest = 1;
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
-    if (sweep.touches(i) || (stage.is_scan() && !stage.operands[i].is_index()))
+    if (sweep.touches(i) || (stage.has_scan() && !stage.operands[i].is_index()))
       widest = std::max(widest, bytes_of(stage.operands[i].dtype));
   }
-  for (const Fold& fold : sweep.folds) {
+  for (const Fold& fold : stage.folds()) {
     for (const LeafPass& pass : fold.reducer.passes) {
       for (const DType dtype : pass.monoid.dtypes()) widest = std::max(widest, bytes_of(dtype));
     }
@@ -163,13 +163,13 @@ int64_t lane_bytes(const Stage& stage) {
 
 int64_t leaf_scalars(const Stage& stage) {
   int64_t total = 0;
-  for (const Fold& fold : stage.elements.folds) total += scalars_of(fold.reducer);
+  for (const Fold& fold : stage.folds()) total += scalars_of(fold.reducer);
   return total;
 }
 
 int64_t chained_scalars(const Stage& stage) {
   int64_t total = 0;
-  for (const Fold& fold : stage.elements.folds) total += fold.reducer.needs_chains ? scalars_of(fold.reducer) : 0;
+  for (const Fold& fold : stage.folds()) total += fold.reducer.needs_chains ? scalars_of(fold.reducer) : 0;
   return total;
 }
 
@@ -181,7 +181,7 @@ bool has_packed_columns(const Layout& layout, int64_t run_axis) {
 }
 
 bool is_pairwise(const Stage& stage, const Layout& layout) {
-  if (!stage.is_fold() || layout.innermost_a() < 2) return false;
+  if (!stage.has_folds() || layout.innermost_a() < 2) return false;
   const Axis& columns = layout.axes[layout.innermost_a()];
   const Axis& rows = layout.axes[layout.innermost_a() - 2];
   const auto moves = [](const Axis& axis) {
@@ -195,7 +195,7 @@ bool is_pairwise(const Stage& stage, const Layout& layout) {
 int64_t scanned_axis(const Layout& layout) { return innermost_run(layout, 2).value_or(layout.innermost_r()); }
 
 Order choose_order(const Stage& stage, const Layout& layout, std::optional<int64_t> leaf_steps) {
-  if (stage.is_scan()) return scan_order(stage.elements.scan->scanner, layout, leaf_steps);
+  if (stage.has_scan()) return scan_order(stage.scan().scanner, layout, leaf_steps);
   Order order = tuned_order(stage, layout);
   if (order.chains > 1 && !stage.is_map() && !order.is_rowwise) {
     order.chains =

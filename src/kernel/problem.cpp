@@ -37,7 +37,7 @@ bool is_float_sum(const Reducer& reducer) {
 /// Each float sum of products takes their two factors instead.
 Stage with_fused_products(Stage stage) {
   Function& body = stage.elements.body;
-  for (Fold& fold : stage.elements.folds) {
+  for (Fold& fold : stage.mutable_folds()) {
     const Instruction product = body.instructions[body.results[fold.elements[0]]];
     if (product.op != Op::Mul || !is_float_sum(fold.reducer)) continue;
     fold.reducer = product_sum_reducer(product.dtype);
@@ -50,8 +50,7 @@ Stage with_fused_products(Stage stage) {
 /// The R axes that run backwards in memory, if the fold may as well take them from the other end.
 AxisSet backward_axes(const Stage& stage) {
   AxisSet backward;
-  if (!stage.is_fold() || stage.group_count || !stage.elements.is_commutative() || stage.elements.reads_position())
-    return backward;
+  if (!stage.is<FoldStage>() || !stage.is_commutative() || stage.reads_position()) return backward;
   for (const int64_t axis : list_of(stage.reduced)) {
     const auto may_turn = [&](const Operand& x) {
       return x.stride_bytes[axis] == 0 || (x.stride_bytes[axis] < 0 && !x.is_local);
@@ -66,7 +65,7 @@ AxisSet backward_kept_axes(const Stage& stage) {
   constexpr int64_t kMinElementsPerOutput = 32;
   const int64_t elements = element_count(stage.shape, stage.reduced);
   AxisSet backward;
-  if (!stage.is_fold() || stage.group_count || elements < kMinElementsPerOutput) return backward;
+  if (!stage.is<FoldStage>() || elements < kMinElementsPerOutput) return backward;
   for (int64_t axis = 0; axis < stage.shape.size(); ++axis) {
     backward[axis] = !stage.reduced[axis] && std::ranges::count(stage.tile_axes, axis) == 0 &&
                      stage.operands[0].stride_bytes[axis] < 0 && stage.shape[axis] <= kSmallExtent;
@@ -102,7 +101,7 @@ int64_t same_run_axis(const Layout& untiled, int64_t run_axis, const Layout& lay
 }  // namespace
 
 Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> leaf_steps) {
-  if (stage->custom) return {std::move(stage), {}, {}};
+  if (stage->is<CustomStage>()) return {std::move(stage), {}, {}};
   if (const AxisSet backward = backward_axes(*stage) | backward_kept_axes(*stage); backward.any())
     stage = std::make_shared<const Stage>(reversed_along(*stage, backward));
   const bool takes_samples = is_sampled(*stage);
@@ -111,9 +110,9 @@ Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> le
               .reduced = stage->reduced,
               .element_strides = strides_within(*stage, stage->main_sweep()),
               .output_strides = strides_within(*stage, stage->outputs),
-              .tracks_position = stage->elements.reads_position(),
-              .keeps_reduced_order = !stage->elements.is_commutative()};
-  if (stage->group_count) {
+              .tracks_position = stage->reads_position(),
+              .keeps_reduced_order = !stage->is_commutative()};
+  if (stage->is<ScatterStage>()) {
     Layout layout = keyed_layout(*stage, space);
     const Order order{.run_axis = scanned_axis(layout)};
     return {std::move(stage), std::move(layout), order};
@@ -123,15 +122,15 @@ Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> le
   Order order = choose_order(takes_samples ? without_sampled_folds(*stage) : *stage, untiled, leaf_steps);
   if (is_pairwise(*stage, untiled)) stage = std::make_shared<const Stage>(with_fused_products(*stage));
   for (const int64_t axis : stage->tile_axes) space.tiled.set(axis);
-  if (stage->is_scan()) {
+  if (stage->has_scan()) {
     // The stores walk with the loads, but have had no say in the order either.
     for (size_t i = 0; i < stage->operands.size(); ++i) space.element_strides[i] = stage->operands[i].stride_bytes;
     if (untiled.emptiness != Emptiness::None) space.reduced.reset();
   }
   Layout layout = canonicalize(space);
-  if (stage->is_scan()) {
+  if (stage->has_scan()) {
     order.run_axis = scanned_axis(layout);
-  } else if (stage->is_fold()) {
+  } else if (stage->has_folds()) {
     order.run_axis = same_run_axis(untiled, order.run_axis, layout);
   }
   return {std::move(stage), std::move(layout), order};

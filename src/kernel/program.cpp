@@ -17,7 +17,7 @@ std::string Kernel::name() const {
 }
 
 const Stage* Kernel::first_custom() const {
-  const auto found = std::ranges::find_if(stages, [](const auto& stage) { return stage->custom != nullptr; });
+  const auto found = std::ranges::find_if(stages, [](const auto& stage) { return stage->template is<CustomStage>(); });
   return found == stages.end() ? nullptr : found->get();
 }
 

@@ -40,10 +40,9 @@ Value keeps_plain_value(Hazard hazard, Value plain, const Unbounded& wide) {
 
 /// Whether a recurrence's gains can only shrink a state, and its other terms and first carry are not huge. Loads what
 /// that takes in the sweep over outputs.
-Value has_tame_terms(const Sweep& elements, Builder& builder, Sweep& outputs) {
+Value has_tame_terms(const Sweep& elements, const Scan& scan, Builder& builder, Sweep& outputs) {
   outputs.sources = concat(outputs.sources, elements.sources);
   const Values values = builder.call(elements.body, builder.params(elements.body.params));
-  const Scan& scan = *elements.scan;
   Value are_tame = builder.constant({DType::Bool, 1});
   for (size_t i = 0; const int64_t place : concat(scan.elements, scan.first_carry)) {
     const bool is_gain = i < scan.elements.size() && scan.scanner.monoid.identity[i++].as_double() == 1;
@@ -76,7 +75,7 @@ Twin write_rescued_step(const Outline::Step& step, const Twins& arguments) {
 
 class Rescuer {
  public:
-  explicit Rescuer(const Stage& stage) : original_(stage), stage_(stage), states_(stage.elements.state_dtypes()) {
+  explicit Rescuer(const Stage& stage) : original_(stage), stage_(stage), states_(stage.state_dtypes()) {
     const Sweep& sweep = stage.elements;
     const Values sources = folding_.params(sweep.body.params);
     folded_ = folding_.call(sweep.body, sources);
@@ -88,12 +87,12 @@ class Rescuer {
 
   Stage write() && {
     const std::set<int64_t> wanted = states_of_statistics();
-    for (int64_t first = 0; const Fold& fold : original_.elements.folds) {
+    for (int64_t first = 0; const Fold& fold : original_.folds()) {
       const int64_t count = std::ssize(fold.reducer.monoid.identity);
       if (wanted.lower_bound(first) != wanted.lower_bound(first + count)) add_twin(fold, first);
       first += count;
     }
-    if (original_.is_scan() && !wanted.empty()) add_twin(*original_.elements.scan);
+    if (original_.has_scan() && !wanted.empty()) add_twin(original_.scan());
     stage_.elements.body = folding_.finish(folded_);
     if (const auto& outline = original_.outputs.outline)
       stage_.outputs.body = storing_.finish(plain_values(outline->expand(storing_, sources_, write_rescued_step)));
@@ -135,7 +134,7 @@ class Rescuer {
   /// The twins of the states from `first` on will come after all the states so far.
   void load_twins(int64_t first, const std::vector<DType>& dtypes) {
     Values parts;
-    for (int64_t state = std::ssize(stage_.elements.state_dtypes()); const DType dtype : unpacked_dtypes(dtypes)) {
+    for (int64_t state = std::ssize(stage_.state_dtypes()); const DType dtype : unpacked_dtypes(dtypes)) {
       stage_.outputs.sources.push_back({Source::Kind::State, state++});
       parts.push_back(storing_.param(dtype));
     }
@@ -149,15 +148,14 @@ class Rescuer {
 
   void add_twin(const Fold& fold, int64_t first_state) {
     load_twins(first_state, fold.reducer.monoid.dtypes());
-    stage_.elements.folds.push_back({unbounded(fold.reducer), add_elements(fold.elements), fold.mask});
+    stage_.mutable_folds().push_back({unbounded(fold.reducer), add_elements(fold.elements), fold.mask});
   }
 
   void add_twin(const Scan& scan) {
     load_twins(0, states_);
-    Scan both{side_by_side(std::array{scan.scanner, unbounded(scan.scanner)}),
-              concat(scan.elements, add_elements(scan.elements)),
-              concat(scan.first_carry, add_elements(scan.first_carry)), scan.is_exclusive};
-    stage_.elements.scan = std::make_shared<const Scan>(std::move(both));
+    stage_.scan() = {side_by_side(std::array{scan.scanner, unbounded(scan.scanner)}),
+                     concat(scan.elements, add_elements(scan.elements)),
+                     concat(scan.first_carry, add_elements(scan.first_carry)), scan.is_exclusive};
   }
 
   const Stage& original_;
@@ -194,8 +192,8 @@ Problem with_doubt_check(const Problem& problem) {
   };
   const Twins sources = without_twins(builder.params(stage.outputs.body.params));
   Values results = plain_values(stage.outputs.outline->expand(builder, sources, write_step));
-  if (stage.is_scan() && !stage.window && hazard_of(stage) != Hazard::Sum)
-    are_sure = are_sure & has_tame_terms(stage.elements, builder, stage.outputs);
+  if (stage.is<ScanStage>() && hazard_of(stage) != Hazard::Sum)
+    are_sure = are_sure & has_tame_terms(stage.elements, stage.scan(), builder, stage.outputs);
   stage.outputs.checks.push_back({std::ssize(results), "a statistic is doubtful"});
   results.push_back(are_sure);
   stage.outputs.body = builder.finish(results);
@@ -221,10 +219,9 @@ Problem magnitude_check(const Problem& problem) {
   }
   stage.outputs.body = builder.finish(results);
 
-  const Scan& scan = *elements.scan;
+  const Scan& scan = problem.stage->scan();
   const Monoid idle = make_monoid({scan.scanner.monoid.identity[0]}, [](const Values& a, const Values&) { return a; });
-  stage.elements.scan =
-      std::make_shared<const Scan>(Scan{monoid_scanner("nothing", idle), {scan.elements[0]}, {scan.elements[0]}});
+  stage.scan() = {monoid_scanner("nothing", idle), {scan.elements[0]}, {scan.elements[0]}};
   stage.verify();
   return {std::make_shared<const Stage>(std::move(stage)), problem.layout, problem.order};
 }

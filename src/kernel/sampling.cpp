@@ -41,7 +41,7 @@ bool reduces_rows(const Stage& stage) {
 /// For each state of a sampled fold: the fold, and the state's place in it.
 std::map<int64_t, std::pair<const Fold*, int64_t>> sampled_states(const Stage& stage) {
   std::map<int64_t, std::pair<const Fold*, int64_t>> states;
-  for (int64_t state = 0; const Fold& fold : stage.elements.folds) {
+  for (int64_t state = 0; const Fold& fold : stage.folds()) {
     for (int64_t i = 0; i < std::ssize(fold.reducer.monoid.identity); ++i, ++state) {
       if (is_sampled(fold)) states[state] = {&fold, i};
     }
@@ -178,12 +178,12 @@ Stage with_samples(Stage stage) {
 std::vector<Operand> operands_without_samples(const Stage& stage) {
   // Samples are the only operands that follow the stores.
   const auto last_store = std::ranges::find(stage.operands | std::views::reverse, true, &Operand::is_output);
-  return stage.outputs.stores.empty() || !stage.is_fold() ? stage.operands
-                                                          : std::vector(stage.operands.begin(), last_store.base());
+  return stage.outputs.stores.empty() || !stage.has_folds() ? stage.operands
+                                                            : std::vector(stage.operands.begin(), last_store.base());
 }
 
 Stage without_sampled_folds(Stage stage) {
-  std::erase_if(stage.elements.folds, [](const Fold& fold) { return is_sampled(fold); });
+  std::erase_if(stage.mutable_folds(), [](const Fold& fold) { return is_sampled(fold); });
   return stage;
 }
 

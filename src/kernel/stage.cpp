@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
+#include <utility>
 
 #include "support/arithmetic.h"
 #include "support/fail.h"
@@ -22,6 +24,27 @@ std::string describe(const Source& source) {
 
 std::string result_reference(int64_t place) { return fmt::format("#{}", place); }
 
+void write_folds(const std::vector<Fold>& folds, TextWriter& out) {
+  for (const Fold& fold : folds) {
+    out.line("fold {}{} with {}", comma_separated(fold.elements, result_reference),
+             fold.mask ? " where " + result_reference(*fold.mask) : "", fold.reducer.to_string());
+  }
+}
+
+void write_scan(const Scan& scan, TextWriter& out) {
+  out.line("{}scan {} from {} with {}", scan.is_exclusive ? "exclusive " : "",
+           comma_separated(scan.elements, result_reference), comma_separated(scan.first_carry, result_reference),
+           scan.scanner.to_string());
+}
+
+const Scan* find_scan(const Stage& stage) {
+  using Found = const Scan*;
+  return stage.visit(
+      [](const ScanStage& kind) -> Found { return &kind.scan; },
+      [](const WindowStage& kind) -> Found { return &kind.scan; },
+      [](const OneOf<MapStage, FoldStage, ScatterStage, CustomStage> auto&) -> Found { return nullptr; });
+}
+
 }  // namespace
 
 bool Sweep::loads(int64_t operand) const {
@@ -32,55 +55,73 @@ bool Sweep::touches(int64_t operand) const {
   return loads(operand) || std::ranges::count(stores, operand, &Store::operand) > 0;
 }
 
-std::vector<DType> Sweep::state_dtypes() const {
-  if (scan) return scan->scanner.finish.result_dtypes();
-  std::vector<DType> dtypes;
-  for (const Fold& fold : folds) dtypes = concat(dtypes, fold.reducer.monoid.dtypes());
-  return dtypes;
-}
-
-bool Sweep::reads_position() const {
-  return std::ranges::any_of(folds, [](const Fold& fold) { return fold.reducer.reads_position(); });
-}
-
-bool Sweep::is_commutative() const {
-  return !scan && std::ranges::all_of(folds, [](const Fold& fold) { return fold.reducer.monoid.is_commutative; });
-}
-
 std::string Sweep::to_string() const {
   TextWriter out;
   out.line("load {}", comma_separated(sources, describe));
   out.line("body {}", body.to_string());
-  for (const Fold& fold : folds) {
-    out.line("fold {}{} with {}", comma_separated(fold.elements, result_reference),
-             fold.mask ? " where " + result_reference(*fold.mask) : "", fold.reducer.to_string());
-  }
-  if (label) out.line("by label {}", result_reference(*label));
-  if (scan) {
-    out.line("{}scan {} from {} with {}", scan->is_exclusive ? "exclusive " : "",
-             comma_separated(scan->elements, result_reference), comma_separated(scan->first_carry, result_reference),
-             scan->scanner.to_string());
-  }
   for (const Check& check : checks) out.line("check {} or \"{}\"", result_reference(check.value), check.message);
   for (const Store& store : stores) out.line("store {} to operand {}", result_reference(store.value), store.operand);
   return out.text();
 }
 
+void ScatterStage::check_label(int64_t largest) const {
+  if (largest >= group_count) fail<ValueError>("there is a label {}, and num_groups is {}", largest, group_count);
+}
+
+bool Stage::has_scan() const { return find_scan(*this) != nullptr; }
+
+const std::vector<Fold>& Stage::folds() const {
+  using Folds = const std::vector<Fold>&;
+  static constinit const std::vector<Fold> kNone;
+  return visit([](const OneOf<FoldStage, ScatterStage> auto& own) -> Folds { return own.folds; },
+               [](const OneOf<MapStage, ScanStage, WindowStage, CustomStage> auto&) -> Folds { return kNone; });
+}
+
+std::vector<Fold>& Stage::mutable_folds() {
+  if (!has_folds()) fail<InternalError>("the stage {} has no folds", name);
+  return const_cast<std::vector<Fold>&>(folds());
+}
+
+const Scan& Stage::scan() const {
+  if (!has_scan()) fail<InternalError>("the stage {} has no scan", name);
+  return *find_scan(*this);
+}
+
+Scan& Stage::scan() { return const_cast<Scan&>(std::as_const(*this).scan()); }
+
+std::vector<DType> Stage::state_dtypes() const {
+  if (has_scan()) return scan().scanner.finish.result_dtypes();
+  std::vector<DType> dtypes;
+  for (const Fold& fold : folds()) dtypes = concat(dtypes, fold.reducer.monoid.dtypes());
+  return dtypes;
+}
+
+bool Stage::reads_position() const {
+  return std::ranges::any_of(folds(), [](const Fold& fold) { return fold.reducer.reads_position(); });
+}
+
+bool Stage::is_commutative() const {
+  return !has_scan() &&
+         std::ranges::all_of(folds(), [](const Fold& fold) { return fold.reducer.monoid.is_commutative; });
+}
+
 std::vector<Source> Stage::all_sources() const {
-  return custom ? custom->sources : concat(elements.sources, outputs.sources);
+  const auto* custom = as<CustomStage>();
+  return custom != nullptr ? custom->sources : concat(elements.sources, outputs.sources);
 }
 
 bool Stage::is_empty() const { return std::ranges::count(shape, 0) > 0; }
 
 int64_t Stage::bytes_of_operand(int64_t operand) const {
   if (operands[operand].is_index()) return 0;
-  const bool is_element = is_scan() || custom || elements.touches(operand);
+  const bool is_element = has_scan() || is<CustomStage>() || elements.touches(operand);
   int64_t bytes = bytes_of(operands[operand].dtype);
   for (int64_t axis = 0; axis < shape.size(); ++axis) {
     if (reduced[axis] && !is_element) continue;
     if (operands[operand].stride_bytes[axis] != 0 || shape[axis] == 0) bytes = checked_mul(bytes, shape[axis]);
   }
-  return is_element ? bytes : checked_mul(bytes, group_count.value_or(1));
+  const auto* scatter = as<ScatterStage>();
+  return is_element || scatter == nullptr ? bytes : checked_mul(bytes, scatter->group_count);
 }
 
 double Stage::work() const {
@@ -88,7 +129,7 @@ double Stage::work() const {
   constexpr double kOperationsPerLoad = 4;
   // A guess, at about what scalar code takes for an exponential.
   constexpr double kBodyCostPerByte = 16;
-  if (custom) {
+  if (is<CustomStage>()) {
     double bytes = 0;
     for (int64_t i = 0; i < std::ssize(operands); ++i) bytes += static_cast<double>(bytes_of_operand(i));
     return bytes * kBodyCostPerByte;
@@ -96,9 +137,9 @@ double Stage::work() const {
   const Sweep& sweep = main_sweep();
   int64_t bytes = 0;
   int64_t widest = 1;
-  bool is_all_reused = is_fold();
+  bool is_all_reused = has_folds();
   for (int64_t i = 0; i < std::ssize(operands); ++i) {
-    if (!is_scan() && !sweep.touches(i)) continue;
+    if (!has_scan() && !sweep.touches(i)) continue;
     bytes += bytes_of(operands[i].dtype);
     widest = std::max(widest, bytes_of(operands[i].dtype));
     is_all_reused = is_all_reused && !operands[i].is_index() &&
@@ -106,8 +147,8 @@ double Stage::work() const {
   }
   // A block of pairs loads little.
   if (is_all_reused) bytes = 0;
-  int64_t cost = sweep.body.cost() + (is_scan() ? sweep.scan->scanner.cost() + outputs.body.cost() : 0);
-  for (const Fold& fold : sweep.folds) {
+  int64_t cost = sweep.body.cost() + (has_scan() ? scan().scanner.cost() + outputs.body.cost() : 0);
+  for (const Fold& fold : folds()) {
     for (const LeafPass& pass : fold.reducer.passes) cost += pass.lift.cost() + pass.monoid.combine.cost();
   }
   const auto arithmetic = [&](int64_t operations) {
@@ -115,10 +156,10 @@ double Stage::work() const {
   };
   const double on_elements =
       static_cast<double>(checked_product(shape)) * std::max(static_cast<double>(bytes), arithmetic(cost));
-  if (!is_fold() || group_count) return on_elements;
+  if (!is<FoldStage>()) return on_elements;
   // Each output's state is stored, loaded and finished, which counts where runs are short.
   double per_output = arithmetic(outputs.body.cost());
-  for (const DType dtype : elements.state_dtypes()) per_output += static_cast<double>(2 * bytes_of(dtype));
+  for (const DType dtype : state_dtypes()) per_output += static_cast<double>(2 * bytes_of(dtype));
   return on_elements + per_output * static_cast<double>(element_count(shape, ~reduced));
 }
 
@@ -127,18 +168,35 @@ void Stage::report(uint64_t failed_checks) const {
   if (first < std::ssize(outputs.checks)) throw ValueError(outputs.checks[first].message);
 }
 
-void Stage::check_label(int64_t largest) const {
-  if (largest >= group_count)
-    fail<ValueError>("there is a label {}, and num_groups is {}", largest, group_count.value_or(0));
+std::string Stage::sweeps_text() const {
+  TextWriter out;
+  const auto write_sweeps = [&](const std::function<void()>& write_kind) {
+    out.block("sweep over elements", [&] {
+      out.lines(elements.to_string());
+      write_kind();
+    });
+    out.block("sweep over outputs", [&] { out.lines(outputs.to_string()); });
+  };
+  visit([&](const MapStage&) { out.block("sweep over outputs", [&] { out.lines(outputs.to_string()); }); },
+        [&](const FoldStage& fold) { write_sweeps([&] { write_folds(fold.folds, out); }); },
+        [&](const ScatterStage& scatter) {
+          write_sweeps([&] {
+            write_folds(scatter.folds, out);
+            out.line("by label {}", result_reference(scatter.label));
+          });
+        },
+        [&](const OneOf<ScanStage, WindowStage> auto& own) { write_sweeps([&] { write_scan(own.scan, out); }); },
+        [&](const CustomStage& custom) { out.line("call the body on {}", comma_separated(custom.sources, describe)); });
+  return out.text();
 }
 
 std::string Stage::to_string() const {
   TextWriter out;
-  out.block(fmt::format("stage {} over {}, {} {}", name, tuple_text(shape), is_scan() ? "scanning" : "reducing",
+  out.block(fmt::format("stage {} over {}, {} {}", name, tuple_text(shape), has_scan() ? "scanning" : "reducing",
                         tuple_text(list_of(reduced))),
             [&] {
-              if (window) out.line("{}", window->to_string());
-              if (group_count) out.line("into {}", counted(*group_count, "group"));
+              if (const auto* own = as<WindowStage>()) out.line("{}", own->window.to_string());
+              if (const auto* own = as<ScatterStage>()) out.line("into {}", counted(own->group_count, "group"));
               for (size_t i = 0; i < operands.size(); ++i) {
                 const Operand& operand = operands[i];
                 out.line("operand {}: {} {}{} {} + {}, strides {}", i, operand.is_output ? "out" : "in",
@@ -146,9 +204,7 @@ std::string Stage::to_string() const {
                          operand.is_index() ? "index" : fmt::format("buffer {}", operand.buffer), operand.offset_bytes,
                          tuple_text(operand.stride_bytes));
               }
-              if (custom) return out.line("call the body on {}", comma_separated(custom->sources, describe));
-              if (!is_map()) out.block("sweep over elements", [&] { out.lines(elements.to_string()); });
-              out.block("sweep over outputs", [&] { out.lines(outputs.to_string()); });
+              out.lines(sweeps_text());
             });
   return out.text();
 }

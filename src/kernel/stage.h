@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "algebra/reducer.h"
@@ -11,6 +12,7 @@
 #include "graph/custom_use.h"
 #include "scalar/function.h"
 #include "shape/axes.h"
+#include "support/overloaded.h"
 
 namespace tilefold {
 
@@ -85,17 +87,10 @@ struct Outline;
 struct Sweep {
   bool loads(int64_t operand) const;
   bool touches(int64_t operand) const;
-  /// The dtypes of the folds' states, end to end, or of the scan's results.
-  std::vector<DType> state_dtypes() const;
-  bool reads_position() const;
-  bool is_commutative() const;
   std::string to_string() const;
 
   std::vector<Source> sources;
   Function body;
-  std::vector<Fold> folds;
-  std::optional<int64_t> label;  ///< In a keyed fold: the value that tells an element's group.
-  std::shared_ptr<const Scan> scan;
   std::vector<Store> stores;
   std::vector<Check> checks;
   /// The same body with its range steps marked, if it has any. Only a sweep over outputs has steps that end a
@@ -103,8 +98,38 @@ struct Sweep {
   std::shared_ptr<const Outline> outline;
 };
 
+/// Has no R axes, and only the sweep over outputs: `y = exp(x)`.
+struct MapStage {};
+
+/// The sweep over elements folds along the R axes. The sweep over outputs then visits the A axes and stores.
+struct FoldStage {
+  std::vector<Fold> folds;
+};
+
+/// Folds each element into the state of the group that its label names. The sweep over outputs has one point for each
+/// group along the first R axis.
+struct ScatterStage {
+  /// Throws a ValueError if the stage has met a label that is past its groups.
+  void check_label(int64_t largest) const;
+
+  std::vector<Fold> folds;
+  int64_t label = 0;  ///< Its place among the results of the sweep over elements.
+  int64_t group_count = 0;
+};
+
+/// The sweep over elements scans, and the sweep over outputs visits every element too.
+struct ScanStage {
+  Scan scan;
+};
+
+/// A scan along one R axis that combines only the elements in a moving window.
+struct WindowStage {
+  Scan scan;
+  Window window;
+};
+
 /// A user's body in place of both sweeps. The stage's axes are those of `use`.
-struct CustomCall {
+struct CustomStage {
   static constexpr std::string_view kBeingChecked = "it is being checked";
 
   bool runs_whole() const { return !fallback_reason.empty(); }
@@ -114,15 +139,43 @@ struct CustomCall {
   std::string fallback_reason;
 };
 
-/// A sweep over every element, which folds along the R axes, and then one over the A axes, which stores. In a *scan*
-/// the first sweep scans, and the second visits every element too. A *map* has no R axes, and only the second sweep. A
-/// stage says nothing of tiles, lanes or cores.
+/// One loop nest over strided operands. It says nothing of tiles, lanes or cores.
 struct Stage {
-  bool is_fold() const { return !elements.folds.empty(); }
-  bool is_scan() const { return elements.scan != nullptr; }
-  bool is_map() const { return !is_fold() && !is_scan() && !custom; }
-  bool is_series() const { return window || group_count; }
-  bool runs_whole() const { return custom && custom->runs_whole(); }
+  using Kind = std::variant<MapStage, FoldStage, ScatterStage, ScanStage, WindowStage, CustomStage>;
+
+  /// Takes a handler for each kind. Code that depends on the kind goes through this, so a new kind breaks the build.
+  template <class... Handlers>
+  decltype(auto) visit(const Handlers&... handlers) const {
+    return std::visit(Overloaded{handlers...}, kind);
+  }
+  /// Null if it is of another kind.
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&kind);
+  }
+  template <class T>
+  bool is() const {
+    return std::holds_alternative<T>(kind);
+  }
+
+  bool is_map() const { return is<MapStage>(); }
+  /// Whether it is a fold or a scatter stage.
+  bool has_folds() const { return !folds().empty(); }
+  /// Whether it is a scan or a window stage.
+  bool has_scan() const;
+  const std::vector<Fold>& folds() const;
+  /// These throw an InternalError if the stage has no such part.
+  const Scan& scan() const;
+  Scan& scan();
+  std::vector<Fold>& mutable_folds();
+
+  /// The dtypes of the folds' states, end to end, or of the scan's results.
+  std::vector<DType> state_dtypes() const;
+  /// Whether a fold needs to know where each element lies, as `argmax` does.
+  bool reads_position() const;
+  /// Whether the elements of an output may be taken in any order.
+  bool is_commutative() const;
+  bool runs_whole() const { return is<CustomStage>() && as<CustomStage>()->runs_whole(); }
   bool is_empty() const;
   /// The sweep that visits every point.
   const Sweep& main_sweep() const { return is_map() ? outputs : elements; }
@@ -134,12 +187,12 @@ struct Stage {
   double work() const;
   /// Throws the error of the first check whose bit is set, if there is one. Higher bits are ignored.
   void report(uint64_t failed_checks) const;
-  /// Throws a ValueError if a keyed fold has met a label that is past its groups.
-  void check_label(int64_t largest) const;
 
   /// Throws an InternalError, with the printed stage, unless all its parts fit together.
   void verify() const;
   std::string to_string() const;
+  /// The part of `to_string` that describes the kind and both sweeps.
+  std::string sweeps_text() const;
 
   std::string name;
   Dims shape;
@@ -147,12 +200,9 @@ struct Stage {
   std::vector<Operand> operands;  ///< The largest that is read comes first.
   Sweep elements;
   Sweep outputs;
-  std::shared_ptr<const CustomCall> custom;
+  Kind kind;
   /// For each of its kernel's tile axes, which of the stage's A axes that is.
   Dims tile_axes;
-  std::optional<Window> window;  ///< Of a scan with one R axis, if it is a moving window.
-  /// Of a keyed fold, whose sweep over outputs has so many points along the first R axis.
-  std::optional<int64_t> group_count;
 };
 
 /// With every operand running the other way along these axes.

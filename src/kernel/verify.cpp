@@ -54,9 +54,6 @@ void verify_sweep(const Stage& stage, const Sweep& sweep, const DTypes& states) 
   for (size_t i = 0; i < sweep.sources.size(); ++i)
     verify_source(stage, sweep.sources[i], sweep.body.params[i], states);
   const DTypes values = sweep.body.result_dtypes();
-  for (const Fold& fold : sweep.folds) verify_fold(fold, values);
-  if (sweep.label) expect_dtype("a label", item(values, *sweep.label, "value"), DType::Int64);
-  if (sweep.scan) verify_scan(*sweep.scan, values);
   for (const Check& check : sweep.checks) expect_dtype("a check", item(values, check.value, "value"), DType::Bool);
   for (const Store& store : sweep.stores) {
     const Operand& operand = item(stage.operands, store.operand, "operand");
@@ -65,7 +62,7 @@ void verify_sweep(const Stage& stage, const Sweep& sweep, const DTypes& states) 
   }
 }
 
-void verify_custom(const Stage& stage, const CustomCall& call) {
+void verify_custom(const Stage& stage, const CustomStage& call) {
   if (call.sources.size() != call.use->arguments.size()) fail<InternalError>("a body's arguments lack sources");
   for (int64_t i = 0; i < std::ssize(call.sources); ++i) {
     if (call.sources[i].kind == Source::Kind::Scalar) continue;
@@ -75,29 +72,40 @@ void verify_custom(const Stage& stage, const CustomCall& call) {
   }
 }
 
-void verify_series(const Stage& stage) {
-  if (stage.group_count.has_value() != stage.elements.label.has_value())
-    fail<InternalError>("groups and labels do not go together");
-  if (stage.window && (!stage.is_scan() || stage.reduced.count() != 1 ||
-                       stage.elements.state_dtypes() != stage.elements.scan->scanner.monoid.dtypes()))
-    fail<InternalError>("a window is no scan of one axis whose results are states");
+void verify_kind(const Stage& stage) {
+  const DTypes values = stage.elements.body.result_dtypes();
+  const auto verify_folds = [&](const std::vector<Fold>& folds) {
+    if (folds.empty()) fail<InternalError>("there is nothing to fold");
+    for (const Fold& fold : folds) verify_fold(fold, values);
+  };
+  stage.visit(
+      [&](const MapStage&) {
+        if (stage.reduced.any()) fail<InternalError>("a map has reduced axes");
+      },
+      [&](const FoldStage& fold) { verify_folds(fold.folds); },
+      [&](const ScatterStage& scatter) {
+        verify_folds(scatter.folds);
+        expect_dtype("a label", item(values, scatter.label, "value"), DType::Int64);
+      },
+      [&](const ScanStage& scan) { verify_scan(scan.scan, values); },
+      [&](const WindowStage& window) {
+        verify_scan(window.scan, values);
+        if (stage.reduced.count() != 1 || stage.state_dtypes() != window.scan.scanner.monoid.dtypes())
+          fail<InternalError>("a window is no scan of one axis whose results are states");
+      },
+      [&](const CustomStage& custom) { verify_custom(stage, custom); });
 }
 
 void verify_parts(const Stage& stage) {
   if ((stage.reduced >> stage.shape.size()).any()) fail<InternalError>("a reduced axis is out of range");
-  if (stage.custom) return verify_custom(stage, *stage.custom);
-  if (stage.is_map() && stage.reduced.any()) fail<InternalError>("a map has reduced axes");
-  if (!stage.elements.stores.empty() || !stage.elements.checks.empty() || !stage.outputs.folds.empty() ||
-      stage.outputs.scan) {
-    fail<InternalError>(
-        "only the sweep over elements may fold or scan, and only the one over outputs may store or check");
-  }
-  if (stage.is_fold() && stage.is_scan()) fail<InternalError>("a stage both folds and scans");
+  if (stage.is<CustomStage>()) return verify_kind(stage);
+  if (!stage.elements.stores.empty() || !stage.elements.checks.empty())
+    fail<InternalError>("only the sweep over outputs may store or check");
   if (std::ssize(stage.outputs.checks) > kMaxChecks)
     fail<InternalError>("there are more checks than bits to report them");
-  verify_series(stage);
   verify_sweep(stage, stage.elements, {});
-  verify_sweep(stage, stage.outputs, stage.elements.state_dtypes());
+  verify_kind(stage);
+  verify_sweep(stage, stage.outputs, stage.state_dtypes());
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
     const Operand& operand = stage.operands[i];
     if (operand.stride_bytes.size() != stage.shape.size())

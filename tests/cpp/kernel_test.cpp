@@ -39,10 +39,10 @@ TEST(Stage, VerifierNamesTheFaultAndPrintsTheStage) {
   expect_fault("out of range", [](Stage& s) { s.reduced.set(2); });
   expect_fault("lacks a stride", [](Stage& s) { s.operands[0].stride_bytes = {4}; });
   expect_fault("float32; expected int8", [](Stage& s) { s.operands[1].dtype = DType::Int8; });
-  expect_fault("there is no state", [](Stage& s) { s.elements.folds.pop_back(); });
+  expect_fault("there is no state", [](Stage& s) { s.mutable_folds().pop_back(); });
   expect_fault("stored 0 times", [](Stage& s) { s.outputs.stores.pop_back(); });
-  expect_fault("a mask is float32", [](Stage& s) { s.elements.folds[0].mask = 0; });
-  expect_fault("only the sweep over elements", [](Stage& s) { s.outputs.folds = s.elements.folds; });
+  expect_fault("a mask is float32", [](Stage& s) { s.mutable_folds()[0].mask = 0; });
+  expect_fault("only the sweep over outputs", [](Stage& s) { s.elements.stores = s.outputs.stores; });
 }
 
 }  // namespace

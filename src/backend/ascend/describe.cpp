@@ -31,7 +31,7 @@ StageReport report_of(const Stage& stage, const DeviceStage& device, const Devic
     return report;
   }
   report.sweeps.push_back(
-      with_calls(outline_of(stage, stage.outputs), device.after, stage.is_scan() ? element_planes : output_planes));
+      with_calls(outline_of(stage, stage.outputs), device.after, stage.has_scan() ? element_planes : output_planes));
   return report;
 }
 
@@ -70,7 +70,7 @@ std::vector<KernelPlan> explain_on_device(const FittedProgram& fitted, const Pla
   const auto& [limits, program, tilings] = fitted;
   if (program.resident && tilings.resident) {
     const Kernel& kernel = program.keeping.kernels[0];
-    const Stage& leading = **std::ranges::find_if(kernel.stages, &Stage::is_fold);
+    const Stage& leading = **std::ranges::find_if(kernel.stages, &Stage::has_folds);
     return {
         summarize(program.keeping, kernel, {report_of(leading, *program.resident, *tilings.resident)}, platform, true)};
   }

@@ -39,10 +39,13 @@ class WholeStage final : public Executable {
 }  // namespace
 
 std::unique_ptr<Runner> plain_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
-  if (problem.stage->window) return window_runner(problem, tiling, surroundings);
-  if (problem.stage->group_count) return keyed_runner(problem, tiling, surroundings);
-  if (problem.stage->is_scan()) return scan_runner(problem, tiling, surroundings);
-  return (problem.stage->is_map() ? map_runner : fold_runner)(problem, tiling, surroundings);
+  return problem.stage->visit(
+      [&](const MapStage&) { return map_runner(problem, tiling, surroundings); },
+      [&](const FoldStage&) { return fold_runner(problem, tiling, surroundings); },
+      [&](const ScatterStage&) { return keyed_runner(problem, tiling, surroundings); },
+      [&](const ScanStage&) { return scan_runner(problem, tiling, surroundings); },
+      [&](const WindowStage&) { return window_runner(problem, tiling, surroundings); },
+      [](const CustomStage&) -> std::unique_ptr<Runner> { throw InternalError("a custom stage has no runner"); });
 }
 
 bool has_large_outputs(const Stage& stage) {

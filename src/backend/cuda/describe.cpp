@@ -28,7 +28,7 @@ Cut cut_at(const TileSpace& space, int kind, int64_t points) {
 /// A tile is what one block takes of the rows, and what a team takes of a row at a time.
 StageReport report_of(const GpuKernel& kernel, size_t index, const Platform& platform) {
   const GpuStage& stage = kernel.stages[index];
-  if (stage.stage->custom) {
+  if (stage.stage->is<CustomStage>()) {
     Dims tile;
     for (const Axis& axis : stage.kept) tile.push_back(axis.extent);
     return report_of_body(*stage.stage, tile, platform.cores);
@@ -85,7 +85,7 @@ std::vector<KernelPlan> explain_on_gpu(const Program& program, const Platform& p
     for (size_t i = 0; i < planned.stages.size(); ++i) {
       const Stage& stage = *planned.stages[i].stage;
       for (int64_t operand = 0;
-           stage.is_scan() && planned.schedules[i].is_group() && operand < std::ssize(stage.operands); ++operand)
+           stage.has_scan() && planned.schedules[i].is_group() && operand < std::ssize(stage.operands); ++operand)
         plan.bytes_read += stage.elements.loads(operand) ? stage.bytes_of_operand(operand) : 0;
     }
     if (!part.launches.empty()) plan.source = cuda::unit_of(part, cuda::accesses_of(part)).text;

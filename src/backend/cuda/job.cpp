@@ -144,10 +144,11 @@ class JobWriter {
           {function, index, schedule.blocks, schedule.scratch_bytes, arguments(part.kernel, index, schedule.team)});
     };
     if (schedule.is_group()) {
-      add(stage.is_fold() ? "fold_groups" : "total_groups");
-      part.launches.push_back({stage.is_fold() ? "merge_groups" : "carry_through_groups", index, schedule.merge_blocks,
-                               schedule.merge_scratch_bytes, arguments(part.kernel, index, schedule.merge_team)});
-      if (stage.is_scan()) add("scan_groups");
+      add(stage.has_folds() ? "fold_groups" : "total_groups");
+      part.launches.push_back({stage.has_folds() ? "merge_groups" : "carry_through_groups", index,
+                               schedule.merge_blocks, schedule.merge_scratch_bytes,
+                               arguments(part.kernel, index, schedule.merge_team)});
+      if (stage.has_scan()) add("scan_groups");
     } else if (part.kernel.stages[index].has_results) {
       add(base_template(stage));
     }
@@ -194,9 +195,9 @@ int64_t Launch::word_count() const {
 }
 
 const char* base_template(const Stage& stage) {
-  if (stage.custom) return "custom";
+  if (stage.is<CustomStage>()) return "custom";
   if (stage.is_map()) return "map";
-  return stage.is_fold() ? "fold" : "scan";
+  return stage.has_folds() ? "fold" : "scan";
 }
 
 Job::Job(const Program& program, const Platform& platform, std::optional<int64_t> block_length) {

@@ -61,8 +61,8 @@ class WholeBody final : public Executable {
   void run(const Frame& frame) const override {
     const DefaultFloatMode float_mode;
     const BodyPart part = BodyPart::whole(*stage_, frame);
-    const std::string& reason = stage_->custom->fallback_reason;
-    if (reason == CustomCall::kBeingChecked) return run_checked(part);
+    const std::string& reason = stage_->as<CustomStage>()->fallback_reason;
+    if (reason == CustomStage::kBeingChecked) return run_checked(part);
     if (!reason.empty()) return run_unsplit(part);
     // Another back end would split it.
     const std::exception_ptr suspicion = check_.run(
@@ -79,9 +79,9 @@ class WholeBody final : public Executable {
 }  // namespace
 
 BodyPart BodyPart::whole(const Stage& stage, const Frame& frame) {
-  BodyPart part{stage.custom->use.get(), stage.shape, {}};
-  part.arguments.reserve(stage.custom->sources.size());
-  for (const auto& [kind, index] : stage.custom->sources) {
+  BodyPart part{stage.as<CustomStage>()->use.get(), stage.shape, {}};
+  part.arguments.reserve(stage.as<CustomStage>()->sources.size());
+  for (const auto& [kind, index] : stage.as<CustomStage>()->sources) {
     if (kind == Source::Kind::Scalar) {
       // A number's bytes are the low ones of its word.
       const auto word = std::make_shared<uint64_t>(frame.scalars[index]);
@@ -120,7 +120,7 @@ Array BodyPart::array_of(int64_t argument, AxisSet axes) const {
 void BodyPart::run() const { run_batch(*this, 0); }
 
 void expect_host_body(const Stage& stage) {
-  const CustomDefinition& op = *stage.custom->use->op;
+  const CustomDefinition& op = *stage.as<CustomStage>()->use->op;
   if (!op.body) fail<TypeError>("{} has no body for the host", op.args.name);
 }
 

@@ -277,7 +277,7 @@ void Sample::collect(BodyPart part, const Dims& first) const {
 }
 
 SampleCheck::SampleCheck(const Stage& stage)
-    : use_(*stage.custom->use), space_(stage.shape), extents_(sample_extents(use_, space_)) {}
+    : use_(*stage.as<CustomStage>()->use), space_(stage.shape), extents_(sample_extents(use_, space_)) {}
 
 bool SampleCheck::is_open(int64_t axis) const {
   return is_split(use_, axis) && extents_[axis] >= 2 * std::max<int64_t>(use_.checks->split_extents[axis], 1);

@@ -40,14 +40,14 @@ class Interpreter {
   /// Runs one output, or one run of a scan. Gives a bit for each check that fails.
   uint64_t run_slot(int64_t slot) const {
     const Point start = point_of_slot(visitor_.origin(), layout_.axes, 2, slot);
-    if (stage_.window) return slide_window(problem_, *stage_.window, visitor_, start);
-    if (stage_.group_count) return fold_by_label(problem_, *stage_.group_count, visitor_, start);
-    if (stage_.is_scan()) {
-      Numbers carry = picked(visitor_.elements_at(start), stage_.elements.scan->first_carry);
+    if (const auto* own = stage_.as<WindowStage>()) return slide_window(problem_, own->window, visitor_, start);
+    if (const auto* own = stage_.as<ScatterStage>()) return fold_by_label(problem_, own->group_count, visitor_, start);
+    if (stage_.has_scan()) {
+      Numbers carry = picked(visitor_.elements_at(start), stage_.scan().first_carry);
       return scan_axis(1, start, carry);
     }
     Numbers states;
-    for (const Fold& fold : stage_.elements.folds) {
+    for (const Fold& fold : stage_.folds()) {
       const auto lane_state = [&](int64_t lane) { return fold_axis(fold, lane, 1, start, 0); };
       states = concat(states, tree(fold.reducer.monoid, 0, order_.lanes, lane_state));
     }
@@ -108,7 +108,7 @@ class Interpreter {
   }
 
   uint64_t scan_interval(const Point& start, int64_t length, Numbers& carry) const {
-    const auto& [scanner, elements, first_carry, is_exclusive] = *stage_.elements.scan;
+    const auto& [scanner, elements, first_carry, is_exclusive] = stage_.scan();
     const Axis& run = layout_.axes[order_.run_axis];
     Numbers prefix = scanner.monoid.identity;
     uint64_t failed = 0;

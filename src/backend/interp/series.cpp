@@ -57,7 +57,7 @@ Point point_of_element(Point point, const Layout& layout, int64_t element) {
 }  // namespace
 
 uint64_t slide_window(const Problem& problem, const Window& window, const Visitor& visitor, const Point& start) {
-  const Scan& scan = *problem.stage->elements.scan;
+  const Scan& scan = problem.stage->scan();
   const Monoid& monoid = scan.scanner.monoid;
   const Monoid backward = mirrored(scan.scanner).monoid;
   const Axis& run = problem.layout.axes[problem.order.run_axis];
@@ -91,8 +91,8 @@ uint64_t slide_window(const Problem& problem, const Window& window, const Visito
 
 uint64_t fold_by_label(const Problem& problem, int64_t groups, const Visitor& visitor, const Point& start) {
   const Stage& stage = *problem.stage;
-  const Monoid monoid = joined_monoid(stage.elements);
-  const Function element = labelled_element(stage.elements);
+  const Monoid monoid = joined_monoid(stage);
+  const Function element = labelled_element(stage);
   const KeyedOrder order(problem.layout.reduced_count, groups);
   std::vector<Numbers> states;
   int64_t largest = -1;
@@ -110,7 +110,7 @@ uint64_t fold_by_label(const Problem& problem, int64_t groups, const Visitor& vi
       table[group] = combine(monoid, states[group], table[group]);
     states = std::move(table);
   }
-  stage.check_label(largest);
+  stage.as<ScatterStage>()->check_label(largest);
   uint64_t failed = 0;
   for (int64_t group = 0; group < groups; ++group)
     failed |= visitor.store(start.moved(group_axis_of(stage), group), states[group]);

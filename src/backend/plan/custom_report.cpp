@@ -46,7 +46,7 @@ void describe_binding(const Kernel& kernel, int64_t sharers, const Platform& pla
   if (stage == nullptr) return;
   plan.sub_blocks = sharers;
   if (stage->runs_whole()) {
-    plan.fallback_reason = stage->custom->fallback_reason;
+    plan.fallback_reason = stage->as<CustomStage>()->fallback_reason;
     plan.reasons = {fmt::format("{} runs whole and once, on sub-block 0", stage->name)};
   } else if (sharers > 1) {
     plan.reasons[0] =

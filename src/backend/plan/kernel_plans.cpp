@@ -56,8 +56,9 @@ SweepPlan outline_of(const Stage& stage, const Sweep& sweep) {
   const bool is_after = !stage.is_map() && &sweep == &stage.outputs;
   SweepPlan plan{.name = is_after ? "after " + stage.name : stage.name};
   for (int64_t axis = 0; axis < stage.shape.size(); ++axis) {
-    if (!is_after || stage.is_scan() || !stage.reduced[axis]) plan.shape.push_back(stage.shape[axis]);
-    if (is_after && stage.group_count && axis == list_of(stage.reduced)[0]) plan.shape.push_back(*stage.group_count);
+    if (!is_after || stage.has_scan() || !stage.reduced[axis]) plan.shape.push_back(stage.shape[axis]);
+    if (is_after && stage.is<ScatterStage>() && axis == list_of(stage.reduced)[0])
+      plan.shape.push_back(stage.as<ScatterStage>()->group_count);
     if (!is_after && stage.reduced[axis]) plan.reduced.push_back(axis);
   }
   return plan;
@@ -70,7 +71,7 @@ KernelPlan summarize(const Program& program, const Kernel& kernel, const std::ve
   const size_t first_fold =
       (std::ranges::find_if_not(kernel.stages, &Stage::is_map) - kernel.stages.begin()) % kernel.stages.size();
   const StageReport& leading = stages[std::min(first_fold, stages.size() - 1)];
-  plan.is_scan = kernel.stages[first_fold]->is_scan();
+  plan.is_scan = kernel.stages[first_fold]->has_scan();
   describe_leading_stage(leading, platform, plan);
   plan.reasons =
       reasons_for(kernel, is_resident, {kernel.stages[first_fold], leading.layout, {}}, leading.tiling, platform);
@@ -79,7 +80,7 @@ KernelPlan summarize(const Program& program, const Kernel& kernel, const std::ve
     const Tiling& tiling = stages[i].tiling;
     count_local_memory(tiling, kept_bytes, plan);
     plan.is_tuned = plan.is_tuned || tiling.solution.is_advised;
-    if (kernel.stages[i]->is_scan() && !plan.block_length) plan.block_length = tiling.block_length;
+    if (kernel.stages[i]->has_scan() && !plan.block_length) plan.block_length = tiling.block_length;
     plan.workspace_bytes = std::max(plan.workspace_bytes, tiling.workspace_bytes);
     plan.sweeps = concat(std::move(plan.sweeps), stages[i].sweeps);
   }

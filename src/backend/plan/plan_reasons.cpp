@@ -10,7 +10,7 @@ std::string template_reason(const Problem& problem, const Tiling& tiling, const 
   const std::string chunks = counted(data.a_loop_cnt_total, "A chunk");
   if (tiling.key.is_empty_tensor)
     return problem.layout.output_count == 0 ? "there are no results" : "there is nothing to reduce";
-  if (tiling.key.is_group && problem.stage->window)
+  if (tiling.key.is_group && problem.stage->is<WindowStage>())
     return fmt::format("{} cannot keep {} evenly busy, so runs are cut too, and each stretch reads a window back",
                        chunks, counted(platform.cores, "core"));
   if (tiling.key.is_group) {
@@ -18,11 +18,11 @@ std::string template_reason(const Problem& problem, const Tiling& tiling, const 
                                        ? "groups of blocks are totalled first, and then scanned from their carries"
                                        : "they take the blocks in turn and hand the carry on";
     return fmt::format("{} cannot keep {} evenly busy, so {}", chunks, counted(platform.cores, "core"),
-                       problem.stage->is_scan() ? scans : "R is split too and partial states are merged");
+                       problem.stage->has_scan() ? scans : "R is split too and partial states are merged");
   }
   if (data.used_core_num == platform.cores)
     return fmt::format("{} can keep every core busy, so no core needs another's results", chunks);
-  if (problem.stage->is_scan() && !platform.is_cpu && !platform.is_gpu && data.r_loop_cnt_total > 1)
+  if (problem.stage->has_scan() && !platform.is_cpu && !platform.is_gpu && data.r_loop_cnt_total > 1)
     return "on a device, each run of a scan stays on one core";
   return fmt::format("more than {} would finish no sooner", counted(data.used_core_num, "core"));
 }

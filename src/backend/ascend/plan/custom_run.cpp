@@ -34,19 +34,19 @@ std::optional<Stage> restated(const Stage& map, const Operand& own, const Stage&
 }
 
 std::optional<Member> lined_up(const Stage& map, const Stage& custom) {
-  for (size_t i = 0; map.is_map() && i < custom.custom->sources.size(); ++i) {
-    const auto [kind, index] = custom.custom->sources[i];
+  for (size_t i = 0; map.is_map() && i < custom.as<CustomStage>()->sources.size(); ++i) {
+    const auto [kind, index] = custom.as<CustomStage>()->sources[i];
     for (size_t own = 0; kind == Source::Kind::Operand && own < map.operands.size(); ++own) {
       if (std::optional<Stage> stage = restated(map, map.operands[own], custom, custom.operands[index]))
-        return Member{std::move(*stage), custom.custom->use->arguments[i].axes};
+        return Member{std::move(*stage), custom.as<CustomStage>()->use->arguments[i].axes};
     }
   }
   return std::nullopt;
 }
 
 AxisSet layout_of(const Member& member, int64_t operand) {
-  const auto& call = member.stage.custom;
-  if (!call) return member.layout;
+  const auto* call = member.stage.as<CustomStage>();
+  if (call == nullptr) return member.layout;
   const auto source = std::ranges::find(call->sources, Source{Source::Kind::Operand, operand});
   return call->use->arguments[source - call->sources.begin()].axes;
 }

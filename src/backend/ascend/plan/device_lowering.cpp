@@ -45,22 +45,22 @@ class StageLowering {
 
   void add(const Stage& stage) {
     stage_ = &stage;
-    if (stage.is_scan()) return add_scan(*stage.elements.scan);
+    if (stage.has_scan()) return add_scan(stage.scan());
     const bool is_resident = result_.form == Form::Resident;
-    if (stage.is_fold()) add_folds();
-    if (stage.is_fold() && is_resident)
+    if (stage.has_folds()) add_folds();
+    if (stage.has_folds() && is_resident)
       result_.before.push_back({.kind = VectorCall::Kind::Reduce, .reduction = std::ssize(result_.reductions) - 1});
-    add_stores(stage.is_fold() || !is_resident, Area::Root, is_resident ? result_.before : result_.after);
+    add_stores(stage.has_folds() || !is_resident, Area::Root, is_resident ? result_.before : result_.after);
   }
 
-  void add(const CustomRun& run, const std::shared_ptr<const CustomCall>& call) {
+  void add(const CustomRun& run, const std::shared_ptr<const CustomStage>& call) {
     result_.custom = std::make_shared<const DeviceCustom>(DeviceCustom{call, run.members.size(), run.kept});
     for (int64_t axis = call->use->batch_rank; call->runs_whole() && axis < call->use->rank(); ++axis)
       result_.reduced.set(axis);
     for (const auto& [stage, layout] : run.members) {
       stage_ = &stage;
-      if (stage.custom) {
-        add_body(*stage.custom);
+      if (const auto* custom = stage.as<CustomStage>()) {
+        add_body(*custom);
       } else {
         in_layout(layout, [&] { add_stores(false, Area::Root, result_.before); });
       }
@@ -164,7 +164,7 @@ class StageLowering {
   /// These results of a sweep's body.
   Values evaluated(Draft& draft, const Sweep& sweep, const std::vector<int64_t>& wanted, Area states = Area::Root) {
     const Function body = sweep.body.with_results(wanted);
-    const std::vector<DType> state_dtypes = stage_->elements.state_dtypes();
+    const std::vector<DType> state_dtypes = stage_->state_dtypes();
     Values arguments;
     for (const auto& [kind, index] : sweep.sources) {
       const DType dtype = body.params[arguments.size()];
@@ -214,9 +214,9 @@ class StageLowering {
     std::ranges::generate(all, [next = 0]() mutable { return next++; });
     Draft draft;
     const Values values = evaluated(draft, sweep, all);
-    WordReduction& reduction = result_.reductions.emplace_back(WordReduction{{}, !sweep.is_commutative()});
+    WordReduction& reduction = result_.reductions.emplace_back(WordReduction{{}, !stage_->is_commutative()});
     Values states;
-    for (const auto& [reducer, elements, mask] : sweep.folds) {
+    for (const auto& [reducer, elements, mask] : stage_->folds()) {
       Values arguments;
       for (const int64_t element : elements) arguments.push_back(values[element]);
       arguments.push_back(reducer.reads_position() ? position(draft) : draft.builder.constant({DType::Int64, 0}));
@@ -290,7 +290,7 @@ class StageLowering {
   }
 
   /// A number has a place for each of its words.
-  Places argument_places(const CustomCall& call, int64_t argument) {
+  Places argument_places(const CustomStage& call, int64_t argument) {
     const auto [kind, index] = call.sources[argument];
     const CustomUse::Argument& wanted = call.use->arguments[argument];
     if (argument >= call.use->input_count) return {place_in_run(stage_->operands[index])};
@@ -302,7 +302,7 @@ class StageLowering {
     return draft.params;
   }
 
-  void add_body(const CustomCall& call) {
+  void add_body(const CustomStage& call) {
     constexpr size_t kMaxDimensions = 9;
     const CustomUse& use = *call.use;
     const CustomArgs& args = use.op->args;
@@ -360,12 +360,12 @@ bool keeps_to_its_points(const Kernel& kernel) {
 DeviceStage device_stage(const Program& program, const CustomRun& run, const Platform& platform) {
   const Stage& leading = std::ranges::find_if_not(run.members, &Stage::is_map, &CustomRun::Member::stage)->stage;
   StageLowering lowering(program, leading, Form::Custom, platform);
-  lowering.add(run, leading.custom);
+  lowering.add(run, std::make_shared<const CustomStage>(*leading.as<CustomStage>()));
   return std::move(lowering).finish();
 }
 
 DeviceStage device_stage(const Program& program, const Stage& stage, const Platform& platform) {
-  const Form swept = stage.is_scan() ? Form::Scan : Form::Fold;
+  const Form swept = stage.has_scan() ? Form::Scan : Form::Fold;
   StageLowering lowering(program, stage, stage.is_map() ? Form::Map : swept, platform);
   lowering.add(stage);
   return std::move(lowering).finish();
@@ -374,11 +374,11 @@ DeviceStage device_stage(const Program& program, const Stage& stage, const Platf
 std::optional<DeviceStage> resident_stage(const Program& program, const Platform& platform) {
   if (program.kernels.size() != 1) return std::nullopt;
   const Kernel& kernel = program.kernels[0];
-  const auto leading = std::ranges::find_if(kernel.stages, &Stage::is_fold);
+  const auto leading = std::ranges::find_if(kernel.stages, &Stage::has_folds);
   if (kernel.stages.size() < 2 || leading == kernel.stages.end() || !keeps_to_its_points(kernel)) return std::nullopt;
   StageLowering lowering(program, **leading, Form::Resident, platform);
   for (const auto& stage : kernel.stages) {
-    const bool has_its_axes = stage->is_map() || (stage->is_fold() && stage->reduced == (*leading)->reduced);
+    const bool has_its_axes = stage->is_map() || (stage->has_folds() && stage->reduced == (*leading)->reduced);
     if (stage->shape != (*leading)->shape || !has_its_axes) return std::nullopt;
     lowering.add(*stage);
   }

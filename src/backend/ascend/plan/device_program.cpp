@@ -7,15 +7,16 @@ namespace tilefold {
 namespace {
 
 void add_stages(const Kernel& kernel, const Platform& platform, DeviceProgram& program) {
-  if (const Stage& first = *kernel.stages[0]; first.is_series())
-    fail<TypeError>("Ascend does not support {}: {}", first.window ? "moving windows" : "groups", first.name);
+  if (const Stage& first = *kernel.stages[0]; first.is<WindowStage>() || first.is<ScatterStage>())
+    fail<TypeError>("Ascend does not support {}: {}", first.is<WindowStage>() ? "moving windows" : "groups",
+                    first.name);
   size_t next = 0;
   const auto add_up_to = [&](size_t end) {
     for (; next < end; ++next)
       program.stages.push_back(device_stage(program.streaming, *kernel.stages[next], platform));
   };
   for (size_t i = 0; i < kernel.stages.size(); ++i) {
-    if (!kernel.stages[i]->custom) continue;
+    if (!kernel.stages[i]->is<CustomStage>()) continue;
     const CustomRun run = custom_run(kernel, i, next);
     add_up_to(run.first);
     program.stages.push_back(device_stage(program.streaming, run, platform));

@@ -42,7 +42,7 @@ StageNeeds DeviceStage::needs() const {
 }
 
 BindingNeeds DeviceStage::binding_needs() const {
-  const CustomCall& call = *custom->call;
+  const CustomStage& call = *custom->call;
   BindingNeeds binding{!call.runs_whole(), static_cast<int>(call.use->batch_rank), needs().elements};
   std::set<uint32_t> layouts;
   for (const CustomUse::Argument& argument : call.use->arguments) {

@@ -48,7 +48,7 @@ struct WordScan {
 
 /// What a stage has of a CustomRun.
 struct DeviceCustom {
-  std::shared_ptr<const CustomCall> call;
+  std::shared_ptr<const CustomStage> call;
   size_t stage_count = 1;
   std::set<int64_t> kept;
 };

@@ -94,22 +94,23 @@ size_t first_twin(const std::vector<Fold>& folds, const Fold& fold) {
 }
 
 /// `carried` has an entry for each fold, which this replaces with what the pass hands on.
-LeafProgram::Pass join_passes(const Sweep& sweep, size_t index, std::vector<DTypes>& carried) {
+LeafProgram::Pass join_passes(const Function& body, const std::vector<Fold>& folds, size_t index,
+                              std::vector<DTypes>& carried) {
   std::vector<LeafPass> passes;
   std::vector<Monoid> monoids;
   std::vector<DTypes> states;
   std::vector<size_t> owners;
   std::vector<bool> needs_chains;
-  for (const Fold& fold : sweep.folds) {
-    const size_t owner = owners.emplace_back(index == 0 ? first_twin(sweep.folds, fold) : passes.size());
+  for (const Fold& fold : folds) {
+    const size_t owner = owners.emplace_back(index == 0 ? first_twin(folds, fold) : passes.size());
     passes.push_back(pass_of(fold.reducer, index));
-    monoids.push_back(&fold == &sweep.folds[owner] ? passes.back().monoid : side_by_side(std::vector<Monoid>()));
+    monoids.push_back(&fold == &folds[owner] ? passes.back().monoid : side_by_side(std::vector<Monoid>()));
     states.push_back(monoids.back().dtypes());
     needs_chains.insert(needs_chains.end(), states.back().size(), fold.reducer.needs_chains);
   }
 
   Builder stepping;
-  const Values values = stepping.call(sweep.body, stepping.params(sweep.body.params));
+  const Values values = stepping.call(body, stepping.params(body.params));
   const Values step = {stepping.param(DType::Int32)};
   const std::vector<Values> step_carried = grouped_params(stepping, carried);
   const std::vector<Values> step_states = grouped_params(stepping, states);
@@ -123,29 +124,32 @@ LeafProgram::Pass join_passes(const Sweep& sweep, size_t index, std::vector<DTyp
   Values finished;
   for (size_t i = 0; i < passes.size(); ++i) {
     if (owners[i] == i)
-      stepped = concat(stepped, step_fold(stepping, sweep.folds[i], passes[i], values, concat(step, step_carried[i]),
-                                          step_states[i]));
+      stepped = concat(stepped,
+                       step_fold(stepping, folds[i], passes[i], values, concat(step, step_carried[i]), step_states[i]));
     finished =
         concat(finished, finishing.call(passes[i].finish, concat(place, finish_carried[i], finish_states[owners[i]])));
     carried[i] = passes[i].finish.result_dtypes();
   }
   return with_labels({{}, stepping.finish(stepped), side_by_side(monoids), finishing.finish(finished), needs_chains},
-                     std::ssize(sweep.body.params));
+                     std::ssize(body.params));
 }
 
 }  // namespace
 
-LeafProgram LeafProgram::of(Sweep sweep, bool is_buffered) {
-  if (is_buffered) sweep.body = build_function(sweep.body.result_dtypes(), std::identity());
+LeafProgram LeafProgram::of(const Stage& stage, bool is_buffered) {
+  const std::vector<Fold>& folds = stage.folds();
+  const Function& given = stage.elements.body;
+  const Function body = is_buffered ? build_function(given.result_dtypes(), std::identity()) : given;
   size_t pass_count = 0;
   std::vector<Monoid> monoids;
-  for (const Fold& fold : sweep.folds) {
+  for (const Fold& fold : folds) {
     pass_count = std::max(pass_count, fold.reducer.passes.size());
     monoids.push_back(fold.reducer.monoid);
   }
   LeafProgram program{{}, side_by_side(monoids)};
-  std::vector<DTypes> carried(sweep.folds.size());
-  for (size_t index = 0; index < pass_count; ++index) program.passes.push_back(join_passes(sweep, index, carried));
+  std::vector<DTypes> carried(folds.size());
+  for (size_t index = 0; index < pass_count; ++index)
+    program.passes.push_back(join_passes(body, folds, index, carried));
   return program;
 }
 

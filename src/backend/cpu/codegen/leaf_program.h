@@ -21,7 +21,7 @@ struct LeafProgram {
   };
 
   /// If `is_buffered`, each step takes the body's results in place of its sources.
-  static LeafProgram of(Sweep sweep, bool is_buffered);
+  static LeafProgram of(const Stage& stage, bool is_buffered);
 
   std::vector<Pass> passes;
   Monoid monoid;

@@ -38,7 +38,7 @@ class ModuleWriter {
       : target_(target),
         stage_(stage),
         form_(form),
-        program_(LeafProgram::of(stage.elements, form.is_buffered)),
+        program_(LeafProgram::of(stage, form.is_buffered)),
         width_(state_width(target, form, program_.monoid)) {}
 
   std::string write() {
@@ -136,13 +136,13 @@ class ModuleWriter {
 }  // namespace
 
 std::string emit_module(const Target& target, const Stage& stage, const Form& form) {
-  if (stage.is_fold() && !stage.group_count) return ModuleWriter(target, stage, form).write();
+  if (stage.is<FoldStage>()) return ModuleWriter(target, stage, form).write();
   IrWriter out;
-  if (stage.group_count) {
+  if (stage.is<ScatterStage>()) {
     emit_keyed(out, target, stage, form);
-  } else if (stage.window) {
+  } else if (stage.is<WindowStage>()) {
     emit_window(out, target, stage, form);
-  } else if (stage.is_scan()) {
+  } else if (stage.has_scan()) {
     emit_scan(out, target, stage, form);
   } else {
     emit_map(out, target, stage, form);

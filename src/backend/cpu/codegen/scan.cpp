@@ -46,7 +46,7 @@ class ScanWriter {
       : out_(*arguments[0].writer),
         target_(target),
         stage_(stage),
-        scan_(*stage.elements.scan),
+        scan_(stage.scan()),
         scanner_(scan_.scanner),
         form_(form),
         carry_width_(form.is_across() ? form.width : 1),

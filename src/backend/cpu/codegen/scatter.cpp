@@ -36,11 +36,11 @@ class KeyedWriter {
         target_(target),
         stage_(stage),
         form_(form),
-        monoid_(joined_monoid(stage.elements)),
+        monoid_(joined_monoid(stage)),
         entry_bytes_(total_bytes(monoid_.dtypes()) * form.width) {
     const Function both = build_function(stage.elements.body.params, [&](const Values& sources) {
       Builder& builder = *sources[0].builder;
-      return builder.call(labelled_element(stage.elements), builder.call(stage.elements.body, sources));
+      return builder.call(labelled_element(stage), builder.call(stage.elements.body, sources));
     });
     element_ = both.with_results(progression(std::ssize(monoid_.identity)));
     label_ = both.with_results({std::ssize(monoid_.identity)});

@@ -26,11 +26,11 @@ struct CodeCache {
 
 /// Leaves out the stage's name, shape and buffers, of which the code knows nothing.
 std::string key_of(const Stage& stage, const Form& form) {
-  std::string text = (stage.window ? "window " : "") + form.to_string();
+  std::string text = (stage.is<WindowStage>() ? "window " : "") + form.to_string();
   for (const Operand& operand : stage.operands) {
     text.append(name_of(operand.dtype)).append(operand.byte_swapped ? ">" : "=").append(operand.is_index() ? "i" : "");
   }
-  text += stage.elements.to_string() + stage.outputs.to_string();
+  text += stage.sweeps_text();
   return fingerprint(text);
 }
 
@@ -73,14 +73,14 @@ std::shared_ptr<const Code> build_interruptibly(const std::string& key, const St
 Code::Code(std::string_view object_file, const Stage& stage, const Form& form) : object_(object_file) {
   if (stage.is_map()) {
     resolve(object_, "map", functions_.map);
-  } else if (stage.window) {
+  } else if (stage.is<WindowStage>()) {
     resolve(object_, "slide", functions_.slide);
-  } else if (stage.group_count) {
+  } else if (stage.is<ScatterStage>()) {
     resolve(object_, "clear_table", functions_.clear_table);
     resolve(object_, "scatter", functions_.scatter);
     resolve(object_, "merge_tables", functions_.merge_tables);
     resolve(object_, "finish_table", functions_.finish_table);
-  } else if (stage.is_fold()) {
+  } else if (stage.has_folds()) {
     resolve(object_, "leaves", functions_.leaves);
     resolve(object_, "merge", functions_.merge);
     resolve(object_, "fold_lanes", functions_.fold_lanes);

@@ -60,10 +60,10 @@ int64_t across_bytes(const Problem& problem, const Form& form, const Target& tar
   return std::min(most, ceil_power_of_two(std::max<int64_t>(columns, 4)) * lane_bytes(*problem.stage));
 }
 
-bool needs_buffering(const Sweep& sweep) {
+bool needs_buffering(const Stage& stage) {
   const bool has_passes =
-      std::ranges::any_of(sweep.folds, [](const Fold& fold) { return fold.reducer.passes.size() > 1; });
-  return sweep.body.cost() > (has_passes ? kMaxRerunCost : kMaxRepeatedCost);
+      std::ranges::any_of(stage.folds(), [](const Fold& fold) { return fold.reducer.passes.size() > 1; });
+  return stage.elements.body.cost() > (has_passes ? kMaxRerunCost : kMaxRepeatedCost);
 }
 
 /// Whether a leaf across the columns is one stretch of memory, and none of its vectors spills into another row's.
@@ -80,7 +80,7 @@ bool has_narrow_columns(const Problem& problem, const Form& form) {
 /// that waits for memory gains. Wide columns are many streams already.
 int64_t streams_of(const Problem& problem, const Form& form) {
   const auto& [stage, layout, order] = problem;
-  const std::vector<Fold>& folds = stage->elements.folds;
+  const std::vector<Fold>& folds = stage->folds();
   int64_t read = 0;
   for (int64_t i = 0; stage->elements.loads(i); ++i) {
     const Axis& run = layout.axes[order.run_axis];
@@ -90,9 +90,9 @@ int64_t streams_of(const Problem& problem, const Form& form) {
   if (form.run || read == 0 || read > 2 * lane || is_pairwise(*stage, layout)) return 1;
   if (form.is_across() || order.run_axis < layout.rank() - 1) {
     const bool is_one_stretch = form.period > 1 || (form.is_across() && has_narrow_columns(problem, form));
-    return is_one_stretch && read == lane && is_light(stage->elements) ? 2 : 1;
+    return is_one_stretch && read == lane && is_light(*stage) ? 2 : 1;
   }
-  if (is_light(stage->elements)) return read == lane ? 4 : 2;
+  if (is_light(*stage)) return read == lane ? 4 : 2;
   return folds.size() == 1 && !folds[0].mask && folds[0].reducer.reads_position() && !form.is_buffered ? 2 : 1;
 }
 
@@ -123,7 +123,7 @@ std::optional<std::vector<Access>> packed_accesses(const Stage& stage, const Axi
 /// A step down the columns takes a whole cache line, as far as the registers allow.
 int64_t scan_width(const Problem& problem, int64_t columns, const Target& target) {
   if (columns == 1) return 1;
-  const int64_t widest = bytes_of(std::ranges::max(problem.stage->elements.scan->scanner.finish.params, {}, bytes_of));
+  const int64_t widest = bytes_of(std::ranges::max(problem.stage->scan().scanner.finish.params, {}, bytes_of));
   const int64_t item_bytes = lane_bytes(*problem.stage);
   if (problem.layout.ends_reduced())
     return std::clamp<int64_t>(target.vector_bytes / std::max(widest, item_bytes), kScanPiece, 16);
@@ -137,7 +137,7 @@ void take_pieces(const Problem& problem, const Tiling& tiling, Form& form) {
   const auto& [stage, layout, order] = problem;
   const Axis& run = layout.axes[order.run_axis];
   const Axis& rows = layout.axes[layout.innermost_a()];
-  const int64_t cost = stage->elements.body.cost() + stage->elements.scan->scanner.cost() + stage->outputs.body.cost();
+  const int64_t cost = stage->elements.body.cost() + stage->scan().scanner.cost() + stage->outputs.body.cost();
   const bool is_tiny =
       layout.ends_reduced() && run.extent > 1 && run.extent <= kTinyRun && tiling.block_length == run.extent;
   // Whole pieces must be whole intervals, and a dry run cannot hold its stores back.
@@ -169,9 +169,9 @@ std::string describe(const Access& access) {
 
 }  // namespace
 
-bool is_light(const Sweep& sweep) {
+bool is_light(const Stage& stage) {
   const auto has_one_pass = [](const Fold& fold) { return fold.reducer.passes.size() == 1 && !fold.mask; };
-  return std::ranges::all_of(sweep.folds, has_one_pass) && sweep.body.cost() < kMaxRerunCost;
+  return std::ranges::all_of(stage.folds(), has_one_pass) && stage.main_sweep().body.cost() < kMaxRerunCost;
 }
 
 Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step) {
@@ -203,7 +203,7 @@ Form choose_form(const Problem& problem, const Tiling& tiling, const Target& tar
   const auto& [stage, layout, order] = problem;
   Form form{
       .lanes = order.lanes, .leaf_steps = order.leaf_steps, .chains = order.chains, .is_rowwise = order.is_rowwise};
-  form.is_buffered = !order.is_rowwise && needs_buffering(stage->elements);
+  form.is_buffered = !order.is_rowwise && needs_buffering(*stage);
   if (order.chains == 1 && !form.is_buffered && is_pairwise(*stage, layout) && has_rows(layout, tiling.data, 2))
     form.block_rows = block_rows(*stage);
   form.width = form.is_across() ? across_bytes(problem, form, target) / lane_bytes(*stage) : order.lanes;

@@ -67,7 +67,7 @@ struct Form {
 };
 
 /// Whether its folds take each element once, with so little arithmetic that they wait for memory.
-bool is_light(const Sweep& sweep);
+bool is_light(const Stage& stage);
 
 /// For lanes that lie along the axis. Code is written for a step only between the two given.
 Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step);

@@ -58,9 +58,9 @@ void add_touches(const Stage& stage, std::map<int64_t, Touches>& by_buffer, Foot
     const int64_t point_bytes = stage.bytes_of_operand(i) / tile_points_of(stage, operand);
     const bool is_shared =
         !stage.tile_axes.empty() && operand.stride_bytes[stage.tile_axes[stage.tile_axes.size() - 1]] == 0;
-    if (is_shared && stage.is_fold()) footprint.shared_bytes += point_bytes;
+    if (is_shared && stage.has_folds()) footprint.shared_bytes += point_bytes;
     if (operand.is_index() || is_shared) continue;
-    if (stage.custom) footprint.body_point_bytes += point_bytes;
+    if (stage.is<CustomStage>()) footprint.body_point_bytes += point_bytes;
     Touches& touches = by_buffer[operand.buffer];
     touches = {touches.count + 1, std::max(touches.point_bytes, point_bytes)};
   }
@@ -71,8 +71,9 @@ Footprint footprint_of(const Program& program, const Kernel& kernel) {
   Footprint footprint;
   for (const auto& stage : kernel.stages) {
     add_touches(*stage, by_buffer, footprint);
-    if (stage->custom)
-      footprint.body_call_cost += stage->custom->use->op->is_interpreted ? kInterpretedCallCost : kBodyCallCost;
+    if (stage->is<CustomStage>())
+      footprint.body_call_cost +=
+          stage->as<CustomStage>()->use->op->is_interpreted ? kInterpretedCallCost : kBodyCallCost;
   }
   const std::map<int64_t, int64_t> overwritten = overwritten_buffers(kernel);
   int64_t tile_bytes = 0;

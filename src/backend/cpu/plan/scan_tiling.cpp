@@ -29,8 +29,8 @@ class ScanModel {
         local_bytes_(platform.local_bytes),
         columns_(extents_[layout_.innermost_a()]),
         length_(extents_[order_.run_axis]),
-        carry_bytes_(total_bytes(problem.stage->elements.scan->scanner.carry_dtypes())),
-        prefix_bytes_(total_bytes(problem.stage->elements.scan->scanner.monoid.dtypes())),
+        carry_bytes_(total_bytes(problem.stage->scan().scanner.carry_dtypes())),
+        prefix_bytes_(total_bytes(problem.stage->scan().scanner.monoid.dtypes())),
         // Besides starting a stretch, cores prefetch lines that their neighbours store to.
         piece_cost_(2 * cost_of_a_stretch(work_ / static_cast<double>(cores_), platform, false)),
         is_group_(wants_group()),

@@ -39,12 +39,12 @@ Form choose_window_form(const Problem& problem, const Axis& lanes, const Target&
 
 Form choose_keyed_form(const Problem& problem, const Axis& lanes, const Target& target) {
   const Stage& stage = *problem.stage;
-  const int64_t widest = bytes_of(std::ranges::max(stage.elements.state_dtypes(), {}, bytes_of));
+  const int64_t widest = bytes_of(std::ranges::max(stage.state_dtypes(), {}, bytes_of));
   const int64_t vector = std::min(target.vector_bytes * (has_columns(problem) ? 2 : 1) / widest, kSeriesRows);
   Form form{.width = std::min(std::max(vector, kScanPiece), ceil_power_of_two(lanes.extent)),
             .piece_steps = kScanPiece};
-  form.has_far_table =
-      form.width == 1 && stage.group_count > kMaxNearTableBytes / total_bytes(stage.elements.state_dtypes());
+  form.has_far_table = form.width == 1 && stage.is<ScatterStage>() &&
+                       stage.as<ScatterStage>()->group_count > kMaxNearTableBytes / total_bytes(stage.state_dtypes());
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
     Access access = stage.elements.loads(i) ? access_across(problem, lanes, form.width, i, kScanPiece) : Access{0};
     if (access.piece > 0 && access.piece < kScanPiece) access = {};

@@ -67,13 +67,13 @@ class WindowModel {
       : problem_(problem),
         platform_(platform),
         lanes_(problem),
-        window_(problem.stage->window.value_or(Window())),
+        window_(problem.stage->as<WindowStage>()->window),
         order_(window_),
         periods_(ceil_div(problem.layout.reduced_count + window_.lead, order_.period())),
         stretches_per_task_(deals_stretches_to_lanes(problem) ? kSeriesRows : 1),
         work_(stretches_per_task_ > 1 ? problem.stage->work() : work_of(problem, lanes_)),
         item_bytes_(lane_bytes(*problem.stage)) {
-    const Scanner& scanner = problem.stage->elements.scan->scanner;
+    const Scanner& scanner = problem.stage->scan().scanner;
     state_bytes_ = total_bytes(scanner.carry_dtypes()) + order_.block_intervals * total_bytes(scanner.monoid.dtypes());
     variables_.count = 2;
     variables_.cores = cores_for(work_, platform);
@@ -148,9 +148,9 @@ class KeyedModel {
       : problem_(problem),
         platform_(platform),
         lanes_(problem),
-        order_(problem.layout.reduced_count, problem.stage->group_count.value_or(0)),
-        table_bytes_(checked_mul(problem.stage->group_count.value_or(0) + 1,
-                                 total_bytes(problem.stage->elements.state_dtypes()))),
+        order_(problem.layout.reduced_count, problem.stage->as<ScatterStage>()->group_count),
+        table_bytes_(checked_mul(problem.stage->as<ScatterStage>()->group_count + 1,
+                                 total_bytes(problem.stage->state_dtypes()))),
         work_(work_of(problem, lanes_) +
               static_cast<double>(table_bytes_) * static_cast<double>(problem.layout.output_count)) {
     variables_.count = 1;
@@ -211,7 +211,7 @@ class KeyedModel {
 
 bool deals_stretches_to_lanes(const Problem& problem) {
   const LaneAxis lanes(problem);
-  const int64_t blocks = problem.layout.reduced_count / WindowOrder(problem.stage->window.value_or(Window())).period();
+  const int64_t blocks = problem.layout.reduced_count / WindowOrder(problem.stage->as<WindowStage>()->window).period();
   return !lanes.has_columns() && lanes.extent() < kSeriesRows / 2 && blocks >= 8 * lanes.extent();
 }
 

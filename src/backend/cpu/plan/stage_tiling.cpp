@@ -44,7 +44,7 @@ class CpuModel {
         work_(problem.stage->work()),
         cores_(cores_for(work_, platform)),
         local_bytes_(std::min(platform.local_bytes, kMaxLocalBytesInAll / cores_)),
-        slot_bytes_(order_.lanes * total_bytes(problem.stage->elements.state_dtypes())),
+        slot_bytes_(order_.lanes * total_bytes(problem.stage->state_dtypes())),
         item_bytes_(bytes_of(problem.stage->operands[0].dtype)),
         leaves_(items_[1] * space_.inner_size(1)),
         is_pairwise_(is_pairwise(*problem.stage, layout_)),
@@ -199,9 +199,9 @@ class CpuModel {
 
 Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice) {
   if (problem.layout.emptiness != Emptiness::None) return tile_empty(problem, platform);
-  if (problem.stage->window) return tile_window_for_cpu(problem, platform, advice);
-  if (problem.stage->group_count) return tile_keyed_for_cpu(problem, platform, advice);
-  if (problem.stage->is_scan()) return tile_scan_for_cpu(problem, platform, advice);
+  if (problem.stage->is<WindowStage>()) return tile_window_for_cpu(problem, platform, advice);
+  if (problem.stage->is<ScatterStage>()) return tile_keyed_for_cpu(problem, platform, advice);
+  if (problem.stage->has_scan()) return tile_scan_for_cpu(problem, platform, advice);
   const CpuModel model(problem, platform);
   return model.describe(solve(model, advice));
 }

@@ -53,7 +53,7 @@ void aim_prefetches(const Problem& problem, const Form& form, const Surroundings
                     Steps& steps) {
   if (form.is_across()) aim_across_columns(problem, tile_columns, steps);
   const bool hardware_does_better =
-      surroundings.reads_memory && !form.is_across() && form.period == 1 && is_light(problem.stage->elements);
+      surroundings.reads_memory && !form.is_across() && form.period == 1 && is_light(*problem.stage);
   const int64_t distance = hardware_does_better ? kCloseBytes : kFarBytes;
   for (int64_t i = 0; i < std::ssize(form.element_access); ++i) {
     const Access& access = form.element_access[i];

@@ -39,7 +39,8 @@ bool checks_from_the_start(const Stage& stage, Hazard hazard) {
   // A plain exponent is the constant 0, which computes nothing and so raises no flag.
   const auto is_exponent = [](const Outline::Step& step) { return step.mark.role == RangeStep::Role::Exponent; };
   if (std::ranges::any_of(stage.outputs.outline->steps, is_exponent)) return true;
-  return stage.is_fold() && (hazard != Hazard::Sum || std::ranges::any_of(stage.elements.body.instructions, is_maths));
+  return stage.has_folds() &&
+         (hazard != Hazard::Sum || std::ranges::any_of(stage.elements.body.instructions, is_maths));
 }
 
 /// Runs up to three versions of a stage, each only on the tiles that the one before could not settle:
@@ -128,13 +129,13 @@ class RescuingRunner final : public Runner {
 
   /// Whether the stage is a running sum that cannot overflow.
   bool has_only_small_terms(const Cursor& origin, std::byte* scratch) const {
-    if (!stage_->is_scan() || alarms_ != kOverflowed) return false;
+    if (!stage_->has_scan() || alarms_ != kOverflowed) return false;
     const Runner& check = magnitudes_.get();
     return (check.run(origin, RunMode::DryRun, scratch_for(check, scratch).get()) & 1) == 0;
   }
 
   bool overwrites_an_operand(const Cursor& origin) const {
-    if (stage_->is_fold()) return false;
+    if (stage_->has_folds()) return false;
     return std::ranges::any_of(stage_->outputs.stores, [&](const Store& store) {
       for (int64_t i = 0; i < std::ssize(stage_->operands); ++i) {
         if (!stage_->operands[i].is_output &&

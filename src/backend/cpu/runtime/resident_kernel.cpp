@@ -44,7 +44,7 @@ class ResidentKernel final : public Executable {
         }
         step.operands.push_back(in_tile(*step.stage, operand, operand.is_local ? places[operand.buffer] : 0));
       }
-      if (step.stage->custom) {
+      if (step.stage->is<CustomStage>()) {
         expect_host_body(*step.stage);
         step.check = std::make_unique<SampleCheck>(*step.stage);
       } else {
@@ -206,7 +206,7 @@ class ResidentKernel final : public Executable {
     for (int64_t axis = 0; axis < first.size(); ++axis)
       part.narrow(stage.tile_axes[axis], first[axis], std::min(tiling_.tile[axis], extents_[axis] - first[axis]));
     for (size_t i = 0; i < part.arguments.size(); ++i) {
-      const auto [kind, index] = stage.custom->sources[i];
+      const auto [kind, index] = stage.as<CustomStage>()->sources[i];
       if (kind != Source::Kind::Operand || !step.operands[index].is_local) continue;
       const Operand& operand = step.operands[index];
       part.arguments[i] = {static_cast<std::byte*>(scratch.get()) + operand.offset_bytes, operand.stride_bytes,

@@ -58,7 +58,7 @@ class ScanRunner final : public Runner {
     steps_ = steps.packed(std::ssize(stage->operands));
     if (surroundings.streams_stores && suits_streaming(problem, form, most_columns)) storing_ = Storing::Streamed;
 
-    const Scanner& scanner = stage->elements.scan->scanner;
+    const Scanner& scanner = stage->scan().scanner;
     const int64_t per_strip = form.is_across() ? form.width : 1;
     carry_capacity_ = ceil_align((cuts_rows ? tiles_.factor : 1) * ceil_align(most_columns, per_strip), kCapacityUnit);
     carry_bytes_ = carry_capacity_ * total_bytes(scanner.carry_dtypes());

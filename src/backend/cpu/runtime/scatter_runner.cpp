@@ -23,7 +23,7 @@ class KeyedRunner final : public Runner {
  public:
   KeyedRunner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
       : stage_(problem.stage),
-        groups_(stage_->group_count.value_or(0)),
+        groups_(stage_->as<ScatterStage>()->group_count),
         elements_(problem.layout.reduced_count),
         order_(elements_, groups_),
         tiles_(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
@@ -39,7 +39,7 @@ class KeyedRunner final : public Runner {
       runs_.push_back({layout.axes[axis].extent, step_along(layout.axes[axis])});
 
     width_ = form.width;
-    entry_bytes_ = total_bytes(stage->elements.state_dtypes()) * width_;
+    entry_bytes_ = total_bytes(stage->state_dtypes()) * width_;
     table_bytes_ = ceil_align(checked_mul(groups_ + 1, strips_in(tiles_.factor) * entry_bytes_), 2 * kCacheLineBytes);
     if (lanes.extent == 1 && run.extent == elements_ && table_bytes_ <= kFirstCacheBytes) parts_in_step_ = kPartsInStep;
     const bool has_columns = tiling.data.a_split_idx > order.run_axis;
@@ -101,7 +101,7 @@ class KeyedRunner final : public Runner {
       largest = std::max(largest, fill(tile, part, table));
       merge(tile, table + std::min(parts_in_step_, order_.parts - part), 0, groups_);
     }
-    stage_->check_label(largest);
+    stage_->as<ScatterStage>()->check_label(largest);
     return finish(tile, 0, groups_, storing);
   }
 
@@ -119,7 +119,7 @@ class KeyedRunner final : public Runner {
       largest[task] = fill(tile(task / fills), part, part);
       return uint64_t{0};
     });
-    stage_->check_label(std::ranges::max(largest));
+    stage_->as<ScatterStage>()->check_label(std::ranges::max(largest));
 
     const int64_t ranges = std::clamp<int64_t>(tile_bytes / (8 * kFirstCacheBytes), 1, kMaxTasksPerCore * threads_);
     return flags | run_tasks(tiles_.chunk_count * ranges, ranges > 1 ? threads_ : 1, [&](int64_t task) {

@@ -148,7 +148,7 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
 
   for (const Axis& axis : layout.output_axes) output_loops.push_back({axis.extent, step_along(axis)});
   output_rows = rows_of(layout.output_axes, columns.count);
-  for (const DType dtype : stage->elements.state_dtypes()) {
+  for (const DType dtype : stage->state_dtypes()) {
     scalar_bytes.push_back(bytes_of(dtype));
     state_bytes += bytes_of(dtype);
   }

@@ -19,7 +19,7 @@ constexpr int64_t kMaxElementsPerCall = 1 << 20;
 class WindowRunner final : public Runner {
  public:
   WindowRunner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
-      : window_(problem.stage->window.value_or(Window())),
+      : window_(problem.stage->as<WindowStage>()->window),
         order_(window_),
         tiles_(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
         length_(problem.layout.reduced_count),
@@ -48,7 +48,7 @@ class WindowRunner final : public Runner {
                    .near = step_along(run, WindowOrder::kInterval * (has_columns ? 1 : kIntervalsAhead))}
                  .packed(std::ssize(stage->operands));
     if (surroundings.streams_stores) storing_ = Storing::Streamed;
-    const Scanner& scanner = stage->elements.scan->scanner;
+    const Scanner& scanner = stage->scan().scanner;
     scratch_bytes_ = checked_mul(call_columns_, total_bytes(scanner.carry_dtypes()) +
                                                     order_.block_intervals * total_bytes(scanner.monoid.dtypes()));
   }

@@ -16,7 +16,7 @@ std::string_view element_type(DType dtype) {
 }
 
 std::string argument_text(const GpuStage& stage, int64_t argument) {
-  const CustomCall& call = *stage.stage->custom;
+  const CustomStage& call = *stage.stage->as<CustomStage>();
   const auto& [dtype, axes, batch_rank] = call.use->arguments[argument];
   const auto [kind, index] = call.sources[argument];
   if (kind == Source::Kind::Scalar) {
@@ -36,8 +36,8 @@ std::string argument_text(const GpuStage& stage, int64_t argument) {
 void expect_cuda_bodies(const Program& program) {
   for (const Kernel& kernel : program.kernels) {
     for (const auto& stage : kernel.stages) {
-      if (!stage->custom) continue;
-      const CustomArgs& args = stage->custom->use->op->args;
+      if (!stage->is<CustomStage>()) continue;
+      const CustomArgs& args = stage->as<CustomStage>()->use->op->args;
       if (args.cuda.empty()) fail<TypeError>("CUDA does not support {}, which was given no source as cuda", args.name);
       if (args.check) fail<TypeError>("CUDA does not support checking {}; check its body on the host", args.name);
     }
@@ -46,7 +46,7 @@ void expect_cuda_bodies(const Program& program) {
 
 void write_body_call(const std::string& stage_name, const GpuStage& stage, std::span<const Access> accesses,
                      TextWriter& out) {
-  const CustomUse& use = *stage.stage->custom->use;
+  const CustomUse& use = *stage.stage->as<CustomStage>()->use;
   const CustomArgs& args = use.op->args;
   if (std::ranges::count(accesses.first(stage.operands.size()), Access::Bytes) > 0)
     fail<ValueError>("an array of {} is not aligned to its elements; pass a copy", args.name);

@@ -67,17 +67,17 @@ JoinedFolds::Pass joined_pass(const std::vector<Fold>& folds, size_t index, cons
 
 }  // namespace
 
-JoinedFolds::JoinedFolds(const Sweep& sweep) {
-  DTypes body = sweep.body.result_dtypes();
+JoinedFolds::JoinedFolds(const Stage& stage) {
+  DTypes body = stage.elements.body.result_dtypes();
   std::vector<Fold> folds;
   std::vector<Monoid> monoids;
   size_t pass_count = 0;
-  for (const Fold& fold : sweep.folds) {
+  for (const Fold& fold : stage.folds()) {
     folds.push_back(without_leaf_positions(fold, std::ssize(body)));
     monoids.push_back(fold.reducer.monoid);
     pass_count = std::max(pass_count, folds.back().reducer.passes.size());
   }
-  if (sweep.reads_position()) body.push_back(DType::Int64);
+  if (stage.reads_position()) body.push_back(DType::Int64);
   while (passes.size() < pass_count) passes.push_back(joined_pass(folds, passes.size(), body));
   monoid = side_by_side(monoids);
 }

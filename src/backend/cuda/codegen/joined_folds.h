@@ -15,7 +15,7 @@ struct JoinedFolds {
   };
 
   /// If the sweep reads positions, the body's results end with the element's own.
-  explicit JoinedFolds(const Sweep& sweep);
+  explicit JoinedFolds(const Stage& stage);
 
   std::vector<Pass> passes;
   Monoid monoid;

@@ -59,7 +59,7 @@ SourceFiles kit_files() {
 CustomSources bodies_of(const Job::Part& part) {
   CustomSources bodies(&CustomArgs::cuda);
   for (const GpuStage& stage : part.kernel.stages) {
-    if (stage.stage->custom) bodies.add(*stage.stage->custom->use->op);
+    if (stage.stage->is<CustomStage>()) bodies.add(*stage.stage->as<CustomStage>()->use->op);
   }
   return bodies;
 }

@@ -43,7 +43,7 @@ class StageWriter {
     out_.line("// {}", c_string(stage_.name));
     nest(name_, [&] {
       write_constants(schedule);
-      if (stage_.custom) return write_body_call(name_, gpu_, accesses, out_);
+      if (stage_.is<CustomStage>()) return write_body_call(name_, gpu_, accesses, out_);
       for (int64_t i = 0; i < std::ssize(gpu_.operands); ++i) {
         const Operand& operand = gpu_.operands[i];
         out_.line("using X{0} = Operand<{0}, {1}, {2}, Access::{3}{4}>;", i,
@@ -51,8 +51,8 @@ class StageWriter {
                   kAccessNames[static_cast<size_t>(accesses[i])], operand.is_local ? ", /*kIsLocal=*/true" : "");
       }
       if (!stage_.is_map()) nest("Elements", [&] { write_sweep(with_position(stage_.elements), ""); });
-      if (stage_.is_fold()) write_folds();
-      if (stage_.is_scan()) write_scan(*stage_.elements.scan);
+      if (stage_.has_folds()) write_folds();
+      if (stage_.has_scan()) write_scan(stage_.scan());
       nest("Outputs", [&] { write_outputs(); });
     });
     out_.lines("\n");
@@ -80,7 +80,7 @@ class StageWriter {
   }
 
   Sweep with_position(Sweep sweep) const {
-    if (!sweep.reads_position()) return sweep;
+    if (!stage_.reads_position()) return sweep;
     sweep.sources.push_back({Source::Kind::Operand, std::ssize(stage_.operands)});
     Builder builder;
     const Values results = builder.call(sweep.body, builder.params(sweep.body.params));
@@ -119,7 +119,7 @@ class StageWriter {
   }
 
   void write_folds() {
-    const JoinedFolds folds(stage_.elements);
+    const JoinedFolds folds(stage_);
     nest("Merge", [&] { writer_.monoid(folds.monoid); });
     std::string carried_type = "Nothing";
     std::string leaf = "Nothing()";
@@ -144,7 +144,7 @@ class StageWriter {
       carried_type = fmt::format("Pass{}::Carried", i);
       leaf = fmt::format("leaf.pass<Pass{}>({})", i, leaf);
     }
-    out_.line("\nstatic constexpr bool kCommutes = {};", stage_.elements.is_commutative());
+    out_.line("\nstatic constexpr bool kCommutes = {};", stage_.is_commutative());
     writer_.member(fmt::format("Merge::State fold(const Leaf<{}>& leaf)", name_), leaf);
   }
 
@@ -165,10 +165,10 @@ class StageWriter {
 
   void write_outputs() {
     const Sweep& sweep = stage_.outputs;
-    const std::string_view folded = stage_.is_fold() ? "Merge::State" : "Results";
+    const std::string_view folded = stage_.has_folds() ? "Merge::State" : "Results";
     write_sweep(sweep, fmt::format(", const {}& state", stage_.is_map() ? "Nothing" : folded));
     out_.block(fmt::format("static TILEFOLD_INLINE void store({}, const Values (&y)[{}])", place_params(),
-                           stage_.is_fold() ? gpu_.tracks() : gpu_.lanes),
+                           stage_.has_folds() ? gpu_.tracks() : gpu_.lanes),
                [&] {
                  for (const Store& store : sweep.stores)
                    out_.line("X{}::store(part, place, y, &Values::f{});", store.operand, store.value);

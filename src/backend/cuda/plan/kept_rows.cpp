@@ -29,7 +29,7 @@ bool is_a_row(const Stage& stage, int64_t index) {
   const Operand& operand = stage.operands[index];
   const auto moves = [&](int64_t axis) { return operand.stride_bytes[axis] != 0; };
   return !operand.is_index() && !operand.is_local && std::ranges::all_of(stage.tile_axes, moves) &&
-         (!stage.is_fold() || stage.elements.loads(index));
+         (!stage.has_folds() || stage.elements.loads(index));
 }
 
 /// Its second operand is the copy, and serves the stages that read it too.

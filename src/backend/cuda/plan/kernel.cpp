@@ -111,7 +111,7 @@ class GpuTileModel {
 
 GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Platform& platform,
                           std::optional<int64_t> block_length) {
-  if (kernel.stages[0]->group_count) fail<TypeError>("CUDA does not support groups: {}", kernel.name());
+  if (kernel.stages[0]->is<ScatterStage>()) fail<TypeError>("CUDA does not support groups: {}", kernel.name());
   const bool has_body = kernel.first_custom() != nullptr;
   GpuKernel best = has_body ? GpuKernel() : streaming(kernel, platform, block_length);
   if (kernel.stages.size() == 1 && !has_body) return best;

@@ -32,9 +32,9 @@ class GpuStageModel {
     count_instructions();
     count_bytes();
     most_steps_ = most_steps();
-    const bool is_sequential = stage_.is_map() || (stage_.is_scan() && scanner().is_sequential);
+    const bool is_sequential = stage_.is_map() || (stage_.has_scan() && scanner().is_sequential);
     int64_t most_team = is_sequential ? 1 : std::min(ceil_power_of_two(gpu_.reduced_points()), kGpuThreads);
-    if (stage_.is_scan() && block_length) {
+    if (stage_.has_scan() && block_length) {
       const int64_t vectors = floor_power_of_two(std::max<int64_t>(*block_length / (gpu_.lanes / gpu_.tracks()), 1));
       most_steps_ = std::min(most_steps_, vectors);
       most_team = std::min(most_team, vectors / most_steps_);
@@ -54,7 +54,7 @@ class GpuStageModel {
   double cost(const solver::Point& point) const {
     const GpuSchedule schedule = describe(point);
     const int64_t leaves = ceil_div(schedule.group_steps, schedule.team * schedule.steps);
-    return schedule.nanoseconds * (stage_.is_fold() && leaves > kMaxFoldLeaves ? std::log2(leaves) : 1);
+    return schedule.nanoseconds * (stage_.has_folds() && leaves > kMaxFoldLeaves ? std::log2(leaves) : 1);
   }
 
   GpuSchedule describe(const solver::Point& point) const {
@@ -73,18 +73,18 @@ class GpuStageModel {
  private:
   enum Slot : uint8_t { Team, Share };
 
-  const Scanner& scanner() const { return stage_.elements.scan->scanner; }
+  const Scanner& scanner() const { return stage_.scan().scanner; }
 
   void count_instructions() {
     element_cost_ = stage_.main_sweep().body.cost() + 1;
-    for (const Fold& fold : stage_.elements.folds) {
+    for (const Fold& fold : stage_.folds()) {
       merge_cost_ += fold.reducer.monoid.combine.cost();
       for (const LeafPass& pass : fold.reducer.passes) {
         element_cost_ += pass.lift.cost() + pass.monoid.combine.cost();
         leaf_cost_ += pass.finish.cost();
       }
     }
-    if (!stage_.is_scan()) return;
+    if (!stage_.has_scan()) return;
     merge_cost_ = scanner().long_monoid().combine.cost();
     leaf_cost_ = scanner().advance.cost();
     element_cost_ += scanner().cost() + stage_.outputs.body.cost();
@@ -112,14 +112,14 @@ class GpuStageModel {
   }
 
   int64_t most_steps() const {
-    const int64_t held_bytes = std::max<int64_t>(stage_.is_scan() ? 2 * state_bytes_ : 0, 4) * gpu_.lanes;
+    const int64_t held_bytes = std::max<int64_t>(stage_.has_scan() ? 2 * state_bytes_ : 0, 4) * gpu_.lanes;
     const int64_t steps =
         std::min(kMaxLoadedBytes / std::max(loaded_bytes_, held_bytes), kMaxUnrolled / (element_cost_ * gpu_.lanes));
     // A stage that stores keeps each vector's place too. A map has other blocks to fill the queue, unless it is a
     // tile's.
     const bool needs_few = stage_.is_map() && gpu_.lanes > 2 && !(is_tile_ && waits_for_memory_);
     const int64_t most_when_storing = needs_few ? 4 : 8;
-    return floor_power_of_two(std::clamp<int64_t>(steps, 1, stage_.is_fold() ? 16 : most_when_storing));
+    return floor_power_of_two(std::clamp<int64_t>(steps, 1, stage_.has_folds() ? 16 : most_when_storing));
   }
 
   int64_t steps_for(int64_t points, int64_t threads) const {
@@ -190,7 +190,7 @@ class GpuStageModel {
     GpuSchedule schedule{.team = team, .steps = steps_for(points, team), .group_steps = points};
     const int64_t block = team * schedule.steps;
     if (share < ceil_div(points, block)) {
-      if (stage_.is_scan())
+      if (stage_.has_scan())
         share =
             std::min({share, kMaxScanBlocks, std::max<int64_t>(scanner().longest_interval / block / gpu_.lanes, 1)});
       schedule.groups = ceil_div(points, share * block);
@@ -200,13 +200,13 @@ class GpuStageModel {
     schedule.scratch_bytes = scratch_bytes(team);
 
     BlockWork each = vectors_work(schedule.steps);
-    each.instructions += static_cast<double>(schedule.steps) *
-                         conflicts(stage_.is_scan() || stage_.elements.is_commutative() ? team : 1);
-    if (stage_.is_scan()) each += exchange_work(team, schedule.steps);
+    each.instructions +=
+        static_cast<double>(schedule.steps) * conflicts(stage_.has_scan() || stage_.is_commutative() ? team : 1);
+    if (stage_.has_scan()) each += exchange_work(team, schedule.steps);
     const double finishing = kRowInstructions + static_cast<double>(gpu_.tracks() * stage_.outputs.body.cost());
     schedule.work = {finishing * kDependentNanoseconds, finishing};
     schedule.work += each.times(ceil_div(schedule.group_steps, block));
-    if (stage_.is_fold()) schedule.work += exchange_work(team, 1);
+    if (stage_.has_folds()) schedule.work += exchange_work(team, 1);
     schedule.work.bytes = global_bytes_ * waste(kGpuThreads / team) / static_cast<double>(schedule.blocks);
     return schedule;
   }
@@ -216,11 +216,11 @@ class GpuStageModel {
     const int64_t spare = floor_power_of_two(ceil_div(2 * platform_.cores * kGpuThreads, gpu_.kept_points()));
     const int64_t team = std::min({ceil_power_of_two(ceil_div(schedule.groups, 4)), spare, kGpuThreads});
     const int64_t record_bytes =
-        stage_.is_fold() ? state_bytes_
-                         : ceil_align(state_bytes_, 8) + ceil_align(struct_bytes(scanner().carry_dtypes()), 8);
+        stage_.has_folds() ? state_bytes_
+                           : ceil_align(state_bytes_, 8) + ceil_align(struct_bytes(scanner().carry_dtypes()), 8);
     schedule.merge_team = team;
     schedule.merge_blocks = ceil_div(gpu_.kept_points(), kGpuThreads / team);
-    schedule.merge_scratch_bytes = stage_.is_fold() ? scratch_bytes(team) : kGpuThreads * state_bytes_;
+    schedule.merge_scratch_bytes = stage_.has_folds() ? scratch_bytes(team) : kGpuThreads * state_bytes_;
     schedule.partial_bytes =
         checked_mul(gpu_.kept_points() * gpu_.tracks(), checked_mul(schedule.groups, record_bytes));
 
@@ -228,7 +228,7 @@ class GpuStageModel {
         ceil_div(schedule.groups, team) * gpu_.tracks());
     work += exchange_work(team, 1);
     work.bytes = 2 * static_cast<double>(schedule.partial_bytes) / static_cast<double>(schedule.merge_blocks);
-    if (stage_.is_scan()) {
+    if (stage_.has_scan()) {
       work.latency += static_cast<double>(schedule.groups * gpu_.tracks() * (leaf_cost_ + 2)) * kDependentNanoseconds;
       // The totals read the elements once more.
       schedule.nanoseconds *= 1.5;
@@ -278,7 +278,7 @@ GpuSchedule schedule_grid(const GpuStage& stage, const Platform& platform, std::
 }
 
 GpuSchedule schedule_block(const GpuStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
-  if (stage.stage->custom) return body_schedule(stage);
+  if (stage.stage->is<CustomStage>()) return body_schedule(stage);
   return best_schedule(GpuStageModel(stage, platform, block_length, true));
 }
 

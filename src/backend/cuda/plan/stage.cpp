@@ -19,7 +19,7 @@ Axis motionless_axis(int64_t extent, size_t operands) { return {extent, std::vec
 
 GpuStage::GpuStage(std::shared_ptr<const Stage> source, int64_t chunk)
     : stage(std::move(source)), operands(stage->operands), chunk_(chunk), last_chunk_(chunk) {
-  if (stage->custom) {
+  if (stage->is<CustomStage>()) {
     keep_own_axes(space_for(chunk).shape);
   } else {
     make_axes_canonical(space_for(chunk));
@@ -39,7 +39,7 @@ void GpuStage::keep_own_axes(const Dims& extents) {
 
 void GpuStage::make_axes_canonical(const Space& space) {
   layout = canonicalize(space);
-  has_results = layout.emptiness == Emptiness::None || (layout.emptiness == Emptiness::EmptyR && stage->is_fold());
+  has_results = layout.emptiness == Emptiness::None || (layout.emptiness == Emptiness::EmptyR && stage->has_folds());
   sort_axes();
   if (layout.emptiness == Emptiness::EmptyR) {
     kept = layout.output_axes;
@@ -53,8 +53,8 @@ void GpuStage::make_axes_canonical(const Space& space) {
 Space GpuStage::space_for(int64_t chunk) {
   Space space{.shape = stage->shape,
               .reduced = stage->reduced,
-              .tracks_position = stage->elements.reads_position(),
-              .keeps_reduced_order = !stage->elements.is_commutative()};
+              .tracks_position = stage->reads_position(),
+              .keeps_reduced_order = !stage->is_commutative()};
   Dims tile;
   for (int64_t i = 0; chunk > 0 && i < stage->tile_axes.size(); ++i) {
     const int64_t axis = stage->tile_axes[i];
@@ -122,7 +122,7 @@ int64_t GpuStage::points_of(const std::vector<Axis>& axes) const {
   return points;
 }
 
-bool GpuStage::is_per_element(int64_t operand) const { return !stage->is_fold() || !stage->outputs.touches(operand); }
+bool GpuStage::is_per_element(int64_t operand) const { return !stage->has_folds() || !stage->outputs.touches(operand); }
 
 int64_t GpuStage::last_extent(const Axis& axis) const {
   return cut_axis >= 0 && &axis == &kept[cut_axis] ? axis.extent / chunk_ * last_chunk_ : axis.extent;
@@ -179,7 +179,7 @@ Access GpuStage::access(int64_t operand, int64_t address) const {
 }
 
 std::vector<DType> GpuStage::state_dtypes() const {
-  return stage->is_scan() ? stage->elements.scan->scanner.monoid.dtypes() : stage->elements.state_dtypes();
+  return stage->has_scan() ? stage->scan().scanner.monoid.dtypes() : stage->state_dtypes();
 }
 
 int64_t struct_bytes(const std::vector<DType>& dtypes) {
