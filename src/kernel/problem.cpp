@@ -4,7 +4,9 @@
 
 #include "algebra/reducers.h"
 #include "kernel/sampling.h"
+#include "kernel/series_order.h"
 #include "scalar/promotion.h"
+#include "support/text.h"
 
 namespace tilefold {
 namespace {
@@ -99,6 +101,19 @@ int64_t same_run_axis(const Layout& untiled, int64_t run_axis, const Layout& lay
 }
 
 }  // namespace
+
+std::string Problem::order_text() const {
+  if (const auto* own = stage->as<WindowStage>()) {
+    const WindowOrder window(own->window);
+    return fmt::format("a tail of {}, {} of {}, and a prefix", window.tail_length,
+                       counted(window.block_intervals, "interval"), WindowOrder::kInterval);
+  }
+  if (const auto* own = stage->as<ScatterStage>()) {
+    return fmt::format("a table of {} for every {}", counted(own->group_count, "group"),
+                       counted(KeyedOrder(layout.reduced_count, own->group_count).part_length, "element"));
+  }
+  return order.to_string();
+}
 
 Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> leaf_steps) {
   if (stage->is<CustomStage>()) return {std::move(stage), {}, {}};

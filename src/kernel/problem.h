@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "kernel/order.h"
 #include "kernel/stage.h"
@@ -12,6 +13,9 @@ namespace tilefold {
 /// A stage with its axes made canonical: what is to be computed, down to the bits, but not yet how. A custom
 /// stage keeps its own axes, and has neither layout nor order.
 struct Problem {
+  /// Describes the order, for `explain`.
+  std::string order_text() const;
+
   std::shared_ptr<const Stage> stage;
   Layout layout;
   Order order;

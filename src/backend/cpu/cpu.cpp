@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/plan/form.h"
 #include "backend/cpu/runtime/runner.h"
 
 namespace tilefold::cpu {
@@ -10,14 +11,6 @@ namespace {
 /// Outputs this large would only push out of the last cache what might be read again.
 constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
 
-bool reads_memory(const Stage& stage, const Platform& platform) {
-  // Platforms describe only a core's own cache. The last is about so many times as large.
-  constexpr int64_t kLastCacheRatio = 32;
-  int64_t ratio = 0;
-  for (int64_t i = 0; stage.elements.loads(i); ++i) ratio += stage.bytes_of_operand(i) / platform.local_bytes;
-  return ratio >= kLastCacheRatio;
-}
-
 class WholeStage final : public Executable {
  public:
   WholeStage(const Problem& problem, const Tiling& tiling, const Resources& resources)
@@ -25,7 +18,7 @@ class WholeStage final : public Executable {
         runner_(runner_for(problem, tiling,
                            {.threads = std::min(tiling.data.used_core_num, resources.threads),
                             .streams_stores = has_large_outputs(*stage_),
-                            .reads_memory = reads_memory(*stage_, resources.platform)})) {}
+                            .reads_memory = outgrows_caches(*stage_, resources.platform)})) {}
 
   void run(const Frame& frame) const override {
     stage_->report(runner_->run(origin_of(*stage_, frame), frame.mode, nullptr));

@@ -18,4 +18,7 @@ struct Target {
   bool converts_float16 = false;
 };
 
+/// This processor, or the older one that TILEFOLD_CPU names. The variable is read once.
+const Target& host_target();
+
 }  // namespace tilefold::cpu

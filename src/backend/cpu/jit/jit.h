@@ -24,9 +24,6 @@ class LoadedObject {
   std::unique_ptr<Library> library_;
 };
 
-/// This processor, or the older one that TILEFOLD_CPU names. The variable is read once.
-const Target& host_target();
-
 /// From LLVM IR to an object file. Throws a MemoryError if memory is short. For both, hold `Shared::Compiler`.
 std::string compile(const std::string& ir);
 

@@ -19,7 +19,11 @@ LoadedObject::LoadedObject(std::string_view /*object_file*/) { refuse(); }
 LoadedObject::~LoadedObject() = default;
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static)
 void* LoadedObject::address_of(std::string_view /*function*/) const { refuse(); }
-const Target& host_target() { refuse(); }
+// `explain` still works, and describes the loop forms of a baseline processor.
+const Target& host_target() {
+  static const Target kBaseline;
+  return kBaseline;
+}
 std::string compile(const std::string& /*ir*/) { refuse(); }
 std::string assembly_of(const std::string& /*ir*/) { refuse(); }
 

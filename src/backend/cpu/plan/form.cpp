@@ -174,6 +174,14 @@ bool is_light(const Stage& stage) {
   return std::ranges::all_of(stage.folds(), has_one_pass) && stage.main_sweep().body.cost() < kMaxRerunCost;
 }
 
+bool outgrows_caches(const Stage& stage, const Platform& platform) {
+  // A Platform describes only a core's own cache. The last cache is about this many times as large.
+  constexpr int64_t kLastCacheRatio = 32;
+  int64_t ratio = 0;
+  for (int64_t i = 0; stage.elements.loads(i); ++i) ratio += stage.bytes_of_operand(i) / platform.local_bytes;
+  return ratio >= kLastCacheRatio;
+}
+
 Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step) {
   const int64_t item_bytes = bytes_of(stage.operands[operand].dtype);
   const int64_t stride = axis.stride_bytes[operand];

@@ -69,6 +69,9 @@ struct Form {
 /// Whether its folds take each element once, with so little arithmetic that they wait for memory.
 bool is_light(const Stage& stage);
 
+/// Whether the elements that a stage reads are too many for the last cache.
+bool outgrows_caches(const Stage& stage, const Platform& platform);
+
 /// For lanes that lie along the axis. Code is written for a step only between the two given.
 Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step);
 

@@ -2,8 +2,8 @@
 #include <atomic>
 #include <mutex>
 
+#include "backend/cpu/plan/first_version.h"
 #include "backend/cpu/runtime/runner.h"
-#include "kernel/outline.h"
 #include "kernel/rescue.h"
 #include "kernel/sampling.h"
 #include "runtime/allocator.h"
@@ -31,18 +31,6 @@ class LazyRunner {
   mutable std::atomic<const Runner*> runner_ = nullptr;
 };
 
-/// Whether even the first version checks for doubt. The flags alone may be of no use: ordinary data underflows in the
-/// squares of small deviations, and overflows in the exponential of a sigmoid. A fold's check costs little, and then
-/// saves a second pass.
-bool checks_from_the_start(const Stage& stage, Hazard hazard) {
-  const auto is_maths = [](const Instruction& instruction) { return instruction.op >= Op::Fmod; };
-  // A plain exponent is the constant 0, which computes nothing and so raises no flag.
-  const auto is_exponent = [](const Outline::Step& step) { return step.mark.role == RangeStep::Role::Exponent; };
-  if (std::ranges::any_of(stage.outputs.outline->steps, is_exponent)) return true;
-  return stage.has_folds() &&
-         (hazard != Hazard::Sum || std::ranges::any_of(stage.elements.body.instructions, is_maths));
-}
-
 /// Runs up to three versions of a stage, each only on the tiles that the one before could not settle:
 ///
 /// 1. The quickest. A tile is settled if the processor's flags say that its arithmetic stayed in range, and its
@@ -59,12 +47,9 @@ class RescuingRunner final : public Runner {
         checking_([=] { return plain_runner(with_doubt_check(problem), tiling, surroundings); }),
         rescue_([=] { return plain_runner(rescued(problem), tiling, surroundings); }) {
     const bool checks = checks_from_the_start(*stage_, hazard);
-    if (is_sampled(*stage_)) {
-      quickest_ = plain_runner(with_sample_check(checks ? with_doubt_check(problem) : problem), tiling, surroundings);
-      quickest_checks_ = {checks ? doubt_ : 0, checks ? doubt_ << 1 : doubt_};
-    } else if (!checks) {
-      quickest_ = plain_runner(problem, tiling, surroundings);
-    }
+    const bool takes_samples = is_sampled(*stage_);
+    if (takes_samples || !checks) quickest_ = plain_runner(first_version(problem), tiling, surroundings);
+    if (takes_samples) quickest_checks_ = {checks ? doubt_ : 0, checks ? doubt_ << 1 : doubt_};
     scratch_bytes_ = first().scratch_bytes();
   }
 
