@@ -1,6 +1,7 @@
 #include "algebra/monoid.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "scalar/float_pairs.h"
@@ -21,8 +22,12 @@ Number identity_of(Op op, DType dtype) {
   fail<InternalError>("{} has no identity", info_of(op).name);
 }
 
-/// Chan, Golub and LeVeque's merge. The mean is held in two parts, since the difference of two rounded means would
-/// lose what digits data far from zero has.
+/// Max and Min test their first operand for NaN. If that is the later state, a minimum and a maximum of the same
+/// elements share the test.
+bool takes_later_first(Op op) { return op == Op::Max || op == Op::Min; }
+
+/// Chan, Golub and LeVeque's merge. The mean is held in two parts, because for data far from zero the difference of two
+/// rounded means would have few correct digits.
 Values merge_moments(const Values& a, const Values& b) {
   const Value count = a[0] + b[0];
   const Value share = b[0] / at_least(count, 1);
@@ -34,6 +39,25 @@ Values merge_moments(const Values& a, const Values& b) {
 }
 
 }  // namespace
+
+std::optional<Op> single_op_of(const Function& combine) {
+  constexpr std::array kMonoidOps = {Op::Add, Op::Mul, Op::Max, Op::Min, Op::MaxNum, Op::MinNum, Op::And, Op::Or};
+  const size_t size = combine.results.size();
+  if (size == 0) return std::nullopt;
+  const Op op = combine.instructions[combine.results[0]].op;
+  if (std::ranges::count(kMonoidOps, op) == 0) return std::nullopt;
+
+  const auto is_param = [&](int operand, size_t index) {
+    return combine.instructions[operand].op == Op::Param && combine.instructions[operand].immediate == index;
+  };
+  const size_t earlier = takes_later_first(op) ? 1 : 0;
+  for (size_t i = 0; i < size; ++i) {
+    const Instruction& merge = combine.instructions[combine.results[i]];
+    if (merge.op != op || !is_param(merge.slots[earlier], i) || !is_param(merge.slots[1 - earlier], size + i))
+      return std::nullopt;
+  }
+  return op;
+}
 
 void Monoid::verify() const {
   combine.verify();
@@ -85,9 +109,8 @@ Monoid side_by_side(const std::vector<Monoid>& monoids) {
 Monoid op_monoid(Op op, DType dtype, size_t count) {
   return make_monoid(std::vector(count, identity_of(op, dtype)), [&](const Values& a, const Values& b) {
     Values merged;
-    // Max and Min test their first operand for NaN. With the later there, a minimum and a maximum share the test.
-    const bool is_swapped = op == Op::Max || op == Op::Min;
-    for (size_t i = 0; i < count; ++i) merged.push_back(is_swapped ? apply(op, {b[i], a[i]}) : apply(op, {a[i], b[i]}));
+    for (size_t i = 0; i < count; ++i)
+      merged.push_back(takes_later_first(op) ? apply(op, {b[i], a[i]}) : apply(op, {a[i], b[i]}));
     return merged;
   });
 }
@@ -100,7 +123,7 @@ Monoid larger_monoid(DType dtype) {
 Monoid log_sum_exp_monoid(DType dtype) {
   const auto merge = [](const Values& a, const Values& b) {
     const Value takes_b = b[0] > a[0];
-    // Equal infinities have no difference.
+    // Subtracting two equal infinities would give NaN.
     const Value ratio = select(a[0] == b[0], a[0].like(1), apply(Op::ExpNonpositive, {-abs(a[0] - b[0])}));
     return Values{select(takes_b, b[0], a[0]),
                   fma(select(takes_b, a[1], b[1]) + 1, ratio, select(takes_b, b[1], a[1]))};
