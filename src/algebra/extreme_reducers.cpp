@@ -51,7 +51,7 @@ Value step_of(Value earliness) { return cast(~bits_of(earliness) & kStepBits, DT
 
 Reducer extreme_reducer(Op op, DType dtype) {
   Reducer reducer{std::string(info_of(op).name), {dtype}, {}, op_monoid(op, dtype)};
-  add_pass(reducer, leaf_extreme_monoid(op, dtype), element_itself, [&](const Visited& v) {
+  add_pass(reducer, leaf_extreme_monoid(op, dtype), element_itself, [&](const FinishParams& v) {
     return is_float(dtype) ? Values{select(is_nan(v.state[0]), v.state[0].like(kNaN), v.state[0])} : v.state;
   });
   set_single(reducer, [](Value x, Value) { return Values{x}; });
@@ -74,19 +74,19 @@ Reducer arg_extreme_reducer(Op op, DType dtype) {
                   {dtype},
                   {},
                   make_monoid({op_monoid(op, dtype).identity[0], nowhere}, merge)};
-  add_pass(reducer, leaf_extreme_monoid(op, dtype), element_itself, [&](const Visited& v) {
+  add_pass(reducer, leaf_extreme_monoid(op, dtype), element_itself, [&](const FinishParams& v) {
     if (!is_float(dtype)) return v.state;
     return Values{v.state[0], op == Op::Max ? bar_below(v.state[0]) : -bar_below(-v.state[0])};
   });
   add_pass(
       reducer, earliness_monoid(dtype),
-      [&](const Visit& v) {
+      [&](const LiftParams& v) {
         const Value bar = v.carried.back();
         const Value own = earliness(v.step, dtype);
         if (!is_float(dtype)) return Values{select(v.x == bar, own, own.like(0))};
         return Values{select(op == Op::Max ? v.x <= bar : v.x >= bar, own.like(0), own)};
       },
-      [&](const Visited& v) {
+      [&](const FinishParams& v) {
         const Value position = v.first + step_of(v.state[0]) * v.pitch;
         return Values{v.carried[0], select(v.state[0] == 0, v.first.builder->constant(nowhere), position)};
       });

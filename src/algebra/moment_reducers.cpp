@@ -24,19 +24,19 @@ Reducer moments_reducer(DType dtype, bool is_masked) {
   Reducer reducer{"moments", {dtype}, {}, moments_monoid(dtype)};
   add_pass(
       reducer, op_monoid(Op::Add, dtype, is_masked ? 2 : 1),
-      [&](const Visit& v) { return is_masked ? Values{v.x, v.x.like(1)} : Values{v.x}; },
-      [&](const Visited& v) {
+      [&](const LiftParams& v) { return is_masked ? Values{v.x, v.x.like(1)} : Values{v.x}; },
+      [&](const FinishParams& v) {
         const Value count = is_masked ? v.state[1] : cast(v.steps, dtype);
         return Values{count, rough_mean(v.state[0], count)};
       });
   // Deviations from the rough mean sum to its error, which corrects both the mean and the squares.
   add_pass(
       reducer, op_monoid(Op::Add, dtype, 2),
-      [](const Visit& v) {
+      [](const LiftParams& v) {
         const Value deviation = v.x - v.carried[1];
         return Values{deviation, deviation * deviation};
       },
-      [](const Visited& v) { return corrected_moments(v.carried[0], v.carried[1], v.state[0], v.state[1]); });
+      [](const FinishParams& v) { return corrected_moments(v.carried[0], v.carried[1], v.state[0], v.state[1]); });
   set_single(reducer, [](Value x, Value) { return moments_of_one(x); });
   return reducer;
 }
@@ -48,11 +48,11 @@ Reducer integer_moments_reducer(DType element, bool is_masked) {
   Reducer reducer{"integer moments", {element}, {}, moments_monoid(kWide)};
   add_pass(
       reducer, op_monoid(Op::Add, exact, is_masked ? 3 : 2),
-      [&](const Visit& v) {
+      [&](const LiftParams& v) {
         const Value x = cast(v.x, exact);
         return is_masked ? Values{x, x * x, x.like(1)} : Values{x, x * x};
       },
-      [&](const Visited& v) {
+      [&](const FinishParams& v) {
         const Value count = cast(is_masked ? v.state[2] : v.steps, kWide);
         const Value sum = cast(v.state[0], kWide);
         // About a whole number, the deviations are exact too.
@@ -70,19 +70,21 @@ Reducer split_moments_reducer(bool is_masked) {
   // The sums of the parts are exact, and give the integer that is nearest to the mean, in two parts as well.
   add_pass(
       reducer, op_monoid(Op::Add, kWide, is_masked ? 3 : 2),
-      [&](const Visit& v) { return is_masked ? Values{v.x, v.further[0], v.x.like(1)} : Values{v.x, v.further[0]}; },
-      [&](const Visited& v) {
+      [&](const LiftParams& v) {
+        return is_masked ? Values{v.x, v.further[0], v.x.like(1)} : Values{v.x, v.further[0]};
+      },
+      [&](const FinishParams& v) {
         const Value count = is_masked ? v.state[2] : cast(v.steps, kWide);
         const Value high = apply(Op::Round, {rough_mean(v.state[0], count) * 0x1p-32}) * 0x1p32;
         return Values{count, high, apply(Op::Round, {rough_mean((v.state[0] - count * high) + v.state[1], count)})};
       });
   add_pass(
       reducer, op_monoid(Op::Add, kWide, 2),
-      [](const Visit& v) {
+      [](const LiftParams& v) {
         const Value deviation = (v.x - v.carried[1]) + (v.further[0] - v.carried[2]);
         return Values{deviation, deviation * deviation};
       },
-      [](const Visited& v) {
+      [](const FinishParams& v) {
         const Pair mean = nearest_and_rest({v.carried[1], v.carried[2]});
         Values moments = corrected_moments(v.carried[0], mean.high, v.state[0], v.state[1]);
         moments[2] = moments[2] + mean.low;

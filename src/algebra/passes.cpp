@@ -6,15 +6,16 @@ namespace tilefold {
 
 using DTypes = std::vector<DType>;
 
-void add_pass(Reducer& reducer, Monoid monoid, const std::function<Values(const Visit&)>& lift,
-              const std::function<Values(const Visited&)>& finish) {
+void add_pass(Reducer& reducer, Monoid monoid, const std::function<Values(const LiftParams&)>& lift,
+              const std::function<Values(const FinishParams&)>& finish) {
   const DTypes carried = reducer.passes.empty() ? DTypes() : reducer.passes.back().finish.result_dtypes();
   Builder lifting;
-  const Visit visit{lifting.param(reducer.elements[0]), lifting.params(std::span(reducer.elements).subspan(1)),
-                    lifting.param(DType::Int32), lifting.params(carried)};
+  const LiftParams visit{lifting.param(reducer.elements[0]), lifting.params(std::span(reducer.elements).subspan(1)),
+                         lifting.param(DType::Int32), lifting.params(carried)};
   Builder finishing;
-  const Visited visited{finishing.param(DType::Int64), finishing.param(DType::Int64), finishing.param(DType::Int32),
-                        finishing.params(carried), finishing.params(monoid.dtypes())};
+  const FinishParams visited{finishing.param(DType::Int64), finishing.param(DType::Int64),
+                             finishing.param(DType::Int32), finishing.params(carried),
+                             finishing.params(monoid.dtypes())};
   reducer.passes.push_back({lifting.finish(lift(visit)), std::move(monoid), finishing.finish(finish(visited))});
 }
 

@@ -5,19 +5,19 @@
 #include "algebra/reducer.h"
 #include "scalar/builder.h"
 
-// The means to write a reducer, pass by pass.
+// Helpers for writing a reducer, one pass at a time.
 namespace tilefold {
 
 /// The parameters of LeafPass::lift.
-struct Visit {
+struct LiftParams {
   Value x;
-  Values further;  ///< The other scalars of the element.
+  Values further;  ///< The element's scalars after the first, if it has several.
   Value step;
   Values carried;
 };
 
-/// Those of LeafPass::finish.
-struct Visited {
+/// The parameters of LeafPass::finish.
+struct FinishParams {
   Value first;
   Value pitch;
   Value steps;
@@ -25,10 +25,10 @@ struct Visited {
   Values state;
 };
 
-void add_pass(Reducer& reducer, Monoid monoid, const std::function<Values(const Visit&)>& lift,
-              const std::function<Values(const Visited&)>& finish);
+void add_pass(Reducer& reducer, Monoid monoid, const std::function<Values(const LiftParams&)>& lift,
+              const std::function<Values(const FinishParams&)>& finish);
 void set_single(Reducer& reducer, const std::function<Values(Value x, Value position)>& state);
 
-inline Values element_itself(const Visit& v) { return {v.x}; }
+inline Values element_itself(const LiftParams& v) { return {v.x}; }
 
 }  // namespace tilefold

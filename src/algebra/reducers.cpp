@@ -15,8 +15,8 @@ using DTypes = std::vector<DType>;
 Reducer widening_reducer(Op op, DType element, DType leaf, DType total) {
   Reducer reducer{std::string(info_of(op).name), {element}, {}, op_monoid(op, total)};
   add_pass(
-      reducer, op_monoid(op, leaf), [&](const Visit& v) { return Values{cast(v.x, leaf)}; },
-      [&](const Visited& v) { return Values{cast(v.state[0], total)}; });
+      reducer, op_monoid(op, leaf), [&](const LiftParams& v) { return Values{cast(v.x, leaf)}; },
+      [&](const FinishParams& v) { return Values{cast(v.state[0], total)}; });
   set_single(reducer, [&](Value x, Value) { return Values{cast(x, total)}; });
   return reducer;
 }
@@ -30,8 +30,8 @@ Reducer op_reducer(Op op, DType dtype) {
 Reducer product_sum_reducer(DType dtype) {
   Reducer reducer{"add products", {dtype, dtype}, {}, op_monoid(Op::Add, dtype)};
   add_pass(
-      reducer, reducer.monoid, [](const Visit& v) { return Values{v.x * v.further[0]}; },
-      [](const Visited& v) { return v.state; });
+      reducer, reducer.monoid, [](const LiftParams& v) { return Values{v.x * v.further[0]}; },
+      [](const FinishParams& v) { return v.state; });
   reducer.passes[0].fused_step = build_function(DTypes{dtype, dtype, DType::Int32, dtype},
                                                 [](const Values& v) { return Values{fma(v[0], v[1], v[3])}; });
   reducer.single =
@@ -44,8 +44,8 @@ Reducer common_bits_reducer(DType element) {
   Reducer reducer{
       std::string(kCommonBitsName), {element}, {}, side_by_side({op_monoid(Op::And, bits), op_monoid(Op::Or, bits)})};
   add_pass(
-      reducer, reducer.monoid, [&](const Visit& v) { return Values(2, bitcast(v.x, bits)); },
-      [](const Visited& v) { return v.state; });
+      reducer, reducer.monoid, [&](const LiftParams& v) { return Values(2, bitcast(v.x, bits)); },
+      [](const FinishParams& v) { return v.state; });
   set_single(reducer, [&](Value x, Value) { return Values(2, bitcast(x, bits)); });
   reducer.needs_chains = false;
   return reducer;
@@ -65,17 +65,17 @@ Reducer flag_reducer(Op op, int64_t lane_bytes) {
 
 Reducer log_sum_exp_reducer(DType dtype) {
   Reducer reducer{"logsumexp", {dtype}, {}, log_sum_exp_monoid(dtype)};
-  add_pass(reducer, larger_monoid(dtype), element_itself, [](const Visited& v) { return v.state; });
+  add_pass(reducer, larger_monoid(dtype), element_itself, [](const FinishParams& v) { return v.state; });
   // Terms of 1 are counted apart, or they would swallow the small ones.
   const DType count = integer_dtype(true, bytes_of(dtype));
   add_pass(
       reducer, side_by_side({op_monoid(Op::Add, dtype), op_monoid(Op::Add, count)}),
-      [&](const Visit& v) {
+      [&](const LiftParams& v) {
         const Value is_largest = v.x == v.carried[0];
         return Values{select(is_largest, v.x.like(0), apply(Op::ExpNonpositive, {v.x - v.carried[0]})),
                       cast(is_largest, count)};
       },
-      [&](const Visited& v) {
+      [&](const FinishParams& v) {
         return Values{v.carried[0], v.state[0] + cast(cast(v.state[1], DType::Int32) - 1, dtype)};
       });
   set_single(reducer, [](Value x, Value) { return Values{x, select(is_nan(x), x, x.like(0))}; });
@@ -103,10 +103,11 @@ Reducer power_sum_reducer() {
       reducer,
       make_monoid({lowest, lowest},
                   [&](const Values& a, const Values& b) { return Values{larger(a[0], b[0]), larger(a[1], b[1])}; }),
-      [](const Visit& v) { return Values{v.x, v.further[0]}; }, [](const Visited& v) { return v.state; });
+      [](const LiftParams& v) { return Values{v.x, v.further[0]}; }, [](const FinishParams& v) { return v.state; });
   add_pass(
-      reducer, op_monoid(Op::Add, kWide), [&](const Visit& v) { return Values{term(v.x, v.carried[0], v.further[0])}; },
-      [](const Visited& v) { return Values{v.carried[0], v.state[0], v.carried[1]}; });
+      reducer, op_monoid(Op::Add, kWide),
+      [&](const LiftParams& v) { return Values{term(v.x, v.carried[0], v.further[0])}; },
+      [](const FinishParams& v) { return Values{v.carried[0], v.state[0], v.carried[1]}; });
   reducer.single = build_function(DTypes{kWide, kWide, DType::Int64}, [](const Values& v) {
     return Values{v[0], select(is_nan(v[0]), v[0], v[0].like(1)), v[1]};
   });

@@ -12,37 +12,39 @@ Reducer op_reducer(Op op, DType dtype);
 /// Adds the products of pairs of floats, with one rounding for each product and its sum. The state is (sum).
 Reducer product_sum_reducer(DType dtype);
 
-/// Tells whether all elements are equal. The state is (the AND of their bits, the OR of them), which agree only then.
+/// Tells whether all elements are identical. The state is (AND of their bits, OR of their bits), equal only in that
+/// case.
 Reducer common_bits_reducer(DType element);
 inline constexpr std::string_view kCommonBitsName = "common bits";
 
-/// Adds bools or integers exactly within a leaf, in as few bits as that takes. The state is (sum: `total`).
+/// Adds bools or integers exactly within a leaf, in the narrowest dtype that cannot overflow. The state is (sum:
+/// `total`).
 Reducer integer_sum_reducer(DType element, DType total);
 
 /// Counts bools with Add, giving an int64, or folds them with And or Or, giving a uint8. Within a leaf they are held
-/// in `lane_bytes`, which is quickest if that is the size of the values that they were compared from.
+/// in integers of `lane_bytes`. It is fastest to pass the size of the values whose comparison produced the bools.
 Reducer flag_reducer(Op op, int64_t lane_bytes);
 
-/// The state is that of `moments_monoid`.
+/// For a variance. The state is that of `moments_monoid`.
 Reducer moments_reducer(DType dtype, bool is_masked);
 
-/// The same in float64, in one exact pass, for integers of one or two bytes.
+/// The moments of 8- or 16-bit integers, in one exact pass. The state is float64.
 Reducer integer_moments_reducer(DType element, bool is_masked);
 
-/// The same for 64-bit integers, which come as the two parts that `split_integer` gives.
+/// The moments of 64-bit integers. An element is the two float64 parts that `split_integer` returns.
 Reducer split_moments_reducer(bool is_masked);
 
 /// The state is that of `log_sum_exp_monoid`.
 Reducer log_sum_exp_reducer(DType dtype);
 
 /// For a norm of order p, in float64. An element is (key, p), where the key is a magnitude with the sign of p. The
-/// state is (the largest key, the sum of (key / that)^p, p), so no power overflows.
+/// state is (the largest key, the sum of (key / largest key)^p, p), so no power overflows.
 Reducer power_sum_reducer();
 
-/// Its elements are states of the monoid.
+/// Folds elements that are already states of the monoid.
 Reducer monoid_reducer(std::string name, const Monoid& monoid);
 
-/// What `op_reducer` gives for Max and Min.
+/// The reducer that `op_reducer` returns for Max and Min.
 Reducer extreme_reducer(Op op, DType dtype);
 
 /// Finds the first Max or Min; a NaN beats any number. The state is (value, position: int64), with the highest int64

@@ -11,13 +11,16 @@
 namespace tilefold {
 
 /// How elements become running results. The axis is cut into short *intervals*. Within one, elements are states of
-/// `monoid`, which combines them into prefixes; all that came before it is in the *carry*. The split keeps the work per
-/// element cheap while the carry is wide or compensated.
+/// `monoid`, which combines them into prefixes; the *carry* summarises all earlier intervals. The split keeps the work
+/// per element cheap even if the carry is wide or compensated.
+///
+/// For a cumulative sum of [1, 2, 3, 4] in intervals of two, the prefixes are [1, 3] and [3, 7]. `advance` takes the
+/// carry from 0 to 3 between the intervals, and `finish` adds the carry to each prefix, giving [1, 3, 6, 10].
 struct Scanner {
   std::vector<DType> carry_dtypes() const { return advance.result_dtypes(); }
-  /// For a back end whose intervals have thousands of elements.
+  /// The monoid for a back end whose intervals have thousands of elements.
   Monoid long_monoid() const { return {monoid.identity, long_combine ? *long_combine : monoid.combine}; }
-  /// Roughly, in additions for each element.
+  /// An estimate of the time per element, where an addition costs 1.
   int64_t cost() const { return 2 * monoid.combine.cost() + finish.cost(); }
   /// Throws an InternalError unless all the functions fit together.
   void verify() const;
@@ -25,19 +28,20 @@ struct Scanner {
 
   std::string name;
   Monoid monoid;
-  std::vector<Number> fresh;  ///< The carry of no elements.
+  std::vector<Number> fresh;  ///< The initial carry.
   Function advance;           ///< (carry, an interval's last prefix) -> carry
   Function finish;            ///< (carry, prefix) -> results
-  /// Regrouping would change more than the rounding, so every element is an interval by itself.
+  /// True if reassociating would change more than the rounding. Every element is then an interval by itself.
   bool is_sequential = false;
-  /// A prefix of more elements might overflow.
+  /// The maximum length of an interval. A longer prefix might overflow.
   int64_t longest_interval = std::numeric_limits<int64_t>::max();
-  /// Takes the place of the monoid's, if over such lengths that needs guards which short intervals should not pay for.
+  /// Replaces `monoid.combine` in long intervals. It guards against overflow and underflow, at a cost that short
+  /// intervals need not pay.
   std::optional<Function> long_combine = {};
 };
 
-/// Limits a scan to the `length` elements that end `lead` after each result's position. Its scanner's results are a
-/// state of its monoid.
+/// Turns a scan into a moving window: result i covers the `length` elements that end at i + `lead`. The scanner's
+/// results must be a state of its monoid.
 struct Window {
   auto operator<=>(const Window&) const = default;
   std::string to_string() const;
@@ -46,20 +50,20 @@ struct Window {
   int64_t lead = 0;
 };
 
-/// The carry and the results are states of the monoid too.
+/// The simplest scanner: its carry and its results are states of the monoid too.
 Scanner monoid_scanner(std::string name, const Monoid& monoid);
 
 /// The carry is a state of `wide`, which is the same monoid in wider dtypes.
 Scanner widening_scanner(std::string name, const Monoid& monoid, const Monoid& wide);
 
-/// Takes elements from the last to the first, to the same effect. A scanner that does not commute must be a monoid's
-/// own.
+/// A scanner that gives the same total when it is fed the elements in reverse order. If the monoid is not commutative,
+/// `scanner` must be a `monoid_scanner`.
 Scanner mirrored(const Scanner& scanner);
 
-/// Takes one more element, a signed integer. Where that is not 0, all before it is forgotten.
+/// A segmented scan. Each element has one more scalar, a signed integer, and the scan restarts where that is not 0.
 Scanner segmented(const Scanner& scanner);
 
-/// Several scanners as one, with their elements, carries and results end to end.
+/// Several scanners as one. Its elements, carries and results are the concatenations of theirs.
 Scanner side_by_side(std::span<const Scanner> scanners);
 
 }  // namespace tilefold

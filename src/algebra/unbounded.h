@@ -8,8 +8,10 @@
 #include "algebra/scanner.h"
 #include "scalar/builder.h"
 
-// Floats with the digits of their dtype, and an int64 for an exponent. Each operation rounds as the plain one does, so
-// the two give the same bits wherever the plain one neither overflows nor underflows. It costs about twenty of those.
+// Floats that cannot overflow or underflow: a significand of the usual precision, with a separate int64 exponent. For
+// example, the float32 product 2^100 * 2^100 becomes (1.0, 200) instead of infinity. Each operation rounds as the
+// ordinary one does, so both give the same bits wherever the ordinary one stays in range. It is about twenty times as
+// slow.
 
 namespace tilefold {
 
@@ -23,21 +25,21 @@ struct Unbounded {
 /// Whether the dtype has an unbounded form.
 constexpr bool has_unbounded_form(DType dtype) { return dtype == DType::Float32 || dtype == DType::Float64; }
 
-/// Any float times two to the power of a signed integer.
+/// x * 2^exponent, for any float `x` and any signed integer `exponent`.
 Unbounded unbounded(Value x, Value exponent);
 
-/// `x` times two to the power of `exponent`, which is 0 unless `x` is normal. It rounds once.
+/// x * 2^exponent as an ordinary float, rounded once. `exponent` must be 0 unless `x` is normal.
 Value scaled(Value x, Value exponent);
 Value rounded(const Unbounded& x);
 
-/// Inlines a function, with unbounded arithmetic in place of its float arithmetic. Maths functions stay plain.
+/// Inlines a function, with unbounded arithmetic in place of its float arithmetic. Maths functions are unchanged.
 std::vector<Unbounded> call_unbounded(Builder& builder, const Function& function, std::span<const Unbounded> arguments);
 
-/// Each float as its value and its exponent, and other scalars as they are. The reducers and scanners below take
-/// their elements, and hold their states, in this form.
+/// Flattens each float into (significand, exponent), and leaves other scalars as they are. The reducers and scanners
+/// below take their elements, and hold their states, in this form.
 Values unpacked(std::span<const Unbounded> scalars);
 std::vector<DType> unpacked_dtypes(const std::vector<DType>& dtypes);
-/// The reverse, for scalars of these dtypes.
+/// The inverse of `unpacked`. `dtypes` are those of the original scalars.
 std::vector<Unbounded> packed(const Values& parts, const std::vector<DType>& dtypes);
 
 Reducer unbounded(const Reducer& reducer);

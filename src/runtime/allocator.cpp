@@ -91,7 +91,7 @@ void* obtain_mapping(int64_t bytes) {
 
 /// On Zen 3, two streams of stores past the cache that keep the same offset in their pages take up to ten times as
 /// long, if a stream of loads trails them by a few lines. This gives sixteen offsets, the first of them far apart.
-int64_t stagger_of(int64_t place) { return place * 1280 % 4096; }
+int64_t offset_in_page(int64_t stagger) { return stagger * 1280 % 4096; }
 
 bool can_map(int64_t bytes) {
   void* const mapped = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -116,7 +116,7 @@ bool never_overcommits() {
 
 }  // namespace
 
-std::shared_ptr<void> allocate(int64_t bytes, int64_t place) {
+std::shared_ptr<void> allocate(int64_t bytes, int64_t stagger) {
   if (bytes < kLargeAllocationBytes) {
     // glibc's aligned_alloc leaves slivers beside each block, which keep freed ones from merging, and the heap grows.
     auto* const block = static_cast<std::byte*>(std::malloc(ceil_align(bytes, kCacheLineBytes) + kCacheLineBytes));
@@ -128,7 +128,7 @@ std::shared_ptr<void> allocate(int64_t bytes, int64_t place) {
   const int64_t mapped_bytes = ceil_align(bytes, kHugePageBytes) + kTailBytes;
   void* const address = obtain_mapping(mapped_bytes);
   if (address == nullptr) refuse(bytes);
-  return {static_cast<std::byte*>(address) + stagger_of(place), [address, mapped_bytes](void*) {
+  return {static_cast<std::byte*>(address) + offset_in_page(stagger), [address, mapped_bytes](void*) {
             const auto guard = lock(Shared::Allocator);
             process_wide<Spares>().give({address, mapped_bytes});
           }};

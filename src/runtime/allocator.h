@@ -9,11 +9,11 @@ namespace tilefold {
 /// filling it.
 inline constexpr int64_t kLargeAllocationBytes = int64_t{2} << 20;
 
-/// Uninitialised memory on a cache-line boundary. Throws a MemoryError. Arrays that are written together should differ
-/// in `place`, which staggers large ones within a page.
-std::shared_ptr<void> allocate(int64_t bytes, int64_t place = 0);
+/// Uninitialised memory on a cache-line boundary. Throws a MemoryError. Give arrays that are written together different
+/// values of `stagger`: large ones then start at different offsets within a page, and do not compete for cache sets.
+std::shared_ptr<void> allocate(int64_t bytes, int64_t stagger = 0);
 
-/// Whether the system would grant so many more bytes now. It takes two system calls, and touches no memory.
+/// Whether the system would grant this many more bytes now. It takes two system calls, and touches no memory.
 bool has_room_for(int64_t bytes);
 
 /// Whether even a small allocation may fail, as it may under `ulimit -v` or `-d`, or without overcommit.

@@ -12,7 +12,7 @@ namespace tilefold {
 /// should go on, which is how Ctrl-C ends a call.
 class Caller {
  public:
-  /// The first check waits for the usual interval, unless it `is_due` at the first poll.
+  /// With `is_due`, the first poll runs `check`. Otherwise the first check waits for the usual interval.
   explicit Caller(bool is_due);
   Caller(const Caller&) = delete;
   Caller& operator=(const Caller&) = delete;
@@ -20,7 +20,7 @@ class Caller {
 
   /// Throws once the call has been stopped. Any thread may poll, but only the one that made the Caller runs `check`.
   void poll();
-  /// Makes every later poll throw `reason`, unless there was an earlier one.
+  /// Makes every later poll throw `reason`, unless the call was already stopped.
   void stop(std::exception_ptr reason);
   void throw_if_stopped() const {
     if (state_.load(std::memory_order_acquire) == State::Stopped) std::rethrow_exception(reason_);
@@ -39,7 +39,7 @@ class Caller {
   std::exception_ptr reason_;
 };
 
-/// On whose behalf a thread works. The pool's threads take it over from the thread whose tasks they run.
+/// The call that a thread is working for. The pool's threads inherit it from the thread that submitted their tasks.
 struct CallContext {
   static CallContext& current() {
     static constinit thread_local CallContext context;
@@ -71,11 +71,11 @@ inline void poll_caller() {
 /// Runs work that takes milliseconds at least, such as a compilation, with no lock held.
 void run_slow_work(const std::function<void()>& work);
 
-/// Runs work that cannot poll on a thread of its own, and polls meanwhile. If the call is stopped, the work goes on
-/// alone, so it must own all that it uses.
+/// Runs work that cannot poll on a thread of its own, and polls meanwhile. If the call is stopped, the work
+/// continues in the background, so it must own everything that it uses.
 void run_abandonable(std::function<void()> work);
 
-/// Lets a binding wrap all such work. Python's releases the GIL around it.
+/// Installs a function that `run_slow_work` runs its work through. The Python binding uses it to release the GIL.
 void wrap_slow_work(void (*wrapper)(const std::function<void()>&));
 
 }  // namespace tilefold

@@ -58,9 +58,9 @@ constinit std::atomic<int64_t> disk_hits = 0;
 }  // namespace
 
 DiskCache DiskCache::from_environment() {
-  const int64_t most_bytes =
-      count_from_environment("TILEFOLD_CACHE_MIB", int64_t{1} << 20).value_or(kDefaultBytes >> 20) << 20;
-  return DiskCache(directory_from_environment(), most_bytes);
+  const int64_t max_bytes = count_from_environment("TILEFOLD_CACHE_MIB", int64_t{1} << 20).value_or(kDefaultBytes >> 20)
+                            << 20;
+  return DiskCache(directory_from_environment(), max_bytes);
 }
 
 bool DiskCache::is_usable() const {
@@ -98,7 +98,7 @@ void DiskCache::store(std::string_view key, std::string_view contents) const {
   const bool is_written = write(descriptor, entry.data(), entry.size()) == std::ssize(entry);
   if (close(descriptor) != 0 || !is_written || rename(draft.c_str(), path_of(key).c_str()) != 0) unlink(draft.c_str());
   unmeasured_bytes += std::ssize(entry);
-  if (unmeasured_bytes > most_bytes_ / 8) trim();
+  if (unmeasured_bytes > max_bytes_ / 8) trim();
 }
 
 /// Leaves room for what may be stored before the next time. The drafts of killed processes grow old too.
@@ -120,7 +120,7 @@ void DiskCache::trim() const {
   std::ranges::sort(entries, std::greater(), &Entry::used);
   for (int64_t total = 0; const Entry& entry : entries) {
     total += entry.bytes;
-    if (total > most_bytes_ - most_bytes_ / 8) unlink(entry.path.c_str());
+    if (total > max_bytes_ - max_bytes_ / 8) unlink(entry.path.c_str());
   }
 }
 

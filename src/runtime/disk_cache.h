@@ -11,8 +11,8 @@
 namespace tilefold {
 
 /// Byte strings kept in files between processes. It never fails: an entry that is missing, damaged or open to
-/// another user's writes is a miss, and one that cannot be written is dropped. So are those that were used longest ago,
-/// when it has outgrown its size.
+/// another user's writes is a miss, and one that cannot be written is dropped. When the cache outgrows its size, the
+/// least recently used entries are removed.
 class DiskCache {
  public:
   static constexpr int64_t kDefaultBytes = int64_t{256} << 20;
@@ -21,8 +21,8 @@ class DiskCache {
   static DiskCache from_environment();
 
   /// With an empty path nothing is kept.
-  explicit DiskCache(std::filesystem::path directory, int64_t most_bytes = kDefaultBytes)
-      : directory_(std::move(directory)), most_bytes_(most_bytes) {}
+  explicit DiskCache(std::filesystem::path directory, int64_t max_bytes = kDefaultBytes)
+      : directory_(std::move(directory)), max_bytes_(max_bytes) {}
 
   std::optional<std::string> load(std::string_view key) const;
   void store(std::string_view key, std::string_view contents) const;
@@ -38,13 +38,13 @@ class DiskCache {
   void trim() const;
 
   std::filesystem::path directory_;
-  int64_t most_bytes_;
+  int64_t max_bytes_;
 };
 
-/// From the environment's disk cache, or else newly compiled and stored there.
+/// Returns the code for `key` from the default disk cache. On a miss, compiles it and stores it there.
 std::string code_from_disk_or(std::string_view key, const std::function<std::string()>& compile);
 
-/// How often that has done either in this process.
+/// How often `code_from_disk_or` has compiled, and how often it has hit, in this process.
 struct CodeCounts {
   int64_t compilations = 0;
   int64_t disk_hits = 0;

@@ -10,10 +10,10 @@ namespace tilefold {
 
 std::string read_file(const std::filesystem::path& path);
 
-/// Makes the folders that it needs. The file is afterwards either as it was or whole.
+/// Creates missing folders. The write is atomic: afterwards the file is either unchanged or complete.
 void write_file(const std::filesystem::path& path, std::string_view contents);
 
-/// A new directory, private to the user, that is removed with all it holds.
+/// A new directory, private to the user, that the destructor removes with its contents.
 class TemporaryDirectory {
  public:
   TemporaryDirectory();

@@ -44,10 +44,10 @@ class DefaultFloatMode {
 
 struct RangeFlags {
   bool has_overflowed = false;
-  bool has_underflowed = false;  ///< And lost digits by it.
+  bool has_underflowed = false;  ///< Set only if the tiny result was also inexact.
 };
 
-/// What arithmetic on this thread has done since the last call.
+/// Reads and clears this thread's floating-point overflow and underflow flags.
 inline RangeFlags take_range_flags() {
 #if defined(__x86_64__)
   constexpr unsigned kRangeFlags = _MM_EXCEPT_OVERFLOW | _MM_EXCEPT_UNDERFLOW;

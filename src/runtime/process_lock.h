@@ -5,7 +5,7 @@
 
 namespace tilefold {
 
-/// The state that all threads share. A thread that holds one lock may take only later ones.
+/// The pieces of process-wide state, each with its own lock. A thread that holds one lock may take only later ones.
 enum class Shared : uint8_t { Options, Plans, Driver, Compiler, Code, Jit, Allocator };
 
 /// Locks the state. `fork` takes every such lock first, so a child never inherits state that is half changed.

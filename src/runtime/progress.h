@@ -5,16 +5,16 @@
 
 namespace tilefold {
 
-/// How far a call has come, for another thread to show. A call is a row of steps, each of equal tasks.
+/// The progress of a call, for another thread to display. A call is a sequence of steps, each made of equal tasks.
 class Progress {
  public:
-  /// The one that follows this thread's calls, if any.
+  /// The Progress that this thread's calls report to, or null.
   static Progress*& watching() {
     static constinit thread_local Progress* progress = nullptr;
     return progress;
   }
 
-  /// The parts of the whole that are done when the step starts, and when it ends.
+  /// `from` and `to` are the fractions of the call that are done when the step starts and when it ends.
   void begin_step(double from, double to) {
     done_ = from;
     step_ = to - from;

@@ -9,10 +9,10 @@
 
 namespace tilefold {
 
-/// Belongs to the calling thread until it asks again, or its ScratchUse ends.
+/// The calling thread's scratch. It stays valid until the thread calls this again, or its ScratchUse ends.
 std::byte* thread_scratch(int64_t bytes);
 
-/// The same for work that may call back into the library, or keep the memory. The thread reuses it once it is dropped.
+/// Scratch for work that may call back into the library, or keep the memory. It is reused once the pointer is released.
 std::shared_ptr<void> lend_scratch(int64_t bytes);
 
 /// While one lives, `release_scratch` leaves this thread's scratch alone. They may nest.
@@ -30,7 +30,7 @@ class ScratchUse {
 /// Runs work that may call the library, while this thread's scratch holds values that are still needed.
 void with_scratch_set_aside(const std::function<void()>& work);
 
-/// Frees the scratch of every thread. One that is in a call frees its own when that ends.
+/// Frees the scratch of every thread. A thread that is in a call frees its own when the call ends.
 void release_scratch();
 
 }  // namespace tilefold

@@ -10,7 +10,7 @@
 
 namespace tilefold {
 
-/// For a loop that spins.
+/// Tells the processor that this is a spin loop.
 inline void pause_briefly() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -24,14 +24,14 @@ struct OpenMpTeam {
   int (*thread_number)() = nullptr;  // omp_get_thread_num
 };
 
-/// Until it is given an empty one, the calling thread's loops run on this team in place of the pool's workers.
+/// Runs the calling thread's parallel loops on this team instead of the pool's workers. An empty team undoes that.
 void borrow_team(OpenMpTeam team);
 
 /// Makes glibc allocate this thread's thread-local data, ours and that of C++ exceptions. It would otherwise do so at
 /// the first use, perhaps to throw a MemoryError, and it ends the process if that fails.
 void prepare_thread();
 
-/// Starts the workers that a loop on so many threads would, and returns once they hold all the memory that they need.
+/// Starts enough workers for a loop on `threads` threads, and returns once they have allocated their own memory.
 void start_workers(int64_t threads);
 
 void run_on_pool(int64_t tasks, int64_t threads, const std::function<void(int64_t)>& task);
@@ -41,7 +41,7 @@ void run_watched(int64_t tasks, int64_t threads, const std::function<void(int64_
 /// Calls `task(i)` for every i below `tasks`, in the default floating-point mode, on up to `threads` threads of which
 /// the caller is one. A call that finds the pool busy, whether nested or from another thread, does all its tasks
 /// itself. The first exception that a task throws reaches the caller, and no task starts after it. The Caller is
-/// polled between tasks, so only a task that may be long need do that itself.
+/// polled between tasks, so only a long task needs to poll it too.
 template <class Task>
 void parallel_for(int64_t tasks, int64_t threads, const Task& task) {
   const DefaultFloatMode mode;

@@ -18,7 +18,7 @@ class Builder;
 struct Value {
   /// A constant of this value's dtype.
   Value like(double constant) const;
-  /// The number, if it depends on no parameter.
+  /// The value as a number, if it is a constant.
   std::optional<Number> constant() const;
 
   Builder* builder = nullptr;
@@ -27,7 +27,13 @@ struct Value {
 };
 using Values = std::vector<Value>;
 
-/// Builds a Function. As it goes it checks types, shares equal instructions, and computes what is constant.
+/// Builds a Function. It checks types, shares common subexpressions and folds constants as instructions are added, and
+/// `finish` removes dead code. For example, with a float32 `x`, `(x + 2) * (x + 2)` becomes
+///
+///     %0: float32 = param 0
+///     %1: float32 = constant 2
+///     %2: float32 = add %0, %1
+///     %3: float32 = mul %2, %2
 class Builder {
  public:
   Builder() = default;
@@ -44,7 +50,8 @@ class Builder {
   Value apply(Op op, std::span<const Value> operands, DType given = DType::Bool);
   /// Inlines a function.
   Values call(const Function& function, std::span<const Value> arguments);
-  /// The same, but gives the value of every instruction. Those in `replacements` take the value given there.
+  /// Inlines a function, and returns the value of each of its instructions. An instruction whose index is in
+  /// `replacements` is not inlined, and has that value instead.
   Values replay(const Function& function, std::span<const Value> arguments,
                 const std::map<int, Value>& replacements = {});
 
@@ -63,11 +70,11 @@ class Builder {
 /// The function that `body` computes from parameters of these dtypes.
 Function build_function(std::span<const DType> params, const std::function<Values(const Values&)>& body);
 
-/// The function's results, given the value of each of its instructions.
+/// Picks the function's results out of the values that `Builder::replay` returned.
 Values results_among(const Values& values, const Function& function);
 
 Value apply(Op op, std::initializer_list<Value> operands);
-/// Any dtype to any other, with a single rounding.
+/// Converts between any two dtypes, rounding only once.
 Value cast(Value x, DType to);
 Value bitcast(Value x, DType to);
 /// Constant false for dtypes that have no NaN.
@@ -105,7 +112,7 @@ inline Value abs(Value x) { return apply(Op::Abs, {x}); }
 inline Value sqrt(Value x) { return apply(Op::Sqrt, {x}); }
 inline Value fma(Value a, Value b, Value c) { return apply(Op::Fma, {a, b, c}); }
 inline Value select(Value condition, Value a, Value b) { return apply(Op::Select, {condition, a, b}); }
-/// `x`, or the bound where it lies beyond that. A NaN stays.
+/// These clamp `x` on one side. A NaN is passed through.
 inline Value at_least(Value x, double floor) { return select(x < floor, x.like(floor), x); }
 inline Value at_most(Value x, double ceiling) { return select(x > ceiling, x.like(ceiling), x); }
 

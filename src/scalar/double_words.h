@@ -4,7 +4,7 @@
 
 namespace tilefold {
 
-/// A 64-bit integer as two uint32.
+/// A 64-bit integer held in two uint32 values, for targets that have only 32-bit arithmetic.
 struct DoubleWord {
   Value low;
   Value high;
@@ -18,11 +18,11 @@ DoubleWord select(Value condition, const DoubleWord& a, const DoubleWord& b);
 Value are_equal(const DoubleWord& a, const DoubleWord& b);
 Value is_less(const DoubleWord& a, const DoubleWord& b, bool is_signed);
 
-/// For a uint32, without casting one.
+/// Converts a uint32 to float32, for targets that can only convert signed integers.
 Value unsigned_to_float(Value x);
-/// Exact below 2^24, rounded once below 2^32, and within one ULP beyond.
+/// Converts to float32. The result is exact below 2^24, rounded once below 2^32, and within one ULP beyond.
 Value to_float(const DoubleWord& x, bool is_signed);
-/// As Number::cast from float32.
+/// Converts from float32, saturating as Number::cast does.
 DoubleWord from_float(Value x, bool is_signed);
 
 }  // namespace tilefold

@@ -10,7 +10,7 @@ namespace tilefold {
 
 using Numbers = std::vector<Number>;
 
-/// The definition of every Op but Param. Operands past its arity are ignored.
+/// Computes one instruction. This defines the meaning of every Op but Param. Operands past its arity are ignored.
 Number evaluate(const Instruction& instruction, const std::array<Number, 3>& operands);
 
 /// Runs a function on one set of arguments.

@@ -2,7 +2,7 @@
 
 #include "scalar/builder.h"
 
-/// The exponential and the logarithm, and the functions that are made of them, without a branch or a table.
+/// The exponential, the logarithm and the functions built on them. None uses a branch or a lookup table.
 namespace tilefold::maths {
 
 Value exp(Value x);
@@ -14,7 +14,7 @@ Value log2(Value x);
 Value log10(Value x);
 Value log1p(Value x);
 Value pow(Value x, Value y);
-/// For a processor without float64, in which `pow` of float32 works.
+/// `pow` computes float32 powers in float64. This version is for processors that have no float64.
 Value pow_in_own_dtype(Value x, Value y);
 Value tanh(Value x);
 Value erf(Value x);

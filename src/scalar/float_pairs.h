@@ -7,23 +7,23 @@
 
 namespace tilefold {
 
-/// Exactly what rounding took from `sum = a + b`: Knuth's two-sum.
+/// The exact rounding error of `sum = a + b`, by Knuth's two-sum.
 Value sum_error(Value a, Value b, Value sum);
 
-/// The same sum as its rounded value, and what that misses.
+/// Renormalises a pair: `high` becomes the rounded sum, and `low` its rounding error.
 Pair nearest_and_rest(const Pair& x);
 
-/// A 64-bit integer as two float64 that add up to it exactly: a multiple of 2^32, and a whole number below that.
+/// Splits a 64-bit integer into two float64 that add up to it exactly: a multiple of 2^32, and the remainder.
 Pair split_integer(Value x);
 
-/// A float64 with the lower half of its digits cleared.
+/// Clears the lower half of a float64's significand.
 Value leading_digits(Value x);
 
-/// A sum in two parts, divided by a count. It is exact if the quotient can be.
+/// Divides a pair by a count. The result is exact if the quotient is representable.
 Value mean_of(const Pair& sum, Value count);
 
-/// Arithmetic with twice the digits and the same range. `high` is always the pair's value, rounded. Nothing for an
-/// operation that has no such form.
+/// Double-word arithmetic: twice the precision, in the same range. In the result, `high` is the pair's value rounded.
+/// Returns nothing unless `op` is Neg, Add, Sub, Mul, Div or Fma.
 std::optional<Pair> apply_to_pairs(Op op, std::span<const Pair> x);
 
 }  // namespace tilefold

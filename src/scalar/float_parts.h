@@ -23,7 +23,7 @@ inline Value sign_bit(Value x) { return bits_of(x) & bits_of(x.like(-0.0)); }
 inline Value is_negative(Value x) { return bitcast(x, integer_dtype(true, bytes_of(x.dtype))) < 0; }
 inline Value copy_sign(Value size, Value sign) { return bitcast(bits_of(abs(size)) | sign_bit(sign), size.dtype); }
 
-/// The coefficients are those for float32, then for float64, with the constant term first.
+/// Horner's rule, with the `narrow` coefficients for float32 and the `wide` ones for float64. The constant comes first.
 inline Value polynomial(Value x, std::span<const double> narrow, std::span<const double> wide, double scale = 1) {
   const std::span<const double> coefficients = x.dtype == DType::Float64 ? wide : narrow;
   Value sum = x.like(scale * coefficients.back());
@@ -31,13 +31,13 @@ inline Value polynomial(Value x, std::span<const double> narrow, std::span<const
   return sum;
 }
 
-/// A number held as an unrounded sum, for twice the digits.
+/// A number held as the unevaluated sum of two floats, which doubles its precision.
 struct Pair {
   Value high;
   Value low;
 };
 
-/// `large` must be a whole multiple of the last place of `small`, as it is if it is the larger.
+/// Dekker's fast two-sum. `large` must be a multiple of the ULP of `small`, which holds if its magnitude is the larger.
 inline Pair exact_sum(Value large, Value small) {
   const Value sum = large + small;
   return {sum, (large - sum) + small};
@@ -53,9 +53,9 @@ inline Pair product(Value a, const Pair& b) {
   return {high, fma(a, b.low, fma(a, b.high, -high))};
 }
 
-/// A real number as a sum of ever smaller doubles.
+/// A constant such as pi to more than float64's precision, as a sum of terms of decreasing magnitude.
 struct LongConstant {
-  /// Term `index` of the like sum in the dtype of `like`.
+  /// Term `index` of the constant, when it is split into terms of the dtype of `like`.
   Value part(Value like, int index) const {
     if (like.dtype == DType::Float64) return like.like(terms[index]);
     double rest = terms[0];

@@ -22,11 +22,11 @@ bool Function::reads(int64_t param) const {
   });
 }
 
-Function Function::with_results(const std::vector<int64_t>& places) const {
+Function Function::with_results(const std::vector<int64_t>& indices) const {
   Builder builder;
   const Values all = builder.call(*this, builder.params(params));
   Values kept;
-  for (const int64_t place : places) kept.push_back(all[place]);
+  for (const int64_t index : indices) kept.push_back(all[index]);
   return builder.finish(kept);
 }
 

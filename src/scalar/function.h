@@ -18,7 +18,7 @@ struct Instruction {
 
   Op op = Op::Constant;
   DType dtype = DType::Bool;
-  std::array<int, 3> slots = {};  ///< Earlier instructions; the operation's arity says how many count.
+  std::array<int, 3> slots = {};  ///< The operands, as indices of earlier instructions. Unused slots are 0.
   uint64_t immediate = 0;         ///< A Param's position or a Constant's bits.
 };
 
@@ -28,9 +28,9 @@ struct Function {
   std::vector<DType> result_dtypes() const;
   /// Whether any result depends on the parameter.
   bool reads(int64_t param) const;
-  /// The same parameters, only these of the results, and only the instructions that they need.
-  Function with_results(const std::vector<int64_t>& places) const;
-  /// Roughly, in additions.
+  /// A copy that computes only the results with these indices. It keeps all the parameters.
+  Function with_results(const std::vector<int64_t>& indices) const;
+  /// An estimate of the time that it takes, where an addition costs 1.
   int64_t cost() const;
   /// Throws an InternalError unless every operand is defined before its use and every type rule holds.
   void verify() const;

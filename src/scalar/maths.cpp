@@ -22,7 +22,7 @@ Values usual_fmod(Value x, Value y) {
 }
 
 /// Long division. Each step takes off multiples of the divisor, scaled to 21 bits below what is left.
-Value fmod_in_words(Value x, Value y) {
+Value fmod_in_32_bits(Value x, Value y) {
   constexpr int kSteps = 14;
   constexpr double kMinNormal = 0x1p-126;
   const Value b = abs(y);
@@ -68,13 +68,13 @@ Expansion expand(Op op, DType dtype) {
 
 }  // namespace
 
-Function expansion_in_words(Op op) {
+Function expansion_in_32_bits(Op op) {
   return build_function(std::vector(info_of(op).arity, DType::Float32), [&](const Values& v) -> Values {
-    if (op == Op::Fmod) return {fmod_in_words(v[0], v[1])};
+    if (op == Op::Fmod) return {fmod_in_32_bits(v[0], v[1])};
     if (op == Op::Pow) return {maths::pow_in_own_dtype(v[0], v[1])};
     Values usual = v[0].builder->call(expansion_of(op, DType::Float32).usual, v);
     if (op != Op::Sin && op != Op::Cos) return usual;
-    return {select(usual[1], maths::sin_of_huge_in_words(v[0], op == Op::Cos ? 1 : 0), usual[0])};
+    return {select(usual[1], maths::sin_of_huge_in_32_bits(v[0], op == Op::Cos ? 1 : 0), usual[0])};
   });
 }
 

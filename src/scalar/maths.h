@@ -6,18 +6,21 @@
 
 namespace tilefold {
 
-/// A maths function spelled out in plain operations, so that it has the same bits on every processor.
+/// A maths function expanded into basic operations, so that its result has the same bits on every processor. For
+/// example, `sin` has a `usual` function that returns (sine, whether |x| is too large for its argument reduction), and
+/// a slower `rare` function for those large arguments.
 struct Expansion {
-  /// Gives the result and, if there is a `rare` function, whether that one must give it instead.
+  /// Returns the result and, if there is a `rare` function, a bool that says to use that function instead.
   Function usual;
-  /// For arguments so unusual that vectors should not pay for them.
+  /// The slow path. Back ends call it only when some lane needs it.
   std::optional<Function> rare = {};
 };
 
-/// For an operation from Fmod on, and float32 or float64. docs/accuracy.md has the bounds on the errors.
+/// `op` is Fmod or a later Op, and `dtype` is float32 or float64. docs/accuracy.md has the error bounds.
 const Expansion& expansion_of(Op op, DType dtype);
 
-/// For float32 on a processor that has neither branches nor anything wider.
-Function expansion_in_words(Op op);
+/// The float32 expansion as one function, for a processor that has neither branches nor 64-bit types.
+Function expansion_in_32_bits(Op op);
+inline Function expansion_in_words(Op op) { return expansion_in_32_bits(op); }
 
 }  // namespace tilefold

@@ -7,7 +7,7 @@
 
 namespace tilefold {
 
-/// One value of any dtype, held as its bits with zeros above them.
+/// One value of any dtype, held as its bits, zero-extended to 64.
 struct Number {
   /// These convert as a cast does: floats round to nearest even, integers wrap, and a float that an integer dtype
   /// cannot hold saturates, NaN becoming 0.
@@ -35,7 +35,7 @@ struct Number {
   uint64_t bits = 0;
 };
 
-/// An int64, uint64 or float64.
+/// The result is an int64, a uint64 or a float64.
 Number number_of(const Scalar& scalar);
 
 }  // namespace tilefold

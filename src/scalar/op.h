@@ -20,11 +20,11 @@ enum class Op : uint8_t {
   Sub,
   Mul,
   Div,     ///< Integers round towards zero, and give 0 for a divisor of 0.
-  Rem,     ///< What a division that rounds towards zero leaves, exactly. Integers give 0 for a divisor of 0.
+  Rem,     ///< The exact remainder of a division that rounds towards zero. Integers give 0 for a divisor of 0.
   Fma,     ///< a * b + c, rounded once.
-  Max,     ///< A NaN in either operand gives NaN. Of two equals, the second.
+  Max,     ///< A NaN in either operand gives NaN. If they compare equal, gives the second.
   Min,     ///< Likewise.
-  MaxNum,  ///< Gives NaN only if both operands are NaN. Of two equals, the first.
+  MaxNum,  ///< Gives NaN only if both operands are NaN. If they compare equal, gives the first.
   MinNum,  ///< Likewise.
   Neg,
   Abs,
@@ -38,14 +38,14 @@ enum class Op : uint8_t {
   Xor,
   Not,
   ShiftLeft,   ///< By less than the dtype's width.
-  ShiftRight,  ///< Likewise. It keeps the sign.
+  ShiftRight,  ///< Likewise. It is an arithmetic shift for signed dtypes.
   Eq,
   Ne,
   Lt,
   Le,
   Select,
-  // The maths functions, which maths.h spells out in the operations above.
-  Fmod,  ///< The value of Rem, at the speed of vectors.
+  // The maths functions, which maths.h expands into the operations above.
+  Fmod,  ///< The same result as Rem, from an expansion that vectorises.
   Exp,
   Exp2,
   Expm1,
@@ -59,7 +59,7 @@ enum class Op : uint8_t {
   Tanh,
   Erf,
   Sigmoid,
-  ExpNonpositive,  ///< The bits of Exp in fewer steps, for an operand that cannot be positive.
+  ExpNonpositive,  ///< The same result as Exp in fewer instructions. The operand must not be positive.
 };
 
 /// The dtypes that an operation computes on.
@@ -67,10 +67,10 @@ enum class Takes : uint8_t { Any, Numbers, Floats, Bits, Integers };
 
 /// How operand dtypes decide the result's.
 enum class TypeRule : uint8_t {
-  Given,    ///< The instruction names it.
+  Given,    ///< The instruction states the result's dtype.
   Same,     ///< Operands and result share a dtype.
   Compare,  ///< Operands share a dtype; the result is bool.
-  Select,   ///< A bool, then as Same.
+  Select,   ///< The first operand is a bool; the others and the result share a dtype.
 };
 
 struct OpInfo {
@@ -78,7 +78,7 @@ struct OpInfo {
   int arity;
   TypeRule rule;
   Takes takes;
-  int64_t cost = 1;  ///< Roughly, in additions.
+  int64_t cost = 1;  ///< An estimate of its time, where an addition costs 1.
 };
 
 /// One row per Op, in its order.
@@ -135,7 +135,8 @@ static_assert(kOps.size() == static_cast<size_t>(Op::ExpNonpositive) + 1);
 
 constexpr const OpInfo& info_of(Op op) { return kOps[static_cast<size_t>(op)]; }
 
-/// What does the job of Add, Mul or an extreme on this dtype: bools have only logic, and integers no NaN.
+/// The equivalent of `op` for this dtype: And or Or for bools, and Max or Min in place of MaxNum or MinNum for
+/// integers.
 Op op_for(Op op, DType dtype);
 
 /// The dtype of the result; `given` is the one the instruction names. Throws if the operands break the rule.

@@ -11,7 +11,7 @@ constexpr bool is_float(DType dtype) { return kind_of(dtype) == DTypeKind::Float
 constexpr bool is_signed(DType dtype) { return kind_of(dtype) == DTypeKind::Signed; }
 constexpr bool is_integer(DType dtype) { return is_signed(dtype) || kind_of(dtype) == DTypeKind::Unsigned; }
 
-/// float16 and bfloat16 only store values: the one thing done with them is a cast to or from float32.
+/// float16 and bfloat16 are storage types: their only operation is a cast to or from float32.
 constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
 
 /// The dtype in which arithmetic on this one is done.
@@ -24,7 +24,7 @@ constexpr DType promote(DType a, DType b) {
   if (is_float(a) && is_float(b)) return std::max({a, b, DType::Float32});
   if (kind_of(a) == kind_of(b)) return std::max(a, b);
   if (is_float(b) || (is_signed(b) && !is_float(a))) std::swap(a, b);
-  // `a` is of the higher kind, in which `b` takes twice its size.
+  // `a` is now of the higher kind. That kind needs twice the size of `b` to hold all of its values.
   const int64_t bytes = 2 * bytes_of(b);
   if (bytes <= bytes_of(a)) return a;
   if (!is_float(a) && bytes <= 8) return integer_dtype(true, bytes);
@@ -40,7 +40,7 @@ constexpr DType sum_dtype(DType dtype) {
 /// NumPy's result for a mean, variance or norm.
 constexpr DType mean_dtype(DType dtype) { return is_float(dtype) ? dtype : DType::Float64; }
 
-/// Whether a cast keeps to its kind or rises, in the order bool, integer, float.
+/// Whether a cast stays within its kind or moves to a later one, in the order bool, integer, float.
 constexpr bool keeps_kind(DType from, DType to) {
   return from == DType::Bool || is_float(to) || (is_integer(from) && is_integer(to));
 }

@@ -96,7 +96,7 @@ Value sin_of_huge(Value x, int quarters) {
   return cast(sine(product(part, kQuarterTurn.pair(wide)), ((high + 0x1p61) >> 62) + turned), x.dtype);
 }
 
-Value sin_of_huge_in_words(Value x, int quarters) {
+Value sin_of_huge_in_32_bits(Value x, int quarters) {
   const Value bits = bits_of(abs(x));
   const Value zero = bits.like(0);
   const DoubleWord mantissa = {(bits & (0x1p23 - 1)) | bits.like(0x1p23), zero};

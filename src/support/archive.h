@@ -17,18 +17,19 @@
 #include "support/fail.h"
 #include "support/hash.h"
 
-// Values as bytes, for hashing and for sending. A struct is its fields, in order, which Boost.PFR finds by itself: a
-// new field cannot be forgotten. A type that is no aggregate, or whose bytes are a stored format, lists them in a
-// function `fields(archive, value)`, which both writes and reads.
+// Serialises values, to hash them or to send them to another process. A struct is written field by field. Boost.PFR
+// finds the fields, so a new one cannot be forgotten. A type that is not an aggregate, or that is part of a stored
+// format, lists its fields in a function `fields(archive, value)`, which serves both for writing and for reading.
 //
-// Integers and enums take eight bytes, the lowest first. A string or a list has its length before it.
+// Integers and enums take eight bytes, little-endian. A string or a list is preceded by its length. Partial states are
+// stored in this encoding (engine/partial_state.cpp), so it must not change.
 
 namespace tilefold {
 
 static_assert(std::endian::native == std::endian::little);
 
 template <class T>
-concept Word = std::is_integral_v<T> || std::is_enum_v<T>;
+concept IntegerOrEnum = std::is_integral_v<T> || std::is_enum_v<T>;
 
 template <class T, class Archive>
 concept ListsItsFields = requires(Archive& archive, T& value) { fields(archive, value); };
@@ -41,7 +42,7 @@ class ArchiveWriter {
   }
 
   const std::string& bytes() const { return bytes_; }
-  /// A line with the title and a checksum, and then the values.
+  /// The bytes, preceded by a line with the title and their checksum. This is what ArchiveReader takes.
   std::string sealed(std::string_view title) const {
     return fmt::format("{} {}\n", title, fingerprint(bytes_)) + bytes_;
   }
@@ -49,11 +50,11 @@ class ArchiveWriter {
  private:
   template <class T>
   void add(const T& value) {
-    if constexpr (Word<T>) {
+    if constexpr (IntegerOrEnum<T>) {
       const auto word = static_cast<uint64_t>(value);
       bytes_.append(reinterpret_cast<const char*>(&word), sizeof(word));
     } else if constexpr (ListsItsFields<T, ArchiveWriter>) {
-      fields(*this, const_cast<T&>(value));  // It only reads what a writer is given.
+      fields(*this, const_cast<T&>(value));  // With a writer, `fields` only reads the value.
     } else if constexpr (std::is_convertible_v<T, std::string_view>) {
       add(std::string_view(value).size());
       bytes_ += value;
@@ -87,7 +88,15 @@ class ArchiveWriter {
   std::string bytes_;
 };
 
-/// Equal for values whose fields are all equal, and otherwise different.
+/// A 128-bit hash of every field of the values, for use as a cache key.
+template <class... T>
+Digest digest_of_fields(const T&... values) {
+  ArchiveWriter archive;
+  archive(values...);
+  return digest_of(archive.bytes());
+}
+
+/// The same hash as text.
 template <class... T>
 std::string fingerprint_of(const T&... values) {
   ArchiveWriter archive;
@@ -95,7 +104,7 @@ std::string fingerprint_of(const T&... values) {
   return fingerprint(archive.bytes());
 }
 
-/// Throws a ValueError on bytes that no writer has made.
+/// Reads what `ArchiveWriter::sealed` wrote. Throws a ValueError if the title differs or the bytes are damaged.
 class ArchiveReader {
  public:
   ArchiveReader(std::string_view sealed, std::string_view title) : title_(title) {
@@ -134,7 +143,7 @@ class ArchiveReader {
 
   template <class T>
   void take(T& value) {
-    if constexpr (Word<T>) {
+    if constexpr (IntegerOrEnum<T>) {
       value = static_cast<T>(take_word());
     } else if constexpr (ListsItsFields<T, ArchiveReader>) {
       fields(*this, value);
@@ -162,7 +171,7 @@ class ArchiveReader {
   void take(std::optional<T>& maybe) {
     if (take_word() != 0) take(maybe.emplace());
   }
-  /// What is shared stays in its process.
+  /// A shared object cannot be rebuilt in another process, so only a null pointer can be read.
   template <class T>
   void take(std::shared_ptr<T>& /*shared*/) {
     expect(take_word() == 0);

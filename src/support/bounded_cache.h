@@ -32,7 +32,7 @@ class BoundedCache {
     return insert(key, std::move(value));
   }
 
-  /// Returns the value now held, which is an earlier one if the key was present.
+  /// Returns the cached value: the existing one if the key was already present.
   Pointer insert(std::string_view key, Pointer value) {
     if (2 * young_.size() >= capacity_) old_ = std::exchange(young_, {});
     return young_.emplace(key, std::move(value)).first->second;

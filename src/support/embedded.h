@@ -5,7 +5,8 @@
 
 namespace tilefold {
 
-/// The files of this repository that emitted code is built with, by their paths in it. The build writes the definition.
+/// The headers and templates that emitted projects need, by path in this repository. cmake/embed.cmake generates the
+/// definition.
 const std::map<std::string_view, std::string_view>& embedded_files();
 
 }  // namespace tilefold

@@ -19,14 +19,14 @@ std::optional<std::string> environment_variable(const char* name) {
   return value;
 }
 
-std::optional<int64_t> count_from_environment(const char* name, int64_t most) {
+std::optional<int64_t> count_from_environment(const char* name, int64_t max) {
   const std::optional<std::string> text = environment_variable(name);
   if (!text) return std::nullopt;
   int64_t count = 0;
   const char* const end = text->data() + text->size();
   const auto parsed = std::from_chars(text->data(), end, count);
-  if (parsed.ec != std::errc() || parsed.ptr != end || count < 1 || count > most)
-    fail<ValueError>("{} is '{}'; expected a number from 1 to {}", name, *text, most);
+  if (parsed.ec != std::errc() || parsed.ptr != end || count < 1 || count > max)
+    fail<ValueError>("{} is '{}'; expected a number from 1 to {}", name, *text, max);
   return count;
 }
 

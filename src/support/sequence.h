@@ -5,7 +5,7 @@
 
 namespace tilefold {
 
-/// The vectors end to end.
+/// Concatenates vectors.
 template <class T, class... Rest>
 std::vector<T> concat(std::vector<T> first, const Rest&... rest) {
   (first.insert(first.end(), rest.begin(), rest.end()), ...);

@@ -21,7 +21,7 @@ class TextWriter {
   /// Appends text of any number of lines at the current depth.
   void lines(std::string_view text);
 
-  /// Writes `heading {`, then whatever `body` writes one level deeper, then the closing.
+  /// Writes `heading {`, then whatever `body` writes one level deeper, then `closing`.
   template <class Body>
   void block(std::string_view heading, const Body& body, std::string_view closing = "}") {
     line("{} {{", heading);
@@ -38,7 +38,7 @@ class TextWriter {
   size_t depth_ = 0;
 };
 
-/// Each item as `show` gives it, with commas between.
+/// Joins `show(item)` for every item with commas.
 template <class Range, class Show>
 std::string comma_separated(const Range& items, const Show& show) {
   std::string text;
