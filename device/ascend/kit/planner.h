@@ -57,7 +57,7 @@ struct StageSpace {
   Dims shape;
   uint32_t reduced;
   int32_t operandCount = 0;
-  int64_t strides[Stage::OPERANDS][kMostSpaceAxes] = {};
+  int64_t strides[Stage::OPERANDS][kMaxSpaceAxes] = {};
   int64_t offsets[Stage::OPERANDS] = {};
   int64_t largestIndex = 0;
   Scalar scalars[Stage::SCALARS] = {};
