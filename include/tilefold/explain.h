@@ -45,28 +45,30 @@ struct TILEFOLD_API KernelPlan {
   /// The other fields of TilingData, under the names that Ascend's reduction templates use.
   std::vector<std::pair<std::string, int64_t>> tiling_data;
   std::string order;           ///< The fixed order of accumulation, on a CPU or a GPU.
-  int64_t local_capacity = 0;  ///< The platform's.
+  int64_t local_capacity = 0;  ///< The platform's local memory, per core.
   int64_t local_bytes = 0;
   int64_t workspace_bytes = 0;
   int64_t bytes_read = 0;
   int64_t bytes_written = 0;
   std::string ir;      ///< The kernel IR, printed.
   std::string source;  ///< On a GPU: the CUDA C++, less the headers that `emit` writes.
-  Spec result;         ///< The last that it stores.
+  Spec result;         ///< The last array that the kernel stores.
   /// For a kernel of several stages: "resident" if they share a tile in local memory, or else "streaming".
   std::string form;
   std::vector<SweepPlan> sweeps;
   std::vector<CutPlan> cuts;
-  std::optional<int64_t> block_length;                      ///< Of its first scan.
-  std::vector<std::string> reasons;                         ///< For the template and the form.
+  std::optional<int64_t> block_length;                      ///< The block length of its first scan.
+  std::vector<std::string> reasons;                         ///< Why it has this template and form.
   std::vector<std::pair<std::string, int64_t>> local_uses;  ///< What `local_bytes` is made of.
-  /// For each of the platform's cores. A CPU's that finish early take over the others' tiles.
+  /// The number of tiles for each core. On a CPU, a core that finishes early takes over tiles from the others.
   std::vector<int64_t> core_tiles;
-  /// With a custom operation: the sub-blocks, threads or blocks that share it, and why, if that is 1.
+  /// For a custom operation: how many sub-blocks, threads or blocks share it. If only one, `fallback_reason` says why.
   std::optional<int64_t> sub_blocks;
   std::string fallback_reason;
   bool is_tuned = false;
   bool is_scan = false;  ///< Whether the axes and the tiling are a scan's.
+  /// On a CPU: the loop form of each stage, such as "along rows, 4 streams". It is empty for a stage without outputs.
+  std::vector<std::string> loop_forms;
 };
 
 /// Plans a reduction and runs nothing. No view's data is read, so it may be null. Without a platform, the plan is

@@ -12,10 +12,9 @@ namespace tilefold {
 enum class Backend : uint8_t {
   Cpu,     ///< Vectorised, threaded code compiled for this machine.
   Interp,  ///< The scalar definition of the kernel IR: the same bits as Cpu, far more slowly.
-  /// The Ascend C that `emit` writes, run on a checking model of the device. It has an order of accumulation of its
-  /// own.
+  /// The Ascend C that `emit` writes, run on a checking model of the chip. Its order of accumulation is its own.
   AscendSim,
-  /// NVIDIA's GPUs. Arrays that lie on one get it without asking; those on the host are copied to GPU 0 and back.
+  /// NVIDIA's GPUs. Arrays on a GPU use it by default. Arrays on the host are copied to GPU 0 and back.
   Cuda,
   CudaSim,  ///< The same kernels, run on a checking model of a GPU.
 };

@@ -29,14 +29,14 @@ struct TILEFOLD_API Platform {
   int64_t vector_bytes = 0;
   /// Set aside in local memory for the cache tree; 0 asks for a sixteenth of it.
   int64_t tree_bytes = 0;
-  /// The least input that pays for starting one more core.
+  /// The minimum input that pays for starting one more core.
   int64_t min_core_bytes = 0;
   /// Local memory is a cache, so tiles are read in place rather than copied in.
   bool is_cpu = false;
-  /// A core is a CUDA multiprocessor, and local memory the most shared memory of a block. It needs no other figure.
+  /// A core is a CUDA multiprocessor, and local memory a block's maximum shared memory. No other field is used.
   bool is_gpu = false;
 
-  int64_t max_bursts = 0;  ///< The most rows that one copy into local memory takes; 0 for no limit.
+  int64_t max_bursts = 0;  ///< The maximum rows in one copy into local memory; 0 for no limit.
   int64_t sub_blocks = 1;  ///< The cores that share one block of a launch.
 
   // The limits on a vector function: a chain of operations that pass their values in registers.

@@ -5,8 +5,10 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "backend/registry.h"
 #include "results.h"
 #include "tilefold/emit.h"
 #include "tilefold/simulate.h"
@@ -35,10 +37,19 @@ void bind_emit_args(nb::module_& module) {
       .def_rw("overwrite", &EmitArgs::overwrite);
 }
 
+std::map<std::string_view, std::string_view> missing_features(std::string_view backend) {
+  std::map<std::string_view, std::string_view> wordings;
+  for (const Feature feature : implementation_of(backend_named(backend)).traits().support.missing())
+    wordings[info_of(feature).name] = info_of(feature).wording;
+  return wordings;
+}
+
 }  // namespace
 
 void bind_devices(nb::module_& module) {
   bind_emit_args(module);
+  module.def("missing_features", missing_features, nb::arg("backend"),
+             "The features that a back end declares it lacks, each with the wording of its refusal.");
   module.attr("DeviceError") = owned(
       PyErr_NewExceptionWithDoc("tilefold.DeviceError", "A GPU, its driver or its compiler is missing, or has failed.",
                                 PyExc_RuntimeError, nullptr));
@@ -47,12 +58,12 @@ void bind_devices(nb::module_& module) {
       "A kernel did something on the model that the device would not forgive, or did not compile for it.",
       PyExc_RuntimeError, nullptr));
   nb::class_<CoreCounters>(module, "CoreCounters")
-      .def_ro("bytes_read", &CoreCounters::bytes_read, "From global memory.")
+      .def_ro("bytes_read", &CoreCounters::bytes_read, "Bytes read from global memory.")
       .def_ro("bytes_written", &CoreCounters::bytes_written)
       .def_ro("copies", &CoreCounters::copies)
-      .def_ro("bursts", &CoreCounters::bursts, "The rows of those copies.")
+      .def_ro("bursts", &CoreCounters::bursts, "The number of rows in those copies.")
       .def_ro("vector_functions", &CoreCounters::vector_functions)
-      .def_ro("vector_operations", &CoreCounters::vector_operations, "With loads, stores and masks.")
+      .def_ro("vector_operations", &CoreCounters::vector_operations, "Including loads, stores and masks.")
       .def_ro("local_bytes", &CoreCounters::local_bytes);
   nb::class_<LaunchReport>(module, "LaunchReport")
       .def_ro("kernel", &LaunchReport::kernel)
@@ -61,7 +72,7 @@ void bind_devices(nb::module_& module) {
       .def_ro("launches", &Simulation::launches)
       .def_ro("warnings", &Simulation::warnings)
       .def_ro("status", &Simulation::status, "What a project's main returned.")
-      .def_ro("input_bytes_read", &Simulation::input_bytes_read, "From each of a call's arrays.")
+      .def_ro("input_bytes_read", &Simulation::input_bytes_read, "Bytes read from each of a call's arrays.")
       .def_prop_ro(
           "tiling_data",
           [](const Simulation& simulation) {

@@ -110,6 +110,7 @@ void bind_kernel_plan(nb::module_& module) {
       .def_ro("source", &KernelPlan::source)
       .def_ro("result", &KernelPlan::result)
       .def_ro("form", &KernelPlan::form)
+      .def_ro("loop_forms", &KernelPlan::loop_forms)
       .def_ro("sweeps", &KernelPlan::sweeps)
       .def_ro("cuts", &KernelPlan::cuts)
       .def("__str__", &KernelPlan::to_string);

@@ -9,22 +9,22 @@
 
 namespace tilefold {
 
-/// A dry run computes everything and makes the checks, but stores nothing. In place, an output is also an input, so
-/// no element may be computed twice.
+/// A dry run computes everything and makes the checks, but stores nothing. In a run in place, an output is also an
+/// input, so no element may be computed twice.
 enum class RunMode : uint8_t { DryRun, Store, StoreInPlace };
 
 /// What differs from one run of a program to the next.
 struct Frame {
-  /// An index has the address of its value.
+  /// An index operand has no buffer, so its "address" is the value of its first element.
   intptr_t address_of(const Operand& operand) const {
     return (operand.is_index() ? 0 : reinterpret_cast<intptr_t>(buffers[operand.buffer])) + operand.offset_bytes;
   }
 
-  void* const* buffers = nullptr;     ///< The first element of each.
-  const uint64_t* scalars = nullptr;  ///< The bits of each.
+  void* const* buffers = nullptr;     ///< The address of each buffer's first element.
+  const uint64_t* scalars = nullptr;  ///< The bits of each result of Program::scalars.
   RunMode mode = RunMode::Store;
   Device device = {};
-  std::span<const Number> numbers = {};  ///< The call's own, for a back end whose host code derives its scalars.
+  std::span<const Number> numbers = {};  ///< The call's numbers, for a back end that derives the scalars itself.
   const std::shared_ptr<void>* owners = nullptr;  ///< For a custom body: what keeps each buffer alive, or null.
 };
 

@@ -15,6 +15,7 @@
 namespace tilefold {
 namespace {
 
+/// Whether the data can make a run throw: a check fails, or a scatter meets a label that is out of range.
 bool may_fail(const Program& program) {
   return std::ranges::any_of(program.kernels, [](const Kernel& kernel) {
     return std::ranges::any_of(kernel.stages, [](const auto& stage) {
@@ -27,22 +28,22 @@ bool may_fail(const Program& program) {
 bool may_run_out_of_memory(const Plan& plan) {
   // With overcommit and no limit, the system refuses only what is larger than all its memory.
   constexpr int64_t kAlwaysGrantedBytes = int64_t{256} << 20;
-  // For small allocations, and for a kernel that is compiled only once data overflows.
+  // Covers small allocations, and a rescue kernel, which is compiled during the run if the data overflows.
   constexpr int64_t kSlackBytes = int64_t{32} << 20;
-  // Asking for the limits would slow a call that is smaller than this, so it trusts the last answer.
+  // A smaller call would be slowed by asking the system for its limits, so it reuses the previous answer.
   constexpr double kMinWorkToAsk = 1 << 20;
   enum class Limit : uint8_t { Unknown, None, Some };
   static constinit std::atomic<Limit> limit = Limit::Unknown;
 
-  if (plan.working_bytes == 0) return false;
+  if (plan.compiled.working_bytes == 0) return false;
   if (plan.work >= kMinWorkToAsk || limit == Limit::Unknown) limit = is_memory_limited() ? Limit::Some : Limit::None;
-  if (limit == Limit::None && plan.working_bytes <= kAlwaysGrantedBytes) return false;
+  if (limit == Limit::None && plan.compiled.working_bytes <= kAlwaysGrantedBytes) return false;
   if (plan.work >= kMinWorkToAsk) start_workers(plan.threads);
-  return !has_room_for(plan.working_bytes + kSlackBytes);
+  return !has_room_for(plan.compiled.working_bytes + kSlackBytes);
 }
 
-/// Whether the input's strides may have a say in an order of accumulation, so that a copy would change bits.
-bool orders_a_sum(const Program& program, int64_t input) {
+/// Whether the input's strides may affect an order of accumulation, so that reading a dense copy would change bits.
+bool affects_order(const Program& program, int64_t input) {
   return std::ranges::any_of(program.kernels, [&](const Kernel& kernel) {
     return std::ranges::any_of(kernel.stages, [&](const auto& stage) {
       return std::ranges::any_of(stage->operands, [&](const Operand& operand) {
@@ -52,13 +53,16 @@ bool orders_a_sum(const Program& program, int64_t input) {
   });
 }
 
-/// Whether an output may start where an input does: the very last stage stores it, and that kernel reads each element
-/// of the input only at the point where it is overwritten.
+/// Whether an output may overwrite an input that starts at the same address. The last stage must store it, and that
+/// stage's kernel must read each element of the input only at the point where the element is overwritten.
 bool works_in_place(const Program& program, int64_t input, int64_t output) {
   const Kernel& kernel = program.kernels.back();
   const Stage& last = *kernel.stages.back();
   const auto store = std::ranges::find(last.operands, output, &Operand::buffer);
-  if (!(last.is_map() || last.is<ScanStage>()) || store == last.operands.end()) return false;
+  const bool stores_where_it_reads =
+      last.visit([](const OneOf<MapStage, ScanStage> auto&) { return true; },
+                 [](const OneOf<FoldStage, ScatterStage, WindowStage, CustomStage> auto&) { return false; });
+  if (!stores_where_it_reads || store == last.operands.end()) return false;
   return std::ranges::all_of(kernel.stages, [&](const auto& stage) {
     return std::ranges::all_of(stage->operands, [&](const Operand& load) {
       return load.buffer != input ||
@@ -82,7 +86,7 @@ void Call::protect_input(int64_t input, int64_t out) {
   if (!may_overlap(array, target)) return;
   is_in_place_ = true;
   if (array.data == target.data && works_in_place(plan_->program, input, arguments_.arrays.size() + out)) return;
-  if (array.size() > target.size() / 8 || orders_a_sum(plan_->program, input)) {
+  if (array.size() > target.size() / 8 || affects_order(plan_->program, input)) {
     is_staged_ = true;
   } else if (std::ranges::count(copied_, input) == 0) {
     copied_.push_back(input);
@@ -99,11 +103,11 @@ void Call::protect_outs(const Formula& formula) {
     }
     for (int64_t input = 0; input < arrays.size(); ++input) protect_input(input, i);
   }
-  // A body may raise on any tile, and must not run twice.
-  is_staged_ = is_staged_ || calls_bodies() || (!device_.is_cuda() && may_run_out_of_memory(*plan_));
+  // A custom body may throw on any tile, and a dry run would call it twice.
+  is_staged_ = is_staged_ || calls_bodies() || (is_host(device_) && may_run_out_of_memory(*plan_));
   if (!is_staged_ && may_fail(program)) {
     const bool is_one_stage = program.kernels.size() == 1 && program.kernels[0].stages.size() == 1;
-    has_dry_run_ = is_one_stage && !program.kernels[0].stages[0]->is<ScatterStage>() && !device_.is_cuda() &&
+    has_dry_run_ = is_one_stage && !program.kernels[0].stages[0]->is<ScatterStage>() && is_host(device_) &&
                    outs[0]->size() >= kLargeAllocationBytes / bytes_of(outs[0]->dtype);
     is_staged_ = !has_dry_run_;
   }
@@ -127,7 +131,7 @@ void Call::plan_again(const Formula& formula) {
 }
 
 void Call::run(void* const* results, const std::shared_ptr<void>& owner) const {
-  if (!device_.is_cuda()) return store(results, owner);
+  if (is_host(device_)) return store(results, owner);
   order_streams(arguments_, device_, Turn::Before);
   store(results, owner);
   order_streams(arguments_, device_, Turn::After);
@@ -189,7 +193,7 @@ void Call::launch(void* const* results, RunMode mode, const std::shared_ptr<void
   }
   Progress* const progress = Progress::watching();
   double done = 0;
-  for (const auto& [executable, work, made, freed] : plan_->steps) {
+  for (const auto& [executable, work, made, freed] : plan_->compiled.steps) {
     if (progress != nullptr && work > 0)
       progress->begin_step(done / plan_->step_work, (done + work) / plan_->step_work);
     done += work;

@@ -9,23 +9,26 @@
 namespace tilefold {
 
 /// A call whose arguments have been checked and whose plan has been found. The caller provides the results' memory,
-/// so that a binding can use its own arrays. It refers to `arguments`.
+/// so that a language binding can use its own arrays. It refers to `arguments`.
+///
+/// An `out` array is left untouched if the call fails, and may overlap an input. `exp(x, out=x)` runs in place, while
+/// `cumsum(x[::-1], out=x)` is *staged*: computed into a temporary, and then copied.
 class Call {
  public:
   Call(const Formula& formula, const CallArguments& arguments);
 
-  /// With a plan of the caller's, for host arrays. Nothing protects `outs` from an overlap or a failure.
+  /// Uses the given plan, for arrays on the host. Nothing protects `outs` from an overlap or a failure.
   Call(std::shared_ptr<const Plan> plan, const CallArguments& arguments)
       : arguments_(arguments), plan_(std::move(plan)) {}
 
-  /// False if the formula was traced for other numbers or shapes. Nothing else may then be asked.
+  /// False if the formula was traced for other numbers or shapes. No other member may then be called.
   bool holds() const { return plan_->holds; }
-  /// As Stage::work.
+  /// Roughly how long it takes, in the unit of Stage::work.
   double work() const { return plan_->work; }
   bool has_outs() const { return arguments_.outs.size() > 0; }
   /// Whether it has a custom operation, which may take any time and call anything.
   bool calls_bodies() const { return plan_->calls_bodies; }
-  /// Where the results go too.
+  /// Where the arrays are, and where the results must be.
   const Device& device() const { return device_; }
   int64_t result_count() const { return plan_->result_count; }
   /// A result's dtype and layout: those of its `out`, if there is one.
@@ -33,9 +36,10 @@ class Call {
     return arguments_.outs.size() > 0 ? *arguments_.outs[index] : planned_result(index);
   }
 
-  /// Takes the address of each result's first element. A body that keeps a view of the caller's arrays shares `owner`.
+  /// Takes the address of each result's first element. `owner` keeps the caller's arrays alive for any custom body
+  /// that holds on to a view of them.
   void run(void* const* results, const std::shared_ptr<void>& owner = {}) const;
-  /// Into `outs`, or else new memory.
+  /// Stores into `outs` if there are any, and otherwise allocates the results.
   std::vector<Array> run() const;
 
  private:
@@ -51,9 +55,9 @@ class Call {
   const CallArguments& arguments_;
   Device device_;
   std::shared_ptr<const Plan> plan_;
-  /// The results are made elsewhere and then copied, as an `out` overlaps an input or must survive a failure.
+  /// Set if an `out` overlaps an input, or must survive a failure.
   bool is_staged_ = false;
-  /// An `out` must survive a failed check, and is too large to stage.
+  /// Set if an `out` must survive a failed check but is too large to stage. A first run then only makes the checks.
   bool has_dry_run_ = false;
   bool is_in_place_ = false;
   std::vector<int64_t> copied_;  ///< Small inputs that an `out` overlaps. The plan is for dense copies of them.

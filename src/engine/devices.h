@@ -1,3 +1,5 @@
+// Where a call's arrays are, and the memory operations that work wherever that is.
+
 #pragma once
 
 #include <memory>
@@ -8,25 +10,27 @@
 
 namespace tilefold {
 
-/// Where a call runs: with its first array, and on that one's stream. Throws a ValueError if the arrays are not all in
-/// one memory.
+inline bool is_host(const Device& device) { return device.ordinal < 0; }
+
+/// The device and stream of the call's first array. Throws a ValueError if another array is on a different device.
 Device device_of(const CallArguments& arguments);
 
-/// The settings for arrays that lie there. Throws a ValueError if the back end that was chosen cannot reach them.
-Settings settings_on(const Device& device, Settings settings);
+/// The current settings, with the back end that runs arrays on `device` and the platform that it plans for. Throws a
+/// ValueError if the chosen back end cannot reach the arrays.
+Settings settings_for(const Device& device);
 
-/// Uninitialised, for a dense array. `place` is as for `allocate`.
+/// Uninitialised memory for a dense array. `place` is as for `allocate`.
 std::shared_ptr<void> allocate_for(const Spec& dense, const Device& device, int64_t place = 0);
 
-/// Between arrays of one shape and dtype, in one memory, that do not overlap.
+/// The arrays must have the same shape, dtype and device, and must not overlap.
 void copy_array(const View& from, const MutableView& to);
 
-/// A copy on a GPU of an array on the host.
+/// Copies an array from the host to `device`, with the same strides.
 Array uploaded(const View& array, const Device& device);
 
 enum class Turn : uint8_t { Before, After };
 
-/// Makes the call's stream wait for those of its other arrays, or afterwards the others for it.
+/// Before a call, makes its stream wait for the streams of its other arrays. After it, makes those wait for the call.
 void order_streams(const CallArguments& arguments, const Device& device, Turn turn);
 
 }  // namespace tilefold

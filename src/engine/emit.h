@@ -15,7 +15,7 @@ struct TracedCall {
   CallArguments arguments;
 };
 
-/// Takes one call for each instance, and gives the project's files.
+/// Writes a project with one instance for each call, and returns the paths of its files.
 std::vector<std::filesystem::path> emit(std::span<const TracedCall> calls, const ArgumentNames& names,
                                         const EmitArgs& args);
 

@@ -1,10 +1,10 @@
 #include "engine/plan_cache.h"
 
+#include <array>
 #include <cstring>
 
-#include "backend/cpu/jit/code_cache.h"
-#include "backend/cuda/cuda.h"
-#include "backend/cuda/driver/card.h"
+#include "backend/plan/advisor.h"
+#include "backend/registry.h"
 #include "engine/devices.h"
 #include "runtime/allocator.h"
 #include "runtime/caller.h"
@@ -12,8 +12,6 @@
 #include "runtime/process_lock.h"
 #include "runtime/scratch.h"
 #include "support/bounded_cache.h"
-#include "support/hash.h"
-#include "support/text.h"
 #include "tilefold/cache.h"
 
 namespace tilefold {
@@ -29,20 +27,13 @@ struct Caches {
   BoundedCache<Plan> plans{kMaxPlans};
 };
 
-/// The bytes that tell one plan from another, gathered without allocating.
+/// The bytes that identify a plan. Every call builds one, so it does not allocate.
 class PlanKey {
  public:
-  PlanKey(const Formula& formula, const CallArguments& arguments, const Settings& settings, const Device& device) {
+  PlanKey(const Formula& formula, const CallArguments& arguments, const Device& device) {
     const std::string_view identity = formula.identity();
-    const Platform& platform = settings.platform;
-    add(std::array<int64_t, 7>{std::ssize(identity) | (arguments.outs.size() << 8) |
-                                   (int64_t{device.ordinal + 1} << 32) | (platform.is_cpu ? int64_t{1} << 62 : 0),
-                               settings.threads | (platform.cores << 16) |
-                                   (static_cast<int64_t>(settings.backend) << 32) |
-                                   (settings.leaf_steps.value_or(0) << 40),
-                               platform.local_bytes, platform.block_bytes | (platform.cache_line_bytes << 32),
-                               platform.vector_bytes, platform.min_core_bytes, settings.block_length.value_or(0)});
-    if (settings.backend == Backend::AscendSim) add_device(platform_to_run_on(settings));
+    add(std::array{static_cast<int32_t>(identity.size()), static_cast<int32_t>(arguments.outs.size()), device.ordinal});
+    add(current_settings().digest);
     std::memcpy(bytes_.grow_by(std::ssize(identity)), identity.data(), identity.size());
     for (const int64_t scalar : formula.pinned_scalars()) add(arguments.scalars[scalar].bits);
     for (const Spec* array : arguments.arrays) add_spec(*array);
@@ -57,18 +48,13 @@ class PlanKey {
     std::memcpy(bytes_.grow_by(sizeof(value)), &value, sizeof(value));
   }
 
-  /// What no CPU's plan depends on.
-  void add_device(const Platform& platform) {
-    add(std::array{platform.cores, platform.tree_bytes, platform.max_bursts, platform.max_chain, platform.spare_buffers,
-                   platform.sub_blocks});
-    add(hash(platform.name + comma_separated(platform.vector_ops, std::identity()) + (platform.is_cpu ? "cpu" : "")));
-  }
-
   void add_spec(const Spec& spec) {
-    add(spec.rank() | (spec.stride_bytes.size() << 8) | (static_cast<int64_t>(spec.dtype) << 16) |
-        (spec.byte_swapped ? 1 << 24 : 0));
-    for (const int64_t extent : spec.shape) add(extent);
-    for (const int64_t stride : spec.stride_bytes) add(stride);
+    // Unpacking stops the build if Spec gains a field.
+    const auto& [dtype, byte_swapped, shape, stride_bytes] = spec;
+    add(std::array{static_cast<uint8_t>(dtype), static_cast<uint8_t>(byte_swapped), static_cast<uint8_t>(shape.size()),
+                   static_cast<uint8_t>(stride_bytes.size())});
+    for (const int64_t extent : shape) add(extent);
+    for (const int64_t stride : stride_bytes) add(stride);
   }
 
   SmallVector<char, 1024> bytes_;
@@ -89,14 +75,16 @@ std::shared_ptr<const T> cached(BoundedCache<T> Caches::* cache, std::string_vie
 }  // namespace
 
 std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments& arguments, const Device& device) {
-  return cached(&Caches::plans, PlanKey(formula, arguments, current_settings(), device).bytes(), [&] {
-    const Settings settings = settings_on(device, current_settings());
-    Advisor advisor(platform_to_run_on(settings), settings);
+  return cached(&Caches::plans, PlanKey(formula, arguments, device).bytes(), [&] {
+    const Settings settings = settings_for(device);
+    Advisor advisor;
     const std::shared_ptr<const Graph> graph = formula.graph();
     Plan plan;
     const auto make = [&] { plan = make_plan(*graph, arguments, settings, advisor); };
-    // The CPU's back end reports its own compilations, which most new shapes do not need.
-    settings.backend == Backend::Cpu && graph->nodes().size() <= kMaxQuickNodes ? make() : run_slow_work(make);
+    // Most new shapes find their code compiled, so a back end that announces its own compilations is usually quick.
+    const bool is_quick =
+        implementation_of(settings.backend).traits().announces_slow_work && graph->nodes().size() <= kMaxQuickNodes;
+    is_quick ? make() : run_slow_work(make);
     return plan;
   });
 }
@@ -130,11 +118,9 @@ void clear_tunings() {
 
 void clear_cache() {
   forget_plans();
-  cpu::forget_code();
-  cuda::forget_code();
+  clear_backend_caches();
   release_scratch();
   release_spare_memory();
-  cuda::Card::release_spare_memory();
 }
 
 }  // namespace tilefold

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
   throw fs::filesystem_error("cannot write", path, std::error_code(errno, std::generic_category()));
 }
 
-/// Whether `path` has yet to get this text. Throws if what is there must stay.
+/// Whether `path` does not yet hold `text`. Throws if it holds something else that may not be replaced.
 bool needs_writing(const fs::path& path, const std::string& text, bool overwrite) {
   const fs::file_status status = fs::symlink_status(path);
   if (!fs::exists(status)) return true;
@@ -30,7 +30,7 @@ bool needs_writing(const fs::path& path, const std::string& text, bool overwrite
     fail<ValueError>("{} is there already, with other contents; choose another directory, or ask to overwrite",
                      path.string());
   }
-  // `access` lets root write anything, so the mode is asked too.
+  // `access` lets root write anything, so the mode is checked too.
   constexpr fs::perms kAnyWrite = fs::perms::owner_write | fs::perms::group_write | fs::perms::others_write;
   if ((status.permissions() & kAnyWrite) == fs::perms::none || access(path.c_str(), W_OK) != 0)
     fail<ValueError>("{} is read-only; make it writable, or choose another directory", path.string());

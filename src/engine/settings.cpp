@@ -6,10 +6,10 @@
 #include <sstream>
 
 #include "algebra/reducer.h"
-#include "backend/cuda/driver/card.h"
 #include "platform/host.h"
 #include "runtime/per_thread.h"
 #include "runtime/process_lock.h"
+#include "support/archive.h"
 #include "support/environment.h"
 #include "support/fail.h"
 
@@ -26,20 +26,20 @@ struct ProcessState {
 
 struct ThreadState {
   Options options;
-  Settings settings;
+  CurrentSettings current;
   uint64_t generation = 0;
 };
 
 constinit std::atomic<bool> is_host_stale = false;
 
-/// A child is often pinned to other cores than its parent was.
+/// A forked child is often pinned to other cores than its parent, so it detects the host again.
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] {
   is_host_stale = true;
   ++generation;
 });
 
-void expect_count(std::string_view name, int64_t value, int64_t most) {
-  if (value < 1 || value > most) fail<ValueError>("{} is {}; expected 1 to {}", name, value, most);
+void expect_count(std::string_view name, int64_t value, int64_t max) {
+  if (value < 1 || value > max) fail<ValueError>("{} is {}; expected 1 to {}", name, value, max);
 }
 
 /// Dask, joblib and batch schedulers set OMP_NUM_THREADS so that their workers do not each take every core. It is not
@@ -70,29 +70,6 @@ Settings resolve(const Options& local) {
 
 }  // namespace
 
-Backend backend_named(std::string_view name) {
-  if (name == "cpu") return Backend::Cpu;
-  if (name == "interp") return Backend::Interp;
-  if (name == "cuda") return Backend::Cuda;
-  if (name == "cuda-sim") return Backend::CudaSim;
-  if (name == "ascend-sim") return Backend::AscendSim;
-  fail<ValueError>("there is no back end '{}'; expected cpu, interp, cuda, cuda-sim or ascend-sim", name);
-}
-
-Platform platform_to_run_on(const Settings& settings) {
-  Platform platform = settings.platform;
-  platform.is_gpu = settings.backend == Backend::Cuda || settings.backend == Backend::CudaSim;
-  if (settings.backend == Backend::AscendSim) return platform.name == "host" ? Platform::named("ascend950") : platform;
-  if (!platform.is_gpu) {
-    platform.is_cpu = true;
-    return platform;
-  }
-  Platform gpu = settings.backend == Backend::Cuda ? cuda::Card::get(settings.gpu).platform() : Platform::named("h100");
-  if (platform.is_cpu) return gpu;
-  platform.local_bytes = std::min(platform.local_bytes, gpu.local_bytes);
-  return platform;
-}
-
 void validate(const Options& options) {
   if (options.threads) expect_count("threads", *options.threads, kMaxCores);
   if (options.leaf_steps) expect_count("leaf_steps", *options.leaf_steps, kMaxLeafSteps);
@@ -110,13 +87,14 @@ Options overlaid(Options base, const Options& changes) {
   return base;
 }
 
-const Settings& current_settings() {
+const CurrentSettings& current_settings() {
   auto& state = per_thread<ThreadState>();
   if (const uint64_t now = generation; state.generation != now) {
-    state.settings = resolve(state.options);
+    state.current.settings = resolve(state.options);
+    state.current.digest = digest_of_fields(state.current.settings);
     state.generation = now;
   }
-  return state.settings;
+  return state.current;
 }
 
 const Options& thread_options() { return per_thread<ThreadState>().options; }

@@ -1,35 +1,26 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-
+#include "backend/backend.h"
+#include "support/hash.h"
 #include "tilefold/options.h"
 
 namespace tilefold {
 
-/// The options in force, with nothing left open.
-struct Settings {
-  int64_t threads = 1;
-  Backend backend = Backend::Cpu;
-  Platform platform;
-  std::optional<int64_t> leaf_steps;
-  std::optional<int64_t> block_length;
-  int32_t gpu = 0;  ///< The ordinal, for the cuda back end.
+struct CurrentSettings {
+  Settings settings;
+  Digest digest = {};  ///< Of every field of `settings`, so that a call need not hash them for its plan's key.
 };
 
-/// The calling thread's options over the process's over the environment's. The reference is good until this thread
-/// next calls.
-const Settings& current_settings();
-
-/// What a call is planned for: any platform's numbers as a CPU's, or a device: by default the card, h100 or ascend950.
-Platform platform_to_run_on(const Settings& settings);
+/// The calling thread's options, then the process's, then the environment's, in that order of precedence. The reference
+/// is valid until this thread next calls into the library.
+const CurrentSettings& current_settings();
 
 /// Throws a ValueError that names the first option which is out of range.
 void validate(const Options& options);
 
 const Options& thread_options();
 void replace_thread_options(const Options& options);
-/// `base`, with every field that `changes` has replaced.
+/// Returns `base`, with each field replaced that is set in `changes`.
 Options overlaid(Options base, const Options& changes);
 
 }  // namespace tilefold

@@ -12,22 +12,24 @@ namespace tilefold {
 namespace {
 
 Platform ascend(std::string_view name, int64_t cores, int64_t unified_buffer_bytes, int64_t cache_line_bytes) {
-  return {.name = std::string(name),
-          .cores = cores,
-          .local_bytes = unified_buffer_bytes,
-          .block_bytes = 32,
-          .cache_line_bytes = cache_line_bytes,
-          .vector_bytes = 256,
-          .tree_bytes = 16 << 10,
-          .max_bursts = 4095,
-          .sub_blocks = 2,
-          // Those with an instruction on registers. Rounding, tanh and the like are calls on whole buffers.
-          .vector_ops = {"cast", "bitcast", "add",  "sub", "mul",    "div", "fma", "max",  "min",
-                         "neg",  "abs",     "sqrt", "and", "or",     "xor", "not", "shl",  "shr",
-                         "eq",   "ne",      "lt",   "le",  "select", "exp", "log", "log2", "log10"}};
+  return {
+      .name = std::string(name),
+      .cores = cores,
+      .local_bytes = unified_buffer_bytes,
+      .block_bytes = 32,
+      .cache_line_bytes = cache_line_bytes,
+      .vector_bytes = 256,
+      .tree_bytes = 16 << 10,
+      .max_bursts = 4095,
+      .sub_blocks = 2,
+      // The operations that have an instruction on registers. Rounding, tanh and the like are calls on whole buffers.
+      .vector_ops = {"cast", "bitcast", "add",  "sub", "mul",    "div", "fma", "max",  "min",
+                     "neg",  "abs",     "sqrt", "and", "or",     "xor", "not", "shl",  "shr",
+                     "eq",   "ne",      "lt",   "le",  "select", "exp", "log", "log2", "log10"}};
 }
 
-/// The SXM card: its multiprocessors, the most shared memory of a block, 16-byte loads, and a warp of float32.
+/// The SXM card. Its cores are multiprocessors, its local memory is a block's maximum shared memory, its block is the
+/// widest load, and its vector is a warp of float32.
 Platform h100() {
   return {.name = "h100",
           .cores = 132,
@@ -39,9 +41,9 @@ Platform h100() {
           .max_chain = 0};
 }
 
-void expect_within(std::string_view field, int64_t value, int64_t least, int64_t most) {
-  if (value >= least && value <= most) return;
-  fail<ValueError>("the platform's {} is {}; expected {} to {}", field, value, least, most);
+void expect_within(std::string_view field, int64_t value, int64_t min, int64_t max) {
+  if (value >= min && value <= max) return;
+  fail<ValueError>("the platform's {} is {}; expected {} to {}", field, value, min, max);
 }
 
 void expect_alignment(std::string_view field, int64_t value) {

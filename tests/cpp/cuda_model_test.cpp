@@ -7,7 +7,8 @@
 #include <set>
 
 #include "backend/cuda/codegen/kernel_source.h"
-#include "backend/cuda/cuda.h"
+#include "backend/cuda/launcher.h"
+#include "backend/cuda/limits.h"
 #include "backend/cuda/sim/model.h"
 #include "engine/plan.h"
 #include "ops/trace.h"
@@ -107,7 +108,8 @@ void run_on(Gpu& gpu, const Dims& shape, const std::function<Tensor(const Tensor
   arguments.arrays.push_back(&view);
   const Program program = program_for(graph, checked_binding(graph, arguments), arguments, kGpuFusionLimits);
   const std::array<void*, 2> buffers = {x.data(), y.data()};
-  prepare(program, Platform::named("h100"), {}, gpu)->run({buffers.data(), scalars_of(program, {}).data()});
+  launcher_for(program, Job(program, Platform::named("h100"), {}), gpu)
+      ->run({buffers.data(), scalars_of(program, {}).data()});
 }
 
 void run_scans(Gpu& gpu) {

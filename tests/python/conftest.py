@@ -29,9 +29,18 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item.get_closest_marker("conformance")]
 
 
+def declared_refusal(backend: str, message: str) -> str | None:
+    """The refusal in an error's message, if it is for a feature that the back end declares it lacks."""
+    for wording in fold._core.missing_features(backend).values():
+        pattern = ".*".join(map(re.escape, wording.split("{}")))
+        if refusal := re.search(rf"\w+ does not support {pattern}", message):
+            return refusal[0]
+    return None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """What a device refuses by name is listed as skipped."""
+    """Skips a test that needs a feature which the back end declares it lacks. Any other refusal is a failure."""
     backend = item.config.getoption("backend")
     if not backend:
         return (yield)
@@ -42,8 +51,8 @@ def pytest_runtest_call(item):
         with fold.options(backend=backend, platform=item.config.getoption("platform")):
             return (yield)
     except TypeError as error:
-        if refusal := re.search(r"\w+ does not support .*", str(error)):
-            pytest.skip(refusal[0])
+        if refusal := declared_refusal(backend, str(error)):
+            pytest.skip(refusal)
         raise
 
 

@@ -3,8 +3,11 @@
 #include "backend/plan/custom_report.h"
 #include "support/sequence.h"
 
-namespace tilefold {
+namespace tilefold::ascend {
 namespace {
+
+constexpr ReasonTexts kAscendReasons = {.unsplit_scan = "on a device, each run of a scan stays on one core",
+                                        .unshared_body = "the platform's blocks have one sub-block each"};
 
 SweepPlan with_calls(SweepPlan plan, const VectorCalls& calls, int64_t planes) {
   plan.peak_buffers = planes;
@@ -35,7 +38,8 @@ StageReport report_of(const Stage& stage, const DeviceStage& device, const Devic
   return report;
 }
 
-/// One for each stage of the kernel that it covers, from `first` on.
+/// A custom operation and its neighbouring maps run as one Ascend stage. This reports each of those stages of the
+/// kernel, starting at `first`.
 std::vector<StageReport> reports_of_run(const Kernel& kernel, size_t first, const DeviceStage& device,
                                         const DeviceTiling& tiled) {
   const auto members = std::span(kernel.stages).subspan(first, device.custom->stage_count);
@@ -66,14 +70,15 @@ void discount_kept_buffers(const Kernel& kernel, const std::set<int64_t>& kept, 
 
 }  // namespace
 
-std::vector<KernelPlan> explain_on_device(const FittedProgram& fitted, const Platform& platform) {
+std::vector<KernelPlan> describe_program(const FittedProgram& fitted, const Platform& platform) {
   const auto& [limits, program, tilings] = fitted;
   if (program.resident && tilings.resident) {
     const Kernel& kernel = program.keeping.kernels[0];
     const Stage& leading = **std::ranges::find_if(kernel.stages, &Stage::has_folds);
-    return {
-        summarize(program.keeping, kernel, {report_of(leading, *program.resident, *tilings.resident)}, platform, true)};
+    const StageReport report = report_of(leading, *program.resident, *tilings.resident);
+    return {KernelSummarizer(program.keeping, platform, kAscendReasons).summarize(kernel, {report}, true)};
   }
+  const KernelSummarizer summarizer(program.streaming, platform, kAscendReasons);
   std::vector<KernelPlan> plans;
   size_t next = 0;
   for (const Kernel& kernel : program.streaming.kernels) {
@@ -92,11 +97,11 @@ std::vector<KernelPlan> explain_on_device(const FittedProgram& fitted, const Pla
       sharers = std::clamp<int64_t>(tilings.stages[next].plan.data.used_core_num, 1, platform.sub_blocks);
     }
     const bool is_resident = next == first + 1 && kernel.stages.size() > 1;
-    KernelPlan& plan = plans.emplace_back(summarize(program.streaming, kernel, reports, platform, is_resident));
+    KernelPlan& plan = plans.emplace_back(summarizer.summarize(kernel, reports, is_resident));
     if (!is_resident) discount_kept_buffers(kernel, kept, plan);
-    describe_binding(kernel, sharers, platform, plan);
+    summarizer.describe_sharing(kernel, sharers, plan);
   }
   return plans;
 }
 
-}  // namespace tilefold
+}  // namespace tilefold::ascend

@@ -5,8 +5,9 @@
 #include "backend/ascend/plan/device_program.h"
 #include "tilefold/explain.h"
 
-namespace tilefold {
+namespace tilefold::ascend {
 
-std::vector<KernelPlan> explain_on_device(const FittedProgram& fitted, const Platform& platform);
+/// Reports each kernel of whichever form the tilings have chosen, resident or streaming.
+std::vector<KernelPlan> describe_program(const FittedProgram& fitted, const Platform& platform);
 
-}  // namespace tilefold
+}  // namespace tilefold::ascend

@@ -9,8 +9,8 @@ namespace tilefold::ascend {
 
 HostBuild build_for_model(const SourceFiles& files, const std::vector<std::string>& units,
                           const std::filesystem::path& other_headers) {
-  // The lanes' work is done in our own library, so optimising would take longer than running. Ascend's compiler knows
-  // its own keywords without any header.
+  // The vector arithmetic runs in our own library, so optimising would take longer than running. language.h defines
+  // the keywords that Ascend's compiler has built in.
   HostBuild build{with_host_launches(files),
                   embedded_under("device/ascend/model/"),
                   "main; ascend_sim_*;",
@@ -25,7 +25,7 @@ std::shared_ptr<const ModelProgram> ModelProgram::cached(const SourceFiles& file
   const HostBuild build = build_for_model(files, {unit});
   const std::string key = fingerprint(build.key());
   using Loaded = std::map<std::string, std::weak_ptr<const ModelProgram>>;
-  if (const auto guard = lock(Shared::Code); auto known = process_wide<Loaded>()[key].lock()) return known;
+  if (const auto guard = lock(Shared::Code); auto loaded = process_wide<Loaded>()[key].lock()) return loaded;
 
   auto program = std::make_shared<const ModelProgram>(code_from_disk_or(key, [&] { return build.compile(); }));
   const auto guard = lock(Shared::Code);

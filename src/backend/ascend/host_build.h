@@ -12,11 +12,12 @@
 
 namespace tilefold::ascend {
 
-/// Of the units among the files. Headers that are not among them are looked for in `other_headers`.
+/// The build that compiles `units`, which are among `files`, for the model. Headers that are not among the files are
+/// looked for in `other_headers`.
 HostBuild build_for_model(const SourceFiles& files, const std::vector<std::string>& units,
                           const std::filesystem::path& other_headers = {});
 
-/// What that builds, loaded.
+/// A program that has been built for the model, and loaded.
 class ModelProgram {
  public:
   /// For files that need no other headers. It is shared while anyone holds it, and kept in the disk cache.
@@ -24,7 +25,7 @@ class ModelProgram {
 
   explicit ModelProgram(std::string_view library) : library_(library) {}
 
-  /// Calls one of its functions, with the machine attached. Calls take turns.
+  /// Calls one of its functions, with the machine attached. Only one call runs at a time.
   template <class Signature, class... Arguments>
   auto call(ascend_sim::Machine& machine, const char* function, const Arguments&... arguments) const {
     auto* const entry = reinterpret_cast<Signature*>(library_.symbol(function));

@@ -32,7 +32,7 @@ struct Project {
   std::vector<std::string> units = {};
 };
 
-/// Of a directory, all its sources and headers. Of one source, that and the headers beside it.
+/// Reads all the sources and headers in a directory, or one source file and the headers beside it.
 Project read_project(const fs::path& path) {
   const bool is_whole = fs::is_directory(path);
   if (!is_whole && fs::file_size(path) > 0 && !is_unit(path))
@@ -47,7 +47,7 @@ Project read_project(const fs::path& path) {
     if (is_whole && ++entries > kMaxProjectEntries)
       fail<ValueError>("{} has over {} files", path.string(), kMaxProjectEntries);
     const bool is_compiled = is_whole ? is_unit(name) && entry.depth() == 0 : name == path.filename();
-    // A source further down may be included.
+    // A source in a subfolder is not compiled by itself, but another may include it.
     const bool is_copied = is_compiled || is_header(name) || (is_unit(name) && entry.depth() > 0);
     if (!is_copied || !entry->is_regular_file()) continue;
     bytes += entry->file_size();
@@ -93,7 +93,7 @@ Simulation simulate(const fs::path& project, const std::vector<std::string>& arg
   std::vector<std::string> words = concat(std::vector{project.string()}, arguments);
   std::vector<char*> argv(words.size() + 1);
   std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
-  // What the program has printed comes before whatever its caller prints, of a fault too.
+  // Flush on every exit, so that the program's output comes before the caller's, even after a fault.
   const std::shared_ptr<void> flush(nullptr, [](void*) {
     std::cout.flush();
     static_cast<void>(std::fflush(stdout));

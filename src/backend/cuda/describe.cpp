@@ -4,8 +4,11 @@
 #include "backend/plan/custom_report.h"
 #include "support/text.h"
 
-namespace tilefold {
+namespace tilefold::cuda {
 namespace {
+
+constexpr ReasonTexts kCudaReasons = {.split_scan =
+                                          "groups of blocks are totalled first, and then scanned from their carries"};
 
 std::string order_text(const GpuStage& stage, const GpuSchedule& schedule) {
   const std::string vectors = fmt::format("{} of {}", counted(schedule.steps, "vector"), stage.lanes);
@@ -17,7 +20,7 @@ std::string order_text(const GpuStage& stage, const GpuSchedule& schedule) {
                      vectors);
 }
 
-/// The outermost axis of its kind that so many neighbouring points do not cover.
+/// The box that comes nearest to a run of `points` consecutive points along the axes of one kind, kept or reduced.
 Cut cut_at(const TileSpace& space, int kind, int64_t points) {
   int64_t axis = space.innermost(kind);
   while (axis >= 2 && points > space.inner_size(axis - 2)) axis -= 2;
@@ -25,7 +28,7 @@ Cut cut_at(const TileSpace& space, int kind, int64_t points) {
                     std::min(ceil_div(points, std::max<int64_t>(space.inner_size(axis), 1)), space.extent(axis)), 1)};
 }
 
-/// A tile is what one block takes of the rows, and what a team takes of a row at a time.
+/// Reports a schedule as a tiling. The A chunk is one block's rows, and the R chunk what a team loads at a time.
 StageReport report_of(const GpuKernel& kernel, size_t index, const Platform& platform) {
   const GpuStage& stage = kernel.stages[index];
   if (stage.stage->is<CustomStage>()) {
@@ -35,8 +38,7 @@ StageReport report_of(const GpuKernel& kernel, size_t index, const Platform& pla
   }
   const GpuSchedule& schedule = kernel.schedules[index];
   StageReport report{GpuStage(stage.stage).layout, {}, {}, order_text(stage, schedule)};
-  for (const Axis& axis : report.layout.axes)
-    report.axis_stride.push_back(axis.stride_bytes[0] / bytes_of(stage.operands[0].dtype));
+  report.axis_stride = axis_strides_of(report.layout, stage.operands[0].dtype);
 
   const int64_t block_length = schedule.team * schedule.steps * stage.lanes / stage.tracks();
   const int64_t rows = kGpuThreads / schedule.team * stage.tracks() * (stage.stage->is_map() ? schedule.steps : 1);
@@ -64,11 +66,10 @@ StageReport report_of(const GpuKernel& kernel, size_t index, const Platform& pla
 
 }  // namespace
 
-std::vector<KernelPlan> explain_on_gpu(const Program& program, const Platform& platform,
-                                       std::optional<int64_t> block_length) {
-  const cuda::Job job(program, platform, block_length);
+std::vector<KernelPlan> describe_job(const Program& program, const Job& job, const Platform& platform) {
+  const KernelSummarizer summarizer(program, platform, kCudaReasons);
   std::vector<KernelPlan> plans;
-  for (const cuda::Job::Part& part : job.parts) {
+  for (const Job::Part& part : job.parts) {
     const Kernel& kernel = program.kernels[plans.size()];
     const GpuKernel& planned = part.kernel;
     std::vector<StageReport> reports;
@@ -76,21 +77,21 @@ std::vector<KernelPlan> explain_on_gpu(const Program& program, const Platform& p
       reports.push_back(report_of(planned, i, platform));
     const bool is_resident = planned.form == GpuKernel::Form::Resident;
     KernelPlan& plan = plans.emplace_back(
-        summarize(program, kernel, reports, platform, planned.is_tiled(), is_resident ? planned.tile_bytes : 0));
+        summarizer.summarize(kernel, reports, planned.is_tiled(), is_resident ? planned.tile_bytes : 0));
     if (planned.form == GpuKernel::Form::Spilled) {
       plan.workspace_bytes = planned.blocks * planned.tile_bytes;
       plan.reasons.back() = "shared memory cannot hold a tile, so each block keeps its own in the workspace";
     }
-    describe_binding(kernel, planned.blocks, platform, plan);
+    summarizer.describe_sharing(kernel, planned.blocks, plan);
     for (size_t i = 0; i < planned.stages.size(); ++i) {
       const Stage& stage = *planned.stages[i].stage;
       for (int64_t operand = 0;
            stage.has_scan() && planned.schedules[i].is_group() && operand < std::ssize(stage.operands); ++operand)
         plan.bytes_read += stage.elements.loads(operand) ? stage.bytes_of_operand(operand) : 0;
     }
-    if (!part.launches.empty()) plan.source = cuda::unit_of(part, cuda::accesses_of(part)).text;
+    if (!part.launches.empty()) plan.source = unit_of(part, accesses_of(part)).text;
   }
   return plans;
 }
 
-}  // namespace tilefold
+}  // namespace tilefold::cuda

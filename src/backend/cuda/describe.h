@@ -1,14 +1,13 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
-#include "kernel/program.h"
+#include "backend/cuda/job.h"
 #include "tilefold/explain.h"
 
-namespace tilefold {
+namespace tilefold::cuda {
 
-std::vector<KernelPlan> explain_on_gpu(const Program& program, const Platform& platform,
-                                       std::optional<int64_t> block_length);
+/// Reports each kernel of the job that was planned for `program`, with its source.
+std::vector<KernelPlan> describe_job(const Program& program, const Job& job, const Platform& platform);
 
-}  // namespace tilefold
+}  // namespace tilefold::cuda

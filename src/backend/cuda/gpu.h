@@ -6,19 +6,21 @@
 #include <string>
 #include <vector>
 
+#include "backend/device_memory.h"
 #include "backend/source/source_text.h"
+#include "tilefold/platform.h"
 
 namespace tilefold::cuda {
 
 /// A CUstream.
 using Stream = void*;
 
-/// What is compiled at one time.
+/// A translation unit: the source of one kernel of the program, with its headers.
 struct Unit {
   std::string text;
   std::vector<std::string> functions;
   SourceFiles headers;
-  bool has_bodies = false;  ///< Then it is the user's fault, most likely, if it does not compile.
+  bool has_bodies = false;  ///< Whether it includes a user's source, which then takes the blame for an error.
 };
 
 /// A unit's kernels, loaded. Each has one parameter, which is made of 64-bit words.
@@ -29,26 +31,19 @@ class Module {
   Module& operator=(const Module&) = delete;
   virtual ~Module() = default;
 
-  /// `function` is a place in Unit::functions.
+  /// `function` is an index into Unit::functions.
   virtual void launch(int64_t function, int64_t blocks, int64_t shared_bytes, std::span<const int64_t> words,
                       Stream stream) const = 0;
 };
 
 /// A card, or our model of one. All work happens in the order of its stream, and only `download` waits for that.
-class Gpu {
+class Gpu : public DeviceMemory {
  public:
-  Gpu() = default;
-  Gpu(const Gpu&) = delete;
-  Gpu& operator=(const Gpu&) = delete;
-  virtual ~Gpu() = default;
-
-  /// Tells its modules from another's.
+  /// Keeps its modules apart from another GPU's in the cache.
   virtual std::string name() const = 0;
+  virtual Platform platform() const { return Platform::named("h100"); }
   virtual std::shared_ptr<const Module> load(const Unit& unit) = 0;
-  /// It is aligned to 256 bytes, and is freed in the same stream. Throws a MemoryError.
-  virtual std::shared_ptr<void> allocate(int64_t bytes, Stream stream) = 0;
   virtual void zero(void* address, int64_t bytes, Stream stream) = 0;
-  virtual void upload(void* to, const void* from, int64_t bytes, Stream stream) = 0;
   virtual void download(void* to, const void* from, int64_t bytes, Stream stream) = 0;
 };
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "backend/cuda/codegen/stage_source.h"
-#include "backend/cuda/plan/packing.h"
+#include "backend/plan/lifetimes.h"
 #include "support/fail.h"
 #include "support/sequence.h"
 
@@ -22,6 +22,7 @@ Words plain_words(const std::vector<int64_t>& values, int64_t factor = 1) {
   return words;
 }
 
+/// A divisor, with the multiplier and the shift that let a kernel divide by it without a division.
 Words divisor_words(int64_t divisor, int bits) {
   if (divisor == 0) return plain_words({0, 0, 0});
   const int64_t shift = ceil_log2(divisor);
@@ -66,7 +67,7 @@ class JobWriter {
   }
 
  private:
-  /// Partial states, or spilled tiles, serve one step. Their key is no buffer's.
+  /// The workspace key of a step's partial states or spilled tiles. It is negative, so it differs from any buffer's.
   static int64_t own_key(int64_t step) { return -1 - step; }
 
   /// A step is a streaming stage or a tiled kernel.
@@ -195,9 +196,11 @@ int64_t Launch::word_count() const {
 }
 
 const char* base_template(const Stage& stage) {
-  if (stage.is<CustomStage>()) return "custom";
-  if (stage.is_map()) return "map";
-  return stage.has_folds() ? "fold" : "scan";
+  return stage.visit([](const MapStage&) { return "map"; }, [](const FoldStage&) { return "fold"; },
+                     [](const ScanStage&) { return "scan"; }, [](const CustomStage&) { return "custom"; },
+                     [](const OneOf<ScatterStage, WindowStage> auto&) -> const char* {
+                       throw InternalError("CUDA has no template for a scatter or a window");
+                     });
 }
 
 Job::Job(const Program& program, const Platform& platform, std::optional<int64_t> block_length) {

@@ -1,3 +1,9 @@
+// A Job is a program as a list of kernel launches, each with its grid size and the words of its parameter. A call and
+// an emitted launcher both follow it, so they cannot differ. A word may refer to something that only a call knows.
+//
+// `sum(x)` of a long vector is two launches. `fold_groups` writes each block's partial sum to the workspace, and
+// `merge_groups` adds those up. The word for the address of `x` is {0, Buffer, 0}: offset 0 in the call's buffer 0.
+
 #pragma once
 
 #include <cstdint>
@@ -10,20 +16,20 @@
 
 namespace tilefold::cuda {
 
-/// Of the workspace, and of each thing in it.
+/// The alignment of the workspace, and of each buffer in it.
 inline constexpr int64_t kAllocationAlignment = 256;
 
-/// One word of a kernel's parameter: `value`, plus something that each call gives.
+/// 64 bits of a kernel's parameter: `value`, plus an address or a scalar that each call supplies.
 struct Word {
   enum class Plus : uint8_t { Nothing, Buffer, Workspace, Scalar };
 
   int64_t value = 0;
   Plus plus = Plus::Nothing;
-  int64_t index = 0;  ///< Of the buffer or the scalar.
+  int64_t index = 0;  ///< Which buffer or scalar.
 };
 
 struct Launch {
-  /// Some words of the parameter, which is Arguments in device/cuda/kit/geometry.h, and what they are.
+  /// A labelled group of words in the parameter, whose type is Arguments in device/cuda/kit/geometry.h.
   struct Field {
     std::string label;
     std::vector<Word> words;
@@ -32,28 +38,29 @@ struct Launch {
   int64_t word_count() const;
 
   std::string function;  ///< The template that it runs.
-  int64_t stage = 0;     ///< Unless the kernel is tiled.
+  int64_t stage = 0;     ///< The stage that it runs. Unused in a tiled kernel, whose launch runs them all.
   int64_t blocks = 0;
   int64_t shared_bytes = 0;
   std::vector<Field> fields = {};
 };
 
-/// "map", "fold", "scan" or "custom".
+/// The template in device/cuda/kit that runs the stage without splitting R: "map", "fold", "scan" or "custom".
 const char* base_template(const Stage& stage);
 
-/// A program as launches, which a call makes or an emitted launcher lists.
 struct Job {
+  /// One kernel of the program.
   struct Part {
     GpuKernel kernel;
     std::vector<Launch> launches = {};
-    std::vector<Word> addresses = {};  ///< Of each operand of each stage.
+    std::vector<Word> addresses = {};  ///< The address of each operand of each stage.
   };
 
   /// Throws a ValueError if a launch would be past one of CUDA's limits.
   Job(const Program& program, const Platform& platform, std::optional<int64_t> block_length);
 
   std::vector<Part> parts;
-  /// The workspace begins with a word of failures for each of these, which must be zero at the start.
+  /// The stages that have checks. The workspace begins with a word for each, which must start as zero, and in which
+  /// the stage sets a bit for each failed check.
   std::vector<std::shared_ptr<const Stage>> checked;
   int64_t workspace_bytes = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "backend/plan/joined_folds.h"
 #include "kernel/scatter.h"
 #include "kernel/series_order.h"
 #include "support/sequence.h"
@@ -91,7 +92,7 @@ uint64_t slide_window(const Problem& problem, const Window& window, const Visito
 
 uint64_t fold_by_label(const Problem& problem, int64_t groups, const Visitor& visitor, const Point& start) {
   const Stage& stage = *problem.stage;
-  const Monoid monoid = joined_monoid(stage);
+  const Monoid monoid = joined_monoid(stage.folds());
   const Function element = labelled_element(stage);
   const KeyedOrder order(problem.layout.reduced_count, groups);
   std::vector<Numbers> states;

@@ -13,8 +13,8 @@ int64_t BlockBudget::bytes_for(int64_t block_length) const {
 }
 
 int64_t BlockBudget::longest() const {
-  const int64_t most = std::max<int64_t>(available_bytes - fixed_bytes, 0) / element_bytes;
-  return most >= axis_length ? axis_length : floor_align(most, granule);
+  const int64_t fitting = std::max<int64_t>(available_bytes - fixed_bytes, 0) / element_bytes;
+  return fitting >= axis_length ? axis_length : floor_align(fitting, granule);
 }
 
 int64_t BlockBudget::checked(int64_t length) const {

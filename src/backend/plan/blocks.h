@@ -5,12 +5,14 @@
 
 namespace tilefold {
 
-/// An axis that a scan takes a block at a time, with a carry from each block to the next. The last may be shorter.
+/// Sizes the blocks of a scan, which takes its axis a block at a time and passes a carry from each to the next. A block
+/// is a multiple of `granule`, except for the last. With 8 bytes per element, 1,000 available and a granule of 16, the
+/// longest block has 112 elements.
 struct BlockBudget {
   int64_t bytes_for(int64_t block_length) const;
-  /// The whole axis if it fits, or else the most granules that do. There may be none.
+  /// The length of the whole axis if that fits, and otherwise the largest multiple of `granule` that does, or 0.
   int64_t longest() const;
-  /// `length`, in whole granules unless it covers the axis. Throws NoRoom if that does not fit.
+  /// Rounds `length` to whole granules, unless it covers the axis. Throws NoRoom if that does not fit.
   int64_t checked(int64_t length) const;
 
   int64_t axis_length = 0;

@@ -13,11 +13,11 @@ using Choice = std::vector<int64_t>;
 
 /// What a planner is told besides the problem and the platform.
 struct Advice {
-  /// Replaces the planner's own for a scan. One that does not fit is a NoRoom.
+  /// Overrides the planner's block length for a scan. The planner throws NoRoom if it does not fit.
   std::optional<int64_t> block_length = {};
-  /// Taken if the template allows it, and otherwise passed over.
+  /// What tuning has found. It is ignored if the template does not allow it.
   Choice choice = {};
-  /// How many choices to list, for timing.
+  /// How many alternatives to list for tuning.
   int64_t candidates = 0;
 };
 
@@ -28,6 +28,7 @@ struct Solution {
   std::vector<Choice> candidates = {};  ///< The solver's own choice comes first.
 };
 
+/// Runs the solver on a template's model, unless the advice has a valid choice.
 template <class Model>
 Solution solve(const Model& model, const Advice& advice) {
   const solver::Solver solver(model);

@@ -1,9 +1,5 @@
 #include "backend/plan/custom_report.h"
 
-#include <algorithm>
-
-#include "support/text.h"
-
 namespace tilefold {
 
 StageReport report_of_body(const Stage& stage, const Dims& tile, int64_t cores) {
@@ -39,24 +35,6 @@ StageReport report_of_tiled_body(const Stage& stage, const Dims& tile_axes, int6
   Dims tile = stage.shape;
   for (int64_t i = 0; i < stage.tile_axes.size(); ++i) tile[stage.tile_axes[i]] = tile_axes[i];
   return report_of_body(stage, tile, cores);
-}
-
-void describe_binding(const Kernel& kernel, int64_t sharers, const Platform& platform, KernelPlan& plan) {
-  const Stage* stage = kernel.first_custom();
-  if (stage == nullptr) return;
-  plan.sub_blocks = sharers;
-  if (stage->runs_whole()) {
-    plan.fallback_reason = stage->as<CustomStage>()->fallback_reason;
-    plan.reasons = {fmt::format("{} runs whole and once, on sub-block 0", stage->name)};
-  } else if (sharers > 1) {
-    plan.reasons[0] =
-        fmt::format("only the parallel axes of {} are split, and each part has all of its reduction axes", stage->name);
-  } else if (platform.cores == 1) {
-    plan.fallback_reason = "the platform has one core";
-  } else {
-    plan.fallback_reason = platform.is_cpu || platform.is_gpu ? "its shape is too small for a second tile"
-                                                              : "the platform's blocks have one sub-block each";
-  }
 }
 
 }  // namespace tilefold

@@ -12,7 +12,8 @@ Tiling tile_empty(const Problem& problem, const Platform& platform) {
   if (outputs == 0) return tiling;
 
   const int64_t width = std::max<int64_t>(bytes_of(problem.stage->operands.back().dtype), 4);
-  const int64_t buffers = std::max<int64_t>(partition(problem.stage->outputs, platform).peak_buffers, 1);
+  const int64_t buffers =
+      std::max<int64_t>(partition(problem.stage->outputs, platform, kUnlimitedBuffers).peak_buffers, 1);
   const std::array<int64_t, 3> extents = {1, 1, outputs};
   tiling.data = tile_outputs(TileSpace(extents.data(), 3), buffers, width, platform.cores, platform.local_bytes,
                              platform.block_bytes);

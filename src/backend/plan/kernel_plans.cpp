@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 
-#include "backend/plan/plan_reasons.h"
 #include "support/sequence.h"
 #include "support/text.h"
 
@@ -27,6 +26,30 @@ void count_traffic(const Kernel& kernel, bool is_resident, KernelPlan& plan) {
   }
 }
 
+/// How many of `items` go to `taker`, when the first few takers get one more than the rest.
+int64_t share_of(int64_t items, int64_t takers, int64_t taker) {
+  return items / takers + (taker < items % takers ? 1 : 0);
+}
+
+/// The number of tiles that each of the platform's cores starts with.
+std::vector<int64_t> tiles_by_core(const Tiling& tiling, const Platform& platform) {
+  const TilingData& data = tiling.data;
+  const int64_t groups = std::max<int64_t>(data.r_group_cnt, 1);
+  // Tasks are dealt to the cores in order, and the R chunks of an A chunk to its tasks.
+  const auto tiles_before = [&](int64_t task) {
+    const int64_t group = task % groups;
+    return task / groups * data.r_loop_cnt_total + group * (data.r_loop_cnt_total / groups) +
+           std::min(group, data.r_loop_cnt_total % groups);
+  };
+  std::vector<int64_t> tiles(platform.cores);
+  for (int64_t core = 0, task = 0; core < data.used_core_num; ++core) {
+    const int64_t tasks = share_of(data.a_loop_cnt_total * groups, data.used_core_num, core);
+    tiles[core] = tiles_before(task + tasks) - tiles_before(task);
+    task += tasks;
+  }
+  return tiles;
+}
+
 void describe_leading_stage(const StageReport& stage, const Platform& platform, KernelPlan& plan) {
   const Tiling& tiling = stage.tiling;
   plan.template_name = tiling.key.template_name();
@@ -40,7 +63,7 @@ void describe_leading_stage(const StageReport& stage, const Platform& platform, 
   plan.core_tiles = tiles_by_core(tiling, platform);
 }
 
-/// Keeps those of the stage that needs the most.
+/// The plan shows the local memory of whichever stage needs the most.
 void count_local_memory(const Tiling& tiling, int64_t kept_bytes, KernelPlan& plan) {
   if (tiling.local_bytes() + kept_bytes <= plan.local_bytes) return;
   plan.local_bytes = tiling.local_bytes() + kept_bytes;
@@ -51,6 +74,13 @@ void count_local_memory(const Tiling& tiling, int64_t kept_bytes, KernelPlan& pl
 }
 
 }  // namespace
+
+std::vector<int64_t> axis_strides_of(const Layout& layout, DType dtype) {
+  std::vector<int64_t> strides;
+  strides.reserve(layout.axes.size());
+  for (const Axis& axis : layout.axes) strides.push_back(axis.stride_bytes[0] / bytes_of(dtype));
+  return strides;
+}
 
 SweepPlan outline_of(const Stage& stage, const Sweep& sweep) {
   const bool is_after = !stage.is_map() && &sweep == &stage.outputs;
@@ -64,17 +94,16 @@ SweepPlan outline_of(const Stage& stage, const Sweep& sweep) {
   return plan;
 }
 
-KernelPlan summarize(const Program& program, const Kernel& kernel, const std::vector<StageReport>& stages,
-                     const Platform& platform, bool is_resident, int64_t kept_bytes) {
-  KernelPlan plan{.name = kernel.name(), .platform = platform.name, .local_capacity = platform.local_bytes};
+KernelPlan KernelSummarizer::summarize(const Kernel& kernel, const std::vector<StageReport>& stages, bool is_resident,
+                                       int64_t kept_bytes) const {
+  KernelPlan plan{.name = kernel.name(), .platform = platform_.name, .local_capacity = platform_.local_bytes};
   if (kernel.stages.size() > 1) plan.form = is_resident ? "resident" : "streaming";
   const size_t first_fold =
       (std::ranges::find_if_not(kernel.stages, &Stage::is_map) - kernel.stages.begin()) % kernel.stages.size();
   const StageReport& leading = stages[std::min(first_fold, stages.size() - 1)];
   plan.is_scan = kernel.stages[first_fold]->has_scan();
-  describe_leading_stage(leading, platform, plan);
-  plan.reasons =
-      reasons_for(kernel, is_resident, {kernel.stages[first_fold], leading.layout, {}}, leading.tiling, platform);
+  describe_leading_stage(leading, platform_, plan);
+  plan.reasons = reasons_for(kernel, is_resident, *kernel.stages[first_fold], leading);
 
   for (size_t i = 0; i < stages.size(); ++i) {
     const Tiling& tiling = stages[i].tiling;
@@ -87,12 +116,12 @@ KernelPlan summarize(const Program& program, const Kernel& kernel, const std::ve
   for (const auto& stage : kernel.stages) {
     plan.ir += stage->to_string();
     for (const Operand& operand : stage->operands) {
-      if (operand.is_output) plan.result = program.buffers[operand.buffer].spec;
+      if (operand.is_output) plan.result = program_.buffers[operand.buffer].spec;
     }
   }
   count_traffic(kernel, is_resident, plan);
   for (const auto& [index, reason] : kernel.boundaries) {
-    const Buffer& buffer = program.buffers[index];
+    const Buffer& buffer = program_.buffers[index];
     plan.cuts.push_back(
         {fmt::format("{} {} {}", buffer.name, name_of(buffer.spec.dtype), tuple_text(buffer.spec.shape)),
          buffer.spec.size() * bytes_of(buffer.spec.dtype), reason});

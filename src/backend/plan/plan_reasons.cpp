@@ -1,42 +1,34 @@
-#include "backend/plan/plan_reasons.h"
-
+#include "backend/plan/kernel_plans.h"
 #include "support/text.h"
 
 namespace tilefold {
-namespace {
 
-std::string template_reason(const Problem& problem, const Tiling& tiling, const Platform& platform) {
+std::string KernelSummarizer::template_reason(const Stage& stage, const StageReport& report) const {
+  const Tiling& tiling = report.tiling;
   const TilingData& data = tiling.data;
   const std::string chunks = counted(data.a_loop_cnt_total, "A chunk");
   if (tiling.key.is_empty_tensor)
-    return problem.layout.output_count == 0 ? "there are no results" : "there is nothing to reduce";
-  if (tiling.key.is_group && problem.stage->is<WindowStage>())
-    return fmt::format("{} cannot keep {} evenly busy, so runs are cut too, and each stretch reads a window back",
-                       chunks, counted(platform.cores, "core"));
+    return report.layout.output_count == 0 ? "there are no results" : "there is nothing to reduce";
   if (tiling.key.is_group) {
-    const std::string_view scans = platform.is_gpu
-                                       ? "groups of blocks are totalled first, and then scanned from their carries"
-                                       : "they take the blocks in turn and hand the carry on";
-    return fmt::format("{} cannot keep {} evenly busy, so {}", chunks, counted(platform.cores, "core"),
-                       problem.stage->has_scan() ? scans : "R is split too and partial states are merged");
+    using Text = std::string_view;
+    const Text split =
+        stage.visit([](const WindowStage&) { return Text("runs are cut too, and each stretch reads a window back"); },
+                    [&](const ScanStage&) { return texts_.split_scan; },
+                    [](const OneOf<MapStage, FoldStage, ScatterStage, CustomStage> auto&) {
+                      return Text("R is split too and partial states are merged");
+                    });
+    return fmt::format("{} cannot keep {} evenly busy, so {}", chunks, counted(platform_.cores, "core"), split);
   }
-  if (data.used_core_num == platform.cores)
+  if (data.used_core_num == platform_.cores)
     return fmt::format("{} can keep every core busy, so no core needs another's results", chunks);
-  if (problem.stage->has_scan() && !platform.is_cpu && !platform.is_gpu && data.r_loop_cnt_total > 1)
-    return "on a device, each run of a scan stays on one core";
+  if (stage.has_scan() && !texts_.unsplit_scan.empty() && data.r_loop_cnt_total > 1)
+    return std::string(texts_.unsplit_scan);
   return fmt::format("more than {} would finish no sooner", counted(data.used_core_num, "core"));
 }
 
-/// The share of one of so many takers: the first few get one more.
-int64_t share_of(int64_t items, int64_t takers, int64_t taker) {
-  return items / takers + (taker < items % takers ? 1 : 0);
-}
-
-}  // namespace
-
-std::vector<std::string> reasons_for(const Kernel& kernel, bool is_resident, const Problem& leading,
-                                     const Tiling& tiling, const Platform& platform) {
-  std::vector<std::string> reasons = {template_reason(leading, tiling, platform)};
+std::vector<std::string> KernelSummarizer::reasons_for(const Kernel& kernel, bool is_resident, const Stage& leading,
+                                                       const StageReport& report) const {
+  std::vector<std::string> reasons = {template_reason(leading, report)};
   if (is_resident && kernel.stages.size() > 1) {
     reasons.push_back(
         fmt::format("its {} stages run on one tile in turn, while that is in local memory", kernel.stages.size()));
@@ -45,27 +37,26 @@ std::vector<std::string> reasons_for(const Kernel& kernel, bool is_resident, con
         "a tile for all its stages would be too large, too narrow or one of too few, so each covers everything in "
         "turn");
   }
-  if (tiling.solution.is_reordered && !is_resident)
+  if (report.tiling.solution.is_reordered && !is_resident)
     reasons.emplace_back("the last axis is shorter than a cache line, so it was sized before R");
   return reasons;
 }
 
-std::vector<int64_t> tiles_by_core(const Tiling& tiling, const Platform& platform) {
-  const TilingData& data = tiling.data;
-  const int64_t groups = std::max<int64_t>(data.r_group_cnt, 1);
-  // Tasks are dealt to the cores in order, and the R chunks of an A chunk to its tasks.
-  const auto tiles_before = [&](int64_t task) {
-    const int64_t group = task % groups;
-    return task / groups * data.r_loop_cnt_total + group * (data.r_loop_cnt_total / groups) +
-           std::min(group, data.r_loop_cnt_total % groups);
-  };
-  std::vector<int64_t> tiles(platform.cores);
-  for (int64_t core = 0, task = 0; core < data.used_core_num; ++core) {
-    const int64_t tasks = share_of(data.a_loop_cnt_total * groups, data.used_core_num, core);
-    tiles[core] = tiles_before(task + tasks) - tiles_before(task);
-    task += tasks;
+void KernelSummarizer::describe_sharing(const Kernel& kernel, int64_t sharers, KernelPlan& plan) const {
+  const Stage* stage = kernel.first_custom();
+  if (stage == nullptr) return;
+  plan.sub_blocks = sharers;
+  if (stage->runs_whole()) {
+    plan.fallback_reason = stage->as<CustomStage>()->fallback_reason;
+    plan.reasons = {fmt::format("{} runs whole and once, on sub-block 0", stage->name)};
+  } else if (sharers > 1) {
+    plan.reasons[0] =
+        fmt::format("only the parallel axes of {} are split, and each part has all of its reduction axes", stage->name);
+  } else if (platform_.cores == 1) {
+    plan.fallback_reason = "the platform has one core";
+  } else {
+    plan.fallback_reason = texts_.unshared_body;
   }
-  return tiles;
 }
 
 }  // namespace tilefold

@@ -1,4 +1,7 @@
 // Tiles of the canonical axes, as the solver's variables and as TilingData. Freestanding, like the solver.
+//
+// For the pattern ARA with extents (10, 500, 8), a tile of (2, 100, 8) cuts A axis 0 into chunks of 2 and R axis 1 into
+// chunks of 100. The inner A axis lies whole in the tile, and there are 5 A chunks of 5 R chunks each.
 
 #pragma once
 
@@ -28,9 +31,10 @@ struct TilingData {
   int64_t post_buf_size = 0;
   int64_t cache_buf_ub_size = 0;
   int64_t r_group_cnt = 0;
-  int64_t row_pitch = 0;   ///< On a device: a tile's last axis, with its padding.
-  int64_t buffer_num = 0;  ///< On a device: 2 if what is copied is double-buffered.
-  // On a CPU a group must be a subtree: one chunk of this R axis, with all that lies further in.
+  int64_t row_pitch = 0;   ///< On Ascend: a tile's last axis, with its padding.
+  int64_t buffer_num = 0;  ///< On Ascend: 2 if what is copied is double-buffered.
+  // On a CPU, each part of a split reduction must be a subtree of the fixed order: one chunk of this R axis, with
+  // all the axes further in.
   int64_t r_group_split_idx = 0;
   int64_t r_group_factor = 0;
 };
@@ -52,8 +56,8 @@ struct Cut {
   int64_t factor = 1;
 };
 
-/// Axes that alternate, A first, in the units that a planner counts them in. The innermost have a variable each, in the
-/// same order; a tile takes one element of any others.
+/// The alternating axes A R A R ..., with extents in whatever unit the planner uses. Each of the innermost kMaxAxes has
+/// a solver variable, in the same order. A tile takes one element of any axis further out.
 class TileSpace {
  public:
   /// Leaves room for two variables of a template's own.
@@ -85,7 +89,8 @@ class TileSpace {
     return all;
   }
 
-  /// Has a short last A axis sized before the R axes, so that its rows stay whole. The limits are in elements.
+  /// Makes the solver size a short last A axis before the R axes, so that its rows stay whole. The limits are in
+  /// elements.
   constexpr void add_reorder_rule(solver::Variables& all, int64_t reduce, int64_t cache_line, int64_t vector) const {
     if (innermost(kKept) != rank_ - 1) return;
     all.rule = {extents_[rank_ - 1], cache_line, reduce, vector};
@@ -94,12 +99,13 @@ class TileSpace {
     for (int axis = rank_ - 3; axis >= first_; axis -= 2) all.rule.preferred[all.rule.count++] = slot_of(axis);
   }
 
-  /// The points of one kind in a tile, and the chunks that they make of the whole.
+  /// The number of points along the kept or the reduced axes of a tile.
   constexpr int64_t size(const solver::Point& tile, int kind) const {
     int64_t points = 1;
     for (int slot = kind; slot < rank_ - first_; slot += 2) points *= tile[slot];
     return points;
   }
+  /// The number of tiles that cover the kept or the reduced axes.
   constexpr int64_t loop_count(const solver::Point& tile, int kind) const {
     int64_t count = 1;
     for (int axis = kind; axis < rank_; axis += 2) count *= solver::chunks_in(extents_[axis], in_tile(tile, axis));

@@ -29,7 +29,7 @@ struct LocalUse {
 };
 
 struct Tiling {
-  /// Per core.
+  /// The sum of `local`, for one core.
   int64_t local_bytes() const;
   /// The fields that the template uses, under Ascend's names.
   std::vector<std::pair<std::string, int64_t>> fields() const;
@@ -39,13 +39,13 @@ struct Tiling {
   TilingData data;
   std::vector<LocalUse> local = {};
   int64_t workspace_bytes = 0;  ///< For Group's partial states.
-  int64_t block_length = 0;     ///< Of a scan.
-  /// Of a pairwise fold on a CPU whose tiles cut the columns as well as the rows: how many each has.
+  int64_t block_length = 0;     ///< Only for a scan.
+  /// The columns in a tile, for a matrix product or a table of distances whose tiles cut both rows and columns.
   int64_t panel_columns = 0;
   Solution solution = {};
 };
 
-/// Not even the smallest tile fits.
+/// Thrown when not even the smallest tile fits local memory.
 class NoRoom : public ValueError {
  public:
   using ValueError::ValueError;
@@ -54,10 +54,10 @@ class NoRoom : public ValueError {
 /// For a processor that reads tiles in place, in the problem's order. Only states take up local memory.
 Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice = {});
 
-/// The Empty template.
+/// Tiles the outputs of a problem that has no elements.
 Tiling tile_empty(const Problem& problem, const Platform& platform);
 
-/// Of one scalar of each dtype.
+/// The size of one scalar of each dtype, added up.
 int64_t total_bytes(const std::vector<DType>& dtypes);
 
 std::vector<int64_t> extents_of(const Layout& layout);

@@ -6,7 +6,7 @@
 namespace tilefold {
 namespace {
 
-/// The body's operations on vectors, by their place in that list, and the lifetimes of the values between them.
+/// Lists the body's operations on vectors, and knows how long each value stays alive. A `place` indexes that list.
 class Liveness {
  public:
   explicit Liveness(const Sweep& sweep)
@@ -31,7 +31,7 @@ class Liveness {
   int instruction(int64_t place) const { return operations_[place]; }
   Op op(int64_t place) const { return body_.instructions[operations_[place]].op; }
 
-  /// Adds the buffers that the chain from `first` to before `end` reads and writes to those alive as it starts.
+  /// The buffers in use during the chain [first, end): those `alive` at its start, and those that it reads or writes.
   std::set<int> during(std::set<int> alive, int64_t first, int64_t end) const {
     for (int64_t place = first; place < end; ++place) {
       const int at = operations_[place];
@@ -49,7 +49,7 @@ class Liveness {
     return left;
   }
 
-  /// The consumers of an operation, if it has several or leaves a chain that goes on.
+  /// The number of an operation's consumers, if it has several or one lies past `end`. Otherwise 0.
   int64_t fork_width(int64_t place, int64_t end) const {
     const int at = operations_[place];
     return users_[at].size() > 1 || is_needed_from(at, end) ? std::ssize(users_[at]) : 0;
@@ -80,7 +80,7 @@ int64_t longest_chain_end(const Liveness& liveness, int64_t first, const Platfor
   return end;
 }
 
-/// Just after the widest fork. Of equals, and so without a fork, the last, which keeps the chain longest.
+/// Ends the chain just after the operation with the most consumers. A tie goes to the later one, for a longer chain.
 int64_t split_end(const Liveness& liveness, int64_t first, int64_t end) {
   int64_t widest = first;
   for (int64_t place = first; place + 1 < end; ++place) {
@@ -91,7 +91,7 @@ int64_t split_end(const Liveness& liveness, int64_t first, int64_t end) {
 
 }  // namespace
 
-VectorFunctions partition(const Sweep& sweep, const Platform& platform, std::optional<int64_t> most_buffers) {
+VectorFunctions partition(const Sweep& sweep, const Platform& platform, std::optional<int64_t> max_buffers) {
   const Liveness liveness(sweep);
   VectorFunctions result{{}, liveness.final_buffers(), liveness.final_buffers()};
   std::set<int> alive;
@@ -100,14 +100,13 @@ VectorFunctions partition(const Sweep& sweep, const Platform& platform, std::opt
         std::max(result.unfused_peak_buffers, std::ssize(liveness.during(alive, place, place + 1)));
     alive = liveness.after(alive, place, place + 1);
   }
-  // A CPU reads its operands where they lie.
-  if (!platform.is_cpu && !most_buffers) most_buffers = result.unfused_peak_buffers + platform.spare_buffers;
+  const int64_t limit = max_buffers.value_or(result.unfused_peak_buffers + platform.spare_buffers);
 
   alive.clear();
   for (int64_t first = 0; first < liveness.size();) {
     int64_t end = longest_chain_end(liveness, first, platform);
     const auto buffers = [&] { return std::ssize(liveness.during(alive, first, end)); };
-    while (most_buffers && end > first + 1 && buffers() > *most_buffers) end = split_end(liveness, first, end);
+    while (end > first + 1 && buffers() > limit) end = split_end(liveness, first, end);
     result.peak_buffers = std::max(result.peak_buffers, buffers());
     alive = liveness.after(alive, first, end);
     std::vector<int>& chain = result.chains.emplace_back();

@@ -21,13 +21,17 @@ std::string_view c_type(DType dtype, Dialect dialect = Dialect::Host);
 /// An expression that has the number's value exactly.
 std::string c_literal(Number number, Dialect dialect = Dialect::Host);
 
-/// Of one of our maths functions, such as `exp_f32`.
+/// The name of one of our maths functions, such as `exp_f32`.
 std::string maths_name(Op op, DType dtype);
 
-/// Any bytes, as a string literal in ASCII.
+/// Quotes any bytes as a string literal in ASCII.
 std::string c_string(std::string_view text);
 
-/// Writes a function as C++ statements that need device/scalars.h. Gives an expression for each result.
+/// Writes a function as C++ statements that need device/scalars.h. Returns an expression for each result.
+/// For `a * b + 1` on floats, with the arguments "a" and "b", it returns "v1" after writing
+///
+///   const float v0 = a * b;
+///   const float v1 = v0 + 1.0f;
 std::vector<std::string> print_c(const Function& function, const std::vector<std::string>& arguments, TextWriter& out,
                                  Dialect dialect = Dialect::Host);
 

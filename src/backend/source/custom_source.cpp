@@ -8,7 +8,7 @@ namespace tilefold {
 
 std::string CustomSources::add(const CustomDefinition& op) {
   const std::string& text = op.args.*language_;
-  // Code is cached by the text that includes the file, so the name must tell its contents.
+  // Code is cached by the text that includes the file, so the file's name must change with its contents.
   const std::string name = fmt::format("custom{}_{}", camel_case(op.label), fingerprint(text).substr(0, 16));
   by_namespace_[name] = text.ends_with('\n') ? text : text + '\n';
   return name + "::body";

@@ -7,15 +7,15 @@
 
 namespace tilefold {
 
-/// The users' source texts that one unit needs. Each lies in a file of its own, as it was given, and is included in a
-/// namespace of its own.
+/// The source of the custom operations in one translation unit. Each text goes unchanged into a file of its own, which
+/// is included inside a namespace of its own.
 class CustomSources {
  public:
   explicit CustomSources(std::string CustomArgs::* language) : language_(language) {}
 
-  /// Gives the name by which its body is called.
+  /// Returns the qualified name of the operation's body.
   std::string add(const CustomDefinition& op);
-  /// Each namespace begins with `preamble`.
+  /// The code that includes the files. Each namespace begins with `preamble`.
   std::string inclusions(std::string_view preamble) const;
   SourceFiles files(const std::string& folder = "") const;
 

@@ -39,7 +39,7 @@ std::string project_name(const std::string& given, const std::string& function) 
 std::string Namer::take(std::span<const std::string> wanted, size_t place, std::string_view stem, bool is_alone) {
   std::string name = place < wanted.size() && is_usable(wanted[place]) ? wanted[place] : "";
   if (name.empty() && is_alone) name = stem;
-  // Macros have the names in capitals.
+  // The names also appear in capitals, in macros, so they must differ by more than case.
   for (size_t number = place; name.empty() || !taken_.insert(upper_case(name)).second; ++number)
     name = fmt::format("{}{}", stem, number);
   return name;

@@ -19,7 +19,7 @@ struct Example {
 /// The same call on dense, row-major arrays, which are all that emitted code takes.
 Binding dense_binding(const Graph& graph, const Binding& example);
 
-/// The names of a function's arrays and numbers. A number without one is fixed.
+/// The names of a function's arrays and numbers. A number without a name is written into the code.
 struct ArgumentNames {
   /// Whether a number is written into the code, rather than given by each call.
   bool is_fixed(size_t number, const Graph& graph) const;
@@ -28,13 +28,13 @@ struct ArgumentNames {
   std::vector<std::string> numbers;
 };
 
-/// The name that was given, which must be a plain identifier; or else the function's, if that is one.
+/// Returns `given`, which must be a plain identifier. If it is empty, returns the function's name or else "formula".
 std::string project_name(const std::string& given, const std::string& function);
 
 /// Gives each parameter the name that it asks for if that is plain and free, and otherwise a numbered one.
 class Namer {
  public:
-  /// In capitals.
+  /// The reserved names are in capitals.
   explicit Namer(std::set<std::string> reserved = {}) : taken_(std::move(reserved)) {}
 
   std::string take(std::span<const std::string> wanted, size_t place, std::string_view stem, bool is_alone = false);

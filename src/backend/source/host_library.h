@@ -9,20 +9,20 @@
 
 namespace tilefold {
 
-/// How the host's compiler, $CXX or else c++, builds a device's code against our model of the device.
+/// How the host's compiler, $CXX or else c++, builds CUDA or Ascend C source against our model of that hardware.
 struct HostBuild {
-  /// Gives the bytes of a shared library. Throws a DeviceFault.
+  /// Returns the bytes of a shared library. Throws a DeviceFault.
   std::string compile() const;
   /// Changes with anything that would change the library.
   std::string key() const;
 
-  SourceFiles project;  ///< The compiler runs among these.
-  SourceFiles model;    ///< Headers, which are on the include path too.
-  std::string exports;  ///< The symbols that the library shows, as a version script lists them.
+  SourceFiles project;  ///< The compiler's working directory.
+  SourceFiles model;    ///< The model's headers, which go on the include path.
+  std::string exports;  ///< The symbols to export, in the syntax of a linker's version script.
   std::vector<std::string> arguments;
 };
 
-/// Such a library, loaded.
+/// A loaded library that a HostBuild has compiled.
 class HostLibrary {
  public:
   explicit HostLibrary(std::string_view bytes);

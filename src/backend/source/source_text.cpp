@@ -24,7 +24,7 @@ void for_each_line(std::string_view text, const Visit& visit) {
   }
 }
 
-/// The last space that fits, follows a comma, and lies outside strings and template arguments.
+/// Where to break a line: the last space that fits, follows a comma, and lies outside strings and template arguments.
 size_t break_in_code(std::string_view line) {
   size_t found = kNowhere;
   bool is_in_string = false;

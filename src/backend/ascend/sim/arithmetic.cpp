@@ -108,7 +108,7 @@ bool holds(Comparison comparison, DType dtype, uint64_t a, uint64_t b) {
   unreachable();
 }
 
-/// The active lanes of one run, with the identity for the others.
+/// The lanes of one run, with the identity in place of each inactive one.
 std::vector<Lane> run_of(const Lanes& lanes, int first, int run_bytes, uint64_t identity) {
   const auto bytes = static_cast<int>(bytes_of(dtype_of(lanes.type)));
   std::vector<Lane> run;
@@ -175,7 +175,7 @@ void reduce(Reduction reduction, const Lanes& lanes, int run_bytes) {
     }
     set_lane(result, first / run_bytes * bytes, bytes, tree[0]);
     if (reduction == Reduction::Sum || run_bytes < kVectorBytes) continue;
-    // The next lane gets the place of the first extreme, or of the first NaN.
+    // The next lane gets the index of the first extreme, or of the first NaN.
     const auto found = std::ranges::find_if(run, [&](Lane lane) {
       return holds(Comparison::Eq, dtype, lane.bits, tree[0].bits) ||
              holds(Comparison::Ne, dtype, lane.bits, lane.bits);

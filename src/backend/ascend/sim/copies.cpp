@@ -30,7 +30,7 @@ void check(const Transfer& t) {
   expect(t.item_bytes < 8 || t.padding_value == 0, "a copy of 64-bit elements has a paddingValue other than 0");
 }
 
-/// Unless padding was asked for, and some was given a width, it repeats the row's first element.
+/// Padding repeats the row's first element, unless the copy asks for padding and gives it a width.
 void pad(const Transfer& t, Cells cells, int64_t bytes, const uint8_t* first_element) {
   const bool is_defined = t.pads && (t.is_compact || t.left_padding + t.right_padding > 0);
   for (int64_t byte = 0; byte < bytes; byte += t.item_bytes) {

@@ -8,7 +8,7 @@
 
 namespace tilefold::ascend {
 
-/// One vector core, for one launch. It sees to it that each call is made on its own side of a vector function.
+/// One vector core, for one launch. It checks that each call is made inside or outside a vector function, as it must.
 class Core final : public ascend_sim::Core {
  public:
   using Access = ascend_sim::Access;
@@ -92,7 +92,7 @@ class Core final : public ascend_sim::Core {
   LocalMemory local_;
   CopyEngine copies_;
   std::vector<Queue> queues_;
-  int first_queue_ = 0;  ///< Those before it were made before a Reset.
+  int first_queue_ = 0;  ///< Earlier queues were made before the last Reset.
   bool is_in_vector_function_ = false;
   Tick vector_function_;
 };

@@ -8,7 +8,7 @@ namespace tilefold::ascend {
 /// Throws a ValueError unless the platform has the registers that RegBase kernels are written for.
 void check_has_registers(const Platform& platform);
 
-/// The model of a whole device. Its cores take turns on the calling thread, each running up to its next SyncAll.
+/// The model of a whole Ascend chip. Its cores take turns on the calling thread, each running up to its next SyncAll.
 class Device final : public ascend_sim::Machine {
  public:
   explicit Device(Platform platform);

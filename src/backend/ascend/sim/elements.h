@@ -16,7 +16,7 @@ inline DType dtype_of(ascend_sim::Type type) {
   return kByType[static_cast<size_t>(type)];
 }
 
-/// One lane's bits, and the worst poison of its bytes.
+/// One lane's bits, and the worst *poison* of its bytes: a mark that says why a byte is undefined.
 struct Lane {
   uint64_t bits = 0;
   Poison poison = Poison::None;

@@ -100,7 +100,7 @@ void GlobalMemory::check_apart(const Burst& write, const Burst& other) {
 void GlobalMemory::settle() {
   std::vector<Burst> writes = std::exchange(writes_, {});
   std::ranges::sort(writes, {}, &Burst::begin);
-  // The furthest that each write or an earlier one reaches, which ends a search backwards.
+  // The running maximum of the writes' ends. It tells a backward search when no earlier write can overlap.
   std::vector<const uint8_t*> reach;
   const auto check_against = [&](const Burst& burst, int64_t count) {
     for (; count > 0 && reach[count - 1] > burst.begin; --count) check_apart(writes[count - 1], burst);

@@ -16,7 +16,7 @@ class GlobalMemory {
     const uint8_t* end = nullptr;
     int64_t core = 0;
     Tick tick;
-    Clock known = {};  ///< To its pipe.
+    Clock known = {};  ///< What its pipe knew to be finished when the burst was issued.
   };
 
   void* allocate(size_t bytes);
@@ -24,11 +24,11 @@ class GlobalMemory {
   void upload(void* device, const void* host, size_t bytes);
   /// Throws if a byte is poisoned.
   void download(void* host, const void* device, size_t bytes);
-  /// By all cores, from the allocation that starts here.
+  /// The bytes that all cores have read from the allocation at this address.
   int64_t bytes_read_from(const void* memory);
 
   Cells access(const Burst& burst);
-  /// At a point where all cores have met: throws if two bursts since the last such could have clashed.
+  /// Called when all cores have met. Throws if two bursts since the previous meeting could have raced.
   void settle();
 
  private:

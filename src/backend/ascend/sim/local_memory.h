@@ -27,7 +27,7 @@ class LocalMemory {
 
   /// Throws unless the address lies in a buffer, and is a multiple of `alignment`. `user` is for the message.
   int64_t offset_of(const void* address, int64_t alignment, std::string_view user) const;
-  /// From there to the end of its buffer.
+  /// The bytes from the address to the end of its buffer.
   int64_t room_at(int64_t offset) const;
   int64_t capacity() const { return capacity_; }
 
@@ -35,7 +35,7 @@ class LocalMemory {
   Cells read(int64_t offset, int64_t bytes, Tick tick);
   Cells write(int64_t offset, int64_t bytes, Tick tick);
 
-  /// Within a vector function, a load may overtake a store, unless it is to the register that was stored.
+  /// Within a vector function, a load may overtake a store, unless it loads into the register that was stored.
   void note_unfenced(int64_t offset, int64_t bytes, const void* source);
   bool is_unfenced(int64_t offset, const void* target) const;
   bool has_unfenced(int64_t offset, int64_t bytes) const;

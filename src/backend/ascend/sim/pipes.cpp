@@ -27,7 +27,7 @@ Clock Pipes::signal(Pipe pipe) const {
 
 void Pipes::await(Pipe pipe, const Clock& clock) {
   for (size_t waiter = 0; waiter < known_.size(); ++waiter) {
-    // The scalar pipe issues every instruction, so all wait with it.
+    // The scalar pipe issues every instruction, so when it waits, every pipe does.
     if (waiter != index_of(pipe) && pipe != Pipe::S) continue;
     std::ranges::transform(known_[waiter], clock, known_[waiter].begin(), std::ranges::max);
   }

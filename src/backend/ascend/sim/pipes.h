@@ -10,7 +10,7 @@
 
 namespace tilefold::ascend {
 
-/// For each pipe, a number of its instructions.
+/// A vector clock: a count of instructions for each pipe.
 using Clock = std::array<int64_t, 4>;
 
 /// An instruction, by its number in its pipe.
@@ -21,8 +21,8 @@ struct Tick {
 
 std::string_view name_of(Pipe pipe);
 
-/// What a core's pipes know of each other's progress. The model runs each instruction at once, and asks afterwards
-/// whether the device would have had to: a pipe knows only what a flag, a queue or a barrier has told it. Vector
+/// What a core's pipes know of each other's progress. The model runs each instruction at once, and then checks
+/// that the hardware must keep the same order: a pipe knows only what a flag, a queue or a barrier has told it. Vector
 /// functions finish in order, but copies in one pipe may overtake each other.
 class Pipes {
  public:
@@ -31,7 +31,7 @@ class Pipes {
   bool is_ordered(Tick earlier, Tick later) const;
   const Clock& known_to(Pipe pipe) const { return known_[index_of(pipe)]; }
 
-  /// What is finished once all that the pipe has been given is.
+  /// The instructions that are sure to have finished once the pipe has drained.
   Clock signal(Pipe pipe) const;
   void await(Pipe pipe, const Clock& clock);
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <tuple>
 
+#include "backend/plan/joined_folds.h"
 #include "scalar/builder.h"
 #include "support/sequence.h"
 
@@ -13,29 +13,9 @@ namespace {
 
 using DTypes = std::vector<DType>;
 
-std::vector<Values> grouped_params(Builder& builder, const std::vector<DTypes>& groups) {
-  std::vector<Values> params;
-  params.reserve(groups.size());
-  for (const DTypes& group : groups) params.push_back(builder.params(group));
-  return params;
-}
-
-/// A fold that has no more passes keeps what it carries.
-LeafPass pass_of(const Reducer& reducer, size_t index) {
-  if (index < reducer.passes.size()) return reducer.passes[index];
-  const DTypes carried = reducer.monoid.dtypes();
-  const auto nothing = [](const Values&) { return Values(); };
-  return {build_function(concat(reducer.elements, DTypes{DType::Int32}, carried), nothing),
-          {{}, build_function({}, nothing)},
-          build_function(concat(LeafPass::place_dtypes(), carried), [&](const Values& params) {
-            return slice(params, std::ssize(params) - std::ssize(carried), std::ssize(carried));
-          })};
-}
-
 Values step_fold(Builder& builder, const Fold& fold, const LeafPass& pass, const Values& values, const Values& context,
                  const Values& state) {
-  Values elements;
-  for (const int64_t element : fold.elements) elements.push_back(values[element]);
+  const Values elements = elements_of(fold, values);
   Values next = pass.fused_step ? builder.call(*pass.fused_step, concat(elements, context, state))
                                 : builder.call(pass.monoid.combine,
                                                concat(state, builder.call(pass.lift, concat(elements, context))));
@@ -84,53 +64,24 @@ LeafProgram::Pass with_labels(LeafProgram::Pass pass, int64_t number) {
   return pass;
 }
 
-/// The first fold whose first pass does the same as this one's, as a mean's and a variance's do.
-size_t first_twin(const std::vector<Fold>& folds, const Fold& fold) {
-  const auto work = [](const Fold& x) {
-    const LeafPass& pass = x.reducer.passes[0];
-    return std::tie(x.elements, x.mask, pass.fused_step, pass.lift, pass.monoid.identity, pass.monoid.combine);
-  };
-  return std::ranges::find(folds, work(fold), work) - folds.begin();
-}
-
-/// `carried` has an entry for each fold, which this replaces with what the pass hands on.
-LeafProgram::Pass join_passes(const Function& body, const std::vector<Fold>& folds, size_t index,
-                              std::vector<DTypes>& carried) {
-  std::vector<LeafPass> passes;
-  std::vector<Monoid> monoids;
-  std::vector<DTypes> states;
-  std::vector<size_t> owners;
-  std::vector<bool> needs_chains;
-  for (const Fold& fold : folds) {
-    const size_t owner = owners.emplace_back(index == 0 ? first_twin(folds, fold) : passes.size());
-    passes.push_back(pass_of(fold.reducer, index));
-    monoids.push_back(&fold == &folds[owner] ? passes.back().monoid : side_by_side(std::vector<Monoid>()));
-    states.push_back(monoids.back().dtypes());
-    needs_chains.insert(needs_chains.end(), states.back().size(), fold.reducer.needs_chains);
-  }
-
-  Builder stepping;
-  const Values values = stepping.call(body, stepping.params(body.params));
-  const Values step = {stepping.param(DType::Int32)};
-  const std::vector<Values> step_carried = grouped_params(stepping, carried);
-  const std::vector<Values> step_states = grouped_params(stepping, states);
-
-  Builder finishing;
-  const Values place = finishing.params(LeafPass::place_dtypes());
-  const std::vector<Values> finish_carried = grouped_params(finishing, carried);
-  const std::vector<Values> finish_states = grouped_params(finishing, states);
+LeafProgram::Pass with_step(const Function& body, const std::vector<Fold>& folds, const JoinedPass& joined) {
+  const std::vector<JoinedPass::Part>& parts = joined.parts;
+  Builder builder;
+  const Values values = builder.call(body, builder.params(body.params));
+  const Values step = {builder.param(DType::Int32)};
+  std::vector<Values> carried(parts.size());
+  std::vector<Values> states(parts.size());
+  for (size_t i = 0; i < parts.size(); ++i) carried[i] = builder.params(parts[i].carried);
+  for (size_t i = 0; i < parts.size(); ++i) states[i] = builder.params(parts[i].state);
 
   Values stepped;
-  Values finished;
-  for (size_t i = 0; i < passes.size(); ++i) {
-    if (owners[i] == i)
-      stepped = concat(stepped,
-                       step_fold(stepping, folds[i], passes[i], values, concat(step, step_carried[i]), step_states[i]));
-    finished =
-        concat(finished, finishing.call(passes[i].finish, concat(place, finish_carried[i], finish_states[owners[i]])));
-    carried[i] = passes[i].finish.result_dtypes();
+  std::vector<bool> needs_chains;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (states[i].empty()) continue;
+    stepped = concat(stepped, step_fold(builder, folds[i], parts[i].pass, values, concat(step, carried[i]), states[i]));
+    needs_chains.insert(needs_chains.end(), states[i].size(), folds[i].reducer.needs_chains);
   }
-  return with_labels({{}, stepping.finish(stepped), side_by_side(monoids), finishing.finish(finished), needs_chains},
+  return with_labels({{}, builder.finish(stepped), joined.monoid, joined.finish, needs_chains},
                      std::ssize(body.params));
 }
 
@@ -140,16 +91,9 @@ LeafProgram LeafProgram::of(const Stage& stage, bool is_buffered) {
   const std::vector<Fold>& folds = stage.folds();
   const Function& given = stage.elements.body;
   const Function body = is_buffered ? build_function(given.result_dtypes(), std::identity()) : given;
-  size_t pass_count = 0;
-  std::vector<Monoid> monoids;
-  for (const Fold& fold : folds) {
-    pass_count = std::max(pass_count, fold.reducer.passes.size());
-    monoids.push_back(fold.reducer.monoid);
-  }
-  LeafProgram program{{}, side_by_side(monoids)};
-  std::vector<DTypes> carried(folds.size());
-  for (size_t index = 0; index < pass_count; ++index)
-    program.passes.push_back(join_passes(body, folds, index, carried));
+  LeafProgram program{{}, joined_monoid(folds)};
+  for (const JoinedPass& joined : joined_passes(folds, /*shares_states=*/true))
+    program.passes.push_back(with_step(body, folds, joined));
   return program;
 }
 

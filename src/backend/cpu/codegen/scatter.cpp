@@ -4,6 +4,7 @@
 #include "backend/cpu/codegen/ir/shuffles.h"
 #include "backend/cpu/codegen/ir/strip.h"
 #include "backend/cpu/codegen/ir/sweep.h"
+#include "backend/plan/joined_folds.h"
 #include "kernel/scatter.h"
 #include "support/sequence.h"
 
@@ -36,7 +37,7 @@ class KeyedWriter {
         target_(target),
         stage_(stage),
         form_(form),
-        monoid_(joined_monoid(stage)),
+        monoid_(joined_monoid(stage.folds())),
         entry_bytes_(total_bytes(monoid_.dtypes()) * form.width) {
     const Function both = build_function(stage.elements.body.params, [&](const Values& sources) {
       Builder& builder = *sources[0].builder;

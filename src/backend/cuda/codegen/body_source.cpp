@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cuda/codegen/stage_source.h"
+#include "backend/cuda/limits.h"
 #include "backend/source/c_printer.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
@@ -38,8 +39,8 @@ void expect_cuda_bodies(const Program& program) {
     for (const auto& stage : kernel.stages) {
       if (!stage->is<CustomStage>()) continue;
       const CustomArgs& args = stage->as<CustomStage>()->use->op->args;
-      if (args.cuda.empty()) fail<TypeError>("CUDA does not support {}, which was given no source as cuda", args.name);
-      if (args.check) fail<TypeError>("CUDA does not support checking {}; check its body on the host", args.name);
+      if (args.cuda.empty()) kCudaSupport.refuse({Feature::HostOnlyBodies, args.name, "cuda"});
+      if (args.check) kCudaSupport.refuse({Feature::CheckedBodies, args.name});
     }
   }
 }

@@ -10,7 +10,7 @@
 
 namespace tilefold::cuda {
 
-/// Throws a TypeError if a custom operation of the program cannot run on a GPU.
+/// Throws a TypeError if a custom operation of the program has no CUDA source, or asks to be checked.
 void expect_cuda_bodies(const Program& program);
 
 /// Writes the member of a custom stage's struct that device/cuda/kit/custom.h calls. Throws a ValueError if an array is

@@ -4,6 +4,7 @@
 
 #include "backend/cuda/codegen/body_source.h"
 #include "backend/cuda/codegen/kernel_source.h"
+#include "backend/cuda/limits.h"
 #include "backend/source/c_printer.h"
 #include "scalar/promotion.h"
 #include "support/embedded.h"
@@ -16,7 +17,7 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-/// For dense, row-major arrays.
+/// Fuses the example for dense, row-major inputs and outputs.
 Program dense_program(const Example& example) {
   const Binding binding = dense_binding(*example.graph, example.binding);
   std::vector<Spec> outputs;

@@ -18,14 +18,14 @@ class FunctionWriter {
   static Texts fields_of(std::string_view tuple, size_t count);
 
   void tuple(std::string_view name, const std::vector<DType>& dtypes);
-  /// A static member that gives a tuple. `arguments` has an expression for each of the function's parameters.
+  /// Writes a static member that returns a tuple. `arguments` has an expression for each of the function's parameters.
   void member(std::string_view signature, const Function& function, const Texts& arguments);
-  /// A static member that is one expression.
+  /// Writes a static member that is one expression.
   void member(std::string_view signature, std::string_view expression);
-  /// `State`, `identity` and `combine`.
+  /// Writes the members `State`, `identity` and `combine`.
   void monoid(const Monoid& monoid);
 
-  /// The maths functions that the members so far call.
+  /// The definitions of the maths functions that the members written so far call.
   const std::string& maths() const { return maths_.text(); }
 
   TextWriter out;

@@ -18,16 +18,16 @@ std::vector<Access> accesses_of(const Job::Part& part,
 /// The headers that every kernel includes.
 SourceFiles kit_files();
 
-/// The files that its kernels include besides.
+/// The sources of the part's custom operations.
 CustomSources bodies_of(const Job::Part& part);
 
-/// Begins with a prefix that tells one part's kernels from another's.
+/// The name of a launch's `__global__` function. `prefix` keeps the parts of one project apart.
 std::string function_name(std::string_view prefix, const Job::Part& part, const Launch& launch);
 
-/// A namespace of that name, which has a kernel for each launch.
+/// The part's source: a namespace called `prefix`, with a `__global__` function for each launch.
 std::string kernels_text(std::string_view prefix, const Job::Part& part, const std::vector<Access>& accesses);
 
-/// The same as a unit of its own.
+/// The same source as a translation unit of its own.
 Unit unit_of(const Job::Part& part, const std::vector<Access>& accesses);
 
 }  // namespace tilefold::cuda

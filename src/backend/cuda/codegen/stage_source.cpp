@@ -4,7 +4,7 @@
 #include <array>
 
 #include "backend/cuda/codegen/body_source.h"
-#include "backend/cuda/codegen/joined_folds.h"
+#include "backend/cuda/codegen/thread_fold.h"
 #include "backend/source/c_printer.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
@@ -18,7 +18,8 @@ using Texts = FunctionWriter::Texts;
 constexpr std::array<std::string_view, 7> kAccessNames = {"Dense", "Reversed", "Same", "Strided",
                                                           "Bytes", "Swapped",  "Index"};
 
-/// Spreading is what keeps running sums from stepping down, and is cheap only for them.
+/// Whether a scan merges each earlier total into all of a thread's prefixes as it arrives, rather than once at the end.
+/// That keeps a running sum of non-negative floats from decreasing through rounding, but only cheap sums can afford it.
 bool spreads(const Monoid& monoid) {
   const auto adds_floats = [](const Instruction& x) { return x.op == Op::Add && is_float(x.dtype); };
   return std::ranges::any_of(monoid.combine.instructions, adds_floats) &&
@@ -119,13 +120,13 @@ class StageWriter {
   }
 
   void write_folds() {
-    const JoinedFolds folds(stage_);
+    const ThreadFold folds(stage_);
     nest("Merge", [&] { writer_.monoid(folds.monoid); });
     std::string carried_type = "Nothing";
     std::string leaf = "Nothing()";
     Texts carried;
     for (size_t i = 0; i < folds.passes.size(); ++i) {
-      const JoinedFolds::Pass& pass = folds.passes[i];
+      const ThreadFold::Pass& pass = folds.passes[i];
       nest(fmt::format("Pass{}", i), [&] {
         if (i + 1 == folds.passes.size()) {
           out_.line("using Carried = Merge::State;");

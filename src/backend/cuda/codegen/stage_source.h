@@ -1,3 +1,14 @@
+// Prints a stage as a struct of constants and scalar functions. The loops are templates in device/cuda/kit, which take
+// that struct. In outline, `sum(x * x, axis=1)` becomes
+//
+//   struct Stage0 {
+//     static constexpr int kLanes = 4, ...;
+//     struct Elements { load(...); compute(...) { return {x * x}; } };
+//     struct Merge { identity(); combine(a, b); };
+//     struct Pass0 { lift(...); finish(...); };
+//     struct Outputs { compute(...); store(...); };
+//   };
+
 #pragma once
 
 #include <span>
@@ -12,7 +23,7 @@ namespace tilefold::cuda {
 /// The program's scalars that a stage takes, in the order of its arguments.
 std::vector<int64_t> scalars_taken(const Stage& stage);
 
-/// Writes the struct that the templates of device/cuda take. Nothing in it depends on an extent or a stride.
+/// The text holds no extent or stride, so most new shapes reuse compiled code.
 void write_stage(const std::string& name, const GpuStage& stage, const GpuSchedule& schedule,
                  std::span<const Access> accesses, FunctionWriter& writer);
 

@@ -16,9 +16,10 @@
 namespace tilefold::cuda {
 namespace {
 
-/// The first with __grid_constant__ parameters.
+/// The first architecture with __grid_constant__ parameters.
 constexpr int kOldestArchitecture = 70;
-/// A pool of our own keeps this much at a synchronisation. The default pool keeps nothing, and is not ours to change.
+/// The freed memory that our own pool keeps across a synchronisation. The default pool keeps none, and changing that
+/// would affect other libraries.
 constexpr uint64_t kSpareBytes = uint64_t{256} << 20;
 
 using Cards = std::map<int, Card>;
@@ -162,7 +163,7 @@ void Card::order(Stream earlier, Stream later) const {
   const CurrentContext context = enter();
   Handle event = nullptr;
   driver_.expect(driver_.create_event(&event, kEventWithoutTiming), "make an event");
-  // The driver keeps an event that is still awaited.
+  // Destroying the event early is safe, since the driver keeps it while a stream waits for it.
   const std::shared_ptr<void> owner(event, driver_.destroy_event);
   driver_.expect(driver_.record_event(event, earlier), "record an event");
   driver_.expect(driver_.follow_event(later, event, 0), "make one stream wait for another");
@@ -183,7 +184,7 @@ void Card::release_after(Stream stream, std::shared_ptr<void> held) {
 }
 
 void Card::release_held() {
-  // Otherwise waiting would spoil a graph that another thread is capturing.
+  // In the default mode, waiting here would invalidate a CUDA graph that another thread is capturing.
   int mode = kRelaxedCapture;
   driver_.exchange_capture_mode(&mode);
   std::unique_lock guard(mutex_);

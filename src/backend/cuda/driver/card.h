@@ -19,22 +19,22 @@ namespace tilefold::cuda {
 /// A GPU, in the primary context that other libraries use too.
 class Card final : public Gpu {
  public:
-  /// It lasts as long as the process. Throws a DeviceError that says what is missing.
+  /// The card lives as long as the process. Throws a DeviceError that says what is missing.
   static Card& get(int ordinal);
-  /// Returns to the driver what the cards' pools keep for reuse.
+  /// Returns the unused memory in every card's pool to the driver.
   static void release_spare_memory();
-  /// Waits until every card has dropped what it was to release.
+  /// Waits until everything that was passed to `release_after` has been dropped.
   static void finish_releases();
 
   Card(const Driver& driver, int ordinal);
 
-  const Platform& platform() const { return platform_; }
-  /// What is queued on `later` from now on runs after what has been queued on `earlier`.
-  void order(Stream earlier, Stream later) const;
-  /// Drops it on another thread, once what has been queued on the stream is done; or never, if that cannot be known.
+  /// Drops `held` on another thread, once the work now queued on the stream is done. If the driver cannot say when that
+  /// is, `held` is kept for ever.
   void release_after(Stream stream, std::shared_ptr<void> held);
 
   std::string name() const override;
+  Platform platform() const override { return platform_; }
+  void order(Stream earlier, Stream later) const override;
   /// A module is never unloaded, since its kernels may be running, or be part of a captured graph.
   std::shared_ptr<const Module> load(const Unit& unit) override;
   std::shared_ptr<void> allocate(int64_t bytes, Stream stream) override;
@@ -51,7 +51,7 @@ class Card final : public Gpu {
 
   static std::vector<Card*> all();
   CurrentContext enter() const { return {driver_, context_}; }
-  /// For a destructor, which can report nothing, and may run when the driver has already gone.
+  /// Runs `action` in the card's context and ignores errors. For destructors, which may run after the driver has gone.
   template <class Action>
   void quietly(const Action& action) const {
     Handle left = nullptr;
@@ -69,7 +69,7 @@ class Card final : public Gpu {
   Handle context_ = nullptr;
   Handle pool_ = nullptr;
 
-  pid_t process_;  ///< A forked child has no use of the card, and no thread that releases.
+  pid_t process_;  ///< The owner. A forked child cannot use the card, and has no releasing thread.
   std::mutex mutex_;
   std::condition_variable has_released_;
   std::map<std::string, std::shared_ptr<const Module>> modules_;

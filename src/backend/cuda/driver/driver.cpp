@@ -10,7 +10,7 @@
 namespace tilefold::cuda {
 namespace {
 
-/// The first whose kernels may have more than 4 KiB of parameters.
+/// The first driver whose kernels may have more than 4 KiB of parameters.
 constexpr int kOldestDriver = 12'010;
 
 struct LoadedDriver {

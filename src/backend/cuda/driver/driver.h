@@ -11,14 +11,14 @@ struct Driver : DriverCalls {
   /// Loads it on first use. Throws a DeviceError that says what is missing.
   static const Driver& get();
 
-  /// Unless the status is success, throws a MemoryError or a DeviceError: CUDA cannot do `action`, and why.
+  /// Unless the status is success, throws a MemoryError or a DeviceError: "CUDA cannot <action>: <reason>".
   void expect(int status, std::string_view action) const;
 
   int major = 0;
   int devices = 0;
 };
 
-/// Makes a context the calling thread's for a while.
+/// Makes a context current on the calling thread while it lives.
 class CurrentContext {
  public:
   CurrentContext(const Driver& driver, Handle context) : driver_(driver) {

@@ -8,13 +8,14 @@
 
 namespace tilefold::cuda {
 
-/// Copies on a GPU of a call's host arrays, with the same strides, alignment and overlap. It refers to its arguments.
+/// Holds copies of a call's host arrays on a GPU, with the same strides, alignment and overlap. It refers to its
+/// arguments.
 class Mirror {
  public:
   Mirror(Gpu& gpu, const std::vector<Buffer>& arrays, void* const* host);
 
   const std::vector<void*>& addresses() const { return addresses_; }
-  /// Writes the outputs' elements on the host, and nothing between them.
+  /// Copies the outputs back to the host. The gaps between a strided output's elements are left alone.
   void fetch_outputs() const;
 
  private:

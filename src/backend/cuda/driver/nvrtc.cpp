@@ -44,7 +44,7 @@ VendorLibrary find_nvrtc(int driver_major) {
 }
 
 /// NVRTC may leave its thread in the "C" locale, where Python reads files as ASCII, and version 12.1 also resets the
-/// process's format of numbers. This lends it that locale, and then restores the caller's.
+/// process's format of numbers. This guard gives it that locale, and then restores the caller's.
 class LocaleForNvrtc {
  public:
   LocaleForNvrtc() = default;
@@ -53,7 +53,7 @@ class LocaleForNvrtc {
   ~LocaleForNvrtc() {
     uselocale(of_thread_);
     freelocale(lent_);
-    // A "C" that we found may be the work of a compilation on another thread, which restores it.
+    // If the format was already "C", a compilation on another thread may have set it, and will restore it.
     // NOLINTNEXTLINE(concurrency-mt-unsafe): only where NVRTC has just done the same.
     if (numbers_ != "C" && numbers_ != format_of_numbers()) static_cast<void>(setlocale(LC_NUMERIC, numbers_.c_str()));
   }
@@ -104,10 +104,10 @@ std::vector<std::string> Nvrtc::options_for(int architecture) const {
   const auto after = std::ranges::upper_bound(architectures_, architecture);
   if (after == architectures_.begin())
     fail<DeviceError>("NVRTC {} does not compile for sm_{}; its oldest is sm_{}", version_, architecture, *after);
-  const int known = *std::prev(after);
+  const int nearest = *std::prev(after);
   // Before version 13.2, a generic lambda counts as host code unless the default is the device.
   std::vector<std::string> options = {
-      fmt::format("--gpu-architecture={}_{}", known == architecture ? "sm" : "compute", known), "--std=c++17",
+      fmt::format("--gpu-architecture={}_{}", nearest == architecture ? "sm" : "compute", nearest), "--std=c++17",
       "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=-v"};
   // Its own cache would only repeat ours.
   if (major_ >= 13) options.emplace_back("--no-cache");

@@ -13,16 +13,16 @@ class Nvrtc {
  public:
   struct Output {
     std::string image;  ///< Machine code, or PTX for a card that is newer than the compiler.
-    std::string log;    ///< With each kernel's registers and spills.
+    std::string log;    ///< Includes each kernel's registers and spills.
   };
 
-  /// The newest that a driver of this major version can load the code of. Throws a DeviceError.
+  /// Loads the newest NVRTC whose code a driver of this major version can run. Throws a DeviceError.
   explicit Nvrtc(int driver_major);
 
-  /// Folders of Python packages, among which may be NVIDIA's wheel. They come before the system's libraries.
+  /// Sets the folders of Python packages to search for NVIDIA's wheel, before the system's libraries.
   static void search_packages(std::vector<std::string> folders);
 
-  /// `architecture` is such as 90.
+  /// `architecture` is 90 for sm_90.
   Output compile(const Unit& unit, int architecture) const;
   /// Changes with anything that would change the image.
   std::string key_of(const Unit& unit, int architecture) const;

@@ -13,7 +13,7 @@ namespace tilefold {
 inline constexpr double kGlobalLoadNanoseconds = 600;
 inline constexpr double kSharedLoadNanoseconds = 30;
 inline constexpr double kBarrierNanoseconds = 40;
-/// From one instruction of a thread to the next, when it waits for the result and when it need not.
+/// The time between two instructions of a thread, if the second needs the first's result and if it does not.
 inline constexpr double kDependentNanoseconds = 3;
 inline constexpr double kIndependentNanoseconds = 1;
 
@@ -30,8 +30,8 @@ struct BlockWork {
     return {latency * factor, instructions * factor, bytes * factor};
   }
 
-  double latency = 0;       ///< If it had a multiprocessor to itself.
-  double instructions = 0;  ///< Of each thread.
+  double latency = 0;       ///< Its time if it had a multiprocessor to itself.
+  double instructions = 0;  ///< Per thread.
   double bytes = 0;         ///< To and from global memory.
 };
 
@@ -50,7 +50,7 @@ inline double launch_nanoseconds(const BlockWork& work, int64_t blocks, int64_t 
   constexpr double kIssue = 1.2;
   constexpr double kBytesPerCore = 23;
   constexpr double kMaxBytesOfOneCore = 60;
-  /// The part of the lesser limits that the greatest does not hide.
+  /// Waiting, issuing and moving overlap. This share of the two shorter times still adds to the longest.
   constexpr double kExposed = 0.25;
 
   const auto in_turn = static_cast<double>(ceil_div(blocks, platform.cores));
@@ -60,9 +60,9 @@ inline double launch_nanoseconds(const BlockWork& work, int64_t blocks, int64_t 
   const double moving =
       work.bytes * std::max(static_cast<double>(blocks) / static_cast<double>(platform.cores) / kBytesPerCore,
                             in_turn / kMaxBytesOfOneCore);
-  const double most = std::max({waiting, issuing, moving});
+  const double longest = std::max({waiting, issuing, moving});
   // The last wave ends unevenly.
-  return kLaunch + most + kExposed * (waiting + issuing + moving - most + most / std::max(waves, 1.0));
+  return kLaunch + longest + kExposed * (waiting + issuing + moving - longest + longest / std::max(waves, 1.0));
 }
 
 }  // namespace tilefold

@@ -10,7 +10,7 @@
 namespace tilefold {
 namespace {
 
-/// The operands that read the very same elements, the row's own among them.
+/// The operands that read exactly the same elements as `row`, including `row` itself.
 std::vector<Operand*> readers_of(const Stage& first, const Operand& row, std::vector<Stage>& stages) {
   std::vector<Operand*> readers;
   for (Stage& stage : stages) {
@@ -24,7 +24,7 @@ std::vector<Operand*> readers_of(const Stage& first, const Operand& row, std::ve
   return readers;
 }
 
-/// Whether each tile has elements of its own, and more than one for each of its points.
+/// Whether the operand is in global memory, differs from tile to tile, and is read at every element.
 bool is_a_row(const Stage& stage, int64_t index) {
   const Operand& operand = stage.operands[index];
   const auto moves = [&](int64_t axis) { return operand.stride_bytes[axis] != 0; };
@@ -32,7 +32,7 @@ bool is_a_row(const Stage& stage, int64_t index) {
          (!stage.has_folds() || stage.elements.loads(index));
 }
 
-/// Its second operand is the copy, and serves the stages that read it too.
+/// A map that copies `row` to a local buffer. Its second operand is the copy, which the readers then use as their own.
 Stage copying_stage(const Stage& reader, const Operand& row, int64_t buffer) {
   Stage stage{.name = "keep", .shape = reader.shape, .operands = {row}, .tile_axes = reader.tile_axes};
   for (int64_t axis = 0; axis < stage.shape.size(); ++axis) {

@@ -7,7 +7,7 @@
 
 namespace tilefold {
 
-/// A kernel, with the whole size of each of its local buffers.
+/// A kernel, with the size that each of its local buffers would have without tiling.
 struct KeptRows {
   Kernel kernel;
   std::map<int64_t, int64_t> local_bytes;
@@ -15,8 +15,9 @@ struct KeptRows {
 
 KeptRows without_kept_rows(const Program& program, const Kernel& kernel);
 
-/// For a processor whose local memory is no cache. What several stages read alike is first copied to a local buffer,
-/// which is numbered after the program's own.
+/// Shared memory is not a cache, so an input that several stages read the same way must be copied there explicitly.
+/// For softmax, whose stages each read the row of `x`, this adds a first stage that copies the row to a new local
+/// buffer, and makes the others read that. New buffers are numbered after the program's own.
 KeptRows with_kept_rows(const Program& program, const Kernel& kernel);
 
 }  // namespace tilefold

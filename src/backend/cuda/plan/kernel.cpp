@@ -3,16 +3,16 @@
 #include <algorithm>
 
 #include "backend/cuda/plan/kept_rows.h"
-#include "backend/cuda/plan/packing.h"
 #include "backend/plan/choice.h"
+#include "backend/plan/lifetimes.h"
 #include "support/fail.h"
 
 namespace tilefold {
 namespace {
 
-/// Of a kernel's parameters, on any driver.
+/// The size of a kernel's parameters that every driver accepts.
 constexpr int64_t kMaxTiledArgumentBytes = 4096;
-/// Local buffers are never made whole if they are so many times all the shared memory.
+/// A kernel is tiled, however slow that looks, if its local buffers exceed this multiple of all the shared memory.
 constexpr int64_t kMaxStreamedScale = 8;
 constexpr int64_t kSpilledBlocksPerCore = 4;
 
@@ -26,7 +26,7 @@ GpuKernel streaming(const Kernel& kernel, const Platform& platform, std::optiona
   return plan;
 }
 
-/// No less than the size of its TiledArguments.
+/// An upper bound on the size of the stage's TiledArguments.
 int64_t argument_bytes(const GpuStage& stage) {
   const int64_t operands = std::ssize(stage.operands);
   const size_t axes = stage.kept.size() + stage.reduced.size() + stage.tiles.size();
@@ -34,7 +34,7 @@ int64_t argument_bytes(const GpuStage& stage) {
   return 8 * static_cast<int64_t>(2 * operands + axes * (3 + operands) + scalars + 13);
 }
 
-/// Its variable is a tile's chunk of the last tile axis.
+/// The solver's model of a tiled kernel. Its one variable is the tile's extent along the last tile axis.
 class GpuTileModel {
  public:
   GpuTileModel(const KeptRows& rows, GpuKernel::Form form, const Platform& platform,
@@ -47,12 +47,13 @@ class GpuTileModel {
     const Dims& extents = rows.kernel.tile_extents;
     extent_ = extents.empty() ? 1 : extents[extents.size() - 1];
     // Enough for every thread to have a few vectors of the narrowest stage.
-    int64_t most = std::min(extent_, 16 * kGpuThreads);
-    // A body is shared whatever it seems to cost.
-    if (rows.kernel.first_custom() != nullptr) most = std::min(most, ceil_div(points_, 2));
+    int64_t max_chunk = std::min(extent_, 16 * kGpuThreads);
+    // A custom body gets at least two tiles, since its cost is only a guess.
+    if (rows.kernel.first_custom() != nullptr) max_chunk = std::min(max_chunk, ceil_div(points_, 2));
     variables_.count = 1;
     variables_.cores = platform.cores;
-    variables_.slots[0] = {.extent = extent_, .most = form == GpuKernel::Form::Spilled ? 1 : most, .doubles = true};
+    variables_.slots[0] = {
+        .extent = extent_, .most = form == GpuKernel::Form::Spilled ? 1 : max_chunk, .doubles = true};
   }
 
   const solver::Variables& variables() const { return variables_; }
@@ -61,7 +62,7 @@ class GpuTileModel {
   }
   double cost(const solver::Point& tile) const { return describe(tile[0]).nanoseconds; }
 
-  /// One that cannot be launched takes for ever.
+  /// A plan that cannot be launched gets the time kNever.
   GpuKernel describe(int64_t chunk) const {
     const Packing local = packed(chunk);
     GpuKernel plan{.form = form_,
@@ -111,7 +112,6 @@ class GpuTileModel {
 
 GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Platform& platform,
                           std::optional<int64_t> block_length) {
-  if (kernel.stages[0]->is<ScatterStage>()) fail<TypeError>("CUDA does not support groups: {}", kernel.name());
   const bool has_body = kernel.first_custom() != nullptr;
   GpuKernel best = has_body ? GpuKernel() : streaming(kernel, platform, block_length);
   if (kernel.stages.size() == 1 && !has_body) return best;

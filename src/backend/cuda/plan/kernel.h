@@ -1,3 +1,9 @@
+// Chooses how a kernel of several stages runs on a GPU, by estimating the time of each possibility and taking the
+// least. The result always fits the platform's shared memory and CUDA's limit on parameters.
+//
+// Softmax over rows of 4,096 floats is resident: one launch, in which a block keeps its row in shared memory. Over a
+// few rows of millions it streams, and each stage is a launch of its own that all blocks share.
+
 #pragma once
 
 #include <cstdint>
@@ -6,13 +12,9 @@
 #include <vector>
 
 #include "backend/cuda/plan/schedule.h"
-#include "fusion/fusion.h"
 #include "kernel/program.h"
 
 namespace tilefold {
-
-/// A value is stored in shared memory, rather than computed again, only while that leaves room for several blocks.
-inline constexpr FusionLimits kGpuFusionLimits = {.kept_bytes = 32 << 10, .splits_windows = true, .rescues = false};
 
 /// How the stages of a kernel take turns on a GPU.
 struct GpuKernel {
@@ -26,13 +28,13 @@ struct GpuKernel {
   int64_t shared_bytes() const { return scratch_bytes + (form == Form::Resident ? tile_bytes : 0); }
 
   Form form = Form::Streaming;
-  /// A resident kernel's begin with one that copies each row which several of the others read.
+  /// In a resident kernel, these may begin with the copies that `with_kept_rows` adds.
   std::vector<GpuStage> stages;
   std::vector<GpuSchedule> schedules;
   double nanoseconds = 0;
 
-  // If it is tiled.
-  int64_t chunk = 0;
+  // Only if it is tiled.
+  int64_t chunk = 0;  ///< A tile's extent along the last tile axis.
   int64_t tile_count = 0;
   int64_t blocks = 0;
   int64_t scratch_bytes = 0;

@@ -7,20 +7,21 @@
 namespace tilefold {
 namespace {
 
-/// What a thread may hold of the vectors that it has loaded. That keeps the memory busy at a quarter of full occupancy.
+/// The loaded bytes that a thread may hold at once. This many keep the memory busy at a quarter of full occupancy.
 constexpr int64_t kMaxLoadedBytes = 128;
-/// Of a thread's unrolled loop, in instructions. It bounds the time to compile, and the registers.
+/// The maximum instructions in a thread's unrolled loop. It bounds compile time and the use of registers.
 constexpr int64_t kMaxUnrolled = 2048;
-/// A longer chain of merges would lose digits: for a fold two levels of runs, and for a group of a scan one.
+/// Longer chains of merges would lose digits. A fold merges its leaves in two levels, and a scan its blocks in one.
 constexpr int64_t kMaxFoldLeaves = 1024;
 constexpr int64_t kMaxScanBlocks = 32;
-/// Finding a vector's place, for each operand, and a row's.
+/// The instructions that compute the address of one operand's vector, and those that locate a row.
 constexpr double kAddressInstructions = 6;
 constexpr double kRowInstructions = 30;
 constexpr double kSectorBytes = 32;
 constexpr int64_t kLineBytes = 128;
 
-/// Its variables are a team's size, and the *share* of each thread in one group: its leaves, or its blocks of a scan.
+/// The solver's model of a stage. Its variables are the size of a team, and each thread's *share* of one group: a
+/// number of leaves for a fold, or of blocks for a scan.
 class GpuStageModel {
  public:
   GpuStageModel(const GpuStage& stage, const Platform& platform, std::optional<int64_t> block_length, bool is_tile)
@@ -31,19 +32,19 @@ class GpuStageModel {
         state_bytes_(struct_bytes(stage.state_dtypes())) {
     count_instructions();
     count_bytes();
-    most_steps_ = most_steps();
+    max_steps_ = max_steps();
     const bool is_sequential = stage_.is_map() || (stage_.has_scan() && scanner().is_sequential);
-    int64_t most_team = is_sequential ? 1 : std::min(ceil_power_of_two(gpu_.reduced_points()), kGpuThreads);
+    int64_t max_team = is_sequential ? 1 : std::min(ceil_power_of_two(gpu_.reduced_points()), kGpuThreads);
     if (stage_.has_scan() && block_length) {
       const int64_t vectors = floor_power_of_two(std::max<int64_t>(*block_length / (gpu_.lanes / gpu_.tracks()), 1));
-      most_steps_ = std::min(most_steps_, vectors);
-      most_team = std::min(most_team, vectors / most_steps_);
+      max_steps_ = std::min(max_steps_, vectors);
+      max_team = std::min(max_team, vectors / max_steps_);
     }
-    while (most_team > 1 && scratch_bytes(most_team) > platform.local_bytes / 4) most_team /= 2;
-    const int64_t whole = std::max<int64_t>(ceil_div(gpu_.reduced_points(), most_steps_), 1);
+    while (max_team > 1 && scratch_bytes(max_team) > platform.local_bytes / 4) max_team /= 2;
+    const int64_t whole = std::max<int64_t>(ceil_div(gpu_.reduced_points(), max_steps_), 1);
     const bool may_group = !is_tile && !is_sequential && kGpuThreads * state_bytes_ <= platform.local_bytes;
     variables_.count = 2;
-    variables_.slots[Team] = {.extent = most_team, .most = most_team, .doubles = true, .is_local = false};
+    variables_.slots[Team] = {.extent = max_team, .most = max_team, .doubles = true, .is_local = false};
     variables_.slots[Share] = {
         .extent = whole, .least = may_group ? 1 : whole, .most = whole, .doubles = true, .is_local = false};
   }
@@ -63,7 +64,7 @@ class GpuStageModel {
       schedule.work = schedule.work.times(std::exchange(schedule.blocks, 1));
       schedule.work += {kBarrierNanoseconds + kRowInstructions * kDependentNanoseconds, kRowInstructions};
     }
-    // A tile's block is one of a full wave.
+    // A tile is costed as one block of a full wave.
     const int64_t blocks = is_tile_ ? platform_.cores * blocks_per_core(0, platform_) : schedule.blocks;
     schedule.nanoseconds = launch_nanoseconds(schedule.work, blocks, schedule.scratch_bytes, platform_);
     if (schedule.is_group()) add_merge(schedule);
@@ -111,21 +112,22 @@ class GpuStageModel {
     }
   }
 
-  int64_t most_steps() const {
+  int64_t max_steps() const {
     const int64_t held_bytes = std::max<int64_t>(stage_.has_scan() ? 2 * state_bytes_ : 0, 4) * gpu_.lanes;
     const int64_t steps =
         std::min(kMaxLoadedBytes / std::max(loaded_bytes_, held_bytes), kMaxUnrolled / (element_cost_ * gpu_.lanes));
-    // A stage that stores keeps each vector's place too. A map has other blocks to fill the queue, unless it is a
-    // tile's.
+    // A stage that stores must also hold each vector's address. A map needs few loads in flight, since other blocks
+    // keep the memory busy, unless it is part of a tiled kernel.
     const bool needs_few = stage_.is_map() && gpu_.lanes > 2 && !(is_tile_ && waits_for_memory_);
-    const int64_t most_when_storing = needs_few ? 4 : 8;
-    return floor_power_of_two(std::clamp<int64_t>(steps, 1, stage_.has_folds() ? 16 : most_when_storing));
+    const int64_t max_when_storing = needs_few ? 4 : 8;
+    return floor_power_of_two(std::clamp<int64_t>(steps, 1, stage_.has_folds() ? 16 : max_when_storing));
   }
 
   int64_t steps_for(int64_t points, int64_t threads) const {
-    return std::min(ceil_power_of_two(ceil_div(points, threads)), most_steps_);
+    return std::min(ceil_power_of_two(ceil_div(points, threads)), max_steps_);
   }
 
+  /// A *crew* is the members of a team that lie in one warp, and so can exchange states by shuffles.
   int64_t crew_size(int64_t team) const {
     return gpu_.runs_along_rows ? std::min(team, kGpuWarp) : std::max<int64_t>(team * kGpuWarp / kGpuThreads, 1);
   }
@@ -136,7 +138,8 @@ class GpuStageModel {
 
   int64_t lane_pitch() const { return std::max<int64_t>(std::abs(gpu_.vector_axis().stride_bytes[0]), 1); }
 
-  /// When so many neighbouring threads go down columns. Memory is read in sectors, and best in longer stretches.
+  /// The factor by which traffic grows when `neighbours` adjacent threads go down columns. Memory is read in whole
+  /// sectors, and short stretches are slower still.
   double waste(int64_t neighbours) const {
     const Axis& along = gpu_.vector_axis();
     const bool is_cut = gpu_.cut_axis >= 0 && &along == &gpu_.kept[gpu_.cut_axis];
@@ -146,8 +149,8 @@ class GpuStageModel {
     return std::max(kSectorBytes / stretch, 1.0) * (1 + kSectorBytes / 2 / stretch);
   }
 
-  /// The cache and shared memory serve a line at a time, so a warp that is spread over many rows takes more turns. In
-  /// instructions, for each step.
+  /// The cache and shared memory serve a line at a time, so a warp that is spread over many rows takes more turns.
+  /// Returns that cost per step, in instructions.
   double conflicts(int64_t neighbours) const {
     if (!gpu_.runs_along_rows) return 0;
     const int64_t line = std::min(gpu_.vector_axis().extent * lane_pitch(), kLineBytes);
@@ -155,7 +158,7 @@ class GpuStageModel {
                                std::max<int64_t>(line / (neighbours * gpu_.lanes * lane_pitch()) - 1, 0));
   }
 
-  /// Loading so many vectors, and computing on them.
+  /// The work of loading `steps` vectors and computing on them.
   BlockWork vectors_work(int64_t steps) const {
     const double instructions =
         static_cast<double>(steps) * (kAddressInstructions * static_cast<double>(vector_operands_) +
@@ -245,26 +248,26 @@ class GpuStageModel {
   int64_t leaf_cost_ = 0;
   int64_t merge_cost_ = 0;
   int64_t vector_operands_ = 0;
-  int64_t loaded_bytes_ = 0;  ///< By a thread, at each step.
+  int64_t loaded_bytes_ = 0;  ///< What a thread loads at each step.
   double global_bytes_ = 0;
   bool waits_for_memory_ = false;
-  int64_t most_steps_ = 1;
+  int64_t max_steps_ = 1;
   solver::Variables variables_;
 };
 
-/// What a body costs is a guess, at about a softmax.
+/// The cost of a custom body is unknown, so it is guessed to be about that of a softmax.
 GpuSchedule body_schedule(const GpuStage& stage) {
   constexpr double kInstructionsPerElement = 30;
   GpuSchedule schedule{.work = {kGlobalLoadNanoseconds + kBarrierNanoseconds, kRowInstructions}};
-  double most_elements = 0;
+  double max_elements = 0;
   for (size_t i = 0; i < stage.operands.size(); ++i) {
     double elements = 1;
     for (const Axis& axis : stage.kept) elements *= axis.stride_bytes[i] != 0 ? static_cast<double>(axis.extent) : 1;
     if (!stage.operands[i].is_local)
       schedule.work.bytes += elements * static_cast<double>(bytes_of(stage.operands[i].dtype));
-    most_elements = std::max(most_elements, elements);
+    max_elements = std::max(max_elements, elements);
   }
-  const double instructions = std::ceil(most_elements / kGpuThreads) * kInstructionsPerElement;
+  const double instructions = std::ceil(max_elements / kGpuThreads) * kInstructionsPerElement;
   schedule.work += {instructions * kDependentNanoseconds, instructions};
   return schedule;
 }

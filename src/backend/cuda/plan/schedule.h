@@ -1,3 +1,9 @@
+// Divides one stage among a GPU's threads. A *team* of threads shares one row, which is all the elements of one output.
+// With 8,192 rows of 4,096 floats, a team of 32 would give each warp a row and each block of 256 threads eight rows. A
+// single long row is instead cut into *groups*, one for each block, whose partial states a second launch merges.
+//
+// The schedule fixes the order of accumulation. It depends on shapes, strides and the platform, never on addresses.
+
 #pragma once
 
 #include <cstdint>
@@ -15,16 +21,16 @@ struct GpuSchedule {
   int64_t team = 1;   ///< The threads that share a row.
   int64_t steps = 1;  ///< The vectors that a thread loads together.
   int64_t groups = 1;
-  int64_t group_steps = 0;
+  int64_t group_steps = 0;  ///< The vectors of a row in one group.
   int64_t blocks = 1;
-  int64_t scratch_bytes = 0;  ///< Of shared memory.
-  // For the Group template's kernel that merges, or that hands the carry on.
+  int64_t scratch_bytes = 0;  ///< Shared memory through which warps exchange states.
+  // For the second launch of the Group template, which merges the groups' states or computes their carries.
   int64_t merge_team = 1;
   int64_t merge_blocks = 0;
   int64_t merge_scratch_bytes = 0;
   int64_t partial_bytes = 0;
 
-  BlockWork work = {};  ///< Within a tile: all of it.
+  BlockWork work = {};  ///< What one block does. In a tiled kernel, that is the stage's whole tile.
   double nanoseconds = 0;
 };
 

@@ -10,7 +10,7 @@
 namespace tilefold {
 namespace {
 
-/// Down columns, a thread holds a state for each lane.
+/// A thread that goes down columns holds a state for each lane. This bounds their total size.
 constexpr int64_t kMaxTrackBytes = 64;
 
 Axis motionless_axis(int64_t extent, size_t operands) { return {extent, std::vector<int64_t>(operands), 0}; }

@@ -1,3 +1,9 @@
+// Prepares a stage for a GPU: makes its axes canonical, and chooses the *vector axis*, the innermost one, along which a
+// thread loads several *lanes* at once.
+//
+// For dense float32 of shape (1000, 4096), `sum(x, axis=1)` runs along rows: the vector axis is reduced, and the 4
+// lanes belong to one output. `sum(x, axis=0)` runs down columns: the vector axis is kept, and each lane has an output.
+
 #pragma once
 
 #include <cstdint>
@@ -9,24 +15,26 @@
 
 namespace tilefold {
 
-// As in device/cuda.
+// These must agree with device/cuda/kit.
 inline constexpr int64_t kGpuThreads = 256;
 inline constexpr int64_t kGpuWarp = 32;
-/// The most that one instruction loads.
+/// The widest load.
 inline constexpr int64_t kGpuVectorBytes = 16;
+
+/// How a thread loads or stores the lanes of an operand.
 enum class Access : uint8_t { Dense, Reversed, Same, Strided, Bytes, Swapped, Index };
 
 /// A stage's axes and vectors on a GPU, for the whole of it or for one tile. They follow from shapes and strides alone.
 struct GpuStage {
-  /// A tile has one point of each tile axis but the last, of which it has `chunk`. Without one, the stage streams.
+  /// A tile has one point of each tile axis but the last, of which it has `chunk`. A `chunk` of 0 means no tiles.
   explicit GpuStage(std::shared_ptr<const Stage> source, int64_t chunk = 0);
 
   const Axis& vector_axis() const { return (runs_along_rows ? reduced : kept).back(); }
-  /// Vectors along the vector axis, and elements along any other.
+  /// The axis's length: in vectors for the vector axis, and in elements for any other.
   int64_t steps_along(const Axis& axis) const;
   int64_t kept_points() const { return points_of(kept); }
   int64_t reduced_points() const { return points_of(reduced); }
-  /// The rows that one thread has at a time.
+  /// The number of outputs that one thread works on at a time.
   int64_t tracks() const { return runs_along_rows ? 1 : lanes; }
   /// Whether the operand is read or written at every element, rather than once for each row.
   bool is_per_element(int64_t operand) const;
@@ -35,13 +43,14 @@ struct GpuStage {
   int64_t last_extent(const Axis& axis) const;
   bool is_ragged() const;
   bool needs_wide_indices() const;
-  /// Given the address of its first element. That never changes the order of accumulation.
+  /// The best access for an operand whose first element is at `address`. It never changes the order of accumulation.
   Access access(int64_t operand, int64_t address) const;
-  /// What a team's members exchange.
+  /// The dtypes of the state that the threads of a team exchange.
   std::vector<DType> state_dtypes() const;
 
   std::shared_ptr<const Stage> stage;
-  /// The stage's, and then an index of the reduced axes if a fold needs positions. Local ones lie in a tile.
+  /// The stage's operands, and then an index of the reduced axes if a fold needs positions. A local operand has the
+  /// strides of one tile.
   std::vector<Operand> operands;
   Layout layout;
   /// Outermost first, with at least one of each.
@@ -70,7 +79,7 @@ struct GpuStage {
   std::vector<Access> best_access_;
 };
 
-/// Of a C struct with a field of each.
+/// The size of a C struct with one field of each dtype.
 int64_t struct_bytes(const std::vector<DType>& dtypes);
 
 }  // namespace tilefold

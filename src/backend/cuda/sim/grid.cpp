@@ -43,7 +43,7 @@ void Grid::run(Entry entry, const void* words, int64_t blocks) {
       run_block();
     }
   } catch (const DeviceFault& fault) {
-    // The others have stopped midway.
+    // The other fibers have stopped in the middle of the kernel, so they cannot be reused.
     own.reset();
     fail<DeviceFault>("in block {}, {}", block.x, fault.what());
   }

@@ -39,7 +39,7 @@ class Grid final : public cuda_sim::Machine {
   Threads* threads_ = nullptr;
   Entry entry_ = nullptr;
   const void* words_ = nullptr;
-  Stop stop_ = Stop::End;  ///< Of the thread that ran last.
+  Stop stop_ = Stop::End;  ///< Where the thread that ran last has stopped.
   std::array<uint32_t, kGpuWarp> offered_ = {};
   std::array<uint32_t, kGpuWarp> passed_ = {};
 };

@@ -4,8 +4,8 @@
 
 namespace tilefold::cuda {
 
-/// Builds a unit with the host's compiler, and runs it at once on the calling thread. What a GPU would not forgive, or
-/// might get wrong, throws a DeviceFault.
+/// The model of a GPU. It builds kernels with the host's compiler, and runs each launch at once on the calling thread.
+/// An access out of bounds, a race in shared memory or a missed barrier throws a DeviceFault.
 Gpu& model();
 
 }  // namespace tilefold::cuda

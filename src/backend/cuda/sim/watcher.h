@@ -13,10 +13,10 @@ namespace tilefold::cuda {
 /// The model's global memory.
 class Allocations {
  public:
-  /// From each one's first byte to the one after its last.
+  /// Maps the start of each allocation to its end.
   using Spans = std::map<uintptr_t, uintptr_t>;
 
-  /// It is full of bytes that make NaNs.
+  /// The new memory is filled with 0xFF, so an uninitialised float reads as NaN.
   std::shared_ptr<void> add(int64_t bytes);
   Spans snapshot() const;
 
@@ -24,8 +24,8 @@ class Allocations {
   Spans spans_;
 };
 
-/// Checks each access of one launch: its bounds, its alignment, and in shared memory that a barrier parts it from
-/// another thread's store, and that what it reads was written.
+/// Checks the bounds and alignment of each access in one launch. In shared memory it also checks that a barrier
+/// separates the access from any conflicting one, and that each byte is written before it is read.
 class Watcher {
  public:
   Watcher(Allocations::Spans global, const std::byte* shared, int64_t shared_bytes);
@@ -35,7 +35,7 @@ class Watcher {
   void check(uint32_t thread, const void* address, size_t bytes, size_t alignment, bool is_store);
 
  private:
-  /// The latest of its kind.
+  /// The latest load or store of a byte.
   struct Touch {
     uint64_t interval = 0;
     uint32_t thread = 0;
@@ -51,7 +51,7 @@ class Watcher {
   Allocations::Spans global_;
   uintptr_t shared_;
   std::vector<SharedByte> marks_;
-  uint64_t interval_ = 0;  ///< Between two barriers.
+  uint64_t interval_ = 0;  ///< Numbers the stretches of time between barriers.
   uint64_t block_start_ = 0;
 };
 

@@ -6,16 +6,16 @@
 
 namespace tilefold::cuda {
 
-/// All the folds of a sweep as one, with their states end to end and their masks applied.
-struct JoinedFolds {
+/// A stage's joined folds, as one thread runs them over its elements. Masks are already applied.
+struct ThreadFold {
   struct Pass {
     Function lift;  ///< (the body's results, carried) -> a state of `monoid`
     Monoid monoid;
     Function finish;  ///< (count: int32, carried, state) -> carried
   };
 
-  /// If the sweep reads positions, the body's results end with the element's own.
-  explicit JoinedFolds(const Stage& stage);
+  /// If a fold reads positions, each `lift` takes the element's position after the body's results.
+  explicit ThreadFold(const Stage& stage);
 
   std::vector<Pass> passes;
   Monoid monoid;

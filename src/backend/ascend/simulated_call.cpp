@@ -1,4 +1,4 @@
-#include "backend/ascend/ascend.h"
+#include "backend/ascend/simulated_call.h"
 
 #include <algorithm>
 
@@ -18,7 +18,7 @@ namespace {
 
 std::optional<Simulation>& latest_simulation() { return per_thread<std::optional<Simulation>>(); }
 
-/// Between arrays of one shape, whatever their dtypes, strides and byte orders.
+/// Copies between arrays of one shape, whatever their dtypes, strides and byte orders.
 void convert_elements(const View& from, const MutableView& to) {
   for (int64_t i = 0, size = from.size(); i < size; ++i) {
     const auto* source = static_cast<const std::byte*>(from.data);
@@ -37,7 +37,8 @@ long double exact_value(const Number& number) {
   return is_signed(number.dtype) ? static_cast<long double>(number.as_signed()) : static_cast<long double>(number.bits);
 }
 
-/// Nothing in its text depends on a number, and where possible nothing on ranks and axes, so that calls share builds.
+/// An operator whose source holds none of the call's numbers, and if possible no ranks or axes, so that different calls
+/// share one build.
 Operator operator_for(Instance instance) {
   if (std::optional<Geometry> chosen = chosen_axes_geometry(instance.graph, instance.open))
     instance.geometry = std::move(*chosen);
@@ -134,7 +135,7 @@ class Simulated final : public Executable {
   uint32_t axes_ = 0;
   std::vector<int64_t> shapes_;
   std::vector<Spec> given_;  ///< The caller's inputs and outputs.
-  std::vector<Spec> dense_;  ///< The device's, with a further output for each check.
+  std::vector<Spec> dense_;  ///< The copies in the model, with a further output for each check.
   std::vector<std::string> checks_;
   std::vector<std::string> warnings_;
   std::shared_ptr<const ModelProgram> program_;
@@ -142,9 +143,9 @@ class Simulated final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> prepare(const Graph& graph, const Binding& binding, const Program& program,
-                                    const Platform& platform, std::optional<int64_t> block_length) {
-  return std::make_unique<Simulated>(graph, binding, program, platform, block_length);
+std::unique_ptr<Executable> simulated_call(const PlanRequest& request) {
+  return std::make_unique<Simulated>(request.graph, request.binding, request.program, request.settings.platform,
+                                     request.settings.block_length);
 }
 
 }  // namespace tilefold::ascend

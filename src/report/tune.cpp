@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cmath>
 
+#include "backend/plan/advisor.h"
+#include "backend/registry.h"
 #include "engine/call.h"
 #include "engine/devices.h"
 #include "engine/plan_cache.h"
@@ -17,7 +19,7 @@ constexpr int64_t kMaxCandidates = 256;
 constexpr int64_t kMaxSamples = 10'000;
 /// A short call is repeated for this long, to make one sample.
 constexpr double kMinSampleSeconds = 2e-3;
-/// A smaller gain may be noise, and does not unseat the solver's choice.
+/// A smaller gain may be noise, and does not replace the solver's choice.
 constexpr double kMinGain = 1.02;
 
 /// Disturbances only ever add time, so the slowest quarter is dropped first.
@@ -30,17 +32,15 @@ double trimmed_median(std::vector<double> samples) {
 class Tuner {
  public:
   Tuner(const Graph& graph, const CallArguments& arguments, const TuneArgs& args)
-      : graph_(graph), arguments_(arguments), args_(args), settings_(current_settings()) {
-    settings_.platform.is_cpu = true;
-    settings_.platform.is_gpu = false;
-    // A first run finds any fault in the arguments, and leaves memory for all the others to store to.
+      : graph_(graph), arguments_(arguments), args_(args), settings_(settings_for(Device())) {
+    // A first run reports any error in the arguments, and allocates the results that all later runs store to.
     results_ = Call(plan_with({}), arguments).run();
     for (const Array& result : results_) addresses_.push_back(result.data);
   }
 
   TuneReport tune() {
     TuneReport report;
-    // A decision can bring up others: a streaming kernel has one for each stage.
+    // One decision can open others: once a kernel streams, each of its stages has a tiling to choose.
     for (std::vector<Advisor::Decision> open; !(open = undecided()).empty();) {
       span_ = (1 - done_) / static_cast<double>(open.size() + 1);
       report.trials.push_back(decide(open[0]));
@@ -61,19 +61,19 @@ class Tuner {
 
  private:
   std::shared_ptr<const Plan> plan_with(const TuningRecords& records) const {
-    Advisor advisor(settings_.platform, settings_, records, 0);
+    Advisor advisor(records, 0);
     return std::make_shared<const Plan>(make_plan(graph_, arguments_, settings_, advisor));
   }
 
   std::vector<Advisor::Decision> undecided() const {
-    Advisor advisor(settings_.platform, settings_, chosen_, args_.candidates);
-    make_plan(graph_, arguments_, settings_, advisor);
+    Advisor advisor(chosen_, args_.candidates);
+    const PlannedProgram planned(graph_, traced_binding(graph_, arguments_), arguments_, settings_, advisor);
     std::vector<Advisor::Decision> open = advisor.decisions();
     std::erase_if(open, [&](const Advisor::Decision& decision) { return chosen_.contains(decision.key); });
     return open;
   }
 
-  /// The fastest of many is partly the luckiest, so it must beat the solver's choice again by itself.
+  /// The fastest of many candidates may just have been lucky, so it must also beat the solver's choice in a rematch.
   TuneTrial decide(const Advisor::Decision& decision) {
     std::vector<std::shared_ptr<const Plan>> plans;
     for (const Choice& candidate : decision.candidates) {
@@ -96,7 +96,7 @@ class Tuner {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(runs);
   }
 
-  /// Samples alternate between the plans, forwards and backwards, so that drift falls on all alike.
+  /// Samples alternate between the plans, forwards and backwards, so that drift affects all of them equally.
   std::vector<double> race(const std::vector<std::shared_ptr<const Plan>>& plans, double from, double span) const {
     const int64_t count = std::ssize(plans);
     double warm_seconds = 0;
@@ -136,7 +136,7 @@ TuneReport tune(const Graph& graph, const CallArguments& arguments, const TuneAr
     fail<ValueError>("candidates is {}; expected 1 to {}", args.candidates, kMaxCandidates);
   if (args.samples < 1 || args.samples > kMaxSamples)
     fail<ValueError>("samples is {}; expected 1 to {}", args.samples, kMaxSamples);
-  if (current_settings().backend != Backend::Cpu || device_of(arguments).is_cuda())
+  if (!implementation_of(current_settings().settings.backend).traits().is_tunable || !is_host(device_of(arguments)))
     throw ValueError("only the cpu back end can be tuned");
   for (const CustomDefinition* op : graph.custom_operations()) {
     if (op->args.side_effects)

@@ -1,4 +1,4 @@
-#include "backend/cuda/cuda.h"
+#include "backend/cuda/launcher.h"
 
 #include <map>
 
@@ -19,7 +19,7 @@ struct Modules {
 
 std::shared_ptr<const Module> module_for(Gpu& gpu, const Unit& unit) {
   const std::string key = gpu.name() + fingerprint(unit.text);
-  if (const auto guard = lock(Shared::Code); auto known = process_wide<Modules>().by_source.find(key)) return known;
+  if (const auto guard = lock(Shared::Code); auto cached = process_wide<Modules>().by_source.find(key)) return cached;
   dump("cuda", [&] { return unit.text; });
   std::shared_ptr<const Module> loaded = gpu.load(unit);
   const auto guard = lock(Shared::Code);
@@ -28,8 +28,7 @@ std::shared_ptr<const Module> module_for(Gpu& gpu, const Unit& unit) {
 
 class Launcher final : public Executable {
  public:
-  Launcher(const Program& program, const Platform& platform, std::optional<int64_t> block_length, Gpu& gpu)
-      : job_(program, platform, block_length), gpu_(gpu), variants_(job_.parts.size()) {
+  Launcher(const Program& program, Job job, Gpu& gpu) : job_(std::move(job)), gpu_(gpu), variants_(job_.parts.size()) {
     for (const Buffer& buffer : program.buffers) {
       if (buffer.kind != Buffer::Kind::Temporary) arrays_.push_back(buffer);
     }
@@ -70,11 +69,11 @@ class Launcher final : public Executable {
     for (size_t i = 0; i < failures.size(); ++i) job_.checked[i]->report(failures[i]);
   }
 
-  /// Loads differ with the arrays' alignment, which only a call knows.
+  /// The code of one part for these accesses. They depend on the arrays' alignment, which only a call knows.
   const Module& variant(size_t part, const std::vector<Access>& accesses) const {
     {
       const auto guard = lock(Shared::Code);
-      if (const auto known = variants_[part].find(accesses); known != variants_[part].end()) return *known->second;
+      if (const auto cached = variants_[part].find(accesses); cached != variants_[part].end()) return *cached->second;
     }
     const std::shared_ptr<const Module> code = module_for(gpu_, unit_of(job_.parts[part], accesses));
     const auto guard = lock(Shared::Code);
@@ -89,13 +88,12 @@ class Launcher final : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> prepare(const Program& program, const Platform& platform,
-                                    std::optional<int64_t> block_length, Gpu& gpu) {
+std::unique_ptr<Executable> launcher_for(const Program& program, const Job& job, Gpu& gpu) {
   expect_cuda_bodies(program);
-  return std::make_unique<Launcher>(program, platform, block_length, gpu);
+  return std::make_unique<Launcher>(program, job, gpu);
 }
 
-void forget_code() {
+void forget_modules() {
   const auto guard = lock(Shared::Code);
   process_wide<Modules>().by_source.clear();
 }

@@ -23,7 +23,7 @@ void print_sweep(TextWriter& out, const SweepPlan& sweep) {
   out.line("  sweep   {}", text);
 }
 
-/// A bar with a mark for each use, and its key.
+/// Draws local memory as a bar with a different mark for each use, and a legend below it.
 void print_memory(TextWriter& out, const KernelPlan& plan) {
   constexpr int64_t kWidth = 40;
   constexpr std::string_view kMarks = "#=+o~";
@@ -76,6 +76,9 @@ std::string KernelPlan::to_string() const {
   }
   if (block_length) out.line("  blocks  of {}, with a carry from each to the next", *block_length);
   if (!order.empty()) out.line("  order   {}", order);
+  for (const std::string& loop_form : loop_forms) {
+    if (!loop_form.empty()) out.line("  loop    {}", loop_form);
+  }
   for (const SweepPlan& sweep : sweeps) {
     if (!sweep.chains.empty() || !sweep.name.starts_with("after ")) print_sweep(out, sweep);
   }

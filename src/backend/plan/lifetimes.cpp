@@ -1,4 +1,4 @@
-#include "backend/cuda/plan/packing.h"
+#include "backend/plan/lifetimes.h"
 
 #include <algorithm>
 #include <vector>
