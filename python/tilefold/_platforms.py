@@ -8,7 +8,7 @@ from tilefold._core import Platform
 PlatformLike = str | os.PathLike[str] | Platform
 
 FORMAT_VERSION = 1
-_MOST_FILE_BYTES = 2**20
+_MAX_FILE_BYTES = 2**20
 _REQUIRED = ("cores", "local_bytes", "block_bytes", "cache_line_bytes", "vector_bytes")
 _COUNTS = (*_REQUIRED, "tree_bytes", "min_core_bytes", "max_bursts", "sub_blocks", "max_chain", "spare_buffers")
 _KINDS: dict[str, type] = (
@@ -53,9 +53,9 @@ def _read(name: str) -> Platform:
         raise ValueError("expected a platform's name, or a file that ends in .toml or .ini")
     # Comments may be in any encoding.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(_MOST_FILE_BYTES + 1)
-    if len(text) > _MOST_FILE_BYTES:
-        raise ValueError(f"it is longer than the {_MOST_FILE_BYTES} characters that a platform file may have")
+        text = file.read(_MAX_FILE_BYTES + 1)
+    if len(text) > _MAX_FILE_BYTES:
+        raise ValueError(f"it is longer than the {_MAX_FILE_BYTES} characters that a platform file may have")
     if "\0" in text:
         raise ValueError("it is not UTF-8 text; save it as that")
     fields: dict[str, Any] = {"name": path.stem} | readers[path.suffix.lower()](text)

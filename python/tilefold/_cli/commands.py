@@ -19,8 +19,8 @@ from tilefold._cli.formulas import is_model, read_formula
 from tilefold._cli.printing import print_results
 from tilefold._cli.replacing import replacing
 from tilefold._cli.results import inputs_at, result_arrays
-from tilefold._explain import inputs_of, traced_call
-from tilefold._progress import progress_bar
+from tilefold._tools.explain import inputs_of, traced_call
+from tilefold._tools.progress import progress_bar
 
 _QUIET_SECONDS = 0.5
 _BENCH_SAMPLES = 9

@@ -12,10 +12,12 @@ import numpy as np
 
 import tilefold as fold
 from tilefold import _core
-from tilefold._tracing import FUNCTIONS, METHODS, as_traced
+from tilefold._trace import numpy_api
+from tilefold._trace.dispatch import METHODS
+from tilefold._trace.traced import as_traced
 
-MOST_CHARACTERS = 10_000
-_MOST_INTEGER_BITS = 1024
+MAX_CHARACTERS = 10_000
+_MAX_INTEGER_BITS = 1024
 _NOT_FORMULAS = {
     "cache_info",
     "clear_cache",
@@ -42,7 +44,7 @@ NUMPY: Library = {
     if callable(value)
     and not isinstance(value, type)
     and (
-        value in FUNCTIONS
+        value in numpy_api.NUMPY.functions
         or (isinstance(value, np.ufunc) and (_core.has_elementwise(value.__name__) or name == "matmul"))
     )
 }
@@ -96,8 +98,8 @@ class Expression:
     """Assignments to plain names, parted by semicolons, and then a value or a tuple of them."""
 
     def __init__(self, text: str) -> None:
-        if len(text) > MOST_CHARACTERS:
-            raise ValueError(f"the expression has {len(text)} characters; at most {MOST_CHARACTERS} are taken")
+        if len(text) > MAX_CHARACTERS:
+            raise ValueError(f"the expression has {len(text)} characters; at most {MAX_CHARACTERS} are taken")
         try:
             *steps, last = ast.parse(text.strip()).body or [ast.Pass()]
         except SyntaxError as error:
@@ -151,7 +153,7 @@ def _operate(node: ast.expr, kind: ast.AST, *operands: Any) -> Any:
         raise _refusal(node, "operators take numbers and arrays")
     if all(type(operand) in (int, bool) for operand in operands):
         grows = isinstance(kind, ast.LShift) or (isinstance(kind, ast.Pow) and abs(operands[0]) > 1)
-        if max(map(int.bit_length, operands)) > _MOST_INTEGER_BITS or (grows and operands[1] > _MOST_INTEGER_BITS):
+        if max(map(int.bit_length, operands)) > _MAX_INTEGER_BITS or (grows and operands[1] > _MAX_INTEGER_BITS):
             raise ValueError(f"`{ast.unparse(node)[:60]}` is too large a number")
     return _OPERATORS[type(kind)](*operands)
 

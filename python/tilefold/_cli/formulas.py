@@ -8,8 +8,8 @@ from typing import Any
 import tilefold as fold
 from tilefold._cli import expression as expressions
 from tilefold._cli.operands import read_operands
-from tilefold._tracing import as_traced, static
-from tilefold._tune import example_of
+from tilefold._tools.tune import example_of
+from tilefold._trace.traced import as_traced, static
 
 
 class Formula(ABC):

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from tilefold import _arrays, _core
+from tilefold import _core
+from tilefold._arrays import conversion
 from tilefold._dask.assembly import Assembly
 from tilefold._dask.nodes import Node
 from tilefold._dask.survey import survey_of
-from tilefold._inputs import Inputs
+from tilefold._trace.inputs import Inputs
 
 
 def run(function: Callable[..., Any], inputs: Inputs) -> Any:
@@ -18,7 +19,7 @@ def run(function: Callable[..., Any], inputs: Inputs) -> Any:
     if any(node.kind == "custom" for node in nodes):
         raise TypeError(f"{inputs.name}: a custom operation cannot take Dask arrays; give it to map_blocks")
     given = (inputs.lazy.get(place, value) for place, value in enumerate(values))
-    arrays = [value for value in given if _arrays.is_array(value)]
+    arrays = [value for value in given if conversion.is_array(value)]
     if any(isinstance(array, _core.GpuArray) for array in arrays):
         raise TypeError(f"{inputs.name}: an array on a GPU cannot be mixed with Dask arrays")
     survey = survey_of(nodes, bound.outputs() + bound.requirements(), arrays)

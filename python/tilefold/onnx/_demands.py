@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from tilefold.onnx._graph import Block, Choice, Graph, Step
-from tilefold.onnx._tables import MOST_NUMBERS
+from tilefold.onnx._tables import MAX_NUMBERS
 
 
 def find_tables(graph: Graph) -> tuple[frozenset[int], set[str]]:
@@ -19,7 +19,7 @@ def find_tables(graph: Graph) -> tuple[frozenset[int], set[str]]:
         open_extent = 1 if is_list else math.inf
         counts[port.value] = math.prod(extent if isinstance(extent, int) else open_extent for extent in port.shape)
     for value, count in counts.items():
-        if count > MOST_NUMBERS:
+        if count > MAX_NUMBERS:
             missing |= uses.get(value, set())
     return frozenset(uses), missing
 

@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 import tilefold as fold
-from tilefold._tracing import lift, static, wrap
+from tilefold._trace.traced import lift, static, wrap
+from tilefold.onnx._definition import Form, OperatorTable
 from tilefold.onnx._errors import Unsupported, quoted
-from tilefold.onnx._operators import Form, operator
 from tilefold.onnx._tables import Table, computed, is_constant, is_size, mapped
 from tilefold.onnx._types import at_least_float32, is_integer
+
+OPERATORS = OperatorTable()
+operator = OPERATORS.operator
 
 _UNARY: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,

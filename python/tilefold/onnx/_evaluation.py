@@ -1,4 +1,4 @@
-"""Traces a graph's steps. A value is a traced array or a table."""
+"""TraceCache a graph's steps. A value is a traced array or a table."""
 
 import functools
 from collections.abc import Iterator
@@ -7,14 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tilefold import _recording
-from tilefold._tracing import static
-
-# Importing these registers the operators.
-from tilefold.onnx import _elementwise, _normalisations, _reductions, _sizes, _views  # noqa: F401
+from tilefold._trace import recorder
+from tilefold._trace.traced import static
+from tilefold.onnx._definition import Form
 from tilefold.onnx._errors import Unsupported
 from tilefold.onnx._graph import Block, Step
-from tilefold.onnx._operators import Form
 from tilefold.onnx._tables import Table, computed, in_trace, integers, mapped, moved
 from tilefold.onnx._types import schema_name
 
@@ -47,7 +44,7 @@ def _naming(label: str) -> Iterator[None]:
     except Unsupported:
         raise
     except (TypeError, ValueError, IndexError, OverflowError) as error:
-        reason = str(error).removeprefix(f"{_recording.current().name}: ")
+        reason = str(error).removeprefix(f"{recorder.current().name}: ")
         raise (TypeError if isinstance(error, TypeError) else ValueError)(f"{label}: {reason}") from None
 
 

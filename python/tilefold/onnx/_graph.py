@@ -11,13 +11,13 @@ import onnx
 from numpy.typing import NDArray
 
 from tilefold.onnx import _operators
+from tilefold.onnx._definition import Operator
 from tilefold.onnx._errors import Unsupported, invalid, quoted
-from tilefold.onnx._operators import Operator
 from tilefold.onnx._types import array_of, dtype_of
 
 # Functions that call each other can make a small file stand for any number of nodes.
-_MOST_NODES = 50_000
-_MOST_DEPTH = 50
+_MAX_NODES = 50_000
+_MAX_DEPTH = 50
 _CONSTANT_DTYPES = {
     "value_int": np.int64,
     "value_ints": np.int64,
@@ -168,10 +168,10 @@ class _Flattener:
 
     def _steps(self, nodes: Sequence[Any], scope: _Scope) -> list[Step | Choice]:
         self._node_count += len(nodes)
-        if scope.depth > _MOST_DEPTH:
-            raise ValueError(f"the model's functions call themselves, or it is nested more than {_MOST_DEPTH} deep")
-        if self._node_count > _MOST_NODES:
-            raise ValueError(f"the model has more than {_MOST_NODES} nodes, with its functions inlined")
+        if scope.depth > _MAX_DEPTH:
+            raise ValueError(f"the model's functions call themselves, or it is nested more than {_MAX_DEPTH} deep")
+        if self._node_count > _MAX_NODES:
+            raise ValueError(f"the model has more than {_MAX_NODES} nodes, with its functions inlined")
         steps: list[Step | Choice] = []
         for node in nodes:
             inputs = tuple(scope.value(name) if name else None for name in node.input)

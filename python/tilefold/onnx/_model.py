@@ -9,10 +9,10 @@ import numpy as np
 from onnx.backend.base import BackendRep
 
 import tilefold as fold
-from tilefold import _arrays
+from tilefold._arrays import conversion
+from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._platforms import PlatformLike
-from tilefold._tensors import hidden_from_dynamo
-from tilefold._tracing import Traced
+from tilefold._trace.traced import Traced
 from tilefold.onnx import _files, _signature
 from tilefold.onnx._demands import find_tables, used_values
 from tilefold.onnx._errors import Unsupported, invalid, quoted
@@ -160,6 +160,6 @@ def _as_numbers(port: Port, value: Any) -> tuple[Any, ...]:
     label = f"the input {quoted(port.name)}"
     if isinstance(value, fold.Spec):
         raise ValueError(f"{label} decides a shape, an axis, an index or a branch, so its values are needed")
-    array = np.asarray(_arrays.import_array(value, label).data)
+    array = np.asarray(conversion.import_array(value, label).data)
     check_count(array.size)
     return array.shape, *array.flat

@@ -7,12 +7,15 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import tilefold as fold
+from tilefold.onnx._definition import OperatorTable
 from tilefold.onnx._elementwise import converted, unrounded
 from tilefold.onnx._errors import Unsupported
-from tilefold.onnx._operators import operator
 from tilefold.onnx._reductions import places_along, spatial_axes
 from tilefold.onnx._types import at_least_float32, dtype_of
 from tilefold.onnx._views import flatten
+
+OPERATORS = OperatorTable()
+operator = OPERATORS.operator
 
 
 def _axes_from(x: Any, axis: int) -> tuple[int, ...]:

@@ -10,10 +10,13 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 import tilefold as fold
 from tilefold.onnx import _integer_statistics
+from tilefold.onnx._definition import OperatorTable
 from tilefold.onnx._elementwise import converted, times, unrounded
-from tilefold.onnx._operators import operator
 from tilefold.onnx._tables import Table, computed, integers, mapped, moved, positions
 from tilefold.onnx._types import is_integer
+
+OPERATORS = OperatorTable()
+operator = OPERATORS.operator
 
 _HEADROOM_BITS = 64
 

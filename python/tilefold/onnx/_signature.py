@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilefold import _arrays
+from tilefold._arrays import conversion
 from tilefold._core import Spec
 from tilefold.onnx._errors import quoted
 from tilefold.onnx._graph import Port
@@ -49,9 +49,9 @@ def checked(port: Port, value: Any, sizes: dict[str, int]) -> Any:
     label = f"the input {quoted(port.name)}"
     if type(value) in (bool, int, float):
         value = _of_number(port, value, label)
-    elif not isinstance(value, Spec) and not _arrays.is_array(value):
+    elif not isinstance(value, Spec) and not conversion.is_array(value):
         value = np.asarray(value)
-    data = value if isinstance(value, Spec) or type(value) is np.ndarray else _arrays.import_array(value, label).data
+    data = value if isinstance(value, Spec) or type(value) is np.ndarray else conversion.import_array(value, label).data
     if data.dtype != port.dtype and data.dtype.newbyteorder() != port.dtype:
         raise TypeError(f"{label} is {data.dtype}; expected {port.dtype}")
     wanted = tuple(

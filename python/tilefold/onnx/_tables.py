@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilefold._core import Tensor
-from tilefold._tracing import Traced, TracedNumber, static, wrap
+from tilefold._trace.traced import Traced, TracedNumber, static, wrap
 
-MOST_NUMBERS = 128
+MAX_NUMBERS = 128
 INT64 = np.dtype(np.int64)
 
 
@@ -60,8 +60,8 @@ class Table:
 
 
 def check_count(count: int) -> None:
-    if count > MOST_NUMBERS:
-        raise ValueError(f"{count} numbers decide a shape, an axis or an index; at most {MOST_NUMBERS} may")
+    if count > MAX_NUMBERS:
+        raise ValueError(f"{count} numbers decide a shape, an axis or an index; at most {MAX_NUMBERS} may")
 
 
 def is_constant(number: Any) -> bool:

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from tilefold._tracing import Traced, static
+from tilefold._trace.traced import Traced, static
+from tilefold.onnx._definition import Form, OperatorTable
 from tilefold.onnx._errors import quoted
-from tilefold.onnx._operators import Form, operator
 from tilefold.onnx._tables import Table, in_trace, integers, is_constant, is_size, positions
+
+OPERATORS = OperatorTable()
+operator = OPERATORS.operator
 
 # Exporters write "to the end" as the largest int64.
 _ENDLESS = 2**62

@@ -8,16 +8,17 @@ import numpy as np
 import torch
 from torch.fx import Node
 
-from tilefold._operations import erf, rsqrt, sigmoid
+from tilefold._functions.formulas import erf, rsqrt, sigmoid
 from tilefold.torch._eager import gives_negative_zero
 from tilefold.torch._graphs import DTYPES, example, has_one_element, result_dtype
-from tilefold.torch._rules import Kind, Objection, converted, is_float, operand, promoted, rule, widened
+from tilefold.torch._rules import Kind, Objection, RuleTable, converted, is_float, operand, promoted, widened
 
+RULES = RuleTable()
 _TRUTH = np.dtype(bool)
 
 
 def _elementwise(overloads: str, objection: Objection | None = None) -> Callable[[Callable[..., Any]], Any]:
-    return rule(Kind.ELEMENTWISE, overloads, objection)
+    return RULES.rule(Kind.ELEMENTWISE, overloads, objection)
 
 
 def _add_function(overloads: str, function: Callable[..., Any], objection: Objection | None = None) -> None:

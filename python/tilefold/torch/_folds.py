@@ -6,14 +6,18 @@ from typing import Any
 import numpy as np
 from torch.fx import Node
 
-from tilefold import _operations, _scans
-from tilefold._numpy import reduction
+from tilefold._functions import formulas, scans
+from tilefold._functions.reductions import reduce
+from tilefold._trace.reductions import reduction
+from tilefold._trace.scans import last_position_so_far
 from tilefold.torch._graphs import example, result_dtype
-from tilefold.torch._rules import Kind, Objection, is_float, operand, rule, widened
+from tilefold.torch._rules import Kind, Objection, RuleTable, is_float, operand, widened
+
+RULES = RuleTable()
 
 
 def _fold(overloads: str, objection: Objection | None = None) -> Callable[[Callable[..., Any]], Any]:
-    return rule(Kind.FOLD, overloads, objection)
+    return RULES.rule(Kind.FOLD, overloads, objection)
 
 
 def _reduced(name: str, x: Any, dim: Any, keepdim: bool, **options: Any) -> Any:
@@ -63,7 +67,7 @@ def _add_extreme(name: str, pick: Callable[[Any, Any], Any], identity: float) ->
     @_fold(f"{name}.dim")
     def with_position(node: Node, x: Any, dim: Any, keepdim: bool = False) -> Any:
         if is_float(x.dtype):
-            first = _operations.reduce(lambda a, b: pick(b, a), x, identity, dim, keepdims=keepdim)
+            first = reduce(lambda a, b: pick(b, a), x, identity, dim, keepdims=keepdim)
         else:
             first = _reduced(name, x, dim, keepdim)
         return first, position(node, x, dim, keepdim)
@@ -71,9 +75,8 @@ def _add_extreme(name: str, pick: Callable[[Any, Any], Any], identity: float) ->
     @_fold(f"cum{name}")
     def running(node: Node, x: Any, dim: int) -> Any:
         # PyTorch gives the last of equals, where our own scans give the first.
-        values = _scans.scan(pick, x, dim) if is_float(x.dtype) else getattr(_scans, f"cum{name}")(x, dim)
-        places = _along(_operations.arange(x.shape[dim]), dim, x.ndim)
-        return values, _scans.cummax(np.where((x == values) | np.isnan(x), places, 0), dim)
+        values = scans.scan(pick, x, dim) if is_float(x.dtype) else getattr(scans, f"cum{name}")(x, dim)
+        return values, last_position_so_far(x, values, dim)
 
 
 def _along(vector: Any, axis: int, rank: int) -> Any:
@@ -104,18 +107,18 @@ def _norm(node: Node, x: Any, ord: Any = 2, dim: Any = None, keepdim: bool = Fal
 
 
 # PyTorch starts from 0, which a sum of -0 keeps.
-_fold("cumsum")(lambda node, x, dim, dtype=None: _scans.cumsum(operand(node, x), dim) + 0)
-_fold("cumprod")(lambda node, x, dim, dtype=None: _scans.cumprod(operand(node, x), dim))
-_fold("logcumsumexp")(lambda node, x, dim: _scans.logcumsumexp(operand(node, x), dim))
-_fold("_softmax")(lambda node, x, dim, half_to_float: _operations.softmax(operand(node, x), dim))
-_fold("_log_softmax")(lambda node, x, dim, half_to_float: _operations.log_softmax(operand(node, x), dim))
+_fold("cumsum")(lambda node, x, dim, dtype=None: scans.cumsum(operand(node, x), dim) + 0)
+_fold("cumprod")(lambda node, x, dim, dtype=None: scans.cumprod(operand(node, x), dim))
+_fold("logcumsumexp")(lambda node, x, dim: scans.logcumsumexp(operand(node, x), dim))
+_fold("_softmax")(lambda node, x, dim, half_to_float: formulas.softmax(operand(node, x), dim))
+_fold("_log_softmax")(lambda node, x, dim, half_to_float: formulas.log_softmax(operand(node, x), dim))
 
 
 @_fold("_safe_softmax")
 def _safe_softmax(node: Node, x: Any, dim: int, dtype: Any = None) -> Any:
     """Attention's: a row that is all masked gives zeros."""
     x = operand(node, x)
-    return _operations.softmax(x, dim, where=x != -np.inf)
+    return formulas.softmax(x, dim, where=x != -np.inf)
 
 
 def _if_statistics_are_used(node: Node) -> str | None:
@@ -132,19 +135,19 @@ def _affine(node: Node, x: Any, weight: Any, bias: Any) -> Any:
 def _layer_norm(node: Node, x: Any, normalized_shape: Any, weight: Any, bias: Any, eps: Any) -> Any:
     x, weight, bias = (None if value is None else widened(node, value) for value in (x, weight, bias))
     bias = 0.0 if bias is None else bias  # As in PyTorch, it turns -0 into 0.
-    return (_operations.layer_norm(x, weight, bias, axis=tuple(range(-len(normalized_shape), 0)), eps=eps),)
+    return (formulas.layer_norm(x, weight, bias, axis=tuple(range(-len(normalized_shape), 0)), eps=eps),)
 
 
 @_fold("native_group_norm", _if_statistics_are_used)
 def _group_norm(node: Node, x: Any, weight: Any, bias: Any, *sizes_and_eps: Any) -> Any:
     batch, channels, _, groups, eps = sizes_and_eps
     grouped = operand(node, x).reshape((batch, groups, channels // groups, *x.shape[2:]))
-    normal = _operations.layer_norm(grouped, axis=tuple(range(2, grouped.ndim)), eps=eps)
+    normal = formulas.layer_norm(grouped, axis=tuple(range(2, grouped.ndim)), eps=eps)
     return (_affine(node, normal.reshape(x.shape), weight, bias),)
 
 
-@rule(Kind.ELEMENTWISE, "_native_batch_norm_legit_no_training", _if_statistics_are_used)
+@RULES.rule(Kind.ELEMENTWISE, "_native_batch_norm_legit_no_training", _if_statistics_are_used)
 def _batch_norm(node: Node, x: Any, weight: Any, bias: Any, mean: Any, variance: Any, momentum: Any, eps: Any) -> Any:
-    scale = _operations.rsqrt(widened(node, variance) + widened(node, eps))
+    scale = formulas.rsqrt(widened(node, variance) + widened(node, eps))
     scale = scale if weight is None else scale * widened(node, weight)
     return (_affine(node, operand(node, x) - _along(widened(node, mean), 1, x.ndim), scale, bias),)

@@ -5,7 +5,8 @@ from typing import Any
 from torch.fx import Graph, Node, map_arg
 
 from tilefold.torch._graphs import DTYPES, example, picks_a_result
-from tilefold.torch._rules import RULES, Kind, converted
+from tilefold.torch._rules import Kind, converted
+from tilefold.torch._support import RULES
 
 
 class Formula:

@@ -15,7 +15,7 @@ from tilefold.torch._sizes import Sizes
 from tilefold.torch._support import objection_to, rule_for
 
 # Bounds a kernel's compile time, and the tensors that wait in memory for a region to run.
-_MOST_NODES = 64
+_MAX_NODES = 64
 
 
 @dataclasses.dataclass(eq=False)
@@ -41,7 +41,7 @@ def partition(graph: Graph, sizes: Sizes) -> tuple[list[Region], dict[Node, str]
             # A region that has yet to run may read what is about to be overwritten.
             growing.close(growing.all() if may_write(node) or node.op == "output" else growing.feeding(node), node)
         else:
-            if sum(len(region.nodes) for region in growing.feeding(node)) >= _MOST_NODES:
+            if sum(len(region.nodes) for region in growing.feeding(node)) >= _MAX_NODES:
                 growing.close(growing.feeding(node), node)
             if kind_of(node) is not Kind.VIEW or growing.holds(node.args[0]):
                 growing.add(node)

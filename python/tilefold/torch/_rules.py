@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from torch.fx import Node
 
-from tilefold import _numpy
-from tilefold._tracing import as_traced
+from tilefold._trace import numpy_functions
+from tilefold._trace.traced import as_traced
 from tilefold.torch._graphs import result_dtype
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -32,19 +32,19 @@ class Rule(NamedTuple):
     objection: Objection | None
 
 
-RULES: dict[str, Rule] = {}
+class RuleTable(dict[str, Rule]):
+    """Rules by the full name of an ATen overload. Each module of rules fills a table of its own."""
 
+    def rule(self, kind: Kind, overloads: str, objection: Objection | None = None) -> Callable[[_Function], _Function]:
+        """`overloads` are space-separated names such as `aten.add.Tensor`. `aten.` and `.default` may be left out."""
 
-def rule(kind: Kind, overloads: str, objection: Objection | None = None) -> Callable[[_Function], _Function]:
-    """`overloads` are names such as `aten.add.Tensor`, between spaces. `aten.` and `.default` may be left out."""
+        def add(lower: _Function) -> _Function:
+            for name in overloads.split():
+                full_name = (f"aten.{name}.default", f"aten.{name}", name)[name.count(".")]
+                self[full_name] = Rule(kind, lower, objection)
+            return lower
 
-    def register(lower: _Function) -> _Function:
-        for name in overloads.split():
-            full_name = (f"aten.{name}.default", f"aten.{name}", name)[name.count(".")]
-            RULES[full_name] = Rule(kind, lower, objection)
-        return lower
-
-    return register
+        return add
 
 
 def is_half(dtype: np.dtype[Any]) -> bool:
@@ -63,22 +63,22 @@ def converted(value: Any, dtype: np.dtype[Any]) -> Any:
     """A tensor or a number in that dtype. Halves are rounded, as PyTorch rounds them after every operation."""
     if dtype.kind in "iu" and is_float((value := as_traced(value)).dtype):
         value = _truncated(value, np.dtype(np.int64 if dtype in (np.int64, np.uint8) else np.int32))
-    return _numpy.astype(value, dtype)
+    return numpy_functions.astype(value, dtype)
 
 
 def _truncated(x: Any, dtype: np.dtype[Any]) -> Any:
     """PyTorch takes a float to int32 or int64 with the processor's instruction, and wraps that to narrower dtypes."""
-    whole = _numpy.astype(x, dtype)
+    whole = numpy_functions.astype(x, dtype)
     if not _IS_X86:
         return whole  # Others saturate, as we do.
     # x86 gives the lowest integer for NaN and for whatever is out of range.
     lowest = np.iinfo(dtype).min
-    return np.where(_numpy.astype(x, arithmetic_dtype(x.dtype)) < -float(lowest), whole, lowest)
+    return np.where(numpy_functions.astype(x, arithmetic_dtype(x.dtype)) < -float(lowest), whole, lowest)
 
 
 def promoted(value: Any, dtype: np.dtype[Any]) -> Any:
     """An operand of an operation in `dtype`, ready for arithmetic."""
-    return _numpy.astype(converted(value, dtype), arithmetic_dtype(dtype))
+    return numpy_functions.astype(converted(value, dtype), arithmetic_dtype(dtype))
 
 
 def operand(node: Node, value: Any) -> Any:
@@ -87,4 +87,4 @@ def operand(node: Node, value: Any) -> Any:
 
 def widened(node: Node, value: Any) -> Any:
     """For what PyTorch does not round to a half first, such as a factor or a weight."""
-    return _numpy.astype(value, arithmetic_dtype(result_dtype(node)))
+    return numpy_functions.astype(value, arithmetic_dtype(result_dtype(node)))

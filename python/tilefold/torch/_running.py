@@ -10,14 +10,15 @@ import torch
 from numpy.typing import NDArray
 
 from tilefold import _core
-from tilefold._fuse import Traces
+from tilefold._functions.trace_cache import TraceCache
+from tilefold._trace.operations import Operation
 from tilefold.torch import _team
 from tilefold.torch._graphs import DTYPES
 
 _CPU = torch.device("cpu")
 
 
-class _TracesWithOuts(Traces):
+class _TracesWithOuts(TraceCache):
     def run_into(self, values: tuple[Any, ...], outs: tuple[NDArray[Any], ...]) -> None:
         """The values are known to be plain, which spares `run` from sorting them at every call."""
         if _core.run_fused(self._plain, values, outs) is NotImplemented:
@@ -26,7 +27,7 @@ class _TracesWithOuts(Traces):
 
 def runner_of(name: str, formula: Callable[..., Any], dtypes: list[torch.dtype]) -> Callable[..., list[Any]]:
     """A function of the results' shapes and strides, and of the formula's arguments."""
-    traces = _TracesWithOuts(name, formula)
+    traces = _TracesWithOuts(Operation(name, formula))
 
     def run(layouts: tuple[tuple[Any, Any], ...], *arguments: Any) -> list[Any]:
         results = [

@@ -6,14 +6,15 @@ import torch
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
-from tilefold.torch import _elementwise, _folds, _views  # noqa: F401 (they fill the table)
+from tilefold.torch import _elementwise, _folds, _views
 from tilefold.torch._eager import eager_objection
 from tilefold.torch._graphs import DTYPES, example, tensors_in
-from tilefold.torch._rules import RULES, Kind, Rule
+from tilefold.torch._rules import Kind, Rule
 from tilefold.torch._sizes import Sizes
 
+RULES = _elementwise.RULES | _folds.RULES | _views.RULES
 # We allow 32, and a group norm adds one.
-_MOST_DIMENSIONS = 31
+_MAX_DIMENSIONS = 31
 
 
 def rule_for(node: Node) -> Rule | None:
@@ -46,8 +47,8 @@ def _objection_to_tensor(tensor: Any, sizes: Sizes) -> str | None:
         return "a tensor's elements are not plainly in memory"
     if tensor.dtype not in DTYPES:
         return f"a tensor is of {tensor.dtype}"
-    if tensor.ndim > _MOST_DIMENSIONS:
-        return f"a tensor has more than {_MOST_DIMENSIONS} dimensions"
+    if tensor.ndim > _MAX_DIMENSIONS:
+        return f"a tensor has more than {_MAX_DIMENSIONS} dimensions"
     if not all(map(sizes.can_compute, tensor.shape)):
         return "a size depends on data"
     return None

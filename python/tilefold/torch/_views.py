@@ -5,9 +5,12 @@ from typing import Any
 import numpy as np
 from torch.fx import Node
 
-from tilefold._operations import arange
+from tilefold._functions.formulas import arange
 from tilefold.torch._graphs import example, result_dtype
-from tilefold.torch._rules import Kind, converted, rule
+from tilefold.torch._rules import Kind, RuleTable, converted
+
+RULES = RuleTable()
+rule = RULES.rule
 
 rule(Kind.VIEW, "alias detach")(lambda node, x: x)
 rule(Kind.VIEW, "view _unsafe_view")(lambda node, x, size: x.reshape(tuple(size)))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from tilefold import _arrays
+from tilefold._arrays import conversion
 
 Names = tuple[Hashable, ...]
 Dims = Hashable | Iterable[Hashable]
@@ -47,7 +47,9 @@ def coords_without(source: Any, dims: Iterable[Hashable]) -> Any:
 
 def _unwrapped(array: Any) -> Any:
     """A pandas extension array becomes NumPy's, with a mask for its nulls."""
-    return array.data if isinstance(array.dtype, np.dtype) else _arrays.as_numpy(array.to_index().array, "a variable")
+    return (
+        array.data if isinstance(array.dtype, np.dtype) else conversion.as_numpy(array.to_index().array, "a variable")
+    )
 
 
 def is_real(array: Any) -> bool:

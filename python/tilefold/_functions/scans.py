@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tilefold import _arrays, _numpy, _origins, _recording, _tables
-from tilefold._core import GpuArray, Spec, Tensor
-from tilefold._fuse import Traces
-from tilefold._operations import StateForm, as_data, as_mask
-from tilefold._origins import LAST_AXIS
-from tilefold._tensors import hidden_from_dynamo
-from tilefold._tracing import FUNCTIONS, as_traced, lift, lift_mask, lift_optional, static, wrap
+from tilefold._arrays import conversion, dataframes
+from tilefold._arrays.libraries import LAST_AXIS
+from tilefold._arrays.pytorch import hidden_from_dynamo
+from tilefold._core import GpuArray, Spec
+from tilefold._functions.arguments import published
+from tilefold._functions.trace_cache import TraceCache
+from tilefold._trace.operations import Operation, as_data
+from tilefold._trace.scans import CUMULATIVE, SCAN, check_standard_arguments
+from tilefold._trace.traced import lift, lift_optional, static, wrap
 
 _OPTIONS = """
 
@@ -22,30 +24,8 @@ of an earlier piece. `out` may be `x` itself.
 """
 
 
-def _cumulative_traces(name: str) -> Traces:
-    def trace(x: Any, axis: Any, dtype: Any, where: Any, reset: Any, initial: Any, *flags: Any) -> Any:
-        data, kept = _numpy.unmasked(x, where)
-        operands = kept, lift_mask(reset), lift_optional(initial)
-        results = data.cumulative(name, static(axis), _arrays.import_dtype(dtype), *operands, *map(bool, flags))
-        return wrap(results[0]) if len(results) == 1 else tuple(map(wrap, results))
-
-    def convert(x: Any, axis: Any, dtype: Any, where: Any, reset: Any, initial: Any, *flags: Any) -> tuple[Any, ...]:
-        if axis is None:
-            _origins.check_no_table(name, x)
-        masks = as_mask(where, f"{name}: where"), as_mask(reset, f"{name}: reset")
-        return as_data(x), _arrays.as_axes(axis), dtype, *masks, as_data(initial), *flags
-
-    return Traces(name, trace, convert)
-
-
-def _named(function: Callable[..., Any], name: str, summary: str) -> Callable[..., Any]:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = summary + _OPTIONS
-    return function
-
-
 def _cumulative(name: str, summary: str) -> Callable[..., Any]:
-    traces = _cumulative_traces(name)
+    traces = TraceCache(CUMULATIVE[name])
 
     def function(
         x: Any,
@@ -64,11 +44,11 @@ def _cumulative(name: str, summary: str) -> Callable[..., Any]:
             (x, axis if dim is None else dim, dtype, where, reset, initial, reverse, exclusive, False), out
         )
 
-    return _named(function, name, summary)
+    return published(function, name, summary + _OPTIONS)
 
 
 def _extreme(name: str, summary: str) -> Callable[..., Any]:
-    traces = _cumulative_traces(name)
+    traces = TraceCache(CUMULATIVE[name])
 
     def function(
         x: Any,
@@ -87,7 +67,8 @@ def _extreme(name: str, summary: str) -> Callable[..., Any]:
         axis = axis if dim is None else dim
         return traces.run((x, axis, dtype, where, reset, initial, reverse, exclusive, return_indices), out)
 
-    return _named(function, name, f"{summary} `return_indices` adds where each first stood, or -1 if in no element.")
+    summary += " `return_indices` also gives the index at which each result first occurred, or -1 if it never did."
+    return published(function, name, summary + _OPTIONS)
 
 
 cumsum = _cumulative("cumsum", "Running sums, whose error does not grow with the length.")
@@ -99,7 +80,7 @@ cummax = _extreme("cummax", "The largest so far.")
 cummin = _extreme("cummin", "The smallest so far.")
 
 
-_fill = Traces("fill", np.full_like)
+_fill = TraceCache(Operation("fill", np.full_like))
 
 
 def _part(array: Any, axis: int, first: int, count: int) -> Any:
@@ -111,21 +92,16 @@ def _part(array: Any, axis: int, first: int, count: int) -> Any:
 @hidden_from_dynamo
 def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, include_initial: bool, **options: Any) -> Any:
     x = as_data(x)
-    if axis is None and np.ndim(x) > 1:
-        raise ValueError(f"{name}: x has {np.ndim(x)} dimensions, so an axis is needed")
-    if axis is not None and not hasattr(axis, "__index__"):
-        raise TypeError(f"{name}: axis is {axis!r}; expected an integer")
+    check_standard_arguments(name, x, axis, include_initial)
     if not include_initial:
         return function(x, axis, **options)
-    if _recording.active.recording is not None:
-        _recording.refuse("include_initial", "use exclusive=True")
-    if _arrays.is_lazy(x):
+    if conversion.is_lazy(x):
         scanned = function(x, axis, **options)
         along = normalize_axis_index(axis or 0, scanned.ndim)
         start = np.full((*scanned.shape[:along], 1, *scanned.shape[along + 1 :]), function is cumprod, scanned.dtype)
         return np.concatenate([start, scanned], along)
 
-    out, given = options.pop("out"), _arrays.import_array(x, f"{name}: x")
+    out, given = options.pop("out"), conversion.import_array(x, f"{name}: x")
     data = given.data if given.skipped is None else np.ma.array(given.data, mask=given.skipped)
     extents = data.shape or (1,)
     along = normalize_axis_index(0 if axis is None else axis, len(extents), name)
@@ -135,11 +111,11 @@ def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, includ
         result = (
             data.library.allocate(data, Spec(shape, dtype)) if isinstance(data, GpuArray) else np.empty(shape, dtype)
         )
-    elif (result := _arrays.import_output(out, f"{name}: out")).shape != shape:
+    elif (result := conversion.import_output(out, f"{name}: out")).shape != shape:
         raise ValueError(f"{name}: out has shape {result.shape}; expected {shape}")
     # A column keeps its library's idea of a null.
     function(
-        x if _tables.kind_of(x) else data,
+        x if dataframes.kind_of(x) else data,
         along if data.ndim > 0 else None,
         out=_part(result, along, 1, extents[along]),
         **options,
@@ -148,7 +124,7 @@ def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, includ
         _fill.run((first, function is cumprod), first)
     else:
         first[...] = function is cumprod
-    _arrays.note_written(out)
+    conversion.note_written(out)
     return out if out is not None else given.export(result) if given.export else result
 
 
@@ -170,10 +146,18 @@ def _trace_recurrence(a: Any, b: Any, axis: Any, initial: Any, reverse: Any) -> 
     return wrap(lift(a).linear_recurrence(lift(b), static(axis), lift_optional(initial), bool(reverse)))
 
 
-_recurrence = Traces(
-    "linear_recurrence",
-    _trace_recurrence,
-    lambda a, b, axis, initial, reverse: (as_data(a), as_data(b), _arrays.as_axes(axis), as_data(initial), reverse),
+_recurrence = TraceCache(
+    Operation(
+        "linear_recurrence",
+        _trace_recurrence,
+        lambda a, b, axis, initial, reverse: (
+            as_data(a),
+            as_data(b),
+            conversion.as_axes(axis),
+            as_data(initial),
+            reverse,
+        ),
+    )
 )
 
 
@@ -190,11 +174,6 @@ def linear_recurrence(
     """`h[t] = a[t] * h[t - 1] + b[t]` along `axis`, from `initial` or 0. `a` and `b` broadcast."""
     axis = axis if dim is None else dim
     return _recurrence.run((a, b, axis, initial, reverse), out)
-
-
-def _trace_scan(x: Any, combine: Callable[[Any, Any], Any], axis: Any, reverse: Any) -> Any:
-    form = StateForm(x, "scan: x and what combine returns must both be tuples, or neither")
-    return form.packed(Tensor.scan(form.on_lists(combine), form.listed(x), static(axis), bool(reverse)))
 
 
 @hidden_from_dynamo
@@ -216,37 +195,4 @@ def scan(
     axis = axis if dim is None else dim
     x = tuple(map(as_data, x)) if isinstance(x, tuple) else as_data(x)
     # Traced at every call, as in `reduce`.
-    return Traces("scan", _trace_scan).run((x, combine, _arrays.as_axes(axis), reverse), out)
-
-
-_NAMED_UFUNCS = {"add": cumsum, "multiply": cumprod, "maximum": cummax, "minimum": cummin, "logaddexp": logcumsumexp}
-_OTHER_ASSOCIATIVE_UFUNCS = ("fmax", "fmin", "bitwise_and", "bitwise_or", "bitwise_xor")
-
-
-@_numpy.implements(np.ufunc.accumulate)
-def _accumulate(name: str, array: Any, axis: Any = 0, dtype: Any = None) -> Any:
-    if name in _NAMED_UFUNCS:
-        return _NAMED_UFUNCS[name](array, axis, dtype=dtype)
-    if name not in _OTHER_ASSOCIATIVE_UFUNCS and name not in ("logical_and", "logical_or", "logical_xor"):
-        _recording.refuse(f"numpy.{name}.accumulate", "a scan needs an associative operation")
-    array = as_traced(array)
-    if name.startswith("logical") and dtype is not None and np.dtype(dtype) != bool:
-        _recording.refuse(f"numpy.{name}.accumulate in {np.dtype(dtype)}")
-    return scan(getattr(np, name), array.astype(bool if name.startswith("logical") else dtype or array.dtype), axis)
-
-
-def _add_numpy_form(function: Callable[..., Any]) -> None:
-    name = function.__name__
-
-    def form(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
-        return function(a, axis, dtype=dtype, out=out)
-
-    form.__name__ = name
-    _numpy.implements(*filter(None, [getattr(np, name, None)]), methods=name)(form)
-
-
-for _function in (cumsum, cumprod, nancumsum, nancumprod, logcumsumexp, cummax, cummin):
-    _add_numpy_form(_function)
-for _function in (cumulative_sum, cumulative_prod):
-    if hasattr(np, _function.__name__):
-        FUNCTIONS[getattr(np, _function.__name__)] = _function
+    return TraceCache(SCAN).run((x, combine, conversion.as_axes(axis), reverse), out)

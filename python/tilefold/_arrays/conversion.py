@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tilefold import _core, _gpu, _origins, _tables
+from tilefold import _core
+from tilefold._arrays import dataframes, gpu, libraries
+from tilefold._arrays.pytorch import is_tensor, tensor_data, to_tensor
 from tilefold._core import GpuArray
-from tilefold._tensors import is_tensor, tensor_data, to_tensor
 
 _DLPACK_CPU = 1
 ndarray = np.ndarray
@@ -65,8 +66,8 @@ def import_array(value: Any, label: str) -> Imported:
         return _import_through_numpy(value, label)
     if is_tensor(value):
         return Imported(tensor_data(value, label), export=to_tensor)
-    if (kind := _tables.kind_of(value)) is not None:
-        return Imported(*_tables.read(value, kind))
+    if (kind := dataframes.kind_of(value)) is not None:
+        return Imported(*dataframes.read(value, kind))
     if (on_gpu := _gpu_array(value, label)) is not None:
         return Imported(on_gpu, export=_from_gpu)
     if isinstance(value, np.matrix):
@@ -95,12 +96,12 @@ def _import_through_numpy(value: Any, label: str) -> Imported:
         raise ValueError(f"{label} is not an array: {error}") from error
 
 
-def _data_and_mask(value: Any) -> _tables.Masked:
+def _data_and_mask(value: Any) -> dataframes.Masked:
     is_masked = _is_instance(value, "numpy.ma", "MaskedArray") and value.mask is not np.ma.nomask
     return np.asarray(value), np.asarray(value.mask) if is_masked else None
 
 
-def _read(value: Any, label: str, labelled: list[Any]) -> _tables.Masked:
+def _read(value: Any, label: str, labelled: list[Any]) -> dataframes.Masked:
     """As `numpy.asarray`, which would drop the masks inside a sequence or behind `__array__`.
 
     `labelled` has the last pandas object that was met in the sequence, if any.
@@ -114,13 +115,13 @@ def _read(value: Any, label: str, labelled: list[Any]) -> _tables.Masked:
         if not isinstance(data := tensor_data(value, label), np.ndarray):
             raise TypeError(f"{label} is a sequence of tensors on a GPU; join them with torch.stack")
         return data, None
-    if (kind := _tables.kind_of(value)) is not None:
+    if (kind := dataframes.kind_of(value)) is not None:
         if kind.has_index:
-            _origins.check_aligned(label, (*labelled, value), [])
+            libraries.check_aligned(label, (*labelled, value), [])
             labelled[:] = [value]
-        return _tables.read(value, kind)
+        return dataframes.read(value, kind)
     if isinstance(value, Sequence) and not isinstance(value, str | bytes | range) and not is_array(value):
-        return _tables.stacked([_read(item, label, labelled) for item in value])
+        return dataframes.stacked([_read(item, label, labelled) for item in value])
     return _data_and_mask(np.asanyarray(value.compute() if is_lazy(value) else value))
 
 
@@ -163,11 +164,11 @@ def _gpu_array(value: Any, label: str) -> GpuArray | None:
         if _is_jax_on_host(value):
             return None
         raise ValueError(f"{label} is spread over {len(devices)} devices; expected it on one")
-    if value.__dlpack_device__()[0] not in _gpu.DLPACK_DEVICES:
+    if value.__dlpack_device__()[0] not in gpu.DLPACK_DEVICES:
         return None
     if _is_instance(value, "cupy", "ndarray"):
-        return _gpu.from_cupy(value)
-    return _gpu.from_jax(value) if is_jax else _gpu.from_dlpack(value)
+        return gpu.from_cupy(value)
+    return gpu.from_jax(value) if is_jax else gpu.from_dlpack(value)
 
 
 def _is_jax_on_host(value: Any) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilefold import _tables, _tensors
+from tilefold._arrays import dataframes, pytorch
 
 
 class Labels(NamedTuple):
@@ -42,8 +42,8 @@ def origin_of(value: object, indexes: list[Any]) -> Origin | None:
     """`indexes` has the distinct pandas indexes of the call so far, and gets the new ones."""
     if isinstance(value, HasOrigin):
         return value.origin
-    if (kind := _tables.kind_of(value)) is None:
-        return TORCH if _tensors.is_tensor(value) else LIST if isinstance(value, list) else None
+    if (kind := dataframes.kind_of(value)) is None:
+        return TORCH if pytorch.is_tensor(value) else LIST if isinstance(value, list) else None
     if not kind.has_index:
         return Origin(kind.library, (None,) * (1 + kind.is_table))
     return Origin(kind.library, tuple(_labels_of(index, indexes) for index in value.axes))  # type: ignore[attr-defined]
@@ -98,7 +98,7 @@ def _labelled(values: Iterable[Any]) -> list[Any]:
     for value in values:
         if type(value) is tuple:
             found += _labelled(value)
-        elif type(value) not in _COMMON_TYPES and (isinstance(value, HasOrigin) or _tables.kind_of(value)):
+        elif type(value) not in _COMMON_TYPES and (isinstance(value, HasOrigin) or dataframes.kind_of(value)):
             found.append(value)
     return found
 
@@ -135,7 +135,7 @@ LAST_AXIS = _DefaultAxis(-1)
 def check_no_table(name: str, x: Any) -> None:
     """For a call without an axis. A table's own library would go down its columns, and NumPy's defaults do not."""
     for value in _labelled((x,)):
-        kind = value.origin if isinstance(value, HasOrigin) else _tables.kind_of(value)
+        kind = value.origin if isinstance(value, HasOrigin) else dataframes.kind_of(value)
         if kind is not None and kind.is_table:
             raise TypeError(
                 f"{name}: a {kind.library} table has no default axis here; "

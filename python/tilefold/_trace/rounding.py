@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from tilefold._numpy import astype, implements, where
-from tilefold._tracing import as_traced, static
+from tilefold._trace.function_table import FunctionTable
+from tilefold._trace.numpy_functions import astype, where
+from tilefold._trace.traced import as_traced, static
 
+TABLE = FunctionTable()
 # No float64 has a digit this far from the point, on either side.
 _MAX_DECIMALS = 400
 
 
-@implements(np.round, np.around, methods="round")
+@TABLE.implements(np.round, np.around, methods="round")
 def _round(a: Any, decimals: Any = 0) -> Any:
     a = as_traced(a)
     decimals = max(-_MAX_DECIMALS, min(operator.index(static(decimals)), _MAX_DECIMALS))

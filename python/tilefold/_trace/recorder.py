@@ -3,17 +3,29 @@
 import linecache
 import sys
 import threading
-from types import FrameType
-from typing import Any, NoReturn
+from collections.abc import Callable, Container
+from types import FrameType, ModuleType
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-_MOST_SNAPSHOT_BYTES = 2**24
+_MAX_SNAPSHOT_BYTES = 2**24
+
+
+class Dispatcher(NamedTuple):
+    """Where a tracer sends NumPy's calls. The implementations import `Traced`, so it cannot import them."""
+
+    method_names: Container[str]
+    call_method: Callable[..., Any]
+    call_function: Callable[..., Any]
+    call_ufunc: Callable[..., Any]
+    namespace: ModuleType
 
 
 class Recording:
-    def __init__(self, name: str, only_plans: bool) -> None:
+    def __init__(self, name: str, only_plans: bool, dispatcher: Dispatcher) -> None:
+        self.dispatcher = dispatcher
         self.name = name
         # Nothing will run, so an argument may stand as `out`.
         self.only_plans = only_plans
@@ -47,7 +59,7 @@ class Recording:
         array, snapshot = self.captured[place], self._snapshots.get(place)
         if snapshot is None or _snapshot(array).tobytes() == snapshot.tobytes():
             return False
-        if array.nbytes > _MOST_SNAPSHOT_BYTES:
+        if array.nbytes > _MAX_SNAPSHOT_BYTES:
             refuse("changing a large NumPy array after it has met a traced one", "give the new value a new array")
         self.captured[place] = snapshot
         return True
@@ -59,7 +71,7 @@ class Recording:
 
 def _snapshot(array: NDArray[Any]) -> NDArray[Any]:
     """All of it, or a sample of a large one."""
-    return array.copy("K") if array.nbytes <= _MOST_SNAPSHOT_BYTES else array.flat[:: array.size // 2**16 | 1]
+    return array.copy("K") if array.nbytes <= _MAX_SNAPSHOT_BYTES else array.flat[:: array.size // 2**16 | 1]
 
 
 class _Active(threading.local):

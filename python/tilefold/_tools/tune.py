@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilefold import _core
+from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._core import Spec, TuneReport
-from tilefold._explain import inputs_of, traced_call
-from tilefold._progress import progress_bar
-from tilefold._tensors import hidden_from_dynamo
+from tilefold._tools.explain import inputs_of, traced_call
+from tilefold._tools.progress import progress_bar
 
 
 def example_of(spec: Spec) -> NDArray[Any]:

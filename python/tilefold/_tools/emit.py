@@ -11,12 +11,14 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from tilefold import _arrays, _core, _trees
+from tilefold import _core
+from tilefold._arrays import conversion
+from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._core import GpuArray, Simulation, Spec
-from tilefold._explain import inputs_of, spec, traced_call
-from tilefold._inputs import Inputs
 from tilefold._platforms import PlatformLike, platform_from
-from tilefold._tensors import hidden_from_dynamo
+from tilefold._tools.explain import inputs_of, spec, traced_call
+from tilefold._trace import trees
+from tilefold._trace.inputs import Inputs
 
 _Choice = TypeVar("_Choice", bound=Enum)
 
@@ -28,7 +30,7 @@ def _with_defaults(
     with suppress(TypeError, ValueError):
         signature = inspect.signature(function)
         bound = signature.bind(*args, **kwargs)
-        if not (getattr(function, "__module__", None) or "").startswith(("tilefold.", "numpy")):
+        if (getattr(function, "__module__", None) or "").partition(".")[0] not in ("tilefold", "numpy"):
             bound.apply_defaults()
         names = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
         return names, bound.args, bound.kwargs
@@ -37,9 +39,9 @@ def _with_defaults(
 
 def _leaf_names(structure: Any, name: str) -> Iterator[str]:
     """A member of a dict or named tuple goes by its key, and any other by its container's name and its place."""
-    if isinstance(structure, _trees.Leaf):
+    if isinstance(structure, trees.Leaf):
         yield from (name, f"{name}_mask")[: structure.size]
-    elif isinstance(structure, _trees.Branch):
+    elif isinstance(structure, trees.Branch):
         keys = structure.keys or getattr(structure.kind, "_fields", None)
         if not keys and len(structure.children) == 1:
             keys = (name,)
@@ -71,7 +73,7 @@ def _instances(inputs: Inputs, dtypes: Sequence[Any] | None) -> list[tuple[Any, 
         raise TypeError(f"emit: dtypes is {dtypes!r}; expected a list of one or more")
     return [
         tuple(spec(x.shape, dtype) if _is_array(x) and x.dtype == first.dtype else x for x in inputs.values)
-        for dtype in map(_arrays.import_dtype, dtypes)
+        for dtype in map(conversion.import_dtype, dtypes)
     ]
 
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tilefold import _numpy, _operations
-from tilefold._tracing import as_traced
+from tilefold._trace import numpy_functions
+from tilefold._trace.operations import ARANGE
+from tilefold._trace.traced import as_traced
 
 __array_api_version__ = np.__array_api_version__
 
@@ -16,15 +17,15 @@ def __getattr__(name: str) -> Any:
 
 def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: bool | None = None) -> Any:
     x = as_traced(obj)
-    return _numpy.astype(x, dtype or x.dtype, copy=bool(copy))
+    return numpy_functions.astype(x, dtype or x.dtype, copy=bool(copy))
 
 
 def arange(start: Any, /, stop: Any = None, step: Any = 1, *, dtype: Any = None, device: Any = None) -> Any:
-    return _operations.arange(start, stop, step, dtype=dtype)
+    return ARANGE.inline((start, stop, step, dtype))
 
 
 def full(shape: Any, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Any:
-    return _numpy.broadcast_to(asarray(fill_value, dtype=dtype), shape).copy()
+    return numpy_functions.broadcast_to(asarray(fill_value, dtype=dtype), shape).copy()
 
 
 def zeros(shape: Any, *, dtype: Any = None, device: Any = None) -> Any:

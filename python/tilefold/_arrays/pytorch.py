@@ -7,7 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from tilefold import _core, _gpu
+from tilefold import _core
+from tilefold._arrays import gpu
 from tilefold._core import GpuArray
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -68,7 +69,7 @@ def tensor_data(tensor: Any, label: str) -> Any:
         raise ValueError(f"{label} has a tangent, which Tilefold does not carry; pass tensor.detach()")
     plain = tensor.detach().resolve_neg() if tensor.is_neg() else tensor
     if tensor.is_cuda:
-        return _gpu.from_tensor(plain)
+        return gpu.from_tensor(plain)
     try:
         # Tensor.numpy would forbid resizing the tensor ever after.
         return _core.array_from_capsule(torch.to_dlpack(plain))

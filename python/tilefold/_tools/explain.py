@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tilefold import _arrays, _core
+from tilefold import _core
+from tilefold._arrays import conversion
+from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._core import KernelPlan, Spec
-from tilefold._inputs import Inputs
 from tilefold._platforms import PlatformLike, platform_from
-from tilefold._tensors import hidden_from_dynamo
+from tilefold._trace.inputs import Inputs
 
 
 class Plan:
@@ -30,9 +31,9 @@ class Plan:
 
     def to_svg(self) -> str:
         """A picture of the tiles on the cores, which a notebook shows by itself."""
-        from tilefold import _picture
+        from tilefold._tools import picture
 
-        return _picture.draw(self.to_dict()["kernels"])
+        return picture.draw(self.to_dict()["kernels"])
 
     _repr_svg_ = to_svg
 
@@ -73,13 +74,13 @@ def _kernel_dict(kernel: KernelPlan) -> dict[str, Any]:
 
 def spec(shape: int | Sequence[int], dtype: Any) -> Spec:
     """Describes a dense, row-major array for `explain`."""
-    return Spec(shape if isinstance(shape, Sequence) else [shape], _arrays.import_dtype(dtype))
+    return Spec(shape if isinstance(shape, Sequence) else [shape], conversion.import_dtype(dtype))
 
 
 def inputs_of(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inputs:
     if not callable(function):
         raise TypeError(f"{function!r} is not callable")
-    kwargs = {key: _arrays.as_axes(value) if key in ("axis", "dim") else value for key, value in kwargs.items()}
+    kwargs = {key: conversion.as_axes(value) if key in ("axis", "dim") else value for key, value in kwargs.items()}
     return Inputs(getattr(function, "__name__", "the function"), (*args, kwargs))
 
 

@@ -11,8 +11,8 @@ _WIDTH = 760
 _MARGIN = 20
 _GRID = 400, 200
 _SIDE = 480
-_MOST_GRID_LINES = 48
-_MOST_KERNELS = 16
+_MAX_GRID_LINES = 48
+_MAX_KERNELS = 16
 _INK, _FAINT, _EMPTY = "#1f2933", "#616e7c", "#e4e7eb"
 _USE_COLOURS = ("#4477aa", "#ee6677", "#228833", "#ccbb44", "#aa3377")
 
@@ -47,7 +47,7 @@ def _shares(kernel: dict[str, Any], rows: int, columns: int) -> Iterator[tuple[i
     cores = kernel["tiling_data"]["usedCoreNum"]
     if kernel["template"] == "group" and kernel["is_scan"]:
         # The blocks go round. If they are too many to draw, each stripe stands for several.
-        stripes = min(rows * columns, max(2 * _MOST_GRID_LINES, cores))
+        stripes = min(rows * columns, max(2 * _MAX_GRID_LINES, cores))
         edges = [rows * columns * i // stripes for i in range(stripes + 1)]
     else:
         edges = list(accumulate(kernel["core_tiles"][:cores], initial=0))
@@ -69,9 +69,9 @@ def _tile_grid(kernel: dict[str, Any], left: float, top: float) -> Iterator[str]
                 middle = x + along * width / 2, y + down * height / 2 + 4
                 yield _text(*middle, str(core), _INK, 'text-anchor="middle" class="core"')
             first += down * along
-    for row in range(1, rows if rows <= _MOST_GRID_LINES else 0):
+    for row in range(1, rows if rows <= _MAX_GRID_LINES else 0):
         yield _box(left, top + row * height - 0.25, _GRID[0], 0.5, "#ffffff")
-    for column in range(1, columns if columns <= _MOST_GRID_LINES else 0):
+    for column in range(1, columns if columns <= _MAX_GRID_LINES else 0):
         yield _box(left + column * width - 0.25, top, 0.5, _GRID[1], "#ffffff")
     yield _text(left, top - 8, "Tiles, coloured by core", _INK)
     chunks = f"{_counted(columns, 'R chunk')} of {data['rUbFactor']:,} along axis {data['rSplitIdx']}"
@@ -122,7 +122,7 @@ def _notes(kernel: dict[str, Any]) -> list[str]:
 def draw(kernels: list[dict[str, Any]]) -> str:
     parts: list[str] = []
     top = _MARGIN + 10
-    for kernel in kernels[:_MOST_KERNELS]:
+    for kernel in kernels[:_MAX_KERNELS]:
         title = f"{kernel['name']} on {kernel['platform']}: {kernel['template']} template"
         parts.append(
             _text(
@@ -141,9 +141,9 @@ def draw(kernels: list[dict[str, Any]]) -> str:
             parts += [*_tile_grid(kernel, _MARGIN + 20, top), *_load(kernel, top), *_memory(kernel, top + 110)]
             top += _GRID[1] + 16
         top += 36
-    if len(kernels) > _MOST_KERNELS or not kernels:
+    if len(kernels) > _MAX_KERNELS or not kernels:
         parts.append(
-            _text(_MARGIN, top, f"And {len(kernels) - _MOST_KERNELS} more kernels." if kernels else "No kernels.")
+            _text(_MARGIN, top, f"And {len(kernels) - _MAX_KERNELS} more kernels." if kernels else "No kernels.")
         )
         top += 36
     size = f'width="{_WIDTH}" height="{top - 20}"'

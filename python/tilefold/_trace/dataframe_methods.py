@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tilefold import _numpy, _scans
-from tilefold._origins import Origin
-from tilefold._recording import refuse
-from tilefold._tracing import METHODS, Traced, as_traced, static, wrap
+from tilefold._arrays.libraries import Origin
+from tilefold._trace.numpy_api import NUMPY
+from tilefold._trace.recorder import refuse
+from tilefold._trace.reductions import reduction
+from tilefold._trace.scans import cumulative
+from tilefold._trace.traced import Traced, as_traced, static, wrap
 
 _PANDAS_KEYWORDS = {"axis", "skipna", "ddof", "min_count"}
 _PANDAS_AXES = {"index": 0, "rows": 0, "columns": 1}
@@ -55,7 +57,7 @@ def _pandas_reduction(
         options["where"] = kept
     elif kept is not None or "min_count" in options:
         name = f"nan{name}"
-    result = _numpy.reduction(name, {"x": x, "axis": axis} | options)
+    result = reduction(name, {"x": x, "axis": axis} | options)
     if origin.is_table and result.ndim == 1:
         return result.with_origin(Origin("pandas", (origin.labels[0 if axis in (1, -1) else 1],)))
     return result
@@ -64,7 +66,7 @@ def _pandas_reduction(
 def _pandas_scan(name: str, origin: Origin, x: Traced, axis: Any = 0, skipna: Any = True) -> Any:
     """What is skipped stays missing in the result."""
     kept = _numbers(x, bool(skipna))
-    result = getattr(_scans, name)(x, _pandas_axis(axis) or 0, where=kept)
+    result = cumulative(name, x, _pandas_axis(axis) or 0, where=kept)
     if kept is not None:
         result = np.where(kept, result, np.nan)
     return Traced(result.tensor, skipped=x.skipped).with_origin(origin)
@@ -92,10 +94,10 @@ def _without_nan(bound: Any, infinity: float) -> Any:
 def _polars_reduction(name: str, origin: Origin, x: Traced, *args: Any, **options: Any) -> Any:
     is_spread = name in ("var", "std")
     if args and not is_spread:
-        return METHODS[name](x, *args, **options)
+        return NUMPY.methods[name](x, *args, **options)
     if origin.is_table:
         refuse(f"{name} of a Polars table without `axis`", "pass axis=0 for each column, or axis=None for all elements")
     if is_spread:
-        return _numpy.reduction(name, {"x": x, "ddof": args[0] if args else 1} | options)
+        return reduction(name, {"x": x, "ddof": args[0] if args else 1} | options)
     # Polars counts NaN as a number, except in these two.
-    return _numpy.reduction(f"nan{name}" if name in ("min", "max") else name, {"x": x} | options)
+    return reduction(f"nan{name}" if name in ("min", "max") else name, {"x": x} | options)

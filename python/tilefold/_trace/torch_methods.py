@@ -7,9 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from tilefold import _numpy, _origins
-from tilefold._recording import refuse
-from tilefold._tracing import METHODS, Traced, TracedNumber, TracedResults, lift, static, wrap
+from tilefold._trace import numpy_functions
+from tilefold._trace.numpy_api import NUMPY
+from tilefold._trace.recorder import refuse
+from tilefold._trace.reductions import reduction
+from tilefold._trace.scans import last_position_so_far
+from tilefold._trace.traced import Traced, TracedResults, static
 
 _NUMPY_NAMES = {"dim": "axis", "keepdim": "keepdims"}
 _OWN_KEYWORDS = {*_NUMPY_NAMES, "unbiased", "dims", "dim0", "dim1", "start_dim", "end_dim", "other"}
@@ -46,22 +49,6 @@ def _set_correction(options: dict[str, Any]) -> None:
     is_unbiased = options.pop("unbiased", True)
     if options.get("correction") is None and options.get("ddof") is None:
         options["correction"] = int(is_unbiased)
-
-
-def check_no_normalized_shape(name: str, x: Any, weight: Any) -> None:
-    """PyTorch's `layer_norm` and `rms_norm` have a shape as their second argument, where ours have the weight."""
-    if not isinstance(weight, int | np.integer | tuple | list):
-        return
-    is_tensor, is_tuple = _origins.origin_of(x, []) == _origins.TORCH, isinstance(weight, tuple)
-    shape = tuple(weight) if isinstance(weight, tuple | list) else (weight,)
-    if not (is_tensor or is_tuple) or not shape or not all(isinstance(extent, int | np.integer) for extent in shape):
-        return
-    if (is_tensor and is_tuple) or shape == tuple(np.shape(x))[-len(shape) :]:
-        axis = -1 if len(shape) == 1 else tuple(range(-len(shape), 0))
-        raise TypeError(
-            f"{name}: the second argument is the weight, but this looks like PyTorch's normalized_shape; "
-            f"call {name}(x, weight, axis={axis}), or pass a weight of integers as an array"
-        )
 
 
 class ValuesAndIndices(NamedTuple):
@@ -118,7 +105,7 @@ def _reduce(name: str, x: Traced, options: dict[str, Any]) -> Any:
     if isinstance(axis := options.get("axis"), tuple | list) and not axis and name not in ("any", "all"):
         options["axis"] = None
     _accumulates_in_int64(name, x, options)
-    return _numpy.reduction(name, {"x": x} | options)
+    return reduction(name, {"x": x} | options)
 
 
 def _reduction(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
@@ -136,37 +123,30 @@ def _extreme(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
     if "other" in kwargs or (len(args) == 1 and not isinstance(args[0], int | np.integer | tuple | list | None)):
         return (np.maximum if name == "max" else np.minimum)(x, *args, *kwargs.values())
     options = _options(name, "dim keepdim", args, kwargs)
-    values = _numpy.reduction(name, {"x": x} | options)
+    values = reduction(name, {"x": x} | options)
     # PyTorch has no such call with several axes, so that can only be NumPy's.
     if isinstance(options.get("axis"), tuple | list | None):
         return values
-    return TracedPair(values, lambda: _numpy.reduction(f"arg{name}", {"x": x} | options))
+    return TracedPair(values, lambda: reduction(f"arg{name}", {"x": x} | options))
 
 
 def _scan(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
     options = dict(_options(name, "dim dtype", args, kwargs))
     _accumulates_in_int64(name, x, options)
-    return METHODS[name](x, **options)
+    return NUMPY.methods[name](x, **options)
 
 
 def _running_extreme(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
     options = _options(name, "dim", args, kwargs)
-    values = METHODS[name](x, **options)
+    values = NUMPY.methods[name](x, **options)
     if options.get("axis") is None:
         return values
-
-    def find_indices() -> Any:
-        """PyTorch gives the last of equals, and of NaNs."""
-        axis = normalize_axis_index(static(options["axis"]), x.ndim)
-        positions = wrap(x.shape[axis].tensor.arange())[(..., *[None] * (x.ndim - axis - 1))]
-        return METHODS["cummax"](np.where((x == values) | np.isnan(x), positions, 0), axis)
-
-    return TracedPair(values, find_indices)
+    return TracedPair(values, lambda: last_position_so_far(x, values, static(options["axis"])))
 
 
 def _transpose(x: Traced, /, *args: Any, **kwargs: Any) -> Any:
     dims = (*args, *(kwargs.pop(key) for key in ("dim0", "dim1") if key in kwargs))
-    return METHODS["swapaxes" if len(dims) == 2 else "transpose"](x, *dims, **kwargs)
+    return NUMPY.methods["swapaxes" if len(dims) == 2 else "transpose"](x, *dims, **kwargs)
 
 
 def _flatten(x: Traced, start_dim: Any = 0, end_dim: Any = -1) -> Any:
@@ -187,24 +167,11 @@ def _squeeze(x: Traced, dim: Any = None) -> Any:
 def _softmax(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
     options = dict(_options(name, "dim dtype", args, kwargs))
     dtype = options.pop("dtype", None)
-    return METHODS[name](x if dtype is None else x.astype(dtype), **options)
+    return NUMPY.methods[name](x if dtype is None else x.astype(dtype), **options)
 
 
 def _to(x: Traced, dtype: Any, *, copy: bool = False) -> Any:
-    return _numpy.astype(x, dtype.dtype if isinstance(dtype, Traced) else dtype, copy=copy)
-
-
-class TracedSize(TracedNumber):
-    """`x.size` is a number to NumPy and a method to PyTorch, and this is both."""
-
-    __slots__ = ("_shape",)
-
-    def __init__(self, count: Any, shape: tuple[Any, ...]) -> None:
-        super().__init__(lift(count))
-        self._shape = shape
-
-    def __call__(self, dim: Any = None) -> Any:
-        return self._shape if dim is None else self._shape[normalize_axis_index(static(dim), len(self._shape))]
+    return numpy_functions.astype(x, dtype.dtype if isinstance(dtype, Traced) else dtype, copy=copy)
 
 
 for _method, _names in {
@@ -225,10 +192,10 @@ TENSOR_METHODS.update(
 )
 
 # These names are PyTorch's alone, so they mean the same on any array.
-METHODS.update(
-    clamp=METHODS["clip"],
+EXTRA_METHODS: dict[str, Callable[..., Any]] = dict(
+    clamp=NUMPY.methods["clip"],
     unsqueeze=lambda x, axis: np.expand_dims(x, axis),
-    permute=lambda x, *order, dims=None: METHODS["transpose"](x, *order, axes=dims),
+    permute=lambda x, *order, dims=None: NUMPY.methods["transpose"](x, *order, axes=dims),
     dim=lambda x: x.ndim,
     to=_to,
 )

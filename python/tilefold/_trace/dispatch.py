@@ -9,11 +9,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from tilefold import _origins, _recording, _table_methods, _torch_spellings
+from tilefold._arrays import libraries
+from tilefold._arrays.libraries import TORCH, Origin
 from tilefold._core import Tensor
-from tilefold._origins import TORCH, Origin
-from tilefold._tracing import FUNCTIONS, METHODS, Traced, TracedResults, as_traced, check_aligned, of_origin, wrap
+from tilefold._trace import dataframe_methods, namespace, recorder, torch_methods
+from tilefold._trace.numpy_api import NUMPY
+from tilefold._trace.traced import Traced, TracedResults, as_traced, check_aligned, of_origin, wrap
+from tilefold._trace.ufuncs import call_ufunc
 
+METHODS = NUMPY.methods | torch_methods.EXTRA_METHODS
 # Methods whose result has its operand's elements in the same places. NumPy's functions of these names call them.
 _ELEMENTWISE = ("astype", "copy", "clip", "round", "around")
 # Given a tensor, NumPy's other functions give a NumPy array.
@@ -22,7 +26,7 @@ _KEEP_A_TENSOR = ("clip", "round", "around", "reshape", "squeeze", "swapaxes", "
 
 def _bare(value: Any) -> Any:
     """A list has no methods of its own, and stays one so that it can serve as a `where` of 0 and 1."""
-    return value.with_origin(None) if isinstance(value, Traced) and value.origin != _origins.LIST else value
+    return value.with_origin(None) if isinstance(value, Traced) and value.origin != libraries.LIST else value
 
 
 def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -33,10 +37,10 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
 def _origin_after(name: str, x: Traced, others: tuple[Any, ...]) -> Origin | None:
     """Of what the method of that name gives, where it means what it does to NumPy."""
     origin = x.origin
-    if origin is None or origin == _origins.LIST:
+    if origin is None or origin == libraries.LIST:
         return None
     if name == "dot" and others:
-        return _origins.of_product(_recording.current().name, origin, as_traced(others[0]).origin)
+        return libraries.of_product(recorder.current().name, origin, as_traced(others[0]).origin)
     if origin == TORCH or name in _ELEMENTWISE:
         return origin
     if name == "squeeze":
@@ -61,42 +65,47 @@ def call_method(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
         check_aligned(x, *args, *kwargs.values())
     origin = _origin_after(name, x, args)
     if name == "clip" and origin is not None and origin.library == "pandas":
-        args, kwargs = _table_methods.pandas_bounds(args, kwargs)
-    if _torch_spellings.is_meant(name, x.origin == TORCH, args, kwargs):
-        result = _call(_torch_spellings.TENSOR_METHODS[name], (x, *args), kwargs)
+        args, kwargs = dataframe_methods.pandas_bounds(args, kwargs)
+    if torch_methods.is_meant(name, x.origin == TORCH, args, kwargs):
+        result = _call(torch_methods.TENSOR_METHODS[name], (x, *args), kwargs)
         differs = _has_default_correction(name, kwargs) or name == "transpose" or isinstance(result, TracedResults)
-        if differs and not _torch_spellings.is_meant(name, False, args, kwargs):
-            _recording.current().foreign_methods.append(name)
+        if differs and not torch_methods.is_meant(name, False, args, kwargs):
+            recorder.current().foreign_methods.append(name)
         return of_origin(result, origin)
-    if x.origin is not None and (method := _table_methods.method_for(name, x.origin, kwargs)):
+    if x.origin is not None and (method := dataframe_methods.method_for(name, x.origin, kwargs)):
         if _has_default_correction(name, kwargs) or (x.origin.is_table and not args and "axis" not in kwargs):
-            _recording.current().foreign_methods.append(name)
+            recorder.current().foreign_methods.append(name)
         return _call(method, (x, *args), kwargs)
     if x.has_nulls and name in (*_ELEMENTWISE, "transpose") and "out" not in kwargs:
         return _beside_nulls(name, x, args, kwargs).with_origin(origin)
-    result = _call(METHODS[name], (x, *args), _torch_spellings.respelled(name, kwargs))
+    result = _call(METHODS[name], (x, *args), torch_methods.respelled(name, kwargs))
     return result if origin is None or "out" in kwargs else of_origin(result, origin)
 
 
 def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if function not in NUMPY.functions:
+        recorder.refuse(f"{function.__module__}.{function.__name__}")
     name = {"amin": "min", "amax": "max"}.get(function.__name__, function.__name__)
     x = args[0] if args else kwargs.get("a")
     if name == "dot" and len(args) > 1:
-        _origins.of_product(_recording.current().name, *(as_traced(value).origin for value in args[:2]))
+        libraries.of_product(recorder.current().name, *(as_traced(value).origin for value in args[:2]))
     elif name != "outer":
         check_aligned(*args, *kwargs.values())
     origin = x.origin if isinstance(x, Traced) else None
-    if origin is not None and origin.library == "pandas" and name in _table_methods.DELEGATED:
+    if origin is not None and origin.library == "pandas" and name in dataframe_methods.DELEGATED:
         options = dict(inspect.signature(function).bind(*args, **kwargs).arguments)
         del options["a"]
         if options.get("axis") is None and not name.startswith("arg"):
-            _origins.check_no_table(f"{_recording.current().name}: numpy.{name}", x)
-        if method := _table_methods.method_for(name, origin, options):
+            libraries.check_no_table(f"{recorder.current().name}: numpy.{name}", x)
+        if method := dataframe_methods.method_for(name, origin, options):
             return _call(method, (x,), ({"ddof": 0} if name in ("var", "std") else {}) | options)
     if isinstance(x, Traced) and origin is not None and origin.labels and name in ("clip", "round") and args:
         return call_method(name, *args, **kwargs)
-    result = _call(FUNCTIONS[function], args, kwargs)
+    result = _call(NUMPY.functions[function], args, kwargs)
     if origin is None or "out" in kwargs or not isinstance(x, Traced):
         return result
     is_kept = name in _KEEP_A_TENSOR if origin == TORCH else name in ("around", "transpose", "squeeze")
     return of_origin(result, _origin_after(name, x, ())) if is_kept else result
+
+
+DISPATCHER = recorder.Dispatcher(METHODS, call_method, call_function, call_ufunc, namespace)

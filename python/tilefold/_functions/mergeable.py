@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilefold import _arrays, _core, _origins
+from tilefold import _core
+from tilefold._arrays import conversion, libraries
+from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._core import PartialState, Spec
-from tilefold._inputs import Inputs
-from tilefold._tensors import hidden_from_dynamo
-from tilefold._trees import Leaf
+from tilefold._trace.inputs import Inputs
+from tilefold._trace.trees import Leaf
 
 
 class Mergeable:
@@ -29,7 +30,7 @@ class Mergeable:
     @hidden_from_dynamo
     def partial(self, *pieces: Any) -> PartialState:
         """Takes a piece of each array. It may be empty."""
-        _origins.check_aligned(self._name, pieces, [])
+        libraries.check_aligned(self._name, pieces, [])
         arrays = [self._imported(piece) for piece in pieces]
         specs = [Spec(array.shape, array.dtype) for array in arrays]
         self._check_methods_are_numpys(pieces, specs)
@@ -57,7 +58,7 @@ class Mergeable:
         return f"<mergeable {self._name} along axis {self._axis}>"
 
     def _imported(self, piece: Any) -> NDArray[Any]:
-        array = _arrays.import_array(piece, f"{self._name}: a piece")
+        array = conversion.import_array(piece, f"{self._name}: a piece")
         if array.skipped is not None:
             raise TypeError(f"{self._name}: a piece is masked; pass its data and its mask as two arrays")
         if not isinstance(array.data, np.ndarray):
@@ -67,8 +68,8 @@ class Mergeable:
     def _check_methods_are_numpys(self, pieces: Sequence[Any], specs: Sequence[Spec]) -> None:
         """A state does not record which library its pieces came from, so it must not depend on that."""
         indexes: list[Any] = []
-        origins = [_origins.origin_of(piece, indexes) for piece in pieces]
-        if all(origin in (None, _origins.LIST) for origin in origins):
+        origins = [libraries.origin_of(piece, indexes) for piece in pieces]
+        if all(origin in (None, libraries.LIST) for origin in origins):
             return
         inputs = Inputs(self._name, tuple(_core.examples_for(self._name, specs, self._axis)))
         inputs.structure = inputs.structure._replace(children=tuple(Leaf(1, origin) for origin in origins))
@@ -88,7 +89,7 @@ class Mergeable:
         inputs = Inputs(self._name, tuple(_core.examples_for(self._name, pieces, self._axis)))
         variant = inputs.trace(self._function)
         bound = _core.BoundFormula(variant.formula, inputs.values + variant.captured)
-        others = [value for value in variant.captured if _arrays.is_array(value)]
+        others = [value for value in variant.captured if conversion.is_array(value)]
         return _core.SplitFormula(bound, others, self._axis), variant.arrange
 
 

@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilefold import _arrays, _core, _origins, _recording, _trees
+from tilefold import _core
+from tilefold._arrays import conversion, libraries
 from tilefold._core import GpuArray, Spec, Tensor
-from tilefold._tracing import Traced, TracedResults, as_traced, is_wide_integer, lift_result, static, wrap
-from tilefold._trees import Fixed, Leaf
+from tilefold._trace import recorder, trees
+from tilefold._trace.dispatch import DISPATCHER
+from tilefold._trace.traced import Traced, TracedResults, is_wide_integer, lift_result, static, wrap
+from tilefold._trace.trees import Fixed, Leaf
 
 
 class Variant(NamedTuple):
@@ -28,7 +31,7 @@ def _is_integers(value: Any) -> bool:
 def _is_data(items: list[Any]) -> bool:
     while items and isinstance(items[0], list | tuple):
         items = list(items[0])
-    return not items or isinstance(items[0], int | float | np.number | np.bool_) or _arrays.is_missing(items[0])
+    return not items or isinstance(items[0], int | float | np.number | np.bool_) or conversion.is_missing(items[0])
 
 
 class Inputs:
@@ -38,23 +41,23 @@ class Inputs:
         self.export: Callable[[Any], Any] | None = None
         self.lazy: dict[int, Any] = {}  # The Dask arrays for which specs stand among the values.
         self._indexes: list[Any] = []
-        children = tuple(_trees.flatten(argument, self._classify) for argument in arguments)
-        self.structure = _trees.Branch(tuple, None, children)
+        children = tuple(trees.flatten(argument, self._classify) for argument in arguments)
+        self.structure = trees.Branch(tuple, None, children)
         self.values = tuple(self._leaves)
         self.result_structure: Any = None  # Of the latest trace.
         self.foreign_methods: list[str] = []  # Likewise.
 
     def _classify(self, value: Any) -> Leaf | Fixed | None:
-        if _arrays.is_lazy(value):
-            parts = _arrays.lazy_parts(value, f"{self.name}: an argument")
+        if conversion.is_lazy(value):
+            parts = conversion.lazy_parts(value, f"{self.name}: an argument")
             self.lazy.update(enumerate(parts, len(self._leaves)))
             self._leaves += [Spec(part.shape, part.dtype) for part in parts]
             return Leaf(len(parts))
-        if _arrays.is_array(value) or (isinstance(value, list) and _is_data(value)):
-            array = _arrays.import_array(value, f"{self.name}: an argument")
+        if conversion.is_array(value) or (isinstance(value, list) and _is_data(value)):
+            array = conversion.import_array(value, f"{self.name}: an argument")
             self.export = self.export or array.export
             self._leaves += [array.data] if array.skipped is None else [array.data, array.skipped]
-            return Leaf(1 if array.skipped is None else 2, _origins.origin_of(value, self._indexes))
+            return Leaf(1 if array.skipped is None else 2, libraries.origin_of(value, self._indexes))
         is_flag = value is None or type(value) in (bool, str) or (type(value) is tuple and _is_integers(value))
         if is_flag or (isinstance(value, np.generic | Spec) and not isinstance(value, np.str_)):
             self._leaves.append(value)
@@ -71,29 +74,29 @@ class Inputs:
         return Leaf()
 
     def trace(self, function: Callable[..., Any], only_plans: bool = False) -> Variant:
-        recording = _recording.Recording(self.name, only_plans)
+        recording = recorder.Recording(self.name, only_plans, DISPATCHER)
         recording.indexes += self._indexes
 
         def body() -> list[Tensor]:
-            arguments = _trees.unflatten(self.structure, iter(self.values), _stand_in)
+            arguments = trees.unflatten(self.structure, iter(self.values), _tracer_for)
             results: list[Tensor] = []
-            self.result_structure = _trees.flatten(function(*arguments), lambda value: _classify_result(value, results))
+            self.result_structure = trees.flatten(function(*arguments), lambda value: _classify_result(value, results))
             recording.settle_captures()
             return results
 
-        outer, _recording.active.recording = _recording.active.recording, recording
+        outer, recorder.active.recording = recorder.active.recording, recording
         try:
             formula = _core.record(self.name, body)
         finally:
-            _recording.active.recording = outer
+            recorder.active.recording = outer
         self.foreign_methods = recording.foreign_methods
         formula.operations = recording.operations
-        arrange = _trees.arranger(self.result_structure)
+        arrange = trees.arranger(self.result_structure)
         is_reusable = recording.is_reusable or not self._indexes
         return Variant(formula, tuple(recording.captured), arrange, tuple(recording.tensors), is_reusable)
 
 
-def _stand_in(origin: _origins.Origin | None, value: Any, skipped: Any = None) -> Any:
+def _tracer_for(origin: libraries.Origin | None, value: Any, skipped: Any = None) -> Any:
     if isinstance(value, np.ndarray | GpuArray | Spec):
         data = Tensor.input("an argument", value)
         return Traced.of_caller(data, None if skipped is None else Tensor.input("a mask", skipped)).with_origin(origin)
@@ -102,8 +105,8 @@ def _stand_in(origin: _origins.Origin | None, value: Any, skipped: Any = None) -
 
 def _classify_result(value: Any, results: list[Tensor]) -> Any:
     if isinstance(value, TracedResults):
-        return _trees.flatten(value.unpacked(), lambda part: _classify_result(part, results))
-    if isinstance(value, Traced) or _arrays.is_array(value):
+        return trees.flatten(value.unpacked(), lambda part: _classify_result(part, results))
+    if isinstance(value, Traced) or conversion.is_array(value):
         results.append(lift_result(value))
         return Leaf()
     if isinstance(value, dict) and any(isinstance(key, Traced) for key in value):
@@ -115,10 +118,5 @@ def _classify_result(value: Any, results: list[Tensor]) -> Any:
     if value is None or isinstance(value, int | float | str | np.generic):
         return Fixed(type(value), value)
     raise TypeError(
-        f"{_recording.current().name} returns a {type(value).__name__}; expected arrays, or a tuple or dict of them"
+        f"{recorder.current().name} returns a {type(value).__name__}; expected arrays, or a tuple or dict of them"
     )
-
-
-def inlined(value: Any) -> Any:
-    """An argument of a fused function that is called while another is being traced."""
-    return as_traced(value) if _arrays.is_array(value) else value

@@ -7,15 +7,14 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, cast
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
-from tilefold import _arrays, _origins, _recording, _tensors
+from tilefold._arrays import conversion, libraries, pytorch
+from tilefold._arrays.libraries import Origin
 from tilefold._core import Tensor
-from tilefold._origins import Origin
-from tilefold._recording import refuse
+from tilefold._trace import recorder
+from tilefold._trace.recorder import refuse
 
-# What `_numpy` makes traceable: NumPy's functions, and the methods of arrays by name.
-FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
-METHODS: dict[str, Callable[..., Any]] = {}
 # Powers that have cheaper forms, which only a constant exponent can choose.
 _SPECIAL_EXPONENTS = (-2, -1, -0.5, 0.5, 1, 2, 3, 4)
 # A null operand does not always make their result null: True | null is True.
@@ -35,11 +34,11 @@ def lift(value: Any) -> Tensor:
     """Brings an array or a number into the trace."""
     if isinstance(value, Traced):
         return value.tensor
-    recording = _recording.current()
+    recording = recorder.current()
     if isinstance(value, np.generic | bool):
         return Tensor.constant(value) if not recording.has_leaked or isinstance(value, bool) else _capture(value)
     if isinstance(value, int | float):
-        number = _arrays.plain_number(value)
+        number = conversion.plain_number(value)
         return _capture(number) if recording.has_leaked else Tensor.constant(number)
     if value is None or isinstance(value, str | complex):
         refuse(f"the operand {value!r}", "expected an array or a real number")
@@ -48,27 +47,27 @@ def lift(value: Any) -> Tensor:
 
 def _capture(number: Any) -> Tensor:
     tensor = Tensor.scalar(number)
-    _recording.current().captured.append(number)
+    recorder.current().captured.append(number)
     return tensor
 
 
 def lift_array(value: Any) -> "Traced":
-    recording = _recording.current()
+    recording = recorder.current()
     if id(value) in recording.lifted_arrays:
         _, places, known = recording.lifted_arrays[id(value)]
         if sum(map(recording.keep_if_changed, places)) == 0:
             return cast(Traced, known)
-    array = _arrays.import_array(value, f"{recording.name}: an operand")
+    array = conversion.import_array(value, f"{recording.name}: an operand")
     parts = [array.data] if array.skipped is None else [array.data, array.skipped]
     traced = Traced.of_caller(*(Tensor.input("a captured array", part) for part in parts))
-    traced.origin = _origins.origin_of(value, recording.indexes)
+    traced.origin = libraries.origin_of(value, recording.indexes)
     if traced.origin is not None and any(traced.origin.labels):
         # Its index is compared with the arguments' only while tracing.
         recording.is_reusable = False
-    if _tensors.is_tensor(value):
-        recording.tensors.append((value, _tensors.placement_of(value)))
+    if pytorch.is_tensor(value):
+        recording.tensors.append((value, pytorch.placement_of(value)))
     places = [recording.capture_array(part) for part in parts]
-    if _arrays.is_array(value):
+    if conversion.is_array(value):
         recording.lifted_arrays[id(value)] = (value, places, traced)
     return traced
 
@@ -76,7 +75,7 @@ def lift_array(value: Any) -> "Traced":
 def as_traced(value: Any) -> "Traced":
     if isinstance(value, Traced):
         return value
-    return lift_array(value) if _arrays.is_array(value) or isinstance(value, list | tuple) else wrap(lift(value))
+    return lift_array(value) if conversion.is_array(value) or isinstance(value, list | tuple) else wrap(lift(value))
 
 
 def wrap(tensor: Tensor) -> "Traced":
@@ -93,7 +92,7 @@ def lift_mask(value: Any) -> Tensor | None:
         return None
     mask = as_traced(value)
     data = mask.data_tensor
-    if data.is_weak or mask.origin == _origins.LIST or isinstance(value, tuple):
+    if data.is_weak or mask.origin == libraries.LIST or isinstance(value, tuple):
         data = data.astype(np.dtype(bool))
     return data if mask.skipped is None or data.dtype != bool else (wrap(data) & ~wrap(mask.skipped)).tensor
 
@@ -105,7 +104,7 @@ def lift_result(value: Any) -> Tensor:
     return lift(value)
 
 
-def lift_known(value: Any, construct: str) -> Tensor:
+def lift_host_scalar(value: Any, construct: str) -> Tensor:
     """For an extent or an index."""
     tensor = lift(value) if isinstance(value, Traced) else lift(operator.index(value))
     if not tensor.is_known:
@@ -117,7 +116,7 @@ def static(value: Any) -> Any:
     """An axis or a flag as a plain value. Calls in which it differs are traced anew."""
     if isinstance(value, tuple | list | range):
         return tuple(map(static, value))
-    return value.known_value("an axis or a flag", "pass a number or a tuple") if isinstance(value, Traced) else value
+    return value.host_value("an axis or a flag", "pass a number or a tuple") if isinstance(value, Traced) else value
 
 
 def is_wide_integer(value: Any) -> bool:
@@ -133,7 +132,7 @@ def without_wide_integers(name: str, *operands: Any) -> tuple[Any, ...]:
     tensors = [as_traced(1 if is_wide_integer(x) else x).data_tensor for x in operands]
     example = Tensor.elementwise(name, tensors)
     if example.dtype.kind in "iu" and not example.is_weak:
-        raise ValueError(f"{_recording.current().name}: {wide} is out of bounds for {example.dtype}")
+        raise ValueError(f"{recorder.current().name}: {wide} is out of bounds for {example.dtype}")
     # Every integer of 64 bits compares with it as with an infinity.
     is_exact = name in _COMPARISONS and all(tensor.dtype.kind in "biu" for tensor in tensors)
     infinity = math.inf if wide > 0 else -math.inf
@@ -150,7 +149,7 @@ def elementwise(name: str, *operands: Any) -> "Traced":
     # As in their libraries, the result is null wherever an operand is.
     nulls = [operand for operand in traced if operand.has_nulls and name not in _DECIDED_BESIDE_NULLS]
     result = wrap(Tensor.elementwise(name, [x.data_tensor if nulls and x.has_nulls else x.tensor for x in traced]))
-    result.origin = _origins.combined(_recording.current().name, origins)
+    result.origin = libraries.combined(recorder.current().name, origins)
     if nulls:
         skipped = functools.reduce(operator.or_, (wrap(cast(Tensor, operand.skipped)) for operand in nulls))
         result.skipped = skipped.tensor.broadcast_to([extent.tensor for extent in result.shape])
@@ -158,8 +157,8 @@ def elementwise(name: str, *operands: Any) -> "Traced":
 
 
 def check_aligned(*operands: Any) -> None:
-    recording = _recording.current()
-    _origins.check_aligned(recording.name, operands, recording.indexes)
+    recording = recorder.current()
+    libraries.check_aligned(recording.name, operands, recording.indexes)
 
 
 def of_origin(result: Any, origin: Origin | None) -> Any:
@@ -167,21 +166,21 @@ def of_origin(result: Any, origin: Origin | None) -> Any:
     if type(result) in (tuple, list):
         return type(result)(of_origin(part, origin) for part in result)
     if isinstance(result, Traced) and not isinstance(result, TracedNumber) and not result.has_nulls:
-        result.origin = origin if result.ndim > 0 or origin == _origins.TORCH else None
+        result.origin = origin if result.ndim > 0 or origin == libraries.TORCH else None
     return result
 
 
 def exported(result: Any, arguments: Any) -> Any:
     """Inside a fused function as outside, Tilefold's functions give tensors for tensors, and otherwise NumPy arrays."""
     members = (member for value in arguments for member in (value if type(value) is tuple else (value,)))
-    has_tensor = any(isinstance(value, Traced) and value.origin == _origins.TORCH for value in members)
+    has_tensor = any(isinstance(value, Traced) and value.origin == libraries.TORCH for value in members)
 
     def export(value: Any) -> Any:
         if type(value) in (tuple, list):
             return type(value)(map(export, value))
         if type(value) is not Traced or value.has_nulls:
             return value
-        return value.with_origin(_origins.TORCH if has_tensor else None)
+        return value.with_origin(libraries.TORCH if has_tensor else None)
 
     return export(result)
 
@@ -210,7 +209,7 @@ def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any], Calla
 def _operate(name: str, a: Any, b: Any) -> "Traced":
     if name == "matmul":
         a, b = as_traced(a), as_traced(b)
-        origin = _origins.of_product(_recording.current().name, a.origin, b.origin)
+        origin = libraries.of_product(recorder.current().name, a.origin, b.origin)
         return wrap(a.tensor.matmul(b.tensor)).with_origin(origin)
     if isinstance(a, int) and isinstance(b, int):
         # Between Python's own integers, bools count and negative powers are floats.
@@ -221,12 +220,13 @@ def _operate(name: str, a: Any, b: Any) -> "Traced":
     return elementwise(name, a, b)
 
 
-class Traced(_origins.HasOrigin):
+class Traced(libraries.HasOrigin):
     """An array that has a dtype and dimensions, but no data."""
 
-    __slots__ = ("_tensor", "_version", "memory", "ndim", "skipped")
+    __slots__ = ("_dispatcher", "_tensor", "_version", "memory", "ndim", "skipped")
 
     def __init__(self, tensor: Tensor, memory: _Memory | None = None, skipped: Tensor | None = None) -> None:
+        self._dispatcher = recorder.current().dispatcher
         self._tensor = tensor
         self.ndim = tensor.rank
         self.memory = memory or _Memory()
@@ -271,7 +271,7 @@ class Traced(_origins.HasOrigin):
         return Traced(tensor, self.memory)
 
     def assign(self, value: "Traced") -> "Traced":
-        if self.memory.is_callers and not _recording.current().only_plans:
+        if self.memory.is_callers and not recorder.current().only_plans:
             refuse("writing to an argument, or to a plain NumPy array,", "return a new value, or start from zeros_like")
         if not np.can_cast(value.dtype, self.dtype, "same_kind") and self.dtype.name != "bfloat16":
             refuse(f"storing {value.dtype} in an array of {self.dtype}")
@@ -280,15 +280,15 @@ class Traced(_origins.HasOrigin):
         self._version = self.memory.version = self.memory.version + 1
         return self
 
-    def known_value(self, construct: str, advice: str = "") -> Any:
+    def host_value(self, construct: str, advice: str = "") -> Any:
         if not self.tensor.is_known:
             refuse(f"{construct} that depends on the elements of an array", advice)
         value = self.tensor.value()
         return bool(value) if self.dtype == bool else value
 
     def _leaked(self, construct: str) -> Any:
-        value = self.known_value(construct, "keep it as an array")
-        _recording.current().has_leaked = True
+        value = self.host_value(construct, "keep it as an array")
+        recorder.current().has_leaked = True
         return value
 
     @property
@@ -308,8 +308,6 @@ class Traced(_origins.HasOrigin):
 
     @property
     def size(self) -> Any:
-        from tilefold._torch_spellings import TracedSize
-
         return TracedSize(math.prod(self.shape), self.shape)
 
     @property
@@ -327,30 +325,22 @@ class Traced(_origins.HasOrigin):
     device = "cpu"
 
     def __getattr__(self, name: str) -> Any:
-        if name in METHODS:
-            from tilefold import _meanings
-
-            return functools.partial(_meanings.call_method, name, self)
-        is_users = not name.startswith("_") and _recording.active.recording is not None
-        raise AttributeError(_recording.refusal(f"the attribute {name!r}") if is_users else name)
+        if not name.startswith("_") and name in self._dispatcher.method_names:
+            return functools.partial(self._dispatcher.call_method, name, self)
+        is_users = not name.startswith("_") and recorder.active.recording is not None
+        raise AttributeError(recorder.refusal(f"the attribute {name!r}") if is_users else name)
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype}>"
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return FUNCTIONS[np.ufunc](ufunc, method, *inputs, **options)
+        return self._dispatcher.call_ufunc(ufunc, method, *inputs, **options)
 
     def __array_function__(self, function: Callable[..., Any], _types: Any, args: Any, kwargs: Any) -> Any:
-        if function not in FUNCTIONS:
-            refuse(f"{function.__module__}.{function.__name__}")
-        from tilefold import _meanings
-
-        return _meanings.call_function(function, args, kwargs)
+        return self._dispatcher.call_function(function, args, kwargs)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
-        from tilefold import _namespace
-
-        return _namespace
+        return self._dispatcher.namespace
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if not self._tensor.is_known:
@@ -358,7 +348,7 @@ class Traced(_origins.HasOrigin):
         return np.asarray(self._leaked(""), dtype or self.dtype)
 
     def __bool__(self) -> bool:
-        return bool(self.known_value("a condition", "use numpy.where"))
+        return bool(self.host_value("a condition", "use numpy.where"))
 
     def __float__(self) -> float:
         return float(self._leaked("a Python float"))
@@ -379,7 +369,7 @@ class Traced(_origins.HasOrigin):
         return int(self)
 
     def __str__(self) -> str:
-        return str(self.item()) if _recording.active.recording and self._tensor.is_known else repr(self)
+        return str(self.item()) if recorder.active.recording and self._tensor.is_known else repr(self)
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -409,7 +399,7 @@ class Traced(_origins.HasOrigin):
             elif isinstance(item, bool | list | tuple) or np.ndim(item) > 0:
                 refuse("indexing with an array or a mask", "use numpy.where, or give a reduction `where`")
             else:
-                tensor = tensor.pick(axis, lift_known(item, "an index"))
+                tensor = tensor.pick(axis, lift_host_scalar(item, "an index"))
         return self.viewed(tensor).with_origin(_origin_of_part(self.origin, key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -476,7 +466,7 @@ def _origin_of_part(origin: Origin | None, key: Any) -> Origin | None:
             return origin
         # Equal slices of equal indexes are equal, and that is all that is known of them.
         identity = (first.identity, *static((key.start, key.stop, key.step)))
-        return Origin(origin.library, (_origins.Labels(identity, True), *origin.labels[1:]))
+        return Origin(origin.library, (libraries.Labels(identity, True), *origin.labels[1:]))
     is_number = key is not None and key is not Ellipsis and not isinstance(key, tuple)
     if is_number and (origin.is_table or (first is not None and first.has_other_numbers)):
         refuse(f"indexing that {origin.library} would not take for a position in an array", "pass .to_numpy() of it")
@@ -485,7 +475,7 @@ def _origin_of_part(origin: Origin | None, key: Any) -> Origin | None:
 
 def _sliced(tensor: Tensor, axis: int, item: slice) -> Tensor:
     start, stop, step = (
-        None if part is None else lift_known(part, "a slice bound") for part in (item.start, item.stop, item.step)
+        None if part is None else lift_host_scalar(part, "a slice bound") for part in (item.start, item.stop, item.step)
     )
     if start is None and stop is None and step is None:
         return tensor
@@ -513,6 +503,19 @@ class TracedNumber(Traced):
 
     def __ne__(self, other: object) -> Any:
         return NotImplemented if isinstance(other, tuple | list) else super().__ne__(other)
+
+
+class TracedSize(TracedNumber):
+    """`x.size` is a number to NumPy and a method to PyTorch, and this is both."""
+
+    __slots__ = ("_shape",)
+
+    def __init__(self, count: Any, shape: tuple[Any, ...]) -> None:
+        super().__init__(lift(count))
+        self._shape = shape
+
+    def __call__(self, dim: Any = None) -> Any:
+        return self._shape if dim is None else self._shape[normalize_axis_index(static(dim), len(self._shape))]
 
 
 class TracedResults(Traced):

@@ -1,0 +1,109 @@
+"""Grouped reductions. They skip NaN and masked elements."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilefold import _core
+from tilefold._arrays import conversion, libraries, pytorch
+from tilefold._arrays.libraries import LAST_AXIS
+from tilefold._arrays.pytorch import hidden_from_dynamo
+from tilefold._functions.arguments import as_integer_or_none, as_real, published, takes_ddof
+from tilefold._functions.trace_cache import TraceCache
+from tilefold._trace import recorder
+from tilefold._trace.operations import Operation, as_data
+from tilefold._trace.reductions import unmasked
+from tilefold._trace.traced import Traced, as_traced, lift, lift_optional, static, wrap
+
+_GROUPS = """
+
+`labels` has the extents of `axis`, which may be a tuple, and the groups take its place. A negative or missing label
+belongs to no group, and `num_groups` is by default one more than the largest. NaN is skipped.
+"""
+
+
+@hidden_from_dynamo
+def _imported_labels(name: str, labels: Any) -> Any:
+    """Masks the labels that are missing: None, and NaN among whole numbers, which is how pandas stores such a gap."""
+    if isinstance(labels, Traced) or conversion.is_lazy(labels) or pytorch.is_tensor(labels):
+        return labels
+    data, skipped, export = conversion.import_array(labels, f"{name}: labels")
+    if export is not None:
+        return labels
+    if data.dtype == object and (is_none := np.equal(data, np.asarray(None))).any():
+        data = np.asarray(np.where(is_none, 0, data).tolist())
+        skipped = is_none if skipped is None else skipped | is_none
+    if data.dtype.kind == "f" and (gaps := np.isnan(data) if skipped is None else np.isnan(data) | skipped).any():
+        numbers = np.where(gaps, 0, data).astype(np.float64)
+        if ((numbers == np.trunc(numbers)) & (np.abs(numbers) <= 2**53)).all():
+            data, skipped = numbers.astype(np.int64), gaps
+    if skipped is not None and skipped.all():
+        data = np.zeros(data.shape, np.int64)
+    return data if skipped is None else np.ma.array(data, mask=skipped)
+
+
+def _lifted_labels(labels: Any) -> _core.Tensor:
+    """A masked label becomes -1."""
+    labels = as_traced(labels)
+    data = wrap(labels.data_tensor)
+    if labels.skipped is None or data.dtype.kind not in "iu":
+        return data.tensor
+    # A label past int64 must stay too large, and not turn negative.
+    signed = (np.minimum(data, 2**63 - 1) if data.dtype == np.uint64 else data).astype(np.int64)
+    return lift(np.where(wrap(labels.skipped), -1, signed))
+
+
+@hidden_from_dynamo
+def _groups_in(name: str, labels: Any) -> int | None:
+    """None if the labels are traced, and so not yet known. Those that the call will refuse have no groups."""
+    if isinstance(labels, Traced):
+        return None
+    if conversion.is_lazy(labels):
+        raise TypeError(f"{name}: num_groups is needed with labels in a Dask array, since the result's shape has it")
+    data, skipped, _ = conversion.import_array(labels, f"{name}: labels")
+    if not isinstance(data, np.ndarray) or data.dtype.kind not in "iu" or data.size == 0:
+        return 0
+    if skipped is not None and skipped.all():
+        return 0
+    largest = _core.max(data) if skipped is None else _core.run("max", {"x": data}, skipped)
+    return max(int(largest) + 1, 0)
+
+
+def _group_runner(statistic: str) -> Callable[..., Any]:
+    name = f"group_{statistic}"
+
+    def trace(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any) -> Traced:
+        data, kept = unmasked(x, None)
+        options = static(num_groups), static(axis), lift_optional(ddof), kept
+        return wrap(_core.grouped(statistic, data, _lifted_labels(labels), *options))
+
+    def convert(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any) -> tuple[Any, ...]:
+        groups = as_integer_or_none(f"{name}: num_groups", num_groups)
+        return as_data(x), labels, groups, conversion.as_axes(axis), as_real(ddof)
+
+    traces = TraceCache(Operation(name, trace, convert, check=None))
+
+    def run(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any, out: Any) -> Any:
+        if type(labels) is not np.ndarray or labels.dtype.kind not in "iu":
+            recording = recorder.active.recording
+            libraries.check_aligned_along(name, x, labels, axis, [] if recording is None else recording.indexes)
+            labels = _imported_labels(name, labels)
+        return traces.run((x, labels, _groups_in(name, labels) if num_groups is None else num_groups, axis, ddof), out)
+
+    return run
+
+
+def grouped(statistic: str, text: str) -> Callable[..., Any]:
+    """Makes the public function `group_<statistic>`, whose docstring starts with `text`."""
+    run = _group_runner(statistic)
+
+    def plain(x: Any, labels: Any, *, num_groups: Any = None, axis: Any = LAST_AXIS, out: Any = None) -> Any:
+        return run(x, labels, num_groups, axis, None, out)
+
+    def with_ddof(
+        x: Any, labels: Any, *, num_groups: Any = None, axis: Any = LAST_AXIS, ddof: Any = 0, out: Any = None
+    ) -> Any:
+        return run(x, labels, num_groups, axis, ddof, out)
+
+    return published(with_ddof if takes_ddof(statistic) else plain, f"group_{statistic}", text + _GROUPS)

@@ -1,0 +1,133 @@
+"""Finds the trace that fits a call's arguments, or records one, and runs it."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from tilefold import _core
+from tilefold._arrays import conversion, libraries, pytorch
+from tilefold._trace import recorder, trees
+from tilefold._trace.inputs import Inputs, Variant
+from tilefold._trace.operations import Operation
+
+_MAX_ENTRIES = 256
+_TENSOR = trees.Leaf(1, libraries.TORCH)
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+_Variants = dict[bytes, tuple[Variant, ...]]
+
+
+def remember(table: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:
+    if len(table) >= _MAX_ENTRIES and key not in table:
+        table.clear()
+    table[key] = value
+    return value
+
+
+class TraceCache:
+    """Runs an operation, and traces it whenever no stored trace fits the arguments.
+
+    A call whose arguments fit a trace as they are skips the operation's `check` and `convert`.
+    """
+
+    def __init__(self, operation: Operation) -> None:
+        self._operation = operation
+        self._name = operation.name
+        self._plain: _Variants = {}  # For arguments that are all plain values themselves.
+        self._by_structure: dict[Hashable, _Variants] = {}
+        self._captured_tensors: list[tuple[Any, tuple[Any, ...]]] = []
+
+    def run(self, arguments: tuple[Any, ...], out: Any = None) -> Any:
+        if self._captured_tensors:
+            self._forget_if_tensors_moved()
+        if out is None:
+            result = _core.run_fused(self._plain, arguments, ())
+            if result is not NotImplemented:
+                return result
+        elif type(out) is conversion.ndarray and _core.run_fused(self._plain, arguments, (out,)) is None:
+            return out
+        return self._run_slowly(arguments, out)
+
+    @pytorch.hidden_from_dynamo
+    def _run_slowly(self, arguments: tuple[Any, ...], out: Any) -> Any:
+        if recorder.active.recording is not None:
+            return self._operation.inline(arguments, out)
+        if (result := self._run_on_tensors(arguments, out)) is not NotImplemented:
+            return result
+        return self._run_any(Inputs(self._name, self._operation.prepared(arguments, [])), out)
+
+    def _forget_if_tensors_moved(self) -> None:
+        """A trace holds the address of a tensor that it captured, and resizing the tensor frees that memory."""
+        if any(pytorch.placement_of(tensor) != placement for tensor, placement in self._captured_tensors):
+            self._plain, self._by_structure, self._captured_tensors = {}, {}, []
+
+    def _run_on_tensors(self, arguments: tuple[Any, ...], out: Any) -> Any:
+        """A short cut for the commonest arguments that are not plain."""
+        tensor = pytorch.tensor_class()
+        are_tensors = tuple([isinstance(value, tensor) for value in arguments])
+        variants = self._by_structure.get(are_tensors)
+        if variants is None or not (out is None or isinstance(out, tensor)):
+            return NotImplemented
+        label = f"{self._name}: an argument"
+        values = tuple([pytorch.tensor_data(x, label) if isinstance(x, tensor) else x for x in arguments])
+        if out is None:
+            result = _core.run_fused(variants, values, ())
+            return result if result is NotImplemented else _exported(result, pytorch.to_tensor)
+        if _core.run_fused(variants, values, (conversion.import_output(out, f"{self._name}: out"),)) is NotImplemented:
+            return NotImplemented
+        conversion.note_written(out)
+        return out
+
+    def _run_any(self, inputs: Inputs, out: Any) -> Any:
+        if sum(isinstance(value, _core.Spec) for value in inputs.values) > len(inputs.lazy):
+            raise TypeError(f"{self._name}: an argument is a spec, which has no data; only explain takes one")
+        if inputs.lazy:
+            if out is not None:
+                raise TypeError(f"{self._name}: out is given, but the result of Dask arrays is lazy; use its `store`")
+            from tilefold import _dask
+
+            return _dask.run(self._operation.trace, inputs)
+        given = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
+        outs = tuple(conversion.import_output(array, f"{self._name}: out") for array in given)
+        variants = self._variants_for(inputs.structure)
+        result = _core.run_fused(variants, inputs.values, outs)
+        if result is NotImplemented:
+            variant = inputs.trace(self._operation.trace)
+            signature = _core.signature_of(inputs.values)
+            if variant.is_reusable:
+                remember(variants, signature, (variant, *variants.get(signature, ()))[: _core.MOST_VARIANTS])
+                if variant.tensors:
+                    self._list_captured_tensors()
+            result = _core.run_fused({signature: (variant,)}, inputs.values, outs)
+        for array in given:
+            conversion.note_written(array)
+        return out if outs else _exported(result, inputs.export)
+
+    def _list_captured_tensors(self) -> None:
+        tables = [self._plain, *self._by_structure.values()]
+        variants = [variant for table in tables for known in list(table.values()) for variant in known]
+        self._captured_tensors = list({id(pair[0]): pair for variant in variants for pair in variant.tensors}.values())
+
+    def _variants_for(self, structure: trees.Branch) -> _Variants:
+        if all(child == trees.Leaf() for child in structure.children):
+            return self._plain
+        key: Hashable = structure
+        if all(child in (trees.Leaf(), _TENSOR) for child in structure.children):
+            key = tuple(child == _TENSOR for child in structure.children)  # As `_run_on_tensors` looks for it.
+        known = self._by_structure.get(key)
+        return remember(self._by_structure, key, {}) if known is None else known
+
+
+def _exported(result: Any, export: Callable[[Any], Any] | None) -> Any:
+    if export is None:
+        return result
+    if type(result) in (conversion.ndarray, _core.GpuArray):
+        return export(result)
+    leaves = []
+
+    def classify(value: Any) -> trees.Leaf | None:
+        if isinstance(value, tuple | list | dict):
+            return None
+        leaves.append(export(value) if hasattr(value, "dtype") else value)
+        return trees.Leaf()
+
+    return trees.unflatten(trees.flatten(result, classify), iter(leaves))

@@ -1,0 +1,179 @@
+"""Moving windows and fills. All but `move_reduce` skip NaN and masked elements."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilefold import _core
+from tilefold._arrays import conversion, libraries
+from tilefold._arrays.libraries import LAST_AXIS
+from tilefold._arrays.pytorch import hidden_from_dynamo
+from tilefold._functions.arguments import as_integer, as_integer_or_none, as_real, published, takes_ddof
+from tilefold._functions.trace_cache import TraceCache
+from tilefold._trace import recorder
+from tilefold._trace.operations import Operation, StatePacker, as_data
+from tilefold._trace.reductions import unmasked
+from tilefold._trace.traced import Traced, as_traced, lift, lift_optional, static, wrap
+
+_WINDOWS = """
+
+A window ends at its result's position, or lies around it if `center`. One with fewer than `min_count` elements that
+are not NaN gives NaN; by default all must be there. Nothing that has left a window has any effect on it.
+"""
+
+
+def _one_axis(name: str, axis: Any) -> Any:
+    """xarray passes a tuple of one."""
+    if not isinstance(axis, tuple | list | range | np.ndarray):
+        return axis
+    axes = np.ravel(axis).tolist() if isinstance(axis, np.ndarray) else axis
+    if len(axes) != 1:
+        raise ValueError(f"{name}: axis is {axis!r}; expected one axis")
+    return axes[0]
+
+
+def _with_gaps(x: Any) -> _core.Tensor:
+    """Masked elements become NaN."""
+    x = as_traced(x)
+    return x.tensor if x.skipped is None else lift(np.where(wrap(x.skipped), np.nan, wrap(x.data_tensor)))
+
+
+def _window_traces(statistic: str) -> TraceCache:
+    name = f"move_{statistic}"
+
+    def trace(x: Any, window: Any, min_count: Any, axis: Any, ddof: Any, center: Any) -> Traced:
+        data, kept = unmasked(x, None)
+        least, freedom = map(lift_optional, (min_count, ddof))
+        return wrap(_core.moving(statistic, data, lift(window), least, static(axis), freedom, bool(center), kept))
+
+    def convert(x: Any, window: Any, min_count: Any, axis: Any, ddof: Any, center: Any) -> tuple[Any, ...]:
+        lengths = as_integer(f"{name}: window", window), as_integer_or_none(f"{name}: min_count", min_count)
+        return as_data(x), *lengths, _one_axis(name, axis), as_real(ddof), center
+
+    return TraceCache(Operation(name, trace, convert))
+
+
+def moving(statistic: str, text: str) -> Callable[..., Any]:
+    """Makes the public function `move_<statistic>`, whose docstring starts with `text`."""
+    traces = _window_traces(statistic)
+
+    def plain(
+        x: Any, window: Any, min_count: Any = None, axis: Any = LAST_AXIS, *, center: bool = False, out: Any = None
+    ) -> Any:
+        return traces.run((x, window, min_count, axis, None, center), out)
+
+    def with_ddof(
+        x: Any,
+        window: Any,
+        min_count: Any = None,
+        axis: Any = LAST_AXIS,
+        ddof: Any = 0,
+        *,
+        center: bool = False,
+        out: Any = None,
+    ) -> Any:
+        return traces.run((x, window, min_count, axis, ddof, center), out)
+
+    return published(with_ddof if takes_ddof(statistic) else plain, f"move_{statistic}", text + _WINDOWS)
+
+
+def _trace_move_reduce(
+    x: Any, combine: Callable[[Any, Any], Any], identity: Any, window: Any, axis: Any, center: Any
+) -> Any:
+    form = StatePacker(x, "move_reduce: x, identity and what combine returns must all be tuples, or none of them")
+    monoid = form.on_lists(combine), form.listed(x), form.listed(identity)
+    return form.packed(_core.move_reduce(*monoid, lift(window), static(axis), bool(center)))
+
+
+@hidden_from_dynamo
+def move_reduce(
+    combine: Callable[[Any, Any], Any],
+    x: Any,
+    identity: Any,
+    window: Any,
+    axis: Any = LAST_AXIS,
+    *,
+    center: bool = False,
+    out: Any = None,
+) -> Any:
+    """Folds each window in order with an associative function, as `reduce` does.
+
+    It need not commute or have an inverse. A window that reaches past an end has only the elements that exist.
+    """
+    if not callable(combine):
+        raise TypeError(f"move_reduce: combine is {combine!r}; expected a function")
+    x = tuple(map(as_data, x)) if isinstance(x, tuple) else as_data(x)
+    place = as_integer("move_reduce: window", window), _one_axis("move_reduce", axis)
+    # Traced at every call, as in `reduce`.
+    return TraceCache(Operation("move_reduce", _trace_move_reduce)).run((x, combine, identity, *place, center), out)
+
+
+_decay = TraceCache(
+    Operation(
+        "move_exp_mean",
+        lambda x, alpha, axis, least: wrap(
+            _core.move_exp_mean(_with_gaps(x), lift(alpha), static(axis), lift_optional(least))
+        ),
+        lambda x, alpha, axis, least: (as_data(x), as_real(alpha), _one_axis("move_exp_mean", axis), as_real(least)),
+        lambda name, given, indexes: libraries.check_aligned_along(name, given[0], given[1], given[2], indexes),
+    )
+)
+
+
+def move_exp_mean(x: Any, *, alpha: Any, min_weight: Any = None, axis: Any = LAST_AXIS, out: Any = None) -> Any:
+    """The mean of the elements so far that are not NaN, whose weights shrink by `1 - alpha` at each step.
+
+    An `alpha` of one dimension lies along `axis`, and any other broadcasts. Results are NaN while the elements have
+    less weight than `min_weight`, out of 1.
+    """
+    return _decay.run((x, alpha, axis, min_weight), out)
+
+
+def _traced_fill(x: Any, limit: Any, axis: Any, gaps: str, *, reverse: bool) -> Any:
+    """`gaps` says how masked integers show a gap that stays: as a "mask" beside them, as "nan", or as an "error"."""
+    x = as_traced(x)
+    arguments = lift_optional(limit), static(axis), reverse
+    dtype = wrap(x.data_tensor).dtype
+    if gaps == "nan if exact":
+        gaps = "error" if dtype.itemsize == 8 else "nan"
+    if x.skipped is None or dtype.kind not in "biu" or gaps == "nan":
+        return wrap(_core.fill_gaps(_with_gaps(x), *arguments))
+    values, is_gap = map(wrap, _core.fill_masked(x.data_tensor, x.skipped, *arguments, gaps == "error"))
+    return values if gaps == "error" else (values, is_gap)
+
+
+def _masked(values: Any, mask: Any) -> Any:
+    return (sys.modules["dask.array"].ma if conversion.is_lazy(values) else np.ma).masked_array(values, mask)
+
+
+def _fill(name: str, text: str, *, reverse: bool) -> Callable[..., Any]:
+    traces = TraceCache(
+        Operation(
+            name,
+            functools.partial(_traced_fill, reverse=reverse),
+            lambda x, limit, axis, gaps: (
+                as_data(x),
+                as_integer_or_none(f"{name}: limit", limit),
+                _one_axis(name, axis),
+                gaps,
+            ),
+        )
+    )
+
+    def function(x: Any, *, limit: Any = None, axis: Any = LAST_AXIS, out: Any = None) -> Any:
+        if out is None:
+            # A fused function cannot compute with a masked result. Only narrower integers fit a float64.
+            gaps = "mask" if recorder.active.recording is None else "nan if exact"
+        else:
+            gaps = "nan" if "float" in str(getattr(out, "dtype", None)) else "error"
+        result = traces.run((x, limit, axis, gaps), out)
+        return _masked(*result) if out is None and isinstance(result, tuple) else result
+
+    return published(function, name, f"{text} At most `limit` elements of one gap are filled.")
+
+
+ffill = _fill("ffill", "Replaces each NaN with the last value before it.", reverse=False)
+bfill = _fill("bfill", "Replaces each NaN with the next value after it.", reverse=True)

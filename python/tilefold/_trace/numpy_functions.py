@@ -1,0 +1,241 @@
+"""NumPy's functions and array methods, on traced arrays."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from tilefold._arrays import conversion
+from tilefold._core import Tensor
+from tilefold._trace.function_table import FunctionTable
+from tilefold._trace.recorder import refuse
+from tilefold._trace.traced import (
+    Traced,
+    as_traced,
+    is_wide_integer,
+    lift,
+    lift_host_scalar,
+    lift_optional,
+    static,
+    stored_as,
+    without_wide_integers,
+    wrap,
+)
+
+TABLE = FunctionTable()
+implements = TABLE.implements
+
+
+def strongly_typed(x: Traced) -> Traced:
+    """What a NumPy function returns is no Python number."""
+    return wrap(x.tensor.astype(x.dtype)) if x.data_tensor.is_weak else x
+
+
+@implements(np.ptp)
+def _ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+
+
+@implements(np.average)
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
+    a, axis = as_traced(a), static(axis)
+    if weights is None:
+        return a.mean(axis, keepdims=keepdims)
+    weights = as_traced(weights)
+    if weights.ndim != a.ndim or weights.shape != a.shape:
+        axes = normalize_axis_tuple(range(a.ndim) if axis is None else axis, a.ndim)
+        if weights.shape != tuple(a.shape[i] for i in axes):
+            raise ValueError(f"average: the weights have shape {static(weights.shape)}, unlike the axes {axes}")
+        weights = _moveaxis(weights[(..., *[None] * (a.ndim - len(axes)))], range(len(axes)), axes)
+    if a.dtype.kind in "biu":
+        a = astype(a, np.float64)
+    total = broadcast_to(astype(weights, np.result_type(a.dtype, weights.dtype)), a.shape).sum(axis, keepdims=keepdims)
+    return (a * weights).sum(axis, keepdims=keepdims) / total
+
+
+@implements(np.matmul, np.linalg.matmul)
+def _matmul(a: Any, b: Any) -> Any:
+    return as_traced(a) @ b
+
+
+@implements(np.dot, methods="dot")
+def _dot(a: Any, b: Any) -> Any:
+    if np.ndim(a) > 1 and np.ndim(b) > 2:
+        refuse("numpy.dot of stacks of matrices", "use @")
+    return np.multiply(_copy(a), _copy(b)) if 0 in (np.ndim(a), np.ndim(b)) else _matmul(a, b)
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def _vecdot(a: Any, b: Any, *, axis: Any = -1) -> Any:
+    return (_moveaxis(a, axis, -1)[..., None, :] @ _moveaxis(b, axis, -1)[..., None])[..., 0, 0]
+
+
+@implements(np.outer)
+def _outer(a: Any, b: Any) -> Any:
+    return _ravel(a)[:, None] * _ravel(b)
+
+
+@implements(np.where)
+def where(condition: Any, x: Any, y: Any) -> Any:
+    # The two values are promoted as those of `maximum` are.
+    x, y = without_wide_integers("maximum", x, y)
+    return strongly_typed(wrap(lift(condition).where(lift(x), lift(y))))
+
+
+@implements(np.clip, methods="clip")
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    least, most = a_min if min is None else min, a_max if max is None else max
+    a = as_traced(a)
+    if a.dtype.kind in "iu":
+        least = None if is_wide_integer(least) and least < 0 else least
+        most = None if is_wide_integer(most) and most > 0 else most
+    least, most = (without_wide_integers("maximum", a, bound)[1] for bound in (least, most))
+    return strongly_typed(wrap(a.tensor.clip(lift_optional(least), lift_optional(most))))
+
+
+@implements(np.nan_to_num)
+def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if x.dtype.kind in "biu":
+        return _copy(x)
+    largest = float((np.finfo if x.dtype.kind == "f" else sys.modules["ml_dtypes"].finfo)(x.dtype).max)
+    fills = (nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
+    # A half that is held in float32 may be too large without being infinite yet.
+    result = x
+    for is_replaced, fill in zip((np.isnan(x), x > largest, x < -largest), fills, strict=True):
+        result = where(is_replaced, astype(fill, x.dtype), result)
+    return result
+
+
+@implements(np.diff)
+def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+    if prepend is not None or append is not None:
+        refuse("numpy.diff with `prepend` or `append`", "join the arrays before the call")
+    lead = (slice(None),) * normalize_axis_index(static(axis), a.ndim)
+    if n < 0:
+        raise ValueError(f"diff: n is {n}; expected 0 or more")
+    for _ in range(static(n)):
+        a = (np.not_equal if a.dtype == bool else np.subtract)(a[(*lead, slice(1, None))], a[(*lead, slice(-1))])
+    return a
+
+
+@implements(np.astype, methods="astype")
+def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
+    converted = lift(x).astype(conversion.import_dtype(dtype))
+    return x.viewed(converted) if not copy and isinstance(x, Traced) and x.dtype == converted.dtype else wrap(converted)
+
+
+@implements(np.copy, methods="copy")
+def _copy(a: Any) -> Any:
+    return strongly_typed(wrap(lift(a)))
+
+
+def _extents(shape: Any) -> list[Tensor]:
+    return [
+        lift_host_scalar(extent, "an extent")
+        for extent in (shape if isinstance(shape, tuple | list) or np.ndim(shape) else [shape])
+    ]
+
+
+@implements(np.broadcast_to)
+def broadcast_to(array: Any, shape: Any) -> Any:
+    array = as_traced(array)
+    return array.viewed(array.tensor.broadcast_to(_extents(shape)))
+
+
+@implements(np.full_like)
+def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    return _copy(broadcast_to(stored_as(fill_value, dtype or a.dtype), a.shape if shape is None else shape))
+
+
+implements(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 0, dtype, shape=shape))
+implements(np.ones_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 1, dtype, shape=shape))
+implements(np.ndim)(lambda a: a.ndim)
+implements(np.shape)(lambda a: a.shape)
+implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[static(axis)])
+
+
+@implements(np.result_type)
+def _result_type(*operands: Any) -> Any:
+    def example(x: Any) -> Any:
+        return x.__class__() if x.tensor.is_weak else x.dtype
+
+    return np.result_type(*(example(x) if isinstance(x, Traced) else x for x in operands))
+
+
+@implements(np.reshape, methods="reshape")
+def _reshape(a: Any, *extents: Any, shape: Any = None, order: str = "C", copy: bool | None = None) -> Any:
+    if order != "C":
+        refuse(f"a reshape in order {order!r}")
+    a = _copy(a) if copy else as_traced(a)
+    return a.viewed(a.tensor.reshape(_extents(extents[0] if len(extents) == 1 else extents or shape)))
+
+
+@implements(np.ravel, methods="ravel")
+def _ravel(a: Any) -> Any:
+    return _reshape(a, -1)
+
+
+implements(methods="flatten")(lambda a: _copy(_ravel(a)))
+
+
+@implements(np.transpose, methods="transpose")
+def _transpose(a: Any, *order: Any, axes: Any = None) -> Any:
+    axes = order[0] if len(order) == 1 else order or axes
+    return a.viewed(a.tensor.transpose(static(range(a.ndim)[::-1] if axes is None else axes)))
+
+
+@implements(np.swapaxes, methods="swapaxes")
+def _swapaxes(a: Any, axis1: Any, axis2: Any) -> Any:
+    first, second = (normalize_axis_index(static(axis), a.ndim) for axis in (axis1, axis2))
+    return _transpose(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
+
+
+implements(np.matrix_transpose)(lambda x: x.mT)
+
+
+@implements(np.moveaxis)
+def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
+    a = as_traced(a)
+    sources, destinations = (normalize_axis_tuple(static(axes), a.ndim) for axes in (source, destination))
+    order = [axis for axis in range(a.ndim) if axis not in sources]
+    for place, axis in sorted(zip(destinations, sources, strict=True)):
+        order.insert(place, axis)
+    return _transpose(a, order)
+
+
+@implements(np.expand_dims)
+def _expand_dims(a: Any, axis: Any) -> Any:
+    return a.viewed(a.tensor.expand_dims(static(axis)))
+
+
+@implements(np.squeeze, methods="squeeze")
+def _squeeze(a: Any, axis: Any = None) -> Any:
+    return a.viewed(a.tensor.squeeze(static(axis)))
+
+
+@implements(np.flip)
+def _flip(m: Any, axis: Any = None) -> Any:
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(static(axis), m.ndim)
+    return m[tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim))]
+
+
+@implements(np.split)
+def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
+    axis = normalize_axis_index(static(axis), ary.ndim)
+    if isinstance(indices_or_sections, int | np.integer):
+        count, length = static(indices_or_sections), ary.shape[axis]
+        if count < 1 or length % count != 0:
+            raise ValueError(f"split: an axis of {length} elements has no {count} equal parts")
+        indices_or_sections = [length // count * i for i in range(1, count)]
+    bounds = [None, *indices_or_sections, None]
+    return [ary[(*[slice(None)] * axis, slice(*bounds[i : i + 2]))] for i in range(len(bounds) - 1)]
+
+
+def _diagonal_offsets(m: Any) -> Any:
+    rows, columns = (wrap(extent.tensor.arange()) for extent in (m.shape * 2)[-2:])
+    return columns - rows[:, None]
+
+
+implements(np.tril)(lambda m, k=0: where(_diagonal_offsets(m) <= k, m, np.zeros((), m.dtype)[()]))
+implements(np.triu)(lambda m, k=0: where(_diagonal_offsets(m) >= k, m, np.zeros((), m.dtype)[()]))
