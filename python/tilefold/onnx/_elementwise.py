@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 import tilefold as fold
-from tilefold._trace.traced import lift, static, wrap
+from tilefold._functions import composites
+from tilefold._functions.composites import at_least_float32, converted
+from tilefold._trace.traced import static
 from tilefold.onnx._definition import Form, OperatorTable
 from tilefold.onnx._errors import Unsupported, quoted
 from tilefold.onnx._tables import Table, computed, is_constant, is_size, mapped
-from tilefold.onnx._types import at_least_float32, is_integer
+from tilefold.onnx._types import is_integer
 
 OPERATORS = OperatorTable()
 operator = OPERATORS.operator
@@ -38,9 +40,10 @@ _UNARY: dict[str, Callable[..., Any]] = {
     "Sqrt": np.sqrt,
     "Tanh": np.tanh,
     "Relu": lambda x: np.maximum(x, 0),
-    "Softplus": lambda x: np.logaddexp(x, 0),
-    "Softsign": lambda x: x / (1 + abs(x)),
-    "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    "Softplus": composites.softplus,
+    "Softsign": composites.softsign,
+    "Mish": composites.mish,
+    "HardSwish": composites.hard_swish,
 }
 _BINARY: dict[str, Callable[..., Any]] = {
     "Add": np.add,
@@ -60,16 +63,6 @@ _BINARY: dict[str, Callable[..., Any]] = {
 _VARIADIC: dict[str, Callable[..., Any]] = {"Max": np.maximum, "Min": np.minimum, "Sum": np.add}
 
 
-def converted(x: Any, dtype: np.dtype[Any]) -> Any:
-    """Unlike `astype`, this leaves a half that is held in float32 unrounded."""
-    return x if x.dtype == dtype else x.astype(dtype)
-
-
-def unrounded(value: Any, like: Any) -> Any:
-    """In the dtype of `like`, but held in float32 if that is a half. A plain number beside halves would be rounded."""
-    return wrap(lift(value).unrounded_as(like.dtype))
-
-
 def _add_plain(name: str, function: Callable[..., Any]) -> None:
     if name in _UNARY:
         operator(name, Form.MAP)(lambda x: converted(function(x), x.dtype))
@@ -83,17 +76,7 @@ operator("Where", Form.MAP)(lambda condition, a, b: np.where(condition, a, b))
 operator("IsNaN", Form.MAP)(lambda x: np.isnan(x))
 
 
-@operator("Mean", Form.MAP)
-def _mean(*operands: Any) -> Any:
-    total, count = functools.reduce(np.add, operands), len(operands)
-    # Scaling by a power of two is exact, and keeps a sum of huge operands finite.
-    scale, is_huge = unrounded(0.5 ** count.bit_length(), total), np.isinf(total)
-    total = np.where(is_huge, functools.reduce(np.add, (x * scale for x in operands)), total)
-    mean = total / (unrounded(count, total) * np.where(is_huge, scale, 1))
-    # A rounded sum misses a multiple of one value: 0.1 + 0.1 + 0.1 is more than 0.3.
-    first = operands[0]
-    are_equal = functools.reduce(np.logical_and, (x == first for x in operands[1:]), first != 0)
-    return np.where(are_equal, first, mean)
+operator("Mean", Form.MAP)(composites.elementwise_mean)
 
 
 def times(a: Any, b: Any) -> Any:
@@ -110,7 +93,7 @@ operator("Mul", Form.MAP, on_tables=lambda a, b: mapped(times, a, b))(lambda a, 
 @operator("Div", Form.MAP)
 def divide(a: Any, b: Any) -> Any:
     """Integers round toward zero."""
-    return (a - np.fmod(a, b)) // b if is_integer(a.dtype) else a / b
+    return composites.truncated_quotient(a, b) if is_integer(a.dtype) else a / b
 
 
 @operator("Mod", Form.MAP)
@@ -185,57 +168,19 @@ def _dropout(x: Any, ratio: Any = None, training_mode: Table | None = None, seed
 operator("Dropout", since=7)(lambda x, ratio: (x, np.ones_like(x)))
 
 
-@operator("Celu", Form.MAP)
-def _celu(x: Any, alpha: float) -> Any:
-    return np.where(x > 0, x, unrounded(alpha, x) * np.expm1(x / unrounded(alpha, x)))
-
-
-@operator("Elu", Form.MAP)
-def _elu(x: Any, alpha: float) -> Any:
-    return np.where(x < 0, unrounded(alpha, x) * np.expm1(x), x)
-
-
-@operator("Selu", Form.MAP)
-def _selu(x: Any, alpha: float, gamma: float) -> Any:
-    return unrounded(gamma, x) * _elu(x, alpha)
-
-
-@operator("HardSigmoid", Form.MAP)
-def _hard_sigmoid(x: Any, alpha: float, beta: float) -> Any:
-    return np.clip(unrounded(alpha, x) * x + unrounded(beta, x), 0, 1)
-
-
-@operator("PRelu", Form.MAP, since=7)
-@operator("LeakyRelu", Form.MAP)
-def _leaky_relu(x: Any, alpha: Any) -> Any:
-    return np.where(x < 0, unrounded(alpha, x) * x, x)
-
-
-@operator("ThresholdedRelu", Form.MAP)
-def _thresholded_relu(x: Any, alpha: float) -> Any:
-    return np.where(x > alpha, x, 0)
-
-
-@operator("Shrink", Form.MAP)
-def _shrink(x: Any, bias: float, lambd: float) -> Any:
-    return converted(np.where(x < -lambd, x + bias, np.where(x > lambd, x - bias, 0)), x.dtype)
-
-
 @operator("Gelu", Form.MAP)
 def _gelu(x: Any, approximate: str) -> Any:
-    forms: dict[str, Callable[..., Any]] = {
-        "none": lambda: 0.5 + 0.5 * fold.erf(x * unrounded(math.sqrt(0.5), x)),
-        # (1 + tanh(u)) / 2, which does not cancel below zero.
-        "tanh": lambda: fold.sigmoid(unrounded(math.sqrt(8 / math.pi), x) * (x + unrounded(0.044715, x) * x * x * x)),
-    }
-    return x * _chosen("approximate", approximate, forms)()
+    return _chosen("approximate", approximate, {"none": composites.gelu, "tanh": composites.tanh_gelu})(x)
 
 
-@operator("Swish", Form.MAP)
-def _swish(x: Any, alpha: float) -> Any:
-    return x * fold.sigmoid(unrounded(alpha, x) * x)
-
-
-operator("HardSwish", Form.MAP)(lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5))
+operator("Celu", Form.MAP)(composites.celu)
+operator("Elu", Form.MAP)(lambda x, alpha: composites.elu(x, alpha))
 operator("GeGLU", Form.MAP)(lambda a, b, approximate: _gelu(a, approximate) * b)
-operator("SwiGLU", Form.MAP)(lambda a, b, alpha: _swish(a, alpha) * b)
+operator("HardSigmoid", Form.MAP)(lambda x, alpha, beta: composites.clipped_line(x, alpha, beta))
+operator("LeakyRelu", Form.MAP)(lambda x, alpha: composites.leaky_relu(x, alpha, scales_zero=False))
+operator("PRelu", Form.MAP, since=7)(lambda x, slope: composites.leaky_relu(x, slope, scales_zero=False))
+operator("Selu", Form.MAP)(lambda x, alpha, gamma: composites.elu(x, alpha, gamma))
+operator("Shrink", Form.MAP)(lambda x, bias, lambd: converted(composites.shrink(x, bias, lambd), x.dtype))
+operator("SwiGLU", Form.MAP)(lambda a, b, alpha: composites.swish(a, alpha) * b)
+operator("Swish", Form.MAP)(lambda x, alpha: composites.swish(x, alpha))
+operator("ThresholdedRelu", Form.MAP)(lambda x, alpha: np.where(x > alpha, x, 0))

@@ -35,17 +35,17 @@ def _square_over_2_32(x: Any) -> Any:
     return (high * high << 32) + 2 * high * low + (low * low >> 32)
 
 
-def norm(x: Any, **where: Any) -> Any:
+def norm(x: Any, **options: Any) -> Any:
     """Corrects the float64 norm by one step of Newton's method. That needs only the low bits of the squares."""
     size = abs(x).astype(f"uint{8 * x.dtype.itemsize}").astype(np.uint64)
-    squares, upper_squares = fold.sum(size * size, **where), fold.sum(_square_over_2_32(size), **where)
+    squares, upper_squares = fold.sum(size * size, **options), fold.sum(_square_over_2_32(size), **options)
 
     def excess(root: Any) -> Any:
         """The sum of squares less the square of `root`, as a float64 with the right sign."""
         upper = (upper_squares - _square_over_2_32(root)).astype(np.int64)
         return np.where(abs(upper) < 2**30, (squares - root * root).astype(np.int64), upper * 2.0**32)
 
-    estimate = fold.vector_norm(x, **where)
+    estimate = fold.vector_norm(x, **options)
     root = estimate.astype(np.uint64)
     step = np.minimum(np.rint(excess(root) / np.maximum(2 * estimate, 1)), ~root)
     root = root + step.astype(np.int64).astype(np.uint64)

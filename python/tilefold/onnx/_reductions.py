@@ -6,64 +6,56 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 
 import tilefold as fold
+from tilefold._functions.composites import converted, log_sum, spatial_axes, unrounded
+from tilefold._trace.scans import positions_along
 from tilefold.onnx import _integer_statistics
 from tilefold.onnx._definition import OperatorTable
-from tilefold.onnx._elementwise import converted, times, unrounded
-from tilefold.onnx._tables import Table, computed, integers, mapped, moved, positions
+from tilefold.onnx._elementwise import times
+from tilefold.onnx._tables import Table, computed, integers, mapped, moved
 from tilefold.onnx._types import is_integer
 
 OPERATORS = OperatorTable()
 operator = OPERATORS.operator
 
-_HEADROOM_BITS = 64
+
+def _sum(x: Any, **options: Any) -> Any:
+    return fold.sum(x, dtype=x.dtype if is_integer(x.dtype) else None, **options)
 
 
-def _sum(x: Any, **where: Any) -> Any:
-    return fold.sum(x, dtype=x.dtype if is_integer(x.dtype) else None, **where)
-
-
-def _prod(x: Any, **where: Any) -> Any:
-    return fold.prod(x, dtype=x.dtype if is_integer(x.dtype) else None, **where)
-
-
-def _log_sum(x: Any, **where: Any) -> Any:
-    if is_integer(x.dtype):
-        return np.log(fold.sum(x, dtype=np.float64, **where))
-    # The logarithm of a sum that overflows still fits. Scaling by a power of two is exact for the terms that matter.
-    total, scaled = fold.sum(x, **where), fold.sum(x * unrounded(2.0**-_HEADROOM_BITS, x), **where)
-    return np.where(total == math.inf, np.log(scaled) + unrounded(_HEADROOM_BITS * math.log(2), x), np.log(total))
+def _prod(x: Any, **options: Any) -> Any:
+    return fold.prod(x, dtype=x.dtype if is_integer(x.dtype) else None, **options)
 
 
 def _by_kind(of_floats: Callable[..., Any], of_integers: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda x, **where: (of_integers if is_integer(x.dtype) else of_floats)(x, **where)
+    return lambda x, **options: (of_integers if is_integer(x.dtype) else of_floats)(x, **options)
 
 
-def _max(x: Any, **where: Any) -> Any:
+def _max(x: Any, **options: Any) -> Any:
     if x.dtype == bool:
-        return fold.any(x, **where)
-    return fold.max(x, initial=np.iinfo(x.dtype).min if is_integer(x.dtype) else -math.inf, **where)
+        return fold.any(x, **options)
+    return fold.max(x, initial=np.iinfo(x.dtype).min if is_integer(x.dtype) else -math.inf, **options)
 
 
-def _min(x: Any, **where: Any) -> Any:
+def _min(x: Any, **options: Any) -> Any:
     if x.dtype == bool:
-        return fold.all(x, **where)
-    return fold.min(x, initial=np.iinfo(x.dtype).max if is_integer(x.dtype) else math.inf, **where)
+        return fold.all(x, **options)
+    return fold.min(x, initial=np.iinfo(x.dtype).max if is_integer(x.dtype) else math.inf, **options)
 
 
 _REDUCTIONS: dict[str, Callable[..., Any]] = {
-    "ReduceL1": lambda x, **where: _sum(abs(x), **where),
+    "ReduceL1": lambda x, **options: _sum(abs(x), **options),
     "ReduceL2": _by_kind(fold.vector_norm, _integer_statistics.norm),
-    "ReduceLogSum": _log_sum,
+    "ReduceLogSum": _by_kind(log_sum, lambda x, **options: np.log(fold.sum(x, dtype=np.float64, **options))),
     "ReduceLogSumExp": _by_kind(fold.logsumexp, _integer_statistics.log_sum_exp),
     "ReduceMax": _max,
     "ReduceMean": _by_kind(fold.mean, _integer_statistics.mean),
     "ReduceMin": _min,
     "ReduceProd": _prod,
     "ReduceSum": _sum,
-    "ReduceSumSquare": lambda x, **where: _sum(x * x, **where),
+    "ReduceSumSquare": lambda x, **options: _sum(x * x, **options),
 }
 # Those that shape arithmetic uses, for two numbers.
 _COMBINATIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -109,11 +101,6 @@ for _name, _function in _REDUCTIONS.items():
     _add_reduction(_name, _function)
 
 
-def places_along(x: Any, axis: int) -> Any:
-    axis = normalize_axis_index(axis, x.ndim)
-    return positions(x.shape[axis])[(..., *[None] * (x.ndim - 1 - axis))]
-
-
 def _add_position(name: str, first: Callable[..., Any], extreme: Callable[..., Any]) -> None:
     @operator(name)
     def position(x: Any, axis: int, keepdims: int, select_last_index: int = 0) -> Any:
@@ -121,17 +108,11 @@ def _add_position(name: str, first: Callable[..., Any], extreme: Callable[..., A
             return first(x, axis, keepdims=bool(keepdims))
         # Ascend cannot read a flipped array.
         is_extreme = (x == extreme(x, axis, keepdims=True)) | np.isnan(x)
-        return fold.max(np.where(is_extreme, places_along(x, axis), 0), axis, keepdims=bool(keepdims))
+        return fold.max(np.where(is_extreme, positions_along(x, axis), 0), axis, keepdims=bool(keepdims))
 
 
 _add_position("ArgMax", fold.argmax, fold.max)
 _add_position("ArgMin", fold.argmin, fold.min)
-
-
-def spatial_axes(x: Any) -> tuple[int, ...]:
-    if x.ndim < 2:
-        raise ValueError(f"the input has {x.ndim} dimensions; expected a batch and channels at least")
-    return tuple(range(2, x.ndim))
 
 
 operator("GlobalAveragePool")(lambda x: fold.mean(x, spatial_axes(x), keepdims=True))

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tilefold._functions.composites import at_least_float32, converted
 from tilefold.onnx._definition import OperatorTable
-from tilefold.onnx._elementwise import converted
 from tilefold.onnx._tables import INT64, Table, check_count, computed, in_trace, integers, is_constant, positions
-from tilefold.onnx._types import at_least_float32, is_integer
+from tilefold.onnx._types import is_integer
 
 OPERATORS = OperatorTable()
 operator = OPERATORS.operator

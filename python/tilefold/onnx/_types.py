@@ -38,10 +38,6 @@ def is_integer(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "iu"
 
 
-def at_least_float32(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return dtype if dtype == np.float64 else np.dtype(np.float32)
-
-
 def array_of(tensor: Any) -> NDArray[Any]:
     dtype = dtype_of(tensor.data_type)
     # ONNX would look for it in the working directory.

@@ -1,6 +1,5 @@
 """Element-wise ATen operations. Operands take the dtype that PyTorch promotes them to, so NumPy's rules never apply."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import torch
 from torch.fx import Node
 
+from tilefold._functions import composites
 from tilefold._functions.formulas import erf, rsqrt, sigmoid
 from tilefold.torch._eager import gives_negative_zero
 from tilefold.torch._graphs import DTYPES, example, has_one_element, result_dtype
@@ -91,10 +91,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "logical_xor": np.logical_xor,
     "logical_not": np.logical_not,
     "relu": lambda x: _larger(x, 0),
-    "silu": lambda x: x * sigmoid(x),
-    "mish": lambda x: x * np.tanh(np.log1p(np.exp(x))),
-    "hardsigmoid": lambda x: np.clip(x + 3, 0, 6) / 6,
-    "hardswish": lambda x: x * np.clip(x + 3, 0, 6) / 6,
+    "silu": composites.swish,
+    "mish": composites.mish,
+    "hardsigmoid": composites.hard_sigmoid,
+    "hardswish": composites.hard_swish,
 }
 for _overloads, _function in _FUNCTIONS.items():
     _add_function(_overloads, _function)
@@ -169,7 +169,7 @@ def _unless_whole_quotient(node: Node) -> str | None:
 @_elementwise("div.Tensor_mode div.Scalar_mode floor_divide floor_divide.Scalar", _unless_whole_quotient)
 def _whole_quotient(node: Node, a: Any, b: Any, rounding_mode: str = "floor") -> Any:
     a, b = operand(node, a), operand(node, b)
-    return (a if rounding_mode == "floor" else a - np.fmod(a, b)) // b
+    return a // b if rounding_mode == "floor" else composites.truncated_quotient(a, b)
 
 
 def _unless_safe_power(node: Node) -> str | None:
@@ -222,33 +222,29 @@ def _add_quotient(node: Node, x: Any, a: Any, b: Any, value: Any = 1) -> Any:
 
 @_elementwise("lerp.Scalar lerp.Tensor", _unless_float)
 def _interpolate(node: Node, start: Any, end: Any, weight: Any) -> Any:
-    start, end, weight = operand(node, start), operand(node, end), widened(node, weight)
-    # From the nearer end, so that both ends are met exactly.
-    return np.where(abs(weight) < 0.5, start + weight * (end - start), end + (weight - 1) * (end - start))
+    return composites.lerp(operand(node, start), operand(node, end), widened(node, weight))
 
 
 @_elementwise("gelu")
 def _gelu(node: Node, x: Any, approximate: str = "none") -> Any:
     x = operand(node, x)
     if approximate == "tanh":
-        return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
-    result = 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+        return composites.tanh_gelu(x)
+    result = composites.gelu(x)
     return result if gives_negative_zero(torch.nn.functional.gelu, example(node.args[0]), -0.0) else result + 0.0
 
 
 @_elementwise("leaky_relu")
 def _leaky_relu(node: Node, x: Any, negative_slope: Any = 0.01) -> Any:
-    x = operand(node, x)
-    return np.where(x > 0, x, x * widened(node, negative_slope))
+    return composites.leaky_relu(operand(node, x), negative_slope, scales_zero=True)
 
 
 @_elementwise("elu")
 def _elu(node: Node, x: Any, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Any:
-    x, alpha, scale, input_scale = (widened(node, value) for value in (x, alpha, scale, input_scale))
-    return scale * np.where(x < 0, alpha * np.expm1(x * input_scale), x)
+    return composites.elu(widened(node, x), alpha, scale, input_scale)
 
 
 @_elementwise("softplus")
 def _softplus(node: Node, x: Any, beta: Any = 1, threshold: Any = 20) -> Any:
     x, beta, threshold = (widened(node, value) for value in (x, beta, threshold))
-    return np.where(x * beta > threshold, x, np.log1p(np.exp(x * beta)) / beta)
+    return np.where(x * beta > threshold, x, composites.softplus(x * beta) / beta)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch.fx import Node
 
-from tilefold._functions import formulas, scans
+from tilefold._functions import composites, formulas, scans
 from tilefold._functions.reductions import reduce
 from tilefold._trace.reductions import reduction
 from tilefold._trace.scans import last_position_so_far
@@ -79,10 +79,6 @@ def _add_extreme(name: str, pick: Callable[[Any, Any], Any], identity: float) ->
         return values, last_position_so_far(x, values, dim)
 
 
-def _along(vector: Any, axis: int, rank: int) -> Any:
-    return vector[(slice(None), *[None] * (rank - 1 - axis % rank))]
-
-
 def _add_spread(name: str) -> None:
     @_fold(f"{name}.correction")
     def spread(node: Node, x: Any, dim: Any = None, correction: Any = None, keepdim: bool = False) -> Any:
@@ -125,29 +121,24 @@ def _if_statistics_are_used(node: Node) -> str | None:
     return "its statistics are used" if any(user.args[1] != 0 and user.users for user in node.users) else None
 
 
-def _affine(node: Node, x: Any, weight: Any, bias: Any) -> Any:
-    """With a weight and a bias for each channel."""
-    x = x if weight is None else x * _along(widened(node, weight), 1, x.ndim)
-    return x if bias is None else x + _along(widened(node, bias), 1, x.ndim)
+def _all_widened(node: Node, *values: Any) -> list[Any]:
+    return [None if value is None else widened(node, value) for value in values]
 
 
 @_fold("native_layer_norm", _if_statistics_are_used)
 def _layer_norm(node: Node, x: Any, normalized_shape: Any, weight: Any, bias: Any, eps: Any) -> Any:
-    x, weight, bias = (None if value is None else widened(node, value) for value in (x, weight, bias))
+    x, weight, bias = _all_widened(node, x, weight, bias)
     bias = 0.0 if bias is None else bias  # As in PyTorch, it turns -0 into 0.
     return (formulas.layer_norm(x, weight, bias, axis=tuple(range(-len(normalized_shape), 0)), eps=eps),)
 
 
 @_fold("native_group_norm", _if_statistics_are_used)
 def _group_norm(node: Node, x: Any, weight: Any, bias: Any, *sizes_and_eps: Any) -> Any:
-    batch, channels, _, groups, eps = sizes_and_eps
-    grouped = operand(node, x).reshape((batch, groups, channels // groups, *x.shape[2:]))
-    normal = formulas.layer_norm(grouped, axis=tuple(range(2, grouped.ndim)), eps=eps)
-    return (_affine(node, normal.reshape(x.shape), weight, bias),)
+    *_, groups, eps = sizes_and_eps
+    x, weight, bias = _all_widened(node, x, weight, bias)
+    return (composites.group_norm(x, groups, weight, bias, eps),)
 
 
 @RULES.rule(Kind.ELEMENTWISE, "_native_batch_norm_legit_no_training", _if_statistics_are_used)
 def _batch_norm(node: Node, x: Any, weight: Any, bias: Any, mean: Any, variance: Any, momentum: Any, eps: Any) -> Any:
-    scale = formulas.rsqrt(widened(node, variance) + widened(node, eps))
-    scale = scale if weight is None else scale * widened(node, weight)
-    return (_affine(node, operand(node, x) - _along(widened(node, mean), 1, x.ndim), scale, bias),)
+    return (composites.batch_norm(*_all_widened(node, x, weight, bias, mean, variance, eps)),)
