@@ -100,12 +100,12 @@ def _cann_fields(text: str) -> dict[str, Any]:
     except configparser.Error as error:
         raise ValueError(f"it is no INI file: {' '.join(str(error).split())[:200]}") from None
 
-    def count(section: str, key: str, most: int, least: int = 1) -> int:
+    def count(section: str, key: str, maximum: int, minimum: int = 1) -> int:
         if not parser.has_option(section, key):
             raise ValueError(f"it lacks {key} in [{section}]")
         value = parser[section][key]
-        if not (value.isascii() and value.isdigit() and len(value) < 20 and least <= int(value) <= most):
-            raise ValueError(f"{key} in [{section}] is {value!r}; expected a whole number from {least} to {most}")
+        if not (value.isascii() and value.isdigit() and len(value) < 20 and minimum <= int(value) <= maximum):
+            raise ValueError(f"{key} in [{section}] is {value!r}; expected a whole number from {minimum} to {maximum}")
         return int(value)
 
     def size(key: str) -> int:
@@ -122,8 +122,8 @@ def _cann_fields(text: str) -> dict[str, Any]:
     has_registers = parser.has_option("AICoreSpec", "vector_reg_width")
     fields = _unnamed("ascend950" if has_registers else "ascend910b")
     fields |= {"cores": cores, "sub_blocks": max(cores // blocks, 1)}
-    fields |= {"local_bytes": count("AICoreSpec", "ub_size", 2**32, least=4096), "block_bytes": size("ubblock_size")}
+    fields |= {"local_bytes": count("AICoreSpec", "ub_size", 2**32, minimum=4096), "block_bytes": size("ubblock_size")}
     fields["tree_bytes"] = min(fields["tree_bytes"], fields["local_bytes"] // 4)
-    # The second counts float16 elements.
+    # `vec_calc_size` is in float16 elements.
     fields["vector_bytes"] = size("vector_reg_width") if has_registers else 2 * size("vec_calc_size")
     return fields | ({"name": name} if (name := parser.get("version", "SoC_version", fallback="")) else {})

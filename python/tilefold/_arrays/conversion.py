@@ -1,4 +1,4 @@
-"""Other libraries' arrays as NumPy views of the same memory, and results as arrays of the kind that came in."""
+"""Reads other libraries' arrays through NumPy views, and returns results in the caller's array type."""
 
 import array
 import sys
@@ -24,7 +24,7 @@ class Imported(NamedTuple):
 
 
 def _is_instance(value: object, module: str, name: str) -> bool:
-    """Imports nothing: a value cannot come from a library that has not been loaded."""
+    """`isinstance` for a class of an optional library, without importing that library."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
@@ -33,7 +33,7 @@ def is_lazy(value: object) -> bool:
 
 
 def is_array(value: object) -> bool:
-    """Whether it is some library's array, rather than a number or a sequence."""
+    """Whether `value` is an array of any library, rather than a number or a sequence."""
     kind = type(value)
     if kind is GpuArray:
         return True
@@ -44,22 +44,22 @@ def is_array(value: object) -> bool:
 
 
 def is_missing(value: object) -> bool:
-    """Whether it is one of the constants that stand for a missing number."""
+    """Whether `value` is `pandas.NA` or `numpy.ma.masked`."""
     return type(value).__name__ == "NAType" or _is_instance(value, "numpy.ma.core", "MaskedConstant")
 
 
 def as_axes(axis: Any) -> Any:
-    """A list would be taken for an array."""
+    """Makes a tuple of a list of axes, which would otherwise be read as an array argument."""
     return tuple(axis) if isinstance(axis, list) else axis
 
 
 def plain_number(number: int | float) -> int | float:
-    """An integer that 64 bits cannot hold is good only as a float."""
+    """Converts to `int`, or to `float` if it is not an integer that fits 64 bits."""
     return int(number) if isinstance(number, int) and -(2**63) <= number < 2**64 else float(number)
 
 
 def import_array(value: Any, label: str) -> Imported:
-    """`label` names the operation and the argument in errors."""
+    """Makes a view of any supported array. `label` names the operation and the argument in error messages."""
     if type(value) is ndarray:
         return Imported(value)
     if type(value) is list:
@@ -86,7 +86,7 @@ def import_array(value: Any, label: str) -> Imported:
 
 
 def _import_through_numpy(value: Any, label: str) -> Imported:
-    """A number, a sequence, or whatever else NumPy can convert."""
+    """Imports a number, a sequence, or anything else that NumPy can convert."""
     try:
         # NumPy would take bytes for one string.
         return Imported(*_read(memoryview(value) if isinstance(value, bytes) else value, label, []))
@@ -102,14 +102,14 @@ def _data_and_mask(value: Any) -> dataframes.Masked:
 
 
 def _read(value: Any, label: str, labelled: list[Any]) -> dataframes.Masked:
-    """As `numpy.asarray`, which would drop the masks inside a sequence or behind `__array__`.
+    """Like `numpy.asarray`, but keeps the masks of arrays inside a sequence or behind `__array__`.
 
     `labelled` has the last pandas object that was met in the sequence, if any.
     """
     if _core.is_plain_data(value):
         return np.asarray(value), None
     if is_missing(value):
-        # A bool leaves the dtype to the other elements.
+        # A placeholder of dtype bool, which does not widen the dtype of the other elements.
         return np.asarray(False), np.asarray(True)
     if is_tensor(value):
         if not isinstance(data := tensor_data(value, label), np.ndarray):
@@ -126,7 +126,7 @@ def _read(value: Any, label: str, labelled: list[Any]) -> dataframes.Masked:
 
 
 def as_numpy(value: Any, label: str) -> Any:
-    """A sequence as a NumPy array, which is masked if it has missing elements."""
+    """Converts a sequence to a NumPy array, which is masked if elements are missing."""
     data, skipped, _ = import_array(value, label)
     return data if skipped is None else np.ma.array(data, mask=skipped)
 
@@ -214,7 +214,7 @@ def import_dtype(dtype: Any) -> Any:
 
 
 def _check_convertible(value: Any, label: str) -> None:
-    """Refuses what would lose its laziness, labels, units or device on the way to NumPy."""
+    """Raises for an array that would lose its laziness, labels, units or device if converted to NumPy."""
     if is_lazy(value):
         raise TypeError(f"{label} is a Dask array, which cannot stay lazy here; pass it as an argument, or compute it")
     kind = type(value)

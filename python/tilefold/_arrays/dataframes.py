@@ -1,4 +1,4 @@
-"""The columns and tables of pandas, Polars and Arrow, as NumPy arrays with a mask for their nulls."""
+"""Reads the columns and tables of pandas, Polars and Arrow as NumPy arrays, with a mask for their nulls."""
 
 import contextlib
 import functools
@@ -14,44 +14,44 @@ from tilefold import _core
 Masked = tuple[NDArray[Any], NDArray[np.bool_] | None]
 
 
-class Kind(NamedTuple):
+class TableKind(NamedTuple):
     library: str
     is_table: bool = False  # It has columns, as a DataFrame does.
     has_index: bool = False  # Its library matches elements by their labels.
 
 
 _KINDS = {
-    ("pandas", "Series"): Kind("pandas", has_index=True),
-    ("pandas", "DataFrame"): Kind("pandas", is_table=True, has_index=True),
-    ("pandas", "Index"): Kind("pandas"),
-    ("pandas.api.extensions", "ExtensionArray"): Kind("pandas"),
-    ("polars", "Series"): Kind("polars"),
-    ("polars", "DataFrame"): Kind("polars", is_table=True),
-    ("pyarrow", "Array"): Kind("pyarrow"),
-    ("pyarrow", "ChunkedArray"): Kind("pyarrow"),
-    ("pyarrow", "Table"): Kind("pyarrow", is_table=True),
-    ("pyarrow", "RecordBatch"): Kind("pyarrow", is_table=True),
+    ("pandas", "Series"): TableKind("pandas", has_index=True),
+    ("pandas", "DataFrame"): TableKind("pandas", is_table=True, has_index=True),
+    ("pandas", "Index"): TableKind("pandas"),
+    ("pandas.api.extensions", "ExtensionArray"): TableKind("pandas"),
+    ("polars", "Series"): TableKind("polars"),
+    ("polars", "DataFrame"): TableKind("polars", is_table=True),
+    ("pyarrow", "Array"): TableKind("pyarrow"),
+    ("pyarrow", "ChunkedArray"): TableKind("pyarrow"),
+    ("pyarrow", "Table"): TableKind("pyarrow", is_table=True),
+    ("pyarrow", "RecordBatch"): TableKind("pyarrow", is_table=True),
 }
 
 
 @functools.lru_cache(maxsize=256)
-def _kind_of_class(cls: type) -> Kind | None:
+def _kind_of_class(cls: type) -> TableKind | None:
     for (module, name), kind in _KINDS.items():
         if issubclass(cls, getattr(sys.modules.get(module), name, ())):
             return kind
     return None
 
 
-def kind_of(value: object) -> Kind | None:
-    """None unless it is one of these libraries' columns or tables. Imports nothing."""
+def kind_of(value: object) -> TableKind | None:
+    """Classifies a column or table of these libraries, without importing them. None for any other value."""
     cls: type = type(value)
     return None if cls.__module__ in ("builtins", "numpy", "torch") else _kind_of_class(cls)
 
 
-def read(value: Any, kind: Kind) -> Masked:
-    """Integers and bools keep their dtype, where `numpy.asarray` would make floats or objects of them.
+def read(value: Any, kind: TableKind) -> Masked:
+    """Returns the data and the null mask. Integers and bools keep their dtype, unlike in `numpy.asarray`.
 
-    pandas also takes NaN for a null. Finding those would cost a pass, so the functions that can skip them do so.
+    pandas also treats NaN as null. The mask omits those, since finding them costs a pass; the callers skip them.
     """
     read_column = {"pandas": _pandas_column, "polars": _polars_column, "pyarrow": _arrow_column}[kind.library]
     if not kind.is_table:
@@ -73,7 +73,7 @@ def read(value: Any, kind: Kind) -> Masked:
 
 
 def stacked(parts: list[Masked]) -> Masked:
-    """Along a new first axis."""
+    """Stacks arrays and their masks along a new first axis."""
     data = np.asarray([part for part, _ in parts])
     if all(mask is None for _, mask in parts):
         return data, None
@@ -81,7 +81,7 @@ def stacked(parts: list[Masked]) -> Masked:
 
 
 def _with_nulls(present: Any, nulls: Any) -> Masked:
-    """Spreads the elements that are `present` over the places that are not null."""
+    """Builds a full column from its non-null elements, `present`, and its null mask."""
     present, nulls = np.asarray(present), np.asarray(nulls)
     if present.dtype == object and _core.is_plain_data(items := present.tolist()):
         with contextlib.suppress(ValueError):  # Lists of unequal lengths stay objects, which the call refuses.

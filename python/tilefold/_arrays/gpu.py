@@ -1,7 +1,7 @@
-"""Other libraries' arrays on a GPU as `GpuArray`s, and results as arrays of the kind that came in.
+"""Wraps other libraries' GPU arrays as `GpuArray`s, and returns results in the caller's array type.
 
-PyTorch and CuPy have a current stream and free memory in its order, so a call runs on that. Any other library is asked
-through DLPack to make its array ready on the default stream, and we hold the array until our work there is done.
+PyTorch and CuPy have a current stream and free memory in its order, so a call runs on that stream. Any other library is
+asked through DLPack to make its array ready on the default stream, and we hold the array until our work there is done.
 """
 
 import atexit
@@ -16,7 +16,7 @@ DLPACK_DEVICES = (2, 13)  # CUDA, and CUDA's managed memory.
 _LEGACY_STREAM = 1
 _NO_STREAM = -1
 
-# The thread that drops other libraries' arrays may need the interpreter.
+# A background thread releases other libraries' arrays. It needs the interpreter, so it must finish before exit.
 atexit.register(_core.finish_gpu_releases)
 
 
@@ -26,7 +26,7 @@ class Library(NamedTuple):
 
 
 def _memory_order(strides: tuple[int, ...]) -> tuple[list[int], list[int]]:
-    """The axes from the outermost in, and the permutation that undoes that."""
+    """The axes from the largest stride to the smallest, and the inverse of that permutation."""
     order = sorted(range(len(strides)), key=lambda axis: -strides[axis])
     return order, [order.index(axis) for axis in range(len(order))]
 
@@ -60,13 +60,16 @@ def from_jax(array: Any) -> GpuArray:
 
 
 def _allocate_jax(like: GpuArray, spec: Spec) -> GpuArray:
-    """JAX may drop a result while its own stream still reads it, which only its own allocator allows for."""
+    """Allocates through JAX, since JAX may free a result while its stream still reads it.
+
+    Only JAX's own allocator makes that safe.
+    """
     jax = sys.modules["jax"]
     order, inverse = _memory_order(spec.strides)
     (device,) = like.source.devices()
     with jax.enable_x64(True):
         memory = jax.numpy.empty([spec.shape[axis] for axis in order], spec.dtype, device=device)
-        # JAX may share a scalar among its users.
+        # JAX may reuse one buffer for equal scalars, so a scalar is copied before we write to it.
         return from_jax(memory if order else memory.copy()).transposed(inverse)
 
 
@@ -80,7 +83,7 @@ def _to_jax(result: GpuArray) -> Any:
 
 
 def from_dlpack(array: Any) -> GpuArray:
-    """Its results are of its kind if it follows the array API, and otherwise stay `GpuArray`s."""
+    """Results have the type of `array` if its library follows the array API, and are `GpuArray`s otherwise."""
     export = array.__array_namespace__().from_dlpack if hasattr(array, "__array_namespace__") else lambda result: result
     capsule = array.__dlpack__(stream=_LEGACY_STREAM)
     return GpuArray(capsule, _LEGACY_STREAM, False, Library(GpuArray.allocate, export), array)

@@ -1,4 +1,4 @@
-"""Which library an array came from, and the checks that a call means to that library what it means to us."""
+"""Tracks which library an array came from, and refuses calls that would mean something else in that library."""
 
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
@@ -9,14 +9,14 @@ from tilefold._arrays import dataframes, pytorch
 
 
 class Labels(NamedTuple):
-    """Stands for a pandas index. Within one call, equal indexes have equal `Labels`."""
+    """Identifies a pandas index. Within one call, equal indexes have equal `Labels`."""
 
     identity: Hashable
-    has_other_numbers: bool  # To pandas, x[0] may be another element than the first.
+    has_other_numbers: bool  # Its labels may be numbers other than 0, 1, 2..., so `x[0]` need not be the first element.
 
 
 class Origin(NamedTuple):
-    """An array that behaves as NumPy's do has None for its origin."""
+    """The library and the indexes of an array. A NumPy array has None instead of an `Origin`."""
 
     library: str
     labels: tuple[Labels | None, ...] = ()  # One for each axis of a column or a table.
@@ -32,14 +32,14 @@ _COMMON_TYPES = {np.ndarray, int, float, bool, type(None)}
 
 
 class HasOrigin:
-    """The base of traced arrays."""
+    """The base class of tracers."""
 
     __slots__ = ("origin",)
     origin: Origin | None
 
 
 def origin_of(value: object, indexes: list[Any]) -> Origin | None:
-    """`indexes` has the distinct pandas indexes of the call so far, and gets the new ones."""
+    """Finds the origin of a value. `indexes` lists the call's distinct pandas indexes, and new ones are added to it."""
     if isinstance(value, HasOrigin):
         return value.origin
     if (kind := dataframes.kind_of(value)) is None:
@@ -93,7 +93,7 @@ def of_product(name: str, a: Origin | None, b: Origin | None) -> Origin | None:
 
 
 def _labelled(values: Iterable[Any]) -> list[Any]:
-    """The columns, tables and traced arrays, also among the members of tuples."""
+    """Picks out the columns, tables and tracers, also from inside tuples."""
     found = []
     for value in values:
         if type(value) is tuple:
@@ -104,13 +104,13 @@ def _labelled(values: Iterable[Any]) -> list[Any]:
 
 
 def check_aligned(name: str, values: Iterable[Any], indexes: list[Any]) -> None:
-    """For operands that broadcast against each other."""
+    """Raises if operands that broadcast against each other have different pandas indexes."""
     if len(labelled := _labelled(values)) > 1:
         combined(name, [origin_of(value, indexes) for value in labelled])
 
 
 def check_aligned_along(name: str, x: Any, other: Any, axis: Any, indexes: list[Any]) -> None:
-    """For an operand that lies along `axis` of `x`, if it has one dimension."""
+    """Like `check_aligned`, but a one-dimensional `other` is matched with `axis` of `x`."""
     if len(_labelled((x, other))) < 2:
         return
     a, b = origin_of(x, indexes), origin_of(other, indexes)
@@ -123,7 +123,7 @@ def check_aligned_along(name: str, x: Any, other: Any, axis: Any, indexes: list[
 
 
 class _DefaultAxis(int):
-    """Differs from an axis that the caller gave only in its identity.
+    """A default axis, which `is` can tell apart from the same number passed by the caller.
 
     The extension knows this class by name and reads it as an int, so calls on plain arrays pay nothing for it.
     """
@@ -133,7 +133,10 @@ LAST_AXIS = _DefaultAxis(-1)
 
 
 def check_no_table(name: str, x: Any) -> None:
-    """For a call without an axis. A table's own library would go down its columns, and NumPy's defaults do not."""
+    """Refuses a table in a call without an axis.
+
+    The table's library would work down each column, and NumPy's defaults do not.
+    """
     for value in _labelled((x,)):
         kind = value.origin if isinstance(value, HasOrigin) else dataframes.kind_of(value)
         if kind is not None and kind.is_table:

@@ -1,4 +1,4 @@
-"""PyTorch's tensors as arrays over the same memory, and results as tensors."""
+"""Reads PyTorch's tensors without a copy, and returns results as tensors."""
 
 import functools
 import sys
@@ -16,7 +16,7 @@ _NOT_TRANSFORMED = "call Tilefold outside the transform, or wrap the call in a t
 
 
 def tensor_class() -> Any:
-    """For `isinstance`. Until something else has imported PyTorch, it is an empty tuple, which matches nothing."""
+    """`torch.Tensor`, for `isinstance`. If PyTorch has not been imported, an empty tuple, which matches nothing."""
     return getattr(sys.modules.get("torch"), "Tensor", ())
 
 
@@ -43,7 +43,7 @@ def hidden_from_dynamo(function: _Function) -> _Function:
 
 
 def _is_dynamo_watching(torch: Any) -> bool:
-    """Whether it is tracing this call, or would trace the next function that starts. In doubt, true."""
+    """Whether Dynamo is tracing this call, or would trace the next function that starts. True if unsure."""
     if torch.compiler.is_dynamo_compiling():
         return True
     find_hook = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", None)
@@ -51,7 +51,10 @@ def _is_dynamo_watching(torch: Any) -> bool:
 
 
 def tensor_data(tensor: Any, label: str) -> Any:
-    """A NumPy array or a GpuArray. It must not outlive the call, since resizing the tensor frees its memory."""
+    """Views a tensor as a NumPy array or a GpuArray.
+
+    The view must not outlive the call, since resizing the tensor frees its memory.
+    """
     torch = sys.modules["torch"]
     if _is_recording(torch):
         raise TypeError(
@@ -71,7 +74,7 @@ def tensor_data(tensor: Any, label: str) -> Any:
     if tensor.is_cuda:
         return gpu.from_tensor(plain)
     try:
-        # Tensor.numpy would forbid resizing the tensor ever after.
+        # Not `Tensor.numpy`, after which the tensor could never be resized.
         return _core.array_from_capsule(torch.to_dlpack(plain))
     except ValueError as error:
         raise ValueError(f"{label}: {error}") from error
@@ -91,7 +94,7 @@ def _has_own_memory(torch: Any, tensor: Any) -> bool:
 
 
 def _refuse_unless_empty(torch: Any, tensor: Any, label: str) -> None:
-    """Says why a tensor has no memory of its own. An empty one needs none."""
+    """Raises an error that says why the tensor has no memory of its own, unless it is empty and needs none."""
     if not (tensor.is_cpu or tensor.is_cuda) or tensor.layout != torch.strided or tensor.is_nested:
         raise TypeError(
             f"{label} is a {tensor.layout} tensor on {tensor.device}; expected a dense one on the CPU or CUDA"
@@ -109,7 +112,7 @@ def _refuse_unless_empty(torch: Any, tensor: Any, label: str) -> None:
 
 
 def _is_recording(torch: Any) -> bool:
-    """Whether make_fx, torch.export or torch.jit.trace is noting this thread's operations."""
+    """Whether make_fx, torch.export or torch.jit.trace is recording this thread's operations."""
     if torch._C._is_tracing():
         return True
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
@@ -119,7 +122,7 @@ def _is_recording(torch: Any) -> bool:
 
 
 def placement_of(tensor: Any) -> tuple[Any, ...]:
-    """What must stay equal for an array from `tensor_data` to remain valid."""
+    """The address and layout of a tensor. A view from `tensor_data` is valid while these stay the same."""
     return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
 
 

@@ -24,7 +24,7 @@ class Archive(NamedTuple):
 
 
 class _Unusable(ValueError):
-    """The file is sound, but not what it holds."""
+    """The file is readable, but its contents cannot be used."""
 
 
 def import_safetensors() -> Any:

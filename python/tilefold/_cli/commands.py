@@ -35,7 +35,7 @@ _BENCH_OPERAND = "x=float32:4096x2048"
 
 
 def _with_progress(work: Callable[[], Any]) -> Any:
-    """The work has a thread of its own, which leaves this one to draw, and to hear Ctrl-C."""
+    """Runs `work` on another thread, so that this one can draw the progress bar and receive Ctrl-C."""
     progress = _core.Progress()
     outcome: list[Any] = []
 
@@ -96,7 +96,7 @@ def emit(args: Namespace) -> None:
         raise ValueError("a model fixes its own dtypes, so --dtypes is not for it")
     formula = read_formula(args.expression, args.operands)
 
-    # Asking for the results' shapes, as calling the formula does, would fix their extents.
+    # Calling the formula reads the results' shapes, which would make their extents fixed instead of symbolic.
     def results_of(operands: dict[str, Any]) -> Any:
         results = formula.named_results(operands)
         return tuple(results.values()) if "arr_0" in results and not is_model(args.expression) else results

@@ -95,7 +95,7 @@ _ADVICE: dict[type, str] = {
 
 
 class Expression:
-    """Assignments to plain names, parted by semicolons, and then a value or a tuple of them."""
+    """Assignments to plain names, separated by semicolons, and then a value or a tuple of values."""
 
     def __init__(self, text: str) -> None:
         if len(text) > MAX_CHARACTERS:
@@ -132,7 +132,7 @@ def _assignment(step: ast.stmt) -> tuple[str, ast.expr]:
 
 
 def _result_names(results: list[ast.expr]) -> list[str]:
-    """Those of the variables, if each result is a different one, and otherwise the names that `numpy.savez` gives."""
+    """The variables' names if each result is a different variable, and otherwise the names that `numpy.savez` gives."""
     names = [result.id for result in results if isinstance(result, ast.Name)]
     return names if len(set(names)) == len(results) else [f"arr_{i}" for i in range(len(results))]
 

@@ -12,8 +12,8 @@ from tilefold._tools.tune import example_of
 from tilefold._trace.traced import as_traced, static
 
 
-class Formula(ABC):
-    """A function of `operands` that `fuse` and its kin can trace."""
+class CommandFormula(ABC):
+    """A function of `operands` that `fuse`, `explain`, `tune` and `emit` can trace."""
 
     def __init__(self, name: str, operands: dict[str, Any], operand_files: list[Path]) -> None:
         self.__name__ = name
@@ -41,7 +41,7 @@ class Formula(ABC):
         return {name: example_of(x) if isinstance(x, fold.Spec) else x for name, x in self.operands.items()}
 
 
-class _Expression(Formula):
+class _Expression(CommandFormula):
     def __init__(self, text: str, words: list[str]) -> None:
         self._expression = expressions.Expression(text)
         super().__init__("the expression", *read_operands(words, self._expression.names))
@@ -56,7 +56,7 @@ class _Expression(Formula):
         return self._expression.evaluate(operands, expressions.NUMPY)
 
 
-class _Model(Formula):
+class _Model(CommandFormula):
     def __init__(self, path: str, words: list[str], needs_data: bool) -> None:
         try:
             from tilefold.onnx import Model
@@ -88,5 +88,5 @@ def is_model(text: str) -> bool:
     return text.lower().endswith(".onnx")
 
 
-def read_formula(text: str, words: list[str], needs_data: bool = False) -> Formula:
+def read_formula(text: str, words: list[str], needs_data: bool = False) -> CommandFormula:
     return _Model(text, words, needs_data) if is_model(text) else _Expression(text, words)

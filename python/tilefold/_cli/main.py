@@ -1,4 +1,4 @@
-"""The command line: its grammar, and how a mistake ends."""
+"""Parses the command line, and turns errors into a message and an exit status."""
 
 import argparse
 import os
@@ -128,7 +128,7 @@ def _message_of(error: Exception) -> str:
         return "there is not enough memory"
     if isinstance(error, RecursionError):
         return "the expression is nested too deeply"
-    # A refusal goes on to name a line of Python, which here is not the user's.
+    # A tracing error ends with a line of Python source, which here is ours and not the user's.
     return re.sub("^the (expression|model): ", "", str(error).partition("\n  /")[0]) or type(error).__name__
 
 

@@ -22,7 +22,8 @@ def read_operands(
 ) -> tuple[dict[str, Any], list[Path]]:
     """The operands, and the files that they come from.
 
-    An archive without a name gives those of its arrays that are `wanted`. A model's names need not be Python's.
+    An archive given without `NAME=` supplies its arrays whose names are in `wanted`. With `takes_any_name`, as for a
+    model's inputs, a name need not be a Python identifier.
     """
     operands: dict[str, Any] = {}
     files: list[Path] = []
@@ -32,7 +33,7 @@ def read_operands(
             name = max(fitting, key=len)
             found = {name: _operand(name, word[len(name) + 1 :], files)}
         elif equals and name.isidentifier() and not keyword.iskeyword(name):
-            # As Python reads the names in the expression.
+            # Python's parser normalises the names in the expression in the same way.
             found = {unicodedata.normalize("NFKC", name): _operand(name, source, files)}
         elif (member := _MEMBER.fullmatch(word)) and not member[2]:
             files.append(Path(word))

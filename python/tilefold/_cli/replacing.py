@@ -1,4 +1,4 @@
-"""Replaces a file so that it is afterwards either as it was or whole."""
+"""Replaces a file atomically: afterwards it is either unchanged or completely written."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ _ANY_WRITE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives an empty file beside `path`, which takes its place if the block ends well. Links are followed."""
+    """Yields an empty file beside `path`, which replaces `path` unless the block raises. Links are followed."""
     target = Path(os.path.realpath(path))
     exists = os.path.lexists(target)
     if exists and not target.is_file():
@@ -42,7 +42,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def _give_owners(draft: Path, status: os.stat_result, path: Path) -> None:
-    """The group, and the owner if we may."""
+    """Gives the draft the group in `status`, and the owner too if that is permitted."""
     for owner in (status.st_uid, -1):
         with suppress(OSError):
             return os.chown(draft, owner, status.st_gid)

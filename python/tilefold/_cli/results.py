@@ -1,4 +1,4 @@
-"""Writes results to a file, and never over what the command has read and would not put back."""
+"""Writes results to a file, and refuses to overwrite input data that the results do not replace."""
 
 import errno
 import os
@@ -24,7 +24,7 @@ def inputs_at(path: Path, inputs: Iterable[Path]) -> list[Path]:
 
 @contextmanager
 def result_arrays(path: Path, results: dict[str, Spec], inputs: Iterable[Path]) -> Iterator[list[NDArray[Any]]]:
-    """Gives an array to store each result in. That of a .npy file is the file itself, so it may exceed memory."""
+    """Yields an array for each result. For a .npy file it maps the file, so it may be larger than memory."""
     suffix = path.suffix.lower()
     _check(path, suffix, results)
     metadata = None
@@ -47,7 +47,7 @@ def result_arrays(path: Path, results: dict[str, Spec], inputs: Iterable[Path]) 
 
 
 def _check_replaceable(file: Path, output: Path, results: dict[str, Spec]) -> dict[str, str] | None:
-    """An input may be the output if it is one array, or if a result replaces each of its arrays. Gives its metadata."""
+    """Raises unless the input is one array, or a result replaces each of its arrays. Returns its metadata."""
     if file.suffix.lower() != output.suffix.lower():
         raise ValueError(f"the output {output} is the input {file}; choose another file")
     if file.suffix.lower() == ".npy":

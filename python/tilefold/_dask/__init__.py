@@ -1,4 +1,9 @@
-"""Turns a call with Dask arrays into a graph of tasks. Dask does the scheduling."""
+"""Turns a call with Dask arrays into a graph of tasks. Dask does the scheduling.
+
+`survey` decides which nodes of the traced graph become Dask arrays, `passes` groups the work that reads the same
+chunks, and `assembly` builds the tasks. For example, `x - x.mean()` on four chunks is one pass of four tasks that give
+partial states, a task that merges them, and a second pass of four tasks that subtract.
+"""
 
 from collections.abc import Callable
 from typing import Any

@@ -28,7 +28,7 @@ class Assembly:
         self._given = arrays
         self._computed: dict[int, Any] = {}
         self._carries: dict[int, list[Any]] = {}
-        self._exponents: dict[int, Any] = {}  # Of merged states, whose significands are among the computed arrays.
+        self._exponents: dict[int, Any] = {}  # The exponents of merged states. Their significands are in `_computed`.
 
     def outputs(self) -> list[Any]:
         checks = []
@@ -43,14 +43,14 @@ class Assembly:
 
         results = []
         for node in outputs:
-            # A result that is merely an operand may be byte-swapped.
+            # A result that is just an input passed through may be byte-swapped, hence the cast.
             array = self._array(node, self._survey.footprints[node].chunks).astype(self._nodes[node].dtype)
             awaited = [bundle for each, bundle in checking if all(job.node != node for job in each.jobs)]
             results.append(layers.after(array, awaited) if awaited else array)
         return results
 
     def _array(self, place: int, chunks: Chunks) -> Any:
-        """What has no chunks of its own is made in those that are wanted."""
+        """The Dask array of a stored node, in the given chunks."""
         node = self._nodes[place]
         if place in self._computed:
             return self._computed[place].rechunk(chunks)
@@ -68,7 +68,7 @@ class Assembly:
         return viewed(self._array(operand, self._survey.footprints[operand].chunks), node).rechunk(chunks)
 
     def _read(self, place: int, alignment: Alignment, grid: Footprint) -> list[Any]:
-        """The node's array and its exponents if it has any, or a scan's carries."""
+        """The arrays that a task reads for a node: its values and any exponents, or a scan's carries."""
         node = self._nodes[place]
         chunks = tuple((n,) if a is None else grid.chunks[a] for n, a in zip(node.shape, alignment, strict=True))
         if place in self._carries:
@@ -106,7 +106,7 @@ class Assembly:
         return bundle
 
     def _correction(self, job: Job) -> Correction | None:
-        """What the job's last result needs, given the chunk's place in the grid."""
+        """The fix to apply to the job's last result in each chunk: make positions global, or trim a window's halo."""
         node = self._nodes[job.node]
         if node.has_positions:
             return _relocation(job.footprint, node.axes)

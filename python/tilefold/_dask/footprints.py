@@ -11,14 +11,14 @@ Alignment = tuple[int | None, ...]
 
 
 class Clash(Exception):
-    """No chunks suit all the operands, so one of them has to be stored."""
+    """No chunking suits all the operands, so one of them has to be stored."""
 
 
 @dataclass(frozen=True)
 class Footprint:
     chunks: Chunks
     reads: Mapping[int, Alignment] = field(default_factory=dict)
-    fixed: frozenset[int] = frozenset()  # Dimensions that cannot be cut in any other way.
+    fixed: frozenset[int] = frozenset()  # Dimensions whose chunking must not change.
     halos: Mapping[int, tuple[int, int]] = field(default_factory=dict)
 
     @staticmethod
@@ -31,7 +31,10 @@ class Footprint:
         return [axis for axis, lengths in enumerate(self.chunks) if len(lengths) > 1]
 
     def moved(self, places: Mapping[int, int], shape: Sequence[int]) -> "Footprint":
-        """Of a result in which some dimensions have these places. The others are read whole, and made whole."""
+        """The footprint of a result of `shape` in which dimension `d` becomes `places[d]`.
+
+        The other dimensions are read whole, and are one chunk in the result.
+        """
         chunks = list(whole(shape))
         for axis, place in places.items():
             chunks[place] = self.chunks[axis]
@@ -44,7 +47,7 @@ class Footprint:
         )
 
     def pinned(self, axes: Iterable[int]) -> "Footprint":
-        """With one chunk along these axes."""
+        """This footprint with a single chunk along these axes."""
         chunks, axes = list(self.chunks), {axis for axis in axes if sum(self.chunks[axis]) != 1}
         for axis in axes:
             if axis in self.fixed and len(chunks[axis]) > 1:
@@ -54,7 +57,7 @@ class Footprint:
         return Footprint(tuple(chunks), self.reads, self.fixed | axes, halos)
 
     def widened(self, axis: int, halo: tuple[int, int]) -> "Footprint":
-        """With chunks that are long enough to lend their neighbours the halo, and to hold a window."""
+        """This footprint with a halo along `axis`. Chunks shorter than the window are joined."""
         lengths = _at_least(self.chunks[axis], sum(halo) + 1)
         if len(lengths) == 1:
             return self.pinned([axis])
@@ -69,7 +72,7 @@ def whole(shape: Iterable[int]) -> Chunks:
 
 
 def joined(operands: Sequence[Footprint], shape: Sequence[int]) -> Footprint:
-    """Of operands that broadcast to the shape."""
+    """The common footprint of operands that broadcast to `shape`."""
     parts = [_spread(operand, shape) for operand in operands]
     chunks = tuple(_common([(extent,), *(part.chunks[axis] for part in parts)]) for axis, extent in enumerate(shape))
     if any(part.chunks[axis] != chunks[axis] for part in parts for axis in part.fixed):
@@ -98,17 +101,17 @@ def _spread(operand: Footprint, shape: Sequence[int]) -> Footprint:
 
 
 def _common(chunkings: Iterable[Lengths]) -> Lengths:
-    """Ends wherever any of them does. No chunk is empty, unless the axis is."""
+    """The chunking with a boundary wherever any of these has one. No chunk is empty, unless the axis is."""
     ends = sorted({0, *itertools.chain.from_iterable(map(itertools.accumulate, chunkings))})
     return tuple(end - start for start, end in itertools.pairwise(ends)) or (0,)
 
 
-def _at_least(lengths: Lengths, least: int) -> Lengths:
+def _at_least(lengths: Lengths, min_length: int) -> Lengths:
     longer = [0]
     for length in lengths:
-        if longer[-1] >= least:
+        if longer[-1] >= min_length:
             longer.append(0)
         longer[-1] += length
-    if len(longer) > 1 and longer[-1] < least:
+    if len(longer) > 1 and longer[-1] < min_length:
         longer[-2:] = [sum(longer[-2:])]
     return tuple(longer)

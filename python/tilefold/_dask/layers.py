@@ -47,7 +47,7 @@ def selected(source: Any, places: Sequence[int]) -> Any:
 
 
 def unpacked(source: Any, place: int, chunks: Chunks, dtype: Any) -> Any:
-    """One array of a bundle, whose grid is that of the dimensions with several chunks."""
+    """Extracts one array from a bundle. The bundle's grid has only the dimensions with several chunks."""
     name, pick = _name("pick", [source], place), partial(tasks.pick, place)
     graph: dict[Any, Task] = {
         (name, *index): (pick, (source.name, *(i for i, lengths in zip(index, chunks, strict=True) if lengths[1:])))
@@ -57,7 +57,7 @@ def unpacked(source: Any, place: int, chunks: Chunks, dtype: Any) -> Any:
 
 
 def merged(states: Any, axes: Sequence[int], combiners: Sequence[tuple[tasks.Kernel, int]]) -> Any:
-    """In row-major order, by a tree."""
+    """Merges the chunks' states along `axes`, in row-major order, with a tree of tasks."""
     name, merge = _name("merge", [states], axes), partial(tasks.merge, combiners)
     kept = [axis for axis in range(states.ndim) if axis not in axes]
     leaves: dict[Index, list[Any]] = {}
@@ -75,7 +75,7 @@ def merged(states: Any, axes: Sequence[int], combiners: Sequence[tuple[tasks.Ker
 
 
 def carried(totals: Any, axis: int, is_reversed: bool, advance: tasks.Kernel, state_size: int) -> Any:
-    """The carry into each chunk, along a chain."""
+    """Computes a scan's carry into each chunk, with a chain of tasks."""
     name = _name("carry", [totals])
     start, step = partial(tasks.first_carry, state_size), partial(tasks.next_carry, advance, state_size)
     graph: dict[Any, Task] = {}

@@ -1,27 +1,27 @@
-"""The nodes of a traced graph, with the shapes of one call, and its views as Dask makes them."""
+"""The nodes of a traced graph with the shapes of one call, and how to apply its views to Dask arrays."""
 
 from typing import Any, Literal, NamedTuple
 
 import dask.array as da
 import numpy as np
 
-Kind = Literal[
+NodeKind = Literal[
     "known", "input", "range", "map", "view", "broadcast", "reshape", "reduce", "scan", "window", "state", "custom"
 ]
 
 
 class Node(NamedTuple):
-    """Operands are places in the list of nodes. A sweep (reduce, scan, window) is followed by its states."""
+    """Operands are indices into the list of nodes. A reduce, scan or window node is followed by its state nodes."""
 
-    kind: Kind
+    kind: NodeKind
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     operands: tuple[int, ...]
-    place: int = 0  # Of an input among the call's arrays, or of a state among its sweep's.
+    place: int = 0  # An input's index among the call's arrays, or a state's among those of its node.
 
     axes: tuple[int, ...] = ()
-    state_dtypes: tuple[np.dtype[Any], ...] = ()  # Of a chunk's state: its scalars, then the exponents of some of them.
-    scaled_scalars: tuple[int, ...] = ()  # Those of a reduction that have an exponent.
+    state_dtypes: tuple[np.dtype[Any], ...] = ()  # A chunk's state: its scalars, then the exponents of some.
+    scaled_scalars: tuple[int, ...] = ()  # The indices of the scalars that have an exponent.
     is_ordered: bool = False  # The reduction does not commute.
     has_positions: bool = False  # Its last state is a position among the reduced elements.
     is_reversed: bool = False

@@ -11,12 +11,15 @@ from tilefold._dask.survey import Survey
 class Job(NamedTuple):
     node: int
     footprint: Footprint
-    check: int | None = None  # The requirement whose condition the node is.
+    check: int | None = None  # If the node is the condition of a run-time check, that check's index.
 
 
 @dataclass
 class Pass:
-    """Its grid has only the dimensions that are cut, so jobs of different ranks can share it."""
+    """Jobs that run in the same tasks.
+
+    The grid has only the dimensions with several chunks, so jobs of different ranks can share it.
+    """
 
     depth: int
     grid: Footprint
@@ -34,7 +37,7 @@ class Pass:
 
 
 def passes_for(survey: Survey, outputs: Iterable[int], checks: Iterable[Job]) -> list[Pass]:
-    """In an order in which they can be built."""
+    """Groups the work into passes, each after those that it reads from."""
     wanted = {*outputs, *(operand for node in survey.stored - survey.work.keys() for operand in _viewed(survey, node))}
     work = {node: survey.footprints[node] for node in wanted - survey.stored} | survey.work
     depths: dict[int, int] = {}

@@ -14,11 +14,11 @@ from tilefold._dask.nodes import Node, viewed
 class Survey:
     def __init__(self, nodes: Sequence[Node], arrays: Sequence[Any], spilled: set[int]) -> None:
         self.nodes = nodes
-        # What the users of each node see.
+        # Each node's footprint, as the nodes that use it see it.
         self.footprints: dict[int, Footprint] = {}
-        # What tasks read: inputs, ranges, views across chunks, merged states and spilled nodes.
+        # The nodes that are Dask arrays: inputs, ranges, views across chunks, merged states and spilled nodes.
         self.stored: set[int] = set()
-        # The footprints of the work behind those: of spilled nodes, and of sweeps across chunks.
+        # The footprints of the tasks that compute spilled nodes, and reductions and scans across chunks.
         self.work: dict[int, Footprint] = {}
         self._arrays = arrays
         self._spilled = spilled
@@ -31,7 +31,7 @@ class Survey:
         self.footprints[place] = footprint
 
     def operand_to_spill(self, place: int) -> int:
-        """The likeliest cause of a clash, and then the cheapest. Stored operands never clash."""
+        """Chooses the operand to store after a clash: the likeliest cause, and then the smallest."""
 
         def order(operand: int) -> tuple[bool, int]:
             footprint = self.footprints[operand]
@@ -116,7 +116,7 @@ def survey_of(nodes: Sequence[Node], roots: Sequence[int], arrays: Sequence[Any]
             try:
                 survey.visit(place)
             except Clash:
-                # All its users must read it then, so the survey starts again.
+                # Every user of that operand must now read the stored array, so the survey starts again.
                 spilled.add(survey.operand_to_spill(place))
                 break
         else:

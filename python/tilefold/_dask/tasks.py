@@ -19,7 +19,7 @@ def _loaded(code: bytes) -> _core.Subgraph:
 
 
 class Kernel(NamedTuple):
-    """Travels as bytes, which each process loads and plans once."""
+    """A serialised subgraph, which each worker process loads and plans once."""
 
     code: bytes
 
@@ -45,7 +45,7 @@ def relocate(piece: Sequence[int], origin: Sequence[int], whole: Sequence[int], 
 
 
 def merge(combiners: Sequence[tuple[Kernel, int]], *states: Arrays) -> Arrays:
-    """Each combiner takes the next so many arrays of a state."""
+    """Merges states pairwise. Each combiner comes with the number of consecutive arrays that belong to it."""
     if len(states) == 1:
         return states[0]
     half = len(states) // 2
@@ -58,7 +58,7 @@ def merge(combiners: Sequence[tuple[Kernel, int]], *states: Arrays) -> Arrays:
 
 
 def first_carry(state_size: int, totals: Arrays) -> Arrays:
-    """A chunk's totals are followed by the carry with which the whole scan starts."""
+    """The scan's initial carry, which each chunk's task returns after its totals."""
     return [np.broadcast_to(part, totals[0].shape) for part in totals[state_size:]]
 
 

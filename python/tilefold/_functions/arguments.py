@@ -24,7 +24,7 @@ def takes_ddof(statistic: str) -> bool:
 
 
 def as_integer(label: str, value: Any) -> Any:
-    """A NumPy integer would be taken for an array."""
+    """Converts to a Python int, since a NumPy integer would be traced as an array."""
     if isinstance(value, Traced):
         return value
     if isinstance(value, bool) or not hasattr(value, "__index__") or np.ndim(value) > 0:

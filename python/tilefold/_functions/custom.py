@@ -18,7 +18,7 @@ from tilefold._trace import recorder
 from tilefold._trace.operations import Operation, as_data
 from tilefold._trace.traced import lift, wrap
 
-# The core knows a Python body by its key alone. Every trace that uses an operation keeps it alive.
+# The extension refers to a Python body only by its key. Every trace that uses an operation keeps it alive.
 _BY_KEY: "weakref.WeakValueDictionary[int, CustomOp]" = weakref.WeakValueDictionary()
 _KEYS = itertools.count()
 
@@ -28,7 +28,7 @@ def call_body(key: int, views: list[NDArray[Any]]) -> None:
 
 
 def _address_of(body: Any) -> int | None:
-    """None unless it is a C function."""
+    """The address of a C function, or None if `body` is not one."""
     if isinstance(body, int) and not isinstance(body, bool):
         return body
     if type(body).__module__.startswith("numba.") and hasattr(body, "ctypes"):
@@ -42,7 +42,7 @@ def _address_of(body: Any) -> int | None:
 
 
 class CustomOp:
-    """What `custom_op` makes of a body. Call it on arrays, by itself or inside a fused function."""
+    """The operation that `custom_op` returns. Call it on arrays, by itself or inside a fused function."""
 
     def __init__(self, body: Any, signature: str | None, options: dict[str, Any]) -> None:
         address = _address_of(body)

@@ -1,4 +1,4 @@
-"""The functions that are traced formulas themselves: normalisations, a user's reduction, and what NumPy lacks."""
+"""Softmax, the normalisations, and the element-wise functions that NumPy lacks."""
 
 from typing import Any
 

@@ -44,7 +44,8 @@ class Fused:
         return self._by_keywords.get(keywords) or remember(self._by_keywords, keywords, self._new_traces(keywords))
 
     def _new_traces(self, keywords: tuple[str, ...]) -> TraceCache:
-        # The arguments' indexes need agree only where the function combines them, and each operation checks that.
+        # Pandas indexes must agree only where the function combines two arguments, and each operation checks that
+        # itself.
         return TraceCache(Operation(self._name, functools.partial(_call_with, self._function, keywords), check=None))
 
     def _new_picker(
@@ -72,7 +73,8 @@ class Fused:
         name = function.__qualname__
         if function.__module__ != "__main__" or not isinstance(function, types.FunctionType):
             return name
-        # Another process may lack this script, so cloudpickle must see the function. Plain pickle finds it by its name.
+        # Another process may lack this script, so cloudpickle needs the function's code. Plain pickle needs a name that
+        # leads to the function, so a copy is stored under one.
         if not hasattr(self, "_twin"):
             self._twin = types.FunctionType(
                 function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
@@ -90,7 +92,7 @@ def is_found_by_name(wrapper: object, function: Any) -> bool:
 
 
 def _fixed_signature(function: Callable[..., Any]) -> inspect.Signature | None:
-    """None if the number of arguments is open."""
+    """The function's signature, or None if it takes a variable number of arguments or is no plain function."""
     try:
         signature = inspect.signature(function, follow_wrapped=False)
     except (TypeError, ValueError):

@@ -56,7 +56,10 @@ def _lifted_labels(labels: Any) -> _core.Tensor:
 
 @hidden_from_dynamo
 def _groups_in(name: str, labels: Any) -> int | None:
-    """None if the labels are traced, and so not yet known. Those that the call will refuse have no groups."""
+    """The default `num_groups`, or None if the labels are a tracer.
+
+    Invalid labels give 0, and the call itself then refuses them.
+    """
     if isinstance(labels, Traced):
         return None
     if conversion.is_lazy(labels):

@@ -16,7 +16,7 @@ from tilefold._trace.trees import Leaf
 
 
 class Mergeable:
-    """What `mergeable` makes of a function."""
+    """A function in three steps, as `mergeable` returns it."""
 
     def __init__(self, function: Callable[..., Any], axis: int = 0) -> None:
         if not callable(function):
@@ -29,7 +29,7 @@ class Mergeable:
 
     @hidden_from_dynamo
     def partial(self, *pieces: Any) -> PartialState:
-        """Takes a piece of each array. It may be empty."""
+        """Computes the state of one piece of each array. The pieces may be empty."""
         libraries.check_aligned(self._name, pieces, [])
         arrays = [self._imported(piece) for piece in pieces]
         specs = [Spec(array.shape, array.dtype) for array in arrays]
@@ -39,7 +39,7 @@ class Mergeable:
 
     @hidden_from_dynamo
     def merge(self, earliest: PartialState, /, *later: PartialState) -> PartialState:
-        """Takes states in the order of their pieces."""
+        """Combines states, which must be in the order of their pieces."""
         states = [self._checked(state) for state in (earliest, *later)]
         formula, _ = self._split(earliest.arguments)
         # Pairwise, so that the error grows with the logarithm of the count.
@@ -49,7 +49,7 @@ class Mergeable:
 
     @hidden_from_dynamo
     def finish(self, state: PartialState) -> Any:
-        """What the function gives on all the pieces end to end, as NumPy arrays."""
+        """Returns what the function would return on all the pieces concatenated, as NumPy arrays."""
         formula, arrange = self._split(self._checked(state).arguments)
         results = [result if result.ndim else result[()] for result in formula.finish(state)]
         return results[0] if arrange is None else arrange(results)

@@ -1,4 +1,7 @@
-"""Where a reduction goes when one of its arrays is not a plain `numpy.ndarray`, or a keyword is not NumPy's."""
+"""The slow path of the reductions, and `reduce`.
+
+The extension handles plain NumPy arrays and NumPy's keywords itself, and calls `dispatch` for anything else.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -31,10 +34,10 @@ def _skipping_nan(name: str, x: conversion.Imported) -> tuple[str, conversion.Im
 
 @pytorch.hidden_from_dynamo
 def dispatch(name: str, arguments: dict[str, Any]) -> Any:
-    """`arguments` has all that the caller gave, so an `axis` of None differs from none at all."""
+    """Runs the reduction `name`. `arguments` has only what the caller gave, so `axis=None` differs from no axis."""
     arguments = torch_methods.respelled(name, arguments)
     if arguments.keys() <= _SIMPLE and pytorch.is_tensor(arguments["x"]) and recorder.active.recording is None:
-        # A short cut for the commonest call that comes here.
+        # A fast path for a PyTorch tensor.
         arguments["x"] = pytorch.tensor_data(arguments["x"], f"{name}: x")
         return pytorch.to_tensor(_core.run(name, arguments, None))
     if "axis" not in arguments:
@@ -45,7 +48,7 @@ def dispatch(name: str, arguments: dict[str, Any]) -> Any:
         result = reduction(name, arguments)
         return result if "out" in arguments else exported(result, arguments.values())
     if isinstance(arguments["x"], np.matrix) and ("axis" not in arguments or arguments.get("keepdims")):
-        # Only then does its own reduction have the shape that an array's has.
+        # Only in these cases does `np.matrix` give a result of the same shape as an array does.
         arguments["x"] = np.asarray(arguments["x"])
     if "dtype" in arguments:
         arguments["dtype"] = conversion.import_dtype(arguments["dtype"])
@@ -76,9 +79,9 @@ def dispatch(name: str, arguments: dict[str, Any]) -> Any:
 def _trace_reduce(
     x: Any, combine: Callable[[Any, Any], Any], identity: Any, axis: Any, keepdims: Any, commutative: Any
 ) -> Any:
-    form = StatePacker(x, "reduce: x, identity and what combine returns must all be tuples, or none of them")
-    operands = form.on_lists(combine), form.listed(x), form.listed(identity)
-    return form.packed(Tensor.reduce(*operands, static(axis), bool(keepdims), bool(commutative)))
+    packer = StatePacker(x, "reduce: x, identity and what combine returns must all be tuples, or none of them")
+    operands = packer.on_lists(combine), packer.listed(x), packer.listed(identity)
+    return packer.packed(Tensor.reduce(*operands, static(axis), bool(keepdims), bool(commutative)))
 
 
 @pytorch.hidden_from_dynamo

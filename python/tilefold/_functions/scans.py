@@ -113,7 +113,7 @@ def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, includ
         )
     elif (result := conversion.import_output(out, f"{name}: out")).shape != shape:
         raise ValueError(f"{name}: out has shape {result.shape}; expected {shape}")
-    # A column keeps its library's idea of a null.
+    # A column is passed as it is, so that its library's nulls are still skipped.
     function(
         x if dataframes.kind_of(x) else data,
         along if data.ndim > 0 else None,

@@ -32,7 +32,7 @@ class TraceCache:
     def __init__(self, operation: Operation) -> None:
         self._operation = operation
         self._name = operation.name
-        self._plain: _Variants = {}  # For arguments that are all plain values themselves.
+        self._plain: _Variants = {}  # For calls with only NumPy arrays, numbers and flags.
         self._by_structure: dict[Hashable, _Variants] = {}
         self._captured_tensors: list[tuple[Any, tuple[Any, ...]]] = []
 
@@ -61,7 +61,7 @@ class TraceCache:
             self._plain, self._by_structure, self._captured_tensors = {}, {}, []
 
     def _run_on_tensors(self, arguments: tuple[Any, ...], out: Any) -> Any:
-        """A short cut for the commonest arguments that are not plain."""
+        """A fast path for calls whose arrays are PyTorch tensors."""
         tensor = pytorch.tensor_class()
         are_tensors = tuple([isinstance(value, tensor) for value in arguments])
         variants = self._by_structure.get(are_tensors)
@@ -112,7 +112,7 @@ class TraceCache:
             return self._plain
         key: Hashable = structure
         if all(child in (trees.Leaf(), _TENSOR) for child in structure.children):
-            key = tuple(child == _TENSOR for child in structure.children)  # As `_run_on_tensors` looks for it.
+            key = tuple(child == _TENSOR for child in structure.children)  # The key that `_run_on_tensors` uses.
         known = self._by_structure.get(key)
         return remember(self._by_structure, key, {}) if known is None else known
 

@@ -20,13 +20,13 @@ from tilefold._trace.traced import Traced, as_traced, lift, lift_optional, stati
 
 _WINDOWS = """
 
-A window ends at its result's position, or lies around it if `center`. One with fewer than `min_count` elements that
-are not NaN gives NaN; by default all must be there. Nothing that has left a window has any effect on it.
+A window ends at its result's position, or lies around it if `center`. A window with fewer than `min_count` elements
+that are not NaN gives NaN; the default is the window's length. An element that has left a window cannot affect it.
 """
 
 
 def _one_axis(name: str, axis: Any) -> Any:
-    """xarray passes a tuple of one."""
+    """Accepts a sequence of one axis too, which is what xarray passes."""
     if not isinstance(axis, tuple | list | range | np.ndarray):
         return axis
     axes = np.ravel(axis).tolist() if isinstance(axis, np.ndarray) else axis
@@ -46,8 +46,8 @@ def _window_traces(statistic: str) -> TraceCache:
 
     def trace(x: Any, window: Any, min_count: Any, axis: Any, ddof: Any, center: Any) -> Traced:
         data, kept = unmasked(x, None)
-        least, freedom = map(lift_optional, (min_count, ddof))
-        return wrap(_core.moving(statistic, data, lift(window), least, static(axis), freedom, bool(center), kept))
+        min_count, ddof = map(lift_optional, (min_count, ddof))
+        return wrap(_core.moving(statistic, data, lift(window), min_count, static(axis), ddof, bool(center), kept))
 
     def convert(x: Any, window: Any, min_count: Any, axis: Any, ddof: Any, center: Any) -> tuple[Any, ...]:
         lengths = as_integer(f"{name}: window", window), as_integer_or_none(f"{name}: min_count", min_count)
@@ -83,9 +83,9 @@ def moving(statistic: str, text: str) -> Callable[..., Any]:
 def _trace_move_reduce(
     x: Any, combine: Callable[[Any, Any], Any], identity: Any, window: Any, axis: Any, center: Any
 ) -> Any:
-    form = StatePacker(x, "move_reduce: x, identity and what combine returns must all be tuples, or none of them")
-    monoid = form.on_lists(combine), form.listed(x), form.listed(identity)
-    return form.packed(_core.move_reduce(*monoid, lift(window), static(axis), bool(center)))
+    packer = StatePacker(x, "move_reduce: x, identity and what combine returns must all be tuples, or none of them")
+    monoid = packer.on_lists(combine), packer.listed(x), packer.listed(identity)
+    return packer.packed(_core.move_reduce(*monoid, lift(window), static(axis), bool(center)))
 
 
 @hidden_from_dynamo
@@ -114,10 +114,15 @@ def move_reduce(
 _decay = TraceCache(
     Operation(
         "move_exp_mean",
-        lambda x, alpha, axis, least: wrap(
-            _core.move_exp_mean(_with_gaps(x), lift(alpha), static(axis), lift_optional(least))
+        lambda x, alpha, axis, min_weight: wrap(
+            _core.move_exp_mean(_with_gaps(x), lift(alpha), static(axis), lift_optional(min_weight))
         ),
-        lambda x, alpha, axis, least: (as_data(x), as_real(alpha), _one_axis("move_exp_mean", axis), as_real(least)),
+        lambda x, alpha, axis, min_weight: (
+            as_data(x),
+            as_real(alpha),
+            _one_axis("move_exp_mean", axis),
+            as_real(min_weight),
+        ),
         lambda name, given, indexes: libraries.check_aligned_along(name, given[0], given[1], given[2], indexes),
     )
 )
@@ -133,7 +138,7 @@ def move_exp_mean(x: Any, *, alpha: Any, min_weight: Any = None, axis: Any = LAS
 
 
 def _traced_fill(x: Any, limit: Any, axis: Any, gaps: str, *, reverse: bool) -> Any:
-    """`gaps` says how masked integers show a gap that stays: as a "mask" beside them, as "nan", or as an "error"."""
+    """`gaps` says what an unfilled gap in integers becomes: a separate "mask", a "nan", or an "error"."""
     x = as_traced(x)
     arguments = lift_optional(limit), static(axis), reverse
     dtype = wrap(x.data_tensor).dtype
@@ -165,7 +170,7 @@ def _fill(name: str, text: str, *, reverse: bool) -> Callable[..., Any]:
 
     def function(x: Any, *, limit: Any = None, axis: Any = LAST_AXIS, out: Any = None) -> Any:
         if out is None:
-            # A fused function cannot compute with a masked result. Only narrower integers fit a float64.
+            # Inside a fused function a result cannot be masked, so it uses NaN if float64 holds the integers exactly.
             gaps = "mask" if recorder.active.recording is None else "nan if exact"
         else:
             gaps = "nan" if "float" in str(getattr(out, "dtype", None)) else "error"

@@ -26,7 +26,10 @@ _Choice = TypeVar("_Choice", bound=Enum)
 def _with_defaults(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[list[str], tuple[Any, ...], dict[str, Any]]:
-    """The positional arguments' names, and all arguments with the defaults among them, which become attributes too."""
+    """Returns the positional parameters' names, and the arguments with defaults filled in.
+
+    The defaults then become attributes of the emitted operator too.
+    """
     with suppress(TypeError, ValueError):
         signature = inspect.signature(function)
         bound = signature.bind(*args, **kwargs)
@@ -38,7 +41,7 @@ def _with_defaults(
 
 
 def _leaf_names(structure: Any, name: str) -> Iterator[str]:
-    """A member of a dict or named tuple goes by its key, and any other by its container's name and its place."""
+    """Names each leaf by its key or field, or else by its container's name and its index."""
     if isinstance(structure, trees.Leaf):
         yield from (name, f"{name}_mask")[: structure.size]
     elif isinstance(structure, trees.Branch):
@@ -54,7 +57,7 @@ def _is_array(value: Any) -> bool:
 
 
 def _names_of(inputs: Inputs, positional: list[str]) -> tuple[list[str], list[str]]:
-    """Of the arrays, and of the numbers."""
+    """Returns the names of the array arguments, and the names of the number arguments."""
     names = (
         leaf
         for i, child in enumerate(inputs.structure.children)
@@ -102,7 +105,7 @@ def emit(
     """Writes `function` as a project for a device, and gives its files.
 
     The arguments are examples, for which a `spec` will do, and numbers stay parameters. `target` is "ascend950", for
-    which extents stay open too, or "cuda". Each of `dtypes` gets an instance, in which it replaces the first array's
+    which extents are symbolic, or "cuda". Each of `dtypes` gets an instance, in which it replaces the first array's
     dtype. On Ascend, unless `axes` are fixed, each call chooses them and the rank; and `optional` has, for each array
     that a call may leave out, the value that its elements then have.
     """
@@ -132,7 +135,7 @@ def emit(
 def simulate(project: str | os.PathLike[str], *arguments: object, platform: PlatformLike = "ascend950") -> Simulation:
     """Builds a direct-launch Ascend C project for the device model, and runs its `main` in this process.
 
-    `project` is a directory or one source file. Whatever the device would not forgive raises a `DeviceFault`.
+    `project` is a directory or one source file. Anything that would fail on the device raises a `DeviceFault`.
     """
     sys.stdout.flush()
     return _core.simulate(Path(project), list(map(str, arguments)), platform_from(platform))

@@ -87,7 +87,7 @@ def inputs_of(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[
 def traced_call(
     function: Callable[..., Any], inputs: Inputs, only_plans: bool
 ) -> tuple[_core.Formula, tuple[Any, ...]]:
-    """The formula, and the values that it takes."""
+    """Traces the call, and returns the formula and its argument values."""
     variant = inputs.trace(lambda *values: function(*values[:-1], **values[-1]), only_plans)
     return variant.formula, inputs.values + variant.captured
 

@@ -46,7 +46,7 @@ def _shares(kernel: dict[str, Any], rows: int, columns: int) -> Iterator[tuple[i
     """Each core's tiles, as ranges of their row-major numbers."""
     cores = kernel["tiling_data"]["usedCoreNum"]
     if kernel["template"] == "group" and kernel["is_scan"]:
-        # The blocks go round. If they are too many to draw, each stripe stands for several.
+        # Blocks go to the cores in turn. If there are too many to draw, each stripe represents several.
         stripes = min(rows * columns, max(2 * _MAX_GRID_LINES, cores))
         edges = [rows * columns * i // stripes for i in range(stripes + 1)]
     else:
@@ -83,13 +83,16 @@ def _tile_grid(kernel: dict[str, Any], left: float, top: float) -> Iterator[str]
 
 def _load(kernel: dict[str, Any], top: float) -> Iterator[str]:
     tiles, full, height = kernel["core_tiles"], _WIDTH - _MARGIN - _SIDE, 56
-    most, pitch = max(*tiles, 1), full / len(tiles)
-    least = min(filter(None, tiles), default=0)
+    maximum, pitch = max(*tiles, 1), full / len(tiles)
+    minimum = min(filter(None, tiles), default=0)
     yield _text(
-        _SIDE, top - 8, f"Tiles per core: {most:,}" if least == most else f"Tiles per core: {least:,} to {most:,}", _INK
+        _SIDE,
+        top - 8,
+        f"Tiles per core: {maximum:,}" if minimum == maximum else f"Tiles per core: {minimum:,} to {maximum:,}",
+        _INK,
     )
     for core, count in enumerate(tiles):
-        x, bar = _SIDE + core * pitch, height * count / most
+        x, bar = _SIDE + core * pitch, height * count / maximum
         yield _box(x, top, pitch * 0.8, height, _EMPTY)
         yield _box(x, top + height - bar, pitch * 0.8, bar, _colour(core), f"core {core}: {_counted(count, 'tile')}")
     yield _text(_SIDE, top + height + 15, f"{sum(map(bool, tiles))} of {_counted(len(tiles), 'core')} at work")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def progress_bar(label: str, is_shown: bool = True) -> Iterator[Callable[[float], None]]:
-    """Gives a function that takes the part that is done. It draws only when called, so it disturbs no timing."""
+    """Yields a function that takes the fraction done. The bar is drawn only in that call, so it disturbs no timing."""
     from rich.console import Console
     from rich.progress import Progress
 

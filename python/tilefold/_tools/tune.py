@@ -14,7 +14,7 @@ from tilefold._tools.progress import progress_bar
 
 
 def example_of(spec: Spec) -> NDArray[Any]:
-    """Values from 1 to 2, which no function finds special."""
+    """Makes an array of values from 1 to 2, which are ordinary inputs to every maths function."""
     pattern = 1 + np.random.default_rng(0).random(65_521, np.float32)
     return np.resize(pattern.astype(spec.dtype), spec.shape)
 

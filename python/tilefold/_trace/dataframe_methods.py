@@ -23,7 +23,10 @@ DELEGATED = (*_REDUCTIONS, "cumsum", "cumprod")
 
 
 def method_for(name: str, origin: Origin, keywords: dict[str, Any]) -> Callable[..., Any] | None:
-    """It takes an array without an origin. None if the call can only be NumPy's, or means the same there."""
+    """Finds pandas' or Polars' version of a method, or None if NumPy's applies.
+
+    The version takes a tracer without an origin.
+    """
     if origin.library == "pandas" and keywords.keys() <= _PANDAS_KEYWORDS:
         if name in _REDUCTIONS and not (origin.is_table and name.startswith("arg")):
             return functools.partial(_pandas_reduction, name, origin)
@@ -41,7 +44,10 @@ def _pandas_axis(axis: Any) -> Any:
 
 
 def _numbers(x: Traced, skipna: bool) -> Any:
-    """A `where` that leaves out NaN if `skipna`. Nulls are always left out, so without it they are refused."""
+    """The `where` mask that implements `skipna`.
+
+    Nulls are always skipped, so `skipna=False` is refused if there are any.
+    """
     if x.skipped is not None and not skipna:
         refuse("skipna=False on a column with nulls", "pass .to_numpy(float, na_value=numpy.nan) of it")
     return ~np.isnan(wrap(x.data_tensor)) if skipna and x.dtype.kind not in "biu" else None
@@ -64,7 +70,7 @@ def _pandas_reduction(
 
 
 def _pandas_scan(name: str, origin: Origin, x: Traced, axis: Any = 0, skipna: Any = True) -> Any:
-    """What is skipped stays missing in the result."""
+    """As in pandas, a skipped element is missing in the result too."""
     kept = _numbers(x, bool(skipna))
     result = cumulative(name, x, _pandas_axis(axis) or 0, where=kept)
     if kept is not None:
@@ -73,7 +79,10 @@ def _pandas_scan(name: str, origin: Origin, x: Traced, axis: Any = 0, skipna: An
 
 
 def pandas_bounds(args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The arguments of pandas' `clip` as NumPy's. A NaN is no bound, and two numbers may come in either order."""
+    """Converts the arguments of pandas' `clip` to NumPy's.
+
+    NaN means no bound, and two numbers may come in either order.
+    """
     names = ("lower", "upper")
     if len(args) > len(names) or not keywords.keys() <= set(names[len(args) :]):
         return args, keywords

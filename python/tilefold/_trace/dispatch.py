@@ -1,4 +1,4 @@
-"""Gives a method or a NumPy function of a traced array the meaning that it has in that array's own library.
+"""Routes a method or a NumPy function on a tracer to the implementation with the meaning of the array's library.
 
 The implementations get arrays without an origin, so that inside them every method is NumPy's.
 """
@@ -25,7 +25,7 @@ _KEEP_A_TENSOR = ("clip", "round", "around", "reshape", "squeeze", "swapaxes", "
 
 
 def _bare(value: Any) -> Any:
-    """A list has no methods of its own, and stays one so that it can serve as a `where` of 0 and 1."""
+    """Removes a tracer's origin. A list keeps its origin, which allows it to be a `where` of 0 and 1."""
     return value.with_origin(None) if isinstance(value, Traced) and value.origin != libraries.LIST else value
 
 
@@ -35,7 +35,7 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
 
 
 def _origin_after(name: str, x: Traced, others: tuple[Any, ...]) -> Origin | None:
-    """Of what the method of that name gives, where it means what it does to NumPy."""
+    """The origin of the result of the method `name`."""
     origin = x.origin
     if origin is None or origin == libraries.LIST:
         return None

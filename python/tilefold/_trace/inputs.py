@@ -1,4 +1,4 @@
-"""A call's arguments as plain values, which the core takes, and the trace of a function on them."""
+"""Flattens a call's arguments into values that the extension takes, and traces a function on them."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ class Variant(NamedTuple):
     formula: _core.Formula
     captured: tuple[Any, ...]
     arrange: Callable[[list[Any]], Any] | None
-    tensors: tuple[tuple[Any, tuple[Any, ...]], ...]  # Those that it captured, and where their elements were.
+    tensors: tuple[tuple[Any, tuple[Any, ...]], ...]  # The captured tensors, each with its address and layout.
     is_reusable: bool
 
 
@@ -39,13 +39,13 @@ class Inputs:
         self.name = name
         self._leaves: list[Any] = []
         self.export: Callable[[Any], Any] | None = None
-        self.lazy: dict[int, Any] = {}  # The Dask arrays for which specs stand among the values.
+        self.lazy: dict[int, Any] = {}  # The Dask arrays, by their index in `values`, where a spec replaces each.
         self._indexes: list[Any] = []
         children = tuple(trees.flatten(argument, self._classify) for argument in arguments)
         self.structure = trees.Branch(tuple, None, children)
         self.values = tuple(self._leaves)
-        self.result_structure: Any = None  # Of the latest trace.
-        self.foreign_methods: list[str] = []  # Likewise.
+        self.result_structure: Any = None  # Set by `trace`.
+        self.foreign_methods: list[str] = []  # Set by `trace`.
 
     def _classify(self, value: Any) -> Leaf | Fixed | None:
         if conversion.is_lazy(value):

@@ -1,4 +1,4 @@
-"""What `__array_namespace__` gives for a traced array: NumPy, with ways to make arrays that keep sizes open."""
+"""A tracer's `__array_namespace__`: NumPy, but with array constructors that accept symbolic sizes."""
 
 from typing import Any
 

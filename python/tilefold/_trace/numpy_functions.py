@@ -1,4 +1,4 @@
-"""NumPy's functions and array methods, on traced arrays."""
+"""NumPy's element-wise functions, products and views, implemented for tracers."""
 
 import sys
 from typing import Any
@@ -28,7 +28,7 @@ implements = TABLE.implements
 
 
 def strongly_typed(x: Traced) -> Traced:
-    """What a NumPy function returns is no Python number."""
+    """Gives a Python number a fixed dtype, as the results of NumPy's functions have."""
     return wrap(x.tensor.astype(x.dtype)) if x.data_tensor.is_weak else x
 
 
@@ -85,13 +85,13 @@ def where(condition: Any, x: Any, y: Any) -> Any:
 
 @implements(np.clip, methods="clip")
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    least, most = a_min if min is None else min, a_max if max is None else max
+    lower, upper = a_min if min is None else min, a_max if max is None else max
     a = as_traced(a)
     if a.dtype.kind in "iu":
-        least = None if is_wide_integer(least) and least < 0 else least
-        most = None if is_wide_integer(most) and most > 0 else most
-    least, most = (without_wide_integers("maximum", a, bound)[1] for bound in (least, most))
-    return strongly_typed(wrap(a.tensor.clip(lift_optional(least), lift_optional(most))))
+        lower = None if is_wide_integer(lower) and lower < 0 else lower
+        upper = None if is_wide_integer(upper) and upper > 0 else upper
+    lower, upper = (without_wide_integers("maximum", a, bound)[1] for bound in (lower, upper))
+    return strongly_typed(wrap(a.tensor.clip(lift_optional(lower), lift_optional(upper))))
 
 
 @implements(np.nan_to_num)
@@ -100,7 +100,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
         return _copy(x)
     largest = float((np.finfo if x.dtype.kind == "f" else sys.modules["ml_dtypes"].finfo)(x.dtype).max)
     fills = (nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
-    # A half that is held in float32 may be too large without being infinite yet.
+    # A float16 intermediate is held in float32, so it may exceed float16's range without being infinite.
     result = x
     for is_replaced, fill in zip((np.isnan(x), x > largest, x < -largest), fills, strict=True):
         result = where(is_replaced, astype(fill, x.dtype), result)

@@ -56,7 +56,7 @@ class Operation(NamedTuple):
 
 
 def as_data(value: Any) -> Any:
-    """Sequences of numbers are arrays here, wherever they stand."""
+    """Converts a list or a tuple to an array. Otherwise a tuple would be read as several arguments."""
     return conversion.as_numpy(value, "a sequence") if isinstance(value, list | tuple) else value
 
 
@@ -65,7 +65,7 @@ def as_mask(value: Any, label: str) -> Any:
 
 
 class StatePacker:
-    """The states of a user's `combine` are all tuples, or all single values. The core has lists of tensors."""
+    """Converts the states of a user's `combine`, all tuples or all single values, to and from lists of tensors."""
 
     def __init__(self, example: Any, complaint: str) -> None:
         self._is_tuple = isinstance(example, tuple)

@@ -1,4 +1,4 @@
-"""The trace that this thread is recording, and the errors for what cannot be traced."""
+"""The state of the trace that this thread is recording, and the errors for what cannot be traced."""
 
 import linecache
 import sys
@@ -27,35 +27,35 @@ class Recording:
     def __init__(self, name: str, only_plans: bool, dispatcher: Dispatcher) -> None:
         self.dispatcher = dispatcher
         self.name = name
-        # Nothing will run, so an argument may stand as `out`.
+        # True under `explain` and `emit`. Nothing will run, so the function may write to an argument.
         self.only_plans = only_plans
-        # Arrays and numbers that the function found elsewhere than in its arguments. Each call passes them too.
+        # Arrays and numbers that the function read from globals or closures. Each call passes them as extra inputs.
         self.captured: list[Any] = []
         self.lifted_arrays: dict[int, Any] = {}
         # The custom operations that it uses, whose bodies must outlive the trace.
         self.operations: list[Any] = []
-        # The function has seen a size or a number as a plain value, so any literal may have been computed from it.
+        # The function has converted a size or a number to a Python value, so any later constant may depend on it.
         self.has_leaked = False
         # The distinct pandas indexes of the arguments and of the captured arrays.
         self.indexes: list[Any] = []
-        # The captured tensors, and where their elements were.
+        # The captured PyTorch tensors, each with its address and layout.
         self.tensors: list[tuple[Any, tuple[Any, ...]]] = []
         # False if the trace relies on something that a later call does not check.
         self.is_reusable = True
-        # The methods that, because of their array's library, computed another statistic than NumPy's would.
+        # Methods that were called with another library's meaning, such as pandas' `std` with `ddof=1`.
         self.foreign_methods: list[str] = []
         self._snapshots: dict[int, NDArray[Any]] = {}
 
     def capture_array(self, array: Any) -> int:
-        """Holds it by reference, and notes what it has now, since the function may go on to change it."""
-        # Looking at one on a GPU would mean waiting for it.
+        """Captures an array by reference, and takes a snapshot in case the function changes it later."""
+        # An array on a GPU gets no snapshot, since that would mean waiting for the GPU.
         if isinstance(array, np.ndarray):
             self._snapshots[len(self.captured)] = _snapshot(array)
         self.captured.append(array)
         return len(self.captured) - 1
 
     def keep_if_changed(self, place: int) -> bool:
-        """Leaves the uses so far with what the array had then."""
+        """If a captured array has changed, points its earlier uses at the snapshot and returns True."""
         array, snapshot = self.captured[place], self._snapshots.get(place)
         if snapshot is None or _snapshot(array).tobytes() == snapshot.tobytes():
             return False
@@ -70,7 +70,7 @@ class Recording:
 
 
 def _snapshot(array: NDArray[Any]) -> NDArray[Any]:
-    """All of it, or a sample of a large one."""
+    """A copy of the array, or a sample of its elements if it is large."""
     return array.copy("K") if array.nbytes <= _MAX_SNAPSHOT_BYTES else array.flat[:: array.size // 2**16 | 1]
 
 

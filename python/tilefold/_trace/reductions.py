@@ -33,7 +33,7 @@ def unmasked(x: Any, where: Any) -> tuple[Tensor, Tensor | None]:
 
 
 def reduction(name: str, arguments: dict[str, Any]) -> Any:
-    """Takes the arguments of Tilefold's reduction of that name."""
+    """Records the reduction `name`, given its arguments by keyword."""
     arguments = {key: value for key, value in arguments.items() if value is not None}
     x, out, mask = as_traced(arguments.pop("x")), arguments.pop("out", None), arguments.pop("where", True)
     if "ddof" in arguments:

@@ -41,8 +41,8 @@ def _named_scan(name: str) -> Operation:
 
 
 def _trace_scan(x: Any, combine: Callable[[Any, Any], Any], axis: Any, reverse: Any) -> Any:
-    form = StatePacker(x, "scan: x and what combine returns must both be tuples, or neither")
-    return form.packed(Tensor.scan(form.on_lists(combine), form.listed(x), static(axis), bool(reverse)))
+    packer = StatePacker(x, "scan: x and what combine returns must both be tuples, or neither")
+    return packer.packed(Tensor.scan(packer.on_lists(combine), packer.listed(x), static(axis), bool(reverse)))
 
 
 _NAMES = ("cumsum", "cumprod", "nancumsum", "nancumprod", "logcumsumexp", "cummax", "cummin")

@@ -1,4 +1,4 @@
-"""PyTorch's spellings, and the methods of tensors that NumPy's arrays lack or give another meaning."""
+"""PyTorch's keywords, and the tensor methods that NumPy's arrays lack or give another meaning."""
 
 import functools
 from collections.abc import Callable
@@ -18,12 +18,15 @@ _NUMPY_NAMES = {"dim": "axis", "keepdim": "keepdims"}
 _OWN_KEYWORDS = {*_NUMPY_NAMES, "unbiased", "dims", "dim0", "dim1", "start_dim", "end_dim", "other"}
 _NUMPY_KEYWORDS = {"axis", "axes", "keepdims", "ddof", "where", "initial", "order"}
 
-# What a method means to PyTorch, where that is not what it means to NumPy.
+# The methods whose meaning in PyTorch differs from that in NumPy.
 TENSOR_METHODS: dict[str, Callable[..., Any]] = {}
 
 
 def is_meant(name: str, is_tensor: bool, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-    """Whether a call is one of `TENSOR_METHODS`. An argument that only one library takes decides, or else the array."""
+    """Whether a method call has PyTorch's meaning.
+
+    An argument that only one library takes decides. Without one, the array's library does.
+    """
     if name not in TENSOR_METHODS:
         return False
     # After the axis, PyTorch's reductions take a flag, and NumPy's a dtype or `out`.
@@ -33,7 +36,7 @@ def is_meant(name: str, is_tensor: bool, args: tuple[Any, ...], keywords: dict[s
 
 
 def respelled(name: str, keywords: dict[str, Any]) -> dict[str, Any]:
-    """The keywords of a call under NumPy's names. A variance along `dim` has PyTorch's default correction, 1."""
+    """Renames PyTorch's keywords to NumPy's. A variance along `dim` gets PyTorch's default correction, 1."""
     if not keywords.keys() & _OWN_KEYWORDS:
         return keywords
     for theirs, ours in _NUMPY_NAMES.items():
@@ -57,7 +60,7 @@ class ValuesAndIndices(NamedTuple):
 
 
 class TracedPair(TracedResults):
-    """What `x.max(1)` and `x.cummax(1)` give. As an operand it stands for its values."""
+    """The `(values, indices)` of PyTorch's `x.max(1)` or `x.cummax(1)`. As an operand it acts as the values."""
 
     __slots__ = ("_find_indices",)
 
@@ -87,7 +90,7 @@ class TracedPair(TracedResults):
 
 
 def _options(name: str, positional: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """All arguments by NumPy's names."""
+    """Converts a tensor method's arguments to keywords with NumPy's names."""
     names = positional.split()
     if len(args) > len(names) or kwargs.keys() & names[: len(args)]:
         refuse(f"this call of {name}", f"a tensor's takes {', '.join(names)}")
@@ -95,13 +98,13 @@ def _options(name: str, positional: str, args: tuple[Any, ...], kwargs: dict[str
 
 
 def _accumulates_in_int64(name: str, x: Traced, options: dict[str, Any]) -> None:
-    """NumPy's sum of unsigned integers is unsigned, so a difference of two would wrap."""
+    """PyTorch sums unsigned integers in int64. With NumPy's unsigned result, a difference of two sums would wrap."""
     if name.endswith(("sum", "prod")) and x.dtype.kind == "u" and options.get("dtype") is None:
         options["dtype"] = np.int64
 
 
 def _reduce(name: str, x: Traced, options: dict[str, Any]) -> Any:
-    # To PyTorch no dimensions are all of them, except in `any` and `all`.
+    # In PyTorch an empty `dim` means all dimensions, except in `any` and `all`.
     if isinstance(axis := options.get("axis"), tuple | list) and not axis and name not in ("any", "all"):
         options["axis"] = None
     _accumulates_in_int64(name, x, options)
@@ -158,7 +161,7 @@ def _flatten(x: Traced, start_dim: Any = 0, end_dim: Any = -1) -> Any:
 
 
 def _squeeze(x: Traced, dim: Any = None) -> Any:
-    """A dimension of another length than 1 stays."""
+    """Unlike NumPy, PyTorch ignores a dimension whose length is not 1."""
     if dim is None or x.ndim == 0:
         return x.squeeze()
     return x.squeeze(tuple(axis for axis in normalize_axis_tuple(static(dim), x.ndim) if x.shape[axis] == 1))

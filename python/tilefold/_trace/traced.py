@@ -1,4 +1,4 @@
-"""The stand-ins for arrays and numbers inside a function that is being traced."""
+"""Tracers: the objects that replace arrays and numbers inside a function that is being traced."""
 
 import functools
 import math
@@ -31,7 +31,7 @@ class _Memory:
 
 
 def lift(value: Any) -> Tensor:
-    """Brings an array or a number into the trace."""
+    """Converts a tracer, an array or a number to a node of the graph."""
     if isinstance(value, Traced):
         return value.tensor
     recording = recorder.current()
@@ -87,7 +87,10 @@ def lift_optional(value: Any) -> Tensor | None:
 
 
 def lift_mask(value: Any) -> Tensor | None:
-    """For `where` or `reset`. Python's numbers, also in sequences, count as bools, and a masked element is false."""
+    """Lifts a `where` or `reset` argument.
+
+    Python numbers, also in sequences, count as bools, and a masked element is false.
+    """
     if value is None:
         return None
     mask = as_traced(value)
@@ -98,14 +101,14 @@ def lift_mask(value: Any) -> Tensor | None:
 
 
 def lift_result(value: Any) -> Tensor:
-    """Results are plain arrays, in which a null float is NaN."""
+    """Lifts a result of the function. Results have no mask, so a null float becomes NaN."""
     if isinstance(value, Traced) and value.has_nulls and value.dtype.kind == "f":
         return cast(Tensor, value.skipped).where(Tensor.constant(math.nan), value.data_tensor)
     return lift(value)
 
 
 def lift_host_scalar(value: Any, construct: str) -> Tensor:
-    """For an extent or an index."""
+    """Lifts an extent or an index, which must be computable without reading an array."""
     tensor = lift(value) if isinstance(value, Traced) else lift(operator.index(value))
     if not tensor.is_known:
         refuse(f"{construct} that is an array, or depends on the elements of one,")
@@ -113,7 +116,7 @@ def lift_host_scalar(value: Any, construct: str) -> Tensor:
 
 
 def static(value: Any) -> Any:
-    """An axis or a flag as a plain value. Calls in which it differs are traced anew."""
+    """Converts an axis or a flag to a Python value. A call in which that value differs gets a new trace."""
     if isinstance(value, tuple | list | range):
         return tuple(map(static, value))
     return value.host_value("an axis or a flag", "pass a number or a tuple") if isinstance(value, Traced) else value
@@ -125,7 +128,10 @@ def is_wide_integer(value: Any) -> bool:
 
 
 def without_wide_integers(name: str, *operands: Any) -> tuple[Any, ...]:
-    """Operands of the ufunc `name`. A wide integer becomes a float, unless that would cost other integers digits."""
+    """Converts operands of the ufunc `name` that exceed 64 bits to floats.
+
+    Raises if the ufunc's result would be an integer array.
+    """
     if not any(map(is_wide_integer, operands)):
         return operands
     wide = next(filter(is_wide_integer, operands))
@@ -133,7 +139,7 @@ def without_wide_integers(name: str, *operands: Any) -> tuple[Any, ...]:
     example = Tensor.elementwise(name, tensors)
     if example.dtype.kind in "iu" and not example.is_weak:
         raise ValueError(f"{recorder.current().name}: {wide} is out of bounds for {example.dtype}")
-    # Every integer of 64 bits compares with it as with an infinity.
+    # In a comparison with 64-bit integers, an infinity gives the same answer as the wide integer.
     is_exact = name in _COMPARISONS and all(tensor.dtype.kind in "biu" for tensor in tensors)
     infinity = math.inf if wide > 0 else -math.inf
     return tuple((infinity if is_exact else float(x)) if is_wide_integer(x) else x for x in operands)
@@ -171,7 +177,7 @@ def of_origin(result: Any, origin: Origin | None) -> Any:
 
 
 def exported(result: Any, arguments: Any) -> Any:
-    """Inside a fused function as outside, Tilefold's functions give tensors for tensors, and otherwise NumPy arrays."""
+    """Marks a result as a PyTorch tensor if an argument is one, and as a NumPy array otherwise."""
     members = (member for value in arguments for member in (value if type(value) is tuple else (value,)))
     has_tensor = any(isinstance(value, Traced) and value.origin == libraries.TORCH for value in members)
 
@@ -186,14 +192,14 @@ def exported(result: Any, arguments: Any) -> Any:
 
 
 def stored_as(value: Any, dtype: Any) -> "Traced":
-    """As assignment converts: a Python integer must fit."""
+    """Converts to `dtype` as NumPy's assignment does: a Python integer must fit."""
     if isinstance(value, int) and np.dtype(dtype).kind in "iu":
         value = elementwise("add", value, wrap(Tensor.constant(np.dtype(dtype).type(0))))
     return wrap(lift(value).astype(dtype))
 
 
 def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
-    """The plain, the reflected and the in-place form."""
+    """Makes the methods for one operator, such as `__add__`, `__radd__` and `__iadd__`."""
 
     def plain(self: "Traced", other: Any) -> "Traced":
         return _operate(name, self, other)
@@ -221,7 +227,7 @@ def _operate(name: str, a: Any, b: Any) -> "Traced":
 
 
 class Traced(libraries.HasOrigin):
-    """An array that has a dtype and dimensions, but no data."""
+    """A tracer: an array with a dtype and dimensions, but no data. Operations on it add nodes to the graph."""
 
     __slots__ = ("_dispatcher", "_tensor", "_version", "memory", "ndim", "skipped")
 
@@ -239,7 +245,7 @@ class Traced(libraries.HasOrigin):
         return Traced(tensor, _Memory(is_callers=True), skipped)
 
     def with_origin(self, origin: Origin | None) -> "Traced":
-        """The same array as another library would hold it."""
+        """A view of this array that behaves like an array of the library `origin`."""
         if origin == self.origin:
             return self
         twin = Traced(self.data_tensor, self.memory, self.skipped)
@@ -248,12 +254,12 @@ class Traced(libraries.HasOrigin):
 
     @property
     def has_nulls(self) -> bool:
-        """Whether its mask stands for the nulls of a column or a table."""
+        """Whether its mask marks the nulls of a column or a table, rather than coming from `numpy.ma`."""
         return self.skipped is not None and self.origin is not None and bool(self.origin.labels)
 
     @property
     def data_tensor(self) -> Tensor:
-        """Without regard to a mask."""
+        """The graph node of the data, ignoring any mask."""
         if self._version != self.memory.version:
             refuse("reading an array that was changed through a view of it", "assign the result to a new name")
         return self._tensor
@@ -297,7 +303,7 @@ class Traced(libraries.HasOrigin):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """So that `isinstance` takes it for what it stands for."""
+        """Makes `isinstance` see the type that the tracer replaces."""
         if self._tensor.is_weak:
             return {"b": bool, "f": float}.get(self.dtype.kind, int)
         return np.ndarray if self.ndim > 0 or self.memory.is_callers else self.dtype.type
@@ -464,7 +470,7 @@ def _origin_of_part(origin: Origin | None, key: Any) -> Origin | None:
     if isinstance(key, slice):
         if first is None or (key.start is None and key.stop is None and key.step is None):
             return origin
-        # Equal slices of equal indexes are equal, and that is all that is known of them.
+        # The sliced index is never computed. It is identified by the original index and the slice.
         identity = (first.identity, *static((key.start, key.stop, key.step)))
         return Origin(origin.library, (libraries.Labels(identity, True), *origin.labels[1:]))
     is_number = key is not None and key is not Ellipsis and not isinstance(key, tuple)
@@ -483,7 +489,7 @@ def _sliced(tensor: Tensor, axis: int, item: slice) -> Tensor:
 
 
 class TracedNumber(Traced):
-    """A Python number or a size, whose value arrives with each call."""
+    """A tracer for a Python number or a size. Its value may differ in each call."""
 
     __slots__ = ()
 
@@ -519,7 +525,7 @@ class TracedSize(TracedNumber):
 
 
 class TracedResults(Traced):
-    """Stands for one array as an operand, and for several when it is returned."""
+    """A tracer that acts as one array when used as an operand, and unpacks into several when returned."""
 
     __slots__ = ()
 

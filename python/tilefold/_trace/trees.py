@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 
 class Leaf(NamedTuple):
-    """Stands for the next `size` leaves."""
+    """A placeholder for the next `size` leaves. A masked array has two: its data and its mask."""
 
     size: int = 1
-    origin: Any = None  # Of an array: the library that it came from.
+    origin: Any = None  # The library that an array came from.
 
 
 class Fixed(NamedTuple):
@@ -25,7 +25,7 @@ class Branch(NamedTuple):
 
 
 def flatten(value: Any, classify: Callable[[Any], Leaf | Fixed | None]) -> Hashable:
-    """`classify` collects the leaves, and gives None for a container."""
+    """Returns the structure of `value`. `classify` collects the leaves, and returns None for a container."""
     if (end := classify(value)) is not None:
         return end
     keys = tuple(value) if isinstance(value, dict) else None
@@ -34,7 +34,7 @@ def flatten(value: Any, classify: Callable[[Any], Leaf | Fixed | None]) -> Hasha
 
 
 def unflatten(structure: Any, leaves: Iterator[Any], join: Callable[..., Any] = lambda _, leaf: leaf) -> Any:
-    """`join` makes one value of a Leaf's origin and leaves."""
+    """Rebuilds a value from its structure. `join` makes one value from a Leaf's origin and its leaves."""
     if isinstance(structure, Leaf):
         return join(structure.origin, *(next(leaves) for _ in range(structure.size)))
     if isinstance(structure, Fixed):
@@ -46,7 +46,7 @@ def unflatten(structure: Any, leaves: Iterator[Any], join: Callable[..., Any] = 
 
 
 def arranger(structure: Any) -> Callable[[list[Any]], Any] | None:
-    """The quickest function from a list of leaves to the value; None if that is the one leaf."""
+    """A function that rebuilds the value from a list of its leaves, or None if the value is a single leaf."""
     if isinstance(structure, Leaf):
         return None
     if (

@@ -50,7 +50,7 @@ def _name_of(ufunc: np.ufunc) -> str:
 
 
 def _converted(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> tuple[Any, ...]:
-    """To the dtypes that the ufunc itself would choose, if it is asked for a result of `dtype` or is not NumPy's."""
+    """Casts inputs as the ufunc would, if the call has a `dtype` or applies one of SciPy's ufuncs to integers."""
     dtypes = [as_traced(x).dtype for x in inputs] if dtype is not None or ufunc.__name__ in ("erf", "expit") else []
     if not dtypes or (dtype is None and dtypes[0].kind not in "biu"):
         return inputs
@@ -85,7 +85,7 @@ def _apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,),
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-    """The result belongs to its operands' library, as it does outside a fused function."""
+    """Implements `__array_ufunc__`. The result belongs to its operands' library, as it does without `fuse`."""
     if ufunc is np.matmul or "out" in options:
         return _apply_ufunc(ufunc, method, *inputs, **options)
     origins = [as_traced(x).origin for x in inputs if isinstance(x, Traced) or conversion.is_array(x)]

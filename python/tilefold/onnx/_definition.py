@@ -13,28 +13,28 @@ from typing import Any, TypeVar
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-class Form(Enum):
-    """What it does if all its operands are tables."""
+class HostMode(Enum):
+    """How an operator works when all its operands are host tensors."""
 
-    ARRAYS = auto()  # Makes arrays of them, unless it has `on_tables`.
+    ARRAYS = auto()  # Converts them to arrays, unless it has `on_host`.
     MAP = auto()  # Works number by number.
-    VIEW = auto()  # Moves the numbers. Such an operator must also work on NumPy's own arrays.
+    VIEW = auto()  # Rearranges the numbers. Such an operator must also work on NumPy arrays.
 
 
 @dataclass(frozen=True)
 class Operator:
     function: Callable[..., Any]
     since: int
-    form: Form
+    host_mode: HostMode
     parameters: tuple[str, ...]
-    numbers: frozenset[int]  # The inputs that must be tables.
-    unread: frozenset[int]  # Those of which only the shape and the dtype count.
-    on_tables: Callable[..., Any] | None
-    grows: bool  # Its result may be large, so it is a table only where one is needed.
+    numbers: frozenset[int]  # The inputs that must be host tensors.
+    unread: frozenset[int]  # The inputs of which only the shape and the dtype matter.
+    on_host: Callable[..., Any] | None
+    grows: bool  # Its result may be large, so it is a host tensor only where one is required.
 
     @property
-    def gives_tables(self) -> bool:
-        return self.form is not Form.ARRAYS or self.on_tables is not None
+    def can_run_on_host(self) -> bool:
+        return self.host_mode is not HostMode.ARRAYS or self.on_host is not None
 
     def is_operand(self, place: int) -> bool:
         return place not in self.numbers and place not in self.unread
@@ -46,20 +46,20 @@ class OperatorTable(dict[str, list[Operator]]):
     def operator(
         self,
         name: str,
-        form: Form = Form.ARRAYS,
+        host_mode: HostMode = HostMode.ARRAYS,
         *,
         since: int = 1,
         numbers: str = "",
         unread: str = "",
-        on_tables: Callable[..., Any] | None = None,
+        on_host: Callable[..., Any] | None = None,
         grows: bool = False,
     ) -> Callable[[_Function], _Function]:
         """A decorator that defines the operator from opset `since` on, until a later definition takes over."""
 
         def add(function: _Function) -> _Function:
             parameters = tuple(inspect.signature(function).parameters)
-            on_host, shaped = (frozenset(map(parameters.index, names.split())) for names in (numbers, unread))
-            entry = Operator(function, since, form, parameters, on_host, shaped, on_tables, grows)
+            host_inputs, shaped = (frozenset(map(parameters.index, names.split())) for names in (numbers, unread))
+            entry = Operator(function, since, host_mode, parameters, host_inputs, shaped, on_host, grows)
             self.setdefault(name, []).append(entry)
             return function
 

@@ -1,20 +1,20 @@
-"""Finds the values that must be tables, because a shape, an axis, an index or a branch depends on their elements."""
+"""Finds the values that must be host tensors, because a shape, an axis, an index or a branch depends on them."""
 
 import math
 from collections.abc import Iterator
 
-from tilefold.onnx._graph import Block, Choice, Graph, Step
-from tilefold.onnx._tables import MAX_NUMBERS
+from tilefold.onnx._graph import Block, Call, Choice, Graph
+from tilefold.onnx._host_tensors import MAX_NUMBERS
 
 
-def find_tables(graph: Graph) -> tuple[frozenset[int], set[str]]:
-    """Those values, and the uses that are missing because they would need the elements of an array."""
+def find_host_values(graph: Graph) -> tuple[frozenset[int], set[str]]:
+    """Returns those values, and a description of each use that is unsupported because it needs an array's elements."""
     uses: dict[int, set[str]] = {}
     missing: set[str] = set()
     _visit(graph.body, uses, missing)
     counts = {value: float(array.size) for value, array in graph.constants.items()}
     for port in graph.inputs:
-        # A list of open length may be a shape or axes, but as indices it is data.
+        # A vector of symbolic length is assumed short if it is a shape or axes, but not if it is Gather's indices.
         is_list = len(port.shape) == 1 and not any(use.startswith("Gather") for use in uses.get(port.value, ()))
         open_extent = 1 if is_list else math.inf
         counts[port.value] = math.prod(extent if isinstance(extent, int) else open_extent for extent in port.shape)
@@ -26,7 +26,7 @@ def find_tables(graph: Graph) -> tuple[frozenset[int], set[str]]:
 
 def _visit(block: Block, uses: dict[int, set[str]], missing: set[str]) -> None:
     for step in reversed(block.steps):
-        if isinstance(step, Step):
+        if isinstance(step, Call):
             for value, use in _demands_of(step, uses, missing):
                 uses.setdefault(value, set()).add(use)
             continue
@@ -38,14 +38,14 @@ def _visit(block: Block, uses: dict[int, set[str]], missing: set[str]) -> None:
             _visit(branch, uses, missing)
 
 
-def _demands_of(step: Step, uses: dict[int, set[str]], missing: set[str]) -> Iterator[tuple[int, str]]:
+def _demands_of(step: Call, uses: dict[int, set[str]], missing: set[str]) -> Iterator[tuple[int, str]]:
     inherited = {use for output in step.outputs if output is not None for use in uses.get(output, ())}
-    if not step.operator.gives_tables:
+    if not step.operator.can_run_on_host:
         missing |= inherited
     for place, value in enumerate(step.inputs):
         if value is not None and place in step.operator.numbers:
             yield value, f"{step.schema.name} with `{step.schema.inputs[place].name}` from an array"
-        elif value is not None and step.operator.is_operand(place) and step.operator.gives_tables:
+        elif value is not None and step.operator.is_operand(place) and step.operator.can_run_on_host:
             yield from ((value, use) for use in inherited)
 
 

@@ -1,4 +1,4 @@
-"""TraceCache a graph's steps. A value is a traced array or a table."""
+"""Traces a graph's nodes. Each value is a tracer or a host tensor."""
 
 import functools
 from collections.abc import Iterator
@@ -9,28 +9,28 @@ import numpy as np
 
 from tilefold._trace import recorder
 from tilefold._trace.traced import static
-from tilefold.onnx._definition import Form
+from tilefold.onnx._definition import HostMode
 from tilefold.onnx._errors import Unsupported
-from tilefold.onnx._graph import Block, Step
-from tilefold.onnx._tables import Table, computed, in_trace, integers, mapped, moved
+from tilefold.onnx._graph import Block, Call
+from tilefold.onnx._host_tensors import HostTensor, computed, in_trace, integers, mapped, moved
 from tilefold.onnx._types import schema_name
 
 
 def as_array(value: Any) -> Any:
-    return value.as_array() if isinstance(value, Table) else value
+    return value.as_array() if isinstance(value, HostTensor) else value
 
 
-def evaluate(block: Block, values: dict[int, Any], tables: frozenset[int]) -> list[Any]:
-    """Adds to `values`, and gives the block's results. Those in `tables` must be tables."""
+def evaluate(block: Block, values: dict[int, Any], host_values: frozenset[int]) -> list[Any]:
+    """Evaluates a block into `values`, and returns its results. The values in `host_values` must be host tensors."""
     for step in block.steps:
-        if isinstance(step, Step):
+        if isinstance(step, Call):
             with _naming(step.label):
                 inputs = [None if value is None else values[value] for value in step.inputs]
-                results = _apply(step, inputs, not tables.isdisjoint(step.outputs))
+                results = _apply(step, inputs, not host_values.isdisjoint(step.outputs))
         else:
             with _naming(step.label):
                 is_true = static(values[step.condition].only("cond"))
-            results = evaluate(step.branches[0 if is_true else 1], values, tables)
+            results = evaluate(step.branches[0 if is_true else 1], values, host_values)
         values.update(
             (value, result) for value, result in zip(step.outputs, results, strict=False) if value is not None
         )
@@ -60,15 +60,15 @@ def _check_types(schema: Any, inputs: list[Any]) -> None:
             raise TypeError(f"{formal.name} is {value.dtype}; expected {expected}, like the input before it")
 
 
-def _apply(step: Step, inputs: list[Any], needs_table: bool) -> list[Any]:
+def _apply(step: Call, inputs: list[Any], needs_host: bool) -> list[Any]:
     _check_types(step.schema, inputs)
     operator = step.operator
     operands = {place: value for place, value in enumerate(inputs) if value is not None and operator.is_operand(place)}
-    has_tables = all(isinstance(operand, Table) for operand in operands.values())
-    # A table that is not needed as one must not outgrow its operands.
-    is_small = not operator.grows and all(len(operand) <= 1 for operand in list(operands.values())[1:] if has_tables)
-    if has_tables and operator.gives_tables and (needs_table or is_small):
-        results = _on_tables(step, inputs, operands)
+    are_on_host = all(isinstance(operand, HostTensor) for operand in operands.values())
+    # Unless a host tensor is required, make one only if it will be no larger than the operands.
+    is_small = not operator.grows and all(len(operand) <= 1 for operand in list(operands.values())[1:] if are_on_host)
+    if are_on_host and operator.can_run_on_host and (needs_host or is_small):
+        results = _apply_on_host(step, inputs, operands)
     else:
         results = _call(step, inputs, dict(zip(operands, _arrays(step, list(operands.values())), strict=True)))
     if any(output is not None for output in step.outputs[len(results) :]):
@@ -76,35 +76,35 @@ def _apply(step: Step, inputs: list[Any], needs_table: bool) -> list[Any]:
     return results
 
 
-def _call(step: Step, inputs: list[Any], replacements: dict[int, Any]) -> list[Any]:
+def _call(step: Call, inputs: list[Any], replacements: dict[int, Any]) -> list[Any]:
     arguments = [replacements.get(place, value) for place, value in enumerate(inputs)]
     result = step.operator.function(*arguments, **step.attributes)
     return list(result) if type(result) is tuple else [result]
 
 
-def _arrays(step: Step, operands: list[Any]) -> list[Any]:
-    """A single number joins an element-wise operation as a scalar, which the core can see to be constant."""
-    ranks = [operand.ndim for operand in operands if not isinstance(operand, Table)]
-    rank = max(ranks, default=0) if step.operator.form is Form.MAP else 0
+def _arrays(step: Call, operands: list[Any]) -> list[Any]:
+    """Converts operands to tracers. In an element-wise operator a single number becomes a scalar constant."""
+    ranks = [operand.ndim for operand in operands if not isinstance(operand, HostTensor)]
+    rank = max(ranks, default=0) if step.operator.host_mode is HostMode.MAP else 0
     return [
-        in_trace(x.numbers[0]) if isinstance(x, Table) and len(x) == 1 and x.ndim <= rank else as_array(x)
+        in_trace(x.numbers[0]) if isinstance(x, HostTensor) and len(x) == 1 and x.ndim <= rank else as_array(x)
         for x in operands
     ]
 
 
-def _on_tables(step: Step, inputs: list[Any], operands: dict[int, Table]) -> list[Table]:
+def _apply_on_host(step: Call, inputs: list[Any], operands: dict[int, HostTensor]) -> list[HostTensor]:
     operator = step.operator
-    if operator.on_tables:
-        return [operator.on_tables(*inputs, **step.attributes)]
+    if operator.on_host:
+        return [operator.on_host(*inputs, **step.attributes)]
 
     def call(*replacements: Any) -> list[Any]:
         return _call(step, inputs, dict(zip(operands, replacements, strict=True)))
 
-    if operator.form is Form.MAP:
+    if operator.host_mode is HostMode.MAP:
         return [mapped(functools.partial(computed, lambda *numbers: call(*numbers)[0]), *operands.values())]
     inputs = [_settled(x) if place in operator.numbers and x is not None else x for place, x in enumerate(inputs)]
     return moved(call, *operands.values())
 
 
-def _settled(table: Table) -> Table:
-    return Table(table.dtype, table.shape, integers(table))
+def _settled(tensor: HostTensor) -> HostTensor:
+    return HostTensor(tensor.dtype, tensor.shape, integers(tensor))

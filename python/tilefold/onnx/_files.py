@@ -10,7 +10,10 @@ from tilefold.onnx._errors import invalid
 
 
 def read(source: Any) -> Any:
-    """A ModelProto. That of a file also has the external data, which ONNX takes only from the file's own folder."""
+    """Returns a ModelProto.
+
+    For a file it also loads the external data, which ONNX takes only from the file's folder.
+    """
     if isinstance(source, onnx.ModelProto):
         return source
     if isinstance(source, bytes):
@@ -61,7 +64,7 @@ def check(model: Any, source: Any) -> None:
 
 
 def _without_group_normalization(model: Any) -> Any:
-    """ONNX's checker now refuses the operator before opset 21, though such models exist. It gets a Sum instead."""
+    """A copy for the checker, which refuses GroupNormalization before opset 21. Sum takes its place."""
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
     graphs = [copy.graph, *copy.functions]

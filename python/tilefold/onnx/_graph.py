@@ -1,4 +1,4 @@
-"""A model as one list of steps: functions inlined, versions resolved, attributes filled in, values numbered."""
+"""Flattens a model into a list of calls: functions inlined, versions resolved, defaults filled in, values numbered."""
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,7 +27,7 @@ _CONSTANT_DTYPES = {
 
 
 @dataclass(frozen=True)
-class Step:
+class Call:
     label: str
     schema: Any
     operator: Operator
@@ -47,7 +47,7 @@ class Choice:
 
 
 class Block(NamedTuple):
-    steps: list[Step | Choice]
+    steps: list[Call | Choice]
     results: list[int]
 
 
@@ -62,7 +62,7 @@ class Port(NamedTuple):
 
 @dataclass
 class Graph:
-    """It is whole only if nothing is `missing`."""
+    """A flattened model. It is incomplete if `missing` lists anything."""
 
     body: Block = field(default_factory=lambda: Block([], []))
     inputs: list[Port] = field(default_factory=list)
@@ -76,7 +76,7 @@ class Graph:
 class _Scope:
     values: ChainMap[str, int]
     opsets: Mapping[str, int]
-    attributes: Mapping[str, Any]  # Of the call that is being inlined.
+    attributes: Mapping[str, Any]  # The attributes of the function call that is being inlined.
     depth: int
 
     def value(self, name: str) -> int:
@@ -86,7 +86,7 @@ class _Scope:
 
 
 def flattened(model: Any) -> Graph:
-    """Takes a model that has not been checked, so that all that is missing can be named before any other complaint."""
+    """Accepts an unchecked model, so that every unsupported feature is reported before any other error."""
     return _Flattener(model).graph
 
 
@@ -166,13 +166,13 @@ class _Flattener:
         steps = self._steps(graph.node, scope)
         return Block(steps, [scope.value(output.name) for output in graph.output])
 
-    def _steps(self, nodes: Sequence[Any], scope: _Scope) -> list[Step | Choice]:
+    def _steps(self, nodes: Sequence[Any], scope: _Scope) -> list[Call | Choice]:
         self._node_count += len(nodes)
         if scope.depth > _MAX_DEPTH:
             raise ValueError(f"the model's functions call themselves, or it is nested more than {_MAX_DEPTH} deep")
         if self._node_count > _MAX_NODES:
             raise ValueError(f"the model has more than {_MAX_NODES} nodes, with its functions inlined")
-        steps: list[Step | Choice] = []
+        steps: list[Call | Choice] = []
         for node in nodes:
             inputs = tuple(scope.value(name) if name else None for name in node.input)
             attributes = _given_attributes(node, scope)
@@ -197,7 +197,7 @@ class _Flattener:
 
     def _inlined(
         self, node: Any, function: Any, inputs: tuple[int | None, ...], attributes: dict[str, Any], outer: _Scope
-    ) -> list[Step | Choice]:
+    ) -> list[Call | Choice]:
         if len(inputs) > len(function.input) or len(node.output) > len(function.output):
             raise invalid(f"a call of {_title(node)} has more inputs or outputs than the function")
         defaults = {attribute.name: attribute for attribute in function.attribute_proto}
@@ -222,7 +222,7 @@ class _Flattener:
         attributes: dict[str, Any],
         branches: dict[str, Block],
         scope: _Scope,
-    ) -> list[Step | Choice]:
+    ) -> list[Call | Choice]:
         title = _title(node)
         label = f"{title} {quoted(node.name or next(iter(node.output), ''))}"
         if _domain(node.domain) or not (title in _operators.OPERATORS or title in ("Constant", "If")):
@@ -242,7 +242,7 @@ class _Flattener:
             return [Choice(label, inputs[0], pair, outputs)]
         if (operator := _operators.find(title, schema.since_version)) is None:
             raise Unsupported([f"{title} of opset {schema.since_version}"])
-        return [Step(label, schema, operator, inputs, outputs, _arguments(schema, operator, attributes, len(outputs)))]
+        return [Call(label, schema, operator, inputs, outputs, _arguments(schema, operator, attributes, len(outputs)))]
 
 
 def _given_attributes(node: Any, scope: _Scope) -> dict[str, Any]:

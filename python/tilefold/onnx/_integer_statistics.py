@@ -50,8 +50,8 @@ def norm(x: Any, **options: Any) -> Any:
     step = np.minimum(np.rint(excess(root) / np.maximum(2 * estimate, 1)), ~root)
     root = root + step.astype(np.int64).astype(np.uint64)
     root = root - (excess(root) < 0)
-    most = np.iinfo(x.dtype).max
-    return np.where(estimate > 2.0**64, most, np.minimum(root, most))
+    highest = np.iinfo(x.dtype).max
+    return np.where(estimate > 2.0**64, highest, np.minimum(root, highest))
 
 
 def log_sum_exp(x: Any, axis: tuple[int, ...], keepdims: bool) -> Any:

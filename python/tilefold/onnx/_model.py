@@ -14,11 +14,11 @@ from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._platforms import PlatformLike
 from tilefold._trace.traced import Traced
 from tilefold.onnx import _files, _signature
-from tilefold.onnx._demands import find_tables, used_values
+from tilefold.onnx._demands import find_host_values, used_values
 from tilefold.onnx._errors import Unsupported, invalid, quoted
 from tilefold.onnx._evaluation import as_array, evaluate
 from tilefold.onnx._graph import Port, flattened
-from tilefold.onnx._tables import Table, check_count
+from tilefold.onnx._host_tensors import HostTensor, check_count
 
 
 class Outputs(tuple[Any, ...]):
@@ -41,7 +41,7 @@ class Model(BackendRep):  # type: ignore[misc]
     def __init__(self, source: Any) -> None:
         model = _files.read(source)
         self._graph = graph = flattened(model)
-        self._tables, missing = find_tables(graph)
+        self._host_values, missing = find_host_values(graph)
         if missing or graph.missing:
             raise Unsupported(missing | graph.missing)
         _files.check(model, source)
@@ -49,12 +49,12 @@ class Model(BackendRep):  # type: ignore[misc]
             raise invalid("it has no output")
 
         self._required = [port for port in graph.inputs if port.value not in graph.constants]
-        self._literals: dict[int, Table] = {}
+        self._literals: dict[int, HostTensor] = {}
         self._weights: dict[int, Any] = {}
         used = set(used_values(graph.body)) - {port.value for port in graph.inputs}
         for value, array in graph.constants.items():
-            if value in used and (array.size == 1 or value in self._tables):
-                self._literals[value] = Table.of_array(array)
+            if value in used and (array.size == 1 or value in self._host_values):
+                self._literals[value] = HostTensor.of_array(array)
             elif value in used:
                 self._weights[value] = array
         self._arguments = [*(port.value for port in graph.inputs), *self._weights]
@@ -81,7 +81,9 @@ class Model(BackendRep):  # type: ignore[misc]
     def weights(self) -> dict[str, Any]:
         """The constant arrays, under the names that they have as inputs of emitted code."""
         constants, pairs = self._graph.constants, zip(self._argument_names, self._arguments, strict=True)
-        return {name: constants[value] for name, value in pairs if value in constants and value not in self._tables}
+        return {
+            name: constants[value] for name, value in pairs if value in constants and value not in self._host_values
+        }
 
     @hidden_from_dynamo
     def run(self, inputs: Any = ()) -> Outputs:
@@ -104,7 +106,7 @@ class Model(BackendRep):  # type: ignore[misc]
 
     @functools.cached_property
     def function(self) -> Callable[[dict[str, Any]], dict[str, Any]]:
-        """What is traced. It takes what `arguments` gives, and has the results under plain names."""
+        """The function to trace. It takes the dict from `arguments`, and returns the results under sanitised names."""
 
         def function(arguments: dict[str, Any]) -> dict[str, Any]:
             results = self._trace(*(arguments[name] for name in self._argument_names))
@@ -115,7 +117,10 @@ class Model(BackendRep):  # type: ignore[misc]
     def arguments(
         self, inputs: Any, sizes: Mapping[str, int] | None = None, allows_specs: bool = True
     ) -> dict[str, Any]:
-        """The inputs, once checked, and the weights. If it `allows_specs`, they stand for inputs that are left out."""
+        """Returns the checked inputs and the weights.
+
+        With `allows_specs`, a spec replaces an input that is left out.
+        """
         graph = self._graph
         given = _signature.by_name({} if inputs is None else inputs, self._required, graph.inputs)
         if unknown := (sizes or {}).keys() - self.symbols:
@@ -131,7 +136,7 @@ class Model(BackendRep):  # type: ignore[misc]
                 raise ValueError(f"the input {quoted(port.name)} was not given")
             if port.value not in values:
                 values[port.value] = _signature.declared_spec(port, known)
-            if port.value in self._tables:
+            if port.value in self._host_values:
                 values[port.value] = _as_numbers(port, values[port.value])
         values |= self._weights
         return {name: values[value] for name, value in zip(self._argument_names, self._arguments, strict=True)}
@@ -145,10 +150,10 @@ class Model(BackendRep):  # type: ignore[misc]
         arguments = tuple(value.with_origin(None) if isinstance(value, Traced) else value for value in arguments)
         values: dict[int, Any] = self._literals | dict(zip(self._arguments, arguments, strict=True))
         for port in self._graph.inputs:
-            if port.value in self._tables:
+            if port.value in self._host_values:
                 shape, *numbers = values[port.value]
-                values[port.value] = Table(port.dtype, shape, tuple(numbers))
-        results = tuple(map(as_array, evaluate(self._graph.body, values, self._tables)))
+                values[port.value] = HostTensor(port.dtype, shape, tuple(numbers))
+        results = tuple(map(as_array, evaluate(self._graph.body, values, self._host_values)))
         for port, result in zip(self._graph.outputs, results, strict=True):
             if result.dtype != port.dtype:
                 raise invalid(f"the output {quoted(port.name)} is {result.dtype}, but is declared as {port.dtype}")
@@ -156,7 +161,7 @@ class Model(BackendRep):  # type: ignore[misc]
 
 
 def _as_numbers(port: Port, value: Any) -> tuple[Any, ...]:
-    """The shape and then the elements, which `fuse` takes as numbers, so that most new values cost no new trace."""
+    """Returns the shape and then the elements. `fuse` takes them as numbers, so most new values need no new trace."""
     label = f"the input {quoted(port.name)}"
     if isinstance(value, fold.Spec):
         raise ValueError(f"{label} decides a shape, an axis, an index or a branch, so its values are needed")

@@ -14,7 +14,7 @@ from tilefold._trace.scans import positions_along
 from tilefold.onnx import _integer_statistics
 from tilefold.onnx._definition import OperatorTable
 from tilefold.onnx._elementwise import times
-from tilefold.onnx._tables import Table, computed, integers, mapped, moved
+from tilefold.onnx._host_tensors import HostTensor, computed, integers, mapped, moved
 from tilefold.onnx._types import is_integer
 
 OPERATORS = OperatorTable()
@@ -57,7 +57,7 @@ _REDUCTIONS: dict[str, Callable[..., Any]] = {
     "ReduceSum": _sum,
     "ReduceSumSquare": lambda x, **options: _sum(x * x, **options),
 }
-# Those that shape arithmetic uses, for two numbers.
+# The reductions that also work on host tensors, as functions of two numbers.
 _COMBINATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "ReduceMax": functools.partial(computed, np.maximum),
     "ReduceMin": functools.partial(computed, np.minimum),
@@ -77,15 +77,15 @@ def _add_reduction(name: str, function: Callable[..., Any]) -> None:
         axis = _reduced_axes(x, axes, noop_with_empty_axes)
         return converted(function(x, axis=axis, keepdims=bool(keepdims)), x.dtype)
 
-    def on_tables(x: Table, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Table:
+    def on_host(x: HostTensor, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> HostTensor:
         axis = _reduced_axes(x, axes, noop_with_empty_axes)
         shape = [1 if i in axis else extent for i, extent in enumerate(x.shape) if keepdims or i not in axis]
         if len(x) == 0:
-            return Table.of_array(np.broadcast_to(_identity(name, x.dtype), shape))
+            return HostTensor.of_array(np.broadcast_to(_identity(name, x.dtype), shape))
         terms = moved(lambda places: list(np.moveaxis(places, axis, range(len(axis))).reshape(-1, *shape)), x)
         return functools.reduce(functools.partial(mapped, _COMBINATIONS[name]), terms)
 
-    operator(name, numbers="axes", on_tables=on_tables if name in _COMBINATIONS else None)(on_arrays)
+    operator(name, numbers="axes", on_host=on_host if name in _COMBINATIONS else None)(on_arrays)
 
 
 def _identity(name: str, dtype: np.dtype[Any]) -> Any:
@@ -93,8 +93,8 @@ def _identity(name: str, dtype: np.dtype[Any]) -> Any:
         return dtype.type(name == "ReduceProd")
     if dtype.kind == "b":
         return np.bool_(name == "ReduceMin")
-    least, most = (np.iinfo(dtype).min, np.iinfo(dtype).max) if is_integer(dtype) else (-math.inf, math.inf)
-    return dtype.type(most if name == "ReduceMin" else least)
+    lowest, highest = (np.iinfo(dtype).min, np.iinfo(dtype).max) if is_integer(dtype) else (-math.inf, math.inf)
+    return dtype.type(highest if name == "ReduceMin" else lowest)
 
 
 for _name, _function in _REDUCTIONS.items():
@@ -122,7 +122,7 @@ operator("GlobalLpPool")(lambda x, p: fold.vector_norm(x, spatial_axes(x), keepd
 
 def _add_scan(name: str, function: Callable[..., Any]) -> None:
     @operator(name, numbers="axis")
-    def scan(x: Any, axis: Table, exclusive: int, reverse: int) -> Any:
+    def scan(x: Any, axis: HostTensor, exclusive: int, reverse: int) -> Any:
         (along,) = integers([axis.only("axis")])
         dtype = x.dtype if is_integer(x.dtype) else None
         return function(x, along, dtype=dtype, exclusive=bool(exclusive), reverse=bool(reverse))

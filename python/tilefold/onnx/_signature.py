@@ -15,7 +15,7 @@ _LONGEST_NAME = 48
 
 
 def plain_names(names: Iterable[str], stem: str) -> list[str]:
-    """Different identifiers, as like the names as may be, which are safe in source code and as members of archives."""
+    """Makes distinct identifiers that resemble the names, and are safe in source code and in archives."""
     taken: dict[str, None] = {}
     for name in names:
         words = "_".join(re.findall(r"[A-Za-z0-9]+", name))[-_LONGEST_NAME:].lstrip("_")
@@ -45,7 +45,7 @@ def _listed(ports: Sequence[Port]) -> str:
 
 
 def checked(port: Port, value: Any, sizes: dict[str, int]) -> Any:
-    """The value as an array or a spec. `sizes` has the symbols' values so far, and gets the new ones."""
+    """Checks an input, and returns it as an array or a spec. New symbols' values are added to `sizes`."""
     label = f"the input {quoted(port.name)}"
     if type(value) in (bool, int, float):
         value = _of_number(port, value, label)
@@ -65,8 +65,8 @@ def checked(port: Port, value: Any, sizes: dict[str, int]) -> Any:
 
 def _of_number(port: Port, number: float, label: str) -> Any:
     if port.dtype.kind in "biu":
-        least, most = (0, 1) if port.dtype.kind == "b" else (np.iinfo(port.dtype).min, np.iinfo(port.dtype).max)
-        if isinstance(number, float) or not least <= number <= most:
+        lowest, highest = (0, 1) if port.dtype.kind == "b" else (np.iinfo(port.dtype).min, np.iinfo(port.dtype).max)
+        if isinstance(number, float) or not lowest <= number <= highest:
             raise ValueError(f"{label} is {number}, which {port.dtype} cannot hold")
     return np.full([1] * len(port.shape), number, port.dtype)
 

@@ -8,7 +8,16 @@ from numpy.typing import NDArray
 
 from tilefold._functions.composites import at_least_float32, converted
 from tilefold.onnx._definition import OperatorTable
-from tilefold.onnx._tables import INT64, Table, check_count, computed, in_trace, integers, is_constant, positions
+from tilefold.onnx._host_tensors import (
+    INT64,
+    HostTensor,
+    check_count,
+    computed,
+    in_trace,
+    integers,
+    is_constant,
+    positions,
+)
 from tilefold.onnx._types import is_integer
 
 OPERATORS = OperatorTable()
@@ -19,29 +28,29 @@ def _as_number(extent: Any) -> Any:
     return np.int64(extent) if is_constant(extent) else extent
 
 
-def _shape(x: Any, start: int = 0, end: int | None = None) -> Table:
+def _shape(x: Any, start: int = 0, end: int | None = None) -> HostTensor:
     extents = tuple(map(_as_number, x.shape[start:end]))
-    return Table(INT64, (len(extents),), extents)
+    return HostTensor(INT64, (len(extents),), extents)
 
 
-def _size(x: Any) -> Table:
-    return Table(INT64, (), (_as_number(math.prod(x.shape)),))
+def _size(x: Any) -> HostTensor:
+    return HostTensor(INT64, (), (_as_number(math.prod(x.shape)),))
 
 
-operator("Shape", unread="x", on_tables=_shape)(_shape)
-operator("Size", unread="x", on_tables=_size)(_size)
+operator("Shape", unread="x", on_host=_shape)(_shape)
+operator("Size", unread="x", on_host=_size)(_size)
 
 
 def _fill(value: NDArray[Any] | None) -> Any:
-    return np.float32(0) if value is None else Table.of_array(value).only("value")
+    return np.float32(0) if value is None else HostTensor.of_array(value).only("value")
 
 
-def _filled_table(shape: Table, value: NDArray[Any] | None = None) -> Table:
-    return Table.of_array(np.broadcast_to(_fill(value), integers(shape)))
+def _filled_on_host(shape: HostTensor, value: NDArray[Any] | None = None) -> HostTensor:
+    return HostTensor.of_array(np.broadcast_to(_fill(value), integers(shape)))
 
 
-@operator("ConstantOfShape", numbers="shape", on_tables=_filled_table, grows=True)
-def _filled(shape: Table, value: NDArray[Any] | None = None) -> Any:
+@operator("ConstantOfShape", numbers="shape", on_host=_filled_on_host, grows=True)
+def _filled(shape: HostTensor, value: NDArray[Any] | None = None) -> Any:
     return np.broadcast_to(in_trace(_fill(value)), tuple(shape))
 
 
@@ -51,12 +60,12 @@ def _count_steps(start: Any, limit: Any, delta: Any) -> Any:
     return np.ceil((limit.astype(np.float64) - start) / delta).astype(INT64)
 
 
-def _bounds(start: Table, limit: Table, delta: Table) -> tuple[Any, Any, Any]:
+def _bounds(start: HostTensor, limit: HostTensor, delta: HostTensor) -> tuple[Any, Any, Any]:
     """The first number, the step, and the count, which may be negative."""
     first, end, step = start.only("start"), limit.only("limit"), delta.only("delta")
     if step == 0:
         raise ValueError("delta is 0")
-    # A size that is left as it is stays open in emitted code.
+    # Using the size itself as the count keeps it symbolic in emitted code.
     is_plain = limit.dtype == INT64 and is_constant(first) and is_constant(step) and (first, step) == (0, 1)
     return first, step, end if is_plain else computed(_count_steps, first, end, step)
 
@@ -66,15 +75,15 @@ def _range_element(first: Any, step: Any, place: Any) -> Any:
     return converted(first + place.astype(dtype) * step, first.dtype)
 
 
-def _range_table(start: Table, limit: Table, delta: Table, stash_type: int = 1) -> Table:
+def _range_on_host(start: HostTensor, limit: HostTensor, delta: HostTensor, stash_type: int = 1) -> HostTensor:
     first, step, count = _bounds(start, limit, delta)
     (length,) = integers([count])
     check_count(length)
     numbers = tuple(computed(_range_element, first, step, np.int64(place)) for place in range(length))
-    return Table(start.dtype, (len(numbers),), numbers)
+    return HostTensor(start.dtype, (len(numbers),), numbers)
 
 
-@operator("Range", numbers="start limit delta", on_tables=_range_table, grows=True)
-def _range(start: Table, limit: Table, delta: Table, stash_type: int = 1) -> Any:
+@operator("Range", numbers="start limit delta", on_host=_range_on_host, grows=True)
+def _range(start: HostTensor, limit: HostTensor, delta: HostTensor, stash_type: int = 1) -> Any:
     first, step, count = _bounds(start, limit, delta)
     return _range_element(in_trace(first), in_trace(step), positions(count))

@@ -1,4 +1,4 @@
-"""The operators that only move elements. Those that may take a table work on NumPy's own arrays too."""
+"""The operators that only move elements. Those that accept a host tensor also work on NumPy arrays."""
 
 import itertools
 import math
@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tilefold._trace.traced import Traced, static
-from tilefold.onnx._definition import Form, OperatorTable
+from tilefold.onnx._definition import HostMode, OperatorTable
 from tilefold.onnx._errors import quoted
-from tilefold.onnx._tables import Table, in_trace, integers, is_constant, is_size, positions
+from tilefold.onnx._host_tensors import HostTensor, in_trace, integers, is_constant, is_size, positions
 
 OPERATORS = OperatorTable()
 operator = OPERATORS.operator
@@ -23,13 +23,13 @@ def _along(x: Any, axis: int, index: Any) -> Any:
     return x[(*[slice(None)] * axis, index)]
 
 
-operator("Identity", Form.VIEW)(lambda x: x)
+operator("Identity", HostMode.VIEW)(lambda x: x)
 
 
-@operator("Reshape", Form.VIEW, since=5, numbers="shape")
-def _reshape(x: Any, shape: Table, allowzero: int = 0) -> Any:
+@operator("Reshape", HostMode.VIEW, since=5, numbers="shape")
+def _reshape(x: Any, shape: HostTensor, allowzero: int = 0) -> Any:
     def extent(axis: int, given: Any) -> Any:
-        # Asking whether a size is 0 would fix it in emitted code.
+        # Comparing a size with 0 would make it a fixed number in emitted code.
         if allowzero or axis >= x.ndim or is_size(given):
             return given
         if is_constant(given):
@@ -39,37 +39,37 @@ def _reshape(x: Any, shape: Table, allowzero: int = 0) -> Any:
     return np.reshape(x, tuple(itertools.starmap(extent, enumerate(shape))))
 
 
-@operator("Flatten", Form.VIEW)
+@operator("Flatten", HostMode.VIEW)
 def flatten(x: Any, axis: int) -> Any:
     if not -x.ndim <= axis <= x.ndim:
         raise np.exceptions.AxisError(axis, x.ndim)
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
-@operator("Squeeze", Form.VIEW, numbers="axes")
+@operator("Squeeze", HostMode.VIEW, numbers="axes")
 def _squeeze(x: Any, axes: Any = None) -> Any:
     return np.squeeze(x, None if axes is None else integers(axes))
 
 
-@operator("Unsqueeze", Form.VIEW, numbers="axes")
+@operator("Unsqueeze", HostMode.VIEW, numbers="axes")
 def _unsqueeze(x: Any, axes: Any) -> Any:
     return np.expand_dims(x, integers(axes))
 
 
-@operator("Transpose", Form.VIEW)
+@operator("Transpose", HostMode.VIEW)
 def _transpose(x: Any, perm: tuple[int, ...] | None = None) -> Any:
     return np.transpose(x, perm)
 
 
-@operator("Expand", Form.VIEW, numbers="shape", grows=True)
-def _expand(x: Any, shape: Table) -> Any:
+@operator("Expand", HostMode.VIEW, numbers="shape", grows=True)
+def _expand(x: Any, shape: HostTensor) -> Any:
     if not isinstance(x, Traced):
         return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape)))
     # Either side may have the 1, and an element-wise operation finds out which without looking at the sizes.
     return np.where(np.broadcast_to(in_trace(np.True_), tuple(shape)), x, x)
 
 
-@operator("Slice", Form.VIEW, numbers="starts ends axes steps")
+@operator("Slice", HostMode.VIEW, numbers="starts ends axes steps")
 def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Any:
     axes = normalize_axis_tuple(range(len(starts)) if axes is None else integers(axes), x.ndim)
     steps = [1] * len(axes) if steps is None else integers(steps)
@@ -85,7 +85,7 @@ def _slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = None) 
     return x
 
 
-@operator("Split", Form.VIEW, since=2, numbers="split")
+@operator("Split", HostMode.VIEW, since=2, numbers="split")
 def _split(x: Any, split: Any = None, *, axis: int, output_count: int, num_outputs: int | None = None) -> Any:
     axis = normalize_axis_index(axis, x.ndim)
     length = static(x.shape[axis])
@@ -103,7 +103,7 @@ def _split(x: Any, split: Any = None, *, axis: int, output_count: int, num_outpu
 
 
 def _stacked(parts: list[Any], axis: int) -> Any:
-    """A selection among the parts, each of which is spread along a new axis."""
+    """Like `numpy.stack`, written as a `where` over the parts broadcast along the new axis."""
     places = positions(len(parts))[(..., *[None] * (parts[0].ndim - axis))]
     result = np.expand_dims(parts[0], axis)
     for place, part in enumerate(parts[1:], 1):
@@ -118,7 +118,7 @@ def _repeated(x: Any, axis: int, count: Any) -> Any:
     )
 
 
-@operator("Concat", Form.VIEW, since=4)
+@operator("Concat", HostMode.VIEW, since=4)
 def _concat(*parts: Any, axis: int) -> Any:
     if not isinstance(parts[0], Traced):
         return np.concatenate(parts, axis)
@@ -137,7 +137,7 @@ def _concat(*parts: Any, axis: int) -> Any:
     lengths = tuple(filter(None, lengths))
     if len(set(lengths)) == 1:
         return _stacked(filled, axis).reshape(*before, total, *after)
-    # No view is longer than its array, so each part is repeated until it covers the result, with a copy in its place.
+    # There is no padding, so each part is tiled to the result's length, shifted so that one copy lands in its place.
     places, result, start = positions(total)[(..., *[None] * len(after))], None, 0
     for part, length in zip(filled, lengths, strict=True):
         shift = -start % length
@@ -147,8 +147,8 @@ def _concat(*parts: Any, axis: int) -> Any:
     return result
 
 
-@operator("Gather", Form.VIEW, numbers="indices")
-def _gather(x: Any, indices: Table, axis: int) -> Any:
+@operator("Gather", HostMode.VIEW, numbers="indices")
+def _gather(x: Any, indices: HostTensor, axis: int) -> Any:
     axis = normalize_axis_index(axis, x.ndim)
     if not isinstance(x, Traced):
         return np.take(x, np.array(integers(indices), np.int64).reshape(indices.shape), axis)
@@ -160,7 +160,7 @@ def _gather(x: Any, indices: Table, axis: int) -> Any:
 
 
 @operator("Tile", since=6, numbers="repeats")
-def _tile(x: Any, repeats: Table) -> Any:
+def _tile(x: Any, repeats: HostTensor) -> Any:
     if len(repeats) != x.ndim:
         raise ValueError(f"there are {len(repeats)} repeats for {x.ndim} dimensions")
     for axis, count in enumerate(repeats):

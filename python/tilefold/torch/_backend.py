@@ -46,7 +46,10 @@ def _listener_in(mode: str | None, options: dict[str, Any]) -> _Listener:
 
 
 def _records_gradients(module: GraphModule) -> bool:
-    """The mode at the graph's entry would not tell, since the graph may switch it."""
+    """Whether any value in the graph needs gradients.
+
+    The grad mode on entry would not tell, since the graph may change it.
+    """
     computed = [node.meta.get("example_value") for node in module.graph.nodes if node.op != "placeholder"]
     return any(tensor.grad_fn is not None for tensor in tensors_in(computed))
 

@@ -56,7 +56,7 @@ def _restore_linear(product: Node) -> None:
 
 
 def _is_linear(x: Node, product: Node, result: Node) -> bool:
-    """Whether the two views only merge the leading dimensions of a contiguous tensor, and part them again."""
+    """Whether the two views only merge the leading dimensions of a contiguous tensor, and split them again."""
     shape, (inner, columns) = example(x).shape, example(product.args[2]).shape
     return (
         is_row_major(example(x))

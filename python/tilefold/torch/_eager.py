@@ -17,7 +17,7 @@ from tilefold.torch._graphs import example, has_one_element, is_row_major, tenso
 
 aten = torch.ops.aten
 _SYMBOLIC_DTYPES = {torch.SymInt: torch.int64, torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
-# Elements and symbolic numbers arrive with each call, so the ends of their ranges are tried too.
+# Elements and symbolic numbers vary between calls, so the ends of their ranges are tried too.
 _Sample = Literal["one", "lowest", "highest"]
 _SAMPLES: tuple[_Sample, ...] = ("one", "lowest", "highest")
 # Beyond this many dimensions, even two elements along each would be many.
@@ -38,7 +38,10 @@ def eager_objection(node: Node) -> str | None:
 
 
 def gives_negative_zero(function: Callable[..., Any], like: torch.Tensor, *numbers: float) -> bool:
-    """For the functions whose zeros depend on which of its kernels PyTorch picks for a dtype and a layout."""
+    """Whether eager's result has its sign bit set.
+
+    For some functions the sign of a zero depends on the kernel that PyTorch picks for a dtype and a layout.
+    """
     count, step = 1 if has_one_element(like) else 64, 1 if is_row_major(like) else 2
     with _disable_current_modes():
         operands = [torch.full([count * step], number, dtype=like.dtype, device="cpu")[::step] for number in numbers]
@@ -53,7 +56,7 @@ def _run(node: Node, sample: _Sample) -> Any:
         """Extents of 0 and 1 stay, since kernels treat them apart. A symbolic one is never either."""
         return [min(extent, max_extent) if isinstance(extent, int) else max_extent for extent in shape]
 
-    def stand_in(source: Node) -> Any:
+    def sample_for(source: Node) -> Any:
         value = example(source)
         if isinstance(value, torch.Tensor):
             return torch.full(shrunk(value.shape), _number(value.dtype, sample), dtype=value.dtype, device="cpu")
@@ -61,7 +64,7 @@ def _run(node: Node, sample: _Sample) -> Any:
 
     names = [parameter.name for parameter in node.target._schema.arguments]
     given = dict(zip(names, node.args, strict=False)) | node.kwargs
-    arguments = dict(map_arg(given, stand_in))
+    arguments = dict(map_arg(given, sample_for))
     # The arguments that must agree with a shape, or that make one.
     arguments |= {name: shrunk(given[name]) for name in given.keys() & {"size", "normalized_shape"}}
     if node.target is aten.native_group_norm.default:

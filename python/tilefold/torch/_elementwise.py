@@ -11,14 +11,14 @@ from tilefold._functions import composites
 from tilefold._functions.formulas import erf, rsqrt, sigmoid
 from tilefold.torch._eager import gives_negative_zero
 from tilefold.torch._graphs import DTYPES, example, has_one_element, result_dtype
-from tilefold.torch._rules import Kind, Objection, RuleTable, converted, is_float, operand, promoted, widened
+from tilefold.torch._rules import Objection, RuleKind, RuleTable, converted, is_float, operand, promoted, widened
 
 RULES = RuleTable()
 _TRUTH = np.dtype(bool)
 
 
 def _elementwise(overloads: str, objection: Objection | None = None) -> Callable[[Callable[..., Any]], Any]:
-    return RULES.rule(Kind.ELEMENTWISE, overloads, objection)
+    return RULES.rule(RuleKind.ELEMENTWISE, overloads, objection)
 
 
 def _add_function(overloads: str, function: Callable[..., Any], objection: Objection | None = None) -> None:
@@ -36,7 +36,7 @@ def _if_it_may_raise(node: Node) -> str | None:
 
 
 def _larger(a: Any, b: Any) -> Any:
-    """Of 0 and -0, PyTorch takes the first, and our `maximum` the second."""
+    """`maximum` with PyTorch's choice between 0 and -0: the first operand, where ours takes the second."""
     return np.maximum(b, a)
 
 
@@ -45,7 +45,7 @@ def _smaller(a: Any, b: Any) -> Any:
 
 
 def _remainder(a: Any, b: Any) -> Any:
-    """A zero has the dividend's sign, where NumPy gives it the divisor's."""
+    """PyTorch gives a zero remainder the dividend's sign, where NumPy gives it the divisor's."""
     rest = np.remainder(a, b)
     return np.where(rest == 0, np.copysign(rest, a), rest) if is_float(rest.dtype) else rest
 
@@ -152,7 +152,7 @@ _elementwise("rsub.Tensor rsub.Scalar")(lambda node, a, b, alpha=1: operand(node
 
 
 def _factor(node: Node, value: Any) -> Any:
-    """PyTorch multiplies and divides halves by a lone number at float32's precision."""
+    """PyTorch does not round a scalar factor or divisor to float16 or bfloat16 first."""
     return widened(node, value) if has_one_element(node.args[1]) else operand(node, value)
 
 
@@ -188,7 +188,7 @@ def _power(node: Node, base: Any, exponent: Any) -> Any:
         base = np.where(base == -np.inf, np.inf, base + 0.0)
     if constant in (0.5, -0.5):
         return np.sqrt(base) if constant == 0.5 else rsqrt(base)
-    # A plain constant lets the tracer choose products.
+    # A constant exponent lets the tracer replace the power with multiplications.
     return base ** (constant if constant in (-2, -1, 1, 2, 3, 4) else operand(node, exponent))
 
 

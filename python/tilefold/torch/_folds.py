@@ -11,13 +11,13 @@ from tilefold._functions.reductions import reduce
 from tilefold._trace.reductions import reduction
 from tilefold._trace.scans import last_position_so_far
 from tilefold.torch._graphs import example, result_dtype
-from tilefold.torch._rules import Kind, Objection, RuleTable, is_float, operand, widened
+from tilefold.torch._rules import Objection, RuleKind, RuleTable, is_float, operand, widened
 
 RULES = RuleTable()
 
 
 def _fold(overloads: str, objection: Objection | None = None) -> Callable[[Callable[..., Any]], Any]:
-    return RULES.rule(Kind.FOLD, overloads, objection)
+    return RULES.rule(RuleKind.FOLD, overloads, objection)
 
 
 def _reduced(name: str, x: Any, dim: Any, keepdim: bool, **options: Any) -> Any:
@@ -53,12 +53,12 @@ def _mean(node: Node, x: Any, dim: Any = None, keepdim: bool = False, dtype: Any
 def _add_test(name: str) -> None:
     @_fold(f"{name} {name}.dim {name}.dims")
     def lower(node: Node, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
-        # Here alone, an empty list of dimensions means none.
+        # Only in `any` and `all` does an empty list mean no dimensions.
         return reduction(name, {"x": x, "axis": dim, "keepdims": keepdim})
 
 
 def _add_extreme(name: str, pick: Callable[[Any, Any], Any], identity: float) -> None:
-    """`pick` takes the second of equals. For floats the choice shows, in the sign of a zero."""
+    """Adds the rules for `min` or `max`. Of equal operands `pick` returns the second, which decides a zero's sign."""
 
     @_fold(f"arg{name}")
     def position(node: Node, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
@@ -102,7 +102,7 @@ def _norm(node: Node, x: Any, ord: Any = 2, dim: Any = None, keepdim: bool = Fal
     return _reduced("vector_norm", operand(node, x), dim, keepdim, ord=ord)
 
 
-# PyTorch starts from 0, which a sum of -0 keeps.
+# PyTorch's sum starts from +0, so it never gives -0. Adding 0 does the same.
 _fold("cumsum")(lambda node, x, dim, dtype=None: scans.cumsum(operand(node, x), dim) + 0)
 _fold("cumprod")(lambda node, x, dim, dtype=None: scans.cumprod(operand(node, x), dim))
 _fold("logcumsumexp")(lambda node, x, dim: scans.logcumsumexp(operand(node, x), dim))
@@ -112,7 +112,7 @@ _fold("_log_softmax")(lambda node, x, dim, half_to_float: formulas.log_softmax(o
 
 @_fold("_safe_softmax")
 def _safe_softmax(node: Node, x: Any, dim: int, dtype: Any = None) -> Any:
-    """Attention's: a row that is all masked gives zeros."""
+    """The softmax inside attention: a row that is all masked gives zeros."""
     x = operand(node, x)
     return formulas.softmax(x, dim, where=x != -np.inf)
 
@@ -139,6 +139,6 @@ def _group_norm(node: Node, x: Any, weight: Any, bias: Any, *sizes_and_eps: Any)
     return (composites.group_norm(x, groups, weight, bias, eps),)
 
 
-@RULES.rule(Kind.ELEMENTWISE, "_native_batch_norm_legit_no_training", _if_statistics_are_used)
+@RULES.rule(RuleKind.ELEMENTWISE, "_native_batch_norm_legit_no_training", _if_statistics_are_used)
 def _batch_norm(node: Node, x: Any, weight: Any, bias: Any, mean: Any, variance: Any, momentum: Any, eps: Any) -> Any:
     return (composites.batch_norm(*_all_widened(node, x, weight, bias, mean, variance, eps)),)

@@ -1,4 +1,4 @@
-"""What a node of an ATen graph says about itself."""
+"""Queries on the nodes of an ATen graph."""
 
 import operator
 from typing import Any
@@ -17,7 +17,7 @@ DTYPES: dict[Any, np.dtype[Any]] = {torch.bfloat16: np.dtype(ml_dtypes.bfloat16)
 
 
 def example(argument: Any) -> Any:
-    """The fake tensor or symbolic number that a node stands for. A constant stands for itself."""
+    """The fake tensor or symbolic number that describes a node's value. A constant is returned as it is."""
     return argument.meta.get("val") if isinstance(argument, Node) else argument
 
 
@@ -26,7 +26,7 @@ def tensors_in(values: Any) -> list[Any]:
 
 
 def result_dtype(node: Node) -> np.dtype[Any]:
-    """Of the first result, if there are several."""
+    """The dtype of the node's result, or of its first result if it has several."""
     return DTYPES[tensors_in(example(node))[0].dtype]
 
 
@@ -59,6 +59,6 @@ def are_equal(a: Any, b: Any) -> bool:
 
 
 def has_one_element(argument: Any) -> bool:
-    """Whether a node's value, or a constant, is a number or a tensor of one."""
+    """Whether a node's value, or a constant, is a number or a tensor of one element."""
     shape = getattr(example(argument), "shape", ())
     return are_equal(shape, [1] * len(shape))

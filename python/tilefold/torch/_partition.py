@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from torch.fx import Graph, Node
 
 from tilefold.torch._graphs import may_write, picks_a_result
-from tilefold.torch._rules import Kind
+from tilefold.torch._rules import RuleKind
 from tilefold.torch._sizes import Sizes
 from tilefold.torch._support import objection_to, rule_for
 
@@ -20,11 +20,11 @@ _MAX_NODES = 64
 
 @dataclasses.dataclass(eq=False)
 class Region:
-    nodes: list[Node]  # Each after those that it uses.
+    nodes: list[Node]  # In topological order.
     runs_before: Node = None
 
 
-def kind_of(node: Node) -> Kind | None:
+def kind_of(node: Node) -> RuleKind | None:
     rule = rule_for(node)
     return None if rule is None else rule.kind
 
@@ -43,7 +43,7 @@ def partition(graph: Graph, sizes: Sizes) -> tuple[list[Region], dict[Node, str]
         else:
             if sum(len(region.nodes) for region in growing.feeding(node)) >= _MAX_NODES:
                 growing.close(growing.feeding(node), node)
-            if kind_of(node) is not Kind.VIEW or growing.holds(node.args[0]):
+            if kind_of(node) is not RuleKind.VIEW or growing.holds(node.args[0]):
                 growing.add(node)
 
     regions = []
@@ -57,7 +57,7 @@ def partition(graph: Graph, sizes: Sizes) -> tuple[list[Region], dict[Node, str]
 
 def _saves_work(region: Region) -> bool:
     kinds = [kind_of(node) for node in region.nodes]
-    return Kind.FOLD in kinds or kinds.count(Kind.ELEMENTWISE) > 1
+    return RuleKind.FOLD in kinds or kinds.count(RuleKind.ELEMENTWISE) > 1
 
 
 class _GrowingRegions:
@@ -75,7 +75,10 @@ class _GrowingRegions:
         return list(dict.fromkeys(self._region_of[source] for source in node.all_input_nodes if self.holds(source)))
 
     def add(self, node: Node) -> None:
-        """Joins the regions that feed it. A node's results come with it, so that no tuple has to leave a region."""
+        """Merges the node with the regions that feed it.
+
+        The `getitem` nodes that unpack its results join too, so that no tuple has to leave a region.
+        """
         joined = Region([*(member for region in self.feeding(node) for member in region.nodes), node])
         joined.nodes += filter(picks_a_result, node.users)
         self._region_of.update(dict.fromkeys(joined.nodes, joined))

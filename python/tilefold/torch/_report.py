@@ -1,4 +1,4 @@
-"""What became of a graph, for the user."""
+"""The report of which operations were fused and which were left to PyTorch."""
 
 import collections
 import dataclasses
@@ -7,7 +7,7 @@ from torch.fx import Node
 
 from tilefold.torch._graphs import example, operation_name, picks_a_result, tensors_in
 from tilefold.torch._partition import Region, kind_of
-from tilefold.torch._rules import Kind
+from tilefold.torch._rules import RuleKind
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +38,6 @@ def report_on(regions: list[Region], reasons: dict[Node, str]) -> Report:
 
 
 def _is_listed(node: Node) -> bool:
-    if not node.op.startswith("call_") or kind_of(node) is Kind.VIEW or picks_a_result(node):
+    if not node.op.startswith("call_") or kind_of(node) is RuleKind.VIEW or picks_a_result(node):
         return False
     return bool(tensors_in(node.meta.get("example_value", example(node))))

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch.fx import Graph, Node
 
-from tilefold.torch._formula import Formula
 from tilefold.torch._graphs import example
 from tilefold.torch._partition import Region, kind_of
-from tilefold.torch._rules import Kind
+from tilefold.torch._region_function import RegionFunction
+from tilefold.torch._rules import RuleKind
 from tilefold.torch._running import runner_of
 from tilefold.torch._sizes import Sizes
 
@@ -27,14 +27,14 @@ def _insert_call(graph: Graph, region: Region, name: str, sizes: Sizes) -> None:
     members = set(region.nodes)
     exported = _needed_outside(region)
     # PyTorch makes the views again, of the stored results, so that they alias what they should.
-    views = [node for node in exported if kind_of(node) is Kind.VIEW]
-    results = [node for node in exported if kind_of(node) is not Kind.VIEW]
+    views = [node for node in exported if kind_of(node) is RuleKind.VIEW]
+    results = [node for node in exported if kind_of(node) is not RuleKind.VIEW]
     if not results:
         return
     steps = _needed_for(results, region)
     inputs = list(dict.fromkeys(source for node in steps for source in node.all_input_nodes if source not in members))
     layouts = tuple(_layout(example(node), sizes) for node in results)
-    run = runner_of(name, Formula(inputs, steps, results), [example(node).dtype for node in results])
+    run = runner_of(name, RegionFunction(inputs, steps, results), [example(node).dtype for node in results])
 
     replacements: dict[Node, Node] = {}
     with graph.inserting_before(region.runs_before):
@@ -49,11 +49,11 @@ def _insert_call(graph: Graph, region: Region, name: str, sizes: Sizes) -> None:
 
 
 def _needed_outside(region: Region) -> list[Node]:
-    """With the bases of the views among them."""
+    """The nodes that are used outside the region, and the base of each view among them."""
     members = set(region.nodes)
     needed = {node for node in region.nodes if not node.users.keys() <= members}
     for node in reversed(region.nodes):
-        if node in needed and kind_of(node) is Kind.VIEW:
+        if node in needed and kind_of(node) is RuleKind.VIEW:
             needed.add(node.args[0])
     return [node for node in region.nodes if node in needed]
 

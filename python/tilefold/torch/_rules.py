@@ -1,4 +1,4 @@
-"""The table of ATen operations that can be traced, and PyTorch's conversions between dtypes."""
+"""How a rule for an ATen operation is defined, and PyTorch's conversions between dtypes."""
 
 import enum
 import platform
@@ -17,7 +17,7 @@ Objection = Callable[[Node], str | None]
 _IS_X86 = platform.machine() == "x86_64"
 
 
-class Kind(enum.Enum):
+class RuleKind(enum.Enum):
     VIEW = enum.auto()  # Free in PyTorch, so it only joins a region that computes its base.
     SOURCE = enum.auto()  # Reads no elements.
     ELEMENTWISE = enum.auto()
@@ -25,8 +25,8 @@ class Kind(enum.Enum):
 
 
 class Rule(NamedTuple):
-    kind: Kind
-    # Takes the node, then its arguments with traced values for nodes. The caller converts results to their dtypes.
+    kind: RuleKind
+    # Called with the node and then its arguments, with tracers in place of nodes. The caller casts the results.
     lower: Callable[..., Any]
     # Why this use of the operation must stay with PyTorch, if it must.
     objection: Objection | None
@@ -35,7 +35,9 @@ class Rule(NamedTuple):
 class RuleTable(dict[str, Rule]):
     """Rules by the full name of an ATen overload. Each module of rules fills a table of its own."""
 
-    def rule(self, kind: Kind, overloads: str, objection: Objection | None = None) -> Callable[[_Function], _Function]:
+    def rule(
+        self, kind: RuleKind, overloads: str, objection: Objection | None = None
+    ) -> Callable[[_Function], _Function]:
         """`overloads` are space-separated names such as `aten.add.Tensor`. `aten.` and `.default` may be left out."""
 
         def add(lower: _Function) -> _Function:
@@ -60,7 +62,7 @@ def arithmetic_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def converted(value: Any, dtype: np.dtype[Any]) -> Any:
-    """A tensor or a number in that dtype. Halves are rounded, as PyTorch rounds them after every operation."""
+    """Casts a tensor or a number. 16-bit floats are rounded, as PyTorch rounds them after every operation."""
     if dtype.kind in "iu" and is_float((value := as_traced(value)).dtype):
         value = _truncated(value, np.dtype(np.int64 if dtype in (np.int64, np.uint8) else np.int32))
     return numpy_functions.astype(value, dtype)
@@ -77,7 +79,7 @@ def _truncated(x: Any, dtype: np.dtype[Any]) -> Any:
 
 
 def promoted(value: Any, dtype: np.dtype[Any]) -> Any:
-    """An operand of an operation in `dtype`, ready for arithmetic."""
+    """Casts an operand to the operation's `dtype`, and then to the dtype in which the arithmetic is done."""
     return numpy_functions.astype(converted(value, dtype), arithmetic_dtype(dtype))
 
 
@@ -86,5 +88,5 @@ def operand(node: Node, value: Any) -> Any:
 
 
 def widened(node: Node, value: Any) -> Any:
-    """For what PyTorch does not round to a half first, such as a factor or a weight."""
+    """Casts straight to the arithmetic dtype, for a factor or weight that PyTorch does not round to 16 bits."""
     return numpy_functions.astype(value, arithmetic_dtype(result_dtype(node)))

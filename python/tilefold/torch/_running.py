@@ -20,13 +20,13 @@ _CPU = torch.device("cpu")
 
 class _TracesWithOuts(TraceCache):
     def run_into(self, values: tuple[Any, ...], outs: tuple[NDArray[Any], ...]) -> None:
-        """The values are known to be plain, which spares `run` from sorting them at every call."""
+        """Like `run`, but skips classifying the values, which are always NumPy arrays or numbers."""
         if _core.run_fused(self._plain, values, outs) is NotImplemented:
             self.run(values, outs)
 
 
 def runner_of(name: str, formula: Callable[..., Any], dtypes: list[torch.dtype]) -> Callable[..., list[Any]]:
-    """A function of the results' shapes and strides, and of the formula's arguments."""
+    """Makes the function that runs a region. It takes the results' shapes and strides, and then the region's inputs."""
     traces = _TracesWithOuts(Operation(name, formula))
 
     def run(layouts: tuple[tuple[Any, Any], ...], *arguments: Any) -> list[Any]:
@@ -47,11 +47,12 @@ def runner_of(name: str, formula: Callable[..., Any], dtypes: list[torch.dtype])
 
 
 def _elements(tensor: torch.Tensor) -> NDArray[Any]:
-    """`Tensor.numpy` would forbid resizing the tensor ever after."""
+    """Views a tensor's memory. After `Tensor.numpy`, the tensor could never be resized."""
     return _view_at(tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride())
 
 
-# A view owns nothing, so it is good for whichever tensor lies there next. Weights stay, and activations come back.
+# A view owns no memory, so it is valid for any later tensor with the same address and layout. The cache hits often,
+# since weights do not move and activations reuse addresses.
 @functools.lru_cache(maxsize=4096)
 def _view_at(address: int, kind: torch.dtype, shape: tuple[int, ...], strides: tuple[int, ...]) -> NDArray[Any]:
     dtype = DTYPES[kind]

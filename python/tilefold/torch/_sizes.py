@@ -26,7 +26,7 @@ class Sizes:
         return isinstance(size, int) or size.node.expr.free_symbols <= self._symbols.keys()
 
     def argument_for(self, size: Any) -> Any:
-        """An integer, or a node near the start of the graph."""
+        """The size as an integer, or as a node that computes it at the start of the graph."""
         if isinstance(size, int):
             return size
         expression = size.node.expr
@@ -41,7 +41,7 @@ class Sizes:
         return self._computed[expression]
 
     def answer_queries(self) -> None:
-        """A tensor that is asked for its size would otherwise have to exist."""
+        """Computes queried sizes from symbols, so that a tensor is not stored just to be asked its size."""
         for query in (torch.ops.aten.sym_size.int, torch.ops.aten.sym_numel.default):
             for node in self._graph.find_nodes(op="call_function", target=query):
                 if self.can_compute(size := example(node)):

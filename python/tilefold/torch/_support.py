@@ -9,11 +9,11 @@ from torch.utils._pytree import tree_leaves
 from tilefold.torch import _elementwise, _folds, _views
 from tilefold.torch._eager import eager_objection
 from tilefold.torch._graphs import DTYPES, example, tensors_in
-from tilefold.torch._rules import Kind, Rule
+from tilefold.torch._rules import Rule, RuleKind
 from tilefold.torch._sizes import Sizes
 
 RULES = _elementwise.RULES | _folds.RULES | _views.RULES
-# We allow 32, and a group norm adds one.
+# Tilefold allows 32 dimensions, and a group norm adds one.
 _MAX_DIMENSIONS = 31
 
 
@@ -22,7 +22,7 @@ def rule_for(node: Node) -> Rule | None:
 
 
 def objection_to(node: Node, sizes: Sizes) -> str | None:
-    """Why it stays with PyTorch, or None."""
+    """The reason why the node must stay with PyTorch, or None if it can be fused."""
     rule = rule_for(node)
     if rule is None:
         return "Tilefold has no rule for it"
@@ -33,11 +33,11 @@ def objection_to(node: Node, sizes: Sizes) -> str | None:
         return "an operand is complex"
     if node.kwargs.get("pin_memory"):
         return "its result is pinned"
-    if rule.kind is Kind.FOLD and example(node.args[0]).ndim == 0:
+    if rule.kind is RuleKind.FOLD and example(node.args[0]).ndim == 0:
         return "its operand has no dimensions"
     if rule.objection and (objection := rule.objection(node)):
         return objection
-    return None if rule.kind is Kind.VIEW else eager_objection(node)
+    return None if rule.kind is RuleKind.VIEW else eager_objection(node)
 
 
 def _objection_to_tensor(tensor: Any, sizes: Sizes) -> str | None:

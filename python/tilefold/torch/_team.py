@@ -27,7 +27,7 @@ _TEAM = _entry_points()
 
 
 def borrow() -> None:
-    """For the calling thread, until `give_back`."""
+    """Runs the calling thread's kernels on PyTorch's threads, until `give_back`."""
     torch.get_num_threads()  # In a new thread, this is what hands `torch.set_num_threads` on to OpenMP.
     _core.borrow_team(*_TEAM)
 

@@ -57,7 +57,8 @@ def _reduction(name: str, *option_names: str) -> Callable[..., Any]:
             raise TypeError(f"{name}: there is no argument {unknown.pop()!r}")
 
         def reduced(x: Any, axis: tuple[int, ...]) -> Any:
-            # xarray skips nothing over no dimensions, or in integers unless asked; and counts only what it may skip.
+            # xarray skips no NaN if there is no dimension to reduce, or in integers unless asked. It applies
+            # `min_count` only when it skips.
             has_nulls = isinstance(x, np.ma.MaskedArray)
             skips = has_nulls or x.dtype.kind not in "biu" if skipna is None else bool(skipna)
             skips = skips and (bool(axis) or dim is None)

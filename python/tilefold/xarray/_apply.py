@@ -56,7 +56,7 @@ def apply(
 
 
 def _counterpart(name: str, other: Any, array: Any) -> Any:
-    """Of a Dataset, the variable that has the array's name."""
+    """Returns `other`, or if that is a Dataset, its variable with the name of `array`."""
     if isinstance(other, xr.DataArray):
         return other
     if array.name not in other:
@@ -65,7 +65,7 @@ def _counterpart(name: str, other: Any, array: Any) -> Any:
 
 
 def _call_broadcast(fused: Any, operands: dict[Any, Any], keys: list[Any], shape: tuple[int, ...]) -> Any:
-    """Gives the operands of these keys the whole shape, so that a reduction of one alone counts every element."""
+    """Calls `fused` with these operands broadcast to `shape`, so that reducing any one counts every element."""
 
     def call(operands: dict[Any, Any]) -> Any:
         positional = [value for key, value in operands.items() if isinstance(key, int)]

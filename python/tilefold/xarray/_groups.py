@@ -125,7 +125,7 @@ class Groups:
         if (found < 0).any():
             raise ValueError(f"groupby: the other operand has no {self._name} {self._keys[found.argmin()]}")
         if (self._codes < 0).any():
-            # Elements without a group meet NaN.
+            # Elements without a group are combined with NaN.
             other = other.pad({self._name: (0, 1)})
         places = np.append(found, -1)[self._codes.values]
 
@@ -189,12 +189,12 @@ class Groups:
 
         if len(dims) > array.ndim:
             data = np.broadcast_to(with_nan(data), np.broadcast_shapes(data.shape, codes.shape))
-        # Only a float has a value for a group of nulls.
+        # A group of only nulls gives NaN, so the data must be floats.
         has_nulls = isinstance(data, np.ma.MaskedArray)
         if has_nulls and function is not fold.group_sum and not by_group(fold.group_count, data).all():
             data = with_nan(data)
         result = by_group(function, data, **options)
-        # As in xarray, only what may be skipped is counted.
+        # As in xarray, `min_count` applies only when missing elements are skipped.
         if min_count and skips and (skipna or has_nulls or data.dtype.kind not in "biu"):
             result = _at_least(result, by_group(fold.group_count, data), min_count)
         kept = [name for name in dims if name not in spanned]

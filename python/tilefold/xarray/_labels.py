@@ -1,4 +1,4 @@
-"""Takes names and coordinates off the data, and puts them on the results."""
+"""Separates the data from its dimensions and coordinates, and labels the results with them."""
 
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -39,7 +39,7 @@ def axes_of(dims: Iterable[Hashable], among: Sequence[Hashable]) -> tuple[int, .
 
 
 def coords_without(source: Any, dims: Iterable[Hashable]) -> Any:
-    """With their indexes."""
+    """The coordinates that use none of `dims`, with their indexes."""
     gone = set(dims)
     coords = source.coords.to_dataset()
     return coords.drop_vars([name for name, coord in coords.coords.items() if gone & set(coord.dims)]).coords
@@ -84,7 +84,7 @@ def with_nulls(data: Any, like: Any) -> Any:
 
 
 def aligned(operation: str, arrays: Sequence[Any], *, masks: bool = False) -> tuple[Names, list[Any], Any]:
-    """Their dimensions, their data as it broadcasts over those, and their coordinates."""
+    """Returns the union of the arrays' dimensions, their data arranged to broadcast over it, and their coordinates."""
     try:
         arrays = xr.align(*arrays, join="exact", copy=False)
     except ValueError as error:

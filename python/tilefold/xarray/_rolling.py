@@ -58,7 +58,7 @@ class Rolling:
             return function(data, window, self.min_periods, axis, center=self.center, **options)
 
         is_never_met = needed > min(window, length)
-        # A window that is longer still holds no more elements, wherever it stands.
+        # A longer window than this would hold no more elements at any position.
         window = min(window, max(2 * length - 1 if self.center else length, 1))
         if window > length:
             shape = (*data.shape[:axis], window - length, *data.shape[axis + 1 :])

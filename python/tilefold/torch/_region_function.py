@@ -5,11 +5,11 @@ from typing import Any
 from torch.fx import Graph, Node, map_arg
 
 from tilefold.torch._graphs import DTYPES, example, picks_a_result
-from tilefold.torch._rules import Kind, converted
+from tilefold.torch._rules import RuleKind, converted
 from tilefold.torch._support import RULES
 
 
-class Formula:
+class RegionFunction:
     def __init__(self, inputs: list[Node], nodes: list[Node], results: list[Node]) -> None:
         # Tracing waits for the first call, and by then the nodes have been erased.
         self._graph = Graph()
@@ -35,6 +35,6 @@ def _lowered(node: Node, args: Any, kwargs: Any) -> Any:
     else:
         rule = RULES[str(node.target)]
         value = rule.lower(node, *args, **kwargs)
-        if rule.kind is Kind.VIEW or isinstance(value, tuple):
+        if rule.kind is RuleKind.VIEW or isinstance(value, tuple):
             return value
     return converted(value, DTYPES[example(node).dtype])

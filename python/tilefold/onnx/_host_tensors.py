@@ -1,6 +1,6 @@
-"""Small tensors whose elements are known without reading an array: shapes, axes, bounds and single constants.
+"""Host tensors: small tensors that are computed without reading an array, such as shapes, axes and single constants.
 
-Each element is a number of the trace, so a shape may be computed with and yet stay open. The core does the arithmetic.
+Each element is a host scalar of the trace, so a model can compute with a shape, and the shape still stays symbolic.
 """
 
 import math
@@ -19,7 +19,7 @@ INT64 = np.dtype(np.int64)
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class HostTensor:
     """A number is a NumPy scalar if it is constant, and a TracedNumber if it is an extent or a product of extents."""
 
     dtype: np.dtype[Any]
@@ -27,9 +27,9 @@ class Table:
     numbers: tuple[Any, ...]
 
     @staticmethod
-    def of_array(array: NDArray[Any]) -> "Table":
+    def of_array(array: NDArray[Any]) -> "HostTensor":
         check_count(array.size)
-        return Table(array.dtype, array.shape, tuple(array.flat))
+        return HostTensor(array.dtype, array.shape, tuple(array.flat))
 
     @property
     def ndim(self) -> int:
@@ -73,7 +73,7 @@ def is_size(number: Any) -> bool:
 
 
 def in_trace(number: Any) -> Any:
-    """With its own dtype, which no other operand changes."""
+    """Converts a number to a tracer with a fixed dtype, so that it is not promoted like a Python number."""
     return wrap(Tensor.constant(number)) if is_constant(number) else np.copy(number)
 
 
@@ -82,7 +82,7 @@ def positions(length: Any) -> Any:
 
 
 def integers(numbers: Iterable[Any]) -> tuple[int, ...]:
-    """As plain values. A call in which they differ is traced anew."""
+    """Converts to Python integers. A call in which they differ gets a new trace."""
     return tuple(int(static(number)) for number in numbers)
 
 
@@ -93,23 +93,25 @@ def computed(function: Callable[..., Any], *numbers: Any) -> Any:
     return result
 
 
-def mapped(function: Callable[..., Any], *tables: Table) -> Table:
-    """Broadcasts the tables. `function` takes a number from each."""
-    shape = np.broadcast_shapes(*(table.shape for table in tables))
+def mapped(function: Callable[..., Any], *tensors: HostTensor) -> HostTensor:
+    """Broadcasts the tensors. `function` takes a number from each."""
+    shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
     check_count(math.prod(shape))
-    columns = [[table.numbers[place] for place in np.broadcast_to(table.places(), shape).flat] for table in tables]
+    columns = [[tensor.numbers[place] for place in np.broadcast_to(tensor.places(), shape).flat] for tensor in tensors]
     numbers = tuple(function(*row) for row in zip(*columns, strict=True))
-    example = numbers[0] if numbers else function(*(table.dtype.type(1) for table in tables))
-    return Table(example.dtype, shape, numbers)
+    example = numbers[0] if numbers else function(*(tensor.dtype.type(1) for tensor in tensors))
+    return HostTensor(example.dtype, shape, numbers)
 
 
-def moved(function: Callable[..., Any], *tables: Table) -> list[Table]:
-    """`function` rearranges NumPy arrays, and gives a list of them. It gets the numbers' places to work on."""
+def moved(function: Callable[..., Any], *tensors: HostTensor) -> list[HostTensor]:
+    """Rearranges numbers with `function`, which takes NumPy arrays of their indices and returns a list of arrays."""
     numbers: list[Any] = []
     places = []
-    for table in tables:
-        places.append(table.places(len(numbers)))
-        numbers += table.numbers
+    for tensor in tensors:
+        places.append(tensor.places(len(numbers)))
+        numbers += tensor.numbers
     results = function(*places)
     check_count(max(result.size for result in results))
-    return [Table(tables[0].dtype, result.shape, tuple(numbers[place] for place in result.flat)) for result in results]
+    return [
+        HostTensor(tensors[0].dtype, result.shape, tuple(numbers[place] for place in result.flat)) for result in results
+    ]
