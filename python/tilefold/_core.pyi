@@ -100,6 +100,7 @@ class KernelPlan:
     source: str
     result: Spec
     form: str
+    loop_forms: list[str]
     sweeps: list[SweepPlan]
     cuts: list[CutPlan]
     block_length: int | None

@@ -64,6 +64,7 @@ def _kernel_dict(kernel: KernelPlan) -> dict[str, Any]:
         "bytes_read": kernel.bytes_read,
         "bytes_written": kernel.bytes_written,
         "form": kernel.form,
+        "loop_forms": kernel.loop_forms,
         "sweeps": [
             {name: getattr(sweep, name) for name in ("name", "shape", "reduced", "chains", "peak_buffers")}
             for sweep in kernel.sweeps
