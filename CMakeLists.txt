@@ -21,7 +21,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 if(TILEFOLD_SANITIZE)
   string(REPLACE address address,undefined sanitizers ${TILEFOLD_SANITIZE})
-  # With sanitizers GCC warns of what is not there.
+  # -w, because with sanitizers GCC gives false warnings.
   set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1 -w -fsanitize=${sanitizers} -fno-sanitize-recover=all")
 endif()
 
@@ -33,7 +33,7 @@ target_include_directories(tilefold_options INTERFACE include src device/ascend/
 target_compile_definitions(tilefold_options INTERFACE TILEFOLD_VERSION="${PROJECT_VERSION}")
 target_compile_options(tilefold_options INTERFACE
   -Wall -Wextra -Wpedantic -Wno-missing-field-initializers -ffp-contract=off $<$<BOOL:${TILEFOLD_TESTS}>:-Werror>)
-# Hiding what comes from archives lets our LLVM share a process with numba's and JAX's.
+# Hiding the symbols of static libraries lets our copy of LLVM share a process with numba's and JAX's.
 target_link_options(tilefold_options INTERFACE LINKER:--exclude-libs,ALL LINKER:--gc-sections ${TILEFOLD_LINKER})
 target_link_libraries(tilefold_options INTERFACE fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -48,7 +48,7 @@ add_custom_command(OUTPUT embedded.cpp DEPENDS ${embedded} cmake/embed.cmake VER
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/(no_)?jit.cpp$")
 add_library(tilefold_objects OBJECT ${sources} ${PROJECT_BINARY_DIR}/embedded.cpp)
-target_link_libraries(tilefold_objects PUBLIC tilefold_options PRIVATE tilefold_headers)
+target_link_libraries(tilefold_objects PUBLIC tilefold_options ${TILEFOLD_BOOST_CONTEXT} PRIVATE tilefold_headers)
 if(TILEFOLD_CPU)
   target_sources(tilefold_objects PRIVATE src/backend/cpu/jit/jit.cpp)
   set_source_files_properties(src/backend/cpu/jit/jit.cpp PROPERTIES COMPILE_OPTIONS "${TILEFOLD_LLVM_FLAGS}")

@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build
 PACKAGES ?= g++ cmake ninja-build lld ccache python3-dev python3-venv llvm-19-dev libzstd-dev zlib1g-dev \
-	libfmt-dev libxxhash-dev libdlpack-dev libgtest-dev libgmock-dev libboost1.81-dev
+	libfmt-dev libxxhash-dev libdlpack-dev libgtest-dev libgmock-dev libboost-context1.81-dev
 LINT_PACKAGES ?= clang-format-19 clang-tidy-19
 WHEEL_PACKAGES ?= patchelf
 

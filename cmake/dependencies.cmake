@@ -1,7 +1,8 @@
 function(tilefold_require found what)
   if(NOT found)
     message(FATAL_ERROR "Tilefold needs ${what}. On Debian or Ubuntu, install it with:\n"
-      "  sudo apt-get install llvm-19-dev libzstd-dev zlib1g-dev libfmt-dev libxxhash-dev libdlpack-dev libboost1.81-dev\n")
+      "  sudo apt-get install llvm-19-dev libzstd-dev zlib1g-dev libfmt-dev libxxhash-dev libdlpack-dev"
+      " libboost-context1.81-dev\n")
   endif()
 endfunction()
 
@@ -23,7 +24,7 @@ if(TILEFOLD_CPU)
   endif()
   set(TILEFOLD_LLVM_FLAGS -isystem ${llvm_headers})
 
-  # llvm-config also lists libraries, such as Z3, that only the parts we leave out would call.
+  # llvm-config also lists libraries, such as Z3, that are needed only by parts of LLVM which we do not link.
   find_library(TILEFOLD_ZLIB z)
   find_library(TILEFOLD_ZSTD zstd)
   tilefold_require("${TILEFOLD_ZLIB}" zlib)
@@ -32,7 +33,8 @@ if(TILEFOLD_CPU)
 endif()
 
 find_package(Threads REQUIRED)
-set(TILEFOLD_HEADERS "" CACHE PATH "A folder with the headers of fmt, xxHash, DLPack and Boost, for a machine without them")
+set(TILEFOLD_HEADERS "" CACHE PATH
+  "For a machine without fmt, xxHash, DLPack and Boost: a folder with their headers and libboost_context.a")
 if(TILEFOLD_HEADERS)
   set(fmt_FOUND TRUE)
   add_library(fmt::fmt INTERFACE IMPORTED)
@@ -44,7 +46,10 @@ endif()
 find_path(TILEFOLD_XXHASH_HEADERS xxhash.h HINTS ${TILEFOLD_HEADERS})
 find_path(TILEFOLD_DLPACK_HEADERS dlpack/dlpack.h HINTS ${TILEFOLD_HEADERS})
 find_path(TILEFOLD_BOOST_HEADERS boost/pfr/core.hpp HINTS ${TILEFOLD_HEADERS})
+# The static library is preferred: it is a few hundred bytes of code, and leaves nothing to install beside ours.
+find_library(TILEFOLD_BOOST_CONTEXT NAMES libboost_context.a boost_context HINTS ${TILEFOLD_HEADERS})
 tilefold_require("${TILEFOLD_BOOST_HEADERS}" "Boost 1.75 or later")
+tilefold_require("${TILEFOLD_BOOST_CONTEXT}" Boost.Context)
 tilefold_require("${fmt_FOUND}" fmt)
 tilefold_require("${TILEFOLD_XXHASH_HEADERS}" xxHash)
 tilefold_require("${TILEFOLD_DLPACK_HEADERS}" DLPack)

@@ -9,7 +9,7 @@ function(tilefold_build_by_folder target)
     if(is_generated)
       continue()
     endif()
-    # A macro that is meant for the headers which follow would come too late.
+    # A file that defines a macro for its headers is compiled alone, since an earlier file may have included them.
     file(STRINGS ${source} macros REGEX "^#(define|undef) " LIMIT_COUNT 1)
     if(NOT macros)
       cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE relative)

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 # The CMake variable that says where each library was found, and a file to look for there if it is a folder.
 SYSTEM_LIBRARIES = {
     "llvm": ("TILEFOLD_LLVM_CONFIG", ""),
+    "boost": ("TILEFOLD_BOOST_HEADERS", "boost/version.hpp"),
     "fmt": ("fmt_DIR", "fmt-config.cmake"),
     "xxhash": ("TILEFOLD_XXHASH_HEADERS", "xxhash.h"),
     "dlpack": ("TILEFOLD_DLPACK_HEADERS", "dlpack/dlpack.h"),
@@ -36,7 +37,7 @@ def only(folder: Path, pattern: str) -> Path:
 
 
 def build(work: Path) -> tuple[Path, Path]:
-    """Without isolation, and always in the same folders, since ccache would miss on new paths."""
+    """Builds without isolation, and always in the same folders, since ccache would miss on new paths."""
     run_module("build", "--no-isolation", "--sdist", "--outdir", work, ROOT)
     sdist = only(work, "*.tar.gz")
     (work / "source").mkdir()
@@ -50,7 +51,7 @@ def build(work: Path) -> tuple[Path, Path]:
 
 
 def debian_licence(file: Path) -> str:
-    """Of the package that installed the file, followed by the licences that it only refers to."""
+    """The copyright file of the package that installed `file`, followed by the licences that it refers to."""
     # dpkg may know a library by its path from before /lib was merged into /usr/lib.
     paths = [str(file.resolve()), str(file.resolve()).removeprefix("/usr")]
     owners = subprocess.run(["dpkg-query", "--search", *paths], capture_output=True, text=True).stdout
@@ -59,6 +60,12 @@ def debian_licence(file: Path) -> str:
     text = Path("/usr/share/doc", owners.split(":")[0], "copyright").read_text()
     cited = sorted(set(re.findall(r"/usr/share/common-licenses/[\w.+-]*\w", text)))
     return text + "".join(f"\n\n{path}:\n\n{Path(path).read_text()}" for path in cited)
+
+
+def boost_licence(copyright_file: str) -> str:
+    """Debian's file takes 2 MB to cover all of Boost. The libraries that we use need only this paragraph of it."""
+    (paragraph,) = re.findall(r"^License: BSL-1\.0\n((?: .*\n)+)", copyright_file, re.MULTILINE)
+    return re.sub(r"^ (\.$)?", "", paragraph, flags=re.MULTILINE)
 
 
 def nanobind_licences() -> Iterator[tuple[str, str]]:
@@ -72,6 +79,7 @@ def nanobind_licences() -> Iterator[tuple[str, str]]:
 def licences(cmake: Path, unpacked: Path) -> dict[str, str]:
     cache = dict(re.findall(r"^(\w+):\w+=(.*)$", (cmake / "CMakeCache.txt").read_text(), re.MULTILINE))
     texts = {name: debian_licence(Path(cache[variable], file)) for name, (variable, file) in SYSTEM_LIBRARIES.items()}
+    texts["boost"] = boost_licence(texts["boost"])
     texts.update(nanobind_licences())
 
     needed = subprocess.run(["ldd", only(cmake, "python/_core.*.so")], check=True, capture_output=True, text=True)

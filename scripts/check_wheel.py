@@ -16,13 +16,14 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-MOST_BYTES = 25_000_000
+MAX_BYTES = 25_000_000
 EXTRAS = {"cuda", "dask", "onnx", "torch", "xarray"}
 APACHE = "TERMS AND CONDITIONS FOR USE"
 BSD = "Redistributions in binary form"
 MIT = "Permission is hereby granted"
-# Words that show whose licence a file is, and that it has the terms themselves.
+# For each library, a phrase that identifies its licence file, and a phrase from the terms themselves.
 LICENCES = {
+    "boost": ("Boost Software License", MIT),
     "dlpack": ("DLPack Contributors", APACHE),
     "fmt": ("Victor Zverovich", MIT),
     "llvm": ("LLVM Exceptions", APACHE),
@@ -51,7 +52,7 @@ def require(holds: object, fault: str) -> None:
 
 
 class Environment:
-    """Its programs see no compiler, none of our variables and no kernel that an earlier one compiled."""
+    """A virtual environment whose programs see no compiler, no TILEFOLD_ variables and an empty kernel cache."""
 
     def __init__(self, folder: Path, wheel: Path) -> None:
         self.folder = folder
@@ -79,14 +80,14 @@ class Environment:
         return self.run("python", "-c", "\n".join(lines))
 
     def borrow_peers(self) -> None:
-        """Their folders come after our own, and the .pth files in them, such as an editable install's, are not read."""
+        """Adds the peers' folders last on the path. Their .pth files, such as an editable install's, are not read."""
         folders = {importlib.metadata.distribution(name).locate_file("") for name in PEERS}
         (self.packages / "peers.pth").write_text("".join(f"{folder}\n" for folder in folders))
 
 
 def check_archive(wheel: Path) -> None:
     size = wheel.stat().st_size
-    require(size < MOST_BYTES, f"the wheel has {size:,} bytes; expected fewer than {MOST_BYTES:,}")
+    require(size < MAX_BYTES, f"the wheel has {size:,} bytes; expected fewer than {MAX_BYTES:,}")
     require("-manylinux_" in wheel.name, f"{wheel.name} has no manylinux tag")
     with zipfile.ZipFile(wheel) as archive:
         files = {re.sub(r"^.*\.dist-info/", "", name): archive.read(name) for name in archive.namelist()}

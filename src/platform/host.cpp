@@ -42,7 +42,7 @@ int64_t vector_bytes() {
   return 16;
 }
 
-/// No limit is written as "max" in version 2, which reads as 0, and as -1 in version 1.
+/// The quota of one cgroup, in cores. Without a limit, cgroups v2 has "max", which parses as 0, and v1 has -1.
 std::optional<int64_t> quota_in(const fs::path& group) {
   int64_t quota = 0;
   int64_t period = 0;
@@ -60,7 +60,7 @@ bool lists_cpu(const std::string& controllers) { return ("," + controllers + ","
 
 struct Mount {
   fs::path point;
-  fs::path group = "/";  ///< The group that is seen there. In a container it is the container's own.
+  fs::path group = "/";  ///< The cgroup at the mount point. In a container it is the container's own.
 };
 
 /// Where the hierarchy with these controllers is mounted; version 2 lists none. A mount's name need not follow from
@@ -112,17 +112,17 @@ std::string host_name() {
   for (unsigned i = 0; i < 3; ++i)
     __get_cpuid(0x80000002 + i, &words[4 * i], &words[4 * i + 1], &words[4 * i + 2], &words[4 * i + 3]);
   model = reinterpret_cast<const char*>(words.data());
-  // Virtual machines give many models one name.
+  // Virtual machines report one name for many models, so add the family, model and stepping.
   __get_cpuid(1, words.data(), &words[1], &words[2], &words[3]);
   model += fmt::format(" {:x}", words[0]);
 #else
   std::ifstream("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1") >> model;
 #endif
   std::string name = "cpu";
-  bool is_parted = true;
+  bool needs_hyphen = true;
   for (const unsigned char c : model) {
-    if (c < 128 && std::isalnum(c) != 0) name.append(is_parted ? "-" : "").push_back(static_cast<char>(c));
-    is_parted = c >= 128 || std::isalnum(c) == 0;
+    if (c < 128 && std::isalnum(c) != 0) name.append(needs_hyphen ? "-" : "").push_back(static_cast<char>(c));
+    needs_hyphen = c >= 128 || std::isalnum(c) == 0;
   }
   return name;
 }

@@ -6,12 +6,16 @@
 
 #include "tilefold/platform.h"
 
+// This is written by hand because neither cpuinfo nor hwloc reads the CPU quota of a control group, which is most of
+// the work, and cpuinfo also ignores the affinity mask. They would replace only the cache sizes and the vector width,
+// and add 0.3 ms and 3 ms to the first call.
+
 namespace tilefold {
 
 /// This machine, with as many cores as the process may use now.
 Platform detect_host();
 
-/// The processor's model, in characters that are safe in the name of a file.
+/// The processor's model, in characters that are safe in a file name. It names the stored tuning file.
 std::string host_name();
 
 /// The tightest CPU quota, in cores rounded up, of the process's control groups and their ancestors. Both versions

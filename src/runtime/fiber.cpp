@@ -1,11 +1,8 @@
-// A fortified longjmp refuses to go to another stack.
-#undef _FORTIFY_SOURCE
-
 #include "runtime/fiber.h"
 
 #include <sys/mman.h>
-#include <ucontext.h>
 
+#include <memory>
 #include <utility>
 
 #ifdef __SANITIZE_ADDRESS__
@@ -20,89 +17,74 @@ namespace {
 constexpr size_t kStackBytes = size_t{1} << 20;
 constexpr size_t kGuardBytes = size_t{64} << 10;
 
-struct Cancelled {};
+/// A stack allocator for Boost.Context. Boost's own has a guard of one page, which a kernel's frame could step over.
+struct GuardedStack {
+  boost::context::stack_context allocate() {
+    bottom = mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    if (bottom == MAP_FAILED) throw MemoryError("there is no memory for a simulated core's stack");
+    mprotect(bottom, kGuardBytes, PROT_NONE);
+    return {.size = kStackBytes, .sp = static_cast<std::byte*>(bottom) + kStackBytes};
+  }
+  void deallocate(const boost::context::stack_context& stack) const { munmap(bottom, stack.size); }
 
-/// makecontext can pass no pointer.
-constinit thread_local Fiber* starting = nullptr;
+  void* bottom = nullptr;
+};
+
+struct Cancelled {};
 
 }  // namespace
 
-// AddressSanitizer must be told of every change of stack.
+// AddressSanitizer must be told of every change of stack. Boost does that only when it is built to use swapcontext.
 #ifdef __SANITIZE_ADDRESS__
-void Fiber::leave_for(const Place& to) {
+void Fiber::before_switch() const {
   __asan_handle_no_return();
-  __sanitizer_start_switch_fiber(nullptr, to.stack, to.stack_bytes);
+  __sanitizer_start_switch_fiber(nullptr, other_stack_, other_stack_bytes_);
 }
-void Fiber::arrive_from(Place& from) { __sanitizer_finish_switch_fiber(nullptr, &from.stack, &from.stack_bytes); }
+void Fiber::after_switch() { __sanitizer_finish_switch_fiber(nullptr, &other_stack_, &other_stack_bytes_); }
 #else
-void Fiber::leave_for(const Place& /*to*/) {}
-void Fiber::arrive_from(Place& /*from*/) {}
+void Fiber::before_switch() const {}
+void Fiber::after_switch() {}
 #endif
 
-[[gnu::noinline]] void Fiber::switch_stacks(Place& from, Place& to) {
-  if (_setjmp(from.registers) == 0) {
-    leave_for(to);
-    _longjmp(to.registers, 1);
-  }
-  arrive_from(to);
+void Fiber::switch_sides() {
+  before_switch();
+  other_ = std::move(other_).resume();
+  after_switch();
 }
 
 Fiber::~Fiber() {
   is_cancelled_ = true;
-  if (is_paused_) switch_stacks(caller_, own_);
-  release_stack();
+  if (other_) switch_sides();
 }
 
-void Fiber::release_stack() {
-  if (stack_ != nullptr) munmap(std::exchange(stack_, nullptr), kStackBytes);
-}
-
-void Fiber::enter() {
-  Fiber& fiber = *starting;
-  arrive_from(fiber.caller_);
-  try {
-    fiber.body_();
-  } catch (...) {
-    fiber.error_ = std::current_exception();
-  }
-  switch_stacks(fiber.own_, fiber.caller_);
-}
-
-void Fiber::start() {
-  void* const stack =
-      mmap(nullptr, kStackBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-  if (stack == MAP_FAILED) throw MemoryError("there is no memory for a simulated core's stack");
-  stack_ = stack;
-  mprotect(stack_, kGuardBytes, PROT_NONE);
-  ucontext_t context;
-  getcontext(&context);
-  context.uc_stack = {stack_, 0, kStackBytes};
-  context.uc_link = nullptr;
-  makecontext(&context, enter, 0);
-  starting = this;
-  own_.stack = stack_;
-  own_.stack_bytes = kStackBytes;
-  leave_for(own_);
-  setcontext(&context);
-  throw InternalError("a fiber cannot be started");
+void Fiber::create() {
+  const auto run = [this](boost::context::fiber&& caller) {
+    other_ = std::move(caller);
+    after_switch();
+    try {
+      body_();
+    } catch (...) {
+      error_ = std::current_exception();
+    }
+    before_switch();
+    return std::move(other_);
+  };
+  GuardedStack allocator;
+  const boost::context::stack_context stack = allocator.allocate();
+  other_ = {std::allocator_arg, boost::context::preallocated(stack.sp, stack.size, stack), allocator, run};
+  other_stack_ = allocator.bottom;
+  other_stack_bytes_ = stack.size;
 }
 
 bool Fiber::resume() {
-  if (std::exchange(is_paused_, false)) {
-    switch_stacks(caller_, own_);
-  } else if (_setjmp(caller_.registers) == 0) {
-    start();
-  } else {
-    arrive_from(own_);
-  }
-  if (!is_paused_) release_stack();
+  if (!other_) create();
+  switch_sides();
   if (error_) std::rethrow_exception(error_);
-  return is_paused_;
+  return static_cast<bool>(other_);
 }
 
 void Fiber::pause() {
-  is_paused_ = true;
-  switch_stacks(own_, caller_);
+  switch_sides();
   if (is_cancelled_) throw Cancelled();
 }
 

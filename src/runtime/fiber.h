@@ -1,46 +1,38 @@
 #pragma once
 
-#include <csetjmp>
+#include <boost/context/fiber.hpp>
 #include <cstddef>
 #include <exception>
 #include <functional>
 
 namespace tilefold {
 
-/// A function with a stack of its own, which can stop midway and go on later, all on one thread.
+/// A function with a stack of its own, which can pause midway and be resumed later, all on one thread. The device
+/// models run each simulated core or GPU thread on one.
 class Fiber {
  public:
   explicit Fiber(std::function<void()> body) : body_(std::move(body)) {}
   Fiber(const Fiber&) = delete;
   Fiber& operator=(const Fiber&) = delete;
-  /// Unwinds a body that has paused.
+  /// Unwinds the stack of a body that has paused.
   ~Fiber();
 
-  /// Gives true if the body has paused, and false if it has returned. Throws what it throws.
+  /// Runs the body until it pauses, giving true, or returns, giving false. Rethrows the body's exception.
   bool resume();
-  /// For the body to call.
+  /// Called by the body, to return from `resume`.
   void pause();
 
  private:
-  /// Where one side stopped. Unlike swapcontext, a jump makes no system call.
-  struct Place {
-    std::jmp_buf registers = {};
-    const void* stack = nullptr;
-    size_t stack_bytes = 0;
-  };
-
-  static void leave_for(const Place& to);
-  static void arrive_from(Place& from);
-  static void switch_stacks(Place& from, Place& to);
-  static void enter();
-  [[noreturn]] void start();
-  void release_stack();
+  void create();
+  void switch_sides();
+  void before_switch() const;
+  void after_switch();
 
   std::function<void()> body_;
-  void* stack_ = nullptr;
-  Place own_;
-  Place caller_;
-  bool is_paused_ = false;
+  /// The side that is not running: the body while it is paused, and the caller of `resume` while the body runs.
+  boost::context::fiber other_;
+  const void* other_stack_ = nullptr;
+  size_t other_stack_bytes_ = 0;
   bool is_cancelled_ = false;
   std::exception_ptr error_;
 };
