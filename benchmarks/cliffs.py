@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""How much longer each element takes under a mishap of layout, data or machine than without it."""
+"""How much longer each element takes with an awkward layout, data or machine load than without it."""
 
 import subprocess
 import sys

@@ -143,7 +143,9 @@ def products() -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["binding", "products"])
-    parser.add_argument("--milliseconds", type=float, default=1, help="the least that a batch takes when it runs whole")
+    parser.add_argument(
+        "--milliseconds", type=float, default=1, help="the minimum time of a batch when it is not tiled"
+    )
     args = parser.parse_args()
     passes = True
     if args.only != "products":

@@ -57,7 +57,7 @@ def cluster() -> Any:
 
 
 def peak_bytes(count: int) -> int:
-    """Of the larger of two new workers, which make each chunk as it is needed."""
+    """The higher peak memory of two new workers, which make each chunk as it is needed."""
     with cluster() as workers, Client(workers) as client:
         dask.compute(*fold.fuse(summary)(made_up(count), 0))
         peak: int = 1024 * max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values())

@@ -18,7 +18,7 @@ class Case(NamedTuple):
     dtype: str
     ours: Callable[..., Any]
     torch: Callable[..., Any]
-    numpy: Callable[..., Any]  # It takes the module first.
+    numpy: Callable[..., Any]  # Its first argument is the array module.
     cub: str = ""  # A function of cub.cu.
     # A large reduction, normalisation or row scan, which should come near the copy's bandwidth.
     is_bound_by_memory: bool = True

@@ -63,7 +63,7 @@ def cost(function: Callable[..., Any], rows: int) -> tuple[float, float]:
     result_mib = function(x).nbytes / 2**20
     fold.clear_cache()
     function(x[:1000])
-    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak.
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak resident size.
     before, samples = status_mib("VmRSS"), []
     out = function(x)
     extra = status_mib("VmHWM") - before - result_mib

@@ -25,7 +25,7 @@ Run = dict[str, dict[str, float]]
 
 
 class Row(NamedTuple):
-    """Each figure is another's time over Tilefold's."""
+    """Each figure is a peer's or the stream's time over Tilefold's."""
 
     case: str
     numpy: float | None

@@ -1,4 +1,4 @@
-// Plain arrays on the host, and the slow and simple operations on them that an emitted program checks itself with.
+// Slow, simple array operations on the host. An emitted program uses them to compute the results that it expects.
 
 #pragma once
 
@@ -10,7 +10,7 @@
 
 namespace tilefold::reference {
 
-/// Holds every 64-bit integer too.
+/// Wide enough to hold every 64-bit integer exactly.
 using Value = long double;
 using Values = std::vector<Value>;
 using Shape = std::vector<int64_t>;
@@ -61,7 +61,7 @@ inline Array Strided(const Array& x, const Shape& shape, const Shape& strides, i
   return view;
 }
 
-/// Each axis is one of `x`, or -1 for a new one.
+/// Permutes axes. Each entry of `axes` is an axis of `x`, or -1 for a new axis of extent 1.
 inline Array Arrange(const Array& x, const Shape& axes) {
   Shape shape;
   Shape strides;
@@ -145,7 +145,7 @@ inline Values CombineInPairs(std::vector<Values> states, Function combine) {
   return states[0];
 }
 
-/// If it is masked, the last operand says which elements count.
+/// With `isMasked`, the last operand says which elements take part.
 inline Arrays Reduce(const Shape& shape, uint32_t axes, Arrays operands, bool isMasked, const Values& identity,
                      Function single, Function combine) {
   for (Array& operand : operands) operand = Broadcast(operand, shape);
@@ -168,7 +168,7 @@ inline Arrays Reduce(const Shape& shape, uint32_t axes, Arrays operands, bool is
   return results;
 }
 
-/// The operands are the elements, and then the first carry.
+/// The operands are the elements, and then the initial carry.
 inline Arrays Scan(const Shape& shape, int64_t axis, Arrays operands, bool isReversed, bool isExclusive,
                    const Values& identity, Function advance, Function finish) {
   for (Array& operand : operands) operand = Broadcast(operand, shape);

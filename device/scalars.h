@@ -52,15 +52,15 @@ TILEFOLD_ANYWHERE T NaN() {
 /// From a float to an integer. It saturates, and NaN gives 0.
 template <class T>
 TILEFOLD_ANYWHERE T Saturate(double value) {
-  constexpr uint64_t MOST = ~uint64_t{0} >> (64 - 8 * sizeof(T) + (IS_SIGNED<T> ? 1 : 0));
-  constexpr T LEAST = static_cast<T>(IS_SIGNED<T> ? ~MOST : 0);
-  if (value >= static_cast<double>(MOST)) return static_cast<T>(MOST);
-  if (value <= static_cast<double>(LEAST)) return LEAST;
+  constexpr uint64_t MAX_VALUE = ~uint64_t{0} >> (64 - 8 * sizeof(T) + (IS_SIGNED<T> ? 1 : 0));
+  constexpr T MIN_VALUE = static_cast<T>(IS_SIGNED<T> ? ~MAX_VALUE : 0);
+  if (value >= static_cast<double>(MAX_VALUE)) return static_cast<T>(MAX_VALUE);
+  if (value <= static_cast<double>(MIN_VALUE)) return MIN_VALUE;
   return value != value ? 0 : static_cast<T>(value);
 }
 
 #ifndef __CUDACC_RTC__
-/// To the nearest number with so many bits of fraction and of exponent.
+/// Rounds to the nearest number of a float format with the given widths of fraction and exponent.
 inline double RoundTo(int fractionBits, int exponentBits, double value) {
   if (value == 0 || value - value != 0) return value;
   const int bias = (1 << (exponentBits - 1)) - 1;
@@ -94,7 +94,7 @@ TILEFOLD_ANYWHERE T Rem(T a, T b) {
   return b == 0 ? b : Sub(a, Mul(Div(a, b), b));
 }
 
-// A NaN wins in the first two, and loses in the others.
+// Max and Min propagate a NaN. MaxNum and MinNum ignore it.
 template <class T>
 TILEFOLD_ANYWHERE T Max(T a, T b) {
   return a > b || a != a ? a : b;

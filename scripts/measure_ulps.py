@@ -28,7 +28,7 @@ def erf(x: Array) -> Array:
     return np.asarray(x * np.exp(-x * x) * total / np.sqrt(np.arctan(np.longdouble(1))))
 
 
-# Ours, and the right one.
+# Tilefold's function, and its reference.
 FUNCTIONS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     name: (fold.fuse(getattr(np, name)), getattr(np, name))
     for name in ("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tanh", "power")
@@ -50,13 +50,13 @@ def samples(name: str, dtype: Any, count: int, rng: np.random.Generator) -> list
 
 
 def worst_error(name: str, operands: list[Array]) -> float:
-    """In units of the last place of the right value. Infinite if a result that should not be finite is wrong."""
+    """The error in ULPs of the expected value. It is infinite if an expected infinity or NaN is missed."""
     ours, reference = FUNCTIONS[name]
     dtype = operands[0].dtype
     with np.errstate(all="ignore"):
         result = ours(*operands)
         right = reference(*(x.astype(np.float64 if dtype == np.float32 else np.longdouble) for x in operands))
-        # Most results are the nearest number there is, and half a unit is all that they can be out.
+        # Most results are correctly rounded, and so cannot be off by more than half a ULP.
         is_other = (result != right.astype(dtype)) & ~(np.isnan(result) & np.isnan(right))
         result, right = result[is_other], right[is_other]
         limits = np.finfo(dtype)

@@ -1,4 +1,4 @@
-// Between the contexts that CANN gives a registered operator and the operator's own host code.
+// Reads a registered operator's arguments from CANN's contexts, and reports its errors through CANN's log.
 
 #pragma once
 

@@ -1,4 +1,4 @@
-// What the program that checks a direct-launch operator needs: inputs, the device's memory, and a comparison.
+// Helpers for the program that tests a directly launched operator: test inputs, device memory, and a comparison.
 
 #pragma once
 
@@ -52,7 +52,7 @@ inline bool ReadExtents(int argc, char** argv, reference::Shape& extents) {
 
 inline bool IsFloat(DType dtype) { return dtype >= DType::FLOAT16; }
 
-/// Floats that bfloat16 holds exactly, from 0.25 to 1.75, and integers from 1 to 9. Few functions find those special.
+/// Floats from 0.25 to 1.75 that bfloat16 holds exactly, and integers from 1 to 9. These avoid most functions' poles.
 inline reference::Arrays MakeUpInputs(Tensor* tensors, const std::vector<DType>& dtypes,
                                       const std::vector<reference::Shape>& shapes) {
   reference::Arrays inputs;
@@ -71,7 +71,7 @@ inline reference::Arrays MakeUpInputs(Tensor* tensors, const std::vector<DType>&
   return inputs;
 }
 
-/// For the values of MakeUpInputs.
+/// Correct only for the values that MakeUpInputs gives.
 inline uint64_t BitsOf(DType dtype, Value value) {
   if (!IsFloat(dtype)) return static_cast<uint64_t>(value);
   const uint32_t wide = op::Bitcast<uint32_t>(static_cast<float>(value));
@@ -138,8 +138,8 @@ class DeviceArrays {
   std::vector<uint8_t*> addresses_;
 };
 
-/// Integers must be equal. A float's error is set against its own size plus the mean size, which allows for
-/// cancellation in some results, though not in all.
+/// Integers must be equal. A float's tolerance is relative to its own magnitude plus the mean magnitude of all
+/// results. That allows for cancellation in some of the results, though not in all of them at once.
 inline bool Agrees(const Tensor& output, const Values& found, const Values& expected) {
   const Value half = output.dtype == DType::FLOAT16 ? 2e-3 : 1.6e-2;
   const Value tolerance = IsFloat(output.dtype) ? (output.dtype == DType::FLOAT32 ? 1e-4 : half) : 0;

@@ -22,7 +22,7 @@ int64_t word(T value) {
 /// The launches of one call. After the first error, it does nothing more.
 class Launches {
  public:
-  /// The workspace begins with a word of failures for each of `checks` stages.
+  /// `checks` stages check their data. The workspace begins with one word for each, with a bit for every failed check.
   Launches(cudaStream_t stream, std::initializer_list<const void*> arrays, size_t workspace_bytes, size_t checks)
       : stream_(stream), failures_(checks) {
     for (const void* array : arrays) {
@@ -43,7 +43,7 @@ class Launches {
   template <class Parameter>
   void add(void (*kernel)(Parameter), unsigned blocks, int shared_bytes,
            const int64_t (&words)[sizeof(Parameter) / sizeof(int64_t)]) {
-    // More than this must be asked for.
+    // A kernel must opt in to more shared memory than this.
     constexpr int kUsualSharedBytes = 48 << 10;
     if (error_ == nullptr && shared_bytes > kUsualSharedBytes)
       note(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
@@ -51,7 +51,7 @@ class Launches {
     if (error_ == nullptr) note(cudaLaunchKernel(kernel, blocks, kThreads, &parameter, shared_bytes, stream_));
   }
 
-  /// The first waits for the stream.
+  /// Makes `message` the error if that check has failed. The first call waits for the stream.
   void check(size_t stage, int bit, const char* message) {
     if (error_ == nullptr && !has_failures_) {
       note(cudaMemcpyAsync(failures_.data(), workspace_, 8 * failures_.size(), cudaMemcpyDeviceToHost, stream_));

@@ -10,7 +10,7 @@
 namespace tilefold {
 namespace {
 
-/// Max or Min within a leaf. Its NaN has every bit set, so a processor without masks takes it with an OR.
+/// Max or Min within a leaf. Its NaN has every bit set, so a processor without mask registers can merge it with an OR.
 Monoid leaf_extreme_monoid(Op op, DType dtype) {
   if (!is_float(dtype)) return op_monoid(op, dtype);
   return make_monoid(op_monoid(op, dtype).identity, [&](const Values& a, const Values& b) {
@@ -20,8 +20,8 @@ Monoid leaf_extreme_monoid(Op op, DType dtype) {
   });
 }
 
-/// Of some floats, `x <= bar` fails just for those that are the `largest`, NaN or not. So one comparison finds them.
-/// Below minus infinity comes a NaN.
+/// A threshold such that `x <= bar` is false exactly for the elements that equal `largest`, even if that is NaN, so one
+/// comparison finds them. It is normally the next float down; if `largest` is minus infinity, it is a NaN.
 Value bar_below(Value largest) {
   const Value bits =
       bitcast(select(largest == 0, largest.like(-0.0), largest), integer_dtype(true, bytes_of(largest.dtype)));
@@ -32,8 +32,9 @@ Value bar_below(Value largest) {
 constexpr uint64_t kStepBits = 0xFF;
 static_assert(kMaxLeafSteps <= kStepBits);
 
-/// An *earliness* is as wide as the elements, so that the masks of their comparisons fit it. It is largest for the
-/// earliest step, and 0 for none. AVX2 has no maximum of 8-byte integers, so those are the bits of floats.
+/// An *earliness* encodes a step within a leaf so that a maximum finds the first match: it is largest for the earliest
+/// step, and 0 for no match. It is as wide as the elements, so that the masks of their comparisons fit it. AVX2 has no
+/// maximum of 8-byte integers, so at that width it is held as the bits of a float.
 Monoid earliness_monoid(DType element) {
   if (bytes_of(element) < 8) return op_monoid(Op::Max, integer_dtype(false, bytes_of(element)));
   return {{{DType::Float64, 0}}, larger_monoid(DType::Float64).combine};

@@ -12,10 +12,10 @@ Values corrected_moments(Value count, Value rough_mean, Value deviations, Value 
   return {count, rough_mean, error, at_least(squares - error * deviations, 0)};
 }
 
-/// A reciprocal would miss the mean of equal elements, and the square of that miss can overflow.
+/// It divides, because a reciprocal is inexact even for equal elements, and the square of that error can overflow.
 Value rough_mean(Value sum, Value count) { return sum / at_least(count, 1); }
 
-/// An infinity has no deviation from itself.
+/// The squared deviation is `x - x` so that it is NaN for an infinity.
 Values moments_of_one(Value x) { return {x.like(1), x, x.like(0), x - x}; }
 
 }  // namespace
@@ -55,7 +55,7 @@ Reducer integer_moments_reducer(DType element, bool is_masked) {
       [&](const FinishParams& v) {
         const Value count = cast(is_masked ? v.state[2] : v.steps, kWide);
         const Value sum = cast(v.state[0], kWide);
-        // About a whole number, the deviations are exact too.
+        // With the mean rounded to a whole number, the deviations are exact too.
         const Value mean = apply(Op::Round, {rough_mean(sum, count)});
         const Value deviations = sum - mean * count;
         return corrected_moments(count, mean, deviations, cast(v.state[1], kWide) - mean * (sum + deviations));

@@ -66,7 +66,7 @@ Reducer flag_reducer(Op op, int64_t lane_bytes) {
 Reducer log_sum_exp_reducer(DType dtype) {
   Reducer reducer{"logsumexp", {dtype}, {}, log_sum_exp_monoid(dtype)};
   add_pass(reducer, larger_monoid(dtype), element_itself, [](const FinishParams& v) { return v.state; });
-  // Terms of 1 are counted apart, or they would swallow the small ones.
+  // Terms that equal 1 are counted separately, or small terms would be lost to rounding beside them.
   const DType count = integer_dtype(true, bytes_of(dtype));
   add_pass(
       reducer, side_by_side({op_monoid(Op::Add, dtype), op_monoid(Op::Add, count)}),
@@ -98,7 +98,7 @@ Reducer power_sum_reducer() {
   };
   const Number lowest = Number::lowest(kWide);
   Reducer reducer{"power sum", {kWide, kWide}, {}, make_monoid({lowest, {kWide, 0}, lowest}, merge)};
-  // A NaN is passed over here, and spoils the sum.
+  // This pass ignores a NaN, which reaches the result through the sum in the next.
   add_pass(
       reducer,
       make_monoid({lowest, lowest},

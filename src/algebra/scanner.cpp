@@ -16,7 +16,7 @@ Values selected(Value condition, Values if_true, const Values& if_false) {
   return if_true;
 }
 
-/// Each function takes its own share of the carry, and of the prefix.
+/// Runs `member` of every scanner as one function. Each takes its own slice of the carry and of the prefix.
 Function joined(std::span<const Scanner> scanners, Function Scanner::* member) {
   Builder builder;
   std::vector<Values> arguments;
@@ -78,7 +78,7 @@ Scanner mirrored(const Scanner& scanner) {
 }
 
 Scanner segmented(const Scanner& scanner) {
-  // As wide as the values, so that it is shuffled as they are.
+  // The flag is as wide as the values, so that the same vector shuffles serve both.
   const Number no_reset{integer_dtype(true, bytes_of(scanner.monoid.dtypes()[0])), 0};
   const auto combine = [&](const Values& a, const Values& b) {
     const Values later = slice(b, 0, std::ssize(b) - 1);

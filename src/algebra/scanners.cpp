@@ -19,18 +19,18 @@ Scanner make_scanner(std::string name, Monoid monoid, std::vector<Number> fresh,
           build_pairwise(carry, prefix, finish)};
 }
 
-/// The error beside an infinity is NaN, and must not spoil it. Adding negative zero changes nothing, not even a sign.
+/// The rounding error of an infinite sum is NaN. This replaces it by -0.0, the identity of addition.
 Value if_finite(Value error) { return select(abs(error) > 0, error, error.like(-0.0)); }
 
 /// Over thousands of elements a product of gains underflows. It must not become 0, which would lose an infinite state.
 Value lasting_product(Value a, Value b) {
   const Value product = a * b;
-  const Value least = copy_sign(product.like(std::numeric_limits<double>::denorm_min()), product);
-  return select((product == 0) & (a != 0) & (b != 0), least, product);
+  const Value smallest = copy_sign(product.like(std::numeric_limits<double>::denorm_min()), product);
+  return select((product == 0) & (a != 0) & (b != 0), smallest, product);
 }
 
-/// A long product of gains leaves float64's range where no state does. One that has overflowed must leave a state of
-/// zero as it is.
+/// A long product of gains can leave float64's range even though no state does. If it overflows, a state of zero must
+/// stay zero rather than become NaN.
 Scanner with_guarded_gains(Scanner recurrence) {
   recurrence.long_combine = build_pairwise({kWide, kWide}, {kWide, kWide}, [](const Values& a, const Values& b) {
     const Value gain = select((a[1] == 0) & (abs(b[0]) == kInfinity), b[0].like(0), b[0]);
@@ -48,8 +48,8 @@ Scanner sum_scanner(DType element, DType total) {
     if (element != total) scanner.longest_interval = int64_t{1} << 15;
     return scanner;
   }
-  // A new carry is the last result, and its error is too small to lower that, so sums of non-negative values never
-  // step down from one interval to the next.
+  // The new carry equals the interval's last result, and its error term is too small to lower it. So a cumulative sum
+  // of non-negative values never decreases from one interval to the next.
   const auto advance = [](const Values& carry, const Values& sum) {
     const Value step = carry[1] + sum[0];
     return Values{carry[0] + step, if_finite(sum_error(carry[0], step, carry[0] + step))};
@@ -91,8 +91,8 @@ Scanner arg_extreme_scanner(Op op, DType dtype) {
 
 Scanner log_sum_exp_scanner(DType dtype) {
   const Monoid monoid = log_sum_exp_monoid(dtype);
-  // The carry is a state of the monoid, and what rounding took from its sum. It follows the largest only in leaps,
-  // since each rescaling rounds the whole sum.
+  // The carry is a state of the monoid, plus the rounding error of its sum. Its maximum is updated only when it would
+  // rise by more than 1, because each rescaling rounds the whole sum.
   const auto advance = [](const Values& carry, const Values& next) {
     const Value leaps = next[0] > carry[0] + 1;
     const Value gap = select(leaps, carry[0] - next[0], next[0] - carry[0]);
@@ -160,7 +160,7 @@ Scanner moments_scanner(DType dtype, bool has_long_origin) {
 
 Scanner decaying_sums_scanner(DType dtype, size_t count, bool tracks_equality) {
   using Multiply = Value (*)(Value, Value);
-  // The decay over a gap is held apart until the next observation, or the sums would vanish in a long one.
+  // The decay over missing values is kept separately until the next observation, or a long gap would zero the sums.
   const auto gain_between = [](Value decay_since, const Values& next, Multiply times) {
     return select(next[2] > 0, times(decay_since, next[0]), decay_since.like(1));
   };

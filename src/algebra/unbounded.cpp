@@ -11,7 +11,7 @@ namespace {
 /// Zero has an exponent below every other, so that it never decides how a sum is aligned.
 constexpr double kExponentOfZero = -0x1p60;
 
-/// A float with its exponent at hand.
+/// An Unbounded that is known to have an exponent.
 struct Parts {
   Value significand;
   Value exponent;
@@ -24,7 +24,7 @@ Value power_of_two(Value exponent, DType dtype) {
   return bitcast((cast(exponent, signed_bits(dtype)) + exponent_bias(dtype)) << fraction_bits(dtype), dtype);
 }
 
-/// Moves the exponent of `x` into the other. A multiplication does that, since it leaves zero, infinity and NaN alone.
+/// Moves the exponent of `x` into `exponent`. It scales by a multiplication, which leaves zero, infinity and NaN alone.
 Parts normalised(Value x, Value exponent) {
   const int bias = exponent_bias(x.dtype);
   const Value field = bitcast(bits_of(abs(x)) >> fraction_bits(x.dtype), signed_bits(x.dtype));
@@ -38,8 +38,8 @@ Parts parts_of(const Unbounded& x) {
   return parts_of(unbounded(x.value, x.value.builder->constant({DType::Int64, 0})));
 }
 
-/// The significand that `x` has at a larger exponent. Far below the last digit of a product, only its sign can matter
-/// to the rounding, so it shrinks no further.
+/// The significand of `x`, rescaled to a larger exponent. The shift is capped: far below the last digit of a product,
+/// only the sign of `x` can affect the rounding.
 Value aligned(const Parts& x, Value exponent) {
   const DType dtype = x.significand.dtype;
   return x.significand * power_of_two(at_least(x.exponent - exponent, -2 * fraction_bits(dtype) - 8), dtype);
@@ -68,7 +68,7 @@ Value compared(Op op, const Parts& a, const Parts& b) {
   return apply(op, {aligned(a, exponent), aligned(b, exponent)});
 }
 
-/// Nothing if the instruction has no unbounded form.
+/// Returns nothing if the instruction has no unbounded form.
 std::optional<Unbounded> apply_unbounded(const Instruction& instruction, const std::vector<Unbounded>& operands) {
   if (!has_unbounded_form(operands.back().value.dtype)) return std::nullopt;
   const auto x = [&](int i) { return parts_of(operands[i]); };

@@ -20,7 +20,7 @@ namespace {
 
 constexpr int64_t kCacheLineBytes = 64;
 constexpr int64_t kHugePageBytes = int64_t{2} << 20;
-/// Room for the stagger, in whole small pages of any size.
+/// Extra room for `offset_in_page`. It is a multiple of every size of small page.
 constexpr int64_t kTailBytes = int64_t{64} << 10;
 constexpr int64_t kMaxSpareBytes = int64_t{256} << 20;
 constexpr int64_t kAddressSpaceBytes = int64_t{1} << 57;
@@ -89,8 +89,8 @@ void* obtain_mapping(int64_t bytes) {
   return map_aligned(bytes);
 }
 
-/// On Zen 3, two streams of stores past the cache that keep the same offset in their pages take up to ten times as
-/// long, if a stream of loads trails them by a few lines. This gives sixteen offsets, the first of them far apart.
+/// On Zen 3, two streams of non-temporal stores at the same offset in their pages take up to ten times as long, if a
+/// stream of loads trails them by a few lines. This cycles through sixteen offsets, with consecutive ones far apart.
 int64_t offset_in_page(int64_t stagger) { return stagger * 1280 % 4096; }
 
 bool can_map(int64_t bytes) {
@@ -118,7 +118,7 @@ bool never_overcommits() {
 
 std::shared_ptr<void> allocate(int64_t bytes, int64_t stagger) {
   if (bytes < kLargeAllocationBytes) {
-    // glibc's aligned_alloc leaves slivers beside each block, which keep freed ones from merging, and the heap grows.
+    // Not aligned_alloc: glibc's leaves fragments that keep freed blocks from merging, so the heap grows.
     auto* const block = static_cast<std::byte*>(std::malloc(ceil_align(bytes, kCacheLineBytes) + kCacheLineBytes));
     if (block == nullptr) refuse(bytes);
     const auto start = reinterpret_cast<intptr_t>(block);

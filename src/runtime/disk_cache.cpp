@@ -24,12 +24,12 @@ constexpr int kFormatVersion = 1;
 constexpr std::string_view kExtension = ".tilefold-kernel";
 constexpr off_t kMaxEntryBytes = off_t{64} << 20;
 
-/// The line that starts an entry. It ties the contents to their key, so a renamed file is damaged too.
+/// The line that starts an entry. It ties the contents to their key, so a renamed file counts as damaged.
 std::string header_of(std::string_view key, std::string_view contents) {
   return fmt::format("tilefold {} {} {}\n", kFormatVersion, fingerprint(key), fingerprint(contents));
 }
 
-/// Entries are executed, so only what no other user could have written will do.
+/// Entries are executable code, so a file is trusted only if no other user could have written it.
 bool is_private(const struct stat& status) {
   return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
@@ -50,7 +50,7 @@ fs::path directory_from_environment() {
   return {};
 }
 
-/// Stored since this process last looked at the whole directory, which its first store does.
+/// The bytes stored since this process last measured the directory. It starts high, so that the first store measures.
 constinit std::atomic<int64_t> unmeasured_bytes = std::numeric_limits<int64_t>::max() / 2;
 constinit std::atomic<int64_t> compilations = 0;
 constinit std::atomic<int64_t> disk_hits = 0;
@@ -75,7 +75,7 @@ std::optional<std::string> DiskCache::load(std::string_view key) const {
   const int descriptor = open(path_of(key).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) return {};
   const std::optional<std::string> entry = read_private_file(descriptor);
-  if (entry) futimens(descriptor, nullptr);  // For `trim`.
+  if (entry) futimens(descriptor, nullptr);  // Marks it as recently used, for `trim`.
   close(descriptor);
   if (!entry) return {};
   const size_t header_bytes = entry->find('\n') + 1;
@@ -90,7 +90,7 @@ void DiskCache::store(std::string_view key, std::string_view contents) const {
   if (fs::create_directories(directory_, ignored)) fs::permissions(directory_, fs::perms::owner_all, ignored);
   if (!is_usable()) return;
 
-  // Writing aside and renaming shows other processes the whole entry or none of it.
+  // Writing a temporary file and renaming it is atomic for other processes.
   std::string draft = directory_ / std::string("draft-XXXXXX").append(kExtension);
   const int descriptor = mkostemps(draft.data(), kExtension.size(), O_CLOEXEC);
   if (descriptor < 0) return;
@@ -101,7 +101,8 @@ void DiskCache::store(std::string_view key, std::string_view contents) const {
   if (unmeasured_bytes > max_bytes_ / 8) trim();
 }
 
-/// Leaves room for what may be stored before the next time. The drafts of killed processes grow old too.
+/// Removes the least recently used files, leaving room for what may be stored before the next trim. That also clears
+/// the temporary files of killed processes.
 void DiskCache::trim() const {
   struct Entry {
     fs::file_time_type used;

@@ -30,7 +30,8 @@ namespace {
 void replace(ScratchBlock& block, int64_t bytes) {
   block = {};
   const std::shared_ptr<void> memory = allocate(bytes);
-  // Idle lanes compute on whatever lies in it, and stray subnormals would slow them. Tables may take gigabytes.
+  // Zero it: unused vector lanes compute on whatever it holds, and stray subnormals would slow them. Poll meanwhile,
+  // because the tables of a grouped reduction can take gigabytes.
   constexpr int64_t kBytesPerPoll = int64_t{16} << 20;
   for (int64_t done = 0; done < bytes; done += kBytesPerPoll) {
     if (done > 0) poll_caller();
@@ -55,7 +56,7 @@ struct ThreadScratch {
     process_wide<AllThreads>().erase(this);
   }
 
-  ScratchBlocks blocks;  ///< Belongs to whoever has set `is_taken`.
+  ScratchBlocks blocks;  ///< Only the thread that set `is_taken` may use them.
   std::atomic<bool> is_taken = false;
   std::atomic<bool> is_unwanted = false;
   int64_t uses = 0;
@@ -101,7 +102,7 @@ void with_scratch_set_aside(const std::function<void()>& work) {
 }
 
 void release_scratch() {
-  std::vector<ScratchBlocks> dropped;  // Freeing them takes the lock, so they outlive it.
+  std::vector<ScratchBlocks> dropped;  // Freeing them takes the lock, so they must outlive `guard`.
   const auto guard = lock(Shared::Allocator);
   dropped.reserve(process_wide<AllThreads>().size());
   for (ThreadScratch* scratch : process_wide<AllThreads>()) {

@@ -23,7 +23,8 @@ using Task = std::function<void(int64_t)>;
 /// About twice what it takes to wake a parked thread. Spinning longer would starve the next library to run.
 constexpr std::chrono::microseconds kSpinTime{60};
 
-/// A usual stack, and as much again: glibc ends the process if a new thread cannot allocate its thread-local data.
+/// The free memory needed to start a worker. It is twice the usual stack, because glibc ends the process if a new
+/// thread cannot allocate its thread-local data.
 constexpr int64_t kWorkerBytes = int64_t{16} << 20;
 
 /// Whether `ready` came true within the time allowed for spinning.
@@ -39,8 +40,8 @@ bool spin_until(const Ready& ready) {
   return false;
 }
 
-/// Lets workers into a job while it is open. The caller then waits only for those who came, not for a worker that
-/// is still waking up.
+/// Lets workers into a job while it is open. The caller then waits only for the workers that entered, not for one
+/// that is still waking up.
 class Gate {
  public:
   void open() { state_ = kOpen; }
@@ -55,7 +56,7 @@ class Gate {
 
   void leave() { state_ -= kOneInside; }
 
-  /// Calls `meanwhile` again and again if the wait is long.
+  /// Calls `meanwhile` repeatedly if the wait is long.
   template <class Meanwhile>
   void close_and_wait(const Meanwhile& meanwhile) {
     state_ -= kOpen;
@@ -71,7 +72,7 @@ class Gate {
   std::atomic<int64_t> state_ = 0;
 };
 
-/// The tasks that one thread starts with. A repeated call gives it the same ones, whose data is in its cache.
+/// The tasks that one thread starts with. A repeated call gives it the same tasks, whose data is in its cache.
 struct alignas(128) Share {
   std::atomic<int64_t> next = 0;
   int64_t end = 0;
@@ -94,7 +95,7 @@ class Pool {
     if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
   }
 
-  /// A team with fewer members than `threads` does the absent ones' shares too.
+  /// If the team has fewer members than `threads`, they also do the missing members' shares.
   void run_on(OpenMpTeam team, int64_t tasks, int64_t threads, const Task& task) {
     share_out(tasks, threads, task);
     team_gate_.open();
@@ -153,7 +154,7 @@ class Pool {
     }
   }
 
-  /// The calling thread works too, and then waits. Only it can learn that the others should stop, so it keeps polling.
+  /// The calling thread works too, and then waits. It keeps polling, since no other thread can notice an interrupt.
   void lead(Gate& gate) {
     work(0);
     bool is_stopped = false;
@@ -167,7 +168,7 @@ class Pool {
     });
   }
 
-  /// For a handler: starts no more tasks, and keeps the exception if it is the first.
+  /// Call it in a `catch` block. No more tasks start, and the exception is kept if it is the job's first.
   void abandon_job() {
     for (int64_t i = 0; i < threads_; ++i) shares_[i].next = shares_[i].end;
     const std::lock_guard guard(mutex_);
@@ -215,9 +216,9 @@ class Pool {
 };
 
 constinit std::atomic<bool> is_busy = false;
-constinit Pool* pool = nullptr;  // Belongs to whoever set is_busy.
+constinit Pool* pool = nullptr;  // Only the thread that set is_busy may use it.
 
-/// A child process has none of the workers.
+/// Runs in the child after a `fork`, where the worker threads do not exist.
 void abandon_pool() {
   pool = nullptr;
   is_busy = false;
@@ -244,7 +245,7 @@ void start_workers(int64_t threads) {
 }
 
 void run_watched(int64_t tasks, int64_t threads, const Task& task) {
-  // Loops within a task are part of it.
+  // Nested loops report no progress of their own.
   const std::unique_ptr<Progress, void (*)(Progress*)> progress(std::exchange(Progress::watching(), nullptr),
                                                                 [](Progress* same) { Progress::watching() = same; });
   parallel_for(tasks, threads, [&](int64_t index) {

@@ -36,7 +36,7 @@ Contents read_records(const std::filesystem::path& path) {
   std::string line;
   if (!std::getline(file, line) || !line.starts_with(kTuningMagic)) return contents;
   std::from_chars(line.data() + kTuningMagic.size(), line.data() + line.size(), contents.version);
-  // A last line without its end may have lost digits.
+  // A last line without a newline is skipped, since it may have been cut short.
   while (contents.version == kTuningVersion && std::getline(file, line) && !file.eof()) {
     const size_t tab = line.find('\t');
     if (tab == std::string::npos) continue;
@@ -76,7 +76,7 @@ struct LastLoaded {
 TuningStore TuningStore::from_environment() {
   const std::filesystem::path directory = DiskCache::from_environment().directory();
   const auto guard = lock(Shared::Plans);
-  // Asking the processor is slow in a virtual machine.
+  // Cached, because CPUID is slow in a virtual machine.
   static const std::string kName = host_name() + ".tuning";
   return TuningStore(directory.empty() ? directory : directory / kName);
 }
@@ -108,7 +108,7 @@ void TuningStore::check_writable() const {
 
 void TuningStore::add(const TuningRecords& records) const {
   check_writable();
-  // The directory is locked, since the file is replaced. Where locks are not to be had, the last writer wins.
+  // Lock the directory, because the file itself gets replaced. On file systems without locks, the last writer wins.
   const Descriptor directory(open(path_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   flock(directory.number(), LOCK_EX);
   TuningRecords all = records;
@@ -119,7 +119,7 @@ void TuningStore::add(const TuningRecords& records) const {
   std::string draft = path_.string() + ".XXXXXX";
   const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
   if (file.number() < 0) fail_to_write(path_, errno);
-  errno = ENOSPC;  // What a short write means.
+  errno = ENOSPC;  // A short write sets no errno, and means that the disk is full.
   if (write(file.number(), text.data(), text.size()) == std::ssize(text) && fsync(file.number()) == 0 &&
       rename(draft.c_str(), path_.c_str()) == 0) {
     return;

@@ -11,7 +11,7 @@ namespace {
 /// Whether a truncated division that leaves `rest` was rounded up.
 Value overshot(Value rest, Value divisor) { return (rest != 0) & ((rest < 0) ^ (divisor < 0)); }
 
-/// By squaring. With a constant exponent, only the multiplications that count remain.
+/// Exponentiation by squaring. With a constant exponent, constant folding leaves only the multiplications needed.
 Value integer_power(Value x, Value y) {
   Value result = select((y & 1) != 0, x, x.like(1));
   for (int bit = 1; bit < 8 * bytes_of(x.dtype); ++bit) {

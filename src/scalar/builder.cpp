@@ -115,7 +115,7 @@ Value Builder::add(Instruction instruction) {
   }
   if (instruction.op == Op::Select && known_count > 0)
     return {this, instruction.slots[known[0].bits != 0 ? 1 : 2], instruction.dtype};
-  // These two remove the scaling around a statistic wherever its exponent is known to be 0.
+  // These two simplifications remove the scaling around a statistic wherever its exponent is known to be 0.
   if (instruction.op == Op::Select && instruction.slots[1] == instruction.slots[2])
     return {this, instruction.slots[1], instruction.dtype};
   if (instruction.op == Op::Mul &&
@@ -140,7 +140,7 @@ Value cast(Value x, DType to) {
   if (x.dtype == to) return x;
   if (is_half(x.dtype)) x = convert(Op::Cast, x, DType::Float32);
   if (is_half(to) && x.dtype != DType::Float32) {
-    // float32 holds any integer exactly that is narrow, or that float16 has the range for.
+    // Going through float32 is exact for integers of up to 16 bits, and for any integer within float16's range.
     const bool is_exact = !is_float(x.dtype) && (bytes_of(x.dtype) <= 2 || to == DType::Float16);
     x = is_exact ? convert(Op::Cast, x, DType::Float32) : round_to_odd(convert(Op::Cast, x, DType::Float64));
   }

@@ -57,7 +57,7 @@ Value to_float(const DoubleWord& x, bool is_signed) {
 DoubleWord from_float(Value x, bool is_signed) {
   const double limit = is_signed ? 0x1p63 : 0x1p64;
   Value rest = select(abs(x) < limit, abs(x), x.like(0));
-  // Each digit of 16 bits is exact, and so is what it leaves.
+  // Splits off one 16-bit digit at a time. Both the digit and the remainder are exact in float32.
   const auto digit = [&](double unit) {
     const Value whole = apply(Op::Trunc, {rest * (1 / unit)});
     rest = rest - whole * unit;

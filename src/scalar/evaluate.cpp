@@ -20,7 +20,8 @@ bool less(Number a, Number b) {
 
 Number truth(bool value) { return {DType::Bool, value ? 1U : 0U}; }
 
-/// float64 has over twice float32's digits, so rounding its + - * / and sqrt again is exact float32 arithmetic.
+/// Computes in float64, and rounds to the operands' dtype. For + - * / and sqrt that equals float32 arithmetic, because
+/// float64 has over twice as many digits.
 template <class Arithmetic>
 Number compute(Number a, Number b, Arithmetic arithmetic) {
   if (is_float(a.dtype)) return Number::from_double(a.dtype, arithmetic(a.as_double(), b.as_double()));

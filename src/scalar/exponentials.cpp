@@ -18,11 +18,11 @@ constexpr LongConstant kLog10OfE = {{0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57
 constexpr LongConstant kLog10Of2 = {{0x1.34413509f79ffp-2, -0x1.9dc1da994fd21p-59}};
 constexpr LongConstant kTwoThirds = {{0x1.5555555555555p-1, 0x1.5555555555555p-55}};
 
-/// An integer n, rounded from x * factor, and the means to multiply by 2^n.
+/// The argument reduction of an exponential: finds the integer n nearest to x * factor, and multiplies results by 2^n.
 class Octaves {
  public:
-  /// Keeps x where its octaves can be held. At the low end the scale is exactly 0, which spares the processor the
-  /// slow underflow that masked scores would otherwise cause.
+  /// Clamps x so that n fits the exponent fields. At the low end the scale is exactly 0, which avoids the processor's
+  /// slow path for underflow on very negative inputs, such as masked attention scores.
   static Value clamped(Value x, double per_octave) {
     const int bias = exponent_bias(x.dtype);
     return at_most(at_least(x, -2 * bias * per_octave), (bias + 2) * per_octave);
@@ -39,7 +39,7 @@ class Octaves {
 
   Value count() const { return count_; }
 
-  /// In two steps, so that the result may be subnormal.
+  /// y * 2^n. It multiplies in two steps, so that the result may be subnormal.
   Value scale(Value y) const {
     const Value exponents = bits_of(shifted_);
     const Value first = (exponents >> 1) << fraction_bits(y.dtype);
@@ -75,7 +75,7 @@ Value unguarded_expm1(Value x) {
   return result + result;
 }
 
-/// Of x + x.low, with so small an error before the last rounding that exact powers stay exact.
+/// exp(x.high + x.low). The error before the last rounding is small enough that exact powers stay exact.
 Value careful_exp(const Pair& x) {
   const Value high = Octaves::clamped(x.high, std::numbers::ln2);
   const Octaves octaves(high, std::numbers::log2e);
@@ -118,7 +118,7 @@ struct Mantissa {
   Value f;
 };
 
-/// `logarithm`, unless x is not a positive, finite number.
+/// `logarithm` if x is positive and finite, and otherwise the special value that a logarithm has there.
 Value guarded(Value x, Value logarithm) {
   const Value otherwise = select(x == 0, x.like(-kInfinity), select(x < 0, x.like(kNaN), x));
   return select((x > 0) & (x < kInfinity), logarithm, otherwise);
@@ -133,7 +133,7 @@ Value log_to_base(Value x, const LongConstant& per_octave, const LongConstant& p
   return guarded(x, lead.high + ((lead.low + whole.low) + part.low));
 }
 
-/// To about 11 bits more than its dtype has, for a positive, finite x.
+/// ln(x) with about 11 extra bits of precision, for a positive, finite x.
 Pair careful_log(Value x) {
   const Mantissa mantissa(x);
   const Value f = mantissa.f;
@@ -163,7 +163,7 @@ Value widened_power(Value x, Value y) {
   return cast(exp(cast(y, DType::Float64) * logarithm), DType::Float32);
 }
 
-/// `of_size` is for an x that is not negative.
+/// x^y for an x of any sign, from `of_size`, which computes it for a non-negative x.
 Value signed_power(Value x, Value y, Value (*of_size)(Value, Value)) {
   const auto is_whole = [](Value v) { return apply(Op::Trunc, {v}) == v; };
   const Value is_one = (y == 0) | (x == 1) | ((x == -1) & is_whole(y));
@@ -182,7 +182,7 @@ Value exp(Value x) {
   return octaves.scale(fma(fma(polynomial(r, kExp32, kExp64), r, x.like(1)), r, x.like(1)));
 }
 
-/// Half the range is spare, so the first step of the scaling is a constant, which the coefficients take in.
+/// The result is at most 1, so the first of the two scaling steps can be a constant, folded into the coefficients.
 Value exp_nonpositive(Value x) {
   constexpr int kLift = 63;
   const int offset = exponent_bias(x.dtype) + kLift;

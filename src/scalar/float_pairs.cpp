@@ -3,7 +3,7 @@
 namespace tilefold {
 namespace {
 
-/// The error beside an infinity means nothing. Adding negative zero in its place changes nothing, not even a sign.
+/// The rounding error of an infinite value is meaningless. This replaces it by -0.0, the identity of addition.
 Value if_usable(Value error) { return select((abs(error) > 0) & (abs(error) < kInfinity), error, error.like(-0.0)); }
 
 Pair normalised(const Pair& x) {
@@ -47,7 +47,7 @@ Value mean_of(const Pair& sum, Value count) {
   const Value share = count.like(1) / count;
   const Value rough = sum.high * share;
   const Value mean = fma(fma(-rough, count, sum.high) + sum.low, share, rough);
-  // The error beside an infinity is NaN.
+  // If the sum is infinite, its rounding error is NaN.
   return select(is_nan(mean), rough, mean);
 }
 

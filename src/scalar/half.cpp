@@ -27,7 +27,7 @@ Value float16_bits(Value x) {
   const Value size = abs(x);
   const Value bits = widened_bits(size);
   const Value normal = round_off(bits - bits.like((127 - 15) << 23), 13);
-  // The last place of 0.5 is float16's least subnormal, so the addition does the rounding.
+  // The ULP of 0.5 is float16's smallest subnormal, so the addition does the rounding.
   const Value subnormal = widened_bits(size + x.like(0.5)) - widened_bits(x.like(0.5));
   const Value beyond = select(is_nan(x), bits.like(0x7E00), bits.like(0x7C00));
   const Value magnitude = select(size < x.like(0x1p-14), subnormal, select(size < x.like(0x1p16), normal, beyond));

@@ -11,7 +11,7 @@
 namespace tilefold {
 namespace {
 
-/// Exact while the quotient is an integer that the dtype holds. Rounding can only make that one too large.
+/// Exact as long as the dtype can hold the integer quotient. Rounding can only make that quotient too large by one.
 Values usual_fmod(Value x, Value y) {
   const Value a = abs(x);
   const Value b = abs(y);
@@ -21,7 +21,7 @@ Values usual_fmod(Value x, Value y) {
   return {copy_sign(select(rest < 0, rest + b, rest), x), ~is_usual & ~is_nan(x)};
 }
 
-/// Long division. Each step takes off multiples of the divisor, scaled to 21 bits below what is left.
+/// Long division. Each step subtracts a multiple of the divisor, scaled to 21 bits below the current remainder.
 Value fmod_in_32_bits(Value x, Value y) {
   constexpr int kSteps = 14;
   constexpr double kMinNormal = 0x1p-126;
@@ -79,7 +79,7 @@ Function expansion_in_32_bits(Op op) {
 }
 
 const Expansion& expansion_of(Op op, DType dtype) {
-  // Without a lock, which `fork` could catch held.
+  // The cache is lock-free, because a child process could inherit a lock that was held during `fork`.
   static constinit std::array<std::atomic<const Expansion*>, 2 * kOps.size()> known = {};
   std::atomic<const Expansion*>& slot = known[2 * static_cast<size_t>(op) + (dtype == DType::Float64 ? 1 : 0)];
   const Expansion* found = slot;

@@ -21,7 +21,7 @@ constexpr std::array<uint64_t, 20> kTurnsPerRadian = {
     0x4E64758E60D4CE7D, 0x272117E2EF7E4A0E, 0xC7FE25FFF7816603, 0xFBCBC462D6829B47, 0xDB4D9FB3C9F2C26D,
     0xD3D18FD9A797FA8B, 0x5D49EEB1FAF97C5E, 0xCF41CE7DE294A4BA, 0x9AFED7EC47E35742, 0x1580CC11BF1EDAEA};
 
-/// Of `angle`, at most an eighth of a turn, plus the quarter turns in the low bits of `quadrant`.
+/// sin(angle + quadrant * pi / 2), for |angle| <= pi / 4. Only the low bits of `quadrant` matter.
 Value sine(const Pair& angle, Value quadrant) {
   const auto& [r, rest] = angle;
   const Value z = r * r;
@@ -31,8 +31,8 @@ Value sine(const Pair& angle, Value quadrant) {
   return bitcast(bits_of(select((quadrant & 1) == 0, sin, cos)) ^ flip, r.dtype);
 }
 
-/// Three words of kTurnsPerRadian, as wide as `first` and starting at that bit. Each bit of the word's number halves
-/// the candidates.
+/// Three words of kTurnsPerRadian, starting at bit `first` and of the same width as it. The lookup is a tree of
+/// selects, with one level for each bit of the word's index.
 Values turns_from_bit(Value first, int word_number_bits) {
   const auto width = static_cast<int>(8 * bytes_of(first.dtype));
   Values words;
@@ -76,7 +76,8 @@ Values sin_of_moderate(Value x, int quarters) {
   return {quarters == 0 ? select(x == 0, x, result) : result, is_huge};
 }
 
-/// Payne and Hanek's reduction: only those bits of 1 / (2 pi) count that give neither whole turns nor too little.
+/// Payne and Hanek's reduction: uses only the bits of 1 / (2 pi) whose product with x is neither a whole number of
+/// turns nor negligible.
 Value sin_of_huge(Value x, int quarters) {
   const Value wide = cast(x, DType::Float64);
   const Value bits = bits_of(abs(wide));
@@ -91,7 +92,7 @@ Value sin_of_huge(Value x, int quarters) {
   const auto real = [](Value piece, double unit) { return cast(bitcast(piece, DType::Int64), DType::Float64) * unit; };
   Pair part = exact_sum(real((high >> 9) << 11, 0x1p-64), real(((high & 0x1FF) << 44) | (low >> 20), 0x1p-106));
   part.low = part.low + real(low & 0xFFFFF, 0x1p-126);
-  // A negative x is half a turn on for the sine, and the same for the cosine.
+  // For a negative x, add half a turn to the sine. The cosine is even, and always a quarter turn ahead.
   const Value turned = quarters == 0 ? (bits_of(wide) >> 63) << 1 : bits.like(1);
   return cast(sine(product(part, kQuarterTurn.pair(wide)), ((high + 0x1p61) >> 62) + turned), x.dtype);
 }

@@ -1,9 +1,17 @@
-// Chooses the sizes of a tile. It knows nothing of what is tiled, and is freestanding C++17, with no heap, exceptions
-// or other header of ours, so that an operator's host code can carry it.
+// Chooses the sizes of a tile. A model describes the variables, which points fit in local memory, and what each costs.
+// The solver returns a point that fits, if any does, and the same point for the same model. It is a local search, so
+// the point need not be the cheapest.
+//
+// For example, take 100 rows of 1,000 columns, room for 32,000 elements, and 2 cores. `by_priority` grows the columns
+// to 1,000 and then the rows to 32, which gives tiles of 32, 32, 32 and 4 rows. `balanced` evens those out to 25 rows
+// each, and keeps that unless the model's cost prefers another number of tiles.
+//
+// The solver knows nothing of what is tiled. It is freestanding C++17, with no heap, exceptions or other header of
+// ours, so that the host code of an emitted operator can include it.
 
 #pragma once
 
-// NOLINTBEGIN(modernize-avoid-c-arrays, modernize-deprecated-headers): the freestanding library has no more.
+// NOLINTBEGIN(modernize-avoid-c-arrays, modernize-deprecated-headers): there is no standard library here.
 #include <stdint.h>
 
 namespace tilefold::solver {
@@ -16,23 +24,23 @@ constexpr int64_t larger(int64_t a, int64_t b) { return a < b ? b : a; }
 constexpr int64_t chunks_in(int64_t extent, int64_t size) { return extent <= size ? 1 : (extent - 1) / size + 1; }
 constexpr int64_t rounded_up(int64_t value, int64_t unit) { return unit == 1 ? value : chunks_in(value, unit) * unit; }
 
-/// A tile's size along one axis. Its values are `least`, that plus any number of steps or doubled any number of times,
-/// and `most`.
+/// A tile's size along one axis. It takes values from `least` to `most`, going up by `step` or, if it `doubles`, by a
+/// factor of two. `most` itself is always allowed.
 struct Variable {
   int64_t extent = 1;
   int64_t least = 1;  ///< A multiple of `step`, unless it is `most`.
   int64_t most = 1;
   int64_t step = 1;
   bool doubles = false;
-  /// Whether it takes local memory. One that does not starts at `most`, and only the cost moves it.
+  /// Whether it takes local memory. If not, it starts at `most`, and is lowered only if that lowers the cost.
   bool is_local = true;
   /// Lower orders are solved first. Variables of equal order grow together.
   int order = 0;
-  /// This one stays at `least` until that one has its whole extent.
+  /// The slot of a nested variable. This variable stays at `least` until that one covers its whole extent.
   int inner = kNone;
 };
 
-/// Decided for each shape: with a tail below its limit and a reduced extent above its own, the preferred order holds.
+/// An alternative order of solving, used when the last axis (the tail) is short and the reduced extent is long.
 struct ReorderRule {
   constexpr bool applies() const { return tail < tail_limit && reduce > reduce_limit; }
 
@@ -41,10 +49,10 @@ struct ReorderRule {
   int64_t reduce = 0;
   int64_t reduce_limit = 0;
   int count = 0;
-  int preferred[2 * kMaxVariables] = {};  ///< Slots. Any that is not a local variable's is passed over.
+  int preferred[2 * kMaxVariables] = {};  ///< Slots, in order. Any that is not a local variable's is ignored.
 };
 
-/// A variable's place here is its *slot*: in points, and so in every formula. No order of solving changes that.
+/// A variable's index here is its *slot*, which is also its index in a Point, whatever the order of solving.
 struct Variables {
   int count = 0;
   Variable slots[kMaxVariables];
@@ -95,7 +103,7 @@ constexpr Ordering ordering_of(const Variables& variables) {
     if (slot < 0 || slot >= variables.count || !variables.slots[slot].is_local) continue;
     if (is_named[slot]) return canonical;
     is_named[slot] = true;
-    // The place goes to the first of its group that has none yet, so a group keeps its canonical order.
+    // Variables of equal `order` keep their canonical sequence, so take the first of them that is not yet placed.
     int member = 0;
     while (is_placed[member] || !variables.slots[member].is_local ||
            variables.slots[member].order != variables.slots[slot].order)
@@ -106,7 +114,7 @@ constexpr Ordering ordering_of(const Variables& variables) {
   return preferred.count == canonical.count ? preferred : canonical;
 }
 
-/// A variable's values by their index, and their number.
+/// A variable's allowed values in increasing order, by index.
 constexpr int64_t value_at(const Variable& v, int64_t index) {
   if (v.doubles) return v.least > (v.most >> index) ? v.most : v.least << index;
   return smaller(v.least + index * v.step, v.most);
@@ -119,7 +127,7 @@ constexpr int64_t value_count(const Variable& v) {
   return count;
 }
 
-/// The largest value that is at most `limit`, or else the least.
+/// The largest allowed value that does not exceed `limit`, or else the smallest.
 constexpr int64_t value_within(const Variable& v, int64_t limit) {
   if (limit >= v.most) return v.most;
   if (limit <= v.least) return v.least;
@@ -137,7 +145,7 @@ enum class Search : uint8_t { Bisection, Stepping };
 ///     bool fits(const Point&) const;    // Once false, it stays so as a variable grows.
 ///     double cost(const Point&) const;
 ///
-/// If not even the smallest point fits, that is what the solver gives.
+/// If not even the smallest point fits, the solver returns that point.
 template <class Model>
 class Solver {
  public:
@@ -153,7 +161,7 @@ class Solver {
     return point;
   }
 
-  /// Each variable in turn takes all that fits.
+  /// Grows each variable in turn as far as fits.
   Point by_priority() const {
     Point point = smallest();
     if (model_.fits(point)) fill(point, kNone);
@@ -165,7 +173,7 @@ class Solver {
     Candidate best;
     Ranking ranking{&best, 1};
     survey(ranking, true);
-    // Two variables may both be best below what fits.
+    // The survey lowers one variable at a time, but the best point may have several below their limits.
     for (int round = 0; round < kMaxRounds && model_.fits(best.point); ++round) {
       const double before = best.cost;
       for (int place = 0; place < ordering_.count; ++place)
@@ -178,9 +186,10 @@ class Solver {
     return best;
   }
 
-  /// Writes up to `most` different points, for timing: the balanced one, and then the cheapest. Gives their number.
-  int enumerate(Candidate* candidates, int most) const {
-    Ranking ranking{candidates, most, 1};
+  /// Writes up to `capacity` different points for tuning to time: the balanced one, and then the cheapest others.
+  /// Returns their number.
+  int enumerate(Candidate* candidates, int capacity) const {
+    Ranking ranking{candidates, capacity, 1};
     const Point best = (candidates[0] = balanced()).point;
     if (!model_.fits(best)) return 1;
     survey(ranking, false);
@@ -188,7 +197,7 @@ class Solver {
     return ranking.count;
   }
 
-  /// Whether each variable has one of its values, nested as it must be, and the whole fits.
+  /// Whether every variable has an allowed value, the nesting is respected, and the point fits.
   bool allows(const Point& point) const {
     for (int slot = 0; slot < variables_.count; ++slot) {
       if (point[slot] != value_within(at(slot), point[slot])) return false;
@@ -201,7 +210,7 @@ class Solver {
   static constexpr int kMaxRounds = 3;
   /// Up to this many, every number of chunks is tried.
   static constexpr int64_t kFewChunks = 8;
-  /// Once every core has work, so many smaller tiles in a row that cost clearly more end a search.
+  /// Once every core has work, a search ends after this many consecutive smaller tiles that cost clearly more.
   static constexpr int kMaxMisses = 3;
   static constexpr double kMissMargin = 1.05;
 
@@ -218,7 +227,7 @@ class Solver {
     return inner == kNone || (point[inner] == at(inner).extent && may_grow(point, inner));
   }
 
-  /// The last index below `count` that holds, given that the first does.
+  /// The last index below `count` for which `holds` is true, given that it is true for 0.
   template <class Holds>
   int64_t last_that(int64_t count, const Holds& holds) const {
     int64_t low = 0;
@@ -248,7 +257,7 @@ class Solver {
     }));
   }
 
-  /// Raises the variables of one order to a common level. Which they are is read from the canonical view.
+  /// Raises the variables that share an `order` to the largest common value that fits. The ReorderRule plays no part.
   void grow_together(Point& point, int order, int pinned) const {
     int members[kMaxVariables] = {};
     int count = 0;
@@ -279,13 +288,13 @@ class Solver {
     }
   }
 
-  /// The least value that cuts the axis into no more chunks than these, as far as the bounds allow.
+  /// The smallest value that cuts the axis into no more than `chunks` chunks, as far as the bounds allow.
   int64_t even_value(int slot, int64_t chunks) const {
     const Variable& v = at(slot);
     return smaller(larger(rounded_up(chunks_in(v.extent, chunks), v.step), v.least), v.most);
   }
 
-  /// Gives the cost.
+  /// Evens out the point's chunks, enters it in the ranking if it is cheap enough, and returns its cost.
   double offer(Point point, Ranking& ranking) const {
     for (int slot = 0; slot < variables_.count; ++slot) {
       const Variable& v = at(slot);
@@ -299,7 +308,7 @@ class Solver {
       if (ranking.entries[i].cost == cost) return cost;
     }
     if (ranking.count < ranking.capacity) ++ranking.count;
-    // The first of several is the caller's.
+    // In a ranking of several points, `enumerate` has reserved the first entry.
     const int first = ranking.capacity > 1 ? 1 : 0;
     int place = ranking.count - 1;
     for (; place > first && ranking.entries[place - 1].cost > cost; --place)
@@ -346,7 +355,7 @@ class Solver {
     return point;
   }
 
-  /// The other variables are filled in by priority.
+  /// Offers the point in which one variable has `value`, and the others are grown by priority.
   double offer_pinned(int slot, int64_t value, Ranking& ranking) const {
     Point point = smallest_around(slot);
     point[slot] = value;
@@ -368,7 +377,7 @@ class Solver {
     }
   }
 
-  /// Tries other values of one variable, while the rest stay as they are if they may.
+  /// Tries other values of one variable. The others keep their values, as far as the nesting allows.
   void vary(int slot, Point base, Ranking& ranking, bool may_stop) const {
     if (at(slot).least == at(slot).most || !may_grow(base, slot)) return;
     const auto attempt = [&](int64_t value) {

@@ -1,4 +1,4 @@
-// One call of an operator as its host code sees it, and the checks on that.
+// The arguments of one call of an operator, as its host code sees them, and their validation.
 
 #pragma once
 
@@ -42,7 +42,7 @@ inline int64_t BytesOf(DType dtype) {
   return bytes[static_cast<int>(dtype)];
 }
 
-/// Cut short if it grows too long.
+/// A string in a fixed buffer, which is truncated if it grows too long.
 struct Text {
   Text& operator<<(const char* more) {
     while (*more != '\0' && length + 1 < sizeof(chars)) chars[length++] = *more++;
@@ -68,7 +68,7 @@ struct Dims {
   void Add(int64_t value) { values[rank++] = value; }
   int64_t operator[](int32_t axis) const { return axis < rank ? values[axis] : 1; }
 
-  /// Stops growing at MAX_BYTES. With `skipsZeros` it bounds the strides of an array that has no elements.
+  /// Saturates at MAX_BYTES. With `skipsZeros` it bounds the strides of an array that has no elements.
   int64_t Product(bool skipsZeros = false) const {
     int64_t product = 1;
     for (int32_t axis = 0; axis < rank; ++axis) {
@@ -197,7 +197,7 @@ struct Call {
   uint32_t axes = 0;
   bool keepDims = false;
 
-  int64_t blockLength = 0;  ///< Of a scan; 0 leaves it to the tiling.
+  int64_t blockLength = 0;  ///< A scan's block length; 0 lets the tiling choose.
   bool allowsUnknown = false;
   Error error;
 };
@@ -205,7 +205,7 @@ struct Call {
 /// Which of a space's axes an array has.
 enum class Span : uint8_t { NONE, KEPT, REDUCED, ALL };
 
-/// The one space of an operator whose rank and axes are chosen at run time.
+/// The iteration space of an operator whose rank and reduced axes are chosen at run time.
 struct Space {
   bool Has(Span span, int32_t axis) const { return (static_cast<uint32_t>(span) >> (axes >> axis & 1U) & 1U) != 0; }
 

@@ -7,7 +7,7 @@
 namespace tilefold::kit {
 
 template <class T>
-__aicore__ inline T Least(T a, T b) {
+__aicore__ inline T MinOf(T a, T b) {
   return a < b ? a : b;
 }
 
@@ -49,7 +49,7 @@ struct Box {
     runs[rank++] = run;
   }
 
-  /// The points of the axes from `first` outwards, and where each lies.
+  /// Count gives the number of points in the axes from `first` outwards, and Locate the offsets of one of them.
   __aicore__ inline uint32_t Count(int32_t first) const {
     uint32_t count = 1;
     for (int32_t axis = first; axis < rank; ++axis) count *= runs[axis].count;
@@ -70,7 +70,7 @@ struct Box {
   Run runs[MAX_RANK];
 };
 
-/// The most below DataCopyPad's limit of 4095 that leaves the next copy aligned.
+/// The largest count within DataCopyPad's limit of 4095 that leaves the next copy aligned.
 constexpr uint32_t MAX_BURSTS = 4064;
 
 /// A gap is in bytes in global memory, and in blocks in the Unified Buffer.
@@ -83,7 +83,7 @@ __aicore__ inline void CopyBursts(const AscendC::LocalTensor<T>& ub, const Ascen
   const int64_t ubGap = isPacked ? 0 : bursts.ubStride * sizeof(T) / BLOCK_BYTES - CeilDiv(bytes, BLOCK_BYTES);
   for (uint32_t first = 0; first < bursts.count; first += MAX_BURSTS) {
     AscendC::DataCopyExtParams params;
-    params.blockCount = static_cast<uint16_t>(Least(bursts.count - first, MAX_BURSTS));
+    params.blockCount = static_cast<uint16_t>(MinOf(bursts.count - first, MAX_BURSTS));
     params.blockLen = bytes;
     params.srcStride = IS_LOAD ? gmGap : ubGap;
     params.dstStride = IS_LOAD ? ubGap : gmGap;
@@ -108,7 +108,7 @@ __aicore__ inline AscendC::LoopModeParams LoopsOf(Run inner, Run outer) {
   return loops;
 }
 
-/// The box's axes are blockLen, blockCount, the two of loop mode, and then loops of our own.
+/// From the innermost, the box's axes map to blockLen, blockCount, the two loops of loop mode, and then software loops.
 template <bool IS_LOAD, class T>
 __aicore__ inline void Copy(const AscendC::LocalTensor<T>& ub, GM_ADDR address, const Box& box) {
   constexpr auto DIRECTION = IS_LOAD ? AscendC::DataCopyMVType::OUT_TO_UB : AscendC::DataCopyMVType::UB_TO_OUT;

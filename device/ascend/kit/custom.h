@@ -1,4 +1,4 @@
-// A user's own body, on the tiles that one sub-block has of its parallel axes.
+// Runs the body of a custom operation. Each sub-block takes its own tiles of the parallel axes.
 
 #pragma once
 
@@ -27,7 +27,7 @@ __simd_callee__ inline void LoadFloats(Reg::RegTensor<float>& values, __ubuf__ T
   }
 }
 
-/// One element, to every lane.
+/// Broadcasts one element to every lane.
 template <class T>
 __simd_callee__ inline void SpreadFloat(Reg::RegTensor<float>& values, __ubuf__ T* src, Reg::MaskReg& mask) {
   if constexpr (sizeof(T) == sizeof(float)) {
@@ -50,7 +50,7 @@ __simd_callee__ inline void StoreFloats(__ubuf__ T* dst, Reg::RegTensor<float>& 
   }
 }
 
-/// The first lane, to one element.
+/// Stores the first lane to one element.
 template <class T>
 __simd_callee__ inline void StoreFirstFloat(__ubuf__ T* dst, Reg::RegTensor<float>& values) {
   Reg::MaskReg all = Reg::CreateMask<uint32_t>();
@@ -63,14 +63,14 @@ __simd_callee__ inline void StoreFirstFloat(__ubuf__ T* dst, Reg::RegTensor<floa
   }
 }
 
-/// A number of 64 bits, from its two words.
+/// Joins two 32-bit words into a 64-bit integer.
 template <class T>
 __aicore__ inline T Joined(uint32_t low, uint32_t high) {
   return static_cast<T>(uint64_t{high} << 32 | low);
 }
 
-/// Each array has some of the stage's axes, its *layout*, which is given as a bit for each. The stage has those that
-/// are WHOLE in a tile, and the layout of each operand.
+/// The tile of a custom stage. An array's *layout* is a bit mask of the stage's axes that it has. `Stage::LayoutOf`
+/// gives each operand's layout, and `Stage::WHOLE` the axes that a tile must hold entirely.
 template <class Data, class Stage>
 class BoundTile {
  public:
@@ -87,14 +87,14 @@ class BoundTile {
       if (!isWhole) rest /= extent;
       lengths_[axis] = room_[axis] = static_cast<uint32_t>(isWhole ? extent : 1);
       if (axis != data_.aSplitIdx) continue;
-      taken = Least(Least(data_.aUbFactor, extent - origin_[axis]), rows.end - rows.begin);
+      taken = MinOf(MinOf(data_.aUbFactor, extent - origin_[axis]), rows.end - rows.begin);
       room_[axis] = static_cast<uint32_t>(data_.aUbFactor);
       lengths_[axis] = static_cast<uint32_t>(taken);
     }
     return taken;
   }
 
-  /// With the padding between rows.
+  /// The size of a plane with this layout, including the padding between rows.
   __aicore__ inline uint32_t Elements(uint32_t layout) const {
     return layout == 0 ? 1 : lengths_[__builtin_ctz(layout)] * Step(layout, __builtin_ctz(layout));
   }

@@ -1,4 +1,4 @@
-// The Unified Buffer, as planes: each has one word for every element of a tile, or for every output.
+// The Unified Buffer is divided into *planes*. A plane holds one 32-bit word per element of a tile, or per output.
 
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace tilefold::kit {
 
-/// Several planes of one size. An array that is copied keeps its own element type, so one of 64 bits takes two.
+/// Several planes of one size. A copied array keeps its own element type, so a 64-bit array takes two planes.
 struct Planes {
   template <class T>
   __aicore__ inline __ubuf__ T* At(uint32_t plane) const {
@@ -24,7 +24,7 @@ struct Planes {
   uint32_t skipped = 0;
 };
 
-/// Planes that only vector functions use, which run in order.
+/// Planes that only vector functions use. Those run in order, so they need no queue.
 class Scratch : public Planes {
  public:
   __aicore__ inline void Init(AscendC::TPipe& pipe, uint32_t count, int64_t planeBytes) {
@@ -52,7 +52,7 @@ class Queued : public Planes {
   __aicore__ inline void Alloc() {
     if (isUsed_) tensor = queue_.template AllocTensor<uint32_t>();
   }
-  /// From the pipe that has filled them to the one that will read them.
+  /// Passes the planes from the pipe that has filled them to the pipe that will read them.
   __aicore__ inline void HandOver() {
     if (!isUsed_) return;
     queue_.EnQue(tensor);
@@ -67,7 +67,7 @@ class Queued : public Planes {
   bool isUsed_ = false;
 };
 
-/// Words `from` to `to` of each of some rows.
+/// A region to fill: words `from` to `to` of each of `rows` rows.
 struct Gap {
   uint32_t rows;
   uint32_t pitch;

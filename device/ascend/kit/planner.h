@@ -8,7 +8,7 @@
 
 namespace tilefold::kit {
 
-/// What the platform answered, with the names of the queries for the error if one is 0.
+/// Collects the results of the platform queries. If one is 0, the call fails with an error that names the query.
 inline DeviceLimits LimitsOf(Call& call, int64_t coreNum, int64_t ubSize, int64_t blockSize, int64_t cacheLineSize,
                              int64_t vectorSize) {
   constexpr int64_t TREE_BYTES = 16 << 10;
@@ -46,7 +46,7 @@ struct StageSpace {
     offsets[operandCount++] = offset;
   }
 
-  /// An operand that has no memory: each element is its own offset, and must fit a word.
+  /// Adds an index array, which is not in memory: each element's value is its offset, and must fit in 32 bits.
   void AddIndex(const Dims& axisStrides, int64_t offset = 0) {
     Add(axisStrides, offset);
     for (int32_t axis = 0; axis < shape.rank; ++axis)
@@ -72,7 +72,7 @@ class Planner {
     plan = {};
   }
 
-  /// Room in the workspace for what one stage leaves to a later one. Gives its offset in elements.
+  /// Reserves workspace for an array that one stage passes to a later one. Returns its offset in elements.
   int64_t Reserve(DType dtype, const Dims& shape) {
     constexpr int64_t ALIGNMENT = 512;
     call_.CheckSize({"workspace", dtype, shape});
@@ -81,7 +81,7 @@ class Planner {
     return offset / BytesOf(dtype);
   }
 
-  /// Stages come in the order in which they run, and after every Reserve.
+  /// Plans one stage. Add stages in the order in which they run, and after all calls of Reserve.
   void Add(const StageSpace<Stage>& space, const StageNeeds& needs) {
     if (space.shape.Product(true) >= MAX_BYTES) Refuse(space, "a stage must have fewer than 2^40 points");
     if (space.largestIndex > UINT32_MAX) Refuse(space, "a position must be less than 2^32");
@@ -92,7 +92,7 @@ class Planner {
     plan_.isEmptyTensor = plan_.stageNum == 1 && found.is_empty && HasDenseOutputs(stage, space, needs);
   }
 
-  /// The same for a custom operation, whose axes stay as they are.
+  /// Plans the stage of a custom operation, whose axes are not merged.
   void Bind(const StageSpace<Stage>& space, const BindingNeeds& needs) {
     if (space.largestIndex > UINT32_MAX) Refuse(space, "a position must be less than 2^32");
     if (call_.Failed()) return;
@@ -110,7 +110,7 @@ class Planner {
     callsBody_ = true;
   }
 
-  /// One pass in place of all the stages, if its tiles fit and it is no slower.
+  /// Replaces all the stages by this single resident pass, if its tiles fit and it is no slower.
   void Offer(const StageSpace<Stage>& space, const StageNeeds& needs) {
     Stage stage = {};
     if (call_.Failed() || !prefers_resident(Solve(space, needs, stage), cycles_, plan_.stageNum)) return;
@@ -120,7 +120,7 @@ class Planner {
     plan_.data.stages[0] = stage;
   }
 
-  /// The Empty template takes a call that has no outputs, or whose only stage has nothing to reduce.
+  /// Chooses the Empty template for a call that has no outputs, or whose only stage has nothing to reduce.
   template <size_t COUNT>
   void Finish(const Tensor (&outputs)[COUNT]) {
     bool hasOutputs = callsBody_;
@@ -209,7 +209,7 @@ class Planner {
   Plan<Data>& plan_;
   int64_t temporaryBytes_ = 0;
   double cycles_ = 0;
-  bool callsBody_ = false;  ///< Which it does even if there are no outputs.
+  bool callsBody_ = false;  ///< A custom body is called even if there are no outputs.
 };
 
 /// Calls `visit(stage, name, value)` for the fields that the kernel will read.

@@ -1,4 +1,4 @@
-// From a tile's states to those of its outputs, and from many tiles' to one.
+// Reduces the states of a tile's elements to one state per output, and merges the results of many tiles.
 //
 // A Monoid has PLANES words of state, says whether it IS_ORDERED, and has:
 //   FillIdentity(planes, gap)
@@ -11,7 +11,8 @@
 
 namespace tilefold::kit {
 
-/// Padding holds garbage, and the pre-step would change an identity that was loaded, so this comes after that step.
+/// Fills the tile's padding, which holds garbage, with the identity. Call it after the element-wise step, which would
+/// turn an identity into something else.
 template <class Monoid, class Data>
 __aicore__ inline void Pad(const Tile<Data>& tile, const Planes& states) {
   const uint32_t aUnit = tile.Unit(A_AXES);
@@ -22,20 +23,20 @@ __aicore__ inline void Pad(const Tile<Data>& tile, const Planes& states) {
   if (pitch < rUnit) Monoid::FillIdentity(states, {tile.Outputs(), rUnit, tile.Valid(R_AXES), rUnit});
 }
 
-/// RA: combines the rows pairwise, into the first.
+/// For a tile laid out as [R][A]: combines the rows pairwise, into the first.
 template <class Monoid>
 __aicore__ inline void ReduceRows(const Planes& states, uint32_t rows, uint32_t width) {
   for (uint32_t pitch = width; rows > 1; rows -= rows / 2, pitch *= 2) {
     if constexpr (Monoid::IS_ORDERED) {
       Monoid::Combine(states, states, states.From(pitch), rows / 2, 2 * pitch, width);
     } else {
-      // Two halves fill the lanes, however short a row is.
+      // Combining the upper half with the lower keeps all lanes busy, however short a row is.
       Monoid::Combine(states, states, states.From((rows - rows / 2) * width), 1, 0, rows / 2 * width);
     }
   }
 }
 
-/// AR: shortens the rows to one vector, and reduces that.
+/// For a tile laid out as [A][R]: folds each row down to one vector, and then reduces that vector's lanes.
 template <class Monoid>
 __aicore__ inline void ReduceColumns(const Planes& dst, Planes states, Planes spare, uint32_t rows, uint32_t pitch) {
   uint32_t width = pitch;
@@ -45,7 +46,7 @@ __aicore__ inline void ReduceColumns(const Planes& dst, Planes states, Planes sp
       const uint32_t sparePitch = CeilAlign(vectors, BLOCK_WORDS);
       for (uint32_t i = 0; i < vectors; ++i)
         Monoid::ReduceLanes(spare.From(i), sparePitch, states.From(i * LANES), rows, pitch,
-                            Least(width - i * LANES, LANES));
+                            MinOf(width - i * LANES, LANES));
       const Planes used = states;
       states = spare;
       spare = used;
@@ -66,7 +67,7 @@ __aicore__ inline void Move(const Planes& dst, const Planes& src, uint32_t count
     asc_vf_call<RepeatRowVf>(dst.At<uint32_t>(plane), src.At<uint32_t>(plane), uint16_t{1}, count);
 }
 
-/// Uses up the padded states.
+/// The states must have been padded, and are overwritten.
 template <class Monoid, class Data>
 __aicore__ inline void ReduceTile(Shell<Data>& shell, const Planes& dst) {
   const Tile<Data>& tile = shell.tile;

@@ -1,4 +1,4 @@
-// A stage's buffers on one core, and how its arrays get into them and out.
+// A stage's buffers on one core, and the copies into and out of them.
 
 #pragma once
 
@@ -44,10 +44,10 @@ class Shell {
     Copy<true>(planes.template Tensor<T>(plane), array, box);
   }
 
-  /// For an operand that has no memory: each element is its own offset.
+  /// Loads an index array, which is not in memory: each element's value is its offset.
   __aicore__ inline void Count(uint32_t plane, int32_t operand) { Defer({Deferred::COUNT, plane, operand, 0}); }
 
-  /// Waits for what was loaded, and writes what was not.
+  /// Waits for the copies, and then fills in the operands that no copy provides: absent, broadcast and index arrays.
   __aicore__ inline void Receive(Inbox& planes) {
     planes.HandOver();
     while (deferredCount_ > 0) {
@@ -65,7 +65,7 @@ class Shell {
     Copy<false>(planes.template Tensor<T>(plane), array, BoxOf(planes, operand));
   }
 
-  /// From each output to all its elements.
+  /// Broadcasts each output to all the elements that were reduced into it.
   __aicore__ inline void Spread(__ubuf__ uint32_t* elements, __ubuf__ uint32_t* outputs) {
     if (tile.IsTailR()) {
       asc_vf_call<RepeatElementVf<uint32_t, Reg::LoadDist::DIST_BRC_B32>>(
@@ -77,17 +77,17 @@ class Shell {
 
   const Data& data;
   TileType tile;
-  // Of elements. `pair` holds a second chunk's states, or a scan's results.
+  // Planes with a word per element. `pair` holds a second chunk's states, or a scan's results.
   Inbox in;
   Scratch work, states, pair;
   Outbox out;
-  // Of outputs. `root` holds a reduction's states and the tree that leads to them, or a scan's carry.
+  // Planes with a word per output. `root` holds a reduction's states and its cache tree, or a scan's carry.
   Inbox postIn;
   Scratch postWork, root;
   Outbox postOut;
 
  private:
-  /// The vector unit's part in a load.
+  /// The part of a load that the vector unit does, once the copies have arrived.
   struct Deferred {
     enum Kind : uint8_t { FILL, REPEAT, COUNT };
 

@@ -1,4 +1,5 @@
-// The loops of a kernel. A Stage has its planes' counts, and the steps of one tile: copies in, work, copies out.
+// The loops of a kernel. A generated Stage says how many planes it needs, and has the steps for one tile: copy in,
+// compute and copy out. A axes are kept and R axes reduced; a *chunk* is a tile's range along one of the two kinds.
 
 #pragma once
 
@@ -13,7 +14,7 @@ struct Share {
 
 /// The first `bigCount` takers get one more than the others.
 __aicore__ inline Share ShareOf(int64_t taker, int64_t smallShare, int64_t bigCount) {
-  return {taker * smallShare + Least(taker, bigCount), (taker + 1) * smallShare + Least(taker + 1, bigCount)};
+  return {taker * smallShare + MinOf(taker, bigCount), (taker + 1) * smallShare + MinOf(taker + 1, bigCount)};
 }
 
 template <class Data>
@@ -69,7 +70,7 @@ __aicore__ inline void StoreOutputs(Shell<Data>& shell, const Tensors& gm) {
   shell.postOut.Free();
 }
 
-/// From the root, if the stage has one, to the results.
+/// Computes and stores the outputs, from the reduced states in `shell.root` if the stage has any.
 template <class Stage, class Tensors, class Data>
 __aicore__ inline void FinishOutputs(Shell<Data>& shell, const Tensors& gm) {
   LoadPostInputs<Stage>(shell, gm);
@@ -87,13 +88,13 @@ __aicore__ inline void LoadStates(Shell<Data>& shell, const Tensors& gm, int64_t
   Pad<typename Stage::Monoid>(shell.tile, shell.states);
 }
 
-/// Reduces some R chunks into the root. Those beyond the last power of two are each combined with an earlier one
-/// first, if the order is free, which leaves a whole tree.
+/// Reduces a range of R chunks into `shell.root`. If the monoid commutes, each chunk beyond the last power of two is
+/// first combined with an earlier one, so that the tree is complete.
 template <class Stage, class Tensors, class Data>
 __aicore__ inline void ReduceChunks(Shell<Data>& shell, const Tensors& gm, Share chunks) {
   using Monoid = typename Stage::Monoid;
   const int64_t count = chunks.end - chunks.begin;
-  int64_t leaves = Monoid::IS_ORDERED ? count : Least(count, int64_t{1});
+  int64_t leaves = Monoid::IS_ORDERED ? count : MinOf(count, int64_t{1});
   while (2 * leaves < count) leaves *= 2;
   const Tile<Data>& tile = shell.tile;
   const uint32_t words = (tile.IsTailR() ? tile.Outputs() : tile.Unit(A_AXES)) * tile.Unit(R_AXES);
@@ -137,7 +138,7 @@ __aicore__ inline void RunBase(const Tensors& gm, const Data& data, AscendC::TPi
   }
 }
 
-/// Group: several cores share the R chunks of one A chunk. Their states meet in the workspace, as
+/// Group: several cores share the R chunks of one A chunk. They write their states to the workspace, as
 /// [plane][rGroupCnt][aTotal], and one core for each A chunk combines them.
 template <class Stage, class Tensors, class Data>
 __aicore__ inline void RunGroup(const Tensors& gm, const Data& data, AscendC::TPipe& pipe) {
@@ -172,7 +173,7 @@ __aicore__ inline void RunGroup(const Tensors& gm, const Data& data, AscendC::TP
   FinishOutputs<Stage>(shell, gm);
 }
 
-/// Under the key isGroup, at least one of an operator's reductions has groups.
+/// IS_GROUP comes from the TilingKey, and means that at least one of the operator's reductions uses Group.
 template <class Stage, bool IS_GROUP, class Tensors, class Data>
 __aicore__ inline void RunFold(const Tensors& gm, const Data& data, AscendC::TPipe& pipe) {
   if constexpr (IS_GROUP) {

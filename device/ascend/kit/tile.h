@@ -44,13 +44,13 @@ class Tile {
       const int64_t size = axis > Split(kind) ? extent : (axis == Split(kind) ? Factor(kind) : 1);
       const int64_t chunks = CeilDiv(extent, size);
       origin_[axis] = chunk % chunks * size;
-      lengths_[axis] = static_cast<uint32_t>(Least(size, extent - origin_[axis]));
+      lengths_[axis] = static_cast<uint32_t>(MinOf(size, extent - origin_[axis]));
       chunk /= chunks;
     }
   }
 
   __aicore__ inline bool IsTailR() const { return last_ % 2 == R_AXES; }
-  /// The room for the points of one kind, and how much of it this chunk reaches.
+  /// Unit is a full tile's size along the A or the R axes, with padding. Valid is how much of it this chunk uses.
   __aicore__ inline uint32_t Unit(int32_t kind) const { return units_[kind]; }
   __aicore__ inline uint32_t Valid(int32_t kind) const { return lengths_[Split(kind)] * steps_[Split(kind)]; }
   __aicore__ inline uint32_t RowLength() const { return lengths_[last_]; }
@@ -71,7 +71,7 @@ class Tile {
     return holdsElements ? ElementsOf(data_.operands[operand]) : OutputsOf(data_.operands[operand]);
   }
 
-  /// Those of the operand's plane.
+  /// The rows of the operand's plane.
   __aicore__ inline Block RowsOf(int32_t /*operand*/, bool holdsElements) const {
     const uint32_t count = holdsElements ? Elements() : Outputs();
     const uint32_t pitch = holdsElements || !IsTailR() ? RowPitch() : count;
@@ -87,7 +87,7 @@ class Tile {
     return box;
   }
 
-  /// With R last the outputs are one row, and the tiling has seen to it that they are evenly spaced in the array.
+  /// With R last the outputs are one row, and the tiling guarantees that they are evenly spaced in the array.
   __aicore__ inline Box OutputsOf(const Operand& operand) const {
     Box box = BoxAt(operand);
     int32_t axis = Innermost(A_AXES);
@@ -126,7 +126,7 @@ class Tile {
   const Data& data_;
   int32_t last_;
   uint32_t units_[2] = {};
-  uint32_t steps_[Data::RANK] = {};  ///< Among the points of the axis's own kind.
+  uint32_t steps_[Data::RANK] = {};  ///< Each axis's stride in the tile, counting only axes of its own kind.
   int64_t origin_[Data::RANK] = {};
   uint32_t lengths_[Data::RANK] = {};
 };

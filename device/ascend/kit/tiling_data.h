@@ -9,7 +9,7 @@ namespace tilefold::kit {
 /// The offset of an optional input that was not given.
 constexpr int64_t ABSENT = -1;
 
-/// One word of a number that is the same in every lane.
+/// One 32-bit word of a scalar argument.
 union Scalar {
   float f32;
   int32_t i32;
@@ -23,7 +23,7 @@ struct OperandData {
   int64_t axisStride[RANK];
 };
 
-/// Base and Group, for one pass over one space.
+/// The tiling of one stage, for the Base and Group templates.
 template <int32_t PATTERN_RANK, int32_t OPERAND_NUM, int32_t SCALAR_NUM>
 struct StageData {
   static constexpr int32_t RANK = PATTERN_RANK;
@@ -43,7 +43,7 @@ struct StageData {
   int32_t aBigCoreCnt;
   int32_t usedCoreNum;
 
-  // One axis of each kind is cut. Those further in lie whole in a tile.
+  // One A axis and one R axis are split into chunks. A tile holds the whole of the axes inside those.
   int32_t aSplitIdx;
   int32_t rSplitIdx;
   int64_t aUbFactor;
@@ -61,7 +61,7 @@ struct StageData {
   int32_t bufferNum;
 
   int64_t rGroupCnt;      ///< 0 for Base.
-  int64_t partialOffset;  ///< Of the groups' states in the workspace, in words.
+  int64_t partialOffset;  ///< Where the groups' states are in the workspace, in 32-bit words.
 
   Scalar scalars[SCALARS];
 };
@@ -75,7 +75,7 @@ struct TilingData {
   Stage stages[STAGE_NUM];
 };
 
-/// Empty. With no outputs, no core is used.
+/// The tiling for the Empty template. With no outputs, no core is used.
 template <int32_t SCALARS>
 struct EmptyTilingData {
   int32_t usedCoreNum;

@@ -104,7 +104,7 @@ __simd_vf__ inline void CountVf(__ubuf__ uint32_t* dst, uint32_t first, uint32_t
   }
 }
 
-/// From 64-bit integers to their low and their high words.
+/// Splits 64-bit integers into their low and their high words.
 __simd_vf__ inline void SplitVf(__ubuf__ uint32_t* low, __ubuf__ uint32_t* high, __ubuf__ uint32_t* src,
                                 uint32_t count) {
   Reg::RegTensor<uint32_t> both, even, odd;

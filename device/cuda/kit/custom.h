@@ -1,4 +1,4 @@
-// A user's own body. All the threads of a block call it together, on one tile.
+// Runs the body of a custom operation. All the threads of a block call it together, on one tile.
 
 #pragma once
 
@@ -14,7 +14,7 @@ struct BFloat16 {
   uint16_t bits;
 };
 
-/// What is computed with: a float for either half.
+/// Converts float16 and bfloat16 to float, in which a body computes, and leaves other types as they are.
 template <class T>
 TILEFOLD_INLINE T widened(T value) {
   return value;
@@ -91,7 +91,8 @@ TILEFOLD_INLINE int64_t extent_of(const Part<S>& part, int axis) {
   return axis == S::kCutAxis ? part.cut_steps : part.arguments.kept.axes[axis].steps.value;
 }
 
-/// A custom stage's kept axes are all its own, unmerged. `batch` numbers the points of the first S::kBatchRank.
+/// A custom stage's axes are all kept axes, and are never merged. `batch` is a row-major index into the first
+/// S::kBatchRank of them.
 template <class T, int kOperand, bool kIsLocal, int... kAxes, class S>
 TILEFOLD_INLINE Tile<T, sizeof...(kAxes)> tile_at(const Part<S>& part, int64_t batch) {
   const auto stride_bytes = [&](int axis) { return part.arguments.kept.axes[axis].stride_bytes[kOperand]; };

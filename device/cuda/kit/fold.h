@@ -11,12 +11,12 @@ namespace tilefold::gpu {
 /// Leaves are merged in runs of this many, and then the runs, so that no chain of roundings grows long.
 constexpr int kLeavesInARun = 32;
 
-/// One track of the vectors that a thread has loaded together.
+/// The elements of one row (one track, see team.h) among the vectors that a thread has loaded together.
 template <class S>
 struct Leaf {
   static constexpr int kWidth = S::kLanes / kTracks<S>;
 
-  /// One visit to every element. What it gives is carried into the next.
+  /// One pass over the leaf's elements. Its result is carried into the next pass.
   template <class Pass, class Carried>
   TILEFOLD_INLINE typename Pass::Carried pass(const Carried& carried) const {
     typename Pass::State state = Pass::identity();
@@ -86,7 +86,7 @@ struct States {
   typename S::Merge::State tracks[kTracks<S>];
 };
 
-/// `add_next(run)` takes one item of the range, and moves its beginning on.
+/// `add_next(run)` must add the range's next item to `run`, and advance `range.begin`.
 template <class S, class AddNext>
 TILEFOLD_INLINE States<S> merged_in_runs(const Range<S>& range, const AddNext& add_next) {
   States<S> all;
@@ -103,7 +103,7 @@ TILEFOLD_INLINE States<S> merged_in_runs(const Range<S>& range, const AddNext& a
 template <class S>
 TILEFOLD_INLINE States<S> fold_range(const Part<S>& part, const Team<S::kRunsAlongRows>& team, const Place<S>& row,
                                      Range<S> range) {
-  // Members take turns, so that they read neighbours, unless the elements must keep their order.
+  // Threads interleave, so that their loads coalesce. If the monoid does not commute, each takes a contiguous piece.
   range = S::kCommutes ? Range<S>{range.begin + team.member(), range.end} : range.piece(team);
   if (!row.is_live) range.end = 0;
   const uint32_t pitch = S::kCommutes ? team.size() : 1;
@@ -120,7 +120,7 @@ TILEFOLD_INLINE void finish_row(const Part<S>& part, const Place<S>& row, const 
   store_results(part, row, S::Outputs::load(part, row), states.tracks);
 }
 
-/// The Base template, and with no reduced points the Empty one.
+/// The Base template, in which one team reduces a whole row. With no reduced points it is also the Empty template.
 template <class S>
 TILEFOLD_INLINE void fold(const Part<S>& part) {
   const Team<S::kRunsAlongRows> team(part.arguments.team_bits);
@@ -130,7 +130,7 @@ TILEFOLD_INLINE void fold(const Part<S>& part) {
   });
 }
 
-/// The Group template's first kernel.
+/// The Group template splits each row into groups. Its first kernel writes the partial state of every group.
 template <class S>
 TILEFOLD_INLINE void fold_groups(const Part<S>& part) {
   const Team<S::kRunsAlongRows> team(part.arguments.team_bits);
@@ -145,7 +145,7 @@ TILEFOLD_INLINE void fold_groups(const Part<S>& part) {
   });
 }
 
-/// Its second, whose teams have a size of their own.
+/// The Group template's second kernel, which merges the partial states. Its teams may have a different size.
 template <class S>
 TILEFOLD_INLINE void merge_groups(const Part<S>& part) {
   using State = typename S::Merge::State;

@@ -40,7 +40,7 @@ struct Axes {
   Axis<kOperands> axes[kRank];
 };
 
-/// What is smaller in the last tile of a row of tiles.
+/// The extents that are smaller in the last tile of a row of tiles.
 struct Limits {
   int64_t vector_elements;
   int64_t cut_steps;  ///< Along the kept axis S::kCutAxis.
@@ -48,7 +48,8 @@ struct Limits {
 
 template <class S>
 struct Arguments {
-  /// Of each first element. For a local operand it is an offset in the tile's memory, and for an index its value.
+  /// The address of each operand's first element. For an operand in shared memory it is an offset in the tile's memory,
+  /// and for an index array it is the first index.
   int64_t addresses[S::kOperands];
   int64_t lane_stride_bytes[S::kOperands];
   Axes<S::kKeptRank, S::kOperands> kept;
@@ -62,7 +63,7 @@ struct Arguments {
   int64_t scalars[S::kScalars + 1];
 };
 
-/// A stage of a resident kernel.
+/// The arguments of one stage of a resident kernel, which keeps a tile in shared memory between its stages.
 template <class S>
 struct TiledArguments {
   Arguments<S> stage;
@@ -70,8 +71,8 @@ struct TiledArguments {
   Limits last_limits;
 };
 
-/// One vector of each operand. A place out of range is not live, and stands on one that exists, so loads need no
-/// branch and can all be under way at once.
+/// The position of one vector in every operand. A place that is out of range is not *live*, but its offsets are still
+/// those of a valid one, so loads need no branch and can all be in flight at once.
 template <class S>
 struct Place {
   TILEFOLD_INLINE bool has(int lane) const { return is_live && (!S::kIsRagged || lane < lanes); }
@@ -145,13 +146,13 @@ TILEFOLD_INLINE Part<S> part_of(const Arguments<S>& arguments, const Limits& lim
           local};
 }
 
-/// All the blocks of the grid share the stage.
+/// The whole stage, shared by all the blocks of the grid.
 template <class S>
 TILEFOLD_INLINE Part<S> whole(const Arguments<S>& arguments) {
   return part_of(arguments, arguments.limits, blockIdx.x, gridDim.x, nullptr);
 }
 
-/// This block has the tile to itself.
+/// One tile of the stage, which this block runs alone.
 template <class S>
 TILEFOLD_INLINE Part<S> tile_of(const TiledArguments<S>& arguments, typename S::Index tile, char* local) {
   using Index = typename S::Index;

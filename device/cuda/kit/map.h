@@ -1,4 +1,4 @@
-// The sweep that stores, and the stage that has no other.
+// Element-wise stages, and the step that computes and stores the results of every kind of stage.
 
 #pragma once
 

@@ -48,7 +48,7 @@ enum class Access : uint8_t {
   Strided,
   Bytes,    ///< Not even an element is aligned.
   Swapped,  ///< The same, in the other byte order.
-  Index,    ///< There is no memory: each element is its own address.
+  Index,    ///< An index array, which is not in memory: each element's value is its address.
 };
 
 /// Operand `kOperand` of a stage, as `kLanes` elements of `T`.
@@ -153,7 +153,7 @@ class Operand {
   }
 };
 
-/// A scalar argument, whose bits are the low ones of its word.
+/// Reads a scalar argument from the low bits of its 64-bit word.
 template <class T>
 TILEFOLD_INLINE T scalar(int64_t word) {
   return op::Bitcast<T>(word);

@@ -12,8 +12,9 @@ namespace tilefold::gpu {
 
 /// The prefixes of neighbouring elements that one thread holds.
 ///
-/// If S::kSpreads, whatever comes before them is combined into each at once. That costs more, but the last prefix of
-/// any span is then exactly what the next span follows, so a sum of non-negative values never steps down.
+/// With S::kSpreads, each earlier total is combined into every prefix as it arrives, rather than once at the end. That
+/// costs more, but the last prefix of a span is then exactly the value that the next span starts from, so a cumulative
+/// sum of non-negative values never decreases through rounding.
 template <class S>
 class Run {
  public:
@@ -40,7 +41,7 @@ class Run {
     for (int i = 0; S::kSpreads && i < kLength; ++i) prefixes_[i] = Monoid::combine(earlier, prefixes_[i]);
   }
 
-  /// Sklansky's network: for spans of 1, 2, 4 and so on, each member of an odd span follows the span before.
+  /// Sklansky's network: for spans of 1, 2, 4 and so on, each thread in an odd span adds the previous span's total.
   TILEFOLD_INLINE void follow_crew(const Team<S::kRunsAlongRows>& team) {
     for (uint32_t span = 1; span < team.crew_size(); span *= 2) {
       const State earlier = team.from_crew_member(last_, (team.in_crew() & ~(span - 1)) - 1);
@@ -64,7 +65,7 @@ class Run {
 
 enum class Scanning : uint8_t { Row, GroupTotal, Group };
 
-/// A team's way along one row, or one group of it.
+/// One team's scan of a row, or of one group of a row.
 template <class S, Scanning kScanning>
 class RowScan {
  public:
@@ -90,12 +91,12 @@ class RowScan {
   }
 
   typename S::Carry carries[kTracks<S>];
-  State totals[kTracks<S>];  ///< Of a group so far.
+  State totals[kTracks<S>];  ///< The group's total so far.
 
  private:
   using Results = typename S::Results[S::kSteps][S::kLanes];
 
-  /// Each crew has a stretch of the block, along which its members take turns.
+  /// Each crew takes a contiguous part of the block, within which its threads interleave.
   TILEFOLD_INLINE void scan_block(const Range<S>& range) {
     Place<S> places[S::kSteps];
     typename S::Elements::Loaded loaded[S::kSteps];
@@ -157,7 +158,7 @@ class RowScan {
     }
   }
 
-  /// For a scan that may not be regrouped, whose team is one thread.
+  /// For a scan that may not be reassociated. Its team is one thread.
   TILEFOLD_INLINE void step_through(const Place<S>* places, const typename S::Elements::Loaded* loaded, int track,
                                     Results& results) {
 #pragma unroll
@@ -176,7 +177,7 @@ class RowScan {
   const Place<S>& row_;
 };
 
-/// A group's total, and then its carry.
+/// What the Group template's kernels pass on for each group: the first writes `total`, and the second `carry`.
 template <class S>
 struct Handover {
   typename S::Merge::State total;
@@ -188,7 +189,7 @@ TILEFOLD_INLINE Handover<S>* handover_of(const Part<S>& part, uint64_t point, ui
   return partial_of<Handover<S>>(part, part.arguments.partials, point, group, track);
 }
 
-/// The Base template.
+/// The Base template, in which one team scans a whole row.
 template <class S>
 TILEFOLD_INLINE void scan(const Part<S>& part) {
   const Team<S::kRunsAlongRows> team(part.arguments.team_bits);
@@ -199,7 +200,7 @@ TILEFOLD_INLINE void scan(const Part<S>& part) {
   });
 }
 
-/// The Group template's first kernel.
+/// The Group template's first kernel, which writes each group's total.
 template <class S>
 TILEFOLD_INLINE void total_groups(const Part<S>& part) {
   const Team<S::kRunsAlongRows> team(part.arguments.team_bits);
@@ -213,7 +214,8 @@ TILEFOLD_INLINE void total_groups(const Part<S>& part) {
   });
 }
 
-/// Its second. The carry goes from group to group, so a team only helps by fetching the totals, a block at a time.
+/// The second kernel, which computes the carry into each group. That is sequential, so one thread does it, and the rest
+/// of its team only fetch the totals.
 template <class S>
 TILEFOLD_INLINE void carry_through_groups(const Part<S>& part) {
   using State = typename S::Merge::State;
@@ -240,7 +242,7 @@ TILEFOLD_INLINE void carry_through_groups(const Part<S>& part) {
   });
 }
 
-/// Its third.
+/// The third kernel, which scans each group from its carry.
 template <class S>
 TILEFOLD_INLINE void scan_groups(const Part<S>& part) {
   const Team<S::kRunsAlongRows> team(part.arguments.team_bits);

@@ -9,7 +9,7 @@ namespace tilefold::gpu {
 constexpr uint32_t kWarp = 32;
 constexpr int kWarpBits = 5;
 
-/// The state that another thread of the warp passes. Every thread of the warp must call it.
+/// Returns the `state` of another thread of the warp. Every thread of the warp must call it.
 template <class State>
 TILEFOLD_INLINE State shuffled(const State& state, uint32_t thread) {
   struct Words {
@@ -22,8 +22,9 @@ TILEFOLD_INLINE State shuffled(const State& state, uint32_t thread) {
 }
 
 /// A block is cut into teams of a power of two threads: one thread, part of a warp, several warps or the whole block.
-/// Along rows a team's members are neighbours. Down columns, neighbours belong to different teams, so that either way a
-/// warp reads neighbouring memory. The members within one warp are a *crew*.
+/// One team works on one row. If the reduced axis is innermost (kRunsAlongRows), a team's members are consecutive
+/// threads. Otherwise consecutive threads belong to different teams, so that a warp's loads coalesce either way. The
+/// members of a team that are in the same warp are a *crew*, and can exchange values by shuffles.
 template <bool kRunsAlongRows>
 class Team {
  public:
@@ -43,7 +44,7 @@ class Team {
   TILEFOLD_INLINE uint32_t crew() const { return member() >> crew_bits_; }
   TILEFOLD_INLINE uint32_t in_crew() const { return member() & (crew_size() - 1); }
 
-  /// Each member's share of so many items, rounded up.
+  /// The number of items per member, rounded up.
   template <class Index>
   TILEFOLD_INLINE Index share_of(Index items) const {
     return (items + size() - 1) >> bits_;
@@ -54,7 +55,7 @@ class Team {
     return shuffled(state, threadIdx.x + ((other - in_crew()) << pitch_bits_));
   }
 
-  /// Calls `visit(crew, state)` for each crew in turn, with what its first member passes. Every thread of the block
+  /// Calls `visit(crew, state)` for each crew in turn, with the state of its first member. Every thread of the block
   /// must call it.
   template <class State, class Visit>
   TILEFOLD_INLINE void visit_crews(const State& state, bool is_interested, const Visit& visit) const {
@@ -85,7 +86,7 @@ class Team {
   }
 
   int bits_;
-  int pitch_bits_;  ///< Of the distance between members.
+  int pitch_bits_;  ///< log2 of the distance between members, in threads.
   int crew_bits_;
 };
 
@@ -104,7 +105,8 @@ TILEFOLD_INLINE void for_each_row(const Part<S>& part, const Team<S::kRunsAlongR
     visit(first + team.in_block(), part.at_kept(first + team.in_block()), 0);
 }
 
-/// Down columns, each lane of a vector belongs to a row of its own: a *track*. Along rows there is one.
+/// The number of rows, or *tracks*, that a thread works on at once. If the reduced axis is innermost there is one.
+/// Otherwise each lane of a vector belongs to a different row.
 template <class S>
 constexpr int kTracks = S::kRunsAlongRows ? 1 : S::kLanes;
 
@@ -118,7 +120,7 @@ struct Range {
     return {group * steps, op::Min<Index>((group + 1) * steps, part.reduced_points())};
   }
 
-  /// One member's run, when they follow each other.
+  /// This thread's part, when the range is cut into contiguous pieces, one for each member.
   TILEFOLD_INLINE Range piece(const Team<S::kRunsAlongRows>& team) const {
     const Index share = team.share_of(end - begin);
     return {begin + team.member() * share, op::Min<Index>(begin + (team.member() + 1) * share, end)};
@@ -128,7 +130,7 @@ struct Range {
   Index end;
 };
 
-/// Where a group keeps the `T` of one track.
+/// The address in the workspace of one group's partial result for one track.
 template <class T, class S>
 TILEFOLD_INLINE T* partial_of(const Part<S>& part, int64_t address, uint64_t point, uint64_t group, int track) {
   return pointer<T>(address) + ((group * part.kept_points() + point) * kTracks<S> + track);

@@ -1,4 +1,4 @@
-// The host runtime, on the device model. Work is done at once, so a stream is never behind.
+// The host runtime, on the device model. Every call is synchronous, so a stream never has pending work.
 
 #pragma once
 

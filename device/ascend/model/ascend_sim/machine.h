@@ -1,4 +1,4 @@
-// What the headers of the device model ask of the machine, which lives in Tilefold's library.
+// The interface between the device model's headers and the simulated machine, which is in Tilefold's library.
 
 #pragma once
 
@@ -14,7 +14,7 @@ enum class Type : uint8_t { U8, I8, U16, I16, U32, I32, U64, I64, Half, BFloat16
 enum class Pipe : uint8_t { S, V, Mte2, Mte3, All };
 enum class Round : uint8_t { Nearest, Floor, Ceil, Away, Trunc };
 
-/// Why a byte has no defined value. That spreads to whatever is computed from it.
+/// Why a byte has no defined value. Poison spreads to whatever is computed from the byte.
 enum class Poison : uint8_t { None, Register, Local, Global, Padding, Beyond, Unfenced };
 
 /// A mask has one byte here for each of its bits. An element's bit is that of its first byte.
@@ -56,7 +56,7 @@ enum class Operation : uint8_t {
 enum class Comparison : uint8_t { Lt, Gt, Eq, Le, Ge, Ne };
 enum class Reduction : uint8_t { Sum, Max, Min };
 
-/// One operation on every lane. A source that is null stands for `scalar` in each.
+/// One operation on every lane. A null source means `scalar` in every lane.
 struct Lanes {
   Type type = Type::Float;
   Register* target = nullptr;
@@ -146,7 +146,7 @@ class Core {
   virtual void fence_stores() = 0;
   virtual void load(Register& target, const void* address, Access access) = 0;
   virtual void store(void* address, const Register& source, const Register* mask, Access access) = 0;
-  /// Every `step`th of the first `count` lanes.
+  /// Sets every `step`th of the first `count` lanes.
   virtual void make_mask(Register& mask, int lane_bytes, uint32_t count, int step) = 0;
   virtual void compute(Operation operation, const Lanes& lanes) = 0;
   virtual void compare(Comparison comparison, const Lanes& lanes) = 0;
@@ -157,7 +157,7 @@ class Core {
   virtual void interleave(const Lanes& lanes, Register& upper, bool is_inverse) = 0;
   /// Reduces each run of `run_bytes`.
   virtual void reduce(Reduction reduction, const Lanes& lanes, int run_bytes) = 0;
-  /// The narrower type's element is number `part` of those that a lane has room for.
+  /// A lane of the wider type has room for several of the narrower. `part` says which of those is read or written.
   virtual void cast(const Lanes& lanes, Type from, int part, bool saturates) = 0;
   virtual void refuse(const char* reason) = 0;
 
@@ -173,7 +173,7 @@ class Machine {
   virtual void upload(void* device, const void* host, size_t bytes) = 0;
   virtual void download(void* host, const void* device, size_t bytes) = 0;
   virtual void launch(KernelKind kind, int64_t blocks, void (*kernel)(const void*), const void* closure) = 0;
-  /// The one that is running.
+  /// The core that is running.
   virtual Core& core() = 0;
 
  protected:

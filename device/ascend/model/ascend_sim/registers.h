@@ -1,4 +1,4 @@
-// Ascend C's registers and masks, and how they are filled from the Unified Buffer and emptied into it.
+// Ascend C's registers and masks, with their loads from the Unified Buffer and their stores to it.
 
 #pragma once
 
@@ -82,7 +82,7 @@ constexpr ascend_sim::Access AccessOf(StoreDist dist, int bytes) {
 
 }  // namespace detail
 
-/// It lowers `count` itself.
+/// Masks the first `count` lanes, and subtracts the number of lanes that it has set from `count`.
 template <class T, const RegTrait& kTrait = RegTraitNumOne>
 MaskReg UpdateMask(uint32_t& count) {
   constexpr uint32_t kLanes = ascend_sim::kVectorBytes / sizeof(T);

@@ -94,7 +94,7 @@ class TBuf {
   uint64_t bytes_ = 0;
 };
 
-/// Each is the pipe that sets the flag, and then the one that waits.
+/// A name is the pipe that sets the flag, and then the pipe that waits. The two hexadecimal digits are those Pipes.
 enum class HardEvent : uint8_t {
   V_MTE2 = 0x12,
   V_MTE3 = 0x13,

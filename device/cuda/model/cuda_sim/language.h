@@ -1,5 +1,5 @@
-// As much of CUDA C++ as our kernels use and a little more for custom bodies, for the host's compiler. It comes before
-// a kernel's first line.
+// Lets the host's compiler build a CUDA kernel. It defines the parts of CUDA C++ that our kernels use, and a little
+// more for custom bodies. It is included before the kernel's source.
 
 #pragma once
 
@@ -43,7 +43,7 @@ alignas(16) char block_memory[cuda_sim::kMaxSharedBytes];
 
 #define __device__
 #define __global__
-// Blocks take turns, so one array serves them all.
+// Blocks run one after another, so they can all use one static array.
 #define __shared__ static
 #define TILEFOLD_DYNAMIC_SHARED extern
 #define __grid_constant__
@@ -84,7 +84,7 @@ T __shfl_up_sync(uint32_t mask, T value, uint32_t delta) {
 inline uint32_t __umulhi(uint32_t a, uint32_t b) { return static_cast<uint32_t>(uint64_t{a} * b >> 32); }
 inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return static_cast<uint64_t>(__uint128_t{a} * b >> 64); }
 
-/// Only one thread runs at a time.
+/// It need not be atomic, because only one simulated thread runs at a time.
 inline void atomicOr(unsigned long long* word, unsigned long long bits) {
   TILEFOLD_WATCH(word, sizeof(*word), sizeof(*word), true);
   *word |= bits;

@@ -1,4 +1,4 @@
-// What a kernel that was compiled for the host asks of the model that runs it.
+// The interface between a kernel that was compiled for the host and the GPU model that runs it.
 
 #pragma once
 
@@ -7,7 +7,7 @@
 
 namespace cuda_sim {
 
-/// The most shared memory that a block may have on the model.
+/// The maximum shared memory of a block on the model.
 constexpr size_t kMaxSharedBytes = size_t{256} << 10;
 
 struct Dimension {
