@@ -26,7 +26,7 @@ FeatureInfo info_of(Feature feature) {
     case Feature::MovingWindows: return {"moving_windows", "moving windows: {}"};
     case Feature::Float64: return {"float64", "float64{}"};
     case Feature::Float64Arithmetic: return {"float64_arithmetic", "arithmetic on float64"};
-    case Feature::Float64Bits: return {"float64_bits", "the bits of {}"};
+    case Feature::FloatBitcasts: return {"float_bitcasts", "the bits of {}"};
     case Feature::Int64Division: return {"int64_division", "division of {}"};
     case Feature::Int64Shifts: return {"int64_shifts", "shifts of {}"};
     case Feature::BackwardViews: return {"backward_views", "a view that runs backwards"};

@@ -23,16 +23,16 @@ enum class Feature : uint8_t {
   MovingWindows,
   Float64,
   Float64Arithmetic,
-  Float64Bits,
+  FloatBitcasts,  ///< Of floats other than float32.
   Int64Division,
   Int64Shifts,
   BackwardViews,
   NoArrays,
-  // Of custom operations.
-  HostOnlyBodies,
+  // The rest concern custom operations.
+  HostOnlyBodies,  ///< Given no source in the back end's language.
   CheckedBodies,
   ArraysAsScalars,
-  LongMaps,
+  LongMaps,  ///< An argument's indexing map has many letters.
 };
 
 struct FeatureInfo {

@@ -11,7 +11,7 @@ ASCEND_LACKS = CUDA_LACKS | {
     "moving_windows",
     "float64",
     "float64_arithmetic",
-    "float64_bits",
+    "float_bitcasts",
     "int64_division",
     "int64_shifts",
     "backward_views",

@@ -1,8 +1,8 @@
 // The CPU's plan for a program: for each kernel, whether it is resident, and how its stages are tiled.
 //
-// `softmax(x, axis=1)` is one kernel of three stages: the maximum, the sum of exponentials, and the division. If rows
-// fit the cache it is resident, and becomes one step that takes a few rows at a time through all three. Otherwise it
-// streams, and each stage becomes a step of its own.
+// `x / sum(x, axis=1, keepdims=True)` is one kernel of two stages, the sum and the division. If its rows fit the cache
+// it is resident, and becomes one step that takes a few rows at a time through both. Otherwise it streams, and each
+// stage becomes a step of its own.
 
 #pragma once
 
