@@ -69,10 +69,10 @@ DoubleWord from_float(Value x, bool is_signed) {
   };
   const Value high = word(0x1p32);
   const DoubleWord size{word(1), high};
-  const DoubleWord most = constant_words(high, 0x1p32 - 1, limit / 0x1p32 - 1);
-  const DoubleWord least = constant_words(high, 0, is_signed ? 0x1p31 : 0);
-  const DoubleWord below = is_signed ? select(x <= x.like(-limit), least, -size) : least;
-  return select(x < 0, below, select(x >= x.like(limit), most, size));
+  const DoubleWord highest = constant_words(high, 0x1p32 - 1, limit / 0x1p32 - 1);
+  const DoubleWord lowest = constant_words(high, 0, is_signed ? 0x1p31 : 0);
+  const DoubleWord below = is_signed ? select(x <= x.like(-limit), lowest, -size) : lowest;
+  return select(x < 0, below, select(x >= x.like(limit), highest, size));
 }
 
 }  // namespace tilefold

@@ -93,9 +93,9 @@ struct Mantissa {
     const int fraction = fraction_bits(dtype);
     const Value is_subnormal = x < std::ldexp(1, 1 - exponent_bias(dtype));
     const Value normal = bits_of(select(is_subnormal, x * std::ldexp(1, fraction), x));
-    const Value least = bits_of(x.like(std::numbers::sqrt2 / 2));
-    const Value moved = normal + (bits_of(x.like(1)) - least);
-    f = bitcast((moved & (std::ldexp(1, fraction) - 1)) + least, dtype) - 1;
+    const Value lower_bound = bits_of(x.like(std::numbers::sqrt2 / 2));
+    const Value moved = normal + (bits_of(x.like(1)) - lower_bound);
+    f = bitcast((moved & (std::ldexp(1, fraction) - 1)) + lower_bound, dtype) - 1;
 
     const Value shift = x.like(rounding_shift(dtype));
     const Value origin = shift + exponent_bias(dtype);
