@@ -75,10 +75,10 @@ std::vector<KernelPlan> describe_job(const Program& program, const Job& job, con
     std::vector<StageReport> reports;
     for (size_t i = planned.stages.size() - kernel.stages.size(); i < planned.stages.size(); ++i)
       reports.push_back(report_of(planned, i, platform));
-    const bool is_resident = planned.form == GpuKernel::Form::Resident;
+    const bool is_resident = planned.residency == Residency::Resident;
     KernelPlan& plan = plans.emplace_back(
         summarizer.summarize(kernel, reports, planned.is_tiled(), is_resident ? planned.tile_bytes : 0));
-    if (planned.form == GpuKernel::Form::Spilled) {
+    if (planned.residency == Residency::Spilled) {
       plan.workspace_bytes = planned.blocks * planned.tile_bytes;
       plan.reasons.back() = "shared memory cannot hold a tile, so each block keeps its own in the workspace";
     }

@@ -76,7 +76,7 @@ class JobWriter {
     int64_t step = 0;
     for (const Job::Part& part : job_.parts) {
       const GpuKernel& kernel = part.kernel;
-      const int64_t spilled_bytes = kernel.form == GpuKernel::Form::Spilled ? kernel.blocks * kernel.tile_bytes : 0;
+      const int64_t spilled_bytes = kernel.residency == Residency::Spilled ? kernel.blocks * kernel.tile_bytes : 0;
       for (size_t i = 0; i < kernel.stages.size(); ++i) {
         for (const Operand& operand : kernel.stages[i].operands) {
           if (!is_temporary(operand)) continue;
@@ -159,7 +159,7 @@ class JobWriter {
   void add_tiled(Job::Part& part) {
     const GpuKernel& kernel = part.kernel;
     const Word local =
-        kernel.form == GpuKernel::Form::Spilled ? in_workspace(own_key(step_)) : Word{kernel.scratch_bytes};
+        kernel.residency == Residency::Spilled ? in_workspace(own_key(step_)) : Word{kernel.scratch_bytes};
     Launch launch{"tiles", 0, kernel.blocks, kernel.shared_bytes()};
     launch.fields.push_back({"tiles, their memory, their size", {{kernel.tile_count}, local, {kernel.tile_bytes}}});
     for (int64_t i = 0; i < std::ssize(kernel.stages); ++i) {

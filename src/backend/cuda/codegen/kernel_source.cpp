@@ -24,7 +24,7 @@ void write_tiled(std::string_view function, const Job::Part& part, TextWriter& o
       },
       "};\n\n");
   write_heading(function, "Tiles", part.launches[0], out);
-  out.line("  char* const local = {};", kernel.form == GpuKernel::Form::Spilled
+  out.line("  char* const local = {};", kernel.residency == Residency::Spilled
                                             ? "pointer<char>(arguments.memory) + blockIdx.x * arguments.bytes"
                                             : "block_memory + arguments.memory");
   const bool loops = kernel.blocks < kernel.tile_count;

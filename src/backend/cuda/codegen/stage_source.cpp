@@ -44,17 +44,13 @@ class StageWriter {
     out_.line("// {}", c_string(stage_.name));
     nest(name_, [&] {
       write_constants(schedule);
-      if (stage_.is<CustomStage>()) return write_body_call(name_, gpu_, accesses, out_);
-      for (int64_t i = 0; i < std::ssize(gpu_.operands); ++i) {
-        const Operand& operand = gpu_.operands[i];
-        out_.line("using X{0} = Operand<{0}, {1}, {2}, Access::{3}{4}>;", i,
-                  operand.dtype == DType::Bool ? "uint8_t" : c_type(operand.dtype, Dialect::Cuda), gpu_.lanes_of(i),
-                  kAccessNames[static_cast<size_t>(accesses[i])], operand.is_local ? ", /*kIsLocal=*/true" : "");
-      }
-      if (!stage_.is_map()) nest("Elements", [&] { write_sweep(with_position(stage_.elements), ""); });
-      if (stage_.has_folds()) write_folds();
-      if (stage_.has_scan()) write_scan(stage_.scan());
-      nest("Outputs", [&] { write_outputs(); });
+      stage_.visit([&](const MapStage&) { write_sweeps(accesses, [] {}); },
+                   [&](const FoldStage&) { write_sweeps(accesses, [&] { write_folds(); }); },
+                   [&](const ScanStage& own) { write_sweeps(accesses, [&] { write_scan(own.scan); }); },
+                   [&](const CustomStage&) { write_body_call(name_, gpu_, accesses, out_); },
+                   [](const OneOf<ScatterStage, WindowStage> auto&) {
+                     throw InternalError("CUDA has no code for a scatter or a window");
+                   });
     });
     out_.lines("\n");
   }
@@ -78,6 +74,20 @@ class StageWriter {
               gpu_.kept.size(), gpu_.reduced.size(), gpu_.tiles.size(), gpu_.cut_axis);
     out_.line("static constexpr bool kRunsAlongRows = {}, kIsRagged = {}, kHasChecks = {};", gpu_.runs_along_rows,
               gpu_.is_ragged(), !stage_.outputs.checks.empty());
+  }
+
+  /// Writes the operands and both sweeps, and between the sweeps calls `write_algebra` for the folds or the scan.
+  template <class WriteAlgebra>
+  void write_sweeps(std::span<const Access> accesses, const WriteAlgebra& write_algebra) {
+    for (int64_t i = 0; i < std::ssize(gpu_.operands); ++i) {
+      const Operand& operand = gpu_.operands[i];
+      out_.line("using X{0} = Operand<{0}, {1}, {2}, Access::{3}{4}>;", i,
+                operand.dtype == DType::Bool ? "uint8_t" : c_type(operand.dtype, Dialect::Cuda), gpu_.lanes_of(i),
+                kAccessNames[static_cast<size_t>(accesses[i])], operand.is_local ? ", /*kIsLocal=*/true" : "");
+    }
+    if (!stage_.is_map()) nest("Elements", [&] { write_sweep(with_position(stage_.elements), ""); });
+    write_algebra();
+    nest("Outputs", [&] { write_outputs(); });
   }
 
   Sweep with_position(Sweep sweep) const {

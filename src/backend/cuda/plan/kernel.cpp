@@ -37,10 +37,9 @@ int64_t argument_bytes(const GpuStage& stage) {
 /// The solver's model of a tiled kernel. Its one variable is the tile's extent along the last tile axis.
 class GpuTileModel {
  public:
-  GpuTileModel(const KeptRows& rows, GpuKernel::Form form, const Platform& platform,
-               std::optional<int64_t> block_length)
+  GpuTileModel(const KeptRows& rows, Residency residency, const Platform& platform, std::optional<int64_t> block_length)
       : rows_(rows),
-        form_(form),
+        residency_(residency),
         platform_(platform),
         block_length_(block_length),
         points_(checked_product(rows.kernel.tile_extents)) {
@@ -52,20 +51,19 @@ class GpuTileModel {
     if (rows.kernel.first_custom() != nullptr) max_chunk = std::min(max_chunk, ceil_div(points_, 2));
     variables_.count = 1;
     variables_.cores = platform.cores;
-    variables_.slots[0] = {
-        .extent = extent_, .most = form == GpuKernel::Form::Spilled ? 1 : max_chunk, .doubles = true};
+    variables_.slots[0] = {.extent = extent_, .most = residency == Residency::Spilled ? 1 : max_chunk, .doubles = true};
   }
 
   const solver::Variables& variables() const { return variables_; }
   bool fits(const solver::Point& tile) const {
-    return form_ == GpuKernel::Form::Spilled || packed(tile[0]).bytes <= platform_.local_bytes;
+    return residency_ == Residency::Spilled || packed(tile[0]).bytes <= platform_.local_bytes;
   }
   double cost(const solver::Point& tile) const { return describe(tile[0]).nanoseconds; }
 
   /// A plan that cannot be launched gets the time kNever.
   GpuKernel describe(int64_t chunk) const {
     const Packing local = packed(chunk);
-    GpuKernel plan{.form = form_,
+    GpuKernel plan{.residency = residency_,
                    .chunk = chunk,
                    .tile_count = points_ / extent_ * ceil_div(extent_, chunk),
                    .tile_bytes = local.bytes,
@@ -79,7 +77,7 @@ class GpuTileModel {
       work += schedule.work;
       arguments += argument_bytes(stage);
     }
-    const bool is_spilled = form_ == GpuKernel::Form::Spilled;
+    const bool is_spilled = residency_ == Residency::Spilled;
     plan.blocks = std::min(plan.tile_count, is_spilled ? kSpilledBlocksPerCore * platform_.cores : int64_t{1} << 30);
     const bool can_launch = plan.shared_bytes() <= platform_.local_bytes && arguments < kMaxTiledArgumentBytes;
     plan.nanoseconds = can_launch ? launch_nanoseconds(work, plan.tile_count, plan.shared_bytes(), platform_) : kNever;
@@ -100,7 +98,7 @@ class GpuTileModel {
   }
 
   const KeptRows& rows_;
-  GpuKernel::Form form_;
+  Residency residency_;
   const Platform& platform_;
   std::optional<int64_t> block_length_;
   int64_t points_;
@@ -115,8 +113,8 @@ GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Pl
   const bool has_body = kernel.first_custom() != nullptr;
   GpuKernel best = has_body ? GpuKernel() : streaming(kernel, platform, block_length);
   if (kernel.stages.size() == 1 && !has_body) return best;
-  const auto consider = [&](const KeptRows& rows, GpuKernel::Form form) {
-    const GpuTileModel model(rows, form, platform, block_length);
+  const auto consider = [&](const KeptRows& rows, Residency residency) {
+    const GpuTileModel model(rows, residency, platform, block_length);
     GpuKernel plan = model.describe(solve(model, {}).point[0]);
     if (plan.nanoseconds < best.nanoseconds) best = std::move(plan);
   };
@@ -129,9 +127,9 @@ GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Pl
   if (must_tile) best.nanoseconds = GpuTileModel::kNever;
 
   const KeptRows kept = with_kept_rows(program, kernel);
-  if (kept.kernel.stages.size() > kernel.stages.size()) consider(kept, GpuKernel::Form::Resident);
-  consider(plain, GpuKernel::Form::Resident);
-  if (must_tile && !best.is_tiled()) consider(plain, GpuKernel::Form::Spilled);
+  if (kept.kernel.stages.size() > kernel.stages.size()) consider(kept, Residency::Resident);
+  consider(plain, Residency::Resident);
+  if (must_tile && !best.is_tiled()) consider(plain, Residency::Spilled);
   if (has_body && !best.is_tiled())
     fail<ValueError>("the kernel of {} has so many operands and axes that CUDA cannot pass them", kernel.name());
   return best;

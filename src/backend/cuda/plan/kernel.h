@@ -17,17 +17,17 @@
 namespace tilefold {
 
 /// How the stages of a kernel take turns on a GPU.
+enum class Residency : uint8_t {
+  Streaming,  ///< Each stage is a launch, or a Group's launches.
+  Resident,   ///< A block runs them all on one tile, whose local buffers are in shared memory.
+  Spilled,    ///< The same, with a slice of the workspace for a tile that shared memory cannot hold.
+};
+
 struct GpuKernel {
-  enum class Form : uint8_t {
-    Streaming,  ///< Each stage is a launch, or a Group's launches.
-    Resident,   ///< A block runs them all on one tile, whose local buffers are in shared memory.
-    Spilled,    ///< The same, with a slice of the workspace for a tile that shared memory cannot hold.
-  };
+  bool is_tiled() const { return residency != Residency::Streaming; }
+  int64_t shared_bytes() const { return scratch_bytes + (residency == Residency::Resident ? tile_bytes : 0); }
 
-  bool is_tiled() const { return form != Form::Streaming; }
-  int64_t shared_bytes() const { return scratch_bytes + (form == Form::Resident ? tile_bytes : 0); }
-
-  Form form = Form::Streaming;
+  Residency residency = Residency::Streaming;
   /// In a resident kernel, these may begin with the copies that `with_kept_rows` adds.
   std::vector<GpuStage> stages;
   std::vector<GpuSchedule> schedules;

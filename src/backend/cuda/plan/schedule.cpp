@@ -78,17 +78,25 @@ class GpuStageModel {
 
   void count_instructions() {
     element_cost_ = stage_.main_sweep().body.cost() + 1;
-    for (const Fold& fold : stage_.folds()) {
+    stage_.visit([&](const OneOf<FoldStage, ScatterStage> auto& own) { count_folds(own.folds); },
+                 [&](const OneOf<ScanStage, WindowStage> auto& own) { count_scan(own.scan.scanner); },
+                 [](const OneOf<MapStage, CustomStage> auto&) {});
+  }
+
+  void count_folds(const std::vector<Fold>& folds) {
+    for (const Fold& fold : folds) {
       merge_cost_ += fold.reducer.monoid.combine.cost();
       for (const LeafPass& pass : fold.reducer.passes) {
         element_cost_ += pass.lift.cost() + pass.monoid.combine.cost();
         leaf_cost_ += pass.finish.cost();
       }
     }
-    if (!stage_.has_scan()) return;
-    merge_cost_ = scanner().long_monoid().combine.cost();
-    leaf_cost_ = scanner().advance.cost();
-    element_cost_ += scanner().cost() + stage_.outputs.body.cost();
+  }
+
+  void count_scan(const Scanner& scanner) {
+    merge_cost_ = scanner.long_monoid().combine.cost();
+    leaf_cost_ = scanner.advance.cost();
+    element_cost_ += scanner.cost() + stage_.outputs.body.cost();
   }
 
   void count_bytes() {
