@@ -11,6 +11,7 @@ import pytest
 from reference import REDUCTIONS
 
 import tilefold as fold
+from tilefold import _core
 
 ROOT = Path(__file__).parents[2]
 
@@ -25,11 +26,13 @@ def test_a_pages_example_prints_what_it_says(run_python, page):
     assert run_python(example).stdout.splitlines() == promised
 
 
-@pytest.mark.parametrize("name", [*REDUCTIONS, "logsumexp"])
-def test_the_stub_has_the_real_parameters(name):
-    stubs = ast.parse((ROOT / "python/tilefold/_core.pyi").read_text())
-    (stub,) = (node.args for node in stubs.body if getattr(node, "name", "") == name)
-    assert [a.arg for a in stub.args + stub.kwonlyargs] == list(inspect.signature(getattr(fold, name)).parameters)
+def test_the_generated_stub_types_every_parameter_of_a_reduction(tmp_path):
+    pytest.importorskip("nanobind")
+    subprocess.run([sys.executable, ROOT / "python/write_stub.py", _core.__file__, tmp_path / "stub"], check=True)
+    stubs = {node.name: node for node in ast.parse((tmp_path / "stub").read_text()).body if hasattr(node, "name")}
+    for name in [*REDUCTIONS, "logsumexp"]:
+        typed = [a.arg for a in stubs[name].args.args + stubs[name].args.kwonlyargs if a.annotation]
+        assert typed == list(inspect.signature(getattr(fold, name)).parameters)
 
 
 @pytest.mark.parametrize(
