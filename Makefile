@@ -90,6 +90,7 @@ lint: setup lint-tools
 	@clang-format-19 --dry-run --Werror $(CPP_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
+	cp $(BUILD)/python/_core.pyi python/tilefold/
 	$(BIN)/mypy
 	$(BIN)/python scripts/check_folders.py
 	@$(BIN)/python scripts/tidy.py $(BUILD) $(VENV)/tidy-stamps $(filter %.cpp,$(CPP_FILES))

@@ -97,6 +97,8 @@ def check_archive(wheel: Path) -> None:
     for source in (ROOT / "python").glob("tilefold/**/*.py"):
         require(str(source.relative_to(ROOT / "python")) in files, f"the wheel lacks {source}")
 
+    require("tilefold/_core.pyi" in files, "the wheel lacks the type stub")
+
     grafted = re.findall(r"^tilefold\.libs/(?:lib)?(.+)-[0-9a-f]{8}\.", "\n".join(files), re.MULTILINE)
     wanted = {f"third-party/{name}.txt": LICENCES.get(name, ("Copyright",)) for name in [*LICENCES, *grafted]}
     for name, phrases in (wanted | {"LICENSE": (APACHE,)}).items():
