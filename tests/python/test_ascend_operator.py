@@ -1,4 +1,4 @@
-"""Registered operators, built against stand-ins for CANN's framework and run on the model."""
+"""Registered operators, built against a mock of CANN's framework and run on the model."""
 
 import re
 import runpy

@@ -40,7 +40,7 @@ def on_gpu(request):
 
 @pytest.fixture
 def check(on_gpu):
-    """Also that a second run, in another order of threads, gives the same bits. No roundings means interp's bits."""
+    """Also checks that a run with another thread order gives the same bits. 0 roundings demands interp's bits."""
 
     def run(function, *args, platform="host", roundings=8, **kwargs):
         with fold.options(backend="interp"):

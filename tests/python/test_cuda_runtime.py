@@ -1,4 +1,4 @@
-"""The runtime against a stand-in for the driver, and our declarations against NVIDIA's headers."""
+"""The runtime against a mock of the driver, and our declarations against NVIDIA's headers."""
 
 import subprocess
 import textwrap
@@ -218,7 +218,7 @@ def test_tensors_run_on_their_current_stream(on_fake):
         fold.sum(tensor, 1, where=OnGpu(x > 3))
         assert notes() == ["record 0 1", "follow 0 55", "launch 0 55", "record 0 55", "follow 0 1"]
 
-        # An overlap makes it store elsewhere first.
+        # When `out` overlaps an input, the result goes to a temporary first.
         assert fold.fuse(lambda t: t[::-1] + 1)(tensor, out=tensor) is tensor
         assert torch.equal(tensor, plain.flip(0) + 1)
         assert notes() == ["allocate 0 55", "launch 0 55", "launch 0 55", "free 0 55"]

@@ -1,4 +1,4 @@
-"""What a body's first calls find out about its declaration, and what a body may rely on."""
+"""The checks of a body's declaration during its first calls, and the guarantees that a body may rely on."""
 
 import itertools
 import threading
@@ -82,7 +82,7 @@ def test_rounding_that_depends_on_the_tile_is_allowed(rng):
     x, w = rng.standard_normal((500, 64)), rng.standard_normal((64, 64))
 
     def wobble(x):
-        """An error of rounding that is sure to depend on the tile, as that of BLAS may."""
+        """A rounding error that always depends on the tile's shape, as those of BLAS sometimes do."""
         return (x * (len(x) + 0.1)) / (len(x) + 0.1)
 
     assert_allclose(writing(lambda x: x @ w, reduction="j")(x), x @ w, atol=1e-12)

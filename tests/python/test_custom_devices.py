@@ -193,7 +193,7 @@ def softmax(axis, **options):
 
 
 def exact(rng, shape, dtype):
-    """Eight products of these add up to something that every float holds."""
+    """Values so small that a sum of eight of their products is exact in every float dtype."""
     return (rng.integers(-4, 5, shape) / 4).astype(dtype)
 
 

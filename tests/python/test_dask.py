@@ -1,4 +1,4 @@
-"""Dask arrays in, lazy Dask arrays out: the same as on the whole, however it is cut."""
+"""Results on Dask arrays are lazy, and match those on the whole array for any chunking."""
 
 import itertools
 
@@ -23,7 +23,7 @@ def in_this_thread():
 
 
 def cut(rng, x):
-    """Into uneven chunks, of which some may be empty. Some axes stay whole."""
+    """Splits into uneven chunks, some of them empty. Some axes stay in one chunk."""
 
     def lengths(extent):
         ends = sorted(rng.integers(0, extent + 1, rng.choice([0, 1, 3])).tolist())

@@ -1,4 +1,4 @@
-"""Plans, among them those whose answers Ascend's reduction templates give."""
+"""Plans, including those for which Ascend's reduction templates give the expected answer."""
 
 import json
 import math

@@ -27,7 +27,7 @@ EXPRESSIONS = [
 
 
 def mangled(text, seed, vocabulary=""):
-    """With a few of its words dropped, repeated or replaced."""
+    """The text with a few of its words dropped, repeated or replaced."""
     chance, words = random.Random(seed), re.findall(r"\w+|\s+|.", text)
     others = words + vocabulary.split()
     for _ in range(chance.choice([1, 1, 2, 4])):

@@ -2,7 +2,7 @@
 
 import pytest
 
-# `interrupt` gives whether the call was ended by a signal that came a moment after its start.
+# `interrupt` sends a signal just after the call starts, and returns whether that ended the call.
 INTERRUPT = """
 import resource, signal
 

@@ -64,7 +64,7 @@ def statistics(x):
 
 def test_a_state_of_the_first_format_goes_on():
     x, split = np.array([3, np.nan, 8, -1, 4, 6]), fold.mergeable(statistics)
-    state = fold.PartialState.from_bytes(STORED.read_bytes())  # Of the first four.
+    state = fold.PartialState.from_bytes(STORED.read_bytes())  # The state of the first four elements.
     np.testing.assert_allclose(split.finish(split.merge(state, split.partial(x[4:]))), statistics(x), rtol=1e-14)
 
 

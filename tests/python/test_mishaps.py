@@ -1,4 +1,4 @@
-"""Whatever befalls the process or its machine, a call ends in a right answer or a clear error."""
+"""Under low memory, full disks and other resource failures, a call gives a right answer or a clear error."""
 
 import os
 import signal

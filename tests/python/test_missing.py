@@ -1,4 +1,4 @@
-"""Masks and nulls, wherever they hide: none may be read as a number."""
+"""Masks and nulls in every kind of container: a missing element is never read as a number."""
 
 import collections
 

@@ -38,7 +38,7 @@ def check_case(case, rtol=0):
 
 @pytest.fixture(scope="module")
 def node_cases():
-    """Those that have only our operators, in the groups of `EXCEPTIONS`. None has all the others."""
+    """The cases that use only our operators, by their key in `EXCEPTIONS`. The rest are under None."""
     with warnings.catch_warnings(action="ignore"):
         cases = load_model_tests(kind="node")
     groups = {pattern: [] for pattern in (None, *EXCEPTIONS)}
@@ -69,7 +69,7 @@ def fails_like_the_reference(case):
 EXCEPTIONS = {
     # Tilefold has no types of under 8 bits, and no 8-bit floats.
     r"(?i)^test_cast.*(float8|float4|int4|int2)": is_refused(r"the type (float[48]\w+|u?int[24])"),
-    # Nor anything but numbers in tensors.
+    # It has no strings, sequences or optionals either.
     r"_string|^test_(identity|if)_(seq|opt)": is_refused("the type (string|sequence|optional)"),
     # It draws no random numbers.
     r"^test_training_dropout": is_refused("Dropout in training"),

@@ -23,7 +23,7 @@ def run(name, *inputs, outputs=1, opset=21, **attributes):
 
 
 def integer_rows(dtype, rng):
-    """Of every size, with ends of the range, exact roots and their neighbours."""
+    """Rows of every magnitude, with the ends of the range, exact roots and their neighbours."""
     limits = np.iinfo(dtype)
     rows = rng.integers(limits.min, limits.max, (200, 3), dtype) >> rng.integers(0, limits.bits, (200, 1), dtype)
     multiples = abs(rows[:, :1] // 5) * np.array([3, 4, 0], dtype)
@@ -105,7 +105,7 @@ def test_group_normalization_before_opset_21(tmp_path):
 
 
 def exact_normalisations(row):
-    """Of a row of moderate float64 numbers, without an epsilon."""
+    """Each normalisation of a row of moderate float64 numbers, without an epsilon."""
     standard = (row - row.mean()) / row.std()
     return {
         "LayerNormalization": standard,

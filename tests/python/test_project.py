@@ -1,4 +1,4 @@
-"""The README, the type stubs and the folder check keep their word."""
+"""The docs' examples, the generated type stub and the folder check."""
 
 import ast
 import inspect

@@ -33,7 +33,7 @@ REDUCTIONS = {"float64": [np.mean, np.max, np.min, np.var], "int64": [np.sum, np
 
 
 class Formula:
-    """Grows by trying each step on the real arrays. One for devices has 32-bit values and no reversed views."""
+    """A formula built by trying each step on real arrays. For devices it has 32-bit values and no reversed views."""
 
     def __init__(self, seed, for_devices=False):
         self.for_devices = for_devices

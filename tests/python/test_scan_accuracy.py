@@ -1,4 +1,4 @@
-"""What the carries promise: errors that do not grow, order that is kept, and bits that blocks cannot change."""
+"""Scans' errors do not grow with length, their order is kept, and the block length changes no bit."""
 
 from fractions import Fraction
 

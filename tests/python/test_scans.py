@@ -261,7 +261,7 @@ class TestUsersScan:
     @pytest.mark.parametrize("reverse", [False, True])
     @pytest.mark.parametrize(("shape", "axis"), [((200_000,), 0), ((300, 70), 0), ((70, 300), 1), ((500, 5), 1)])
     def test_products_of_matrices_keep_their_order(self, rng, shape, axis, reverse):
-        """Integers wrap, so any slip shows."""
+        """Wrapping integer arithmetic is exact, so any mistake shows."""
 
         def multiply(m, n):
             return m[0] * n[0], m[0] * n[1] + m[1]
@@ -365,4 +365,5 @@ def test_errors_name_their_cause(call, error, words):
 
 
 def test_functions_pickle():
-    assert pickle.loads(pickle.dumps(fold.cummax)) is fold.cummax
+    for function in (fold.cummax, fold.move_var, fold.group_sum, fold.ffill):
+        assert pickle.loads(pickle.dumps(function)) is function

@@ -31,7 +31,7 @@ class Compiled:
         return dict(entry for report in self.reports for entry in report.left)
 
     def check(self, *arguments, **tolerances):
-        """Values, dtypes, shapes and strides."""
+        """Compares values, dtypes, shapes and strides with eager's."""
         with torch.no_grad():
             found, expected = self.run(*arguments), self.function(*arguments)
         torch.testing.assert_close(found, expected, equal_nan=True, check_stride=True, **tolerances)
@@ -39,7 +39,7 @@ class Compiled:
 
 
 def check_each(functions, *arguments, **tolerances):
-    """In one graph, which is quicker. The copy gives each function something to be fused with."""
+    """Checks all the functions in one graph, which is quicker. The copy gives each something to be fused with."""
 
     def all_of(first, *others):
         return {name: function(first.clone(), *others) for name, function in functions.items()}
@@ -176,7 +176,7 @@ def test_halves_are_rounded_after_every_operation(dtype):
 
 
 def assert_same_bits(functions, *arguments):
-    """But for the payloads of NaNs."""
+    """Compares every bit, except the payloads of NaNs."""
     compiled = Compiled(lambda x, *rest: {name: f(x.clone(), *rest) for name, f in functions.items()}, fullgraph=True)
     texts = [tree_map(lambda x: str(x.tolist()), run(*arguments)) for run in (compiled.run, compiled.function)]
     assert texts[0] == texts[1]
@@ -471,3 +471,14 @@ def test_regions_run_on_pytorchs_threads(run_python):
     """
     # Only the last call, which is outside the graph, starts our own two workers.
     assert run_python(code, TILEFOLD_THREADS=3).stdout.split() == ["2", "5", "True"]
+
+
+def test_composites_keep_their_digits_and_range_where_eager_does_not():
+    def function(x, huge):
+        normalised = F.batch_norm(huge.clone()[None], -huge, huge)
+        return F.gelu(x.clone(), approximate="tanh"), F.hardswish(huge.clone()), normalised
+
+    x, huge = torch.linspace(-8, -4, 9), torch.tensor([3e38, 2e38])
+    expected = [result.float() for result in function(x.double(), huge.double())]
+    expected[0] = (x.double() * torch.sigmoid(1.5957691216057308 * (x.double() + 0.044715 * x.double() ** 3))).float()
+    torch.testing.assert_close(Compiled(function).run(x, huge), expected, rtol=2e-5, atol=0)

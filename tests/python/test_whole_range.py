@@ -22,7 +22,7 @@ SEED = int(os.environ.get("TILEFOLD_TEST_SEED", "0"))
 
 
 def root(x):
-    """To 100 bits."""
+    """Accurate to 100 bits."""
     return Fraction(math.isqrt((x.numerator * x.denominator) << 200), x.denominator << 100)
 
 
