@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <chrono>
 
+#include "api/reductions.h"
 #include "backend/ascend/plan/device_lowering.h"
 #include "backend/ascend/plan/device_tiling.h"
 #include "engine/plan.h"
-#include "engine/reductions.h"
 #include "support/text.h"
 
 namespace tilefold {

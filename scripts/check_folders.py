@@ -8,9 +8,10 @@ from pathlib import Path
 # The public headers are included as tilefold/..., and the rest by their folder under src.
 ORDER = (  # noqa: SIM905
     "tilefold support scalar algebra shape platform runtime graph ops transforms kernel fusion solver backend engine "
-    "report"
+    "report api"
 ).split()
 BACK_ENDS = {"interp", "cpu", "cuda", "ascend"}
+REGISTRY = Path("backend/registry.cpp")
 LLVM_FILE = Path("backend/cpu/jit/jit.cpp")
 INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.MULTILINE)
 
@@ -27,8 +28,8 @@ def fault_in(source: Path, header: Path, is_ours: bool) -> str | None:
     if ORDER.index(header.parts[0]) > ORDER.index(source.parts[0]):
         return f"{source.parts[0]} lies above {header.parts[0]}"
     is_in_a_back_end = header.parts[0] == "backend" and header.parts[1] in BACK_ENDS
-    if is_in_a_back_end and source.parts[0] == "backend" and source.parts[1] != header.parts[1]:
-        return "a back end is private to itself and the engine"
+    if is_in_a_back_end and source != REGISTRY and source.parts[:2] != header.parts[:2]:
+        return "a back end is private to itself and the registry"
     return None
 
 

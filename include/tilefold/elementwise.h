@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "tilefold/export.h"
+#include "tilefold/reduce.h"
 #include "tilefold/tensor.h"
 
 namespace tilefold {

@@ -17,6 +17,7 @@
 #include "tilefold/emit.h"
 #include "tilefold/explain.h"
 #include "tilefold/export.h"
+#include "tilefold/reduce.h"
 #include "tilefold/tensor.h"
 #include "tilefold/tune.h"
 

@@ -5,6 +5,7 @@
 #include "tilefold/array.h"
 #include "tilefold/by_name.h"
 #include "tilefold/export.h"
+#include "tilefold/reduce.h"
 #include "tilefold/tensor.h"
 
 namespace tilefold {

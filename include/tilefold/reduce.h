@@ -1,29 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <optional>
 
 #include "tilefold/array.h"
 #include "tilefold/by_name.h"
 #include "tilefold/export.h"
+#include "tilefold/tensor.h"
 #include "tilefold/view.h"
 
 namespace tilefold {
-
-/// The axes to reduce: all of them by default, one, or a list. Negative axes count from the end.
-struct Axes {
-  Axes() = default;
-  Axes(int64_t axis) : all(false), list{axis} {}
-  Axes(std::initializer_list<int64_t> axes) : all(false), list(axes) {}
-  Axes(const Dims& axes) : all(false), list(axes) {}
-
-  /// Reduces nothing, as `axis=()` does in Python.
-  static Axes none() { return {Dims()}; }
-
-  bool all = true;
-  Dims list;
-};
 
 /// The arguments of a reduction, for use with designated initialisers: `sum(x, {.axis = 0, .keepdims = true})`.
 /// One that the operation does not take is a TypeError.
@@ -41,6 +27,20 @@ struct ReduceArgs {
   std::optional<double> ord = {};
 };
 
+/// As ReduceArgs, with numbers that may arrive with each call.
+struct TensorReduceArgs {
+  Axes axis = {};
+  GiveArgumentsByName by_name = GiveArgumentsByName();
+  bool keepdims = false;
+  std::optional<Tensor> where = {};
+  std::optional<DType> dtype = {};
+  std::optional<Tensor> initial = {};
+  std::optional<Tensor> correction = {};
+  std::optional<Tensor> min_count = {};
+  std::optional<Tensor> ord = {};
+};
+
+/// The statistics along axes.
 enum class Reduction : uint8_t {
   Sum,
   Prod,
@@ -67,34 +67,48 @@ enum class Reduction : uint8_t {
   LogSumExp,
 };
 
+/// Those of prefixes (scan.h).
+enum class Cumulative : uint8_t { Sum, Prod, Max, Min, LogSumExp, NanSum, NanProd };
+
+/// Those of windows and groups (series.h).
+enum class Summary : uint8_t { Sum, Mean, Var, Std, Min, Max, Count };
+
 /// Runs a reduction chosen at run time. The result's axes lie in memory in the order of the input's.
 TILEFOLD_API Array apply(Reduction reduction, const View& x, const ReduceArgs& args = {});
+/// The same inside a fused function.
+TILEFOLD_API Tensor apply(Reduction reduction, const Tensor& x, const TensorReduceArgs& args = {});
 
-inline Array sum(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::Sum, x, args); }
-inline Array prod(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::Prod, x, args); }
-inline Array mean(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::Mean, x, args); }
-inline Array var(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::Var, x, args); }
-/// Python's `std`, which is no name for a C++ function.
-inline Array stddev(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::Std, x, args); }
-inline Array min(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::Min, x, args); }
-inline Array max(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::Max, x, args); }
-inline Array argmin(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::ArgMin, x, args); }
-inline Array argmax(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::ArgMax, x, args); }
-inline Array nansum(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::NanSum, x, args); }
-inline Array nanprod(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::NanProd, x, args); }
-inline Array nanmean(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::NanMean, x, args); }
-inline Array nanvar(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::NanVar, x, args); }
-inline Array nanstd(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::NanStd, x, args); }
-inline Array nanmin(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::NanMin, x, args); }
-inline Array nanmax(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::NanMax, x, args); }
-inline Array nanargmin(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::NanArgMin, x, args); }
-inline Array nanargmax(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::NanArgMax, x, args); }
-inline Array any(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::Any, x, args); }
-inline Array all(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::All, x, args); }
-inline Array count_nonzero(const View& x, const ReduceArgs& args = {}) {
-  return apply(Reduction::CountNonzero, x, args);
-}
-inline Array vector_norm(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::VectorNorm, x, args); }
-inline Array logsumexp(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::LogSumExp, x, args); }
+// Each reduction by name, on arrays and on tensors.
+#define TILEFOLD_REDUCTION(name, reduction)                                                                      \
+  inline Array name(const View& x, const ReduceArgs& args = {}) { return apply(Reduction::reduction, x, args); } \
+  inline Tensor name(const Tensor& x, const TensorReduceArgs& args = {}) {                                       \
+    return apply(Reduction::reduction, x, args);                                                                 \
+  }
+
+TILEFOLD_REDUCTION(sum, Sum)
+TILEFOLD_REDUCTION(prod, Prod)
+TILEFOLD_REDUCTION(mean, Mean)
+TILEFOLD_REDUCTION(var, Var)
+TILEFOLD_REDUCTION(stddev, Std)  // Python's `std`, which is no name for a C++ function.
+TILEFOLD_REDUCTION(min, Min)
+TILEFOLD_REDUCTION(max, Max)
+TILEFOLD_REDUCTION(argmin, ArgMin)
+TILEFOLD_REDUCTION(argmax, ArgMax)
+TILEFOLD_REDUCTION(nansum, NanSum)
+TILEFOLD_REDUCTION(nanprod, NanProd)
+TILEFOLD_REDUCTION(nanmean, NanMean)
+TILEFOLD_REDUCTION(nanvar, NanVar)
+TILEFOLD_REDUCTION(nanstd, NanStd)
+TILEFOLD_REDUCTION(nanmin, NanMin)
+TILEFOLD_REDUCTION(nanmax, NanMax)
+TILEFOLD_REDUCTION(nanargmin, NanArgMin)
+TILEFOLD_REDUCTION(nanargmax, NanArgMax)
+TILEFOLD_REDUCTION(any, Any)
+TILEFOLD_REDUCTION(all, All)
+TILEFOLD_REDUCTION(count_nonzero, CountNonzero)
+TILEFOLD_REDUCTION(vector_norm, VectorNorm)
+TILEFOLD_REDUCTION(logsumexp, LogSumExp)
+
+#undef TILEFOLD_REDUCTION
 
 }  // namespace tilefold

@@ -13,8 +13,6 @@
 
 namespace tilefold {
 
-enum class Cumulative : uint8_t { Sum, Prod, Max, Min, LogSumExp, NanSum, NanProd };
-
 /// Such as "cumsum".
 TILEFOLD_API std::string_view name_of(Cumulative kind);
 TILEFOLD_API Cumulative cumulative_named(std::string_view name);

@@ -14,9 +14,6 @@
 
 namespace tilefold {
 
-/// What is taken of a window or a group.
-enum class Summary : uint8_t { Sum, Mean, Var, Std, Min, Max, Count };
-
 /// Such as "mean".
 TILEFOLD_API std::string_view name_of(Summary summary);
 TILEFOLD_API Summary summary_named(std::string_view name);

@@ -2,31 +2,33 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "tilefold/by_name.h"
+#include "tilefold/axes.h"
 #include "tilefold/dims.h"
 #include "tilefold/dtype.h"
 #include "tilefold/export.h"
-#include "tilefold/reduce.h"
 
 namespace tilefold {
 
-class Trace;
+class Operation;
 
 /// An array inside a function that `fuse` is tracing. It has a dtype and a rank, but no data, and is good only until
 /// the function returns. Operations on it broadcast and promote as in NumPy 2.
 class TILEFOLD_API Tensor {
  public:
+  /// The weak constant 0.
+  Tensor() : Tensor(0) {}
   /// A weak constant: like a Python number, it takes the precision of the array that it meets.
   template <Element T>
   Tensor(T number) : Tensor(constant(to_scalar(number), std::is_same_v<T, bool>)) {}
 
-  DType dtype() const { return dtype_; }
+  DType dtype() const;
   int64_t rank() const;
-  bool is_weak() const { return is_weak_; }
+  bool is_weak() const;
   /// A weak integer, whose value arrives with each call.
   Tensor extent(int64_t axis) const;
 
@@ -36,16 +38,13 @@ class TILEFOLD_API Tensor {
   Scalar value() const;
 
  private:
-  friend class Trace;
+  friend class Operation;
 
-  Tensor(uint64_t trace, int node, DType dtype, bool is_weak)
-      : trace_(trace), node_(node), dtype_(dtype), is_weak_(is_weak) {}
+  Tensor(std::shared_ptr<const Operation> operation, int64_t index) : operation_(std::move(operation)), index_(index) {}
   static Tensor constant(const Scalar& number, bool is_bool);
 
-  uint64_t trace_;
-  int node_;
-  DType dtype_;
-  bool is_weak_;
+  std::shared_ptr<const Operation> operation_;
+  int64_t index_;  ///< Among the operation's results.
 };
 using Tensors = std::vector<Tensor>;
 
@@ -69,21 +68,6 @@ TILEFOLD_API Tensor slice(const Tensor& x, int64_t axis, const std::optional<Ten
 /// `x[index]` along one axis.
 TILEFOLD_API Tensor pick(const Tensor& x, int64_t axis, const Tensor& index);
 
-/// As ReduceArgs, with numbers that may arrive with each call.
-struct TensorReduceArgs {
-  Axes axis = {};
-  GiveArgumentsByName by_name = GiveArgumentsByName();
-  bool keepdims = false;
-  std::optional<Tensor> where = {};
-  std::optional<DType> dtype = {};
-  std::optional<Tensor> initial = {};
-  std::optional<Tensor> correction = {};
-  std::optional<Tensor> min_count = {};
-  std::optional<Tensor> ord = {};
-};
-
-TILEFOLD_API Tensor apply(Reduction reduction, const Tensor& x, const TensorReduceArgs& args = {});
-
 /// Takes an earlier and a later state, and gives the state of both.
 using Combine = std::function<Tensors(const Tensors&, const Tensors&)>;
 
@@ -93,39 +77,5 @@ TILEFOLD_API Tensors reduce(const Combine& combine, const Tensors& x, const Tens
                             bool keepdims = false, bool is_commutative = false);
 
 TILEFOLD_API Tensor matmul(const Tensor& a, const Tensor& b);
-
-inline Tensor sum(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::Sum, x, args); }
-inline Tensor prod(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::Prod, x, args); }
-inline Tensor mean(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::Mean, x, args); }
-inline Tensor var(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::Var, x, args); }
-inline Tensor stddev(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::Std, x, args); }
-inline Tensor min(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::Min, x, args); }
-inline Tensor max(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::Max, x, args); }
-inline Tensor argmin(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::ArgMin, x, args); }
-inline Tensor argmax(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::ArgMax, x, args); }
-inline Tensor nansum(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::NanSum, x, args); }
-inline Tensor nanprod(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::NanProd, x, args); }
-inline Tensor nanmean(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::NanMean, x, args); }
-inline Tensor nanvar(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::NanVar, x, args); }
-inline Tensor nanstd(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::NanStd, x, args); }
-inline Tensor nanmin(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::NanMin, x, args); }
-inline Tensor nanmax(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::NanMax, x, args); }
-inline Tensor nanargmin(const Tensor& x, const TensorReduceArgs& args = {}) {
-  return apply(Reduction::NanArgMin, x, args);
-}
-inline Tensor nanargmax(const Tensor& x, const TensorReduceArgs& args = {}) {
-  return apply(Reduction::NanArgMax, x, args);
-}
-inline Tensor any(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::Any, x, args); }
-inline Tensor all(const Tensor& x, const TensorReduceArgs& args = {}) { return apply(Reduction::All, x, args); }
-inline Tensor count_nonzero(const Tensor& x, const TensorReduceArgs& args = {}) {
-  return apply(Reduction::CountNonzero, x, args);
-}
-inline Tensor vector_norm(const Tensor& x, const TensorReduceArgs& args = {}) {
-  return apply(Reduction::VectorNorm, x, args);
-}
-inline Tensor logsumexp(const Tensor& x, const TensorReduceArgs& args = {}) {
-  return apply(Reduction::LogSumExp, x, args);
-}
 
 }  // namespace tilefold

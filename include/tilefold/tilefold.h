@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tilefold/array.h"
+#include "tilefold/axes.h"
 #include "tilefold/cache.h"
 #include "tilefold/custom.h"
 #include "tilefold/dims.h"

@@ -78,7 +78,7 @@ Scalar scalar_from(nb::handle value, std::string_view name) {
   return real_from(value, name);
 }
 
-/// `LAST_AXIS` of _origins.py: a -1 that Python can tell from one that the caller gave.
+/// `LAST_AXIS` of _arrays/libraries.py: a -1 that Python can tell from one that the caller gave.
 bool is_default_axis(PyObject* object) {
   return PyLong_Check(object) && std::string_view(Py_TYPE(object)->tp_name) == "_DefaultAxis";
 }
@@ -176,11 +176,7 @@ std::optional<Number> number_from(nb::handle value) {
 
 bool is_weak(nb::handle number) { return !PyArray_IsScalar(number.ptr(), Generic); }
 
-Reduction reduction_named(std::string_view name) {
-  const auto* found = std::ranges::find(kReductions, name, &ReductionInfo::name);
-  if (found == kReductions.end()) fail<ValueError>("there is no reduction '{}'", name);
-  return static_cast<Reduction>(found - kReductions.begin());
-}
+Reduction reduction_named(std::string_view name) { return row_named(kReductions, name, "reduction").key; }
 
 std::string text_signature(const ReductionInfo& reduction) {
   std::string text = fmt::format("{}(x, axis=None, *", reduction.name);

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "numpy_api.h"
-#include "ops/reduction_table.h"
+#include "ops/statistics/statistics.h"
 #include "scalar/number.h"
 #include "tilefold/reduce.h"
 

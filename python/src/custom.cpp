@@ -12,7 +12,7 @@
 #include "gil.h"
 #include "graph/custom_definition.h"
 #include "ops/custom.h"
-#include "ops/trace.h"
+#include "tensors.h"
 
 namespace tilefold::python {
 namespace {
@@ -29,7 +29,7 @@ TileBody interpreted_body(int64_t key) {
     with_gil_as_caller([&] {
       nb::list views;
       for (const Array& array : tile) views.append(array_sharing(array));
-      const nb::object call_body = nb::module_::import_("tilefold._custom").attr("call_body");
+      const nb::object call_body = nb::module_::import_("tilefold._functions.custom").attr("call_body");
       stopping_at_exit([&] { call_body(key, views); });
     });
   };
@@ -70,9 +70,9 @@ Definition define(const std::optional<std::string>& signature, const nb::dict& o
 }
 
 Tensors apply_to(const Definition& definition, const Tensors& inputs) {
-  const std::string caller = Trace::current().graph().name();
+  const std::string caller = current_trace().name();
   try {
-    return apply(definition.op, inputs);
+    return apply(definition.op, inputs, active_trace());
   } catch (const Error&) {
     if (caller == definition.op->args.name) throw;
     rethrow_naming(caller);

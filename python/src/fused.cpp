@@ -6,19 +6,19 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <cstring>
 #include <deque>
 
+#include "api/traced_function.h"
 #include "arguments.h"
 #include "arrays.h"
 #include "engine/emit.h"
 #include "engine/error_context.h"
-#include "engine/explain.h"
 #include "engine/plan_cache.h"
-#include "engine/tune.h"
 #include "gpu_arrays.h"
-#include "ops/trace.h"
+#include "report/explain.h"
+#include "report/tune.h"
 #include "results.h"
+#include "tensors.h"
 #include "tilefold/options.h"
 
 namespace tilefold::python {
@@ -48,7 +48,7 @@ class PlainValues {
   }
 
   nb::handle first_on_gpu() const { return first_on_gpu_; }
-  nb::bytes signature() const { return nb::bytes(signature_.data(), signature_.size()); }
+  const CallSignature& signature() const { return signature_; }
 
   /// Good until another value is added.
   CallArguments arguments() const {
@@ -64,7 +64,8 @@ class PlainValues {
     if (object == Py_None || PyBool_Check(object)) return note('c', reinterpret_cast<intptr_t>(object));
     if (const std::optional<Number> number = number_from(value)) {
       scalars_.push_back(*number);
-      return note(is_weak(value) ? 'w' : 'n', number->dtype);
+      signature_.add_number(number->dtype, is_weak(value));
+      return true;
     }
     if (PyUnicode_CheckExact(object)) return add_text(value);
     if (PyTuple_CheckExact(object)) return add_integers(nb::borrow<nb::tuple>(value));
@@ -78,15 +79,15 @@ class PlainValues {
   bool add_array(const View& view) {
     if (views_.empty()) views_.reserve(4);
     views_.push_back(view);
-    return note('a', std::array{static_cast<char>(view.dtype), static_cast<char>(view.rank())});
+    signature_.add_array(view);
+    return true;
   }
 
   bool add_text(nb::handle text) {
     Py_ssize_t size = 0;
     const char* const bytes = PyUnicode_AsUTF8AndSize(text.ptr(), &size);
     if (bytes == nullptr) throw nb::python_error();
-    note('s', size);
-    std::memcpy(signature_.grow_by(size), bytes, size);
+    signature_.add_text({bytes, static_cast<size_t>(size)});
     return true;
   }
 
@@ -101,8 +102,7 @@ class PlainValues {
 
   template <class T>
   bool note(char kind, const T& detail) {
-    signature_.push_back(kind);
-    std::memcpy(signature_.grow_by(sizeof(detail)), &detail, sizeof(detail));
+    signature_.add(kind, detail);
     return true;
   }
 
@@ -110,14 +110,13 @@ class PlainValues {
   Uploads uploads_;
   std::vector<View> views_;
   SmallVector<Number, 4> scalars_;
-  SmallVector<char, 128> signature_;
+  CallSignature signature_;
 };
 
 /// A variant is (formula, captured values, a function that arranges the results or None for a single one).
 /// Null if its guards fail.
-nb::object run_variant(const nb::tuple& variant, const nb::tuple& values, const PlainValues& given,
-                       const nb::tuple& outs) {
-  const auto& formula = nb::cast<const TracedFormula&>(variant[0]);
+nb::object run_variant(const TracedFormula& formula, const nb::tuple& variant, const nb::tuple& values,
+                       const PlainValues& given, const nb::tuple& outs) {
   try {
     std::optional<PlainValues> extended;
     if (const auto captured = nb::borrow<nb::tuple>(variant[1]); !captured.empty() || given.first_on_gpu())
@@ -153,26 +152,50 @@ nb::object run_variant(const nb::tuple& variant, const nb::tuple& values, const 
   }
 }
 
-nb::object run_fused(const nb::dict& variants, const nb::tuple& values, const nb::tuple& outs) {
-  PlainValues given;
-  try {
-    if (Trace::is_active() || !given.add_all(values)) return nb::not_implemented();
-  } catch (const Error&) {
-    // Tracing meets the same fault, and can say where.
-    return nb::not_implemented();
-  }
-  const nb::object known = nb::borrow(PyDict_GetItem(variants.ptr(), given.signature().ptr()));
-  if (!known) return nb::not_implemented();
-  for (const nb::handle variant : nb::borrow<nb::tuple>(known)) {
-    if (nb::object result = run_variant(nb::borrow<nb::tuple>(variant), values, given, outs)) return result;
-  }
-  return nb::not_implemented();
-}
-
 PlainValues plain(const nb::tuple& values) {
   PlainValues given;
   if (!given.add_all(values)) throw TypeError("expected arrays, numbers and flags");
   return given;
+}
+
+const nb::tuple& python_variant(const TracedFunction::Variant& variant) {
+  return *static_cast<const nb::tuple*>(variant.context.get());
+}
+
+/// NotImplemented if a value is not plain, if no trace holds, or if the call belongs to a function that is being
+/// traced.
+nb::object run_traced(const TracedFunction& function, const nb::tuple& values, const nb::tuple& outs) {
+  PlainValues given;
+  try {
+    if (active_trace() != nullptr || !given.add_all(values)) return nb::not_implemented();
+  } catch (const Error&) {
+    // Tracing meets the same fault, and can say where.
+    return nb::not_implemented();
+  }
+  nb::object result = function.run(given.signature(), [&](const TracedFunction::Variant& variant) {
+    return run_variant(*variant.formula, python_variant(variant), values, given, outs);
+  });
+  return result ? std::move(result) : nb::not_implemented();
+}
+
+void remember_variant(TracedFunction& function, const nb::tuple& values, const nb::tuple& variant) {
+  const auto context = std::make_shared<const nb::tuple>(variant);
+  // The tuple owns the formula.
+  function.remember(plain(values).signature(), {{context, &nb::cast<const TracedFormula&>(variant[0])}, context});
+}
+
+// A trace may capture an object that refers to the function, so the garbage collector has to see the variants.
+
+int visit_variants(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  if (!nb::inst_ready(self)) return 0;
+  for (const auto& variant : nb::inst_ptr<TracedFunction>(self)->variants()) Py_VISIT(python_variant(variant).ptr());
+  return 0;
+}
+
+int clear_variants(PyObject* self) {
+  nb::inst_ptr<TracedFunction>(self)->clear();
+  return 0;
 }
 
 /// For `outs` that overlap nothing, and that the caller discards if the call fails. Any other `out` has to survive a
@@ -243,13 +266,21 @@ Binding binding_for(const TracedFormula& formula, const nb::tuple& values) try {
 }
 
 void bind_fused(nb::module_& module) {
-  module.attr("MOST_VARIANTS") = kMaxVariants;
-  module.def("run_fused", run_fused);
+  static const std::array kSlots = {PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(visit_variants)},
+                                    PyType_Slot{Py_tp_clear, reinterpret_cast<void*>(clear_variants)}, PyType_Slot{}};
+  nb::class_<TracedFunction>(module, "TracedFunction", nb::type_slots(kSlots.data()))
+      .def(nb::init<>())
+      .def("run", run_traced)
+      .def("remember", remember_variant)
+      .def("variants", [](const TracedFunction& function) {
+        nb::list all;
+        for (const auto& variant : function.variants()) all.append(python_variant(variant));
+        return all;
+      });
   module.def("run_into_drafts", run_into_drafts);
   module.def("tune_fused", tune_fused);
   module.def("emit_fused", emit_fused);
   module.def("plan_fused", plan_fused);
-  module.def("signature_of", [](const nb::tuple& values) { return plain(values).signature(); });
 }
 
 }  // namespace tilefold::python

@@ -6,9 +6,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "api/pieces.h"
 #include "arrays.h"
 #include "engine/error_context.h"
-#include "engine/pieces.h"
 #include "fused.h"
 #include "results.h"
 #include "support/text.h"

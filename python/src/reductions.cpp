@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "api/reductions.h"
 #include "arguments.h"
 #include "arrays.h"
 #include "engine/error_context.h"
-#include "engine/reductions.h"
 #include "errors.h"
 #include "gpu_arrays.h"
 #include "results.h"
@@ -62,7 +62,7 @@ PyObject* call_reduction(Reduction reduction, PyObject* const* values, Py_ssize_
       const Arguments arguments(info, values, positional, keywords);
       if (has_plain_arrays(arguments) && !arguments.has_unknown_keywords()) return reduce(reduction, arguments, {});
       static const nb::handle kDispatch =
-          nb::object(nb::module_::import_("tilefold._dispatch").attr("dispatch")).release();
+          nb::object(nb::module_::import_("tilefold._functions.reductions").attr("dispatch")).release();
       const nb::dict by_name = arguments.by_name();
       return stopping_at_exit([&] { return kDispatch(info.name, by_name); });
     });
@@ -78,32 +78,12 @@ PyObject* entry_point(PyObject* /*module*/, PyObject* const* values, Py_ssize_t 
   return call_reduction(static_cast<Reduction>(Index), values, positional, keywords);
 }
 
-std::string_view summary_of(Statistic statistic) {
-  switch (statistic) {
-    case Statistic::Sum: return "The sum";
-    case Statistic::Product: return "The product";
-    case Statistic::Mean: return "The arithmetic mean";
-    case Statistic::Variance: return "The variance";
-    case Statistic::Deviation: return "The standard deviation";
-    case Statistic::Min: return "The smallest element";
-    case Statistic::Max: return "The largest element";
-    case Statistic::ArgMin: return "The row-major index of the first smallest element";
-    case Statistic::ArgMax: return "The row-major index of the first largest element";
-    case Statistic::Any: return "Whether any element is true";
-    case Statistic::All: return "Whether every element is true";
-    case Statistic::Count: return "The number of elements that are not zero";
-    case Statistic::Norm: return "The vector norm of order `ord`";
-    case Statistic::LogSumExp: return "The logarithm of the sum of the exponentials";
-  }
-  unreachable();
-}
-
 std::string docstring_of(const ReductionInfo& info) {
   return fmt::format(
       "{}\n--\n\n{} of `x` along `axis`{}.\n\n"
       "`axis` is an int, a tuple, or None for all axes. Only elements where `where` is true count.\n"
       "`out` receives the result, and may overlap `x`.",
-      text_signature(info), summary_of(info.statistic), info.skips_nan ? ", skipping NaN" : "");
+      text_signature(info), info.statistic.description, info.skips_nan ? ", skipping NaN" : "");
 }
 
 template <size_t... Indices>
@@ -116,6 +96,12 @@ void add_entry_points(nb::module_& module, std::index_sequence<Indices...> /*ind
                   METH_FASTCALL | METH_KEYWORDS, kDocstrings[Indices].c_str()}...,
       PyMethodDef{}};
   if (PyModule_AddFunctions(module.ptr(), methods.data()) != 0) throw nb::python_error();
+}
+
+nb::tuple names_in(const auto& table) {
+  nb::list names;
+  for (const auto& row : table) names.append(row.name);
+  return nb::tuple(names);
 }
 
 nb::object run_by_name(std::string_view name, const nb::dict& by_name, nb::handle unless) {
@@ -136,6 +122,10 @@ nb::object run_by_name(std::string_view name, const nb::dict& by_name, nb::handl
 void bind_reductions(nb::module_& module) {
   add_entry_points(module, std::make_index_sequence<kReductions.size()>());
   module.def("run", run_by_name, nb::arg("name"), nb::arg("arguments"), nb::arg("unless").none());
+  module.attr("REDUCTIONS") = names_in(kReductions);
+  module.attr("SCANS") = names_in(kCumulatives);
+  module.attr("WINDOW_STATISTICS") = names_in(kSummaries);
+  module.attr("GROUP_STATISTICS") = names_in(kSummaries);
 }
 
 }  // namespace tilefold::python

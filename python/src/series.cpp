@@ -6,7 +6,7 @@
 
 #include "arguments.h"
 #include "gil.h"
-#include "ops/series_scans.h"
+#include "ops/fills.h"
 #include "tensors.h"
 #include "tilefold/series.h"
 

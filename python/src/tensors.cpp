@@ -11,9 +11,8 @@
 #include "arrays.h"
 #include "engine/formula.h"
 #include "gil.h"
-#include "ops/elementwise_table.h"
-#include "ops/operands.h"
-#include "ops/trace.h"
+#include "ops/elementwise.h"
+#include "ops/numbers.h"
 #include "runtime/float_mode.h"
 #include "tilefold/normalize.h"
 #include "tilefold/scan.h"
@@ -24,25 +23,23 @@ namespace {
 using nb::literals::operator""_a;
 using Maybe = std::optional<Tensor>;
 
+constinit thread_local Trace* innermost_trace = nullptr;
+
 Number required_number(nb::handle value) {
   const std::optional<Number> number = number_from(value);
   if (!number) throw TypeError("expected a number of at most 64 bits");
   return *number;
 }
 
-Tensor constant(nb::handle value) {
-  Trace& trace = Trace::current();
-  const Number number = required_number(value);
-  return trace.tensor(trace.graph().constant(number), number.dtype, is_weak(value));
-}
+Tensor constant(nb::handle value) { return constant_tensor(required_number(value), is_weak(value)); }
 
 Tensor scalar(nb::handle value) {
-  const Tensor weak = Trace::current().scalar(required_number(value));
+  const Tensor weak = current_trace().scalar(required_number(value));
   return is_weak(value) ? weak : astype(weak, weak.dtype());
 }
 
 Tensor input(const std::string& name, nb::handle array) {
-  return Trace::current().input(name, is_array(array) ? view_of(array) : nb::cast<Spec>(array));
+  return current_trace().input(name, is_array(array) ? view_of(array) : nb::cast<Spec>(array));
 }
 
 Tensor elementwise(std::string_view name, const Tensors& operands) {
@@ -114,13 +111,26 @@ Tensor norm(const Tensor& x, nb::handle axis, const Maybe& weight, const Maybe& 
   return Function(x, {.axis = axes_from(axis), .weight = weight, .bias = bias, .eps = eps});
 }
 
-std::unique_ptr<TracedFormula> record(const std::string& name, const nb::callable& body) {
+std::unique_ptr<TracedFormula> record_function(const std::string& name, const nb::callable& body) {
   Trace trace(name);
+  const auto restore = [outer = std::exchange(innermost_trace, &trace)](Trace*) { innermost_trace = outer; };
+  const std::unique_ptr<Trace, decltype(restore)> scope(&trace, restore);
   const auto results = nb::cast<Tensors>(stopping_at_exit(body));
-  return std::make_unique<TracedFormula>(std::move(trace).finish(results));
+  try {
+    return std::make_unique<TracedFormula>(std::move(trace).finish(results));
+  } catch (const Error&) {
+    rethrow_naming(name);
+  }
 }
 
 }  // namespace
+
+Trace* active_trace() { return innermost_trace; }
+
+Trace& current_trace() {
+  if (innermost_trace == nullptr) throw TypeError("a traced array is used outside the fused function that made it");
+  return *innermost_trace;
+}
 
 void bind_tensors(nb::module_& module) {
   nb::class_<Tensor>(module, "Tensor")
@@ -161,7 +171,7 @@ void bind_tensors(nb::module_& module) {
       .def("layer_norm", named(norm<layer_norm>), "axis"_a.none(), "weight"_a.none(), "bias"_a.none(), "eps"_a)
       .def("rms_norm", named(norm<rms_norm>), "axis"_a.none(), "weight"_a.none(), "bias"_a.none(), "eps"_a);
   const nb::class_<TracedFormula> formula(module, "Formula", nb::dynamic_attr());
-  module.def("record", record);
+  module.def("record", record_function);
   module.def("has_elementwise", [](std::string_view name) { return elementwise_named(name).has_value(); });
 }
 

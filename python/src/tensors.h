@@ -6,11 +6,16 @@
 
 namespace tilefold::python {
 
+/// The trace that this thread is recording, or null. Python's tracer makes inputs and numbers in it as it meets them.
+Trace* active_trace();
+/// Throws a TypeError if there is none.
+Trace& current_trace();
+
 /// Puts the traced function's name before any error.
 template <class Result, class... Args>
 auto named(Result (*function)(Args...)) {
   return [function](Args... args) -> Result {
-    const std::string name = Trace::current().graph().name();
+    const std::string name = current_trace().name();
     try {
       return function(args...);
     } catch (const Error&) {

@@ -6,11 +6,11 @@
 #include "backend/registry.h"
 #include "engine/call.h"
 #include "engine/plan_cache.h"
-#include "ops/trace.h"
 #include "runtime/allocator.h"
 #include "shape/memory.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
+#include "transforms/lower.h"
 
 namespace tilefold {
 namespace {
@@ -37,7 +37,7 @@ class CopyFormula final : public Formula {
     return cached_graph(identity_, [&] {
       Trace trace("copy");
       const Tensors results = {trace.input("x", source_)};
-      return std::move(trace).finish(results);
+      return lower(std::move(trace).finish(results));
     });
   }
 

@@ -1,12 +1,16 @@
 #include "engine/formula.h"
 
-#include "support/hash.h"
+#include "engine/plan_cache.h"
+#include "transforms/lower.h"
 
 namespace tilefold {
 
+TracedFormula::TracedFormula(const Recording& recording)
+    : hash_(recording.hash()),
+      graph_(cached_graph(identity(), [&] { return lower(recording); })),
+      pinned_(graph_->pinned_scalars()) {}
+
 TracedFormula::TracedFormula(Graph graph)
-    : fingerprint_(fingerprint(graph.to_string())),
-      pinned_(graph.pinned_scalars()),
-      graph_(std::make_shared<const Graph>(std::move(graph))) {}
+    : hash_(graph.hash()), graph_(std::make_shared<const Graph>(std::move(graph))), pinned_(graph_->pinned_scalars()) {}
 
 }  // namespace tilefold

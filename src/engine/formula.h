@@ -27,22 +27,23 @@ class Formula {
   virtual std::shared_ptr<const Graph> graph() const = 0;
 };
 
-/// The most traces that are kept for one signature. They differ in their guards.
-inline constexpr size_t kMaxVariants = 64;
+struct Recording;
 
 class TracedFormula final : public Formula {
  public:
+  /// Lowers it only if no equal recording has been lowered lately.
+  explicit TracedFormula(const Recording& recording);
   explicit TracedFormula(Graph graph);
 
-  std::string_view identity() const override { return fingerprint_; }
+  std::string_view identity() const override { return {reinterpret_cast<const char*>(&hash_), sizeof(hash_)}; }
   std::span<const int64_t> pinned_scalars() const override { return pinned_; }
   std::shared_ptr<const Graph> graph() const override { return graph_; }
   const std::string& name() const { return graph_->name(); }
 
  private:
-  std::string fingerprint_;  ///< Of the graph, so that a function which is traced again finds its plans.
-  std::vector<int64_t> pinned_;
+  Digest hash_;  ///< Structural, so that a function which is traced again finds its plans.
   std::shared_ptr<const Graph> graph_;
+  std::vector<int64_t> pinned_;
 };
 
 /// What a formula is called with. Planning reads no view's data.

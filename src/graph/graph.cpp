@@ -1,36 +1,17 @@
 #include "graph/graph.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <numeric>
 #include <ranges>
 
 #include "graph/custom_definition.h"
+#include "support/archive.h"
 #include "support/fail.h"
-#include "support/overloaded.h"
 #include "support/sequence.h"
-#include "support/text.h"
 
 namespace tilefold {
 namespace {
-
-std::string reference(const Term& term) { return fmt::format("t{}", term.node); }
-
-std::string describe_map(const MapNode& map) {
-  constexpr std::array kRoles = {"inner step", "join", "statistic", "significand", "exponent"};
-  constexpr std::array kHazards = {"sum", "recurrence", "squares", "product"};
-  const std::string neutral = map.neutral ? fmt::format("{} or else ", map.neutral->to_string()) : "";
-  if (!map.step) return neutral + (map.is_inlined ? "inlined map " : "map ") + map.function.to_string();
-  return fmt::format("{}{} of {} {}", neutral, kRoles.at(static_cast<size_t>(map.step->role)),
-                     kHazards.at(static_cast<size_t>(map.step->hazard)), map.step->function.to_string());
-}
-
-/// Tells any two nodes apart that may differ in their results.
-std::string text_of(const Node& node) {
-  return fmt::format("{} = ({}) {}", name_of(node.result.dtype), comma_separated(node.operands, reference),
-                     describe(node.kind));
-}
 
 int64_t broadcast_rank(const Terms& operands) {
   return operands.empty() ? 0 : std::ranges::max(operands, {}, &Term::rank).rank;
@@ -63,48 +44,21 @@ std::optional<int64_t> kept_axis_of(const Node& node, const std::vector<Node>& n
 
 }  // namespace
 
-std::string describe(const Node::Kind& kind) {
-  const Overloaded details = {
-      [](const InputNode& input) { return fmt::format("input {} {}", input.index, input.name); },
-      [](const ScalarNode& scalar) { return fmt::format("scalar {}", scalar.index); },
-      [](const ConstantNode& constant) { return "constant " + constant.value.to_string(); },
-      [](const StandInNode& stand_in) { return fmt::format("stand-in {}", stand_in.serial); },
-      [](const ExtentNode& extent) { return fmt::format("extent {}", extent.axis); },
-      [](const GuardNode& guard) { return "guard " + guard.expected.to_string(); },
-      [](const RangeNode&) { return std::string("range"); },
-      [](const MapNode& map) { return describe_map(map); },
-      [](const ReduceNode& reduce) {
-        return fmt::format("{}reduce {}over {}{} with {}", reduce.is_masked ? "masked " : "",
-                           reduce.if_empty ? "one or more " : "", tuple_text(list_of(reduce.axes)),
-                           reduce.group_count ? " into " + counted(*reduce.group_count, "group") : "",
-                           reduce.reducer.to_string());
-      },
-      [](const ScanNode& scan) {
-        return fmt::format("{}scan {} {}{} with {}", scan.is_exclusive ? "exclusive " : "",
-                           scan.is_reversed ? "back along" : "along", scan.axis,
-                           scan.window ? " " + scan.window->to_string() : "", scan.scanner.to_string());
-      },
-      [](const StateNode& state) { return fmt::format("state {}", state.index); },
-      [](const CustomNode& custom) {
-        return fmt::format("custom {} #{} turn {} on {}", custom.use->op->label, custom.use->op->serial, custom.turn,
-                           comma_separated(custom.use->arguments, [](const auto& x) { return name_of(x.dtype); }));
-      },
-      [](const ResultNode& result) { return fmt::format("argument {}", result.argument); },
-      [](const ArrangeNode& arrange) { return "arrange " + tuple_text(arrange.dimensions); },
-      [](const SliceNode& slice) {
-        return fmt::format("slice {} {}:{}", slice.axis, slice.has_start ? "start" : "", slice.has_stop ? "stop" : "");
-      },
-      [](const PickNode& pick) { return fmt::format("pick {}", pick.axis); },
-      [](const BroadcastNode&) { return std::string("broadcast"); },
-      [](const ReshapeNode&) { return std::string("reshape"); },
-  };
-  return std::visit(details, kind);
+Digest hash_of(Node::Kind kind) {
+  if (auto* scan = std::get_if<ScanNode>(&kind)) scan->label.clear();
+  if (auto* spread = std::get_if<BroadcastNode>(&kind)) spread->name.clear();
+  if (auto* reduce = std::get_if<ReduceNode>(&kind)) {
+    reduce->label.clear();
+    if (reduce->if_empty) reduce->if_empty->clear();
+  }
+  return digest_of_fields(kind);
 }
 
 Term Graph::add(Node::Kind kind, Terms operands, DType dtype, int64_t rank) {
   if (rank > kMaxRank) fail<ValueError>("the result has {} dimensions; at most {} are supported", rank, kMaxRank);
   Node node{std::move(kind), std::move(operands), {static_cast<int>(nodes_.size()), dtype, rank}};
-  const auto [entry, is_new] = nodes_by_text_.emplace(text_of(node), node.result.node);
+  const auto [entry, is_new] =
+      nodes_by_hash_.emplace(digest_of_fields(hash_of(node.kind), node.operands, dtype), node.result.node);
   if (!is_new) return nodes_[entry->second].result;
 
   const auto is_known = [&](Term operand) { return (*this)[operand].is_known; };
@@ -292,16 +246,6 @@ Graph Graph::without_rescues() const {
   return plain;
 }
 
-std::string Graph::to_string() const {
-  TextWriter out;
-  out.block("graph " + name_, [&] {
-    for (const Node& node : nodes_) out.line("{}: {}", reference(node.result), text_of(node));
-    for (const Requirement& requirement : requirements_) {
-      out.line("require {} or \"{}\"", reference(requirement.holds), requirement.message);
-    }
-    out.line("output {}", comma_separated(outputs_, reference));
-  });
-  return out.text();
-}
+Digest Graph::hash() const { return digest_of_fields(name_, nodes_, requirements_, outputs_); }
 
 }  // namespace tilefold

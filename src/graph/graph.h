@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <variant>
 #include <vector>
 
@@ -15,6 +15,16 @@
 #include "graph/custom_use.h"
 #include "scalar/builder.h"
 #include "shape/axes.h"
+#include "support/hash.h"
+
+// The graph that fusion works on: maps, folds and scans with their scalar bodies, and views between them. Operations
+// (ops/operation.h) lower to it. It knows ranks and dtypes but no extents, so one graph serves all shapes. For example,
+// `x - x.max(1, keepdims=True)` is
+//
+//     t0: float32 = () input 0 x
+//     t1: float32 = (t0, t0) reduce over (1,) with max
+//     t2: float32 = (t1) state 0
+//     t3: float32 = (t0, t2) map a - b
 
 namespace tilefold {
 
@@ -69,20 +79,20 @@ struct MapNode {
   std::optional<Number> neutral = {};
 };
 
-/// Folds elements, keeping the reduced axes at one element. Its operands are an array that lends only its shape and
-/// layout, the elements, and perhaps a mask. StateNodes take its results.
+/// Folds elements, keeping the reduced axes at one element. Its operands are an array of which only the shape and the
+/// layout matter, the elements, and perhaps a mask. StateNodes take its results.
 struct ReduceNode {
   std::string label;  ///< The operation that it is part of.
   Reducer reducer;
   AxisSet axes;
   bool is_masked = false;
   std::optional<std::string> if_empty = {};  ///< If set, axes without elements are an error, with this advice.
-  /// If set, the fold is *keyed*: its last operand is an int64 label, which varies along the reduced axes alone, and
-  /// the first of those has a result for each label below this.
+  /// If set, the fold scatters to groups: its last operand is an int64 label, which varies along the reduced axes
+  /// alone, and the first of those has a result for each label below this.
   std::optional<int64_t> group_count = {};
 };
 
-/// Gives a result for every element. Its operands are an array that lends only its shape and layout, the elements, and
+/// Gives a result for every element. Its operands are an array for the shape and the layout, the elements, and
 /// the carry to start from, which has one element along the axis. StateNodes take its results.
 struct ScanNode {
   std::string label;
@@ -144,7 +154,7 @@ struct Node {
 
   /// Whether it takes a stage of its own: a reduction or a scan.
   bool sweeps() const { return as<ReduceNode>() != nullptr || as<ScanNode>() != nullptr; }
-  /// Whether it is a moving window or a keyed fold.
+  /// Whether it is a moving window or a fold into groups.
   bool is_series() const {
     return (as<ReduceNode>() != nullptr && as<ReduceNode>()->group_count) ||
            (as<ScanNode>() != nullptr && as<ScanNode>()->window);
@@ -153,20 +163,22 @@ struct Node {
   Kind kind;
   Terms operands;
   Term result;
-  /// A single number that follows from the call's numbers and shapes, without reading an array.
+  /// Whether it is a *host scalar*: a single number that follows from the call's numbers and shapes, without reading an
+  /// array.
   bool is_known = false;
   /// A dimension of the result that is a kept axis of a reduction which it depends on.
   std::optional<int64_t> kept_axis = {};
 };
 
-/// What a node does, in words that tell it from any node with other results on the same operands.
-std::string describe(const Node::Kind& kind);
+/// Equal for kinds that give the same results on the same operands. Names that only serve messages do not count, so
+/// `x.sum()` and `x.mean()` share their sum.
+Digest hash_of(Node::Kind kind);
 
 /// A condition on the data. The call fails with a ValueError if it is false anywhere.
 struct Requirement {
   Term holds;
   std::string message;
-  std::optional<Term> culprit = {};  ///< A known number, with which the message begins.
+  std::optional<Term> culprit = {};  ///< A host scalar, with whose value the message begins.
 };
 
 /// Tensor expressions, each node after its operands. Equal nodes are one node.
@@ -177,7 +189,6 @@ class Graph {
   Term input(std::string name, DType dtype, int64_t rank);
   Term scalar(DType dtype);
   Term constant(Number value) { return add(ConstantNode{value}, {}, value.dtype, 0); }
-  Term stand_in(DType dtype) { return add(StandInNode{std::ssize(nodes_)}, {}, dtype, 0); }
   Term extent(Term x, int64_t axis) { return add(ExtentNode{axis}, {x}, DType::Int64, 0); }
   Terms extents(Term x);
   /// How many elements lie along these axes.
@@ -224,6 +235,8 @@ class Graph {
   const std::vector<Requirement>& requirements() const { return requirements_; }
   /// The call's numbers on which a shape or a guard depends, so that a plan holds for one value of each.
   std::vector<int64_t> pinned_scalars() const;
+  /// Equal only for equal graphs.
+  Digest hash() const;
   std::string to_string() const;
 
   /// For a device, whose kernels cannot fail: each requirement on the data becomes a further output.
@@ -242,7 +255,7 @@ class Graph {
 
   std::string name_;
   std::vector<Node> nodes_;
-  std::unordered_map<std::string, int> nodes_by_text_;
+  std::map<Digest, int> nodes_by_hash_;
   Terms outputs_;
   std::vector<Requirement> requirements_;
   std::vector<std::string> output_checks_;

@@ -49,6 +49,10 @@ Dims arranged_shape(const Dims& shape, const Dims& dimensions) {
   return result;
 }
 
+Dims without_axes(const Dims& shape, AxisSet axes) {
+  return arranged_shape(shape, list_of(normalize_axes({}, shape.size()) & ~axes));
+}
+
 Dims reshaped_shape(const Dims& shape, const Dims& wanted) {
   Dims result = wanted;
   const int64_t size = checked_product(shape);

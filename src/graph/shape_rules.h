@@ -21,6 +21,9 @@ Dims grouped_shape(const Dims& shape, const Dims& labels, AxisSet axes, int64_t 
 /// Each dimension is one of the array's, or new. Those that are left out must have one element.
 Dims arranged_shape(const Dims& shape, const Dims& dimensions);
 
+/// The axes must have one element.
+Dims without_axes(const Dims& shape, AxisSet axes);
+
 /// One extent may be -1.
 Dims reshaped_shape(const Dims& shape, const Dims& wanted);
 

@@ -3,8 +3,7 @@
 #include <vector>
 
 #include "algebra/monoid.h"
-#include "graph/graph.h"
-#include "tilefold/tensor.h"
+#include "ops/lowering.h"
 
 namespace tilefold {
 
@@ -12,14 +11,21 @@ namespace tilefold {
 Function traced_combine(const Combine& combine, std::vector<DType>& dtypes);
 
 /// Adds a bool for "has elements" to the state, so that the identity is never an operand of `combine`.
-Monoid with_flag(Monoid monoid);
+Monoid with_flag(const Monoid& monoid);
 
-/// A user's fold with an identity.
+/// A user's way to fold several arrays, each of which gives one scalar of the state.
 struct UserMonoid {
-  Monoid monoid;
-  Term like;  ///< Has the shape that the arrays broadcast to.
-  Terms elements;
-  std::vector<DType> dtypes;  ///< Of the results, which are the first scalars of the state.
+  /// The results are the first scalars of the state.
+  TensorTypes result_types(const Dims& shape) const;
+
+  struct Operands {
+    Term like;  ///< Has the shape that the arrays broadcast to.
+    Terms elements;
+  };
+  Operands lower(const Lowering& to, const Tensors& x) const;
+
+  Monoid monoid;  ///< It has one more scalar than there are arrays if it has come through `with_flag`.
+  std::vector<DType> dtypes;
 };
 
 UserMonoid traced_monoid(const Combine& combine, const Tensors& x, const Tensors& identity, bool is_commutative);

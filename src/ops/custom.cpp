@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "graph/custom_definition.h"
-#include "ops/operands.h"
+#include "ops/elementwise.h"
+#include "ops/lowering.h"
+#include "ops/trace.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
 #include "support/sequence.h"
@@ -165,21 +167,43 @@ class DimensionAnalysis {
   Maps maps_;
 };
 
+struct CallBody {
+  static constexpr std::string_view kName = "custom";
+
+  TensorTypes infer() const {
+    std::vector<Dims> shapes;
+    shapes.reserve(inputs.size());
+    for (const Tensor& input : inputs) shapes.push_back(shape_of(input));
+    const Dims space = use->space_of(shapes);
+    TensorTypes types;
+    for (int64_t i = use->input_count; types.size() < use->op->results.size(); ++i)
+      types.push_back({use->arguments[i].dtype, use->shape_of(i, space)});
+    return types;
+  }
+
+  Terms lower(Lowering& to) const {
+    Terms operands;
+    for (const Tensor& input : inputs) {
+      const DType dtype = use->arguments[operands.size()].dtype;
+      // A half that is still held in float32 is rounded here.
+      operands.push_back(to[input].dtype == dtype ? to[input] : to.graph().cast(to.promoted(input, dtype), dtype));
+    }
+    return to.graph().custom(use, operands);
+  }
+
+  std::shared_ptr<const CustomUse> use;
+  Tensors inputs;
+};
+
 }  // namespace
 
-Tensors apply(const std::shared_ptr<const CustomDefinition>& op, const Tensors& inputs) {
-  Trace& trace = Trace::current();
+Tensors apply(const std::shared_ptr<const CustomDefinition>& op, const Tensors& inputs, const Trace* trace) {
   const auto use = std::make_shared<const CustomUse>(DimensionAnalysis(op, inputs).analyse());
-  Terms operands;
-  for (const Tensor& input : inputs) {
-    const DType dtype = use->arguments[operands.size()].dtype;
-    // A half that is still held in float32 is rounded here.
-    const bool is_ready = trace.term(input).dtype == dtype;
-    operands.push_back(is_ready ? trace.term(input) : trace.graph().cast(operand_as(input, dtype), dtype));
-  }
-  Tensors results;
-  for (const Term& result : trace.graph().custom(use, operands)) results.push_back(trace.result(result, result.dtype));
-  return results;
+  const auto is_traced = [](const Tensor& input) { return Operation::of(input)->trace() != nullptr; };
+  // No trace would hear of it, so its effects would be lost.
+  if (op->args.side_effects && trace == nullptr && std::ranges::none_of(inputs, is_traced))
+    fail<TypeError>("{} has side effects, so an input must depend on an argument of the function", op->args.name);
+  return record_all(CallBody{use, inputs}, trace != nullptr && op->args.side_effects ? trace->log() : nullptr);
 }
 
 }  // namespace tilefold

@@ -7,7 +7,9 @@
 
 namespace tilefold {
 
-/// Adds the operation to the current trace.
-Tensors apply(const std::shared_ptr<const CustomDefinition>& op, const Tensors& inputs);
+class Trace;
+
+/// `trace` is needed only for an operation with side effects whose inputs are all constants.
+Tensors apply(const std::shared_ptr<const CustomDefinition>& op, const Tensors& inputs, const Trace* trace = nullptr);
 
 }  // namespace tilefold

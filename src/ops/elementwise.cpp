@@ -1,9 +1,9 @@
-#include "tilefold/elementwise.h"
+#include "ops/elementwise.h"
 
 #include <algorithm>
 
-#include "ops/elementwise_table.h"
-#include "ops/operands.h"
+#include "ops/lowering.h"
+#include "ops/table.h"
 #include "scalar/arithmetic.h"
 #include "scalar/float_parts.h"
 #include "scalar/promotion.h"
@@ -27,10 +27,12 @@ enum class Rule : uint8_t {
 };
 
 struct Row {
+  Elementwise function;
   std::string_view name;
   int64_t arity;
   Rule rule;
   Value (*body)(const Values&);
+  bool is_test = false;  ///< It gives a bool, whatever it computes in.
 };
 
 template <Op Kind>
@@ -61,69 +63,68 @@ Value swapped_compare(const Values& v) {
 Value is_infinite(Value x) { return is_float(x.dtype) ? abs(x) == kInfinity : is_nan(x); }
 Value is_finite(Value x) { return is_float(x.dtype) ? abs(x) < kInfinity : ~is_nan(x); }
 
-/// One row per Elementwise, in its order.
 constexpr std::array<Row, 59> kRows = {{
-    {"negative", 1, Rule::NoBool, plain<Op::Neg>},
-    {"positive", 1, Rule::NoBool, [](const Values& v) { return v[0]; }},
-    {"absolute", 1, Rule::Same, unary<numpy::absolute>},
-    {"fabs", 1, Rule::Floating, plain<Op::Abs>},
-    {"sign", 1, Rule::NoBool, unary<numpy::sign>},
-    {"square", 1, Rule::BoolAsInt8, [](const Values& v) { return v[0] * v[0]; }},
-    {"reciprocal", 1, Rule::BoolAsInt8, [](const Values& v) { return v[0].like(1) / v[0]; }},
-    {"sqrt", 1, Rule::Floating, plain<Op::Sqrt>},
-    {"rsqrt", 1, Rule::Floating, [](const Values& v) { return v[0].like(1) / sqrt(v[0]); }},
-    {"exp", 1, Rule::Floating, plain<Op::Exp>},
-    {"exp2", 1, Rule::Floating, plain<Op::Exp2>},
-    {"expm1", 1, Rule::Floating, plain<Op::Expm1>},
-    {"log", 1, Rule::Floating, plain<Op::Log>},
-    {"log2", 1, Rule::Floating, plain<Op::Log2>},
-    {"log10", 1, Rule::Floating, plain<Op::Log10>},
-    {"log1p", 1, Rule::Floating, plain<Op::Log1p>},
-    {"sin", 1, Rule::Floating, plain<Op::Sin>},
-    {"cos", 1, Rule::Floating, plain<Op::Cos>},
-    {"tanh", 1, Rule::Floating, plain<Op::Tanh>},
-    {"erf", 1, Rule::Floating, plain<Op::Erf>},
-    {"sigmoid", 1, Rule::Floating, plain<Op::Sigmoid>},
-    {"floor", 1, Rule::Same, on_floats<Op::Floor>},
-    {"ceil", 1, Rule::Same, on_floats<Op::Ceil>},
-    {"trunc", 1, Rule::Same, on_floats<Op::Trunc>},
-    {"rint", 1, Rule::Floating, plain<Op::Round>},
-    {"isnan", 1, Rule::Same, unary<is_nan>},
-    {"isinf", 1, Rule::Same, unary<is_infinite>},
-    {"isfinite", 1, Rule::Same, unary<is_finite>},
-    {"signbit", 1, Rule::Floating, unary<is_negative>},
-    {"logical_not", 1, Rule::Logic, plain<Op::Not>},
-    {"invert", 1, Rule::NoFloat, plain<Op::Not>},
-    {"add", 2, Rule::Same, binary<numpy::combine, Op::Add>},
-    {"subtract", 2, Rule::NoBool, plain<Op::Sub>},
-    {"multiply", 2, Rule::Same, binary<numpy::combine, Op::Mul>},
-    {"divide", 2, Rule::Quotient, plain<Op::Div>},
-    {"floor_divide", 2, Rule::BoolAsInt8, binary<numpy::floor_divide>},
-    {"remainder", 2, Rule::BoolAsInt8, binary<numpy::remainder>},
-    {"fmod", 2, Rule::BoolAsInt8, binary<numpy::fmod>},
-    {"power", 2, Rule::BoolAsInt8, binary<numpy::power>},
-    {"logaddexp", 2, Rule::Floating, binary<numpy::logaddexp>},
-    {"copysign", 2, Rule::Floating, binary<copy_sign>},
-    {"minimum", 2, Rule::Same, binary<numpy::combine, Op::Min>},
-    {"maximum", 2, Rule::Same, binary<numpy::combine, Op::Max>},
-    {"fmin", 2, Rule::Same, binary<numpy::combine, Op::MinNum>},
-    {"fmax", 2, Rule::Same, binary<numpy::combine, Op::MaxNum>},
-    {"equal", 2, Rule::Compare, binary<numpy::compare, Op::Eq>},
-    {"not_equal", 2, Rule::Compare, binary<numpy::compare, Op::Ne>},
-    {"less", 2, Rule::Compare, binary<numpy::compare, Op::Lt>},
-    {"less_equal", 2, Rule::Compare, binary<numpy::compare, Op::Le>},
-    {"greater", 2, Rule::Compare, swapped_compare<Op::Lt>},
-    {"greater_equal", 2, Rule::Compare, swapped_compare<Op::Le>},
-    {"logical_and", 2, Rule::Logic, plain<Op::And>},
-    {"logical_or", 2, Rule::Logic, plain<Op::Or>},
-    {"logical_xor", 2, Rule::Logic, plain<Op::Xor>},
-    {"bitwise_and", 2, Rule::NoFloat, plain<Op::And>},
-    {"bitwise_or", 2, Rule::NoFloat, plain<Op::Or>},
-    {"bitwise_xor", 2, Rule::NoFloat, plain<Op::Xor>},
-    {"left_shift", 2, Rule::Shift, binary<numpy::shift, Op::ShiftLeft>},
-    {"right_shift", 2, Rule::Shift, binary<numpy::shift, Op::ShiftRight>},
+    {Elementwise::Negative, "negative", 1, Rule::NoBool, plain<Op::Neg>},
+    {Elementwise::Positive, "positive", 1, Rule::NoBool, [](const Values& v) { return v[0]; }},
+    {Elementwise::Abs, "absolute", 1, Rule::Same, unary<numpy::absolute>},
+    {Elementwise::Fabs, "fabs", 1, Rule::Floating, plain<Op::Abs>},
+    {Elementwise::Sign, "sign", 1, Rule::NoBool, unary<numpy::sign>},
+    {Elementwise::Square, "square", 1, Rule::BoolAsInt8, [](const Values& v) { return v[0] * v[0]; }},
+    {Elementwise::Reciprocal, "reciprocal", 1, Rule::BoolAsInt8, [](const Values& v) { return v[0].like(1) / v[0]; }},
+    {Elementwise::Sqrt, "sqrt", 1, Rule::Floating, plain<Op::Sqrt>},
+    {Elementwise::Rsqrt, "rsqrt", 1, Rule::Floating, [](const Values& v) { return v[0].like(1) / sqrt(v[0]); }},
+    {Elementwise::Exp, "exp", 1, Rule::Floating, plain<Op::Exp>},
+    {Elementwise::Exp2, "exp2", 1, Rule::Floating, plain<Op::Exp2>},
+    {Elementwise::Expm1, "expm1", 1, Rule::Floating, plain<Op::Expm1>},
+    {Elementwise::Log, "log", 1, Rule::Floating, plain<Op::Log>},
+    {Elementwise::Log2, "log2", 1, Rule::Floating, plain<Op::Log2>},
+    {Elementwise::Log10, "log10", 1, Rule::Floating, plain<Op::Log10>},
+    {Elementwise::Log1p, "log1p", 1, Rule::Floating, plain<Op::Log1p>},
+    {Elementwise::Sin, "sin", 1, Rule::Floating, plain<Op::Sin>},
+    {Elementwise::Cos, "cos", 1, Rule::Floating, plain<Op::Cos>},
+    {Elementwise::Tanh, "tanh", 1, Rule::Floating, plain<Op::Tanh>},
+    {Elementwise::Erf, "erf", 1, Rule::Floating, plain<Op::Erf>},
+    {Elementwise::Sigmoid, "sigmoid", 1, Rule::Floating, plain<Op::Sigmoid>},
+    {Elementwise::Floor, "floor", 1, Rule::Same, on_floats<Op::Floor>},
+    {Elementwise::Ceil, "ceil", 1, Rule::Same, on_floats<Op::Ceil>},
+    {Elementwise::Trunc, "trunc", 1, Rule::Same, on_floats<Op::Trunc>},
+    {Elementwise::Rint, "rint", 1, Rule::Floating, plain<Op::Round>},
+    {Elementwise::Isnan, "isnan", 1, Rule::Same, unary<is_nan>, true},
+    {Elementwise::Isinf, "isinf", 1, Rule::Same, unary<is_infinite>, true},
+    {Elementwise::Isfinite, "isfinite", 1, Rule::Same, unary<is_finite>, true},
+    {Elementwise::Signbit, "signbit", 1, Rule::Floating, unary<is_negative>, true},
+    {Elementwise::LogicalNot, "logical_not", 1, Rule::Logic, plain<Op::Not>},
+    {Elementwise::Invert, "invert", 1, Rule::NoFloat, plain<Op::Not>},
+    {Elementwise::Add, "add", 2, Rule::Same, binary<numpy::combine, Op::Add>},
+    {Elementwise::Subtract, "subtract", 2, Rule::NoBool, plain<Op::Sub>},
+    {Elementwise::Multiply, "multiply", 2, Rule::Same, binary<numpy::combine, Op::Mul>},
+    {Elementwise::Divide, "divide", 2, Rule::Quotient, plain<Op::Div>},
+    {Elementwise::FloorDivide, "floor_divide", 2, Rule::BoolAsInt8, binary<numpy::floor_divide>},
+    {Elementwise::Remainder, "remainder", 2, Rule::BoolAsInt8, binary<numpy::remainder>},
+    {Elementwise::Fmod, "fmod", 2, Rule::BoolAsInt8, binary<numpy::fmod>},
+    {Elementwise::Power, "power", 2, Rule::BoolAsInt8, binary<numpy::power>},
+    {Elementwise::Logaddexp, "logaddexp", 2, Rule::Floating, binary<numpy::logaddexp>},
+    {Elementwise::Copysign, "copysign", 2, Rule::Floating, binary<copy_sign>},
+    {Elementwise::Minimum, "minimum", 2, Rule::Same, binary<numpy::combine, Op::Min>},
+    {Elementwise::Maximum, "maximum", 2, Rule::Same, binary<numpy::combine, Op::Max>},
+    {Elementwise::Fmin, "fmin", 2, Rule::Same, binary<numpy::combine, Op::MinNum>},
+    {Elementwise::Fmax, "fmax", 2, Rule::Same, binary<numpy::combine, Op::MaxNum>},
+    {Elementwise::Equal, "equal", 2, Rule::Compare, binary<numpy::compare, Op::Eq>},
+    {Elementwise::NotEqual, "not_equal", 2, Rule::Compare, binary<numpy::compare, Op::Ne>},
+    {Elementwise::Less, "less", 2, Rule::Compare, binary<numpy::compare, Op::Lt>},
+    {Elementwise::LessEqual, "less_equal", 2, Rule::Compare, binary<numpy::compare, Op::Le>},
+    {Elementwise::Greater, "greater", 2, Rule::Compare, swapped_compare<Op::Lt>},
+    {Elementwise::GreaterEqual, "greater_equal", 2, Rule::Compare, swapped_compare<Op::Le>},
+    {Elementwise::LogicalAnd, "logical_and", 2, Rule::Logic, plain<Op::And>},
+    {Elementwise::LogicalOr, "logical_or", 2, Rule::Logic, plain<Op::Or>},
+    {Elementwise::LogicalXor, "logical_xor", 2, Rule::Logic, plain<Op::Xor>},
+    {Elementwise::BitwiseAnd, "bitwise_and", 2, Rule::NoFloat, plain<Op::And>},
+    {Elementwise::BitwiseOr, "bitwise_or", 2, Rule::NoFloat, plain<Op::Or>},
+    {Elementwise::BitwiseXor, "bitwise_xor", 2, Rule::NoFloat, plain<Op::Xor>},
+    {Elementwise::LeftShift, "left_shift", 2, Rule::Shift, binary<numpy::shift, Op::ShiftLeft>},
+    {Elementwise::RightShift, "right_shift", 2, Rule::Shift, binary<numpy::shift, Op::ShiftRight>},
 }};
-static_assert(kRows.size() == static_cast<size_t>(Elementwise::RightShift) + 1);
+static_assert(is_in_enum_order(kRows, &Row::function));
 
 DType floating_dtype(const Tensors& operands, DType common) {
   if (is_float(common)) return common;
@@ -153,68 +154,137 @@ DType working_dtype(const Row& row, const Tensors& operands) {
   unreachable();
 }
 
-Term compared(const Tensor& operand, const Tensors& operands, DType common) {
-  if (std::ranges::any_of(operands, is_float, &Tensor::dtype)) return operand_as(operand, common);
-  Trace& trace = Trace::current();
-  Graph& graph = trace.graph();
-  const Term given = trace.term(operand);
-  const auto* fixed = graph[given].as<ConstantNode>();
-  const bool fits =
-      fixed != nullptr && is_integer(common) && fixed->value.cast(common).to_string() == fixed->value.to_string();
-  return fits ? graph.cast(given, common) : given;
-}
-
 bool are_weak(const Tensors& operands) { return std::ranges::all_of(operands, &Tensor::is_weak); }
 
-/// A bound that is weak and beyond the dtype's range bounds nothing.
-Tensor within_range(const Tensor& bound, DType dtype, bool is_least) {
+struct Ufunc {
+  static constexpr std::string_view kName = "elementwise";
+  static constexpr OperationKind kKind = OperationKind::Pointwise;
+
+  const Row& row() const { return kRows[static_cast<size_t>(function)]; }
+
+  TensorType infer() const {
+    if (std::ssize(operands) != row().arity)
+      fail<TypeError>("{} takes {} operands, not {}", row().name, row().arity, operands.size());
+    const DType dtype = working_dtype(row(), operands);
+    return {row().is_test || row().rule == Rule::Compare ? DType::Bool : dtype, common_shape(operands),
+            are_weak(operands)};
+  }
+
+  Term lower(Lowering& to) const {
+    Graph& graph = to.graph();
+    const DType dtype = working_dtype(row(), operands);
+    Terms terms;
+    for (const Tensor& operand : operands)
+      terms.push_back(row().rule == Rule::Compare ? compared(to, operand, dtype) : to.promoted(operand, dtype));
+    if (function == Elementwise::Power && is_signed(dtype)) {
+      graph.require({graph.map({terms[1]}, [](const Values& v) { return ~(v[0] < 0); }),
+                     "an integer is raised to a negative power"});
+    }
+    return graph.map(terms, row().body);
+  }
+
+  /// Integers are compared as they are. Only a constant that fits is narrowed, which saves widening the array.
+  Term compared(Lowering& to, const Tensor& operand, DType common) const {
+    if (std::ranges::any_of(operands, is_float, &Tensor::dtype)) return to.promoted(operand, common);
+    const Term given = to[operand];
+    const auto* fixed = to.graph()[given].as<ConstantNode>();
+    const bool fits =
+        fixed != nullptr && is_integer(common) && fixed->value.cast(common).to_string() == fixed->value.to_string();
+    return fits ? to.graph().cast(given, common) : given;
+  }
+
+  Elementwise function = {};
+  Tensors operands;
+};
+
+struct Convert {
+  static constexpr std::string_view kName = "astype";
+  static constexpr OperationKind kKind = OperationKind::Pointwise;
+
+  TensorType infer() const { return {dtype, shape_of(x)}; }
+  Term lower(Lowering& to) const { return to.graph().cast(to[x], rounds_halves ? dtype : compute_dtype(dtype)); }
+
+  Tensor x;
+  DType dtype = DType::Bool;
+  bool rounds_halves = true;
+};
+
+struct Where {
+  static constexpr std::string_view kName = "where";
+  static constexpr OperationKind kKind = OperationKind::Pointwise;
+
+  TensorType infer() const {
+    const Tensors all = {condition, a, b};
+    return {common_dtype({a, b}), common_shape(all), are_weak(all)};
+  }
+  Term lower(Lowering& to) const {
+    const DType dtype = common_dtype({a, b});
+    return to.graph().map({to.promoted(condition, DType::Bool), to.promoted(a, dtype), to.promoted(b, dtype)},
+                          plain<Op::Select>);
+  }
+
+  Tensor condition;
+  Tensor a;
+  Tensor b;
+};
+
+/// A weak bound of `clip`, moved into the range of an integer dtype. Beyond that range it would bound nothing.
+struct BoundInRange {
+  static constexpr std::string_view kName = "bound";
+  static constexpr OperationKind kKind = OperationKind::Pointwise;
+
+  TensorType infer() const { return {bound.dtype(), shape_of(bound), true}; }
+  Term lower(Lowering& to) const {
+    const Term end = to.graph().constant(is_lower ? Number::lowest(dtype) : Number::highest(dtype));
+    return to.graph().map({to[bound], end}, [&](const Values& v) {
+      const Value is_beyond = is_lower ? numpy::compare(Op::Lt, v[0], v[1]) : numpy::compare(Op::Lt, v[1], v[0]);
+      return select(is_beyond, cast(v[1], v[0].dtype), v[0]);
+    });
+  }
+
+  Tensor bound;
+  DType dtype = DType::Bool;
+  bool is_lower = false;
+};
+
+Tensor within_range(const Tensor& bound, DType dtype, bool is_lower) {
   if (!bound.is_weak() || !is_integer(bound.dtype()) || !is_integer(dtype)) return bound;
-  Trace& trace = Trace::current();
-  const Term end = trace.graph().constant(is_least ? Number::lowest(dtype) : Number::highest(dtype));
-  const Term nearer = trace.graph().map({trace.term(bound), end}, [&](const Values& v) {
-    const Value is_beyond = is_least ? numpy::compare(Op::Lt, v[0], v[1]) : numpy::compare(Op::Lt, v[1], v[0]);
-    return select(is_beyond, cast(v[1], v[0].dtype), v[0]);
-  });
-  return trace.result(nearer, bound.dtype(), true);
+  return record(BoundInRange{bound, dtype, is_lower});
 }
 
 }  // namespace
+
+DType common_dtype(const Tensors& operands) {
+  DType strong = DType::Bool;
+  DType weak = DType::Bool;
+  for (const Tensor& operand : operands) {
+    DType& common = operand.is_weak() ? weak : strong;
+    common = promote(common, operand.dtype());
+  }
+  const bool has_weak_float =
+      std::ranges::any_of(operands, [](const Tensor& t) { return t.is_weak() && is_float(t.dtype()); });
+  if (is_float(strong) || (is_integer(strong) && !has_weak_float)) return strong;
+  return promote(strong, weak);
+}
+
+Dims common_shape(const Tensors& operands) {
+  Dims shape;
+  for (const Tensor& operand : operands) shape = broadcast_shapes(shape, shape_of(operand));
+  return shape;
+}
 
 std::optional<Elementwise> elementwise_named(std::string_view name) {
   const auto* found = std::ranges::find(kRows, name, &Row::name);
   return found == kRows.end() ? std::nullopt : std::optional(static_cast<Elementwise>(found - kRows.begin()));
 }
 
-Tensor apply(Elementwise function, const Tensors& operands) {
-  const Row& row = kRows[static_cast<size_t>(function)];
-  if (std::ssize(operands) != row.arity)
-    fail<TypeError>("{} takes {} operands, not {}", row.name, row.arity, operands.size());
-  Trace& trace = Trace::current();
-  Graph& graph = trace.graph();
-  const DType dtype = working_dtype(row, operands);
-  Terms terms;
-  for (const Tensor& operand : operands) {
-    terms.push_back(row.rule == Rule::Compare ? compared(operand, operands, dtype) : operand_as(operand, dtype));
-  }
-  if (function == Elementwise::Power && is_signed(dtype)) {
-    graph.require({graph.map({terms[1]}, [](const Values& v) { return ~(v[0] < 0); }),
-                   "an integer is raised to a negative power"});
-  }
-  const Term result = graph.map(terms, row.body);
-  return trace.result(result, result.dtype == DType::Bool ? DType::Bool : dtype, are_weak(operands));
-}
+Tensor apply(Elementwise function, const Tensors& operands) { return record(Ufunc{function, operands}); }
 
-Tensor astype(const Tensor& x, DType dtype) {
-  Trace& trace = Trace::current();
-  return trace.result(trace.graph().cast(trace.term(x), dtype), dtype);
-}
+Tensor astype(const Tensor& x, DType dtype) { return record(Convert{x, dtype}); }
 
-Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
-  Trace& trace = Trace::current();
-  const DType dtype = common_dtype({a, b});
-  const Terms terms = {operand_as(condition, DType::Bool), operand_as(a, dtype), operand_as(b, dtype)};
-  return trace.result(trace.graph().map(terms, plain<Op::Select>), dtype, are_weak({condition, a, b}));
-}
+Tensor unrounded_as(const Tensor& x, DType dtype) { return record(Convert{x, dtype, false}); }
+
+Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) { return record(Where{condition, a, b}); }
 
 Tensor clip(const Tensor& x, const std::optional<Tensor>& least, const std::optional<Tensor>& most) {
   const Tensor raised = least ? maximum(x, within_range(*least, x.dtype(), true)) : x;

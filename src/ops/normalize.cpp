@@ -4,14 +4,17 @@
 
 #include "algebra/reducers.h"
 #include "algebra/unbounded.h"
-#include "ops/operands.h"
-#include "ops/statistic_steps.h"
+#include "graph/shape_rules.h"
+#include "ops/elementwise.h"
+#include "ops/lowering.h"
+#include "ops/statistics/steps.h"
+#include "ops/views.h"
 #include "scalar/float_parts.h"
 #include "scalar/promotion.h"
 #include "shape/axes.h"
 #include "support/fail.h"
 #include "support/sequence.h"
-#include "tilefold/elementwise.h"
+#include "tilefold/reduce.h"
 
 namespace tilefold {
 namespace {
@@ -33,32 +36,63 @@ Tensor floating_differences(const Tensor& x, const Axes& axis, const std::option
 
 Tensor spread_over(const Tensor& x, const Tensor& operand, const std::string& name) {
   // A number must stay weak.
-  if (operand.rank() == 0) return operand;
-  Tensors shape;
-  for (int64_t axis = 0; axis < x.rank(); ++axis) shape.push_back(x.extent(axis));
-  return broadcast_to(operand, shape, name);
+  return operand.rank() == 0 ? operand : broadcast_like(operand, x, name);
 }
 
-std::optional<Tensor> mask_of(const Tensor& x, const SoftmaxArgs<Tensor>& args) {
-  if (!args.where) return std::nullopt;
-  if (args.where->dtype() != DType::Bool)
-    fail<TypeError>("where has dtype {}; expected bool", name_of(args.where->dtype()));
-  return spread_over(x, *args.where, "where");
-}
+/// The largest element along the axes, in one instruction each. It may pass over a NaN, which spoils a softmax anyway.
+struct SoftmaxPeak {
+  static constexpr std::string_view kName = "softmax peak";
 
-/// Less the row's largest, so that no exponential overflows. A NaN spoils the row's sum.
-Tensor lowered(const Tensor& x, const Axes& axis, const std::optional<Tensor>& mask) {
-  Trace& trace = Trace::current();
-  const Term kept = operand_as(mask ? where(*mask, x, kMinusInfinity) : x, x.dtype());
-  const ReduceNode largest{"max", monoid_reducer("max", larger_monoid(kept.dtype)), normalize_axes(axis, x.rank())};
-  return x - trace.result(trace.graph().reduce(largest, kept, {kept})[0], x.dtype());
-}
+  TensorType infer() const { return {x.dtype(), reduced_shape(shape_of(x), axes, {})}; }
+  Term lower(Lowering& to) const {
+    const Term elements = to.promoted(x, x.dtype());
+    const ReduceNode largest{"max", monoid_reducer("max", larger_monoid(elements.dtype)), axes};
+    return to.graph().reduce(largest, elements, {elements})[0];
+  }
 
-Tensor exp_nonpositive(const Tensor& x) {
-  Trace& trace = Trace::current();
-  const auto body = [](const Values& v) { return apply(Op::ExpNonpositive, {v[0]}); };
-  return trace.result(trace.graph().map({operand_as(x, x.dtype())}, body), x.dtype());
-}
+  Tensor x;
+  AxisSet axes;
+};
+
+/// Quicker than `exp`, since it need not handle overflow.
+struct ExpOfNonpositive {
+  static constexpr std::string_view kName = "exp of nonpositive";
+
+  TensorType infer() const { return {x.dtype(), shape_of(x)}; }
+  Term lower(Lowering& to) const {
+    return to.graph().map({to.promoted(x, x.dtype())},
+                          [](const Values& v) { return apply(Op::ExpNonpositive, {v[0]}); });
+  }
+
+  Tensor x;
+};
+
+struct Softmax {
+  static constexpr std::string_view kName = "softmax";
+
+  TensorType infer() const {
+    check_mask(where, x, "where");
+    return {is_float(x.dtype()) ? x.dtype() : DType::Float64, shape_of(x)};
+  }
+
+  Tensor spell_out() const {
+    const Axes axis = list_of(axes);
+    const std::optional<Tensor> mask = where ? std::optional(spread_over(x, *where, "where")) : std::nullopt;
+    const auto masked = [&](const Tensor& y) { return mask ? tilefold::where(*mask, y, kMinusInfinity) : y; };
+    const Tensor floats = floating_differences(x, axis, mask);
+    // With the largest element taken off, no exponential overflows.
+    const Tensor shifted = floats - record(SoftmaxPeak{masked(floats), axes});
+    if (takes_logarithm) return masked(shifted - logsumexp(shifted, {.axis = axis, .keepdims = true, .where = mask}));
+    const Tensor weights = record(ExpOfNonpositive{masked(shifted)});
+    // The largest weight is 1, so only a row that the mask empties sums to less.
+    return weights * (1 / maximum(sum(weights, {.axis = axis, .keepdims = true}), 1));
+  }
+
+  Tensor x;
+  std::optional<Tensor> where;
+  AxisSet axes;
+  bool takes_logarithm = false;
+};
 
 Tensor weighted_and_shifted(const Tensor& x, const NormArgs<Tensor, Tensor>& args) {
   const Tensor weighted = args.weight ? x * spread_over(x, *args.weight, "weight") : x;
@@ -69,24 +103,22 @@ Tensor weighted_and_shifted(const Tensor& x, const NormArgs<Tensor, Tensor>& arg
 /// multiplied by a power of two, the *scale*, which is 1 for ordinary rows.
 class RowNormaliser {
  public:
-  RowNormaliser(const Tensor& x, const Axes& axis, const Tensor& eps)
-      : trace_(Trace::current()),
-        graph_(trace_.graph()),
-        dtype_(common_dtype({x, eps})),
-        x_(operand_as(x, dtype_)),
-        eps_(graph_.cast(trace_.term(eps), x_.dtype)),
-        axes_(normalize_axes(axis, x.rank())),
+  RowNormaliser(const Lowering& to, const Tensor& x, AxisSet axes, const Tensor& eps)
+      : graph_(to.graph()),
+        x_(to.promoted(x, common_dtype({x, eps}))),
+        eps_(graph_.cast(to[eps], x_.dtype)),
+        axes_(axes),
         count_(graph_.cast(graph_.count(x_, axes_), x_.dtype)),
-        steps_(graph_, trace_.term(x).dtype, dtype_) {}
+        steps_(graph_, to[x].dtype, common_dtype({x, eps})) {}
 
-  Tensor about_zero() {
+  Term about_zero() {
     const auto mean_square = [](const Values& v) { return Values{v[0] / v[1] + v[2]}; };
     const Divisor divisor =
         divisor_for({sum_of_squares(x_), count_, eps_}, mean_square, graph_.constant({x_.dtype, 0}));
-    return result({x_, divisor.scale, divisor.reciprocal}, [](const Values& v) { return v[0] * v[1] * v[2]; });
+    return graph_.map({x_, divisor.scale, divisor.reciprocal}, [](const Values& v) { return v[0] * v[1] * v[2]; });
   }
 
-  Tensor about_the_mean() {
+  Term about_the_mean() {
     const Term mean = steps_.last(Hazard::Sum, {sum(x_), count_}, [](const Values& v) { return Values{v[0] / v[1]}; });
     const Term deviation = steps_.inner({x_, mean}, [](const Values& v) { return v[0] - v[1]; });
     // The deviations' mean is what rounding took from the row's, and all there is to a row that lies far from zero.
@@ -98,8 +130,8 @@ class RowNormaliser {
     const Divisor divisor = divisor_for(sums, variance, mean);
     const Term error = steps_.last(Hazard::Squares, concat(sums, Terms{divisor.scale}),
                                    [&](const Values& v) { return concat(Values{v[0] / v[2] * v[4]}, variance(v)); });
-    return result({x_, mean, divisor.scale, error, divisor.reciprocal},
-                  [](const Values& v) { return ((v[0] * v[2] - v[1] * v[2]) - v[3]) * v[4]; });
+    return graph_.map({x_, mean, divisor.scale, error, divisor.reciprocal},
+                      [](const Values& v) { return ((v[0] * v[2] - v[1] * v[2]) - v[3]) * v[4]; });
   }
 
  private:
@@ -132,13 +164,7 @@ class RowNormaliser {
                        [&](const Values& v) { return inverse_root(scaled(v[0], v[1] - shift(v[1], v[2]) * 2)); })};
   }
 
-  Tensor result(const Terms& operands, const std::function<Value(const Values&)>& body) {
-    return trace_.result(graph_.map(operands, body), dtype_);
-  }
-
-  Trace& trace_;
   Graph& graph_;
-  DType dtype_;
   Term x_;
   Term eps_;
   AxisSet axes_;
@@ -146,30 +172,41 @@ class RowNormaliser {
   StatisticSteps steps_;
 };
 
+/// `layer_norm` or `rms_norm`, without weight and bias.
+struct Normalize {
+  static constexpr std::string_view kName = "normalize";
+
+  TensorType infer() const { return {common_dtype({x, eps}), common_shape({x, eps})}; }
+  Term lower(Lowering& to) const {
+    RowNormaliser rows(to, x, axes, eps);
+    return subtracts_mean ? rows.about_the_mean() : rows.about_zero();
+  }
+
+  Tensor x;
+  Tensor eps;
+  AxisSet axes;
+  bool subtracts_mean = false;
+};
+
 }  // namespace
 
 Tensor softmax(const Tensor& x, const SoftmaxArgs<Tensor>& args) {
-  const std::optional<Tensor> mask = mask_of(x, args);
-  const Tensor low = lowered(floating_differences(x, args.axis, mask), args.axis, mask);
-  const Tensor weights = exp_nonpositive(mask ? where(*mask, low, kMinusInfinity) : low);
-  // The largest weight is 1, so only a row that the mask empties sums to less.
-  return weights * (1 / maximum(sum(weights, {.axis = args.axis, .keepdims = true}), 1));
+  return record(Softmax{x, args.where, normalize_axes(args.axis, x.rank()), false});
 }
 
 Tensor log_softmax(const Tensor& x, const SoftmaxArgs<Tensor>& args) {
-  const std::optional<Tensor> mask = mask_of(x, args);
-  const Tensor low = lowered(floating_differences(x, args.axis, mask), args.axis, mask);
-  const Tensor result = low - logsumexp(low, {.axis = args.axis, .keepdims = true, .where = mask});
-  return mask ? where(*mask, result, kMinusInfinity) : result;
+  return record(Softmax{x, args.where, normalize_axes(args.axis, x.rank()), true});
 }
 
 Tensor layer_norm(const Tensor& x, const NormArgs<Tensor, Tensor>& args) {
-  RowNormaliser rows(floating_differences(x, args.axis), args.axis, args.eps.value_or(kLayerNormEps));
-  return weighted_and_shifted(rows.about_the_mean(), args);
+  const Tensor floats = floating_differences(x, args.axis);
+  const AxisSet axes = normalize_axes(args.axis, x.rank());
+  return weighted_and_shifted(record(Normalize{floats, args.eps.value_or(kLayerNormEps), axes, true}), args);
 }
 
 Tensor rms_norm(const Tensor& x, const NormArgs<Tensor, Tensor>& args) {
-  return weighted_and_shifted(RowNormaliser(floating(x), args.axis, args.eps.value_or(kRmsNormEps)).about_zero(), args);
+  const AxisSet axes = normalize_axes(args.axis, x.rank());
+  return weighted_and_shifted(record(Normalize{floating(x), args.eps.value_or(kRmsNormEps), axes, false}), args);
 }
 
 }  // namespace tilefold

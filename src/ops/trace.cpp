@@ -1,105 +1,104 @@
 #include "ops/trace.h"
 
-#include <atomic>
+#include <algorithm>
+#include <limits>
+#include <unordered_set>
 
-#include "scalar/promotion.h"
+#include "ops/lowering.h"
 #include "support/fail.h"
 
 namespace tilefold {
 namespace {
 
-constinit thread_local Trace* innermost = nullptr;
-constinit std::atomic<uint64_t> traces_begun = 0;
+struct ArrayArgument {
+  static constexpr std::string_view kName = "array";
+
+  TensorType infer() const { return {dtype, example}; }
+  Term lower(Lowering& to) const { return to.graph().input(name, dtype, example.size()); }
+
+  int64_t position = 0;
+  std::string name;
+  DType dtype = DType::Bool;
+  Dims example;
+};
+void fields(auto& archive, const ArrayArgument& x) { archive(x.position, x.name, x.dtype, x.example.size()); }
+
+struct NumberArgument {
+  static constexpr std::string_view kName = "number";
+
+  TensorType infer() const { return {.dtype = example.dtype, .is_weak = true, .value = example}; }
+  Term lower(Lowering& to) const { return to.graph().scalar(example.dtype); }
+
+  int64_t position = 0;
+  Number example;
+};
+void fields(auto& archive, const NumberArgument& x) { archive(x.position, x.example.dtype); }
 
 }  // namespace
 
-Trace::Trace(std::string name)
-    : outer_(std::exchange(innermost, this)), serial_(++traces_begun), graph_(std::move(name)) {}
+Digest Recording::hash() const {
+  ArchiveWriter archive;
+  archive(name, results);
+  for (const auto& operation : operations) archive(operation->hash());
+  return digest_of(archive.bytes());
+}
 
-Trace::~Trace() { innermost = outer_; }
+Operations with_dependencies(const Operations& roots, const std::function<bool(const Tensor&)>& is_given) {
+  Operations ordered;
+  std::unordered_set<const Operation*> placed;
+  Operations open(roots.rbegin(), roots.rend());
+  while (!open.empty()) {
+    const std::shared_ptr<const Operation> operation = open.back();
+    const int64_t depth = std::ssize(open);
+    if (!placed.contains(operation.get())) {
+      operation->for_each_operand([&](const Tensor& operand) {
+        if (!placed.contains(Operation::of(operand).get()) && !(is_given && is_given(operand)))
+          open.push_back(Operation::of(operand));
+      });
+    }
+    std::reverse(open.begin() + depth, open.end());
+    if (std::ssize(open) > depth) continue;
+    if (placed.insert(operation.get()).second) ordered.push_back(operation);
+    open.pop_back();
+  }
+  return ordered;
+}
 
-bool Trace::is_active() { return innermost != nullptr; }
+std::shared_ptr<TraceLog> TraceLog::common(std::shared_ptr<TraceLog> a, std::shared_ptr<TraceLog> b) {
+  if (!a || !b || a == b) return a ? std::move(a) : std::move(b);
+  if (a->is_inner_ == b->is_inner_) refuse_foreign_tensor();
+  return a->is_inner_ ? std::move(a) : std::move(b);
+}
 
-Trace& Trace::current() {
-  if (innermost == nullptr) throw TypeError("a traced array is used outside the fused function that made it");
-  return *innermost;
+void TraceLog::refuse_foreign_tensor() { throw TypeError("a traced array is used outside the call that made it"); }
+
+void TraceLog::add(std::shared_ptr<const Operation> operation) {
+  const std::scoped_lock guard(mutex_);
+  if (operation->kind() != OperationKind::Query && --allowance_ < 0)
+    fail<ValueError>("the function has more than {} operations; fuse it in parts", kMaxOperations);
+  operations_.push_back(std::move(operation));
+}
+
+Trace::Trace(std::string name, Purpose purpose) : name_(std::move(name)) {
+  log_->is_inner_ = purpose == Purpose::Combine;
+  if (purpose == Purpose::Rewrite) log_->allowance_ = std::numeric_limits<int64_t>::max();
 }
 
 Tensor Trace::input(std::string name, const Spec& example) {
   example.check();
-  binding_.add_input(example);
-  return tensor(graph_.input(std::move(name), example.dtype, example.rank()), example.dtype);
+  return record(ArrayArgument{argument_count_++, std::move(name), example.dtype, example.shape}, log_);
 }
 
-Tensor Trace::scalar(Number example) {
-  binding_.add_scalar(example);
-  return tensor(graph_.scalar(example.dtype), example.dtype, true);
-}
+Tensor Trace::scalar(Number example) { return record(NumberArgument{argument_count_++, example}, log_); }
 
-Graph Trace::finish(const Tensors& results) && {
-  for (const Tensor& result : results) graph_.output(graph_.cast(term(result), result.dtype()));
-  binding_.extend(graph_);
-  return std::move(graph_);
-}
-
-Term Trace::term(const Tensor& tensor) const {
-  if (tensor.trace_ != serial_) throw TypeError("a traced array is used outside the call that made it");
-  return graph_.nodes()[tensor.node_].result;
-}
-
-Tensor Trace::tensor(Term term, DType dtype, bool is_weak) {
-  binding_.extend(graph_);
-  return {serial_, term.node, dtype, is_weak};
-}
-
-Tensor Trace::result(Term term, DType dtype, bool is_weak) {
-  if (++operations_ > kMaxOperations) {
-    fail<ValueError>("the function has more than {} operations; fuse it in parts", kMaxOperations);
+Recording Trace::finish(const Tensors& results) && {
+  const std::shared_ptr<TraceLog> log = std::move(log_);
+  const std::scoped_lock guard(log->mutex_);
+  for (const Tensor& result : results) {
+    TraceLog::common(log, Operation::of(result)->trace());
+    log->operations_.push_back(Operation::of(result));
   }
-  return tensor(term, dtype, is_weak);
-}
-
-Term Trace::known_integer(const Tensor& tensor, std::string_view what) {
-  if (!tensor.is_known()) fail<TypeError>("{} depends on the elements of an array, so it cannot be traced", what);
-  if (!is_integer(tensor.dtype())) fail<TypeError>("{} is {}; expected an integer", what, name_of(tensor.dtype()));
-  return graph_.map({term(tensor)}, [](const Values& v) {
-    const Value bounded = v[0].dtype == DType::UInt64 ? at_most(v[0], 0x1p62) : v[0];
-    return cast(bounded, DType::Int64);
-  });
-}
-
-Number Trace::value(Term known) {
-  if (!graph_[known].is_known) throw TypeError("the value of an array's elements is not known while it is traced");
-  binding_.extend(graph_);
-  const Number number = binding_[known].value;
-  if (graph_[known].as<ConstantNode>() == nullptr) graph_.guard(known, number);
-  return number;
-}
-
-Tensor Tensor::constant(const Scalar& number, bool is_bool) {
-  Trace& trace = Trace::current();
-  const Number value = is_bool ? number_of(number).cast(DType::Bool) : number_of(number);
-  return trace.tensor(trace.graph().constant(value), value.dtype, true);
-}
-
-int64_t Tensor::rank() const { return Trace::current().term(*this).rank; }
-
-Tensor Tensor::extent(int64_t axis) const {
-  Trace& trace = Trace::current();
-  return trace.tensor(trace.graph().extent(trace.term(*this), normalize_axis(axis, rank())), DType::Int64, true);
-}
-
-bool Tensor::is_known() const {
-  Trace& trace = Trace::current();
-  return trace.graph()[trace.term(*this)].is_known;
-}
-
-Scalar Tensor::value() const {
-  Trace& trace = Trace::current();
-  const Number number = trace.value(trace.term(*this));
-  if (is_float(number.dtype)) return number.as_double();
-  if (is_signed(number.dtype)) return number.as_signed();
-  return number.bits;
+  return {std::move(name_), with_dependencies(log->operations_), results};
 }
 
 }  // namespace tilefold

@@ -1,57 +1,81 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <string>
+#include <vector>
 
-#include "graph/binding.h"
-#include "graph/graph.h"
+#include "ops/operation.h"
 #include "runtime/float_mode.h"
-#include "tilefold/tensor.h"
+#include "tilefold/view.h"
+
+// A traced function's graph serves later calls too, so it must keep more than its results need: the guards, and every
+// operation that could fail or has an effect, even if nothing uses it. A trace therefore lists all the operations that
+// depend on its arguments. They find it through their operands; no trace is ever "current".
 
 namespace tilefold {
 
-/// The most operations in one traced function.
+/// The most operations in one traced function. Without a limit, an endless loop would take all memory.
 inline constexpr int64_t kMaxOperations = 10'000;
 
-/// Records what this thread does with Tensors while it lives. It binds each node to the present call at once, so that
-/// an error comes from the line that caused it.
-///
-/// A Tensor has the dtype that NumPy would give it. Its Term has the one that it is held in, which for the result of
-/// half-precision arithmetic is float32.
+using Operations = std::vector<std::shared_ptr<const Operation>>;
+
+/// A whole function, as operations.
+struct Recording {
+  /// Equal for recordings that lower to the same graph.
+  Digest hash() const;
+
+  std::string name;
+  Operations operations;  ///< Each after its operands, and otherwise in the order in which they were recorded.
+  Tensors results;
+};
+
+/// The roots, and all that they depend on, each after its operands. It does not look past a tensor that `is_given`.
+Operations with_dependencies(const Operations& roots, const std::function<bool(const Tensor&)>& is_given = {});
+
+/// The part of a trace that operations refer to.
+class TraceLog {
+ public:
+  /// The trace of an operation on tensors of these two. Either may be null.
+  static std::shared_ptr<TraceLog> common(std::shared_ptr<TraceLog> a, std::shared_ptr<TraceLog> b);
+  [[noreturn]] static void refuse_foreign_tensor();
+
+  void add(std::shared_ptr<const Operation> operation);
+
+ private:
+  friend class Trace;
+
+  std::mutex mutex_;
+  Operations operations_;
+  int64_t allowance_ = kMaxOperations;
+  bool is_inner_ = false;
+};
+
 class Trace {
  public:
-  explicit Trace(std::string name);
-  Trace(const Trace&) = delete;
-  Trace& operator=(const Trace&) = delete;
-  ~Trace();
+  enum class Purpose : uint8_t {
+    Function,
+    Combine,  ///< A user's `combine`, which may also use numbers of the function around it.
+    Rewrite,  ///< A copy of a recording, which has been counted already.
+  };
 
-  static bool is_active();
-  /// Throws a TypeError if nothing is being traced.
-  static Trace& current();
+  explicit Trace(std::string name, Purpose purpose = Purpose::Function);
 
   Tensor input(std::string name, const Spec& example);
   /// A weak number that arrives with each call.
   Tensor scalar(Number example);
-  Graph finish(const Tensors& results) &&;
+  /// After this, its tensors can no longer be used.
+  Recording finish(const Tensors& results) &&;
 
-  Graph& graph() { return graph_; }
-  Term term(const Tensor& tensor) const;
-  Tensor tensor(Term term, DType dtype, bool is_weak = false);
-  /// As `tensor`, for the result of an operation, which counts towards the limit.
-  Tensor result(Term term, DType dtype, bool is_weak = false);
-
-  /// As an int64. Throws a TypeError, which calls it `what`, unless the tensor is a known integer.
-  Term known_integer(const Tensor& tensor, std::string_view what);
-  /// Guards the graph against any other value.
-  Number value(Term known);
+  const std::string& name() const { return name_; }
+  const std::shared_ptr<TraceLog>& log() const { return log_; }
 
  private:
-  DefaultFloatMode float_mode_;  ///< Constants are folded while tracing, and must not depend on the caller's mode.
-  Trace* outer_;
-  uint64_t serial_;
-  Graph graph_;
-  Binding binding_{{}, {}};
-  int64_t operations_ = 0;
+  DefaultFloatMode float_mode_;  ///< The function computes constants, which must not depend on the caller's mode.
+  std::string name_;
+  std::shared_ptr<TraceLog> log_ = std::make_shared<TraceLog>();
+  int64_t argument_count_ = 0;
 };
 
 }  // namespace tilefold

@@ -1,31 +1,119 @@
-#include "ops/trace.h"
+#include "ops/views.h"
+
+#include "graph/shape_rules.h"
+#include "ops/lowering.h"
+#include "ops/numbers.h"
 #include "support/fail.h"
 #include "support/text.h"
+#include "tilefold/elementwise.h"
 
 namespace tilefold {
 namespace {
 
-/// `make` takes the graph and the term of `x`.
-template <class Make>
-Tensor view_of(const Tensor& x, const Make& make) {
-  Trace& trace = Trace::current();
-  return trace.result(make(trace.graph(), trace.term(x)), x.dtype());
+Dims example_extents(const Tensors& extents) {
+  Dims shape;
+  for (const Tensor& extent : extents) shape.push_back(example_integer(extent, "an extent"));
+  return shape;
 }
 
-Term known(const Tensor& integer, std::string_view what) { return Trace::current().known_integer(integer, what); }
-
-Terms known_extents(const Tensors& shape) {
-  Terms extents;
-  for (const Tensor& extent : shape) extents.push_back(known(extent, "an extent"));
-  return extents;
+Terms lowered_extents(const Lowering& to, const Tensors& extents) {
+  Terms terms;
+  for (const Tensor& extent : extents) terms.push_back(to.integer(extent));
+  return terms;
 }
+
+struct Arange {
+  static constexpr std::string_view kName = "arange";
+
+  TensorType infer() const {
+    return {DType::Int64, {std::max<int64_t>(example_integer(length, "the length of a range"), 0)}};
+  }
+  Term lower(Lowering& to) const { return to.graph().range(to.integer(length)); }
+
+  Tensor length;
+};
+
+struct Arrange {
+  static constexpr std::string_view kName = "arrange";
+
+  TensorType infer() const { return {x.dtype(), arranged_shape(shape_of(x), dimensions)}; }
+  Term lower(Lowering& to) const { return to.graph().arrange(to[x], dimensions); }
+
+  Tensor x;
+  Dims dimensions;
+};
+
+struct Reshape {
+  static constexpr std::string_view kName = "reshape";
+
+  TensorType infer() const { return {x.dtype(), reshaped_shape(shape_of(x), example_extents(extents))}; }
+  Term lower(Lowering& to) const { return to.graph().reshape(to[x], lowered_extents(to, extents)); }
+
+  Tensor x;
+  Tensors extents;
+};
+
+struct Broadcast {
+  static constexpr std::string_view kName = "broadcast";
+
+  TensorType infer() const {
+    const Dims shape = example_extents(extents);
+    check_broadcast(shape_of(x), shape, name);
+    return {x.dtype(), shape};
+  }
+  Term lower(Lowering& to) const { return to.graph().broadcast(to[x], lowered_extents(to, extents), name); }
+
+  Tensor x;
+  Tensors extents;
+  std::string name;
+};
+
+struct Slice {
+  static constexpr std::string_view kName = "slice";
+
+  TensorType infer() const {
+    const auto bound = [](const std::optional<Tensor>& given) {
+      return given ? std::optional(example_integer(*given, "the bound of a slice")) : std::nullopt;
+    };
+    Dims shape = shape_of(x);
+    shape[axis] =
+        slice_range(shape[axis], bound(start), bound(stop), example_integer(step, "the step of a slice")).count;
+    return {x.dtype(), shape};
+  }
+  Term lower(Lowering& to) const {
+    const std::optional<Term> first = to.integer(start);
+    const std::optional<Term> end = to.integer(stop);
+    return to.graph().slice(to[x], axis, first, end, to.integer(step));
+  }
+
+  Tensor x;
+  int64_t axis = 0;
+  std::optional<Tensor> start;
+  std::optional<Tensor> stop;
+  Tensor step;
+};
+
+struct Pick {
+  static constexpr std::string_view kName = "pick";
+
+  TensorType infer() const {
+    Dims shape = shape_of(x);
+    check_index(shape, axis, example_integer(index, "an index"));
+    shape[axis] = 1;
+    return {x.dtype(), without_axes(shape, AxisSet().set(axis))};
+  }
+  Term lower(Lowering& to) const { return to.graph().pick(to[x], axis, to.integer(index)); }
+
+  Tensor x;
+  int64_t axis = 0;
+  Tensor index;
+};
 
 }  // namespace
 
-Tensor arange(const Tensor& length) {
-  Trace& trace = Trace::current();
-  return trace.result(trace.graph().range(known(length, "the length of a range")), DType::Int64);
-}
+Tensor arange(const Tensor& length) { return record(Arange{length}); }
+
+Tensor arranged(const Tensor& x, const Dims& dimensions) { return record(Arrange{x, dimensions}); }
 
 Tensor transpose(const Tensor& x, const Dims& axes) {
   if (axes.size() != x.rank())
@@ -33,7 +121,7 @@ Tensor transpose(const Tensor& x, const Dims& axes) {
   normalize_axes(axes, x.rank());
   Dims dimensions;
   for (const int64_t axis : axes) dimensions.push_back(normalize_axis(axis, x.rank()));
-  return view_of(x, [&](Graph& graph, Term term) { return graph.arrange(term, dimensions); });
+  return arranged(x, dimensions);
 }
 
 Tensor expand_dims(const Tensor& x, const Axes& axes) {
@@ -44,44 +132,40 @@ Tensor expand_dims(const Tensor& x, const Axes& axes) {
   for (int64_t axis = 0, next = 0; axis < dimensions.size(); ++axis) {
     if (!added[axis]) dimensions[axis] = next++;
   }
-  return view_of(x, [&](Graph& graph, Term term) { return graph.arrange(term, dimensions); });
+  return arranged(x, dimensions);
 }
 
 Tensor squeeze(const Tensor& x, const Axes& axes) {
   AxisSet dropped = normalize_axes(axes, x.rank());
-  return view_of(x, [&](Graph& graph, Term term) {
-    for (int64_t axis = 0; axes.all && axis < term.rank; ++axis) {
-      const Term is_one = graph.map({graph.extent(term, axis)}, [](const Values& v) { return v[0] == 1; });
-      dropped[axis] = Trace::current().value(is_one).bits != 0;
-    }
-    return graph.without_axes(term, dropped);
-  });
+  for (int64_t axis = 0; axes.all && axis < x.rank(); ++axis)
+    dropped[axis] = guarded_value(x.extent(axis) == 1).bits != 0;
+  if (dropped.none()) return x.is_weak() ? astype(x, x.dtype()) : x;
+  return arranged(x, list_of(normalize_axes({}, x.rank()) & ~dropped));
 }
 
-Tensor reshape(const Tensor& x, const Tensors& shape) {
-  return view_of(x, [&](Graph& graph, Term term) { return graph.reshape(term, known_extents(shape)); });
-}
+Tensor reshape(const Tensor& x, const Tensors& shape) { return record(Reshape{x, shape}); }
 
 Tensor broadcast_to(const Tensor& x, const Tensors& shape, const std::string& name) {
-  return view_of(x, [&](Graph& graph, Term term) { return graph.broadcast(term, known_extents(shape), name); });
+  return record(Broadcast{x, shape, name});
+}
+
+Tensor broadcast_like(const Tensor& x, const Tensor& like, const std::string& name) {
+  return broadcast_to(x, extents_of(like), name);
+}
+
+void check_mask(const std::optional<Tensor>& mask, const Tensor& x, std::string_view name) {
+  if (!mask) return;
+  if (mask->dtype() != DType::Bool) fail<TypeError>("{} has dtype {}; expected bool", name, name_of(mask->dtype()));
+  check_broadcast(shape_of(*mask), shape_of(x), name);
 }
 
 Tensor slice(const Tensor& x, int64_t axis, const std::optional<Tensor>& start, const std::optional<Tensor>& stop,
              const Tensor& step) {
-  const auto bound = [](const std::optional<Tensor>& given) {
-    return given ? std::optional(known(*given, "the bound of a slice")) : std::nullopt;
-  };
-  return view_of(x, [&](Graph& graph, Term term) {
-    const std::optional<Term> first = bound(start);
-    const std::optional<Term> end = bound(stop);
-    return graph.slice(term, normalize_axis(axis, term.rank), first, end, known(step, "the step of a slice"));
-  });
+  return record(Slice{x, normalize_axis(axis, x.rank()), start, stop, step});
 }
 
 Tensor pick(const Tensor& x, int64_t axis, const Tensor& index) {
-  return view_of(x, [&](Graph& graph, Term term) {
-    return graph.pick(term, normalize_axis(axis, term.rank), known(index, "an index"));
-  });
+  return record(Pick{x, normalize_axis(axis, x.rank()), index});
 }
 
 }  // namespace tilefold

@@ -1,4 +1,4 @@
-#include "engine/explain.h"
+#include "report/explain.h"
 
 #include "backend/plan/advisor.h"
 #include "backend/registry.h"

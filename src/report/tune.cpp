@@ -1,4 +1,4 @@
-#include "engine/tune.h"
+#include "report/tune.h"
 
 #include <algorithm>
 #include <chrono>

@@ -44,13 +44,12 @@ Scanner for_whole_pieces(Scanner scanner) {
   scanner.monoid = scanner.long_monoid();
   if (scanner.is_sequential || scanner.longest_interval < std::numeric_limits<int64_t>::max()) {
     for (Number& number : scanner.monoid.identity) number = number.cast(wider(number.dtype));
-    scanner.monoid.combine = widened(scanner.monoid.combine);
+    scanner.monoid = {scanner.monoid.identity, widened(scanner.monoid.combine)};
     scanner.advance = widened(scanner.advance);
   }
-  scanner.monoid.is_commutative = std::ranges::any_of(std::array{Op::Add, Op::Mul, Op::Max, Op::Min}, [&](Op op) {
-    const DType dtype = scanner.monoid.identity[0].dtype;
-    return dtype != DType::Bool && scanner.monoid.combine.instructions == op_monoid(op, dtype).combine.instructions;
-  });
+  const std::optional<Op> op = scanner.monoid.op;
+  scanner.monoid.is_commutative =
+      scanner.monoid.identity.size() == 1 && (op == Op::Add || op == Op::Mul || op == Op::Max || op == Op::Min);
   return scanner;
 }
 
@@ -66,9 +65,9 @@ Monoid with_largest_gain(const Monoid& totals) {
   return side_by_side({totals, larger_monoid(totals.identity[0].dtype)});
 }
 
-class Subgrapher {
+class SubgraphWriter {
  public:
-  Subgrapher(const Graph& graph, const Binding& binding, const SubgraphPlan& plan)
+  SubgraphWriter(const Graph& graph, const Binding& binding, const SubgraphPlan& plan)
       : graph_(graph), binding_(binding), plan_(plan), result_{Graph(graph.name())} {
     for (const int node : plan.inputs) copies_[node] = {new_input(term_of(node).dtype, term_of(node).rank)};
     for (const int node : plan.continued) {
@@ -213,7 +212,7 @@ TravellingState carry_between_pieces(const Graph& graph, int scan) {
 }
 
 Subgraph subgraph_of(const Graph& graph, const Binding& binding, const SubgraphPlan& plan) {
-  return Subgrapher(graph, binding, plan).write();
+  return SubgraphWriter(graph, binding, plan).write();
 }
 
 Subgraph combiner_of(const Graph& graph, int sweep) {

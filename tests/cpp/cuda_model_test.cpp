@@ -11,8 +11,8 @@
 #include "backend/cuda/limits.h"
 #include "backend/cuda/sim/model.h"
 #include "engine/plan.h"
-#include "ops/trace.h"
 #include "tilefold/tilefold.h"
+#include "transforms/lower.h"
 
 namespace tilefold::cuda {
 namespace {
@@ -103,7 +103,7 @@ void run_on(Gpu& gpu, const Dims& shape, const std::function<Tensor(const Tensor
   const View view(x, shape);
   Trace trace("formula");
   const Tensors results = {formula(trace.input("x", view))};
-  const Graph graph = std::move(trace).finish(results);
+  const Graph graph = lower(std::move(trace).finish(results));
   CallArguments arguments;
   arguments.arrays.push_back(&view);
   const Program program = program_for(graph, checked_binding(graph, arguments), arguments, kGpuFusionLimits);

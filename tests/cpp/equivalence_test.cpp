@@ -6,7 +6,7 @@
 #include <cmath>
 #include <map>
 
-#include "ops/reduction_table.h"
+#include "ops/statistics/statistics.h"
 #include "random_arrays.h"
 #include "scalar/promotion.h"
 #include "support/text.h"

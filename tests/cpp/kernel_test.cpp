@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
 #include "fusion/fusion.h"
-#include "ops/trace.h"
 #include "tilefold/tilefold.h"
+#include "transforms/lower.h"
 
 namespace tilefold {
 namespace {
@@ -15,7 +15,7 @@ Program distances() {
   Trace trace("distances");
   const Tensor rows = trace.input("rows", inputs[0]);
   const Tensor gap = abs(rows - trace.input("point", inputs[1]));
-  const Graph graph = std::move(trace).finish({vector_norm(gap, {.axis = 1}), max(gap, {.axis = 1})});
+  const Graph graph = lower(std::move(trace).finish({vector_norm(gap, {.axis = 1}), max(gap, {.axis = 1})}));
   Binding binding(inputs, {});
   EXPECT_TRUE(binding.extend(graph));
   return fuse_graph(graph, binding, {});

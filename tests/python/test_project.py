@@ -38,7 +38,8 @@ def test_the_generated_stub_types_every_parameter_of_a_reduction(tmp_path):
 @pytest.mark.parametrize(
     ("source", "header", "fault"),
     [
-        ("src/engine/a.cpp", '"backend/cpu/cpu.h"', ""),
+        ("src/backend/registry.cpp", '"backend/cpu/cpu.h"', ""),
+        ("src/engine/a.cpp", '"backend/cpu/cpu.h"', "private"),
         ("src/shape/a.h", '"kernel/kernel.h"', "shape lies above kernel"),
         ("include/tilefold/a.h", '"support/fail.h"', "tilefold lies above support"),
         ("src/backend/interp/a.cpp", '"backend/cpu/plan/form.h"', "private"),

@@ -6,14 +6,13 @@ from typing import Any, TypeVar
 from tilefold import _core
 from tilefold._arrays import conversion, libraries, pytorch
 from tilefold._trace import recorder, trees
-from tilefold._trace.inputs import Inputs, Variant
+from tilefold._trace.inputs import Inputs
 from tilefold._trace.operations import Operation
 
 _MAX_ENTRIES = 256
 _TENSOR = trees.Leaf(1, libraries.TORCH)
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
-_Variants = dict[bytes, tuple[Variant, ...]]
 
 
 def remember(table: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:
@@ -32,18 +31,18 @@ class TraceCache:
     def __init__(self, operation: Operation) -> None:
         self._operation = operation
         self._name = operation.name
-        self._plain: _Variants = {}  # For calls with only NumPy arrays, numbers and flags.
-        self._by_structure: dict[Hashable, _Variants] = {}
+        self._plain = _core.TracedFunction()  # For calls with only NumPy arrays, numbers and flags.
+        self._by_structure: dict[Hashable, _core.TracedFunction] = {}
         self._captured_tensors: list[tuple[Any, tuple[Any, ...]]] = []
 
     def run(self, arguments: tuple[Any, ...], out: Any = None) -> Any:
         if self._captured_tensors:
             self._forget_if_tensors_moved()
         if out is None:
-            result = _core.run_fused(self._plain, arguments, ())
+            result = self._plain.run(arguments, ())
             if result is not NotImplemented:
                 return result
-        elif type(out) is conversion.ndarray and _core.run_fused(self._plain, arguments, (out,)) is None:
+        elif type(out) is conversion.ndarray and self._plain.run(arguments, (out,)) is None:
             return out
         return self._run_slowly(arguments, out)
 
@@ -58,7 +57,7 @@ class TraceCache:
     def _forget_if_tensors_moved(self) -> None:
         """A trace holds the address of a tensor that it captured, and resizing the tensor frees that memory."""
         if any(pytorch.placement_of(tensor) != placement for tensor, placement in self._captured_tensors):
-            self._plain, self._by_structure, self._captured_tensors = {}, {}, []
+            self._plain, self._by_structure, self._captured_tensors = _core.TracedFunction(), {}, []
 
     def _run_on_tensors(self, arguments: tuple[Any, ...], out: Any) -> Any:
         """A fast path for calls whose arrays are PyTorch tensors."""
@@ -70,9 +69,9 @@ class TraceCache:
         label = f"{self._name}: an argument"
         values = tuple([pytorch.tensor_data(x, label) if isinstance(x, tensor) else x for x in arguments])
         if out is None:
-            result = _core.run_fused(variants, values, ())
+            result = variants.run(values, ())
             return result if result is NotImplemented else _exported(result, pytorch.to_tensor)
-        if _core.run_fused(variants, values, (conversion.import_output(out, f"{self._name}: out"),)) is NotImplemented:
+        if variants.run(values, (conversion.import_output(out, f"{self._name}: out"),)) is NotImplemented:
             return NotImplemented
         conversion.note_written(out)
         return out
@@ -89,32 +88,32 @@ class TraceCache:
         given = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
         outs = tuple(conversion.import_output(array, f"{self._name}: out") for array in given)
         variants = self._variants_for(inputs.structure)
-        result = _core.run_fused(variants, inputs.values, outs)
+        result = variants.run(inputs.values, outs)
         if result is NotImplemented:
             variant = inputs.trace(self._operation.trace)
-            signature = _core.signature_of(inputs.values)
-            if variant.is_reusable:
-                remember(variants, signature, (variant, *variants.get(signature, ()))[: _core.MOST_VARIANTS])
-                if variant.tensors:
-                    self._list_captured_tensors()
-            result = _core.run_fused({signature: (variant,)}, inputs.values, outs)
+            if not variant.is_reusable:
+                variants = _core.TracedFunction()
+            variants.remember(inputs.values, variant)
+            if variant.is_reusable and variant.tensors:
+                self._list_captured_tensors()
+            result = variants.run(inputs.values, outs)
         for array in given:
             conversion.note_written(array)
         return out if outs else _exported(result, inputs.export)
 
     def _list_captured_tensors(self) -> None:
         tables = [self._plain, *self._by_structure.values()]
-        variants = [variant for table in tables for known in list(table.values()) for variant in known]
+        variants = [variant for table in tables for variant in table.variants()]
         self._captured_tensors = list({id(pair[0]): pair for variant in variants for pair in variant.tensors}.values())
 
-    def _variants_for(self, structure: trees.Branch) -> _Variants:
+    def _variants_for(self, structure: trees.Branch) -> _core.TracedFunction:
         if all(child == trees.Leaf() for child in structure.children):
             return self._plain
         key: Hashable = structure
         if all(child in (trees.Leaf(), _TENSOR) for child in structure.children):
             key = tuple(child == _TENSOR for child in structure.children)  # The key that `_run_on_tensors` uses.
         known = self._by_structure.get(key)
-        return remember(self._by_structure, key, {}) if known is None else known
+        return remember(self._by_structure, key, _core.TracedFunction()) if known is None else known
 
 
 def _exported(result: Any, export: Callable[[Any], Any] | None) -> Any:

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from tilefold import _core
 from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace.operations import Operation
 from tilefold.torch import _team
@@ -21,7 +20,7 @@ _CPU = torch.device("cpu")
 class _TracesWithOuts(TraceCache):
     def run_into(self, values: tuple[Any, ...], outs: tuple[NDArray[Any], ...]) -> None:
         """Like `run`, but skips classifying the values, which are always NumPy arrays or numbers."""
-        if _core.run_fused(self._plain, values, outs) is NotImplemented:
+        if self._plain.run(values, outs) is NotImplemented:
             self.run(values, outs)
 
 

@@ -1,1 +1,0 @@
-from tilefold._functions.reductions import dispatch as dispatch

@@ -1,0 +1,109 @@
+#include "ops/numbers.h"
+
+#include <algorithm>
+
+#include "ops/lowering.h"
+#include "scalar/promotion.h"
+#include "support/fail.h"
+
+namespace tilefold {
+namespace {
+
+struct ConstantNumber {
+  static constexpr std::string_view kName = "constant";
+  static constexpr OperationKind kKind = OperationKind::Query;
+
+  TensorType infer() const { return {.dtype = value.dtype, .is_weak = is_weak, .value = value, .is_constant = true}; }
+  Term lower(Lowering& to) const { return to.graph().constant(value); }
+
+  Number value;
+  bool is_weak = false;
+};
+
+struct ExtentOf {
+  static constexpr std::string_view kName = "extent";
+  static constexpr OperationKind kKind = OperationKind::Query;
+
+  TensorType infer() const { return {.dtype = DType::Int64, .is_weak = true, .value = number_of(shape_of(x)[axis])}; }
+  Term lower(Lowering& to) const { return to.graph().extent(to[x], axis); }
+
+  Tensor x;
+  int64_t axis = 0;
+};
+
+struct Guard {
+  static constexpr std::string_view kName = "guard";
+  static constexpr OperationKind kKind = OperationKind::Query;
+
+  static TensorTypes infer() { return {}; }
+  Terms lower(Lowering& to) const {
+    to.graph().guard(to[x], expected);
+    return {};
+  }
+
+  Tensor x;
+  Number expected;
+};
+
+struct Require {
+  static constexpr std::string_view kName = "require";
+
+  static TensorTypes infer() { return {}; }
+  Terms lower(Lowering& to) const {
+    to.graph().require({to[holds], message, to[culprit]});
+    return {};
+  }
+
+  Tensor holds;
+  std::string message;
+  Tensor culprit;
+};
+
+}  // namespace
+
+Tensor constant_tensor(Number value, bool is_weak) { return record(ConstantNumber{value, is_weak}); }
+
+Number guarded_value(const Tensor& x) {
+  const TensorType& type = type_of(x);
+  if (!type.value) throw TypeError("the value of an array's elements is not known while it is traced");
+  if (!type.is_constant) record_all(Guard{x, *type.value});
+  return *type.value;
+}
+
+int64_t example_integer(const Tensor& x, std::string_view what) {
+  const std::optional<Number>& value = type_of(x).value;
+  if (!value) fail<TypeError>("{} depends on the elements of an array, so it cannot be traced", what);
+  if (!is_integer(x.dtype())) fail<TypeError>("{} is {}; expected an integer", what, name_of(x.dtype()));
+  if (value->dtype != DType::UInt64) return value->cast(DType::Int64).as_signed();
+  return static_cast<int64_t>(std::min<uint64_t>(value->bits, Lowering::kLargestIndex));
+}
+
+void check_is_number(const std::optional<Tensor>& x, std::string_view name) {
+  if (x && x->rank() != 0) fail<TypeError>("{} has {} dimensions; expected a number", name, x->rank());
+}
+
+void require(const Tensor& holds, std::string message, const Tensor& culprit) {
+  record_all(Require{holds, std::move(message), culprit});
+}
+
+Tensors extents_of(const Tensor& x) {
+  Tensors extents;
+  extents.reserve(x.rank());
+  for (int64_t axis = 0; axis < x.rank(); ++axis) extents.push_back(x.extent(axis));
+  return extents;
+}
+
+Tensor Tensor::constant(const Scalar& number, bool is_bool) {
+  return constant_tensor(is_bool ? number_of(number).cast(DType::Bool) : number_of(number), true);
+}
+
+Tensor Tensor::extent(int64_t axis) const { return record(ExtentOf{*this, normalize_axis(axis, rank())}); }
+
+Scalar Tensor::value() const {
+  const Number number = guarded_value(*this);
+  if (is_float(number.dtype)) return number.as_double();
+  if (is_signed(number.dtype)) return number.as_signed();
+  return number.bits;
+}
+
+}  // namespace tilefold

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+
+#include "ops/operation.h"
+
+// Constants and host scalars: the numbers that shapes, windows and other attributes are made of.
+
+namespace tilefold {
+
+Tensor constant_tensor(Number value, bool is_weak);
+
+/// The value of a host scalar in the call that is being recorded. The trace then holds only for that value.
+Number guarded_value(const Tensor& x);
+
+/// The same as an int64, without a guard. Throws a TypeError, which calls it `what`, unless it is an integer that the
+/// host knows.
+int64_t example_integer(const Tensor& x, std::string_view what);
+
+/// Throws a TypeError unless the argument of this name is absent or has no dimensions.
+void check_is_number(const std::optional<Tensor>& x, std::string_view name);
+
+/// Makes a call fail unless a host scalar is true. The message begins with the culprit's value.
+void require(const Tensor& holds, std::string message, const Tensor& culprit);
+
+Tensors extents_of(const Tensor& x);
+
+}  // namespace tilefold

@@ -1,0 +1,180 @@
+#pragma once
+
+#include <boost/pfr/core.hpp>
+#include <concepts>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+#include "support/archive.h"
+#include "tilefold/tensor.h"
+
+// The operation graph holds what the user said: `softmax(x) * 2` is a Softmax and a multiplication. Nodes are immutable
+// and counted, and a Tensor refers to one result of one node.
+//
+// An operation is defined by one struct. Its fields are its operands (Tensor, optional<Tensor> or Tensors) and its
+// attributes, from which its hash and its rewriting follow. For example:
+//
+//     struct Flip {
+//       static constexpr std::string_view kName = "flip";
+//       TensorType infer() const { return {x.dtype(), shape_of(x)}; }      // Throws what the user should see.
+//       Term lower(Lowering& to) const { return to.graph().slice(to[x], axis, {}, {}, minus_one); }
+//
+//       Tensor x;
+//       int64_t axis = 0;
+//     };
+//     Tensor flip(const Tensor& x, int64_t axis) { return record(Flip{x, normalize_axis(axis, x.rank())}); }
+//
+// With several results, `infer` gives TensorTypes and `lower` gives Terms. A *composite* has `Tensor spell_out()`,
+// which writes it with other operations, in place of `lower`. Recording only runs `infer`; lowering waits until a plan
+// is needed.
+
+namespace tilefold {
+
+class Lowering;
+class TraceLog;
+
+/// What is known of a result without computing it. The shape and the value are those of the call that was recorded.
+struct TensorType {
+  DType dtype = DType::Bool;  ///< NumPy's. Lowering may hold a half in float32.
+  Dims shape = {};
+  bool is_weak = false;
+  /// Set for a *host scalar*: a number that follows from the call's numbers and shapes, without reading an array.
+  std::optional<Number> value = {};
+  bool is_constant = false;  ///< The value is the same in every call.
+};
+using TensorTypes = std::vector<TensorType>;
+
+enum class OperationKind : uint8_t {
+  General,
+  Pointwise,  ///< Each element depends on the operands' elements at the same index, so the host can do a scalar's.
+  Query,      ///< Only looks at a shape or a number, and does not count towards a trace's limit.
+};
+
+class Operation {
+ public:
+  Operation() = default;
+  Operation(const Operation&) = delete;
+  Operation& operator=(const Operation&) = delete;
+  virtual ~Operation() = default;
+
+  virtual std::string_view name() const = 0;
+  virtual OperationKind kind() const = 0;
+  virtual void for_each_operand(const std::function<void(const Tensor&)>& visit) const = 0;
+  /// The same operation on other operands, which is still to be recorded.
+  virtual std::shared_ptr<Operation> with_operands(const std::function<Tensor(const Tensor&)>& replace) const = 0;
+  virtual bool is_composite() const = 0;
+  virtual Tensor spell_out() const = 0;
+  virtual Terms lower(Lowering& lowering) const = 0;
+
+  const TensorTypes& types() const { return types_; }
+  /// Of its definition, its attributes and its operands' hashes. Shapes and the call's numbers have no part in it.
+  const Digest& hash() const { return hash_; }
+  /// Null if it depends on no argument of a traced function. Throws a TypeError if that function has returned.
+  std::shared_ptr<TraceLog> trace() const;
+
+  /// Gives the results. The operation joins `trace`, or else the trace of its operands, if they have one.
+  static Tensors record(std::shared_ptr<Operation> operation, std::shared_ptr<TraceLog> trace = {});
+  static const std::shared_ptr<const Operation>& of(const Tensor& tensor) { return tensor.operation_; }
+  static int64_t index_of(const Tensor& tensor) { return tensor.index_; }
+  static Tensor result(std::shared_ptr<const Operation> operation, int64_t index);
+
+ protected:
+  void set_up(TensorTypes types, const Digest& hash);
+  /// Frees the operands without recursion, since a chain of operations may be longer than the stack is deep.
+  void release_operands();
+
+ private:
+  void evaluate_on_host();
+
+  TensorTypes types_;
+  Digest hash_ = {};
+  std::optional<std::weak_ptr<TraceLog>> trace_;
+};
+
+inline const TensorType& type_of(const Tensor& x) { return Operation::of(x)->types()[Operation::index_of(x)]; }
+inline const Dims& shape_of(const Tensor& x) { return type_of(x).shape; }
+
+/// An operand enters a hash as the hash of its operation.
+void fields(auto& archive, const std::same_as<Tensor> auto& x) {
+  archive(Operation::of(x)->hash()[0], Operation::of(x)->hash()[1], Operation::index_of(x));
+}
+
+/// The node for a definition.
+template <class Definition>
+class OperationOf final : public Operation {
+  static_assert(std::default_initializable<Definition>, "Boost.PFR takes minutes to count the fields of any other");
+
+ public:
+  explicit OperationOf(Definition definition) : definition_(std::move(definition)) {
+    set_up(listed<TensorType>(definition_.infer()), digest_of_fields(Definition::kName, definition_));
+  }
+  ~OperationOf() override { release_operands(); }
+
+  std::string_view name() const override { return Definition::kName; }
+  OperationKind kind() const override {
+    if constexpr (requires { Definition::kKind; }) return Definition::kKind;
+    return OperationKind::General;
+  }
+  void for_each_operand(const std::function<void(const Tensor&)>& visit) const override {
+    visit_operands(definition_, visit);
+  }
+  std::shared_ptr<Operation> with_operands(const std::function<Tensor(const Tensor&)>& replace) const override {
+    Definition changed = definition_;
+    visit_operands(changed, [&](Tensor& operand) { operand = replace(operand); });
+    return std::make_shared<OperationOf>(std::move(changed));
+  }
+  bool is_composite() const override { return kIsComposite; }
+  Tensor spell_out() const override {
+    if constexpr (kIsComposite) return definition_.spell_out();
+    fail<InternalError>("{} is no composite", name());
+  }
+  Terms lower([[maybe_unused]] Lowering& lowering) const override {
+    if constexpr (!kIsComposite) return listed<Term>(definition_.lower(lowering));
+    fail<InternalError>("{} was not spelled out", name());
+  }
+
+ private:
+  static constexpr bool kIsComposite = requires { &Definition::spell_out; };
+
+  template <class T, class Given>
+  static std::vector<T> listed(Given given) {
+    if constexpr (std::same_as<Given, T>) {
+      return {std::move(given)};
+    } else {
+      return given;
+    }
+  }
+
+  static void visit_operands(auto& definition, const auto& visit) {
+    boost::pfr::for_each_field(definition, [&]<class Field>([[maybe_unused]] Field& field) {
+      using Plain = std::remove_const_t<Field>;
+      if constexpr (std::same_as<Plain, Tensor>) {
+        visit(field);
+      } else if constexpr (std::same_as<Plain, std::optional<Tensor>>) {
+        if (field) visit(*field);
+      } else if constexpr (std::same_as<Plain, Tensors>) {
+        for (auto& operand : field) visit(operand);
+      }
+    });
+  }
+
+  Definition definition_;
+};
+
+/// Adds an operation to the graph, and gives its results.
+template <class Definition>
+Tensors record_all(Definition definition, std::shared_ptr<TraceLog> trace = {}) {
+  return Operation::record(std::make_shared<OperationOf<Definition>>(std::move(definition)), std::move(trace));
+}
+
+/// For an operation with one result.
+template <class Definition>
+Tensor record(Definition definition, std::shared_ptr<TraceLog> trace = {}) {
+  return std::move(record_all(std::move(definition), std::move(trace))[0]);
+}
+
+}  // namespace tilefold

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "ops/statistics/domain.h"
+#include "ops/table.h"
+#include "scalar/promotion.h"
+#include "tilefold/reduce.h"
+
+// Each statistic is defined once, for any domain (domain.h). The three tables below give it its public names: along
+// axes, over prefixes, and over windows and groups. Python's functions, their docstrings and their arguments follow
+// from those.
+
+namespace tilefold {
+
+struct Statistic {
+  /// Decides which arguments it takes.
+  enum class Family : uint8_t { Total, Mean, Spread, Extreme, Position, Count, Norm, Other };
+
+  std::string_view description;
+  Family family;
+  DType (*result_dtype)(DType elements);
+  Term (*lower)(Domain& over, Term x);
+};
+
+namespace statistics {
+
+using enum Statistic::Family;
+using enum Domain::End;
+
+constexpr DType same_dtype(DType elements) { return elements; }
+template <DType Result>
+constexpr DType always(DType /*elements*/) {
+  return Result;
+}
+
+inline constexpr Statistic kSum{"The sum", Total, sum_dtype, [](Domain& over, Term x) { return over.sum(x); }};
+inline constexpr Statistic kProduct{"The product", Total, sum_dtype,
+                                    [](Domain& over, Term x) { return over.product(x); }};
+inline constexpr Statistic kMean{"The arithmetic mean", Mean, mean_dtype,
+                                 [](Domain& over, Term x) { return over.mean(x); }};
+inline constexpr Statistic kVariance{"The variance", Spread, mean_dtype,
+                                     [](Domain& over, Term x) { return over.spread(x, false); }};
+inline constexpr Statistic kDeviation{"The standard deviation", Spread, mean_dtype,
+                                      [](Domain& over, Term x) { return over.spread(x, true); }};
+inline constexpr Statistic kMin{"The smallest element", Extreme, same_dtype,
+                                [](Domain& over, Term x) { return over.extreme(x, Min); }};
+inline constexpr Statistic kMax{"The largest element", Extreme, same_dtype,
+                                [](Domain& over, Term x) { return over.extreme(x, Max); }};
+inline constexpr Statistic kArgMin{"The row-major index of the first smallest element", Position, always<DType::Int64>,
+                                   [](Domain& over, Term x) { return over.position_of_extreme(x, Min); }};
+inline constexpr Statistic kArgMax{"The row-major index of the first largest element", Position, always<DType::Int64>,
+                                   [](Domain& over, Term x) { return over.position_of_extreme(x, Max); }};
+inline constexpr Statistic kAny{"Whether any element is true", Other, always<DType::Bool>,
+                                [](Domain& over, Term x) { return over.fold_truths(x, Op::Or); }};
+inline constexpr Statistic kAll{"Whether every element is true", Other, always<DType::Bool>,
+                                [](Domain& over, Term x) { return over.fold_truths(x, Op::And); }};
+inline constexpr Statistic kCountNonzero{"The number of elements that are not zero", Count, always<DType::Int64>,
+                                         [](Domain& over, Term x) { return over.fold_truths(x, Op::Add); }};
+inline constexpr Statistic kCount{"The number of elements", Count, always<DType::Int64>,
+                                  [](Domain& over, Term x) { return over.count(x); }};
+inline constexpr Statistic kNorm{"The vector norm of order `ord`", Norm, mean_dtype,
+                                 [](Domain& over, Term x) { return over.norm(x); }};
+inline constexpr Statistic kLogSumExp{"The logarithm of the sum of the exponentials", Other, mean_dtype,
+                                      [](Domain& over, Term x) { return over.log_sum_exp(x); }};
+
+}  // namespace statistics
+
+/// A statistic under one of its public names.
+template <class Key>
+struct NamedStatistic {
+  using enum Statistic::Family;
+
+  constexpr bool is_total() const { return statistic.family == Total; }
+  constexpr bool is_extreme() const { return statistic.family == Extreme; }
+  constexpr bool is_position() const { return statistic.family == Position; }
+  constexpr bool is_count() const { return statistic.family == Count; }
+
+  constexpr bool takes_correction() const { return statistic.family == Spread; }
+  constexpr bool takes_dtype() const { return is_total() || statistic.family == Mean || takes_correction(); }
+  constexpr bool takes_initial() const { return is_total() || is_extreme(); }
+  constexpr bool takes_min_count() const { return is_total() && skips_nan; }
+  constexpr bool takes_ord() const { return statistic.family == Norm; }
+
+  Key key;
+  std::string_view name;
+  Statistic statistic;
+  bool skips_nan = false;
+};
+using ReductionInfo = NamedStatistic<Reduction>;
+
+inline constexpr auto kReductions = std::to_array<ReductionInfo>({
+    {Reduction::Sum, "sum", statistics::kSum},
+    {Reduction::Prod, "prod", statistics::kProduct},
+    {Reduction::Mean, "mean", statistics::kMean},
+    {Reduction::Var, "var", statistics::kVariance},
+    {Reduction::Std, "std", statistics::kDeviation},
+    {Reduction::Min, "min", statistics::kMin},
+    {Reduction::Max, "max", statistics::kMax},
+    {Reduction::ArgMin, "argmin", statistics::kArgMin},
+    {Reduction::ArgMax, "argmax", statistics::kArgMax},
+    {Reduction::NanSum, "nansum", statistics::kSum, true},
+    {Reduction::NanProd, "nanprod", statistics::kProduct, true},
+    {Reduction::NanMean, "nanmean", statistics::kMean, true},
+    {Reduction::NanVar, "nanvar", statistics::kVariance, true},
+    {Reduction::NanStd, "nanstd", statistics::kDeviation, true},
+    {Reduction::NanMin, "nanmin", statistics::kMin, true},
+    {Reduction::NanMax, "nanmax", statistics::kMax, true},
+    {Reduction::NanArgMin, "nanargmin", statistics::kArgMin, true},
+    {Reduction::NanArgMax, "nanargmax", statistics::kArgMax, true},
+    {Reduction::Any, "any", statistics::kAny},
+    {Reduction::All, "all", statistics::kAll},
+    {Reduction::CountNonzero, "count_nonzero", statistics::kCountNonzero},
+    {Reduction::VectorNorm, "vector_norm", statistics::kNorm},
+    {Reduction::LogSumExp, "logsumexp", statistics::kLogSumExp},
+});
+
+inline constexpr auto kCumulatives = std::to_array<NamedStatistic<Cumulative>>({
+    {Cumulative::Sum, "cumsum", statistics::kSum},
+    {Cumulative::Prod, "cumprod", statistics::kProduct},
+    {Cumulative::Max, "cummax", statistics::kMax},
+    {Cumulative::Min, "cummin", statistics::kMin},
+    {Cumulative::LogSumExp, "logcumsumexp", statistics::kLogSumExp},
+    {Cumulative::NanSum, "nancumsum", statistics::kSum, true},
+    {Cumulative::NanProd, "nancumprod", statistics::kProduct, true},
+});
+
+/// For windows and groups, which always skip NaN. "sum" gives `move_sum` and `group_sum`.
+inline constexpr auto kSummaries = std::to_array<NamedStatistic<Summary>>({
+    {Summary::Sum, "sum", statistics::kSum},
+    {Summary::Mean, "mean", statistics::kMean},
+    {Summary::Var, "var", statistics::kVariance},
+    {Summary::Std, "std", statistics::kDeviation},
+    {Summary::Min, "min", statistics::kMin},
+    {Summary::Max, "max", statistics::kMax},
+    {Summary::Count, "count", statistics::kCount},
+});
+
+static_assert(is_in_enum_order(kReductions, &ReductionInfo::key) &&
+              is_in_enum_order(kCumulatives, &NamedStatistic<Cumulative>::key) &&
+              is_in_enum_order(kSummaries, &NamedStatistic<Summary>::key));
+
+constexpr const auto& info_of(Reduction key) { return kReductions.at(static_cast<size_t>(key)); }
+constexpr const auto& info_of(Cumulative key) { return kCumulatives.at(static_cast<size_t>(key)); }
+constexpr const auto& info_of(Summary key) { return kSummaries.at(static_cast<size_t>(key)); }
+
+}  // namespace tilefold

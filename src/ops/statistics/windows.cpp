@@ -1,0 +1,192 @@
+// Statistics of moving windows. A window is a scan that forgets.
+
+#include "algebra/scanners.h"
+#include "graph/shape_rules.h"
+#include "ops/combine.h"
+#include "ops/elementwise.h"
+#include "ops/numbers.h"
+#include "ops/scans.h"
+#include "ops/statistics/observations.h"
+#include "ops/statistics/statistics.h"
+#include "ops/views.h"
+#include "scalar/float_pairs.h"
+#include "support/fail.h"
+
+namespace tilefold {
+namespace {
+
+struct Windows {
+  /// Guards the trace against other lengths.
+  static Windows along(const Dims& shape, int64_t axis, const Tensor& length, bool is_centred) {
+    if (shape.empty()) throw ValueError("x has no dimensions for a window to move along");
+    axis = normalize_axis(axis, shape.size());
+    const int64_t elements = example_integer(length, "window");
+    guarded_value(length);
+    check_window(shape, axis, elements);
+    return {axis, {elements, is_centred ? (elements - 1) / 2 : 0}};
+  }
+
+  Terms fold(Graph& graph, const std::string& label, const Scanner& scanner, Term like, const Terms& elements) const {
+    return graph.scan({.label = label, .scanner = scanner, .axis = axis, .window = window}, like, elements,
+                      fresh_carry(graph, scanner));
+  }
+
+  int64_t axis = 0;
+  Window window;
+};
+
+class OverWindows final : public Domain {
+ public:
+  OverWindows(Graph& graph, std::string name, Windows windows, std::optional<Term> where, Term ddof)
+      : Domain(graph, std::move(name)), windows_(windows), where_(where), ddof_(ddof) {}
+
+  Term count(Term x) override { return count_in(observed(x), kWide); }
+
+  Term sum(Term x) override {
+    const Observations seen = observed(x);
+    count_in(seen, kWide);
+    return seen.steps().last(Hazard::Sum, {long_sum(seen, seen.values({kWide, 0}))}, std::identity());
+  }
+
+  Term mean(Term x) override {
+    const Observations seen = observed(x);
+    const Term count = count_in(seen, kWide);
+    const Term values = seen.values({kWide, 0});
+    if (bytes_of(x.dtype) < 8)
+      return graph().map({long_sum(seen, values), count}, [](const Values& v) { return v[0] / v[1]; });
+    // Each half of the digits has room to be added exactly, so the mean of equal values is that value.
+    const Term high = graph().inlined_map({values}, [](const Values& v) { return leading_digits(v[0]); });
+    const Term low = graph().inlined_map({values, high}, [](const Values& v) { return v[0] - v[1]; });
+    return seen.steps().last(Hazard::Sum, {long_sum(seen, high), plain_sum(seen, low), count}, [](const Values& v) {
+      // The lower half of an infinity is NaN. A maximum, which is one instruction, makes it finite.
+      const Value lowest = v[1].like(std::numeric_limits<double>::lowest());
+      const Value lower = select(v[1] > lowest, v[1], lowest);
+      return Values{v[0] / v[2] + lower / v[2], v[0]};
+    });
+  }
+
+  Term spread(Term x, bool takes_root) override {
+    const Observations seen = observed(x);
+    const Term nothing = graph().constant(Number::from_double(kWide, -0.0));
+    Terms elements = {seen.ones(kWide), seen.values({kWide, 0}), nothing, nothing};
+    if (seen.has_long_digits()) elements.push_back(seen.rests());
+    const Terms state = fold(seen, moments_scanner(kWide, seen.has_long_digits()), elements);
+    counted_ = state[0];
+    return seen.steps().last(Hazard::Squares, {state[0], state[2], state[3], ddof_}, [&](const Values& v) {
+      const Value freedom = v[0] - v[3];
+      const Value variance = at_least(fma(v[2], v[0], -(v[1] * v[1])), 0) / (v[0] * freedom);
+      const Value is_defined = freedom > 0;
+      return Values{select(is_defined, takes_root ? sqrt(variance) : variance, variance.like(kNaN)),
+                    select(is_defined, variance, variance.like(1))};
+    });
+  }
+
+  Term extreme(Term x, End end) override {
+    const Observations seen = observed(x);
+    const DType held = held_dtype(seen);
+    const Number worst = end == End::Max ? Number::lowest(held) : Number::highest(held);
+    // No element is NaN by now, so a plain comparison will do.
+    const Monoid monoid = make_monoid({worst}, [&](const Values& a, const Values& b) {
+      return Values{select(end == End::Max ? b[0] > a[0] : b[0] < a[0], b[0], a[0])};
+    });
+    // A float32 counts exactly up to 2^24.
+    count_in(seen, windows_.window.length <= 1 << 24 ? held : kWide);
+    return fold(seen, monoid_scanner("extreme", monoid), {seen.values(worst)})[0];
+  }
+
+  /// How many elements each window has, as a float. Every fold finds that in the way that costs it least.
+  Term counted() const { return counted_; }
+
+ private:
+  static DType held_dtype(const Observations& seen) { return compute_dtype(mean_dtype(seen.array().dtype)); }
+  Observations observed(Term x) const { return {graph(), x, where_}; }
+
+  Terms fold(const Observations& seen, const Scanner& scanner, const Terms& elements) const {
+    return windows_.fold(graph(), name(), scanner, seen.array(), elements);
+  }
+
+  Term count_in(const Observations& seen, DType dtype) {
+    return counted_ = fold(seen, monoid_scanner("count", op_monoid(Op::Add, dtype)), {seen.ones(dtype)})[0];
+  }
+
+  Term plain_sum(const Observations& seen, Term x) const {
+    return fold(seen, monoid_scanner("sum", op_monoid(Op::Add, kWide)), {x})[0];
+  }
+
+  /// Narrower floats have digits to spare in float64, and need no compensation.
+  Term long_sum(const Observations& seen, Term x) const {
+    return held_dtype(seen) == kWide ? fold(seen, sum_scanner(kWide, kWide), {x})[0] : plain_sum(seen, x);
+  }
+
+  Windows windows_;
+  std::optional<Term> where_;
+  Term ddof_;
+  Term counted_;
+};
+
+struct Move {
+  static constexpr std::string_view kName = "moving";
+
+  /// Always a float, since a window with too few elements gives NaN. A half could not hold a long window's count.
+  DType dtype() const { return mean_dtype(info_of(summary).is_count() ? compute_dtype(x.dtype()) : x.dtype()); }
+
+  TensorType infer() const {
+    check_mask(where, x, "where");
+    check_ddof(summary, ddof);
+    if (min_count) example_integer(*min_count, "min_count");
+    return {dtype(), shape_of(x)};
+  }
+
+  Term lower(Lowering& to) const {
+    Graph& graph = to.graph();
+    OverWindows domain(graph, fmt::format("move_{}", name_of(summary)), windows, to[where], lowered_ddof(to, ddof));
+    const Term value = info_of(summary).statistic.lower(domain, to[x]);
+    const Term count = domain.counted();
+    Term enough = to.integer(length);
+    if (min_count)
+      enough =
+          to.bounded(*min_count, "min_count", graph.constant({DType::Int64, 1}), enough, "1 to the window's length");
+    return graph.map({count, graph.cast(enough, count.dtype), value}, [&](const Values& v) {
+      return cast(select(v[0] < v[1], v[2].like(kNaN), v[2]), compute_dtype(dtype()));
+    });
+  }
+
+  Tensor x;
+  Tensor length;  ///< As a number of the call, so that all lengths share their code.
+  std::optional<Tensor> where;
+  std::optional<Tensor> min_count;
+  std::optional<Tensor> ddof;
+  Summary summary = {};
+  Windows windows;
+};
+
+struct MoveWith {
+  static constexpr std::string_view kName = "move_reduce";
+
+  TensorTypes infer() const { return user.result_types(common_shape(x)); }
+  Terms lower(Lowering& to) const {
+    const auto [like, elements] = user.lower(to, x);
+    Terms state = windows.fold(to.graph(), std::string(kName), monoid_scanner("combine", user.monoid), like, elements);
+    state.resize(x.size());
+    return state;
+  }
+
+  Tensors x;
+  UserMonoid user;
+  Windows windows;
+};
+
+}  // namespace
+
+Tensor moving(Summary summary, const Tensor& x, const Tensor& window, const BasicMoveArgs<Tensor, Tensor>& args) {
+  const Windows windows = Windows::along(shape_of(x), args.axis, window, args.center);
+  return record(Move{x, window, args.where, args.min_count, args.ddof, summary, windows});
+}
+
+Tensors move_reduce(const Combine& combine, const Tensors& x, const Tensors& identity, const Tensor& window,
+                    const MoveReduceArgs& args) {
+  UserMonoid user = traced_monoid(combine, x, identity, false);
+  return record_all(MoveWith{x, std::move(user), Windows::along(common_shape(x), args.axis, window, args.center)});
+}
+
+}  // namespace tilefold

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "ops/trace.h"
+
+// The one way to change a graph of operations. Nodes are immutable, so a rewrite records the function anew, and offers
+// each operation to a rule on the way. With a rule that spells out composites:
+//
+//     a = softmax(x)      becomes      s = x - peak(x);  e = exp(s);  a = e * (1 / max(sum(e), 1))
+//     b = a * 2                        b = a * 2
+
+namespace tilefold {
+
+/// Takes an operation whose operands have been rewritten already. Gives what stands for its results, or nothing to keep
+/// it.
+using RewriteRule = std::function<std::optional<Tensors>(const Operation& operation)>;
+
+/// Operations stay in their order. Throws an InternalError if the rule changes a dtype or a shape.
+Recording rewrite(const Recording& recording, const RewriteRule& rule);
+
+}  // namespace tilefold
