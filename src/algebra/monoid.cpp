@@ -61,6 +61,7 @@ std::optional<Op> single_op_of(const Function& combine) {
 
 void Monoid::verify() const {
   combine.verify();
+  if (op != single_op_of(combine)) throw InternalError("combine has been changed since its monoid was constructed");
   const std::vector<DType> state = dtypes_of(identity);
   if (combine.params != concat(state, state) || dtypes() != state)
     fail<InternalError>("combine does not take two states of ({}) to one",
