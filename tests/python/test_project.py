@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from reference import REDUCTIONS
 
 import tilefold as fold
 from tilefold import _core
@@ -26,11 +25,19 @@ def test_a_pages_example_prints_what_it_says(run_python, page):
     assert run_python(example).stdout.splitlines() == promised
 
 
+def test_every_statistic_of_the_extension_is_public():
+    windows = [f"move_{name}" for name in _core.WINDOW_STATISTICS]
+    groups = [f"group_{name}" for name in _core.GROUP_STATISTICS]
+    for name in [*_core.REDUCTIONS, *_core.SCANS, *windows, *groups]:
+        assert name in fold.__all__
+        assert getattr(fold, name).__name__ == name
+
+
 def test_the_generated_stub_types_every_parameter_of_a_reduction(tmp_path):
     pytest.importorskip("nanobind")
     subprocess.run([sys.executable, ROOT / "python/write_stub.py", _core.__file__, tmp_path / "stub"], check=True)
     stubs = {node.name: node for node in ast.parse((tmp_path / "stub").read_text()).body if hasattr(node, "name")}
-    for name in [*REDUCTIONS, "logsumexp"]:
+    for name in _core.REDUCTIONS:
         typed = [a.arg for a in stubs[name].args.args + stubs[name].args.kwonlyargs if a.annotation]
         assert typed == list(inspect.signature(getattr(fold, name)).parameters)
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tilefold._arrays import conversion
-from tilefold._core import Tensor
+from tilefold._core import REDUCTIONS, Tensor
 from tilefold._trace.function_table import FunctionTable, stored_in
 from tilefold._trace.recorder import refuse
 from tilefold._trace.traced import (
@@ -60,16 +60,20 @@ def _add_reduction(name: str, positional: str, *aliases: str) -> None:
     implements(*functions, methods=" ".join((name, *aliases)))(reduce)
 
 
-for _names, _positional in {
-    "sum prod nansum nanprod": "axis dtype out keepdims initial where",
-    "mean nanmean": "axis dtype out keepdims",
-    "var std nanvar nanstd": "axis dtype out ddof keepdims",
-    "min max nanmin nanmax": "axis out keepdims initial where",
-    "argmin argmax nanargmin nanargmax any all": "axis out keepdims",
-    "count_nonzero logsumexp": "axis",
-}.items():
-    for _name in _names.split():
-        _add_reduction(_name, _positional, *["a" + _name] * (_name in ("min", "max")))
+# The parameters that NumPy's function takes by position. A reduction that is not listed takes only `axis`.
+_NUMPY_PARAMETERS = {
+    name: positional
+    for names, positional in {
+        "sum prod nansum nanprod": "axis dtype out keepdims initial where",
+        "mean nanmean": "axis dtype out keepdims",
+        "var std nanvar nanstd": "axis dtype out ddof keepdims",
+        "min max nanmin nanmax": "axis out keepdims initial where",
+        "argmin argmax nanargmin nanargmax any all": "axis out keepdims",
+    }.items()
+    for name in names.split()
+}
+for _name in REDUCTIONS:
+    _add_reduction(_name, _NUMPY_PARAMETERS.get(_name, "axis"), *["a" + _name] * (_name in ("min", "max")))
 
 
 @implements(np.linalg.vector_norm)

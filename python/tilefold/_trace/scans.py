@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from tilefold._arrays import conversion, libraries
-from tilefold._core import Tensor
+from tilefold._core import SCANS, Tensor
 from tilefold._trace import recorder
 from tilefold._trace.function_table import FunctionTable
 from tilefold._trace.operations import Operation, StatePacker, as_data, as_mask
@@ -45,8 +45,7 @@ def _trace_scan(x: Any, combine: Callable[[Any, Any], Any], axis: Any, reverse: 
     return packer.packed(Tensor.scan(packer.on_lists(combine), packer.listed(x), static(axis), bool(reverse)))
 
 
-_NAMES = ("cumsum", "cumprod", "nancumsum", "nancumprod", "logcumsumexp", "cummax", "cummin")
-CUMULATIVE = {name: _named_scan(name) for name in _NAMES}
+CUMULATIVE = {name: _named_scan(name) for name in SCANS}
 SCAN = Operation("scan", _trace_scan)
 
 
@@ -112,7 +111,7 @@ def _add_standard_scan(name: str, ours: str) -> None:
         return cumulative(ours, x, axis, dtype=dtype)
 
 
-for _name in _NAMES:
+for _name in SCANS:
     _add_numpy_scan(_name)
 _add_standard_scan("cumulative_sum", "cumsum")
 _add_standard_scan("cumulative_prod", "cumprod")
