@@ -1,7 +1,5 @@
 #include "kernel/order.h"
 
-#include <fmt/core.h>
-
 #include <cstdlib>
 
 #include "scalar/promotion.h"
@@ -11,60 +9,62 @@ namespace {
 
 /// The width of the logical vector, whatever the processor's.
 constexpr int64_t kLogicalVectorBytes = 64;
-/// Leaves that lie in one stretch of memory.
+/// For leaves that are contiguous in memory.
 constexpr int64_t kLongLeafSteps = 64;
-/// Leaves whose every step is a stream of its own for the prefetcher to follow.
+/// For leaves in which every step is a separate stream for the prefetcher to follow.
 constexpr int64_t kShortLeafSteps = 16;
-/// Rows a multiple of a way apart share the sets of an L1 cache, which holds no more of them than it has ways. These
-/// are the least in common use, and not the host's, which must not change a result.
+/// Rows that are a multiple of kCacheWayBytes apart map to the same sets of an L1 cache, which can hold only kCacheWays
+/// of them. These are the smallest values in common use. The host's own would make results depend on the machine.
 constexpr int64_t kCacheWayBytes = 4096;
 constexpr int64_t kCacheWays = 8;
-/// So many accumulators keep a processor busy, and more would not fit its registers.
+/// This many accumulators keep a processor busy, and more would not fit its registers.
 constexpr int64_t kAccumulators = 4;
 static_assert(kLongLeafSteps <= kMaxLeafSteps);
 
-/// The innermost R axis with at least so many elements.
-std::optional<int64_t> innermost_run(const Layout& layout, int64_t least_extent) {
+/// The innermost R axis with at least `min_extent` elements.
+std::optional<int64_t> innermost_run(const Layout& layout, int64_t min_extent) {
   for (int64_t axis = layout.innermost_r(); axis > 0; axis -= 2) {
-    if (layout.axes[axis].extent >= least_extent) return axis;
+    if (layout.axes[axis].extent >= min_extent) return axis;
   }
   return std::nullopt;
 }
 
-/// Where the lanes of each output would cost much to merge, they are different outputs instead. The shortest rows are
-/// transposed for that, and the others are rowwise. The lengths were chosen on sum, max, var, argmax and logsumexp.
-std::optional<Order> short_row_order(const Stage& stage, const Layout& layout, int64_t width) {
+/// On a short row, merging the lanes of its vector would cost more than filling them, so each lane takes a row of its
+/// own. The shortest rows are transposed for that, and longer ones are rowwise. Gives nothing for long rows. The limits
+/// were measured on sum, max, var, argmax and logsumexp.
+std::optional<FoldOrder> short_row_order(const Stage& stage, const Layout& layout, int64_t width) {
   const int64_t run_axis = layout.rank() - 1;
   const Axis& run = layout.axes[run_axis];
   if (layout.reduced_count > run.extent && layout.axes[layout.innermost_a()].extent < width) return std::nullopt;
 
   const bool is_dense = run.stride_bytes[0] == bytes_of(stage.operands[0].dtype);
   const bool is_single = stage.state_dtypes().size() == 1;
-  // A rowwise pass has two copies of the body. A single state gains a third at most, in cache, which does not pay for
-  // a third kernel among the lengths of a plain sum.
+  // A rowwise pass has two copies of the body. A state of one scalar gains at most a third, and only in cache, which is
+  // not worth compiling a third kernel for plain sums.
   const bool may_be_rowwise = !is_single && lane_bytes(stage) >= 4 && stage.elements.body.cost() <= kMaxRepeatedCost;
   const int64_t short_length = (is_single ? 4 : 16) * width;
-  if (is_dense && run.extent < (may_be_rowwise ? 6 * width : short_length)) return Order{run_axis, 1, kLongLeafSteps};
+  if (is_dense && run.extent < (may_be_rowwise ? 6 * width : short_length))
+    return FoldOrder{run_axis, 1, kLongLeafSteps};
   if (!may_be_rowwise || run.extent <= kSmallExtent || run.extent > short_length) return std::nullopt;
-  return Order{.run_axis = run_axis, .leaf_steps = kMaxLeafSteps, .chains = width, .is_rowwise = true};
+  return FoldOrder{.run_axis = run_axis, .leaf_steps = kMaxLeafSteps, .chains = width, .is_rowwise = true};
 }
 
-/// For a last axis that is reduced. If it is the only one, no A axis has a say, so a row's bits do not depend on how
-/// many rows there are.
-Order row_order(const Stage& stage, const Layout& layout, int64_t width) {
-  if (const std::optional<Order> order = short_row_order(stage, layout, width)) return *order;
+/// For a last axis that is reduced. If it is the only R axis, the A axes do not affect the order, so a row's
+/// result does not depend on how many rows there are.
+FoldOrder row_order(const Stage& stage, const Layout& layout, int64_t width) {
+  if (const std::optional<FoldOrder> order = short_row_order(stage, layout, width)) return *order;
   const int64_t run_axis = layout.rank() - 1;
   const Axis& run = layout.axes[run_axis];
   const std::vector<DType> states = stage.state_dtypes();
   if (run.extent <= kSmallExtent) return {run_axis, std::min(width, ceil_power_of_two(run.extent)), kLongLeafSteps};
-  // Every lane ends with a state. If that is far wider than an element, the lane needs many steps to pay for it.
-  constexpr int64_t kPayingSteps = 32;
+  // Every lane ends with a state. If that is far wider than an element, a lane must take many steps to be worth it.
+  constexpr int64_t kMinWideStateSteps = 32;
   const bool widens = bytes_of(std::ranges::max(states, {}, bytes_of)) >= 4 * lane_bytes(stage);
-  const int64_t paid_for = floor_power_of_two(std::max(run.extent / kPayingSteps, kSmallExtent));
-  return {run_axis, widens ? std::min(width, paid_for) : width, kLongLeafSteps};
+  const int64_t worthwhile = floor_power_of_two(std::max(run.extent / kMinWideStateSteps, kSmallExtent));
+  return {run_axis, widens ? std::min(width, worthwhile) : width, kLongLeafSteps};
 }
 
-/// Narrow rows make one short stretch of memory, however many a leaf has.
+/// The rows in a leaf that runs down columns. Narrow rows take little cache, so a leaf can have more of them.
 int64_t steps_down_columns(int64_t row_bytes) {
   if (row_bytes % kCacheWayBytes == 0) return kCacheWays;
   const int64_t rows_in_half_the_cache = kCacheWays * kCacheWayBytes / 2 / std::abs(row_bytes);
@@ -78,9 +78,9 @@ int64_t run_stride_bytes(const Axis& run) {
 }
 
 int64_t scalars_of(const Reducer& reducer) {
-  int64_t most = 0;
-  for (const LeafPass& pass : reducer.passes) most = std::max(most, std::ssize(pass.monoid.identity));
-  return most;
+  int64_t count = 0;
+  for (const LeafPass& pass : reducer.passes) count = std::max(count, std::ssize(pass.monoid.identity));
+  return count;
 }
 
 bool has_exact_leaves(const Stage& stage) {
@@ -90,32 +90,10 @@ bool has_exact_leaves(const Stage& stage) {
   });
 }
 
-Order scan_order(const Scanner& scanner, const Layout& layout, std::optional<int64_t> leaf_steps) {
-  constexpr int64_t kMaxLanes = 16;
-  // Shorter rows are quicker transposed than scanned in the register.
-  constexpr int64_t kMinSteps = 4;
-  constexpr int64_t kMinWideRowBytes = 4096;
-  const int64_t widest = bytes_of(std::ranges::max(scanner.monoid.dtypes(), {}, bytes_of));
-  // Full vectors of a state of four scalars or more would not fit AVX2's registers.
-  const int64_t share = scanner.monoid.identity.size() >= 4 ? 2 : 1;
-  const int64_t lanes = std::min(kLogicalVectorBytes / widest, kMaxLanes) / share;
-  const Axis& run = layout.axes[scanned_axis(layout)];
-  Order order{scanned_axis(layout), 1, leaf_steps.value_or(kShortLeafSteps), 1, true};
-  if (scanner.is_sequential) {
-    order.leaf_steps = 1;
-  } else if (layout.ends_reduced() ? run.extent < kMinSteps * lanes : run_stride_bytes(run) >= kMinWideRowBytes) {
-    order.leaf_steps = leaf_steps.value_or(kScanPiece);
-  } else if (layout.ends_reduced()) {
-    order.lanes = lanes;
-  }
-  return order;
-}
-
-Order tuned_order(const Stage& stage, const Layout& layout) {
-  if (stage.is_map()) return {};
+FoldOrder tuned_order(const Stage& stage, const Layout& layout) {
   const int64_t width = kLogicalVectorBytes / lane_bytes(stage);
-  int64_t run_axis = innermost_run(layout, 2).value_or(layout.innermost_r());
-  // Neither lanes nor chains may take elements out of turn; and a block of pairs has accumulators enough without them.
+  int64_t run_axis = innermost_run_axis(layout);
+  // Lanes and chains reorder elements, which needs a commutative fold. A pairwise fold has enough accumulators anyway.
   if (!stage.is_commutative() || is_pairwise(stage, layout)) return {run_axis, 1, kLongLeafSteps, 1};
   const int64_t run = layout.axes[run_axis].extent;
   if (run_axis == layout.rank() - 1 && run > kTinyRun) return row_order(stage, layout, width);
@@ -134,16 +112,11 @@ Order tuned_order(const Stage& stage, const Layout& layout) {
 
 }  // namespace
 
-int64_t Order::chain_at(int64_t place) const {
-  if (!is_rowwise) return place;
+int64_t FoldOrder::chain_at(int64_t position) const {
+  if (!is_rowwise) return position;
   int64_t reversed = 0;
-  for (int64_t bit = 1; bit < chains; bit *= 2) reversed = 2 * reversed + ((place & bit) != 0 ? 1 : 0);
+  for (int64_t bit = 1; bit < chains; bit *= 2) reversed = 2 * reversed + ((position & bit) != 0 ? 1 : 0);
   return reversed;
-}
-
-std::string Order::to_string() const {
-  if (is_scan) return fmt::format("a carry every {} steps of {} lanes along axis {}", leaf_steps, lanes, run_axis);
-  return fmt::format("leaves of {} steps in {} lanes and {} chains along axis {}", leaf_steps, lanes, chains, run_axis);
 }
 
 int64_t lane_bytes(const Stage& stage) {
@@ -192,22 +165,54 @@ bool is_pairwise(const Stage& stage, const Layout& layout) {
                             [](int64_t down, int64_t along) { return down == 0 || along == 0; });
 }
 
-int64_t scanned_axis(const Layout& layout) { return innermost_run(layout, 2).value_or(layout.innermost_r()); }
+int64_t innermost_run_axis(const Layout& layout) { return innermost_run(layout, 2).value_or(layout.innermost_r()); }
 
-Order choose_order(const Stage& stage, const Layout& layout, std::optional<int64_t> leaf_steps) {
-  if (stage.has_scan()) return scan_order(stage.scan().scanner, layout, leaf_steps);
-  Order order = tuned_order(stage, layout);
-  if (order.chains > 1 && !stage.is_map() && !order.is_rowwise) {
+FoldOrder choose_fold_order(const Stage& stage, const Layout& layout, std::optional<int64_t> steps) {
+  FoldOrder order = tuned_order(stage, layout);
+  if (order.chains > 1 && !order.is_rowwise) {
     order.chains =
         floor_power_of_two(std::max<int64_t>(kAccumulators / std::max<int64_t>(chained_scalars(stage), 1), 1));
     // A long chain loses digits.
     order.leaf_steps = std::min(order.leaf_steps, order.chains * kLongLeafSteps / 2);
-    // A leaf's end is expensive where it gives a wide state, and no digits are at stake in an exact one.
+    // Finishing a leaf is expensive if its state is wide, and a leaf that never rounds can be long at no loss.
     if (order.run_axis == layout.rank() - 1 && layout.axes.back().extent > kTinyRun && has_exact_leaves(stage))
       order.leaf_steps = kMaxLeafSteps;
   }
-  order.leaf_steps = leaf_steps.value_or(order.leaf_steps);
+  order.leaf_steps = steps.value_or(order.leaf_steps);
   return order;
+}
+
+ScanOrder choose_scan_order(const Scanner& scanner, const Layout& layout, std::optional<int64_t> steps) {
+  constexpr int64_t kMaxLanes = 16;
+  // Rows of fewer steps are quicker to transpose than to scan within a register.
+  constexpr int64_t kMinSteps = 4;
+  constexpr int64_t kMinWideRowBytes = 4096;
+  const int64_t widest = bytes_of(std::ranges::max(scanner.monoid.dtypes(), {}, bytes_of));
+  // Full vectors of a state of four scalars or more would not fit AVX2's registers.
+  const int64_t share = scanner.monoid.identity.size() >= 4 ? 2 : 1;
+  const int64_t lanes = std::min(kLogicalVectorBytes / widest, kMaxLanes) / share;
+  ScanOrder order{.run_axis = innermost_run_axis(layout), .interval_steps = steps.value_or(kShortLeafSteps)};
+  const Axis& run = layout.axes[order.run_axis];
+  if (scanner.is_sequential) {
+    order.interval_steps = 1;
+  } else if (layout.ends_reduced() ? run.extent < kMinSteps * lanes : run_stride_bytes(run) >= kMinWideRowBytes) {
+    order.interval_steps = steps.value_or(kPieceSteps);
+  } else if (layout.ends_reduced()) {
+    order.lanes = lanes;
+  }
+  return order;
+}
+
+ScatterOrder choose_scatter_order(const Layout& layout, int64_t groups) {
+  // Clearing and merging a table must cost little compared with filling it, and all the tables must fit little memory.
+  constexpr int64_t kMinPartLength = 8192;
+  constexpr int64_t kMaxStates = int64_t{1} << 18;
+  const int64_t elements = layout.reduced_count;
+  const int64_t max_parts = std::clamp<int64_t>(kMaxStates / (groups + 1), 2, 64);
+  const int64_t worthwhile = std::min(elements / kMinPartLength, elements / 2 / (groups + 1));
+  const int64_t length =
+      std::max<int64_t>(ceil_div(elements, floor_power_of_two(std::clamp<int64_t>(worthwhile, 1, max_parts))), 1);
+  return {innermost_run_axis(layout), length, std::max<int64_t>(ceil_div(elements, length), 1)};
 }
 
 }  // namespace tilefold

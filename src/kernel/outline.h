@@ -10,16 +10,17 @@
 
 namespace tilefold {
 
-/// A sweep's body with its range steps left open, so that it can be written in plain or in unbounded arithmetic.
+/// A sweep's body with a hole for each range step (algebra/range_step.h), so that the holes can be filled in plain or
+/// in unbounded arithmetic. In `sqrt(sum_of_squares) + b`, the root is a step, and `rest` is `(step, b) -> step + b`.
 struct Outline {
   struct Step {
     RangeStep mark;
     Function plain;
-    int64_t param = 0;           ///< Of `rest`, which stands for this step's result.
-    std::vector<int> arguments;  ///< Instructions of `rest`, all before that parameter's.
+    int64_t param = 0;           ///< The parameter of `rest` that stands for this step's result.
+    std::vector<int> arguments;  ///< Instructions of `rest`, which all come before that parameter.
   };
 
-  /// A value in plain arithmetic, and beside it the unbounded one, where that has been computed.
+  /// A value in plain arithmetic, and the same value in unbounded arithmetic if that has been computed.
   struct Twin {
     Unbounded best() const { return wide.value_or(Unbounded{plain}); }
 

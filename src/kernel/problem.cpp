@@ -4,7 +4,6 @@
 
 #include "algebra/reducers.h"
 #include "kernel/sampling.h"
-#include "kernel/series_order.h"
 #include "scalar/promotion.h"
 #include "support/text.h"
 
@@ -32,11 +31,11 @@ bool is_float_sum(const Reducer& reducer) {
   const DType dtype = reducer.elements[0];
   const LeafPass& pass = reducer.passes[0];
   return reducer.passes.size() == 1 && reducer.elements.size() == 1 && is_float(dtype) && !is_half(dtype) &&
-         pass.monoid.combine.instructions == op_monoid(Op::Add, dtype).combine.instructions &&
+         pass.monoid.op == Op::Add && pass.monoid.dtypes() == std::vector{dtype} &&
          pass.lift.instructions[pass.lift.results[0]].op == Op::Param;
 }
 
-/// Each float sum of products takes their two factors instead.
+/// Rewrites each float `sum(a * b)` to take `a` and `b` as two elements, so that it can use fused multiply-adds.
 Stage with_fused_products(Stage stage) {
   Function& body = stage.elements.body;
   for (Fold& fold : stage.mutable_folds()) {
@@ -49,25 +48,26 @@ Stage with_fused_products(Stage stage) {
   return stage;
 }
 
-/// The R axes that run backwards in memory, if the fold may as well take them from the other end.
-AxisSet backward_axes(const Stage& stage) {
+/// The R axes that run backwards in memory, if reading them forwards gives an equally good result.
+AxisSet backward_reduced_axes(const Stage& stage) {
   AxisSet backward;
-  if (!stage.is<FoldStage>() || !stage.is_commutative() || stage.reads_position()) return backward;
+  if (!stage.is_commutative() || stage.reads_position()) return backward;
   for (const int64_t axis : list_of(stage.reduced)) {
-    const auto may_turn = [&](const Operand& x) {
+    const auto may_reverse = [&](const Operand& x) {
       return x.stride_bytes[axis] == 0 || (x.stride_bytes[axis] < 0 && !x.is_local);
     };
-    backward[axis] = stage.operands[0].stride_bytes[axis] < 0 && std::ranges::all_of(stage.operands, may_turn);
+    backward[axis] = stage.operands[0].stride_bytes[axis] < 0 && std::ranges::all_of(stage.operands, may_reverse);
   }
   return backward;
 }
 
-/// The same for A axes, if outputs are so few beside the elements that they may as well be stored backwards.
+/// The short A axes that run backwards in memory. Reading them forwards means storing the outputs backwards, which
+/// costs little if each output has many elements.
 AxisSet backward_kept_axes(const Stage& stage) {
   constexpr int64_t kMinElementsPerOutput = 32;
   const int64_t elements = element_count(stage.shape, stage.reduced);
   AxisSet backward;
-  if (!stage.is<FoldStage>() || elements < kMinElementsPerOutput) return backward;
+  if (elements < kMinElementsPerOutput) return backward;
   for (int64_t axis = 0; axis < stage.shape.size(); ++axis) {
     backward[axis] = !stage.reduced[axis] && std::ranges::count(stage.tile_axes, axis) == 0 &&
                      stage.operands[0].stride_bytes[axis] < 0 && stage.shape[axis] <= kSmallExtent;
@@ -78,8 +78,34 @@ AxisSet backward_kept_axes(const Stage& stage) {
   return backward;
 }
 
-/// The stores walk with the loads along the A axes. Without elements, the groups must still be visited.
-Layout keyed_layout(const Stage& stage, Space space) {
+Space space_of(const Stage& stage) {
+  return {.shape = stage.shape,
+          .reduced = stage.reduced,
+          .element_strides = strides_within(stage, stage.main_sweep()),
+          .output_strides = strides_within(stage, stage.outputs),
+          .tracks_position = stage.reads_position(),
+          .keeps_reduced_order = !stage.is_commutative()};
+}
+
+/// Keeps the tile axes apart. Which axes those are depends on the kernel's other stages and on `out`, so an order must
+/// be chosen from the layout without them.
+Layout tiled_layout(const Stage& stage, Space space) {
+  for (const int64_t axis : stage.tile_axes) space.tiled.set(axis);
+  return canonicalize(space);
+}
+
+/// A scan or a window stores at every element, so its layout has the strides of the outputs too.
+Layout scan_layout(const Stage& stage) {
+  Space space = space_of(stage);
+  for (size_t i = 0; i < stage.operands.size(); ++i) space.element_strides[i] = stage.operands[i].stride_bytes;
+  if (stage.is_empty()) space.reduced.reset();
+  return tiled_layout(stage, space);
+}
+
+/// The outputs follow the inputs along the A axes. An empty R axis gets one element, since the groups are stored even
+/// if they have none.
+Layout scatter_layout(const Stage& stage) {
+  Space space = space_of(stage);
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
     if (!stage.outputs.touches(i)) continue;
     space.element_strides[i] = stage.operands[i].stride_bytes;
@@ -100,55 +126,78 @@ int64_t same_run_axis(const Layout& untiled, int64_t run_axis, const Layout& lay
   return layout.innermost_r();
 }
 
-}  // namespace
-
-std::string Problem::order_text() const {
-  if (const auto* own = stage->as<WindowStage>()) {
-    const WindowOrder window(own->window);
-    return fmt::format("a tail of {}, {} of {}, and a prefix", window.tail_length,
-                       counted(window.block_intervals, "interval"), WindowOrder::kInterval);
-  }
-  if (const auto* own = stage->as<ScatterStage>()) {
-    return fmt::format("a table of {} for every {}", counted(own->group_count, "group"),
-                       counted(KeyedOrder(layout.reduced_count, own->group_count).part_length, "element"));
-  }
-  return order.to_string();
-}
-
-Problem problem_of(std::shared_ptr<const Stage> stage, std::optional<int64_t> leaf_steps) {
-  if (stage->is<CustomStage>()) return {std::move(stage), {}, {}};
-  if (const AxisSet backward = backward_axes(*stage) | backward_kept_axes(*stage); backward.any())
+Problem fold_problem(std::shared_ptr<const Stage> stage, std::optional<int64_t> leaf_steps) {
+  if (const AxisSet backward = backward_reduced_axes(*stage) | backward_kept_axes(*stage); backward.any())
     stage = std::make_shared<const Stage>(reversed_along(*stage, backward));
   const bool takes_samples = is_sampled(*stage);
   if (takes_samples) stage = std::make_shared<const Stage>(with_samples(*stage));
-  Space space{.shape = stage->shape,
-              .reduced = stage->reduced,
-              .element_strides = strides_within(*stage, stage->main_sweep()),
-              .output_strides = strides_within(*stage, stage->outputs),
-              .tracks_position = stage->reads_position(),
-              .keeps_reduced_order = !stage->is_commutative()};
-  if (stage->is<ScatterStage>()) {
-    Layout layout = keyed_layout(*stage, space);
-    const Order order{.run_axis = scanned_axis(layout)};
-    return {std::move(stage), std::move(layout), order};
-  }
-  // Which tile axes stay apart depends on the kernel's other stages and on `out`, so it has no say in the order.
+  const Space space = space_of(*stage);
   const Layout untiled = canonicalize(space);
-  Order order = choose_order(takes_samples ? without_sampled_folds(*stage) : *stage, untiled, leaf_steps);
+  FoldOrder order = choose_fold_order(takes_samples ? without_sampled_folds(*stage) : *stage, untiled, leaf_steps);
   if (is_pairwise(*stage, untiled)) stage = std::make_shared<const Stage>(with_fused_products(*stage));
-  for (const int64_t axis : stage->tile_axes) space.tiled.set(axis);
-  if (stage->has_scan()) {
-    // The stores walk with the loads, but have had no say in the order either.
-    for (size_t i = 0; i < stage->operands.size(); ++i) space.element_strides[i] = stage->operands[i].stride_bytes;
-    if (untiled.emptiness != Emptiness::None) space.reduced.reset();
-  }
-  Layout layout = canonicalize(space);
-  if (stage->has_scan()) {
-    order.run_axis = scanned_axis(layout);
-  } else if (stage->has_folds()) {
-    order.run_axis = same_run_axis(untiled, order.run_axis, layout);
-  }
+  Layout layout = tiled_layout(*stage, space);
+  order.run_axis = same_run_axis(untiled, order.run_axis, layout);
   return {std::move(stage), std::move(layout), order};
+}
+
+Problem scatter_problem(std::shared_ptr<const Stage> stage, int64_t groups) {
+  if (is_sampled(*stage)) stage = std::make_shared<const Stage>(with_samples(*stage));
+  Layout layout = scatter_layout(*stage);
+  const ScatterOrder order = choose_scatter_order(layout, groups);
+  return {std::move(stage), std::move(layout), order};
+}
+
+}  // namespace
+
+std::string Problem::order_text() const {
+  return stage->visit([](const OneOf<MapStage, CustomStage> auto&) { return std::string(); },
+                      [&](const FoldStage&) {
+                        const auto& own = order_as<FoldOrder>();
+                        return fmt::format("leaves of {} steps in {} lanes and {} chains along axis {}", own.leaf_steps,
+                                           own.lanes, own.chains, own.run_axis);
+                      },
+                      [&](const ScatterStage& scatter) {
+                        return fmt::format("a table of {} for every {}", counted(scatter.group_count, "group"),
+                                           counted(order_as<ScatterOrder>().part_length, "element"));
+                      },
+                      [&](const ScanStage&) {
+                        const auto& own = order_as<ScanOrder>();
+                        return fmt::format("a carry every {} steps of {} lanes along axis {}", own.interval_steps,
+                                           own.lanes, own.run_axis);
+                      },
+                      [&](const WindowStage&) {
+                        const auto& own = order_as<WindowOrder>();
+                        return fmt::format("a tail of {}, {} of {}, and a prefix", own.tail_length,
+                                           counted(own.block_intervals, "interval"), WindowOrder::kInterval);
+                      });
+}
+
+Problem problem_of(const std::shared_ptr<const Stage>& stage, std::optional<int64_t> leaf_steps) {
+  return stage->visit(
+      [&](const MapStage&) { return Problem{stage, tiled_layout(*stage, space_of(*stage)), NoOrder{}}; },
+      [&](const FoldStage&) { return fold_problem(stage, leaf_steps); },
+      [&](const ScatterStage& own) { return scatter_problem(stage, own.group_count); },
+      [&](const ScanStage& own) {
+        // The order comes from the inputs alone, so that `out` cannot change it.
+        ScanOrder order = choose_scan_order(own.scan.scanner, canonicalize(space_of(*stage)), leaf_steps);
+        Layout layout = scan_layout(*stage);
+        order.run_axis = innermost_run_axis(layout);
+        return Problem{stage, std::move(layout), order};
+      },
+      [&](const WindowStage& own) {
+        Layout layout = scan_layout(*stage);
+        const WindowOrder order(innermost_run_axis(layout), own.window);
+        return Problem{stage, std::move(layout), order};
+      },
+      [&](const CustomStage&) { return Problem{stage, {}, NoOrder{}}; });
+}
+
+Axis group_axis_of(const Stage& stage) {
+  const int64_t first_reduced = list_of(stage.reduced)[0];
+  Axis axis{stage.as<ScatterStage>()->group_count};
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i)
+    axis.stride_bytes.push_back(stage.outputs.touches(i) ? stage.operands[i].stride_bytes[first_reduced] : 0);
+  return axis;
 }
 
 int64_t within_tile(const Stage& stage, const Operand& operand, const Dims& tile, int64_t bytes) {
@@ -157,7 +206,7 @@ int64_t within_tile(const Stage& stage, const Operand& operand, const Dims& tile
   by_stride.reserve(tile.size());
   for (int64_t i = 0; i < tile.size(); ++i) by_stride.emplace_back(operand.stride_bytes[stage.tile_axes[i]], i);
   std::ranges::sort(by_stride, std::greater());
-  // From the outermost tile axis in, every whole run of it shrinks to the tile's share.
+  // From the outermost tile axis inwards, each whole length of the axis shrinks to the length that a tile has of it.
   for (const auto& [stride, i] : by_stride) {
     const int64_t run = stride * stage.shape[stage.tile_axes[i]];
     bytes = bytes / run * (stride * tile[i]) + bytes % run;

@@ -16,7 +16,7 @@ using Role = RangeStep::Role;
 using Twin = Outline::Twin;
 using Twins = Outline::Twins;
 
-/// Whether nothing that the hazard can do reaches the last digit of a statistic with this plain value.
+/// Whether a statistic with this plain value is right to its last digit, whatever overflowed or underflowed on the way.
 Value is_sure(Hazard hazard, Value x) {
   const bool is_single = x.dtype == DType::Float32;
   switch (hazard) {
@@ -25,21 +25,22 @@ Value is_sure(Hazard hazard, Value x) {
     case Hazard::Recurrence: return abs(x) < 0x1p100;
     // Leaves room for 2^60 squares that have each lost half of the smallest subnormal.
     case Hazard::Squares: return (x < kInfinity) & (x > (is_single ? 0x1p-64 : 0x1p-960));
-    // Only a NaN of this pattern passes. A constant check would let the compiler drop the product, and so its flags.
+    // A product is always doubtful: only one NaN pattern passes. With a constant `false` here, the compiler could drop
+    // the product, and the processor's flags with it.
     case Hazard::Product: return ~bits_of(x) == 0;
   }
   unreachable();
 }
 
-/// In a recurrence, one huge state can spoil later ones that look harmless. Those are found by their difference.
+/// In a recurrence, one huge state can spoil later ones that look harmless. So the two values are compared.
 Value keeps_plain_value(Hazard hazard, Value plain, const Unbounded& wide) {
   if (hazard != Hazard::Recurrence) return is_sure(hazard, plain);
   const Value right = rounded(wide);
   return abs(plain - right) < at_least(abs(right) * 0x1p-40, plain.dtype == DType::Float32 ? 0x1p-148 : 0x1p-960);
 }
 
-/// Whether a recurrence's gains can only shrink a state, and its other terms and first carry are not huge. Loads what
-/// that takes in the sweep over outputs.
+/// Whether a recurrence's gains can only shrink a state, and its other terms and first carry are not huge. Adds the
+/// loads that this needs to the sweep over outputs.
 Value has_tame_terms(const Sweep& elements, const Scan& scan, Builder& builder, Sweep& outputs) {
   outputs.sources = concat(outputs.sources, elements.sources);
   const Values values = builder.call(elements.body, builder.params(elements.body.params));
@@ -51,7 +52,7 @@ Value has_tame_terms(const Sweep& elements, const Scan& scan, Builder& builder, 
   return are_tame;
 }
 
-/// Writes a step in both arithmetics. A statistic ends as one plain value.
+/// Writes a step in both arithmetics. The step that ends a statistic chooses between them.
 Twin write_rescued_step(const Outline::Step& step, const Twins& arguments) {
   const auto& [role, hazard, function] = step.mark;
   Builder& builder = *arguments[0].plain.builder;
@@ -102,7 +103,7 @@ class Rescuer {
   }
 
  private:
-  /// The float states that range steps take.
+  /// The float states that are arguments of range steps.
   std::set<int64_t> states_of_statistics() {
     std::set<int64_t> states;
     if (!original_.outputs.outline) return states;
@@ -118,7 +119,7 @@ class Rescuer {
     return states;
   }
 
-  /// Adds the unbounded forms of these results of the sweep over elements, and gives their places.
+  /// Adds the unbounded forms of these results of the sweep over elements, and gives their indices.
   std::vector<int64_t> add_elements(const std::vector<int64_t>& places) {
     std::vector<Unbounded> elements;
     elements.reserve(places.size());
@@ -131,7 +132,7 @@ class Rescuer {
     return added;
   }
 
-  /// The twins of the states from `first` on will come after all the states so far.
+  /// Loads the unbounded copies of the states from `first` on. The caller appends them to the stage's states next.
   void load_twins(int64_t first, const std::vector<DType>& dtypes) {
     Values parts;
     for (int64_t state = std::ssize(stage_.state_dtypes()); const DType dtype : unpacked_dtypes(dtypes)) {
@@ -164,8 +165,8 @@ class Rescuer {
   Builder folding_;
   Builder storing_;
   Twins elements_;  ///< The results of the original sweep over elements.
-  Values folded_;   ///< Those of the new one.
-  Twins sources_;   ///< Of the original sweep over outputs.
+  Values folded_;   ///< The results of the new sweep over elements.
+  Twins sources_;   ///< The sources of the original sweep over outputs.
 };
 
 }  // namespace

@@ -21,12 +21,13 @@ constexpr int64_t kMaxSampledCost = 16;
 /// Well above the relative error of any float32 sum of equal values.
 constexpr double kCloseness = 0x1p-15;
 
-/// A masked element is no sample. Nor is a partial state, which the second step of a reduction takes as two elements.
+/// A masked fold cannot be sampled. Nor can the second half of a split reduction, whose two elements are partial
+/// states.
 bool is_sampled(const Fold& fold) {
   return fold.reducer.name == kCommonBitsName && !fold.mask && fold.elements.size() == 1;
 }
 
-/// Of the sweep over elements, whose operands come first.
+/// How many operands the sweep over elements loads. They come first among the stage's.
 int64_t loaded_operands(const Stage& stage) {
   return std::ranges::count(stage.elements.sources, Source::Kind::Operand, &Source::kind);
 }
@@ -38,7 +39,7 @@ bool reduces_rows(const Stage& stage) {
   });
 }
 
-/// For each state of a sampled fold: the fold, and the state's place in it.
+/// For each state of a sampled fold: the fold, and the state's index within it.
 std::map<int64_t, std::pair<const Fold*, int64_t>> sampled_states(const Stage& stage) {
   std::map<int64_t, std::pair<const Fold*, int64_t>> states;
   for (int64_t state = 0; const Fold& fold : stage.folds()) {
@@ -85,15 +86,15 @@ class SampleChecker {
   Stage write() && {
     const Values assumed = step_results(unequal_);
     const Values sampled = step_results(sources_from_samples());
-    Value stands_in = builder_.constant({DType::Bool, 1});
+    Value samples_suffice = builder_.constant({DType::Bool, 1});
     for (size_t i = 0; i < assumed.size(); ++i) {
       if (assumed[i].id == sampled[i].id || !has_unbounded_form(assumed[i].dtype)) continue;
       const Value distance = abs(sampled[i] - assumed[i]);
-      stands_in = stands_in & ~((distance > 0) & (distance <= abs(sampled[i]) * kCloseness));
+      samples_suffice = samples_suffice & ~((distance > 0) & (distance <= abs(sampled[i]) * kCloseness));
     }
     const Values results = builder_.call(original_.outputs.body, unequal_);
     stage_.outputs.checks.push_back({std::ssize(results), "the elements may be equal"});
-    stage_.outputs.body = builder_.finish(concat(results, Values{stands_in}));
+    stage_.outputs.body = builder_.finish(concat(results, Values{samples_suffice}));
     stage_.elements.outline = stage_.outputs.outline = nullptr;
     stage_.verify();
     return std::move(stage_);
@@ -149,7 +150,7 @@ class SampleChecker {
   Stage stage_;
   std::map<int64_t, std::pair<const Fold*, int64_t>> states_;
   Builder builder_;
-  Values unequal_;  ///< The original's sources of the sweep over outputs, if no output has equal elements.
+  Values unequal_;  ///< The original sources of the sweep over outputs, assuming that the elements differ.
 };
 
 }  // namespace

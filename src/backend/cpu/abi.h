@@ -3,20 +3,24 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <set>
 #include <vector>
 
 #include "support/small_vector.h"
 
+// The interface between the C++ runners, which walk the tiles, and the compiled inner loops.
+
 namespace tilefold::cpu {
 
-/// A place in the iteration space, or a step between two places. Every loop is "add this cursor so many times".
+/// A point in the iteration space, or the step between two points. Every loop adds a step to a point, field by field.
 class Cursor {
  public:
   enum Field : uint8_t {
-    Entry,        ///< Where in the states the leaf's state goes.
+    Entry,        ///< The index at which the leaf's state is stored.
     RunLeft,      ///< Elements from here to the end of the run.
     ColumnsLeft,  ///< Columns from here to the end of the tile's row.
-    Position,     ///< Row-major, among the reduced axes.
+    Position,     ///< The element's row-major position among the reduced axes, for `argmax`.
     Scalars,      ///< The address of the program's scalars.
     Addresses,    ///< The first of one field per operand.
   };
@@ -40,39 +44,42 @@ class Cursor {
   SmallVector<int64_t, 12> fields_;
 };
 
-/// The steps that `leaves`, `map` and a scan take.
+/// The steps between the places that compiled code visits.
 struct Steps {
-  /// As compiled code reads them: the cursors end to end, in this order.
+  /// As compiled code reads them: the cursors end to end, in the order of the fields below. `in_memory_order` follows
+  /// as 1 or 0 for each operand, padded so that it has the same indices as a cursor.
   std::vector<int64_t> packed(int64_t operands) const {
     std::vector<int64_t> fields;
-    for (const Cursor* cursor : {&outer, &inner, &lane, &run, &near, &wrapped, &is_block}) {
+    for (const Cursor* cursor : {&outer, &inner, &lane, &run, &near, &wrapped}) {
       for (int64_t field = 0; field < Cursor::Addresses + operands; ++field) fields.push_back((*cursor)[field]);
     }
+    fields.resize(fields.size() + Cursor::Addresses);
+    for (int64_t i = 0; i < operands; ++i) fields.push_back(in_memory_order.contains(i) ? 1 : 0);
     return fields;
   }
 
-  Cursor outer;
-  Cursor inner;
-  Cursor lane;     ///< Between neighbours in a vector.
-  Cursor run;      ///< Between neighbours on the run axis.
-  Cursor near;     ///< To what is prefetched.
-  Cursor wrapped;  ///< Stands in for `near` where that would run out of columns, or once a block is in cache.
-  /// 1 for an operand that is prefetched in the order of memory: its leaves, side by side, are a short stretch, or its
-  /// rows lie end to end in a rowwise form.
-  Cursor is_block;
+  Cursor outer = {};    ///< Of the outer loop in compiled code.
+  Cursor inner = {};    ///< Of the inner loop.
+  Cursor lane = {};     ///< Between neighbours in a vector.
+  Cursor run = {};      ///< Between neighbours on the run axis.
+  Cursor near = {};     ///< From what is loaded to what is prefetched.
+  Cursor wrapped = {};  ///< Replaces `near` where that would pass the last column, or when a block is in cache already.
+  /// The operands of a fold that are prefetched in the order of memory, and not in the order of their loads. Their
+  /// leaves, side by side, make one short contiguous stretch.
+  std::set<int64_t> in_memory_order = {};
 };
 
-/// How `finish` and `map` store.
+/// How compiled code stores its results.
 enum class Storing : int64_t {  // NOLINT(performance-enum-size): every argument is an int64.
-  Never,
-  Once,
-  Cached,    ///< The last vector of a row may go over some elements again, which is quicker than a mask.
-  Streamed,  ///< Past the cache, where the address allows.
+  Never,                        ///< A dry run, which only checks.
+  Once,                         ///< Each element is stored exactly once, as an operation in place needs.
+  Cached,                       ///< The last vector of a row may overlap the one before, which is quicker than a mask.
+  Streamed,                     ///< With non-temporal stores, which bypass the cache, where the address allows.
 };
 
-/// A part of a scan: `length` elements down each of `columns` runs, an `inner` step apart, in each of `rows`, an
-/// `outer` step apart. Runs that share a vector are a *strip*. In the workspace, each strip in turn has for each
-/// interval a vector per step, and one more for the interval's last prefix.
+/// A part of a scan: the next `length` elements of `rows * columns` runs. Rows are an `outer` step apart, and columns
+/// an `inner` step. Runs that share a vector are a *strip*. The workspace holds the strips one after another. For each
+/// interval, a strip has one vector per step, and one more for the interval's last prefix.
 struct ScanCall {
   int64_t rows = 1;
   int64_t columns = 1;
@@ -87,9 +94,9 @@ struct ScanCall {
 
 using ScanFunction = uint64_t (*)(const int64_t* start, const int64_t* steps, const ScanCall* call);
 
-/// A part of a moving window, in the terms of WindowOrder: on each of `columns` runs, a `lane` step apart, the windows
-/// that end from `first_shown` to before `end`. `states` has, for each strip, a carry and a state for each interval of
-/// a block.
+/// A part of a moving window, in the terms of WindowOrder. It stores the windows that end in [first_stored, end), on
+/// `columns` runs that are a `lane` step apart. For each strip, `states` holds a carry, and then one state for each
+/// interval of a block.
 struct WindowCall {
   int64_t columns = 1;
   int64_t run_length = 0;
@@ -98,20 +105,20 @@ struct WindowCall {
   int64_t block_intervals = 0;
   int64_t tail_length = 0;
   int64_t batch_length = 1;
-  int64_t first = 0;  ///< Where a block starts: at the start of the run, or a whole block before anything is shown.
-  int64_t first_shown = 0;
+  int64_t first = 0;  ///< Where a block starts: at the start of the run, or a whole block before `first_stored`.
+  int64_t first_stored = 0;
   int64_t end = 0;
   Storing storing = Storing::Once;
   std::byte* states = nullptr;
-  /// To go on where an earlier call ended: the intervals since `first` that are done, and the next one's place in its
+  /// To continue an earlier call: how many intervals since `first` are done, and the next one's index in its
   /// block.
   int64_t intervals_done = 0;
   int64_t next_slot = 0;
 };
 
-/// A part of a keyed fold: `length` elements down each of `strips`, an `inner` step apart, which have `columns` runs in
-/// all. The table has a vector of states, an *entry*, for each strip and group, and for one more group, which takes the
-/// elements of none.
+/// A part of a scatter: the next `length` elements of `columns` runs, which make `strips` that are an `inner` step
+/// apart. The table has an *entry*, a vector of states, for each strip and group. One extra group at the end takes the
+/// elements whose label is out of range.
 struct TableCall {
   int64_t strips = 1;
   int64_t columns = 1;
@@ -123,45 +130,59 @@ struct TableCall {
   std::byte* table = nullptr;
 };
 
-/// A multiple of this many entries starts every array of scalars on a cache line, and is a whole number of vectors.
+/// With a capacity that is a multiple of this, every array of states starts on a cache line and holds whole vectors.
 inline constexpr int64_t kCapacityUnit = 64;
 
-/// The compiled functions: four for a fold of either kind, one for a map or a window, and two or four for a scan. They
-/// take cursors by their fields. They keep states in memory as one array of `capacity` entries per scalar of the state,
-/// end to end, and may touch up to a vector's width of entries past those that they are asked for.
-struct Functions {
+// The compiled functions of each kind of stage. They take a cursor as a pointer to its fields, and `steps` as
+// Steps::packed. Those that run the sweep over outputs return a bit for each check that failed.
+//
+// States lie in memory as one array of `capacity` entries for each scalar of the state, end to end. A function may
+// touch up to one vector of entries past those that it is asked for.
+
+struct MapFunctions {
+  /// Runs the sweep over `rows` that are an `outer` step apart, with `columns` that are a `lane` step apart.
+  uint64_t (*map)(const int64_t* start, const int64_t* steps, int64_t rows, int64_t columns, Storing storing);
+};
+
+struct FoldFunctions {
   /// Turns a vector of leaves into states, at each point of a loop of two levels.
   void (*leaves)(std::byte* states, int64_t capacity, const int64_t* start, const int64_t* steps, int64_t outer_count,
-                 int64_t inner_count) = nullptr;
+                 int64_t inner_count);
   /// Merges `count` blocks of `entries` that lie `pitch` apart as a tree, into the first.
-  void (*merge)(std::byte* states, int64_t capacity, int64_t first, int64_t entries, int64_t count,
-                int64_t pitch) = nullptr;
-  /// Merges each slot's lanes as a tree, so that slot i's state is left in entry i.
-  void (*fold_lanes)(std::byte* states, int64_t capacity, int64_t slots) = nullptr;
-  /// Runs the sweep over `count` outputs. Returns a bit for each check that failed.
+  void (*merge)(std::byte* states, int64_t capacity, int64_t first, int64_t entries, int64_t count, int64_t pitch);
+  /// Merges each output's lanes as a tree, so that the state of output i is left in entry i.
+  void (*fold_lanes)(std::byte* states, int64_t capacity, int64_t slots);
+  /// Runs the sweep over `count` outputs.
   uint64_t (*finish)(std::byte* states, int64_t capacity, const int64_t* start, const int64_t* lane, int64_t count,
-                     Storing storing) = nullptr;
-  /// Runs the sweep over rows, an `outer` step apart, of columns a `lane` step apart. Returns the same bits.
-  uint64_t (*map)(const int64_t* start, const int64_t* steps, int64_t rows, int64_t columns, Storing storing) = nullptr;
+                     Storing storing);
+};
+
+struct ScatterFunctions {
+  void (*clear_table)(std::byte* table, int64_t entries);
+  /// Combines elements into their groups' states, and returns the largest label.
+  int64_t (*scatter)(const int64_t* start, const int64_t* steps, const TableCall* call);
+  void (*merge_tables)(std::byte* table, const std::byte* later, int64_t entries);
+  /// Runs the sweep over outputs, on groups that are an `outer` step apart.
+  uint64_t (*finish_table)(const int64_t* start, const int64_t* steps, const TableCall* call);
+};
+
+struct ScanFunctions {
+  /// The two steps that a split scan takes before `scan`.
+  struct Split {
+    ScanFunction find_prefixes;    ///< Fills the workspace.
+    ScanFunction advance_carries;  ///< Advances the carries over the intervals in the workspace, and stores nothing.
+  };
 
   /// Sets the first carries.
-  ScanFunction start_scan = nullptr;
-  /// Stores the results, advances the carries, and returns the same bits. In a Group, the prefixes are the workspace's.
-  ScanFunction scan = nullptr;
-  /// In a Group: fills the workspace.
-  ScanFunction find_prefixes = nullptr;
-  /// In a Group: only advances the carries over what the workspace has.
-  ScanFunction advance_carries = nullptr;
+  ScanFunction start_scan;
+  /// Stores the results and advances the carries. A split scan takes its prefixes from the workspace.
+  ScanFunction scan;
+  std::optional<Split> split;
+};
 
-  /// Stores the results of windows, and returns the same bits.
-  uint64_t (*slide)(const int64_t* start, const int64_t* steps, const WindowCall* call) = nullptr;
-
-  void (*clear_table)(std::byte* table, int64_t entries) = nullptr;
-  /// Takes elements into their groups' states, and returns the largest label.
-  int64_t (*scatter)(const int64_t* start, const int64_t* steps, const TableCall* call) = nullptr;
-  void (*merge_tables)(std::byte* table, const std::byte* later, int64_t entries) = nullptr;
-  /// Runs the sweep over outputs on groups that are an `outer` step apart, and returns the same bits.
-  uint64_t (*finish_table)(const int64_t* start, const int64_t* steps, const TableCall* call) = nullptr;
+struct WindowFunctions {
+  /// Stores the results of windows.
+  uint64_t (*slide)(const int64_t* start, const int64_t* steps, const WindowCall* call);
 };
 
 }  // namespace tilefold::cpu

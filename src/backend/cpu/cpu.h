@@ -11,7 +11,7 @@ namespace tilefold::cpu {
 
 struct Resources {
   Platform platform;    ///< What tiles are sized for.
-  int64_t threads = 1;  ///< The most that run, however many cores the platform has.
+  int64_t threads = 1;  ///< The maximum that run, however many cores the platform has.
   std::optional<int64_t> block_length = {};
 };
 

@@ -12,8 +12,8 @@ struct Target {
   /// Names the processor, its features and the compiler.
   std::string identity;
   int64_t vector_bytes = 16;
-  /// The narrowest element that has masked loads and stores; more than any element if none has.
-  int64_t least_masked_bytes = 16;
+  /// The size of the narrowest element that has masked loads and stores. It is 16 if none has.
+  int64_t min_masked_bytes = 16;
   bool has_gather = false;
   bool converts_float16 = false;
 };

@@ -64,11 +64,11 @@ class WholeBody final : public Executable {
     const std::string& reason = stage_->as<CustomStage>()->fallback_reason;
     if (reason == CustomStage::kBeingChecked) return run_checked(part);
     if (!reason.empty()) return run_unsplit(part);
-    // Another back end would split it.
-    const std::exception_ptr suspicion = check_.run(
+    // This back end never splits the body, but others do, so its signature is still checked.
+    const std::exception_ptr sample_error = check_.run(
         [&](const Sample& sample) { sample.collect(part, Dims(std::vector<int64_t>(part.extents.size()))); });
     part.run();
-    if (suspicion) std::rethrow_exception(suspicion);
+    if (sample_error) std::rethrow_exception(sample_error);
   }
 
  private:
@@ -83,7 +83,7 @@ BodyPart BodyPart::whole(const Stage& stage, const Frame& frame) {
   part.arguments.reserve(stage.as<CustomStage>()->sources.size());
   for (const auto& [kind, index] : stage.as<CustomStage>()->sources) {
     if (kind == Source::Kind::Scalar) {
-      // A number's bytes are the low ones of its word.
+      // A scalar is stored in the low bytes of a 64-bit word, so it has the word's address.
       const auto word = std::make_shared<uint64_t>(frame.scalars[index]);
       part.arguments.push_back(
           {reinterpret_cast<std::byte*>(word.get()), Dims(std::vector<int64_t>(stage.shape.size())), word});

@@ -10,7 +10,7 @@
 
 namespace tilefold {
 
-/// A box within a custom stage's space, and where each of the body's arguments has it on the host.
+/// A rectangular part of a custom stage's iteration space, with the host address of each argument on that part.
 struct BodyPart {
   struct Argument {
     std::byte* data = nullptr;
@@ -21,7 +21,7 @@ struct BodyPart {
   /// All of the stage, in the frame's buffers.
   static BodyPart whole(const Stage& stage, const Frame& frame);
 
-  /// Keeps to these indices along one axis.
+  /// Restricts the part to `count` indices from `first` on, along one axis.
   void narrow(int64_t axis, int64_t first, int64_t count);
   Array array_of(int64_t argument, AxisSet axes) const;
   /// Calls the body once for each index of the batch axes.

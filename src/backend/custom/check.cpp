@@ -18,15 +18,16 @@
 namespace tilefold {
 namespace {
 
-/// Results start as one of these in a first run and as the other in later ones, which shows what neither writes.
+/// Results are filled with one of these before the first run, and with the other before later runs. An element that
+/// keeps its fill in both was never written.
 constexpr unsigned char kFirstFill = 0x7B;
 constexpr unsigned char kLaterFill = 0xFF;
 
-/// A sample has so many indices of each parallel axis, and more of a last one, along which elements are cheap.
+/// A sample has this many indices of each parallel axis. An elementwise body gets more of its last axis.
 constexpr int64_t kSampleRows = 4;
 constexpr int64_t kSampleColumns = 256;
 constexpr int64_t kMaxSamplePoints = 1 << 14;
-/// Data that stays constant is sampled in so many calls, and then ever more rarely.
+/// Data that stays constant is sampled in this many calls, and then ever more rarely.
 constexpr uint64_t kEagerCalls = 8;
 
 /// A body may round differently on a tile of another shape, as NumPy's sums and BLAS do. One with float64 results may
@@ -71,18 +72,18 @@ class Comparison {
   Comparison(const BodyPart& given, const Trial& first, const Dims& origin)
       : given_(given), use_(*given.use), first_(first), origin_(origin) {}
 
-  /// Runs the body again on other old contents. False if it draws random numbers, so that no two runs compare.
+  /// Runs the body again with the other fill. Gives false if it draws random numbers, so that runs cannot be compared.
   bool check_writes(const Trial& second) const {
     second.run_whole();
     expect_written(second);
-    const std::optional<Place> place = first_difference(second);
-    if (!place) return true;
+    const std::optional<ResultElement> element = first_difference(second);
+    if (!element) return true;
     if (!use_.op->args.check) {
       const Trial repeated = Trial::on_copies(given_, kFirstFill);
       repeated.run_whole();
       if (!has_equal_results(repeated)) return false;
     }
-    refuse(*place, second, "in a second run: the body reads a result before writing it, or has side effects");
+    refuse(*element, second, "in a second run: the body reads a result before writing it, or has side effects");
   }
 
   void check_split(int64_t axis) const {
@@ -92,11 +93,11 @@ class Comparison {
     if (const std::optional<std::string> failure = failure_of([&] { pieces.run_in_pieces(axis); }))
       fail<ValueError>("the signature of {} does not hold: the body fails {}. It raised: {}", use_.op->args.name,
                        advice, *failure);
-    if (const std::optional<Place> place = first_difference(pieces)) refuse(*place, pieces, advice);
+    if (const std::optional<ResultElement> element = first_difference(pieces)) refuse(*element, pieces, advice);
   }
 
  private:
-  struct Place {
+  struct ResultElement {
     int64_t argument;
     int64_t index;
   };
@@ -119,8 +120,8 @@ class Comparison {
     }
   }
 
-  /// Errors are set against a typical size too, which allows for cancellation.
-  std::optional<Place> first_difference(const Trial& other) const {
+  /// The tolerance is relative to the element plus the result's mean magnitude, which allows for cancellation.
+  std::optional<ResultElement> first_difference(const Trial& other) const {
     if (has_equal_results(other)) return std::nullopt;
     for (int64_t argument = use_.input_count; argument < end_of_results(use_); ++argument) {
       const int64_t count = first_.array(argument).size();
@@ -134,7 +135,7 @@ class Comparison {
         const double error = distance(expected, other.element(argument, i));
         if (error <= tolerance * (finite_size(expected) + typical)) continue;
         if (!noise) noise = rounding_noise(argument);
-        if (error > *noise) return Place{argument, i};
+        if (error > *noise) return ResultElement{argument, i};
       }
     }
     return std::nullopt;
@@ -158,19 +159,19 @@ class Comparison {
     return kMargin * largest;
   }
 
-  std::string index_text(Place place) const {
-    Dims index = first_.array(place.argument).shape;
-    const Dims axes = use_.axes_of(place.argument);
-    for (int64_t i = index.size(); i-- > 0;) place.index /= std::exchange(index[i], place.index % index[i]);
+  std::string index_text(ResultElement element) const {
+    Dims index = first_.array(element.argument).shape;
+    const Dims axes = use_.axes_of(element.argument);
+    for (int64_t i = index.size(); i-- > 0;) element.index /= std::exchange(index[i], element.index % index[i]);
     for (int64_t i = 0; i < index.size() && !origin_.empty(); ++i) index[i] += origin_[axes[i]];
     return tuple_text(index);
   }
 
-  [[noreturn]] void refuse(Place place, const Trial& other, std::string_view change) const {
+  [[noreturn]] void refuse(ResultElement element, const Trial& other, std::string_view change) const {
     fail<ValueError>("the signature of {} does not hold: result {} at {} is {}, but {} {}", use_.op->args.name,
-                     place.argument - use_.input_count, index_text(place),
-                     first_.element(place.argument, place.index).to_string(),
-                     other.element(place.argument, place.index).to_string(), change);
+                     element.argument - use_.input_count, index_text(element),
+                     first_.element(element.argument, element.index).to_string(),
+                     other.element(element.argument, element.index).to_string(), change);
   }
 
   const BodyPart& given_;
@@ -256,12 +257,12 @@ void run_unsplit(const BodyPart& whole) {
 
 Sample::Sample(const CustomUse& use, const Dims& space)
     : part_{&use, sample_extents(use, space), std::vector<BodyPart::Argument>(use.arguments.size())}, origin_(space) {
-  // Padding and borders lie at the edges.
+  // The middle is the most typical, since padding and borders lie at the edges.
   for (int64_t axis = 0; axis < use.rank(); ++axis) origin_[axis] = (space[axis] - part_.extents[axis]) / 2;
   for (int64_t i = 0; i < std::ssize(use.arguments); ++i) reallocate(part_, i);
 }
 
-bool Sample::meets(int64_t axis, int64_t first, int64_t count) const {
+bool Sample::overlaps(int64_t axis, int64_t first, int64_t count) const {
   return first < origin_[axis] + part_.extents[axis] && origin_[axis] < first + count;
 }
 
@@ -279,15 +280,15 @@ void Sample::collect(BodyPart part, const Dims& first) const {
 SampleCheck::SampleCheck(const Stage& stage)
     : use_(*stage.as<CustomStage>()->use), space_(stage.shape), extents_(sample_extents(use_, space_)) {}
 
-bool SampleCheck::is_open(int64_t axis) const {
+bool SampleCheck::is_unchecked(int64_t axis) const {
   return is_split(use_, axis) && extents_[axis] >= 2 * std::max<int64_t>(use_.checks->split_extents[axis], 1);
 }
 
 bool SampleCheck::is_due() const {
   if (!use_.checks->writes_results) return true;
-  bool has_open_axis = false;
-  for (int64_t axis = 0; axis < use_.rank(); ++axis) has_open_axis = has_open_axis || is_open(axis);
-  if (!has_open_axis) return false;
+  bool has_unchecked_axis = false;
+  for (int64_t axis = 0; axis < use_.rank(); ++axis) has_unchecked_axis = has_unchecked_axis || is_unchecked(axis);
+  if (!has_unchecked_axis) return false;
   if (calls_ < kEagerCalls || std::has_single_bit(calls_.load())) return true;
   ++calls_;
   return false;
@@ -296,14 +297,14 @@ bool SampleCheck::is_due() const {
 std::exception_ptr SampleCheck::check(const std::function<void(const Sample&)>& fill) const {
   const Sample sample(use_, space_);
   fill(sample);
-  AxisSet open;
-  AxisSet telling;
+  AxisSet unchecked;
+  AxisSet varying;
   for (int64_t axis = 0; axis < use_.rank(); ++axis) {
-    open[axis] = is_open(axis);
-    telling[axis] = open[axis] && varies_along(sample.part(), axis);
+    unchecked[axis] = is_unchecked(axis);
+    varying[axis] = unchecked[axis] && varies_along(sample.part(), axis);
   }
   // Equal rows can still show that a body counts or adds them, so they get one try.
-  if (calls_ == 0 || telling.any() || !use_.checks->writes_results) {
+  if (calls_ == 0 || varying.any() || !use_.checks->writes_results) {
     const Trial first = Trial::on_copies(sample.part(), kFirstFill);
     if (const std::optional<std::string> failure = failure_of([&] { first.run_whole(); })) {
       return std::make_exception_ptr(
@@ -313,9 +314,9 @@ std::exception_ptr SampleCheck::check(const std::function<void(const Sample&)>& 
     }
     const Comparison comparison(sample.part(), first, sample.origin());
     const bool is_repeatable = comparison.check_writes(Trial::on_copies(sample.part(), kLaterFill));
-    for (const int64_t axis : list_of(open)) {
+    for (const int64_t axis : list_of(unchecked)) {
       if (is_repeatable) comparison.check_split(axis);
-      if (telling[axis] || !is_repeatable) use_.checks->split_extents[axis] = extents_[axis];
+      if (varying[axis] || !is_repeatable) use_.checks->split_extents[axis] = extents_[axis];
     }
     use_.checks->writes_results = true;
   }

@@ -6,14 +6,18 @@
 
 #include "backend/custom/body.h"
 
-// Tests of what a custom operation declares. A false declaration is a ValueError that says where it shows.
+// Checks that a custom operation's body does what its signature declares: that it writes every result, and gives the
+// same results when a parallel axis is split. Otherwise it throws a ValueError that names the first element to differ.
+// For example, a body that computes `x - x.mean(0)` under the signature "ij->ij" gives other values on single rows than
+// on four rows at once, so the error says to name `i` as a reduction axis.
 
 namespace tilefold {
 
 /// For `check`: runs the body whole, and then in uneven pieces along each parallel letter, and stores the results.
 void run_checked(const BodyPart& whole);
 
-/// Runs a body that is never split. Its first call, and one that is much less tiny, must write every result.
+/// Runs a body that is never split. Checks that it writes every result, on the first call and on any later one that
+/// has more rows, up to four.
 void run_unsplit(const BodyPart& whole);
 
 /// A copy of a body's inputs on a few rows in the middle of its space, with the reduction axes whole.
@@ -22,8 +26,8 @@ class Sample {
   Sample(const CustomUse& use, const Dims& space);
 
   /// Whether it has any of these indices along an axis.
-  bool meets(int64_t axis, int64_t first, int64_t count) const;
-  /// Copies what it needs from a part that meets it, and starts at the point `first` of the space.
+  bool overlaps(int64_t axis, int64_t first, int64_t count) const;
+  /// Copies the overlap with `part`, which starts at the point `first` of the space.
   void collect(BodyPart part, const Dims& first) const;
 
   const BodyPart& part() const { return part_; }
@@ -40,10 +44,10 @@ class SampleCheck {
  public:
   explicit SampleCheck(const Stage& stage);
 
-  /// Once everything is established, it returns at once. Otherwise it has `fill` collect the sample.
+  /// Returns at once if nothing is left to check. Otherwise it has `fill` collect the sample.
   ///
-  /// A body that throws on the sample may be refusing its data, or may need an axis whole. The call itself tells which:
-  /// run it, and if it succeeds, throw the error that this gives.
+  /// If the body throws on the sample, either the data is bad or the body needs an axis whole. This then returns an
+  /// error for the second case. The caller makes the real call, and throws that error only if the real call succeeds.
   template <class Fill>
   [[nodiscard]] std::exception_ptr run(const Fill& fill) const {
     return is_due() ? check(fill) : nullptr;
@@ -51,13 +55,13 @@ class SampleCheck {
 
  private:
   bool is_due() const;
-  bool is_open(int64_t axis) const;
+  bool is_unchecked(int64_t axis) const;
   std::exception_ptr check(const std::function<void(const Sample&)>& fill) const;
 
   const CustomUse& use_;
   Dims space_;
   Dims extents_;                             ///< Of the sample.
-  mutable std::atomic<uint64_t> calls_ = 0;  ///< Those that left an axis open.
+  mutable std::atomic<uint64_t> calls_ = 0;  ///< The calls that left an axis unchecked.
 };
 
 }  // namespace tilefold

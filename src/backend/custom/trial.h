@@ -20,7 +20,7 @@ class Trial {
 
   const BodyPart& part() const { return part_; }
   const Array& array(int64_t argument) const { return arrays_[argument]; }
-  /// Of an argument that is the trial's own.
+  /// Only for a result, or an input that has been copied.
   std::string_view bytes_in(int64_t argument) const;
   Number element(int64_t argument, int64_t index) const;
   bool is_unwritten(int64_t argument, int64_t index) const;
@@ -30,7 +30,7 @@ class Trial {
   /// Flips the last bit of about half the float elements of the inputs, which must be copies.
   void perturb_inputs(std::minstd_rand& random);
   void run_whole() const { part_.run(); }
-  /// One index, and then two halves, of which the later goes first.
+  /// Runs the first index alone, then the second half of the axis, and then the rest of the first half.
   void run_in_pieces(int64_t axis) const;
   void copy_results_to(const BodyPart& target) const;
 
@@ -46,7 +46,7 @@ Array batched_array(const BodyPart& part, int64_t argument);
 /// Gives one argument of a part new, dense memory.
 void reallocate(BodyPart& part, int64_t argument);
 
-/// The argument after the last result. Scratch and slots follow.
+/// The index of the argument after the last result. Scratch and slots follow.
 int64_t end_of_results(const CustomUse& use);
 
 }  // namespace tilefold

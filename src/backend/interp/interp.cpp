@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-#include "backend/interp/series.h"
+#include "backend/interp/window_scatter.h"
 #include "kernel/rescue.h"
 #include "runtime/float_mode.h"
 #include "scalar/evaluate.h"
@@ -18,7 +18,7 @@ Numbers tree(const Monoid& monoid, int64_t first, int64_t count, const std::func
   return combine(monoid, tree(monoid, first, split, item), tree(monoid, first + split, count - split, item));
 }
 
-/// Sklansky's network.
+/// Sklansky's network, as ScanOrder describes it.
 void scan_lanes(const Monoid& monoid, std::vector<Numbers>& lanes) {
   for (size_t span = 1; span < lanes.size(); span *= 2) {
     for (size_t lane = 0; lane < lanes.size(); ++lane) {
@@ -27,31 +27,20 @@ void scan_lanes(const Monoid& monoid, std::vector<Numbers>& lanes) {
   }
 }
 
-/// One run of a problem.
-class Interpreter {
+/// Follows the FoldOrder.
+class FoldInterpreter {
  public:
-  Interpreter(const Problem& problem, const Frame& frame)
-      : problem_(problem),
-        stage_(*problem.stage),
-        layout_(problem.layout),
-        order_(problem.order),
-        visitor_(stage_, frame) {}
+  FoldInterpreter(const Problem& problem, const Visitor& visitor)
+      : layout_(problem.layout), order_(problem.order_as<FoldOrder>()), visitor_(visitor) {}
 
-  /// Runs one output, or one run of a scan. Gives a bit for each check that fails.
-  uint64_t run_slot(int64_t slot) const {
-    const Point start = point_of_slot(visitor_.origin(), layout_.axes, 2, slot);
-    if (const auto* own = stage_.as<WindowStage>()) return slide_window(problem_, own->window, visitor_, start);
-    if (const auto* own = stage_.as<ScatterStage>()) return fold_by_label(problem_, own->group_count, visitor_, start);
-    if (stage_.has_scan()) {
-      Numbers carry = picked(visitor_.elements_at(start), stage_.scan().first_carry);
-      return scan_axis(1, start, carry);
-    }
+  /// The states of all the folds, end to end, for the output whose elements begin at `start`.
+  Numbers states_at(const std::vector<Fold>& folds, const Point& start) const {
     Numbers states;
-    for (const Fold& fold : stage_.folds()) {
+    for (const Fold& fold : folds) {
       const auto lane_state = [&](int64_t lane) { return fold_axis(fold, lane, 1, start, 0); };
       states = concat(states, tree(fold.reducer.monoid, 0, order_.lanes, lane_state));
     }
-    return visitor_.store(point_of_slot(visitor_.origin(), layout_.output_axes, 1, slot), states);
+    return states;
   }
 
  private:
@@ -87,28 +76,45 @@ class Interpreter {
         }
         return state;
       };
-      const Numbers chains = tree(pass.monoid, 0, order_.chains, [&](int64_t place) {
-        return fold_steps(pass.monoid.identity, order_.chain_at(place), grouped, order_.chains);
+      const Numbers chains = tree(pass.monoid, 0, order_.chains, [&](int64_t position) {
+        return fold_steps(pass.monoid.identity, order_.chain_at(position), grouped, order_.chains);
       });
       carried = evaluate(pass.finish, concat(place, carried, fold_steps(chains, grouped, std::ssize(steps), 1)));
     }
     return carried;
   }
 
+  const Layout& layout_;
+  const FoldOrder& order_;
+  const Visitor& visitor_;
+};
+
+/// Follows the ScanOrder.
+class ScanInterpreter {
+ public:
+  ScanInterpreter(const Problem& problem, const Scan& scan, const Visitor& visitor)
+      : layout_(problem.layout), order_(problem.order_as<ScanOrder>()), scan_(scan), visitor_(visitor) {}
+
+  uint64_t run(const Point& start) const {
+    Numbers carry = picked(visitor_.elements_at(start), scan_.first_carry);
+    return scan_axis(1, start, carry);
+  }
+
+ private:
   uint64_t scan_axis(int64_t axis, const Point& start, Numbers& carry) const {
     const Axis& along = layout_.axes[axis];
+    const int64_t pitch = axis == order_.run_axis ? order_.interval_length() : 1;
     uint64_t failed = 0;
-    for (int64_t first = 0; first < along.extent; first += order_.item_elements(axis)) {
+    for (int64_t first = 0; first < along.extent; first += pitch) {
       const Point next = start.moved(along, first);
-      failed |= axis < order_.run_axis
-                    ? scan_axis(axis + 2, next, carry)
-                    : scan_interval(next, std::min(along.extent - first, order_.leaf_elements()), carry);
+      failed |= axis < order_.run_axis ? scan_axis(axis + 2, next, carry)
+                                       : scan_interval(next, std::min(along.extent - first, pitch), carry);
     }
     return failed;
   }
 
   uint64_t scan_interval(const Point& start, int64_t length, Numbers& carry) const {
-    const auto& [scanner, elements, first_carry, is_exclusive] = stage_.scan();
+    const auto& [scanner, elements, first_carry, is_exclusive] = scan_;
     const Axis& run = layout_.axes[order_.run_axis];
     Numbers prefix = scanner.monoid.identity;
     uint64_t failed = 0;
@@ -128,19 +134,34 @@ class Interpreter {
     return failed;
   }
 
-  const Problem& problem_;
-  const Stage& stage_;
   const Layout& layout_;
-  const Order& order_;
-  Visitor visitor_;
+  const ScanOrder& order_;
+  const Scan& scan_;
+  const Visitor& visitor_;
 };
+
+/// Runs the stage at one point of its A axes. Gives a bit for each check that fails.
+uint64_t run_slot(const Problem& problem, const Frame& frame, int64_t slot) {
+  const Visitor visitor(*problem.stage, frame);
+  const Point start = point_of_slot(visitor.origin(), problem.layout.axes, 2, slot);
+  const auto store = [&](const Numbers& states) {
+    return visitor.store(point_of_slot(visitor.origin(), problem.layout.output_axes, 1, slot), states);
+  };
+  return problem.stage->visit(
+      [&](const MapStage&) { return store({}); },
+      [&](const FoldStage& own) { return store(FoldInterpreter(problem, visitor).states_at(own.folds, start)); },
+      [&](const ScatterStage& own) { return scatter_by_label(problem, own, visitor, start); },
+      [&](const ScanStage& own) { return ScanInterpreter(problem, own.scan, visitor).run(start); },
+      [&](const WindowStage& own) { return slide_window(problem, own.window, visitor, start); },
+      [](const CustomStage&) -> uint64_t { throw InternalError("a custom stage cannot be interpreted"); });
+}
 
 class Interpreted final : public Executable {
  public:
   explicit Interpreted(Problem problem)
       : problem_(std::move(problem)), checking_(hazard_of(*problem_.stage) ? with_doubt_check(problem_) : problem_) {}
 
-  /// Unlike a CPU it never looks at the processor's flags, and rescues every doubtful statistic.
+  /// Unlike the cpu back end, this never looks at the processor's flags, and rescues every doubtful statistic.
   void run(const Frame& frame) const override {
     const DefaultFloatMode float_mode;
     const uint64_t doubt = uint64_t{1} << problem_.stage->outputs.checks.size();
@@ -151,12 +172,12 @@ class Interpreted final : public Executable {
     std::optional<Problem> rescue;
     uint64_t failed = 0;
     for (int64_t slot = 0; slot < problem_.layout.output_count; ++slot) {
-      const uint64_t checks = Interpreter(checking_, first).run_slot(slot);
+      const uint64_t checks = run_slot(checking_, first, slot);
       if ((checks & doubt) != 0) {
         if (!rescue) rescue = rescued(problem_);
-        failed |= Interpreter(*rescue, frame).run_slot(slot);
+        failed |= run_slot(*rescue, frame, slot);
       } else {
-        failed |= checks_first ? Interpreter(problem_, frame).run_slot(slot) : checks;
+        failed |= checks_first ? run_slot(problem_, frame, slot) : checks;
       }
     }
     problem_.stage->report(failed);

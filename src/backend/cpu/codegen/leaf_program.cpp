@@ -25,42 +25,42 @@ Values step_fold(Builder& builder, const Fold& fold, const LeafPass& pass, const
   return next;
 }
 
-/// The instructions that follow from one parameter alone, and that the others use.
-std::vector<int> labels_in(const Function& function, uint64_t param) {
+/// The instructions that depend only on one parameter and on constants, and whose results other instructions use.
+std::vector<int> tags_in(const Function& function, uint64_t param) {
   const std::vector<Instruction>& all = function.instructions;
   std::vector<bool> follows(all.size());
-  std::set<int> labels;
+  std::set<int> tags;
   for (size_t at = 0; at < all.size(); ++at) {
-    const auto is_label = [&](int operand) -> bool { return follows[operand]; };
-    const auto is_known = [&](int operand) { return is_label(operand) || all[operand].op == Op::Constant; };
+    const auto is_tag = [&](int operand) -> bool { return follows[operand]; };
+    const auto is_tag_or_constant = [&](int operand) { return is_tag(operand) || all[operand].op == Op::Constant; };
     const std::span<const int> operands = all[at].operands();
     follows[at] = all[at].op == Op::Param
                       ? all[at].immediate == param
-                      : std::ranges::any_of(operands, is_label) && std::ranges::all_of(operands, is_known);
-    if (!follows[at]) std::ranges::copy_if(operands, std::inserter(labels, labels.end()), is_label);
+                      : std::ranges::any_of(operands, is_tag) && std::ranges::all_of(operands, is_tag_or_constant);
+    if (!follows[at]) std::ranges::copy_if(operands, std::inserter(tags, tags.end()), is_tag);
   }
-  return {labels.begin(), labels.end()};
+  return {tags.begin(), tags.end()};
 }
 
-/// Takes the labels out of a step whose parameter at `number` is its number.
-LeafProgram::Pass with_labels(LeafProgram::Pass pass, int64_t number) {
-  Function labelling = pass.step;
-  labelling.results = labels_in(pass.step, number);
+/// Moves the computation of the tags from `pass.step` to `pass.tags`. The step's number is the parameter `number`.
+LeafProgram::Pass with_tags(LeafProgram::Pass pass, int64_t number) {
+  Function tagging = pass.step;
+  tagging.results = tags_in(pass.step, number);
   const DTypes& params = pass.step.params;
 
   Builder stepping;
   Values arguments = stepping.params(std::span(params).first(number));
-  std::map<int, Value> labels;
-  for (const int at : labelling.results) labels[at] = stepping.param(labelling.instructions[at].dtype);
+  std::map<int, Value> tags;
+  for (const int at : tagging.results) tags[at] = stepping.param(tagging.instructions[at].dtype);
   arguments.push_back(stepping.constant({DType::Int32, 0}));
   arguments = concat(arguments, stepping.params(std::span(params).subspan(number + 1)));
-  pass.labels = build_function(DTypes{DType::Int32}, [&](const Values& step) {
+  pass.tags = build_function(DTypes{DType::Int32}, [&](const Values& step) {
     Values unused;
     for (const DType dtype : params) unused.push_back(step[0].builder->constant({dtype, 0}));
     unused[number] = step[0];
-    return step[0].builder->call(labelling, unused);
+    return step[0].builder->call(tagging, unused);
   });
-  pass.step = stepping.finish(results_among(stepping.replay(pass.step, arguments, labels), pass.step));
+  pass.step = stepping.finish(results_among(stepping.replay(pass.step, arguments, tags), pass.step));
   return pass;
 }
 
@@ -81,8 +81,7 @@ LeafProgram::Pass with_step(const Function& body, const std::vector<Fold>& folds
     stepped = concat(stepped, step_fold(builder, folds[i], parts[i].pass, values, concat(step, carried[i]), states[i]));
     needs_chains.insert(needs_chains.end(), states[i].size(), folds[i].reducer.needs_chains);
   }
-  return with_labels({{}, builder.finish(stepped), joined.monoid, joined.finish, needs_chains},
-                     std::ssize(body.params));
+  return with_tags({{}, builder.finish(stepped), joined.monoid, joined.finish, needs_chains}, std::ssize(body.params));
 }
 
 }  // namespace

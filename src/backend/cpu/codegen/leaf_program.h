@@ -9,9 +9,10 @@ namespace tilefold::cpu {
 /// A sweep's body and all its folds as one reducer, so that each pass loads an element once for all of them.
 struct LeafProgram {
   struct Pass {
-    /// (step: int32) -> what a step computes from its number alone
-    Function labels;
-    /// (the sweep's sources, labels, carried, state) -> state
+    /// (step: int32) -> *tags*: the values that depend only on the step's number, such as the index that `argmax`
+    /// keeps.
+    Function tags;
+    /// (the sweep's sources, tags, carried, state) -> state
     Function step;
     Monoid monoid;
     /// As LeafPass::finish.

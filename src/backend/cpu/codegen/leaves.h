@@ -1,12 +1,33 @@
 #pragma once
 
-#include "backend/cpu/codegen/ir/writer.h"
+#include <vector>
+
+#include "backend/cpu/codegen/ir/reader.h"
+#include "backend/cpu/codegen/ir/sweep.h"
 #include "backend/cpu/codegen/leaf_program.h"
-#include "backend/cpu/plan/form.h"
 
 namespace tilefold::cpu {
 
-/// Writes Functions::leaves, the only code that reads the input.
-void emit_leaves(IrWriter& out, const Target& target, const Stage& stage, const LeafProgram& program, const Form& form);
+/// Writes FoldFunctions::leaves, the only function of a fold that reads its elements.
+void emit_leaves(IrWriter& out, const Target& target, const Stage& stage, const LeafProgram& program,
+                 const FoldForm& form);
+
+/// The same for FoldBlocked. The outer loop is over vectors of columns, and the inner loop over blocks of rows.
+void emit_blocked_leaves(IrWriter& out, const Target& target, const Stage& stage, const LeafProgram& program,
+                         const FoldForm& form, int64_t block_rows);
+
+/// What all the leaves of one call to `leaves` share.
+struct LeafContext {
+  const Target& target;
+  const Stage& stage;
+  const FoldForm& form;
+  const LeafProgram& program;
+  SweepEmitter sweep;
+  StepRegs steps;
+  std::vector<StateMemory> tags;  ///< For each pass, a table of every step's tags. FoldBlocked computes its own.
+};
+
+/// Writes the code for one vector of leaves in the form FoldRowwise, and gives their states.
+Regs emit_rowwise_leaves(const LeafContext& context, int64_t chains, const Regs& cursor);
 
 }  // namespace tilefold::cpu

@@ -1,23 +1,22 @@
-#include "backend/cpu/codegen/map.h"
-
 #include "backend/cpu/codegen/ir/reader.h"
 #include "backend/cpu/codegen/ir/scalar.h"
 #include "backend/cpu/codegen/ir/shuffles.h"
 #include "backend/cpu/codegen/ir/sweep.h"
+#include "backend/cpu/codegen/module.h"
 
 namespace tilefold::cpu {
 namespace {
 
-/// Elements that vectors lie along.
+/// One row, or several that are packed.
 struct Stretch {
   Regs addresses;
-  Regs fixed;  ///< The value of each operand that does not change on the way.
+  Regs fixed;  ///< The value of each operand that is constant along the stretch.
   Reg length;
 };
 
 class MapWriter {
  public:
-  MapWriter(const Target& target, const Stage& stage, const Form& form, const Regs& arguments)
+  MapWriter(const Target& target, const Stage& stage, const MapForm& form, const Regs& arguments)
       : out_(*arguments[0].writer),
         target_(target),
         stage_(stage),
@@ -30,36 +29,42 @@ class MapWriter {
         sweep_(target, stage.outputs, start_),
         tables_(stage.operands.size()) {}
 
-  Reg write() { return form_.period > 1 ? write_packed() : write_rows(); }
+  Reg write() {
+    return form_.loop.visit([&](const MapAlong& own) { return write_rows(own); },
+                            [&](const MapPacked& own) { return write_packed(own); });
+  }
 
  private:
   static int64_t field(int64_t operand) { return Cursor::Addresses + operand; }
 
   OperandMemory memory(int64_t operand, int64_t width) const {
-    return {target_, stage_.operands[operand], form_.output_access[operand], steps_.lane[field(operand)], width};
+    return {target_, stage_.operands[operand], form_.access[operand], steps_.lane[field(operand)], width};
   }
 
-  Reg write_rows() const {
+  Reg write_rows(const MapAlong& loop) {
+    is_cached_ = loop.is_same_in_every_row;
     return out_.repeat(rows_, {out_.integer(0)}, [&](const Reg& row, const Regs& failed) {
       Regs addresses;
       Regs same_all_along(stage_.operands.size());
       for (int64_t i = 0; i < std::ssize(stage_.operands); ++i) {
         addresses.push_back(start_[field(i)] + row * steps_.outer[field(i)]);
-        if (form_.output_access[i].step == 0 && !stage_.operands[i].is_output)
+        if (form_.access[i].step == 0 && !stage_.operands[i].is_output)
           same_all_along[i] = memory(i, 1).load(addresses[i], {});
       }
-      return Regs{write_stretch({addresses, same_all_along, columns_}, failed[0])};
+      return Regs{write_row({addresses, same_all_along, columns_}, failed[0])};
     })[0];
   }
 
-  /// Takes as many rows as a vector has lanes, end to end. An operand that is the same along each row, or down each
-  /// column, is first spread out to match.
-  Reg write_packed() {
+  /// Takes as many rows at a time as a vector has lanes, so that they make whole vectors. An operand that is broadcast
+  /// is first expanded into a table on the stack.
+  Reg write_packed(const MapPacked& loop) {
+    using enum MapPacked::Broadcast;
+    const int64_t max_columns = loop.columns.value_or(kMaxPackedColumns);
     for (int64_t i = 0; i < std::ssize(stage_.operands); ++i) {
-      const Access::Spread spread = form_.output_access[i].spread;
-      if (spread == Access::Spread::None) continue;
-      tables_[i] = out_.stack_buffer((form_.period + 1) * form_.width * bytes_of(stage_.operands[i].dtype));
-      if (spread == Access::Spread::PerColumn) spread_columns(i);
+      is_cached_.push_back(loop.broadcasts[i] != None);
+      if (loop.broadcasts[i] == None) continue;
+      tables_[i] = out_.stack_buffer((max_columns + 1) * form_.width * bytes_of(stage_.operands[i].dtype));
+      if (loop.broadcasts[i] == PerColumn) expand_columns(i, loop.columns);
     }
     return out_.repeat(
         (rows_ + (form_.width - 1)) / form_.width, {out_.integer(0)}, [&](const Reg& group, const Regs& failed) {
@@ -68,20 +73,19 @@ class MapWriter {
           Regs addresses;
           for (int64_t i = 0; i < std::ssize(stage_.operands); ++i) {
             addresses.push_back(start_[field(i)] + row * steps_.outer[field(i)]);
-            if (form_.output_access[i].spread == Access::Spread::PerRow) spread_rows(i, addresses[i], rows);
+            if (loop.broadcasts[i] == PerRow) expand_rows(i, loop.columns, addresses[i], rows);
           }
-          return Regs{write_stretch({addresses, Regs(addresses.size()),
-                                     rows * (form_.has_any_period ? columns_ : out_.integer(form_.period))},
-                                    failed[0])};
+          const Reg length = rows * (loop.columns ? out_.integer(*loop.columns) : columns_);
+          return Regs{write_range({addresses, Regs(addresses.size()), length}, out_.integer(0), length, failed[0])};
         })[0];
   }
 
-  void spread_columns(int64_t operand) const {
+  void expand_columns(int64_t operand, std::optional<int64_t> fixed_columns) const {
     const Reg& start = start_[field(operand)];
-    if (!form_.has_any_period) {
-      return fill_table(operand,
-                        memory(operand, ceil_power_of_two(form_.period)).load(start, out_.integer(form_.period)),
-                        [&](int64_t element) { return element % form_.period; });
+    if (fixed_columns) {
+      const int64_t count = *fixed_columns;
+      return fill_table(operand, count, memory(operand, ceil_power_of_two(count)).load(start, out_.integer(count)),
+                        [&](int64_t element) { return element % count; });
     }
     const OperandMemory columns = memory(operand, form_.width);
     out_.for_each(min(rows_, out_.integer(form_.width)), [&](const Reg& row) {
@@ -91,11 +95,12 @@ class MapWriter {
     });
   }
 
-  void spread_rows(int64_t operand, const Reg& start, const Reg& rows) const {
+  void expand_rows(int64_t operand, std::optional<int64_t> fixed_columns, const Reg& start, const Reg& rows) const {
     const Reg& stride = steps_.outer[field(operand)];
-    if (!form_.has_any_period) {
-      const OperandMemory by_row(target_, stage_.operands[operand], form_.output_access[operand], stride, form_.width);
-      return fill_table(operand, by_row.load(start, rows), [&](int64_t element) { return element / form_.period; });
+    if (fixed_columns) {
+      const int64_t count = *fixed_columns;
+      const OperandMemory by_row(target_, stage_.operands[operand], form_.access[operand], stride, form_.width);
+      return fill_table(operand, count, by_row.load(start, rows), [&](int64_t element) { return element / count; });
     }
     const OperandMemory one(target_, stage_.operands[operand], Access{0}, stride, 1);
     out_.for_each(rows, [&](const Reg& row) {
@@ -115,16 +120,17 @@ class MapWriter {
     return {{stage_.operands[operand].dtype}, tables_[operand], out_.integer(0), width};
   }
 
-  void fill_table(int64_t operand, const Reg& loaded, const std::function<int64_t(int64_t)>& lane_of_element) const {
+  void fill_table(int64_t operand, int64_t columns, const Reg& loaded,
+                  const std::function<int64_t(int64_t)>& lane_of_element) const {
     const Reg values = out_.splat(loaded, std::max<int64_t>(loaded.width, 2));
-    for (int64_t first = 0; first < form_.period * form_.width; first += form_.width) {
+    for (int64_t first = 0; first < columns * form_.width; first += form_.width) {
       std::vector<int64_t> lanes = progression(form_.width, first);
       for (int64_t& lane : lanes) lane = lane_of_element(lane) % loaded.width;
       table_memory(operand, form_.width).store(out_.integer(first), {out_.shuffle(values, values, lanes)});
     }
   }
 
-  /// The elements of a long stretch that come before the first whose store is aligned.
+  /// How many elements of a long stretch come before the first whose store is aligned.
   Reg head_of(const Stretch& stretch) const {
     constexpr int64_t kMinAlignedLength = 256;
     const int64_t operand = stage_.outputs.stores.at(0).operand;
@@ -134,9 +140,8 @@ class MapWriter {
     return emit_select(stretch.length < out_.integer(kMinAlignedLength), out_.integer(0), gap / target.item_bytes());
   }
 
-  Reg write_stretch(const Stretch& stretch, const Reg& failed) const {
-    if (form_.period > 1 || stage_.outputs.stores.empty())
-      return write_range(stretch, out_.integer(0), stretch.length, failed);
+  Reg write_row(const Stretch& stretch, const Reg& failed) const {
+    if (stage_.outputs.stores.empty()) return write_range(stretch, out_.integer(0), stretch.length, failed);
     const Reg head = head_of(stretch);
     const Reg has_head = min(head, out_.integer(1));
     return out_.repeat(has_head + 1, {out_.integer(0), failed}, [&](const Reg& part, const Regs& before) {
@@ -145,7 +150,7 @@ class MapWriter {
     })[1];
   }
 
-  /// Whole vectors, then what is left.
+  /// Whole vectors, and then narrower ones for what is left.
   Reg write_range(const Stretch& stretch, const Reg& begin, const Reg& end, const Reg& failed) const {
     Stretch rest = stretch;
     Regs streams(rest.addresses.size());
@@ -165,28 +170,28 @@ class MapWriter {
     });
 
     const Reg done = begin + vectors * form_.width;
-    const Reg last = max(stretch.length + -form_.lanes, out_.integer(0));
+    const Reg last = max(stretch.length + -form_.tail_width, out_.integer(0));
     const Reg may_overlap =
         out_.emit(DType::Bool, 1, "icmp eq {}, {}", storing_.typed(), static_cast<int64_t>(Storing::Cached));
     const Reg latest = emit_select(may_overlap, last, end);
     const Reg limit = emit_select(may_overlap, stretch.length, end);
-    return out_.repeat((end - done + (form_.lanes - 1)) / form_.lanes, after, [&](const Reg& i, const Regs& before) {
-      const Reg first = min(done + i * form_.lanes, latest);
-      return Regs{write_vector(stretch, first, limit - first, {}, before[0])};
-    })[0];
+    return out_.repeat((end - done + (form_.tail_width - 1)) / form_.tail_width, after,
+                       [&](const Reg& i, const Regs& before) {
+                         const Reg first = min(done + i * form_.tail_width, latest);
+                         return Regs{write_vector(stretch, first, limit - first, {}, before[0])};
+                       })[0];
   }
 
   void prefetch(const Regs& addresses, const Reg& first) const {
     for (int64_t i = 0; stage_.outputs.loads(i); ++i) {
       const OperandMemory operand = memory(i, form_.width);
-      if (form_.output_access[i].spread == Access::Spread::None)
-        emit_prefetch(addresses[i] + first * operand.lane_stride(), operand.spanned_bytes());
+      if (!is_cached_[i]) emit_prefetch(addresses[i] + first * operand.lane_stride(), operand.spanned_bytes());
     }
   }
 
   Reg write_vector(const Stretch& stretch, const Reg& first, const LaneCount& lanes, const Regs& streams,
                    const Reg& failed) const {
-    const int64_t width = lanes ? form_.lanes : form_.width;
+    const int64_t width = lanes ? form_.tail_width : form_.width;
     const auto address = [&](int64_t operand) {
       return stretch.addresses[operand] + first * memory(operand, width).lane_stride();
     };
@@ -205,19 +210,20 @@ class MapWriter {
   IrWriter& out_;
   const Target& target_;
   const Stage& stage_;
-  const Form& form_;
+  const MapForm& form_;
   Regs start_;
   StepRegs steps_;
   Reg rows_;
   Reg columns_;
   Reg storing_;
   SweepEmitter sweep_;
-  Regs tables_;  ///< The address of each operand that is spread.
+  Regs tables_;                  ///< For each operand that is broadcast, the address of its expanded copy.
+  std::vector<bool> is_cached_;  ///< For each operand: whether it needs no prefetching.
 };
 
 }  // namespace
 
-void emit_map(IrWriter& out, const Target& target, const Stage& stage, const Form& form) {
+void emit_functions(IrWriter& out, const Target& target, const Stage& stage, const MapForm& form) {
   out.function("map", 5, [&](const Regs& arguments) { return MapWriter(target, stage, form, arguments).write(); });
 }
 

@@ -1,34 +1,22 @@
-#include "backend/cpu/codegen/scan.h"
-
 #include "backend/cpu/codegen/ir/scalar.h"
 #include "backend/cpu/codegen/ir/shuffles.h"
 #include "backend/cpu/codegen/ir/strip.h"
 #include "backend/cpu/codegen/ir/sweep.h"
+#include "backend/cpu/codegen/module.h"
 #include "support/arithmetic.h"
 #include "support/sequence.h"
 
 namespace tilefold::cpu {
 namespace {
 
-/// Up to this cost it pays to combine twice, so that no shuffle lies between one vector's prefixes and the next's.
+/// Up to this cost it pays to combine twice, so that the dependency from one vector to the next has no shuffle in it.
 constexpr int64_t kMaxRepeatedCombine = 4;
 
-/// Which parts of a scan a function does. Group's three share the work of Base's one.
+/// Which parts of a scan a function does. A split scan does the last three in turn.
 enum class Phase : uint8_t { Whole, Prefixes, Carries, Results };
 
 /// The fields of a ScanCall.
 struct ScanCallRegs {
-  explicit ScanCallRegs(const Regs& f)
-      : rows(f[0]),
-        columns(f[1]),
-        length(f[2]),
-        storing(f[3]),
-        carries(f[4]),
-        carry_capacity(f[5]),
-        workspace(f[6]),
-        workspace_capacity(f[7]),
-        workspace_entry(f[8]) {}
-
   Reg rows, columns, length, storing, carries, carry_capacity, workspace, workspace_capacity, workspace_entry;
 };
 
@@ -36,30 +24,31 @@ struct ScanCallRegs {
 Regs state_in(const Regs& carried) { return slice(carried, 0, std::ssize(carried) - 1); }
 
 bool is_one_extreme(const Monoid& monoid) {
-  const Instruction& last = monoid.combine.instructions.back();
-  return last.op >= Op::Max && last.op <= Op::MinNum && monoid.combine == op_monoid(last.op, last.dtype).combine;
+  return monoid.identity.size() == 1 && monoid.op >= Op::Max && monoid.op <= Op::MinNum;
 }
 
 class ScanWriter {
  public:
-  ScanWriter(const Target& target, const Stage& stage, const Form& form, const Regs& arguments)
+  ScanWriter(const Target& target, const Stage& stage, const ScanForm& form, const Regs& arguments)
       : out_(*arguments[0].writer),
         target_(target),
         stage_(stage),
         scan_(stage.scan()),
         scanner_(scan_.scanner),
         form_(form),
-        carry_width_(form.is_across() ? form.width : 1),
+        lanes_(form.lanes_per_run()),
+        carry_width_(form.has_run_per_lane() ? form.width : 1),
         start_(emit_cursor_load(arguments[0], std::ssize(stage.operands))),
         steps_(StepRegs::load(arguments[1], std::ssize(stage.operands))),
-        call_(emit_integers_load(arguments[2], sizeof(ScanCall) / sizeof(int64_t))),
+        call_(emit_struct_load<ScanCall, ScanCallRegs>(arguments[2])),
         elements_(target, stage.elements, start_),
         outputs_(target, stage.outputs, start_),
         carries_(scanner_.carry_dtypes(), call_.carries, call_.carry_capacity, carry_width_),
         workspace_(scanner_.monoid.dtypes(), call_.workspace, call_.workspace_capacity, form.width) {
-    // Masks that LLVM cannot see through become masked arithmetic, and constant ones extra shuffles.
-    for (int64_t span = 1; span < form.lanes && target.least_masked_bytes == 1; span *= 2) {
-      std::vector<int64_t> bits = progression(form.lanes);
+    // LLVM turns a select on a constant mask into an extra shuffle. These masks depend on `length`, though they never
+    // change, so it uses masked arithmetic.
+    for (int64_t span = 1; span < lanes_ && target.min_masked_bytes == 1; span *= 2) {
+      std::vector<int64_t> bits = progression(lanes_);
       for (int64_t& lane : bits) lane &= span;
       odd_spans_.push_back(emit_conversion("trunc", min(call_.length, out_.integer(0)), DType::Int8) <
                            out_.sequence(DType::Int8, bits));
@@ -69,9 +58,9 @@ class ScanWriter {
   Reg write_start() const {
     const Function first_carry = stage_.elements.body.with_results(scan_.first_carry);
     return each_strip(false, [&](Strip& strip, const Reg& index, const Reg& failed) {
-      const LaneCount lanes = form_.is_across() ? strip.columns() : out_.integer(1);
+      const LaneCount lanes = form_.has_run_per_lane() ? strip.columns() : out_.integer(1);
       Regs carry = evaluate(first_carry, [&](int64_t operand) { return strip.load(operand, out_.integer(0), lanes); });
-      if (!form_.is_across()) carry = emit_lane_of(carry, out_.integer(0));
+      if (!form_.has_run_per_lane()) carry = emit_lane_of(carry, out_.integer(0));
       carries_.store(index * carry_width_, carry);
       return failed;
     });
@@ -80,7 +69,7 @@ class ScanWriter {
   Reg write(Phase phase) {
     phase_ = phase;
     body_ = stage_.elements.body.with_results(scan_.elements);
-    const bool has_fast_copy = phase != Phase::Carries && !turns();
+    const bool has_fast_copy = phase != Phase::Carries && !rearranges();
     return each_strip(has_fast_copy, [&](Strip& strip, const Reg& index, const Reg& failed) {
       const Reg entry = call_.workspace_entry + index * intervals_in(call_.length) * interval_entries();
       const Regs after = scan_strip(strip, entry, concat(carries_.load(index * carry_width_), Regs{failed}));
@@ -92,11 +81,11 @@ class ScanWriter {
  private:
   using StripBody = std::function<Reg(Strip& strip, const Reg& index, const Reg& failed)>;
 
-  bool turns() const { return std::ranges::any_of(form_.element_access, &Access::is_turned); }
-  int64_t interval() const { return form_.lanes * form_.leaf_steps; }
+  bool rearranges() const { return std::ranges::any_of(form_.access, &Access::is_rearranged); }
+  int64_t interval() const { return lanes_ * form_.interval_steps; }
   Reg intervals_in(const Reg& length) const { return (length + (interval() - 1)) / interval(); }
   /// In the workspace: a vector for each step, and one for the last prefix.
-  int64_t interval_entries() const { return (form_.leaf_steps + 1) * form_.width; }
+  int64_t interval_entries() const { return (form_.interval_steps + 1) * form_.width; }
 
   /// With `has_fast_copy`, the body is written a second time for strips that lack no column.
   Reg each_strip(bool has_fast_copy, const StripBody& body) const {
@@ -106,8 +95,8 @@ class ScanWriter {
         const Reg column = index * carry_width_;
         const Regs cursor = advanced(advanced(start_, steps_.outer, row), steps_.inner, column);
         const auto run = [&](const LaneCount& columns) {
-          Strip strip(target_, stage_, form_, steps_, {cursor.begin() + Cursor::Addresses, cursor.end()}, columns,
-                      call_.storing);
+          Strip strip(target_, stage_, {form_.access, form_.width, form_.has_run_per_lane()}, steps_,
+                      {cursor.begin() + Cursor::Addresses, cursor.end()}, columns, call_.storing);
           return Regs{body(strip, row * strips + index, failed[0])};
         };
         if (carry_width_ == 1) return run({});
@@ -119,17 +108,24 @@ class ScanWriter {
   }
 
   Regs scan_strip(Strip& strip, const Reg& entry, const Regs& carried) const {
-    if (form_.piece_steps == 0 || (strip.columns() && !turns()))
-      return scan_intervals(strip, entry, out_.integer(0), call_.length, carried);
+    const auto step_by_step = [&] { return scan_intervals(strip, entry, out_.integer(0), call_.length, carried); };
+    return form_.loop.visit([&](const OneOf<ScanAlong, ScanAcross> auto&) { return step_by_step(); },
+                            [&](const ScanInPieces& own) {
+                              // A strip that lacks columns is rare, so it has pieces only if its operands need them.
+                              return strip.columns() && !rearranges() ? step_by_step()
+                                                                      : scan_pieces(own, strip, entry, carried);
+                            });
+  }
+
+  Regs scan_pieces(const ScanInPieces& loop, Strip& strip, const Reg& entry, const Regs& carried) const {
     const auto scan_piece = [&](const Reg& piece, const Regs& before) {
-      return strip.in_piece(piece * form_.piece_steps, form_.piece_steps, [&](Strip& part) {
-        return scan_intervals(part, entry, out_.integer(0), out_.integer(form_.piece_steps), before);
+      return strip.in_piece(piece * loop.steps, loop.steps, [&](Strip& part) {
+        return scan_intervals(part, entry, out_.integer(0), out_.integer(loop.steps), before);
       });
     };
-    if (form_.run) return scan_piece(out_.integer(0), carried);
-    const Reg pieces = call_.length / form_.piece_steps;
-    return scan_intervals(strip, entry, pieces * form_.piece_steps, call_.length,
-                          out_.repeat(pieces, carried, scan_piece));
+    if (loop.is_whole_run) return scan_piece(out_.integer(0), carried);
+    const Reg pieces = call_.length / loop.steps;
+    return scan_intervals(strip, entry, pieces * loop.steps, call_.length, out_.repeat(pieces, carried, scan_piece));
   }
 
   Regs scan_intervals(Strip& strip, const Reg& entry, const Reg& begin, const Reg& end, const Regs& carried) const {
@@ -137,14 +133,14 @@ class ScanWriter {
       const Reg first = begin + index * interval();
       const Reg length = interval() == 1 ? out_.integer(1) : min(end - first, out_.integer(interval()));
       const Reg own_entry = entry + index * interval_entries();
-      const Reg total_entry = own_entry + form_.leaf_steps * form_.width;
+      const Reg total_entry = own_entry + form_.interval_steps * form_.width;
       const Regs after = phase_ == Phase::Carries ? before : scan_interval(strip, own_entry, first, length, before);
       if (phase_ == Phase::Prefixes) {
         workspace_.store(total_entry, state_in(after));
         return before;
       }
       Regs total = phase_ == Phase::Whole ? state_in(after) : workspace_.load(total_entry);
-      if (!form_.is_across()) total = emit_lane_of(total, out_.integer(0));
+      if (!form_.has_run_per_lane()) total = emit_lane_of(total, out_.integer(0));
       return concat(emit_call(out_, target_, scanner_.advance, concat(state_in(before), total), carry_width_),
                     Regs{after.back()});
     });
@@ -154,71 +150,73 @@ class ScanWriter {
   Regs scan_interval(Strip& strip, const Reg& entry, const Reg& first, const Reg& length, const Regs& carried) const {
     Regs carry;
     for (const Reg& scalar : state_in(carried)) carry.push_back(out_.splat(scalar, form_.width));
-    // An extreme is none the worse for taking in its carry twice, so the prefixes start there, and are the results.
+    // A maximum or a minimum is not changed by taking its carry in twice. So its prefixes start from the carry, and
+    // are the results already.
     const bool starts_at_carry =
         phase_ == Phase::Whole && is_one_extreme(scanner_.monoid) && scanner_.finish == scanner_.monoid.combine;
     const Regs origin = starts_at_carry ? carry : out_.constants(scanner_.monoid.identity, form_.width);
 
     const auto step = [&](const Reg& index, const Regs& before, const LaneCount& lanes) {
-      const Reg position = first + index * form_.lanes;
+      const Reg position = first + index * lanes_;
       const auto load = [&](int64_t operand) { return strip.load(operand, position, lanes); };
       Prefixes prefixes{{}, state_in(before)};
       if (phase_ == Phase::Results) {
-        prefixes.shown = workspace_.load(entry + index * form_.width);
+        prefixes.per_element = workspace_.load(entry + index * form_.width);
       } else {
         prefixes = prefixes_of(evaluate(body_, load), prefixes.last, lanes);
       }
       if (phase_ == Phase::Prefixes) {
-        workspace_.store(entry + index * form_.width, prefixes.shown);
+        workspace_.store(entry + index * form_.width, prefixes.per_element);
         return concat(prefixes.last, Regs{before.back()});
       }
-      const Regs results = starts_at_carry
-                               ? prefixes.shown
-                               : emit_call(out_, target_, scanner_.finish, concat(carry, prefixes.shown), form_.width);
+      const Regs results =
+          starts_at_carry ? prefixes.per_element
+                          : emit_call(out_, target_, scanner_.finish, concat(carry, prefixes.per_element), form_.width);
       const auto store = [&](int64_t operand, const Reg& value) { strip.store(operand, position, value, lanes); };
       return concat(prefixes.last, Regs{outputs_.run(form_.width, outputs_.sources(load, results), store, call_.storing,
                                                      lanes, before.back())});
     };
-    const Reg whole = length / form_.lanes;
+    const Reg whole = length / lanes_;
     Regs after = out_.repeat(whole, concat(origin, Regs{carried.back()}), [&](const Reg& index, const Regs& before) {
-      strip.prefetch(phase_ == Phase::Results ? steps_.wrapped : steps_.near, first + index * form_.lanes);
+      strip.prefetch(phase_ == Phase::Results ? steps_.wrapped : steps_.near, first + index * lanes_);
       return step(index, before, strip.columns());
     });
-    if (form_.is_across()) return after;
-    const Reg left = length - whole * form_.lanes;
+    if (form_.has_run_per_lane()) return after;
+    const Reg left = length - whole * lanes_;
     return out_.choose(out_.integer(0) < left, [&] { return step(whole, after, left); }, [&] { return after; });
   }
 
   struct Prefixes {
-    Regs shown;  ///< Those that the results are made of.
+    Regs per_element;  ///< What the results are made from.
     Regs last;
   };
 
   Prefixes prefixes_of(Regs elements, const Regs& earlier, const LaneCount& lanes) const {
-    if (form_.is_across()) {
+    if (form_.has_run_per_lane()) {
       const Regs own = combine(earlier, elements);
       return {scan_.is_exclusive ? earlier : own, own};
     }
     const Regs within = scan_lanes(std::move(elements));
     const Regs own = combine(earlier, within);
-    const Reg last = lanes.value_or(out_.integer(form_.lanes)) + -1;
+    const Reg last = lanes.value_or(out_.integer(lanes_)) + -1;
     Prefixes prefixes{own, scanner_.monoid.combine.cost() <= kMaxRepeatedCombine
-                               ? combine(earlier, spread(emit_lane_of(within, last)))
-                               : spread(emit_lane_of(own, last))};
+                               ? combine(earlier, splat_all(emit_lane_of(within, last)))
+                               : splat_all(emit_lane_of(own, last))};
     for (size_t i = 0; scan_.is_exclusive && i < own.size(); ++i)
-      prefixes.shown[i] = out_.shuffle(earlier[i], own[i], progression(form_.lanes, form_.lanes - 1));
+      prefixes.per_element[i] = out_.shuffle(earlier[i], own[i], progression(lanes_, lanes_ - 1));
     return prefixes;
   }
 
-  /// Sklansky's network, as Order describes it. An extreme needs no blend: the other lanes follow themselves.
+  /// Sklansky's network, as ScanOrder describes it. A maximum or a minimum needs no blend, since a lane of an even span
+  /// can be combined with itself.
   Regs scan_lanes(Regs state) const {
     const bool is_extreme = is_one_extreme(scanner_.monoid);
-    for (int64_t span = 1; span < form_.lanes; span *= 2) {
-      std::vector<int64_t> sources = progression(form_.lanes);
-      std::vector<int64_t> blend = progression(form_.lanes);
-      for (int64_t lane = 0; lane < form_.lanes; ++lane) {
+    for (int64_t span = 1; span < lanes_; span *= 2) {
+      std::vector<int64_t> sources = progression(lanes_);
+      std::vector<int64_t> blend = progression(lanes_);
+      for (int64_t lane = 0; lane < lanes_; ++lane) {
         if ((lane & span) != 0 || !is_extreme) sources[lane] = (lane | (span - 1)) & ~span;
-        if ((lane & span) != 0) blend[lane] += form_.lanes;
+        if ((lane & span) != 0) blend[lane] += lanes_;
       }
       Regs earlier;
       for (const Reg& scalar : state) earlier.push_back(out_.shuffle(scalar, scalar, sources));
@@ -236,12 +234,12 @@ class ScanWriter {
     return emit_call(out_, target_, scanner_.monoid.combine, concat(earlier, later), form_.width);
   }
 
-  Regs spread(Regs scalars) const {
+  Regs splat_all(Regs scalars) const {
     for (Reg& scalar : scalars) scalar = out_.splat(scalar, form_.width);
     return scalars;
   }
 
-  /// A part of the body of the sweep over elements, which loads only what it reads.
+  /// Runs a part of the body of the sweep over elements, and loads only the operands which that part reads.
   Regs evaluate(const Function& part, const SweepEmitter::Load& load) const {
     const std::vector<Source>& sources = stage_.elements.sources;
     const auto load_if_read = [&](int64_t operand) {
@@ -256,7 +254,8 @@ class ScanWriter {
   const Stage& stage_;
   const Scan& scan_;
   const Scanner& scanner_;
-  const Form& form_;
+  const ScanForm& form_;
+  int64_t lanes_;
   int64_t carry_width_;
   Regs start_;
   StepRegs steps_;
@@ -272,15 +271,15 @@ class ScanWriter {
 
 }  // namespace
 
-void emit_scan(IrWriter& out, const Target& target, const Stage& stage, const Form& form) {
+void emit_functions(IrWriter& out, const Target& target, const Stage& stage, const ScanForm& form) {
   const auto define = [&](std::string_view name, Phase phase) {
     out.function(name, 3,
                  [&](const Regs& arguments) { return ScanWriter(target, stage, form, arguments).write(phase); });
   };
   out.function("start_scan", 3,
                [&](const Regs& arguments) { return ScanWriter(target, stage, form, arguments).write_start(); });
-  define("scan", form.is_buffered ? Phase::Results : Phase::Whole);
-  if (!form.is_buffered) return;
+  define("scan", form.is_split ? Phase::Results : Phase::Whole);
+  if (!form.is_split) return;
   define("find_prefixes", Phase::Prefixes);
   define("advance_carries", Phase::Carries);
 }

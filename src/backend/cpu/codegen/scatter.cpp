@@ -1,22 +1,20 @@
-#include "backend/cpu/codegen/scatter.h"
-
 #include "backend/cpu/codegen/ir/scalar.h"
 #include "backend/cpu/codegen/ir/shuffles.h"
 #include "backend/cpu/codegen/ir/strip.h"
 #include "backend/cpu/codegen/ir/sweep.h"
+#include "backend/cpu/codegen/module.h"
 #include "backend/plan/joined_folds.h"
-#include "kernel/scatter.h"
 #include "support/sequence.h"
 
 namespace tilefold::cpu {
 namespace {
 
-/// The entry of the element so far ahead is prefetched from a table that is out of cache.
+/// If the table is out of cache, the entry of the element this far ahead is prefetched.
 constexpr int64_t kLabelsAhead = 48;
 
 /// The arguments of a function that takes a TableCall.
-struct KeyedCallRegs {
-  KeyedCallRegs(const Regs& arguments, const Stage& stage)
+struct TableCallRegs {
+  TableCallRegs(const Regs& arguments, const Stage& stage)
       : start(emit_cursor_load(arguments[0], std::ssize(stage.operands))),
         steps(StepRegs::load(arguments[1], std::ssize(stage.operands))) {
     const Regs fields = emit_integers_load(arguments[2], sizeof(TableCall) / sizeof(int64_t));
@@ -30,9 +28,9 @@ struct KeyedCallRegs {
   Reg strips, columns, length, groups, group_pitch, strip_pitch, storing, table;
 };
 
-class KeyedWriter {
+class ScatterWriter {
  public:
-  KeyedWriter(IrWriter& out, const Target& target, const Stage& stage, const Form& form)
+  ScatterWriter(IrWriter& out, const Target& target, const Stage& stage, const ScatterForm& form)
       : out_(out),
         target_(target),
         stage_(stage),
@@ -56,35 +54,18 @@ class KeyedWriter {
 
   Reg write_merge(const Reg& table, const Reg& other, const Reg& entries) const {
     out_.for_each(entries, [&](const Reg& index) {
-      take_in(table + index * entry_bytes_, entry(other + index * entry_bytes_).load(zero()));
+      accumulate(table + index * entry_bytes_, entry(other + index * entry_bytes_).load(zero()));
     });
     return zero();
   }
 
-  Reg write_scatter(const KeyedCallRegs& call) const {
+  Reg write_scatter(const TableCallRegs& call) const {
     const SweepEmitter sweep(target_, stage_.elements, call.start);
-    if (form_.width == 1) return scatter_lone_runs(call, sweep);
-    const int64_t piece = form_.piece_steps;
-    const Reg pieces = call.length / piece;
-    const Regs so_far = out_.repeat(pieces, {out_.integer(-1)}, [&](const Reg& index, const Regs& carried) {
-      return each_strip(call, carried, [&](const Strip& strip, const Reg& table, Regs largest) {
-        return strip.in_piece(index * piece, piece, [&](const Strip& part) {
-          for (int64_t step = 0; step < piece; ++step) {
-            part.prefetch(call.steps.near, out_.integer(step));
-            largest[0] = scatter(call, sweep, part, out_.integer(step), table, largest[0]);
-          }
-          return largest;
-        });
-      });
-    });
-    return out_.repeat(call.length - pieces * piece, so_far, [&](const Reg& index, const Regs& carried) {
-      return each_strip(call, carried, [&](const Strip& strip, const Reg& table, const Regs& largest) {
-        return Regs{scatter(call, sweep, strip, pieces * piece + index, table, largest[0])};
-      });
-    })[0];
+    return form_.loop.visit([&](const ScatterAcross&) { return scatter_across(call, sweep); },
+                            [&](const ScatterSingle& own) { return scatter_single(own, call, sweep); });
   }
 
-  Reg write_finish(const KeyedCallRegs& call) const {
+  Reg write_finish(const TableCallRegs& call) const {
     const SweepEmitter sweep(target_, stage_.outputs, call.start);
     return out_.repeat(call.groups, {zero()}, [&](const Reg& group, const Regs& so_far) {
       return out_.repeat(call.strips, so_far, [&](const Reg& strip, const Regs& failed) {
@@ -109,16 +90,16 @@ class KeyedWriter {
  private:
   using StripBody = std::function<Regs(const Strip& strip, const Reg& table, const Regs& carried)>;
 
-  LaneCount lanes_of(const KeyedCallRegs& call, const Reg& strip) const {
-    return form_.width == 1 ? std::nullopt : LaneCount(call.columns - strip * form_.width);
+  LaneCount lanes_of(const TableCallRegs& call, const Reg& strip) const {
+    return form_.loop.is<ScatterSingle>() ? std::nullopt : LaneCount(call.columns - strip * form_.width);
   }
 
   /// The body is written a second time for a last strip that lacks columns.
-  Regs each_strip(const KeyedCallRegs& call, const Regs& carried, const StripBody& body) const {
+  Regs each_strip(const TableCallRegs& call, const Regs& carried, const StripBody& body) const {
     const auto run = [&](const Reg& index, const LaneCount& lanes, const Regs& before) {
       const Regs cursor = advanced(call.start, call.steps.inner, index);
-      const Strip strip(target_, stage_, form_, call.steps, {cursor.begin() + Cursor::Addresses, cursor.end()}, lanes,
-                        call.storing);
+      const Strip strip(target_, stage_, {form_.element_access, form_.width, true}, call.steps,
+                        {cursor.begin() + Cursor::Addresses, cursor.end()}, lanes, call.storing);
       return body(strip, call.table + index * call.strip_pitch, before);
     };
     const Reg whole = call.columns / form_.width;
@@ -128,8 +109,28 @@ class KeyedWriter {
         whole < call.strips, [&] { return run(whole, lanes_of(call, whole), after); }, [&] { return after; });
   }
 
+  Reg scatter_across(const TableCallRegs& call, const SweepEmitter& sweep) const {
+    const Reg pieces = call.length / kPieceSteps;
+    const Regs so_far = out_.repeat(pieces, {out_.integer(-1)}, [&](const Reg& index, const Regs& carried) {
+      return each_strip(call, carried, [&](const Strip& strip, const Reg& table, Regs largest) {
+        return strip.in_piece(index * kPieceSteps, kPieceSteps, [&](const Strip& part) {
+          for (int64_t step = 0; step < kPieceSteps; ++step) {
+            part.prefetch(call.steps.near, out_.integer(step));
+            largest[0] = scatter(call, sweep, part, out_.integer(step), table, largest[0]);
+          }
+          return largest;
+        });
+      });
+    });
+    return out_.repeat(call.length - pieces * kPieceSteps, so_far, [&](const Reg& index, const Regs& carried) {
+      return each_strip(call, carried, [&](const Strip& strip, const Reg& table, const Regs& largest) {
+        return Regs{scatter(call, sweep, strip, pieces * kPieceSteps + index, table, largest[0])};
+      });
+    })[0];
+  }
+
   /// Each strip is one run. Its elements are still computed in vectors, where a test for NaN takes no branch.
-  Reg scatter_lone_runs(const KeyedCallRegs& call, const SweepEmitter& sweep) const {
+  Reg scatter_single(const ScatterSingle& loop, const TableCallRegs& call, const SweepEmitter& sweep) const {
     const auto take = [&](const Reg& position, int64_t count, const Regs& carried) {
       const Regs start = advanced(call.start, call.steps.run, position);
       return out_.repeat(call.strips, carried, [&](const Reg& strip, Regs largest) {
@@ -147,43 +148,42 @@ class KeyedWriter {
         const Reg ahead = min(call.length - position + -count, out_.integer(kLabelsAhead));
         const Regs elements = emit_call(out_, target_, element_, sources(zero(), count), count);
         for (int64_t step = 0; step < count; ++step) {
-          if (form_.has_far_table)
+          if (loop.prefetches_table)
             emit_prefetch(entry_of(call, table, label_of(sources(ahead + step, 1))), entry_bytes_);
           const Reg label = label_of(sources(out_.integer(step), 1));
-          take_in(entry_of(call, table, label), count == 1 ? elements : emit_lane_of(elements, out_.integer(step)));
+          accumulate(entry_of(call, table, label), count == 1 ? elements : emit_lane_of(elements, out_.integer(step)));
           largest[0] = max(largest[0], label);
         }
         return largest;
       });
     };
-    const int64_t piece = form_.piece_steps;
-    const Reg pieces = call.length / piece;
+    const Reg pieces = call.length / kPieceSteps;
     const Regs so_far = out_.repeat(pieces, {out_.integer(-1)}, [&](const Reg& index, const Regs& carried) {
-      return take(index * piece, piece, carried);
+      return take(index * kPieceSteps, kPieceSteps, carried);
     });
-    return out_.repeat(call.length - pieces * piece, so_far, [&](const Reg& index, const Regs& carried) {
-      return take(pieces * piece + index, 1, carried);
+    return out_.repeat(call.length - pieces * kPieceSteps, so_far, [&](const Reg& index, const Regs& carried) {
+      return take(pieces * kPieceSteps + index, 1, carried);
     })[0];
   }
 
   /// Gives the largest label so far.
-  Reg scatter(const KeyedCallRegs& call, const SweepEmitter& sweep, const Strip& strip, const Reg& position,
+  Reg scatter(const TableCallRegs& call, const SweepEmitter& sweep, const Strip& strip, const Reg& position,
               const Reg& table, const Reg& largest) const {
     const Regs sources = sweep.sources([&](int64_t operand) { return strip.load(operand, position, strip.columns()); });
     const Reg label = label_of(sources);
-    take_in(entry_of(call, table, label), emit_call(out_, target_, element_, sources, form_.width));
+    accumulate(entry_of(call, table, label), emit_call(out_, target_, element_, sources, form_.width));
     return max(largest, label);
   }
 
   Reg label_of(const Regs& sources) const { return emit_call(out_, target_, label_, sources, 1)[0]; }
 
-  /// A label that is no group's leads to the entry after the last.
-  Reg entry_of(const KeyedCallRegs& call, const Reg& table, const Reg& label) const {
-    const Reg is_known = out_.emit(DType::Bool, 1, "icmp ult {}, {}", label.typed(), call.groups.name);
-    return table + emit_select(is_known, label, call.groups) * call.group_pitch;
+  /// A label that is out of range leads to the extra entry after the last group.
+  Reg entry_of(const TableCallRegs& call, const Reg& table, const Reg& label) const {
+    const Reg is_in_range = out_.emit(DType::Bool, 1, "icmp ult {}, {}", label.typed(), call.groups.name);
+    return table + emit_select(is_in_range, label, call.groups) * call.group_pitch;
   }
 
-  void take_in(const Reg& address, const Regs& later) const {
+  void accumulate(const Reg& address, const Regs& later) const {
     const StateMemory own = entry(address);
     own.store(zero(), emit_call(out_, target_, monoid_.combine, concat(own.load(zero()), later), form_.width));
   }
@@ -196,17 +196,17 @@ class KeyedWriter {
   IrWriter& out_;
   const Target& target_;
   const Stage& stage_;
-  const Form& form_;
+  const ScatterForm& form_;
   Monoid monoid_;
   int64_t entry_bytes_;
-  Function element_;  ///< From the sweep's sources.
+  Function element_;  ///< From the sweep's sources to the element's own state.
   Function label_;
 };
 
 }  // namespace
 
-void emit_keyed(IrWriter& out, const Target& target, const Stage& stage, const Form& form) {
-  const KeyedWriter writer(out, target, stage, form);
+void emit_functions(IrWriter& out, const Target& target, const Stage& stage, const ScatterForm& form) {
+  const ScatterWriter writer(out, target, stage, form);
   out.function("clear_table", 2, [&](const Regs& x) { return writer.write_clear(x[0], x[1]); });
   out.function("merge_tables", 3, [&](const Regs& x) { return writer.write_merge(x[0], x[1], x[2]); });
   out.function("scatter", 3, [&](const Regs& x) { return writer.write_scatter({x, stage}); });

@@ -1,9 +1,7 @@
-#include "backend/cpu/codegen/window.h"
-
 #include "backend/cpu/codegen/ir/scalar.h"
 #include "backend/cpu/codegen/ir/span.h"
 #include "backend/cpu/codegen/ir/sweep.h"
-#include "kernel/series_order.h"
+#include "backend/cpu/codegen/module.h"
 #include "support/sequence.h"
 
 namespace tilefold::cpu {
@@ -13,30 +11,14 @@ constexpr int64_t kInterval = WindowOrder::kInterval;
 
 /// The fields of a WindowCall.
 struct WindowCallRegs {
-  explicit WindowCallRegs(const Regs& f)
-      : columns(f[0]),
-        run_length(f[1]),
-        window(f[2]),
-        lead(f[3]),
-        block_intervals(f[4]),
-        tail_length(f[5]),
-        batch_length(f[6]),
-        first(f[7]),
-        first_shown(f[8]),
-        end(f[9]),
-        storing(f[10]),
-        states(f[11]),
-        intervals_done(f[12]),
-        next_slot(f[13]) {}
-
-  Reg columns, run_length, window, lead, block_intervals, tail_length, batch_length, first, first_shown, end, storing,
+  Reg columns, run_length, window, lead, block_intervals, tail_length, batch_length, first, first_stored, end, storing,
       states, intervals_done, next_slot;
 };
 
 /// Writes the WindowOrder as loops: over intervals, and within each over the strips.
 class WindowWriter {
  public:
-  WindowWriter(const Target& target, const Stage& stage, const Form& form, const Regs& arguments)
+  WindowWriter(const Target& target, const Stage& stage, const WindowForm& form, const Regs& arguments)
       : out_(*arguments[0].writer),
         target_(target),
         stage_(stage),
@@ -46,7 +28,7 @@ class WindowWriter {
         body_(stage.elements.body.with_results(stage.scan().elements)),
         start_(emit_cursor_load(arguments[0], std::ssize(stage.operands))),
         steps_(StepRegs::load(arguments[1], std::ssize(stage.operands))),
-        call_(emit_integers_load(arguments[2], sizeof(WindowCall) / sizeof(int64_t))),
+        call_(emit_struct_load<WindowCall, WindowCallRegs>(arguments[2])),
         strips_((call_.columns + (form.width - 1)) / form.width),
         elements_(target, stage.elements, start_),
         outputs_(target, stage.outputs, start_),
@@ -71,7 +53,7 @@ class WindowWriter {
  private:
   struct Interval {
     Reg first;
-    Reg slot;  ///< Its place in its block.
+    Reg slot;  ///< Its index in its block.
     Reg is_in_first_block;
   };
 
@@ -84,17 +66,17 @@ class WindowWriter {
 
   Reg write_interval(const Interval& interval, const Reg& strip, const Reg& failed) const {
     const Reg column = strip * form_.width;
-    const Lanes lanes{
+    const WindowLanes lanes{
         target_,          stage_, form_,  steps_, advanced(start_, steps_.lane, column), call_.columns - column,
         call_.run_length, strip,  strips_};
     const Reg end = min(interval.first + kInterval, call_.end);
-    const Reg is_shown = call_.first_shown < end;
+    const Reg is_stored = call_.first_stored < end;
     // Without a middle, the tails of later batches reach into the interval itself.
     const Reg tails_first = interval.first - call_.window + 1;
     const Reg tails_end = emit_select(call_.window < out_.integer(kInterval), end, tails_first + call_.tail_length);
-    const Spans spans{{lanes, stage_.elements, tails_first, emit_select(is_shown, tails_end, tails_first)},
+    const Spans spans{{lanes, stage_.elements, tails_first, emit_select(is_stored, tails_end, tails_first)},
                       {lanes, stage_.elements, interval.first, end},
-                      {lanes, stage_.outputs, max(interval.first, call_.first_shown) - call_.lead, end - call_.lead}};
+                      {lanes, stage_.outputs, max(interval.first, call_.first_stored) - call_.lead, end - call_.lead}};
     spans.tails.prefetch(tails_first + (kInterval - 1));
     spans.heads.prefetch(interval.first);
     spans.results.prefetch(interval.first - call_.lead);
@@ -103,7 +85,7 @@ class WindowWriter {
     const Reg has_middle = zero() < call_.block_intervals;
     const Regs middle =
         out_.choose(has_middle, [&] { return open_interval(interval, memory); }, [&] { return identity(); });
-    const Regs after = write_batches(spans, interval.first, end, is_shown, middle, failed);
+    const Regs after = write_batches(spans, interval.first, end, is_stored, middle, failed);
     spans.results.flush(call_.storing);
     when(has_middle, [&] {
       const Regs total = slice(after, 0, std::ssize(middle));
@@ -113,7 +95,7 @@ class WindowWriter {
     return after.back();
   }
 
-  /// Gives the middle. At the start of a block, the totals of the one before first become their suffixes.
+  /// Gives the middle's total. At the start of a block, it first turns the previous block's totals into their suffixes.
   Regs open_interval(const Interval& interval, const Reg& memory) const {
     when(interval.slot < out_.integer(1), [&] {
       const Reg count = emit_select(interval.is_in_first_block, zero(), call_.block_intervals);
@@ -132,13 +114,13 @@ class WindowWriter {
   }
 
   /// Gives the last prefix, and then the bits of the checks.
-  Regs write_batches(const Spans& spans, const Reg& first, const Reg& end, const Reg& is_shown, const Regs& middle,
+  Regs write_batches(const Spans& spans, const Reg& first, const Reg& end, const Reg& is_stored, const Regs& middle,
                      const Reg& failed) const {
     const Reg batches = out_.emit(DType::Int64, 1, "udiv {}, {}", (end - first + call_.batch_length + -1).typed(),
                                   call_.batch_length.name);
     return out_.repeat(batches, concat(identity(), Regs{failed}), [&](const Reg& index, const Regs& before) {
       const Reg batch = first + index * call_.batch_length;
-      when(is_shown, [&] { write_suffixes(spans.tails, batch - call_.window + 1, middle); });
+      when(is_stored, [&] { write_suffixes(spans.tails, batch - call_.window + 1, middle); });
       return out_.repeat(min(call_.batch_length, end - batch), concat(identity(), Regs{before.back()}),
                          [&](const Reg& step, const Regs& so_far) { return write_window(spans, batch, step, so_far); });
     });
@@ -157,14 +139,14 @@ class WindowWriter {
   Regs write_window(const Spans& spans, const Reg& batch, const Reg& step, const Regs& before) const {
     const Regs prefix = extended(scanner_.monoid, slice(before, 0, std::ssize(before) - 1), spans.heads, batch + step);
     const Reg position = batch + step - call_.lead;
-    const auto show = [&] {
+    const auto finish = [&] {
       const Regs state = call(scanner_.monoid.combine, suffix(step).load(zero()), prefix);
       const auto load = [&](int64_t operand) { return spans.results.load(operand, position); };
       const auto store = [&](int64_t operand, const Reg& value) { spans.results.store(operand, position, value); };
       return Regs{outputs_.run(form_.width, outputs_.sources(load, state), store, call_.storing, spans.results.lanes(),
                                before.back())};
     };
-    return concat(prefix, out_.choose(spans.results.has(position), show, [&] { return Regs{before.back()}; }));
+    return concat(prefix, out_.choose(spans.results.has(position), finish, [&] { return Regs{before.back()}; }));
   }
 
   Regs extended(const Monoid& monoid, const Regs& state, const Span& span, const Reg& position) const {
@@ -199,7 +181,7 @@ class WindowWriter {
   IrWriter& out_;
   const Target& target_;
   const Stage& stage_;
-  const Form& form_;
+  const WindowForm& form_;
   const Scanner& scanner_;
   Scanner backward_;
   Function body_;
@@ -216,7 +198,7 @@ class WindowWriter {
 
 }  // namespace
 
-void emit_window(IrWriter& out, const Target& target, const Stage& stage, const Form& form) {
+void emit_functions(IrWriter& out, const Target& target, const Stage& stage, const WindowForm& form) {
   out.function("slide", 3, [&](const Regs& arguments) { return WindowWriter(target, stage, form, arguments).write(); });
 }
 

@@ -1,27 +1,27 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <string_view>
+#include <variant>
 
 #include "backend/cpu/abi.h"
-#include "backend/cpu/jit/jit.h"
 #include "backend/cpu/plan/form.h"
+
+// Finds compiled code in memory or on disk, or else compiles it. Code is keyed on the stage's arithmetic and its loop
+// form, never on a size: `move_mean(x, 20)` on 1000 rows and `move_mean(y, 50)` on 64 rows run the same code.
 
 namespace tilefold::cpu {
 
-class Code {
- public:
-  Code(std::string_view object_file, const Stage& stage, const Form& form);
-  const Functions& functions() const { return functions_; }
+using StageFunctions = std::variant<MapFunctions, FoldFunctions, ScatterFunctions, ScanFunctions, WindowFunctions>;
 
- private:
-  LoadedObject object_;
-  Functions functions_;
-};
+/// The code stays loaded for as long as the pointer lives.
+std::shared_ptr<const StageFunctions> find_or_compile(const Stage& stage, const LoopForm& form);
 
-/// From memory, from disk, or else newly compiled.
-std::shared_ptr<const Code> code_for(const Stage& stage, const Form& form);
+/// `Functions` must be those of the stage's kind.
+template <class Functions>
+std::shared_ptr<const Functions> code_for(const Stage& stage, const LoopForm& form) {
+  const std::shared_ptr<const StageFunctions> code = find_or_compile(stage, form);
+  return {code, &std::get<Functions>(*code)};
+}
 
 /// Empties the cache in memory and on disk. Code that a plan still holds stays valid.
 void forget_code();

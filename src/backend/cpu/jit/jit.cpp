@@ -93,11 +93,11 @@ struct Processor {
     target.converts_float16 = has("f16c") || triple.isAArch64();
     if (has("avx512bw") && has("avx512vl")) {
       target.vector_bytes = 64;
-      target.least_masked_bytes = 1;
+      target.min_masked_bytes = 1;
       target.has_gather = true;
     } else if (has("avx2")) {
       target.vector_bytes = 32;
-      target.least_masked_bytes = 4;
+      target.min_masked_bytes = 4;
     }
   }
 
@@ -121,7 +121,7 @@ struct CodeGenerator {
   CodeGenerator() {
     llvm::InitializeNativeTarget();
     llvm::InitializeNativeTargetAsmPrinter();
-    // These passes are slow. Our loops share their own multiplications (see `Step`), and the scheduler
+    // These passes are slow. Our loops share their own multiplications (see `StepNumber`), and the scheduler
     // would undo the interleaving of registers that hides a polynomial's latency. The options are our private LLVM's.
     for (const auto& [option, value] :
          {std::pair("disable-lsr", "true"), {"disable-post-ra", "true"}, {"enable-misched", "false"}}) {

@@ -14,10 +14,11 @@ namespace tilefold {
 inline constexpr double kTaskCost = 5000;
 /// Calling compiled code on a tile.
 inline constexpr double kTileCost = 1500;
-/// Starting on another stretch of memory: in cache; in main memory, for one of several rows that are read side by side;
-/// and for a lone one, which loses all that was prefetched ahead.
+/// Jumping to another contiguous stretch of memory that is in cache.
 inline constexpr double kNearStretchCost = 64;
+/// The same in main memory, for one of several rows that are read side by side.
 inline constexpr double kRowStretchCost = 1024;
+/// The same for the only stream that is read, which wastes all that was prefetched.
 inline constexpr double kLoneStretchCost = 4096;
 /// The part of a task for which the cores wait at the end, when one has fallen behind.
 inline constexpr double kStragglerShare = 0.05;
@@ -29,12 +30,12 @@ inline constexpr double kMaxTileCost = 1 << 30;
 inline constexpr int64_t kFirstCacheBytes = 32 << 10;
 /// Runners take tiles in batches, so that no core has more tasks than this.
 inline constexpr int64_t kMaxTasksPerCore = 16;
-/// A body's tiles may differ widely in what they cost.
+/// The same for a custom operation, whose tiles may differ widely in cost.
 inline constexpr int64_t kMaxBodyTasksPerCore = 64;
-/// Readying a panel's columns for a pairwise fold costs as much as folding them with so many rows.
+/// Copying a tile's columns for a pairwise fold costs as much as folding them with this many rows.
 inline constexpr double kPairwiseSetupRows = 8;
 
-/// How many cores some work pays for.
+/// How many cores are worth starting for this much work.
 inline int64_t cores_for(double work, const Platform& platform) {
   const double paid_for = work / static_cast<double>(std::max<int64_t>(platform.min_core_bytes, 1));
   return static_cast<int64_t>(std::clamp<double>(paid_for, 1, static_cast<double>(platform.cores)));

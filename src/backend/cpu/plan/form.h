@@ -3,10 +3,20 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "backend/cpu/target.h"
 #include "backend/plan/tiling.h"
+#include "support/overloaded.h"
+
+// A *loop form* is all that compiled code knows of a layout: how the lanes of a vector lie in memory, and how the loops
+// are nested. Sizes and strides are passed at run time, so one kernel serves every layout of the same form. A form
+// follows the problem's order, so the choice never changes a result. For `sum` of a dense float32 array:
+//
+//     (1000, 4096) along axis 1   FoldAlong    a vector is 16 neighbours in one row
+//     (1000, 4096) along axis 0   FoldAcross   a vector is 16 columns, each with a sum of its own
+//     (1000, 3) along axis 0      FoldPacked   a vector is 16 neighbours in memory, from several rows
 
 namespace tilefold::cpu {
 
@@ -14,73 +24,200 @@ namespace tilefold::cpu {
 inline constexpr int64_t kMaxShuffledStep = 4;
 /// Shuffles within this many bytes are the cheap ones.
 inline constexpr int64_t kPieceBytes = 16;
+/// A map packs no longer rows than this. In longer ones, the partial vector at the end of a row costs little.
+inline constexpr int64_t kMaxPackedColumns = 63;
 
 /// How the lanes of a vector lie in an operand.
 struct Access {
-  bool is_turned() const { return is_interleaved || piece > 0; }
+  /// Whether each lane walks a dense run of its own, so that what is loaded must be shuffled into lanes.
+  bool is_rearranged() const { return is_interleaved || piece > 0; }
 
-  /// Elements from one lane to the next, if the code is written for that number. Otherwise it is told a stride.
+  /// Elements from one lane to the next, if the code is specialised for that. Otherwise it reads a stride at run time.
   std::optional<int64_t> step;
-  /// The lanes' runs lie end to end, so whole vectors are loaded and then dealt out.
+  /// The runs are `step` elements long and lie end to end, so whole vectors are loaded and then de-interleaved.
   bool is_interleaved = false;
-  /// If not 0, the lanes' runs are dense, and are copied so many elements at a time and transposed.
+  /// If not 0, this many elements are loaded from each lane's run at a time, and transposed.
   int64_t piece = 0;
-
-  /// In a map: the operand has one element for each row or column, and `step` is from one of those to the next.
-  enum class Spread : uint8_t { None, PerRow, PerColumn };
-  Spread spread = Spread::None;
-  /// In a scan: the runs that are interleaved or transposed go down through memory.
+  /// In a scan: the runs that are interleaved or transposed go backwards through memory.
   bool is_backward = false;
 };
 
-/// All that compiled code knows of a layout. A vector lies in one of three ways:
-///
-///     along   lanes > 1, period = 1   neighbours on the run axis, for one output
-///     packed  lanes > 1, period > 1   neighbours in memory, where `period` columns alternate along the run
-///     across  lanes = 1               neighbours on the innermost A axis, each with a leaf of its own
-///
-/// Vectors that lie across may be *blocked*: several rows, on the next A axis, are folded at once. Or they are
-/// *rowwise*: only states lie across, and elements are loaded along the run, `chains` at a time. In a map a vector
-/// lies along the last axis, or is packed, over whole rows of `period` columns; what whole vectors leave
-/// is taken `lanes` at a time.
-struct Form {
-  bool is_across() const { return lanes == 1; }
-  std::string to_string() const;
+/// One for each operand of the stage.
+using Accesses = std::vector<Access>;
 
-  int64_t lanes = 1;
-  int64_t width = 1;  ///< Entries in a vector.
-  int64_t period = 1;
-  int64_t leaf_steps = 1;
-  int64_t chains = 1;
-  int64_t block_rows = 1;
-  int64_t streams = 1;  ///< Leaves, far apart, that are folded in one loop.
-  bool is_rowwise = false;
-  bool has_any_period = false;  ///< In a map: `period` is only the most columns, and the code is told how many.
-  /// The body is too long to be repeated for each chain and pass, and is run once, into a buffer. A scan keeps
-  /// its prefixes so in a Group.
-  bool is_buffered = false;
-  std::optional<int64_t> run;          ///< The run's length, if it is short enough to unroll.
-  std::vector<Access> element_access;  ///< One per operand.
-  std::vector<Access> output_access;
-  int64_t piece_steps = 0;     ///< In a scan: how many are loaded at a time, if more than one.
-  bool has_far_table = false;  ///< In a keyed fold: the table is too large for a core's own caches.
+/// One of the loops that a kind of stage can run with.
+template <class... Loops>
+struct LoopChoice {
+  /// Takes a handler for each loop, so that a new loop breaks the build.
+  template <class... Handlers>
+  decltype(auto) visit(const Handlers&... handlers) const {
+    return std::visit(Overloaded{handlers...}, chosen);
+  }
+  template <class T>
+  bool is() const {
+    return std::holds_alternative<T>(chosen);
+  }
+
+  std::variant<Loops...> chosen;
 };
 
-/// Whether its folds take each element once, with so little arithmetic that they wait for memory.
-bool is_light(const Stage& stage);
+/// Vectors lie along the last axis, one row at a time.
+struct MapAlong {
+  std::vector<bool> is_same_in_every_row;  ///< For each operand. Such an operand stays in cache.
+};
+
+/// Rows are short and lie end to end, so a vector spans several of them.
+struct MapPacked {
+  /// An operand that has only one element for each row, or for each column, is first expanded to match.
+  enum class Broadcast : uint8_t { None, PerRow, PerColumn };
+
+  /// The length of a row, if the code is specialised for it. Otherwise it takes any up to kMaxPackedColumns.
+  std::optional<int64_t> columns;
+  /// For each operand. The `step` of an operand that is broadcast is between its own elements.
+  std::vector<Broadcast> broadcasts;
+};
+
+struct MapForm {
+  LoopChoice<MapAlong, MapPacked> loop;
+  int64_t width = 1;       ///< Lanes in a vector, which may take several registers.
+  int64_t tail_width = 1;  ///< The same for the elements that are left after the last whole vector.
+  Accesses access;
+};
+
+/// The innermost loop of a fold, which takes a vector of leaves through their steps.
+struct LeafLoop {
+  int64_t chains = 1;   ///< As in FoldOrder.
+  int64_t streams = 1;  ///< Vectors of leaves, far apart in memory, that are folded in the same loop.
+  /// The body is too expensive to repeat for each chain and pass, so it runs once, into a buffer.
+  bool is_buffered = false;
+  std::optional<int64_t> unrolled_run;  ///< The length of the run, if it is short enough to unroll.
+};
+
+/// The lanes are neighbours on the run axis, and belong to one output.
+struct FoldAlong {
+  LeafLoop leaf;
+};
+
+/// The lanes are neighbours in memory, where the elements of a few outputs alternate, like the channels of pixels.
+struct FoldPacked {
+  LeafLoop leaf;
+  int64_t columns = 2;
+};
+
+/// Each lane is an output of its own. They are neighbours on the innermost A axis.
+struct FoldAcross {
+  LeafLoop leaf;
+};
+
+/// For rows of middling length. Each row is read along the run with one chain in each lane. Then the chains of `width`
+/// rows are merged together, which leaves a lane for each row.
+struct FoldRowwise {
+  int64_t chains = 1;
+};
+
+/// For a pairwise fold, such as a matrix product: FoldAcross on several rows at once, which share each load.
+struct FoldBlocked {
+  int64_t rows = 1;
+};
+
+struct FoldForm {
+  /// Whether each lane of a leaf's state belongs to a different output.
+  bool has_output_per_lane() const {
+    return loop.visit([](const OneOf<FoldAlong, FoldPacked> auto&) { return false; },
+                      [](const OneOf<FoldAcross, FoldRowwise, FoldBlocked> auto&) { return true; });
+  }
+  /// Whether the lanes of a vector belong to several outputs, on the innermost A axis.
+  bool spans_columns() const { return has_output_per_lane() || loop.is<FoldPacked>(); }
+  /// FoldOrder::lanes.
+  int64_t lanes_per_output() const { return has_output_per_lane() ? 1 : width; }
+  /// How many outputs alternate along the run. Vectors repeat their pattern of outputs with this period.
+  int64_t period() const {
+    return loop.visit([](const FoldPacked& own) { return own.columns; },
+                      [](const OneOf<FoldAlong, FoldAcross, FoldRowwise, FoldBlocked> auto&) { return int64_t{1}; });
+  }
+  bool is_buffered() const {
+    return loop.visit([](const OneOf<FoldAlong, FoldPacked, FoldAcross> auto& own) { return own.leaf.is_buffered; },
+                      [](const OneOf<FoldRowwise, FoldBlocked> auto&) { return false; });
+  }
+
+  LoopChoice<FoldAlong, FoldPacked, FoldAcross, FoldRowwise, FoldBlocked> loop;
+  int64_t width = 1;  ///< Lanes in a vector.
+  int64_t leaf_steps = 1;
+  Accesses element_access = {};
+  Accesses output_access = {};
+};
+
+/// Each lane has a run of its own. All of them share their labels, so a group's states are one vector.
+struct ScatterAcross {};
+
+/// There are too few runs for that. Elements are computed in vectors along a run, and added to the table one by one.
+struct ScatterSingle {
+  bool prefetches_table = false;  ///< The table is too large for a core's own caches.
+};
+
+struct ScatterForm {
+  LoopChoice<ScatterAcross, ScatterSingle> loop;
+  int64_t width = 1;  ///< Lanes in a vector of states.
+  Accesses element_access = {};
+  Accesses output_access = {};
+};
+
+/// The lanes are neighbours in one run, and are scanned within the register.
+struct ScanAlong {};
+
+/// Each lane has a run of its own.
+struct ScanAcross {};
+
+/// ScanAcross, but a *piece* of several steps is loaded before any of them is stored.
+struct ScanInPieces {
+  int64_t steps = 1;
+  bool is_whole_run = false;  ///< Every run is exactly one piece.
+};
+
+struct ScanForm {
+  bool has_run_per_lane() const {
+    return loop.visit([](const ScanAlong&) { return false; },
+                      [](const OneOf<ScanAcross, ScanInPieces> auto&) { return true; });
+  }
+  /// ScanOrder::lanes.
+  int64_t lanes_per_run() const { return has_run_per_lane() ? 1 : width; }
+
+  LoopChoice<ScanAlong, ScanAcross, ScanInPieces> loop;
+  int64_t width = 1;  ///< Lanes in a vector.
+  int64_t interval_steps = 1;
+  bool is_split = false;  ///< Several threads share a run, and keep their prefixes in memory until the carry arrives.
+  Accesses access = {};
+};
+
+/// Each lane has a run of its own, or a stretch of a long one.
+struct WindowForm {
+  int64_t width = 1;  ///< Lanes in a vector.
+  Accesses access = {};
+};
+
+using LoopForm = std::variant<MapForm, FoldForm, ScatterForm, ScanForm, WindowForm>;
+
+/// For a stage that has outputs and is not custom. `reads_memory` says that its elements come from main memory.
+LoopForm choose_form(const Problem& problem, const Tiling& tiling, const Target& target, bool reads_memory);
 
 /// Whether the elements that a stage reads are too many for the last cache.
 bool outgrows_caches(const Stage& stage, const Platform& platform);
 
-/// For lanes that lie along the axis. Code is written for a step only between the two given.
-Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t least_step, int64_t most_step);
+/// Whether a fold stage visits each element once, with so little arithmetic that memory limits its speed.
+bool is_light(const Stage& stage);
 
-/// `reads_memory` is as in Surroundings.
-Form choose_form(const Problem& problem, const Tiling& tiling, const Target& target, bool reads_memory);
-Form choose_scan_form(const Problem& problem, const Tiling& tiling, const Target& target);
-Form choose_map_form(const Problem& problem, const Tiling& tiling, const Target& target);
+// The parts of `choose_form`.
 
-/// The canonical axis whose stride separates the lanes of a vector.
-int64_t lane_axis(const Problem& problem, const Form& form);
+MapForm choose_map_form(const Problem& problem, const Tiling& tiling, const Target& target);
+FoldForm choose_fold_form(const Problem& problem, const Tiling& tiling, const Target& target, bool reads_memory);
+ScatterForm choose_scatter_form(const Problem& problem, const Tiling& tiling, const Target& target);
+ScanForm choose_scan_form(const Problem& problem, const Tiling& tiling, const Target& target);
+WindowForm choose_window_form(const Problem& problem, const Tiling& tiling, const Target& target);
+
+/// For lanes that lie along `axis`. The code is specialised for the operand's step only if that is within the limits.
+Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t min_step, int64_t max_step);
+
+/// Whether a tile has at least two whole rows of the innermost A axis.
+bool has_several_rows(const Layout& layout, const Tiling& tiling);
 
 }  // namespace tilefold::cpu

@@ -11,36 +11,36 @@ namespace {
 
 /// The part of a CPU's local memory that a tile has to itself. The rest is for the next tile, and for what is stored.
 constexpr double kCacheShare = 0.25;
-/// For each byte that a later stage needs again: from the next level of cache, and from main memory.
+/// The cost of each byte that a later stage reads again, from the next level of cache and from main memory.
 constexpr double kFarCacheCost = 0.4;
 constexpr double kMainMemoryCost = 1;
-/// A core's part of the last cache is so many times its local memory.
+/// A core's part of the last cache is this many times its local memory.
 constexpr double kFarCacheScale = 4;
-/// For each byte that every tile's fold readies anew, such as the columns of a pairwise one.
+/// The cost of each byte that every tile copies again, such as the columns of a pairwise fold.
 constexpr double kSharedCost = kPairwiseSetupRows / 2;
-/// Having the threads meet between two stages costs this part of what starting one does.
-constexpr double kMeetingShare = 0.15;
+/// The cost of the barrier between two stages, relative to starting a thread.
+constexpr double kBarrierShare = 0.15;
 /// Local buffers larger than this are tiled even if the tile overflows, so that they never exist whole.
 constexpr int64_t kMaxStreamedBytes = int64_t{1} << 20;
-/// The local buffers of a tile, if every tile has to ready some columns and so needs many rows.
+/// The limit on a tile's local buffers if every tile copies the same columns, and so needs many rows to pay for that.
 constexpr int64_t kMaxPairwiseBytes = int64_t{2} << 20;
-/// One call of a body: compiled, and in an interpreter.
+/// The cost of one call of a custom body that is compiled, and of one that is interpreted, as in Python.
 constexpr double kBodyCallCost = 10'000;
 constexpr double kInterpretedCallCost = 1'000'000;
 /// The part of a tile for which the cores wait at the end, when what a body costs is only a guess.
 constexpr double kBodyStragglerShare = 0.5;
 
 struct Footprint {
-  int64_t point_bytes = 0;  ///< What several stages touch at one point of the tile axes.
-  int64_t local_bytes = 0;  ///< All of the local buffers.
-  int64_t again_bytes = 0;  ///< What stages touch at one point after an earlier one has.
+  int64_t point_bytes = 0;   ///< What several stages touch at one point of the tile axes.
+  int64_t local_bytes = 0;   ///< All of the local buffers.
+  int64_t reread_bytes = 0;  ///< What stages touch at one point after an earlier one has.
   int64_t local_point_bytes = 0;
-  int64_t shared_bytes = 0;      ///< What folds read for neighbouring tiles alike.
+  int64_t shared_bytes = 0;      ///< What folds read again for each neighbouring tile.
   int64_t body_point_bytes = 0;  ///< What custom operations touch at one point.
   double body_call_cost = 0;
 };
 
-/// The points of the tile axes at which the operand differs.
+/// The number of points on the tile axes, leaving out the axes along which the operand is broadcast.
 int64_t tile_points_of(const Stage& stage, const Operand& operand) {
   int64_t points = 1;
   for (const int64_t axis : stage.tile_axes) points *= operand.stride_bytes[axis] != 0 ? stage.shape[axis] : 1;
@@ -81,7 +81,7 @@ Footprint footprint_of(const Program& program, const Kernel& kernel) {
     const Buffer& buffer = program.buffers[index];
     const bool has_own_memory = !overwritten.contains(index);
     if (touches.count > 1 && has_own_memory) footprint.point_bytes += touches.point_bytes;
-    footprint.again_bytes += (touches.count - (buffer.is_local ? 0 : 1)) * touches.point_bytes;
+    footprint.reread_bytes += (touches.count - (buffer.is_local ? 0 : 1)) * touches.point_bytes;
     if (!buffer.is_local) continue;
     footprint.local_bytes += buffer.spec.size() * bytes_of(buffer.spec.dtype);
     if (has_own_memory) tile_bytes += buffer.spec.size() * bytes_of(buffer.spec.dtype);
@@ -91,8 +91,8 @@ Footprint footprint_of(const Program& program, const Kernel& kernel) {
   return footprint;
 }
 
-/// A variable for each of the innermost tile axes, and then one that is 2 for a resident kernel and 1 for a streaming
-/// one.
+/// The cost model of a kernel. It has a variable for each of the innermost tile axes, and a last one that is 2 for a
+/// resident kernel and 1 for a streaming one.
 class KernelModel {
  public:
   KernelModel(const Program& program, const Kernel& kernel, const Platform& platform)
@@ -123,7 +123,7 @@ class KernelModel {
 
   bool fits(const solver::Point& tile) const {
     if (!is_resident(tile)) return true;
-    // Every core gets a tile of a body, and room in its cache for what the body makes of that.
+    // With a custom body, every core must get a tile, and half of its cache stays free for the body's temporaries.
     if (calls_bodies() &&
         points_in(tile) > std::min(even_share(), platform_.local_bytes / 2 / footprint_.body_point_bytes))
       return false;
@@ -135,13 +135,13 @@ class KernelModel {
     const auto cores = static_cast<double>(variables_.cores);
     const auto point_bytes = static_cast<double>(footprint_.point_bytes);
     if (!is_resident(tile)) {
-      return (work_ + again_cost(point_bytes * static_cast<double>(points_) / cores)) / cores +
+      return (work_ + reread_cost(point_bytes * static_cast<double>(points_) / cores)) / cores +
              stages_ *
-                 (2 * kTaskCost + (cores > 1 ? kMeetingShare * static_cast<double>(platform_.min_core_bytes) : 0));
+                 (2 * kTaskCost + (cores > 1 ? kBarrierShare * static_cast<double>(platform_.min_core_bytes) : 0));
     }
     const auto points = static_cast<double>(points_in(tile));
     const double work =
-        work_ + again_cost(point_bytes * points) +
+        work_ + reread_cost(point_bytes * points) +
         stretches(tile) * (cost_of_a_stretch(work_ / cores, platform_, false) + stages_ * kNearStretchCost) +
         static_cast<double>(tile_count(tile)) * (stages_ * (kTaskCost + kTileCost) + footprint_.body_call_cost +
                                                  static_cast<double>(footprint_.shared_bytes) * kSharedCost);
@@ -168,7 +168,8 @@ class KernelModel {
   }
 
  private:
-  /// Whole cache lines; and if points are small, enough of them to fill the vectors that finish a reduction.
+  /// The unit of the last tile axis: whole cache lines and, if there is room, enough points to fill a vector of
+  /// outputs.
   int64_t granule(const Kernel& kernel) const {
     const int64_t burst = kernel.points_in_a_burst(platform_.cache_line_bytes);
     const int64_t roomy = std::min(platform_.local_bytes / 8 / footprint_.point_bytes, points_ / variables_.cores / 2);
@@ -190,16 +191,16 @@ class KernelModel {
     return count;
   }
 
-  /// The stretches of memory in one pass over everything, if the tile cuts across the rows that some stage reduces.
+  /// How many contiguous stretches one pass over the input has, if tiles cut the columns that some stage reduces down.
   double stretches(const solver::Point& tile) const {
     if (stride_bytes_ == 0 || tile[form_slot_ - 1] == extents_[extents_.size() - 1]) return 0;
     return static_cast<double>(tile_count(tile)) *
            std::max(static_cast<double>(footprint_.point_bytes) / static_cast<double>(stride_bytes_), 1.0);
   }
 
-  double again_cost(double core_bytes) const {
+  double reread_cost(double core_bytes) const {
     const auto cache = static_cast<double>(platform_.local_bytes);
-    return static_cast<double>(footprint_.again_bytes) * static_cast<double>(points_) *
+    return static_cast<double>(footprint_.reread_bytes) * static_cast<double>(points_) *
            (kFarCacheCost * overflow_share(core_bytes, kCacheShare * cache) +
             kMainMemoryCost * overflow_share(core_bytes, kFarCacheScale * cache));
   }

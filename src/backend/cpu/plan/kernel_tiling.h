@@ -10,9 +10,10 @@ namespace tilefold {
 
 /// How the stages of a kernel take turns on a CPU. If it is *resident*, a core runs them all on one tile of the tile
 /// axes while that stays in local memory. Otherwise it *streams*: each stage covers the whole space in turn, on all the
-/// cores.
+/// cores. A softmax over 4096 rows is resident: a core finds the maximum, the sum and the results of a few rows, and
+/// reads them from main memory only once.
 struct KernelTiling {
-  /// Of a local buffer.
+  /// The size of a local buffer that holds one tile.
   int64_t bytes_in_tile(const Kernel& kernel, const Buffer& buffer) const;
 
   bool is_resident = false;
@@ -24,13 +25,13 @@ struct KernelTiling {
   Solution solution = {};
 };
 
-/// What a stage has to itself within a tile.
+/// Within a tile of a resident kernel, a stage is planned for this platform.
 inline Platform one_core(Platform platform) {
   platform.cores = 1;
   return platform;
 }
 
-/// For each local buffer that a map can store over one which it is the last to read: that one.
+/// A map that is the last to read a local buffer can store its result over it. Gives {result buffer: buffer reused}.
 std::map<int64_t, int64_t> overwritten_buffers(const Kernel& kernel);
 
 /// Whether there is anything to choose. A custom operation that may be split always has tiles.

@@ -1,8 +1,7 @@
-#include "backend/cpu/plan/scan_tiling.h"
-
 #include <algorithm>
 
 #include "backend/cpu/plan/costs.h"
+#include "backend/cpu/plan/stage_tiling.h"
 #include "backend/plan/blocks.h"
 
 namespace tilefold {
@@ -12,16 +11,17 @@ namespace {
 constexpr int64_t kColumnGranule = 16;
 /// Passing the carry to another core.
 constexpr double kHandOverCost = 8000;
-/// The part of local memory for a block that is gone over twice. The rest is for the next, and for what is stored.
-constexpr int64_t kGroupShare = 4;
-/// With shorter intervals, handing the carry along would be most of the work.
-constexpr int64_t kMinGroupInterval = 16;
+/// A split scan reads each block twice, so a block may take a quarter of the cache. The rest is for the next block, and
+/// for the results.
+constexpr int64_t kSplitShare = 4;
+/// With shorter intervals, passing the carry on would be most of the work.
+constexpr int64_t kMinSplitInterval = 16;
 
 class ScanModel {
  public:
   ScanModel(const Problem& problem, const Platform& platform, std::optional<int64_t> forced_length)
       : layout_(problem.layout),
-        order_(problem.order),
+        order_(problem.order_as<ScanOrder>()),
         extents_(extents_of(layout_)),
         space_(extents_.data(), static_cast<int>(layout_.rank())),
         work_(problem.stage->work()),
@@ -31,9 +31,9 @@ class ScanModel {
         length_(extents_[order_.run_axis]),
         carry_bytes_(total_bytes(problem.stage->scan().scanner.carry_dtypes())),
         prefix_bytes_(total_bytes(problem.stage->scan().scanner.monoid.dtypes())),
-        // Besides starting a stretch, cores prefetch lines that their neighbours store to.
+        // Twice the usual cost, since a core also prefetches lines that its neighbour stores to.
         piece_cost_(2 * cost_of_a_stretch(work_ / static_cast<double>(cores_), platform, false)),
-        is_group_(wants_group()),
+        is_split_(should_split()),
         is_forced_(forced_length.has_value()) {
     for (size_t i = 0; i < problem.stage->operands.size(); ++i) {
       const Operand& operand = problem.stage->operands[i];
@@ -45,15 +45,15 @@ class ScanModel {
     solver::Variable& block = variables_.slots[Block] = {.extent = length_, .most = length_, .order = 0};
     solver::Variable& columns = variables_.slots[Columns] = {.extent = columns_, .most = columns_, .order = 1};
     const int64_t rows = layout_.innermost_a() >= 2 ? extents_[layout_.innermost_a() - 2] : 1;
-    variables_.slots[Rows] = {.extent = rows, .most = is_group_ ? 1 : rows, .order = 2, .inner = Columns};
-    align(block, order_.leaf_elements());
-    if (order_.lanes == 1)
+    variables_.slots[Rows] = {.extent = rows, .most = is_split_ ? 1 : rows, .order = 2, .inner = Columns};
+    align(block, order_.interval_length());
+    if (!order_.has_lanes())
       align(columns, layout_.ends_reduced() ? std::min(kColumnGranule, ceil_div(columns_, cores_)) : kColumnGranule);
-    if (is_group_ && order_.lanes > 1) columns.most = 1;
-    // With the workspace, whether or not it is used, so that the thread count has no say in what is refused.
+    if (is_split_ && order_.has_lanes()) columns.most = 1;
+    // The budget always counts the workspace, so that whether a length is refused does not depend on the thread count.
     if (forced_length)
       block.least = block.most = budget(live_columns(std::min(columns_, kColumnGranule)), true).checked(*forced_length);
-    if (layout_.ends_reduced() && !is_group_ && !forced_length &&
+    if (layout_.ends_reduced() && !is_split_ && !forced_length &&
         budget(live_columns(columns_), false).longest() == length_)
       block.least = length_;
     const int64_t item_bytes = lane_bytes(*problem.stage);
@@ -68,13 +68,13 @@ class ScanModel {
 
   bool fits(const solver::Point& tile) const {
     const auto runs = static_cast<double>(tile[Rows]) *
-                      static_cast<double>(ceil_align(tile[Columns], order_.lanes > 1 ? 1 : kColumnGranule));
+                      static_cast<double>(ceil_align(tile[Columns], order_.has_lanes() ? 1 : kColumnGranule));
     if (runs * static_cast<double>(carry_bytes_) > kFirstCacheBytes) return false;
     // Several rows are taken a panel at a time, so they must be short.
     const BlockBudget bytes =
-        budget(tile[Rows] > 1 ? tile[Rows] * tile[Columns] : live_columns(tile[Columns]), is_group_);
+        budget(tile[Rows] > 1 ? tile[Rows] * tile[Columns] : live_columns(tile[Columns]), is_split_);
     const int64_t room =
-        tile[Rows] > 1 ? 2 * kFirstCacheBytes : local_bytes_ / (is_group_ && !is_forced_ ? kGroupShare : 1);
+        tile[Rows] > 1 ? 2 * kFirstCacheBytes : local_bytes_ / (is_split_ && !is_forced_ ? kSplitShare : 1);
     return (tile[Rows] > 1 ? length_ : tile[Block]) <= (room - bytes.fixed_bytes) / bytes.element_bytes;
   }
 
@@ -82,11 +82,11 @@ class ScanModel {
     const int64_t tiles = space_.loop_count(a_cut(tile));
     const int64_t blocks = space_.loop_count({order_.run_axis, tile[Block]});
     double work = work_ + static_cast<double>(tiles) *
-                              (kTileCost + static_cast<double>(blocks) * (is_group_ ? kHandOverCost : kTileCost));
+                              (kTileCost + static_cast<double>(blocks) * (is_split_ ? kHandOverCost : kTileCost));
     if (!layout_.ends_reduced() && tile[Columns] < columns_)
       work += static_cast<double>(tiles) * static_cast<double>(layout_.reduced_count) * piece_cost_;
     const double share = static_cast<double>(tile[Rows] * tile[Columns]) / static_cast<double>(layout_.output_count);
-    if (!is_group_) return makespan(work, tiles, share, cores_);
+    if (!is_split_) return makespan(work, tiles, share, cores_);
     return makespan(work, tiles * blocks, share * static_cast<double>(tile[Block]) / static_cast<double>(length_),
                     cores_);
   }
@@ -95,7 +95,7 @@ class ScanModel {
     const solver::Point tile = solution.point;
     const Cut a = a_cut(tile);
     const int64_t runs = tile[Rows] * tile[Columns];
-    Tiling tiling{.key = {.is_group = is_group_ && tile[Block] < length_},
+    Tiling tiling{.key = {.is_group = is_split_ && tile[Block] < length_},
                   .data = space_.describe(a, {order_.run_axis, tile[Block]}),
                   .block_length = tile[Block],
                   .solution = std::move(solution)};
@@ -116,32 +116,32 @@ class ScanModel {
   }
 
  private:
-  /// Of the run axis, and of the last two A axes.
+  /// The tile's extents on the run axis and on the last two A axes.
   enum Slot : uint8_t { Block, Columns, Rows };
 
   Cut a_cut(const solver::Point& tile) const {
     return tile[Rows] > 1 ? Cut{layout_.innermost_a() - 2, tile[Rows]} : Cut{layout_.innermost_a(), tile[Columns]};
   }
 
-  bool wants_group() const {
-    const int64_t runs = order_.lanes > 1 ? layout_.output_count : layout_.output_count / columns_;
-    return runs < cores_ && order_.leaf_elements() >= kMinGroupInterval && length_ == layout_.reduced_count &&
-           (order_.lanes > 1 || !layout_.ends_reduced());
+  bool should_split() const {
+    const int64_t runs = order_.has_lanes() ? layout_.output_count : layout_.output_count / columns_;
+    return runs < cores_ && order_.interval_length() >= kMinSplitInterval && length_ == layout_.reduced_count &&
+           (order_.has_lanes() || !layout_.ends_reduced());
   }
 
-  /// The runs that are under way at one time.
+  /// How many runs are being scanned at one time.
   int64_t live_columns(int64_t columns) const {
-    if (order_.lanes > 1) return 1;
+    if (order_.has_lanes()) return 1;
     return layout_.ends_reduced() ? std::min(columns, kColumnGranule) : columns;
   }
 
   BlockBudget budget(int64_t columns, bool has_workspace) const {
     const int64_t element_bytes = std::max<int64_t>(operand_bytes_ + (has_workspace ? prefix_bytes_ : 0), 1);
-    return {length_, columns * element_bytes, local_bytes_, order_.leaf_elements(), columns * carry_bytes_};
+    return {length_, columns * element_bytes, local_bytes_, order_.interval_length(), columns * carry_bytes_};
   }
 
   const Layout& layout_;
-  const Order& order_;
+  const ScanOrder& order_;
   std::vector<int64_t> extents_;
   TileSpace space_;
   double work_;
@@ -152,7 +152,7 @@ class ScanModel {
   int64_t carry_bytes_;
   int64_t prefix_bytes_;
   double piece_cost_;  ///< For each piece that a row is cut into.
-  bool is_group_;
+  bool is_split_;
   bool is_forced_;
   int64_t operand_bytes_ = 0;
   solver::Variables variables_;

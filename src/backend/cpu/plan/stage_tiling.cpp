@@ -1,31 +1,29 @@
+#include "backend/cpu/plan/stage_tiling.h"
+
 #include <algorithm>
 
 #include "backend/cpu/plan/costs.h"
-#include "backend/cpu/plan/scan_tiling.h"
-#include "backend/cpu/plan/series_tiling.h"
-#include "backend/plan/tiling.h"
 #include "support/arithmetic.h"
 
 namespace tilefold {
 namespace {
 
-/// Many cores share this much, so that the memory which a call takes does not grow with them.
+/// The scratch of all cores together, so that a call's memory does not grow with the number of cores.
 constexpr int64_t kMaxLocalBytesInAll = int64_t{4} << 20;
-/// For each byte of a leaf's state, which is stored and then merged: in the first cache, and beyond it.
+/// The cost of storing and then merging one byte of a leaf's state, and the extra cost if it leaves the first cache.
 constexpr double kNearStateCost = 0.5;
 constexpr double kFarStateCost = 0.5;
-/// For each byte of a partial state, which passes between cores.
+/// The cost of passing one byte of a partial state between cores.
 constexpr double kPartialCost = 6;
-/// A tile of a pairwise fold has no more columns than fill this, which leaves room for many rows.
+/// The maximum width of a tile of a pairwise fold, which leaves room for many rows.
 constexpr int64_t kPanelBytes = 512;
-/// Its rows are a multiple of this, which is whole blocks of either height.
+/// The rows of such a tile are a multiple of this, so that blocks of 4 or of 6 rows fill it.
 constexpr int64_t kPanelRows = 12;
 
-/// R axes are counted in the items of their trees.
-std::vector<int64_t> items_of(const Problem& problem) {
+/// The extents that the solver works with. An R axis is counted in the items of its tree, so the run axis in leaves.
+std::vector<int64_t> items_of(const Problem& problem, const FoldOrder& order) {
   std::vector<int64_t> items = extents_of(problem.layout);
-  for (int64_t axis = 1; axis < problem.layout.rank(); axis += 2)
-    items[axis] = problem.order.item_count(problem.layout, axis);
+  for (int64_t axis = 1; axis < problem.layout.rank(); axis += 2) items[axis] = order.item_count(problem.layout, axis);
   if (is_pairwise(*problem.stage, problem.layout)) {
     int64_t& columns = items[problem.layout.innermost_a()];
     columns = std::min(columns, kPanelBytes / lane_bytes(*problem.stage));
@@ -33,13 +31,14 @@ std::vector<int64_t> items_of(const Problem& problem) {
   return items;
 }
 
-/// Folds and maps. Besides the tile, a fold has a variable for the tasks per core that Group aims at.
-class CpuModel {
+/// The cost model of a fold. A map counts as a fold of one element with no state. Besides the tile's extents, there is
+/// a variable for the number of tasks per core that splitting aims at.
+class FoldModel {
  public:
-  CpuModel(const Problem& problem, const Platform& platform)
+  FoldModel(const Problem& problem, const FoldOrder& order, const Platform& platform)
       : layout_(problem.layout),
-        order_(problem.order),
-        items_(items_of(problem)),
+        order_(order),
+        items_(items_of(problem, order)),
         space_(items_.data(), static_cast<int>(layout_.rank())),
         work_(problem.stage->work()),
         cores_(cores_for(work_, platform)),
@@ -50,7 +49,7 @@ class CpuModel {
         is_pairwise_(is_pairwise(*problem.stage, layout_)),
         panels_(ceil_div(layout_.axes[layout_.innermost_a()].extent, items_[layout_.innermost_a()])),
         stretch_cost_(cost_of_a_stretch(work_ / static_cast<double>(cores_), platform,
-                                        order_.lanes > 1 && layout_.ends_reduced())),
+                                        order_.has_lanes() && layout_.ends_reduced())),
         variables_(space_.variables(cores_)),
         tasks_slot_(variables_.count++) {
     // Chunks of R must be subtrees. Many rows share each block of a pairwise fold, whose tile is one leaf deep.
@@ -63,13 +62,13 @@ class CpuModel {
     if (is_pairwise_) {
       columns.least = columns.most;
       align(variables_.slots[space_.slot_of(layout_.innermost_a() - 2)], kPanelRows);
-    } else if (order_.lanes == 1) {
+    } else if (!order_.has_lanes()) {
       align(columns, ceil_div(std::max(platform.vector_bytes, platform.cache_line_bytes), lane_bytes(*problem.stage)));
     } else if (has_packed_columns(layout_, order_.run_axis)) {
       columns.least = columns.most;
     }
-    const int64_t most_tasks = cores_ > 1 && leaves_ > 1 ? kMaxTasksPerCore : 1;
-    variables_.slots[tasks_slot_] = {.extent = most_tasks, .most = most_tasks, .doubles = true, .is_local = false};
+    const int64_t max_tasks = cores_ > 1 && leaves_ > 1 ? kMaxTasksPerCore : 1;
+    variables_.slots[tasks_slot_] = {.extent = max_tasks, .most = max_tasks, .doubles = true, .is_local = false};
     space_.add_reorder_rule(variables_, layout_.axes[layout_.innermost_r()].extent,
                             platform.cache_line_bytes / item_bytes_, platform.vector_bytes / item_bytes_);
   }
@@ -90,25 +89,25 @@ class CpuModel {
     const auto outputs = static_cast<double>(space_.size(tile, kKept));
     const int64_t a_loops = space_.loop_count(tile, kKept) * panels_;
     const int64_t r_loops = space_.loop_count(tile, kReduced);
-    const Cut group = group_cut(tile, a_loops, r_loops);
-    const int64_t groups = space_.loop_count(group);
+    const Cut subtree = subtree_cut(tile, a_loops, r_loops);
+    const int64_t subtrees = space_.loop_count(subtree);
 
     const double block_bytes = outputs * static_cast<double>(slot_bytes_);
     const double spilled =
         overflow_share(block_bytes * static_cast<double>(space_.size(tile, kReduced)), kFirstCacheBytes);
     const double state_bytes = static_cast<double>(layout_.output_count) * static_cast<double>(leaves_ * slot_bytes_);
-    const double partials = groups > 1 ? static_cast<double>(groups) * block_bytes * kPartialCost : 0;
+    const double partials = subtrees > 1 ? static_cast<double>(subtrees) * block_bytes * kPartialCost : 0;
     double work = work_ + stretch_cost(tile) + state_bytes * (kNearStateCost + spilled * kFarStateCost);
     if (is_pairwise_)
       work += work_ * kPairwiseSetupRows * static_cast<double>(space_.in_tile(tile, layout_.innermost_a())) / outputs;
     work += static_cast<double>(a_loops) *
-            (static_cast<double>(r_loops) * kTileCost + static_cast<double>(groups) * kTaskCost + partials);
+            (static_cast<double>(r_loops) * kTileCost + static_cast<double>(subtrees) * kTaskCost + partials);
 
     const double share = outputs / static_cast<double>(layout_.output_count) *
-                         static_cast<double>(group.factor * space_.inner_size(group.axis)) /
+                         static_cast<double>(subtree.factor * space_.inner_size(subtree.axis)) /
                          static_cast<double>(leaves_);
     // One core merges a tile's partial states.
-    return makespan(work, a_loops * groups, share, cores_) + partials / 2;
+    return makespan(work, a_loops * subtrees, share, cores_) + partials / 2;
   }
 
   Tiling describe(Solution solution) const {
@@ -130,12 +129,12 @@ class CpuModel {
     data.cache_buf_ub_size = ceil_log2(data.r_loop_cnt_total) * data.post_buf_size;
     tiling.local = {{"states of leaves", data.pre_buf_size}, {"cache tree", data.cache_buf_ub_size}};
 
-    const Cut group = group_cut(tile, data.a_loop_cnt_total, data.r_loop_cnt_total);
-    if (space_.loop_count(group) == 1) return tiling;
+    const Cut subtree = subtree_cut(tile, data.a_loop_cnt_total, data.r_loop_cnt_total);
+    if (space_.loop_count(subtree) == 1) return tiling;
     tiling.key.is_group = true;
-    data.r_group_cnt = space_.loop_count(group);
-    data.r_group_split_idx = group.axis;
-    data.r_group_factor = in_elements(group);
+    data.r_group_cnt = space_.loop_count(subtree);
+    data.r_group_split_idx = subtree.axis;
+    data.r_group_factor = in_elements(subtree);
     data.used_core_num = std::min(cores_, data.a_loop_cnt_total * data.r_group_cnt);
     tiling.workspace_bytes = data.a_loop_cnt_total * data.r_group_cnt * data.post_buf_size;
     return tiling;
@@ -146,12 +145,13 @@ class CpuModel {
     return std::min(cut.factor * order_.item_elements(cut.axis), layout_.axes[cut.axis].extent);
   }
 
-  /// The coarsest cut into subtrees that gives the cores their tasks, or else the tile's own. Base's is all of R.
-  Cut group_cut(const solver::Point& tile, int64_t a_loops, int64_t r_loops) const {
+  /// The coarsest cut of R into subtrees that gives every core enough tasks, but never finer than the tile. Without
+  /// splitting there is one subtree.
+  Cut subtree_cut(const solver::Point& tile, int64_t a_loops, int64_t r_loops) const {
     if (cores_ == 1 || r_loops == 1 || a_loops >= cores_ * tile[tasks_slot_]) return {1, items_[1]};
     // Every task leaves a partial state in the workspace.
-    const int64_t most_tasks = std::max(2 * cores_, kMaxLocalBytesInAll / 4 / (space_.size(tile, kKept) * slot_bytes_));
-    const int64_t wanted = ceil_div(std::min(cores_ * tile[tasks_slot_], most_tasks), a_loops);
+    const int64_t max_tasks = std::max(2 * cores_, kMaxLocalBytesInAll / 4 / (space_.size(tile, kKept) * slot_bytes_));
+    const int64_t wanted = ceil_div(std::min(cores_ * tile[tasks_slot_], max_tasks), a_loops);
     if (wanted == 1) return {1, items_[1]};
     const Cut finest = space_.cut_of(tile, kReduced);
     Cut cut{1, 1};
@@ -161,7 +161,7 @@ class CpuModel {
     return cut;
   }
 
-  /// A tile's elements lie in stretches of the first operand, which end at the innermost axis that is cut.
+  /// The cost of jumping between contiguous stretches of the first operand. They end at the innermost axis that is cut.
   double stretch_cost(const solver::Point& tile) const {
     if (is_pairwise_) return 0;
     int64_t axis = layout_.rank() - 1;
@@ -170,7 +170,7 @@ class CpuModel {
       stretch *= static_cast<double>(layout_.axes[axis].extent);
     if (axis < 0) return 0;
     stretch *= static_cast<double>(in_elements({axis, space_.in_tile(tile, axis)}));
-    // If the tile is a single one, the next goes on where it ends.
+    // If the tile is a single stretch, the next tile continues where it ends.
     bool is_single = order_.run_axis >= axis;
     for (int64_t outer = 0; outer < axis; ++outer) is_single = is_single && space_.in_tile(tile, outer) == 1;
     if (is_single && Layout::is_reduced(axis)) return 0;
@@ -179,7 +179,7 @@ class CpuModel {
   }
 
   const Layout& layout_;
-  const Order& order_;
+  FoldOrder order_;
   std::vector<int64_t> items_;
   TileSpace space_;
   double work_;
@@ -199,11 +199,17 @@ class CpuModel {
 
 Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice) {
   if (problem.layout.emptiness != Emptiness::None) return tile_empty(problem, platform);
-  if (problem.stage->is<WindowStage>()) return tile_window_for_cpu(problem, platform, advice);
-  if (problem.stage->is<ScatterStage>()) return tile_keyed_for_cpu(problem, platform, advice);
-  if (problem.stage->has_scan()) return tile_scan_for_cpu(problem, platform, advice);
-  const CpuModel model(problem, platform);
-  return model.describe(solve(model, advice));
+  const auto tile_as_fold = [&](const FoldOrder& order) {
+    const FoldModel model(problem, order, platform);
+    return model.describe(solve(model, advice));
+  };
+  return problem.stage->visit(
+      [&](const MapStage&) { return tile_as_fold({}); },
+      [&](const FoldStage&) { return tile_as_fold(problem.order_as<FoldOrder>()); },
+      [&](const ScatterStage&) { return tile_scatter_for_cpu(problem, platform, advice); },
+      [&](const ScanStage&) { return tile_scan_for_cpu(problem, platform, advice); },
+      [&](const WindowStage&) { return tile_window_for_cpu(problem, platform, advice); },
+      [](const CustomStage&) -> Tiling { throw InternalError("a custom stage is tiled by its kernel"); });
 }
 
 }  // namespace tilefold

@@ -11,12 +11,12 @@ namespace {
 
 class FoldRunner final : public Runner {
  public:
-  FoldRunner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
-      : form_(choose_form(problem, tiling, host_target(), surroundings.reads_memory)),
-        code_(code_for(*problem.stage, form_)),
+  FoldRunner(const FoldForm& form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
+      : form_(form),
+        code_(code_for<FoldFunctions>(*problem.stage, form_)),
         schedule_(problem, tiling, form_, surroundings),
         threads_(surroundings.threads),
-        is_group_(tiling.key.is_group) {}
+        is_split_(tiling.key.is_group) {}
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const override {
     std::atomic<uint64_t> all = 0;
@@ -28,7 +28,7 @@ class FoldRunner final : public Runner {
                  const Report& report) const override {
     const int64_t tiles = chosen.empty() ? schedule_.tile_count() : std::ssize(chosen);
     const auto tile_at = [&](int64_t i) { return chosen.empty() ? i : chosen[i]; };
-    if (!is_group_) {
+    if (!is_split_) {
       return parallel_for(tiles, threads_, [&](int64_t i) {
         const TileRun run = tile_run(origin, tile_at(i));
         const States states = task_states(scratch);
@@ -40,22 +40,23 @@ class FoldRunner final : public Runner {
       });
     }
 
-    // Whichever task is the last of a tile's merges the partial states. Their places are fixed, so it does not matter.
-    const int64_t groups = schedule_.groups.chunk_count;
-    const int64_t tile_bytes = schedule_.group_capacity * schedule_.state_bytes;
+    // Each task folds one subtree of one tile. The task that finishes a tile last merges its partial states. Each state
+    // has a fixed place in the workspace, so the result does not depend on which task that is.
+    const int64_t subtrees = schedule_.subtrees.chunk_count;
+    const int64_t tile_bytes = schedule_.partials_capacity * schedule_.state_bytes;
     const std::shared_ptr<void> workspace = allocate(tiles * tile_bytes);
     std::vector<Tally> tallies(tiles);
-    parallel_for(tiles * groups, threads_, [&](int64_t task) {
-      const int64_t i = task / groups;
+    parallel_for(tiles * subtrees, threads_, [&](int64_t task) {
+      const int64_t i = task / subtrees;
       const TileRun run = tile_run(origin, tile_at(i));
-      const States partials{static_cast<std::byte*>(workspace.get()) + i * tile_bytes, schedule_.group_capacity};
+      const States partials{static_cast<std::byte*>(workspace.get()) + i * tile_bytes, schedule_.partials_capacity};
       tallies[i].findings |= findings_of([&] {
-        run.fold_group(task_states(scratch), task % groups, partials);
+        run.fold_subtree(task_states(scratch), task % subtrees, partials);
         return uint64_t{0};
       });
-      if (++tallies[i].groups_done < groups) return;
+      if (++tallies[i].subtrees_done < subtrees) return;
       tallies[i].findings |= findings_of([&] {
-        run.merge_levels(partials, 0, schedule_.group_merges);
+        run.merge_levels(partials, 0, schedule_.subtree_merges);
         return run.finish(partials, mode);
       });
       if (tallies[i].findings != 0) report(tile_at(i), tallies[i].findings);
@@ -66,29 +67,28 @@ class FoldRunner final : public Runner {
 
  private:
   struct Tally {
-    std::atomic<int64_t> groups_done = 0;
+    std::atomic<int64_t> subtrees_done = 0;
     std::atomic<uint64_t> findings = 0;
   };
 
-  TileRun tile_run(const Cursor& origin, int64_t tile) const {
-    return {schedule_, form_, code_->functions(), origin, tile};
-  }
+  TileRun tile_run(const Cursor& origin, int64_t tile) const { return {schedule_, form_, *code_, origin, tile}; }
 
   States task_states(std::byte* scratch) const {
     return {scratch != nullptr ? scratch : thread_scratch(scratch_bytes()), schedule_.task_capacity};
   }
 
-  Form form_;
-  std::shared_ptr<const Code> code_;
+  FoldForm form_;
+  std::shared_ptr<const FoldFunctions> code_;
   Schedule schedule_;
   int64_t threads_;
-  bool is_group_;
+  bool is_split_;
 };
 
 }  // namespace
 
-std::unique_ptr<Runner> fold_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
-  return std::make_unique<FoldRunner>(problem, tiling, surroundings);
+std::unique_ptr<Runner> make_runner(const FoldForm& form, const Problem& problem, const Tiling& tiling,
+                                    const Surroundings& surroundings) {
+  return std::make_unique<FoldRunner>(form, problem, tiling, surroundings);
 }
 
 }  // namespace tilefold::cpu

@@ -10,11 +10,11 @@
 namespace tilefold::cpu {
 namespace {
 
-/// With an operand that lies the other way, rows are taken in blocks of so many columns, whose cache lines then
-/// serve the next rows too.
-constexpr int64_t kCrosswiseColumns = 256;
+/// If an operand is transposed, rows are taken in blocks of this many columns, so that its cache lines serve the next
+/// rows too.
+constexpr int64_t kTransposedColumns = 256;
 
-bool lies_crosswise(const Loop& rows, const Loop& columns, int64_t operands) {
+bool has_transposed_operand(const Loop& rows, const Loop& columns, int64_t operands) {
   for (int64_t field = Cursor::Addresses; field < Cursor::Addresses + operands; ++field) {
     if (std::abs(columns.step[field]) >= kCacheLineBytes && rows.step[field] != 0 &&
         std::abs(rows.step[field]) < kCacheLineBytes)
@@ -23,22 +23,21 @@ bool lies_crosswise(const Loop& rows, const Loop& columns, int64_t operands) {
   return false;
 }
 
-bool suits_streaming(const Stage& stage, const Form& form, const Loop& rows, const Loop& columns) {
+bool suits_streaming(const Stage& stage, const MapForm& form, const Loop& rows, const Loop& columns) {
+  const bool is_packed = form.loop.is<MapPacked>();
   return std::ranges::all_of(stage.outputs.stores, [&](const Store& store) {
     const int64_t field = Cursor::Addresses + store.operand;
-    const int64_t bytes = columns.step[field] * columns.count * (form.period > 1 ? form.width : 1);
-    const bool is_even =
-        form.period > 1 || (rows.step[field] % kCacheLineBytes == 0 && columns.count % form.width == 0);
+    const int64_t bytes = columns.step[field] * columns.count * (is_packed ? form.width : 1);
+    const bool is_even = is_packed || (rows.step[field] % kCacheLineBytes == 0 && columns.count % form.width == 0);
     return bytes >= kMinRaggedRowBytes || (is_even && bytes % kCacheLineBytes == 0);
   });
 }
 
 class MapRunner final : public Runner {
  public:
-  MapRunner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
-      : tiles_(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)), threads_(surroundings.threads) {
-    const Form form = choose_map_form(problem, tiling, host_target());
-    code_ = code_for(*problem.stage, form);
+  MapRunner(const MapForm& form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
+      : tiles_(output_tiles(problem.layout, tiling)), threads_(surroundings.threads) {
+    code_ = code_for<MapFunctions>(*problem.stage, form);
     for (int64_t axis = tiling.data.a_split_idx; axis < problem.layout.rank(); axis += 2) {
       nest_.push_back({problem.layout.axes[axis].extent, step_along(problem.layout.axes[axis])});
     }
@@ -47,15 +46,11 @@ class MapRunner final : public Runner {
       cut_loop_ = 1;
     }
     const int64_t operands = std::ssize(problem.stage->operands);
-    Steps steps{.outer = nest_[nest_.size() - 2].step,
-                .lane = nest_.back().step,
-                .near = Cursor(operands),
-                .wrapped = Cursor(operands),
-                .is_block = Cursor(operands)};
+    Steps steps{.outer = nest_[nest_.size() - 2].step, .lane = nest_.back().step};
     aim_map_prefetches(*problem.stage, surroundings, steps);
     steps_ = steps.packed(operands);
-    if (lies_crosswise(nest_[nest_.size() - 2], nest_.back(), operands)) most_columns_ = kCrosswiseColumns;
-    const Loop row{std::min(cut_loop_ + 1 == nest_.size() ? tiles_.factor : nest_.back().count, most_columns_),
+    if (has_transposed_operand(nest_[nest_.size() - 2], nest_.back(), operands)) max_columns_ = kTransposedColumns;
+    const Loop row{std::min(cut_loop_ + 1 == nest_.size() ? tiles_.factor : nest_.back().count, max_columns_),
                    nest_.back().step};
     if (surroundings.streams_stores && suits_streaming(*problem.stage, form, nest_[nest_.size() - 2], row))
       storing_ = Storing::Streamed;
@@ -67,7 +62,7 @@ class MapRunner final : public Runner {
       Cursor start = origin;
       const int64_t count = tiles_.seek(tile, start).count;
       const uint64_t failed = run_loop(0, start, count, storing);
-      // Whoever lends scratch does this, once for many runs.
+      // A caller that lends scratch does this itself, once for many runs.
       if (scratch == nullptr) complete_streamed_stores();
       return failed;
     });
@@ -84,28 +79,28 @@ class MapRunner final : public Runner {
         failed |= run_loop(loop + 1, cursor, cut_count, storing);
       return failed;
     }
-    for (int64_t left = count_of(loop + 1);; cursor.advance(nest_.back().step, most_columns_)) {
-      failed |=
-          code_->functions().map(cursor.data(), steps_.data(), count_of(loop), std::min(left, most_columns_), storing);
-      left -= most_columns_;
+    for (int64_t left = count_of(loop + 1);; cursor.advance(nest_.back().step, max_columns_)) {
+      failed |= code_->map(cursor.data(), steps_.data(), count_of(loop), std::min(left, max_columns_), storing);
+      left -= max_columns_;
       if (left <= 0) return failed;
     }
   }
 
-  std::shared_ptr<const Code> code_;
+  std::shared_ptr<const MapFunctions> code_;
   ChunkedLoops tiles_;
-  std::vector<Loop> nest_;  ///< Within a tile. The last two run in compiled code.
+  std::vector<Loop> nest_;  ///< The loops within a tile. The last two run in compiled code.
   size_t cut_loop_ = 0;
   std::vector<int64_t> steps_;
-  int64_t most_columns_ = std::numeric_limits<int64_t>::max();
+  int64_t max_columns_ = std::numeric_limits<int64_t>::max();
   int64_t threads_;
   Storing storing_ = Storing::Cached;
 };
 
 }  // namespace
 
-std::unique_ptr<Runner> map_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
-  return std::make_unique<MapRunner>(problem, tiling, surroundings);
+std::unique_ptr<Runner> make_runner(const MapForm& form, const Problem& problem, const Tiling& tiling,
+                                    const Surroundings& surroundings) {
+  return std::make_unique<MapRunner>(form, problem, tiling, surroundings);
 }
 
 }  // namespace tilefold::cpu

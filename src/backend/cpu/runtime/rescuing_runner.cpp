@@ -20,7 +20,7 @@ class LazyRunner {
   ~LazyRunner() { delete runner_.load(); }
 
   const Runner& get() const {
-    if (const Runner* known = runner_) return *known;
+    if (const Runner* existing = runner_) return *existing;
     std::unique_ptr<Runner> made = make_();
     const Runner* earlier = nullptr;
     return runner_.compare_exchange_strong(earlier, made.get()) ? *made.release() : *earlier;
@@ -35,7 +35,7 @@ class LazyRunner {
 ///
 /// 1. The quickest. A tile is settled if the processor's flags say that its arithmetic stayed in range, and its
 ///    samples, if it takes any, say that its elements differ.
-/// 2. The whole stage with a check. A tile is settled too if none of its statistics is doubtful.
+/// 2. The whole stage with a check for doubt. A tile is now also settled if none of its statistics is doubtful.
 /// 3. The rescue.
 class RescuingRunner final : public Runner {
  public:
@@ -76,7 +76,7 @@ class RescuingRunner final : public Runner {
   int64_t scratch_bytes() const override { return scratch_bytes_; }
 
  private:
-  /// The bits of a version's own checks, or 0 for one that it lacks.
+  /// The bits of the checks that a version adds to the stage. Each is 0 if the version lacks that check.
   struct Checks {
     uint64_t doubt = 0;
     uint64_t samples = 0;
@@ -84,7 +84,7 @@ class RescuingRunner final : public Runner {
 
   struct Outcome {
     std::vector<int64_t> open_tiles;
-    uint64_t failed = 0;  ///< The checks of the settled ones.
+    uint64_t failed = 0;  ///< The failed checks of the settled tiles.
   };
 
   const Runner& first() const { return quickest_ ? *quickest_ : checking_.get(); }
@@ -106,7 +106,7 @@ class RescuingRunner final : public Runner {
     runner.run_tiles(origin, mode, scratch_for(runner, scratch).get(), chosen, std::cref(report));
   }
 
-  /// The scratch that was lent suits the first version only.
+  /// The scratch that was lent is sized for the first version, and another may need more.
   std::shared_ptr<std::byte> scratch_for(const Runner& runner, std::byte* lent) const {
     if (lent == nullptr || runner.scratch_bytes() <= scratch_bytes_) return {std::shared_ptr<void>(), lent};
     return std::static_pointer_cast<std::byte>(allocate(runner.scratch_bytes()));
@@ -134,7 +134,7 @@ class RescuingRunner final : public Runner {
   std::shared_ptr<const Stage> stage_;
   uint64_t alarms_;
   uint64_t doubt_;
-  std::unique_ptr<Runner> quickest_;  ///< Unless that is the one with the check.
+  std::unique_ptr<Runner> quickest_;  ///< Null if the first version is `checking_`.
   Checks quickest_checks_;
   LazyRunner magnitudes_;
   LazyRunner checking_;

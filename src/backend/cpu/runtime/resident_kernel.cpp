@@ -20,6 +20,7 @@ using Clock = std::chrono::steady_clock;
 /// Work that is over sooner than this gains nothing from waking a thread. From `benchmarks/custom.py`.
 constexpr std::chrono::microseconds kMinSharedTime{60};
 
+/// Runs all the stages of a kernel on one tile before the next tile. Local buffers lie in each thread's scratch.
 class ResidentKernel final : public Executable {
  public:
   ResidentKernel(const Program& program, const Kernel& kernel, std::span<const Problem> problems,
@@ -29,20 +30,20 @@ class ResidentKernel final : public Executable {
         threads_(std::min(tiling.cores, resources.threads)),
         calls_bodies_(kernel.first_custom() != nullptr) {
     const std::map<int64_t, int64_t> overwritten = overwritten_buffers(kernel);
-    std::map<int64_t, int64_t> places;
-    int64_t most_scratch_bytes = 0;
+    std::map<int64_t, int64_t> offsets;
+    int64_t max_scratch_bytes = 0;
     for (size_t i = 0; i < problems.size(); ++i) {
-      Step& step = steps_.emplace_back(Step{problems[i].stage});
+      TileStep& step = steps_.emplace_back(TileStep{problems[i].stage});
       for (const Operand& operand : step.stage->operands) {
         if (const auto old = overwritten.find(operand.buffer); operand.is_output && old != overwritten.end()) {
-          places[operand.buffer] = places.at(old->second);
+          offsets[operand.buffer] = offsets.at(old->second);
           step.is_in_place = true;
-        } else if (operand.is_local && places.emplace(operand.buffer, local_bytes_).second) {
-          // The extra lines keep buffers of equal size from sharing the sets of the cache.
+        } else if (operand.is_local && offsets.emplace(operand.buffer, local_bytes_).second) {
+          // The extra lines keep buffers of equal size from mapping to the same sets of the cache.
           local_bytes_ += ceil_align(tiling.bytes_in_tile(kernel, program.buffers[operand.buffer]), kCacheLineBytes) +
                           5 * kCacheLineBytes;
         }
-        step.operands.push_back(in_tile(*step.stage, operand, operand.is_local ? places[operand.buffer] : 0));
+        step.operands.push_back(in_tile(*step.stage, operand, operand.is_local ? offsets[operand.buffer] : 0));
       }
       if (step.stage->is<CustomStage>()) {
         expect_host_body(*step.stage);
@@ -50,10 +51,10 @@ class ResidentKernel final : public Executable {
       } else {
         add_runners(problems[i], surroundings_of(kernel, i), resources, step);
         for (const Runner* runner : {step.whole.get(), step.ragged.get()})
-          most_scratch_bytes = std::max(most_scratch_bytes, runner != nullptr ? runner->scratch_bytes() : 0);
+          max_scratch_bytes = std::max(max_scratch_bytes, runner != nullptr ? runner->scratch_bytes() : 0);
       }
     }
-    scratch_bytes_ = local_bytes_ + most_scratch_bytes;
+    scratch_bytes_ = local_bytes_ + max_scratch_bytes;
   }
 
   void run(const Frame& frame) const override {
@@ -61,12 +62,12 @@ class ResidentKernel final : public Executable {
       return for_each_task(threads_, [&](Tiles tiles) { run_tiles(frame, tiles, thread_scratch(scratch_bytes_), {}); });
 
     const DefaultFloatMode float_mode;
-    std::exception_ptr suspicion;
-    for (const Step& step : steps_) {
-      if (step.check && !suspicion)
-        suspicion = step.check->run([&](const Sample& sample) { collect(step, frame, sample); });
+    std::exception_ptr sample_error;
+    for (const TileStep& step : steps_) {
+      if (step.check && !sample_error)
+        sample_error = step.check->run([&](const Sample& sample) { collect(step, frame, sample); });
     }
-    // No plan knows what a body costs, so the last run says whether this one is worth sharing.
+    // The planner cannot know what a custom body costs, so the last run's time decides whether to use several threads.
     std::atomic<Clock::rep> busy = 0;
     for_each_task(Clock::duration(last_busy_) < kMinSharedTime ? 1 : threads_, [&](Tiles tiles) {
       const std::shared_ptr<void> scratch = lend_scratch(scratch_bytes_);
@@ -75,33 +76,33 @@ class ResidentKernel final : public Executable {
       busy += (Clock::now() - start).count();
     });
     last_busy_ = busy.load();
-    if (suspicion) std::rethrow_exception(suspicion);
+    if (sample_error) std::rethrow_exception(sample_error);
   }
 
  private:
-  struct Step {
+  struct TileStep {
     std::shared_ptr<const Stage> stage;
     std::vector<Operand> operands = {};  ///< A local one lies in the scratch.
     bool is_in_place = false;
     std::unique_ptr<Runner> whole = {};
     std::unique_ptr<Runner> ragged = {};      ///< For the last chunk of the axis that is cut, if that is shorter.
-    std::unique_ptr<SampleCheck> check = {};  ///< For a body, which has no runners.
+    std::unique_ptr<SampleCheck> check = {};  ///< For a custom stage, which has no runners.
   };
   struct Tiles {
     int64_t first;
     int64_t end;
   };
 
-  Operand in_tile(const Stage& stage, const Operand& operand, int64_t place) const {
+  Operand in_tile(const Stage& stage, const Operand& operand, int64_t offset) const {
     Operand moved = operand;
-    moved.offset_bytes = place + within_tile(stage, operand, tiling_.tile, operand.offset_bytes);
+    moved.offset_bytes = offset + within_tile(stage, operand, tiling_.tile, operand.offset_bytes);
     for (int64_t axis = 0; axis < stage.shape.size(); ++axis)
       moved.stride_bytes[axis] = within_tile(stage, operand, tiling_.tile, operand.stride_bytes[axis]);
     return moved;
   }
 
   void add_runners(const Problem& problem, const Surroundings& surroundings, const Resources& resources,
-                   Step& step) const {
+                   TileStep& step) const {
     const auto runner = [&](const Dims& extents) {
       const Problem part = restricted(problem, tiling_.tile, extents);
       return runner_for(part, tile_for_cpu(part, one_core(resources.platform), {resources.block_length}), surroundings);
@@ -144,12 +145,12 @@ class ResidentKernel final : public Executable {
     for (int64_t tile = tiles.first; tile < tiles.end; ++tile) {
       poll_caller();
       const Dims first = first_point_of(tile);
-      for (const Step& step : steps_) run_step(step, frame, first, scratch, owner);
+      for (const TileStep& step : steps_) run_step(step, frame, first, scratch, owner);
     }
     complete_streamed_stores();
   }
 
-  void run_step(const Step& step, const Frame& frame, const Dims& first, std::byte* scratch,
+  void run_step(const TileStep& step, const Frame& frame, const Dims& first, std::byte* scratch,
                 const std::shared_ptr<void>& owner) const {
     step.whole ? run_stage(step, frame, first, scratch) : body_part(step, frame, first, owner).run();
   }
@@ -164,7 +165,7 @@ class ResidentKernel final : public Executable {
     return first;
   }
 
-  void run_stage(const Step& step, const Frame& frame, const Dims& first, std::byte* scratch) const {
+  void run_stage(const TileStep& step, const Frame& frame, const Dims& first, std::byte* scratch) const {
     const Stage& stage = *step.stage;
     Cursor origin = origin_of(stage, frame);
     for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
@@ -179,8 +180,9 @@ class ResidentKernel final : public Executable {
     stage.report((is_ragged ? step.ragged : step.whole)->run(origin, mode, scratch + local_bytes_));
   }
 
-  /// A body's inputs exist only a tile at a time, so this runs the steps before it on each tile that the sample meets.
-  void collect(const Step& body, const Frame& frame, const Sample& sample) const {
+  /// A body's inputs exist only a tile at a time, so this runs the earlier stages on each tile that the sample
+  /// overlaps.
+  void collect(const TileStep& body, const Frame& frame, const Sample& sample) const {
     const std::shared_ptr<void> scratch = lend_scratch(scratch_bytes_);
     for (int64_t tile = 0; tile < tiling_.tile_count; ++tile) {
       poll_caller();
@@ -189,17 +191,17 @@ class ResidentKernel final : public Executable {
       bool is_wanted = true;
       for (int64_t axis = 0; axis < first.size(); ++axis) {
         in_stage[body.stage->tile_axes[axis]] = first[axis];
-        is_wanted = is_wanted && sample.meets(body.stage->tile_axes[axis], first[axis], tiling_.tile[axis]);
+        is_wanted = is_wanted && sample.overlaps(body.stage->tile_axes[axis], first[axis], tiling_.tile[axis]);
       }
       if (!is_wanted) continue;
-      for (const Step& step : std::span(steps_.data(), &body))
+      for (const TileStep& step : std::span(steps_.data(), &body))
         run_step(step, frame, first, static_cast<std::byte*>(scratch.get()), scratch);
       complete_streamed_stores();
       sample.collect(body_part(body, frame, first, scratch), in_stage);
     }
   }
 
-  BodyPart body_part(const Step& step, const Frame& frame, const Dims& first,
+  BodyPart body_part(const TileStep& step, const Frame& frame, const Dims& first,
                      const std::shared_ptr<void>& scratch) const {
     const Stage& stage = *step.stage;
     BodyPart part = BodyPart::whole(stage, frame);
@@ -219,7 +221,7 @@ class ResidentKernel final : public Executable {
   KernelTiling tiling_;
   int64_t threads_;
   bool calls_bodies_;
-  std::vector<Step> steps_;
+  std::vector<TileStep> steps_;
   int64_t local_bytes_ = 0;
   int64_t scratch_bytes_ = 0;
   mutable std::atomic<Clock::rep> last_busy_ = Clock::duration::max().count();  ///< The sum over all threads.

@@ -13,6 +13,7 @@
 #endif
 
 #include "backend/cpu/abi.h"
+#include "backend/cpu/plan/form.h"
 #include "backend/executable.h"
 #include "backend/plan/tiling.h"
 #include "runtime/thread_pool.h"
@@ -22,8 +23,8 @@ namespace tilefold::cpu {
 /// What a stage needs to know of the kernel around it.
 struct Surroundings {
   int64_t threads = 1;
-  /// For each operand that an earlier stage has brought into the cache: the way to its next tile, which is the only
-  /// thing left to prefetch, or 0.
+  /// For each operand that an earlier stage has brought into the cache: the distance to its next tile, which is all
+  /// that is left to prefetch, or 0 if it has none.
   std::vector<std::optional<int64_t>> next_tile_bytes = {};
   /// The outputs are too large for any cache, and nothing reads them soon.
   bool streams_stores = false;
@@ -31,38 +32,38 @@ struct Surroundings {
   bool reads_memory = false;
 };
 
-/// A line that is stored partly past the cache and partly into it is very slow, so rows that end within a line are
-/// streamed only from this length on.
+/// Mixing non-temporal and ordinary stores in one cache line is very slow. So rows that end within a line use
+/// non-temporal stores only if they are at least this long.
 inline constexpr int64_t kMinRaggedRowBytes = 2048;
 
-/// `usual` is how a run stores that is neither a dry run nor in place.
+/// Gives `usual` unless the run is a dry run or in place.
 inline Storing storing_for(RunMode mode, Storing usual) {
   if (mode == RunMode::Store) return usual;
   return mode == RunMode::DryRun ? Storing::Never : Storing::Once;
 }
 
-/// Stores that pass the cache reach other threads in no order, until this.
+/// Non-temporal stores are sure to be visible to other threads only after this.
 inline void complete_streamed_stores() {
 #if defined(__x86_64__)
   _mm_sfence();
 #endif
 }
 
-// A run's *findings* are a bit for each check that failed, and these two for the processor's flags.
+// A run's *findings* have a bit for each check that failed, and these two for the processor's floating-point flags.
 inline constexpr uint64_t kOverflowed = uint64_t{1} << (kMaxChecks + 1);
 inline constexpr uint64_t kUnderflowed = uint64_t{1} << (kMaxChecks + 2);
 
-/// Runs work that gives failed checks, and gives its findings.
+/// Runs `work`, which returns the bits of failed checks, and adds the processor's flags to those.
 template <class Work>
 uint64_t findings_of(const Work& work) {
-  // Earlier work on this thread must not be taken for this.
+  // Clears the flags that earlier work on this thread has raised.
   take_range_flags();
   const uint64_t failed = work();
   const RangeFlags flags = take_range_flags();
   return failed | (flags.has_overflowed ? kOverflowed : 0) | (flags.has_underflowed ? kUnderflowed : 0);
 }
 
-/// As parallel_for, for tasks that give failed checks. Gives the findings of all.
+/// Like `parallel_for`, for tasks that return the bits of failed checks. Gives the findings of all tasks together.
 template <class Task>
 uint64_t run_tasks(int64_t tasks, int64_t threads, const Task& task) {
   std::atomic<uint64_t> all = 0;
@@ -85,8 +86,8 @@ class Runner {
   virtual uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const = 0;
 
   using Report = std::function<void(int64_t tile, uint64_t findings)>;
-  /// Runs the `chosen` tiles, or all if there are none, and reports those that have findings, from any thread. A runner
-  /// that cannot run its tiles apart counts as one tile.
+  /// Runs the `chosen` tiles, or all tiles if that is empty, and reports those that have findings, from any thread. A
+  /// runner that cannot run its tiles separately counts as one tile.
   virtual void run_tiles(const Cursor& origin, RunMode mode, std::byte* scratch, std::span<const int64_t> /*chosen*/,
                          const Report& report) const {
     if (const uint64_t findings = run(origin, mode, scratch)) report(0, findings);
@@ -95,17 +96,19 @@ class Runner {
 };
 
 Cursor origin_of(const Stage& stage, const Frame& frame);
-/// Whether every one is too large for any cache.
+/// Whether every output is too large for any cache.
 bool has_large_outputs(const Stage& stage);
 
-/// A plain runner, which also rescues the stage's statistics if it has any.
+/// A plain runner, or one that also rescues the stage's statistics (kernel/rescue.h) if it has any.
 std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
-/// One of those that follow.
+/// Chooses the loop form, finds or compiles its code, and runs the stage exactly as it is.
 std::unique_ptr<Runner> plain_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
-std::unique_ptr<Runner> fold_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
-std::unique_ptr<Runner> scan_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
-std::unique_ptr<Runner> map_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
-std::unique_ptr<Runner> window_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
-std::unique_ptr<Runner> keyed_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
+
+// The parts of `plain_runner`, one for each kind.
+std::unique_ptr<Runner> make_runner(const MapForm&, const Problem&, const Tiling&, const Surroundings&);
+std::unique_ptr<Runner> make_runner(const FoldForm&, const Problem&, const Tiling&, const Surroundings&);
+std::unique_ptr<Runner> make_runner(const ScatterForm&, const Problem&, const Tiling&, const Surroundings&);
+std::unique_ptr<Runner> make_runner(const ScanForm&, const Problem&, const Tiling&, const Surroundings&);
+std::unique_ptr<Runner> make_runner(const WindowForm&, const Problem&, const Tiling&, const Surroundings&);
 
 }  // namespace tilefold::cpu

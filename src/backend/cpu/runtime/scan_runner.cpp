@@ -3,7 +3,6 @@
 #include <thread>
 
 #include "backend/cpu/jit/code_cache.h"
-#include "backend/cpu/jit/jit.h"
 #include "backend/cpu/plan/costs.h"
 #include "backend/cpu/runtime/prefetch.h"
 #include "backend/cpu/runtime/runner.h"
@@ -15,10 +14,11 @@
 namespace tilefold::cpu {
 namespace {
 
-/// Columns are scanned a panel of rows at a time, which the first cache holds until each line is used up.
+/// Columns are scanned a *panel* of rows at a time. A panel fits the first cache, so each line is loaded only once.
 constexpr int64_t kPanelBytes = 4096;
 
-/// Whoever has the turn before is running already, so the wait is short unless the system has paused that thread.
+/// The thread with the previous ticket is running already, so the wait is short unless the system has paused that
+/// thread.
 void wait_for_turn(const std::atomic<int64_t>& turn, int64_t ticket) {
   constexpr int kMaxSpins = 2048;
   for (int spins = 0; turn.load(std::memory_order_acquire) != ticket; spins = std::min(spins + 1, kMaxSpins)) {
@@ -29,50 +29,50 @@ void wait_for_turn(const std::atomic<int64_t>& turn, int64_t ticket) {
 
 class ScanRunner final : public Runner {
  public:
-  ScanRunner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
-      : tiles_(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
+  ScanRunner(const ScanForm& form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
+      : tiles_(output_tiles(problem.layout, tiling)),
         block_length_(tiling.block_length),
         panel_length_(tiling.block_length),
-        threads_(surroundings.threads),
-        is_group_(tiling.key.is_group) {
-    const auto& [stage, layout, order] = problem;
-    const Form form = choose_scan_form(problem, tiling, host_target());
-    code_ = code_for(*stage, form);
+        threads_(surroundings.threads) {
+    const Stage& stage = *problem.stage;
+    const Layout& layout = problem.layout;
+    const auto& order = problem.order_as<ScanOrder>();
+    code_ = code_for<ScanFunctions>(stage, form);
     for (int64_t axis = 1; axis <= order.run_axis; axis += 2)
       runs_.push_back({layout.axes[axis].extent, step_along(layout.axes[axis])});
 
     const Axis& columns = layout.axes[layout.innermost_a()];
     const bool cuts_rows = tiling.data.a_split_idx < layout.innermost_a();
-    const int64_t most_columns = cuts_rows ? columns.extent : tiles_.factor;
+    const int64_t max_columns = cuts_rows ? columns.extent : tiles_.factor;
     if (cuts_rows) whole_columns_ = columns.extent;
-    if (form.is_across() && !layout.ends_reduced()) {
-      const int64_t unit = ceil_align(kScanPiece, order.leaf_steps);
-      panel_length_ = ceil_align(ceil_div(kPanelBytes, most_columns * lane_bytes(*stage)), unit);
+    if (form.has_run_per_lane() && !layout.ends_reduced()) {
+      const int64_t unit = ceil_align(kPieceSteps, order.interval_steps);
+      panel_length_ = ceil_align(ceil_div(kPanelBytes, max_columns * lane_bytes(stage)), unit);
     }
 
     Steps steps{.outer = tiles_.loops.back().step,
                 .inner = step_along(columns),
-                .lane = form.is_across() ? step_along(columns) : runs_.back().step,
+                .lane = form.has_run_per_lane() ? step_along(columns) : runs_.back().step,
                 .run = runs_.back().step};
     aim_scan_prefetches(problem, form, surroundings, panel_length_, threads_ * block_length_, steps);
-    steps_ = steps.packed(std::ssize(stage->operands));
-    if (surroundings.streams_stores && suits_streaming(problem, form, most_columns)) storing_ = Storing::Streamed;
+    steps_ = steps.packed(std::ssize(stage.operands));
+    if (surroundings.streams_stores && suits_streaming(problem, form, max_columns)) storing_ = Storing::Streamed;
 
-    const Scanner& scanner = stage->scan().scanner;
-    const int64_t per_strip = form.is_across() ? form.width : 1;
-    carry_capacity_ = ceil_align((cuts_rows ? tiles_.factor : 1) * ceil_align(most_columns, per_strip), kCapacityUnit);
+    const Scanner& scanner = stage.scan().scanner;
+    const int64_t per_strip = form.has_run_per_lane() ? form.width : 1;
+    carry_capacity_ = ceil_align((cuts_rows ? tiles_.factor : 1) * ceil_align(max_columns, per_strip), kCapacityUnit);
     carry_bytes_ = carry_capacity_ * total_bytes(scanner.carry_dtypes());
-    if (!is_group_) return;
+    if (!form.is_split) return;
     panel_length_ = std::min(panel_length_, block_length_);
-    panel_entries_ = ceil_div(most_columns, per_strip) * ceil_div(panel_length_, order.leaf_elements()) *
-                     (order.leaf_steps + 1) * form.width;
+    panel_entries_ = ceil_div(max_columns, per_strip) * ceil_div(panel_length_, order.interval_length()) *
+                     (order.interval_steps + 1) * form.width;
     workspace_capacity_ = ceil_align(ceil_div(block_length_, panel_length_) * panel_entries_, kCapacityUnit);
     workspace_bytes_ = workspace_capacity_ * total_bytes(scanner.monoid.dtypes());
   }
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const override {
     const Storing storing = storing_for(mode, storing_);
-    if (is_group_) return run_group(origin, storing);
+    if (const auto& split = code_->split) return run_split(*split, origin, storing);
 
     const int64_t per_task = ceil_div(tiles_.chunk_count, threads_ * kMaxTasksPerCore);
     return run_tasks(ceil_div(tiles_.chunk_count, per_task), threads_, [&](int64_t task) {
@@ -81,10 +81,10 @@ class ScanRunner final : public Runner {
       for (int64_t tile = task * per_task; tile < std::min((task + 1) * per_task, tiles_.chunk_count); ++tile) {
         Cursor start = origin;
         const ScanCall call = call_for(tile, start, storing, carries);
-        code_->functions().start_scan(start.data(), steps_.data(), &call);
+        code_->start_scan(start.data(), steps_.data(), &call);
         failed |= scan_runs(0, start, call);
       }
-      // Whoever lends scratch does this, once for many runs.
+      // A caller that lends scratch does this itself, once for many runs.
       if (scratch == nullptr) complete_streamed_stores();
       return failed;
     });
@@ -93,12 +93,12 @@ class ScanRunner final : public Runner {
   int64_t scratch_bytes() const override { return carry_bytes_ + workspace_bytes_; }
 
  private:
-  static bool suits_streaming(const Problem& problem, const Form& form, int64_t columns) {
+  static bool suits_streaming(const Problem& problem, const ScanForm& form, int64_t columns) {
     return std::ranges::all_of(problem.stage->outputs.stores, [&](const Store& store) {
-      const Axis& run = problem.layout.axes[problem.order.run_axis];
+      const Axis& run = problem.layout.axes[problem.order_as<ScanOrder>().run_axis];
       const int64_t item_bytes = bytes_of(problem.stage->operands[store.operand].dtype);
-      if (form.element_access[store.operand].is_interleaved) return true;
-      if (!form.is_across())
+      if (form.access[store.operand].is_interleaved) return true;
+      if (!form.has_run_per_lane())
         return run.extent * item_bytes >= kMinRaggedRowBytes || run.extent * item_bytes % kCacheLineBytes == 0;
       return form.width * item_bytes >= kCacheLineBytes && run.stride_bytes[store.operand] % kCacheLineBytes == 0 &&
              columns >= form.width;
@@ -136,7 +136,7 @@ class ScanRunner final : public Runner {
     uint64_t failed = 0;
     for (int64_t left = count; left > 0; left -= pitch, cursor.advance(step, pitch)) {
       poll_caller();
-      failed |= loop + 1 == runs_.size() ? each_panel(code_->functions().scan, cursor, std::min(left, pitch), call)
+      failed |= loop + 1 == runs_.size() ? each_panel(code_->scan, cursor, std::min(left, pitch), call)
                                          : scan_runs(loop + 1, cursor, call);
     }
     return failed;
@@ -144,10 +144,9 @@ class ScanRunner final : public Runner {
 
   /// Threads take the blocks in order. Each finds its prefixes, waits for the carry, passes that on, and only then
   /// finishes its results, from cache.
-  uint64_t run_group(const Cursor& origin, Storing storing) const {
-    const Functions& functions = code_->functions();
+  uint64_t run_split(const ScanFunctions::Split& split, const Cursor& origin, Storing storing) const {
     const int64_t blocks = ceil_div(runs_.back().count, block_length_);
-    std::vector<std::byte> handed_on(carry_bytes_);
+    std::vector<std::byte> passed_on(carry_bytes_);
     alignas(128) std::atomic<int64_t> tickets = 0;
     alignas(128) std::atomic<int64_t> turn = 0;
     return run_tasks(tiles_.chunk_count * blocks, threads_, [&](int64_t) {
@@ -159,31 +158,30 @@ class ScanRunner final : public Runner {
       const int64_t length = std::min(block_length_, runs_.back().count - first);
       const ScanCall own = call_for(ticket / blocks, start, storing, scratch);
       ScanCall shared = own;
-      shared.carries = handed_on.data();
+      shared.carries = passed_on.data();
       start.advance(runs_.back().step, first);
-      each_panel(functions.find_prefixes, start, length, own);
+      each_panel(split.find_prefixes, start, length, own);
 
       wait_for_turn(turn, ticket);
-      if (first == 0) functions.start_scan(start.data(), steps_.data(), &shared);
+      if (first == 0) code_->start_scan(start.data(), steps_.data(), &shared);
       std::memcpy(own.carries, shared.carries, carry_bytes_);
-      each_panel(functions.advance_carries, start, length, shared);
+      each_panel(split.advance_carries, start, length, shared);
       turn.store(ticket + 1, std::memory_order_release);
 
-      const uint64_t failed = each_panel(functions.scan, start, length, own);
+      const uint64_t failed = each_panel(code_->scan, start, length, own);
       complete_streamed_stores();
       return failed;
     });
   }
 
-  std::shared_ptr<const Code> code_;
+  std::shared_ptr<const ScanFunctions> code_;
   ChunkedLoops tiles_;
-  std::optional<int64_t> whole_columns_;  ///< If a tile is several rows of them.
+  std::optional<int64_t> whole_columns_;  ///< The length of a row of columns, if a tile has several such rows.
   std::vector<Loop> runs_;                ///< The R axes.
   std::vector<int64_t> steps_;
   int64_t block_length_;
   int64_t panel_length_;
   int64_t threads_;
-  bool is_group_;
   Storing storing_ = Storing::Cached;
   int64_t carry_capacity_ = 0;
   int64_t carry_bytes_ = 0;
@@ -194,8 +192,9 @@ class ScanRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> scan_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
-  return std::make_unique<ScanRunner>(problem, tiling, surroundings);
+std::unique_ptr<Runner> make_runner(const ScanForm& form, const Problem& problem, const Tiling& tiling,
+                                    const Surroundings& surroundings) {
+  return std::make_unique<ScanRunner>(form, problem, tiling, surroundings);
 }
 
 }  // namespace tilefold::cpu

@@ -1,66 +1,63 @@
 #include "backend/cpu/jit/code_cache.h"
-#include "backend/cpu/jit/jit.h"
 #include "backend/cpu/plan/costs.h"
-#include "backend/cpu/plan/series_form.h"
 #include "backend/cpu/runtime/runner.h"
 #include "backend/cpu/runtime/schedule.h"
-#include "kernel/scatter.h"
-#include "kernel/series_order.h"
 #include "runtime/allocator.h"
 #include "runtime/thread_pool.h"
 
 namespace tilefold::cpu {
 namespace {
 
-/// A lone run takes so many of its parts in step, so that equal labels in a row do not wait for each other.
-constexpr int64_t kPartsInStep = 4;
+/// A single run interleaves this many of its parts, so that consecutive elements with one label do not wait for each
+/// other.
+constexpr int64_t kInterleavedParts = 4;
 /// Down columns, the bytes that are prefetched ahead of a tile's rows.
 constexpr int64_t kBytesAhead = 8192;
 /// Compiled code cannot be interrupted, so a long part is scattered in pieces.
 constexpr int64_t kMaxRowsPerCall = 1 << 16;
 
-class KeyedRunner final : public Runner {
+class ScatterRunner final : public Runner {
  public:
-  KeyedRunner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
+  ScatterRunner(const ScatterForm& form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
       : stage_(problem.stage),
         groups_(stage_->as<ScatterStage>()->group_count),
         elements_(problem.layout.reduced_count),
-        order_(elements_, groups_),
-        tiles_(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
+        order_(problem.order_as<ScatterOrder>()),
+        tiles_(output_tiles(problem.layout, tiling)),
         threads_(surroundings.threads),
-        is_group_(tiling.key.is_group),
+        is_split_(tiling.key.is_group),
         group_(step_along(group_axis_of(*stage_))) {
-    const auto& [stage, layout, order] = problem;
+    const Layout& layout = problem.layout;
     const Axis& lanes = layout.axes[tiling.data.a_split_idx];
-    const Axis& run = layout.axes[order.run_axis];
-    const Form form = choose_keyed_form(problem, lanes, host_target());
-    code_ = code_for(*stage, form);
-    for (int64_t axis = 1; axis <= order.run_axis; axis += 2)
+    const Axis& run = layout.axes[order_.run_axis];
+    code_ = code_for<ScatterFunctions>(*stage_, form);
+    for (int64_t axis = 1; axis <= order_.run_axis; axis += 2)
       runs_.push_back({layout.axes[axis].extent, step_along(layout.axes[axis])});
 
     width_ = form.width;
-    entry_bytes_ = total_bytes(stage->state_dtypes()) * width_;
+    entry_bytes_ = total_bytes(stage_->state_dtypes()) * width_;
     table_bytes_ = ceil_align(checked_mul(groups_ + 1, strips_in(tiles_.factor) * entry_bytes_), 2 * kCacheLineBytes);
-    if (lanes.extent == 1 && run.extent == elements_ && table_bytes_ <= kFirstCacheBytes) parts_in_step_ = kPartsInStep;
-    const bool has_columns = tiling.data.a_split_idx > order.run_axis;
+    if (form.loop.is<ScatterSingle>() && run.extent == elements_ && table_bytes_ <= kFirstCacheBytes)
+      interleaved_parts_ = kInterleavedParts;
+    const bool has_columns = tiling.data.a_split_idx > order_.run_axis;
     const int64_t ahead =
-        has_columns ? ceil_align(ceil_div(kBytesAhead, tiles_.factor * lane_bytes(*stage)), kScanPiece) : 0;
+        has_columns ? ceil_align(ceil_div(kBytesAhead, tiles_.factor * lane_bytes(*stage_)), kPieceSteps) : 0;
     steps_ = Steps{.outer = group_,
-                   .inner = parts_in_step_ > 1 ? step_along(run, order_.part_length) : step_along(lanes, width_),
+                   .inner = interleaved_parts_ > 1 ? step_along(run, order_.part_length) : step_along(lanes, width_),
                    .lane = step_along(lanes),
                    .run = step_along(run),
                    .near = step_along(run, ahead)}
-                 .packed(std::ssize(stage->operands));
+                 .packed(std::ssize(stage_->operands));
   }
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* /*scratch*/) const override {
     const Storing storing = storing_for(mode, Storing::Once);
-    if (is_group_) return run_group(origin, storing);
+    if (is_split_) return run_split(origin, storing);
 
     const int64_t per_task = ceil_div(tiles_.chunk_count, threads_ * kMaxTasksPerCore);
     return run_tasks(ceil_div(tiles_.chunk_count, per_task), threads_, [&](int64_t task) {
       uint64_t failed = 0;
-      const auto memory = lend_scratch(checked_mul(std::min(order_.parts, 1 + parts_in_step_), table_bytes_));
+      const auto memory = lend_scratch(checked_mul(std::min(order_.parts, 1 + interleaved_parts_), table_bytes_));
       for (int64_t index = task * per_task; index < std::min((task + 1) * per_task, tiles_.chunk_count); ++index) {
         failed |= run_tile(tile_at(origin, index, memory.get()), storing);
       }
@@ -96,26 +93,26 @@ class KeyedRunner final : public Runner {
 
   uint64_t run_tile(const Tile& tile, Storing storing) const {
     int64_t largest = -1;
-    for (int64_t part = 0; part < order_.parts; part += parts_in_step_) {
+    for (int64_t part = 0; part < order_.parts; part += interleaved_parts_) {
       const int64_t table = std::min<int64_t>(part, 1);
       largest = std::max(largest, fill(tile, part, table));
-      merge(tile, table + std::min(parts_in_step_, order_.parts - part), 0, groups_);
+      merge(tile, table + std::min(interleaved_parts_, order_.parts - part), 0, groups_);
     }
     stage_->as<ScatterStage>()->check_label(largest);
     return finish(tile, 0, groups_, storing);
   }
 
   /// All the parts' tables are filled, and then merged and finished a range of groups at a time.
-  uint64_t run_group(const Cursor& origin, Storing storing) const {
+  uint64_t run_split(const Cursor& origin, Storing storing) const {
     const int64_t tile_bytes = checked_mul(order_.parts, table_bytes_);
     const std::shared_ptr<void> workspace = allocate(checked_mul(tiles_.chunk_count, tile_bytes));
     const auto tile = [&](int64_t index) {
       return tile_at(origin, index, static_cast<std::byte*>(workspace.get()) + index * tile_bytes);
     };
-    const int64_t fills = ceil_div(order_.parts, parts_in_step_);
+    const int64_t fills = ceil_div(order_.parts, interleaved_parts_);
     std::vector<int64_t> largest(tiles_.chunk_count * fills);
     const uint64_t flags = run_tasks(std::ssize(largest), threads_, [&](int64_t task) {
-      const int64_t part = task % fills * parts_in_step_;
+      const int64_t part = task % fills * interleaved_parts_;
       largest[task] = fill(tile(task / fills), part, part);
       return uint64_t{0};
     });
@@ -130,11 +127,11 @@ class KeyedRunner final : public Runner {
            });
   }
 
-  /// Fills tables with the parts that go in step with this one, and gives the largest label.
+  /// Fills a table each for this part and those that are interleaved with it. Gives the largest label.
   int64_t fill(const Tile& tile, int64_t part, int64_t table) const {
-    const int64_t count = std::min(parts_in_step_, order_.parts - part);
+    const int64_t count = std::min(interleaved_parts_, order_.parts - part);
     for (int64_t i = 0; i < count; ++i)
-      code_->functions().clear_table(call_on(tile, table + i).table, (groups_ + 1) * strips_in(tile.columns));
+      code_->clear_table(call_on(tile, table + i).table, (groups_ + 1) * strips_in(tile.columns));
     const int64_t first = part * order_.part_length;
     const int64_t shortest = std::min(order_.part_length, elements_ - first - (count - 1) * order_.part_length);
     TableCall call = call_on(tile, table);
@@ -154,17 +151,17 @@ class KeyedRunner final : public Runner {
         cursor.advance(runs_[loop].step, rest % runs_[loop].count);
       call.length = std::min({end - first, runs_.back().count - first % runs_.back().count, kMaxRowsPerCall});
       poll_caller();
-      largest = std::max(largest, code_->functions().scatter(cursor.data(), steps_.data(), &call));
+      largest = std::max(largest, code_->scatter(cursor.data(), steps_.data(), &call));
     }
     return largest;
   }
 
-  /// Merges the groups from `first` to before `end` of so many tables into the first table.
+  /// Merges the groups in [first, end) of this many tables into the first table.
   void merge(const Tile& tile, int64_t tables, int64_t first, int64_t end) const {
     const TableCall call = call_on(tile, 0);
     std::byte* const into = call.table + first * call.group_pitch;
     for (int64_t table = 1; table < tables; ++table)
-      code_->functions().merge_tables(into, into + table * table_bytes_, (end - first) * call.strips);
+      code_->merge_tables(into, into + table * table_bytes_, (end - first) * call.strips);
   }
 
   uint64_t finish(Tile tile, int64_t first, int64_t end, Storing storing) const {
@@ -173,30 +170,31 @@ class KeyedRunner final : public Runner {
     call.storing = storing;
     call.table += first * call.group_pitch;
     tile.start.advance(group_, first);
-    return code_->functions().finish_table(tile.start.data(), steps_.data(), &call);
+    return code_->finish_table(tile.start.data(), steps_.data(), &call);
   }
 
   std::shared_ptr<const Stage> stage_;
   int64_t groups_;
   int64_t elements_;
-  KeyedOrder order_;
-  std::shared_ptr<const Code> code_;
+  ScatterOrder order_;
+  std::shared_ptr<const ScatterFunctions> code_;
   ChunkedLoops tiles_;
   int64_t threads_;
-  bool is_group_;
+  bool is_split_;
   Cursor group_;
   std::vector<Loop> runs_;  ///< The R axes.
   std::vector<int64_t> steps_;
   int64_t width_ = 1;
   int64_t entry_bytes_ = 0;  ///< Of one group in one strip.
   int64_t table_bytes_ = 0;
-  int64_t parts_in_step_ = 1;
+  int64_t interleaved_parts_ = 1;
 };
 
 }  // namespace
 
-std::unique_ptr<Runner> keyed_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
-  return std::make_unique<KeyedRunner>(problem, tiling, surroundings);
+std::unique_ptr<Runner> make_runner(const ScatterForm& form, const Problem& problem, const Tiling& tiling,
+                                    const Surroundings& surroundings) {
+  return std::make_unique<ScatterRunner>(form, problem, tiling, surroundings);
 }
 
 }  // namespace tilefold::cpu

@@ -9,16 +9,24 @@
 namespace tilefold::cpu {
 namespace {
 
-/// Over the outputs of an A axis, or the items of an R axis.
+/// Over the outputs of an A axis, or the items of an R axis's tree.
 Loop loop_over(const Problem& problem, int64_t axis) {
-  const auto& [stage, layout, order] = problem;
-  if (!Layout::is_reduced(axis)) return {layout.axes[axis].extent, step_along(layout.axes[axis])};
-  Loop loop{order.item_count(layout, axis), step_along(layout.axes[axis], order.item_elements(axis))};
+  const Axis& own = problem.layout.axes[axis];
+  if (!Layout::is_reduced(axis)) return {own.extent, step_along(own)};
+  const auto& order = problem.order_as<FoldOrder>();
+  Loop loop{order.item_count(problem.layout, axis), step_along(own, order.item_elements(axis))};
   if (axis == order.run_axis) loop.step[Cursor::RunLeft] = -order.leaf_elements();
   return loop;
 }
 
-/// With the whole extent of every axis but the two that are cut, and no entries assigned yet.
+/// Over the R axes of a fold, down to the one that is cut into chunks of this many elements.
+ChunkedLoops tree_chunks(const Problem& problem, int64_t cut_axis, int64_t elements) {
+  std::vector<Loop> loops;
+  for (int64_t axis = 1; axis <= cut_axis; axis += 2) loops.push_back(loop_over(problem, axis));
+  return {std::move(loops), ceil_div(elements, problem.order_as<FoldOrder>().item_elements(cut_axis))};
+}
+
+/// A loop for each axis within one tile. Their steps have no `Entry` yet.
 std::vector<Loop> tile_loops(const Problem& problem, const TilingData& data, int64_t tile_items) {
   std::vector<Loop> loops;
   for (int64_t axis = 0; axis < problem.layout.rank(); ++axis) {
@@ -30,10 +38,10 @@ std::vector<Loop> tile_loops(const Problem& problem, const TilingData& data, int
   return loops;
 }
 
-/// In the order of memory, without loops of one step. The blocked form wants the columns and then the rows last.
-std::vector<int64_t> nested_axes(const std::vector<Loop>& loops, const Layout& layout, const Form& form) {
+/// The axes that need a loop, in the order of memory. FoldBlocked needs the columns and then the rows last.
+std::vector<int64_t> nested_axes(const std::vector<Loop>& loops, const Layout& layout, const FoldForm& form) {
   std::vector<int64_t> last;
-  if (form.block_rows > 1) last = {layout.innermost_a(), layout.innermost_a() - 2};
+  if (form.loop.is<FoldBlocked>()) last = {layout.innermost_a(), layout.innermost_a() - 2};
   std::vector<int64_t> axes;
   for (int64_t axis = 0; axis < layout.rank(); ++axis) {
     if (loops[axis].count > 1 && std::ranges::count(last, axis) == 0) axes.push_back(axis);
@@ -51,13 +59,19 @@ Loop rows_of(const std::vector<Axis>& outputs, int64_t columns) {
 
 }  // namespace
 
-ChunkedLoops chunked(const Problem& problem, int64_t cut_axis, int64_t factor_elements) {
-  ChunkedLoops result;
-  for (int64_t axis = cut_axis % 2; axis <= cut_axis; axis += 2) result.loops.push_back(loop_over(problem, axis));
-  result.factor = ceil_div(factor_elements, problem.order.item_elements(cut_axis));
-  result.chunks_per_row = result.chunk_count = ceil_div(result.loops.back().count, result.factor);
-  for (size_t i = 0; i + 1 < result.loops.size(); ++i) result.chunk_count *= result.loops[i].count;
-  return result;
+ChunkedLoops::ChunkedLoops(std::vector<Loop> all, int64_t chunk_length)
+    : loops(std::move(all)),
+      factor(chunk_length),
+      chunks_per_row(ceil_div(loops.back().count, factor)),
+      chunk_count(chunks_per_row) {
+  for (size_t i = 0; i + 1 < loops.size(); ++i) chunk_count *= loops[i].count;
+}
+
+ChunkedLoops output_tiles(const Layout& layout, const Tiling& tiling) {
+  std::vector<Loop> loops;
+  for (int64_t axis = 0; axis <= tiling.data.a_split_idx; axis += 2)
+    loops.push_back({layout.axes[axis].extent, step_along(layout.axes[axis])});
+  return {std::move(loops), tiling.data.a_ub_factor};
 }
 
 Cursor step_along(const Axis& axis, int64_t elements) {
@@ -80,12 +94,12 @@ ChunkedLoops::Chunk ChunkedLoops::seek(int64_t chunk, Cursor& cursor) const {
   return {row * cut.count + first, std::min(factor, cut.count - first)};
 }
 
-Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& form, const Surroundings& surroundings)
-    : tiles(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
-      slots_per_step(tiling.data.inner_a_prod_align) {
-  const auto& [stage, layout, order] = problem;
+Schedule::Schedule(const Problem& problem, const Tiling& tiling, const FoldForm& form, const Surroundings& surroundings)
+    : tiles(output_tiles(problem.layout, tiling)), slots_per_step(tiling.data.inner_a_prod_align) {
+  const Layout& layout = problem.layout;
+  const auto& order = problem.order_as<FoldOrder>();
   const TilingData& data = tiling.data;
-  const ChunkedLoops r_chunks = chunked(problem, data.r_split_idx, data.r_ub_factor);
+  const ChunkedLoops r_chunks = tree_chunks(problem, data.r_split_idx, data.r_ub_factor);
   tree = r_chunks.loops;
   tile_items = r_chunks.factor;
   run_length = layout.axes[order.run_axis].extent;
@@ -96,18 +110,18 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
     loops[layout.innermost_a()].count = tiling.panel_columns;
   }
 
-  int64_t entries = form.lanes;
+  int64_t entries = order.lanes;
   for (int64_t axis = layout.innermost_a(); axis >= 0; axis -= 2) {
     loops[axis].step[Cursor::Entry] = entries;
     entries *= loops[axis].count;
   }
-  if (form.is_across() || form.period > 1) {
+  if (form.spans_columns()) {
     Loop& vectors = loops[layout.innermost_a()];
-    row_entries = vectors.count * form.lanes;
+    row_entries = vectors.count * order.lanes;
     vectors = {ceil_div(row_entries, form.width), step_along(layout.axes[layout.innermost_a()], form.width)};
     vectors.step[Cursor::Entry] = form.width;
     vectors.step[Cursor::ColumnsLeft] = -form.width;
-    cuts_columns = form.is_across() && data.a_split_idx == layout.innermost_a();
+    cuts_columns = form.has_output_per_lane() && data.a_split_idx == layout.innermost_a();
     // A row's last vector spills into the next row, which is written later, or past the last.
     entries += vectors.count * form.width - row_entries;
   }
@@ -129,40 +143,36 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const Form& for
     if (axis == layout.innermost_a() && panels > 1) panel_loop = std::ssize(nest);
     nest.push_back(loops[axis]);
   }
-  const Cursor none(std::ssize(stage->operands));
-  Steps steps{nest[nest.size() - 2].step,
-              nest.back().step,
-              step_along(layout.axes[lane_axis(problem, form)]),
-              step_along(layout.axes[order.run_axis]),
-              none,
-              none,
-              none};
-  aim_prefetches(problem, form, surroundings, row_entries, steps);
-  leaf_steps = steps.packed(std::ssize(stage->operands));
+  Steps steps{.outer = nest[nest.size() - 2].step,
+              .inner = nest.back().step,
+              .lane = step_along(layout.axes[form.spans_columns() ? layout.innermost_a() : order.run_axis]),
+              .run = step_along(layout.axes[order.run_axis])};
+  aim_fold_prefetches(problem, form, surroundings, row_entries, steps);
+  leaf_steps = steps.packed(std::ssize(problem.stage->operands));
 
   int64_t depth = 0;
   for (const Loop& loop : tree) depth += ceil_log2(loop.count);
   task_capacity = ceil_align(depth * block_entries + tile_entries, kCapacityUnit) + kCapacityUnit;
 
-  if (tiling.key.is_group) add_groups(chunked(problem, data.r_group_split_idx, data.r_group_factor));
+  if (tiling.key.is_group) add_subtrees(tree_chunks(problem, data.r_group_split_idx, data.r_group_factor));
 
   for (const Axis& axis : layout.output_axes) output_loops.push_back({axis.extent, step_along(axis)});
   output_rows = rows_of(layout.output_axes, columns.count);
-  for (const DType dtype : stage->state_dtypes()) {
+  for (const DType dtype : problem.stage->state_dtypes()) {
     scalar_bytes.push_back(bytes_of(dtype));
     state_bytes += bytes_of(dtype);
   }
 }
 
-void Schedule::add_groups(ChunkedLoops loops) {
-  groups = std::move(loops);
+void Schedule::add_subtrees(ChunkedLoops loops) {
+  subtrees = std::move(loops);
   int64_t pitch = block_entries;
-  for (const Loop& loop : groups.loops) {
-    const int64_t count = &loop == &groups.loops.back() ? groups.chunks_per_row : loop.count;
-    group_merges.insert(group_merges.begin(), {count, pitch});
+  for (const Loop& loop : subtrees.loops) {
+    const int64_t count = &loop == &subtrees.loops.back() ? subtrees.chunks_per_row : loop.count;
+    subtree_merges.insert(subtree_merges.begin(), {count, pitch});
     pitch *= count;
   }
-  group_capacity = ceil_align(pitch, kCapacityUnit) + kCapacityUnit;
+  partials_capacity = ceil_align(pitch, kCapacityUnit) + kCapacityUnit;
 }
 
 }  // namespace tilefold::cpu

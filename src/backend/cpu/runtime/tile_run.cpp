@@ -25,9 +25,11 @@ void transpose_each(std::byte* matrix, int64_t count, int64_t rows, int64_t colu
 
 }  // namespace
 
-TileRun::TileRun(const Schedule& schedule, const Form& form, const Functions& code, const Cursor& origin, int64_t tile)
+TileRun::TileRun(const Schedule& schedule, const FoldForm& form, const FoldFunctions& code, const Cursor& origin,
+                 int64_t tile)
     : schedule_(schedule),
       form_(form),
+      lanes_(form.lanes_per_output()),
       code_(code),
       origin_(origin),
       start_(origin),
@@ -40,15 +42,15 @@ TileRun::TileRun(const Schedule& schedule, const Form& form, const Functions& co
   start_[Cursor::ColumnsLeft] = std::min(schedule.row_entries, schedule.columns.count - first_column_);
 }
 
-void TileRun::fold_group(States states, int64_t group, States partials) const {
+void TileRun::fold_subtree(States states, int64_t subtree, States partials) const {
   Cursor cursor = start_;
-  const int64_t items = schedule_.groups.seek(group, cursor).count;
-  fold_items(states, std::ssize(schedule_.groups.loops) - 1, cursor, items, 0);
+  const int64_t items = schedule_.subtrees.seek(subtree, cursor).count;
+  fold_items(states, std::ssize(schedule_.subtrees.loops) - 1, cursor, items, 0);
 
   int64_t entry = 0;
-  for (const MergeLevel& level : schedule_.group_merges) {
-    entry += group % level.count * level.pitch;
-    group /= level.count;
+  for (const MergeLevel& level : schedule_.subtree_merges) {
+    entry += subtree % level.count * level.pitch;
+    subtree /= level.count;
   }
   for (const int64_t bytes : schedule_.scalar_bytes) {
     std::memcpy(partials.data + entry * bytes, states.data, schedule_.block_entries * bytes);
@@ -63,8 +65,8 @@ void TileRun::merge_levels(States states, int64_t entry, const std::vector<Merge
 }
 
 uint64_t TileRun::finish(States states, RunMode mode) const {
-  if (form_.period > 1) gather_lanes(states);
-  if (!form_.is_across()) code_.fold_lanes(states.data, states.capacity, slots());
+  if (form_.loop.is<FoldPacked>()) gather_lanes(states);
+  if (!form_.has_output_per_lane()) code_.fold_lanes(states.data, states.capacity, slots());
   return schedule_.panels > 1 ? finish_panel(states, mode)
                               : finish_slots(states, 0, chunk_.first * schedule_.slots_per_step, slots(), mode);
 }
@@ -109,7 +111,7 @@ uint64_t TileRun::finish_panel(States states, RunMode mode) const {
       failed |= finish_slots(states, pitch * row++, slot, columns, mode);
       continue;
     }
-    // Finding each row anew would take divisions, which cost as much as a short one's arithmetic.
+    // Calling `output_at` for each row would take divisions, which cost as much as finishing a short row.
     Cursor cursor = output_at(slot);
     for (const int64_t end = std::min(rows, row + even.count - (first_row + row) % even.count); row < end; ++row) {
       failed |= finish_stretch(states, pitch * row, cursor, columns, mode);
@@ -131,15 +133,14 @@ void TileRun::fold_items(States states, int64_t level, const Cursor& first, int6
   later.advance(schedule_.tree[level].step, split);
   fold_items(states, level, first, split, entry);
   fold_items(states, level, later, items - split, entry + block);
-  code_.merge(states.data, states.capacity, entry, slots() * form_.lanes, 2, block);
+  code_.merge(states.data, states.capacity, entry, slots() * lanes_, 2, block);
 }
 
 void TileRun::fold_tile(States states, Cursor cursor, int64_t items, int64_t entry) const {
   cursor[Cursor::Entry] = entry;
   fold_leaves(states, 0, cursor, items);
   merge_levels(states, entry, schedule_.inner_merges);
-  if (items > 1)
-    code_.merge(states.data, states.capacity, entry, slots() * form_.lanes, items, schedule_.block_entries);
+  if (items > 1) code_.merge(states.data, states.capacity, entry, slots() * lanes_, items, schedule_.block_entries);
 }
 
 void TileRun::fold_leaves(States states, int64_t loop, const Cursor& first, int64_t items) const {
@@ -164,7 +165,7 @@ int64_t TileRun::count_of(int64_t loop, int64_t items) const {
 void TileRun::gather_lanes(States states) const {
   constexpr std::array kBySize = {transpose_each<1>, transpose_each<2>, transpose_each<4>, transpose_each<8>};
   for (const int64_t bytes : schedule_.scalar_bytes) {
-    kBySize[ceil_log2(bytes)](states.data, slots() / form_.period, form_.lanes, form_.period);
+    kBySize[ceil_log2(bytes)](states.data, slots() / form_.period(), lanes_, form_.period());
     states.data += states.capacity * bytes;
   }
 }

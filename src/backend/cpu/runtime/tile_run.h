@@ -13,14 +13,15 @@ struct States {
   int64_t capacity;
 };
 
-/// A fold's work on one chunk of the A axes. It refers to its arguments.
+/// A fold's work on one chunk of the A axes. It keeps references to its arguments.
 class TileRun {
  public:
-  TileRun(const Schedule& schedule, const Form& form, const Functions& code, const Cursor& origin, int64_t tile);
+  TileRun(const Schedule& schedule, const FoldForm& form, const FoldFunctions& code, const Cursor& origin,
+          int64_t tile);
   /// Leaves the state of the whole tree in the first block.
   void fold_all(States states) const { fold_items(states, 0, start_, schedule_.tree[0].count, 0); }
-  /// Leaves the state of one group in its block of `partials`.
-  void fold_group(States states, int64_t group, States partials) const;
+  /// Leaves the state of one subtree in its block of `partials`.
+  void fold_subtree(States states, int64_t subtree, States partials) const;
   void merge_levels(States states, int64_t entry, const std::vector<MergeLevel>& levels) const;
   /// Turns the first block into outputs.
   uint64_t finish(States states, RunMode mode) const;
@@ -40,8 +41,9 @@ class TileRun {
   void gather_lanes(States states) const;
 
   const Schedule& schedule_;
-  const Form& form_;
-  const Functions& code_;
+  const FoldForm& form_;
+  int64_t lanes_;  ///< Of one output.
+  const FoldFunctions& code_;
   const Cursor& origin_;
   Cursor start_;
   ChunkedLoops::Chunk chunk_;

@@ -1,54 +1,47 @@
 #include "backend/cpu/jit/code_cache.h"
-#include "backend/cpu/jit/jit.h"
 #include "backend/cpu/plan/costs.h"
-#include "backend/cpu/plan/series_form.h"
-#include "backend/cpu/plan/series_tiling.h"
+#include "backend/cpu/plan/stage_tiling.h"
 #include "backend/cpu/runtime/runner.h"
 #include "backend/cpu/runtime/schedule.h"
-#include "kernel/series_order.h"
 #include "runtime/allocator.h"
 #include "runtime/thread_pool.h"
 
 namespace tilefold::cpu {
 namespace {
 
-/// Along a row, so many intervals ahead are prefetched.
+/// Along a row, this many intervals ahead are prefetched.
 constexpr int64_t kIntervalsAhead = 3;
 constexpr int64_t kMaxElementsPerCall = 1 << 20;
 
 class WindowRunner final : public Runner {
  public:
-  WindowRunner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
+  WindowRunner(const WindowForm& form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
       : window_(problem.stage->as<WindowStage>()->window),
-        order_(window_),
-        tiles_(chunked(problem, tiling.data.a_split_idx, tiling.data.a_ub_factor)),
+        order_(problem.order_as<WindowOrder>()),
+        tiles_(output_tiles(problem.layout, tiling)),
         length_(problem.layout.reduced_count),
         stretch_(tiling.data.r_ub_factor),
         threads_(surroundings.threads),
-        deals_stretches_(deals_stretches_to_lanes(problem)) {
-    const auto& [stage, layout, order] = problem;
-    const Axis& run = layout.axes[order.run_axis];
-    Axis lanes = layout.axes[tiling.data.a_split_idx];
+        has_stretch_per_lane_(has_stretch_per_lane(problem)) {
+    const Stage& stage = *problem.stage;
+    const Axis& run = problem.layout.axes[order_.run_axis];
     tasks_along_ = ceil_div(length_ + window_.lead, stretch_);
-    if (deals_stretches_) {
-      lanes = {kSeriesRows, run.stride_bytes};
-      for (int64_t& stride : lanes.stride_bytes) stride *= stretch_;
-      first_dealt_ = ceil_align(window_.length, order_.period());
-      dealt_stretches_ = std::max<int64_t>(length_ - first_dealt_, 0) / stretch_;
-      tasks_along_ = 2 + ceil_div(dealt_stretches_, kSeriesRows);
+    if (has_stretch_per_lane_) {
+      lanes_start_ = ceil_align(window_.length, order_.period());
+      lane_stretches_ = std::max<int64_t>(length_ - lanes_start_, 0) / stretch_;
+      tasks_along_ = 2 + ceil_div(lane_stretches_, kRunsPerTile);
     }
-    const Form form = choose_window_form(problem, lanes, host_target());
-    code_ = code_for(*stage, form);
+    code_ = code_for<WindowFunctions>(stage, form);
 
-    const bool has_columns = tiling.data.a_split_idx > order.run_axis;
+    const bool has_columns = tiling.data.a_split_idx > order_.run_axis;
     call_columns_ = has_columns ? ceil_align(tiles_.factor, form.width) : form.width;
-    lane_ = step_along(lanes);
+    lane_ = step_along(window_lanes(problem, tiling));
     steps_ = Steps{.lane = lane_,
                    .run = step_along(run),
                    .near = step_along(run, WindowOrder::kInterval * (has_columns ? 1 : kIntervalsAhead))}
-                 .packed(std::ssize(stage->operands));
+                 .packed(std::ssize(stage.operands));
     if (surroundings.streams_stores) storing_ = Storing::Streamed;
-    const Scanner& scanner = stage->scan().scanner;
+    const Scanner& scanner = stage.scan().scanner;
     scratch_bytes_ = checked_mul(call_columns_, total_bytes(scanner.carry_dtypes()) +
                                                     order_.block_intervals * total_bytes(scanner.monoid.dtypes()));
   }
@@ -86,23 +79,24 @@ class WindowRunner final : public Runner {
     int64_t lanes;
   };
 
-  /// Lanes must agree on which elements exist, so the two ends of a row that is dealt out each have one to themselves.
+  /// All lanes must agree on which elements exist. So if lanes take stretches of one row, the start and the end of that
+  /// row are tasks of their own, with one lane.
   Share share_of(int64_t task, int64_t columns) const {
     const int64_t end = length_ + window_.lead;
-    if (!deals_stretches_) return {task * stretch_, std::min((task + 1) * stretch_, end), columns};
-    if (task == 0) return {0, std::min(first_dealt_, end), 1};
-    if (task == 1) return {std::min(first_dealt_ + dealt_stretches_ * stretch_, end), end, 1};
-    const int64_t stretch = (task - 2) * kSeriesRows;
-    const int64_t first = first_dealt_ + stretch * stretch_;
-    return {first, first + stretch_, std::min(kSeriesRows, dealt_stretches_ - stretch)};
+    if (!has_stretch_per_lane_) return {task * stretch_, std::min((task + 1) * stretch_, end), columns};
+    if (task == 0) return {0, std::min(lanes_start_, end), 1};
+    if (task == 1) return {std::min(lanes_start_ + lane_stretches_ * stretch_, end), end, 1};
+    const int64_t stretch = (task - 2) * kRunsPerTile;
+    const int64_t first = lanes_start_ + stretch * stretch_;
+    return {first, first + stretch_, std::min(kRunsPerTile, lane_stretches_ - stretch)};
   }
 
   uint64_t slide(Cursor start, Share share, WindowCall& call) const {
     call.first = std::max<int64_t>(share.first - order_.block_intervals * WindowOrder::kInterval, 0);
-    call.first_shown = std::max(share.first, window_.lead);
+    call.first_stored = std::max(share.first, window_.lead);
     call.end = share.end;
     uint64_t failed = 0;
-    for (int64_t left = share.lanes; left > 0 && call.first_shown < call.end; left -= call_columns_) {
+    for (int64_t left = share.lanes; left > 0 && call.first_stored < call.end; left -= call_columns_) {
       call.columns = std::min(left, call_columns_);
       failed |= slide_in_steps(start, call);
       start.advance(lane_, call_columns_);
@@ -117,7 +111,7 @@ class WindowRunner final : public Runner {
     for (uint64_t failed = 0;;) {
       poll_caller();
       call.end = std::min(end, call.first + (call.intervals_done + intervals) * WindowOrder::kInterval);
-      failed |= code_->functions().slide(start.data(), steps_.data(), &call);
+      failed |= code_->slide(start.data(), steps_.data(), &call);
       if (call.end == end) return failed;
       call.intervals_done += intervals;
       call.next_slot = call.intervals_done % std::max<int64_t>(call.block_intervals, 1);
@@ -126,16 +120,16 @@ class WindowRunner final : public Runner {
 
   Window window_;
   WindowOrder order_;
-  std::shared_ptr<const Code> code_;
+  std::shared_ptr<const WindowFunctions> code_;
   ChunkedLoops tiles_;
   Cursor lane_;
   std::vector<int64_t> steps_;
   int64_t length_;
   int64_t stretch_;
   int64_t threads_;
-  bool deals_stretches_;
-  int64_t first_dealt_ = 0;
-  int64_t dealt_stretches_ = 0;
+  bool has_stretch_per_lane_;
+  int64_t lanes_start_ = 0;     ///< Where the stretches that share vectors start.
+  int64_t lane_stretches_ = 0;  ///< How many of them a row has.
   int64_t tasks_along_ = 1;
   int64_t call_columns_ = 1;
   int64_t scratch_bytes_ = 0;
@@ -144,8 +138,9 @@ class WindowRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> window_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
-  return std::make_unique<WindowRunner>(problem, tiling, surroundings);
+std::unique_ptr<Runner> make_runner(const WindowForm& form, const Problem& problem, const Tiling& tiling,
+                                    const Surroundings& surroundings) {
+  return std::make_unique<WindowRunner>(form, problem, tiling, surroundings);
 }
 
 }  // namespace tilefold::cpu

@@ -192,7 +192,7 @@ Regs OperandMemory::load_interleaved(const Reg& address, const Reg& count) const
     return vectors;
   };
   Regs vectors =
-      emit_dealt(out_.choose(is_full(count), [&] { return load_all(false); }, [&] { return load_all(true); }));
+      emit_deinterleaved(out_.choose(is_full(count), [&] { return load_all(false); }, [&] { return load_all(true); }));
   for (Reg& vector : vectors) vector = decoded(vector);
   return vectors;
 }
@@ -251,7 +251,8 @@ void OperandMemory::store_transposed(const Regs& rows, const Regs& values) const
   }
 }
 
-/// One store for each bit of the count. AVX2's masked store is slower than that on Zen 3, and bytes have none.
+/// Stores a partial vector with one store for each bit that is set in the count. AVX2's masked store is slower than
+/// that on Zen 3, and bytes have none.
 void OperandMemory::store_in_halves(const Reg& address, const Reg& stored, const Reg& count) const {
   const Reg buffer = out_.stack_buffer(vector_bytes());
   plain_store(buffer, stored);
@@ -269,7 +270,7 @@ void OperandMemory::store(const Reg& address, const Reg& value, const LaneCount&
   const Reg stored = encoded(value);
   const Reg lanes = count.value_or(out_.integer(width_));
   const auto store_part = [&] {
-    if (access_.step == 1 && target_.least_masked_bytes > 1) {
+    if (access_.step == 1 && target_.min_masked_bytes > 1) {
       store_in_halves(address, stored, lanes);
     } else if (is_dense() && can_mask()) {
       out_.statement(out_.call("void", fmt::format("llvm.masked.store.{}.p0", stored.mangled_type()),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/pfr/core.hpp>
 #include <cstdlib>
 #include <optional>
 #include <vector>
@@ -13,8 +14,8 @@ namespace tilefold::cpu {
 /// Beyond this many lanes, code that takes a load for each is too slow to compile to be unrolled.
 inline constexpr int64_t kMaxUnrolledLanes = 16;
 
-/// How many of a vector's first lanes exist; any number, or nothing for all of them. The other lanes are never
-/// written, and read as anything, but never from a page that the first ones leave alone.
+/// How many lanes of a vector exist, counted from the first. It may be out of range, and no value means all. The other
+/// lanes are never stored. They load arbitrary values, but only from pages that the existing lanes touch.
 using LaneCount = std::optional<Reg>;
 
 /// True in the first `count` lanes. It is cheapest when it is to select among scalars of `item_bytes`.
@@ -23,17 +24,26 @@ Reg emit_lane_mask(const Reg& count, int64_t width, int64_t item_bytes);
 /// `first` in the first `count` lanes, and `others` in the rest.
 Regs emit_first_lanes(const Reg& count, Regs first, const Regs& others);
 
-/// So many int64s that lie end to end.
+/// Loads `count` consecutive int64s.
 Regs emit_integers_load(const Reg& address, int64_t count);
-/// The fields of the Cursor at this address that a stage with so many operands uses.
+/// Loads a struct of abi.h. `CallRegs` has a Reg for each of its fields, in the same order.
+template <class Call, class CallRegs>
+CallRegs emit_struct_load(const Reg& address) {
+  static_assert(sizeof(Call) == boost::pfr::tuple_size_v<CallRegs> * sizeof(int64_t));
+  const Regs loaded = emit_integers_load(address, boost::pfr::tuple_size_v<CallRegs>);
+  CallRegs call;
+  boost::pfr::for_each_field(call, [&](Reg& field, size_t i) { field = loaded[i]; });
+  return call;
+}
+/// The fields of the Cursor at this address that a stage with this many operands uses.
 Regs emit_cursor_load(const Reg& address, int64_t operands);
 
-/// Into L2: L1 has too few ways to hold the lines of many rows until they are used.
+/// Prefetches into L2, since L1 has too few ways to hold the lines of many rows until they are used.
 void emit_prefetch(const Reg& address, int64_t bytes);
 
 Regs advanced(Regs cursor, const Regs& step, const Reg& times);
 
-/// Whether a Storing asks for stores past the cache.
+/// Whether a Storing asks for non-temporal stores.
 inline Reg emit_wants_streaming(const Reg& storing) {
   return storing.writer->integer(static_cast<int64_t>(Storing::Cached)) < storing;
 }
@@ -47,11 +57,12 @@ class OperandMemory {
 
   const Access& access() const { return access_; }
   const Reg& lane_stride() const { return lane_stride_; }
+  int64_t width() const { return width_; }
   int64_t item_bytes() const { return item_bytes_; }
   int64_t vector_bytes() const { return width_ * item_bytes_; }
   /// From one vector to the next in the direction of its lanes; 0 if the code does not know.
   int64_t spanned_bytes() const { return std::abs(access_.step.value_or(0)) * vector_bytes(); }
-  /// For a copy of the elements whose lanes lie side by side.
+  /// The same operand with a step of 1, for reading a dense copy of it.
   OperandMemory as_dense() const { return {target_, operand_, {1}, lane_stride_, width_}; }
 
   Reg load(const Reg& address, const LaneCount& count) const;
@@ -62,16 +73,16 @@ class OperandMemory {
   void copy_transposed(const Regs& rows, const Reg& first, const Reg& buffer) const;
   /// The same into registers, for the piece at each address.
   Regs load_transposed(const Regs& rows) const;
-  /// The reverses of these loads. Where lanes have the same row, that of the lowest is what stays.
+  /// The reverses of these loads. If several lanes have the same row, the lowest lane's values are stored last.
   void store_interleaved(const Reg& address, const Regs& values, const Reg& count, const Reg& wants_streaming) const;
   void store_transposed(const Regs& rows, const Regs& values) const;
   void store(const Reg& address, const Reg& value, const LaneCount& count) const;
-  /// Whether whole vectors from this address on may be stored past the cache, if that is wanted.
+  /// Whether whole vectors from this address on are aligned for non-temporal stores, and those are wanted.
   Reg can_stream(const Reg& address, const Reg& is_wanted) const;
   void store_or_stream(const Reg& address, const Reg& value, const Reg& streams) const;
 
  private:
-  // These deal in the dtype that memory holds.
+  // These work on values as memory holds them: bools as bytes, and swapped bytes as integers.
   Reg load_stored(const Reg& address, const LaneCount& count) const;
   Reg load_dense(const Reg& address, const std::optional<Reg>& mask) const;
   Reg load_stepped(const Reg& address, const LaneCount& count) const;
@@ -90,7 +101,7 @@ class OperandMemory {
     return access_.step == -1 ? address + (1 - width_) * item_bytes_ : address;
   }
   Reg in_memory_order(const Reg& vector) const;
-  bool can_mask() const { return item_bytes_ >= target_.least_masked_bytes; }
+  bool can_mask() const { return item_bytes_ >= target_.min_masked_bytes; }
   Reg is_full(const Reg& count) const { return out_.integer(width_ - 1) < count; }
 
   IrWriter& out_;

@@ -70,7 +70,7 @@ Reg divide(const Target& target, Op op, const Reg& a, const Reg& b) {
   })[0];
 }
 
-/// The rare function is compiled once, for one lane, and run on each in turn.
+/// The slow path for rare arguments is written once, for one lane, and run on each lane in turn.
 Reg expand(const Target& target, const Expansion& expansion, const Regs& operands) {
   IrWriter& out = *operands[0].writer;
   const int64_t width = operands[0].width;

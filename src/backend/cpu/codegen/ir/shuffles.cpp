@@ -53,36 +53,36 @@ Reg emit_picked(const Regs& vectors, const std::vector<int64_t>& wanted) {
   return picked;
 }
 
-Regs emit_dealt(const Regs& vectors) {
+Regs emit_deinterleaved(const Regs& vectors) {
   const int64_t count = std::ssize(vectors);
-  Regs hands(count);
+  Regs strided(count);
   if (count % 2 == 1) {
-    for (int64_t k = 0; k < count; ++k) hands[k] = emit_picked(vectors, progression(vectors[0].width, k, count));
-    return hands;
+    for (int64_t k = 0; k < count; ++k) strided[k] = emit_picked(vectors, progression(vectors[0].width, k, count));
+    return strided;
   }
   for (const int64_t parity : {0, 1}) {
     Regs half;
     for (int64_t i = 0; i < count; i += 2) half.push_back(emit_every_other(vectors[i], vectors[i + 1], parity));
-    half = emit_dealt(half);
-    for (int64_t k = 0; k < count / 2; ++k) hands[2 * k + parity] = half[k];
+    half = emit_deinterleaved(half);
+    for (int64_t k = 0; k < count / 2; ++k) strided[2 * k + parity] = half[k];
   }
-  return hands;
+  return strided;
 }
 
-Regs emit_interleaved(const Regs& hands) {
-  const int64_t count = std::ssize(hands);
-  const int64_t width = hands[0].width;
+Regs emit_interleaved(const Regs& strided) {
+  const int64_t count = std::ssize(strided);
+  const int64_t width = strided[0].width;
   Regs vectors;
   if (count % 2 == 1) {
     for (int64_t first = 0; first < count * width; first += width) {
       std::vector<int64_t> wanted = progression(width, first);
       for (int64_t& element : wanted) element = element % count * width + element / count;
-      vectors.push_back(emit_picked(hands, wanted));
+      vectors.push_back(emit_picked(strided, wanted));
     }
     return vectors;
   }
   std::array<Regs, 2> by_parity;
-  for (int64_t k = 0; k < count; ++k) by_parity[k % 2].push_back(hands[k]);
+  for (int64_t k = 0; k < count; ++k) by_parity[k % 2].push_back(strided[k]);
   const Regs even = emit_interleaved(by_parity[0]);
   const Regs odd = emit_interleaved(by_parity[1]);
   for (int64_t i = 0; i < count; ++i) vectors.push_back(zipped(even[i / 2], odd[i / 2], width, i % 2));

@@ -1,11 +1,10 @@
 #include "backend/cpu/codegen/ir/span.h"
 
 #include "backend/cpu/codegen/ir/scalar.h"
-#include "kernel/series_order.h"
 
 namespace tilefold::cpu {
 
-Span::Span(const Lanes& lanes, const Sweep& sweep, const Reg& first, const Reg& end)
+Span::Span(const WindowLanes& lanes, const Sweep& sweep, const Reg& first, const Reg& end)
     : out_(*first.writer),
       lanes_(lanes),
       sweep_(sweep),
@@ -13,13 +12,13 @@ Span::Span(const Lanes& lanes, const Sweep& sweep, const Reg& first, const Reg& 
       count_(max(min(end, lanes.run_length) - first_, out_.integer(0))),
       origins_(lanes.stage.operands.size()) {
   for (int64_t i = 0; i < std::ssize(origins_); ++i) {
-    if (!is_turned(i) || !sweep.touches(i)) continue;
+    if (!is_rearranged(i) || !sweep.touches(i)) continue;
     // Whole pieces may reach past either end.
-    const int64_t piece = lanes.form.element_access[i].piece;
+    const int64_t piece = lanes.form.access[i].piece;
     const int64_t bytes = memory(i).vector_bytes();
     origins_[i] =
         out_.stack_buffer(2 * (WindowOrder::kInterval + piece) * bytes) + (out_.integer(piece) - first_) * bytes;
-    if (sweep.loads(i)) turn_in(i);
+    if (sweep.loads(i)) transpose_in(i);
   }
 }
 
@@ -33,8 +32,8 @@ Reg Span::has(const Reg& position) const {
 
 Reg Span::address(int64_t operand, const Reg& position) const {
   const Reg& start = lanes_.cursor[field(operand)];
-  return is_turned(operand) ? start + position * memory(operand).item_bytes()
-                            : start + position * lanes_.steps.run[field(operand)];
+  return is_rearranged(operand) ? start + position * memory(operand).item_bytes()
+                                : start + position * lanes_.steps.run[field(operand)];
 }
 
 Reg Span::on_stack(int64_t operand, const Reg& position) const {
@@ -49,18 +48,18 @@ Regs Span::rows(int64_t operand, const Reg& position) const {
 }
 
 Reg Span::load(int64_t operand, const Reg& position) const {
-  if (is_turned(operand)) return memory(operand).as_dense().load(on_stack(operand, position), {});
+  if (is_rearranged(operand)) return memory(operand).as_dense().load(on_stack(operand, position), {});
   return memory(operand).load(address(operand, position), existing());
 }
 
 void Span::store(int64_t operand, const Reg& position, const Reg& value) const {
-  if (is_turned(operand)) return memory(operand).as_dense().store(on_stack(operand, position), value, {});
+  if (is_rearranged(operand)) return memory(operand).as_dense().store(on_stack(operand, position), value, {});
   memory(operand).store(address(operand, position), value, existing());
 }
 
-/// Pieces end where the span does, since the other lanes' runs may end there too.
-void Span::turn_in(int64_t operand) const {
-  const int64_t piece = lanes_.form.element_access[operand].piece;
+/// The last piece ends exactly where the span does, since the runs may end there too.
+void Span::transpose_in(int64_t operand) const {
+  const int64_t piece = lanes_.form.access[operand].piece;
   const Regs starts = rows(operand, out_.integer(0));
   const Reg pieces = (count_ + (piece - 1)) / piece;
   out_.for_each(pieces, [&](const Reg& index) {
@@ -69,13 +68,13 @@ void Span::turn_in(int64_t operand) const {
   });
 }
 
-/// The stack is transposed as rows are, so that each run gets a whole line at once, which can pass the cache.
-void Span::turn_out(int64_t operand, const Reg& storing) const {
-  const Access& access = lanes_.form.element_access[operand];
+/// Transposes the buffer back so that each run gets a whole cache line at once, which a non-temporal store can write.
+void Span::transpose_out(int64_t operand, const Reg& storing) const {
+  const Access& access = lanes_.form.access[operand];
   const int64_t item_bytes = memory(operand).item_bytes();
   const int64_t line = std::min(kCacheLineBytes / item_bytes, WindowOrder::kInterval);
-  const OperandMemory turning(lanes_.target, lanes_.stage.operands[operand], access, first_, line);
-  const OperandMemory dense = turning.as_dense();
+  const OperandMemory transposing(lanes_.target, lanes_.stage.operands[operand], access, first_, line);
+  const OperandMemory dense = transposing.as_dense();
   const Reg streams =
       line * item_bytes < kCacheLineBytes ? out_.constant({DType::Bool, 0}) : emit_wants_streaming(storing);
   const Reg lines = count_ / line;
@@ -86,7 +85,7 @@ void Span::turn_out(int64_t operand, const Reg& storing) const {
       Regs pieces = {on_stack(operand, position) + group * (access.piece * item_bytes)};
       for (int64_t i = 1; i < line; ++i) pieces.push_back(pieces[0] + i * memory(operand).vector_bytes());
       Reg lane = group * access.piece;
-      for (const Reg& values : turning.load_transposed(pieces)) {
+      for (const Reg& values : transposing.load_transposed(pieces)) {
         const Reg at = address(operand, position) + lane * lanes_.steps.lane[field(operand)];
         out_.when(lane < runs, [&] { dense.store_or_stream(at, values, dense.can_stream(at, streams)); });
         lane = lane + 1;
@@ -102,7 +101,7 @@ void Span::turn_out(int64_t operand, const Reg& storing) const {
 void Span::flush(const Reg& storing) const {
   out_.when(out_.integer(0) < storing, [&] {
     for (const Store& store : sweep_.stores) {
-      if (is_turned(store.operand)) turn_out(store.operand, storing);
+      if (is_rearranged(store.operand)) transpose_out(store.operand, storing);
     }
   });
 }
@@ -110,7 +109,7 @@ void Span::flush(const Reg& storing) const {
 void Span::prefetch(const Reg& position) const {
   for (int64_t i = 0; i < std::ssize(origins_) && lanes_.form.width > 1; ++i) {
     if (!sweep_.loads(i)) continue;
-    if (is_turned(i)) {
+    if (is_rearranged(i)) {
       for (const Reg& row : rows(i, position))
         emit_prefetch(row + lanes_.steps.near[field(i)], WindowOrder::kInterval * memory(i).item_bytes());
     } else if (memory(i).spanned_bytes() > 0) {
@@ -119,7 +118,7 @@ void Span::prefetch(const Reg& position) const {
   }
 }
 
-/// The strips share out the next interval in the order of memory, which serves that quicker than a line from each row.
+/// Each strip prefetches a contiguous share of the next interval. Memory serves that faster than a line from each row.
 void Span::prefetch_columns(int64_t operand, const Reg& position) const {
   const Reg across = memory(operand).lane_stride() * lanes_.form.width;
   const Reg to_next_row = lanes_.steps.run[field(operand)] - across * (lanes_.strips + -1);

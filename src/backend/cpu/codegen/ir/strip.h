@@ -1,17 +1,25 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "backend/cpu/codegen/ir/memory.h"
 #include "backend/cpu/codegen/ir/reader.h"
 
 namespace tilefold::cpu {
 
-/// The loads and stores of one vector's walk down a scan's run: along one row, or across neighbouring columns.
+/// How the vectors of a strip lie in memory.
+struct StripLayout {
+  std::span<const Access> access;
+  int64_t width = 1;
+  bool has_run_per_lane = true;  ///< Otherwise the lanes are neighbours in one run.
+};
+
+/// The loads and stores of a scan or a scatter on one *strip*: the runs that share a vector.
 class Strip {
  public:
-  /// `addresses` has one for each operand. `columns` is how many lanes exist, if vectors lie across.
-  Strip(const Target& target, const Stage& stage, const Form& form, const StepRegs& steps, Regs addresses,
+  /// `addresses` has one for each operand. `columns` is how many lanes exist, if each has its own run.
+  Strip(const Target& target, const Stage& stage, const StripLayout& layout, const StepRegs& steps, Regs addresses,
         LaneCount columns, const Reg& storing);
 
   const LaneCount& columns() const { return columns_; }
@@ -19,11 +27,11 @@ class Strip {
   // A position counts elements of the run, from the start of the strip.
   Reg load(int64_t operand, const Reg& position, const LaneCount& lanes) const;
   void store(int64_t operand, const Reg& position, const Reg& value, const LaneCount& lanes);
-  /// `ahead` is a cursor's worth of distances.
+  /// `ahead` has the distance for each operand, indexed like a cursor.
   void prefetch(const Regs& ahead, const Reg& position) const;
 
-  /// Runs `body` on a strip of the `count` elements from `first` on, in which positions must be known. Dense operands
-  /// are loaded before it, and those that lie the other way from the vectors are turned in registers.
+  /// Runs `body` on a strip of the `count` elements from `first` on, in which positions must be constants. Dense
+  /// operands are loaded before it, and those with a dense run per lane are rearranged in registers.
   Regs in_piece(const Reg& first, int64_t count, const std::function<Regs(Strip&)>& body) const;
 
  private:
@@ -32,12 +40,12 @@ class Strip {
   Reg address(int64_t operand, const Reg& position) const;
   /// Where in memory the `count` elements from the strip's start begin, for each lane or only the first.
   Regs piece_addresses(int64_t operand, int64_t count, int64_t lanes) const;
-  void load_turned(int64_t operand, int64_t count);
-  void store_turned(int64_t operand, const Reg& storing);
+  void load_rearranged(int64_t operand, int64_t count);
+  void store_rearranged(int64_t operand, const Reg& storing);
 
   const Target& target_;
   const Stage& stage_;
-  const Form& form_;
+  StripLayout layout_;
   const StepRegs& steps_;
   Regs addresses_;
   LaneCount columns_;

@@ -6,7 +6,8 @@
 
 namespace tilefold::cpu {
 
-/// Writes what every loop form does with a sweep: gathering its sources and, for one over outputs, the rest too.
+/// Writes what every loop form does with a sweep: it gathers the sources and, for a sweep over outputs, also runs the
+/// body, stores and checks.
 class SweepEmitter {
  public:
   using Load = std::function<Reg(int64_t operand)>;

@@ -29,7 +29,7 @@ struct Reg {
   DType dtype = DType::Int64;
   int64_t width = 1;
   std::string name = {};
-  std::optional<int64_t> known = {};  ///< The value of an int64 or a condition that is fixed as the code is written.
+  std::optional<int64_t> known = {};  ///< The value of an int64 or a condition that is a compile-time constant.
 };
 using Regs = std::vector<Reg>;
 
@@ -66,7 +66,7 @@ class IrWriter {
   Reg stack_buffer(int64_t bytes);
 
   using LoopBody = std::function<Regs(const Reg& index, const Regs& carried)>;
-  /// Runs `body` `count` times, which may be none. A count that is known is unrolled.
+  /// Runs `body` `count` times, which may be none. A loop with a constant count is unrolled.
   Regs repeat(const Reg& count, const Regs& initial, const LoopBody& body);
   /// The same for a loop that carries nothing.
   void for_each(const Reg& count, const std::function<void(const Reg& index)>& body);
@@ -98,7 +98,7 @@ inline Reg rolled(Reg count) {
   return count;
 }
 
-// Arithmetic on addresses and counts. What is known is computed at once.
+// Arithmetic on addresses and counts. Constants are folded.
 Reg operator+(const Reg& a, const Reg& b);
 Reg operator-(const Reg& a, const Reg& b);
 Reg operator*(const Reg& a, const Reg& b);

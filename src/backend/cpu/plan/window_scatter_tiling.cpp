@@ -1,28 +1,26 @@
-#include "backend/cpu/plan/series_tiling.h"
-
 #include <algorithm>
 
 #include "backend/cpu/plan/costs.h"
-#include "kernel/series_order.h"
+#include "backend/cpu/plan/stage_tiling.h"
 
 namespace tilefold {
 namespace {
 
-/// What going over the block before a stretch costs, beside a block that has results.
+/// The cost of reading the block before a stretch, relative to a block whose results are stored.
 constexpr double kRunUpShare = 0.4;
-/// What it adds to an element's cost if its tail, or its group's state, is no longer in cache.
+/// The extra cost of an element if its window's tail, or its group's state, is no longer in cache.
 constexpr double kFarTailShare = 0.2;
 constexpr double kFarTableShare = 1;
-/// An element that has a vector to itself costs as much as so many that share one.
+/// An element that has a vector to itself costs as much as this many that share one.
 constexpr double kLoneLaneCost = 4;
 
-/// What both models know of the axis that vectors lie along.
+/// The A axis that the lanes of a vector lie along: the innermost one that has several elements.
 class LaneAxis {
  public:
-  explicit LaneAxis(const Problem& problem)
-      : extents_(extents_of(problem.layout)),
-        axis_(innermost_filled_a(problem.layout)),
-        run_axis_(problem.order.run_axis) {}
+  LaneAxis(const Layout& layout, int64_t run_axis)
+      : extents_(extents_of(layout)), axis_(layout.innermost_a()), run_axis_(run_axis) {
+    while (axis_ > 0 && extents_[axis_] <= 1) axis_ -= 2;
+  }
 
   int64_t extent() const { return extents_[axis_]; }
   bool has_columns() const { return axis_ > run_axis_; }
@@ -32,8 +30,8 @@ class LaneAxis {
   }
 
   solver::Variable variable() const {
-    solver::Variable chunk{.extent = extent(), .most = has_columns() ? extent() : std::min(extent(), kSeriesRows)};
-    align(chunk, kSeriesRows);
+    solver::Variable chunk{.extent = extent(), .most = has_columns() ? extent() : std::min(extent(), kRunsPerTile)};
+    align(chunk, kRunsPerTile);
     return chunk;
   }
 
@@ -53,7 +51,7 @@ double work_of(const Problem& problem, const LaneAxis& lanes) {
   return problem.stage->work() * std::max(kLoneLaneCost / static_cast<double>(lanes.extent()), 1.0);
 }
 
-/// Of all the stretches of memory that a chunk of the columns breaks the rows into.
+/// Cutting the columns into chunks breaks every row into several stretches of memory, and starting each has a cost.
 double cost_of_cut_rows(const Problem& problem, const LaneAxis& lanes, int64_t chunk, double core_work,
                         const Platform& platform) {
   if (!lanes.has_columns() || chunk == lanes.extent()) return 0;
@@ -66,11 +64,11 @@ class WindowModel {
   WindowModel(const Problem& problem, const Platform& platform)
       : problem_(problem),
         platform_(platform),
-        lanes_(problem),
+        order_(problem.order_as<WindowOrder>()),
+        lanes_(problem.layout, order_.run_axis),
         window_(problem.stage->as<WindowStage>()->window),
-        order_(window_),
         periods_(ceil_div(problem.layout.reduced_count + window_.lead, order_.period())),
-        stretches_per_task_(deals_stretches_to_lanes(problem) ? kSeriesRows : 1),
+        stretches_per_task_(has_stretch_per_lane(problem) ? kRunsPerTile : 1),
         work_(stretches_per_task_ > 1 ? problem.stage->work() : work_of(problem, lanes_)),
         item_bytes_(lane_bytes(*problem.stage)) {
     const Scanner& scanner = problem.stage->scan().scanner;
@@ -85,8 +83,8 @@ class WindowModel {
 
   /// An interval is prefetched while the one before it is read.
   bool fits(const solver::Point& tile) const {
-    return tile[Chunk] <= kSeriesRows || (4 * interval_bytes(tile) <= platform_.local_bytes &&
-                                          tile[Chunk] * state_bytes_ <= 4 * platform_.local_bytes);
+    return tile[Chunk] <= kRunsPerTile || (4 * interval_bytes(tile) <= platform_.local_bytes &&
+                                           tile[Chunk] * state_bytes_ <= 4 * platform_.local_bytes);
   }
 
   double cost(const solver::Point& tile) const {
@@ -131,9 +129,9 @@ class WindowModel {
 
   const Problem& problem_;
   const Platform& platform_;
+  WindowOrder order_;
   LaneAxis lanes_;
   Window window_;
-  WindowOrder order_;
   int64_t periods_;
   int64_t stretches_per_task_;
   double work_;
@@ -142,13 +140,13 @@ class WindowModel {
   solver::Variables variables_;
 };
 
-class KeyedModel {
+class ScatterModel {
  public:
-  KeyedModel(const Problem& problem, const Platform& platform)
+  ScatterModel(const Problem& problem, const Platform& platform)
       : problem_(problem),
         platform_(platform),
-        lanes_(problem),
-        order_(problem.layout.reduced_count, problem.stage->as<ScatterStage>()->group_count),
+        order_(problem.order_as<ScatterOrder>()),
+        lanes_(problem.layout, order_.run_axis),
         table_bytes_(checked_mul(problem.stage->as<ScatterStage>()->group_count + 1,
                                  total_bytes(problem.stage->state_dtypes()))),
         work_(work_of(problem, lanes_) +
@@ -161,23 +159,23 @@ class KeyedModel {
   const solver::Variables& variables() const { return variables_; }
 
   bool fits(const solver::Point& tile) const {
-    return tile[0] <= kSeriesRows || tile[0] <= platform_.local_bytes / 2 / table_bytes_;
+    return tile[0] <= kRunsPerTile || tile[0] <= platform_.local_bytes / 2 / table_bytes_;
   }
 
   double cost(const solver::Point& tile) const {
-    const int64_t groups = is_group(tile) ? order_.parts : 1;
-    const int64_t tasks = lanes_.tiles(tile[0]) * groups;
+    const int64_t parts = is_split(tile) ? order_.parts : 1;
+    const int64_t tasks = lanes_.tiles(tile[0]) * parts;
     const double bytes = static_cast<double>(tile[0]) * static_cast<double>(table_bytes_);
     const double work =
         work_ * (1 + kFarTableShare * overflow_share(bytes, kFirstCacheBytes)) +
         static_cast<double>(tasks) * kTileCost +
         cost_of_cut_rows(problem_, lanes_, tile[0], work_ / static_cast<double>(variables_.cores), platform_);
-    return makespan(work, tasks, lanes_.share(tile[0]) / static_cast<double>(groups), variables_.cores);
+    return makespan(work, tasks, lanes_.share(tile[0]) / static_cast<double>(parts), variables_.cores);
   }
 
   Tiling describe(Solution solution) const {
     const solver::Point tile = solution.point;
-    Tiling tiling{.key = {.is_group = is_group(tile)},
+    Tiling tiling{.key = {.is_group = is_split(tile)},
                   .data = lanes_.describe(tile[0], order_.part_length),
                   .solution = std::move(solution)};
     TilingData& data = tiling.data;
@@ -193,26 +191,34 @@ class KeyedModel {
   }
 
  private:
-  bool is_group(const solver::Point& tile) const {
+  bool is_split(const solver::Point& tile) const {
     const int64_t tiles = lanes_.tiles(tile[0]);
     return order_.parts > 1 && variables_.cores > 1 && tiles < 4 * variables_.cores;
   }
 
   const Problem& problem_;
   const Platform& platform_;
+  ScatterOrder order_;
   LaneAxis lanes_;
-  KeyedOrder order_;
-  int64_t table_bytes_;  ///< Of one lane, with a place for the elements of no group.
+  int64_t table_bytes_;  ///< Of one lane, with an extra state for the elements of no group.
   double work_;
   solver::Variables variables_;
 };
 
 }  // namespace
 
-bool deals_stretches_to_lanes(const Problem& problem) {
-  const LaneAxis lanes(problem);
-  const int64_t blocks = problem.layout.reduced_count / WindowOrder(problem.stage->as<WindowStage>()->window).period();
-  return !lanes.has_columns() && lanes.extent() < kSeriesRows / 2 && blocks >= 8 * lanes.extent();
+bool has_stretch_per_lane(const Problem& problem) {
+  const auto& order = problem.order_as<WindowOrder>();
+  const LaneAxis lanes(problem.layout, order.run_axis);
+  const int64_t blocks = problem.layout.reduced_count / order.period();
+  return !lanes.has_columns() && lanes.extent() < kRunsPerTile / 2 && blocks >= 8 * lanes.extent();
+}
+
+Axis window_lanes(const Problem& problem, const Tiling& tiling) {
+  if (!has_stretch_per_lane(problem)) return problem.layout.axes[tiling.data.a_split_idx];
+  Axis lanes{kRunsPerTile, problem.layout.axes[problem.order_as<WindowOrder>().run_axis].stride_bytes};
+  for (int64_t& stride : lanes.stride_bytes) stride *= tiling.data.r_ub_factor;
+  return lanes;
 }
 
 Tiling tile_window_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice) {
@@ -220,8 +226,8 @@ Tiling tile_window_for_cpu(const Problem& problem, const Platform& platform, con
   return model.describe(solve(model, advice));
 }
 
-Tiling tile_keyed_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice) {
-  const KeyedModel model(problem, platform);
+Tiling tile_scatter_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice) {
+  const ScatterModel model(problem, platform);
   return model.describe(solve(model, advice));
 }
 

@@ -9,7 +9,8 @@ namespace tilefold::interp {
 /// In the WindowOrder.
 uint64_t slide_window(const Problem& problem, const Window& window, const Visitor& visitor, const Point& start);
 
-/// In the KeyedOrder.
-uint64_t fold_by_label(const Problem& problem, int64_t groups, const Visitor& visitor, const Point& start);
+/// In the ScatterOrder.
+uint64_t scatter_by_label(const Problem& problem, const ScatterStage& scatter, const Visitor& visitor,
+                          const Point& start);
 
 }  // namespace tilefold::interp

@@ -1,16 +1,14 @@
-#include "backend/interp/series.h"
+#include "backend/interp/window_scatter.h"
 
 #include <ranges>
 
 #include "backend/plan/joined_folds.h"
-#include "kernel/scatter.h"
-#include "kernel/series_order.h"
 #include "support/sequence.h"
 
 namespace tilefold::interp {
 namespace {
 
-/// The middles of a run's windows, interval by interval.
+/// The totals of the middles of a run's windows (see WindowOrder), interval by interval.
 class Middles {
  public:
   Middles(const Scanner& scanner, int64_t block_intervals)
@@ -61,13 +59,13 @@ uint64_t slide_window(const Problem& problem, const Window& window, const Visito
   const Scan& scan = problem.stage->scan();
   const Monoid& monoid = scan.scanner.monoid;
   const Monoid backward = mirrored(scan.scanner).monoid;
-  const Axis& run = problem.layout.axes[problem.order.run_axis];
+  const auto& order = problem.order_as<WindowOrder>();
+  const Axis& run = problem.layout.axes[order.run_axis];
   const auto extended = [&](const Monoid& direction, const Numbers& state, int64_t position) {
     if (position < 0 || position >= run.extent) return state;
     return combine(direction, state, picked(visitor.elements_at(start.moved(run, position)), scan.elements));
   };
 
-  const WindowOrder order(window);
   Middles middles(scan.scanner, order.block_intervals);
   uint64_t failed = 0;
   for (int64_t interval = 0; interval < run.extent + window.lead; interval += WindowOrder::kInterval) {
@@ -90,11 +88,13 @@ uint64_t slide_window(const Problem& problem, const Window& window, const Visito
   return failed;
 }
 
-uint64_t fold_by_label(const Problem& problem, int64_t groups, const Visitor& visitor, const Point& start) {
+uint64_t scatter_by_label(const Problem& problem, const ScatterStage& scatter, const Visitor& visitor,
+                          const Point& start) {
   const Stage& stage = *problem.stage;
   const Monoid monoid = joined_monoid(stage.folds());
   const Function element = labelled_element(stage);
-  const KeyedOrder order(problem.layout.reduced_count, groups);
+  const auto& order = problem.order_as<ScatterOrder>();
+  const int64_t groups = scatter.group_count;
   std::vector<Numbers> states;
   int64_t largest = -1;
   for (int64_t part = 0; part < order.parts; ++part) {
@@ -111,7 +111,7 @@ uint64_t fold_by_label(const Problem& problem, int64_t groups, const Visitor& vi
       table[group] = combine(monoid, states[group], table[group]);
     states = std::move(table);
   }
-  stage.as<ScatterStage>()->check_label(largest);
+  scatter.check_label(largest);
   uint64_t failed = 0;
   for (int64_t group = 0; group < groups; ++group)
     failed |= visitor.store(start.moved(group_axis_of(stage), group), states[group]);

@@ -1,0 +1,66 @@
+#include "backend/cpu/plan/form.h"
+
+namespace tilefold::cpu {
+namespace {
+
+/// Each takes up to 8 KiB of the stack.
+constexpr int64_t kMaxBroadcastOperands = 6;
+
+/// Gives nothing unless the rows of every operand lie end to end or are broadcast.
+std::optional<MapPacked> packed_loop(const Stage& stage, const Axis& rows, const Axis& columns) {
+  using enum MapPacked::Broadcast;
+  MapPacked loop;
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+    if (rows.stride_bytes[i] == columns.stride_bytes[i] * columns.extent) {
+      loop.broadcasts.push_back(None);
+    } else if (columns.stride_bytes[i] == 0 || rows.stride_bytes[i] == 0) {
+      loop.broadcasts.push_back(columns.stride_bytes[i] == 0 ? PerRow : PerColumn);
+    } else {
+      return std::nullopt;
+    }
+  }
+  if (columns.extent <= kSmallExtent) {
+    loop.columns = columns.extent;
+    return loop;
+  }
+  // For longer rows an operand is expanded by a loop. Several such loops in every row pay only for an expensive body.
+  const int64_t per_row = std::ranges::count(loop.broadcasts, PerRow);
+  const int64_t per_column = std::ranges::count(loop.broadcasts, PerColumn);
+  if (per_row > 1 + stage.outputs.body.cost() / 16 || per_row + per_column > kMaxBroadcastOperands) return std::nullopt;
+  return loop;
+}
+
+}  // namespace
+
+MapForm choose_map_form(const Problem& problem, const Tiling& tiling, const Target& target) {
+  const Stage& stage = *problem.stage;
+  const Layout& layout = problem.layout;
+  int64_t widest = lane_bytes(stage);
+  for (const Instruction& instruction : stage.outputs.body.instructions)
+    widest = std::max(widest, bytes_of(instruction.dtype));
+  const int64_t lanes = target.vector_bytes / widest;
+  // Several registers at a time hide the latency of a polynomial, but multiply the size of the code.
+  const int64_t cost = stage.outputs.body.cost();
+  const int64_t width = std::min(lanes * (cost >= 16 && cost <= 64 ? 4 : 2), kCacheLineBytes);
+
+  const Axis& columns = layout.axes[layout.innermost_a()];
+  Accesses accesses;
+  if (columns.extent > 1 && columns.extent <= kMaxPackedColumns && has_several_rows(layout, tiling)) {
+    const Axis& rows = layout.axes[layout.innermost_a() - 2];
+    if (const std::optional<MapPacked> packed = packed_loop(stage, rows, columns)) {
+      for (int64_t i = 0; i < std::ssize(stage.operands); ++i)
+        accesses.push_back(access_for(stage, columns.stride_bytes[i] == 0 ? rows : columns, i, 0, 1));
+      return {{*packed}, std::min(width, 2 * lanes), lanes, accesses};
+    }
+  }
+  const bool has_rows = layout.innermost_a() > 0 && layout.axes[layout.innermost_a() - 2].extent > 1;
+  MapAlong along;
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+    const bool is_output = stage.operands[i].is_output;
+    accesses.push_back(access_for(stage, columns, i, is_output ? 1 : -1, is_output ? 1 : kMaxShuffledStep));
+    along.is_same_in_every_row.push_back(has_rows && layout.axes[layout.innermost_a() - 2].stride_bytes[i] == 0);
+  }
+  return {{along}, width, lanes, accesses};
+}
+
+}  // namespace tilefold::cpu

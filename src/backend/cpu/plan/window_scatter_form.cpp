@@ -1,0 +1,69 @@
+#include "backend/cpu/plan/form.h"
+#include "backend/cpu/plan/stage_tiling.h"
+
+namespace tilefold::cpu {
+namespace {
+
+/// A larger table does not stay in a core's own caches.
+constexpr int64_t kMaxNearTableBytes = 512 << 10;
+
+/// For a vector with a run in each lane. An operand with dense runs is transposed, `max_piece` elements at a time.
+Access access_across(const Stage& stage, const Axis& run, const Axis& lanes, int64_t width, int64_t operand,
+                     int64_t max_piece) {
+  const Operand& own = stage.operands[operand];
+  if (width == 1) return {own.is_output ? 1 : 0};
+  const int64_t item_bytes = bytes_of(own.dtype);
+  const int64_t piece = floor_power_of_two(std::min({max_piece, width, run.extent}));
+  if (!own.is_index() && run.stride_bytes[operand] == item_bytes &&
+      std::abs(lanes.stride_bytes[operand]) > item_bytes && piece > 1)
+    return {.piece = piece};
+  return access_for(stage, lanes, operand, -1, own.is_output ? 1 : kMaxShuffledStep);
+}
+
+}  // namespace
+
+WindowForm choose_window_form(const Problem& problem, const Tiling& tiling, const Target& target) {
+  const Stage& stage = *problem.stage;
+  const int64_t run_axis = problem.order_as<WindowOrder>().run_axis;
+  const Axis lanes = window_lanes(problem, tiling);
+  // Down columns a step takes a whole cache line. Two registers of float64 hide the latency of a combination.
+  const int64_t bytes = tiling.data.a_split_idx > run_axis ? kCacheLineBytes : target.vector_bytes;
+  WindowForm form{
+      std::min(std::clamp<int64_t>(bytes / lane_bytes(stage), 8, kRunsPerTile), ceil_power_of_two(lanes.extent))};
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+    form.access.push_back(access_across(stage, problem.layout.axes[run_axis], lanes, form.width, i,
+                                        kPieceBytes / bytes_of(stage.operands[i].dtype)));
+  }
+  return form;
+}
+
+ScatterForm choose_scatter_form(const Problem& problem, const Tiling& tiling, const Target& target) {
+  const Stage& stage = *problem.stage;
+  const int64_t run_axis = problem.order_as<ScatterOrder>().run_axis;
+  const Axis& run = problem.layout.axes[run_axis];
+  const Axis& lanes = problem.layout.axes[tiling.data.a_split_idx];
+  const int64_t widest = bytes_of(std::ranges::max(stage.state_dtypes(), {}, bytes_of));
+  const int64_t bytes = target.vector_bytes * (tiling.data.a_split_idx > run_axis ? 2 : 1);
+  ScatterForm form{{ScatterAcross{}},
+                   std::min(std::clamp(bytes / widest, kPieceSteps, kRunsPerTile), ceil_power_of_two(lanes.extent))};
+  if (lanes.extent == 1)
+    form.loop = {
+        ScatterSingle{stage.as<ScatterStage>()->group_count > kMaxNearTableBytes / total_bytes(stage.state_dtypes())}};
+
+  const auto element_access = [&](int64_t operand) {
+    return form.loop.visit(
+        [&](const ScatterAcross&) {
+          const Access access = access_across(stage, run, lanes, form.width, operand, kPieceSteps);
+          return access.piece > 0 && access.piece < kPieceSteps ? Access() : access;
+        },
+        [&](const ScatterSingle&) { return access_for(stage, run, operand, -1, kMaxShuffledStep); });
+  };
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+    form.element_access.push_back(stage.elements.loads(i) ? element_access(i) : Access{0});
+    form.output_access.push_back(stage.outputs.touches(i) ? access_across(stage, run, lanes, form.width, i, 1)
+                                                          : Access{0});
+  }
+  return form;
+}
+
+}  // namespace tilefold::cpu

@@ -1,0 +1,28 @@
+#include "backend/cpu/runtime/runner.h"
+
+#include <algorithm>
+
+namespace tilefold::cpu {
+
+Cursor origin_of(const Stage& stage, const Frame& frame) {
+  Cursor origin(std::ssize(stage.operands));
+  origin[Cursor::Scalars] = reinterpret_cast<intptr_t>(frame.scalars);
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i)
+    origin[Cursor::Addresses + i] = frame.address_of(stage.operands[i]);
+  return origin;
+}
+
+bool has_large_outputs(const Stage& stage) {
+  // Outputs this large would only evict data that might be read again from the last cache.
+  constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
+  return std::ranges::all_of(stage.outputs.stores, [&](const Store& store) {
+    return stage.bytes_of_operand(store.operand) >= kMinStreamedBytes;
+  });
+}
+
+std::unique_ptr<Runner> plain_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
+  return std::visit([&](const auto& form) { return make_runner(form, problem, tiling, surroundings); },
+                    choose_form(problem, tiling, host_target(), surroundings.reads_memory));
+}
+
+}  // namespace tilefold::cpu
