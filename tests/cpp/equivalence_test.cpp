@@ -70,6 +70,7 @@ struct Case {
 TEST(CpuEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
   const auto [first, count] = seeds_to_test(700);
   std::map<std::string, int64_t> templates;
+  LoopFormCounts loops;
   for (int64_t seed = first; seed < first + count; ++seed) {
     Case test(seed);
     SCOPED_TRACE(fmt::format("seed {}: {} of {} over {}", seed, info_of(test.reduction).name, describe(test.x),
@@ -84,6 +85,7 @@ TEST(CpuEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
       if (!expected.second.empty()) break;
       const KernelPlan plan = explain(test.reduction, test.x, test.args);
       ++templates[plan.template_name];
+      loops.add(plan);
       if (attempt == 2 && test.random.one_in(2)) {
         const Spec out = random_layout(test.random, plan.result.dtype, plan.result.shape, false);
         test.args.out = test.arrays.emplace_back(guarded_array(out, test.random.one_in(2)));
@@ -91,6 +93,9 @@ TEST(CpuEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
     }
   }
   for (const char* name : {"base", "group", "empty"}) EXPECT_GE(templates[name], count / 50) << name;
+  EXPECT_EQ(loops.rarer_than(count / 350, {"along rows", "packed rows", "across outputs", "rowwise", "unrolled",
+                                           "interleaved", "transposed"}),
+            std::vector<std::string>());
 }
 
 /// The caches are so small that the arrays outgrow them, and the leaves so short that a tile has many.
@@ -98,6 +103,7 @@ TEST(CpuEquivalence, GivesTheInterpretersBitsInSeveralStreams) {
   const std::vector<Dims> shapes = {{40'003},    {3, 13'001}, {37, 1'100},  {5, 9, 901},
                                     {13'001, 3}, {2'501, 17}, {7, 180, 32}, {7, 140, 40}};
   const auto [first, count] = seeds_to_test(96);
+  LoopFormCounts loops;
   for (int64_t seed = first; seed < first + count; ++seed) {
     Case test(seed, shapes[seed % shapes.size()]);
     test.args.where = test.args.unless = {};
@@ -111,7 +117,9 @@ TEST(CpuEquivalence, GivesTheInterpretersBitsInSeveralStreams) {
     if (small.platform) small.platform->local_bytes = test.x.size() * bytes_of(test.x.dtype) / 32;
     const ScopedOptions tiling(small);
     ASSERT_EQ(test.outcome(), expected);
+    if (expected.second.empty()) loops.add(explain(test.reduction, test.x, test.args));
   }
+  EXPECT_EQ(loops.rarer_than(count / 48, {"2 streams", "4 streams"}), std::vector<std::string>());
 }
 
 TEST(CpuEquivalence, ConvertsEveryHalfAsTheInterpreterDoes) {

@@ -78,6 +78,8 @@ std::pair<std::vector<std::vector<uint64_t>>, std::string> outcome(const Dynamic
 TEST(CpuFusedEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
   const auto [first, count] = seeds_to_test(150);
   std::map<std::string, int64_t> forms;
+  LoopFormCounts map_loops;
+  LoopFormCounts loops;
   for (int64_t seed = first; seed < first + count; ++seed) {
     Random random(seed);
     Dims shape;
@@ -96,7 +98,11 @@ TEST(CpuFusedEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
       const ScopedOptions tiling(random_tiling(random));
       ASSERT_EQ(outcome(fused, arguments, out), expected);
       if (!expected.second.empty()) break;
-      for (const KernelPlan& plan : fused.explain(arguments)) ++forms[plan.form];
+      for (const KernelPlan& plan : fused.explain(arguments)) {
+        ++forms[plan.form];
+        // Only a kernel that reduces nothing has no order.
+        (plan.order.empty() ? map_loops : loops).add(plan);
+      }
       if (attempt != 1) continue;
       for (const Array& result : fused(arguments)) {
         out.push_back(arrays.emplace_back(
@@ -105,6 +111,8 @@ TEST(CpuFusedEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
     }
   }
   for (const char* form : {"", "resident", "streaming"}) EXPECT_GE(forms[form], count / 10) << form;
+  EXPECT_EQ(map_loops.rarer_than(count / 75, {"along rows", "packed rows"}), std::vector<std::string>());
+  EXPECT_EQ(loops.rarer_than(count / 75, {"across outputs", "blocked", "buffered"}), std::vector<std::string>());
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 #include <numeric>
+#include <sstream>
 
 #include "scalar/number.h"
 #include "scalar/promotion.h"
@@ -139,6 +140,19 @@ std::vector<std::vector<uint64_t>> bits_of_all(const std::vector<Array>& results
 std::string describe(const Spec& spec) {
   return fmt::format("{}{} {} strides {}", spec.byte_swapped ? "swapped " : "", name_of(spec.dtype),
                      tuple_text(spec.shape), tuple_text(spec.stride_bytes));
+}
+
+void LoopFormCounts::add(const KernelPlan& plan) {
+  for (const std::string& name : plan.loop_forms) {
+    std::istringstream parts(name);
+    for (std::string part; std::getline(parts >> std::ws, part, ',');) ++counts_[part];
+  }
+}
+
+std::vector<std::string> LoopFormCounts::rarer_than(int64_t min_count, std::vector<std::string> forms) const {
+  std::erase_if(forms,
+                [&](const std::string& form) { return (counts_.contains(form) ? counts_.at(form) : 0) >= min_count; });
+  return forms;
 }
 
 }  // namespace tilefold

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <random>
 #include <string>
+#include <vector>
 
 #include "tilefold/tilefold.h"
 
@@ -57,5 +59,16 @@ std::vector<uint64_t> element_bits(const View& array);
 std::vector<std::vector<uint64_t>> bits_of_all(const std::vector<Array>& results);
 
 std::string describe(const Spec& spec);
+
+/// Counts the loop forms that a test reaches. "along rows, 4 streams" counts for "along rows" and for "4 streams".
+class LoopFormCounts {
+ public:
+  void add(const KernelPlan& plan);
+  /// Those of the forms that were reached fewer than `min_count` times.
+  std::vector<std::string> rarer_than(int64_t min_count, std::vector<std::string> forms) const;
+
+ private:
+  std::map<std::string, int64_t> counts_;
+};
 
 }  // namespace tilefold

@@ -63,15 +63,10 @@ class ScanFormula {
   int64_t axis_;
 };
 
-void count_forms(const std::vector<KernelPlan>& plans, std::map<std::string, int64_t>& seen) {
-  for (const KernelPlan& plan : plans) {
-    if (plan.block_length) ++seen[plan.form == "resident" ? plan.form : plan.template_name];
-  }
-}
-
 TEST(CpuScanEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
   const auto [first, count] = seeds_to_test(150);
   std::map<std::string, int64_t> seen;
+  LoopFormCounts loops;
   for (int64_t seed = first; seed < first + count; ++seed) {
     Random random(seed);
     Dims shape;
@@ -89,7 +84,12 @@ TEST(CpuScanEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
     for (int attempt = 0; attempt < 3; ++attempt) {
       const ScopedOptions tiling(random_tiling(random));
       ASSERT_EQ(bits_of_all(fused(arguments, out)), bits_of_all(results));
-      count_forms(fused.explain(arguments), seen);
+      for (const KernelPlan& plan : fused.explain(arguments)) {
+        if (!plan.block_length) continue;
+        ++seen[plan.form == "resident" ? plan.form : plan.template_name];
+        // Other kernels have folds and maps too, whose loops have some of the same names.
+        if (plan.loop_forms.size() == 1) loops.add(plan);
+      }
       for (size_t i = 0; attempt == 1 && i < results.size(); ++i) {
         out.push_back(arrays.emplace_back(
             guarded_array(random_layout(random, results[i].dtype, results[i].shape, false), random.one_in(2))));
@@ -97,6 +97,9 @@ TEST(CpuScanEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
     }
   }
   for (const char* form : {"base", "group", "resident"}) EXPECT_GE(seen[form], count / 15) << form;
+  EXPECT_EQ(loops.rarer_than(count / 75, {"along rows", "across runs", "across runs in pieces", "split", "interleaved",
+                                          "transposed"}),
+            std::vector<std::string>());
 }
 
 }  // namespace

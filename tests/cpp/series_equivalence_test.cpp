@@ -71,9 +71,11 @@ class SeriesFormula {
   int64_t axis_;
 };
 
-void expect_the_interpreters_bits(Tensors (SeriesFormula::*write)(), int64_t long_elements) {
+void expect_the_interpreters_bits(Tensors (SeriesFormula::*write)(), int64_t long_elements,
+                                  const std::vector<std::string>& loop_forms) {
   const auto [first, count] = seeds_to_test(80);
   std::map<std::string, int64_t> seen;
+  LoopFormCounts loops;
   for (int64_t seed = first; seed < first + count; ++seed) {
     Random random(seed);
     Dims shape;
@@ -91,7 +93,10 @@ void expect_the_interpreters_bits(Tensors (SeriesFormula::*write)(), int64_t lon
     for (int attempt = 0; attempt < 3; ++attempt) {
       const ScopedOptions tiling(random_tiling(random));
       ASSERT_EQ(bits_of_all(fused(arguments, out)), bits_of_all(results));
-      for (const KernelPlan& plan : fused.explain(arguments)) ++seen[plan.template_name];
+      for (const KernelPlan& plan : fused.explain(arguments)) {
+        ++seen[plan.template_name];
+        loops.add(plan);
+      }
       for (size_t i = 0; attempt == 1 && i < results.size(); ++i) {
         out.push_back(arrays.emplace_back(
             guarded_array(random_layout(random, results[i].dtype, results[i].shape, false), random.one_in(2))));
@@ -99,14 +104,15 @@ void expect_the_interpreters_bits(Tensors (SeriesFormula::*write)(), int64_t lon
     }
   }
   for (const char* form : {"base", "group"}) EXPECT_GE(seen[form], count / 20) << form;
+  EXPECT_EQ(loops.rarer_than(count / 40, loop_forms), std::vector<std::string>());
 }
 
 TEST(CpuSeriesEquivalence, WindowsGiveTheInterpretersBitsOnAnyTiling) {
-  expect_the_interpreters_bits(&SeriesFormula::windows, 3000);
+  expect_the_interpreters_bits(&SeriesFormula::windows, 3000, {"across runs", "transposed"});
 }
 
 TEST(CpuSeriesEquivalence, GroupsGiveTheInterpretersBitsOnAnyTiling) {
-  expect_the_interpreters_bits(&SeriesFormula::groups, 33'000);
+  expect_the_interpreters_bits(&SeriesFormula::groups, 33'000, {"across runs", "transposed", "one run"});
 }
 
 }  // namespace

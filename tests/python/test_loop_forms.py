@@ -1,4 +1,4 @@
-"""On both sides of each length at which the loop form changes, `cpu` has the bits of `interp`, and NumPy's values."""
+"""Each test reaches the CPU loop form that it names, and there `cpu` has the bits of `interp`, and NumPy's values."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tilefold as fold
 
 LENGTHS = [16, 17, 23, 24, 31, 32, 47, 48, 63, 64, 65, 95, 96, 128, 129, 255, 256, 257]
-SMALL_CACHES = fold.Platform(
-    cores=2, local_bytes=32 << 10, block_bytes=64, cache_line_bytes=64, vector_bytes=64, is_cpu=True
+SMALL_CACHES, LARGE_CACHES = (
+    fold.Platform(cores=cores, local_bytes=size, block_bytes=64, cache_line_bytes=64, vector_bytes=64, is_cpu=True)
+    for cores, size in [(2, 32 << 10), (1, 1 << 20)]
 )
 VIEWS = {"dense": lambda x: x, "reversed": lambda x: x[..., ::-1], "stepped": lambda x: x.repeat(2, -1)[..., ::2]}
 FORMULAS = {
@@ -23,11 +24,34 @@ FORMULAS = {
 }
 
 
+def loop_form(function, *arguments, platform=LARGE_CACHES) -> str:
+    """Of the first stage. A fixed platform keeps this machine's caches and cores out of the choice."""
+    with fold.options(backend="cpu"):
+        return fold.explain(function, *arguments, platform=platform).kernels[0].loop_forms[0]
+
+
+def expected_loops(name, view, dtype) -> dict[str, int]:
+    """Each loop that the rows take, and the first of LENGTHS that takes it."""
+    lanes = 64 // np.dtype(dtype).itemsize
+    # A reversed row is read forwards, unless the fold needs positions.
+    is_dense = view == "dense" or (view == "reversed" and name != "argmin")
+    if name == "spread operands":
+        return {"along rows": 16} if view == "reversed" else {"packed rows": 16, "along rows": 64}
+    if name in ("cumsum", "cummax"):
+        return {"across runs in pieces": 16, "along rows": 4 * lanes}
+    if name in ("sum", "max"):
+        return {"across outputs": 16, "along rows": 4 * lanes} if is_dense else {"along rows": 16}
+    if is_dense:
+        return {"across outputs": 16, "rowwise": 6 * lanes, "along rows": 16 * lanes + 1}
+    return {"along rows": 16, "rowwise": 17}
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize("name", FORMULAS)
 def test_rows_of_every_length(rng, name, view, dtype):
     function = fold.fuse(FORMULAS[name])
+    loops = {}
     for length in LENGTHS:
         # Rounding makes ties for argmin.
         x = VIEWS[view](rng.random((2, 19, length)).round(2).astype(dtype))
@@ -36,45 +60,95 @@ def test_rows_of_every_length(rng, name, view, dtype):
             defined = function(x)
         assert_array_equal(function(x), defined, strict=True)
         assert_allclose(defined, FORMULAS[name](x.astype(np.float64)), rtol=20 * np.finfo(dtype).eps)
+        loops.setdefault(loop_form(function, x).split(",")[0], length)
+    assert loops == expected_loops(name, view, dtype)
 
 
 @pytest.mark.parametrize("name", ["sum", "var", "argmax", "logsumexp"])
 @pytest.mark.parametrize("columns", [3, 11])
 def test_a_few_reversed_columns_are_read_forwards(rng, name, columns):
     x = rng.standard_normal((3000, columns), np.float32)
+    assert loop_form(getattr(fold, name), x[:, ::-1], 0) == "packed rows"
     assert_array_equal(getattr(fold, name)(x[:, ::-1], 0), getattr(fold, name)(x, 0)[::-1])
 
 
 @pytest.mark.parametrize("name", ["sum", "max", "argmin"])
 @pytest.mark.parametrize(
-    ("shape", "axis"),
+    ("shape", "axis", "form", "form_of_argmin"),
     [
-        ((300_007,), 0),
-        ((3, 100_003), 1),
-        ((301, 1100), 1),
-        ((1501, 200), 1),
-        ((100_003, 3), 0),
-        ((9001, 37), 0),
-        ((151, 70, 32), 1),
-        ((901, 12, 32), 1),
-        ((901, 12, 37), 1),
+        ((300_007,), 0, "along rows, 4 streams", "along rows, 2 streams"),
+        ((3, 100_003), 1, "along rows, 4 streams", "along rows, 2 streams"),
+        ((301, 1100), 1, "along rows, 4 streams", "along rows, 2 streams"),
+        ((1501, 200), 1, "along rows, 4 streams", "rowwise"),
+        ((100_003, 3), 0, "packed rows, 2 streams", "packed rows"),
+        ((9001, 37), 0, "across outputs, 2 streams", "across outputs"),
+        ((151, 70, 32), 1, "across outputs, 2 streams", "across outputs"),
+        ((901, 12, 32), 1, "across outputs, 2 streams", "across outputs"),
+        # A row's last vector of states would overlap those of the next row, which another stream writes.
+        ((901, 12, 37), 1, "across outputs", "across outputs"),
     ],
 )
-def test_an_array_that_outgrows_the_caches_is_read_in_several_streams(rng, name, shape, axis):
+def test_an_array_that_outgrows_the_caches_is_read_in_several_streams(rng, name, shape, axis, form, form_of_argmin):
+    function = getattr(fold, name)
     x = rng.standard_normal(shape, np.float32)
+    assert loop_form(function, x, axis, platform=SMALL_CACHES) == (form_of_argmin if name == "argmin" else form)
+    assert "streams" not in loop_form(function, x, axis)
     with fold.options(platform=SMALL_CACHES):
-        streamed = getattr(fold, name)(x, axis)
-    assert_array_equal(streamed, getattr(fold, name)(x, axis), strict=True)
+        streamed = function(x, axis)
+    with fold.options(platform=LARGE_CACHES):
+        assert_array_equal(streamed, function(x, axis), strict=True)
 
 
 @pytest.mark.parametrize("scale", [1, 1e30])
 def test_several_folds_of_two_operands_are_read_in_several_streams(rng, scale):
     function = fold.fuse(lambda x, y: ((x + y).sum(1), np.linalg.norm(x, axis=1), y.max(1)))
     x, y = rng.standard_normal((2, 301, 1100), np.float32) * np.float32(scale)
+    assert loop_form(function, x, y, platform=SMALL_CACHES) == "along rows, 2 streams"
     with fold.options(platform=SMALL_CACHES):
         streamed = function(x, y)
     assert np.isfinite(streamed).all()
     assert_array_equal(streamed, function(x, y), strict=True)
+
+
+def labelled_means(groups):
+    return lambda x: fold.group_mean(x, np.arange(x.shape[-1]) % 7, num_groups=groups)
+
+
+@pytest.mark.parametrize(
+    ("form", "formula", "shape"),
+    [
+        ("packed rows, unrolled", lambda x: x - x[0], (100, 3)),
+        ("across outputs, unrolled, interleaved", lambda x: x.sum(1), (100, 3)),
+        ("across outputs, unrolled, transposed", lambda x: x.sum(1), (100, 12)),
+        ("along rows, buffered", lambda x: np.tanh(np.exp(x)).var(1), (3, 700)),
+        ("blocked", lambda x: x @ x, (30, 30)),
+        ("blocked, transposed", lambda x: x @ x.T, (30, 30)),
+        ("across runs", lambda x: x.cumsum(0), (100, 20)),
+        ("across runs in pieces", lambda x: x.cumsum(0), (9, 1024)),
+        ("across runs in pieces, interleaved", lambda x: x.cumsum(1), (100, 5)),
+        ("across runs", lambda x: fold.move_max(x, 20, axis=0), (100, 20)),
+        ("across runs, transposed", lambda x: fold.move_max(x, 20), (20, 100)),
+        ("across runs, transposed", labelled_means(7), (20, 100)),
+        ("one run", labelled_means(7), (300,)),
+        ("one run, prefetched table", labelled_means(40_000), (300,)),
+    ],
+)
+def test_the_other_forms(rng, form, formula, shape):
+    function = fold.fuse(formula)
+    x = rng.standard_normal(shape, np.float32)
+    assert loop_form(function, x) == form
+    with fold.options(backend="interp"):
+        defined = function(x)
+    with fold.options(backend="cpu", platform=LARGE_CACHES):
+        assert_array_equal(function(x), defined, strict=True)
+
+
+def test_code_does_not_depend_on_sizes_or_the_number_of_groups(rng):
+    with fold.options(backend="cpu", platform=LARGE_CACHES):
+        labelled_means(7)(rng.standard_normal((20, 100)))
+        before = fold.cache_info()
+        labelled_means(50)(rng.standard_normal((33, 257)))
+    assert (fold.cache_info().compilations, fold.cache_info().disk_hits) == (before.compilations, before.disk_hits)
 
 
 def test_large_results_of_one_call_start_far_apart_in_their_pages():
