@@ -8,6 +8,7 @@
 #include "api/reductions.h"
 #include "backend/ascend/plan/device_lowering.h"
 #include "backend/ascend/plan/device_tiling.h"
+#include "backend/cpu/plan/stage_tiling.h"
 #include "engine/plan.h"
 #include "support/text.h"
 
