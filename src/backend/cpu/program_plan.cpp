@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "backend/cpu/plan/stage_tiling.h"
 #include "backend/custom/body.h"
 #include "backend/plan/advisor.h"
 #include "backend/plan/lifetimes.h"

@@ -51,9 +51,6 @@ class NoRoom : public ValueError {
   using ValueError::ValueError;
 };
 
-/// For a processor that reads tiles in place, in the problem's order. Only states take up local memory.
-Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice = {});
-
 /// Tiles the outputs of a problem that has no elements.
 Tiling tile_empty(const Problem& problem, const Platform& platform);
 

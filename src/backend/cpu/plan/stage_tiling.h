@@ -2,7 +2,7 @@
 
 #include "backend/plan/tiling.h"
 
-// The parts of `tile_for_cpu`, which chooses a stage's tile with the lowest estimated cost among those that fit a
+// Chooses a stage's tile: the one with the lowest estimated cost among those that fit a
 // core's cache. A tiling *splits* the stage (the Group template) if several cores share the elements of one output.
 // The cuts respect the problem's order, so no tiling changes a result. On 8 cores:
 //
@@ -13,6 +13,11 @@ namespace tilefold {
 
 /// In a window or a scatter along rows: the rows in a tile, or the stretches of one long row that replace them.
 inline constexpr int64_t kRunsPerTile = 16;
+
+/// A CPU reads its tiles in place, so only states take up local memory.
+Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice = {});
+
+// The parts of `tile_for_cpu`.
 
 /// A tile is a chunk of the A axes by one block of the run axis. If the scan is split, the cores take the blocks of one
 /// run in turn, and pass the carry on.

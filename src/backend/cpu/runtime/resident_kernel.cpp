@@ -5,6 +5,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/plan/costs.h"
+#include "backend/cpu/plan/stage_tiling.h"
 #include "backend/cpu/runtime/runner.h"
 #include "backend/cpu/target.h"
 #include "backend/custom/check.h"
