@@ -105,9 +105,9 @@ nb::dict describe(const Node& node, const BoundFormula& bound) {
     fields["place"] = state->index;
   } else if (binding.view) {
     fields["kind"] = node.as<BroadcastNode>() != nullptr ? "broadcast" : "view";
-    fields["origin"] = tuple_of(Dims(binding.view->origin));
+    fields["origin"] = tuple_of(binding.view->origin.hints());
     nb::list walks;
-    for (const auto& [dimension, step] : binding.view->walks) walks.append(nb::make_tuple(dimension, step));
+    for (const auto& [dimension, step] : binding.view->walks) walks.append(nb::make_tuple(dimension, step.hint()));
     fields["walks"] = nb::tuple(walks);
   } else if (node.as<MapNode>() != nullptr) {
     fields["kind"] = "map";

@@ -16,7 +16,7 @@ std::string reason_in_options(const CustomArgs& args) {
   return args.bind ? "" : "binding is switched off for it";
 }
 
-/// The known nodes that follow from a number of the call.
+/// By node: whether it is a host scalar that depends on one of the call's numbers.
 std::vector<bool> run_time_numbers(const Graph& graph) {
   std::vector<bool> varies(graph.nodes().size());
   for (const Node& node : graph.nodes()) {
@@ -27,7 +27,8 @@ std::vector<bool> run_time_numbers(const Graph& graph) {
   return varies;
 }
 
-/// Follows the results through views and element-wise steps, as a store's slice would be carried up.
+/// Follows the operation's results through views and element-wise steps. A tile must know which part of the final
+/// store is its own, which it cannot if a slice on the way depends on the call's numbers.
 std::string reason_in_consumers(const Graph& graph, const std::vector<int>& live, int custom) {
   const std::vector<bool> varies = run_time_numbers(graph);
   std::set<int> reached = {custom};

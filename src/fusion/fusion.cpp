@@ -14,8 +14,8 @@ Program program_of(const BoundGraph& bound, const Placement& placement, const Fu
   return program;
 }
 
-/// The kept values that turned out not to stay in local memory.
-std::set<int> spilled(const Placement& placement, const Program& program, int64_t most_bytes) {
+/// The nodes that were stored to avoid computing them twice, but turned out too large for local memory.
+std::set<int> spilled(const Placement& placement, const Program& program, int64_t max_bytes) {
   std::vector<int64_t> tiles(program.buffers.size(), 1);
   for (const Kernel& kernel : program.kernels) {
     const int64_t count = checked_product(kernel.tile_extents) / kernel.points_in_a_burst(kBurstBytes);
@@ -28,7 +28,7 @@ std::set<int> spilled(const Placement& placement, const Program& program, int64_
   std::set<int> nodes;
   for (const auto& [node, buffer] : placement.kept) {
     const Spec& spec = program.buffers[buffer].spec;
-    if (spec.size() / tiles[buffer] * bytes_of(spec.dtype) > most_bytes) nodes.insert(node);
+    if (spec.size() / tiles[buffer] * bytes_of(spec.dtype) > max_bytes) nodes.insert(node);
   }
   return nodes;
 }

@@ -8,22 +8,29 @@
 
 namespace tilefold {
 
-/// The defaults serve every CPU. They are not the host's numbers, since they have a say in a result's bits.
+/// The defaults are for every CPU. They do not depend on the host, because they can change a result's bits.
 struct FusionLimits {
-  /// The most that a value may take in one tile, if it is stored only so that it need not be computed again.
+  /// The maximum size, per tile, of a value that is stored only to avoid computing it twice.
   int64_t kept_bytes = 256 << 10;
-  /// The most scalars of state that one sweep folds. Further reductions over the same axes read the input again.
+  /// The maximum number of state scalars in one sweep. Further reductions over the same axes read the input again.
   int64_t state_scalars = 24;
-  /// Whether Program::scalars takes the extents that it needs as parameters, and so serves other shapes too.
+  /// Whether Program::scalars takes the extents that it needs as parameters, so that it works for other shapes too.
   bool opens_extents = false;
   /// Whether moving windows are rewritten as scans and maps.
   bool splits_windows = false;
-  /// Whether statistics keep their range steps and corrections, which only a CPU runs.
+  /// Whether to keep the nodes that detect and repair overflow in statistics. Only the CPU runs them.
   bool rescues = true;
 };
 
-/// Turns a graph into kernels, for the shapes and strides of one call. `outs` is empty, or has for each output the
-/// layout that the caller has chosen, or null.
+/// Turns a graph into kernels, for the shapes and strides of one call. `outs` is either empty, or has for each output
+/// the layout that the caller has chosen, or null. The passes are, in order: layouts.h, epilogues.h, placement.h,
+/// stage_writer.h and grouping.h.
+///
+/// For example, `x / x.sum(1, keepdims=True)` becomes one kernel that is tiled over rows. Its first stage folds each
+/// row into a local temporary, and its second divides by that.
+///
+/// If the binding has symbols and no assumptions, the program is valid for every value of the symbols. Their hints
+/// must be at least 2, since they decide what is worth storing and which axes are worth tiling.
 Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const Spec* const> outs,
                    const FusionLimits& limits = {});
 

@@ -11,22 +11,19 @@
 namespace tilefold {
 namespace {
 
-/// Each stage adds a local buffer, and so shrinks the tile.
+/// Limits the stages in a kernel, because each adds a local buffer and so shrinks the tile.
 constexpr size_t kMaxStages = 32;
 
 int64_t points_of(const TileAxes& axes) {
   int64_t points = 1;
-  for (const TileAxis& axis : axes) points *= axis.extent;
+  for (const TileAxis& axis : axes) points *= axis.extent.hint();
   return points;
 }
 
 class Grouper {
  public:
-  Grouper(std::vector<Stage> stages, int64_t most_point_bytes, Program& program)
-      : stages_(std::move(stages)),
-        most_point_bytes_(most_point_bytes),
-        program_(program),
-        links_into_(stages_.size()) {
+  Grouper(std::vector<Stage> stages, int64_t max_point_bytes, Program& program)
+      : stages_(std::move(stages)), max_point_bytes_(max_point_bytes), program_(program), links_into_(stages_.size()) {
     for (int stage = 0; stage < std::ssize(stages_); ++stage) {
       group_of_.push_back(stage);
       groups_.push_back({{stage}, own_tile_axes(stages_, stage)});
@@ -37,7 +34,7 @@ class Grouper {
   }
 
   void group() && {
-    // A join can clear the way for one that was refused.
+    // Repeat until nothing changes, because one join can make a refused one possible.
     for (bool has_changed = true; has_changed;) {
       has_changed = false;
       for (Edge& edge : edges_) {
@@ -48,7 +45,7 @@ class Grouper {
       }
     }
     mark_local_buffers();
-    for (const int group : in_order()) program_.kernels.push_back(kernel_of(group));
+    for (const int group : in_order()) program_.kernels.push_back(take_kernel(group));
   }
 
  private:
@@ -67,7 +64,7 @@ class Grouper {
   const Operand& operand_at(Port port) const { return stages_[port.stage].operands[port.operand]; }
   int64_t bytes_at(Port port) const { return stages_[port.stage].bytes_of_operand(port.operand); }
 
-  /// From each writer to its readers, and between readers of one input that follow each other.
+  /// Links the writer of each buffer to its readers, and each reader of an input to the next one.
   void find_links() {
     std::map<int64_t, Port> earlier;
     for (int stage = 0; stage < std::ssize(stages_); ++stage) {
@@ -131,7 +128,7 @@ class Grouper {
     return bytes;
   }
 
-  /// Stages that reduce all their axes make one row, which needs no tile axis.
+  /// Whether the stages reduce all their axes. The whole array is then one tile, which needs no tile axis.
   bool is_one_row(const std::vector<int>& members) const {
     const auto folds = [&](int stage) { return !stages_[stage].is_map(); };
     return std::ranges::any_of(members, folds) && std::ranges::all_of(members, [&](int stage) {
@@ -139,7 +136,7 @@ class Grouper {
            });
   }
 
-  /// Gives the reason if it cannot be done.
+  /// Joins the groups at the two ends of the link. Returns the reason if it cannot, and otherwise an empty string.
   std::string_view join(const Link& link) {
     const int a = group_of_[link.from.stage];
     const int b = group_of_[link.to.stage];
@@ -158,7 +155,7 @@ class Grouper {
     if (axes.empty() && !is_one_row(members))
       return "the two kernels keep no axis in common, so no tile of one is enough for a tile of the other";
     const int64_t before = inner_bytes(a) / points_of(groups_[a].axes) + inner_bytes(b) / points_of(groups_[b].axes);
-    if (inner_bytes(a) / points_of(axes) + inner_bytes(b) / points_of(axes) > std::max(before, most_point_bytes_)) {
+    if (inner_bytes(a) / points_of(axes) + inner_bytes(b) / points_of(axes) > std::max(before, max_point_bytes_)) {
       return "tiles that both sides could share would hold too much of a larger intermediate";
     }
     if (needs_through_another(b, a) || needs_through_another(a, b))
@@ -183,7 +180,7 @@ class Grouper {
     }
   }
 
-  /// Depth first, so that a temporary is used soon after it is made.
+  /// The groups in the order in which they run: depth first, so that a temporary is read soon after it is written.
   std::vector<int> in_order() const {
     std::vector<int> order;
     std::vector<bool> is_done(groups_.size());
@@ -200,15 +197,12 @@ class Grouper {
     return order;
   }
 
-  Kernel kernel_of(int group) {
+  /// Moves the group's stages into a kernel.
+  Kernel take_kernel(int group) {
     Kernel kernel;
     const auto& [members, axes] = groups_[group];
     if (members.size() > 1 || stages_[members[0]].is<CustomStage>())
       kernel.tile_extents = settle_tile_axes(stages_, axes);
-    for (const int stage : members) {
-      stages_[stage].verify();
-      kernel.stages.push_back(std::make_shared<const Stage>(stages_[stage]));
-    }
     for (const Edge& edge : edges_) {
       if (!edge.is_written || group_of_[edge.link.to.stage] != group || group_of_[edge.link.from.stage] == group)
         continue;
@@ -216,23 +210,27 @@ class Grouper {
       if (std::ranges::count(kernel.boundaries, buffer, &Boundary::buffer) == 0)
         kernel.boundaries.push_back({buffer, std::string(edge.refusal)});
     }
+    for (const int stage : members) {
+      stages_[stage].verify();
+      kernel.stages.push_back(std::make_shared<const Stage>(std::move(stages_[stage])));
+    }
     return kernel;
   }
 
   std::vector<Stage> stages_;
-  int64_t most_point_bytes_;
+  int64_t max_point_bytes_;
   Program& program_;
-  std::vector<std::vector<Link>> links_into_;  ///< For each stage, from the writers of what it reads.
+  std::vector<std::vector<Link>> links_into_;  ///< By stage: the links from the writers of what it reads.
   std::vector<Edge> edges_;
-  std::vector<int> with_effects_;  ///< Stages that must keep their order.
+  std::vector<int> with_effects_;  ///< The stages with side effects, which must keep their order.
   std::vector<int> group_of_;
   std::vector<Group> groups_;
 };
 
 }  // namespace
 
-void group_stages(std::vector<Stage> stages, int64_t most_point_bytes, Program& program) {
-  Grouper(std::move(stages), most_point_bytes, program).group();
+void group_stages(std::vector<Stage> stages, int64_t max_point_bytes, Program& program) {
+  Grouper(std::move(stages), max_point_bytes, program).group();
 }
 
 }  // namespace tilefold

@@ -8,114 +8,146 @@
 #include <numeric>
 #include <ranges>
 
-#include "fusion/homes.h"
-#include "shape/canonical.h"
-#include "support/arithmetic.h"
+#include "fusion/epilogues.h"
 
 namespace tilefold {
 namespace {
 
 /// Below this weight, computing a value again costs less than storing and loading it.
 constexpr int64_t kMinWeightToKeep = 8;
-/// Bounds the code that repeating a more expensive value adds.
+/// An expensive value with more uses than this is always stored, which bounds the size of the code.
 constexpr int64_t kMaxRepeats = 4;
-/// More streams than this get in each other's way, in registers and in the prefetcher.
+/// With more arrays than this in one sweep, the pointers no longer fit in registers and the prefetcher loses track.
 constexpr int64_t kMaxLoads = 24;
 constexpr int64_t kMaxStores = 8;
 
-/// Whether a custom operation's result may be written to this array as it is.
+/// Whether a custom operation may write its result directly to this array.
 bool suits_a_body(const Spec& out, const Node& node) {
   if (node.as<ResultNode>() == nullptr || out.dtype != node.result.dtype || out.byte_swapped) return false;
   return out.stride_bytes == Spec(out.dtype, out.shape).stride_bytes;
 }
 
-/// Whether a body may read this array as it is. `rank` is how many dimensions it sees.
+/// Whether a custom operation may read this array without a copy. Its body sees the last `rank` dimensions.
 bool suits_a_body(const NodeLayout& layout, size_t rank) {
   if (!layout.memory || layout.memory->is_index() || layout.memory->byte_swapped) return false;
   const int64_t bytes = bytes_of(layout.memory->dtype);
   const int64_t last = layout.shape.size() - 1;
-  return std::ranges::all_of(layout.strides, [&](int64_t stride) { return stride % bytes == 0; }) &&
+  return std::ranges::all_of(layout.strides, [&](const Extent& stride) { return stride % bytes == 0; }) &&
          (rank == 0 || layout.shape[last] == 1 || layout.strides[last] == bytes);
 }
 
 /// Works from the results back to the inputs, so that a node is placed once all its uses are known.
 class Placer {
  public:
-  Placer(const BoundGraph& bound, int64_t most_state_scalars, std::set<int> recomputed)
+  Placer(const BoundGraph& bound, int64_t max_state_scalars, std::set<int> recomputed)
       : bound_(bound),
         graph_(bound.graph),
-        homes_(find_homes(bound, most_state_scalars)),
+        epilogues_(find_epilogues(bound, max_state_scalars)),
         recomputed_(std::move(recomputed)),
         uses_of_(bound.layouts.size()) {
-    for (const Placement::Draft& stage : homes_.stages)
-      add_stage(stage, {homes_.rank_of(static_cast<int>(ranks_.size())), std::numeric_limits<int>::min()});
+    result_.uses.reserve(2 * epilogues_.live.size());
+    for (const Placement::Draft& stage : epilogues_.stages)
+      add_stage(stage, {epilogues_.rank_of(static_cast<int>(ranks_.size())), std::numeric_limits<int>::min()});
     for (const Node& node : graph_.nodes()) {
       if (const auto* input = node.as<InputNode>())
-        result_.buffers.push_back({Buffer::Kind::Input, input->name, bound.binding.inputs()[input->index]});
+        add_given(Buffer::Kind::Input, input->name, bound.binding.inputs()[input->index], node.result.node);
     }
   }
 
   Placement place() && {
     add_results();
-    for (const int node : homes_.live | std::views::reverse) visit(graph_.nodes()[node]);
+    for (const int node : epilogues_.live | std::views::reverse) visit(graph_.nodes()[node]);
     for (int stage = 0; stage < std::ssize(ranks_); ++stage) {
-      if (!result_.stages[stage].sinks.empty() || result_.stages[stage].custom) result_.stage_order.push_back(stage);
+      const Placement::Draft& draft = result_.stages[stage];
+      if (!draft.sinks.empty() || std::holds_alternative<CustomStage>(draft.kind)) result_.stage_order.push_back(stage);
     }
     std::ranges::sort(result_.stage_order, {}, [&](int stage) { return std::pair(ranks_[stage], stage); });
     return std::move(result_);
   }
 
  private:
-  /// That of the folding stage which it is or follows, and then its turn among those that follow the same one.
+  /// Sort key: (the reduction that this stage is or follows, its position among that reduction's followers).
   using Rank = std::pair<std::pair<int, int>, int>;
 
-  struct Load {
+  struct SweepBudget {
     int64_t cost = 0;
-    int64_t open_uses = 0;  ///< Those that are loads, or may yet be.
+    int64_t open_uses = 0;  ///< The uses that are loads, or may still become loads.
   };
 
   int add_stage(const Placement::Draft& stage, Rank rank) {
     result_.stages.push_back(stage);
     result_.sweeps.resize(2 * result_.stages.size());
-    loads_.resize(result_.sweeps.size());
+    spent_.resize(result_.sweeps.size());
     ranks_.push_back(rank);
     return static_cast<int>(ranks_.size()) - 1;
   }
 
+  /// Returns the node's use in this sweep with this map, and adds it if it is new.
   int request(int node, int sweep, const IndexingMap& map) {
     for (const int use : uses_of_[node] | std::views::reverse) {
       if (result_.uses[use].sweep == sweep && result_.uses[use].map == map) return use;
     }
-    if (!graph_.nodes()[node].is_known) ++loads_[sweep].open_uses;
+    if (!graph_.nodes()[node].is_known) ++spent_[sweep].open_uses;
     result_.uses.push_back({node, sweep, map});
     return uses_of_[node].emplace_back(static_cast<int>(result_.uses.size()) - 1);
   }
 
-  Operand view_of(int64_t buffer, const IndexingMap& map, const Dims& strides, bool is_output) const {
+  /// `strides` are those with which the buffer holds the array that `map` leads to.
+  Operand view_of(int64_t buffer, const IndexingMap& map, const Extents& strides, bool is_output) const {
     const Spec& spec = result_.buffers[buffer].spec;
-    return {buffer, spec.dtype, spec.byte_swapped, map.offset_in(strides), map.strides_in(strides), is_output};
+    Operand view{.buffer = buffer, .dtype = spec.dtype, .byte_swapped = spec.byte_swapped, .is_output = is_output};
+    view.set_layout(map.offset_in(strides), map.strides_in(strides));
+    return view;
+  }
+  Operand load_of(int64_t buffer, const IndexingMap& map) const {
+    return view_of(buffer, map, buffer_strides_[buffer], false);
+  }
+  Operand store_of(int64_t buffer, const IndexingMap& map) const {
+    return view_of(buffer, map, buffer_strides_[buffer], true);
   }
 
-  /// Results that need a reduction are placed first, so that the others can join them.
+  /// Adds a buffer whose layout the caller chose.
+  void add_given(Buffer::Kind kind, std::string name, const Spec& spec, int node) {
+    const Extents& shape = bound_.layouts[node].shape;
+    result_.buffers.push_back({kind, std::move(name), spec, false, shape.if_symbolic()});
+    buffer_strides_.push_back(strides_of(spec, shape));
+  }
+
+  int64_t add_buffer(Buffer::Kind kind, std::string name, DType dtype, const Extents& shape, const Extents& strides) {
+    result_.buffers.push_back(
+        {kind, std::move(name), {dtype, shape.hints(), strides.hints()}, false, shape.if_symbolic()});
+    buffer_strides_.push_back(strides);
+    return std::ssize(result_.buffers) - 1;
+  }
+
+  int64_t add_row_major_temporary(std::string name, DType dtype, const Extents& shape) {
+    return add_buffer(Buffer::Kind::Temporary, std::move(name), dtype, shape, dense_strides(shape, bytes_of(dtype)));
+  }
+
+  /// Results that need a reduction are placed first, so that the other results can join their stages.
   void add_results() {
     const int64_t first_output = std::ssize(result_.buffers);
     std::vector<int64_t> order;
     for (const Term& output : graph_.outputs()) {
       const Spec* out = bound_.outs.empty() ? nullptr : bound_.outs[order.size()];
-      result_.buffers.push_back({Buffer::Kind::Output, fmt::format("result {}", order.size()),
-                                 out != nullptr ? *out : bound_.layouts[output.node].dense(output.dtype)});
+      const NodeLayout& layout = bound_.layouts[output.node];
+      const std::string name = fmt::format("result {}", order.size());
+      if (out != nullptr) {
+        add_given(Buffer::Kind::Output, name, *out, output.node);
+      } else {
+        add_buffer(Buffer::Kind::Output, name, output.dtype, layout.shape, layout.dense(output.dtype));
+      }
       order.push_back(std::ssize(order));
     }
     std::ranges::sort(order, {}, [&](int64_t i) {
-      return std::pair(homes_.entries[graph_.outputs()[i].node].after == Homes::kNoStage, i);
+      return std::pair(epilogues_.entries[graph_.outputs()[i].node].after == Epilogues::kNoStage, i);
     });
     for (const int64_t i : order) {
       const int node = graph_.outputs()[i].node;
       const auto [stage, map] = stage_for_result(node);
       const int use = request(node, Placement::outputs_of(stage), map);
-      result_.stages[stage].sinks.push_back(
-          {use, view_of(first_output + i, map, result_.buffers[first_output + i].spec.stride_bytes, true)});
-      // What the caller laid out is never read back, so that it has no say in the order of a reduction.
+      result_.stages[stage].sinks.push_back({use, store_of(first_output + i, map)});
+      // No stage reads from the caller's `out`, so that its layout cannot change the order of a reduction.
       if (bound_.outs.empty() || bound_.outs[i] == nullptr || suits_a_body(*bound_.outs[i], graph_.nodes()[node]))
         own_outputs_.emplace(node, use);
     }
@@ -128,41 +160,40 @@ class Placer {
   }
 
   std::pair<int, IndexingMap> stage_for_result(int node) {
-    const Homes::Entry& home = homes_.entries[node];
-    if (home.map) return {home.after, *home.map};
+    const Epilogues::Entry& entry = epilogues_.entries[node];
+    if (entry.epilogue) return {entry.after, *entry.epilogue};
     const NodeLayout& layout = bound_.layouts[node];
     const auto [extents, map] = layout.traversal();
-    const Dims strides = map.strides_in(layout.strides);
-    const Dims order = memory_order(extents, {&strides, 1});
+    const Dims order = order_in_memory(extents, map.strides_in(layout.strides));
     const auto fits = [&, &extents = extents](const ResultStage& open) {
       const Placement::Draft& draft = result_.stages[open.stage];
       return draft.shape == extents && open.order == order && std::ssize(draft.sinks) < kMaxStores &&
-             (home.after == open.after || home.after == Homes::kNoStage);
+             (entry.after == open.after || entry.after == Epilogues::kNoStage);
     };
     if (const auto open = std::ranges::find_if(result_stages_, fits); open != result_stages_.end())
       return {open->stage, map};
     constexpr int kLast = std::numeric_limits<int>::max();
-    result_stages_.push_back({add_stage({extents, {}}, {{kLast, 0}, 0}), home.after, order});
+    result_stages_.push_back({add_stage({extents, {}}, {{kLast, 0}, 0}), entry.after, order});
     return {result_stages_.back().stage, map};
   }
 
   void visit(const Node& node) {
     const int index = node.result.node;
     const NodeLayout& layout = bound_.layouts[index];
-    const Homes::Entry& home = homes_.entries[index];
-    if (node.sweeps()) return add_fold(node, home.after);
-    if (const auto* custom = node.as<CustomNode>()) return add_custom(node, *custom->use, home.after);
-    if (const auto* result = node.as<ResultNode>()) return visit_result(node, *result, home.after);
+    const Epilogues::Entry& entry = epilogues_.entries[index];
+    if (node.sweeps()) return add_fold(node, entry.after);
+    if (const auto* custom = node.as<CustomNode>()) return add_custom(node, *custom->use, entry.after);
+    if (const auto* result = node.as<ResultNode>()) return visit_result(node, *result, entry.after);
     if (copied_inputs_.contains(index)) store_for_bodies(node);
     if (node.as<ReshapeNode>() != nullptr && !layout.memory) return visit_reshape(node);
 
     const bool is_view = bound_.binding[node.result].view.has_value();
-    const auto is_away = [&](int use) { return result_.uses[use].sweep != Placement::outputs_of(home.after); };
+    const auto is_away = [&](int use) { return result_.uses[use].sweep != Placement::outputs_of(entry.after); };
     const auto* map = node.as<MapNode>();
     if (node.is_known || layout.memory || is_view || (map != nullptr && map->is_inlined)) {
       for (const int use : uses_of_[index]) compute(use);
-    } else if (home.map) {
-      if (std::ranges::any_of(uses_of_[index], is_away)) store(node, home.after, *home.map);
+    } else if (entry.epilogue) {
+      if (std::ranges::any_of(uses_of_[index], is_away)) store(node, entry.after, *entry.epilogue);
       for (const int use : uses_of_[index]) compute(use);
     } else {
       visit_map(node);
@@ -184,17 +215,17 @@ class Placer {
   }
 
   void write_argument(int stage, const CustomUse& use, int64_t argument, int64_t buffer) {
-    const Spec& spec = result_.buffers[buffer].spec;
-    result_.stages[stage].written.emplace(argument,
-                                          view_of(buffer, use.map_to(argument, spec.shape), spec.stride_bytes, true));
+    const IndexingMap map = use.map_to(argument, result_.buffers[buffer].spec.shape);
+    result_.stages[stage].written.emplace(argument, store_of(buffer, map));
   }
 
   void add_custom(const Node& node, const CustomUse& use, int stage) {
-    // What nothing reads is written all the same.
+    // The body also writes the results that no node reads, so those need buffers too.
     for (int64_t i = use.input_count; i < std::ssize(use.arguments); ++i) {
       if (result_.stages[stage].written.contains(i)) continue;
-      const Spec spec(use.arguments[i].dtype, use.shape_of(i, result_.stages[stage].shape));
-      write_argument(stage, use, i, add_temporary(fmt::format("t{}.{}", node.result.node, i), spec));
+      const Extents shape = result_.stages[stage].shape.at(use.axes_of(i));
+      const std::string name = fmt::format("t{}.{}", node.result.node, i);
+      write_argument(stage, use, i, add_row_major_temporary(name, use.arguments[i].dtype, shape));
     }
     for (int64_t i = 0; i < use.input_count; ++i) {
       const Term input = node.operands[i];
@@ -209,44 +240,45 @@ class Placer {
     }
   }
 
-  /// In row-major order, and by the stage that has the node at home, if there is one.
+  /// Stores a row-major copy of a node for the custom operations that read it. An epilogue node is stored by its own
+  /// stage, and any other by a new map.
   void store_for_bodies(const Node& node) {
     const int index = node.result.node;
-    const Homes::Entry& home = homes_.entries[index];
-    const Spec spec(node.result.dtype, bound_.layouts[index].shape);
-    const int64_t buffer = add_temporary(fmt::format("t{}", index), spec);
+    const Epilogues::Entry& entry = epilogues_.entries[index];
+    const int64_t buffer =
+        add_row_major_temporary(fmt::format("t{}", index), node.result.dtype, bound_.layouts[index].shape);
     const Traversal traversal = bound_.layouts[index].traversal();
-    const IndexingMap map = home.map.value_or(traversal.map);
-    const int stage = home.map ? home.after : add_map_stage(index, traversal.extents, false);
+    const IndexingMap map = entry.epilogue.value_or(traversal.map);
+    const int stage = entry.epilogue ? entry.after : add_map_stage(index, traversal.extents, false);
     const int use = request(index, Placement::outputs_of(stage), map);
-    result_.stages[stage].sinks.push_back({use, view_of(buffer, map, spec.stride_bytes, true)});
-    for (const int input : copied_inputs_[index])
-      result_.uses[input].load = view_of(buffer, result_.uses[input].map, spec.stride_bytes, false);
+    result_.stages[stage].sinks.push_back({use, store_of(buffer, map)});
+    for (const int input : copied_inputs_[index]) result_.uses[input].load = load_of(buffer, result_.uses[input].map);
   }
 
+  /// Decides whether to store an element-wise node or to compute it at each use.
   void visit_map(const Node& node) {
     const int index = node.result.node;
     const std::vector<int>& uses = uses_of_[index];
-    const auto size = static_cast<double>(checked_product(bound_.layouts[index].shape));
+    const auto size = static_cast<double>(bound_.layouts[index].shape.product().hint());
     double evaluations = 0;
     bool is_forced = std::ssize(uses) > kMaxRepeats;
     bool overflows = false;
     for (const int use : uses) {
       const int sweep = result_.uses[use].sweep;
-      const auto points = static_cast<double>(checked_product(space_of(sweep)));
+      const auto points = static_cast<double>(space_of(sweep).product().hint());
       evaluations += points;
       overflows = overflows || is_full(sweep);
       is_forced = is_forced || overflows || points > 2 * size;
     }
     const bool is_recomputed = recomputed_.contains(index);
-    // Only a sweep over outputs checks a statistic for doubt.
+    // A statistic is checked for overflow only in a sweep over outputs, so its range step must be in one.
     const auto* map = node.as<MapNode>();
     const bool needs_sweep_over_outputs =
         map != nullptr && map->step && std::ranges::any_of(uses, [&](int use) {
           return result_.uses[use].sweep == Placement::elements_of(result_.uses[use].sweep / 2);
         });
     const bool is_worth_storing =
-        homes_.entries[index].weight >= kMinWeightToKeep && (is_forced || (evaluations > size && !is_recomputed));
+        epilogues_.entries[index].weight >= kMinWeightToKeep && (is_forced || (evaluations > size && !is_recomputed));
     if (is_worth_storing || needs_sweep_over_outputs) {
       const Traversal traversal = bound_.layouts[index].traversal();
       const int64_t buffer = store(node, stage_to_store(index, traversal, overflows), traversal.map);
@@ -258,36 +290,37 @@ class Placer {
     for (const int use : uses) compute(use);
   }
 
-  /// Where a use does not lead through the reshape, its operand is stored in row-major order.
+  /// If some use cannot index through the reshape, the operand is stored in row-major order and read in the new shape.
   void visit_reshape(const Node& node) {
     const int index = node.result.node;
     const NodeLayout& operand = bound_.layouts[node.operands[0].node];
     const auto leads_through = [&](int use) { return operand_map(node, 0, result_.uses[use]).has_value(); };
     const bool is_stored = !std::ranges::all_of(uses_of_[index], leads_through);
-    if (const Homes::Entry& home = homes_.entries[index]; is_stored && home.map) {
-      store(node, home.after, *home.map);
+    if (const Epilogues::Entry& entry = epilogues_.entries[index]; is_stored && entry.epilogue) {
+      store(node, entry.after, *entry.epilogue);
     } else if (is_stored) {
       const int64_t buffer = buffer_for(node);
       const auto [extents, map] = operand.traversal();
       const int stage = add_map_stage(index, extents, false);
       const int use = request(node.operands[0].node, Placement::outputs_of(stage), map);
       result_.stages[stage].sinks.push_back(
-          {use, view_of(buffer, map, Spec(node.result.dtype, operand.shape).stride_bytes, true)});
+          {use, view_of(buffer, map, dense_strides(operand.shape, bytes_of(node.result.dtype)), true)});
       load_from(buffer, index, {});
     }
     for (const int use : uses_of_[index]) compute(use);
   }
 
-  /// Has the stage store the node, and every other sweep load it.
+  /// Makes the stage store the node, and every other sweep load it.
   int64_t store(const Node& node, int stage, const IndexingMap& map) {
     const int64_t buffer = buffer_for(node);
     const int use = request(node.result.node, Placement::outputs_of(stage), map);
-    result_.stages[stage].sinks.push_back({use, view_of(buffer, map, result_.buffers[buffer].spec.stride_bytes, true)});
+    result_.stages[stage].sinks.push_back({use, store_of(buffer, map)});
     load_from(buffer, node.result.node, use);
     return buffer;
   }
 
-  /// A node that is a result anyway is stored once, there.
+  /// The buffer to store a node in. If the node is also a result, that is the result's buffer, and the store that
+  /// `add_results` planned is dropped.
   int64_t buffer_for(const Node& node) {
     const int index = node.result.node;
     if (const auto own = own_outputs_.find(index); own != own_outputs_.end()) {
@@ -297,22 +330,19 @@ class Placer {
       sinks.erase(sink);
       return buffer;
     }
-    return add_temporary(fmt::format("t{}", index), bound_.layouts[index].dense(node.result.dtype));
-  }
-
-  int64_t add_temporary(std::string name, const Spec& spec) {
-    result_.buffers.push_back({Buffer::Kind::Temporary, std::move(name), spec});
-    return std::ssize(result_.buffers) - 1;
+    const NodeLayout& layout = bound_.layouts[index];
+    const DType dtype = node.result.dtype;
+    return add_buffer(Buffer::Kind::Temporary, fmt::format("t{}", index), dtype, layout.shape, layout.dense(dtype));
   }
 
   void load_from(int64_t buffer, int node, std::optional<int> producer) {
     for (const int use : uses_of_[node]) {
       Placement::Use& reader = result_.uses[use];
-      if (use != producer) reader.load = view_of(buffer, reader.map, result_.buffers[buffer].spec.stride_bytes, false);
+      if (use != producer) reader.load = load_of(buffer, reader.map);
     }
   }
 
-  /// Enters the use in its sweep, and asks for its operands there unless it is a load.
+  /// Appends the use to its sweep and, unless it is a load, requests its operands in the same sweep.
   void compute(int use) {
     Placement::Use entry = result_.uses[use];
     const Node& node = graph_.nodes()[entry.node];
@@ -320,12 +350,11 @@ class Placer {
     result_.sweeps[entry.sweep].push_back(use);
     if (layout.memory) {
       entry.load = layout.memory;
-      entry.load->offset_bytes += entry.map.offset_in(layout.strides);
-      entry.load->stride_bytes = entry.map.strides_in(layout.strides);
+      entry.load->set_layout(layout.offset + entry.map.offset_in(layout.strides), entry.map.strides_in(layout.strides));
     }
     if (!entry.load && !node.is_known) {
-      --loads_[entry.sweep].open_uses;
-      if (const auto* map = node.as<MapNode>()) loads_[entry.sweep].cost += std::max<int64_t>(map->function.cost(), 1);
+      --spent_[entry.sweep].open_uses;
+      if (const auto* map = node.as<MapNode>()) spent_[entry.sweep].cost += std::max<int64_t>(map->function.cost(), 1);
       for (int64_t i = 0; i < std::ssize(node.operands) && node.as<StateNode>() == nullptr; ++i) {
         const std::optional<IndexingMap> map = reads_operand(node, i) ? operand_map(node, i, entry) : std::nullopt;
         entry.operands.push_back(map ? std::optional(request(node.operands[i].node, entry.sweep, *map)) : std::nullopt);
@@ -335,28 +364,31 @@ class Placer {
   }
 
   std::optional<IndexingMap> operand_map(const Node& node, int64_t operand, const Placement::Use& use) const {
-    const auto& [shape, value, view] = bound_.binding[node.result];
-    const Dims& from = bound_.binding[node.operands[operand]].shape;
+    const Extents& shape = bound_.binding[node.result].extents;
+    const std::optional<IndexingMap>& view = bound_.binding[node.result].view;
+    const Extents& from = bound_.binding[node.operands[operand]].extents;
     if (node.as<ReshapeNode>() != nullptr) return use.map.reshaped(space_of(use.sweep), shape, from);
     return use.map.then(view ? *view : IndexingMap::trailing(from, shape.size()));
   }
 
-  Dims space_of(int sweep) const {
+  Extents space_of(int sweep) const {
     const Placement::Draft& stage = result_.stages[sweep / 2];
     return sweep == Placement::elements_of(sweep / 2) ? stage.shape : outputs_shape(stage);
   }
 
-  /// A map for the node's sake. It runs before the others that follow the same reduction, which may need it.
-  int add_map_stage(int node, const Dims& extents, bool takes_overflow) {
-    const int after = homes_.entries[node].after;
-    const int stage = add_stage({extents, {}}, {homes_.rank_of(after), -static_cast<int>(ranks_.size())});
+  /// Adds a map stage to store the node. It runs first among the followers of the same reduction, because those were
+  /// placed earlier and may need it.
+  int add_map_stage(int node, const Extents& extents, bool takes_overflow) {
+    const int after = epilogues_.entries[node].after;
+    const int stage = add_stage({extents, {}}, {epilogues_.rank_of(after), -static_cast<int>(ranks_.size())});
     first_maps_[after] = {stage, takes_overflow};
     return stage;
   }
 
-  /// Values that flow together share a stage, or all that they have in common would have to be stored too.
+  /// Related values are stored by one stage where possible. In separate stages, their common operands would have to
+  /// be stored too.
   int stage_to_store(int node, const Traversal& traversal, bool overflows) {
-    if (const auto first = first_maps_.find(homes_.entries[node].after); first != first_maps_.end()) {
+    if (const auto first = first_maps_.find(epilogues_.entries[node].after); first != first_maps_.end()) {
       const auto [stage, takes_overflow] = first->second;
       bool is_related = overflows && takes_overflow;
       bool fits = result_.stages[stage].shape == traversal.extents && !is_full(Placement::outputs_of(stage));
@@ -370,36 +402,37 @@ class Placer {
     return add_map_stage(node, traversal.extents, overflows);
   }
 
-  bool is_full(int sweep) const { return loads_[sweep].cost >= kMaxSweepCost || loads_[sweep].open_uses > kMaxLoads; }
+  bool is_full(int sweep) const { return spent_[sweep].cost >= kMaxSweepCost || spent_[sweep].open_uses > kMaxLoads; }
 
   struct ResultStage {
     int stage = 0;
-    int after = Homes::kNoStage;
+    int after = Epilogues::kNoStage;
     Dims order;
   };
   struct MapStage {
     int stage = 0;
-    bool takes_overflow = false;  ///< From a sweep that is full.
+    bool takes_overflow = false;  ///< It holds work that did not fit in a full sweep.
   };
 
   const BoundGraph& bound_;
   const Graph& graph_;
-  Homes homes_;
+  Epilogues epilogues_;
   std::set<int> recomputed_;
   Placement result_;
   std::vector<std::vector<int>> uses_of_;
-  std::vector<Load> loads_;
+  std::vector<SweepBudget> spent_;
+  std::vector<Extents> buffer_strides_;
   std::vector<Rank> ranks_;
   std::vector<ResultStage> result_stages_;
   std::map<int, int> own_outputs_;                 ///< For a node that is a result, the use that stores it.
   std::map<int, std::vector<int>> copied_inputs_;  ///< By node: the uses of custom stages that need it stored.
-  std::map<int, MapStage> first_maps_;             ///< By the folding stage that they follow.
+  std::map<int, MapStage> first_maps_;             ///< By reduction stage: the first map that follows it.
 };
 
 }  // namespace
 
-Placement place(const BoundGraph& bound, int64_t most_state_scalars, const std::set<int>& recomputed) {
-  return Placer(bound, most_state_scalars, recomputed).place();
+Placement place(const BoundGraph& bound, int64_t max_state_scalars, const std::set<int>& recomputed) {
+  return Placer(bound, max_state_scalars, recomputed).place();
 }
 
 }  // namespace tilefold

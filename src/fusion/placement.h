@@ -13,7 +13,7 @@
 
 namespace tilefold {
 
-/// A graph and one call of it.
+/// A graph together with the shapes and layouts of one call.
 struct BoundGraph {
   const Graph& graph;
   const Binding& binding;
@@ -22,35 +22,34 @@ struct BoundGraph {
   std::span<const Spec* const> outs;
 };
 
-/// Where each node is computed: the stages, before their code is written.
+/// Which stage computes each node, before the stages' bodies are written.
 struct Placement {
-  /// A node as one sweep sees it.
+  /// One appearance of a node in one sweep. In `x + x.T`, x has two uses, with different maps.
   struct Use {
     int node = 0;
     int sweep = 0;
     IndexingMap map;  ///< From the stage's axes to the node's dimensions.
-    /// Either the sweep loads it, or computes it from other uses. There is none for an operand that it ignores.
+    /// The sweep either loads the node, or computes it from the uses in `operands`. An entry there is empty if the node
+    /// does not read that operand.
     std::optional<Operand> load = {};
     std::vector<std::optional<int>> operands = {};
   };
 
-  /// The end of a use: a store, or else a check.
+  /// What consumes a use: a store, or else a check that fails with `message`.
   struct Sink {
     int use = 0;
     std::optional<Operand> store;
     std::string message = {};
   };
 
+  /// A stage without its sweeps.
   struct Draft {
-    Dims shape;
+    Extents shape;
     AxisSet reduced;
-    bool is_scan = false;
-    std::optional<Window> window = {};
-    std::optional<int64_t> group_count = {};
-    std::vector<int> folds = {};  ///< Uses of ReduceNodes, or of ScanNodes.
+    Stage::Kind kind = MapStage();  ///< Its folds or its scan are still empty.
+    std::vector<int> folds = {};    ///< Uses of ReduceNodes, or of ScanNodes.
     std::vector<Sink> sinks = {};
-    /// A custom stage has neither. Its inputs are uses that are loads or known, and it writes `written`.
-    std::optional<CustomStage> custom = {};
+    /// A custom stage has these two instead of folds and sinks. Each input is a use that is a load or a host scalar.
     std::vector<int> inputs = {};
     std::map<int64_t, Operand> written = {};  ///< By argument.
   };
@@ -61,20 +60,30 @@ struct Placement {
     int64_t buffer = 0;
   };
 
+  // The numbers of a stage's two sweeps.
   static int elements_of(int stage) { return 2 * stage; }
   static int outputs_of(int stage) { return 2 * stage + 1; }
 
   std::vector<Buffer> buffers;
   std::vector<Draft> stages;
-  std::vector<int> stage_order;  ///< Each after those that it needs.
+  std::vector<int> stage_order;  ///< Each stage comes after those that it depends on.
   std::vector<Use> uses;
-  std::vector<std::vector<int>> sweeps;  ///< The uses of each, every one before its operands.
+  std::vector<std::vector<int>> sweeps;  ///< The uses in each sweep, each before its operands.
   std::vector<Kept> kept;
 };
 
-/// Reductions over the same axes share a stage, up to so many scalars of state. Steps after a reduction join its
-/// sweep over outputs. Any other step is computed where it is used, unless that would repeat real work or make a
-/// sweep too long, in which case it gets a stage of its own. The nodes in `recomputed` are repeated even so.
-Placement place(const BoundGraph& bound, int64_t most_state_scalars, const std::set<int>& recomputed);
+/// The third pass of fusion. After it, every result is stored by exactly one stage, and every value that a sweep needs
+/// is either loaded or computed in that sweep.
+///
+/// An epilogue node is computed by its own stage, which stores it if another stage needs it. Any other node is computed
+/// wherever it is used, unless that would repeat expensive work or make a sweep too long; a map stage then stores it.
+/// The nodes in `recomputed` are repeated even so.
+///
+/// For `y = x * exp(w) / x.sum(1, keepdims=True)`, with x of shape (m, n) and w of shape (n,):
+///
+///     map over (n,)       t0 = exp(w)         stored, because it would otherwise be computed m times
+///     fold over (m, n)    t1 = sum(x)         stored, because another stage needs it
+///     map over (m, n)     y = x * t0 / t1
+Placement place(const BoundGraph& bound, int64_t max_state_scalars, const std::set<int>& recomputed);
 
 }  // namespace tilefold

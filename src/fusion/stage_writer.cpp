@@ -11,11 +11,11 @@
 namespace tilefold {
 namespace {
 
-/// The results of a function that is being built, each once.
+/// The results of a function that is being built, without duplicates.
 class Results {
  public:
-  int64_t place_of(Value value) {
-    const auto [entry, is_new] = places_.emplace(value.id, std::ssize(values_));
+  int64_t index_of(Value value) {
+    const auto [entry, is_new] = indices_.emplace(value.id, std::ssize(values_));
     if (is_new) values_.push_back(value);
     return entry->second;
   }
@@ -23,10 +23,11 @@ class Results {
 
  private:
   Values values_;
-  std::map<int, int64_t> places_;
+  std::map<int, int64_t> indices_;
 };
 
-/// Computes the known nodes on the host. Unless they are open, extents are constants here, though not in the kernels.
+/// Writes the function that computes the host scalars. Extents are its parameters if they are open, and otherwise
+/// constants. Either way, the kernels receive them at run time.
 class ScalarWriter {
  public:
   ScalarWriter(const BoundGraph& bound, bool opens_extents) : values_(bound.layouts.size()) {
@@ -42,29 +43,30 @@ class ScalarWriter {
         value = builder_.call(map->function, arguments)[0];
       } else if (opens_extents && node.as<ExtentNode>() != nullptr) {
         value = builder_.param(DType::Int64);
-        extents_.push_back(bound.binding[node.result].value.as_signed());
+        extents_.push_back(bound.binding.extent_read_by(node));
       } else {
         value = builder_.constant(bound.binding[node.result].value);
       }
     }
   }
 
-  /// Never shared between nodes, since the kernels' code would then depend on which extents happen to be equal.
-  int64_t place_of(int node) {
-    const auto [entry, is_new] = places_.emplace(node, std::ssize(results_));
+  /// The node's index among the results. Two nodes never share one, even with equal values, because the kernels' code
+  /// would then depend on which extents happen to be equal.
+  int64_t index_of(int node) {
+    const auto [entry, is_new] = indices_.emplace(node, std::ssize(results_));
     if (is_new) results_.push_back(values_[node]);
     return entry->second;
   }
 
   Function finish() const { return builder_.finish(results_); }
-  const std::vector<int64_t>& extents() const { return extents_; }
+  const std::vector<Extent>& extents() const { return extents_; }
 
  private:
   Builder builder_;
   Values values_;
   Values results_;
-  std::vector<int64_t> extents_;
-  std::map<int, int64_t> places_;
+  std::vector<Extent> extents_;
+  std::map<int, int64_t> indices_;
 };
 
 class SweepWriter {
@@ -72,7 +74,7 @@ class SweepWriter {
   SweepWriter(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, Stage& stage, Sweep& sweep)
       : graph_(bound.graph), placement_(placement), scalars_(scalars), stage_(stage), sweep_(sweep) {}
 
-  /// `first_states` has, for each fold or scan of the stage, the place of its first scalar among the states.
+  /// `first_states` has, for each fold or scan of the stage, the index of its first scalar among the states.
   void compute(int sweep, const std::vector<int>& roots, const std::map<int, int64_t>& first_states) {
     const std::vector<int> uses = needed(placement_.sweeps[sweep], roots);
     load(uses);
@@ -83,7 +85,7 @@ class SweepWriter {
       if (const auto* fixed = node.as<ConstantNode>()) {
         values_[index] = builder_.constant(fixed->value);
       } else if (node.is_known) {
-        values_[index] = param({Source::Kind::Scalar, scalars_.place_of(use.node)}, node.result.dtype);
+        values_[index] = param({Source::Kind::Scalar, scalars_.index_of(use.node)}, node.result.dtype);
       } else if (const auto* state = node.as<StateNode>()) {
         values_[index] =
             param({Source::Kind::State, first_states.at(node.operands[0].node) + state->index}, node.result.dtype);
@@ -96,32 +98,35 @@ class SweepWriter {
   void add_fold(const Placement::Use& use, const ReduceNode& reduce) {
     Fold& fold = folds_.emplace_back(Fold{reduce.reducer, {}, {}});
     for (const std::optional<int>& operand : use.operands) {
-      if (operand) fold.elements.push_back(results_.place_of(values_.at(*operand)));
+      if (operand) fold.elements.push_back(results_.index_of(values_.at(*operand)));
     }
     if (!reduce.is_masked && !reduce.group_count) return;
-    (reduce.is_masked ? fold.mask : label_) = fold.elements.back();
+    if (reduce.is_masked) fold.mask = fold.elements.back();
+    if (!reduce.is_masked) label_ = fold.elements.back();
     fold.elements.pop_back();
   }
 
-  /// Joins it to the scans so far.
+  /// A stage has one scan, so a further one runs side by side with those added before.
   void add_scan(const Placement::Use& use, const ScanNode& node) {
     Scan scan = scan_.value_or(Scan{node.scanner, {}, {}, node.is_exclusive});
     if (scan_) scan.scanner = side_by_side(std::array{scan.scanner, node.scanner});
     size_t elements_left = node.scanner.monoid.identity.size();
     for (const std::optional<int>& operand : use.operands) {
       if (!operand) continue;
-      (elements_left > 0 ? scan.elements : scan.first_carry).push_back(results_.place_of(values_.at(*operand)));
+      (elements_left > 0 ? scan.elements : scan.first_carry).push_back(results_.index_of(values_.at(*operand)));
       if (elements_left > 0) --elements_left;
     }
     scan_ = std::move(scan);
   }
 
-  /// Of a stage with the folds or scans that have been added.
-  Stage::Kind kind(const Placement::Draft& draft) const {
-    if (scan_ && draft.window) return WindowStage{*scan_, *draft.window};
-    if (scan_) return ScanStage{*scan_};
-    if (label_ && draft.group_count) return ScatterStage{folds_, *label_, *draft.group_count};
-    return folds_.empty() ? Stage::Kind(MapStage()) : FoldStage{folds_};
+  /// Moves the folds or the scan that have been added into a draft's kind.
+  Stage::Kind completed(Stage::Kind kind) {
+    std::visit(
+        Overloaded{[](OneOf<MapStage, CustomStage> auto&) {}, [&](FoldStage& own) { own.folds = std::move(folds_); },
+                   [&](ScatterStage& own) { own = {std::move(folds_), label_, own.group_count}; },
+                   [&](OneOf<ScanStage, WindowStage> auto& own) { own.scan = std::move(scan_).value_or(Scan()); }},
+        kind);
+    return kind;
   }
 
   void add_sinks(const std::vector<Placement::Sink>& sinks) {
@@ -129,31 +134,32 @@ class SweepWriter {
     for (const Placement::Sink& sink : sinks) {
       const Value value = values_.at(sink.use);
       if (sink.store) {
-        sweep_.stores.push_back({std::ssize(stage_.operands), results_.place_of(cast(value, sink.store->dtype))});
+        sweep_.stores.push_back({std::ssize(stage_.operands), results_.index_of(cast(value, sink.store->dtype))});
         stage_.operands.push_back(*sink.store);
       } else if (const auto [entry, is_new] = checks.emplace(sink.message, value); !is_new) {
         entry->second = entry->second & value;
       }
     }
-    for (const auto& [message, holds] : checks) sweep_.checks.push_back({results_.place_of(holds), message});
+    for (const auto& [message, holds] : checks) sweep_.checks.push_back({results_.index_of(holds), message});
   }
 
   void finish() {
-    // Listed as results, the steps' arguments survive, and learn which instructions they have become.
+    // List the range steps' arguments as results for a moment. That keeps them from being removed as dead code, and
+    // tells us which instructions they have become.
     Values results = results_.values();
     for (const Values& arguments : step_arguments_) results.insert(results.end(), arguments.begin(), arguments.end());
     sweep_.body = builder_.finish(results);
     if (steps_.empty()) return;
-    auto place = sweep_.body.results.begin() + std::ssize(results_.values());
-    for (size_t i = 0; i < steps_.size(); place += std::ssize(step_arguments_[i++]))
-      steps_[i].arguments.assign(place, place + std::ssize(step_arguments_[i]));
+    auto next = sweep_.body.results.begin() + std::ssize(results_.values());
+    for (size_t i = 0; i < steps_.size(); next += std::ssize(step_arguments_[i++]))
+      steps_[i].arguments.assign(next, next + std::ssize(step_arguments_[i]));
     sweep_.body.results.resize(results_.values().size());
     sweep_.outline = std::make_shared<const Outline>(Outline{sweep_.body, std::move(steps_)});
     sweep_.body = sweep_.outline->plain_body();
   }
 
  private:
-  /// A use goes unneeded when the result that asked for it is stored by an earlier stage instead.
+  /// The uses that the roots depend on. Others are left over when an earlier stage took over the store of a result.
   std::vector<int> needed(const std::vector<int>& uses, const std::vector<int>& roots) const {
     std::set<int> wanted(roots.begin(), roots.end());
     std::vector<int> kept;
@@ -167,6 +173,7 @@ class SweepWriter {
     return kept;
   }
 
+  /// Adds the loaded operands to the stage, the largest first.
   void load(const std::vector<int>& uses) {
     std::vector<std::tuple<int64_t, int64_t, int, const Operand*>> loads;
     for (const int index : uses) {
@@ -213,7 +220,7 @@ class SweepWriter {
   std::map<int, Value> values_;
   Results results_;
   std::vector<Fold> folds_;
-  std::optional<int64_t> label_;
+  int64_t label_ = 0;
   std::optional<Scan> scan_;
   std::vector<Outline::Step> steps_;
   std::vector<Values> step_arguments_;
@@ -221,14 +228,15 @@ class SweepWriter {
 
 Stage write_custom_stage(const Placement& placement, ScalarWriter& scalars, const Placement::Draft& draft,
                          CustomStage call) {
-  Stage stage{.name = call.use->op->label, .shape = draft.shape, .reduced = draft.reduced};
+  Stage stage{.name = call.use->op->label, .reduced = draft.reduced};
+  stage.set_extents(draft.shape);
   const auto add = [&](const Operand& operand) {
     call.sources.push_back({Source::Kind::Operand, std::ssize(stage.operands)});
     stage.operands.push_back(operand);
   };
   for (const int input : draft.inputs) {
     const Placement::Use& use = placement.uses[input];
-    use.load ? add(*use.load) : call.sources.push_back({Source::Kind::Scalar, scalars.place_of(use.node)});
+    use.load ? add(*use.load) : call.sources.push_back({Source::Kind::Scalar, scalars.index_of(use.node)});
   }
   for (const auto& entry : draft.written) add(entry.second);
   stage.kind = std::move(call);
@@ -237,8 +245,10 @@ Stage write_custom_stage(const Placement& placement, ScalarWriter& scalars, cons
 
 Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, int index) {
   const Placement::Draft& draft = placement.stages[index];
-  if (draft.custom) return write_custom_stage(placement, scalars, draft, *draft.custom);
-  Stage stage{.shape = draft.shape, .reduced = draft.reduced};
+  if (const auto* call = std::get_if<CustomStage>(&draft.kind))
+    return write_custom_stage(placement, scalars, draft, *call);
+  Stage stage{.reduced = draft.reduced};
+  stage.set_extents(draft.shape);
 
   SweepWriter elements(bound, placement, scalars, stage, stage.elements);
   elements.compute(Placement::elements_of(index), draft.folds, {});
@@ -263,7 +273,7 @@ Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWri
     if (std::ranges::count(labels, label) == 0) labels.push_back(label);
   }
   elements.finish();
-  stage.kind = elements.kind(draft);
+  stage.kind = elements.completed(draft.kind);
   stage.name = labels.empty() ? "map" : comma_separated(labels, std::identity());
 
   std::vector<int> roots;
@@ -273,7 +283,7 @@ Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWri
   outputs.compute(Placement::outputs_of(index), roots, first_states);
   outputs.add_sinks(draft.sinks);
   outputs.finish();
-  // Planners take their lead from the first operand, which a check of constants would lack.
+  // Planners need a first operand, and a stage that only checks constants has none.
   if (stage.operands.empty())
     stage.operands.push_back({Operand::kIndex, DType::Int64, false, 0, Dims(std::vector<int64_t>(stage.shape.size()))});
   return reversed_along(std::move(stage), is_reversed ? draft.reduced : AxisSet());
@@ -289,8 +299,8 @@ std::vector<Stage> write_stages(const BoundGraph& bound, const Placement& placem
   for (const int index : placement.stage_order) stages.push_back(write_stage(bound, placement, scalars, index));
   for (const auto& [holds, message, culprit] : bound.graph.requirements()) {
     if (!bound.graph[holds].is_known) continue;
-    ScalarCheck& check = program.checks.emplace_back(ScalarCheck{scalars.place_of(holds.node), message, {}});
-    if (culprit) check.culprit = scalars.place_of(culprit->node);
+    ScalarCheck& check = program.checks.emplace_back(ScalarCheck{scalars.index_of(holds.node), message, {}});
+    if (culprit) check.culprit = scalars.index_of(culprit->node);
   }
   program.scalars = scalars.finish();
   program.extents = scalars.extents();

@@ -29,7 +29,8 @@ class WindowSplitter {
       add_block_scan(0, length_ / width, width, is_backward);
       add_block_scan(floor_align(length_, width), 1, length_ % width, is_backward);
     }
-    // By where they end: in the first block; further on; past the axis, within its last block; and past that.
+    // One map for each place where a window can end: in the first block; in a later one; past the end of the axis but
+    // within its last block; and beyond that block.
     const int64_t end = length_ + window_.lead;
     const int64_t blocks_end = std::min(ceil_align(length_, width), end);
     add_map(window_.lead, width, {}, from(prefixes_, window_.lead));
@@ -58,13 +59,13 @@ class WindowSplitter {
     return operands;
   }
 
-  /// Moves an operand of the window's stage to the end of another list, and gives its place there.
+  /// Appends an operand of the window's stage to another list, and returns its index there.
   int64_t take(int64_t operand, Operands& operands) const {
     operands.push_back(stage_.operands[operand]);
     return std::ssize(operands) - 1;
   }
 
-  /// A suffix leaves out the element at its own position.
+  /// The backward scan is exclusive: a suffix leaves out the element at its own position.
   void add_block_scan(int64_t first, int64_t blocks, int64_t length, bool is_backward) {
     if (length == 0) return;
     Stage stage{.name = stage_.name, .shape = stage_.shape, .reduced = stage_.reduced, .elements = stage_.elements};
@@ -89,7 +90,7 @@ class WindowSplitter {
     stages_.push_back(reversed_along(std::move(stage), AxisSet().set(axis_, is_backward)));
   }
 
-  /// For the windows that end from `first` to before `end`. Either part may be missing.
+  /// Adds the map for the windows that end in [first, end). Either `suffixes` or `prefixes` may be empty.
   void add_map(int64_t first, int64_t end, const Operands& suffixes, const Operands& prefixes) {
     if (first >= end) return;
     Stage stage{.name = stage_.name, .shape = stage_.shape, .outputs = stage_.outputs};

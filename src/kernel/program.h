@@ -11,16 +11,20 @@
 
 namespace tilefold {
 
-/// A tile whose rows are shorter than this wastes much of the memory's speed.
+/// A tile whose contiguous rows are shorter than this wastes much of the memory bandwidth.
 inline constexpr int64_t kBurstBytes = 256;
 
 struct Buffer {
   enum class Kind : uint8_t { Input, Output, Temporary };
 
+  /// The shape with its symbols.
+  Extents extents() const { return Extents::from(spec.shape, symbolic_shape); }
+
   Kind kind = Kind::Temporary;
   std::string name;
   Spec spec;
-  bool is_local = false;  ///< A temporary that one kernel alone uses.
+  bool is_local = false;                    ///< A temporary that only one kernel uses.
+  std::vector<Extent> symbolic_shape = {};  ///< Set only if there are symbols. `spec` then holds the hints.
 };
 
 /// Why a value passes between two kernels through main memory.
@@ -29,29 +33,31 @@ struct Boundary {
   std::string reason;
 };
 
-/// Stages that share *tile axes*: A axes along which no stage needs what another made at a different index. They can
-/// therefore all run on one tile, while it is in local memory, before any of them starts on the next. Stages with the
-/// same R axes make a normalisation; a stage with R axes that the next one lacks is a nested reduction.
+/// Stages that share *tile axes*: A axes along which no stage reads what another wrote at a different index. All the
+/// stages can therefore run on one tile, while it is in local memory, before any of them starts on the next tile.
+///
+/// `softmax(x, axis=1)` is one kernel of three stages (the maximum, the sum, the division) with the tile axis 0. The
+/// stages may also reduce different axes, as in `x.sum(2).max(1)`.
 struct Kernel {
-  /// The reductions in it.
+  /// The names of its stages other than maps, such as "max, sum".
   std::string name() const;
-  /// Null if it has none.
+  /// Null if the kernel has no custom stage.
   const Stage* first_custom() const;
-  /// The shortest step along the last tile axis that a fold or a scan takes through its first operand, or 0.
+  /// The smallest stride in bytes, along the innermost tile axis, of the first operand of any fold or scan; 0 if none.
   int64_t least_tile_stride() const;
-  /// The fewest points of the tile axes for which every stage reads stretches of so many bytes.
+  /// How many points of the innermost tile axis a tile needs, for every stage to read this many contiguous bytes.
   int64_t points_in_a_burst(int64_t bytes) const;
 
   std::vector<std::shared_ptr<const Stage>> stages;
   Dims tile_extents;                 ///< Outermost first. A lone stage has none, unless it is a custom one.
-  std::vector<Boundary> boundaries;  ///< Of what it takes from earlier kernels.
+  std::vector<Boundary> boundaries;  ///< One for each buffer that it reads from an earlier kernel.
 };
 
-/// A condition on the call's numbers, by place among the results of Program::scalars.
+/// A condition on the call's numbers. `value` and `culprit` are indices among the results of Program::scalars.
 struct ScalarCheck {
   int64_t value = 0;
   std::string message;
-  std::optional<int64_t> culprit;  ///< The number with which the message begins.
+  std::optional<int64_t> culprit;  ///< The offending number, which is printed before the message.
 };
 
 /// A graph for given shapes and strides, as kernels in the order in which they run.
@@ -60,9 +66,10 @@ struct Program {
 
   std::vector<Buffer> buffers;  ///< The call's inputs, its outputs, and then temporaries.
   std::vector<Kernel> kernels;
-  /// From the call's numbers to the scalars that the kernels take. It runs once per call, on the host.
+  /// Computes the scalars that the kernels take from the call's numbers. It runs once per call, on the host.
   Function scalars;
-  std::vector<int64_t> extents;  ///< If `scalars` has parameters after the numbers: their values in this call.
+  /// With FusionLimits::opens_extents, `scalars` takes these as further parameters, after the call's numbers.
+  std::vector<Extent> extents;
   std::vector<ScalarCheck> checks;
 };
 

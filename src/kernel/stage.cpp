@@ -47,6 +47,13 @@ const Scan* find_scan(const Stage& stage) {
 
 }  // namespace
 
+void Operand::set_layout(const Extent& offset, const Extents& strides) {
+  offset_bytes = offset.hint();
+  stride_bytes = strides.hints();
+  symbolic_offset = offset.is_number() ? std::nullopt : std::optional(offset);
+  symbolic_strides = strides.if_symbolic();
+}
+
 bool Sweep::loads(int64_t operand) const {
   return std::ranges::count(sources, Source{Source::Kind::Operand, operand}) > 0;
 }
@@ -112,6 +119,11 @@ std::vector<Source> Stage::all_sources() const {
 
 bool Stage::is_empty() const { return std::ranges::count(shape, 0) > 0; }
 
+void Stage::set_extents(const Extents& extents) {
+  shape = extents.hints();
+  symbolic_shape = extents.if_symbolic();
+}
+
 int64_t Stage::bytes_of_operand(int64_t operand) const {
   if (operands[operand].is_index()) return 0;
   const bool is_element = has_scan() || is<CustomStage>() || elements.touches(operand);
@@ -145,7 +157,7 @@ double Stage::work() const {
     is_all_reused = is_all_reused && !operands[i].is_index() &&
                     bytes_of_operand(i) / bytes_of(operands[i].dtype) <= checked_product(shape) / kMinPairwiseExtent;
   }
-  // A block of pairs loads little.
+  // A product that is blocked in registers reuses what it loads, so its loads are negligible.
   if (is_all_reused) bytes = 0;
   int64_t cost = sweep.body.cost() + (has_scan() ? scan().scanner.cost() + outputs.body.cost() : 0);
   for (const Fold& fold : folds()) {
@@ -157,7 +169,7 @@ double Stage::work() const {
   const double on_elements =
       static_cast<double>(checked_product(shape)) * std::max(static_cast<double>(bytes), arithmetic(cost));
   if (!is<FoldStage>()) return on_elements;
-  // Each output's state is stored, loaded and finished, which counts where runs are short.
+  // Each output's state is stored, loaded and finished, which matters when each output has few elements.
   double per_output = arithmetic(outputs.body.cost());
   for (const DType dtype : state_dtypes()) per_output += static_cast<double>(2 * bytes_of(dtype));
   return on_elements + per_output * static_cast<double>(element_count(shape, ~reduced));
@@ -210,11 +222,13 @@ std::string Stage::to_string() const {
 }
 
 Stage reversed_along(Stage stage, AxisSet axes) {
+  if (axes.none()) return stage;
+  const Extents shape = stage.extents();
   for (Operand& operand : stage.operands) {
-    for (const int64_t axis : list_of(axes)) {
-      operand.offset_bytes += operand.stride_bytes[axis] * std::max<int64_t>(stage.shape[axis] - 1, 0);
-      operand.stride_bytes[axis] *= -1;
-    }
+    Extent offset = operand.offset();
+    Extents strides = operand.strides();
+    reverse_axes(shape, axes, offset, strides);
+    operand.set_layout(offset, strides);
   }
   return stage;
 }

@@ -12,22 +12,30 @@
 #include "graph/custom_use.h"
 #include "scalar/function.h"
 #include "shape/axes.h"
+#include "shape/extent.h"
 #include "support/overloaded.h"
 
 namespace tilefold {
 
-/// The fewest rows and columns of a table that is folded in blocks.
+/// A product such as `a @ b` is folded in register blocks only if its result has at least this many rows and columns.
 inline constexpr int64_t kMinPairwiseExtent = 4;
 
-/// The most checks in one stage. Each takes a bit of a 64-bit word, and a CPU needs the other bits for its rescue.
+/// The maximum number of checks in a stage. Each takes one bit of a 64-bit word; the CPU uses the other bits to report
+/// that a statistic overflowed and must be computed again.
 inline constexpr int64_t kMaxChecks = 61;
 
 /// A strided view of one of the program's buffers, which a stage reads or writes.
 struct Operand {
-  /// In place of a buffer: the operand has no memory, and each element is its own offset, as an int64.
+  /// Marks an operand without memory, such as `arange(n)`: the int64 value of each element is its offset.
   static constexpr int64_t kIndex = -1;
 
   bool is_index() const { return buffer == kIndex; }
+
+  // The layout with its symbols, for fusion and for back ends that emit open shapes. All others use the plain fields.
+  Extent offset() const { return symbolic_offset.value_or(offset_bytes); }
+  Extent stride(int64_t axis) const { return symbolic_strides.empty() ? stride_bytes[axis] : symbolic_strides[axis]; }
+  Extents strides() const { return Extents::from(stride_bytes, symbolic_strides); }
+  void set_layout(const Extent& offset, const Extents& strides);
 
   int64_t buffer = 0;
   DType dtype = DType::Bool;
@@ -37,13 +45,16 @@ struct Operand {
   bool is_output = false;
   /// Only this stage's kernel uses the buffer, so no more than a tile of it need exist.
   bool is_local = false;
+  /// Set only where there are symbols. `offset_bytes` and `stride_bytes` then hold the hints.
+  std::optional<Extent> symbolic_offset = {};
+  std::vector<Extent> symbolic_strides = {};
 };
 
 /// Where a parameter of a sweep's body comes from.
 struct Source {
   enum class Kind : uint8_t {
     Operand,  ///< An element of operand `index`.
-    State,    ///< Scalar `index` of the states that the stage's folds ended with, end to end, or of its scan's results.
+    State,    ///< Scalar `index` of the folds' final states, concatenated, or of the scan's results.
     Scalar,   ///< The program's scalar `index`, which is the same at every point.
   };
 
@@ -53,7 +64,7 @@ struct Source {
   int64_t index = 0;
 };
 
-// Folds, scans, stores and checks name their values by place among the body's results.
+// Folds, scans, stores and checks refer to a value by its index among the results of the sweep's body.
 
 struct Fold {
   Reducer reducer;
@@ -61,13 +72,13 @@ struct Fold {
   std::optional<int64_t> mask;  ///< An element whose mask is false leaves the state as it was.
 };
 
-/// Runs along the R axes in row-major order, and has results at every element. One that runs backwards is a stage whose
-/// operands do.
+/// Runs along the R axes in row-major order, and has results at every element. A reverse scan is a stage whose
+/// operands have negated strides along those axes.
 struct Scan {
   Scanner scanner;
   std::vector<int64_t> elements;
   std::vector<int64_t> first_carry;  ///< Values that are the same all along the R axes.
-  bool is_exclusive = false;         ///< An element's results are of the prefix before it.
+  bool is_exclusive = false;         ///< An element's results leave out the element itself.
 };
 
 struct Store {
@@ -83,7 +94,7 @@ struct Check {
 
 struct Outline;
 
-/// One visit to every point of a space.
+/// One visit to every point of a space: it loads the sources, runs the body, and stores or checks the results.
 struct Sweep {
   bool loads(int64_t operand) const;
   bool touches(int64_t operand) const;
@@ -93,8 +104,8 @@ struct Sweep {
   Function body;
   std::vector<Store> stores;
   std::vector<Check> checks;
-  /// The same body with its range steps marked, if it has any. Only a sweep over outputs has steps that end a
-  /// statistic.
+  /// The same body with its range steps marked, if it has any: the steps of a statistic that can overflow, such as a
+  /// norm's squares. A statistic's last step, such as the root, is always in a sweep over outputs.
   std::shared_ptr<const Outline> outline;
 };
 
@@ -109,11 +120,11 @@ struct FoldStage {
 /// Folds each element into the state of the group that its label names. The sweep over outputs has one point for each
 /// group along the first R axis.
 struct ScatterStage {
-  /// Throws a ValueError if the stage has met a label that is past its groups.
+  /// Throws a ValueError if the largest label that the stage met is not below `group_count`.
   void check_label(int64_t largest) const;
 
   std::vector<Fold> folds;
-  int64_t label = 0;  ///< Its place among the results of the sweep over elements.
+  int64_t label = 0;  ///< The label's index among the results of the sweep over elements.
   int64_t group_count = 0;
 };
 
@@ -135,8 +146,8 @@ struct CustomStage {
   bool runs_whole() const { return !fallback_reason.empty(); }
 
   std::shared_ptr<const CustomUse> use;
-  std::vector<Source> sources;  ///< One for each of its arguments. Those past the inputs are the stage's outputs.
-  std::string fallback_reason;
+  std::vector<Source> sources;  ///< One for each of the body's arguments: the inputs, then the stage's outputs.
+  std::string fallback_reason;  ///< Why the body must run on the whole arrays; empty if it may run on tiles.
 };
 
 /// One loop nest over strided operands. It says nothing of tiles, lanes or cores.
@@ -148,7 +159,7 @@ struct Stage {
   decltype(auto) visit(const Handlers&... handlers) const {
     return std::visit(Overloaded{handlers...}, kind);
   }
-  /// Null if it is of another kind.
+  /// Null if the stage is of another kind.
   template <class T>
   const T* as() const {
     return std::get_if<T>(&kind);
@@ -169,7 +180,7 @@ struct Stage {
   Scan& scan();
   std::vector<Fold>& mutable_folds();
 
-  /// The dtypes of the folds' states, end to end, or of the scan's results.
+  /// The dtypes of the folds' states, concatenated, or of the scan's results.
   std::vector<DType> state_dtypes() const;
   /// Whether a fold needs to know where each element lies, as `argmax` does.
   bool reads_position() const;
@@ -177,13 +188,16 @@ struct Stage {
   bool is_commutative() const;
   bool runs_whole() const { return is<CustomStage>() && as<CustomStage>()->runs_whole(); }
   bool is_empty() const;
+  /// The shape with its symbols.
+  Extents extents() const { return Extents::from(shape, symbolic_shape); }
+  void set_extents(const Extents& extents);
   /// The sweep that visits every point.
   const Sweep& main_sweep() const { return is_map() ? outputs : elements; }
-  /// Of both sweeps, or of the body.
+  /// The sources of both sweeps, or of a custom stage's body.
   std::vector<Source> all_sources() const;
   /// The bytes of the operand's distinct elements.
   int64_t bytes_of_operand(int64_t operand) const;
-  /// Roughly how long it takes, as the number of bytes that could be summed in that time.
+  /// Estimates the stage's running time, as the number of bytes that could be summed in that time.
   double work() const;
   /// Throws the error of the first check whose bit is set, if there is one. Higher bits are ignored.
   void report(uint64_t failed_checks) const;
@@ -197,15 +211,16 @@ struct Stage {
   std::string name;
   Dims shape;
   AxisSet reduced;
-  std::vector<Operand> operands;  ///< The largest that is read comes first.
+  std::vector<Operand> operands;  ///< The largest input comes first.
   Sweep elements;
   Sweep outputs;
   Kind kind;
   /// For each of its kernel's tile axes, which of the stage's A axes that is.
   Dims tile_axes;
+  std::vector<Extent> symbolic_shape = {};  ///< Set only if there are symbols. `shape` then holds the hints.
 };
 
-/// With every operand running the other way along these axes.
+/// The stage with every operand's direction reversed along these axes.
 Stage reversed_along(Stage stage, AxisSet axes);
 
 }  // namespace tilefold

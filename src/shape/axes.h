@@ -11,12 +11,12 @@ namespace tilefold {
 
 using AxisSet = std::bitset<kMaxRank>;
 
-/// Checks the range of every axis, then counts negative ones from the start, then refuses repeats.
+/// Negative axes count from the end. As in NumPy, an axis that is out of range is reported before a repeated one.
 AxisSet normalize_axes(const Axes& axes, int64_t rank);
 
 int64_t normalize_axis(int64_t axis, int64_t rank);
 
-/// The members in ascending order.
+/// The axes of the set, in ascending order.
 Dims list_of(AxisSet axes);
 
 /// The product of the extents along these axes.

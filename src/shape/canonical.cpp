@@ -93,7 +93,7 @@ std::string Layout::pattern() const {
 }
 
 Dims memory_order(const Dims& shape, std::span<const Dims> strides) {
-  // An insertion sort, because axes that cannot be told apart make this no strict weak order.
+  // An insertion sort, because some pairs of axes are incomparable, so std::sort would lack its strict weak order.
   std::vector<int64_t> order;
   for (int64_t axis = 0; axis < shape.size(); ++axis) {
     int64_t place = axis;

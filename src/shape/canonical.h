@@ -10,18 +10,20 @@
 
 namespace tilefold {
 
-/// An iteration space as the caller gave it.
+/// An iteration space before it is made canonical. *A axes* are kept, and *R axes* are reduced or scanned.
 struct Space {
   Dims shape;
   AxisSet reduced;
-  /// For each operand, its stride in bytes along every axis: all zero in the list where it takes no part.
+  /// Each operand's strides in bytes, in the sweep over elements and in the sweep over outputs. They are all zero in a
+  /// sweep that does not touch the operand.
   std::vector<Dims> element_strides;
   std::vector<Dims> output_strides;
   /// Whether each element's row-major position among the reduced axes is needed.
   bool tracks_position = false;
-  /// Whether the reduced axes must be taken in their own order, rather than that of memory.
+  /// Whether the reduced axes must be visited in index order, rather than in memory order.
   bool keeps_reduced_order = false;
-  /// Axes that will be cut into tiles. None is merged into the axis outside it, where a tile would not be one range.
+  /// Axes that will be cut into tiles. Such an axis is never merged into the axis outside it, because a tile would
+  /// then no longer be one range of indices.
   AxisSet tiled = {};
 };
 
@@ -29,7 +31,7 @@ struct Axis {
   int64_t extent = 1;
   std::vector<int64_t> stride_bytes;  ///< One per operand.
   int64_t position_stride = 0;
-  int64_t source = -1;  ///< The outermost of the caller's axes that it is made of, if any.
+  int64_t source = -1;  ///< The outermost axis of the Space that was merged into this one; -1 for padding.
 };
 
 enum class Emptiness : uint8_t {
@@ -38,9 +40,9 @@ enum class Emptiness : uint8_t {
   EmptyR,  ///< There are outputs, and nothing to reduce into them.
 };
 
-/// An iteration space made canonical. Outputs are numbered row-major over the A axes, which gives the same number,
-/// the output's *slot*, in `axes` as in `output_axes`. Keeping the two lists apart means that where results are
-/// written has no say in how they are computed.
+/// A canonical iteration space. Outputs are numbered row-major over the A axes, and an output has the same number, its
+/// *slot*, in `axes` and in `output_axes`. There are two lists so that the layout of the results cannot affect the
+/// order in which they are computed.
 struct Layout {
   static constexpr bool is_reduced(int64_t axis) { return axis % 2 == 1; }
 
@@ -58,14 +60,17 @@ struct Layout {
   std::vector<Axis> output_axes;  ///< The A axes alone; at least one.
 };
 
-/// The axes from the outermost in memory to the innermost. Where no operand tells two apart they keep their order.
+/// The axes from the outermost in memory to the innermost. Two axes keep their order unless some operand moves
+/// along both.
 Dims memory_order(const Dims& shape, std::span<const Dims> strides);
 
-/// The order of memory, except that the axes in `ordered` keep their own among themselves.
+/// As `memory_order`, except that the axes in `ordered` keep their order relative to each other.
 Dims sweep_order(const Dims& shape, std::span<const Dims> strides, AxisSet ordered);
 
-/// Settles empty input first; otherwise orders the axes as they lie in memory, drops those of one element, merges
-/// neighbours that every operand steps through evenly, and pads with axes of one element until A and R alternate.
+/// Sorts the axes into memory order, drops those of one element, merges neighbours that every operand steps through
+/// evenly, and inserts axes of one element until A and R alternate. An empty space gets the pattern ARA.
+///
+/// For example, a dense array of shape (8, 16, 7, 7) that is reduced over (0, 2, 3) becomes ARAR (1, 8, 16, 49).
 Layout canonicalize(const Space& space);
 
 }  // namespace tilefold

@@ -8,7 +8,7 @@
 
 namespace tilefold {
 
-/// It shares `owner` until its deleter is called. The view's strides must be whole elements.
+/// The tensor keeps `owner` alive until its deleter is called. The view's strides must be whole elements.
 DLManagedTensor* to_dlpack(const MutableView& view, std::shared_ptr<void> owner);
 
 }  // namespace tilefold

@@ -9,15 +9,16 @@
 
 namespace tilefold {
 
-IndexingMap IndexingMap::arranging(const Dims& dimensions, const Dims& shape) {
-  IndexingMap map{{}, std::vector<int64_t>(shape.size())};
+IndexingMap IndexingMap::arranging(const Dims& dimensions, const Extents& shape) {
+  IndexingMap map{{}, Extents::zeros(shape.size())};
+  map.walks.reserve(dimensions.size());
   for (const int64_t dimension : dimensions) {
     map.walks.push_back(dimension == kNone || shape[dimension] == 1 ? Walk() : Walk{dimension, 1});
   }
   return map;
 }
 
-IndexingMap IndexingMap::trailing(const Dims& shape, int64_t rank) {
+IndexingMap IndexingMap::trailing(const Extents& shape, int64_t rank) {
   Dims dimensions;
   for (int64_t dimension = shape.size() - rank; dimension < shape.size(); ++dimension) {
     dimensions.push_back(std::max(dimension, kNone));
@@ -31,37 +32,41 @@ IndexingMap IndexingMap::then(const IndexingMap& next) const {
     if (walk.dimension != kNone)
       walk = {next.walks[walk.dimension].dimension, walk.step * next.walks[walk.dimension].step};
   }
-  for (size_t i = 0; i < origin.size(); ++i) {
+  for (int64_t i = 0; i < origin.size(); ++i) {
     if (next.walks[i].dimension != kNone) map.origin[next.walks[i].dimension] += origin[i] * next.walks[i].step;
   }
   return map;
 }
 
-std::optional<IndexingMap> IndexingMap::reshaped(const Dims& space, const Dims& from, const Dims& to) const {
-  IndexingMap map{std::vector<Walk>(walks.size()), std::vector<int64_t>(to.size())};
-  if (checked_product(space) == 0) return map;
-  const Dims old_strides = row_major_strides(from);
-  const Dims new_strides = row_major_strides(to);
-  const int64_t first = offset_in(old_strides);
+std::optional<IndexingMap> IndexingMap::reshaped(const Extents& space, const Extents& from, const Extents& to) const {
+  IndexingMap map{std::vector<Walk>(walks.size()), Extents::zeros(to.size())};
+  if (space.product() == 0) return map;
+  const Extents old_strides = dense_strides(from);
+  const Extents new_strides = dense_strides(to);
+  const Extent first = offset_in(old_strides);
   for (int64_t i = 0; i < to.size(); ++i) map.origin[i] = first / new_strides[i] % to[i];
 
-  std::vector<int64_t> least = map.origin;
-  std::vector<int64_t> most = map.origin;
-  const Dims flat_steps = strides_in(old_strides);
+  Extents lowest = map.origin;
+  Extents highest = map.origin;
+  const Extents flat_steps = strides_in(old_strides);
   for (int64_t axis = 0; axis < space.size(); ++axis) {
-    const int64_t flat_step = flat_steps[axis];
+    const Extent& flat_step = flat_steps[axis];
     if (flat_step == 0) continue;
     int64_t i = 0;
-    while (new_strides[i] > std::abs(flat_step)) ++i;
+    while (new_strides[i].hint() > std::abs(flat_step.hint())) ++i;
+    if (flat_step % new_strides[i] != 0) return std::nullopt;
     map.walks[axis] = {i, flat_step / new_strides[i]};
-    (flat_step < 0 ? least : most)[i] += map.walks[axis].step * (space[axis] - 1);
-    if (flat_step % new_strides[i] != 0 || least[i] < 0 || most[i] >= to[i]) return std::nullopt;
+    (flat_step.hint() < 0 ? lowest : highest)[i] += map.walks[axis].step * (space[axis] - 1);
+  }
+  // An index that left its dimension would carry into the next one.
+  for (int64_t i = 0; i < to.size(); ++i) {
+    if (!lowest[i].is_never_negative() || !(to[i] - 1 - highest[i]).is_never_negative()) return std::nullopt;
   }
   return map;
 }
 
-std::optional<IndexingMap> IndexingMap::inverse(const Dims& space, const Dims& shape) const {
-  IndexingMap map{std::vector<Walk>(shape.size()), std::vector<int64_t>(space.size())};
+std::optional<IndexingMap> IndexingMap::inverse(const Extents& space, const Extents& shape) const {
+  IndexingMap map{std::vector<Walk>(shape.size()), Extents::zeros(space.size())};
   for (int64_t axis = 0; axis < space.size(); ++axis) {
     if (space[axis] == 1) continue;
     if (walks[axis].step != 1 || shape[walks[axis].dimension] != space[axis]) return std::nullopt;
@@ -73,14 +78,14 @@ std::optional<IndexingMap> IndexingMap::inverse(const Dims& space, const Dims& s
   return map;
 }
 
-int64_t IndexingMap::offset_in(const Dims& strides) const {
-  int64_t offset = 0;
+Extent IndexingMap::offset_in(const Extents& strides) const {
+  Extent offset = 0;
   for (int64_t i = 0; i < strides.size(); ++i) offset += origin[i] * strides[i];
   return offset;
 }
 
-Dims IndexingMap::strides_in(const Dims& strides) const {
-  Dims result;
+Extents IndexingMap::strides_in(const Extents& strides) const {
+  Extents result;
   for (const Walk& walk : walks) result.push_back(walk.dimension == kNone ? 0 : walk.step * strides[walk.dimension]);
   return result;
 }

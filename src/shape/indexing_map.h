@@ -4,53 +4,58 @@
 #include <optional>
 #include <vector>
 
+#include "shape/extent.h"
 #include "tilefold/dims.h"
 
 namespace tilefold {
 
-/// Takes each point of a space to an element of an array. Every axis of the space walks along one dimension of the
-/// array or none, which covers broadcasting, transposing, slicing, and splitting a dimension into several axes.
+/// Maps each point of an iteration space to an element of an array. The space has *axes* and the array has
+/// *dimensions*. Each axis walks along at most one dimension, which covers broadcasting, transposing, slicing, and
+/// splitting a dimension into several axes.
+///
+/// For `x.T[:, 1::2]`, point (i, j) is `x[1 + 2 * j, i]`: the walks are {1, 1} and {0, 2}, and the origin is (1, 0).
 struct IndexingMap {
   static constexpr int64_t kNone = -1;
 
-  /// An axis of one element walks nothing, so that maps which pick the same elements are equal.
+  /// An axis of one element walks no dimension, so that two maps which pick the same elements compare equal.
   struct Walk {
     bool operator==(const Walk&) const = default;
 
     int64_t dimension = kNone;
-    int64_t step = 0;
+    Extent step = 0;
   };
 
   /// Axis i walks dimension `dimensions[i]` of an array of this shape, from start to end.
-  static IndexingMap arranging(const Dims& dimensions, const Dims& shape);
-  /// NumPy's broadcasting: the array's dimensions are the last axes of the space.
-  static IndexingMap trailing(const Dims& shape, int64_t rank);
+  static IndexingMap arranging(const Dims& dimensions, const Extents& shape);
+  /// NumPy's broadcasting: the array's dimensions are the last axes of a space of this rank.
+  static IndexingMap trailing(const Extents& shape, int64_t rank);
 
   bool operator==(const IndexingMap&) const = default;
 
-  /// This map, and then one whose space is this one's array.
+  /// Composition: applies this map, and then `next`, whose space is this map's array.
   IndexingMap then(const IndexingMap& next) const;
-  /// The same elements, once the array of shape `from` is given the shape `to`; nothing if an axis would have to
-  /// walk several dimensions.
-  std::optional<IndexingMap> reshaped(const Dims& space, const Dims& from, const Dims& to) const;
-  /// From the array to the space, if the map only reorders dimensions and adds or drops those of one element.
-  std::optional<IndexingMap> inverse(const Dims& space, const Dims& shape) const;
+  /// The map to the same elements after the array is reshaped from `from` to `to`. Empty if an axis would have to walk
+  /// several dimensions.
+  std::optional<IndexingMap> reshaped(const Extents& space, const Extents& from, const Extents& to) const;
+  /// The map from the array back to the space, if this one only reorders dimensions and adds or drops those of one
+  /// element.
+  std::optional<IndexingMap> inverse(const Extents& space, const Extents& shape) const;
 
-  /// For an array with these strides: the distance to the space's first point, and the stride of each axis.
-  int64_t offset_in(const Dims& strides) const;
-  Dims strides_in(const Dims& strides) const;
+  /// For an array with these strides: the offset of the space's first point, and the stride of each axis.
+  Extent offset_in(const Extents& strides) const;
+  Extents strides_in(const Extents& strides) const;
 
-  std::vector<Walk> walks;      ///< One per axis.
-  std::vector<int64_t> origin;  ///< One per dimension.
+  std::vector<Walk> walks;  ///< One per axis.
+  Extents origin;           ///< One index per dimension.
 };
 
-/// Whether an array of `shape` can be broadcast to `target` without changing it.
+/// Whether an array of `shape` can be broadcast to `target` without changing `target`.
 bool broadcasts_to(const Dims& shape, const Dims& target);
 
 /// The shape that both broadcast to. Throws a ValueError if there is none.
 Dims broadcast_shapes(const Dims& a, const Dims& b);
 
-/// In elements.
+/// The strides, in elements, of a dense row-major array.
 Dims row_major_strides(const Dims& shape);
 
 }  // namespace tilefold

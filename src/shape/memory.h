@@ -10,17 +10,17 @@ namespace tilefold {
 /// A dense array whose axes lie in memory in this order, outermost first.
 Spec dense_in_order(DType dtype, const Dims& shape, const Dims& order);
 
-/// Of an array with elements: the address of its first byte, and the one after its last.
+/// The address of a non-empty array's first byte, and the address after its last.
 std::pair<intptr_t, intptr_t> bounds_of(const View& view);
 
-/// Whether the spans of memory from each array's first byte to its last meet.
+/// Whether the two arrays' address ranges, from first byte to last, overlap.
 bool may_overlap(const View& a, const View& b);
 
-/// Whether some byte belongs to an element of each. Columns of one table share none, though their spans meet. It may
-/// also be true of contrived strides, for which the search would take too long.
+/// Whether some byte belongs to both arrays. Two columns of one table share none, although their address ranges
+/// overlap. Also true for contrived strides, on which the exact search would take too long.
 bool may_share_bytes(const View& a, const View& b);
 
-/// False only if every element has bytes of its own.
+/// False only if no two elements share a byte.
 bool may_overlap_itself(const Spec& array);
 
 /// Copies between arrays of one shape and dtype that do not overlap.

@@ -54,7 +54,7 @@ Spec detail::spec_of_range(DType dtype, int64_t size, const Dims& shape, const D
     last += checked_mul(shape[axis] - 1, stride_elems[axis]);
     spec.stride_bytes[axis] = checked_mul(stride_elems[axis], bytes_of(dtype));
   }
-  // The range is contiguous, so any other strides count something else than elements.
+  // The range is contiguous, so strides that do not end at its last element cannot be in elements.
   if (spec.size() != size || (size > 0 && last != size - 1)) {
     fail<ValueError>("{} contiguous elements do not have the shape {} and the strides {}; use View(data, Spec(...))",
                      size, tuple_text(shape), tuple_text(stride_elems));

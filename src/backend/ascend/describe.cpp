@@ -29,7 +29,7 @@ StageReport report_of(const Stage& stage, const DeviceStage& device, const Devic
   const int64_t output_planes = needs.outputs.copied + needs.outputs.computed;
   if (!stage.is_map())
     report.sweeps.push_back(with_calls(outline_of(stage, stage.elements), device.before, element_planes));
-  if (device.form == DeviceStage::Form::Resident) {
+  if (device.is<ResidentLoop>()) {
     report.sweeps[0].name = device.name;
     return report;
   }
@@ -42,7 +42,7 @@ StageReport report_of(const Stage& stage, const DeviceStage& device, const Devic
 /// kernel, starting at `first`.
 std::vector<StageReport> reports_of_run(const Kernel& kernel, size_t first, const DeviceStage& device,
                                         const DeviceTiling& tiled) {
-  const auto members = std::span(kernel.stages).subspan(first, device.custom->stage_count);
+  const auto members = std::span(kernel.stages).subspan(first, device.as<CustomLoop>()->stage_count);
   const Stage& custom = **std::ranges::find_if_not(members, &Stage::is_map);
   const TilingData& data = tiled.plan.data;
   Dims tile = custom.shape;
@@ -88,12 +88,12 @@ std::vector<KernelPlan> describe_program(const FittedProgram& fitted, const Plat
     const size_t first = next;
     for (; reports.size() < kernel.stages.size(); ++next) {
       const DeviceStage& stage = program.stages[next];
-      if (!stage.custom) {
+      if (!stage.is<CustomLoop>()) {
         reports.push_back(report_of(*kernel.stages[reports.size()], stage, tilings.stages[next]));
         continue;
       }
       reports = concat(reports, reports_of_run(kernel, reports.size(), stage, tilings.stages[next]));
-      kept.insert(stage.custom->kept.begin(), stage.custom->kept.end());
+      kept.insert(stage.as<CustomLoop>()->kept.begin(), stage.as<CustomLoop>()->kept.end());
       sharers = std::clamp<int64_t>(tilings.stages[next].plan.data.used_core_num, 1, platform.sub_blocks);
     }
     const bool is_resident = next == first + 1 && kernel.stages.size() > 1;

@@ -61,8 +61,8 @@ std::string node_text(const Node& node, const Binding& example) {
       // The extent of an axis that is sliced or picked from is fixed.
       [&](const SliceNode& cut) {
         const IndexingMap view = example[node.result].view.value_or(IndexingMap());
-        return fmt::format("Slice({}, {}, {}, {}, {})", term_name(x[0]), cut.axis, view.origin[cut.axis],
-                           view.walks[cut.axis].step, example[node.result].shape[cut.axis]);
+        return fmt::format("Slice({}, {}, {}, {}, {})", term_name(x[0]), cut.axis, view.origin[cut.axis].hint(),
+                           view.walks[cut.axis].step.hint(), example[node.result].shape[cut.axis]);
       },
       [&](const PickNode& pick) {
         return fmt::format("Pick({}, {}, {})", term_name(x[0]), pick.axis, term_name(x[1]));

@@ -1,14 +1,14 @@
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "backend/ascend/codegen/geometry.h"
-#include "scalar/evaluate.h"
 #include "support/text.h"
 
 namespace tilefold::ascend {
 namespace {
 
-/// As `kit::Span`.
+/// Which of the first input's axes an array has. It mirrors `kit::Span`.
 enum class Span : uint8_t { None, Kept, Reduced, All };
 
 std::string span_text(Span span) {
@@ -16,26 +16,26 @@ std::string span_text(Span span) {
   return fmt::format("kit::Span::{}", kNames[static_cast<size_t>(span)]);
 }
 
-Dims without_ones(const Dims& shape) {
-  Dims rest;
-  for (const int64_t extent : shape) {
+Extents without_ones(const Extents& shape) {
+  Extents rest;
+  for (const Extent& extent : shape) {
     if (extent != 1) rest.push_back(extent);
   }
   return rest;
 }
 
-/// Recognises the arrays and stages of a program by the primes in their shapes.
+/// Finds the span of every array and stage of a program. Each axis of the first input must have a symbol of its own, so
+/// that an extent tells which axis it is.
 class SpanFinder {
  public:
   SpanFinder(const Graph& graph, const OpenProgram& open)
-      : graph_(graph), open_(open), program_(open.program.streaming), shape_(open.binding.inputs()[0].shape) {}
+      : graph_(graph), open_(open), program_(open.program.streaming), shape_(open.binding.input_extents(0)) {}
 
   std::optional<Geometry> find() && {
-    const auto is_free = [&](int64_t extent) {
-      return std::ranges::count(open_.extents, extent, &FreeExtent::prime) == 1;
-    };
-    const bool has_own_primes = std::ranges::all_of(shape_, is_free) && shape_.size() == std::ssize(open_.extents);
-    if (!has_own_primes || !find_axes() || !find_buffers() || !find_extents()) return std::nullopt;
+    const auto is_of_first_input = [](const OpenExtent& extent) { return extent.input == 0; };
+    const bool has_own_symbols =
+        shape_.size() == std::ssize(open_.extents) && std::ranges::all_of(open_.extents, is_of_first_input);
+    if (!has_own_symbols || !find_axes() || !find_buffers() || !find_extents()) return std::nullopt;
     if (!std::ranges::all_of(all_stages(open_.program), [&](const DeviceStage* stage) { return find_space(*stage); }))
       return std::nullopt;
     geometry_.declarations = {{"space", "const kit::Space space = {args.inputs[0].shape, call.axes};"}};
@@ -49,22 +49,22 @@ class SpanFinder {
     return span == Span::All || span == (axes_[axis] ? Span::Reduced : Span::Kept);
   }
 
-  Dims extents_of(Span span) const {
-    Dims extents;
+  Extents extents_of(Span span) const {
+    Extents extents;
     for (int64_t axis = 0; axis < shape_.size(); ++axis) {
       if (has(span, axis)) extents.push_back(shape_[axis]);
     }
     return extents;
   }
 
-  /// Along the axis whose extent is this prime.
-  int64_t stride_of(Span span, int64_t prime) const {
-    int64_t stride = 1;
-    for (int64_t axis = shape_.size() - 1; shape_[axis] != prime; --axis) stride *= has(span, axis) ? shape_[axis] : 1;
-    return std::ranges::count(extents_of(span), prime) * stride;
+  /// The stride of a dense array of this span, along the axis that has this extent.
+  Extent stride_of(Span span, const Extent& extent) const {
+    Extent stride = 1;
+    for (int64_t axis = shape_.size() - 1; shape_[axis] != extent; --axis) stride *= has(span, axis) ? shape_[axis] : 1;
+    return std::ranges::count(extents_of(span), extent) * stride;
   }
 
-  std::optional<Span> span_of(const Dims& shape, std::initializer_list<Span> choices) const {
+  std::optional<Span> span_of(const Extents& shape, std::initializer_list<Span> choices) const {
     const auto* found = std::ranges::find(choices, without_ones(shape), [&](Span span) { return extents_of(span); });
     return found == choices.end() ? std::nullopt : std::optional(*found);
   }
@@ -75,7 +75,7 @@ class SpanFinder {
       if (!node.sweeps()) continue;
       const auto* reduce = node.as<ReduceNode>();
       axes_ = reduce != nullptr ? reduce->axes : AxisSet().set(node.as<ScanNode>()->axis);
-      if (open_.binding[node.operands[0]].shape != shape_ || agreed.value_or(axes_) != axes_) return false;
+      if (open_.binding[node.operands[0]].extents != shape_ || agreed.value_or(axes_) != axes_) return false;
       agreed = axes_;
       if (reduce == nullptr)
         geometry_.conditions.push_back({"__builtin_popcount(call.axes) == 1", "a scan takes one axis"});
@@ -86,23 +86,24 @@ class SpanFinder {
     return true;
   }
 
-  /// An input of the first one's rank must broadcast as it stands.
-  bool lines_up(const Dims& shape) const {
-    const auto fits = [](int64_t own, int64_t first) { return own == 1 || own == first; };
+  /// An input with the first input's rank must broadcast against it axis by axis.
+  bool lines_up(const Extents& shape) const {
+    const auto fits = [](const Extent& own, const Extent& first) { return own == 1 || own == first; };
     return shape.size() != shape_.size() || std::ranges::equal(shape, shape_, fits);
   }
 
   bool find_buffers() {
     bool has_reduced_result = false;
-    for (const auto& [kind, name, spec, is_local] : program_.buffers) {
-      const bool is_input = kind == Buffer::Kind::Input;
-      std::optional<Span> span = is_input ? span_of(spec.shape, {Span::All, Span::Kept, Span::Reduced, Span::None})
-                                          : span_of(spec.shape, {Span::Kept, Span::All, Span::Reduced, Span::None});
-      if (is_input && !spans_.empty() && spec.rank() == 0) span = Span::None;
-      if (!span || (is_input && !lines_up(spec.shape))) return false;
+    for (const Buffer& buffer : program_.buffers) {
+      const Extents shape = buffer.extents();
+      const bool is_input = buffer.kind == Buffer::Kind::Input;
+      std::optional<Span> span = is_input ? span_of(shape, {Span::All, Span::Kept, Span::Reduced, Span::None})
+                                          : span_of(shape, {Span::Kept, Span::All, Span::Reduced, Span::None});
+      if (is_input && !spans_.empty() && shape.size() == 0) span = Span::None;
+      if (!span || (is_input && !lines_up(shape))) return false;
       spans_.push_back(*span);
-      const bool may_keep = kind == Buffer::Kind::Output && span == Span::Kept;
-      if (may_keep && !std::exchange(has_reduced_result, true)) geometry_.keeps_dims = spec.rank() == shape_.size();
+      const bool may_keep = buffer.kind == Buffer::Kind::Output && span == Span::Kept;
+      if (may_keep && !std::exchange(has_reduced_result, true)) geometry_.keeps_dims = shape.size() == shape_.size();
       const std::string input_keeps = fmt::format("args.inputs[{}].shape.rank == space.shape.rank", spans_.size() - 1);
       const bool may_broadcast = is_input && (span == Span::Kept || span == Span::Reduced);
       std::string keeps = may_keep ? "call.keepDims" : "false";
@@ -112,10 +113,12 @@ class SpanFinder {
     return true;
   }
 
-  /// The first axis of each kind stands for all of that kind, which is right if extents are only used in such products.
+  /// Host code knows only the number of kept elements and the number of reduced ones. So the first kept axis is given
+  /// the former as its extent, and the other kept axes 1; likewise for the reduced axes. That is right if the graph
+  /// only multiplies the extents of each kind together, as a mean does, which is checked here.
   bool find_extents() {
     geometry_.factors = {"space.Count(kit::Span::KEPT)", "space.Count(kit::Span::REDUCED)"};
-    std::map<int, Number> merged;
+    std::map<int, Extent> merged;
     for (const Node& node : graph_.nodes()) {
       if (node.as<ExtentNode>() != nullptr && !add_extent(node.result, merged)) return false;
       if (node.as<MapNode>() != nullptr && !is_unchanged(node, merged)) return false;
@@ -123,36 +126,36 @@ class SpanFinder {
     return std::ranges::none_of(graph_.outputs(), [&](Term output) { return merged.contains(output.node); });
   }
 
-  bool add_extent(Term extent, std::map<int, Number>& merged) {
-    const int64_t value = open_.binding[extent].value.as_signed();
-    const int64_t axis = std::ranges::find(shape_, value) - shape_.begin();
-    if (axis == shape_.size() && value != 1) return false;
+  bool add_extent(Term term, std::map<int, Extent>& merged) {
+    const Extent& extent = open_.binding.extent_read_by(graph_[term]);
+    const int64_t axis = std::ranges::find(shape_, extent) - shape_.begin();
+    if (axis == shape_.size() && extent != 1) return false;
     const bool is_reduced = axis < shape_.size() && axes_[axis];
-    const Dims kind = extents_of(is_reduced ? Span::Reduced : Span::Kept);
-    const bool leads = !kind.empty() && kind[0] == value;
-    geometry_.extents.push_back(leads ? Monomial{1, {is_reduced ? 1U : 0U}} : Monomial{1, {}});
-    merged[extent.node] = Number::from_signed(DType::Int64, leads ? Spec(DType::Bool, kind).size() : 1);
+    const Extents kind = extents_of(is_reduced ? Span::Reduced : Span::Kept);
+    const bool leads = !kind.empty() && kind[0] == extent;
+    geometry_.extents.push_back(leads ? Extent(Symbol{is_reduced ? 1 : 0}) : 1);
+    merged[term.node] = leads ? kind.product() : 1;
     return true;
   }
 
-  bool is_unchanged(const Node& map, const std::map<int, Number>& merged) const {
-    Numbers arguments;
-    bool has_changes = false;
+  /// Whether the node computes the same value from the merged extents as from the real ones.
+  bool is_unchanged(const Node& map, const std::map<int, Extent>& merged) const {
+    Extents real;
+    Extents replaced;
     for (const Term& operand : map.operands) {
       if (!merged.contains(operand.node)) continue;
-      arguments.push_back(merged.at(operand.node));
-      has_changes = has_changes || merged.at(operand.node) != open_.binding[operand].value;
+      real.push_back(open_.binding.extent_read_by(graph_[operand]));
+      replaced.push_back(merged.at(operand.node));
     }
-    if (!has_changes) return true;
+    if (real == replaced) return true;
+    if (real.size() != std::ssize(map.operands)) return false;
     const Function& function = map.as<MapNode>()->function;
-    const auto multiplies = [](const Instruction& x) { return x.operands().empty() || x.op == Op::Mul; };
-    return std::cmp_equal(arguments.size(), map.operands.size()) &&
-           std::ranges::all_of(function.instructions, multiplies) &&
-           evaluate(function, arguments)[0] == open_.binding[map.result].value;
+    const std::optional<Extent> value = evaluate_symbolically(function, real);
+    return value && value == evaluate_symbolically(function, replaced);
   }
 
   bool find_space(const DeviceStage& stage) {
-    const bool is_map = stage.form == DeviceStage::Form::Map;
+    const bool is_map = stage.is<MapLoop>();
     const std::optional<Span> own =
         is_map ? span_of(stage.shape, {Span::Kept, Span::All, Span::Reduced, Span::None}) : Span::All;
     if (!own || (!is_map && (stage.shape != shape_ || stage.reduced != axes_))) return false;
@@ -177,7 +180,7 @@ class SpanFinder {
   const Graph& graph_;
   const OpenProgram& open_;
   const Program& program_;
-  Dims shape_;
+  Extents shape_;
   AxisSet axes_;
   std::vector<Span> spans_;
   Geometry geometry_;

@@ -8,7 +8,7 @@
 namespace tilefold::ascend {
 namespace {
 
-/// A word or a single sign of the source.
+/// An identifier, a number, or one punctuation character.
 struct Token {
   std::string_view text;
   size_t at = 0;
@@ -78,7 +78,7 @@ class Tokens {
   std::vector<Token> tokens_;
 };
 
-/// For each kernel, the `KernelKind` that its qualifiers make it.
+/// For each kernel, the `KernelKind` that its qualifiers imply.
 using KernelKinds = std::map<std::string, std::string, std::less<>>;
 
 void find_kernels(const Tokens& tokens, KernelKinds& kinds) {
@@ -120,7 +120,7 @@ std::string rewritten(const Tokens& tokens, std::string_view source, const Kerne
   return text.append(source.substr(copied));
 }
 
-/// `for (uint16_t i = 0; ...; ++i)`, or with `i++`.
+/// A hardware loop has the form `for (uint16_t i = 0; ...; ++i)`, or the same with `i++`.
 bool is_hardware_loop(const Tokens& tokens, size_t i, size_t close) {
   const bool starts_at_zero =
       tokens[i + 4] == "=" && (tokens[i + 5] == "0" || tokens[i + 5] == "0U") && tokens[i + 6] == ";";

@@ -7,11 +7,11 @@
 
 namespace tilefold::ascend {
 
-/// Rewrites each `kernel<<<...>>>(...)`, which is all of Ascend C that a host compiler cannot parse. Every line keeps
+/// Rewrites each `kernel<<<...>>>(...)`, the only Ascend C syntax that a host compiler cannot parse. Every line keeps
 /// its number.
 SourceFiles with_host_launches(const SourceFiles& files);
 
-/// Where a vector function has a loop that the device would run in software, or an array.
+/// A warning for each array in a vector function, and for each loop there that cannot become a hardware loop.
 std::vector<std::string> vector_function_warnings(const SourceFiles& files);
 
 }  // namespace tilefold::ascend

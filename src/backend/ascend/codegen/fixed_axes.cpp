@@ -7,29 +7,38 @@
 namespace tilefold::ascend {
 namespace {
 
-std::string extent_name(size_t extent) { return fmt::format("n{}", extent); }
+std::string symbol_name(const Symbol& symbol) { return fmt::format("n{}", symbol.index); }
 
-std::string shape_text(const OpenProgram& open, const Dims& shape) {
-  return '{' +
-         comma_separated(shape,
-                         [&](int64_t extent) {
-                           const Monomial size = open.monomial(extent);
-                           if (size.extents.empty() || (size.coefficient == 1 && size.extents.size() == 1))
-                             return product_text(size);
-                           // Unlike `*`, this keeps an unknown extent unknown.
-                           return fmt::format("kit::Dims{{{}, {}}}.Product()", size.coefficient,
-                                              comma_separated(size.extents, extent_name));
-                         }) +
-         '}';
+/// Such as `4 * n0 * n2 + 1`.
+std::string extent_text(const Extent& extent) {
+  std::string text;
+  for (const auto& [coefficient, symbols] : extent.terms()) {
+    std::string term = coefficient == 1 && !symbols.empty() ? "" : std::to_string(coefficient);
+    for (const Symbol& symbol : symbols) term += (term.empty() ? "" : " * ") + symbol_name(symbol);
+    text += (text.empty() ? "" : " + ") + term;
+  }
+  return text;
 }
 
-/// An axis of one element is dropped, and a lone A axis then needs padding. So may the A axis that is moved last.
-int64_t most_pattern_axes(const DeviceStage& stage) {
+std::string shape_text(const Extents& shape) {
+  const auto size_text = [](const Extent& size) {
+    if (size.is_number() || size.as_symbol()) return extent_text(size);
+    // In CANN's shape inference an unknown extent is -1. Unlike `*`, this keeps it unknown.
+    const auto [coefficient, symbols] = size.monomial();
+    return fmt::format("kit::Dims{{{}, {}}}.Product()", coefficient, comma_separated(symbols, symbol_name));
+  };
+  return '{' + comma_separated(shape, size_text) + '}';
+}
+
+/// The largest pattern that any call can give the stage. If axes of one element are dropped, a lone A axis is padded
+/// to three. A sequential scan moves an A axis last, which may add two more.
+int64_t max_pattern_axes(const DeviceStage& stage) {
   const int64_t rank = pattern_rank(stage);
-  if (stage.custom) return rank;
+  if (stage.is<CustomLoop>()) return rank;
   const bool has_a_axis = std::cmp_less(stage.reduced.count(), stage.shape.size());
-  return std::min<int64_t>(std::max<int64_t>(rank, has_a_axis ? 3 : 2) + (stage.scan && stage.is_sequential ? 2 : 0),
-                           kMaxPatternAxes);
+  return std::min<int64_t>(
+      std::max<int64_t>(rank, has_a_axis ? 3 : 2) + (stage.is<ScanLoop>() && stage.is_sequential ? 2 : 0),
+      kMaxPatternAxes);
 }
 
 }  // namespace
@@ -42,41 +51,34 @@ std::vector<const DeviceStage*> all_stages(const DeviceProgram& program) {
   return stages;
 }
 
-std::string product_text(const Monomial& product) {
-  std::string text = product.coefficient == 1 && !product.extents.empty() ? "" : std::to_string(product.coefficient);
-  for (const size_t extent : product.extents) text += (text.empty() ? "" : " * ") + extent_name(extent);
-  return text;
-}
-
 Geometry fixed_axes_geometry(const Graph& graph, const OpenProgram& open) {
   Geometry geometry;
-  for (const FreeExtent& extent : open.extents) {
-    const std::string& name = geometry.factors.emplace_back(extent_name(geometry.factors.size()));
+  for (const OpenExtent& extent : open.extents) {
+    const std::string& name = geometry.factors.emplace_back(symbol_name({std::ssize(geometry.factors)}));
     geometry.declarations.push_back(
         {name, fmt::format("const int64_t {} = args.inputs[{}].shape[{}];", name, extent.input, extent.axis)});
   }
-  for (const Buffer& buffer : open.program.streaming.buffers)
-    geometry.shapes.push_back(shape_text(open, buffer.spec.shape));
-  for (const int64_t extent : open.program.streaming.extents) geometry.extents.push_back(open.monomial(extent));
+  for (const Buffer& buffer : open.program.streaming.buffers) geometry.shapes.push_back(shape_text(buffer.extents()));
+  geometry.extents = open.program.streaming.extents;
 
-  const auto text_of = [&](int64_t value) { return product_text(open.monomial(value)); };
   for (const DeviceStage* stage : all_stages(open.program)) {
-    Geometry::Space space{shape_text(open, stage->shape), fmt::format("{:#b}", stage->reduced.to_ulong()), {}, {}};
+    Geometry::Space space{shape_text(stage->shape), fmt::format("{:#b}", stage->reduced.to_ulong()), {}, {}};
     for (const DeviceOperand& operand : stage->operands) {
-      space.strides.push_back('{' + comma_separated(operand.strides, text_of) + '}');
-      space.offsets.push_back(text_of(operand.offset));
+      space.strides.push_back('{' + comma_separated(operand.strides, extent_text) + '}');
+      space.offsets.push_back(extent_text(operand.offset));
     }
     geometry.spaces.push_back(std::move(space));
-    geometry.max_pattern_rank = std::max(geometry.max_pattern_rank, most_pattern_axes(*stage));
+    geometry.max_pattern_rank = std::max(geometry.max_pattern_rank, max_pattern_axes(*stage));
   }
 
   for (const Node& node : graph.nodes()) {
     const auto* reduce = node.as<ReduceNode>();
     if (reduce == nullptr || !reduce->if_empty) continue;
     for (const int64_t axis : list_of(reduce->axes)) {
-      for (const size_t extent : open.monomial(open.binding[node.operands[0]].shape[axis]).extents)
+      const Monomial length = open.binding[node.operands[0]].extents[axis].monomial();
+      for (const Symbol& symbol : length.symbols)
         geometry.conditions.push_back(
-            {extent_name(extent) + " != 0", reduce->label + " has no elements, and no identity"});
+            {symbol_name(symbol) + " != 0", reduce->label + " has no elements, and no identity"});
     }
   }
   return geometry;

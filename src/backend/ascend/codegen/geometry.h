@@ -8,7 +8,7 @@
 
 namespace tilefold::ascend {
 
-/// How the host code finds a program's sizes from those of a call's inputs, as C++ expressions.
+/// The C++ expressions with which emitted host code computes a program's sizes from the shapes of a call's inputs.
 struct Geometry {
   struct Space {
     std::string shape;
@@ -25,31 +25,29 @@ struct Geometry {
     std::string otherwise;
   };
 
-  std::vector<Declaration> declarations;  ///< Of the names that the expressions use.
+  std::vector<Declaration> declarations;  ///< They declare the names that the expressions use.
   std::vector<std::string> shapes;        ///< By buffer.
-  std::vector<Space> spaces;              ///< By stage, and then that of the resident stage.
+  std::vector<Space> spaces;              ///< By stage, in the order of `all_stages`.
   std::vector<Condition> conditions;
-  /// For each of Program::extents, in terms of `factors`.
-  std::vector<Monomial> extents;
+  /// The value of each of Program::extents. Here the symbol with index i stands for the expression `factors[i]`.
+  std::vector<Extent> extents;
   std::vector<std::string> factors;
   int64_t max_pattern_rank = 0;
 
-  /// Set if each call chooses the rank and the axes: those of the example, and whether its results keep them.
+  /// Set if each call chooses the rank and the axes. These two are then the example's axes and its `keepdims`.
   std::optional<AxisSet> axes;
   bool keeps_dims = false;
 };
 
-/// For the example's ranks and axes.
+/// The geometry for the example's ranks and axes. In `x.sum(1)`, x has the shape `{n0, n1}` and the strides `{n1, 1}`.
 Geometry fixed_axes_geometry(const Graph& graph, const OpenProgram& open);
 
-/// For any rank and axes. There is one if all reductions and scans are over the same axes of the first input, and every
-/// array has all of that input's axes, or the kept ones, or the reduced ones, or none.
+/// The geometry for any rank and axes. It exists if all reductions and scans are over the same axes of the first input,
+/// and every array has all of that input's axes, or the kept ones, or the reduced ones, or none. In `x.sum(1)`, the
+/// result has the strides `space.Strides(kit::Span::KEPT)`.
 std::optional<Geometry> chosen_axes_geometry(const Graph& graph, const OpenProgram& open);
 
 /// The stages, and then the resident one.
 std::vector<const DeviceStage*> all_stages(const DeviceProgram& program);
-
-/// Such as `4 * n0 * n2`.
-std::string product_text(const Monomial& product);
 
 }  // namespace tilefold::ascend

@@ -16,7 +16,6 @@
 namespace tilefold::ascend {
 namespace {
 
-using Form = DeviceStage::Form;
 using Arguments = std::vector<std::string>;
 
 std::string area_text(Area area) {
@@ -41,7 +40,7 @@ void call_vf(TextWriter& out, const std::string& name, const Arguments& argument
   out.line("asc_vf_call<{}>({});", name, comma_separated(arguments, std::identity()));
 }
 
-/// A static member function. One with nothing to do leaves its parameters unnamed.
+/// Writes a static member function. Parameters that its body does not use get no names.
 void method(TextWriter& out, std::string_view name, bool takes_arrays, const std::function<void(TextWriter&)>& write) {
   TextWriter body;
   write(body);
@@ -77,7 +76,7 @@ std::string body_call_text(const CustomUse& use, const Places& places) {
 }
 
 std::string count_text(const DeviceStage& stage, const VectorCall& call) {
-  if (stage.custom) return fmt::format("shell.tile.Elements({:#b})", call.layout);
+  if (stage.is<CustomLoop>()) return fmt::format("shell.tile.Elements({:#b})", call.layout);
   return call.is_on_outputs ? "shell.tile.Outputs()" : "shell.tile.Elements()";
 }
 
@@ -110,8 +109,7 @@ class KernelWriter {
     const std::string prefix = camel_case(name_of(instance.dtype()));
     Arguments names;
     for (const DeviceStage* stage : all_stages(program)) {
-      names.push_back(stage->form == Form::Resident ? prefix + "Resident"
-                                                    : fmt::format("{}Stage{}", prefix, names.size()));
+      names.push_back(stage->is<ResidentLoop>() ? prefix + "Resident" : fmt::format("{}Stage{}", prefix, names.size()));
       write_struct(instances_, fmt::format("/// {}\nstruct {}", stage->name, names.back()),
                    [&](TextWriter& out) { write_stage(out, names.back(), *stage); });
     }
@@ -122,7 +120,7 @@ class KernelWriter {
                        "static __aicore__ inline void Process(const Tensors& gm, const TilingData& tiling, "
                        "AscendC::TPipe& pipe)",
                        [&] { write_process(out, program, names); });
-                   if (program.stages.size() != 1 || program.stages[0].form != Form::Fold)
+                   if (program.stages.size() != 1 || !program.stages[0].is<FoldLoop>())
                      return out.lines(
                          "static __aicore__ inline void ProcessEmpty(const Tensors&, const EmptyTilingData&, "
                          "AscendC::TPipe&) {}");
@@ -137,11 +135,10 @@ class KernelWriter {
     if (program.resident)
       out.line("if (tiling.isResident) return kit::RunResident<{}>(gm, tiling.stages[0], pipe);", names.back());
     for (size_t i = 0; i < program.stages.size(); ++i) {
-      const Form form = program.stages[i].form;
+      const DeviceStage& stage = program.stages[i];
       if (i > 0) out.lines("kit::NextStage(pipe);");
-      constexpr std::array kRunners = {"Map", "Fold", "Scan", "Resident", "Custom"};
-      out.line("kit::Run{}<{}{}>(gm, tiling.stages[{}], pipe);", kRunners.at(static_cast<size_t>(form)), names[i],
-               form == Form::Fold ? ", isGroup" : "", i);
+      out.line("kit::Run{}<{}{}>(gm, tiling.stages[{}], pipe);", stage.loop_name(), names[i],
+               stage.is<FoldLoop>() ? ", isGroup" : "", i);
     }
   }
 
@@ -156,9 +153,10 @@ class KernelWriter {
   }
 
   void write_stage(TextWriter& out, std::string_view name, const DeviceStage& stage) {
-    if (stage.custom) write_layouts(out, name, stage);
-    if (stage.form == Form::Fold) out.line("using Monoid = {};", monoid_for(stage.reductions[0]));
-    if (stage.scan) out.line("static constexpr bool IS_REVERSED = {};", stage.scan->is_reversed);
+    stage.visit([](const OneOf<MapLoop, ResidentLoop> auto&) {},
+                [&](const FoldLoop&) { out.line("using Monoid = {};", monoid_for(stage.reductions[0])); },
+                [&](const ScanLoop& scan) { out.line("static constexpr bool IS_REVERSED = {};", scan.is_reversed); },
+                [&](const CustomLoop&) { write_layouts(out, name, stage); });
     out.line("static __aicore__ inline kit::PlaneCounts Counts() {{ return {{{}}}; }}",
              comma_separated(std::span(stage.planes).first(kAreaCount - 1),
                              [](int64_t count) { return std::to_string(count); }));
@@ -168,20 +166,36 @@ class KernelWriter {
     const auto work = [&](std::string_view step, const VectorCalls& calls) {
       method(out, step, false, [&](TextWriter& body) { write_calls(body, stage, calls); });
     };
-    if (stage.form != Form::Map) copies("CopyIn", Area::In);
-    if (stage.form == Form::Fold || stage.custom) work("Compute", stage.before);
-    if (stage.custom) return copies("CopyOut", Area::Out);
-    copies("CopyInPost", Area::PostIn);
-    if (stage.scan) {
-      work("BeginCarry", stage.begin);
-      method(out, "Compute", false, [&](TextWriter& body) { write_scan(body, stage, *stage.scan); });
-    } else if (stage.form == Form::Resident) {
-      work("Compute", stage.before);
-    } else {
+    const auto finish_outputs = [&] {
+      copies("CopyInPost", Area::PostIn);
       work("ComputePost", stage.after);
-    }
-    if (stage.scan || stage.form == Form::Resident) copies("CopyOut", Area::Out);
-    if (!stage.scan) copies("CopyOutPost", Area::PostOut);
+      copies("CopyOutPost", Area::PostOut);
+    };
+    stage.visit([&](const MapLoop&) { finish_outputs(); },
+                [&](const FoldLoop&) {
+                  copies("CopyIn", Area::In);
+                  work("Compute", stage.before);
+                  finish_outputs();
+                },
+                [&](const ScanLoop& scan) {
+                  copies("CopyIn", Area::In);
+                  copies("CopyInPost", Area::PostIn);
+                  work("BeginCarry", scan.first_carry);
+                  method(out, "Compute", false, [&](TextWriter& body) { write_scan(body, stage, scan); });
+                  copies("CopyOut", Area::Out);
+                },
+                [&](const ResidentLoop&) {
+                  copies("CopyIn", Area::In);
+                  copies("CopyInPost", Area::PostIn);
+                  work("Compute", stage.before);
+                  copies("CopyOut", Area::Out);
+                  copies("CopyOutPost", Area::PostOut);
+                },
+                [&](const CustomLoop&) {
+                  copies("CopyIn", Area::In);
+                  work("Compute", stage.before);
+                  copies("CopyOut", Area::Out);
+                });
   }
 
   void write_copies(TextWriter& out, const DeviceStage& stage, Area area) const {
@@ -227,7 +241,7 @@ class KernelWriter {
         case VectorCall::Kind::Join: call_vf(out, "kit::JoinVf", counted); break;
         case VectorCall::Kind::Spread: out.line("shell.Spread({}, {});", arguments[0], arguments[1]); break;
         case VectorCall::Kind::Zero: out.line("kit::Fill({}, 0, {{1, 0, 0, shell.work.words}});", arguments[0]); break;
-        case VectorCall::Kind::Body: out.lines(body_call_text(*stage.custom->call->use, call.params)); break;
+        case VectorCall::Kind::Body: out.lines(body_call_text(*stage.as<CustomLoop>()->call.use, call.params)); break;
         case VectorCall::Kind::Reduce:
           out.line("kit::Reduce<{}>(shell);", monoid_for(stage.reductions[call.reduction]));
           break;
@@ -235,8 +249,8 @@ class KernelWriter {
     }
   }
 
-  void write_scan(TextWriter& out, const DeviceStage& stage, const WordScan& scan) {
-    const WordMonoid& monoid = stage.reductions[0].monoids[0];
+  void write_scan(TextWriter& out, const DeviceStage& stage, const ScanLoop& scan) {
+    const LegalizedMonoid& monoid = stage.reductions[0].monoids[0];
     const Arguments planes = concat(plane_arguments("shell.pair", scan.finish.result_dtypes()),
                                     plane_arguments("shell.root", scan.advance.result_dtypes()),
                                     plane_arguments("shell.states", dtypes_of(monoid.identity)));
@@ -253,13 +267,13 @@ class KernelWriter {
   }
 
   /// Several reductions in one pass are one monoid, with their planes side by side.
-  std::string monoid_for(const WordReduction& reduction) {
+  std::string monoid_for(const LegalizedReduction& reduction) {
     TextWriter fill;
     TextWriter combine;
     TextWriter reduce;
     int64_t plane = 0;
     std::string stem;
-    for (const WordMonoid& monoid : reduction.monoids) {
+    for (const LegalizedMonoid& monoid : reduction.monoids) {
       const auto at = [&](std::string_view planes) {
         return plane_arguments(planes, dtypes_of(monoid.identity), plane);
       };

@@ -7,7 +7,7 @@ namespace tilefold::ascend {
 
 /// `<name>_kernel.h`: the vector functions, and each stage's CopyIn, Compute and CopyOut.
 std::string kernel_source(const Operator& op);
-/// The files that it includes from beside itself.
+/// The sources of the custom operations, which that header includes.
 CustomSources bodies_of(const Operator& op);
 
 /// `<name>_tiling_data.h`, which the host and the kernel share.

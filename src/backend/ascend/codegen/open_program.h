@@ -6,34 +6,25 @@
 
 namespace tilefold::ascend {
 
-/// A coefficient times some of the free extents, each of which may come more than once.
-struct Monomial {
-  bool operator==(const Monomial&) const = default;
-
-  int64_t coefficient = 0;
-  std::vector<size_t> extents;
-};
-
 /// An extent that may differ from call to call.
-struct FreeExtent {
-  int64_t input = 0;  ///< The first that has it, and along which axis.
+struct OpenExtent {
+  int64_t input = 0;  ///< The first input that has it, and along which axis.
   int64_t axis = 0;
   int64_t example = 0;
-  int64_t prime = 0;
 };
 
-/// A program for all values of its free extents. It is the one for a call in which each is a prime of its own, so that
-/// the factors of any size or stride in it tell how that follows from them.
+/// A program whose sizes, strides and offsets are expressions. The symbol with index i stands for `extents[i]`.
 struct OpenProgram {
-  Monomial monomial(int64_t value) const;
-
-  std::vector<FreeExtent> extents;
+  std::vector<OpenExtent> extents;
   Binding binding;
   DeviceProgram program;
 };
 
-/// An extent stays as in the example if a slice, an index or a guard depends on it, or if sizes and strides would not
-/// be products of it.
+/// Plans a graph with as many extents open as possible. Input axes that must be equal share a symbol. An extent keeps
+/// the example's value if the graph holds only for some values, as when a slice, an index or a guard depends on it.
+///
+/// For `(x * w)[1:].sum(1)`, with the examples x (6, 50) and w (50,), the inputs become (6, n0) and (n0,), and x is
+/// read from offset `n0`.
 OpenProgram open_program(const Graph& graph, const Binding& example, const Platform& platform, FusionLimits limits);
 
 }  // namespace tilefold::ascend

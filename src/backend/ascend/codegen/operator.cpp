@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "backend/ascend/sim/device.h"
+#include "backend/ascend/support.h"
 #include "backend/source/emitting.h"
 #include "support/embedded.h"
 #include "support/fail.h"
@@ -14,23 +15,25 @@ namespace {
 OpenProgram checked_program(const Graph& graph, const Binding& example, const Platform& platform,
                             std::optional<int64_t> block_length) {
   check_has_registers(platform);
-  if (example.inputs().empty()) fail<TypeError>("{} does not support a formula without an array", platform.name);
+  if (example.inputs().empty()) kAscendSupport.refuse({Feature::NoArrays}, platform.name);
   const Binding binding = dense_binding(graph, example);
 
+  const bool takes_float64 = std::ranges::count(example.inputs(), DType::Float64, &Spec::dtype) > 0;
   const auto refuse = [&](const DeviceProgram& program) {
     for (const DeviceStage& stage : program.stages) {
-      if (stage.refusal == "float64" && std::ranges::count(example.inputs(), DType::Float64, &Spec::dtype) == 0) {
-        fail<TypeError>(
-            "{} does not support float64, which {} needs. NumPy's rules give it to a quotient, mean or root of "
-            "integers, and to float32 with int32, int64 or an array of Python floats; use astype(float32) there",
-            platform.name, stage.name);
+      if (!stage.refusal) continue;
+      Refusal refusal = *stage.refusal;
+      if (refusal.feature == Feature::Float64 && !takes_float64) {
+        refusal.detail = fmt::format(
+            ", which {} needs. NumPy's rules give it to a quotient, mean or root of integers, and to float32 with "
+            "int32, int64 or an array of Python floats; use astype(float32) there",
+            stage.name);
       }
-      if (!stage.refusal.empty()) fail<TypeError>("{} does not support {}", platform.name, stage.refusal);
+      kAscendSupport.refuse(refusal, platform.name);
     }
   };
   refuse(device_program(graph, binding, platform, {}));
-  if (std::ranges::count(example.inputs(), DType::Float64, &Spec::dtype) > 0)
-    fail<TypeError>("{} does not support float64", platform.name);
+  if (takes_float64) kAscendSupport.refuse({Feature::Float64}, platform.name);
   OpenProgram open = open_program(graph, binding, platform, fit_program(graph, binding, platform, block_length).limits);
   refuse(open.program);
   return open;
@@ -64,7 +67,7 @@ SourceFiles carried_files(const std::string& folder, std::initializer_list<std::
     const bool is_common =
         path.starts_with("device/ascend/kit/") || path.starts_with("src/") || path == "device/scalars.h";
     if (!is_common && std::ranges::count(extras, path) == 0) continue;
-    // They all come to lie in one folder.
+    // The project has all these headers in one folder, so their includes lose their paths.
     std::string text(contents);
     for (const std::string_view prefix :
          {"#include \"solver/", "#include \"backend/plan/", "#include \"backend/ascend/plan/"}) {

@@ -22,20 +22,20 @@ struct Instance {
   Geometry geometry;
 };
 
-/// What is emitted. Its names are plain identifiers, and no two are the same.
+/// Everything that an emitted project is written from. Its names are plain identifiers, and no two are the same.
 struct Operator {
   struct Input {
     std::string name;
-    std::optional<double> fill = {};  ///< If it is optional: what each element is when it is left out.
+    std::optional<double> fill = {};  ///< For an optional input: the value of its elements when a call omits it.
   };
-  /// One of the call's numbers. Without a name it is written into the code.
+  /// One of the call's numbers. If it has no name, it is a constant in the code.
   struct Attribute {
     std::string name;
     Number value;
   };
 
   const Instance& first() const { return instances[0]; }
-  /// Of the inputs and then the outputs.
+  /// The names of the inputs and then of the outputs.
   std::vector<std::string> array_names() const;
 
   std::string name;
@@ -51,7 +51,7 @@ struct Operator {
 std::string from_template(const Operator& op, std::string_view file,
                           std::map<std::string_view, std::string> values = {});
 
-/// The headers that every operator includes, under `folder`. They are the same for all.
+/// The headers that every operator includes, with paths under `folder`. They are the same for all operators.
 SourceFiles carried_files(const std::string& folder, std::initializer_list<std::string_view> extras = {});
 
 }  // namespace tilefold::ascend

@@ -11,13 +11,13 @@
 
 namespace tilefold::ascend {
 
-/// As Ascend C spells the dtype.
+/// The dtype's name in Ascend C.
 std::string_view device_type(DType dtype);
 
-/// A word in each lane of a vector function. A bool is a mask.
+/// A value in a vector function, with 32 bits in each lane. A bool is held in a mask register.
 struct Word {
   DType dtype = DType::UInt32;
-  std::string name;  ///< Of its register, or else an expression for a scalar.
+  std::string name;  ///< Its register's name or, for a scalar, an expression.
   bool is_scalar = false;
   bool is_invariant = false;  ///< The same throughout the vector function.
   std::optional<Number> constant = {};
@@ -27,10 +27,10 @@ using Words = std::vector<Word>;
 Word constant_word(Number number);
 Words constant_words(const std::vector<Number>& numbers);
 
-/// Writes the body of a vector function. What is invariant is computed once, before the loops.
+/// Writes the body of a vector function. Invariant values are computed once, before the loops.
 class RegisterCode {
  public:
-  /// Operations are under the mask of this name. `all` is always there.
+  /// `mask` names the mask register that operations use. The name `all` is always available.
   explicit RegisterCode(std::string mask) : mask_(std::move(mask)) {}
 
   TextWriter& body() { return body_; }
@@ -39,7 +39,7 @@ class RegisterCode {
   Word declare(DType dtype);
   /// 0, 1, 2, ...
   Word lane_numbers();
-  /// Inlines a function in words.
+  /// Inlines a legalised function.
   Words call(const Function& function, const Words& arguments);
   Words select(const Word& condition, const Words& if_set, const Words& if_clear);
   Words gather(const Words& words, const Word& lanes);

@@ -10,7 +10,8 @@
 namespace tilefold::ascend {
 namespace {
 
-/// Puts the geometry's factors in place of the extents, and leaves out multiplications by 1.
+/// Rewrites Program::scalars to take the geometry's factors as parameters in place of the extents, and drops
+/// multiplications by 1.
 Function in_factors(const Function& scalars, const Geometry& geometry) {
   Builder builder;
   Values arguments =
@@ -21,9 +22,10 @@ Function in_factors(const Function& scalars, const Geometry& geometry) {
     if (a.constant() == one) return b;
     return b.constant() == one ? a : a * b;
   };
-  for (const auto& [coefficient, extents] : geometry.extents) {
+  for (const Extent& extent : geometry.extents) {
+    const auto [coefficient, symbols] = extent.monomial();
     arguments.push_back(builder.constant(Number::from_signed(DType::Int64, coefficient)));
-    for (const size_t factor : extents) arguments.back() = times(arguments.back(), factors[factor]);
+    for (const Symbol& symbol : symbols) arguments.back() = times(arguments.back(), factors[symbol.index]);
   }
   Values values;
   for (const Instruction& instruction : scalars.instructions) {
@@ -53,13 +55,13 @@ std::string needs_text(const BindingNeeds& needs) {
                      comma_separated(layouts, [](uint32_t axes) { return fmt::format("{:#b}", axes); }));
 }
 
-std::string needs_text(const StageNeeds& needs) {
-  constexpr std::array kForms = {"Map", "Fold", "Scan", "Resident"};
+std::string needs_text(const DeviceStage& stage) {
+  const StageNeeds needs = stage.needs();
   return fmt::format(
       "{{StageNeeds::Form::{}, /*is_sequential=*/{}, /*element_operands=*/{}, /*elements=*/{}, /*outputs=*/{}, "
       "/*state_planes=*/{}, /*item_bytes=*/{}, /*streams=*/{}, /*operations=*/{}}}",
-      kForms[static_cast<size_t>(needs.form)], needs.is_sequential, needs.element_operands, planes(needs.elements),
-      planes(needs.outputs), needs.state_planes, needs.item_bytes, needs.streams, needs.operations);
+      stage.loop_name(), needs.is_sequential, needs.element_operands, planes(needs.elements), planes(needs.outputs),
+      needs.state_planes, needs.item_bytes, needs.streams, needs.operations);
 }
 
 /// Writes the host functions of one instance.
@@ -135,7 +137,9 @@ class TilingWriter {
 
   void write_stages(TextWriter& out) const {
     for (int64_t i = arrays_; i < std::ssize(instance_.buffers()); ++i) {
-      const auto is_kept = [&](const DeviceStage& stage) { return stage.custom && stage.custom->kept.contains(i); };
+      const auto is_kept = [&](const DeviceStage& stage) {
+        return stage.is<CustomLoop>() && stage.as<CustomLoop>()->kept.contains(i);
+      };
       if (std::ranges::any_of(instance_.open.program.stages, is_kept)) continue;
       out.line("const int64_t temporary{} = planner.Reserve({}, {});", i - arrays_,
                kit_dtype(instance_.buffers()[i].spec.dtype), geometry_.shapes[i]);
@@ -165,9 +169,12 @@ class TilingWriter {
     const std::vector<std::string> values = scalars(stage.scalars, out);
     for (size_t i = 0; i < values.size(); ++i)
       out.line("stage.scalars[{}].{}32 = {};", i, name_of(words[i])[0], values[i]);
-    if (stage.custom) return out.line("planner.Bind(stage, {});", needs_text(stage.binding_needs()));
-    out.line("planner.{}(stage, {});", stage.form == DeviceStage::Form::Resident ? "Offer" : "Add",
-             needs_text(stage.needs()));
+    stage.visit(
+        [&](const OneOf<MapLoop, FoldLoop, ScanLoop> auto&) { out.line("planner.Add(stage, {});", needs_text(stage)); },
+        [&](const ResidentLoop&) { out.line("planner.Offer(stage, {});", needs_text(stage)); },
+        [&](const CustomLoop& custom) {
+          out.line("planner.Bind(stage, {});", needs_text(stage.binding_needs(custom)));
+        });
   }
 
   const Operator& op_;

@@ -11,7 +11,7 @@
 namespace tilefold::ascend {
 namespace {
 
-/// Copied arrays lie densely. In every other plane a value has a whole word.
+/// Planes that are copied to or from global memory are dense. In all others, each value takes a whole word.
 DType stored_dtype(const Place& place) {
   const bool is_copied =
       place.area == Area::In || place.area == Area::Out || place.area == Area::PostIn || place.area == Area::PostOut;
@@ -55,7 +55,7 @@ class VectorDraft : public RegisterCode {
     body().block(fmt::format("for (uint16_t {0} = 0; {0} < {1}; ++{0})", counter, count), write);
   }
 
-  /// Over the vectors of a row, under `mask`.
+  /// Writes a loop over the vectors of a row, in which `mask` has the active lanes.
   template <class Body>
   void loop_over(std::string_view count, const Body& write) {
     body().line("uint32_t left = {};", count);
@@ -92,14 +92,14 @@ class VectorDraft : public RegisterCode {
     }
   }
 
-  /// From the lanes' numbers and a scalar.
+  /// Applies `make` to each lane's number and a scalar.
   Words from_lanes(const Word& lanes, const Word& scalar, const std::function<Values(Value, Value)>& make) {
     return call(
         build_function(std::array{DType::UInt32, DType::UInt32}, [&](const Values& v) { return make(v[0], v[1]); }),
         {lanes, scalar});
   }
 
-  /// Each step doubles the distance between the lanes that meet.
+  /// Writes a loop in which each step doubles the distance between the lanes that are combined.
   template <class Body>
   void loop_over_distances(const Body& write) {
     loop("level", "kit::LANE_BITS", [&] { write(Word{DType::UInt32, "1U << level", true}); });
@@ -126,8 +126,8 @@ std::string stem_of(const Function& chain) {
   return stem.empty() ? "Move" : stem;
 }
 
-/// Sklansky's network: in each block of lanes, the upper half takes in the last prefix of the lower.
-void scan_lanes(VectorDraft& vf, const WordMonoid& monoid, const Word& lanes, const Words& states) {
+/// Sklansky's network: in each block of lanes, the upper half is combined with the last prefix of the lower half.
+void scan_lanes(VectorDraft& vf, const LegalizedMonoid& monoid, const Word& lanes, const Words& states) {
   vf.loop_over_distances([&](const Word& distance) {
     const Words partner = vf.from_lanes(
         lanes, distance, [](Value lane, Value half) { return Values{(lane | (half - 1)) ^ half, (lane & half) != 0}; });
@@ -163,7 +163,7 @@ std::string VectorFunctionWriter::chain(const VectorCall& call) {
   return add(stem_of(call.body), vf.params, vf.text());
 }
 
-std::string VectorFunctionWriter::combine(const WordMonoid& monoid) {
+std::string VectorFunctionWriter::combine(const LegalizedMonoid& monoid) {
   VectorDraft vf("mask");
   const std::vector<DType> words = dtypes_of(monoid.identity);
   const Pointers dst = vf.planes("dst", words);
@@ -180,7 +180,7 @@ std::string VectorFunctionWriter::combine(const WordMonoid& monoid) {
   return add("Combine" + camel_case(monoid.name), vf.params, vf.text());
 }
 
-std::string VectorFunctionWriter::reduce_lanes(const WordMonoid& monoid) {
+std::string VectorFunctionWriter::reduce_lanes(const LegalizedMonoid& monoid) {
   VectorDraft vf("all");
   const std::vector<DType> words = dtypes_of(monoid.identity);
   const Pointers dst = vf.planes("dst", words);
@@ -208,7 +208,7 @@ std::string VectorFunctionWriter::reduce_lanes(const WordMonoid& monoid) {
   return add("Reduce" + camel_case(monoid.name), vf.params, vf.text());
 }
 
-std::string VectorFunctionWriter::scan_columns(const WordMonoid& monoid, const WordScan& scan) {
+std::string VectorFunctionWriter::scan_columns(const LegalizedMonoid& monoid, const ScanLoop& scan) {
   VectorDraft vf("mask");
   const Pointers dst = vf.planes("dst", scan.finish.result_dtypes());
   const Pointers carries = vf.planes("carry", scan.advance.result_dtypes());
@@ -229,7 +229,7 @@ std::string VectorFunctionWriter::scan_columns(const WordMonoid& monoid, const W
   return add(camel_case(monoid.name) + "Columns", vf.params, vf.text());
 }
 
-std::string VectorFunctionWriter::scan_rows(const WordMonoid& monoid, const WordScan& scan) {
+std::string VectorFunctionWriter::scan_rows(const LegalizedMonoid& monoid, const ScanLoop& scan) {
   VectorDraft vf("all");
   const Pointers dst = vf.planes("dst", scan.finish.result_dtypes());
   const Pointers carries = vf.planes("carry", scan.advance.result_dtypes());

@@ -3,33 +3,37 @@
 #include <algorithm>
 #include <optional>
 
+#include "shape/indexing_map.h"
+
 namespace tilefold {
 namespace {
 
 using Member = CustomRun::Member;
 
-/// The map on the axes of the custom stage, if two of their operands, one of each, are the same elements.
+/// Rewrites a map over the custom stage's axes, if its operand `own` and the custom stage's operand `theirs` are the
+/// same elements, written by one stage and read by the other.
 std::optional<Stage> restated(const Stage& map, const Operand& own, const Stage& custom, const Operand& theirs) {
-  if (own.buffer != theirs.buffer || own.offset_bytes != theirs.offset_bytes || own.is_output == theirs.is_output)
+  if (own.buffer != theirs.buffer || own.offset() != theirs.offset() || own.is_output == theirs.is_output)
     return std::nullopt;
-  Stage moved = map;
-  moved.shape = custom.shape;
-  for (Operand& operand : moved.operands) operand.stride_bytes = Dims(std::vector<int64_t>(custom.shape.size()));
+  const Extents map_shape = map.extents();
+  const Extents shape = custom.extents();
+  IndexingMap to_map{std::vector<IndexingMap::Walk>(shape.size()), {}};
   AxisSet matched;
-  for (int64_t axis = 0; axis < custom.shape.size(); ++axis) {
-    const int64_t stride = theirs.stride_bytes[axis];
-    if (custom.shape[axis] == 1 || (stride == 0 && custom.reduced[axis])) continue;
+  for (int64_t axis = 0; axis < shape.size(); ++axis) {
+    const Extent stride = theirs.stride(axis);
+    if (shape[axis] == 1 || (stride == 0 && custom.reduced[axis])) continue;
     int64_t from = 0;
-    while (from < map.shape.size() && (map.shape[from] != custom.shape[axis] || own.stride_bytes[from] != stride))
-      ++from;
-    if (stride == 0 || from == map.shape.size()) return std::nullopt;
+    while (from < map_shape.size() && (map_shape[from] != shape[axis] || own.stride(from) != stride)) ++from;
+    if (stride == 0 || from == map_shape.size()) return std::nullopt;
     matched.set(from);
-    for (size_t i = 0; i < map.operands.size(); ++i)
-      moved.operands[i].stride_bytes[axis] = map.operands[i].stride_bytes[from];
+    to_map.walks[axis] = {from, 1};
   }
-  for (int64_t axis = 0; axis < map.shape.size(); ++axis) {
-    if (!matched[axis] && map.shape[axis] != 1) return std::nullopt;
+  for (int64_t axis = 0; axis < map_shape.size(); ++axis) {
+    if (!matched[axis] && map_shape[axis] != 1) return std::nullopt;
   }
+  Stage moved = map;
+  moved.set_extents(shape);
+  for (Operand& operand : moved.operands) operand.set_layout(operand.offset(), to_map.strides_in(operand.strides()));
   return moved;
 }
 
@@ -51,15 +55,14 @@ AxisSet layout_of(const Member& member, int64_t operand) {
   return call->use->arguments[source - call->sources.begin()].axes;
 }
 
-/// Whether all that the members pass to each other is read just as it was written.
+/// Whether the reader reads each buffer of the writer with the layout in which it was written.
 bool agree(const Member& writer, const Member& reader) {
   for (int64_t i = 0; i < std::ssize(writer.stage.operands); ++i) {
     const Operand& written = writer.stage.operands[i];
     for (int64_t j = 0; written.is_output && j < std::ssize(reader.stage.operands); ++j) {
       const Operand& read = reader.stage.operands[j];
-      if (read.buffer == written.buffer &&
-          (read.offset_bytes != written.offset_bytes || read.stride_bytes != written.stride_bytes ||
-           layout_of(writer, i) != layout_of(reader, j)))
+      if (read.buffer == written.buffer && (read.offset() != written.offset() || read.strides() != written.strides() ||
+                                            layout_of(writer, i) != layout_of(reader, j)))
         return false;
     }
   }

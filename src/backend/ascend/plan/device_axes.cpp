@@ -7,45 +7,33 @@
 namespace tilefold {
 namespace {
 
-/// The kernel IR reverses a scan by its strides. Copies only run forwards, so here the scan turns round instead.
-void turn_round(DeviceStage& stage, WordScan& scan) {
-  const Dims axes = list_of(stage.reduced);
-  scan.is_reversed = std::ranges::any_of(stage.operands, [&](const DeviceOperand& x) {
-    return x.place.area == Area::Out && std::ranges::any_of(axes, [&](int64_t axis) { return x.strides[axis] < 0; });
-  });
-  if (!scan.is_reversed) return;
-  for (DeviceOperand& operand : stage.operands) {
-    for (const int64_t axis : axes) {
-      operand.offset += operand.strides[axis] * std::max<int64_t>(stage.shape[axis] - 1, 0);
-      operand.strides[axis] *= -1;
-    }
-  }
-}
+bool runs_backwards(const Extent& stride) { return stride.hint() < 0; }
 
 }  // namespace
 
 bool face_forwards(DeviceStage& stage) {
-  if (stage.scan) turn_round(stage, *stage.scan);
+  if (auto* scan = std::get_if<ScanLoop>(&stage.loop)) {
+    scan->is_reversed = std::ranges::any_of(stage.operands, [&](const DeviceOperand& x) {
+      return x.place.area == Area::Out && std::ranges::any_of(x.strides.at(list_of(stage.reduced)), runs_backwards);
+    });
+    for (DeviceOperand& x : stage.operands)
+      reverse_axes(stage.shape, scan->is_reversed ? stage.reduced : AxisSet(), x.offset, x.strides);
+  }
   return std::ranges::none_of(stage.operands, [](const DeviceOperand& x) {
-    return x.buffer != Operand::kIndex && std::ranges::any_of(x.strides, [](int64_t stride) { return stride < 0; });
+    return x.buffer != Operand::kIndex && std::ranges::any_of(x.strides, runs_backwards);
   });
 }
 
 void order_axes(DeviceStage& stage, bool keeps_reduced_order) {
   std::vector<Dims> strides;
   for (const DeviceOperand& operand : stage.operands) {
-    if (operand.buffer != Operand::kIndex) strides.push_back(operand.strides);
+    if (operand.buffer != Operand::kIndex) strides.push_back(operand.strides.hints());
   }
-  const Dims order = sweep_order(stage.shape, strides, keeps_reduced_order ? stage.reduced : AxisSet());
-  const auto reordered = [&](const Dims& values) {
-    Dims moved;
-    for (const int64_t axis : order) moved.push_back(values[axis]);
-    return moved;
-  };
+  const Dims order = sweep_order(stage.shape.hints(), strides, keeps_reduced_order ? stage.reduced : AxisSet());
   const AxisSet reduced = stage.reduced;
   for (int64_t axis = 0; axis < order.size(); ++axis) stage.reduced[axis] = reduced[order[axis]];
-  stage.shape = reordered(stage.shape);
-  for (DeviceOperand& operand : stage.operands) operand.strides = reordered(operand.strides);
+  stage.shape = stage.shape.at(order);
+  for (DeviceOperand& operand : stage.operands) operand.strides = operand.strides.at(order);
 }
 
 }  // namespace tilefold

@@ -4,10 +4,11 @@
 
 namespace tilefold {
 
-/// Turns a reverse scan round. Gives whether every operand then runs forwards, as a device's copies must.
+/// The kernel IR expresses a reverse scan by negative strides, but Ascend's copies only run forwards. This makes the
+/// strides positive, and marks the scan as reversed instead. Returns whether every operand then runs forwards.
 bool face_forwards(DeviceStage& stage);
 
-/// Puts the axes in the order of memory.
+/// Sorts the axes into memory order.
 void order_axes(DeviceStage& stage, bool keeps_reduced_order);
 
 }  // namespace tilefold

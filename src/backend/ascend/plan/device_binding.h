@@ -14,25 +14,26 @@ struct BindingNeeds {
   bool is_bound = true;  ///< If not, sub-block 0 takes it all.
   int batch_rank = 0;
   PlaneCounts planes;
-  /// A bit for each axis that an array of the tile has. It is row-major in its plane, with rows that start on a block.
+  /// For each distinct array shape, a bit for each axis that it has. An array is row-major in its plane, and each row
+  /// starts on a block.
   uint32_t layouts[kMaxLayouts] = {};
 };
 
-/// One parallel axis is cut. A *row* is one point of it and of the parallel axes before it. The rows are dealt evenly
-/// to the cores, whose number is a multiple of `sub_blocks`, and each walks its own in tiles.
+/// One parallel axis is cut. A *row* is one point of it and of the parallel axes before it. The rows are split evenly
+/// among the cores, whose number is a multiple of `sub_blocks`, and each walks its own in tiles.
 ///
-/// In its TilingData, the A loops count rows, and `row_pitch` is what the length of each layout's rows is a multiple
-/// of.
+/// In its TilingData, the A loops count rows, and the last axis of every array is padded to a multiple of `row_pitch`.
 class BindingPlanner {
  public:
-  /// It refers to all three. `space.reduced` has the axes that a tile takes whole.
+  /// The arguments must outlive the planner. `space.reduced` has the axes that a tile takes whole.
   BindingPlanner(const StridedSpace& space, const BindingNeeds& needs, const DeviceLimits& limits)
       : space_(space),
         needs_(needs),
         limits_(limits),
         alignment_(solver::chunks_in(limits.block_bytes, needs.planes.narrowest_bytes)) {}
 
-  /// The outermost axis at which there is something to share and a row fits. The body sees no batch axis.
+  /// Cuts the outermost axis that gives more than one row, and at which a row fits. Batch axes always count as rows,
+  /// since the body does not see them.
   StagePlan plan() const {
     int cut = needs_.batch_rank - 1;
     for (int axis = needs_.batch_rank; axis < space_.rank; ++axis) {
@@ -79,14 +80,14 @@ class BindingPlanner {
   int64_t cores_for(int cut) const {
     if (!needs_.is_bound) return 1;
     int64_t row_elements = 1;
-    int64_t least_rows = 1;
+    int64_t min_rows = 1;
     for (const uint32_t layout : needs_.layouts) {
       row_elements = solver::larger(row_elements, words_of(layout, cut, 1, 1));
-      // Where rows are the lanes of a vector, fewer than fill one take as long.
-      if (cut >= 0 && layout >> cut == 1) least_rows = limits_.vector_bytes / kWordBytes;
+      // If the rows are a vector's lanes, part of a vector takes as long as a full one.
+      if (cut >= 0 && layout >> cut == 1) min_rows = limits_.vector_bytes / kWordBytes;
     }
     const int64_t rows = rows_at(cut);
-    const int64_t busy = rows / solver::larger(least_rows, solver::chunks_in(kMinCoreElements, row_elements));
+    const int64_t busy = rows / solver::larger(min_rows, solver::chunks_in(kMinCoreElements, row_elements));
     const int64_t blocks = solver::larger(solver::smaller(busy, limits_.cores) / limits_.sub_blocks, 1);
     return solver::larger(solver::smaller(solver::smaller(blocks * limits_.sub_blocks, limits_.cores), rows), 1);
   }
@@ -118,14 +119,14 @@ class BindingPlanner {
     return planes(copies) * plane_bytes(cut, factor) <= limits_.local_bytes - limits_.vector_bytes;
   }
 
-  int64_t largest_factor(int cut, int64_t most, int64_t copies) const {
-    int64_t least = 1;
-    while (least < most) {
-      const int64_t middle = most - (most - least) / 2;
+  int64_t largest_factor(int cut, int64_t high, int64_t copies) const {
+    int64_t low = 1;
+    while (low < high) {
+      const int64_t middle = high - (high - low) / 2;
       const bool has_room = fits(cut, middle, copies);
-      (has_room ? least : most) = has_room ? middle : middle - 1;
+      (has_room ? low : high) = has_room ? middle : middle - 1;
     }
-    return least;
+    return low;
   }
 
   const StridedSpace& space_;

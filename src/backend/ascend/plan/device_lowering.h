@@ -6,12 +6,18 @@
 
 namespace tilefold {
 
+/// Lowers a map, fold or scan stage: legalises its bodies to 32 bits, cuts them into vector functions, and gives every
+/// value that passes between those a plane of local memory. What Ascend cannot do is noted in `refusal`, not thrown.
+///
+/// `sqrt((x * x).sum(1))` becomes a FoldLoop. Its `before` squares plane 0 of Area::In into Area::States, the kit
+/// reduces that into Area::Root, and its `after` writes the root of that to Area::PostOut.
 DeviceStage device_stage(const Program& program, const Stage& stage, const Platform& platform);
 
-/// Its axes are the custom stage's own, and `reduced` has those that a tile takes whole.
+/// The result keeps the custom stage's axes in their order, and its `reduced` has those that a tile takes whole.
 DeviceStage device_stage(const Program& program, const CustomRun& run, const Platform& platform);
 
-/// All of a program as one stage, if it consists of reductions over the same axes and of steps between them.
+/// Lowers a whole program as one ResidentLoop, if it consists of reductions over the same axes and of steps between
+/// them.
 std::optional<DeviceStage> resident_stage(const Program& program, const Platform& platform);
 
 }  // namespace tilefold

@@ -13,13 +13,13 @@ constexpr double kDeviceBurstCycles = 1;
 constexpr double kDeviceBarrierCycles = 1500;
 constexpr double kDeviceCoreStartCycles = 0.5;
 
-/// Those estimates are not to be trusted so far as to leave over a quarter of the cores idle on a large array.
+/// Those estimates are rough, so a tiling that leaves over a quarter of the cores idle on a large array is penalised.
 constexpr double idle_penalty(int64_t elements, int64_t used_cores, int64_t cores) {
   constexpr int64_t kManyElementsPerCore = 1 << 18;
   return elements / cores >= kManyElementsPerCore && 4 * used_cores < 3 * cores ? 4 : 1;
 }
 
-/// The numbers of a Platform.
+/// The fields of a Platform that the planner needs.
 struct DeviceLimits {
   int64_t cores = 1;
   int64_t local_bytes = 0;
@@ -36,8 +36,8 @@ struct DeviceNeeds {
   int64_t item_bytes = 4;       ///< Of the first operand.
   int64_t narrowest_bytes = 4;  ///< Of the operands whose rows are padded to whole blocks.
   int64_t width_bytes = 4;      ///< Of an element in local memory.
-  int64_t pre_buffers = 0;      ///< Each of a tile's elements.
-  int64_t post_buffers = 0;     ///< Each of its outputs.
+  int64_t pre_buffers = 0;      ///< Buffers with a value for each element of a tile.
+  int64_t post_buffers = 0;     ///< Buffers with a value for each of its outputs.
   int64_t state_bytes = 0;      ///< 0 for a stage that has no tree and no Group.
   int64_t streams = 1;          ///< The arrays that are copied for each tile.
   int64_t operations = 1;       ///< For each element.
@@ -49,10 +49,10 @@ struct DeviceNeeds {
   bool takes_one_a_axis = false;
 };
 
-/// The Base and Group templates, over at most nine axes.
+/// The constraints and the cost of the Base and Group templates, for the solver, over at most nine axes.
 class DeviceModel {
  public:
-  /// It refers to `extents`. If `block_length` is not 0, it is the tile's size along the R axis `run_axis`.
+  /// `extents` must outlive the model. If `block_length` is not 0, it is the tile's size along the R axis `run_axis`.
   DeviceModel(const int64_t* extents, int rank, const DeviceLimits& limits, const DeviceNeeds& needs, int run_axis = 0,
               int64_t block_length = 0)
       : space_(extents, rank),
@@ -65,7 +65,7 @@ class DeviceModel {
       ++tree_levels_;
     solver::Variable& tail = variables_.slots[rank - 1];
     align(tail, granule_);
-    // A scan's carry goes from one run to the next, so a tile has a part of only one.
+    // A scan's carry passes from one row to the next, so a tile may hold part of only one row.
     for (int axis = 1; axis < run_axis; axis += 2) variables_.slots[axis].most = 1;
     if (block_length > 0) variables_.slots[run_axis].least = variables_.slots[run_axis].most = block_length;
     for (int axis = 1; axis < rank && needs.takes_all_of_r; axis += 2) variables_.slots[axis].least = extents[axis];
@@ -78,10 +78,10 @@ class DeviceModel {
     // A deep tree of large states may need more than is set aside for it.
     limits_.tree_bytes = solver::larger(limits.tree_bytes, tree_bytes(solver::Solver(*this).smallest()));
     if (space_.innermost(kKept) != rank - 1) return;
-    // If the tree has room for few blocks of columns, parts of a block give the choice that an even load needs.
+    // If the tree has room for only a few blocks of columns, allow quarter blocks, so that the load can be balanced.
     if (4 * tree_bytes(solver::Solver(*this).smallest()) > limits_.tree_bytes)
       align(tail, solver::chunks_in(granule_, 4));
-    // A long tail keeps its bursts a cache line long, if there is room and the cores have work enough.
+    // Keep the last axis's bursts at least a cache line long, if that fits and leaves every core some work.
     if (tail.most / limits.cores < line) return;
     const int64_t shortest = tail.least;
     tail.least = solver::rounded_up(line, granule_);
@@ -149,7 +149,7 @@ class DeviceModel {
   }
 
  private:
-  /// With the last axis padded to whole blocks.
+  /// The number of a tile's points along the A axes or the R axes, with the last axis padded to whole blocks.
   int64_t unit(const solver::Point& tile, int kind) const {
     const int last = space_.rank() - 1;
     int64_t points = last % 2 == kind ? solver::rounded_up(tile[last], granule_) : 1;
@@ -164,8 +164,8 @@ class DeviceModel {
     return solver::rounded_up(unit(tile, kKept) * needs_.width_bytes, limits_.block_bytes);
   }
 
-  /// Every A chunk gets as many cores, and all must run at once to meet at the barrier. The second phase loads each
-  /// group's partial states as a row of one buffer.
+  /// Every A chunk gets the same number of cores, and all must run at once to meet at the barrier. The second phase
+  /// loads each group's partial states as a row of one buffer.
   int64_t group_count(const solver::Point& tile, int64_t a_loops, int64_t r_loops) const {
     if (needs_.state_bytes == 0 || a_loops > limits_.cores / 2 || r_loops < 2) return 1;
     const int64_t busy = solver::chunks_in(a_loops * r_loops, solver::chunks_in(a_loops * r_loops, limits_.cores));

@@ -14,20 +14,20 @@ constexpr int64_t kWordBytes = 4;
 
 /// A plane is one buffer of a tile's elements, or of its outputs, at one word each.
 struct PlaneCounts {
-  int64_t copied = 0;  ///< To or from main memory. Double buffering takes twice as many.
+  int64_t copied = 0;  ///< Those that are copied to or from main memory. Double buffering takes twice as many.
   int64_t computed = 0;
-  int64_t narrowest_bytes = 4;  ///< Of the arrays that are copied. The rows of each must start on a block.
+  int64_t narrowest_bytes = 4;  ///< The smallest item size among the copied arrays, whose rows must be aligned.
 };
 
 /// What a stage needs, whatever its shape.
 struct StageNeeds {
   /// Resident: several reductions over the same axes, and the steps between them, on tiles that hold all of R.
-  /// Custom has needs and a planner of its own.
+  /// A Custom stage is planned from BindingNeeds instead.
   enum class Form : uint8_t { Map, Fold, Scan, Resident, Custom };
 
   Form form = Form::Map;
   bool is_sequential = false;  ///< A fold that is not commutative, or a scan that takes one element at a time.
-  int element_operands = 0;    ///< They come first. The others have one element for each output.
+  int element_operands = 0;    ///< How many have a value per element. The rest, after them, have one per output.
   PlaneCounts elements;
   PlaneCounts outputs;
   int64_t state_planes = 0;  ///< Of a state, or of a carry.
@@ -41,8 +41,8 @@ struct StagePlan {
 
   Outcome outcome = Outcome::Planned;
   TilingData data;
-  int64_t element_bytes = 0;  ///< Of all the planes of elements, and then of all those of outputs.
-  int64_t output_bytes = 0;
+  int64_t element_bytes = 0;  ///< The total size of the planes of elements.
+  int64_t output_bytes = 0;   ///< The total size of the planes of outputs.
   int64_t workspace_bytes = 0;
   int64_t block_length = 0;  ///< Of a scan.
   bool is_empty = false;
@@ -59,7 +59,7 @@ constexpr Pattern pattern_for(const StridedSpace& space, const StageNeeds& needs
 
 class StagePlanner {
  public:
-  /// It refers to all three. A `block_length` other than 0 is forced on a scan.
+  /// The first three arguments must outlive the planner. A `block_length` other than 0 is forced on a scan.
   StagePlanner(const Pattern& pattern, const StageNeeds& needs, const DeviceLimits& limits, int64_t block_length = 0)
       : pattern_(pattern), needs_(needs), limits_(limits), block_length_(block_length), last_(pattern.rank - 1) {
     for (int axis = 0; axis < pattern.rank && axis < kMaxPatternAxes; ++axis)
@@ -77,7 +77,7 @@ class StagePlanner {
   }
 
  private:
-  /// What the model is told, with so many copies of each buffer that is copied.
+  /// The cost model's input. `copies` is 2 for double buffering, and otherwise 1.
   DeviceNeeds model_needs(int64_t copies) const {
     const bool is_fold = is(StageNeeds::Form::Fold);
     DeviceNeeds needs;
@@ -101,7 +101,7 @@ class StagePlanner {
   /// A vector is kept free, since a load reads a whole one even at the end of the last buffer.
   int64_t usable_bytes() const { return limits_.local_bytes - limits_.vector_bytes; }
 
-  /// Of a scan: the innermost R axis that is not padding.
+  /// The axis that a scan runs along: the innermost R axis that is not padding.
   int run_axis() const {
     int axis = last_ - (last_ + 1) % 2;
     while (axis > 1 && extents_[axis] == 1) axis -= 2;
@@ -117,7 +117,8 @@ class StagePlanner {
     return false;
   }
 
-  /// With R last, a tile's outputs lie in one unpadded row, so each of their arrays must be one stretch.
+  /// Whether every per-output array is contiguous over the A axes. If R is last, a tile's outputs are one unpadded row,
+  /// so only then can a tile span several A axes.
   bool outputs_are_flat() const {
     for (int operand = needs_.element_operands; operand < pattern_.space.operand_count; ++operand) {
       for (int inner = last_ - 1, outer = inner - 2; outer >= 0; outer -= 2) {
@@ -146,7 +147,7 @@ class StagePlanner {
   StagePlan plan_tiles(int64_t copies) const {
     const DeviceNeeds needs = model_needs(copies);
     DeviceLimits limits = limits_;
-    // What is set aside for the tree is for a state of one word.
+    // The platform's budget for the cache tree assumes a state of one word, so scale it.
     limits.tree_bytes = solver::smaller(limits_.tree_bytes * (needs.state_bytes / kWordBytes),
                                         solver::larger(limits_.tree_bytes, limits_.local_bytes / 4));
     limits.local_bytes = usable_bytes();
@@ -189,7 +190,8 @@ class StagePlanner {
   int64_t extents_[kMaxPatternAxes] = {};
 };
 
-/// `streaming_cycles` is the sum of the stages' own, between each two of which the cores would have to meet.
+/// Whether the resident version beats streaming. `streaming_cycles` is the sum over the stages, without the barriers
+/// between them.
 constexpr bool prefers_resident(const StagePlan& resident, double streaming_cycles, int stages) {
   return !resident.is_empty && resident.outcome == StagePlan::Outcome::Planned &&
          resident.cycles <= streaming_cycles + (stages - 1) * kDeviceBarrierCycles;

@@ -1,15 +1,11 @@
 #include "backend/ascend/plan/device_program.h"
 
 #include "backend/ascend/plan/device_lowering.h"
-#include "support/fail.h"
 
 namespace tilefold {
 namespace {
 
 void add_stages(const Kernel& kernel, const Platform& platform, DeviceProgram& program) {
-  if (const Stage& first = *kernel.stages[0]; first.is<WindowStage>() || first.is<ScatterStage>())
-    fail<TypeError>("Ascend does not support {}: {}", first.is<WindowStage>() ? "moving windows" : "groups",
-                    first.name);
   size_t next = 0;
   const auto add_up_to = [&](size_t end) {
     for (; next < end; ++next)

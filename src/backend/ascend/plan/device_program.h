@@ -8,22 +8,23 @@
 
 namespace tilefold {
 
-/// A graph for a device, in two forms between which each call's shapes decide.
+/// A graph for Ascend, in up to two versions. Each call's shapes decide which one runs. A layer norm, say, is one
+/// resident stage if its rows fit local memory, and otherwise a fold followed by a map.
 struct DeviceProgram {
-  /// Every stage covers its whole space in turn. What is cheap to compute again is not stored.
+  /// Streaming: each stage covers its whole space in turn. Values that are cheap to compute again are not stored.
   Program streaming;
   std::vector<DeviceStage> stages;
-  /// Each tile holds all of R, and stays in local memory from the first stage to the last.
+  /// Resident: each tile holds all of the R axes, and stays in local memory from the first stage to the last.
   Program keeping;
   std::optional<DeviceStage> resident;
 };
 
 struct DeviceTilings {
   std::vector<DeviceTiling> stages;
-  std::optional<DeviceTiling> resident;  ///< If that is the form to run.
+  std::optional<DeviceTiling> resident;  ///< Set if the resident version is the one to run.
 };
 
-/// The results are dense and row-major. No size has a say in the stages, so `limits.kept_bytes` is not used.
+/// The results are dense and row-major. The stages must not depend on sizes, so `limits.kept_bytes` is ignored.
 DeviceProgram device_program(const Graph& traced, const Binding& binding, const Platform& platform,
                              FusionLimits limits);
 
@@ -35,7 +36,8 @@ struct FittedProgram {
   DeviceTilings tilings;
 };
 
-/// Where the tiles do not fit, each reduction gets the buffers to itself. Throws NoRoom if that is not enough.
+/// Plans and tiles a graph. If the tiles do not fit, tries again with a stage for each reduction. Throws NoRoom if they
+/// still do not.
 FittedProgram fit_program(const Graph& graph, const Binding& binding, const Platform& platform,
                           std::optional<int64_t> block_length);
 

@@ -8,13 +8,24 @@
 
 namespace tilefold {
 
-int64_t WordReduction::planes() const {
+int64_t LegalizedReduction::planes() const {
   int64_t count = 0;
-  for (const WordMonoid& monoid : monoids) count += std::ssize(monoid.identity);
+  for (const LegalizedMonoid& monoid : monoids) count += std::ssize(monoid.identity);
   return count;
 }
 
+std::string_view DeviceStage::loop_name() const {
+  return visit([](const MapLoop&) { return "Map"; }, [](const FoldLoop&) { return "Fold"; },
+               [](const ScanLoop&) { return "Scan"; }, [](const ResidentLoop&) { return "Resident"; },
+               [](const CustomLoop&) { return "Custom"; });
+}
+
 StageNeeds DeviceStage::needs() const {
+  using Form = StageNeeds::Form;
+  const Form form =
+      visit([](const MapLoop&) { return Form::Map; }, [](const FoldLoop&) { return Form::Fold; },
+            [](const ScanLoop&) { return Form::Scan; }, [](const ResidentLoop&) { return Form::Resident; },
+            [](const CustomLoop&) { return Form::Custom; });
   StageNeeds needs{.form = form,
                    .is_sequential = is_sequential,
                    .elements = {planes_of(Area::In) + planes_of(Area::Out),
@@ -30,19 +41,19 @@ StageNeeds DeviceStage::needs() const {
     if (is_element) ++needs.element_operands;
     if (operand.buffer != Operand::kIndex && (is_element || form == Form::Map)) ++needs.streams;
   }
-  // With the loads and stores, since each chain goes through local memory.
+  // Loads and stores count as operations, because each chain goes through local memory.
   for (const VectorCall& call : concat(before, after)) {
     if (!call.is_on_outputs || form == Form::Map)
       needs.operations += std::ssize(call.body.instructions) + std::ssize(call.results);
   }
-  for (const WordReduction& reduction : reductions) {
-    for (const WordMonoid& monoid : reduction.monoids) needs.operations += std::ssize(monoid.combine.instructions);
+  for (const LegalizedReduction& reduction : reductions) {
+    for (const LegalizedMonoid& monoid : reduction.monoids) needs.operations += std::ssize(monoid.combine.instructions);
   }
   return needs;
 }
 
-BindingNeeds DeviceStage::binding_needs() const {
-  const CustomStage& call = *custom->call;
+BindingNeeds DeviceStage::binding_needs(const CustomLoop& custom) const {
+  const CustomStage& call = custom.call;
   BindingNeeds binding{!call.runs_whole(), static_cast<int>(call.use->batch_rank), needs().elements};
   std::set<uint32_t> layouts;
   for (const CustomUse::Argument& argument : call.use->arguments) {

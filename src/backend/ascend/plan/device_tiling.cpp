@@ -12,23 +12,27 @@ namespace {
 static_assert(kMaxSpaceAxes == kMaxRank);
 
 // NOLINTBEGIN(modernize-avoid-c-arrays): the planner is freestanding.
-/// Holds the strides that a stage's pattern refers to.
+/// Owns the extents and strides that a stage's Pattern points to. Symbols take the values of their hints.
 class StageSpace {
  public:
   explicit StageSpace(const DeviceStage& stage)
-      : stage_(stage), strides_(std::make_unique<int64_t[][kMaxSpaceAxes]>(stage.operands.size())) {
-    for (size_t i = 0; i < stage.operands.size(); ++i) std::ranges::copy(stage.operands[i].strides, strides_[i]);
+      : stage_(stage),
+        shape_(stage.shape.hints()),
+        strides_(std::make_unique<int64_t[][kMaxSpaceAxes]>(stage.operands.size())) {
+    for (size_t i = 0; i < stage.operands.size(); ++i)
+      std::ranges::copy(stage.operands[i].strides.hints(), strides_[i]);
   }
 
   Pattern pattern() const {
     return pattern_for(
-        {static_cast<int>(stage_.shape.size()), stage_.shape.data(), static_cast<uint32_t>(stage_.reduced.to_ulong()),
+        {static_cast<int>(shape_.size()), shape_.data(), static_cast<uint32_t>(stage_.reduced.to_ulong()),
          static_cast<int>(stage_.operands.size()), strides_.get()},
         stage_.needs());
   }
 
  private:
   const DeviceStage& stage_;
+  Dims shape_;
   std::unique_ptr<int64_t[][kMaxSpaceAxes]> strides_;
 };
 // NOLINTEND(modernize-avoid-c-arrays)
@@ -43,10 +47,11 @@ Layout layout_of(const Pattern& pattern) {
   return layout;
 }
 
-DeviceTiling try_binding(const DeviceStage& stage, const DeviceLimits& limits) {
-  const StridedSpace space{static_cast<int>(stage.shape.size()), stage.shape.data(),
+DeviceTiling try_binding(const DeviceStage& stage, const CustomLoop& custom, const DeviceLimits& limits) {
+  const Dims shape = stage.shape.hints();
+  const StridedSpace space{static_cast<int>(shape.size()), shape.data(),
                            static_cast<uint32_t>(stage.reduced.to_ulong())};
-  const BindingNeeds needs = stage.binding_needs();
+  const BindingNeeds needs = stage.binding_needs(custom);
   const StagePlan plan = BindingPlanner(space, needs, limits).plan();
   return {{}, {.key = {}, .data = plan.data, .local = {{"elements", plan.element_bytes}}}, plan};
 }
@@ -65,11 +70,11 @@ DeviceLimits limits_of(const Platform& platform) {
 }
 
 int64_t pattern_rank(const DeviceStage& stage) {
-  return stage.custom ? stage.shape.size() : StageSpace(stage).pattern().rank;
+  return stage.is<CustomLoop>() ? stage.shape.size() : StageSpace(stage).pattern().rank;
 }
 
 DeviceTiling try_tiling(const DeviceStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
-  if (stage.custom) return try_binding(stage, limits_of(platform));
+  if (const auto* custom = stage.as<CustomLoop>()) return try_binding(stage, *custom, limits_of(platform));
   const StageSpace space(stage);
   const StageNeeds needs = stage.needs();
   const DeviceLimits limits = limits_of(platform);
@@ -80,7 +85,7 @@ DeviceTiling try_tiling(const DeviceStage& stage, const Platform& platform, std:
   const Tiling tiling{.key = {data.r_group_cnt > 0, pattern.has_no_elements},
                       .data = data,
                       .local = {{"elements", plan.element_bytes},
-                                {stage.form == DeviceStage::Form::Map ? "elements" : "outputs", plan.output_bytes},
+                                {stage.is<MapLoop>() ? "elements" : "outputs", plan.output_bytes},
                                 {"cache tree", data.cache_buf_ub_size}},
                       .workspace_bytes = plan.workspace_bytes,
                       .block_length = plan.block_length,
@@ -98,11 +103,11 @@ DeviceTiling tile_for_device(const DeviceStage& stage, const Platform& platform,
   if (plan.outcome == StagePlan::Outcome::Planned) return tiled;
 
   const int64_t needed = tiling.local_bytes() + platform.vector_bytes;
-  if (stage.custom && stage.custom->call->runs_whole()) {
+  if (const auto* custom = stage.as<CustomLoop>(); custom != nullptr && custom->call.runs_whole()) {
     fail<NoRoom>("{} runs whole, since {}; that needs {} bytes of local memory, and platform '{}' has {}", stage.name,
-                 stage.custom->call->fallback_reason, needed, platform.name, platform.local_bytes);
+                 custom->call.fallback_reason, needed, platform.name, platform.local_bytes);
   }
-  if (!stage.scan || !block_length) {
+  if (!stage.is<ScanLoop>() || !block_length) {
     fail<NoRoom>("the smallest tile needs {} bytes of local memory, and platform '{}' has {}", needed, platform.name,
                  platform.local_bytes);
   }

@@ -8,19 +8,20 @@
 namespace tilefold {
 
 struct DeviceTiling {
-  Layout layout;  ///< With the strides of the first operand alone, in elements.
+  Layout layout;  ///< It has only the first operand's strides, in elements.
   Tiling tiling;
   StagePlan plan;
 };
 
 DeviceLimits limits_of(const Platform& platform);
 
+/// The number of alternating A and R axes that the stage has after merging.
 int64_t pattern_rank(const DeviceStage& stage);
 
-/// The plan says whether it fits.
+/// Tiles a stage with the planner that emitted host code also runs. `plan.outcome` says whether a tile fits.
 DeviceTiling try_tiling(const DeviceStage& stage, const Platform& platform, std::optional<int64_t> block_length = {});
 
-/// Throws NoRoom, or a ValueError if the stage has too many axes.
+/// As `try_tiling`, but throws NoRoom if no tile fits, or a ValueError if the stage has too many axes.
 DeviceTiling tile_for_device(const DeviceStage& stage, const Platform& platform,
                              std::optional<int64_t> block_length = {});
 

@@ -14,14 +14,15 @@ namespace {
 
 bool is_double_word(DType dtype) { return is_integer(dtype) && bytes_of(dtype) == 8; }
 
-/// A value of the original function. A half is held as the float32 that equals it, and a narrow integer extended.
+/// A value of the original function. A half is held as the float32 that equals it, and a narrow integer is
+/// extended to 32 bits.
 struct Held {
   DoubleWord both() const { return {word, second}; }
   Pair pair() const { return {word, second}; }
 
   DType dtype = DType::Bool;
   Value word = {};
-  Value second = {};  ///< If it has 8 bytes.
+  Value second = {};  ///< Only for a value of 8 bytes.
 };
 using HeldValues = std::vector<Held>;
 
@@ -43,7 +44,7 @@ Value float_extreme(Op op, Value a, Value b) {
   return select(is_nan(a) | (is_max ? b < a : a < b), a, b);
 }
 
-/// The divisors for which processors differ never reach the instruction.
+/// Processors disagree on division by 0 and by -1, so those divisors never reach the instruction.
 Value integer_quotient(Value a, Value b) {
   if (!is_signed(a.dtype)) return select(b == 0, b, a / select(b == 0, b.like(1), b));
   const Value is_special = (b == 0) | (b == -1);
@@ -67,7 +68,7 @@ class WordWriter {
  public:
   explicit WordWriter(Doubles doubles) : doubles_(doubles) {}
 
-  InWords write(const Function& function) && {
+  Legalized write(const Function& function) && {
     HeldValues arguments;
     for (const DType dtype : function.params) arguments.push_back(received(dtype));
     Values results;
@@ -112,7 +113,7 @@ class WordWriter {
     if (op == Op::Cast) return converted(x[0], dtype);
     if (op == Op::Select && bytes_of(dtype) == 8) return held(dtype, select(x[0].word, x[1].both(), x[2].both()));
     if (op == Op::Select) return {dtype, select(x[0].word, x[1].word, x[2].word)};
-    if (x[0].dtype == DType::Float64 && doubles_ == Doubles::Refused) refuse("arithmetic on float64");
+    if (x[0].dtype == DType::Float64 && doubles_ == Doubles::Refused) refuse({Feature::Float64Arithmetic});
     if (const std::optional<Pair> pair = on_pairs(op, x)) return {dtype, pair->high, pair->low};
     if (op == Op::Bitcast) return reinterpreted(x[0], dtype);
     if (is_double_word(x[0].dtype)) return on_double_words(op, dtype, x);
@@ -170,7 +171,7 @@ class WordWriter {
   Held reinterpreted(const Held& x, DType to) {
     if (is_integer(x.dtype) && is_integer(to)) return converted(x, to);
     if (bytes_of(to) == 4) return {to, bitcast(x.word, to)};
-    refuse(fmt::format("the bits of {}", name_of(is_float(to) ? to : x.dtype)));
+    refuse({Feature::FloatBitcasts, std::string(name_of(is_float(to) ? to : x.dtype))});
     return converted(x, to);
   }
 
@@ -200,23 +201,25 @@ class WordWriter {
       case Op::Ne: return {dtype, ~are_equal(a, b)};
       case Op::Lt: return {dtype, is_less(a, b, has_sign)};
       case Op::Le: return {dtype, ~is_less(b, a, has_sign)};
-      default: refuse(fmt::format("{} of {}", op == Op::Div || op == Op::Rem ? "division" : "shifts", name_of(dtype)));
+      default:
+        refuse({op == Op::Div || op == Op::Rem ? Feature::Int64Division : Feature::Int64Shifts,
+                std::string(name_of(dtype))});
     }
     return x[0];
   }
 
   Value expanded(Op op, HeldValues x) {
     for (Held& operand : x) operand.dtype = DType::Float32;
-    return call(expansion_in_words(op), x)[0].word;
+    return call(expansion_in_32_bits(op), x)[0].word;
   }
 
-  void refuse(std::string what) {
-    if (refusal_.empty()) refusal_ = std::move(what);
+  void refuse(Refusal what) {
+    if (!refusal_) refusal_ = std::move(what);
   }
 
   Doubles doubles_;
   Builder builder_;
-  std::string refusal_;
+  std::optional<Refusal> refusal_;
   /// For a float32 that was widened from a half, that half.
   std::map<std::pair<int, DType>, Value> halves_;
 };
@@ -248,6 +251,6 @@ std::vector<Number> words_of(const std::vector<Number>& numbers) {
   return words;
 }
 
-InWords in_words(const Function& function, Doubles doubles) { return WordWriter(doubles).write(function); }
+Legalized legalize(const Function& function, Doubles doubles) { return WordWriter(doubles).write(function); }
 
 }  // namespace tilefold

@@ -9,7 +9,7 @@ namespace tilefold {
 
 constexpr int kMaxSpaceAxes = 32;
 
-/// An iteration space, outermost axis first. It refers to its arrays.
+/// An iteration space, outermost axis first. It does not own its arrays.
 struct StridedSpace {
   constexpr bool is_reduced(int axis) const { return (reduced >> axis & 1U) != 0; }
 
@@ -70,7 +70,7 @@ constexpr bool continues(const Pattern& pattern, int operand, int outer, int inn
   return pattern.stride(operand, outer) == pattern.stride(operand, inner) * pattern.axes[inner].extent;
 }
 
-/// Only the operands from `first` on have a say.
+/// Merges neighbouring axes of one kind that the operands from `first` on all step through evenly.
 constexpr void fuse_axes(Pattern& pattern, int first) {
   for (int inner = pattern.rank - 1; inner > 0; --inner) {
     bool fuses = pattern.axes[inner - 1].is_reduced == pattern.axes[inner].is_reduced;
@@ -104,7 +104,8 @@ constexpr void pad_r_if_pure_a(Pattern& pattern) {
   pattern.insert(0, {1, false});
 }
 
-/// The first `element_operands` have an element at every point, and so none in an empty space.
+/// For example, a dense (8, 16, 7, 7) that is reduced over (0, 2, 3) becomes ARAR (1, 8, 16, 49). The first
+/// `element_operands` operands have an element at every point, so their strides do not matter in an empty space.
 constexpr Pattern pattern_of(const StridedSpace& space, int element_operands, bool must_end_in_a) {
   Pattern pattern{};
   pattern.space = space;

@@ -67,7 +67,7 @@ class Cutter {
     return draft.call;
   }
 
-  /// What is the same in every lane is computed again wherever it is needed.
+  /// A value that is the same in every lane takes no plane. Each chain that needs it computes it again.
   Value value_of(int at, Draft& draft) const {
     if (const auto known = draft.values.find(at); known != draft.values.end()) return known->second;
     const Instruction& instruction = function_.instructions[at];
@@ -94,7 +94,7 @@ class Cutter {
   VectorCalls calls_;
 };
 
-/// Gives each word of a 64-bit value a plane, and notes the call that fills or empties the two.
+/// Gives each word of a 64-bit value a plane, and adds the call that splits it into them or joins it from them.
 Places apart(const Places& places, VectorCall::Kind kind, PlanePool& work, VectorCalls& calls) {
   Places words;
   for (const Place& place : places) {

@@ -9,12 +9,12 @@
 
 namespace tilefold {
 
-/// The uses of a device's local memory. The planes of the first five hold a tile's elements, and those of the next four
-/// its outputs.
+/// The areas of local memory. Each consists of *planes*: buffers with one value for each element of a tile (In to Out)
+/// or for each of its outputs (PostIn to PostOut).
 enum class Area : uint8_t { In, Work, States, Pair, Out, PostIn, PostWork, Root, PostOut, Scalars };
 inline constexpr size_t kAreaCount = 10;
 
-/// Where a value lies. One of 8 bytes takes two planes.
+/// Where a value is in local memory. A value of 8 bytes takes two planes.
 struct Place {
   Area area = Area::In;
   int64_t plane = 0;
@@ -25,13 +25,13 @@ using Places = std::vector<Place>;
 /// One step of the work on a tile.
 struct VectorCall {
   enum class Kind : uint8_t {
-    Chain,   ///< `body`, which is in words.
-    Split,   ///< From a 64-bit integer to a plane for each of its words.
+    Chain,   ///< Runs `body`, which is legalised.
+    Split,   ///< Splits a 64-bit integer into a plane for each of its words.
     Join,    ///< The reverse.
-    Spread,  ///< From each output to all its elements.
-    Reduce,  ///< From States to Root, by the stage's reduction number `reduction`.
+    Spread,  ///< Broadcasts each output to all its elements.
+    Reduce,  ///< Reduces States into Root, with the stage's reduction number `reduction`.
     Zero,
-    Body,  ///< The custom operation's, whose arguments are `params`.
+    Body,  ///< Calls the custom operation's body on `params`.
   };
 
   Kind kind = Kind::Chain;
@@ -44,7 +44,7 @@ struct VectorCall {
 };
 using VectorCalls = std::vector<VectorCall>;
 
-/// Lends the planes of one area.
+/// Allocates the planes of one area.
 class PlanePool {
  public:
   explicit PlanePool(Area area) : area_(area) {}
@@ -52,7 +52,7 @@ class PlanePool {
   Place take(DType dtype);
   void release(const Place& place) { free_.insert(place.plane); }
   bool holds_outputs() const { return area_ == Area::PostWork; }
-  /// The most that were lent at once.
+  /// The maximum number that were in use at once.
   int64_t size() const { return size_; }
 
  private:
@@ -61,8 +61,11 @@ class PlanePool {
   int64_t size_ = 0;
 };
 
-/// Cuts a function in words into the platform's vector functions, which pass values to each other through `work`. There
-/// is a place for each word, except that the two of a 64-bit integer may share one.
+/// Cuts a legalised function into vector functions within the platform's limits. They pass values to each other through
+/// planes of `work`. `params` and `results` have a place for each word, but a 64-bit integer's two words may share one.
+///
+/// For example, a function of 10 operations becomes two chains if `max_chain` is 7, and each value that crosses the
+/// cut takes a plane.
 VectorCalls cut_into_calls(const Function& function, const Places& params, const Places& results,
                            const Platform& platform, PlanePool& work);
 

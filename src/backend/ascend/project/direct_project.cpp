@@ -43,14 +43,15 @@ SourceFiles launchable_files(const Operator& op, std::initializer_list<std::stri
   return files;
 }
 
-/// In terms of the program's arguments.
+/// The inputs' shapes in the check program, where `n` holds the open extents from its command line.
 std::string input_shapes(const OpenProgram& open) {
-  const auto extent_text = [&](int64_t extent) {
-    const Monomial size = open.monomial(extent);
-    return size.extents.empty() ? std::to_string(extent) : fmt::format("n[{}]", size.extents[0]);
+  const auto size_text = [](const Extent& extent) {
+    const std::optional<Symbol> symbol = extent.as_symbol();
+    return symbol ? fmt::format("n[{}]", symbol->index) : std::to_string(extent.hint());
   };
-  return comma_separated(open.binding.inputs(),
-                         [&](const Spec& input) { return "Shape{" + comma_separated(input.shape, extent_text) + '}'; });
+  const auto inputs = std::span(open.program.streaming.buffers).first(open.binding.inputs().size());
+  return comma_separated(
+      inputs, [&](const Buffer& input) { return "Shape{" + comma_separated(input.extents(), size_text) + '}'; });
 }
 
 }  // namespace
@@ -58,9 +59,9 @@ std::string input_shapes(const OpenProgram& open) {
 SourceFiles direct_project(const Operator& op) {
   if (op.name == "main" || op.name == "kernel_operator")
     fail<ValueError>("the name {} is taken by a file that the project needs", op.name);
-  const std::vector<FreeExtent>& extents = op.first().open.extents;
+  const std::vector<OpenExtent>& extents = op.first().open.extents;
   std::string usage = "check_" + op.name;
-  for (const FreeExtent& extent : extents)
+  for (const OpenExtent& extent : extents)
     usage += fmt::format(" {}{}.shape[{}]{}", &extent == extents.data() ? "[" : "", op.inputs[extent.input].name,
                          extent.axis, &extent == &extents.back() ? "]" : "");
 
@@ -85,7 +86,7 @@ SourceFiles direct_project(const Operator& op) {
       {{"USAGE", usage},
        {"REFERENCES", references.text()},
        {"AXES", axes},
-       {"EXTENTS", comma_separated(extents, [](const FreeExtent& x) { return std::to_string(x.example); })},
+       {"EXTENTS", comma_separated(extents, [](const OpenExtent& x) { return std::to_string(x.example); })},
        {"CHECKS", checks.text()},
        {"VERDICT", op.first().graph.custom_operations().empty()
                        ? "passed"

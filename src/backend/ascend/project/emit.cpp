@@ -43,15 +43,15 @@ void name_parameters(Operator& op, const ArgumentNames& names, const EmitArgs& a
   }
 }
 
-/// With other axes, no one extent would take its place.
+/// Whether the formula uses a kept axis's extent as a number, as in `x.sum(1) / x.shape[0]`. In a call with other axes,
+/// no single extent would correspond to it.
 bool computes_with_a_kept_extent(const Instance& instance, AxisSet reduced) {
-  const Dims& shape = instance.open.binding.inputs()[0].shape;
+  const Extents shape = instance.open.binding.input_extents(0);
   std::vector<bool> is_kept(instance.graph.nodes().size());
   for (const Node& node : instance.graph.nodes()) {
     bool depends = std::ranges::any_of(node.operands, [&](const Term& operand) { return is_kept[operand.node]; });
     if (node.as<ExtentNode>() != nullptr) {
-      const int64_t axis =
-          std::ranges::find(shape, instance.open.binding[node.result].value.as_signed()) - shape.begin();
+      const int64_t axis = std::ranges::find(shape, instance.open.binding.extent_read_by(node)) - shape.begin();
       depends = axis < shape.size() && !reduced[axis];
     }
     if (depends && !node.is_known && node.as<MapNode>() != nullptr) return true;
@@ -60,10 +60,10 @@ bool computes_with_a_kept_extent(const Instance& instance, AxisSet reduced) {
   return false;
 }
 
-/// One attribute decides for all the results.
+/// Whether one `keep_dims` attribute can give every result its shape.
 bool has_shapes_of_keep_dims(const Instance& instance, const Geometry& chosen) {
-  const Dims& shape = instance.open.binding.inputs()[0].shape;
-  Dims reduced;
+  const Extents shape = instance.open.binding.input_extents(0);
+  Extents reduced;
   for (int64_t axis = 0; axis < shape.size(); ++axis) {
     const bool is_reduced = chosen.axes.value_or(AxisSet())[axis];
     if (!is_reduced || chosen.keeps_dims) reduced.push_back(is_reduced ? 1 : shape[axis]);
@@ -71,7 +71,7 @@ bool has_shapes_of_keep_dims(const Instance& instance, const Geometry& chosen) {
   const Terms& outputs = instance.graph.outputs();
   return std::ranges::all_of(std::span(outputs).first(outputs.size() - instance.graph.output_checks().size()),
                              [&](Term output) {
-                               const Dims& own = instance.open.binding[output].shape;
+                               const Extents& own = instance.open.binding[output].extents;
                                return own == shape || own == reduced;
                              });
 }
@@ -97,7 +97,7 @@ void open_axes(Instance& instance) {
   instance.geometry = *chosen;
 }
 
-/// The instances share one list of parameters.
+/// The instances for all dtypes share one list of parameters, so they must agree on it.
 void check_alike(const Instance& first, const Instance& other) {
   const auto outline = [](const Instance& x) {
     return std::tuple(x.open.binding.inputs().size(), x.open.binding.scalars(), x.graph.outputs().size(),

@@ -9,6 +9,7 @@
 
 namespace tilefold::ascend {
 
+/// The files of an Ascend C project, with one instance of the operator for each example.
 SourceFiles emit(std::span<const Example> examples, const ArgumentNames& names, const EmitArgs& args,
                  const Platform& platform);
 

@@ -4,7 +4,7 @@
 
 namespace tilefold::ascend {
 
-/// Kernels that a host program launches itself, and one such program, which checks them.
+/// A direct-launch project: the kernels, their launch function, and a program that checks them against the formula.
 SourceFiles direct_project(const Operator& op);
 
 /// The same kernels, with the entry point of the ascend-sim back end in `request.cpp` instead of that program.

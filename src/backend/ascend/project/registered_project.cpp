@@ -12,7 +12,7 @@
 namespace tilefold::ascend {
 namespace {
 
-/// The kernel's entry point must have the operator's very name, so that cannot be a word of C++ or of its libraries.
+/// The kernel's entry point must have exactly the operator's name, so these names from C++ cannot be used.
 constexpr std::string_view kTakenNames =
     " abs acos alignas alignof and and_eq asin asm atan auto bitand bitor bool break case catch ceil char class compl "
     "concept const const_cast consteval constexpr constinit continue cos decltype default delete div do double "
@@ -28,13 +28,13 @@ std::string ge_dtype(DType dtype) {
   return dtype == DType::BFloat16 ? "DT_BF16" : "DT_" + upper_case(name_of(dtype));
 }
 
-/// An input or output, as CANN is told of it.
+/// An input or output, as the operator's definition declares it to CANN.
 struct Port {
   enum class Kind : uint8_t { Required, Optional, Axes, Output };
 
   std::string name;
   Kind kind;
-  std::vector<DType> dtypes;  ///< By column.
+  std::vector<DType> dtypes;  ///< One for each combination of dtypes that the operator supports.
 };
 
 struct Setting {
@@ -100,7 +100,8 @@ class Registrar {
   }
 
  private:
-  /// Axes that end with the last are counted from there, and all of them are an empty list, so as to suit any rank.
+  /// The default of the `axes` attribute, in a form that suits any rank: trailing axes are negative, and all axes are
+  /// the empty list.
   Dims default_axes(AxisSet axes) const {
     const int64_t rank = op_.first().buffers()[0].spec.rank();
     Dims list = list_of(axes);

@@ -1,0 +1,225 @@
+#include "fusion/epilogues.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "fusion/fallback.h"
+#include "graph/custom_definition.h"
+
+namespace tilefold {
+namespace {
+
+/// The nodes that some result needs. The order is depth first, which keeps the steps of each subexpression together.
+/// It does not recurse, because a chain of nodes may be thousands long.
+std::vector<int> live_nodes(const BoundGraph& bound) {
+  const Graph& graph = bound.graph;
+  Terms roots;
+  for (const Node& node : graph.nodes()) {
+    if (node.as<CustomNode>() != nullptr) roots.push_back(node.result);
+  }
+  roots.insert(roots.end(), graph.outputs().begin(), graph.outputs().end());
+  for (const Requirement& requirement : graph.requirements()) roots.push_back(requirement.holds);
+
+  std::vector<int> order;
+  std::vector<bool> is_seen(graph.nodes().size());
+  std::vector<std::pair<int, int64_t>> path;  // Each node, and which of its operands to visit next.
+  const auto enter = [&](Term term) {
+    if (!is_seen[term.node]) path.emplace_back(term.node, 0);
+    is_seen[term.node] = true;
+  };
+  for (const Term& root : roots) {
+    for (enter(root); !path.empty();) {
+      const Node& node = graph.nodes()[path.back().first];
+      const int64_t operand = path.back().second++;
+      if (operand == std::ssize(node.operands) || node.is_known || bound.layouts[node.result.node].memory) {
+        order.push_back(node.result.node);
+        path.pop_back();
+      } else if (reads_operand(node, operand)) {
+        enter(node.operands[operand]);
+      }
+    }
+  }
+  return order;
+}
+
+class EpilogueFinder {
+ public:
+  EpilogueFinder(const BoundGraph& bound, int64_t max_state_scalars)
+      : bound_(bound),
+        max_state_scalars_(max_state_scalars),
+        epilogues_{live_nodes(bound), std::vector<Epilogues::Entry>(bound.layouts.size())} {}
+
+  Epilogues find() && {
+    for (const int index : epilogues_.live) {
+      const Node& node = bound_.graph.nodes()[index];
+      if (!node.is_known && !bound_.layouts[index].memory) visit(node, epilogues_.entries[index]);
+    }
+    return std::move(epilogues_);
+  }
+
+ private:
+  /// Reductions or scans share a stage only if they agree on all of this. Otherwise one that must visit its elements
+  /// in index order would slow the others down.
+  struct SweepStyle {
+    auto operator<=>(const SweepStyle&) const = default;
+
+    bool is_ordered = false;
+    bool is_reversed = false;
+    bool is_exclusive = false;
+    std::optional<Window> window = {};
+    std::optional<int64_t> group_count = {};
+    int labels = 0;
+  };
+
+  /// Level, style, hints of the extents, R axes, and the order of the dimensions in memory.
+  using Key = std::tuple<int, SweepStyle, std::vector<int64_t>, uint64_t, std::vector<int64_t>>;
+
+  struct StageBudget {
+    int64_t state_scalars = 0;
+    int64_t cost = 0;
+  };
+
+  void visit(const Node& node, Epilogues::Entry& entry) {
+    const auto* map = node.as<MapNode>();
+    const int64_t cost = map != nullptr ? std::max<int64_t>(map->function.cost(), 1) : 0;
+    entry.weight = cost;
+    for (int64_t i = 0; i < std::ssize(node.operands); ++i) {
+      if (!reads_operand(node, i)) continue;
+      const Epilogues::Entry& operand = epilogues_.entries[node.operands[i].node];
+      if (epilogues_.rank_of(operand.after) > epilogues_.rank_of(entry.after)) entry.after = operand.after;
+      entry.weight = std::min(entry.weight + operand.weight, kMaxSweepCost);
+    }
+    if (const auto* reduce = node.as<ReduceNode>()) {
+      const Monoid& monoid = reduce->reducer.monoid;
+      const SweepStyle style{.is_ordered = !monoid.is_commutative,
+                             .group_count = reduce->group_count,
+                             .labels = reduce->group_count ? node.operands.back().node : 0};
+      const Stage::Kind kind =
+          reduce->group_count ? Stage::Kind(ScatterStage{.group_count = *reduce->group_count}) : FoldStage();
+      return join_stage(node, kind, reduce->axes, std::ssize(monoid.identity), style, entry);
+    }
+    if (const auto* scan = node.as<ScanNode>()) {
+      const Scanner& scanner = scan->scanner;
+      const SweepStyle style{scan->window ? !scanner.monoid.is_commutative : scanner.is_sequential, scan->is_reversed,
+                             scan->is_exclusive, scan->window};
+      const Stage::Kind kind = scan->window ? Stage::Kind(WindowStage{.window = *scan->window}) : ScanStage();
+      return join_stage(node, kind, AxisSet().set(scan->axis), std::ssize(scanner.monoid.identity), style, entry);
+    }
+    if (const auto* custom = node.as<CustomNode>()) return add_custom_stage(node, custom->use, entry);
+    if (entry.after == Epilogues::kNoStage || node.as<ResultNode>() != nullptr) return;
+    int64_t& sweep_cost = spent_[entry.after].cost;
+    // A range step must stay in the epilogue however long that grows. After an overflow it reads states with unbounded
+    // exponents, and those exist only inside the stage.
+    if (cost == 0 || sweep_cost < kMaxSweepCost || map->step) entry.epilogue = epilogue_map(node, entry.after);
+    if (!entry.epilogue) return;
+    sweep_cost += cost;
+    entry.weight = 0;
+  }
+
+  void add_custom_stage(const Node& node, const std::shared_ptr<const CustomUse>& use, Epilogues::Entry& entry) {
+    const bool has_effects = use->op->args.side_effects;
+    const int level = (std::max(epilogues_.rank_of(entry.after).first, has_effects ? effects_level_ : 0) | 1) + 1;
+    if (has_effects) effects_level_ = level;
+    entry = {static_cast<int>(epilogues_.stages.size())};
+    epilogues_.stages.push_back({.shape = bound_.binding[node.result].extents,
+                                 .reduced = use->reduced,
+                                 .kind = CustomStage{use, {}, fallback_reason(bound_, epilogues_.live, node)}});
+    epilogues_.levels.push_back(level);
+    spent_.emplace_back();
+  }
+
+  void join_stage(const Node& node, const Stage::Kind& kind, AxisSet axes, int64_t scalars, const SweepStyle& style,
+                  Epilogues::Entry& entry) {
+    const bool is_scan = node.as<ScanNode>() != nullptr;
+    const NodeLayout& like = bound_.layouts[node.operands[0].node];
+    auto [extents, map] = traversal_of_sweep(bound_, node);
+    const Dims order = order_in_memory(extents, map.strides_in(like.strides));
+    AxisSet reduced;
+    for (int64_t axis = 0; axis < extents.size(); ++axis) {
+      IndexingMap::Walk& walk = map.walks[axis];
+      if (walk.dimension == IndexingMap::kNone || !axes[walk.dimension]) continue;
+      reduced.set(axis);
+      if (!is_scan) walk = {};
+    }
+    if (node.is_series()) reduced = axes;
+    if (style.group_count.value_or(1) != 1) map.walks[list_of(axes)[0]] = {list_of(axes)[0], 1};
+
+    // Scans take the odd levels, so that they run after reductions of the same values. In `cumsum(x) / sum(x)`, the
+    // division can then be in the scan's epilogue.
+    const int before = epilogues_.rank_of(entry.after).first;
+    const int level = is_scan ? std::max((before + 1) | 1, 3) : (before | 1) + 1;
+    const Dims hints = extents.hints();
+    const Key key{level, style, {hints.begin(), hints.end()}, reduced.to_ullong(), {order.begin(), order.end()}};
+    const auto open = open_stages_.find(key);
+    if (open == open_stages_.end() || epilogues_.stages[open->second].shape != extents ||
+        spent_[open->second].state_scalars + scalars > max_state_scalars_) {
+      open_stages_[key] = static_cast<int>(epilogues_.stages.size());
+      epilogues_.stages.push_back({extents, reduced, kind});
+      epilogues_.levels.push_back(level);
+      spent_.emplace_back();
+    }
+    entry = {open_stages_[key], map};
+    spent_[entry.after].state_scalars += scalars;
+  }
+
+  /// A node joins the epilogue if every operand that depends on the stage is in it, and they line up element for
+  /// element.
+  std::optional<IndexingMap> epilogue_map(const Node& node, int stage) const {
+    const Extents& shape = bound_.binding[node.result].extents;
+    const std::optional<IndexingMap>& view = bound_.binding[node.result].view;
+    std::optional<IndexingMap> agreed;
+    for (int64_t i = 0; i < std::ssize(node.operands); ++i) {
+      const Epilogues::Entry& operand = epilogues_.entries[node.operands[i].node];
+      if (operand.after != stage || !reads_operand(node, i)) continue;
+      if (!operand.epilogue) return std::nullopt;
+      const Extents& from = bound_.binding[node.operands[i]].extents;
+      if (node.as<ReshapeNode>() != nullptr)
+        return operand.epilogue->reshaped(outputs_shape(epilogues_.stages[stage]), from, shape);
+      const auto forward = view.value_or(IndexingMap::trailing(from, shape.size())).inverse(shape, from);
+      if (!forward || (agreed && *agreed != operand.epilogue->then(*forward))) return std::nullopt;
+      agreed = operand.epilogue->then(*forward);
+    }
+    return agreed;
+  }
+
+  const BoundGraph& bound_;
+  int64_t max_state_scalars_;
+  Epilogues epilogues_;
+  std::map<Key, int> open_stages_;
+  std::vector<StageBudget> spent_;
+  int effects_level_ = 0;  ///< The level of the latest operation with side effects. These must keep their order.
+};
+
+}  // namespace
+
+Epilogues find_epilogues(const BoundGraph& bound, int64_t max_state_scalars) {
+  return EpilogueFinder(bound, max_state_scalars).find();
+}
+
+Traversal traversal_of_sweep(const BoundGraph& bound, const Node& node) {
+  NodeLayout like = bound.layouts[node.operands[0].node];
+  if (node.is_series()) like.seams.clear();
+  return like.traversal();
+}
+
+bool reads_operand(const Node& node, int64_t operand) {
+  if (const auto* map = node.as<MapNode>()) return (map->step ? map->step->function : map->function).reads(operand);
+  if (node.as<CustomNode>() != nullptr) return true;
+  return node.sweeps() ? operand > 0 : operand == 0;
+}
+
+Extents outputs_shape(const Placement::Draft& stage) {
+  const auto folded_into = [&](int64_t groups) {
+    Extents shape = stage.shape;
+    for (const int64_t axis : list_of(stage.reduced)) shape[axis] = std::exchange(groups, 1);
+    return shape;
+  };
+  return std::visit(Overloaded{[&](const OneOf<MapStage, ScanStage, WindowStage> auto&) { return stage.shape; },
+                               [&](const OneOf<FoldStage, CustomStage> auto&) { return folded_into(1); },
+                               [&](const ScatterStage& scatter) { return folded_into(scatter.group_count); }},
+                    stage.kind);
+}
+
+}  // namespace tilefold
