@@ -6,8 +6,8 @@
 #include <chrono>
 
 #include "api/reductions.h"
-#include "backend/ascend/plan/device_lowering.h"
-#include "backend/ascend/plan/device_tiling.h"
+#include "backend/ascend/plan/lowering.h"
+#include "backend/ascend/plan/vector_tiling.h"
 #include "backend/cpu/plan/stage_tiling.h"
 #include "engine/plan.h"
 #include "support/text.h"
@@ -24,7 +24,7 @@ double microseconds_to_tile(const Dims& shape, const Axes& axes, const Platform&
   const Program program = program_for(graph, checked_binding(graph, request.arguments()), request.arguments());
   const auto& stage = program.kernels.at(0).stages.at(0);
   const Problem problem = problem_of(stage);
-  const DeviceStage on_device = platform.is_cpu ? DeviceStage() : device_stage(program, *stage, platform);
+  const VectorStage on_device = platform.is_cpu ? VectorStage() : vector_stage(program, *stage, platform);
   std::vector<double> samples;
   while (samples.size() < 15) {
     const auto start = std::chrono::steady_clock::now();
@@ -32,7 +32,7 @@ double microseconds_to_tile(const Dims& shape, const Axes& axes, const Platform&
       if (platform.is_cpu) {
         tile_for_cpu(problem, platform, {});
       } else {
-        tile_for_device(on_device, platform);
+        tile_stage(on_device, platform);
       }
     }
     samples.push_back(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() /

@@ -21,6 +21,5 @@ const Expansion& expansion_of(Op op, DType dtype);
 
 /// The float32 expansion as one function, for a processor that has neither branches nor 64-bit types.
 Function expansion_in_32_bits(Op op);
-inline Function expansion_in_words(Op op) { return expansion_in_32_bits(op); }
 
 }  // namespace tilefold

@@ -21,7 +21,7 @@ SweepPlan with_calls(SweepPlan plan, const VectorCalls& calls, int64_t planes) {
   return plan;
 }
 
-StageReport report_of(const Stage& stage, const DeviceStage& device, const DeviceTiling& tiled) {
+StageReport report_of(const Stage& stage, const VectorStage& device, const VectorTiling& tiled) {
   StageReport report{tiled.layout, {}, tiled.tiling};
   for (const Axis& axis : tiled.layout.axes) report.axis_stride.push_back(axis.stride_bytes[0]);
   const StageNeeds needs = device.needs();
@@ -40,8 +40,8 @@ StageReport report_of(const Stage& stage, const DeviceStage& device, const Devic
 
 /// A custom operation and its neighbouring maps run as one Ascend stage. This reports each of those stages of the
 /// kernel, starting at `first`.
-std::vector<StageReport> reports_of_run(const Kernel& kernel, size_t first, const DeviceStage& device,
-                                        const DeviceTiling& tiled) {
+std::vector<StageReport> reports_of_run(const Kernel& kernel, size_t first, const VectorStage& device,
+                                        const VectorTiling& tiled) {
   const auto members = std::span(kernel.stages).subspan(first, device.as<CustomLoop>()->stage_count);
   const Stage& custom = **std::ranges::find_if_not(members, &Stage::is_map);
   const TilingData& data = tiled.plan.data;
@@ -87,7 +87,7 @@ std::vector<KernelPlan> describe_program(const FittedProgram& fitted, const Plat
     int64_t sharers = 1;
     const size_t first = next;
     for (; reports.size() < kernel.stages.size(); ++next) {
-      const DeviceStage& stage = program.stages[next];
+      const VectorStage& stage = program.stages[next];
       if (!stage.is<CustomLoop>()) {
         reports.push_back(report_of(*kernel.stages[reports.size()], stage, tilings.stages[next]));
         continue;

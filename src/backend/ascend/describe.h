@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "backend/ascend/plan/device_program.h"
+#include "backend/ascend/plan/vector_program.h"
 #include "tilefold/explain.h"
 
 namespace tilefold::ascend {

@@ -36,7 +36,7 @@ class SpanFinder {
     const bool has_own_symbols =
         shape_.size() == std::ssize(open_.extents) && std::ranges::all_of(open_.extents, is_of_first_input);
     if (!has_own_symbols || !find_axes() || !find_buffers() || !find_extents()) return std::nullopt;
-    if (!std::ranges::all_of(all_stages(open_.program), [&](const DeviceStage* stage) { return find_space(*stage); }))
+    if (!std::ranges::all_of(all_stages(open_.program), [&](const VectorStage* stage) { return find_space(*stage); }))
       return std::nullopt;
     geometry_.declarations = {{"space", "const kit::Space space = {args.inputs[0].shape, call.axes};"}};
     geometry_.max_pattern_rank = kMaxPatternAxes;
@@ -154,13 +154,13 @@ class SpanFinder {
     return value && value == evaluate_symbolically(function, replaced);
   }
 
-  bool find_space(const DeviceStage& stage) {
+  bool find_space(const VectorStage& stage) {
     const bool is_map = stage.is<MapLoop>();
     const std::optional<Span> own =
         is_map ? span_of(stage.shape, {Span::Kept, Span::All, Span::Reduced, Span::None}) : Span::All;
     if (!own || (!is_map && (stage.shape != shape_ || stage.reduced != axes_))) return false;
     Geometry::Space space{fmt::format("space.Shape({})", span_text(*own)), is_map ? "0" : "call.axes", {}, {}};
-    for (const DeviceOperand& operand : stage.operands) {
+    for (const VectorOperand& operand : stage.operands) {
       const auto fits = [&](Span span) {
         bool is_same = operand.offset == 0 && (operand.buffer == Operand::kIndex || span == spans_[operand.buffer]);
         for (int64_t axis = 0; axis < stage.shape.size(); ++axis)

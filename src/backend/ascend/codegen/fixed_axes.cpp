@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "backend/ascend/codegen/geometry.h"
-#include "backend/ascend/plan/device_tiling.h"
+#include "backend/ascend/plan/vector_tiling.h"
 #include "support/text.h"
 
 namespace tilefold::ascend {
@@ -32,7 +32,7 @@ std::string shape_text(const Extents& shape) {
 
 /// The largest pattern that any call can give the stage. If axes of one element are dropped, a lone A axis is padded
 /// to three. A sequential scan moves an A axis last, which may add two more.
-int64_t max_pattern_axes(const DeviceStage& stage) {
+int64_t max_pattern_axes(const VectorStage& stage) {
   const int64_t rank = pattern_rank(stage);
   if (stage.is<CustomLoop>()) return rank;
   const bool has_a_axis = std::cmp_less(stage.reduced.count(), stage.shape.size());
@@ -43,10 +43,10 @@ int64_t max_pattern_axes(const DeviceStage& stage) {
 
 }  // namespace
 
-std::vector<const DeviceStage*> all_stages(const DeviceProgram& program) {
-  std::vector<const DeviceStage*> stages;
+std::vector<const VectorStage*> all_stages(const VectorProgram& program) {
+  std::vector<const VectorStage*> stages;
   stages.reserve(program.stages.size() + 1);
-  for (const DeviceStage& stage : program.stages) stages.push_back(&stage);
+  for (const VectorStage& stage : program.stages) stages.push_back(&stage);
   if (program.resident) stages.push_back(&*program.resident);
   return stages;
 }
@@ -61,9 +61,9 @@ Geometry fixed_axes_geometry(const Graph& graph, const OpenProgram& open) {
   for (const Buffer& buffer : open.program.streaming.buffers) geometry.shapes.push_back(shape_text(buffer.extents()));
   geometry.extents = open.program.streaming.extents;
 
-  for (const DeviceStage* stage : all_stages(open.program)) {
+  for (const VectorStage* stage : all_stages(open.program)) {
     Geometry::Space space{shape_text(stage->shape), fmt::format("{:#b}", stage->reduced.to_ulong()), {}, {}};
-    for (const DeviceOperand& operand : stage->operands) {
+    for (const VectorOperand& operand : stage->operands) {
       space.strides.push_back('{' + comma_separated(operand.strides, extent_text) + '}');
       space.offsets.push_back(extent_text(operand.offset));
     }

@@ -48,6 +48,6 @@ Geometry fixed_axes_geometry(const Graph& graph, const OpenProgram& open);
 std::optional<Geometry> chosen_axes_geometry(const Graph& graph, const OpenProgram& open);
 
 /// The stages, and then the resident one.
-std::vector<const DeviceStage*> all_stages(const DeviceProgram& program);
+std::vector<const VectorStage*> all_stages(const VectorProgram& program);
 
 }  // namespace tilefold::ascend

@@ -75,7 +75,7 @@ std::string body_call_text(const CustomUse& use, const Places& places) {
                      comma_separated(arguments, std::identity()));
 }
 
-std::string count_text(const DeviceStage& stage, const VectorCall& call) {
+std::string count_text(const VectorStage& stage, const VectorCall& call) {
   if (stage.is<CustomLoop>()) return fmt::format("shell.tile.Elements({:#b})", call.layout);
   return call.is_on_outputs ? "shell.tile.Outputs()" : "shell.tile.Elements()";
 }
@@ -105,10 +105,10 @@ class KernelWriter {
   }
 
   void write_instance(const Instance& instance) {
-    const DeviceProgram& program = instance.open.program;
+    const VectorProgram& program = instance.open.program;
     const std::string prefix = camel_case(name_of(instance.dtype()));
     Arguments names;
-    for (const DeviceStage* stage : all_stages(program)) {
+    for (const VectorStage* stage : all_stages(program)) {
       names.push_back(stage->is<ResidentLoop>() ? prefix + "Resident" : fmt::format("{}Stage{}", prefix, names.size()));
       write_struct(instances_, fmt::format("/// {}\nstruct {}", stage->name, names.back()),
                    [&](TextWriter& out) { write_stage(out, names.back(), *stage); });
@@ -131,28 +131,28 @@ class KernelWriter {
                  });
   }
 
-  static void write_process(TextWriter& out, const DeviceProgram& program, const Arguments& names) {
+  static void write_process(TextWriter& out, const VectorProgram& program, const Arguments& names) {
     if (program.resident)
       out.line("if (tiling.isResident) return kit::RunResident<{}>(gm, tiling.stages[0], pipe);", names.back());
     for (size_t i = 0; i < program.stages.size(); ++i) {
-      const DeviceStage& stage = program.stages[i];
+      const VectorStage& stage = program.stages[i];
       if (i > 0) out.lines("kit::NextStage(pipe);");
       out.line("kit::Run{}<{}{}>(gm, tiling.stages[{}], pipe);", stage.loop_name(), names[i],
                stage.is<FoldLoop>() ? ", isGroup" : "", i);
     }
   }
 
-  static void write_layouts(TextWriter& out, std::string_view name, const DeviceStage& stage) {
+  static void write_layouts(TextWriter& out, std::string_view name, const VectorStage& stage) {
     out.line("using Shell = kit::Shell<StageData, kit::BoundTile<StageData, {}>>;", name);
     out.line("static constexpr uint32_t WHOLE = {:#b};", stage.reduced.to_ulong());
     out.block("static __aicore__ inline uint32_t LayoutOf(int32_t operand)", [&] {
       out.line("const uint32_t layouts[StageData::OPERANDS] = {{{}}};",
-               comma_separated(stage.operands, [](const DeviceOperand& x) { return fmt::format("{:#b}", x.layout); }));
+               comma_separated(stage.operands, [](const VectorOperand& x) { return fmt::format("{:#b}", x.layout); }));
       out.lines("return layouts[operand];");
     });
   }
 
-  void write_stage(TextWriter& out, std::string_view name, const DeviceStage& stage) {
+  void write_stage(TextWriter& out, std::string_view name, const VectorStage& stage) {
     stage.visit([](const OneOf<MapLoop, ResidentLoop> auto&) {},
                 [&](const FoldLoop&) { out.line("using Monoid = {};", monoid_for(stage.reductions[0])); },
                 [&](const ScanLoop& scan) { out.line("static constexpr bool IS_REVERSED = {};", scan.is_reversed); },
@@ -198,7 +198,7 @@ class KernelWriter {
                 });
   }
 
-  void write_copies(TextWriter& out, const DeviceStage& stage, Area area) const {
+  void write_copies(TextWriter& out, const VectorStage& stage, Area area) const {
     for (size_t i = 0; i < stage.operands.size(); ++i) {
       const auto& [buffer, offset, strides, place, layout] = stage.operands[i];
       if (place.area != area) continue;
@@ -227,7 +227,7 @@ class KernelWriter {
     return ", " + c_literal({DType::UInt32, word});
   }
 
-  void write_calls(TextWriter& out, const DeviceStage& stage, const VectorCalls& calls) {
+  void write_calls(TextWriter& out, const VectorStage& stage, const VectorCalls& calls) {
     for (const VectorCall& call : calls) {
       Arguments arguments;
       for (Place place : concat(call.results, call.params)) {
@@ -249,7 +249,7 @@ class KernelWriter {
     }
   }
 
-  void write_scan(TextWriter& out, const DeviceStage& stage, const ScanLoop& scan) {
+  void write_scan(TextWriter& out, const VectorStage& stage, const ScanLoop& scan) {
     const LegalizedMonoid& monoid = stage.reductions[0].monoids[0];
     const Arguments planes = concat(plane_arguments("shell.pair", scan.finish.result_dtypes()),
                                     plane_arguments("shell.root", scan.advance.result_dtypes()),
@@ -328,7 +328,7 @@ std::string tiling_data_source(const Operator& op) {
   for (const Instance& instance : op.instances) {
     rank = std::max(rank, instance.geometry.max_pattern_rank);
     stages = std::max(stages, instance.open.program.stages.size());
-    for (const DeviceStage* stage : all_stages(instance.open.program)) {
+    for (const VectorStage* stage : all_stages(instance.open.program)) {
       operands = std::max(operands, stage->operands.size());
       scalars = std::max(scalars, stage->scalars.results.size());
     }

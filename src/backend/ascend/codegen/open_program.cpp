@@ -36,7 +36,7 @@ class Opener {
     }
     if (std::optional<OpenProgram> all = try_opening(candidates)) return std::move(*all);
     Binding fixed = bind([&](int64_t axis) { return Extent(axes_[axis].example); });
-    OpenProgram best{{}, fixed, device_program(graph_, fixed, platform_, limits_)};
+    OpenProgram best{{}, fixed, vector_program(graph_, fixed, platform_, limits_)};
     std::vector<int64_t> opened;
     for (const int64_t candidate : candidates) {
       if (std::optional<OpenProgram> more = try_opening(concat(opened, std::array{candidate}))) {
@@ -84,7 +84,7 @@ class Opener {
     std::vector<OpenExtent> extents;
     extents.reserve(opened.size());
     for (const int64_t axis : opened) extents.push_back(axes_[axis]);
-    DeviceProgram program = device_program(graph_, binding, platform_, limits_);
+    VectorProgram program = vector_program(graph_, binding, platform_, limits_);
     return OpenProgram{std::move(extents), std::move(binding), std::move(program)};
   } catch (const ValueError&) {
     // The shapes do not fit together with these hints, so they do not for all values.

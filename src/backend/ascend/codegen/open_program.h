@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "backend/ascend/plan/device_program.h"
+#include "backend/ascend/plan/vector_program.h"
 
 namespace tilefold::ascend {
 
@@ -17,7 +17,7 @@ struct OpenExtent {
 struct OpenProgram {
   std::vector<OpenExtent> extents;
   Binding binding;
-  DeviceProgram program;
+  VectorProgram program;
 };
 
 /// Plans a graph with as many extents open as possible. Input axes that must be equal share a symbol. An extent keeps

@@ -19,8 +19,8 @@ OpenProgram checked_program(const Graph& graph, const Binding& example, const Pl
   const Binding binding = dense_binding(graph, example);
 
   const bool takes_float64 = std::ranges::count(example.inputs(), DType::Float64, &Spec::dtype) > 0;
-  const auto refuse = [&](const DeviceProgram& program) {
-    for (const DeviceStage& stage : program.stages) {
+  const auto refuse = [&](const VectorProgram& program) {
+    for (const VectorStage& stage : program.stages) {
       if (!stage.refusal) continue;
       Refusal refusal = *stage.refusal;
       if (refusal.feature == Feature::Float64 && !takes_float64) {
@@ -32,7 +32,7 @@ OpenProgram checked_program(const Graph& graph, const Binding& example, const Pl
       kAscendSupport.refuse(refusal, platform.name);
     }
   };
-  refuse(device_program(graph, binding, platform, {}));
+  refuse(vector_program(graph, binding, platform, {}));
   if (takes_float64) kAscendSupport.refuse({Feature::Float64}, platform.name);
   OpenProgram open = open_program(graph, binding, platform, fit_program(graph, binding, platform, block_length).limits);
   refuse(open.program);

@@ -55,7 +55,7 @@ std::string needs_text(const BindingNeeds& needs) {
                      comma_separated(layouts, [](uint32_t axes) { return fmt::format("{:#b}", axes); }));
 }
 
-std::string needs_text(const DeviceStage& stage) {
+std::string needs_text(const VectorStage& stage) {
   const StageNeeds needs = stage.needs();
   return fmt::format(
       "{{StageNeeds::Form::{}, /*is_sequential=*/{}, /*element_operands=*/{}, /*elements=*/{}, /*outputs=*/{}, "
@@ -137,14 +137,14 @@ class TilingWriter {
 
   void write_stages(TextWriter& out) const {
     for (int64_t i = arrays_; i < std::ssize(instance_.buffers()); ++i) {
-      const auto is_kept = [&](const DeviceStage& stage) {
+      const auto is_kept = [&](const VectorStage& stage) {
         return stage.is<CustomLoop>() && stage.as<CustomLoop>()->kept.contains(i);
       };
       if (std::ranges::any_of(instance_.open.program.stages, is_kept)) continue;
       out.line("const int64_t temporary{} = planner.Reserve({}, {});", i - arrays_,
                kit_dtype(instance_.buffers()[i].spec.dtype), geometry_.shapes[i]);
     }
-    const std::vector<const DeviceStage*> stages = all_stages(instance_.open.program);
+    const std::vector<const VectorStage*> stages = all_stages(instance_.open.program);
     for (size_t i = 0; i < stages.size(); ++i) {
       TextWriter body;
       write_stage(body, *stages[i], geometry_.spaces[i]);
@@ -153,7 +153,7 @@ class TilingWriter {
     out.lines("planner.Finish(args.outputs);");
   }
 
-  void write_stage(TextWriter& out, const DeviceStage& stage, const Geometry::Space& space) const {
+  void write_stage(TextWriter& out, const VectorStage& stage, const Geometry::Space& space) const {
     out.line("StageSpace stage({}, {});", space.shape, space.reduced);
     for (size_t i = 0; i < stage.operands.size(); ++i) {
       const int64_t buffer = stage.operands[i].buffer;

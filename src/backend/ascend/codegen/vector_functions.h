@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/ascend/plan/device_stage.h"
+#include "backend/ascend/plan/vector_stage.h"
 
 namespace tilefold::ascend {
 

@@ -1,9 +1,9 @@
-#include "backend/ascend/plan/device_lowering.h"
+#include "backend/ascend/plan/lowering.h"
 
 #include <algorithm>
 #include <map>
 
-#include "backend/ascend/plan/device_axes.h"
+#include "backend/ascend/plan/axis_order.h"
 #include "backend/ascend/plan/legalize.h"
 #include "backend/plan/joined_folds.h"
 #include "graph/custom_definition.h"
@@ -34,7 +34,7 @@ Value rest_of(Value x) {
 /// Writes the calls of one stage, or of several that share their tiles.
 class StageLowering {
  public:
-  StageLowering(const Program& program, const Stage& leading, DeviceStage::Loop loop, const Platform& platform)
+  StageLowering(const Program& program, const Stage& leading, VectorStage::Loop loop, const Platform& platform)
       : platform_(platform),
         result_{.loop = std::move(loop), .name = leading.name, .shape = leading.extents(), .reduced = leading.reduced},
         scalar_values_(scalars_.call(program.scalars, scalars_.params(program.scalars.params))) {}
@@ -62,16 +62,16 @@ class StageLowering {
     }
   }
 
-  DeviceStage finish() && {
+  VectorStage finish() && {
     count(Area::Work) = work_.size();
     count(Area::PostWork) = post_work_.size();
     const bool is_ordered = std::ranges::any_of(result_.reductions, &LegalizedReduction::is_ordered);
     if (result_.is<FoldLoop>() || is_ordered) count(Area::Pair) = count(Area::States);
     if (result_.is<FoldLoop>()) result_.is_sequential = is_ordered;
     result_.scalars = scalars_.finish(scalar_words_);
-    std::vector<DeviceOperand> of_elements;
-    std::vector<DeviceOperand> of_outputs;
-    for (const DeviceOperand& x : result_.operands) (x.place.area <= Area::Out ? of_elements : of_outputs).push_back(x);
+    std::vector<VectorOperand> of_elements;
+    std::vector<VectorOperand> of_outputs;
+    for (const VectorOperand& x : result_.operands) (x.place.area <= Area::Out ? of_elements : of_outputs).push_back(x);
     result_.operands = concat(std::move(of_elements), of_outputs);
     if (!face_forwards(result_)) refuse({Feature::BackwardViews});
     if (!result_.is<CustomLoop>()) order_axes(result_, is_ordered || result_.is<ScanLoop>());
@@ -106,12 +106,12 @@ class StageLowering {
   Place place_of(const Operand& operand, Area area) {
     check_stored(operand.dtype);
     const int64_t unit = operand.is_index() ? 1 : bytes_of(operand.dtype);
-    DeviceOperand view{operand.buffer, operand.offset() / unit, operand.strides(), {}, layout_};
+    VectorOperand view{operand.buffer, operand.offset() / unit, operand.strides(), {}, layout_};
     for (int64_t axis = 0; axis < view.strides.size(); ++axis) {
       const bool is_still = area >= Area::PostIn && result_.reduced[axis];
       view.strides[axis] = is_still ? 0 : view.strides[axis] / unit;
     }
-    for (const DeviceOperand& added : result_.operands) {
+    for (const VectorOperand& added : result_.operands) {
       if (added.place.area == area && added.buffer == view.buffer && added.offset == view.offset &&
           added.strides == view.strides && added.layout == view.layout)
         return added.place;
@@ -321,7 +321,7 @@ class StageLowering {
   }
 
   const Platform& platform_;
-  DeviceStage result_;
+  VectorStage result_;
   const Stage* stage_ = nullptr;
   uint32_t layout_ = 0;
   Builder scalars_;
@@ -353,7 +353,7 @@ bool keeps_to_its_points(const Kernel& kernel) {
 
 }  // namespace
 
-DeviceStage device_stage(const Program& program, const CustomRun& run, const Platform& platform) {
+VectorStage vector_stage(const Program& program, const CustomRun& run, const Platform& platform) {
   const Stage& leading = std::ranges::find_if_not(run.members, &Stage::is_map, &CustomRun::Member::stage)->stage;
   const auto& call = std::get<CustomStage>(leading.kind);
   StageLowering lowering(program, leading, CustomLoop{call, run.members.size(), run.kept}, platform);
@@ -361,8 +361,8 @@ DeviceStage device_stage(const Program& program, const CustomRun& run, const Pla
   return std::move(lowering).finish();
 }
 
-DeviceStage device_stage(const Program& program, const Stage& stage, const Platform& platform) {
-  using Loop = DeviceStage::Loop;
+VectorStage vector_stage(const Program& program, const Stage& stage, const Platform& platform) {
+  using Loop = VectorStage::Loop;
   Loop loop = stage.visit([](const MapStage&) -> Loop { return MapLoop(); },
                           [](const FoldStage&) -> Loop { return FoldLoop(); },
                           [](const ScanStage&) -> Loop { return ScanLoop(); },
@@ -374,7 +374,7 @@ DeviceStage device_stage(const Program& program, const Stage& stage, const Platf
   return std::move(lowering).finish();
 }
 
-std::optional<DeviceStage> resident_stage(const Program& program, const Platform& platform) {
+std::optional<VectorStage> resident_stage(const Program& program, const Platform& platform) {
   if (program.kernels.size() != 1) return std::nullopt;
   const Kernel& kernel = program.kernels[0];
   const auto leading = std::ranges::find_if(kernel.stages, &Stage::has_folds);
@@ -385,7 +385,7 @@ std::optional<DeviceStage> resident_stage(const Program& program, const Platform
     if (stage->extents() != (*leading)->extents() || !has_its_axes) return std::nullopt;
     lowering.add(*stage);
   }
-  DeviceStage resident = std::move(lowering).finish();
+  VectorStage resident = std::move(lowering).finish();
   resident.name = kernel.name();
   return resident;
 }

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "backend/ascend/plan/device_stage.h"
+#include "backend/ascend/plan/vector_stage.h"
 
 namespace tilefold {
 
@@ -11,13 +11,13 @@ namespace tilefold {
 ///
 /// `sqrt((x * x).sum(1))` becomes a FoldLoop. Its `before` squares plane 0 of Area::In into Area::States, the kit
 /// reduces that into Area::Root, and its `after` writes the root of that to Area::PostOut.
-DeviceStage device_stage(const Program& program, const Stage& stage, const Platform& platform);
+VectorStage vector_stage(const Program& program, const Stage& stage, const Platform& platform);
 
 /// The result keeps the custom stage's axes in their order, and its `reduced` has those that a tile takes whole.
-DeviceStage device_stage(const Program& program, const CustomRun& run, const Platform& platform);
+VectorStage vector_stage(const Program& program, const CustomRun& run, const Platform& platform);
 
 /// Lowers a whole program as one ResidentLoop, if it consists of reductions over the same axes and of steps between
 /// them.
-std::optional<DeviceStage> resident_stage(const Program& program, const Platform& platform);
+std::optional<VectorStage> resident_stage(const Program& program, const Platform& platform);
 
 }  // namespace tilefold

@@ -1,4 +1,4 @@
-#include "backend/ascend/plan/device_stage.h"
+#include "backend/ascend/plan/vector_stage.h"
 
 #include <algorithm>
 #include <set>
@@ -14,13 +14,13 @@ int64_t LegalizedReduction::planes() const {
   return count;
 }
 
-std::string_view DeviceStage::loop_name() const {
+std::string_view VectorStage::loop_name() const {
   return visit([](const MapLoop&) { return "Map"; }, [](const FoldLoop&) { return "Fold"; },
                [](const ScanLoop&) { return "Scan"; }, [](const ResidentLoop&) { return "Resident"; },
                [](const CustomLoop&) { return "Custom"; });
 }
 
-StageNeeds DeviceStage::needs() const {
+StageNeeds VectorStage::needs() const {
   using Form = StageNeeds::Form;
   const Form form =
       visit([](const MapLoop&) { return Form::Map; }, [](const FoldLoop&) { return Form::Fold; },
@@ -34,7 +34,7 @@ StageNeeds DeviceStage::needs() const {
                    .state_planes = planes_of(Area::Root),
                    .item_bytes = operands.empty() ? kWordBytes : bytes_of(operands[0].place.dtype),
                    .streams = 0};
-  for (const DeviceOperand& operand : operands) {
+  for (const VectorOperand& operand : operands) {
     const bool is_element = operand.place.area <= Area::Out;
     int64_t& narrowest = (is_element ? needs.elements : needs.outputs).narrowest_bytes;
     narrowest = std::min(narrowest, bytes_of(operand.place.dtype));
@@ -52,7 +52,7 @@ StageNeeds DeviceStage::needs() const {
   return needs;
 }
 
-BindingNeeds DeviceStage::binding_needs(const CustomLoop& custom) const {
+BindingNeeds VectorStage::binding_needs(const CustomLoop& custom) const {
   const CustomStage& call = custom.call;
   BindingNeeds binding{!call.runs_whole(), static_cast<int>(call.use->batch_rank), needs().elements};
   std::set<uint32_t> layouts;

@@ -2,12 +2,12 @@
 
 #include <optional>
 
-#include "backend/ascend/plan/device_stage.h"
+#include "backend/ascend/plan/vector_stage.h"
 #include "backend/plan/tiling.h"
 
 namespace tilefold {
 
-struct DeviceTiling {
+struct VectorTiling {
   Layout layout;  ///< It has only the first operand's strides, in elements.
   Tiling tiling;
   StagePlan plan;
@@ -16,13 +16,12 @@ struct DeviceTiling {
 DeviceLimits limits_of(const Platform& platform);
 
 /// The number of alternating A and R axes that the stage has after merging.
-int64_t pattern_rank(const DeviceStage& stage);
+int64_t pattern_rank(const VectorStage& stage);
 
 /// Tiles a stage with the planner that emitted host code also runs. `plan.outcome` says whether a tile fits.
-DeviceTiling try_tiling(const DeviceStage& stage, const Platform& platform, std::optional<int64_t> block_length = {});
+VectorTiling try_tiling(const VectorStage& stage, const Platform& platform, std::optional<int64_t> block_length = {});
 
 /// As `try_tiling`, but throws NoRoom if no tile fits, or a ValueError if the stage has too many axes.
-DeviceTiling tile_for_device(const DeviceStage& stage, const Platform& platform,
-                             std::optional<int64_t> block_length = {});
+VectorTiling tile_stage(const VectorStage& stage, const Platform& platform, std::optional<int64_t> block_length = {});
 
 }  // namespace tilefold

@@ -16,7 +16,7 @@
 namespace tilefold {
 
 /// An array in global memory, and the plane of local memory that each tile of it is copied to or from.
-struct DeviceOperand {
+struct VectorOperand {
   int64_t buffer = Operand::kIndex;
   Extent offset = 0;  ///< In elements, as are the strides.
   Extents strides;
@@ -67,7 +67,7 @@ struct CustomLoop {
 };
 
 /// A stage, as the vector calls that Ascend makes on one tile in local memory.
-struct DeviceStage {
+struct VectorStage {
   using Loop = std::variant<MapLoop, FoldLoop, ScanLoop, ResidentLoop, CustomLoop>;
 
   template <class... Handlers>
@@ -95,7 +95,7 @@ struct DeviceStage {
   std::string name;
   Extents shape;  ///< With the axes in memory order.
   AxisSet reduced;
-  std::vector<DeviceOperand> operands;  ///< Those with an element at every point come first.
+  std::vector<VectorOperand> operands;  ///< Those with an element at every point come first.
   /// Computes the values in Area::Scalars, each at least a word wide, from the parameters of Program::scalars.
   Function scalars;
 

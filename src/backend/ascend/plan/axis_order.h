@@ -1,14 +1,14 @@
 #pragma once
 
-#include "backend/ascend/plan/device_stage.h"
+#include "backend/ascend/plan/vector_stage.h"
 
 namespace tilefold {
 
 /// The kernel IR expresses a reverse scan by negative strides, but Ascend's copies only run forwards. This makes the
 /// strides positive, and marks the scan as reversed instead. Returns whether every operand then runs forwards.
-bool face_forwards(DeviceStage& stage);
+bool face_forwards(VectorStage& stage);
 
 /// Sorts the axes into memory order.
-void order_axes(DeviceStage& stage, bool keeps_reduced_order);
+void order_axes(VectorStage& stage, bool keeps_reduced_order);
 
 }  // namespace tilefold

@@ -1,21 +1,21 @@
-#include "backend/ascend/plan/device_program.h"
+#include "backend/ascend/plan/vector_program.h"
 
-#include "backend/ascend/plan/device_lowering.h"
+#include "backend/ascend/plan/lowering.h"
 
 namespace tilefold {
 namespace {
 
-void add_stages(const Kernel& kernel, const Platform& platform, DeviceProgram& program) {
+void add_stages(const Kernel& kernel, const Platform& platform, VectorProgram& program) {
   size_t next = 0;
   const auto add_up_to = [&](size_t end) {
     for (; next < end; ++next)
-      program.stages.push_back(device_stage(program.streaming, *kernel.stages[next], platform));
+      program.stages.push_back(vector_stage(program.streaming, *kernel.stages[next], platform));
   };
   for (size_t i = 0; i < kernel.stages.size(); ++i) {
     if (!kernel.stages[i]->is<CustomStage>()) continue;
     const CustomRun run = custom_run(kernel, i, next);
     add_up_to(run.first);
-    program.stages.push_back(device_stage(program.streaming, run, platform));
+    program.stages.push_back(vector_stage(program.streaming, run, platform));
     next += run.members.size();
   }
   add_up_to(kernel.stages.size());
@@ -23,7 +23,7 @@ void add_stages(const Kernel& kernel, const Platform& platform, DeviceProgram& p
 
 }  // namespace
 
-DeviceProgram device_program(const Graph& traced, const Binding& binding, const Platform& platform,
+VectorProgram vector_program(const Graph& traced, const Binding& binding, const Platform& platform,
                              FusionLimits limits) {
   const Graph graph = traced.with_checks_as_outputs();
   std::vector<Spec> results;
@@ -32,7 +32,7 @@ DeviceProgram device_program(const Graph& traced, const Binding& binding, const 
   outs.reserve(results.size());
   for (const Spec& result : results) outs.push_back(&result);
 
-  DeviceProgram program;
+  VectorProgram program;
   limits.rescues = false;
   limits.kept_bytes = 0;
   program.streaming = fuse_graph(graph, binding, outs, limits);
@@ -44,14 +44,14 @@ DeviceProgram device_program(const Graph& traced, const Binding& binding, const 
   return program;
 }
 
-DeviceTilings tile_program(const DeviceProgram& program, const Platform& platform,
+VectorTilings tile_program(const VectorProgram& program, const Platform& platform,
                            std::optional<int64_t> block_length) {
-  DeviceTilings tilings;
+  VectorTilings tilings;
   double cycles = 0;
-  for (const DeviceStage& stage : program.stages)
-    cycles += tilings.stages.emplace_back(tile_for_device(stage, platform, block_length)).plan.cycles;
+  for (const VectorStage& stage : program.stages)
+    cycles += tilings.stages.emplace_back(tile_stage(stage, platform, block_length)).plan.cycles;
   if (!program.resident) return tilings;
-  const DeviceTiling resident = try_tiling(*program.resident, platform);
+  const VectorTiling resident = try_tiling(*program.resident, platform);
   if (prefers_resident(resident.plan, cycles, static_cast<int>(program.stages.size()))) tilings.resident = resident;
   return tilings;
 }
@@ -59,7 +59,7 @@ DeviceTilings tile_program(const DeviceProgram& program, const Platform& platfor
 FittedProgram fit_program(const Graph& graph, const Binding& binding, const Platform& platform,
                           std::optional<int64_t> block_length) {
   const auto attempt = [&](const FusionLimits& limits) {
-    FittedProgram fitted{limits, device_program(graph, binding, platform, limits)};
+    FittedProgram fitted{limits, vector_program(graph, binding, platform, limits)};
     fitted.tilings = tile_program(fitted.program, platform, block_length);
     return fitted;
   };

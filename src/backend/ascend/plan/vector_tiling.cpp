@@ -1,4 +1,4 @@
-#include "backend/ascend/plan/device_tiling.h"
+#include "backend/ascend/plan/vector_tiling.h"
 
 #include <algorithm>
 #include <memory>
@@ -15,7 +15,7 @@ static_assert(kMaxSpaceAxes == kMaxRank);
 /// Owns the extents and strides that a stage's Pattern points to. Symbols take the values of their hints.
 class StageSpace {
  public:
-  explicit StageSpace(const DeviceStage& stage)
+  explicit StageSpace(const VectorStage& stage)
       : stage_(stage),
         shape_(stage.shape.hints()),
         strides_(std::make_unique<int64_t[][kMaxSpaceAxes]>(stage.operands.size())) {
@@ -31,7 +31,7 @@ class StageSpace {
   }
 
  private:
-  const DeviceStage& stage_;
+  const VectorStage& stage_;
   Dims shape_;
   std::unique_ptr<int64_t[][kMaxSpaceAxes]> strides_;
 };
@@ -47,7 +47,7 @@ Layout layout_of(const Pattern& pattern) {
   return layout;
 }
 
-DeviceTiling try_binding(const DeviceStage& stage, const CustomLoop& custom, const DeviceLimits& limits) {
+VectorTiling try_binding(const VectorStage& stage, const CustomLoop& custom, const DeviceLimits& limits) {
   const Dims shape = stage.shape.hints();
   const StridedSpace space{static_cast<int>(shape.size()), shape.data(),
                            static_cast<uint32_t>(stage.reduced.to_ulong())};
@@ -69,11 +69,11 @@ DeviceLimits limits_of(const Platform& platform) {
           platform.sub_blocks};
 }
 
-int64_t pattern_rank(const DeviceStage& stage) {
+int64_t pattern_rank(const VectorStage& stage) {
   return stage.is<CustomLoop>() ? stage.shape.size() : StageSpace(stage).pattern().rank;
 }
 
-DeviceTiling try_tiling(const DeviceStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
+VectorTiling try_tiling(const VectorStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
   if (const auto* custom = stage.as<CustomLoop>()) return try_binding(stage, *custom, limits_of(platform));
   const StageSpace space(stage);
   const StageNeeds needs = stage.needs();
@@ -93,8 +93,8 @@ DeviceTiling try_tiling(const DeviceStage& stage, const Platform& platform, std:
   return {layout_of(pattern), tiling, plan};
 }
 
-DeviceTiling tile_for_device(const DeviceStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
-  DeviceTiling tiled = try_tiling(stage, platform, block_length);
+VectorTiling tile_stage(const VectorStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
+  VectorTiling tiled = try_tiling(stage, platform, block_length);
   const auto& [layout, tiling, plan] = tiled;
   if (plan.outcome == StagePlan::Outcome::TooManyAxes) {
     fail<ValueError>("the pattern {} has {} axes, and platform '{}' takes at most {}", layout.pattern(), layout.rank(),
