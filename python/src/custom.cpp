@@ -72,7 +72,7 @@ Definition define(const std::optional<std::string>& signature, const nb::dict& o
 Tensors apply_to(const Definition& definition, const Tensors& inputs) {
   const std::string caller = current_trace().name();
   try {
-    return apply(definition.op, inputs, active_trace());
+    return apply(definition.op, inputs);
   } catch (const Error&) {
     if (caller == definition.op->args.name) throw;
     rethrow_naming(caller);

@@ -31,7 +31,9 @@ Number required_number(nb::handle value) {
   return *number;
 }
 
-Tensor constant(nb::handle value) { return constant_tensor(required_number(value), is_weak(value)); }
+Tensor constant(nb::handle value) {
+  return constant_tensor(required_number(value), is_weak(value), current_trace().log());
+}
 
 Tensor scalar(nb::handle value) {
   const Tensor weak = current_trace().scalar(required_number(value));

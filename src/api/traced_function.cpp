@@ -24,7 +24,8 @@ std::shared_ptr<const TracedFunction::Variants> TracedFunction::find(std::string
 void TracedFunction::remember(const CallSignature& signature, Variant variant) {
   Table forgotten;
   const std::shared_ptr<const Variants> older = find(signature.bytes());
-  auto variants = std::make_shared<Variants>(1, std::move(variant));
+  auto variants = std::make_shared<Variants>();
+  variants->push_back(std::move(variant));
   if (older) std::copy_n(older->begin(), std::min(older->size(), kMaxVariants - 1), std::back_inserter(*variants));
   std::shared_ptr<const Variants> replaced = std::move(variants);
   const auto guard = lock(Shared::Plans);

@@ -153,7 +153,7 @@ UserMonoid traced_monoid(const Combine& combine, const Tensors& x, const Tensors
 Tensors reduce(const Combine& combine, const Tensors& x, const Tensors& identity, const Axes& axis, bool keepdims,
                bool is_commutative) {
   UserMonoid user = traced_monoid(combine, x, identity, is_commutative);
-  const AxisSet axes = normalize_axes(axis, common_shape(x).size());
+  const AxisSet axes = normalize_axes(axis, common_rank(x));
   return record_all(ReduceWith{x, std::move(user), axes, keepdims ? AxisSet() : axes});
 }
 

@@ -5,7 +5,6 @@
 #include "graph/custom_definition.h"
 #include "ops/elementwise.h"
 #include "ops/lowering.h"
-#include "ops/trace.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
 #include "support/sequence.h"
@@ -197,13 +196,13 @@ struct CallBody {
 
 }  // namespace
 
-Tensors apply(const std::shared_ptr<const CustomDefinition>& op, const Tensors& inputs, const Trace* trace) {
+Tensors apply(const std::shared_ptr<const CustomDefinition>& op, const Tensors& inputs) {
   const auto use = std::make_shared<const CustomUse>(DimensionAnalysis(op, inputs).analyse());
   const auto is_traced = [](const Tensor& input) { return Operation::of(input)->trace() != nullptr; };
   // No trace would hear of it, so its effects would be lost.
-  if (op->args.side_effects && trace == nullptr && std::ranges::none_of(inputs, is_traced))
+  if (op->args.side_effects && std::ranges::none_of(inputs, is_traced))
     fail<TypeError>("{} has side effects, so an input must depend on an argument of the function", op->args.name);
-  return record_all(CallBody{use, inputs}, trace != nullptr && op->args.side_effects ? trace->log() : nullptr);
+  return record_all(CallBody{use, inputs});
 }
 
 }  // namespace tilefold

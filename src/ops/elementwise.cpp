@@ -267,6 +267,8 @@ DType common_dtype(const Tensors& operands) {
   return promote(strong, weak);
 }
 
+int64_t common_rank(const Tensors& operands) { return std::ranges::max(operands, {}, &Tensor::rank).rank(); }
+
 Dims common_shape(const Tensors& operands) {
   Dims shape;
   for (const Tensor& operand : operands) shape = broadcast_shapes(shape, shape_of(operand));

@@ -15,6 +15,8 @@ DType common_dtype(const Tensors& operands);
 
 /// The shape that they broadcast to.
 Dims common_shape(const Tensors& operands);
+/// Its rank. There is at least one operand.
+int64_t common_rank(const Tensors& operands);
 
 /// As `astype`, except that a half is held in float32 without being rounded, as the result of arithmetic on halves is.
 /// It lets a formula of ours keep the digits of its own constants.

@@ -61,7 +61,9 @@ struct Require {
 
 }  // namespace
 
-Tensor constant_tensor(Number value, bool is_weak) { return record(ConstantNumber{value, is_weak}); }
+Tensor constant_tensor(Number value, bool is_weak, std::shared_ptr<TraceLog> trace) {
+  return record(ConstantNumber{value, is_weak}, std::move(trace));
+}
 
 Number guarded_value(const Tensor& x) {
   const TensorType& type = type_of(x);

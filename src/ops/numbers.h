@@ -8,7 +8,8 @@
 
 namespace tilefold {
 
-Tensor constant_tensor(Number value, bool is_weak);
+/// With a trace, all that is computed from the constant joins it too.
+Tensor constant_tensor(Number value, bool is_weak, std::shared_ptr<TraceLog> trace = {});
 
 /// The value of a host scalar in the call that is being recorded. The trace then holds only for that value.
 Number guarded_value(const Tensor& x);

@@ -7,12 +7,6 @@
 
 namespace tilefold {
 
-void Operation::set_up(TensorTypes types, const Digest& hash) {
-  for (const TensorType& type : types) check_size(type.shape, type.dtype);
-  types_ = std::move(types);
-  hash_ = hash;
-}
-
 std::shared_ptr<TraceLog> Operation::trace() const {
   if (!trace_) return nullptr;
   if (std::shared_ptr<TraceLog> log = trace_->lock()) return log;
@@ -23,8 +17,16 @@ Tensor Operation::result(std::shared_ptr<const Operation> operation, int64_t ind
   return {std::move(operation), index};
 }
 
-Tensors Operation::record(std::shared_ptr<Operation> operation, std::shared_ptr<TraceLog> trace) {
+Tensors Operation::record(const std::shared_ptr<Operation>& operation, std::shared_ptr<TraceLog> trace) {
   operation->for_each_operand([&](const Tensor& operand) { trace = TraceLog::common(trace, of(operand)->trace()); });
+  try {
+    operation->types_ = operation->infer();
+    for (const TensorType& type : operation->types_) check_size(type.shape, type.dtype);
+  } catch (const ValueError&) {
+    if (trace) trace->fail_with(std::current_exception());
+    throw;
+  }
+  operation->hash_ = operation->hash_fields();
   if (operation->kind() == OperationKind::Pointwise && operation->types_[0].shape.empty())
     operation->evaluate_on_host();
   if (trace) {

@@ -29,8 +29,8 @@
 //     Tensor flip(const Tensor& x, int64_t axis) { return record(Flip{x, normalize_axis(axis, x.rank())}); }
 //
 // With several results, `infer` gives TensorTypes and `lower` gives Terms. A *composite* has `Tensor spell_out()`,
-// which writes it with other operations, in place of `lower`. Recording only runs `infer`; lowering waits until a plan
-// is needed.
+// which writes it with other operations, in place of `lower`. Recording only runs `infer`, and lowering waits until a
+// plan is needed. Every check of a shape belongs in `infer`, so that the trace hears of its failure.
 
 namespace tilefold {
 
@@ -77,13 +77,14 @@ class Operation {
   std::shared_ptr<TraceLog> trace() const;
 
   /// Gives the results. The operation joins `trace`, or else the trace of its operands, if they have one.
-  static Tensors record(std::shared_ptr<Operation> operation, std::shared_ptr<TraceLog> trace = {});
+  static Tensors record(const std::shared_ptr<Operation>& operation, std::shared_ptr<TraceLog> trace = {});
   static const std::shared_ptr<const Operation>& of(const Tensor& tensor) { return tensor.operation_; }
   static int64_t index_of(const Tensor& tensor) { return tensor.index_; }
   static Tensor result(std::shared_ptr<const Operation> operation, int64_t index);
 
  protected:
-  void set_up(TensorTypes types, const Digest& hash);
+  virtual TensorTypes infer() const = 0;
+  virtual Digest hash_fields() const = 0;
   /// Frees the operands without recursion, since a chain of operations may be longer than the stack is deep.
   void release_operands();
 
@@ -109,9 +110,7 @@ class OperationOf final : public Operation {
   static_assert(std::default_initializable<Definition>, "Boost.PFR takes minutes to count the fields of any other");
 
  public:
-  explicit OperationOf(Definition definition) : definition_(std::move(definition)) {
-    set_up(listed<TensorType>(definition_.infer()), digest_of_fields(Definition::kName, definition_));
-  }
+  explicit OperationOf(Definition definition) : definition_(std::move(definition)) {}
   ~OperationOf() override { release_operands(); }
 
   std::string_view name() const override { return Definition::kName; }
@@ -139,6 +138,9 @@ class OperationOf final : public Operation {
 
  private:
   static constexpr bool kIsComposite = requires { &Definition::spell_out; };
+
+  TensorTypes infer() const override { return listed<TensorType>(definition_.infer()); }
+  Digest hash_fields() const override { return digest_of_fields(Definition::kName, definition_); }
 
   template <class T, class Given>
   static std::vector<T> listed(Given given) {

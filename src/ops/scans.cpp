@@ -125,7 +125,7 @@ Tensors scan(const Combine& combine, const Tensors& x, int64_t axis, bool revers
   for (const Tensor& part : x) dtypes.push_back(part.dtype());
   Monoid monoid{{}, traced_combine(combine, dtypes), false};
   for (const DType dtype : dtypes) monoid.identity.push_back({compute_dtype(dtype), 0});
-  const int64_t along = normalize_axis(axis, common_shape(x).size());
+  const int64_t along = normalize_axis(axis, common_rank(x));
   return record_all(
       ScanWith{x, {with_flag(monoid), dtypes}, with_flag(widened(combine, monoid, dtypes)), along, reverse});
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "ops/lowering.h"
@@ -38,8 +39,16 @@ void fields(auto& archive, const NumberArgument& x) { archive(x.position, x.exam
 
 Digest Recording::hash() const {
   ArchiveWriter archive;
+  // Two calls of a body with side effects hash alike, so an operand is also named by its position.
+  std::unordered_map<const Operation*, int64_t> positions;
+  const auto add_position = [&](const Tensor& x) { archive(positions.at(Operation::of(x).get())); };
+  for (const auto& operation : operations) {
+    archive(operation->hash());
+    operation->for_each_operand(add_position);
+    positions.emplace(operation.get(), std::ssize(positions));
+  }
   archive(name, results);
-  for (const auto& operation : operations) archive(operation->hash());
+  std::ranges::for_each(results, add_position);
   return digest_of(archive.bytes());
 }
 
@@ -79,6 +88,11 @@ void TraceLog::add(std::shared_ptr<const Operation> operation) {
   operations_.push_back(std::move(operation));
 }
 
+void TraceLog::fail_with(const std::exception_ptr& error) {
+  const std::scoped_lock guard(mutex_);
+  if (!error_) error_ = error;
+}
+
 Trace::Trace(std::string name, Purpose purpose) : name_(std::move(name)) {
   log_->is_inner_ = purpose == Purpose::Combine;
   if (purpose == Purpose::Rewrite) log_->allowance_ = std::numeric_limits<int64_t>::max();
@@ -94,6 +108,7 @@ Tensor Trace::scalar(Number example) { return record(NumberArgument{argument_cou
 Recording Trace::finish(const Tensors& results) && {
   const std::shared_ptr<TraceLog> log = std::move(log_);
   const std::scoped_lock guard(log->mutex_);
+  if (log->error_) std::rethrow_exception(log->error_);
   for (const Tensor& result : results) {
     TraceLog::common(log, Operation::of(result)->trace());
     log->operations_.push_back(Operation::of(result));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -42,12 +43,16 @@ class TraceLog {
   [[noreturn]] static void refuse_foreign_tensor();
 
   void add(std::shared_ptr<const Operation> operation);
+  /// For an error that depends on shapes or numbers. If the function catches it, the branch that it then takes has no
+  /// guard and would be wrong for other calls, so finishing the trace throws the error again.
+  void fail_with(const std::exception_ptr& error);
 
  private:
   friend class Trace;
 
   std::mutex mutex_;
   Operations operations_;
+  std::exception_ptr error_;
   int64_t allowance_ = kMaxOperations;
   bool is_inner_ = false;
 };

@@ -153,10 +153,14 @@ Tensor broadcast_like(const Tensor& x, const Tensor& like, const std::string& na
   return broadcast_to(x, extents_of(like), name);
 }
 
+void check_bools(const std::optional<Tensor>& mask, std::string_view name) {
+  if (mask && mask->dtype() != DType::Bool)
+    fail<TypeError>("{} has dtype {}; expected bool", name, name_of(mask->dtype()));
+}
+
 void check_mask(const std::optional<Tensor>& mask, const Tensor& x, std::string_view name) {
-  if (!mask) return;
-  if (mask->dtype() != DType::Bool) fail<TypeError>("{} has dtype {}; expected bool", name, name_of(mask->dtype()));
-  check_broadcast(shape_of(*mask), shape_of(x), name);
+  check_bools(mask, name);
+  if (mask) check_broadcast(shape_of(*mask), shape_of(x), name);
 }
 
 Tensor slice(const Tensor& x, int64_t axis, const std::optional<Tensor>& start, const std::optional<Tensor>& stop,

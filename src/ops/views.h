@@ -13,7 +13,9 @@ Tensor arranged(const Tensor& x, const Dims& dimensions);
 /// An error calls `x` by `name`.
 Tensor broadcast_like(const Tensor& x, const Tensor& like, const std::string& name);
 
-/// Throws unless the argument of this name is absent, or has bools and broadcasts to the shape of `x`.
+/// Throws a TypeError unless the argument of this name is absent or has bools.
+void check_bools(const std::optional<Tensor>& mask, std::string_view name);
+/// Also checks that it broadcasts to the shape of `x`.
 void check_mask(const std::optional<Tensor>& mask, const Tensor& x, std::string_view name);
 
 }  // namespace tilefold

@@ -13,8 +13,8 @@
 
 namespace tilefold {
 
-/// Takes an operation whose operands have been rewritten already. Gives what stands for its results, or nothing to keep
-/// it.
+/// Takes an operation whose operands have been rewritten already, and which has no types yet. Gives what stands for its
+/// results, or nothing to keep it.
 using RewriteRule = std::function<std::optional<Tensors>(const Operation& operation)>;
 
 /// Operations stay in their order. Throws an InternalError if the rule changes a dtype or a shape.

@@ -325,6 +325,18 @@ def test_declared_results_are_written_before_anything_reads_them(x):
         assert_allclose(result, right, atol=1e-4)
 
 
+def test_equal_calls_with_side_effects_are_told_apart():
+    draws = iter(range(4))
+    draw = fold.custom_op("i->i", side_effects=True)(lambda x, out: out.fill(next(draws)))
+
+    @fold.fuse
+    def difference(x, is_forward):
+        a, b = draw(x), draw(x)
+        return b - a if is_forward else a - b
+
+    assert [difference(np.zeros(1), is_forward)[0] for is_forward in (True, False)] == [1, -1]
+
+
 def test_side_effects_happen_once_for_each_call_and_in_order(x):
     log = []
 

@@ -173,8 +173,10 @@ def test_a_long_iteration_is_cut_into_few_stages():
     assert len(kernel.sweeps) < 10
 
 
-def test_an_endless_function_is_refused():
+@pytest.mark.parametrize("start", [lambda x: x, lambda _: fold.arange(3)])
+def test_an_endless_function_is_refused(start):
     def endless(x):
+        x = start(x)
         while True:
             x = x + 1
 

@@ -1,9 +1,11 @@
 """What a fused function may contain, take and return."""
 
 import collections
+import gc
 import math
 import operator
 import pickle
+import weakref
 
 import cloudpickle
 import numpy as np
@@ -297,6 +299,42 @@ def test_shapes_are_checked_at_every_call(formula, message, is_traced):
         fused(np.ones(3))
     with pytest.raises(ValueError, match="^<lambda>: .*" + message):
         fused(np.ones(2))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda x: x[2],
+        lambda x: x[2:].max(),
+        lambda x: x + np.ones(3),
+        lambda x: fold.move_mean(x, 3),
+        lambda x: fold.cumsum(x, where=np.ones(3, bool)),
+        lambda x: fold.scan(lambda a, b: a, (x, np.ones(3)))[0],
+    ],
+)
+def test_a_caught_shape_error_leaves_no_trace_for_other_shapes(step):
+    @fold.fuse
+    def careful(x):
+        try:
+            return step(x)
+        except ValueError:
+            return -x
+
+    with pytest.raises(ValueError):
+        careful(np.ones(2))
+    np.testing.assert_array_equal(careful(np.ones(3)), step(np.ones(3)))
+
+
+def test_a_cycle_through_a_trace_is_collected():
+    def cycle():
+        op = fold.custom_op("i->i")(lambda x, out: out.fill(fused is None))
+        fused = fold.fuse(lambda x: op(x))
+        fused(np.ones(2))
+        return weakref.ref(fused)
+
+    reference = cycle()
+    gc.collect()
+    assert reference() is None
 
 
 def test_a_traced_array_is_useless_afterwards():

@@ -143,7 +143,7 @@ Tensors accumulate(Cumulative kind, const Tensor& x, const TensorScanArgs& args,
   // As in NumPy, an array without dimensions is scanned as one of one element.
   const auto with_axis = [&](const Tensor& y) { return args.axis && y.rank() > 0 ? y : reshape(y, {-1}); };
   const auto spread = [&](const std::optional<Tensor>& mask, const std::string& name) {
-    check_mask(mask, x, name);
+    check_bools(mask, name);
     return mask ? std::optional(with_axis(broadcast_like(*mask, x, name))) : std::nullopt;
   };
   const Tensor scanned = with_axis(x);

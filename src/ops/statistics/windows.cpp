@@ -17,13 +17,12 @@ namespace {
 
 struct Windows {
   /// Guards the trace against other lengths.
-  static Windows along(const Dims& shape, int64_t axis, const Tensor& length, bool is_centred) {
-    if (shape.empty()) throw ValueError("x has no dimensions for a window to move along");
-    axis = normalize_axis(axis, shape.size());
+  static Windows along(int64_t rank, int64_t axis, const Tensor& length, bool is_centred) {
+    if (rank == 0) throw ValueError("x has no dimensions for a window to move along");
+    axis = normalize_axis(axis, rank);
     const int64_t elements = example_integer(length, "window");
     guarded_value(length);
-    check_window(shape, axis, elements);
-    return {axis, {elements, is_centred ? (elements - 1) / 2 : 0}};
+    return {axis, {elements, is_centred ? (std::max<int64_t>(elements, 1) - 1) / 2 : 0}};
   }
 
   Terms fold(Graph& graph, const std::string& label, const Scanner& scanner, Term like, const Terms& elements) const {
@@ -132,6 +131,7 @@ struct Move {
 
   TensorType infer() const {
     check_mask(where, x, "where");
+    check_window(shape_of(x), windows.axis, windows.window.length);
     check_ddof(summary, ddof);
     if (min_count) example_integer(*min_count, "min_count");
     return {dtype(), shape_of(x)};
@@ -163,7 +163,11 @@ struct Move {
 struct MoveWith {
   static constexpr std::string_view kName = "move_reduce";
 
-  TensorTypes infer() const { return user.result_types(common_shape(x)); }
+  TensorTypes infer() const {
+    const Dims shape = common_shape(x);
+    check_window(shape, windows.axis, windows.window.length);
+    return user.result_types(shape);
+  }
   Terms lower(Lowering& to) const {
     const auto [like, elements] = user.lower(to, x);
     Terms state = windows.fold(to.graph(), std::string(kName), monoid_scanner("combine", user.monoid), like, elements);
@@ -179,14 +183,14 @@ struct MoveWith {
 }  // namespace
 
 Tensor moving(Summary summary, const Tensor& x, const Tensor& window, const BasicMoveArgs<Tensor, Tensor>& args) {
-  const Windows windows = Windows::along(shape_of(x), args.axis, window, args.center);
+  const Windows windows = Windows::along(x.rank(), args.axis, window, args.center);
   return record(Move{x, window, args.where, args.min_count, args.ddof, summary, windows});
 }
 
 Tensors move_reduce(const Combine& combine, const Tensors& x, const Tensors& identity, const Tensor& window,
                     const MoveReduceArgs& args) {
   UserMonoid user = traced_monoid(combine, x, identity, false);
-  return record_all(MoveWith{x, std::move(user), Windows::along(common_shape(x), args.axis, window, args.center)});
+  return record_all(MoveWith{x, std::move(user), Windows::along(common_rank(x), args.axis, window, args.center)});
 }
 
 }  // namespace tilefold
