@@ -90,10 +90,10 @@ nb::dict describe(const Node& node, const BoundFormula& bound) {
   fields["dtype"] = numpy_dtype(node.result.dtype);
   nb::list operands;
   for (const Term& operand : node.operands) {
-    if (!node.is_known) operands.append(operand.node);
+    if (!node.is_host_scalar) operands.append(operand.node);
   }
   fields["operands"] = nb::tuple(operands);
-  if (node.is_known) {
+  if (node.is_host_scalar) {
     fields["kind"] = "known";
   } else if (node.sweeps()) {
     describe_sweep(*bound.graph, node, fields);

@@ -33,7 +33,7 @@ std::vector<int> live_nodes(const BoundGraph& bound) {
     for (enter(root); !path.empty();) {
       const Node& node = graph.nodes()[path.back().first];
       const int64_t operand = path.back().second++;
-      if (operand == std::ssize(node.operands) || node.is_known || bound.layouts[node.result.node].memory) {
+      if (operand == std::ssize(node.operands) || node.is_host_scalar || bound.layouts[node.result.node].memory) {
         order.push_back(node.result.node);
         path.pop_back();
       } else if (reads_operand(node, operand)) {
@@ -54,7 +54,7 @@ class EpilogueFinder {
   Epilogues find() && {
     for (const int index : epilogues_.live) {
       const Node& node = bound_.graph.nodes()[index];
-      if (!node.is_known && !bound_.layouts[index].memory) visit(node, epilogues_.entries[index]);
+      if (!node.is_host_scalar && !bound_.layouts[index].memory) visit(node, epilogues_.entries[index]);
     }
     return std::move(epilogues_);
   }

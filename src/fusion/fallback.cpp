@@ -21,7 +21,7 @@ std::vector<bool> run_time_numbers(const Graph& graph) {
   std::vector<bool> varies(graph.nodes().size());
   for (const Node& node : graph.nodes()) {
     varies[node.result.node] = node.as<ScalarNode>() != nullptr ||
-                               (node.as<MapNode>() != nullptr && node.is_known &&
+                               (node.as<MapNode>() != nullptr && node.is_host_scalar &&
                                 std::ranges::any_of(node.operands, [&](Term x) { return varies[x.node]; }));
   }
   return varies;
@@ -35,7 +35,7 @@ std::string reason_in_consumers(const Graph& graph, const std::vector<int>& live
   for (const int index : live) {
     const Node& node = graph.nodes()[index];
     const bool follows = std::ranges::any_of(node.operands, [&](Term x) { return reached.contains(x.node); });
-    if (!follows || node.is_known || node.sweeps() || node.as<CustomNode>() != nullptr) continue;
+    if (!follows || node.is_host_scalar || node.sweeps() || node.as<CustomNode>() != nullptr) continue;
     const bool is_slice = node.as<SliceNode>() != nullptr || node.as<PickNode>() != nullptr;
     if (is_slice && std::ranges::any_of(node.operands, [&](Term x) { return varies[x.node]; }))
       return "its result is stored through a run-time slice";

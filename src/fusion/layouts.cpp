@@ -74,7 +74,7 @@ NodeLayout layout_of(const Node& node, const Binding& binding, const std::vector
   const Extents& shape = binding[node.result].extents;
   const std::optional<IndexingMap>& view = binding[node.result].view;
   const DType dtype = node.result.dtype;
-  if (node.is_known) return {};
+  if (node.is_host_scalar) return {};
   if (const auto* input = node.as<InputNode>()) {
     const Spec& spec = binding.inputs()[input->index];
     return {shape, strides_of(spec, shape), {}, Operand{input->index, dtype, spec.byte_swapped}};

@@ -87,7 +87,7 @@ class Placer {
     for (const int use : uses_of_[node] | std::views::reverse) {
       if (result_.uses[use].sweep == sweep && result_.uses[use].map == map) return use;
     }
-    if (!graph_.nodes()[node].is_known) ++spent_[sweep].open_uses;
+    if (!graph_.nodes()[node].is_host_scalar) ++spent_[sweep].open_uses;
     result_.uses.push_back({node, sweep, map});
     return uses_of_[node].emplace_back(static_cast<int>(result_.uses.size()) - 1);
   }
@@ -152,7 +152,7 @@ class Placer {
         own_outputs_.emplace(node, use);
     }
     for (const Requirement& requirement : graph_.requirements()) {
-      if (graph_[requirement.holds].is_known) continue;
+      if (graph_[requirement.holds].is_host_scalar) continue;
       const auto [stage, map] = stage_for_result(requirement.holds.node);
       const int use = request(requirement.holds.node, Placement::outputs_of(stage), map);
       result_.stages[stage].sinks.push_back({use, {}, requirement.message});
@@ -190,7 +190,7 @@ class Placer {
     const bool is_view = bound_.binding[node.result].view.has_value();
     const auto is_away = [&](int use) { return result_.uses[use].sweep != Placement::outputs_of(entry.after); };
     const auto* map = node.as<MapNode>();
-    if (node.is_known || layout.memory || is_view || (map != nullptr && map->is_inlined)) {
+    if (node.is_host_scalar || layout.memory || is_view || (map != nullptr && map->is_inlined)) {
       for (const int use : uses_of_[index]) compute(use);
     } else if (entry.epilogue) {
       if (std::ranges::any_of(uses_of_[index], is_away)) store(node, entry.after, *entry.epilogue);
@@ -230,7 +230,7 @@ class Placer {
     for (int64_t i = 0; i < use.input_count; ++i) {
       const Term input = node.operands[i];
       const IndexingMap map = use.map_to(i, bound_.binding[input].shape);
-      if (graph_[input].is_known || graph_[input].as<ResultNode>() != nullptr ||
+      if (graph_[input].is_host_scalar || graph_[input].as<ResultNode>() != nullptr ||
           suits_a_body(bound_.layouts[input.node], use.arguments[i].axes.count())) {
         result_.stages[stage].inputs.push_back(request(input.node, Placement::elements_of(stage), map));
       } else {
@@ -352,7 +352,7 @@ class Placer {
       entry.load = layout.memory;
       entry.load->set_layout(layout.offset + entry.map.offset_in(layout.strides), entry.map.strides_in(layout.strides));
     }
-    if (!entry.load && !node.is_known) {
+    if (!entry.load && !node.is_host_scalar) {
       --spent_[entry.sweep].open_uses;
       if (const auto* map = node.as<MapNode>()) spent_[entry.sweep].cost += std::max<int64_t>(map->function.cost(), 1);
       for (int64_t i = 0; i < std::ssize(node.operands) && node.as<StateNode>() == nullptr; ++i) {

@@ -35,7 +35,7 @@ class ScalarWriter {
       if (node.as<ScalarNode>() != nullptr) values_[node.result.node] = builder_.param(node.result.dtype);
     }
     for (const Node& node : bound.graph.nodes()) {
-      if (!node.is_known || node.as<ScalarNode>() != nullptr) continue;
+      if (!node.is_host_scalar || node.as<ScalarNode>() != nullptr) continue;
       Value& value = values_[node.result.node];
       if (const auto* map = node.as<MapNode>()) {
         Values arguments;
@@ -84,7 +84,7 @@ class SweepWriter {
       if (use.load || node.sweeps()) continue;
       if (const auto* fixed = node.as<ConstantNode>()) {
         values_[index] = builder_.constant(fixed->value);
-      } else if (node.is_known) {
+      } else if (node.is_host_scalar) {
         values_[index] = param({Source::Kind::Scalar, scalars_.index_of(use.node)}, node.result.dtype);
       } else if (const auto* state = node.as<StateNode>()) {
         values_[index] =
@@ -298,7 +298,7 @@ std::vector<Stage> write_stages(const BoundGraph& bound, const Placement& placem
   stages.reserve(placement.stage_order.size());
   for (const int index : placement.stage_order) stages.push_back(write_stage(bound, placement, scalars, index));
   for (const auto& [holds, message, culprit] : bound.graph.requirements()) {
-    if (!bound.graph[holds].is_known) continue;
+    if (!bound.graph[holds].is_host_scalar) continue;
     ScalarCheck& check = program.checks.emplace_back(ScalarCheck{scalars.index_of(holds.node), message, {}});
     if (culprit) check.culprit = scalars.index_of(culprit->node);
   }

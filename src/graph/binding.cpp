@@ -30,7 +30,6 @@ class Binding::Rules {
   Bound operator()(const InputNode& input) const { return array(binding_.input_extents(input.index)); }
   Bound operator()(const ScalarNode& scalar) const { return {{}, binding_.scalars_[scalar.index]}; }
   Bound operator()(const ConstantNode& constant) const { return {{}, constant.value}; }
-  Bound operator()(const StandInNode&) const { return {}; }
   Bound operator()(const StateNode&) const { return array(operand(0).extents); }
 
   Bound operator()(const ExtentNode& extent) const {
@@ -52,14 +51,14 @@ class Binding::Rules {
     Numbers arguments;
     for (const Term& term : node_.operands) {
       bound.shape = broadcast_shapes(bound.shape, binding_[term].shape);
-      if (node_.is_known) arguments.push_back(binding_[term].value);
+      if (node_.is_host_scalar) arguments.push_back(binding_[term].value);
     }
     while (bound.extents.size() < bound.shape.size()) bound.extents.push_back(1);
     for (const Term& term : node_.operands) {
       const Extents& own = binding_[term].extents;
       for (int64_t i = 1; i <= own.size(); ++i) broadcast(bound.extents[bound.shape.size() - i], own[own.size() - i]);
     }
-    if (node_.is_known) bound.value = evaluate(map.function, arguments)[0];
+    if (node_.is_host_scalar) bound.value = evaluate(map.function, arguments)[0];
     return bound;
   }
 

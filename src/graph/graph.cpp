@@ -61,10 +61,10 @@ Term Graph::add(Node::Kind kind, Terms operands, DType dtype, int64_t rank) {
       nodes_by_hash_.emplace(digest_of_fields(hash_of(node.kind), node.operands, dtype), node.result.node);
   if (!is_new) return nodes_[entry->second].result;
 
-  const auto is_known = [&](Term operand) { return (*this)[operand].is_known; };
-  node.is_known =
+  const auto is_host_scalar = [&](Term operand) { return (*this)[operand].is_host_scalar; };
+  node.is_host_scalar =
       node.as<MapNode>() != nullptr
-          ? std::ranges::all_of(node.operands, is_known)
+          ? std::ranges::all_of(node.operands, is_host_scalar)
           : node.as<ScalarNode>() != nullptr || node.as<ConstantNode>() != nullptr || node.as<ExtentNode>() != nullptr;
   node.kept_axis = kept_axis_of(node, nodes_);
   return nodes_.emplace_back(std::move(node)).result;
@@ -135,7 +135,8 @@ Term Graph::range_step(RangeStep::Role role, Hazard hazard, const Terms& operand
     node.function.results = {0};
   }
   // The host computes a known value, in plain arithmetic.
-  if (std::ranges::all_of(variables, [&](Term operand) { return (*this)[operand].is_known; })) node = {node.function};
+  if (std::ranges::all_of(variables, [&](Term operand) { return (*this)[operand].is_host_scalar; }))
+    node = {node.function};
   return map(std::move(node), variables);
 }
 
@@ -214,7 +215,8 @@ std::vector<int64_t> Graph::pinned_scalars() const {
     if (const auto* scalar = node.as<ScalarNode>(); scalar != nullptr && is_pinned[node.result.node])
       pinned.push_back(scalar->index);
     const bool only_computes = node.as<MapNode>() != nullptr || node.as<CustomNode>() != nullptr || node.sweeps();
-    const bool pins = only_computes ? node.is_known && is_pinned[node.result.node] : node.as<ExtentNode>() == nullptr;
+    const bool pins =
+        only_computes ? node.is_host_scalar && is_pinned[node.result.node] : node.as<ExtentNode>() == nullptr;
     const bool pins_first = only_computes || node.as<GuardNode>() != nullptr || node.as<RangeNode>() != nullptr;
     for (size_t i = pins_first ? 0 : 1; pins && i < node.operands.size(); ++i) is_pinned[node.operands[i].node] = true;
   }
@@ -225,7 +227,7 @@ Graph Graph::with_checks_as_outputs() const {
   Graph changed = *this;
   changed.requirements_.clear();
   for (const Requirement& requirement : requirements_) {
-    if ((*this)[requirement.holds].is_known) {
+    if ((*this)[requirement.holds].is_host_scalar) {
       changed.requirements_.push_back(requirement);
     } else {
       changed.output(requirement.holds);

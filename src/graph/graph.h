@@ -51,11 +51,6 @@ struct ConstantNode {
   Number value;
 };
 
-/// A parameter of a user's `combine`, which stands for any state while that is traced.
-struct StandInNode {
-  int64_t serial = 0;
-};
-
 /// The length of one of its operand's dimensions.
 struct ExtentNode {
   int64_t axis = 0;
@@ -143,9 +138,9 @@ struct BroadcastNode {
 struct ReshapeNode {};
 
 struct Node {
-  using Kind = std::variant<InputNode, ScalarNode, ConstantNode, StandInNode, ExtentNode, GuardNode, RangeNode, MapNode,
-                            ReduceNode, ScanNode, StateNode, CustomNode, ResultNode, ArrangeNode, SliceNode, PickNode,
-                            BroadcastNode, ReshapeNode>;
+  using Kind =
+      std::variant<InputNode, ScalarNode, ConstantNode, ExtentNode, GuardNode, RangeNode, MapNode, ReduceNode, ScanNode,
+                   StateNode, CustomNode, ResultNode, ArrangeNode, SliceNode, PickNode, BroadcastNode, ReshapeNode>;
 
   template <class T>
   const T* as() const {
@@ -165,7 +160,7 @@ struct Node {
   Term result;
   /// Whether it is a *host scalar*: a single number that follows from the call's numbers and shapes, without reading an
   /// array.
-  bool is_known = false;
+  bool is_host_scalar = false;
   /// A dimension of the result that is a kept axis of a reduction which it depends on.
   std::optional<int64_t> kept_axis = {};
 };

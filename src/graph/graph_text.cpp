@@ -26,7 +26,6 @@ std::string describe(const Node::Kind& kind) {
       [](const InputNode& input) { return fmt::format("input {} {}", input.index, input.name); },
       [](const ScalarNode& scalar) { return fmt::format("scalar {}", scalar.index); },
       [](const ConstantNode& constant) { return "constant " + constant.value.to_string(); },
-      [](const StandInNode& stand_in) { return fmt::format("stand-in {}", stand_in.serial); },
       [](const ExtentNode& extent) { return fmt::format("extent {}", extent.axis); },
       [](const GuardNode& guard) { return "guard " + guard.expected.to_string(); },
       [](const RangeNode&) { return std::string("range"); },

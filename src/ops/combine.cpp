@@ -23,7 +23,7 @@ namespace {
 Function as_function(const Graph& graph) {
   for (const auto& [holds, message, culprit] : graph.requirements()) {
     const auto* value = culprit ? graph[*culprit].as<ConstantNode>() : nullptr;
-    if (!graph[holds].is_known) fail<TypeError>("combine cannot check whether {}", message);
+    if (!graph[holds].is_host_scalar) fail<TypeError>("combine cannot check whether {}", message);
     throw ValueError(value != nullptr ? value->value.to_string() + ' ' + message : message);
   }
   Builder builder;

@@ -59,7 +59,7 @@ void Operation::evaluate_on_host() {
     }
   });
   const Term term = lower(lowering)[0];
-  if (!graph[term].is_known) return;
+  if (!graph[term].is_host_scalar) return;
   binding.extend(graph);
   types_[0].value = binding[term].value;
   types_[0].is_constant = graph[term].as<ConstantNode>() != nullptr;

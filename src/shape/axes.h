@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "tilefold/axes.h"
 #include "tilefold/dims.h"
-#include "tilefold/reduce.h"
 
 namespace tilefold {
 

@@ -24,19 +24,19 @@ constexpr int64_t larger(int64_t a, int64_t b) { return a < b ? b : a; }
 constexpr int64_t chunks_in(int64_t extent, int64_t size) { return extent <= size ? 1 : (extent - 1) / size + 1; }
 constexpr int64_t rounded_up(int64_t value, int64_t unit) { return unit == 1 ? value : chunks_in(value, unit) * unit; }
 
-/// A tile's size along one axis. It takes values from `least` to `most`, going up by `step` or, if it `doubles`, by a
-/// factor of two. `most` itself is always allowed.
+/// A tile's size along one axis. It takes values from `min` to `max`, going up by `step` or, if it `doubles`, by a
+/// factor of two. `max` itself is always allowed.
 struct Variable {
   int64_t extent = 1;
-  int64_t least = 1;  ///< A multiple of `step`, unless it is `most`.
-  int64_t most = 1;
+  int64_t min = 1;  ///< A multiple of `step`, unless it is `max`.
+  int64_t max = 1;
   int64_t step = 1;
   bool doubles = false;
-  /// Whether it takes local memory. If not, it starts at `most`, and is lowered only if that lowers the cost.
+  /// Whether it takes local memory. If not, it starts at `max`, and is lowered only if that lowers the cost.
   bool is_local = true;
   /// Lower orders are solved first. Variables of equal order grow together.
   int order = 0;
-  /// The slot of a nested variable. This variable stays at `least` until that one covers its whole extent.
+  /// The slot of a nested variable. This variable stays at `min` until that one covers its whole extent.
   int inner = kNone;
 };
 
@@ -116,23 +116,23 @@ constexpr Ordering ordering_of(const Variables& variables) {
 
 /// A variable's allowed values in increasing order, by index.
 constexpr int64_t value_at(const Variable& v, int64_t index) {
-  if (v.doubles) return v.least > (v.most >> index) ? v.most : v.least << index;
-  return smaller(v.least + index * v.step, v.most);
+  if (v.doubles) return v.min > (v.max >> index) ? v.max : v.min << index;
+  return smaller(v.min + index * v.step, v.max);
 }
 
 constexpr int64_t value_count(const Variable& v) {
-  if (!v.doubles) return v.most == v.least ? 1 : chunks_in(v.most - v.least, v.step) + 1;
+  if (!v.doubles) return v.max == v.min ? 1 : chunks_in(v.max - v.min, v.step) + 1;
   int64_t count = 1;
-  while (value_at(v, count - 1) < v.most) ++count;
+  while (value_at(v, count - 1) < v.max) ++count;
   return count;
 }
 
 /// The largest allowed value that does not exceed `limit`, or else the smallest.
 constexpr int64_t value_within(const Variable& v, int64_t limit) {
-  if (limit >= v.most) return v.most;
-  if (limit <= v.least) return v.least;
+  if (limit >= v.max) return v.max;
+  if (limit <= v.min) return v.min;
   if (!v.doubles) return limit - limit % v.step;
-  int64_t value = v.least;
+  int64_t value = v.min;
   while (value <= limit / 2) value *= 2;
   return value;
 }
@@ -156,8 +156,7 @@ class Solver {
 
   Point smallest() const {
     Point point;
-    for (int slot = 0; slot < variables_.count; ++slot)
-      point[slot] = at(slot).is_local ? at(slot).least : at(slot).most;
+    for (int slot = 0; slot < variables_.count; ++slot) point[slot] = at(slot).is_local ? at(slot).min : at(slot).max;
     return point;
   }
 
@@ -201,7 +200,7 @@ class Solver {
   bool allows(const Point& point) const {
     for (int slot = 0; slot < variables_.count; ++slot) {
       if (point[slot] != value_within(at(slot), point[slot])) return false;
-      if (point[slot] != at(slot).least && !may_grow(point, slot)) return false;
+      if (point[slot] != at(slot).min && !may_grow(point, slot)) return false;
     }
     return model_.fits(point);
   }
@@ -248,7 +247,7 @@ class Solver {
   }
 
   void grow(Point& point, int slot) const {
-    if (point[slot] == at(slot).most || !may_grow(point, slot)) return;
+    if (point[slot] == at(slot).max || !may_grow(point, slot)) return;
     const int64_t start = point[slot];
     const auto set = [&](int64_t index) { point[slot] = larger(value_at(at(slot), index), start); };
     set(last_that(value_count(at(slot)), [&](int64_t index) {
@@ -263,11 +262,11 @@ class Solver {
     int count = 0;
     int64_t highest = 1;
     for (int slot = 0; slot < variables_.count; ++slot) {
-      if (at(slot).order != order || !at(slot).is_local || slot == pinned || point[slot] != at(slot).least ||
+      if (at(slot).order != order || !at(slot).is_local || slot == pinned || point[slot] != at(slot).min ||
           !may_grow(point, slot))
         continue;
       members[count++] = slot;
-      highest = larger(highest, at(slot).most);
+      highest = larger(highest, at(slot).max);
     }
     if (count < 2) return;
     const auto set = [&](int64_t index) {
@@ -282,7 +281,7 @@ class Solver {
   void fill(Point& point, int pinned) const {
     for (int place = 0; place < ordering_.count; ++place) {
       const int slot = ordering_.to_canonical[place];
-      if (slot == pinned || at(slot).least == at(slot).most) continue;
+      if (slot == pinned || at(slot).min == at(slot).max) continue;
       grow_together(point, at(slot).order, pinned);
       grow(point, slot);
     }
@@ -291,14 +290,14 @@ class Solver {
   /// The smallest value that cuts the axis into no more than `chunks` chunks, as far as the bounds allow.
   int64_t even_value(int slot, int64_t chunks) const {
     const Variable& v = at(slot);
-    return smaller(larger(rounded_up(chunks_in(v.extent, chunks), v.step), v.least), v.most);
+    return smaller(larger(rounded_up(chunks_in(v.extent, chunks), v.step), v.min), v.max);
   }
 
   /// Evens out the point's chunks, enters it in the ranking if it is cheap enough, and returns its cost.
   double offer(Point point, Ranking& ranking) const {
     for (int slot = 0; slot < variables_.count; ++slot) {
       const Variable& v = at(slot);
-      if (!v.doubles && point[slot] > v.least && point[slot] < v.extent)
+      if (!v.doubles && point[slot] > v.min && point[slot] < v.extent)
         point[slot] = even_value(slot, chunks_in(v.extent, point[slot]));
     }
     const double cost = model_.cost(point);
@@ -336,7 +335,7 @@ class Solver {
       other = -1;
     }
     double best = attempt(start);
-    for (int64_t value = start, misses = 0; value > v.least && (!may_stop || misses < kMaxMisses);) {
+    for (int64_t value = start, misses = 0; value > v.min && (!may_stop || misses < kMaxMisses);) {
       const int64_t chunks = chunks_in(v.extent, value);
       const int64_t more =
           chunks < kFewChunks ? chunks + 1 : larger(next_total(outside * chunks) / outside, chunks + 1);
@@ -351,7 +350,7 @@ class Solver {
   /// The smallest point in which the variable is free to grow, if there is one.
   Point smallest_around(int slot) const {
     Point point = smallest();
-    for (int inner = at(slot).inner; inner != kNone; inner = at(inner).inner) point[inner] = at(inner).most;
+    for (int inner = at(slot).inner; inner != kNone; inner = at(inner).inner) point[inner] = at(inner).max;
     return point;
   }
 
@@ -369,7 +368,7 @@ class Solver {
     offer(by_priority(), ranking);
     for (int place = 0; place < ordering_.count; ++place) {
       const int slot = ordering_.to_canonical[place];
-      if (at(slot).least == at(slot).most) continue;
+      if (at(slot).min == at(slot).max) continue;
       Point base = smallest_around(slot);
       if (!may_grow(base, slot) || !model_.fits(base)) continue;
       grow(base, slot);
@@ -379,19 +378,19 @@ class Solver {
 
   /// Tries other values of one variable. The others keep their values, as far as the nesting allows.
   void vary(int slot, Point base, Ranking& ranking, bool may_stop) const {
-    if (at(slot).least == at(slot).most || !may_grow(base, slot)) return;
+    if (at(slot).min == at(slot).max || !may_grow(base, slot)) return;
     const auto attempt = [&](int64_t value) {
       Point point = base;
       point[slot] = value;
       for (int other = 0; other < variables_.count; ++other) {
-        if (!may_grow(point, other)) point[other] = at(other).least;
+        if (!may_grow(point, other)) point[other] = at(other).min;
       }
       return model_.fits(point) ? offer(point, ranking) : kNoFit;
     };
     const int64_t chunks = chunks_in(at(slot).extent, base[slot]);
     const int64_t start = base[slot];
     if (at(slot).doubles) {
-      attempt(value_within(at(slot), start > at(slot).most / 2 ? at(slot).most : 2 * start));
+      attempt(value_within(at(slot), start > at(slot).max / 2 ? at(slot).max : 2 * start));
     } else {
       const int64_t neighbours[] = {value_within(at(slot), start + at(slot).step), value_within(at(slot), start - 1),
                                     even_value(slot, chunks + 1), even_value(slot, larger(chunks - 1, 1))};

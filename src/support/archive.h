@@ -51,7 +51,7 @@ class ArchiveWriter {
   template <class T>
   void add(const T& value) {
     if constexpr (IntegerOrEnum<T>) {
-      const auto word = static_cast<uint64_t>(value);
+      const auto word = static_cast<uint64_t>(value);  // NOLINT(bugprone-signed-char-misuse): int8_t is a number.
       bytes_.append(reinterpret_cast<const char*>(&word), sizeof(word));
     } else if constexpr (ListsItsFields<T, ArchiveWriter>) {
       fields(*this, const_cast<T&>(value));  // With a writer, `fields` only reads the value.
@@ -91,7 +91,7 @@ class ArchiveWriter {
 /// A 128-bit hash of every field of the values, for use as a cache key.
 template <class... T>
 Digest digest_of_fields(const T&... values) {
-  ArchiveWriter archive;
+  ArchiveWriter archive;  // NOLINT(misc-const-correctness): a false alarm on a pack.
   archive(values...);
   return digest_of(archive.bytes());
 }
@@ -99,7 +99,7 @@ Digest digest_of_fields(const T&... values) {
 /// The same hash as text.
 template <class... T>
 std::string fingerprint_of(const T&... values) {
-  ArchiveWriter archive;
+  ArchiveWriter archive;  // NOLINT(misc-const-correctness)
   archive(values...);
   return fingerprint(archive.bytes());
 }

@@ -94,7 +94,7 @@ class Splitter {
     if (piece == node.operands.end()) {
       if (std::ranges::all_of(node.operands, [&](Term operand) { return share(operand).kind == Kind::None; }))
         return {};
-      return {node.is_known ? Kind::Length : Kind::Merged};
+      return {node.is_host_scalar ? Kind::Length : Kind::Merged};
     }
     const int64_t from_the_end = piece->rank - share(*piece).axis;
     for (const Term& operand : node.operands) {

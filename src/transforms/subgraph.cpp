@@ -105,7 +105,7 @@ class SubgraphWriter {
   Term new_input(DType dtype, int64_t rank) { return result_.graph.input("a piece", dtype, rank); }
 
   bool is_frozen(const Node& node) const {
-    return node.is_known && std::ranges::count(plan_.open_extents, node.result.node) == 0;
+    return node.is_host_scalar && std::ranges::count(plan_.open_extents, node.result.node) == 0;
   }
 
   /// Those that the subgraph computes it from.

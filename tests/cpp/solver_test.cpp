@@ -42,7 +42,7 @@ struct Box {
 Box box_of(const std::vector<int64_t>& extents, int64_t capacity) {
   Box box{{}, capacity};
   for (const int64_t extent : extents) {
-    box.all.slots[box.all.count] = {.extent = extent, .most = extent, .order = box.all.count};
+    box.all.slots[box.all.count] = {.extent = extent, .max = extent, .order = box.all.count};
     ++box.all.count;
   }
   return box;
@@ -158,7 +158,7 @@ TEST(Solver, EveryCandidateFitsAndKeepsItsValuesInTheirOwnSlots) {
 
 TEST(Solver, AllowsOnlyValuesThatAVariableHas) {
   Box box = box_of({100, 10}, 400);
-  box.all.slots[0].least = box.all.slots[0].step = 8;
+  box.all.slots[0].min = box.all.slots[0].step = 8;
   box.all.slots[1].inner = 0;
   const Solver solver(box);
   for (const Point& point : {Point{{8, 1}}, {{96, 1}}, {{100, 4}}}) EXPECT_TRUE(solver.allows(point));

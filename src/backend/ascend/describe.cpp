@@ -46,10 +46,10 @@ std::vector<StageReport> reports_of_run(const Kernel& kernel, size_t first, cons
   const Stage& custom = **std::ranges::find_if_not(members, &Stage::is_map);
   const TilingData& data = tiled.plan.data;
   Dims tile = custom.shape;
-  for (int64_t axis = 0; axis <= data.a_split_idx; ++axis) {
-    if (!device.reduced[axis]) tile[axis] = axis == data.a_split_idx ? data.a_ub_factor : 1;
+  for (int64_t axis = 0; axis <= data.a_split_axis; ++axis) {
+    if (!device.reduced[axis]) tile[axis] = axis == data.a_split_axis ? data.a_chunk_length : 1;
   }
-  StageReport shared = report_of_body(custom, tile, std::max<int64_t>(data.used_core_num, 1));
+  StageReport shared = report_of_body(custom, tile, std::max<int64_t>(data.used_cores, 1));
   shared.tiling.local = tiled.tiling.local;
   std::vector<StageReport> reports;
   for (const auto& stage : members) reports.emplace_back(shared).sweeps = {outline_of(*stage, stage->main_sweep())};
@@ -94,7 +94,7 @@ std::vector<KernelPlan> describe_program(const FittedProgram& fitted, const Plat
       }
       reports = concat(reports, reports_of_run(kernel, reports.size(), stage, tilings.stages[next]));
       kept.insert(stage.as<CustomLoop>()->kept.begin(), stage.as<CustomLoop>()->kept.end());
-      sharers = std::clamp<int64_t>(tilings.stages[next].plan.data.used_core_num, 1, platform.sub_blocks);
+      sharers = std::clamp<int64_t>(tilings.stages[next].plan.data.used_cores, 1, platform.sub_blocks);
     }
     const bool is_resident = next == first + 1 && kernel.stages.size() > 1;
     KernelPlan& plan = plans.emplace_back(summarizer.summarize(kernel, reports, is_resident));

@@ -174,9 +174,9 @@ struct ScanFunctions {
   };
 
   /// Sets the first carries.
-  ScanFunction start_scan;
+  ScanFunction start_scan = {};
   /// Stores the results and advances the carries. A split scan takes its prefixes from the workspace.
-  ScanFunction scan;
+  ScanFunction scan = {};
   std::optional<Split> split;
 };
 

@@ -13,7 +13,7 @@ class WholeStage final : public Executable {
   WholeStage(const Problem& problem, const Tiling& tiling, const Resources& resources)
       : stage_(problem.stage),
         runner_(runner_for(problem, tiling,
-                           {.threads = std::min(tiling.data.used_core_num, resources.threads),
+                           {.threads = std::min(tiling.data.used_cores, resources.threads),
                             .streams_stores = has_large_outputs(*stage_),
                             .reads_memory = outgrows_caches(*stage_, resources.platform)})) {}
 

@@ -28,16 +28,16 @@ Tiling for_whole_problem(Tiling tiling, const Problem& whole, const KernelTiling
   TilingData& data = tiling.data;
   // Report the innermost cut, which is either the stage's own or the kernel's.
   Cut a{whole.layout.innermost_a(), 0};
-  while (a.axis > data.a_split_idx && part.axes[a.axis].extent == extents[a.axis]) a.axis -= 2;
-  a.factor = a.axis == data.a_split_idx ? data.a_ub_factor : part.axes[a.axis].extent;
+  while (a.axis > data.a_split_axis && part.axes[a.axis].extent == extents[a.axis]) a.axis -= 2;
+  a.factor = a.axis == data.a_split_axis ? data.a_chunk_length : part.axes[a.axis].extent;
 
   const TilingData counts = TileSpace(extents.data(), static_cast<int>(extents.size())).describe(a, {1, 1});
   data.a_total = counts.a_total;
-  data.a_split_idx = a.axis;
-  data.a_ub_factor = a.factor;
-  data.inner_a_prod_align = counts.inner_a_prod_align;
-  data.a_split_chunk_cnt = counts.a_split_chunk_cnt;
-  data.a_loop_cnt_total = counts.a_loop_cnt_total;
+  data.a_split_axis = a.axis;
+  data.a_chunk_length = a.factor;
+  data.a_inner_size = counts.a_inner_size;
+  data.a_chunks_per_axis = counts.a_chunks_per_axis;
+  data.a_chunk_count = counts.a_chunk_count;
   deal_to_cores(data, outer.cores);
   return tiling;
 }

@@ -52,12 +52,12 @@ StageReport report_of(const GpuKernel& kernel, size_t index, const Platform& pla
             .workspace_bytes = schedule.partial_bytes,
             .block_length = block_length};
   TilingData& data = tiling.data;
-  data.a_loop_cnt_total = kernel.is_tiled() ? kernel.tile_count : schedule.blocks / schedule.groups;
+  data.a_chunk_count = kernel.is_tiled() ? kernel.tile_count : schedule.blocks / schedule.groups;
   if (!stage.has_results) data = {};
   deal_to_cores(data, platform.cores);
   if (schedule.is_group()) {
-    data.r_group_cnt = schedule.groups;
-    data.used_core_num = std::min(schedule.blocks, platform.cores);
+    data.r_group_count = schedule.groups;
+    data.used_cores = std::min(schedule.blocks, platform.cores);
   }
   if (!stage.stage->is_map()) report.sweeps.push_back(outline_of(*stage.stage, stage.stage->elements));
   report.sweeps.push_back(outline_of(*stage.stage, stage.stage->outputs));

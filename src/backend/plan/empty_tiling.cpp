@@ -17,7 +17,7 @@ Tiling tile_empty(const Problem& problem, const Platform& platform) {
   const std::array<int64_t, 3> extents = {1, 1, outputs};
   tiling.data = tile_outputs(TileSpace(extents.data(), 3), buffers, width, platform.cores, platform.local_bytes,
                              platform.block_bytes);
-  tiling.local = {{"outputs", buffers * tiling.data.post_buf_size}};
+  tiling.local = {{"outputs", buffers * tiling.data.output_buffer_bytes}};
   return tiling;
 }
 

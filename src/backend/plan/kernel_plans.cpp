@@ -34,16 +34,16 @@ int64_t share_of(int64_t items, int64_t takers, int64_t taker) {
 /// The number of tiles that each of the platform's cores starts with.
 std::vector<int64_t> tiles_by_core(const Tiling& tiling, const Platform& platform) {
   const TilingData& data = tiling.data;
-  const int64_t groups = std::max<int64_t>(data.r_group_cnt, 1);
+  const int64_t groups = std::max<int64_t>(data.r_group_count, 1);
   // Tasks are dealt to the cores in order, and the R chunks of an A chunk to its tasks.
   const auto tiles_before = [&](int64_t task) {
     const int64_t group = task % groups;
-    return task / groups * data.r_loop_cnt_total + group * (data.r_loop_cnt_total / groups) +
-           std::min(group, data.r_loop_cnt_total % groups);
+    return task / groups * data.r_chunk_count + group * (data.r_chunk_count / groups) +
+           std::min(group, data.r_chunk_count % groups);
   };
   std::vector<int64_t> tiles(platform.cores);
-  for (int64_t core = 0, task = 0; core < data.used_core_num; ++core) {
-    const int64_t tasks = share_of(data.a_loop_cnt_total * groups, data.used_core_num, core);
+  for (int64_t core = 0, task = 0; core < data.used_cores; ++core) {
+    const int64_t tasks = share_of(data.a_chunk_count * groups, data.used_cores, core);
     tiles[core] = tiles_before(task + tasks) - tiles_before(task);
     task += tasks;
   }

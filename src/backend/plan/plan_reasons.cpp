@@ -6,7 +6,7 @@ namespace tilefold {
 std::string KernelSummarizer::template_reason(const Stage& stage, const StageReport& report) const {
   const Tiling& tiling = report.tiling;
   const TilingData& data = tiling.data;
-  const std::string chunks = counted(data.a_loop_cnt_total, "A chunk");
+  const std::string chunks = counted(data.a_chunk_count, "A chunk");
   if (tiling.key.is_empty_tensor)
     return report.layout.output_count == 0 ? "there are no results" : "there is nothing to reduce";
   if (tiling.key.is_group) {
@@ -19,11 +19,11 @@ std::string KernelSummarizer::template_reason(const Stage& stage, const StageRep
                     });
     return fmt::format("{} cannot keep {} evenly busy, so {}", chunks, counted(platform_.cores, "core"), split);
   }
-  if (data.used_core_num == platform_.cores)
+  if (data.used_cores == platform_.cores)
     return fmt::format("{} can keep every core busy, so no core needs another's results", chunks);
-  if (stage.has_scan() && !texts_.unsplit_scan.empty() && data.r_loop_cnt_total > 1)
+  if (stage.has_scan() && !texts_.unsplit_scan.empty() && data.r_chunk_count > 1)
     return std::string(texts_.unsplit_scan);
-  return fmt::format("more than {} would finish no sooner", counted(data.used_core_num, "core"));
+  return fmt::format("more than {} would finish no sooner", counted(data.used_cores, "core"));
 }
 
 std::vector<std::string> KernelSummarizer::reasons_for(const Kernel& kernel, bool is_resident, const Stage& leading,

@@ -9,42 +9,42 @@
 
 namespace tilefold {
 
-/// The numbers that a template runs on, as Ascend's reduction templates define them. One A axis and one R axis are
-/// cut into chunks; axes of the same kind further in lie whole in a tile, and those further out are looped over.
+/// The numbers that a stage's loops run on. One A axis and one R axis are cut into chunks; axes of the same kind
+/// further in lie whole in a tile, and those further out are looped over. `explain` prints them under Ascend's names.
 struct TilingData {
-  int64_t a_total = 0;
-  int64_t a_split_idx = 0;
-  int64_t a_ub_factor = 0;
-  int64_t inner_a_prod_align = 0;
-  int64_t a_split_chunk_cnt = 0;
-  int64_t a_loop_cnt_total = 0;
-  int64_t r_split_idx = 0;
-  int64_t r_ub_factor = 0;
-  int64_t r_ub_factor_align = 0;
-  int64_t inner_r_prod_align = 0;
-  int64_t r_loop_cnt_total = 0;
-  int64_t used_core_num = 0;
-  int64_t a_big_core_cnt = 0;
-  int64_t a_big_core_loop_cnt = 0;
-  int64_t a_small_core_loop_cnt = 0;
-  int64_t pre_buf_size = 0;
-  int64_t post_buf_size = 0;
-  int64_t cache_buf_ub_size = 0;
-  int64_t r_group_cnt = 0;
-  int64_t row_pitch = 0;   ///< On Ascend: a tile's last axis, with its padding.
-  int64_t buffer_num = 0;  ///< On Ascend: 2 if what is copied is double-buffered.
+  int64_t a_total = 0;  ///< The product of the A extents.
+  int64_t a_split_axis = 0;
+  int64_t a_chunk_length = 0;
+  int64_t a_inner_size = 0;  ///< The product of the A extents inside the split axis, with any padding.
+  int64_t a_chunks_per_axis = 0;
+  int64_t a_chunk_count = 0;  ///< Over the split axis and all A axes outside it.
+  int64_t r_split_axis = 0;
+  int64_t r_chunk_length = 0;
+  int64_t r_padded_chunk_length = 0;
+  int64_t r_inner_size = 0;
+  int64_t r_chunk_count = 0;
+  int64_t used_cores = 0;
+  int64_t big_cores = 0;  ///< How many cores take one A chunk more than the rest.
+  int64_t big_core_chunks = 0;
+  int64_t small_core_chunks = 0;
+  int64_t element_buffer_bytes = 0;
+  int64_t output_buffer_bytes = 0;
+  int64_t tree_buffer_bytes = 0;  ///< For partial results that wait for their sibling in the reduction tree.
+  int64_t r_group_count = 0;      ///< If positive, the reduction is split into this many parts, which cores share.
+  int64_t row_pitch = 0;          ///< On Ascend: a tile's last axis, with its padding.
+  int64_t buffer_count = 0;       ///< On Ascend: 2 if what is copied is double-buffered.
   // On a CPU, each part of a split reduction must be a subtree of the fixed order: one chunk of this R axis, with
   // all the axes further in.
-  int64_t r_group_split_idx = 0;
-  int64_t r_group_factor = 0;
+  int64_t r_group_axis = 0;
+  int64_t r_group_length = 0;
 };
 
 /// Deals the A chunks to cores: the first few, the big cores, get one more than the rest.
 constexpr void deal_to_cores(TilingData& data, int64_t cores) {
-  data.a_small_core_loop_cnt = data.a_loop_cnt_total / cores;
-  data.a_big_core_cnt = data.a_loop_cnt_total % cores;
-  data.a_big_core_loop_cnt = solver::chunks_in(data.a_loop_cnt_total, cores);
-  data.used_core_num = solver::smaller(data.a_loop_cnt_total, cores);
+  data.small_core_chunks = data.a_chunk_count / cores;
+  data.big_cores = data.a_chunk_count % cores;
+  data.big_core_chunks = solver::chunks_in(data.a_chunk_count, cores);
+  data.used_cores = solver::smaller(data.a_chunk_count, cores);
 }
 
 constexpr int kKept = 0;
@@ -82,7 +82,7 @@ class TileSpace {
     all.cores = cores;
     for (int slot = 0; slot < all.count; ++slot) {
       solver::Variable& variable = all.slots[slot];
-      variable.extent = variable.most = extents_[first_ + slot];
+      variable.extent = variable.max = extents_[first_ + slot];
       variable.order = (slot % 2 == kReduced ? 1 : 2) * all.count - slot;
       variable.inner = slot + 2 < all.count ? slot + 2 : solver::kNone;
     }
@@ -136,15 +136,15 @@ class TileSpace {
   constexpr TilingData describe(Cut a, Cut r) const {
     TilingData data;
     data.a_total = extents_[0] * inner_size(0);
-    data.a_split_idx = a.axis;
-    data.a_ub_factor = a.factor;
-    data.inner_a_prod_align = inner_size(a.axis);
-    data.a_split_chunk_cnt = solver::chunks_in(extents_[a.axis], a.factor);
-    data.a_loop_cnt_total = loop_count(a);
-    data.r_split_idx = r.axis;
-    data.r_ub_factor = data.r_ub_factor_align = r.factor;
-    data.inner_r_prod_align = inner_size(r.axis);
-    data.r_loop_cnt_total = loop_count(r);
+    data.a_split_axis = a.axis;
+    data.a_chunk_length = a.factor;
+    data.a_inner_size = inner_size(a.axis);
+    data.a_chunks_per_axis = solver::chunks_in(extents_[a.axis], a.factor);
+    data.a_chunk_count = loop_count(a);
+    data.r_split_axis = r.axis;
+    data.r_chunk_length = data.r_padded_chunk_length = r.factor;
+    data.r_inner_size = inner_size(r.axis);
+    data.r_chunk_count = loop_count(r);
     return data;
   }
 
@@ -166,7 +166,7 @@ constexpr TilingData tile_outputs(const TileSpace& space, int64_t buffers, int64
   const int64_t wanted = solver::larger(kMinBurstBytes / width_bytes, solver::chunks_in(space.extent(axis), cores));
   const int64_t factor = solver::larger(solver::smaller(wanted, buffer_bytes / width_bytes), 1);
   TilingData data = space.describe({axis, solver::smaller(factor, space.extent(axis))}, {space.innermost(kReduced), 1});
-  data.post_buf_size = solver::rounded_up(data.a_ub_factor * width_bytes, block_bytes);
+  data.output_buffer_bytes = solver::rounded_up(data.a_chunk_length * width_bytes, block_bytes);
   deal_to_cores(data, cores);
   return data;
 }
@@ -174,7 +174,7 @@ constexpr TilingData tile_outputs(const TileSpace& space, int64_t buffers, int64
 /// Makes the variable a multiple of `step`, or its whole extent.
 constexpr void align(solver::Variable& variable, int64_t step) {
   variable.step = step;
-  variable.least = solver::smaller(step, variable.most);
+  variable.min = solver::smaller(step, variable.max);
 }
 
 }  // namespace tilefold

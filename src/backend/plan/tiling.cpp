@@ -13,33 +13,32 @@ std::string_view TilingKey::template_name() const {
 std::vector<std::pair<std::string, int64_t>> Tiling::fields() const {
   using Fields = std::vector<std::pair<std::string, int64_t>>;
   const Fields shared = {
-      {"usedCoreNum", data.used_core_num},
-      {"aUbFactor", data.a_ub_factor},
-      {"aBigCoreCnt", data.a_big_core_cnt},
-      {"aBigCoreLoopCnt", data.a_big_core_loop_cnt},
-      {"aSmallCoreLoopCnt", data.a_small_core_loop_cnt},
-      {"postBufSize", data.post_buf_size},
+      {"usedCoreNum", data.used_cores},
+      {"aUbFactor", data.a_chunk_length},
+      {"aBigCoreCnt", data.big_cores},
+      {"aBigCoreLoopCnt", data.big_core_chunks},
+      {"aSmallCoreLoopCnt", data.small_core_chunks},
+      {"postBufSize", data.output_buffer_bytes},
   };
   if (key.is_empty_tensor) return concat(shared, Fields{{"aTotal", data.a_total}});
   const Fields generic = {
-      {"aSplitIdx", data.a_split_idx},
-      {"innerAProdAlign", data.inner_a_prod_align},
-      {"aSplitChunkCnt", data.a_split_chunk_cnt},
-      {"aLoopCntTotal", data.a_loop_cnt_total},
-      {"rSplitIdx", data.r_split_idx},
-      {"rUbFactor", data.r_ub_factor},
-      {"rUbFactorAlign", data.r_ub_factor_align},
-      {"innerRProdAlign", data.inner_r_prod_align},
-      {"rLoopCntTotal", data.r_loop_cnt_total},
-      {"preBufSize", data.pre_buf_size},
-      {"cacheBufUbSize", data.cache_buf_ub_size},
-      {"rGroupCnt", data.r_group_cnt},
+      {"aSplitIdx", data.a_split_axis},
+      {"innerAProdAlign", data.a_inner_size},
+      {"aSplitChunkCnt", data.a_chunks_per_axis},
+      {"aLoopCntTotal", data.a_chunk_count},
+      {"rSplitIdx", data.r_split_axis},
+      {"rUbFactor", data.r_chunk_length},
+      {"rUbFactorAlign", data.r_padded_chunk_length},
+      {"innerRProdAlign", data.r_inner_size},
+      {"rLoopCntTotal", data.r_chunk_count},
+      {"preBufSize", data.element_buffer_bytes},
+      {"cacheBufUbSize", data.tree_buffer_bytes},
+      {"rGroupCnt", data.r_group_count},
   };
-  if (data.buffer_num > 0)
-    return concat(shared, generic, Fields{{"rowPitch", data.row_pitch}, {"bufferNum", data.buffer_num}});
-  if (data.r_group_factor == 0) return concat(shared, generic);
-  return concat(shared, generic,
-                Fields{{"rGroupSplitIdx", data.r_group_split_idx}, {"rGroupFactor", data.r_group_factor}});
+  if (data.buffer_count > 0)
+    return concat(shared, generic, Fields{{"rowPitch", data.row_pitch}, {"bufferNum", data.buffer_count}});
+  if (data.r_group_length == 0) return concat(shared, generic);
+  return concat(shared, generic, Fields{{"rGroupSplitIdx", data.r_group_axis}, {"rGroupFactor", data.r_group_length}});
 }
 
 int64_t Tiling::local_bytes() const {

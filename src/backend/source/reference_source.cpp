@@ -35,7 +35,6 @@ std::string node_text(const Node& node, const Binding& example) {
       [&](const InputNode& input) { return fmt::format("inputs[{}]", input.index); },
       [&](const ScalarNode&) { return number(); },
       [&](const ConstantNode& constant) { return fmt::format("Scalar({})", value_text(constant.value)); },
-      [&](const StandInNode&) { return std::string(); },
       [&](const GuardNode&) { return std::string(); },
       [&](const ExtentNode& extent) { return fmt::format("Scalar({}.shape[{}])", term_name(x[0]), extent.axis); },
       [&](const RangeNode&) { return fmt::format("Range({})", term_name(x[0])); },

@@ -71,9 +71,9 @@ struct Lanes {
 
 /// Lanes lie `lane_bytes` apart in the register, and `item_bytes` of each are moved to or from memory.
 struct Access {
-  enum class Form : uint8_t { Aligned, Unaligned, OneItem, OneBlock };
+  enum class Mode : uint8_t { Aligned, Unaligned, OneItem, OneBlock };
 
-  Form form = Form::Aligned;
+  Mode mode = Mode::Aligned;
   int item_bytes = 4;
   int lane_bytes = 4;
 };

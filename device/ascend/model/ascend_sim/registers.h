@@ -54,7 +54,7 @@ enum class StoreDist : uint8_t {
 
 namespace detail {
 
-using Form = ascend_sim::Access::Form;
+using Mode = ascend_sim::Access::Mode;
 
 /// The element type of register `R`, which `T` must be if it is given.
 template <class T, class R>
@@ -66,17 +66,17 @@ template <class T, class R>
 using Element = typename Checked<T, R>::Type;
 
 constexpr ascend_sim::Access AccessOf(LoadDist dist, int bytes) {
-  const ascend_sim::Access all[] = {{Form::Aligned, bytes, bytes}, {Form::OneItem, 1, 1}, {Form::OneItem, 2, 2},
-                                    {Form::OneItem, 4, 4},         {Form::Aligned, 1, 2}, {Form::Aligned, 2, 4},
-                                    {Form::Aligned, 4, 8},         {Form::Aligned, 1, 4}, {Form::OneBlock, 32, 32}};
+  const ascend_sim::Access all[] = {{Mode::Aligned, bytes, bytes}, {Mode::OneItem, 1, 1}, {Mode::OneItem, 2, 2},
+                                    {Mode::OneItem, 4, 4},         {Mode::Aligned, 1, 2}, {Mode::Aligned, 2, 4},
+                                    {Mode::Aligned, 4, 8},         {Mode::Aligned, 1, 4}, {Mode::OneBlock, 32, 32}};
   return all[static_cast<int>(dist)];
 }
 
 constexpr ascend_sim::Access AccessOf(StoreDist dist, int bytes) {
-  const ascend_sim::Access all[] = {{Form::Aligned, bytes, bytes}, {Form::Aligned, 1, 1}, {Form::Aligned, 2, 2},
-                                    {Form::Aligned, 4, 4},         {Form::OneItem, 1, 1}, {Form::OneItem, 2, 2},
-                                    {Form::OneItem, 4, 4},         {Form::Aligned, 1, 2}, {Form::Aligned, 2, 4},
-                                    {Form::Aligned, 4, 8},         {Form::Aligned, 1, 4}};
+  const ascend_sim::Access all[] = {{Mode::Aligned, bytes, bytes}, {Mode::Aligned, 1, 1}, {Mode::Aligned, 2, 2},
+                                    {Mode::Aligned, 4, 4},         {Mode::OneItem, 1, 1}, {Mode::OneItem, 2, 2},
+                                    {Mode::OneItem, 4, 4},         {Mode::Aligned, 1, 2}, {Mode::Aligned, 2, 4},
+                                    {Mode::Aligned, 4, 8},         {Mode::Aligned, 1, 4}};
   return all[static_cast<int>(dist)];
 }
 
@@ -125,12 +125,12 @@ void StoreAlign(T*& dst, R& src, int32_t step, MaskReg& mask) {
 
 template <class T = DefaultType, class R>
 void Load(R& dst, T* src) {
-  ascend_sim::core().load(dst, src, {detail::Form::Unaligned, sizeof(detail::Element<T, R>), sizeof(T)});
+  ascend_sim::core().load(dst, src, {detail::Mode::Unaligned, sizeof(detail::Element<T, R>), sizeof(T)});
 }
 template <class T = DefaultType, class R>
 void Store(T* dst, R& src, uint32_t count = ascend_sim::kVectorBytes / sizeof(T)) {
   const MaskReg mask = UpdateMask<T>(count);
-  ascend_sim::core().store(dst, src, &mask, {detail::Form::Unaligned, sizeof(detail::Element<T, R>), sizeof(T)});
+  ascend_sim::core().store(dst, src, &mask, {detail::Mode::Unaligned, sizeof(detail::Element<T, R>), sizeof(T)});
 }
 
 struct UnalignRegForLoad {
@@ -157,7 +157,7 @@ struct UnalignRegForStore {
 template <class T>
 void StoreUnAlignPost(T*& dst, UnalignRegForStore& state, int32_t step) {
   if (state.address != nullptr)
-    ascend_sim::core().store(state.address, state.held, &state.mask, {detail::Form::Unaligned, sizeof(T), sizeof(T)});
+    ascend_sim::core().store(state.address, state.held, &state.mask, {detail::Mode::Unaligned, sizeof(T), sizeof(T)});
   state.address = nullptr;
   dst += step;
 }

@@ -33,7 +33,7 @@ inline void TileFloat16([[maybe_unused]] kit::Call& call, const Arguments& args,
     StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
     stage.Add(space.Strides(kit::Span::ALL));
     stage.Add(space.Strides(kit::Span::KEPT));
-    planner.Add(stage, {StageNeeds::Form::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 2},
+    planner.Add(stage, {StageNeeds::Kind::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 2},
         /*outputs=*/{1, 0, 2}, /*state_planes=*/1, /*item_bytes=*/2, /*streams=*/1, /*operations=*/8});
   }
   planner.Finish(args.outputs);
@@ -52,7 +52,7 @@ inline void TileBfloat16([[maybe_unused]] kit::Call& call, const Arguments& args
     StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
     stage.Add(space.Strides(kit::Span::ALL));
     stage.Add(space.Strides(kit::Span::KEPT));
-    planner.Add(stage, {StageNeeds::Form::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 2},
+    planner.Add(stage, {StageNeeds::Kind::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 2},
         /*outputs=*/{1, 0, 2}, /*state_planes=*/1, /*item_bytes=*/2, /*streams=*/1, /*operations=*/8});
   }
   planner.Finish(args.outputs);
@@ -71,7 +71,7 @@ inline void TileFloat32([[maybe_unused]] kit::Call& call, const Arguments& args,
     StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
     stage.Add(space.Strides(kit::Span::ALL));
     stage.Add(space.Strides(kit::Span::KEPT));
-    planner.Add(stage, {StageNeeds::Form::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 4},
+    planner.Add(stage, {StageNeeds::Kind::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 4},
         /*outputs=*/{1, 0, 4}, /*state_planes=*/1, /*item_bytes=*/4, /*streams=*/1, /*operations=*/7});
   }
   planner.Finish(args.outputs);
@@ -90,7 +90,7 @@ inline void TileInt32([[maybe_unused]] kit::Call& call, const Arguments& args, P
     StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
     stage.Add(space.Strides(kit::Span::ALL));
     stage.Add(space.Strides(kit::Span::KEPT));
-    planner.Add(stage, {StageNeeds::Form::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 4},
+    planner.Add(stage, {StageNeeds::Kind::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 4},
         /*outputs=*/{1, 3, 4}, /*state_planes=*/1, /*item_bytes=*/4, /*streams=*/1, /*operations=*/8});
   }
   planner.Finish(args.outputs);

@@ -58,7 +58,7 @@ std::string needs_text(const BindingNeeds& needs) {
 std::string needs_text(const VectorStage& stage) {
   const StageNeeds needs = stage.needs();
   return fmt::format(
-      "{{StageNeeds::Form::{}, /*is_sequential=*/{}, /*element_operands=*/{}, /*elements=*/{}, /*outputs=*/{}, "
+      "{{StageNeeds::Kind::{}, /*is_sequential=*/{}, /*element_operands=*/{}, /*elements=*/{}, /*outputs=*/{}, "
       "/*state_planes=*/{}, /*item_bytes=*/{}, /*streams=*/{}, /*operations=*/{}}}",
       stage.loop_name(), needs.is_sequential, needs.element_operands, planes(needs.elements), planes(needs.outputs),
       needs.state_planes, needs.item_bytes, needs.streams, needs.operations);

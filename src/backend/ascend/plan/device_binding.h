@@ -52,16 +52,16 @@ class BindingPlanner {
 
     StagePlan plan{fits(cut, 1, 1) ? StagePlan::Outcome::Planned : StagePlan::Outcome::NoRoom, {}};
     TilingData& data = plan.data;
-    data.a_total = data.a_loop_cnt_total = rows;
-    data.a_split_idx = cut;
-    data.a_ub_factor = largest_factor(cut, wanted, copies);
-    data.r_loop_cnt_total = 1;
+    data.a_total = data.a_chunk_count = rows;
+    data.a_split_axis = cut;
+    data.a_chunk_length = largest_factor(cut, wanted, copies);
+    data.r_chunk_count = 1;
     data.row_pitch = alignment_;
-    data.buffer_num = copies;
-    data.pre_buf_size = plane_bytes(cut, data.a_ub_factor);
-    data.post_buf_size = limits_.block_bytes;
+    data.buffer_count = copies;
+    data.element_buffer_bytes = plane_bytes(cut, data.a_chunk_length);
+    data.output_buffer_bytes = limits_.block_bytes;
     deal_to_cores(data, cores);
-    plan.element_bytes = planes(copies) * data.pre_buf_size;
+    plan.element_bytes = planes(copies) * data.element_buffer_bytes;
     return plan;
   }
 

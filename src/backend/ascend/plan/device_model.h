@@ -66,10 +66,10 @@ class DeviceModel {
     solver::Variable& tail = variables_.slots[rank - 1];
     align(tail, granule_);
     // A scan's carry passes from one row to the next, so a tile may hold part of only one row.
-    for (int axis = 1; axis < run_axis; axis += 2) variables_.slots[axis].most = 1;
-    if (block_length > 0) variables_.slots[run_axis].least = variables_.slots[run_axis].most = block_length;
-    for (int axis = 1; axis < rank && needs.takes_all_of_r; axis += 2) variables_.slots[axis].least = extents[axis];
-    for (int axis = 0; axis < rank - 2 && needs.takes_one_a_axis; axis += 2) variables_.slots[axis].most = 1;
+    for (int axis = 1; axis < run_axis; axis += 2) variables_.slots[axis].max = 1;
+    if (block_length > 0) variables_.slots[run_axis].min = variables_.slots[run_axis].max = block_length;
+    for (int axis = 1; axis < rank && needs.takes_all_of_r; axis += 2) variables_.slots[axis].min = extents[axis];
+    for (int axis = 0; axis < rank - 2 && needs.takes_one_a_axis; axis += 2) variables_.slots[axis].max = 1;
     if (needs.is_crosswise) variables_.slots[rank - 2].order = tail.order = 0;
 
     const int64_t line = solver::chunks_in(limits.cache_line_bytes, needs.item_bytes);
@@ -82,10 +82,10 @@ class DeviceModel {
     if (4 * tree_bytes(solver::Solver(*this).smallest()) > limits_.tree_bytes)
       align(tail, solver::chunks_in(granule_, 4));
     // Keep the last axis's bursts at least a cache line long, if that fits and leaves every core some work.
-    if (tail.most / limits.cores < line) return;
-    const int64_t shortest = tail.least;
-    tail.least = solver::rounded_up(line, granule_);
-    if (!fits(solver::Solver(*this).smallest())) tail.least = shortest;
+    if (tail.max / limits.cores < line) return;
+    const int64_t shortest = tail.min;
+    tail.min = solver::rounded_up(line, granule_);
+    if (!fits(solver::Solver(*this).smallest())) tail.min = shortest;
   }
 
   const DeviceLimits& limits() const { return limits_; }
@@ -115,25 +115,25 @@ class DeviceModel {
     return cycles * idle_penalty(elements_, cores, limits_.cores);
   }
 
-  /// `r_group_cnt` is 0 for Base.
+  /// `r_group_count` is 0 for Base.
   TilingData describe(const solver::Point& tile) const {
     TilingData data = space_.describe(tile);
     const int last = space_.rank() - 1;
     const int64_t padded_tail = solver::rounded_up(tile[last], granule_);
-    if (data.r_split_idx == last) {
-      data.r_ub_factor_align = padded_tail;
-    } else if (data.a_split_idx != last) {
-      int64_t& inner = last % 2 == kKept ? data.inner_a_prod_align : data.inner_r_prod_align;
+    if (data.r_split_axis == last) {
+      data.r_padded_chunk_length = padded_tail;
+    } else if (data.a_split_axis != last) {
+      int64_t& inner = last % 2 == kKept ? data.a_inner_size : data.r_inner_size;
       inner = inner / tile[last] * padded_tail;
     }
     data.row_pitch = padded_tail;
-    data.pre_buf_size = pre_bytes(tile);
-    data.post_buf_size = post_bytes(tile);
-    data.cache_buf_ub_size = limits_.tree_bytes;
+    data.element_buffer_bytes = pre_bytes(tile);
+    data.output_buffer_bytes = post_bytes(tile);
+    data.tree_buffer_bytes = limits_.tree_bytes;
     deal_to_cores(data, limits_.cores);
-    if (const int64_t groups = group_count(tile, data.a_loop_cnt_total, data.r_loop_cnt_total); groups > 1) {
-      data.r_group_cnt = groups;
-      data.used_core_num = groups * data.a_loop_cnt_total;
+    if (const int64_t groups = group_count(tile, data.a_chunk_count, data.r_chunk_count); groups > 1) {
+      data.r_group_count = groups;
+      data.used_cores = groups * data.a_chunk_count;
     }
     return data;
   }

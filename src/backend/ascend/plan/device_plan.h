@@ -23,9 +23,9 @@ struct PlaneCounts {
 struct StageNeeds {
   /// Resident: several reductions over the same axes, and the steps between them, on tiles that hold all of R.
   /// A Custom stage is planned from BindingNeeds instead.
-  enum class Form : uint8_t { Map, Fold, Scan, Resident, Custom };
+  enum class Kind : uint8_t { Map, Fold, Scan, Resident, Custom };
 
-  Form form = Form::Map;
+  Kind kind = Kind::Map;
   bool is_sequential = false;  ///< A fold that is not commutative, or a scan that takes one element at a time.
   int element_operands = 0;    ///< How many have a value per element. The rest, after them, have one per output.
   PlaneCounts elements;
@@ -51,7 +51,7 @@ struct StagePlan {
 };
 
 constexpr Pattern pattern_for(const StridedSpace& space, const StageNeeds& needs) {
-  const bool is_scan = needs.form == StageNeeds::Form::Scan;
+  const bool is_scan = needs.kind == StageNeeds::Kind::Scan;
   Pattern pattern = pattern_of(space, needs.element_operands, is_scan && needs.is_sequential);
   pattern.has_no_outputs = pattern.has_no_outputs || (is_scan && pattern.has_no_elements);
   return pattern;
@@ -72,14 +72,14 @@ class StagePlanner {
     if (pattern_.has_no_elements) return plan_empty();
     const StagePlan doubled = plan_tiles(2);
     const TilingData& data = doubled.data;
-    const bool overlaps = data.a_loop_cnt_total * data.r_loop_cnt_total > data.used_core_num;
+    const bool overlaps = data.a_chunk_count * data.r_chunk_count > data.used_cores;
     return doubled.outcome == StagePlan::Outcome::Planned && overlaps ? doubled : plan_tiles(1);
   }
 
  private:
   /// The cost model's input. `copies` is 2 for double buffering, and otherwise 1.
   DeviceNeeds model_needs(int64_t copies) const {
-    const bool is_fold = is(StageNeeds::Form::Fold);
+    const bool is_fold = is(StageNeeds::Kind::Fold);
     DeviceNeeds needs;
     needs.item_bytes = needs_.item_bytes;
     needs.narrowest_bytes = needs_.elements.narrowest_bytes;
@@ -93,7 +93,7 @@ class StagePlanner {
     needs.operations = needs_.operations;
     needs.is_crosswise = extents_[last_ - 1] > 1 && lies_along(last_, last_ - 1) && lies_along(last_ - 1, last_);
     needs.pairs_chunks = !needs_.is_sequential;
-    needs.takes_all_of_r = is(StageNeeds::Form::Resident);
+    needs.takes_all_of_r = is(StageNeeds::Kind::Resident);
     needs.takes_one_a_axis = last_ % 2 == kReduced && !outputs_are_flat();
     return needs;
   }
@@ -108,7 +108,7 @@ class StagePlanner {
     return axis;
   }
 
-  bool is(StageNeeds::Form form) const { return needs_.form == form; }
+  bool is(StageNeeds::Kind kind) const { return needs_.kind == kind; }
 
   bool lies_along(int dense, int other) const {
     for (int operand = 0; operand < pattern_.space.operand_count; ++operand) {
@@ -137,9 +137,9 @@ class StagePlanner {
     const int64_t planes = needs_.outputs.copied + needs_.outputs.computed + needs_.state_planes;
     plan.data = tile_outputs(TileSpace(extents_, pattern_.rank), planes, kWordBytes, limits_.cores, usable_bytes(),
                              limits_.block_bytes);
-    plan.data.row_pitch = last_ % 2 == kKept ? plan.data.a_ub_factor : 1;
-    plan.data.buffer_num = 1;
-    plan.output_bytes = planes * plan.data.post_buf_size;
+    plan.data.row_pitch = last_ % 2 == kKept ? plan.data.a_chunk_length : 1;
+    plan.data.buffer_count = 1;
+    plan.output_bytes = planes * plan.data.output_buffer_bytes;
     if (plan.output_bytes > usable_bytes()) plan.outcome = StagePlan::Outcome::NoRoom;
     return plan;
   }
@@ -151,11 +151,11 @@ class StagePlanner {
     limits.tree_bytes = solver::smaller(limits_.tree_bytes * (needs.state_bytes / kWordBytes),
                                         solver::larger(limits_.tree_bytes, limits_.local_bytes / 4));
     limits.local_bytes = usable_bytes();
-    if (!is(StageNeeds::Form::Scan)) return solved(DeviceModel(extents_, pattern_.rank, limits, needs), needs, copies);
+    if (!is(StageNeeds::Kind::Scan)) return solved(DeviceModel(extents_, pattern_.rank, limits, needs), needs, copies);
 
     const auto in_blocks_of = [&](int64_t length) {
       StagePlan plan = solved(DeviceModel(extents_, pattern_.rank, limits, needs, run_axis(), length), needs, copies);
-      plan.block_length = plan.data.r_split_idx == run_axis() ? plan.data.r_ub_factor : extents_[run_axis()];
+      plan.block_length = plan.data.r_split_axis == run_axis() ? plan.data.r_chunk_length : extents_[run_axis()];
       return plan;
     };
     const int64_t length = extents_[run_axis()];
@@ -173,10 +173,10 @@ class StagePlanner {
     const bool has_room = model.fits(solver.smallest());
     const solver::Candidate best = has_room ? solver.balanced() : solver::Candidate{solver.smallest(), 0};
     StagePlan plan{has_room ? StagePlan::Outcome::Planned : StagePlan::Outcome::NoRoom, model.describe(best.point)};
-    plan.data.buffer_num = copies;
-    plan.element_bytes = needs.pre_buffers * plan.data.pre_buf_size;
-    plan.output_bytes = needs.post_buffers * plan.data.post_buf_size;
-    plan.workspace_bytes = plan.data.r_group_cnt * plan.data.a_total * needs.state_bytes;
+    plan.data.buffer_count = copies;
+    plan.element_bytes = needs.pre_buffers * plan.data.element_buffer_bytes;
+    plan.output_bytes = needs.post_buffers * plan.data.output_buffer_bytes;
+    plan.workspace_bytes = plan.data.r_group_count * plan.data.a_total * needs.state_bytes;
     plan.is_reordered = solver.ordering().is_preferred;
     plan.cycles = best.cost;
     return plan;

@@ -21,12 +21,12 @@ std::string_view VectorStage::loop_name() const {
 }
 
 StageNeeds VectorStage::needs() const {
-  using Form = StageNeeds::Form;
-  const Form form =
-      visit([](const MapLoop&) { return Form::Map; }, [](const FoldLoop&) { return Form::Fold; },
-            [](const ScanLoop&) { return Form::Scan; }, [](const ResidentLoop&) { return Form::Resident; },
-            [](const CustomLoop&) { return Form::Custom; });
-  StageNeeds needs{.form = form,
+  using Kind = StageNeeds::Kind;
+  const Kind kind =
+      visit([](const MapLoop&) { return Kind::Map; }, [](const FoldLoop&) { return Kind::Fold; },
+            [](const ScanLoop&) { return Kind::Scan; }, [](const ResidentLoop&) { return Kind::Resident; },
+            [](const CustomLoop&) { return Kind::Custom; });
+  StageNeeds needs{.kind = kind,
                    .is_sequential = is_sequential,
                    .elements = {planes_of(Area::In) + planes_of(Area::Out),
                                 planes_of(Area::Work) + planes_of(Area::States) + planes_of(Area::Pair)},
@@ -39,11 +39,11 @@ StageNeeds VectorStage::needs() const {
     int64_t& narrowest = (is_element ? needs.elements : needs.outputs).narrowest_bytes;
     narrowest = std::min(narrowest, bytes_of(operand.place.dtype));
     if (is_element) ++needs.element_operands;
-    if (operand.buffer != Operand::kIndex && (is_element || form == Form::Map)) ++needs.streams;
+    if (operand.buffer != Operand::kIndex && (is_element || kind == Kind::Map)) ++needs.streams;
   }
   // Loads and stores count as operations, because each chain goes through local memory.
   for (const VectorCall& call : concat(before, after)) {
-    if (!call.is_on_outputs || form == Form::Map)
+    if (!call.is_on_outputs || kind == Kind::Map)
       needs.operations += std::ssize(call.body.instructions) + std::ssize(call.results);
   }
   for (const LegalizedReduction& reduction : reductions) {

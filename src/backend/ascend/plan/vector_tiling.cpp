@@ -82,11 +82,11 @@ VectorTiling try_tiling(const VectorStage& stage, const Platform& platform, std:
   const StagePlan plan = StagePlanner(pattern, needs, limits, block_length.value_or(0)).plan();
 
   const TilingData& data = plan.data;
-  const Tiling tiling{.key = {data.r_group_cnt > 0, pattern.has_no_elements},
+  const Tiling tiling{.key = {data.r_group_count > 0, pattern.has_no_elements},
                       .data = data,
                       .local = {{"elements", plan.element_bytes},
                                 {stage.is<MapLoop>() ? "elements" : "outputs", plan.output_bytes},
-                                {"cache tree", data.cache_buf_ub_size}},
+                                {"cache tree", data.tree_buffer_bytes}},
                       .workspace_bytes = plan.workspace_bytes,
                       .block_length = plan.block_length,
                       .solution = {.point = {}, .is_reordered = plan.is_reordered}};

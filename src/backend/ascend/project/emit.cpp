@@ -54,8 +54,8 @@ bool computes_with_a_kept_extent(const Instance& instance, AxisSet reduced) {
       const int64_t axis = std::ranges::find(shape, instance.open.binding.extent_read_by(node)) - shape.begin();
       depends = axis < shape.size() && !reduced[axis];
     }
-    if (depends && !node.is_known && node.as<MapNode>() != nullptr) return true;
-    is_kept[node.result.node] = depends && node.is_known;
+    if (depends && !node.is_host_scalar && node.as<MapNode>() != nullptr) return true;
+    is_kept[node.result.node] = depends && node.is_host_scalar;
   }
   return false;
 }

@@ -6,10 +6,10 @@
 namespace tilefold::ascend {
 namespace {
 
-using Form = ascend_sim::Access::Form;
+using Mode = ascend_sim::Access::Mode;
 
 int64_t alignment_of(ascend_sim::Access access) {
-  return access.form == Form::Aligned || access.form == Form::OneBlock ? kBlockBytes : access.item_bytes;
+  return access.mode == Mode::Aligned || access.mode == Mode::OneBlock ? kBlockBytes : access.item_bytes;
 }
 
 }  // namespace
@@ -82,8 +82,8 @@ void Core::fence_stores() {
 
 void Core::load(Register& target, const void* address, Access access) {
   count_vector_operation();
-  const auto [form, item_bytes, lane_bytes] = access;
-  const bool repeats = form == Form::OneItem || form == Form::OneBlock;
+  const auto [mode, item_bytes, lane_bytes] = access;
+  const bool repeats = mode == Mode::OneItem || mode == Mode::OneBlock;
   const int64_t offset = local_.offset_of(address, alignment_of(access), "a load");
   const int64_t wanted = repeats ? item_bytes : kVectorBytes / lane_bytes * item_bytes;
   expect(offset + wanted <= local_.capacity(),
@@ -109,9 +109,9 @@ void Core::load(Register& target, const void* address, Access access) {
 
 void Core::store(void* address, const Register& source, const Register* mask, Access access) {
   count_vector_operation();
-  const auto [form, item_bytes, lane_bytes] = access;
+  const auto [mode, item_bytes, lane_bytes] = access;
   const int64_t offset = local_.offset_of(address, alignment_of(access), "a store");
-  const bool is_one = form == Form::OneItem;
+  const bool is_one = mode == Mode::OneItem;
   const int count = is_one ? 1 : kVectorBytes / lane_bytes;
   // A store of the first element ignores its mask.
   const auto doubt = [&](int lane) { return is_one ? Poison::None : mask->poison[lane * access.lane_bytes]; };

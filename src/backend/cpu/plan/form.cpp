@@ -33,7 +33,7 @@ Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t
 
 bool has_several_rows(const Layout& layout, const Tiling& tiling) {
   const int64_t rows = layout.innermost_a() - 2;
-  return tiling.data.a_split_idx < rows || (tiling.data.a_split_idx == rows && tiling.data.a_ub_factor >= 2);
+  return tiling.data.a_split_axis < rows || (tiling.data.a_split_axis == rows && tiling.data.a_chunk_length >= 2);
 }
 
 }  // namespace tilefold::cpu

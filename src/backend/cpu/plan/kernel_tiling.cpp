@@ -110,13 +110,13 @@ class KernelModel {
     for (int slot = 0; slot < form_slot_; ++slot) {
       const int64_t extent = extents_[first_ + slot];
       variables_.slots[slot] = {
-          .extent = extent, .most = extent, .order = -slot, .inner = slot + 1 < form_slot_ ? slot + 1 : solver::kNone};
+          .extent = extent, .max = extent, .order = -slot, .inner = slot + 1 < form_slot_ ? slot + 1 : solver::kNone};
     }
     if (form_slot_ > 0) align(variables_.slots[form_slot_ - 1], granule(kernel));
     const bool must_tile = calls_bodies() || (footprint_.local_bytes > kMaxStreamedBytes && points_ > 1);
     variables_.slots[form_slot_] = {
-        .extent = 2, .least = must_tile ? 2 : 1, .most = 2, .doubles = true, .is_local = false};
-    if (!must_tile && !fits(solver::Solver(*this).smallest())) variables_.slots[form_slot_].most = 1;
+        .extent = 2, .min = must_tile ? 2 : 1, .max = 2, .doubles = true, .is_local = false};
+    if (!must_tile && !fits(solver::Solver(*this).smallest())) variables_.slots[form_slot_].max = 1;
   }
 
   const solver::Variables& variables() const { return variables_; }

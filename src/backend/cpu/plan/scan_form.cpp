@@ -56,8 +56,8 @@ ScanForm choose_scan_form(const Problem& problem, const Tiling& tiling, const Ta
   ScanForm form{{ScanAlong{}}, order.lanes, order.interval_steps, tiling.key.is_group};
   std::optional<ScanInPieces> pieces;
   if (!order.has_lanes()) {
-    const bool cuts_columns = tiling.data.a_split_idx == layout.innermost_a();
-    form.width = scan_width(problem, cuts_columns ? tiling.data.a_ub_factor : lanes.extent, target);
+    const bool cuts_columns = tiling.data.a_split_axis == layout.innermost_a();
+    form.width = scan_width(problem, cuts_columns ? tiling.data.a_chunk_length : lanes.extent, target);
     form.loop = {ScanAcross{}};
     if (form.width > 1) pieces = pieces_for(problem, tiling);
     if (pieces) form.loop = {*pieces};

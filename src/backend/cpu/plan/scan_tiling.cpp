@@ -42,20 +42,20 @@ class ScanModel {
     }
     variables_.count = 3;
     variables_.cores = cores_;
-    solver::Variable& block = variables_.slots[Block] = {.extent = length_, .most = length_, .order = 0};
-    solver::Variable& columns = variables_.slots[Columns] = {.extent = columns_, .most = columns_, .order = 1};
+    solver::Variable& block = variables_.slots[Block] = {.extent = length_, .max = length_, .order = 0};
+    solver::Variable& columns = variables_.slots[Columns] = {.extent = columns_, .max = columns_, .order = 1};
     const int64_t rows = layout_.innermost_a() >= 2 ? extents_[layout_.innermost_a() - 2] : 1;
-    variables_.slots[Rows] = {.extent = rows, .most = is_split_ ? 1 : rows, .order = 2, .inner = Columns};
+    variables_.slots[Rows] = {.extent = rows, .max = is_split_ ? 1 : rows, .order = 2, .inner = Columns};
     align(block, order_.interval_length());
     if (!order_.has_lanes())
       align(columns, layout_.ends_reduced() ? std::min(kColumnGranule, ceil_div(columns_, cores_)) : kColumnGranule);
-    if (is_split_ && order_.has_lanes()) columns.most = 1;
+    if (is_split_ && order_.has_lanes()) columns.max = 1;
     // The budget always counts the workspace, so that whether a length is refused does not depend on the thread count.
     if (forced_length)
-      block.least = block.most = budget(live_columns(std::min(columns_, kColumnGranule)), true).checked(*forced_length);
+      block.min = block.max = budget(live_columns(std::min(columns_, kColumnGranule)), true).checked(*forced_length);
     if (layout_.ends_reduced() && !is_split_ && !forced_length &&
         budget(live_columns(columns_), false).longest() == length_)
-      block.least = length_;
+      block.min = length_;
     const int64_t item_bytes = lane_bytes(*problem.stage);
     if (!layout_.ends_reduced()) {
       variables_.rule = {columns_, platform.cache_line_bytes / item_bytes,
@@ -101,16 +101,16 @@ class ScanModel {
                   .solution = std::move(solution)};
     TilingData& data = tiling.data;
     deal_to_cores(data, cores_);
-    data.post_buf_size = runs * carry_bytes_;
+    data.output_buffer_bytes = runs * carry_bytes_;
     if (tiling.key.is_group) {
-      data.pre_buf_size = runs * tile[Block] * prefix_bytes_;
-      data.r_group_cnt = data.r_loop_cnt_total;
-      data.used_core_num = std::min(cores_, data.a_loop_cnt_total * data.r_group_cnt);
-      tiling.workspace_bytes = data.post_buf_size;
+      data.element_buffer_bytes = runs * tile[Block] * prefix_bytes_;
+      data.r_group_count = data.r_chunk_count;
+      data.used_cores = std::min(cores_, data.a_chunk_count * data.r_group_count);
+      tiling.workspace_bytes = data.output_buffer_bytes;
     }
     const int64_t live = live_columns(tile[Columns]);
     tiling.local = {{"elements", live * tile[Block] * operand_bytes_},
-                    {"prefixes", data.pre_buf_size},
+                    {"prefixes", data.element_buffer_bytes},
                     {"carries", live * carry_bytes_}};
     return tiling;
   }

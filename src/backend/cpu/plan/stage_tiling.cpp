@@ -55,20 +55,20 @@ class FoldModel {
     // Chunks of R must be subtrees. Many rows share each block of a pairwise fold, whose tile is one leaf deep.
     for (int slot = kReduced; slot < tasks_slot_; slot += 2) {
       variables_.slots[slot].doubles = true;
-      if (is_pairwise_) variables_.slots[slot].most = 1;
+      if (is_pairwise_) variables_.slots[slot].max = 1;
     }
     // Columns that share a vector or a cache line stay together.
     solver::Variable& columns = variables_.slots[space_.slot_of(layout_.innermost_a())];
     if (is_pairwise_) {
-      columns.least = columns.most;
+      columns.min = columns.max;
       align(variables_.slots[space_.slot_of(layout_.innermost_a() - 2)], kPanelRows);
     } else if (!order_.has_lanes()) {
       align(columns, ceil_div(std::max(platform.vector_bytes, platform.cache_line_bytes), lane_bytes(*problem.stage)));
     } else if (has_packed_columns(layout_, order_.run_axis)) {
-      columns.least = columns.most;
+      columns.min = columns.max;
     }
     const int64_t max_tasks = cores_ > 1 && leaves_ > 1 ? kMaxTasksPerCore : 1;
-    variables_.slots[tasks_slot_] = {.extent = max_tasks, .most = max_tasks, .doubles = true, .is_local = false};
+    variables_.slots[tasks_slot_] = {.extent = max_tasks, .max = max_tasks, .doubles = true, .is_local = false};
     space_.add_reorder_rule(variables_, layout_.axes[layout_.innermost_r()].extent,
                             platform.cache_line_bytes / item_bytes_, platform.vector_bytes / item_bytes_);
   }
@@ -116,27 +116,27 @@ class FoldModel {
     TilingData& data = tiling.data;
     if (panels_ > 1) tiling.panel_columns = items_[layout_.innermost_a()];
     data.a_total = layout_.output_count;
-    data.a_loop_cnt_total *= panels_;
+    data.a_chunk_count *= panels_;
     deal_to_cores(data, cores_);
     if (slot_bytes_ == 0) return tiling;
 
-    data.r_ub_factor = data.r_ub_factor_align = in_elements(space_.cut_of(tile, kReduced));
-    data.inner_r_prod_align = 1;
-    for (int64_t axis = data.r_split_idx + 2; axis < layout_.rank(); axis += 2)
-      data.inner_r_prod_align *= layout_.axes[axis].extent;
-    data.post_buf_size = space_.size(tile, kKept) * slot_bytes_;
-    data.pre_buf_size = space_.size(tile, kReduced) * data.post_buf_size;
-    data.cache_buf_ub_size = ceil_log2(data.r_loop_cnt_total) * data.post_buf_size;
-    tiling.local = {{"states of leaves", data.pre_buf_size}, {"cache tree", data.cache_buf_ub_size}};
+    data.r_chunk_length = data.r_padded_chunk_length = in_elements(space_.cut_of(tile, kReduced));
+    data.r_inner_size = 1;
+    for (int64_t axis = data.r_split_axis + 2; axis < layout_.rank(); axis += 2)
+      data.r_inner_size *= layout_.axes[axis].extent;
+    data.output_buffer_bytes = space_.size(tile, kKept) * slot_bytes_;
+    data.element_buffer_bytes = space_.size(tile, kReduced) * data.output_buffer_bytes;
+    data.tree_buffer_bytes = ceil_log2(data.r_chunk_count) * data.output_buffer_bytes;
+    tiling.local = {{"states of leaves", data.element_buffer_bytes}, {"cache tree", data.tree_buffer_bytes}};
 
-    const Cut subtree = subtree_cut(tile, data.a_loop_cnt_total, data.r_loop_cnt_total);
+    const Cut subtree = subtree_cut(tile, data.a_chunk_count, data.r_chunk_count);
     if (space_.loop_count(subtree) == 1) return tiling;
     tiling.key.is_group = true;
-    data.r_group_cnt = space_.loop_count(subtree);
-    data.r_group_split_idx = subtree.axis;
-    data.r_group_factor = in_elements(subtree);
-    data.used_core_num = std::min(cores_, data.a_loop_cnt_total * data.r_group_cnt);
-    tiling.workspace_bytes = data.a_loop_cnt_total * data.r_group_cnt * data.post_buf_size;
+    data.r_group_count = space_.loop_count(subtree);
+    data.r_group_axis = subtree.axis;
+    data.r_group_length = in_elements(subtree);
+    data.used_cores = std::min(cores_, data.a_chunk_count * data.r_group_count);
+    tiling.workspace_bytes = data.a_chunk_count * data.r_group_count * data.output_buffer_bytes;
     return tiling;
   }
 

@@ -27,7 +27,7 @@ WindowForm choose_window_form(const Problem& problem, const Tiling& tiling, cons
   const int64_t run_axis = problem.order_as<WindowOrder>().run_axis;
   const Axis lanes = window_lanes(problem, tiling);
   // Down columns a step takes a whole cache line. Two registers of float64 hide the latency of a combination.
-  const int64_t bytes = tiling.data.a_split_idx > run_axis ? kCacheLineBytes : target.vector_bytes;
+  const int64_t bytes = tiling.data.a_split_axis > run_axis ? kCacheLineBytes : target.vector_bytes;
   WindowForm form{
       std::min(std::clamp<int64_t>(bytes / lane_bytes(stage), 8, kRunsPerTile), ceil_power_of_two(lanes.extent))};
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
@@ -41,9 +41,9 @@ ScatterForm choose_scatter_form(const Problem& problem, const Tiling& tiling, co
   const Stage& stage = *problem.stage;
   const int64_t run_axis = problem.order_as<ScatterOrder>().run_axis;
   const Axis& run = problem.layout.axes[run_axis];
-  const Axis& lanes = problem.layout.axes[tiling.data.a_split_idx];
+  const Axis& lanes = problem.layout.axes[tiling.data.a_split_axis];
   const int64_t widest = bytes_of(std::ranges::max(stage.state_dtypes(), {}, bytes_of));
-  const int64_t bytes = target.vector_bytes * (tiling.data.a_split_idx > run_axis ? 2 : 1);
+  const int64_t bytes = target.vector_bytes * (tiling.data.a_split_axis > run_axis ? 2 : 1);
   ScatterForm form{{ScatterAcross{}},
                    std::min(std::clamp(bytes / widest, kPieceSteps, kRunsPerTile), ceil_power_of_two(lanes.extent))};
   if (lanes.extent == 1)

@@ -30,7 +30,7 @@ class LaneAxis {
   }
 
   solver::Variable variable() const {
-    solver::Variable chunk{.extent = extent(), .most = has_columns() ? extent() : std::min(extent(), kRunsPerTile)};
+    solver::Variable chunk{.extent = extent(), .max = has_columns() ? extent() : std::min(extent(), kRunsPerTile)};
     align(chunk, kRunsPerTile);
     return chunk;
   }
@@ -76,7 +76,7 @@ class WindowModel {
     variables_.count = 2;
     variables_.cores = cores_for(work_, platform);
     variables_.slots[Chunk] = stretches_per_task_ > 1 ? solver::Variable{.extent = lanes_.extent()} : lanes_.variable();
-    variables_.slots[Periods] = {.extent = periods_, .most = ceil_div(periods_, stretches_per_task_), .order = 1};
+    variables_.slots[Periods] = {.extent = periods_, .max = ceil_div(periods_, stretches_per_task_), .order = 1};
   }
 
   const solver::Variables& variables() const { return variables_; }
@@ -110,10 +110,10 @@ class WindowModel {
                   .solution = std::move(solution)};
     TilingData& data = tiling.data;
     deal_to_cores(data, variables_.cores);
-    if (tiling.key.is_group) data.r_group_cnt = std::min(tasks_along(tile), data.r_loop_cnt_total);
-    data.used_core_num = std::min(variables_.cores, data.a_loop_cnt_total * tasks_along(tile));
-    data.post_buf_size = tile[Chunk] * stretches_per_task_ * state_bytes_;
-    tiling.local = {{"elements", interval_bytes(tile) * stretches_per_task_}, {"totals", data.post_buf_size}};
+    if (tiling.key.is_group) data.r_group_count = std::min(tasks_along(tile), data.r_chunk_count);
+    data.used_cores = std::min(variables_.cores, data.a_chunk_count * tasks_along(tile));
+    data.output_buffer_bytes = tile[Chunk] * stretches_per_task_ * state_bytes_;
+    tiling.local = {{"elements", interval_bytes(tile) * stretches_per_task_}, {"totals", data.output_buffer_bytes}};
     return tiling;
   }
 
@@ -180,13 +180,13 @@ class ScatterModel {
                   .solution = std::move(solution)};
     TilingData& data = tiling.data;
     deal_to_cores(data, variables_.cores);
-    data.r_loop_cnt_total = order_.parts;
-    data.post_buf_size = checked_mul(tile[0], table_bytes_);
-    tiling.local = {{"table", data.post_buf_size}};
+    data.r_chunk_count = order_.parts;
+    data.output_buffer_bytes = checked_mul(tile[0], table_bytes_);
+    tiling.local = {{"table", data.output_buffer_bytes}};
     if (!tiling.key.is_group) return tiling;
-    data.r_group_cnt = order_.parts;
-    data.used_core_num = std::min(variables_.cores, data.a_loop_cnt_total * order_.parts);
-    tiling.workspace_bytes = checked_mul(data.a_loop_cnt_total * order_.parts, data.post_buf_size);
+    data.r_group_count = order_.parts;
+    data.used_cores = std::min(variables_.cores, data.a_chunk_count * order_.parts);
+    tiling.workspace_bytes = checked_mul(data.a_chunk_count * order_.parts, data.output_buffer_bytes);
     return tiling;
   }
 
@@ -215,9 +215,9 @@ bool has_stretch_per_lane(const Problem& problem) {
 }
 
 Axis window_lanes(const Problem& problem, const Tiling& tiling) {
-  if (!has_stretch_per_lane(problem)) return problem.layout.axes[tiling.data.a_split_idx];
+  if (!has_stretch_per_lane(problem)) return problem.layout.axes[tiling.data.a_split_axis];
   Axis lanes{kRunsPerTile, problem.layout.axes[problem.order_as<WindowOrder>().run_axis].stride_bytes};
-  for (int64_t& stride : lanes.stride_bytes) stride *= tiling.data.r_ub_factor;
+  for (int64_t& stride : lanes.stride_bytes) stride *= tiling.data.r_chunk_length;
   return lanes;
 }
 

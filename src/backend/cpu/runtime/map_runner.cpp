@@ -38,7 +38,7 @@ class MapRunner final : public Runner {
   MapRunner(const MapForm& form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
       : tiles_(output_tiles(problem.layout, tiling)), threads_(surroundings.threads) {
     code_ = code_for<MapFunctions>(*problem.stage, form);
-    for (int64_t axis = tiling.data.a_split_idx; axis < problem.layout.rank(); axis += 2) {
+    for (int64_t axis = tiling.data.a_split_axis; axis < problem.layout.rank(); axis += 2) {
       nest_.push_back({problem.layout.axes[axis].extent, step_along(problem.layout.axes[axis])});
     }
     if (nest_.size() == 1) {

@@ -42,7 +42,7 @@ class ScanRunner final : public Runner {
       runs_.push_back({layout.axes[axis].extent, step_along(layout.axes[axis])});
 
     const Axis& columns = layout.axes[layout.innermost_a()];
-    const bool cuts_rows = tiling.data.a_split_idx < layout.innermost_a();
+    const bool cuts_rows = tiling.data.a_split_axis < layout.innermost_a();
     const int64_t max_columns = cuts_rows ? columns.extent : tiles_.factor;
     if (cuts_rows) whole_columns_ = columns.extent;
     if (form.has_run_per_lane() && !layout.ends_reduced()) {

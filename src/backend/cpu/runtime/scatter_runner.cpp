@@ -28,7 +28,7 @@ class ScatterRunner final : public Runner {
         is_split_(tiling.key.is_group),
         group_(step_along(group_axis_of(*stage_))) {
     const Layout& layout = problem.layout;
-    const Axis& lanes = layout.axes[tiling.data.a_split_idx];
+    const Axis& lanes = layout.axes[tiling.data.a_split_axis];
     const Axis& run = layout.axes[order_.run_axis];
     code_ = code_for<ScatterFunctions>(*stage_, form);
     for (int64_t axis = 1; axis <= order_.run_axis; axis += 2)
@@ -39,7 +39,7 @@ class ScatterRunner final : public Runner {
     table_bytes_ = ceil_align(checked_mul(groups_ + 1, strips_in(tiles_.factor) * entry_bytes_), 2 * kCacheLineBytes);
     if (form.loop.is<ScatterSingle>() && run.extent == elements_ && table_bytes_ <= kFirstCacheBytes)
       interleaved_parts_ = kInterleavedParts;
-    const bool has_columns = tiling.data.a_split_idx > order_.run_axis;
+    const bool has_columns = tiling.data.a_split_axis > order_.run_axis;
     const int64_t ahead =
         has_columns ? ceil_align(ceil_div(kBytesAhead, tiles_.factor * lane_bytes(*stage_)), kPieceSteps) : 0;
     steps_ = Steps{.outer = group_,

@@ -31,10 +31,10 @@ std::vector<Loop> tile_loops(const Problem& problem, const TilingData& data, int
   std::vector<Loop> loops;
   for (int64_t axis = 0; axis < problem.layout.rank(); ++axis) {
     Loop& loop = loops.emplace_back(loop_over(problem, axis));
-    if (axis < (Layout::is_reduced(axis) ? data.r_split_idx : data.a_split_idx)) loop.count = 1;
+    if (axis < (Layout::is_reduced(axis) ? data.r_split_axis : data.a_split_axis)) loop.count = 1;
   }
-  loops[data.a_split_idx].count = data.a_ub_factor;
-  loops[data.r_split_idx].count = tile_items;
+  loops[data.a_split_axis].count = data.a_chunk_length;
+  loops[data.r_split_axis].count = tile_items;
   return loops;
 }
 
@@ -69,9 +69,9 @@ ChunkedLoops::ChunkedLoops(std::vector<Loop> all, int64_t chunk_length)
 
 ChunkedLoops output_tiles(const Layout& layout, const Tiling& tiling) {
   std::vector<Loop> loops;
-  for (int64_t axis = 0; axis <= tiling.data.a_split_idx; axis += 2)
+  for (int64_t axis = 0; axis <= tiling.data.a_split_axis; axis += 2)
     loops.push_back({layout.axes[axis].extent, step_along(layout.axes[axis])});
-  return {std::move(loops), tiling.data.a_ub_factor};
+  return {std::move(loops), tiling.data.a_chunk_length};
 }
 
 Cursor step_along(const Axis& axis, int64_t elements) {
@@ -95,11 +95,11 @@ ChunkedLoops::Chunk ChunkedLoops::seek(int64_t chunk, Cursor& cursor) const {
 }
 
 Schedule::Schedule(const Problem& problem, const Tiling& tiling, const FoldForm& form, const Surroundings& surroundings)
-    : tiles(output_tiles(problem.layout, tiling)), slots_per_step(tiling.data.inner_a_prod_align) {
+    : tiles(output_tiles(problem.layout, tiling)), slots_per_step(tiling.data.a_inner_size) {
   const Layout& layout = problem.layout;
   const auto& order = problem.order_as<FoldOrder>();
   const TilingData& data = tiling.data;
-  const ChunkedLoops r_chunks = tree_chunks(problem, data.r_split_idx, data.r_ub_factor);
+  const ChunkedLoops r_chunks = tree_chunks(problem, data.r_split_axis, data.r_chunk_length);
   tree = r_chunks.loops;
   tile_items = r_chunks.factor;
   run_length = layout.axes[order.run_axis].extent;
@@ -121,16 +121,16 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const FoldForm&
     vectors = {ceil_div(row_entries, form.width), step_along(layout.axes[layout.innermost_a()], form.width)};
     vectors.step[Cursor::Entry] = form.width;
     vectors.step[Cursor::ColumnsLeft] = -form.width;
-    cuts_columns = form.has_output_per_lane() && data.a_split_idx == layout.innermost_a();
+    cuts_columns = form.has_output_per_lane() && data.a_split_axis == layout.innermost_a();
     // A row's last vector spills into the next row, which is written later, or past the last.
     entries += vectors.count * form.width - row_entries;
   }
   block_entries = ceil_align(entries, form.width);
 
   int64_t tile_entries = block_entries;
-  for (int64_t axis = data.r_split_idx; axis < layout.rank(); axis += 2) {
+  for (int64_t axis = data.r_split_axis; axis < layout.rank(); axis += 2) {
     loops[axis].step[Cursor::Entry] = tile_entries;
-    if (axis > data.r_split_idx && loops[axis].count > 1)
+    if (axis > data.r_split_axis && loops[axis].count > 1)
       inner_merges.insert(inner_merges.begin(), {loops[axis].count, tile_entries});
     tile_entries *= loops[axis].count;
   }
@@ -138,8 +138,8 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const FoldForm&
   const std::vector<int64_t> nested = nested_axes(loops, layout, form);
   nest.resize(std::max<int64_t>(2 - std::ssize(nested), 0));
   for (const int64_t axis : nested) {
-    if (axis == data.a_split_idx) a_cut_loop = std::ssize(nest);
-    if (axis == data.r_split_idx) r_cut_loop = std::ssize(nest);
+    if (axis == data.a_split_axis) a_cut_loop = std::ssize(nest);
+    if (axis == data.r_split_axis) r_cut_loop = std::ssize(nest);
     if (axis == layout.innermost_a() && panels > 1) panel_loop = std::ssize(nest);
     nest.push_back(loops[axis]);
   }
@@ -154,7 +154,7 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const FoldForm&
   for (const Loop& loop : tree) depth += ceil_log2(loop.count);
   task_capacity = ceil_align(depth * block_entries + tile_entries, kCapacityUnit) + kCapacityUnit;
 
-  if (tiling.key.is_group) add_subtrees(tree_chunks(problem, data.r_group_split_idx, data.r_group_factor));
+  if (tiling.key.is_group) add_subtrees(tree_chunks(problem, data.r_group_axis, data.r_group_length));
 
   for (const Axis& axis : layout.output_axes) output_loops.push_back({axis.extent, step_along(axis)});
   output_rows = rows_of(layout.output_axes, columns.count);

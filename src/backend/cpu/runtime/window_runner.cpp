@@ -20,7 +20,7 @@ class WindowRunner final : public Runner {
         order_(problem.order_as<WindowOrder>()),
         tiles_(output_tiles(problem.layout, tiling)),
         length_(problem.layout.reduced_count),
-        stretch_(tiling.data.r_ub_factor),
+        stretch_(tiling.data.r_chunk_length),
         threads_(surroundings.threads),
         has_stretch_per_lane_(has_stretch_per_lane(problem)) {
     const Stage& stage = *problem.stage;
@@ -33,7 +33,7 @@ class WindowRunner final : public Runner {
     }
     code_ = code_for<WindowFunctions>(stage, form);
 
-    const bool has_columns = tiling.data.a_split_idx > order_.run_axis;
+    const bool has_columns = tiling.data.a_split_axis > order_.run_axis;
     call_columns_ = has_columns ? ceil_align(tiles_.factor, form.width) : form.width;
     lane_ = step_along(window_lanes(problem, tiling));
     steps_ = Steps{.lane = lane_,

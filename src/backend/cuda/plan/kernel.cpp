@@ -51,7 +51,7 @@ class GpuTileModel {
     if (rows.kernel.first_custom() != nullptr) max_chunk = std::min(max_chunk, ceil_div(points_, 2));
     variables_.count = 1;
     variables_.cores = platform.cores;
-    variables_.slots[0] = {.extent = extent_, .most = residency == Residency::Spilled ? 1 : max_chunk, .doubles = true};
+    variables_.slots[0] = {.extent = extent_, .max = residency == Residency::Spilled ? 1 : max_chunk, .doubles = true};
   }
 
   const solver::Variables& variables() const { return variables_; }

@@ -44,9 +44,9 @@ class GpuStageModel {
     const int64_t whole = std::max<int64_t>(ceil_div(gpu_.reduced_points(), max_steps_), 1);
     const bool may_group = !is_tile && !is_sequential && kGpuThreads * state_bytes_ <= platform.local_bytes;
     variables_.count = 2;
-    variables_.slots[Team] = {.extent = max_team, .most = max_team, .doubles = true, .is_local = false};
+    variables_.slots[Team] = {.extent = max_team, .max = max_team, .doubles = true, .is_local = false};
     variables_.slots[Share] = {
-        .extent = whole, .least = may_group ? 1 : whole, .most = whole, .doubles = true, .is_local = false};
+        .extent = whole, .min = may_group ? 1 : whole, .max = whole, .doubles = true, .is_local = false};
   }
 
   const solver::Variables& variables() const { return variables_; }
