@@ -177,6 +177,7 @@ class EpilogueFinder {
       const Extents& from = bound_.binding[node.operands[i]].extents;
       if (node.as<ReshapeNode>() != nullptr)
         return operand.epilogue->reshaped(outputs_shape(epilogues_.stages[stage]), from, shape);
+      // NOLINTNEXTLINE(readability-suspicious-call-argument): the map is from the result's shape to the operand's.
       const auto forward = view.value_or(IndexingMap::trailing(from, shape.size())).inverse(shape, from);
       if (!forward || (agreed && *agreed != operand.epilogue->then(*forward))) return std::nullopt;
       agreed = operand.epilogue->then(*forward);

@@ -46,7 +46,8 @@ Value has_tame_terms(const Sweep& elements, const Scan& scan, Builder& builder, 
   const Values values = builder.call(elements.body, builder.params(elements.body.params));
   Value are_tame = builder.constant({DType::Bool, 1});
   for (size_t i = 0; const int64_t place : concat(scan.elements, scan.first_carry)) {
-    const bool is_gain = i < scan.elements.size() && scan.scanner.monoid.identity[i++].as_double() == 1;
+    const bool is_gain = i < scan.elements.size() && scan.scanner.monoid.identity[i].as_double() == 1;
+    ++i;
     if (has_unbounded_form(values[place].dtype)) are_tame = are_tame & ~(abs(values[place]) > (is_gain ? 1 : 0x1p100));
   }
   return are_tame;

@@ -63,6 +63,16 @@ class ScanFormula {
   int64_t axis_;
 };
 
+void count_scans(const std::vector<KernelPlan>& plans, std::map<std::string, int64_t>& templates,
+                 LoopFormCounts& loops) {
+  for (const KernelPlan& plan : plans) {
+    if (!plan.block_length) continue;
+    ++templates[plan.form == "resident" ? plan.form : plan.template_name];
+    // Other kernels have folds and maps too, whose loops have some of the same names.
+    if (plan.loop_forms.size() == 1) loops.add(plan);
+  }
+}
+
 TEST(CpuScanEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
   const auto [first, count] = seeds_to_test(150);
   std::map<std::string, int64_t> seen;
@@ -84,12 +94,7 @@ TEST(CpuScanEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
     for (int attempt = 0; attempt < 3; ++attempt) {
       const ScopedOptions tiling(random_tiling(random));
       ASSERT_EQ(bits_of_all(fused(arguments, out)), bits_of_all(results));
-      for (const KernelPlan& plan : fused.explain(arguments)) {
-        if (!plan.block_length) continue;
-        ++seen[plan.form == "resident" ? plan.form : plan.template_name];
-        // Other kernels have folds and maps too, whose loops have some of the same names.
-        if (plan.loop_forms.size() == 1) loops.add(plan);
-      }
+      count_scans(fused.explain(arguments), seen, loops);
       for (size_t i = 0; attempt == 1 && i < results.size(); ++i) {
         out.push_back(arrays.emplace_back(
             guarded_array(random_layout(random, results[i].dtype, results[i].shape, false), random.one_in(2))));

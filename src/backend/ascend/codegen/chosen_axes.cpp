@@ -99,7 +99,7 @@ class SpanFinder {
       const bool is_input = buffer.kind == Buffer::Kind::Input;
       std::optional<Span> span = is_input ? span_of(shape, {Span::All, Span::Kept, Span::Reduced, Span::None})
                                           : span_of(shape, {Span::Kept, Span::All, Span::Reduced, Span::None});
-      if (is_input && !spans_.empty() && shape.size() == 0) span = Span::None;
+      if (is_input && !spans_.empty() && shape.empty()) span = Span::None;
       if (!span || (is_input && !lines_up(shape))) return false;
       spans_.push_back(*span);
       const bool may_keep = buffer.kind == Buffer::Kind::Output && span == Span::Kept;

@@ -35,7 +35,7 @@ class Opener {
       if (leader_of(axis) == axis) candidates.push_back(axis);
     }
     if (std::optional<OpenProgram> all = try_opening(candidates)) return std::move(*all);
-    Binding fixed = bind([&](int64_t axis) { return Extent(axes_[axis].example); });
+    const Binding fixed = bind([&](int64_t axis) { return Extent(axes_[axis].example); });
     OpenProgram best{{}, fixed, vector_program(graph_, fixed, platform_, limits_)};
     std::vector<int64_t> opened;
     for (const int64_t candidate : candidates) {

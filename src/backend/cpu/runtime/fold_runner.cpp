@@ -11,8 +11,8 @@ namespace {
 
 class FoldRunner final : public Runner {
  public:
-  FoldRunner(const FoldForm& form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
-      : form_(form),
+  FoldRunner(FoldForm form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
+      : form_(std::move(form)),
         code_(code_for<FoldFunctions>(*problem.stage, form_)),
         schedule_(problem, tiling, form_, surroundings),
         threads_(surroundings.threads),
