@@ -222,7 +222,7 @@ struct Linker {
 };
 
 Linker& usable_linker() {
-  Linker*& linker = process_wide<Linker*>();
+  auto*& linker = process_wide<Linker*>();
   if (linker == nullptr || linker->is_abandoned) linker = new Linker();
   return *linker;
 }
