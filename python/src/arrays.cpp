@@ -23,18 +23,10 @@ constexpr std::array<int, kDTypes.size()> kTypeNumbers = {NPY_BOOL,   NPY_INT8, 
                                                           NPY_UINT8,  NPY_UINT16,  NPY_UINT32, NPY_UINT64, NPY_HALF,
                                                           NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT64};
 
-PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 PyArray_Descr* as_descr(nb::handle dtype) { return reinterpret_cast<PyArray_Descr*>(dtype.ptr()); }
 
 DType dtype_of_descr(PyArray_Descr* descr) {
-  const int number = descr->type_num;
-  if (number == NPY_FLOAT32) return DType::Float32;
-  if (number == NPY_FLOAT64) return DType::Float64;
-  if (number == NPY_HALF) return DType::Float16;
-  if (number == NPY_BOOL) return DType::Bool;
-  if (PyTypeNum_ISINTEGER(number)) return integer_dtype(PyTypeNum_ISSIGNED(number), PyDataType_ELSIZE(descr));
-  if (std::string_view(descr->typeobj->tp_name).ends_with("bfloat16") && PyDataType_ELSIZE(descr) == 2)
-    return DType::BFloat16;
+  if (const std::optional<DType> dtype = known_dtype(descr)) return *dtype;
   fail<TypeError>("dtype {} is not supported; expected bool, an integer, float16, bfloat16, float32 or float64",
                   nb::str(nb::handle(reinterpret_cast<PyObject*>(descr))).c_str());
 }
@@ -63,7 +55,7 @@ nb::object array_from_capsule(nb::handle capsule) {
   if (view.device.is_cuda()) throw TypeError("its memory is on a GPU");
   if (view.data == nullptr && view.size() > 0) throw TypeError("it has no memory");
   nb::object array = array_over(view, view.data);
-  if (view.data != nullptr && PyArray_SetBaseObject(as_array(array), capsule.inc_ref().ptr()) != 0)
+  if (view.data != nullptr && PyArray_SetBaseObject(as_ndarray(array), capsule.inc_ref().ptr()) != 0)
     throw nb::python_error();
   return array;
 }
@@ -79,6 +71,18 @@ bool is_plain_data(PyObject* value, int depth) {
 }
 
 }  // namespace
+
+std::optional<DType> known_dtype(PyArray_Descr* descr) {
+  const int number = descr->type_num;
+  if (number == NPY_FLOAT32) return DType::Float32;
+  if (number == NPY_FLOAT64) return DType::Float64;
+  if (number == NPY_HALF) return DType::Float16;
+  if (number == NPY_BOOL) return DType::Bool;
+  if (PyTypeNum_ISINTEGER(number)) return integer_dtype(PyTypeNum_ISSIGNED(number), PyDataType_ELSIZE(descr));
+  if (std::string_view(descr->typeobj->tp_name).ends_with("bfloat16") && PyDataType_ELSIZE(descr) == 2)
+    return DType::BFloat16;
+  return std::nullopt;
+}
 
 DType dtype_from(nb::handle dtype_like) {
   // NumPy knows this name only once ml_dtypes has been imported.
@@ -97,7 +101,7 @@ bool is_array(nb::handle object) { return PyArray_Check(object.ptr()) || as_gpu_
 
 MutableView view_of(nb::handle array) {
   if (!PyArray_Check(array.ptr())) return nb::cast<const GpuArray&>(array).view;
-  PyArrayObject* const source = as_array(array);
+  PyArrayObject* const source = as_ndarray(array);
   const auto rank = static_cast<size_t>(PyArray_NDIM(source));
   MutableView view;
   view.dtype = dtype_of_descr(PyArray_DESCR(source));
@@ -122,11 +126,11 @@ nb::object array_sharing(const Array& array) {
   using Owner = std::shared_ptr<void>;
   nb::object shared = array_over(array, array.data);
   nb::capsule owner(new Owner(array.owner()), [](void* held) noexcept { delete static_cast<Owner*>(held); });
-  if (PyArray_SetBaseObject(as_array(shared), owner.release().ptr()) != 0) throw nb::python_error();
+  if (PyArray_SetBaseObject(as_ndarray(shared), owner.release().ptr()) != 0) throw nb::python_error();
   return shared;
 }
 
-void* data_of(nb::handle array) { return PyArray_DATA(as_array(array)); }
+void* data_of(nb::handle array) { return PyArray_DATA(as_ndarray(array)); }
 
 nb::object new_scalar(DType dtype, void* value) {
   return owned(PyArray_Scalar(value, as_descr(numpy_dtype(dtype)), nullptr));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "numpy_api.h"
 #include "tilefold/array.h"
 
@@ -7,7 +9,11 @@ namespace tilefold::python {
 
 /// From anything that `numpy.dtype` takes. Throws a TypeError that names a dtype we lack.
 DType dtype_from(nb::handle dtype_like);
+/// Nothing for a dtype that we lack.
+std::optional<DType> known_dtype(PyArray_Descr* descr);
 nb::object numpy_dtype(DType dtype);
+
+inline PyArrayObject* as_ndarray(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
 
 nb::tuple tuple_of(const Dims& dims);
 

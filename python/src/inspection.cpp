@@ -116,6 +116,13 @@ void bind_kernel_plan(nb::module_& module) {
       .def("__str__", &KernelPlan::to_string);
 }
 
+void add_report(TuneReport& report, const TuneReport& later) {
+  report.trials.insert(report.trials.end(), later.trials.begin(), later.trials.end());
+  report.untuned_seconds += later.untuned_seconds;
+  report.tuned_seconds += later.tuned_seconds;
+  report.file = later.file;
+}
+
 void bind_tune_report(nb::module_& module) {
   nb::class_<TuneTrial>(module, "TuneTrial", "The candidates for one kernel; the first is the solver's choice.")
       .def_ro("problem", &TuneTrial::problem)
@@ -123,6 +130,8 @@ void bind_tune_report(nb::module_& module) {
       .def_ro("seconds", &TuneTrial::seconds)
       .def_ro("winner", &TuneTrial::winner);
   nb::class_<TuneReport>(module, "TuneReport", "What tuning has measured.")
+      .def(nb::init<>())
+      .def("add", add_report, "Adds the report on a later part of the same call.")
       .def_ro("trials", &TuneReport::trials)
       .def_ro("untuned_seconds", &TuneReport::untuned_seconds)
       .def_ro("tuned_seconds", &TuneReport::tuned_seconds)

@@ -12,6 +12,7 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "custom.h"
+#include "deferred/binding.h"
 #include "devices.h"
 #include "engine/settings.h"
 #include "errors.h"
@@ -136,4 +137,5 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's.
   bind_custom(module);
   bind_devices(module);
   bind_gpu_arrays(module);
+  deferred::bind_deferred(module);
 }

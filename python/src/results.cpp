@@ -9,12 +9,10 @@ namespace {
 constexpr double kMinWorkWithoutGil = 1 << 18;
 
 nb::list run_on_gpu(const Call& call, nb::handle first) {
-  const nb::object allocate = nb::cast<const GpuArray&>(first).library.attr("allocate");
   nb::list results;
   SmallVector<void*, 8> addresses;
   for (int64_t i = 0; i < call.result_count(); ++i) {
-    const nb::object spec = nb::cast(call.result(i), nb::rv_policy::copy);
-    results.append(stopping_at_exit([&] { return allocate(first, spec); }));
+    results.append(new_gpu_array(first, call.result(i)));
     addresses.push_back(view_of(results[i]).data);
   }
   // It may have to compile, or to wait for a check.
@@ -23,6 +21,11 @@ nb::list run_on_gpu(const Call& call, nb::handle first) {
 }
 
 }  // namespace
+
+nb::object new_gpu_array(nb::handle like, const Spec& spec) {
+  const nb::object allocate = nb::cast<const GpuArray&>(like).library.attr("allocate");
+  return stopping_at_exit([&] { return allocate(like, nb::cast(spec, nb::rv_policy::copy)); });
+}
 
 MutableView writable_view_of(nb::handle out) {
   if (PyArray_Check(out.ptr()) && !PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out.ptr())))

@@ -6,6 +6,9 @@
 
 namespace tilefold::python {
 
+/// An uninitialised GpuArray, made by the library of another.
+nb::object new_gpu_array(nb::handle like, const Spec& spec);
+
 /// Of an array that a result may be written to.
 MutableView writable_view_of(nb::handle out);
 

@@ -114,18 +114,27 @@ Tensor norm(const Tensor& x, nb::handle axis, const Maybe& weight, const Maybe& 
 }
 
 std::unique_ptr<TracedFormula> record_function(const std::string& name, const nb::callable& body) {
-  Trace trace(name);
-  const auto restore = [outer = std::exchange(innermost_trace, &trace)](Trace*) { innermost_trace = outer; };
-  const std::unique_ptr<Trace, decltype(restore)> scope(&trace, restore);
-  const auto results = nb::cast<Tensors>(stopping_at_exit(body));
+  const Recording recording = record_operations(name, body);
   try {
-    return std::make_unique<TracedFormula>(std::move(trace).finish(results));
+    return std::make_unique<TracedFormula>(recording);
   } catch (const Error&) {
     rethrow_naming(name);
   }
 }
 
 }  // namespace
+
+Recording record_operations(const std::string& name, const nb::callable& body) {
+  Trace trace(name);
+  const auto restore = [outer = std::exchange(innermost_trace, &trace)](Trace*) { innermost_trace = outer; };
+  const std::unique_ptr<Trace, decltype(restore)> scope(&trace, restore);
+  const auto results = nb::cast<Tensors>(stopping_at_exit(body));
+  try {
+    return std::move(trace).finish(results);
+  } catch (const Error&) {
+    rethrow_naming(name);
+  }
+}
 
 Trace* active_trace() { return innermost_trace; }
 
@@ -172,7 +181,8 @@ void bind_tensors(nb::module_& module) {
       .def("log_softmax", named(soft<log_softmax>), "axis"_a.none(), "where"_a.none())
       .def("layer_norm", named(norm<layer_norm>), "axis"_a.none(), "weight"_a.none(), "bias"_a.none(), "eps"_a)
       .def("rms_norm", named(norm<rms_norm>), "axis"_a.none(), "weight"_a.none(), "bias"_a.none(), "eps"_a);
-  const nb::class_<TracedFormula> formula(module, "Formula", nb::dynamic_attr());
+  nb::class_<TracedFormula>(module, "Formula", nb::dynamic_attr())
+      .def_prop_ro("identity", [](const TracedFormula& x) { return nb::bytes(x.identity().data(), x.identity().size()); });
   module.def("record", record_function);
   module.def("has_elementwise", [](std::string_view name) { return elementwise_named(name).has_value(); });
 }

@@ -11,6 +11,9 @@ Trace* active_trace();
 /// Throws a TypeError if there is none.
 Trace& current_trace();
 
+/// Calls `body`, which gives a list of tensors, with a new trace as this thread's.
+Recording record_operations(const std::string& name, const nb::callable& body);
+
 /// Puts the traced function's name before any error.
 template <class Result, class... Args>
 auto named(Result (*function)(Args...)) {

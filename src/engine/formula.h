@@ -39,6 +39,7 @@ class TracedFormula final : public Formula {
   std::span<const int64_t> pinned_scalars() const override { return pinned_; }
   std::shared_ptr<const Graph> graph() const override { return graph_; }
   const std::string& name() const { return graph_->name(); }
+  const Digest& hash() const { return hash_; }
 
  private:
   Digest hash_;  ///< Structural, so that a function which is traced again finds its plans.

@@ -37,6 +37,9 @@ void fields(auto& archive, const NumberArgument& x) { archive(x.position, x.exam
 
 }  // namespace
 
+bool is_array_argument(const Operation& operation) { return operation.name() == ArrayArgument::kName; }
+bool is_number_argument(const Operation& operation) { return operation.name() == NumberArgument::kName; }
+
 Digest Recording::hash() const {
   ArchiveWriter archive;
   // Two calls of a body with side effects hash alike, so an operand is also named by its position.

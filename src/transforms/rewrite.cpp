@@ -6,26 +6,46 @@
 #include "support/fail.h"
 
 namespace tilefold {
+namespace {
 
-Recording rewrite(const Recording& recording, const RewriteRule& rule) {
-  Trace trace(recording.name, Trace::Purpose::Rewrite);
+using Replay = std::function<Tensors(const Operation& original, const std::shared_ptr<Operation>& copy)>;
+
+Tensors replayed(const Recording& recording, const Replay& replay) {
   std::unordered_map<const Operation*, Tensors> copies;
   const auto copy_of = [&](const Tensor& x) { return copies.at(Operation::of(x).get())[Operation::index_of(x)]; };
-  const auto fits = [](const Tensor& x, const TensorType& type) {
-    return x.dtype() == type.dtype && shape_of(x) == type.shape;
-  };
-  for (const auto& original : recording.operations) {
-    const std::shared_ptr<Operation> copy = original->with_operands(copy_of);
-    std::optional<Tensors> results = rule(*copy);
-    if (!results) results = Operation::record(copy, trace.log());
-    if (!std::ranges::equal(*results, original->types(), fits))
-      fail<InternalError>("a rewrite has changed the dtype or the shape of {}", original->name());
-    copies.emplace(original.get(), std::move(*results));
-  }
+  for (const auto& original : recording.operations)
+    copies.emplace(original.get(), replay(*original, original->with_operands(copy_of)));
   Tensors results;
   results.reserve(recording.results.size());
   for (const Tensor& result : recording.results) results.push_back(copy_of(result));
+  return results;
+}
+
+}  // namespace
+
+Recording rewrite(const Recording& recording, const RewriteRule& rule) {
+  Trace trace(recording.name, Trace::Purpose::Rewrite);
+  const auto fits = [](const Tensor& x, const TensorType& type) {
+    return x.dtype() == type.dtype && shape_of(x) == type.shape;
+  };
+  const Tensors results = replayed(recording, [&](const Operation& original, const std::shared_ptr<Operation>& copy) {
+    std::optional<Tensors> replacement = rule(*copy);
+    if (!replacement) replacement = Operation::record(copy, trace.log());
+    if (!std::ranges::equal(*replacement, original.types(), fits))
+      fail<InternalError>("a rewrite has changed the dtype or the shape of {}", original.name());
+    return std::move(*replacement);
+  });
   return std::move(trace).finish(results);
+}
+
+Tensors inlined(const Recording& recording, const Tensors& arrays, const Tensors& numbers, const Trace& trace) {
+  size_t array_count = 0;
+  size_t number_count = 0;
+  return replayed(recording, [&](const Operation& original, const std::shared_ptr<Operation>& copy) {
+    if (is_array_argument(original)) return Tensors{arrays.at(array_count++)};
+    if (is_number_argument(original)) return Tensors{numbers.at(number_count++)};
+    return Operation::record(copy, trace.log());
+  });
 }
 
 }  // namespace tilefold

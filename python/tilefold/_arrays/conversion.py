@@ -32,6 +32,28 @@ def is_lazy(value: object) -> bool:
     return _is_instance(value, "dask.array", "Array")
 
 
+def is_jax(value: object) -> bool:
+    return _is_instance(value, "jax", "Array")
+
+
+def is_on_gpu(value: Any) -> bool:
+    if type(value) is GpuArray:
+        return True
+    is_candidate = hasattr(type(value), "__dlpack_device__") and not isinstance(value, np.ndarray | _core.DeferredArray)
+    return is_candidate and not is_jax(value) and value.__dlpack_device__()[0] in gpu.DLPACK_DEVICES
+
+
+def has_kernel_dtype(array: NDArray[Any]) -> bool:
+    return _core.is_deferrable(array.reshape(1) if array.ndim == 0 else array)
+
+
+def exporter_for(value: Any, data: Any) -> Callable[[Any], Any]:
+    """Gives results the type of an array of PyTorch, JAX or a GPU library, whose memory is `data`."""
+    if is_tensor(value):
+        return to_tensor
+    return from_gpu if isinstance(data, GpuArray) else lambda result: to_jax(result, value.device)
+
+
 def is_array(value: object) -> bool:
     """Whether `value` is an array of any library, rather than a number or a sequence."""
     kind = type(value)
@@ -69,7 +91,7 @@ def import_array(value: Any, label: str) -> Imported:
     if (kind := dataframes.kind_of(value)) is not None:
         return Imported(*dataframes.read(value, kind))
     if (on_gpu := _gpu_array(value, label)) is not None:
-        return Imported(on_gpu, export=_from_gpu)
+        return Imported(on_gpu, export=from_gpu)
     if isinstance(value, np.matrix):
         raise TypeError(
             f"{label} is a numpy.matrix, whose products and reductions differ from an array's; "
@@ -78,8 +100,8 @@ def import_array(value: Any, label: str) -> Imported:
     if _is_instance(value, "numpy.ma", "MaskedArray"):
         return Imported(*_data_and_mask(value))
     _check_convertible(value, label)
-    if _is_instance(value, "jax", "Array"):
-        return Imported(np.asarray(value), export=lambda result: _to_jax(result, value.device))
+    if is_jax(value):
+        return Imported(np.asarray(value), export=lambda result: to_jax(result, value.device))
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return Imported(np.from_dlpack(value))
     return _import_through_numpy(value, label)
@@ -154,13 +176,13 @@ def _gpu_array(value: Any, label: str) -> GpuArray | None:
         return value
     if isinstance(value, np.ndarray) or not hasattr(type(value), "__dlpack_device__"):
         return None
-    is_jax = _is_instance(value, "jax", "Array")
-    if is_jax and not hasattr(sys.modules["jax"], "enable_x64"):
+    is_jaxs = is_jax(value)
+    if is_jaxs and not hasattr(sys.modules["jax"], "enable_x64"):
         raise TypeError(
             f"{label} is an array of JAX {sys.modules['jax'].__version__}; "
             "upgrade to JAX 0.8 or later, or pass numpy.asarray(...) of it"
         )
-    if is_jax and len(devices := value.devices()) > 1:
+    if is_jaxs and len(devices := value.devices()) > 1:
         if _is_jax_on_host(value):
             return None
         raise ValueError(f"{label} is spread over {len(devices)} devices; expected it on one")
@@ -168,19 +190,21 @@ def _gpu_array(value: Any, label: str) -> GpuArray | None:
         return None
     if _is_instance(value, "cupy", "ndarray"):
         return gpu.from_cupy(value)
-    return gpu.from_jax(value) if is_jax else gpu.from_dlpack(value)
+    return gpu.from_jax(value) if is_jaxs else gpu.from_dlpack(value)
 
 
 def _is_jax_on_host(value: Any) -> bool:
     """Asks JAX, since DLPack cannot describe an array that is sharded."""
-    return _is_instance(value, "jax", "Array") and all(device.platform == "cpu" for device in value.devices())
+    return is_jax(value) and all(device.platform == "cpu" for device in value.devices())
 
 
-def _from_gpu(result: Any) -> Any:
+def from_gpu(result: Any) -> Any:
     return result.library.export(result) if isinstance(result, GpuArray) else result
 
 
 def import_mask(value: Any, label: str) -> Any:
+    if type(value) in (_core.DeferredArray, _core.DeferredScalar):
+        return value
     if is_lazy(value):
         data, *masks = lazy_parts(value, label)
         return data & ~masks[0] if masks and data.dtype == bool else data
@@ -234,7 +258,7 @@ def _check_convertible(value: Any, label: str) -> None:
         raise TypeError(f"{label} is on DLPack device type {int(device)}; expected the CPU or a CUDA GPU")
 
 
-def _to_jax(result: Any, device: Any) -> Any:
+def to_jax(result: Any, device: Any) -> Any:
     jax = sys.modules["jax"]
     # JAX would otherwise cut a 64-bit result down to 32 bits, silently.
     with jax.enable_x64(True):

@@ -19,6 +19,7 @@ from tilefold._cli.formulas import is_model, read_formula
 from tilefold._cli.printing import print_results
 from tilefold._cli.replacing import replacing
 from tilefold._cli.results import inputs_at, result_arrays
+from tilefold._functions.trace_cache import traced_once
 from tilefold._tools.explain import inputs_of, traced_call
 from tilefold._tools.progress import progress_bar
 
@@ -64,7 +65,7 @@ def run(args: Namespace) -> None:
         if isinstance(operand, fold.Spec):
             raise ValueError(f"{name} is only a shape, and run needs a file")
     if args.output is None:
-        results = _with_progress(lambda: fold.fuse(formula)(formula.operands))
+        results = _with_progress(lambda: traced_once(formula)(formula.operands))
         print_results(dict(zip(formula.results, results, strict=True)))
         return
     traced, values = traced_call(formula, inputs_of(formula, (formula.operands,), {}), only_plans=False)
@@ -74,7 +75,7 @@ def run(args: Namespace) -> None:
 
 def explain(args: Namespace) -> None:
     formula = read_formula(args.expression, args.operands)
-    plan = fold.explain(formula, formula.operands, platform=args.platform)
+    plan = fold.explain(traced_once(formula), formula.operands, platform=args.platform)
     if args.svg:
         platform_files = [] if args.platform in fold.Platform.names() else [Path(args.platform)]
         if same := inputs_at(Path(args.svg), itertools.chain(formula.files(), platform_files)):
@@ -122,7 +123,7 @@ def simulate(args: Namespace) -> None:
 
 def tune(args: Namespace) -> None:
     formula = read_formula(args.expression, args.operands)
-    report = fold.tune(formula, formula.operands, candidates=args.candidates, samples=args.samples)
+    report = fold.tune(traced_once(formula), formula.operands, candidates=args.candidates, samples=args.samples)
     for trial in report.trials:
         print(trial.problem.partition(": ")[2].partition(", weight")[0].replace("kernel; ", "the kernel from "))
         for i, (candidate, seconds) in enumerate(zip(trial.candidates, trial.seconds, strict=True)):
@@ -147,9 +148,9 @@ def _median_seconds(call: Callable[[], Any]) -> float:
 
 def _bench_one(text: str, words: list[str]) -> dict[str, Any]:
     formula = read_formula(text, words)
-    operands, fused = formula.examples(), fold.fuse(formula)
+    operands, fused = formula.examples(), traced_once(formula)
     seconds = _median_seconds(lambda: fused(operands))
-    moved = sum(kernel.bytes_read + kernel.bytes_written for kernel in fold.explain(formula, operands).kernels)
+    moved = sum(kernel.bytes_read + kernel.bytes_written for kernel in fold.explain(traced_once(formula), operands).kernels)
     try:
         with np.errstate(all="ignore"):
             numpy_seconds = _median_seconds(lambda: formula.in_numpy(operands))

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from tilefold import _core
 from tilefold._arrays import conversion, libraries
 from tilefold._arrays.libraries import LAST_AXIS
 from tilefold._functions.trace_cache import TraceCache
+from tilefold._trace import recorder
 from tilefold._trace.operations import ARANGE, LOG_SOFTMAX, SOFTMAX, Operation, as_data
 from tilefold._trace.traced import Traced, elementwise, lift, lift_optional, static, wrap
 
@@ -79,7 +81,8 @@ _arange = TraceCache(ARANGE)
 
 def arange(start: Any, stop: Any = None, step: Any = 1, *, dtype: Any = None) -> Any:
     """As `numpy.arange`. Inside a fused function its bounds may be sizes, and it takes no memory."""
-    return _arange.run((start, stop, step, dtype))
+    is_step = _core.is_in_fused_call() and recorder.active.recording is None
+    return (_arange.run_deferred if is_step else _arange.run)((start, stop, step, dtype))
 
 
 def _elementwise_traces(name: str) -> TraceCache:

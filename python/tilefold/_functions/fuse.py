@@ -1,64 +1,53 @@
-"""`fuse`: a NumPy function, traced once and then run as kernels."""
+"""`fuse`: any NumPy function, with its array operations compiled and run in few passes."""
 
 import functools
 import inspect
-import operator
 import sys
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, overload
 
-from tilefold._functions.trace_cache import TraceCache, remember
+from tilefold import _core
+from tilefold._arrays.pytorch import hidden_from_dynamo
+from tilefold._deferred import calls
+from tilefold._functions.trace_cache import TraceCache
+from tilefold._trace import recorder
 from tilefold._trace.operations import Operation
 
 
 class Fused:
     """A function that `fuse` has wrapped. Unless it has a parameter of that name itself, a call may add `out`."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], strict: bool = False) -> None:
         if not callable(function):
             raise TypeError(f"fuse: {function!r} is not callable")
         functools.update_wrapper(self, function, updated=())
         self._function = function
+        self._is_strict = strict
         self._name = getattr(function, "__name__", type(function).__name__)
-        self._signature = _fixed_signature(function)
-        self._parameters = [] if self._signature is None else list(self._signature.parameters.values())
-        self._takes_out = any(parameter.name == "out" for parameter in self._parameters)
-        self._pickers: dict[tuple[Any, ...], Callable[[tuple[Any, ...]], Any]] = {}
-        self._defaults = tuple(parameter.default for parameter in self._parameters)
-        keywords = tuple(p.name for p in self._parameters if p.kind is p.KEYWORD_ONLY)
-        self._plain_count = -1 if keywords or self._signature is None else len(self._parameters)
-        self._traces = self._new_traces(keywords)
-        self._by_keywords: dict[tuple[str, ...], TraceCache] = {}
 
+    @functools.cached_property
+    def _takes_out(self) -> bool:
+        function = self._function
+        return isinstance(function, types.FunctionType) and "out" in inspect.signature(function).parameters
+
+    @hidden_from_dynamo
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not kwargs and len(args) == self._plain_count:
-            return self._traces.run(args)
-        out = None if self._takes_out else kwargs.pop("out", None)
-        if self._signature is None:
-            return self._traces_for(tuple(kwargs)).run((*args, *kwargs.values()), out)
-        pick = self._pickers.get((len(args), *kwargs)) or self._new_picker(self._signature, len(args), tuple(kwargs))
-        return self._traces.run(pick((*args, *kwargs.values(), *self._defaults)), out)
-
-    def _traces_for(self, keywords: tuple[str, ...]) -> TraceCache:
-        return self._by_keywords.get(keywords) or remember(self._by_keywords, keywords, self._new_traces(keywords))
-
-    def _new_traces(self, keywords: tuple[str, ...]) -> TraceCache:
-        # Pandas indexes must agree only where the function combines two arguments, and each operation checks that
-        # itself.
-        return TraceCache(Operation(self._name, functools.partial(_call_with, self._function, keywords), check=None))
-
-    def _new_picker(
-        self, signature: inspect.Signature, count: int, keywords: tuple[str, ...]
-    ) -> Callable[[tuple[Any, ...]], Any]:
-        """Puts arguments and defaults in the parameters' order, so that all spellings of a call share a trace."""
+        out = kwargs.pop("out") if "out" in kwargs and not self._takes_out else None
+        if recorder.active.recording is not None:
+            return self._run_traced(args, kwargs, out)
+        if _core.is_in_fused_call() and calls.has_deferred((*args, *kwargs.values(), out)):
+            return calls.run_inline(self._function, args, kwargs, out)
         try:
-            places = signature.bind(*range(count), **{key: count + i for i, key in enumerate(keywords)}).arguments
-        except TypeError as error:
-            raise TypeError(f"{self._name}: {error}") from None
-        order = [places.get(p.name, count + len(keywords) + i) for i, p in enumerate(self._parameters)]
-        pick = operator.itemgetter(*order) if len(order) > 1 else lambda values: tuple(values[i] for i in order)
-        return remember(self._pickers, (count, *keywords), pick)
+            return calls.run(self._function, self._name, args, kwargs, out, self._is_strict)
+        except calls.NeedsTracer:
+            pass
+        return self._run_traced(args, kwargs, out)
+
+    def _run_traced(self, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any) -> Any:
+        """Without values, as for Dask and `emit`, the function runs on tracers, and a break is an error."""
+        operation = Operation(self._name, lambda *values: self._function(*values[:-1], **values[-1]), check=None)
+        return TraceCache(operation).run((*args, kwargs), out)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -69,7 +58,7 @@ class Fused:
     def __reduce__(self) -> Any:
         function = self._function
         if not is_found_by_name(self, function):
-            return Fused, (function,)
+            return Fused, (function, self._is_strict)
         name = function.__qualname__
         if function.__module__ != "__main__" or not isinstance(function, types.FunctionType):
             return name
@@ -81,7 +70,7 @@ class Fused:
             )
             self._twin.__kwdefaults__ = function.__kwdefaults__
             self._twin.__qualname__ = f"{name}._twin"
-        return Fused, (self._twin,)
+        return Fused, (self._twin, self._is_strict)
 
 
 def is_found_by_name(wrapper: object, function: Any) -> bool:
@@ -91,25 +80,20 @@ def is_found_by_name(wrapper: object, function: Any) -> bool:
     return functools.reduce(lambda scope, part: getattr(scope, part, None), path, module) is wrapper
 
 
-def _fixed_signature(function: Callable[..., Any]) -> inspect.Signature | None:
-    """The function's signature, or None if it takes a variable number of arguments or is no plain function."""
-    try:
-        signature = inspect.signature(function, follow_wrapped=False)
-    except (TypeError, ValueError):
-        return None
-    is_open = any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in signature.parameters.values())
-    return signature if isinstance(function, types.FunctionType) and not is_open else None
+@overload
+def fuse(function: Callable[..., Any], /, *, strict: bool = False) -> Fused: ...
+@overload
+def fuse(*, strict: bool = False) -> Callable[[Callable[..., Any]], Fused]: ...
 
 
-def _call_with(function: Callable[..., Any], keywords: tuple[str, ...], *values: Any) -> Any:
-    count = len(values) - len(keywords)
-    return function(*values[:count], **dict(zip(keywords, values[count:], strict=True)))
+def fuse(function: Any = ..., /, *, strict: bool = False) -> Any:
+    """Makes a function written in plain NumPy quicker, by running its array operations in few passes over memory.
 
-
-def fuse(function: Callable[..., Any], /) -> Fused:
-    """Compiles a function written in plain NumPy into as few passes over memory as it allows.
-
-    It is traced once for each combination of ranks, dtypes, axes and flags; sizes and numbers arrive with each call.
-    It may return an array, or a tuple or dict of them.
+    It returns what the plain function returns, and does to its arguments what that does. A step that cannot be compiled
+    is a *break*, which its own library runs; with `strict` it is a TypeError instead.
     """
-    return function if isinstance(function, Fused) else Fused(function)
+    if function is ...:
+        return functools.partial(fuse, strict=strict)
+    if isinstance(function, Fused):
+        return Fused(function._function, strict) if strict and not function._is_strict else function
+    return Fused(function, strict)

@@ -3,6 +3,7 @@
 The extension handles plain NumPy arrays and NumPy's keywords itself, and calls `dispatch` for anything else.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from tilefold import _core
 from tilefold._arrays import conversion, dataframes, libraries, pytorch
 from tilefold._core import Tensor
+from tilefold._deferred import calls
 from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace import recorder, torch_methods
 from tilefold._trace.operations import Operation, StatePacker, as_data
@@ -32,6 +34,16 @@ def _skipping_nan(name: str, x: conversion.Imported) -> tuple[str, conversion.Im
     return name, x._replace(skipped=np.isnan(x.data) if x.skipped is None else np.isnan(x.data) | x.skipped)
 
 
+@functools.lru_cache(maxsize=1024)
+def _by_keywords(name: str, keywords: tuple[str, ...]) -> TraceCache:
+    def trace(*values: Any) -> Any:
+        arguments = dict(zip(keywords, values, strict=True))
+        check_aligned(arguments["x"], arguments.get("where"))
+        return reduction(name, arguments)
+
+    return TraceCache(Operation(name, trace, check=None))
+
+
 @pytorch.hidden_from_dynamo
 def dispatch(name: str, arguments: dict[str, Any]) -> Any:
     """Runs the reduction `name`. `arguments` has only what the caller gave, so `axis=None` differs from no axis."""
@@ -47,6 +59,9 @@ def dispatch(name: str, arguments: dict[str, Any]) -> Any:
         check_aligned(arguments["x"], arguments.get("where"))
         result = reduction(name, arguments)
         return result if "out" in arguments else exported(result, arguments.values())
+    if _core.is_in_observed_call() or calls.has_deferred(arguments.values()):
+        out = arguments.pop("out", None)
+        return _by_keywords(name, tuple(arguments)).run_deferred(tuple(arguments.values()), out)
     if isinstance(arguments["x"], np.matrix) and ("axis" not in arguments or arguments.get("keepdims")):
         # Only in these cases does `np.matrix` give a result of the same shape as an array does.
         arguments["x"] = np.asarray(arguments["x"])

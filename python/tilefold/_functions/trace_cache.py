@@ -1,10 +1,12 @@
 """Finds the trace that fits a call's arguments, or records one, and runs it."""
 
+import functools
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from tilefold import _core
 from tilefold._arrays import conversion, libraries, pytorch
+from tilefold._deferred import calls
 from tilefold._trace import recorder, trees
 from tilefold._trace.inputs import Inputs
 from tilefold._trace.operations import Operation
@@ -50,9 +52,23 @@ class TraceCache:
     def _run_slowly(self, arguments: tuple[Any, ...], out: Any) -> Any:
         if recorder.active.recording is not None:
             return self._operation.inline(arguments, out)
+        if _core.is_in_observed_call() or calls.has_deferred((*arguments, out)):
+            return self.run_deferred(arguments, out)
         if (result := self._run_on_tensors(arguments, out)) is not NotImplemented:
             return result
         return self._run_any(Inputs(self._name, self._operation.prepared(arguments, [])), out)
+
+    @functools.cached_property
+    def _callee(self) -> _core.Callee:
+        operation = self._operation
+        return _core.Callee(lambda *arguments: operation.inline(arguments), self._name, is_ours=True)
+
+    def run_deferred(self, arguments: tuple[Any, ...], out: Any = None) -> Any:
+        """Runs the operation as a step of the fused function that has called it."""
+        result = self._callee.apply(libraries.with_plain_axis(self._name, arguments), {})
+        if result is NotImplemented:
+            result = self._run_any(Inputs(self._name, self._operation.prepared(calls.real(arguments), [])), None)
+        return result if out is None else calls.stored(result, out)
 
     def _forget_if_tensors_moved(self) -> None:
         """A trace holds the address of a tensor that it captured, and resizing the tensor frees that memory."""
@@ -130,3 +146,14 @@ def _exported(result: Any, export: Callable[[Any], Any] | None) -> Any:
         return trees.Leaf()
 
     return trees.unflatten(trees.flatten(result, classify), iter(leaves))
+
+
+def traced_once(function: Callable[..., Any], name: str | None = None) -> Callable[..., Any]:
+    """For a pure function of Tilefold's own, with positional arguments. Later calls replay its trace."""
+    traces = TraceCache(Operation(name or function.__name__, function, check=None))
+
+    @functools.wraps(function)
+    def call(*arguments: Any, out: Any = None) -> Any:
+        return traces.run(arguments, out)
+
+    return call

@@ -1,28 +1,49 @@
 """Shows how a function would run, without running it."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tilefold import _core
 from tilefold._arrays import conversion
 from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._core import KernelPlan, Spec
+from tilefold._deferred import calls
 from tilefold._platforms import PlatformLike, platform_from
+from tilefold._trace import recorder
 from tilefold._trace.inputs import Inputs
 
 
-class Plan:
-    """The kernels of a function, in the order in which they run."""
+class Break(NamedTuple):
+    """A step that its own library runs, and that the kernels before it must finish for."""
 
-    def __init__(self, kernels: list[KernelPlan]) -> None:
-        self.kernels = kernels
+    operation: str
+    file: str
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        return f"break at {self.file}, line {self.line}: {self.operation} ({self.reason})\n"
+
+
+class Plan:
+    """The kernels and the breaks of a function, in the order in which they run.
+
+    What a loop repeats is listed once.
+    """
+
+    def __init__(self, entries: Sequence[KernelPlan | Break]) -> None:
+        self._entries = entries
+        self.kernels = [entry for entry in entries if isinstance(entry, KernelPlan)]
+        self.breaks = [entry for entry in entries if isinstance(entry, Break)]
 
     def __repr__(self) -> str:
-        return "\n".join(map(str, self.kernels)).rstrip() or "no kernels"
+        return "\n".join(map(str, self._entries)).rstrip() or "no kernels"
 
     def to_dict(self) -> dict[str, list[dict[str, Any]]]:
         """Plain data, ready for JSON."""
-        return {"kernels": [_kernel_dict(kernel) for kernel in self.kernels]}
+        return {"kernels": list(map(_kernel_dict, self.kernels)), "breaks": [each._asdict() for each in self.breaks]}
 
     def to_json(self) -> str:
         import json
@@ -93,8 +114,38 @@ def traced_call(
     return variant.formula, inputs.values + variant.captured
 
 
+def observe(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], observer: calls.Observer) -> None:
+    """Runs the function as `fuse` would, but on copies of the arguments that it writes, and without its last flush."""
+    if not callable(function):
+        raise TypeError(f"{function!r} is not callable")
+    spelled = {key: conversion.as_axes(value) if key in ("axis", "dim") else value for key, value in kwargs.items()}
+    try:
+        calls.run(function, getattr(function, "__name__", "the function"), args, spelled, observer=observer)
+    except calls.NeedsTracer:
+        observer.on_flush(*traced_call(function, inputs_of(function, args, kwargs), only_plans=True))
+
+
+def layout_of(formula: _core.Formula, values: tuple[Any, ...]) -> Hashable:
+    """Equal for flushes that have the same plan, up to their numbers."""
+    return formula.identity, *((x.shape, x.strides) for x in values if not isinstance(x, np.generic | int | float | str | tuple | None))
+
+
 @hidden_from_dynamo
 def explain(function: Callable[..., Any], /, *args: Any, platform: PlatformLike = "host", **kwargs: Any) -> Plan:
-    """Plans `function` as `fuse` would, and runs nothing. A `spec` may stand for any array among its arguments."""
+    """Plans `function` as `fuse` would. A `spec` may stand for any array among its arguments.
+
+    It runs kernels only to see past a break or a write, and changes no argument.
+    """
     planned = platform_from(platform)
-    return Plan(_core.plan_fused(*traced_call(function, inputs_of(function, args, kwargs), only_plans=True), planned))
+    entries: dict[Hashable, list[KernelPlan] | list[Break]] = {}
+
+    def on_flush(formula: _core.Formula, values: tuple[Any, ...]) -> None:
+        if (layout := layout_of(formula, values)) not in entries:
+            entries[layout] = _core.plan_fused(formula, values, planned)
+
+    def on_break(operation: str, reason: str) -> None:
+        entry = Break(operation, *(recorder.users_place(("tilefold", "numpy")) or ("", 0)), reason)
+        entries[entry] = [entry]
+
+    observe(function, args, kwargs, calls.Observer(on_flush, on_break))
+    return Plan([entry for group in entries.values() for entry in group])

@@ -1,6 +1,6 @@
 """`tune`: times the solver's best tilings on this machine, and keeps the winner."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from tilefold import _core
 from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._core import Spec, TuneReport
-from tilefold._tools.explain import inputs_of, traced_call
+from tilefold._deferred import calls
+from tilefold._tools.explain import layout_of, observe
 from tilefold._tools.progress import progress_bar
 
 
@@ -34,7 +35,17 @@ def tune(
     Later calls with the same shapes, strides and thread count use it, in any process, and give the same bits as before.
     A `spec` stands for an array of made-up values.
     """
-    formula, values = traced_call(function, inputs_of(function, args, kwargs), only_plans=False)
-    values = tuple(example_of(value) if isinstance(value, Spec) else value for value in values)
-    with progress_bar("Tuning", is_shown=progress) as show:
-        return _core.tune_fused(formula, values, candidates, samples, show)
+    report = TuneReport()
+    tuned: set[Hashable] = set()
+
+    def on_flush(formula: _core.Formula, values: tuple[Any, ...]) -> None:
+        values = tuple(example_of(value) if isinstance(value, Spec) else value for value in values)
+        if (layout := layout_of(formula, values)) not in tuned:
+            tuned.add(layout)
+            with progress_bar("Tuning", is_shown=progress) as show:
+                report.add(_core.tune_fused(formula, values, candidates, samples, show))
+
+    # A view of a real array is an input of its own, so a spec must be a real array too for the plans to be a call's.
+    args, kwargs = calls.with_specs_replaced((args, kwargs), example_of)
+    observe(function, args, kwargs, calls.Observer(on_flush))
+    return report

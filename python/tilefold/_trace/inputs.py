@@ -80,15 +80,12 @@ class Inputs:
         def body() -> list[Tensor]:
             arguments = trees.unflatten(self.structure, iter(self.values), _tracer_for)
             results: list[Tensor] = []
-            self.result_structure = trees.flatten(function(*arguments), lambda value: _classify_result(value, results))
+            self.result_structure = trees.flatten(function(*arguments), lambda value: classify_result(value, results))
             recording.settle_captures()
             return results
 
-        outer, recorder.active.recording = recorder.active.recording, recording
-        try:
+        with recorder.activated(recording):
             formula = _core.record(self.name, body)
-        finally:
-            recorder.active.recording = outer
         self.foreign_methods = recording.foreign_methods
         formula.operations = recording.operations
         arrange = trees.arranger(self.result_structure)
@@ -103,9 +100,9 @@ def _tracer_for(origin: libraries.Origin | None, value: Any, skipped: Any = None
     return wrap(Tensor.scalar(value)) if type(value) in (int, float) or isinstance(value, np.generic) else value
 
 
-def _classify_result(value: Any, results: list[Tensor]) -> Any:
+def classify_result(value: Any, results: list[Tensor]) -> Any:
     if isinstance(value, TracedResults):
-        return trees.flatten(value.unpacked(), lambda part: _classify_result(part, results))
+        return trees.flatten(value.unpacked(), lambda part: classify_result(part, results))
     if isinstance(value, Traced) or conversion.is_array(value):
         results.append(lift_result(value))
         return Leaf()

@@ -1,9 +1,10 @@
 """The state of the trace that this thread is recording, and the errors for what cannot be traced."""
 
+import contextlib
 import linecache
 import sys
 import threading
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple, NoReturn
 
@@ -24,7 +25,8 @@ class Dispatcher(NamedTuple):
 
 
 class Recording:
-    def __init__(self, name: str, only_plans: bool, dispatcher: Dispatcher) -> None:
+    def __init__(self, name: str, only_plans: bool, dispatcher: Dispatcher, takes_snapshots: bool = True) -> None:
+        self._takes_snapshots = takes_snapshots
         self.dispatcher = dispatcher
         self.name = name
         # True under `explain` and `emit`. Nothing will run, so the function may write to an argument.
@@ -49,7 +51,7 @@ class Recording:
     def capture_array(self, array: Any) -> int:
         """Captures an array by reference, and takes a snapshot in case the function changes it later."""
         # An array on a GPU gets no snapshot, since that would mean waiting for the GPU.
-        if isinstance(array, np.ndarray):
+        if self._takes_snapshots and isinstance(array, np.ndarray):
             self._snapshots[len(self.captured)] = _snapshot(array)
         self.captured.append(array)
         return len(self.captured) - 1
@@ -81,25 +83,47 @@ class _Active(threading.local):
 active = _Active()
 
 
+@contextlib.contextmanager
+def activated(recording: Recording) -> Iterator[None]:
+    outer, active.recording = active.recording, recording
+    try:
+        yield
+    finally:
+        active.recording = outer
+
+
 def current() -> Recording:
     if active.recording is None:
         raise TypeError("a traced array is used outside the fused function that made it")
     return active.recording
 
 
-def _users_line() -> str:
+def users_place(skipped: tuple[str, ...] = ("tilefold", "numpy", "scipy")) -> tuple[str, int] | None:
+    """The file and the line of the innermost call from outside these packages."""
     frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("tilefold", "numpy", "scipy"):
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in skipped:
         frame = frame.f_back
-    if frame is None:
+    return None if frame is None else (frame.f_code.co_filename, frame.f_lineno)
+
+
+def users_line() -> str:
+    """That line, for the end of an error message."""
+    if (place := users_place()) is None:
         return ""
-    path = frame.f_code.co_filename
-    return f"\n  {path}, line {frame.f_lineno}: {linecache.getline(path, frame.f_lineno).strip()}".rstrip(": ")
+    return f"\n  {place[0]}, line {place[1]}: {linecache.getline(*place).strip()}".rstrip(": ")
+
+
+class Refusal(TypeError):  # noqa: N818
+    """The function did something that no graph can hold. Where there are values, that is a break and no error."""
+
+    reason: str
 
 
 def refusal(construct: str, advice: str = "") -> str:
-    return f"{current().name}: {construct} cannot be traced{'; ' + advice if advice else ''}{_users_line()}"
+    return f"{current().name}: {construct} cannot be traced{'; ' + advice if advice else ''}{users_line()}"
 
 
 def refuse(construct: str, advice: str = "") -> NoReturn:
-    raise TypeError(refusal(construct, advice))
+    error = Refusal(refusal(construct, advice))
+    error.reason = f"{construct} is not compiled"
+    raise error

@@ -9,6 +9,7 @@ import numpy as np
 from onnx.backend.base import BackendRep
 
 import tilefold as fold
+from tilefold._functions.trace_cache import traced_once
 from tilefold._arrays import conversion
 from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._platforms import PlatformLike
@@ -61,7 +62,7 @@ class Model(BackendRep):  # type: ignore[misc]
         self._argument_names = _signature.plain_names((graph.names[value] for value in self._arguments), "x")
         self._result_names = _signature.plain_names(self.output_names, "y")
         (self._name,) = _signature.plain_names([model.graph.name if isinstance(model.graph.name, str) else ""], "model")
-        self._fused = fold.fuse(self._named(lambda *arguments: self._trace(*arguments)))
+        self._fused = traced_once(self._named(lambda *arguments: self._trace(*arguments)))
 
     @property
     def input_names(self) -> list[str]:

@@ -5,10 +5,11 @@ from typing import Any
 import xarray as xr
 
 import tilefold as fold
+from tilefold._functions.trace_cache import traced_once
 from tilefold._functions.composites import weighted_statistic
 from tilefold.xarray._labels import Dims, aligned, axes_of, coords_without, dims_of, for_each, is_not_real, labelled
 
-_statistic = fold.fuse(weighted_statistic)
+_statistic = traced_once(weighted_statistic)
 
 
 class Weighted:

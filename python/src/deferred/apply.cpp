@@ -1,0 +1,162 @@
+#include "apply.h"
+
+#include <algorithm>
+
+#include "../arrays.h"
+#include "engine/error_context.h"
+#include "flush.h"
+
+namespace tilefold::python::deferred {
+namespace {
+
+/// Copying a plain array of this size costs less than a flush.
+constexpr int64_t kAlwaysCopiedBytes = 32 << 10;
+
+/// For the work of a pointwise step, as in Stage::work.
+constexpr double kOperationsPerLoad = 4;
+
+/// Whether `np.errstate` asks NumPy to raise or to call back, which no kernel does.
+bool is_watching_float_errors() {
+  static PyObject* last_state = nullptr;
+  static bool is_watching = false;
+  PyObject* state = nullptr;
+  if (PyContextVar_Get(hooks().float_error_state.ptr(), nullptr, &state) != 0) throw nb::python_error();
+  nb::object current = nb::steal(state);
+  if (state != last_state) {
+    is_watching = nb::cast<bool>(hooks().raises_on_float_errors());
+    Py_XSETREF(last_state, current.release().ptr());
+  }
+  return is_watching;
+}
+
+/// Whether NumPy is quicker than any kernel: on scalars, and on small arrays whose shapes keep changing.
+bool is_better_left_to_numpy(const Scope& scope, const Values& arrays) {
+  const auto is_number = [](const Ref<Value>& x) { return x->view.rank() == 0 && x->is_on_host() && !x->library; };
+  const auto is_small = [](const Ref<Value>& x) { return x->size() <= kSmallElements && !x->library; };
+  return std::ranges::all_of(arrays, is_number) || (scope.has_churn() && std::ranges::all_of(arrays, is_small));
+}
+
+/// A plain array can change behind our back, and so can memory that has been lent. Either it is copied now, or the step
+/// runs now, whichever writes less. Returns whether the step must run now.
+bool copy_unless_larger(Scope& scope, const Operands& operands, Values& arrays, int64_t result_bytes) {
+  const auto is_exposed = [&](size_t i) {
+    if (i >= operands.arrays().size()) return operands.has_unknown();
+    return as_handle(operands.arrays()[i]) == nullptr || (!arrays[i]->is_pending() && scope.is_lent(*arrays[i]));
+  };
+  int64_t exposed_bytes = 0;
+  bool can_copy = true;
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    if (!is_exposed(i)) continue;
+    exposed_bytes += arrays[i]->bytes() + 1;
+    can_copy = can_copy && arrays[i]->is_on_host();
+  }
+  if (exposed_bytes == 0) return false;
+  if (!can_copy || result_bytes < 0 || exposed_bytes > std::max(kAlwaysCopiedBytes, result_bytes)) return true;
+  if (exposed_bytes > kAlwaysCopiedBytes) limit_memory(scope);
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    if (!is_exposed(i)) continue;
+    arrays[i] = Value::of(owned(PyArray_NewCopy(as_ndarray(arrays[i]->array()), NPY_KEEPORDER)));
+    arrays[i]->is_constant = true;
+  }
+  return false;
+}
+
+/// In a loop, a real scalar is much cheaper to compute with than a deferred one.
+bool is_small_scalar_in_loop(const Scope& scope, const Value& result) {
+  const auto is_small = [](const Application::Operand& x) { return x.value->size() <= kSmallElements; };
+  return result.is_scalar && scope.is_looping() && std::ranges::all_of(result.source->operands, is_small);
+}
+
+/// Finds the step. If shapes or numbers are wrong, NumPy gets to raise its own error, as in the plain function.
+void match_or_leave_error(Scope& scope, Callee& callee, const Operands& operands, Values& arrays, Match& found) {
+  const bool raises_ours = callee.is_ours || operands.library();
+  try {
+    match(scope, callee, operands, arrays, found);
+  } catch (const ValueError&) {
+    if (raises_ours) rethrow_naming(scope.name);
+  } catch (const nb::python_error& error) {
+    if (callee.is_ours || !error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
+    if (operands.library() && !nb::cast<bool>(operands.library().attr("has_values"))) throw;
+  }
+}
+
+}  // namespace
+
+Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& call, const Operands& operands,
+                     bool is_stored_at_once) {
+  Callee& callee = *nb::inst_ptr<Callee>(callee_object);
+  if (scope.is_closed) return {};
+  if (operands.has_unusable_array()) return {.refusal = nb::str("no kernel takes an operand's dtype")};
+  Values arrays;
+  arrays.reserve(operands.arrays().size());
+  for (PyObject* const array : operands.arrays()) {
+    const Handle* const handle = as_handle(array);
+    arrays.push_back(handle != nullptr ? handle->value : Value::of(array));
+    if (handle == nullptr) arrays.back()->is_constant = true;
+  }
+  if (!callee.is_ours && is_better_left_to_numpy(scope, arrays)) return {};
+
+  Match found;
+  match_or_leave_error(scope, callee, operands, arrays, found);
+  if (!found.step) return {.refusal = found.refusal};
+  const Step& step = *found.step;
+  if (step.traits.is_view) {
+    // Only the first argument is replaced when the view is made real.
+    const bool is_of_first = arrays.size() == 1 && !call.positional.empty() && as_handle(call.positional[0]) != nullptr;
+    if (!is_of_first || (!arrays[0]->is_pending() && !arrays[0]->library)) return {};
+  } else if (!callee.is_ours && !operands.library() && is_watching_float_errors()) {
+    return {.refusal = nb::str("numpy.errstate asks for floating-point errors, which kernels do not report")};
+  }
+
+  const std::span<const Spec> specs = found.results ? found.results->specs : std::span<const Spec>(&found.spec, 1);
+  Recorded recorded{.arrange = step.arrange};
+  recorded.results.reserve(specs.size());
+  int64_t result_bytes = 0;
+  const bool is_on_gpu = step.traits.drops_library && nb::cast<bool>(operands.library().attr("is_on_gpu"));
+  for (const Spec& spec : specs) {
+    Value& result = *recorded.results.emplace_back(new Value);
+    static_cast<Spec&>(result.view) = spec;
+    result.item_bytes = bytes_of(spec.dtype);
+    result.result_index = static_cast<int32_t>(recorded.results.size() - 1);
+    if (!step.traits.drops_library || is_on_gpu) result.library = nb::borrow(operands.library());
+    result.is_scalar = spec.rank() == 0 && step.traits.gives_scalars && !result.library;
+    result_bytes += result.bytes();
+  }
+  cut_if_long(scope, step);
+  const bool is_exposed = copy_unless_larger(scope, operands, arrays, is_stored_at_once || step.runs_at_once ? -1 : result_bytes);
+  recorded.is_urgent = is_exposed || step.runs_at_once;
+
+  const Ref<Application> application(new Application(scope, found.step));
+  for (const Ref<Value>& array : arrays) application->add(*array);
+  application->numbers = numbers_for(step, operands);
+  application->work = found.results ? found.results->work : static_cast<double>(result_bytes) / kOperationsPerLoad;
+  if (step.calls_bodies) application->callee = nb::borrow(callee_object);
+  if (step.traits.is_view) {
+    const auto [positional, keywords] = operands.with_operands([](nb::handle operand) { return nb::borrow(operand); });
+    application->make_view = hooks().bind_view(callee.function, positional, keywords);
+  }
+  for (const Ref<Value>& result : recorded.results) result->source = application;
+  return recorded;
+}
+
+nb::object apply(nb::handle callee, const Invocation& call) {
+  const Operands operands(call, nb::inst_ptr<Callee>(callee)->reading);
+  const Ref<Scope> scope = operands.scope() != nullptr ? operands.scope() : Scope::current();
+  const Recorded recorded = scope ? record_call(*scope, callee, call, operands) : Recorded();
+  if (recorded.results.empty()) {
+    if (nb::inst_ptr<Callee>(callee)->is_ours) return nb::not_implemented();
+    return run_in_library(*nb::inst_ptr<Callee>(callee), call, operands, recorded.refusal);
+  }
+  if (recorded.is_urgent) settle(*scope, recorded.results);
+  if (recorded.arrange.is_none()) {
+    const Ref<Value>& result = recorded.results[0];
+    if (!result->is_pending() || !is_small_scalar_in_loop(*scope, *result)) return scope->hold(result);
+    settle(*scope, result);
+    return result->is_on_host() ? result->real() : scope->hold(result);
+  }
+  nb::list results;
+  for (const Ref<Value>& result : recorded.results) results.append(scope->hold(result));
+  return recorded.arrange(results);
+}
+
+}  // namespace tilefold::python::deferred

@@ -1,0 +1,40 @@
+// What happens when a function is called on deferred arrays. It becomes a pending step if it can be compiled, and a
+// *break* otherwise: its operands are computed, their own library runs it, and its results are deferred again.
+
+#pragma once
+
+#include "callee.h"
+
+namespace tilefold::python::deferred {
+
+nb::object apply(nb::handle callee, const Invocation& call);
+
+/// The outcome of trying to record a call.
+struct Recorded {
+  Values results;      ///< Empty if the library must run the call.
+  nb::object arrange;  ///< As Step::arrange.
+  nb::object refusal;  ///< Why it is a break. Null if the library takes over for nothing but speed, or to raise.
+  /// The results must be computed before the function goes on: they read memory that may change unseen, or can fail.
+  bool is_urgent = false;
+};
+
+/// With `is_stored_at_once`, it copies no plain array, since the caller computes the result straight away.
+Recorded record_call(Scope& scope, nb::handle callee, const Invocation& call, const Operands& operands,
+                     bool is_stored_at_once = false);
+
+/// Runs the call in its operands' library. `refusal` is as in Recorded.
+nb::object run_in_library(Callee& callee, const Invocation& call, const Operands& operands, nb::handle refusal);
+
+/// The real array or scalar, for reading.
+nb::object read(Handle& handle, const char* operation);
+
+/// The real array, for code that may keep it and write to it.
+nb::object lend(Handle& handle);
+
+/// Call it before memory is written other than by a flush, or lent. It settles the value and what reads it.
+void prepare_to_write(Handle& handle);
+
+/// Under `explain` and `tune`, moves the arrays over an argument's memory to a copy of it. Call it before a write.
+void protect_argument(Scope& scope, Value& value);
+
+}  // namespace tilefold::python::deferred

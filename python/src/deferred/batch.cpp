@@ -1,0 +1,163 @@
+#include "batch.h"
+
+#include <algorithm>
+
+#include "runtime/process_lock.h"
+#include "scalar/promotion.h"
+#include "support/bounded_cache.h"
+#include "support/fail.h"
+#include "transforms/rewrite.h"
+
+namespace tilefold::python::deferred {
+namespace {
+
+/// A held value is stored if computing it costs as much as loading it this many times.
+constexpr double kWorkWorthStoring = 16;
+
+bool is_same_memory(const MutableView& a, const MutableView& b) {
+  return a.data == b.data && a.data != nullptr && a.dtype == b.dtype && a.byte_swapped == b.byte_swapped &&
+         a.shape == b.shape && a.stride_bytes == b.stride_bytes;
+}
+
+/// Storing a half would round it, whereas later steps are to see it as a float32.
+bool may_store_unasked(const Value& value) {
+  return value.is_held && !value.is_pending_view() && (value.item_bytes != 2 || !is_float(value.view.dtype));
+}
+
+}  // namespace
+
+void Batch::add_results(std::span<const Ref<Value>> values, bool adds_extras) {
+  results_.assign(values.begin(), values.end());
+  for (const Ref<Value>& value : values) visit(*value, adds_extras);
+  if (adds_extras) add_small_neighbours();
+  for (const Ref<Value>& result : results_) note_place(*result);
+  note(results_.size());
+  scope_.name.copy(key_.grow_by(std::ssize(scope_.name)), scope_.name.size());
+}
+
+bool Batch::is_result(const Value& value) const { return std::ranges::count(results_, &value, &Ref<Value>::get) > 0; }
+
+Cost Batch::visit(Value& value, bool adds_extras) {
+  if (value.mark.walk == walk_) return value.mark.cost;
+  value.mark = {walk_, 0, {}};
+  if (!value.is_pending()) {
+    add_input(value);
+    return {};
+  }
+  visit(*value.source, adds_extras);
+  const Cost& cost = value.source->mark.cost;
+  const bool is_extra = adds_extras && may_store_unasked(value) &&
+                        (cost.is_repeated || cost.work >= kWorkWorthStoring * static_cast<double>(value.bytes())) &&
+                        !is_result(value);
+  if (is_extra) results_.emplace_back(&value);
+  return value.mark.cost = is_extra ? Cost() : cost;
+}
+
+void Batch::visit(Application& application, bool adds_extras) {
+  if (application.mark.walk == walk_) return;
+  Cost cost{application.work, application.runs >= Application::kWholeRun};
+  for (const Application::Operand& operand : application.operands) {
+    // An operand that is used twice is computed once.
+    const bool is_counted = operand.value->mark.walk == walk_;
+    const Cost operand_cost = visit(*operand.value, adds_extras);
+    cost = {cost.work + (is_counted ? 0 : operand_cost.work), cost.is_repeated || operand_cost.is_repeated};
+  }
+  application.mark = {walk_, static_cast<int32_t>(steps_.size()), cost};
+  steps_.push_back(&application);
+  for (const Number& number : application.numbers) numbers_.push_back(number);
+  note('s');
+  note(application.step ? application.step->formula.hash() : Digest());
+  for (const Application::Operand& operand : application.operands) note_place(*operand.value);
+}
+
+void Batch::add_input(Value& value) {
+  const auto* const twin =
+      std::ranges::find_if(inputs_, [&](const Value* input) { return is_same_memory(input->view, value.view); });
+  value.mark.slot = static_cast<int32_t>(twin - inputs_.begin());
+  if (twin != inputs_.end()) return;
+  inputs_.push_back(&value);
+  note(std::array{'i', static_cast<char>(value.view.dtype), static_cast<char>(value.view.rank())});
+}
+
+void Batch::note_place(const Value& value) {
+  note(value.is_pending() ? std::array{value.source->mark.slot, value.result_index} : std::array{value.mark.slot, -1});
+}
+
+// In `low, high = x.min(), x.max(); if low < 0: ...`, the pass that finds `low` can find `high` at no cost. The other
+// results of a custom operation are stored whatever their size, so that its body runs once.
+void Batch::add_small_neighbours() {
+  constexpr int64_t kMinShrinkage = 16;
+  int64_t largest = 0;
+  for (const Value* input : inputs_) largest = std::max(largest, input->size());
+  for (const Ref<Value>& value : scope_.held_pending()) {
+    if (value->mark.walk == walk_ || !may_store_unasked(*value)) continue;
+    int64_t allowance = 64;
+    const bool is_sibling = value->source->mark.walk == walk_;
+    const bool is_small = value->size() * kMinShrinkage <= largest && value->source->work >= largest;
+    if (!is_sibling && !(is_small && reads_only_our_inputs(*value, allowance))) continue;
+    results_.push_back(value);
+    visit(*value, false);
+  }
+}
+
+bool Batch::reads_only_our_inputs(const Value& value, int64_t& allowance) const {
+  if (value.mark.walk == walk_) return true;
+  if (!value.is_pending())
+    return std::ranges::any_of(inputs_, [&](const Value* input) { return is_same_memory(input->view, value.view); });
+  return --allowance > 0 && std::ranges::all_of(value.source->operands, [&](const Application::Operand& operand) {
+    return reads_only_our_inputs(*operand.value, allowance);
+  });
+}
+
+void Batch::check_inputs_are_unchanged() const {
+  for (const Application* application : steps_) {
+    for (const auto& [value, sample] : application->operands) {
+      if (sample == 0 || value->sample() == sample) continue;
+      fail<ValueError>(
+          "an argument was changed through another name, such as a global, before an earlier operation had read it; "
+          "write to it through the function's parameter");
+    }
+  }
+}
+
+void Batch::count_run() const {
+  // Picking an element computes only that element, so the first few picks do not count as a run.
+  const bool is_pick = results_.size() == 1 && results_[0]->size() == 1 && steps_.size() > 0 &&
+                       steps_[steps_.size() - 1]->work <= kWorkWorthStoring &&
+                       std::ranges::none_of(steps_, [](const Application* step) {
+                         return step->step && !step->step->is_pointwise && step->work > kWorkWorthStoring;
+                       });
+  for (Application* application : steps_)
+    application->runs = std::min(application->runs + (is_pick ? 1 : Application::kWholeRun), Application::kWholeRun);
+}
+
+Recording Batch::joined() const {
+  Trace trace(scope_.name, Trace::Purpose::Rewrite);
+  Tensors inputs;
+  for (const Value* input : inputs_) inputs.push_back(trace.input("an argument", input->view));
+  std::vector<Tensors> results;
+  const auto tensor_of = [&](const Value* value) {
+    return value->is_pending() ? results[value->source->mark.slot][value->result_index] : inputs[value->mark.slot];
+  };
+  for (const Application* application : steps_) {
+    Tensors arrays;
+    Tensors numbers;
+    for (const Application::Operand& operand : application->operands) arrays.push_back(tensor_of(operand.value));
+    for (const Number& number : application->numbers) numbers.push_back(trace.scalar(number));
+    results.push_back(application->step ? inlined(application->step->recording, arrays, numbers, trace) : arrays);
+  }
+  Tensors wanted;
+  for (const Ref<Value>& result : results_) wanted.push_back(tensor_of(result.get()));
+  return std::move(trace).finish(wanted);
+}
+
+std::shared_ptr<const TracedFormula> Batch::formula() const {
+  struct Formulas {
+    BoundedCache<TracedFormula> by_key{2048};
+  };
+  BoundedCache<TracedFormula>& cache = process_wide<Formulas>().by_key;
+  if (auto found = cache.find(key())) return found;
+  return cache.insert(key(), std::make_shared<const TracedFormula>(joined()));
+}
+
+}  // namespace tilefold::python::deferred

@@ -1,0 +1,115 @@
+#include "binding.h"
+
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+
+#include "../arrays.h"
+#include "../gil.h"
+#include "../tensors.h"
+#include "apply.h"
+#include "flush.h"
+#include "fused_call.h"
+#include "types.h"
+
+namespace tilefold::python::deferred {
+namespace {
+
+using nb::literals::operator""_a;
+
+Handle& required_handle(nb::handle object) {
+  Handle* const handle = as_handle(object);
+  if (handle == nullptr) throw TypeError("expected a deferred array");
+  return *handle;
+}
+
+Invocation invocation_of(const nb::tuple& arguments, nb::handle keywords) {
+  return {{PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()}, keywords};
+}
+
+// A custom operation owns its Callee, whose function refers back to it.
+
+int visit_callee(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Callee>(self)->function.ptr());
+  return 0;
+}
+
+int clear_callee(PyObject* self) {
+  nb::inst_ptr<Callee>(self)->function = nb::none();
+  return 0;
+}
+
+void bind_callee(nb::module_& module) {
+  static const std::array kSlots = {PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(visit_callee)},
+                                    PyType_Slot{Py_tp_clear, reinterpret_cast<void*>(clear_callee)}, PyType_Slot{}};
+  nb::enum_<Reading>(module, "Reading")
+      .value("ORDINARY", Reading::Ordinary)
+      .value("POWER", Reading::Power)
+      .value("INDEX", Reading::Index);
+  nb::class_<Callee>(module, "Callee", nb::type_slots(kSlots.data()))
+      .def(nb::init<nb::object, nb::str, Reading, bool>(), "function"_a, "name"_a, "reading"_a = Reading::Ordinary, "is_ours"_a = false)
+      .def_ro("function", &Callee::function)
+      .def_ro("name", &Callee::name)
+      .def("apply", [](nb::pointer_and_handle<Callee> self, const nb::tuple& arguments, const nb::dict& keywords) {
+        return stopping_at_exit([&] { return apply(self.h, invocation_of(arguments, keywords)); });
+      });
+  nb::class_<Recording>(module, "Recording");
+  nb::class_<Step>(module, "Step").def(
+      "__init__",
+      [](Step* self, const Recording& recording, nb::tuple captured, nb::object arrange, bool is_view, bool is_row_major,
+         bool gives_scalars, bool drops_library) {
+        new (self) Step(recording, {is_view, is_row_major, gives_scalars, drops_library}, std::move(captured), std::move(arrange));
+      },
+      "recording"_a, "captured"_a, "arrange"_a.none(), nb::kw_only(), "is_view"_a, "is_row_major"_a, "gives_scalars"_a, "drops_library"_a);
+  module.def("record_operations", record_operations);
+}
+
+void bind_fused_call(nb::module_& module) {
+  nb::class_<FusedCall>(module, "FusedCall")
+      .def(nb::init<std::string, bool, nb::object, nb::object>(), "name"_a, "is_strict"_a, "on_break"_a.none(), "on_flush"_a.none())
+      .def("defer", &FusedCall::defer, "array"_a, "library"_a.none(), "original"_a.none())
+      .def("defer_all", &FusedCall::defer_all)
+      .def("add_result", &FusedCall::add_result)
+      .def("finish", &FusedCall::finish)
+      .def("abandon", &FusedCall::abandon);
+  module.def("is_deferrable", is_deferrable, nb::arg().none());
+  module.def("is_in_fused_call", [] { return Scope::current() != nullptr; });
+  module.def("is_in_observed_call", [] { return Scope::current() != nullptr && Scope::current()->on_flush; });
+}
+
+void set_hooks(const nb::kwargs& given) {
+  Hooks& all = hooks();
+  all.trace_step = given["trace_step"];
+  all.callee_for = given["callee_for"];
+  all.assigned = given["assigned"];
+  all.cast = given["cast"];
+  all.updated_out = given["updated_out"];
+  all.may_write = given["may_write"];
+  all.bind_view = given["bind_view"];
+  all.raises_on_float_errors = given["raises_on_float_errors"];
+  all.float_error_state = given["float_error_state"];
+  all.index_error = given["index_error"];
+}
+
+}  // namespace
+
+void bind_deferred(nb::module_& module) {
+  bind_types(module);
+  bind_callee(module);
+  bind_fused_call(module);
+  module.def("set_hooks", set_hooks);
+  module.def("read", [](nb::handle array, const char* operation) { return read(required_handle(array), operation); });
+  module.def("lend", [](nb::handle array, const char* operation) {
+    Handle& handle = required_handle(array);
+    handle.scope->report_break(operation, "the code needs the array's memory");
+    return lend(handle);
+  });
+  module.def("settled", [](nb::handle array) {
+    Handle& handle = required_handle(array);
+    settle(*handle.scope, handle.value);
+    return handle.value->real();
+  });
+  module.def("is_open", [](nb::handle array) { return !required_handle(array).scope->is_closed; });
+}
+
+}  // namespace tilefold::python::deferred

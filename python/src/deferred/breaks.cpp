@@ -1,0 +1,180 @@
+#include <algorithm>
+#include <cstring>
+
+#include "../arrays.h"
+#include "../gil.h"
+#include "apply.h"
+#include "flush.h"
+
+namespace tilefold::python::deferred {
+namespace {
+
+bool may_write(Callee& callee, const Operands& operands) {
+  if (const auto known = callee.writes.find(operands.signature())) return *known;
+  const auto [positional, keywords] = operands.with_operands([](nb::handle operand) { return nb::borrow(operand); });
+  const bool writes = nb::cast<bool>(hooks().may_write(callee.function, callee.name, positional, keywords));
+  return *callee.writes.insert(operands.signature(), std::make_shared<const bool>(writes));
+}
+
+void settle_operands(Scope& scope, const Operands& operands) {
+  Values pending;
+  for (const Handle* handle : operands.handles()) {
+    if (handle->scope == &scope && handle->value->is_pending()) pending.push_back(handle->value);
+  }
+  if (!pending.empty()) settle(scope, pending);
+}
+
+/// Defers the arrays in a break's result, unless they are plain arrays or views of those.
+class ResultWrapper {
+ public:
+  ResultWrapper(Scope& scope, const Operands& operands) : scope_(scope), operands_(operands) {}
+
+  nb::object wrapped(nb::object result, int depth = 0) const {
+    for (Handle* const handle : operands_.handles()) {
+      const Value& value = *handle->value;
+      if (result.is(value.library_array) || (value.is_all_of_owner && result.is(value.owner))) return nb::borrow(&handle->base);
+    }
+    if (is_numeric_array(result)) return wrapped_array(std::move(result));
+    if (PyTuple_Check(result.ptr()) || PyList_CheckExact(result.ptr())) return wrapped_items(std::move(result), depth);
+    const nb::handle library = operands_.library();
+    const nb::object data = library ? library.attr("data_of_result")(result, operands_.has_unknown()) : nb::none();
+    if (data.is_none()) return result;
+    Ref<Value> value = Value::of(data);
+    value->library = nb::borrow(library);
+    value->library_array = std::move(result);
+    return scope_.hold(std::move(value));
+  }
+
+ private:
+  nb::object wrapped_array(nb::object array) const {
+    Ref<Value> value = Value::of(array);
+    array.reset();
+    const auto is_viewed = [&](const Handle* handle) { return handle->scope == &scope_ && handle->value->may_overlap(*value); };
+    if (value->is_sole_owner() || std::ranges::any_of(operands_.handles(), is_viewed)) return scope_.hold(std::move(value));
+    return value->owner;
+  }
+
+  /// A container that only we refer to is changed in place, so that it keeps its type.
+  nb::object wrapped_items(nb::object container, int depth) const {
+    if (Py_REFCNT(container.ptr()) > 1 || depth > 1) return container;
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(container.ptr()); ++i) {
+      PyObject*& item = PySequence_Fast_ITEMS(container.ptr())[i];
+      if (PyFloat_CheckExact(item) || PyLong_CheckExact(item)) break;
+      nb::object taken = nb::steal(std::exchange(item, Py_NewRef(Py_None)));
+      Py_SETREF(item, wrapped(std::move(taken), depth + 1).release().ptr());
+    }
+    return container;
+  }
+
+  Scope& scope_;
+  const Operands& operands_;
+};
+
+nb::object call_on(nb::handle function, const Invocation& call, const std::function<nb::object(Handle&)>& real_of) {
+  constexpr size_t kInlineArguments = 4;
+  std::array<nb::object, kInlineArguments> few;
+  std::vector<nb::object> many(call.positional.size() > kInlineArguments ? call.positional.size() : 0);
+  SmallVector<PyObject*, kInlineArguments> positional;
+  for (size_t i = 0; i < call.positional.size(); ++i)
+    positional.push_back(((many.empty() ? few[i] : many[i]) = with_handles_replaced(call.positional[i], real_of)).ptr());
+  const nb::object keywords = call.keywords ? with_handles_replaced(call.keywords, real_of) : nb::object();
+  return owned(stopping_at_exit(
+      [&] { return PyObject_VectorcallDict(function.ptr(), positional.data(), positional.size(), keywords.ptr()); }));
+}
+
+/// Widens a range of addresses to all the arguments that it touches, directly or through others.
+std::pair<intptr_t, intptr_t> with_arguments_around(const Scope& scope, std::pair<intptr_t, intptr_t> range) {
+  for (const Ref<Value>& argument : scope.arguments) {
+    const auto [first, last] = address_range(*argument);
+    if (first >= range.second || range.first >= last || (first >= range.first && last <= range.second)) continue;
+    return with_arguments_around(scope, {std::min(first, range.first), std::max(last, range.second)});
+  }
+  return range;
+}
+
+}  // namespace
+
+nb::object run_in_library(Callee& callee, const Invocation& call, const Operands& operands, nb::handle refusal) {
+  const Ref<Scope> scope = operands.scope();
+  if (!scope || scope->is_closed) {
+    return call_on(callee.function, call, [](Handle& handle) {
+      settle(*handle.scope, handle.value);
+      return handle.value->real();
+    });
+  }
+  if (refusal) scope->report_break(callee.name, refusal);
+  settle_operands(*scope, operands);
+  if (refusal) limit_memory(*scope);
+  const bool writes = may_write(callee, operands);
+  if (writes) {
+    // A plain array that is written may be an argument under another name.
+    for (PyObject* const array : operands.arrays()) {
+      if (Handle* const handle = as_handle(array)) {
+        prepare_to_write(*handle);
+      } else if (is_numeric_array(array)) {
+        settle_readers(*scope, *Value::of(array));
+      }
+    }
+  }
+  // Another library's object may keep what it is given, and a function may write to it.
+  nb::object result = call_on(callee.function, call, [&](Handle& handle) {
+    if (handle.scope != scope || (writes && operands.has_unknown())) return lend(handle);
+    settle(*scope, handle.value);
+    return handle.value->real();
+  });
+  if (writes) {
+    // It may have changed a shape or a flag in place.
+    for (Handle* const handle : operands.handles()) {
+      Value& value = *handle->value;
+      if (value.library_array) value.attach(value.library.attr("data_of")(value.library_array));
+      if (!value.library && !value.is_scalar) value.attach(nb::borrow(value.array()));
+    }
+  }
+  return ResultWrapper(*scope, operands).wrapped(std::move(result));
+}
+
+nb::object read(Handle& handle, const char* operation) {
+  if (handle.value->is_pending() || handle.value->library)
+    handle.scope->report_break(operation, "Python needs the values");
+  settle(*handle.scope, handle.value);
+  return handle.value->real();
+}
+
+void prepare_to_write(Handle& handle) {
+  settle(*handle.scope, handle.value);
+  if (handle.value->is_scalar) return;
+  settle_readers(*handle.scope, *handle.value);
+  protect_argument(*handle.scope, *handle.value);
+}
+
+nb::object lend(Handle& handle) {
+  prepare_to_write(handle);
+  Value& value = *handle.value;
+  const bool is_plain = !value.library && !value.is_scalar && PyArray_Check(value.array().ptr());
+  return is_plain && !handle.scope->is_closed ? handle.scope->loan_of(value) : value.real();
+}
+
+void protect_argument(Scope& scope, Value& value) {
+  if (!scope.on_flush) return;
+  const auto is_touched = [&](const Ref<Value>& argument) { return argument->may_overlap(value); };
+  if (std::ranges::none_of(scope.arguments, is_touched)) return;
+  if (!value.is_on_host()) throw TypeError("it writes to an argument on a GPU; pass a spec in its place");
+  const auto [first, last] = with_arguments_around(scope, address_range(value));
+  const nb::object copy = new_array(Spec(DType::UInt8, {last - first}), 0);
+  const intptr_t shift = reinterpret_cast<intptr_t>(data_of(copy)) - first;
+  std::memcpy(data_of(copy), reinterpret_cast<const void*>(first), last - first);  // NOLINT(*-int-to-ptr)
+  for (const Handle& handle : scope.handles) {
+    Value& moved = *handle.value;
+    const auto address = reinterpret_cast<intptr_t>(moved.view.data);
+    if (!moved.is_on_host() || address < first || address >= last) continue;
+    PyArrayObject* const old = as_ndarray(moved.array());
+    const nb::object array = owned(PyArray_NewFromDescr(
+        &PyArray_Type, reinterpret_cast<PyArray_Descr*>(Py_NewRef(PyArray_DESCR(old))), PyArray_NDIM(old), PyArray_DIMS(old),
+        PyArray_STRIDES(old), static_cast<std::byte*>(moved.view.data) + shift, PyArray_FLAGS(old) & NPY_ARRAY_WRITEABLE, nullptr));
+    if (PyArray_SetBaseObject(as_ndarray(array), copy.inc_ref().ptr()) != 0) throw nb::python_error();
+    moved.attach(array);
+    moved.library_array.reset();
+  }
+}
+
+}  // namespace tilefold::python::deferred

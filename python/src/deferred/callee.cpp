@@ -1,0 +1,186 @@
+#include "callee.h"
+
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+
+#include <algorithm>
+
+#include "../arguments.h"
+#include "../arrays.h"
+#include "../gil.h"
+#include "engine/plan.h"
+#include "flush.h"
+#include "graph/shape_rules.h"
+#include "runtime/process_lock.h"
+#include "shape/canonical.h"
+#include "shape/indexing_map.h"
+#include "shape/memory.h"
+
+namespace tilefold::python::deferred {
+namespace {
+
+constexpr size_t kMaxStepsPerSignature = 32;
+
+bool has_descending_strides(const Spec& spec) {
+  int64_t inner = 0;
+  for (int64_t axis = spec.rank() - 1; axis >= 0; --axis) {
+    if (spec.shape[axis] == 1 || spec.stride_bytes[axis] == 0) continue;
+    if (std::abs(spec.stride_bytes[axis]) < inner) return false;
+    inner = std::abs(spec.stride_bytes[axis]);
+  }
+  return true;
+}
+
+/// The result is laid out as NumPy's would be: in the order in which the operands lie in memory.
+void infer_pointwise(const Step& step, const Values& arrays, Spec& result) {
+  result.dtype = step.recording.results[0].dtype();
+  result.shape = arrays.empty() ? Dims() : arrays[0]->view.shape;
+  bool is_row_major = true;
+  bool has_grown = false;
+  for (const Ref<Value>& array : arrays) {
+    is_row_major = is_row_major && has_descending_strides(array->view);
+    if (array->view.shape == result.shape) continue;
+    result.shape = broadcast_shapes(result.shape, array->view.shape);
+    has_grown = true;
+  }
+  if (has_grown) check_size(result.shape, result.dtype);
+  if (is_row_major || step.traits.is_row_major) {
+    result.stride_bytes = result.shape;
+    for (int64_t axis = result.rank() - 1, stride = bytes_of(result.dtype); axis >= 0; --axis)
+      result.stride_bytes[axis] = std::exchange(stride, stride * std::max<int64_t>(result.shape[axis], 1));
+    return;
+  }
+  std::vector<Dims> strides(arrays.size());
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    const Spec& array = arrays[i]->view;
+    for (int64_t axis = array.rank() - result.rank(); axis < array.rank(); ++axis)
+      strides[i].push_back(axis < 0 || array.shape[axis] == 1 ? 0 : array.stride_bytes[axis]);
+  }
+  result = dense_in_order(result.dtype, result.shape, memory_order(result.shape, strides));
+}
+
+/// It has no specs if a guard fails.
+Match::Results planned_results(const Step& step, const Values& arrays, std::span<const Number> numbers) {
+  std::vector<View> views;
+  views.reserve(arrays.size());
+  CallArguments arguments;
+  for (const Ref<Value>& array : arrays) arguments.arrays.push_back(&views.emplace_back(nullptr, array->view));
+  for (const Number& number : numbers) arguments.scalars.push_back(number);
+  const Graph& graph = *step.formula.graph();
+  const std::optional<Binding> binding = binding_of(graph, arguments);
+  if (!binding) return {};
+  auto program = std::make_shared<const Program>(program_for(graph, *binding, arguments));
+  Match::Results results;
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    const Spec& spec = program->buffers[arrays.size() + i].spec;
+    results.specs.push_back(step.traits.is_row_major ? Spec(spec.dtype, spec.shape) : spec);
+  }
+  for (const Kernel& kernel : program->kernels) {
+    for (const auto& stage : kernel.stages) results.work += step.traits.is_view ? 0 : stage->work();
+  }
+  if (!program->checks.empty()) results.checks = std::move(program);
+  return results;
+}
+
+std::shared_ptr<const Match::Results> infer(Scope& scope, const Step& step, const Values& arrays,
+                                            std::span<const Number> numbers) {
+  struct Inferences {
+    BoundedCache<Match::Results> by_shapes{4096};
+  };
+  SmallVector<uint64_t, 64> words;
+  words.push_back(step.formula.hash()[0]);
+  words.push_back(step.formula.hash()[1] + (step.traits.is_row_major ? 1 : 0) + (step.traits.is_view ? 2 : 0));
+  for (const int64_t pinned : step.formula.pinned_scalars()) words.push_back(numbers[pinned].bits);
+  bool is_small = true;
+  for (const Ref<Value>& array : arrays) {
+    for (const int64_t extent : array->view.shape) words.push_back(extent);
+    for (const int64_t stride : array->view.stride_bytes) words.push_back(stride);
+    is_small = is_small && array->size() <= kSmallElements;
+  }
+  const std::string_view key(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint64_t));
+  BoundedCache<Match::Results>& cache = process_wide<Inferences>().by_shapes;
+  std::shared_ptr<const Match::Results> results = cache.find(key);
+  if (!results) results = cache.insert(key, std::make_shared<Match::Results>(planned_results(step, arrays, numbers)));
+  if (results->specs.empty()) return nullptr;
+  if (is_small) scope.count_small_plan(key);
+  if (results->checks) scalars_of(*results->checks, numbers);
+  return results;
+}
+
+/// False if the step's guards fail.
+bool try_step(Scope& scope, const std::shared_ptr<const Step>& step, const Operands& operands, Values& arrays,
+              Match& found) {
+  const size_t given = arrays.size();
+  for (const nb::handle captured : step->captured) {
+    if (!is_array(captured)) continue;
+    arrays.push_back(Value::of(captured));
+    arrays.back()->is_constant = true;
+  }
+  if (step->is_pointwise) {
+    infer_pointwise(*step, arrays, found.spec);
+  } else {
+    const SmallVector<Number, 2> numbers = numbers_for(*step, operands);
+    found.results = infer(scope, *step, arrays, {numbers.begin(), numbers.end()});
+  }
+  if (step->is_pointwise || found.results) {
+    found.step = step;
+  } else {
+    arrays.resize(given);
+  }
+  return found.step != nullptr;
+}
+
+}  // namespace
+
+Hooks& hooks() { return process_wide<Hooks>(); }
+
+nb::object callee_for(nb::handle function) {
+  static const nb::handle kKnown = nb::dict().release();
+  if (PyObject* const known = PyDict_GetItemWithError(kKnown.ptr(), function.ptr())) return nb::borrow(known);
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  // A program may make any number of ufuncs.
+  constexpr Py_ssize_t kMaxKnown = 4096;
+  if (PyDict_GET_SIZE(kKnown.ptr()) == kMaxKnown) PyDict_Clear(kKnown.ptr());
+  const nb::object callee = hooks().callee_for(function);
+  kKnown[function] = callee;
+  return callee;
+}
+
+SmallVector<Number, 2> numbers_for(const Step& step, const Operands& operands) {
+  SmallVector<Number, 2> numbers = operands.numbers();
+  for (const nb::handle captured : step.captured) {
+    if (const std::optional<Number> number = number_from(captured)) numbers.push_back(*number);
+  }
+  return numbers;
+}
+
+void match(Scope& scope, Callee& callee, const Operands& operands, Values& arrays, Match& found) {
+  const std::shared_ptr<const Traces> known = callee.traces.find(operands.signature());
+  if (known) {
+    found.refusal = known->refusal;
+    const auto holds = [&](const auto& step) { return try_step(scope, step, operands, arrays, found); };
+    if (found.refusal || std::ranges::any_of(known->steps, holds)) return;
+  }
+
+  const nb::object fill = nb::cpp_function([&](const nb::callable& tracer_for) {
+    return operands.with_operands([&](nb::handle operand) { return tracer_for(operand); });
+  });
+  const nb::object traced = stopping_at_exit(
+      [&] { return hooks().trace_step(scope.name, callee.function, callee.name, callee.is_ours, fill); });
+  auto traces = std::make_shared<Traces>();
+  if (nb::isinstance<nb::str>(traced)) {
+    traces->refusal = found.refusal = traced;
+  } else {
+    traces->steps = {nb::cast<std::shared_ptr<const Step>>(traced)};
+    if (!try_step(scope, traces->steps[0], operands, arrays, found))
+      throw InternalError("a guard fails for the arguments that were traced");
+    // A function among the arguments may read variables that change, so such a call is traced every time.
+    if (operands.has_unknown()) return;
+    const size_t kept = known ? std::min(known->steps.size(), kMaxStepsPerSignature - 1) : 0;
+    if (known) std::copy_n(known->steps.begin(), kept, std::back_inserter(traces->steps));
+  }
+  callee.traces.replace(operands.signature(), std::move(traces));
+}
+
+}  // namespace tilefold::python::deferred

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "kernel/program.h"
+#include "operands.h"
+#include "support/bounded_cache.h"
+
+namespace tilefold::python::deferred {
+
+/// The functions of python/tilefold/_deferred that the extension calls.
+struct Hooks {
+  nb::object trace_step;
+  nb::object callee_for;
+  nb::object assigned;  ///< The Callee that gives `x` as it is after `x[key] = value`.
+  nb::object cast;  ///< The Callee of `astype`.
+  nb::object updated_out;  ///< Takes a Callee, and gives the one whose result is its `out` after the call.
+  nb::object may_write;
+  nb::object bind_view;
+  nb::object raises_on_float_errors;
+  nb::object float_error_state;  ///< The context variable behind `np.errstate`.
+  nb::object index_error;
+};
+Hooks& hooks();
+
+/// What is known of the calls with one signature.
+struct Traces {
+  std::vector<std::shared_ptr<const Step>> steps;  ///< Their guards choose among them.
+  nb::object refusal;                              ///< Why there is no step, if there cannot be one.
+};
+
+/// An operator, a function or a method, with the steps that it has been traced to.
+struct Callee {
+  Callee(nb::object function, nb::str name, Reading reading, bool is_ours)
+      : function(std::move(function)), name(std::move(name)), reading(reading), is_ours(is_ours) {}
+
+  /// Runs on tracers and on real arrays alike.
+  nb::object function;
+  nb::str name;
+  Reading reading;
+  /// It is a function of Tilefold's, so no library can run it in our place.
+  bool is_ours;
+  BoundedCache<Traces> traces{256};
+  /// Whether a call with this signature may write to its arguments.
+  BoundedCache<bool> writes{64};
+};
+
+/// The Callee for one of NumPy's functions or Python's operators, or a Python function that answers in its place.
+nb::object callee_for(nb::handle function);
+
+/// A step for a call, and the results that it would give.
+struct Match {
+  struct Results {
+    std::vector<Spec> specs;
+    double work = 0;
+    std::shared_ptr<const Program> checks;  ///< Set if the call's numbers have to pass any.
+  };
+
+  std::shared_ptr<const Step> step;        ///< Null if the call cannot be compiled.
+  std::shared_ptr<const Results> results;  ///< Null for a pointwise step, whose one result is `spec`.
+  Spec spec;
+  nb::object refusal;
+};
+
+/// Finds or traces the step. `arrays` are the operands' values, to which it appends those that the step captured.
+/// Throws the step's own error if shapes or numbers are wrong.
+void match(Scope& scope, Callee& callee, const Operands& operands, Values& arrays, Match& found);
+
+/// The call's numbers, and then those that the step captured.
+SmallVector<Number, 2> numbers_for(const Step& step, const Operands& operands);
+
+}  // namespace tilefold::python::deferred

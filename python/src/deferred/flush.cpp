@@ -1,0 +1,260 @@
+#include "flush.h"
+
+#include <algorithm>
+
+#include "../arrays.h"
+#include "../gpu_arrays.h"
+#include "../results.h"
+#include "batch.h"
+#include "engine/error_context.h"
+#include "tilefold/options.h"
+
+namespace tilefold::python::deferred {
+namespace {
+
+bool is_spec(const Value* value) { return value->owner && !PyArray_Check(value->owner.ptr()) && nb::isinstance<Spec>(value->owner); }
+
+/// The stride of an axis with one element is arbitrary.
+bool has_same_layout(const Spec& a, const Spec& b) {
+  for (int64_t axis = 0; axis < a.rank(); ++axis) {
+    if (a.shape[axis] > 1 && a.stride_bytes[axis] != b.stride_bytes[axis]) return false;
+  }
+  return true;
+}
+
+void show(const Scope& scope, const Batch& batch, const TracedFormula& formula) {
+  nb::list values;
+  for (Value* input : batch.inputs()) values.append(input->array());
+  for (Number number : batch.numbers()) values.append(new_scalar(number.dtype, &number.bits));
+  scope.on_flush(nb::cast(formula, nb::rv_policy::reference), nb::tuple(values));
+}
+
+/// Runs one batch. The first results go to the targets, and the others get new memory.
+class Launch {
+ public:
+  Launch(Scope& scope, const Batch& batch, std::span<const Ref<Value>> targets)
+      : scope_(scope), batch_(batch), targets_(targets), formula_(batch.formula()) {}
+
+  void run() {
+    batch_.check_inputs_are_unchanged();
+    batch_.count_run();
+    ++scope_.flush_count;
+    if (scope_.on_flush) show(scope_, batch_, *formula_);
+    if (scope_.on_flush && std::ranges::any_of(batch_.inputs(), is_spec)) return attach_specs();
+    gather_inputs();
+    count_if_small();
+
+    // In a finaliser, only this thread can still take the GIL to run a body.
+    std::optional<ScopedOptions> alone;
+    if (is_finalizing()) alone.emplace(Options{.threads = 1});
+    std::optional<Call> call;
+    if (targets_.empty()) call.emplace(*formula_, arguments_);
+    allocate(call ? &*call : nullptr);
+    if (!call || !fits(*call)) {
+      for (const Ref<Value>& out : outs_) arguments_.outs.push_back(&out->view);
+      call.emplace(*formula_, arguments_);
+    }
+    SmallVector<void*, 8> addresses;
+    for (const Ref<Value>& out : outs_) addresses.push_back(out->view.data);
+    run_into(*call, addresses.data(), call->calls_bodies() ? all_arrays() : nb::object());
+    for (size_t i = targets_.size(); i < outs_.size(); ++i) take_memory(*batch_.results()[i], *outs_[i]);
+  }
+
+ private:
+  void attach_specs() const {
+    for (size_t i = targets_.size(); i < batch_.results().size(); ++i) {
+      Value& result = *batch_.results()[i];
+      result.attach(nb::cast(static_cast<const Spec&>(result.view), nb::rv_policy::copy));
+    }
+  }
+
+  void gather_inputs() {
+    const auto inputs = batch_.inputs();
+    const auto on_gpu = std::ranges::find_if(inputs, [](const Value* input) { return input->view.device.is_cuda(); });
+    if (on_gpu != inputs.end()) first_on_gpu_ = *on_gpu;
+    // The engine reads the views without the GIL, and another thread may reshape an array meanwhile.
+    views_.reserve(inputs.size());
+    for (const Value* input : inputs) {
+      View& view = views_.emplace_back(input->view);
+      arguments_.arrays.push_back(&view);
+      if (first_on_gpu_ == nullptr || (!input->is_constant && view.rank() > 0)) continue;
+      uploads_.bring(view, first_on_gpu_->view.device);
+      if (input->is_constant) view.device.stream = first_on_gpu_->view.device.stream;
+    }
+    arguments_.scalars = batch_.numbers();
+  }
+
+  void count_if_small() const {
+    SmallVector<uint64_t, 64> key;
+    key.push_back(formula_->hash()[0]);
+    for (const Value* input : batch_.inputs()) {
+      if (input->size() > kSmallElements) return;
+      for (const int64_t extent : input->view.shape) key.push_back(extent);
+    }
+    scope_.count_small_plan({reinterpret_cast<const char*>(key.data()), key.size() * sizeof(uint64_t)});
+  }
+
+  /// Other libraries' results have whatever layout the plan prefers.
+  void allocate(const Call* call) {
+    const Values& results = batch_.results();
+    outs_.reserve(results.size());
+    outs_.assign(targets_.begin(), targets_.end());
+    for (int64_t i = std::ssize(targets_); i < std::ssize(results); ++i) {
+      const Value& result = *results[i];
+      const Spec& spec = result.library && call != nullptr ? call->result(i) : result.view;
+      if (first_on_gpu_ != nullptr) {
+        outs_.push_back(Value::of(new_gpu_array(first_on_gpu_->owner, spec)));
+      } else if (result.is_scalar && (call == nullptr ? !has_bodies() : !call->calls_bodies())) {
+        const Ref<Value>& scalar = outs_.emplace_back(new Value);
+        scalar->view = {&scalar->scalar_bits, spec};
+      } else {
+        outs_.push_back(Value::of(new_array(spec, i)));
+      }
+    }
+  }
+
+  bool has_bodies() const { return !formula_->graph()->custom_operations().empty(); }
+
+  bool fits(const Call& call) const {
+    for (int64_t i = 0; i < std::ssize(outs_); ++i) {
+      if (!has_same_layout(call.result(i), outs_[i]->view)) return false;
+    }
+    return true;
+  }
+
+  nb::object all_arrays() const {
+    nb::list arrays;
+    for (Value* input : batch_.inputs()) arrays.append(input->array());
+    for (const Ref<Value>& out : outs_) arrays.append(out->array());
+    return arrays;
+  }
+
+  static void take_memory(Value& result, const Value& out) {
+    if (out.owner) return result.attach(out.owner);
+    result.scalar_bits = out.scalar_bits;
+    result.view.data = &result.scalar_bits;
+    result.hook.unlink();
+    result.source.reset();
+  }
+
+  Scope& scope_;
+  const Batch& batch_;
+  std::span<const Ref<Value>> targets_;
+  std::shared_ptr<const TracedFormula> formula_;
+  const Value* first_on_gpu_ = nullptr;
+  Uploads uploads_;
+  std::vector<View> views_;
+  CallArguments arguments_;
+  Values outs_;
+};
+
+void flush(Scope& scope, std::span<const Ref<Value>> values, std::span<const Ref<Value>> targets) try {
+  Batch batch(scope);
+  batch.add_results(values, true);
+  Launch(scope, batch, targets).run();
+} catch (const std::exception&) {
+  rethrow_naming(scope.name);
+}
+
+/// The array that a pending view is ultimately of.
+Value& base_of(Value& value) { return value.is_pending_view() ? base_of(value.source->first()) : value; }
+
+/// The library makes the view, and so decides whether a reshape has to copy.
+void make_real_view(Scope& scope, Value& view) {
+  if (!view.is_pending_view()) return;
+  const Ref<Application> source = view.source;
+  Value& base = source->first();
+  make_real_view(scope, base);
+  if (is_spec(&base)) return view.attach(nb::cast(static_cast<const Spec&>(view.view), nb::rv_policy::copy));
+  nb::object real = source->make_view(base.real());
+  if (!source->step->arrange.is_none()) real = real[nb::int_(view.result_index)];
+  const nb::object library = PyArray_Check(real.ptr()) ? nb::object() : base.library;
+  view.attach(library ? library.attr("data_of")(real) : real);
+  view.library = library;
+  if (library) view.library_array = std::move(real);
+}
+
+bool reads(Value& value, const Value& target, uint64_t walk) {
+  if (!value.is_pending()) return value.may_overlap(target) || &value == &target;
+  Mark& mark = value.source->mark;
+  if (mark.walk != walk) {
+    const bool is_reader = std::ranges::any_of(value.source->operands, [&](const Application::Operand& operand) {
+      return reads(*operand.value, target, walk);
+    });
+    mark = {walk, is_reader ? 1 : 0, {}};
+  }
+  return mark.slot != 0;
+}
+
+}  // namespace
+
+void settle(Scope& scope, std::span<const Ref<Value>> values) {
+  const Scope::Lock lock(scope);
+  Values bases;
+  for (const Ref<Value>& value : values) {
+    Value& base = base_of(*value);
+    if (base.is_pending() && std::ranges::count(bases, &base, &Ref<Value>::get) == 0) bases.emplace_back(&base);
+  }
+  if (!bases.empty()) {
+    if (scope.is_closed) throw ValueError("this array was never computed, since the fused function did not finish");
+    flush(scope, bases, {});
+  }
+  for (const Ref<Value>& value : values) make_real_view(scope, *value);
+}
+
+void refresh_view(Scope& scope, const Ref<Value>& value) {
+  if (value->is_pending_view() && !value->library && !base_of(*value).is_pending()) settle(scope, value);
+}
+
+void compute_into(Scope& scope, std::span<const Ref<Value>> values, std::span<const Ref<Value>> targets) {
+  const Scope::Lock lock(scope);
+  flush(scope, values, targets);
+}
+
+void plan_only(Scope& scope, std::span<const Ref<Value>> values) try {
+  const Scope::Lock lock(scope);
+  Batch batch(scope);
+  batch.add_results(values, false);
+  show(scope, batch, *batch.formula());
+} catch (const std::exception&) {
+  rethrow_naming(scope.name);
+}
+
+void settle_readers(Scope& scope, const Value& target, const Value* spared) {
+  if (scope.pending_steps == 0) return;
+  const Scope::Lock lock(scope);
+  Values readers = scope.held_pending();
+  const uint64_t walk = ++Batch::walk_count;
+  std::erase_if(readers, [&](const Ref<Value>& value) { return value == spared || !reads(*value, target, walk); });
+  if (!readers.empty()) settle(scope, readers);
+}
+
+void limit_memory(Scope& scope) {
+  constexpr int64_t kSlackBytes = 256 << 10;
+  if (scope.pending_steps == 0) return;
+  const Scope::Lock lock(scope);
+  const Values pending = scope.held_pending();
+  Batch batch(scope);
+  int64_t excess = 0;
+  for (const Ref<Value>& value : pending) {
+    batch.reach(*value);
+    if (!value->is_pending_view()) excess -= value->bytes();
+  }
+  for (const Value* input : batch.inputs()) {
+    if (!input->is_held && input->is_sole_owner()) excess += input->bytes();
+  }
+  if (excess > kSlackBytes) settle(scope, pending);
+}
+
+// A loop must be cut at the same place in its body each time, or every piece would be a new formula. So once a cut has
+// been made, the next one waits for the same few steps to come round again.
+void cut_if_long(Scope& scope, const Step& next) {
+  constexpr int64_t kMinSteps = 128;
+  constexpr int64_t kMaxSteps = 256;
+  scope.recent_steps = (scope.recent_steps << 8) ^ next.formula.hash()[0];
+  if (scope.pending_steps < (scope.recent_steps == scope.steps_at_cut ? kMinSteps : kMaxSteps)) return;
+  scope.steps_at_cut = scope.recent_steps;
+  settle(scope, scope.held_pending());
+}
+
+}  // namespace tilefold::python::deferred

@@ -1,0 +1,152 @@
+#include "fused_call.h"
+
+#include <algorithm>
+
+#include "../arrays.h"
+#include "../results.h"
+#include "apply.h"
+#include "engine/error_context.h"
+#include "flush.h"
+#include "support/fail.h"
+#include "types.h"
+
+namespace tilefold::python::deferred {
+
+// An array without dimensions is a number in all but name, and NumPy's rules for it are its own.
+bool is_deferrable(nb::handle object) {
+  return is_numeric_array(object) && PyArray_NDIM(as_ndarray(object)) > 0 && known_dtype(PyArray_DESCR(as_ndarray(object)));
+}
+
+FusedCall::FusedCall(std::string name, bool is_strict, nb::object on_break, nb::object on_flush)
+    : scope_(new Scope), outer_(std::exchange(Scope::current(), scope_.get())) {
+  scope_->name = std::move(name);
+  scope_->is_strict = is_strict;
+  if (!on_break.is_none()) scope_->on_break = std::move(on_break);
+  if (!on_flush.is_none()) scope_->on_flush = std::move(on_flush);
+}
+
+nb::object FusedCall::defer(nb::handle array, nb::handle library, nb::handle original) {
+  const nb::handle given = library.is_none() ? array : original;
+  // In `f(x, x)`, both parameters are one object. Two specs may be equal, and still stand for two arrays.
+  if (scope_->arguments.size() < 16 && is_array(array)) {
+    for (Handle& handle : scope_->handles) {
+      if (given.is(handle.value->library ? handle.value->library_array : handle.value->owner)) return nb::borrow(&handle.base);
+    }
+  }
+  Ref<Value> value = Value::of(array);
+  if (!library.is_none()) value->library = nb::borrow(library);
+  if (!library.is_none() && !original.is_none()) value->library_array = nb::borrow(original);
+  // `protect_argument` moves held values, so under `explain` the caller's memory needs a value of its own.
+  scope_->arguments.push_back(scope_->on_flush ? Value::of(array) : value);
+  return scope_->hold(std::move(value));
+}
+
+nb::object FusedCall::defer_all(const nb::tuple& arguments) {
+  const auto is_simple = [](PyObject* x) {
+    return PyArray_CheckExact(x) || PyFloat_Check(x) || PyLong_Check(x) || x == Py_None || PyUnicode_Check(x);
+  };
+  if (!std::ranges::all_of(std::span(PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()), is_simple)) return nb::none();
+  nb::object deferred = owned(PyTuple_New(static_cast<Py_ssize_t>(arguments.size())));
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const nb::handle argument = arguments[i];
+    nb::object item = is_deferrable(argument) ? defer(argument, nb::none(), nb::none()) : nb::borrow(argument);
+    PyTuple_SET_ITEM(deferred.ptr(), i, item.release().ptr());
+  }
+  return deferred;
+}
+
+void FusedCall::add_result(nb::handle result) {
+  Handle* const handle = as_handle(result);
+  if (handle != nullptr && handle->scope == scope_) {
+    refresh_view(*scope_, handle->value);
+    results_.push_back(handle->value);
+  } else {
+    results_.push_back(Value::of(handle != nullptr ? nb::module_::import_("numpy").attr("asarray")(result) : nb::borrow(result)));
+    results_.back()->is_constant = true;
+  }
+}
+
+bool FusedCall::is_new_memory(size_t index) const {
+  // Results are compared in pairs, which takes too long for a list of thousands.
+  constexpr size_t kMaxCompared = 64;
+  const Value& result = *results_[index];
+  if (result.is_opaque) return true;
+  if (result.is_pending_view() || !result.is_writable || (result.is_constant && !result.is_sole_owner())) return false;
+  const auto is_shared = [&](const Ref<Value>& other) { return other == &result || other->may_overlap(result); };
+  const size_t compared = std::min(index, kMaxCompared);
+  return std::ranges::none_of(scope_->arguments, is_shared) &&
+         std::ranges::none_of(std::span(results_).subspan(index - compared, compared), is_shared);
+}
+
+void FusedCall::store_results(const nb::tuple& outs) {
+  Values targets;
+  try {
+    if (outs.size() != results_.size()) fail<ValueError>("out has {} arrays; expected {}", outs.size(), results_.size());
+    for (const nb::handle out : outs) {
+      if (!is_array(out)) throw TypeError("out is no NumPy array");
+      writable_view_of(out);
+      targets.push_back(Value::of(out));
+    }
+    for (const Ref<Value>& result : results_) {
+      if (result->is_opaque) throw TypeError("out is given, but no kernel takes the dtype of a result");
+    }
+  } catch (const Error&) {
+    rethrow_naming(scope_->name);
+  }
+  settle(*scope_, scope_->held_pending());
+  compute_into(*scope_, results_, targets);
+}
+
+nb::list FusedCall::finish(const nb::tuple& outs) {
+  const Scope::Lock lock(*scope_);
+  nb::list results;
+  if (!outs.empty()) {
+    store_results(outs);
+  } else {
+    for (size_t i = results_.size(); i-- > 0;) {
+      if (!is_new_memory(i)) results_[i] = Value::copy_of(*results_[i], *scope_);
+    }
+    Values wanted = results_;
+    for (Ref<Value>& survivor : scope_->held_pending()) {
+      if (std::ranges::count(results_, survivor) == 0) wanted.push_back(std::move(survivor));
+    }
+    if (scope_->on_flush) {
+      std::erase_if(wanted, [](const Ref<Value>& value) { return !value->is_pending(); });
+      if (!wanted.empty()) plan_only(*scope_, wanted);
+      scope_->on_flush.reset();
+    } else {
+      settle(*scope_, wanted);
+      for (const Ref<Value>& result : results_) results.append(result->is_scalar && result->is_on_host() ? result->real() : nb::borrow(result->array()));
+    }
+  }
+  close();
+  return results;
+}
+
+void FusedCall::abandon(bool computes) {
+  results_.clear();
+  if (computes && !scope_->is_closed && !scope_->on_flush) {
+    try {
+      settle(*scope_, scope_->held_pending());
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+      // The function's own error is the one to report. An array that is left pending says so when it is used.
+    }
+  }
+  close();
+}
+
+void FusedCall::close() {
+  if (std::exchange(scope_->is_closed, true)) return;
+  if (Scope::current() == scope_) Scope::current() = outer_;
+  results_.clear();
+  while (!scope_->handles.empty()) {
+    Handle& handle = scope_->handles.front();
+    scope_->handles.pop_front();
+    make_real(handle);
+  }
+  scope_->arguments.clear();
+  scope_->on_break.reset();
+  scope_->on_flush.reset();
+}
+
+}  // namespace tilefold::python::deferred

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "scope.h"
+
+namespace tilefold::python::deferred {
+
+/// The beginning and the end of one call of a fused function. Python calls the function in between.
+class FusedCall {
+ public:
+  /// `on_break` and `on_flush` are as in Scope, or None.
+  FusedCall(std::string name, bool is_strict, nb::object on_break, nb::object on_flush);
+  FusedCall(const FusedCall&) = delete;
+  FusedCall& operator=(const FusedCall&) = delete;
+  ~FusedCall() { close(); }
+
+  /// Defers an argument's `ndarray`, GpuArray or Spec. For another library, `original` is its own array.
+  nb::object defer(nb::handle array, nb::handle library, nb::handle original);
+  /// Defers the NumPy arrays. Gives None, and does nothing, unless all else is numbers, strings and None.
+  nb::object defer_all(const nb::tuple& arguments);
+
+  /// Takes a deferred or a plain array. The caller should drop it before `finish`, so that nothing more than the result
+  /// is computed: a slice, say, and not the array that it is of.
+  void add_result(nb::handle result);
+  /// Computes the results, into `outs` if there are any, and makes real whatever else is still referred to. Gives the
+  /// results as NumPy's arrays and scalars, or GpuArrays. With `on_flush`, they are only planned.
+  nb::list finish(const nb::tuple& outs);
+  /// Ends a call that has raised.
+  void abandon(bool computes);
+
+ private:
+  bool is_new_memory(size_t index) const;
+  void store_results(const nb::tuple& outs);
+  void close();
+
+  Ref<Scope> scope_;
+  Scope* outer_;
+  Values results_;
+};
+
+/// Whether `defer_all` would defer it.
+bool is_deferrable(nb::handle object);
+
+}  // namespace tilefold::python::deferred

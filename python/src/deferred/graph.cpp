@@ -1,0 +1,186 @@
+#include "graph.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "../arrays.h"
+#include "../gpu_arrays.h"
+#include "graph/custom_definition.h"
+#include "scope.h"
+#include "shape/canonical.h"
+#include "shape/memory.h"
+
+namespace tilefold::python::deferred {
+namespace {
+
+bool is_pointwise_recording(const Recording& recording) {
+  const auto is_pointwise = [](const auto& operation) {
+    return operation->kind() == OperationKind::Pointwise || is_argument(*operation) || operation->name() == "constant";
+  };
+  // An array that the result does not use would still count towards the broadcast shape.
+  return recording.results.size() == 1 && std::ranges::all_of(recording.operations, is_pointwise) &&
+         with_dependencies({Operation::of(recording.results[0])}).size() == recording.operations.size();
+}
+
+}  // namespace
+
+Step::Step(Recording recording, Traits traits, nb::tuple captured, nb::object arrange)
+    : recording(std::move(recording)),
+      formula(this->recording),
+      traits(traits),
+      captured(std::move(captured)),
+      arrange(std::move(arrange)) {
+  const Graph& graph = *formula.graph();
+  const std::vector<const CustomDefinition*> bodies = graph.custom_operations();
+  const auto reads_data = [&](const Requirement& requirement) { return !graph[requirement.holds].is_host_scalar; };
+  is_pointwise = is_pointwise_recording(this->recording) && graph.requirements().empty();
+  calls_bodies = !bodies.empty();
+  runs_at_once = std::ranges::any_of(graph.requirements(), reads_data) ||
+                 std::ranges::any_of(bodies, [](const CustomDefinition* body) { return body->args.side_effects; });
+}
+
+Application::Application(Scope& scope, std::shared_ptr<const Step> step) : scope(&scope), step(std::move(step)) {
+  ++scope.pending_steps;
+}
+
+Application::~Application() {
+  --scope->pending_steps;
+  if (is_view() && operands.size() > 0) --first().pending_views;
+  for (const Operand& operand : operands) intrusive_ptr_release(operand.value);
+}
+
+void Application::add(Value& operand) {
+  if (is_view() && operands.size() == 0) ++operand.pending_views;
+  operands.push_back({&operand, operand.sample()});
+  intrusive_ptr_add_ref(&operand);
+}
+
+Ref<Value> Value::of(nb::handle array) {
+  Ref<Value> value(new Value);
+  value->attach(array);
+  return value;
+}
+
+Ref<Value> Value::copy_of(Value& original, Scope& scope) {
+  Ref<Value> copy(new Value);
+  const Spec& spec = original.view;
+  static_cast<Spec&>(copy->view) =
+      dense_in_order(spec.dtype, spec.shape, memory_order(spec.shape, {&spec.stride_bytes, 1}));
+  copy->item_bytes = original.item_bytes;
+  copy->library = original.library;
+  copy->is_scalar = original.is_scalar;
+  copy->source = new Application(scope, nullptr);
+  copy->source->add(original);
+  return copy;
+}
+
+int64_t Value::size() const {
+  int64_t count = 1;
+  for (const int64_t extent : view.shape) count *= extent;
+  return count;
+}
+
+std::pair<intptr_t, intptr_t> address_range(const Value& value) {
+  const MutableView& view = value.view;
+  auto first = reinterpret_cast<intptr_t>(view.data);
+  if (first == 0) return {};
+  intptr_t last = first + value.item_bytes;
+  for (int64_t axis = 0; axis < view.rank(); ++axis) {
+    if (view.shape[axis] == 0) return {};
+    (view.stride_bytes[axis] < 0 ? first : last) += (view.shape[axis] - 1) * view.stride_bytes[axis];
+  }
+  return {first, last};
+}
+
+bool Value::may_overlap(const Value& other) const {
+  const auto [first, last] = address_range(*this);
+  const auto [other_first, other_last] = address_range(other);
+  return first < other_last && other_first < last;
+}
+
+uint64_t Value::sample() const {
+  if (!is_on_host()) return 0;
+  const auto* const first = static_cast<const std::byte*>(view.data);
+  const std::byte* middle = first;
+  const std::byte* last = first;
+  for (int64_t axis = 0; axis < view.rank(); ++axis) {
+    if (view.shape[axis] == 0) return 0;
+    middle += view.shape[axis] / 2 * view.stride_bytes[axis];
+    last += (view.shape[axis] - 1) * view.stride_bytes[axis];
+  }
+  const auto hash_of = [&]<class Item>(Item item) {
+    uint64_t hashed = 0;
+    for (const std::byte* address : {first, middle, last}) {
+      std::memcpy(&item, address, sizeof(item));
+      hashed = (hashed ^ (hashed >> 32) ^ item) * 0x9e3779b97f4a7c15;
+    }
+    return hashed == 0 ? 1 : hashed;
+  };
+  if (item_bytes >= 4) return item_bytes == 4 ? hash_of(uint32_t{}) : hash_of(uint64_t{});
+  return item_bytes == 2 ? hash_of(uint16_t{}) : hash_of(uint8_t{});
+}
+
+bool Value::is_sole_owner() const {
+  if (!owner || Py_REFCNT(owner.ptr()) > 1 || (library_array && Py_REFCNT(library_array.ptr()) > 2)) return false;
+  if (!PyArray_Check(owner.ptr())) return true;
+  PyObject* const base = PyArray_BASE(as_ndarray(owner));
+  return base == nullptr || (Py_REFCNT(base) == 1 && !PyMemoryView_Check(base));
+}
+
+void Value::attach(nb::handle array) {
+  owner = nb::borrow(array);
+  is_all_of_owner = true;
+  if (PyArray_Check(array.ptr())) {
+    PyArrayObject* const ndarray = as_ndarray(array);
+    const std::optional<DType> dtype = known_dtype(PyArray_DESCR(ndarray));
+    const auto rank = static_cast<size_t>(PyArray_NDIM(ndarray));
+    is_opaque = !dtype;
+    is_writable = PyArray_ISWRITEABLE(ndarray);
+    item_bytes = PyArray_ITEMSIZE(ndarray);
+    view.dtype = dtype.value_or(DType::UInt8);
+    view.byte_swapped = PyArray_ISBYTESWAPPED(ndarray);
+    view.shape = std::span<const int64_t>(PyArray_DIMS(ndarray), rank);
+    view.stride_bytes = std::span<const int64_t>(PyArray_STRIDES(ndarray), rank);
+    view.data = PyArray_DATA(ndarray);
+  } else {
+    const GpuArray* const on_gpu = as_gpu_array(array);
+    view = on_gpu != nullptr ? on_gpu->view : MutableView(nullptr, nb::cast<const Spec&>(array));
+    item_bytes = bytes_of(view.dtype);
+  }
+  hook.unlink();
+  source.reset();
+}
+
+nb::handle Value::array() {
+  if (is_all_of_owner) return owner;
+  nb::object descr = owner ? nb::borrow(reinterpret_cast<PyObject*>(PyArray_DESCR(as_ndarray(owner))))
+                           : numpy_dtype(view.dtype);
+  nb::object made = owned(PyArray_NewFromDescr(
+      &PyArray_Type, reinterpret_cast<PyArray_Descr*>(descr.release().ptr()), static_cast<int>(view.rank()),
+      view.shape.data(), view.stride_bytes.data(), owner ? view.data : nullptr,
+      owner && is_writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+  if (!owner) {
+    view.data = std::memcpy(data_of(made), &scalar_bits, item_bytes);
+  } else if (PyArray_SetBaseObject(as_ndarray(made), owner.inc_ref().ptr()) != 0) {
+    throw nb::python_error();
+  }
+  owner = std::move(made);
+  is_all_of_owner = true;
+  return owner;
+}
+
+nb::object Value::real() {
+  if (library) {
+    if (!library_array) library_array = library.attr("export")(array());
+    return library_array;
+  }
+  return is_scalar && is_on_host() ? new_scalar(view.dtype, view.data) : nb::borrow(array());
+}
+
+bool is_numeric_array(nb::handle object) {
+  if (!PyArray_CheckExact(object.ptr()) || PyArray_NDIM(as_ndarray(object)) > kMaxRank) return false;
+  PyArray_Descr* const descr = PyArray_DESCR(as_ndarray(object));
+  return PyTypeNum_ISNUMBER(descr->type_num) || known_dtype(descr);
+}
+
+}  // namespace tilefold::python::deferred

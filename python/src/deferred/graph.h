@@ -1,0 +1,173 @@
+// What a fused function has asked for so far. Each deferred array refers to a Value, which is either *computed* and
+// has memory, or *pending* as a result of an Application of a Step to other values. After `h = np.exp(x[1:] * 2)`:
+//
+//     x[1:] (computed, a view of x) -> multiply by number 0 -> (pending) -> exp -> h (pending)
+//
+// A step is traced once for each signature, so recording one again costs a table lookup and two small allocations.
+// The GIL guards all of this.
+
+#pragma once
+
+#include <boost/intrusive/list.hpp>
+#include <boost/smart_ptr/intrusive_ptr.hpp>
+#include <boost/smart_ptr/intrusive_ref_counter.hpp>
+#include <memory>
+#include <vector>
+
+#include "../numpy_api.h"
+#include "engine/formula.h"
+#include "ops/trace.h"
+
+namespace tilefold::python::deferred {
+
+template <class T>
+using Ref = boost::intrusive_ptr<T>;
+
+/// Counts references, and keeps some freed objects for reuse: a function makes and drops several for each operator.
+template <class T>
+class Counted : public boost::intrusive_ref_counter<T, boost::thread_unsafe_counter> {
+ public:
+  static void* operator new(size_t bytes) { return spare_count > 0 ? spare[--spare_count] : ::operator new(bytes); }
+  static void operator delete(void* memory) {
+    if (spare_count == spare.size()) return ::operator delete(memory);
+    spare[spare_count++] = memory;
+  }
+
+ private:
+  static inline std::array<void*, 512> spare = {};
+  static inline size_t spare_count = 0;
+};
+
+using ListHook = boost::intrusive::list_member_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+template <class T>
+using List = boost::intrusive::list<T, boost::intrusive::member_hook<T, ListHook, &T::hook>,
+                                    boost::intrusive::constant_time_size<false>>;
+
+class Scope;
+struct Value;
+
+/// One call of an operator or a function, traced. It serves all calls with the same dtypes, ranks and flags for which
+/// its guards hold.
+struct Step {
+  struct Traits {
+    bool is_view = false;       ///< Its results are views of its first operand, if the library can make them so.
+    bool is_row_major = false;  ///< Its results are row-major, however its operands are laid out.
+    bool gives_scalars = true;  ///< A result without dimensions is a NumPy scalar, rather than an array.
+    bool drops_library = false;  ///< Its results are NumPy arrays, as those of `np.sum(tensor)` are.
+  };
+
+  Step(Recording recording, Traits traits, nb::tuple captured, nb::object arrange);
+
+  Recording recording;
+  TracedFormula formula;
+  Traits traits;
+  /// Arrays and numbers that the trace found for itself. They follow the call's own.
+  nb::tuple captured;
+  /// Makes the call's result of a list of arrays. None for a single array.
+  nb::object arrange;
+  /// It has one result, with the shape that its operands broadcast to, and nothing to check.
+  bool is_pointwise = false;
+  /// It can fail on its data or has a side effect, either of which must happen at the line that asks for it.
+  bool runs_at_once = false;
+  bool calls_bodies = false;
+};
+
+/// What a value would cost to compute from those that have memory.
+struct Cost {
+  double work = 0;
+  bool is_repeated = false;  ///< An earlier flush has computed some of it, and kept nothing.
+};
+
+/// Where a walk over the graph keeps its notes.
+struct Mark {
+  uint64_t walk = 0;
+  int32_t slot = 0;
+  Cost cost;
+};
+
+struct Application : Counted<Application> {
+  struct Operand {
+    Value* value;
+    uint64_t sample;  ///< Of the elements, as they were when the step was recorded. 0 if there were none to read.
+  };
+
+  Application(Scope& scope, std::shared_ptr<const Step> step);
+  Application(const Application&) = delete;
+  Application& operator=(const Application&) = delete;
+  ~Application();
+
+  void add(Value& operand);
+  bool is_view() const { return step && step->traits.is_view; }
+  Value& first() const { return *operands[0].value; }
+
+  Ref<Scope> scope;
+  std::shared_ptr<const Step> step;  ///< Null for a copy of the only operand.
+  SmallVector<Operand, 3> operands;
+  SmallVector<Number, 2> numbers;
+  nb::object callee;  ///< Keeps a custom operation's body alive.
+  /// For a view: takes the first operand's real array, and gives the real view.
+  nb::object make_view;
+  double work = 0;
+  /// How far it has been computed without being stored. `kWholeRun` or more means entirely.
+  int32_t runs = 0;
+  Mark mark;
+
+  static constexpr int32_t kWholeRun = 4;
+};
+
+struct Value : Counted<Value> {
+  /// A computed value over an `ndarray`, a GpuArray or a Spec.
+  static Ref<Value> of(nb::handle array);
+  /// A pending copy, laid out like the original.
+  static Ref<Value> copy_of(Value& original, Scope& scope);
+
+  bool is_pending() const { return source != nullptr; }
+  bool is_pending_view() const { return is_pending() && source->is_view(); }
+  /// False for one that is pending, on a GPU, or only a spec.
+  bool is_on_host() const { return !is_pending() && view.data != nullptr && !view.device.is_cuda(); }
+  int64_t size() const;
+  int64_t bytes() const { return size() * item_bytes; }
+  /// Whether the address ranges of two computed values meet.
+  bool may_overlap(const Value& other) const;
+  /// A hash of a few elements, never 0. It is 0 unless the value is on the host.
+  uint64_t sample() const;
+  /// Whether its memory would be freed with it.
+  bool is_sole_owner() const;
+
+  /// Makes it computed.
+  void attach(nb::handle array);
+  /// The `ndarray`, GpuArray or Spec of a computed value.
+  nb::handle array();
+  /// What the plain function would have in its place: an array of its library, or a NumPy scalar.
+  nb::object real();
+
+  /// A pending value has the strides that NumPy would give it.
+  MutableView view;
+  int64_t item_bytes = 0;
+  Ref<Application> source;
+  int32_t result_index = 0;
+  /// Keeps the memory alive. Slicing shares the owner, and makes an `ndarray` only when one is asked for.
+  nb::object owner;
+  bool is_all_of_owner = false;
+  nb::object library;         ///< A Library of _deferred/libraries.py. Null for NumPy.
+  nb::object library_array;   ///< That library's own array, once there is one.
+  bool is_scalar = false;     ///< It stands for a NumPy scalar.
+  bool is_opaque = false;     ///< No kernel takes its dtype, so `view.dtype` means nothing.
+  bool is_writable = true;
+  bool is_constant = false;   ///< It is our own copy of a plain array, which may follow the others to a GPU.
+  bool is_held = false;       ///< A deferred array refers to it.
+  int32_t pending_views = 0;
+  uint64_t scalar_bits = 0;   ///< The memory of a scalar on the host.
+  ListHook hook;              ///< In the scope's list, while it is pending and held.
+  Mark mark;
+};
+
+using Values = std::vector<Ref<Value>>;
+
+/// The first byte of a computed value, and the address after its last. They are equal if it has no memory.
+std::pair<intptr_t, intptr_t> address_range(const Value& value);
+
+/// Whether it is an `ndarray` of numbers, and no subclass.
+bool is_numeric_array(nb::handle object);
+
+}  // namespace tilefold::python::deferred

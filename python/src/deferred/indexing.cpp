@@ -1,0 +1,296 @@
+#include "indexing.h"
+
+#include <opcode.h>
+
+#include <algorithm>
+
+#include "../arrays.h"
+#include "flush.h"
+#include "scalar/promotion.h"
+#include "shape/memory.h"
+
+namespace tilefold::python::deferred {
+namespace {
+
+std::span<PyObject* const> parts_of(PyObject* const& key) {
+  if (!PyTuple_CheckExact(key)) return {&key, 1};
+  return {PySequence_Fast_ITEMS(key), static_cast<size_t>(PyTuple_GET_SIZE(key))};
+}
+
+bool is_integer_index(PyObject* part) {
+  if (PyLong_CheckExact(part) || PyArray_IsScalar(part, Integer)) return PyArray_IsScalar(part, Timedelta) == 0;
+  const Handle* const handle = as_handle(part);
+  return handle != nullptr && handle->value->is_scalar && is_integer(handle->value->view.dtype);
+}
+
+/// The part of a computed array that integers, slices, None and `...` select.
+class Selection {
+ public:
+  /// False for any other key, and for one that NumPy would refuse.
+  bool parse(const Value& array, PyObject* key) {
+    const std::span<PyObject* const> parts = parts_of(key);
+    int64_t named = 0;
+    int64_t ellipses = 0;
+    for (PyObject* const part : parts) {
+      const bool names_axis = PySlice_Check(part) || is_integer_index(part);
+      if (!names_axis && part != Py_None && part != Py_Ellipsis) return false;
+      named += names_axis ? 1 : 0;
+      ellipses += part == Py_Ellipsis ? 1 : 0;
+    }
+    const int64_t rank = array.view.rank();
+    if (named > rank || ellipses > 1 || rank + std::ssize(parts) - named > kMaxRank) return false;
+    int64_t axis = 0;
+    for (PyObject* const part : parts) {
+      if (part == Py_None) {
+        add(1, 0);
+      } else if (part == Py_Ellipsis) {
+        for (const int64_t end = axis + rank - named; axis < end; ++axis) keep(array, axis);
+      } else if (!(PySlice_Check(part) ? slice(array, axis++, part) : pick(array, axis++, part))) {
+        return false;
+      }
+    }
+    for (; axis < rank; ++axis) keep(array, axis);
+    is_element_ = shape_.empty() && ellipses == 0;
+    return true;
+  }
+
+  bool is_element() const { return is_element_; }
+  char* address_in(const Value& array) const { return static_cast<char*>(array.view.data) + offset_; }
+
+  Ref<Value> view_of(const Value& array) const {
+    Ref<Value> part(new Value);
+    part->view.dtype = array.view.dtype;
+    part->view.byte_swapped = array.view.byte_swapped;
+    part->view.shape = shape_;
+    part->view.stride_bytes = strides_;
+    part->view.data = address_in(array);
+    part->item_bytes = array.item_bytes;
+    part->owner = array.owner;
+    part->is_opaque = array.is_opaque;
+    part->is_writable = array.is_writable;
+    return part;
+  }
+
+ private:
+  void add(int64_t extent, int64_t stride) {
+    shape_.push_back(extent);
+    strides_.push_back(stride);
+  }
+  void keep(const Value& array, int64_t axis) { add(array.view.shape[axis], array.view.stride_bytes[axis]); }
+
+  bool slice(const Value& array, int64_t axis, PyObject* part) {
+    Py_ssize_t start = 0;
+    Py_ssize_t stop = 0;
+    Py_ssize_t step = 0;
+    if (PySlice_Unpack(part, &start, &stop, &step) != 0) throw nb::python_error();
+    const int64_t count = PySlice_AdjustIndices(array.view.shape[axis], &start, &stop, step);
+    const int64_t stride = array.view.stride_bytes[axis];
+    if (count > 0) offset_ += start * stride;
+    add(count, count > 1 ? stride * step : stride);
+    return true;
+  }
+
+  bool pick(const Value& array, int64_t axis, PyObject* part) {
+    const int64_t extent = array.view.shape[axis];
+    const int64_t index = PyNumber_AsSsize_t(part, nullptr);
+    if (index == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+    if (index < -extent || index >= extent) return false;
+    offset_ += (index < 0 ? index + extent : index) * array.view.stride_bytes[axis];
+    return true;
+  }
+
+  Dims shape_;
+  Dims strides_;
+  int64_t offset_ = 0;
+  bool is_element_ = false;
+};
+
+bool is_numpy_memory(const Value& value) { return value.is_on_host() && !value.library && value.owner; }
+
+PyArray_Descr* descr_of(const Value& value) { return PyArray_DESCR(as_ndarray(value.owner)); }
+
+/// The function may have changed the flag of the real array.
+bool can_write(const Value& value) {
+  const bool is_ndarray = value.is_all_of_owner && PyArray_Check(value.owner.ptr());
+  return is_ndarray ? PyArray_ISWRITEABLE(as_ndarray(value.owner)) : value.is_writable;
+}
+
+/// An index out of range is both an IndexError and a ValueError.
+template <class Body>
+auto with_index_error(const Body& body) {
+  try {
+    return body();
+  } catch (nb::python_error& error) {
+    if (!error.type().is(PyExc_IndexError)) throw;
+    PyErr_SetObject(hooks().index_error.ptr(), error.value().attr("args").ptr());
+    throw nb::python_error();
+  }
+}
+
+/// Computes a pending value into memory of the same shape and dtype.
+void write(Scope& scope, const Ref<Value>& target, const Ref<Value>& value) {
+  const Scope::Lock lock(scope);
+  const bool is_movable = !value->is_pending_view() && value->pending_views == 0;
+  settle_readers(scope, *target, is_movable ? value.get() : nullptr);
+  compute_into(scope, {&value, 1}, {&target, 1});
+  if (target->library) target->library.attr("note_written")(target->real());
+  if (!is_movable || !value->is_pending() || !value->is_held) return;
+  // The value's operands may just have been overwritten, but the target now has its elements.
+  value->source = new Application(scope, nullptr);
+  value->source->add(*target);
+  value->result_index = 0;
+  if (scope.is_lent(*target)) settle(scope, value);
+}
+
+bool is_spec_or_of_one(const Value& value) {
+  return value.library && !nb::cast<bool>(value.library.attr("has_values"));
+}
+
+/// Gives an array new elements, which have its shape and dtype. False if it is read-only.
+bool replace_elements(Handle& self, const Recorded& recorded) {
+  Scope& scope = *self.scope;
+  const Ref<Value>& value = recorded.results[0];
+  const Value& old = *self.value;
+  if ((old.is_pending() && !old.is_pending_view() && old.pending_views == 0) || is_spec_or_of_one(old)) {
+    value->view.stride_bytes = old.view.stride_bytes;
+    value->library = old.library;
+    value->is_scalar = false;
+    scope.rebind(self, value);
+    if (recorded.is_urgent) settle(scope, value);
+    return true;
+  }
+  settle(scope, self.value);
+  if (!can_write(old) || may_overlap_itself(old.view)) return false;
+  protect_argument(scope, *self.value);
+  write(scope, self.value, value);
+  return true;
+}
+
+bool is_bool_array(nb::handle key) {
+  if (const Handle* const handle = as_handle(key)) return !handle->value->is_opaque && handle->value->view.dtype == DType::Bool;
+  return PyArray_CheckExact(key.ptr()) && PyArray_TYPE(as_ndarray(key)) == NPY_BOOL;
+}
+
+bool is_immutable(const Value& value) { return value.library && nb::cast<bool>(value.library.attr("is_immutable")); }
+
+/// Compiles `x[mask] = number` and `x[:] = y` as new elements for all of `x`.
+bool assign_all(Handle& self, const Invocation& call) {
+  const Operands operands(call, Reading::Index);
+  const Recorded recorded = record_call(*self.scope, hooks().assigned, call, operands, !self.value->is_pending());
+  return !recorded.results.empty() && replace_elements(self, recorded);
+}
+
+bool is_assignment_statement() {
+  PyFrameObject* const frame = PyEval_GetFrame();
+  if (frame == nullptr) return false;
+  const nb::object code = owned(PyFrame_GetCode(frame));
+  const nb::object bytes = owned(PyCode_GetCode(reinterpret_cast<PyCodeObject*>(code.ptr())));
+  return static_cast<uint8_t>(PyBytes_AS_STRING(bytes.ptr())[std::max(PyFrame_GetLasti(frame), 0)]) == STORE_SUBSCR;
+}
+
+// NumPy's `shuffle` swaps the rows of a real array through a buffer, but takes a deferred one for a list, and runs
+// `x[i], x[j] = x[j], x[i]`. Rows are views, so that would lose one of each pair. When compiled code is about to
+// overwrite the row that it has just fetched, that row becomes a copy.
+void keep_swapped_row(Scope& scope, const Value& target, const Handle& source) {
+  Handle& last = scope.handles.back();
+  const Value& row = *last.value;
+  if (&last == &source || Py_REFCNT(&last.base) > 1 || row.view.data != target.view.data ||
+      row.view.shape != target.view.shape || row.is_pending() || is_assignment_statement()) {
+    return;
+  }
+  scope.rebind(last, Value::of(owned(PyArray_NewCopy(as_ndarray(last.value->array()), NPY_KEEPORDER))));
+}
+
+void assign_part(Handle& self, const Selection& selection, nb::handle assigned) {
+  Scope& scope = *self.scope;
+  protect_argument(scope, *self.value);
+  const Ref<Value> target = selection.view_of(*self.value);
+  Handle* const source = as_handle(assigned);
+  if (source != nullptr && source->scope == &scope) {
+    refresh_view(scope, source->value);
+    const Value& value = *source->value;
+    const bool is_alike = !target->is_opaque && !value.is_opaque && value.view.dtype == target->view.dtype &&
+                          value.view.shape == target->view.shape;
+    if (is_alike && value.is_pending() && !value.library && !may_overlap_itself(target->view))
+      return write(scope, target, source->value);
+    // This is how `a[1:] += 1` ends.
+    if (is_alike && value.view.data == target->view.data && value.view.stride_bytes == target->view.stride_bytes &&
+        value.view.byte_swapped == target->view.byte_swapped) {
+      return;
+    }
+    if (value.owner.is(target->owner) && value.view.rank() == self.value->view.rank() - 1) keep_swapped_row(scope, *target, *source);
+    settle(scope, source->value);
+  }
+  const nb::object real = source == nullptr ? nb::borrow(assigned) : source->scope == &scope ? source->value->real() : lend(*source);
+  settle_readers(scope, *target);
+  const int status = selection.is_element() ? PyArray_Pack(descr_of(*target), target->view.data, real.ptr())
+                                            : PyArray_CopyObject(as_ndarray(target->array()), real.ptr());
+  if (status != 0) throw nb::python_error();
+}
+
+}  // namespace
+
+nb::handle operator_callee(const char* name) {
+  return callee_for(nb::module_::import_("operator").attr(name)).release();
+}
+
+nb::object get_item(Handle& self, nb::handle key) {
+  refresh_view(*self.scope, self.value);
+  const Ref<Value> array = self.value;
+  if (Selection selection; is_numpy_memory(*array) && !self.scope->is_closed && selection.parse(*array, key.ptr())) {
+    if (!selection.is_element()) return self.scope->hold(selection.view_of(*array));
+    return owned(PyArray_Scalar(selection.address_in(*array), descr_of(*array), array->owner.ptr()));
+  }
+  static const nb::handle kCallee = operator_callee("getitem");
+  const std::array arguments = {&self.base, key.ptr()};
+  return with_index_error([&] { return apply(kCallee, {arguments}); });
+}
+
+void set_item(Handle& self, nb::handle key, nb::handle value) {
+  Scope& scope = *self.scope;
+  const std::array arguments = {&self.base, key.ptr(), value.ptr()};
+  const Invocation call{arguments};
+  if (!scope.is_closed && !is_immutable(*self.value)) {
+    refresh_view(scope, self.value);
+    if ((!is_numpy_memory(*self.value) || is_bool_array(key)) && assign_all(self, call)) return;
+    if (!self.value->library) settle(scope, self.value);
+    if (Selection selection; is_numpy_memory(*self.value) && can_write(*self.value) && selection.parse(*self.value, key.ptr())) {
+      if (selection.is_element() && as_handle(value) == nullptr && scope.pending_steps == 0 && !scope.on_flush) {
+        if (PyArray_Pack(descr_of(*self.value), selection.address_in(*self.value), value.ptr()) != 0) throw nb::python_error();
+        return;
+      }
+      return assign_part(self, selection, value);
+    }
+  }
+  static const nb::handle kCallee = operator_callee("setitem");
+  static const nb::handle kRefusal = nb::str("no kernel assigns to such a part of an array").release();
+  with_index_error([&] {
+    return run_in_library(*nb::inst_ptr<Callee>(kCallee), call, Operands(call, Reading::Index), kRefusal);
+  });
+}
+
+bool update(Handle& self, nb::handle compute, const Invocation& call, nb::object& refusal) {
+  Scope& scope = *self.scope;
+  refresh_view(scope, self.value);
+  const Value& target = *self.value;
+  const Operands operands(call, nb::inst_ptr<Callee>(compute)->reading);
+  if (target.is_opaque || target.is_scalar || is_immutable(target) || operands.scope() != &scope) return false;
+  Recorded recorded = record_call(scope, compute, call, operands, !target.is_pending());
+  refusal = recorded.refusal;
+  if (recorded.results.size() != 1 || recorded.results[0]->view.shape != target.view.shape) return false;
+  if (const DType dtype = recorded.results[0]->view.dtype; dtype != target.view.dtype) {
+    const bool is_same_kind =
+        (is_float(target.view.dtype) || PyArray_CanCastTypeTo(reinterpret_cast<PyArray_Descr*>(numpy_dtype(dtype).ptr()),
+                               reinterpret_cast<PyArray_Descr*>(numpy_dtype(target.view.dtype).ptr()), NPY_SAME_KIND_CASTING) != 0);
+    if (!is_same_kind) return false;
+    const nb::object uncast = scope.hold(recorded.results[0]);
+    const nb::object wanted = numpy_dtype(target.view.dtype);
+    const std::array arguments = {uncast.ptr(), wanted.ptr()};
+    const Invocation cast{arguments};
+    recorded.results = record_call(scope, hooks().cast, cast, Operands(cast, Reading::Ordinary)).results;
+    if (recorded.results.empty()) return false;
+  }
+  return replace_elements(self, recorded);
+}
+
+}  // namespace tilefold::python::deferred

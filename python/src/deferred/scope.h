@@ -1,0 +1,104 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <unordered_set>
+
+#include "graph.h"
+
+namespace tilefold::python::deferred {
+
+/// A deferred array or scalar, as Python sees it. Its type leaves room for an `ndarray` to move in.
+struct Handle {
+  PyObject base;
+  Ref<Value> value;
+  Ref<Scope> scope;
+  ListHook hook;
+};
+
+/// Null for any other object.
+Handle* as_handle(nb::handle object);
+
+/// The state of one call of a fused function.
+class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_counter> {
+ public:
+  /// Held while values are computed or written. A function may hand its arrays to other threads, and kernels run
+  /// without the GIL.
+  class Lock {
+   public:
+    explicit Lock(Scope& scope);
+    Lock(const Lock&) = delete;
+    Lock& operator=(const Lock&) = delete;
+    ~Lock() { --scope_->lock_depth_; }
+
+   private:
+    Ref<Scope> scope_;
+  };
+
+  /// The innermost call on this thread, or null.
+  static Scope*& current();
+
+  /// A new deferred array or scalar for a value that has none.
+  nb::object hold(Ref<Value> value);
+  /// Makes the handle refer to another value.
+  void rebind(Handle& handle, Ref<Value> value);
+  /// Lists a held value that has become pending.
+  void list_pending(Value& value);
+  Values held_pending() const;
+
+  /// Tells `explain` that work leaves our kernels, or raises under `strict`.
+  void report_break(nb::handle operation, nb::handle reason) const {
+    if (on_break) on_break(operation, reason);
+  }
+  void report_break(const char* operation, const char* reason) const {
+    if (on_break) on_break(operation, reason);
+  }
+
+  /// An `ndarray` over a computed value, through which its memory may change unseen for as long as that array or a
+  /// view of it lives.
+  nb::object loan_of(Value& value);
+  bool is_lent(const Value& value) const { return !loans_.empty() && overlaps_loan(value); }
+
+  /// Notes a lookup of a plan for small arrays.
+  void count_small_plan(std::string_view key);
+  /// Whether the call has flushed so often that it must be in a loop.
+  bool is_looping() const { return flush_count > kLoopingFlushes; }
+  /// Whether small work keeps needing new plans, as `x[:i].sum()` does in a loop over `i`. A plan costs as much as
+  /// fifty small calls of NumPy.
+  bool has_churn() const { return has_churn_; }
+
+  std::string name;
+  nb::object on_break;  ///< Null unless the call is strict or explained.
+  nb::object on_flush;  ///< Takes each formula and its values. Null unless the call is explained or tuned.
+  bool is_strict = false;
+  bool is_closed = false;
+  /// The caller's arrays.
+  Values arguments;
+  List<Handle> handles;
+  int64_t pending_steps = 0;
+  int64_t flush_count = 0;
+  /// A hash of the last few steps, and its value at the last cut of a long function.
+  uint64_t recent_steps = 0;
+  uint64_t steps_at_cut = 0;
+
+ private:
+  struct Loan {
+    Ref<Scope> scope;
+    Ref<Value> value;
+    ListHook hook;
+  };
+
+  static constexpr int64_t kLoopingFlushes = 32;
+
+  bool overlaps_loan(const Value& value) const;
+
+  List<Value> pending_;
+  List<Loan> loans_;
+  int64_t small_plan_lookups_ = 0;
+  std::unordered_set<uint64_t> small_plans_;
+  bool has_churn_ = false;
+  unsigned long lock_owner_ = 0;
+  int64_t lock_depth_ = 0;
+};
+
+}  // namespace tilefold::python::deferred

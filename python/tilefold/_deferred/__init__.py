@@ -1,0 +1,40 @@
+"""Runs a fused function on deferred arrays, which record what is done to them and compute it in few passes.
+
+The extension (python/src/deferred) has the arrays and their graph. This package tells it what each of NumPy's functions
+is (`callees`), traces one the first time that it is called (`steps`), gives the arrays their methods (`methods`), and
+takes a call's arguments and results apart (`calls`).
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy._core._multiarray_umath import _extobj_contextvar  # type: ignore[attr-defined]
+
+from tilefold import _core
+from tilefold._deferred import callees, methods, steps
+from tilefold._deferred.errors import IndexOutOfRange
+
+
+def _bind_view(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[Any], Any]:
+    return functools.partial(_call_on, function, args[1:], kwargs)
+
+
+def _call_on(function: Callable[..., Any], rest: tuple[Any, ...], kwargs: dict[str, Any], first: Any) -> Any:
+    return function(first, *rest, **kwargs)
+
+
+_core.set_hooks(
+    trace_step=steps.trace_step,
+    callee_for=callees.callee_for,
+    assigned=callees.ASSIGNED,
+    cast=callees.method("astype"),
+    updated_out=callees.updated_out,
+    may_write=callees.may_write,
+    bind_view=_bind_view,
+    raises_on_float_errors=lambda: not {"ignore", "warn"}.issuperset(np.geterr().values()),
+    float_error_state=_extobj_contextvar,
+    index_error=IndexOutOfRange,
+)
+methods.install()

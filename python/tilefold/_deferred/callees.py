@@ -1,0 +1,121 @@
+"""Describes NumPy's functions, Python's operators and arrays' methods to the extension."""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilefold._core import Callee, DeferredArray, DeferredScalar, Reading
+from tilefold._trace.traced import Traced
+
+DEFERRED_TYPES = (DeferredArray, DeferredScalar)
+_READINGS = {operator.pow: Reading.POWER, np.power: Reading.POWER, operator.getitem: Reading.INDEX}
+_OPERATOR_NAMES = {operator.getitem: "indexing", operator.setitem: "assignment"}
+# These look only at shapes and dtypes.
+_QUERIES = (np.ndim, np.shape, np.size, np.result_type, np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj)
+_QUERIES_OF_SHAPES = (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from)
+_WRITERS = {
+    *"at byteswap copyto fill fill_diagonal nan_to_num partition place put put_along_axis putmask".split(),  # noqa: SIM905
+    *"resize setfield setflags sort setattr assignment".split(),  # noqa: SIM905
+    *"iadd isub imul itruediv ifloordiv imod imatmul iand ior ixor ilshift irshift ipow".split(),  # noqa: SIM905
+}
+_WRITING_PARAMETERS = {"out", "overwrite_input", "inplace"}
+_HARMLESS = (*DEFERRED_TYPES, np.ndarray, np.generic, np.dtype, type, int, float, complex, str, slice, range)
+
+
+def callee_for(function: Any) -> Callee | Callable[..., Any]:
+    if function in _QUERIES or function in _QUERIES_OF_SHAPES:
+        return functools.partial(_on_outlines, function)
+    owner = getattr(function, "__self__", None)
+    name = f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function.__name__
+    module = getattr(function, "__module__", None)
+    label = _OPERATOR_NAMES.get(function, name if module in (None, "_operator") else f"{module}.{name}")
+    return Callee(function, label, _READINGS.get(function, Reading.ORDINARY))
+
+
+def _outline(value: Any) -> Any:
+    """An array or a scalar with a deferred one's shape and dtype, which takes no memory."""
+    if type(value) is DeferredScalar:
+        return value.dtype.type(0)
+    return np.broadcast_to(np.zeros((), value.dtype), value.shape) if type(value) is DeferredArray else value
+
+
+def _on_outlines(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return function(*map(_outline, args), **{key: _outline(value) for key, value in kwargs.items()})
+
+
+def _call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(array, name)(*args, **kwargs)
+
+
+@functools.cache
+def method(name: str) -> Callee:
+    return Callee(functools.partial(_call_method, name), name)
+
+
+@functools.cache
+def attribute(name: str) -> Callee:
+    return Callee(operator.attrgetter(name), name)
+
+
+def _after_assignment(x: Traced, key: Any, value: Any) -> Traced:
+    changed = Traced(x.tensor).with_origin(x.origin)
+    changed[key] = value
+    return changed
+
+
+ASSIGNED = Callee(_after_assignment, "assignment", Reading.INDEX)
+
+
+def _out_after(function: Callable[..., Any], /, *args: Any, out: Any, **kwargs: Any) -> Traced:
+    old = out[0] if type(out) is tuple else out
+    changed = Traced(old.tensor).with_origin(old.origin)
+    function(*args, out=(changed,) if type(out) is tuple else changed, **kwargs)
+    return changed
+
+
+@functools.lru_cache(maxsize=1024)
+def updated_out(callee: Callee) -> Callee:
+    """For a call with `out`: the function that gives the new elements of `out`, and writes nothing."""
+    is_power = callee.function is np.power
+    return Callee(
+        functools.partial(_out_after, callee.function), callee.name, Reading.POWER if is_power else Reading.ORDINARY
+    )
+
+
+def _is_harmless(value: Any) -> bool:
+    """False for a function or a foreign object, which might write to an array that it is shown, or keep it."""
+    if type(value) in (tuple, list):
+        return all(map(_is_harmless, value))
+    return value is None or value is Ellipsis or value is np._NoValue or issubclass(type(value), _HARMLESS)
+
+
+def _names_of_arguments(function: Any, name: str, count: int) -> list[str] | None:
+    """The parameters that the first `count` positional arguments go to. None if they cannot be found."""
+    if getattr(function, "func", None) is _call_method:
+        function = getattr(np.ndarray, name, None)
+    try:
+        return list(inspect.signature(function).parameters)[:count]
+    except (TypeError, ValueError):
+        return None
+
+
+def may_write(function: Any, label: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether a call that its library runs may change an array among its arguments. True if unsure."""
+    name = label.rpartition(".")[2]
+    is_method = getattr(function, "func", None) is _call_method
+    # Of `sort`, `partition` and `resize`, only the methods work in place. PyTorch marks such methods with a `_`.
+    if (name in _WRITERS and (is_method or name not in ("sort", "partition", "resize"))) or name.endswith("_"):
+        return function not in (operator.and_, operator.or_)
+    if kwargs.keys() & _WRITING_PARAMETERS or not _is_harmless((args, tuple(kwargs.values()))):
+        return True
+    # NumPy passes a ufunc's `out` by keyword.
+    if len(args) <= 1 or isinstance(getattr(function, "__self__", function), np.ufunc):
+        return False
+    if getattr(function, "__module__", None) == "_operator":
+        return False
+    names = _names_of_arguments(function, name, len(args))
+    return names is None or bool(_WRITING_PARAMETERS.intersection(names))

@@ -1,0 +1,249 @@
+"""One call of a fused function: its arguments are deferred, it runs, and its results are computed."""
+
+import array
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilefold import _core
+from tilefold._arrays import conversion
+from tilefold._core import FusedCall, Spec
+from tilefold._deferred import libraries
+from tilefold._deferred.callees import DEFERRED_TYPES
+from tilefold._trace import recorder, trees
+
+# A container may contain itself.
+_MAX_DEPTH = 8
+_NUMBERS = (int, float, np.number, np.bool_)
+
+
+class Observer(NamedTuple):
+    """Watches a call for `explain` or `tune`. The function then writes to copies, and its results are not computed."""
+
+    on_flush: Callable[[_core.Formula, tuple[Any, ...]], None]
+    on_break: Callable[[str, str], None] | None = None
+
+
+class NeedsTracer(Exception):  # noqa: N818
+    """An argument is a Dask array, which has no values to break on."""
+
+
+def _is_container(value: Any) -> bool:
+    """Whether we can rebuild it from its items, and lose nothing."""
+    kind = type(value)
+    return kind in (tuple, list, dict) or (issubclass(kind, tuple) and hasattr(kind, "_make") and not hasattr(value, "__dict__"))
+
+
+def _rebuilt(container: Any, items: list[Any]) -> Any:
+    kind = type(container)
+    return dict(zip(container, items, strict=True)) if kind is dict else getattr(kind, "_make", kind)(items)
+
+
+def _items_of(container: Any) -> list[Any]:
+    return list(container.values() if type(container) is dict else container)
+
+
+def with_specs_replaced(value: Any, replace: Callable[[Spec], Any], depth: int = 0) -> Any:
+    if type(value) is Spec:
+        return replace(value)
+    if not _is_container(value) or depth == _MAX_DEPTH:
+        return value
+    return _rebuilt(value, [with_specs_replaced(item, replace, depth + 1) for item in _items_of(value)])
+
+
+def _is_list_of_numbers(value: Any) -> bool:
+    first = value
+    for _ in range(_MAX_DEPTH):
+        first = first[0] if type(first) in (list, tuple) and first else first
+    return type(value) is list and isinstance(first, _NUMBERS) and _core.is_plain_data(value)
+
+
+class _Arguments:
+    """Defers the arrays among arguments. A list or a dict that has any is copied, and `write_back` updates it."""
+
+    def __init__(self, call: FusedCall, name: str, takes_specs: bool) -> None:
+        self._call = call
+        self._name = name
+        self._takes_specs = takes_specs
+        self._originals: dict[int, tuple[Any, Any]] = {}  # By the id of what replaces each, which is kept alive.
+        self._replacements: dict[int, Any] = {}
+        self._copies: list[tuple[Any, Any, Any]] = []
+        self.library: libraries.Library | None = None  # That of the first array of another library.
+        self.export: Callable[[Any], Any] | None = None
+
+    def deferred(self, value: Any, depth: int = 0) -> Any:
+        if type(value) is Spec:
+            if not self._takes_specs:
+                raise TypeError(f"{self._name}: an argument is a spec, which has no data; only explain takes one")
+            return self._call.defer(value, libraries.SPEC, None)
+        if id(value) not in self._replacements:
+            replacement = self._replacement(value, depth)
+            if replacement is value:
+                return value
+            self._replacements[id(value)] = replacement
+            self._originals[id(replacement)] = (replacement, value)
+        return self._replacements[id(value)]
+
+    def _replacement(self, value: Any, depth: int) -> Any:
+        if _core.is_deferrable(value):
+            return self._call.defer(value, None, None)
+        if _is_list_of_numbers(value) or type(value) in (np.memmap, memoryview, bytearray, array.array):
+            return self._as_array(value)
+        if _is_container(value) and depth < _MAX_DEPTH:
+            items = _items_of(value)
+            replaced = [self.deferred(item, depth + 1) for item in items]
+            if all(new is old for new, old in zip(replaced, items, strict=True)):
+                return value
+            copy = _rebuilt(value, replaced)
+            if type(value) in (list, dict):
+                self._copies.append((value, copy, copy.copy()))
+            return copy
+        if conversion.is_lazy(value):
+            raise NeedsTracer
+        library = libraries.library_of(value)
+        if library is None or (data := libraries.data_if_readable(value)) is None:
+            return value
+        self.export = self.export or conversion.exporter_for(value, data)
+        return self._call.defer(data, library, value)
+
+    def _as_array(self, value: Any) -> Any:
+        try:
+            data = np.asarray(value)
+        except ValueError:
+            return value  # Its rows differ in length.
+        return self._call.defer(data, None, None) if _core.is_deferrable(data) else value
+
+    def _restored(self, value: Any) -> Any:
+        return self._originals.get(id(value), (None, value))[1]
+
+    def write_back(self) -> None:
+        """Repeats on the caller's lists and dicts what the function did to their copies."""
+        for original, copy, before in self._copies:
+            keys, keys_before = (list(each) if type(each) is dict else len(each) for each in (copy, before))
+            if keys == keys_before and all(map(lambda a, b: a is b, _items_of(copy), _items_of(before))):
+                continue
+            restored = _rebuilt(copy, [self._restored(item) for item in _items_of(copy)])
+            original.clear()
+            original.update(restored) if type(original) is dict else original.extend(restored)
+
+    def release(self) -> None:
+        self._originals, self._replacements, self._copies = {}, {}, []
+
+
+def _add_results(call: FusedCall, value: Any, takes_numbers: bool, depth: int = 0) -> Any:
+    """Gives the structure of a result, and hands its arrays to the call."""
+    if type(value) in DEFERRED_TYPES or _core.is_deferrable(value):
+        call.add_result(value)
+        library = getattr(value, "_library", None)
+        return trees.Leaf(origin=library)
+    if takes_numbers and (isinstance(value, _NUMBERS) or conversion.is_array(value)):
+        call.add_result(np.array(value))
+        return trees.Leaf()
+    if _is_container(value) and depth < _MAX_DEPTH:
+        children = tuple([_add_results(call, item, takes_numbers, depth + 1) for item in _items_of(value)])
+        if any(type(child) is not trees.Fixed for child in children):
+            return trees.Branch(type(value), tuple(value) if type(value) is dict else None, children)
+    return trees.Fixed(type(value), value)
+
+
+def _refuse_break(name: str, operation: str, reason: str) -> None:
+    raise TypeError(f"{name}: {operation} is a break, which strict=True forbids: {reason}{recorder.users_line()}")
+
+
+def run(
+    function: Callable[..., Any],
+    name: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    out: Any = None,
+    is_strict: bool = False,
+    observer: Observer | None = None,
+) -> Any:
+    on_flush, on_break = observer or (None, None)
+    if is_strict:
+        on_break = lambda operation, reason: _refuse_break(name, operation, reason)  # noqa: E731
+    call = FusedCall(name, is_strict, on_break, on_flush)
+    arguments = None
+    try:
+        if kwargs or (deferred := call.defer_all(args)) is None:
+            arguments = _Arguments(call, name, takes_specs=observer is not None)
+            deferred = tuple([arguments.deferred(value) for value in args])
+            kwargs = {key: arguments.deferred(value) for key, value in kwargs.items()}
+        try:
+            result = function(*deferred, **kwargs)
+        finally:
+            del deferred, kwargs
+            if arguments is not None:
+                if observer is None:
+                    arguments.write_back()
+                arguments.release()
+        # From here on, nothing but the call refers to a result, unless the function has kept it somewhere.
+        if type(result) in DEFERRED_TYPES and arguments is None and out is None and observer is None:
+            call.add_result(result)
+            del result
+            return call.finish(())[0]
+        structure = _add_results(call, result, takes_numbers=out is not None)
+        del result
+        return _finish(call, name, structure, out, arguments and arguments.export, observer is not None)
+    except BaseException as error:
+        call.abandon(isinstance(error, Exception))
+        raise
+
+
+def _finish(call: FusedCall, name: str, structure: Any, out: Any, export: Any, only_plans: bool) -> Any:
+    if out is not None:
+        given = tuple(out) if isinstance(out, tuple | list) else (out,)
+        call.finish(tuple(conversion.import_output(array, f"{name}: out") for array in given))
+        for array in given:
+            conversion.note_written(array)
+        return out
+    results = call.finish(())
+    if only_plans:
+        return None
+
+    def exported(library: libraries.Library | None, result: Any) -> Any:
+        return export(result) if export else result if library is None else library.export(result)
+
+    return trees.unflatten(structure, iter(results), exported)
+
+
+def has_deferred(values: Any) -> bool:
+    """Whether there is a deferred array among the values, or in a tuple, a list or a dict among them."""
+    for value in values:
+        kind = type(value)
+        if kind in DEFERRED_TYPES:
+            return True
+        if kind is dict and has_deferred(value.values()):
+            return True
+        if kind in (tuple, list) and value and type(value[0]) not in (int, float) and has_deferred(value):
+            return True
+    return False
+
+
+def run_inline(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], out: Any) -> Any:
+    """Runs a function as a part of the fused function that calls it."""
+    result = function(*args, **kwargs)
+    return result if out is None else stored(result, out)
+
+
+def stored(result: Any, out: Any) -> Any:
+    """Copies a result, or each of several, to `out`."""
+    pairs = list(zip(out, result, strict=True)) if isinstance(out, tuple | list) else [(out, result)]
+    for target, value in pairs:
+        if tuple(target.shape) != np.shape(value):
+            raise ValueError(f"out has shape {tuple(target.shape)}; expected {np.shape(value)}")
+        if isinstance(target.dtype, np.dtype) and target.dtype.kind in "biu" and not np.can_cast(value.dtype, target.dtype, "same_kind"):
+            raise TypeError(f"out has dtype {target.dtype}, which cannot hold a {value.dtype} result")
+    # A result may be an argument that an earlier target overwrites.
+    for target, value in [(target, np.copy(value)) for target, value in pairs] if len(pairs) > 1 else pairs:
+        target[...] = value
+    return out
+
+
+def real(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The values, with real arrays in place of deferred ones."""
+    return tuple(
+        _core.settled(value) if type(value) in DEFERRED_TYPES else real(value) if type(value) is tuple else value
+        for value in values
+    )

@@ -1,0 +1,5 @@
+"""The errors that belong to fused functions."""
+
+
+class IndexOutOfRange(IndexError, ValueError):
+    """NumPy raises an IndexError for a bad index, and Tilefold's own functions a ValueError. This is both."""

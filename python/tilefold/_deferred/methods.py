@@ -1,0 +1,171 @@
+"""The methods and attributes of deferred arrays and scalars, other than those that the extension defines."""
+
+import copy
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tilefold import _core
+from tilefold._core import DeferredArray, DeferredScalar
+from tilefold._deferred import callees
+from tilefold._trace.dispatch import METHODS
+
+# Through these, memory can be changed unseen.
+_LENDING_ATTRIBUTES = {"flat", "data", "ctypes", "base"}
+_LENDING_METHODS = {"view", "getfield", "data_ptr", "untyped_storage"}
+# These describe the real array, and must not be asked of a loan.
+_DESCRIPTIONS = {"flags", "strides"}
+
+
+def _real_type(x: Any) -> Any:
+    return x.__class__ if x._library is None else x._library.array_type()
+
+
+def _method(name: str) -> Callable[..., Any]:
+    apply = callees.method(name).apply
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return apply(args, kwargs)
+
+    method.__name__ = method.__qualname__ = name
+    return method
+
+
+def _method_with_out(name: str) -> Callable[..., Any]:
+    callee = callees.method(name)
+    apply = callee.apply
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return _core.apply_numpy(callee, args, kwargs) if "out" in kwargs else apply(args, kwargs)
+
+    method.__name__ = method.__qualname__ = name
+    return method
+
+
+def _getattr(x: Any, name: str) -> Any:
+    """Finds what the real array has and no tracer does. Asking for what it lacks computes nothing."""
+    kind = _real_type(x)
+    if name.startswith("_") or not hasattr(kind, name):
+        raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
+    if name in _LENDING_ATTRIBUTES or name in _LENDING_METHODS:
+        return getattr(_core.lend(x, name), name)
+    if name in _DESCRIPTIONS:
+        return getattr(_core.read(x, name), name)
+    if callable(getattr(kind, name)):
+        return functools.partial(_method(name), x)
+    return callees.attribute(name).apply((x,), {})
+
+
+_SETATTR = _core.Callee(setattr, "setattr")
+
+
+def _setattr(x: Any, name: str, value: Any) -> None:
+    _SETATTR.apply((x, name, value), {})
+
+
+def _array(x: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+    if copy or type(x) is DeferredScalar:
+        return np.array(_core.read(x, "numpy.array"), dtype)
+    return np.asarray(_core.lend(x, "numpy.asarray"), dtype, copy=copy)
+
+
+def _array_wrap(x: Any, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    return array[()] if return_scalar else array
+
+
+def _iterate(x: Any) -> Iterator[Any]:
+    if x.ndim == 0:
+        raise TypeError("iteration over a 0-d array")
+    return map(x.__getitem__, range(len(x)))
+
+
+def _on_real(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    return lambda x, *args: function(_core.read(x, name), *args)
+
+
+def _on_loan(name: str) -> Callable[..., Any]:
+    return lambda x, *args, **kwargs: getattr(_core.lend(x, name), name)(*args, **kwargs)
+
+
+class _Size(int):
+    """`x.size` is a number to NumPy and a method to PyTorch, and this is both."""
+
+    shape: tuple[int, ...]
+
+    def __call__(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self.shape[dim]
+
+
+def _size(x: Any) -> int:
+    if x._library is None or x._library.origin is None:
+        return int(x._size)
+    size = _Size(x._size)
+    size.shape = x.shape
+    return size
+
+
+def _device(x: Any) -> Any:
+    return "cpu" if x._library is None or not x._library.has_values else _core.settled(x).device
+
+
+def _torch_function(_: type, function: Any, _types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+    return _core.apply_numpy(function, args, kwargs or {})
+
+
+def _namespace(_: Any, *, api_version: str | None = None) -> Any:
+    from tilefold._deferred import namespace
+
+    return namespace
+
+
+def _is_complex(x: Any) -> bool:
+    return bool(x.dtype.kind == "c")
+
+
+def install() -> None:
+    common: dict[str, Any] = {name: _method_with_out(name) for name in METHODS}
+    common |= {name: property(functools.partial(lambda apply, x: apply((x,), {}), callees.attribute(name).apply)) for name in ("T", "mT")}
+    common |= {
+        "size": property(_size),
+        "itemsize": property(lambda x: x.dtype.itemsize),
+        "nbytes": property(lambda x: x._size * x.dtype.itemsize),
+        "device": property(_device),
+        "real": property(lambda x: _getattr(x, "real") if _is_complex(x) else x),
+        "conj": lambda x: _getattr(x, "conj")() if _is_complex(x) else x,
+        "__getattr__": _getattr,
+        "__array__": _array,
+        "__array_wrap__": _array_wrap,
+        "__array_namespace__": _namespace,
+        "__torch_function__": classmethod(_torch_function),
+        "__divmod__": lambda x, y: (x // y, x % y),
+        "__rdivmod__": lambda x, y: (y // x, y % x),
+        "__copy__": lambda x: np.copy(x) if type(x) is DeferredArray and x._library is None else copy.copy(_core.read(x, "copy")),
+        "__deepcopy__": lambda x, _: np.copy(x) if type(x) is DeferredArray and x._library is None else copy.deepcopy(_core.read(x, "copy")),
+        "__reduce_ex__": lambda x, protocol: copy.copy(_core.read(x, "pickle")).__reduce_ex__(protocol),
+        "__repr__": _on_real(repr, "repr"),
+        "__str__": _on_real(str, "str"),
+        "__format__": _on_real(format, "format"),
+        "__complex__": _on_real(complex, "complex"),
+    }
+    of_arrays = {
+        "__setattr__": _setattr,
+        "__iter__": _iterate,
+        "__contains__": _on_real(operator.contains, "in"),
+        "__dlpack__": _on_loan("__dlpack__"),
+        "__dlpack_device__": lambda x: (1, 0) if x._library is None else _core.settled(x).__dlpack_device__(),
+        "__array_interface__": property(lambda x: _core.lend(x, "__array_interface__").__array_interface__),
+    }
+    of_scalars = {
+        "__hash__": _on_real(hash, "hash"),
+        "__round__": _on_real(round, "round"),
+        "__trunc__": _on_real(math.trunc, "trunc"),
+        "__floor__": _on_real(math.floor, "floor"),
+        "__ceil__": _on_real(math.ceil, "ceil"),
+    }
+    for kind, own in ((DeferredArray, of_arrays), (DeferredScalar, of_scalars)):
+        for name, member in (common | own).items():
+            setattr(kind, name, member)

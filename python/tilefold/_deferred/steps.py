@@ -1,0 +1,94 @@
+"""Traces one call of an operator or a function, the first time that deferred arrays meet its signature."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilefold import _core
+from tilefold._arrays import conversion, libraries, pytorch
+from tilefold._core import Spec, Step, Tensor
+from tilefold._deferred.callees import DEFERRED_TYPES
+from tilefold._trace import recorder, trees
+from tilefold._trace.dispatch import DISPATCHER
+from tilefold._trace.inputs import classify_result
+from tilefold._trace.traced import Traced, TracedNumber, TracedResults, wrap
+
+# NumPy makes the results of these row-major, whatever their operands' layout.
+_ROW_MAJOR = {"copy", "flatten", "matmul", "numpy.matmul", "dot", "numpy.dot", "numpy.outer"}
+# Without dimensions, the results of these are arrays and not scalars.
+_ARRAY_MAKERS = {f"numpy.{name}" for name in ("where", "copy", "zeros_like", "ones_like", "full_like", "empty_like")}
+_PLAIN = (np.dtype, type, int, float, str, slice, range, Traced)
+
+Fill = Callable[[Callable[[Any], Any]], tuple[tuple[Any, ...], dict[str, Any]]]
+
+
+def _tracer_for(operand: Any) -> Traced:
+    if type(operand) not in (*DEFERRED_TYPES, np.ndarray):
+        return wrap(Tensor.scalar(operand))
+    tensor = Tensor.input("an argument", Spec(operand.shape, operand.dtype))
+    if type(operand) is _core.DeferredScalar:
+        return Traced(tensor)
+    library = getattr(operand, "_library", None)
+    return Traced.of_caller(tensor).with_origin(None if library is None else library.origin)
+
+
+def _check_is_plain(value: Any) -> None:
+    """Refuses a Series, a masked array or the like, whose own library must decide what the call means."""
+    if type(value) in (tuple, list):
+        if not _core.is_plain_data(value):
+            for item in value:
+                _check_is_plain(item)
+        return
+    is_flag = value is None or value is Ellipsis or value is np._NoValue or type(value).__name__ == "dtype"
+    is_captured = pytorch.is_tensor(value) or conversion.is_jax(value) or conversion.is_on_gpu(value)
+    if not (is_flag or is_captured or issubclass(type(value), _PLAIN)):
+        recorder.refuse(f"an operand of type {type(value).__name__}")
+
+
+def _gives_scalars(name: str, args: tuple[Any, ...], is_view: bool) -> bool:
+    if name == "indexing":
+        return not any(part is Ellipsis for part in (args[1] if type(args[1]) is tuple else (args[1],)))
+    keeps_kind = name in ("astype", "numpy.astype", "copy", "T", "real")
+    return not args[0].memory.is_callers if keeps_kind else not is_view and name not in _ARRAY_MAKERS
+
+
+def trace_step(scope_name: str, function: Callable[..., Any], name: str, is_ours: bool, fill: Fill) -> Step | str:
+    """Gives the step, or the reason why there is none. `fill` makes the call's arguments from a maker of tracers."""
+    recording = recorder.Recording(scope_name, False, DISPATCHER, takes_snapshots=False)
+    structure: Any = None
+    traits: dict[str, bool] = {}
+
+    def body() -> list[Tensor]:
+        nonlocal structure
+        args, kwargs = fill(_tracer_for)
+        if not is_ours:
+            _check_is_plain((args, tuple(kwargs.values())))
+        result = function(*args, **kwargs)
+        tensors: list[Tensor] = []
+        structure = trees.flatten(result, lambda value: classify_result(value, tensors))
+        first = result[0] if type(result) in (tuple, list) and result else result
+        if not isinstance(first, Traced) or type(first) is TracedNumber:
+            recorder.refuse("a call that gives no array")
+        operands = [each for each in (*args, *kwargs.values()) if isinstance(each, Traced)]
+        is_view = not isinstance(first, TracedResults) and any(first.memory is each.memory for each in operands)
+        gives_scalars = _gives_scalars(name, args, is_view)
+        is_tensor = any(each.origin == libraries.TORCH for each in operands)
+        traits.update(
+            # An element that is picked from a NumPy array is a copy.
+            is_view=is_view and not (function is operator.getitem and gives_scalars and not first.ndim and not is_tensor),
+            is_row_major=name in _ROW_MAJOR,
+            gives_scalars=gives_scalars,
+            drops_library=is_tensor and first.origin != libraries.TORCH,
+        )
+        return tensors
+
+    try:
+        with recorder.activated(recording):
+            operations = _core.record_operations(scope_name, body)
+    except (TypeError, AttributeError) as error:
+        if is_ours:
+            raise
+        return getattr(error, "reason", None) or str(error).removeprefix(f"{scope_name}: ")
+    return Step(operations, tuple(recording.captured), trees.arranger(structure), **traits)
