@@ -228,6 +228,16 @@ void assign_part(Handle& self, const Selection& selection, nb::handle assigned) 
   if (status != 0) throw nb::python_error();
 }
 
+// NumPy's scalars take no assignment, and array-api-extra copies them first. It takes ours for an array that it may change.
+void assign_to_scalar(Handle& self, nb::handle key, nb::handle value) {
+  const auto real = [](Handle& handle) { return read(handle, "assignment"); };
+  const nb::object array = owned(PyArray_FromScalar(real(self).ptr(), nullptr));
+  array[with_handles_replaced(key, real)] = with_handles_replaced(value, real);
+  Ref<Value> changed = Value::of(array);
+  changed->is_scalar = true;
+  self.scope->rebind(self, std::move(changed));
+}
+
 }  // namespace
 
 nb::handle operator_callee(const char* name) {
@@ -248,6 +258,7 @@ nb::object get_item(Handle& self, nb::handle key) {
 
 void set_item(Handle& self, nb::handle key, nb::handle value) {
   Scope& scope = *self.scope;
+  if (self.value->is_scalar && !scope.is_closed) return assign_to_scalar(self, key, value);
   const std::array arguments = {&self.base, key.ptr(), value.ptr()};
   const Invocation call{arguments};
   if (!scope.is_closed && !is_immutable(*self.value)) {

@@ -251,7 +251,8 @@ std::vector<PyType_Slot> common_slots() {
           slot(Py_nb_float, converted<"float", PyNumber_Float>),
           slot(Py_nb_int, converted<"int", PyNumber_Long>),
           slot(Py_nb_index, as_index),
-          slot(Py_mp_subscript, subscript)};
+          slot(Py_mp_subscript, subscript),
+          slot(Py_mp_ass_subscript, assign_subscript)};
 }
 
 /// A scalar has none of these. NumPy would otherwise take it for a sequence or a buffer in `a[0] = x.sum()`.
@@ -274,7 +275,6 @@ std::vector<PyType_Slot> array_slots() {
           slot(Py_nb_inplace_rshift, operate_in_place<"rshift", "irshift">),
           slot(Py_nb_inplace_power, power_in_place),
           slot(Py_mp_length, length),
-          slot(Py_mp_ass_subscript, assign_subscript),
           slot(Py_sq_length, length),
           slot(Py_sq_item, item_at),
           slot(Py_bf_getbuffer, get_buffer)};

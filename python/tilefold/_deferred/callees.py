@@ -29,6 +29,8 @@ _HARMLESS = (*DEFERRED_TYPES, np.ndarray, np.generic, np.dtype, type, int, float
 def callee_for(function: Any) -> Callee | Callable[..., Any]:
     if function in _QUERIES or function in _QUERIES_OF_SHAPES:
         return functools.partial(_on_outlines, function)
+    if function is np.broadcast_arrays:
+        return _broadcast_arrays
     owner = getattr(function, "__self__", None)
     name = f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function.__name__
     module = getattr(function, "__module__", None)
@@ -45,6 +47,13 @@ def _outline(value: Any) -> Any:
 
 def _on_outlines(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return function(*map(_outline, args), **{key: _outline(value) for key, value in kwargs.items()})
+
+
+def _broadcast_arrays(*arrays: Any, subok: bool = False) -> tuple[Any, ...]:
+    """A step can be a view of only one array."""
+    shape = np.broadcast_shapes(*map(np.shape, arrays))
+    given = [x if type(x) is DeferredArray else np.array(x, copy=None, subok=subok) for x in arrays]
+    return tuple(x if x.shape == shape else np.broadcast_to(x, shape, subok=subok) for x in given)
 
 
 def _call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from tilefold import _core
 from tilefold._core import DeferredArray, DeferredScalar
 from tilefold._deferred import callees
+from tilefold._deferred.namespace import namespace_of
 from tilefold._trace.dispatch import METHODS
 
 # Through these, memory can be changed unseen.
@@ -116,12 +117,6 @@ def _torch_function(_: type, function: Any, _types: Any, args: tuple[Any, ...] =
     return _core.apply_numpy(function, args, kwargs or {})
 
 
-def _namespace(_: Any, *, api_version: str | None = None) -> Any:
-    from tilefold._deferred import namespace
-
-    return namespace
-
-
 def _is_complex(x: Any) -> bool:
     return bool(x.dtype.kind == "c")
 
@@ -135,11 +130,10 @@ def install() -> None:
         "nbytes": property(lambda x: x._size * x.dtype.itemsize),
         "device": property(_device),
         "real": property(lambda x: _getattr(x, "real") if _is_complex(x) else x),
-        "conj": lambda x: _getattr(x, "conj")() if _is_complex(x) else x,
         "__getattr__": _getattr,
         "__array__": _array,
         "__array_wrap__": _array_wrap,
-        "__array_namespace__": _namespace,
+        "__array_namespace__": namespace_of,
         "__torch_function__": classmethod(_torch_function),
         "__divmod__": lambda x, y: (x // y, x % y),
         "__rdivmod__": lambda x, y: (y // x, y % x),

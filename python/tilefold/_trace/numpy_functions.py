@@ -130,6 +130,25 @@ def _copy(a: Any) -> Any:
     return strongly_typed(wrap(lift(a)))
 
 
+@implements(np.concatenate)
+def _concatenate(arrays: Any, axis: Any = 0) -> Any:
+    if not isinstance(arrays, tuple | list) or len(arrays) != 1 or axis is None:
+        refuse("numpy.concatenate")
+    normalize_axis_index(static(axis), arrays[0].ndim)
+    return _copy(arrays[0])
+
+
+implements(methods="conj conjugate")(lambda x: x)
+
+
+@implements(np.conjugate)
+def _conjugate(x: Any) -> Any:
+    return astype(x, np.int8 if x.dtype == bool else x.dtype)
+
+
+implements(np.real)(lambda val: val)
+
+
 def _extents(shape: Any) -> list[Tensor]:
     return [
         lift_host_scalar(extent, "an extent")
@@ -207,6 +226,10 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> Any:
 @implements(np.expand_dims)
 def _expand_dims(a: Any, axis: Any) -> Any:
     return a.viewed(a.tensor.expand_dims(static(axis)))
+
+
+implements(np.atleast_1d)(lambda a: a if a.ndim > 0 else _expand_dims(a, 0))
+implements(np.atleast_2d)(lambda a: a if a.ndim > 1 else _expand_dims(a, tuple(range(2 - a.ndim))))
 
 
 @implements(np.squeeze, methods="squeeze")

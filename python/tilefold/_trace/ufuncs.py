@@ -1,5 +1,6 @@
 """NumPy's ufuncs on tracers: plain calls, `reduce`, `accumulate` and `outer`."""
 
+import inspect
 import sys
 from typing import Any
 
@@ -26,7 +27,7 @@ from tilefold._trace.traced import (
     wrap,
 )
 
-_SCIPY_UFUNCS = {"erf": "erf", "expit": "sigmoid", "exp2": "exp2", "expm1": "expm1", "log1p": "log1p"}
+_SCIPY_UFUNCS = {"erf": "erf", "expit": "sigmoid", "exp2": "exp2", "expm1": "expm1", "log1p": "log1p", "entr": "entr"}
 _UFUNC_REDUCTIONS = {
     "add": "sum",
     "multiply": "prod",
@@ -44,20 +45,25 @@ def _name_of(ufunc: np.ufunc) -> str:
     name = ufunc.__name__
     if getattr(np, name, None) is ufunc:
         return name
-    if name in _SCIPY_UFUNCS and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+    # In SciPy's array API mode, its names are of functions around the ufuncs.
+    if name in _SCIPY_UFUNCS and inspect.unwrap(getattr(sys.modules.get("scipy.special"), name, len)) is ufunc:
         return _SCIPY_UFUNCS[name]
     refuse(f"the ufunc {name}")
 
 
 def _converted(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> tuple[Any, ...]:
     """Casts inputs as the ufunc would, if the call has a `dtype` or applies one of SciPy's ufuncs to integers."""
-    dtypes = [as_traced(x).dtype for x in inputs] if dtype is not None or ufunc.__name__ in ("erf", "expit") else []
+    dtypes = [as_traced(x).dtype for x in inputs] if dtype is not None or ufunc.__name__ in ("erf", "expit", "entr") else []
     if not dtypes or (dtype is None and dtypes[0].kind not in "biu"):
         return inputs
     is_weak = [type(x) in (int, float) or isinstance(x, TracedNumber) for x in inputs]
     kinds = [x.__class__ if weak else d for x, weak, d in zip(inputs, is_weak, dtypes, strict=True)]
     chosen = ufunc.resolve_dtypes((*kinds, None), signature=(*[None] * len(inputs), dtype))
     return tuple(stored_as(x, wanted) for x, wanted in zip(inputs, chosen, strict=False))
+
+
+def _entr(x: Any) -> Any:
+    return where(x < 0, -np.inf, where(x == 0, 0, -x * np.log(x)))
 
 
 def _apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Any:
@@ -76,6 +82,8 @@ def _apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,),
         refuse(f"`where` without `out` in numpy.{name}", "use numpy.where")
     if ufunc in NUMPY.functions:
         result = NUMPY.functions[ufunc](*inputs, **options)
+    elif name == "entr" and not options:
+        result = _entr(as_traced(inputs[0]))
     elif options or not _core.has_elementwise(name):
         refuse(f"numpy.{name}" + "".join(f" with `{option}`" for option in options))
     else:
