@@ -38,13 +38,19 @@ struct Argument {
   bool is_bool = false;
 };
 
-/// A function of any number of tensors, compiled into as few kernels as it allows. It is traced once for each
-/// combination of dtypes and ranks. Copies share their traces, and any number of threads may call one at once.
+/// When a fused function's body runs. Either way, its kernels are compiled only once.
+enum class Tracing : uint8_t {
+  EveryCall,  ///< So it sees what has changed among its captures and globals.
+  Once,       ///< For each combination of dtypes and ranks. This makes a small call quicker, and is right for a pure body.
+};
+
+/// A function of any number of tensors, compiled into as few kernels as it allows. Any number of threads may call one at
+/// once.
 class TILEFOLD_API DynamicFused {
  public:
   using Body = std::function<Tensors(const Tensors&)>;
 
-  explicit DynamicFused(Body body, std::string name = "fused function");
+  explicit DynamicFused(Body body, std::string name = "fused function", Tracing tracing = Tracing::EveryCall);
 
   /// `out` is empty, or has an array for each result, which may overlap the arguments.
   std::vector<Array> operator()(std::span<const Argument> arguments, std::span<const MutableView> out = {}) const;
@@ -65,13 +71,13 @@ class TILEFOLD_API DynamicFused {
 template <class Body, size_t Arity>
 class Fused {
  public:
-  Fused(Body body, std::string name)
+  Fused(Body body, std::string name, Tracing tracing)
       : body_(body),
         dynamic_(
             [body](const Tensors& tensors) {
               return listed(call_with(body, tensors, std::make_index_sequence<Arity>()));
             },
-            std::move(name)) {}
+            std::move(name), tracing) {}
 
   /// Gives an Array, or a `std::array` of them.
   template <std::convertible_to<Argument>... Args>
@@ -147,11 +153,11 @@ constexpr size_t arity_of() {
 
 }  // namespace detail
 
-///     const auto zscore = tilefold::fuse([](Tensor x) { return (x - mean(x, {.axis = 0})) / stddev(x, {.axis = 0});
-///     }); const Array scores = zscore(View(data, {rows, columns}));
+///     const auto centre = tilefold::fuse([](Tensor x) { return x - mean(x, {.axis = 0}); });
+///     const Array centred = centre(View(data, {rows, columns}));
 template <class Body>
-auto fuse(Body body, std::string name = "fused function") {
-  return Fused<Body, detail::arity_of<Body>()>(std::move(body), std::move(name));
+auto fuse(Body body, std::string name = "fused function", Tracing tracing = Tracing::EveryCall) {
+  return Fused<Body, detail::arity_of<Body>()>(std::move(body), std::move(name), tracing);
 }
 
 }  // namespace tilefold

@@ -77,11 +77,12 @@ struct DynamicFused::State {
 
   Body body;
   std::string name;
+  Tracing tracing;
   TracedFunction traces = {};
 };
 
-DynamicFused::DynamicFused(Body body, std::string name)
-    : state_(std::make_shared<State>(State{std::move(body), std::move(name)})) {}
+DynamicFused::DynamicFused(Body body, std::string name, Tracing tracing)
+    : state_(std::make_shared<State>(State{std::move(body), std::move(name), tracing})) {}
 
 std::vector<Array> DynamicFused::operator()(std::span<const Argument> arguments, std::span<const MutableView> out) const
     try {
@@ -94,7 +95,7 @@ std::vector<Array> DynamicFused::operator()(std::span<const Argument> arguments,
   });
   if (results) return std::move(*results);
   const std::shared_ptr<const TracedFormula> formula = state_->traced(arguments);
-  state_->traces.remember(signature, {formula});
+  if (state_->tracing == Tracing::Once) state_->traces.remember(signature, {formula});
   return Call(*formula, sorted).run();
 } catch (...) {
   rethrow_naming(state_->name);

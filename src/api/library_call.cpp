@@ -22,7 +22,7 @@ std::vector<Array> library_call(std::string_view name, std::string_view form, co
     const auto guard = lock(Shared::Plans);
     BoundedCache<DynamicFused>& cache = process_wide<FusedFunctions>().by_form;
     fused = cache.find(key);
-    if (!fused) fused = cache.insert(key, std::make_shared<const DynamicFused>(body, std::string(name)));
+    if (!fused) fused = cache.insert(key, std::make_shared<const DynamicFused>(body, std::string(name), Tracing::Once));
   }
   return (*fused)(arguments, out ? std::span(&*out, 1) : std::span<const MutableView>());
 }
