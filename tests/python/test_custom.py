@@ -19,6 +19,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import DTYPES
 
 import tilefold as fold
+from tilefold._functions.trace_cache import traced_once
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples/custom_softmax"))
 from softmax import softmax_along
@@ -410,7 +411,9 @@ def test_a_fallback_runs_whole_and_once_and_says_why(rng, reason):
     spy = Spy(signature, body, **options)
     x = rng.standard_normal((96, 96), np.float32)
     before = x.copy()
-    fused = fold.fuse(lambda x, n: use(spy.op, x, n))
+    # Only a trace, as `emit` makes, has slices with open bounds and operations whose results nothing uses.
+    compile_ = traced_once if reason in ("run-time slice", "leaf with no store") else fold.fuse
+    fused = compile_(lambda x, n: use(spy.op, x, n))
     for calls in (1, 2):
         assert_array_equal(fused(x, 96), 2 * before)
         assert [tile[0][-2:] for tile in spy.shapes] == [x.shape] * calls

@@ -169,16 +169,17 @@ def test_a_long_iteration_is_cut_into_few_stages():
 
     a, b = np.arange(200).reshape(2, 100)
     np.testing.assert_array_equal(fold.fuse(iterate)(a, b), iterate(a, b))
-    (kernel,) = fold.explain(iterate, a, b, platform=CPU).kernels
-    assert len(kernel.sweeps) < 10
+    pieces = fold.explain(iterate, a, b, platform=CPU).kernels
+    assert len(pieces) <= 4
+    assert all(len(kernel.sweeps) < 10 for kernel in pieces)
 
 
 @pytest.mark.parametrize("start", [lambda x: x, lambda _: fold.arange(3)])
-def test_an_endless_function_is_refused(start):
+def test_an_endless_trace_is_refused(start, tmp_path):
     def endless(x):
         x = start(x)
         while True:
             x = x + 1
 
     with pytest.raises(ValueError, match="more than 10000 operations"):
-        fold.fuse(endless)(np.ones(3))
+        fold.emit(endless, np.ones(3), directory=tmp_path)

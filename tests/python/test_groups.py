@@ -163,9 +163,21 @@ def test_a_bad_label_leaves_out_as_it_was():
     assert_array_equal(out, 7)
 
 
-def test_traced_labels_need_num_groups():
-    with pytest.raises(TypeError, match="num_groups is needed in a fused function"):
-        fold.fuse(lambda x, labels: fold.group_sum(x, labels))(np.ones(2), np.arange(2))
+def test_only_labels_without_values_need_num_groups():
+    grouped = fold.fuse(lambda x, labels: fold.group_sum(x, labels + 1), strict=True)
+    assert_array_equal(grouped(np.ones(2), np.arange(2)), [0, 1, 1])
+    with pytest.raises(TypeError, match="num_groups is needed"):
+        fold.explain(grouped, np.ones(2), fold.spec(2, "i8"))
+
+
+def test_a_bad_label_is_raised_at_its_line_in_a_fused_function():
+    def careful(x, labels):
+        try:
+            return fold.group_sum(x, labels, num_groups=2)
+        except ValueError:
+            return -x
+
+    assert_array_equal(fold.fuse(careful)(np.ones(3), np.arange(3)), [-1, -1, -1])
 
 
 @pytest.mark.not_on("ascend", "cuda", reason="chooses its own back ends")

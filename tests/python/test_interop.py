@@ -66,7 +66,7 @@ class TestTorch:
             fold.sum(x)
 
 
-@pytest.mark.parametrize("call", [fold.sum, fold.softmax, fold.fuse(lambda x: x + 1), lambda x: fold.sum([x, x])])
+@pytest.mark.parametrize("call", [fold.sum, fold.softmax, fold.fuse(fold.cumsum), lambda x: fold.sum([x, x])])
 class TestTensorsWithoutPlainElements:
     @pytest.fixture(autouse=True)
     def traced_already(self, call):
@@ -106,6 +106,13 @@ class TestTensorsWithoutPlainElements:
         for x in (freed, torch._efficientzerotensor(3)):
             with pytest.raises(TypeError, match="no memory"):
                 call(x)
+
+
+def test_pytorch_itself_runs_a_fused_function_under_a_transform():
+    cubes = fold.fuse(lambda x: (x**3).sum())
+    x = torch.tensor([[1.0, 2], [3, 4]])
+    assert torch.func.vmap(cubes)(x).tolist() == [9, 91]
+    assert torch.func.grad(cubes)(x[0]).tolist() == [3, 12]
 
 
 def test_a_torch_custom_op_is_the_way_through_a_transform():

@@ -87,10 +87,27 @@ class TestTensors:
         for x, y in [(array, array), (CUBE, array), (array, CUBE), (CUBE, CUBE)] * 2:
             assert_allclose(spreads(x, y), (x.std(), y.std()), rtol=1e-6)
 
-    @pytest.mark.parametrize("name", ["split", "repeat", "view"])
-    def test_other_methods_are_refused(self, name):
-        with pytest.raises(AttributeError, match=name):
-            fold.fuse(lambda x: getattr(x, name)(2))(CUBE)
+    @pytest.mark.parametrize(
+        "source",
+        [
+            *("(x * 2).split(1)", "x.repeat(2, 1, 1) + 1", "(x + 1).view(-1).std()", "torch.sort(-x, 1).values * 2"),
+            *("torch.cat([x, x * 2]).mean(0)", "(x + 1).mul_(2).sum()", "CUBE * x", "x[x > 2].sum()", "x[0, 1, 1] + 1"),
+        ],
+    )
+    def test_pytorch_runs_what_is_not_compiled(self, source):
+        function = formula(source)
+        torch.testing.assert_close(fold.fuse(function)(CUBE), function(CUBE))
+
+    def test_writes_reach_the_tensor_and_autograd_hears_of_them(self):
+        def update(x):
+            before = x * 2
+            x[0] += 1
+            x.transpose(0, 1)[1].zero_()
+            return before - x
+
+        ours, theirs = CUBE.clone(), CUBE.clone()
+        torch.testing.assert_close((fold.fuse(update)(ours), ours), (update(theirs), theirs))
+        assert ours._version > 0
 
     def test_dim_in_a_reduction(self):
         torch.testing.assert_close(fold.std(CUBE, dim=0, keepdim=True), CUBE.std(0, keepdim=True))
@@ -121,41 +138,18 @@ FRAME = pd.DataFrame([[1.0, 2, 4], [8, nan, 3], [5, 9, 7]], list("abc"), list("x
 class TestPandas:
     @pytest.mark.parametrize("x", [SERIES, SERIES.astype("Float64"), FRAME], ids=["Series", "nullable", "DataFrame"])
     @pytest.mark.parametrize(
-        "source",
-        [
-            *(f"x.{name}()" for name in ("sum", "prod", "mean", "std", "var", "min", "max", "cumsum", "cummax")),
-            *("x.std(ddof=0)", "x.sum(min_count=4)", "(x * 0).any()", "(x - x.mean()) / x.std()", "np.exp(x).sum()"),
-            *("np.sum(x, 0)", "np.std(x, axis=0)", "np.cumsum(x, 0)", "x.T.var(axis='index')"),
-        ],
+        "source", ["x.cumsum()", "(x - x.mean()) / x.std()", "x[1:] - x[:-1]", "np.exp(x) * y.sum()", "x.T * (y + 1)", "y * x.T"]
     )
-    def test_methods_are_pandas(self, x, source):
-        function = formula(source)
-        expected = function(x.astype(float))
-        assert_allclose(fold.fuse(function)(x), expected)
-
-    @pytest.mark.parametrize(
-        "source",
-        [
-            *(
-                *("x.clip(nan, 2)", "x.clip(5, 2)", "x.clip(upper=9 - x)", "np.clip(x, 2, 3).std()", "x.argmax()"),
-                "x.sum(skipna=False)",
-                "np.where(x > 1, x, 0).std()",
-                "np.diff(x)",
-                "x[1:].clip(0, 5).std()",
-            ),
-            *("(x[1:] - x[1:]).sum()", "x.mean() - y.mean()", "np.average(x)", "x.round().astype(np.float32).sum()"),
-        ],
-    )
-    def test_more_on_a_series(self, source):
-        assert_allclose(fold.fuse(formula(source))(SERIES, SHUFFLED), formula(source)(SERIES, SHUFFLED))
+    def test_pandas_runs_its_own_objects_in_a_fused_function(self, x, source):
+        function, y = formula(source), np.arange(float(len(x)))
+        assert fold.fuse(function)(x, y).equals(function(x, y))
 
     @pytest.mark.parametrize(
         "source",
         [
             *("fold.group_sum(x, y, num_groups=2)", "fold.sum(x, where=y > 0)", "fold.cumsum(x, reset=y > 0)"),
             *("fold.softmax(x, where=y > 0)", "fold.layer_norm(x, y)", "fold.linear_recurrence(x, y)"),
-            *("fold.move_exp_mean(x, alpha=y)", "fold.scan(lambda a, b: b, (x, y))", "fold.fuse(np.add)(x, y)"),
-            *("fold.fuse(lambda x: x * SHUFFLED)(x)", "fold.fuse(np.dot)(x, y)", "fold.fuse(np.where)(y > 0, x, 0)"),
+            *("fold.move_exp_mean(x, alpha=y)", "fold.scan(lambda a, b: b, (x, y))"),
             "fold.custom_op('i,i->i')(lambda a, b, out: np.add(a, b, out=out))(x, y)",
         ],
     )
@@ -167,42 +161,20 @@ class TestPandas:
         with pytest.raises(ValueError, match=r"indexes .* differ.*align"):
             function(x, SHUFFLED)
 
-    def test_a_squeezed_frame_is_a_series(self):
-        assert_allclose(fold.fuse(lambda x: x.squeeze().std())(SERIES.to_frame()), SERIES.std())
-
-    def test_indexes_inside_a_list_or_of_slices(self):
-        for call in (lambda: fold.mean([SERIES, SHUFFLED], 0), lambda: fold.fuse(lambda x: x[1:] - x[:-1])(SERIES)):
-            with pytest.raises(ValueError, match=r"indexes .* differ"):
-                call()
+    def test_indexes_inside_a_list(self):
+        with pytest.raises(ValueError, match=r"indexes .* differ"):
+            fold.mean([SERIES, SHUFFLED], 0)
 
     def test_a_series_lines_up_with_the_right_axis_of_a_frame(self):
         rows = pd.Series([0, 1, 0], FRAME.index)
         assert_array_equal(fold.group_sum(FRAME, rows, axis=0), FRAME.groupby(rows).sum())
-        for call in (
-            lambda: fold.group_sum(FRAME, rows, axis=1),
-            lambda: fold.fuse(lambda x: x - x.mean(axis=1))(FRAME),
-        ):
-            with pytest.raises(ValueError, match=r"indexes .* differ"):
-                call()
-
-    def test_a_number_is_a_position_only_where_it_is_no_label(self):
-        first = fold.fuse(lambda x: x[0])
-        assert first(pd.Series([3, 4])) == first(pd.Series([3, 4], ["b", "a"])) == 3
-        for x in (pd.Series([3, 4], [1, 0]), FRAME, pa.table({"a": [1]})):
-            with pytest.raises(TypeError, match="to_numpy"):
-                first(x)
+        with pytest.raises(ValueError, match=r"indexes .* differ"):
+            fold.group_sum(FRAME, rows, axis=1)
 
 
-@pytest.mark.parametrize("source", ["x.std()", "x.var(0)", "x.max()", "x.sum()", "(x - x.mean()).std()"])
-@pytest.mark.parametrize("values", [[1.0, None, 2, 7], [1.0, nan, 2]])
-def test_methods_of_a_polars_series(source, values):
-    assert_allclose(fold.fuse(formula(source))(pl.Series(values)), formula(source)(pl.Series(values)))
-
-
-@pytest.mark.parametrize("source", ["x.sum()", "x - y"])
-def test_a_polars_table_is_not_taken_for_a_matrix(source):
-    with pytest.raises(TypeError, match="Polars table"):
-        fold.fuse(formula(source))(pl.DataFrame({"a": [1, 2], "b": [3, 4]}), pl.Series([1, 2]))
+def test_polars_runs_its_own_objects_in_a_fused_function():
+    x, function = pl.Series([1.0, None, 2, 7]), formula("(x - x.mean()) * y")
+    assert fold.fuse(function)(x, np.arange(4.0)).equals(function(x, np.arange(4.0)))
 
 
 @pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
@@ -240,11 +212,7 @@ def test_a_matrix_is_refused_unless_it_means_the_same():
     x = np.matrix([[1, 2], [3, 4]])
     assert fold.sum(x) == 10
     assert_array_equal(fold.sum(x, 0, keepdims=True), x.sum(0))
-    for function in (
-        fold.fuse(lambda x: x * x),
-        fold.cumsum,
-        lambda x: fold.sum(x, 1),
-        lambda x: fold.fuse(lambda y: y * x)(np.ones(2)),
-    ):
+    assert_array_equal(fold.fuse(lambda y: (y + 1) * x)(np.ones(2)), np.full(2, 2) * x)
+    for function in (fold.cumsum, lambda x: fold.sum(x, 1)):
         with pytest.raises(TypeError, match=r"numpy\.matrix.*asarray"):
             function(x)

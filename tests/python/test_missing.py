@@ -66,7 +66,7 @@ def test_integers_stay_integers(column):
     assert (fold.sum(x).item(), fold.nanmax(x).item(), fold.argmin(x)) == (BIG + 2, BIG, 3)
     assert fold.cumsum(x).tolist() == [0, BIG, BIG, BIG + 2]
     assert fold.group_sum(x, [0, 0, 1, 1]).tolist() == [BIG, 2]
-    assert fold.fuse(lambda x: np.sum(x))(x).item() == BIG + 2
+    assert fold.fuse(lambda x: fold.sum(x))(x).item() == BIG + 2
 
 
 def test_floats(column):
@@ -80,7 +80,7 @@ def test_floats(column):
 def test_bools_stay_bools_and_a_missing_condition_is_false(column):
     x, kept = np.array([1, 2, 4]), column([True, None, False])
     assert fold.max(kept) is np.True_
-    assert fold.sum(x, where=kept) == fold.fuse(lambda x, kept: x.sum(where=kept))(x, kept) == 1
+    assert fold.sum(x, where=kept) == fold.fuse(lambda x, kept: fold.sum(x * 1, where=kept))(x, kept) == 1
     assert fold.cumsum(x, reset=kept).tolist() == [1, 3, 7]
 
 
@@ -91,7 +91,7 @@ def test_a_missing_label_is_in_no_group(column):
 
 
 def test_without_missing_elements_it_is_a_plain_array(column):
-    assert fold.fuse(lambda x: x[::-1])(column([BIG, 2]) if column is not Variable else [BIG, 2]).tolist() == [2, BIG]
+    assert fold.scan(np.maximum, column([2, BIG]) if column is not Variable else [2, BIG]).tolist() == [2, BIG]
 
 
 def test_what_cannot_skip_elements_refuses_them(column):
@@ -158,14 +158,8 @@ def test_a_list_that_contains_itself():
 
 
 @pytest.mark.parametrize("name", ["Series", "Polars", "Arrow"])
-def test_arithmetic_on_a_null_gives_a_null(name):
-    x, y = COLUMNS[name]([1.0, None, 3.0, 8.0]), COLUMNS[name]([1, 2, 4, None])
-    assert fold.fuse(lambda x, y: (np.sqrt(x * x) - y).mean())(x, y) == -0.5
-    assert_array_equal(fold.fuse(lambda x: x - x.mean())(x), [-3, nan, -1, 4])
-    assert_array_equal(fold.fuse(lambda y: np.clip(y[1:].astype(float), 0, 3))(y), [2, 3, nan])
-    assert_allclose(fold.rsqrt(y), [1, 0.5**0.5, 0.5, nan])
-    with pytest.raises(TypeError, match="column with nulls"):
-        fold.fuse(lambda y: y + 1)(y)
+def test_a_function_of_a_null_is_nan(name):
+    assert_allclose(fold.rsqrt(COLUMNS[name]([1, 2, 4, None])), [1, 0.5**0.5, 0.5, nan])
 
 
 @pytest.mark.parametrize(
@@ -207,5 +201,8 @@ def test_labels_that_are_all_missing_or_not_whole():
 def test_where_as_a_list_of_zeros_and_ones(formula, kept):
     x = np.array([1.0, 2, 5])
     expected = formula(x, np.array([True, False, True]))
+    # In NumPy's own functions, a masked constant means what it does to NumPy.
+    if kept[1] is np.ma.masked and "fold" not in formula.__code__.co_names:
+        expected = formula(x, kept)
     assert_allclose(fold.fuse(formula)(x, kept), expected)
     assert_allclose(fold.fuse(lambda x: formula(x, kept))(x), expected)

@@ -5,9 +5,11 @@ import gc
 import math
 import operator
 import pickle
+import re
 import weakref
 
 import cloudpickle
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.special
@@ -87,19 +89,16 @@ FORMULAS = [
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_agrees_with_numpy(formula, rng):
     x, y = rng.standard_normal((2, 3, 4, 6))
-    results, rights = (r if isinstance(r, tuple) else (r,) for r in (fold.fuse(formula)(x, y), formula(x, y)))
+    results, rights = (r if isinstance(r, tuple) else (r,) for r in (fold.fuse(formula, strict=True)(x, y), formula(x, y)))
     for result, right in zip(results, rights, strict=True):
         assert type(result) is type(right)
         assert not np.shares_memory(result, x)
         np.testing.assert_allclose(result, right, rtol=1e-12, atol=1e-14, strict=True)
 
 
-def test_sizes_and_numbers_cost_neither_a_trace_nor_a_compilation():
-    traces = []
-
+def test_sizes_and_numbers_cost_no_compilation():
     @fold.fuse
     def scaled(x, factor=2.0, *, skip=1):
-        traces.append(x)
         return (x[skip:] - x.sum() / x.shape[0]) * (1 - factor)
 
     scaled(np.arange(50.0))
@@ -109,10 +108,10 @@ def test_sizes_and_numbers_cost_neither_a_trace_nor_a_compilation():
         right = (x[length // 8 :] - x.mean()) * (1 - length / 4)
         np.testing.assert_allclose(scaled(x, length / 4, skip=length // 8), right)
         np.testing.assert_allclose(scaled(skip=length // 8, factor=length / 4, x=x), right)
-    assert (len(traces), fold.cache_info().compilations) == (1, before)
+    assert fold.cache_info().compilations == before
 
 
-def test_a_size_that_python_has_seen_costs_a_trace_but_no_compilation():
+def test_a_size_that_python_has_seen_costs_no_compilation():
     scaled = fold.fuse(lambda x: x / math.sqrt(len(x)))
     scaled(np.ones(20))
     before = fold.cache_info().compilations
@@ -120,12 +119,9 @@ def test_a_size_that_python_has_seen_costs_a_trace_but_no_compilation():
     assert fold.cache_info().compilations == before
 
 
-def test_axes_flags_and_branches_select_a_trace():
-    traces = []
-
+def test_axes_flags_and_branches_may_change():
     @fold.fuse
     def total(x, axis, keepdims=False, limit=0):
-        traces.append(isinstance(axis, int))
         return x.sum(axis, keepdims=keepdims) if limit < 10 else x.max(axis)
 
     x = np.arange(6.0).reshape(2, 3)
@@ -133,7 +129,6 @@ def test_axes_flags_and_branches_select_a_trace():
         for axis in (0, 1, np.int64(1), (0, 1), None):
             np.testing.assert_array_equal(total(x, axis, True, limit), x.sum(axis, keepdims=True), strict=True)
         np.testing.assert_array_equal(total(x, 0, True, 10 * limit), x.max(0), strict=True)
-    assert traces == [True, True, False, False, False, True]
 
 
 def test_takes_and_returns_containers():
@@ -179,11 +174,10 @@ def test_tensors_stay_tensors_and_may_use_their_own_words():
         fold.softmax(torch.ones(2, requires_grad=True))
 
 
-def test_a_mask_counts_in_a_reduction_and_is_refused_elsewhere():
+def test_a_masked_array_stays_one():
     x = np.ma.array([1.0, 5.0, 3.0], mask=[0, 1, 0])
-    assert fold.fuse(lambda x: (x.max(), np.mean(x)))(x) == (3, 2)
-    with pytest.raises(TypeError, match="masked array"):
-        fold.fuse(lambda x: x + 1)(x)
+    assert fold.fuse(lambda x: (x.max(), np.mean(x), fold.mean(x)))(x) == (3, 2, 2)
+    assert fold.fuse(lambda x, y: y * 2 + x)(x, np.ones(3)).tolist() == [3, None, 5]
 
 
 @fold.fuse
@@ -266,20 +260,19 @@ def stale_view(x):
         (lambda x: x.tolist(), "the attribute 'tolist'"),
         (lambda x: x.reshape(-1, order="F"), "order 'F'"),
         (lambda x: np.nan_to_num(x, copy=False), "'copy'"),
-        (lambda x: operator.iadd(x, 1), "writing to an argument"),
         (lambda x: x * 1j, "the operand 1j"),
     ],
 )
-def test_what_cannot_be_traced_is_named_with_its_line(formula, construct):
+def test_what_cannot_be_emitted_is_named_with_its_line(formula, construct, tmp_path):
     with pytest.raises((TypeError, AttributeError)) as raised:
-        fold.fuse(formula)(np.ones(3))
+        fold.emit(formula, np.ones(3), directory=tmp_path)
     assert construct in str(raised.value)
     assert f"{__file__}, line {formula.__code__.co_firstlineno}: (lambda x: " in str(raised.value)
 
 
-def test_a_view_of_an_array_that_has_changed_is_refused():
+def test_a_view_of_an_array_that_has_changed_cannot_be_emitted(tmp_path):
     with pytest.raises(TypeError, match="changed through a view"):
-        fold.fuse(stale_view)(np.ones(3))
+        fold.emit(stale_view, np.ones(3), directory=tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -297,8 +290,13 @@ def test_shapes_are_checked_at_every_call(formula, message, is_traced):
     fused = fold.fuse(formula)
     if is_traced:
         fused(np.ones(3))
-    with pytest.raises(ValueError, match="^<lambda>: .*" + message):
+    with pytest.raises((ValueError, IndexError)) as plain:
+        formula(np.ones(2))
+    with pytest.raises(ValueError, match=re.escape(str(plain.value))) as raised:
         fused(np.ones(2))
+    assert isinstance(raised.value, plain.type)
+    with pytest.raises(ValueError, match="^<lambda>: .*" + message):
+        fold.explain(formula, fold.spec(2, "f8"))
 
 
 @pytest.mark.parametrize(
@@ -312,7 +310,7 @@ def test_shapes_are_checked_at_every_call(formula, message, is_traced):
         lambda x: fold.scan(lambda a, b: a, (x, np.ones(3)))[0],
     ],
 )
-def test_a_caught_shape_error_leaves_no_trace_for_other_shapes(step):
+def test_a_shape_error_reaches_its_handler_but_fails_a_trace(step, tmp_path):
     @fold.fuse
     def careful(x):
         try:
@@ -321,7 +319,8 @@ def test_a_caught_shape_error_leaves_no_trace_for_other_shapes(step):
             return -x
 
     with pytest.raises(ValueError):
-        careful(np.ones(2))
+        fold.emit(careful, np.ones(2), directory=tmp_path)
+    np.testing.assert_array_equal(careful(np.ones(2)), [-1, -1])
     np.testing.assert_array_equal(careful(np.ones(3)), step(np.ones(3)))
 
 
@@ -339,7 +338,7 @@ def test_a_cycle_through_a_trace_is_collected():
 
 def test_a_traced_array_is_useless_afterwards():
     kept = []
-    fold.fuse(lambda x: kept.append(x) or x)(np.ones(1))
-    for use in (lambda: kept[0] + 1, lambda: fold.fuse(lambda y: y + kept[0])(1.0)):
+    fold.fuse(lambda x: kept.append(x) or x)(da.ones(1))
+    for use in (lambda: kept[0] + 1, lambda: fold.fuse(lambda y: y + kept[0])(da.ones(1))):
         with pytest.raises(TypeError, match="outside"):
             use()

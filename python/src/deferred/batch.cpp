@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/numbers.h"
 #include "runtime/process_lock.h"
 #include "scalar/promotion.h"
 #include "support/bounded_cache.h"
@@ -64,9 +65,9 @@ void Batch::visit(Application& application, bool adds_extras) {
   }
   application.mark = {walk_, static_cast<int32_t>(steps_.size()), cost};
   steps_.push_back(&application);
-  for (const Number& number : application.numbers) numbers_.push_back(number);
   note('s');
   note(application.step ? application.step->formula.hash() : Digest());
+  for (const Number& number : application.numbers) application.is_view() ? note(number.bits) : numbers_.push_back(number);
   for (const Application::Operand& operand : application.operands) note_place(*operand.value);
 }
 
@@ -142,8 +143,10 @@ Recording Batch::joined() const {
   for (const Application* application : steps_) {
     Tensors arrays;
     Tensors numbers;
+    // The bounds of a view never reach a kernel's code, so as constants they cost no compilation.
     for (const Application::Operand& operand : application->operands) arrays.push_back(tensor_of(operand.value));
-    for (const Number& number : application->numbers) numbers.push_back(trace.scalar(number));
+    for (const Number& number : application->numbers) 
+      numbers.push_back(application->is_view() ? constant_tensor(number, true, trace.log()) : trace.scalar(number));
     results.push_back(application->step ? inlined(application->step->recording, arrays, numbers, trace) : arrays);
   }
   Tensors wanted;

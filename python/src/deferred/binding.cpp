@@ -88,7 +88,7 @@ void set_hooks(const nb::kwargs& given) {
   all.bind_view = given["bind_view"];
   all.raises_on_float_errors = given["raises_on_float_errors"];
   all.float_error_state = given["float_error_state"];
-  all.index_error = given["index_error"];
+  all.range_errors = given["range_errors"];
 }
 
 }  // namespace
@@ -109,7 +109,11 @@ void bind_deferred(nb::module_& module) {
     settle(*handle.scope, handle.value);
     return handle.value->real();
   });
-  module.def("is_open", [](nb::handle array) { return !required_handle(array).scope->is_closed; });
+  module.def("rebind_list", [](nb::handle array, nb::handle elements) {
+    Handle& handle = required_handle(array);
+    handle.scope->rebind(handle, Value::of(elements));
+    handle.value->is_list = true;
+  });
 }
 
 }  // namespace tilefold::python::deferred

@@ -70,6 +70,15 @@ class ResultWrapper {
   const Operands& operands_;
 };
 
+/// For an index or an integer out of range, NumPy raises its own errors and Tilefold's functions a ValueError.
+[[noreturn]] void raise_as_value_error_too() {
+  nb::python_error error;
+  PyObject* const both = PyDict_GetItem(hooks().range_errors.ptr(), error.type().ptr());
+  if (both == nullptr) throw std::move(error);
+  PyErr_SetObject(both, error.value().attr("args").ptr());
+  throw nb::python_error();
+}
+
 nb::object call_on(nb::handle function, const Invocation& call, const std::function<nb::object(Handle&)>& real_of) {
   constexpr size_t kInlineArguments = 4;
   std::array<nb::object, kInlineArguments> few;
@@ -78,8 +87,10 @@ nb::object call_on(nb::handle function, const Invocation& call, const std::funct
   for (size_t i = 0; i < call.positional.size(); ++i)
     positional.push_back(((many.empty() ? few[i] : many[i]) = with_handles_replaced(call.positional[i], real_of)).ptr());
   const nb::object keywords = call.keywords ? with_handles_replaced(call.keywords, real_of) : nb::object();
-  return owned(stopping_at_exit(
-      [&] { return PyObject_VectorcallDict(function.ptr(), positional.data(), positional.size(), keywords.ptr()); }));
+  PyObject* const result = stopping_at_exit(
+      [&] { return PyObject_VectorcallDict(function.ptr(), positional.data(), positional.size(), keywords.ptr()); });
+  if (result == nullptr) raise_as_value_error_too();
+  return nb::steal(result);
 }
 
 /// Widens a range of addresses to all the arguments that it touches, directly or through others.
@@ -126,7 +137,8 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
     // It may have changed a shape or a flag in place.
     for (Handle* const handle : operands.handles()) {
       Value& value = *handle->value;
-      if (value.library_array) value.attach(value.library.attr("data_of")(value.library_array));
+      if (value.library_base) value.note_written();
+      if (value.library_array && !value.library_base) value.attach(value.library.attr("data_of")(value.library_array));
       if (!value.library && !value.is_scalar) value.attach(nb::borrow(value.array()));
     }
   }
@@ -174,6 +186,7 @@ void protect_argument(Scope& scope, Value& value) {
     if (PyArray_SetBaseObject(as_ndarray(array), copy.inc_ref().ptr()) != 0) throw nb::python_error();
     moved.attach(array);
     moved.library_array.reset();
+    moved.library_base.reset();
   }
 }
 

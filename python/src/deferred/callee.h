@@ -17,7 +17,7 @@ struct Hooks {
   nb::object bind_view;
   nb::object raises_on_float_errors;
   nb::object float_error_state;  ///< The context variable behind `np.errstate`.
-  nb::object index_error;
+  nb::object range_errors;  ///< A dict from the classes of NumPy's errors to their subclasses that are ValueErrors.
 };
 Hooks& hooks();
 

@@ -166,12 +166,12 @@ void make_real_view(Scope& scope, Value& view) {
   Value& base = source->first();
   make_real_view(scope, base);
   if (is_spec(&base)) return view.attach(nb::cast(static_cast<const Spec&>(view.view), nb::rv_policy::copy));
-  nb::object real = source->make_view(base.real());
-  if (!source->step->arrange.is_none()) real = real[nb::int_(view.result_index)];
-  const nb::object library = PyArray_Check(real.ptr()) ? nb::object() : base.library;
-  view.attach(library ? library.attr("data_of")(real) : real);
-  view.library = library;
-  if (library) view.library_array = std::move(real);
+  const nb::object several = source->step->arrange.is_none() ? nb::none() : nb::object(nb::int_(view.result_index));
+  if (!base.library) return view.attach(source->make_view(base.real(), several));
+  const nb::object made = base.library.attr("make_view")(source->make_view, base.real(), several);
+  view.attach(made[0]);
+  if (view.library && !made[1].is_none()) view.library_array = made[1];
+  if (view.library && made[1].is_none()) view.library_base = base.library_base ? base.library_base : base.library_array;
 }
 
 bool reads(Value& value, const Value& target, uint64_t walk) {

@@ -177,6 +177,10 @@ nb::object Value::real() {
   return is_scalar && is_on_host() ? new_scalar(view.dtype, view.data) : nb::borrow(array());
 }
 
+void Value::note_written() {
+  if (const nb::handle array = library_base ? library_base : library_array) library.attr("note_written")(array);
+}
+
 bool is_numeric_array(nb::handle object) {
   if (!PyArray_CheckExact(object.ptr()) || PyArray_NDIM(as_ndarray(object)) > kMaxRank) return false;
   PyArray_Descr* const descr = PyArray_DESCR(as_ndarray(object));

@@ -105,7 +105,7 @@ struct Application : Counted<Application> {
   SmallVector<Operand, 3> operands;
   SmallVector<Number, 2> numbers;
   nb::object callee;  ///< Keeps a custom operation's body alive.
-  /// For a view: takes the first operand's real array, and gives the real view.
+  /// For a view: takes the first operand's real array and the number of a result, or None, and gives the real view.
   nb::object make_view;
   double work = 0;
   /// How far it has been computed without being stored. `kWholeRun` or more means entirely.
@@ -138,6 +138,8 @@ struct Value : Counted<Value> {
   void attach(nb::handle array);
   /// The `ndarray`, GpuArray or Spec of a computed value.
   nb::handle array();
+  /// Tells its library that its memory has changed.
+  void note_written();
   /// What the plain function would have in its place: an array of its library, or a NumPy scalar.
   nb::object real();
 
@@ -151,6 +153,8 @@ struct Value : Counted<Value> {
   bool is_all_of_owner = false;
   nb::object library;         ///< A Library of _deferred/libraries.py. Null for NumPy.
   nb::object library_array;   ///< That library's own array, once there is one.
+  nb::object library_base;    ///< For a view that we made, the library's array that it is of.
+  bool is_list = false;  ///< The caller passed it as a list of numbers.
   bool is_scalar = false;     ///< It stands for a NumPy scalar.
   bool is_opaque = false;     ///< No kernel takes its dtype, so `view.dtype` means nothing.
   bool is_writable = true;

@@ -66,6 +66,8 @@ class Selection {
     part->view.data = address_in(array);
     part->item_bytes = array.item_bytes;
     part->owner = array.owner;
+    part->library = array.library;
+    if (array.library) part->library_base = array.library_base ? array.library_base : array.library_array;
     part->is_opaque = array.is_opaque;
     part->is_writable = array.is_writable;
     return part;
@@ -115,25 +117,13 @@ bool can_write(const Value& value) {
   return is_ndarray ? PyArray_ISWRITEABLE(as_ndarray(value.owner)) : value.is_writable;
 }
 
-/// An index out of range is both an IndexError and a ValueError.
-template <class Body>
-auto with_index_error(const Body& body) {
-  try {
-    return body();
-  } catch (nb::python_error& error) {
-    if (!error.type().is(PyExc_IndexError)) throw;
-    PyErr_SetObject(hooks().index_error.ptr(), error.value().attr("args").ptr());
-    throw nb::python_error();
-  }
-}
-
 /// Computes a pending value into memory of the same shape and dtype.
 void write(Scope& scope, const Ref<Value>& target, const Ref<Value>& value) {
   const Scope::Lock lock(scope);
   const bool is_movable = !value->is_pending_view() && value->pending_views == 0;
   settle_readers(scope, *target, is_movable ? value.get() : nullptr);
   compute_into(scope, {&value, 1}, {&target, 1});
-  if (target->library) target->library.attr("note_written")(target->real());
+  target->note_written();
   if (!is_movable || !value->is_pending() || !value->is_held) return;
   // The value's operands may just have been overwritten, but the target now has its elements.
   value->source = new Application(scope, nullptr);
@@ -251,9 +241,12 @@ nb::object get_item(Handle& self, nb::handle key) {
     if (!selection.is_element()) return self.scope->hold(selection.view_of(*array));
     return owned(PyArray_Scalar(selection.address_in(*array), descr_of(*array), array->owner.ptr()));
   }
+  // An element of a tensor is a view too.
+  if (Selection selection; array->library && array->is_on_host() && !self.scope->is_closed && selection.parse(*array, key.ptr()))
+    return self.scope->hold(selection.view_of(*array));
   static const nb::handle kCallee = operator_callee("getitem");
   const std::array arguments = {&self.base, key.ptr()};
-  return with_index_error([&] { return apply(kCallee, {arguments}); });
+  return apply(kCallee, {arguments});
 }
 
 void set_item(Handle& self, nb::handle key, nb::handle value) {
@@ -275,9 +268,7 @@ void set_item(Handle& self, nb::handle key, nb::handle value) {
   }
   static const nb::handle kCallee = operator_callee("setitem");
   static const nb::handle kRefusal = nb::str("no kernel assigns to such a part of an array").release();
-  with_index_error([&] {
-    return run_in_library(*nb::inst_ptr<Callee>(kCallee), call, Operands(call, Reading::Index), kRefusal);
-  });
+  run_in_library(*nb::inst_ptr<Callee>(kCallee), call, Operands(call, Reading::Index), kRefusal);
 }
 
 bool update(Handle& self, nb::handle compute, const Invocation& call, nb::object& refusal) {

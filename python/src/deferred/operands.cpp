@@ -155,7 +155,7 @@ void Operands::add_handle(Handle& handle) {
   arrays_.push_back(&handle.base);
   const bool is_usable = !value.is_opaque && handle.scope == scope();
   has_unusable_array_ = has_unusable_array_ || !is_usable;
-  signature_.add(is_usable ? 'a' : 'o', std::array{static_cast<char>(value.view.dtype), static_cast<char>(value.view.rank()), static_cast<char>(value.is_scalar)});
+  signature_.add(is_usable ? 'a' : 'o', std::array{static_cast<char>(value.view.dtype), static_cast<char>(value.view.rank()), static_cast<char>(value.is_scalar ? 1 : value.is_list ? 2 : 0)});
   if (value.library) signature_.add('L', reinterpret_cast<intptr_t>(value.library.ptr()));
 }
 

@@ -13,6 +13,7 @@ from tilefold._arrays import dataframes, gpu, libraries
 from tilefold._arrays.pytorch import is_tensor, tensor_data, to_tensor
 from tilefold._core import GpuArray
 
+DEFERRED_TYPES = (_core.DeferredArray, _core.DeferredScalar)
 _DLPACK_CPU = 1
 ndarray = np.ndarray
 
@@ -84,6 +85,8 @@ def import_array(value: Any, label: str) -> Imported:
     """Makes a view of any supported array. `label` names the operation and the argument in error messages."""
     if type(value) is ndarray:
         return Imported(value)
+    if type(value) in DEFERRED_TYPES:
+        return import_array(_core.lend(value, label), label)
     if type(value) is list:
         return _import_through_numpy(value, label)
     if is_tensor(value):
@@ -203,7 +206,7 @@ def from_gpu(result: Any) -> Any:
 
 
 def import_mask(value: Any, label: str) -> Any:
-    if type(value) in (_core.DeferredArray, _core.DeferredScalar):
+    if type(value) in DEFERRED_TYPES:
         return value
     if is_lazy(value):
         data, *masks = lazy_parts(value, label)
@@ -215,6 +218,8 @@ def import_mask(value: Any, label: str) -> Any:
 
 
 def import_output(value: Any, label: str) -> Any:
+    if type(value) is _core.DeferredArray:
+        return import_output(_core.lend(value, label), label)
     if is_tensor(value):
         if value.is_neg():
             raise ValueError(f"{label} is a negated view, which cannot be written")

@@ -15,6 +15,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _NOT_TRANSFORMED = "call Tilefold outside the transform, or wrap the call in a torch.library.custom_op"
 
 
+class NoMemoryError(TypeError):
+    """A tensor's storage has been freed."""
+
+
 def tensor_class() -> Any:
     """`torch.Tensor`, for `isinstance`. If PyTorch has not been imported, an empty tuple, which matches nothing."""
     return getattr(sys.modules.get("torch"), "Tensor", ())
@@ -108,7 +112,7 @@ def _refuse_unless_empty(torch: Any, tensor: Any, label: str) -> None:
             "pass the plain tensor that holds its elements"
         )
     if tensor.numel():
-        raise TypeError(f"{label} has no memory behind its elements; pass a tensor whose storage is allocated")
+        raise NoMemoryError(f"{label} has no memory behind its elements; pass a tensor whose storage is allocated")
 
 
 def _is_recording(torch: Any) -> bool:

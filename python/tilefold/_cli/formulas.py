@@ -29,7 +29,8 @@ class CommandFormula(ABC):
         """Raises if NumPy alone cannot compute it."""
 
     def __call__(self, operands: dict[str, Any]) -> tuple[Any, ...]:
-        results = self.named_results(operands)
+        # Python's own integers never wrap, as a tracer's would in `10**k`.
+        results = self.named_results({name: static(x) if isinstance(x, int) else x for name, x in operands.items()})
         self.results = {name: fold.spec(static(result.shape), result.dtype) for name, result in results.items()}
         return tuple(results.values())
 

@@ -14,15 +14,16 @@ from numpy._core._multiarray_umath import _extobj_contextvar  # type: ignore[att
 
 from tilefold import _core
 from tilefold._deferred import callees, methods, steps
-from tilefold._deferred.errors import IndexOutOfRange
+from tilefold._deferred.errors import IndexOutOfRange, IntegerOutOfRange
 
 
-def _bind_view(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[[Any], Any]:
+def _bind_view(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Callable[..., Any]:
     return functools.partial(_call_on, function, args[1:], kwargs)
 
 
-def _call_on(function: Callable[..., Any], rest: tuple[Any, ...], kwargs: dict[str, Any], first: Any) -> Any:
-    return function(first, *rest, **kwargs)
+def _call_on(function: Callable[..., Any], rest: tuple[Any, ...], kwargs: dict[str, Any], first: Any, index: int | None) -> Any:
+    views = function(first, *rest, **kwargs)
+    return views if index is None else views[index]
 
 
 _core.set_hooks(
@@ -35,6 +36,6 @@ _core.set_hooks(
     bind_view=_bind_view,
     raises_on_float_errors=lambda: not {"ignore", "warn"}.issuperset(np.geterr().values()),
     float_error_state=_extobj_contextvar,
-    index_error=IndexOutOfRange,
+    range_errors={IndexError: IndexOutOfRange, OverflowError: IntegerOutOfRange},
 )
 methods.install()

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._core import Callee, DeferredArray, DeferredScalar, Reading
 from tilefold._trace.traced import Traced
 
-DEFERRED_TYPES = (DeferredArray, DeferredScalar)
 _READINGS = {operator.pow: Reading.POWER, np.power: Reading.POWER, operator.getitem: Reading.INDEX}
 _OPERATOR_NAMES = {operator.getitem: "indexing", operator.setitem: "assignment"}
 # These look only at shapes and dtypes.

@@ -1,6 +1,5 @@
 """One call of a fused function: its arguments are deferred, it runs, and its results are computed."""
 
-import array
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,8 +8,8 @@ import numpy as np
 from tilefold import _core
 from tilefold._arrays import conversion
 from tilefold._core import FusedCall, Spec
-from tilefold._deferred import libraries
-from tilefold._deferred.callees import DEFERRED_TYPES
+from tilefold._deferred import libraries, lists
+from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._trace import recorder, trees
 
 # A container may contain itself.
@@ -52,29 +51,23 @@ def with_specs_replaced(value: Any, replace: Callable[[Spec], Any], depth: int =
     return _rebuilt(value, [with_specs_replaced(item, replace, depth + 1) for item in _items_of(value)])
 
 
-def _is_list_of_numbers(value: Any) -> bool:
-    first = value
-    for _ in range(_MAX_DEPTH):
-        first = first[0] if type(first) in (list, tuple) and first else first
-    return type(value) is list and isinstance(first, _NUMBERS) and _core.is_plain_data(value)
-
-
 class _Arguments:
     """Defers the arrays among arguments. A list or a dict that has any is copied, and `write_back` updates it."""
 
-    def __init__(self, call: FusedCall, name: str, takes_specs: bool) -> None:
+    def __init__(self, call: FusedCall, name: str, is_observed: bool) -> None:
         self._call = call
         self._name = name
-        self._takes_specs = takes_specs
+        self._is_observed = is_observed
         self._originals: dict[int, tuple[Any, Any]] = {}  # By the id of what replaces each, which is kept alive.
         self._replacements: dict[int, Any] = {}
         self._copies: list[tuple[Any, Any, Any]] = []
-        self.library: libraries.Library | None = None  # That of the first array of another library.
+        self._lists: list[Any] = []
+        # Results have the type of the first array that is not NumPy's.
         self.export: Callable[[Any], Any] | None = None
 
     def deferred(self, value: Any, depth: int = 0) -> Any:
         if type(value) is Spec:
-            if not self._takes_specs:
+            if not self._is_observed:
                 raise TypeError(f"{self._name}: an argument is a spec, which has no data; only explain takes one")
             return self._call.defer(value, libraries.SPEC, None)
         if id(value) not in self._replacements:
@@ -88,8 +81,12 @@ class _Arguments:
     def _replacement(self, value: Any, depth: int) -> Any:
         if _core.is_deferrable(value):
             return self._call.defer(value, None, None)
-        if _is_list_of_numbers(value) or type(value) in (np.memmap, memoryview, bytearray, array.array):
-            return self._as_array(value)
+        if (data := lists.as_array(value)) is not None:
+            self._lists.append(self._call.defer(data, None, value))
+            lists.register(self._lists[-1], value.copy() if self._is_observed else value, data)
+            return self._lists[-1]
+        if type(value) is np.memmap and _core.is_deferrable(data := np.asarray(value)):
+            return self._call.defer(data, None, None)
         if _is_container(value) and depth < _MAX_DEPTH:
             items = _items_of(value)
             replaced = [self.deferred(item, depth + 1) for item in items]
@@ -107,18 +104,13 @@ class _Arguments:
         self.export = self.export or conversion.exporter_for(value, data)
         return self._call.defer(data, library, value)
 
-    def _as_array(self, value: Any) -> Any:
-        try:
-            data = np.asarray(value)
-        except ValueError:
-            return value  # Its rows differ in length.
-        return self._call.defer(data, None, None) if _core.is_deferrable(data) else value
-
     def _restored(self, value: Any) -> Any:
         return self._originals.get(id(value), (None, value))[1]
 
     def write_back(self) -> None:
         """Repeats on the caller's lists and dicts what the function did to their copies."""
+        for each in self._lists:
+            lists.write_back(each)
         for original, copy, before in self._copies:
             keys, keys_before = (list(each) if type(each) is dict else len(each) for each in (copy, before))
             if keys == keys_before and all(map(lambda a, b: a is b, _items_of(copy), _items_of(before))):
@@ -128,6 +120,8 @@ class _Arguments:
             original.update(restored) if type(original) is dict else original.extend(restored)
 
     def release(self) -> None:
+        while self._lists:
+            lists.unregister(self._lists.pop())
         self._originals, self._replacements, self._copies = {}, {}, []
 
 
@@ -166,14 +160,14 @@ def run(
     call = FusedCall(name, is_strict, on_break, on_flush)
     arguments = None
     try:
-        if kwargs or (deferred := call.defer_all(args)) is None:
-            arguments = _Arguments(call, name, takes_specs=observer is not None)
-            deferred = tuple([arguments.deferred(value) for value in args])
-            kwargs = {key: arguments.deferred(value) for key, value in kwargs.items()}
         try:
+            if kwargs or (deferred := call.defer_all(args)) is None:
+                arguments = _Arguments(call, name, is_observed=observer is not None)
+                deferred = tuple([arguments.deferred(value) for value in args])
+                kwargs = {key: arguments.deferred(value) for key, value in kwargs.items()}
             result = function(*deferred, **kwargs)
         finally:
-            del deferred, kwargs
+            deferred, kwargs = None, {}
             if arguments is not None:
                 if observer is None:
                     arguments.write_back()
@@ -208,15 +202,16 @@ def _finish(call: FusedCall, name: str, structure: Any, out: Any, export: Any, o
     return trees.unflatten(structure, iter(results), exported)
 
 
-def has_deferred(values: Any) -> bool:
+def has_deferred(values: Any, depth: int = 0) -> bool:
     """Whether there is a deferred array among the values, or in a tuple, a list or a dict among them."""
+    if not _core.is_in_fused_call() and depth == 1:
+        return False
     for value in values:
         kind = type(value)
         if kind in DEFERRED_TYPES:
             return True
-        if kind is dict and has_deferred(value.values()):
-            return True
-        if kind in (tuple, list) and value and type(value[0]) not in (int, float) and has_deferred(value):
+        is_searched = kind is dict or (kind in (tuple, list) and value and type(value[0]) not in (int, float))
+        if is_searched and depth < 3 and has_deferred(_items_of(value), depth + 1):
             return True
     return False
 

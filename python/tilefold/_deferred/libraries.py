@@ -35,6 +35,16 @@ class Library:
             return None
         return data_if_readable(result)
 
+    def make_view(self, view_of: Callable[..., Any], base: Any, index: int | None) -> tuple[Any, Any]:
+        """The memory of a view, and the library's array for it, or None if it was NumPy that could make the view."""
+        try:
+            view = view_of(base, index)
+        except (TypeError, ValueError, AttributeError, RuntimeError):
+            if self.is_on_gpu:
+                raise
+            view = view_of(self.data_of(base), index)
+        return (view, None) if type(view) is np.ndarray else (self.data_of(view), view)
+
     def note_written(self, array: Any) -> None:
         conversion.note_written(array)
 
@@ -46,6 +56,8 @@ def data_if_readable(array: Any) -> Any:
     try:
         data = conversion.import_array(array, "an array").data
         return data if isinstance(data, GpuArray) or conversion.has_kernel_dtype(data) else None
+    except pytorch.NoMemoryError:
+        raise  # PyTorch would crash.
     except (TypeError, ValueError):
         return None
 
@@ -58,7 +70,12 @@ def _to_jax(array: Any) -> Any:
     return conversion.from_gpu(array) if isinstance(array, GpuArray) else conversion.to_jax(array, None)
 
 
-TORCH = Library(pytorch.to_tensor, lambda x: pytorch.is_tensor(x) and not x.is_cuda, pytorch.tensor_class, libraries.TORCH)
+def _to_tensor(array: Any) -> Any:
+    """A tensor cannot run backwards through memory."""
+    return pytorch.to_tensor(array.copy() if min(array.strides, default=0) < 0 else array)
+
+
+TORCH = Library(_to_tensor, lambda x: pytorch.is_tensor(x) and not x.is_cuda, pytorch.tensor_class, libraries.TORCH)
 TORCH_ON_GPU = Library(pytorch.to_tensor, pytorch.is_tensor, pytorch.tensor_class, libraries.TORCH, is_on_gpu=True)
 JAX = Library(_to_jax, conversion.is_jax, lambda: sys.modules["jax"].Array, is_immutable=True)
 GPU = Library(conversion.from_gpu, conversion.is_on_gpu, is_on_gpu=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tilefold import _core
 from tilefold._core import DeferredArray, DeferredScalar
-from tilefold._deferred import callees
+from tilefold._deferred import callees, lists
 from tilefold._deferred.namespace import namespace_of
 from tilefold._trace.dispatch import METHODS
 
@@ -49,6 +49,8 @@ def _method_with_out(name: str) -> Callable[..., Any]:
 
 def _getattr(x: Any, name: str) -> Any:
     """Finds what the real array has and no tracer does. Asking for what it lacks computes nothing."""
+    if name in lists.METHODS and lists.is_list(x):
+        return functools.partial(lists.call_method, x, name)
     kind = _real_type(x)
     if name.startswith("_") or not hasattr(kind, name):
         raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")

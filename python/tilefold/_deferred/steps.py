@@ -9,7 +9,8 @@ import numpy as np
 from tilefold import _core
 from tilefold._arrays import conversion, libraries, pytorch
 from tilefold._core import Spec, Step, Tensor
-from tilefold._deferred.callees import DEFERRED_TYPES
+from tilefold._deferred import lists
+from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._trace import recorder, trees
 from tilefold._trace.dispatch import DISPATCHER
 from tilefold._trace.inputs import classify_result
@@ -31,7 +32,8 @@ def _tracer_for(operand: Any) -> Traced:
     if type(operand) is _core.DeferredScalar:
         return Traced(tensor)
     library = getattr(operand, "_library", None)
-    return Traced.of_caller(tensor).with_origin(None if library is None else library.origin)
+    origin = libraries.LIST if lists.is_list(operand) else None if library is None else library.origin
+    return Traced.of_caller(tensor).with_origin(origin)
 
 
 def _check_is_plain(value: Any) -> None:

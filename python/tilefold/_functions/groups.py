@@ -1,5 +1,7 @@
 """Grouped reductions. They skip NaN and masked elements."""
 
+import threading
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +11,7 @@ from tilefold import _core
 from tilefold._arrays import conversion, libraries, pytorch
 from tilefold._arrays.libraries import LAST_AXIS
 from tilefold._arrays.pytorch import hidden_from_dynamo
+from tilefold._core import DeferredArray
 from tilefold._functions.arguments import as_integer_or_none, as_real, published, takes_ddof
 from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace import recorder
@@ -26,7 +29,8 @@ belongs to no group, and `num_groups` is by default one more than the largest. N
 @hidden_from_dynamo
 def _imported_labels(name: str, labels: Any) -> Any:
     """Masks the labels that are missing: None, and NaN among whole numbers, which is how pandas stores such a gap."""
-    if isinstance(labels, Traced) or conversion.is_lazy(labels) or pytorch.is_tensor(labels):
+    is_symbolic = type(labels) is DeferredArray or isinstance(labels, Traced)
+    if is_symbolic or conversion.is_lazy(labels) or pytorch.is_tensor(labels):
         return labels
     data, skipped, export = conversion.import_array(labels, f"{name}: labels")
     if export is not None:
@@ -54,13 +58,40 @@ def _lifted_labels(labels: Any) -> _core.Tensor:
     return lift(np.where(wrap(labels.skipped), -1, signed))
 
 
+def _has_values(labels: Any) -> bool:
+    return labels._library is None or labels._library.has_values
+
+
+class _LabelCheck(threading.local):
+    """Finds a deferred call whose labels are out of range, so that its error can be raised at its own line.
+
+    The kernel checks them again, so an answer that has gone stale can only delay an error.
+    """
+
+    _last: tuple[Callable[[], Any], int] | None = None
+
+    def fails(self, name: str, labels: Any, num_groups: Any) -> bool:
+        if _core.is_in_observed_call() or isinstance(labels, Traced) or not hasattr(labels, "shape"):
+            return False
+        # Statistics of one grouping share their pass over the data, and so they share this one.
+        if self._last is None or self._last[0]() is not labels:
+            self._last = (weakref.ref(labels), _groups_in(name, labels) or 0)
+        return bool(self._last[1] > num_groups)
+
+
+_LABEL_CHECK = _LabelCheck()
+
+
 @hidden_from_dynamo
 def _groups_in(name: str, labels: Any) -> int | None:
-    """The default `num_groups`, or None if the labels are a tracer.
+    """The default `num_groups`, or None if the labels have no values.
 
     Invalid labels give 0, and the call itself then refuses them.
     """
-    if isinstance(labels, Traced):
+    if type(labels) is DeferredArray and _has_values(labels):
+        is_valid = labels.dtype.kind in "iu" and labels.size > 0
+        return max(int(_core.settled(_core.max(labels))) + 1, 0) if is_valid else 0
+    if type(labels) is DeferredArray or isinstance(labels, Traced):
         return None
     if conversion.is_lazy(labels):
         raise TypeError(f"{name}: num_groups is needed with labels in a Dask array, since the result's shape has it")
@@ -92,7 +123,11 @@ def _group_runner(statistic: str) -> Callable[..., Any]:
             recording = recorder.active.recording
             libraries.check_aligned_along(name, x, labels, axis, [] if recording is None else recording.indexes)
             labels = _imported_labels(name, labels)
-        return traces.run((x, labels, _groups_in(name, labels) if num_groups is None else num_groups, axis, ddof), out)
+        groups = _groups_in(name, labels) if num_groups is None else num_groups
+        result = traces.run((x, labels, groups, axis, ddof), out)
+        if type(result) is DeferredArray and num_groups is not None and _LABEL_CHECK.fails(name, labels, num_groups):
+            _core.settled(result)
+        return result
 
     return run
 

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from tilefold._arrays import conversion, libraries, pytorch
 from tilefold._arrays.libraries import Origin
-from tilefold._core import Tensor
+from tilefold._core import DeferredScalar, Tensor, read
 from tilefold._trace import recorder
 from tilefold._trace.recorder import refuse
 
@@ -35,6 +35,8 @@ def lift(value: Any) -> Tensor:
     if isinstance(value, Traced):
         return value.tensor
     recording = recorder.current()
+    if type(value) is DeferredScalar:
+        value = read(value, "a number in a traced function")
     if isinstance(value, np.generic | bool):
         return Tensor.constant(value) if not recording.has_leaked or isinstance(value, bool) else _capture(value)
     if isinstance(value, int | float):

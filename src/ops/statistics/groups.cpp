@@ -143,7 +143,7 @@ struct GroupBy {
 }  // namespace
 
 Tensor grouped(Summary summary, const Tensor& x, const Tensor& labels, const BasicGroupArgs<Tensor, Tensor>& args) {
-  if (!args.num_groups) throw TypeError("num_groups is needed in a fused function, where no shape may depend on data");
+  if (!args.num_groups) throw TypeError("num_groups is needed, since the labels have no values here");
   if (*args.num_groups < 0) fail<ValueError>("num_groups is {}; expected 0 or more", *args.num_groups);
   const AxisSet axes = normalize_axes(args.axis, x.rank());
   return record(
