@@ -48,6 +48,8 @@ class SmallVector {
     return data_ + std::exchange(size_, size_ + count);
   }
 
+  void shrink_to(int64_t size) { size_ = size; }
+
   int64_t size() const { return size_; }
   T* data() { return data_; }
   const T* data() const { return data_; }

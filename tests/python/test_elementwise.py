@@ -145,7 +145,7 @@ def test_integers_compare_exactly(compare):
 def test_a_python_integer_must_fit():
     add = fold.fuse(operator.add)
     assert add(np.int8([1]), 126) == 127
-    with pytest.raises(ValueError, match="300 is out of bounds for int8"):
+    with pytest.raises(ValueError, match="300 out of bounds for int8"):
         add(np.int8([1]), 300)
     np.testing.assert_array_equal(fold.fuse(np.clip)(np.uint8([0, 255]), -5, 300), [0, 255])
 

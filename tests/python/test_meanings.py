@@ -173,7 +173,7 @@ class TestPandas:
 
 
 def test_polars_runs_its_own_objects_in_a_fused_function():
-    x, function = pl.Series([1.0, None, 2, 7]), formula("(x - x.mean()) * y")
+    x, function = pl.Series([1.0, None, 2, 7]), formula("x - x.mean() * float(y.sum())")
     assert fold.fuse(function)(x, np.arange(4.0)).equals(function(x, np.arange(4.0)))
 
 

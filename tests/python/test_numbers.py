@@ -36,7 +36,7 @@ def test_integers_compare_with_any_python_integer(dtype):
 def test_an_integer_past_64_bits_never_makes_floats_of_integers():
     x = ends("uint64")
     for function in (operator.add, operator.mod, np.maximum, lambda x, n: np.where(x > 0, x, n), np.full_like):
-        with pytest.raises(ValueError, match=f"{2**64} is out of bounds for uint64"):
+        with pytest.raises(ValueError, match="too large"):
             fold.fuse(function)(x, 2**64)
     assert_array_equal(fold.fuse(operator.truediv)(x, 2**64), x / 2.0**64)
     assert fold.fuse(lambda x, n: x * n)(np.float32([1]), 2**70) == 2**70
@@ -47,7 +47,7 @@ def test_a_bound_beyond_the_dtype_clips_nothing(dtype):
     x, clip = ends(dtype), fold.fuse(np.clip)
     for least, most in [(-(2**63), 2**64 - 1), (-(2**63) - 1, 2**64), (1, 10**400)]:
         assert_array_equal(clip(x, least, most), np.array([max(int(n), least) for n in x], dtype), strict=True)
-    with pytest.raises(ValueError, match="out of bounds"):
+    with pytest.raises(ValueError, match="too large"):
         clip(x, 2**64, None)
 
 

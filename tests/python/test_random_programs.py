@@ -50,6 +50,12 @@ def arguments_for(seed):
     return first, second, [first[::-1], first[0], second.T, first.copy(), first][rng.integers(5)]
 
 
+def checked(value):
+    """Makes an array of a scalar, and stops a loop that doubles an array before it takes all memory."""
+    assert value.size < 50_000
+    return value if value.ndim else value[None]
+
+
 class Program:
     """Built by trying each statement on real arrays. One that fails is sometimes kept, inside a handler."""
 
@@ -66,7 +72,7 @@ class Program:
         x, y, z = self.random.choices(NAMES, k=3)
         key = ", ".join(self.random.choices(INDICES, k=self.random.randint(1, 2)))
         text = self.random.choice(kind).format(x=x, y=y, z=z, key=key, n=self.random.randint(0, 9))
-        return text if kind is WRITES else f"{self.random.choice(NAMES)} = np.atleast_1d({text})"
+        return text if kind is WRITES else f"{self.random.choice(NAMES)} = checked({text})"
 
     def grow(self):
         for _ in range(10):
@@ -75,7 +81,7 @@ class Program:
                 rounds = self.random.choice([2, 3, 5, 150 if self.seed % 5 == 1 else 4])
                 added = [f"for _ in range({rounds}):", *(f"    {self.statement()}" for _ in range(3))]
             try:
-                self.function([*self.lines, *added, f"assert max(map(np.size, ({', '.join(NAMES)}))) < 50_000"])(*arguments_for(self.seed))
+                self.function(self.lines + added)(*arguments_for(self.seed))
             except (AssertionError, MemoryError):
                 continue
             except (ValueError, IndexError, TypeError):
@@ -87,12 +93,8 @@ class Program:
 
     @staticmethod
     def function(lines):
-        # A loop that doubles an array must be stopped before it takes all memory.
-        guarded = [
-            f"{line}; assert {line.split()[0]}.size < 50_000" if " = np.atleast_1d(" in line else line for line in lines
-        ]
-        scope = {"np": np}
-        exec("def program(a, b, c):\n" + "".join(f"    {line}\n" for line in guarded), scope)
+        scope = {"np": np, "checked": checked}
+        exec("def program(a, b, c):\n" + "".join(f"    {line}\n" for line in lines), scope)
         return scope["program"]
 
 

@@ -129,6 +129,7 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
   const Ref<Application> application(new Application(scope, found.step));
   for (const Ref<Value>& array : arrays) application->add(*array);
   application->numbers = numbers_for(step, operands);
+  for (PyObject* const number : operands.number_objects()) application->number_objects.push_back(Py_NewRef(number));
   application->work = found.results ? found.results->work : static_cast<double>(result_bytes) / kOperationsPerLoad;
   if (step.calls_bodies) application->callee = nb::borrow(callee_object);
   if (step.traits.is_view) {

@@ -15,9 +15,22 @@ namespace {
 /// A held value is stored if computing it costs as much as loading it this many times.
 constexpr double kWorkWorthStoring = 16;
 
+constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
+
 bool is_same_memory(const MutableView& a, const MutableView& b) {
   return a.data == b.data && a.data != nullptr && a.dtype == b.dtype && a.byte_swapped == b.byte_swapped &&
          a.shape == b.shape && a.stride_bytes == b.stride_bytes;
+}
+
+/// Where a value that the walk has reached comes from: a step and one of its results, or an input.
+std::array<int32_t, 2> place_of(const Value& value) {
+  return value.is_pending() ? std::array{value.source->mark.slot, value.result_index} : std::array{value.mark.slot, -1};
+}
+
+bool is_same_work(const Application& a, const Application& b) {
+  const auto place = [](const Application::Operand& operand) { return place_of(*operand.value); };
+  return a.step == b.step && std::ranges::equal(a.numbers, b.numbers) &&
+         std::ranges::equal(a.operands, b.operands, {}, place, place);
 }
 
 /// Storing a half would round it, whereas later steps are to see it as a float32.
@@ -31,7 +44,7 @@ void Batch::add_results(std::span<const Ref<Value>> values, bool adds_extras) {
   results_.assign(values.begin(), values.end());
   for (const Ref<Value>& value : values) visit(*value, adds_extras);
   if (adds_extras) add_small_neighbours();
-  for (const Ref<Value>& result : results_) note_place(*result);
+  for (const Ref<Value>& result : results_) note(place_of(*result));
   note(results_.size());
   scope_.name.copy(key_.grow_by(std::ssize(scope_.name)), scope_.name.size());
 }
@@ -63,12 +76,26 @@ void Batch::visit(Application& application, bool adds_extras) {
     const Cost operand_cost = visit(*operand.value, adds_extras);
     cost = {cost.work + (is_counted ? 0 : operand_cost.work), cost.is_repeated || operand_cost.is_repeated};
   }
-  application.mark = {walk_, static_cast<int32_t>(steps_.size()), cost};
-  steps_.push_back(&application);
+  const int64_t start = key_.size();
   note('s');
   note(application.step ? application.step->formula.hash() : Digest());
-  for (const Number& number : application.numbers) application.is_view() ? note(number.bits) : numbers_.push_back(number);
-  for (const Application::Operand& operand : application.operands) note_place(*operand.value);
+  for (const Application::Operand& operand : application.operands) note(place_of(*operand.value));
+  for (const Number& number : application.numbers) {
+    if (application.is_view()) note(number.bits);
+  }
+  uint64_t identity = hash(key().substr(start));
+  for (const Number& number : application.numbers) identity = (identity ^ number.bits) * kOddMultiplier;
+  for (PyObject* const number : application.number_objects) identity = (identity ^ reinterpret_cast<uintptr_t>(number)) * kOddMultiplier;
+  const int64_t twin = std::ranges::find(identities_, identity) - identities_.begin();
+  const bool is_new = twin == identities_.size() || !is_same_work(*steps_[twin], application);
+  application.mark = {walk_, static_cast<int32_t>(is_new ? steps_.size() : twin), cost};
+  visited_.push_back(&application);
+  if (!is_new) return key_.shrink_to(start);
+  steps_.push_back(&application);
+  identities_.push_back(identity);
+  for (const Number& number : application.numbers) {
+    if (!application.is_view()) numbers_.push_back(number);
+  }
 }
 
 void Batch::add_input(Value& value) {
@@ -78,10 +105,6 @@ void Batch::add_input(Value& value) {
   if (twin != inputs_.end()) return;
   inputs_.push_back(&value);
   note(std::array{'i', static_cast<char>(value.view.dtype), static_cast<char>(value.view.rank())});
-}
-
-void Batch::note_place(const Value& value) {
-  note(value.is_pending() ? std::array{value.source->mark.slot, value.result_index} : std::array{value.mark.slot, -1});
 }
 
 // In `low, high = x.min(), x.max(); if low < 0: ...`, the pass that finds `low` can find `high` at no cost. The other
@@ -111,7 +134,7 @@ bool Batch::reads_only_our_inputs(const Value& value, int64_t& allowance) const 
 }
 
 void Batch::check_inputs_are_unchanged() const {
-  for (const Application* application : steps_) {
+  for (const Application* application : visited_) {
     for (const auto& [value, sample] : application->operands) {
       if (sample == 0 || value->sample() == sample) continue;
       fail<ValueError>(
@@ -128,7 +151,7 @@ void Batch::count_run() const {
                        std::ranges::none_of(steps_, [](const Application* step) {
                          return step->step && !step->step->is_pointwise && step->work > kWorkWorthStoring;
                        });
-  for (Application* application : steps_)
+  for (Application* application : visited_)
     application->runs = std::min(application->runs + (is_pick ? 1 : Application::kWholeRun), Application::kWholeRun);
 }
 

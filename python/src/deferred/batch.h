@@ -42,13 +42,15 @@ class Batch {
   void note(const T& value) {
     std::memcpy(key_.grow_by(sizeof(value)), &value, sizeof(value));
   }
-  void note_place(const Value& value);
 
   Scope& scope_;
   uint64_t walk_;
   Values results_;
   SmallVector<Value*, 16> inputs_;
+  SmallVector<Application*, 32> visited_;
+  /// The same without repeats, and a hash of the work that each does.
   SmallVector<Application*, 32> steps_;
+  SmallVector<uint64_t, 32> identities_;
   SmallVector<Number, 4> numbers_;
   SmallVector<char, 1024> key_;
 };

@@ -13,7 +13,6 @@
 #include "flush.h"
 #include "graph/shape_rules.h"
 #include "runtime/process_lock.h"
-#include "shape/canonical.h"
 #include "shape/indexing_map.h"
 #include "shape/memory.h"
 
@@ -30,6 +29,23 @@ bool has_descending_strides(const Spec& spec) {
     inner = std::abs(spec.stride_bytes[axis]);
   }
   return true;
+}
+
+/// The axes from the outermost in memory to the innermost. An axis moves inside another only if every operand that steps
+/// along both says so, so row-major order wins a disagreement.
+Dims order_as_numpy(const std::vector<Dims>& strides, int64_t rank) {
+  std::vector<int64_t> order;
+  for (int64_t axis = rank - 1; axis >= 0; --axis) {
+    auto place = order.begin();
+    for (auto other = order.begin(); other != order.end(); ++other) {
+      const auto steps_along_both = [&](const Dims& x) { return x[axis] != 0 && x[*other] != 0; };
+      const auto is_outside = [&](const Dims& x) { return steps_along_both(x) && std::abs(x[*other]) <= std::abs(x[axis]); };
+      if (std::ranges::any_of(strides, is_outside)) break;
+      if (std::ranges::any_of(strides, steps_along_both)) place = other + 1;
+    }
+    order.insert(place, axis);
+  }
+  return std::span<const int64_t>(order);
 }
 
 /// The result is laid out as NumPy's would be: in the order in which the operands lie in memory.
@@ -57,7 +73,7 @@ void infer_pointwise(const Step& step, const Values& arrays, Spec& result) {
     for (int64_t axis = array.rank() - result.rank(); axis < array.rank(); ++axis)
       strides[i].push_back(axis < 0 || array.shape[axis] == 1 ? 0 : array.stride_bytes[axis]);
   }
-  result = dense_in_order(result.dtype, result.shape, memory_order(result.shape, strides));
+  result = dense_in_order(result.dtype, result.shape, order_as_numpy(strides, result.rank()));
 }
 
 /// It has no specs if a guard fails.

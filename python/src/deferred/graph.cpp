@@ -47,6 +47,7 @@ Application::~Application() {
   --scope->pending_steps;
   if (is_view() && operands.size() > 0) --first().pending_views;
   for (const Operand& operand : operands) intrusive_ptr_release(operand.value);
+  for (PyObject* const number : number_objects) Py_DECREF(number);
 }
 
 void Application::add(Value& operand) {

@@ -104,6 +104,9 @@ struct Application : Counted<Application> {
   std::shared_ptr<const Step> step;  ///< Null for a copy of the only operand.
   SmallVector<Operand, 3> operands;
   SmallVector<Number, 2> numbers;
+  /// The objects that the call's numbers came from. Two uses of one literal are one object, and may share their work;
+  /// numbers that only happen to be equal must not, or other values would need other code.
+  SmallVector<PyObject*, 2> number_objects;
   nb::object callee;  ///< Keeps a custom operation's body alive.
   /// For a view: takes the first operand's real array and the number of a result, or None, and gives the real view.
   nb::object make_view;

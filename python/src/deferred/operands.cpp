@@ -127,6 +127,7 @@ void Operands::add(PyObject* object, int depth) {
   if (Handle* const handle = as_handle(object)) return add_handle(*handle);
   if (const std::optional<Number> number = operand_number(object)) {
     numbers_.push_back(*number);
+    number_objects_.push_back(object);
     return signature_.add_number(number->dtype, is_weak(object));
   }
   if (PyArray_CheckExact(object)) {

@@ -35,6 +35,7 @@ class Operands {
   /// Deferred and plain arrays, in order.
   std::span<PyObject* const> arrays() const { return {arrays_.begin(), arrays_.end()}; }
   const SmallVector<Number, 2>& numbers() const { return numbers_; }
+  std::span<PyObject* const> number_objects() const { return {number_objects_.begin(), number_objects_.end()}; }
   std::string_view signature() const { return signature_.bytes(); }
   /// Whether an argument is something that the signature names only by its type, such as a function or a Series.
   bool has_unknown() const { return has_unknown_; }
@@ -59,6 +60,7 @@ class Operands {
   SmallVector<Handle*, 4> handles_;
   SmallVector<PyObject*, 4> arrays_;
   SmallVector<Number, 2> numbers_;
+  SmallVector<PyObject*, 2> number_objects_;
   CallSignature signature_;
   bool has_unknown_ = false;
   bool has_unusable_array_ = false;

@@ -17,7 +17,7 @@ from tilefold._trace.inputs import classify_result
 from tilefold._trace.traced import Traced, TracedNumber, TracedResults, wrap
 
 # NumPy makes the results of these row-major, whatever their operands' layout.
-_ROW_MAJOR = {"copy", "flatten", "matmul", "numpy.matmul", "dot", "numpy.dot", "numpy.outer"}
+_ROW_MAJOR = {"copy", "flatten", "matmul", "numpy.matmul", "dot", "numpy.dot", "numpy.outer", "numpy.tril", "numpy.triu"}
 # Without dimensions, the results of these are arrays and not scalars.
 _ARRAY_MAKERS = {f"numpy.{name}" for name in ("where", "copy", "zeros_like", "ones_like", "full_like", "empty_like")}
 _PLAIN = (np.dtype, type, int, float, str, slice, range, Traced)

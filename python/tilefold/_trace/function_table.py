@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tilefold._trace.recorder import refuse
-from tilefold._trace.traced import Traced, as_traced
+from tilefold._trace.recorder import current, refuse
+from tilefold._trace.traced import Traced, as_traced, static
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -51,4 +51,7 @@ class FunctionTable:
 
 
 def stored_in(out: Any, result: Any) -> Any:
+    """Unlike a ufunc's, the result of a reduction or a scan does not broadcast to `out`."""
+    if out is not None and as_traced(out).shape != result.shape:
+        raise ValueError(f"{current().name}: out has shape {static(out.shape)}; expected {static(result.shape)}")
     return result if out is None else as_traced(out).assign(result)

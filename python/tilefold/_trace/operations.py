@@ -10,7 +10,7 @@ from tilefold._arrays import conversion, libraries
 from tilefold._arrays.libraries import LAST_AXIS
 from tilefold._core import Tensor
 from tilefold._trace import recorder
-from tilefold._trace.function_table import FunctionTable
+from tilefold._trace.function_table import FunctionTable, stored_in
 from tilefold._trace.numpy_functions import astype
 from tilefold._trace.recorder import refuse
 from tilefold._trace.reductions import unmasked
@@ -51,7 +51,7 @@ class Operation(NamedTuple):
         if out is None:
             return exported(result, arguments)
         for target, value in zip(out, result, strict=True) if isinstance(out, tuple | list) else [(out, result)]:
-            as_traced(target).assign(value)
+            stored_in(target, value)
         return out
 
 

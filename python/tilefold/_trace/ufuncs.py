@@ -10,7 +10,6 @@ from tilefold import _core
 from tilefold._arrays import conversion, libraries
 from tilefold._arrays.libraries import TORCH
 from tilefold._trace import recorder
-from tilefold._trace.function_table import stored_in
 from tilefold._trace.numpy_api import NUMPY
 from tilefold._trace.numpy_functions import strongly_typed, where
 from tilefold._trace.recorder import refuse
@@ -89,7 +88,9 @@ def _apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,),
     else:
         result = strongly_typed(elementwise(name, *inputs))
     kept = None if mask is True else lift_mask(mask)
-    return stored_in(out[0], result if kept is None else where(wrap(kept), result, out[0]))
+    if out[0] is None:
+        return result
+    return as_traced(out[0]).assign(result if kept is None else where(wrap(kept), result, out[0]))
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
