@@ -1,4 +1,4 @@
-"""Calls as the array API standard spells them, on the namespace of a traced array."""
+"""Calls as the array API standard spells them, on the namespace of a deferred array."""
 
 import numpy as np
 import pytest
@@ -18,12 +18,11 @@ def through_fuse(name, *args, **kwargs):
 )
 def test_a_device_of_none_is_the_arrays_own(name, args):
     assert_array_equal(through_fuse(name, *args, device=None), getattr(np, name)(X, *args), strict=True)
-    with pytest.raises(TypeError, match="device"):
+    with pytest.raises(ValueError, match="Device not understood"):
         through_fuse(name, *args, device="elsewhere")
 
 
 @pytest.mark.parametrize("end", ["prepend", "append"])
-def test_diff_takes_its_ends_only_as_none(end):
+def test_diff_takes_its_ends(end):
     assert_array_equal(through_fuse("diff", axis=0, **{end: None}), np.diff(X, axis=0), strict=True)
-    with pytest.raises(TypeError, match="`prepend` or `append` cannot be traced; join the arrays"):
-        through_fuse("diff", **{end: X})
+    assert_array_equal(through_fuse("diff", **{end: X}), np.diff(X, **{end: X}), strict=True)

@@ -351,7 +351,7 @@ def test_a_check_on_the_data_fails_as_on_the_cpu():
         (np.sum, np.float64, "float64"),
         (np.mean, np.int32, "float64"),
         (lambda x: x // x, np.int64, "division of int64"),
-        (lambda x: x[::-1] + x, np.float32, "a view that runs backwards"),
+        (lambda x: (x + 1)[::-1] + x, np.float32, "a view that runs backwards"),
     ],
 )
 def test_what_the_device_lacks_is_refused_by_name(function, dtype, refused):

@@ -197,7 +197,7 @@ LAZY = da.ones(4, chunks=2)
         (lambda: fold.sum(LAZY, 1), np.exceptions.AxisError, "sum: "),
         (lambda: fold.sum(LAZY.astype(complex)), TypeError, "complex"),
         (lambda: fold.group_sum(LAZY, LAZY.astype(int)), TypeError, "num_groups is needed"),
-        (lambda: fold.fuse(lambda x: x + LAZY)(np.ones(4)), TypeError, "pass it as an argument"),
+        (lambda: fold.mergeable(lambda x: (x + LAZY).sum()).partial(np.ones(4)), TypeError, "pass it as an argument"),
         (lambda: fold.custom_op("i->i")(np.negative)(LAZY), TypeError, "map_blocks"),
         (lambda: fold.sum(LAZY.map_blocks(np.ma.array, meta=np.ones(0))).compute(), TypeError, "MaskedArray"),
     ],

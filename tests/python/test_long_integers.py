@@ -59,5 +59,6 @@ def test_a_fill_that_must_give_a_plain_array():
     assert_array_equal(fold.fuse(lambda x: fold.ffill(x) - NOW)(x), [1, 1])
     assert_array_equal(fold.ffill(x, out=np.zeros(2, np.int64)), NOW + 1)
     assert_array_equal(fold.bfill(x, out=np.zeros(2)), [float(NOW + 1), np.nan])
+    assert fold.fuse(lambda x: fold.bfill(x) - NOW)(x).tolist() == [1, None]
     with pytest.raises(ValueError, match="an integer has no NaN"):
-        fold.fuse(lambda x: fold.bfill(x) - NOW)(x)
+        fold.bfill(x, out=np.zeros(2, np.int64))

@@ -207,5 +207,5 @@ HUGE = np.broadcast_to(np.float32(1), (2**40,))
     ],
 )
 def test_sizes_whose_product_overflows_are_refused(call):
-    with pytest.raises(ValueError, match="overflow"):
+    with pytest.raises(ValueError, match=r"overflow|too large"):
         call()

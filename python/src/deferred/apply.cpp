@@ -86,7 +86,10 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
                      bool is_stored_at_once) {
   Callee& callee = *nb::inst_ptr<Callee>(callee_object);
   if (scope.is_closed) return {};
-  if (operands.has_unusable_array()) return {.refusal = nb::str("no kernel takes an operand's dtype")};
+  const auto is_foreign = [&](const Handle* handle) { return handle->scope != &scope; };
+  if (std::ranges::any_of(operands.handles(), is_foreign)) return {.refusal = nb::str("an operand belongs to another fused call")};
+  static const nb::handle kNoKernel = nb::str("no kernel takes an operand's dtype").release();
+  if (operands.has_opaque_array() && !callee.is_ours) return {.refusal = nb::borrow(kNoKernel)};
   Values arrays;
   arrays.reserve(operands.arrays().size());
   for (PyObject* const array : operands.arrays()) {

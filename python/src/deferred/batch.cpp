@@ -18,7 +18,7 @@ constexpr double kWorkWorthStoring = 16;
 constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
 
 bool is_same_memory(const MutableView& a, const MutableView& b) {
-  return a.data == b.data && a.data != nullptr && a.dtype == b.dtype && a.byte_swapped == b.byte_swapped &&
+  return a.data == b.data && a.data != nullptr && a.device.ordinal == b.device.ordinal && a.dtype == b.dtype && a.byte_swapped == b.byte_swapped &&
          a.shape == b.shape && a.stride_bytes == b.stride_bytes;
 }
 
@@ -46,7 +46,16 @@ void Batch::add_results(std::span<const Ref<Value>> values, bool adds_extras) {
   if (adds_extras) add_small_neighbours();
   for (const Ref<Value>& result : results_) note(place_of(*result));
   note(results_.size());
+  sort_inputs();
   scope_.name.copy(key_.grow_by(std::ssize(scope_.name)), scope_.name.size());
+}
+
+// An insertion sort, since the inputs are few and nearly in order.
+void Batch::sort_inputs() {
+  for (int64_t i = 1; i < inputs_.size(); ++i) {
+    for (int64_t j = i; j > 0 && inputs_[j]->argument < inputs_[j - 1]->argument; --j) std::swap(inputs_[j], inputs_[j - 1]);
+  }
+  for (const Value* input : inputs_) note(input->mark.slot);
 }
 
 bool Batch::is_result(const Value& value) const { return std::ranges::count(results_, &value, &Ref<Value>::get) > 0; }
@@ -157,8 +166,8 @@ void Batch::count_run() const {
 
 Recording Batch::joined() const {
   Trace trace(scope_.name, Trace::Purpose::Rewrite);
-  Tensors inputs;
-  for (const Value* input : inputs_) inputs.push_back(trace.input("an argument", input->view));
+  Tensors inputs(inputs_.size());
+  for (const Value* input : inputs_) inputs[input->mark.slot] = trace.input("an argument", input->view);
   std::vector<Tensors> results;
   const auto tensor_of = [&](const Value* value) {
     return value->is_pending() ? results[value->source->mark.slot][value->result_index] : inputs[value->mark.slot];

@@ -33,6 +33,7 @@ class Batch {
   Cost visit(Value& value, bool adds_extras);
   void visit(Application& application, bool adds_extras);
   void add_input(Value& value);
+  void sort_inputs();
   void add_small_neighbours();
   bool reads_only_our_inputs(const Value& value, int64_t& allowance) const;
   bool is_result(const Value& value) const;

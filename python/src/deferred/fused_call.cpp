@@ -34,6 +34,7 @@ nb::object FusedCall::defer(nb::handle array, nb::handle library, nb::handle ori
     }
   }
   Ref<Value> value = Value::of(array);
+  value->argument = static_cast<int32_t>(scope_->arguments.size());
   value->is_list = PyList_Check(original.ptr());
   if (!library.is_none()) value->library = nb::borrow(library);
   if (!library.is_none() && !original.is_none()) value->library_array = nb::borrow(original);

@@ -11,6 +11,7 @@
 #include <boost/intrusive/list.hpp>
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
+#include <limits>
 #include <memory>
 #include <vector>
 
@@ -164,6 +165,8 @@ struct Value : Counted<Value> {
   bool is_constant = false;   ///< It is our own copy of a plain array, which may follow the others to a GPU.
   bool is_held = false;       ///< A deferred array refers to it.
   int32_t pending_views = 0;
+  /// Which of the call's arrays it is, or is a slice of. A formula takes its inputs in that order.
+  int32_t argument = std::numeric_limits<int32_t>::max();
   uint64_t scalar_bits = 0;   ///< The memory of a scalar on the host.
   ListHook hook;              ///< In the scope's list, while it is pending and held.
   Mark mark;

@@ -68,6 +68,7 @@ class Selection {
     part->owner = array.owner;
     part->library = array.library;
     if (array.library) part->library_base = array.library_base ? array.library_base : array.library_array;
+    part->argument = array.argument;
     part->is_opaque = array.is_opaque;
     part->is_writable = array.is_writable;
     return part;

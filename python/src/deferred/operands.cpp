@@ -98,12 +98,20 @@ Operands::Operands(const Invocation& call, Reading reading) : call_(call), readi
       add(call.positional[i], 0);
     }
   }
-  if (!call.keywords) return;
-  for (const auto [keyword, value] : nb::borrow<nb::dict>(call.keywords)) {
-    signature_.add('=', '=');
-    add_flag(keyword.ptr());
-    add(value.ptr(), 0);
+  if (call.keywords && PyDict_GET_SIZE(call.keywords.ptr()) > 0) add_entries(call.keywords, 0);
+}
+
+void Operands::add_entries(nb::handle dict, int depth) {
+  signature_.add(depth == 0 ? '=' : '{', static_cast<uint32_t>(PyDict_GET_SIZE(dict.ptr())));
+  for (const auto [key, value] : nb::borrow<nb::dict>(dict)) {
+    if (!add_flag(key.ptr())) add_unknown(key.ptr());
+    add(value.ptr(), depth);
   }
+}
+
+void Operands::add_unknown(PyObject* object) {
+  has_unknown_ = true;
+  signature_.add('?', reinterpret_cast<intptr_t>(Py_TYPE(object)));
 }
 
 bool Operands::is_cheap_exponent(size_t position) const {
@@ -117,7 +125,7 @@ bool Operands::is_cheap_exponent(size_t position) const {
 // A list of numbers is an array's elements, which are no operands of their own.
 bool Operands::is_taken_apart(PyObject* object, int depth) const {
   if (depth == kMaxNesting) return false;
-  if (PySlice_Check(object) || (PyTuple_CheckExact(object) && reading_ == Reading::Index)) return true;
+  if (PySlice_Check(object) || PyDict_CheckExact(object) || (PyTuple_CheckExact(object) && reading_ == Reading::Index)) return true;
   const auto is_array = [](PyObject* item) { return as_handle(item) != nullptr || PyArray_CheckExact(item); };
   const auto has_array = [&](PyObject* item) { return is_array(item) || (is_sequence(item) && is_taken_apart(item, depth + 1)); };
   return is_sequence(object) && std::ranges::any_of(items_of(object), has_array);
@@ -134,18 +142,18 @@ void Operands::add(PyObject* object, int depth) {
     const std::optional<DType> dtype = known_dtype(PyArray_DESCR(as_ndarray(object)));
     const int rank = PyArray_NDIM(as_ndarray(object));
     const bool is_usable = dtype && rank <= kMaxRank;
-    has_unusable_array_ = has_unusable_array_ || !is_usable;
+    has_opaque_array_ = has_opaque_array_ || !is_usable;
     arrays_.push_back(object);
     return signature_.add(is_usable ? 'a' : 'o', std::array{static_cast<char>(dtype.value_or(DType::Bool)), static_cast<char>(rank), '\0'});
   }
+  if (PyDict_CheckExact(object) && depth < kMaxNesting) return add_entries(object, depth + 1);
   if (is_taken_apart(object, depth)) {
     const auto bounds = PySlice_Check(object) ? bounds_of_slice(object) : std::array<PyObject*, 3>();
     const std::span<PyObject* const> items = PySlice_Check(object) ? bounds : items_of(object);
     signature_.add(Py_TYPE(object)->tp_name[0] == 's' ? ':' : Py_TYPE(object)->tp_name[0], static_cast<uint32_t>(items.size()));
     for (PyObject* const item : items) add(item, depth + 1);
   } else if (!add_flag(object)) {
-    has_unknown_ = true;
-    signature_.add('?', reinterpret_cast<intptr_t>(Py_TYPE(object)));
+    add_unknown(object);
   }
 }
 
@@ -154,8 +162,8 @@ void Operands::add_handle(Handle& handle) {
   const Value& value = *handle.value;
   handles_.push_back(&handle);
   arrays_.push_back(&handle.base);
-  const bool is_usable = !value.is_opaque && handle.scope == scope();
-  has_unusable_array_ = has_unusable_array_ || !is_usable;
+  const bool is_usable = !value.is_opaque;
+  has_opaque_array_ = has_opaque_array_ || !is_usable;
   signature_.add(is_usable ? 'a' : 'o', std::array{static_cast<char>(value.view.dtype), static_cast<char>(value.view.rank()), static_cast<char>(value.is_scalar ? 1 : value.is_list ? 2 : 0)});
   if (value.library) signature_.add('L', reinterpret_cast<intptr_t>(value.library.ptr()));
 }

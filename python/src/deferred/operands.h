@@ -39,8 +39,8 @@ class Operands {
   std::string_view signature() const { return signature_.bytes(); }
   /// Whether an argument is something that the signature names only by its type, such as a function or a Series.
   bool has_unknown() const { return has_unknown_; }
-  /// Whether an array has a dtype that no kernel takes, or belongs to another call of a fused function.
-  bool has_unusable_array() const { return has_unusable_array_; }
+  /// Whether an array has a dtype that no kernel takes.
+  bool has_opaque_array() const { return has_opaque_array_; }
   /// The Library of the first deferred array that has one, or null.
   nb::handle library() const;
 
@@ -50,6 +50,8 @@ class Operands {
  private:
   void add(PyObject* object, int depth);
   void add_handle(Handle& handle);
+  void add_entries(nb::handle dict, int depth);
+  void add_unknown(PyObject* object);
   bool add_flag(PyObject* object);
   nb::object replaced(nb::handle object, int depth, const std::function<nb::object(nb::handle)>& replace) const;
   bool is_cheap_exponent(size_t position) const;
@@ -63,7 +65,7 @@ class Operands {
   SmallVector<PyObject*, 2> number_objects_;
   CallSignature signature_;
   bool has_unknown_ = false;
-  bool has_unusable_array_ = false;
+  bool has_opaque_array_ = false;
 };
 
 /// The object with each deferred array in it, also in tuples, lists, slices and dicts, replaced. Containers without

@@ -74,7 +74,8 @@ def trace_step(scope_name: str, function: Callable[..., Any], name: str, is_ours
         if not isinstance(first, Traced) or type(first) is TracedNumber:
             recorder.refuse("a call that gives no array")
         operands = [each for each in (*args, *kwargs.values()) if isinstance(each, Traced)]
-        is_view = not isinstance(first, TracedResults) and any(first.memory is each.memory for each in operands)
+        is_shared = any(first.memory is each.memory for each in operands)
+        is_view = is_shared and not is_ours and not isinstance(first, TracedResults)
         gives_scalars = _gives_scalars(name, args, is_view)
         is_tensor = any(each.origin == libraries.TORCH for each in operands)
         traits.update(

@@ -62,7 +62,7 @@ class Model(BackendRep):  # type: ignore[misc]
         self._argument_names = _signature.plain_names((graph.names[value] for value in self._arguments), "x")
         self._result_names = _signature.plain_names(self.output_names, "y")
         (self._name,) = _signature.plain_names([model.graph.name if isinstance(model.graph.name, str) else ""], "model")
-        self._fused = traced_once(self._named(lambda *arguments: self._trace(*arguments)))
+        self._traced = traced_once(self._named(lambda *arguments: self._trace(*arguments)))
 
     @property
     def input_names(self) -> list[str]:
@@ -88,7 +88,7 @@ class Model(BackendRep):  # type: ignore[misc]
 
     @hidden_from_dynamo
     def run(self, inputs: Any = ()) -> Outputs:
-        results = self._fused(*self.arguments(inputs, allows_specs=False).values())
+        results = self._traced(*self.arguments(inputs, allows_specs=False).values())
         outputs = Outputs(np.asarray(result) if isinstance(result, np.generic) else result for result in results)
         outputs.names = self.output_names
         return outputs
@@ -110,7 +110,7 @@ class Model(BackendRep):  # type: ignore[misc]
         """The function to trace. It takes the dict from `arguments`, and returns the results under sanitised names."""
 
         def function(arguments: dict[str, Any]) -> dict[str, Any]:
-            results = self._trace(*(arguments[name] for name in self._argument_names))
+            results = self._traced(*(arguments[name] for name in self._argument_names))
             return dict(zip(self._result_names, results, strict=True))
 
         return self._named(function)
