@@ -83,7 +83,11 @@ Call::Call(const Formula& formula, const CallArguments& arguments)
 void Call::protect_input(int64_t input, int64_t out) {
   const View& array = *arguments_.arrays[input];
   const MutableView& target = *arguments_.outs[out];
-  if (!may_overlap(array, target)) return;
+  if (!may_overlap(array, target) ||
+      are_interleaved(array, reinterpret_cast<intptr_t>(array.data), bytes_of(array.dtype), target,
+                      reinterpret_cast<intptr_t>(target.data), bytes_of(target.dtype))) {
+    return;
+  }
   is_in_place_ = true;
   if (array.data == target.data && works_in_place(plan_->program, input, arguments_.arrays.size() + out)) return;
   if (array.size() > target.size() / 8 || affects_order(plan_->program, input)) {
@@ -173,8 +177,8 @@ std::vector<Array> Call::run() const {
 void Call::launch(void* const* results, RunMode mode, const std::shared_ptr<void>& owner) const {
   const ScratchUse scratch;
   const Program& program = plan_->program;
-  const std::optional<std::vector<uint64_t>>& fixed = plan_->fixed_scalars;
-  const std::vector<uint64_t> scalars = fixed ? std::vector<uint64_t>() : scalars_of(program, arguments_.scalars);
+  const std::optional<ScalarBits>& fixed = plan_->fixed_scalars;
+  const ScalarBits scalars = fixed ? ScalarBits() : scalars_of(program, arguments_.scalars);
 
   SmallVector<void*, 16> buffers;
   // Inputs are only read, though they share the list with the outputs.

@@ -52,14 +52,17 @@ Program program_for(const Graph& graph, const Binding& binding, const CallArgume
   return program;
 }
 
-std::vector<uint64_t> scalars_of(const Program& program, std::span<const Number> arguments) {
+ScalarBits scalars_of(const Program& program, std::span<const Number> arguments) {
   const DefaultFloatMode mode;
-  const Numbers numbers = evaluate(program.scalars, arguments);
+  const Function& function = program.scalars;
+  SmallVector<Number, 16> values(std::ssize(function.instructions));
+  evaluate_all(function, arguments, {values.data(), function.instructions.size()});
+  const auto result = [&](int64_t index) { return values[function.results[index]]; };
   for (const auto& [value, message, culprit] : program.checks) {
-    if (numbers[value].bits == 0) throw ValueError(culprit ? numbers[*culprit].to_string() + ' ' + message : message);
+    if (result(value).bits == 0) throw ValueError(culprit ? result(*culprit).to_string() + ' ' + message : message);
   }
-  std::vector<uint64_t> bits(numbers.size());
-  std::ranges::transform(numbers, bits.begin(), &Number::bits);
+  ScalarBits bits;
+  for (const int index : function.results) bits.push_back(values[index].bits);
   return bits;
 }
 

@@ -27,8 +27,10 @@ Binding checked_binding(const Graph& graph, const CallArguments& arguments);
 Program program_for(const Graph& graph, const Binding& binding, const CallArguments& arguments,
                     const FusionLimits& limits = {});
 
+using ScalarBits = SmallVector<uint64_t, 16>;
+
 /// Evaluates Program::scalars on the call's numbers. Throws a ValueError if one of the program's checks on them fails.
-std::vector<uint64_t> scalars_of(const Program& program, std::span<const Number> arguments);
+ScalarBits scalars_of(const Program& program, std::span<const Number> arguments);
 
 /// A program with its back end's plan. It refers to the graph, the settings and the advisor.
 struct PlannedProgram {
@@ -48,7 +50,7 @@ struct Plan {
   bool holds = false;
   Program program;
   CompiledProgram compiled;
-  std::optional<std::vector<uint64_t>> fixed_scalars;  ///< Set if the scalars do not depend on the call's numbers.
+  std::optional<ScalarBits> fixed_scalars;  ///< Set if the scalars do not depend on the call's numbers.
   int64_t result_count = 0;
   bool calls_bodies = false;
   int64_t threads = 1;

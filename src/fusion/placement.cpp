@@ -17,6 +17,9 @@ namespace {
 constexpr int64_t kMinWeightToKeep = 8;
 /// An expensive value with more uses than this is always stored, which bounds the size of the code.
 constexpr int64_t kMaxRepeats = 4;
+/// Even a cheap value is stored if it is this large and each element is used this often, as `2 * a` is in `2 * a @ b`.
+constexpr double kMinFactorElements = 1 << 18;
+constexpr double kMinFactorRepeats = 256;
 /// With more arrays than this in one sweep, the pointers no longer fit in registers and the prefetcher loses track.
 constexpr int64_t kMaxLoads = 24;
 constexpr int64_t kMaxStores = 8;
@@ -277,8 +280,10 @@ class Placer {
         map != nullptr && map->step && std::ranges::any_of(uses, [&](int use) {
           return result_.uses[use].sweep == Placement::elements_of(result_.uses[use].sweep / 2);
         });
+    const int64_t weight = epilogues_.entries[index].weight;
+    const bool is_factor_of_product = weight > 0 && size >= kMinFactorElements && evaluations >= kMinFactorRepeats * size;
     const bool is_worth_storing =
-        epilogues_.entries[index].weight >= kMinWeightToKeep && (is_forced || (evaluations > size && !is_recomputed));
+        is_factor_of_product || (weight >= kMinWeightToKeep && (is_forced || (evaluations > size && !is_recomputed)));
     if (is_worth_storing || needs_sweep_over_outputs) {
       const Traversal traversal = bound_.layouts[index].traversal();
       const int64_t buffer = store(node, stage_to_store(index, traversal, overflows), traversal.map);

@@ -25,8 +25,15 @@ int64_t Kernel::least_tile_stride() const {
   int64_t least = 0;
   for (const auto& stage : stages) {
     const Operand& leading = stage->operands[0];
-    if (tile_extents.empty() || leading.is_index() || stage->is_map()) continue;
+    if (tile_extents.empty() || leading.is_index()) continue;
     const int64_t stride = std::abs(leading.stride_bytes[stage->tile_axes[tile_extents.size() - 1]]);
+    // A tile of a map is one run of memory, unless an axis further out is no tile axis.
+    bool is_cut_into_runs = !stage->is_map();
+    for (int64_t axis = 0; axis < stage->shape.size(); ++axis) {
+      if (std::ranges::count(stage->tile_axes, axis) == 0 && stage->shape[axis] > 1 && std::abs(leading.stride_bytes[axis]) > stride)
+        is_cut_into_runs = true;
+    }
+    if (!is_cut_into_runs) continue;
     if (stride > 0 && (least == 0 || stride < least)) least = stride;
   }
   return least;

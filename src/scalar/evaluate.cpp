@@ -111,14 +111,18 @@ Number evaluate(const Instruction& instruction, const std::array<Number, 3>& ope
   unreachable();
 }
 
-Numbers evaluate(const Function& function, std::span<const Number> arguments) {
-  Numbers values(function.instructions.size());
+void evaluate_all(const Function& function, std::span<const Number> arguments, std::span<Number> values) {
   for (size_t at = 0; at < values.size(); ++at) {
     const Instruction& instruction = function.instructions[at];
     const auto& [a, b, c] = instruction.slots;
     values[at] = instruction.op == Op::Param ? arguments[instruction.immediate]
                                              : evaluate(instruction, {values[a], values[b], values[c]});
   }
+}
+
+Numbers evaluate(const Function& function, std::span<const Number> arguments) {
+  Numbers values(function.instructions.size());
+  evaluate_all(function, arguments, values);
   Numbers results;
   results.reserve(function.results.size());
   for (const int result : function.results) results.push_back(values[result]);

@@ -13,6 +13,9 @@ using Numbers = std::vector<Number>;
 /// Computes one instruction. This defines the meaning of every Op but Param. Operands past its arity are ignored.
 Number evaluate(const Instruction& instruction, const std::array<Number, 3>& operands);
 
+/// Computes the value of each of a function's instructions.
+void evaluate_all(const Function& function, std::span<const Number> arguments, std::span<Number> values);
+
 /// Runs a function on one set of arguments.
 Numbers evaluate(const Function& function, std::span<const Number> arguments);
 

@@ -99,6 +99,19 @@ std::pair<intptr_t, intptr_t> bounds_of(const View& view) {
   return {first, last};
 }
 
+bool are_interleaved(const Spec& a, intptr_t a_address, int64_t a_bytes, const Spec& b, intptr_t b_address, int64_t b_bytes) {
+  int64_t period = 0;
+  for (const Spec* array : {&a, &b}) {
+    for (int64_t axis = array->rank() - 1; axis >= 0; --axis) {
+      if (array->shape[axis] > 1 && array->stride_bytes[axis] != period) period = std::gcd(period, array->stride_bytes[axis]);
+      if (period != 0 && period < a_bytes + b_bytes) return false;
+    }
+  }
+  if (period == 0) return false;
+  const int64_t phase = ((b_address - a_address) % period + period) % period;
+  return phase >= a_bytes && phase + b_bytes <= period;
+}
+
 bool may_overlap(const View& a, const View& b) {
   if (a.size() == 0 || b.size() == 0) return false;
   const auto [a_first, a_last] = bounds_of(a);
@@ -116,6 +129,7 @@ bool may_share_bytes(const View& a, const View& b) {
 }
 
 bool may_overlap_itself(const Spec& array) {
+  if (array.rank() == 1) return array.shape[0] > 1 && std::abs(array.stride_bytes[0]) < bytes_of(array.dtype);
   if (array.size() == 0) return false;
   std::vector<std::pair<int64_t, int64_t>> strides_and_extents;
   for (int64_t axis = 0; axis < array.rank(); ++axis) {

@@ -40,7 +40,7 @@ bool may_store_unasked(const Value& value) {
 
 }  // namespace
 
-void Batch::add_results(std::span<const Ref<Value>> values, bool adds_extras) {
+void Batch::add_results(const Values& values, bool adds_extras) {
   results_.assign(values.begin(), values.end());
   for (const Ref<Value>& value : values) visit(*value, adds_extras);
   if (adds_extras) add_small_neighbours();
@@ -120,6 +120,7 @@ void Batch::add_input(Value& value) {
 // results of a custom operation are stored whatever their size, so that its body runs once.
 void Batch::add_small_neighbours() {
   constexpr int64_t kMinShrinkage = 16;
+  if (scope_.pending().empty()) return;
   int64_t largest = 0;
   for (const Value* input : inputs_) largest = std::max(largest, input->size());
   for (const Ref<Value>& value : scope_.held_pending()) {

@@ -10,7 +10,7 @@ class Batch {
   explicit Batch(Scope& scope) : scope_(scope), walk_(++walk_count) {}
 
   /// With `adds_extras`, it appends the held values that are worth storing too.
-  void add_results(std::span<const Ref<Value>> values, bool adds_extras);
+  void add_results(const Values& values, bool adds_extras);
   /// Only walks to the value's inputs.
   void reach(Value& value) { visit(value, false); }
 

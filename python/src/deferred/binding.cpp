@@ -1,6 +1,5 @@
 #include "binding.h"
 
-#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
 #include "../arrays.h"
@@ -72,6 +71,7 @@ void bind_fused_call(nb::module_& module) {
       .def("add_result", &FusedCall::add_result)
       .def("finish", &FusedCall::finish)
       .def("abandon", &FusedCall::abandon);
+  module.def("call_simply", call_simply);
   module.def("is_deferrable", is_deferrable, nb::arg().none());
   module.def("is_in_fused_call", [] { return Scope::current() != nullptr; });
   module.def("is_in_observed_call", [] { return Scope::current() != nullptr && Scope::current()->on_flush; });
@@ -99,11 +99,13 @@ void bind_deferred(nb::module_& module) {
   bind_fused_call(module);
   module.def("set_hooks", set_hooks);
   module.def("read", [](nb::handle array, const char* operation) { return read(required_handle(array), operation); });
-  module.def("lend", [](nb::handle array, const char* operation) {
+  module.def("lend", [](nb::handle array, const char* operation, bool is_lasting) {
     Handle& handle = required_handle(array);
     handle.scope->report_break(operation, "the code needs the array's memory");
-    return lend(handle);
-  });
+    nb::object lent = lend(handle);
+    if (is_lasting && !handle.scope->is_closed) handle.scope->lasting_loans.push_back(handle.scope->begin_loan(handle.value));
+    return lent;
+  }, "array"_a, "operation"_a, "is_lasting"_a = false);
   module.def("settled", [](nb::handle array) {
     Handle& handle = required_handle(array);
     settle(*handle.scope, handle.value);

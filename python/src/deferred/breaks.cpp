@@ -10,10 +10,11 @@ namespace tilefold::python::deferred {
 namespace {
 
 bool may_write(Callee& callee, const Operands& operands) {
-  if (const auto known = callee.writes.find(operands.signature())) return *known;
+  if (const bool* const known = callee.writes.find(operands.signature())) return *known;
   const auto [positional, keywords] = operands.with_operands([](nb::handle operand) { return nb::borrow(operand); });
   const bool writes = nb::cast<bool>(hooks().may_write(callee.function, callee.name, positional, keywords));
-  return *callee.writes.insert(operands.signature(), std::make_shared<const bool>(writes));
+  callee.writes.replace(operands.signature(), writes);
+  return writes;
 }
 
 void settle_operands(Scope& scope, const Operands& operands) {

@@ -1,7 +1,6 @@
 #include "callee.h"
 
 #include <nanobind/stl/pair.h>
-#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
@@ -50,7 +49,7 @@ Dims order_as_numpy(const std::vector<Dims>& strides, int64_t rank) {
 
 /// The result is laid out as NumPy's would be: in the order in which the operands lie in memory.
 void infer_pointwise(const Step& step, const Values& arrays, Spec& result) {
-  result.dtype = step.recording.results[0].dtype();
+  result.dtype = step.first_dtype;
   result.shape = arrays.empty() ? Dims() : arrays[0]->view.shape;
   bool is_row_major = true;
   bool has_grown = false;
@@ -119,16 +118,17 @@ std::shared_ptr<const Match::Results> infer(Scope& scope, const Step& step, cons
   std::shared_ptr<const Match::Results> results = cache.find(key);
   if (!results) results = cache.insert(key, std::make_shared<Match::Results>(planned_results(step, arrays, numbers)));
   if (results->specs.empty()) return nullptr;
-  if (is_small) scope.count_small_plan(key);
+  if (is_small) scope.count_small_plan(key, results->last_scope);
   if (results->checks) scalars_of(*results->checks, numbers);
   return results;
 }
 
 /// False if the step's guards fail.
-bool try_step(Scope& scope, const std::shared_ptr<const Step>& step, const Operands& operands, Values& arrays,
+bool try_step(Scope& scope, Ref<const Step> step, const Operands& operands, Values& arrays,
               Match& found) {
   const size_t given = arrays.size();
-  for (const nb::handle captured : step->captured) {
+  for (size_t i = 0; i < step->captured.size(); ++i) {
+    const nb::handle captured = PyTuple_GET_ITEM(step->captured.ptr(), i);
     if (!is_array(captured)) continue;
     arrays.push_back(Value::of(captured));
     arrays.back()->is_constant = true;
@@ -140,7 +140,7 @@ bool try_step(Scope& scope, const std::shared_ptr<const Step>& step, const Opera
     found.results = infer(scope, *step, arrays, {numbers.begin(), numbers.end()});
   }
   if (step->is_pointwise || found.results) {
-    found.step = step;
+    found.step = std::move(step);
   } else {
     arrays.resize(given);
   }
@@ -150,6 +150,11 @@ bool try_step(Scope& scope, const std::shared_ptr<const Step>& step, const Opera
 }  // namespace
 
 Hooks& hooks() { return process_wide<Hooks>(); }
+
+Callee* as_callee(nb::handle object) {
+  static const nb::handle kType = nb::type<Callee>();
+  return object.type().is(kType) ? nb::inst_ptr<Callee>(object) : nullptr;
+}
 
 nb::object callee_for(nb::handle function) {
   static const nb::handle kKnown = nb::dict().release();
@@ -172,8 +177,7 @@ SmallVector<Number, 2> numbers_for(const Step& step, const Operands& operands) {
 }
 
 void match(Scope& scope, Callee& callee, const Operands& operands, Values& arrays, Match& found) {
-  const std::shared_ptr<const Traces> known = callee.traces.find(operands.signature());
-  if (known) {
+  if (const Traces* const known = callee.traces.find(operands.signature())) {
     found.refusal = known->refusal;
     const auto holds = [&](const auto& step) { return try_step(scope, step, operands, arrays, found); };
     if (found.refusal || std::ranges::any_of(known->steps, holds)) return;
@@ -184,17 +188,18 @@ void match(Scope& scope, Callee& callee, const Operands& operands, Values& array
   });
   const nb::object traced = stopping_at_exit(
       [&] { return hooks().trace_step(scope.name, callee.function, callee.name, callee.is_ours, fill); });
-  auto traces = std::make_shared<Traces>();
+  Traces traces;
   if (nb::isinstance<nb::str>(traced)) {
-    traces->refusal = found.refusal = traced;
+    traces.refusal = found.refusal = traced;
   } else {
-    traces->steps = {nb::cast<std::shared_ptr<const Step>>(traced)};
-    if (!try_step(scope, traces->steps[0], operands, arrays, found))
+    traces.steps = {new Step(nb::cast<const Step&>(traced))};
+    if (!try_step(scope, traces.steps[0], operands, arrays, found))
       throw InternalError("a guard fails for the arguments that were traced");
     // A function among the arguments may read variables that change, so such a call is traced every time.
     if (operands.has_unknown()) return;
-    const size_t kept = known ? std::min(known->steps.size(), kMaxStepsPerSignature - 1) : 0;
-    if (known) std::copy_n(known->steps.begin(), kept, std::back_inserter(traces->steps));
+    const Traces* const known = callee.traces.find(operands.signature());
+    const size_t kept = known != nullptr ? std::min(known->steps.size(), kMaxStepsPerSignature - 1) : 0;
+    if (known != nullptr) std::copy_n(known->steps.begin(), kept, std::back_inserter(traces.steps));
   }
   callee.traces.replace(operands.signature(), std::move(traces));
 }

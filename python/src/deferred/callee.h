@@ -21,9 +21,34 @@ struct Hooks {
 };
 Hooks& hooks();
 
+/// A table by signature. Most callees see only a few, which it finds by comparing bytes, without a hash.
+template <class T>
+class SignatureTable {
+ public:
+  /// Null on a miss. It is good until the next call of a member.
+  const T* find(std::string_view signature) {
+    for (const auto& [known, entry] : recent_) {
+      if (entry && known == signature) return entry.get();
+    }
+    std::shared_ptr<const T> entry = all_.find(signature);
+    if (!entry) return nullptr;
+    return (recent_[turn_++ % recent_.size()] = {std::string(signature), std::move(entry)}).second.get();
+  }
+
+  void replace(std::string_view signature, T entry) {
+    all_.replace(signature, std::make_shared<const T>(std::move(entry)));
+    recent_ = {};
+  }
+
+ private:
+  std::array<std::pair<std::string, std::shared_ptr<const T>>, 6> recent_;
+  size_t turn_ = 0;
+  BoundedCache<T> all_{256};
+};
+
 /// What is known of the calls with one signature.
 struct Traces {
-  std::vector<std::shared_ptr<const Step>> steps;  ///< Their guards choose among them.
+  std::vector<Ref<const Step>> steps;  ///< Their guards choose among them.
   nb::object refusal;                              ///< Why there is no step, if there cannot be one.
 };
 
@@ -38,10 +63,13 @@ struct Callee {
   Reading reading;
   /// It is a function of Tilefold's, so no library can run it in our place.
   bool is_ours;
-  BoundedCache<Traces> traces{256};
+  SignatureTable<Traces> traces;
   /// Whether a call with this signature may write to its arguments.
-  BoundedCache<bool> writes{64};
+  SignatureTable<bool> writes;
 };
+
+/// Null for any other object.
+Callee* as_callee(nb::handle object);
 
 /// The Callee for one of NumPy's functions or Python's operators, or a Python function that answers in its place.
 nb::object callee_for(nb::handle function);
@@ -51,10 +79,11 @@ struct Match {
   struct Results {
     std::vector<Spec> specs;
     double work = 0;
+    mutable uint64_t last_scope = 0;  ///< For Scope::count_small_plan.
     std::shared_ptr<const Program> checks;  ///< Set if the call's numbers have to pass any.
   };
 
-  std::shared_ptr<const Step> step;        ///< Null if the call cannot be compiled.
+  Ref<const Step> step;        ///< Null if the call cannot be compiled.
   std::shared_ptr<const Results> results;  ///< Null for a pointwise step, whose one result is `spec`.
   Spec spec;
   nb::object refusal;

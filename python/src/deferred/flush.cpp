@@ -32,7 +32,7 @@ void show(const Scope& scope, const Batch& batch, const TracedFormula& formula) 
 /// Runs one batch. The first results go to the targets, and the others get new memory.
 class Launch {
  public:
-  Launch(Scope& scope, const Batch& batch, std::span<const Ref<Value>> targets)
+  Launch(Scope& scope, const Batch& batch, const Values& targets)
       : scope_(scope), batch_(batch), targets_(targets), formula_(batch.formula()) {}
 
   void run() {
@@ -91,7 +91,8 @@ class Launch {
       if (input->size() > kSmallElements) return;
       for (const int64_t extent : input->view.shape) key.push_back(extent);
     }
-    scope_.count_small_plan({reinterpret_cast<const char*>(key.data()), key.size() * sizeof(uint64_t)});
+    uint64_t unknown = 0;
+    scope_.count_small_plan({reinterpret_cast<const char*>(key.data()), key.size() * sizeof(uint64_t)}, unknown);
   }
 
   /// Other libraries' results have whatever layout the plan prefers.
@@ -139,16 +140,16 @@ class Launch {
 
   Scope& scope_;
   const Batch& batch_;
-  std::span<const Ref<Value>> targets_;
+  const Values& targets_;
   std::shared_ptr<const TracedFormula> formula_;
   const Value* first_on_gpu_ = nullptr;
   Uploads uploads_;
-  std::vector<View> views_;
+  boost::container::small_vector<View, 6> views_;
   CallArguments arguments_;
   Values outs_;
 };
 
-void flush(Scope& scope, std::span<const Ref<Value>> values, std::span<const Ref<Value>> targets) try {
+void flush(Scope& scope, const Values& values, const Values& targets) try {
   Batch batch(scope);
   batch.add_results(values, true);
   Launch(scope, batch, targets).run();
@@ -174,7 +175,7 @@ void make_real_view(Scope& scope, Value& view) {
   if (view.library && made[1].is_none()) view.library_base = base.library_base ? base.library_base : base.library_array;
 }
 
-bool reads(Value& value, const Value& target, uint64_t walk) {
+bool reads(const Value& value, const Value& target, uint64_t walk) {
   if (!value.is_pending()) return value.may_overlap(target) || &value == &target;
   Mark& mark = value.source->mark;
   if (mark.walk != walk) {
@@ -188,7 +189,7 @@ bool reads(Value& value, const Value& target, uint64_t walk) {
 
 }  // namespace
 
-void settle(Scope& scope, std::span<const Ref<Value>> values) {
+void settle(Scope& scope, const Values& values) {
   const Scope::Lock lock(scope);
   Values bases;
   for (const Ref<Value>& value : values) {
@@ -206,12 +207,12 @@ void refresh_view(Scope& scope, const Ref<Value>& value) {
   if (value->is_pending_view() && !value->library && !base_of(*value).is_pending()) settle(scope, value);
 }
 
-void compute_into(Scope& scope, std::span<const Ref<Value>> values, std::span<const Ref<Value>> targets) {
+void compute_into(Scope& scope, const Values& values, const Values& targets) {
   const Scope::Lock lock(scope);
   flush(scope, values, targets);
 }
 
-void plan_only(Scope& scope, std::span<const Ref<Value>> values) try {
+void plan_only(Scope& scope, const Values& values) try {
   const Scope::Lock lock(scope);
   Batch batch(scope);
   batch.add_results(values, false);
@@ -223,15 +224,17 @@ void plan_only(Scope& scope, std::span<const Ref<Value>> values) try {
 void settle_readers(Scope& scope, const Value& target, const Value* spared) {
   if (scope.pending_steps == 0) return;
   const Scope::Lock lock(scope);
-  Values readers = scope.held_pending();
+  Values readers;
   const uint64_t walk = ++Batch::walk_count;
-  std::erase_if(readers, [&](const Ref<Value>& value) { return value == spared || !reads(*value, target, walk); });
+  for (const Value& value : scope.pending()) {
+    if (&value != spared && reads(value, target, walk)) readers.emplace_back(const_cast<Value*>(&value));
+  }
   if (!readers.empty()) settle(scope, readers);
 }
 
 void limit_memory(Scope& scope) {
   constexpr int64_t kSlackBytes = 256 << 10;
-  if (scope.pending_steps == 0) return;
+  if (scope.pending().empty()) return;
   const Scope::Lock lock(scope);
   const Values pending = scope.held_pending();
   Batch batch(scope);

@@ -17,19 +17,19 @@ namespace tilefold::python::deferred {
 inline constexpr int64_t kSmallElements = int64_t{1} << 15;
 
 /// Gives the values memory. A view of a pending array becomes a real view of that array's memory.
-void settle(Scope& scope, std::span<const Ref<Value>> values);
+void settle(Scope& scope, const Values& values);
 inline void settle(Scope& scope, const Ref<Value>& value) {
-  if (value->is_pending()) settle(scope, {&value, 1});
+  if (value->is_pending()) settle(scope, Values{value});
 }
 
 /// Makes a pending view of a NumPy array real, if that array has been computed meanwhile.
 void refresh_view(Scope& scope, const Ref<Value>& value);
 
 /// Computes each value into its target, and leaves it as it was. No other held value may read a target.
-void compute_into(Scope& scope, std::span<const Ref<Value>> values, std::span<const Ref<Value>> targets);
+void compute_into(Scope& scope, const Values& values, const Values& targets);
 
 /// Shows `on_flush` the formula that would compute the values.
-void plan_only(Scope& scope, std::span<const Ref<Value>> values);
+void plan_only(Scope& scope, const Values& values);
 
 /// Settles the held values, other than `spared`, that would read the target's memory.
 void settle_readers(Scope& scope, const Value& target, const Value* spared = nullptr);

@@ -4,6 +4,7 @@
 
 #include "../arrays.h"
 #include "../results.h"
+#include "../tensors.h"
 #include "apply.h"
 #include "engine/error_context.h"
 #include "flush.h"
@@ -77,7 +78,7 @@ bool FusedCall::is_new_memory(size_t index) const {
   const auto is_shared = [&](const Ref<Value>& other) { return other == &result || other->may_overlap(result); };
   const size_t compared = std::min(index, kMaxCompared);
   return std::ranges::none_of(scope_->arguments, is_shared) &&
-         std::ranges::none_of(std::span(results_).subspan(index - compared, compared), is_shared);
+         std::ranges::none_of(std::span(results_.data() + index - compared, compared), is_shared);
 }
 
 void FusedCall::store_results(const nb::tuple& outs) {
@@ -113,7 +114,7 @@ nb::list FusedCall::finish(const nb::tuple& outs) {
       if (std::ranges::count(results_, survivor) == 0) wanted.push_back(std::move(survivor));
     }
     if (scope_->on_flush) {
-      std::erase_if(wanted, [](const Ref<Value>& value) { return !value->is_pending(); });
+      wanted.erase(std::ranges::remove(wanted, false, &Value::is_pending).begin(), wanted.end());
       if (!wanted.empty()) plan_only(*scope_, wanted);
       scope_->on_flush.reset();
     } else {
@@ -147,8 +148,30 @@ void FusedCall::close() {
     make_real(handle);
   }
   scope_->arguments.clear();
+  scope_->lasting_loans.clear();
   scope_->on_break.reset();
   scope_->on_flush.reset();
+}
+
+nb::object call_simply(nb::handle function, std::string name, const nb::tuple& arguments, nb::handle finish_result) {
+  if (Scope::current() != nullptr || active_trace() != nullptr) return nb::borrow(finish_result);
+  FusedCall call(std::move(name), false, nb::none(), nb::none());
+  nb::object deferred = call.defer_all(arguments);
+  if (deferred.is_none()) return nb::borrow(finish_result);
+  try {
+    nb::object result = owned(stopping_at_exit([&] { return PyObject_Call(function.ptr(), deferred.ptr(), nullptr); }));
+    deferred.reset();
+    if (as_handle(result) == nullptr) {
+      nb::list box;
+      box.append(std::exchange(result, {}));
+      return stopping_at_exit([&] { return finish_result(nb::cast(call, nb::rv_policy::reference), box); });
+    }
+    call.add_result(std::exchange(result, {}));
+    return call.finish(nb::tuple())[0];
+  } catch (const nb::python_error& error) {
+    call.abandon(error.matches(PyExc_Exception));
+    throw;
+  }
 }
 
 }  // namespace tilefold::python::deferred

@@ -34,12 +34,13 @@ Step::Step(Recording recording, Traits traits, nb::tuple captured, nb::object ar
   const std::vector<const CustomDefinition*> bodies = graph.custom_operations();
   const auto reads_data = [&](const Requirement& requirement) { return !graph[requirement.holds].is_host_scalar; };
   is_pointwise = is_pointwise_recording(this->recording) && graph.requirements().empty();
+  first_dtype = this->recording.results.at(0).dtype();
   calls_bodies = !bodies.empty();
   runs_at_once = std::ranges::any_of(graph.requirements(), reads_data) ||
                  std::ranges::any_of(bodies, [](const CustomDefinition* body) { return body->args.side_effects; });
 }
 
-Application::Application(Scope& scope, std::shared_ptr<const Step> step) : scope(&scope), step(std::move(step)) {
+Application::Application(Scope& scope, Ref<const Step> step) : scope(&scope), step(std::move(step)) {
   ++scope.pending_steps;
 }
 
@@ -96,7 +97,8 @@ std::pair<intptr_t, intptr_t> address_range(const Value& value) {
 bool Value::may_overlap(const Value& other) const {
   const auto [first, last] = address_range(*this);
   const auto [other_first, other_last] = address_range(other);
-  return first < other_last && other_first < last;
+  return first < other_last && other_first < last &&
+         !are_interleaved(view, reinterpret_cast<intptr_t>(view.data), item_bytes, other.view, reinterpret_cast<intptr_t>(other.view.data), other.item_bytes);
 }
 
 uint64_t Value::sample() const {

@@ -8,6 +8,7 @@
 
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <boost/intrusive/list.hpp>
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 #include <boost/smart_ptr/intrusive_ref_counter.hpp>
@@ -49,7 +50,7 @@ struct Value;
 
 /// One call of an operator or a function, traced. It serves all calls with the same dtypes, ranks and flags for which
 /// its guards hold.
-struct Step {
+struct Step : boost::intrusive_ref_counter<Step, boost::thread_unsafe_counter> {
   struct Traits {
     bool is_view = false;       ///< Its results are views of its first operand, if the library can make them so.
     bool is_row_major = false;  ///< Its results are row-major, however its operands are laid out.
@@ -71,6 +72,7 @@ struct Step {
   /// It can fail on its data or has a side effect, either of which must happen at the line that asks for it.
   bool runs_at_once = false;
   bool calls_bodies = false;
+  DType first_dtype = DType::Bool;  ///< Of its first result.
 };
 
 /// What a value would cost to compute from those that have memory.
@@ -92,7 +94,7 @@ struct Application : Counted<Application> {
     uint64_t sample;  ///< Of the elements, as they were when the step was recorded. 0 if there were none to read.
   };
 
-  Application(Scope& scope, std::shared_ptr<const Step> step);
+  Application(Scope& scope, Ref<const Step> step);
   Application(const Application&) = delete;
   Application& operator=(const Application&) = delete;
   ~Application();
@@ -102,7 +104,7 @@ struct Application : Counted<Application> {
   Value& first() const { return *operands[0].value; }
 
   Ref<Scope> scope;
-  std::shared_ptr<const Step> step;  ///< Null for a copy of the only operand.
+  Ref<const Step> step;  ///< Null for a copy of the only operand.
   SmallVector<Operand, 3> operands;
   SmallVector<Number, 2> numbers;
   /// The objects that the call's numbers came from. Two uses of one literal are one object, and may share their work;
@@ -131,7 +133,7 @@ struct Value : Counted<Value> {
   bool is_on_host() const { return !is_pending() && view.data != nullptr && !view.device.is_cuda(); }
   int64_t size() const;
   int64_t bytes() const { return size() * item_bytes; }
-  /// Whether the address ranges of two computed values meet.
+  /// False only if two computed values share no byte.
   bool may_overlap(const Value& other) const;
   /// A hash of a few elements, never 0. It is 0 unless the value is on the host.
   uint64_t sample() const;
@@ -172,7 +174,7 @@ struct Value : Counted<Value> {
   Mark mark;
 };
 
-using Values = std::vector<Ref<Value>>;
+using Values = boost::container::small_vector<Ref<Value>, 4>;
 
 /// The first byte of a computed value, and the address after its last. They are equal if it has no memory.
 std::pair<intptr_t, intptr_t> address_range(const Value& value);

@@ -123,7 +123,7 @@ void write(Scope& scope, const Ref<Value>& target, const Ref<Value>& value) {
   const Scope::Lock lock(scope);
   const bool is_movable = !value->is_pending_view() && value->pending_views == 0;
   settle_readers(scope, *target, is_movable ? value.get() : nullptr);
-  compute_into(scope, {&value, 1}, {&target, 1});
+  compute_into(scope, {value}, {target});
   target->note_written();
   if (!is_movable || !value->is_pending() || !value->is_held) return;
   // The value's operands may just have been overwritten, but the target now has its elements.

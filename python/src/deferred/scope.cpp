@@ -50,13 +50,16 @@ Values Scope::held_pending() const {
   return values;
 }
 
+nb::object Scope::begin_loan(Ref<Value> value) {
+  auto* const loan = new Loan{this, std::move(value), {}};
+  loans_.push_back(*loan);
+  return nb::capsule(loan, [](void* ended) noexcept { delete static_cast<Loan*>(ended); });
+}
+
 nb::object Scope::loan_of(Value& value) {
   const nb::handle array = value.array();
   const nb::object lent = owned(PyArray_View(as_ndarray(array), nullptr, nullptr));
-  // The array's own value may be moved or reshaped while the loan lives.
-  auto* const loan = new Loan{this, Value::of(array), {}};
-  loans_.push_back(*loan);
-  nb::capsule end(loan, [](void* ended) noexcept { delete static_cast<Loan*>(ended); });
+  nb::object end = begin_loan(Value::of(array));
   // NumPy has no call that replaces a base. Views of the loan keep it alive, since its base is no array.
   Py_SETREF(reinterpret_cast<PyArrayObject_fields*>(lent.ptr())->base, end.release().ptr());
   return lent;
@@ -70,11 +73,11 @@ bool Scope::overlaps_loan(const Value& value) const {
       loans_, [&](const Loan& loan) { return ++searched > kMaxSearched || loan.value->may_overlap(value); });
 }
 
-void Scope::count_small_plan(std::string_view key) {
+void Scope::count_small_plan(std::string_view key, uint64_t& last_scope) {
   constexpr int64_t kUncounted = 32;
   constexpr int64_t kMaxPlans = 128;
   constexpr int64_t kMinUsesPerPlan = 8;
-  if (++small_plan_lookups_ <= kUncounted || is_strict || has_churn_) return;
+  if (++small_plan_lookups_ <= kUncounted || is_strict || has_churn_ || std::exchange(last_scope, serial_) == serial_) return;
   small_plans_.insert(hash(key));
   const int64_t plans = std::ssize(small_plans_);
   has_churn_ = plans > kMaxPlans && plans * kMinUsesPerPlan > small_plan_lookups_;

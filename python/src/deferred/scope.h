@@ -45,6 +45,7 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
   /// Lists a held value that has become pending.
   void list_pending(Value& value);
   Values held_pending() const;
+  const List<Value>& pending() const { return pending_; }
 
   /// Tells `explain` that work leaves our kernels, or raises under `strict`.
   void report_break(nb::handle operation, nb::handle reason) const {
@@ -57,10 +58,12 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
   /// An `ndarray` over a computed value, through which its memory may change unseen for as long as that array or a
   /// view of it lives.
   nb::object loan_of(Value& value);
+  /// The same as an object that only marks the time of the loan.
+  nb::object begin_loan(Ref<Value> value);
   bool is_lent(const Value& value) const { return !loans_.empty() && overlaps_loan(value); }
 
-  /// Notes a lookup of a plan for small arrays.
-  void count_small_plan(std::string_view key);
+  /// Notes a lookup of a plan for small arrays. `last_scope` is kept with the plan, and saves a search for a known one.
+  void count_small_plan(std::string_view key, uint64_t& last_scope);
   /// Whether the call has flushed so often that it must be in a loop.
   bool is_looping() const { return flush_count > kLoopingFlushes; }
   /// Whether small work keeps needing new plans, as `x[:i].sum()` does in a loop over `i`. A plan costs as much as
@@ -74,6 +77,8 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
   bool is_closed = false;
   /// The caller's arrays.
   Values arguments;
+  /// Loans of bare addresses, which may be used until the call ends.
+  std::vector<nb::object> lasting_loans;
   List<Handle> handles;
   int64_t pending_steps = 0;
   int64_t flush_count = 0;
@@ -92,6 +97,9 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
 
   bool overlaps_loan(const Value& value) const;
 
+  static inline uint64_t scope_count = 0;
+
+  uint64_t serial_ = ++scope_count;
   List<Value> pending_;
   List<Loan> loans_;
   int64_t small_plan_lookups_ = 0;

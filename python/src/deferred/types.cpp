@@ -126,6 +126,13 @@ int assign_subscript(PyObject* self, PyObject* key, PyObject* value) {
   });
 }
 
+/// The common case, `plain[i] = deferred`, which is much quicker to describe here than through an `ndarray`.
+bool is_simple_buffer(const Value& value, int flags) {
+  const bool is_float = value.view.dtype == DType::Float32 || value.view.dtype == DType::Float64;
+  const bool is_new = value.is_all_of_owner && value.is_sole_owner() && PyArray_ISCARRAY(as_ndarray(value.owner));
+  return flags == PyBUF_FULL_RO && is_float && !value.is_opaque && is_new;
+}
+
 int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
   return guarded(-1, [&] {
     Handle& handle = self_of(self);
@@ -135,17 +142,32 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
       return -1;
     }
     handle.scope->report_break("numpy.asarray", "the code needs the array's memory");
-    return PyObject_GetBuffer(lend(handle).ptr(), buffer, flags);
+    prepare_to_write(handle);
+    const Ref<Value> value = handle.value;
+    if (!is_simple_buffer(*value, flags) || handle.scope->is_closed) return PyObject_GetBuffer(lend(handle).ptr(), buffer, flags);
+    *buffer = {.buf = value->view.data,
+               .obj = handle.scope->begin_loan(value).release().ptr(),
+               .len = value->bytes(),
+               .itemsize = value->item_bytes,
+               .readonly = 0,
+               .ndim = static_cast<int>(value->view.rank()),
+               .format = const_cast<char*>(value->view.dtype == DType::Float32 ? "f" : "d"),
+               .shape = &value->view.shape[0],
+               .strides = &value->view.stride_bytes[0]};
+    return 0;
   });
 }
 
+// It has nothing to do, but without it `numpy.frombuffer` would end the loan at once and keep the address.
+void release_buffer(PyObject* /*self*/, Py_buffer* /*buffer*/) {}
+
 /// Sends a call of one of NumPy's functions to its Callee. With `out`, it is a write.
 nb::object call_numpy(nb::handle function, const Invocation& call) {
-  const nb::object callee = nb::isinstance<Callee>(function) ? nb::borrow(function) : callee_for(function);
-  if (!nb::isinstance<Callee>(callee)) {
+  const nb::object callee = as_callee(function) != nullptr ? nb::borrow(function) : callee_for(function);
+  if (as_callee(callee) == nullptr) {
     return owned(PyObject_VectorcallDict(callee.ptr(), call.positional.data(), call.positional.size(), call.keywords.ptr()));
   }
-  PyObject* out = call.keywords ? PyDict_GetItemString(call.keywords.ptr(), "out") : nullptr;
+  PyObject* out = call.keywords && PyDict_GET_SIZE(call.keywords.ptr()) > 0 ? PyDict_GetItemString(call.keywords.ptr(), "out") : nullptr;
   if (out != nullptr && PyTuple_CheckExact(out) && PyTuple_GET_SIZE(out) == 1) out = PyTuple_GET_ITEM(out, 0);
   Handle* const target = out != nullptr ? as_handle(out) : nullptr;
   if (nb::object refusal; target != nullptr && update(*target, hooks().updated_out(callee), call, refusal))
@@ -277,7 +299,8 @@ std::vector<PyType_Slot> array_slots() {
           slot(Py_mp_length, length),
           slot(Py_sq_length, length),
           slot(Py_sq_item, item_at),
-          slot(Py_bf_getbuffer, get_buffer)};
+          slot(Py_bf_getbuffer, get_buffer),
+          slot(Py_bf_releasebuffer, release_buffer)};
 }
 
 PyTypeObject* add_type(nb::module_& module, const char* name, std::vector<PyType_Slot> slots) {

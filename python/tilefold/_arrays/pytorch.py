@@ -37,7 +37,7 @@ def hidden_from_dynamo(function: _Function) -> _Function:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if "torch._dynamo" not in sys.modules or not _is_dynamo_watching(sys.modules["torch"]):
+        if not is_dynamo_watching():
             return function(*args, **kwargs)
         if not disabled:
             disabled.append(sys.modules["torch"].compiler.disable(function))
@@ -46,8 +46,11 @@ def hidden_from_dynamo(function: _Function) -> _Function:
     return cast(_Function, call)
 
 
-def _is_dynamo_watching(torch: Any) -> bool:
+def is_dynamo_watching() -> bool:
     """Whether Dynamo is tracing this call, or would trace the next function that starts. True if unsure."""
+    if "torch._dynamo" not in sys.modules:
+        return False
+    torch = sys.modules["torch"]
     if torch.compiler.is_dynamo_compiling():
         return True
     find_hook = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", None)

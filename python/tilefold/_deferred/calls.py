@@ -173,16 +173,17 @@ def run(
                     arguments.write_back()
                 arguments.release()
         # From here on, nothing but the call refers to a result, unless the function has kept it somewhere.
-        if type(result) in DEFERRED_TYPES and arguments is None and out is None and observer is None:
-            call.add_result(result)
-            del result
-            return call.finish(())[0]
         structure = _add_results(call, result, takes_numbers=out is not None)
         del result
         return _finish(call, name, structure, out, arguments and arguments.export, observer is not None)
     except BaseException as error:
         call.abandon(isinstance(error, Exception))
         raise
+
+
+def finish_result(call: FusedCall, box: list[Any]) -> Any:
+    """Ends a call that the extension has made by itself."""
+    return _finish(call, "", _add_results(call, box.pop(), takes_numbers=False), None, None, only_plans=False)
 
 
 def _finish(call: FusedCall, name: str, structure: Any, out: Any, export: Any, only_plans: bool) -> Any:

@@ -16,8 +16,9 @@ from tilefold._deferred.namespace import namespace_of
 from tilefold._trace.dispatch import METHODS
 
 # Through these, memory can be changed unseen.
-_LENDING_ATTRIBUTES = {"flat", "data", "ctypes", "base"}
-_LENDING_METHODS = {"view", "getfield", "data_ptr", "untyped_storage"}
+_LENDING = {"flat", "data", "base", "view", "getfield"}
+# These give an address, which nothing keeps track of.
+_LENDING_FOR_GOOD = {"ctypes", "data_ptr", "untyped_storage"}
 # These describe the real array, and must not be asked of a loan.
 _DESCRIPTIONS = {"flags", "strides"}
 
@@ -54,8 +55,8 @@ def _getattr(x: Any, name: str) -> Any:
     kind = _real_type(x)
     if name.startswith("_") or not hasattr(kind, name):
         raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
-    if name in _LENDING_ATTRIBUTES or name in _LENDING_METHODS:
-        return getattr(_core.lend(x, name), name)
+    if name in _LENDING_FOR_GOOD or (name in _LENDING and (x._library is None or name != "view")):
+        return getattr(_core.lend(x, name, is_lasting=name in _LENDING_FOR_GOOD or x._library is not None), name)
     if name in _DESCRIPTIONS:
         return getattr(_core.read(x, name), name)
     if callable(getattr(kind, name)):
@@ -73,7 +74,7 @@ def _setattr(x: Any, name: str, value: Any) -> None:
 def _array(x: Any, dtype: Any = None, copy: bool | None = None) -> Any:
     if copy or type(x) is DeferredScalar:
         return np.array(_core.read(x, "numpy.array"), dtype)
-    return np.asarray(_core.lend(x, "numpy.asarray"), dtype, copy=copy)
+    return np.asarray(_core.lend(x, "numpy.asarray", is_lasting=x._library is not None), dtype, copy=copy)
 
 
 def _array_wrap(x: Any, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
@@ -91,7 +92,7 @@ def _on_real(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 
 
 def _on_loan(name: str) -> Callable[..., Any]:
-    return lambda x, *args, **kwargs: getattr(_core.lend(x, name), name)(*args, **kwargs)
+    return lambda x, *args, **kwargs: getattr(_core.lend(x, name, is_lasting=x._library is not None), name)(*args, **kwargs)
 
 
 class _Size(int):
@@ -153,7 +154,7 @@ def install() -> None:
         "__contains__": _on_real(operator.contains, "in"),
         "__dlpack__": _on_loan("__dlpack__"),
         "__dlpack_device__": lambda x: (1, 0) if x._library is None else _core.settled(x).__dlpack_device__(),
-        "__array_interface__": property(lambda x: _core.lend(x, "__array_interface__").__array_interface__),
+        "__array_interface__": property(lambda x: _core.lend(x, "__array_interface__", is_lasting=True).__array_interface__),
     }
     of_scalars = {
         "__hash__": _on_real(hash, "hash"),

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, overload
 
 from tilefold import _core
-from tilefold._arrays.pytorch import hidden_from_dynamo
+from tilefold._arrays.pytorch import hidden_from_dynamo, is_dynamo_watching
 from tilefold._deferred import calls
 from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace import recorder
@@ -31,8 +31,15 @@ class Fused:
         function = self._function
         return isinstance(function, types.FunctionType) and "out" in inspect.signature(function).parameters
 
-    @hidden_from_dynamo
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not (kwargs or self._is_strict or is_dynamo_watching()):
+            result = _core.call_simply(self._function, self._name, args, calls.finish_result)
+            if result is not calls.finish_result:
+                return result
+        return self._call(args, kwargs)
+
+    @hidden_from_dynamo
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         out = kwargs.pop("out") if "out" in kwargs and not self._takes_out else None
         if recorder.active.recording is not None:
             return self._run_traced(args, kwargs, out)

@@ -113,7 +113,7 @@ class KernelModel {
           .extent = extent, .max = extent, .order = -slot, .inner = slot + 1 < form_slot_ ? slot + 1 : solver::kNone};
     }
     if (form_slot_ > 0) align(variables_.slots[form_slot_ - 1], granule(kernel));
-    const bool must_tile = calls_bodies() || (footprint_.local_bytes > kMaxStreamedBytes && points_ > 1);
+    const bool must_tile = calls_bodies() || (has_large_intermediates(kernel) && points_ > 1);
     variables_.slots[form_slot_] = {
         .extent = 2, .min = must_tile ? 2 : 1, .max = 2, .doubles = true, .is_local = false};
     if (!must_tile && !fits(solver::Solver(*this).smallest())) variables_.slots[form_slot_].max = 1;
@@ -175,6 +175,13 @@ class KernelModel {
     const int64_t roomy = std::min(platform_.local_bytes / 8 / footprint_.point_bytes, points_ / variables_.cores / 2);
     const int64_t whole = std::max(burst, floor_power_of_two(std::clamp<int64_t>(roomy, 1, 16)));
     return calls_bodies() ? std::min(whole, even_share()) : whole;
+  }
+
+  /// Whether streaming would take much more memory than the operands and results do. Between maps an intermediate is no
+  /// larger than a result, and a few rows of activations are nothing beside the weights that they meet.
+  bool has_large_intermediates(const Kernel& kernel) const {
+    return footprint_.local_bytes > std::max(kMaxStreamedBytes, footprint_.shared_bytes / 8) &&
+           !std::ranges::all_of(kernel.stages, [](const auto& stage) { return stage->is_map(); });
   }
 
   bool calls_bodies() const { return footprint_.body_point_bytes > 0; }
