@@ -29,11 +29,25 @@ bool is_watching_float_errors() {
   return is_watching;
 }
 
-/// Whether NumPy is quicker than any kernel: on scalars, and on small arrays whose shapes keep changing.
-bool is_better_left_to_numpy(const Scope& scope, const Values& arrays) {
-  const auto is_number = [](const Ref<Value>& x) { return x->view.rank() == 0 && x->is_on_host() && !x->library; };
-  const auto is_small = [](const Ref<Value>& x) { return x->size() <= kSmallElements && !x->library; };
-  return std::ranges::all_of(arrays, is_number) || (scope.has_churn() && std::ranges::all_of(arrays, is_small));
+/// Whether NumPy is quicker than any kernel: on scalars, on small arrays whose shapes keep changing, and on a loop's
+/// arithmetic with tiny plain arrays, which would have to be copied.
+bool is_better_left_to_numpy(const Scope& scope, const Callee& callee, const Operands& operands) {
+  constexpr int64_t kTinyElements = 4096;
+  bool has_pending = false;
+  bool has_half = false;
+  int64_t rank = 0;
+  int64_t largest = 0;
+  for (PyObject* const array : operands.arrays()) {
+    const Handle* const handle = as_handle(array);
+    if (handle != nullptr && handle->value->library) return false;
+    has_pending = has_pending || (handle != nullptr && !handle->value->is_on_host());
+    has_half = has_half || (handle != nullptr ? handle->value->item_bytes : PyArray_ITEMSIZE(as_ndarray(array))) == 2;
+    rank = std::max<int64_t>(rank, handle != nullptr ? handle->value->view.rank() : PyArray_NDIM(as_ndarray(array)));
+    largest = std::max(largest, handle != nullptr ? handle->value->size() : PyArray_SIZE(as_ndarray(array)));
+  }
+  const bool has_plain = operands.arrays().size() > operands.handles().size();
+  return (rank == 0 && !has_pending) || (scope.has_churn() && largest <= kSmallElements) ||
+         (scope.is_looping() && callee.is_exact && has_plain && !has_pending && !has_half && largest <= kTinyElements);
 }
 
 /// A plain array can change behind our back, and so can memory that has been lent. Either it is copied now, or the step
@@ -90,14 +104,13 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
   if (std::ranges::any_of(operands.handles(), is_foreign)) return {.refusal = nb::str("an operand belongs to another fused call")};
   static const nb::handle kNoKernel = nb::str("no kernel takes an operand's dtype").release();
   if (operands.has_opaque_array() && !callee.is_ours) return {.refusal = nb::borrow(kNoKernel)};
+  if (!callee.is_ours && is_better_left_to_numpy(scope, callee, operands)) return {};
   Values arrays;
-  arrays.reserve(operands.arrays().size());
   for (PyObject* const array : operands.arrays()) {
     const Handle* const handle = as_handle(array);
     arrays.push_back(handle != nullptr ? handle->value : Value::of(array));
     if (handle == nullptr) arrays.back()->is_constant = true;
   }
-  if (!callee.is_ours && is_better_left_to_numpy(scope, arrays)) return {};
 
   Match found;
   match_or_leave_error(scope, callee, operands, arrays, found);
@@ -126,7 +139,7 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
     result_bytes += result.bytes();
   }
   cut_if_long(scope, step);
-  const bool is_exposed = copy_unless_larger(scope, operands, arrays, is_stored_at_once || step.runs_at_once ? -1 : result_bytes);
+  const bool is_exposed = copy_unless_larger(scope, operands, arrays, is_stored_at_once || step.runs_at_once || (scope.is_looping() && recorded.results[0]->is_scalar) ? -1 : result_bytes);
   recorded.is_urgent = is_exposed || step.runs_at_once;
 
   const Ref<Application> application(new Application(scope, found.step));
@@ -154,7 +167,8 @@ nb::object apply(nb::handle callee, const Invocation& call) {
   if (recorded.is_urgent) settle(*scope, recorded.results);
   if (recorded.arrange.is_none()) {
     const Ref<Value>& result = recorded.results[0];
-    if (!result->is_pending() || !is_small_scalar_in_loop(*scope, *result)) return scope->hold(result);
+    const bool is_real = result->is_pending() ? is_small_scalar_in_loop(*scope, *result) : result->is_scalar && scope->is_looping();
+    if (!is_real) return scope->hold(result);
     settle(*scope, result);
     return result->is_on_host() ? result->real() : scope->hold(result);
   }

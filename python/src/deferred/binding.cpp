@@ -46,7 +46,7 @@ void bind_callee(nb::module_& module) {
       .value("POWER", Reading::Power)
       .value("INDEX", Reading::Index);
   nb::class_<Callee>(module, "Callee", nb::type_slots(kSlots.data()))
-      .def(nb::init<nb::object, nb::str, Reading, bool>(), "function"_a, "name"_a, "reading"_a = Reading::Ordinary, "is_ours"_a = false)
+      .def(nb::init<nb::object, nb::str, Reading, bool, bool>(), "function"_a, "name"_a, "reading"_a = Reading::Ordinary, "is_ours"_a = false, "is_exact"_a = false)
       .def_ro("function", &Callee::function)
       .def_ro("name", &Callee::name)
       .def("apply", [](nb::pointer_and_handle<Callee> self, const nb::tuple& arguments, const nb::dict& keywords) {

@@ -48,6 +48,10 @@ class ResultWrapper {
 
  private:
   nb::object wrapped_array(nb::object array) const {
+    // In a loop, a tiny new array is likely to meet plain ones, and would cost more deferred than it could gain.
+    constexpr int64_t kTinyBytes = 4096;
+    const bool is_new = Py_REFCNT(array.ptr()) == 1 && PyArray_BASE(as_ndarray(array)) == nullptr;
+    if (is_new && scope_.is_looping() && PyArray_NBYTES(as_ndarray(array)) <= kTinyBytes) return array;
     Ref<Value> value = Value::of(array);
     array.reset();
     const auto is_viewed = [&](const Handle* handle) { return handle->scope == &scope_ && handle->value->may_overlap(*value); };
@@ -114,6 +118,7 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
       return handle.value->real();
     });
   }
+  ++scope->flush_count;
   if (refusal) scope->report_break(callee.name, refusal);
   settle_operands(*scope, operands);
   if (refusal) limit_memory(*scope);

@@ -54,8 +54,8 @@ struct Traces {
 
 /// An operator, a function or a method, with the steps that it has been traced to.
 struct Callee {
-  Callee(nb::object function, nb::str name, Reading reading, bool is_ours)
-      : function(std::move(function)), name(std::move(name)), reading(reading), is_ours(is_ours) {}
+  Callee(nb::object function, nb::str name, Reading reading, bool is_ours, bool is_exact)
+      : function(std::move(function)), name(std::move(name)), reading(reading), is_ours(is_ours), is_exact(is_exact) {}
 
   /// Runs on tracers and on real arrays alike.
   nb::object function;
@@ -63,6 +63,8 @@ struct Callee {
   Reading reading;
   /// It is a function of Tilefold's, so no library can run it in our place.
   bool is_ours;
+  /// NumPy gives the same bits as a kernel does.
+  bool is_exact;
   SignatureTable<Traces> traces;
   /// Whether a call with this signature may write to its arguments.
   SignatureTable<bool> writes;

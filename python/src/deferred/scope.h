@@ -81,7 +81,7 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
   std::vector<nb::object> lasting_loans;
   List<Handle> handles;
   int64_t pending_steps = 0;
-  int64_t flush_count = 0;
+  int64_t flush_count = 0;  ///< With the calls that a library has run.
   /// A hash of the last few steps, and its value at the last cut of a long function.
   uint64_t recent_steps = 0;
   uint64_t steps_at_cut = 0;

@@ -13,6 +13,7 @@ from tilefold._core import Callee, DeferredArray, DeferredScalar, Reading
 from tilefold._trace.traced import Traced
 
 _READINGS = {operator.pow: Reading.POWER, np.power: Reading.POWER, operator.getitem: Reading.INDEX}
+_EXACT = {operator.add, operator.sub, operator.mul, operator.truediv, np.add, np.subtract, np.multiply, np.divide}
 _OPERATOR_NAMES = {operator.getitem: "indexing", operator.setitem: "assignment"}
 # These look only at shapes and dtypes.
 _QUERIES = (np.ndim, np.shape, np.size, np.result_type, np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj)
@@ -35,7 +36,7 @@ def callee_for(function: Any) -> Callee | Callable[..., Any]:
     name = f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function.__name__
     module = getattr(function, "__module__", None)
     label = _OPERATOR_NAMES.get(function, name if module in (None, "_operator") else f"{module}.{name}")
-    return Callee(function, label, _READINGS.get(function, Reading.ORDINARY))
+    return Callee(function, label, _READINGS.get(function, Reading.ORDINARY), is_exact=function in _EXACT)
 
 
 def _outline(value: Any) -> Any:
