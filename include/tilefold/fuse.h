@@ -41,11 +41,11 @@ struct Argument {
 /// When a fused function's body runs. Either way, its kernels are compiled only once.
 enum class Tracing : uint8_t {
   EveryCall,  ///< So it sees what has changed among its captures and globals.
-  Once,       ///< For each combination of dtypes and ranks. This makes a small call quicker, and is right for a pure body.
+  Once,  ///< For each combination of dtypes and ranks. This makes a small call quicker, and is right for a pure body.
 };
 
-/// A function of any number of tensors, compiled into as few kernels as it allows. Any number of threads may call one at
-/// once.
+/// A function of any number of tensors, compiled into as few kernels as it allows. Any number of threads may call one
+/// at once.
 class TILEFOLD_API DynamicFused {
  public:
   using Body = std::function<Tensors(const Tensors&)>;

@@ -181,8 +181,9 @@ void bind_tensors(nb::module_& module) {
       .def("log_softmax", named(soft<log_softmax>), "axis"_a.none(), "where"_a.none())
       .def("layer_norm", named(norm<layer_norm>), "axis"_a.none(), "weight"_a.none(), "bias"_a.none(), "eps"_a)
       .def("rms_norm", named(norm<rms_norm>), "axis"_a.none(), "weight"_a.none(), "bias"_a.none(), "eps"_a);
-  nb::class_<TracedFormula>(module, "Formula", nb::dynamic_attr())
-      .def_prop_ro("identity", [](const TracedFormula& x) { return nb::bytes(x.identity().data(), x.identity().size()); });
+  nb::class_<TracedFormula>(module, "Formula", nb::dynamic_attr()).def_prop_ro("identity", [](const TracedFormula& x) {
+    return nb::bytes(x.identity().data(), x.identity().size());
+  });
   module.def("record", record_function);
   module.def("has_elementwise", [](std::string_view name) { return elementwise_named(name).has_value(); });
 }

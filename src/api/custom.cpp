@@ -18,7 +18,8 @@ std::shared_ptr<const CustomDefinition> define(const std::optional<std::string>&
 
 CustomOp::CustomOp(const std::optional<std::string>& signature, TileBody body, const CustomArgs& args)
     : definition_(define(signature, std::move(body), args)),
-      fused_([op = definition_](const Tensors& inputs) { return tilefold::apply(op, inputs); }, args.name, Tracing::Once) {}
+      fused_([op = definition_](const Tensors& inputs) { return tilefold::apply(op, inputs); }, args.name,
+             Tracing::Once) {}
 
 CustomOp::CustomOp(const std::optional<std::string>& signature, TileFunction body, const CustomArgs& args)
     : CustomOp(signature, body_of(body, args), args) {}

@@ -34,7 +34,8 @@ class TracedFormula final : public Formula {
   /// Lowers it only if no equal recording has been lowered lately.
   explicit TracedFormula(const Recording& recording);
   explicit TracedFormula(Graph graph);
-  TracedFormula(const TracedFormula& other) : Formula(), hash_(other.hash_), graph_(other.graph_), pinned_(other.pinned_) {}
+  TracedFormula(const TracedFormula& other)
+      : Formula(), hash_(other.hash_), graph_(other.graph_), pinned_(other.pinned_) {}
 
   std::string_view identity() const override { return {reinterpret_cast<const char*>(&hash_), sizeof(hash_)}; }
   std::span<const int64_t> pinned_scalars() const override { return pinned_; }

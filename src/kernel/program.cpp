@@ -30,7 +30,8 @@ int64_t Kernel::least_tile_stride() const {
     // A tile of a map is one run of memory, unless an axis further out is no tile axis.
     bool is_cut_into_runs = !stage->is_map();
     for (int64_t axis = 0; axis < stage->shape.size(); ++axis) {
-      if (std::ranges::count(stage->tile_axes, axis) == 0 && stage->shape[axis] > 1 && std::abs(leading.stride_bytes[axis]) > stride)
+      if (std::ranges::count(stage->tile_axes, axis) == 0 && stage->shape[axis] > 1 &&
+          std::abs(leading.stride_bytes[axis]) > stride)
         is_cut_into_runs = true;
     }
     if (!is_cut_into_runs) continue;

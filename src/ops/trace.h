@@ -35,7 +35,9 @@ struct Recording {
 /// Whether the operation stands for an array that a trace was given; the same for a number; and for either.
 bool is_array_argument(const Operation& operation);
 bool is_number_argument(const Operation& operation);
-inline bool is_argument(const Operation& operation) { return is_array_argument(operation) || is_number_argument(operation); }
+inline bool is_argument(const Operation& operation) {
+  return is_array_argument(operation) || is_number_argument(operation);
+}
 
 /// The roots, and all that they depend on, each after its operands. It does not look past a tensor that `is_given`.
 Operations with_dependencies(const Operations& roots, const std::function<bool(const Tensor&)>& is_given = {});

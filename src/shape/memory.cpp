@@ -99,11 +99,13 @@ std::pair<intptr_t, intptr_t> bounds_of(const View& view) {
   return {first, last};
 }
 
-bool are_interleaved(const Spec& a, intptr_t a_address, int64_t a_bytes, const Spec& b, intptr_t b_address, int64_t b_bytes) {
+bool are_interleaved(const Spec& a, intptr_t a_address, int64_t a_bytes, const Spec& b, intptr_t b_address,
+                     int64_t b_bytes) {
   int64_t period = 0;
   for (const Spec* array : {&a, &b}) {
     for (int64_t axis = array->rank() - 1; axis >= 0; --axis) {
-      if (array->shape[axis] > 1 && array->stride_bytes[axis] != period) period = std::gcd(period, array->stride_bytes[axis]);
+      if (array->shape[axis] > 1 && array->stride_bytes[axis] != period)
+        period = std::gcd(period, array->stride_bytes[axis]);
       if (period != 0 && period < a_bytes + b_bytes) return false;
     }
   }

@@ -16,9 +16,10 @@ std::pair<intptr_t, intptr_t> bounds_of(const View& view);
 /// Whether the two arrays' address ranges, from first byte to last, overlap.
 bool may_overlap(const View& a, const View& b);
 
-/// A quick test for arrays that share no byte because they step in turn, as two columns of a table do. It takes each one's
-/// first address and the size of its elements.
-bool are_interleaved(const Spec& a, intptr_t a_address, int64_t a_bytes, const Spec& b, intptr_t b_address, int64_t b_bytes);
+/// A quick test for arrays that share no byte because they step in turn, as two columns of a table do. It takes each
+/// one's first address and the size of its elements.
+bool are_interleaved(const Spec& a, intptr_t a_address, int64_t a_bytes, const Spec& b, intptr_t b_address,
+                     int64_t b_bytes);
 
 /// Whether some byte belongs to both arrays. Two columns of one table share none, although their address ranges
 /// overlap. Also true for contrived strides, on which the exact search would take too long.

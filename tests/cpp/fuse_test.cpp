@@ -21,10 +21,12 @@ std::vector<float> floats(const Array& array) {
 
 TEST(Fuse, TracesAPureFunctionOnceForAnySizeAndNumber) {
   int traces = 0;
-  const auto centre = fuse([&](const Tensor& x, const Tensor& scale) {
-    ++traces;
-    return (x - sum(x) / x.extent(0)) * scale;
-  }, "centre", Tracing::Once);
+  const auto centre = fuse(
+      [&](const Tensor& x, const Tensor& scale) {
+        ++traces;
+        return (x - sum(x) / x.extent(0)) * scale;
+      },
+      "centre", Tracing::Once);
   EXPECT_THAT(floats(centre(std::vector<float>{1, 3}, 2.0)), ElementsAre(-2, 2));
   EXPECT_THAT(floats(centre(std::vector<float>{1, 2, 3}, 0.5)), ElementsAre(-0.5, 0, 0.5));
   EXPECT_EQ(traces, 1);
@@ -40,7 +42,8 @@ TEST(Fuse, SeesChangesToWhatItCaptured) {
 
 TEST(Fuse, TracesAgainWhenAValueThatWasAskedForDiffers) {
   const auto total =
-      fuse([](const Tensor& x, const Tensor& axis) { return sum(x, {.axis = std::get<int64_t>(axis.value())}); }, "total", Tracing::Once);
+      fuse([](const Tensor& x, const Tensor& axis) { return sum(x, {.axis = std::get<int64_t>(axis.value())}); },
+           "total", Tracing::Once);
   const std::vector<float> values = {1, 2, 3, 4};
   for (int round = 0; round < 2; ++round) {
     EXPECT_THAT(floats(total(View(values, {2, 2}), 0)), ElementsAre(4, 6));

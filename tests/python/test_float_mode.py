@@ -60,7 +60,9 @@ CALLS = {
     "initial of doubles": lambda: [fold.sum(np.zeros(1), initial=value) for value in (LARGE, 2**70 + 1, TINY, 5e-324)],
     "arguments": lambda: [fold.var(X, correction=0.1), fold.vector_norm(X, ord=0.7), fold.vector_norm(WIDE, ord=3)],
     "constants": lambda: fold.fuse(lambda x: constants(x))(X),
-    "numbers": lambda: [fold.fuse(lambda x, a: (x + a) / 3)(ZERO, a) for a in (0.1, 0.7, 1e-40, TINY, LARGE, 2**70 + 1)],
+    "numbers": lambda: [
+        fold.fuse(lambda x, a: (x + a) / 3)(ZERO, a) for a in (0.1, 0.7, 1e-40, TINY, LARGE, 2**70 + 1)
+    ],
     "maths": lambda: fold.fuse(lambda x: (np.exp(x), np.sin(x), x**0.3, np.round(x, 2), np.log10(x)))(X),
     "normalisations": lambda: [fold.layer_norm(X, eps=0.1), fold.rms_norm(X, eps=0.7), fold.softmax(X)],
     "scans": lambda: [fold.cumsum(ZERO, initial=0.1), fold.linear_recurrence(0.7, X, initial=0.1)],

@@ -138,7 +138,8 @@ FRAME = pd.DataFrame([[1.0, 2, 4], [8, nan, 3], [5, 9, 7]], list("abc"), list("x
 class TestPandas:
     @pytest.mark.parametrize("x", [SERIES, SERIES.astype("Float64"), FRAME], ids=["Series", "nullable", "DataFrame"])
     @pytest.mark.parametrize(
-        "source", ["x.cumsum()", "(x - x.mean()) / x.std()", "x[1:] - x[:-1]", "np.exp(x) * y.sum()", "x.T * (y + 1)", "y * x.T"]
+        "source",
+        ["x.cumsum()", "(x - x.mean()) / x.std()", "x[1:] - x[:-1]", "np.exp(x) * y.sum()", "x.T * (y + 1)", "y * x.T"],
     )
     def test_pandas_runs_its_own_objects_in_a_fused_function(self, x, source):
         function, y = formula(source), np.arange(float(len(x)))

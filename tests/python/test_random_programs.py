@@ -19,8 +19,21 @@ NAMES = ["a", "b", "c", "d", "e", "f"]
 VALUES = [
     *("{x} + {y}", "{x} * 3 - {y}", "np.maximum({x}, {y})", "np.where({x} > {y}, {x}, 7)", "{x} % 11", "-{x}"),
     *("{x} ^ {n}", "{x}.copy()", "np.copy({x})", "np.zeros_like({x})", "{x}.astype(np.int32)", "np.cumsum({x}, 0)"),
-    *("{x} - {x}.sum(0)", "{x}.max(-1, keepdims=True)", "{x} + {y}.min()", "{x} + plain", "{x} @ {y}.T", "{x}.flatten()"),
-    *("np.clip({x}, -{n}, 50)", "{x} + {y}[{key}]", "np.diff({x})", "({x} > 0).sum(0) + {y}", "np.full({x}.shape, {n})"),
+    *(
+        "{x} - {x}.sum(0)",
+        "{x}.max(-1, keepdims=True)",
+        "{x} + {y}.min()",
+        "{x} + plain",
+        "{x} @ {y}.T",
+        "{x}.flatten()",
+    ),
+    *(
+        "np.clip({x}, -{n}, 50)",
+        "{x} + {y}[{key}]",
+        "np.diff({x})",
+        "({x} > 0).sum(0) + {y}",
+        "np.full({x}.shape, {n})",
+    ),
 ]
 VIEWS = [
     *("{x}", "{x}[{key}]", "{x}[{key}]", "{x}.T", "{x}.ravel()", "{x}.reshape(-1)", "{x}.reshape({y}.shape)"),
@@ -87,7 +100,12 @@ class Program:
             except (ValueError, IndexError, TypeError):
                 if self.random.random() < 0.9:
                     continue
-                added = ["try:", *(f"    {line}" for line in added), "except (ValueError, IndexError, TypeError):", "    d = a - 1"]
+                added = [
+                    "try:",
+                    *(f"    {line}" for line in added),
+                    "except (ValueError, IndexError, TypeError):",
+                    "    d = a - 1",
+                ]
             self.lines += added
             return
 

@@ -355,7 +355,11 @@ class TestFusion:
         (lambda x: fold.scan(3, x), TypeError, "combine is 3"),
         (lambda x: fold.scan(lambda a, b: a[0], (x, x)), TypeError, "tuples"),
         (lambda x: fold.fuse(np.subtract.accumulate, strict=True)(x), TypeError, "subtract.accumulate"),
-        (lambda x: fold.fuse(lambda x: np.cumulative_sum(x[0], include_initial=True), strict=True)(x), TypeError, "include_initial"),
+        (
+            lambda x: fold.fuse(lambda x: np.cumulative_sum(x[0], include_initial=True), strict=True)(x),
+            TypeError,
+            "include_initial",
+        ),
         (lambda x: fold.set_options(block_length=0), ValueError, "block_length is 0"),
     ],
 )

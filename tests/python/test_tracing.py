@@ -89,7 +89,9 @@ FORMULAS = [
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_agrees_with_numpy(formula, rng):
     x, y = rng.standard_normal((2, 3, 4, 6))
-    results, rights = (r if isinstance(r, tuple) else (r,) for r in (fold.fuse(formula, strict=True)(x, y), formula(x, y)))
+    results, rights = (
+        r if isinstance(r, tuple) else (r,) for r in (fold.fuse(formula, strict=True)(x, y), formula(x, y))
+    )
     for result, right in zip(results, rights, strict=True):
         assert type(result) is type(right)
         assert not np.shares_memory(result, x)

@@ -101,7 +101,8 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
   Callee& callee = *nb::inst_ptr<Callee>(callee_object);
   if (scope.is_closed) return {};
   const auto is_foreign = [&](const Handle* handle) { return handle->scope != &scope; };
-  if (std::ranges::any_of(operands.handles(), is_foreign)) return {.refusal = nb::str("an operand belongs to another fused call")};
+  if (std::ranges::any_of(operands.handles(), is_foreign))
+    return {.refusal = nb::str("an operand belongs to another fused call")};
   static const nb::handle kNoKernel = nb::str("no kernel takes an operand's dtype").release();
   if (operands.has_opaque_array() && !callee.is_ours) return {.refusal = nb::borrow(kNoKernel)};
   if (!callee.is_ours && is_better_left_to_numpy(scope, callee, operands)) return {};
@@ -139,7 +140,10 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
     result_bytes += result.bytes();
   }
   cut_if_long(scope, step);
-  const bool is_exposed = copy_unless_larger(scope, operands, arrays, is_stored_at_once || step.runs_at_once || (scope.is_looping() && recorded.results[0]->is_scalar) ? -1 : result_bytes);
+  const bool is_exposed = copy_unless_larger(
+      scope, operands, arrays,
+      is_stored_at_once || step.runs_at_once || (scope.is_looping() && recorded.results[0]->is_scalar) ? -1
+                                                                                                       : result_bytes);
   recorded.is_urgent = is_exposed || step.runs_at_once;
 
   const Ref<Application> application(new Application(scope, found.step));
@@ -167,7 +171,8 @@ nb::object apply(nb::handle callee, const Invocation& call) {
   if (recorded.is_urgent) settle(*scope, recorded.results);
   if (recorded.arrange.is_none()) {
     const Ref<Value>& result = recorded.results[0];
-    const bool is_real = result->is_pending() ? is_small_scalar_in_loop(*scope, *result) : result->is_scalar && scope->is_looping();
+    const bool is_real =
+        result->is_pending() ? is_small_scalar_in_loop(*scope, *result) : result->is_scalar && scope->is_looping();
     if (!is_real) return scope->hold(result);
     settle(*scope, result);
     return result->is_on_host() ? result->real() : scope->hold(result);

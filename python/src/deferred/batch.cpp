@@ -18,8 +18,8 @@ constexpr double kWorkWorthStoring = 16;
 constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
 
 bool is_same_memory(const MutableView& a, const MutableView& b) {
-  return a.data == b.data && a.data != nullptr && a.device.ordinal == b.device.ordinal && a.dtype == b.dtype && a.byte_swapped == b.byte_swapped &&
-         a.shape == b.shape && a.stride_bytes == b.stride_bytes;
+  return a.data == b.data && a.data != nullptr && a.device.ordinal == b.device.ordinal && a.dtype == b.dtype &&
+         a.byte_swapped == b.byte_swapped && a.shape == b.shape && a.stride_bytes == b.stride_bytes;
 }
 
 /// Where a value that the walk has reached comes from: a step and one of its results, or an input.
@@ -53,7 +53,8 @@ void Batch::add_results(const Values& values, bool adds_extras) {
 // An insertion sort, since the inputs are few and nearly in order.
 void Batch::sort_inputs() {
   for (int64_t i = 1; i < inputs_.size(); ++i) {
-    for (int64_t j = i; j > 0 && inputs_[j]->argument < inputs_[j - 1]->argument; --j) std::swap(inputs_[j], inputs_[j - 1]);
+    for (int64_t j = i; j > 0 && inputs_[j]->argument < inputs_[j - 1]->argument; --j)
+      std::swap(inputs_[j], inputs_[j - 1]);
   }
   for (const Value* input : inputs_) note(input->mark.slot);
 }
@@ -94,7 +95,8 @@ void Batch::visit(Application& application, bool adds_extras) {
   }
   uint64_t identity = hash(key().substr(start));
   for (const Number& number : application.numbers) identity = (identity ^ number.bits) * kOddMultiplier;
-  for (PyObject* const number : application.number_objects) identity = (identity ^ reinterpret_cast<uintptr_t>(number)) * kOddMultiplier;
+  for (PyObject* const number : application.number_objects)
+    identity = (identity ^ reinterpret_cast<uintptr_t>(number)) * kOddMultiplier;
   const int64_t twin = std::ranges::find(identities_, identity) - identities_.begin();
   const bool is_new = twin == identities_.size() || !is_same_work(*steps_[twin], application);
   application.mark = {walk_, static_cast<int32_t>(is_new ? steps_.size() : twin), cost};
@@ -178,7 +180,7 @@ Recording Batch::joined() const {
     Tensors numbers;
     // The bounds of a view never reach a kernel's code, so as constants they cost no compilation.
     for (const Application::Operand& operand : application->operands) arrays.push_back(tensor_of(operand.value));
-    for (const Number& number : application->numbers) 
+    for (const Number& number : application->numbers)
       numbers.push_back(application->is_view() ? constant_tensor(number, true, trace.log()) : trace.scalar(number));
     results.push_back(application->step ? inlined(application->step->recording, arrays, numbers, trace) : arrays);
   }

@@ -46,26 +46,31 @@ void bind_callee(nb::module_& module) {
       .value("POWER", Reading::Power)
       .value("INDEX", Reading::Index);
   nb::class_<Callee>(module, "Callee", nb::type_slots(kSlots.data()))
-      .def(nb::init<nb::object, nb::str, Reading, bool, bool>(), "function"_a, "name"_a, "reading"_a = Reading::Ordinary, "is_ours"_a = false, "is_exact"_a = false)
+      .def(nb::init<nb::object, nb::str, Reading, bool, bool>(), "function"_a, "name"_a,
+           "reading"_a = Reading::Ordinary, "is_ours"_a = false, "is_exact"_a = false)
       .def_ro("function", &Callee::function)
       .def_ro("name", &Callee::name)
       .def("apply", [](nb::pointer_and_handle<Callee> self, const nb::tuple& arguments, const nb::dict& keywords) {
         return stopping_at_exit([&] { return apply(self.h, invocation_of(arguments, keywords)); });
       });
   nb::class_<Recording>(module, "Recording");
-  nb::class_<Step>(module, "Step").def(
-      "__init__",
-      [](Step* self, const Recording& recording, nb::tuple captured, nb::object arrange, bool is_view, bool is_row_major,
-         bool gives_scalars, bool drops_library) {
-        new (self) Step(recording, {is_view, is_row_major, gives_scalars, drops_library}, std::move(captured), std::move(arrange));
-      },
-      "recording"_a, "captured"_a, "arrange"_a.none(), nb::kw_only(), "is_view"_a, "is_row_major"_a, "gives_scalars"_a, "drops_library"_a);
+  nb::class_<Step>(module, "Step")
+      .def(
+          "__init__",
+          [](Step* self, const Recording& recording, nb::tuple captured, nb::object arrange, bool is_view,
+             bool is_row_major, bool gives_scalars, bool drops_library) {
+            new (self) Step(recording, {is_view, is_row_major, gives_scalars, drops_library}, std::move(captured),
+                            std::move(arrange));
+          },
+          "recording"_a, "captured"_a, "arrange"_a.none(), nb::kw_only(), "is_view"_a, "is_row_major"_a,
+          "gives_scalars"_a, "drops_library"_a);
   module.def("record_operations", record_operations);
 }
 
 void bind_fused_call(nb::module_& module) {
   nb::class_<FusedCall>(module, "FusedCall")
-      .def(nb::init<std::string, bool, nb::object, nb::object>(), "name"_a, "is_strict"_a, "on_break"_a.none(), "on_flush"_a.none())
+      .def(nb::init<std::string, bool, nb::object, nb::object>(), "name"_a, "is_strict"_a, "on_break"_a.none(),
+           "on_flush"_a.none())
       .def("defer", &FusedCall::defer, "array"_a, "library"_a.none(), "original"_a.none())
       .def("defer_all", &FusedCall::defer_all)
       .def("add_result", &FusedCall::add_result)
@@ -99,13 +104,17 @@ void bind_deferred(nb::module_& module) {
   bind_fused_call(module);
   module.def("set_hooks", set_hooks);
   module.def("read", [](nb::handle array, const char* operation) { return read(required_handle(array), operation); });
-  module.def("lend", [](nb::handle array, const char* operation, bool is_lasting) {
-    Handle& handle = required_handle(array);
-    handle.scope->report_break(operation, "the code needs the array's memory");
-    nb::object lent = lend(handle);
-    if (is_lasting && !handle.scope->is_closed) handle.scope->lasting_loans.push_back(handle.scope->begin_loan(handle.value));
-    return lent;
-  }, "array"_a, "operation"_a, "is_lasting"_a = false);
+  module.def(
+      "lend",
+      [](nb::handle array, const char* operation, bool is_lasting) {
+        Handle& handle = required_handle(array);
+        handle.scope->report_break(operation, "the code needs the array's memory");
+        nb::object lent = lend(handle);
+        if (is_lasting && !handle.scope->is_closed)
+          handle.scope->lasting_loans.push_back(handle.scope->begin_loan(handle.value));
+        return lent;
+      },
+      "array"_a, "operation"_a, "is_lasting"_a = false);
   module.def("settled", [](nb::handle array) {
     Handle& handle = required_handle(array);
     settle(*handle.scope, handle.value);

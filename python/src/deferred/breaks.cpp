@@ -33,7 +33,8 @@ class ResultWrapper {
   nb::object wrapped(nb::object result, int depth = 0) const {
     for (Handle* const handle : operands_.handles()) {
       const Value& value = *handle->value;
-      if (result.is(value.library_array) || (value.is_all_of_owner && result.is(value.owner))) return nb::borrow(&handle->base);
+      if (result.is(value.library_array) || (value.is_all_of_owner && result.is(value.owner)))
+        return nb::borrow(&handle->base);
     }
     if (is_numeric_array(result)) return wrapped_array(std::move(result));
     if (PyTuple_Check(result.ptr()) || PyList_CheckExact(result.ptr())) return wrapped_items(std::move(result), depth);
@@ -54,8 +55,11 @@ class ResultWrapper {
     if (is_new && scope_.is_looping() && PyArray_NBYTES(as_ndarray(array)) <= kTinyBytes) return array;
     Ref<Value> value = Value::of(array);
     array.reset();
-    const auto is_viewed = [&](const Handle* handle) { return handle->scope == &scope_ && handle->value->may_overlap(*value); };
-    if (value->is_sole_owner() || std::ranges::any_of(operands_.handles(), is_viewed)) return scope_.hold(std::move(value));
+    const auto is_viewed = [&](const Handle* handle) {
+      return handle->scope == &scope_ && handle->value->may_overlap(*value);
+    };
+    if (value->is_sole_owner() || std::ranges::any_of(operands_.handles(), is_viewed))
+      return scope_.hold(std::move(value));
     return value->owner;
   }
 
@@ -90,7 +94,8 @@ nb::object call_on(nb::handle function, const Invocation& call, const std::funct
   std::vector<nb::object> many(call.positional.size() > kInlineArguments ? call.positional.size() : 0);
   SmallVector<PyObject*, kInlineArguments> positional;
   for (size_t i = 0; i < call.positional.size(); ++i)
-    positional.push_back(((many.empty() ? few[i] : many[i]) = with_handles_replaced(call.positional[i], real_of)).ptr());
+    positional.push_back(
+        ((many.empty() ? few[i] : many[i]) = with_handles_replaced(call.positional[i], real_of)).ptr());
   const nb::object keywords = call.keywords ? with_handles_replaced(call.keywords, real_of) : nb::object();
   PyObject* const result = stopping_at_exit(
       [&] { return PyObject_VectorcallDict(function.ptr(), positional.data(), positional.size(), keywords.ptr()); });
@@ -187,8 +192,9 @@ void protect_argument(Scope& scope, Value& value) {
     if (!moved.is_on_host() || address < first || address >= last) continue;
     PyArrayObject* const old = as_ndarray(moved.array());
     const nb::object array = owned(PyArray_NewFromDescr(
-        &PyArray_Type, reinterpret_cast<PyArray_Descr*>(Py_NewRef(PyArray_DESCR(old))), PyArray_NDIM(old), PyArray_DIMS(old),
-        PyArray_STRIDES(old), static_cast<std::byte*>(moved.view.data) + shift, PyArray_FLAGS(old) & NPY_ARRAY_WRITEABLE, nullptr));
+        &PyArray_Type, reinterpret_cast<PyArray_Descr*>(Py_NewRef(PyArray_DESCR(old))), PyArray_NDIM(old),
+        PyArray_DIMS(old), PyArray_STRIDES(old), static_cast<std::byte*>(moved.view.data) + shift,
+        PyArray_FLAGS(old) & NPY_ARRAY_WRITEABLE, nullptr));
     if (PyArray_SetBaseObject(as_ndarray(array), copy.inc_ref().ptr()) != 0) throw nb::python_error();
     moved.attach(array);
     moved.library_array.reset();

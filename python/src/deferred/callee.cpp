@@ -30,15 +30,17 @@ bool has_descending_strides(const Spec& spec) {
   return true;
 }
 
-/// The axes from the outermost in memory to the innermost. An axis moves inside another only if every operand that steps
-/// along both says so, so row-major order wins a disagreement.
+/// The axes from the outermost in memory to the innermost. An axis moves inside another only if every operand that
+/// steps along both says so, so row-major order wins a disagreement.
 Dims order_as_numpy(const std::vector<Dims>& strides, int64_t rank) {
   std::vector<int64_t> order;
   for (int64_t axis = rank - 1; axis >= 0; --axis) {
     auto place = order.begin();
     for (auto other = order.begin(); other != order.end(); ++other) {
       const auto steps_along_both = [&](const Dims& x) { return x[axis] != 0 && x[*other] != 0; };
-      const auto is_outside = [&](const Dims& x) { return steps_along_both(x) && std::abs(x[*other]) <= std::abs(x[axis]); };
+      const auto is_outside = [&](const Dims& x) {
+        return steps_along_both(x) && std::abs(x[*other]) <= std::abs(x[axis]);
+      };
       if (std::ranges::any_of(strides, is_outside)) break;
       if (std::ranges::any_of(strides, steps_along_both)) place = other + 1;
     }
@@ -124,8 +126,7 @@ std::shared_ptr<const Match::Results> infer(Scope& scope, const Step& step, cons
 }
 
 /// False if the step's guards fail.
-bool try_step(Scope& scope, Ref<const Step> step, const Operands& operands, Values& arrays,
-              Match& found) {
+bool try_step(Scope& scope, Ref<const Step> step, const Operands& operands, Values& arrays, Match& found) {
   const size_t given = arrays.size();
   for (size_t i = 0; i < step->captured.size(); ++i) {
     const nb::handle captured = PyTuple_GET_ITEM(step->captured.ptr(), i);

@@ -10,8 +10,8 @@ namespace tilefold::python::deferred {
 struct Hooks {
   nb::object trace_step;
   nb::object callee_for;
-  nb::object assigned;  ///< The Callee that gives `x` as it is after `x[key] = value`.
-  nb::object cast;  ///< The Callee of `astype`.
+  nb::object assigned;     ///< The Callee that gives `x` as it is after `x[key] = value`.
+  nb::object cast;         ///< The Callee of `astype`.
   nb::object updated_out;  ///< Takes a Callee, and gives the one whose result is its `out` after the call.
   nb::object may_write;
   nb::object bind_view;
@@ -49,7 +49,7 @@ class SignatureTable {
 /// What is known of the calls with one signature.
 struct Traces {
   std::vector<Ref<const Step>> steps;  ///< Their guards choose among them.
-  nb::object refusal;                              ///< Why there is no step, if there cannot be one.
+  nb::object refusal;                  ///< Why there is no step, if there cannot be one.
 };
 
 /// An operator, a function or a method, with the steps that it has been traced to.
@@ -81,11 +81,11 @@ struct Match {
   struct Results {
     std::vector<Spec> specs;
     double work = 0;
-    mutable uint64_t last_scope = 0;  ///< For Scope::count_small_plan.
+    mutable uint64_t last_scope = 0;        ///< For Scope::count_small_plan.
     std::shared_ptr<const Program> checks;  ///< Set if the call's numbers have to pass any.
   };
 
-  Ref<const Step> step;        ///< Null if the call cannot be compiled.
+  Ref<const Step> step;                    ///< Null if the call cannot be compiled.
   std::shared_ptr<const Results> results;  ///< Null for a pointwise step, whose one result is `spec`.
   Spec spec;
   nb::object refusal;

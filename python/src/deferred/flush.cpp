@@ -12,7 +12,9 @@
 namespace tilefold::python::deferred {
 namespace {
 
-bool is_spec(const Value* value) { return value->owner && !PyArray_Check(value->owner.ptr()) && nb::isinstance<Spec>(value->owner); }
+bool is_spec(const Value* value) {
+  return value->owner && !PyArray_Check(value->owner.ptr()) && nb::isinstance<Spec>(value->owner);
+}
 
 /// The stride of an axis with one element is arbitrary.
 bool has_same_layout(const Spec& a, const Spec& b) {

@@ -15,7 +15,8 @@ namespace tilefold::python::deferred {
 
 // An array without dimensions is a number in all but name, and NumPy's rules for it are its own.
 bool is_deferrable(nb::handle object) {
-  return is_numeric_array(object) && PyArray_NDIM(as_ndarray(object)) > 0 && known_dtype(PyArray_DESCR(as_ndarray(object)));
+  return is_numeric_array(object) && PyArray_NDIM(as_ndarray(object)) > 0 &&
+         known_dtype(PyArray_DESCR(as_ndarray(object)));
 }
 
 FusedCall::FusedCall(std::string name, bool is_strict, nb::object on_break, nb::object on_flush)
@@ -31,7 +32,8 @@ nb::object FusedCall::defer(nb::handle array, nb::handle library, nb::handle ori
   // In `f(x, x)`, both parameters are one object. Two specs may be equal, and still stand for two arrays.
   if (scope_->arguments.size() < 16 && is_array(array)) {
     for (Handle& handle : scope_->handles) {
-      if (given.is(handle.value->library ? handle.value->library_array : handle.value->owner)) return nb::borrow(&handle.base);
+      if (given.is(handle.value->library ? handle.value->library_array : handle.value->owner))
+        return nb::borrow(&handle.base);
     }
   }
   Ref<Value> value = Value::of(array);
@@ -48,7 +50,8 @@ nb::object FusedCall::defer_all(const nb::tuple& arguments) {
   const auto is_simple = [](PyObject* x) {
     return PyArray_CheckExact(x) || PyFloat_Check(x) || PyLong_Check(x) || x == Py_None || PyUnicode_Check(x);
   };
-  if (!std::ranges::all_of(std::span(PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()), is_simple)) return nb::none();
+  if (!std::ranges::all_of(std::span(PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()), is_simple))
+    return nb::none();
   nb::object deferred = owned(PyTuple_New(static_cast<Py_ssize_t>(arguments.size())));
   for (size_t i = 0; i < arguments.size(); ++i) {
     const nb::handle argument = arguments[i];
@@ -64,7 +67,8 @@ void FusedCall::add_result(nb::handle result) {
     refresh_view(*scope_, handle->value);
     results_.push_back(handle->value);
   } else {
-    results_.push_back(Value::of(handle != nullptr ? nb::module_::import_("numpy").attr("asarray")(result) : nb::borrow(result)));
+    results_.push_back(
+        Value::of(handle != nullptr ? nb::module_::import_("numpy").attr("asarray")(result) : nb::borrow(result)));
     results_.back()->is_constant = true;
   }
 }
@@ -84,7 +88,8 @@ bool FusedCall::is_new_memory(size_t index) const {
 void FusedCall::store_results(const nb::tuple& outs) {
   Values targets;
   try {
-    if (outs.size() != results_.size()) fail<ValueError>("out has {} arrays; expected {}", outs.size(), results_.size());
+    if (outs.size() != results_.size())
+      fail<ValueError>("out has {} arrays; expected {}", outs.size(), results_.size());
     for (const nb::handle out : outs) {
       if (!is_array(out)) throw TypeError("out is no NumPy array");
       writable_view_of(out);
@@ -119,7 +124,8 @@ nb::list FusedCall::finish(const nb::tuple& outs) {
       scope_->on_flush.reset();
     } else {
       settle(*scope_, wanted);
-      for (const Ref<Value>& result : results_) results.append(result->is_scalar && result->is_on_host() ? result->real() : nb::borrow(result->array()));
+      for (const Ref<Value>& result : results_)
+        results.append(result->is_scalar && result->is_on_host() ? result->real() : nb::borrow(result->array()));
     }
   }
   close();

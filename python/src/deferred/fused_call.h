@@ -37,8 +37,9 @@ class FusedCall {
   Values results_;
 };
 
-/// A whole call, for arguments that `defer_all` takes and no `out`. For others, and inside another call, it does nothing
-/// and gives back `finish_result`, which no function would return. A result other than one deferred array goes to `finish_result`, in a list that it empties.
+/// A whole call, for arguments that `defer_all` takes and no `out`. For others, and inside another call, it does
+/// nothing and gives back `finish_result`, which no function would return. A result other than one deferred array goes
+/// to `finish_result`, in a list that it empties.
 nb::object call_simply(nb::handle function, std::string name, const nb::tuple& arguments, nb::handle finish_result);
 
 /// Whether `defer_all` would defer it.

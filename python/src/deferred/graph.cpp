@@ -98,7 +98,8 @@ bool Value::may_overlap(const Value& other) const {
   const auto [first, last] = address_range(*this);
   const auto [other_first, other_last] = address_range(other);
   return first < other_last && other_first < last &&
-         !are_interleaved(view, reinterpret_cast<intptr_t>(view.data), item_bytes, other.view, reinterpret_cast<intptr_t>(other.view.data), other.item_bytes);
+         !are_interleaved(view, reinterpret_cast<intptr_t>(view.data), item_bytes, other.view,
+                          reinterpret_cast<intptr_t>(other.view.data), other.item_bytes);
 }
 
 uint64_t Value::sample() const {
@@ -156,12 +157,12 @@ void Value::attach(nb::handle array) {
 
 nb::handle Value::array() {
   if (is_all_of_owner) return owner;
-  nb::object descr = owner ? nb::borrow(reinterpret_cast<PyObject*>(PyArray_DESCR(as_ndarray(owner))))
-                           : numpy_dtype(view.dtype);
-  nb::object made = owned(PyArray_NewFromDescr(
-      &PyArray_Type, reinterpret_cast<PyArray_Descr*>(descr.release().ptr()), static_cast<int>(view.rank()),
-      view.shape.data(), view.stride_bytes.data(), owner ? view.data : nullptr,
-      owner && is_writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+  nb::object descr =
+      owner ? nb::borrow(reinterpret_cast<PyObject*>(PyArray_DESCR(as_ndarray(owner)))) : numpy_dtype(view.dtype);
+  nb::object made =
+      owned(PyArray_NewFromDescr(&PyArray_Type, reinterpret_cast<PyArray_Descr*>(descr.release().ptr()),
+                                 static_cast<int>(view.rank()), view.shape.data(), view.stride_bytes.data(),
+                                 owner ? view.data : nullptr, owner && is_writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
   if (!owner) {
     view.data = std::memcpy(data_of(made), &scalar_bits, item_bytes);
   } else if (PyArray_SetBaseObject(as_ndarray(made), owner.inc_ref().ptr()) != 0) {

@@ -52,9 +52,9 @@ struct Value;
 /// its guards hold.
 struct Step : boost::intrusive_ref_counter<Step, boost::thread_unsafe_counter> {
   struct Traits {
-    bool is_view = false;       ///< Its results are views of its first operand, if the library can make them so.
-    bool is_row_major = false;  ///< Its results are row-major, however its operands are laid out.
-    bool gives_scalars = true;  ///< A result without dimensions is a NumPy scalar, rather than an array.
+    bool is_view = false;        ///< Its results are views of its first operand, if the library can make them so.
+    bool is_row_major = false;   ///< Its results are row-major, however its operands are laid out.
+    bool gives_scalars = true;   ///< A result without dimensions is a NumPy scalar, rather than an array.
     bool drops_library = false;  ///< Its results are NumPy arrays, as those of `np.sum(tensor)` are.
   };
 
@@ -157,20 +157,20 @@ struct Value : Counted<Value> {
   /// Keeps the memory alive. Slicing shares the owner, and makes an `ndarray` only when one is asked for.
   nb::object owner;
   bool is_all_of_owner = false;
-  nb::object library;         ///< A Library of _deferred/libraries.py. Null for NumPy.
-  nb::object library_array;   ///< That library's own array, once there is one.
-  nb::object library_base;    ///< For a view that we made, the library's array that it is of.
-  bool is_list = false;  ///< The caller passed it as a list of numbers.
-  bool is_scalar = false;     ///< It stands for a NumPy scalar.
-  bool is_opaque = false;     ///< No kernel takes its dtype, so `view.dtype` means nothing.
+  nb::object library;        ///< A Library of _deferred/libraries.py. Null for NumPy.
+  nb::object library_array;  ///< That library's own array, once there is one.
+  nb::object library_base;   ///< For a view that we made, the library's array that it is of.
+  bool is_list = false;      ///< The caller passed it as a list of numbers.
+  bool is_scalar = false;    ///< It stands for a NumPy scalar.
+  bool is_opaque = false;    ///< No kernel takes its dtype, so `view.dtype` means nothing.
   bool is_writable = true;
-  bool is_constant = false;   ///< It is our own copy of a plain array, which may follow the others to a GPU.
-  bool is_held = false;       ///< A deferred array refers to it.
+  bool is_constant = false;  ///< It is our own copy of a plain array, which may follow the others to a GPU.
+  bool is_held = false;      ///< A deferred array refers to it.
   int32_t pending_views = 0;
   /// Which of the call's arrays it is, or is a slice of. A formula takes its inputs in that order.
   int32_t argument = std::numeric_limits<int32_t>::max();
-  uint64_t scalar_bits = 0;   ///< The memory of a scalar on the host.
-  ListHook hook;              ///< In the scope's list, while it is pending and held.
+  uint64_t scalar_bits = 0;  ///< The memory of a scalar on the host.
+  ListHook hook;             ///< In the scope's list, while it is pending and held.
   Mark mark;
 };
 

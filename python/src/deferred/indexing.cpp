@@ -158,7 +158,8 @@ bool replace_elements(Handle& self, const Recorded& recorded) {
 }
 
 bool is_bool_array(nb::handle key) {
-  if (const Handle* const handle = as_handle(key)) return !handle->value->is_opaque && handle->value->view.dtype == DType::Bool;
+  if (const Handle* const handle = as_handle(key))
+    return !handle->value->is_opaque && handle->value->view.dtype == DType::Bool;
   return PyArray_CheckExact(key.ptr()) && PyArray_TYPE(as_ndarray(key)) == NPY_BOOL;
 }
 
@@ -209,17 +210,21 @@ void assign_part(Handle& self, const Selection& selection, nb::handle assigned) 
         value.view.byte_swapped == target->view.byte_swapped) {
       return;
     }
-    if (value.owner.is(target->owner) && value.view.rank() == self.value->view.rank() - 1) keep_swapped_row(scope, *target, *source);
+    if (value.owner.is(target->owner) && value.view.rank() == self.value->view.rank() - 1)
+      keep_swapped_row(scope, *target, *source);
     settle(scope, source->value);
   }
-  const nb::object real = source == nullptr ? nb::borrow(assigned) : source->scope == &scope ? source->value->real() : lend(*source);
+  const nb::object real = source == nullptr         ? nb::borrow(assigned)
+                          : source->scope == &scope ? source->value->real()
+                                                    : lend(*source);
   settle_readers(scope, *target);
   const int status = selection.is_element() ? PyArray_Pack(descr_of(*target), target->view.data, real.ptr())
                                             : PyArray_CopyObject(as_ndarray(target->array()), real.ptr());
   if (status != 0) throw nb::python_error();
 }
 
-// NumPy's scalars take no assignment, and array-api-extra copies them first. It takes ours for an array that it may change.
+// NumPy's scalars take no assignment, and array-api-extra copies them first. It takes ours for an array that it may
+// change.
 void assign_to_scalar(Handle& self, nb::handle key, nb::handle value) {
   const auto real = [](Handle& handle) { return read(handle, "assignment"); };
   const nb::object array = owned(PyArray_FromScalar(real(self).ptr(), nullptr));
@@ -243,7 +248,8 @@ nb::object get_item(Handle& self, nb::handle key) {
     return owned(PyArray_Scalar(selection.address_in(*array), descr_of(*array), array->owner.ptr()));
   }
   // An element of a tensor is a view too.
-  if (Selection selection; array->library && array->is_on_host() && !self.scope->is_closed && selection.parse(*array, key.ptr()))
+  if (Selection selection;
+      array->library && array->is_on_host() && !self.scope->is_closed && selection.parse(*array, key.ptr()))
     return self.scope->hold(selection.view_of(*array));
   static const nb::handle kCallee = operator_callee("getitem");
   const std::array arguments = {&self.base, key.ptr()};
@@ -259,9 +265,11 @@ void set_item(Handle& self, nb::handle key, nb::handle value) {
     refresh_view(scope, self.value);
     if ((!is_numpy_memory(*self.value) || is_bool_array(key)) && assign_all(self, call)) return;
     if (!self.value->library) settle(scope, self.value);
-    if (Selection selection; is_numpy_memory(*self.value) && can_write(*self.value) && selection.parse(*self.value, key.ptr())) {
+    if (Selection selection;
+        is_numpy_memory(*self.value) && can_write(*self.value) && selection.parse(*self.value, key.ptr())) {
       if (selection.is_element() && as_handle(value) == nullptr && scope.pending_steps == 0 && !scope.on_flush) {
-        if (PyArray_Pack(descr_of(*self.value), selection.address_in(*self.value), value.ptr()) != 0) throw nb::python_error();
+        if (PyArray_Pack(descr_of(*self.value), selection.address_in(*self.value), value.ptr()) != 0)
+          throw nb::python_error();
         return;
       }
       return assign_part(self, selection, value);
@@ -283,8 +291,10 @@ bool update(Handle& self, nb::handle compute, const Invocation& call, nb::object
   if (recorded.results.size() != 1 || recorded.results[0]->view.shape != target.view.shape) return false;
   if (const DType dtype = recorded.results[0]->view.dtype; dtype != target.view.dtype) {
     const bool is_same_kind =
-        (is_float(target.view.dtype) || PyArray_CanCastTypeTo(reinterpret_cast<PyArray_Descr*>(numpy_dtype(dtype).ptr()),
-                               reinterpret_cast<PyArray_Descr*>(numpy_dtype(target.view.dtype).ptr()), NPY_SAME_KIND_CASTING) != 0);
+        (is_float(target.view.dtype) ||
+         PyArray_CanCastTypeTo(reinterpret_cast<PyArray_Descr*>(numpy_dtype(dtype).ptr()),
+                               reinterpret_cast<PyArray_Descr*>(numpy_dtype(target.view.dtype).ptr()),
+                               NPY_SAME_KIND_CASTING) != 0);
     if (!is_same_kind) return false;
     const nb::object uncast = scope.hold(recorded.results[0]);
     const nb::object wanted = numpy_dtype(target.view.dtype);

@@ -74,7 +74,9 @@ nb::object with_items_replaced(nb::handle container, const Replace& replace) {
 nb::object without_handles(nb::handle object, int depth, const std::function<nb::object(Handle&)>& replace) {
   if (Handle* const handle = as_handle(object)) return replace(*handle);
   PyObject* const container = object.ptr();
-  const auto is_atom = [](PyObject* item) { return PyLong_CheckExact(item) || PyFloat_CheckExact(item) || item == Py_None; };
+  const auto is_atom = [](PyObject* item) {
+    return PyLong_CheckExact(item) || PyFloat_CheckExact(item) || item == Py_None;
+  };
   const bool is_container = (is_sequence(container) && !std::ranges::all_of(items_of(container), is_atom)) ||
                             (PySlice_Check(container) && !std::ranges::all_of(bounds_of_slice(container), is_atom)) ||
                             PyDict_CheckExact(container);
@@ -125,9 +127,12 @@ bool Operands::is_cheap_exponent(size_t position) const {
 // A list of numbers is an array's elements, which are no operands of their own.
 bool Operands::is_taken_apart(PyObject* object, int depth) const {
   if (depth == kMaxNesting) return false;
-  if (PySlice_Check(object) || PyDict_CheckExact(object) || (PyTuple_CheckExact(object) && reading_ == Reading::Index)) return true;
+  if (PySlice_Check(object) || PyDict_CheckExact(object) || (PyTuple_CheckExact(object) && reading_ == Reading::Index))
+    return true;
   const auto is_array = [](PyObject* item) { return as_handle(item) != nullptr || PyArray_CheckExact(item); };
-  const auto has_array = [&](PyObject* item) { return is_array(item) || (is_sequence(item) && is_taken_apart(item, depth + 1)); };
+  const auto has_array = [&](PyObject* item) {
+    return is_array(item) || (is_sequence(item) && is_taken_apart(item, depth + 1));
+  };
   return is_sequence(object) && std::ranges::any_of(items_of(object), has_array);
 }
 
@@ -144,13 +149,15 @@ void Operands::add(PyObject* object, int depth) {
     const bool is_usable = dtype && rank <= kMaxRank;
     has_opaque_array_ = has_opaque_array_ || !is_usable;
     arrays_.push_back(object);
-    return signature_.add(is_usable ? 'a' : 'o', std::array{static_cast<char>(dtype.value_or(DType::Bool)), static_cast<char>(rank), '\0'});
+    return signature_.add(is_usable ? 'a' : 'o',
+                          std::array{static_cast<char>(dtype.value_or(DType::Bool)), static_cast<char>(rank), '\0'});
   }
   if (PyDict_CheckExact(object) && depth < kMaxNesting) return add_entries(object, depth + 1);
   if (is_taken_apart(object, depth)) {
     const auto bounds = PySlice_Check(object) ? bounds_of_slice(object) : std::array<PyObject*, 3>();
     const std::span<PyObject* const> items = PySlice_Check(object) ? bounds : items_of(object);
-    signature_.add(Py_TYPE(object)->tp_name[0] == 's' ? ':' : Py_TYPE(object)->tp_name[0], static_cast<uint32_t>(items.size()));
+    signature_.add(Py_TYPE(object)->tp_name[0] == 's' ? ':' : Py_TYPE(object)->tp_name[0],
+                   static_cast<uint32_t>(items.size()));
     for (PyObject* const item : items) add(item, depth + 1);
   } else if (!add_flag(object)) {
     add_unknown(object);
@@ -164,7 +171,11 @@ void Operands::add_handle(Handle& handle) {
   arrays_.push_back(&handle.base);
   const bool is_usable = !value.is_opaque;
   has_opaque_array_ = has_opaque_array_ || !is_usable;
-  signature_.add(is_usable ? 'a' : 'o', std::array{static_cast<char>(value.view.dtype), static_cast<char>(value.view.rank()), static_cast<char>(value.is_scalar ? 1 : value.is_list ? 2 : 0)});
+  signature_.add(is_usable ? 'a' : 'o',
+                 std::array{static_cast<char>(value.view.dtype), static_cast<char>(value.view.rank()),
+                            static_cast<char>(value.is_scalar ? 1
+                                              : value.is_list ? 2
+                                                              : 0)});
   if (value.library) signature_.add('L', reinterpret_cast<intptr_t>(value.library.ptr()));
 }
 
@@ -201,7 +212,8 @@ nb::handle Operands::library() const {
   return {};
 }
 
-nb::object Operands::replaced(nb::handle object, int depth, const std::function<nb::object(nb::handle)>& replace) const {
+nb::object Operands::replaced(nb::handle object, int depth,
+                              const std::function<nb::object(nb::handle)>& replace) const {
   if (as_handle(object) != nullptr || operand_number(object.ptr()) || PyArray_CheckExact(object.ptr()))
     return replace(object);
   if (is_taken_apart(object.ptr(), depth))
@@ -213,10 +225,12 @@ nb::object Operands::replaced(nb::handle object, int depth, const std::function<
 std::pair<nb::tuple, nb::dict> Operands::with_operands(const std::function<nb::object(nb::handle)>& replace) const {
   nb::list positional;
   for (size_t i = 0; i < call_.positional.size(); ++i)
-    positional.append(is_cheap_exponent(i) ? nb::borrow(call_.positional[i]) : replaced(call_.positional[i], 0, replace));
+    positional.append(is_cheap_exponent(i) ? nb::borrow(call_.positional[i])
+                                           : replaced(call_.positional[i], 0, replace));
   nb::dict keywords;
   if (call_.keywords) {
-    for (const auto [keyword, value] : nb::borrow<nb::dict>(call_.keywords)) keywords[keyword] = replaced(value, 0, replace);
+    for (const auto [keyword, value] : nb::borrow<nb::dict>(call_.keywords))
+      keywords[keyword] = replaced(value, 0, replace);
   }
   return {nb::tuple(positional), keywords};
 }

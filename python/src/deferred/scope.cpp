@@ -77,7 +77,8 @@ void Scope::count_small_plan(std::string_view key, uint64_t& last_scope) {
   constexpr int64_t kUncounted = 32;
   constexpr int64_t kMaxPlans = 128;
   constexpr int64_t kMinUsesPerPlan = 8;
-  if (++small_plan_lookups_ <= kUncounted || is_strict || has_churn_ || std::exchange(last_scope, serial_) == serial_) return;
+  if (++small_plan_lookups_ <= kUncounted || is_strict || has_churn_ || std::exchange(last_scope, serial_) == serial_)
+    return;
   small_plans_.insert(hash(key));
   const int64_t plans = std::ssize(small_plans_);
   has_churn_ = plans > kMaxPlans && plans * kMinUsesPerPlan > small_plan_lookups_;

@@ -69,7 +69,8 @@ PyObject* operate_in_place(PyObject* self, PyObject* other) {
     if (update(self_of(self), callee_named<Name>(), call, refusal)) return nb::borrow(self);
     const nb::handle library = self_of(self).value->library;
     if (library && nb::cast<bool>(library.attr("is_immutable"))) return nb::not_implemented();
-    return run_in_library(*nb::inst_ptr<Callee>(callee_named<InPlace>()), call, Operands(call, Reading::Ordinary), refusal);
+    return run_in_library(*nb::inst_ptr<Callee>(callee_named<InPlace>()), call, Operands(call, Reading::Ordinary),
+                          refusal);
   });
 }
 
@@ -82,7 +83,8 @@ PyObject* power_in_place(PyObject* self, PyObject* exponent, PyObject* /*modulus
 }
 
 PyObject* compare(PyObject* self, PyObject* other, int comparison) {
-  constexpr std::array kByCode = {kBinary<"lt">, kBinary<"le">, kBinary<"eq">, kBinary<"ne">, kBinary<"gt">, kBinary<"ge">};
+  constexpr std::array kByCode = {kBinary<"lt">, kBinary<"le">, kBinary<"eq">,
+                                  kBinary<"ne">, kBinary<"gt">, kBinary<"ge">};
   return kByCode[comparison](self, other);
 }
 
@@ -144,7 +146,8 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
     handle.scope->report_break("numpy.asarray", "the code needs the array's memory");
     prepare_to_write(handle);
     const Ref<Value> value = handle.value;
-    if (!is_simple_buffer(*value, flags) || handle.scope->is_closed) return PyObject_GetBuffer(lend(handle).ptr(), buffer, flags);
+    if (!is_simple_buffer(*value, flags) || handle.scope->is_closed)
+      return PyObject_GetBuffer(lend(handle).ptr(), buffer, flags);
     *buffer = {.buf = value->view.data,
                .obj = handle.scope->begin_loan(value).release().ptr(),
                .len = value->bytes(),
@@ -165,9 +168,12 @@ void release_buffer(PyObject* /*self*/, Py_buffer* /*buffer*/) {}
 nb::object call_numpy(nb::handle function, const Invocation& call) {
   const nb::object callee = as_callee(function) != nullptr ? nb::borrow(function) : callee_for(function);
   if (as_callee(callee) == nullptr) {
-    return owned(PyObject_VectorcallDict(callee.ptr(), call.positional.data(), call.positional.size(), call.keywords.ptr()));
+    return owned(
+        PyObject_VectorcallDict(callee.ptr(), call.positional.data(), call.positional.size(), call.keywords.ptr()));
   }
-  PyObject* out = call.keywords && PyDict_GET_SIZE(call.keywords.ptr()) > 0 ? PyDict_GetItemString(call.keywords.ptr(), "out") : nullptr;
+  PyObject* out = call.keywords && PyDict_GET_SIZE(call.keywords.ptr()) > 0
+                      ? PyDict_GetItemString(call.keywords.ptr(), "out")
+                      : nullptr;
   if (out != nullptr && PyTuple_CheckExact(out) && PyTuple_GET_SIZE(out) == 1) out = PyTuple_GET_ITEM(out, 0);
   Handle* const target = out != nullptr ? as_handle(out) : nullptr;
   if (nb::object refusal; target != nullptr && update(*target, hooks().updated_out(callee), call, refusal))
@@ -210,7 +216,9 @@ nb::object class_of_value(const Value& value) {
 
 template <auto Get>
 PyGetSetDef attribute(const char* name) {
-  const getter get = [](PyObject* self, void*) { return guarded([&] { return nb::object(Get(*self_of(self).value)); }); };
+  const getter get = [](PyObject* self, void*) {
+    return guarded([&] { return nb::object(Get(*self_of(self).value)); });
+  };
   return {name, get, nullptr, nullptr, nullptr};
 }
 
@@ -224,7 +232,8 @@ void release_value(Handle& handle) {
 
 void deallocate(PyObject* self) {
   PyTypeObject* const type = Py_TYPE(self);
-  if (type == array_type && reinterpret_cast<PyArrayObject_fields*>(self)->weakreflist != nullptr) PyObject_ClearWeakRefs(self);
+  if (type == array_type && reinterpret_cast<PyArrayObject_fields*>(self)->weakreflist != nullptr)
+    PyObject_ClearWeakRefs(self);
   release_value(self_of(self));
   PyObject_Free(self);
   Py_DECREF(type);
@@ -245,8 +254,10 @@ std::vector<PyType_Slot> common_slots() {
       attribute<[](const Value& value) { return value.library ? value.library : nb::none(); }>("_library"),
       PyGetSetDef{}};
   static std::array methods = {
-      PyMethodDef{"__array_ufunc__", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(array_ufunc)), METH_VARARGS | METH_KEYWORDS, nullptr},
-      PyMethodDef{"__array_function__", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(array_function)), METH_FASTCALL, nullptr},
+      PyMethodDef{"__array_ufunc__", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(array_ufunc)),
+                  METH_VARARGS | METH_KEYWORDS, nullptr},
+      PyMethodDef{"__array_function__", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(array_function)),
+                  METH_FASTCALL, nullptr},
       PyMethodDef{}};
   return {slot(Py_tp_dealloc, deallocate),
           slot(Py_tp_getset, attributes.data()),
@@ -330,8 +341,8 @@ Handle& new_handle(const Value& value) {
   return *handle;
 }
 
-// This relies on two facts of NumPy's ABI: nothing in an array or a scalar points back into its own struct, and both are
-// freed by PyObject_Free.
+// This relies on two facts of NumPy's ABI: nothing in an array or a scalar points back into its own struct, and both
+// are freed by PyObject_Free.
 void make_real(Handle& handle) {
   Value& value = *handle.value;
   if (!value.is_on_host() || value.library || (value.is_scalar && value.view.dtype == DType::Bool)) return;
@@ -344,7 +355,8 @@ void make_real(Handle& handle) {
   const Ref<Scope> kept_scope = handle.scope;
   release_value(handle);
   if (!value.is_scalar) {
-    reinterpret_cast<PyArrayObject_fields*>(donor.ptr())->weakreflist = reinterpret_cast<PyArrayObject_fields*>(self)->weakreflist;
+    reinterpret_cast<PyArrayObject_fields*>(donor.ptr())->weakreflist =
+        reinterpret_cast<PyArrayObject_fields*>(self)->weakreflist;
   }
   std::memcpy(static_cast<void*>(self + 1), donor.ptr() + 1, real_type->tp_basicsize - sizeof(PyObject));
   Py_SET_TYPE(self, real_type);

@@ -150,7 +150,9 @@ def _bench_one(text: str, words: list[str]) -> dict[str, Any]:
     formula = read_formula(text, words)
     operands, fused = formula.examples(), traced_once(formula)
     seconds = _median_seconds(lambda: fused(operands))
-    moved = sum(kernel.bytes_read + kernel.bytes_written for kernel in fold.explain(traced_once(formula), operands).kernels)
+    moved = sum(
+        kernel.bytes_read + kernel.bytes_written for kernel in fold.explain(traced_once(formula), operands).kernels
+    )
     try:
         with np.errstate(all="ignore"):
             numpy_seconds = _median_seconds(lambda: formula.in_numpy(operands))

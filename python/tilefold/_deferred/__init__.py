@@ -21,7 +21,9 @@ def _bind_view(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict
     return functools.partial(_call_on, function, args[1:], kwargs)
 
 
-def _call_on(function: Callable[..., Any], rest: tuple[Any, ...], kwargs: dict[str, Any], first: Any, index: int | None) -> Any:
+def _call_on(
+    function: Callable[..., Any], rest: tuple[Any, ...], kwargs: dict[str, Any], first: Any, index: int | None
+) -> Any:
     views = function(first, *rest, **kwargs)
     return views if index is None else views[index]
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from tilefold import _core
 from tilefold._arrays import conversion
+from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._core import FusedCall, Spec
 from tilefold._deferred import libraries, lists
-from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._trace import recorder, trees
 
 # A container may contain itself.
@@ -24,14 +24,16 @@ class Observer(NamedTuple):
     on_break: Callable[[str, str], None] | None = None
 
 
-class NeedsTracer(Exception):  # noqa: N818
+class NeedsTracer(Exception):
     """An argument is a Dask array, which has no values to break on."""
 
 
 def _is_container(value: Any) -> bool:
     """Whether we can rebuild it from its items, and lose nothing."""
     kind = type(value)
-    return kind in (tuple, list, dict) or (issubclass(kind, tuple) and hasattr(kind, "_make") and not hasattr(value, "__dict__"))
+    return kind in (tuple, list, dict) or (
+        issubclass(kind, tuple) and hasattr(kind, "_make") and not hasattr(value, "__dict__")
+    )
 
 
 def _rebuilt(container: Any, items: list[Any]) -> Any:
@@ -229,7 +231,11 @@ def stored(result: Any, out: Any) -> Any:
     for target, value in pairs:
         if tuple(target.shape) != np.shape(value):
             raise ValueError(f"out has shape {tuple(target.shape)}; expected {np.shape(value)}")
-        if isinstance(target.dtype, np.dtype) and target.dtype.kind in "biu" and not np.can_cast(value.dtype, target.dtype, "same_kind"):
+        if (
+            isinstance(target.dtype, np.dtype)
+            and target.dtype.kind in "biu"
+            and not np.can_cast(value.dtype, target.dtype, "same_kind")
+        ):
             raise TypeError(f"out has dtype {target.dtype}, which cannot hold a {value.dtype} result")
     # A result may be an argument that an earlier target overwrites.
     for target, value in [(target, np.copy(value)) for target, value in pairs] if len(pairs) > 1 else pairs:

@@ -92,7 +92,9 @@ def _on_real(function: Callable[..., Any], name: str) -> Callable[..., Any]:
 
 
 def _on_loan(name: str) -> Callable[..., Any]:
-    return lambda x, *args, **kwargs: getattr(_core.lend(x, name, is_lasting=x._library is not None), name)(*args, **kwargs)
+    return lambda x, *args, **kwargs: getattr(_core.lend(x, name, is_lasting=x._library is not None), name)(
+        *args, **kwargs
+    )
 
 
 class _Size(int):
@@ -126,7 +128,10 @@ def _is_complex(x: Any) -> bool:
 
 def install() -> None:
     common: dict[str, Any] = {name: _method_with_out(name) for name in METHODS}
-    common |= {name: property(functools.partial(lambda apply, x: apply((x,), {}), callees.attribute(name).apply)) for name in ("T", "mT")}
+    common |= {
+        name: property(functools.partial(lambda apply, x: apply((x,), {}), callees.attribute(name).apply))
+        for name in ("T", "mT")
+    }
     common |= {
         "size": property(_size),
         "itemsize": property(lambda x: x.dtype.itemsize),
@@ -140,8 +145,12 @@ def install() -> None:
         "__torch_function__": classmethod(_torch_function),
         "__divmod__": lambda x, y: (x // y, x % y),
         "__rdivmod__": lambda x, y: (y // x, y % x),
-        "__copy__": lambda x: np.copy(x) if type(x) is DeferredArray and x._library is None else copy.copy(_core.read(x, "copy")),
-        "__deepcopy__": lambda x, _: np.copy(x) if type(x) is DeferredArray and x._library is None else copy.deepcopy(_core.read(x, "copy")),
+        "__copy__": lambda x: (
+            np.copy(x) if type(x) is DeferredArray and x._library is None else copy.copy(_core.read(x, "copy"))
+        ),
+        "__deepcopy__": lambda x, _: (
+            np.copy(x) if type(x) is DeferredArray and x._library is None else copy.deepcopy(_core.read(x, "copy"))
+        ),
         "__reduce_ex__": lambda x, protocol: copy.copy(_core.read(x, "pickle")).__reduce_ex__(protocol),
         "__repr__": _on_real(repr, "repr"),
         "__str__": _on_real(str, "str"),
@@ -154,7 +163,9 @@ def install() -> None:
         "__contains__": _on_real(operator.contains, "in"),
         "__dlpack__": _on_loan("__dlpack__"),
         "__dlpack_device__": lambda x: (1, 0) if x._library is None else _core.settled(x).__dlpack_device__(),
-        "__array_interface__": property(lambda x: _core.lend(x, "__array_interface__", is_lasting=True).__array_interface__),
+        "__array_interface__": property(
+            lambda x: _core.lend(x, "__array_interface__", is_lasting=True).__array_interface__
+        ),
     }
     of_scalars = {
         "__hash__": _on_real(hash, "hash"),

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from tilefold._core import DeferredScalar
 from tilefold._arrays.conversion import DEFERRED_TYPES
+from tilefold._core import DeferredScalar
 
 # SciPy's and scikit-learn's. They call `numpy.asarray` for NumPy's namespace, and `xp.asarray` for any other.
 _CONVERTERS = ("_asarray", "_asarray_with_order")

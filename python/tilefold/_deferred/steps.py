@@ -8,16 +8,26 @@ import numpy as np
 
 from tilefold import _core
 from tilefold._arrays import conversion, libraries, pytorch
+from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._core import Spec, Step, Tensor
 from tilefold._deferred import lists
-from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._trace import recorder, trees
 from tilefold._trace.dispatch import DISPATCHER
 from tilefold._trace.inputs import classify_result
 from tilefold._trace.traced import Traced, TracedNumber, TracedResults, wrap
 
 # NumPy makes the results of these row-major, whatever their operands' layout.
-_ROW_MAJOR = {"copy", "flatten", "matmul", "numpy.matmul", "dot", "numpy.dot", "numpy.outer", "numpy.tril", "numpy.triu"}
+_ROW_MAJOR = {
+    "copy",
+    "flatten",
+    "matmul",
+    "numpy.matmul",
+    "dot",
+    "numpy.dot",
+    "numpy.outer",
+    "numpy.tril",
+    "numpy.triu",
+}
 # Without dimensions, the results of these are arrays and not scalars.
 _ARRAY_MAKERS = {f"numpy.{name}" for name in ("where", "copy", "zeros_like", "ones_like", "full_like", "empty_like")}
 _PLAIN = (np.dtype, type, int, float, str, slice, range, Traced)
@@ -80,7 +90,8 @@ def trace_step(scope_name: str, function: Callable[..., Any], name: str, is_ours
         is_tensor = any(each.origin == libraries.TORCH for each in operands)
         traits.update(
             # An element that is picked from a NumPy array is a copy.
-            is_view=is_view and not (function is operator.getitem and gives_scalars and not first.ndim and not is_tensor),
+            is_view=is_view
+            and not (function is operator.getitem and gives_scalars and not first.ndim and not is_tensor),
             is_row_major=name in _ROW_MAJOR,
             gives_scalars=gives_scalars,
             drops_library=is_tensor and first.origin != libraries.TORCH,

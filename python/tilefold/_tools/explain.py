@@ -114,7 +114,9 @@ def traced_call(
     return variant.formula, inputs.values + variant.captured
 
 
-def observe(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], observer: calls.Observer) -> None:
+def observe(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], observer: calls.Observer
+) -> None:
     """Runs the function as `fuse` would, but on copies of the arguments that it writes, and without its last flush."""
     if not callable(function):
         raise TypeError(f"{function!r} is not callable")
@@ -127,7 +129,9 @@ def observe(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[st
 
 def layout_of(formula: _core.Formula, values: tuple[Any, ...]) -> Hashable:
     """Equal for flushes that have the same plan, up to their numbers."""
-    return formula.identity, *((x.shape, x.strides) for x in values if not isinstance(x, np.generic | int | float | str | tuple | None))
+    return formula.identity, *(
+        (x.shape, x.strides) for x in values if not isinstance(x, np.generic | int | float | str | tuple | None)
+    )
 
 
 @hidden_from_dynamo

@@ -113,7 +113,7 @@ def users_line() -> str:
     return f"\n  {place[0]}, line {place[1]}: {linecache.getline(*place).strip()}".rstrip(": ")
 
 
-class Refusal(TypeError):  # noqa: N818
+class Refusal(TypeError):
     """The function did something that no graph can hold. Where there are values, that is a break and no error."""
 
     reason: str

@@ -52,7 +52,9 @@ def _name_of(ufunc: np.ufunc) -> str:
 
 def _converted(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> tuple[Any, ...]:
     """Casts inputs as the ufunc would, if the call has a `dtype` or applies one of SciPy's ufuncs to integers."""
-    dtypes = [as_traced(x).dtype for x in inputs] if dtype is not None or ufunc.__name__ in ("erf", "expit", "entr") else []
+    dtypes = (
+        [as_traced(x).dtype for x in inputs] if dtype is not None or ufunc.__name__ in ("erf", "expit", "entr") else []
+    )
     if not dtypes or (dtype is None and dtypes[0].kind not in "biu"):
         return inputs
     is_weak = [type(x) in (int, float) or isinstance(x, TracedNumber) for x in inputs]

@@ -9,9 +9,9 @@ import numpy as np
 from onnx.backend.base import BackendRep
 
 import tilefold as fold
-from tilefold._functions.trace_cache import traced_once
 from tilefold._arrays import conversion
 from tilefold._arrays.pytorch import hidden_from_dynamo
+from tilefold._functions.trace_cache import traced_once
 from tilefold._platforms import PlatformLike
 from tilefold._trace.traced import Traced
 from tilefold.onnx import _files, _signature

@@ -4,9 +4,8 @@ from typing import Any
 
 import xarray as xr
 
-import tilefold as fold
-from tilefold._functions.trace_cache import traced_once
 from tilefold._functions.composites import weighted_statistic
+from tilefold._functions.trace_cache import traced_once
 from tilefold.xarray._labels import Dims, aligned, axes_of, coords_without, dims_of, for_each, is_not_real, labelled
 
 _statistic = traced_once(weighted_statistic)

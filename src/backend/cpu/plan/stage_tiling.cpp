@@ -17,6 +17,9 @@ constexpr double kFarStateCost = 0.5;
 constexpr double kPartialCost = 6;
 /// The maximum width of a tile of a pairwise fold, which leaves room for many rows.
 constexpr int64_t kPanelBytes = 512;
+/// With fewer rows than this, the fold waits for memory, so its panels widen to be read in longer runs.
+constexpr int64_t kManyRows = 32;
+constexpr int64_t kMaxWidening = 8;
 /// The rows of such a tile are a multiple of this, so that blocks of 4 or of 6 rows fill it.
 constexpr int64_t kPanelRows = 12;
 
@@ -26,7 +29,9 @@ std::vector<int64_t> items_of(const Problem& problem, const FoldOrder& order) {
   for (int64_t axis = 1; axis < problem.layout.rank(); axis += 2) items[axis] = order.item_count(problem.layout, axis);
   if (is_pairwise(*problem.stage, problem.layout)) {
     int64_t& columns = items[problem.layout.innermost_a()];
-    columns = std::min(columns, kPanelBytes / lane_bytes(*problem.stage));
+    const int64_t rows = items[problem.layout.innermost_a() - 2];
+    const int64_t widening = floor_power_of_two(std::clamp<int64_t>(kManyRows / rows, 1, kMaxWidening));
+    columns = std::min(columns, widening * kPanelBytes / lane_bytes(*problem.stage));
   }
   return items;
 }
