@@ -55,6 +55,7 @@ test-python: setup $(VENV)/has-test
 bench: setup $(VENV)/has-bench $(VENV)/has-models
 	$(BIN)/python benchmarks/run.py --json $(BUILD)/times.json
 	$(BIN)/python benchmarks/report.py $(BUILD)/times.json --chart $(BUILD)/performance.svg
+	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/window_lengths.py
 	$(BIN)/python benchmarks/sweep.py
 	$(BIN)/python benchmarks/cliffs.py

@@ -271,12 +271,7 @@ void bind_fused(nb::module_& module) {
   nb::class_<TracedFunction>(module, "TracedFunction", nb::type_slots(kSlots.data()))
       .def(nb::init<>())
       .def("run", run_traced)
-      .def("remember", remember_variant)
-      .def("variants", [](const TracedFunction& function) {
-        nb::list all;
-        for (const auto& variant : function.variants()) all.append(python_variant(variant));
-        return all;
-      });
+      .def("remember", remember_variant);
   module.def("run_into_drafts", run_into_drafts);
   module.def("tune_fused", tune_fused);
   module.def("emit_fused", emit_fused);

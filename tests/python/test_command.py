@@ -361,3 +361,8 @@ def test_bench_times_numpy_where_it_can(tilefold):
     assert min(row["seconds"], row["numpy_seconds"]) > 0
     assert row["bytes"] == X.nbytes + 200
     assert "cannot" in tilefold("bench 'softmax(x)' x=float32:8x8")
+
+
+def test_integers_in_an_expression_do_not_wrap(tilefold):
+    tilefold("run 'x / 10**k' x=data.npy k=20 -o small.npy")
+    assert_allclose(np.load("small.npy"), X / 10**20, rtol=1e-6)

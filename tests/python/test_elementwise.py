@@ -130,7 +130,7 @@ def test_integer_powers():
     x, y = np.arange(-5, 6)[:, None], np.arange(70)
     np.testing.assert_array_equal(fold.fuse(np.power)(x, y), x**y)
     for exponent in (-1, y - 1):
-        with pytest.raises(ValueError, match="negative.* power"):
+        with pytest.raises(ValueError, match=r"negative.* power"):
             fold.fuse(np.power)(x, exponent)
 
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/elementwise.h"
 #include "ops/numbers.h"
 #include "runtime/process_lock.h"
-#include "scalar/promotion.h"
 #include "support/bounded_cache.h"
 #include "support/fail.h"
 #include "transforms/rewrite.h"
@@ -29,14 +29,11 @@ std::array<int32_t, 2> place_of(const Value& value) {
 
 bool is_same_work(const Application& a, const Application& b) {
   const auto place = [](const Application::Operand& operand) { return place_of(*operand.value); };
-  return a.step == b.step && std::ranges::equal(a.numbers, b.numbers) &&
+  return a.step == b.step && a.copy_dtype == b.copy_dtype && std::ranges::equal(a.numbers, b.numbers) &&
          std::ranges::equal(a.operands, b.operands, {}, place, place);
 }
 
-/// Storing a half would round it, whereas later steps are to see it as a float32.
-bool may_store_unasked(const Value& value) {
-  return value.is_held && !value.is_pending_view() && (value.item_bytes != 2 || !is_float(value.view.dtype));
-}
+bool may_store_unasked(const Value& value) { return value.is_held && !value.is_pending_view() && !value.is_unrounded(); }
 
 }  // namespace
 
@@ -88,7 +85,7 @@ void Batch::visit(Application& application, bool adds_extras) {
   }
   const int64_t start = key_.size();
   note('s');
-  note(application.step ? application.step->formula.hash() : Digest());
+  note(application.step ? application.step->formula.hash() : Digest{application.copy_dtype ? 1 + static_cast<uint64_t>(*application.copy_dtype) : 0, 0});
   for (const Application::Operand& operand : application.operands) note(place_of(*operand.value));
   for (const Number& number : application.numbers) {
     if (application.is_view()) note(number.bits);
@@ -182,6 +179,7 @@ Recording Batch::joined() const {
     for (const Application::Operand& operand : application->operands) arrays.push_back(tensor_of(operand.value));
     for (const Number& number : application->numbers)
       numbers.push_back(application->is_view() ? constant_tensor(number, true, trace.log()) : trace.scalar(number));
+    if (application->copy_dtype) arrays[0] = unrounded_as(arrays[0], *application->copy_dtype);
     results.push_back(application->step ? inlined(application->step->recording, arrays, numbers, trace) : arrays);
   }
   Tensors wanted;

@@ -17,13 +17,39 @@ bool may_write(Callee& callee, const Operands& operands) {
   return writes;
 }
 
-void settle_operands(Scope& scope, const Operands& operands) {
-  Values pending;
-  for (const Handle* handle : operands.handles()) {
-    if (handle->scope == &scope && handle->value->is_pending()) pending.push_back(handle->value);
+/// Computes a break's operands. For a half that it only reads, it gets a rounded copy, and later steps see the original.
+class Inputs {
+ public:
+  Inputs(Scope& scope, const Operands& operands, bool writes) : scope_(scope) {
+    Values pending;
+    for (const Handle* handle : operands.handles()) {
+      const Ref<Value>& value = handle->value;
+      if (handle->scope != &scope || !value->is_pending() || std::ranges::count(halves_, value) > 0) continue;
+      if (!writes && value->is_unrounded()) halves_.push_back(value);
+      pending.push_back(!writes && value->is_unrounded() ? copies_.emplace_back(Value::copy_of(*value, scope)) : value);
+    }
+    if (!pending.empty()) settle(scope, pending);
   }
-  if (!pending.empty()) settle(scope, pending);
-}
+
+  nb::object real_of(const Ref<Value>& value) const {
+    const auto half = std::ranges::find(halves_, value);
+    const Ref<Value>& given = half == halves_.end() ? value : copies_[half - halves_.begin()];
+    settle(scope_, given);
+    return given->real();
+  }
+
+  /// If the break has kept a view of a copy, the copy must become the array.
+  void adopt_viewed_copies() const {
+    for (size_t i = 0; i < halves_.size(); ++i) {
+      if (copies_[i]->owner && (copies_[i]->library || !copies_[i]->is_sole_owner())) halves_[i]->attach(copies_[i]->owner);
+    }
+  }
+
+ private:
+  Scope& scope_;
+  Values halves_;
+  Values copies_;
+};
 
 /// Defers the arrays in a break's result, unless they are plain arrays or views of those.
 class ResultWrapper {
@@ -125,9 +151,9 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
   }
   ++scope->flush_count;
   if (refusal) scope->report_break(callee.name, refusal);
-  settle_operands(*scope, operands);
-  if (refusal) limit_memory(*scope);
   const bool writes = may_write(callee, operands);
+  const Inputs inputs(*scope, operands, writes);
+  if (refusal) limit_memory(*scope);
   if (writes) {
     // A plain array that is written may be an argument under another name.
     for (PyObject* const array : operands.arrays()) {
@@ -141,9 +167,9 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
   // Another library's object may keep what it is given, and a function may write to it.
   nb::object result = call_on(callee.function, call, [&](Handle& handle) {
     if (handle.scope != scope || (writes && operands.has_unknown())) return lend(handle);
-    settle(*scope, handle.value);
-    return handle.value->real();
+    return inputs.real_of(handle.value);
   });
+  inputs.adopt_viewed_copies();
   if (writes) {
     // It may have changed a shape or a flag in place.
     for (Handle* const handle : operands.handles()) {
@@ -157,10 +183,11 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
 }
 
 nb::object read(Handle& handle, const char* operation) {
-  if (handle.value->is_pending() || handle.value->library)
-    handle.scope->report_break(operation, "Python needs the values");
-  settle(*handle.scope, handle.value);
-  return handle.value->real();
+  Scope& scope = *handle.scope;
+  if (handle.value->is_pending() || handle.value->library) scope.report_break(operation, "Python needs the values");
+  const Ref<Value> value = handle.value->is_unrounded() ? Value::copy_of(*handle.value, scope) : handle.value;
+  settle(scope, value);
+  return value->real();
 }
 
 void prepare_to_write(Handle& handle) {

@@ -151,7 +151,29 @@ class Launch {
   Values outs_;
 };
 
+/// For a pending half, a float32 value that it is a copy of from now on. A flush can store that, and round nothing.
+Value& widened(Scope& scope, Value& half) {
+  if (half.source->copy_dtype) return half.source->first();
+  const Ref<Value> original(new Value);
+  original->view = half.view;
+  original->item_bytes = half.item_bytes;
+  original->source = half.source;
+  original->result_index = std::exchange(half.result_index, 0);
+  const Ref<Value> wide = Value::copy_of(*original, scope);
+  wide->source->copy_dtype = wide->view.dtype = DType::Float32;
+  wide->item_bytes = bytes_of(DType::Float32);
+  for (int64_t axis = 0; axis < wide->view.rank(); ++axis) wide->view.stride_bytes[axis] *= 2;
+  wide->is_held = true;
+  half.source = new Application(scope, nullptr);
+  half.source->copy_dtype = half.view.dtype;
+  half.source->add(*wide);
+  return *wide;
+}
+
 void flush(Scope& scope, const Values& values, const Values& targets) try {
+  for (const Value& held : scope.pending()) {
+    if (held.is_unrounded() && std::ranges::count(values, &held, &Ref<Value>::get) == 0) widened(scope, const_cast<Value&>(held));
+  }
   Batch batch(scope);
   batch.add_results(values, true);
   Launch(scope, batch, targets).run();
@@ -175,6 +197,15 @@ void make_real_view(Scope& scope, Value& view) {
   view.attach(made[0]);
   if (view.library && !made[1].is_none()) view.library_array = made[1];
   if (view.library && made[1].is_none()) view.library_base = base.library_base ? base.library_base : base.library_array;
+}
+
+/// For a flush that the function has not asked for.
+void settle_all(Scope& scope) {
+  Values values = scope.held_pending();
+  for (Ref<Value>& value : values) {
+    if (value->is_unrounded()) value = &widened(scope, *value);
+  }
+  settle(scope, values);
 }
 
 bool reads(const Value& value, const Value& target, uint64_t walk) {
@@ -248,7 +279,7 @@ void limit_memory(Scope& scope) {
   for (const Value* input : batch.inputs()) {
     if (!input->is_held && input->is_sole_owner()) excess += input->bytes();
   }
-  if (excess > kSlackBytes) settle(scope, pending);
+  if (excess > kSlackBytes) settle_all(scope);
 }
 
 // A loop must be cut at the same place in its body each time, or every piece would be a new formula. So once a cut has
@@ -259,7 +290,7 @@ void cut_if_long(Scope& scope, const Step& next) {
   scope.recent_steps = (scope.recent_steps << 8) ^ next.formula.hash()[0];
   if (scope.pending_steps < (scope.recent_steps == scope.steps_at_cut ? kMinSteps : kMaxSteps)) return;
   scope.steps_at_cut = scope.recent_steps;
-  settle(scope, scope.held_pending());
+  settle_all(scope);
 }
 
 }  // namespace tilefold::python::deferred

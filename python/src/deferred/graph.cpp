@@ -6,6 +6,7 @@
 #include "../arrays.h"
 #include "../gpu_arrays.h"
 #include "graph/custom_definition.h"
+#include "scalar/promotion.h"
 #include "scope.h"
 #include "shape/canonical.h"
 #include "shape/memory.h"
@@ -75,6 +76,8 @@ Ref<Value> Value::copy_of(Value& original, Scope& scope) {
   copy->source->add(original);
   return copy;
 }
+
+bool Value::is_unrounded() const { return is_pending() && !is_pending_view() && item_bytes == 2 && is_float(view.dtype); }
 
 int64_t Value::size() const {
   int64_t count = 1;

@@ -105,6 +105,7 @@ struct Application : Counted<Application> {
 
   Ref<Scope> scope;
   Ref<const Step> step;  ///< Null for a copy of the only operand.
+  std::optional<DType> copy_dtype;  ///< If set, the copy is between a half and a float32, and rounds nothing.
   SmallVector<Operand, 3> operands;
   SmallVector<Number, 2> numbers;
   /// The objects that the call's numbers came from. Two uses of one literal are one object, and may share their work;
@@ -129,6 +130,8 @@ struct Value : Counted<Value> {
 
   bool is_pending() const { return source != nullptr; }
   bool is_pending_view() const { return is_pending() && source->is_view(); }
+  /// Kernels hold such a value in float32, so storing it would round it.
+  bool is_unrounded() const;
   /// False for one that is pending, on a GPU, or only a spec.
   bool is_on_host() const { return !is_pending() && view.data != nullptr && !view.device.is_cuda(); }
   int64_t size() const;

@@ -128,11 +128,6 @@ def _is_recording(torch: Any) -> bool:
     return proxies.get_proxy_mode() is not None
 
 
-def placement_of(tensor: Any) -> tuple[Any, ...]:
-    """The address and layout of a tensor. A view from `tensor_data` is valid while these stay the same."""
-    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
-
-
 def to_tensor(result: Any) -> Any:
     if isinstance(result, GpuArray):
         return result.library.export(result)

@@ -58,7 +58,8 @@ def _getattr(x: Any, name: str) -> Any:
     if name in _LENDING_FOR_GOOD or (name in _LENDING and (x._library is None or name != "view")):
         return getattr(_core.lend(x, name, is_lasting=name in _LENDING_FOR_GOOD or x._library is not None), name)
     if name in _DESCRIPTIONS:
-        return getattr(_core.read(x, name), name)
+        _core.read(x, name)
+        return getattr(_core.settled(x), name)
     if callable(getattr(kind, name)):
         return functools.partial(_method(name), x)
     return callees.attribute(name).apply((x,), {})

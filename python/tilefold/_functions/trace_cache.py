@@ -25,7 +25,7 @@ def remember(table: dict[_Key, _Value], key: _Key, value: _Value) -> _Value:
 
 
 class TraceCache:
-    """Runs an operation, and traces it whenever no stored trace fits the arguments.
+    """Runs a pure operation, and traces it whenever no stored trace fits the arguments.
 
     A call whose arguments fit a trace as they are skips the operation's `check` and `convert`.
     """
@@ -35,11 +35,8 @@ class TraceCache:
         self._name = operation.name
         self._plain = _core.TracedFunction()  # For calls with only NumPy arrays, numbers and flags.
         self._by_structure: dict[Hashable, _core.TracedFunction] = {}
-        self._captured_tensors: list[tuple[Any, tuple[Any, ...]]] = []
 
     def run(self, arguments: tuple[Any, ...], out: Any = None) -> Any:
-        if self._captured_tensors:
-            self._forget_if_tensors_moved()
         if out is None:
             result = self._plain.run(arguments, ())
             if result is not NotImplemented:
@@ -69,11 +66,6 @@ class TraceCache:
         if result is NotImplemented:
             result = self._run_any(Inputs(self._name, self._operation.prepared(calls.real(arguments), [])), None)
         return result if out is None else calls.stored(result, out)
-
-    def _forget_if_tensors_moved(self) -> None:
-        """A trace holds the address of a tensor that it captured, and resizing the tensor frees that memory."""
-        if any(pytorch.placement_of(tensor) != placement for tensor, placement in self._captured_tensors):
-            self._plain, self._by_structure, self._captured_tensors = _core.TracedFunction(), {}, []
 
     def _run_on_tensors(self, arguments: tuple[Any, ...], out: Any) -> Any:
         """A fast path for calls whose arrays are PyTorch tensors."""
@@ -106,21 +98,11 @@ class TraceCache:
         variants = self._variants_for(inputs.structure)
         result = variants.run(inputs.values, outs)
         if result is NotImplemented:
-            variant = inputs.trace(self._operation.trace)
-            if not variant.is_reusable:
-                variants = _core.TracedFunction()
-            variants.remember(inputs.values, variant)
-            if variant.is_reusable and variant.tensors:
-                self._list_captured_tensors()
+            variants.remember(inputs.values, inputs.trace(self._operation.trace))
             result = variants.run(inputs.values, outs)
         for array in given:
             conversion.note_written(array)
         return out if outs else _exported(result, inputs.export)
-
-    def _list_captured_tensors(self) -> None:
-        tables = [self._plain, *self._by_structure.values()]
-        variants = [variant for table in tables for variant in table.variants()]
-        self._captured_tensors = list({id(pair[0]): pair for variant in variants for pair in variant.tensors}.values())
 
     def _variants_for(self, structure: trees.Branch) -> _core.TracedFunction:
         if all(child == trees.Leaf() for child in structure.children):

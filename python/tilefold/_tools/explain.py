@@ -54,7 +54,9 @@ class Plan:
         """A picture of the tiles on the cores, which a notebook shows by itself."""
         from tilefold._tools import picture
 
-        return picture.draw(self.to_dict()["kernels"])
+        places = [i for i, entry in enumerate(self._entries) if isinstance(entry, Break)]
+        breaks = [(place - earlier, str(self._entries[place])) for earlier, place in enumerate(places)]
+        return picture.draw(self.to_dict()["kernels"], breaks)
 
     _repr_svg_ = to_svg
 

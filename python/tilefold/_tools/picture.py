@@ -122,10 +122,22 @@ def _notes(kernel: dict[str, Any]) -> list[str]:
     return [line for note in notes for line in textwrap.wrap(note, 112)]
 
 
-def draw(kernels: list[dict[str, Any]]) -> str:
+def draw(kernels: list[dict[str, Any]], breaks: list[tuple[int, str]]) -> str:
+    """Each break comes with the number of kernels that run before it."""
     parts: list[str] = []
     top = _MARGIN + 10
-    for kernel in kernels[:_MAX_KERNELS]:
+
+    def draw_breaks(texts: list[str]) -> None:
+        nonlocal top
+        more = [f"And {len(texts) - _MAX_KERNELS} more breaks."] if len(texts) > _MAX_KERNELS else []
+        for text in texts[:_MAX_KERNELS] + more:
+            lines = textwrap.wrap(text, 110)
+            parts.append(_box(_MARGIN - 8, top - 14, 4, 17 * len(lines) + 4, _USE_COLOURS[1]))
+            parts.extend(_text(_MARGIN, top + 17 * i, line, _INK) for i, line in enumerate(lines))
+            top += 17 * len(lines) + 19
+
+    for place, kernel in enumerate(kernels[:_MAX_KERNELS]):
+        draw_breaks([text for after, text in breaks if after == place])
         title = f"{kernel['name']} on {kernel['platform']}: {kernel['template']} template"
         parts.append(
             _text(
@@ -144,6 +156,7 @@ def draw(kernels: list[dict[str, Any]]) -> str:
             parts += [*_tile_grid(kernel, _MARGIN + 20, top), *_load(kernel, top), *_memory(kernel, top + 110)]
             top += _GRID[1] + 16
         top += 36
+    draw_breaks([text for after, text in breaks if after >= min(len(kernels), _MAX_KERNELS)])
     if len(kernels) > _MAX_KERNELS or not kernels:
         parts.append(
             _text(_MARGIN, top, f"And {len(kernels) - _MAX_KERNELS} more kernels." if kernels else "No kernels.")

@@ -20,8 +20,6 @@ class Variant(NamedTuple):
     formula: _core.Formula
     captured: tuple[Any, ...]
     arrange: Callable[[list[Any]], Any] | None
-    tensors: tuple[tuple[Any, tuple[Any, ...]], ...]  # The captured tensors, each with its address and layout.
-    is_reusable: bool
 
 
 def _is_integers(value: Any) -> bool:
@@ -89,8 +87,7 @@ class Inputs:
         self.foreign_methods = recording.foreign_methods
         formula.operations = recording.operations
         arrange = trees.arranger(self.result_structure)
-        is_reusable = recording.is_reusable or not self._indexes
-        return Variant(formula, tuple(recording.captured), arrange, tuple(recording.tensors), is_reusable)
+        return Variant(formula, tuple(recording.captured), arrange)
 
 
 def _tracer_for(origin: libraries.Origin | None, value: Any, skipped: Any = None) -> Any:

@@ -40,10 +40,6 @@ class Recording:
         self.has_leaked = False
         # The distinct pandas indexes of the arguments and of the captured arrays.
         self.indexes: list[Any] = []
-        # The captured PyTorch tensors, each with its address and layout.
-        self.tensors: list[tuple[Any, tuple[Any, ...]]] = []
-        # False if the trace relies on something that a later call does not check.
-        self.is_reusable = True
         # Methods that were called with another library's meaning, such as pandas' `std` with `ddof=1`.
         self.foreign_methods: list[str] = []
         self._snapshots: dict[int, NDArray[Any]] = {}

@@ -63,11 +63,6 @@ def lift_array(value: Any) -> "Traced":
     parts = [array.data] if array.skipped is None else [array.data, array.skipped]
     traced = Traced.of_caller(*(Tensor.input("a captured array", part) for part in parts))
     traced.origin = libraries.origin_of(value, recording.indexes)
-    if traced.origin is not None and any(traced.origin.labels):
-        # Its index is compared with the arguments' only while tracing.
-        recording.is_reusable = False
-    if pytorch.is_tensor(value):
-        recording.tensors.append((value, pytorch.placement_of(value)))
     places = [recording.capture_array(part) for part in parts]
     if conversion.is_array(value):
         recording.lifted_arrays[id(value)] = (value, places, traced)

@@ -1,0 +1,305 @@
+"""How deferred arrays behave: what they compile, what they keep, and what becomes of them."""
+
+import collections
+import ctypes
+import gc
+import os
+import pickle
+import subprocess
+import sys
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from cpus import CPU
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tilefold as fold
+
+
+def kernels_made_by(call):
+    before = fold.cache_info()
+    call()
+    after = fold.cache_info()
+    return after.compilations + after.disk_hits - before.compilations - before.disk_hits
+
+
+def breaks_of(function, *arguments):
+    return [entry.operation for entry in fold.explain(function, *arguments).breaks]
+
+
+class TestLoops:
+    @pytest.mark.parametrize("dtype", [np.float32, np.float16])
+    def test_a_loop_that_tests_its_array_does_not_grow_its_formula(self, dtype):
+        def halve(x):
+            while x.max() > 1:
+                x = x * 0.875
+            return x
+
+        x = np.full(300, 3000, dtype)
+        assert kernels_made_by(lambda: fold.fuse(halve)(x)) <= 10
+        assert_allclose(fold.fuse(halve)(x), halve(x.astype(np.float32)), rtol=2e-3)
+
+    def test_a_long_loop_is_cut_into_pieces_that_repeat(self):
+        def iterate(x, rounds):
+            for i in range(rounds):
+                x = (x * 5 + i) ^ (x >> 3)
+            return x
+
+        x = np.arange(50)
+        assert kernels_made_by(lambda: fold.fuse(iterate)(x, 20_000)) <= 12
+        assert_array_equal(fold.fuse(iterate)(x, 20_000), iterate(x, 20_000))
+
+    def test_ever_changing_shapes_are_left_to_numpy_and_explain_says_so(self):
+        def prefixes(x):
+            return np.array([(x[:i] * 2).sum() for i in range(1, len(x))])
+
+        x = np.arange(3000)
+        assert_array_equal(fold.fuse(prefixes)(x), prefixes(x))
+        plan = fold.explain(prefixes, x)
+        assert "small operations" in [entry.operation for entry in plan.breaks]
+        assert len(plan.kernels) < 300
+
+    def test_pending_steps_do_not_hoard_what_the_plain_function_frees(self, run_python):
+        script = """
+            import resource
+            def total(x):
+                result = x * 0
+                for shift in range(40):
+                    result = result + np.roll(x, shift)
+                return result
+            x = np.ones(2**20)
+            fold.fuse(total)(x[:2**17])
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            assert (fold.fuse(total)(x) == 40).all()
+            print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+        """
+        assert int(run_python(script).stdout) < 6 * 8 * 1024
+
+
+class TestWhatABreakComputes:
+    def test_small_results_share_its_pass_and_large_ones_stay_pending(self):
+        def function(x):
+            large, low, high = np.exp(x), x.min(), x.max()
+            return (large * high).sum() if low < 5 else None
+
+        first, second = fold.explain(function, np.ones(10**5), platform=CPU).kernels
+        assert first.bytes_written == 16
+        assert second.bytes_written == 8
+
+    def test_it_never_rounds_a_half_that_later_steps_use(self):
+        def function(x, peeks):
+            thirds = x / 3
+            for _ in range(peeks):
+                np.sort(thirds), bool(thirds.max() > 0)
+            return thirds * 3 - x
+
+        x = np.arange(1, 200, dtype=np.float16)
+        assert function(x, 0).any()
+        for peeks in (1, 3):
+            assert_array_equal(fold.fuse(function)(x, peeks), fold.fuse(function)(x, 0))
+
+    def test_a_view_that_it_makes_of_a_half_is_a_view(self):
+        def function(x):
+            doubled = x * 2
+            np.rot90(doubled)[0] = 0
+            return doubled
+
+        x = np.ones((3, 3), np.float16)
+        assert_array_equal(fold.fuse(function)(x), function(x))
+
+    def test_a_repeated_step_is_shared(self):
+        (kernel,) = fold.explain(lambda x: np.exp(x * 0.5) + np.exp(x * 0.5), np.ones(99), platform=CPU).kernels
+        assert [op for chain in kernel.sweeps[0].chains for op in chain].count("exp") == 1
+
+    def test_numbers_that_happen_to_be_equal_are_not_shared(self):
+        scaled, x = fold.fuse(lambda x, a, b: np.sin(x * a) - np.sin(x * b)), np.ones(77)
+        scaled(x, float("0.5"), float("0.5"))
+        assert kernels_made_by(lambda: scaled(x, 0.5, 0.25)) == 0
+
+
+class TestExplain:
+    def test_a_break_has_its_line_and_is_in_the_picture(self):
+        def function(x):
+            return np.sort(x * 2) + 1
+
+        plan = fold.explain(function, np.ones(9))
+        line = function.__code__.co_firstlineno + 1
+        reason = "numpy.sort is not compiled"
+        assert plan.to_dict()["breaks"] == [{"operation": "numpy.sort", "file": __file__, "line": line, "reason": reason}]
+        assert f"line {line}: numpy.sort" in str(plan)
+        assert "numpy.sort" in plan.to_svg()
+        assert len(plan.kernels) == 2
+
+    def test_it_writes_to_copies_that_overlap_as_the_arguments_do(self):
+        def function(a, b):
+            a += 1
+            return np.sort(a) if b[0] == 1 else a
+
+        x = np.zeros(10)
+        assert breaks_of(function, x[:6], x[3:]) == ["numpy.sort"]
+        assert not x.any()
+
+    def test_a_spec_has_no_values_to_break_on(self):
+        with pytest.raises(TypeError, match=r"spec has no values(.|\n)*np.sort"):
+            fold.explain(lambda x: np.sort(x), fold.spec(9, "f4"))
+
+    @pytest.mark.parametrize("step", [np.asarray, lambda x: x[x > 0], lambda x: bool(x.sum()), lambda x: x.tolist()])
+    def test_strict_refuses_what_it_lists(self, step):
+        assert len(breaks_of(step, np.ones(3))) == 1
+        with pytest.raises(TypeError, match="strict=True"):
+            fold.fuse(strict=True)(step)(np.ones(3))
+
+    def test_writes_are_no_breaks(self):
+        @fold.fuse(strict=True)
+        def relax(grid):
+            grid[1:-1] = (grid[:-2] + grid[2:]) / 2
+            grid[0] = 0
+            grid[grid > 3] = 3
+
+        x = np.array([1.0, 0, 9, 9])
+        pickle.loads(pickle.dumps(fold.fuse(np.exp, strict=True)))(x)
+        relax(x)
+        assert x.tolist() == [0, 3, 3, 3]
+
+
+class TestMemoryThatChangesUnseen:
+    @pytest.mark.parametrize(
+        "borrow",
+        [
+            np.asarray,
+            np.frombuffer,
+            lambda x: np.asarray(memoryview(x)),
+            np.from_dlpack,
+            lambda x: x.flat,
+            lambda x: (ctypes.c_double * 4).from_address(x.ctypes.data),
+            lambda x: (ctypes.c_double * 4).from_address(x.__array_interface__["data"][0]),
+        ],
+    )
+    def test_a_loan_may_be_written_at_any_time(self, borrow):
+        def function(x):
+            h = x + 1
+            before, loan = h * 2, borrow(h)
+            between = h * 3
+            loan[0] = 50
+            return before + between + h
+
+        assert_array_equal(fold.fuse(function)(np.ones(4)), function(np.ones(4)))
+
+    def test_a_change_under_another_name_is_noticed(self):
+        state = np.zeros(9)
+
+        def function(x):
+            doubled = x * 2
+            state[:] = 1
+            return doubled
+
+        with pytest.raises(ValueError, match="changed through another name"):
+            fold.fuse(function)(state)
+
+
+class TestTheEndOfACall:
+    def test_what_is_kept_becomes_real_in_place(self):
+        kept = {}
+
+        def function(x):
+            kept.update(array=x * 2, view=(x + 1)[::2], total=x.sum(), any=x.any(), argument=x)
+            kept["weak"] = weakref.ref(kept["array"])
+
+        x = np.arange(4.0)
+        fold.fuse(function)(x)
+        assert [type(kept[name]) for name in ("array", "view", "total")] == [np.ndarray, np.ndarray, np.float64]
+        assert (kept["array"].tolist(), kept["view"].tolist(), kept["total"]) == ([0, 2, 4, 6], [1, 3], 6)
+        assert kept["any"] & True
+        assert np.shares_memory(kept["argument"], x)
+        assert kept["weak"]() is kept["array"]
+        del kept["array"]
+        assert kept["weak"]() is None
+
+    def test_an_exception_leaves_the_writes_before_it_and_real_locals(self):
+        def function(x):
+            x += 1
+            doubled = x * 2
+            raise KeyError(doubled)
+
+        x = np.zeros(3)
+        with pytest.raises(KeyError) as raised:
+            fold.fuse(function)(x)
+        assert type(raised.value.args[0]) is np.ndarray
+        assert (x.tolist(), raised.value.args[0].tolist()) == ([1, 1, 1], [2, 2, 2])
+
+    def test_results_share_no_memory(self):
+        weights, x = np.ones(3), np.ones(3)
+        arrays = [x, weights, *fold.fuse(lambda x: (x, weights, h := x * 2, h, h[1:], np.asarray(x)))(x)]
+        assert not any(np.shares_memory(a, b) for i, a in enumerate(arrays) for b in arrays[:i])
+
+    def test_any_object_may_be_returned(self):
+        result = fold.fuse(lambda x: collections.OrderedDict(total=x.sum(), rest={1, 2}))(np.ones(3))
+        assert (type(result), type(result["total"]), result["total"]) == (collections.OrderedDict, np.float64, 3)
+
+    def test_nothing_is_leaked(self):
+        def function(x):
+            x[1:] += np.sort(x * 2)[1:]
+            return np.asarray(x + 1).sum(), (x * 2).T
+
+        x = np.zeros(5)
+        fused = fold.fuse(function)
+        fused(x)
+        gc.collect()
+        references, blocks = sys.getrefcount(x), sys.getallocatedblocks()
+        for _ in range(500):
+            fused(x)
+        gc.collect()
+        assert sys.getrefcount(x) == references
+        assert sys.getallocatedblocks() - blocks < 100
+
+
+def test_changes_to_a_list_of_numbers_reach_the_caller():
+    def step(x, history, counts):
+        history.append(float(x.sum()) + len(history))
+        counts[0] += 1
+        return len(history)
+
+    history, counts = [], [0, 0]
+    assert [fold.fuse(step)(np.ones(2), history, counts) for _ in range(3)] == [1, 2, 3]
+    assert (history, counts) == ([2, 3, 4], [3, 0])
+
+
+def test_threads_may_share_a_calls_arrays():
+    def function(x):
+        doubled, out = x * 2, np.zeros_like(x)
+
+        def fill(row):
+            out[row] = doubled[row] - doubled.sum(0)
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(fill, range(len(x))))
+        return out
+
+    x = np.arange(16 * 50_000).reshape(16, -1)
+    assert_array_equal(fold.fuse(function)(x), function(x))
+
+
+def test_an_inner_call_on_plain_arrays_may_use_the_outer_ones():
+    def outer(x):
+        h = x + 1
+        inner = fold.fuse(lambda y: y * h + h.sum())(np.arange(3.0))
+        h += 1
+        return inner + h
+
+    assert_array_equal(fold.fuse(outer)(np.ones(3)), [8, 10, 12] + np.ones(3))
+
+
+def test_scipy_is_fused_in_its_array_api_mode():
+    code = """
+import numpy as np, tilefold as fold
+from scipy import stats
+x, y = np.random.default_rng(0).random((2, 300, 200))
+for function in (stats.skew, stats.zscore, stats.entropy, lambda x: stats.pearsonr(x, x + y)[1], lambda x: stats.ttest_ind(x, y)[0]):
+    np.testing.assert_allclose(fold.fuse(function)(x), function(x), rtol=1e-7, atol=1e-12)
+    plan = fold.explain(function, x)
+    assert plan.kernels and "numpy.asarray" not in [entry.operation for entry in plan.breaks][:1], plan.breaks
+np.testing.assert_allclose(fold.fuse(stats.ttest_ind)(x, y, trim=0.1), stats.ttest_ind(x, y, trim=0.1))
+"""
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"SCIPY_ARRAY_API": "1"}, check=True)
