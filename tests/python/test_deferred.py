@@ -85,7 +85,7 @@ class TestWhatABreakComputes:
             return (large * high).sum() if low < 5 else None
 
         first, second = fold.explain(function, np.ones(10**5), platform=CPU).kernels
-        assert first.bytes_written == 16
+        assert first.bytes_written == 8 + 8 + 1
         assert second.bytes_written == 8
 
     def test_it_never_rounds_a_half_that_later_steps_use(self):
@@ -93,12 +93,12 @@ class TestWhatABreakComputes:
             thirds = x / 3
             for _ in range(peeks):
                 np.sort(thirds), bool(thirds.max() > 0)
-            return thirds * 3 - x
+            return (thirds * 3 - x) * 1024
 
         x = np.arange(1, 200, dtype=np.float16)
-        assert function(x, 0).any()
-        for peeks in (1, 3):
-            assert_array_equal(fold.fuse(function)(x, peeks), fold.fuse(function)(x, 0))
+        assert ((x / 3).astype(np.float32) * 3 != x).any()
+        for peeks in (0, 1, 3):
+            assert_allclose(fold.fuse(function)(x, peeks), 0, atol=0.1)
 
     def test_a_view_that_it_makes_of_a_half_is_a_view(self):
         def function(x):
@@ -127,7 +127,9 @@ class TestExplain:
         plan = fold.explain(function, np.ones(9))
         line = function.__code__.co_firstlineno + 1
         reason = "numpy.sort is not compiled"
-        assert plan.to_dict()["breaks"] == [{"operation": "numpy.sort", "file": __file__, "line": line, "reason": reason}]
+        assert plan.to_dict()["breaks"] == [
+            {"operation": "numpy.sort", "file": __file__, "line": line, "reason": reason}
+        ]
         assert f"line {line}: numpy.sort" in str(plan)
         assert "numpy.sort" in plan.to_svg()
         assert len(plan.kernels) == 2
@@ -288,7 +290,7 @@ def test_an_inner_call_on_plain_arrays_may_use_the_outer_ones():
         h += 1
         return inner + h
 
-    assert_array_equal(fold.fuse(outer)(np.ones(3)), [8, 10, 12] + np.ones(3))
+    assert_array_equal(fold.fuse(outer)(np.ones(3)), [9, 11, 13])
 
 
 def test_scipy_is_fused_in_its_array_api_mode():
@@ -296,10 +298,14 @@ def test_scipy_is_fused_in_its_array_api_mode():
 import numpy as np, tilefold as fold
 from scipy import stats
 x, y = np.random.default_rng(0).random((2, 300, 200))
-for function in (stats.skew, stats.zscore, stats.entropy, lambda x: stats.pearsonr(x, x + y)[1], lambda x: stats.ttest_ind(x, y)[0]):
+of_pairs = (lambda x: stats.pearsonr(x, x + y)[1], lambda x: stats.ttest_ind(x, x + y)[0])
+for function in (stats.skew, stats.zscore, stats.entropy, *of_pairs):
     np.testing.assert_allclose(fold.fuse(function)(x), function(x), rtol=1e-7, atol=1e-12)
     plan = fold.explain(function, x)
     assert plan.kernels and "numpy.asarray" not in [entry.operation for entry in plan.breaks][:1], plan.breaks
 np.testing.assert_allclose(fold.fuse(stats.ttest_ind)(x, y, trim=0.1), stats.ttest_ind(x, y, trim=0.1))
+# This sorts ties, and counts on the standard's stable sort.
+ties = (x[0].round(), y[0])
+np.testing.assert_allclose(fold.fuse(stats.chatterjeexi)(*ties)[0], stats.chatterjeexi(*ties)[0])
 """
     subprocess.run([sys.executable, "-c", code], env=os.environ | {"SCIPY_ARRAY_API": "1"}, check=True)

@@ -51,8 +51,8 @@ bool is_better_left_to_numpy(const Scope& scope, const Callee& callee, const Ope
 }
 
 /// A plain array can change behind our back, and so can memory that has been lent. Either it is copied now, or the step
-/// runs now, whichever writes less. Returns whether the step must run now.
-bool copy_unless_larger(Scope& scope, const Operands& operands, Values& arrays, int64_t result_bytes) {
+/// runs now, whichever writes less. Returns whether the step must run now, which it always does without `result_bytes`.
+bool copy_unless_larger(Scope& scope, const Operands& operands, Values& arrays, std::optional<int64_t> result_bytes) {
   const auto is_exposed = [&](size_t i) {
     if (i >= operands.arrays().size()) return operands.has_unknown();
     return as_handle(operands.arrays()[i]) == nullptr || (!arrays[i]->is_pending() && scope.is_lent(*arrays[i]));
@@ -65,7 +65,7 @@ bool copy_unless_larger(Scope& scope, const Operands& operands, Values& arrays, 
     can_copy = can_copy && arrays[i]->is_on_host();
   }
   if (exposed_bytes == 0) return false;
-  if (!can_copy || result_bytes < 0 || exposed_bytes > std::max(kAlwaysCopiedBytes, result_bytes)) return true;
+  if (!can_copy || !result_bytes || exposed_bytes > std::max(kAlwaysCopiedBytes, *result_bytes)) return true;
   if (exposed_bytes > kAlwaysCopiedBytes) limit_memory(scope);
   for (size_t i = 0; i < arrays.size(); ++i) {
     if (!is_exposed(i)) continue;
@@ -94,6 +94,54 @@ void match_or_leave_error(Scope& scope, Callee& callee, const Operands& operands
   }
 }
 
+Values values_of(const Operands& operands) {
+  Values arrays;
+  for (PyObject* const array : operands.arrays()) {
+    const Handle* const handle = as_handle(array);
+    arrays.push_back(handle != nullptr ? handle->value : Value::of(array));
+    if (handle == nullptr) arrays.back()->is_constant = true;
+  }
+  return arrays;
+}
+
+/// NumPy makes the views of its computed arrays itself. A pending view is made real from its first argument alone.
+bool can_defer_view(const Invocation& call, const Values& arrays) {
+  const bool is_of_first = arrays.size() == 1 && !call.positional.empty() && as_handle(call.positional[0]) != nullptr;
+  return is_of_first && (arrays[0]->is_pending() || arrays[0]->library);
+}
+
+/// Adds the results, still without their source. Returns their size in bytes.
+int64_t add_results(const Match& found, nb::handle library, Values& results) {
+  const Step::Traits& traits = found.step->traits;
+  const std::span<const Spec> specs = found.results ? found.results->specs : std::span<const Spec>(&found.spec, 1);
+  if (traits.drops_library && library && !nb::cast<bool>(library.attr("is_on_gpu"))) library = {};
+  int64_t bytes = 0;
+  for (const Spec& spec : specs) {
+    Value& result = *results.emplace_back(new Value);
+    static_cast<Spec&>(result.view) = spec;
+    result.item_bytes = bytes_of(spec.dtype);
+    result.result_index = static_cast<int32_t>(results.size() - 1);
+    result.library = nb::borrow(library);
+    result.is_scalar = spec.rank() == 0 && traits.gives_scalars && !library;
+    bytes += result.bytes();
+  }
+  return bytes;
+}
+
+Ref<Application> application_of(Scope& scope, nb::handle callee, const Match& found, const Operands& operands,
+                                const Values& arrays) {
+  Ref<Application> application(new Application(scope, found.step));
+  for (const Ref<Value>& array : arrays) application->add(*array);
+  application->numbers = numbers_for(*found.step, operands);
+  for (PyObject* const number : operands.number_objects()) application->number_objects.push_back(Py_NewRef(number));
+  if (found.step->calls_bodies) application->callee = nb::borrow(callee);
+  if (found.step->traits.is_view) {
+    const auto [positional, keywords] = operands.with_operands([](nb::handle operand) { return nb::borrow(operand); });
+    application->make_view = hooks().bind_view(nb::inst_ptr<Callee>(callee)->function, positional, keywords);
+  }
+  return application;
+}
+
 }  // namespace
 
 Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& call, const Operands& operands,
@@ -106,56 +154,26 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
   static const nb::handle kNoKernel = nb::str("no kernel takes an operand's dtype").release();
   if (operands.has_opaque_array() && !callee.is_ours) return {.refusal = nb::borrow(kNoKernel)};
   if (!callee.is_ours && is_better_left_to_numpy(scope, callee, operands)) return {};
-  Values arrays;
-  for (PyObject* const array : operands.arrays()) {
-    const Handle* const handle = as_handle(array);
-    arrays.push_back(handle != nullptr ? handle->value : Value::of(array));
-    if (handle == nullptr) arrays.back()->is_constant = true;
-  }
 
+  Values arrays = values_of(operands);
   Match found;
   match_or_leave_error(scope, callee, operands, arrays, found);
   if (!found.step) return {.refusal = found.refusal};
   const Step& step = *found.step;
-  if (step.traits.is_view) {
-    // Only the first argument is replaced when the view is made real.
-    const bool is_of_first = arrays.size() == 1 && !call.positional.empty() && as_handle(call.positional[0]) != nullptr;
-    if (!is_of_first || (!arrays[0]->is_pending() && !arrays[0]->library)) return {};
-  } else if (!callee.is_ours && !operands.library() && is_watching_float_errors()) {
+  if (step.traits.is_view && !can_defer_view(call, arrays)) return {};
+  if (!step.traits.is_view && !callee.is_ours && !operands.library() && is_watching_float_errors())
     return {.refusal = nb::str("numpy.errstate asks for floating-point errors, which kernels do not report")};
-  }
 
-  const std::span<const Spec> specs = found.results ? found.results->specs : std::span<const Spec>(&found.spec, 1);
-  Recorded recorded{.arrange = step.arrange};
-  recorded.results.reserve(specs.size());
-  int64_t result_bytes = 0;
-  const bool is_on_gpu = step.traits.drops_library && nb::cast<bool>(operands.library().attr("is_on_gpu"));
-  for (const Spec& spec : specs) {
-    Value& result = *recorded.results.emplace_back(new Value);
-    static_cast<Spec&>(result.view) = spec;
-    result.item_bytes = bytes_of(spec.dtype);
-    result.result_index = static_cast<int32_t>(recorded.results.size() - 1);
-    if (!step.traits.drops_library || is_on_gpu) result.library = nb::borrow(operands.library());
-    result.is_scalar = spec.rank() == 0 && step.traits.gives_scalars && !result.library;
-    result_bytes += result.bytes();
-  }
+  Recorded recorded{.arrange = step.arrange, .is_urgent = step.runs_at_once};
+  const int64_t bytes = add_results(found, operands.library(), recorded.results);
   cut_if_long(scope, step);
-  const bool is_exposed = copy_unless_larger(
-      scope, operands, arrays,
-      is_stored_at_once || step.runs_at_once || (scope.is_looping() && recorded.results[0]->is_scalar) ? -1
-                                                                                                       : result_bytes);
-  recorded.is_urgent = is_exposed || step.runs_at_once;
+  const bool runs_anyway =
+      is_stored_at_once || step.runs_at_once || (scope.is_looping() && recorded.results[0]->is_scalar);
+  if (copy_unless_larger(scope, operands, arrays, runs_anyway ? std::nullopt : std::optional(bytes)))
+    recorded.is_urgent = true;
 
-  const Ref<Application> application(new Application(scope, found.step));
-  for (const Ref<Value>& array : arrays) application->add(*array);
-  application->numbers = numbers_for(step, operands);
-  for (PyObject* const number : operands.number_objects()) application->number_objects.push_back(Py_NewRef(number));
-  application->work = found.results ? found.results->work : static_cast<double>(result_bytes) / kOperationsPerLoad;
-  if (step.calls_bodies) application->callee = nb::borrow(callee_object);
-  if (step.traits.is_view) {
-    const auto [positional, keywords] = operands.with_operands([](nb::handle operand) { return nb::borrow(operand); });
-    application->make_view = hooks().bind_view(callee.function, positional, keywords);
-  }
+  const Ref<Application> application = application_of(scope, callee_object, found, operands, arrays);
+  application->work = found.results ? found.results->work : static_cast<double>(bytes) / kOperationsPerLoad;
   for (const Ref<Value>& result : recorded.results) result->source = application;
   return recorded;
 }

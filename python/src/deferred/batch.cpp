@@ -33,7 +33,9 @@ bool is_same_work(const Application& a, const Application& b) {
          std::ranges::equal(a.operands, b.operands, {}, place, place);
 }
 
-bool may_store_unasked(const Value& value) { return value.is_held && !value.is_pending_view() && !value.is_unrounded(); }
+bool may_store_unasked(const Value& value) {
+  return value.is_held && !value.is_pending_view() && !value.is_unrounded();
+}
 
 }  // namespace
 
@@ -85,7 +87,8 @@ void Batch::visit(Application& application, bool adds_extras) {
   }
   const int64_t start = key_.size();
   note('s');
-  note(application.step ? application.step->formula.hash() : Digest{application.copy_dtype ? 1 + static_cast<uint64_t>(*application.copy_dtype) : 0, 0});
+  note(application.step ? application.step->formula.hash()
+                        : Digest{application.copy_dtype ? 1 + static_cast<uint64_t>(*application.copy_dtype) : 0, 0});
   for (const Application::Operand& operand : application.operands) note(place_of(*operand.value));
   for (const Number& number : application.numbers) {
     if (application.is_view()) note(number.bits);
@@ -137,9 +140,10 @@ bool Batch::reads_only_our_inputs(const Value& value, int64_t& allowance) const 
   if (value.mark.walk == walk_) return true;
   if (!value.is_pending())
     return std::ranges::any_of(inputs_, [&](const Value* input) { return is_same_memory(input->view, value.view); });
-  return --allowance > 0 && std::ranges::all_of(value.source->operands, [&](const Application::Operand& operand) {
-    return reads_only_our_inputs(*operand.value, allowance);
-  });
+  --allowance;
+  return allowance > 0 && std::ranges::all_of(value.source->operands, [&](const Application::Operand& operand) {
+           return reads_only_our_inputs(*operand.value, allowance);
+         });
 }
 
 void Batch::check_inputs_are_unchanged() const {

@@ -53,7 +53,7 @@ void bind_callee(nb::module_& module) {
       .def("apply", [](nb::pointer_and_handle<Callee> self, const nb::tuple& arguments, const nb::dict& keywords) {
         return stopping_at_exit([&] { return apply(self.h, invocation_of(arguments, keywords)); });
       });
-  nb::class_<Recording>(module, "Recording");
+  const nb::class_<Recording> recording_type(module, "Recording");
   nb::class_<Step>(module, "Step")
       .def(
           "__init__",
@@ -82,7 +82,7 @@ void bind_fused_call(nb::module_& module) {
   module.def("is_in_observed_call", [] { return Scope::current() != nullptr && Scope::current()->on_flush; });
 }
 
-void set_hooks(const nb::kwargs& given) {
+void set_hooks(const nb::dict& given) {
   Hooks& all = hooks();
   all.trace_step = given["trace_step"];
   all.callee_for = given["callee_for"];
@@ -116,7 +116,7 @@ void bind_deferred(nb::module_& module) {
       },
       "array"_a, "operation"_a, "is_lasting"_a = false);
   module.def("settled", [](nb::handle array) {
-    Handle& handle = required_handle(array);
+    const Handle& handle = required_handle(array);
     settle(*handle.scope, handle.value);
     return handle.value->real();
   });

@@ -17,7 +17,8 @@ bool may_write(Callee& callee, const Operands& operands) {
   return writes;
 }
 
-/// Computes a break's operands. For a half that it only reads, it gets a rounded copy, and later steps see the original.
+/// Computes a break's operands. For a half that it only reads, it gets a rounded copy, and later steps see the
+/// original.
 class Inputs {
  public:
   Inputs(Scope& scope, const Operands& operands, bool writes) : scope_(scope) {
@@ -41,7 +42,8 @@ class Inputs {
   /// If the break has kept a view of a copy, the copy must become the array.
   void adopt_viewed_copies() const {
     for (size_t i = 0; i < halves_.size(); ++i) {
-      if (copies_[i]->owner && (copies_[i]->library || !copies_[i]->is_sole_owner())) halves_[i]->attach(copies_[i]->owner);
+      if (copies_[i]->owner && (copies_[i]->library || !copies_[i]->is_sole_owner()))
+        halves_[i]->attach(copies_[i]->owner);
     }
   }
 
@@ -139,6 +141,27 @@ std::pair<intptr_t, intptr_t> with_arguments_around(const Scope& scope, std::pai
   return range;
 }
 
+void prepare_operands_to_write(Scope& scope, const Operands& operands) {
+  for (PyObject* const array : operands.arrays()) {
+    if (Handle* const handle = as_handle(array)) {
+      prepare_to_write(*handle);
+    } else if (is_numeric_array(array)) {
+      // It may be an argument under another name.
+      settle_readers(scope, *Value::of(array));
+    }
+  }
+}
+
+/// A call that writes may also have changed a shape or a flag in place.
+void take_note_of_writes(const Operands& operands) {
+  for (const Handle* handle : operands.handles()) {
+    Value& value = *handle->value;
+    if (value.library_base) value.note_written();
+    if (value.library_array && !value.library_base) value.attach(value.library.attr("data_of")(value.library_array));
+    if (!value.library && !value.is_scalar) value.attach(nb::borrow(value.array()));
+  }
+}
+
 }  // namespace
 
 nb::object run_in_library(Callee& callee, const Invocation& call, const Operands& operands, nb::handle refusal) {
@@ -154,31 +177,14 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
   const bool writes = may_write(callee, operands);
   const Inputs inputs(*scope, operands, writes);
   if (refusal) limit_memory(*scope);
-  if (writes) {
-    // A plain array that is written may be an argument under another name.
-    for (PyObject* const array : operands.arrays()) {
-      if (Handle* const handle = as_handle(array)) {
-        prepare_to_write(*handle);
-      } else if (is_numeric_array(array)) {
-        settle_readers(*scope, *Value::of(array));
-      }
-    }
-  }
+  if (writes) prepare_operands_to_write(*scope, operands);
   // Another library's object may keep what it is given, and a function may write to it.
   nb::object result = call_on(callee.function, call, [&](Handle& handle) {
     if (handle.scope != scope || (writes && operands.has_unknown())) return lend(handle);
     return inputs.real_of(handle.value);
   });
   inputs.adopt_viewed_copies();
-  if (writes) {
-    // It may have changed a shape or a flag in place.
-    for (Handle* const handle : operands.handles()) {
-      Value& value = *handle->value;
-      if (value.library_base) value.note_written();
-      if (value.library_array && !value.library_base) value.attach(value.library.attr("data_of")(value.library_array));
-      if (!value.library && !value.is_scalar) value.attach(nb::borrow(value.array()));
-    }
-  }
+  if (writes) take_note_of_writes(operands);
   return ResultWrapper(*scope, operands).wrapped(std::move(result));
 }
 

@@ -172,7 +172,8 @@ Value& widened(Scope& scope, Value& half) {
 
 void flush(Scope& scope, const Values& values, const Values& targets) try {
   for (const Value& held : scope.pending()) {
-    if (held.is_unrounded() && std::ranges::count(values, &held, &Ref<Value>::get) == 0) widened(scope, const_cast<Value&>(held));
+    if (held.is_unrounded() && std::ranges::count(values, &held, &Ref<Value>::get) == 0)
+      widened(scope, const_cast<Value&>(held));
   }
   Batch batch(scope);
   batch.add_results(values, true);

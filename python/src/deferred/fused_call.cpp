@@ -31,7 +31,7 @@ nb::object FusedCall::defer(nb::handle array, nb::handle library, nb::handle ori
   const nb::handle given = library.is_none() ? array : original;
   // In `f(x, x)`, both parameters are one object. Two specs may be equal, and still stand for two arrays.
   if (scope_->arguments.size() < 16 && is_array(array)) {
-    for (Handle& handle : scope_->handles) {
+    for (Handle& handle : scope_->handles) {  // NOLINT(misc-const-correctness): its count changes.
       if (given.is(handle.value->library ? handle.value->library_array : handle.value->owner))
         return nb::borrow(&handle.base);
     }
@@ -105,28 +105,29 @@ void FusedCall::store_results(const nb::tuple& outs) {
   compute_into(*scope_, results_, targets);
 }
 
+Values FusedCall::results_and_survivors() {
+  for (size_t i = results_.size(); i-- > 0;) {
+    if (!is_new_memory(i)) results_[i] = Value::copy_of(*results_[i], *scope_);
+  }
+  Values pending;
+  std::ranges::copy_if(results_, std::back_inserter(pending), &Value::is_pending);
+  for (Ref<Value>& survivor : scope_->held_pending()) {
+    if (std::ranges::count(results_, survivor) == 0) pending.push_back(std::move(survivor));
+  }
+  return pending;
+}
+
 nb::list FusedCall::finish(const nb::tuple& outs) {
   const Scope::Lock lock(*scope_);
   nb::list results;
   if (!outs.empty()) {
     store_results(outs);
-  } else {
-    for (size_t i = results_.size(); i-- > 0;) {
-      if (!is_new_memory(i)) results_[i] = Value::copy_of(*results_[i], *scope_);
-    }
-    Values wanted = results_;
-    for (Ref<Value>& survivor : scope_->held_pending()) {
-      if (std::ranges::count(results_, survivor) == 0) wanted.push_back(std::move(survivor));
-    }
-    if (scope_->on_flush) {
-      wanted.erase(std::ranges::remove(wanted, false, &Value::is_pending).begin(), wanted.end());
-      if (!wanted.empty()) plan_only(*scope_, wanted);
-      scope_->on_flush.reset();
-    } else {
-      settle(*scope_, wanted);
-      for (const Ref<Value>& result : results_)
-        results.append(result->is_scalar && result->is_on_host() ? result->real() : nb::borrow(result->array()));
-    }
+  } else if (const Values pending = results_and_survivors(); !scope_->on_flush) {
+    settle(*scope_, pending);
+    for (const Ref<Value>& result : results_)
+      results.append(result->is_scalar && result->is_on_host() ? result->real() : nb::borrow(result->array()));
+  } else if (!pending.empty()) {
+    plan_only(*scope_, pending);
   }
   close();
   return results;

@@ -11,7 +11,7 @@ class FusedCall {
   FusedCall(std::string name, bool is_strict, nb::object on_break, nb::object on_flush);
   FusedCall(const FusedCall&) = delete;
   FusedCall& operator=(const FusedCall&) = delete;
-  ~FusedCall() { close(); }
+  ~FusedCall() { close(); }  // NOLINT(bugprone-exception-escape): it is closed already, unless memory has run out.
 
   /// Defers an argument's `ndarray`, GpuArray or Spec. For another library, `original` is its own array.
   nb::object defer(nb::handle array, nb::handle library, nb::handle original);
@@ -29,6 +29,8 @@ class FusedCall {
 
  private:
   bool is_new_memory(size_t index) const;
+  /// What is still to be computed, with a copy in place of each result that is not new memory.
+  Values results_and_survivors();
   void store_results(const nb::tuple& outs);
   void close();
 

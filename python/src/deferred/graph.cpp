@@ -77,7 +77,9 @@ Ref<Value> Value::copy_of(Value& original, Scope& scope) {
   return copy;
 }
 
-bool Value::is_unrounded() const { return is_pending() && !is_pending_view() && item_bytes == 2 && is_float(view.dtype); }
+bool Value::is_unrounded() const {
+  return is_pending() && !is_pending_view() && item_bytes == 2 && is_float(view.dtype);
+}
 
 int64_t Value::size() const {
   int64_t count = 1;

@@ -36,6 +36,9 @@ class Counted : public boost::intrusive_ref_counter<T, boost::thread_unsafe_coun
   }
 
  private:
+  friend T;
+  Counted() = default;
+
   static inline std::array<void*, 512> spare = {};
   static inline size_t spare_count = 0;
 };
@@ -104,7 +107,7 @@ struct Application : Counted<Application> {
   Value& first() const { return *operands[0].value; }
 
   Ref<Scope> scope;
-  Ref<const Step> step;  ///< Null for a copy of the only operand.
+  Ref<const Step> step;             ///< Null for a copy of the only operand.
   std::optional<DType> copy_dtype;  ///< If set, the copy is between a half and a float32, and rounds nothing.
   SmallVector<Operand, 3> operands;
   SmallVector<Number, 2> numbers;

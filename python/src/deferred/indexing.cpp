@@ -115,7 +115,7 @@ PyArray_Descr* descr_of(const Value& value) { return PyArray_DESCR(as_ndarray(va
 /// The function may have changed the flag of the real array.
 bool can_write(const Value& value) {
   const bool is_ndarray = value.is_all_of_owner && PyArray_Check(value.owner.ptr());
-  return is_ndarray ? PyArray_ISWRITEABLE(as_ndarray(value.owner)) : value.is_writable;
+  return is_ndarray ? PyArray_ISWRITEABLE(as_ndarray(value.owner)) != 0 : value.is_writable;
 }
 
 /// Computes a pending value into memory of the same shape and dtype.
@@ -214,9 +214,8 @@ void assign_part(Handle& self, const Selection& selection, nb::handle assigned) 
       keep_swapped_row(scope, *target, *source);
     settle(scope, source->value);
   }
-  const nb::object real = source == nullptr         ? nb::borrow(assigned)
-                          : source->scope == &scope ? source->value->real()
-                                                    : lend(*source);
+  nb::object real = nb::borrow(assigned);
+  if (source != nullptr) real = source->scope == &scope ? source->value->real() : lend(*source);
   settle_readers(scope, *target);
   const int status = selection.is_element() ? PyArray_Pack(descr_of(*target), target->view.data, real.ptr())
                                             : PyArray_CopyObject(as_ndarray(target->array()), real.ptr());

@@ -173,9 +173,8 @@ void Operands::add_handle(Handle& handle) {
   has_opaque_array_ = has_opaque_array_ || !is_usable;
   signature_.add(is_usable ? 'a' : 'o',
                  std::array{static_cast<char>(value.view.dtype), static_cast<char>(value.view.rank()),
-                            static_cast<char>(value.is_scalar ? 1
-                                              : value.is_list ? 2
-                                                              : 0)});
+                            static_cast<char>(value.is_scalar)});
+  if (value.is_list) signature_.add('[', ']');
   if (value.library) signature_.add('L', reinterpret_cast<intptr_t>(value.library.ptr()));
 }
 
@@ -227,7 +226,7 @@ std::pair<nb::tuple, nb::dict> Operands::with_operands(const std::function<nb::o
   for (size_t i = 0; i < call_.positional.size(); ++i)
     positional.append(is_cheap_exponent(i) ? nb::borrow(call_.positional[i])
                                            : replaced(call_.positional[i], 0, replace));
-  nb::dict keywords;
+  const nb::dict keywords;
   if (call_.keywords) {
     for (const auto [keyword, value] : nb::borrow<nb::dict>(call_.keywords))
       keywords[keyword] = replaced(value, 0, replace);

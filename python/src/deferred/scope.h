@@ -9,6 +9,7 @@
 namespace tilefold::python::deferred {
 
 /// A deferred array or scalar, as Python sees it. Its type leaves room for an `ndarray` to move in.
+// NOLINTNEXTLINE(*-member-init): Python initialises `base`.
 struct Handle {
   PyObject base;
   Ref<Value> value;

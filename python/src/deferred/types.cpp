@@ -155,8 +155,8 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
                .readonly = 0,
                .ndim = static_cast<int>(value->view.rank()),
                .format = const_cast<char*>(value->view.dtype == DType::Float32 ? "f" : "d"),
-               .shape = &value->view.shape[0],
-               .strides = &value->view.stride_bytes[0]};
+               .shape = const_cast<Py_ssize_t*>(value->view.shape.data()),
+               .strides = const_cast<Py_ssize_t*>(value->view.stride_bytes.data())};
     return 0;
   });
 }

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy._core._multiarray_umath import _extobj_contextvar  # type: ignore[attr-defined]
+from numpy._core._multiarray_umath import _extobj_contextvar  # type: ignore[import-not-found]
 
 from tilefold import _core
 from tilefold._deferred import callees, methods, steps
@@ -28,7 +28,7 @@ def _call_on(
     return views if index is None else views[index]
 
 
-_core.set_hooks(
+_HOOKS = dict(
     trace_step=steps.trace_step,
     callee_for=callees.callee_for,
     assigned=callees.ASSIGNED,
@@ -40,4 +40,5 @@ _core.set_hooks(
     float_error_state=_extobj_contextvar,
     range_errors={IndexError: IndexOutOfRange, OverflowError: IntegerOutOfRange},
 )
+_core.set_hooks(_HOOKS)
 methods.install()

@@ -92,10 +92,14 @@ def _on_real(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     return lambda x, *args: function(_core.read(x, name), *args)
 
 
-def _on_loan(name: str) -> Callable[..., Any]:
-    return lambda x, *args, **kwargs: getattr(_core.lend(x, name, is_lasting=x._library is not None), name)(
-        *args, **kwargs
-    )
+def _dlpack(x: Any, /, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: Any = None) -> Any:
+    lent = _core.lend(x, "__dlpack__", is_lasting=x._library is not None)
+    options = {"stream": stream, "max_version": max_version, "dl_device": dl_device, "copy": copy}
+    return lent.__dlpack__(**{name: value for name, value in options.items() if value is not None})
+
+
+def _to_device(x: Any, device: Any, /, *, stream: Any = None) -> Any:
+    return x if stream is None and device == x.device else _getattr(x, "to_device")(device, stream=stream)
 
 
 class _Size(int):
@@ -138,6 +142,7 @@ def install() -> None:
         "itemsize": property(lambda x: x.dtype.itemsize),
         "nbytes": property(lambda x: x._size * x.dtype.itemsize),
         "device": property(_device),
+        "to_device": _to_device,
         "real": property(lambda x: _getattr(x, "real") if _is_complex(x) else x),
         "__getattr__": _getattr,
         "__array__": _array,
@@ -162,7 +167,7 @@ def install() -> None:
         "__setattr__": _setattr,
         "__iter__": _iterate,
         "__contains__": _on_real(operator.contains, "in"),
-        "__dlpack__": _on_loan("__dlpack__"),
+        "__dlpack__": _dlpack,
         "__dlpack_device__": lambda x: (1, 0) if x._library is None else _core.settled(x).__dlpack_device__(),
         "__array_interface__": property(
             lambda x: _core.lend(x, "__array_interface__", is_lasting=True).__array_interface__

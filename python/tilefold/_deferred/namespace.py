@@ -50,7 +50,7 @@ class Namespace(ModuleType):
         return hash(self._twin) + _is_converting(sys._getframe(1))
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(np if hasattr(np, name) else self._twin, name)
+        return getattr(self._twin, name)
 
     def __reduce__(self) -> Any:
         return _namespace_like, (self._twin.__name__,)
@@ -65,12 +65,11 @@ class Namespace(ModuleType):
         array = np.copy(obj) if type(obj) is DeferredScalar or (copy and not is_converted) else obj
         return array.astype(dtype) if is_converted else array
 
-    @staticmethod
-    def reshape(x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def reshape(self, x: Any, /, shape: Any, *, copy: bool | None = None, **options: Any) -> Any:
         # array-api-compat tells whether an array has values by testing its first element, and ours always have.
         if sys._getframe(1).f_code.co_name == "is_lazy_array":
             return np.zeros(1)
-        return np.reshape(x, *args, **kwargs)
+        return self._twin.reshape(x, shape, **options, **({} if copy is None else {"copy": copy}))
 
 
 @functools.cache

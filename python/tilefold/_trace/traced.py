@@ -9,7 +9,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tilefold._arrays import conversion, libraries, pytorch
+from tilefold._arrays import conversion, libraries
 from tilefold._arrays.libraries import Origin
 from tilefold._core import DeferredScalar, Tensor, read
 from tilefold._trace import recorder
