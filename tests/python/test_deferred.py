@@ -1,17 +1,21 @@
 """How deferred arrays behave: what they compile, what they keep, and what becomes of them."""
 
 import collections
+import copy
 import ctypes
 import gc
 import os
 import pickle
 import subprocess
 import sys
+import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
+import torch
 from cpus import CPU
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -309,3 +313,137 @@ ties = (x[0].round(), y[0])
 np.testing.assert_allclose(fold.fuse(stats.chatterjeexi)(*ties)[0], stats.chatterjeexi(*ties)[0])
 """
     subprocess.run([sys.executable, "-c", code], env=os.environ | {"SCIPY_ARRAY_API": "1"}, check=True)
+
+
+def run_both(source, *arguments):
+    """Runs the statements plain and fused. Gives each one's `result`, and then its arguments."""
+    scope = {"np": np, "pd": pd, "torch": torch}
+    exec(f"def function(x, y=None):\n    result = None\n    {source}\n    return result", scope)
+    runs = []
+    for function in (fold.fuse(scope["function"]), scope["function"]):
+        copies = copy.deepcopy(arguments)
+        runs.append((function(*copies), *copies))
+    return runs
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "result = (row * 2 for row in x); result = list(result)",
+        "h = x.copy(); np.random.default_rng(0).shuffle(h); result = h",
+        "h = np.zeros_like(x.T); h.T.reshape(-1)[:] = 1; result = h",
+        "h = x + x.T.copy().T; h.reshape(-1)[:] = 1; result = h",
+        "result = [0] * (x > 3).sum()",
+        "result = np.ma.sqrt(x).mean()",
+        "result = x.sum().squeeze()",
+        "result = x.astype('>f8').copy().tobytes()",
+        "result = pd.Series([x.sum() * np.nan, x.max()]).isna().tolist()",
+        "h = x * 2; result = sum(h[k % 3, 0] + h[k % 3].sum() for k in range(200))",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:you are shuffling")
+def test_corners_of_numpy(source):
+    got, right = run_both(source, np.arange(6.0).reshape(3, 2))
+    assert type(got[0]) is type(right[0])
+    np.testing.assert_equal(got, right)
+
+
+@pytest.mark.parametrize(
+    ("source", "items"),
+    [
+        ("x[0], x[1] = x[1], x[0]", [[1, 2], [3, 4]]),
+        ("x[0][1] = 7", [[1, 2], [3, 4]]),
+        ("x[0] = 0.5", [2, 3]),
+        ("part = x[:]; part[0] = 9", [2, 3]),
+        ("x += [4]; del x[0]; x.sort(reverse=True); result = bool(x)", [2, 3]),
+        ("x[0] = 5", [0.5, 2**60 + 1]),
+        ("result = x[0] ** 70", [2, 3]),
+        ("x.append(y.sum()); result = len(x)", [1.0]),
+    ],
+)
+def test_a_list_of_numbers_changes_as_a_list(source, items):
+    got, right = run_both(source, items, np.ones(2))
+    assert got[:2] == right[:2]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "result = x / 2, x * 0.5, x * x.float()",
+        "result = torch.zeros(2, dtype=x.dtype) + int(x.dtype == torch.int64)",
+        "result = torch.topk(x * 2, 1)",
+        "part = x[1:]; part.t_(); result = part + 1",
+    ],
+)
+def test_corners_of_pytorch(source):
+    got, right = run_both(source, torch.arange(6).reshape(3, 2))
+    assert type(got[0]) is type(right[0])
+    torch.testing.assert_close(got, right)
+
+
+def test_bound_methods_may_outlive_the_call():
+    rows, length, pick = fold.fuse(lambda x: (iter(x * 2), x.__len__, (x + 1).__getitem__))(np.eye(2))
+    assert (np.array(list(rows)).tolist(), length(), pick((0, 1))) == ([[2, 0], [0, 2]], 2, 1)
+
+
+@pytest.mark.parametrize("alias", [lambda x: x[1, ...], lambda x: x.view(complex), np.ma.array])
+def test_an_argument_that_is_not_deferred_may_write_to_one_that_is(alias):
+    def function(a, b):
+        doubled = a * 2
+        b += 1
+        return doubled
+
+    x = np.arange(4.0)
+    assert fold.fuse(function)(x, alias(x)).tolist() == [0, 2, 4, 6]
+
+
+def test_a_read_only_flag_holds_for_slices():
+    def function(x):
+        x.flags.writeable = False
+        x[1:] += 1
+
+    x = np.zeros(3)
+    with pytest.raises(ValueError, match="read-only"):
+        fold.fuse(function)(x)
+    assert not x.any()
+
+
+def test_a_dict_keeps_what_was_written_under_another_name():
+    state = {"w": np.ones(2), "old": 1}
+
+    def function(given):
+        given["w"] = given["w"] + given.pop("old")
+        given["is_large"] = given["w"].sum() > 3
+        state["n"] = 5
+
+    fold.fuse(function)(state)
+    assert (state.pop("w").tolist(), state.pop("is_large") is np.True_, state) == ([2, 2], True, {"n": 5})
+
+
+def test_a_thread_may_still_be_in_a_break_when_the_call_ends():
+    inside, may_leave = threading.Event(), threading.Event()
+
+    def wait(row):
+        inside.set()
+        may_leave.wait()
+        return row.sum()
+
+    with ThreadPoolExecutor(1) as pool:
+        future = fold.fuse(lambda x: (pool.submit(np.apply_along_axis, wait, 0, x * 2), inside.wait())[0])(
+            np.ones((2, 2))
+        )
+        may_leave.set()
+        assert future.result().tolist() == [4, 4]
+
+
+def test_a_function_with_ever_new_formulas_stops_compiling():
+    @fold.fuse
+    def wander(x, rng):
+        for _ in range(40):
+            x = x + 1 if rng.random() < 0.5 else -x
+        return x
+
+    rng, x = np.random.default_rng(0), np.arange(9)
+    for _ in range(40):
+        wander(x, rng)
+    assert kernels_made_by(lambda: [wander(x, rng) for _ in range(20)]) == 0

@@ -1,10 +1,12 @@
 #include "apply.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "../arrays.h"
 #include "engine/error_context.h"
 #include "flush.h"
+#include "shape/memory.h"
 
 namespace tilefold::python::deferred {
 namespace {
@@ -128,6 +130,15 @@ int64_t add_results(const Match& found, nb::handle library, Values& results) {
   return bytes;
 }
 
+/// NumPy's order "K", which sorts the axes by their strides alone.
+void lay_out_like(const Spec& like, Spec& result) {
+  if (like.rank() != result.rank() || like.rank() < 2) return;
+  std::vector<int64_t> order(like.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return std::abs(like.stride_bytes[axis]); });
+  result = dense_in_order(result.dtype, result.shape, std::span<const int64_t>(order));
+}
+
 Ref<Application> application_of(Scope& scope, nb::handle callee, const Match& found, const Operands& operands,
                                 const Values& arrays) {
   Ref<Application> application(new Application(scope, found.step));
@@ -161,11 +172,14 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
   if (!found.step) return {.refusal = found.refusal};
   const Step& step = *found.step;
   if (step.traits.is_view && !can_defer_view(call, arrays)) return {};
+  if (step.traits.is_like_operand && arrays[0]->view.byte_swapped) return {};
   if (!step.traits.is_view && !callee.is_ours && !operands.library() && is_watching_float_errors())
     return {.refusal = nb::str("numpy.errstate asks for floating-point errors, which kernels do not report")};
 
   Recorded recorded{.arrange = step.arrange, .is_urgent = step.runs_at_once};
   const int64_t bytes = add_results(found, operands.library(), recorded.results);
+  if (step.traits.is_like_operand && !step.traits.is_row_major)
+    lay_out_like(arrays[0]->view, recorded.results[0]->view);
   cut_if_long(scope, step);
   const bool runs_anyway =
       is_stored_at_once || step.runs_at_once || (scope.is_looping() && recorded.results[0]->is_scalar);
@@ -190,7 +204,8 @@ nb::object apply(nb::handle callee, const Invocation& call) {
   if (recorded.arrange.is_none()) {
     const Ref<Value>& result = recorded.results[0];
     const bool is_real =
-        result->is_pending() ? is_small_scalar_in_loop(*scope, *result) : result->is_scalar && scope->is_looping();
+        (result->is_scalar && scope->has_real_scalars) ||
+        (result->is_pending() ? is_small_scalar_in_loop(*scope, *result) : result->is_scalar && scope->is_looping());
     if (!is_real) return scope->hold(result);
     settle(*scope, result);
     return result->is_on_host() ? result->real() : scope->hold(result);

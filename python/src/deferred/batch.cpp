@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "flush.h"
 #include "ops/elementwise.h"
 #include "ops/numbers.h"
 #include "runtime/process_lock.h"
@@ -197,6 +198,9 @@ std::shared_ptr<const TracedFormula> Batch::formula() const {
   };
   BoundedCache<TracedFormula>& cache = process_wide<Formulas>().by_key;
   if (auto found = cache.find(key())) return found;
+  constexpr int64_t kLongFormula = 32;
+  const auto is_small = [](const Value* input) { return input->size() <= kSmallElements; };
+  if (steps_.size() >= kLongFormula && std::ranges::all_of(inputs_, is_small)) scope_.count_long_formula();
   return cache.insert(key(), std::make_shared<const TracedFormula>(joined()));
 }
 

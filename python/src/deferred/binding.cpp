@@ -58,20 +58,30 @@ void bind_callee(nb::module_& module) {
       .def(
           "__init__",
           [](Step* self, const Recording& recording, nb::tuple captured, nb::object arrange, bool is_view,
-             bool is_row_major, bool gives_scalars, bool drops_library) {
-            new (self) Step(recording, {is_view, is_row_major, gives_scalars, drops_library}, std::move(captured),
-                            std::move(arrange));
+             bool is_row_major, bool is_like_operand, bool gives_scalars, bool drops_library) {
+            new (self) Step(recording, {is_view, is_row_major, is_like_operand, gives_scalars, drops_library},
+                            std::move(captured), std::move(arrange));
           },
           "recording"_a, "captured"_a, "arrange"_a.none(), nb::kw_only(), "is_view"_a, "is_row_major"_a,
-          "gives_scalars"_a, "drops_library"_a);
+          "is_like_operand"_a, "gives_scalars"_a, "drops_library"_a);
   module.def("record_operations", record_operations);
 }
 
 void bind_fused_call(nb::module_& module) {
+  nb::class_<FusedFunction>(module, "FusedFunction")
+      .def(
+          "__init__",
+          [](FusedFunction* self, std::string name, bool uses_pandas) {
+            new (self) FusedFunction{std::move(name), uses_pandas};
+          },
+          "name"_a, "uses_pandas"_a)
+      .def_ro("name", &FusedFunction::name);
   nb::class_<FusedCall>(module, "FusedCall")
-      .def(nb::init<std::string, bool, nb::object, nb::object>(), "name"_a, "is_strict"_a, "on_break"_a.none(),
-           "on_flush"_a.none())
+      .def(nb::init<const FusedFunction&, bool, nb::object, nb::object>(), "function"_a, "is_strict"_a,
+           "on_break"_a.none(), "on_flush"_a.none())
       .def("defer", &FusedCall::defer, "array"_a, "library"_a.none(), "original"_a.none())
+      .def("expose", &FusedCall::expose, nb::arg().none())
+      .def("use_real_scalars", &FusedCall::use_real_scalars)
       .def("defer_all", &FusedCall::defer_all)
       .def("add_result", &FusedCall::add_result)
       .def("finish", &FusedCall::finish)
@@ -89,6 +99,7 @@ void set_hooks(const nb::dict& given) {
   all.assigned = given["assigned"];
   all.cast = given["cast"];
   all.updated_out = given["updated_out"];
+  all.ask_list = given["ask_list"];
   all.may_write = given["may_write"];
   all.bind_view = given["bind_view"];
   all.raises_on_float_errors = given["raises_on_float_errors"];
@@ -103,7 +114,9 @@ void bind_deferred(nb::module_& module) {
   bind_callee(module);
   bind_fused_call(module);
   module.def("set_hooks", set_hooks);
-  module.def("read", [](nb::handle array, const char* operation) { return read(required_handle(array), operation); });
+  module.def("read", [](nb::handle array, const char* operation) {
+    return as_handle(array) == nullptr ? nb::borrow(array) : read(*as_handle(array), operation);
+  });
   module.def(
       "lend",
       [](nb::handle array, const char* operation, bool is_lasting) {
@@ -116,7 +129,8 @@ void bind_deferred(nb::module_& module) {
       },
       "array"_a, "operation"_a, "is_lasting"_a = false);
   module.def("settled", [](nb::handle array) {
-    const Handle& handle = required_handle(array);
+    if (as_handle(array) == nullptr) return nb::borrow(array);
+    const Handle& handle = *as_handle(array);
     settle(*handle.scope, handle.value);
     return handle.value->real();
   });

@@ -157,7 +157,7 @@ void take_note_of_writes(const Operands& operands) {
   for (const Handle* handle : operands.handles()) {
     Value& value = *handle->value;
     if (value.library_base) value.note_written();
-    if (value.library_array && !value.library_base) value.attach(value.library.attr("data_of")(value.library_array));
+    if (value.library_array) value.attach(value.library.attr("data_of")(value.library_array));
     if (!value.library && !value.is_scalar) value.attach(nb::borrow(value.array()));
   }
 }
@@ -172,6 +172,7 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
       return handle.value->real();
     });
   }
+  const Scope::Busy busy(*scope);
   ++scope->flush_count;
   if (refusal) scope->report_break(callee.name, refusal);
   const bool writes = may_write(callee, operands);
@@ -183,6 +184,7 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
     if (handle.scope != scope || (writes && operands.has_unknown())) return lend(handle);
     return inputs.real_of(handle.value);
   });
+  if (scope->is_closed) return result;
   inputs.adopt_viewed_copies();
   if (writes) take_note_of_writes(operands);
   return ResultWrapper(*scope, operands).wrapped(std::move(result));

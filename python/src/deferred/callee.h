@@ -13,6 +13,7 @@ struct Hooks {
   nb::object assigned;     ///< The Callee that gives `x` as it is after `x[key] = value`.
   nb::object cast;         ///< The Callee of `astype`.
   nb::object updated_out;  ///< Takes a Callee, and gives the one whose result is its `out` after the call.
+  nb::object ask_list;
   nb::object may_write;
   nb::object bind_view;
   nb::object raises_on_float_errors;

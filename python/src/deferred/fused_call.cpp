@@ -19,10 +19,13 @@ bool is_deferrable(nb::handle object) {
          known_dtype(PyArray_DESCR(as_ndarray(object)));
 }
 
-FusedCall::FusedCall(std::string name, bool is_strict, nb::object on_break, nb::object on_flush)
+FusedCall::FusedCall(const FusedFunction& function, bool is_strict, nb::object on_break, nb::object on_flush)
     : scope_(new Scope), outer_(std::exchange(Scope::current(), scope_.get())) {
-  scope_->name = std::move(name);
+  scope_->name = function.name;
   scope_->is_strict = is_strict;
+  scope_->has_real_scalars = function.uses_pandas;
+  scope_->long_formulas = function.long_formulas;
+  scope_->check_history();
   if (!on_break.is_none()) scope_->on_break = std::move(on_break);
   if (!on_flush.is_none()) scope_->on_flush = std::move(on_flush);
 }
@@ -46,6 +49,11 @@ nb::object FusedCall::defer(nb::handle array, nb::handle library, nb::handle ori
   return scope_->hold(std::move(value));
 }
 
+void FusedCall::expose(nb::handle array) {
+  if (PyArray_Check(array.ptr()) && PyArray_NDIM(as_ndarray(array)) <= kMaxRank)
+    scope_->lasting_loans.push_back(scope_->begin_loan(Value::of(array)));
+}
+
 nb::object FusedCall::defer_all(const nb::tuple& arguments) {
   const auto is_simple = [](PyObject* x) {
     return PyArray_CheckExact(x) || PyFloat_Check(x) || PyLong_Check(x) || x == Py_None || PyUnicode_Check(x);
@@ -56,6 +64,7 @@ nb::object FusedCall::defer_all(const nb::tuple& arguments) {
   for (size_t i = 0; i < arguments.size(); ++i) {
     const nb::handle argument = arguments[i];
     nb::object item = is_deferrable(argument) ? defer(argument, nb::none(), nb::none()) : nb::borrow(argument);
+    if (item.is(argument)) expose(argument);
     PyTuple_SET_ITEM(deferred.ptr(), i, item.release().ptr());
   }
   return deferred;
@@ -152,7 +161,7 @@ void FusedCall::close() {
   while (!scope_->handles.empty()) {
     Handle& handle = scope_->handles.front();
     scope_->handles.pop_front();
-    make_real(handle);
+    if (scope_->busy_threads == 0) make_real(handle);
   }
   scope_->arguments.clear();
   scope_->lasting_loans.clear();
@@ -160,9 +169,10 @@ void FusedCall::close() {
   scope_->on_flush.reset();
 }
 
-nb::object call_simply(nb::handle function, std::string name, const nb::tuple& arguments, nb::handle finish_result) {
+nb::object call_simply(nb::handle function, const FusedFunction& shared, const nb::tuple& arguments,
+                       nb::handle finish_result) {
   if (Scope::current() != nullptr || active_trace() != nullptr) return nb::borrow(finish_result);
-  FusedCall call(std::move(name), false, nb::none(), nb::none());
+  FusedCall call(shared, false, nb::none(), nb::none());
   nb::object deferred = call.defer_all(arguments);
   if (deferred.is_none()) return nb::borrow(finish_result);
   try {

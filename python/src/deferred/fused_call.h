@@ -4,17 +4,27 @@
 
 namespace tilefold::python::deferred {
 
+/// What a fused function's calls share.
+struct FusedFunction {
+  std::string name;
+  bool uses_pandas = false;
+  std::shared_ptr<int64_t> long_formulas = std::make_shared<int64_t>();  ///< As in Scope.
+};
+
 /// The beginning and the end of one call of a fused function. Python calls the function in between.
 class FusedCall {
  public:
   /// `on_break` and `on_flush` are as in Scope, or None.
-  FusedCall(std::string name, bool is_strict, nb::object on_break, nb::object on_flush);
+  FusedCall(const FusedFunction& function, bool is_strict, nb::object on_break, nb::object on_flush);
   FusedCall(const FusedCall&) = delete;
   FusedCall& operator=(const FusedCall&) = delete;
   ~FusedCall() { close(); }  // NOLINT(bugprone-exception-escape): it is closed already, unless memory has run out.
 
   /// Defers an argument's `ndarray`, GpuArray or Spec. For another library, `original` is its own array.
   nb::object defer(nb::handle array, nb::handle library, nb::handle original);
+  /// Notes an argument that is not deferred, and through which another may change: an `ndarray` of any kind.
+  void expose(nb::handle array);
+  void use_real_scalars() { scope_->has_real_scalars = true; }
   /// Defers the NumPy arrays. Gives None, and does nothing, unless all else is numbers, strings and None.
   nb::object defer_all(const nb::tuple& arguments);
 
@@ -42,7 +52,8 @@ class FusedCall {
 /// A whole call, for arguments that `defer_all` takes and no `out`. For others, and inside another call, it does
 /// nothing and gives back `finish_result`, which no function would return. A result other than one deferred array goes
 /// to `finish_result`, in a list that it empties.
-nb::object call_simply(nb::handle function, std::string name, const nb::tuple& arguments, nb::handle finish_result);
+nb::object call_simply(nb::handle function, const FusedFunction& shared, const nb::tuple& arguments,
+                       nb::handle finish_result);
 
 /// Whether `defer_all` would defer it.
 bool is_deferrable(nb::handle object);

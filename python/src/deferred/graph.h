@@ -55,10 +55,11 @@ struct Value;
 /// its guards hold.
 struct Step : boost::intrusive_ref_counter<Step, boost::thread_unsafe_counter> {
   struct Traits {
-    bool is_view = false;        ///< Its results are views of its first operand, if the library can make them so.
-    bool is_row_major = false;   ///< Its results are row-major, however its operands are laid out.
-    bool gives_scalars = true;   ///< A result without dimensions is a NumPy scalar, rather than an array.
-    bool drops_library = false;  ///< Its results are NumPy arrays, as those of `np.sum(tensor)` are.
+    bool is_view = false;          ///< Its results are views of its first operand, if the library can make them so.
+    bool is_row_major = false;     ///< Its results are row-major, however its operands are laid out.
+    bool is_like_operand = false;  ///< Its result has the layout and the byte order of its first operand.
+    bool gives_scalars = true;     ///< A result without dimensions is a NumPy scalar, rather than an array.
+    bool drops_library = false;    ///< Its results are NumPy arrays, as those of `np.sum(tensor)` are.
   };
 
   Step(Recording recording, Traits traits, nb::tuple captured, nb::object arrange);
@@ -173,6 +174,7 @@ struct Value : Counted<Value> {
   bool is_constant = false;  ///< It is our own copy of a plain array, which may follow the others to a GPU.
   bool is_held = false;      ///< A deferred array refers to it.
   int32_t pending_views = 0;
+  int32_t subscripts = 0;  ///< By an integer, while it was pending.
   /// Which of the call's arrays it is, or is a slice of. A formula takes its inputs in that order.
   int32_t argument = std::numeric_limits<int32_t>::max();
   uint64_t scalar_bits = 0;  ///< The memory of a scalar on the host.

@@ -23,6 +23,12 @@ bool is_integer_index(PyObject* part) {
   return handle != nullptr && handle->value->is_scalar && is_integer(handle->value->view.dtype);
 }
 
+/// The function may have changed the flag of the real array.
+bool can_write(const Value& value) {
+  const bool is_ndarray = value.is_all_of_owner && PyArray_Check(value.owner.ptr());
+  return is_ndarray ? PyArray_ISWRITEABLE(as_ndarray(value.owner)) != 0 : value.is_writable;
+}
+
 /// The part of a computed array that integers, slices, None and `...` select.
 class Selection {
  public:
@@ -70,7 +76,7 @@ class Selection {
     if (array.library) part->library_base = array.library_base ? array.library_base : array.library_array;
     part->argument = array.argument;
     part->is_opaque = array.is_opaque;
-    part->is_writable = array.is_writable;
+    part->is_writable = can_write(array);
     return part;
   }
 
@@ -111,12 +117,6 @@ class Selection {
 bool is_numpy_memory(const Value& value) { return value.is_on_host() && !value.library && value.owner; }
 
 PyArray_Descr* descr_of(const Value& value) { return PyArray_DESCR(as_ndarray(value.owner)); }
-
-/// The function may have changed the flag of the real array.
-bool can_write(const Value& value) {
-  const bool is_ndarray = value.is_all_of_owner && PyArray_Check(value.owner.ptr());
-  return is_ndarray ? PyArray_ISWRITEABLE(as_ndarray(value.owner)) != 0 : value.is_writable;
-}
 
 /// Computes a pending value into memory of the same shape and dtype.
 void write(Scope& scope, const Ref<Value>& target, const Ref<Value>& value) {
@@ -185,6 +185,7 @@ bool is_assignment_statement() {
 // overwrite the row that it has just fetched, that row becomes a copy.
 void keep_swapped_row(Scope& scope, const Value& target, const Handle& source) {
   Handle& last = scope.handles.back();
+  refresh_view(scope, last.value);
   const Value& row = *last.value;
   if (&last == &source || Py_REFCNT(&last.base) > 1 || row.view.data != target.view.data ||
       row.view.shape != target.view.shape || row.is_pending() || is_assignment_statement()) {
@@ -210,7 +211,7 @@ void assign_part(Handle& self, const Selection& selection, nb::handle assigned) 
         value.view.byte_swapped == target->view.byte_swapped) {
       return;
     }
-    if (value.owner.is(target->owner) && value.view.rank() == self.value->view.rank() - 1)
+    if (!value.is_pending() && value.may_overlap(*self.value) && value.view.rank() == self.value->view.rank() - 1)
       keep_swapped_row(scope, *target, *source);
     settle(scope, source->value);
   }
@@ -240,8 +241,13 @@ nb::handle operator_callee(const char* name) {
 }
 
 nb::object get_item(Handle& self, nb::handle key) {
-  refresh_view(*self.scope, self.value);
+  // SciPy probes one element of a large pending array, but a loop picks them all.
+  constexpr int32_t kMaxPendingSubscripts = 64;
   const Ref<Value> array = self.value;
+  if (array->is_pending() && !array->library && is_integer_index(key.ptr()) &&
+      ++array->subscripts > kMaxPendingSubscripts)
+    settle(*self.scope, array);
+  refresh_view(*self.scope, array);
   if (Selection selection; is_numpy_memory(*array) && !self.scope->is_closed && selection.parse(*array, key.ptr())) {
     if (!selection.is_element()) return self.scope->hold(selection.view_of(*array));
     return owned(PyArray_Scalar(selection.address_in(*array), descr_of(*array), array->owner.ptr()));

@@ -159,7 +159,7 @@ void Operands::add(PyObject* object, int depth) {
     signature_.add(Py_TYPE(object)->tp_name[0] == 's' ? ':' : Py_TYPE(object)->tp_name[0],
                    static_cast<uint32_t>(items.size()));
     for (PyObject* const item : items) add(item, depth + 1);
-  } else if (!add_flag(object)) {
+  } else if ((reading_ == Reading::Index && PyList_CheckExact(object)) || !add_flag(object)) {
     add_unknown(object);
   }
 }

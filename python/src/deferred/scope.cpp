@@ -11,8 +11,10 @@ namespace tilefold::python::deferred {
 
 Scope::Lock::Lock(Scope& scope) : scope_(&scope) {
   const unsigned long thread = PyThread_get_thread_ident();
-  while (scope.lock_depth_ > 0 && scope.lock_owner_ != thread)
+  while (scope.lock_depth_ > 0 && scope.lock_owner_ != thread) {
+    const Busy busy(scope);
     without_gil([] { std::this_thread::sleep_for(std::chrono::microseconds(50)); });
+  }
   scope.lock_owner_ = thread;
   ++scope.lock_depth_;
 }
@@ -83,6 +85,16 @@ void Scope::count_small_plan(std::string_view key, uint64_t& last_scope) {
   const int64_t plans = std::ssize(small_plans_);
   has_churn_ = plans > kMaxPlans && plans * kMinUsesPerPlan > small_plan_lookups_;
   if (has_churn_) report_break("small operations", "the loop keeps changing their shapes, so NumPy runs the rest");
+}
+
+void Scope::count_long_formula() {
+  if (long_formulas) ++*long_formulas;
+}
+
+// A function that picks its steps at random has another formula in each call, and would compile for ever.
+void Scope::check_history() {
+  constexpr int64_t kMaxLongFormulas = 32;
+  has_churn_ = !is_strict && long_formulas && *long_formulas > kMaxLongFormulas;
 }
 
 }  // namespace tilefold::python::deferred

@@ -36,6 +36,18 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
     Ref<Scope> scope_;
   };
 
+  /// Held by a thread that lets others run while it uses a handle.
+  class Busy {
+   public:
+    explicit Busy(Scope& scope) : scope_(scope) { ++scope.busy_threads; }
+    Busy(const Busy&) = delete;
+    Busy& operator=(const Busy&) = delete;
+    ~Busy() { --scope_.busy_threads; }
+
+   private:
+    Scope& scope_;
+  };
+
   /// The innermost call on this thread, or null.
   static Scope*& current();
 
@@ -70,12 +82,22 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
   /// Whether small work keeps needing new plans, as `x[:i].sum()` does in a loop over `i`. A plan costs as much as
   /// fifty small calls of NumPy.
   bool has_churn() const { return has_churn_; }
+  /// Notes that a new, long formula is about to be compiled for small arrays.
+  void count_long_formula();
+  /// Call it once `long_formulas` is set.
+  void check_history();
 
   std::string name;
   nb::object on_break;  ///< Null unless the call is strict or explained.
   nb::object on_flush;  ///< Takes each formula and its values. Null unless the call is explained or tuned.
   bool is_strict = false;
   bool is_closed = false;
+  /// The function uses pandas, which takes a deferred scalar for an arbitrary object, so each is computed at once.
+  bool has_real_scalars = false;
+  /// Counts the threads that are in a break or waiting for the lock. Their handles cannot be made real under them.
+  int64_t busy_threads = 0;
+  /// How many long formulas on small arrays the function has compiled, in all its calls.
+  std::shared_ptr<int64_t> long_formulas;
   /// The caller's arrays.
   Values arguments;
   /// Loans of bare addresses, which may be used until the call ends.

@@ -36,6 +36,17 @@ PyObject* guarded(const Body& body) {
   return guarded<PyObject*>(nullptr, [&] { return body().release().ptr(); });
 }
 
+/// A bound method such as `x.__len__` may outlive the call, and then reaches our slot with the real array.
+bool has_become_real(PyObject* self) { return as_handle(self) == nullptr; }
+
+/// What the caller's list answers, for a deferred array that stands for one. Null if it is to act as an array.
+template <class... Arguments>
+nb::object ask_list(PyObject* self, const char* operation, Arguments... arguments) {
+  if (!self_of(self).value->is_list) return {};
+  nb::object answer = hooks().ask_list(nb::handle(self), operation, nb::handle(arguments)...);
+  return answer.is(Py_NotImplemented) ? nb::object() : answer;
+}
+
 /// The name of a function of Python's `operator`, as a template argument.
 template <size_t Size>
 struct OperatorName {
@@ -65,6 +76,8 @@ PyObject* operate_in_place(PyObject* self, PyObject* other) {
   return guarded([&]() -> nb::object {
     const std::array arguments = {self, other};
     const Invocation call{arguments};
+    if (has_become_real(self)) return apply(callee_named<InPlace>(), call);
+    if (ask_list(self, InPlace.text.data(), other)) return nb::borrow(self);
     nb::object refusal;
     if (update(self_of(self), callee_named<Name>(), call, refusal)) return nb::borrow(self);
     const nb::handle library = self_of(self).value->library;
@@ -72,6 +85,14 @@ PyObject* operate_in_place(PyObject* self, PyObject* other) {
     return run_in_library(*nb::inst_ptr<Callee>(callee_named<InPlace>()), call, Operands(call, Reading::Ordinary),
                           refusal);
   });
+}
+
+// `[0] * x.sum()` repeats the list.
+PyObject* multiply(PyObject* a, PyObject* b) {
+  const auto repeats = [](PyObject* items, PyObject* count) {
+    return (PyList_Check(items) || PyTuple_Check(items)) && Py_IS_TYPE(count, scalar_type);
+  };
+  return repeats(a, b) || repeats(b, a) ? Py_NewRef(Py_NotImplemented) : operate<"mul">(a, b);
 }
 
 PyObject* power(PyObject* base, PyObject* exponent, PyObject* modulus) {
@@ -89,16 +110,22 @@ PyObject* compare(PyObject* self, PyObject* other, int comparison) {
 }
 
 int truth(PyObject* self) {
-  return guarded(-1, [&] { return PyObject_IsTrue(read(self_of(self), "bool").ptr()); });
+  if (has_become_real(self)) return PyObject_IsTrue(self);
+  return guarded(-1, [&] {
+    const nb::object answer = ask_list(self, "truth");
+    return PyObject_IsTrue((answer ? answer : read(self_of(self), "bool")).ptr());
+  });
 }
 
 template <OperatorName Name, PyObject* (*Convert)(PyObject*)>
 PyObject* converted(PyObject* self) {
+  if (has_become_real(self)) return Convert(self);
   return guarded([&] { return owned(Convert(read(self_of(self), Name.text.data()).ptr())); });
 }
 
 // Code asks for an index just to tell integers from arrays, which must not compute a large array.
 PyObject* as_index(PyObject* self) {
+  if (has_become_real(self)) return PyNumber_Index(self);
   const Value& value = *self_of(self).value;
   if (!value.library && (value.view.rank() > 0 || value.is_opaque || !is_integer(value.view.dtype)))
     return PyErr_Format(PyExc_TypeError, "only integer scalar arrays can be converted to a scalar index");
@@ -106,6 +133,7 @@ PyObject* as_index(PyObject* self) {
 }
 
 Py_ssize_t length(PyObject* self) {
+  if (has_become_real(self)) return PyObject_Length(self);
   const Spec& spec = self_of(self).value->view;
   if (spec.rank() > 0) return spec.shape[0];
   PyErr_SetString(PyExc_TypeError, "len() of unsized object");
@@ -113,15 +141,19 @@ Py_ssize_t length(PyObject* self) {
 }
 
 PyObject* subscript(PyObject* self, PyObject* key) {
-  return guarded([&] { return get_item(self_of(self), key); });
+  if (has_become_real(self)) return PyObject_GetItem(self, key);
+  return guarded([&] {
+    nb::object answer = ask_list(self, "getitem", key);
+    return answer ? std::move(answer) : get_item(self_of(self), key);
+  });
 }
 
-PyObject* item_at(PyObject* self, Py_ssize_t index) {
-  return guarded([&] { return get_item(self_of(self), nb::int_(index)); });
-}
+PyObject* item_at(PyObject* self, Py_ssize_t index) { return subscript(self, nb::int_(index).ptr()); }
 
 int assign_subscript(PyObject* self, PyObject* key, PyObject* value) {
+  if (has_become_real(self)) return value == nullptr ? PyObject_DelItem(self, key) : PyObject_SetItem(self, key, value);
   return guarded(-1, [&] {
+    if (value == nullptr ? ask_list(self, "delitem", key) : ask_list(self, "setitem", key, value)) return 0;
     if (value == nullptr) throw ValueError("cannot delete array elements");
     set_item(self_of(self), key, value);
     return 0;
@@ -203,6 +235,10 @@ nb::object dtype_of_value(const Value& value) {
   return nb::borrow(reinterpret_cast<PyObject*>(PyArray_DESCR(as_ndarray(value.owner))));
 }
 
+nb::object library_dtype(const Value& value) {
+  return value.library ? value.library.attr("own_dtype")(dtype_of_value(value)) : dtype_of_value(value);
+}
+
 nb::object shape_of_value(const Value& value) {
   return owned(PyArray_IntTupleFromIntp(static_cast<int>(value.view.rank()), value.view.shape.data()));
 }
@@ -247,7 +283,8 @@ PyType_Slot slot(int number, Function* function) {
 std::vector<PyType_Slot> common_slots() {
   static std::array attributes = {
       attribute<shape_of_value>("shape"),
-      attribute<dtype_of_value>("dtype"),
+      attribute<library_dtype>("dtype"),
+      attribute<dtype_of_value>("_dtype"),
       attribute<class_of_value>("__class__"),
       attribute<[](const Value& value) { return nb::int_(value.view.rank()); }>("ndim"),
       attribute<[](const Value& value) { return nb::int_(value.size()); }>("_size"),
@@ -265,7 +302,7 @@ std::vector<PyType_Slot> common_slots() {
           slot(Py_tp_richcompare, compare),
           slot(Py_nb_add, kBinary<"add">),
           slot(Py_nb_subtract, kBinary<"sub">),
-          slot(Py_nb_multiply, kBinary<"mul">),
+          slot(Py_nb_multiply, multiply),
           slot(Py_nb_true_divide, kBinary<"truediv">),
           slot(Py_nb_floor_divide, kBinary<"floordiv">),
           slot(Py_nb_remainder, kBinary<"mod">),

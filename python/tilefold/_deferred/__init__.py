@@ -13,7 +13,7 @@ import numpy as np
 from numpy._core._multiarray_umath import _extobj_contextvar  # type: ignore[import-not-found]
 
 from tilefold import _core
-from tilefold._deferred import callees, methods, steps
+from tilefold._deferred import callees, lists, methods, steps
 from tilefold._deferred.errors import IndexOutOfRange, IntegerOutOfRange
 
 
@@ -34,6 +34,7 @@ _HOOKS = dict(
     assigned=callees.ASSIGNED,
     cast=callees.method("astype"),
     updated_out=callees.updated_out,
+    ask_list=lists.ask,
     may_write=callees.may_write,
     bind_view=_bind_view,
     raises_on_float_errors=lambda: not {"ignore", "warn"}.issuperset(np.geterr().values()),

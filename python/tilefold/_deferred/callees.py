@@ -27,7 +27,7 @@ _WRITING_PARAMETERS = {"out", "overwrite_input", "inplace"}
 _HARMLESS = (*DEFERRED_TYPES, np.ndarray, np.generic, np.dtype, type, int, float, complex, str, slice, range)
 
 
-def callee_for(function: Any) -> Callee | Callable[..., Any]:
+def callee_for(function: Any) -> Any:
     if function in _QUERIES or function in _QUERIES_OF_SHAPES:
         return functools.partial(_on_outlines, function)
     if function is np.broadcast_arrays:
@@ -36,14 +36,16 @@ def callee_for(function: Any) -> Callee | Callable[..., Any]:
     name = f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function.__name__
     module = getattr(function, "__module__", None)
     label = _OPERATOR_NAMES.get(function, name if module in (None, "_operator") else f"{module}.{name}")
-    return Callee(function, label, _READINGS.get(function, Reading.ORDINARY), is_exact=function in _EXACT)
+    callee = Callee(function, label, _READINGS.get(function, Reading.ORDINARY), is_exact=function in _EXACT)
+    # `np.vectorize` makes a ufunc around any function, and with it keeps whatever that refers to.
+    return (callee,) if "(vectorized)" in name else callee
 
 
 def _outline(value: Any) -> Any:
     """An array or a scalar with a deferred one's shape and dtype, which takes no memory."""
     if type(value) is DeferredScalar:
         return value.dtype.type(0)
-    return np.broadcast_to(np.zeros((), value.dtype), value.shape) if type(value) is DeferredArray else value
+    return np.broadcast_to(np.zeros((), value._dtype), value.shape) if type(value) is DeferredArray else value
 
 
 def _on_outlines(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -122,6 +124,8 @@ def may_write(function: Any, label: str, args: tuple[Any, ...], kwargs: dict[str
         return function not in (operator.and_, operator.or_)
     if kwargs.keys() & _WRITING_PARAMETERS or not _is_harmless((args, tuple(kwargs.values()))):
         return True
+    if is_method and name in ("conj", "conjugate"):
+        return len(args) > 1
     # NumPy passes a ufunc's `out` by keyword.
     if len(args) <= 1 or isinstance(getattr(function, "__self__", function), np.ufunc):
         return False

@@ -1,6 +1,10 @@
 """One call of a fused function: its arguments are deferred, it runs, and its results are computed."""
 
+import operator
+import sys
+import types
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +12,13 @@ import numpy as np
 from tilefold import _core
 from tilefold._arrays import conversion
 from tilefold._arrays.conversion import DEFERRED_TYPES
-from tilefold._core import FusedCall, Spec
+from tilefold._core import FusedCall, FusedFunction, Spec
 from tilefold._deferred import libraries, lists
 from tilefold._trace import recorder, trees
 
 # A container may contain itself.
 _MAX_DEPTH = 8
+_PLAIN = object()  # In place of a library, for a result that was never deferred.
 _NUMBERS = (int, float, np.number, np.bool_)
 
 
@@ -31,8 +36,10 @@ class NeedsTracer(Exception):
 def _is_container(value: Any) -> bool:
     """Whether we can rebuild it from its items, and lose nothing."""
     kind = type(value)
-    return kind in (tuple, list, dict) or (
-        issubclass(kind, tuple) and hasattr(kind, "_make") and not hasattr(value, "__dict__")
+    return (
+        kind in (tuple, list, dict)
+        or kind.__module__ == "torch.return_types"
+        or (issubclass(kind, tuple) and hasattr(kind, "_make") and not hasattr(value, "__dict__"))
     )
 
 
@@ -85,7 +92,7 @@ class _Arguments:
             return self._call.defer(value, None, None)
         if (data := lists.as_array(value)) is not None:
             self._lists.append(self._call.defer(data, None, value))
-            lists.register(self._lists[-1], value.copy() if self._is_observed else value, data)
+            lists.register(self._lists[-1], deepcopy(value) if self._is_observed else value, data)
             return self._lists[-1]
         if type(value) is np.memmap and _core.is_deferrable(data := np.asarray(value)):
             return self._call.defer(data, None, None)
@@ -100,26 +107,38 @@ class _Arguments:
             return copy
         if conversion.is_lazy(value):
             raise NeedsTracer
+        self._call.expose(value)
+        if type(value).__module__.startswith("pandas"):
+            self._call.use_real_scalars()
         library = libraries.library_of(value)
         if library is None or (data := libraries.data_if_readable(value)) is None:
             return value
         self.export = self.export or conversion.exporter_for(value, data)
         return self._call.defer(data, library, value)
 
-    def _restored(self, value: Any) -> Any:
-        return self._originals.get(id(value), (None, value))[1]
+    def _restored(self, value: Any, depth: int = 0) -> Any:
+        if id(value) in self._originals:
+            return self._originals[id(value)][1]
+        if type(value) is _core.DeferredScalar and value.dtype == bool:
+            return _core.settled(value)  # It could not be made real in place.
+        if type(value) in (list, dict) and depth < 2:
+            for key in value if type(value) is dict else range(len(value)):
+                value[key] = self._restored(value[key], depth + 1)
+        return value
 
     def write_back(self) -> None:
         """Repeats on the caller's lists and dicts what the function did to their copies."""
         for each in self._lists:
             lists.write_back(each)
         for original, copy, before in self._copies:
-            keys, keys_before = (list(each) if type(each) is dict else len(each) for each in (copy, before))
-            if keys == keys_before and all(map(lambda a, b: a is b, _items_of(copy), _items_of(before))):
-                continue
-            restored = _rebuilt(copy, [self._restored(item) for item in _items_of(copy)])
-            original.clear()
-            original.update(restored) if type(original) is dict else original.extend(restored)
+            if type(original) is dict:
+                for key in before.keys() - copy.keys():
+                    original.pop(key, None)
+                original.update(
+                    {key: self._restored(item) for key, item in copy.items() if before.get(key, copy) is not item}
+                )
+            elif len(copy) != len(before) or any(map(operator.is_not, copy, before)):
+                original[:] = map(self._restored, copy)
 
     def release(self) -> None:
         while self._lists:
@@ -131,8 +150,7 @@ def _add_results(call: FusedCall, value: Any, takes_numbers: bool, depth: int = 
     """Gives the structure of a result, and hands its arrays to the call."""
     if type(value) in DEFERRED_TYPES or _core.is_deferrable(value):
         call.add_result(value)
-        library = getattr(value, "_library", None)
-        return trees.Leaf(origin=library)
+        return trees.Leaf(origin=getattr(value, "_library", _PLAIN))
     if takes_numbers and (isinstance(value, _NUMBERS) or conversion.is_array(value)):
         call.add_result(np.array(value))
         return trees.Leaf()
@@ -143,23 +161,39 @@ def _add_results(call: FusedCall, value: Any, takes_numbers: bool, depth: int = 
     return trees.Fixed(type(value), value)
 
 
+def _names_in(code: types.CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType)))
+
+
+def describe(function: Any, name: str) -> FusedFunction:
+    """Looks for pandas among the globals that the function names."""
+    uses_pandas = False
+    if "pandas" in sys.modules and isinstance(function, types.FunctionType):
+        names = _names_in(function.__code__)
+        values = [function.__globals__[each] for each in names & function.__globals__.keys()]
+        homes = [x.__name__ if isinstance(x, types.ModuleType) else getattr(x, "__module__", None) for x in values]
+        uses_pandas = "pandas" in names or any(str(home).partition(".")[0] == "pandas" for home in homes)
+    return FusedFunction(name, uses_pandas)
+
+
 def _refuse_break(name: str, operation: str, reason: str) -> None:
     raise TypeError(f"{name}: {operation} is a break, which strict=True forbids: {reason}{recorder.users_line()}")
 
 
 def run(
     function: Callable[..., Any],
-    name: str,
+    shared: FusedFunction,
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
     out: Any = None,
     is_strict: bool = False,
     observer: Observer | None = None,
 ) -> Any:
+    name = shared.name
     on_flush, on_break = observer or (None, None)
     if is_strict:
         on_break = lambda operation, reason: _refuse_break(name, operation, reason)  # noqa: E731
-    call = FusedCall(name, is_strict, on_break, on_flush)
+    call = FusedCall(shared, is_strict, on_break, on_flush)
     arguments = None
     try:
         try:
@@ -199,7 +233,9 @@ def _finish(call: FusedCall, name: str, structure: Any, out: Any, export: Any, o
     if only_plans:
         return None
 
-    def exported(library: libraries.Library | None, result: Any) -> Any:
+    def exported(library: Any, result: Any) -> Any:
+        if library is _PLAIN:
+            return result
         return export(result) if export else result if library is None else library.export(result)
 
     return trees.unflatten(structure, iter(results), exported)

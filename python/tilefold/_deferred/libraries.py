@@ -25,6 +25,9 @@ class Library:
     has_values: bool = True
     passes_for_numpy: bool = False
 
+    def own_dtype(self, dtype: np.dtype[Any]) -> Any:
+        return getattr(sys.modules["torch"], dtype.name) if self.origin == libraries.TORCH else dtype
+
     def data_of(self, array: Any) -> Any:
         return conversion.import_array(array, "an array").data
 

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -16,11 +17,11 @@ from tilefold._deferred.namespace import namespace_of
 from tilefold._trace.dispatch import METHODS
 
 # Through these, memory can be changed unseen.
-_LENDING = {"flat", "data", "base", "view", "getfield"}
+_LENDING = {"flat", "data", "view", "getfield", "numpy"}
 # These give an address, which nothing keeps track of.
 _LENDING_FOR_GOOD = {"ctypes", "data_ptr", "untyped_storage"}
 # These describe the real array, and must not be asked of a loan.
-_DESCRIPTIONS = {"flags", "strides"}
+_DESCRIPTIONS = {"flags", "strides", "base"}
 
 
 def _real_type(x: Any) -> Any:
@@ -57,6 +58,8 @@ def _getattr(x: Any, name: str) -> Any:
         raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
     if name in _LENDING_FOR_GOOD or (name in _LENDING and (x._library is None or name != "view")):
         return getattr(_core.lend(x, name, is_lasting=name in _LENDING_FOR_GOOD or x._library is not None), name)
+    if name == "base":
+        _core.lend(x, name, is_lasting=True)
     if name in _DESCRIPTIONS:
         _core.read(x, name)
         return getattr(_core.settled(x), name)
@@ -85,7 +88,9 @@ def _array_wrap(x: Any, array: Any, context: Any = None, return_scalar: bool = F
 def _iterate(x: Any) -> Iterator[Any]:
     if x.ndim == 0:
         raise TypeError("iteration over a 0-d array")
-    return map(x.__getitem__, range(len(x)))
+    if x.ndim == 1 and x._library is None:
+        _core.settled(x)
+    return map(operator.getitem, itertools.repeat(x), range(len(x)))
 
 
 def _on_real(function: Callable[..., Any], name: str) -> Callable[..., Any]:
@@ -128,7 +133,7 @@ def _torch_function(_: type, function: Any, _types: Any, args: tuple[Any, ...] =
 
 
 def _is_complex(x: Any) -> bool:
-    return bool(x.dtype.kind == "c")
+    return bool(x._dtype.kind == "c")
 
 
 def install() -> None:
@@ -145,6 +150,9 @@ def install() -> None:
         "to_device": _to_device,
         "real": property(lambda x: _getattr(x, "real") if _is_complex(x) else x),
         "__getattr__": _getattr,
+        "__array_priority__": 0.0,
+        # `numpy.ma` would otherwise take our type for the class of its data.
+        "_baseclass": np.ndarray,
         "__array__": _array,
         "__array_wrap__": _array_wrap,
         "__array_namespace__": namespace_of,

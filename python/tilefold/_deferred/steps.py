@@ -1,6 +1,7 @@
 """Traces one call of an operator or a function, the first time that deferred arrays meet its signature."""
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +31,16 @@ _ROW_MAJOR = {
 }
 # Without dimensions, the results of these are arrays and not scalars.
 _ARRAY_MAKERS = {f"numpy.{name}" for name in ("where", "copy", "zeros_like", "ones_like", "full_like", "empty_like")}
+_LIKE_OPERAND = {"copy", "flatten", *(_ARRAY_MAKERS - {"numpy.where"})}
+_ARITHMETIC = (
+    operator.add,
+    operator.sub,
+    operator.mul,
+    operator.truediv,
+    operator.floordiv,
+    operator.mod,
+    operator.pow,
+)
 _PLAIN = (np.dtype, type, int, float, str, slice, range, Traced)
 
 Fill = Callable[[Callable[[Any], Any]], tuple[tuple[Any, ...], dict[str, Any]]]
@@ -38,7 +49,7 @@ Fill = Callable[[Callable[[Any], Any]], tuple[tuple[Any, ...], dict[str, Any]]]
 def _tracer_for(operand: Any) -> Traced:
     if type(operand) not in (*DEFERRED_TYPES, np.ndarray):
         return wrap(Tensor.scalar(operand))
-    tensor = Tensor.input("an argument", Spec(operand.shape, operand.dtype))
+    tensor = Tensor.input("an argument", Spec(operand.shape, getattr(operand, "_dtype", operand.dtype)))
     if type(operand) is _core.DeferredScalar:
         return Traced(tensor)
     library = getattr(operand, "_library", None)
@@ -53,6 +64,8 @@ def _check_is_plain(value: Any) -> None:
             for item in value:
                 _check_is_plain(item)
         return
+    if (type(value) is str and value.startswith(">")) or (isinstance(value, np.dtype) and not value.isnative):
+        recorder.refuse("a result in the other byte order")
     is_flag = value is None or value is Ellipsis or value is np._NoValue or type(value).__name__ == "dtype"
     is_captured = pytorch.is_tensor(value) or conversion.is_jax(value) or conversion.is_on_gpu(value)
     if not (is_flag or is_captured or issubclass(type(value), _PLAIN)):
@@ -62,8 +75,23 @@ def _check_is_plain(value: Any) -> None:
 def _gives_scalars(name: str, args: tuple[Any, ...], is_view: bool) -> bool:
     if name == "indexing":
         return not any(part is Ellipsis for part in (args[1] if type(args[1]) is tuple else (args[1],)))
-    keeps_kind = name in ("astype", "numpy.astype", "copy", "T", "real")
-    return not args[0].memory.is_callers if keeps_kind else not is_view and name not in _ARRAY_MAKERS
+    if is_view or name in ("astype", "numpy.astype", "copy"):
+        return bool(args) and not args[0].memory.is_callers and name != "numpy.broadcast_to"
+    return name not in _ARRAY_MAKERS
+
+
+def _check_promotion(function: Callable[..., Any], args: tuple[Any, ...], result: Traced) -> None:
+    """PyTorch promotes in its own way: an integer tensor times 0.5 is float32. It must then run the operator."""
+    torch = sys.modules["torch"]
+
+    def example(x: Any) -> Any:
+        if not isinstance(x, Traced) or x.origin != libraries.TORCH:
+            return x.__class__(1) if type(x) is TracedNumber else x
+        return torch.ones((1,) * x.ndim, dtype=getattr(torch, x.dtype.name))
+
+    examples = list(map(example, args))
+    if not any(type(x) is Traced for x in examples) and function(*examples).dtype != getattr(torch, result.dtype.name):
+        recorder.refuse("an operator that PyTorch promotes differently")
 
 
 def trace_step(scope_name: str, function: Callable[..., Any], name: str, is_ours: bool, fill: Fill) -> Step | str:
@@ -88,10 +116,12 @@ def trace_step(scope_name: str, function: Callable[..., Any], name: str, is_ours
         is_view = is_shared and not is_ours and not isinstance(first, TracedResults)
         gives_scalars = _gives_scalars(name, args, is_view)
         is_tensor = any(each.origin == libraries.TORCH for each in operands)
+        if is_tensor and function in _ARITHMETIC:
+            _check_promotion(function, args, first)
         traits.update(
-            # An element that is picked from a NumPy array is a copy.
-            is_view=is_view
-            and not (function is operator.getitem and gives_scalars and not first.ndim and not is_tensor),
+            # A NumPy scalar is a copy, even if it is picked from an array.
+            is_view=is_view and (is_tensor or first.ndim > 0 or not gives_scalars),
+            is_like_operand=name in _LIKE_OPERAND and bool(args) and isinstance(args[0], Traced),
             is_row_major=name in _ROW_MAJOR,
             gives_scalars=gives_scalars,
             drops_library=is_tensor and first.origin != libraries.TORCH,

@@ -27,13 +27,17 @@ class Fused:
         self._name = getattr(function, "__name__", type(function).__name__)
 
     @functools.cached_property
+    def _shared(self) -> _core.FusedFunction:
+        return calls.describe(self._function, self._name)
+
+    @functools.cached_property
     def _takes_out(self) -> bool:
         function = self._function
         return isinstance(function, types.FunctionType) and "out" in inspect.signature(function).parameters
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not (kwargs or self._is_strict or is_dynamo_watching()):
-            result = _core.call_simply(self._function, self._name, args, calls.finish_result)
+            result = _core.call_simply(self._function, self._shared, args, calls.finish_result)
             if result is not calls.finish_result:
                 return result
         return self._call(args, kwargs)
@@ -46,7 +50,7 @@ class Fused:
         if _core.is_in_fused_call() and calls.has_deferred((*args, *kwargs.values(), out)):
             return calls.run_inline(self._function, args, kwargs, out)
         try:
-            return calls.run(self._function, self._name, args, kwargs, out, self._is_strict)
+            return calls.run(self._function, self._shared, args, kwargs, out, self._is_strict)
         except calls.NeedsTracer:
             pass
         return self._run_traced(args, kwargs, out)

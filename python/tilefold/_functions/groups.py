@@ -89,7 +89,7 @@ def _groups_in(name: str, labels: Any) -> int | None:
     Invalid labels give 0, and the call itself then refuses them.
     """
     if type(labels) is DeferredArray and _has_values(labels):
-        is_valid = labels.dtype.kind in "iu" and labels.size > 0
+        is_valid = labels._dtype.kind in "iu" and labels.size > 0
         return max(int(_core.settled(_core.max(labels))) + 1, 0) if is_valid else 0
     if type(labels) is DeferredArray or isinstance(labels, Traced):
         return None

@@ -1,5 +1,6 @@
 """Shows how a function would run, without running it."""
 
+import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -123,8 +124,9 @@ def observe(
     if not callable(function):
         raise TypeError(f"{function!r} is not callable")
     spelled = {key: conversion.as_axes(value) if key in ("axis", "dim") else value for key, value in kwargs.items()}
+    shared = calls.describe(inspect.unwrap(function), getattr(function, "__name__", "the function"))
     try:
-        calls.run(function, getattr(function, "__name__", "the function"), args, spelled, observer=observer)
+        calls.run(function, shared, args, spelled, observer=observer)
     except calls.NeedsTracer:
         observer.on_flush(*traced_call(function, inputs_of(function, args, kwargs), only_plans=True))
 
