@@ -381,6 +381,14 @@ def test_corners_of_pytorch(source):
     torch.testing.assert_close(got, right)
 
 
+def is_missing(value):
+    return pd.isna(value)
+
+
+def test_pandas_in_a_helper_gets_real_scalars():
+    assert fold.fuse(lambda x: is_missing(x.mean()))(np.array([1, np.nan]))
+
+
 def test_bound_methods_may_outlive_the_call():
     rows, length, pick = fold.fuse(lambda x: (iter(x * 2), x.__len__, (x + 1).__getitem__))(np.eye(2))
     assert (np.array(list(rows)).tolist(), length(), pick((0, 1))) == ([[2, 0], [0, 2]], 2, 1)

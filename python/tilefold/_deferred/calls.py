@@ -1,5 +1,6 @@
 """One call of a fused function: its arguments are deferred, it runs, and its results are computed."""
 
+import contextlib
 import operator
 import sys
 import types
@@ -18,6 +19,7 @@ from tilefold._trace import recorder, trees
 
 # A container may contain itself.
 _MAX_DEPTH = 8
+_MAX_FUNCTIONS_SEARCHED = 200
 _PLAIN = object()  # In place of a library, for a result that was never deferred.
 _NUMBERS = (int, float, np.number, np.bool_)
 
@@ -165,15 +167,29 @@ def _names_in(code: types.CodeType) -> set[str]:
     return set(code.co_names).union(*(_names_in(each) for each in code.co_consts if isinstance(each, types.CodeType)))
 
 
+def _package_of(value: Any) -> str:
+    module = value.__name__ if isinstance(value, types.ModuleType) else getattr(value, "__module__", None)
+    return str(module).partition(".")[0]
+
+
+def _uses_pandas(function: Any, seen: set[Any]) -> bool:
+    """Whether it names pandas, or a function of its own package that does."""
+    function = getattr(function, "__func__", function)
+    if not isinstance(function, types.FunctionType) or function in seen or len(seen) > _MAX_FUNCTIONS_SEARCHED:
+        return False
+    seen.add(function)
+    names = _names_in(function.__code__)
+    values = [function.__globals__[name] for name in names & function.__globals__.keys()]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # It may be empty.
+            values.append(cell.cell_contents)
+    helpers = [value for value in values if _package_of(value) == _package_of(function)]
+    helpers += [vars(each).get(name) for each in helpers if isinstance(each, types.ModuleType | type) for name in names]
+    return "pandas" in {*names, *map(_package_of, values)} or any(_uses_pandas(each, seen) for each in helpers)
+
+
 def describe(function: Any, name: str) -> FusedFunction:
-    """Looks for pandas among the globals that the function names."""
-    uses_pandas = False
-    if "pandas" in sys.modules and isinstance(function, types.FunctionType):
-        names = _names_in(function.__code__)
-        values = [function.__globals__[each] for each in names & function.__globals__.keys()]
-        homes = [x.__name__ if isinstance(x, types.ModuleType) else getattr(x, "__module__", None) for x in values]
-        uses_pandas = "pandas" in names or any(str(home).partition(".")[0] == "pandas" for home in homes)
-    return FusedFunction(name, uses_pandas)
+    return FusedFunction(name, "pandas" in sys.modules and _uses_pandas(function, set()))
 
 
 def _refuse_break(name: str, operation: str, reason: str) -> None:
