@@ -83,6 +83,17 @@ bool is_small_scalar_in_loop(const Scope& scope, const Value& result) {
   return result.is_scalar && scope.is_looping() && std::ranges::all_of(result.source->operands, is_small);
 }
 
+/// Such as `a[i] @ b[:, j]` in an inner loop. It has nothing to fuse with, so it need not join the graph.
+bool is_lone_scalar_in_loop(const Scope& scope, const Match& found, const Values& arrays) {
+  const auto is_ready = [](const Ref<Value>& x) {
+    return x->is_on_host() && !x->library && x->size() <= kSmallElements;
+  };
+  const Step& step = *found.step;
+  return scope.is_looping() && !scope.on_flush && found.results && found.results->specs[0].rank() == 0 &&
+         step.arrange.is_none() && step.traits.gives_scalars && !step.calls_bodies &&
+         std::ranges::all_of(arrays, is_ready);
+}
+
 /// Finds the step. If shapes or numbers are wrong, NumPy gets to raise its own error, as in the plain function.
 void match_or_leave_error(Scope& scope, Callee& callee, const Operands& operands, Values& arrays, Match& found) {
   const bool raises_ours = callee.is_ours || operands.library();
@@ -176,6 +187,9 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
   if (!step.traits.is_view && !callee.is_ours && !operands.library() && is_watching_float_errors())
     return {.refusal = nb::str("numpy.errstate asks for floating-point errors, which kernels do not report")};
 
+  if (!is_stored_at_once && is_lone_scalar_in_loop(scope, found, arrays))
+    return {.scalar = run_alone(scope, step, arrays, numbers_for(step, operands))};
+
   Recorded recorded{.arrange = step.arrange, .is_urgent = step.runs_at_once};
   const int64_t bytes = add_results(found, operands.library(), recorded.results);
   if (step.traits.is_like_operand && !step.traits.is_row_major)
@@ -196,6 +210,7 @@ nb::object apply(nb::handle callee, const Invocation& call) {
   const Operands operands(call, nb::inst_ptr<Callee>(callee)->reading);
   const Ref<Scope> scope = operands.scope() != nullptr ? operands.scope() : Scope::current();
   const Recorded recorded = scope ? record_call(*scope, callee, call, operands) : Recorded();
+  if (recorded.scalar) return recorded.scalar;
   if (recorded.results.empty()) {
     if (nb::inst_ptr<Callee>(callee)->is_ours) return nb::not_implemented();
     return run_in_library(*nb::inst_ptr<Callee>(callee), call, operands, recorded.refusal);

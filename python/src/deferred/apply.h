@@ -11,6 +11,7 @@ nb::object apply(nb::handle callee, const Invocation& call);
 
 /// The outcome of trying to record a call.
 struct Recorded {
+  nb::object scalar;   ///< Set in place of all else if it has been computed already.
   Values results;      ///< Empty if the library must run the call.
   nb::object arrange;  ///< As Step::arrange.
   nb::object refusal;  ///< Why it is a break. Null if the library takes over for nothing but speed, or to raise.

@@ -246,6 +246,18 @@ void compute_into(Scope& scope, const Values& values, const Values& targets) {
   flush(scope, values, targets);
 }
 
+nb::object run_alone(const Scope& scope, const Step& step, const Values& arrays,
+                     const SmallVector<Number, 2>& numbers) try {
+  boost::container::small_vector<View, 4> views;
+  views.reserve(arrays.size());
+  CallArguments arguments;
+  for (const Ref<Value>& array : arrays) arguments.arrays.push_back(&views.emplace_back(array->view));
+  for (const Number& number : numbers) arguments.scalars.push_back(number);
+  return run_for_result(Call(step.formula, arguments), {});
+} catch (const std::exception&) {
+  rethrow_naming(scope.name);
+}
+
 void plan_only(Scope& scope, const Values& values) try {
   const Scope::Lock lock(scope);
   Batch batch(scope);

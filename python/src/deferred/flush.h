@@ -28,6 +28,9 @@ void refresh_view(Scope& scope, const Ref<Value>& value);
 /// Computes each value into its target, and leaves it as it was. No other held value may read a target.
 void compute_into(Scope& scope, const Values& values, const Values& targets);
 
+/// Runs a step with one result on computed arrays on the host, and gives that result.
+nb::object run_alone(const Scope& scope, const Step& step, const Values& arrays, const SmallVector<Number, 2>& numbers);
+
 /// Shows `on_flush` the formula that would compute the values.
 void plan_only(Scope& scope, const Values& values);
 

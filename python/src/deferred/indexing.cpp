@@ -18,9 +18,19 @@ std::span<PyObject* const> parts_of(PyObject* const& key) {
 }
 
 bool is_integer_index(PyObject* part) {
-  if (PyLong_CheckExact(part) || PyArray_IsScalar(part, Integer)) return PyArray_IsScalar(part, Timedelta) == 0;
+  if (PyLong_CheckExact(part)) return true;
+  if (PyArray_IsScalar(part, Integer)) return PyArray_IsScalar(part, Timedelta) == 0;
   const Handle* const handle = as_handle(part);
   return handle != nullptr && handle->value->is_scalar && is_integer(handle->value->view.dtype);
+}
+
+int64_t clamped_index(PyObject* part) {
+  int overflow = 1;
+  const int64_t exact = PyLong_CheckExact(part) ? PyLong_AsLongLongAndOverflow(part, &overflow) : 0;
+  if (overflow == 0) return exact;
+  const int64_t index = PyNumber_AsSsize_t(part, nullptr);
+  if (index == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return index;
 }
 
 /// The function may have changed the flag of the real array.
@@ -88,10 +98,16 @@ class Selection {
   void keep(const Value& array, int64_t axis) { add(array.view.shape[axis], array.view.stride_bytes[axis]); }
 
   bool slice(const Value& array, int64_t axis, PyObject* part) {
+    const auto* const bounds = reinterpret_cast<PySliceObject*>(part);
     Py_ssize_t start = 0;
-    Py_ssize_t stop = 0;
-    Py_ssize_t step = 0;
-    if (PySlice_Unpack(part, &start, &stop, &step) != 0) throw nb::python_error();
+    Py_ssize_t stop = PY_SSIZE_T_MAX;
+    Py_ssize_t step = 1;
+    if (bounds->step == Py_None) {
+      if (bounds->start != Py_None) start = clamped_index(bounds->start);
+      if (bounds->stop != Py_None) stop = clamped_index(bounds->stop);
+    } else if (PySlice_Unpack(part, &start, &stop, &step) != 0) {
+      throw nb::python_error();
+    }
     const int64_t count = PySlice_AdjustIndices(array.view.shape[axis], &start, &stop, step);
     const int64_t stride = array.view.stride_bytes[axis];
     if (count > 0) offset_ += start * stride;
@@ -101,8 +117,7 @@ class Selection {
 
   bool pick(const Value& array, int64_t axis, PyObject* part) {
     const int64_t extent = array.view.shape[axis];
-    const int64_t index = PyNumber_AsSsize_t(part, nullptr);
-    if (index == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+    const int64_t index = clamped_index(part);
     if (index < -extent || index >= extent) return false;
     offset_ += (index < 0 ? index + extent : index) * array.view.stride_bytes[axis];
     return true;
