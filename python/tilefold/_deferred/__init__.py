@@ -2,7 +2,7 @@
 
 The extension (python/src/deferred) has the arrays and their graph. This package tells it what each of NumPy's functions
 is (`callees`), traces one the first time that it is called (`steps`), gives the arrays their methods (`methods`), and
-takes a call's arguments and results apart (`calls`).
+runs a call (`calls`) on its deferred `arguments`.
 """
 
 import functools

@@ -29,16 +29,6 @@ def _real_type(x: Any) -> Any:
 
 
 def _method(name: str) -> Callable[..., Any]:
-    apply = callees.method(name).apply
-
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return apply(args, kwargs)
-
-    method.__name__ = method.__qualname__ = name
-    return method
-
-
-def _method_with_out(name: str) -> Callable[..., Any]:
     callee = callees.method(name)
     apply = callee.apply
 
@@ -136,13 +126,20 @@ def _is_complex(x: Any) -> bool:
     return bool(x._dtype.kind == "c")
 
 
+def _view_property(name: str) -> property:
+    apply = callees.attribute(name).apply
+    return property(lambda x: apply((x,), {}))
+
+
+def _copy(x: Any, _memo: Any = None) -> Any:
+    return np.copy(x) if type(x) is DeferredArray and x._library is None else copy.deepcopy(_core.read(x, "copy"))
+
+
 def install() -> None:
-    common: dict[str, Any] = {name: _method_with_out(name) for name in METHODS}
+    common: dict[str, Any] = {name: _method(name) for name in METHODS}
     common |= {
-        name: property(functools.partial(lambda apply, x: apply((x,), {}), callees.attribute(name).apply))
-        for name in ("T", "mT")
-    }
-    common |= {
+        "T": _view_property("T"),
+        "mT": _view_property("mT"),
         "size": property(_size),
         "itemsize": property(lambda x: x.dtype.itemsize),
         "nbytes": property(lambda x: x._size * x.dtype.itemsize),
@@ -159,12 +156,8 @@ def install() -> None:
         "__torch_function__": classmethod(_torch_function),
         "__divmod__": lambda x, y: (x // y, x % y),
         "__rdivmod__": lambda x, y: (y // x, y % x),
-        "__copy__": lambda x: (
-            np.copy(x) if type(x) is DeferredArray and x._library is None else copy.copy(_core.read(x, "copy"))
-        ),
-        "__deepcopy__": lambda x, _: (
-            np.copy(x) if type(x) is DeferredArray and x._library is None else copy.deepcopy(_core.read(x, "copy"))
-        ),
+        "__copy__": _copy,
+        "__deepcopy__": _copy,
         "__reduce_ex__": lambda x, protocol: copy.copy(_core.read(x, "pickle")).__reduce_ex__(protocol),
         "__repr__": _on_real(repr, "repr"),
         "__str__": _on_real(str, "str"),

@@ -10,6 +10,7 @@ from typing import Any, overload
 from tilefold import _core
 from tilefold._arrays.pytorch import hidden_from_dynamo, is_dynamo_watching
 from tilefold._deferred import calls
+from tilefold._deferred.arguments import NeedsTracer
 from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace import recorder
 from tilefold._trace.operations import Operation
@@ -51,7 +52,7 @@ class Fused:
             return calls.run_inline(self._function, args, kwargs, out)
         try:
             return calls.run(self._function, self._shared, args, kwargs, out, self._is_strict)
-        except calls.NeedsTracer:
+        except NeedsTracer:
             pass
         return self._run_traced(args, kwargs, out)
 

@@ -11,6 +11,7 @@ from tilefold._arrays import conversion
 from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._core import KernelPlan, Spec
 from tilefold._deferred import calls
+from tilefold._deferred.arguments import NeedsTracer
 from tilefold._platforms import PlatformLike, platform_from
 from tilefold._trace import recorder
 from tilefold._trace.inputs import Inputs
@@ -127,7 +128,7 @@ def observe(
     shared = calls.describe(inspect.unwrap(function), getattr(function, "__name__", "the function"))
     try:
         calls.run(function, shared, args, spelled, observer=observer)
-    except calls.NeedsTracer:
+    except NeedsTracer:
         observer.on_flush(*traced_call(function, inputs_of(function, args, kwargs), only_plans=True))
 
 

@@ -10,6 +10,7 @@ from tilefold import _core
 from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._core import Spec, TuneReport
 from tilefold._deferred import calls
+from tilefold._deferred.arguments import with_specs_replaced
 from tilefold._tools.explain import layout_of, observe
 from tilefold._tools.progress import progress_bar
 
@@ -46,6 +47,6 @@ def tune(
                 report.add(_core.tune_fused(formula, values, candidates, samples, show))
 
     # A view of a real array is an input of its own, so a spec must be a real array too for the plans to be a call's.
-    args, kwargs = calls.with_specs_replaced((args, kwargs), example_of)
+    args, kwargs = with_specs_replaced((args, kwargs), example_of)
     observe(function, args, kwargs, calls.Observer(on_flush))
     return report
