@@ -55,6 +55,14 @@ class TestLoops:
         assert kernels_made_by(lambda: fold.fuse(iterate)(x, 20_000)) <= 12
         assert_array_equal(fold.fuse(iterate)(x, 20_000), iterate(x, 20_000))
 
+    def test_a_loop_of_reductions_does_not_compile_each(self):
+        def means(x):
+            return [x[: 40_000 + 64 * i].mean() for i in range(200)]
+
+        x = np.arange(60_000.0)
+        assert kernels_made_by(lambda: fold.fuse(means)(x)) < 60
+        assert_allclose(fold.fuse(means)(x), means(x))
+
     def test_ever_changing_shapes_are_left_to_numpy_and_explain_says_so(self):
         def prefixes(x):
             return np.array([(x[:i] * 2).sum() for i in range(1, len(x))])

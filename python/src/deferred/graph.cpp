@@ -36,17 +36,19 @@ Step::Step(Recording recording, Traits traits, nb::tuple captured, nb::object ar
   const auto reads_data = [&](const Requirement& requirement) { return !graph[requirement.holds].is_host_scalar; };
   is_pointwise = is_pointwise_recording(this->recording) && graph.requirements().empty();
   first_dtype = this->recording.results.at(0).dtype();
+  constexpr int64_t kSweepLength = 6;
+  if (std::ranges::any_of(graph.nodes(), &Node::sweeps)) length = kSweepLength;
   calls_bodies = !bodies.empty();
   runs_at_once = std::ranges::any_of(graph.requirements(), reads_data) ||
                  std::ranges::any_of(bodies, [](const CustomDefinition* body) { return body->args.side_effects; });
 }
 
 Application::Application(Scope& scope, Ref<const Step> step) : scope(&scope), step(std::move(step)) {
-  ++scope.pending_steps;
+  scope.pending_steps += this->step ? this->step->length : 1;
 }
 
 Application::~Application() {
-  --scope->pending_steps;
+  scope->pending_steps -= step ? step->length : 1;
   if (is_view() && operands.size() > 0) --first().pending_views;
   for (const Operand& operand : operands) intrusive_ptr_release(operand.value);
   for (PyObject* const number : number_objects) Py_DECREF(number);

@@ -76,6 +76,8 @@ struct Step : boost::intrusive_ref_counter<Step, boost::thread_unsafe_counter> {
   /// It can fail on its data or has a side effect, either of which must happen at the line that asks for it.
   bool runs_at_once = false;
   bool calls_bodies = false;
+  /// How many steps it counts as in the length of a piece. A reduction or a scan is a loop with code of its own.
+  int64_t length = 1;
   DType first_dtype = DType::Bool;  ///< Of its first result.
 };
 
