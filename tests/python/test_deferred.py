@@ -12,6 +12,7 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -463,3 +464,10 @@ def test_a_function_with_ever_new_formulas_stops_compiling():
     for _ in range(40):
         wander(x, rng)
     assert kernels_made_by(lambda: [wander(x, rng) for _ in range(20)]) == 0
+
+
+def test_jax_runs_a_function_that_names_it():
+    x = jnp.arange(3.0)
+    assert fold.fuse(lambda x: jnp.sort(-x) * 2)(x).tolist() == [-4, -2, 0]
+    plan = fold.explain(lambda x: (x * 2).at[0].set(1), x)
+    assert (len(plan.kernels), [entry.reason for entry in plan.breaks]) == (1, ["at is not compiled"])

@@ -71,10 +71,11 @@ void bind_fused_call(nb::module_& module) {
   nb::class_<FusedFunction>(module, "FusedFunction")
       .def(
           "__init__",
-          [](FusedFunction* self, std::string name, bool uses_pandas) {
-            new (self) FusedFunction{std::move(name), uses_pandas};
+          [](FusedFunction* self, std::string name, bool uses_pandas, bool uses_jax) {
+            new (self) FusedFunction{std::move(name), uses_pandas, uses_jax};
           },
-          "name"_a, "uses_pandas"_a)
+          "name"_a, "uses_pandas"_a, "uses_jax"_a)
+      .def_ro("uses_jax", &FusedFunction::uses_jax)
       .def_ro("name", &FusedFunction::name);
   nb::class_<FusedCall>(module, "FusedCall")
       .def(nb::init<const FusedFunction&, bool, nb::object, nb::object>(), "function"_a, "is_strict"_a,

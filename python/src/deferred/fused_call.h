@@ -8,6 +8,7 @@ namespace tilefold::python::deferred {
 struct FusedFunction {
   std::string name;
   bool uses_pandas = false;
+  bool uses_jax = false;
   std::shared_ptr<int64_t> long_formulas = std::make_shared<int64_t>();  ///< As in Scope.
 };
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilefold import _core
 from tilefold._arrays import conversion
-from tilefold._core import FusedCall, Spec
+from tilefold._core import FusedCall, FusedFunction, Spec
 from tilefold._deferred import libraries, lists
 
 # A container may contain itself.
@@ -50,9 +50,9 @@ def with_specs_replaced(value: Any, replace: Callable[[Spec], Any], depth: int =
 class Arguments:
     """Defers the arrays among arguments. A list or a dict that has any is copied, and `write_back` updates it."""
 
-    def __init__(self, call: FusedCall, name: str, is_observed: bool) -> None:
+    def __init__(self, call: FusedCall, function: FusedFunction, is_observed: bool) -> None:
         self._call = call
-        self._name = name
+        self._function = function
         self._is_observed = is_observed
         self._originals: dict[int, tuple[Any, Any]] = {}  # By the id of what replaces each, which is kept alive.
         self._replacements: dict[int, Any] = {}
@@ -64,7 +64,9 @@ class Arguments:
     def deferred(self, value: Any, depth: int = 0) -> Any:
         if type(value) is Spec:
             if not self._is_observed:
-                raise TypeError(f"{self._name}: an argument is a spec, which has no data; only explain takes one")
+                raise TypeError(
+                    f"{self._function.name}: an argument is a spec, which has no data; only explain takes one"
+                )
             return self._call.defer(value, libraries.SPEC, None)
         if id(value) not in self._replacements:
             replacement = self._replacement(value, depth)
@@ -98,6 +100,8 @@ class Arguments:
         if type(value).__module__.startswith("pandas"):
             self._call.use_real_scalars()
         library = libraries.library_of(value)
+        if library is libraries.JAX and self._function.uses_jax:
+            return value
         if library is None or (data := libraries.data_if_readable(value)) is None:
             return value
         self.export = self.export or conversion.exporter_for(value, data)

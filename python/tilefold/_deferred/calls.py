@@ -1,6 +1,5 @@
 """One call of a fused function: its arguments are deferred, it runs, and its results are computed."""
 
-import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from tilefold._arrays import conversion
 from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._core import FusedCall, FusedFunction
 from tilefold._deferred.arguments import MAX_DEPTH, Arguments, is_container, items_of
-from tilefold._deferred.pandas_use import uses_pandas
+from tilefold._deferred.packages import uses
 from tilefold._trace import recorder, trees
 
 _PLAIN = object()  # In place of a library, for a result that was never deferred.
@@ -41,7 +40,8 @@ def _add_results(call: FusedCall, value: Any, takes_numbers: bool, depth: int = 
 
 
 def describe(function: Any, name: str) -> FusedFunction:
-    return FusedFunction(name, "pandas" in sys.modules and uses_pandas(function, set()))
+    # pandas tests a scalar's C type, so it would miss a NaN in a deferred one. JAX's functions take only JAX's arrays.
+    return FusedFunction(name, uses("pandas", function), uses("jax", function))
 
 
 def _refuse_break(name: str, operation: str, reason: str) -> None:
@@ -66,7 +66,7 @@ def run(
     try:
         try:
             if kwargs or (deferred := call.defer_all(args)) is None:
-                arguments = Arguments(call, name, is_observed=observer is not None)
+                arguments = Arguments(call, shared, is_observed=observer is not None)
                 deferred = tuple([arguments.deferred(value) for value in args])
                 kwargs = {key: arguments.deferred(value) for key, value in kwargs.items()}
             result = function(*deferred, **kwargs)

@@ -134,5 +134,7 @@ def trace_step(scope_name: str, function: Callable[..., Any], name: str, is_ours
     except (TypeError, AttributeError) as error:
         if is_ours:
             raise
+        if isinstance(error, AttributeError):
+            return f"{name} is not compiled"
         return getattr(error, "reason", None) or str(error).removeprefix(f"{scope_name}: ")
     return Step(operations, tuple(recording.captured), trees.arranger(structure), **traits)

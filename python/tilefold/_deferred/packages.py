@@ -1,9 +1,7 @@
-"""Finds out whether a function uses pandas, which takes a deferred scalar for an arbitrary object.
-
-pandas tests a scalar's C type, so it would miss a NaN in one, and raise nothing. Such a function gets real scalars.
-"""
+"""Finds out whether a function uses a package that does not work on deferred arrays."""
 
 import contextlib
+import sys
 import types
 from typing import Any
 
@@ -19,8 +17,12 @@ def _package_of(value: Any) -> str:
     return str(module).partition(".")[0]
 
 
-def uses_pandas(function: Any, seen: set[Any]) -> bool:
-    """Whether it names pandas, or a function of its own package that does."""
+def uses(package: str, function: Any) -> bool:
+    """Whether it names the package, or a function of its own package that does."""
+    return package in sys.modules and _uses(package, function, set())
+
+
+def _uses(package: str, function: Any, seen: set[Any]) -> bool:
     function = getattr(function, "__func__", function)
     if not isinstance(function, types.FunctionType) or function in seen or len(seen) > _MAX_FUNCTIONS_SEARCHED:
         return False
@@ -32,4 +34,4 @@ def uses_pandas(function: Any, seen: set[Any]) -> bool:
             values.append(cell.cell_contents)
     helpers = [value for value in values if _package_of(value) == _package_of(function)]
     helpers += [vars(each).get(name) for each in helpers if isinstance(each, types.ModuleType | type) for name in names]
-    return "pandas" in {*names, *map(_package_of, values)} or any(uses_pandas(each, seen) for each in helpers)
+    return package in {*names, *map(_package_of, values)} or any(_uses(package, each, seen) for each in helpers)
