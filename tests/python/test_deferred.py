@@ -3,6 +3,7 @@
 import collections
 import copy
 import ctypes
+import functools
 import gc
 import os
 import pickle
@@ -125,6 +126,16 @@ class TestWhatABreakComputes:
     def test_a_repeated_step_is_shared(self):
         (kernel,) = fold.explain(lambda x: np.exp(x * 0.5) + np.exp(x * 0.5), np.ones(99), platform=CPU).kernels
         assert [op for chain in kernel.sweeps[0].chains for op in chain].count("exp") == 1
+
+    def test_only_a_literal_divisor_has_code_of_its_own(self):
+        x = np.arange(-40, 40, dtype=np.int32)
+        by_variable = fold.fuse(lambda x, n: x // n + x % n)
+        by_variable(x, 5)
+        assert kernels_made_by(lambda: by_variable(x, 6)) == 0
+        by_literals = [lambda x: x // 11 + x**5, lambda x: x // 13 + x**5]
+        for function in by_literals:
+            assert kernels_made_by(functools.partial(fold.fuse(function), x)) == 1
+            assert_array_equal(fold.fuse(function)(x), function(x), strict=True)
 
     def test_numbers_that_happen_to_be_equal_are_not_shared(self):
         scaled, x = fold.fuse(lambda x, a, b: np.sin(x * a) - np.sin(x * b)), np.ones(77)
@@ -412,6 +423,12 @@ def test_an_argument_that_is_not_deferred_may_write_to_one_that_is(alias):
 
     x = np.arange(4.0)
     assert fold.fuse(function)(x, alias(x)).tolist() == [0, 2, 4, 6]
+
+
+@pytest.mark.parametrize("key", [(..., ...), (slice(None),) * 3])
+def test_assignment_to_a_pending_array_checks_its_key(key):
+    with pytest.raises(IndexError):
+        fold.fuse(lambda x: (x * 2).__setitem__(key, 1))(np.ones((2, 2)))
 
 
 def test_a_read_only_flag_holds_for_slices():

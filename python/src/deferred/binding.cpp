@@ -44,6 +44,7 @@ void bind_callee(nb::module_& module) {
   nb::enum_<Reading>(module, "Reading")
       .value("ORDINARY", Reading::Ordinary)
       .value("POWER", Reading::Power)
+      .value("DIVISION", Reading::Division)
       .value("INDEX", Reading::Index);
   nb::class_<Callee>(module, "Callee", nb::type_slots(kSlots.data()))
       .def(nb::init<nb::object, nb::str, Reading, bool, bool>(), "function"_a, "name"_a,

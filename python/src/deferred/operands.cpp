@@ -5,6 +5,7 @@
 #include "../arguments.h"
 #include "../arrays.h"
 #include "flush.h"
+#include "scalar/promotion.h"
 
 namespace tilefold::python::deferred {
 namespace {
@@ -52,6 +53,26 @@ std::optional<Number> operand_number(PyObject* object) {
   return number_from(object);
 }
 
+/// Whether the number is written in the code that is running, which has only so many.
+bool is_literal(PyObject* number) {
+  PyFrameObject* const frame = PyEval_GetFrame();
+  if (frame == nullptr) return false;
+  const nb::object code = owned(PyFrame_GetCode(frame));
+  return std::ranges::count(items_of(reinterpret_cast<PyCodeObject*>(code.ptr())->co_consts), number) > 0;
+}
+
+/// Whether the second argument is worth code of its own. Integer division and powers are ten times as quick with it.
+bool has_cheaper_form(const Invocation& call, Reading reading) {
+  if (reading != Reading::Power && reading != Reading::Division) return false;
+  PyObject* const number = call.positional[1];
+  const std::optional<int64_t> integer = small_integer(number);
+  const Handle* const first = as_handle(call.positional[0]);
+  if (integer && first != nullptr && is_integer(first->value->view.dtype) && is_literal(number)) return true;
+  constexpr std::array kCheapExponents = {-2.0, -1.0, -0.5, 0.5, 1.0, 2.0, 3.0, 4.0};
+  return reading == Reading::Power && (integer || PyFloat_CheckExact(number)) &&
+         std::ranges::count(kCheapExponents, PyFloat_AsDouble(number)) > 0;
+}
+
 template <class Replace>
 nb::object with_items_replaced(nb::handle container, const Replace& replace) {
   PyObject* const object = container.ptr();
@@ -92,10 +113,12 @@ nb::object without_handles(nb::handle object, int depth, const std::function<nb:
 
 }  // namespace
 
-Operands::Operands(const Invocation& call, Reading reading) : call_(call), reading_(reading) {
+Operands::Operands(const Invocation& call, Reading reading)
+    : call_(call), reading_(reading), has_constant_(call.positional.size() > 1 && has_cheaper_form(call, reading)) {
   for (size_t i = 0; i < call.positional.size(); ++i) {
-    if (is_cheap_exponent(i)) {
-      signature_.add(PyLong_CheckExact(call.positional[i]) ? 'p' : 'P', PyFloat_AsDouble(call.positional[i]));
+    if (has_constant_ && i == 1) {
+      const std::optional<int64_t> integer = small_integer(call.positional[i]);
+      integer ? signature_.add('p', *integer) : signature_.add('P', PyFloat_AS_DOUBLE(call.positional[i]));
     } else {
       add(call.positional[i], 0);
     }
@@ -114,14 +137,6 @@ void Operands::add_entries(nb::handle dict, int depth) {
 void Operands::add_unknown(PyObject* object) {
   has_unknown_ = true;
   signature_.add('?', reinterpret_cast<intptr_t>(Py_TYPE(object)));
-}
-
-bool Operands::is_cheap_exponent(size_t position) const {
-  if (reading_ != Reading::Power || position != 1) return false;
-  PyObject* const exponent = call_.positional[1];
-  constexpr std::array kCheap = {-2.0, -1.0, -0.5, 0.5, 1.0, 2.0, 3.0, 4.0};
-  return (PyFloat_CheckExact(exponent) || small_integer(exponent)) &&
-         std::ranges::count(kCheap, PyFloat_AsDouble(exponent)) > 0;
 }
 
 // A list of numbers is an array's elements, which are no operands of their own.
@@ -224,8 +239,8 @@ nb::object Operands::replaced(nb::handle object, int depth,
 std::pair<nb::tuple, nb::dict> Operands::with_operands(const std::function<nb::object(nb::handle)>& replace) const {
   nb::list positional;
   for (size_t i = 0; i < call_.positional.size(); ++i)
-    positional.append(is_cheap_exponent(i) ? nb::borrow(call_.positional[i])
-                                           : replaced(call_.positional[i], 0, replace));
+    positional.append(has_constant_ && i == 1 ? nb::borrow(call_.positional[i])
+                                              : replaced(call_.positional[i], 0, replace));
   const nb::dict keywords;
   if (call_.keywords) {
     for (const auto [keyword, value] : nb::borrow<nb::dict>(call_.keywords))

@@ -21,8 +21,9 @@ struct Invocation {
 /// How the arguments of one function are read.
 enum class Reading : uint8_t {
   Ordinary,
-  Power,  ///< An exponent that has a cheaper form is part of the signature.
-  Index,  ///< A tuple of integers holds operands. Elsewhere it is axes or a shape, and part of the signature.
+  Power,     ///< An exponent that has a cheaper form is part of the signature.
+  Division,  ///< So is a literal that divides an integer array.
+  Index,     ///< A tuple of integers holds operands. Elsewhere it is axes or a shape, and part of the signature.
 };
 
 class Operands {
@@ -54,11 +55,11 @@ class Operands {
   void add_unknown(PyObject* object);
   bool add_flag(PyObject* object);
   nb::object replaced(nb::handle object, int depth, const std::function<nb::object(nb::handle)>& replace) const;
-  bool is_cheap_exponent(size_t position) const;
   bool is_taken_apart(PyObject* object, int depth) const;
 
   const Invocation& call_;
   Reading reading_;
+  bool has_constant_;  ///< The second argument is part of the signature.
   SmallVector<Handle*, 4> handles_;
   SmallVector<PyObject*, 4> arrays_;
   SmallVector<Number, 2> numbers_;

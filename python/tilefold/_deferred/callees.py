@@ -13,6 +13,7 @@ from tilefold._core import Callee, DeferredArray, DeferredScalar, Reading
 from tilefold._trace.traced import Traced
 
 _READINGS = {operator.pow: Reading.POWER, np.power: Reading.POWER, operator.getitem: Reading.INDEX}
+_READINGS |= dict.fromkeys((operator.floordiv, operator.mod, np.floor_divide, np.remainder, np.fmod), Reading.DIVISION)
 _EXACT = {operator.add, operator.sub, operator.mul, operator.truediv, np.add, np.subtract, np.multiply, np.divide}
 _OPERATOR_NAMES = {operator.getitem: "indexing", operator.setitem: "assignment"}
 # These look only at shapes and dtypes.
@@ -92,9 +93,8 @@ def _out_after(function: Callable[..., Any], /, *args: Any, out: Any, **kwargs: 
 @functools.lru_cache(maxsize=1024)
 def updated_out(callee: Callee) -> Callee:
     """For a call with `out`: the function that gives the new elements of `out`, and writes nothing."""
-    is_power = callee.function is np.power
     return Callee(
-        functools.partial(_out_after, callee.function), callee.name, Reading.POWER if is_power else Reading.ORDINARY
+        functools.partial(_out_after, callee.function), callee.name, _READINGS.get(callee.function, Reading.ORDINARY)
     )
 
 

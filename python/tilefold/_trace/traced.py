@@ -412,6 +412,8 @@ class Traced(libraries.HasOrigin):
             part is Ellipsis or (isinstance(part, slice) and part == slice(None)) for part in parts
         ):
             refuse("assignment to a part of an array", "use numpy.where")
+        if not is_mask:
+            self[key]  # It may have too many parts.
         check_aligned(self, key, value)
         stored = stored_as(value, self.dtype)
         self.assign(wrap(lift(key).where(stored.tensor, self.tensor)) if is_mask else stored)
