@@ -281,8 +281,10 @@ class Placer {
           return result_.uses[use].sweep == Placement::elements_of(result_.uses[use].sweep / 2);
         });
     const int64_t weight = epilogues_.entries[index].weight;
+    // A conversion is left to the product, which reads half as many bytes that way.
+    const bool converts = std::ranges::any_of(node.operands, [&](Term x) { return x.dtype != node.result.dtype; });
     const bool is_factor_of_product =
-        weight > 0 && size >= kMinFactorElements && evaluations >= kMinFactorRepeats * size;
+        weight > 0 && !converts && size >= kMinFactorElements && evaluations >= kMinFactorRepeats * size;
     const bool is_worth_storing =
         is_factor_of_product || (weight >= kMinWeightToKeep && (is_forced || (evaluations > size && !is_recomputed)));
     if (is_worth_storing || needs_sweep_over_outputs) {

@@ -183,3 +183,16 @@ def test_an_endless_trace_is_refused(start, tmp_path):
 
     with pytest.raises(ValueError, match="more than 10000 operations"):
         fold.emit(endless, np.ones(3), directory=tmp_path)
+
+
+def test_a_scaled_factor_of_a_product_is_computed_once():
+    (kernel,) = kernels(lambda a, b: 2 * a @ b, (1000, 1200), (1200, 1100))
+    assert [sweep["chains"] for sweep in kernel["sweeps"]][:2] == [[["mul"]], [["mul"]]]
+
+
+def test_maps_that_share_only_their_rows_do_not_cut_them():
+    def diffuse(x):
+        h = np.exp(x)
+        return h[2:, 1:-1] + h[:-2, 1:-1] + h[1:-1, 2:] + h[1:-1, :-2] - 4 * h[1:-1, 1:-1]
+
+    assert [kernel["form"] for kernel in kernels(diffuse, (130, 130, 60))] == ["streaming"]

@@ -146,7 +146,7 @@ void lay_out_like(const Spec& like, Spec& result) {
   if (like.rank() != result.rank() || like.rank() < 2) return;
   std::vector<int64_t> order(like.rank());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return std::abs(like.stride_bytes[axis]); });
+  std::ranges::sort(order, {}, [&](int64_t axis) { return std::pair(-std::abs(like.stride_bytes[axis]), axis); });
   result = dense_in_order(result.dtype, result.shape, std::span<const int64_t>(order));
 }
 

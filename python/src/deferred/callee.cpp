@@ -164,7 +164,7 @@ nb::object callee_for(nb::handle function) {
   // A program may make any number of ufuncs.
   constexpr Py_ssize_t kMaxKnown = 4096;
   if (PyDict_GET_SIZE(kKnown.ptr()) == kMaxKnown) PyDict_Clear(kKnown.ptr());
-  const nb::object callee = hooks().callee_for(function);
+  nb::object callee = hooks().callee_for(function);
   // A tuple marks the Callee of a function that must not be kept alive.
   if (PyTuple_Check(callee.ptr())) return callee[0];
   kKnown[function] = callee;

@@ -43,7 +43,7 @@ bool has_become_real(PyObject* self) { return as_handle(self) == nullptr; }
 template <class... Arguments>
 nb::object ask_list(PyObject* self, const char* operation, Arguments... arguments) {
   if (!self_of(self).value->is_list) return {};
-  nb::object answer = hooks().ask_list(nb::handle(self), operation, nb::handle(arguments)...);
+  const nb::object answer = hooks().ask_list(nb::handle(self), operation, nb::handle(arguments)...);
   return answer.is(Py_NotImplemented) ? nb::object() : answer;
 }
 
