@@ -95,7 +95,7 @@ class Program:
                 added = [f"for _ in range({rounds}):", *(f"    {self.statement()}" for _ in range(3))]
             try:
                 self.function(self.lines + added)(*arguments_for(self.seed))
-            except (AssertionError, MemoryError):
+            except (AssertionError, MemoryError, OverflowError):
                 continue
             except (ValueError, IndexError, TypeError):
                 if self.random.random() < 0.9:
