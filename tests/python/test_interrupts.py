@@ -55,13 +55,17 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
 
 def test_ctrl_c_ends_a_long_compilation(run_python, tmp_path):
     code = """
+from tilefold._functions.trace_cache import traced_once
+
+# A trace is one plan however long it is, whereas `fuse` would finish a first piece.
+@traced_once
 def many_kernels(x):
     return [fold.cumsum(x**0.3 + i) for i in range(300)]
 
 signal.signal(signal.SIGALRM, lambda *_: fold.cache_info().compilations and signal.default_int_handler(*_))
 try:
     signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
-    fold.fuse(many_kernels)(np.ones(10))
+    many_kernels(np.ones(10))
 except KeyboardInterrupt:
     signal.setitimer(signal.ITIMER_REAL, 0)
     print(fold.cache_info().plans, fold.sum([1, 2]))
