@@ -51,6 +51,8 @@ struct Reducer {
   /// A leaf is normally folded into several independent accumulators (*chains*) to hide latency. This is false if one
   /// is enough, because a step takes one cycle and every order gives the same bits.
   bool needs_chains = true;
+  /// It adds floats in their own dtype, so `product_sum_reducer` can take its place if they are products.
+  bool is_float_sum = false;
 };
 
 }  // namespace tilefold

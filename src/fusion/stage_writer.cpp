@@ -100,6 +100,7 @@ class SweepWriter {
     for (const std::optional<int>& operand : use.operands) {
       if (operand) fold.elements.push_back(results_.index_of(values_.at(*operand)));
     }
+    fold.adds_products = reduce.reducer.is_float_sum && is_product(use.operands[1]);
     if (!reduce.is_masked && !reduce.group_count) return;
     if (reduce.is_masked) fold.mask = fold.elements.back();
     if (!reduce.is_masked) label_ = fold.elements.back();
@@ -159,6 +160,15 @@ class SweepWriter {
   }
 
  private:
+  /// Looks through views. A product that another stage has stored has no factors here.
+  bool is_product(std::optional<int> index) const {
+    if (!index) return false;
+    const Placement::Use& use = placement_.uses[*index];
+    if (use.operands.empty()) return false;
+    const auto* map = graph_.nodes()[use.node].as<MapNode>();
+    return map != nullptr ? map->is_product : is_product(use.operands[0]);
+  }
+
   /// The uses that the roots depend on. Others are left over when an earlier stage took over the store of a result.
   std::vector<int> needed(const std::vector<int>& uses, const std::vector<int>& roots) const {
     std::set<int> wanted(roots.begin(), roots.end());

@@ -45,6 +45,7 @@ std::optional<int64_t> kept_axis_of(const Node& node, const std::vector<Node>& n
 }  // namespace
 
 Digest hash_of(Node::Kind kind) {
+  if (auto* map = std::get_if<MapNode>(&kind)) map->is_product = false;
   if (auto* scan = std::get_if<ScanNode>(&kind)) scan->label.clear();
   if (auto* spread = std::get_if<BroadcastNode>(&kind)) spread->name.clear();
   if (auto* reduce = std::get_if<ReduceNode>(&kind)) {
@@ -149,20 +150,33 @@ Term Graph::cast(Term x, DType to) {
   return x.dtype == to ? x : map({x}, [&](const Values& v) { return tilefold::cast(v[0], to); });
 }
 
+Term Graph::declare_product(Term map) {
+  if (auto* own = std::get_if<MapNode>(&nodes_[map.node].kind)) own->is_product = true;
+  return map;
+}
+
 Terms Graph::reduce(ReduceNode node, Term like, const Terms& elements, std::optional<Term> mask) {
   node.is_masked = mask.has_value();
-  const std::vector<DType> dtypes = node.reducer.monoid.dtypes();
-  const Term folded =
-      add(std::move(node), concat(Terms{like}, elements, mask ? Terms{*mask} : Terms()), dtypes[0], like.rank);
-  return states_of(folded, dtypes);
+  const DType first = node.reducer.monoid.identity[0].dtype;
+  return states_of(
+      add(std::move(node), concat(Terms{like}, elements, mask ? Terms{*mask} : Terms()), first, like.rank));
 }
 
 Terms Graph::scan(ScanNode node, Term like, const Terms& elements, const Terms& first_carry) {
-  const std::vector<DType> dtypes = node.scanner.finish.result_dtypes();
-  return states_of(add(std::move(node), concat(Terms{like}, elements, first_carry), dtypes[0], like.rank), dtypes);
+  const DType first = node.scanner.finish.result_dtypes()[0];
+  return states_of(add(std::move(node), concat(Terms{like}, elements, first_carry), first, like.rank));
 }
 
-Terms Graph::states_of(Term sweep, const std::vector<DType>& dtypes) {
+Terms Graph::adopt(Node node, Terms operands) {
+  const bool sweeps = node.sweeps();
+  const Term added = add(std::move(node.kind), std::move(operands), node.result.dtype, node.result.rank);
+  return sweeps ? states_of(added) : Terms{added};
+}
+
+Terms Graph::states_of(Term sweep) {
+  const auto* scan = (*this)[sweep].as<ScanNode>();
+  const std::vector<DType> dtypes =
+      scan != nullptr ? scan->scanner.finish.result_dtypes() : (*this)[sweep].as<ReduceNode>()->reducer.monoid.dtypes();
   Terms state;
   for (const DType dtype : dtypes) state.push_back(add(StateNode{std::ssize(state)}, {sweep}, dtype, sweep.rank));
   return state;

@@ -72,6 +72,7 @@ struct MapNode {
   std::optional<RangeStep> step = {};  ///< If it is part of a statistic that a CPU rescues.
   /// If set, it only corrects a result for unusual data. A device takes this constant instead, and skips the work.
   std::optional<Number> neutral = {};
+  bool is_product = false;  ///< Set by Graph::declare_product.
 };
 
 /// Folds elements, keeping the reduced axes at one element. Its operands are an array of which only the shape and the
@@ -201,6 +202,8 @@ class Graph {
                   const std::function<Values(const Values&)>& body);
   Term map(MapNode node, const Terms& operands);
   Term cast(Term x, DType to);
+  /// Says that a map ends in a multiplication, so that a sum of it may use fused multiply-adds. Gives the map.
+  Term declare_product(Term map);
   /// Gives the reducer's state.
   Terms reduce(ReduceNode node, Term like, const Terms& elements, std::optional<Term> mask = {});
 
@@ -217,6 +220,10 @@ class Graph {
   Term broadcast(Term x, const Terms& extents, std::string name);
   /// One extent may be -1.
   Term reshape(Term x, const Terms& extents);
+
+  /// Adds a node of another graph, on operands of this one. It is no input or number. Gives its result or, for a sweep,
+  /// its states.
+  Terms adopt(Node node, Terms operands);
 
   void guard(Term known, Number expected) { add(GuardNode{expected}, {known}, known.dtype, 0); }
   void require(Requirement requirement);
@@ -246,7 +253,7 @@ class Graph {
   Term add(Node::Kind kind, Terms operands, DType dtype, int64_t rank);
   /// The function that `body` computes from the operands that are not constants, which it leaves in `operands`.
   Function function_of(Terms& operands, const std::function<Values(const Values&)>& body) const;
-  Terms states_of(Term sweep, const std::vector<DType>& dtypes);
+  Terms states_of(Term sweep);
 
   std::string name_;
   std::vector<Node> nodes_;

@@ -1,10 +1,10 @@
 #include "kernel/problem.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "algebra/reducers.h"
 #include "kernel/sampling.h"
-#include "scalar/promotion.h"
 #include "support/text.h"
 
 namespace tilefold {
@@ -27,20 +27,14 @@ void restrict_axis(const Stage& stage, const Dims& tile, const Dims& extents, Ax
     axis.stride_bytes[i] = within_tile(stage, stage.operands[i], tile, axis.stride_bytes[i]);
 }
 
-bool is_float_sum(const Reducer& reducer) {
-  const DType dtype = reducer.elements[0];
-  const LeafPass& pass = reducer.passes[0];
-  return reducer.passes.size() == 1 && reducer.elements.size() == 1 && is_float(dtype) && !is_half(dtype) &&
-         pass.monoid.op == Op::Add && pass.monoid.dtypes() == std::vector{dtype} &&
-         pass.lift.instructions[pass.lift.results[0]].op == Op::Param;
-}
-
 /// Rewrites each float `sum(a * b)` to take `a` and `b` as two elements, so that it can use fused multiply-adds.
 Stage with_fused_products(Stage stage) {
   Function& body = stage.elements.body;
   for (Fold& fold : stage.mutable_folds()) {
+    if (!std::exchange(fold.adds_products, false)) continue;
     const Instruction product = body.instructions[body.results[fold.elements[0]]];
-    if (product.op != Op::Mul || !is_float_sum(fold.reducer)) continue;
+    // A factor that is the constant 1 has been folded away.
+    if (product.op != Op::Mul) continue;
     fold.reducer = product_sum_reducer(product.dtype);
     fold.elements = {std::ssize(body.results), std::ssize(body.results) + 1};
     body.results.insert(body.results.end(), {product.slots[0], product.slots[1]});

@@ -70,6 +70,7 @@ struct Fold {
   Reducer reducer;
   std::vector<int64_t> elements;
   std::optional<int64_t> mask;  ///< An element whose mask is false leaves the state as it was.
+  bool adds_products = false;   ///< It is a sum of floats, and this sweep computes its element as a product.
 };
 
 /// Runs along the R axes in row-major order, and has results at every element. A reverse scan is a stage whose

@@ -180,7 +180,14 @@ struct Ufunc {
       graph.require({graph.map({terms[1]}, [](const Values& v) { return ~(v[0] < 0); }),
                      "an integer is raised to a negative power"});
     }
-    return graph.map(terms, row().body);
+    const Term result = graph.map(terms, row().body);
+    return is_product(graph[terms.back()]) ? graph.declare_product(result) : result;
+  }
+
+  bool is_product(const Node& last_operand) const {
+    if (function != Elementwise::Power) return function == Elementwise::Multiply || function == Elementwise::Square;
+    const auto* exponent = last_operand.as<ConstantNode>();
+    return exponent != nullptr && numpy::is_multiplied_out(exponent->value.as_double());
   }
 
   /// Integers are compared as they are. Only a constant that fits is narrowed, which saves widening the array.

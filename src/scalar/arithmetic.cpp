@@ -53,9 +53,7 @@ Value power(Value x, Value y) {
   const double exponent = y.constant().value_or(Number::from_double(y.dtype, kNaN)).as_double();
   const Value one = x.like(1);
   if (exponent == 1) return x;
-  if (exponent == 2) return x * x;
-  if (exponent == 3) return x * x * x;
-  if (exponent == 4) return (x * x) * (x * x);
+  if (is_multiplied_out(exponent)) return exponent == 2 ? x * x : (x * x) * (exponent == 3 ? x : x * x);
   if (exponent == 0.5) return sqrt(x);
   if (exponent == -0.5) return select(x == -kInfinity, x.like(0), one / abs(sqrt(x)));
   if (exponent == -1) return one / x;

@@ -15,6 +15,8 @@ Value remainder(Value a, Value b);
 Value fmod(Value a, Value b);
 /// An integer exponent must not be negative.
 Value power(Value x, Value y);
+/// Whether a float's power with this constant exponent is computed as a product.
+constexpr bool is_multiplied_out(double exponent) { return exponent == 2 || exponent == 3 || exponent == 4; }
 Value logaddexp(Value a, Value b);
 /// A count that is negative, or the dtype's width or more, shifts every bit out.
 Value shift(Op op, Value x, Value count);

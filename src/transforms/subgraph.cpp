@@ -5,8 +5,6 @@
 #include <ranges>
 
 #include "algebra/reducers.h"
-#include "support/fail.h"
-#include "support/overloaded.h"
 #include "support/sequence.h"
 
 namespace tilefold {
@@ -152,10 +150,10 @@ class SubgraphWriter {
     Terms operands = copied_operands(node);
     if (node.as<BroadcastNode>() != nullptr && operands.size() == 1) return operands;
     if (carries_.contains(node.result.node)) operands = concat(operands, carries_[node.result.node]);
-    Node::Kind kind = node.kind;
+    Node piece = node;
     // Only the whole must have elements.
-    if (auto* reduce = std::get_if<ReduceNode>(&kind)) reduce->if_empty.reset();
-    return replay(kind, operands, graph);
+    if (auto* reduce = std::get_if<ReduceNode>(&piece.kind)) reduce->if_empty.reset();
+    return graph.adopt(std::move(piece), std::move(operands));
   }
 
   Terms outputs_of(const Node& root) {
@@ -239,36 +237,6 @@ Subgraph combiner_of(const Graph& graph, int sweep) {
   }
   for (const Term& part : earlier.split(combiner, merged)) combiner.output(part);
   return {std::move(combiner)};
-}
-
-Terms replay(const Node::Kind& kind, const Terms& operands, Graph& graph) {
-  const auto from = [&](int64_t first, int64_t dropped = 0) {
-    return slice(operands, first, std::ssize(operands) - first - dropped);
-  };
-  const auto if_given = [&](bool is_given, size_t place) {
-    return is_given ? std::optional(operands[place]) : std::nullopt;
-  };
-  const Overloaded rules = {
-      [&](const ConstantNode& constant) { return Terms{graph.constant(constant.value)}; },
-      [&](const ExtentNode& extent) { return Terms{graph.extent(operands[0], extent.axis)}; },
-      [&](const RangeNode&) { return Terms{graph.range(operands[0])}; },
-      [&](const MapNode& map) { return Terms{graph.map(map, operands)}; },
-      [&](const ReduceNode& reduce) {
-        return graph.reduce(reduce, operands[0], from(1, reduce.is_masked ? 1 : 0),
-                            if_given(reduce.is_masked, operands.size() - 1));
-      },
-      [&](const ScanNode& scan) { return graph.scan(scan, operands[0], from(1), {}); },
-      [&](const ArrangeNode& arrange) { return Terms{graph.arrange(operands[0], arrange.dimensions)}; },
-      [&](const SliceNode& part) {
-        return Terms{graph.slice(operands[0], part.axis, if_given(part.has_start, 2),
-                                 if_given(part.has_stop, operands.size() - 1), operands[1])};
-      },
-      [&](const PickNode& pick) { return Terms{graph.pick(operands[0], pick.axis, operands[1])}; },
-      [&](const BroadcastNode& spread) { return Terms{graph.broadcast(operands[0], from(1), spread.name)}; },
-      [&](const ReshapeNode&) { return Terms{graph.reshape(operands[0], from(1))}; },
-      [&](const auto&) -> Terms { throw InternalError("a node of this kind cannot be replayed"); },
-  };
-  return std::visit(rules, kind);
 }
 
 }  // namespace tilefold

@@ -44,8 +44,4 @@ Subgraph subgraph_of(const Graph& graph, const Binding& binding, const SubgraphP
 /// the next piece to the carry after that.
 Subgraph combiner_of(const Graph& graph, int sweep);
 
-/// Adds a node of another graph on new operands, and gives its result, or a sweep's states. It is no input, number,
-/// state or custom operation.
-Terms replay(const Node::Kind& kind, const Terms& operands, Graph& graph);
-
 }  // namespace tilefold

@@ -36,7 +36,7 @@ Subgraph subgraph_from(std::string_view bytes) {
       copies.push_back({copies.at(node.operands[0].node).at(state->index)});
     } else {
       for (Term& operand : node.operands) operand = copy_of(operand);
-      copies.push_back(replay(node.kind, node.operands, graph));
+      copies.push_back(graph.adopt(node, node.operands));
     }
   }
   for (const Term& output : outputs) graph.output(copy_of(output));

@@ -11,6 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tilefold as fold
 
+
+def test_a_factor_of_ones_is_no_product():
+    a, b = np.arange(40.0).reshape(8, 1, 5), np.arange(30.0).reshape(6, 5)
+    function = lambda a, b: ((a + b) * np.ones_like(b)).sum(2)  # noqa: E731
+    np.testing.assert_array_equal(fold.fuse(function)(a, b), function(a, b))
+
+
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))
 from triangular_cumsum import triangular_cumsum
 
