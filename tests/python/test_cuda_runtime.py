@@ -164,6 +164,30 @@ def test_constants_on_the_host_are_copied_over(on_fake):
     """)
 
 
+def test_writes_and_breaks_stay_on_the_gpu(on_fake):
+    on_fake("""
+        def step(x):
+            x += x.mean(1, keepdims=True)
+            x[x > 30] = 0
+            return x.sum()
+
+        written, expected = x.copy(), x.copy()
+        assert on_host(fold.fuse(step)(OnGpu(written))) == step(expected)
+        assert_array_equal(written, expected)
+
+        class CuPy(OnGpu):
+            def __array_function__(self, function, types, args, kwargs):
+                return CuPy(function(self.data))
+
+        module = types.SimpleNamespace
+        cuda = module(get_current_stream=lambda: module(ptr=33))
+        sys.modules["cupy"] = module(ndarray=CuPy, cuda=cuda, empty=lambda *spec: CuPy(np.empty(*spec)))
+        broken = fold.fuse(lambda x: np.linalg.pinv(x * 2) + 1)
+        assert_array_equal(broken(CuPy(x)).data, broken.__wrapped__(x))
+        assert notes("download", "upload") == []
+    """)
+
+
 def test_errors_leave_the_library_usable(on_fake):
     on_fake("""
         add = fold.fuse(lambda a, b: a + b)

@@ -5,11 +5,14 @@ import copy
 import ctypes
 import functools
 import gc
+import json
+import math
 import os
 import pickle
 import subprocess
 import sys
 import threading
+import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -213,16 +216,33 @@ class TestMemoryThatChangesUnseen:
 
         assert_array_equal(fold.fuse(function)(np.ones(4)), function(np.ones(4)))
 
-    def test_a_change_under_another_name_is_noticed(self):
+    def test_an_argument_may_be_changed_under_a_name_that_the_function_uses(self):
         state = np.zeros(9)
+        holder = types.SimpleNamespace(state=state)
+        table = {"state": state}
 
-        def function(x):
+        def in_closure(x):
             doubled = x * 2
-            state[:] = 1
+            state[1] += 1
             return doubled
 
+        def in_attribute(x, owner):
+            doubled = x * 2
+            owner.state[1] += 1
+            return doubled
+
+        def bump():
+            table["state"][1] += 1
+
+        assert fold.fuse(in_closure)(state)[1] == 0
+        assert fold.fuse(in_attribute)(state, holder)[1] == 2
+        assert fold.fuse(lambda x: (x * 2, bump())[0])(state)[1] == 4
+
+    def test_a_change_under_a_hidden_name_is_noticed(self):
+        state = np.zeros(9)
+        fill = state.fill
         with pytest.raises(ValueError, match="changed through another name"):
-            fold.fuse(function)(state)
+            fold.fuse(lambda x: (x * 2, fill(1))[0])(state)
 
 
 class TestTheEndOfACall:
@@ -407,6 +427,58 @@ def is_missing(value):
 
 def test_pandas_in_a_helper_gets_real_scalars():
     assert fold.fuse(lambda x: is_missing(x.mean()))(np.array([1, np.nan]))
+
+
+class Checker:
+    def check(self, value):
+        return pd.isna(value)
+
+
+def test_code_that_cannot_be_seen_gets_real_scalars():
+    x, checker = np.array([1, np.nan]), Checker()
+    assert fold.fuse(lambda x: checker.check(x.mean()))(x)
+    assert fold.fuse(lambda x, owner: owner.check(x.mean()))(x, checker)
+    assert fold.fuse(lambda x, check: check(x.mean()))(x, is_missing)
+    assert fold.fuse(lambda x: json.dumps(x[:1].sum()))(x) == "1.0"
+
+
+def test_scalars_stay_deferred_beside_known_packages():
+    plan = fold.explain(lambda x: np.hypot(math.pi, 1) * (x.max() - x.min()), np.ones(100))
+    assert len(plan.kernels) == 1
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: (x > 1) ** 2, lambda x: (x > 1) ** 3, lambda x: np.ma.max(x, 1), lambda x: np.ma.min(x, 1)]
+)
+def test_odd_corners_of_numpy_keep_their_types(function):
+    x = np.arange(6.0).reshape(2, 3)
+    actual, expected = fold.fuse(function)(x), function(x)
+    assert (type(actual), actual.dtype, actual.tolist()) == (type(expected), expected.dtype, expected.tolist())
+
+
+@pytest.mark.parametrize("function", [lambda i: i * 0.5, lambda i: i.sum(0), lambda i: i * i.astype("float16"), abs])
+def test_jax_arrays_promote_as_they_do_in_jax(function):
+    i = jnp.arange(6).reshape(2, 3)
+    actual, expected = fold.fuse(function)(i), function(i)
+    assert (actual.dtype, actual.tolist()) == (expected.dtype, expected.tolist())
+
+
+def test_a_tensor_counts_over_several_positional_axes():
+    assert fold.fuse(lambda t: t.count_nonzero(0, 1))(torch.ones(2, 3)).tolist() == 6
+
+
+def test_explain_lists_the_hand_over_of_a_function_that_keeps_changing():
+    rng = np.random.default_rng(0)
+
+    @fold.fuse
+    def wander(x):
+        for adds in rng.random(40) < 0.5:
+            x = x + 1 if adds else x - 1
+        return x
+
+    for _ in range(34):
+        wander(np.ones(4))
+    assert [each["operation"] for each in fold.explain(wander, np.ones(4)).to_dict()["breaks"]] == ["small operations"]
 
 
 def test_bound_methods_may_outlive_the_call():

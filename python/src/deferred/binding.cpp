@@ -25,28 +25,31 @@ Invocation invocation_of(const nb::tuple& arguments, nb::handle keywords) {
   return {{PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()}, keywords};
 }
 
-// A custom operation owns its Callee, whose function refers back to it.
-
-int visit_callee(PyObject* self, visitproc visit, void* arg) {
-  Py_VISIT(Py_TYPE(self));
-  if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Callee>(self)->function.ptr());
-  return 0;
-}
-
-int clear_callee(PyObject* self) {
-  nb::inst_ptr<Callee>(self)->function = nb::none();
-  return 0;
+/// Lets the garbage collector follow a member. A custom operation owns its Callee, whose function refers back to it,
+/// and a module owns a fused function, which refers to the module's variables.
+template <class T, nb::object T::* Member>
+const PyType_Slot* collector_slots() {
+  const traverseproc traverse = [](PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (nb::inst_ready(self)) Py_VISIT((nb::inst_ptr<T>(self)->*Member).ptr());
+    return 0;
+  };
+  const inquiry clear = [](PyObject* self) {
+    nb::inst_ptr<T>(self)->*Member = nb::none();
+    return 0;
+  };
+  static const std::array kSlots = {PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(traverse)},
+                                    PyType_Slot{Py_tp_clear, reinterpret_cast<void*>(clear)}, PyType_Slot{}};
+  return kSlots.data();
 }
 
 void bind_callee(nb::module_& module) {
-  static const std::array kSlots = {PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(visit_callee)},
-                                    PyType_Slot{Py_tp_clear, reinterpret_cast<void*>(clear_callee)}, PyType_Slot{}};
   nb::enum_<Reading>(module, "Reading")
       .value("ORDINARY", Reading::Ordinary)
       .value("POWER", Reading::Power)
       .value("DIVISION", Reading::Division)
       .value("INDEX", Reading::Index);
-  nb::class_<Callee>(module, "Callee", nb::type_slots(kSlots.data()))
+  nb::class_<Callee>(module, "Callee", nb::type_slots(collector_slots<Callee, &Callee::function>()))
       .def(nb::init<nb::object, nb::str, Reading, bool, bool>(), "function"_a, "name"_a,
            "reading"_a = Reading::Ordinary, "is_ours"_a = false, "is_exact"_a = false)
       .def_ro("function", &Callee::function)
@@ -69,13 +72,14 @@ void bind_callee(nb::module_& module) {
 }
 
 void bind_fused_call(nb::module_& module) {
-  nb::class_<FusedFunction>(module, "FusedFunction")
+  nb::class_<FusedFunction>(module, "FusedFunction",
+                            nb::type_slots(collector_slots<FusedFunction, &FusedFunction::array_finder>()))
       .def(
           "__init__",
-          [](FusedFunction* self, std::string name, bool uses_pandas, bool uses_jax) {
-            new (self) FusedFunction{std::move(name), uses_pandas, uses_jax};
+          [](FusedFunction* self, std::string name, bool needs_real_scalars, bool uses_jax, nb::object array_finder) {
+            new (self) FusedFunction{std::move(name), needs_real_scalars, uses_jax, std::move(array_finder)};
           },
-          "name"_a, "uses_pandas"_a, "uses_jax"_a)
+          "name"_a, "needs_real_scalars"_a, "uses_jax"_a, "array_finder"_a.none())
       .def_ro("uses_jax", &FusedFunction::uses_jax)
       .def_ro("name", &FusedFunction::name);
   nb::class_<FusedCall>(module, "FusedCall")

@@ -20,14 +20,18 @@ bool is_deferrable(nb::handle object) {
 }
 
 FusedCall::FusedCall(const FusedFunction& function, bool is_strict, nb::object on_break, nb::object on_flush)
-    : scope_(new Scope), outer_(std::exchange(Scope::current(), scope_.get())) {
+    : scope_(new Scope), outer_(Scope::current()) {
   scope_->name = function.name;
   scope_->is_strict = is_strict;
-  scope_->has_real_scalars = function.uses_pandas;
+  scope_->has_real_scalars = function.needs_real_scalars;
   scope_->long_formulas = function.long_formulas;
-  scope_->check_history();
   if (!on_break.is_none()) scope_->on_break = std::move(on_break);
   if (!on_flush.is_none()) scope_->on_flush = std::move(on_flush);
+  scope_->check_history();
+  if (!function.array_finder.is_none()) {
+    for (const nb::handle array : function.array_finder()) expose(array);
+  }
+  Scope::current() = scope_.get();
 }
 
 nb::object FusedCall::defer(nb::handle array, nb::handle library, nb::handle original) {

@@ -7,8 +7,9 @@ namespace tilefold::python::deferred {
 /// What a fused function's calls share.
 struct FusedFunction {
   std::string name;
-  bool uses_pandas = false;
+  bool needs_real_scalars = false;
   bool uses_jax = false;
+  nb::object array_finder;  ///< None, or gives the arrays that it can reach under other names.
   std::shared_ptr<int64_t> long_formulas = std::make_shared<int64_t>();  ///< As in Scope.
 };
 

@@ -95,6 +95,7 @@ void Scope::count_long_formula() {
 void Scope::check_history() {
   constexpr int64_t kMaxLongFormulas = 32;
   has_churn_ = !is_strict && long_formulas && *long_formulas > kMaxLongFormulas;
+  if (has_churn_) report_break("small operations", "the function keeps changing its steps, so NumPy runs them");
 }
 
 }  // namespace tilefold::python::deferred

@@ -84,7 +84,7 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
   bool has_churn() const { return has_churn_; }
   /// Notes that a new, long formula is about to be compiled for small arrays.
   void count_long_formula();
-  /// Call it once `long_formulas` is set.
+  /// Call it once `long_formulas` and `on_break` are set.
   void check_history();
 
   std::string name;
@@ -92,7 +92,7 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
   nb::object on_flush;  ///< Takes each formula and its values. Null unless the call is explained or tuned.
   bool is_strict = false;
   bool is_closed = false;
-  /// The function uses pandas, which takes a deferred scalar for an arbitrary object, so each is computed at once.
+  /// The function may call code that takes a deferred scalar for an arbitrary object, so each is computed at once.
   bool has_real_scalars = false;
   /// Counts the threads that are in a break or waiting for the lock. Their handles cannot be made real under them.
   int64_t busy_threads = 0;

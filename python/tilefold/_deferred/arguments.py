@@ -10,7 +10,7 @@ import numpy as np
 from tilefold import _core
 from tilefold._arrays import conversion
 from tilefold._core import FusedCall, FusedFunction, Spec
-from tilefold._deferred import libraries, lists
+from tilefold._deferred import libraries, lists, reach
 
 # A container may contain itself.
 MAX_DEPTH = 8
@@ -96,10 +96,12 @@ class Arguments:
             return copy
         if conversion.is_lazy(value):
             raise NeedsTracer
-        self._call.expose(value)
-        if type(value).__module__.startswith("pandas"):
-            self._call.use_real_scalars()
         library = libraries.library_of(value)
+        if library is None:
+            for array in reach.arrays_in(value):
+                self._call.expose(array)
+            if not reach.is_known(value):
+                self._call.use_real_scalars()
         if library is libraries.JAX and self._function.uses_jax:
             return value
         if library is None or (data := libraries.data_if_readable(value)) is None:

@@ -10,7 +10,7 @@ from tilefold._arrays import conversion
 from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._core import FusedCall, FusedFunction
 from tilefold._deferred.arguments import MAX_DEPTH, Arguments, is_container, items_of
-from tilefold._deferred.packages import uses
+from tilefold._deferred.reach import Reach
 from tilefold._trace import recorder, trees
 
 _PLAIN = object()  # In place of a library, for a result that was never deferred.
@@ -40,8 +40,9 @@ def _add_results(call: FusedCall, value: Any, takes_numbers: bool, depth: int = 
 
 
 def describe(function: Any, name: str) -> FusedFunction:
-    # pandas tests a scalar's C type, so it would miss a NaN in a deferred one. JAX's functions take only JAX's arrays.
-    return FusedFunction(name, uses("pandas", function), uses("jax", function))
+    reach = Reach(function)
+    # JAX's functions take only JAX's arrays.
+    return FusedFunction(name, not reach.is_all_known, "jax" in reach.packages, reach.array_finder)
 
 
 def _refuse_break(name: str, operation: str, reason: str) -> None:

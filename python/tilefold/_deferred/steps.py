@@ -12,6 +12,7 @@ from tilefold._arrays import conversion, libraries, pytorch
 from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._core import Spec, Step, Tensor
 from tilefold._deferred import lists
+from tilefold._deferred.libraries import JAX
 from tilefold._trace import recorder, trees
 from tilefold._trace.dispatch import DISPATCHER
 from tilefold._trace.inputs import classify_result
@@ -94,15 +95,42 @@ def _check_promotion(function: Callable[..., Any], args: tuple[Any, ...], result
         recorder.refuse("an operator that PyTorch promotes differently")
 
 
+def _check_jax_dtype(function: Callable[..., Any], fill: Fill, result: Traced) -> None:
+    """JAX promotes in its own way too, and by default has no 64-bit dtypes."""
+    jax = sys.modules["jax"]
+
+    def example(x: Any) -> Any:
+        if getattr(x, "_library", None) is JAX:
+            return jax.numpy.zeros(x.shape, x.dtype)
+        return np.broadcast_to(np.zeros((), x._dtype), x.shape) if type(x) in DEFERRED_TYPES else x
+
+    def call() -> Any:
+        args, kwargs = fill(example)
+        return function(*args, **kwargs)
+
+    # It fails for a function of NumPy's, which converts JAX's arrays and has NumPy's dtypes.
+    try:
+        dtype = jax.eval_shape(call).dtype
+    except (TypeError, AttributeError):
+        return
+    if dtype != result.dtype:
+        recorder.refuse("an operation that JAX promotes differently")
+
+
 def trace_step(scope_name: str, function: Callable[..., Any], name: str, is_ours: bool, fill: Fill) -> Step | str:
     """Gives the step, or the reason why there is none. `fill` makes the call's arguments from a maker of tracers."""
     recording = recorder.Recording(scope_name, False, DISPATCHER, takes_snapshots=False)
     structure: Any = None
     traits: dict[str, bool] = {}
+    operand_libraries = set()
+
+    def tracer_for(operand: Any) -> Traced:
+        operand_libraries.add(getattr(operand, "_library", None))
+        return _tracer_for(operand)
 
     def body() -> list[Tensor]:
         nonlocal structure
-        args, kwargs = fill(_tracer_for)
+        args, kwargs = fill(tracer_for)
         if not is_ours:
             _check_is_plain((args, tuple(kwargs.values())))
         result = function(*args, **kwargs)
@@ -118,6 +146,8 @@ def trace_step(scope_name: str, function: Callable[..., Any], name: str, is_ours
         is_tensor = any(each.origin == libraries.TORCH for each in operands)
         if is_tensor and function in _ARITHMETIC:
             _check_promotion(function, args, first)
+        if JAX in operand_libraries and not is_ours:
+            _check_jax_dtype(function, fill, first)
         traits.update(
             # A NumPy scalar is a copy, even if it is picked from an array.
             is_view=is_view and (is_tensor or first.ndim > 0 or not gives_scalars),

@@ -12,6 +12,7 @@ from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._core import KernelPlan, Spec
 from tilefold._deferred import calls
 from tilefold._deferred.arguments import NeedsTracer
+from tilefold._functions.fuse import Fused
 from tilefold._platforms import PlatformLike, platform_from
 from tilefold._trace import recorder
 from tilefold._trace.inputs import Inputs
@@ -125,7 +126,8 @@ def observe(
     if not callable(function):
         raise TypeError(f"{function!r} is not callable")
     spelled = {key: conversion.as_axes(value) if key in ("axis", "dim") else value for key, value in kwargs.items()}
-    shared = calls.describe(inspect.unwrap(function), getattr(function, "__name__", "the function"))
+    name = getattr(function, "__name__", "the function")
+    shared = function._shared if isinstance(function, Fused) else calls.describe(inspect.unwrap(function), name)
     try:
         calls.run(function, shared, args, spelled, observer=observer)
     except NeedsTracer:

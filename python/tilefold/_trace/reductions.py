@@ -54,6 +54,8 @@ def _add_reduction(name: str, positional: str, *aliases: str) -> None:
     def reduce(a: Any, *args: Any, **kwargs: Any) -> Any:
         if len(args) > len(positional.split()):
             refuse(f"{name} with {len(args)} positional arguments")
+        if "fill_value" in kwargs:  # `numpy.ma` passes it to find out whether an array is a masked one.
+            refuse(f"{name} with `fill_value`")
         return reduction(name, {"x": a} | dict(zip(positional.split(), args, strict=False)) | kwargs)
 
     functions = [getattr(np, known) for known in (name, *aliases) if hasattr(np, known)]

@@ -115,6 +115,10 @@ def _reduction(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
     return _reduce(name, x, _options(name, "dim keepdim", args, kwargs))
 
 
+def _count_nonzero(x: Traced, /, *dims: Any, **kwargs: Any) -> Any:
+    return _reduction("count_nonzero", x, *([dims] if len(dims) > 1 else dims), **kwargs)
+
+
 def _spread(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
     positional = "unbiased" if args and isinstance(args[0], bool) else "dim unbiased keepdim"
     options = dict(_options(name, positional, args, kwargs))
@@ -178,7 +182,7 @@ def _to(x: Traced, dtype: Any, *, copy: bool = False) -> Any:
 
 
 for _method, _names in {
-    _reduction: "sum prod nansum mean nanmean any all argmin argmax count_nonzero logsumexp",
+    _reduction: "sum prod nansum mean nanmean any all argmin argmax logsumexp",
     _spread: "var std",
     _extreme: "min max",
     _softmax: "softmax log_softmax",
@@ -186,6 +190,7 @@ for _method, _names in {
     _running_extreme: "cummin cummax",
 }.items():
     TENSOR_METHODS.update({name: functools.partial(_method, name) for name in _names.split()})
+TENSOR_METHODS["count_nonzero"] = _count_nonzero
 TENSOR_METHODS.update(
     amin=functools.partial(_reduction, "min"),
     amax=functools.partial(_reduction, "max"),

@@ -214,6 +214,8 @@ def _operate(name: str, a: Any, b: Any) -> "Traced":
         a, b = as_traced(a), as_traced(b)
         origin = libraries.of_product(recorder.current().name, a.origin, b.origin)
         return wrap(a.tensor.matmul(b.tensor)).with_origin(origin)
+    if name == "power" and type(b) is int and b == 2 and a.origin is None and a.ndim > 0 and a.dtype == bool:
+        return elementwise("square", a)  # NumPy's operator takes this short cut, which gives int8.
     if isinstance(a, int) and isinstance(b, int):
         # Between Python's own integers, bools count and negative powers are floats.
         if name == "power" and b < 0:
