@@ -166,6 +166,7 @@ def test_constants_on_the_host_are_copied_over(on_fake):
 
 def test_writes_and_breaks_stay_on_the_gpu(on_fake):
     on_fake("""
+        import contextlib
         def step(x):
             x += x.mean(1, keepdims=True)
             x[x > 30] = 0
@@ -176,6 +177,8 @@ def test_writes_and_breaks_stay_on_the_gpu(on_fake):
         assert_array_equal(written, expected)
 
         class CuPy(OnGpu):
+            device = contextlib.nullcontext()
+
             def __array_function__(self, function, types, args, kwargs):
                 return CuPy(function(self.data))
 

@@ -11,13 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tilefold as fold
 
-
-def test_a_factor_of_ones_is_no_product():
-    a, b = np.arange(40.0).reshape(8, 1, 5), np.arange(30.0).reshape(6, 5)
-    function = lambda a, b: ((a + b) * np.ones_like(b)).sum(2)  # noqa: E731
-    np.testing.assert_array_equal(fold.fuse(function)(a, b), function(a, b))
-
-
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))
 from triangular_cumsum import triangular_cumsum
 
@@ -103,3 +96,9 @@ def test_the_triangular_form_of_cumsum(rng):
 def test_narrow_rows_beside_wide_ones(rng, narrow):
     a, b = rng.integers(-9, 9, (7, 40)).astype(np.float64), rng.integers(-9, 9, (33, 40)).astype(narrow)
     assert_array_equal(fold.fuse(lambda a, b: a @ b.T)(a, b), a @ b.T)
+
+
+def test_a_factor_of_ones_is_no_product():
+    a, b = np.arange(40.0).reshape(8, 1, 5), np.arange(30.0).reshape(6, 5)
+    function = lambda a, b: ((a + b) * np.ones_like(b)).sum(2)  # noqa: E731
+    np.testing.assert_array_equal(fold.fuse(function)(a, b), function(a, b))
