@@ -63,7 +63,21 @@ Reg divide(const Target& target, Op op, const Reg& a, const Reg& b) {
   const Reg divisor = call_on(target, {b}, [](const Values& v) {
     return select(is_signed(v[0].dtype) ? (v[0] == 0) | (v[0] == -1) : v[0] == 0, v[0].like(1), v[0]);
   })[0];
-  Reg result = binary(instruction.of(a.dtype), a, divisor);
+  const auto through_floats = [&] {
+    // x86 and NEON cannot divide vectors of integers. With 8 more bits than they have, a float's quotient is never
+    // rounded up to a whole number.
+    const DType real = bytes_of(a.dtype) <= 2 ? DType::Float32 : DType::Float64;
+    const auto as_real = [&](const Reg& x) {
+      return emit_conversion(is_signed(x.dtype) ? "sitofp" : "uitofp", x, real);
+    };
+    const Reg ratio = binary("fdiv", as_real(a), as_real(divisor));
+    const Reg whole = emit_conversion(is_signed(a.dtype) ? "fptosi" : "fptoui", ratio, a.dtype);
+    return op == Op::Div ? whole : binary("sub", a, binary("mul", whole, divisor));
+  };
+  // LLVM turns a division by a constant into a multiplication.
+  const bool is_variable_vector = a.width > 1 && b.name.starts_with('%');
+  Reg result =
+      is_variable_vector && bytes_of(a.dtype) <= 4 ? through_floats() : binary(instruction.of(a.dtype), a, divisor);
   if (op == Op::Rem) return result;
   return call_on(target, {result, b}, [](const Values& v) {
     return select(v[1] == 0, v[1], is_signed(v[1].dtype) ? select(v[1] == -1, -v[0], v[0]) : v[0]);
