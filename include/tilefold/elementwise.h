@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "tilefold/export.h"
 #include "tilefold/reduce.h"
@@ -9,7 +10,7 @@
 
 namespace tilefold {
 
-/// NumPy's universal functions, and Rsqrt, Erf and Sigmoid.
+/// NumPy's universal functions, some of SciPy's, and Rsqrt and Sinc. A function with two results has a value for each.
 enum class Elementwise : uint8_t {
   Negative,
   Positive,
@@ -70,6 +71,44 @@ enum class Elementwise : uint8_t {
   BitwiseXor,
   LeftShift,
   RightShift,
+  Tan,
+  Arcsin,
+  Arccos,
+  Arctan,
+  Sinh,
+  Cosh,
+  Arcsinh,
+  Arccosh,
+  Arctanh,
+  Cbrt,
+  Degrees,
+  Radians,
+  Sinc,
+  Spacing,
+  BitwiseCount,
+  FrexpMantissa,
+  FrexpExponent,
+  ModfFraction,
+  ModfWhole,
+  Arctan2,
+  Hypot,
+  Heaviside,
+  Logaddexp2,
+  FloatPower,
+  Ldexp,
+  Nextafter,
+  Erfc,
+  Erfinv,
+  Ndtr,
+  Ndtri,
+  LogNdtr,
+  Gammaln,
+  Logit,
+  LogExpit,
+  Entr,
+  Xlogy,
+  Xlog1py,
+  RelEntr,
 };
 
 TILEFOLD_API Tensor apply(Elementwise function, const Tensors& operands);
@@ -137,5 +176,51 @@ inline Tensor maximum(const Tensor& a, const Tensor& b) { return apply(Elementwi
 inline Tensor fmin(const Tensor& a, const Tensor& b) { return apply(Elementwise::Fmin, {a, b}); }
 inline Tensor fmax(const Tensor& a, const Tensor& b) { return apply(Elementwise::Fmax, {a, b}); }
 inline Tensor logical_xor(const Tensor& a, const Tensor& b) { return apply(Elementwise::LogicalXor, {a, b}); }
+inline Tensor tan(const Tensor& x) { return apply(Elementwise::Tan, {x}); }
+inline Tensor arcsin(const Tensor& x) { return apply(Elementwise::Arcsin, {x}); }
+inline Tensor arccos(const Tensor& x) { return apply(Elementwise::Arccos, {x}); }
+inline Tensor arctan(const Tensor& x) { return apply(Elementwise::Arctan, {x}); }
+inline Tensor sinh(const Tensor& x) { return apply(Elementwise::Sinh, {x}); }
+inline Tensor cosh(const Tensor& x) { return apply(Elementwise::Cosh, {x}); }
+inline Tensor arcsinh(const Tensor& x) { return apply(Elementwise::Arcsinh, {x}); }
+inline Tensor arccosh(const Tensor& x) { return apply(Elementwise::Arccosh, {x}); }
+inline Tensor arctanh(const Tensor& x) { return apply(Elementwise::Arctanh, {x}); }
+inline Tensor cbrt(const Tensor& x) { return apply(Elementwise::Cbrt, {x}); }
+inline Tensor degrees(const Tensor& x) { return apply(Elementwise::Degrees, {x}); }
+inline Tensor radians(const Tensor& x) { return apply(Elementwise::Radians, {x}); }
+inline Tensor sinc(const Tensor& x) { return apply(Elementwise::Sinc, {x}); }
+inline Tensor spacing(const Tensor& x) { return apply(Elementwise::Spacing, {x}); }
+inline Tensor bitwise_count(const Tensor& x) { return apply(Elementwise::BitwiseCount, {x}); }
+inline Tensor arctan2(const Tensor& a, const Tensor& b) { return apply(Elementwise::Arctan2, {a, b}); }
+inline Tensor hypot(const Tensor& a, const Tensor& b) { return apply(Elementwise::Hypot, {a, b}); }
+inline Tensor heaviside(const Tensor& a, const Tensor& b) { return apply(Elementwise::Heaviside, {a, b}); }
+inline Tensor logaddexp2(const Tensor& a, const Tensor& b) { return apply(Elementwise::Logaddexp2, {a, b}); }
+inline Tensor float_power(const Tensor& a, const Tensor& b) { return apply(Elementwise::FloatPower, {a, b}); }
+inline Tensor ldexp(const Tensor& a, const Tensor& b) { return apply(Elementwise::Ldexp, {a, b}); }
+inline Tensor nextafter(const Tensor& a, const Tensor& b) { return apply(Elementwise::Nextafter, {a, b}); }
+
+/// The mantissa, of a size from 1/2 up to 1, and the int32 exponent.
+inline std::pair<Tensor, Tensor> frexp(const Tensor& x) {
+  return {apply(Elementwise::FrexpMantissa, {x}), apply(Elementwise::FrexpExponent, {x})};
+}
+/// The fraction and the whole part. Both have the sign of `x`.
+inline std::pair<Tensor, Tensor> modf(const Tensor& x) {
+  return {apply(Elementwise::ModfFraction, {x}), apply(Elementwise::ModfWhole, {x})};
+}
+inline std::pair<Tensor, Tensor> divmod(const Tensor& a, const Tensor& b) { return {floor_divide(a, b), a % b}; }
+
+// These have the values of their namesakes in scipy.special, and the dtype that `exp` would give.
+inline Tensor erfc(const Tensor& x) { return apply(Elementwise::Erfc, {x}); }
+inline Tensor erfinv(const Tensor& x) { return apply(Elementwise::Erfinv, {x}); }
+inline Tensor ndtr(const Tensor& x) { return apply(Elementwise::Ndtr, {x}); }
+inline Tensor ndtri(const Tensor& x) { return apply(Elementwise::Ndtri, {x}); }
+inline Tensor log_ndtr(const Tensor& x) { return apply(Elementwise::LogNdtr, {x}); }
+inline Tensor gammaln(const Tensor& x) { return apply(Elementwise::Gammaln, {x}); }
+inline Tensor logit(const Tensor& x) { return apply(Elementwise::Logit, {x}); }
+inline Tensor log_expit(const Tensor& x) { return apply(Elementwise::LogExpit, {x}); }
+inline Tensor entr(const Tensor& x) { return apply(Elementwise::Entr, {x}); }
+inline Tensor xlogy(const Tensor& a, const Tensor& b) { return apply(Elementwise::Xlogy, {a, b}); }
+inline Tensor xlog1py(const Tensor& a, const Tensor& b) { return apply(Elementwise::Xlog1py, {a, b}); }
+inline Tensor rel_entr(const Tensor& a, const Tensor& b) { return apply(Elementwise::RelEntr, {a, b}); }
 
 }  // namespace tilefold

@@ -2,129 +2,15 @@
 
 #include <algorithm>
 
+#include "ops/elementwise_table.h"
 #include "ops/lowering.h"
-#include "ops/table.h"
 #include "scalar/arithmetic.h"
-#include "scalar/float_parts.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
 #include "support/text.h"
 
 namespace tilefold {
 namespace {
-
-/// The dtype that a function computes in, given the one that its operands have in common.
-enum class Rule : uint8_t {
-  Same,
-  NoBool,
-  BoolAsInt8,
-  NoFloat,
-  Shift,     ///< NoFloat and BoolAsInt8.
-  Floating,  ///< The narrowest float that holds each operand.
-  Quotient,  ///< float64, unless it is a float.
-  Compare,   ///< Same, but integers are compared as they are.
-  Logic,     ///< bool.
-};
-
-struct Row {
-  Elementwise function;
-  std::string_view name;
-  int64_t arity;
-  Rule rule;
-  Value (*body)(const Values&);
-  bool is_test = false;  ///< It gives a bool, whatever it computes in.
-};
-
-template <Op Kind>
-Value plain(const Values& v) {
-  return v[0].builder->apply(Kind, v);
-}
-
-template <Op Kind>
-Value on_floats(const Values& v) {
-  return is_float(v[0].dtype) ? plain<Kind>(v) : v[0];
-}
-
-template <auto Function>
-Value unary(const Values& v) {
-  return Function(v[0]);
-}
-
-template <auto Function, Op... Kind>
-Value binary(const Values& v) {
-  return Function(Kind..., v[0], v[1]);
-}
-
-template <Op Kind>
-Value swapped_compare(const Values& v) {
-  return numpy::compare(Kind, v[1], v[0]);
-}
-
-Value is_infinite(Value x) { return is_float(x.dtype) ? abs(x) == kInfinity : is_nan(x); }
-Value is_finite(Value x) { return is_float(x.dtype) ? abs(x) < kInfinity : ~is_nan(x); }
-
-constexpr std::array<Row, 59> kRows = {{
-    {Elementwise::Negative, "negative", 1, Rule::NoBool, plain<Op::Neg>},
-    {Elementwise::Positive, "positive", 1, Rule::NoBool, [](const Values& v) { return v[0]; }},
-    {Elementwise::Abs, "absolute", 1, Rule::Same, unary<numpy::absolute>},
-    {Elementwise::Fabs, "fabs", 1, Rule::Floating, plain<Op::Abs>},
-    {Elementwise::Sign, "sign", 1, Rule::NoBool, unary<numpy::sign>},
-    {Elementwise::Square, "square", 1, Rule::BoolAsInt8, [](const Values& v) { return v[0] * v[0]; }},
-    {Elementwise::Reciprocal, "reciprocal", 1, Rule::BoolAsInt8, [](const Values& v) { return v[0].like(1) / v[0]; }},
-    {Elementwise::Sqrt, "sqrt", 1, Rule::Floating, plain<Op::Sqrt>},
-    {Elementwise::Rsqrt, "rsqrt", 1, Rule::Floating, [](const Values& v) { return v[0].like(1) / sqrt(v[0]); }},
-    {Elementwise::Exp, "exp", 1, Rule::Floating, plain<Op::Exp>},
-    {Elementwise::Exp2, "exp2", 1, Rule::Floating, plain<Op::Exp2>},
-    {Elementwise::Expm1, "expm1", 1, Rule::Floating, plain<Op::Expm1>},
-    {Elementwise::Log, "log", 1, Rule::Floating, plain<Op::Log>},
-    {Elementwise::Log2, "log2", 1, Rule::Floating, plain<Op::Log2>},
-    {Elementwise::Log10, "log10", 1, Rule::Floating, plain<Op::Log10>},
-    {Elementwise::Log1p, "log1p", 1, Rule::Floating, plain<Op::Log1p>},
-    {Elementwise::Sin, "sin", 1, Rule::Floating, plain<Op::Sin>},
-    {Elementwise::Cos, "cos", 1, Rule::Floating, plain<Op::Cos>},
-    {Elementwise::Tanh, "tanh", 1, Rule::Floating, plain<Op::Tanh>},
-    {Elementwise::Erf, "erf", 1, Rule::Floating, plain<Op::Erf>},
-    {Elementwise::Sigmoid, "sigmoid", 1, Rule::Floating, plain<Op::Sigmoid>},
-    {Elementwise::Floor, "floor", 1, Rule::Same, on_floats<Op::Floor>},
-    {Elementwise::Ceil, "ceil", 1, Rule::Same, on_floats<Op::Ceil>},
-    {Elementwise::Trunc, "trunc", 1, Rule::Same, on_floats<Op::Trunc>},
-    {Elementwise::Rint, "rint", 1, Rule::Floating, plain<Op::Round>},
-    {Elementwise::Isnan, "isnan", 1, Rule::Same, unary<is_nan>, true},
-    {Elementwise::Isinf, "isinf", 1, Rule::Same, unary<is_infinite>, true},
-    {Elementwise::Isfinite, "isfinite", 1, Rule::Same, unary<is_finite>, true},
-    {Elementwise::Signbit, "signbit", 1, Rule::Floating, unary<is_negative>, true},
-    {Elementwise::LogicalNot, "logical_not", 1, Rule::Logic, plain<Op::Not>},
-    {Elementwise::Invert, "invert", 1, Rule::NoFloat, plain<Op::Not>},
-    {Elementwise::Add, "add", 2, Rule::Same, binary<numpy::combine, Op::Add>},
-    {Elementwise::Subtract, "subtract", 2, Rule::NoBool, plain<Op::Sub>},
-    {Elementwise::Multiply, "multiply", 2, Rule::Same, binary<numpy::combine, Op::Mul>},
-    {Elementwise::Divide, "divide", 2, Rule::Quotient, plain<Op::Div>},
-    {Elementwise::FloorDivide, "floor_divide", 2, Rule::BoolAsInt8, binary<numpy::floor_divide>},
-    {Elementwise::Remainder, "remainder", 2, Rule::BoolAsInt8, binary<numpy::remainder>},
-    {Elementwise::Fmod, "fmod", 2, Rule::BoolAsInt8, binary<numpy::fmod>},
-    {Elementwise::Power, "power", 2, Rule::BoolAsInt8, binary<numpy::power>},
-    {Elementwise::Logaddexp, "logaddexp", 2, Rule::Floating, binary<numpy::logaddexp>},
-    {Elementwise::Copysign, "copysign", 2, Rule::Floating, binary<copy_sign>},
-    {Elementwise::Minimum, "minimum", 2, Rule::Same, binary<numpy::combine, Op::Min>},
-    {Elementwise::Maximum, "maximum", 2, Rule::Same, binary<numpy::combine, Op::Max>},
-    {Elementwise::Fmin, "fmin", 2, Rule::Same, binary<numpy::combine, Op::MinNum>},
-    {Elementwise::Fmax, "fmax", 2, Rule::Same, binary<numpy::combine, Op::MaxNum>},
-    {Elementwise::Equal, "equal", 2, Rule::Compare, binary<numpy::compare, Op::Eq>},
-    {Elementwise::NotEqual, "not_equal", 2, Rule::Compare, binary<numpy::compare, Op::Ne>},
-    {Elementwise::Less, "less", 2, Rule::Compare, binary<numpy::compare, Op::Lt>},
-    {Elementwise::LessEqual, "less_equal", 2, Rule::Compare, binary<numpy::compare, Op::Le>},
-    {Elementwise::Greater, "greater", 2, Rule::Compare, swapped_compare<Op::Lt>},
-    {Elementwise::GreaterEqual, "greater_equal", 2, Rule::Compare, swapped_compare<Op::Le>},
-    {Elementwise::LogicalAnd, "logical_and", 2, Rule::Logic, plain<Op::And>},
-    {Elementwise::LogicalOr, "logical_or", 2, Rule::Logic, plain<Op::Or>},
-    {Elementwise::LogicalXor, "logical_xor", 2, Rule::Logic, plain<Op::Xor>},
-    {Elementwise::BitwiseAnd, "bitwise_and", 2, Rule::NoFloat, plain<Op::And>},
-    {Elementwise::BitwiseOr, "bitwise_or", 2, Rule::NoFloat, plain<Op::Or>},
-    {Elementwise::BitwiseXor, "bitwise_xor", 2, Rule::NoFloat, plain<Op::Xor>},
-    {Elementwise::LeftShift, "left_shift", 2, Rule::Shift, binary<numpy::shift, Op::ShiftLeft>},
-    {Elementwise::RightShift, "right_shift", 2, Rule::Shift, binary<numpy::shift, Op::ShiftRight>},
-}};
-static_assert(is_in_enum_order(kRows, &Row::function));
 
 DType floating_dtype(const Tensors& operands, DType common) {
   if (is_float(common)) return common;
@@ -133,7 +19,16 @@ DType floating_dtype(const Tensors& operands, DType common) {
   return dtype;
 }
 
-DType working_dtype(const Row& row, const Tensors& operands) {
+/// As in NumPy, a weak integer takes the narrowest float beside an array of exponents.
+DType scaled_dtype(const Tensor& x, const Tensor& exponent) {
+  if (is_float(exponent.dtype()) || (exponent.dtype() == DType::UInt64 && !exponent.is_weak()))
+    fail<TypeError>("ldexp does not take an exponent of {}; expected an integer that int64 holds",
+                    name_of(exponent.dtype()));
+  if (x.is_weak() && !is_float(x.dtype()) && !exponent.is_weak()) return DType::Float16;
+  return floating_dtype({x}, x.dtype());
+}
+
+DType working_dtype(const ElementwiseRow& row, const Tensors& operands) {
   const DType common = common_dtype(operands);
   const bool wants_bits = row.rule == Rule::NoFloat || row.rule == Rule::Shift;
   if ((row.rule == Rule::NoBool && common == DType::Bool) || (wants_bits && is_float(common))) {
@@ -147,7 +42,10 @@ DType working_dtype(const Row& row, const Tensors& operands) {
     case Rule::Compare: return common;
     case Rule::BoolAsInt8:
     case Rule::Shift: return common == DType::Bool ? DType::Int8 : common;
-    case Rule::Floating: return floating_dtype(operands, common);
+    case Rule::Floating:
+    case Rule::Stored: return floating_dtype(operands, common);
+    case Rule::Scaling: return scaled_dtype(operands[0], operands[1]);
+    case Rule::Double: return DType::Float64;
     case Rule::Quotient: return mean_dtype(common);
     case Rule::Logic: return DType::Bool;
   }
@@ -160,13 +58,13 @@ struct Ufunc {
   static constexpr std::string_view kName = "elementwise";
   static constexpr OperationKind kKind = OperationKind::Pointwise;
 
-  const Row& row() const { return kRows[static_cast<size_t>(function)]; }
+  const ElementwiseRow& row() const { return row_of(function); }
 
   TensorType infer() const {
     if (std::ssize(operands) != row().arity)
       fail<TypeError>("{} takes {} operands, not {}", row().name, row().arity, operands.size());
     const DType dtype = working_dtype(row(), operands);
-    return {row().is_test || row().rule == Rule::Compare ? DType::Bool : dtype, common_shape(operands),
+    return {row().rule == Rule::Compare ? DType::Bool : row().result.value_or(dtype), common_shape(operands),
             are_weak(operands)};
   }
 
@@ -174,14 +72,22 @@ struct Ufunc {
     Graph& graph = to.graph();
     const DType dtype = working_dtype(row(), operands);
     Terms terms;
-    for (const Tensor& operand : operands)
-      terms.push_back(row().rule == Rule::Compare ? compared(to, operand, dtype) : to.promoted(operand, dtype));
+    for (size_t i = 0; i < operands.size(); ++i) terms.push_back(lowered_operand(to, i, dtype));
     if (function == Elementwise::Power && is_signed(dtype)) {
       graph.require({graph.map({terms[1]}, [](const Values& v) { return ~(v[0] < 0); }),
                      "an integer is raised to a negative power"});
     }
     const Term result = graph.map(terms, row().body);
     return is_product(graph[terms.back()]) ? graph.declare_product(result) : result;
+  }
+
+  Term lowered_operand(Lowering& to, size_t index, DType dtype) const {
+    const Tensor& operand = operands[index];
+    if (row().rule == Rule::Compare) return compared(to, operand, dtype);
+    if (row().rule == Rule::Stored) return to.graph().cast(to[operand], dtype);
+    // A float holds every exponent that does not overflow or underflow anyway.
+    if (row().rule == Rule::Scaling && index == 1) return to.graph().cast(to[operand], compute_dtype(dtype));
+    return to.promoted(operand, dtype);
   }
 
   bool is_product(const Node& last_operand) const {
@@ -227,7 +133,7 @@ struct Where {
   Term lower(Lowering& to) const {
     const DType dtype = common_dtype({a, b});
     return to.graph().map({to.promoted(condition, DType::Bool), to.promoted(a, dtype), to.promoted(b, dtype)},
-                          plain<Op::Select>);
+                          [](const Values& v) { return select(v[0], v[1], v[2]); });
   }
 
   Tensor condition;
@@ -280,11 +186,6 @@ Dims common_shape(const Tensors& operands) {
   Dims shape;
   for (const Tensor& operand : operands) shape = broadcast_shapes(shape, shape_of(operand));
   return shape;
-}
-
-std::optional<Elementwise> elementwise_named(std::string_view name) {
-  const auto* found = std::ranges::find(kRows, name, &Row::name);
-  return found == kRows.end() ? std::nullopt : std::optional(static_cast<Elementwise>(found - kRows.begin()));
 }
 
 Tensor apply(Elementwise function, const Tensors& operands) { return record(Ufunc{function, operands}); }

@@ -1,5 +1,6 @@
 #include "scalar/arithmetic.h"
 
+#include <algorithm>
 #include <numbers>
 
 #include "scalar/float_parts.h"
@@ -12,13 +13,20 @@ namespace {
 Value overshot(Value rest, Value divisor) { return (rest != 0) & ((rest < 0) ^ (divisor < 0)); }
 
 /// Exponentiation by squaring. With a constant exponent, constant folding leaves only the multiplications needed.
+///
+/// Only a third of the exponent's bits need a step. After k squarings, an even x has wrapped to 0, and an odd one is
+/// 1 + t, where 2^(k + 2) divides t. So t^3 wraps to 0, and (1 + t)^n is the first three terms of the binomial series.
 Value integer_power(Value x, Value y) {
+  const int steps = std::max(3, static_cast<int>(8 * bytes_of(x.dtype) + 2) / 3 - 2);
   Value result = select((y & 1) != 0, x, x.like(1));
-  for (int bit = 1; bit < 8 * bytes_of(x.dtype); ++bit) {
+  for (int bit = 1; bit < steps; ++bit) {
     x = x * x;
     result = select(((y >> bit) & 1) != 0, result * x, result);
   }
-  return result;
+  const Value n = y >> steps;
+  const Value t = x * x - 1;
+  const Value series = (((n * (n - 1)) >> 1) * t + n) * t + 1;
+  return select(n == 0, result, select((x & 1) == 0, x.like(0), result * series));
 }
 
 }  // namespace
@@ -64,6 +72,29 @@ Value power(Value x, Value y) {
 Value logaddexp(Value a, Value b) {
   const Value sum = apply(Op::Max, {a, b}) + apply(Op::Log1p, {apply(Op::ExpNonpositive, {-abs(a - b)})});
   return select(a == b, a + std::numbers::ln2, sum);
+}
+
+Value logaddexp2(Value a, Value b) {
+  const Value rest = apply(Op::Log1p, {apply(Op::Exp2, {-abs(a - b)})});
+  return select(a == b, a + 1, fma(rest, a.like(std::numbers::log2e), apply(Op::Max, {a, b})));
+}
+
+Value heaviside(Value x, Value at_zero) {
+  return select(x > 0, x.like(1), select(x < 0, x.like(0), select(x == 0, at_zero, x)));
+}
+
+/// Counts in fields of 2, 4 and 8 bits, and then adds up the bytes.
+Value bitwise_count(Value x) {
+  Value count = bits_of(absolute(x));
+  const auto width = static_cast<int>(8 * bytes_of(x.dtype));
+  const auto in_each_byte = [&](uint64_t byte) {
+    return x.builder->constant({count.dtype, byte * 0x0101010101010101 >> (64 - width)});
+  };
+  count = count - ((count >> 1) & in_each_byte(0x55));
+  count = (count & in_each_byte(0x33)) + ((count >> 2) & in_each_byte(0x33));
+  count = (count + (count >> 4)) & in_each_byte(0x0F);
+  for (int bits = 8; bits < width; bits *= 2) count = count + (count >> bits);
+  return cast(count, DType::UInt8);
 }
 
 Value shift(Op op, Value x, Value count) {

@@ -18,6 +18,10 @@ Value power(Value x, Value y);
 /// Whether a float's power with this constant exponent is computed as a product.
 constexpr bool is_multiplied_out(double exponent) { return exponent == 2 || exponent == 3 || exponent == 4; }
 Value logaddexp(Value a, Value b);
+Value logaddexp2(Value a, Value b);
+Value heaviside(Value x, Value at_zero);
+/// The number of ones in the size of an integer, as a uint8.
+Value bitwise_count(Value x);
 /// A count that is negative, or the dtype's width or more, shifts every bit out.
 Value shift(Op op, Value x, Value count);
 /// `op` is Eq, Ne, Lt or Le. The operands may also be of two different integer dtypes, and are then compared exactly.

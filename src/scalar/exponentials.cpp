@@ -133,26 +133,6 @@ Value log_to_base(Value x, const LongConstant& per_octave, const LongConstant& p
   return guarded(x, lead.high + ((lead.low + whole.low) + part.low));
 }
 
-/// ln(x) with about 11 extra bits of precision, for a positive, finite x.
-Pair careful_log(Value x) {
-  const Mantissa mantissa(x);
-  const Value f = mantissa.f;
-  const Pair divisor = exact_sum(f.like(2), f);
-  const Value reciprocal = f.like(1) / divisor.high;
-  const Value ratio = f * reciprocal;
-  const Pair s = {ratio, fma(-ratio, divisor.low, fma(-ratio, divisor.high, f)) * reciprocal};
-  const Pair z = product(s, s);
-  Pair series =
-      exact_sum(kTwoThirds.part(x, 0), z.high * polynomial(z.high, std::span(kLogRest64).first(4), kLogRest64));
-  series.low = series.low + kTwoThirds.part(x, 1);
-  const Pair cubic = product(product(z, s), series);
-
-  const Pair whole = product(mantissa.octaves, kLn2.pair(x));
-  const Pair part = exact_sum(s.high + s.high, cubic.high);
-  const Pair lead = exact_sum(whole.high, part.high);
-  return exact_sum(lead.high, (fma(s.low, x.like(2), cubic.low) + part.low) + (lead.low + whole.low));
-}
-
 Value careful_power(Value x, Value y) {
   const Pair logarithm = careful_log(x);
   return careful_exp(product(y, {guarded(x, logarithm.high), logarithm.low}));
@@ -239,6 +219,45 @@ Value erf(Value x) {
 Value sigmoid(Value x) {
   const Value small = exp_nonpositive(-abs(x));
   return select(x < 0, small, x.like(1)) / (small + 1);
+}
+
+Value exp_times(const Pair& x, Value factor) {
+  // The upper limit is a little above that of `Octaves::clamped`, so that half of its exponential still overflows.
+  const double bias = exponent_bias(factor.dtype);
+  const Value high = at_most(at_least(x.high, -2 * bias * std::numbers::ln2), (bias + 2.25) * std::numbers::ln2);
+  const Octaves octaves(high, std::numbers::log2e);
+  const Pair rest = octaves.rest_of(high);
+  const Value low = rest.low + x.low;
+  const Value r = rest.high + low;
+  const Value grown = rest.high + fma(r * r, polynomial(r, kExpm132, kExpm164), low);
+  return octaves.scale(fma(factor, grown, factor));
+}
+
+Value log_of_pair(const Pair& x, Value octaves) {
+  Mantissa mantissa(x.high);
+  mantissa.octaves = mantissa.octaves + octaves;
+  const Value lost = x.low / x.high;
+  // The second term of ln(1 + lost) counts where the whole logarithm is of the size of a rounding error.
+  return guarded(x.high, mantissa.natural_log(mantissa.tail() + fma(lost * -0.5, lost, lost)));
+}
+
+Pair careful_log(Value x) {
+  const Mantissa mantissa(x);
+  const Value f = mantissa.f;
+  const Pair divisor = exact_sum(f.like(2), f);
+  const Value reciprocal = f.like(1) / divisor.high;
+  const Value ratio = f * reciprocal;
+  const Pair s = {ratio, fma(-ratio, divisor.low, fma(-ratio, divisor.high, f)) * reciprocal};
+  const Pair z = product(s, s);
+  Pair series =
+      exact_sum(kTwoThirds.part(x, 0), z.high * polynomial(z.high, std::span(kLogRest64).first(4), kLogRest64));
+  series.low = series.low + kTwoThirds.part(x, 1);
+  const Pair cubic = product(product(z, s), series);
+
+  const Pair whole = product(mantissa.octaves, kLn2.pair(x));
+  const Pair part = exact_sum(s.high + s.high, cubic.high);
+  const Pair lead = exact_sum(whole.high, part.high);
+  return exact_sum(lead.high, (fma(s.low, x.like(2), cubic.low) + part.low) + (lead.low + whole.low));
 }
 
 }  // namespace tilefold::maths

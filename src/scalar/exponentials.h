@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scalar/builder.h"
+#include "scalar/float_parts.h"
 
 /// The exponential, the logarithm and the functions built on them. None uses a branch or a lookup table.
 namespace tilefold::maths {
@@ -19,5 +19,15 @@ Value pow_in_own_dtype(Value x, Value y);
 Value tanh(Value x);
 Value erf(Value x);
 Value sigmoid(Value x);
+
+// Parts of other functions.
+
+/// factor * exp(x.high + x.low). It overflows or underflows only with the result, if the factor is from 1/2 to 1, or
+/// is smaller and x is negative. `x.low` is finite, and about a rounding error of `x.high`.
+Value exp_times(const Pair& x, Value factor);
+/// ln((x.high + x.low) * 2^octaves), for a whole float `octaves`. `x.high` alone decides the special values.
+Value log_of_pair(const Pair& x, Value octaves);
+/// ln(x) with about 11 extra bits of precision, for a positive, finite x.
+Pair careful_log(Value x);
 
 }  // namespace tilefold::maths

@@ -12,8 +12,6 @@ namespace {
 
 using namespace polynomials;
 
-constexpr LongConstant kQuarterTurn = {{0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110}};
-
 /// The bits of 1 / (2 pi), from 64 places before the point.
 constexpr std::array<uint64_t, 20> kTurnsPerRadian = {
     0x0000000000000000, 0x28BE60DB9391054A, 0x7F09D5F47D4D3770, 0x36D8A5664F10E410, 0x7F9458EAF7AEF158,

@@ -2,10 +2,14 @@
 
 import itertools
 import operator
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from reference import DTYPES, FLOATS, bfloat16, finfo, is_float
+from scipy import special
 
 import tilefold as fold
 
@@ -25,7 +29,12 @@ EXACT_BINARY = names(
     "equal not_equal less less_equal greater greater_equal logical_and logical_or logical_xor",
     "bitwise_and bitwise_or bitwise_xor left_shift right_shift",
 )
-ROUNDED = names("exp exp2 expm1 log log2 log10 log1p sin cos tanh power logaddexp")
+ROUNDED = names(
+    "exp exp2 expm1 log log2 log10 log1p sin cos tanh power logaddexp logaddexp2 float_power cbrt hypot",
+    "tan arcsin arccos arctan arctan2 sinh cosh arcsinh arccosh arctanh degrees rad2deg radians deg2rad",
+)
+OF_THE_FORMAT = names("heaviside nextafter spacing frexp modf divmod")
+SPECIAL = names("erfc erfinv ndtr ndtri log_ndtr gammaln logit log_expit xlogy xlog1py entr rel_entr")
 NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != bfloat16]
 
 
@@ -56,7 +65,10 @@ def numpy_dtype(function, *arguments):
         return TypeError
 
 
-@pytest.mark.parametrize("name", [*EXACT_UNARY, *EXACT_BINARY, *ROUNDED, "reciprocal"])
+@pytest.mark.parametrize(
+    "name",
+    [*EXACT_UNARY, *EXACT_BINARY, *ROUNDED, *names("reciprocal heaviside nextafter spacing ldexp bitwise_count")],
+)
 def test_promotes_as_numpy_does(name):
     function = getattr(np, name)
     arrays = [np.ones(2, dtype) for dtype in NUMPY_DTYPES]
@@ -96,12 +108,139 @@ def test_rounded_functions_at_the_edges(name, dtype):
     function = getattr(np, name)
     operands = [grid.ravel() for grid in np.meshgrid(*[edges(dtype)] * function.nin)]
     result = fold.fuse(function)(*operands).astype(np.float64)
-    right = function(*(x.astype(np.float64) for x in operands)).astype(dtype).astype(np.float64)
+    right = function(*(x.astype(np.float64) for x in operands))
+    right = right if name == "float_power" else right.astype(dtype).astype(np.float64)
     limits = finfo(dtype)
     # The two terms of logaddexp may cancel.
-    floor = limits.eps if name == "logaddexp" else limits.smallest_subnormal
+    floor = limits.eps if name.startswith("logaddexp") else limits.smallest_subnormal
     np.testing.assert_allclose(result, right, rtol=4 * float(limits.eps), atol=float(floor))
     np.testing.assert_array_equal(np.signbit(result[right == 0]), np.signbit(right[right == 0]))
+
+
+def strictly(function, *operands):
+    return fold.fuse(function, strict=True)(*operands)
+
+
+def assert_identical(result, right):
+    """Values, dtypes and the signs of zeros, also of several results."""
+    for ours, theirs in zip(*(x if type(x) is tuple else (x,) for x in (result, right)), strict=True):
+        assert ours.dtype == theirs.dtype
+        np.testing.assert_array_equal(ours.astype(np.float64), theirs.astype(np.float64), strict=True)
+        np.testing.assert_array_equal(np.signbit(ours[theirs == 0]), np.signbit(theirs[theirs == 0]))
+
+
+def any_floats(dtype, rng):
+    return np.concatenate([edges(dtype), np.frombuffer(rng.bytes(2000 * dtype.itemsize), dtype)])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "uint32"])
+@pytest.mark.parametrize("name", OF_THE_FORMAT)
+def test_functions_of_the_format_are_exact(name, dtype, rng):
+    function, dtype = getattr(np, name), np.dtype(dtype)
+    operands = [grid.ravel() for grid in np.meshgrid(*[edges(dtype)] * function.nin)]
+    if is_float(dtype):
+        operands = [np.concatenate([x, any_floats(dtype, rng)]) for x in operands]
+    assert_identical(strictly(function, *operands), function(*operands))
+
+
+def test_neighbours_of_bfloat16(rng):
+    x, y = any_floats(np.dtype(bfloat16), rng), rng.permutation(any_floats(np.dtype(bfloat16), rng))
+    assert_identical(strictly(np.nextafter, x, y), np.nextafter(x, y))
+    assert_identical(strictly(np.spacing, np.array([1, -3], bfloat16)), np.array([2**-7, -(2**-6)], bfloat16))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_ldexp_rounds_once(dtype, rng):
+    x = any_floats(np.dtype(dtype), rng)
+    reach = 3 * np.finfo(dtype).maxexp
+    exponents = np.append(rng.integers(-reach, reach, 100), [0, 2**40, -(2**63)])[:, None]
+    assert_identical(strictly(np.ldexp, x, exponents), np.ldexp(x, exponents))
+    assert_identical(strictly(lambda n: np.ldexp(3, n), exponents), np.ldexp(3, exponents))
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if not is_float(dtype)], ids=str)
+def test_bitwise_count(dtype, rng):
+    x = np.concatenate([edges(dtype), rng.integers(-(2**63), 2**63, 200).astype(dtype)])
+    assert_identical(strictly(np.bitwise_count, x), np.bitwise_count(x))
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in DTYPES if dtype.kind in "iu"], ids=str)
+def test_integer_division_and_powers_of_any_size(dtype, rng):
+    a, b = np.frombuffer(rng.bytes(8000 * dtype.itemsize), dtype).reshape(2, -1)
+    b = b >> rng.integers(0, 8 * dtype.itemsize, b.size).astype(dtype)
+    a, b = (np.concatenate([grid.ravel(), x]) for grid, x in zip(np.meshgrid(*[edges(dtype)] * 2), (a, b), strict=True))
+
+    def apply_all(a, b):
+        return a // b, a % b, np.fmod(a, b), a ** np.maximum(b, 0)
+
+    assert_identical(strictly(apply_all, a, b), apply_all(a, b))
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "float32", "float64"])
+def test_functions_that_are_no_ufuncs(dtype):
+    x = edges(np.dtype(dtype))
+    for function in (np.fix, np.isposinf, np.isneginf):
+        assert_identical(strictly(function, x), function(x))
+    x = x[~(np.abs(x) > 1e4)]
+    result, right = strictly(np.sinc, x), np.sinc(x)
+    np.testing.assert_allclose(result, right, rtol=0, atol=2 * np.finfo(right.dtype).eps, strict=True)
+
+
+@pytest.mark.skipif(not hasattr(np, "matvec"), reason="new in NumPy 2.2")
+def test_products_of_matrices_and_vectors(rng):
+    matrix, vector = rng.integers(-9, 9, (2, 1, 4, 4)), rng.integers(-9, 9, (3, 4))
+    assert_identical(strictly(np.matvec, matrix, vector), np.matvec(matrix, vector))
+    assert_identical(strictly(np.vecmat, vector, matrix), np.vecmat(vector, matrix))
+    with pytest.raises(ValueError, match="dimensions"):
+        strictly(np.matvec, vector[0], vector[0])
+
+
+def test_two_results_go_to_two_outs():
+    def formula(x):
+        whole, rest = x + 0, x * 0
+        np.divmod(whole, 4, out=(whole, rest), where=x > 2)
+        mantissa, exponent = np.frexp(x * 1.5, out=(None, np.zeros_like(x)))
+        return whole, rest, mantissa, exponent
+
+    x = np.arange(10)
+    assert_identical(fold.fuse(formula)(x), formula(x))
+    # For chunked arrays, the whole function runs on tracers.
+    chunked = pytest.importorskip("dask.array").from_array(x, chunks=4)
+    assert_identical(tuple(part.compute() for part in fold.fuse(formula)(chunked)), formula(x))
+
+
+@pytest.mark.parametrize("name", SPECIAL)
+def test_special_functions_promote_as_scipy_does(name):
+    function = getattr(special, name)
+    arrays = [np.ones(2, dtype) for dtype in DTYPES]
+    others = [[*arrays, True, 2, 2.0, np.float32(2)]] * (function.nin - 1)
+    for operands in itertools.product(arrays, *others):
+        for ordered in (operands, operands[::-1]):
+            assert planned_dtype(function, *ordered) == numpy_dtype(function, *ordered), ordered
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", SPECIAL)
+def test_special_functions_at_the_edges(name, dtype):
+    function, limits, x = getattr(special, name), np.finfo(dtype), edges(np.dtype(dtype))
+    if name == "gammaln":
+        x = x[np.abs(x) != limits.smallest_subnormal]  # SciPy's overflows there.
+    operands = [grid.ravel() for grid in np.meshgrid(*[x] * function.nin)]
+    result, right = strictly(function, *operands), function(*(x.astype(np.float64) for x in operands)).astype(dtype)
+    np.testing.assert_allclose(result, right, rtol=64 * limits.eps, atol=2 * limits.smallest_subnormal, strict=True)
+    np.testing.assert_array_equal(np.signbit(result[right == 0]), np.signbit(right[right == 0]))
+
+
+def test_special_functions_in_scipys_array_api_mode():
+    code = f"""
+import numpy as np, tilefold as fold
+from scipy import special
+def formula(x):
+    return sum(getattr(special, name)(*[x, x * x][: 1 + (name[0] in "xr")]) for name in {SPECIAL})
+x = np.linspace(0.1, 0.9, 9)
+np.testing.assert_allclose(fold.fuse(formula, strict=True)(x), formula(x), rtol=1e-12)
+"""
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"SCIPY_ARRAY_API": "1"}, check=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -252,7 +252,7 @@ def stale_view(x):
     ("formula", "construct"),
     [
         (lambda x: np.sort(x), "numpy.sort"),
-        (lambda x: np.arctan(x), "numpy.arctan"),
+        (lambda x: np.i0(x), "numpy.i0"),
         (lambda x: np.add.at(x, 0, 1), "numpy.add.at"),
         (lambda x: np.asarray(x), "conversion to a NumPy array"),
         (lambda x: x if x.sum() > 0 else -x, "a condition that depends"),

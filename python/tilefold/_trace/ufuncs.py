@@ -1,6 +1,7 @@
 """NumPy's ufuncs on tracers: plain calls, `reduce`, `accumulate` and `outer`."""
 
 import inspect
+import itertools
 import sys
 from typing import Any
 
@@ -26,7 +27,19 @@ from tilefold._trace.traced import (
     wrap,
 )
 
-_SCIPY_UFUNCS = {"erf": "erf", "expit": "sigmoid", "exp2": "exp2", "expm1": "expm1", "log1p": "log1p", "entr": "entr"}
+# SciPy's ufuncs whose operands are cast as SciPy casts them. It has no loops for halves.
+_SCIPY_TYPED = (
+    *("erfc", "erfinv", "ndtr", "ndtri", "log_ndtr", "gammaln"),
+    *("logit", "log_expit", "xlogy", "xlog1py", "entr", "rel_entr"),
+)
+_SCIPY_UFUNCS = {name: name for name in ("erf", "exp2", "expm1", "log1p", *_SCIPY_TYPED)} | {"expit": "sigmoid"}
+_ALIASES = {"deg2rad": "radians", "rad2deg": "degrees"}
+# Each result is an elementwise function of its own.
+_TWO_RESULTS = {
+    "divmod": ("floor_divide", "remainder"),
+    "frexp": ("frexp_mantissa", "frexp_exponent"),
+    "modf": ("modf_fraction", "modf_whole"),
+}
 _UFUNC_REDUCTIONS = {
     "add": "sum",
     "multiply": "prod",
@@ -43,28 +56,44 @@ _UFUNC_REDUCTIONS = {
 def _name_of(ufunc: np.ufunc) -> str:
     name = ufunc.__name__
     if getattr(np, name, None) is ufunc:
-        return name
+        return _ALIASES.get(name, name)
     # In SciPy's array API mode, its names are of functions around the ufuncs.
     if name in _SCIPY_UFUNCS and inspect.unwrap(getattr(sys.modules.get("scipy.special"), name, len)) is ufunc:
         return _SCIPY_UFUNCS[name]
     refuse(f"the ufunc {name}")
 
 
+def _needs_scipy_types(name: str, inputs: tuple[Any, ...]) -> bool:
+    if name in ("erf", "expit"):
+        return as_traced(inputs[0]).dtype.kind in "biu"
+    return name in _SCIPY_TYPED
+
+
+def _kind_of(x: Any) -> Any:
+    """What `resolve_dtypes` takes for an operand: the type of a weak number, and otherwise a dtype."""
+    is_weak = type(x) in (int, float) or (isinstance(x, TracedNumber) and x.dtype != bool)
+    return x.__class__ if is_weak else as_traced(x).dtype
+
+
 def _converted(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> tuple[Any, ...]:
-    """Casts inputs as the ufunc would, if the call has a `dtype` or applies one of SciPy's ufuncs to integers."""
-    dtypes = (
-        [as_traced(x).dtype for x in inputs] if dtype is not None or ufunc.__name__ in ("erf", "expit", "entr") else []
-    )
-    if not dtypes or (dtype is None and dtypes[0].kind not in "biu"):
+    """Casts inputs as the ufunc would, if the call has a `dtype` or the ufunc has rules of SciPy's."""
+    if dtype is None and not _needs_scipy_types(ufunc.__name__, inputs):
         return inputs
-    is_weak = [type(x) in (int, float) or isinstance(x, TracedNumber) for x in inputs]
-    kinds = [x.__class__ if weak else d for x, weak, d in zip(inputs, is_weak, dtypes, strict=True)]
-    chosen = ufunc.resolve_dtypes((*kinds, None), signature=(*[None] * len(inputs), dtype))
-    return tuple(stored_as(x, wanted) for x, wanted in zip(inputs, chosen, strict=False))
+    kinds = tuple(map(_kind_of, inputs))
+    chosen = ufunc.resolve_dtypes(
+        (*kinds, *[None] * ufunc.nout), signature=(*[None] * ufunc.nin, *[dtype] * ufunc.nout)
+    )
+    return tuple(
+        x if isinstance(kind, np.dtype) and kind == wanted else stored_as(x, wanted)
+        for x, kind, wanted in zip(inputs, kinds, chosen, strict=False)
+    )
 
 
-def _entr(x: Any) -> Any:
-    return where(x < 0, -np.inf, where(x == 0, 0, -x * np.log(x)))
+def _delivered(result: Any, out: Any, mask: Any) -> Any:
+    kept = None if mask is True else lift_mask(mask)
+    if out is None:
+        return result
+    return as_traced(out).assign(result if kept is None else where(wrap(kept), result, out))
 
 
 def _apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Any:
@@ -79,20 +108,17 @@ def _apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,),
         refuse(f"numpy.{name}.{method}")
     inputs = _converted(ufunc, inputs, options.pop("dtype", None))
     mask = options.pop("where", True)
-    if mask is not True and out[0] is None:
+    if mask is not True and any(target is None for target in out):
         refuse(f"`where` without `out` in numpy.{name}", "use numpy.where")
     if ufunc in NUMPY.functions:
-        result = NUMPY.functions[ufunc](*inputs, **options)
-    elif name == "entr" and not options:
-        result = _entr(as_traced(inputs[0]))
-    elif options or not _core.has_elementwise(name):
+        return _delivered(NUMPY.functions[ufunc](*inputs, **options), out[0], mask)
+    parts = _TWO_RESULTS.get(name, (name,))
+    if options or not _core.has_elementwise(parts[0]):
         refuse(f"numpy.{name}" + "".join(f" with `{option}`" for option in options))
-    else:
-        result = strongly_typed(elementwise(name, *inputs))
-    kept = None if mask is True else lift_mask(mask)
-    if out[0] is None:
-        return result
-    return as_traced(out[0]).assign(result if kept is None else where(wrap(kept), result, out[0]))
+    # Every result is computed before any is stored, since `out` may be an operand.
+    results = [strongly_typed(elementwise(part, *inputs)) for part in parts]
+    stored = tuple(_delivered(result, target, mask) for result, target in zip(results, itertools.cycle(out)))
+    return stored if len(stored) > 1 else stored[0]
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
