@@ -63,7 +63,7 @@ class TestCommand:
         [
             ("run absent.onnx", "absent.onnx: No such file"),
             ("run damaged.onnx", "damaged.onnx is damaged"),
-            ("run lacking.onnx", "lacks: Det; Tan"),
+            ("run lacking.onnx", "lacks: Det; RandomNormalLike"),
             ("run model.onnx", "'x' was not given"),
             ("run model.onnx x=x.npy batch=5", "expected ('batch' = 5, 40)"),
             ("run model.onnx x=float32:6x40", "only a shape"),
@@ -75,7 +75,7 @@ class TestCommand:
     )
     def test_mistakes(self, capsys, line, message):
         Path("damaged.onnx").write_bytes(Path("model.onnx").read_bytes()[:100])
-        onnx.save(parse("(float[2, 2] x) => (float y) { t = Tan(x) y = Det(t) }"), "lacking.onnx")
+        onnx.save(parse("(float[2, 2] x) => (float y) { t = RandomNormalLike(x) y = Det(t) }"), "lacking.onnx")
         assert main(shlex.split(line)) == 1
         (complaint,) = capsys.readouterr().err.splitlines()
         assert message in complaint

@@ -78,6 +78,22 @@ def test_elementwise_functions():
     check_each(functions, *with_special_values(torch.float32))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_further_maths_functions(dtype):
+    unary = "tan asin acos atan sinh cosh asinh acosh atanh sinc deg2rad rad2deg frac isposinf isneginf lgamma"
+    special = "erfc erfinv ndtr ndtri log_ndtr entr logit"
+    functions = {name: lambda x, y, name=name: getattr(torch, name)(x) for name in unary.split()}
+    functions |= {name: lambda x, y, name=name: getattr(torch.special, name)(x) for name in special.split()}
+    functions |= {name: getattr(torch, name) for name in ("atan2", "hypot", "logaddexp2", "heaviside", "nextafter")}
+    functions |= {
+        "xlogy": torch.xlogy,
+        "xlog1py": torch.special.xlog1py,
+        "xlogy of numbers": lambda x, y: torch.xlogy(2, x) + torch.xlogy(x, 3),
+        "clamped logit": lambda x, y: torch.logit(x, 0.125),
+    }
+    check_each(functions, *with_special_values(dtype))
+
+
 def test_activations():
     functions = {name: getattr(F, name) for name in ACTIVATIONS.split()}
     functions["tanh gelu"] = lambda x: F.gelu(x, approximate="tanh")

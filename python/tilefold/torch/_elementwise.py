@@ -1,5 +1,6 @@
 """Element-wise ATen operations. Operands take the dtype that PyTorch promotes them to, so NumPy's rules never apply."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch.fx import Node
 
 from tilefold._functions import composites
 from tilefold._functions.formulas import erf, rsqrt, sigmoid
+from tilefold._trace.traced import elementwise
 from tilefold.torch._eager import gives_negative_zero
 from tilefold.torch._graphs import DTYPES, example, has_one_element, result_dtype
 from tilefold.torch._rules import Objection, RuleKind, RuleTable, converted, is_float, operand, promoted, widened
@@ -59,6 +61,11 @@ def _if_a_bound_is_out_of_range(node: Node) -> str | None:
     return None if all(limits.min <= bound <= limits.max for bound in bounds) else f"a bound is beyond {limits.dtype}"
 
 
+def _named(name: str) -> Callable[..., Any]:
+    """One of SciPy's functions, without importing SciPy."""
+    return functools.partial(elementwise, name)
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "abs": np.abs,
     "neg": np.negative,
@@ -76,7 +83,30 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "logaddexp": np.logaddexp,
     "sin": np.sin,
     "cos": np.cos,
+    "tan": np.tan,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "atan2": np.arctan2,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
     "tanh": np.tanh,
+    "asinh": np.arcsinh,
+    "acosh": np.arccosh,
+    "atanh": np.arctanh,
+    "sinc": np.sinc,
+    "hypot": np.hypot,
+    "deg2rad": np.radians,
+    "rad2deg": np.degrees,
+    "logaddexp2": np.logaddexp2,
+    "erfc": _named("erfc"),
+    "erfinv": lambda x: np.copysign(elementwise("erfinv", x), x),  # SciPy gives 0 for -0.
+    "special_ndtri": _named("ndtri"),
+    "special_log_ndtr": _named("log_ndtr"),
+    "special_entr": _named("entr"),
+    "xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other": _named("xlogy"),
+    "special_xlog1py special_xlog1py.self_scalar special_xlog1py.other_scalar": _named("xlog1py"),
+    "lgamma": lambda x: elementwise("gammaln", np.where(x == -np.inf, np.inf, x)),  # SciPy gives -inf there.
     "erf": erf,
     "sigmoid": sigmoid,
     "copysign.Tensor copysign.Scalar": np.copysign,
@@ -104,6 +134,11 @@ _add_function("remainder.Tensor remainder.Scalar", _remainder, _if_it_may_raise)
 _add_function("fmod.Tensor fmod.Scalar", np.fmod, _if_it_may_raise)
 _add_function("clamp_min clamp_min.Tensor", _larger, _if_a_bound_is_out_of_range)
 _add_function("clamp_max clamp_max.Tensor", _smaller, _if_a_bound_is_out_of_range)
+_add_function("heaviside", lambda x, at_zero: np.where(x == 0, at_zero, x > 0))  # 0 for NaN.
+_add_function("frac", lambda x: x - np.trunc(x), _unless_float)
+_elementwise("nextafter")(lambda node, a, b: np.nextafter(*(converted(x, result_dtype(node)) for x in (a, b))))
+_elementwise("isposinf")(lambda node, x: np.isposinf(x))
+_elementwise("isneginf")(lambda node, x: np.isneginf(x))
 _elementwise("isnan")(lambda node, x: np.isnan(x))
 _elementwise("isinf")(lambda node, x: np.isinf(x))
 _elementwise("clone _to_copy")(lambda node, x, **options: x)
@@ -223,6 +258,15 @@ def _add_quotient(node: Node, x: Any, a: Any, b: Any, value: Any = 1) -> Any:
 @_elementwise("lerp.Scalar lerp.Tensor", _unless_float)
 def _interpolate(node: Node, start: Any, end: Any, weight: Any) -> Any:
     return composites.lerp(operand(node, start), operand(node, end), widened(node, weight))
+
+
+@_elementwise("logit")
+def _logit(node: Node, x: Any, eps: Any = None) -> Any:
+    x = operand(node, x)
+    if eps is not None:
+        low = widened(node, eps)
+        x = np.where(low < 0, x, np.where(x < low, low, np.where(x > 1 - low, 1 - low, x)))
+    return elementwise("logit", x)
 
 
 @_elementwise("gelu")
