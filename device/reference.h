@@ -102,6 +102,30 @@ inline Array Reshape(const Array& x, Shape shape) {
   return {shape, x.values};
 }
 
+inline Array Slide(const Array& x, int64_t axis, const Array& length) {
+  Shape shape = x.shape;
+  Shape strides = StridesOf(shape);
+  shape.push_back(static_cast<int64_t>(length.values[0]));
+  strides.push_back(strides[axis]);
+  shape[axis] -= shape.back() - 1;
+  return Strided(x, shape, strides);
+}
+
+inline Array Concatenate(const Arrays& parts, int64_t axis) {
+  Array joined = {parts[0].shape, {}};
+  joined.shape[axis] = 0;
+  for (const Array& part : parts) joined.shape[axis] += part.shape[axis];
+  const int64_t rows = SizeOf(Shape(joined.shape.begin(), joined.shape.begin() + axis));
+  for (int64_t row = 0; row < rows; ++row) {
+    for (const Array& part : parts) {
+      const int64_t length = SizeOf(part.shape) / rows;
+      const auto first = part.values.begin() + row * length;
+      joined.values.insert(joined.values.end(), first, first + length);
+    }
+  }
+  return joined;
+}
+
 inline Values ValuesAt(const Arrays& arrays, int64_t at) {
   Values values;
   for (const Array& array : arrays) values.push_back(array.values[at]);

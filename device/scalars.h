@@ -72,6 +72,17 @@ inline float ToFloat16(double value) { return static_cast<float>(RoundTo(10, 5, 
 inline float ToBFloat16(double value) { return static_cast<float>(RoundTo(7, 8, value)); }
 #endif
 
+/// Of unsigned integers.
+template <class T>
+TILEFOLD_ANYWHERE T Gcd(T a, T b) {
+  while (b != 0) {
+    const T rest = a % b;
+    a = b;
+    b = rest;
+  }
+  return a;
+}
+
 // Integers wrap, and a divisor of 0 gives 0.
 template <class T>
 TILEFOLD_ANYWHERE T Add(T a, T b) {

@@ -109,6 +109,8 @@ enum class Elementwise : uint8_t {
   Xlogy,
   Xlog1py,
   RelEntr,
+  Gcd,
+  Lcm,
 };
 
 TILEFOLD_API Tensor apply(Elementwise function, const Tensors& operands);
@@ -197,6 +199,8 @@ inline Tensor heaviside(const Tensor& a, const Tensor& b) { return apply(Element
 inline Tensor logaddexp2(const Tensor& a, const Tensor& b) { return apply(Elementwise::Logaddexp2, {a, b}); }
 inline Tensor float_power(const Tensor& a, const Tensor& b) { return apply(Elementwise::FloatPower, {a, b}); }
 inline Tensor ldexp(const Tensor& a, const Tensor& b) { return apply(Elementwise::Ldexp, {a, b}); }
+inline Tensor gcd(const Tensor& a, const Tensor& b) { return apply(Elementwise::Gcd, {a, b}); }
+inline Tensor lcm(const Tensor& a, const Tensor& b) { return apply(Elementwise::Lcm, {a, b}); }
 inline Tensor nextafter(const Tensor& a, const Tensor& b) { return apply(Elementwise::Nextafter, {a, b}); }
 
 /// The mantissa, of a size from 1/2 up to 1, and the int32 exponent.

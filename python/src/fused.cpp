@@ -11,6 +11,7 @@
 #include "api/traced_function.h"
 #include "arguments.h"
 #include "arrays.h"
+#include "encoding.h"
 #include "engine/emit.h"
 #include "engine/error_context.h"
 #include "engine/plan_cache.h"
@@ -60,7 +61,7 @@ class PlainValues {
  private:
   bool add(nb::handle value) {
     PyObject* const object = value.ptr();
-    if (PyArray_CheckExact(object)) return add_array(view_of(value));
+    if (PyArray_CheckExact(object)) return !encoding_of(PyArray_DESCR(as_ndarray(value))) && add_array(view_of(value));
     if (object == Py_None || PyBool_Check(object)) return note('c', reinterpret_cast<intptr_t>(object));
     if (const std::optional<Number> number = number_from(value)) {
       scalars_.push_back(*number);

@@ -10,6 +10,7 @@
 #include <bit>
 
 #include "arguments.h"
+#include "array_functions.h"
 #include "arrays.h"
 #include "custom.h"
 #include "deferred/binding.h"
@@ -131,6 +132,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's.
   bind_cache(module);
   bind_reductions(module);
   bind_tensors(module);
+  bind_array_functions(module);
   bind_series(module);
   bind_fused(module);
   bind_pieces(module);

@@ -103,6 +103,15 @@ nb::dict describe(const Node& node, const BoundFormula& bound) {
   } else if (const auto* state = node.as<StateNode>()) {
     fields["kind"] = "state";
     fields["place"] = state->index;
+  } else if (const auto* slide = node.as<SlideNode>()) {
+    fields["kind"] = "slide";
+    fields["axes"] = nb::make_tuple(slide->axis);
+  } else if (const auto* joined = node.as<ConcatenateNode>()) {
+    fields["kind"] = "concatenate";
+    fields["axes"] = nb::make_tuple(joined->axis);
+  } else if (const auto* gather = node.as<GatherNode>()) {
+    fields["kind"] = "gather";
+    fields["axes"] = tuple_of(gather->axes);
   } else if (binding.view) {
     fields["kind"] = node.as<BroadcastNode>() != nullptr ? "broadcast" : "view";
     fields["origin"] = tuple_of(binding.view->origin.hints());

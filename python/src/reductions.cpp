@@ -8,6 +8,7 @@
 #include "api/reductions.h"
 #include "arguments.h"
 #include "arrays.h"
+#include "encoding.h"
 #include "engine/error_context.h"
 #include "errors.h"
 #include "gpu_arrays.h"
@@ -40,7 +41,8 @@ nb::object reduce(Reduction reduction, const Arguments& arguments, nb::handle un
 bool is_plain(nb::handle array) { return !array || PyArray_CheckExact(array.ptr()); }
 
 bool has_plain_arrays(const Arguments& arguments) {
-  return is_plain(arguments[Arguments::X]) && is_plain(arguments[Arguments::Where]) &&
+  const nb::handle x = arguments[Arguments::X];
+  return is_plain(x) && !(x && encoding_of(PyArray_DESCR(as_ndarray(x)))) && is_plain(arguments[Arguments::Where]) &&
          is_plain(arguments[Arguments::Out]);
 }
 

@@ -39,6 +39,7 @@ from tilefold._core import (
     var,
     vector_norm,
 )
+from tilefold._functions.counting import bincount, histogram, histogram2d
 from tilefold._functions.custom import CustomOp, custom_op
 from tilefold._functions.formulas import arange, erf, layer_norm, log_softmax, rms_norm, rsqrt, sigmoid, softmax
 from tilefold._functions.fuse import Fused, fuse
@@ -103,6 +104,7 @@ __all__ = [
     "argmax",
     "argmin",
     "bfill",
+    "bincount",
     "cache_info",
     "clear_cache",
     "clear_tunings",
@@ -126,6 +128,8 @@ __all__ = [
     "group_std",
     "group_sum",
     "group_var",
+    "histogram",
+    "histogram2d",
     "last_simulation",
     "layer_norm",
     "linear_recurrence",

@@ -15,9 +15,9 @@ enum class RunMode : uint8_t { DryRun, Store, StoreInPlace };
 
 /// What differs from one run of a program to the next.
 struct Frame {
-  /// An index operand has no buffer, so its "address" is the value of its first element.
+  /// Without a buffer, an operand's "address" is the value of its first element.
   intptr_t address_of(const Operand& operand) const {
-    return (operand.is_index() ? 0 : reinterpret_cast<intptr_t>(buffers[operand.buffer])) + operand.offset_bytes;
+    return (operand.has_buffer() ? reinterpret_cast<intptr_t>(buffers[operand.buffer]) : 0) + operand.offset_bytes;
   }
 
   void* const* buffers = nullptr;     ///< The address of each buffer's first element.

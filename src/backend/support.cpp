@@ -31,6 +31,8 @@ FeatureInfo info_of(Feature feature) {
     case Feature::Int64Shifts: return {"int64_shifts", "shifts of {}"};
     case Feature::BackwardViews: return {"backward_views", "a view that runs backwards"};
     case Feature::NoArrays: return {"no_arrays", "a formula without an array"};
+    case Feature::Gathers: return {"gathers", "indexing by an array"};
+    case Feature::CommonDivisors: return {"common_divisors", "gcd and lcm"};
     case Feature::HostOnlyBodies: return {"host_only_bodies", "{}, which was given no source as {}"};
     case Feature::CheckedBodies: return {"checked_bodies", "checking {}; check its body on the host"};
     case Feature::ArraysAsScalars: return {"arrays_as_scalars", "an array as the scalar input {} of {}; pass a number"};
@@ -50,6 +52,9 @@ void Support::check(const Program& program) const {
   for (const Kernel& kernel : program.kernels) {
     for (const auto& stage : kernel.stages) {
       if (const auto feature = feature_needed_by(*stage); feature && lacks(*feature)) refuse({*feature, stage->name});
+      for (const auto& [op, feature] : {std::pair(Op::Load, Feature::Gathers), {Op::Gcd, Feature::CommonDivisors}}) {
+        if (lacks(feature) && (stage->elements.body.uses(op) || stage->outputs.body.uses(op))) refuse({feature});
+      }
     }
   }
 }

@@ -28,6 +28,8 @@ enum class Feature : uint8_t {
   Int64Shifts,
   BackwardViews,
   NoArrays,
+  Gathers,
+  CommonDivisors,
   // The rest concern custom operations.
   HostOnlyBodies,  ///< Given no source in the back end's language.
   CheckedBodies,
@@ -60,7 +62,7 @@ class Support {
   bool lacks(Feature feature) const { return (missing_ & bit_of(feature)) != 0; }
   std::vector<Feature> missing() const;
 
-  /// Refuses a program that has a kind of stage which the back end lacks.
+  /// Refuses a program that has a kind of stage or an instruction which the back end lacks.
   void check(const Program& program) const;
   /// Throws a TypeError, or an InternalError if the feature is not declared as missing. `subject` replaces the back
   /// end's name, for a limit of one chip.

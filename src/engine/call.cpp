@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "engine/bands.h"
 #include "engine/devices.h"
 #include "engine/plan_cache.h"
 #include "runtime/allocator.h"
@@ -63,10 +64,22 @@ bool works_in_place(const Program& program, int64_t input, int64_t output) {
       last.visit([](const OneOf<MapStage, ScanStage> auto&) { return true; },
                  [](const OneOf<FoldStage, ScatterStage, WindowStage, CustomStage> auto&) { return false; });
   if (!stores_where_it_reads || store == last.operands.end()) return false;
+  // An earlier map may run in a pipeline with this one, and so read a row after it has been overwritten.
+  const auto maps_input = [&](const auto& stage) {
+    return stage->is_map() && std::ranges::count(stage->operands, input, &Operand::buffer) > 0;
+  };
+  const auto is_earlier_map = [&](const Kernel& other) {
+    return &other != &kernel && std::ranges::any_of(other.stages, maps_input);
+  };
+  if (last.is_map() && std::ranges::any_of(program.kernels, is_earlier_map)) return false;
+  // A map that is cut into regions stores in several places.
+  if (last.bytes_of_operand(store - last.operands.begin()) <
+      program.buffers[output].spec.size() * bytes_of(store->dtype))
+    return false;
   return std::ranges::all_of(kernel.stages, [&](const auto& stage) {
     return std::ranges::all_of(stage->operands, [&](const Operand& load) {
       return load.buffer != input ||
-             (stage->shape == last.shape && stage->tile_axes == last.tile_axes &&
+             (!load.is_address && stage->shape == last.shape && stage->tile_axes == last.tile_axes &&
               load.offset_bytes == store->offset_bytes && load.stride_bytes == store->stride_bytes &&
               bytes_of(load.dtype) == bytes_of(store->dtype));
     });
@@ -107,6 +120,11 @@ void Call::protect_outs(const Formula& formula) {
     }
     for (int64_t input = 0; input < arrays.size(); ++input) protect_input(input, i);
   }
+  if (is_staged_ && is_host(device_) && (bands_ = Bands::for_call(formula, arguments_))) {
+    is_staged_ = false;
+    copied_.clear();
+    return;
+  }
   // A custom body may throw on any tile, and a dry run would call it twice.
   is_staged_ = is_staged_ || calls_bodies() || (is_host(device_) && may_run_out_of_memory(*plan_));
   if (!is_staged_ && may_fail(program)) {
@@ -146,6 +164,7 @@ void Call::store(void* const* results, const std::shared_ptr<void>& owner) const
   if (!has_outs()) return launch(results, RunMode::Store, owner);
   if (!is_staged_) {
     const ScopedCallContext uninterrupted({CallContext::current().caller, false});
+    if (bands_) return bands_->run(plan_->threads);
     return launch(results, is_in_place_ ? RunMode::StoreInPlace : RunMode::Store, owner);
   }
   std::vector<std::shared_ptr<void>> memory(result_count());

@@ -8,11 +8,14 @@
 
 namespace tilefold {
 
+class Bands;
+
 /// A call whose arguments have been checked and whose plan has been found. The caller provides the results' memory,
 /// so that a language binding can use its own arrays. It refers to `arguments`.
 ///
 /// An `out` array is left untouched if the call fails, and may overlap an input. `exp(x, out=x)` runs in place, while
-/// `cumsum(x[::-1], out=x)` is *staged*: computed into a temporary, and then copied.
+/// `cumsum(x[::-1], out=x)` is *staged*: computed into a temporary, and then copied. A stencil that updates its own
+/// input is staged a band at a time.
 class Call {
  public:
   Call(const Formula& formula, const CallArguments& arguments);
@@ -60,6 +63,7 @@ class Call {
   /// Set if an `out` must survive a failed check but is too large to stage. A first run then only makes the checks.
   bool has_dry_run_ = false;
   bool is_in_place_ = false;
+  std::shared_ptr<const Bands> bands_;
   std::vector<int64_t> copied_;  ///< Small inputs that an `out` overlaps. The plan is for dense copies of them.
 };
 

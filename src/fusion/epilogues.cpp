@@ -44,6 +44,11 @@ std::vector<int> live_nodes(const BoundGraph& bound) {
   return order;
 }
 
+/// Whether an element of the result comes from another index than its own, in a way that no view can express.
+bool moves_elements(const Node& node) {
+  return node.as<ConcatenateNode>() != nullptr || node.as<GatherNode>() != nullptr;
+}
+
 class EpilogueFinder {
  public:
   EpilogueFinder(const BoundGraph& bound, int64_t max_state_scalars)
@@ -84,7 +89,7 @@ class EpilogueFinder {
   void visit(const Node& node, Epilogues::Entry& entry) {
     const auto* map = node.as<MapNode>();
     const int64_t cost = map != nullptr ? std::max<int64_t>(map->function.cost(), 1) : 0;
-    entry.weight = cost;
+    entry.weight = node.as<GatherNode>() != nullptr ? info_of(Op::Load).cost : cost;
     for (int64_t i = 0; i < std::ssize(node.operands); ++i) {
       if (!reads_operand(node, i)) continue;
       const Epilogues::Entry& operand = epilogues_.entries[node.operands[i].node];
@@ -108,7 +113,7 @@ class EpilogueFinder {
       return join_stage(node, kind, AxisSet().set(scan->axis), std::ssize(scanner.monoid.identity), style, entry);
     }
     if (const auto* custom = node.as<CustomNode>()) return add_custom_stage(node, custom->use, entry);
-    if (entry.after == Epilogues::kNoStage || node.as<ResultNode>() != nullptr) return;
+    if (entry.after == Epilogues::kNoStage || node.as<ResultNode>() != nullptr || moves_elements(node)) return;
     int64_t& sweep_cost = spent_[entry.after].cost;
     // A range step must stay in the epilogue however long that grows. After an overflow it reads states with unbounded
     // exponents, and those exist only inside the stage.
@@ -207,7 +212,7 @@ Traversal traversal_of_sweep(const BoundGraph& bound, const Node& node) {
 
 bool reads_operand(const Node& node, int64_t operand) {
   if (const auto* map = node.as<MapNode>()) return (map->step ? map->step->function : map->function).reads(operand);
-  if (node.as<CustomNode>() != nullptr) return true;
+  if (node.as<CustomNode>() != nullptr || moves_elements(node)) return true;
   return node.sweeps() ? operand > 0 : operand == 0;
 }
 

@@ -64,23 +64,26 @@ class Grouper {
   const Operand& operand_at(Port port) const { return stages_[port.stage].operands[port.operand]; }
   int64_t bytes_at(Port port) const { return stages_[port.stage].bytes_of_operand(port.operand); }
 
-  /// Links the writer of each buffer to its readers, and each reader of an input to the next one.
+  /// Links each writer of a buffer to all its readers, and each reader of an input to the next one. The regions of a
+  /// map write to one buffer, and each of them is linked to the next as well.
   void find_links() {
-    std::map<int64_t, Port> earlier;
+    std::map<int64_t, std::vector<Port>> writers;
+    std::map<int64_t, Port> latest;
     for (int stage = 0; stage < std::ssize(stages_); ++stage) {
       for (int64_t i = 0; i < std::ssize(stages_[stage].operands); ++i) {
         const Port port{stage, i};
-        if (operand_at(port).is_index()) continue;
-        const auto [entry, is_first] = earlier.emplace(operand_at(port).buffer, port);
-        if (is_first) continue;
-        const Link link{entry->second, port};
-        const bool is_written = operand_at(link.from).is_output;
-        edges_.push_back({link, is_written, bytes_at(is_written ? link.from : port)});
-        if (is_written) {
-          links_into_[stage].push_back(link);
+        const Operand& operand = operand_at(port);
+        if (!operand.has_buffer()) continue;
+        std::vector<Port>& earlier = writers[operand.buffer];
+        if (operand.is_output || earlier.empty()) {
+          const auto [entry, is_first] = latest.emplace(operand.buffer, port);
+          if (!is_first) edges_.push_back({{std::exchange(entry->second, port), port}, false, bytes_at(port)});
         } else {
-          entry->second = port;
+          for (const Port& writer : earlier)
+            edges_.push_back({links_into_[stage].emplace_back(Link{writer, port}), true, bytes_at(writer)});
         }
+        if (operand.is_output) earlier.push_back(port);
+        if (earlier.size() > 1) has_several_writers_.insert(operand.buffer);
       }
     }
     std::ranges::sort(edges_, {}, [](const Edge& edge) {
@@ -150,8 +153,12 @@ class Grouper {
     if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].is_empty(); }))
       return "a stage has no elements";
 
-    TileAxes axes = common_tile_axes(stages_, groups_[a].axes, groups_[b].axes,
-                                     concat(links_between(a, b), links_between(b, a), std::vector{link}));
+    const std::vector<Link> links = concat(links_between(a, b), links_between(b, a), std::vector{link});
+    if (std::ranges::any_of(links,
+                            [&](const Link& x) { return operand_at(x.from).is_output && operand_at(x.to).is_address; }))
+      return "an array of indices may pick any of its elements";
+
+    TileAxes axes = common_tile_axes(stages_, groups_[a].axes, groups_[b].axes, links);
     if (axes.empty() && !is_one_row(members))
       return "the two kernels keep no axis in common, so no tile of one is enough for a tile of the other";
     const int64_t before = inner_bytes(a) / points_of(groups_[a].axes) + inner_bytes(b) / points_of(groups_[b].axes);
@@ -170,13 +177,14 @@ class Grouper {
 
   void mark_local_buffers() {
     for (Buffer& buffer : program_.buffers) buffer.is_local = buffer.kind == Buffer::Kind::Temporary;
+    for (const int64_t buffer : has_several_writers_) program_.buffers[buffer].is_local = false;
     for (const Edge& edge : edges_) {
       if (group_of_[edge.link.from.stage] != group_of_[edge.link.to.stage])
         program_.buffers[operand_at(edge.link.to).buffer].is_local = false;
     }
     for (Stage& stage : stages_) {
       for (Operand& operand : stage.operands)
-        operand.is_local = !operand.is_index() && program_.buffers[operand.buffer].is_local;
+        operand.is_local = operand.has_buffer() && program_.buffers[operand.buffer].is_local;
     }
   }
 
@@ -222,6 +230,7 @@ class Grouper {
   Program& program_;
   std::vector<std::vector<Link>> links_into_;  ///< By stage: the links from the writers of what it reads.
   std::vector<Edge> edges_;
+  std::set<int64_t> has_several_writers_;
   std::vector<int> with_effects_;  ///< The stages with side effects, which must keep their order.
   std::vector<int> group_of_;
   std::vector<Group> groups_;

@@ -86,6 +86,8 @@ NodeLayout layout_of(const Node& node, const Binding& binding, const std::vector
   std::vector<const NodeLayout*> operands;
   for (const Term& operand : node.operands) operands.push_back(&layouts[operand.node]);
   if (node.as<ReshapeNode>() != nullptr) return reshaped(shape, dtype, *operands[0]);
+  if (node.as<GatherNode>() != nullptr) return {shape, dense_strides(shape, bytes_of(dtype))};
+  if (node.as<ConcatenateNode>() != nullptr) return {shape, computed(shape, dtype, operands).strides};
   if (!view) return computed(shape, dtype, operands);
   NodeLayout layout = viewed(shape, *view, *operands[0], operands[0]->strides);
   inherit_seams(layout, *view, *operands[0]);

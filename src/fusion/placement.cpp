@@ -17,12 +17,15 @@ namespace {
 constexpr int64_t kMinWeightToKeep = 8;
 /// An expensive value with more uses than this is always stored, which bounds the size of the code.
 constexpr int64_t kMaxRepeats = 4;
+/// A cheaper value is stored if one sweep would repeat this much work for it, as a stencil of a stencil would.
+constexpr int64_t kMinRepeatedWeight = 16;
 /// Even a cheap value is stored if it is this large and each element is used this often, as `2 * a` is in `2 * a @ b`.
 constexpr double kMinFactorElements = 1 << 18;
 constexpr double kMinFactorRepeats = 256;
 /// With more arrays than this in one sweep, the pointers no longer fit in registers and the prefetcher loses track.
 constexpr int64_t kMaxLoads = 24;
-constexpr int64_t kMaxStores = 8;
+/// Each region of a stage may need code of its own. This many suffice to pad three axes.
+constexpr int64_t kMaxRegions = 27;
 
 /// Whether a custom operation may write its result directly to this array.
 bool suits_a_body(const Spec& out, const Node& node) {
@@ -86,14 +89,19 @@ class Placer {
   }
 
   /// Returns the node's use in this sweep with this map, and adds it if it is new.
-  int request(int node, int sweep, const IndexingMap& map) {
-    for (const int use : uses_of_[node] | std::views::reverse) {
-      if (result_.uses[use].sweep == sweep && result_.uses[use].map == map) return use;
+  int request(Placement::Use wanted) {
+    for (const int index : uses_of_[wanted.node] | std::views::reverse) {
+      Placement::Use& use = result_.uses[index];
+      if (use.sweep != wanted.sweep || use.map != wanted.map || use.jumps != wanted.jumps) continue;
+      use.region.extend_to(wanted.region);
+      return index;
     }
-    if (!graph_.nodes()[node].is_host_scalar) ++spent_[sweep].open_uses;
-    result_.uses.push_back({node, sweep, map});
-    return uses_of_[node].emplace_back(static_cast<int>(result_.uses.size()) - 1);
+    if (!graph_.nodes()[wanted.node].is_host_scalar) ++spent_[wanted.sweep].open_uses;
+    std::vector<int>& uses = uses_of_[wanted.node];
+    result_.uses.push_back(std::move(wanted));
+    return uses.emplace_back(static_cast<int>(result_.uses.size()) - 1);
   }
+  int request(int node, int sweep, const IndexingMap& map) { return request({node, sweep, map}); }
 
   /// `strides` are those with which the buffer holds the array that `map` leads to.
   Operand view_of(int64_t buffer, const IndexingMap& map, const Extents& strides, bool is_output) const {
@@ -189,6 +197,7 @@ class Placer {
     if (const auto* result = node.as<ResultNode>()) return visit_result(node, *result, entry.after);
     if (copied_inputs_.contains(index)) store_for_bodies(node);
     if (node.as<ReshapeNode>() != nullptr && !layout.memory) return visit_reshape(node);
+    if (node.as<ConcatenateNode>() != nullptr) return visit_concatenation(node);
 
     const bool is_view = bound_.binding[node.result].view.has_value();
     const auto is_away = [&](int use) { return result_.uses[use].sweep != Placement::outputs_of(entry.after); };
@@ -268,7 +277,7 @@ class Placer {
     bool overflows = false;
     for (const int use : uses) {
       const int sweep = result_.uses[use].sweep;
-      const auto points = static_cast<double>(space_of(sweep).product().hint());
+      const auto points = static_cast<double>(result_.uses[use].region.shape_in(space_of(sweep)).product().hint());
       evaluations += points;
       overflows = overflows || is_full(sweep);
       is_forced = is_forced || overflows || points > 2 * size;
@@ -285,8 +294,13 @@ class Placer {
     const bool converts = std::ranges::any_of(node.operands, [&](Term x) { return x.dtype != node.result.dtype; });
     const bool is_factor_of_product =
         weight > 0 && !converts && size >= kMinFactorElements && evaluations >= kMinFactorRepeats * size;
-    const bool is_worth_storing =
-        is_factor_of_product || (weight >= kMinWeightToKeep && (is_forced || (evaluations > size && !is_recomputed)));
+    const bool is_read_by_stencil = std::ranges::any_of(uses, [&](int use) {
+      const auto sweep_of = [&](int other) { return result_.uses[other].sweep; };
+      return weight * (std::ranges::count(uses, sweep_of(use), sweep_of) - 1) >= kMinRepeatedWeight &&
+             evaluations > 2 * size;
+    });
+    const bool is_worth_storing = is_factor_of_product || is_read_by_stencil ||
+                                  (weight >= kMinWeightToKeep && (is_forced || (evaluations > size && !is_recomputed)));
     if (is_worth_storing || needs_sweep_over_outputs) {
       const Traversal traversal = bound_.layouts[index].traversal();
       const int64_t buffer = store(node, stage_to_store(index, traversal, overflows), traversal.map);
@@ -316,6 +330,34 @@ class Placer {
       load_from(buffer, index, {});
     }
     for (const int use : uses_of_[index]) compute(use);
+  }
+
+  /// A map that reads across a joint is cut there. For any other reader, a map that can be cut stores the whole.
+  void visit_concatenation(const Node& node) {
+    const int index = node.result.node;
+    std::map<int, Cuts> cuts;
+    const auto can_cut = [&](int use) {
+      const Placement::Use& reader = result_.uses[use];
+      const Placement::Draft& stage = result_.stages[reader.sweep / 2];
+      Cuts& own = cuts.try_emplace(reader.sweep, stage.cuts).first->second;
+      const auto parts = parts_read_by(reader, node);
+      if (!parts) return false;
+      for (const auto& part : *parts) own.add(part.value_or(Region()), stage.shape);
+      return own.count() == 1 || (std::holds_alternative<tilefold::MapStage>(stage.kind) && own.count() <= kMaxRegions);
+    };
+    if (!std::ranges::all_of(uses_of_[index], can_cut)) {
+      const Traversal traversal = bound_.layouts[index].traversal();
+      store(node, add_map_stage(index, traversal.extents, false), traversal.map);
+    }
+    for (const int use : uses_of_[index]) compute(use);
+  }
+
+  std::optional<std::vector<std::optional<Region>>> parts_read_by(const Placement::Use& use, const Node& node) const {
+    const int64_t dimension = std::get<ConcatenateNode>(node.kind).axis;
+    std::vector<int64_t> lengths;
+    lengths.reserve(node.operands.size());
+    for (const Term& part : node.operands) lengths.push_back(bound_.binding[part].shape[dimension]);
+    return regions_of_parts(use.map, use.region, space_of(use), space_of(use.sweep).size(), dimension, lengths);
   }
 
   /// Makes the stage store the node, and every other sweep load it.
@@ -363,20 +405,70 @@ class Placer {
     if (!entry.load && !node.is_host_scalar) {
       --spent_[entry.sweep].open_uses;
       if (const auto* map = node.as<MapNode>()) spent_[entry.sweep].cost += std::max<int64_t>(map->function.cost(), 1);
-      for (int64_t i = 0; i < std::ssize(node.operands) && node.as<StateNode>() == nullptr; ++i) {
-        const std::optional<IndexingMap> map = reads_operand(node, i) ? operand_map(node, i, entry) : std::nullopt;
-        entry.operands.push_back(map ? std::optional(request(node.operands[i].node, entry.sweep, *map)) : std::nullopt);
-      }
+      request_operands(node, entry);
     }
     result_.uses[use] = std::move(entry);
+  }
+
+  void request_operands(const Node& node, Placement::Use& use) {
+    if (node.as<StateNode>() != nullptr) return;
+    if (const auto* joined = node.as<ConcatenateNode>()) return request_parts(node, joined->axis, use);
+    if (const auto* gather = node.as<GatherNode>()) return request_table(node, gather->axes, use);
+    for (int64_t i = 0; i < std::ssize(node.operands); ++i) {
+      const std::optional<IndexingMap> map = reads_operand(node, i) ? operand_map(node, i, use) : std::nullopt;
+      use.operands.emplace_back();
+      if (map) use.operands[i] = request({node.operands[i].node, use.sweep, *map, use.jumps, use.region});
+    }
+  }
+
+  void request_parts(const Node& node, int64_t dimension, Placement::Use& use) {
+    const auto regions = parts_read_by(use, node);
+    if (!regions) throw InternalError("a sweep cannot be cut at the joints of a concatenation");
+    Placement::Draft& stage = result_.stages[use.sweep / 2];
+    IndexingMap map = use.map;
+    for (size_t i = 0; i < regions->size(); ++i) {
+      const Extents& shape = bound_.binding[node.operands[i]].extents;
+      if (const std::optional<Region>& region = (*regions)[i]) {
+        stage.cuts.add(*region, stage.shape);
+        use.parts.push_back(*region);
+        use.operands.emplace_back(request({node.operands[i].node, use.sweep,
+                                           map.then(IndexingMap::trailing(shape, shape.size())), use.jumps, *region}));
+      }
+      map.origin[dimension] += shape[dimension] * -1;
+    }
+  }
+
+  /// The gather's only operand is the table, at one more jump for each array of indices.
+  void request_table(const Node& node, const Dims& axes, Placement::Use& use) {
+    const Extents& shape = bound_.binding[node.operands[0]].extents;
+    IndexingMap kept = IndexingMap::trailing(shape, shape.size());
+    for (const int64_t axis : axes) kept.walks[axis] = {};
+    Placement::Use table{node.operands[0].node, use.sweep, use.map.then(kept), use.jumps, use.region};
+    for (int64_t operand = 1; const int64_t axis : axes) {
+      const Term indices = node.operands[operand++];
+      if (shape[axis] == 1) continue;
+      const IndexingMap map = use.map.then(IndexingMap::trailing(bound_.binding[indices].extents, shape.size()));
+      table.jumps.push_back({request({indices.node, use.sweep, map, use.jumps, use.region}), shape[axis].hint()});
+      table.map.walks.push_back({axis, 1});
+    }
+    spent_[use.sweep].cost += info_of(Op::Load).cost;
+    use.operands = {request(std::move(table))};
   }
 
   std::optional<IndexingMap> operand_map(const Node& node, int64_t operand, const Placement::Use& use) const {
     const Extents& shape = bound_.binding[node.result].extents;
     const std::optional<IndexingMap>& view = bound_.binding[node.result].view;
     const Extents& from = bound_.binding[node.operands[operand]].extents;
-    if (node.as<ReshapeNode>() != nullptr) return use.map.reshaped(space_of(use.sweep), shape, from);
-    return use.map.then(view ? *view : IndexingMap::trailing(from, shape.size()));
+    if (node.as<ReshapeNode>() == nullptr)
+      return use.map.then(view ? *view : IndexingMap::trailing(from, shape.size()));
+    const auto map = use.region.from_start(use.map).reshaped(use.region.shape_in(space_of(use)), shape, from);
+    return map ? std::optional(use.region.from_origin(*map)) : std::nullopt;
+  }
+
+  Extents space_of(const Placement::Use& use) const {
+    Extents space = space_of(use.sweep);
+    for (const Placement::Jump& jump : use.jumps) space.push_back(jump.extent);
+    return space;
   }
 
   Extents space_of(int sweep) const {

@@ -9,9 +9,13 @@
 #include <vector>
 
 #include "fusion/layouts.h"
+#include "fusion/regions.h"
 #include "kernel/program.h"
 
 namespace tilefold {
+
+/// With more results than this in one sweep, the pointers no longer fit in registers.
+inline constexpr int64_t kMaxStores = 8;
 
 /// A graph together with the shapes and layouts of one call.
 struct BoundGraph {
@@ -24,15 +28,28 @@ struct BoundGraph {
 
 /// Which stage computes each node, before the stages' bodies are written.
 struct Placement {
+  /// An index that a gather has put in place of an axis.
+  struct Jump {
+    bool operator==(const Jump&) const = default;
+
+    int index = 0;       ///< The use that gives it.
+    int64_t extent = 0;  ///< Of the axis.
+  };
+
   /// One appearance of a node in one sweep. In `x + x.T`, x has two uses, with different maps.
   struct Use {
     int node = 0;
     int sweep = 0;
-    IndexingMap map;  ///< From the stage's axes to the node's dimensions.
+    /// From the stage's axes to the node's dimensions. Each jump is one more axis, so a gather passes through views
+    /// and element-wise steps as a slice does, and `(x - y)[i]` subtracts only the elements that it picks.
+    IndexingMap map;
+    std::vector<Jump> jumps = {};
+    Region region = {};  ///< Where in the sweep it is needed.
     /// The sweep either loads the node, or computes it from the uses in `operands`. An entry there is empty if the node
     /// does not read that operand.
     std::optional<Operand> load = {};
     std::vector<std::optional<int>> operands = {};
+    std::vector<Region> parts = {};  ///< For a concatenation: where each operand gives its value.
   };
 
   /// What consumes a use: a store, or else a check that fails with `message`.
@@ -52,6 +69,7 @@ struct Placement {
     /// A custom stage has these two instead of folds and sinks. Each input is a use that is a load or a host scalar.
     std::vector<int> inputs = {};
     std::map<int64_t, Operand> written = {};  ///< By argument.
+    Cuts cuts = {};                           ///< Only a map has any.
   };
 
   /// A temporary that is stored only so that it need not be computed twice.
@@ -72,7 +90,7 @@ struct Placement {
   std::vector<Kept> kept;
 };
 
-/// The third pass of fusion. After it, every result is stored by exactly one stage, and every value that a sweep needs
+/// The third pass of fusion. After it, every result is stored by exactly one draft, and every value that a sweep needs
 /// is either loaded or computed in that sweep.
 ///
 /// An epilogue node is computed by its own stage, which stores it if another stage needs it. Any other node is computed

@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "fusion/indirect_load.h"
 #include "graph/custom_definition.h"
 #include "kernel/outline.h"
 #include "support/text.h"
@@ -71,34 +72,33 @@ class ScalarWriter {
 
 class SweepWriter {
  public:
-  SweepWriter(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, Stage& stage, Sweep& sweep)
-      : graph_(bound.graph), placement_(placement), scalars_(scalars), stage_(stage), sweep_(sweep) {}
+  /// The sweep visits the regions side by side. They have the stage's shape.
+  SweepWriter(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, Stage& stage, Sweep& sweep,
+              std::span<const Region> regions)
+      : graph_(bound.graph),
+        placement_(placement),
+        scalars_(scalars),
+        stage_(stage),
+        sweep_(sweep),
+        regions_(regions) {}
 
   /// `first_states` has, for each fold or scan of the stage, the index of its first scalar among the states.
-  void compute(int sweep, const std::vector<int>& roots, const std::map<int, int64_t>& first_states) {
-    const std::vector<int> uses = needed(placement_.sweeps[sweep], roots);
-    load(uses);
-    for (const int index : uses | std::views::reverse) {
-      const Placement::Use& use = placement_.uses[index];
-      const Node& node = graph_.nodes()[use.node];
-      if (use.load || node.sweeps()) continue;
-      if (const auto* fixed = node.as<ConstantNode>()) {
-        values_[index] = builder_.constant(fixed->value);
-      } else if (node.is_host_scalar) {
-        values_[index] = param({Source::Kind::Scalar, scalars_.index_of(use.node)}, node.result.dtype);
-      } else if (const auto* state = node.as<StateNode>()) {
-        values_[index] =
-            param({Source::Kind::State, first_states.at(node.operands[0].node) + state->index}, node.result.dtype);
-      } else {
-        values_[index] = computed(use, node);
+  void compute(int sweep, const std::vector<int>& roots, std::map<int, int64_t> first_states) {
+    first_states_ = std::move(first_states);
+    load(roots);
+    for (region_ = 0; region_ < regions_.size(); ++region_) {
+      const std::set<int> uses = needed(roots, regions_[region_]);
+      for (const int index : placement_.sweeps[sweep] | std::views::reverse) {
+        if (uses.contains(index) && !graph_.nodes()[placement_.uses[index].node].sweeps()) value_of(index);
       }
     }
+    region_ = 0;
   }
 
   void add_fold(const Placement::Use& use, const ReduceNode& reduce) {
     Fold& fold = folds_.emplace_back(Fold{reduce.reducer, {}, {}});
     for (const std::optional<int>& operand : use.operands) {
-      if (operand) fold.elements.push_back(results_.index_of(values_.at(*operand)));
+      if (operand) fold.elements.push_back(results_.index_of(value_of(*operand)));
     }
     fold.adds_products = reduce.reducer.is_float_sum && is_product(use.operands[1]);
     if (!reduce.is_masked && !reduce.group_count) return;
@@ -114,7 +114,7 @@ class SweepWriter {
     size_t elements_left = node.scanner.monoid.identity.size();
     for (const std::optional<int>& operand : use.operands) {
       if (!operand) continue;
-      (elements_left > 0 ? scan.elements : scan.first_carry).push_back(results_.index_of(values_.at(*operand)));
+      (elements_left > 0 ? scan.elements : scan.first_carry).push_back(results_.index_of(value_of(*operand)));
       if (elements_left > 0) --elements_left;
     }
     scan_ = std::move(scan);
@@ -132,13 +132,15 @@ class SweepWriter {
 
   void add_sinks(const std::vector<Placement::Sink>& sinks) {
     std::map<std::string, Value> checks;
-    for (const Placement::Sink& sink : sinks) {
-      const Value value = values_.at(sink.use);
-      if (sink.store) {
-        sweep_.stores.push_back({std::ssize(stage_.operands), results_.index_of(cast(value, sink.store->dtype))});
-        stage_.operands.push_back(*sink.store);
-      } else if (const auto [entry, is_new] = checks.emplace(sink.message, value); !is_new) {
-        entry->second = entry->second & value;
+    for (region_ = 0; region_ < regions_.size(); ++region_) {
+      for (const Placement::Sink& sink : sinks) {
+        const Value value = value_of(sink.use);
+        if (sink.store) {
+          sweep_.stores.push_back({std::ssize(stage_.operands), results_.index_of(cast(value, sink.store->dtype))});
+          stage_.operands.push_back(regions_[region_].part_of(*sink.store));
+        } else if (const auto [entry, is_new] = checks.emplace(sink.message, value); !is_new) {
+          entry->second = entry->second & value;
+        }
       }
     }
     for (const auto& [message, holds] : checks) sweep_.checks.push_back({results_.index_of(holds), message});
@@ -169,37 +171,85 @@ class SweepWriter {
     return map != nullptr ? map->is_product : is_product(use.operands[0]);
   }
 
-  /// The uses that the roots depend on. Others are left over when an earlier stage took over the store of a result.
-  std::vector<int> needed(const std::vector<int>& uses, const std::vector<int>& roots) const {
-    std::set<int> wanted(roots.begin(), roots.end());
-    std::vector<int> kept;
-    for (const int use : uses) {
-      if (!wanted.contains(use)) continue;
-      kept.push_back(use);
-      for (const std::optional<int>& operand : placement_.uses[use].operands) {
-        if (operand) wanted.insert(*operand);
-      }
-    }
-    return kept;
+  /// The one operand of a concatenation that a region sees, and all those of any other node.
+  static std::vector<std::optional<int>> operands_in(const Placement::Use& use, const Region& region) {
+    if (use.parts.empty()) return use.operands;
+    const auto part = std::ranges::find_if(use.parts, [&](const Region& each) { return each.contains(region); });
+    return {use.operands.at(part - use.parts.begin())};
   }
 
-  /// Adds the loaded operands to the stage, the largest first.
-  void load(const std::vector<int>& uses) {
-    std::vector<std::tuple<int64_t, int64_t, int, const Operand*>> loads;
-    for (const int index : uses) {
-      const Placement::Use& use = placement_.uses[index];
-      if (!use.load) continue;
-      int64_t points = use.load->is_index() ? 0 : 1;
-      for (int64_t axis = 0; axis < stage_.shape.size(); ++axis) {
-        if (use.map.walks[axis].dimension != IndexingMap::kNone) points *= stage_.shape[axis];
+  /// The uses that the roots depend on. Others are left over when an earlier stage took over the store of a result.
+  std::set<int> needed(std::vector<int> open, const Region& region) const {
+    std::set<int> uses;
+    while (!open.empty()) {
+      const int index = open.back();
+      open.pop_back();
+      if (!uses.insert(index).second) continue;
+      for (const Placement::Jump& jump : placement_.uses[index].jumps) open.push_back(jump.index);
+      for (const std::optional<int>& operand : operands_in(placement_.uses[index], region)) {
+        if (operand) open.push_back(*operand);
       }
-      loads.emplace_back(-points, use.load->buffer, index, &*use.load);
+    }
+    return uses;
+  }
+
+  /// Adds the operands that these uses are loaded from, the largest first.
+  void load(const std::vector<int>& roots) {
+    std::vector<std::tuple<int64_t, int64_t, int, size_t, const Operand*>> loads;
+    for (size_t region = 0; region < regions_.size(); ++region) {
+      for (const int index : needed(roots, regions_[region])) {
+        const Placement::Use& use = placement_.uses[index];
+        if (!use.load) continue;
+        int64_t points = use.load->is_index() ? 0 : 1;
+        for (int64_t axis = 0; axis < stage_.shape.size(); ++axis) {
+          if (use.map.walks[axis].dimension != IndexingMap::kNone) points *= stage_.shape[axis];
+        }
+        loads.emplace_back(-points, use.load->buffer, index, region, &*use.load);
+      }
     }
     std::ranges::sort(loads);
-    for (const auto& [points, buffer, index, operand] : loads) {
-      values_[index] = param({Source::Kind::Operand, std::ssize(stage_.operands)}, operand->dtype);
-      stage_.operands.push_back(*operand);
+    for (const auto& [points, buffer, index, region, operand] : loads) {
+      const Operand own = regions_[region].part_of(*operand);
+      if (is_indirect(own, stage_.shape.size())) {
+        indirect_loads_.try_emplace({region, index}, own, placement_.buffers, stage_.shape.size(),
+                                    [&](const Operand& part) { return loaded(part, /*may_share=*/true); });
+      } else {
+        values_[{region, index}] = loaded(without_jumps(own, stage_.shape.size()), /*may_share=*/regions_.size() > 1);
+      }
     }
+  }
+
+  Value loaded(const Operand& operand, bool may_share) {
+    const auto known = std::ranges::find(loaded_, operand, &std::pair<Operand, Value>::first);
+    if (may_share && known != loaded_.end()) return known->second;
+    const Value value = param({Source::Kind::Operand, std::ssize(stage_.operands)}, operand.dtype);
+    stage_.operands.push_back(operand);
+    return loaded_.emplace_back(operand, value).second;
+  }
+
+  /// In the current region.
+  Value value_of(int index) {
+    if (const auto known = values_.find({region_, index}); known != values_.end()) return known->second;
+    const Value value = computed(index);
+    return values_[{region_, index}] = value;
+  }
+
+  Value computed(int index) {
+    const Placement::Use& use = placement_.uses[index];
+    const Node& node = graph_.nodes()[use.node];
+    if (use.load) {
+      Values indices;
+      for (const Placement::Jump& jump : use.jumps) indices.push_back(value_of(jump.index));
+      return indirect_loads_.at({region_, index}).at(indices);
+    }
+    if (const auto* fixed = node.as<ConstantNode>()) return builder_.constant(fixed->value);
+    if (node.is_host_scalar) {
+      if (const auto known = values_.find({0, index}); known != values_.end()) return known->second;
+      return param({Source::Kind::Scalar, scalars_.index_of(use.node)}, node.result.dtype);
+    }
+    if (const auto* state = node.as<StateNode>())
+      return param({Source::Kind::State, first_states_.at(node.operands[0].node) + state->index}, node.result.dtype);
+    return from_operands(use, node);
   }
 
   Value param(Source source, DType dtype) {
@@ -207,12 +257,10 @@ class SweepWriter {
     return builder_.param(dtype);
   }
 
-  Value computed(const Placement::Use& use, const Node& node) {
+  Value from_operands(const Placement::Use& use, const Node& node) {
     Values arguments;
-    for (size_t i = 0; i < use.operands.size(); ++i) {
-      const std::optional<int>& operand = use.operands[i];
-      arguments.push_back(operand ? values_.at(*operand) : builder_.constant({node.operands[i].dtype, 0}));
-    }
+    for (const std::optional<int>& operand : operands_in(use, regions_[region_]))
+      arguments.push_back(operand ? value_of(*operand) : builder_.constant({node.operands[arguments.size()].dtype, 0}));
     const auto* map = node.as<MapNode>();
     if (map == nullptr) return arguments[0];
     if (!map->step) return builder_.call(map->function, arguments)[0];
@@ -226,8 +274,13 @@ class SweepWriter {
   ScalarWriter& scalars_;
   Stage& stage_;
   Sweep& sweep_;
+  std::span<const Region> regions_;
+  size_t region_ = 0;
   Builder builder_;
-  std::map<int, Value> values_;
+  std::map<std::pair<size_t, int>, Value> values_;  ///< By region and use.
+  std::map<std::pair<size_t, int>, IndirectLoad> indirect_loads_;
+  std::vector<std::pair<Operand, Value>> loaded_;
+  std::map<int, int64_t> first_states_;
   Results results_;
   std::vector<Fold> folds_;
   int64_t label_ = 0;
@@ -253,14 +306,15 @@ Stage write_custom_stage(const Placement& placement, ScalarWriter& scalars, cons
   return stage;
 }
 
-Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, int index) {
+Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWriter& scalars, int index,
+                  std::span<const Region> regions) {
   const Placement::Draft& draft = placement.stages[index];
   if (const auto* call = std::get_if<CustomStage>(&draft.kind))
     return write_custom_stage(placement, scalars, draft, *call);
   Stage stage{.reduced = draft.reduced};
-  stage.set_extents(draft.shape);
+  stage.set_extents(regions[0].shape_in(draft.shape));
 
-  SweepWriter elements(bound, placement, scalars, stage, stage.elements);
+  SweepWriter elements(bound, placement, scalars, stage, stage.elements, regions);
   elements.compute(Placement::elements_of(index), draft.folds, {});
   std::map<int, int64_t> first_states;
   std::vector<std::string> labels;
@@ -289,7 +343,7 @@ Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWri
   std::vector<int> roots;
   roots.reserve(draft.sinks.size());
   for (const Placement::Sink& sink : draft.sinks) roots.push_back(sink.use);
-  SweepWriter outputs(bound, placement, scalars, stage, stage.outputs);
+  SweepWriter outputs(bound, placement, scalars, stage, stage.outputs, regions);
   outputs.compute(Placement::outputs_of(index), roots, first_states);
   outputs.add_sinks(draft.sinks);
   outputs.finish();
@@ -306,7 +360,12 @@ std::vector<Stage> write_stages(const BoundGraph& bound, const Placement& placem
   ScalarWriter scalars(bound, opens_extents);
   std::vector<Stage> stages;
   stages.reserve(placement.stage_order.size());
-  for (const int index : placement.stage_order) stages.push_back(write_stage(bound, placement, scalars, index));
+  for (const int index : placement.stage_order) {
+    const Placement::Draft& draft = placement.stages[index];
+    const int64_t at_once = std::max<int64_t>(kMaxStores / std::max<int64_t>(std::ssize(draft.sinks), 1), 1);
+    for (const std::vector<Region>& alike : draft.cuts.regions_by_shape(draft.shape, at_once))
+      stages.push_back(write_stage(bound, placement, scalars, index, alike));
+  }
   for (const auto& [holds, message, culprit] : bound.graph.requirements()) {
     if (!bound.graph[holds].is_host_scalar) continue;
     ScalarCheck& check = program.checks.emplace_back(ScalarCheck{scalars.index_of(holds.node), message, {}});

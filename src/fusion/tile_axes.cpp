@@ -28,7 +28,11 @@ bool keeps_index(std::span<const Stage> stages, const Link& link, const TileAxis
   const Operand& to = stages[link.to.stage].operands[link.to.operand];
   const Extent stride = from.stride(axis_in(link.from.stage));
   if (stride == 0 || stride != to.stride(axis_in(link.to.stage))) return false;
-  return !from.is_output || keeps_to_its_slab(stages[link.to.stage], to, axis_in(link.to.stage));
+  if (!from.is_output || to.is_output) return true;
+  // A region of a map writes only a part of its buffer, which need not start at the first slab.
+  return (!stages[link.from.stage].is_map() ||
+          keeps_to_its_slab(stages[link.from.stage], from, axis_in(link.from.stage))) &&
+         keeps_to_its_slab(stages[link.to.stage], to, axis_in(link.to.stage));
 }
 
 bool continues(std::span<const Stage> stages, const TileAxis& outer, const TileAxis& inner) {

@@ -85,9 +85,7 @@ class Binding::Rules {
 
   Bound operator()(const CustomNode& custom) {
     const CustomUse& use = *custom.use;
-    std::vector<Dims> shapes;
-    for (const Term& term : node_.operands) shapes.push_back(binding_[term].shape);
-    Extents space = use.space_of(shapes);
+    Extents space = use.space_of(shapes_from(0));
     AxisSet is_given;
     for (int64_t i = 0; i < use.input_count; ++i) {
       for (int64_t dimension = 0; const int64_t axis : use.axes_of(i)) {
@@ -164,7 +162,47 @@ class Binding::Rules {
     return array(shape);
   }
 
+  Bound operator()(const SlideNode& slide) {
+    Extents shape = operand(0).extents;
+    const Dims hints = slid_shape(operand(0).shape, slide.axis, fixed_integer(node_.operands[1]));
+    fix(shape[slide.axis]);
+    IndexingMap view = IndexingMap::trailing(shape, shape.size());
+    const auto walk_of = [&](int64_t extent) {
+      return extent == 1 ? IndexingMap::Walk() : IndexingMap::Walk{slide.axis, 1};
+    };
+    view.walks[slide.axis] = walk_of(hints[slide.axis]);
+    view.walks.push_back(walk_of(hints[shape.size()]));
+    shape[slide.axis] = hints[slide.axis];
+    shape.push_back(hints[shape.size()]);
+    return array(shape, std::move(view));
+  }
+
+  Bound operator()(const ConcatenateNode& joined) {
+    Extents shape = operand(0).extents;
+    shape[joined.axis] = concatenated_shape(shapes_from(0), joined.axis)[joined.axis];
+    for (const Term& part : node_.operands) {
+      const Extents& own = binding_[part].extents;
+      for (int64_t axis = 0; axis < own.size(); ++axis)
+        assume(own[axis], axis == joined.axis ? own[axis].hint() : shape[axis]);
+    }
+    return array(shape);
+  }
+
+  /// Only a CPU gathers, so no extent stays open.
+  Bound operator()(const GatherNode& gather) {
+    for (const Term& term : node_.operands) {
+      for (const Extent& extent : binding_[term].extents) fix(extent);
+    }
+    return array(gathered_shape(operand(0).shape, gather.axes, shapes_from(1)));
+  }
+
  private:
+  std::vector<Dims> shapes_from(size_t first) const {
+    std::vector<Dims> shapes;
+    for (size_t i = first; i < node_.operands.size(); ++i) shapes.push_back(binding_[node_.operands[i]].shape);
+    return shapes;
+  }
+
   static Bound array(const Extents& shape, std::optional<IndexingMap> view = {}) {
     return {shape.hints(), {}, std::move(view), shape};
   }

@@ -222,6 +222,14 @@ Term Graph::reshape(Term x, const Terms& extents) {
   return add(ReshapeNode(), concat(Terms{x}, extents), x.dtype, std::ssize(extents));
 }
 
+Term Graph::concatenate(const Terms& parts, int64_t axis) {
+  return parts.size() == 1 ? parts[0] : add(ConcatenateNode{axis}, parts, parts[0].dtype, parts[0].rank);
+}
+
+Term Graph::gather(Term table, const Dims& axes, const Terms& indices) {
+  return add(GatherNode{axes}, concat(Terms{table}, indices), table.dtype, table.rank);
+}
+
 std::vector<int64_t> Graph::pinned_scalars() const {
   std::vector<int64_t> pinned;
   std::vector<bool> is_pinned(nodes_.size());

@@ -138,10 +138,27 @@ struct BroadcastNode {
 };
 struct ReshapeNode {};
 
+/// Windows that slide along an axis, as a new last axis. The second operand is their length.
+struct SlideNode {
+  int64_t axis = 0;
+};
+
+/// Its operands, end to end along an axis.
+struct ConcatenateNode {
+  int64_t axis = 0;
+};
+
+/// Its operands are a table, and an int64 array of indices for each of `axes`. All have one rank, and broadcast
+/// together, except for the table along those axes. With the axes (1,), `result[i, j]` is `table[i, indices[i, j]]`.
+/// An index that is out of range gives an arbitrary value.
+struct GatherNode {
+  Dims axes;
+};
+
 struct Node {
-  using Kind =
-      std::variant<InputNode, ScalarNode, ConstantNode, ExtentNode, GuardNode, RangeNode, MapNode, ReduceNode, ScanNode,
-                   StateNode, CustomNode, ResultNode, ArrangeNode, SliceNode, PickNode, BroadcastNode, ReshapeNode>;
+  using Kind = std::variant<InputNode, ScalarNode, ConstantNode, ExtentNode, GuardNode, RangeNode, MapNode, ReduceNode,
+                            ScanNode, StateNode, CustomNode, ResultNode, ArrangeNode, SliceNode, PickNode,
+                            BroadcastNode, ReshapeNode, SlideNode, ConcatenateNode, GatherNode>;
 
   template <class T>
   const T* as() const {
@@ -220,6 +237,9 @@ class Graph {
   Term broadcast(Term x, const Terms& extents, std::string name);
   /// One extent may be -1.
   Term reshape(Term x, const Terms& extents);
+  Term slide(Term x, int64_t axis, Term length) { return add(SlideNode{axis}, {x, length}, x.dtype, x.rank + 1); }
+  Term concatenate(const Terms& parts, int64_t axis);
+  Term gather(Term table, const Dims& axes, const Terms& indices);
 
   /// Adds a node of another graph, on operands of this one. It is no input or number. Gives its result or, for a sweep,
   /// its states.

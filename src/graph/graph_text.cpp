@@ -54,6 +54,9 @@ std::string describe(const Node::Kind& kind) {
       [](const PickNode& pick) { return fmt::format("pick {}", pick.axis); },
       [](const BroadcastNode&) { return std::string("broadcast"); },
       [](const ReshapeNode&) { return std::string("reshape"); },
+      [](const SlideNode& slide) { return fmt::format("slide along {}", slide.axis); },
+      [](const ConcatenateNode& joined) { return fmt::format("concatenate along {}", joined.axis); },
+      [](const GatherNode& gather) { return "gather along " + tuple_text(gather.axes); },
   };
   return std::visit(details, kind);
 }

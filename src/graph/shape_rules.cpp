@@ -65,6 +65,39 @@ Dims reshaped_shape(const Dims& shape, const Dims& wanted) {
   return result;
 }
 
+Dims slid_shape(const Dims& shape, int64_t axis, int64_t length) {
+  if (length < 0 || length > shape[axis])
+    fail<ValueError>("the window is {}; expected 0 to {}, the length of axis {}", length, shape[axis], axis);
+  Dims result = shape;
+  result[axis] -= length - 1;
+  result.push_back(length);
+  return result;
+}
+
+Dims concatenated_shape(const std::vector<Dims>& parts, int64_t axis) {
+  Dims result = parts[0];
+  int64_t length = 0;
+  for (const Dims& part : parts) {
+    length += result[axis] = part[axis];
+    if (part == result) continue;
+    fail<ValueError>("the shapes {} and {} cannot be joined along axis {}", tuple_text(parts[0]), tuple_text(part),
+                     axis);
+  }
+  result[axis] = length;
+  return result;
+}
+
+Dims gathered_shape(const Dims& table, const Dims& axes, const std::vector<Dims>& indices) {
+  Dims result = table;
+  for (const int64_t axis : axes) result[axis] = 1;
+  for (const Dims& shape : indices) result = broadcast_shapes(result, shape);
+  for (const int64_t axis : axes) {
+    if (table[axis] == 0 && checked_product(result) > 0)
+      throw ValueError("an index is given for an axis of no elements");
+  }
+  return result;
+}
+
 SliceRange slice_range(int64_t length, std::optional<int64_t> start, std::optional<int64_t> stop, int64_t step) {
   if (step == 0) throw ValueError("the step of a slice is 0");
   step = std::clamp(step, -length - 1, length + 1);

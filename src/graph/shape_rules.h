@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "shape/axes.h"
 #include "tilefold/dtype.h"
@@ -26,6 +27,11 @@ Dims without_axes(const Dims& shape, AxisSet axes);
 
 /// One extent may be -1.
 Dims reshaped_shape(const Dims& shape, const Dims& wanted);
+
+/// The shapes of the nodes of these names in graph.h.
+Dims slid_shape(const Dims& shape, int64_t axis, int64_t length);
+Dims concatenated_shape(const std::vector<Dims>& parts, int64_t axis);
+Dims gathered_shape(const Dims& table, const Dims& axes, const std::vector<Dims>& indices);
 
 /// The indices that Python's `start:stop:step` takes from an axis.
 struct SliceRange {

@@ -95,6 +95,7 @@ FoldOrder tuned_order(const Stage& stage, const Layout& layout) {
   int64_t run_axis = innermost_run_axis(layout);
   // Lanes and chains reorder elements, which needs a commutative fold. A pairwise fold has enough accumulators anyway.
   if (!stage.is_commutative() || is_pairwise(stage, layout)) return {run_axis, 1, kLongLeafSteps, 1};
+  if (picks_rows(stage, layout) && !layout.ends_reduced()) return {run_axis, 1, kLongLeafSteps / 2, 1};
   const int64_t run = layout.axes[run_axis].extent;
   if (run_axis == layout.rank() - 1 && run > kTinyRun) return row_order(stage, layout, width);
 
@@ -153,10 +154,23 @@ bool has_packed_columns(const Layout& layout, int64_t run_axis) {
                             [&](int64_t row, int64_t column) { return row == column * columns.extent; });
 }
 
+bool picks_rows(const Stage& stage, const Layout& layout) {
+  const Axis& columns = layout.axes[layout.innermost_a()];
+  bool has_rows = false;
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+    const Operand& operand = stage.operands[i];
+    if (columns.stride_bytes[i] == 0 || operand.is_output) continue;
+    if (!operand.is_address && is_integer(operand.dtype)) return false;
+    has_rows = has_rows || operand.is_address;
+  }
+  return has_rows && columns.extent > kSmallExtent;
+}
+
 bool is_pairwise(const Stage& stage, const Layout& layout) {
   if (!stage.has_folds() || layout.innermost_a() < 2) return false;
   const Axis& columns = layout.axes[layout.innermost_a()];
   const Axis& rows = layout.axes[layout.innermost_a() - 2];
+  if (picks_rows(stage, layout)) return false;
   const auto moves = [](const Axis& axis) {
     return axis.extent >= kMinPairwiseExtent && std::ranges::any_of(axis.stride_bytes, std::identity());
   };

@@ -148,6 +148,9 @@ bool has_packed_columns(const Layout& layout, int64_t run_axis);
 /// down each column, as for pairwise distances or a matrix product.
 bool is_pairwise(const Stage& stage, const Layout& layout);
 
+/// Whether indices pick whole rows of a table, as in `table[labels]`, so that one address serves a long vector.
+bool picks_rows(const Stage& stage, const Layout& layout);
+
 /// The innermost R axis with several elements, or else the innermost. Scans, windows and scatters run along it.
 int64_t innermost_run_axis(const Layout& layout);
 

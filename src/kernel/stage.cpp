@@ -213,8 +213,10 @@ std::string Stage::to_string() const {
                 const Operand& operand = operands[i];
                 out.line("operand {}: {} {}{} {} + {}, strides {}", i, operand.is_output ? "out" : "in",
                          operand.byte_swapped ? "swapped " : "", name_of(operand.dtype),
-                         operand.is_index() ? "index" : fmt::format("buffer {}", operand.buffer), operand.offset_bytes,
-                         tuple_text(operand.stride_bytes));
+                         operand.has_buffer()
+                             ? fmt::format("{}buffer {}", operand.is_address ? "address in " : "", operand.buffer)
+                             : "index",
+                         operand.offset_bytes, tuple_text(operand.stride_bytes));
               }
               out.lines(sweeps_text());
             });

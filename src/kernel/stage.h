@@ -29,7 +29,10 @@ struct Operand {
   /// Marks an operand without memory, such as `arange(n)`: the int64 value of each element is its offset.
   static constexpr int64_t kIndex = -1;
 
-  bool is_index() const { return buffer == kIndex; }
+  bool operator==(const Operand&) const = default;
+  bool has_buffer() const { return buffer != kIndex; }
+  /// Whether the value of each element is its offset or its address, so that nothing is loaded.
+  bool is_index() const { return !has_buffer() || is_address; }
 
   // The layout with its symbols, for fusion and for back ends that emit open shapes. All others use the plain fields.
   Extent offset() const { return symbolic_offset.value_or(offset_bytes); }
@@ -48,6 +51,8 @@ struct Operand {
   /// Set only where there are symbols. `offset_bytes` and `stride_bytes` then hold the hints.
   std::optional<Extent> symbolic_offset = {};
   std::vector<Extent> symbolic_strides = {};
+  /// It yields addresses in its buffer, as int64s. The body adds indices to them and reads there with Op::Load.
+  bool is_address = false;
 };
 
 /// Where a parameter of a sweep's body comes from.

@@ -5,6 +5,7 @@
 #include "ops/elementwise_table.h"
 #include "ops/lowering.h"
 #include "scalar/arithmetic.h"
+#include "scalar/float_parts.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
 #include "support/text.h"
@@ -30,8 +31,9 @@ DType scaled_dtype(const Tensor& x, const Tensor& exponent) {
 
 DType working_dtype(const ElementwiseRow& row, const Tensors& operands) {
   const DType common = common_dtype(operands);
-  const bool wants_bits = row.rule == Rule::NoFloat || row.rule == Rule::Shift;
-  if ((row.rule == Rule::NoBool && common == DType::Bool) || (wants_bits && is_float(common))) {
+  const bool wants_bits = row.rule == Rule::NoFloat || row.rule == Rule::Integer || row.rule == Rule::Shift;
+  if (((row.rule == Rule::NoBool || row.rule == Rule::Integer) && common == DType::Bool) ||
+      (wants_bits && is_float(common))) {
     fail<TypeError>("{} does not take {}", row.name,
                     comma_separated(operands, [](const Tensor& t) { return name_of(t.dtype()); }));
   }
@@ -39,6 +41,7 @@ DType working_dtype(const ElementwiseRow& row, const Tensors& operands) {
     case Rule::Same:
     case Rule::NoBool:
     case Rule::NoFloat:
+    case Rule::Integer:
     case Rule::Compare: return common;
     case Rule::BoolAsInt8:
     case Rule::Shift: return common == DType::Bool ? DType::Int8 : common;
@@ -77,6 +80,7 @@ struct Ufunc {
       graph.require({graph.map({terms[1]}, [](const Values& v) { return ~(v[0] < 0); }),
                      "an integer is raised to a negative power"});
     }
+    if (const std::optional<Term> squares = squared_length(to, terms, dtype)) return *squares;
     const Term result = graph.map(terms, row().body);
     return is_product(graph[terms.back()]) ? graph.declare_product(result) : result;
   }
@@ -88,6 +92,21 @@ struct Ufunc {
     // A float holds every exponent that does not overflow or underflow anyway.
     if (row().rule == Rule::Scaling && index == 1) return to.graph().cast(to[operand], compute_dtype(dtype));
     return to.promoted(operand, dtype);
+  }
+
+  /// The square of a `hypot` needs no root and no scaling. That is how users write a complex number's power.
+  std::optional<Term> squared_length(Lowering& to, const Terms& terms, DType dtype) const {
+    const auto* exponent = to.graph()[terms.back()].as<ConstantNode>();
+    const bool is_two = function == Elementwise::Power && exponent != nullptr && exponent->value.as_double() == 2;
+    const auto* base = dynamic_cast<const OperationOf<Ufunc>*>(Operation::of(operands[0]).get());
+    if (!(is_two || function == Elementwise::Square) || base == nullptr || operands[0].is_known() ||
+        operands[0].dtype() != dtype || base->definition().function != Elementwise::Hypot)
+      return std::nullopt;
+    const Tensors& sides = base->definition().operands;
+    return to.graph().map({to.promoted(sides[0], dtype), to.promoted(sides[1], dtype)}, [](const Values& v) {
+      return select((abs(v[0]) == kInfinity) | (abs(v[1]) == kInfinity), v[0].like(kInfinity),
+                    v[0] * v[0] + v[1] * v[1]);
+    });
   }
 
   bool is_product(const Node& last_operand) const {

@@ -48,7 +48,7 @@ Value is_finite(Value x) { return is_float(x.dtype) ? abs(x) < kInfinity : ~is_n
 Value frexp_mantissa(Value x) { return maths::frexp(x).mantissa; }
 Value frexp_exponent(Value x) { return cast(maths::frexp(x).exponent, DType::Int32); }
 
-constexpr std::array<ElementwiseRow, 97> kRows = {{
+constexpr std::array<ElementwiseRow, 99> kRows = {{
     {Elementwise::Negative, "negative", 1, Rule::NoBool, plain<Op::Neg>},
     {Elementwise::Positive, "positive", 1, Rule::NoBool, [](const Values& v) { return v[0]; }},
     {Elementwise::Abs, "absolute", 1, Rule::Same, unary<numpy::absolute>},
@@ -146,6 +146,8 @@ constexpr std::array<ElementwiseRow, 97> kRows = {{
     {Elementwise::Xlogy, "xlogy", 2, Rule::Floating, binary<maths::xlogy>},
     {Elementwise::Xlog1py, "xlog1py", 2, Rule::Floating, binary<maths::xlog1py>},
     {Elementwise::RelEntr, "rel_entr", 2, Rule::Floating, binary<maths::rel_entr>},
+    {Elementwise::Gcd, "gcd", 2, Rule::Integer, binary<numpy::gcd>},
+    {Elementwise::Lcm, "lcm", 2, Rule::Integer, binary<numpy::lcm>},
 }};
 static_assert(is_in_enum_order(kRows, &ElementwiseRow::function));
 

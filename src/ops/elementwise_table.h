@@ -14,6 +14,7 @@ enum class Rule : uint8_t {
   NoBool,
   BoolAsInt8,
   NoFloat,
+  Integer,   ///< NoFloat and NoBool.
   Shift,     ///< NoFloat and BoolAsInt8.
   Floating,  ///< The narrowest float that holds each operand.
   Quotient,  ///< float64, unless it is a float.

@@ -56,7 +56,17 @@ struct Require {
 
   Tensor holds;
   std::string message;
-  Tensor culprit;
+  std::optional<Tensor> culprit;
+};
+
+struct Precondition {
+  static constexpr std::string_view kName = "precondition";
+
+  static TensorTypes infer() { return {}; }
+  Terms lower(Lowering& to) const { return Require{holds, message}.lower(to); }
+
+  Tensor holds;
+  std::string message;
 };
 
 }  // namespace
@@ -87,6 +97,19 @@ void check_is_number(const std::optional<Tensor>& x, std::string_view name) {
 void require(const Tensor& holds, std::string message, const Tensor& culprit) {
   record_all(Require{holds, std::move(message), culprit});
 }
+
+void require(const Tensor& holds, std::string message) {
+  // A constant belongs to no trace, which would check it later.
+  if (type_of(holds).is_constant && guarded_value(holds).bits == 0) throw ValueError(message);
+  record_all(Require{holds, std::move(message)});
+}
+
+void expect(const Tensor& holds, std::string message) {
+  if (holds.is_known()) return require(holds, std::move(message));
+  record_all(Precondition{holds, std::move(message)});
+}
+
+bool is_precondition(const Operation& operation) { return operation.name() == Precondition::kName; }
 
 Tensors extents_of(const Tensor& x) {
   Tensors extents;

@@ -24,6 +24,13 @@ void check_is_number(const std::optional<Tensor>& x, std::string_view name);
 /// Makes a call fail unless a host scalar is true. The message begins with the culprit's value.
 void require(const Tensor& holds, std::string message, const Tensor& culprit);
 
+/// The same for bools that may depend on the data, all of which must be true.
+void require(const Tensor& holds, std::string message);
+/// As that, for a condition that is cheaper to check than its operation is to compute. A fused function checks it
+/// at once and computes the operation later, so the operation must be harmless where it fails.
+void expect(const Tensor& holds, std::string message);
+bool is_precondition(const Operation& operation);
+
 Tensors extents_of(const Tensor& x);
 
 }  // namespace tilefold

@@ -113,6 +113,7 @@ class OperationOf final : public Operation {
   explicit OperationOf(Definition definition) : definition_(std::move(definition)) {}
   ~OperationOf() override { release_operands(); }
 
+  const Definition& definition() const { return definition_; }
   std::string_view name() const override { return Definition::kName; }
   OperationKind kind() const override {
     if constexpr (requires { Definition::kKind; }) return Definition::kKind;

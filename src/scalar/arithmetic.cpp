@@ -36,6 +36,10 @@ Value absolute(Value x) {
   return is_signed(x.dtype) ? select(x < 0, -x, x) : x;
 }
 
+Value gcd(Value a, Value b) { return bitcast(apply(Op::Gcd, {bits_of(absolute(a)), bits_of(absolute(b))}), a.dtype); }
+
+Value lcm(Value a, Value b) { return bitcast(bits_of(absolute(a)) / bits_of(gcd(a, b)), a.dtype) * absolute(b); }
+
 Value sign(Value x) { return select(x > 0, x.like(1), select(x < 0, x.like(-1), select(x == 0, x.like(0), x))); }
 
 Value fmod(Value a, Value b) { return apply(is_float(a.dtype) ? Op::Fmod : Op::Rem, {a, b}); }

@@ -13,6 +13,8 @@ Value floor_divide(Value a, Value b);
 Value remainder(Value a, Value b);
 /// The result has the sign of the dividend.
 Value fmod(Value a, Value b);
+Value gcd(Value a, Value b);
+Value lcm(Value a, Value b);
 /// An integer exponent must not be negative.
 Value power(Value x, Value y);
 /// Whether a float's power with this constant exponent is computed as a product.

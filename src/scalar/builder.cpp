@@ -121,7 +121,7 @@ Value Builder::add(Instruction instruction) {
   if (instruction.op == Op::Mul &&
       Value{this, instruction.slots[1]}.constant() == Number::from_double(instruction.dtype, 1))
     return {this, instruction.slots[0], instruction.dtype};
-  if (known_count > 0 && known_count == instruction.operands().size()) {
+  if (known_count > 0 && known_count == instruction.operands().size() && instruction.op != Op::Load) {
     instruction = {.dtype = instruction.dtype, .immediate = evaluate(instruction, known).bits};
   }
   const auto [entry, is_new] = ids_.emplace(instruction, static_cast<int>(function_.instructions.size()));

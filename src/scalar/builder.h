@@ -46,7 +46,7 @@ class Builder {
   Values params(std::span<const DType> dtypes);
 
   Value constant(Number number);
-  /// `given` is the target of a Cast or Bitcast.
+  /// `given` is the result of a Cast, a Bitcast or a Load.
   Value apply(Op op, std::span<const Value> operands, DType given = DType::Bool);
   /// Inlines a function.
   Values call(const Function& function, std::span<const Value> arguments);

@@ -1,6 +1,7 @@
 #include "scalar/evaluate.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "scalar/maths.h"
 #include "scalar/promotion.h"
@@ -46,6 +47,10 @@ Number multiply_add(Number a, Number b, Number c) {
     return Number::from_double(a.dtype, std::fma(a.as_double(), b.as_double(), c.as_double()));
   const auto narrow = [](Number x) { return static_cast<float>(x.as_double()); };
   return Number::from_double(a.dtype, std::fma(narrow(a), narrow(b), narrow(c)));
+}
+
+Number load(DType dtype, Number address) {
+  return Number::load(dtype, reinterpret_cast<const std::byte*>(address.bits), false);  // NOLINT(*-int-to-ptr)
 }
 
 Number run_expansion(const Expansion& expansion, std::span<const Number> arguments) {
@@ -107,6 +112,8 @@ Number evaluate(const Instruction& instruction, const std::array<Number, 3>& ope
     case Op::Erf:
     case Op::Sigmoid:
     case Op::ExpNonpositive: return run_expansion(expansion_of(instruction.op, dtype), operands);
+    case Op::Gcd: return {dtype, std::gcd(a.bits, b.bits)};
+    case Op::Load: return load(dtype, a.bits - b.bits <= c.bits - b.bits ? a : b);
   }
   unreachable();
 }

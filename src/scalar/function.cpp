@@ -22,6 +22,8 @@ bool Function::reads(int64_t param) const {
   });
 }
 
+bool Function::uses(Op op) const { return std::ranges::count(instructions, op, &Instruction::op) > 0; }
+
 Function Function::with_results(const std::vector<int64_t>& indices) const {
   Builder builder;
   const Values all = builder.call(*this, builder.params(params));

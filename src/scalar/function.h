@@ -28,6 +28,7 @@ struct Function {
   std::vector<DType> result_dtypes() const;
   /// Whether any result depends on the parameter.
   bool reads(int64_t param) const;
+  bool uses(Op op) const;
   /// A copy that computes only the results with these indices. It keeps all the parameters.
   Function with_results(const std::vector<int64_t>& indices) const;
   /// An estimate of the time that it takes, where an addition costs 1.

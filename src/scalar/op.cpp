@@ -29,6 +29,7 @@ bool converts(Op op, DType from, DType to) {
 bool is_well_typed(Op op, std::span<const DType> operands, DType given) {
   const OpInfo& info = info_of(op);
   if (std::ssize(operands) != info.arity) return false;
+  if (op == Op::Load) return std::ranges::count(operands, DType::Int64) == info.arity;
   if (info.rule == TypeRule::Given) return operands.empty() || converts(op, operands[0], given);
   if (info.rule == TypeRule::Select) {
     if (operands[0] != DType::Bool) return false;

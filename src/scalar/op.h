@@ -60,7 +60,14 @@ enum class Op : uint8_t {
   Erf,
   Sigmoid,
   ExpNonpositive,  ///< The same result as Exp in fewer instructions. The operand must not be positive.
+  // Stored formats hold the numbers of those above, so new operations go here.
+  Gcd,  ///< Of unsigned integers.
+  /// Reads memory that the stage does not write. It takes an address and the first and last addresses of the array,
+  /// and reads the first for any address outside those, so that no index and no spare lane can stray.
+  Load,
 };
+
+constexpr bool is_maths(Op op) { return op >= Op::Fmod && op <= Op::ExpNonpositive; }
 
 /// The dtypes that an operation computes on.
 enum class Takes : uint8_t { Any, Numbers, Floats, Bits, Integers };
@@ -82,7 +89,7 @@ struct OpInfo {
 };
 
 /// One row per Op, in its order.
-inline constexpr std::array<OpInfo, 47> kOps = {{
+inline constexpr std::array<OpInfo, 49> kOps = {{
     {"param", 0, TypeRule::Given, Takes::Any, 0},
     {"constant", 0, TypeRule::Given, Takes::Any, 0},
     {"cast", 1, TypeRule::Given, Takes::Any},
@@ -130,8 +137,10 @@ inline constexpr std::array<OpInfo, 47> kOps = {{
     {"erf", 1, TypeRule::Same, Takes::Floats, 44},
     {"sigmoid", 1, TypeRule::Same, Takes::Floats, 36},
     {"exp_nonpositive", 1, TypeRule::Same, Takes::Floats, 16},
+    {"gcd", 2, TypeRule::Same, Takes::Integers, 200},
+    {"load", 3, TypeRule::Given, Takes::Any, 10},
 }};
-static_assert(kOps.size() == static_cast<size_t>(Op::ExpNonpositive) + 1);
+static_assert(kOps.size() == static_cast<size_t>(Op::Load) + 1);
 
 constexpr const OpInfo& info_of(Op op) { return kOps[static_cast<size_t>(op)]; }
 

@@ -38,6 +38,12 @@ IndexingMap IndexingMap::then(const IndexingMap& next) const {
   return map;
 }
 
+IndexingMap IndexingMap::advanced(int64_t axis, int64_t steps) const {
+  IndexingMap map = *this;
+  if (walks[axis].dimension != kNone) map.origin[walks[axis].dimension] += walks[axis].step * steps;
+  return map;
+}
+
 std::optional<IndexingMap> IndexingMap::reshaped(const Extents& space, const Extents& from, const Extents& to) const {
   IndexingMap map{std::vector<Walk>(walks.size()), Extents::zeros(to.size())};
   if (space.product() == 0) return map;

@@ -34,6 +34,8 @@ struct IndexingMap {
 
   /// Composition: applies this map, and then `next`, whose space is this map's array.
   IndexingMap then(const IndexingMap& next) const;
+  /// The map from a space whose first point is `steps` further along an axis.
+  IndexingMap advanced(int64_t axis, int64_t steps) const;
   /// The map to the same elements after the array is reshaped from `from` to `to`. Empty if an axis would have to walk
   /// several dimensions.
   std::optional<IndexingMap> reshaped(const Extents& space, const Extents& from, const Extents& to) const;

@@ -77,7 +77,15 @@ class Splitter {
     if (node.as<GuardNode>() != nullptr && first.kind == Kind::Length) refuse("Python looks at the length of the axis");
     if (node.as<MapNode>() != nullptr || node.as<StateNode>() != nullptr) return joined(node);
     if (node.as<BroadcastNode>() != nullptr) return broadcast_share(node);
+    if (const auto* parts = node.as<ConcatenateNode>()) return unless_cut_along({parts->axis}, joined(node));
+    if (const auto* gather = node.as<GatherNode>()) return unless_cut_along(gather->axes, joined(node));
+    if (const auto* slide = node.as<SlideNode>())
+      return first.kind == Kind::Piece && first.axis == slide->axis ? refused(kReshaped) : view_share(node);
     return node.sweeps() ? sweep_share(node) : view_share(node);
+  }
+
+  static Share unless_cut_along(const Dims& axes, const Share& share) {
+    return share.kind == Kind::Piece && std::ranges::count(axes, share.axis) > 0 ? refused(kReshaped) : share;
   }
 
   Share input_share(const Node& node, int64_t index) {

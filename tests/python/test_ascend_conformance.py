@@ -208,7 +208,7 @@ def test_exact_functions_at_the_edges(dtype):
 
 def test_rounded_functions(rng):
     def apply_all(a, b):
-        return {name: getattr(np, name)(*(a, b)[: getattr(np, name).nin]) for name in ROUNDED}
+        return {name: getattr(np, name)(*(a, b)[: getattr(np, name).nin]) for name in ROUNDED if name != "float_power"}
 
     a, b = np.concatenate(
         [np.meshgrid(*[edges(np.dtype(np.float32))] * 2), rng.uniform(-9, 9, (2, 29, 29))], axis=1

@@ -6,7 +6,7 @@ from conftest import declared_refusal
 
 import tilefold as fold
 
-CUDA_LACKS = {"groups", "host_only_bodies", "checked_bodies"}
+CUDA_LACKS = {"groups", "gathers", "host_only_bodies", "checked_bodies"}
 ASCEND_LACKS = CUDA_LACKS | {
     "moving_windows",
     "float64",
@@ -18,6 +18,7 @@ ASCEND_LACKS = CUDA_LACKS | {
     "no_arrays",
     "arrays_as_scalars",
     "long_maps",
+    "common_divisors",
 }
 
 

@@ -179,6 +179,9 @@ def test_writes_and_breaks_stay_on_the_gpu(on_fake):
         class CuPy(OnGpu):
             device = contextlib.nullcontext()
 
+            def transpose(self, axes):
+                return CuPy(self.data.transpose(axes))
+
             def __array_function__(self, function, types, args, kwargs):
                 return CuPy(function(self.data))
 

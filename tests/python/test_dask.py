@@ -195,7 +195,7 @@ LAZY = da.ones(4, chunks=2)
         (lambda: fold.sum(LAZY, out=np.zeros(())), TypeError, "sum: out is given.*lazy"),
         (lambda: fold.sum(LAZY[LAZY > 0]), ValueError, "unknown size"),
         (lambda: fold.sum(LAZY, 1), np.exceptions.AxisError, "sum: "),
-        (lambda: fold.sum(LAZY.astype(complex)), TypeError, "complex"),
+        (lambda: fold.sum(LAZY.astype(object)), TypeError, "object"),
         (lambda: fold.group_sum(LAZY, LAZY.astype(int)), TypeError, "num_groups is needed"),
         (lambda: fold.mergeable(lambda x: (x + LAZY).sum()).partial(np.ones(4)), TypeError, "pass it as an argument"),
         (lambda: fold.custom_op("i->i")(np.negative)(LAZY), TypeError, "map_blocks"),

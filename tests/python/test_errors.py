@@ -53,7 +53,7 @@ def test_bad_argument(name, arguments, error, message):
     assert fold.sum(X) == 12
 
 
-@pytest.mark.parametrize("dtype", ["complex64", "longdouble", "object", "U1", "datetime64[s]", "timedelta64[s]", "V4"])
+@pytest.mark.parametrize("dtype", ["clongdouble", "longdouble", "object", "U1", "V4"])
 def test_unsupported_dtype_is_named(dtype):
     with pytest.raises(TypeError) as raised:
         fold.mean(np.zeros(3, dtype))

@@ -53,3 +53,13 @@ def test_offsets_and_reshapes_follow_the_open_extents(tmp_path: Path) -> None:
 
     assert open_extents(formula, [(3, 4, 3, 5)], tmp_path) == "x0 x2"
     assert fold.simulate(tmp_path, 2, 37).status == 0
+
+
+def test_joints_and_windows_fix_only_their_own_axis(tmp_path: Path) -> None:
+    def formula(x: Any) -> Any:
+        joined = np.concatenate([x, -x], 1)
+        windows = np.lib.stride_tricks.sliding_window_view(x, 3, 1)
+        return joined * 2, joined.sum(1), np.roll(x, 1, 1) + x, np.pad(x, ((0, 0), (1, 2))), windows.max(-1)
+
+    assert open_extents(formula, [(3, 8)], tmp_path) == "x0"
+    assert fold.simulate(tmp_path, 37).status == 0

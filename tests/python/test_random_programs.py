@@ -34,15 +34,18 @@ VALUES = [
         "({x} > 0).sum(0) + {y}",
         "np.full({x}.shape, {n})",
     ),
+    *("np.roll({x}, {n}, 0)", "np.concatenate([{x}, {y}])[:9]", "{x}[[0, -1]]", "{x}[{y}[0] % 3 - 1]"),
+    *("np.pad({x}, 1, 'edge')[1:]", "np.take({x}, {y} % 9)", "np.bincount({x}.ravel() % 5)"),
 ]
 VIEWS = [
     *("{x}", "{x}[{key}]", "{x}[{key}]", "{x}.T", "{x}.ravel()", "{x}.reshape(-1)", "{x}.reshape({y}.shape)"),
     *("np.flip({x})", "{x}[None]", "{x}.squeeze()", "np.split({x}, [1])[1]", "np.broadcast_to({x}, {y}.shape)"),
     *("np.asarray({x})", "{x}.view()", "np.atleast_2d({x})", "np.rot90({x})", "{x}.astype(np.int64, copy=False)"),
+    *("{x}.diagonal()", "np.lib.stride_tricks.sliding_window_view({x}, 2, 0)"),
 ]
 BREAKS = [
-    *("np.sort({x})", "np.roll({x}, 1)", "{x}[{x} > 0]", "np.concatenate([{x}, {y}])[:9]", "np.array({x})"),
-    *("{x}[[0, -1]]", "{x} if {y}.sum() > 0 else {y} + 1", "{x} + int({y}.max())", "{x} + {y}.ravel()[0]"),
+    *("np.sort({x})", "np.unique({x})", "{x}[{x} > 0]", "np.array({x})"),
+    *("{x} if {y}.sum() > 0 else {y} + 1", "{x} + int({y}.max())", "{x} + {y}.ravel()[0]"),
 ]
 WRITES = [
     *("{x} += {y}", "{x} *= 3", "{x} -= {y} * 2", "{x}[{key}] = {y}", "{x}[{key}] = {n}", "{x}[...] = {y} + {x}"),
@@ -50,6 +53,7 @@ WRITES = [
     *("np.add({x}, {y}, out={z})", "np.negative({x}, out={y}, where={z} > 0)", "np.copyto({x}, {y})", "{x}.sort()"),
     *("{x}[0] = {y}.sum()", "np.asarray({x})[0] = {n}", "plain += {n}", "plain[...] = {x}", "{x}.flat[0] = {n}"),
     *("{x}[:] = {y}", "np.cumsum({x}, 0, out={y})", "kept.append({x})", "np.add.at({x}, 0, 1)", "{x} += {x}.T"),
+    *("{x}[{y}[0] % 3] = {n}", "np.add.at({x}, {y} % 3, 1)", "{x}[1:-1] = {x}[2:] + {x}[:-2]"),
 ]
 INDICES = [":", ":", "1:", ":-1", "::-1", "::2", "0", "-1", "..."]
 

@@ -348,7 +348,7 @@ class TestFusion:
         (lambda x: fold.cummin(x.astype("u1"), 0, initial=-x[0]), ValueError, "element is out of bounds"),
         (lambda x: fold.cumulative_sum(x, axis=0.0, include_initial=True), TypeError, "cumulative_sum: axis"),
         (lambda x: fold.cumsum(x, out=x), ValueError, r"out has shape \(2, 3\); expected \(6,\)"),
-        (lambda x: fold.cumsum(x * 1j), TypeError, "complex128"),
+        (lambda x: fold.cumsum(x.astype(object)), TypeError, "object"),
         (lambda x: fold.logcumsumexp(x, dtype=int), TypeError, "expected a float"),
         (lambda x: fold.cumulative_sum(x), ValueError, "axis is needed"),
         (lambda x: fold.linear_recurrence(np.ones(2), x), ValueError, "linear_recurrence.*broadcast"),

@@ -253,16 +253,16 @@ def stale_view(x):
     [
         (lambda x: np.sort(x), "numpy.sort"),
         (lambda x: np.i0(x), "numpy.i0"),
-        (lambda x: np.add.at(x, 0, 1), "numpy.add.at"),
+        (lambda x: np.hypot.at(x, 0, 1), "numpy.hypot.at"),
         (lambda x: np.asarray(x), "conversion to a NumPy array"),
         (lambda x: x if x.sum() > 0 else -x, "a condition that depends"),
         (lambda x: float(x.max()), "a Python float"),
         (lambda x: x[x > 0], "indexing with an array"),
-        (lambda x: x[x.argmax()], "an index that"),
+        (lambda x: x[None][x.argmax()], "an index that"),
         (lambda x: x.tolist(), "the attribute 'tolist'"),
         (lambda x: x.reshape(-1, order="F"), "order 'F'"),
         (lambda x: np.nan_to_num(x, copy=False), "'copy'"),
-        (lambda x: x * 1j, "the operand 1j"),
+        (lambda x: (x * 1j).max(), "max of complex"),
     ],
 )
 def test_what_cannot_be_emitted_is_named_with_its_line(formula, construct, tmp_path):

@@ -6,6 +6,7 @@
 #include "../arrays.h"
 #include "engine/error_context.h"
 #include "flush.h"
+#include "handover.h"
 #include "shape/memory.h"
 
 namespace tilefold::python::deferred {
@@ -29,27 +30,6 @@ bool is_watching_float_errors() {
     Py_XSETREF(last_state, current.release().ptr());
   }
   return is_watching;
-}
-
-/// Whether NumPy is quicker than any kernel: on scalars, on small arrays whose shapes keep changing, and on a loop's
-/// arithmetic with tiny plain arrays, which would have to be copied.
-bool is_better_left_to_numpy(const Scope& scope, const Callee& callee, const Operands& operands) {
-  constexpr int64_t kTinyElements = 4096;
-  bool has_pending = false;
-  bool has_half = false;
-  int64_t rank = 0;
-  int64_t largest = 0;
-  for (PyObject* const array : operands.arrays()) {
-    const Handle* const handle = as_handle(array);
-    if (handle != nullptr && handle->value->library) return false;
-    has_pending = has_pending || (handle != nullptr && !handle->value->is_on_host());
-    has_half = has_half || (handle != nullptr ? handle->value->item_bytes : PyArray_ITEMSIZE(as_ndarray(array))) == 2;
-    rank = std::max<int64_t>(rank, handle != nullptr ? handle->value->view.rank() : PyArray_NDIM(as_ndarray(array)));
-    largest = std::max(largest, handle != nullptr ? handle->value->size() : PyArray_SIZE(as_ndarray(array)));
-  }
-  const bool has_plain = operands.arrays().size() > operands.handles().size();
-  return (rank == 0 && !has_pending) || (scope.has_churn() && largest <= kSmallElements) ||
-         (scope.is_looping() && callee.is_exact && has_plain && !has_pending && !has_half && largest <= kTinyElements);
 }
 
 /// A plain array can change behind our back, and so can memory that has been lent. Either it is copied now, or the step
@@ -86,24 +66,27 @@ bool is_small_scalar_in_loop(const Scope& scope, const Value& result) {
 /// Such as `a[i] @ b[:, j]` in an inner loop. It has nothing to fuse with, so it need not join the graph.
 bool is_lone_scalar_in_loop(const Scope& scope, const Match& found, const Values& arrays) {
   const auto is_ready = [](const Ref<Value>& x) {
-    return x->is_on_host() && !x->library && x->size() <= kSmallElements;
+    return x->is_on_host() && x->has_kernel_dtype() && !x->library && x->size() <= kSmallElements;
   };
   const Step& step = *found.step;
   return scope.is_looping() && !scope.on_flush && found.results && found.results->specs[0].rank() == 0 &&
-         step.arrange.is_none() && step.traits.gives_scalars && !step.calls_bodies &&
+         step.arrange.is_none() && step.traits.gives_scalars && !step.calls_bodies && step.encoded_dtypes.empty() &&
          std::ranges::all_of(arrays, is_ready);
 }
 
 /// Finds the step. If shapes or numbers are wrong, NumPy gets to raise its own error, as in the plain function.
-void match_or_leave_error(Scope& scope, Callee& callee, const Operands& operands, Values& arrays, Match& found) {
+Refusal match_or_leave_error(Scope& scope, Callee& callee, const Operands& operands, Values& arrays, Match& found) {
   const bool raises_ours = callee.is_ours || operands.library();
   try {
     match(scope, callee, operands, arrays, found);
-  } catch (const ValueError&) {
+    return {found.refusal};
+  } catch (const ValueError& error) {
     if (raises_ours) rethrow_naming(scope.name);
+    return {nb::str(error.what()), true};
   } catch (const nb::python_error& error) {
     if (callee.is_ours || !error.matches(PyExc_Exception) || error.matches(PyExc_MemoryError)) throw;
     if (operands.library() && !nb::cast<bool>(operands.library().attr("has_values"))) throw;
+    return {nb::str(error.value()), true};
   }
 }
 
@@ -129,25 +112,27 @@ int64_t add_results(const Match& found, nb::handle library, Values& results) {
   const std::span<const Spec> specs = found.results ? found.results->specs : std::span<const Spec>(&found.spec, 1);
   if (traits.drops_library && library && !nb::cast<bool>(library.attr("is_on_gpu"))) library = {};
   int64_t bytes = 0;
-  for (const Spec& spec : specs) {
+  const nb::tuple& dtypes = found.step->encoded_dtypes;
+  for (size_t part = 0; part < specs.size(); part += results.back()->part_count()) {
+    const nb::handle encoded = dtypes.empty() ? Py_None : PyTuple_GET_ITEM(dtypes.ptr(), results.size());
     Value& result = *results.emplace_back(new Value);
-    static_cast<Spec&>(result.view) = spec;
-    result.item_bytes = bytes_of(spec.dtype);
-    result.result_index = static_cast<int32_t>(results.size() - 1);
+    result.lay_out(specs[part], encoded.is_none() ? nb::handle() : encoded);
+    result.result_index = static_cast<int32_t>(part);
     result.library = nb::borrow(library);
-    result.is_scalar = spec.rank() == 0 && traits.gives_scalars && !library;
+    result.is_scalar = result.view.rank() == 0 && traits.gives_scalars && !library;
     bytes += result.bytes();
   }
   return bytes;
 }
 
 /// NumPy's order "K", which sorts the axes by their strides alone.
-void lay_out_like(const Spec& like, Spec& result) {
-  if (like.rank() != result.rank() || like.rank() < 2) return;
+void lay_out_like(const Spec& like, Value& result) {
+  if (like.rank() != result.view.rank() || like.rank() < 2) return;
   std::vector<int64_t> order(like.rank());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int64_t axis) { return std::pair(-std::abs(like.stride_bytes[axis]), axis); });
-  result = dense_in_order(result.dtype, result.shape, std::span<const int64_t>(order));
+  result.lay_out(dense_in_order(result.view.dtype, result.view.shape, std::span<const int64_t>(order)),
+                 result.encoded_dtype);
 }
 
 Ref<Application> application_of(Scope& scope, nb::handle callee, const Match& found, const Operands& operands,
@@ -164,6 +149,31 @@ Ref<Application> application_of(Scope& scope, nb::handle callee, const Match& fo
   return application;
 }
 
+/// Runs a step's check. An operand whose elements that ignores is not computed for it.
+bool preconditions_hold(Scope& scope, const Step& step, const Operands& operands, const Values& arrays) {
+  const Ref<Application> application(new Application(scope, step.check));
+  size_t part = 0;
+  for (const Ref<Value>& array : arrays) {
+    const bool is_read = step.check->reads_input[part] || step.check->reads_input[part + array->part_count() - 1];
+    application->add(is_read ? *array : *Value::outline_of(*array));
+    part += array->part_count();
+  }
+  application->numbers = numbers_for(step, operands);
+  Values verdicts;
+  while (verdicts.size() < step.check->recording.results.size()) {
+    Value& verdict = *verdicts.emplace_back(new Value);
+    verdict.lay_out(Spec(DType::Bool, Dims()), {});
+    verdict.result_index = static_cast<int32_t>(verdicts.size() - 1);
+    verdict.is_scalar = true;
+    verdict.source = application;
+  }
+  settle(scope, verdicts);
+  return std::ranges::all_of(verdicts,
+                             [](const Ref<Value>& x) { return *static_cast<const uint8_t*>(x->view.data) != 0; });
+}
+
+bool is_library_with(nb::handle library, const char* trait) { return library && nb::cast<bool>(library.attr(trait)); }
+
 }  // namespace
 
 Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& call, const Operands& operands,
@@ -172,28 +182,37 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
   if (scope.is_closed) return {};
   const auto is_foreign = [&](const Handle* handle) { return handle->scope != &scope; };
   if (std::ranges::any_of(operands.handles(), is_foreign))
-    return {.refusal = nb::str("an operand belongs to another fused call")};
+    return {.refusal = {nb::str("an operand belongs to another fused call")}};
   static const nb::handle kNoKernel = nb::str("no kernel takes an operand's dtype").release();
-  if (operands.has_opaque_array() && !callee.is_ours) return {.refusal = nb::borrow(kNoKernel)};
+  if (operands.has_opaque_array() && !callee.is_ours) return {.refusal = {nb::borrow(kNoKernel)}};
   if (!callee.is_ours && is_better_left_to_numpy(scope, callee, operands)) return {};
 
   Values arrays = values_of(operands);
   Match found;
-  match_or_leave_error(scope, callee, operands, arrays, found);
-  if (!found.step) return {.refusal = found.refusal};
+  const Refusal refusal = match_or_leave_error(scope, callee, operands, arrays, found);
+  if (!found.step) return {.refusal = refusal};
   const Step& step = *found.step;
   if (step.traits.is_view && !can_defer_view(call, arrays)) return {};
   if (step.traits.is_like_operand && arrays[0]->view.byte_swapped) return {};
   if (!step.traits.is_view && !callee.is_ours && !operands.library() && is_watching_float_errors())
-    return {.refusal = nb::str("numpy.errstate asks for floating-point errors, which kernels do not report")};
+    return {.refusal = {nb::str("numpy.errstate asks for floating-point errors, which kernels do not report")}};
+
+  const nb::handle library = operands.library();
+  if ((step.needs_host || step.check) && is_library_with(library, "is_on_gpu") && !callee.is_ours)
+    return {.refusal = {nb::str("it is compiled only for a CPU")}};
+  // The library then raises its own error, or does whatever else it does.
+  const bool has_values = !library || is_library_with(library, "has_values");
+  if (step.check && has_values && !preconditions_hold(scope, step, operands, arrays))
+    return {.refusal = {nb::str("its values are out of the range that kernels take"), true}};
 
   if (!is_stored_at_once && is_lone_scalar_in_loop(scope, found, arrays))
     return {.scalar = run_alone(scope, step, arrays, numbers_for(step, operands))};
 
   Recorded recorded{.arrange = step.arrange, .is_urgent = step.runs_at_once};
   const int64_t bytes = add_results(found, operands.library(), recorded.results);
-  if (step.traits.is_like_operand && !step.traits.is_row_major)
-    lay_out_like(arrays[0]->view, recorded.results[0]->view);
+  if (step.traits.is_like_operand && !step.traits.is_row_major) lay_out_like(arrays[0]->view, *recorded.results[0]);
+  if (Value& result = *recorded.results[0]; !step.traits.order.empty())
+    result.lay_out(dense_in_order(result.view.dtype, result.view.shape, step.traits.order), result.encoded_dtype);
   cut_if_long(scope, step);
   const bool runs_anyway =
       is_stored_at_once || step.runs_at_once || (scope.is_looping() && recorded.results[0]->is_scalar);

@@ -9,12 +9,19 @@ namespace tilefold::python::deferred {
 
 nb::object apply(nb::handle callee, const Invocation& call);
 
+/// Why the library runs a call.
+struct Refusal {
+  nb::object reason;  ///< Null if that is for nothing but speed, and so no break.
+  /// The call looks wrong, and the library is to raise its own error. It is a break only if that does not happen.
+  bool expects_error = false;
+};
+
 /// The outcome of trying to record a call.
 struct Recorded {
   nb::object scalar;   ///< Set in place of all else if it has been computed already.
   Values results;      ///< Empty if the library must run the call.
   nb::object arrange;  ///< As Step::arrange.
-  nb::object refusal;  ///< Why it is a break. Null if the library takes over for nothing but speed, or to raise.
+  Refusal refusal;
   /// The results must be computed before the function goes on: they read memory that may change unseen, or can fail.
   bool is_urgent = false;
 };
@@ -23,8 +30,8 @@ struct Recorded {
 Recorded record_call(Scope& scope, nb::handle callee, const Invocation& call, const Operands& operands,
                      bool is_stored_at_once = false);
 
-/// Runs the call in its operands' library. `refusal` is as in Recorded.
-nb::object run_in_library(Callee& callee, const Invocation& call, const Operands& operands, nb::handle refusal);
+/// Runs the call in its operands' library.
+nb::object run_in_library(Callee& callee, const Invocation& call, const Operands& operands, const Refusal& refusal);
 
 /// The real array or scalar, for reading.
 nb::object read(Handle& handle, const char* operation);

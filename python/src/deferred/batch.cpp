@@ -18,9 +18,12 @@ constexpr double kWorkWorthStoring = 16;
 
 constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
 
-bool is_same_memory(const MutableView& a, const MutableView& b) {
-  return a.data == b.data && a.data != nullptr && a.device.ordinal == b.device.ordinal && a.dtype == b.dtype &&
-         a.byte_swapped == b.byte_swapped && a.shape == b.shape && a.stride_bytes == b.stride_bytes;
+bool is_same_memory(const Value& first, const Value& second) {
+  const MutableView& a = first.view;
+  const MutableView& b = second.view;
+  return first.item_bytes == second.item_bytes && a.data == b.data && a.data != nullptr &&
+         a.device.ordinal == b.device.ordinal && a.dtype == b.dtype && a.byte_swapped == b.byte_swapped &&
+         a.shape == b.shape && a.stride_bytes == b.stride_bytes;
 }
 
 /// Where a value that the walk has reached comes from: a step and one of its results, or an input.
@@ -112,11 +115,12 @@ void Batch::visit(Application& application, bool adds_extras) {
 
 void Batch::add_input(Value& value) {
   const auto* const twin =
-      std::ranges::find_if(inputs_, [&](const Value* input) { return is_same_memory(input->view, value.view); });
+      std::ranges::find_if(inputs_, [&](const Value* input) { return is_same_memory(*input, value); });
   value.mark.slot = static_cast<int32_t>(twin - inputs_.begin());
   if (twin != inputs_.end()) return;
   inputs_.push_back(&value);
-  note(std::array{'i', static_cast<char>(value.view.dtype), static_cast<char>(value.view.rank())});
+  note(std::array{'i', static_cast<char>(value.view.dtype), static_cast<char>(value.view.rank()),
+                  static_cast<char>(value.part_count())});
 }
 
 // In `low, high = x.min(), x.max(); if low < 0: ...`, the pass that finds `low` can find `high` at no cost. The other
@@ -140,7 +144,7 @@ void Batch::add_small_neighbours() {
 bool Batch::reads_only_our_inputs(const Value& value, int64_t& allowance) const {
   if (value.mark.walk == walk_) return true;
   if (!value.is_pending())
-    return std::ranges::any_of(inputs_, [&](const Value* input) { return is_same_memory(input->view, value.view); });
+    return std::ranges::any_of(inputs_, [&](const Value* input) { return is_same_memory(*input, value); });
   --allowance;
   return allowance > 0 && std::ranges::all_of(value.source->operands, [&](const Application::Operand& operand) {
            return reads_only_our_inputs(*operand.value, allowance);
@@ -171,24 +175,29 @@ void Batch::count_run() const {
 
 Recording Batch::joined() const {
   Trace trace(scope_.name, Trace::Purpose::Rewrite);
-  Tensors inputs(inputs_.size());
-  for (const Value* input : inputs_) inputs[input->mark.slot] = trace.input("an argument", input->view);
+  std::vector<Tensors> inputs(inputs_.size());
+  for (const Value* input : inputs_) {
+    for (int64_t i = 0; i < input->part_count(); ++i)
+      inputs[input->mark.slot].push_back(trace.input("an argument", input->view));
+  }
   std::vector<Tensors> results;
-  const auto tensor_of = [&](const Value* value) {
-    return value->is_pending() ? results[value->source->mark.slot][value->result_index] : inputs[value->mark.slot];
+  const auto add_parts = [&](const Value& value, Tensors& tensors) {
+    const auto first = value.is_pending() ? results[value.source->mark.slot].begin() + value.result_index
+                                          : inputs[value.mark.slot].begin();
+    tensors.insert(tensors.end(), first, first + value.part_count());
   };
   for (const Application* application : steps_) {
     Tensors arrays;
     Tensors numbers;
+    for (const Application::Operand& operand : application->operands) add_parts(*operand.value, arrays);
     // The bounds of a view never reach a kernel's code, so as constants they cost no compilation.
-    for (const Application::Operand& operand : application->operands) arrays.push_back(tensor_of(operand.value));
     for (const Number& number : application->numbers)
       numbers.push_back(application->is_view() ? constant_tensor(number, true, trace.log()) : trace.scalar(number));
     if (application->copy_dtype) arrays[0] = unrounded_as(arrays[0], *application->copy_dtype);
     results.push_back(application->step ? inlined(application->step->recording, arrays, numbers, trace) : arrays);
   }
   Tensors wanted;
-  for (const Ref<Value>& result : results_) wanted.push_back(tensor_of(result.get()));
+  for (const Ref<Value>& result : results_) add_parts(*result, wanted);
   return std::move(trace).finish(wanted);
 }
 

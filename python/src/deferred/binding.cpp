@@ -1,6 +1,7 @@
 #include "binding.h"
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "../arrays.h"
 #include "../gil.h"
@@ -50,8 +51,9 @@ void bind_callee(nb::module_& module) {
       .value("DIVISION", Reading::Division)
       .value("INDEX", Reading::Index);
   nb::class_<Callee>(module, "Callee", nb::type_slots(collector_slots<Callee, &Callee::function>()))
-      .def(nb::init<nb::object, nb::str, Reading, bool, bool>(), "function"_a, "name"_a,
-           "reading"_a = Reading::Ordinary, "is_ours"_a = false, "is_exact"_a = false)
+      .def(nb::init<nb::object, nb::str, Reading, bool, bool, bool, bool>(), "function"_a, "name"_a,
+           "reading"_a = Reading::Ordinary, "is_ours"_a = false, "is_exact"_a = false, "only_moves"_a = false,
+           "follows_layouts"_a = false)
       .def_ro("function", &Callee::function)
       .def_ro("name", &Callee::name)
       .def("apply", [](nb::pointer_and_handle<Callee> self, const nb::tuple& arguments, const nb::dict& keywords) {
@@ -61,13 +63,15 @@ void bind_callee(nb::module_& module) {
   nb::class_<Step>(module, "Step")
       .def(
           "__init__",
-          [](Step* self, const Recording& recording, nb::tuple captured, nb::object arrange, bool is_view,
-             bool is_row_major, bool is_like_operand, bool gives_scalars, bool drops_library) {
-            new (self) Step(recording, {is_view, is_row_major, is_like_operand, gives_scalars, drops_library},
-                            std::move(captured), std::move(arrange));
+          [](Step* self, const Recording& recording, nb::tuple captured, nb::object arrange, nb::tuple encoded_dtypes,
+             bool is_view, bool is_row_major, bool is_like_operand, bool gives_scalars, bool drops_library,
+             const std::vector<int64_t>& order) {
+            new (self) Step(recording,
+                            {is_view, is_row_major, is_like_operand, gives_scalars, drops_library, std::span(order)},
+                            std::move(captured), std::move(arrange), std::move(encoded_dtypes));
           },
-          "recording"_a, "captured"_a, "arrange"_a.none(), nb::kw_only(), "is_view"_a, "is_row_major"_a,
-          "is_like_operand"_a, "gives_scalars"_a, "drops_library"_a);
+          "recording"_a, "captured"_a, "arrange"_a.none(), "encoded_dtypes"_a, nb::kw_only(), "is_view"_a,
+          "is_row_major"_a, "is_like_operand"_a, "gives_scalars"_a, "drops_library"_a, "order"_a);
   module.def("record_operations", record_operations);
 }
 
@@ -95,6 +99,7 @@ void bind_fused_call(nb::module_& module) {
   module.def("call_simply", call_simply);
   module.def("is_deferrable", is_deferrable, nb::arg().none());
   module.def("is_in_fused_call", [] { return Scope::current() != nullptr; });
+  module.def("is_in_strict_call", [] { return Scope::current() != nullptr && Scope::current()->is_strict; });
   module.def("is_in_observed_call", [] { return Scope::current() != nullptr && Scope::current()->on_flush; });
 }
 
@@ -103,8 +108,10 @@ void set_hooks(const nb::dict& given) {
   all.trace_step = given["trace_step"];
   all.callee_for = given["callee_for"];
   all.assigned = given["assigned"];
+  all.assigned_in_part = given["assigned_in_part"];
   all.cast = given["cast"];
   all.updated_out = given["updated_out"];
+  all.call_with_outs = given["call_with_outs"];
   all.ask_list = given["ask_list"];
   all.may_write = given["may_write"];
   all.bind_view = given["bind_view"];

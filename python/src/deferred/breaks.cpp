@@ -164,7 +164,7 @@ void take_note_of_writes(const Operands& operands) {
 
 }  // namespace
 
-nb::object run_in_library(Callee& callee, const Invocation& call, const Operands& operands, nb::handle refusal) {
+nb::object run_in_library(Callee& callee, const Invocation& call, const Operands& operands, const Refusal& refusal) {
   const Ref<Scope> scope = operands.scope();
   if (!scope || scope->is_closed) {
     return call_on(callee.function, call, [](Handle& handle) {
@@ -174,10 +174,10 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
   }
   const Scope::Busy busy(*scope);
   ++scope->flush_count;
-  if (refusal) scope->report_break(callee.name, refusal);
+  if (refusal.reason && !refusal.expects_error) scope->report_break(callee.name, refusal.reason);
   const bool writes = may_write(callee, operands);
   const Inputs inputs(*scope, operands, writes);
-  if (refusal) limit_memory(*scope);
+  if (refusal.reason) limit_memory(*scope);
   if (writes) prepare_operands_to_write(*scope, operands);
   // Another library's object may keep what it is given, and a function may write to it.
   nb::object result = call_on(callee.function, call, [&](Handle& handle) {
@@ -187,6 +187,7 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
   if (scope->is_closed) return result;
   inputs.adopt_viewed_copies();
   if (writes) take_note_of_writes(operands);
+  if (refusal.expects_error) scope->report_break(callee.name, refusal.reason);
   return ResultWrapper(*scope, operands).wrapped(std::move(result));
 }
 

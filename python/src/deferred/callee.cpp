@@ -80,9 +80,9 @@ void infer_pointwise(const Step& step, const Values& arrays, Spec& result) {
 /// It has no specs if a guard fails.
 Match::Results planned_results(const Step& step, const Values& arrays, std::span<const Number> numbers) {
   std::vector<View> views;
-  views.reserve(arrays.size());
+  for (const Ref<Value>& array : arrays) views.insert(views.end(), array->part_count(), View(nullptr, array->view));
   CallArguments arguments;
-  for (const Ref<Value>& array : arrays) arguments.arrays.push_back(&views.emplace_back(nullptr, array->view));
+  for (const View& view : views) arguments.arrays.push_back(&view);
   for (const Number& number : numbers) arguments.scalars.push_back(number);
   const Graph& graph = *step.formula.graph();
   const std::optional<Binding> binding = binding_of(graph, arguments);
@@ -90,7 +90,7 @@ Match::Results planned_results(const Step& step, const Values& arrays, std::span
   auto program = std::make_shared<const Program>(program_for(graph, *binding, arguments));
   Match::Results results;
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    const Spec& spec = program->buffers[arrays.size() + i].spec;
+    const Spec& spec = program->buffers[views.size() + i].spec;
     results.specs.push_back(step.traits.is_row_major ? Spec(spec.dtype, spec.shape) : spec);
   }
   for (const Kernel& kernel : program->kernels) {
@@ -148,6 +148,20 @@ bool try_step(Scope& scope, Ref<const Step> step, const Operands& operands, Valu
   return found.step != nullptr;
 }
 
+/// Adds the order of each table's axes, and which of them have only one element.
+std::string with_layouts(std::string_view signature, const Values& arrays) {
+  std::string extended(signature);
+  for (const Ref<Value>& array : arrays) {
+    const Spec& spec = array->view;
+    for (const int64_t stride : spec.stride_bytes)
+      extended += static_cast<char>(stride == 0 ? -1 : std::ranges::count_if(spec.stride_bytes, [&](int64_t other) {
+        return std::abs(other) > std::abs(stride);
+      }));
+    for (const int64_t extent : spec.shape) extended += static_cast<char>(extent <= 1);
+  }
+  return extended;
+}
+
 }  // namespace
 
 Hooks& hooks() { return process_wide<Hooks>(); }
@@ -180,7 +194,9 @@ SmallVector<Number, 2> numbers_for(const Step& step, const Operands& operands) {
 }
 
 void match(Scope& scope, Callee& callee, const Operands& operands, Values& arrays, Match& found) {
-  if (const Traces* const known = callee.traces.find(operands.signature())) {
+  const std::string extended = callee.follows_layouts ? with_layouts(operands.signature(), arrays) : std::string();
+  const std::string_view signature = callee.follows_layouts ? std::string_view(extended) : operands.signature();
+  if (const Traces* const known = callee.traces.find(signature)) {
     found.refusal = known->refusal;
     const auto holds = [&](const auto& step) { return try_step(scope, step, operands, arrays, found); };
     if (found.refusal || std::ranges::any_of(known->steps, holds)) return;
@@ -200,11 +216,11 @@ void match(Scope& scope, Callee& callee, const Operands& operands, Values& array
       throw InternalError("a guard fails for the arguments that were traced");
     // A function among the arguments may read variables that change, so such a call is traced every time.
     if (operands.has_unknown()) return;
-    const Traces* const known = callee.traces.find(operands.signature());
+    const Traces* const known = callee.traces.find(signature);
     const size_t kept = known != nullptr ? std::min(known->steps.size(), kMaxStepsPerSignature - 1) : 0;
     if (known != nullptr) std::copy_n(known->steps.begin(), kept, std::back_inserter(traces.steps));
   }
-  callee.traces.replace(operands.signature(), std::move(traces));
+  callee.traces.replace(signature, std::move(traces));
 }
 
 }  // namespace tilefold::python::deferred

@@ -10,9 +10,12 @@ namespace tilefold::python::deferred {
 struct Hooks {
   nb::object trace_step;
   nb::object callee_for;
-  nb::object assigned;     ///< The Callee that gives `x` as it is after `x[key] = value`.
-  nb::object cast;         ///< The Callee of `astype`.
-  nb::object updated_out;  ///< Takes a Callee, and gives the one whose result is its `out` after the call.
+  /// The Callees that give `x` as it is after `x[key] = value`. The first takes only masks and keys for all of `x`.
+  nb::object assigned;
+  nb::object assigned_in_part;
+  nb::object cast;            ///< The Callee of `astype`.
+  nb::object updated_out;     ///< Takes a Callee, and gives the one whose result is its `out` after the call.
+  nb::object call_with_outs;  ///< Runs a ufunc whose `out` is several arrays.
   nb::object ask_list;
   nb::object may_write;
   nb::object bind_view;
@@ -55,8 +58,15 @@ struct Traces {
 
 /// An operator, a function or a method, with the steps that it has been traced to.
 struct Callee {
-  Callee(nb::object function, nb::str name, Reading reading, bool is_ours, bool is_exact)
-      : function(std::move(function)), name(std::move(name)), reading(reading), is_ours(is_ours), is_exact(is_exact) {}
+  Callee(nb::object function, nb::str name, Reading reading, bool is_ours, bool is_exact, bool only_moves,
+         bool follows_layouts)
+      : function(std::move(function)),
+        name(std::move(name)),
+        reading(reading),
+        is_ours(is_ours),
+        is_exact(is_exact),
+        only_moves(only_moves),
+        follows_layouts(follows_layouts) {}
 
   /// Runs on tracers and on real arrays alike.
   nb::object function;
@@ -66,6 +76,10 @@ struct Callee {
   bool is_ours;
   /// NumPy gives the same bits as a kernel does.
   bool is_exact;
+  /// It computes nothing, and only picks or rearranges elements.
+  bool only_moves;
+  /// Its steps have an `order`, so it is traced again for operands that lie differently.
+  bool follows_layouts;
   SignatureTable<Traces> traces;
   /// Whether a call with this signature may write to its arguments.
   SignatureTable<bool> writes;

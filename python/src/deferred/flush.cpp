@@ -1,6 +1,7 @@
 #include "flush.h"
 
 #include <algorithm>
+#include <forward_list>
 
 #include "../arrays.h"
 #include "../gpu_arrays.h"
@@ -24,9 +25,18 @@ bool has_same_layout(const Spec& a, const Spec& b) {
   return true;
 }
 
+nb::object array_over_part(Value& value, int64_t index) {
+  const std::shared_ptr<void> owner(value.owner.inc_ref().ptr(), [](PyObject* held) { Py_XDECREF(held); });
+  return array_sharing(Array(value.part(index), owner));
+}
+
 void show(const Scope& scope, const Batch& batch, const TracedFormula& formula) {
   nb::list values;
-  for (Value* input : batch.inputs()) values.append(input->array());
+  for (Value* input : batch.inputs()) {
+    const bool is_whole = input->has_kernel_dtype() && (input->owner || input->is_scalar);
+    for (int64_t i = 0; i < input->part_count(); ++i)
+      values.append(is_whole ? nb::borrow(input->array()) : array_over_part(*input, i));
+  }
   for (Number number : batch.numbers()) values.append(new_scalar(number.dtype, &number.bits));
   scope.on_flush(nb::cast(formula, nb::rv_policy::reference), nb::tuple(values));
 }
@@ -50,14 +60,19 @@ class Launch {
     std::optional<ScopedOptions> alone;
     if (is_finalizing()) alone.emplace(Options{.threads = 1});
     std::optional<Call> call;
-    if (targets_.empty()) call.emplace(*formula_, arguments_);
+    // The parts of a complex result lie side by side, which no plan would choose for itself.
+    const auto is_complex = [](const Ref<Value>& result) { return result->part_count() > 1; };
+    if (targets_.empty() && std::ranges::none_of(batch_.results(), is_complex)) call.emplace(*formula_, arguments_);
     allocate(call ? &*call : nullptr);
+    SmallVector<void*, 8> addresses;
+    for (const Ref<Value>& out : outs_) {
+      addresses.push_back(out->view.data);
+      if (out->part_count() > 1) addresses.push_back(out->part(1).data);
+    }
     if (!call || !fits(*call)) {
-      for (const Ref<Value>& out : outs_) arguments_.outs.push_back(&out->view);
+      gather_outs();
       call.emplace(*formula_, arguments_);
     }
-    SmallVector<void*, 8> addresses;
-    for (const Ref<Value>& out : outs_) addresses.push_back(out->view.data);
     run_into(*call, addresses.data(), call->calls_bodies() ? all_arrays() : nb::object());
     for (size_t i = targets_.size(); i < outs_.size(); ++i) take_memory(*batch_.results()[i], *outs_[i]);
   }
@@ -75,15 +90,25 @@ class Launch {
     const auto on_gpu = std::ranges::find_if(inputs, [](const Value* input) { return input->view.device.is_cuda(); });
     if (on_gpu != inputs.end()) first_on_gpu_ = *on_gpu;
     // The engine reads the views without the GIL, and another thread may reshape an array meanwhile.
-    views_.reserve(inputs.size());
     for (const Value* input : inputs) {
       View& view = views_.emplace_back(input->view);
-      arguments_.arrays.push_back(&view);
+      if (input->part_count() > 1) {
+        views_.emplace_back(input->part(1));
+        continue;
+      }
       if (first_on_gpu_ == nullptr || (!input->is_constant && view.rank() > 0)) continue;
       uploads_.bring(view, first_on_gpu_->view.device);
       if (input->is_constant) view.device.stream = first_on_gpu_->view.device.stream;
     }
+    for (const View& view : views_) arguments_.arrays.push_back(&view);
     arguments_.scalars = batch_.numbers();
+  }
+
+  void gather_outs() {
+    for (const Ref<Value>& out : outs_) {
+      arguments_.outs.push_back(&out->view);
+      if (out->part_count() > 1) arguments_.outs.push_back(&second_parts_.emplace_front(out->part(1)));
+    }
   }
 
   void count_if_small() const {
@@ -105,7 +130,9 @@ class Launch {
     for (int64_t i = std::ssize(targets_); i < std::ssize(results); ++i) {
       const Value& result = *results[i];
       const Spec& spec = result.library && call != nullptr ? call->result(i) : result.view;
-      if (first_on_gpu_ != nullptr) {
+      if (result.encoded_dtype) {
+        outs_.push_back(Value::of(new_encoded_array(result.encoded_dtype, spec, i)));
+      } else if (first_on_gpu_ != nullptr) {
         outs_.push_back(Value::of(new_gpu_array(first_on_gpu_->owner, spec)));
       } else if (result.is_scalar && (call == nullptr ? !has_bodies() : !call->calls_bodies())) {
         const Ref<Value>& scalar = outs_.emplace_back(new Value);
@@ -149,6 +176,7 @@ class Launch {
   boost::container::small_vector<View, 6> views_;
   CallArguments arguments_;
   Values outs_;
+  std::forward_list<MutableView> second_parts_;
 };
 
 /// For a pending half, a float32 value that it is a copy of from now on. A flush can store that, and round nothing.
@@ -192,7 +220,8 @@ void make_real_view(Scope& scope, Value& view) {
   Value& base = source->first();
   make_real_view(scope, base);
   if (is_spec(&base)) return view.attach(nb::cast(static_cast<const Spec&>(view.view), nb::rv_policy::copy));
-  const nb::object several = source->step->arrange.is_none() ? nb::none() : nb::object(nb::int_(view.result_index));
+  const nb::object several =
+      source->step->arrange.is_none() ? nb::none() : nb::object(nb::int_(view.result_index / view.part_count()));
   if (!base.library) return view.attach(source->make_view(base.real(), several));
   const nb::object made = base.library.attr("make_view")(source->make_view, base.real(), several);
   view.attach(made[0]);

@@ -16,7 +16,7 @@ namespace tilefold::python::deferred {
 // An array without dimensions is a number in all but name, and NumPy's rules for it are its own.
 bool is_deferrable(nb::handle object) {
   return is_numeric_array(object) && PyArray_NDIM(as_ndarray(object)) > 0 &&
-         known_dtype(PyArray_DESCR(as_ndarray(object)));
+         (known_dtype(PyArray_DESCR(as_ndarray(object))) || encoding_of(PyArray_DESCR(as_ndarray(object))));
 }
 
 FusedCall::FusedCall(const FusedFunction& function, bool is_strict, nb::object on_break, nb::object on_flush)
@@ -105,11 +105,14 @@ void FusedCall::store_results(const nb::tuple& outs) {
       fail<ValueError>("out has {} arrays; expected {}", outs.size(), results_.size());
     for (const nb::handle out : outs) {
       if (!is_array(out)) throw TypeError("out is no NumPy array");
-      writable_view_of(out);
-      targets.push_back(Value::of(out));
-    }
-    for (const Ref<Value>& result : results_) {
-      if (result->is_opaque) throw TypeError("out is given, but no kernel takes the dtype of a result");
+      const Value& result = *results_[targets.size()];
+      const Value& target = *targets.emplace_back(Value::of(out));
+      if (result.is_opaque) throw TypeError("out is given, but no kernel takes the dtype of a result");
+      if (!result.encoded_dtype) writable_view_of(out);
+      if (!target.is_writable) throw ValueError("out is read-only");
+      if (result.encoded_dtype && !result.has_dtype_of(target) && result.part_count() + target.part_count() < 4)
+        fail<TypeError>("out has dtype {}, which cannot hold a {} result", nb::str(target.dtype()).c_str(),
+                        nb::str(result.dtype()).c_str());
     }
   } catch (const Error&) {
     rethrow_naming(scope_->name);

@@ -5,43 +5,12 @@
 
 #include "../arrays.h"
 #include "../gpu_arrays.h"
-#include "graph/custom_definition.h"
 #include "scalar/promotion.h"
 #include "scope.h"
 #include "shape/canonical.h"
 #include "shape/memory.h"
 
 namespace tilefold::python::deferred {
-namespace {
-
-bool is_pointwise_recording(const Recording& recording) {
-  const auto is_pointwise = [](const auto& operation) {
-    return operation->kind() == OperationKind::Pointwise || is_argument(*operation) || operation->name() == "constant";
-  };
-  // An array that the result does not use would still count towards the broadcast shape.
-  return recording.results.size() == 1 && std::ranges::all_of(recording.operations, is_pointwise) &&
-         with_dependencies({Operation::of(recording.results[0])}).size() == recording.operations.size();
-}
-
-}  // namespace
-
-Step::Step(Recording recording, Traits traits, nb::tuple captured, nb::object arrange)
-    : recording(std::move(recording)),
-      formula(this->recording),
-      traits(traits),
-      captured(std::move(captured)),
-      arrange(std::move(arrange)) {
-  const Graph& graph = *formula.graph();
-  const std::vector<const CustomDefinition*> bodies = graph.custom_operations();
-  const auto reads_data = [&](const Requirement& requirement) { return !graph[requirement.holds].is_host_scalar; };
-  is_pointwise = is_pointwise_recording(this->recording) && graph.requirements().empty();
-  first_dtype = this->recording.results.at(0).dtype();
-  constexpr int64_t kSweepLength = 6;
-  if (std::ranges::any_of(graph.nodes(), &Node::sweeps)) length = kSweepLength;
-  calls_bodies = !bodies.empty();
-  runs_at_once = std::ranges::any_of(graph.requirements(), reads_data) ||
-                 std::ranges::any_of(bodies, [](const CustomDefinition* body) { return body->args.side_effects; });
-}
 
 Application::Application(Scope& scope, Ref<const Step> step) : scope(&scope), step(std::move(step)) {
   scope.pending_steps += this->step ? this->step->length : 1;
@@ -69,9 +38,8 @@ Ref<Value> Value::of(nb::handle array) {
 Ref<Value> Value::copy_of(Value& original, Scope& scope) {
   Ref<Value> copy(new Value);
   const Spec& spec = original.view;
-  static_cast<Spec&>(copy->view) =
-      dense_in_order(spec.dtype, spec.shape, memory_order(spec.shape, {&spec.stride_bytes, 1}));
-  copy->item_bytes = original.item_bytes;
+  copy->lay_out(dense_in_order(spec.dtype, spec.shape, memory_order(spec.shape, {&spec.stride_bytes, 1})),
+                original.encoded_dtype ? original.encoded_dtype.attr("newbyteorder")("=") : nb::object());
   copy->library = original.library;
   copy->is_scalar = original.is_scalar;
   copy->source = new Application(scope, nullptr);
@@ -79,8 +47,43 @@ Ref<Value> Value::copy_of(Value& original, Scope& scope) {
   return copy;
 }
 
+Ref<Value> Value::outline_of(const Value& original) {
+  static std::array<uint64_t, 2> zeros = {};
+  Ref<Value> outline(new Value);
+  outline->lay_out(Spec(original.view.dtype, original.view.shape), original.encoded_dtype);
+  for (int64_t axis = 0; axis < outline->view.rank(); ++axis) outline->view.stride_bytes[axis] = 0;
+  outline->view.data = zeros.data();
+  return outline;
+}
+
 bool Value::is_unrounded() const {
   return is_pending() && !is_pending_view() && item_bytes == 2 && is_float(view.dtype);
+}
+
+bool Value::has_dtype_of(const Value& other) const {
+  if (is_opaque || other.is_opaque || view.dtype != other.view.dtype) return false;
+  if (!encoded_dtype || !other.encoded_dtype) return !encoded_dtype && !other.encoded_dtype;
+  return encoding_of(encoded_dtype) == encoding_of(other.encoded_dtype);
+}
+
+nb::object Value::dtype() const {
+  if (!owner || !PyArray_Check(owner.ptr())) return encoded_dtype ? encoded_dtype : numpy_dtype(view.dtype);
+  return nb::borrow(reinterpret_cast<PyObject*>(PyArray_DESCR(as_ndarray(owner))));
+}
+
+MutableView Value::part(int64_t index) const {
+  MutableView own = view;
+  if (own.data != nullptr) own.data = static_cast<std::byte*>(own.data) + index * bytes_of(own.dtype);
+  return own;
+}
+
+void Value::lay_out(const Spec& part, nb::handle encoded) {
+  static_cast<Spec&>(view) = part;
+  item_bytes = bytes_of(part.dtype);
+  if (!encoded) return;
+  encoded_dtype = nb::borrow(encoded);
+  item_bytes = PyDataType_ELSIZE(reinterpret_cast<PyArray_Descr*>(encoded.ptr()));
+  for (int64_t axis = 0; axis < view.rank(); ++axis) view.stride_bytes[axis] *= part_count();
 }
 
 int64_t Value::size() const {
@@ -143,7 +146,10 @@ void Value::attach(nb::handle array) {
   is_all_of_owner = true;
   if (PyArray_Check(array.ptr())) {
     PyArrayObject* const ndarray = as_ndarray(array);
-    const std::optional<DType> dtype = known_dtype(PyArray_DESCR(ndarray));
+    std::optional<DType> dtype = known_dtype(PyArray_DESCR(ndarray));
+    const std::optional<Encoding> encoding = dtype ? std::nullopt : encoding_of(PyArray_DESCR(ndarray));
+    if (encoding) dtype = encoding->part;
+    encoded_dtype = encoding ? this->dtype() : nb::object();
     const auto rank = static_cast<size_t>(PyArray_NDIM(ndarray));
     is_opaque = !dtype;
     is_writable = PyArray_ISWRITEABLE(ndarray);
@@ -164,8 +170,7 @@ void Value::attach(nb::handle array) {
 
 nb::handle Value::array() {
   if (is_all_of_owner) return owner;
-  nb::object descr =
-      owner ? nb::borrow(reinterpret_cast<PyObject*>(PyArray_DESCR(as_ndarray(owner)))) : numpy_dtype(view.dtype);
+  nb::object descr = dtype();
   nb::object made =
       owned(PyArray_NewFromDescr(&PyArray_Type, reinterpret_cast<PyArray_Descr*>(descr.release().ptr()),
                                  static_cast<int>(view.rank()), view.shape.data(), view.stride_bytes.data(),
@@ -185,7 +190,8 @@ nb::object Value::real() {
     if (!library_array) library_array = library.attr("export")(array());
     return library_array;
   }
-  return is_scalar && is_on_host() ? new_scalar(view.dtype, view.data) : nb::borrow(array());
+  if (!is_scalar || !is_on_host()) return nb::borrow(array());
+  return owned(PyArray_Scalar(view.data, reinterpret_cast<PyArray_Descr*>(dtype().ptr()), nullptr));
 }
 
 void Value::note_written() {
@@ -195,7 +201,7 @@ void Value::note_written() {
 bool is_numeric_array(nb::handle object) {
   if (!PyArray_CheckExact(object.ptr()) || PyArray_NDIM(as_ndarray(object)) > kMaxRank) return false;
   PyArray_Descr* const descr = PyArray_DESCR(as_ndarray(object));
-  return PyTypeNum_ISNUMBER(descr->type_num) || known_dtype(descr);
+  return PyTypeNum_ISNUMBER(descr->type_num) || PyTypeNum_ISDATETIME(descr->type_num) || known_dtype(descr);
 }
 
 }  // namespace tilefold::python::deferred

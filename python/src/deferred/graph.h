@@ -10,20 +10,14 @@
 
 #include <boost/container/small_vector.hpp>
 #include <boost/intrusive/list.hpp>
-#include <boost/smart_ptr/intrusive_ptr.hpp>
-#include <boost/smart_ptr/intrusive_ref_counter.hpp>
 #include <limits>
 #include <memory>
 #include <vector>
 
-#include "../numpy_api.h"
-#include "engine/formula.h"
-#include "ops/trace.h"
+#include "../encoding.h"
+#include "step.h"
 
 namespace tilefold::python::deferred {
-
-template <class T>
-using Ref = boost::intrusive_ptr<T>;
 
 /// Counts references, and keeps some freed objects for reuse: a function makes and drops several for each operator.
 template <class T>
@@ -50,36 +44,6 @@ using List = boost::intrusive::list<T, boost::intrusive::member_hook<T, ListHook
 
 class Scope;
 struct Value;
-
-/// One call of an operator or a function, traced. It serves all calls with the same dtypes, ranks and flags for which
-/// its guards hold.
-struct Step : boost::intrusive_ref_counter<Step, boost::thread_unsafe_counter> {
-  struct Traits {
-    bool is_view = false;          ///< Its results are views of its first operand, if the library can make them so.
-    bool is_row_major = false;     ///< Its results are row-major, however its operands are laid out.
-    bool is_like_operand = false;  ///< Its result has the layout and the byte order of its first operand.
-    bool gives_scalars = true;     ///< A result without dimensions is a NumPy scalar, rather than an array.
-    bool drops_library = false;    ///< Its results are NumPy arrays, as those of `np.sum(tensor)` are.
-  };
-
-  Step(Recording recording, Traits traits, nb::tuple captured, nb::object arrange);
-
-  Recording recording;
-  TracedFormula formula;
-  Traits traits;
-  /// Arrays and numbers that the trace found for itself. They follow the call's own.
-  nb::tuple captured;
-  /// Makes the call's result of a list of arrays. None for a single array.
-  nb::object arrange;
-  /// It has one result, with the shape that its operands broadcast to, and nothing to check.
-  bool is_pointwise = false;
-  /// It can fail on its data or has a side effect, either of which must happen at the line that asks for it.
-  bool runs_at_once = false;
-  bool calls_bodies = false;
-  /// How many steps it counts as in the length of a piece. A reduction or a scan is a loop with code of its own.
-  int64_t length = 1;
-  DType first_dtype = DType::Bool;  ///< Of its first result.
-};
 
 /// What a value would cost to compute from those that have memory.
 struct Cost {
@@ -133,6 +97,8 @@ struct Value : Counted<Value> {
   static Ref<Value> of(nb::handle array);
   /// A pending copy, laid out like the original.
   static Ref<Value> copy_of(Value& original, Scope& scope);
+  /// A computed value of the same shape and dtype, with no elements of its own.
+  static Ref<Value> outline_of(const Value& original);
 
   bool is_pending() const { return source != nullptr; }
   bool is_pending_view() const { return is_pending() && source->is_view(); }
@@ -140,6 +106,13 @@ struct Value : Counted<Value> {
   bool is_unrounded() const;
   /// False for one that is pending, on a GPU, or only a spec.
   bool is_on_host() const { return !is_pending() && view.data != nullptr && !view.device.is_cuda(); }
+  /// Whether `view.dtype` is NumPy's dtype for it.
+  bool has_kernel_dtype() const { return !is_opaque && !encoded_dtype; }
+  bool has_dtype_of(const Value& other) const;
+  nb::object dtype() const;
+  int64_t part_count() const { return encoded_dtype ? item_bytes / bytes_of(view.dtype) : 1; }
+  /// What a kernel sees of it.
+  MutableView part(int64_t index) const;
   int64_t size() const;
   int64_t bytes() const { return size() * item_bytes; }
   /// False only if two computed values share no byte.
@@ -149,6 +122,8 @@ struct Value : Counted<Value> {
   /// Whether its memory would be freed with it.
   bool is_sole_owner() const;
 
+  /// Gives a new value its dtype, and a layout from the dense one of a part. `encoded` may be null.
+  void lay_out(const Spec& part, nb::handle encoded);
   /// Makes it computed.
   void attach(nb::handle array);
   /// The `ndarray`, GpuArray or Spec of a computed value.
@@ -161,8 +136,10 @@ struct Value : Counted<Value> {
   /// A pending value has the strides that NumPy would give it.
   MutableView view;
   int64_t item_bytes = 0;
+  nb::object encoded_dtype;  ///< Set for complex numbers and times. `view` is then of the first part.
   Ref<Application> source;
-  int32_t result_index = 0;
+  int32_t result_index = 0;  ///< Of its first part.
+  int32_t updates = 0;       ///< How many assignments to parts of it are pending.
   /// Keeps the memory alive. Slicing shares the owner, and makes an `ndarray` only when one is asked for.
   nb::object owner;
   bool is_all_of_owner = false;
@@ -189,7 +166,7 @@ using Values = boost::container::small_vector<Ref<Value>, 4>;
 /// The first byte of a computed value, and the address after its last. They are equal if it has no memory.
 std::pair<intptr_t, intptr_t> address_range(const Value& value);
 
-/// Whether it is an `ndarray` of numbers, and no subclass.
+/// Whether it is an `ndarray` of numbers or times, and no subclass.
 bool is_numeric_array(nb::handle object);
 
 }  // namespace tilefold::python::deferred

@@ -21,7 +21,8 @@ bool is_integer_index(PyObject* part) {
   if (PyLong_CheckExact(part)) return true;
   if (PyArray_IsScalar(part, Integer)) return PyArray_IsScalar(part, Timedelta) == 0;
   const Handle* const handle = as_handle(part);
-  return handle != nullptr && handle->value->is_scalar && is_integer(handle->value->view.dtype);
+  return handle != nullptr && handle->value->is_scalar && handle->value->has_kernel_dtype() &&
+         is_integer(handle->value->view.dtype);
 }
 
 int64_t clamped_index(PyObject* part) {
@@ -81,6 +82,7 @@ class Selection {
     part->view.stride_bytes = strides_;
     part->view.data = address_in(array);
     part->item_bytes = array.item_bytes;
+    part->encoded_dtype = array.encoded_dtype;
     part->owner = array.owner;
     part->library = array.library;
     if (array.library) part->library_base = array.library_base ? array.library_base : array.library_array;
@@ -161,6 +163,7 @@ bool replace_elements(Handle& self, const Recorded& recorded) {
     value->view.stride_bytes = old.view.stride_bytes;
     value->library = old.library;
     value->is_scalar = false;
+    value->updates = old.updates + 1;
     scope.rebind(self, value);
     if (recorded.is_urgent) settle(scope, value);
     return true;
@@ -180,11 +183,67 @@ bool is_bool_array(nb::handle key) {
 
 bool is_immutable(const Value& value) { return value.library && nb::cast<bool>(value.library.attr("is_immutable")); }
 
-/// Compiles `x[mask] = number` and `x[:] = y` as new elements for all of `x`.
+/// Whether an assignment to a part of the array is better computed with all the rest of it. That saves a pass over a
+/// large array, as in `y = zeros_like(x); y[1:-1] = ...`, but a loop that fills it row by row must not rebuild it each
+/// time.
+bool takes_pending_update(const Scope& scope, const Value& array) {
+  constexpr int32_t kMaxUpdates = 6;
+  const bool is_free = array.is_pending() && !array.is_pending_view() && array.pending_views == 0;
+  return is_spec_or_of_one(array) ||
+         (is_free && array.updates < kMaxUpdates && (scope.is_strict || array.size() > kSmallElements));
+}
+
+/// Compiles an assignment as new elements for all of the array.
 bool assign_all(Handle& self, const Invocation& call) {
   const Operands operands(call, Reading::Index);
-  const Recorded recorded = record_call(*self.scope, hooks().assigned, call, operands, !self.value->is_pending());
+  // Scattering into tables pays only where it is asked for.
+  const auto is_array = [](PyObject* part) {
+    return !is_integer_index(part) && (as_handle(part) != nullptr || PyArray_Check(part) || PyList_Check(part));
+  };
+  const bool scatters =
+      std::ranges::any_of(parts_of(call.positional[1]), is_array) && !is_bool_array(call.positional[1]);
+  const bool is_in_part = takes_pending_update(*self.scope, *self.value) &&
+                          (!scatters || self.scope->is_strict || is_spec_or_of_one(*self.value));
+  const Recorded recorded = record_call(*self.scope, is_in_part ? hooks().assigned_in_part : hooks().assigned, call,
+                                        operands, !self.value->is_pending());
   return !recorded.results.empty() && replace_elements(self, recorded);
+}
+
+/// A list of integers among the parts of a key becomes an array, so that the key has a signature.
+nb::object with_arrays_for_lists(nb::handle key) {
+  const auto converted = [](PyObject* part) {
+    const bool is_integers = PyList_CheckExact(part) && PyList_GET_SIZE(part) > 0 &&
+                             std::ranges::all_of(std::span(PySequence_Fast_ITEMS(part), PyList_GET_SIZE(part)),
+                                                 [](PyObject* item) { return PyLong_CheckExact(item); });
+    return is_integers ? owned(PyArray_FROM_O(part)) : nb::borrow(part);
+  };
+  if (!PyTuple_CheckExact(key.ptr())) return converted(key.ptr());
+  const std::span<PyObject* const> parts(PySequence_Fast_ITEMS(key.ptr()), PyTuple_GET_SIZE(key.ptr()));
+  if (std::ranges::none_of(parts, [](PyObject* part) { return PyList_CheckExact(part); })) return nb::borrow(key);
+  nb::list all;
+  for (PyObject* const part : parts) all.append(converted(part));
+  return nb::tuple(all);
+}
+
+/// Such as `x[x.argmax()]`, which a gather can do before the index is known.
+bool picks_by_pending_index(const Value& array, PyObject* key) {
+  const std::span<PyObject* const> parts = parts_of(key);
+  const auto is_pending = [](PyObject* part) {
+    return as_handle(part) != nullptr && as_handle(part)->value->is_pending();
+  };
+  return std::ranges::any_of(parts, is_pending) && std::ssize(parts) == array.view.rank() &&
+         std::ranges::all_of(parts, is_integer_index);
+}
+
+/// Whether NumPy's assignment under this key is a plain copy, to the places that arrays of integers name.
+bool has_integer_arrays(PyObject* key) {
+  const auto dtype_of = [](PyObject* part) {
+    if (const Handle* const handle = as_handle(part))
+      return handle->value->has_kernel_dtype() ? std::optional(handle->value->view.dtype) : std::nullopt;
+    return PyArray_CheckExact(part) ? known_dtype(PyArray_DESCR(as_ndarray(part))) : std::optional(DType::Int64);
+  };
+  return std::ranges::all_of(parts_of(key),
+                             [&](PyObject* part) { return is_integer(dtype_of(part).value_or(DType::Bool)); });
 }
 
 bool is_assignment_statement() {
@@ -217,8 +276,7 @@ void assign_part(Handle& self, const Selection& selection, nb::handle assigned) 
   if (source != nullptr && source->scope == &scope) {
     refresh_view(scope, source->value);
     const Value& value = *source->value;
-    const bool is_alike = !target->is_opaque && !value.is_opaque && value.view.dtype == target->view.dtype &&
-                          value.view.shape == target->view.shape;
+    const bool is_alike = value.has_dtype_of(*target) && value.view.shape == target->view.shape;
     if (is_alike && value.is_pending() && !value.library && !may_overlap_itself(target->view))
       return write(scope, target, source->value);
     // This is how `a[1:] += 1` ends.
@@ -263,7 +321,9 @@ nb::object get_item(Handle& self, nb::handle key) {
       ++array->subscripts > kMaxPendingSubscripts)
     settle(*self.scope, array);
   refresh_view(*self.scope, array);
-  if (Selection selection; is_numpy_memory(*array) && !self.scope->is_closed && selection.parse(*array, key.ptr())) {
+  if (Selection selection; is_numpy_memory(*array) && !self.scope->is_closed &&
+                           (self.scope->pending_steps == 0 || !picks_by_pending_index(*array, key.ptr())) &&
+                           selection.parse(*array, key.ptr())) {
     if (!selection.is_element()) return self.scope->hold(selection.view_of(*array));
     return owned(PyArray_Scalar(selection.address_in(*array), descr_of(*array), array->owner.ptr()));
   }
@@ -272,7 +332,8 @@ nb::object get_item(Handle& self, nb::handle key) {
       array->library && array->is_on_host() && !self.scope->is_closed && selection.parse(*array, key.ptr()))
     return self.scope->hold(selection.view_of(*array));
   static const nb::handle kCallee = operator_callee("getitem");
-  const std::array arguments = {&self.base, key.ptr()};
+  const nb::object signed_key = with_arrays_for_lists(key);
+  const std::array arguments = {&self.base, signed_key.ptr()};
   return apply(kCallee, {arguments});
 }
 
@@ -297,10 +358,12 @@ void set_item(Handle& self, nb::handle key, nb::handle value) {
   }
   static const nb::handle kCallee = operator_callee("setitem");
   static const nb::handle kRefusal = nb::str("no kernel assigns to such a part of an array").release();
-  run_in_library(*nb::inst_ptr<Callee>(kCallee), call, Operands(call, Reading::Index), kRefusal);
+  const bool is_plain_copy = !self.value->library && has_integer_arrays(key.ptr());
+  run_in_library(*nb::inst_ptr<Callee>(kCallee), call, Operands(call, Reading::Index),
+                 {is_plain_copy ? nb::object() : nb::borrow(kRefusal)});
 }
 
-bool update(Handle& self, nb::handle compute, const Invocation& call, nb::object& refusal) {
+bool update(Handle& self, nb::handle compute, const Invocation& call, Refusal& refusal) {
   Scope& scope = *self.scope;
   refresh_view(scope, self.value);
   const Value& target = *self.value;
@@ -309,15 +372,15 @@ bool update(Handle& self, nb::handle compute, const Invocation& call, nb::object
   Recorded recorded = record_call(scope, compute, call, operands, !target.is_pending());
   refusal = recorded.refusal;
   if (recorded.results.size() != 1 || recorded.results[0]->view.shape != target.view.shape) return false;
-  if (const DType dtype = recorded.results[0]->view.dtype; dtype != target.view.dtype) {
+  if (!recorded.results[0]->has_dtype_of(target)) {
+    const nb::object wanted = target.encoded_dtype ? target.encoded_dtype : numpy_dtype(target.view.dtype);
+    const auto as_descr = [](const nb::object& dtype) { return reinterpret_cast<PyArray_Descr*>(dtype.ptr()); };
+    // NumPy takes bfloat16 for a kind of its own.
     const bool is_same_kind =
-        (is_float(target.view.dtype) ||
-         PyArray_CanCastTypeTo(reinterpret_cast<PyArray_Descr*>(numpy_dtype(dtype).ptr()),
-                               reinterpret_cast<PyArray_Descr*>(numpy_dtype(target.view.dtype).ptr()),
-                               NPY_SAME_KIND_CASTING) != 0);
+        (is_float(target.view.dtype) && recorded.results[0]->has_kernel_dtype()) ||
+        PyArray_CanCastTypeTo(as_descr(recorded.results[0]->dtype()), as_descr(wanted), NPY_SAME_KIND_CASTING) != 0;
     if (!is_same_kind) return false;
     const nb::object uncast = scope.hold(recorded.results[0]);
-    const nb::object wanted = numpy_dtype(target.view.dtype);
     const std::array arguments = {uncast.ptr(), wanted.ptr()};
     const Invocation cast{arguments};
     recorded.results = record_call(scope, hooks().cast, cast, Operands(cast, Reading::Ordinary)).results;

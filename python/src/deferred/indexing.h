@@ -13,7 +13,7 @@ void set_item(Handle& self, nb::handle key, nb::handle value);
 
 /// `self += other` and the like, or a ufunc with `out=self`. `compute` gives the new elements. Returns false, having
 /// done nothing, if only the library can do it; `refusal` then says why.
-bool update(Handle& self, nb::handle compute, const Invocation& call, nb::object& refusal);
+bool update(Handle& self, nb::handle compute, const Invocation& call, Refusal& refusal);
 
 /// The Callee for a function of Python's `operator`.
 nb::handle operator_callee(const char* name);

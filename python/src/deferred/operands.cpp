@@ -53,6 +53,33 @@ std::optional<Number> operand_number(PyObject* object) {
   return number_from(object);
 }
 
+/// A complex number or a time, as the numbers that kernels take.
+struct EncodedNumber {
+  Encoding encoding;
+  std::array<Number, 2> parts;
+};
+
+std::optional<EncodedNumber> encoded_number(PyObject* object) {
+  const bool is_pythons = PyComplex_CheckExact(object);
+  if (!is_pythons && !PyArray_IsScalar(object, Generic)) return std::nullopt;
+  const nb::object array = owned(PyArray_FROM_O(object));
+  const std::optional<Encoding> encoding = encoding_of(PyArray_DESCR(as_ndarray(array)));
+  if (!encoding) return std::nullopt;
+  EncodedNumber number{*encoding, {}};
+  for (int64_t i = 0; i < encoding->part_count; ++i)
+    number.parts[i] =
+        Number::load(encoding->part, static_cast<std::byte*>(data_of(array)) + i * bytes_of(encoding->part), false);
+  return number;
+}
+
+/// Such as the `range` of a histogram. Its numbers are operands, so that new ones need no new trace.
+bool is_few_numbers(PyObject* object) {
+  constexpr size_t kMaxNumbers = 8;
+  const auto is_number = [](PyObject* item) { return operand_number(item).has_value(); };
+  return PyTuple_CheckExact(object) && items_of(object).size() <= kMaxNumbers && !is_few_integers(object) &&
+         std::ranges::all_of(items_of(object), is_number);
+}
+
 /// Whether the number is written in the code that is running, which has only so many.
 bool is_literal(PyObject* number) {
   PyFrameObject* const frame = PyEval_GetFrame();
@@ -144,6 +171,7 @@ bool Operands::is_taken_apart(PyObject* object, int depth) const {
   if (depth == kMaxNesting) return false;
   if (PySlice_Check(object) || PyDict_CheckExact(object) || (PyTuple_CheckExact(object) && reading_ == Reading::Index))
     return true;
+  if (is_few_numbers(object)) return true;
   const auto is_array = [](PyObject* item) { return as_handle(item) != nullptr || PyArray_CheckExact(item); };
   const auto has_array = [&](PyObject* item) {
     return is_array(item) || (is_sequence(item) && is_taken_apart(item, depth + 1));
@@ -158,14 +186,22 @@ void Operands::add(PyObject* object, int depth) {
     number_objects_.push_back(object);
     return signature_.add_number(number->dtype, is_weak(object));
   }
+  if (const std::optional<EncodedNumber> number = encoded_number(object)) {
+    for (int64_t i = 0; i < number->encoding.part_count; ++i) numbers_.push_back(number->parts[i]);
+    number_objects_.push_back(object);
+    return signature_.add(PyComplex_CheckExact(object) ? 'z' : 'Z', number->encoding);
+  }
   if (PyArray_CheckExact(object)) {
     const std::optional<DType> dtype = known_dtype(PyArray_DESCR(as_ndarray(object)));
+    const std::optional<Encoding> encoding = dtype ? std::nullopt : encoding_of(PyArray_DESCR(as_ndarray(object)));
     const int rank = PyArray_NDIM(as_ndarray(object));
-    const bool is_usable = dtype && rank <= kMaxRank;
+    const bool is_usable = (dtype || encoding) && rank <= kMaxRank;
     has_opaque_array_ = has_opaque_array_ || !is_usable;
     arrays_.push_back(object);
-    return signature_.add(is_usable ? 'a' : 'o',
-                          std::array{static_cast<char>(dtype.value_or(DType::Bool)), static_cast<char>(rank), '\0'});
+    signature_.add(is_usable ? 'a' : 'o',
+                   std::array{static_cast<char>(dtype.value_or(DType::Bool)), static_cast<char>(rank), '\0'});
+    if (encoding) signature_.add('e', *encoding);
+    return;
   }
   if (PyDict_CheckExact(object) && depth < kMaxNesting) return add_entries(object, depth + 1);
   if (is_taken_apart(object, depth)) {
@@ -189,6 +225,7 @@ void Operands::add_handle(Handle& handle) {
   signature_.add(is_usable ? 'a' : 'o',
                  std::array{static_cast<char>(value.view.dtype), static_cast<char>(value.view.rank()),
                             static_cast<char>(value.is_scalar)});
+  if (value.encoded_dtype) signature_.add('e', encoding_of(value.encoded_dtype).value_or(Encoding()));
   if (value.is_list) signature_.add('[', ']');
   if (value.library) signature_.add('L', reinterpret_cast<intptr_t>(value.library.ptr()));
 }
@@ -208,8 +245,9 @@ bool Operands::add_flag(PyObject* object) {
     signature_.add_text({text, static_cast<size_t>(size)});
   } else if (PyArray_DescrCheck(object)) {
     auto* const descr = reinterpret_cast<PyArray_Descr*>(object);
-    if (!known_dtype(descr) || !PyArray_ISNBO(descr->byteorder)) return false;
-    signature_.add('d', descr->type_num);
+    const std::optional<Encoding> encoding = encoding_of(descr);
+    if ((!known_dtype(descr) && !encoding) || !PyArray_ISNBO(descr->byteorder)) return false;
+    encoding ? signature_.add('D', *encoding) : signature_.add('d', descr->type_num);
   } else if (is_few_integers(object)) {
     signature_.add(PyList_Check(object) ? 'I' : 'J', static_cast<uint8_t>(items_of(object).size()));
     for (PyObject* const item : items_of(object)) signature_.add('i', small_integer(item).value_or(0));
@@ -228,7 +266,8 @@ nb::handle Operands::library() const {
 
 nb::object Operands::replaced(nb::handle object, int depth,
                               const std::function<nb::object(nb::handle)>& replace) const {
-  if (as_handle(object) != nullptr || operand_number(object.ptr()) || PyArray_CheckExact(object.ptr()))
+  if (as_handle(object) != nullptr || operand_number(object.ptr()) || encoded_number(object.ptr()) ||
+      PyArray_CheckExact(object.ptr()))
     return replace(object);
   if (is_taken_apart(object.ptr(), depth))
     return with_items_replaced(object, [&](nb::handle item) { return replaced(item, depth + 1, replace); });

@@ -78,7 +78,7 @@ PyObject* operate_in_place(PyObject* self, PyObject* other) {
     const Invocation call{arguments};
     if (has_become_real(self)) return apply(callee_named<InPlace>(), call);
     if (ask_list(self, InPlace.text.data(), other)) return nb::borrow(self);
-    nb::object refusal;
+    Refusal refusal;
     if (update(self_of(self), callee_named<Name>(), call, refusal)) return nb::borrow(self);
     const nb::handle library = self_of(self).value->library;
     if (library && nb::cast<bool>(library.attr("is_immutable"))) return nb::not_implemented();
@@ -127,7 +127,7 @@ PyObject* converted(PyObject* self) {
 PyObject* as_index(PyObject* self) {
   if (has_become_real(self)) return PyNumber_Index(self);
   const Value& value = *self_of(self).value;
-  if (!value.library && (value.view.rank() > 0 || value.is_opaque || !is_integer(value.view.dtype)))
+  if (!value.library && (value.view.rank() > 0 || !value.has_kernel_dtype() || !is_integer(value.view.dtype)))
     return PyErr_Format(PyExc_TypeError, "only integer scalar arrays can be converted to a scalar index");
   return converted<"index", PyNumber_Index>(self);
 }
@@ -164,7 +164,7 @@ int assign_subscript(PyObject* self, PyObject* key, PyObject* value) {
 bool is_simple_buffer(const Value& value, int flags) {
   const bool is_float = value.view.dtype == DType::Float32 || value.view.dtype == DType::Float64;
   const bool is_new = value.is_all_of_owner && value.is_sole_owner() && PyArray_ISCARRAY(as_ndarray(value.owner));
-  return flags == PyBUF_FULL_RO && is_float && !value.is_opaque && is_new;
+  return flags == PyBUF_FULL_RO && is_float && value.has_kernel_dtype() && is_new;
 }
 
 int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
@@ -207,8 +207,13 @@ nb::object call_numpy(nb::handle function, const Invocation& call) {
                       ? PyDict_GetItemString(call.keywords.ptr(), "out")
                       : nullptr;
   if (out != nullptr && PyTuple_CheckExact(out) && PyTuple_GET_SIZE(out) == 1) out = PyTuple_GET_ITEM(out, 0);
+  if (out != nullptr && PyTuple_CheckExact(out)) {
+    nb::list operands;
+    for (PyObject* const operand : call.positional) operands.append(nb::handle(operand));
+    return hooks().call_with_outs(callee, nb::tuple(operands), call.keywords);
+  }
   Handle* const target = out != nullptr ? as_handle(out) : nullptr;
-  if (nb::object refusal; target != nullptr && update(*target, hooks().updated_out(callee), call, refusal))
+  if (Refusal refusal; target != nullptr && update(*target, hooks().updated_out(callee), call, refusal))
     return nb::borrow(out);
   return apply(callee, call);
 }
@@ -230,10 +235,7 @@ PyObject* array_function(PyObject* /*self*/, PyObject* const* all, Py_ssize_t co
   });
 }
 
-nb::object dtype_of_value(const Value& value) {
-  if (!value.owner || !PyArray_Check(value.owner.ptr())) return numpy_dtype(value.view.dtype);
-  return nb::borrow(reinterpret_cast<PyObject*>(PyArray_DESCR(as_ndarray(value.owner))));
-}
+nb::object dtype_of_value(const Value& value) { return value.dtype(); }
 
 nb::object library_dtype(const Value& value) {
   return value.library ? value.library.attr("own_dtype")(dtype_of_value(value)) : dtype_of_value(value);
@@ -288,6 +290,7 @@ std::vector<PyType_Slot> common_slots() {
       attribute<class_of_value>("__class__"),
       attribute<[](const Value& value) { return nb::int_(value.view.rank()); }>("ndim"),
       attribute<[](const Value& value) { return nb::int_(value.size()); }>("_size"),
+      attribute<[](const Value& value) { return tuple_of(value.view.stride_bytes); }>("_strides"),
       attribute<[](const Value& value) { return value.library ? value.library : nb::none(); }>("_library"),
       PyGetSetDef{}};
   static std::array methods = {

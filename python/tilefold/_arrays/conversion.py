@@ -45,7 +45,7 @@ def is_on_gpu(value: Any) -> bool:
 
 
 def has_kernel_dtype(array: NDArray[Any]) -> bool:
-    return _core.is_deferrable(array.reshape(1) if array.ndim == 0 else array)
+    return array.dtype.kind not in "cmM" and _core.is_deferrable(array.reshape(1) if array.ndim == 0 else array)
 
 
 def exporter_for(value: Any, data: Any) -> Callable[[Any], Any]:

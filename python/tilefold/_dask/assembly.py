@@ -59,6 +59,9 @@ class Assembly:
         if node.kind == "input":
             array = self._given[node.place]
             return array.rechunk(chunks) if isinstance(array, da.Array) else da.from_array(array, chunks)
+        if node.kind == "concatenate":
+            parts = [self._array(part, self._survey.footprints[part].chunks) for part in node.operands]
+            return da.concatenate(parts, node.axes[0]).rechunk(chunks)
         operand = node.operands[0]
         if node.kind == "broadcast":
             shape = self._nodes[operand].shape

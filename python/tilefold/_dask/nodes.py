@@ -6,7 +6,21 @@ import dask.array as da
 import numpy as np
 
 NodeKind = Literal[
-    "known", "input", "range", "map", "view", "broadcast", "reshape", "reduce", "scan", "window", "state", "custom"
+    "known",
+    "input",
+    "range",
+    "map",
+    "view",
+    "broadcast",
+    "reshape",
+    "reduce",
+    "scan",
+    "window",
+    "state",
+    "custom",
+    "concatenate",
+    "slide",
+    "gather",
 ]
 
 
@@ -40,6 +54,8 @@ def viewed(array: Any, node: Node) -> Any:
     """Applies a view or a reshape to a Dask array."""
     if 0 in node.shape:
         return da.empty(node.shape, dtype=node.dtype, chunks=-1)
+    if node.kind == "slide":
+        return da.lib.stride_tricks.sliding_window_view(array, node.shape[-1], node.axes[0])
     if node.kind == "reshape":
         try:
             return array.reshape(node.shape)

@@ -46,7 +46,7 @@ def passes_for(survey: Survey, outputs: Iterable[int], checks: Iterable[Job]) ->
         return 1 + max((depths[node] for node in footprint.reads), default=0)
 
     for node in sorted(survey.stored | work.keys()):
-        sources = survey.nodes[node].operands[:1]
+        sources = _viewed(survey, node) or survey.nodes[node].operands[:1]
         depths[node] = depth_of(work[node]) if node in work else max((depths.get(n, 0) for n in sources), default=0)
 
     passes: list[Pass] = []
@@ -61,4 +61,6 @@ def passes_for(survey: Survey, outputs: Iterable[int], checks: Iterable[Job]) ->
 
 def _viewed(survey: Survey, place: int) -> tuple[int, ...]:
     node = survey.nodes[place]
-    return node.operands[:1] if node.kind in ("view", "reshape", "broadcast") else ()
+    if node.kind == "concatenate":
+        return node.operands
+    return node.operands[:1] if node.kind in ("view", "reshape", "broadcast", "slide") else ()

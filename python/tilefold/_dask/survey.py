@@ -59,6 +59,14 @@ class Survey:
                 return self._broadcast(place, node, operands[0])
             case "view" | "reshape":
                 return self._view(place, node, operands[0])
+            case "slide":
+                outline = da.empty(self.nodes[node.operands[0]].shape, chunks=operands[0].chunks)
+                return self._store(place, viewed(outline, node).chunks)
+            case "concatenate":
+                outlines = [da.empty(tuple(map(sum, part.chunks)), chunks=part.chunks) for part in operands]
+                return self._store(place, da.concatenate(outlines, node.axes[0]).chunks)
+            case "gather":
+                return self._gather(node, operands)
             case "state":
                 is_merged = node.operands[0] in self.work and self.nodes[node.operands[0]].kind == "reduce"
                 return self._store(place, operands[0].chunks) if is_merged else operands[0]
@@ -80,6 +88,13 @@ class Survey:
         if all(axis in kept for axis in operand.cut_axes):
             return operand.moved(kept, node.shape)
         return self._store(place, viewed(da.empty(shape, chunks=operand.chunks), node).chunks)
+
+    def _gather(self, node: Node, operands: Sequence[Footprint]) -> Footprint:
+        """Each task reads the table whole along the axes that are indexed."""
+        table = operands[0].pinned(node.axes)
+        shape = [1 if axis in node.axes else sum(lengths) for axis, lengths in enumerate(table.chunks)]
+        kept = {axis: axis for axis, extent in enumerate(shape) if extent != 1}
+        return joined([table.moved(kept, shape), *operands[1:]], node.shape)
 
     def _sweep(self, place: int, node: Node, elements: Footprint) -> Footprint:
         axis = node.axes[0] if node.axes else 0

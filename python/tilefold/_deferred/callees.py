@@ -10,11 +10,16 @@ import numpy as np
 
 from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._core import Callee, DeferredArray, DeferredScalar, Reading
+from tilefold._deferred import data_shapes, layouts
+from tilefold._trace import indexing, recorder
 from tilefold._trace.traced import Traced
 
 _READINGS = {operator.pow: Reading.POWER, np.power: Reading.POWER, operator.getitem: Reading.INDEX}
 _READINGS |= dict.fromkeys((operator.floordiv, operator.mod, np.floor_divide, np.remainder, np.fmod), Reading.DIVISION)
 _EXACT = {operator.add, operator.sub, operator.mul, operator.truediv, np.add, np.subtract, np.multiply, np.divide}
+_MOVES = {operator.getitem, np.take, np.take_along_axis, np.roll, np.pad, np.tile, np.meshgrid, np.diag, np.append}
+_MOVES |= {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack, np.searchsorted, np.digitize}
+_SCATTERING = (np.add, np.subtract, np.multiply, np.minimum, np.maximum)
 _OPERATOR_NAMES = {operator.getitem: "indexing", operator.setitem: "assignment"}
 # These look only at shapes and dtypes.
 _QUERIES = (np.ndim, np.shape, np.size, np.result_type, np.can_cast, np.common_type, np.iscomplexobj, np.isrealobj)
@@ -33,11 +38,24 @@ def callee_for(function: Any) -> Any:
         return functools.partial(_on_outlines, function)
     if function is np.broadcast_arrays:
         return _broadcast_arrays
+    if function is np.bincount or function is np.repeat:
+        return getattr(data_shapes, function.__name__)
     owner = getattr(function, "__self__", None)
+    if owner in _SCATTERING and function.__name__ == "at":
+        return functools.partial(data_shapes.at, owner)
     name = f"{owner.__name__}.{function.__name__}" if isinstance(owner, np.ufunc) else function.__name__
     module = getattr(function, "__module__", None)
     label = _OPERATOR_NAMES.get(function, name if module in (None, "_operator") else f"{module}.{name}")
-    callee = Callee(function, label, _READINGS.get(function, Reading.ORDINARY), is_exact=function in _EXACT)
+    callee = Callee(
+        function,
+        label,
+        _READINGS.get(function, Reading.ORDINARY),
+        is_exact=function in _EXACT,
+        only_moves=function in _MOVES,
+        follows_layouts=function in layouts.ASKED,
+    )
+    if function is np.tile:
+        return functools.partial(layouts.tile, callee)
     # `np.vectorize` makes a ufunc around any function, and with it keeps whatever that refers to.
     return (callee,) if "(vectorized)" in name else callee
 
@@ -45,7 +63,7 @@ def callee_for(function: Any) -> Any:
 def _outline(value: Any) -> Any:
     """An array or a scalar with a deferred one's shape and dtype, which takes no memory."""
     if type(value) is DeferredScalar:
-        return value.dtype.type(0)
+        return np.zeros((), value.dtype)[()]
     return np.broadcast_to(np.zeros((), value._dtype), value.shape) if type(value) is DeferredArray else value
 
 
@@ -66,7 +84,7 @@ def _call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 @functools.cache
 def method(name: str) -> Callee:
-    return Callee(functools.partial(_call_method, name), name)
+    return Callee(functools.partial(_call_method, name), name, only_moves=name in ("take", "repeat", "searchsorted"))
 
 
 @functools.cache
@@ -75,17 +93,37 @@ def attribute(name: str) -> Callee:
 
 
 def _after_assignment(x: Traced, key: Any, value: Any) -> Traced:
-    changed = Traced(x.tensor).with_origin(x.origin)
+    changed = x.detached()
     changed[key] = value
     return changed
 
 
-ASSIGNED = Callee(_after_assignment, "assignment", Reading.INDEX)
+def _after_assignment_to_all(x: Traced, key: Any, value: Any) -> Traced:
+    if not (indexing.is_all_of(key) or indexing.is_mask_of(x, key)):
+        recorder.refuse("assignment to a part of an array")
+    return _after_assignment(x, key, value)
+
+
+ASSIGNED = Callee(_after_assignment_to_all, "assignment", Reading.INDEX)
+ASSIGNED_IN_PART = Callee(_after_assignment, "assignment", Reading.INDEX)
+
+
+def call_with_outs(callee: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """For a ufunc with several results, such as `divmod`."""
+    outs = kwargs["out"]
+    if len(kwargs) == 1 and all(type(out) is DeferredArray for out in outs):
+        results = callee.apply(args, {})
+        pairs = list(zip(outs, results, strict=True))
+        if all((out.shape, out.dtype) == (result.shape, result.dtype) for out, result in pairs):
+            for out, result in pairs:
+                out[...] = result
+            return outs
+    return callee.apply(args, kwargs)
 
 
 def _out_after(function: Callable[..., Any], /, *args: Any, out: Any, **kwargs: Any) -> Traced:
     old = out[0] if type(out) is tuple else out
-    changed = Traced(old.tensor).with_origin(old.origin)
+    changed: Traced = old.detached()
     function(*args, out=(changed,) if type(out) is tuple else changed, **kwargs)
     return changed
 

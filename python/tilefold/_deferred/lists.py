@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tilefold import _core
+from tilefold._arrays import conversion
 
 METHODS = {"append", "clear", "count", "extend", "index", "insert", "pop", "remove", "reverse", "sort"}
 _MAX_DEPTH = 32
@@ -28,7 +29,7 @@ def as_array(value: Any) -> Any:
         first = first[0]
     try:
         is_data = type(value) is list and isinstance(first, _NUMBERS) and _core.is_plain_data(value)
-        return data if is_data and _core.is_deferrable(data := np.asarray(value)) else None
+        return data if is_data and conversion.has_kernel_dtype(data := np.asarray(value)) else None
     except ValueError:
         return None
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from tilefold import _core
 from tilefold._core import DeferredArray, DeferredScalar
-from tilefold._deferred import callees, lists
+from tilefold._deferred import callees, data_shapes, lists
 from tilefold._deferred.namespace import namespace_of
 from tilefold._trace.dispatch import METHODS
 
@@ -62,7 +62,10 @@ _SETATTR = _core.Callee(setattr, "setattr")
 
 
 def _setattr(x: Any, name: str, value: Any) -> None:
-    _SETATTR.apply((x, name, value), {})
+    if name in ("real", "imag") and _is_complex(x):
+        getattr(x, name)[...] = value
+    else:
+        _SETATTR.apply((x, name, value), {})
 
 
 def _array(x: Any, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -126,6 +129,10 @@ def _is_complex(x: Any) -> bool:
     return bool(x._dtype.kind == "c")
 
 
+def _repeat(x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return (data_shapes.repeat if x._library is None else _method("repeat"))(x, *args, **kwargs)
+
+
 def _view_property(name: str) -> property:
     apply = callees.attribute(name).apply
     return property(lambda x: apply((x,), {}))
@@ -146,6 +153,7 @@ def install() -> None:
         "device": property(_device),
         "to_device": _to_device,
         "real": property(lambda x: _getattr(x, "real") if _is_complex(x) else x),
+        "repeat": _repeat,
         "__getattr__": _getattr,
         "__array_priority__": 0.0,
         # `numpy.ma` would otherwise take our type for the class of its data.

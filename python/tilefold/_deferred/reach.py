@@ -30,11 +30,11 @@ def _package_of(value: Any) -> str:
     return str(module).partition(".")[0]
 
 
-def _with_nested(code: types.CodeType) -> Iterator[types.CodeType]:
+def with_nested(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _with_nested(constant)
+            yield from with_nested(constant)
 
 
 def is_known(value: Any) -> bool:
@@ -111,7 +111,7 @@ class Reach:
             self._visit(getattr(value, "__wrapped__", None), names)
 
     def _visit_function(self, function: types.FunctionType) -> None:
-        codes = list(_with_nested(function.__code__))
+        codes = list(with_nested(function.__code__))
         names = {name for code in codes for name in code.co_names}
         steps = [step for code in codes for step in dis.get_instructions(code)]
         self.packages |= {step.argval.partition(".")[0] for step in steps if step.opname == "IMPORT_NAME"}

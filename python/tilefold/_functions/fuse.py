@@ -11,6 +11,7 @@ from tilefold import _core
 from tilefold._arrays.pytorch import hidden_from_dynamo, is_dynamo_watching
 from tilefold._deferred import calls
 from tilefold._deferred.arguments import NeedsTracer
+from tilefold._functions.substitutes import with_substitutes
 from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace import recorder
 from tilefold._trace.operations import Operation
@@ -32,13 +33,17 @@ class Fused:
         return calls.describe(self._function, self._name)
 
     @functools.cached_property
+    def _body(self) -> Any:
+        return with_substitutes(self._function)
+
+    @functools.cached_property
     def _takes_out(self) -> bool:
         function = self._function
         return isinstance(function, types.FunctionType) and "out" in inspect.signature(function).parameters
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not (kwargs or self._is_strict or is_dynamo_watching()):
-            result = _core.call_simply(self._function, self._shared, args, calls.finish_result)
+            result = _core.call_simply(self._body, self._shared, args, calls.finish_result)
             if result is not calls.finish_result:
                 return result
         return self._call(args, kwargs)
@@ -49,9 +54,9 @@ class Fused:
         if recorder.active.recording is not None:
             return self._run_traced(args, kwargs, out)
         if _core.is_in_fused_call() and calls.has_deferred((*args, *kwargs.values(), out)):
-            return calls.run_inline(self._function, args, kwargs, out)
+            return calls.run_inline(self._body, args, kwargs, out)
         try:
-            return calls.run(self._function, self._shared, args, kwargs, out, self._is_strict)
+            return calls.run(self._body, self._shared, args, kwargs, out, self._is_strict)
         except NeedsTracer:
             pass
         return self._run_traced(args, kwargs, out)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tilefold import _core
-from tilefold._arrays import conversion, dataframes, libraries, pytorch
+from tilefold._arrays import conversion, dataframes, encoding, libraries, pytorch
 from tilefold._core import Tensor
 from tilefold._deferred import calls
 from tilefold._functions.trace_cache import TraceCache
@@ -70,6 +70,10 @@ def dispatch(name: str, arguments: dict[str, Any]) -> Any:
     if "where" in arguments:
         libraries.check_aligned(name, (arguments["x"], arguments["where"]), [])
         arguments["where"] = conversion.import_mask(arguments["where"], f"{name}: where")
+    if encoding.is_encoded(arguments["x"]):
+        out = arguments.pop("out", None)
+        arguments["axis"] = conversion.as_axes(arguments.get("axis"))
+        return _by_keywords(name, tuple(arguments)).run(tuple(arguments.values()), out)
     if conversion.is_lazy(arguments["x"]) or conversion.is_lazy(arguments.get("where")):
         out = arguments.pop("out", None)
         arguments["x"] = as_data(arguments["x"])

@@ -93,6 +93,8 @@ class TraceCache:
             from tilefold import _dask
 
             return _dask.run(self._operation.trace, inputs)
+        if out is not None and inputs.has_encoded:
+            return calls.stored(self._run_any(inputs, None), out)
         given = () if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
         outs = tuple(conversion.import_output(array, f"{self._name}: out") for array in given)
         variants = self._variants_for(inputs.structure)

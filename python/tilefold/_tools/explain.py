@@ -13,6 +13,7 @@ from tilefold._core import KernelPlan, Spec
 from tilefold._deferred import calls
 from tilefold._deferred.arguments import NeedsTracer
 from tilefold._functions.fuse import Fused
+from tilefold._functions.substitutes import with_substitutes
 from tilefold._platforms import PlatformLike, platform_from
 from tilefold._trace import recorder
 from tilefold._trace.inputs import Inputs
@@ -129,7 +130,7 @@ def observe(
     name = getattr(function, "__name__", "the function")
     shared = function._shared if isinstance(function, Fused) else calls.describe(inspect.unwrap(function), name)
     try:
-        calls.run(function, shared, args, spelled, observer=observer)
+        calls.run(with_substitutes(function), shared, args, spelled, observer=observer)
     except NeedsTracer:
         observer.on_flush(*traced_call(function, inputs_of(function, args, kwargs), only_plans=True))
 

@@ -3,6 +3,7 @@
 The implementations get arrays without an origin, so that inside them every method is NumPy's.
 """
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, cast
@@ -12,7 +13,7 @@ import numpy as np
 from tilefold._arrays import libraries
 from tilefold._arrays.libraries import TORCH, Origin
 from tilefold._core import Tensor
-from tilefold._trace import dataframe_methods, namespace, recorder, torch_methods
+from tilefold._trace import dataframe_methods, encoded, encoded_calls, indexing, namespace, recorder, torch_methods
 from tilefold._trace.numpy_api import NUMPY
 from tilefold._trace.traced import Traced, TracedResults, as_traced, check_aligned, of_origin, wrap
 from tilefold._trace.ufuncs import call_ufunc
@@ -21,7 +22,23 @@ METHODS = NUMPY.methods | torch_methods.EXTRA_METHODS
 # Methods whose result has its operand's elements in the same places. NumPy's functions of these names call them.
 _ELEMENTWISE = ("astype", "copy", "clip", "round", "around")
 # Given a tensor, NumPy's other functions give a NumPy array.
-_KEEP_A_TENSOR = ("clip", "round", "around", "reshape", "squeeze", "swapaxes", "cumsum", "cumprod", "argmin", "argmax")
+_KEEP_A_TENSOR = (
+    "clip",
+    "round",
+    "around",
+    "reshape",
+    "squeeze",
+    "swapaxes",
+    "cumsum",
+    "cumprod",
+    "argmin",
+    "argmax",
+    "take",
+    "repeat",
+    "searchsorted",
+)
+# Other libraries have methods of these names, with other meanings.
+_ONLY_NUMPYS = ("repeat", "take", "searchsorted", "trace")
 
 
 def _bare(value: Any) -> Any:
@@ -32,6 +49,10 @@ def _bare(value: Any) -> Any:
 def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     kwargs = {key: value if key == "out" else _bare(value) for key, value in kwargs.items()}
     return function(*map(_bare, args), **kwargs)
+
+
+def _call_encoded(name: str, real: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return encoded_calls.call_function(name, real, args, kwargs)
 
 
 def _origin_after(name: str, x: Traced, others: tuple[Any, ...]) -> Origin | None:
@@ -61,6 +82,10 @@ def _has_default_correction(name: str, kwargs: dict[str, Any]) -> bool:
 
 
 def call_method(name: str, x: Traced, /, *args: Any, **kwargs: Any) -> Any:
+    if name in _ONLY_NUMPYS and x.origin not in (None, libraries.LIST):
+        recorder.refuse(f"{x.origin.library}'s method {name}")
+    if encoded_calls.is_involved(name, (x, *args), kwargs):
+        return _call(functools.partial(_call_encoded, name, METHODS[name]), (x, *args), kwargs)
     if name != "dot":
         check_aligned(x, *args, *kwargs.values())
     origin = _origin_after(name, x, args)
@@ -86,6 +111,8 @@ def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
     if function not in NUMPY.functions:
         recorder.refuse(f"{function.__module__}.{function.__name__}")
     name = {"amin": "min", "amax": "max"}.get(function.__name__, function.__name__)
+    if encoded_calls.is_involved(name, args, kwargs):
+        return _call(functools.partial(_call_encoded, name, NUMPY.functions[function]), args, kwargs)
     x = args[0] if args else kwargs.get("a")
     if name == "dot" and len(args) > 1:
         libraries.of_product(recorder.current().name, *(as_traced(value).origin for value in args[:2]))
@@ -108,4 +135,15 @@ def call_function(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
     return of_origin(result, _origin_after(name, x, ())) if is_kept else result
 
 
-DISPATCHER = recorder.Dispatcher(METHODS, call_method, call_function, call_ufunc, namespace)
+DISPATCHER = recorder.Dispatcher(
+    METHODS,
+    call_method,
+    call_function,
+    call_ufunc,
+    indexing.get_item,
+    indexing.updated,
+    encoded.as_encoded,
+    encoded_calls.reduce,
+    encoded_calls.scan,
+    namespace,
+)

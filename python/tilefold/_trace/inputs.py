@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilefold import _core
-from tilefold._arrays import conversion, libraries
+from tilefold._arrays import conversion, encoding, libraries
 from tilefold._core import GpuArray, Spec, Tensor
 from tilefold._trace import recorder, trees
 from tilefold._trace.dispatch import DISPATCHER
+from tilefold._trace.encoded import Encoded
 from tilefold._trace.traced import Traced, TracedResults, is_wide_integer, lift_result, static, wrap
 from tilefold._trace.trees import Fixed, Leaf
 
@@ -39,6 +40,7 @@ class Inputs:
         self.export: Callable[[Any], Any] | None = None
         self.lazy: dict[int, Any] = {}  # The Dask arrays, by their index in `values`, where a spec replaces each.
         self._indexes: list[Any] = []
+        self.has_encoded = False
         children = tuple(trees.flatten(argument, self._classify) for argument in arguments)
         self.structure = trees.Branch(tuple, None, children)
         self.values = tuple(self._leaves)
@@ -46,6 +48,9 @@ class Inputs:
         self.foreign_methods: list[str] = []  # Set by `trace`.
 
     def _classify(self, value: Any) -> Leaf | Fixed | None:
+        if encoding.is_encoded(value):
+            self.has_encoded = True
+            return self._classify_encoded(value)
         if conversion.is_lazy(value):
             parts = conversion.lazy_parts(value, f"{self.name}: an argument")
             self.lazy.update(enumerate(parts, len(self._leaves)))
@@ -71,6 +76,16 @@ class Inputs:
             return Fixed(type(value), value)
         return Leaf()
 
+    def _classify_encoded(self, value: Any) -> Leaf | Fixed:
+        if isinstance(value, complex | np.generic):
+            return Fixed(type(value), value)
+        if type(value) is not np.ndarray and not conversion.is_lazy(value):
+            raise TypeError(f"{self.name}: dtype {value.dtype} is supported only in arrays of NumPy and Dask")
+        parts = encoding.parts_of(value)
+        for part in parts:
+            self._classify(part)
+        return Leaf(len(parts), value.dtype)
+
     def trace(self, function: Callable[..., Any], only_plans: bool = False) -> Variant:
         recording = recorder.Recording(self.name, only_plans, DISPATCHER)
         recording.indexes += self._indexes
@@ -86,20 +101,29 @@ class Inputs:
             formula = _core.record(self.name, body)
         self.foreign_methods = recording.foreign_methods
         formula.operations = recording.operations
-        arrange = trees.arranger(self.result_structure)
+        arrange = trees.arranger(self.result_structure, _decoded if recording.has_encoded else None)
         return Variant(formula, tuple(recording.captured), arrange)
 
 
-def _tracer_for(origin: libraries.Origin | None, value: Any, skipped: Any = None) -> Any:
+def _tracer_for(origin: Any, value: Any, skipped: Any = None) -> Any:
+    if isinstance(origin, np.dtype):
+        return Encoded(origin, [_tracer_for(None, part) for part in (value, skipped) if part is not None])
     if isinstance(value, np.ndarray | GpuArray | Spec):
         data = Tensor.input("an argument", value)
         return Traced.of_caller(data, None if skipped is None else Tensor.input("a mask", skipped)).with_origin(origin)
     return wrap(Tensor.scalar(value)) if type(value) in (int, float) or isinstance(value, np.generic) else value
 
 
+def _decoded(dtype: Any, *parts: Any) -> Any:
+    return parts[0] if dtype is None else encoding.from_parts(dtype, *parts)
+
+
 def classify_result(value: Any, results: list[Tensor]) -> Any:
     if isinstance(value, TracedResults):
         return trees.flatten(value.unpacked(), lambda part: classify_result(part, results))
+    if isinstance(value, Encoded):
+        results += [part.tensor.astype(part.dtype) for part in value.parts]
+        return Leaf(len(value.parts), value.dtype)
     if isinstance(value, Traced) or conversion.is_array(value):
         results.append(lift_result(value))
         return Leaf()

@@ -1,8 +1,31 @@
 """Every function and method that a tracer supports with NumPy's meaning."""
 
-from tilefold._trace import maths, numpy_functions, operations, reductions, rounding, scans
+from tilefold._trace import (
+    building,
+    contractions,
+    counting,
+    indexing,
+    maths,
+    numerics,
+    numpy_functions,
+    operations,
+    reductions,
+    rounding,
+    scans,
+)
 from tilefold._trace.function_table import FunctionTable
 
-NUMPY = FunctionTable(
-    maths.TABLE, numpy_functions.TABLE, operations.TABLE, reductions.TABLE, rounding.TABLE, scans.TABLE
+_MODULES = (
+    building,
+    contractions,
+    counting,
+    indexing,
+    maths,
+    numerics,
+    numpy_functions,
+    operations,
+    reductions,
+    rounding,
+    scans,
 )
+NUMPY = FunctionTable(*(module.TABLE for module in _MODULES))

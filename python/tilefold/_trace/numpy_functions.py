@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from tilefold._arrays import conversion
-from tilefold._core import Tensor
+from tilefold._core import Arrays, Tensor
 from tilefold._trace.function_table import FunctionTable
 from tilefold._trace.recorder import refuse
 from tilefold._trace.traced import (
@@ -51,19 +51,13 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = F
     if a.dtype.kind in "biu":
         a = astype(a, np.float64)
     total = broadcast_to(astype(weights, np.result_type(a.dtype, weights.dtype)), a.shape).sum(axis, keepdims=keepdims)
+    Arrays.expect(lift(total != 0), "the weights add up to 0")
     return (a * weights).sum(axis, keepdims=keepdims) / total
 
 
 @implements(np.matmul, np.linalg.matmul)
 def _matmul(a: Any, b: Any) -> Any:
     return as_traced(a) @ b
-
-
-@implements(np.dot, methods="dot")
-def _dot(a: Any, b: Any) -> Any:
-    if np.ndim(a) > 1 and np.ndim(b) > 2:
-        refuse("numpy.dot of stacks of matrices", "use @")
-    return np.multiply(_copy(a), _copy(b)) if 0 in (np.ndim(a), np.ndim(b)) else _matmul(a, b)
 
 
 @implements(np.vecdot, np.linalg.vecdot)
@@ -97,7 +91,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 @implements(np.nan_to_num)
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     if x.dtype.kind in "biu":
-        return _copy(x)
+        return copy(x)
     largest = float((np.finfo if x.dtype.kind == "f" else sys.modules["ml_dtypes"].finfo)(x.dtype).max)
     fills = (nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
     # A float16 intermediate is held in float32, so it may exceed float16's range without being infinite.
@@ -107,18 +101,6 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
     return result
 
 
-@implements(np.diff)
-def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
-    if prepend is not None or append is not None:
-        refuse("numpy.diff with `prepend` or `append`", "join the arrays before the call")
-    lead = (slice(None),) * normalize_axis_index(static(axis), a.ndim)
-    if n < 0:
-        raise ValueError(f"diff: n is {n}; expected 0 or more")
-    for _ in range(static(n)):
-        a = (np.not_equal if a.dtype == bool else np.subtract)(a[(*lead, slice(1, None))], a[(*lead, slice(-1))])
-    return a
-
-
 @implements(np.astype, methods="astype")
 def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     converted = lift(x).astype(conversion.import_dtype(dtype))
@@ -126,16 +108,8 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
 
 
 @implements(np.copy, methods="copy")
-def _copy(a: Any) -> Any:
+def copy(a: Any) -> Any:
     return strongly_typed(wrap(lift(a)))
-
-
-@implements(np.concatenate)
-def _concatenate(arrays: Any, axis: Any = 0) -> Any:
-    if not isinstance(arrays, tuple | list) or len(arrays) != 1 or axis is None:
-        refuse("numpy.concatenate")
-    normalize_axis_index(static(axis), arrays[0].ndim)
-    return _copy(arrays[0])
 
 
 implements(methods="conj conjugate")(lambda x: x)
@@ -147,6 +121,8 @@ def _conjugate(x: Any) -> Any:
 
 
 implements(np.real)(lambda val: val)
+implements(np.imag)(lambda val: val.imag)
+implements(np.angle)(lambda z, deg=False: np.degrees(np.arctan2(0, z)) if deg else np.arctan2(0, z))
 
 
 def _extents(shape: Any) -> list[Tensor]:
@@ -164,7 +140,7 @@ def broadcast_to(array: Any, shape: Any) -> Any:
 
 @implements(np.full_like)
 def _full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
-    return _copy(broadcast_to(stored_as(fill_value, dtype or a.dtype), a.shape if shape is None else shape))
+    return copy(broadcast_to(stored_as(fill_value, dtype or a.dtype), a.shape if shape is None else shape))
 
 
 implements(np.zeros_like, np.empty_like)(lambda a, dtype=None, *, shape=None: _full_like(a, 0, dtype, shape=shape))
@@ -186,7 +162,7 @@ def _result_type(*operands: Any) -> Any:
 def _reshape(a: Any, *extents: Any, shape: Any = None, order: str = "C", copy: bool | None = None) -> Any:
     if order != "C":
         refuse(f"a reshape in order {order!r}")
-    a = _copy(a) if copy else as_traced(a)
+    a = as_traced(a).copy() if copy else as_traced(a)
     return a.viewed(a.tensor.reshape(_extents(extents[0] if len(extents) == 1 else extents or shape)))
 
 
@@ -195,7 +171,7 @@ def _ravel(a: Any) -> Any:
     return _reshape(a, -1)
 
 
-implements(methods="flatten")(lambda a: _copy(_ravel(a)))
+implements(methods="flatten")(lambda a: copy(_ravel(a)))
 
 
 @implements(np.transpose, methods="transpose")
@@ -241,6 +217,10 @@ def _squeeze(a: Any, axis: Any = None) -> Any:
 def _flip(m: Any, axis: Any = None) -> Any:
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(static(axis), m.ndim)
     return m[tuple(slice(None, None, -1 if i in axes else None) for i in range(m.ndim))]
+
+
+implements(np.flipud)(lambda m: _flip(m, 0))
+implements(np.fliplr)(lambda m: _flip(m, 1))
 
 
 @implements(np.split)

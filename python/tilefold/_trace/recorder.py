@@ -21,6 +21,12 @@ class Dispatcher(NamedTuple):
     call_method: Callable[..., Any]
     call_function: Callable[..., Any]
     call_ufunc: Callable[..., Any]
+    get_item: Callable[..., Any]
+    updated: Callable[..., Any]
+    # For complex numbers and times.
+    as_encoded: Callable[..., Any]
+    reduce_encoded: Callable[..., Any]
+    scan_encoded: Callable[..., Any]
     namespace: ModuleType
 
 
@@ -38,6 +44,7 @@ class Recording:
         self.operations: list[Any] = []
         # The function has converted a size or a number to a Python value, so any later constant may depend on it.
         self.has_leaked = False
+        self.has_encoded = False  # It has met a complex number or a time.
         # The distinct pandas indexes of the arguments and of the captured arrays.
         self.indexes: list[Any] = []
         # Methods that were called with another library's meaning, such as pandas' `std` with `ddof=1`.

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from tilefold._arrays import conversion
+from tilefold._arrays import conversion, encoding
 from tilefold._core import REDUCTIONS, Tensor
 from tilefold._trace.function_table import FunctionTable, stored_in
-from tilefold._trace.recorder import refuse
+from tilefold._trace.recorder import current, refuse
 from tilefold._trace.traced import (
     as_traced,
     elementwise,
@@ -36,6 +36,9 @@ def reduction(name: str, arguments: dict[str, Any]) -> Any:
     """Records the reduction `name`, given its arguments by keyword."""
     arguments = {key: value for key, value in arguments.items() if value is not None}
     x, out, mask = as_traced(arguments.pop("x")), arguments.pop("out", None), arguments.pop("where", True)
+    if encoding.is_encoded(x):
+        options = arguments if mask is True else arguments | {"where": mask}
+        return stored_in(out, current().dispatcher.reduce_encoded(name, x, options))
     if "ddof" in arguments:
         if "correction" in arguments:
             raise ValueError(f"{name}: correction and ddof were both given; they are one argument")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tilefold._arrays import conversion, libraries
+from tilefold._arrays import conversion, encoding, libraries
 from tilefold._core import SCANS, Tensor
 from tilefold._trace import recorder
 from tilefold._trace.function_table import FunctionTable
@@ -26,6 +26,8 @@ TABLE = FunctionTable()
 
 def _named_scan(name: str) -> Operation:
     def trace(x: Any, axis: Any, dtype: Any, where: Any, reset: Any, initial: Any, *flags: Any) -> Any:
+        if encoding.is_encoded(x) and all(v is None for v in (dtype, where, reset, initial)) and not any(flags):
+            return recorder.current().dispatcher.scan_encoded(name, as_traced(x), axis)
         data, kept = unmasked(x, where)
         operands = kept, lift_mask(reset), lift_optional(initial)
         results = data.cumulative(name, static(axis), conversion.import_dtype(dtype), *operands, *map(bool, flags))

@@ -9,7 +9,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tilefold._arrays import conversion, libraries
+from tilefold._arrays import conversion, encoding, libraries
 from tilefold._arrays.libraries import Origin
 from tilefold._core import DeferredScalar, Tensor, read
 from tilefold._trace import recorder
@@ -72,6 +72,8 @@ def lift_array(value: Any) -> "Traced":
 def as_traced(value: Any) -> "Traced":
     if isinstance(value, Traced):
         return value
+    if encoding.is_encoded(value):
+        return cast(Traced, recorder.current().dispatcher.as_encoded(value))
     return lift_array(value) if conversion.is_array(value) or isinstance(value, list | tuple) else wrap(lift(value))
 
 
@@ -143,6 +145,10 @@ def without_wide_integers(name: str, *operands: Any) -> tuple[Any, ...]:
 
 
 def elementwise(name: str, *operands: Any) -> "Traced":
+    if any(map(encoding.is_encoded, operands)):
+        if not isinstance(ufunc := getattr(np, name, None), np.ufunc):
+            refuse(f"{name} of complex numbers or times")
+        return cast(Traced, recorder.current().dispatcher.call_ufunc(ufunc, "__call__", *operands))
     if name == "power" and type(operands[1]) in (int, float) and operands[1] in _SPECIAL_EXPONENTS:
         operands = (operands[0], wrap(Tensor.constant(operands[1])))
     traced = [as_traced(operand) for operand in without_wide_integers(name, *operands)]
@@ -210,7 +216,7 @@ def _operators(name: str) -> tuple[Callable[..., Any], Callable[..., Any], Calla
 
 
 def _operate(name: str, a: Any, b: Any) -> "Traced":
-    if name == "matmul":
+    if name == "matmul" and not (encoding.is_encoded(a) or encoding.is_encoded(b)):
         a, b = as_traced(a), as_traced(b)
         origin = libraries.of_product(recorder.current().name, a.origin, b.origin)
         return wrap(a.tensor.matmul(b.tensor)).with_origin(origin)
@@ -275,15 +281,25 @@ class Traced(libraries.HasOrigin):
     def viewed(self, tensor: Tensor) -> "Traced":
         return Traced(tensor, self.memory)
 
+    def detached(self) -> "Traced":
+        """A copy that can be assigned to."""
+        return Traced(self.tensor).with_origin(self.origin)
+
     def assign(self, value: "Traced") -> "Traced":
+        self._check_assignment(value)
+        tensor = value.tensor if value.dtype == self.dtype else value.tensor.astype(self.dtype)
+        self._replace_tensor(tensor.broadcast_to([self.tensor.extent(axis) for axis in range(self.ndim)]))
+        return self
+
+    def _check_assignment(self, value: "Traced") -> None:
         if self.memory.is_callers and not recorder.current().only_plans:
             refuse("writing to an argument, or to a plain NumPy array,", "return a new value, or start from zeros_like")
         if not np.can_cast(value.dtype, self.dtype, "same_kind") and self.dtype.name != "bfloat16":
             refuse(f"storing {value.dtype} in an array of {self.dtype}")
-        tensor = value.tensor if value.dtype == self.dtype else value.tensor.astype(self.dtype)
-        self._tensor = tensor.broadcast_to([self.tensor.extent(axis) for axis in range(self.ndim)])
+
+    def _replace_tensor(self, tensor: Tensor) -> None:
+        self._tensor = tensor
         self._version = self.memory.version = self.memory.version + 1
-        return self
 
     def host_value(self, construct: str, advice: str = "") -> Any:
         if not self.tensor.is_known:
@@ -326,6 +342,10 @@ class Traced(libraries.HasOrigin):
     @property
     def real(self) -> "Traced":
         return self
+
+    @property
+    def imag(self) -> Any:
+        return np.zeros_like(self)
 
     device = "cpu"
 
@@ -387,38 +407,10 @@ class Traced(libraries.HasOrigin):
         return (self[i] for i in range(static(self.shape[0])))
 
     def __getitem__(self, key: Any) -> "Traced":
-        if self.has_nulls and isinstance(key, slice):
-            data, nulls = (_sliced(part, 0, key) for part in (self.data_tensor, cast(Tensor, self.skipped)))
-            return Traced(data, self.memory, nulls).with_origin(_origin_of_part(self.origin, key))
-        keys = list(key) if isinstance(key, tuple) else [key]
-        named = sum(item is not None and item is not Ellipsis for item in keys)
-        if named > self.ndim or sum(item is Ellipsis for item in keys) > 1:
-            refuse(f"an index of {len(keys)} parts into {self.ndim} dimensions")
-        tensor, axis = self.tensor, 0
-        for item in keys:
-            if item is Ellipsis:
-                axis += self.ndim - named
-            elif item is None or isinstance(item, slice):
-                tensor = tensor.expand_dims(axis) if item is None else _sliced(tensor, axis, item)
-                axis += 1
-            elif isinstance(item, bool | list | tuple) or np.ndim(item) > 0:
-                refuse("indexing with an array or a mask", "use numpy.where, or give a reduction `where`")
-            else:
-                tensor = tensor.pick(axis, lift_host_scalar(item, "an index"))
-        return self.viewed(tensor).with_origin(_origin_of_part(self.origin, key))
+        return cast(Traced, self._dispatcher.get_item(self, key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        is_mask = getattr(key, "dtype", None) == np.bool_ and key.ndim == self.ndim and np.ndim(value) == 0
-        parts = key if isinstance(key, tuple) else (key,)
-        if not is_mask and not all(
-            part is Ellipsis or (isinstance(part, slice) and part == slice(None)) for part in parts
-        ):
-            refuse("assignment to a part of an array", "use numpy.where")
-        if not is_mask:
-            self[key]  # It may have too many parts.
-        check_aligned(self, key, value)
-        stored = stored_as(value, self.dtype)
-        self.assign(wrap(lift(key).where(stored.tensor, self.tensor)) if is_mask else stored)
+        self.assign(self._dispatcher.updated(self, key, value))
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
@@ -462,31 +454,6 @@ class Traced(libraries.HasOrigin):
 
     def __reduce__(self) -> NoReturn:
         refuse("pickling or copying an array", "use its method copy")
-
-
-def _origin_of_part(origin: Origin | None, key: Any) -> Origin | None:
-    if origin is None or not origin.labels:
-        return origin
-    first = origin.labels[0]
-    if isinstance(key, slice):
-        if first is None or (key.start is None and key.stop is None and key.step is None):
-            return origin
-        # The sliced index is never computed. It is identified by the original index and the slice.
-        identity = (first.identity, *static((key.start, key.stop, key.step)))
-        return Origin(origin.library, (libraries.Labels(identity, True), *origin.labels[1:]))
-    is_number = key is not None and key is not Ellipsis and not isinstance(key, tuple)
-    if is_number and (origin.is_table or (first is not None and first.has_other_numbers)):
-        refuse(f"indexing that {origin.library} would not take for a position in an array", "pass .to_numpy() of it")
-    return None
-
-
-def _sliced(tensor: Tensor, axis: int, item: slice) -> Tensor:
-    start, stop, step = (
-        None if part is None else lift_host_scalar(part, "a slice bound") for part in (item.start, item.stop, item.step)
-    )
-    if start is None and stop is None and step is None:
-        return tensor
-    return tensor.slice(axis, start, stop, step or Tensor.constant(1))
 
 
 class TracedNumber(Traced):

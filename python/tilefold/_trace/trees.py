@@ -8,7 +8,7 @@ class Leaf(NamedTuple):
     """A placeholder for the next `size` leaves. A masked array has two: its data and its mask."""
 
     size: int = 1
-    origin: Any = None  # The library that an array came from.
+    origin: Any = None  # The library that an array came from, or the dtype that its leaves encode.
 
 
 class Fixed(NamedTuple):
@@ -45,8 +45,10 @@ def unflatten(structure: Any, leaves: Iterator[Any], join: Callable[..., Any] = 
     return getattr(structure.kind, "_make", structure.kind)(children)
 
 
-def arranger(structure: Any) -> Callable[[list[Any]], Any] | None:
+def arranger(structure: Any, join: Callable[..., Any] | None = None) -> Callable[[list[Any]], Any] | None:
     """A function that rebuilds the value from a list of its leaves, or None if the value is a single leaf."""
+    if join is not None:
+        return lambda leaves: unflatten(structure, iter(leaves), join)
     if isinstance(structure, Leaf):
         return None
     if (

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from tilefold import _core
-from tilefold._arrays import conversion, libraries
+from tilefold._arrays import conversion, encoding, libraries
 from tilefold._arrays.libraries import TORCH
-from tilefold._trace import recorder
+from tilefold._trace import encoded_calls, recorder
+from tilefold._trace.encoded import kind_of
+from tilefold._trace.indexing import after_at
 from tilefold._trace.numpy_api import NUMPY
 from tilefold._trace.numpy_functions import strongly_typed, where
 from tilefold._trace.recorder import refuse
 from tilefold._trace.reductions import reduction
 from tilefold._trace.traced import (
     Traced,
-    TracedNumber,
     as_traced,
     check_aligned,
     elementwise,
@@ -27,12 +28,10 @@ from tilefold._trace.traced import (
     wrap,
 )
 
-# SciPy's ufuncs whose operands are cast as SciPy casts them. It has no loops for halves.
-_SCIPY_TYPED = (
-    *("erfc", "erfinv", "ndtr", "ndtri", "log_ndtr", "gammaln"),
-    *("logit", "log_expit", "xlogy", "xlog1py", "entr", "rel_entr"),
+_SCIPY_NAMES = (
+    "erf erfc erfinv ndtr ndtri log_ndtr gammaln exp2 expm1 log1p logit log_expit xlogy xlog1py entr rel_entr"
 )
-_SCIPY_UFUNCS = {name: name for name in ("erf", "exp2", "expm1", "log1p", *_SCIPY_TYPED)} | {"expit": "sigmoid"}
+SCIPY_UFUNCS = {name: name for name in _SCIPY_NAMES.split()} | {"expit": "sigmoid"}
 _ALIASES = {"deg2rad": "radians", "rad2deg": "degrees"}
 # Each result is an elementwise function of its own.
 _TWO_RESULTS = {
@@ -58,28 +57,16 @@ def _name_of(ufunc: np.ufunc) -> str:
     if getattr(np, name, None) is ufunc:
         return _ALIASES.get(name, name)
     # In SciPy's array API mode, its names are of functions around the ufuncs.
-    if name in _SCIPY_UFUNCS and inspect.unwrap(getattr(sys.modules.get("scipy.special"), name, len)) is ufunc:
-        return _SCIPY_UFUNCS[name]
+    if name in SCIPY_UFUNCS and inspect.unwrap(getattr(sys.modules.get("scipy.special"), name, len)) is ufunc:
+        return SCIPY_UFUNCS[name]
     refuse(f"the ufunc {name}")
 
 
-def _needs_scipy_types(name: str, inputs: tuple[Any, ...]) -> bool:
-    if name in ("erf", "expit"):
-        return as_traced(inputs[0]).dtype.kind in "biu"
-    return name in _SCIPY_TYPED
-
-
-def _kind_of(x: Any) -> Any:
-    """What `resolve_dtypes` takes for an operand: the type of a weak number, and otherwise a dtype."""
-    is_weak = type(x) in (int, float) or (isinstance(x, TracedNumber) and x.dtype != bool)
-    return x.__class__ if is_weak else as_traced(x).dtype
-
-
 def _converted(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> tuple[Any, ...]:
-    """Casts inputs as the ufunc would, if the call has a `dtype` or the ufunc has rules of SciPy's."""
-    if dtype is None and not _needs_scipy_types(ufunc.__name__, inputs):
+    """Casts inputs as the ufunc would, if the call has a `dtype` or the ufunc is SciPy's, which lacks halves."""
+    if dtype is None and getattr(np, ufunc.__name__, None) is ufunc:
         return inputs
-    kinds = tuple(map(_kind_of, inputs))
+    kinds = tuple(map(kind_of, inputs))
     chosen = ufunc.resolve_dtypes(
         (*kinds, *[None] * ufunc.nout), signature=(*[None] * ufunc.nin, *[dtype] * ufunc.nout)
     )
@@ -96,16 +83,29 @@ def _delivered(result: Any, out: Any, mask: Any) -> Any:
     return as_traced(out).assign(result if kept is None else where(wrap(kept), result, out))
 
 
+def _apply_to_encoded(ufunc: np.ufunc, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if getattr(np, ufunc.__name__, None) is not ufunc or ufunc.nout > 1 or options.keys() - {"axis"}:
+        refuse(f"this call of {ufunc.__name__} on complex numbers or times")
+    if ufunc.signature is not None:
+        return encoded_calls.call_function(ufunc.__name__, NUMPY.functions[ufunc], inputs, options)
+    return encoded_calls.call_ufunc(ufunc, inputs)
+
+
 def _apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,), **options: Any) -> Any:
     name = _name_of(ufunc)
     if method == "reduce" and name in _UFUNC_REDUCTIONS:
         return reduction(_UFUNC_REDUCTIONS[name], {"x": inputs[0], "axis": 0, "out": out[0]} | options)
     if method == "accumulate":
         return NUMPY.functions[np.ufunc.accumulate](name, *inputs, out=out[0], **options)
+    if method == "at" and len(inputs) == 3:
+        as_traced(inputs[0]).assign(after_at(ufunc, *inputs))
+        return None
     if method == "outer":
-        inputs = (as_traced(inputs[0])[(..., *[None] * np.ndim(inputs[1]))], strongly_typed(as_traced(inputs[1])))
+        inputs = (as_traced(inputs[0])[(..., *[None] * np.ndim(inputs[1]))], as_traced(inputs[1]).copy())
     elif method != "__call__":
         refuse(f"numpy.{name}.{method}")
+    if any(map(encoding.is_encoded, inputs)):
+        return _delivered(_apply_to_encoded(ufunc, inputs, options), out[0], True)
     inputs = _converted(ufunc, inputs, options.pop("dtype", None))
     mask = options.pop("where", True)
     if mask is not True and any(target is None for target in out):
@@ -123,7 +123,7 @@ def _apply_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, out: Any = (None,),
 
 def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     """Implements `__array_ufunc__`. The result belongs to its operands' library, as it does without `fuse`."""
-    if ufunc is np.matmul or "out" in options:
+    if ufunc is np.matmul or "out" in options or method == "at":
         return _apply_ufunc(ufunc, method, *inputs, **options)
     origins = [as_traced(x).origin for x in inputs if isinstance(x, Traced) or conversion.is_array(x)]
     if method == "__call__":

@@ -4,10 +4,11 @@
 
 namespace tilefold::ascend {
 
-inline constexpr Support kAscendSupport("Ascend", {Feature::Groups, Feature::MovingWindows, Feature::Float64,
-                                                   Feature::Float64Arithmetic, Feature::FloatBitcasts,
-                                                   Feature::Int64Division, Feature::Int64Shifts, Feature::BackwardViews,
-                                                   Feature::NoArrays, Feature::HostOnlyBodies, Feature::CheckedBodies,
-                                                   Feature::ArraysAsScalars, Feature::LongMaps});
+inline constexpr Support kAscendSupport("Ascend",
+                                        {Feature::Groups, Feature::MovingWindows, Feature::Float64,
+                                         Feature::Float64Arithmetic, Feature::FloatBitcasts, Feature::Int64Division,
+                                         Feature::Int64Shifts, Feature::BackwardViews, Feature::NoArrays,
+                                         Feature::Gathers, Feature::CommonDivisors, Feature::HostOnlyBodies,
+                                         Feature::CheckedBodies, Feature::ArraysAsScalars, Feature::LongMaps});
 
 }  // namespace tilefold::ascend

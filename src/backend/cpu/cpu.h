@@ -5,6 +5,7 @@
 #include <span>
 
 #include "backend/cpu/plan/kernel_tiling.h"
+#include "backend/cpu/plan/row_pipeline.h"
 #include "backend/executable.h"
 
 namespace tilefold::cpu {
@@ -21,5 +22,8 @@ std::unique_ptr<Executable> prepare(const Problem& problem, const Tiling& tiling
 /// The same for a resident kernel, with a problem for each stage. It provides its own local buffers.
 std::unique_ptr<Executable> prepare(const Program& program, const Kernel& kernel, std::span<const Problem> problems,
                                     const KernelTiling& tiling, const Resources& resources);
+
+/// The same for the kernels of a pipeline, which provides the rows of its intermediates.
+std::unique_ptr<Executable> prepare(const RowPipeline& pipeline, const Resources& resources);
 
 }  // namespace tilefold::cpu

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "backend/cpu/plan/form_name.h"
 #include "backend/cpu/program_plan.h"
 #include "backend/plan/custom_report.h"
@@ -50,6 +52,29 @@ StageReport report_of_stage(const Stage& stage, const Problem& problem, Tiling t
   return report;
 }
 
+/// The intermediates of a pipeline never reach main memory.
+void describe_pipelined(const RowPipeline& pipeline, const Kernel& kernel, KernelPlan& plan) {
+  plan.form = "pipelined";
+  plan.reasons = {fmt::format("{} kernels take turns a row at a time, so the rows between them stay in cache",
+                              pipeline.kernel_count)};
+  plan.local_bytes = pipeline.kept_bytes();
+  plan.local_uses = {{"rows of intermediates", plan.local_bytes}};
+  plan.bytes_read = plan.bytes_written = plan.workspace_bytes = 0;
+  std::map<int64_t, int64_t> read;
+  for (const auto& stage : kernel.stages) {
+    for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
+      const Operand& operand = stage->operands[i];
+      if (pipeline.is_intermediate(operand.buffer)) continue;
+      if (operand.is_output) plan.bytes_written += stage->bytes_of_operand(i);
+      if (!operand.is_output) read[operand.buffer] = std::max(read[operand.buffer], stage->bytes_of_operand(i));
+    }
+  }
+  for (const auto& entry : read) plan.bytes_read += entry.second;
+  for (int64_t i = std::ssize(kernel.boundaries); i-- > 0;) {
+    if (pipeline.is_intermediate(kernel.boundaries[i].buffer)) plan.cuts.erase(plan.cuts.begin() + i);
+  }
+}
+
 }  // namespace
 
 KernelPlan ProgramPlan::describe_kernel(const PlannedKernel& planned) const {
@@ -79,6 +104,7 @@ KernelPlan ProgramPlan::describe_kernel(const PlannedKernel& planned) const {
   plan.is_tuned = plan.is_tuned || outer.solution.is_advised;
   if (interpreter_ == nullptr) plan.loop_forms = std::move(loop_forms);
   summarizer.describe_sharing(kernel, outer.cores, plan);
+  if (planned.pipeline) describe_pipelined(*planned.pipeline, kernel, plan);
   return plan;
 }
 

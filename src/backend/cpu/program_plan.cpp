@@ -33,9 +33,11 @@ class ProgramPlan::StepList {
   void add(std::unique_ptr<Executable> executable, double work) { steps_.push_back({std::move(executable), work}); }
 
   /// Records the temporaries that the latest step uses. A resident kernel keeps its local buffers in scratch instead.
-  void note_temporaries(const Stage& stage, bool is_resident) {
+  /// So does a pipeline with its intermediates.
+  void note_temporaries(const Stage& stage, bool is_resident, const RowPipeline* pipeline = nullptr) {
     for (const Operand& operand : stage.operands) {
-      if (operand.is_index() || (operand.is_local && is_resident)) continue;
+      if (!operand.has_buffer() || (operand.is_local && is_resident)) continue;
+      if (pipeline != nullptr && pipeline->is_intermediate(operand.buffer)) continue;
       const Buffer& buffer = program_.buffers[operand.buffer];
       if (buffer.kind != Buffer::Kind::Temporary) continue;
       lifetimes_.note(operand.buffer, checked_mul(buffer.spec.size(), bytes_of(buffer.spec.dtype)),
@@ -80,6 +82,12 @@ ProgramPlan::ProgramPlan(const PlanRequest& request, Interpreter interpreter)
       interpreter_(interpreter) {
   kernels_.reserve(program_.kernels.size());
   for (const Kernel& kernel : program_.kernels) kernels_.push_back(plan_kernel(kernel, request.advisor));
+  if (interpreter_ != nullptr) return;
+  for (RowPipeline& found : find_pipelines(program_, settings_.platform)) {
+    const auto pipeline = std::make_shared<const RowPipeline>(std::move(found));
+    for (PlannedKernel& planned : std::span(kernels_).subspan(pipeline->first_kernel, pipeline->kernel_count))
+      planned.pipeline = pipeline;
+  }
 }
 
 PlannedKernel ProgramPlan::plan_kernel(const Kernel& kernel, Advisor& advisor) const {
@@ -108,8 +116,14 @@ Tiling ProgramPlan::tiling_within(const Problem& problem, const KernelTiling& ou
 
 CompiledProgram ProgramPlan::compile() const {
   StepList steps(program_, resources_);
+  const RowPipeline* latest = nullptr;
   for (const PlannedKernel& planned : kernels_) {
     poll_caller();
+    if (planned.pipeline) {
+      if (std::exchange(latest, planned.pipeline.get()) != planned.pipeline.get())
+        compile_pipeline(*planned.pipeline, steps);
+      continue;
+    }
     if (runs_resident(planned.tiling)) compile_resident(planned, steps);
     for (size_t i = 0; i < planned.stage_tilings.size(); ++i)
       compile_stage(planned.problems[i], planned.stage_tilings[i], steps);
@@ -135,6 +149,18 @@ void ProgramPlan::compile_resident(const PlannedKernel& planned, StepList& steps
   steps.add(prepare(program_, kernel, planned.problems, planned.tiling, resources_), work);
   for (const auto& stage : kernel.stages) steps.note_temporaries(*stage, /*is_resident=*/true);
   steps.note_scratch(planned.tiling.local_bytes, 0);
+}
+
+void ProgramPlan::compile_pipeline(const RowPipeline& pipeline, StepList& steps) const {
+  std::vector<const Stage*> stages;
+  for (const auto& entry : pipeline.tables) {
+    for (const RowPipeline::Writer& writer : entry.second.writers) stages.push_back(writer.stage.get());
+  }
+  double work = 0;
+  for (const Stage* stage : stages) work += stage->work();
+  steps.add(prepare(pipeline, resources_), work);
+  for (const Stage* stage : stages) steps.note_temporaries(*stage, /*is_resident=*/false, &pipeline);
+  steps.note_scratch(pipeline.kept_bytes(), 0);
 }
 
 void ProgramPlan::compile_stage(const Problem& problem, const Tiling& tiling, StepList& steps) const {

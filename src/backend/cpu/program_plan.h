@@ -20,6 +20,8 @@ struct PlannedKernel {
   KernelTiling tiling = {};
   /// One for each stage if the stages run one after another, and otherwise none. A custom stage's is blank.
   std::vector<Tiling> stage_tilings = {};
+  /// Set for each kernel of a pipeline, which then runs in place of all the above.
+  std::shared_ptr<const RowPipeline> pipeline = {};
 };
 
 class ProgramPlan final : public BackendPlan {
@@ -42,6 +44,7 @@ class ProgramPlan final : public BackendPlan {
   KernelPlan describe_kernel(const PlannedKernel& planned) const;
   std::string resident_dump(const PlannedKernel& planned) const;
   void compile_resident(const PlannedKernel& planned, StepList& steps) const;
+  void compile_pipeline(const RowPipeline& pipeline, StepList& steps) const;
   void compile_stage(const Problem& problem, const Tiling& tiling, StepList& steps) const;
 
   const Program& program_;

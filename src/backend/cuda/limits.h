@@ -5,7 +5,8 @@
 
 namespace tilefold::cuda {
 
-inline constexpr Support kCudaSupport("CUDA", {Feature::Groups, Feature::HostOnlyBodies, Feature::CheckedBodies});
+inline constexpr Support kCudaSupport("CUDA", {Feature::Groups, Feature::Gathers, Feature::HostOnlyBodies,
+                                               Feature::CheckedBodies});
 
 /// `kept_bytes` is small, so that values stored in shared memory still leave room for several blocks.
 inline constexpr FusionLimits kGpuFusionLimits = {.kept_bytes = 32 << 10, .splits_windows = true, .rescues = false};

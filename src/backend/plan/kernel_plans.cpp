@@ -18,7 +18,8 @@ void count_traffic(const Kernel& kernel, bool is_resident, KernelPlan& plan) {
       const Operand& operand = stage->operands[i];
       if (operand.is_local && is_resident) continue;
       const int64_t bytes = stage->bytes_of_operand(i);
-      const int64_t fresh = std::max<int64_t>(bytes - in_cache[operand.buffer], 0);
+      // Stages that write to the same buffer write different parts of it.
+      const int64_t fresh = operand.is_output ? bytes : std::max<int64_t>(bytes - in_cache[operand.buffer], 0);
       in_cache[operand.buffer] += fresh;
       (operand.is_output ? plan.bytes_written : plan.bytes_read) += fresh;
       if (operand.is_local && operand.is_output) plan.workspace_bytes += bytes;

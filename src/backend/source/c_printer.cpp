@@ -36,10 +36,12 @@ std::string c_expression(const Instruction& instruction, DType from, const Texts
   const auto helper = [&](std::string_view name) {
     return call(fmt::format("op::{}<{}>", name, c_type(dtype, dialect)));
   };
-  if (dialect == Dialect::Cuda && instruction.op >= Op::Fmod) return call(maths_name(instruction.op, dtype));
+  if (dialect == Dialect::Cuda && is_maths(instruction.op)) return call(maths_name(instruction.op, dtype));
   switch (instruction.op) {
     case Op::Param:
+    case Op::Load:
     case Op::Constant: break;
+    case Op::Gcd: return helper("Gcd");
     case Op::Cast: return c_cast(x[0], from, dtype, dialect);
     case Op::Bitcast: return helper("Bitcast");
     case Op::Add: return is_float(dtype) ? infix("+") : helper("Add");

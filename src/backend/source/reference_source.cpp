@@ -68,6 +68,11 @@ std::string node_text(const Node& node, const Binding& example) {
       },
       [&](const BroadcastNode&) { return fmt::format("Broadcast({}, ShapeFrom({}))", term_name(x[0]), from(1)); },
       [&](const ReshapeNode&) { return fmt::format("Reshape({}, ShapeFrom({}))", term_name(x[0]), from(1)); },
+      [&](const SlideNode& slide) {
+        return fmt::format("Slide({}, {}, {})", term_name(x[0]), slide.axis, term_name(x[1]));
+      },
+      [&](const ConcatenateNode& joined) { return fmt::format("Concatenate({}, {})", from(0), joined.axis); },
+      [&](const GatherNode&) -> std::string { throw InternalError("no device gathers"); },
   };
   return std::visit(texts, node.kind);
 }

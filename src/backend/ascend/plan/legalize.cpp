@@ -118,7 +118,7 @@ class WordWriter {
     if (op == Op::Bitcast) return reinterpreted(x[0], dtype);
     if (is_double_word(x[0].dtype)) return on_double_words(op, dtype, x);
     if (op == Op::ExpNonpositive) return compute({Op::Exp, dtype}, x);
-    if (op >= Op::Fmod && op != Op::Exp && op != Op::Log) return {dtype, expanded(op, x)};
+    if (is_maths(op) && op != Op::Exp && op != Op::Log) return {dtype, expanded(op, x)};
     Values words;
     for (const Held& operand : x) words.push_back(operand.word);
     if (is_integer(dtype)) return wrapped(on_integers(op, words), dtype);

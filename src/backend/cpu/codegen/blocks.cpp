@@ -59,6 +59,7 @@ class BlockWriter {
       const LeafReader reader =
           LeafReader::open(memory(operand, width), form_, steps_, cursor, Cursor::Addresses + operand, length_);
       out_.for_each(length_, [&](const Reg& step) {
+        reader.prefetch({step});
         parts.store(step * form_.width + entry, {reader.load({step}, cursor[Cursor::ColumnsLeft])});
       });
     });

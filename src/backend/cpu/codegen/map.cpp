@@ -42,7 +42,7 @@ class MapWriter {
   }
 
   Reg write_rows(const MapAlong& loop) {
-    is_cached_ = loop.is_same_in_every_row;
+    is_cached_ = loop.is_cached;
     return out_.repeat(rows_, {out_.integer(0)}, [&](const Reg& row, const Regs& failed) {
       Regs addresses;
       Regs same_all_along(stage_.operands.size());

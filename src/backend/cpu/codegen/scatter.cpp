@@ -11,6 +11,11 @@ namespace {
 
 /// If the table is out of cache, the entry of the element this far ahead is prefetched.
 constexpr int64_t kLabelsAhead = 48;
+/// That takes computing the label twice.
+constexpr int64_t kMaxPrefetchedLabelCost = 16;
+constexpr int64_t kMaxScalarLabelCost = 4;
+/// Labels that cost more are computed this many at a time.
+constexpr int64_t kComputedLabels = 16;
 
 /// The arguments of a function that takes a TableCall.
 struct TableCallRegs {
@@ -145,25 +150,51 @@ class ScatterWriter {
                 .load(cursor[Cursor::Addresses + operand] + piece.lane_stride() * step, {});
           });
         };
-        const Reg ahead = min(call.length - position + -count, out_.integer(kLabelsAhead));
         const Regs elements = emit_call(out_, target_, element_, sources(zero(), count), count);
+        const auto element = [&](int64_t step) {
+          return count == 1 ? elements : emit_lane_of(elements, out_.integer(step));
+        };
+        if (count > 1 && has_computed_labels(loop)) {
+          const Reg labels = emit_call(out_, target_, label_, sources(zero(), count), count)[0];
+          const Reg buffer = out_.stack_buffer(count * bytes_of(DType::Int64));
+          const StateMemory entries({DType::Int64}, buffer, out_.integer(count), count);
+          entries.store(zero(), {entry_number(call, labels)});
+          // Loading a lane is cheaper than extracting it. The barrier keeps LLVM from turning one into the other.
+          out_.statement("call void asm sideeffect \"\", \"r,~{memory}\"(" + buffer.typed() + ")");
+          for (int64_t step = 0; step < count; ++step) {
+            const Reg number = entries.with_width(1).load(out_.integer(step))[0];
+            accumulate(table + number * call.group_pitch, element(step));
+          }
+          return Regs{max(largest[0], labels)};
+        }
+        const Reg ahead = min(call.length - position + -count, out_.integer(kLabelsAhead));
         for (int64_t step = 0; step < count; ++step) {
-          if (loop.prefetches_table)
+          if (loop.prefetches_table && label_.cost() <= kMaxPrefetchedLabelCost)
             emit_prefetch(entry_of(call, table, label_of(sources(ahead + step, 1))), entry_bytes_);
           const Reg label = label_of(sources(out_.integer(step), 1));
-          accumulate(entry_of(call, table, label), count == 1 ? elements : emit_lane_of(elements, out_.integer(step)));
+          accumulate(entry_of(call, table, label), element(step));
           largest[0] = max(largest[0], label);
         }
         return largest;
       });
     };
-    const Reg pieces = call.length / kPieceSteps;
-    const Regs so_far = out_.repeat(pieces, {out_.integer(-1)}, [&](const Reg& index, const Regs& carried) {
-      return take(index * kPieceSteps, kPieceSteps, carried);
-    });
-    return out_.repeat(call.length - pieces * kPieceSteps, so_far, [&](const Reg& index, const Regs& carried) {
-      return take(pieces * kPieceSteps + index, 1, carried);
+    const int64_t steps = has_computed_labels(loop) ? kComputedLabels : kPieceSteps;
+    const Reg pieces = call.length / steps;
+    const Reg none = out_.splat(out_.integer(-1), has_computed_labels(loop) ? steps : 1);
+    Reg so_far = out_.repeat(
+        pieces, {none}, [&](const Reg& index, const Regs& carried) { return take(index * steps, steps, carried); })[0];
+    if (so_far.width > 1) {
+      const std::string reduce = "llvm.vector.reduce.smax." + so_far.mangled_type();
+      so_far = out_.emit(DType::Int64, 1, "{}", out_.call("i64", reduce, {so_far.typed()}));
+    }
+    return out_.repeat(call.length - pieces * steps, {so_far}, [&](const Reg& index, const Regs& carried) {
+      return take(pieces * steps + index, 1, carried);
     })[0];
+  }
+
+  /// A label that is only loaded is quicker to load again than to take out of a vector.
+  bool has_computed_labels(const ScatterSingle& loop) const {
+    return label_.cost() > (loop.prefetches_table ? kMaxPrefetchedLabelCost : kMaxScalarLabelCost);
   }
 
   /// Gives the largest label so far.
@@ -178,9 +209,13 @@ class ScatterWriter {
   Reg label_of(const Regs& sources) const { return emit_call(out_, target_, label_, sources, 1)[0]; }
 
   /// A label that is out of range leads to the extra entry after the last group.
+  Reg entry_number(const TableCallRegs& call, const Reg& label) const {
+    const Reg groups = out_.splat(call.groups, label.width);
+    return emit_select(out_.emit(DType::Bool, label.width, "icmp ult {}, {}", label.typed(), groups.name), label,
+                       groups);
+  }
   Reg entry_of(const TableCallRegs& call, const Reg& table, const Reg& label) const {
-    const Reg is_in_range = out_.emit(DType::Bool, 1, "icmp ult {}, {}", label.typed(), call.groups.name);
-    return table + emit_select(is_in_range, label, call.groups) * call.group_pitch;
+    return table + entry_number(call, label) * call.group_pitch;
   }
 
   void accumulate(const Reg& address, const Regs& later) const {

@@ -11,7 +11,7 @@ namespace tilefold::cpu {
 // The flags are often raised by harmless data: the squares of small deviations underflow, and the exponential in a
 // sigmoid overflows. A fold checks once per output, which costs little and then saves a second pass over the input.
 bool checks_from_the_start(const Stage& stage, Hazard hazard) {
-  const auto is_maths = [](const Instruction& instruction) { return instruction.op >= Op::Fmod; };
+  const auto is_maths = [](const Instruction& instruction) { return tilefold::is_maths(instruction.op); };
   // In plain arithmetic an exponent is the constant 0, which computes nothing and so raises no flag.
   const auto is_exponent = [](const Outline::Step& step) { return step.mark.role == RangeStep::Role::Exponent; };
   if (std::ranges::any_of(stage.outputs.outline->steps, is_exponent)) return true;

@@ -8,7 +8,12 @@ namespace {
 constexpr int64_t kMaxRerunCost = 8;
 
 /// Each vector of columns that is loaded serves this many rows. A light body leaves most registers to the states.
-int64_t block_rows(const Stage& stage) { return leaf_scalars(stage) == 1 && stage.elements.body.cost() <= 2 ? 6 : 4; }
+int64_t block_rows(const Problem& problem) {
+  const Stage& stage = *problem.stage;
+  const int64_t rows = problem.layout.axes[problem.layout.innermost_a() - 2].extent;
+  const bool wastes_rows = ceil_align(rows, 6) > ceil_align(rows, 4) * 6 / 5;
+  return leaf_scalars(stage) == 1 && stage.elements.body.cost() <= 2 && !wastes_rows ? 6 : 4;
+}
 
 /// A wider block reuses each load of a row's element more often. It is limited by the registers, and must not lie
 /// mostly past the last column.
@@ -16,7 +21,8 @@ int64_t block_width(const Problem& problem, const Target& target) {
   const Stage& stage = *problem.stage;
   const int64_t for_states = (target.vector_bytes < 64 ? 16 : 32) * 3 / 4;
   const int64_t lanes = target.vector_bytes / lane_bytes(stage);
-  const int64_t states = block_rows(stage) * leaf_scalars(stage) * (stage.elements.body.cost() > kMaxRerunCost ? 2 : 1);
+  const int64_t states =
+      block_rows(problem) * leaf_scalars(stage) * (stage.elements.body.cost() > kMaxRerunCost ? 2 : 1);
   const int64_t columns = problem.layout.axes[problem.layout.innermost_a()].extent;
   int64_t width = std::min(lanes * floor_power_of_two(std::max<int64_t>(for_states / states, 1)), kCapacityUnit);
   while (width > lanes && ceil_align(columns, width) > ceil_align(columns, width / 2) * 6 / 5) width /= 2;
@@ -32,6 +38,7 @@ int64_t across_width(const Problem& problem, const Target& target) {
   if (layout.ends_reduced()) return target.vector_bytes * (target.vector_bytes < 8 * lane ? 2 : 1) / lane;
   const int64_t accumulators =
       leaf_scalars(stage) + chained_scalars(stage) * (problem.order_as<FoldOrder>().chains - 1);
+  if (picks_rows(stage, layout)) return width_of_picked_rows(problem, target, accumulators);
   const int64_t bytes = accumulators <= 6 ? std::min(2 * target.vector_bytes, kCacheLineBytes) : target.vector_bytes;
   const int64_t columns = layout.axes[layout.innermost_a()].extent;
   if (columns > kSmallExtent) return bytes / lane;
@@ -111,7 +118,7 @@ FoldForm choose_fold_loop(const Problem& problem, const Tiling& tiling, const Ta
     return {{FoldAlong{leaf}}, order.lanes, order.leaf_steps};
   }
   if (order.chains == 1 && !leaf.is_buffered && is_pairwise(stage, layout) && has_several_rows(layout, tiling))
-    return {{FoldBlocked{block_rows(stage)}}, block_width(problem, target), order.leaf_steps};
+    return {{FoldBlocked{block_rows(problem)}}, block_width(problem, target), order.leaf_steps};
   const int64_t width = across_width(problem, target);
   if (has_narrow_columns(problem, width)) leaf.streams = streams.down_narrow_columns();
   return {{FoldAcross{leaf}}, width, order.leaf_steps};

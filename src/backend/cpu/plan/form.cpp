@@ -1,5 +1,8 @@
 #include "backend/cpu/plan/form.h"
 
+#include "backend/cpu/abi.h"
+#include "scalar/promotion.h"
+
 namespace tilefold::cpu {
 
 LoopForm choose_form(const Problem& problem, const Tiling& tiling, const Target& target, bool reads_memory) {
@@ -29,6 +32,17 @@ Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t
   if (axis.extent == 1 && stride != 0) return {1};
   if (stride % item_bytes != 0 || step < min_step || step > max_step) return {};
   return {step};
+}
+
+int64_t width_of_picked_rows(const Problem& problem, const Target& target, int64_t values) {
+  int64_t item_bytes = 4;
+  for (const Instruction& instruction : problem.stage->main_sweep().body.instructions) {
+    if (instruction.op == Op::Load || is_float(instruction.dtype))
+      item_bytes = std::max(item_bytes, bytes_of(instruction.dtype));
+  }
+  const int64_t registers = floor_power_of_two(std::max<int64_t>((target.vector_bytes < 64 ? 12 : 24) / values, 1));
+  const int64_t columns = problem.layout.axes[problem.layout.innermost_a()].extent;
+  return std::min({registers * target.vector_bytes / item_bytes, floor_power_of_two(columns), kCapacityUnit});
 }
 
 bool has_several_rows(const Layout& layout, const Tiling& tiling) {

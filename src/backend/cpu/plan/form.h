@@ -63,7 +63,7 @@ struct LoopChoice {
 
 /// Vectors lie along the last axis, one row at a time.
 struct MapAlong {
-  std::vector<bool> is_same_in_every_row;  ///< For each operand. Such an operand stays in cache.
+  std::vector<bool> is_cached;  ///< For each operand. It is the same in every row, or follows close behind another.
 };
 
 /// Rows are short and lie end to end, so a vector spans several of them.
@@ -216,6 +216,10 @@ WindowForm choose_window_form(const Problem& problem, const Tiling& tiling, cons
 
 /// For lanes that lie along `axis`. The code is specialised for the operand's step only if that is within the limits.
 Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t min_step, int64_t max_step);
+
+/// Finding a row and checking its address takes a dozen instructions, so a vector takes as much of the row as fits in
+/// registers, if each lane has this many live `values`.
+int64_t width_of_picked_rows(const Problem& problem, const Target& target, int64_t values);
 
 /// Whether a tile has at least two whole rows of the innermost A axis.
 bool has_several_rows(const Layout& layout, const Tiling& tiling);

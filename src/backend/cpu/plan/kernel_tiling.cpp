@@ -23,7 +23,7 @@ constexpr double kBarrierShare = 0.15;
 /// Local buffers larger than this are tiled even if the tile overflows, so that they never exist whole.
 constexpr int64_t kMaxStreamedBytes = int64_t{1} << 20;
 /// The limit on a tile's local buffers if every tile copies the same columns, and so needs many rows to pay for that.
-constexpr int64_t kMaxPairwiseBytes = int64_t{2} << 20;
+constexpr int64_t kMaxPairwiseBytes = int64_t{8} << 20;
 /// The cost of one call of a custom body that is compiled, and of one that is interpreted, as in Python.
 constexpr double kBodyCallCost = 10'000;
 constexpr double kInterpretedCallCost = 1'000'000;

@@ -30,6 +30,16 @@ std::optional<MapPacked> packed_loop(const Stage& stage, const Axis& rows, const
   return loop;
 }
 
+/// Whether another operand reads the same elements shortly before, as the points of a stencil do.
+bool follows_another(const Stage& stage, const Operand& own) {
+  constexpr int64_t kMaxLagBytes = 64 << 10;
+  return own.has_buffer() && std::ranges::any_of(stage.operands, [&](const Operand& other) {
+           const int64_t lag = other.offset_bytes - own.offset_bytes;
+           return other.buffer == own.buffer && !other.is_output && other.stride_bytes == own.stride_bytes && lag > 0 &&
+                  lag <= kMaxLagBytes;
+         });
+}
+
 }  // namespace
 
 MapForm choose_map_form(const Problem& problem, const Tiling& tiling, const Target& target) {
@@ -53,14 +63,16 @@ MapForm choose_map_form(const Problem& problem, const Tiling& tiling, const Targ
       return {{*packed}, std::min(width, 2 * lanes), lanes, accesses};
     }
   }
+  const int64_t row_width = picks_rows(stage, layout) ? width_of_picked_rows(problem, target, 1 + cost / 8) : 0;
   const bool has_rows = layout.innermost_a() > 0 && layout.axes[layout.innermost_a() - 2].extent > 1;
   MapAlong along;
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
     const bool is_output = stage.operands[i].is_output;
     accesses.push_back(access_for(stage, columns, i, is_output ? 1 : -1, is_output ? 1 : kMaxShuffledStep));
-    along.is_same_in_every_row.push_back(has_rows && layout.axes[layout.innermost_a() - 2].stride_bytes[i] == 0);
+    const bool is_same_in_every_row = has_rows && layout.axes[layout.innermost_a() - 2].stride_bytes[i] == 0;
+    along.is_cached.push_back(is_same_in_every_row || follows_another(stage, stage.operands[i]));
   }
-  return {{along}, width, lanes, accesses};
+  return {{along}, std::max(width, row_width), lanes, accesses};
 }
 
 }  // namespace tilefold::cpu

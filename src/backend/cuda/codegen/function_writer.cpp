@@ -44,7 +44,7 @@ void FunctionWriter::monoid(const Monoid& monoid) {
 
 void FunctionWriter::define_maths_of(const Function& function) {
   for (const Instruction& instruction : function.instructions) {
-    if (instruction.op < Op::Fmod) continue;
+    if (!is_maths(instruction.op)) continue;
     const std::string name = maths_name(instruction.op, instruction.dtype);
     if (!defined_.insert(name).second) continue;
     const auto& [usual, rare] = expansion_of(instruction.op, instruction.dtype);

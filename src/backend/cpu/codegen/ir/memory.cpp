@@ -36,7 +36,49 @@ Reg reversed_bytes(const Reg& bits) {
   return bits.writer->emit(bits.dtype, bits.width, "{}", call);
 }
 
+Reg gathered(const Reg& addresses, DType dtype, const std::optional<Reg>& mask) {
+  IrWriter& out = *addresses.writer;
+  const int64_t width = addresses.width;
+  const std::string pointers = fmt::format("<{} x ptr>", width);
+  const Reg lanes = mask ? *mask : out.splat(out.constant({DType::Bool, 1}), width);
+  const Reg zeros{&out, dtype, width, "zeroinitializer"};
+  return out.emit(dtype, width, "{}",
+                  out.call(zeros.type(), fmt::format("llvm.masked.gather.{}.v{}p0", zeros.mangled_type(), width),
+                           {pointers + ' ' + out.define(fmt::format("inttoptr {} to {}", addresses.typed(), pointers)),
+                            "i32 1", lanes.typed(), zeros.typed()}));
+}
+
 }  // namespace
+
+Reg emit_clamped_load(const Reg& address, const Reg& lowest, const Reg& highest, DType dtype) {
+  IrWriter& out = *address.writer;
+  if (lowest.width > 1 || highest.width > 1) {
+    const Regs bounds = emit_lane_of({lowest, highest}, out.integer(0));
+    return emit_clamped_load(address, bounds[0], bounds[1], dtype);
+  }
+  const int64_t width = address.width;
+  const DType stored = in_memory(dtype);
+  const auto one_by_one = [&](const Reg& addresses) {
+    // As unsigned, an offset below the array is beyond its end, so one comparison does.
+    const Reg offsets = addresses - lowest;
+    const Reg last = out.splat(highest - lowest, width);
+    const Reg is_inside = out.emit(DType::Bool, width, "icmp ule {}, {}", offsets.typed(), last.name);
+    const Reg clamped = emit_select(is_inside, addresses, out.splat(lowest, width));
+    return Regs{width == 1 ? plain_load(clamped, stored, 1) : gathered(clamped, stored, {})};
+  };
+  if (!address.progression || !address.progression->step) return from_memory(one_by_one(address)[0], dtype);
+
+  // A row of a table, as in `table[labels]`, is loaded as one vector.
+  const Reg& first = address.progression->first;
+  const Reg& step = *address.progression->step;
+  const Reg is_dense = out.emit(DType::Bool, 1, "icmp eq {}, {}", step.typed(), bytes_of(dtype));
+  const Reg margin = min(first - lowest, highest - first + (1 - width) * bytes_of(dtype));
+  const Reg is_whole = out.emit(DType::Bool, 1, "and {}, {}", is_dense.typed(), (out.integer(-1) < margin).name);
+  return from_memory(out.choose(
+                         is_whole, [&] { return Regs{plain_load(first, stored, width)}; },
+                         [&] { return one_by_one(out.progression(first, step, width)); })[0],
+                     dtype);
+}
 
 Reg emit_lane_mask(const Reg& count, int64_t width, int64_t item_bytes) {
   IrWriter& out = *count.writer;
@@ -99,7 +141,7 @@ Reg OperandMemory::in_memory_order(const Reg& vector) const {
 
 Reg OperandMemory::load(const Reg& address, const LaneCount& count) const {
   if (!operand_.is_index()) return decoded(load_stored(address, count));
-  return access_.step == 0 ? address : out_.sequence(DType::Int64, progression(width_)) * lane_stride_ + address;
+  return access_.step == 0 ? address : out_.progression(address, lane_stride_, width_);
 }
 
 Reg OperandMemory::load_stored(const Reg& address, const LaneCount& count) const {
@@ -154,16 +196,9 @@ Reg OperandMemory::load_stepped(const Reg& address, const LaneCount& count) cons
 
 Reg OperandMemory::gather(const Reg& address, const LaneCount& count) const {
   if (width_ > kMaxUnrolledLanes && !count) return load_one_by_one(address, out_.integer(width_));
-  const Reg addresses = out_.sequence(DType::Int64, progression(width_)) * lane_stride_ + address;
-  const std::string pointers = fmt::format("<{} x ptr>", width_);
-  const Reg mask =
-      count ? emit_lane_mask(*count, width_, item_bytes_) : out_.splat(out_.constant({DType::Bool, 1}), width_);
-  const Reg zeros{&out_, stored_, width_, "zeroinitializer"};
-  return out_.emit(
-      stored_, width_, "{}",
-      out_.call(zeros.type(), fmt::format("llvm.masked.gather.{}.v{}p0", zeros.mangled_type(), width_),
-                {pointers + ' ' + out_.define(fmt::format("inttoptr {} to {}", addresses.typed(), pointers)), "i32 1",
-                 mask.typed(), zeros.typed()}));
+  const Reg addresses = out_.progression(address, lane_stride_, width_);
+  return gathered(addresses, stored_,
+                  count ? std::optional(emit_lane_mask(*count, width_, item_bytes_)) : std::nullopt);
 }
 
 void OperandMemory::copy_lanes(const Reg& from, const Reg& from_stride, const Reg& to, const Reg& to_stride,

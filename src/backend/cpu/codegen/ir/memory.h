@@ -24,6 +24,9 @@ Reg emit_lane_mask(const Reg& count, int64_t width, int64_t item_bytes);
 /// `first` in the first `count` lanes, and `others` in the rest.
 Regs emit_first_lanes(const Reg& count, Regs first, const Regs& others);
 
+/// Op::Load. The bounds are the same in every lane.
+Reg emit_clamped_load(const Reg& address, const Reg& lowest, const Reg& highest, DType dtype);
+
 /// Loads `count` consecutive int64s.
 Regs emit_integers_load(const Reg& address, int64_t count);
 /// Loads a struct of abi.h. `CallRegs` has a Reg for each of its fields, in the same order.

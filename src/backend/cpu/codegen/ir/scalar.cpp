@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/codegen/ir/memory.h"
 #include "scalar/builder.h"
 #include "scalar/half.h"
 #include "scalar/maths.h"
@@ -147,7 +148,16 @@ Reg cast(const Target& target, const Reg& x, DType to) {
   return emit_conversion(bytes_of(to) < bytes_of(from) ? "trunc" : "bitcast", x, to);
 }
 
-/// The operands have one width.
+/// Euclid's algorithm, in all lanes at once, until the last has finished.
+Reg common_divisor(const Target& target, const Regs& operands) {
+  return operands[0].writer->repeat_while(operands, [&](const Regs& pair) {
+    const Reg rest = divide(target, Op::Rem, pair[0], pair[1]);
+    const Reg divisor = call_on(target, pair, [](const Values& v) { return select(v[1] == 0, v[0], v[1]); })[0];
+    return Regs{divisor, rest, emit_any(cast(target, rest, DType::Bool))};
+  })[0];
+}
+
+/// The operands have one width, except for the bounds of a Load.
 Reg emit_instruction(IrWriter& out, const Target& target, const Instruction& instruction, const Regs& v) {
   const DType dtype = instruction.dtype;
   switch (instruction.op) {
@@ -200,8 +210,31 @@ Reg emit_instruction(IrWriter& out, const Target& target, const Instruction& ins
     case Op::Erf:
     case Op::Sigmoid:
     case Op::ExpNonpositive: return expand(target, expansion_of(instruction.op, dtype), v);
+    case Op::Gcd: return common_divisor(target, v);
+    case Op::Load: return emit_clamped_load(v[0], v[1], v[2], dtype);
   }
   unreachable();
+}
+
+/// By instruction: whether it is a Load, or an address is computed from it.
+std::vector<bool> address_arithmetic(const Function& function) {
+  std::vector<bool> found(function.instructions.size());
+  for (size_t at = found.size(); at-- > 0;) {
+    found[at] = found[at] || function.instructions[at].op == Op::Load;
+    for (const int operand : function.instructions[at].operands()) found[operand] = found[operand] || found[at];
+  }
+  return found;
+}
+
+/// Keeps track of addresses that are equal or evenly spaced in all lanes, which need no gather.
+std::optional<Reg> simpler_address(const Instruction& instruction, Regs& operands, int64_t width) {
+  for (Reg& operand : operands) {
+    if (operand.progression && !operand.progression->step) operand = Reg(operand.progression->first);
+  }
+  if (instruction.op != Op::Add || instruction.dtype != DType::Int64) return std::nullopt;
+  const auto& spaced = operands[0].progression;
+  if (!spaced || !spaced->step || operands[1].width > 1) return std::nullopt;
+  return operands[0].writer->progression(spaced->first + operands[1], *spaced->step, width);
 }
 
 }  // namespace
@@ -223,12 +256,18 @@ Reg emit_conversion(std::string_view instruction, const Reg& x, DType to) {
 }
 
 Regs emit_call(IrWriter& out, const Target& target, const Function& function, const Regs& arguments, int64_t width) {
+  const std::vector<bool> is_address = address_arithmetic(function);
   Regs values;
   for (const Instruction& instruction : function.instructions) {
     Regs operands;
     if (instruction.op == Op::Param) operands.push_back(arguments[instruction.immediate]);
     for (const int operand : instruction.operands()) operands.push_back(values[operand]);
-    if (std::ranges::any_of(operands, [](const Reg& operand) { return operand.width > 1; })) {
+    if (const auto address = is_address[values.size()] ? simpler_address(instruction, operands, width) : std::nullopt) {
+      values.push_back(*address);
+      continue;
+    }
+    const bool is_vector = std::ranges::any_of(operands, [](const Reg& operand) { return operand.width > 1; });
+    if (is_vector && instruction.op != Op::Load) {
       for (Reg& operand : operands) operand = out.splat(operand, width);
     }
     values.push_back(emit_instruction(out, target, instruction, operands));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "scalar/promotion.h"
 #include "support/sequence.h"
@@ -100,10 +101,21 @@ Reg IrWriter::sequence(DType dtype, const std::vector<int64_t>& values) {
 Reg IrWriter::splat(const Reg& value, int64_t width) {
   if (value.width == width) return value;
   Reg vector{this, value.dtype, width, fmt::format("splat ({})", value.typed())};
-  if (value.name[0] != '%') return vector;
-  const Reg first = emit(value.dtype, width, "insertelement {} poison, {}, i64 0", vector.type(), value.typed());
-  return emit(value.dtype, width, "shufflevector {}, {} poison, <{} x i32> zeroinitializer", first.typed(),
-              first.type(), width);
+  if (value.name[0] == '%') {
+    const Reg first = emit(value.dtype, width, "insertelement {} poison, {}, i64 0", vector.type(), value.typed());
+    vector = emit(value.dtype, width, "shufflevector {}, {} poison, <{} x i32> zeroinitializer", first.typed(),
+                  first.type(), width);
+  }
+  vector.progression = std::make_shared<Progression>(value);
+  return vector;
+}
+
+Reg IrWriter::progression(const Reg& first, const Reg& step, int64_t width) {
+  std::vector<int64_t> lanes(width);
+  std::iota(lanes.begin(), lanes.end(), 0);
+  Reg vector = sequence(DType::Int64, lanes) * step + first;
+  if (width > 1) vector.progression = std::make_shared<Progression>(first, step);
+  return vector;
 }
 
 Reg IrWriter::shuffle(const Reg& a, const Reg& b, const std::vector<int64_t>& lanes) {
@@ -173,6 +185,23 @@ void IrWriter::for_each(const Reg& count, const std::function<void(const Reg& in
     body(index);
     return Regs();
   });
+}
+
+Regs IrWriter::repeat_while(const Regs& initial, const std::function<Regs(const Regs&)>& body) {
+  const std::string loop = fresh("loop");
+  const std::string done = fresh("done");
+  statement("br label %" + loop);
+  const Edge entry{initial, block_};
+  start_block(loop);
+  const size_t first_phi = lines_.size();
+  Regs carried;
+  for (const Reg& value : initial) carried.push_back(emit(value.dtype, value.width, ""));
+  Regs results = body(carried);
+  for (size_t i = 0; i < initial.size(); ++i) lines_[first_phi + i] += phi(entry, {results, block_}, i);
+  statement(fmt::format("br {}, label %{}, label %{}", results.back().typed(), loop, done));
+  start_block(done);
+  results.pop_back();
+  return results;
 }
 
 Regs IrWriter::choose(const Reg& condition, const std::function<Regs()>& if_true,

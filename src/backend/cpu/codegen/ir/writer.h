@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -15,6 +16,7 @@
 namespace tilefold::cpu {
 
 class IrWriter;
+struct Progression;
 
 /// A value in LLVM IR: a vector, or a scalar that stands for the same value in every lane. Addresses and counts are
 /// scalar int64s, and halves are held as their bits.
@@ -30,8 +32,15 @@ struct Reg {
   int64_t width = 1;
   std::string name = {};
   std::optional<int64_t> known = {};  ///< The value of an int64 or a condition that is a compile-time constant.
+  std::shared_ptr<const Progression> progression = {};  ///< Set for some vectors whose lanes are evenly spaced.
 };
 using Regs = std::vector<Reg>;
+
+/// Lane i is `first + i * step`. Without a step, every lane is `first`.
+struct Progression {
+  Reg first;
+  std::optional<Reg> step = {};
+};
 
 /// Writes a module of LLVM IR as text, in SSA form from the start, so that no pass need run before code generation.
 class IrWriter {
@@ -57,6 +66,8 @@ class IrWriter {
   Regs constants(const std::vector<Number>& numbers, int64_t width);
   /// A constant vector of integers or bools.
   Reg sequence(DType dtype, const std::vector<int64_t>& values);
+  /// Of int64s.
+  Reg progression(const Reg& first, const Reg& step, int64_t width);
   Reg splat(const Reg& value, int64_t width);
   /// Lane i of the result is lane `lanes[i]` of `a` and `b` laid end to end, or undefined where that is negative.
   Reg shuffle(const Reg& a, const Reg& b, const std::vector<int64_t>& lanes);
@@ -68,7 +79,9 @@ class IrWriter {
   using LoopBody = std::function<Regs(const Reg& index, const Regs& carried)>;
   /// Runs `body` `count` times, which may be none. A loop with a constant count is unrolled.
   Regs repeat(const Reg& count, const Regs& initial, const LoopBody& body);
-  /// The same for a loop that carries nothing.
+  /// Runs `body` until the last value that it gives, which is not carried, is false.
+  Regs repeat_while(const Regs& initial, const std::function<Regs(const Regs& carried)>& body);
+  /// As `repeat`, for a loop that carries nothing.
   void for_each(const Reg& count, const std::function<void(const Reg& index)>& body);
   Regs choose(const Reg& condition, const std::function<Regs()>& if_true, const std::function<Regs()>& if_false);
   void when(const Reg& condition, const std::function<void()>& body);

@@ -1,0 +1,23 @@
+// Differences, integrals and the like, inside a fused function. Each follows its namesake in NumPy 2.
+
+#pragma once
+
+#include <cstdint>
+
+#include "tilefold/tensor.h"
+
+namespace tilefold {
+
+TILEFOLD_API Tensor diff(const Tensor& x, int64_t axis = -1);
+/// Along one axis. `spacing` is a number, or a vector of coordinates. `edge_order` is 1 or 2.
+TILEFOLD_API Tensor gradient(const Tensor& y, int64_t axis, const Tensor& spacing = 1, int64_t edge_order = 1);
+/// `widths` broadcasts to the intervals between the elements.
+TILEFOLD_API Tensor trapezoid(const Tensor& y, const Tensor& widths = 1.0, int64_t axis = -1);
+/// The highest power comes first.
+TILEFOLD_API Tensor polyval(const Tensors& coefficients, const Tensor& x);
+/// The choice that goes with the first condition which holds.
+TILEFOLD_API Tensor select(const Tensors& conditions, const Tensors& choices, const Tensor& otherwise = 0);
+TILEFOLD_API Tensor isclose(const Tensor& a, const Tensor& b, const Tensor& rtol = 1e-5, const Tensor& atol = 1e-8,
+                            bool equal_nan = false);
+
+}  // namespace tilefold

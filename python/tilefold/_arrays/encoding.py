@@ -1,0 +1,45 @@
+"""Kernels know only real dtypes, so a complex number is *encoded* as two floats and a time as an int64."""
+
+from typing import Any
+
+import numpy as np
+
+
+def is_encoded_dtype(dtype: Any) -> bool:
+    """Takes anything, and is true if it names such a dtype."""
+    if not isinstance(dtype, np.dtype | type | str) or dtype == "bfloat16":
+        return False
+    dtype = np.dtype(dtype)
+    return dtype.kind in "mM" or dtype.char in "FD"
+
+
+def is_encoded(value: Any) -> bool:
+    """For a number, an array or a tracer."""
+    dtype = None if isinstance(value, type) else getattr(value, "dtype", None)
+    return type(value) is complex or (isinstance(dtype, np.dtype) and (dtype.kind in "mM" or dtype.char in "FD"))
+
+
+def dtype_of(value: Any) -> np.dtype[Any]:
+    return np.dtype(getattr(value, "dtype", np.complex128))
+
+
+def part_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype(np.int64 if dtype.kind in "mM" else dtype.char.lower())
+
+
+def parts_of(value: Any) -> list[Any]:
+    """Views of an array of NumPy or Dask, or the numbers in a scalar."""
+    if dtype_of(value).kind == "c":
+        return [value.real, value.imag]
+    return [value.view(np.dtype(np.int64).newbyteorder(value.dtype.byteorder))]
+
+
+def from_parts(dtype: np.dtype[Any], *parts: Any) -> Any:
+    """The reverse. It copies the parts of complex numbers."""
+    if hasattr(parts[0], "map_blocks"):
+        return parts[0].map_blocks(lambda *blocks: np.asarray(from_parts(dtype, *blocks)), *parts[1:], dtype=dtype)
+    if dtype.kind != "c":
+        return parts[0].view(dtype)
+    whole = np.empty_like(parts[0], dtype)
+    whole.real, whole.imag = parts
+    return whole[()] if whole.ndim == 0 else whole
