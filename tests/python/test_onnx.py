@@ -246,6 +246,14 @@ class TestFunctions:
             Model(parse("(float[2] x) => (float[2] y) { y = own.F0(x) }", 21, "".join(map(function, functions))))
 
 
+def test_an_embedding_takes_any_number_of_indices():
+    model = parse("(float[V, M] x, int64[B, N] ids) => (float[B, N, M] y) { rows = Gather(x, ids) y = Relu(rows) }")
+    ids = np.arange(600).reshape(2, 300) % 12 - 6
+    assert_like_reference(model, x=X, ids=ids)
+    with pytest.raises(ValueError, match="an index is out of bounds"):
+        Model(model).run([X, ids + 1])
+
+
 class TestRefusals:
     def test_all_that_is_missing_is_named_at_once(self):
         model = parse(
@@ -265,7 +273,6 @@ class TestRefusals:
         assert caught.value.missing == (
             "Conv",
             "Det",
-            "Gather with `indices` from an array",
             "Reshape with `shape` from an array",
             "own.Mystery",
             "the type float8e4m3fn",

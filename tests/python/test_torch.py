@@ -306,7 +306,7 @@ def test_writes_reach_the_callers_tensors_in_order():
     assert found[1] is x
     assert found[2].data_ptr() == y[2:].data_ptr()
     assert x._version > 0
-    assert ["mean", "sub", "relu"] in compiled.regions
+    assert ["mean", "sub", "relu"] in [region[-3:] for region in compiled.regions]
 
 
 def test_arguments_that_overlap():
@@ -498,3 +498,46 @@ def test_composites_keep_their_digits_and_range_where_eager_does_not():
     expected = [result.float() for result in function(x.double(), huge.double())]
     expected[0] = (x.double() * torch.sigmoid(1.5957691216057308 * (x.double() + 0.044715 * x.double() ** 3))).float()
     torch.testing.assert_close(Compiled(function).run(x, huge), expected, rtol=2e-5, atol=0)
+
+
+def assigned(x, y, i):
+    x[1:-1] = y[2:] - y[:-2]
+    x[:, 0] = 7
+    return x
+
+
+MOVES = {
+    "cat": lambda x, y, i: torch.cat([-x[:, 3:], y[:, :3], i[:, None]], -1),
+    "stack": lambda x, y, i: torch.stack([x, y * 2], 1),
+    "repeat": lambda x, y, i: x.repeat(2, 1, 3),
+    "flip": lambda x, y, i: x.flip(0, -1),
+    "roll": lambda x, y, i: x.roll((1, -2), (0, 1)) + x.roll(5),
+    "pad": lambda x, y, i: F.pad(x, (1, 2, 3, 0), value=0.5),
+    "reflect": lambda x, y, i: F.pad(x, (2, 1), "reflect"),
+    "replicate": lambda x, y, i: F.pad(x[None], (1, 2, 3, 0), "replicate"),
+    "windows": lambda x, y, i: x.unfold(1, 3, 2).sum(-1),
+    "diagonal": lambda x, y, i: x.diagonal(1) * 2,
+    "assigned": assigned,
+    "embedding": lambda x, y, i: F.embedding(i.view(2, -1), x).mean(1),
+    "index_select": lambda x, y, i: x.index_select(1, i),
+    "index": lambda x, y, i: x[i - 3, -i] + x[:, i].sum(1),
+    "gather": lambda x, y, i: x.log_softmax(1).gather(1, i[:4, None]),
+    "index_put": lambda x, y, i: x.index_put((i,), y, accumulate=True),
+    "scatter_add": lambda x, y, i: x.scatter_add(1, i.view(2, 3), y),
+    "index_add": lambda x, y, i: x.index_add(0, i, y, alpha=2),
+}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_joining_padding_and_indexing(dynamic):
+    def all_of(x, y, i):
+        return {name: function(x + 1, y, i) for name, function in MOVES.items()}
+
+    arguments = torch.randn(6, 8), torch.randn(6, 8), torch.tensor([5, 0, 2, 2, 3, 1])
+    assert not Compiled(all_of, fullgraph=True, dynamic=dynamic).check(*arguments).left
+
+
+@pytest.mark.parametrize("index", [6, -1])
+def test_a_wrong_index_raises_eagers_error(index):
+    with torch.no_grad(), pytest.raises(IndexError, match="index out of range in self"):
+        Compiled(lambda x, i: F.embedding(i, x) * 2).run(torch.ones(6, 8), torch.tensor([0, index]))

@@ -6,7 +6,7 @@ for what was an attribute in one opset and is an input in another. `output_count
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any, TypeVar
 
@@ -31,6 +31,12 @@ class Operator:
     unread: frozenset[int]  # The inputs of which only the shape and the dtype matter.
     on_host: Callable[..., Any] | None
     grows: bool  # Its result may be large, so it is a host tensor only where one is required.
+    # Takes the same inputs, all as arrays. It is used where `numbers` cannot be host tensors.
+    on_arrays: Callable[..., Any] | None
+
+    def for_arrays(self) -> "Operator":
+        function = self.on_arrays or self.function
+        return replace(self, function=function, host_mode=HostMode.ARRAYS, numbers=frozenset(), on_arrays=None)
 
     @property
     def can_run_on_host(self) -> bool:
@@ -53,13 +59,14 @@ class OperatorTable(dict[str, list[Operator]]):
         unread: str = "",
         on_host: Callable[..., Any] | None = None,
         grows: bool = False,
+        on_arrays: Callable[..., Any] | None = None,
     ) -> Callable[[_Function], _Function]:
         """A decorator that defines the operator from opset `since` on, until a later definition takes over."""
 
         def add(function: _Function) -> _Function:
             parameters = tuple(inspect.signature(function).parameters)
             host_inputs, shaped = (frozenset(map(parameters.index, names.split())) for names in (numbers, unread))
-            entry = Operator(function, since, host_mode, parameters, host_inputs, shaped, on_host, grows)
+            entry = Operator(function, since, host_mode, parameters, host_inputs, shaped, on_host, grows, on_arrays)
             self.setdefault(name, []).append(entry)
             return function
 

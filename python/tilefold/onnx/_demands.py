@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
-from tilefold.onnx._graph import Block, Call, Choice, Graph
+from tilefold.onnx._graph import Block, Call, Choice, Graph, Port
 from tilefold.onnx._host_tensors import MAX_NUMBERS
 
 
@@ -11,17 +12,40 @@ def find_host_values(graph: Graph) -> tuple[frozenset[int], set[str]]:
     """Returns those values, and a description of each use that is unsupported because it needs an array's elements."""
     uses: dict[int, set[str]] = {}
     missing: set[str] = set()
-    _visit(graph.body, uses, missing)
     counts = {value: float(array.size) for value, array in graph.constants.items()}
-    for port in graph.inputs:
-        # A vector of symbolic length is assumed short if it is a shape or axes, but not if it is Gather's indices.
-        is_list = len(port.shape) == 1 and not any(use.startswith("Gather") for use in uses.get(port.value, ()))
-        open_extent = 1 if is_list else math.inf
-        counts[port.value] = math.prod(extent if isinstance(extent, int) else open_extent for extent in port.shape)
+    counts |= {port.value: _count_of(port, math.inf) for port in graph.inputs}
+    _give_arrays_their_operators(graph.body, {value for value, count in counts.items() if count <= MAX_NUMBERS})
+    _visit(graph.body, uses, missing)
+    # A vector of symbolic length is assumed short if it is a shape or axes.
+    counts |= {port.value: _count_of(port, 1) for port in graph.inputs if len(port.shape) == 1}
     for value, count in counts.items():
         if count > MAX_NUMBERS:
             missing |= uses.get(value, set())
     return frozenset(uses), missing
+
+
+def _count_of(port: Port, open_extent: float) -> float:
+    return math.prod(extent if isinstance(extent, int) else open_extent for extent in port.shape)
+
+
+def _give_arrays_their_operators(block: Block, small: set[int]) -> None:
+    """Follows the values that can be small host tensors, and changes each step that needs an operator for arrays.
+
+    The operators that take numbers are preferred, since they need no indexing of a device.
+    """
+    for place, step in enumerate(block.steps):
+        if isinstance(step, Choice):
+            for branch in step.branches:
+                _give_arrays_their_operators(branch, small)
+            results = zip(step.outputs, *(branch.results for branch in step.branches), strict=True)
+            small.update(output for output, *sources in results if output is not None and small.issuperset(sources))
+            continue
+        operator = step.operator
+        large = {i for i, x in enumerate(step.inputs) if x is not None and x not in small} - operator.unread
+        if operator.on_arrays and large & operator.numbers:
+            block.steps[place] = replace(step, operator=operator.for_arrays())
+        elif operator.can_run_on_host and not large and not operator.grows:
+            small.update(output for output in step.outputs if output is not None)
 
 
 def _visit(block: Block, uses: dict[int, set[str]], missing: set[str]) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilefold._core import Tensor
+from tilefold._trace.indexing import positions
 from tilefold._trace.traced import Traced, TracedNumber, static, wrap
 
 MAX_NUMBERS = 128
@@ -75,10 +76,6 @@ def is_size(number: Any) -> bool:
 def in_trace(number: Any) -> Any:
     """Converts a number to a tracer with a fixed dtype, so that it is not promoted like a Python number."""
     return wrap(Tensor.constant(number)) if is_constant(number) else np.copy(number)
-
-
-def positions(length: Any) -> Any:
-    return wrap((Tensor.constant(int(length)) if is_constant(length) else length.tensor).arange())
 
 
 def integers(numbers: Iterable[Any]) -> tuple[int, ...]:

@@ -1,12 +1,17 @@
 """Every operator that can be imported."""
 
-from tilefold.onnx import _elementwise, _normalisations, _reductions, _sizes, _views
+from tilefold.onnx import _elementwise, _indexing, _normalisations, _reductions, _sizes, _views
 from tilefold.onnx._definition import Operator
 
 # An operator that a later opset has changed is refused, since its meaning may differ.
 NEWEST_OPSET = 29
 OPERATORS = (
-    _elementwise.OPERATORS | _normalisations.OPERATORS | _reductions.OPERATORS | _sizes.OPERATORS | _views.OPERATORS
+    _elementwise.OPERATORS
+    | _indexing.OPERATORS
+    | _normalisations.OPERATORS
+    | _reductions.OPERATORS
+    | _sizes.OPERATORS
+    | _views.OPERATORS
 )
 
 

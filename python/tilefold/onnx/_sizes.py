@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilefold._functions.composites import at_least_float32, converted
+from tilefold._trace.indexing import positions
 from tilefold.onnx._definition import OperatorTable
 from tilefold.onnx._host_tensors import (
     INT64,
@@ -16,7 +17,6 @@ from tilefold.onnx._host_tensors import (
     in_trace,
     integers,
     is_constant,
-    positions,
 )
 from tilefold.onnx._types import is_integer
 

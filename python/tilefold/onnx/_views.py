@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from tilefold._trace.indexing import positions
 from tilefold._trace.traced import Traced, static
 from tilefold.onnx._definition import HostMode, OperatorTable
 from tilefold.onnx._errors import quoted
-from tilefold.onnx._host_tensors import HostTensor, in_trace, integers, is_constant, is_size, positions
+from tilefold.onnx._host_tensors import HostTensor, in_trace, integers, is_constant, is_size
 
 OPERATORS = OperatorTable()
 operator = OPERATORS.operator
@@ -147,7 +148,7 @@ def _concat(*parts: Any, axis: int) -> Any:
     return result
 
 
-@operator("Gather", HostMode.VIEW, numbers="indices")
+@operator("Gather", HostMode.VIEW, numbers="indices", on_arrays=lambda x, indices, axis: np.take(x, indices, axis))
 def _gather(x: Any, indices: HostTensor, axis: int) -> Any:
     axis = normalize_axis_index(axis, x.ndim)
     if not isinstance(x, Traced):

@@ -57,7 +57,7 @@ def partition(graph: Graph, sizes: Sizes) -> tuple[list[Region], dict[Node, str]
 
 def _saves_work(region: Region) -> bool:
     kinds = [kind_of(node) for node in region.nodes]
-    return RuleKind.FOLD in kinds or kinds.count(RuleKind.ELEMENTWISE) > 1
+    return RuleKind.FOLD in kinds or kinds.count(RuleKind.ELEMENTWISE) + kinds.count(RuleKind.MOVE) > 1
 
 
 class _GrowingRegions:

@@ -1,5 +1,6 @@
 """A region as a function that `fuse` can trace."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch.fx import Graph, Node, map_arg
@@ -21,11 +22,16 @@ class RegionFunction:
         self._results = [copies[node] for node in results]
 
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
+        return self._evaluate(_lowered, arguments)
+
+    def run_eagerly(self, *arguments: Any) -> tuple[Any, ...]:
+        return self._evaluate(lambda node, args, kwargs: node.target(*args, **kwargs), arguments)
+
+    def _evaluate(self, apply: Callable[[Node, Any, Any], Any], arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         values = dict(zip(self._graph.find_nodes(op="placeholder"), arguments, strict=True))
         for node in self._graph.nodes:
             if node.op == "call_function":
-                args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
-                values[node] = _lowered(node, args, kwargs)
+                values[node] = apply(node, *map_arg((node.args, node.kwargs), values.__getitem__))
         return tuple(values[node] for node in self._results)
 
 

@@ -21,6 +21,7 @@ class RuleKind(enum.Enum):
     VIEW = enum.auto()  # Free in PyTorch, so it only joins a region that computes its base.
     SOURCE = enum.auto()  # Reads no elements.
     ELEMENTWISE = enum.auto()
+    MOVE = enum.auto()  # Copies elements to other places.
     FOLD = enum.auto()  # A reduction, a normalisation or a scan.
 
 

@@ -13,6 +13,7 @@ from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace.operations import Operation
 from tilefold.torch import _team
 from tilefold.torch._graphs import DTYPES
+from tilefold.torch._region_function import RegionFunction
 
 _CPU = torch.device("cpu")
 
@@ -24,7 +25,7 @@ class _TracesWithOuts(TraceCache):
             self.run(values, outs)
 
 
-def runner_of(name: str, formula: Callable[..., Any], dtypes: list[torch.dtype]) -> Callable[..., list[Any]]:
+def runner_of(name: str, formula: RegionFunction, dtypes: list[torch.dtype]) -> Callable[..., list[Any]]:
     """Makes the function that runs a region. It takes the results' shapes and strides, and then the region's inputs."""
     traces = _TracesWithOuts(Operation(name, formula))
 
@@ -37,6 +38,9 @@ def runner_of(name: str, formula: Callable[..., Any], dtypes: list[torch.dtype])
         _team.borrow()
         try:
             traces.run_into(values, tuple(map(_elements, results)))
+        except ValueError:
+            formula.run_eagerly(*arguments)  # An index is out of range, and the caller expects PyTorch's own error.
+            raise
         finally:
             _team.give_back()
         return results

@@ -6,13 +6,13 @@ import torch
 from torch.fx import Node
 from torch.utils._pytree import tree_leaves
 
-from tilefold.torch import _elementwise, _folds, _views
+from tilefold.torch import _elementwise, _folds, _indexing, _views
 from tilefold.torch._eager import eager_objection
 from tilefold.torch._graphs import DTYPES, example, tensors_in
 from tilefold.torch._rules import Rule, RuleKind
 from tilefold.torch._sizes import Sizes
 
-RULES = _elementwise.RULES | _folds.RULES | _views.RULES
+RULES = _elementwise.RULES | _folds.RULES | _indexing.RULES | _views.RULES
 # Tilefold allows 32 dimensions, and a group norm adds one.
 _MAX_DIMENSIONS = 31
 
@@ -35,9 +35,13 @@ def objection_to(node: Node, sizes: Sizes) -> str | None:
         return "its result is pinned"
     if rule.kind is RuleKind.FOLD and example(node.args[0]).ndim == 0:
         return "its operand has no dimensions"
+    if rule.kind is RuleKind.MOVE and any(
+        tensor.ndim == 0 for tensor in (tensors[0], *tensors_in(example(node.args[0])))
+    ):
+        return "it has no dimensions"
     if rule.objection and (objection := rule.objection(node)):
         return objection
-    return None if rule.kind is RuleKind.VIEW else eager_objection(node)
+    return None if rule.kind in (RuleKind.VIEW, RuleKind.MOVE) else eager_objection(node)
 
 
 def _objection_to_tensor(tensor: Any, sizes: Sizes) -> str | None:

@@ -18,6 +18,12 @@ rule(RuleKind.VIEW, "t")(lambda node, x: x.T)
 rule(RuleKind.VIEW, "permute")(lambda node, x, dims: x.transpose(tuple(dims)))
 rule(RuleKind.VIEW, "transpose.int")(lambda node, x, first, second: x.swapaxes(first, second) if x.ndim else x)
 rule(RuleKind.VIEW, "unsqueeze")(lambda node, x, dim: np.expand_dims(x, dim))
+rule(RuleKind.VIEW, "diagonal")(lambda node, x, offset=0, dim1=0, dim2=1: np.diagonal(x, offset, dim1, dim2))
+
+
+@rule(RuleKind.VIEW, "unfold", lambda node: None if example(node.args[0]).ndim else "it has no dimensions")
+def _unfold(node: Node, x: Any, dim: int, size: Any, step: Any) -> Any:
+    return _slice(node, np.lib.stride_tricks.sliding_window_view(x, size, dim), dim % x.ndim, step=step)
 
 
 @rule(RuleKind.VIEW, "squeeze squeeze.dim squeeze.dims")
