@@ -18,6 +18,8 @@ PEERS = {
     "jax": "JAX",
     "bottleneck": "bottleneck",
     "numbagg": "numbagg",
+    "numba": "Numba",
+    "numexpr": "numexpr",
 }
 WINS, LOSES, CEILING = "#2a6fb0", "#c8452c", "#555555"
 
