@@ -25,6 +25,12 @@ def test_a_pages_example_prints_what_it_says(run_python, page):
     assert run_python(example).stdout.splitlines() == promised
 
 
+def test_the_table_of_what_compiles_is_current():
+    done = subprocess.run([sys.executable, ROOT / "scripts/write_vocabulary.py"], capture_output=True, text=True)
+    assert "`arctan2`" in done.stdout
+    assert done.stdout in (ROOT / "docs/vocabulary.md").read_text()
+
+
 def test_every_statistic_of_the_extension_is_public():
     windows = [f"move_{name}" for name in _core.WINDOW_STATISTICS]
     groups = [f"group_{name}" for name in _core.GROUP_STATISTICS]
