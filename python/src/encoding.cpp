@@ -9,7 +9,7 @@ std::optional<Encoding> encoding_of(PyArray_Descr* descr) {
   const auto number = static_cast<int16_t>(descr->type_num);
   if (number == NPY_COMPLEX64) return Encoding{DType::Float32, 2, number};
   if (number == NPY_COMPLEX128) return Encoding{DType::Float64, 2, number};
-  if (!PyTypeNum_ISDATETIME(number)) return std::nullopt;
+  if (number != NPY_DATETIME && number != NPY_TIMEDELTA) return std::nullopt;
   const auto& [unit, multiple] = reinterpret_cast<PyArray_DatetimeDTypeMetaData*>(PyDataType_C_METADATA(descr))->meta;
   return Encoding{DType::Int64, 1, number, unit, multiple};
 }

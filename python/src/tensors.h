@@ -20,7 +20,7 @@ auto named(Result (*function)(Args...)) {
   return [function](Args... args) -> Result {
     const std::string name = current_trace().name();
     try {
-      return function(args...);
+      return function(std::forward<Args>(args)...);
     } catch (const Error&) {
       rethrow_naming(name);
     }

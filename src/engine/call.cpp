@@ -120,7 +120,8 @@ void Call::protect_outs(const Formula& formula) {
     }
     for (int64_t input = 0; input < arrays.size(); ++input) protect_input(input, i);
   }
-  if (is_staged_ && is_host(device_) && (bands_ = Bands::for_call(formula, arguments_))) {
+  if (is_staged_ && is_host(device_)) bands_ = Bands::for_call(formula, arguments_);
+  if (bands_) {
     is_staged_ = false;
     copied_.clear();
     return;

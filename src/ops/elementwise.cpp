@@ -99,7 +99,7 @@ struct Ufunc {
     const auto* exponent = to.graph()[terms.back()].as<ConstantNode>();
     const bool is_two = function == Elementwise::Power && exponent != nullptr && exponent->value.as_double() == 2;
     const auto* base = dynamic_cast<const OperationOf<Ufunc>*>(Operation::of(operands[0]).get());
-    if (!(is_two || function == Elementwise::Square) || base == nullptr || operands[0].is_known() ||
+    if ((!is_two && function != Elementwise::Square) || base == nullptr || operands[0].is_known() ||
         operands[0].dtype() != dtype || base->definition().function != Elementwise::Hypot)
       return std::nullopt;
     const Tensors& sides = base->definition().operands;

@@ -3,7 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
-from beside_numpy import assert_same, check
+from beside_numpy import assert_same, check, function_of
 from numpy.testing import assert_array_equal
 
 import tilefold as fold
@@ -143,3 +143,21 @@ def test_breaks_and_results_keep_the_dtypes():
     assert fold.fuse(lambda z: z * 2)(ARRAYS["z"], out=out) is out
     assert_array_equal(out, (ARRAYS["z"] * 2).astype(np.complex64))
     assert fold.explain(lambda z, t: (z * z, t - t), ARRAYS["z"], ARRAYS["t"]).to_dict()["breaks"] == []
+
+
+@pytest.mark.parametrize("source", ["a + 1j", "a[:, None] + 1j * b", "np.concatenate([a * 1j, b])", "(a * 1j).sum()"])
+def test_the_parts_of_a_lazy_result_may_have_different_chunks(source):
+    function, a = function_of(source, "ab"), np.arange(6.0)
+    assert_same(fold.fuse(function)(da.from_array(a, 3), da.from_array(a, 2)).compute(), function(a, a))
+
+
+def test_lazy_dates_are_not_quietly_unequal_to_text():
+    with pytest.raises(TypeError, match="a comparison with '1970-01-02'"):
+        fold.fuse(lambda t: t == "1970-01-02")(da.from_array(np.arange(6).astype("M8[D]")))
+
+
+def test_complex_numbers_at_the_ends_of_the_range():
+    arrays = {"z": np.array([complex(np.inf, np.nan), 1]), "w": np.array([1e-320, -128.0001], complex)}
+    check(
+        "np.linalg.norm(z), np.reciprocal(w).imag, (w**-1).imag, np.isclose(w, k)", arrays | {"k": np.int8([0, -128])}
+    )

@@ -254,6 +254,11 @@ def test_an_embedding_takes_any_number_of_indices():
         Model(model).run([X, ids + 1])
 
 
+def test_gather_nd_takes_a_single_row():
+    model = parse("(float[V, M] x, int64[1] ids) => (float[M] y) { y = GatherND(x, ids) }")
+    assert_like_reference(model, x=X, ids=np.array([1]))
+
+
 class TestRefusals:
     def test_all_that_is_missing_is_named_at_once(self):
         model = parse(

@@ -167,6 +167,10 @@ def test_an_index_out_of_range_is_an_error(source, strict):
         "np.concatenate([x, v])",
         "np.stack([x, x[1:]])",
         "np.pad(x, -1)",
+        "np.pad(k * 1, 1, constant_values=np.nan)",
+        "p = k * 1; p[i] = np.nan; p",
+        "p = k * 1; p[k > 0] = np.nan; p",
+        "np.searchsorted(s * 1, x, sorter=fold.arange(3))",
         "np.pad(none, 1, 'edge')",
         "np.tile(x, -1)",
         "np.histogram(x / 0)",
@@ -353,3 +357,11 @@ def test_a_step_that_only_numpy_accepts_is_a_break(monkeypatch):
     monkeypatch.setitem(NUMPY.functions, np.unwrap, fail)
     (found,) = fold.explain(np.unwrap, ARRAYS["v"]).breaks
     assert found.reason == "this looks wrong"
+
+
+def test_a_gradient_between_even_coordinates_skips_its_own_point():
+    check("np.gradient(y, x)", {"y": np.array([1, 2, np.nan, 4, 5]), "x": np.arange(5.0)})
+
+
+def test_dtypes_in_odd_calls_are_numpys():
+    check("np.concatenate([y * 1, 1.0], None), np.bincount(j[:0], v[:0], 3)", ARRAYS, strict=False)

@@ -174,6 +174,26 @@ bool preconditions_hold(Scope& scope, const Step& step, const Operands& operands
 
 bool is_library_with(nb::handle library, const char* trait) { return library && nb::cast<bool>(library.attr(trait)); }
 
+/// Why a step that has been traced cannot run here and now, if it cannot.
+Refusal refusal_of_step(Scope& scope, const Callee& callee, const Step& step, const Operands& operands,
+                        const Values& arrays) {
+  const nb::handle library = operands.library();
+  if (!step.traits.is_view && !callee.is_ours && !library && is_watching_float_errors())
+    return {nb::str("numpy.errstate asks for floating-point errors, which kernels do not report")};
+  if ((step.needs_host || step.check) && is_library_with(library, "is_on_gpu") && !callee.is_ours)
+    return {nb::str("it is compiled only for a CPU")};
+  const bool has_values = !library || is_library_with(library, "has_values");
+  if (step.check && has_values && !preconditions_hold(scope, step, operands, arrays))
+    return {nb::str("its values are out of the range that kernels take"), true};
+  return {};
+}
+
+void lay_out_as_numpy(const Step& step, const Values& arrays, Value& result) {
+  if (step.traits.is_like_operand && !step.traits.is_row_major) lay_out_like(arrays[0]->view, result);
+  if (!step.traits.order.empty())
+    result.lay_out(dense_in_order(result.view.dtype, result.view.shape, step.traits.order), result.encoded_dtype);
+}
+
 }  // namespace
 
 Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& call, const Operands& operands,
@@ -194,25 +214,14 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
   const Step& step = *found.step;
   if (step.traits.is_view && !can_defer_view(call, arrays)) return {};
   if (step.traits.is_like_operand && arrays[0]->view.byte_swapped) return {};
-  if (!step.traits.is_view && !callee.is_ours && !operands.library() && is_watching_float_errors())
-    return {.refusal = {nb::str("numpy.errstate asks for floating-point errors, which kernels do not report")}};
-
-  const nb::handle library = operands.library();
-  if ((step.needs_host || step.check) && is_library_with(library, "is_on_gpu") && !callee.is_ours)
-    return {.refusal = {nb::str("it is compiled only for a CPU")}};
-  // The library then raises its own error, or does whatever else it does.
-  const bool has_values = !library || is_library_with(library, "has_values");
-  if (step.check && has_values && !preconditions_hold(scope, step, operands, arrays))
-    return {.refusal = {nb::str("its values are out of the range that kernels take"), true}};
-
+  if (Refusal late = refusal_of_step(scope, callee, step, operands, arrays); late.reason)
+    return {.refusal = std::move(late)};
   if (!is_stored_at_once && is_lone_scalar_in_loop(scope, found, arrays))
     return {.scalar = run_alone(scope, step, arrays, numbers_for(step, operands))};
 
   Recorded recorded{.arrange = step.arrange, .is_urgent = step.runs_at_once};
   const int64_t bytes = add_results(found, operands.library(), recorded.results);
-  if (step.traits.is_like_operand && !step.traits.is_row_major) lay_out_like(arrays[0]->view, *recorded.results[0]);
-  if (Value& result = *recorded.results[0]; !step.traits.order.empty())
-    result.lay_out(dense_in_order(result.view.dtype, result.view.shape, step.traits.order), result.encoded_dtype);
+  lay_out_as_numpy(step, arrays, *recorded.results[0]);
   cut_if_long(scope, step);
   const bool runs_anyway =
       is_stored_at_once || step.runs_at_once || (scope.is_looping() && recorded.results[0]->is_scalar);

@@ -61,7 +61,7 @@ std::vector<bool> inputs_read_by(const Graph& graph) {
 Step::Step(const Recording& traced, Traits traits, nb::tuple captured, nb::object arrange, nb::tuple encoded_dtypes)
     : recording(without_preconditions(traced)),
       formula(recording),
-      traits(traits),
+      traits(std::move(traits)),
       captured(std::move(captured)),
       arrange(std::move(arrange)),
       encoded_dtypes(std::move(encoded_dtypes)) {

@@ -1,5 +1,7 @@
 """Kernels know only real dtypes, so a complex number is *encoded* as two floats and a time as an int64."""
 
+import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -37,7 +39,13 @@ def parts_of(value: Any) -> list[Any]:
 def from_parts(dtype: np.dtype[Any], *parts: Any) -> Any:
     """The reverse. It copies the parts of complex numbers."""
     if hasattr(parts[0], "map_blocks"):
-        return parts[0].map_blocks(lambda *blocks: np.asarray(from_parts(dtype, *blocks)), *parts[1:], dtype=dtype)
+        # The parts may come from arrays with different chunks, which `blockwise` aligns.
+        axes = tuple(range(parts[0].ndim))
+        indexed = [item for part in parts for item in (part, axes)]
+        join = functools.partial(from_parts, dtype)
+        return sys.modules["dask.array"].blockwise(
+            join, axes, *indexed, dtype=dtype, meta=np.empty((0,) * len(axes), dtype)
+        )
     if dtype.kind != "c":
         return parts[0].view(dtype)
     whole = np.empty_like(parts[0], dtype)

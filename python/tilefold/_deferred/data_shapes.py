@@ -24,7 +24,11 @@ _BINCOUNT_OF_LENGTH = Callee(counting.bincount_of_length, "numpy.bincount")
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     if not (_has_host_integers(x) and isinstance(minlength, int | np.integer) and minlength >= 0):
         return _BINCOUNT.apply((x, weights, minlength), {})
-    length = max(int(_core.settled(_core.max(x))) + 1 if x.size > 0 else 0, minlength)
+    if x.size == 0:
+        return np.bincount(
+            np.zeros(x.shape, x.dtype), None if weights is None else np.zeros(np.shape(weights)), minlength
+        )
+    length = max(int(_core.settled(_core.max(x))) + 1, minlength)
     return _BINCOUNT_OF_LENGTH.apply((x, weights, length), {})
 
 
@@ -40,7 +44,7 @@ _REPEAT_TO_TOTAL = Callee(_repeat_to_total, "numpy.repeat", only_moves=True)
 
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     repeats = np.asarray(repeats) if type(repeats) in (tuple, list) else repeats
-    if not _has_host_integers(repeats) or repeats.ndim != 1 or repeats.size < 2:
+    if not _has_host_integers(repeats) or repeats.ndim != 1 or repeats.size < 2 or repeats.dtype == np.uint64:
         return _REPEAT.apply((a, repeats, axis), {})
     return _REPEAT_TO_TOTAL.apply((a, repeats, axis, int(_core.settled(_core.sum(repeats)))), {})
 

@@ -57,7 +57,7 @@ def _substitute(value: Any) -> Any:
         return _ModuleView(value)
     if type(value) is types.FunctionType and value.__name__ in _OURS:
         is_scipys = value is getattr(sys.modules.get("scipy.special"), value.__name__, None)
-        return functools.partial(_OURS[value.__name__], value) if is_scipys else value
+        return functools.wraps(value)(functools.partial(_OURS[value.__name__], value)) if is_scipys else value
     return value
 
 

@@ -10,7 +10,7 @@ from tilefold._core import Arrays, Padding
 from tilefold._trace.function_table import FunctionTable
 from tilefold._trace.numpy_functions import astype, copy, strongly_typed, where
 from tilefold._trace.recorder import refuse
-from tilefold._trace.traced import Traced, as_traced, lift, lift_host_scalar, static, stored_as, wrap
+from tilefold._trace.traced import Traced, TracedNumber, as_traced, lift, lift_host_scalar, static, stored_as, wrap
 
 TABLE = FunctionTable()
 implements = TABLE.implements
@@ -22,6 +22,15 @@ MAX_PARTS = 64
 def as_array(value: Any) -> Traced:
     """As `numpy.asarray`: a number gets a dtype of its own."""
     return as_traced(value) if encoding.is_encoded(value) else strongly_typed(as_traced(value))
+
+
+def assigned_as(value: Any, dtype: np.dtype[Any]) -> Traced:
+    """As `stored_as`, and a Python float must fit an integer dtype too."""
+    if isinstance(value, float) and dtype.kind in "iu":
+        limits, number = np.iinfo(dtype), as_traced(value)
+        fits = (number > limits.min - 1.0) & (number < limits.max + 1.0) | (number == float(limits.min))
+        Arrays.expect(fits.tensor, f"a float does not fit {dtype}")
+    return stored_as(value, dtype)
 
 
 def _parts(arrays: Any, min_ndim: int = 0) -> list[Any]:
@@ -38,6 +47,8 @@ def _cast(parts: list[Any], dtype: Any) -> list[Any]:
 
 @implements(np.concatenate)
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    if axis is None and any(type(part) is TracedNumber or type(part) in (int, float) for part in arrays):
+        refuse("numpy.concatenate of Python's numbers")
     parts = [part.ravel() if axis is None else part for part in _parts(arrays)]
     return wrap(Arrays.concatenate(_cast(parts, dtype), static(axis) or 0))
 
@@ -70,7 +81,7 @@ def _column_stack(tup: Any) -> Any:
 
 @implements(np.append)
 def _append(arr: Any, values: Any, axis: Any = None) -> Any:
-    return concatenate([arr, values], axis)
+    return concatenate([as_array(arr), as_array(values)], axis)
 
 
 def _for_each_end(value: Any, ndim: int) -> list[tuple[Any, Any]]:
@@ -102,8 +113,10 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
         if statistic is not None:
             value: Any = statistic(array, axis, keepdims=True)
             ends = (np.rint(value) if mode == "mean" and array.dtype.kind in "iu" else value,) * 2
+        if any(as_traced(width).dtype == bool for width in widths):
+            refuse("numpy.pad by a bool")
         before, after = (lift_host_scalar(width, "a width").value() for width in widths)
-        first, last = (stored_as(end, array.dtype).tensor for end in ends)
+        first, last = (assigned_as(end, array.dtype).tensor for end in ends)
         array = wrap(Arrays.pad(array.tensor, axis, before, after, padding, (first, last)))  # type: ignore[arg-type]
     return copy(array)
 

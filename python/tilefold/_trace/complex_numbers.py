@@ -28,6 +28,7 @@ def _is_equal(a: Any, b: Any) -> Any:
     return (a.real == b.real) & (a.imag == b.imag)
 
 
+_SPECIAL_POWERS: dict[float, np.ufunc] = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
 _REAL_FORMULAS: dict[str, Callable[..., Any]] = {
     "absolute": lambda z: np.hypot(z.real, z.imag),
     "conjugate": lambda z: complex_of(z.real, -z.imag),
@@ -55,10 +56,15 @@ def call_ufunc(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
         refuse(f"{name} of complex numbers")
     if name in _REAL_FORMULAS:
         return _REAL_FORMULAS[name](*(converted(x, dtypes[0]) for x in inputs))
-    if name == "power" and type(inputs[1]) in (int, float) and inputs[1] in (2, 0.5):
-        return call_ufunc(np.square if inputs[1] == 2 else np.sqrt, inputs[:1])
+    if name == "power" and type(inputs[1]) in (int, float) and inputs[1] in _SPECIAL_POWERS:
+        return call_ufunc(_SPECIAL_POWERS[inputs[1]], inputs[:1])
     real, imag = ComplexNumbers.apply(name, [_tensors(x, dtypes[0]) for x in inputs])
     return complex_of(wrap(real), wrap(imag))
+
+
+def _root_of_squares(a: Any, b: Any) -> Any:
+    """Beside an infinity, `hypot` would ignore a NaN."""
+    return np.where(np.isnan(a + b), a + b, np.hypot(a, b))
 
 
 def reduce(name: str, z: Encoded, options: dict[str, Any]) -> Any:
@@ -67,7 +73,7 @@ def reduce(name: str, z: Encoded, options: dict[str, Any]) -> Any:
     if name == "vector_norm":
         is_euclidean = static(options.get("ord", 2)) == 2
         norms = [reduction(name, options | {"x": x}) for x in (z.parts if is_euclidean else [abs(z)])]
-        return functools.reduce(np.hypot, norms)
+        return functools.reduce(_root_of_squares, norms)
     plain = name.removeprefix("nan")
     if plain == "prod":
         z = z if plain == name else np.where(_is_nan(z), 1, z)  # type: ignore[assignment]
@@ -78,7 +84,7 @@ def reduce(name: str, z: Encoded, options: dict[str, Any]) -> Any:
     if plain != name:
         options = options | {"where": ~_is_nan(z) & options.get("where", True)}
     real, imag = (reduction(plain, options | {"x": part}) for part in z.parts)
-    return real + imag if plain == "var" else np.hypot(real, imag) if plain == "std" else complex_of(real, imag)
+    return real + imag if plain == "var" else _root_of_squares(real, imag) if plain == "std" else complex_of(real, imag)
 
 
 def scan(name: str, z: Encoded, axis: int) -> Any:
@@ -115,7 +121,9 @@ def _conjugated_product(real: Callable[..., Any], a: Any, *args: Any, **kwargs: 
     return _product(real, as_traced(a).conj(), *args, **kwargs)
 
 
-def _einsum(real: Callable[..., Any], subscripts: str, *operands: Any, optimize: Any = False) -> Any:
+def _einsum(real: Callable[..., Any], subscripts: str, *operands: Any, optimize: Any = False, dtype: Any = None) -> Any:
+    if dtype is not None:
+        refuse("a `dtype` for complex numbers")
     return multilinear(lambda *factors: real(subscripts, *factors), list(operands))
 
 
@@ -126,6 +134,7 @@ def _angle(_: Any, z: Any, deg: Any = False) -> Any:
 
 def _isclose(_: Any, a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     a, b = as_traced(a), as_traced(b)
+    b = b if b.dtype.kind in "fc" else b * 1.0  # The magnitude of the lowest integer would wrap.
     is_close = (abs(a - b) <= atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
     return is_close | (np.isnan(a) & np.isnan(b)) if equal_nan else is_close
 
@@ -144,8 +153,9 @@ def _linear(real: Callable[..., Any], z: Any, *args: Any, **kwargs: Any) -> Any:
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("matmul", "matvec", "dot", "outer", "inner", "tensordot", "kron", "cross"), _product),
     **dict.fromkeys(("vecdot", "vdot", "vecmat"), _conjugated_product),
-    **dict.fromkeys(("trace", "gradient", "trapezoid", "average", "round", "around"), _linear),
+    **dict.fromkeys(("gradient", "trapezoid", "average", "round", "around"), _linear),
     **dict.fromkeys(("conj", "conjugate"), lambda _, z: np.conjugate(z)),
+    "trace": lambda real, z, offset=0, axis1=0, axis2=1, **options: _linear(real, z, offset, axis1, axis2, **options),
     "real": lambda _, z: z.real,
     "imag": lambda _, z: z.imag,
     "angle": _angle,

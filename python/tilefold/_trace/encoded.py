@@ -70,12 +70,24 @@ class Encoded(Traced):
         self._replace_tensor(self._parts[0])
         return self
 
+    def __eq__(self, other: object) -> Any:
+        return np.equal(self, _comparable(other))
+
+    def __ne__(self, other: object) -> Any:
+        return np.not_equal(self, _comparable(other))
+
     def __getitem__(self, key: Any) -> Traced:
         return Encoded(self._dtype, [part[key] for part in self.parts])
 
     def __setitem__(self, key: Any, value: Any) -> None:
         parts = zip(self.parts, converted(value, self._dtype).parts, strict=True)
         self.assign(Encoded(self._dtype, [self._dispatcher.updated(own, key, new) for own, new in parts]))
+
+
+def _comparable(other: Any) -> Any:
+    if other is None or isinstance(other, str):
+        refuse(f"a comparison with {other!r}")
+    return other
 
 
 def complex_of(real: Any, imag: Any) -> Encoded:

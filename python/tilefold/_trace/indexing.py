@@ -7,7 +7,7 @@ import numpy as np
 from tilefold._arrays import libraries
 from tilefold._arrays.libraries import TORCH, Origin
 from tilefold._core import Arrays, Indices, Interval, Side, Tensor, Update
-from tilefold._trace.building import as_array
+from tilefold._trace.building import as_array, assigned_as
 from tilefold._trace.function_table import FunctionTable
 from tilefold._trace.numpy_functions import broadcast_to, where
 from tilefold._trace.recorder import refuse
@@ -148,7 +148,7 @@ def is_all_of(key: Any) -> bool:
 def updated(x: Traced, key: Any, value: Any, update: Update = Update.replace) -> Traced:
     """`x` as it is after `x[key] = value`, or after `numpy.add.at(x, key, value)` and its kin."""
     check_aligned(x, key, value)
-    values = stored_as(value, x.dtype) if update == Update.replace else as_traced(value)
+    values = assigned_as(value, x.dtype) if update == Update.replace else as_traced(value)
     if is_mask_of(x, key) and values.ndim == 0 and update == Update.replace:
         return wrap(lift(key).where(values.tensor, x.tensor))
     parsed = _Key.of(x, key)
@@ -217,6 +217,8 @@ def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
 def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any:
     if side not in Side.__members__:
         raise ValueError(f"searchsorted: side is {side!r}; expected 'left' or 'right'")
+    if sorter is not None and np.shape(sorter) != np.shape(a):
+        raise ValueError("searchsorted: sorter must have the shape of the array")
     return wrap(Arrays.searchsorted(lift(a if sorter is None else _take(a, sorter)), as_array(v).tensor, Side[side]))
 
 

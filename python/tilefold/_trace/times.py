@@ -61,7 +61,8 @@ def _searchsorted(real: Callable[..., Any], a: Any, v: Any, *args: Any, **kwargs
     return real(_ticks(a, dtype) - 1, _ticks(v, dtype) - 1, *args, **kwargs)
 
 
-def _clip(_: Any, a: Any, a_min: Any = None, a_max: Any = None) -> Any:
+def _clip(_: Any, a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    a_min, a_max = a_min if min is None else min, a_max if max is None else max
     raised = a.copy() if a_min is None else np.maximum(a, a_min)
     return raised if a_max is None else np.minimum(raised, a_max)
 

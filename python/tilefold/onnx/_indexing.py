@@ -29,6 +29,8 @@ def _gather_nd(x: Any, indices: Any, batch_dims: int = 0) -> Any:
     if not (0 <= batch_dims < indices.ndim and 1 <= depth <= x.ndim - batch_dims):
         raise ValueError(f"{depth} indices after {batch_dims} batch dimensions do not fit {x.ndim} dimensions")
     batch = [positions(indices.shape[i])[(..., *[None] * (indices.ndim - i - 2))] for i in range(batch_dims)]
+    if indices.ndim == 1:
+        return _gather_nd(x, indices[None])[0]  # A single index would ask for a view.
     return x[(*batch, *(indices[..., i] for i in range(depth)))]
 
 

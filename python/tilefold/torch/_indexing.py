@@ -1,8 +1,10 @@
 """ATen operations that copy elements: joining, padding, and reading or writing at indices."""
 
 import functools
+import math
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import torch
 from torch.fx import Node
@@ -11,7 +13,7 @@ from tilefold._core import Arrays, Update
 from tilefold._trace import indexing
 from tilefold._trace.building import MAX_PARTS
 from tilefold.torch._graphs import example, result_dtype
-from tilefold.torch._rules import RuleKind, RuleTable, converted, is_half
+from tilefold.torch._rules import RuleKind, RuleTable, converted, is_float, is_half
 
 RULES = RuleTable()
 _move = functools.partial(RULES.rule, RuleKind.MOVE)
@@ -51,7 +53,16 @@ def _unless_growing(node: Node) -> str | None:
     return None if is_growing else "a width may be negative"
 
 
-@_move("constant_pad_nd", _unless_growing)
+def _unless_plain_fill(node: Node) -> str | None:
+    value, dtype = (*node.args, 0)[2], result_dtype(node)
+    limits = ml_dtypes.finfo(dtype) if is_float(dtype) else np.iinfo(np.uint8 if dtype == np.bool_ else dtype)
+    fits = isinstance(value, int | float) and (
+        float(limits.min) <= value <= float(limits.max) or (is_float(dtype) and not math.isfinite(value))
+    )
+    return _unless_growing(node) if fits else "its value may not fit the dtype"
+
+
+@_move("constant_pad_nd", _unless_plain_fill)
 def _constant_pad(node: Node, x: Any, ends: Any, value: Any = 0) -> Any:
     return _padded(x, ends, "constant", constant_values=converted(value, x.dtype))
 

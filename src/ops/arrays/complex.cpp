@@ -109,6 +109,16 @@ Complex complex_log1p(const Complex& z) {
   return {where(abs(x) < 0.25 && abs(y) < 0.25, log1p(x * (2 + x) + y * y) / 2, plain.real), plain.imag};
 }
 
+/// Smith's method. Dividing each part by itself keeps a zero where the other part overflows.
+Complex complex_reciprocal(const Complex& z) {
+  const Tensor is_wide = abs(z.real) >= abs(z.imag);
+  const Tensor larger = where(is_wide, z.real, z.imag);
+  const Tensor smaller = where(is_wide, z.imag, z.real);
+  const Tensor ratio = smaller / larger;
+  const Tensor size = larger + smaller * ratio;
+  return {where(is_wide, 1, ratio) / size, -where(is_wide, ratio, 1) / size};
+}
+
 /// By squaring, which is exact where the products are.
 Complex whole_power(const Complex& z, int64_t exponent) {
   if (exponent < 0) return one_like(z) / whole_power(z, -exponent);
@@ -139,8 +149,7 @@ constexpr auto kComplexForms = std::to_array<ComplexForm>({
     {Elementwise::Positive, 1, [](const Complexes& z) { return z[0]; }},
     {Elementwise::Sign, 1, [](const Complexes& z) { return complex_sign(z[0]); }},
     {Elementwise::Square, 1, [](const Complexes& z) { return z[0] * z[0]; }},
-    {Elementwise::Reciprocal, 1,
-     [](const Complexes& z) { return where(z[0] == Complex{0}, {kNaN, kNaN}, one_like(z[0]) / z[0]); }},
+    {Elementwise::Reciprocal, 1, [](const Complexes& z) { return complex_reciprocal(z[0]); }},
     {Elementwise::Rint, 1, [](const Complexes& z) { return Complex{rint(z[0].real), rint(z[0].imag)}; }},
     {Elementwise::Sqrt, 1, [](const Complexes& z) { return sqrt(z[0]); }},
     {Elementwise::Exp, 1, [](const Complexes& z) { return exp(z[0]); }},

@@ -46,9 +46,8 @@ std::pair<Tensor, Tensor> outer_edges(const Tensor& x, const Bins& bins) {
   bool is_empty = false;
   for (int64_t axis = 0; axis < x.rank() && !bins.range; ++axis)
     is_empty = is_empty || holds_in_this_call(x.extent(axis) == 0);
-  const auto [low, high] = bins.range ? *bins.range
-                           : is_empty ? std::pair<Tensor, Tensor>(0, 1)
-                                      : std::pair(min(x), max(x));
+  if (is_empty) return {0.0, 1.0};
+  const auto [low, high] = bins.range ? *bins.range : std::pair(min(x), max(x));
   check_is_number(low, "the start of the range");
   check_is_number(high, "the end of the range");
   require(isfinite(low) && isfinite(high), "the range is not finite");

@@ -71,7 +71,7 @@ Tensor contracted(const std::vector<Lettered>& factors, const std::string& kept)
                                                               : IndexingMap::kNone);
     product = product ? *product * arranged(factor.array, dimensions) : arranged(factor.array, dimensions);
   }
-  const Tensor products = product.value_or(1);
+  Tensor products = product.value_or(1);
   if (letters == kept) return products;
   const AxisSet summed = normalize_axes({}, products.rank()) & ~normalize_axes({}, std::ssize(kept));
   return sum(products, {.axis = list_of(summed),

@@ -60,8 +60,8 @@ Tensor take_unchecked(const Tensor& x, const Indices& indices) {
   const int64_t place = indices.go_first ? 0 : indices.axes[0];
   const int64_t rank = x.rank() + added;
   Dims dimensions;
-  for (int64_t axis = 0; axis < rank; ++axis)
-    dimensions.push_back(axis < place ? axis : axis < place + added ? IndexingMap::kNone : axis - added);
+  for (int64_t axis = 0; axis < place + added; ++axis) dimensions.push_back(axis < place ? axis : IndexingMap::kNone);
+  for (int64_t axis = place; axis < x.rank(); ++axis) dimensions.push_back(axis);
   Gather gather{arranged(x, dimensions)};
   AxisSet kept = normalize_axes({}, rank);
   for (int64_t i = 0; const Tensor& array : indices.arrays) {

@@ -32,7 +32,8 @@ struct Parabola {
 };
 
 Tensor as_floats(const Tensor& x) {
-  return x.is_weak() ? x * 1.0 : is_float(x.dtype()) ? x : astype(x, DType::Float64);
+  if (x.is_weak()) return x * 1.0;
+  return is_float(x.dtype()) ? x : astype(x, DType::Float64);
 }
 
 }  // namespace
@@ -64,8 +65,10 @@ Tensor gradient(const Tensor& y, int64_t axis, const Tensor& spacing, int64_t ed
   };
   const auto chord = [&](const Tensor& first) { return diff(part(values, first, 2), axis) / part(steps, first, 1); };
   const Parabola inner = parabolas(0, length - 2);
+  // Between even steps the middle point has no weight, and a NaN there must not count.
+  const Tensor central = (inner.y2 - inner.y0) / (2 * inner.h0);
   const Tensors slopes = {edge_order == 1 ? chord(0) : parabolas(0, 1).slope_at_first(),
-                          is_even ? (inner.y2 - inner.y0) / (2 * steps) : inner.slope_at_middle(),
+                          is_even ? central : where(all(steps == part(steps, 0, 1)), central, inner.slope_at_middle()),
                           edge_order == 1 ? chord(length - 2) : parabolas(length - 3, 1).slope_at_last()};
   return unrounded_as(concatenate(slopes, axis), values.dtype());
 }

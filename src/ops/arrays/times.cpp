@@ -57,7 +57,7 @@ Tensor first_day_of_month(const Tensor& months) {
 
 Tensor apply(Elementwise function, const Tensors& operands) {
   using enum Elementwise;
-  const Tensor plain = tilefold::apply(function, operands);
+  Tensor plain = tilefold::apply(function, operands);
   const Tensor& a = operands.front();
   const Tensor& b = operands.back();
   const Tensor has_nat = isnat(a) || isnat(b);

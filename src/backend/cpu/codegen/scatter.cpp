@@ -151,20 +151,9 @@ class ScatterWriter {
           });
         };
         const Regs elements = emit_call(out_, target_, element_, sources(zero(), count), count);
-        const auto element = [&](int64_t step) {
-          return count == 1 ? elements : emit_lane_of(elements, out_.integer(step));
-        };
         if (count > 1 && has_computed_labels(loop)) {
           const Reg labels = emit_call(out_, target_, label_, sources(zero(), count), count)[0];
-          const Reg buffer = out_.stack_buffer(count * bytes_of(DType::Int64));
-          const StateMemory entries({DType::Int64}, buffer, out_.integer(count), count);
-          entries.store(zero(), {entry_number(call, labels)});
-          // Loading a lane is cheaper than extracting it. The barrier keeps LLVM from turning one into the other.
-          out_.statement("call void asm sideeffect \"\", \"r,~{memory}\"(" + buffer.typed() + ")");
-          for (int64_t step = 0; step < count; ++step) {
-            const Reg number = entries.with_width(1).load(out_.integer(step))[0];
-            accumulate(table + number * call.group_pitch, element(step));
-          }
+          accumulate_lanes(call, table, labels, elements);
           return Regs{max(largest[0], labels)};
         }
         const Reg ahead = min(call.length - position + -count, out_.integer(kLabelsAhead));
@@ -172,7 +161,7 @@ class ScatterWriter {
           if (loop.prefetches_table && label_.cost() <= kMaxPrefetchedLabelCost)
             emit_prefetch(entry_of(call, table, label_of(sources(ahead + step, 1))), entry_bytes_);
           const Reg label = label_of(sources(out_.integer(step), 1));
-          accumulate(entry_of(call, table, label), element(step));
+          accumulate(entry_of(call, table, label), count == 1 ? elements : emit_lane_of(elements, out_.integer(step)));
           largest[0] = max(largest[0], label);
         }
         return largest;
@@ -190,6 +179,18 @@ class ScatterWriter {
     return out_.repeat(call.length - pieces * steps, {so_far}, [&](const Reg& index, const Regs& carried) {
       return take(pieces * steps + index, 1, carried);
     })[0];
+  }
+
+  void accumulate_lanes(const TableCallRegs& call, const Reg& table, const Reg& labels, const Regs& elements) const {
+    const Reg buffer = out_.stack_buffer(labels.width * bytes_of(DType::Int64));
+    const StateMemory entries({DType::Int64}, buffer, out_.integer(labels.width), labels.width);
+    entries.store(zero(), {entry_number(call, labels)});
+    // Loading a lane is cheaper than extracting it. The barrier keeps LLVM from turning one into the other.
+    out_.statement(R"(call void asm sideeffect "", "r,~{memory}"()" + buffer.typed() + ")");
+    for (int64_t lane = 0; lane < labels.width; ++lane) {
+      const Reg number = entries.with_width(1).load(out_.integer(lane))[0];
+      accumulate(table + number * call.group_pitch, emit_lane_of(elements, out_.integer(lane)));
+    }
   }
 
   /// A label that is only loaded is quicker to load again than to take out of a vector.

@@ -53,6 +53,7 @@ class PipelinedKernels final : public Executable {
     int64_t last_use = 0;
     int64_t readers = 0;  ///< Stages that wait for their other rows, and so need this one to stay.
   };
+  using HeldSlots = SmallVector<int64_t, 32>;
   struct Task {
     const Frame& frame;
     std::byte* scratch;
@@ -73,8 +74,8 @@ class PipelinedKernels final : public Executable {
     Surroundings surroundings{.streams_stores = table.kept_rows == 0 && has_large_outputs(*writer.stage)};
     for (Operand& operand : row->operands) {
       operand.is_local = false;
-      surroundings.next_tile_bytes.push_back(pipeline_.is_intermediate(operand.buffer) ? std::optional(0)
-                                                                                       : std::nullopt);
+      std::optional<int64_t>& ahead = surroundings.next_tile_bytes.emplace_back();
+      if (pipeline_.is_intermediate(operand.buffer)) ahead = 0;
     }
     const Problem problem = problem_of(row, {});
     return runner_for(problem, tile_for_cpu(problem, one_core(resources.platform), {}), surroundings);
@@ -101,29 +102,36 @@ class PipelinedKernels final : public Executable {
 
   /// `address` is where the row of an intermediate goes.
   void compute(Task& task, const Rows& rows, int64_t row, intptr_t address) const {
+    const RunMode mode = rows.table->kept_rows == 0 ? task.frame.mode : RunMode::Store;
     for (size_t i = 0; i < rows.runners.size(); ++i) {
       const RowPipeline::Writer& writer = rows.table->writers[i];
       const int64_t step = row - writer.first_row;
       if (step < 0 || step >= writer.row_count) continue;
-      const Stage& stage = *writer.stage;
-      Cursor origin = origin_of(stage, task.frame);
-      SmallVector<int64_t, 32> held;
-      for (int64_t place = 0; place < std::ssize(stage.operands); ++place) {
-        const Operand& operand = stage.operands[place];
-        const RowPipeline::Writer::FirstRow& first = writer.operand_rows[place];
-        const Rows* const source = first ? &tables_.at(operand.buffer) : nullptr;
-        int64_t& start = origin[Cursor::Addresses + place];
-        if (!first || source->table->kept_rows == 0) {
-          start += writer.row_axis ? step * operand.stride_bytes[*writer.row_axis] : 0;
-          continue;
-        }
-        if (!operand.is_output) held.push_back(acquire(task, *source, *first + step));
-        start = operand.offset_bytes % source->table->row_bytes +
-                (operand.is_output ? address : address_of(task, *source, held[held.size() - 1]));
-      }
-      rows.runners[i]->run(origin, rows.table->kept_rows == 0 ? task.frame.mode : RunMode::Store, task.scratch);
+      HeldSlots held;
+      rows.runners[i]->run(origin_of_row(task, writer, step, address, held), mode, task.scratch);
       for (const int64_t slot : held) --task.slots[slot].readers;
     }
+  }
+
+  /// Acquires the rows that the writer reads for its row `step`.
+  Cursor origin_of_row(Task& task, const RowPipeline::Writer& writer, int64_t step, intptr_t address,
+                       HeldSlots& held) const {
+    const Stage& stage = *writer.stage;
+    Cursor origin = origin_of(stage, task.frame);
+    for (int64_t place = 0; place < std::ssize(stage.operands); ++place) {
+      const Operand& operand = stage.operands[place];
+      const RowPipeline::Writer::FirstRow& first = writer.operand_rows[place];
+      const Rows* const source = first ? &tables_.at(operand.buffer) : nullptr;
+      int64_t& start = origin[Cursor::Addresses + place];
+      if (!first || source->table->kept_rows == 0) {
+        start += writer.row_axis ? step * operand.stride_bytes[*writer.row_axis] : 0;
+        continue;
+      }
+      if (!operand.is_output) held.push_back(acquire(task, *source, *first + step));
+      start = operand.offset_bytes % source->table->row_bytes +
+              (operand.is_output ? address : address_of(task, *source, held[held.size() - 1]));
+    }
+    return origin;
   }
 
   RowPipeline pipeline_;

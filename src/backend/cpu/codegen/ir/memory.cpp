@@ -66,11 +66,12 @@ Reg emit_clamped_load(const Reg& address, const Reg& lowest, const Reg& highest,
     const Reg clamped = emit_select(is_inside, addresses, out.splat(lowest, width));
     return Regs{width == 1 ? plain_load(clamped, stored, 1) : gathered(clamped, stored, {})};
   };
-  if (!address.progression || !address.progression->step) return from_memory(one_by_one(address)[0], dtype);
+  const std::optional<Reg> spacing = address.progression ? address.progression->step : std::nullopt;
+  if (!spacing) return from_memory(one_by_one(address)[0], dtype);
 
   // A row of a table, as in `table[labels]`, is loaded as one vector.
   const Reg& first = address.progression->first;
-  const Reg& step = *address.progression->step;
+  const Reg& step = *spacing;
   const Reg is_dense = out.emit(DType::Bool, 1, "icmp eq {}, {}", step.typed(), bytes_of(dtype));
   const Reg margin = min(first - lowest, highest - first + (1 - width) * bytes_of(dtype));
   const Reg is_whole = out.emit(DType::Bool, 1, "and {}, {}", is_dense.typed(), (out.integer(-1) < margin).name);

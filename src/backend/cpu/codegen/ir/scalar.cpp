@@ -233,8 +233,9 @@ std::optional<Reg> simpler_address(const Instruction& instruction, Regs& operand
   }
   if (instruction.op != Op::Add || instruction.dtype != DType::Int64) return std::nullopt;
   const auto& spaced = operands[0].progression;
-  if (!spaced || !spaced->step || operands[1].width > 1) return std::nullopt;
-  return operands[0].writer->progression(spaced->first + operands[1], *spaced->step, width);
+  const std::optional<Reg> step = spaced ? spaced->step : std::nullopt;
+  if (!step || operands[1].width > 1) return std::nullopt;
+  return operands[0].writer->progression(spaced->first + operands[1], *step, width);
 }
 
 }  // namespace
