@@ -161,3 +161,14 @@ def test_complex_numbers_at_the_ends_of_the_range():
     check(
         "np.linalg.norm(z), np.reciprocal(w).imag, (w**-1).imag, np.isclose(w, k)", arrays | {"k": np.int8([0, -128])}
     )
+
+
+def test_numpy_takes_over_a_long_loop_on_a_few_complex_numbers():
+    def turn(z, w):
+        for _ in range(600):
+            z *= w
+
+    z = np.ones(3, complex)
+    assert [found.operation for found in fold.explain(turn, z, z * 1j).breaks] == ["small operations"]
+    fold.fuse(turn)(z, z * 1j)
+    assert_same(z, np.ones(3, complex), ulps=0)

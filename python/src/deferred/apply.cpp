@@ -15,6 +15,8 @@ namespace {
 /// Copying a plain array of this size costs less than a flush.
 constexpr int64_t kAlwaysCopiedBytes = 32 << 10;
 
+constexpr int64_t kTinyEncodedBytes = 1024;
+
 /// For the work of a pointwise step, as in Stage::work.
 constexpr double kOperationsPerLoad = 4;
 
@@ -222,6 +224,7 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
   Recorded recorded{.arrange = step.arrange, .is_urgent = step.runs_at_once};
   const int64_t bytes = add_results(found, operands.library(), recorded.results);
   lay_out_as_numpy(step, arrays, *recorded.results[0]);
+  if (!step.encoded_dtypes.empty() && bytes <= kTinyEncodedBytes) scope.count_tiny_encoded_step();
   cut_if_long(scope, step);
   const bool runs_anyway =
       is_stored_at_once || step.runs_at_once || (scope.is_looping() && recorded.results[0]->is_scalar);

@@ -87,6 +87,13 @@ void Scope::count_small_plan(std::string_view key, uint64_t& last_scope) {
   if (has_churn_) report_break("small operations", "the loop keeps changing their shapes, so NumPy runs the rest");
 }
 
+void Scope::count_tiny_encoded_step() {
+  constexpr int64_t kMaxSteps = 256;
+  if (is_strict || has_churn_ || !is_looping() || ++tiny_encoded_steps_ < kMaxSteps) return;
+  has_churn_ = true;
+  report_break("small operations", "the loop works on a few complex numbers or times, so NumPy runs the rest");
+}
+
 void Scope::count_long_formula() {
   if (long_formulas) ++*long_formulas;
 }

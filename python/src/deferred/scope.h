@@ -82,6 +82,8 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
   /// Whether small work keeps needing new plans, as `x[:i].sum()` does in a loop over `i`. A plan costs as much as
   /// fifty small calls of NumPy.
   bool has_churn() const { return has_churn_; }
+  /// Notes a step on a few complex numbers or times. Each has several parts, and costs twice what NumPy's call does.
+  void count_tiny_encoded_step();
   /// Notes that a new, long formula is about to be compiled for small arrays.
   void count_long_formula();
   /// Call it once `long_formulas` and `on_break` are set.
@@ -127,6 +129,7 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
   List<Loan> loans_;
   int64_t small_plan_lookups_ = 0;
   std::unordered_set<uint64_t> small_plans_;
+  int64_t tiny_encoded_steps_ = 0;
   bool has_churn_ = false;
   unsigned long lock_owner_ = 0;
   int64_t lock_depth_ = 0;
