@@ -54,8 +54,8 @@ def numpys_order(function: Callable[..., Any], fill: Callable[[Any], Any], rank:
     try:
         with warnings.catch_warnings(action="ignore"):
             return _order_of(function(*args, **kwargs).strides)
-    except (ValueError, IndexError):
-        return []  # A constant among the arguments does not fit the tiny arrays.
+    except (TypeError, ValueError, IndexError):
+        return []  # A constant does not fit the tiny arrays, or an option is the array API's and not NumPy's.
 
 
 def tile(callee: Callee, A: Any, reps: Any) -> Any:
