@@ -37,6 +37,11 @@ WRITES = """
 {x}[{key}] = {y}[{key}]; {x}[1:] += {x}[:-1]; {x}[1:-1] = {x}[2:] - {x}[:-2]; {x}[i] = {y}[i]; {x}[:, i] += {y}[:, i]
 {x}[:, 1:] = {x}[:, :-1]; {x}[...] = np.roll({x}, 1, {axis})
 """
+# The copy can be written and can hold the values. Anything else would be a break.
+SCATTERS = [
+    "{x} = {x}.astype(np.result_type({x}, {y})); np.add.at({x}, i, {y}[0])",
+    "{x} = {x} + 0; np.maximum.at({x}, (i, i), 1)",
+]
 KEYS = [":", "1:", ":-1", "::-1", "::2", "0", "-1"]
 
 
@@ -63,7 +68,7 @@ def formula_for(seed, arrays):
     """Built by trying each statement in NumPy."""
     choices, kind = random.Random(seed), arrays["a"].dtype.kind
     values = templates(FOR_ANY_DTYPE + (kind != "m") * FOR_NUMBERS.lstrip() + (kind in "if") * FOR_REALS.lstrip())
-    updates = templates(WRITES) + (kind in "if") * ["np.add.at({x}, i, {y}[0])", "np.maximum.at({x}, (i, i), 1)"]
+    updates = templates(WRITES) + (kind in "if") * SCATTERS
     lines = ["c = a + b"]
     for _ in range(choices.randint(3, 12)):
         x, y, target = choices.choices("abc", k=3)
