@@ -39,9 +39,7 @@ TILEFOLD_API Complex apply(Elementwise function, const std::vector<Complex>& ope
 inline Complex operator-(const Complex& z) { return {-z.real, -z.imag}; }
 inline Complex operator+(const Complex& a, const Complex& b) { return {a.real + b.real, a.imag + b.imag}; }
 inline Complex operator-(const Complex& a, const Complex& b) { return {a.real - b.real, a.imag - b.imag}; }
-inline Complex operator*(const Complex& a, const Complex& b) {
-  return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
-}
+TILEFOLD_API Complex operator*(const Complex& a, const Complex& b);
 TILEFOLD_API Complex operator/(const Complex& a, const Complex& b);
 inline Tensor operator==(const Complex& a, const Complex& b) { return a.real == b.real && a.imag == b.imag; }
 
@@ -66,9 +64,7 @@ inline Complex mean(const Complex& z, const TensorReduceArgs& args = {}) {
 }
 /// The mean of the squared magnitudes of the deviations.
 inline Tensor var(const Complex& z, const TensorReduceArgs& args = {}) { return var(z.real, args) + var(z.imag, args); }
-inline Tensor stddev(const Complex& z, const TensorReduceArgs& args = {}) {
-  return hypot(stddev(z.real, args), stddev(z.imag, args));
-}
+TILEFOLD_API Tensor stddev(const Complex& z, const TensorReduceArgs& args = {});
 TILEFOLD_API Complex prod(const Complex& z, const Axes& axis = {}, bool keepdims = false);
 inline Complex cumulative_sum(const Complex& z, int64_t axis) {
   return {cumsum(z.real, {axis}), cumsum(z.imag, {axis})};

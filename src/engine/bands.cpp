@@ -39,17 +39,11 @@ std::optional<int64_t> reach_of(View array, View out, int64_t axis) {
   return (std::max(end_read - first_written, end_written - first_read) - 1) / std::abs(out.stride_bytes[axis]);
 }
 
-MutableView dense_like(const Spec& spec, void* memory) {
-  Spec dense = dense_in_order(spec.dtype, spec.shape, memory_order(spec.shape, {&spec.stride_bytes, 1}));
-  dense.byte_swapped = spec.byte_swapped;
-  return {memory, dense};
-}
-
 }  // namespace
 
 /// The arguments of the call for one band.
 struct Bands::Slices {
-  Slices(const Bands& bands, int64_t band, void* memory) : result(dense_like(bands.part_of(bands.out_, band), memory)) {
+  Slices(const Bands& bands, int64_t band, void* memory) : result(memory, dense_like(bands.part_of(bands.out_, band))) {
     arrays.reserve(bands.arguments_.arrays.size());
     for (const View* array : bands.arguments_.arrays)
       arguments.arrays.push_back(&arrays.emplace_back(bands.part_of(*array, band)));
@@ -105,7 +99,7 @@ void Bands::compute(int64_t band, void* memory) const {
 
 void Bands::copy_back(int64_t band, void* memory) const {
   const MutableView target = part_of(out_, band);
-  copy_elements(dense_like(target, memory), target);
+  copy_elements({memory, dense_like(target)}, target);
 }
 
 void Bands::run(int64_t threads) const {

@@ -138,11 +138,6 @@ void Call::protect_outs(const Formula& formula) {
 }
 
 void Call::plan_again(const Formula& formula) {
-  const auto dense_like = [](const Spec& spec) {
-    Spec dense = dense_in_order(spec.dtype, spec.shape, memory_order(spec.shape, {&spec.stride_bytes, 1}));
-    dense.byte_swapped = spec.byte_swapped;
-    return dense;
-  };
   CallArguments changed = arguments_;
   std::vector<MutableView> outs(changed.outs.size());
   std::vector<View> copies(changed.arrays.size());

@@ -89,6 +89,12 @@ Spec dense_in_order(DType dtype, const Dims& shape, const Dims& order) {
   return spec;
 }
 
+Spec dense_like(const Spec& array) {
+  Spec dense = dense_in_order(array.dtype, array.shape, memory_order(array.shape, {&array.stride_bytes, 1}));
+  dense.byte_swapped = array.byte_swapped;
+  return dense;
+}
+
 std::pair<intptr_t, intptr_t> bounds_of(const View& view) {
   auto first = reinterpret_cast<intptr_t>(view.data);
   intptr_t last = first + bytes_of(view.dtype);

@@ -10,6 +10,9 @@ namespace tilefold {
 /// A dense array whose axes lie in memory in this order, outermost first.
 Spec dense_in_order(DType dtype, const Dims& shape, const Dims& order);
 
+/// A dense array with the same dtype, shape, byte order and order of axes.
+Spec dense_like(const Spec& array);
+
 /// The address of a non-empty array's first byte, and the address after its last.
 std::pair<intptr_t, intptr_t> bounds_of(const View& view);
 

@@ -55,5 +55,21 @@ TEST(Arrays, HoldComplexNumbersAndTimes) {
               ElementsAre(0, 4, 2, 7));
 }
 
+TEST(Arrays, ReadAndWriteStandardComplexNumbers) {
+  std::vector<std::complex<double>> z = {{1, 2}, {3, -1}};
+  const auto [real, imag] = parts_of(z.data(), {2});
+  const auto squared = fuse([](const Tensor& x, const Tensor& y) {
+    const Complex square = Complex{x, y} * Complex{x, y};
+    return std::tuple(square.real, square.imag);
+  });
+  squared.into({real, imag}, {real, imag});
+  EXPECT_THAT(z, ElementsAre(std::complex<double>(-3, 4), std::complex<double>(8, -6)));
+}
+
+TEST(Arrays, KeepANanInAComplexSpread) {
+  const auto spread = [](auto& x) { return stddev(Complex{x * 1e300 * 1e300, x}); };
+  EXPECT_THAT(of_sample(spread), ElementsAre(testing::IsNan()));
+}
+
 }  // namespace
 }  // namespace tilefold

@@ -163,6 +163,13 @@ def test_complex_numbers_at_the_ends_of_the_range():
     )
 
 
+def test_a_product_that_overflows_is_infinite():
+    z = np.array([1e200 + 1e100j, 1e200 + 1e200j, -1e300 + 1e10j])
+    square = fold.fuse(lambda z: z * z, strict=True)(z)
+    assert square.real.tolist() == [np.inf, -np.inf, np.inf]
+    assert square.imag.tolist() == [2e300, np.inf, -np.inf]
+
+
 def test_numpy_takes_over_a_long_loop_on_a_few_complex_numbers():
     def turn(z, w):
         for _ in range(600):

@@ -163,3 +163,14 @@ def test_large_results_of_one_call_start_far_apart_in_their_pages():
 def test_an_extreme_gives_a_nan_without_a_sign(dtype):
     x = np.where(np.arange(300) == 7, np.nan, 1).astype(dtype)
     assert not np.signbit([fold.max(x), fold.min(x)]).any()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16])
+@pytest.mark.parametrize("columns", [17, 32, 33, 64, 100, 128, 300])
+def test_picked_rows_of_any_width(columns, dtype):
+    rng = np.random.default_rng(columns)
+    table, ids = rng.integers(-9, 9, (50, columns)).astype(dtype), rng.integers(-50, 50, (7, 11))
+    plan = fold.explain(lambda table, ids: table[ids].sum(1), table, ids, platform=LARGE_CACHES)
+    assert plan.kernels[-1].loop_forms[0].startswith("across outputs")
+    for function in (lambda table, ids: table[ids].sum(1), lambda table, ids: table[ids] * 2):
+        assert_array_equal(fold.fuse(function, strict=True)(table, ids), function(table, ids), strict=True)

@@ -265,6 +265,13 @@ class TestCounting:
         assert counts.tolist() == [1] * (bins - 1) + [2]
         assert fold.histogram(np.nextafter(edges, -np.inf), bins=bins, range=span)[0].tolist() == [1] * bins
 
+    @pytest.mark.parametrize("bins", [7, 10, 100, 333])
+    def test_halves_have_numpys_edges(self, bins):
+        x = np.random.default_rng(bins).normal(size=5000).astype(np.float16)
+        counts, edges = fold.histogram(x, bins)
+        assert_array_equal(edges, np.histogram_bin_edges(x, bins), strict=True)
+        assert_array_equal(counts, np.histogram(x, edges)[0])
+
     def test_threads_and_chunks_merge(self):
         x, w = RNG.normal(size=(2, 300_000))
         labels = (abs(x) * 9).astype(int)
@@ -306,6 +313,8 @@ class TestCounting:
         "np.gradient(x, axis=0)",
         "out = x * 1; out[1:3, ::2] = 0; out",
         "np.einsum('ij,kj,k->i', x, x, x[:, 0])",
+        "out = x * 1; out[2] = x[None, 0]; out",
+        "z = x * (1 + 2j); z.imag = 3; z.real = x[0]; z",
     ],
 )
 def test_on_dask_arrays(source):
@@ -365,3 +374,33 @@ def test_a_gradient_between_even_coordinates_skips_its_own_point():
 
 def test_dtypes_in_odd_calls_are_numpys():
     check("np.concatenate([y * 1, 1.0], None), np.bincount(j[:0], v[:0], 3)", ARRAYS, strict=False)
+
+
+@pytest.mark.parametrize("make", [np.asarray, da.from_array])
+@pytest.mark.parametrize(
+    "view",
+    ["h.imag", "np.imag(h)", "windows(h, 2, 0)", "windows(h, 2, 0)[1:]", "h.diagonal()", "np.broadcast_to(h, h.shape)"],
+)
+def test_a_read_only_view_takes_no_write(view, make):
+    with pytest.raises(ValueError, match="read-only"):
+        fold.fuse(function_of(f"h = x * 2; view = {view}; view[...] = 1; view", "x"))(make(ARRAYS["x"]))
+
+
+@pytest.mark.parametrize("make", [np.asarray, da.from_array])
+def test_an_empty_axis_has_no_mean_to_pad_with(make):
+    with pytest.raises(ValueError, match="empty"):
+        fold.fuse(lambda x: np.pad(x[:0] * 2, 1, "mean"))(make(ARRAYS["x"]))
+
+
+@pytest.mark.parametrize(
+    ("source", "operation"),
+    [("x[k] = 1; x", "assignment"), ("h = x * 2; h[k] = 1; h", "assignment"), ("np.add.at(x, k, 1); x", "add.at")],
+)
+def test_a_sparse_write_is_a_listed_break_or_a_kernel(source, operation):
+    arrays = {"x": np.arange(100.0), "k": np.array([3, 5, 3])}
+    function = function_of(source, arrays)
+    assert [each["operation"] for each in fold.explain(function, *arrays.values()).to_dict()["breaks"]] == [operation]
+    plan = fold.explain(fold.fuse(function, strict=True), *arrays.values())
+    assert plan.kernels
+    assert plan.to_dict()["breaks"] == []
+    check(source, arrays)

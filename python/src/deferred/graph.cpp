@@ -7,7 +7,6 @@
 #include "../gpu_arrays.h"
 #include "scalar/promotion.h"
 #include "scope.h"
-#include "shape/canonical.h"
 #include "shape/memory.h"
 
 namespace tilefold::python::deferred {
@@ -37,9 +36,9 @@ Ref<Value> Value::of(nb::handle array) {
 
 Ref<Value> Value::copy_of(Value& original, Scope& scope) {
   Ref<Value> copy(new Value);
-  const Spec& spec = original.view;
-  copy->lay_out(dense_in_order(spec.dtype, spec.shape, memory_order(spec.shape, {&spec.stride_bytes, 1})),
+  copy->lay_out(dense_like(original.view),
                 original.encoded_dtype ? original.encoded_dtype.attr("newbyteorder")("=") : nb::object());
+  copy->view.byte_swapped = false;
   copy->library = original.library;
   copy->is_scalar = original.is_scalar;
   copy->source = new Application(scope, nullptr);

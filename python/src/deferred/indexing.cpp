@@ -193,17 +193,19 @@ bool takes_pending_update(const Scope& scope, const Value& array) {
          (is_free && array.updates < kMaxUpdates && (scope.is_strict || array.size() > kSmallElements));
 }
 
+bool has_arrays(PyObject* key) {
+  return std::ranges::any_of(parts_of(key), [](PyObject* part) {
+    return !is_integer_index(part) && (as_handle(part) != nullptr || PyArray_Check(part) || PyList_Check(part));
+  });
+}
+
 /// Compiles an assignment as new elements for all of the array.
 bool assign_all(Handle& self, const Invocation& call) {
   const Operands operands(call, Reading::Index);
-  // Scattering into tables pays only where it is asked for.
-  const auto is_array = [](PyObject* part) {
-    return !is_integer_index(part) && (as_handle(part) != nullptr || PyArray_Check(part) || PyList_Check(part));
-  };
-  const bool scatters =
-      std::ranges::any_of(parts_of(call.positional[1]), is_array) && !is_bool_array(call.positional[1]);
-  const bool is_in_part = takes_pending_update(*self.scope, *self.value) &&
-                          (!scatters || self.scope->is_strict || is_spec_or_of_one(*self.value));
+  // A scatter rewrites all of the array, so it is compiled only where a break is not allowed.
+  const bool scatters = has_arrays(call.positional[1]) && !is_bool_array(call.positional[1]);
+  const bool is_in_part = scatters ? self.scope->is_strict || is_spec_or_of_one(*self.value)
+                                   : takes_pending_update(*self.scope, *self.value);
   const Recorded recorded = record_call(*self.scope, is_in_part ? hooks().assigned_in_part : hooks().assigned, call,
                                         operands, !self.value->is_pending());
   return !recorded.results.empty() && replace_elements(self, recorded);
@@ -344,7 +346,9 @@ void set_item(Handle& self, nb::handle key, nb::handle value) {
   const Invocation call{arguments};
   if (!scope.is_closed && !is_immutable(*self.value)) {
     refresh_view(scope, self.value);
-    if ((!is_numpy_memory(*self.value) || is_bool_array(key)) && assign_all(self, call)) return;
+    const bool is_compiled =
+        !is_numpy_memory(*self.value) || is_bool_array(key) || (scope.is_strict && has_arrays(key.ptr()));
+    if (is_compiled && assign_all(self, call)) return;
     if (!self.value->library) settle(scope, self.value);
     if (Selection selection;
         is_numpy_memory(*self.value) && can_write(*self.value) && selection.parse(*self.value, key.ptr())) {
@@ -358,9 +362,11 @@ void set_item(Handle& self, nb::handle key, nb::handle value) {
   }
   static const nb::handle kCallee = operator_callee("setitem");
   static const nb::handle kRefusal = nb::str("no kernel assigns to such a part of an array").release();
-  const bool is_plain_copy = !self.value->library && has_integer_arrays(key.ptr());
+  static const nb::handle kSooner = nb::str("NumPy writes only the named elements, and a kernel all of them").release();
+  // Such a key comes here only for speed, or for NumPy to raise its error.
+  const bool is_compilable = !self.value->library && has_integer_arrays(key.ptr());
   run_in_library(*nb::inst_ptr<Callee>(kCallee), call, Operands(call, Reading::Index),
-                 {is_plain_copy ? nb::object() : nb::borrow(kRefusal)});
+                 {nb::borrow(is_compilable && !scope.is_strict ? kSooner : kRefusal), is_compilable});
 }
 
 bool update(Handle& self, nb::handle compute, const Invocation& call, Refusal& refusal) {

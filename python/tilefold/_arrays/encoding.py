@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 
+def _has_parts(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "mM" or dtype.char in "FD"
+
+
 def is_encoded_dtype(dtype: Any) -> bool:
     """Takes anything, and is true if it names such a dtype."""
-    if not isinstance(dtype, np.dtype | type | str) or dtype == "bfloat16":
-        return False
-    dtype = np.dtype(dtype)
-    return dtype.kind in "mM" or dtype.char in "FD"
+    return isinstance(dtype, np.dtype | type | str) and dtype != "bfloat16" and _has_parts(np.dtype(dtype))
 
 
 def is_encoded(value: Any) -> bool:
     """For a number, an array or a tracer."""
     dtype = None if isinstance(value, type) else getattr(value, "dtype", None)
-    return type(value) is complex or (isinstance(dtype, np.dtype) and (dtype.kind in "mM" or dtype.char in "FD"))
+    return type(value) is complex or (isinstance(dtype, np.dtype) and _has_parts(dtype))
 
 
 def dtype_of(value: Any) -> np.dtype[Any]:

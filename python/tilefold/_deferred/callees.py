@@ -38,6 +38,8 @@ def callee_for(function: Any) -> Any:
         return functools.partial(_on_outlines, function)
     if function is np.broadcast_arrays:
         return _broadcast_arrays
+    if function is np.imag:
+        return lambda val: val.imag
     if function is np.bincount or function is np.repeat:
         return getattr(data_shapes, function.__name__)
     owner = getattr(function, "__self__", None)

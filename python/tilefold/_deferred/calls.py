@@ -60,7 +60,7 @@ def run(
 ) -> Any:
     name = shared.name
     on_flush, on_break = observer or (None, None)
-    if is_strict:
+    if is_strict and observer is None:
         on_break = lambda operation, reason: _refuse_break(name, operation, reason)  # noqa: E731
     call = FusedCall(shared, is_strict, on_break, on_flush)
     arguments = None

@@ -11,10 +11,13 @@ from tilefold._trace import building, counting, indexing
 from tilefold._trace.traced import Traced
 
 
+def _is_numpys(x: Any) -> bool:
+    """Whether it is a NumPy array, which may be deferred."""
+    return type(x) is np.ndarray or (type(x) is DeferredArray and x._library is None)
+
+
 def _has_host_integers(x: Any) -> bool:
-    """Whether it is a NumPy array of integers, which may be deferred."""
-    is_numpys = type(x) is np.ndarray or (type(x) is DeferredArray and x._library is None)
-    return is_numpys and x.dtype.kind in "iu"
+    return _is_numpys(x) and x.dtype.kind in "iu"
 
 
 _BINCOUNT = Callee(np.bincount, "numpy.bincount")
@@ -61,9 +64,8 @@ def at(ufunc: np.ufunc, x: Any, key: Any, *values: Any) -> None:
     """A kernel rewrites all of `x`, so NumPy is quicker for a few indices into a large array."""
     in_place, of_copy = _callees_of_at(ufunc)
     counts = [np.size(part) for part in (key if type(key) is tuple else (key,)) if _has_host_integers(part)]
-    is_numpys = type(x) is np.ndarray or (type(x) is DeferredArray and x._library is None)
-    is_dense = is_numpys and bool(counts) and x.ndim > 0 and 4 * max(counts) >= np.prod(x.shape[: len(counts)])
-    if len(values) != 1 or not (is_dense or (is_numpys and _core.is_in_strict_call())):
+    is_dense = _is_numpys(x) and bool(counts) and x.ndim > 0 and 4 * max(counts) >= np.prod(x.shape[: len(counts)])
+    if len(values) != 1 or not (is_dense or (_is_numpys(x) and _core.is_in_strict_call())):
         return in_place.apply((x, key, *values), {})  # type: ignore[no-any-return]
     changed = of_copy.apply((x, key, *values), {})
     try:

@@ -27,7 +27,7 @@ def _order_of(strides: tuple[int, ...]) -> list[int]:
 
 def _tiny(x: Any) -> Any:
     if type(x) is DeferredScalar:
-        return x.dtype.type(0)
+        return np.zeros((), x.dtype)[()]
     if type(x) not in (DeferredArray, np.ndarray):
         return x
     strides = x.strides if type(x) is np.ndarray else x._strides

@@ -129,6 +129,13 @@ def _is_complex(x: Any) -> bool:
     return bool(x._dtype.kind == "c")
 
 
+def _imag(x: Any) -> Any:
+    if _is_complex(x) or x._library is not None or type(x) is DeferredScalar:
+        return _getattr(x, "imag")
+    # NumPy's zeros are read-only, as any result of `broadcast_to` is.
+    return np.broadcast_to(np.zeros_like(x), x.shape)
+
+
 def _repeat(x: Any, /, *args: Any, **kwargs: Any) -> Any:
     return (data_shapes.repeat if x._library is None else _method("repeat"))(x, *args, **kwargs)
 
@@ -153,6 +160,7 @@ def install() -> None:
         "device": property(_device),
         "to_device": _to_device,
         "real": property(lambda x: _getattr(x, "real") if _is_complex(x) else x),
+        "imag": property(_imag),
         "repeat": _repeat,
         "__getattr__": _getattr,
         "__array_priority__": 0.0,

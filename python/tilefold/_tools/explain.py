@@ -129,8 +129,9 @@ def observe(
     spelled = {key: conversion.as_axes(value) if key in ("axis", "dim") else value for key, value in kwargs.items()}
     name = getattr(function, "__name__", "the function")
     shared = function._shared if isinstance(function, Fused) else calls.describe(inspect.unwrap(function), name)
+    is_strict = isinstance(function, Fused) and function._is_strict
     try:
-        calls.run(with_substitutes(function), shared, args, spelled, observer=observer)
+        calls.run(with_substitutes(function), shared, args, spelled, is_strict=is_strict, observer=observer)
     except NeedsTracer:
         observer.on_flush(*traced_call(function, inputs_of(function, args, kwargs), only_plans=True))
 

@@ -24,6 +24,10 @@ def as_array(value: Any) -> Traced:
     return as_traced(value) if encoding.is_encoded(value) else strongly_typed(as_traced(value))
 
 
+def positions(length: Any) -> Any:
+    return wrap(lift_host_scalar(length, "a length").arange())
+
+
 def assigned_as(value: Any, dtype: np.dtype[Any]) -> Traced:
     """As `stored_as`, and a Python float must fit an integer dtype too."""
     if isinstance(value, float) and dtype.kind in "iu":
@@ -110,12 +114,14 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
     padding = Padding.constant if is_filled else Padding[mode]
     fills = _for_each_end(0 if constant_values is None else constant_values, array.ndim)
     for axis, (widths, ends) in enumerate(zip(_for_each_end(pad_width, array.ndim), fills, strict=True)):
-        if statistic is not None:
-            value: Any = statistic(array, axis, keepdims=True)
-            ends = (np.rint(value) if mode == "mean" and array.dtype.kind in "iu" else value,) * 2
         if any(as_traced(width).dtype == bool for width in widths):
             refuse("numpy.pad by a bool")
         before, after = (lift_host_scalar(width, "a width").value() for width in widths)
+        if statistic is not None and (before or after):
+            if array.shape[axis] == 0:
+                raise ValueError(f"pad: axis {axis} is empty, so it has no {mode} to be extended with")
+            value: Any = statistic(array, axis, keepdims=True)
+            ends = (np.rint(value) if mode == "mean" and array.dtype.kind in "iu" else value,) * 2
         first, last = (assigned_as(end, array.dtype).tensor for end in ends)
         array = wrap(Arrays.pad(array.tensor, axis, before, after, padding, (first, last)))  # type: ignore[arg-type]
     return copy(array)
@@ -172,12 +178,13 @@ def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     tensor = x.tensor
     for length, own in zip(lengths, axes, strict=True):
         tensor = Arrays.sliding_windows(tensor, lift_host_scalar(length, "a window"), own)
-    return x.viewed(tensor)
+    return x.viewed(tensor, is_writable=False)
 
 
 @implements(np.diagonal, methods="diagonal")
 def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
-    return a.viewed(Arrays.diagonal(a.tensor, lift_host_scalar(offset, "an offset"), static(axis1), static(axis2)))
+    tensor = Arrays.diagonal(a.tensor, lift_host_scalar(offset, "an offset"), static(axis1), static(axis2))
+    return a.viewed(tensor, is_writable=False)
 
 
 @implements(np.trace, methods="trace")
@@ -197,7 +204,7 @@ def _diag(v: Any, k: Any = 0) -> Any:
         raise ValueError(f"diag: the array has {v.ndim} dimensions; expected 1 or 2")
     k = static(k)
     by_column = _pad(v, (max(k, 0), max(-k, 0)))
-    columns = wrap(by_column.shape[0].tensor.arange())
+    columns = positions(by_column.shape[0])
     return where(columns - columns[:, None] == k, by_column, np.zeros((), v.dtype)[()])
 
 

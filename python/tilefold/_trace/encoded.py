@@ -30,6 +30,7 @@ class Encoded(Traced):
         super().__init__(parts[0].tensor, parts[0].memory)
         self._dtype: np.dtype[Any] = np.dtype(dtype).newbyteorder("=")
         self._parts = [part.tensor for part in parts]
+        self.is_writable = parts[0].is_writable
         recorder.current().has_encoded = True
 
     @property
@@ -57,9 +58,17 @@ class Encoded(Traced):
     def real(self) -> Any:
         return self.parts[0] if self._dtype.kind == "c" else self
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        self[...] = complex_of(astype(value, self.real.dtype), self.imag) if self._dtype.kind == "c" else value
+
     @property
     def imag(self) -> Any:
         return self.parts[1] if self._dtype.kind == "c" else self.data_tensor
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        self[...] = complex_of(self.real, astype(value, self.imag.dtype))
 
     def detached(self) -> "Encoded":
         return Encoded(self._dtype, [Traced(part) for part in self._parts])

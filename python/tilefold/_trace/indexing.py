@@ -7,7 +7,7 @@ import numpy as np
 from tilefold._arrays import libraries
 from tilefold._arrays.libraries import TORCH, Origin
 from tilefold._core import Arrays, Indices, Interval, Side, Tensor, Update
-from tilefold._trace.building import as_array, assigned_as
+from tilefold._trace.building import as_array, assigned_as, positions
 from tilefold._trace.function_table import FunctionTable
 from tilefold._trace.numpy_functions import broadcast_to, where
 from tilefold._trace.recorder import refuse
@@ -127,10 +127,6 @@ def get_item(x: Traced, key: Any) -> Traced:
     return result.with_origin(_origin_of_part(x.origin, key))
 
 
-def positions(length: Any) -> Any:
-    return wrap(lift_host_scalar(length, "a length").arange())
-
-
 def places_along(index: Traced, axis: int) -> tuple[Any, ...]:
     """A subscript that takes `index` along one axis, and each element's own position along the others."""
     own = [positions(extent)[(..., *[None] * (index.ndim - i - 1))] for i, extent in enumerate(index.shape)]
@@ -155,6 +151,10 @@ def updated(x: Traced, key: Any, value: Any, update: Update = Update.replace) ->
     if x.origin is not None and x.origin.labels and not is_all_of(key):
         refuse(f"assignment to a part of an array of {x.origin.library}")
     view, indices = _view(x.tensor, parsed)
+    # An assignment drops the leading axes of one element that its target lacks.
+    rank = Arrays.take(view, indices).rank if parsed.has_arrays else view.rank
+    while update == Update.replace and values.ndim > rank > 0 and values.shape[0] == 1:
+        values = values[0]
     if parsed.has_arrays:
         values = wrap(Arrays.scatter(view, indices, values.tensor, update))
     elif update != Update.replace:

@@ -135,7 +135,7 @@ def _extents(shape: Any) -> list[Tensor]:
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any) -> Any:
     array = as_traced(array)
-    return array.viewed(array.tensor.broadcast_to(_extents(shape)))
+    return array.viewed(array.tensor.broadcast_to(_extents(shape)), is_writable=False)
 
 
 @implements(np.full_like)

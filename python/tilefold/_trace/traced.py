@@ -234,7 +234,7 @@ def _operate(name: str, a: Any, b: Any) -> "Traced":
 class Traced(libraries.HasOrigin):
     """A tracer: an array with a dtype and dimensions, but no data. Operations on it add nodes to the graph."""
 
-    __slots__ = ("_dispatcher", "_tensor", "_version", "memory", "ndim", "skipped")
+    __slots__ = ("_dispatcher", "_tensor", "_version", "is_writable", "memory", "ndim", "skipped")
 
     def __init__(self, tensor: Tensor, memory: _Memory | None = None, skipped: Tensor | None = None) -> None:
         self._dispatcher = recorder.current().dispatcher
@@ -244,6 +244,7 @@ class Traced(libraries.HasOrigin):
         self._version = self.memory.version
         self.skipped = skipped
         self.origin = None
+        self.is_writable = True
 
     @staticmethod
     def of_caller(tensor: Tensor, skipped: Tensor | None = None) -> "Traced":
@@ -254,7 +255,7 @@ class Traced(libraries.HasOrigin):
         if origin == self.origin:
             return self
         twin = Traced(self.data_tensor, self.memory, self.skipped)
-        twin.origin = origin
+        twin.origin, twin.is_writable = origin, self.is_writable
         return twin
 
     @property
@@ -278,8 +279,10 @@ class Traced(libraries.HasOrigin):
             )
         return self.data_tensor
 
-    def viewed(self, tensor: Tensor) -> "Traced":
-        return Traced(tensor, self.memory)
+    def viewed(self, tensor: Tensor, is_writable: bool = True) -> "Traced":
+        view = Traced(tensor, self.memory)
+        view.is_writable = is_writable and self.is_writable
+        return view
 
     def detached(self) -> "Traced":
         """A copy that can be assigned to."""
@@ -292,6 +295,8 @@ class Traced(libraries.HasOrigin):
         return self
 
     def _check_assignment(self, value: "Traced") -> None:
+        if not self.is_writable:
+            raise ValueError(f"{recorder.current().name}: assignment destination is read-only")
         if self.memory.is_callers and not recorder.current().only_plans:
             refuse("writing to an argument, or to a plain NumPy array,", "return a new value, or start from zeros_like")
         if not np.can_cast(value.dtype, self.dtype, "same_kind") and self.dtype.name != "bfloat16":
@@ -343,9 +348,18 @@ class Traced(libraries.HasOrigin):
     def real(self) -> "Traced":
         return self
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        self[...] = value
+
     @property
     def imag(self) -> Any:
-        return np.zeros_like(self)
+        zeros = np.zeros_like(self)
+        return zeros.viewed(zeros.tensor, is_writable=False)  # type: ignore[attr-defined]
+
+    @imag.setter
+    def imag(self, _: Any) -> None:
+        raise TypeError("array does not have imaginary part to set")
 
     device = "cpu"
 

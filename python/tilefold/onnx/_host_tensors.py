@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilefold._core import Tensor
-from tilefold._trace.indexing import positions
+from tilefold._trace.building import positions
 from tilefold._trace.traced import Traced, TracedNumber, static, wrap
 
 MAX_NUMBERS = 128

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from tilefold._trace.indexing import places_along, positions
+from tilefold._trace.building import positions
+from tilefold._trace.indexing import places_along
 from tilefold._trace.traced import static
 from tilefold.onnx._definition import OperatorTable
 from tilefold.onnx._errors import quoted

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilefold._functions.composites import at_least_float32, converted
-from tilefold._trace.indexing import positions
+from tilefold._trace.building import positions
 from tilefold.onnx._definition import OperatorTable
 from tilefold.onnx._host_tensors import (
     INT64,

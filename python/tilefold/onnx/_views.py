@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from tilefold._trace.indexing import positions
+from tilefold._trace.building import MAX_PARTS
 from tilefold._trace.traced import Traced, static
 from tilefold.onnx._definition import HostMode, OperatorTable
 from tilefold.onnx._errors import quoted
@@ -103,13 +103,11 @@ def _split(x: Any, split: Any = None, *, axis: int, output_count: int, num_outpu
     return tuple(_along(x, axis, slice(*pair)) for pair in bounds)
 
 
-def _stacked(parts: list[Any], axis: int) -> Any:
-    """Like `numpy.stack`, written as a `where` over the parts broadcast along the new axis."""
-    places = positions(len(parts))[(..., *[None] * (parts[0].ndim - axis))]
-    result = np.expand_dims(parts[0], axis)
-    for place, part in enumerate(parts[1:], 1):
-        result = np.where(places == place, np.expand_dims(part, axis), result)
-    return result
+def _joined(parts: list[Any], axis: int) -> Any:
+    """One join takes only so many parts."""
+    while len(parts) > MAX_PARTS:
+        parts = [np.concatenate(parts[i : i + MAX_PARTS], axis) for i in range(0, len(parts), MAX_PARTS)]
+    return np.concatenate(parts, axis)
 
 
 def _repeated(x: Any, axis: int, count: Any) -> Any:
@@ -121,31 +119,7 @@ def _repeated(x: Any, axis: int, count: Any) -> Any:
 
 @operator("Concat", HostMode.VIEW, since=4)
 def _concat(*parts: Any, axis: int) -> Any:
-    if not isinstance(parts[0], Traced):
-        return np.concatenate(parts, axis)
-    first = parts[0]
-    axis = normalize_axis_index(axis, first.ndim)
-    if any(part.ndim != first.ndim for part in parts):
-        raise ValueError("the inputs differ in rank")
-    before, after = first.shape[:axis], first.shape[axis + 1 :]
-    lengths = integers(part.shape[axis] for part in parts)
-    total = sum(lengths)
-    filled = [
-        np.broadcast_to(part, (*before, length, *after)) for part, length in zip(parts, lengths, strict=True) if length
-    ]
-    if len(filled) <= 1:
-        return filled[0] if filled else first
-    lengths = tuple(filter(None, lengths))
-    if len(set(lengths)) == 1:
-        return _stacked(filled, axis).reshape(*before, total, *after)
-    # There is no padding, so each part is tiled to the result's length, shifted so that one copy lands in its place.
-    places, result, start = positions(total)[(..., *[None] * len(after))], None, 0
-    for part, length in zip(filled, lengths, strict=True):
-        shift = -start % length
-        spread = _along(_repeated(part, axis, -(-(total + shift) // length)), axis, slice(shift, shift + total))
-        result = spread if result is None else np.where(places >= start, spread, result)
-        start += length
-    return result
+    return _joined(list(parts), axis)
 
 
 @operator("Gather", HostMode.VIEW, numbers="indices", on_arrays=lambda x, indices, axis: np.take(x, indices, axis))
@@ -156,7 +130,7 @@ def _gather(x: Any, indices: HostTensor, axis: int) -> Any:
     picked = [_along(x, axis, index) for index in indices]
     if indices.ndim == 0:
         return picked[0]
-    result = _stacked(picked, axis) if picked else _along(x, axis, slice(0))
+    result = _joined([np.expand_dims(part, axis) for part in picked], axis) if picked else _along(x, axis, slice(0))
     return result if indices.ndim == 1 else result.reshape(*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
 
 

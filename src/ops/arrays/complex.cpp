@@ -9,12 +9,51 @@
 
 #include "ops/arrays/shapes.h"
 #include "ops/elementwise.h"
+#include "ops/lowering.h"
 #include "ops/numbers.h"
 #include "scalar/float_parts.h"
+#include "scalar/promotion.h"
 #include "support/fail.h"
 
 namespace tilefold {
 namespace {
+
+/// `a * b + c`, rounded once.
+struct MultiplyAdd {
+  static constexpr std::string_view kName = "multiply_add";
+  static constexpr OperationKind kKind = OperationKind::Pointwise;
+
+  TensorType infer() const {
+    return {common_dtype(operands), common_shape(operands), std::ranges::all_of(operands, &Tensor::is_weak)};
+  }
+  Term lower(Lowering& to) const {
+    Terms terms;
+    for (const Tensor& operand : operands) terms.push_back(to.promoted(operand, common_dtype(operands)));
+    return to.graph().map(terms, [](const Values& v) { return fma(v[0], v[1], v[2]); });
+  }
+
+  Tensors operands;
+};
+
+Tensor multiply_add(const Tensor& a, const Tensor& b, const Tensor& c) {
+  return is_float(common_dtype({a, b, c})) ? record(MultiplyAdd{{a, b, c}}) : a * b + c;
+}
+
+/// Smith's method divides by the larger part of a divisor first, so that no square can overflow.
+struct SmithDivisor {
+  explicit SmithDivisor(const Complex& z)
+      : is_wide(abs(z.real) >= abs(z.imag)),
+        larger(where(is_wide, z.real, z.imag)),
+        smaller(where(is_wide, z.imag, z.real)),
+        ratio(smaller / larger),
+        size(larger + smaller * ratio) {}
+
+  Tensor is_wide;
+  Tensor larger;
+  Tensor smaller;
+  Tensor ratio;
+  Tensor size;  ///< The squared magnitude over the larger part.
+};
 
 bool is_single(const Complex& z) { return z.real.dtype() != DType::Float64; }
 Tensor has_infinity(const Complex& z) { return isinf(z.real) || isinf(z.imag); }
@@ -109,14 +148,10 @@ Complex complex_log1p(const Complex& z) {
   return {where(abs(x) < 0.25 && abs(y) < 0.25, log1p(x * (2 + x) + y * y) / 2, plain.real), plain.imag};
 }
 
-/// Smith's method. Dividing each part by itself keeps a zero where the other part overflows.
+/// Dividing each part by itself keeps a zero where the other part overflows.
 Complex complex_reciprocal(const Complex& z) {
-  const Tensor is_wide = abs(z.real) >= abs(z.imag);
-  const Tensor larger = where(is_wide, z.real, z.imag);
-  const Tensor smaller = where(is_wide, z.imag, z.real);
-  const Tensor ratio = smaller / larger;
-  const Tensor size = larger + smaller * ratio;
-  return {where(is_wide, 1, ratio) / size, -where(is_wide, ratio, 1) / size};
+  const SmithDivisor by(z);
+  return {where(by.is_wide, 1, by.ratio) / by.size, -where(by.is_wide, by.ratio, 1) / by.size};
 }
 
 /// By squaring, which is exact where the products are.
@@ -196,17 +231,17 @@ Complex apply(Elementwise function, const std::vector<Complex>& operands) {
   return form->body(operands);
 }
 
-// Smith's method, which divides by the larger part first.
+// These are NumPy's roundings on a processor with FMA. They also decide which parts of an overflow are NaN.
+Complex operator*(const Complex& a, const Complex& b) {
+  return {multiply_add(a.real, b.real, -(a.imag * b.imag)), multiply_add(a.real, b.imag, a.imag * b.real)};
+}
+
 Complex operator/(const Complex& a, const Complex& b) {
-  const Tensor is_wide = abs(b.real) >= abs(b.imag);
-  const Tensor larger = where(is_wide, b.real, b.imag);
-  const Tensor smaller = where(is_wide, b.imag, b.real);
-  const Tensor is_zero = larger == 0 && is_wide;
-  const Tensor ratio = smaller / larger;
-  const Tensor scale = 1 / where(is_zero, 0, larger + smaller * ratio);
-  const Complex along = {a.real + a.imag * ratio, a.imag - a.real * ratio};
-  const Complex across = {a.real * ratio + a.imag, a.imag * ratio - a.real};
-  return scaled(where(is_zero, a, where(is_wide, along, across)), scale);
+  const SmithDivisor by(b);
+  const Tensor is_zero = by.larger == 0 && by.is_wide;
+  const Complex along = {a.real + a.imag * by.ratio, a.imag - a.real * by.ratio};
+  const Complex across = {a.real * by.ratio + a.imag, a.imag * by.ratio - a.real};
+  return scaled(where(is_zero, a, where(by.is_wide, along, across)), 1 / where(is_zero, 0, by.size));
 }
 
 Complex exp(const Complex& z) {
@@ -252,6 +287,13 @@ Complex power(const Complex& z, const Complex& exponent) {
       multiplies ? whole_power(z, std::llround(guarded_value(exponent.real).as_double())) : exp(exponent * log(z));
   const Tensor of_zero = where(exponent.real > 0, astype(0, z.real.dtype()), kNaN);
   return where(exponent == Complex{0}, one_like(z), where(z == Complex{0}, {of_zero, of_zero}, general));
+}
+
+// Beside an infinity, `hypot` would ignore a NaN.
+Tensor stddev(const Complex& z, const TensorReduceArgs& args) {
+  const Tensor real = stddev(z.real, args);
+  const Tensor imag = stddev(z.imag, args);
+  return where(isnan(real + imag), real + imag, hypot(real, imag));
 }
 
 Complex prod(const Complex& z, const Axes& axis, bool keepdims) {

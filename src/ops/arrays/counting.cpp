@@ -82,17 +82,24 @@ Binning in_even_bins(const Tensor& x, const Bins& bins, bool has_edges_like_data
   if (bin_count < 1 || bin_count > kMaxBins)
     fail<ValueError>("there are {} bins; expected 1 to {}", bin_count, kMaxBins);
   const auto [low, high] = outer_edges(x, bins);
-  const DType exact = compute_dtype(common_dtype({low, high}));
-  const DType rounded = has_edges_like_data ? common_dtype({low, high, x}) : common_dtype({low, high});
+  const DType spaced = common_dtype({low, high});
+  const DType exact = compute_dtype(spaced);
+  // NumPy spaces the edges in the dtype of the range, and so rounds at each step if that is a half.
+  const auto as_spaced = [&](const Tensor& value) { return astype(astype(value, spaced), exact); };
+  const DType rounded = has_edges_like_data ? common_dtype({low, high, x}) : spaced;
   const Tensor margin = astype(low == high, exact) / 2;
-  const Tensor first = astype(low, exact) - margin;
-  const Tensor last = astype(high, exact) + margin;
+  const Tensor first = as_spaced(astype(low, exact) - margin);
+  const Tensor last = as_spaced(astype(high, exact) + margin);
   const Tensor count = unrounded_as(bins.count, exact);
-  const Tensor width = (last - first) / count;
-  const auto edge = [&](const Tensor& index) { return astype(index * width + first, rounded); };
+  const Tensor width = as_spaced(as_spaced(last - first) / as_spaced(count));
+  const auto edge = [&](const Tensor& index) {
+    return astype(as_spaced(as_spaced(as_spaced(index) * width) + first), rounded);
+  };
   const Tensor indices = astype(arange(astype(bins.count, DType::Int64) + 1), exact);
   const Tensor edges = where(indices == count, astype(last, rounded), edge(indices));
   require(slice(edges, 0, {}, -1) < slice(edges, 0, 1), "there are too many bins for the range; some have no width");
+  // The edges of halves can be too uneven for an estimate.
+  if (spaced != exact) return between_edges(x, edges);
 
   // These selections are cheaper than `clip`, which would have to keep a NaN.
   const auto at_most_last = [&](const Tensor& index) { return where(index < count - 1, index, count - 1); };

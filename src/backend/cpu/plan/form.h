@@ -63,7 +63,7 @@ struct LoopChoice {
 
 /// Vectors lie along the last axis, one row at a time.
 struct MapAlong {
-  std::vector<bool> is_cached;  ///< For each operand. It is the same in every row, or follows close behind another.
+  std::vector<bool> is_cached;  ///< For each operand. It is the same in every row, so it needs no prefetch.
 };
 
 /// Rows are short and lie end to end, so a vector spans several of them.

@@ -30,16 +30,6 @@ std::optional<MapPacked> packed_loop(const Stage& stage, const Axis& rows, const
   return loop;
 }
 
-/// Whether another operand reads the same elements shortly before, as the points of a stencil do.
-bool follows_another(const Stage& stage, const Operand& own) {
-  constexpr int64_t kMaxLagBytes = 64 << 10;
-  return own.has_buffer() && std::ranges::any_of(stage.operands, [&](const Operand& other) {
-           const int64_t lag = other.offset_bytes - own.offset_bytes;
-           return other.buffer == own.buffer && !other.is_output && other.stride_bytes == own.stride_bytes && lag > 0 &&
-                  lag <= kMaxLagBytes;
-         });
-}
-
 }  // namespace
 
 MapForm choose_map_form(const Problem& problem, const Tiling& tiling, const Target& target) {
@@ -69,8 +59,7 @@ MapForm choose_map_form(const Problem& problem, const Tiling& tiling, const Targ
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
     const bool is_output = stage.operands[i].is_output;
     accesses.push_back(access_for(stage, columns, i, is_output ? 1 : -1, is_output ? 1 : kMaxShuffledStep));
-    const bool is_same_in_every_row = has_rows && layout.axes[layout.innermost_a() - 2].stride_bytes[i] == 0;
-    along.is_cached.push_back(is_same_in_every_row || follows_another(stage, stage.operands[i]));
+    along.is_cached.push_back(has_rows && layout.axes[layout.innermost_a() - 2].stride_bytes[i] == 0);
   }
   return {{along}, std::max(width, row_width), lanes, accesses};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "backend/plan/lifetimes.h"
 #include "scalar/builder.h"
 
 namespace tilefold::cpu {
@@ -59,13 +60,10 @@ bool is_plain_map(const Stage& stage) {
   return stage.is_map() && !stage.is_empty() && stage.outputs.checks.empty() && !stage.outputs.outline;
 }
 
-/// The first and the last kernel that touch each buffer.
-using Lives = std::map<int64_t, std::pair<int64_t, int64_t>>;
-
 /// Takes one kernel after another, and says after each whether those so far make a pipeline.
 class PipelineFinder {
  public:
-  PipelineFinder(const Program& program, const Lives& lives, int64_t first_kernel, const Platform& platform)
+  PipelineFinder(const Program& program, const Lifetimes& lives, int64_t first_kernel, const Platform& platform)
       : program_(program), lives_(lives), platform_(platform), pipeline_{first_kernel, 0, {}} {}
 
   /// False if no pipeline can have this kernel.
@@ -123,7 +121,7 @@ class PipelineFinder {
   }
 
   bool is_used_outside(int64_t buffer) const {
-    const auto [first, last] = lives_.at(buffer);
+    const auto [bytes, first, last] = lives_.by_buffer().at(buffer);
     return program_.buffers[buffer].kind != Buffer::Kind::Temporary || first < pipeline_.first_kernel ||
            last >= pipeline_.first_kernel + pipeline_.kernel_count;
   }
@@ -179,7 +177,7 @@ class PipelineFinder {
   }
 
   const Program& program_;
-  const Lives& lives_;
+  const Lifetimes& lives_;
   const Platform& platform_;
   RowPipeline pipeline_;
   std::vector<int64_t> order_;  ///< The buffers that are written, from the last to the first.
@@ -200,10 +198,10 @@ std::vector<RowPipeline> find_pipelines(const Program& program, const Platform& 
   };
   if (std::ranges::none_of(program.buffers, is_large)) return {};
   const int64_t count = std::ssize(program.kernels);
-  Lives lives;
+  Lifetimes lives;
   for (int64_t i = 0; i < count; ++i) {
     for (const auto& stage : program.kernels[i].stages) {
-      for (const Operand& operand : stage->operands) lives.try_emplace(operand.buffer, i, i).first->second.second = i;
+      for (const Operand& operand : stage->operands) lives.note(operand.buffer, 0, i);
     }
   }
   std::vector<RowPipeline> pipelines;

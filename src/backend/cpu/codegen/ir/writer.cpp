@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
+#include "backend/cpu/codegen/ir/shuffles.h"
 #include "scalar/promotion.h"
 #include "support/sequence.h"
 #include "support/text.h"
@@ -111,9 +111,7 @@ Reg IrWriter::splat(const Reg& value, int64_t width) {
 }
 
 Reg IrWriter::progression(const Reg& first, const Reg& step, int64_t width) {
-  std::vector<int64_t> lanes(width);
-  std::iota(lanes.begin(), lanes.end(), 0);
-  Reg vector = sequence(DType::Int64, lanes) * step + first;
+  Reg vector = sequence(DType::Int64, cpu::progression(width)) * step + first;
   if (width > 1) vector.progression = std::make_shared<Progression>(first, step);
   return vector;
 }
@@ -152,6 +150,18 @@ Regs IrWriter::join(const Edge& a, const Edge& b) {
   return joined;
 }
 
+Regs IrWriter::loop_block(const std::string& label, const Regs& initial, const std::function<Regs(const Regs&)>& body) {
+  const Edge entry{initial, block_};
+  start_block(label);
+  // The phis name values that the body has yet to define, so their lines are filled in afterwards.
+  const size_t first_phi = lines_.size();
+  Regs carried;
+  for (const Reg& value : initial) carried.push_back(emit(value.dtype, value.width, ""));
+  const Edge latch{body(carried), block_};
+  for (size_t i = 0; i < initial.size(); ++i) lines_[first_phi + i] += phi(entry, latch, i);
+  return latch.values;
+}
+
 Regs IrWriter::repeat(const Reg& count, const Regs& initial, const LoopBody& body) {
   if (count.known) {
     Regs carried = initial;
@@ -161,23 +171,17 @@ Regs IrWriter::repeat(const Reg& count, const Regs& initial, const LoopBody& bod
   const std::string loop = fresh("loop");
   const std::string done = fresh("done");
   statement(fmt::format("br {}, label %{}, label %{}", (integer(0) < count).typed(), loop, done));
-  const Edge entry{concat(initial, Regs{integer(0)}), block_};
-
-  // The phis name values that the body has yet to define, so their lines are filled in afterwards.
-  start_block(loop);
-  const size_t first_phi = lines_.size();
-  Regs carried;
-  for (const Reg& value : entry.values) carried.push_back(emit(value.dtype, value.width, ""));
-  const Reg index = carried.back();
-  carried.pop_back();
-  const Regs results = body(index, carried);
-  const Edge latch{concat(results, Regs{index + 1}), block_};
-  for (size_t i = 0; i < entry.values.size(); ++i) lines_[first_phi + i] += phi(entry, latch, i);
-  const Reg is_last = emit(DType::Bool, 1, "icmp eq {}, {}", latch.values.back().typed(), count.name);
+  const std::string entry = block_;
+  Regs results;
+  const Regs latch = loop_block(loop, concat(initial, Regs{integer(0)}), [&](const Regs& carried) {
+    results = body(carried.back(), slice(carried, 0, std::ssize(initial)));
+    return concat(results, Regs{carried.back() + 1});
+  });
+  const Reg is_last = emit(DType::Bool, 1, "icmp eq {}, {}", latch.back().typed(), count.name);
   statement(fmt::format("br {}, label %{}, label %{}", is_last.typed(), done, loop));
-
+  const Edge exit{results, block_};
   start_block(done);
-  return join({initial, entry.block}, {results, latch.block});
+  return join({initial, entry}, exit);
 }
 
 void IrWriter::for_each(const Reg& count, const std::function<void(const Reg& index)>& body) {
@@ -191,13 +195,7 @@ Regs IrWriter::repeat_while(const Regs& initial, const std::function<Regs(const 
   const std::string loop = fresh("loop");
   const std::string done = fresh("done");
   statement("br label %" + loop);
-  const Edge entry{initial, block_};
-  start_block(loop);
-  const size_t first_phi = lines_.size();
-  Regs carried;
-  for (const Reg& value : initial) carried.push_back(emit(value.dtype, value.width, ""));
-  Regs results = body(carried);
-  for (size_t i = 0; i < initial.size(); ++i) lines_[first_phi + i] += phi(entry, {results, block_}, i);
+  Regs results = loop_block(loop, initial, body);
   statement(fmt::format("br {}, label %{}, label %{}", results.back().typed(), loop, done));
   start_block(done);
   results.pop_back();

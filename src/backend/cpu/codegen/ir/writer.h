@@ -95,6 +95,8 @@ class IrWriter {
 
   std::string fresh(std::string_view prefix) { return fmt::format("{}{}", prefix, next_name_++); }
   void start_block(const std::string& label);
+  /// Writes a loop's body, in which each value is `initial` or the result of the round before. The caller branches.
+  Regs loop_block(const std::string& label, const Regs& initial, const std::function<Regs(const Regs&)>& body);
   static std::string phi(const Edge& a, const Edge& b, size_t index);
   Regs join(const Edge& a, const Edge& b);
 
