@@ -9,19 +9,11 @@
 #include <ranges>
 
 #include "fusion/epilogues.h"
+#include "fusion/storing.h"
 
 namespace tilefold {
 namespace {
 
-/// Below this weight, computing a value again costs less than storing and loading it.
-constexpr int64_t kMinWeightToKeep = 8;
-/// An expensive value with more uses than this is always stored, which bounds the size of the code.
-constexpr int64_t kMaxRepeats = 4;
-/// A cheaper value is stored if one sweep would repeat this much work for it, as a stencil of a stencil would.
-constexpr int64_t kMinRepeatedWeight = 16;
-/// Even a cheap value is stored if it is this large and each element is used this often, as `2 * a` is in `2 * a @ b`.
-constexpr double kMinFactorElements = 1 << 18;
-constexpr double kMinFactorRepeats = 256;
 /// With more arrays than this in one sweep, the pointers no longer fit in registers and the prefetcher loses track.
 constexpr int64_t kMaxLoads = 24;
 /// Each region of a stage may need code of its own. This many suffice to pad three axes.
@@ -267,21 +259,30 @@ class Placer {
     for (const int input : copied_inputs_[index]) result_.uses[input].load = load_of(buffer, result_.uses[input].map);
   }
 
+  Demand demand_for(const Node& node) const {
+    const int index = node.result.node;
+    const std::vector<int>& uses = uses_of_[index];
+    Demand demand{.weight = epilogues_.entries[index].weight,
+                  .converts = std::ranges::any_of(node.operands, [&](Term x) { return x.dtype != node.result.dtype; }),
+                  .elements = static_cast<double>(bound_.layouts[index].shape.product().hint()),
+                  .uses = std::ssize(uses)};
+    const auto sweep_of = [&](int use) { return result_.uses[use].sweep; };
+    for (const int use : uses) {
+      const int sweep = sweep_of(use);
+      const auto points = static_cast<double>(result_.uses[use].region.shape_in(space_of(sweep)).product().hint());
+      demand.evaluations += points;
+      demand.max_evaluations_of_use = std::max(demand.max_evaluations_of_use, points);
+      demand.max_uses_in_sweep = std::max<int64_t>(demand.max_uses_in_sweep, std::ranges::count(uses, sweep, sweep_of));
+      demand.overflows_sweep = demand.overflows_sweep || is_full(sweep);
+    }
+    return demand;
+  }
+
   /// Decides whether to store an element-wise node or to compute it at each use.
   void visit_map(const Node& node) {
     const int index = node.result.node;
     const std::vector<int>& uses = uses_of_[index];
-    const auto size = static_cast<double>(bound_.layouts[index].shape.product().hint());
-    double evaluations = 0;
-    bool is_forced = std::ssize(uses) > kMaxRepeats;
-    bool overflows = false;
-    for (const int use : uses) {
-      const int sweep = result_.uses[use].sweep;
-      const auto points = static_cast<double>(result_.uses[use].region.shape_in(space_of(sweep)).product().hint());
-      evaluations += points;
-      overflows = overflows || is_full(sweep);
-      is_forced = is_forced || overflows || points > 2 * size;
-    }
+    const Demand demand = demand_for(node);
     const bool is_recomputed = recomputed_.contains(index);
     // A statistic is checked for overflow only in a sweep over outputs, so its range step must be in one.
     const auto* map = node.as<MapNode>();
@@ -289,22 +290,10 @@ class Placer {
         map != nullptr && map->step && std::ranges::any_of(uses, [&](int use) {
           return result_.uses[use].sweep == Placement::elements_of(result_.uses[use].sweep / 2);
         });
-    const int64_t weight = epilogues_.entries[index].weight;
-    // A conversion is left to the product, which reads half as many bytes that way.
-    const bool converts = std::ranges::any_of(node.operands, [&](Term x) { return x.dtype != node.result.dtype; });
-    const bool is_factor_of_product =
-        weight > 0 && !converts && size >= kMinFactorElements && evaluations >= kMinFactorRepeats * size;
-    const bool is_read_by_stencil = std::ranges::any_of(uses, [&](int use) {
-      const auto sweep_of = [&](int other) { return result_.uses[other].sweep; };
-      return weight * (std::ranges::count(uses, sweep_of(use), sweep_of) - 1) >= kMinRepeatedWeight &&
-             evaluations > 2 * size;
-    });
-    const bool is_worth_storing = is_factor_of_product || is_read_by_stencil ||
-                                  (weight >= kMinWeightToKeep && (is_forced || (evaluations > size && !is_recomputed)));
-    if (is_worth_storing || needs_sweep_over_outputs) {
+    if (demand.is_worth_storing(is_recomputed) || needs_sweep_over_outputs) {
       const Traversal traversal = bound_.layouts[index].traversal();
-      const int64_t buffer = store(node, stage_to_store(index, traversal, overflows), traversal.map);
-      if (!is_forced && !needs_sweep_over_outputs && result_.buffers[buffer].kind == Buffer::Kind::Temporary)
+      const int64_t buffer = store(node, stage_to_store(index, traversal, demand.overflows_sweep), traversal.map);
+      if (!demand.is_heavy() && !needs_sweep_over_outputs && result_.buffers[buffer].kind == Buffer::Kind::Temporary)
         result_.kept.push_back({index, buffer});
     } else if (is_recomputed) {
       for (const Term& operand : node.operands) recomputed_.insert(operand.node);

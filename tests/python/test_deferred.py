@@ -560,3 +560,21 @@ def test_jax_runs_a_function_that_names_it():
     assert fold.fuse(lambda x: jnp.sort(-x) * 2)(x).tolist() == [-4, -2, 0]
     plan = fold.explain(lambda x: (x * 2).at[0].set(1), x)
     assert (len(plan.kernels), [entry.reason for entry in plan.breaks]) == (1, ["at is not compiled"])
+
+
+def test_a_repeated_pointwise_call_still_heeds_its_operands():
+    def formula(x, y):
+        return x * y + y
+
+    fused = fold.fuse(formula)
+    table = np.arange(12, dtype=np.float32).reshape(3, 4)
+    others = [table + 1, np.asfortranarray(table), table[:1], table[0], 2, 2.5, np.float64(2.5), np.float32(2.5), 2**63]
+    for x in (table, np.asfortranarray(table), table.astype(np.float64)):
+        for y in others * 2:
+            result, expected = fused(x, y), formula(x, y)
+            np.testing.assert_array_equal(result, expected, strict=True)
+            assert result.strides == expected.strides
+    with pytest.raises(FloatingPointError), np.errstate(over="raise"):
+        fused(table + 3e38, 2.0)
+    with pytest.raises(ValueError, match="broadcast"):
+        fused(table, table.reshape(4, 3))

@@ -17,23 +17,6 @@ constexpr int64_t kAlwaysCopiedBytes = 32 << 10;
 
 constexpr int64_t kTinyEncodedBytes = 1024;
 
-/// For the work of a pointwise step, as in Stage::work.
-constexpr double kOperationsPerLoad = 4;
-
-/// Whether `np.errstate` asks NumPy to raise or to call back, which no kernel does.
-bool is_watching_float_errors() {
-  static PyObject* last_state = nullptr;
-  static bool is_watching = false;
-  PyObject* state = nullptr;
-  if (PyContextVar_Get(hooks().float_error_state.ptr(), nullptr, &state) != 0) throw nb::python_error();
-  nb::object current = nb::steal(state);
-  if (state != last_state) {
-    is_watching = nb::cast<bool>(hooks().raises_on_float_errors());
-    Py_XSETREF(last_state, current.release().ptr());
-  }
-  return is_watching;
-}
-
 /// A plain array can change behind our back, and so can memory that has been lent. Either it is copied now, or the step
 /// runs now, whichever writes less. Returns whether the step must run now, which it always does without `result_bytes`.
 bool copy_unless_larger(Scope& scope, const Operands& operands, Values& arrays, std::optional<int64_t> result_bytes) {
@@ -198,6 +181,19 @@ void lay_out_as_numpy(const Step& step, const Values& arrays, Value& result) {
 
 }  // namespace
 
+bool is_watching_float_errors() {
+  static PyObject* last_state = nullptr;
+  static bool is_watching = false;
+  PyObject* state = nullptr;
+  if (PyContextVar_Get(hooks().float_error_state.ptr(), nullptr, &state) != 0) throw nb::python_error();
+  nb::object current = nb::steal(state);
+  if (state != last_state) {
+    is_watching = nb::cast<bool>(hooks().raises_on_float_errors());
+    Py_XSETREF(last_state, current.release().ptr());
+  }
+  return is_watching;
+}
+
 Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& call, const Operands& operands,
                      bool is_stored_at_once) {
   Callee& callee = *nb::inst_ptr<Callee>(callee_object);
@@ -232,20 +228,24 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
     recorded.is_urgent = true;
 
   const Ref<Application> application = application_of(scope, callee_object, found, operands, arrays);
-  application->work = found.results ? found.results->work : static_cast<double>(bytes) / kOperationsPerLoad;
+  application->work = found.results ? found.results->work : pointwise_work(bytes);
   for (const Ref<Value>& result : recorded.results) result->source = application;
   return recorded;
 }
 
 nb::object apply(nb::handle callee, const Invocation& call) {
-  const Operands operands(call, nb::inst_ptr<Callee>(callee)->reading);
+  Callee& own = *nb::inst_ptr<Callee>(callee);
+  if (nb::object result = own.shortcuts.take(call)) return result;
+  const Operands operands(call, own.reading);
   const Ref<Scope> scope = operands.scope() != nullptr ? operands.scope() : Scope::current();
   const Recorded recorded = scope ? record_call(*scope, callee, call, operands) : Recorded();
   if (recorded.scalar) return recorded.scalar;
   if (recorded.results.empty()) {
-    if (nb::inst_ptr<Callee>(callee)->is_ours) return nb::not_implemented();
-    return run_in_library(*nb::inst_ptr<Callee>(callee), call, operands, recorded.refusal);
+    return own.is_ours ? nb::not_implemented() : run_in_library(own, call, operands, recorded.refusal);
   }
+  // Any other reading may have taken a number for a constant of the step.
+  if (own.reading == Reading::Ordinary && !own.is_ours && !own.only_moves && !own.follows_layouts)
+    own.shortcuts.learn(call, recorded.results[0]->source->step);
   if (recorded.is_urgent) settle(*scope, recorded.results);
   if (recorded.arrange.is_none()) {
     const Ref<Value>& result = recorded.results[0];

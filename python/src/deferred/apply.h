@@ -30,6 +30,9 @@ struct Recorded {
 Recorded record_call(Scope& scope, nb::handle callee, const Invocation& call, const Operands& operands,
                      bool is_stored_at_once = false);
 
+/// Whether `np.errstate` asks NumPy to raise or to call back, which no kernel does.
+bool is_watching_float_errors();
+
 /// Runs the call in its operands' library.
 nb::object run_in_library(Callee& callee, const Invocation& call, const Operands& operands, const Refusal& refusal);
 

@@ -89,15 +89,12 @@ void Batch::visit(Application& application, bool adds_extras) {
     const Cost operand_cost = visit(*operand.value, adds_extras);
     cost = {cost.work + (is_counted ? 0 : operand_cost.work), cost.is_repeated || operand_cost.is_repeated};
   }
-  const int64_t start = key_.size();
-  note('s');
-  note(application.step ? application.step->formula.hash()
-                        : Digest{application.copy_dtype ? 1 + static_cast<uint64_t>(*application.copy_dtype) : 0, 0});
-  for (const Application::Operand& operand : application.operands) note(place_of(*operand.value));
-  for (const Number& number : application.numbers) {
-    if (application.is_view()) note(number.bits);
-  }
-  uint64_t identity = hash(key().substr(start));
+  const Digest work = application.step
+                          ? application.step->formula.hash()
+                          : Digest{application.copy_dtype ? 1 + static_cast<uint64_t>(*application.copy_dtype) : 0, 0};
+  uint64_t identity = work[0];
+  for (const Application::Operand& operand : application.operands)
+    identity = (identity ^ std::bit_cast<uint64_t>(place_of(*operand.value))) * kOddMultiplier;
   for (const Number& number : application.numbers) identity = (identity ^ number.bits) * kOddMultiplier;
   for (PyObject* const number : application.number_objects)
     identity = (identity ^ reinterpret_cast<uintptr_t>(number)) * kOddMultiplier;
@@ -105,12 +102,14 @@ void Batch::visit(Application& application, bool adds_extras) {
   const bool is_new = twin == identities_.size() || !is_same_work(*steps_[twin], application);
   application.mark = {walk_, static_cast<int32_t>(is_new ? steps_.size() : twin), cost};
   visited_.push_back(&application);
-  if (!is_new) return key_.shrink_to(start);
+  if (!is_new) return;
   steps_.push_back(&application);
   identities_.push_back(identity);
-  for (const Number& number : application.numbers) {
-    if (!application.is_view()) numbers_.push_back(number);
-  }
+  note('s');
+  note(work);
+  for (const Application::Operand& operand : application.operands) note(place_of(*operand.value));
+  for (const Number& number : application.numbers)
+    application.is_view() ? note(number.bits) : numbers_.push_back(number);
 }
 
 void Batch::add_input(Value& value) {

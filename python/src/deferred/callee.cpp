@@ -20,16 +20,6 @@ namespace {
 
 constexpr size_t kMaxStepsPerSignature = 32;
 
-bool has_descending_strides(const Spec& spec) {
-  int64_t inner = 0;
-  for (int64_t axis = spec.rank() - 1; axis >= 0; --axis) {
-    if (spec.shape[axis] == 1 || spec.stride_bytes[axis] == 0) continue;
-    if (std::abs(spec.stride_bytes[axis]) < inner) return false;
-    inner = std::abs(spec.stride_bytes[axis]);
-  }
-  return true;
-}
-
 /// The axes from the outermost in memory to the innermost. An axis moves inside another only if every operand that
 /// steps along both says so, so row-major order wins a disagreement.
 Dims order_as_numpy(const std::vector<Dims>& strides, int64_t rank) {
@@ -62,12 +52,7 @@ void infer_pointwise(const Step& step, const Values& arrays, Spec& result) {
     has_grown = true;
   }
   if (has_grown) check_size(result.shape, result.dtype);
-  if (is_row_major || step.traits.is_row_major) {
-    result.stride_bytes = result.shape;
-    for (int64_t axis = result.rank() - 1, stride = bytes_of(result.dtype); axis >= 0; --axis)
-      result.stride_bytes[axis] = std::exchange(stride, stride * std::max<int64_t>(result.shape[axis], 1));
-    return;
-  }
+  if (is_row_major || step.traits.is_row_major) return make_row_major(result);
   std::vector<Dims> strides(arrays.size());
   for (size_t i = 0; i < arrays.size(); ++i) {
     const Spec& array = arrays[i]->view;

@@ -2,6 +2,7 @@
 
 #include "kernel/program.h"
 #include "operands.h"
+#include "shortcut.h"
 #include "support/bounded_cache.h"
 
 namespace tilefold::python::deferred {
@@ -81,6 +82,7 @@ struct Callee {
   /// Its steps have an `order`, so it is traced again for operands that lie differently.
   bool follows_layouts;
   SignatureTable<Traces> traces;
+  Shortcuts shortcuts;
   /// Whether a call with this signature may write to its arguments.
   SignatureTable<bool> writes;
 };

@@ -197,6 +197,22 @@ void Value::note_written() {
   if (const nb::handle array = library_base ? library_base : library_array) library.attr("note_written")(array);
 }
 
+bool has_descending_strides(const Spec& spec) {
+  int64_t inner = 0;
+  for (int64_t axis = spec.rank() - 1; axis >= 0; --axis) {
+    if (spec.shape[axis] == 1 || spec.stride_bytes[axis] == 0) continue;
+    if (std::abs(spec.stride_bytes[axis]) < inner) return false;
+    inner = std::abs(spec.stride_bytes[axis]);
+  }
+  return true;
+}
+
+void make_row_major(Spec& spec) {
+  spec.stride_bytes = spec.shape;
+  for (int64_t axis = spec.rank() - 1, stride = bytes_of(spec.dtype); axis >= 0; --axis)
+    spec.stride_bytes[axis] = std::exchange(stride, stride * std::max<int64_t>(spec.shape[axis], 1));
+}
+
 bool is_numeric_array(nb::handle object) {
   if (!PyArray_CheckExact(object.ptr()) || PyArray_NDIM(as_ndarray(object)) > kMaxRank) return false;
   PyArray_Descr* const descr = PyArray_DESCR(as_ndarray(object));

@@ -166,6 +166,17 @@ using Values = boost::container::small_vector<Ref<Value>, 4>;
 /// The first byte of a computed value, and the address after its last. They are equal if it has no memory.
 std::pair<intptr_t, intptr_t> address_range(const Value& value);
 
+/// Whether NumPy would give a row-major result for such an operand.
+bool has_descending_strides(const Spec& spec);
+/// Sets the strides from the shape and the dtype.
+void make_row_major(Spec& spec);
+
+/// Application::work for a pointwise step with results of this size, as in Stage::work.
+inline double pointwise_work(int64_t bytes) {
+  constexpr double kOperationsPerLoad = 4;
+  return static_cast<double>(bytes) / kOperationsPerLoad;
+}
+
 /// Whether it is an `ndarray` of numbers or times, and no subclass.
 bool is_numeric_array(nb::handle object);
 

@@ -218,10 +218,15 @@ nb::object call_numpy(nb::handle function, const Invocation& call) {
   return apply(callee, call);
 }
 
-PyObject* array_ufunc(PyObject* /*self*/, PyObject* arguments, PyObject* keywords) {
+PyObject* array_ufunc(PyObject* /*self*/, PyObject* const* arguments, Py_ssize_t count, PyObject* names) {
   return guarded([&] {
-    const std::span<PyObject* const> all(PySequence_Fast_ITEMS(arguments), PyTuple_GET_SIZE(arguments));
+    const std::span<PyObject* const> all(arguments, count);
     if (all.size() < 2) throw TypeError("__array_ufunc__ takes a ufunc, a method and operands");
+    nb::object keywords;
+    for (Py_ssize_t i = 0; names != nullptr && i < PyTuple_GET_SIZE(names); ++i) {
+      if (!keywords) keywords = nb::dict();
+      keywords[nb::handle(PyTuple_GET_ITEM(names, i))] = nb::handle(arguments[count + i]);
+    }
     const bool is_call = PyUnicode_Check(all[1]) && PyUnicode_CompareWithASCIIString(all[1], "__call__") == 0;
     return call_numpy(is_call ? nb::borrow(all[0]) : nb::getattr(all[0], all[1]), {all.subspan(2), keywords});
   });
@@ -295,7 +300,7 @@ std::vector<PyType_Slot> common_slots() {
       PyGetSetDef{}};
   static std::array methods = {
       PyMethodDef{"__array_ufunc__", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(array_ufunc)),
-                  METH_VARARGS | METH_KEYWORDS, nullptr},
+                  METH_FASTCALL | METH_KEYWORDS, nullptr},
       PyMethodDef{"__array_function__", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(array_function)),
                   METH_FASTCALL, nullptr},
       PyMethodDef{}};
