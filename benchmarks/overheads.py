@@ -57,6 +57,9 @@ OTHERS = {
     "warm cumsum of 16, µs": TINY + "print(warm_us(lambda: fold.cumsum(v)))",
     "warm layer_norm of 16, µs": TINY + "print(warm_us(lambda: fold.layer_norm(v, v, v)))",
     "warm fused layer norm formula of 16, µs": TINY + "print(warm_us(lambda: norm(v, v, v)))",
+    "warm ten element-wise operations on 16, µs": TINY
+    + "ten = fold.fuse(lambda x, y: np.sqrt(np.abs((x * y + 1) * (x - y) / 2 + x * x) + 3))\n"
+    + "print(warm_us(lambda: ten(v, v)))",
 }
 
 
