@@ -101,6 +101,7 @@ FITS = [
     Fit("Atan", ODD + "arctan", odd_rest(mp.atan), abs, 0, (1, 1), (9, 20)),
     Fit("Asin", ODD + "arcsin", odd_rest(mp.asin), abs, 0, (0.25, 0.25), (5, 12)),
     Fit("Sinh", ODD + "sinh", odd_rest(mp.sinh), abs, 0, (1, 1), (4, 7)),
+    Fit("Tanh", ODD + "tanh", odd_rest(mp.tanh), abs, 0, (0.390625, 0.390625), (5, 11)),
     Fit("SinPi", ODD + "sin(pi r) / pi", odd_rest(lambda r: mp.sinpi(r) / mp.pi), abs, 0, (0.25, 0.25), (4, 8)),
     Fit("Cbrt", "The cube root from 1/2 to 1, to half the digits", mp.cbrt, evenly, 0.5, (1, 1), (5, 11)),
     Fit(

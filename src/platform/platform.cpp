@@ -12,20 +12,19 @@ namespace tilefold {
 namespace {
 
 Platform ascend(std::string_view name, int64_t cores, int64_t unified_buffer_bytes, int64_t cache_line_bytes) {
-  return {
-      .name = std::string(name),
-      .cores = cores,
-      .local_bytes = unified_buffer_bytes,
-      .block_bytes = 32,
-      .cache_line_bytes = cache_line_bytes,
-      .vector_bytes = 256,
-      .tree_bytes = 16 << 10,
-      .max_bursts = 4095,
-      .sub_blocks = 2,
-      // The operations that have an instruction on registers. Rounding, tanh and the like are calls on whole buffers.
-      .vector_ops = {"cast", "bitcast", "add",  "sub", "mul",    "div", "fma", "max",  "min",
-                     "neg",  "abs",     "sqrt", "and", "or",     "xor", "not", "shl",  "shr",
-                     "eq",   "ne",      "lt",   "le",  "select", "exp", "log", "log2", "log10"}};
+  return {.name = std::string(name),
+          .cores = cores,
+          .local_bytes = unified_buffer_bytes,
+          .block_bytes = 32,
+          .cache_line_bytes = cache_line_bytes,
+          .vector_bytes = 256,
+          .tree_bytes = 16 << 10,
+          .max_bursts = 4095,
+          .sub_blocks = 2,
+          // The operations that have an instruction on registers. Tanh and the like are expanded into these.
+          .vector_ops = {"cast",   "bitcast", "add", "sub",  "mul",   "div",   "fma",  "max",   "min",  "neg", "abs",
+                         "sqrt",   "and",     "or",  "xor",  "not",   "shl",   "shr",  "eq",    "ne",   "lt",  "le",
+                         "select", "exp",     "log", "log2", "log10", "floor", "ceil", "trunc", "round"}};
 }
 
 /// The SXM card. Its cores are multiprocessors, its local memory is a block's maximum shared memory, its block is the

@@ -78,6 +78,33 @@ Values Builder::replay(const Function& function, std::span<const Value> argument
   return values;
 }
 
+Function rewritten(const Function& function, const Rewrite& rewrite) {
+  Builder builder;
+  const Values params = builder.params(function.params);
+  Values values;
+  for (const Instruction& instruction : function.instructions) {
+    const auto& [op, dtype, slots, immediate] = instruction;
+    Values operands;
+    for (const int operand : instruction.operands()) operands.push_back(values[operand]);
+    if (operands.empty()) {
+      values.push_back(op == Op::Param ? params[immediate] : builder.constant({dtype, immediate}));
+    } else {
+      const std::optional<Value> changed = rewrite(values.size(), values);
+      values.push_back(changed ? *changed : builder.apply(op, operands, dtype));
+    }
+  }
+  return builder.finish(results_among(values, function));
+}
+
+std::vector<int> use_counts(const Function& function) {
+  std::vector<int> uses(function.instructions.size());
+  for (const int result : function.results) ++uses[result];
+  for (const Instruction& instruction : function.instructions) {
+    for (const int operand : instruction.operands()) ++uses[operand];
+  }
+  return uses;
+}
+
 Values results_among(const Values& values, const Function& function) {
   Values results;
   for (const int result : function.results) results.push_back(values[result]);

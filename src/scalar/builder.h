@@ -70,6 +70,14 @@ class Builder {
 /// The function that `body` computes from parameters of these dtypes.
 Function build_function(std::span<const DType> params, const std::function<Values(const Values&)>& body);
 
+/// Takes the index of an instruction that has operands, and the new values of all earlier ones. Gives its new value, or
+/// nothing to keep it as it is.
+using Rewrite = std::function<std::optional<Value>(size_t at, const Values& values)>;
+Function rewritten(const Function& function, const Rewrite& rewrite);
+
+/// How often each instruction is an operand or a result.
+std::vector<int> use_counts(const Function& function);
+
 /// Picks the function's results out of the values that `Builder::replay` returned.
 Values results_among(const Values& values, const Function& function);
 

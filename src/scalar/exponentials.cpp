@@ -209,16 +209,41 @@ Value tanh(Value x) {
   return copy_sign(grown / (grown + 2), x);
 }
 
-Value erf(Value x) {
+namespace {
+
+Value erf_with(Value x, Value (*exponential)(Value)) {
   const Value near = fma(x, polynomial(x * x, kErf32, kErf64), x);
   const Value beyond = at_most(at_least(abs(x) - 1, 0), x.dtype == DType::Float64 ? 5 : 3);
-  const Value far = x.like(1) - exp_nonpositive(polynomial(beyond, kLogErfc32, kLogErfc64));
+  const Value far = x.like(1) - exponential(polynomial(beyond, kLogErfc32, kLogErfc64));
   return select(abs(x) < 1, near, copy_sign(far, x));
+}
+
+}  // namespace
+
+Value erf(Value x) { return erf_with(x, exp_nonpositive); }
+
+Value erf_by_exp_instruction(Value x) {
+  return erf_with(x, [](Value y) { return apply(Op::Exp, {y}); });
 }
 
 Value sigmoid(Value x) {
   const Value small = exp_nonpositive(-abs(x));
   return select(x < 0, small, x.like(1)) / (small + 1);
+}
+
+Value tanh_by_exp_instruction(Value x) {
+  const Value size = abs(x);
+  const Value square = x * x;
+  const Value near = fma(polynomial(square, kTanh32, kTanh64) * square, size, size);
+  const Value far = x.like(1) - x.like(2) / (apply(Op::Exp, {size + size}) + 1);
+  const Value sign = bitcast(x, DType::UInt32) & 0x80000000U;
+  return bitcast(bitcast(select(size < 0.625, near, far), DType::UInt32) | sign, x.dtype);
+}
+
+Value sigmoid_by_exp_instruction(Value x) {
+  const Value small = apply(Op::Exp, {-abs(x)});
+  // The product keeps a subnormal result, which the division would flush.
+  return select(x < 0, small, x.like(1)) * (x.like(1) / (small + 1));
 }
 
 Value exp_times(const Pair& x, Value factor) {

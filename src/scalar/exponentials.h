@@ -19,6 +19,10 @@ Value pow_in_own_dtype(Value x, Value y);
 Value tanh(Value x);
 Value erf(Value x);
 Value sigmoid(Value x);
+/// These three are for processors on which Op::Exp is one instruction.
+Value tanh_by_exp_instruction(Value x);
+Value erf_by_exp_instruction(Value x);
+Value sigmoid_by_exp_instruction(Value x);
 
 // Parts of other functions.
 

@@ -72,6 +72,9 @@ Function expansion_in_32_bits(Op op) {
   return build_function(std::vector(info_of(op).arity, DType::Float32), [&](const Values& v) -> Values {
     if (op == Op::Fmod) return {fmod_in_32_bits(v[0], v[1])};
     if (op == Op::Pow) return {maths::pow_in_own_dtype(v[0], v[1])};
+    if (op == Op::Tanh) return {maths::tanh_by_exp_instruction(v[0])};
+    if (op == Op::Erf) return {maths::erf_by_exp_instruction(v[0])};
+    if (op == Op::Sigmoid) return {maths::sigmoid_by_exp_instruction(v[0])};
     Values usual = v[0].builder->call(expansion_of(op, DType::Float32).usual, v);
     if (op != Op::Sin && op != Op::Cos) return usual;
     return {select(usual[1], maths::sin_of_huge_in_32_bits(v[0], op == Op::Cos ? 1 : 0), usual[0])};

@@ -92,6 +92,13 @@ inline constexpr std::array kSinh64 = {0x1.5555555555556p-3,  0x1.1111111111040p
                                        0x1.71de3a4058655p-19, 0x1.ae646b4b21f1bp-26, 0x1.6118e07ffded2p-33,
                                        0x1.b52e61175a1d4p-41};
 
+/// (f(r) / r - 1) / z, where z = r^2, for f = tanh
+inline constexpr std::array kTanh32 = {-0x1.555532p-2, 0x1.110708p-3, -0x1.b8395ep-5, 0x1.521744p-6, -0x1.75a990p-8};
+inline constexpr std::array kTanh64 = {-0x1.55555555554fep-2,  0x1.111111110ac3fp-3,  -0x1.ba1ba1b503f4ap-5,
+                                       0x1.664f477ad90d2p-6,   -0x1.226e16323b310p-7, 0x1.d6cf295a5d355p-9,
+                                       -0x1.7d68b3cd6277ap-10, 0x1.33668dc23d51ep-11, -0x1.df59a4aefad8ep-13,
+                                       0x1.439b05c8ff1cfp-14,  -0x1.0dbaffa2f9556p-16};
+
 /// (f(r) / r - 1) / z, where z = r^2, for f = sin(pi r) / pi
 inline constexpr std::array kSinPi32 = {-0x1.a51a5cp+0, 0x1.9f9998p-1, -0x1.861168p-3, 0x1.959dd0p-6};
 inline constexpr std::array kSinPi64 = {-0x1.a51a6625307d3p+0,  0x1.9f9cb402bc42ep-1,  -0x1.86a8e4720a5fdp-3,

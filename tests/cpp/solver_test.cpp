@@ -188,8 +188,8 @@ TEST(Solver, ComesWithinFivePercentOfExhaustiveSearch) {
     const DeviceLimits limits{
         random.among({1, 2, 8, 48, 64}), random.among({16, 64, 248}) << 10, 8 << 10, 32, 256, 256, 4095};
     const DeviceNeeds needs{.item_bytes = random.among({2, 4}),
-                            .pre_buffers = random.between(2, 5),
-                            .post_buffers = random.between(1, 3),
+                            .element_bytes = 4 * random.between(2, 5),
+                            .output_bytes = 4 * random.between(1, 3),
                             .state_bytes = random.among({4, 16})};
     const DeviceModel model(extents.data(), static_cast<int>(extents.size()), limits, needs);
     const Solver solver(model);

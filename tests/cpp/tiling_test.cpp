@@ -151,7 +151,7 @@ TEST(AscendTiling, ChecksWhatTheReferenceAssumes) {
     const int64_t outputs = data["aUbFactor"] * data["innerAProdAlign"];
     ASSERT_LE(ceil_log2(data["rLoopCntTotal"]) * ceil_align(outputs, 8) * 4, data["cacheBufUbSize"]);
     ASSERT_LE(plan.local_bytes, 248 << 10);
-    ASSERT_LE(data["rGroupCnt"] * 32, data["preBufSize"]);
+    ASSERT_LE(data["rGroupCnt"] * data["postBufSize"], plan.local_bytes);
     ASSERT_GE(data["preBufSize"], outputs * data["rUbFactorAlign"] * data["innerRProdAlign"] * 4);
   }
 }

@@ -140,7 +140,7 @@ def test_group_shares_a_reduction_among_the_cores(shape, axis, rng):
 
 
 def test_the_tree_keeps_a_long_sum_accurate():
-    x = np.full(300_000, 0.1, np.float32)
+    x = np.full(500_000, 0.1, np.float32)
     result = on_model(fold.sum, x, platform=shrunken(4 << 10, cores=1))
     assert fold.last_simulation().tiling_data[0]["rLoopCntTotal"] > 1000
     assert fold.last_simulation().tiling_data[0]["bufferNum"] == 2
@@ -203,7 +203,11 @@ def test_exact_functions_at_the_edges(dtype):
     a, b = (grid.ravel() for grid in np.meshgrid(x, x))
     results = on_model(fold.fuse(apply_all), a, b)
     for name, right in apply_all(a, b).items():
-        assert_array_equal(results[name], right, err_msg=name, strict=True)
+        # The device's division gives no subnormals, so such a quotient is scaled down, and rounded a second time.
+        if (name, dtype) == ("divide", "float32"):
+            assert_allclose(results[name], right, rtol=0, atol=2.0**-149, strict=True)
+        else:
+            assert_array_equal(results[name], right, err_msg=name, strict=True)
 
 
 def test_rounded_functions(rng):
@@ -282,7 +286,8 @@ def test_scans(name, rng):
             rtol=1e-4,
             atol=1e-4,
         )
-        assert fold.last_simulation().input_bytes_read == [x.nbytes]
+        is_split = fold.last_simulation().tiling_data[0]["rGroupCnt"] > 0
+        assert fold.last_simulation().input_bytes_read == [x.nbytes * (2 if is_split else 1)]
 
 
 @pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.int32, np.bool_])

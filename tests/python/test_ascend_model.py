@@ -196,12 +196,12 @@ SITES = [
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    """All synchronisation is in the templates that each operator carries, and these three reach all of that."""
+    """All synchronisation is in the templates that each operator carries, and these reach all of that."""
     folder = tmp_path_factory.mktemp("project")
     x, w = fold.spec((5, 9), "float32"), fold.spec(5, "float32")
     formulas = {
         "scan": lambda x, w: fold.cumsum(x, 1, initial=x.sum(1) * w),
-        "softmax": lambda x, w: (fold.softmax(x) * w[:, None], x.min(1)),
+        "softmax": lambda x, w: (fold.softmax(x * x[0]) * w[:, None], x.min(1)),
         "custom": GENERAL["broadcast along 1"][0],
     }
     for name, formula in formulas.items():

@@ -47,7 +47,7 @@ def test_the_commands_and_a_check_that_can_fail(tmp_path, capfd, monkeypatch):
     assert {f"{key}={value}" for key, value in kernel.tiling_data} <= set(out.split())
 
     source = tmp_path / "op/formula_kernel.h"
-    source.write_text(source.read_text().replace("Reg::Mul(", "Reg::Add("))
+    source.write_text(source.read_text().replace("Reg::Sqrt(", "Reg::Abs("))
     assert main(["simulate", "op"]) == 1
     assert "FAILED" in capfd.readouterr().out
     source.write_text("#error broken")
@@ -67,7 +67,7 @@ def test_numbers_use_the_scalar_forms(tmp_path):
     fold.emit(lambda x, gain: (x * gain + 1 - 2).sum(1), X, 3.0, directory=tmp_path)
     kernel = (tmp_path / "formula_kernel.h").read_text()
     assert {"Muls", "Adds"} <= set(re.findall(r"Reg::(\w+)", kernel))
-    assert "Duplicate" not in kernel
+    assert set(re.findall(r"Duplicate\(\w+, (.*)\);", kernel)) == {"-0.0f"}  # The sum's identity.
     assert "gainAttr = 3" in (tmp_path / "formula_tiling.h").read_text()
 
 

@@ -12,6 +12,11 @@ __aicore__ inline T MinOf(T a, T b) {
 }
 
 template <class T>
+__aicore__ inline T MaxOf(T a, T b) {
+  return a < b ? b : a;
+}
+
+template <class T>
 __aicore__ inline T CeilDiv(T count, T step) {
   return (count + step - 1) / step;
 }
@@ -88,11 +93,14 @@ __aicore__ inline void CopyBursts(const AscendC::LocalTensor<T>& ub, const Ascen
     params.srcStride = IS_LOAD ? gmGap : ubGap;
     params.dstStride = IS_LOAD ? ubGap : gmGap;
     params.rsv = 0;
+    // The host's pass has no DataCopyPad that takes a mode.
+#ifdef __NPU_ARCH__
     if constexpr (IS_LOAD) {
       AscendC::DataCopyPad<T, MODE>(ub[first * bursts.ubStride], gm[first * bursts.gmStride], params, {false, 0, 0, 0});
     } else {
       AscendC::DataCopyPad<T, MODE>(gm[first * bursts.gmStride], ub[first * bursts.ubStride], params);
     }
+#endif
   }
 }
 

@@ -110,7 +110,7 @@ class BoundTile {
     return view;
   }
 
-  __aicore__ inline Box BoxOf(int32_t operand, bool /*holdsElements*/) const {
+  __aicore__ inline Box BoxOf(int32_t operand, Level /*level*/) const {
     const uint32_t layout = Stage::LayoutOf(operand);
     const OperandData<Data::RANK>& array = data_.operands[operand];
     Box box;
@@ -123,7 +123,7 @@ class BoundTile {
     return box;
   }
 
-  __aicore__ inline Block RowsOf(int32_t operand, bool /*holdsElements*/) const {
+  __aicore__ inline Block RowsOf(int32_t operand, Level /*level*/) const {
     const uint32_t layout = Stage::LayoutOf(operand);
     const uint32_t pitch = Pitch(layout);
     return {static_cast<uint16_t>(CeilDiv(Elements(layout), pitch)), pitch, pitch};
@@ -155,13 +155,10 @@ class BoundTile {
 template <class Stage, class Tensors, class Data>
 __aicore__ inline void RunCustom(const Tensors& gm, const Data& data, AscendC::TPipe& pipe) {
   if (IsIdle(data)) return;
-  Shell<Data, BoundTile<Data, Stage>> shell(data, pipe, Stage::Counts());
+  Shell<Data, BoundTile<Data, Stage>> shell(data, pipe, Stage::Bytes());
   for (Share own = OwnChunks(data); own.begin < own.end;) {
     own.begin += shell.tile.Seek(own);
-    LoadElements<Stage>(shell, gm);
-    shell.out.Alloc();
-    Stage::Compute(shell);
-    StoreElements<Stage>(shell, gm);
+    TransformElements<Stage>(shell, gm);
   }
 }
 

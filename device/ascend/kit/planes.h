@@ -1,4 +1,4 @@
-// The Unified Buffer is divided into *planes*. A plane holds one 32-bit word per element of a tile, or per output.
+// The Unified Buffer is divided into *planes*. A plane holds one value for each element of a tile, or for each output.
 
 #pragma once
 
@@ -6,32 +6,35 @@
 
 namespace tilefold::kit {
 
-/// Several planes of one size. A copied array keeps its own element type, so a 64-bit array takes two planes.
+/// Several planes with room for `count` values each. A copied array keeps its own element type, and any other value
+/// takes a word. A plane is named by the bytes that one value takes in all the planes before it: a plane of halves and
+/// two of floats are 0, 2 and 6.
 struct Planes {
   template <class T>
   __aicore__ inline __ubuf__ T* At(uint32_t plane) const {
-    return (__ubuf__ T*)((__ubuf__ uint32_t*)tensor.GetPhyAddr() + plane * words + skipped);
+    return (__ubuf__ T*)((__ubuf__ uint8_t*)tensor.GetPhyAddr() + plane * count + skippedBytes);
   }
   template <class T>
   __aicore__ inline AscendC::LocalTensor<T> Tensor(uint32_t plane) const {
-    return tensor[plane * words + skipped].template ReinterpretCast<T>();
+    return tensor[plane * count + skippedBytes].template ReinterpretCast<T>();
   }
   /// The same planes, from a later word on.
-  __aicore__ inline Planes From(uint32_t word) const { return {tensor, words, skipped + word}; }
+  __aicore__ inline Planes From(uint32_t word) const { return {tensor, count, skippedBytes + word * WORD_BYTES}; }
 
-  AscendC::LocalTensor<uint32_t> tensor;
-  uint32_t words = 0;
-  uint32_t skipped = 0;
+  AscendC::LocalTensor<uint8_t> tensor;
+  uint32_t count = 0;
+  uint32_t skippedBytes = 0;
 };
 
 /// Planes that only vector functions use. Those run in order, so they need no queue.
 class Scratch : public Planes {
  public:
-  __aicore__ inline void Init(AscendC::TPipe& pipe, uint32_t count, int64_t planeBytes) {
-    words = static_cast<uint32_t>(planeBytes / sizeof(uint32_t));
-    if (count * words == 0) return;
-    pipe.InitBuffer(buffer_, count * words * sizeof(uint32_t));
-    tensor = buffer_.Get<uint32_t>();
+  /// `bytes` is for one value in all the planes, and `bufSize` for one whole plane of words.
+  __aicore__ inline void Init(AscendC::TPipe& pipe, uint32_t bytes, int64_t bufSize) {
+    count = static_cast<uint32_t>(bufSize / WORD_BYTES);
+    if (bytes * count == 0) return;
+    pipe.InitBuffer(buffer_, bytes * count);
+    tensor = buffer_.Get<uint8_t>();
   }
 
  private:
@@ -43,20 +46,20 @@ class Scratch : public Planes {
 template <AscendC::TPosition POSITION>
 class Queued : public Planes {
  public:
-  __aicore__ inline void Init(AscendC::TPipe& pipe, uint32_t count, int64_t planeBytes, int32_t bufferNum) {
-    words = static_cast<uint32_t>(planeBytes / sizeof(uint32_t));
-    isUsed_ = count * words > 0;
-    if (isUsed_) pipe.InitBuffer(queue_, static_cast<uint8_t>(bufferNum), count * words * sizeof(uint32_t));
+  __aicore__ inline void Init(AscendC::TPipe& pipe, uint32_t bytes, int64_t bufSize, int32_t bufferNum) {
+    count = static_cast<uint32_t>(bufSize / WORD_BYTES);
+    isUsed_ = bytes * count > 0;
+    if (isUsed_) pipe.InitBuffer(queue_, static_cast<uint8_t>(bufferNum), bytes * count);
   }
 
   __aicore__ inline void Alloc() {
-    if (isUsed_) tensor = queue_.template AllocTensor<uint32_t>();
+    if (isUsed_) tensor = queue_.template AllocTensor<uint8_t>();
   }
   /// Passes the planes from the pipe that has filled them to the pipe that will read them.
   __aicore__ inline void HandOver() {
     if (!isUsed_) return;
     queue_.EnQue(tensor);
-    tensor = queue_.template DeQue<uint32_t>();
+    tensor = queue_.template DeQue<uint8_t>();
   }
   __aicore__ inline void Free() {
     if (isUsed_) queue_.FreeTensor(tensor);
@@ -67,19 +70,8 @@ class Queued : public Planes {
   bool isUsed_ = false;
 };
 
-/// A region to fill: words `from` to `to` of each of `rows` rows.
-struct Gap {
-  uint32_t rows;
-  uint32_t pitch;
-  uint32_t from;
-  uint32_t to;
-};
-
-__aicore__ inline void Fill(__ubuf__ uint32_t* plane, uint32_t word, Gap gap) {
-  if (gap.from >= gap.to) return;
-  const uint32_t start = gap.from / BLOCK_WORDS * BLOCK_WORDS;
-  asc_vf_call<FillVf>(plane + start, word, static_cast<uint16_t>(gap.rows), gap.pitch, gap.from - start,
-                      gap.to - start);
+__aicore__ inline void Fill(__ubuf__ uint32_t* plane, uint32_t word, uint32_t count) {
+  asc_vf_call<FillVf>(plane, word, count);
 }
 
 }  // namespace tilefold::kit

@@ -85,7 +85,7 @@ class Planner {
   void Add(const StageSpace<Stage>& space, const StageNeeds& needs) {
     if (space.shape.Product(true) >= MAX_BYTES) Refuse(space, "a stage must have fewer than 2^40 points");
     if (space.largestIndex > UINT32_MAX) Refuse(space, "a position must be less than 2^32");
-    if (call_.Failed()) return;
+    if (call_.Failed() || isSettled_) return;
     Stage& stage = plan_.data.stages[plan_.stageNum++];
     const StagePlan found = Solve(space, needs, stage);
     Enter(space, found, stage);
@@ -110,19 +110,23 @@ class Planner {
     callsBody_ = true;
   }
 
-  /// Replaces all the stages by this single resident pass, if its tiles fit and it is no slower.
+  /// Offers one resident pass in place of all the stages. Call it before they are added.
   void Offer(const StageSpace<Stage>& space, const StageNeeds& needs) {
-    Stage stage = {};
-    if (call_.Failed() || !prefers_resident(Solve(space, needs, stage), cycles_, plan_.stageNum)) return;
-    plan_ = {};
-    plan_.blockDim = static_cast<uint32_t>(stage.usedCoreNum);
-    plan_.data.isResident = plan_.stageNum = 1;
-    plan_.data.stages[0] = stage;
+    if (call_.Failed()) return;
+    resident_ = Solve(space, needs, residentStage_);
+    isSettled_ = settles_the_choice(resident_, limits_);
   }
 
-  /// Chooses the Empty template for a call that has no outputs, or whose only stage has nothing to reduce.
+  /// Chooses the resident pass if its tiles fit and it is no slower. Chooses the Empty template for a call that has no
+  /// outputs, or whose only stage has nothing to reduce.
   template <size_t COUNT>
   void Finish(const Tensor (&outputs)[COUNT]) {
+    if (isSettled_ || prefers_resident(resident_, cycles_, plan_.stageNum)) {
+      plan_ = {};
+      plan_.blockDim = static_cast<uint32_t>(residentStage_.usedCoreNum);
+      plan_.data.isResident = plan_.stageNum = 1;
+      plan_.data.stages[0] = residentStage_;
+    }
     bool hasOutputs = callsBody_;
     for (const Tensor& output : outputs) hasOutputs = hasOutputs || output.shape.Product() > 0;
     if (!hasOutputs) {
@@ -174,6 +178,8 @@ class Planner {
     }
     CopyFields(space, found.data, stage);
     if (found.is_empty) stage.rLoopCntTotal = 0;
+    stage.sharedBufSize = found.shared_buffer_bytes;
+    stage.transposes = found.transposes;
     stage.partialOffset = temporaryBytes_ / BytesOf(DType::UINT32);
     return found;
   }
@@ -209,6 +215,9 @@ class Planner {
   Plan<Data>& plan_;
   int64_t temporaryBytes_ = 0;
   double cycles_ = 0;
+  StagePlan resident_ = {StagePlan::Outcome::NoRoom, {}};
+  Stage residentStage_ = {};
+  bool isSettled_ = false;
   bool callsBody_ = false;  ///< A custom body is called even if there are no outputs.
 };
 

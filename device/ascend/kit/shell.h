@@ -2,14 +2,16 @@
 
 #pragma once
 
-#include "planes.h"
-#include "tile.h"
+#include "sweeps.h"
+#include "transposes.h"
 
 namespace tilefold::kit {
 
-struct PlaneCounts {
-  uint32_t in, work, states, pair, out;
-  uint32_t postIn, postWork, root, postOut;
+/// For each of a Shell's buffers, the bytes that one value takes in all its planes.
+struct Footprint {
+  uint32_t in = 0, work = 0, states = 0, prefixes = 0, out = 0;
+  uint32_t shared = 0, sharedWork = 0;
+  uint32_t postIn = 0, postWork = 0, root = 0, postOut = 0;
 };
 
 template <class Data, class TileType = Tile<Data>>
@@ -18,26 +20,33 @@ class Shell {
   using Inbox = Queued<AscendC::TPosition::VECIN>;
   using Outbox = Queued<AscendC::TPosition::VECOUT>;
 
-  __aicore__ inline Shell(const Data& data, AscendC::TPipe& pipe, PlaneCounts counts) : data(data), tile(data) {
-    in.Init(pipe, counts.in, data.preBufSize, data.bufferNum);
-    out.Init(pipe, counts.out, data.preBufSize, data.bufferNum);
-    postIn.Init(pipe, counts.postIn, data.postBufSize, data.bufferNum);
-    postOut.Init(pipe, counts.postOut, data.postBufSize, data.bufferNum);
-    work.Init(pipe, counts.work, data.preBufSize);
-    states.Init(pipe, counts.states, data.preBufSize);
-    pair.Init(pipe, counts.pair, data.preBufSize);
-    postWork.Init(pipe, counts.postWork, data.postBufSize);
-    // A cache tree's first level is also its root.
-    const auto cached = static_cast<uint32_t>(data.cacheBufUbSize / data.postBufSize);
-    root.Init(pipe, cached > 0 ? cached : counts.root, data.postBufSize);
+  /// Each plane of `root` has room for `rootRows` tiles of outputs.
+  __aicore__ inline Shell(const Data& data, AscendC::TPipe& pipe, Footprint bytes, int64_t rootRows = 1)
+      : data(data), tile(data) {
+    in.Init(pipe, bytes.in, data.preBufSize, data.bufferNum);
+    out.Init(pipe, bytes.out, data.preBufSize, data.bufferNum);
+    shared.Init(pipe, bytes.shared, data.sharedBufSize, data.rLoopCntTotal > 1 ? data.bufferNum : 1);
+    postIn.Init(pipe, bytes.postIn, data.postBufSize, data.bufferNum);
+    postOut.Init(pipe, bytes.postOut, data.postBufSize, data.bufferNum);
+    work.Init(pipe, bytes.work, data.preBufSize);
+    states.Init(pipe, bytes.states, data.preBufSize);
+    prefixes.Init(pipe, bytes.prefixes, data.preBufSize);
+    spare_.Init(pipe, data.transposes && bytes.in + bytes.out > 0 ? WORD_BYTES : 0, data.preBufSize);
+    sharedWork.Init(pipe, bytes.sharedWork, data.sharedBufSize);
+    postWork.Init(pipe, bytes.postWork, data.postBufSize);
+    root.Init(pipe, bytes.root, rootRows * data.postBufSize);
   }
 
   /// T is an unsigned integer of the element's size. An absent input reads as `fill`, repeated.
   template <class T>
   __aicore__ inline void Load(Inbox& planes, uint32_t plane, GM_ADDR array, int32_t operand, uint32_t fill = 0) {
-    if (data.operands[operand].offset == ABSENT) return Defer({Deferred::FILL, plane, operand, fill});
-    Box box = BoxOf(planes, operand);
-    if (sizeof(T) <= sizeof(uint32_t) && box.runs[0].gmStride == 0 && box.runs[0].count > 1) {
+    if (data.operands[operand].offset == ABSENT) return Defer({Deferred::FILL, plane, operand, sizeof(T), fill});
+    Box box = tile.BoxOf(operand, LevelOf(planes));
+    if (const Crosswise<T> crosswise(box); Transposes(planes) && crosswise.Applies()) {
+      crosswise.template Copy<true>(planes.template Tensor<T>(plane), array);
+      return Defer({Deferred::TRANSPOSE, plane, operand, sizeof(T)});
+    }
+    if (sizeof(T) <= WORD_BYTES && box.runs[0].gmStride == 0 && box.runs[0].count > 1) {
       box.runs[0].count = 1;
       Defer({Deferred::REPEAT, plane, operand, sizeof(T)});
     }
@@ -45,43 +54,50 @@ class Shell {
   }
 
   /// Loads an index array, which is not in memory: each element's value is its offset.
-  __aicore__ inline void Count(uint32_t plane, int32_t operand) { Defer({Deferred::COUNT, plane, operand, 0}); }
+  __aicore__ inline void Count(uint32_t plane, int32_t operand) { Defer({Deferred::COUNT, plane, operand}); }
 
-  /// Waits for the copies, and then fills in the operands that no copy provides: absent, broadcast and index arrays.
+  /// Waits for the copies, and then finishes the operands that no copy provides as they are wanted: absent, transposed,
+  /// broadcast and index arrays.
   __aicore__ inline void Receive(Inbox& planes) {
     planes.HandOver();
     while (deferredCount_ > 0) {
       const Deferred& task = deferred_[--deferredCount_];
       __ubuf__ uint32_t* const plane = planes.template At<uint32_t>(task.plane);
-      if (task.kind == Deferred::FILL) Fill(plane, task.value, {1, 0, 0, planes.words});
+      if (task.kind == Deferred::FILL) Fill(plane, task.fill, planes.count * task.bytes / WORD_BYTES);
       if (task.kind == Deferred::REPEAT)
-        RepeatFirstElements(plane, task.value, tile.RowsOf(task.operand, &planes == &in));
-      if (task.kind == Deferred::COUNT) CountUp(plane, BoxOf(planes, task.operand));
+        RepeatFirstElements(plane, task.bytes, tile.RowsOf(task.operand, LevelOf(planes)));
+      if (task.kind == Deferred::COUNT) CountUp(plane, tile.BoxOf(task.operand, LevelOf(planes)));
+      if (task.kind == Deferred::TRANSPOSE && task.bytes == 2)
+        Rearrange<true, uint16_t>(planes, task.plane, task.operand);
+      if (task.kind == Deferred::TRANSPOSE && task.bytes == 4)
+        Rearrange<true, uint32_t>(planes, task.plane, task.operand);
     }
+  }
+
+  /// Call it for each plane of `out`, before they are handed over to the copies.
+  template <class T>
+  __aicore__ inline void PrepareStore(uint32_t plane, int32_t operand) {
+    if (Transposes(out)) Rearrange<false, T>(out, plane, operand);
   }
 
   template <class T>
-  __aicore__ inline void Store(GM_ADDR array, int32_t operand, Outbox& planes, uint32_t plane) {
-    Copy<false>(planes.template Tensor<T>(plane), array, BoxOf(planes, operand));
-  }
-
-  /// Broadcasts each output to all the elements that were reduced into it.
-  __aicore__ inline void Spread(__ubuf__ uint32_t* elements, __ubuf__ uint32_t* outputs) {
-    if (tile.IsTailR()) {
-      asc_vf_call<RepeatElementVf<uint32_t, Reg::LoadDist::DIST_BRC_B32>>(
-          elements, outputs, 1U, static_cast<uint16_t>(tile.Outputs()), tile.Unit(R_AXES));
-    } else {
-      asc_vf_call<RepeatRowVf>(elements, outputs, static_cast<uint16_t>(tile.Valid(R_AXES)), tile.Unit(A_AXES));
-    }
+  __aicore__ inline void Store(Outbox& planes, uint32_t plane, GM_ADDR array, int32_t operand) {
+    const Box box = tile.BoxOf(operand, LevelOf(planes));
+    if (const Crosswise<T> crosswise(box); Transposes(planes) && crosswise.Applies())
+      return crosswise.template Copy<false>(planes.template Tensor<T>(plane), array);
+    Copy<false>(planes.template Tensor<T>(plane), array, box);
   }
 
   const Data& data;
   TileType tile;
-  // Planes with a word per element. `pair` holds a second chunk's states, or a scan's results.
+  // Planes with a value for each element. A scan turns `states` into `prefixes`.
   Inbox in;
-  Scratch work, states, pair;
+  Scratch work, states, prefixes;
   Outbox out;
-  // Planes with a word per output. `root` holds a reduction's states and its cache tree, or a scan's carry.
+  // Planes with a value for each step along R, which all outputs share.
+  Inbox shared;
+  Scratch sharedWork;
+  // Planes with a value for each output. `root` holds a reduction's states and its cache tree, or a scan's carry.
   Inbox postIn;
   Scratch postWork, root;
   Outbox postOut;
@@ -89,18 +105,34 @@ class Shell {
  private:
   /// The part of a load that the vector unit does, once the copies have arrived.
   struct Deferred {
-    enum Kind : uint8_t { FILL, REPEAT, COUNT };
+    enum Kind : uint8_t { FILL, REPEAT, COUNT, TRANSPOSE };
 
-    Kind kind;
-    uint32_t plane;
-    int32_t operand;
-    uint32_t value;
+    Kind kind = FILL;
+    uint32_t plane = 0;
+    int32_t operand = 0;
+    uint32_t bytes = 0;  ///< Of an element.
+    uint32_t fill = 0;
   };
 
   __aicore__ inline void Defer(Deferred task) { deferred_[deferredCount_++] = task; }
 
-  __aicore__ inline Box BoxOf(const Planes& planes, int32_t operand) const {
-    return tile.BoxOf(operand, &planes == &in || &planes == &out);
+  __aicore__ inline Level LevelOf(const Planes& planes) const {
+    if (&planes == &shared) return Level::SHARED;
+    return &planes == &in || &planes == &out ? Level::ELEMENTS : Level::OUTPUTS;
+  }
+
+  __aicore__ inline bool Transposes(const Planes& planes) const {
+    return data.transposes && LevelOf(planes) == Level::ELEMENTS;
+  }
+
+  template <bool IS_LOAD, class T>
+  __aicore__ inline void Rearrange(const Planes& planes, uint32_t plane, int32_t operand) {
+    if constexpr (Crosswise<T>::IS_POSSIBLE) {
+      const Crosswise<T> crosswise(tile.BoxOf(operand, Level::ELEMENTS));
+      const Block rows = tile.RowsOf(operand, Level::ELEMENTS);
+      if (crosswise.Applies())
+        crosswise.template Rearrange<IS_LOAD>(planes.At<T>(plane), spare_.At<T>(0), rows.rows * rows.pitch);
+    }
   }
 
   static __aicore__ inline void RepeatFirstElements(__ubuf__ uint32_t* plane, uint32_t bytes, Block block) {
@@ -125,6 +157,7 @@ class Shell {
     }
   }
 
+  Scratch spare_;
   Deferred deferred_[Data::OPERANDS] = {};
   int32_t deferredCount_ = 0;
 };

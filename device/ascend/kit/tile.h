@@ -10,6 +10,12 @@ namespace tilefold::kit {
 constexpr int32_t A_AXES = 0;
 constexpr int32_t R_AXES = 1;
 
+/// What a plane has a value for. A *shared* array, such as a norm's weight, is the same for every output.
+enum class Level : uint8_t { ELEMENTS, SHARED, OUTPUTS };
+
+/// If the last axis is kept, each of a shared array's values starts a block, so that a copy can put it there.
+constexpr uint32_t SHARED_PITCH = 16;
+
 /// Rows of words in a plane.
 struct Block {
   uint16_t rows;
@@ -24,7 +30,7 @@ class Tile {
  public:
   using Operand = OperandData<Data::RANK>;
 
-  __aicore__ inline explicit Tile(const Data& data) : data_(data), last_(data.axisNum - 1) {
+  __aicore__ inline explicit Tile(const Data& data) : data_(data), last_(data.axisNum - 1), aFactor_(data.aUbFactor) {
     for (int32_t kind = A_AXES; kind <= R_AXES; ++kind) {
       units_[kind] = 1;
       for (int32_t axis = Innermost(kind); axis >= 0; axis -= 2) {
@@ -49,6 +55,12 @@ class Tile {
     }
   }
 
+  /// Cuts the A axis into shorter chunks, and gives their number.
+  __aicore__ inline int64_t Narrow(int64_t factor) {
+    aFactor_ = factor;
+    return data_.aLoopCntTotal / data_.aSplitChunkCnt * CeilDiv(data_.axisShape[data_.aSplitIdx], factor);
+  }
+
   __aicore__ inline bool IsTailR() const { return last_ % 2 == R_AXES; }
   /// Unit is a full tile's size along the A or the R axes, with padding. Valid is how much of it this chunk uses.
   __aicore__ inline uint32_t Unit(int32_t kind) const { return units_[kind]; }
@@ -58,8 +70,10 @@ class Tile {
   /// Both count the padding between rows.
   __aicore__ inline uint32_t Outputs() const { return Valid(A_AXES); }
   __aicore__ inline uint32_t Elements() const {
-    return IsTailR() ? Valid(A_AXES) * units_[R_AXES] : Valid(R_AXES) * units_[A_AXES];
+    const int32_t inner = last_ % 2;
+    return (Valid(1 - inner) - 1) * units_[inner] + Valid(inner);
   }
+  __aicore__ inline uint32_t SharedValues() const { return Valid(R_AXES) * (IsTailR() ? 1 : SHARED_PITCH); }
 
   /// A scan runs along the rows if R is last, and otherwise down the columns.
   __aicore__ inline Block ScanBlock() const {
@@ -67,14 +81,17 @@ class Tile {
     return {static_cast<uint16_t>(Valid(R_AXES)), Unit(A_AXES), Outputs()};
   }
 
-  __aicore__ inline Box BoxOf(int32_t operand, bool holdsElements) const {
-    return holdsElements ? ElementsOf(data_.operands[operand]) : OutputsOf(data_.operands[operand]);
+  __aicore__ inline Box BoxOf(int32_t operand, Level level) const {
+    const Operand& array = data_.operands[operand];
+    if (level == Level::SHARED) return SharedOf(array);
+    return level == Level::ELEMENTS ? ElementsOf(array) : OutputsOf(array);
   }
 
   /// The rows of the operand's plane.
-  __aicore__ inline Block RowsOf(int32_t /*operand*/, bool holdsElements) const {
-    const uint32_t count = holdsElements ? Elements() : Outputs();
-    const uint32_t pitch = holdsElements || !IsTailR() ? RowPitch() : count;
+  __aicore__ inline Block RowsOf(int32_t /*operand*/, Level level) const {
+    uint32_t count = level == Level::ELEMENTS ? Elements() : Outputs();
+    if (level == Level::SHARED) count = SharedValues();
+    const uint32_t pitch = level == Level::OUTPUTS && IsTailR() ? count : RowPitch();
     return {static_cast<uint16_t>(CeilDiv(count, pitch)), pitch, pitch};
   }
 
@@ -84,6 +101,14 @@ class Tile {
     for (int32_t axis = last_; axis >= 0; axis -= 2) box.Add({lengths_[axis], operand.axisStride[axis], steps_[axis]});
     for (int32_t axis = last_ - 1; axis >= 0; axis -= 2)
       box.Add({lengths_[axis], operand.axisStride[axis], steps_[axis] * units_[inner]});
+    return box;
+  }
+
+  __aicore__ inline Box SharedOf(const Operand& operand) const {
+    Box box = BoxAt(operand);
+    if (!IsTailR()) box.Add({1, 0, 1});
+    for (int32_t axis = Innermost(R_AXES); axis >= 0; axis -= 2)
+      box.Add({lengths_[axis], operand.axisStride[axis], steps_[axis] * (IsTailR() ? 1 : SHARED_PITCH)});
     return box;
   }
 
@@ -114,7 +139,7 @@ class Tile {
  private:
   __aicore__ inline int32_t Innermost(int32_t kind) const { return last_ - (last_ + kind) % 2; }
   __aicore__ inline int32_t Split(int32_t kind) const { return kind == A_AXES ? data_.aSplitIdx : data_.rSplitIdx; }
-  __aicore__ inline int64_t Factor(int32_t kind) const { return kind == A_AXES ? data_.aUbFactor : data_.rUbFactor; }
+  __aicore__ inline int64_t Factor(int32_t kind) const { return kind == A_AXES ? aFactor_ : data_.rUbFactor; }
 
   __aicore__ inline Box BoxAt(const Operand& operand) const {
     Box box;
@@ -125,6 +150,7 @@ class Tile {
 
   const Data& data_;
   int32_t last_;
+  int64_t aFactor_;
   uint32_t units_[2] = {};
   uint32_t steps_[Data::RANK] = {};  ///< Each axis's stride in the tile, counting only axes of its own kind.
   int64_t origin_[Data::RANK] = {};

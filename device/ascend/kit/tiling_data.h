@@ -34,7 +34,7 @@ struct StageData {
   int64_t axisShape[RANK];
   OperandData<RANK> operands[OPERANDS];
 
-  // The A chunks, of which each big core takes one more than a small core.
+  // The A chunks, or a map's tiles, of which each big core takes one more than a small core.
   int64_t aTotal;
   int64_t aLoopCntTotal;
   int64_t aSplitChunkCnt;
@@ -54,11 +54,13 @@ struct StageData {
   int64_t rowPitch;       ///< The tile's last axis, with its padding.
   int64_t rLoopCntTotal;  ///< 0 if there is nothing to reduce.
 
-  // In bytes.
+  // In bytes. The first three are of one plane of words: for a tile's elements, its outputs, and one row of it.
   int64_t preBufSize;
   int64_t postBufSize;
+  int64_t sharedBufSize;
   int64_t cacheBufUbSize;
   int32_t bufferNum;
+  int32_t transposes;  ///< Whether there is a spare plane, for arrays that lie across the tile.
 
   int64_t rGroupCnt;      ///< 0 for Base.
   int64_t partialOffset;  ///< Where the groups' states are in the workspace, in 32-bit words.

@@ -10,11 +10,14 @@ namespace Reg = AscendC::Reg;
 using AscendC::CMPMODE;
 using AscendC::RoundMode;
 
-/// Every value takes one 32-bit lane.
-constexpr uint32_t LANES = AscendC::GetVecLen() / sizeof(uint32_t);
+/// `GetVecLen()` cannot give this: an .asc file is also compiled for the host, where that is 0.
+constexpr uint32_t VECTOR_BYTES = 256;
+/// Every value takes one 32-bit lane, a *word*.
+constexpr uint32_t WORD_BYTES = sizeof(uint32_t);
+constexpr uint32_t LANES = VECTOR_BYTES / WORD_BYTES;
 constexpr uint16_t LANE_BITS = __builtin_ctz(LANES);
 constexpr uint32_t BLOCK_BYTES = 32;
-constexpr uint32_t BLOCK_WORDS = BLOCK_BYTES / sizeof(uint32_t);
+constexpr uint32_t BLOCK_WORDS = BLOCK_BYTES / WORD_BYTES;
 
 constexpr Reg::MaskMergeMode ZEROING = Reg::MaskMergeMode::ZEROING;
 static constexpr Reg::CastTrait WIDEN = {Reg::RegLayout::ZERO, Reg::SatMode::UNKNOWN, ZEROING, RoundMode::CAST_NONE};
@@ -22,12 +25,6 @@ static constexpr Reg::CastTrait NARROW = {Reg::RegLayout::ZERO, Reg::SatMode::NO
 static constexpr Reg::CastTrait TO_INT = {Reg::RegLayout::UNKNOWN, Reg::SatMode::SAT, ZEROING, RoundMode::CAST_TRUNC};
 static constexpr Reg::CastTrait TO_FLOAT = {Reg::RegLayout::UNKNOWN, Reg::SatMode::NO_SAT, ZEROING,
                                             RoundMode::CAST_RINT};
-
-// By default these four flush subnormals to zero.
-static constexpr Reg::DivSpecificMode EXACT_DIV = {ZEROING, true, AscendC::DivAlgo::PRECISION_0ULP_FTZ_FALSE};
-static constexpr Reg::SqrtSpecificMode EXACT_SQRT = {ZEROING, true, AscendC::SqrtAlgo::PRECISION_0ULP_FTZ_FALSE};
-static constexpr Reg::ExpSpecificMode FULL_EXP = {ZEROING, AscendC::ExpAlgo::PRECISION_1ULP_FTZ_FALSE};
-static constexpr Reg::LnSpecificMode FULL_LN = {ZEROING, AscendC::LnAlgo::PRECISION_1ULP_FTZ_FALSE};
 
 __simd_callee__ inline uint16_t VectorCount(uint32_t count, uint32_t lanes = LANES) {
   return static_cast<uint16_t>((count + lanes - 1) / lanes);
@@ -38,34 +35,49 @@ __simd_callee__ inline void LaneNumbers(Reg::RegTensor<uint32_t>& lanes) {
   Reg::Arange((Reg::RegTensor<int32_t>&)lanes, 0);
 }
 
-/// Sets words `skipped` to `width` of each row.
-__simd_vf__ inline void FillVf(__ubuf__ uint32_t* dst, uint32_t word, uint16_t rows, uint32_t pitch, uint32_t skipped,
-                               uint32_t width) {
-  Reg::RegTensor<uint32_t> words, lanes, places;
-  Reg::MaskReg isWanted;
+__simd_vf__ inline void FillVf(__ubuf__ uint32_t* dst, uint32_t word, uint32_t count) {
+  Reg::RegTensor<uint32_t> words;
   Reg::Duplicate(words, word);
-  LaneNumbers(lanes);
-  const uint16_t vectors = VectorCount(width);
-  for (uint16_t row = 0; row < rows; ++row) {
-    uint32_t left = width;
-    for (uint16_t i = 0; i < vectors; ++i) {
-      Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
-      Reg::Adds(places, lanes, i * LANES, mask);
-      Reg::Compares<uint32_t, CMPMODE::GE>(isWanted, places, skipped, mask);
-      Reg::StoreAlign(dst + row * pitch + i * LANES, words, isWanted);
-    }
+  const uint16_t vectors = VectorCount(count);
+  for (uint16_t i = 0; i < vectors; ++i) {
+    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(count);
+    Reg::StoreAlign(dst + i * LANES, words, mask);
   }
 }
 
-/// Copies one row to `rows` of them.
-__simd_vf__ inline void RepeatRowVf(__ubuf__ uint32_t* dst, __ubuf__ uint32_t* src, uint16_t rows, uint32_t width) {
+__simd_vf__ inline void MoveVf(__ubuf__ uint32_t* dst, __ubuf__ uint32_t* src, uint32_t count) {
   Reg::RegTensor<uint32_t> words;
-  const uint16_t vectors = VectorCount(width);
-  uint32_t left = width;
+  const uint16_t vectors = VectorCount(count);
   for (uint16_t i = 0; i < vectors; ++i) {
-    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(count);
     Reg::LoadAlign(words, src + i * LANES);
-    for (uint16_t row = 0; row < rows; ++row) Reg::StoreAlign(dst + row * width + i * LANES, words, mask);
+    Reg::StoreAlign(dst + i * LANES, words, mask);
+  }
+}
+
+/// Moves elements between `tile`, which has `rows` rows of `width`, and `dense`, which is its transpose without
+/// padding. T is uint16_t or uint32_t, and `Signed` its signed twin.
+template <bool IS_LOAD, class T, class Signed>
+__simd_vf__ inline void TransposeVf(__ubuf__ T* tile, __ubuf__ T* dense, uint16_t rows, uint32_t pitch,
+                                    uint32_t width) {
+  constexpr uint32_t ELEMENTS = VECTOR_BYTES / sizeof(T);
+  Reg::RegTensor<T> columns, places, elements;
+  Reg::MaskReg all = Reg::CreateMask<T>();
+  Reg::Arange((Reg::RegTensor<Signed>&)columns, 0);
+  Reg::Muls(columns, columns, static_cast<T>(rows), all);
+  const uint16_t vectors = VectorCount(width, ELEMENTS);
+  for (uint16_t i = 0; i < vectors; ++i) {
+    Reg::MaskReg mask = Reg::UpdateMask<T>(width);
+    for (uint16_t row = 0; row < rows; ++row) {
+      Reg::Adds(places, columns, static_cast<T>(i * ELEMENTS * rows + row), mask);
+      if constexpr (IS_LOAD) {
+        Reg::Gather(elements, dense, places, mask);
+        Reg::StoreAlign(tile + row * pitch + i * ELEMENTS, elements, mask);
+      } else {
+        Reg::LoadAlign(elements, tile + row * pitch + i * ELEMENTS);
+        Reg::Scatter(dense, elements, places, mask);
+      }
+    }
   }
 }
 
@@ -73,7 +85,7 @@ __simd_vf__ inline void RepeatRowVf(__ubuf__ uint32_t* dst, __ubuf__ uint32_t* s
 template <class T, Reg::LoadDist BROADCAST>
 __simd_vf__ inline void RepeatElementVf(__ubuf__ T* dst, __ubuf__ T* src, uint32_t srcPitch, uint16_t rows,
                                         uint32_t width) {
-  constexpr uint32_t ELEMENTS = AscendC::GetVecLen() / sizeof(T);
+  constexpr uint32_t ELEMENTS = VECTOR_BYTES / sizeof(T);
   Reg::RegTensor<T> element;
   const uint16_t vectors = VectorCount(width, ELEMENTS);
   for (uint16_t row = 0; row < rows; ++row) {

@@ -1,13 +1,15 @@
 #include "backend/ascend/describe.h"
 
 #include "backend/plan/custom_report.h"
+#include "support/arithmetic.h"
 #include "support/sequence.h"
 
 namespace tilefold::ascend {
 namespace {
 
-constexpr ReasonTexts kAscendReasons = {.unsplit_scan = "on a device, each run of a scan stays on one core",
-                                        .unshared_body = "the platform's blocks have one sub-block each"};
+constexpr ReasonTexts kAscendReasons = {
+    .unsplit_scan = "this scan cannot be shared among cores, or is too short to gain by that",
+    .unshared_body = "the platform's blocks have one sub-block each"};
 
 SweepPlan with_calls(SweepPlan plan, const VectorCalls& calls, int64_t planes) {
   plan.peak_buffers = planes;
@@ -25,10 +27,10 @@ StageReport report_of(const Stage& stage, const VectorStage& device, const Vecto
   StageReport report{tiled.layout, {}, tiled.tiling};
   for (const Axis& axis : tiled.layout.axes) report.axis_stride.push_back(axis.stride_bytes[0]);
   const StageNeeds needs = device.needs();
-  const int64_t element_planes = needs.elements.copied + needs.elements.computed;
-  const int64_t output_planes = needs.outputs.copied + needs.outputs.computed;
-  if (!stage.is_map())
-    report.sweeps.push_back(with_calls(outline_of(stage, stage.elements), device.before, element_planes));
+  const int64_t element_planes = ceil_div(needs.elements.total(1), kWordBytes);
+  const int64_t output_planes = ceil_div(needs.outputs.total(1), kWordBytes);
+  report.sweeps.push_back(with_calls(outline_of(stage, stage.main_sweep()), device.before, element_planes));
+  if (stage.is_map()) return report;
   if (device.is<ResidentLoop>()) {
     report.sweeps[0].name = device.name;
     return report;

@@ -6,6 +6,11 @@
 #include "support/hash.h"
 
 namespace tilefold::ascend {
+namespace {
+
+constexpr const char* kDevicePass = "-D__NPU_ARCH__=3510";
+
+}  // namespace
 
 HostBuild build_for_model(const SourceFiles& files, const std::vector<std::string>& units,
                           const std::filesystem::path& other_headers) {
@@ -14,11 +19,19 @@ HostBuild build_for_model(const SourceFiles& files, const std::vector<std::strin
   HostBuild build{with_host_launches(files),
                   embedded_under("device/ascend/model/"),
                   "main; ascend_sim_*;",
-                  {"-O0", "-include", "ascend_sim/language.h", "-x", "c++"}};
+                  {"-O0", kDevicePass, "-include", "ascend_sim/language.h", "-x", "c++"}};
   if (!other_headers.empty())
     build.arguments.push_back("-idirafter" + std::filesystem::absolute(other_headers).string());
   for (const std::string& unit : units) build.arguments.push_back("./" + unit);
   return build;
+}
+
+std::optional<std::string> host_pass_error(HostBuild build) try {
+  std::erase(build.arguments, kDevicePass);
+  build.compile();
+  return std::nullopt;
+} catch (const DeviceFault& fault) {
+  return std::string("in the pass for the host, without __NPU_ARCH__: ") + fault.what();
 }
 
 std::shared_ptr<const ModelProgram> ModelProgram::cached(const SourceFiles& files, const std::string& unit) {

@@ -17,6 +17,9 @@ namespace tilefold::ascend {
 HostBuild build_for_model(const SourceFiles& files, const std::vector<std::string>& units,
                           const std::filesystem::path& other_headers = {});
 
+/// Ascend's compiler builds an .asc file a second time, for the host. This does so too, and gives what goes wrong.
+std::optional<std::string> host_pass_error(HostBuild build);
+
 /// A program that has been built for the model, and loaded.
 class ModelProgram {
  public:

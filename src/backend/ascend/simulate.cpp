@@ -88,7 +88,10 @@ Simulation simulate(const fs::path& project, const std::vector<std::string>& arg
   if (platform) platform->validate();
   ascend::Device device(platform.value_or(Platform::named("ascend950")));
   const auto [folder, files, units] = read_project(project);
-  const ascend::ModelProgram program(ascend::build_for_model(files, units, folder).compile());
+  const HostBuild build = ascend::build_for_model(files, units, folder);
+  const ascend::ModelProgram program(build.compile());
+  std::vector<std::string> warnings = ascend::vector_function_warnings(files);
+  if (std::optional<std::string> error = ascend::host_pass_error(build)) warnings.push_back(std::move(*error));
 
   std::vector<std::string> words = concat(std::vector{project.string()}, arguments);
   std::vector<char*> argv(words.size() + 1);
@@ -99,7 +102,7 @@ Simulation simulate(const fs::path& project, const std::vector<std::string>& arg
     static_cast<void>(std::fflush(stdout));
   });
   const int status = program.call<int(int, char**)>(device, "main", static_cast<int>(words.size()), argv.data());
-  return {.launches = device.launches(), .warnings = ascend::vector_function_warnings(files), .status = status};
+  return {.launches = device.launches(), .warnings = std::move(warnings), .status = status};
 }
 
 }  // namespace tilefold

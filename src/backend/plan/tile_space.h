@@ -39,12 +39,13 @@ struct TilingData {
   int64_t r_group_length = 0;
 };
 
-/// Deals the A chunks to cores: the first few, the big cores, get one more than the rest.
-constexpr void deal_to_cores(TilingData& data, int64_t cores) {
-  data.small_core_chunks = data.a_chunk_count / cores;
-  data.big_cores = data.a_chunk_count % cores;
-  data.big_core_chunks = solver::chunks_in(data.a_chunk_count, cores);
-  data.used_cores = solver::smaller(data.a_chunk_count, cores);
+/// Deals the A chunks to cores, each in `parts` pieces: the first few, the big cores, get one more than the rest.
+constexpr void deal_to_cores(TilingData& data, int64_t cores, int64_t parts = 1) {
+  const int64_t pieces = data.a_chunk_count * parts;
+  data.small_core_chunks = pieces / cores;
+  data.big_cores = pieces % cores;
+  data.big_core_chunks = solver::chunks_in(pieces, cores);
+  data.used_cores = solver::smaller(pieces, cores);
 }
 
 constexpr int kKept = 0;

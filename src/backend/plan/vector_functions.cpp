@@ -1,6 +1,8 @@
 #include "backend/plan/vector_functions.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <set>
 
 namespace tilefold {
@@ -55,6 +57,36 @@ class Liveness {
     return users_[at].size() > 1 || is_needed_from(at, end) ? std::ssize(users_[at]) : 0;
   }
 
+  /// Whether the chain's values fit in registers. A constant or a scalar takes one throughout, unless it is an operand
+  /// of an instruction that has a scalar form.
+  bool fits(int64_t first, int64_t end, RegisterFile registers) const {
+    std::map<int, std::pair<int64_t, int64_t>> lives;
+    for (int64_t place = first; place < end; ++place) {
+      const int at = operations_[place];
+      const Op own = op(place);
+      const bool takes_scalar = own != Op::Select && own != Op::Fma && own != Op::Div && own != Op::Sub &&
+                                own != Op::And && own != Op::Or && own != Op::Xor;
+      for (const int operand : body_.instructions[at].operands()) {
+        if (has_buffer_[operand]) {
+          lives.try_emplace(operand, place, place).first->second.second = place;
+        } else if (!takes_scalar) {
+          lives[operand] = {first, end - 1};
+        }
+      }
+      lives[at] = {place, place};
+    }
+    std::vector<RegisterFile> changes(end - first + 1);
+    for (const auto& [value, life] : lives) {
+      const auto kind = body_.instructions[value].dtype == DType::Bool ? &RegisterFile::masks : &RegisterFile::vectors;
+      ++(changes[life.first - first].*kind);
+      --(changes[life.second + 1 - first].*kind);
+    }
+    return std::ranges::all_of(changes, [&](const RegisterFile& change) {
+      registers = {registers.vectors - change.vectors, registers.masks - change.masks};
+      return registers.vectors >= 0 && registers.masks >= 0;
+    });
+  }
+
   /// At the end every result lies in a buffer, even one that no operation made.
   int64_t final_buffers() const { return std::ssize(std::set(body_.results.begin(), body_.results.end())); }
 
@@ -69,7 +101,8 @@ class Liveness {
   std::vector<bool> has_buffer_;
 };
 
-int64_t longest_chain_end(const Liveness& liveness, int64_t first, const Platform& platform) {
+int64_t longest_chain_end(const Liveness& liveness, int64_t first, const Platform& platform,
+                          std::optional<RegisterFile> registers) {
   const auto fuses = [&](int64_t place) {
     return platform.vector_ops.empty() || std::ranges::count(platform.vector_ops, info_of(liveness.op(place)).name) > 0;
   };
@@ -77,7 +110,10 @@ int64_t longest_chain_end(const Liveness& liveness, int64_t first, const Platfor
       platform.max_chain == 0 ? liveness.size() : std::min(liveness.size(), first + platform.max_chain);
   int64_t end = first + 1;
   while (end < last && fuses(first) && fuses(end)) ++end;
-  return end;
+  if (!registers || liveness.fits(first, end, *registers)) return end;
+  // A longer chain never needs fewer registers.
+  const auto ends = std::views::iota(first + 2, end + 1);
+  return *std::ranges::partition_point(ends, [&](int64_t at) { return liveness.fits(first, at, *registers); }) - 1;
 }
 
 /// Ends the chain just after the operation with the most consumers. A tie goes to the later one, for a longer chain.
@@ -91,7 +127,8 @@ int64_t split_end(const Liveness& liveness, int64_t first, int64_t end) {
 
 }  // namespace
 
-VectorFunctions partition(const Sweep& sweep, const Platform& platform, std::optional<int64_t> max_buffers) {
+VectorFunctions partition(const Sweep& sweep, const Platform& platform, std::optional<int64_t> max_buffers,
+                          std::optional<RegisterFile> registers) {
   const Liveness liveness(sweep);
   VectorFunctions result{{}, liveness.final_buffers(), liveness.final_buffers()};
   std::set<int> alive;
@@ -104,7 +141,7 @@ VectorFunctions partition(const Sweep& sweep, const Platform& platform, std::opt
 
   alive.clear();
   for (int64_t first = 0; first < liveness.size();) {
-    int64_t end = longest_chain_end(liveness, first, platform);
+    int64_t end = longest_chain_end(liveness, first, platform, registers);
     const auto buffers = [&] { return std::ssize(liveness.during(alive, first, end)); };
     while (end > first + 1 && buffers() > limit) end = split_end(liveness, first, end);
     result.peak_buffers = std::max(result.peak_buffers, buffers());

@@ -21,11 +21,18 @@ struct VectorFunctions {
   int64_t unfused_peak_buffers = 0;  ///< With every operation in a chain of its own.
 };
 
+/// What a chain may keep alive at once.
+struct RegisterFile {
+  int64_t vectors = 0;
+  int64_t masks = 0;
+};
+
 /// For a processor that reads its operands where they lie.
 inline constexpr int64_t kUnlimitedBuffers = std::numeric_limits<int64_t>::max();
 
 /// Each chain is made as long as the platform allows, and then split at its widest fork until the buffers that are
 /// alive during it number at most `max_buffers`: by default the unfused peak plus the platform's `spare_buffers`.
-VectorFunctions partition(const Sweep& sweep, const Platform& platform, std::optional<int64_t> max_buffers = {});
+VectorFunctions partition(const Sweep& sweep, const Platform& platform, std::optional<int64_t> max_buffers = {},
+                          std::optional<RegisterFile> registers = {});
 
 }  // namespace tilefold

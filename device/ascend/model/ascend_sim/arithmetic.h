@@ -65,6 +65,8 @@ template <class T>
 constexpr bool kIsSigned = kIsReal<T> || kIsOneOf<T, int8_t, int16_t, int32_t, int64_t>;
 template <class T>
 constexpr bool kIsWide = kIsReal<T> || (kIsInteger<T> && sizeof(T) > 1);
+template <class Index, class T>
+constexpr bool kIndexes = kIsOneOf<Index, uint16_t, uint32_t> && sizeof(Index) == sizeof(T);
 
 constexpr MaskMergeMode MergeModeOf(MaskMergeMode mode) { return mode; }
 template <class Mode>
@@ -76,6 +78,19 @@ constexpr bool KeepsSubnormals(MaskMergeMode) { return false; }
 template <class Mode>
 constexpr bool KeepsSubnormals(const Mode* mode) {
   return mode->algo >= decltype(mode->algo)::PRECISION_1ULP_FTZ_FALSE;
+}
+
+/// What Ascend C issues for a mode that the hardware lacks, counted from its implementation in asc-devkit 9.1.0.
+constexpr int InstructionsOf(MaskMergeMode) { return 1; }
+constexpr int InstructionsOf(const ExpSpecificMode* mode) { return KeepsSubnormals(mode) ? 7 : 1; }
+constexpr int InstructionsOf(const LnSpecificMode* mode) { return KeepsSubnormals(mode) ? 6 : 1; }
+constexpr int InstructionsOf(const SqrtSpecificMode* mode) {
+  if (mode->precisionMode || mode->algo == SqrtAlgo::PRECISION_0ULP_FTZ_FALSE) return 26;
+  return KeepsSubnormals(mode) ? 6 : 1;
+}
+constexpr int InstructionsOf(const DivSpecificMode* mode) {
+  if (KeepsSubnormals(mode)) return mode->algo == DivAlgo::PRECISION_0ULP_FTZ_FALSE ? 137 : 104;
+  return mode->precisionMode || mode->algo > DivAlgo::PRECISION_1ULP_FTZ_TRUE ? 34 : 1;
 }
 
 template <class T>
@@ -95,6 +110,7 @@ void Apply(ascend_sim::Lanes lanes) {
       "this call supports only MaskMergeMode::ZEROING");
   lanes.merges = MergeModeOf(kMode) == MaskMergeMode::MERGING;
   lanes.flushes_subnormals = kIsApproximate && !KeepsSubnormals(kMode);
+  lanes.instructions = InstructionsOf(kMode);
   ascend_sim::core().compute(kOperation, lanes);
 }
 
@@ -237,6 +253,17 @@ void Gather(R& dst, R& src, V& indices) {
   ASCEND_SIM_CHECK(Gather,
                    (kIsOneOf<Element<U, V>, uint8_t, uint16_t, uint32_t> && sizeof(Element<U, V>) == sizeof(E)));
   ascend_sim::core().gather(LanesOf<E>(dst, &src, &indices, nullptr));
+}
+
+template <class T = DefaultType, class Item, class U = DefaultType, class R, class V>
+void Gather(R& dst, Item* base, V& indices, MaskReg& mask) {
+  ASCEND_SIM_CHECK(Gather, (kIsOneOf<E, Item> && kIndexes<Element<U, V>, E>));
+  ascend_sim::core().move_by_index(LanesOf<E>(dst, nullptr, &indices, &mask), base, true);
+}
+template <class T = DefaultType, class U = DefaultType, class R, class V>
+void Scatter(T* base, R& src, V& indices, MaskReg& mask) {
+  ASCEND_SIM_CHECK(Scatter, (kIndexes<Element<U, V>, E>));
+  ascend_sim::core().move_by_index(LanesOf<E>(src, &src, &indices, &mask), base, false);
 }
 
 template <class T = DefaultType, class R>

@@ -37,6 +37,13 @@ ascend_sim::Machine* ascend_sim_machine = nullptr;
 
 namespace ascend_sim {
 
+/// An .asc file is compiled twice. Only the pass for the device defines `__NPU_ARCH__`.
+#ifdef __NPU_ARCH__
+constexpr bool kIsDevicePass = true;
+#else
+constexpr bool kIsDevicePass = false;
+#endif
+
 inline Machine& machine() { return *ascend_sim_machine; }
 inline Core& core() { return machine().core(); }
 

@@ -67,6 +67,7 @@ struct Lanes {
   bool merges = false;
   bool flushes_subnormals = false;
   Round round = Round::Nearest;
+  int instructions = 1;  ///< More if Ascend C emulates the operation.
 };
 
 /// Lanes lie `lane_bytes` apart in the register, and `item_bytes` of each are moved to or from memory.
@@ -146,6 +147,9 @@ class Core {
   virtual void fence_stores() = 0;
   virtual void load(Register& target, const void* address, Access access) = 0;
   virtual void store(void* address, const Register& source, const Register* mask, Access access) = 0;
+  /// Moves each active lane from or to `base`, at the index that `lanes.second` has for it. A store reads
+  /// `lanes.first`.
+  virtual void move_by_index(const Lanes& lanes, void* base, bool is_load) = 0;
   /// Sets every `step`th of the first `count` lanes.
   virtual void make_mask(Register& mask, int lane_bytes, uint32_t count, int step) = 0;
   virtual void compute(Operation operation, const Lanes& lanes) = 0;

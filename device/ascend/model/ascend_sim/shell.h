@@ -8,7 +8,7 @@ namespace AscendC {
 
 inline int64_t GetBlockIdx() { return ascend_sim::core().index(); }
 inline int64_t GetBlockNum() { return ascend_sim::core().count(); }
-constexpr uint32_t GetVecLen() { return ascend_sim::kVectorBytes; }
+constexpr uint32_t GetVecLen() { return ascend_sim::kIsDevicePass ? ascend_sim::kVectorBytes : 0; }
 inline void InitSocState() {}
 
 template <class T>
@@ -231,12 +231,20 @@ DataCopyExtParams WholeBlocks(uint32_t count) {
 
 }  // namespace detail
 
-template <class T, PaddingMode kMode = PaddingMode::Normal>
+#ifdef __NPU_ARCH__
+#define ASCEND_SIM_PADDING_MODE , PaddingMode kMode = PaddingMode::Normal
+#else
+// For the host, Huawei's headers declare only the forms without a mode.
+#define ASCEND_SIM_PADDING_MODE
+constexpr PaddingMode kMode = PaddingMode::Normal;
+#endif
+
+template <class T ASCEND_SIM_PADDING_MODE>
 void DataCopyPad(const LocalTensor<T>& dst, const GlobalTensor<T>& src, const DataCopyExtParams& rows,
                  const DataCopyPadExtParams<T>& pad) {
   detail::Transfer(true, kMode, dst, src, rows, pad);
 }
-template <class T, PaddingMode kMode = PaddingMode::Normal>
+template <class T ASCEND_SIM_PADDING_MODE>
 void DataCopyPad(const GlobalTensor<T>& dst, const LocalTensor<T>& src, const DataCopyExtParams& rows) {
   detail::Transfer(false, kMode, src, dst, rows);
 }

@@ -33,8 +33,15 @@ inline void TileFloat16([[maybe_unused]] kit::Call& call, const Arguments& args,
     StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
     stage.Add(space.Strides(kit::Span::ALL));
     stage.Add(space.Strides(kit::Span::KEPT));
-    planner.Add(stage, {StageNeeds::Kind::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 2},
-        /*outputs=*/{1, 0, 2}, /*state_planes=*/1, /*item_bytes=*/2, /*streams=*/1, /*operations=*/8});
+    StageNeeds needs;
+    needs.kind = StageNeeds::Kind::Fold;
+    needs.elements = {/*copied=*/2, /*computed=*/0, /*narrowest=*/2};
+    needs.outputs = {/*copied=*/2, /*computed=*/0, /*narrowest=*/2};
+    needs.element_operands = 1;
+    needs.state_bytes = 4;
+    needs.item_bytes = 2;
+    needs.operations = 6;
+    planner.Add(stage, needs);
   }
   planner.Finish(args.outputs);
 }
@@ -52,8 +59,15 @@ inline void TileBfloat16([[maybe_unused]] kit::Call& call, const Arguments& args
     StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
     stage.Add(space.Strides(kit::Span::ALL));
     stage.Add(space.Strides(kit::Span::KEPT));
-    planner.Add(stage, {StageNeeds::Kind::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 2},
-        /*outputs=*/{1, 0, 2}, /*state_planes=*/1, /*item_bytes=*/2, /*streams=*/1, /*operations=*/8});
+    StageNeeds needs;
+    needs.kind = StageNeeds::Kind::Fold;
+    needs.elements = {/*copied=*/2, /*computed=*/0, /*narrowest=*/2};
+    needs.outputs = {/*copied=*/2, /*computed=*/4, /*narrowest=*/2};
+    needs.element_operands = 1;
+    needs.state_bytes = 4;
+    needs.item_bytes = 2;
+    needs.operations = 6;
+    planner.Add(stage, needs);
   }
   planner.Finish(args.outputs);
 }
@@ -71,8 +85,14 @@ inline void TileFloat32([[maybe_unused]] kit::Call& call, const Arguments& args,
     StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
     stage.Add(space.Strides(kit::Span::ALL));
     stage.Add(space.Strides(kit::Span::KEPT));
-    planner.Add(stage, {StageNeeds::Kind::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 4},
-        /*outputs=*/{1, 0, 4}, /*state_planes=*/1, /*item_bytes=*/4, /*streams=*/1, /*operations=*/7});
+    StageNeeds needs;
+    needs.kind = StageNeeds::Kind::Fold;
+    needs.elements = {/*copied=*/4, /*computed=*/0, /*narrowest=*/4};
+    needs.outputs = {/*copied=*/4, /*computed=*/0, /*narrowest=*/4};
+    needs.element_operands = 1;
+    needs.state_bytes = 4;
+    needs.operations = 5;
+    planner.Add(stage, needs);
   }
   planner.Finish(args.outputs);
 }
@@ -90,8 +110,14 @@ inline void TileInt32([[maybe_unused]] kit::Call& call, const Arguments& args, P
     StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
     stage.Add(space.Strides(kit::Span::ALL));
     stage.Add(space.Strides(kit::Span::KEPT));
-    planner.Add(stage, {StageNeeds::Kind::Fold, /*is_sequential=*/false, /*element_operands=*/1, /*elements=*/{1, 2, 4},
-        /*outputs=*/{1, 3, 4}, /*state_planes=*/1, /*item_bytes=*/4, /*streams=*/1, /*operations=*/8});
+    StageNeeds needs;
+    needs.kind = StageNeeds::Kind::Fold;
+    needs.elements = {/*copied=*/4, /*computed=*/0, /*narrowest=*/4};
+    needs.outputs = {/*copied=*/4, /*computed=*/12, /*narrowest=*/4};
+    needs.element_operands = 1;
+    needs.state_bytes = 4;
+    needs.operations = 6;
+    planner.Add(stage, needs);
   }
   planner.Finish(args.outputs);
 }

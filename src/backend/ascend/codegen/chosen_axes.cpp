@@ -158,8 +158,9 @@ class SpanFinder {
     const bool is_map = stage.is<MapLoop>();
     const std::optional<Span> own =
         is_map ? span_of(stage.shape, {Span::Kept, Span::All, Span::Reduced, Span::None}) : Span::All;
-    if (!own || (!is_map && (stage.shape != shape_ || stage.reduced != axes_))) return false;
-    Geometry::Space space{fmt::format("space.Shape({})", span_text(*own)), is_map ? "0" : "call.axes", {}, {}};
+    const bool has_rows = !is_map || stage.reduced.any();
+    if (!own || (has_rows && (stage.shape != shape_ || stage.reduced != axes_))) return false;
+    Geometry::Space space{fmt::format("space.Shape({})", span_text(*own)), has_rows ? "call.axes" : "0", {}, {}};
     for (const VectorOperand& operand : stage.operands) {
       const auto fits = [&](Span span) {
         bool is_same = operand.offset == 0 && (operand.buffer == Operand::kIndex || span == spans_[operand.buffer]);

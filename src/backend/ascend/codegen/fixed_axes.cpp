@@ -35,10 +35,10 @@ std::string shape_text(const Extents& shape) {
 int64_t max_pattern_axes(const VectorStage& stage) {
   const int64_t rank = pattern_rank(stage);
   if (stage.is<CustomLoop>()) return rank;
-  const bool has_a_axis = std::cmp_less(stage.reduced.count(), stage.shape.size());
-  return std::min<int64_t>(
-      std::max<int64_t>(rank, has_a_axis ? 3 : 2) + (stage.is<ScanLoop>() && stage.is_sequential ? 2 : 0),
-      kMaxPatternAxes);
+  // The hints may give fewer axes than other extents do: with two A axes, putting an R axis last takes four.
+  const int64_t a_axes = stage.shape.size() - static_cast<int64_t>(stage.reduced.count());
+  const int64_t least = 2 + std::min<int64_t>(a_axes, 2);
+  return std::min<int64_t>(std::max(rank, least) + (stage.is_sequential ? 2 : 0), kMaxPatternAxes);
 }
 
 }  // namespace

@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "algebra/monoid.h"
-#include "backend/ascend/codegen/register_code.h"
+#include "backend/ascend/codegen/vector_draft.h"
 #include "backend/ascend/codegen/vector_functions.h"
 #include "backend/source/c_printer.h"
 #include "backend/source/custom_source.h"
@@ -18,23 +19,45 @@ namespace {
 
 using Arguments = std::vector<std::string>;
 
-std::string area_text(Area area) {
-  constexpr std::array kNames = {"in", "work", "states", "pair", "out", "postIn", "postWork", "root", "postOut"};
-  return fmt::format("shell.{}", kNames.at(static_cast<size_t>(area)));
-}
+constexpr std::array kAreaNames = {"in",         "work",   "states",   "prefixes", "out",    "shared",
+                                   "sharedWork", "postIn", "postWork", "root",     "postOut"};
 
-std::string argument_for(const Place& place) {
-  if (place.area != Area::Scalars)
-    return fmt::format("{}.At<{}>({})", area_text(place.area), pointee_of(place), place.plane);
+std::string area_text(Area area) { return fmt::format("shell.{}", kAreaNames.at(static_cast<size_t>(area))); }
+
+std::string scalar_text(const Place& place) {
   return fmt::format("shell.data.scalars[{}].{}32", place.plane, name_of(place.dtype)[0]);
 }
 
 Arguments plane_arguments(std::string_view planes, const std::vector<DType>& words, int64_t first = 0) {
   Arguments arguments;
   for (const DType word : words)
-    arguments.push_back(fmt::format("{}.At<{}>({})", planes, pointee_of({Area::Work, 0, word}), first++));
+    arguments.push_back(fmt::format("{}.At<{}>({})", planes, pointee_of({Area::Work, 0, word}), kWordBytes * first++));
   return arguments;
 }
+
+/// Declares a named pointer for each plane that a method passes to its vector functions.
+class PlanePointers {
+ public:
+  /// `root` is the expression for the planes of Area::Root.
+  PlanePointers(TextWriter& out, std::string root) : out_(out), root_(std::move(root)) {}
+
+  std::string argument_for(const Place& place) {
+    if (place.area == Area::Scalars) return scalar_text(place);
+    const std::string planes = place.area == Area::Root ? root_ : area_text(place.area);
+    const std::string address = fmt::format("{}.At<{}>({})", planes, pointee_of(place), place.plane);
+    const auto [entry, is_new] = names_.emplace(std::pair(address, place.name), place.name + "Ub");
+    if (!is_new) return entry->second;
+    if (const int count = ++counts_[place.name]; count > 1) entry->second += std::to_string(count);
+    out_.line("__ubuf__ {}* {} = {};", pointee_of(place), entry->second, address);
+    return entry->second;
+  }
+
+ private:
+  TextWriter& out_;
+  std::string root_;
+  std::map<std::pair<std::string, std::string>, std::string> names_;
+  std::map<std::string, int> counts_;
+};
 
 void call_vf(TextWriter& out, const std::string& name, const Arguments& arguments) {
   out.line("asc_vf_call<{}>({});", name, comma_separated(arguments, std::identity()));
@@ -66,9 +89,9 @@ std::string body_call_text(const CustomUse& use, const Places& places) {
       arguments.push_back(view_text(first, argument.axes));
     } else if (bytes_of(argument.dtype) == 8) {
       arguments.push_back(
-          fmt::format("kit::Joined<{}>({}, {})", c_type(argument.dtype), argument_for(first), argument_for(*place++)));
+          fmt::format("kit::Joined<{}>({}, {})", c_type(argument.dtype), scalar_text(first), scalar_text(*place++)));
     } else {
-      arguments.push_back(fmt::format("static_cast<{}>({})", c_type(argument.dtype), argument_for(first)));
+      arguments.push_back(fmt::format("static_cast<{}>({})", c_type(argument.dtype), scalar_text(first)));
     }
   }
   return fmt::format("{}({});", CustomSources(&CustomArgs::ascend).add(*use.op),
@@ -77,7 +100,8 @@ std::string body_call_text(const CustomUse& use, const Places& places) {
 
 std::string count_text(const VectorStage& stage, const VectorCall& call) {
   if (stage.is<CustomLoop>()) return fmt::format("shell.tile.Elements({:#b})", call.layout);
-  return call.is_on_outputs ? "shell.tile.Outputs()" : "shell.tile.Elements()";
+  if (call.level == Level::Shared) return "shell.tile.SharedValues()";
+  return call.level == Level::Outputs ? "shell.tile.Outputs()" : "shell.tile.Elements()";
 }
 
 class KernelWriter {
@@ -91,12 +115,27 @@ class KernelWriter {
     const std::string bodies =
         bodies_of(op_).inclusions("template <class T, int32_t RANK>\nusing Tile = kit::TileView<T, RANK>;\n");
     return from_template(op_, "kernel.h",
-                         {{"TEMPLATES", bodies.empty() ? "templates" : "custom"},
+                         {{"INCLUDES", includes()},
                           {"TENSORS", members.text()},
                           {"DEFINITIONS", bodies + functions_.text() + monoids_ + instances_}});
   }
 
  private:
+  std::string includes() const {
+    std::set<std::string_view> headers;
+    for (const Instance& instance : op_.instances) {
+      for (const VectorStage& stage : instance.open.program.stages) {
+        headers.insert(stage.visit([](const OneOf<MapLoop, ResidentLoop> auto&) { return "templates"; },
+                                   [](const FoldLoop&) { return "folds"; }, [](const ScanLoop&) { return "scans"; },
+                                   [](const CustomLoop&) { return "custom"; }));
+      }
+    }
+    if (headers.empty()) headers.insert("templates");
+    TextWriter out;
+    for (const std::string_view header : headers) out.line("#include \"tilefold/{}.h\"", header);
+    return out.text();
+  }
+
   static void write_struct(std::string& text, std::string_view heading, const std::function<void(TextWriter&)>& write) {
     TextWriter members;
     write(members);
@@ -138,7 +177,7 @@ class KernelWriter {
       const VectorStage& stage = program.stages[i];
       if (i > 0) out.lines("kit::NextStage(pipe);");
       out.line("kit::Run{}<{}{}>(gm, tiling.stages[{}], pipe);", stage.loop_name(), names[i],
-               stage.is<FoldLoop>() ? ", isGroup" : "", i);
+               stage.is<FoldLoop>() || stage.is<ScanLoop>() ? ", isGroup" : "", i);
     }
   }
 
@@ -152,68 +191,89 @@ class KernelWriter {
     });
   }
 
+  static void write_footprint(TextWriter& out, const VectorStage& stage) {
+    out.block("static __aicore__ inline kit::Footprint Bytes()", [&] {
+      out.lines("kit::Footprint bytes;");
+      for (size_t area = 0; area < kAreaNames.size(); ++area) {
+        if (stage.footprint[area] > 0) out.line("bytes.{} = {};", kAreaNames[area], stage.footprint[area]);
+      }
+      out.lines("return bytes;");
+    });
+  }
+
   void write_stage(TextWriter& out, std::string_view name, const VectorStage& stage) {
-    stage.visit([](const OneOf<MapLoop, ResidentLoop> auto&) {},
-                [&](const FoldLoop&) { out.line("using Monoid = {};", monoid_for(stage.reductions[0])); },
-                [&](const ScanLoop& scan) { out.line("static constexpr bool IS_REVERSED = {};", scan.is_reversed); },
-                [&](const CustomLoop&) { write_layouts(out, name, stage); });
-    out.line("static __aicore__ inline kit::PlaneCounts Counts() {{ return {{{}}}; }}",
-             comma_separated(std::span(stage.planes).first(kAreaCount - 1),
-                             [](int64_t count) { return std::to_string(count); }));
+    if (!stage.reduction.monoids.empty()) out.line("using Monoid = {};", monoid_for(stage.reduction));
+    if (const auto* scan = stage.as<ScanLoop>()) {
+      out.line("static constexpr bool IS_REVERSED = {};", scan->is_reversed);
+      out.line("static constexpr bool MAY_SPLIT = {};", !scan->total.empty());
+    }
+    if (stage.is<CustomLoop>()) write_layouts(out, name, stage);
+    write_footprint(out, stage);
     const auto copies = [&](std::string_view step, Area area) {
       method(out, step, true, [&](TextWriter& body) { write_copies(body, stage, area); });
     };
     const auto work = [&](std::string_view step, const VectorCalls& calls) {
       method(out, step, false, [&](TextWriter& body) { write_calls(body, stage, calls); });
     };
-    const auto finish_outputs = [&] {
-      copies("CopyInPost", Area::PostIn);
-      work("ComputePost", stage.after);
-      copies("CopyOutPost", Area::PostOut);
+    const auto reduce = [&](const VectorCalls& calls) {
+      copies("CopyInShared", Area::Shared);
+      out.block("static __aicore__ inline void Reduce(Shell& shell, const Planes& states)",
+                [&] { write_calls(out, stage, calls, "states"); });
     };
-    stage.visit([&](const MapLoop&) { finish_outputs(); },
+    copies("CopyIn", Area::In);
+    stage.visit([&](const CustomLoop&) { work("Compute", stage.before); },
+                [&](const MapLoop&) {
+                  copies("CopyInShared", Area::Shared);
+                  copies("CopyInPost", Area::PostIn);
+                  work("Compute", stage.before);
+                },
                 [&](const FoldLoop&) {
-                  copies("CopyIn", Area::In);
-                  work("Compute", stage.before);
-                  finish_outputs();
-                },
-                [&](const ScanLoop& scan) {
-                  copies("CopyIn", Area::In);
                   copies("CopyInPost", Area::PostIn);
-                  work("BeginCarry", scan.first_carry);
-                  method(out, "Compute", false, [&](TextWriter& body) { write_scan(body, stage, scan); });
-                  copies("CopyOut", Area::Out);
-                },
-                [&](const ResidentLoop&) {
-                  copies("CopyIn", Area::In);
-                  copies("CopyInPost", Area::PostIn);
-                  work("Compute", stage.before);
-                  copies("CopyOut", Area::Out);
+                  reduce(stage.before);
+                  work("ComputePost", stage.after);
                   copies("CopyOutPost", Area::PostOut);
                 },
-                [&](const CustomLoop&) {
-                  copies("CopyIn", Area::In);
+                [&](const ScanLoop& scan) {
+                  copies("CopyInPost", Area::PostIn);
+                  work("BeginCarry", scan.first_carry);
+                  if (!scan.total.empty()) reduce(scan.total);
+                  if (!scan.total.empty()) write_advance(out, scan);
+                  method(out, "Compute", false, [&](TextWriter& body) { write_scan(body, stage, scan); });
+                },
+                [&](const ResidentLoop& resident) {
+                  copies("CopyInShared", Area::Shared);
+                  copies("CopyInPost", Area::PostIn);
+                  work("ComputeShared", resident.on_shared);
                   work("Compute", stage.before);
-                  copies("CopyOut", Area::Out);
+                  copies("CopyOutPost", Area::PostOut);
                 });
+    if (stage.is<FoldLoop>()) return;
+    method(out, "PrepareOut", false, [&](TextWriter& body) { write_preparations(body, stage); });
+    copies("CopyOut", Area::Out);
   }
 
   void write_copies(TextWriter& out, const VectorStage& stage, Area area) const {
+    const bool is_load = area != Area::Out && area != Area::PostOut;
     for (size_t i = 0; i < stage.operands.size(); ++i) {
       const auto& [buffer, offset, strides, place, layout] = stage.operands[i];
       if (place.area != area) continue;
       if (buffer == Operand::kIndex) {
-        out.line("shell.Count({}, {});", place.plane, i);
+        out.line("shell.Count(/*plane=*/{}, /*operand=*/{});", place.plane, i);
         continue;
       }
       const std::string array = buffer < std::ssize(arrays_) ? fmt::format("gm.{}Gm", arrays_[buffer]) : "gm.workspace";
       const int64_t bits = 8 * bytes_of(place.dtype);
-      if (area == Area::In || area == Area::PostIn) {
-        out.line("shell.Load<uint{}_t>({}, {}, {}, {}{});", bits, area_text(area), place.plane, array, i,
-                 fill_argument(buffer, place.dtype));
-      } else {
-        out.line("shell.Store<uint{}_t>({}, {}, {}, {});", bits, array, i, area_text(area), place.plane);
-      }
+      out.line("shell.{}<uint{}_t>({}, /*plane=*/{}, {}, /*operand=*/{}{});", is_load ? "Load" : "Store", bits,
+               area_text(area), place.plane, array, i, is_load ? fill_argument(buffer, place.dtype) : "");
+    }
+  }
+
+  static void write_preparations(TextWriter& out, const VectorStage& stage) {
+    for (size_t i = 0; i < stage.operands.size(); ++i) {
+      const Place& place = stage.operands[i].place;
+      if (place.area == Area::Out)
+        out.line("shell.PrepareStore<uint{}_t>(/*plane=*/{}, /*operand=*/{});", 8 * bytes_of(place.dtype), place.plane,
+                 i);
     }
   }
 
@@ -227,50 +287,87 @@ class KernelWriter {
     return ", " + c_literal({DType::UInt32, word});
   }
 
-  void write_calls(TextWriter& out, const VectorStage& stage, const VectorCalls& calls) {
-    for (const VectorCall& call : calls) {
-      Arguments arguments;
+  /// Gives the places of inputs and results the operator's names for them.
+  VectorCall named(VectorCall call) const {
+    const auto name = [&](Places& places) {
+      for (Place& place : places) place.name = place.buffer ? arrays_[*place.buffer] : place.name;
+    };
+    name(call.params);
+    name(call.results);
+    if (!call.formula) return call;
+    const auto formula = std::make_shared<StepFormula>(*call.formula);
+    name(formula->params);
+    name(formula->results);
+    call.formula = formula;
+    return call;
+  }
+
+  void write_chain(TextWriter& out, const VectorCall& call, const Arguments& planes, const std::string& count) {
+    if (!call.walks_outputs()) return call_vf(out, functions_.chain(call), concat(planes, Arguments{count}));
+    const auto [rows, columns] = functions_.walks(call);
+    out.line("kit::{}Tile<{}, {}>(shell.tile, {});", call.reduction.monoids.empty() ? "Map" : "Reduce", rows, columns,
+             comma_separated(planes, std::identity()));
+  }
+
+  void write_calls(TextWriter& out, const VectorStage& stage, const VectorCalls& calls, PlanePointers& pointers) {
+    for (const VectorCall& given : calls) {
+      const VectorCall call = named(given);
+      if (call.kind == VectorCall::Kind::Body) {
+        out.lines(body_call_text(*stage.as<CustomLoop>()->call.use, call.params));
+        continue;
+      }
+      Arguments planes;
       for (Place place : concat(call.results, call.params)) {
         if (call.kind != VectorCall::Kind::Chain) place.dtype = DType::UInt32;
-        arguments.push_back(argument_for(place));
+        planes.push_back(pointers.argument_for(place));
       }
-      const Arguments counted = concat(arguments, Arguments{count_text(stage, call)});
+      const std::string count = count_text(stage, call);
       switch (call.kind) {
-        case VectorCall::Kind::Chain: call_vf(out, functions_.chain(call), counted); break;
-        case VectorCall::Kind::Split: call_vf(out, "kit::SplitVf", counted); break;
-        case VectorCall::Kind::Join: call_vf(out, "kit::JoinVf", counted); break;
-        case VectorCall::Kind::Spread: out.line("shell.Spread({}, {});", arguments[0], arguments[1]); break;
-        case VectorCall::Kind::Zero: out.line("kit::Fill({}, 0, {{1, 0, 0, shell.work.words}});", arguments[0]); break;
-        case VectorCall::Kind::Body: out.lines(body_call_text(*stage.as<CustomLoop>()->call.use, call.params)); break;
-        case VectorCall::Kind::Reduce:
-          out.line("kit::Reduce<{}>(shell);", monoid_for(stage.reductions[call.reduction]));
-          break;
+        case VectorCall::Kind::Chain: write_chain(out, call, planes, count); break;
+        case VectorCall::Kind::Split: call_vf(out, "kit::SplitVf", concat(planes, Arguments{count})); break;
+        case VectorCall::Kind::Join: call_vf(out, "kit::JoinVf", concat(planes, Arguments{count})); break;
+        case VectorCall::Kind::Zero: out.line("kit::Fill({}, 0, shell.work.count);", planes[0]); break;
+        case VectorCall::Kind::Body: break;
       }
     }
   }
 
+  void write_calls(TextWriter& out, const VectorStage& stage, const VectorCalls& calls,
+                   std::string root = "shell.root") {
+    PlanePointers pointers(out, std::move(root));
+    write_calls(out, stage, calls, pointers);
+  }
+
   void write_scan(TextWriter& out, const VectorStage& stage, const ScanLoop& scan) {
-    const LegalizedMonoid& monoid = stage.reductions[0].monoids[0];
-    const Arguments planes = concat(plane_arguments("shell.pair", scan.finish.result_dtypes()),
+    const Arguments planes = concat(plane_arguments("shell.prefixes", scan.finish.result_dtypes()),
                                     plane_arguments("shell.root", scan.advance.result_dtypes()),
-                                    plane_arguments("shell.states", dtypes_of(monoid.identity)));
+                                    plane_arguments("shell.states", dtypes_of(scan.monoid.identity)));
     const Arguments arguments = concat(planes, Arguments{"block.rows", "block.pitch", "block.width"});
-    write_calls(out, stage, stage.before);
+    PlanePointers pointers(out, "shell.root");
+    write_calls(out, stage, stage.before, pointers);
     out.lines("const kit::Block block = shell.tile.ScanBlock();");
     if (stage.is_sequential) {
-      call_vf(out, functions_.scan_columns(monoid, scan), arguments);
+      call_vf(out, functions_.scan_columns(scan), arguments);
     } else {
-      out.block("if (shell.tile.IsTailR())", [&] { call_vf(out, functions_.scan_rows(monoid, scan), arguments); });
-      out.block("if (!shell.tile.IsTailR())", [&] { call_vf(out, functions_.scan_columns(monoid, scan), arguments); });
+      out.block("if (shell.tile.IsTailR())", [&] { call_vf(out, functions_.scan_rows(scan), arguments); });
+      out.block("if (!shell.tile.IsTailR())", [&] { call_vf(out, functions_.scan_columns(scan), arguments); });
     }
-    write_calls(out, stage, stage.after);
+    write_calls(out, stage, stage.after, pointers);
+  }
+
+  void write_advance(TextWriter& out, const ScanLoop& scan) {
+    out.block("static __aicore__ inline void Advance(Shell& shell, const Planes& totals, uint16_t rows)", [&] {
+      call_vf(out, functions_.advance(scan),
+              concat(plane_arguments("shell.root", scan.advance.result_dtypes()),
+                     plane_arguments("totals", dtypes_of(scan.monoid.identity)),
+                     Arguments{"rows", "shell.root.count", "shell.tile.Outputs()"}));
+    });
   }
 
   /// Several reductions in one pass are one monoid, with their planes side by side.
   std::string monoid_for(const LegalizedReduction& reduction) {
     TextWriter fill;
     TextWriter combine;
-    TextWriter reduce;
     int64_t plane = 0;
     std::string stem;
     for (const LegalizedMonoid& monoid : reduction.monoids) {
@@ -279,19 +376,13 @@ class KernelWriter {
       };
       call_vf(combine, functions_.combine(monoid),
               concat(at("dst"), at("a"), at("b"), Arguments{"rows", "pitch", "width"}));
-      call_vf(reduce, functions_.reduce_lanes(monoid),
-              concat(at("dst"), at("src"), Arguments{"dstPitch", "rows", "pitch", "width"}));
       for (const Number& word : monoid.identity)
-        fill.line("kit::Fill(planes.At<uint32_t>({}), {}, gap);  // {}", plane++, c_literal({DType::UInt32, word.bits}),
-                  word.to_string());
+        fill.line("kit::Fill(planes.At<uint32_t>({}), {}, count);  // {}", kWordBytes * plane++,
+                  c_literal({DType::UInt32, word.bits}), word.to_string());
       if (stem.size() < 24) stem += camel_case(monoid.name);
     }
-    const std::string members = from_template(op_, "monoid.h",
-                                              {{"PLANES", std::to_string(plane)},
-                                               {"IS_ORDERED", fmt::to_string(reduction.is_ordered)},
-                                               {"FILL", fill.text()},
-                                               {"COMBINE", combine.text()},
-                                               {"REDUCE", reduce.text()}});
+    const std::string members = from_template(
+        op_, "monoid.h", {{"PLANES", std::to_string(plane)}, {"FILL", fill.text()}, {"COMBINE", combine.text()}});
     const auto [entry, is_new] = monoid_names_.emplace(members, stem + "Monoid");
     if (!is_new) return entry->second;
     if (const int64_t count = ++monoid_counts_[stem]; count > 1) entry->second += std::to_string(count);

@@ -61,22 +61,30 @@ std::string from_template(const Operator& op, std::string_view file, std::map<st
   return file.ends_with(".md") || file.ends_with(".txt") ? text : wrapped(text);
 }
 
-SourceFiles carried_files(const std::string& folder, std::initializer_list<std::string_view> extras) {
-  SourceFiles files;
+void add_carried_files(SourceFiles& project, const std::string& folder) {
+  std::map<std::string, std::string_view> by_name;
   for (const auto& [path, contents] : embedded_files()) {
-    const bool is_common =
-        path.starts_with("device/ascend/kit/") || path.starts_with("src/") || path == "device/scalars.h";
-    if (!is_common && std::ranges::count(extras, path) == 0) continue;
-    // The project has all these headers in one folder, so their includes lose their paths.
-    std::string text(contents);
-    for (const std::string_view prefix :
-         {"#include \"solver/", "#include \"backend/plan/", "#include \"backend/ascend/plan/"}) {
-      for (size_t at = text.find(prefix); path.starts_with("src/") && at != std::string::npos; at = text.find(prefix))
-        text.replace(at, prefix.size(), "#include \"");
-    }
-    files[folder + std::filesystem::path(path).filename().string()] = std::move(text);
+    const std::filesystem::path place(path);
+    const std::filesystem::path parent = place.parent_path();
+    if (path.starts_with("src/") || parent == "device" || parent == "device/ascend" || parent == "device/ascend/kit")
+      by_name[place.filename()] = contents;
   }
-  return files;
+  // The project has all these headers in one folder, so their includes of each other lose their paths.
+  const std::function<std::string(std::string_view, bool)> follow = [&](std::string_view source, bool is_carried) {
+    constexpr std::string_view kInclude = "#include \"";
+    std::string text(source);
+    for (size_t at = text.find(kInclude); at != std::string::npos; at = text.find(kInclude, at)) {
+      at += kInclude.size();
+      const std::filesystem::path path = text.substr(at, text.find('"', at) - at);
+      const auto header = by_name.find(path.filename());
+      if (header == by_name.end() || !(is_carried || path.parent_path().filename() == "tilefold")) continue;
+      if (is_carried) text.replace(at, path.string().size(), header->first);
+      if (project.try_emplace(folder + header->first).second)
+        project[folder + header->first] = follow(header->second, true);
+    }
+    return text;
+  };
+  for (const auto& [path, source] : SourceFiles(project)) follow(source, false);
 }
 
 }  // namespace tilefold::ascend

@@ -51,7 +51,7 @@ struct Operator {
 std::string from_template(const Operator& op, std::string_view file,
                           std::map<std::string_view, std::string> values = {});
 
-/// The headers that every operator includes, with paths under `folder`. They are the same for all operators.
-SourceFiles carried_files(const std::string& folder, std::initializer_list<std::string_view> extras = {});
+/// Adds those of Tilefold's own headers that the project's files include, directly or not, under `folder`.
+void add_carried_files(SourceFiles& project, const std::string& folder);
 
 }  // namespace tilefold::ascend

@@ -1,7 +1,9 @@
 #include "backend/ascend/codegen/register_code.h"
 
 #include <algorithm>
+#include <limits>
 
+#include "backend/ascend/plan/vector_calls.h"
 #include "backend/source/c_printer.h"
 #include "backend/source/source_text.h"
 #include "scalar/evaluate.h"
@@ -29,9 +31,15 @@ Words constant_words(const std::vector<Number>& numbers) {
 /// Writes one instruction.
 class RegisterCode::Step {
  public:
-  Step(RegisterCode& code, DType dtype, Words operands) : code_(code), dtype_(dtype), x_(std::move(operands)) {}
+  Step(RegisterCode& code, const Instruction& instruction, Words operands, std::optional<Word> target = {})
+      : code_(code),
+        op_(instruction.op),
+        dtype_(instruction.dtype),
+        x_(std::move(operands)),
+        target_(std::move(target)) {}
 
-  Word write(Op op) {
+  Word write() {
+    const Op op = op_;
     const std::string name = camel_case(info_of(op).name);
     switch (op) {
       case Op::Cast: return cast();
@@ -41,17 +49,17 @@ class RegisterCode::Step {
       case Op::Max:
       case Op::Min: return commutative(name);
       case Op::Sub: return subtract();
-      case Op::Div: return masked(is_float(dtype_) ? "Div<float, &kit::EXACT_DIV>" : "Div");
       case Op::Fma: return multiply_add();
+      case Op::Div:
+      case Op::Sqrt:
+      case Op::Exp:
       case Op::Neg:
       case Op::Abs:
       case Op::And:
       case Op::Or:
       case Op::Xor:
       case Op::Not: return masked(name);
-      case Op::Sqrt: return masked("Sqrt<float, &kit::EXACT_SQRT>");
-      case Op::Exp: return masked("Exp<float, &kit::FULL_EXP>");
-      case Op::Log: return masked("Ln<float, &kit::FULL_LN>");
+      case Op::Log: return masked("Ln");
       case Op::Floor:
       case Op::Ceil:
       case Op::Trunc: return masked(fmt::format("Truncate<float, RoundMode::CAST_{}>", upper_case(name)));
@@ -74,7 +82,7 @@ class RegisterCode::Step {
   std::string own(size_t i) { return code_.view(x_[i], x_[i].dtype); }
 
   Word emit(std::string_view call, const std::vector<std::string>& sources) {
-    Word result = code_.declare(dtype_);
+    Word result = target_ && !is_invariant() ? *target_ : code_.declare(dtype_, noun_for(op_));
     result.is_invariant = is_invariant();
     out().line("Reg::{}({}, {});", call, result.name, comma_separated(sources, std::identity()));
     return result;
@@ -98,12 +106,27 @@ class RegisterCode::Step {
   Word subtract() {
     if (const std::optional<Number> known = x_[1].constant)
       return with_scalar("Adds", c_literal(evaluate({Op::Neg, dtype_}, {*known})));
-    return x_[1].is_scalar && is_float(dtype_) ? with_scalar("Adds", '-' + x_[1].name) : masked("Sub");
+    // Negating a scalar here would be arithmetic that the vector unit's loops cannot do.
+    return masked("Sub");
   }
 
+  /// Both instructions overwrite an operand, so one that is not needed afterwards saves a copy.
   Word multiply_add() {
+    const auto may_overwrite = [&](size_t i) {
+      const bool is_whole = !x_[i].is_scalar && code_.registers_.at(x_[i].name) == dtype_;
+      return is_whole && !is_invariant() && (x_[i].is_spent || (target_ && target_->name == x_[i].name));
+    };
+    if (may_overwrite(2)) {
+      const std::string factors = fmt::format("{}, {}", own(0), own(1));
+      out().line("Reg::MulAddDst({}, {}, {});", x_[2].name, factors, mask());
+      return {dtype_, x_[2].name};
+    }
+    if (may_overwrite(1)) std::swap(x_[0], x_[1]);
+    const bool is_in_place = may_overwrite(0);
+    target_.reset();
     const std::string operands = fmt::format("{}, {}", own(1), own(2));
-    const Word result = x_[0].is_scalar ? emit("Duplicate", {x_[0].name}) : emit("Move", {own(0)});
+    Word result{dtype_, x_[0].name};
+    if (!is_in_place) result = x_[0].is_scalar ? emit("Duplicate", {x_[0].name}) : emit("Move", {own(0)});
     out().line("Reg::MulDstAdd({}, {}, {});", result.name, operands, mask());
     return result;
   }
@@ -139,8 +162,10 @@ class RegisterCode::Step {
   }
 
   RegisterCode& code_;
+  Op op_;
   DType dtype_;
   Words x_;
+  std::optional<Word> target_;
 };
 
 std::string RegisterCode::text() const {
@@ -153,36 +178,118 @@ std::string RegisterCode::text() const {
   return out.text() + setup_.text() + body_.text();
 }
 
-Word RegisterCode::declare(DType dtype) {
-  const std::string name = fmt::format("{}{}", dtype == DType::Bool ? 'm' : 'v', registers_.size());
+std::string RegisterCode::unique(const std::string& stem, std::string_view suffix) {
+  const std::string name = stem + std::string(suffix);
+  const int count = ++name_counts_[name];
+  return count == 1 ? name : name + std::to_string(count);
+}
+
+Word RegisterCode::declare(DType dtype, const std::string& stem) {
+  const std::string name = unique(stem, dtype == DType::Bool ? "Mask" : "Reg");
   registers_.emplace(name, dtype);
   declared_[dtype].push_back(name);
   return {dtype, name};
 }
 
-Word RegisterCode::lane_numbers() {
-  Word lanes = declare(DType::UInt32);
-  lanes.is_invariant = true;
-  setup_.line("kit::LaneNumbers({});", lanes.name);
-  return lanes;
+Words RegisterCode::declare(const std::vector<Number>& like, const std::string& stem) {
+  Words words;
+  for (const Number& number : like)
+    words.emplace_back(declare(is_half(number.dtype) ? DType::UInt32 : number.dtype, stem)).dtype = number.dtype;
+  return words;
 }
 
-Words RegisterCode::call(const Function& function, const Words& arguments) {
-  Words values;
-  for (const Instruction& instruction : function.instructions) {
+void RegisterCode::reset(const Words& state, const std::vector<Number>& constants) {
+  for (size_t i = 0; i < state.size(); ++i)
+    body_.line("Reg::Duplicate({}, {});", state[i].name, constant_word(constants[i]).name);
+}
+
+Word RegisterCode::take_mask() {
+  body_.lines("Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);");
+  return {DType::Bool, "mask"};
+}
+
+Word RegisterCode::lane_numbers() {
+  if (lanes_) return *lanes_;
+  Word lanes = declare(DType::UInt32, "lane");
+  lanes.is_invariant = true;
+  setup_.line("kit::LaneNumbers({});", lanes.name);
+  return lanes_.emplace(lanes);
+}
+
+RegisterCode::Known RegisterCode::prepare(const Function& function, const std::map<int64_t, Word>& arguments) {
+  Known known;
+  for (int at = 0; at < std::ssize(function.instructions); ++at) {
+    const Instruction& instruction = function.instructions[at];
     Words operands;
-    for (const int operand : instruction.operands()) operands.push_back(values[operand]);
+    for (const int operand : instruction.operands()) {
+      if (known.contains(operand)) operands.push_back(known[operand]);
+    }
     if (instruction.op == Op::Param) {
+      const auto given = arguments.find(static_cast<int64_t>(instruction.immediate));
+      if (given != arguments.end()) known[at] = given->second;
+    } else if (instruction.op == Op::Constant) {
+      known[at] = constant_word({instruction.dtype, instruction.immediate});
+    } else if (operands.size() == instruction.operands().size()) {
+      known[at] = Step(*this, instruction, std::move(operands)).write();
+    }
+  }
+  return known;
+}
+
+Words RegisterCode::call(const Function& function, const Words& arguments, const Known& known, const Words& targets) {
+  const std::vector<Instruction>& all = function.instructions;
+  // A bitcast shares its operand's register, which then counts as needed to the end, as a result is.
+  constexpr int kToTheEnd = std::numeric_limits<int>::max();
+  std::vector<int> last_use(all.size());
+  for (int at = 0; at < std::ssize(all); ++at) {
+    if (all[at].op == Op::Bitcast) last_use[at] = last_use[all[at].slots[0]] = kToTheEnd;
+    for (const int operand : all[at].operands()) last_use[operand] = std::max(last_use[operand], at);
+  }
+  for (const int result : function.results) last_use[result] = kToTheEnd;
+
+  Words values;
+  const auto target_for = [&](int at) -> std::optional<Word> {
+    const auto last = std::span(function.results).last(targets.size());
+    const auto found = std::ranges::find(last, at);
+    if (found == last.end() || std::ranges::count(function.results, at) > 1) return std::nullopt;
+    const Word& target = targets[found - last.begin()];
+    for (int param = 0; param < std::ssize(all); ++param) {
+      if (all[param].op == Op::Param && arguments[all[param].immediate].name == target.name && last_use[param] > at)
+        return std::nullopt;
+    }
+    return registers_.at(target.name) == all[at].dtype ? std::optional(target) : std::nullopt;
+  };
+  for (int at = 0; at < std::ssize(all); ++at) {
+    const Instruction& instruction = all[at];
+    Words operands;
+    for (const int operand : instruction.operands()) {
+      Word& word = operands.emplace_back(values[operand]);
+      word.is_spent = word.is_spent && last_use[operand] == at;
+    }
+    if (const auto ready = known.find(at); ready != known.end()) {
+      values.push_back(ready->second);
+    } else if (instruction.op == Op::Param) {
       values.push_back(arguments[instruction.immediate]);
     } else if (instruction.op == Op::Constant) {
       values.push_back(constant_word({instruction.dtype, instruction.immediate}));
     } else {
-      values.push_back(Step(*this, instruction.dtype, std::move(operands)).write(instruction.op));
+      Word& value = values.emplace_back(Step(*this, instruction, std::move(operands), target_for(at)).write());
+      value.is_spent = !value.is_invariant;
     }
   }
   Words results;
-  for (const int result : function.results) results.push_back(values[result]);
+  for (const int result : function.results) results.emplace_back(values[result]).is_spent = false;
   return results;
+}
+
+void RegisterCode::assign_where(const Word& condition, const Words& targets, const Words& values) {
+  // One value may be another's target, which must not have changed by then.
+  const auto is_target = [&](const Word& value) { return std::ranges::count(targets, value.name, &Word::name) > 0; };
+  if (std::ranges::any_of(values, is_target)) return assign(targets, select(condition, values, targets));
+  for (size_t i = 0; i < targets.size(); ++i) {
+    const std::string source = view(values[i], registers_.at(targets[i].name));
+    body_.line("Reg::Select({0}, {1}, {0}, {2});", targets[i].name, source, condition.name);
+  }
 }
 
 Words RegisterCode::select(const Word& condition, const Words& if_set, const Words& if_clear) {
@@ -191,7 +298,7 @@ Words RegisterCode::select(const Word& condition, const Words& if_set, const Wor
     // A half has a whole lane, which the mask must move as one.
     const DType dtype = is_half(if_set[i].dtype) ? DType::UInt32 : if_set[i].dtype;
     const std::string sources = fmt::format("{}, {}", view(if_set[i], dtype), view(if_clear[i], dtype));
-    body_.line("Reg::Select({}, {}, {});", chosen.emplace_back(declare(dtype)).name, sources, condition.name);
+    body_.line("Reg::Select({}, {}, {});", chosen.emplace_back(declare(dtype, "choice")).name, sources, condition.name);
     chosen.back().dtype = if_set[i].dtype;
   }
   return chosen;
@@ -202,7 +309,7 @@ Words RegisterCode::gather(const Words& words, const Word& lanes) {
   for (const Word& word : words) {
     const DType dtype = is_half(word.dtype) ? DType::UInt32 : word.dtype;
     const std::string sources = fmt::format("{}, {}", view(word, dtype), view(lanes, DType::UInt32));
-    body_.line("Reg::Gather({}, {});", moved.emplace_back(declare(dtype)).name, sources);
+    body_.line("Reg::Gather({}, {});", moved.emplace_back(declare(dtype, "partner")).name, sources);
     moved.back().dtype = word.dtype;
   }
   return moved;
@@ -216,7 +323,7 @@ void RegisterCode::assign(const Words& targets, Words values) {
   for (size_t i = 0; i < values.size(); ++i) {
     const auto overwritten = std::span(targets).first(i);
     if (std::ranges::count(overwritten, values[i].name, &Word::name) == 0) continue;
-    const Word kept = declare(registers_.at(targets[i].name));
+    const Word kept = declare(registers_.at(targets[i].name), "old");
     move(kept, std::exchange(values[i], kept));
   }
   for (size_t i = 0; i < values.size(); ++i) move(targets[i], values[i]);
@@ -229,9 +336,11 @@ std::string RegisterCode::view(const Word& word, DType dtype) {
 
 Word RegisterCode::in_register(const Word& word) {
   if (!word.is_scalar) return word;
+  // An expression of a loop's counter has another value in the next loop.
   const auto [entry, is_new] = duplicates_.emplace(std::pair(word.dtype, word.name), word);
-  if (!is_new) return entry->second;
-  const std::string name = declare(is_half(word.dtype) ? DType::UInt32 : word.dtype).name;
+  if (!is_new && word.is_invariant) return entry->second;
+  const std::string name =
+      declare(is_half(word.dtype) ? DType::UInt32 : word.dtype, word.constant ? "constant" : "scalar").name;
   if (word.dtype == DType::Bool) {
     setup_.line("{} = Reg::CreateMask<uint32_t, Reg::MaskPattern::{}>();", name, word.name == "true" ? "ALL" : "ALLF");
   } else {

@@ -44,24 +44,39 @@ Function in_factors(const Function& scalars, const Geometry& geometry) {
   return builder.finish(results);
 }
 
-std::string planes(const PlaneCounts& counts) {
-  return fmt::format("{{{}, {}, {}}}", counts.copied, counts.computed, counts.narrowest_bytes);
+void write_planes(TextWriter& out, std::string_view name, const PlaneBytes& bytes) {
+  if (bytes.total(1) == 0) return;
+  out.line("needs.{} = {{/*copied=*/{}, /*computed=*/{}, /*narrowest=*/{}}};", name, bytes.copied, bytes.computed,
+           bytes.narrowest);
 }
 
-std::string needs_text(const BindingNeeds& needs) {
-  const std::span layouts(std::begin(needs.layouts), std::ranges::find(needs.layouts, 0U));
-  return fmt::format("{{/*is_bound=*/{}, /*batch_rank=*/{}, /*planes=*/{}, /*layouts=*/{{{}}}}}", needs.is_bound,
-                     needs.batch_rank, planes(needs.planes),
-                     comma_separated(layouts, [](uint32_t axes) { return fmt::format("{:#b}", axes); }));
+void write_needs(TextWriter& out, const BindingNeeds& needs) {
+  out.lines("tilefold::BindingNeeds needs;");
+  out.line("needs.is_bound = {};", needs.is_bound);
+  out.line("needs.batch_rank = {};", needs.batch_rank);
+  write_planes(out, "planes", needs.planes);
+  for (int i = 0; i < kMaxLayouts && needs.layouts[i] != 0; ++i)
+    out.line("needs.layouts[{}] = {:#b};", i, needs.layouts[i]);
 }
 
-std::string needs_text(const VectorStage& stage) {
+/// Leaves out the fields that have their defaults.
+void write_needs(TextWriter& out, const VectorStage& stage) {
   const StageNeeds needs = stage.needs();
-  return fmt::format(
-      "{{StageNeeds::Kind::{}, /*is_sequential=*/{}, /*element_operands=*/{}, /*elements=*/{}, /*outputs=*/{}, "
-      "/*state_planes=*/{}, /*item_bytes=*/{}, /*streams=*/{}, /*operations=*/{}}}",
-      stage.loop_name(), needs.is_sequential, needs.element_operands, planes(needs.elements), planes(needs.outputs),
-      needs.state_planes, needs.item_bytes, needs.streams, needs.operations);
+  const auto field = [&](std::string_view name, auto member) {
+    if (needs.*member != StageNeeds().*member) out.line("needs.{} = {};", name, needs.*member);
+  };
+  out.lines("StageNeeds needs;");
+  out.line("needs.kind = StageNeeds::Kind::{};", stage.loop_name());
+  write_planes(out, "elements", needs.elements);
+  write_planes(out, "shared", needs.shared);
+  write_planes(out, "outputs", needs.outputs);
+  field("is_sequential", &StageNeeds::is_sequential);
+  field("element_operands", &StageNeeds::element_operands);
+  field("state_bytes", &StageNeeds::state_bytes);
+  field("item_bytes", &StageNeeds::item_bytes);
+  field("streams", &StageNeeds::streams);
+  field("operations", &StageNeeds::operations);
+  field("can_transpose", &StageNeeds::can_transpose);
 }
 
 /// Writes the host functions of one instance.
@@ -145,7 +160,9 @@ class TilingWriter {
                kit_dtype(instance_.buffers()[i].spec.dtype), geometry_.shapes[i]);
     }
     const std::vector<const VectorStage*> stages = all_stages(instance_.open.program);
-    for (size_t i = 0; i < stages.size(); ++i) {
+    const size_t first = instance_.open.program.resident ? stages.size() - 1 : 0;
+    for (size_t turn = 0; turn < stages.size(); ++turn) {
+      const size_t i = (first + turn) % stages.size();
       TextWriter body;
       write_stage(body, *stages[i], geometry_.spaces[i]);
       out.lines(filled("{\n  // @NAME@\n  @BODY@\n}", {{"NAME", stages[i]->name}, {"BODY", body.text()}}));
@@ -170,10 +187,13 @@ class TilingWriter {
     for (size_t i = 0; i < values.size(); ++i)
       out.line("stage.scalars[{}].{}32 = {};", i, name_of(words[i])[0], values[i]);
     stage.visit(
-        [&](const OneOf<MapLoop, FoldLoop, ScanLoop> auto&) { out.line("planner.Add(stage, {});", needs_text(stage)); },
-        [&](const ResidentLoop&) { out.line("planner.Offer(stage, {});", needs_text(stage)); },
+        [&](const OneOf<MapLoop, FoldLoop, ScanLoop, ResidentLoop> auto&) {
+          write_needs(out, stage);
+          out.line("planner.{}(stage, needs);", stage.is<ResidentLoop>() ? "Offer" : "Add");
+        },
         [&](const CustomLoop& custom) {
-          out.line("planner.Bind(stage, {});", needs_text(stage.binding_needs(custom)));
+          write_needs(out, stage.binding_needs(custom));
+          out.lines("planner.Bind(stage, needs);");
         });
   }
 

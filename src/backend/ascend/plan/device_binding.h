@@ -13,7 +13,7 @@ constexpr int kMaxLayouts = 32;
 struct BindingNeeds {
   bool is_bound = true;  ///< If not, sub-block 0 takes it all.
   int batch_rank = 0;
-  PlaneCounts planes;
+  PlaneBytes planes;
   /// For each distinct array shape, a bit for each axis that it has. An array is row-major in its plane, and each row
   /// starts on a block.
   uint32_t layouts[kMaxLayouts] = {};
@@ -30,7 +30,7 @@ class BindingPlanner {
       : space_(space),
         needs_(needs),
         limits_(limits),
-        alignment_(solver::chunks_in(limits.block_bytes, needs.planes.narrowest_bytes)) {}
+        alignment_(solver::chunks_in(limits.block_bytes, needs.planes.narrowest)) {}
 
   /// Cuts the outermost axis that gives more than one row, and at which a row fits. Batch axes always count as rows,
   /// since the body does not see them.
@@ -61,7 +61,7 @@ class BindingPlanner {
     data.element_buffer_bytes = plane_bytes(cut, data.a_chunk_length);
     data.output_buffer_bytes = limits_.block_bytes;
     deal_to_cores(data, cores);
-    plan.element_bytes = planes(copies) * data.element_buffer_bytes;
+    plan.element_bytes = needs_.planes.total(copies) * data.element_buffer_bytes / kWordBytes;
     return plan;
   }
 
@@ -112,11 +112,10 @@ class BindingPlanner {
     return solver::rounded_up(words * kWordBytes, limits_.vector_bytes);
   }
 
-  int64_t planes(int64_t copies) const { return copies * needs_.planes.copied + needs_.planes.computed; }
-
   /// A vector is kept free, since a load reads a whole one even at the end of the last buffer.
   bool fits(int cut, int64_t factor, int64_t copies) const {
-    return planes(copies) * plane_bytes(cut, factor) <= limits_.local_bytes - limits_.vector_bytes;
+    return needs_.planes.total(copies) * (plane_bytes(cut, factor) / kWordBytes) <=
+           limits_.local_bytes - limits_.vector_bytes;
   }
 
   int64_t largest_factor(int cut, int64_t high, int64_t copies) const {

@@ -10,13 +10,14 @@ namespace tilefold {
 
 /// The device's templates are written for patterns up to ARARARARA.
 constexpr int kMaxPatternAxes = 9;
-constexpr int64_t kWordBytes = 4;
 
-/// A plane is one buffer of a tile's elements, or of its outputs, at one word each.
-struct PlaneCounts {
-  int64_t copied = 0;  ///< Those that are copied to or from main memory. Double buffering takes twice as many.
+/// The bytes that one value takes in all of a stage's planes of one level.
+struct PlaneBytes {
+  constexpr int64_t total(int64_t copies) const { return copies * copied + computed; }
+
+  int64_t copied = 0;  ///< In those that are copied to or from main memory. Double buffering takes twice as many.
   int64_t computed = 0;
-  int64_t narrowest_bytes = 4;  ///< The smallest item size among the copied arrays, whose rows must be aligned.
+  int64_t narrowest = 4;  ///< The smallest item size among the copied arrays, whose rows must be aligned.
 };
 
 /// What a stage needs, whatever its shape.
@@ -26,34 +27,45 @@ struct StageNeeds {
   enum class Kind : uint8_t { Map, Fold, Scan, Resident, Custom };
 
   Kind kind = Kind::Map;
-  bool is_sequential = false;  ///< A fold that is not commutative, or a scan that takes one element at a time.
-  int element_operands = 0;    ///< How many have a value per element. The rest, after them, have one per output.
-  PlaneCounts elements;
-  PlaneCounts outputs;
-  int64_t state_planes = 0;  ///< Of a state, or of a carry.
-  int64_t item_bytes = 4;    ///< Of the first operand.
-  int64_t streams = 1;       ///< The arrays that are copied for each tile.
-  int64_t operations = 1;    ///< For each element.
+  bool is_sequential = false;  ///< A scan that takes one element at a time.
+  int element_operands = 0;    ///< How many vary along the R axes. The rest, after them, have a value per output.
+  PlaneBytes elements;
+  PlaneBytes shared;
+  PlaneBytes outputs;
+  int64_t state_bytes = 0;  ///< Of the states that tiles and cores merge. 0 if there are none.
+  int64_t item_bytes = 4;   ///< Of the first operand.
+  int64_t streams = 1;      ///< The arrays that are copied for each tile.
+  int64_t operations = 1;   ///< For each element.
+  bool can_transpose = true;
 };
 
 struct StagePlan {
   enum class Outcome : uint8_t { Planned, TooManyAxes, NoRoom };
 
+  constexpr bool is_planned() const { return outcome == Outcome::Planned; }
+
   Outcome outcome = Outcome::Planned;
   TilingData data;
-  int64_t element_bytes = 0;  ///< The total size of the planes of elements.
-  int64_t output_bytes = 0;   ///< The total size of the planes of outputs.
+  int64_t element_bytes = 0;        ///< The total size of the planes of elements, and of the shared ones.
+  int64_t output_bytes = 0;         ///< The total size of the planes of outputs.
+  int64_t shared_buffer_bytes = 0;  ///< Of one plane of words that all outputs share.
   int64_t workspace_bytes = 0;
   int64_t block_length = 0;  ///< Of a scan.
   bool is_empty = false;
   bool is_reordered = false;
+  bool transposes = false;
   double cycles = 0;
 };
 
 constexpr Pattern pattern_for(const StridedSpace& space, const StageNeeds& needs) {
-  const bool is_scan = needs.kind == StageNeeds::Kind::Scan;
-  Pattern pattern = pattern_of(space, needs.element_operands, is_scan && needs.is_sequential);
-  pattern.has_no_outputs = pattern.has_no_outputs || (is_scan && pattern.has_no_elements);
+  const bool is_map = needs.kind == StageNeeds::Kind::Map;
+  Pattern pattern = pattern_of(space, needs.element_operands, needs.is_sequential);
+  const bool has_result_per_element = is_map || needs.kind == StageNeeds::Kind::Scan;
+  pattern.has_no_outputs = pattern.has_no_outputs || (has_result_per_element && pattern.has_no_elements);
+  if (pattern.has_no_elements || !needs.can_transpose) return pattern;
+  const bool has_no_rows = is_map && needs.shared.copied + needs.outputs.copied == 0;
+  if (!needs.is_sequential) fill_the_lanes(pattern, kLanes, has_no_rows);
+  if (has_no_rows) cut_both_ways(pattern);
   return pattern;
 }
 
@@ -66,34 +78,47 @@ class StagePlanner {
       extents_[axis] = pattern.axes[axis].extent;
   }
 
-  /// Buffers are doubled if that fits, and if a core has a next tile to copy in while it computes.
   StagePlan plan() const {
     if (pattern_.rank > kMaxPatternAxes) return {StagePlan::Outcome::TooManyAxes, {}};
     if (pattern_.has_no_elements) return plan_empty();
-    const StagePlan doubled = plan_tiles(2);
-    const TilingData& data = doubled.data;
-    const bool overlaps = data.a_chunk_count * data.r_chunk_count > data.used_cores;
-    return doubled.outcome == StagePlan::Outcome::Planned && overlaps ? doubled : plan_tiles(1);
+    const bool is_scan = is(StageNeeds::Kind::Scan);
+    const StagePlan alone = plan_buffers(!is_scan);
+    const bool may_split = is_scan && needs_.state_bytes > 0 && block_length_ == 0 && alone.is_planned() &&
+                           2 * alone.data.used_cores <= limits_.cores && alone.cycles > 2 * kDeviceBarrierCycles;
+    if (!may_split) return alone;
+    const StagePlan split = plan_buffers(true);
+    // The estimates are rough, and a second read of the input is certain.
+    return split.is_planned() && split.data.r_group_count > 0 && 2 * split.cycles < alone.cycles ? split : alone;
   }
 
  private:
+  /// Buffers are doubled if that fits, and if a core has a next tile to copy in while it computes.
+  StagePlan plan_buffers(bool merges_states) const {
+    const StagePlan doubled = plan_tiles(model_needs(2, merges_states));
+    return doubled.is_planned() ? doubled : plan_tiles(model_needs(1, merges_states));
+  }
+
   /// The cost model's input. `copies` is 2 for double buffering, and otherwise 1.
-  DeviceNeeds model_needs(int64_t copies) const {
-    const bool is_fold = is(StageNeeds::Kind::Fold);
+  DeviceNeeds model_needs(int64_t copies, bool merges_states) const {
     DeviceNeeds needs;
     needs.item_bytes = needs_.item_bytes;
-    needs.narrowest_bytes = needs_.elements.narrowest_bytes;
-    if (last_ % 2 == kKept)
-      needs.narrowest_bytes = solver::smaller(needs.narrowest_bytes, needs_.outputs.narrowest_bytes);
-    needs.width_bytes = kWordBytes;
-    needs.pre_buffers = copies * needs_.elements.copied + needs_.elements.computed;
-    needs.post_buffers = copies * needs_.outputs.copied + needs_.outputs.computed + (is_fold ? 0 : needs_.state_planes);
-    needs.state_bytes = is_fold ? needs_.state_planes * kWordBytes : 0;
-    needs.streams = needs_.streams;
-    needs.operations = needs_.operations;
-    needs.is_crosswise = extents_[last_ - 1] > 1 && lies_along(last_, last_ - 1) && lies_along(last_ - 1, last_);
-    needs.pairs_chunks = !needs_.is_sequential;
+    needs.narrowest_bytes = needs_.elements.narrowest;
+    if (last_ % 2 == kKept) needs.narrowest_bytes = solver::smaller(needs.narrowest_bytes, needs_.outputs.narrowest);
+    needs.narrowest_output_bytes = needs_.outputs.narrowest;
     needs.takes_all_of_r = is(StageNeeds::Kind::Resident);
+    needs.copies = copies;
+    const int crosswise = crosswise_axis(pattern_, needs_.element_operands);
+    needs.transposes = needs_.can_transpose && crosswise != solver::kNone;
+    needs.element_bytes = needs_.elements.total(copies) + (needs.transposes ? kWordBytes : 0);
+    needs.shared_bytes = needs_.shared.total(needs.takes_all_of_r ? 1 : copies);
+    needs.output_bytes = needs_.outputs.total(copies);
+    needs.state_bytes = merges_states ? needs_.state_bytes : 0;
+    needs.streams = needs_.streams;
+    needs.operations = needs_.operations + (needs.transposes ? kTransposeOperations * needs_.streams : 0);
+    needs.has_crosswise = crosswise == last_ - 1;
+    needs.has_lengthwise = !needs.has_crosswise || lies_along(last_, last_ - 1);
+    needs.deals_r_chunks = is(StageNeeds::Kind::Map);
+    needs.reads_groups_twice = is(StageNeeds::Kind::Scan);
     needs.takes_one_a_axis = last_ % 2 == kReduced && !outputs_are_flat();
     return needs;
   }
@@ -134,9 +159,9 @@ class StagePlanner {
     StagePlan plan;
     plan.is_empty = true;
     if (pattern_.has_no_outputs) return plan;
-    const int64_t planes = needs_.outputs.copied + needs_.outputs.computed + needs_.state_planes;
+    const int64_t planes = solver::chunks_in(needs_.outputs.total(1) + needs_.state_bytes, kWordBytes);
     plan.data = tile_outputs(TileSpace(extents_, pattern_.rank), planes, kWordBytes, limits_.cores, usable_bytes(),
-                             limits_.block_bytes);
+                             limits_.block_bytes / needs_.outputs.narrowest * kWordBytes);
     plan.data.row_pitch = last_ % 2 == kKept ? plan.data.a_chunk_length : 1;
     plan.data.buffer_count = 1;
     plan.output_bytes = planes * plan.data.output_buffer_bytes;
@@ -144,17 +169,16 @@ class StagePlanner {
     return plan;
   }
 
-  StagePlan plan_tiles(int64_t copies) const {
-    const DeviceNeeds needs = model_needs(copies);
+  StagePlan plan_tiles(const DeviceNeeds& needs) const {
     DeviceLimits limits = limits_;
     // The platform's budget for the cache tree assumes a state of one word, so scale it.
     limits.tree_bytes = solver::smaller(limits_.tree_bytes * (needs.state_bytes / kWordBytes),
                                         solver::larger(limits_.tree_bytes, limits_.local_bytes / 4));
     limits.local_bytes = usable_bytes();
-    if (!is(StageNeeds::Kind::Scan)) return solved(DeviceModel(extents_, pattern_.rank, limits, needs), needs, copies);
+    if (!is(StageNeeds::Kind::Scan)) return solved(DeviceModel(extents_, pattern_.rank, limits, needs), needs);
 
     const auto in_blocks_of = [&](int64_t length) {
-      StagePlan plan = solved(DeviceModel(extents_, pattern_.rank, limits, needs, run_axis(), length), needs, copies);
+      StagePlan plan = solved(DeviceModel(extents_, pattern_.rank, limits, needs, run_axis(), length), needs);
       plan.block_length = plan.data.r_split_axis == run_axis() ? plan.data.r_chunk_length : extents_[run_axis()];
       return plan;
     };
@@ -163,19 +187,23 @@ class StagePlanner {
     const int64_t granule = run_axis() == last_ ? solver::chunks_in(limits.block_bytes, needs.narrowest_bytes) : 1;
     if (block_length_ > 0)
       return in_blocks_of(solver::smaller(solver::larger(block_length_ / granule, 1) * granule, length));
-    if (run_axis() != last_) return in_blocks_of(0);
+    if (run_axis() != last_ || needs.state_bytes > 0) return in_blocks_of(0);
     const StagePlan whole = in_blocks_of(length);
-    return whole.outcome == StagePlan::Outcome::Planned ? whole : in_blocks_of(0);
+    return whole.is_planned() ? whole : in_blocks_of(0);
   }
 
-  static StagePlan solved(const DeviceModel& model, const DeviceNeeds& needs, int64_t copies) {
+  static StagePlan solved(const DeviceModel& model, const DeviceNeeds& needs) {
     const solver::Solver<DeviceModel> solver(model);
     const bool has_room = model.fits(solver.smallest());
     const solver::Candidate best = has_room ? solver.balanced() : solver::Candidate{solver.smallest(), 0};
     StagePlan plan{has_room ? StagePlan::Outcome::Planned : StagePlan::Outcome::NoRoom, model.describe(best.point)};
-    plan.data.buffer_count = copies;
-    plan.element_bytes = needs.pre_buffers * plan.data.element_buffer_bytes;
-    plan.output_bytes = needs.post_buffers * plan.data.output_buffer_bytes;
+    const TilingData& data = plan.data;
+    plan.data.buffer_count = data.a_chunk_count * data.r_chunk_count > data.used_cores ? needs.copies : 1;
+    plan.shared_buffer_bytes = model.shared_bytes(best.point);
+    plan.element_bytes =
+        (needs.element_bytes * data.element_buffer_bytes + needs.shared_bytes * plan.shared_buffer_bytes) / kWordBytes;
+    plan.output_bytes = needs.output_bytes * data.output_buffer_bytes / kWordBytes;
+    plan.transposes = needs.transposes;
     plan.workspace_bytes = plan.data.r_group_count * plan.data.a_total * needs.state_bytes;
     plan.is_reordered = solver.ordering().is_preferred;
     plan.cycles = best.cost;
@@ -190,10 +218,17 @@ class StagePlanner {
   int64_t extents_[kMaxPatternAxes] = {};
 };
 
+/// Whether the resident version is sure to win, so that the stages of the streaming one need no plans: it fits, and it
+/// either keeps most cores busy or ends sooner than a barrier would.
+constexpr bool settles_the_choice(const StagePlan& resident, const DeviceLimits& limits) {
+  return !resident.is_empty && resident.is_planned() &&
+         (2 * resident.data.used_cores >= limits.cores || resident.cycles <= 2 * kDeviceBarrierCycles);
+}
+
 /// Whether the resident version beats streaming. `streaming_cycles` is the sum over the stages, without the barriers
 /// between them.
 constexpr bool prefers_resident(const StagePlan& resident, double streaming_cycles, int stages) {
-  return !resident.is_empty && resident.outcome == StagePlan::Outcome::Planned &&
+  return !resident.is_empty && resident.is_planned() &&
          resident.cycles <= streaming_cycles + (stages - 1) * kDeviceBarrierCycles;
 }
 

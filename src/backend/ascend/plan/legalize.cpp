@@ -36,13 +36,8 @@ Held wrapped(Value word, DType dtype) {
   return {dtype, is_signed(dtype) ? (word << spare) >> spare : word & (0xFFFFFFFFU >> spare)};
 }
 
-Value float_extreme(Op op, Value a, Value b) {
-  const bool is_max = op == Op::Max || op == Op::MaxNum;
-  if (op == Op::MaxNum || op == Op::MinNum) return select(is_nan(a) | (is_max ? a < b : b < a), b, a);
-  if (const auto bound = b.constant(); bound && !std::isnan(bound->as_double()))
-    return select(is_max ? a <= b : b <= a, b, a);
-  return select(is_nan(a) | (is_max ? b < a : a < b), a, b);
-}
+/// MaxNum or MinNum, which pass over a NaN.
+Value extreme_number(Op op, Value a, Value b) { return select(is_nan(a) | (op == Op::MaxNum ? a < b : b < a), b, a); }
 
 /// Processors disagree on division by 0 and by -1, so those divisors never reach the instruction.
 Value integer_quotient(Value a, Value b) {
@@ -117,12 +112,11 @@ class WordWriter {
     if (const std::optional<Pair> pair = on_pairs(op, x)) return {dtype, pair->high, pair->low};
     if (op == Op::Bitcast) return reinterpreted(x[0], dtype);
     if (is_double_word(x[0].dtype)) return on_double_words(op, dtype, x);
-    if (op == Op::ExpNonpositive) return compute({Op::Exp, dtype}, x);
-    if (is_maths(op) && op != Op::Exp && op != Op::Log) return {dtype, expanded(op, x)};
+    if (is_maths(op) && op != Op::Exp && op != Op::ExpNonpositive && op != Op::Log) return {dtype, expanded(op, x)};
     Values words;
     for (const Held& operand : x) words.push_back(operand.word);
     if (is_integer(dtype)) return wrapped(on_integers(op, words), dtype);
-    if (op >= Op::Max && op <= Op::MinNum) return {dtype, float_extreme(op, words[0], words[1])};
+    if (op == Op::MaxNum || op == Op::MinNum) return {dtype, extreme_number(op, words[0], words[1])};
     if (op == Op::Rem) return {dtype, expanded(Op::Fmod, x)};
     return {dtype, builder_.apply(op, words)};
   }

@@ -15,7 +15,7 @@ std::vector<DType> word_dtypes(const std::vector<DType>& dtypes);
 std::vector<Number> words_of(const std::vector<Number>& numbers);
 
 /// A function that Ascend can run. It computes on float32, int32, uint32 and bool, casts only between float32 and
-/// int32 or a half, has no maths functions but Exp and Log, and no Rem, MaxNum, MinNum or extreme of floats.
+/// int32 or a half, has no maths functions but the exponentials and Log, and no Rem, MaxNum or MinNum.
 struct Legalized {
   Function function;
   /// Something that could not be expressed. If this is set, the function is good only for cost estimates.

@@ -5,48 +5,75 @@
 
 #include "backend/ascend/plan/axis_order.h"
 #include "backend/ascend/plan/legalize.h"
+#include "backend/ascend/plan/places.h"
+#include "backend/ascend/plan/subnormals.h"
 #include "backend/plan/joined_folds.h"
 #include "graph/custom_definition.h"
 #include "scalar/promotion.h"
-#include "support/arithmetic.h"
 #include "support/fail.h"
 #include "support/sequence.h"
 
 namespace tilefold {
 namespace {
 
+/// One vector function folds up to this many words of state, each of which takes two registers.
+constexpr int64_t kMaxStateWords = 8;
+
 /// The hardware reduction that can stand for the monoid, if there is one.
 std::optional<Op> plain_op_of(const Monoid& monoid) {
-  const DType dtype = monoid.identity[0].dtype;
-  if (monoid.identity.size() != 1 || bytes_of(dtype) != kWordBytes) return std::nullopt;
-  // How the hardware's maximum treats NaN is not documented.
-  const bool is_integer_extreme = !is_float(dtype) && (monoid.op == Op::Max || monoid.op == Op::Min);
-  return monoid.op == Op::Add || is_integer_extreme ? monoid.op : std::nullopt;
+  if (monoid.identity.size() != 1 || bytes_of(monoid.identity[0].dtype) != kWordBytes) return std::nullopt;
+  return monoid.op == Op::Add || monoid.op == Op::Max || monoid.op == Op::Min ? monoid.op : std::nullopt;
 }
 
-/// The second word of a 64-bit value: an integer's high half, or what rounding a float to float32 loses.
-Value rest_of(Value x) {
-  if (!is_float(x.dtype)) return x >> 32;
-  const Value rest = x - cast(cast(x, DType::Float32), x.dtype);
-  return select(abs(rest) < abs(x), rest, x.like(-0.0));
+/// A float32 subnormal is 2^100 times smaller than any float16, so an operator on those alone need not keep any.
+Subnormals subnormals_for(const Program& program) {
+  const auto is_wide_float = [](const Buffer& x) {
+    return x.kind != Buffer::Kind::Temporary && is_float(x.spec.dtype) && x.spec.dtype != DType::Float16;
+  };
+  return std::ranges::any_of(program.buffers, is_wide_float) ? Subnormals::Kept : Subnormals::Flushed;
+}
+
+/// A map has no R axes of its own. It takes some for its rows, so that a row's scalar and a weight are broadcast from
+/// registers: those of a reduction over the same space, or else the last axes that such an operand tells from the rest.
+AxisSet row_axes_of(const Program& program, const Stage& map) {
+  for (const Kernel& kernel : program.kernels) {
+    for (const auto& stage : kernel.stages) {
+      if (!stage->is_map() && !stage->is<CustomStage>())
+        return stage->extents() == map.extents() ? stage->reduced : AxisSet();
+    }
+  }
+  const int64_t rank = map.shape.size();
+  for (const Operand& operand : map.operands) {
+    AxisSet rows;
+    const auto is_still = [&](int64_t axis) { return operand.stride(axis) == 0; };
+    for (int64_t axis = rank - 1; axis >= 0 && is_still(axis) == is_still(rank - 1); --axis) rows.set(axis);
+    if (std::cmp_less(rows.count(), rank) && !operand.is_index()) return rows;
+  }
+  return {};
 }
 
 /// Writes the calls of one stage, or of several that share their tiles.
 class StageLowering {
  public:
-  StageLowering(const Program& program, const Stage& leading, VectorStage::Loop loop, const Platform& platform)
-      : platform_(platform),
+  StageLowering(const Program& program, const Stage& leading, VectorStage::Loop loop, Platform platform)
+      : platform_(std::move(platform)),
+        subnormals_(subnormals_for(program)),
         result_{.loop = std::move(loop), .name = leading.name, .shape = leading.extents(), .reduced = leading.reduced},
-        scalar_values_(scalars_.call(program.scalars, scalars_.params(program.scalars.params))) {}
+        places_(program, result_) {
+    if (result_.is<MapLoop>()) result_.reduced = row_axes_of(program, leading);
+    // The limit on a chain is a rule of the reduction templates. Elsewhere only the registers limit one.
+    if (!result_.is<FoldLoop>()) platform_.max_chain = 0;
+  }
 
   void add(const Stage& stage) {
     stage_ = &stage;
     if (stage.has_scan()) return add_scan(stage.scan());
-    const bool is_resident = result_.is<ResidentLoop>();
-    if (stage.has_folds()) add_folds();
-    if (stage.has_folds() && is_resident)
-      result_.before.push_back({.kind = VectorCall::Kind::Reduce, .reduction = std::ssize(result_.reductions) - 1});
-    add_stores(stage.has_folds() || !is_resident, Area::Root, is_resident ? result_.before : result_.after);
+    // A map's step stays open, so that the next reduction folds its values while they are in registers.
+    if (stage.is_map()) return add_stores(open_step(), {});
+    const std::vector<Places> states = add_folds();
+    PendingStep epilogue(Level::Outputs);
+    add_stores(epilogue, states);
+    add_calls(epilogue, result_.is<ResidentLoop>() ? result_.before : result_.after);
   }
 
   void add(const CustomRun& run, const CustomStage& call) {
@@ -57,37 +84,27 @@ class StageLowering {
       if (const auto* custom = stage.as<CustomStage>()) {
         add_body(*custom);
       } else {
-        in_layout(layout, [&] { add_stores(false, Area::Root, result_.before); });
+        in_layout(layout, [&] { add_stores(open_step(), {}); });
       }
     }
   }
 
   VectorStage finish() && {
-    count(Area::Work) = work_.size();
-    count(Area::PostWork) = post_work_.size();
-    const bool is_ordered = std::ranges::any_of(result_.reductions, &LegalizedReduction::is_ordered);
-    if (result_.is<FoldLoop>() || is_ordered) count(Area::Pair) = count(Area::States);
-    if (result_.is<FoldLoop>()) result_.is_sequential = is_ordered;
-    result_.scalars = scalars_.finish(scalar_words_);
-    std::vector<VectorOperand> of_elements;
-    std::vector<VectorOperand> of_outputs;
-    for (const VectorOperand& x : result_.operands) (x.place.area <= Area::Out ? of_elements : of_outputs).push_back(x);
-    result_.operands = concat(std::move(of_elements), of_outputs);
+    close_step();
+    places_.finish();
+    if (result_.is<MapLoop>() && result_.bytes_in(Area::Shared) + result_.bytes_in(Area::PostIn) == 0)
+      result_.reduced.reset();
     if (!face_forwards(result_)) refuse({Feature::BackwardViews});
-    if (!result_.is<CustomLoop>()) order_axes(result_, is_ordered || result_.is<ScanLoop>());
+    // The stretches of a reversed scan are folded forwards, which only a commutative monoid allows.
+    if (auto* scan = std::get_if<ScanLoop>(&result_.loop); scan != nullptr && scan->is_reversed && is_ordered_) {
+      scan->total.clear();
+      result_.reduction = {};
+    }
+    if (!result_.is<CustomLoop>()) order_axes(result_, is_ordered_ || result_.is<ScanLoop>());
     return std::move(result_);
   }
 
  private:
-  /// A function under construction, with the place of each of its parameters.
-  struct PendingFunction {
-    Builder builder;
-    bool is_on_outputs = false;
-    Places params = {};
-  };
-
-  int64_t& count(Area area) { return result_.planes[static_cast<size_t>(area)]; }
-
   void refuse(const Refusal& what) {
     if (!result_.refusal) result_.refusal = what;
   }
@@ -98,171 +115,203 @@ class StageLowering {
   }
 
   Function lowered(const Function& function, Doubles doubles = Doubles::Refused) {
-    Legalized words = legalize(function, doubles);
+    const Legalized words = legalize(function, doubles);
     if (words.refusal) refuse(*words.refusal);
-    return std::move(words.function);
+    return with_subnormals(words.function, subnormals_);
+  }
+
+  LegalizedMonoid lowered(std::string_view name, Monoid monoid, Doubles doubles = Doubles::Refused) {
+    // A maximum that may pass over a NaN may as well keep it, which takes one instruction here.
+    if (const DType dtype = monoid.identity[0].dtype; is_float(dtype) && monoid.combine == larger_monoid(dtype).combine)
+      monoid = op_monoid(Op::Max, dtype);
+    return {identifier_for(name), words_of(monoid.identity), lowered(monoid.combine, doubles), plain_op_of(monoid)};
   }
 
   Place place_of(const Operand& operand, Area area) {
     check_stored(operand.dtype);
-    const int64_t unit = operand.is_index() ? 1 : bytes_of(operand.dtype);
-    VectorOperand view{operand.buffer, operand.offset() / unit, operand.strides(), {}, layout_};
-    for (int64_t axis = 0; axis < view.strides.size(); ++axis) {
-      const bool is_still = area >= Area::PostIn && result_.reduced[axis];
-      view.strides[axis] = is_still ? 0 : view.strides[axis] / unit;
-    }
-    for (const VectorOperand& added : result_.operands) {
-      if (added.place.area == area && added.buffer == view.buffer && added.offset == view.offset &&
-          added.strides == view.strides && added.layout == view.layout)
-        return added.place;
-    }
-    view.place = {area, count(area), operand.is_index() ? DType::UInt32 : operand.dtype};
-    count(area) += std::ssize(word_dtypes(view.place.dtype));
-    return result_.operands.emplace_back(view).place;
+    return places_.of_array(operand, area, layout_);
   }
 
-  Value load(PendingFunction& function, const Operand& operand) {
-    const auto kept = kept_.find(operand.buffer);
-    if (kept == kept_.end()) {
-      function.params.push_back(place_of(operand, function.is_on_outputs ? Area::PostIn : Area::In));
-    } else if (function.is_on_outputs || kept->second.area == Area::Work || result_.is<CustomLoop>()) {
-      function.params.push_back(kept->second);
-    } else {
-      const auto [spread, is_new] = spread_.emplace(operand.buffer, Place());
-      if (is_new) {
-        spread->second = work_.take(operand.dtype);
-        result_.before.push_back({VectorCall::Kind::Spread, false, {kept->second}, {spread->second}});
+  Place source_of(const Operand& operand, Level level) {
+    if (const auto kept = kept_.find(operand.buffer); kept != kept_.end()) return kept->second;
+    if (level == Level::Outputs) return place_of(operand, Area::PostIn);
+    const bool walks_outputs = !result_.is<ScanLoop>() && !result_.is<CustomLoop>();
+    const Place place = place_of(operand, walks_outputs ? places_.area_for_elements(operand) : Area::In);
+    return place.area == Area::Shared && is_half(place.dtype) && result_.is<ResidentLoop>() ? widened(place) : place;
+  }
+
+  /// A float32 copy of a shared array of halves, which saves a cast for each row that uses it.
+  Place widened(const Place& halves) {
+    const auto [wide, is_new] = widened_.emplace(halves.plane, Place());
+    if (!is_new) return wide->second;
+    wide->second = places_.work(Level::Shared).take(DType::Float32, halves.name);
+    wide->second.buffer = halves.buffer;
+    PendingStep step(Level::Shared);
+    step.write({wide->second}, cast(step.read(halves), DType::Float32));
+    add_calls(step, std::get<ResidentLoop>(result_.loop).on_shared);
+    return wide->second;
+  }
+
+  /// Inlines a sweep's body, and returns the wanted results. It loads only the sources that those need. `states` has
+  /// the words of each scalar of the stage's state.
+  Values evaluated(PendingStep& step, const Sweep& sweep, const std::vector<int64_t>& wanted,
+                   const std::vector<Places>& states = {}) {
+    const Function body = sweep.body.with_results(wanted);
+    Builder& builder = step.builder();
+    // Where a float32 stands for a half, it takes the place of the cast that widens that half.
+    std::map<int, Value> replaced;
+    Values arguments;
+    for (int64_t i = 0; i < std::ssize(body.params); ++i) {
+      const DType dtype = body.params[i];
+      const Value held = body.reads(i) ? read(step, sweep.sources[i], dtype, states) : builder.constant({dtype, 0});
+      arguments.push_back(cast(held, dtype));
+      for (int at = 0; held.dtype == DType::Float32 && at < std::ssize(body.instructions); ++at) {
+        const Instruction& instruction = body.instructions[at];
+        const Instruction& operand = body.instructions[instruction.slots[0]];
+        if (instruction.op == Op::Cast && instruction.dtype == held.dtype && operand.op == Op::Param &&
+            std::cmp_equal(operand.immediate, i))
+          replaced[at] = held;
       }
-      function.params.push_back(spread->second);
     }
-    return cast(function.builder.param(function.params.back().dtype), operand.dtype);
+    return results_among(builder.replay(body, arguments, replaced), body);
   }
 
-  Value scalar(PendingFunction& function, int64_t index) {
-    const Value value = scalar_values_[index];
-    const DType given = is_half(value.dtype) ? DType::Float32 : value.dtype;
-    const std::vector<DType> words = word_dtypes(given);
-    const auto [first, is_new] = scalar_planes_.emplace(index, std::ssize(scalar_words_));
-    if (is_new) scalar_words_.push_back(cast(value, words[0]));
-    if (is_new && words.size() > 1) scalar_words_.push_back(cast(rest_of(value), words[1]));
-    for (int64_t i = 0; i < std::ssize(words); ++i)
-      function.params.push_back({Area::Scalars, first->second + i, words[i]});
-    return cast(function.builder.param(given), value.dtype);
+  Value read(PendingStep& step, const Source& source, DType dtype, const std::vector<Places>& states) {
+    if (source.kind == Source::Kind::State) return step.read(states[source.index], dtype);
+    if (source.kind == Source::Kind::Operand) return step.read(source_of(stage_->operands[source.index], step.level()));
+    const auto [words, given] = places_.of_scalar(source.index);
+    return step.read(words, given);
   }
 
-  static Places planes_for(const std::vector<DType>& dtypes, Area area) {
-    Places places;
-    for (const DType word : word_dtypes(dtypes)) places.push_back({area, std::ssize(places), word});
+  void add_calls(const PendingStep& step, VectorCalls& calls, LegalizedReduction reduction = {}) {
+    if (!step.has_results()) return;
+    // A normalisation's bits are its own anyway, whereas a plain formula is to round as NumPy does.
+    VectorCall whole = step.finish(/*contracts=*/result_.is<ResidentLoop>() && step.level() == Level::Elements);
+    whole.body = lowered(whole.body);
+    whole.reduction = std::move(reduction);
+    calls = concat(std::move(calls), cut_into_calls(whole, platform_, places_.work(step.level())));
+  }
+
+  PendingStep& open_step() { return open_ ? *open_ : open_.emplace(Level::Elements); }
+
+  void close_step(LegalizedReduction reduction = {}) {
+    if (open_) add_calls(*open_, result_.before, std::move(reduction));
+    open_.reset();
+  }
+
+  /// Writes the values to the area's next planes, and gives those.
+  std::vector<Places> write_to(Area area, PendingStep& step, const Values& values, const std::string& name,
+                               bool folds = false) {
+    std::vector<Places> places;
+    for (const Value& value : values)
+      step.write(places.emplace_back(places_.next(area, value.dtype, places_.new_name(name))), value,
+                 folds ? name : "");
     return places;
   }
 
-  /// Inlines a sweep's body, and returns the wanted results. It loads only the sources that those need.
-  Values evaluated(PendingFunction& function, const Sweep& sweep, const std::vector<int64_t>& wanted,
-                   Area states = Area::Root) {
-    const Function body = sweep.body.with_results(wanted);
-    const std::vector<DType> state_dtypes = stage_->state_dtypes();
-    Values arguments;
-    for (const auto& [kind, index] : sweep.sources) {
-      const DType dtype = body.params[arguments.size()];
-      if (!body.reads(std::ssize(arguments))) {
-        arguments.push_back(function.builder.constant({dtype, 0}));
-      } else if (kind == Source::Kind::State) {
-        const Places words =
-            slice(planes_for(state_dtypes, states), std::ssize(word_dtypes(slice(state_dtypes, 0, index))),
-                  std::ssize(word_dtypes(dtype)));
-        function.params = concat(std::move(function.params), words);
-        arguments.push_back(function.builder.param(dtype));
-      } else {
-        arguments.push_back(kind == Source::Kind::Scalar ? scalar(function, index)
-                                                         : load(function, stage_->operands[index]));
-      }
-    }
-    return function.builder.call(body, arguments);
-  }
-
-  void add_calls(PendingFunction& function, const Values& values, const Places& results, VectorCalls& calls) {
-    const Function legal = lowered(function.builder.finish(values));
-    calls = concat(std::move(calls), cut_into_calls(legal, function.params, results, platform_,
-                                                    function.is_on_outputs ? post_work_ : work_));
-  }
-
-  /// Leaves the values in the first planes of the area.
-  void add_calls(PendingFunction& function, const Values& values, Area area, VectorCalls& calls) {
-    std::vector<DType> dtypes;
-    for (const Value& value : values) dtypes.push_back(value.dtype);
-    const Places places = planes_for(dtypes, area);
-    count(area) = std::max(count(area), std::ssize(places));
-    add_calls(function, values, places, calls);
-  }
-
   /// Each element's row-major position among the R axes.
-  Value position(PendingFunction& function) {
+  Value position(PendingStep& step) {
     Extents strides = result_.shape;
-    Extent step = 1;
+    Extent stride = 1;
     for (int64_t axis = result_.shape.size(); axis-- > 0;) {
-      strides[axis] = result_.reduced[axis] && result_.shape[axis].hint() > 1 ? step : 0;
-      if (result_.reduced[axis]) step *= result_.shape[axis];
+      strides[axis] = result_.reduced[axis] && result_.shape[axis].hint() > 1 ? stride : 0;
+      if (result_.reduced[axis]) stride *= result_.shape[axis];
     }
     Operand index{Operand::kIndex, DType::Int64};
     index.set_layout(0, strides);
-    return load(function, index);
+    return cast(step.read(place_of(index, Area::In)), DType::Int64);
   }
 
-  void add_folds() {
-    const Sweep& sweep = stage_->elements;
-    std::vector<int64_t> all(sweep.body.results.size());
+  /// Gives the words of each scalar of the folds' states.
+  std::vector<Places> add_folds() {
+    std::vector<int64_t> all(stage_->elements.body.results.size());
     std::ranges::generate(all, [next = 0]() mutable { return next++; });
-    PendingFunction function;
-    const Values values = evaluated(function, sweep, all);
-    LegalizedReduction& reduction = result_.reductions.emplace_back(LegalizedReduction{{}, !stage_->is_commutative()});
-    const Values states = element_state(stage_->folds(), values, [&] { return position(function); });
+    const bool is_ordered = !stage_->is_commutative();
+    is_ordered_ = is_ordered_ || is_ordered;
+    std::vector<Places> states;
+    LegalizedReduction together{{}, is_ordered};
     for (const Fold& fold : stage_->folds()) {
-      const Reducer& reducer = fold.reducer;
-      const Monoid& monoid = reducer.monoid;
-      for (const DType dtype : monoid.dtypes()) check_stored(dtype);
-      reduction.monoids.push_back(
-          {reducer.name, words_of(monoid.identity), lowered(monoid.combine), plain_op_of(monoid)});
+      for (const DType dtype : fold.reducer.monoid.dtypes()) check_stored(dtype);
+      const LegalizedMonoid monoid = lowered(fold.reducer.name, fold.reducer.monoid);
+      if (!together.monoids.empty() && together.planes() + std::ssize(monoid.identity) > kMaxStateWords)
+        close_step(std::exchange(together, {{}, is_ordered}));
+      PendingStep& step = open_step();
+      const Values state =
+          element_state({fold}, evaluated(step, stage_->elements, all), [&] { return position(step); });
+      states = concat(std::move(states), write_to(Area::Root, step, state, monoid.name, true));
+      together.monoids.push_back(monoid);
+      if (result_.is<FoldLoop>()) result_.reduction.monoids.push_back(monoid);
     }
-    add_calls(function, states, Area::States, result_.before);
-    count(Area::Root) = count(Area::States);
+    close_step(together);
+    return states;
   }
 
   void add_scan(const Scan& scan) {
     const Scanner& scanner = scan.scanner;
-    const std::vector<DType> results = scanner.finish.result_dtypes();
-    for (const DType dtype : results) check_stored(dtype);
-    const auto paired = [&](const Function& function) { return lowered(function, Doubles::Paired); };
-    result_.reductions = {{{{scanner.name, words_of(scanner.monoid.identity), paired(scanner.monoid.combine)}}}};
+    for (const DType dtype : scanner.finish.result_dtypes()) check_stored(dtype);
     auto& loop = std::get<ScanLoop>(result_.loop);
-    loop = {paired(scanner.advance), paired(scanner.finish), {}, scan.is_exclusive};
+    loop = {lowered(scanner.name, scanner.monoid, Doubles::Paired),
+            lowered(scanner.advance, Doubles::Paired),
+            lowered(scanner.finish, Doubles::Paired),
+            {},
+            {},
+            scan.is_exclusive};
     result_.is_sequential = scanner.is_sequential;
-    count(Area::Pair) = std::ssize(word_dtypes(results));
+    is_ordered_ = !scanner.monoid.is_commutative;
 
-    PendingFunction elements;
-    add_calls(elements, evaluated(elements, stage_->elements, scan.elements), Area::States, result_.before);
-    PendingFunction carry{.is_on_outputs = true};
-    add_calls(carry, evaluated(carry, stage_->elements, scan.first_carry), Area::Root, loop.first_carry);
-    add_stores(false, Area::Pair, result_.after);
+    write_to(Area::States, open_step(), evaluated(open_step(), stage_->elements, scan.elements), "element");
+    close_step();
+    PendingStep carry(Level::Outputs);
+    write_to(Area::Root, carry, evaluated(carry, stage_->elements, scan.first_carry), "carry");
+    add_calls(carry, loop.first_carry);
+    // The total of a long stretch must not overflow where the running results do not.
+    const bool has_safe_totals = scanner.longest_interval == Scanner().longest_interval && !scanner.long_combine;
+    if (!scanner.is_sequential && has_safe_totals) add_total(scan, loop);
+
+    std::vector<Places> prefixes;
+    for (const DType dtype : scanner.finish.result_dtypes())
+      prefixes.push_back(places_.next(Area::Prefixes, dtype, "prefix"));
+    PendingStep epilogue(Level::Elements);
+    add_stores(epilogue, prefixes);
+    add_calls(epilogue, result_.after);
   }
 
-  void add_stores(bool is_on_outputs, Area states, VectorCalls& calls) {
-    std::vector<int64_t> wanted;
-    wanted.reserve(stage_->outputs.stores.size());
-    for (const Store& store : stage_->outputs.stores) wanted.push_back(store.value);
-    PendingFunction function{.is_on_outputs = is_on_outputs};
-    const Values values = evaluated(function, stage_->outputs, wanted, states);
-    Places places;
-    for (const Store& store : stage_->outputs.stores) {
+  void add_total(const Scan& scan, ScanLoop& loop) {
+    result_.reduction = {{loop.monoid}, is_ordered_};
+    PendingStep step(Level::Elements);
+    int64_t plane = 0;
+    for (const Value& value : evaluated(step, stage_->elements, scan.elements)) {
+      Places words;
+      for (const DType word : word_dtypes(value.dtype))
+        words.push_back({Area::Root, std::exchange(plane, plane + kWordBytes), word, "total"});
+      step.write(words, value, loop.monoid.name);
+    }
+    add_calls(step, loop.total, result_.reduction);
+  }
+
+  void add_stores(PendingStep& step, const std::vector<Places>& states) {
+    const Sweep& sweep = stage_->outputs;
+    for (const Store& store : sweep.stores) {
       const Operand& operand = stage_->operands[store.operand];
+      const bool is_kept = result_.is<ResidentLoop>() && operand.is_local;
+      const Instruction& stored = sweep.body.instructions[sweep.body.results[store.value]];
+      if (is_kept && stored.op == Op::Param && sweep.sources[stored.immediate].kind == Source::Kind::State) {
+        kept_[operand.buffer] = states[sweep.sources[stored.immediate].index][0];
+        continue;
+      }
+      const Value value = evaluated(step, sweep, {store.value}, states)[0];
       if (result_.is<CustomLoop>()) {
-        places.push_back(place_in_run(operand));
-      } else if (result_.is<ResidentLoop>() && operand.is_local) {
-        places.push_back(kept_[operand.buffer] = (is_on_outputs ? post_work_ : work_).take(operand.dtype));
+        step.write({place_in_run(operand)}, value);
+      } else if (is_kept) {
+        step.write({keep(operand, step.level())}, value);
       } else {
-        places.push_back(place_of(operand, is_on_outputs ? Area::PostOut : Area::Out));
+        step.write({place_of(operand, step.level() == Level::Outputs ? Area::PostOut : Area::Out)}, value);
       }
     }
-    add_calls(function, values, places, calls);
+  }
+
+  Place keep(const Operand& operand, Level level) {
+    return kept_[operand.buffer] = places_.work(level).take(operand.dtype, places_.name_of_temporary(operand.buffer));
   }
 
   template <class Add>
@@ -270,19 +319,20 @@ class StageLowering {
     layout_ = static_cast<uint32_t>(layout.to_ulong());
     const size_t first = result_.before.size();
     add();
+    close_step();
     for (VectorCall& call : std::span(result_.before).subspan(first)) call.layout = layout_;
   }
 
   /// The place for a value that a member of a CustomRun writes. A body needs dense arrays, so an element that is not
   /// one word wide goes in Area::Out, whose planes are dense, even if it is never copied out.
   Place place_in_run(const Operand& operand) {
-    Place& place = kept_[operand.buffer];
-    if (!result_.as<CustomLoop>()->kept.contains(operand.buffer)) return place = place_of(operand, Area::Out);
+    if (!result_.as<CustomLoop>()->kept.contains(operand.buffer))
+      return kept_[operand.buffer] = place_of(operand, Area::Out);
     check_stored(operand.dtype);
-    if (bytes_of(operand.dtype) == kWordBytes) return place = work_.take(operand.dtype);
-    place = {Area::Out, count(Area::Out), operand.dtype};
-    count(Area::Out) += std::ssize(word_dtypes(operand.dtype));
-    return place;
+    if (bytes_of(operand.dtype) == kWordBytes) return keep(operand, Level::Elements);
+    Place place = places_.next(Area::Out, operand.dtype, places_.name_of_temporary(operand.buffer))[0];
+    place.dtype = operand.dtype;
+    return kept_[operand.buffer] = place;
   }
 
   /// The places of one of a body's arguments: one for an array, and one for each word of a number.
@@ -291,11 +341,9 @@ class StageLowering {
     const CustomUse::Argument& wanted = call.use->arguments[argument];
     if (argument >= call.use->input_count) return {place_in_run(stage_->operands[index])};
     check_stored(wanted.dtype);
-    if (kind == Source::Kind::Operand && wanted.axes.none())
-      refuse({Feature::ArraysAsScalars, std::to_string(argument), call.use->op->args.name});
-    PendingFunction function;
-    kind == Source::Kind::Scalar ? scalar(function, index) : load(function, stage_->operands[index]);
-    return function.params;
+    if (kind == Source::Kind::Scalar) return places_.of_scalar(index).first;
+    if (wanted.axes.none()) refuse({Feature::ArraysAsScalars, std::to_string(argument), call.use->op->args.name});
+    return {source_of(stage_->operands[index], Level::Elements)};
   }
 
   void add_body(const CustomStage& call) {
@@ -311,28 +359,24 @@ class StageLowering {
     }
     for (const auto& [input, result] : args.in_place) {
       const Places& tied = arguments[use.input_count + result];
-      PendingFunction copy{.params = std::exchange(arguments[input], tied)};
-      in_layout(use.arguments[input].axes,
-                [&] { add_calls(copy, {copy.builder.param(tied[0].dtype)}, tied, result_.before); });
+      const Places given = std::exchange(arguments[input], tied);
+      in_layout(use.arguments[input].axes, [&] { open_step().write(tied, open_step().read(given, tied[0].dtype)); });
     }
     if (args.sync_slots > 0) result_.before.push_back({.kind = VectorCall::Kind::Zero, .results = arguments.back()});
     VectorCall& body = result_.before.emplace_back(VectorCall{VectorCall::Kind::Body});
     for (const Places& places : arguments) body.params = concat(std::move(body.params), places);
   }
 
-  const Platform& platform_;
+  Platform platform_;
+  Subnormals subnormals_;
   VectorStage result_;
+  StagePlaces places_;
   const Stage* stage_ = nullptr;
   uint32_t layout_ = 0;
-  Builder scalars_;
-  Values scalar_values_;
-  Values scalar_words_;
-  std::map<int64_t, int64_t> scalar_planes_;
-  PlanePool work_{Area::Work};
-  PlanePool post_work_{Area::PostWork};
-  // By buffer: where the temporaries are kept, and where per-output ones have been broadcast to every element.
-  std::map<int64_t, Place> kept_;
-  std::map<int64_t, Place> spread_;
+  bool is_ordered_ = false;
+  std::optional<PendingStep> open_;
+  std::map<int64_t, Place> kept_;     ///< By buffer: where the temporaries are.
+  std::map<int64_t, Place> widened_;  ///< By plane of Area::Shared.
 };
 
 /// Whether every temporary fits a word, and is read at the same point of the space at which it was written.

@@ -9,8 +9,8 @@ namespace tilefold {
 /// Lowers a map, fold or scan stage: legalises its bodies to 32 bits, cuts them into vector functions, and gives every
 /// value that passes between those a plane of local memory. What Ascend cannot do is noted in `refusal`, not thrown.
 ///
-/// `sqrt((x * x).sum(1))` becomes a FoldLoop. Its `before` squares plane 0 of Area::In into Area::States, the kit
-/// reduces that into Area::Root, and its `after` writes the root of that to Area::PostOut.
+/// `sqrt((x * x).sum(1))` becomes a FoldLoop. Its `before` squares plane 0 of Area::In and folds that into
+/// Area::Root, and its `after` writes the root of that to Area::PostOut.
 VectorStage vector_stage(const Program& program, const Stage& stage, const Platform& platform);
 
 /// The result keeps the custom stage's axes in their order, and its `reduced` has those that a tile takes whole.

@@ -104,6 +104,52 @@ constexpr void pad_r_if_pure_a(Pattern& pattern) {
   pattern.insert(0, {1, false});
 }
 
+constexpr Pattern without_padding(Pattern pattern) {
+  drop_size_one_axes(pattern);
+  return pattern;
+}
+
+/// A short last axis leaves most lanes idle. This puts a long axis in its place, if that takes no more axes than the
+/// kernel has room for. The arrays then lie across the tile, which transposes them. In a map any axis will do;
+/// otherwise the order within the A axes and within the R axes must stay.
+constexpr void fill_the_lanes(Pattern& pattern, int64_t lanes, bool is_map) {
+  Pattern turned = without_padding(pattern);
+  if (turned.rank < 2) return;
+  const PatternAxis last = turned.axes[turned.rank - 1];
+  int other = turned.rank - 2;
+  while (!is_map && other >= 0 && turned.axes[other].is_reduced == last.is_reduced) --other;
+  // A row also pays for merging its lanes.
+  const int64_t longest = last.is_reduced ? lanes : lanes / 4;
+  if (other < 0 || last.extent > longest) return;
+  // The cores share the long axis, so the longer the rows, the more of them it takes to gain.
+  if (turned.axes[other].extent < solver::larger(lanes, last.extent * last.extent)) return;
+  turned.insert(turned.rank, turned.axes[other]);
+  turned.erase(other);
+  pad_to_alternate(turned);
+  if (turned.rank <= solver::larger(pattern.rank, 4)) pattern = turned;
+}
+
+/// An axis along which one of the first `operands` is contiguous, although it takes long steps along the last.
+constexpr int crosswise_axis(const Pattern& pattern, int operands) {
+  for (int axis = pattern.rank - 2; axis >= 0; --axis) {
+    for (int operand = 0; operand < operands && pattern.axes[axis].extent > 1; ++operand) {
+      if (pattern.stride(operand, axis) == 1 && pattern.stride(operand, pattern.rank - 1) > 1) return axis;
+    }
+  }
+  return solver::kNone;
+}
+
+/// A tile holds part of only one A axis and one R axis. So a map takes its crosswise axis for an R axis.
+constexpr void cut_both_ways(Pattern& map) {
+  Pattern bare = without_padding(map);
+  const int axis = crosswise_axis(bare, bare.space.operand_count);
+  if (axis == solver::kNone) return;
+  bare.insert(bare.rank - 1, {bare.axes[axis].extent, true, bare.axes[axis].source});
+  bare.erase(axis);
+  pad_to_alternate(bare);
+  map = bare;
+}
+
 /// For example, a dense (8, 16, 7, 7) that is reduced over (0, 2, 3) becomes ARAR (1, 8, 16, 49). The first
 /// `element_operands` operands have an element at every point, so their strides do not matter in an empty space.
 constexpr Pattern pattern_of(const StridedSpace& space, int element_operands, bool must_end_in_a) {

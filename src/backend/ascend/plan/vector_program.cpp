@@ -47,12 +47,13 @@ VectorProgram vector_program(const Graph& traced, const Binding& binding, const 
 VectorTilings tile_program(const VectorProgram& program, const Platform& platform,
                            std::optional<int64_t> block_length) {
   VectorTilings tilings;
+  if (program.resident) tilings.resident = try_tiling(*program.resident, platform);
+  if (tilings.resident && settles_the_choice(tilings.resident->plan, limits_of(platform))) return tilings;
   double cycles = 0;
   for (const VectorStage& stage : program.stages)
     cycles += tilings.stages.emplace_back(tile_stage(stage, platform, block_length)).plan.cycles;
-  if (!program.resident) return tilings;
-  const VectorTiling resident = try_tiling(*program.resident, platform);
-  if (prefers_resident(resident.plan, cycles, static_cast<int>(program.stages.size()))) tilings.resident = resident;
+  if (tilings.resident && !prefers_resident(tilings.resident->plan, cycles, static_cast<int>(program.stages.size())))
+    tilings.resident.reset();
   return tilings;
 }
 

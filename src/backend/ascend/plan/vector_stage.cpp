@@ -8,12 +8,6 @@
 
 namespace tilefold {
 
-int64_t LegalizedReduction::planes() const {
-  int64_t count = 0;
-  for (const LegalizedMonoid& monoid : monoids) count += std::ssize(monoid.identity);
-  return count;
-}
-
 std::string_view VectorStage::loop_name() const {
   return visit([](const MapLoop&) { return "Map"; }, [](const FoldLoop&) { return "Fold"; },
                [](const ScanLoop&) { return "Scan"; }, [](const ResidentLoop&) { return "Resident"; },
@@ -26,29 +20,36 @@ StageNeeds VectorStage::needs() const {
       visit([](const MapLoop&) { return Kind::Map; }, [](const FoldLoop&) { return Kind::Fold; },
             [](const ScanLoop&) { return Kind::Scan; }, [](const ResidentLoop&) { return Kind::Resident; },
             [](const CustomLoop&) { return Kind::Custom; });
+  const auto* const scan = as<ScanLoop>();
   StageNeeds needs{.kind = kind,
                    .is_sequential = is_sequential,
-                   .elements = {planes_of(Area::In) + planes_of(Area::Out),
-                                planes_of(Area::Work) + planes_of(Area::States) + planes_of(Area::Pair)},
-                   .outputs = {planes_of(Area::PostIn) + planes_of(Area::PostOut), planes_of(Area::PostWork)},
-                   .state_planes = planes_of(Area::Root),
+                   .elements = {bytes_in(Area::In) + bytes_in(Area::Out),
+                                bytes_in(Area::Work) + bytes_in(Area::States) + bytes_in(Area::Prefixes)},
+                   .shared = {bytes_in(Area::Shared), bytes_in(Area::SharedWork)},
+                   .outputs = {bytes_in(Area::PostIn) + bytes_in(Area::PostOut),
+                               bytes_in(Area::PostWork) + (kind == Kind::Fold ? 0 : bytes_in(Area::Root))},
+                   .state_bytes = reduction.planes() * kWordBytes,
                    .item_bytes = operands.empty() ? kWordBytes : bytes_of(operands[0].place.dtype),
                    .streams = 0};
   for (const VectorOperand& operand : operands) {
-    const bool is_element = operand.place.area <= Area::Out;
-    int64_t& narrowest = (is_element ? needs.elements : needs.outputs).narrowest_bytes;
-    narrowest = std::min(narrowest, bytes_of(operand.place.dtype));
-    if (is_element) ++needs.element_operands;
-    if (operand.buffer != Operand::kIndex && (is_element || kind == Kind::Map)) ++needs.streams;
+    const Level level = level_of(operand.place.area);
+    const int64_t bytes = bytes_of(operand.place.dtype);
+    int64_t& narrowest = (level == Level::Outputs ? needs.outputs : needs.elements).narrowest;
+    narrowest = std::min(narrowest, bytes);
+    if (level == Level::Outputs) continue;
+    ++needs.element_operands;
+    if (operand.buffer == Operand::kIndex || level == Level::Shared) continue;
+    ++needs.streams;
+    needs.can_transpose = needs.can_transpose && (bytes == 2 || bytes == 4);
   }
   // Loads and stores count as operations, because each chain goes through local memory.
   for (const VectorCall& call : concat(before, after)) {
-    if (!call.is_on_outputs || kind == Kind::Map)
-      needs.operations += std::ssize(call.body.instructions) + std::ssize(call.results);
+    if (call.level != Level::Elements) continue;
+    needs.operations += std::ssize(call.body.instructions) + std::ssize(call.results);
+    for (const LegalizedMonoid& monoid : call.reduction.monoids) needs.operations += monoid.combine.cost();
   }
-  for (const LegalizedReduction& reduction : reductions) {
-    for (const LegalizedMonoid& monoid : reduction.monoids) needs.operations += std::ssize(monoid.combine.instructions);
-  }
+  constexpr int64_t kScanLevels = 6;
+  if (scan != nullptr) needs.operations += kScanLevels * std::ssize(scan->monoid.combine.instructions);
   return needs;
 }
 
@@ -59,7 +60,7 @@ BindingNeeds VectorStage::binding_needs(const CustomLoop& custom) const {
   for (const CustomUse::Argument& argument : call.use->arguments) {
     if (argument.axes.none()) continue;
     layouts.insert(argument.axes.to_ulong());
-    binding.planes.narrowest_bytes = std::min(binding.planes.narrowest_bytes, bytes_of(argument.dtype));
+    binding.planes.narrowest = std::min(binding.planes.narrowest, bytes_of(argument.dtype));
   }
   std::ranges::copy(layouts, binding.layouts);
   return binding;

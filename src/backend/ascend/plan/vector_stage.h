@@ -24,40 +24,28 @@ struct VectorOperand {
   uint32_t layout = 0;  ///< As in VectorCall.
 };
 
-/// A monoid after 32-bit legalisation (see legalize.h).
-struct LegalizedMonoid {
-  std::string name;
-  std::vector<Number> identity;
-  Function combine;
-  /// Add, Max or Min, if the state is one word and the hardware's reduction instruction can combine it.
-  std::optional<Op> plain_op = {};
-};
-
-/// Several folds that run in one pass, with their states concatenated.
-struct LegalizedReduction {
-  int64_t planes() const;
-
-  std::vector<LegalizedMonoid> monoids;
-  bool is_ordered = false;
-};
-
 // The loops in which the kit's templates can run a stage.
 
 struct MapLoop {};
 
 struct FoldLoop {};
 
-/// A legalised scanner. Its monoid is the only one in the stage's `reductions`.
+/// A legalised scanner.
 struct ScanLoop {
+  LegalizedMonoid monoid;
   Function advance;
   Function finish;
   VectorCalls first_carry;
+  /// Folds a tile by the stage's `reduction`, so that cores can share a sequence. Empty if they cannot.
+  VectorCalls total;
   bool is_exclusive = false;
   bool is_reversed = false;
 };
 
 /// Several reductions over the same axes, and the steps between them, on tiles that hold whole rows.
-struct ResidentLoop {};
+struct ResidentLoop {
+  VectorCalls on_shared;  ///< Widens the shared arrays, once for each core.
+};
 
 /// A custom operation, with the maps around it that share its tiles (see CustomRun).
 struct CustomLoop {
@@ -86,7 +74,7 @@ struct VectorStage {
 
   /// The loop's name in the kit: "Map", "Fold", "Scan", "Resident" or "Custom".
   std::string_view loop_name() const;
-  int64_t planes_of(Area area) const { return planes[static_cast<size_t>(area)]; }
+  int64_t bytes_in(Area area) const { return footprint[static_cast<size_t>(area)]; }
   /// What the planner needs to know of the stage. A custom operation has a planner of its own, which takes the second.
   StageNeeds needs() const;
   BindingNeeds binding_needs(const CustomLoop& custom) const;
@@ -95,16 +83,16 @@ struct VectorStage {
   std::string name;
   Extents shape;  ///< With the axes in memory order.
   AxisSet reduced;
-  std::vector<VectorOperand> operands;  ///< Those with an element at every point come first.
+  std::vector<VectorOperand> operands;  ///< Those with a value for each output come last.
   /// Computes the values in Area::Scalars, each at least a word wide, from the parameters of Program::scalars.
   Function scalars;
 
-  VectorCalls before;  ///< Computes each element's state. A resident or custom stage does all its work here.
-  VectorCalls after;   ///< Computes the values to store.
-  std::vector<LegalizedReduction> reductions;
+  VectorCalls before;  ///< Computes or folds each element's state. A stage of any other kind does all its work here.
+  VectorCalls after;   ///< Computes the values that a fold or a scan stores.
+  LegalizedReduction reduction;  ///< How the states of two tiles are merged.
   bool is_sequential = false;
 
-  std::array<int64_t, kAreaCount> planes = {};  ///< How many each area has.
+  std::array<int64_t, kAreaCount> footprint = {};  ///< By area: the bytes of one value in all its planes.
   /// Something in the stage that Ascend cannot do. If this is set, the stage is good only for cost estimates.
   std::optional<Refusal> refusal;
 };

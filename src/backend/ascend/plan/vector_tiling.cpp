@@ -23,11 +23,11 @@ class StageSpace {
       std::ranges::copy(stage.operands[i].strides.hints(), strides_[i]);
   }
 
-  Pattern pattern() const {
+  Pattern pattern(const StageNeeds& needs) const {
     return pattern_for(
         {static_cast<int>(shape_.size()), shape_.data(), static_cast<uint32_t>(stage_.reduced.to_ulong()),
          static_cast<int>(stage_.operands.size()), strides_.get()},
-        stage_.needs());
+        needs);
   }
 
  private:
@@ -70,7 +70,12 @@ DeviceLimits limits_of(const Platform& platform) {
 }
 
 int64_t pattern_rank(const VectorStage& stage) {
-  return stage.is<CustomLoop>() ? stage.shape.size() : StageSpace(stage).pattern().rank;
+  if (stage.is<CustomLoop>()) return stage.shape.size();
+  const StageSpace space(stage);
+  StageNeeds needs = stage.needs();
+  const int turned = space.pattern(needs).rank;
+  needs.can_transpose = false;
+  return std::max(turned, space.pattern(needs).rank);
 }
 
 VectorTiling try_tiling(const VectorStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
@@ -78,14 +83,14 @@ VectorTiling try_tiling(const VectorStage& stage, const Platform& platform, std:
   const StageSpace space(stage);
   const StageNeeds needs = stage.needs();
   const DeviceLimits limits = limits_of(platform);
-  const Pattern pattern = space.pattern();
+  const Pattern pattern = space.pattern(needs);
   const StagePlan plan = StagePlanner(pattern, needs, limits, block_length.value_or(0)).plan();
 
   const TilingData& data = plan.data;
   const Tiling tiling{.key = {data.r_group_count > 0, pattern.has_no_elements},
                       .data = data,
                       .local = {{"elements", plan.element_bytes},
-                                {stage.is<MapLoop>() ? "elements" : "outputs", plan.output_bytes},
+                                {"outputs", plan.output_bytes},
                                 {"cache tree", data.tree_buffer_bytes}},
                       .workspace_bytes = plan.workspace_bytes,
                       .block_length = plan.block_length,

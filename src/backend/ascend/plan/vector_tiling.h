@@ -15,7 +15,7 @@ struct VectorTiling {
 
 DeviceLimits limits_of(const Platform& platform);
 
-/// The number of alternating A and R axes that the stage has after merging.
+/// The number of alternating A and R axes that the stage has after merging, with or without transposes.
 int64_t pattern_rank(const VectorStage& stage);
 
 /// Tiles a stage with the planner that emitted host code also runs. `plan.outcome` says whether a tile fits.

@@ -13,7 +13,7 @@ std::string input_dtypes(const Instance& instance) {
   return comma_separated(instance.open.binding.inputs(), [](const Spec& input) { return kit_dtype(input.dtype); });
 }
 
-SourceFiles launchable_files(const Operator& op, std::initializer_list<std::string_view> extras) {
+SourceFiles launchable_files(const Operator& op) {
   const std::vector<std::string> arrays = op.array_names();
   const auto each = [&](std::string_view before, std::string_view after) {
     return comma_separated(arrays, [&](const std::string& name) { return fmt::format("{}{}{}", before, name, after); });
@@ -27,7 +27,7 @@ SourceFiles launchable_files(const Operator& op, std::initializer_list<std::stri
   }
   const auto address = [&](const std::string& name) { return fmt::format("arrays[{}]", &name - arrays.data()); };
 
-  SourceFiles files = carried_files("tilefold/", extras);
+  SourceFiles files;
   files[op.name + "_tiling_data.h"] = tiling_data_source(op);
   files[op.name + "_tiling.h"] = tiling_source(op, "");
   files[op.name + "_kernel.h"] = kernel_source(op);
@@ -80,7 +80,7 @@ SourceFiles direct_project(const Operator& op) {
                                                        geometry.axes->to_ulong(), geometry.keeps_dims)
                                          : "";
 
-  SourceFiles files = launchable_files(op, {"device/reference.h", "device/ascend/self_check.h"});
+  SourceFiles files = launchable_files(op);
   files["main.asc"] = from_template(
       op, "direct/main.asc",
       {{"USAGE", usage},
@@ -93,6 +93,7 @@ SourceFiles direct_project(const Operator& op) {
                        : "ran; the results of a custom operation are not checked"}});
   files["CMakeLists.txt"] = from_template(op, "direct/CMakeLists.txt");
   files["README.md"] = from_template(op, "direct/README.md", {{"USAGE", usage}});
+  add_carried_files(files, "tilefold/");
   return files;
 }
 
@@ -103,9 +104,10 @@ SourceFiles served_project(const Operator& op) {
     if (!name.empty())
       numbers.line("args.{}Attr = static_cast<{}>(request.numbers[{}]);", name, c_type(value.dtype), i);
   }
-  SourceFiles files = launchable_files(op, {});
+  SourceFiles files = launchable_files(op);
   files["request.cpp"] =
       from_template(op, "direct/request.cpp", {{"DTYPES", input_dtypes(op.first())}, {"NUMBERS", numbers.text()}});
+  add_carried_files(files, "tilefold/");
   return files;
 }
 

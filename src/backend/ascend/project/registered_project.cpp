@@ -73,7 +73,7 @@ class Registrar {
   SourceFiles files() const {
     const std::string& name = op_.name;
     const std::string axes = op_.has_axes_input ? fmt::format("InputsDataDependency({{{}}})", index_of("axes")) : "";
-    SourceFiles files = carried_files("op_kernel/arch35/tilefold/", {"device/ascend/framework.h"});
+    SourceFiles files;
     files["CMakeLists.txt"] = from_template(op_, "operator/CMakeLists.txt");
     files["README.md"] = from_template(op_, "operator/README.md");
     files["op_graph/CMakeLists.txt"] = "add_graph_plugin_sources()\n";
@@ -96,6 +96,7 @@ class Registrar {
         {{"PARAMS", comma_separated(ports_, [](const Port& port) { return "GM_ADDR " + port.name + "Gm"; })},
          {"TENSORS", comma_separated(op_.array_names(), [](const std::string& array) { return array + "Gm"; })},
          {"DTYPE", "DTYPE_" + upper_case(op_.inputs[0].name)}});
+    add_carried_files(files, "op_kernel/arch35/tilefold/");
     return files;
   }
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
+
+#include "backend/ascend/sim/elements.h"
 
 namespace tilefold::ascend {
 namespace {
@@ -132,6 +135,35 @@ void Core::store(void* address, const Register& source, const Register* mask, Ac
       }
     }
   }
+}
+
+void Core::move_by_index(const Lanes& all, void* base, bool is_load) {
+  count_vector_operation();
+  const std::string_view call = is_load ? "a Gather" : "a Scatter";
+  const int64_t start = local_.offset_of(base, kBlockBytes, call);
+  const auto bytes = static_cast<int>(bytes_of(lanes::dtype_of(all.type)));
+  Register moved = *all.target;
+  std::set<uint64_t> stored;
+  for (int byte = 0; byte < kVectorBytes; byte += bytes) {
+    if (is_load) lanes::set_lane(moved, byte, bytes, {});
+    const lanes::Lane active = lanes::mask_at(all, byte);
+    const lanes::Lane index = lanes::lane_at(*all.second, byte, bytes);
+    if (active.bits == 0 && active.poison == Poison::None) continue;
+    expect(std::max(active.poison, index.poison) == Poison::None, "{} has an index or a mask that is garbage", call);
+    const auto offset = static_cast<int64_t>(index.bits) * bytes;
+    expect(offset + bytes <= local_.room_at(start), "{} has the index {}, which lies past its buffer", call,
+           index.bits);
+    const Cells lane = Cells{moved.bytes, moved.poison} + byte;
+    if (is_load) {
+      lane.copy_from(local_.read(start + offset, bytes, vector_function_), bytes);
+      if (local_.is_unfenced(start + offset, nullptr)) lanes::set_lane(moved, byte, bytes, {0, Poison::Unfenced});
+    } else {
+      expect(stored.insert(index.bits).second, "a Scatter has the index {} twice", index.bits);
+      local_.write(start + offset, bytes, vector_function_).copy_from(lane, bytes);
+      local_.note_unfenced(start + offset, bytes, all.first);
+    }
+  }
+  *all.target = moved;
 }
 
 }  // namespace tilefold::ascend

@@ -53,10 +53,14 @@ class Core final : public ascend_sim::Core {
   void fence_stores() override;
   void load(Register& target, const void* address, Access access) override;
   void store(void* address, const Register& source, const Register* mask, Access access) override;
+  void move_by_index(const Lanes& all, void* base, bool is_load) override;
   void make_mask(Register& mask, int lane_bytes, uint32_t count, int step) override {
     run(lanes::make_mask, mask, lane_bytes, count, step);
   }
-  void compute(ascend_sim::Operation operation, const Lanes& all) override { run(lanes::compute, operation, all); }
+  void compute(ascend_sim::Operation operation, const Lanes& all) override {
+    run(lanes::compute, operation, all);
+    counters_.vector_operations += all.instructions - 1;
+  }
   void compare(ascend_sim::Comparison comparison, const Lanes& all) override { run(lanes::compare, comparison, all); }
   void select(const Lanes& all) override { run(lanes::select, all); }
   void count_up(const Lanes& all) override { run(lanes::count_up, all); }

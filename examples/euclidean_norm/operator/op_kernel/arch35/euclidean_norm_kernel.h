@@ -1,12 +1,12 @@
 // The kernel of euclidean_norm. Emitted by Tilefold.
 //
 // Vector functions come first, then each stage's steps for one tile. The loops that call those steps are in
-// tilefold/templates.h.
+// the headers below.
 
 #pragma once
 
 #include "euclidean_norm_tiling_data.h"
-#include "tilefold/templates.h"
+#include "tilefold/folds.h"
 
 namespace NsEuclideanNorm {
 
@@ -27,218 +27,465 @@ struct Tensors {
 template <class T>
 struct Kernel;
 
-__simd_vf__ inline void CombineAddVf(__ubuf__ float* dst, __ubuf__ float* a, __ubuf__ float* b, uint16_t rows,
-    uint32_t pitch, uint32_t width) {
-  Reg::RegTensor<float> v0, v1, v2;
+/// Merges partial states of sum.
+__simd_vf__ inline void MergeSumVf(__ubuf__ float* mergedUb, __ubuf__ float* earlierUb, __ubuf__ float* laterUb,
+    uint16_t rows, uint32_t pitch, uint32_t width) {
+  Reg::RegTensor<float> earlierReg, laterReg, sumReg;
   const uint16_t vectors = kit::VectorCount(width);
   for (uint16_t row = 0; row < rows; ++row) {
     uint32_t left = width;
     for (uint16_t i = 0; i < vectors; ++i) {
       Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
       const uint32_t at = row * pitch + i * LANES;
-      Reg::LoadAlign(v0, a + at);
-      Reg::LoadAlign(v1, b + at);
-      Reg::Add(v2, v0, v1, mask);
-      Reg::StoreAlign(dst + at, v2, mask);
+      Reg::LoadAlign(earlierReg, earlierUb + at);
+      Reg::LoadAlign(laterReg, laterUb + at);
+      Reg::Add(sumReg, earlierReg, laterReg, mask);
+      Reg::StoreAlign(mergedUb + at, sumReg, mask);
     }
   }
 }
 
-__simd_vf__ inline void ReduceAddVf(__ubuf__ float* dst, __ubuf__ float* src, uint32_t dstPitch, uint16_t rows,
-    uint32_t pitch, uint32_t width) {
-  Reg::RegTensor<float> v0, v1;
+/// sum = sum(x * x)
+__simd_vf__ inline void SumOfXRowsVf(__ubuf__ float* sumUb, __ubuf__ half* xUb, uint16_t rows, uint32_t pitch,
+    uint32_t width, uint16_t leaves, uint16_t steps, uint16_t lines, uint32_t linePitch) {
+  Reg::RegTensor<half> xReg, xReg2;
+  Reg::RegTensor<float> sumReg, leafReg, convertedReg, convertedReg2;
   Reg::MaskReg all = Reg::CreateMask<uint32_t>();
-  uint32_t left = width;
-  Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+  const uint32_t inLeaves = leaves * steps * LANES;
+  const uint16_t vectors = kit::VectorCount(width - inLeaves);
   for (uint16_t row = 0; row < rows; ++row) {
-    Reg::LoadAlign(v0, src + row * pitch);
-    Reg::Reduce<Reg::ReduceType::SUM>(v1, v0, mask);
-    Reg::StoreAlign<float, Reg::StoreDist::DIST_FIRST_ELEMENT_B32>(dst + row * dstPitch, v1, all);
+    Reg::Duplicate(sumReg, -0.0f);
+    for (uint16_t line = 0; line < lines; ++line) {
+      uint32_t left = width - inLeaves;
+      for (uint16_t i = 0; i < vectors; ++i) {
+        Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+        const uint32_t column = line * linePitch + inLeaves + i * LANES;
+        const uint32_t at = row * pitch + column;
+        Reg::LoadAlign<half, Reg::LoadDist::DIST_UNPACK_B16>(xReg, xUb + at);
+        Reg::Cast<float, half, kit::WIDEN>(convertedReg, xReg, all);
+        Reg::MulDstAdd(convertedReg, convertedReg, sumReg, all);
+        Reg::Select(sumReg, convertedReg, sumReg, mask);
+      }
+      for (uint16_t leaf = 0; leaf < leaves; ++leaf) {
+        Reg::Duplicate(leafReg, -0.0f);
+        for (uint16_t i = 0; i < steps; ++i) {
+          const uint32_t column = line * linePitch + (leaf * steps + i) * LANES;
+          const uint32_t at = row * pitch + column;
+          Reg::LoadAlign<half, Reg::LoadDist::DIST_UNPACK_B16>(xReg2, xUb + at);
+          Reg::Cast<float, half, kit::WIDEN>(convertedReg2, xReg2, all);
+          Reg::MulAddDst(leafReg, convertedReg2, convertedReg2, all);
+        }
+        Reg::Add(sumReg, sumReg, leafReg, all);
+      }
+    }
+    Reg::Reduce<Reg::ReduceType::SUM>(sumReg, sumReg, all);
+    Reg::StoreAlign<float, Reg::StoreDist::DIST_FIRST_ELEMENT_B32>(sumUb + row, sumReg, all);
   }
 }
 
-__simd_vf__ inline void CastMulVf(__ubuf__ float* dst0, __ubuf__ half* src0, uint32_t count) {
-  Reg::RegTensor<half> v0;
-  Reg::RegTensor<float> v1, v2;
+/// The same, with an output in each lane.
+__simd_vf__ inline void SumOfXColumnsVf(__ubuf__ float* sumUb, __ubuf__ half* xUb, uint16_t rows, uint32_t pitch,
+    uint32_t width, uint16_t leaves, uint16_t steps) {
+  Reg::RegTensor<half> xReg, xReg2;
+  Reg::RegTensor<float> sumReg, leafReg, convertedReg, convertedReg2;
+  Reg::MaskReg all = Reg::CreateMask<uint32_t>();
+  const uint16_t vectors = kit::VectorCount(width);
+  const uint16_t rest = rows - leaves * steps;
+  uint32_t left = width;
+  for (uint16_t i = 0; i < vectors; ++i) {
+    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+    Reg::Duplicate(sumReg, -0.0f);
+    for (uint16_t row = 0; row < rest; ++row) {
+      const uint32_t at = row * pitch + i * LANES;
+      Reg::LoadAlign<half, Reg::LoadDist::DIST_UNPACK_B16>(xReg, xUb + at);
+      Reg::Cast<float, half, kit::WIDEN>(convertedReg, xReg, all);
+      Reg::MulAddDst(sumReg, convertedReg, convertedReg, all);
+    }
+    for (uint16_t leaf = 0; leaf < leaves; ++leaf) {
+      Reg::Duplicate(leafReg, -0.0f);
+      for (uint16_t row = 0; row < steps; ++row) {
+        const uint32_t at = (rest + leaf * steps + row) * pitch + i * LANES;
+        Reg::LoadAlign<half, Reg::LoadDist::DIST_UNPACK_B16>(xReg2, xUb + at);
+        Reg::Cast<float, half, kit::WIDEN>(convertedReg2, xReg2, all);
+        Reg::MulAddDst(leafReg, convertedReg2, convertedReg2, all);
+      }
+      Reg::Add(sumReg, sumReg, leafReg, all);
+    }
+    Reg::StoreAlign(sumUb + i * LANES, sumReg, mask);
+  }
+}
+
+/// y = sqrt(sum + 0)
+__simd_vf__ inline void YOfSumVf(__ubuf__ half* yUb, __ubuf__ float* sumUb, uint32_t count) {
+  Reg::RegTensor<half> convertedReg;
+  Reg::RegTensor<float> sumReg, sumReg2, rootReg;
   const uint16_t vectors = kit::VectorCount(count);
   uint32_t left = count;
   for (uint16_t i = 0; i < vectors; ++i) {
     Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
-    Reg::LoadAlign<half, Reg::LoadDist::DIST_UNPACK_B16>(v0, src0 + i * LANES);
-    Reg::Cast<float, half, kit::WIDEN>(v1, v0, mask);
-    Reg::Mul(v2, v1, v1, mask);
-    Reg::StoreAlign(dst0 + i * LANES, v2, mask);
+    Reg::LoadAlign(sumReg, sumUb + i * LANES);
+    Reg::Adds(sumReg2, sumReg, 0.0f, mask);
+    Reg::Sqrt(rootReg, sumReg2, mask);
+    Reg::Cast<half, float, kit::NARROW>(convertedReg, rootReg, mask);
+    Reg::StoreAlign<half, Reg::StoreDist::DIST_PACK_B32>(yUb + i * LANES, convertedReg, mask);
   }
 }
 
-__simd_vf__ inline void AddSqrtCastVf(__ubuf__ half* dst0, __ubuf__ float* src0, uint32_t count) {
-  Reg::RegTensor<half> v3;
-  Reg::RegTensor<float> v0, v1, v2;
+/// sum = sum(x * x)
+__simd_vf__ inline void SumOfXRowsVf2(__ubuf__ float* sumUb, __ubuf__ bfloat16_t* xUb, uint16_t rows, uint32_t pitch,
+    uint32_t width, uint16_t leaves, uint16_t steps, uint16_t lines, uint32_t linePitch) {
+  Reg::RegTensor<bfloat16_t> xReg, xReg2;
+  Reg::RegTensor<float> sumReg, leafReg, convertedReg, convertedReg2;
+  Reg::MaskReg all = Reg::CreateMask<uint32_t>();
+  const uint32_t inLeaves = leaves * steps * LANES;
+  const uint16_t vectors = kit::VectorCount(width - inLeaves);
+  for (uint16_t row = 0; row < rows; ++row) {
+    Reg::Duplicate(sumReg, -0.0f);
+    for (uint16_t line = 0; line < lines; ++line) {
+      uint32_t left = width - inLeaves;
+      for (uint16_t i = 0; i < vectors; ++i) {
+        Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+        const uint32_t column = line * linePitch + inLeaves + i * LANES;
+        const uint32_t at = row * pitch + column;
+        Reg::LoadAlign<bfloat16_t, Reg::LoadDist::DIST_UNPACK_B16>(xReg, xUb + at);
+        Reg::Cast<float, bfloat16_t, kit::WIDEN>(convertedReg, xReg, all);
+        Reg::MulDstAdd(convertedReg, convertedReg, sumReg, all);
+        Reg::Select(sumReg, convertedReg, sumReg, mask);
+      }
+      for (uint16_t leaf = 0; leaf < leaves; ++leaf) {
+        Reg::Duplicate(leafReg, -0.0f);
+        for (uint16_t i = 0; i < steps; ++i) {
+          const uint32_t column = line * linePitch + (leaf * steps + i) * LANES;
+          const uint32_t at = row * pitch + column;
+          Reg::LoadAlign<bfloat16_t, Reg::LoadDist::DIST_UNPACK_B16>(xReg2, xUb + at);
+          Reg::Cast<float, bfloat16_t, kit::WIDEN>(convertedReg2, xReg2, all);
+          Reg::MulAddDst(leafReg, convertedReg2, convertedReg2, all);
+        }
+        Reg::Add(sumReg, sumReg, leafReg, all);
+      }
+    }
+    Reg::Reduce<Reg::ReduceType::SUM>(sumReg, sumReg, all);
+    Reg::StoreAlign<float, Reg::StoreDist::DIST_FIRST_ELEMENT_B32>(sumUb + row, sumReg, all);
+  }
+}
+
+/// The same, with an output in each lane.
+__simd_vf__ inline void SumOfXColumnsVf2(__ubuf__ float* sumUb, __ubuf__ bfloat16_t* xUb, uint16_t rows, uint32_t pitch,
+    uint32_t width, uint16_t leaves, uint16_t steps) {
+  Reg::RegTensor<bfloat16_t> xReg, xReg2;
+  Reg::RegTensor<float> sumReg, leafReg, convertedReg, convertedReg2;
+  Reg::MaskReg all = Reg::CreateMask<uint32_t>();
+  const uint16_t vectors = kit::VectorCount(width);
+  const uint16_t rest = rows - leaves * steps;
+  uint32_t left = width;
+  for (uint16_t i = 0; i < vectors; ++i) {
+    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+    Reg::Duplicate(sumReg, -0.0f);
+    for (uint16_t row = 0; row < rest; ++row) {
+      const uint32_t at = row * pitch + i * LANES;
+      Reg::LoadAlign<bfloat16_t, Reg::LoadDist::DIST_UNPACK_B16>(xReg, xUb + at);
+      Reg::Cast<float, bfloat16_t, kit::WIDEN>(convertedReg, xReg, all);
+      Reg::MulAddDst(sumReg, convertedReg, convertedReg, all);
+    }
+    for (uint16_t leaf = 0; leaf < leaves; ++leaf) {
+      Reg::Duplicate(leafReg, -0.0f);
+      for (uint16_t row = 0; row < steps; ++row) {
+        const uint32_t at = (rest + leaf * steps + row) * pitch + i * LANES;
+        Reg::LoadAlign<bfloat16_t, Reg::LoadDist::DIST_UNPACK_B16>(xReg2, xUb + at);
+        Reg::Cast<float, bfloat16_t, kit::WIDEN>(convertedReg2, xReg2, all);
+        Reg::MulAddDst(leafReg, convertedReg2, convertedReg2, all);
+      }
+      Reg::Add(sumReg, sumReg, leafReg, all);
+    }
+    Reg::StoreAlign(sumUb + i * LANES, sumReg, mask);
+  }
+}
+
+/// Part 1 of:
+/// y = sqrt(sum + 0)
+__simd_vf__ inline void ChoiceOfSumVf(__ubuf__ float* choiceUb, __ubuf__ float* sumUb, uint32_t count) {
+  Reg::MaskReg isBelowMask;
+  Reg::RegTensor<float> sumReg, sumReg2, productReg, choiceReg, rootReg, productReg2, choiceReg2;
   const uint16_t vectors = kit::VectorCount(count);
   uint32_t left = count;
   for (uint16_t i = 0; i < vectors; ++i) {
     Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
-    Reg::LoadAlign(v0, src0 + i * LANES);
-    Reg::Adds(v1, v0, 0.0f, mask);
-    Reg::Sqrt<float, &kit::EXACT_SQRT>(v2, v1, mask);
-    Reg::Cast<half, float, kit::NARROW>(v3, v2, mask);
-    Reg::StoreAlign<half, Reg::StoreDist::DIST_PACK_B32>(dst0 + i * LANES, v3, mask);
+    Reg::LoadAlign(sumReg, sumUb + i * LANES);
+    Reg::Adds(sumReg2, sumReg, 0.0f, mask);
+    Reg::Muls(productReg, sumReg2, 1.8446744e+19f, mask);
+    Reg::Compares<float, CMPMODE::LT>(isBelowMask, sumReg2, 1.1754944e-38f, mask);
+    Reg::Select(choiceReg, productReg, sumReg2, isBelowMask);
+    Reg::Sqrt(rootReg, choiceReg, mask);
+    Reg::Muls(productReg2, rootReg, 2.3283064e-10f, mask);
+    Reg::Select(choiceReg2, productReg2, rootReg, isBelowMask);
+    Reg::StoreAlign(choiceUb + i * LANES, choiceReg2, mask);
   }
 }
 
-__simd_vf__ inline void CastMulVf2(__ubuf__ float* dst0, __ubuf__ bfloat16_t* src0, uint32_t count) {
-  Reg::RegTensor<bfloat16_t> v0;
-  Reg::RegTensor<float> v1, v2;
+/// Part 2 of:
+/// y = sqrt(sum + 0)
+__simd_vf__ inline void YOfChoiceVf(__ubuf__ bfloat16_t* yUb, __ubuf__ float* choiceUb, uint32_t count) {
+  Reg::RegTensor<bfloat16_t> convertedReg;
+  Reg::RegTensor<float> choiceReg;
   const uint16_t vectors = kit::VectorCount(count);
   uint32_t left = count;
   for (uint16_t i = 0; i < vectors; ++i) {
     Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
-    Reg::LoadAlign<bfloat16_t, Reg::LoadDist::DIST_UNPACK_B16>(v0, src0 + i * LANES);
-    Reg::Cast<float, bfloat16_t, kit::WIDEN>(v1, v0, mask);
-    Reg::Mul(v2, v1, v1, mask);
-    Reg::StoreAlign(dst0 + i * LANES, v2, mask);
+    Reg::LoadAlign(choiceReg, choiceUb + i * LANES);
+    Reg::Cast<bfloat16_t, float, kit::NARROW>(convertedReg, choiceReg, mask);
+    Reg::StoreAlign<bfloat16_t, Reg::StoreDist::DIST_PACK_B32>(yUb + i * LANES, convertedReg, mask);
   }
 }
 
-__simd_vf__ inline void AddSqrtCastVf2(__ubuf__ bfloat16_t* dst0, __ubuf__ float* src0, uint32_t count) {
-  Reg::RegTensor<bfloat16_t> v3;
-  Reg::RegTensor<float> v0, v1, v2;
+/// sum = sum(x * x)
+__simd_vf__ inline void SumOfXRowsVf3(__ubuf__ float* sumUb, __ubuf__ float* xUb, uint16_t rows, uint32_t pitch,
+    uint32_t width, uint16_t leaves, uint16_t steps, uint16_t lines, uint32_t linePitch) {
+  Reg::RegTensor<float> sumReg, leafReg, xReg, xReg2;
+  Reg::MaskReg all = Reg::CreateMask<uint32_t>();
+  const uint32_t inLeaves = leaves * steps * LANES;
+  const uint16_t vectors = kit::VectorCount(width - inLeaves);
+  for (uint16_t row = 0; row < rows; ++row) {
+    Reg::Duplicate(sumReg, -0.0f);
+    for (uint16_t line = 0; line < lines; ++line) {
+      uint32_t left = width - inLeaves;
+      for (uint16_t i = 0; i < vectors; ++i) {
+        Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+        const uint32_t column = line * linePitch + inLeaves + i * LANES;
+        const uint32_t at = row * pitch + column;
+        Reg::LoadAlign(xReg, xUb + at);
+        Reg::MulDstAdd(xReg, xReg, sumReg, all);
+        Reg::Select(sumReg, xReg, sumReg, mask);
+      }
+      for (uint16_t leaf = 0; leaf < leaves; ++leaf) {
+        Reg::Duplicate(leafReg, -0.0f);
+        for (uint16_t i = 0; i < steps; ++i) {
+          const uint32_t column = line * linePitch + (leaf * steps + i) * LANES;
+          const uint32_t at = row * pitch + column;
+          Reg::LoadAlign(xReg2, xUb + at);
+          Reg::MulAddDst(leafReg, xReg2, xReg2, all);
+        }
+        Reg::Add(sumReg, sumReg, leafReg, all);
+      }
+    }
+    Reg::Reduce<Reg::ReduceType::SUM>(sumReg, sumReg, all);
+    Reg::StoreAlign<float, Reg::StoreDist::DIST_FIRST_ELEMENT_B32>(sumUb + row, sumReg, all);
+  }
+}
+
+/// The same, with an output in each lane.
+__simd_vf__ inline void SumOfXColumnsVf3(__ubuf__ float* sumUb, __ubuf__ float* xUb, uint16_t rows, uint32_t pitch,
+    uint32_t width, uint16_t leaves, uint16_t steps) {
+  Reg::RegTensor<float> sumReg, leafReg, xReg, xReg2;
+  Reg::MaskReg all = Reg::CreateMask<uint32_t>();
+  const uint16_t vectors = kit::VectorCount(width);
+  const uint16_t rest = rows - leaves * steps;
+  uint32_t left = width;
+  for (uint16_t i = 0; i < vectors; ++i) {
+    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+    Reg::Duplicate(sumReg, -0.0f);
+    for (uint16_t row = 0; row < rest; ++row) {
+      const uint32_t at = row * pitch + i * LANES;
+      Reg::LoadAlign(xReg, xUb + at);
+      Reg::MulAddDst(sumReg, xReg, xReg, all);
+    }
+    for (uint16_t leaf = 0; leaf < leaves; ++leaf) {
+      Reg::Duplicate(leafReg, -0.0f);
+      for (uint16_t row = 0; row < steps; ++row) {
+        const uint32_t at = (rest + leaf * steps + row) * pitch + i * LANES;
+        Reg::LoadAlign(xReg2, xUb + at);
+        Reg::MulAddDst(leafReg, xReg2, xReg2, all);
+      }
+      Reg::Add(sumReg, sumReg, leafReg, all);
+    }
+    Reg::StoreAlign(sumUb + i * LANES, sumReg, mask);
+  }
+}
+
+/// y = sqrt(sum + 0)
+__simd_vf__ inline void YOfSumVf2(__ubuf__ float* yUb, __ubuf__ float* sumUb, uint32_t count) {
+  Reg::MaskReg isBelowMask;
+  Reg::RegTensor<float> sumReg, sumReg2, productReg, choiceReg, rootReg, productReg2, choiceReg2;
   const uint16_t vectors = kit::VectorCount(count);
   uint32_t left = count;
   for (uint16_t i = 0; i < vectors; ++i) {
     Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
-    Reg::LoadAlign(v0, src0 + i * LANES);
-    Reg::Adds(v1, v0, 0.0f, mask);
-    Reg::Sqrt<float, &kit::EXACT_SQRT>(v2, v1, mask);
-    Reg::Cast<bfloat16_t, float, kit::NARROW>(v3, v2, mask);
-    Reg::StoreAlign<bfloat16_t, Reg::StoreDist::DIST_PACK_B32>(dst0 + i * LANES, v3, mask);
+    Reg::LoadAlign(sumReg, sumUb + i * LANES);
+    Reg::Adds(sumReg2, sumReg, 0.0f, mask);
+    Reg::Muls(productReg, sumReg2, 1.8446744e+19f, mask);
+    Reg::Compares<float, CMPMODE::LT>(isBelowMask, sumReg2, 1.1754944e-38f, mask);
+    Reg::Select(choiceReg, productReg, sumReg2, isBelowMask);
+    Reg::Sqrt(rootReg, choiceReg, mask);
+    Reg::Muls(productReg2, rootReg, 2.3283064e-10f, mask);
+    Reg::Select(choiceReg2, productReg2, rootReg, isBelowMask);
+    Reg::StoreAlign(yUb + i * LANES, choiceReg2, mask);
   }
 }
 
-__simd_vf__ inline void MulVf(__ubuf__ float* dst0, __ubuf__ float* src0, uint32_t count) {
-  Reg::RegTensor<float> v0, v1;
+/// sum = sum(x * x)
+__simd_vf__ inline void SumOfXRowsVf4(__ubuf__ float* sumUb, __ubuf__ int32_t* xUb, uint16_t rows, uint32_t pitch,
+    uint32_t width, uint16_t leaves, uint16_t steps, uint16_t lines, uint32_t linePitch) {
+  Reg::RegTensor<int32_t> xReg, xReg2;
+  Reg::RegTensor<float> sumReg, leafReg, convertedReg, convertedReg2;
+  Reg::MaskReg all = Reg::CreateMask<uint32_t>();
+  const uint32_t inLeaves = leaves * steps * LANES;
+  const uint16_t vectors = kit::VectorCount(width - inLeaves);
+  for (uint16_t row = 0; row < rows; ++row) {
+    Reg::Duplicate(sumReg, -0.0f);
+    for (uint16_t line = 0; line < lines; ++line) {
+      uint32_t left = width - inLeaves;
+      for (uint16_t i = 0; i < vectors; ++i) {
+        Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+        const uint32_t column = line * linePitch + inLeaves + i * LANES;
+        const uint32_t at = row * pitch + column;
+        Reg::LoadAlign(xReg, xUb + at);
+        Reg::Cast<float, int32_t, kit::TO_FLOAT>(convertedReg, xReg, all);
+        Reg::MulDstAdd(convertedReg, convertedReg, sumReg, all);
+        Reg::Select(sumReg, convertedReg, sumReg, mask);
+      }
+      for (uint16_t leaf = 0; leaf < leaves; ++leaf) {
+        Reg::Duplicate(leafReg, -0.0f);
+        for (uint16_t i = 0; i < steps; ++i) {
+          const uint32_t column = line * linePitch + (leaf * steps + i) * LANES;
+          const uint32_t at = row * pitch + column;
+          Reg::LoadAlign(xReg2, xUb + at);
+          Reg::Cast<float, int32_t, kit::TO_FLOAT>(convertedReg2, xReg2, all);
+          Reg::MulAddDst(leafReg, convertedReg2, convertedReg2, all);
+        }
+        Reg::Add(sumReg, sumReg, leafReg, all);
+      }
+    }
+    Reg::Reduce<Reg::ReduceType::SUM>(sumReg, sumReg, all);
+    Reg::StoreAlign<float, Reg::StoreDist::DIST_FIRST_ELEMENT_B32>(sumUb + row, sumReg, all);
+  }
+}
+
+/// The same, with an output in each lane.
+__simd_vf__ inline void SumOfXColumnsVf4(__ubuf__ float* sumUb, __ubuf__ int32_t* xUb, uint16_t rows, uint32_t pitch,
+    uint32_t width, uint16_t leaves, uint16_t steps) {
+  Reg::RegTensor<int32_t> xReg, xReg2;
+  Reg::RegTensor<float> sumReg, leafReg, convertedReg, convertedReg2;
+  Reg::MaskReg all = Reg::CreateMask<uint32_t>();
+  const uint16_t vectors = kit::VectorCount(width);
+  const uint16_t rest = rows - leaves * steps;
+  uint32_t left = width;
+  for (uint16_t i = 0; i < vectors; ++i) {
+    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
+    Reg::Duplicate(sumReg, -0.0f);
+    for (uint16_t row = 0; row < rest; ++row) {
+      const uint32_t at = row * pitch + i * LANES;
+      Reg::LoadAlign(xReg, xUb + at);
+      Reg::Cast<float, int32_t, kit::TO_FLOAT>(convertedReg, xReg, all);
+      Reg::MulAddDst(sumReg, convertedReg, convertedReg, all);
+    }
+    for (uint16_t leaf = 0; leaf < leaves; ++leaf) {
+      Reg::Duplicate(leafReg, -0.0f);
+      for (uint16_t row = 0; row < steps; ++row) {
+        const uint32_t at = (rest + leaf * steps + row) * pitch + i * LANES;
+        Reg::LoadAlign(xReg2, xUb + at);
+        Reg::Cast<float, int32_t, kit::TO_FLOAT>(convertedReg2, xReg2, all);
+        Reg::MulAddDst(leafReg, convertedReg2, convertedReg2, all);
+      }
+      Reg::Add(sumReg, sumReg, leafReg, all);
+    }
+    Reg::StoreAlign(sumUb + i * LANES, sumReg, mask);
+  }
+}
+
+/// Part 1 of:
+/// y = sqrt(sum + 0)
+__simd_vf__ inline void BitsOfSumVf(__ubuf__ uint32_t* isBelowUb, __ubuf__ float* choiceUb, __ubuf__ uint32_t* bitsUb,
+    __ubuf__ float* sumUb, uint32_t count) {
+  Reg::MaskReg isBelowMask, isBelowMask2, differsMask, bitsMask;
+  Reg::RegTensor<uint32_t> constantReg, constantReg2, choiceReg, choiceReg3;
+  Reg::RegTensor<float> sumReg, sumReg2, rootReg, constantReg3, choiceReg2;
+  Reg::Duplicate(constantReg, 1U);
+  Reg::Duplicate(constantReg2, 0U);
+  Reg::Duplicate(constantReg3, -2147483600.0f);
   const uint16_t vectors = kit::VectorCount(count);
   uint32_t left = count;
   for (uint16_t i = 0; i < vectors; ++i) {
     Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
-    Reg::LoadAlign(v0, src0 + i * LANES);
-    Reg::Mul(v1, v0, v0, mask);
-    Reg::StoreAlign(dst0 + i * LANES, v1, mask);
+    Reg::LoadAlign(sumReg, sumUb + i * LANES);
+    Reg::Adds(sumReg2, sumReg, 0.0f, mask);
+    Reg::Sqrt(rootReg, sumReg2, mask);
+    Reg::Compares<float, CMPMODE::GE>(isBelowMask, rootReg, 2147483600.0f, mask);
+    Reg::Select(choiceReg, constantReg, constantReg2, isBelowMask);
+    Reg::Compares<float, CMPMODE::LT>(isBelowMask2, rootReg, -2147483600.0f, mask);
+    Reg::Select(choiceReg2, constantReg3, rootReg, isBelowMask2);
+    Reg::Compare<float, CMPMODE::NE>(differsMask, rootReg, rootReg, mask);
+    Reg::Or(bitsMask, isBelowMask, differsMask, mask);
+    Reg::Select(choiceReg3, constantReg, constantReg2, bitsMask);
+    Reg::StoreAlign(isBelowUb + i * LANES, choiceReg, mask);
+    Reg::StoreAlign(choiceUb + i * LANES, choiceReg2, mask);
+    Reg::StoreAlign(bitsUb + i * LANES, choiceReg3, mask);
   }
 }
 
-__simd_vf__ inline void AddSqrtVf(__ubuf__ float* dst0, __ubuf__ float* src0, uint32_t count) {
-  Reg::RegTensor<float> v0, v1, v2;
+/// Part 2 of:
+/// y = sqrt(sum + 0)
+__simd_vf__ inline void YOfBitsVf(__ubuf__ int32_t* yUb, __ubuf__ uint32_t* bitsUb, __ubuf__ float* choiceUb,
+    __ubuf__ uint32_t* isBelowUb, uint32_t count) {
+  Reg::MaskReg differsMask, differsMask2;
+  Reg::RegTensor<int32_t> convertedReg, constantReg2, choiceReg3;
+  Reg::RegTensor<uint32_t> bitsReg, isBelowReg;
+  Reg::RegTensor<float> choiceReg, constantReg, choiceReg2;
+  Reg::Duplicate(constantReg, 0.0f);
+  Reg::Duplicate(constantReg2, 2147483647);
   const uint16_t vectors = kit::VectorCount(count);
   uint32_t left = count;
   for (uint16_t i = 0; i < vectors; ++i) {
     Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
-    Reg::LoadAlign(v0, src0 + i * LANES);
-    Reg::Adds(v1, v0, 0.0f, mask);
-    Reg::Sqrt<float, &kit::EXACT_SQRT>(v2, v1, mask);
-    Reg::StoreAlign(dst0 + i * LANES, v2, mask);
+    Reg::LoadAlign(bitsReg, bitsUb + i * LANES);
+    Reg::LoadAlign(choiceReg, choiceUb + i * LANES);
+    Reg::LoadAlign(isBelowReg, isBelowUb + i * LANES);
+    Reg::Compares<uint32_t, CMPMODE::NE>(differsMask, bitsReg, 0U, mask);
+    Reg::Select(choiceReg2, constantReg, choiceReg, differsMask);
+    Reg::Cast<int32_t, float, kit::TO_INT>(convertedReg, choiceReg2, mask);
+    Reg::Compares<uint32_t, CMPMODE::NE>(differsMask2, isBelowReg, 0U, mask);
+    Reg::Select(choiceReg3, constantReg2, convertedReg, differsMask2);
+    Reg::StoreAlign(yUb + i * LANES, choiceReg3, mask);
   }
 }
 
-__simd_vf__ inline void CastMulVf3(__ubuf__ float* dst0, __ubuf__ int32_t* src0, uint32_t count) {
-  Reg::RegTensor<int32_t> v0;
-  Reg::RegTensor<float> v1, v2;
-  const uint16_t vectors = kit::VectorCount(count);
-  uint32_t left = count;
-  for (uint16_t i = 0; i < vectors; ++i) {
-    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
-    Reg::LoadAlign(v0, src0 + i * LANES);
-    Reg::Cast<float, int32_t, kit::TO_FLOAT>(v1, v0, mask);
-    Reg::Mul(v2, v1, v1, mask);
-    Reg::StoreAlign(dst0 + i * LANES, v2, mask);
-  }
-}
-
-__simd_vf__ inline void AddSqrtLeVf(__ubuf__ uint32_t* dst0, __ubuf__ float* dst1, __ubuf__ uint32_t* dst2,
-    __ubuf__ float* src0, uint32_t count) {
-  Reg::MaskReg m3, m7, m10, m11;
-  Reg::RegTensor<uint32_t> v4, v5, v6, v12;
-  Reg::RegTensor<float> v0, v1, v2, v8, v9;
-  Reg::Duplicate(v4, 1U);
-  Reg::Duplicate(v5, 0U);
-  Reg::Duplicate(v8, -2147483600.0f);
-  const uint16_t vectors = kit::VectorCount(count);
-  uint32_t left = count;
-  for (uint16_t i = 0; i < vectors; ++i) {
-    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
-    Reg::LoadAlign(v0, src0 + i * LANES);
-    Reg::Adds(v1, v0, 0.0f, mask);
-    Reg::Sqrt<float, &kit::EXACT_SQRT>(v2, v1, mask);
-    Reg::Compares<float, CMPMODE::GE>(m3, v2, 2147483600.0f, mask);
-    Reg::Select(v6, v4, v5, m3);
-    Reg::Compares<float, CMPMODE::LT>(m7, v2, -2147483600.0f, mask);
-    Reg::Select(v9, v8, v2, m7);
-    Reg::Compare<float, CMPMODE::NE>(m10, v2, v2, mask);
-    Reg::Or(m11, m3, m10, mask);
-    Reg::Select(v12, v4, v5, m11);
-    Reg::StoreAlign(dst0 + i * LANES, v6, mask);
-    Reg::StoreAlign(dst1 + i * LANES, v9, mask);
-    Reg::StoreAlign(dst2 + i * LANES, v12, mask);
-  }
-}
-
-__simd_vf__ inline void NeSelectCastVf(__ubuf__ int32_t* dst0, __ubuf__ uint32_t* src0, __ubuf__ float* src1,
-    __ubuf__ uint32_t* src2, uint32_t count) {
-  Reg::MaskReg m3, m7;
-  Reg::RegTensor<int32_t> v6, v8, v9;
-  Reg::RegTensor<uint32_t> v0, v2;
-  Reg::RegTensor<float> v1, v4, v5;
-  Reg::Duplicate(v4, 0.0f);
-  Reg::Duplicate(v8, 2147483647);
-  const uint16_t vectors = kit::VectorCount(count);
-  uint32_t left = count;
-  for (uint16_t i = 0; i < vectors; ++i) {
-    Reg::MaskReg mask = Reg::UpdateMask<uint32_t>(left);
-    Reg::LoadAlign(v0, src0 + i * LANES);
-    Reg::LoadAlign(v1, src1 + i * LANES);
-    Reg::LoadAlign(v2, src2 + i * LANES);
-    Reg::Compares<uint32_t, CMPMODE::NE>(m3, v0, 0U, mask);
-    Reg::Select(v5, v4, v1, m3);
-    Reg::Cast<int32_t, float, kit::TO_INT>(v6, v5, mask);
-    Reg::Compares<uint32_t, CMPMODE::NE>(m7, v2, 0U, mask);
-    Reg::Select(v9, v8, v6, m7);
-    Reg::StoreAlign(dst0 + i * LANES, v9, mask);
-  }
-}
-
-struct AddMonoid {
+struct SumMonoid {
   static constexpr uint32_t PLANES = 1;
-  static constexpr bool IS_ORDERED = false;
 
-  static __aicore__ inline void FillIdentity(const Planes& planes, kit::Gap gap) {
-    kit::Fill(planes.At<uint32_t>(0), 0x80000000U, gap);  // -0
+  static __aicore__ inline void FillIdentity(const Planes& planes, uint32_t count) {
+    kit::Fill(planes.At<uint32_t>(0), 0x80000000U, count);  // -0
   }
   static __aicore__ inline void Combine(const Planes& dst, const Planes& a, const Planes& b, uint16_t rows,
       uint32_t pitch, uint32_t width) {
-    asc_vf_call<CombineAddVf>(dst.At<float>(0), a.At<float>(0), b.At<float>(0), rows, pitch, width);
-  }
-  static __aicore__ inline void ReduceLanes(const Planes& dst, uint32_t dstPitch, const Planes& src, uint16_t rows,
-      uint32_t pitch, uint32_t width) {
-    asc_vf_call<ReduceAddVf>(dst.At<float>(0), src.At<float>(0), dstPitch, rows, pitch, width);
+    asc_vf_call<MergeSumVf>(dst.At<float>(0), a.At<float>(0), b.At<float>(0), rows, pitch, width);
   }
 };
 
 /// sum
 struct Float16Stage0 {
-  using Monoid = AddMonoid;
-  static __aicore__ inline kit::PlaneCounts Counts() { return {1, 0, 1, 1, 0, 0, 0, 1, 1}; }
-  static __aicore__ inline void CopyIn(Shell& shell, const Tensors& gm) {
-    shell.Load<uint16_t>(shell.in, 0, gm.xGm, 0);
+  using Monoid = SumMonoid;
+  static __aicore__ inline kit::Footprint Bytes() {
+    kit::Footprint bytes;
+    bytes.in = 2;
+    bytes.root = 4;
+    bytes.postOut = 2;
+    return bytes;
   }
-  static __aicore__ inline void Compute(Shell& shell) {
-    asc_vf_call<CastMulVf>(shell.states.At<float>(0), shell.in.At<half>(0), shell.tile.Elements());
+  static __aicore__ inline void CopyIn(Shell& shell, const Tensors& gm) {
+    shell.Load<uint16_t>(shell.in, /*plane=*/0, gm.xGm, /*operand=*/0);
   }
   static __aicore__ inline void CopyInPost(Shell&, const Tensors&) {}
+  static __aicore__ inline void CopyInShared(Shell&, const Tensors&) {}
+  static __aicore__ inline void Reduce(Shell& shell, const Planes& states) {
+    __ubuf__ float* sumUb = states.At<float>(0);
+    __ubuf__ half* xUb = shell.in.At<half>(0);
+    kit::ReduceTile<SumOfXRowsVf, SumOfXColumnsVf>(shell.tile, sumUb, xUb);
+  }
   static __aicore__ inline void ComputePost(Shell& shell) {
-    asc_vf_call<AddSqrtCastVf>(shell.postOut.At<half>(0), shell.root.At<float>(0), shell.tile.Outputs());
+    __ubuf__ half* yUb = shell.postOut.At<half>(0);
+    __ubuf__ float* sumUb = shell.root.At<float>(0);
+    asc_vf_call<YOfSumVf>(yUb, sumUb, shell.tile.Outputs());
   }
   static __aicore__ inline void CopyOutPost(Shell& shell, const Tensors& gm) {
-    shell.Store<uint16_t>(gm.yGm, 1, shell.postOut, 0);
+    shell.Store<uint16_t>(shell.postOut, /*plane=*/0, gm.yGm, /*operand=*/1);
   }
 };
 
@@ -255,20 +502,34 @@ struct Kernel<half> {
 
 /// sum
 struct Bfloat16Stage0 {
-  using Monoid = AddMonoid;
-  static __aicore__ inline kit::PlaneCounts Counts() { return {1, 0, 1, 1, 0, 0, 0, 1, 1}; }
-  static __aicore__ inline void CopyIn(Shell& shell, const Tensors& gm) {
-    shell.Load<uint16_t>(shell.in, 0, gm.xGm, 0);
+  using Monoid = SumMonoid;
+  static __aicore__ inline kit::Footprint Bytes() {
+    kit::Footprint bytes;
+    bytes.in = 2;
+    bytes.postWork = 4;
+    bytes.root = 4;
+    bytes.postOut = 2;
+    return bytes;
   }
-  static __aicore__ inline void Compute(Shell& shell) {
-    asc_vf_call<CastMulVf2>(shell.states.At<float>(0), shell.in.At<bfloat16_t>(0), shell.tile.Elements());
+  static __aicore__ inline void CopyIn(Shell& shell, const Tensors& gm) {
+    shell.Load<uint16_t>(shell.in, /*plane=*/0, gm.xGm, /*operand=*/0);
   }
   static __aicore__ inline void CopyInPost(Shell&, const Tensors&) {}
+  static __aicore__ inline void CopyInShared(Shell&, const Tensors&) {}
+  static __aicore__ inline void Reduce(Shell& shell, const Planes& states) {
+    __ubuf__ float* sumUb = states.At<float>(0);
+    __ubuf__ bfloat16_t* xUb = shell.in.At<bfloat16_t>(0);
+    kit::ReduceTile<SumOfXRowsVf2, SumOfXColumnsVf2>(shell.tile, sumUb, xUb);
+  }
   static __aicore__ inline void ComputePost(Shell& shell) {
-    asc_vf_call<AddSqrtCastVf2>(shell.postOut.At<bfloat16_t>(0), shell.root.At<float>(0), shell.tile.Outputs());
+    __ubuf__ float* choiceUb = shell.postWork.At<float>(0);
+    __ubuf__ float* sumUb = shell.root.At<float>(0);
+    asc_vf_call<ChoiceOfSumVf>(choiceUb, sumUb, shell.tile.Outputs());
+    __ubuf__ bfloat16_t* yUb = shell.postOut.At<bfloat16_t>(0);
+    asc_vf_call<YOfChoiceVf>(yUb, choiceUb, shell.tile.Outputs());
   }
   static __aicore__ inline void CopyOutPost(Shell& shell, const Tensors& gm) {
-    shell.Store<uint16_t>(gm.yGm, 1, shell.postOut, 0);
+    shell.Store<uint16_t>(shell.postOut, /*plane=*/0, gm.yGm, /*operand=*/1);
   }
 };
 
@@ -285,20 +546,31 @@ struct Kernel<bfloat16_t> {
 
 /// sum
 struct Float32Stage0 {
-  using Monoid = AddMonoid;
-  static __aicore__ inline kit::PlaneCounts Counts() { return {1, 0, 1, 1, 0, 0, 0, 1, 1}; }
-  static __aicore__ inline void CopyIn(Shell& shell, const Tensors& gm) {
-    shell.Load<uint32_t>(shell.in, 0, gm.xGm, 0);
+  using Monoid = SumMonoid;
+  static __aicore__ inline kit::Footprint Bytes() {
+    kit::Footprint bytes;
+    bytes.in = 4;
+    bytes.root = 4;
+    bytes.postOut = 4;
+    return bytes;
   }
-  static __aicore__ inline void Compute(Shell& shell) {
-    asc_vf_call<MulVf>(shell.states.At<float>(0), shell.in.At<float>(0), shell.tile.Elements());
+  static __aicore__ inline void CopyIn(Shell& shell, const Tensors& gm) {
+    shell.Load<uint32_t>(shell.in, /*plane=*/0, gm.xGm, /*operand=*/0);
   }
   static __aicore__ inline void CopyInPost(Shell&, const Tensors&) {}
+  static __aicore__ inline void CopyInShared(Shell&, const Tensors&) {}
+  static __aicore__ inline void Reduce(Shell& shell, const Planes& states) {
+    __ubuf__ float* sumUb = states.At<float>(0);
+    __ubuf__ float* xUb = shell.in.At<float>(0);
+    kit::ReduceTile<SumOfXRowsVf3, SumOfXColumnsVf3>(shell.tile, sumUb, xUb);
+  }
   static __aicore__ inline void ComputePost(Shell& shell) {
-    asc_vf_call<AddSqrtVf>(shell.postOut.At<float>(0), shell.root.At<float>(0), shell.tile.Outputs());
+    __ubuf__ float* yUb = shell.postOut.At<float>(0);
+    __ubuf__ float* sumUb = shell.root.At<float>(0);
+    asc_vf_call<YOfSumVf2>(yUb, sumUb, shell.tile.Outputs());
   }
   static __aicore__ inline void CopyOutPost(Shell& shell, const Tensors& gm) {
-    shell.Store<uint32_t>(gm.yGm, 1, shell.postOut, 0);
+    shell.Store<uint32_t>(shell.postOut, /*plane=*/0, gm.yGm, /*operand=*/1);
   }
 };
 
@@ -315,23 +587,36 @@ struct Kernel<float> {
 
 /// sum
 struct Int32Stage0 {
-  using Monoid = AddMonoid;
-  static __aicore__ inline kit::PlaneCounts Counts() { return {1, 0, 1, 1, 0, 0, 3, 1, 1}; }
-  static __aicore__ inline void CopyIn(Shell& shell, const Tensors& gm) {
-    shell.Load<uint32_t>(shell.in, 0, gm.xGm, 0);
+  using Monoid = SumMonoid;
+  static __aicore__ inline kit::Footprint Bytes() {
+    kit::Footprint bytes;
+    bytes.in = 4;
+    bytes.postWork = 12;
+    bytes.root = 4;
+    bytes.postOut = 4;
+    return bytes;
   }
-  static __aicore__ inline void Compute(Shell& shell) {
-    asc_vf_call<CastMulVf3>(shell.states.At<float>(0), shell.in.At<int32_t>(0), shell.tile.Elements());
+  static __aicore__ inline void CopyIn(Shell& shell, const Tensors& gm) {
+    shell.Load<uint32_t>(shell.in, /*plane=*/0, gm.xGm, /*operand=*/0);
   }
   static __aicore__ inline void CopyInPost(Shell&, const Tensors&) {}
+  static __aicore__ inline void CopyInShared(Shell&, const Tensors&) {}
+  static __aicore__ inline void Reduce(Shell& shell, const Planes& states) {
+    __ubuf__ float* sumUb = states.At<float>(0);
+    __ubuf__ int32_t* xUb = shell.in.At<int32_t>(0);
+    kit::ReduceTile<SumOfXRowsVf4, SumOfXColumnsVf4>(shell.tile, sumUb, xUb);
+  }
   static __aicore__ inline void ComputePost(Shell& shell) {
-    asc_vf_call<AddSqrtLeVf>(shell.postWork.At<uint32_t>(0), shell.postWork.At<float>(1),
-        shell.postWork.At<uint32_t>(2), shell.root.At<float>(0), shell.tile.Outputs());
-    asc_vf_call<NeSelectCastVf>(shell.postOut.At<int32_t>(0), shell.postWork.At<uint32_t>(2),
-        shell.postWork.At<float>(1), shell.postWork.At<uint32_t>(0), shell.tile.Outputs());
+    __ubuf__ uint32_t* isBelowUb = shell.postWork.At<uint32_t>(0);
+    __ubuf__ float* choiceUb = shell.postWork.At<float>(4);
+    __ubuf__ uint32_t* bitsUb = shell.postWork.At<uint32_t>(8);
+    __ubuf__ float* sumUb = shell.root.At<float>(0);
+    asc_vf_call<BitsOfSumVf>(isBelowUb, choiceUb, bitsUb, sumUb, shell.tile.Outputs());
+    __ubuf__ int32_t* yUb = shell.postOut.At<int32_t>(0);
+    asc_vf_call<YOfBitsVf>(yUb, bitsUb, choiceUb, isBelowUb, shell.tile.Outputs());
   }
   static __aicore__ inline void CopyOutPost(Shell& shell, const Tensors& gm) {
-    shell.Store<uint32_t>(gm.yGm, 1, shell.postOut, 0);
+    shell.Store<uint32_t>(shell.postOut, /*plane=*/0, gm.yGm, /*operand=*/1);
   }
 };
 

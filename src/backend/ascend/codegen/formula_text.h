@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backend/ascend/plan/vector_calls.h"
+
+namespace tilefold::ascend {
+
+/// Assignments such as `sum = sum(exp(x - max))`, for a comment. Conversions are left out.
+std::vector<std::string> formula_lines(const StepFormula& formula);
+
+}  // namespace tilefold::ascend
