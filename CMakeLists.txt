@@ -40,7 +40,8 @@ target_link_libraries(tilefold_options INTERFACE fmt::fmt Threads::Threads ${CMA
 # The library carries the headers that emitted code is built with. Its host tiling includes our own planner.
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} device/*.h device/*.in)
 list(APPEND embedded src/solver/solver.h src/backend/plan/tile_space.h src/backend/ascend/plan/pattern.h src/backend/ascend/plan/device_model.h
-  src/backend/ascend/plan/device_plan.h src/backend/ascend/plan/device_binding.h)
+  src/backend/ascend/plan/device_plan.h src/backend/ascend/plan/device_binding.h src/backend/ascend/plan/device_product.h
+  src/backend/ascend/plan/device_feed.h src/backend/ascend/plan/product_tiling.h)
 add_custom_command(OUTPUT embedded.cpp DEPENDS ${embedded} cmake/embed.cmake VERBATIM
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${embedded}" -DOUTPUT=embedded.cpp
     -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)

@@ -26,11 +26,15 @@ struct CoreCounters {
   int64_t vector_functions = 0;
   int64_t vector_operations = 0;  ///< With loads, stores and masks.
   int64_t local_bytes = 0;
+  /// The Cube's steps, of which it takes one a cycle: 16 x 16 x 16 products of halves, or 16 x 16 x 1 of floats.
+  int64_t cube_operations = 0;
+  int64_t sub_block = -1;  ///< 0 or 1 for a vector core of a mixed kernel.
 };
 
 struct LaunchReport {
   std::string kernel;
-  std::vector<CoreCounters> cores;  ///< One for each block.
+  std::vector<CoreCounters>
+      cores;  ///< One for each block. A mixed kernel has all its vector cores, and then its Cubes.
 };
 
 /// What a run on the model of an Ascend device did.

@@ -64,6 +64,9 @@ void bind_devices(nb::module_& module) {
       .def_ro("bursts", &CoreCounters::bursts, "The number of rows in those copies.")
       .def_ro("vector_functions", &CoreCounters::vector_functions)
       .def_ro("vector_operations", &CoreCounters::vector_operations, "Including loads, stores and masks.")
+      .def_ro("cube_operations", &CoreCounters::cube_operations,
+              "Steps of 16 x 16 x 16 products of halves, or 16 x 16 x 1 of floats.")
+      .def_ro("sub_block", &CoreCounters::sub_block, "0 or 1 for a vector core of a mixed kernel, and otherwise -1.")
       .def_ro("local_bytes", &CoreCounters::local_bytes);
   nb::class_<LaunchReport>(module, "LaunchReport")
       .def_ro("kernel", &LaunchReport::kernel)

@@ -60,6 +60,7 @@ class EpilogueFinder {
     for (const int index : epilogues_.live) {
       const Node& node = bound_.graph.nodes()[index];
       if (!node.is_host_scalar && !bound_.layouts[index].memory) visit(node, epilogues_.entries[index]);
+      if (bound_.isolated.stored.contains(index)) epilogues_.entries[index].weight = 0;
     }
     return std::move(epilogues_);
   }
@@ -76,6 +77,7 @@ class EpilogueFinder {
     std::optional<Window> window = {};
     std::optional<int64_t> group_count = {};
     int labels = 0;
+    int isolated = 0;  ///< The node, if it shares its stage with no other.
   };
 
   /// Level, style, hints of the extents, R axes, and the order of the dimensions in memory.
@@ -98,11 +100,13 @@ class EpilogueFinder {
     }
     if (const auto* reduce = node.as<ReduceNode>()) {
       const Monoid& monoid = reduce->reducer.monoid;
+      const bool is_isolated = bound_.isolated.sums.contains(node.result.node);
       const SweepStyle style{.is_ordered = !monoid.is_commutative,
                              .group_count = reduce->group_count,
-                             .labels = reduce->group_count ? node.operands.back().node : 0};
-      const Stage::Kind kind =
-          reduce->group_count ? Stage::Kind(ScatterStage{.group_count = *reduce->group_count}) : FoldStage();
+                             .labels = reduce->group_count ? node.operands.back().node : 0,
+                             .isolated = is_isolated ? node.result.node : 0};
+      const Stage::Kind kind = reduce->group_count ? Stage::Kind(ScatterStage{.group_count = *reduce->group_count})
+                                                   : FoldStage{.is_matrix_product = is_isolated};
       return join_stage(node, kind, reduce->axes, std::ssize(monoid.identity), style, entry);
     }
     if (const auto* scan = node.as<ScanNode>()) {
@@ -178,7 +182,7 @@ class EpilogueFinder {
     for (int64_t i = 0; i < std::ssize(node.operands); ++i) {
       const Epilogues::Entry& operand = epilogues_.entries[node.operands[i].node];
       if (operand.after != stage || !reads_operand(node, i)) continue;
-      if (!operand.epilogue) return std::nullopt;
+      if (!operand.epilogue || bound_.isolated.stored.contains(node.operands[i].node)) return std::nullopt;
       const Extents& from = bound_.binding[node.operands[i]].extents;
       if (node.as<ReshapeNode>() != nullptr)
         return operand.epilogue->reshaped(outputs_shape(epilogues_.stages[stage]), from, shape);

@@ -39,7 +39,8 @@ Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const S
                    const FusionLimits& limits) {
   const std::optional<Graph> plain = limits.rescues ? std::nullopt : std::optional(graph.without_rescues());
   const Graph& fused = plain ? *plain : graph;
-  const BoundGraph bound{fused, binding, lay_out(fused, binding), outs};
+  const BoundGraph bound{fused, binding, lay_out(fused, binding), outs,
+                         limits.isolates_products ? find_matrix_products(fused, binding) : MatrixProducts()};
   const Placement hopeful = place(bound, limits.state_scalars, {});
   Program program = program_of(bound, hopeful, limits);
   const std::set<int> recomputed = spilled(hopeful, program, limits.kept_bytes);

@@ -20,6 +20,8 @@ struct FusionLimits {
   bool splits_windows = false;
   /// Whether to keep the nodes that detect and repair overflow in statistics. Only the CPU runs them.
   bool rescues = true;
+  /// Whether matrix products are left to a matrix unit, and so fused with nothing. `outs` must then be row-major.
+  bool isolates_products = false;
 };
 
 /// Turns a graph into kernels, for the shapes and strides of one call. `outs` is either empty, or has for each output

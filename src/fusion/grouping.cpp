@@ -147,6 +147,8 @@ class Grouper {
     if (members.size() > kMaxStages) return "the kernel has as many stages as one may";
     if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].runs_whole(); }))
       return "a custom operation runs whole";
+    if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].is_matrix_product(); }))
+      return "the matrix unit reads and writes whole arrays";
     if (std::ranges::any_of(
             members, [&](int stage) { return stages_[stage].is<WindowStage>() || stages_[stage].is<ScatterStage>(); }))
       return "windows and groups have kernels of their own";

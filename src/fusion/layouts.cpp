@@ -126,7 +126,7 @@ std::vector<NodeLayout> lay_out(const Graph& graph, const Binding& binding) {
 }
 
 Extents strides_of(const Spec& array, const Extents& shape) {
-  return shape.are_numbers() ? array.stride_bytes : dense_strides(shape, bytes_of(array.dtype));
+  return shape.are_numbers() ? array.stride_bytes : dense_strides(shape, bytes_of(array.dtype), order_of_axes(array));
 }
 
 Dims order_in_memory(const Extents& shape, const Extents& strides) {

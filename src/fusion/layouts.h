@@ -46,7 +46,7 @@ struct NodeLayout {
 ///     exp(x.T).reshape(24)  shape (24,), with a seam of 4, so it is traversed as (6, 4) and can still read x directly
 std::vector<NodeLayout> lay_out(const Graph& graph, const Binding& binding);
 
-/// The strides of one of the call's arrays. If its shape has symbols, the array is dense and row-major.
+/// The strides of one of the call's arrays. If its shape has symbols, the array is dense.
 Extents strides_of(const Spec& array, const Extents& shape);
 
 /// The axes of an array from the outermost in memory to the innermost.

@@ -151,7 +151,8 @@ class Placer {
       const int use = request(node, Placement::outputs_of(stage), map);
       result_.stages[stage].sinks.push_back({use, store_of(first_output + i, map)});
       // No stage reads from the caller's `out`, so that its layout cannot change the order of a reduction.
-      if (bound_.outs.empty() || bound_.outs[i] == nullptr || suits_a_body(*bound_.outs[i], graph_.nodes()[node]))
+      if (bound_.outs.empty() || bound_.outs[i] == nullptr || suits_a_body(*bound_.outs[i], graph_.nodes()[node]) ||
+          bound_.isolated.stored.contains(node))
         own_outputs_.emplace(node, use);
     }
     for (const Requirement& requirement : graph_.requirements()) {
@@ -187,7 +188,8 @@ class Placer {
     if (node.sweeps()) return add_fold(node, entry.after);
     if (const auto* custom = node.as<CustomNode>()) return add_custom(node, *custom->use, entry.after);
     if (const auto* result = node.as<ResultNode>()) return visit_result(node, *result, entry.after);
-    if (copied_inputs_.contains(index)) store_for_bodies(node);
+    if (entry.epilogue && bound_.isolated.stored.contains(index)) return visit_isolated(node, *entry.epilogue);
+    if (copied_inputs_.contains(index)) store_for_bodies(node, entry.epilogue);
     if (node.as<ReshapeNode>() != nullptr && !layout.memory) return visit_reshape(node);
     if (node.as<ConcatenateNode>() != nullptr) return visit_concatenation(node);
 
@@ -202,6 +204,20 @@ class Placer {
     } else {
       visit_map(node);
     }
+  }
+
+  /// A matrix unit stores its result once, so all readers share that array, and custom bodies too if it suits them.
+  void visit_isolated(const Node& node, const IndexingMap& epilogue) {
+    const int index = node.result.node;
+    const NodeLayout& layout = bound_.layouts[index];
+    const bool suits_bodies =
+        own_outputs_.contains(index) ||
+        layout.dense(node.result.dtype) == dense_strides(layout.shape, bytes_of(node.result.dtype));
+    if (copied_inputs_.contains(index) && !suits_bodies) store_for_bodies(node, std::nullopt);
+    const int64_t buffer = store(node, epilogues_.entries[index].after, epilogue);
+    for (const int input : suits_bodies ? copied_inputs_[index] : std::vector<int>())
+      result_.uses[input].load = load_of(buffer, result_.uses[input].map);
+    for (const int use : uses_of_[index]) compute(use);
   }
 
   void add_fold(const Node& node, int stage) {
@@ -246,14 +262,13 @@ class Placer {
 
   /// Stores a row-major copy of a node for the custom operations that read it. An epilogue node is stored by its own
   /// stage, and any other by a new map.
-  void store_for_bodies(const Node& node) {
+  void store_for_bodies(const Node& node, const std::optional<IndexingMap>& epilogue) {
     const int index = node.result.node;
-    const Epilogues::Entry& entry = epilogues_.entries[index];
     const int64_t buffer =
         add_row_major_temporary(fmt::format("t{}", index), node.result.dtype, bound_.layouts[index].shape);
     const Traversal traversal = bound_.layouts[index].traversal();
-    const IndexingMap map = entry.epilogue.value_or(traversal.map);
-    const int stage = entry.epilogue ? entry.after : add_map_stage(index, traversal.extents, false);
+    const IndexingMap map = epilogue.value_or(traversal.map);
+    const int stage = epilogue ? epilogues_.entries[index].after : add_map_stage(index, traversal.extents, false);
     const int use = request(index, Placement::outputs_of(stage), map);
     result_.stages[stage].sinks.push_back({use, store_of(buffer, map)});
     for (const int input : copied_inputs_[index]) result_.uses[input].load = load_of(buffer, result_.uses[input].map);
@@ -290,10 +305,11 @@ class Placer {
         map != nullptr && map->step && std::ranges::any_of(uses, [&](int use) {
           return result_.uses[use].sweep == Placement::elements_of(result_.uses[use].sweep / 2);
         });
-    if (demand.is_worth_storing(is_recomputed) || needs_sweep_over_outputs) {
+    const bool must_store = needs_sweep_over_outputs || bound_.isolated.stored.contains(index);
+    if (demand.is_worth_storing(is_recomputed) || must_store) {
       const Traversal traversal = bound_.layouts[index].traversal();
       const int64_t buffer = store(node, stage_to_store(index, traversal, demand.overflows_sweep), traversal.map);
-      if (!demand.is_heavy() && !needs_sweep_over_outputs && result_.buffers[buffer].kind == Buffer::Kind::Temporary)
+      if (!demand.is_heavy() && !must_store && result_.buffers[buffer].kind == Buffer::Kind::Temporary)
         result_.kept.push_back({index, buffer});
     } else if (is_recomputed) {
       for (const Term& operand : node.operands) recomputed_.insert(operand.node);
@@ -370,7 +386,8 @@ class Placer {
       return buffer;
     }
     const NodeLayout& layout = bound_.layouts[index];
-    const DType dtype = node.result.dtype;
+    const auto isolated = bound_.isolated.stored.find(index);
+    const DType dtype = isolated != bound_.isolated.stored.end() ? isolated->second : node.result.dtype;
     return add_buffer(Buffer::Kind::Temporary, fmt::format("t{}", index), dtype, layout.shape, layout.dense(dtype));
   }
 

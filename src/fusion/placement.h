@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "fusion/layouts.h"
+#include "fusion/matrix_products.h"
 #include "fusion/regions.h"
 #include "kernel/program.h"
 
@@ -24,6 +25,7 @@ struct BoundGraph {
   std::vector<NodeLayout> layouts;
   /// For each output, the layout that the caller has chosen, or null.
   std::span<const Spec* const> outs;
+  MatrixProducts isolated = {};
 };
 
 /// Which stage computes each node, before the stages' bodies are written.

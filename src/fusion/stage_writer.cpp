@@ -168,7 +168,7 @@ class SweepWriter {
     const Placement::Use& use = placement_.uses[*index];
     if (use.operands.empty()) return false;
     const auto* map = graph_.nodes()[use.node].as<MapNode>();
-    return map != nullptr ? map->is_product : is_product(use.operands[0]);
+    return map != nullptr ? map->product_of.has_value() : is_product(use.operands[0]);
   }
 
   /// The one operand of a concatenation that a region sees, and all those of any other node.
@@ -214,7 +214,9 @@ class SweepWriter {
         indirect_loads_.try_emplace({region, index}, own, placement_.buffers, stage_.shape.size(),
                                     [&](const Operand& part) { return loaded(part, /*may_share=*/true); });
       } else {
-        values_[{region, index}] = loaded(without_jumps(own, stage_.shape.size()), /*may_share=*/regions_.size() > 1);
+        // A matrix unit's factor may be stored in a narrower dtype than its node's.
+        const Value stored = loaded(without_jumps(own, stage_.shape.size()), /*may_share=*/regions_.size() > 1);
+        values_[{region, index}] = cast(stored, graph_.nodes()[placement_.uses[index].node].result.dtype);
       }
     }
   }

@@ -5,6 +5,7 @@
 #include "graph/shape_rules.h"
 #include "runtime/float_mode.h"
 #include "scalar/evaluate.h"
+#include "shape/canonical.h"
 
 namespace tilefold {
 namespace {
@@ -288,7 +289,10 @@ class Binding::Rules {
 
 Binding Binding::with_shapes(std::vector<Extents> shapes) const {
   Binding binding({}, scalars_);
-  for (size_t i = 0; i < shapes.size(); ++i) binding.inputs_.emplace_back(inputs_[i].dtype, shapes[i].hints());
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const Extents strides = dense_strides(shapes[i], bytes_of(inputs_[i].dtype), order_of_axes(inputs_[i]));
+    binding.inputs_.emplace_back(inputs_[i].dtype, shapes[i].hints(), strides.hints());
+  }
   binding.open_shapes_ = std::move(shapes);
   return binding;
 }

@@ -39,7 +39,8 @@ class Binding {
   Binding(std::vector<Spec> inputs, std::vector<Number> scalars)
       : inputs_(std::move(inputs)), scalars_(std::move(scalars)) {}
 
-  /// A binding with the same dtypes and numbers, for dense row-major inputs of these shapes. It has no nodes yet.
+  /// A binding with the same dtypes and numbers, for dense inputs of these shapes whose axes lie in the same order. It
+  /// has no nodes yet.
   Binding with_shapes(std::vector<Extents> shapes) const;
 
   /// Binds the nodes that the graph has gained since the last call. Throws if their shapes do not fit together. If a

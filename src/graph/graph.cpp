@@ -45,7 +45,7 @@ std::optional<int64_t> kept_axis_of(const Node& node, const std::vector<Node>& n
 }  // namespace
 
 Digest hash_of(Node::Kind kind) {
-  if (auto* map = std::get_if<MapNode>(&kind)) map->is_product = false;
+  if (auto* map = std::get_if<MapNode>(&kind)) map->product_of.reset();
   if (auto* scan = std::get_if<ScanNode>(&kind)) scan->label.clear();
   if (auto* spread = std::get_if<BroadcastNode>(&kind)) spread->name.clear();
   if (auto* reduce = std::get_if<ReduceNode>(&kind)) {
@@ -150,8 +150,10 @@ Term Graph::cast(Term x, DType to) {
   return x.dtype == to ? x : map({x}, [&](const Values& v) { return tilefold::cast(v[0], to); });
 }
 
-Term Graph::declare_product(Term map) {
-  if (auto* own = std::get_if<MapNode>(&nodes_[map.node].kind)) own->is_product = true;
+Term Graph::declare_product(Term map, DType factors) {
+  // One node may stand for a product of halves and for the same one of floats.
+  if (auto* own = std::get_if<MapNode>(&nodes_[map.node].kind))
+    own->product_of = own->product_of.value_or(factors) == factors ? factors : map.dtype;
   return map;
 }
 

@@ -72,7 +72,7 @@ struct MapNode {
   std::optional<RangeStep> step = {};  ///< If it is part of a statistic that a CPU rescues.
   /// If set, it only corrects a result for unusual data. A device takes this constant instead, and skips the work.
   std::optional<Number> neutral = {};
-  bool is_product = false;  ///< Set by Graph::declare_product.
+  std::optional<DType> product_of = {};  ///< Set by Graph::declare_product.
 };
 
 /// Folds elements, keeping the reduced axes at one element. Its operands are an array of which only the shape and the
@@ -219,8 +219,9 @@ class Graph {
                   const std::function<Values(const Values&)>& body);
   Term map(MapNode node, const Terms& operands);
   Term cast(Term x, DType to);
-  /// Says that a map ends in a multiplication, so that a sum of it may use fused multiply-adds. Gives the map.
-  Term declare_product(Term map);
+  /// Says that a map ends in a multiplication, so that a sum of it may use fused multiply-adds. `factors` is
+  /// their dtype in the formula, though the graph holds halves as float32. Gives the map.
+  Term declare_product(Term map, DType factors);
   /// Gives the reducer's state.
   Terms reduce(ReduceNode node, Term like, const Terms& elements, std::optional<Term> mask = {});
 

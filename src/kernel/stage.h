@@ -120,7 +120,9 @@ struct MapStage {};
 
 /// The sweep over elements folds along the R axes. The sweep over outputs then visits the A axes and stores.
 struct FoldStage {
-  std::vector<Fold> folds;
+  std::vector<Fold> folds = {};
+  /// Fusion has kept all but a sum of products out of it, for a matrix unit. See `find_matrix_products`.
+  bool is_matrix_product = false;
 };
 
 /// Folds each element into the state of the group that its label names. The sweep over outputs has one point for each
@@ -193,6 +195,7 @@ struct Stage {
   /// Whether the elements of an output may be taken in any order.
   bool is_commutative() const;
   bool runs_whole() const { return is<CustomStage>() && as<CustomStage>()->runs_whole(); }
+  bool is_matrix_product() const { return is<FoldStage>() && as<FoldStage>()->is_matrix_product; }
   bool is_empty() const;
   /// The shape with its symbols.
   Extents extents() const { return Extents::from(shape, symbolic_shape); }

@@ -82,7 +82,7 @@ struct Ufunc {
     }
     if (const std::optional<Term> squares = squared_length(to, terms, dtype)) return *squares;
     const Term result = graph.map(terms, row().body);
-    return is_product(graph[terms.back()]) ? graph.declare_product(result) : result;
+    return is_product(graph[terms.back()]) ? graph.declare_product(result, dtype) : result;
   }
 
   Term lowered_operand(Lowering& to, size_t index, DType dtype) const {

@@ -92,6 +92,19 @@ std::string Layout::pattern() const {
   return letters;
 }
 
+Dims order_of_axes(const Spec& array) {
+  Dims order;
+  std::vector<int64_t> moving;
+  for (int64_t axis = 0; axis < array.rank(); ++axis) {
+    order.push_back(axis);
+    if (array.shape[axis] > 1 && array.stride_bytes[axis] != 0) moving.push_back(axis);
+  }
+  std::vector<int64_t> sorted = moving;
+  std::ranges::stable_sort(sorted, std::greater(), [&](int64_t axis) { return std::abs(array.stride_bytes[axis]); });
+  for (size_t i = 0; i < moving.size(); ++i) order[moving[i]] = sorted[i];
+  return order;
+}
+
 Dims memory_order(const Dims& shape, std::span<const Dims> strides) {
   // An insertion sort, because some pairs of axes are incomparable, so std::sort would lack its strict weak order.
   std::vector<int64_t> order;

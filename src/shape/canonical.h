@@ -7,6 +7,7 @@
 
 #include "shape/axes.h"
 #include "tilefold/dims.h"
+#include "tilefold/view.h"
 
 namespace tilefold {
 
@@ -63,6 +64,9 @@ struct Layout {
 /// The axes from the outermost in memory to the innermost. Two axes keep their order unless some operand moves
 /// along both.
 Dims memory_order(const Dims& shape, std::span<const Dims> strides);
+
+/// The order in which a dense copy keeps an array's axes. Those that have one element, or are broadcast, stay in place.
+Dims order_of_axes(const Spec& array);
 
 /// As `memory_order`, except that the axes in `ordered` keep their order relative to each other.
 Dims sweep_order(const Dims& shape, std::span<const Dims> strides, AxisSet ordered);

@@ -40,24 +40,11 @@ struct Variable {
   int inner = kNone;
 };
 
-/// An alternative order of solving, used when the last axis (the tail) is short and the reduced extent is long.
-struct ReorderRule {
-  constexpr bool applies() const { return tail < tail_limit && reduce > reduce_limit; }
-
-  int64_t tail = 0;
-  int64_t tail_limit = 0;
-  int64_t reduce = 0;
-  int64_t reduce_limit = 0;
-  int count = 0;
-  int preferred[2 * kMaxVariables] = {};  ///< Slots, in order. Any that is not a local variable's is ignored.
-};
-
 /// A variable's index here is its *slot*, which is also its index in a Point, whatever the order of solving.
 struct Variables {
   int count = 0;
   Variable slots[kMaxVariables];
   int64_t cores = 1;
-  ReorderRule rule;
 };
 
 struct Point {
@@ -75,43 +62,20 @@ struct Candidate {
 /// The local variables in the order of solving.
 struct Ordering {
   int count = 0;
-  int to_canonical[kMaxVariables] = {};
-  bool is_preferred = false;
+  int slots_in_order[kMaxVariables] = {};
 };
 
-constexpr Ordering canonical_ordering(const Variables& variables) {
+constexpr Ordering ordering_of(const Variables& variables) {
   Ordering ordering;
   for (int slot = 0; slot < variables.count; ++slot) {
     if (!variables.slots[slot].is_local) continue;
     int place = ordering.count++;
-    for (; place > 0 && variables.slots[ordering.to_canonical[place - 1]].order > variables.slots[slot].order; --place)
-      ordering.to_canonical[place] = ordering.to_canonical[place - 1];
-    ordering.to_canonical[place] = slot;
+    for (; place > 0 && variables.slots[ordering.slots_in_order[place - 1]].order > variables.slots[slot].order;
+         --place)
+      ordering.slots_in_order[place] = ordering.slots_in_order[place - 1];
+    ordering.slots_in_order[place] = slot;
   }
   return ordering;
-}
-
-/// The preferred order if the rule applies and it names each local variable once, and otherwise the canonical one.
-constexpr Ordering ordering_of(const Variables& variables) {
-  const Ordering canonical = canonical_ordering(variables);
-  if (!variables.rule.applies()) return canonical;
-  Ordering preferred{0, {}, true};
-  bool is_named[kMaxVariables] = {};
-  bool is_placed[kMaxVariables] = {};
-  for (int i = 0; i < variables.rule.count; ++i) {
-    const int slot = variables.rule.preferred[i];
-    if (slot < 0 || slot >= variables.count || !variables.slots[slot].is_local) continue;
-    if (is_named[slot]) return canonical;
-    is_named[slot] = true;
-    // Variables of equal `order` keep their canonical sequence, so take the first of them that is not yet placed.
-    int member = 0;
-    while (is_placed[member] || !variables.slots[member].is_local ||
-           variables.slots[member].order != variables.slots[slot].order)
-      ++member;
-    is_placed[member] = true;
-    preferred.to_canonical[preferred.count++] = member;
-  }
-  return preferred.count == canonical.count ? preferred : canonical;
 }
 
 /// A variable's allowed values in increasing order, by index.
@@ -152,8 +116,6 @@ class Solver {
   explicit Solver(const Model& model, Search search = Search::Bisection)
       : model_(model), variables_(model.variables()), ordering_(ordering_of(variables_)), search_(search) {}
 
-  const Ordering& ordering() const { return ordering_; }
-
   Point smallest() const {
     Point point;
     for (int slot = 0; slot < variables_.count; ++slot) point[slot] = at(slot).is_local ? at(slot).min : at(slot).max;
@@ -176,7 +138,7 @@ class Solver {
     for (int round = 0; round < kMaxRounds && model_.fits(best.point); ++round) {
       const double before = best.cost;
       for (int place = 0; place < ordering_.count; ++place)
-        vary(ordering_.to_canonical[place], best.point, ranking, true);
+        vary(ordering_.slots_in_order[place], best.point, ranking, true);
       for (int slot = 0; slot < variables_.count; ++slot) {
         if (!at(slot).is_local) vary(slot, best.point, ranking, false);
       }
@@ -256,7 +218,7 @@ class Solver {
     }));
   }
 
-  /// Raises the variables that share an `order` to the largest common value that fits. The ReorderRule plays no part.
+  /// Raises the variables that share an `order` to the largest common value that fits.
   void grow_together(Point& point, int order, int pinned) const {
     int members[kMaxVariables] = {};
     int count = 0;
@@ -280,7 +242,7 @@ class Solver {
 
   void fill(Point& point, int pinned) const {
     for (int place = 0; place < ordering_.count; ++place) {
-      const int slot = ordering_.to_canonical[place];
+      const int slot = ordering_.slots_in_order[place];
       if (slot == pinned || at(slot).min == at(slot).max) continue;
       grow_together(point, at(slot).order, pinned);
       grow(point, slot);
@@ -363,11 +325,12 @@ class Solver {
     return offer(point, ranking);
   }
 
-  /// Pins each local variable in turn at a range of values.
+  /// Pins each local variable in turn at a range of values. So each is sized first once, and no rule is needed for when
+  /// a short last axis should come before a long reduced one.
   void survey(Ranking& ranking, bool may_stop) const {
     offer(by_priority(), ranking);
     for (int place = 0; place < ordering_.count; ++place) {
-      const int slot = ordering_.to_canonical[place];
+      const int slot = ordering_.slots_in_order[place];
       if (at(slot).min == at(slot).max) continue;
       Point base = smallest_around(slot);
       if (!may_grow(base, slot) || !model_.fits(base)) continue;

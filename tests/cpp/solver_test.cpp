@@ -6,7 +6,7 @@
 #include <numeric>
 #include <set>
 
-#include "backend/ascend/plan/device_model.h"
+#include "backend/ascend/plan/vector_tiling.h"
 #include "random_arrays.h"
 #include "support/text.h"
 
@@ -48,23 +48,11 @@ Box box_of(const std::vector<int64_t>& extents, int64_t capacity) {
   return box;
 }
 
-void prefer(Box& box, const std::vector<int>& slots) {
-  box.all.rule = {
-      .tail = 3, .tail_limit = 64, .reduce = 65, .reduce_limit = 64, .count = static_cast<int>(slots.size())};
-  std::ranges::copy(slots, box.all.rule.preferred);
-}
-
-std::vector<int> order_of(const Box& box) {
-  const Ordering ordering = ordering_of(box.all);
-  return {ordering.to_canonical, ordering.to_canonical + ordering.count};
-}
-
 /// Each variable has a step of its own, a prime, by which its values can be told from the others'.
 Box random_box(Random& random) {
   constexpr std::array<int64_t, 5> kPrimes = {3, 5, 7, 11, 13};
   Box box{{.count = static_cast<int>(random.between(1, 5)), .cores = random.among({1, 2, 7, 64})}, 0};
   box.capacity = 15'015 * random.between(1, 300);
-  std::vector<int> preferred;
   for (int slot = 0; slot < box.all.count; ++slot) {
     const int64_t step = kPrimes[slot];
     const int64_t extent = step * random.between(1, random.among({3, 200}));
@@ -72,9 +60,7 @@ Box random_box(Random& random) {
         extent, step, extent, step, random.one_in(4), !random.one_in(8), static_cast<int>(random.between(0, 3))};
     if (slot > 0 && random.one_in(3) && box.all.slots[slot].is_local && box.all.slots[slot - 1].is_local)
       box.all.slots[slot].inner = slot - 1;
-    preferred.insert(preferred.begin() + random.between(0, slot), slot);
   }
-  if (random.one_in(2)) prefer(box, preferred);
   return box;
 }
 
@@ -87,43 +73,20 @@ TEST(Solver, GrowsVariablesOfEqualOrderTogether) {
   Box box = box_of({1000, 1000, 5}, 900);
   box.all.slots[1].order = 0;
   EXPECT_THAT(values_of(Solver(box).by_priority(), 3), ElementsAre(30, 30, 1));
-  prefer(box, {2, 1, 0});
-  EXPECT_THAT(order_of(box), ElementsAre(2, 0, 1));
+  box.all.slots[2].order = -1;
   EXPECT_THAT(values_of(Solver(box).by_priority(), 3), ElementsAre(13, 13, 5));
 }
 
-TEST(Solver, TakesThePreferredOrderOnlyForAShortTailAndALongReduction) {
-  Box box = box_of({1000, 3}, 600);
-  prefer(box, {1, 0});
-  EXPECT_THAT(values_of(Solver(box).by_priority(), 2), ElementsAre(200, 3));
-  box.all.rule.reduce = 64;
-  EXPECT_THAT(values_of(Solver(box).by_priority(), 2), ElementsAre(600, 1));
-  box.all.rule.reduce = 65;
-  box.all.rule.tail = 64;
-  EXPECT_THAT(values_of(Solver(box).by_priority(), 2), ElementsAre(600, 1));
-}
-
-TEST(Solver, BalancesAndEnumeratesInThePreferredOrderToo) {
-  struct Indifferent : Box {
-    static double cost(const Point&) { return 1; }
-  };
-  Indifferent box{box_of({1000, 3}, 600)};
-  prefer(box, {1, 0});
-  EXPECT_THAT(values_of(Solver(box).balanced().point, 2), ElementsAre(200, 3));
-  std::array<Candidate, 2> candidates;
-  Solver(box).enumerate(candidates.data(), 2);
-  EXPECT_THAT(values_of(candidates[0].point, 2), ElementsAre(200, 3));
-}
-
-TEST(Solver, ProjectsAPreferredOrderAndRefusesOneThatIsNoPermutation) {
-  Box box = box_of({5, 5, 5, 5}, 100);
-  box.all.slots[1].is_local = false;
-  prefer(box, {3, kNone, 1, 0, 9, 2});
-  EXPECT_THAT(order_of(box), ElementsAre(3, 0, 2));
-  for (const std::vector<int>& faulty : {std::vector{3, 0}, {3, 0, 0}, {3, 2, 0, 3}, {3, 1, 0}, {}}) {
-    prefer(box, faulty);
-    EXPECT_THAT(order_of(box), ElementsAre(0, 2, 3));
-  }
+// Ascend's tiling generator has a rule for this case: it sizes the tail first if that is shorter than a cache line and
+// the reduced axis is longer than a vector. Priority alone would cut the tail, and the search needs no such rule.
+TEST(Solver, KeepsAShortTailWholeBesideALongReduction) {
+  const std::array<int64_t, 3> extents = {4096, 100'000, 40};
+  const DeviceModel model(extents.data(), 3, limits_of(Platform::named("ascend950")),
+                          {.element_bytes = 8, .output_bytes = 8, .copies = 2, .state_bytes = 4});
+  const Solver solver(model);
+  EXPECT_LT(solver.by_priority()[2], 40);
+  EXPECT_EQ(solver.balanced().point[2], 40);
+  EXPECT_LT(2 * solver.balanced().cost, model.cost(solver.by_priority()));
 }
 
 TEST(Solver, SteppingAgreesWithBisection) {

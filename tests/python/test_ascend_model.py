@@ -4,9 +4,10 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from test_ascend_conformance import shrunken
-from test_custom_devices import GENERAL
+from test_custom_devices import GENERAL, ascend
 
 import tilefold as fold
 
@@ -183,49 +184,149 @@ def test_a_loop_that_would_be_slow_gets_a_warning(right, wrong, warning, planted
     assert warning in found
 
 
-CALLS = "Alloc|HandOver|Free|Receive|AllocTensor|EnQue|DeQue|FreeTensor|Await|SetFlag|WaitFlag|SyncAll"
-SYNCHRONISATION = re.compile(rf"^ +(?:if \(\w+\) )?((?:[\w.:]+ = )?[\w.: ]*\b(?:{CALLS})[<(].*;)$", re.MULTILINE)
+PRODUCT = (DATA / "product.asc").read_text()
+SET, WAIT = "CrossCoreSetFlag<2, PIPE_FIX>(3);", "CrossCoreWaitFlag<2, PIPE_MTE2>(3);"
+CUBE_FAULTS = {
+    "no wait for the Cube": (WAIT, "", "Cube 0 writes .* core 0 reads it, with no synchronisation"),
+    "no flag from the Cube": (SET, "", "core 0: CrossCoreWaitFlag.3. has no CrossCoreSetFlag"),
+    "a flag on the wrong pipe": (SET, SET.replace("FIX", "M"), "with no synchronisation"),
+    "a wait on the wrong pipe": (WAIT, WAIT.replace("MTE2", "V"), "with no synchronisation"),
+    "a pipe of the other core": (SET, SET.replace("FIX", "MTE3"), "which a Cube core lacks"),
+    "a flag that is left over": (SET, SET * 2, "has no CrossCoreWaitFlag"),
+    "a counter that overflows": (SET, SET * 16, "more than 15 ahead"),
+    "a flag of SyncAll's": (SET, SET.replace("3", "12"), "SyncAll uses those"),
+    "one sub-block answers": (SET, SET + "CrossCoreWaitFlag<2, PIPE_FIX>(4);", "Cube 0: .* would hang"),
+    "both take the same half": ("GetSubBlockIdx() * COUNT / 2", "0", "core . also writes it"),
+    "no Cube in the kernel": ("__mix__(1, 2)", "__mix__(0, 1)", "needs a __mix__.1, 2. kernel"),
+    "the Cube's work on a vector core": ("if ASCEND_IS_AIC Multiply", "Multiply", "put it under `if ASCEND_IS_AIC`"),
+    "vector work on the Cube": ("if ASCEND_IS_AIV CopyHalf", "CopyHalf", "put it under `if ASCEND_IS_AIV`"),
+    "L1 is read too soon": ("Await<HardEvent::MTE2_MTE1>();", "", "pipe MTE1 reads .* of L1"),
+    "L0A is read too soon": ("Await<HardEvent::MTE1_M>();", "", "pipe M reads .* of L0A"),
+    "L0C is read too soon": ("Await<HardEvent::M_FIX>();", "", "pipe FIX reads .* of L0C"),
+    "small sums overtake each other": ("PipeBarrier<PIPE_M>();", "", "pipe M writes .* of L0C"),
+    "sums that start from nothing": ("SIDE, true}", "SIDE, false}", "never written"),
+    "too much for L0A": ("left(TPosition::A2, 0,", "left(TPosition::A2, 65024,", "of L0A, which has 65536"),
+    "part of a fractal": ("left(TPosition::A2, 0,", "left(TPosition::A2, 32,", "not aligned to 512"),
+    "the factors swapped": (
+        "Mmad(sums, left, right, {SIDE, SIDE, SIDE, true})",
+        "Mmad(sums, right, left, {SIDE, SIDE, SIDE, true})",
+        "no buffer of L0A",
+    ),
+    "too few fractals": ("LoadData(left, staged, {0, 0, 2, 2,", "LoadData(left, staged, {0, 0, 2, 1,", "never written"),
+    "one row": ("{SIDE, SIDE, SIDE, true}", "{1, SIDE, SIDE, true}", "disableGemv"),
+    "the wrong conversion": ("{SIDE, SIDE, SIDE, SIDE}", "{SIDE, SIDE, SIDE, SIDE, F322F16}", "quantPre"),
+}
+
+
+def test_a_cube_feeds_its_sub_blocks():
+    simulation = fold.simulate(DATA / "product.asc")
+    assert (simulation.status, simulation.warnings) == (0, [])
+    work = [(core.sub_block, core.cube_operations, core.bytes_read) for core in simulation.launches[0].cores]
+    assert work == [(0, 0, 2048), (1, 0, 2048), (-1, 16, 2048)]
+
+
+@pytest.mark.parametrize("name", CUBE_FAULTS)
+def test_a_fault_of_a_mixed_kernel_is_named(name, tmp_path):
+    right, wrong, message = CUBE_FAULTS[name]
+    assert PRODUCT.count(right) == 1
+    (tmp_path / "kernel.asc").write_text(PRODUCT.replace(right, wrong))
+    with pytest.raises(fold.DeviceFault, match=message):
+        fold.simulate(tmp_path)
+
+
+def test_the_pass_for_the_host_is_built_too(planted):
+    (warning,) = planted(
+        "using namespace AscendC;", "using namespace AscendC; static_assert(GetVecLen() > 0);"
+    ).warnings
+    assert "in the pass for the host" in warning
+
+
+def test_an_emulated_instruction_counts_as_its_many(planted):
+    def operations(call):
+        return planted(MULS, call).launches[0].cores[0].vector_operations
+
+    exact = "static constexpr Reg::DivSpecificMode EXACT = {{}, true, DivAlgo::PRECISION_0ULP_FTZ_FALSE};"
+    plain = operations("Reg::Div(first, first, first, mask)")
+    assert operations(exact + "Reg::Div<float, &EXACT>(first, first, first, mask)") == plain + 136
+
+
+CALLS = (
+    "Alloc|HandOver|Free|Receive|AllocTensor|EnQue|DeQue|FreeTensor|Await|SetFlag|WaitFlag|SyncAll|"
+    "Swap|Close|PipeBarrier|CrossCoreSetFlag|CrossCoreWaitFlag|MeetAll"
+)
+SYNCHRONISATION = re.compile(
+    rf"^ +(?:(?:if|for) \(.*?\) )?((?:[\w.:]+ = )?[\w.: ]*\b(?:{CALLS})[<(].*;)$", re.MULTILINE
+)
 KIT = Path(__file__).parents[2] / "device/ascend/kit"
+MIXED_FILES = ("cube.h", "mixed.h", "triangles.h")
 SITES = [
     (path.name, site)
     for path in sorted(KIT.glob("*.h"))
     for site in SYNCHRONISATION.finditer(path.read_text())
     if " void " not in site[0]
 ]
+SMALL = shrunken(16 << 10, cores=4)
 
 
-@pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    """All synchronisation is in the templates that each operator carries, and these reach all of that."""
-    folder = tmp_path_factory.mktemp("project")
-    x, w = fold.spec((5, 9), "float32"), fold.spec(5, "float32")
-    formulas = {
-        "scan": lambda x, w: fold.cumsum(x, 1, initial=x.sum(1) * w),
-        "softmax": lambda x, w: (fold.softmax(x * x[0]) * w[:, None], x.min(1)),
-        "custom": GENERAL["broadcast along 1"][0],
-    }
-    for name, formula in formulas.items():
-        fold.emit(formula, x, w, directory=folder, name=name, overwrite=True)
-        assert not SYNCHRONISATION.search((folder / f"{name}_kernel.h").read_text())
+def driven(folder, driver, formulas):
+    """Emits the formulas, each with its examples, into one project whose `main` is the driver."""
+    for name, (formula, *examples) in formulas.items():
+        fold.emit(formula, *examples, directory=folder, name=name, overwrite=True)
     for unit in folder.glob("*.asc"):
         unit.rename(unit.with_suffix(".inc"))
-    shutil.copy(DATA / "every_template.asc", folder)
-    simulation = fold.simulate(folder, platform=shrunken(16 << 10, cores=4))
-    assert [launch.kernel for launch in simulation.launches] == [
-        "scan_group",
-        "scan_base",
-        "softmax_base",
-        "softmax_group",
-        "custom_base",
-    ]
-    assert len(SITES) >= 25
+    shutil.copy(DATA / "launcher.h", folder)
+    (folder / "driver.asc").write_text(driver)
     return folder
 
 
+@pytest.fixture(scope="module")
+def projects(tmp_path_factory):
+    """For the vector cores' templates and for the mixed ones, a project that reaches all their synchronisation."""
+    x, column, row = (fold.spec(shape, "float32") for shape in [(5, 9), 5, 9])
+    a, b = fold.spec((5, 9), "float16"), fold.spec((9, 7), "float16")
+    plain = {
+        "scan": (lambda x, w: fold.cumsum(x, 1, initial=x.sum(1) * w), x, column),
+        "softmax": (lambda x, w: (fold.softmax(x * w) * w, x.min(1)), a, fold.spec(9, "float16")),
+        "sums": (lambda x, w: (x * w).sum(1), x, row),
+        "custom": (GENERAL["broadcast along 1"][0], x, column),
+    }
+    mixed = {"product": (lambda a, b: np.abs(a @ b), a, b), "triangle": (lambda a: fold.cumsum(a, 1), a)}
+    kinds = [
+        ("every_template", plain, SMALL, "scan_group scan_base softmax_base softmax_group sums_base custom_base"),
+        ("every_mixed_template", mixed, ascend(4, 48 << 10), "product_mixed product_mixed triangle_mixed"),
+    ]
+    made = []
+    for driver, formulas, platform, kernels in kinds:
+        folder = driven(tmp_path_factory.mktemp("project"), (DATA / f"{driver}.asc").read_text(), formulas)
+        simulation = fold.simulate(folder, platform=platform)
+        assert ([launch.kernel for launch in simulation.launches], simulation.warnings) == (kernels.split(), [])
+        made.append((folder, platform))
+    assert len(SITES) >= 50
+    return made
+
+
 @pytest.mark.parametrize(("file", "site"), SITES, ids=[f"{file} {site[1]}" for file, site in SITES])
-def test_removing_any_one_synchronisation_is_caught(file, site, project, tmp_path):
+def test_removing_any_one_synchronisation_is_caught(file, site, projects, tmp_path):
+    project, platform = projects[file in MIXED_FILES]
     shutil.copytree(project, tmp_path, dirs_exist_ok=True)
     assert (tmp_path / "tilefold" / file).read_text() == site.string
     (tmp_path / "tilefold" / file).write_text(site.string[: site.start(1)] + "{}" + site.string[site.end(1) :])
     with pytest.raises(fold.DeviceFault, match=r"^kernel "):
-        fold.simulate(tmp_path, platform=shrunken(16 << 10, cores=4))
+        fold.simulate(tmp_path, platform=platform)
+
+
+def test_the_tiling_offers_its_best_candidates(tmp_path):
+    driver = """
+        #include "sums.inc"
+        #include "launcher.h"
+        int main() {
+          int32_t count = 1;
+          for (int32_t i = 0; i < count; ++i) count = RUN(NsSums, FLOAT32, {{300, 700}}, i);
+          RUN(NsSums, FLOAT32, {{300, 700}});
+          return count;
+        }"""
+    simulation = fold.simulate(driven(tmp_path, driver, {"sums": (lambda x: x.sum(1), fold.spec((5, 9), "float32"))}))
+    *candidates, unasked = [[(core.copies, core.bytes_read) for core in run.cores] for run in simulation.launches]
+    assert simulation.status == len(candidates) == 8
+    assert candidates[0] == unasked
+    assert len(set(map(tuple, candidates))) == 8

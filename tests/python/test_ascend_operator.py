@@ -58,7 +58,9 @@ def main_source(folder, name, dtypes):
             f'#include "op_kernel/{name}_apt.cpp"',
             "}",
         ]
-        entries = ", ".join(f"as_{dtype}::{name}<{key}>" for key in ("false, false", "true, false", "false, true"))
+        is_mixed = "isMixed" in (folder / f"op_kernel/{name}_apt.cpp").read_text()
+        keys = [f"{key & 1}, {key >> 1 & 1}" + f", {key >> 2}" * is_mixed for key in range(5 if is_mixed else 3)]
+        entries = ", ".join(f"as_{dtype}::{name}<{key}>" for key in keys)
         launches += f"if (dtype == ge::DT_{dtype}) Entries{{{entries}}}(key, addresses);"
     counts = f"{definition.count('Input(')}, {definition.count('Output(')}"
     run = f"RunCall(argv[i], {counts}, [](ge::DataType dtype, uint64_t key, GM_ADDR* addresses) {{ {launches} }});"
@@ -207,3 +209,15 @@ def test_fixed_axes_and_a_check_on_the_data(run_operator, tmp_path):
     assert_array_equal(is_valid.ravel(), [True, False])
     assert "SHAPEDIM x 1: expected rank 2" in outcomes["rank"].log
     assert "no identity" in outcomes["empty"].log
+
+
+def test_a_mixed_operator_has_a_key_for_its_cubes(run_operator, tmp_path, rng):
+    def dense(x, w):
+        return np.maximum(x @ w, 0)
+
+    x, w = (rng.integers(-4, 5, shape).astype(np.float16) for shape in [(300, 200), (200, 90)])
+    fold.emit(dense, x, w, directory=tmp_path, form="operator")
+    _, outcomes = run_operator("dense", ["FLOAT16"], {"cube": ([x, w], []), "vector": ([x[:, :0], w[:0]], [])})
+    assert_array_equal(outcomes["cube"].outputs[0], dense(x, w))
+    assert_array_equal(outcomes["vector"].outputs[0], np.zeros((300, 90)))
+    assert ["key 4" in outcome.log for outcome in outcomes.values()] == [True, False]

@@ -204,6 +204,8 @@ class TestMemoryThatChangesUnseen:
             lambda x: x.flat,
             lambda x: (ctypes.c_double * 4).from_address(x.ctypes.data),
             lambda x: (ctypes.c_double * 4).from_address(x.__array_interface__["data"][0]),
+            lambda x: x[(None,) * 40],
+            lambda x: x.reshape(4, *[1] * 40),
         ],
     )
     def test_a_loan_may_be_written_at_any_time(self, borrow):

@@ -93,7 +93,7 @@ def test_an_impossible_shape_is_refused(shape, message):
 
 
 def test_the_text_says_why_and_how_memory_and_cores_are_spent():
-    plan = fold.explain(fold.sum, fold.spec((100_000, 3), "float32"), axis=0, platform="ascend950")
+    plan = fold.explain(fold.sum, fold.spec((100_000, 40), "float32"), axis=0, platform="ascend950")
     (kernel,) = json.loads(plan.to_json())["kernels"]
     assert sum(kernel["local_uses"].values()) == kernel["local_bytes"] <= kernel["local_capacity"] == 253_952
     assert sum(kernel["core_tiles"]) == kernel["tiling_data"]["rLoopCntTotal"]

@@ -198,6 +198,7 @@ struct Call {
   bool keepDims = false;
 
   int64_t blockLength = 0;  ///< A scan's block length; 0 lets the tiling choose.
+  int32_t candidate = -1;   ///< If set, every stage takes the tile at this place in the solver's ranking.
   bool allowsUnknown = false;
   Error error;
 };

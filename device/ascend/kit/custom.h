@@ -1,4 +1,4 @@
-// Runs the body of a custom operation. Each sub-block takes its own tiles of the parallel axes.
+// Runs the body of a custom operation. Each core takes its own tiles of the parallel axes.
 
 #pragma once
 
@@ -150,13 +150,13 @@ class BoundTile {
   uint32_t room_[Data::RANK] = {};  ///< A short tile keeps the layout of a whole one.
 };
 
-/// Neighbouring vector cores are the sub-blocks of one block, and their ranges differ by at most one row. The copies,
-/// the steps before the body, the body, the steps after it and the stores all take the same tile.
-template <class Stage, class Tensors, class Data>
-__aicore__ inline void RunCustom(const Tensors& gm, const Data& data, AscendC::TPipe& pipe) {
+/// The deal's chunks are rows of the parallel axes. The copies, the steps before the body, the body, the steps after it
+/// and the stores all take the same tile.
+template <class Stage, class Tensors, class Data, class Deal = EvenDeal>
+__aicore__ inline void RunCustom(const Tensors& gm, const Data& data, AscendC::TPipe& pipe, Deal deal = {}) {
   if (IsIdle(data)) return;
   Shell<Data, BoundTile<Data, Stage>> shell(data, pipe, Stage::Bytes());
-  for (Share own = OwnChunks(data); own.begin < own.end;) {
+  for (Share own; HasMore(deal, data, own);) {
     own.begin += shell.tile.Seek(own);
     TransformElements<Stage>(shell, gm);
   }

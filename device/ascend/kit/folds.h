@@ -41,12 +41,12 @@ __aicore__ inline void FinishOutputs(Shell<Data>& shell, const Tensors& gm) {
 }
 
 /// Base: each core has its own outputs.
-template <class Stage, class Tensors, class Data>
-__aicore__ inline void RunBase(const Tensors& gm, const Data& data, AscendC::TPipe& pipe) {
+template <class Stage, class Tensors, class Data, class Deal = EvenDeal>
+__aicore__ inline void RunBase(const Tensors& gm, const Data& data, AscendC::TPipe& pipe, Deal deal = {}) {
   if (IsIdle(data)) return;
   Shell<Data> shell(data, pipe, WithTree<Stage>(data));
   if (data.rLoopCntTotal == 1) LoadShared<Stage>(shell, gm);
-  for (Share own = OwnChunks(data); own.begin < own.end; ++own.begin) {
+  for (Share own; HasMore(deal, data, own); ++own.begin) {
     shell.tile.Seek(A_AXES, own.begin);
     LoadPostInputs<Stage>(shell, gm);
     ReduceChunks<Stage>(shell, gm, {0, data.rLoopCntTotal});
@@ -110,10 +110,7 @@ __aicore__ inline void MergePartials(const Tensors& gm, const Data& data, Ascend
   bytes.root = all.root;
   bytes.postOut = all.postOut;
   Shell<Data> shell(data, pipe, bytes, data.rGroupCnt);
-  const int64_t least = CeilDiv(int64_t{BLOCK_WORDS}, data.innerAProdAlign);
-  const int64_t pieces =
-      shell.tile.Narrow(MinOf(MaxOf(CeilDiv(data.aUbFactor, data.rGroupCnt), least), data.aUbFactor));
-  if (AscendC::GetBlockIdx() >= pieces) return;
+  if (AscendC::GetBlockIdx() >= shell.tile.Narrow(data.rGroupCnt)) return;
   shell.tile.Seek(A_AXES, AscendC::GetBlockIdx());
   LoadPostInputs<Stage>(shell, gm);
   LoadPartials<typename Stage::Monoid>(shell, shell.root, gm.workspace, {0, data.rGroupCnt}, pipe);
@@ -124,8 +121,8 @@ __aicore__ inline void MergePartials(const Tensors& gm, const Data& data, Ascend
 
 /// IS_GROUP comes from the TilingKey, and means that at least one of the operator's stages uses Group: several cores
 /// share the R chunks of one A chunk.
-template <class Stage, bool IS_GROUP, class Tensors, class Data>
-__aicore__ inline void RunFold(const Tensors& gm, const Data& data, AscendC::TPipe& pipe) {
+template <class Stage, bool IS_GROUP, class Tensors, class Data, class Deal = EvenDeal>
+__aicore__ inline void RunFold(const Tensors& gm, const Data& data, AscendC::TPipe& pipe, Deal deal = {}) {
   if constexpr (IS_GROUP) {
     if (data.rGroupCnt > 0) {
       WritePartials<Stage>(gm, data, pipe);
@@ -133,7 +130,7 @@ __aicore__ inline void RunFold(const Tensors& gm, const Data& data, AscendC::TPi
       return MergePartials<Stage>(gm, data, pipe);
     }
   }
-  RunBase<Stage>(gm, data, pipe);
+  RunBase<Stage>(gm, data, pipe, deal);
 }
 
 /// Empty: Base, with no R chunks, on one dense row of outputs.

@@ -28,10 +28,12 @@ template <class Data>
 struct Plan {
   bool isGroup = false;
   bool isEmptyTensor = false;
+  bool isMixed = false;  ///< Each block is a Cube and two vector cores.
   bool meetsAtSyncAll = false;
   uint32_t blockDim = 1;
   int64_t workspaceBytes = 0;
   int32_t stageNum = 0;
+  int32_t candidateNum = 1;  ///< The values that `Call::candidate` can take. It is counted only if that is set.
   Data data = {};
   EmptyTilingData<Data::Stage::SCALARS> empty = {};
 };
@@ -54,6 +56,8 @@ struct StageSpace {
     largestIndex = solver::larger(largestIndex, offset);
   }
 
+  StridedSpace Axes() const { return {shape.rank, shape.values, reduced, operandCount, strides}; }
+
   Dims shape;
   uint32_t reduced;
   int32_t operandCount = 0;
@@ -63,13 +67,23 @@ struct StageSpace {
   Scalar scalars[Stage::SCALARS] = {};
 };
 
+/// Takes an operator's versions in turn, from the most promising to STREAMING, and keeps the cheapest.
 template <class Data>
 class Planner {
  public:
   using Stage = typename Data::Stage;
 
-  Planner(Call& call, const DeviceLimits& limits, Plan<Data>& plan) : call_(call), limits_(limits), plan_(plan) {
-    plan = {};
+  Planner(Call& call, const DeviceLimits& limits, Plan<Data>& plan) : call_(call), platform_(limits), best_(plan) {}
+
+  /// Gives false if the version is to be skipped. If not, add its stages and then call End.
+  bool Begin(Version version) {
+    if (call_.Failed() || isSettled_) return false;
+    limits_ = platform_;
+    plan_ = {};
+    plan_.data.version = version;
+    cost_ = {};
+    temporaryBytes_ = 0;
+    return true;
   }
 
   /// Reserves workspace for an array that one stage passes to a later one. Returns its offset in elements.
@@ -83,94 +97,58 @@ class Planner {
 
   /// Plans one stage. Add stages in the order in which they run, and after all calls of Reserve.
   void Add(const StageSpace<Stage>& space, const StageNeeds& needs) {
-    if (space.shape.Product(true) >= MAX_BYTES) Refuse(space, "a stage must have fewer than 2^40 points");
-    if (space.largestIndex > UINT32_MAX) Refuse(space, "a position must be less than 2^32");
-    if (call_.Failed() || isSettled_) return;
-    Stage& stage = plan_.data.stages[plan_.stageNum++];
-    const StagePlan found = Solve(space, needs, stage);
-    Enter(space, found, stage);
-    plan_.isEmptyTensor = plan_.stageNum == 1 && found.is_empty && HasDenseOutputs(stage, space, needs);
+    Add(space, needs, [&](const Pattern& pattern) { return StagePlanner(pattern, needs, limits_, Wishes()).plan(); });
   }
 
   /// Plans the stage of a custom operation, whose axes are not merged.
   void Bind(const StageSpace<Stage>& space, const BindingNeeds& needs) {
-    if (space.largestIndex > UINT32_MAX) Refuse(space, "a position must be less than 2^32");
-    if (call_.Failed()) return;
-    Stage& stage = plan_.data.stages[plan_.stageNum++];
-    const StridedSpace axes = {space.shape.rank, space.shape.values, space.reduced};
-    const StagePlan found = BindingPlanner(axes, needs, limits_).plan();
-    stage.axisNum = axes.rank;
-    for (int32_t axis = 0; axis < axes.rank; ++axis) {
-      stage.axisShape[axis] = space.shape[axis];
-      for (int32_t i = 0; i < space.operandCount; ++i) stage.operands[i].axisStride[axis] = space.strides[i][axis];
-    }
-    CopyFields(space, found.data, stage);
-    Enter(space, found, stage);
-    plan_.isEmptyTensor = false;
-    callsBody_ = true;
+    Bind(space, [&](const StridedSpace& axes) { return BindingPlanner(axes, needs, limits_).plan(); });
   }
 
-  /// Offers one resident pass in place of all the stages. Call it before they are added.
-  void Offer(const StageSpace<Stage>& space, const StageNeeds& needs) {
-    if (call_.Failed()) return;
-    resident_ = Solve(space, needs, residentStage_);
-    isSettled_ = settles_the_choice(resident_, limits_);
+  void End() {
+    if (!cost_.is_possible() && plan_.data.version != STREAMING) return;
+    if (hasBest_ && bestCycles_ <= cost_.cycles()) return;
+    best_ = plan_;
+    hasBest_ = true;
+    bestCycles_ = cost_.cycles();
+    isSettled_ = cost_.settles_the_choice();
   }
 
-  /// Chooses the resident pass if its tiles fit and it is no slower. Chooses the Empty template for a call that has no
-  /// outputs, or whose only stage has nothing to reduce.
+  /// Chooses the Empty template for a call that has no outputs, or whose only stage has nothing to reduce.
   template <size_t COUNT>
   void Finish(const Tensor (&outputs)[COUNT]) {
-    if (isSettled_ || prefers_resident(resident_, cycles_, plan_.stageNum)) {
-      plan_ = {};
-      plan_.blockDim = static_cast<uint32_t>(residentStage_.usedCoreNum);
-      plan_.data.isResident = plan_.stageNum = 1;
-      plan_.data.stages[0] = residentStage_;
-    }
     bool hasOutputs = callsBody_;
     for (const Tensor& output : outputs) hasOutputs = hasOutputs || output.shape.Product() > 0;
     if (!hasOutputs) {
-      plan_ = {};
-      plan_.isEmptyTensor = true;
+      best_ = {};
+      best_.isEmptyTensor = true;
     }
-    if (!plan_.isEmptyTensor) return;
-    const Stage& stage = plan_.data.stages[0];
-    plan_.empty = {stage.usedCoreNum,     stage.aTotal,
+    if (!best_.isEmptyTensor) return;
+    const Stage& stage = best_.data.stages[0];
+    best_.empty = {stage.usedCoreNum,     stage.aTotal,
                    stage.aUbFactor,       stage.aBigCoreCnt,
                    stage.aBigCoreLoopCnt, stage.aSmallCoreLoopCnt,
                    stage.postBufSize,     {}};
-    for (int32_t i = 0; i < Stage::SCALARS; ++i) plan_.empty.scalars[i] = stage.scalars[i];
+    for (int32_t i = 0; i < Stage::SCALARS; ++i) best_.empty.scalars[i] = stage.scalars[i];
   }
 
- private:
-  void Refuse(const StageSpace<Stage>& space, const char* reason) {
-    call_.Fail({Error::SHAPE, "shape", Join(space.shape), Join(reason)});
+ protected:
+  PlanWishes Wishes() const { return {call_.blockLength, call_.candidate}; }
+
+  /// Whether the version can still run, with a stage on this space.
+  bool Admits(const StageSpace<Stage>& space) {
+    if (space.shape.Product(true) >= MAX_BYTES) Refuse(space, "a stage must have fewer than 2^40 points");
+    if (space.largestIndex > UINT32_MAX) Refuse(space, "a position must be less than 2^32");
+    return !call_.Failed() && (cost_.is_possible() || plan_.data.version == STREAMING);
   }
 
-  void Enter(const StageSpace<Stage>& space, const StagePlan& found, const Stage& stage) {
-    if (found.outcome == StagePlan::Outcome::TooManyAxes)
-      Refuse(space, "the merged axes are more than MAX_PATTERN_RANK");
-    if (found.outcome == StagePlan::Outcome::NoRoom) Refuse(space, "no tile fits the Unified Buffer");
-    cycles_ += found.cycles;
-    plan_.isGroup = plan_.isGroup || stage.rGroupCnt > 0;
-    plan_.meetsAtSyncAll = plan_.isGroup || plan_.stageNum > 1;
-    plan_.blockDim = static_cast<uint32_t>(solver::larger(plan_.blockDim, stage.usedCoreNum));
-    plan_.workspaceBytes = solver::larger(plan_.workspaceBytes, temporaryBytes_ + found.workspace_bytes);
-  }
-
-  static bool HasDenseOutputs(const Stage& stage, const StageSpace<Stage>& space, const StageNeeds& needs) {
-    const int32_t axis = stage.aSplitIdx;
-    bool isDense = stage.axisShape[axis] == stage.aTotal;
-    for (int32_t i = needs.element_operands; i < space.operandCount; ++i)
-      isDense = isDense && space.offsets[i] == 0 && (stage.operands[i].axisStride[axis] == 1 || stage.aTotal == 1);
-    return isDense;
-  }
-
-  StagePlan Solve(const StageSpace<Stage>& space, const StageNeeds& needs, Stage& stage) const {
-    const Pattern pattern =
-        pattern_for({space.shape.rank, space.shape.values, space.reduced, space.operandCount, space.strides}, needs);
-    if (pattern.rank > Stage::RANK) return {StagePlan::Outcome::TooManyAxes, {}};
-    const StagePlan found = StagePlanner(pattern, needs, limits_, call_.blockLength).plan();
+  template <class Solve>
+  void Add(const StageSpace<Stage>& space, const StageNeeds& needs, const Solve& solve) {
+    if (!Admits(space)) return;
+    const Pattern pattern = pattern_for(space.Axes(), needs);
+    if (pattern.rank > Stage::RANK) return Refuse(space, "the merged axes are more than MAX_PATTERN_RANK");
+    const StagePlan found = solve(pattern);
+    Stage& stage = plan_.data.stages[plan_.stageNum++];
     stage.axisNum = pattern.rank;
     for (int32_t axis = 0; axis < pattern.rank; ++axis) stage.axisShape[axis] = pattern.axes[axis].extent;
     for (int32_t i = 0; i < space.operandCount; ++i) {
@@ -181,7 +159,53 @@ class Planner {
     stage.sharedBufSize = found.shared_buffer_bytes;
     stage.transposes = found.transposes;
     stage.partialOffset = temporaryBytes_ / BytesOf(DType::UINT32);
-    return found;
+    Enter(space, found);
+    plan_.isEmptyTensor = plan_.stageNum == 1 && found.is_empty && HasDenseOutputs(stage, space, needs);
+  }
+
+  template <class Solve>
+  void Bind(const StageSpace<Stage>& space, const Solve& solve) {
+    callsBody_ = true;
+    if (!Admits(space)) return;
+    const StagePlan found = solve(space.Axes());
+    Stage& stage = plan_.data.stages[plan_.stageNum++];
+    stage.axisNum = space.shape.rank;
+    for (int32_t axis = 0; axis < stage.axisNum; ++axis) {
+      stage.axisShape[axis] = space.shape[axis];
+      for (int32_t i = 0; i < space.operandCount; ++i) stage.operands[i].axisStride[axis] = space.strides[i][axis];
+    }
+    CopyFields(space, found.data, stage);
+    Enter(space, found);
+    plan_.isEmptyTensor = false;
+  }
+
+  void Enter(const StageSpace<Stage>& space, const StagePlan& found) {
+    if (!found.is_planned()) return Refuse(space, "no tile fits the Unified Buffer");
+    cost_.add(found, limits_);
+    plan_.isGroup = plan_.isGroup || found.data.r_group_count > 0;
+    plan_.meetsAtSyncAll = plan_.isMixed || plan_.isGroup || plan_.stageNum > 1;
+    const int64_t blocks = solver::chunks_in(found.data.used_cores, plan_.isMixed ? limits_.sub_blocks : 1);
+    plan_.blockDim = static_cast<uint32_t>(solver::larger(plan_.blockDim, blocks));
+    plan_.workspaceBytes = solver::larger(plan_.workspaceBytes, temporaryBytes_ + found.workspace_bytes);
+    plan_.candidateNum = static_cast<int32_t>(solver::larger(plan_.candidateNum, found.candidates));
+  }
+
+  DeviceLimits limits_;
+  Plan<Data> plan_;  ///< Of the version that has begun.
+
+ private:
+  /// Drops the version. The call fails if there is no later one.
+  void Refuse(const StageSpace<Stage>& space, const char* reason) {
+    cost_.add({StagePlan::Outcome::NoRoom, {}}, limits_);
+    if (plan_.data.version == STREAMING) call_.Fail({Error::SHAPE, "shape", Join(space.shape), Join(reason)});
+  }
+
+  static bool HasDenseOutputs(const Stage& stage, const StageSpace<Stage>& space, const StageNeeds& needs) {
+    const int32_t axis = stage.aSplitIdx;
+    bool isDense = stage.axisShape[axis] == stage.aTotal;
+    for (int32_t i = needs.element_operands; i < space.operandCount; ++i)
+      isDense = isDense && space.offsets[i] == 0 && (stage.operands[i].axisStride[axis] == 1 || stage.aTotal == 1);
+    return isDense;
   }
 
   static void CopyFields(const StageSpace<Stage>& space, const tilefold::TilingData& data, Stage& stage) {
@@ -211,12 +235,12 @@ class Planner {
   }
 
   Call& call_;
-  DeviceLimits limits_;
-  Plan<Data>& plan_;
+  DeviceLimits platform_;
+  VersionCost cost_;
   int64_t temporaryBytes_ = 0;
-  double cycles_ = 0;
-  StagePlan resident_ = {StagePlan::Outcome::NoRoom, {}};
-  Stage residentStage_ = {};
+  Plan<Data>& best_;
+  double bestCycles_ = 0;
+  bool hasBest_ = false;
   bool isSettled_ = false;
   bool callsBody_ = false;  ///< A custom body is called even if there are no outputs.
 };

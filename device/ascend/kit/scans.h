@@ -38,8 +38,8 @@ __aicore__ inline void ScanStretch(const Tensors& gm, const Data& data, AscendC:
   ScanChunks<Stage>(shell, gm, ChunksOfGroup(data, group));
 }
 
-template <class Stage, bool IS_GROUP, class Tensors, class Data>
-__aicore__ inline void RunScan(const Tensors& gm, const Data& data, AscendC::TPipe& pipe) {
+template <class Stage, bool IS_GROUP, class Tensors, class Data, class Deal = EvenDeal>
+__aicore__ inline void RunScan(const Tensors& gm, const Data& data, AscendC::TPipe& pipe, Deal deal = {}) {
   if constexpr (IS_GROUP && Stage::MAY_SPLIT) {
     if (data.rGroupCnt > 0) {
       WritePartials<Stage>(gm, data, pipe);
@@ -49,7 +49,7 @@ __aicore__ inline void RunScan(const Tensors& gm, const Data& data, AscendC::TPi
   }
   if (IsIdle(data)) return;
   Shell<Data> shell(data, pipe, Stage::Bytes());
-  for (Share own = OwnChunks(data); own.begin < own.end; ++own.begin) {
+  for (Share own; HasMore(deal, data, own); ++own.begin) {
     BeginCarry<Stage>(shell, gm, own.begin);
     ScanChunks<Stage>(shell, gm, {0, data.rLoopCntTotal});
   }

@@ -8,9 +8,12 @@
 
 namespace tilefold::kit {
 
+/// In the control register.
+constexpr int8_t SATURATION_BIT = 48;
+
 struct Share {
-  int64_t begin;
-  int64_t end;
+  int64_t begin = 0;
+  int64_t end = 0;
 };
 
 /// The first `bigCount` takers get one more than the others.
@@ -18,9 +21,29 @@ __aicore__ inline Share ShareOf(int64_t taker, int64_t smallShare, int64_t bigCo
   return {taker * smallShare + MinOf(taker, bigCount), (taker + 1) * smallShare + MinOf(taker + 1, bigCount)};
 }
 
-template <class Data>
-__aicore__ inline Share OwnChunks(const Data& data) {
-  return ShareOf(AscendC::GetBlockIdx(), data.aSmallCoreLoopCnt, data.aBigCoreCnt);
+/// A *deal* hands a core its chunks, in runs. This one has a single run for each core. A stage that a Cube feeds has
+/// another.
+class EvenDeal {
+ public:
+  /// Gives false if there are no more. A map has several `parts` of each A chunk, and numbers all the first parts
+  /// first.
+  template <class Data>
+  __aicore__ inline bool Next(const Data& data, Share& own, int64_t /*parts*/) {
+    own = ShareOf(AscendC::GetBlockIdx(), data.aSmallCoreLoopCnt, data.aBigCoreCnt);
+    return runs_++ == 0;
+  }
+
+ private:
+  int32_t runs_ = 0;
+};
+
+/// Asks the deal for another run once `own` is used up.
+template <class Deal, class Data>
+__aicore__ inline bool HasMore(Deal& deal, const Data& data, Share& own, int64_t parts = 1) {
+  while (own.begin >= own.end) {
+    if (!deal.Next(data, own, parts)) return false;
+  }
+  return true;
 }
 
 template <class Data>
@@ -33,6 +56,23 @@ __aicore__ inline void Await(AscendC::TPipe& pipe) {
   const auto id = static_cast<event_t>(pipe.FetchEventID(EVENT));
   AscendC::SetFlag<EVENT>(id);
   AscendC::WaitFlag<EVENT>(id);
+}
+
+/// Makes a result that is too large for a half an infinity, and keeps NaNs, whatever mode the core was left in. Gives
+/// that mode, for RestoreSaturation.
+__aicore__ inline int64_t StopSaturation() {
+  int64_t mode = 0;
+#ifdef __NPU_ARCH__
+  mode = AscendC::GetCtrlSpr<SATURATION_BIT, SATURATION_BIT>();
+  AscendC::SetCtrlSpr<SATURATION_BIT, SATURATION_BIT>(1);
+#endif
+  return mode;
+}
+
+__aicore__ inline void RestoreSaturation([[maybe_unused]] int64_t mode) {
+#ifdef __NPU_ARCH__
+  AscendC::SetCtrlSpr<SATURATION_BIT, SATURATION_BIT>(mode);
+#endif
 }
 
 /// A stage may read whatever any core wrote in the stages before it.
@@ -86,11 +126,11 @@ __aicore__ inline void StoreOutputs(Shell<Data>& shell, const Tensors& gm) {
 
 /// Element by element. Tiles are independent along the R axes too, which here are the axes of a broadcast row, or one
 /// along which an array is transposed. A core's tiles mostly have one R chunk, so it loads the shared arrays once.
-template <class Stage, class Tensors, class Data>
-__aicore__ inline void RunMap(const Tensors& gm, const Data& data, AscendC::TPipe& pipe) {
+template <class Stage, class Tensors, class Data, class Deal = EvenDeal>
+__aicore__ inline void RunMap(const Tensors& gm, const Data& data, AscendC::TPipe& pipe, Deal deal = {}) {
   if (IsIdle(data)) return;
   Shell<Data> shell(data, pipe, Stage::Bytes());
-  for (Share own = OwnChunks(data); own.begin < own.end;) {
+  for (Share own; HasMore(deal, data, own, data.rLoopCntTotal);) {
     const int64_t rChunk = own.begin / data.aLoopCntTotal;
     shell.tile.Seek(R_AXES, rChunk);
     LoadShared<Stage>(shell, gm);
@@ -105,13 +145,13 @@ __aicore__ inline void RunMap(const Tensors& gm, const Data& data, AscendC::TPip
 }
 
 /// Each tile holds all of R, so one read of it serves several reductions and the steps between them.
-template <class Stage, class Tensors, class Data>
-__aicore__ inline void RunResident(const Tensors& gm, const Data& data, AscendC::TPipe& pipe) {
+template <class Stage, class Tensors, class Data, class Deal = EvenDeal>
+__aicore__ inline void RunResident(const Tensors& gm, const Data& data, AscendC::TPipe& pipe, Deal deal = {}) {
   if (IsIdle(data)) return;
   Shell<Data> shell(data, pipe, Stage::Bytes());
   LoadShared<Stage>(shell, gm);
   Stage::ComputeShared(shell);
-  for (Share own = OwnChunks(data); own.begin < own.end; ++own.begin) {
+  for (Share own; HasMore(deal, data, own); ++own.begin) {
     shell.tile.Seek(A_AXES, own.begin);
     LoadPostInputs<Stage>(shell, gm);
     shell.postOut.Alloc();

@@ -30,7 +30,8 @@ class Tile {
  public:
   using Operand = OperandData<Data::RANK>;
 
-  __aicore__ inline explicit Tile(const Data& data) : data_(data), last_(data.axisNum - 1), aFactor_(data.aUbFactor) {
+  __aicore__ inline explicit Tile(const Data& data)
+      : data_(data), last_(data.axisNum - 1), aSplit_(data.aSplitIdx), aFactor_(data.aUbFactor) {
     for (int32_t kind = A_AXES; kind <= R_AXES; ++kind) {
       units_[kind] = 1;
       for (int32_t axis = Innermost(kind); axis >= 0; axis -= 2) {
@@ -55,10 +56,13 @@ class Tile {
     }
   }
 
-  /// Cuts the A axis into shorter chunks, and gives their number.
-  __aicore__ inline int64_t Narrow(int64_t factor) {
-    aFactor_ = factor;
-    return data_.aLoopCntTotal / data_.aSplitChunkCnt * CeilDiv(data_.axisShape[data_.aSplitIdx], factor);
+  /// Cuts each A chunk into at most `pieces` shorter ones, of at least a block of outputs. Gives their number in all.
+  __aicore__ inline int64_t Narrow(int64_t pieces) {
+    while (aFactor_ == 1 && aSplit_ + 2 <= last_) aFactor_ = data_.axisShape[aSplit_ += 2];
+    aFactor_ = MinOf(MaxOf<int64_t>(CeilDiv(aFactor_, pieces), CeilDiv(BLOCK_WORDS, steps_[aSplit_])), aFactor_);
+    int64_t chunks = CeilDiv(data_.axisShape[aSplit_], aFactor_);
+    for (int32_t axis = 0; axis < aSplit_; axis += 2) chunks *= data_.axisShape[axis];
+    return chunks;
   }
 
   __aicore__ inline bool IsTailR() const { return last_ % 2 == R_AXES; }
@@ -138,7 +142,7 @@ class Tile {
 
  private:
   __aicore__ inline int32_t Innermost(int32_t kind) const { return last_ - (last_ + kind) % 2; }
-  __aicore__ inline int32_t Split(int32_t kind) const { return kind == A_AXES ? data_.aSplitIdx : data_.rSplitIdx; }
+  __aicore__ inline int32_t Split(int32_t kind) const { return kind == A_AXES ? aSplit_ : data_.rSplitIdx; }
   __aicore__ inline int64_t Factor(int32_t kind) const { return kind == A_AXES ? aFactor_ : data_.rUbFactor; }
 
   __aicore__ inline Box BoxAt(const Operand& operand) const {
@@ -150,6 +154,7 @@ class Tile {
 
   const Data& data_;
   int32_t last_;
+  int32_t aSplit_;
   int64_t aFactor_;
   uint32_t units_[2] = {};
   uint32_t steps_[Data::RANK] = {};  ///< Each axis's stride in the tile, counting only axes of its own kind.

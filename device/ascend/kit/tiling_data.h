@@ -68,13 +68,25 @@ struct StageData {
   Scalar scalars[SCALARS];
 };
 
+/// The ways in which an operator may run. A *resident* stage does the work of several on tiles that hold whole rows.
+enum Version : int32_t { STREAMING, RESIDENT, CUBE, CUBE_RESIDENT, TRIANGULAR };
+
 template <class StageType, int32_t STAGE_NUM>
 struct TilingData {
   using Stage = StageType;
 
-  /// If set, one pass does all the stages' work on tiles that hold whole rows, and only the first entry counts.
-  int32_t isResident;
+  int32_t version;
   Stage stages[STAGE_NUM];
+};
+
+/// For an operator that has a version with products on the Cubes.
+template <class StageType, int32_t STAGE_NUM, class Product, int32_t PRODUCT_NUM>
+struct MixedTilingData {
+  using Stage = StageType;
+
+  int32_t version;
+  Stage stages[STAGE_NUM];
+  Product products[PRODUCT_NUM];
 };
 
 /// The tiling for the Empty template. With no outputs, no core is used.

@@ -3,4 +3,5 @@
 #pragma once
 
 #include "ascend_sim/casts.h"
+#include "ascend_sim/cube.h"
 #include "ascend_sim/shell.h"

@@ -116,6 +116,11 @@ class ResultWrapper {
   throw nb::python_error();
 }
 
+bool is_view_of_too_many_axes(nb::handle result) {
+  return PyArray_Check(result.ptr()) && PyArray_NDIM(as_ndarray(result)) > kMaxRank &&
+         PyArray_BASE(as_ndarray(result)) != nullptr;
+}
+
 nb::object call_on(nb::handle function, const Invocation& call, const std::function<nb::object(Handle&)>& real_of) {
   constexpr size_t kInlineArguments = 4;
   std::array<nb::object, kInlineArguments> few;
@@ -185,6 +190,8 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
     return inputs.real_of(handle.value);
   });
   if (scope->is_closed) return result;
+  // A view with too many axes stays a plain array, through which anything may be written. So it must view a loan.
+  if (!writes && is_view_of_too_many_axes(result)) return call_on(callee.function, call, lend);
   inputs.adopt_viewed_copies();
   if (writes) take_note_of_writes(operands);
   if (refusal.expects_error) scope->report_break(callee.name, refusal.reason);

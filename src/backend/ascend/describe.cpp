@@ -1,5 +1,7 @@
 #include "backend/ascend/describe.h"
 
+#include <fmt/format.h>
+
 #include "backend/plan/custom_report.h"
 #include "support/arithmetic.h"
 #include "support/sequence.h"
@@ -70,38 +72,85 @@ void discount_kept_buffers(const Kernel& kernel, const std::set<int64_t>& kept, 
   }
 }
 
+/// A product is shown as rows, the summed axis and columns. Its A chunks are the Cubes' tiles or panels.
+KernelPlan plan_of_product(const KernelSummarizer& summarizer, const Kernel& kernel, const ProductTiling& product) {
+  const Feed& feed = product.feed;
+  const int64_t rows = product.batches * product.rows;
+  const MatrixLayout& left = product.arrays[product.left];
+  StageReport report{{.axes = {{rows, {}}, {product.depth, {}}, {product.columns, {}}}},
+                     {left.row_stride, left.step, 0}};
+  const int64_t staged = kStagedBytes / bytes_of(kernel.stages[0]->operands[0].dtype);
+  report.tiling.data = {
+      .a_total = rows * product.columns,
+      .a_split_axis = feed.is_by_columns != 0 ? 2 : 0,
+      .a_chunk_length = feed.chunks > 0 ? kSubBlocks * feed.chunks_per_half * feed.lines_per_chunk : product.tile_rows,
+      .a_chunk_count = feed.chunks > 0 ? ceil_div(feed.chunks, kSubBlocks * feed.chunks_per_half)
+                                       : product.batches * ceil_div(product.rows, product.tile_rows) *
+                                             ceil_div(product.columns, product.tile_columns),
+      .r_split_axis = 1,
+      .r_chunk_length = std::min(product.depth, staged),
+      .r_chunk_count = ceil_div(product.depth, staged)};
+  deal_to_cores(report.tiling.data, product.blocks);
+  report.sweeps = {outline_of(*kernel.stages[0], kernel.stages[0]->elements)};
+  KernelPlan plan = summarizer.summarize(kernel, {report}, false);
+  plan.template_name = "cube";
+  plan.reasons = {fmt::format("it is a matrix product, so the Cubes take it in tiles of {} x {}", product.tile_rows,
+                              product.tile_columns)};
+  if (feed.chunks > 0) {
+    plan.sub_blocks = kSubBlocks;
+    plan.reasons.push_back(fmt::format("the next kernel takes whole {}, so each Cube hands them to its two sub-blocks",
+                                       feed.is_by_columns != 0 ? "columns" : "rows"));
+  }
+  return plan;
+}
+
+/// `stages` and `tilings` point to the kernel's first stage, and are moved past its last.
+KernelPlan plan_of_kernel(const KernelSummarizer& summarizer, const Kernel& kernel, const Platform& platform,
+                          const VectorStage*& stages, const VectorTiling*& tilings) {
+  if (stages->is<ProductLoop>()) {
+    ++stages;
+    return plan_of_product(summarizer, kernel, tilings++->product.tiling);
+  }
+  if (stages->is<ResidentLoop>()) {
+    const Stage& leading = **std::ranges::find_if(kernel.stages, &Stage::has_folds);
+    return summarizer.summarize(kernel, {report_of(leading, *stages++, *tilings++)}, true);
+  }
+  std::vector<StageReport> reports;
+  std::set<int64_t> kept;
+  int64_t sharers = 1;
+  const VectorStage* const first = stages;
+  for (; reports.size() < kernel.stages.size(); ++stages, ++tilings) {
+    if (!stages->is<CustomLoop>()) {
+      reports.push_back(report_of(*kernel.stages[reports.size()], *stages, *tilings));
+      continue;
+    }
+    reports = concat(reports, reports_of_run(kernel, reports.size(), *stages, *tilings));
+    kept.insert(stages->as<CustomLoop>()->kept.begin(), stages->as<CustomLoop>()->kept.end());
+    sharers = std::clamp<int64_t>(tilings->plan.data.used_cores, 1, platform.sub_blocks);
+  }
+  const bool is_resident = stages == first + 1 && kernel.stages.size() > 1;
+  KernelPlan plan = summarizer.summarize(kernel, reports, is_resident);
+  if (!is_resident) discount_kept_buffers(kernel, kept, plan);
+  summarizer.describe_sharing(kernel, sharers, plan);
+  return plan;
+}
+
 }  // namespace
 
 std::vector<KernelPlan> describe_program(const FittedProgram& fitted, const Platform& platform) {
-  const auto& [limits, program, tilings] = fitted;
-  if (program.resident && tilings.resident) {
-    const Kernel& kernel = program.keeping.kernels[0];
-    const Stage& leading = **std::ranges::find_if(kernel.stages, &Stage::has_folds);
-    const StageReport report = report_of(leading, *program.resident, *tilings.resident);
-    return {KernelSummarizer(program.keeping, platform, kAscendReasons).summarize(kernel, {report}, true)};
-  }
-  const KernelSummarizer summarizer(program.streaming, platform, kAscendReasons);
+  const Version& version = fitted.program.versions[fitted.tilings.version];
+  const KernelSummarizer summarizer(version.program, platform, kAscendReasons);
+  const VectorStage* stages = version.stages.data();
+  const VectorTiling* tilings = fitted.tilings.stages.data();
   std::vector<KernelPlan> plans;
-  size_t next = 0;
-  for (const Kernel& kernel : program.streaming.kernels) {
-    std::vector<StageReport> reports;
-    std::set<int64_t> kept;
-    int64_t sharers = 1;
-    const size_t first = next;
-    for (; reports.size() < kernel.stages.size(); ++next) {
-      const VectorStage& stage = program.stages[next];
-      if (!stage.is<CustomLoop>()) {
-        reports.push_back(report_of(*kernel.stages[reports.size()], stage, tilings.stages[next]));
-        continue;
-      }
-      reports = concat(reports, reports_of_run(kernel, reports.size(), stage, tilings.stages[next]));
-      kept.insert(stage.as<CustomLoop>()->kept.begin(), stage.as<CustomLoop>()->kept.end());
-      sharers = std::clamp<int64_t>(tilings.stages[next].plan.data.used_cores, 1, platform.sub_blocks);
-    }
-    const bool is_resident = next == first + 1 && kernel.stages.size() > 1;
-    KernelPlan& plan = plans.emplace_back(summarizer.summarize(kernel, reports, is_resident));
-    if (!is_resident) discount_kept_buffers(kernel, kept, plan);
-    summarizer.describe_sharing(kernel, sharers, plan);
+  plans.reserve(version.program.kernels.size());
+  for (const Kernel& kernel : version.program.kernels)
+    plans.push_back(plan_of_kernel(summarizer, kernel, platform, stages, tilings));
+  if (version.kind == Version::Kind::Triangular) {
+    plans[0].template_name = "triangular";
+    plans[0].sub_blocks = kSubBlocks;
+    plans[0].reasons = {"its rows are short, so the Cubes multiply them by a triangle of ones",
+                        "the sub-blocks scan only the tiles that have an infinity or a NaN"};
   }
   return plans;
 }

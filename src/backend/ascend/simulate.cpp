@@ -61,9 +61,14 @@ Project read_project(const fs::path& path) {
   return project;
 }
 
+bool do_the_same(CoreCounters a, const CoreCounters& b) {
+  a.sub_block = b.sub_block;
+  return a == b;
+}
+
 std::string counters_text(std::string_view cores, const CoreCounters& x) {
-  return fmt::format("  {:>9}{:>12}{:>12}{:>9}{:>9}{:>11}{:>12}{:>10}\n", cores, x.bytes_read, x.bytes_written,
-                     x.copies, x.bursts, x.vector_functions, x.vector_operations, x.local_bytes);
+  return fmt::format("  {:>9}{:>12}{:>12}{:>9}{:>9}{:>11}{:>12}{:>10}{:>13}\n", cores, x.bytes_read, x.bytes_written,
+                     x.copies, x.bursts, x.vector_functions, x.vector_operations, x.cube_operations, x.local_bytes);
 }
 
 }  // namespace
@@ -72,9 +77,9 @@ std::string Simulation::to_string() const {
   std::string text;
   for (const auto& [kernel, cores] : launches) {
     text += fmt::format("kernel {} on {}\n", kernel, counted(std::ssize(cores), "core"));
-    text += "  each core  bytes read     written   copies   bursts  functions  vector ops  UB bytes\n";
+    text += "  each core  bytes read     written   copies   bursts  functions  vector ops  cube ops  local bytes\n";
     for (size_t first = 0, end = 0; first < cores.size(); first = end) {
-      while (end < cores.size() && cores[end] == cores[first]) ++end;
+      while (end < cores.size() && do_the_same(cores[end], cores[first])) ++end;
       text +=
           counters_text(end - first == 1 ? std::to_string(first) : fmt::format("{}-{}", first, end - 1), cores[first]);
     }
@@ -90,8 +95,6 @@ Simulation simulate(const fs::path& project, const std::vector<std::string>& arg
   const auto [folder, files, units] = read_project(project);
   const HostBuild build = ascend::build_for_model(files, units, folder);
   const ascend::ModelProgram program(build.compile());
-  std::vector<std::string> warnings = ascend::vector_function_warnings(files);
-  if (std::optional<std::string> error = ascend::host_pass_error(build)) warnings.push_back(std::move(*error));
 
   std::vector<std::string> words = concat(std::vector{project.string()}, arguments);
   std::vector<char*> argv(words.size() + 1);
@@ -102,6 +105,8 @@ Simulation simulate(const fs::path& project, const std::vector<std::string>& arg
     static_cast<void>(std::fflush(stdout));
   });
   const int status = program.call<int(int, char**)>(device, "main", static_cast<int>(words.size()), argv.data());
+  std::vector<std::string> warnings = ascend::vector_function_warnings(files);
+  if (std::optional<std::string> error = ascend::host_pass_error(build)) warnings.push_back(std::move(*error));
   return {.launches = device.launches(), .warnings = std::move(warnings), .status = status};
 }
 

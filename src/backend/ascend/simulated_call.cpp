@@ -10,6 +10,7 @@
 #include "runtime/float_mode.h"
 #include "runtime/per_thread.h"
 #include "scalar/promotion.h"
+#include "shape/canonical.h"
 #include "support/arithmetic.h"
 #include "support/environment.h"
 
@@ -58,15 +59,18 @@ class Simulated final : public Executable {
   Simulated(const Graph& graph, const Binding& binding, const Program& program, Platform platform,
             std::optional<int64_t> block_length)
       : platform_(std::move(platform)), block_length_(block_length.value_or(0)), input_count_(binding.inputs().size()) {
-    const Operator op = operator_for(Instance(graph, binding, platform_, block_length));
-    axes_ = op.first().geometry.axes.value_or(AxisSet()).to_ulong();
-    checks_ = op.first().graph.output_checks();
     for (const Spec& input : binding.inputs()) {
-      dense_.emplace_back(input.dtype, input.shape);
+      const Extents strides =
+          dense_strides(Extents::from(input.shape, {}), bytes_of(input.dtype), order_of_axes(input));
+      dense_.emplace_back(input.dtype, input.shape, strides.hints());
       shapes_.push_back(input.rank());
       shapes_.insert(shapes_.end(), input.shape.begin(), input.shape.end());
     }
-    for (const Term& output : op.first().graph.outputs()) dense_.emplace_back(output.dtype, binding[output].shape);
+    const Operator op = operator_for(Instance(graph, {dense_, binding.scalars()}, platform_, block_length));
+    axes_ = op.first().geometry.axes.value_or(AxisSet()).to_ulong();
+    checks_ = op.first().graph.output_checks();
+    const Graph checked = graph.with_checks_as_outputs();
+    for (const Term& output : checked.outputs()) dense_.emplace_back(output.dtype, binding[output].shape);
     while (given_.size() + checks_.size() < dense_.size()) given_.push_back(program.buffers[given_.size()].spec);
 
     const SourceFiles files = served_project(op);
@@ -135,7 +139,8 @@ class Simulated final : public Executable {
   uint32_t axes_ = 0;
   std::vector<int64_t> shapes_;
   std::vector<Spec> given_;  ///< The caller's inputs and outputs.
-  std::vector<Spec> dense_;  ///< The copies in the model, with a further output for each check.
+  std::vector<Spec>
+      dense_;  ///< The copies in the model, with a further output for each check. A transposed input stays so.
   std::vector<std::string> checks_;
   std::vector<std::string> warnings_;
   std::shared_ptr<const ModelProgram> program_;

@@ -24,7 +24,6 @@ struct Advice {
 struct Solution {
   solver::Point point;
   bool is_advised = false;
-  bool is_reordered = false;
   std::vector<Choice> candidates = {};  ///< The solver's own choice comes first.
 };
 
@@ -33,7 +32,7 @@ template <class Model>
 Solution solve(const Model& model, const Advice& advice) {
   const solver::Solver solver(model);
   const int count = model.variables().count;
-  Solution solution{.point = {}, .is_reordered = solver.ordering().is_preferred};
+  Solution solution;
   if (std::ssize(advice.choice) == count) {
     std::ranges::copy(advice.choice, solution.point.values);
     solution.is_advised = solver.allows(solution.point);

@@ -2,6 +2,18 @@
 #include "support/text.h"
 
 namespace tilefold {
+namespace {
+
+/// Whether the tiles cut R, and leave a short last A axis whole.
+bool keeps_a_short_tail(const Stage& stage, const StageReport& report, int64_t cache_line_bytes) {
+  const TilingData& data = report.tiling.data;
+  if (stage.operands.empty() || report.layout.axes.empty() || report.layout.ends_reduced()) return false;
+  const int64_t tail = report.layout.axes.back().extent;
+  const bool is_whole = data.a_split_axis < report.layout.rank() - 1 || data.a_chunk_length >= tail;
+  return is_whole && data.r_chunk_count > 1 && tail > 1 && tail * bytes_of(stage.operands[0].dtype) < cache_line_bytes;
+}
+
+}  // namespace
 
 std::string KernelSummarizer::template_reason(const Stage& stage, const StageReport& report) const {
   const Tiling& tiling = report.tiling;
@@ -37,7 +49,7 @@ std::vector<std::string> KernelSummarizer::reasons_for(const Kernel& kernel, boo
         "a tile for all its stages would be too large, too narrow or one of too few, so each covers everything in "
         "turn");
   }
-  if (report.tiling.solution.is_reordered && !is_resident)
+  if (!is_resident && keeps_a_short_tail(leading, report, platform_.cache_line_bytes))
     reasons.emplace_back("the last axis is shorter than a cache line, so it was sized before R");
   return reasons;
 }

@@ -90,16 +90,6 @@ class TileSpace {
     return all;
   }
 
-  /// Makes the solver size a short last A axis before the R axes, so that its rows stay whole. The limits are in
-  /// elements.
-  constexpr void add_reorder_rule(solver::Variables& all, int64_t reduce, int64_t cache_line, int64_t vector) const {
-    if (innermost(kKept) != rank_ - 1) return;
-    all.rule = {extents_[rank_ - 1], cache_line, reduce, vector};
-    all.rule.preferred[all.rule.count++] = slot_of(rank_ - 1);
-    for (int axis = rank_ - 2; axis >= first_; axis -= 2) all.rule.preferred[all.rule.count++] = slot_of(axis);
-    for (int axis = rank_ - 3; axis >= first_; axis -= 2) all.rule.preferred[all.rule.count++] = slot_of(axis);
-  }
-
   /// The number of points along the kept or the reduced axes of a tile.
   constexpr int64_t size(const solver::Point& tile, int kind) const {
     int64_t points = 1;

@@ -188,8 +188,8 @@ class ReductionWriter {
   }
 
   Term euclidean_norm() {
-    const Term squares =
-        graph_.declare_product(steps_.inner({elements()}, [](const Values& v) { return v[0] * v[0]; }));
+    const Term squares = steps_.inner({elements()}, [](const Values& v) { return v[0] * v[0]; });
+    graph_.declare_product(squares, squares.dtype);
     return steps_.last(Hazard::Squares, {fold(Op::Add, squares, Hazard::Squares)},
                        [](const Values& v) { return Values{sqrt(plus_zero(v[0])), v[0]}; });
   }

@@ -1,4 +1,5 @@
 #include "custom.h"
 #include "framework.h"
-#include "scans.h"
+#include "mixed_planner.h"
 #include "self_check.h"
+#include "triangles.h"

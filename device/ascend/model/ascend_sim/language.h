@@ -14,6 +14,8 @@
 #define __gm__
 #define __ubuf__
 #define GM_ADDR uint8_t*
+#define ASCEND_IS_AIC (ascend_sim::core().is_cube())
+#define ASCEND_IS_AIV (!ascend_sim::core().is_cube())
 
 using half = _Float16;
 
@@ -28,7 +30,7 @@ struct bfloat16_t {
   uint16_t bits = 0;
 };
 
-enum pipe_t : uint8_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_ALL };
+enum pipe_t : uint8_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_M, PIPE_MTE1, PIPE_FIX, PIPE_ALL };
 enum event_t : uint8_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 
 /// Set by whoever loads the program.

@@ -11,7 +11,8 @@ constexpr int kVectorBytes = 256;
 constexpr int kBlockBytes = 32;
 
 enum class Type : uint8_t { U8, I8, U16, I16, U32, I32, U64, I64, Half, BFloat16, Float };
-enum class Pipe : uint8_t { S, V, Mte2, Mte3, All };
+enum class Pipe : uint8_t { S, V, Mte2, Mte3, M, Mte1, Fix, All };
+enum class CubeMemory : uint8_t { L1, L0A, L0B, L0C };
 enum class Round : uint8_t { Nearest, Floor, Ceil, Away, Trunc };
 
 /// Why a byte has no defined value. Poison spreads to whatever is computed from the byte.
@@ -103,6 +104,71 @@ struct LoopMode {
   uint64_t dst_strides[2] = {};
 };
 
+// The Cube holds a matrix as *fractals* of 16 rows: first all the rows' first blocks, then all their second ones, and
+// so on. A block has 32 bytes, or in L0C 16 floats.
+
+/// From global memory to L1. With `is_transposed`, a row's elements are `pitch` apart, and otherwise the rows are.
+struct MatrixLoad {
+  uint8_t* local = nullptr;
+  uint8_t* global = nullptr;
+  int item_bytes = 2;
+  bool is_transposed = false;
+  int64_t count = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t pitch = 0;
+  int64_t block_stride = 0;  ///< Between the blocks of one row, in blocks.
+  int64_t row_stride = 0;
+};
+
+/// From L1 to L0A or L0B. All is counted in fractals.
+struct FractalLoad {
+  uint8_t* target = nullptr;
+  uint8_t* source = nullptr;
+  int64_t first_row = 0;
+  int64_t first_column = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t source_stride = 0;
+  int64_t target_stride = 0;
+};
+
+struct Multiplication {
+  Type type = Type::Half;
+  uint8_t* result = nullptr;
+  uint8_t* left = nullptr;
+  uint8_t* right = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+  bool accumulates = false;
+  bool disables_gemv = false;
+};
+
+/// From L0C to a row-major matrix in global memory.
+struct ResultStore {
+  Type type = Type::Float;
+  uint8_t* global = nullptr;
+  uint8_t* local = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t block_stride = 0;
+  int64_t pitch = 0;
+};
+
+/// What only a Cube core can do.
+class Cube {
+ public:
+  virtual uint8_t* place(CubeMemory memory, uint64_t offset, uint64_t bytes) = 0;
+  virtual void load_matrix(const MatrixLoad& load) = 0;
+  virtual void load_fractals(const FractalLoad& load) = 0;
+  virtual void multiply(const Multiplication& product) = 0;
+  virtual void store_result(const ResultStore& store) = 0;
+
+ protected:
+  ~Cube() = default;
+};
+
 struct PlatformFacts {
   uint32_t cores = 0;
   uint64_t local_bytes = 0;
@@ -114,6 +180,7 @@ struct KernelKind {
   const char* name = "";
   bool is_vector_only = false;
   bool lacks_batch_mode = false;
+  bool is_mixed = false;  ///< Each block has a Cube core, and two vector cores that are its *sub-blocks*.
 };
 
 /// One core, as its kernel sees it. A fault is an exception that ends the run.
@@ -121,6 +188,12 @@ class Core {
  public:
   virtual int64_t index() const = 0;
   virtual int64_t count() const = 0;
+  /// -1 unless it is a vector core of a mixed kernel.
+  virtual int64_t sub_block() const = 0;
+  virtual bool is_cube() const = 0;
+  virtual Cube& cube() = 0;
+  /// Bit 48 of the control register. Without it, the Cube saturates an infinity and clears a NaN.
+  virtual bool& keeps_infinities() = 0;
 
   virtual uint8_t* allocate(uint64_t bytes) = 0;
   virtual void release_all() = 0;
@@ -139,7 +212,11 @@ class Core {
   virtual void lock(Pipe pipe, int id) = 0;
   virtual void unlock(Pipe pipe, int id) = 0;
   virtual void barrier(Pipe pipe) = 0;
-  virtual void sync_all() = 0;
+  virtual void sync_all(bool includes_cubes) = 0;
+  /// Between a block's Cube and both its sub-blocks.
+  virtual void set_cross_flag(Pipe pipe, int id) = 0;
+  virtual void wait_cross_flag(Pipe pipe, int id) = 0;
+  virtual void read_scalar(void* value, const void* address, int bytes) = 0;
 
   virtual void enter_vector_function() = 0;
   virtual void leave_vector_function() = 0;

@@ -8,8 +8,27 @@ namespace AscendC {
 
 inline int64_t GetBlockIdx() { return ascend_sim::core().index(); }
 inline int64_t GetBlockNum() { return ascend_sim::core().count(); }
+inline int64_t GetSubBlockIdx() { return ascend_sim::core().sub_block() == 1 ? 1 : 0; }
+inline int64_t GetTaskRatio() { return ascend_sim::core().sub_block() < 0 ? 1 : 2; }
 constexpr uint32_t GetVecLen() { return ascend_sim::kIsDevicePass ? ascend_sim::kVectorBytes : 0; }
 inline void InitSocState() {}
+
+#ifdef __NPU_ARCH__
+template <int8_t kFirst, int8_t kLast>
+int64_t GetCtrlSpr() {
+  static_assert(kFirst == 48 && kLast == 48, "the model has only bit 48 of the control register");
+  return ascend_sim::core().keeps_infinities() ? 1 : 0;
+}
+template <int8_t kFirst, int8_t kLast>
+void SetCtrlSpr(int64_t value) {
+  static_assert(kFirst == 48 && kLast == 48, "the model has only bit 48 of the control register");
+  ascend_sim::core().keeps_infinities() = value != 0;
+}
+#endif
+
+/// The first three are in the Unified Buffer, and the rest in the Cube's L1, L0A, L0B and L0C.
+enum class TPosition : uint8_t { VECIN, VECOUT, VECCALC, A1, B1, A2, B2, CO1 };
+using QuePosition = TPosition;
 
 template <class T>
 class GlobalTensor {
@@ -31,7 +50,17 @@ class LocalTensor {
  public:
   LocalTensor() = default;
   explicit LocalTensor(uint8_t* address) : address_(address) {}
+  LocalTensor(TPosition position, uint32_t offset, uint32_t count) {
+    if (position < TPosition::A1) ascend_sim::core().refuse("the model places a tensor by address only on the Cube");
+    const int memory = position == TPosition::A1 ? 0 : static_cast<int>(position) - static_cast<int>(TPosition::B1);
+    address_ = ascend_sim::core().cube().place(ascend_sim::CubeMemory(memory), offset, count * sizeof(T));
+  }
 
+  T GetValue(uint32_t index) const {
+    T value = {};
+    ascend_sim::core().read_scalar(&value, GetPhyAddr() + index, sizeof(T));
+    return value;
+  }
   T* GetPhyAddr() const { return reinterpret_cast<T*>(address_); }
   LocalTensor operator[](uint32_t offset) const { return LocalTensor(address_ + offset * sizeof(T)); }
   template <class U>
@@ -43,12 +72,9 @@ class LocalTensor {
   uint8_t* address_ = nullptr;
 };
 
-enum class TPosition : uint8_t { VECIN, VECOUT, VECCALC };
-using QuePosition = TPosition;
-
 template <TPosition kPosition, int32_t kDepth>
 class TQue {
-  static_assert(kPosition != TPosition::VECCALC, "a queue is VECIN or VECOUT");
+  static_assert(kPosition < TPosition::VECCALC, "a queue is VECIN or VECOUT");
 
  public:
   template <class T>
@@ -108,6 +134,12 @@ enum class HardEvent : uint8_t {
   V_S = 0x10,
   MTE2_S = 0x20,
   MTE3_S = 0x30,
+  MTE2_MTE1 = 0x25,
+  MTE1_MTE2 = 0x52,
+  MTE1_M = 0x54,
+  M_MTE1 = 0x45,
+  M_FIX = 0x46,
+  FIX_M = 0x64,
 };
 
 class TPipe {
@@ -157,7 +189,18 @@ void PipeBarrier() {
 }
 template <bool kIsAivOnly = true>
 void SyncAll() {
-  ascend_sim::core().sync_all();
+  ascend_sim::core().sync_all(!kIsAivOnly);
+}
+template <uint8_t kMode, pipe_t kPipe>
+void CrossCoreSetFlag(uint16_t id) {
+  static_assert(kMode == 2, "the model has only mode 2, between a Cube and both its sub-blocks");
+  static_assert(kPipe != PIPE_S && kPipe != PIPE_ALL, "CrossCoreSetFlag takes neither PIPE_S nor PIPE_ALL");
+  ascend_sim::core().set_cross_flag(ascend_sim::Pipe(kPipe), id);
+}
+template <uint8_t kMode = 0, pipe_t kPipe = PIPE_S>
+void CrossCoreWaitFlag(uint16_t id) {
+  static_assert(kPipe != PIPE_ALL, "CrossCoreWaitFlag does not take PIPE_ALL");
+  ascend_sim::core().wait_cross_flag(ascend_sim::Pipe(kPipe), id);
 }
 
 using MutexID = uint8_t;

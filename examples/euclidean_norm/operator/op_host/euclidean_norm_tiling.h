@@ -28,20 +28,23 @@ inline void InferShapesFloat16(kit::Call& call, Arguments& args) {
 
 inline void TileFloat16([[maybe_unused]] kit::Call& call, const Arguments& args, Planner& planner) {
   const kit::Space space = {args.inputs[0].shape, call.axes};
-  {
-    // sum
-    StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
-    stage.Add(space.Strides(kit::Span::ALL));
-    stage.Add(space.Strides(kit::Span::KEPT));
-    StageNeeds needs;
-    needs.kind = StageNeeds::Kind::Fold;
-    needs.elements = {/*copied=*/2, /*computed=*/0, /*narrowest=*/2};
-    needs.outputs = {/*copied=*/2, /*computed=*/0, /*narrowest=*/2};
-    needs.element_operands = 1;
-    needs.state_bytes = 4;
-    needs.item_bytes = 2;
-    needs.operations = 6;
-    planner.Add(stage, needs);
+  if (planner.Begin(kit::STREAMING)) {
+    {
+      // sum
+      StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
+      stage.Add(space.Strides(kit::Span::ALL));
+      stage.Add(space.Strides(kit::Span::KEPT));
+      StageNeeds needs;
+      needs.kind = StageNeeds::Kind::Fold;
+      needs.elements = {/*copied=*/2, /*computed=*/0, /*narrowest=*/2};
+      needs.outputs = {/*copied=*/2, /*computed=*/0, /*narrowest=*/2};
+      needs.element_operands = 1;
+      needs.state_bytes = 4;
+      needs.item_bytes = 2;
+      needs.operations = 6;
+      planner.Add(stage, needs);
+    }
+    planner.End();
   }
   planner.Finish(args.outputs);
 }
@@ -54,20 +57,23 @@ inline void InferShapesBfloat16(kit::Call& call, Arguments& args) {
 
 inline void TileBfloat16([[maybe_unused]] kit::Call& call, const Arguments& args, Planner& planner) {
   const kit::Space space = {args.inputs[0].shape, call.axes};
-  {
-    // sum
-    StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
-    stage.Add(space.Strides(kit::Span::ALL));
-    stage.Add(space.Strides(kit::Span::KEPT));
-    StageNeeds needs;
-    needs.kind = StageNeeds::Kind::Fold;
-    needs.elements = {/*copied=*/2, /*computed=*/0, /*narrowest=*/2};
-    needs.outputs = {/*copied=*/2, /*computed=*/4, /*narrowest=*/2};
-    needs.element_operands = 1;
-    needs.state_bytes = 4;
-    needs.item_bytes = 2;
-    needs.operations = 6;
-    planner.Add(stage, needs);
+  if (planner.Begin(kit::STREAMING)) {
+    {
+      // sum
+      StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
+      stage.Add(space.Strides(kit::Span::ALL));
+      stage.Add(space.Strides(kit::Span::KEPT));
+      StageNeeds needs;
+      needs.kind = StageNeeds::Kind::Fold;
+      needs.elements = {/*copied=*/2, /*computed=*/0, /*narrowest=*/2};
+      needs.outputs = {/*copied=*/2, /*computed=*/4, /*narrowest=*/2};
+      needs.element_operands = 1;
+      needs.state_bytes = 4;
+      needs.item_bytes = 2;
+      needs.operations = 6;
+      planner.Add(stage, needs);
+    }
+    planner.End();
   }
   planner.Finish(args.outputs);
 }
@@ -80,19 +86,22 @@ inline void InferShapesFloat32(kit::Call& call, Arguments& args) {
 
 inline void TileFloat32([[maybe_unused]] kit::Call& call, const Arguments& args, Planner& planner) {
   const kit::Space space = {args.inputs[0].shape, call.axes};
-  {
-    // sum
-    StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
-    stage.Add(space.Strides(kit::Span::ALL));
-    stage.Add(space.Strides(kit::Span::KEPT));
-    StageNeeds needs;
-    needs.kind = StageNeeds::Kind::Fold;
-    needs.elements = {/*copied=*/4, /*computed=*/0, /*narrowest=*/4};
-    needs.outputs = {/*copied=*/4, /*computed=*/0, /*narrowest=*/4};
-    needs.element_operands = 1;
-    needs.state_bytes = 4;
-    needs.operations = 5;
-    planner.Add(stage, needs);
+  if (planner.Begin(kit::STREAMING)) {
+    {
+      // sum
+      StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
+      stage.Add(space.Strides(kit::Span::ALL));
+      stage.Add(space.Strides(kit::Span::KEPT));
+      StageNeeds needs;
+      needs.kind = StageNeeds::Kind::Fold;
+      needs.elements = {/*copied=*/4, /*computed=*/0, /*narrowest=*/4};
+      needs.outputs = {/*copied=*/4, /*computed=*/0, /*narrowest=*/4};
+      needs.element_operands = 1;
+      needs.state_bytes = 4;
+      needs.operations = 5;
+      planner.Add(stage, needs);
+    }
+    planner.End();
   }
   planner.Finish(args.outputs);
 }
@@ -105,19 +114,22 @@ inline void InferShapesInt32(kit::Call& call, Arguments& args) {
 
 inline void TileInt32([[maybe_unused]] kit::Call& call, const Arguments& args, Planner& planner) {
   const kit::Space space = {args.inputs[0].shape, call.axes};
-  {
-    // sum
-    StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
-    stage.Add(space.Strides(kit::Span::ALL));
-    stage.Add(space.Strides(kit::Span::KEPT));
-    StageNeeds needs;
-    needs.kind = StageNeeds::Kind::Fold;
-    needs.elements = {/*copied=*/4, /*computed=*/0, /*narrowest=*/4};
-    needs.outputs = {/*copied=*/4, /*computed=*/12, /*narrowest=*/4};
-    needs.element_operands = 1;
-    needs.state_bytes = 4;
-    needs.operations = 6;
-    planner.Add(stage, needs);
+  if (planner.Begin(kit::STREAMING)) {
+    {
+      // sum
+      StageSpace stage(space.Shape(kit::Span::ALL), call.axes);
+      stage.Add(space.Strides(kit::Span::ALL));
+      stage.Add(space.Strides(kit::Span::KEPT));
+      StageNeeds needs;
+      needs.kind = StageNeeds::Kind::Fold;
+      needs.elements = {/*copied=*/4, /*computed=*/0, /*narrowest=*/4};
+      needs.outputs = {/*copied=*/4, /*computed=*/12, /*narrowest=*/4};
+      needs.element_operands = 1;
+      needs.state_bytes = 4;
+      needs.operations = 6;
+      planner.Add(stage, needs);
+    }
+    planner.End();
   }
   planner.Finish(args.outputs);
 }
@@ -131,6 +143,7 @@ inline void InferShapes(kit::Call& call, Arguments& args) {
   call.RefuseDType(args.inputs[0], "float16, bfloat16, float32, int32");
 }
 
+/// To tune by profile, set `call.candidate` to each value below `plan.candidateNum`, and time the plans.
 inline void Tile(kit::Call& call, Arguments& args, const tilefold::DeviceLimits& limits, Plan& plan) {
   InferShapes(call, args);
   if (call.Failed()) return;

@@ -29,15 +29,19 @@ Extents without_ones(const Extents& shape) {
 class SpanFinder {
  public:
   SpanFinder(const Graph& graph, const OpenProgram& open)
-      : graph_(graph), open_(open), program_(open.program.streaming), shape_(open.binding.input_extents(0)) {}
+      : graph_(graph), open_(open), shape_(open.binding.input_extents(0)) {}
 
   std::optional<Geometry> find() && {
     const auto is_of_first_input = [](const OpenExtent& extent) { return extent.input == 0; };
     const bool has_own_symbols =
         shape_.size() == std::ssize(open_.extents) && std::ranges::all_of(open_.extents, is_of_first_input);
-    if (!has_own_symbols || !find_axes() || !find_buffers() || !find_extents()) return std::nullopt;
-    if (!std::ranges::all_of(all_stages(open_.program), [&](const VectorStage* stage) { return find_space(*stage); }))
-      return std::nullopt;
+    if (!has_own_symbols || !find_axes() || !find_extents()) return std::nullopt;
+    for (const Version& version : open_.program.versions) {
+      geometry_.versions.emplace_back();
+      if (!find_buffers(version.program) ||
+          !std::ranges::all_of(version.stages, [&](const VectorStage& stage) { return find_space(stage); }))
+        return std::nullopt;
+    }
     geometry_.declarations = {{"space", "const kit::Space space = {args.inputs[0].shape, call.axes};"}};
     geometry_.max_pattern_rank = kMaxPatternAxes;
     geometry_.axes = axes_;
@@ -92,9 +96,10 @@ class SpanFinder {
     return shape.size() != shape_.size() || std::ranges::equal(shape, shape_, fits);
   }
 
-  bool find_buffers() {
+  bool find_buffers(const Program& program) {
+    spans_.clear();
     bool has_reduced_result = false;
-    for (const Buffer& buffer : program_.buffers) {
+    for (const Buffer& buffer : program.buffers) {
       const Extents shape = buffer.extents();
       const bool is_input = buffer.kind == Buffer::Kind::Input;
       std::optional<Span> span = is_input ? span_of(shape, {Span::All, Span::Kept, Span::Reduced, Span::None})
@@ -108,7 +113,7 @@ class SpanFinder {
       const bool may_broadcast = is_input && (span == Span::Kept || span == Span::Reduced);
       std::string keeps = may_keep ? "call.keepDims" : "false";
       if (may_broadcast) keeps = input_keeps;
-      geometry_.shapes.push_back(fmt::format("space.Shape({}, {})", span_text(*span), keeps));
+      geometry_.versions.back().shapes.push_back(fmt::format("space.Shape({}, {})", span_text(*span), keeps));
     }
     return true;
   }
@@ -174,13 +179,12 @@ class SpanFinder {
       space.strides.push_back(fmt::format("space.Strides({})", span_text(*span)));
       space.offsets.emplace_back("0");
     }
-    geometry_.spaces.push_back(std::move(space));
+    geometry_.versions.back().spaces.push_back(std::move(space));
     return true;
   }
 
   const Graph& graph_;
   const OpenProgram& open_;
-  const Program& program_;
   Extents shape_;
   AxisSet axes_;
   std::vector<Span> spans_;

@@ -89,9 +89,12 @@ void find_kernels(const Tokens& tokens, KernelKinds& kinds) {
     while (tokens[name].starts_with("__"))
       name = tokens[name + 1] == "(" ? tokens.partner(name + 1, ")") + 1 : name + 1;
     const size_t mode = tokens.find(first, {"__schedmode__"});
+    const size_t mix = tokens.find(first, {"__mix__"});
+    const bool has_cube = mix < name && tokens[mix + 2] == "1";
+    expect(!has_cube || tokens[mix + 4] == "2", "{}: the model has __mix__(0, 1) and __mix__(1, 2)", tokens.place(mix));
     kinds[std::string(tokens[name])] =
-        fmt::format("{{\"{}\", {}, {}}}", tokens[name], tokens.find(first, {"__vector__"}) < name,
-                    mode > name || tokens[mode + 2] != "1");
+        fmt::format("{{\"{}\", {}, {}, {}}}", tokens[name], tokens.find(first, {"__vector__"}) < name,
+                    mode > name || tokens[mode + 2] != "1", has_cube);
   }
 }
 

@@ -34,22 +34,23 @@ std::string shape_text(const Extents& shape) {
 /// to three. A sequential scan moves an A axis last, which may add two more.
 int64_t max_pattern_axes(const VectorStage& stage) {
   const int64_t rank = pattern_rank(stage);
-  if (stage.is<CustomLoop>()) return rank;
+  if (stage.is<CustomLoop>() || stage.is<ProductLoop>()) return rank;
   // The hints may give fewer axes than other extents do: with two A axes, putting an R axis last takes four.
   const int64_t a_axes = stage.shape.size() - static_cast<int64_t>(stage.reduced.count());
   const int64_t least = 2 + std::min<int64_t>(a_axes, 2);
   return std::min<int64_t>(std::max(rank, least) + (stage.is_sequential ? 2 : 0), kMaxPatternAxes);
 }
 
-}  // namespace
-
-std::vector<const VectorStage*> all_stages(const VectorProgram& program) {
-  std::vector<const VectorStage*> stages;
-  stages.reserve(program.stages.size() + 1);
-  for (const VectorStage& stage : program.stages) stages.push_back(&stage);
-  if (program.resident) stages.push_back(&*program.resident);
-  return stages;
+Geometry::Space space_of(const VectorStage& stage) {
+  Geometry::Space space{shape_text(stage.shape), fmt::format("{:#b}", stage.reduced.to_ulong()), {}, {}};
+  for (const VectorOperand& operand : stage.operands) {
+    space.strides.push_back('{' + comma_separated(operand.strides, extent_text) + '}');
+    space.offsets.push_back(extent_text(operand.offset));
+  }
+  return space;
 }
+
+}  // namespace
 
 Geometry fixed_axes_geometry(const Graph& graph, const OpenProgram& open) {
   Geometry geometry;
@@ -58,17 +59,14 @@ Geometry fixed_axes_geometry(const Graph& graph, const OpenProgram& open) {
     geometry.declarations.push_back(
         {name, fmt::format("const int64_t {} = args.inputs[{}].shape[{}];", name, extent.input, extent.axis)});
   }
-  for (const Buffer& buffer : open.program.streaming.buffers) geometry.shapes.push_back(shape_text(buffer.extents()));
-  geometry.extents = open.program.streaming.extents;
-
-  for (const VectorStage* stage : all_stages(open.program)) {
-    Geometry::Space space{shape_text(stage->shape), fmt::format("{:#b}", stage->reduced.to_ulong()), {}, {}};
-    for (const VectorOperand& operand : stage->operands) {
-      space.strides.push_back('{' + comma_separated(operand.strides, extent_text) + '}');
-      space.offsets.push_back(extent_text(operand.offset));
+  geometry.extents = open.program.plain().program.extents;
+  for (const Version& version : open.program.versions) {
+    auto& [shapes, spaces] = geometry.versions.emplace_back();
+    for (const Buffer& buffer : version.program.buffers) shapes.push_back(shape_text(buffer.extents()));
+    for (const VectorStage& stage : version.stages) {
+      spaces.push_back(space_of(stage));
+      geometry.max_pattern_rank = std::max(geometry.max_pattern_rank, max_pattern_axes(stage));
     }
-    geometry.spaces.push_back(std::move(space));
-    geometry.max_pattern_rank = std::max(geometry.max_pattern_rank, max_pattern_axes(*stage));
   }
 
   for (const Node& node : graph.nodes()) {

@@ -16,6 +16,10 @@ struct Geometry {
     std::vector<std::string> strides;  ///< By operand, as are the offsets.
     std::vector<std::string> offsets;
   };
+  struct Version {
+    std::vector<std::string> shapes;  ///< By buffer. All versions have the same inputs and outputs.
+    std::vector<Space> spaces;        ///< By stage.
+  };
   struct Declaration {
     std::string name;
     std::string statement;
@@ -26,8 +30,7 @@ struct Geometry {
   };
 
   std::vector<Declaration> declarations;  ///< They declare the names that the expressions use.
-  std::vector<std::string> shapes;        ///< By buffer.
-  std::vector<Space> spaces;              ///< By stage, in the order of `all_stages`.
+  std::vector<Version> versions;
   std::vector<Condition> conditions;
   /// The value of each of Program::extents. Here the symbol with index i stands for the expression `factors[i]`.
   std::vector<Extent> extents;
@@ -46,8 +49,5 @@ Geometry fixed_axes_geometry(const Graph& graph, const OpenProgram& open);
 /// and every array has all of that input's axes, or the kept ones, or the reduced ones, or none. In `x.sum(1)`, the
 /// result has the strides `space.Strides(kit::Span::KEPT)`.
 std::optional<Geometry> chosen_axes_geometry(const Graph& graph, const OpenProgram& open);
-
-/// The stages, and then the resident one.
-std::vector<const VectorStage*> all_stages(const VectorProgram& program);
 
 }  // namespace tilefold::ascend

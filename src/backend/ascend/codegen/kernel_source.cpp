@@ -6,8 +6,10 @@
 #include <set>
 
 #include "algebra/monoid.h"
+#include "backend/ascend/codegen/process_source.h"
 #include "backend/ascend/codegen/vector_draft.h"
 #include "backend/ascend/codegen/vector_functions.h"
+#include "backend/ascend/plan/places.h"
 #include "backend/source/c_printer.h"
 #include "backend/source/custom_source.h"
 #include "scalar/promotion.h"
@@ -104,6 +106,12 @@ std::string count_text(const VectorStage& stage, const VectorCall& call) {
   return call.level == Level::Outputs ? "shell.tile.Outputs()" : "shell.tile.Elements()";
 }
 
+std::string_view header_for(const VectorStage& stage) {
+  return stage.visit([](const OneOf<MapLoop, ResidentLoop> auto&) { return "templates"; },
+                     [](const FoldLoop&) { return "folds"; }, [](const ScanLoop&) { return "scans"; },
+                     [](const CustomLoop&) { return "custom"; }, [](const ProductLoop&) { return "mixed"; });
+}
+
 class KernelWriter {
  public:
   explicit KernelWriter(const Operator& op) : op_(op), arrays_(op.array_names()) {}
@@ -124,10 +132,9 @@ class KernelWriter {
   std::string includes() const {
     std::set<std::string_view> headers;
     for (const Instance& instance : op_.instances) {
-      for (const VectorStage& stage : instance.open.program.stages) {
-        headers.insert(stage.visit([](const OneOf<MapLoop, ResidentLoop> auto&) { return "templates"; },
-                                   [](const FoldLoop&) { return "folds"; }, [](const ScanLoop&) { return "scans"; },
-                                   [](const CustomLoop&) { return "custom"; }));
+      for (const Version& version : instance.open.program.versions) {
+        if (version.kind == Version::Kind::Triangular) headers.insert("triangles");
+        for (const VectorStage& stage : version.stages) headers.insert(header_for(stage));
       }
     }
     if (headers.empty()) headers.insert("templates");
@@ -144,45 +151,31 @@ class KernelWriter {
   }
 
   void write_instance(const Instance& instance) {
-    const VectorProgram& program = instance.open.program;
-    const std::string prefix = camel_case(name_of(instance.dtype()));
-    Arguments names;
-    for (const VectorStage* stage : all_stages(program)) {
-      names.push_back(stage->is<ResidentLoop>() ? prefix + "Resident" : fmt::format("{}Stage{}", prefix, names.size()));
-      write_struct(instances_, fmt::format("/// {}\nstruct {}", stage->name, names.back()),
-                   [&](TextWriter& out) { write_stage(out, names.back(), *stage); });
+    ProcessNames names{arrays_};
+    for (const Version& version : instance.open.program.versions) {
+      std::vector<std::string>& structs = names.stages.emplace_back();
+      for (const VectorStage& stage : version.stages)
+        structs.push_back(stage.is<ProductLoop>() ? "" : struct_for(stage, instance.dtype()));
     }
     write_struct(instances_, fmt::format("template <>\nstruct Kernel<{}>", device_type(instance.dtype())),
-                 [&](TextWriter& out) {
-                   out.lines("template <bool isGroup>");
-                   out.block(
-                       "static __aicore__ inline void Process(const Tensors& gm, const TilingData& tiling, "
-                       "AscendC::TPipe& pipe)",
-                       [&] { write_process(out, program, names); });
-                   if (program.stages.size() != 1 || !program.stages[0].is<FoldLoop>())
-                     return out.lines(
-                         "static __aicore__ inline void ProcessEmpty(const Tensors&, const EmptyTilingData&, "
-                         "AscendC::TPipe&) {}");
-                   out.block(
-                       "static __aicore__ inline void ProcessEmpty(const Tensors& gm, const EmptyTilingData& tiling, "
-                       "AscendC::TPipe& pipe)",
-                       [&] { out.line("kit::RunEmpty<{}, StageData>(gm, tiling, pipe);", names[0]); });
-                 });
+                 [&](TextWriter& out) { write_processes(out, instance.open.program, names, op_.is_mixed()); });
   }
 
-  static void write_process(TextWriter& out, const VectorProgram& program, const Arguments& names) {
-    if (program.resident)
-      out.line("if (tiling.isResident) return kit::RunResident<{}>(gm, tiling.stages[0], pipe);", names.back());
-    for (size_t i = 0; i < program.stages.size(); ++i) {
-      const VectorStage& stage = program.stages[i];
-      if (i > 0) out.lines("kit::NextStage(pipe);");
-      out.line("kit::Run{}<{}{}>(gm, tiling.stages[{}], pipe);", stage.loop_name(), names[i],
-               stage.is<FoldLoop>() || stage.is<ScanLoop>() ? ", isGroup" : "", i);
-    }
+  /// Versions share the stages that they have in common.
+  std::string struct_for(const VectorStage& stage, DType dtype) {
+    TextWriter members;
+    write_stage(members, stage);
+    const auto [entry, is_new] = stage_names_.try_emplace(members.text());
+    if (!is_new) return entry->second;
+    const std::string stem = stage.is<ResidentLoop>() ? "resident" : identifier_for(stage.name);
+    entry->second = unused_name(camel_case(fmt::format("{}_{}_stage", name_of(dtype), stem)), struct_names_);
+    write_struct(instances_, fmt::format("/// {}\nstruct {}", stage.name, entry->second),
+                 [&](TextWriter& out) { out.lines(filled(members.text(), {{"SELF", entry->second}})); });
+    return entry->second;
   }
 
-  static void write_layouts(TextWriter& out, std::string_view name, const VectorStage& stage) {
-    out.line("using Shell = kit::Shell<StageData, kit::BoundTile<StageData, {}>>;", name);
+  static void write_layouts(TextWriter& out, const VectorStage& stage) {
+    out.lines("using Shell = kit::Shell<StageData, kit::BoundTile<StageData, @SELF@>>;");
     out.line("static constexpr uint32_t WHOLE = {:#b};", stage.reduced.to_ulong());
     out.block("static __aicore__ inline uint32_t LayoutOf(int32_t operand)", [&] {
       out.line("const uint32_t layouts[StageData::OPERANDS] = {{{}}};",
@@ -201,13 +194,14 @@ class KernelWriter {
     });
   }
 
-  void write_stage(TextWriter& out, std::string_view name, const VectorStage& stage) {
+  void write_stage(TextWriter& out, const VectorStage& stage) {
     if (!stage.reduction.monoids.empty()) out.line("using Monoid = {};", monoid_for(stage.reduction));
     if (const auto* scan = stage.as<ScanLoop>()) {
       out.line("static constexpr bool IS_REVERSED = {};", scan->is_reversed);
+      out.line("static constexpr bool IS_EXCLUSIVE = {};", scan->is_exclusive);
       out.line("static constexpr bool MAY_SPLIT = {};", !scan->total.empty());
     }
-    if (stage.is<CustomLoop>()) write_layouts(out, name, stage);
+    if (stage.is<CustomLoop>()) write_layouts(out, stage);
     write_footprint(out, stage);
     const auto copies = [&](std::string_view step, Area area) {
       method(out, step, true, [&](TextWriter& body) { write_copies(body, stage, area); });
@@ -221,7 +215,7 @@ class KernelWriter {
                 [&] { write_calls(out, stage, calls, "states"); });
     };
     copies("CopyIn", Area::In);
-    stage.visit([&](const CustomLoop&) { work("Compute", stage.before); },
+    stage.visit([&](const OneOf<CustomLoop, ProductLoop> auto&) { work("Compute", stage.before); },
                 [&](const MapLoop&) {
                   copies("CopyInShared", Area::Shared);
                   copies("CopyInPost", Area::PostIn);
@@ -261,7 +255,7 @@ class KernelWriter {
         out.line("shell.Count(/*plane=*/{}, /*operand=*/{});", place.plane, i);
         continue;
       }
-      const std::string array = buffer < std::ssize(arrays_) ? fmt::format("gm.{}Gm", arrays_[buffer]) : "gm.workspace";
+      const std::string array = ProcessNames{arrays_}.array(buffer);
       const int64_t bits = 8 * bytes_of(place.dtype);
       out.line("shell.{}<uint{}_t>({}, /*plane=*/{}, {}, /*operand=*/{}{});", is_load ? "Load" : "Store", bits,
                area_text(area), place.plane, array, i, is_load ? fill_argument(buffer, place.dtype) : "");
@@ -395,6 +389,8 @@ class KernelWriter {
   VectorFunctionWriter functions_;
   std::map<std::string, std::string> monoid_names_;  ///< By their members.
   std::map<std::string, int64_t> monoid_counts_;
+  std::map<std::string, std::string> stage_names_;  ///< By their members.
+  std::set<std::string> struct_names_;
   std::string monoids_;
   std::string instances_;
 };
@@ -413,20 +409,31 @@ std::string kernel_source(const Operator& op) { return KernelWriter(op).write();
 
 std::string tiling_data_source(const Operator& op) {
   int64_t rank = 2;
-  size_t stages = 1;
+  int64_t stages = 1;
+  int64_t products = 1;
   size_t operands = 1;
   size_t scalars = 1;
   for (const Instance& instance : op.instances) {
     rank = std::max(rank, instance.geometry.max_pattern_rank);
-    stages = std::max(stages, instance.open.program.stages.size());
-    for (const VectorStage* stage : all_stages(instance.open.program)) {
-      operands = std::max(operands, stage->operands.size());
-      scalars = std::max(scalars, stage->scalars.results.size());
+    for (const Version& version : instance.open.program.versions) {
+      const int64_t on_cubes = std::ranges::count_if(version.stages, &VectorStage::is<ProductLoop>);
+      products = std::max(products, on_cubes);
+      stages = std::max(stages, std::ssize(version.stages) - on_cubes);
+      for (const VectorStage& stage : version.stages) {
+        operands = std::max(operands, stage.operands.size());
+        scalars = std::max(scalars, stage.scalars.results.size());
+      }
     }
   }
+  const std::string data =
+      op.is_mixed()
+          ? fmt::format("kit::MixedTilingData<StageData, /*stages*/ {}, tilefold::ProductTiling, {}>", stages, products)
+          : fmt::format("kit::TilingData<StageData, /*stages*/ {}>", stages);
+  const std::string product_header = op.is_mixed() ? "#include \"tilefold/product_tiling.h\"\n" : "";
   return from_template(op, "tiling_data.h",
-                       {{"RANK", std::to_string(rank)},
-                        {"STAGES", std::to_string(stages)},
+                       {{"INCLUDES", product_header + "#include \"tilefold/tiling_data.h\""},
+                        {"RANK", std::to_string(rank)},
+                        {"TILING_DATA", data},
                         {"OPERANDS", std::to_string(operands)},
                         {"SCALARS", std::to_string(scalars)}});
 }

@@ -5,9 +5,9 @@
 
 #include "backend/ascend/sim/device.h"
 #include "backend/ascend/support.h"
-#include "backend/source/emitting.h"
 #include "support/embedded.h"
 #include "support/fail.h"
+#include "transforms/scaled_statistics.h"
 
 namespace tilefold::ascend {
 namespace {
@@ -16,11 +16,12 @@ OpenProgram checked_program(const Graph& graph, const Binding& example, const Pl
                             std::optional<int64_t> block_length) {
   check_has_registers(platform);
   if (example.inputs().empty()) kAscendSupport.refuse({Feature::NoArrays}, platform.name);
-  const Binding binding = dense_binding(graph, example);
+  Binding binding(example.inputs(), example.scalars());
+  binding.extend(graph);
 
   const bool takes_float64 = std::ranges::count(example.inputs(), DType::Float64, &Spec::dtype) > 0;
   const auto refuse = [&](const VectorProgram& program) {
-    for (const VectorStage& stage : program.stages) {
+    for (const VectorStage& stage : program.plain().stages) {
       if (!stage.refusal) continue;
       Refusal refusal = *stage.refusal;
       if (refusal.feature == Feature::Float64 && !takes_float64) {
@@ -43,9 +44,13 @@ OpenProgram checked_program(const Graph& graph, const Binding& example, const Pl
 
 Instance::Instance(const Graph& traced, const Binding& example, const Platform& platform,
                    std::optional<int64_t> block_length)
-    : graph(traced.with_checks_as_outputs()),
+    : graph(with_scaled_statistics(traced).with_checks_as_outputs()),
       open(checked_program(graph, example, platform, block_length)),
       geometry(fixed_axes_geometry(graph, open)) {}
+
+bool Operator::is_mixed() const {
+  return std::ranges::any_of(instances, [](const Instance& instance) { return instance.open.program.is_mixed(); });
+}
 
 std::vector<std::string> Operator::array_names() const {
   std::vector<std::string> names;

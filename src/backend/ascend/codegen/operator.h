@@ -11,11 +11,12 @@ namespace tilefold::ascend {
 
 /// An operator's code for one dtype of its first input.
 struct Instance {
-  /// Throws a TypeError that names what the device cannot do. The geometry is for the example's axes.
+  /// Throws a TypeError that names what the device cannot do. The geometry is for the example's axes, and for
+  /// arrays that are dense in the order that its inputs have.
   Instance(const Graph& traced, const Binding& example, const Platform& platform, std::optional<int64_t> block_length);
 
   DType dtype() const { return buffers()[0].spec.dtype; }
-  const std::vector<Buffer>& buffers() const { return open.program.streaming.buffers; }
+  const std::vector<Buffer>& buffers() const { return open.program.plain().program.buffers; }
 
   Graph graph;  ///< With a further output for each check on the data.
   OpenProgram open;
@@ -35,6 +36,8 @@ struct Operator {
   };
 
   const Instance& first() const { return instances[0]; }
+  /// Whether some call may use the Cubes.
+  bool is_mixed() const;
   /// The names of the inputs and then of the outputs.
   std::vector<std::string> array_names() const;
 

@@ -119,7 +119,8 @@ class TilingWriter {
   void write_shapes(TextWriter& out) const {
     TextWriter body;
     for (int64_t i = 0; i < arrays_; ++i) {
-      const std::string rest = fmt::format("{}, {}", kit_dtype(instance_.buffers()[i].spec.dtype), geometry_.shapes[i]);
+      const std::string rest =
+          fmt::format("{}, {}", kit_dtype(instance_.buffers()[i].spec.dtype), geometry_.versions.back().shapes[i]);
       if (i < inputs_) body.line("call.{}(args.inputs[{}], {});", geometry_.axes ? "ExpectExtents" : "Expect", i, rest);
       if (i >= inputs_) body.line("call.Set(args.outputs[{}], {});", i - inputs_, rest);
     }
@@ -140,7 +141,7 @@ class TilingWriter {
   }
 
   void write_checks(TextWriter& out) const {
-    const Program& program = instance_.open.program.streaming;
+    const Program& program = instance_.open.program.plain().program;
     std::vector<int64_t> places;
     places.reserve(program.checks.size());
     for (const ScalarCheck& check : program.checks) places.push_back(check.value);
@@ -151,26 +152,34 @@ class TilingWriter {
   }
 
   void write_stages(TextWriter& out) const {
-    for (int64_t i = arrays_; i < std::ssize(instance_.buffers()); ++i) {
-      const auto is_kept = [&](const VectorStage& stage) {
-        return stage.is<CustomLoop>() && stage.as<CustomLoop>()->kept.contains(i);
-      };
-      if (std::ranges::any_of(instance_.open.program.stages, is_kept)) continue;
-      out.line("const int64_t temporary{} = planner.Reserve({}, {});", i - arrays_,
-               kit_dtype(instance_.buffers()[i].spec.dtype), geometry_.shapes[i]);
-    }
-    const std::vector<const VectorStage*> stages = all_stages(instance_.open.program);
-    const size_t first = instance_.open.program.resident ? stages.size() - 1 : 0;
-    for (size_t turn = 0; turn < stages.size(); ++turn) {
-      const size_t i = (first + turn) % stages.size();
-      TextWriter body;
-      write_stage(body, *stages[i], geometry_.spaces[i]);
-      out.lines(filled("{\n  // @NAME@\n  @BODY@\n}", {{"NAME", stages[i]->name}, {"BODY", body.text()}}));
+    for (size_t i = 0; const Version& version : instance_.open.program.versions) {
+      out.block(fmt::format("if (planner.Begin{}({}))", version.is_mixed() ? "Mixed" : "", kit_version(version.kind)),
+                [&] { write_version(out, version, geometry_.versions[i++]); });
     }
     out.lines("planner.Finish(args.outputs);");
   }
 
-  void write_stage(TextWriter& out, const VectorStage& stage, const Geometry::Space& space) const {
+  void write_version(TextWriter& out, const Version& version, const Geometry::Version& geometry) const {
+    // A temporary that is no operand never leaves local memory.
+    std::set<int64_t> temporaries;
+    for (const VectorStage& stage : version.stages) {
+      for (const VectorOperand& operand : stage.operands) {
+        if (operand.buffer >= arrays_) temporaries.insert(operand.buffer);
+      }
+    }
+    for (const int64_t buffer : temporaries) {
+      out.line("const int64_t temporary{} = planner.Reserve({}, {});", buffer - arrays_,
+               kit_dtype(version.program.buffers[buffer].spec.dtype), geometry.shapes[buffer]);
+    }
+    for (size_t i = 0; i < version.stages.size(); ++i) {
+      TextWriter body;
+      write_stage(body, version.stages[i], geometry.spaces[i], version.kind == Version::Kind::Triangular);
+      out.lines(filled("{\n  // @NAME@\n  @BODY@\n}", {{"NAME", version.stages[i].name}, {"BODY", body.text()}}));
+    }
+    out.lines("planner.End();");
+  }
+
+  void write_stage(TextWriter& out, const VectorStage& stage, const Geometry::Space& space, bool is_triangular) const {
     out.line("StageSpace stage({}, {});", space.shape, space.reduced);
     for (size_t i = 0; i < stage.operands.size(); ++i) {
       const int64_t buffer = stage.operands[i].buffer;
@@ -186,14 +195,20 @@ class TilingWriter {
     const std::vector<std::string> values = scalars(stage.scalars, out);
     for (size_t i = 0; i < values.size(); ++i)
       out.line("stage.scalars[{}].{}32 = {};", i, name_of(words[i])[0], values[i]);
+    const std::string fed = stage.fed_operand ? fmt::format(", /*fed operand=*/{}", *stage.fed_operand) : "";
     stage.visit(
         [&](const OneOf<MapLoop, FoldLoop, ScanLoop, ResidentLoop> auto&) {
           write_needs(out, stage);
-          out.line("planner.{}(stage, needs);", stage.is<ResidentLoop>() ? "Offer" : "Add");
+          out.line("planner.Add{}(stage, needs{});", is_triangular ? "Triangular" : "", fed);
         },
         [&](const CustomLoop& custom) {
           write_needs(out, stage.binding_needs(custom));
-          out.lines("planner.Bind(stage, needs);");
+          out.line("planner.Bind(stage, needs{});", fed);
+        },
+        [&](const ProductLoop&) {
+          const auto [factor_bytes, result_bytes] = stage.product_needs();
+          out.line("planner.Multiply(stage, {{/*factor_bytes=*/{}, /*result_bytes=*/{}}});", factor_bytes,
+                   result_bytes);
         });
   }
 
@@ -209,6 +224,11 @@ std::string tensors_text(const std::vector<std::string>& names) {
 }
 
 }  // namespace
+
+std::string kit_version(Version::Kind kind) {
+  constexpr std::array kNames = {"STREAMING", "RESIDENT", "CUBE", "CUBE_RESIDENT", "TRIANGULAR"};
+  return fmt::format("kit::{}", kNames.at(static_cast<size_t>(kind)));
+}
 
 std::string kit_dtype(DType dtype) { return "kit::DType::" + upper_case(name_of(dtype)); }
 
@@ -236,6 +256,8 @@ std::string tiling_source(const Operator& op, const std::string& kernel_folder) 
   return from_template(
       op, "tiling.h",
       {{"KERNEL_FOLDER", kernel_folder},
+       {"PLANNER_FILE", op.is_mixed() ? "mixed_planner" : "planner"},
+       {"PLANNER", op.is_mixed() ? "MixedPlanner" : "Planner"},
        {"ARGUMENTS", members.text()},
        {"INSTANCES", instances},
        {"SHAPES", shapes.text()},

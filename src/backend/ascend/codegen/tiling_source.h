@@ -10,5 +10,6 @@ std::string tiling_source(const Operator& op, const std::string& kernel_folder);
 
 /// The dtype's name in emitted host code, such as `kit::DType::FLOAT32`.
 std::string kit_dtype(DType dtype);
+std::string kit_version(Version::Kind kind);
 
 }  // namespace tilefold::ascend

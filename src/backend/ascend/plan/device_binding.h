@@ -62,12 +62,18 @@ class BindingPlanner {
     data.output_buffer_bytes = limits_.block_bytes;
     deal_to_cores(data, cores);
     plan.element_bytes = needs_.planes.total(copies) * data.element_buffer_bytes / kWordBytes;
+    const auto words = static_cast<double>(data.element_buffer_bytes) / kWordBytes;
+    plan.cycles = static_cast<double>(solver::chunks_in(data.big_core_chunks, data.a_chunk_length)) *
+                  (kDeviceCopyCycles + words * (static_cast<double>(needs_.planes.copied) / kDeviceBytesPerCycle +
+                                                kBodyOperations / kLanes));
     return plan;
   }
 
  private:
   /// Beyond the first block, a core is used only if it gets this many elements.
   static constexpr int64_t kMinCoreElements = 2048;
+  /// For each vector. Nothing is known of a body, so it is taken to be like a softmax.
+  static constexpr double kBodyOperations = 16;
   /// More than any local memory holds, and little enough not to overflow.
   static constexpr int64_t kTooManyWords = int64_t{1} << 40;
 

@@ -57,6 +57,7 @@ struct DeviceNeeds {
   bool transposes = false;
   bool takes_all_of_r = false;
   bool takes_one_a_axis = false;
+  bool may_group = true;
   bool deals_r_chunks = false;      ///< Tiles are independent along the R axes too.
   bool reads_groups_twice = false;  ///< Under Group it makes a second pass, as a scan does.
 };
@@ -90,9 +91,6 @@ class DeviceModel {
       if (!fits(solver::Solver(*this).smallest())) across.min = shortest;
     }
 
-    const int64_t line = solver::chunks_in(limits.cache_line_bytes, needs.item_bytes);
-    space_.add_reorder_rule(variables_, extents[space_.innermost(kReduced)], line,
-                            limits.vector_bytes / needs.item_bytes);
     // A deep tree of large states may need more than is set aside for it.
     limits_.tree_bytes = solver::larger(limits.tree_bytes, tree_bytes(solver::Solver(*this).smallest()));
     if (space_.innermost(kKept) != rank - 1) return;
@@ -100,6 +98,7 @@ class DeviceModel {
     if (4 * tree_bytes(solver::Solver(*this).smallest()) > limits_.tree_bytes)
       align(tail, solver::chunks_in(granule_, 4));
     // Keep the last axis's bursts at least a cache line long, if that fits and leaves every core some work.
+    const int64_t line = solver::chunks_in(limits.cache_line_bytes, needs.item_bytes);
     if (tail.max / limits.cores < line) return;
     const int64_t shortest = tail.min;
     tail.min = solver::rounded_up(line, granule_);
@@ -197,7 +196,7 @@ class DeviceModel {
   /// Every A chunk gets the same number of cores, and all must run at once to meet at the barrier. The second phase
   /// loads each group's partial states as a row of one buffer: in place of the tile's, or for a scan of the tree.
   int64_t group_count(const solver::Point& tile, int64_t a_loops, int64_t r_loops) const {
-    if (needs_.state_bytes == 0 || a_loops > limits_.cores / 2 || r_loops < 2) return 1;
+    if (!needs_.may_group || needs_.state_bytes == 0 || a_loops > limits_.cores / 2 || r_loops < 2) return 1;
     const int64_t busy = solver::chunks_in(a_loops * r_loops, solver::chunks_in(a_loops * r_loops, limits_.cores));
     const int64_t groups = solver::smaller(solver::chunks_in(busy, a_loops), limits_.cores / a_loops);
     const int64_t room =

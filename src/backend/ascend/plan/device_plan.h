@@ -52,9 +52,20 @@ struct StagePlan {
   int64_t workspace_bytes = 0;
   int64_t block_length = 0;  ///< Of a scan.
   bool is_empty = false;
-  bool is_reordered = false;
   bool transposes = false;
-  double cycles = 0;
+  bool is_fed = false;     ///< By the product before it, whose cycles are then part of its own.
+  bool has_rival = false;  ///< Another version of the program may well be faster, however busy the cores are.
+  int candidates = 1;      ///< Counted only if the request asks for a candidate.
+  double cycles = 0;       ///< Of the first candidate.
+};
+
+/// What a caller may ask of a plan.
+struct PlanWishes {
+  static constexpr int kMaxCandidates = 8;
+
+  int64_t block_length = 0;       ///< If not 0, it is forced on a scan.
+  int candidate = solver::kNone;  ///< A place in the solver's ranking of tiles, to time it against the others.
+  bool deals_only_a = false;      ///< One core must take all the R chunks of an A chunk.
 };
 
 constexpr Pattern pattern_for(const StridedSpace& space, const StageNeeds& needs) {
@@ -71,9 +82,9 @@ constexpr Pattern pattern_for(const StridedSpace& space, const StageNeeds& needs
 
 class StagePlanner {
  public:
-  /// The first three arguments must outlive the planner. A `block_length` other than 0 is forced on a scan.
-  StagePlanner(const Pattern& pattern, const StageNeeds& needs, const DeviceLimits& limits, int64_t block_length = 0)
-      : pattern_(pattern), needs_(needs), limits_(limits), block_length_(block_length), last_(pattern.rank - 1) {
+  /// The first three arguments must outlive the planner.
+  StagePlanner(const Pattern& pattern, const StageNeeds& needs, const DeviceLimits& limits, PlanWishes wishes = {})
+      : pattern_(pattern), needs_(needs), limits_(limits), wishes_(wishes), last_(pattern.rank - 1) {
     for (int axis = 0; axis < pattern.rank && axis < kMaxPatternAxes; ++axis)
       extents_[axis] = pattern.axes[axis].extent;
   }
@@ -83,8 +94,9 @@ class StagePlanner {
     if (pattern_.has_no_elements) return plan_empty();
     const bool is_scan = is(StageNeeds::Kind::Scan);
     const StagePlan alone = plan_buffers(!is_scan);
-    const bool may_split = is_scan && needs_.state_bytes > 0 && block_length_ == 0 && alone.is_planned() &&
-                           2 * alone.data.used_cores <= limits_.cores && alone.cycles > 2 * kDeviceBarrierCycles;
+    const bool may_split = is_scan && needs_.state_bytes > 0 && wishes_.block_length == 0 && !wishes_.deals_only_a &&
+                           alone.is_planned() && 2 * alone.data.used_cores <= limits_.cores &&
+                           alone.cycles > 2 * kDeviceBarrierCycles;
     if (!may_split) return alone;
     const StagePlan split = plan_buffers(true);
     // The estimates are rough, and a second read of the input is certain.
@@ -117,7 +129,8 @@ class StagePlanner {
     needs.operations = needs_.operations + (needs.transposes ? kTransposeOperations * needs_.streams : 0);
     needs.has_crosswise = crosswise == last_ - 1;
     needs.has_lengthwise = !needs.has_crosswise || lies_along(last_, last_ - 1);
-    needs.deals_r_chunks = is(StageNeeds::Kind::Map);
+    needs.may_group = !wishes_.deals_only_a;
+    needs.deals_r_chunks = is(StageNeeds::Kind::Map) && !wishes_.deals_only_a;
     needs.reads_groups_twice = is(StageNeeds::Kind::Scan);
     needs.takes_one_a_axis = last_ % 2 == kReduced && !outputs_are_flat();
     return needs;
@@ -183,19 +196,20 @@ class StagePlanner {
       return plan;
     };
     const int64_t length = extents_[run_axis()];
-    if (block_length_ >= length) return in_blocks_of(length);
+    const int64_t forced = wishes_.block_length;
+    if (forced >= length) return in_blocks_of(length);
     const int64_t granule = run_axis() == last_ ? solver::chunks_in(limits.block_bytes, needs.narrowest_bytes) : 1;
-    if (block_length_ > 0)
-      return in_blocks_of(solver::smaller(solver::larger(block_length_ / granule, 1) * granule, length));
+    if (forced > 0) return in_blocks_of(solver::smaller(solver::larger(forced / granule, 1) * granule, length));
     if (run_axis() != last_ || needs.state_bytes > 0) return in_blocks_of(0);
     const StagePlan whole = in_blocks_of(length);
     return whole.is_planned() ? whole : in_blocks_of(0);
   }
 
-  static StagePlan solved(const DeviceModel& model, const DeviceNeeds& needs) {
+  StagePlan solved(const DeviceModel& model, const DeviceNeeds& needs) const {
     const solver::Solver<DeviceModel> solver(model);
     const bool has_room = model.fits(solver.smallest());
-    const solver::Candidate best = has_room ? solver.balanced() : solver::Candidate{solver.smallest(), 0};
+    solver::Candidate best = has_room ? solver.balanced() : solver::Candidate{solver.smallest(), 0};
+    const int candidates = has_room && wishes_.candidate >= 0 ? pick_candidate(solver, best.point) : 1;
     StagePlan plan{has_room ? StagePlan::Outcome::Planned : StagePlan::Outcome::NoRoom, model.describe(best.point)};
     const TilingData& data = plan.data;
     plan.data.buffer_count = data.a_chunk_count * data.r_chunk_count > data.used_cores ? needs.copies : 1;
@@ -205,32 +219,57 @@ class StagePlanner {
     plan.output_bytes = needs.output_bytes * data.output_buffer_bytes / kWordBytes;
     plan.transposes = needs.transposes;
     plan.workspace_bytes = plan.data.r_group_count * plan.data.a_total * needs.state_bytes;
-    plan.is_reordered = solver.ordering().is_preferred;
+    plan.candidates = candidates;
     plan.cycles = best.cost;
     return plan;
+  }
+
+  /// Gives the number that there are to choose from.
+  int pick_candidate(const solver::Solver<DeviceModel>& solver, solver::Point& tile) const {
+    solver::Candidate ranking[PlanWishes::kMaxCandidates];
+    const int count = solver.enumerate(ranking, PlanWishes::kMaxCandidates);
+    tile = ranking[solver::smaller(wishes_.candidate, count - 1)].point;
+    return count;
   }
 
   const Pattern& pattern_;
   const StageNeeds& needs_;
   const DeviceLimits& limits_;
-  int64_t block_length_;
+  PlanWishes wishes_;
   int last_;
   int64_t extents_[kMaxPatternAxes] = {};
 };
 
-/// Whether the resident version is sure to win, so that the stages of the streaming one need no plans: it fits, and it
-/// either keeps most cores busy or ends sooner than a barrier would.
-constexpr bool settles_the_choice(const StagePlan& resident, const DeviceLimits& limits) {
-  return !resident.is_empty && resident.is_planned() &&
-         (2 * resident.data.used_cores >= limits.cores || resident.cycles <= 2 * kDeviceBarrierCycles);
-}
+/// Adds up the stages of one *version* of a program: one way to run it. Versions are planned from the most promising to
+/// the plain one, which streams on the vector cores and takes every shape. The cheapest runs.
+class VersionCost {
+ public:
+  constexpr void add(const StagePlan& stage, const DeviceLimits& limits) {
+    if (!stage.is_fed) {
+      before_ += last_ + (has_stages_ ? kDeviceBarrierCycles : 0);
+      is_doubtful_ = is_doubtful_ || leaves_cores_idle_;
+    }
+    last_ = stage.cycles;
+    leaves_cores_idle_ = 2 * stage.data.used_cores < limits.cores && stage.cycles > 2 * kDeviceBarrierCycles;
+    is_doubtful_ = is_doubtful_ || stage.has_rival;
+    is_possible_ = is_possible_ && stage.is_planned() && !stage.is_empty;
+    has_stages_ = true;
+  }
 
-/// Whether the resident version beats streaming. `streaming_cycles` is the sum over the stages, without the barriers
-/// between them.
-constexpr bool prefers_resident(const StagePlan& resident, double streaming_cycles, int stages) {
-  return !resident.is_empty && resident.is_planned() &&
-         resident.cycles <= streaming_cycles + (stages - 1) * kDeviceBarrierCycles;
-}
+  constexpr double cycles() const { return before_ + last_; }
+  /// Only the plain version deals with empty arrays.
+  constexpr bool is_possible() const { return is_possible_; }
+  /// Whether the later versions need no plans: each stage keeps most cores busy, or ends sooner than a barrier would.
+  constexpr bool settles_the_choice() const { return is_possible_ && !is_doubtful_ && !leaves_cores_idle_; }
+
+ private:
+  double before_ = 0;
+  double last_ = 0;
+  bool has_stages_ = false;
+  bool is_possible_ = true;
+  bool is_doubtful_ = false;
+  bool leaves_cores_idle_ = false;
+};
 
 }  // namespace tilefold
 // NOLINTEND(modernize-avoid-c-arrays)

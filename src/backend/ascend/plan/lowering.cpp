@@ -33,15 +33,31 @@ Subnormals subnormals_for(const Program& program) {
   return std::ranges::any_of(program.buffers, is_wide_float) ? Subnormals::Kept : Subnormals::Flushed;
 }
 
+/// The map's operand that a matrix unit has written, if it has one.
+const Operand* product_read_by(const Program& program, const Stage& map) {
+  for (const Kernel& kernel : program.kernels) {
+    const Stage& writer = *kernel.stages[0];
+    const auto found =
+        std::ranges::find(map.operands, writer.operands.empty() ? 0 : writer.operands.back().buffer, &Operand::buffer);
+    if (writer.is_matrix_product() && found != map.operands.end()) return &*found;
+  }
+  return nullptr;
+}
+
 /// A map has no R axes of its own. It takes some for its rows, so that a row's scalar and a weight are broadcast from
 /// registers: those of a reduction over the same space, or else the last axes that such an operand tells from the rest.
+/// After a product it takes at least that product's columns, so that its chunks are whole rows, which a Cube can feed.
 AxisSet row_axes_of(const Program& program, const Stage& map) {
+  const Operand* const product = product_read_by(program, map);
+  bool has_other_sweeps = false;
   for (const Kernel& kernel : program.kernels) {
     for (const auto& stage : kernel.stages) {
-      if (!stage->is_map() && !stage->is<CustomStage>())
-        return stage->extents() == map.extents() ? stage->reduced : AxisSet();
+      if (stage->is_map() || stage->is<CustomStage>() || stage->is_matrix_product()) continue;
+      if (stage->extents() == map.extents()) return stage->reduced;
+      has_other_sweeps = true;
     }
   }
+  if (has_other_sweeps && product == nullptr) return {};
   const int64_t rank = map.shape.size();
   for (const Operand& operand : map.operands) {
     AxisSet rows;
@@ -49,8 +65,51 @@ AxisSet row_axes_of(const Program& program, const Stage& map) {
     for (int64_t axis = rank - 1; axis >= 0 && is_still(axis) == is_still(rank - 1); --axis) rows.set(axis);
     if (std::cmp_less(rows.count(), rank) && !operand.is_index()) return rows;
   }
-  return {};
+  AxisSet columns;
+  for (int64_t axis = 0; product != nullptr && axis < rank; ++axis)
+    columns[axis] = product->stride(axis) == bytes_of(product->dtype);
+  return columns;
 }
+
+/// Whether the function gives its first parameter, in whatever dtype, and otherwise only zeros.
+bool only_converts(const Function& function) {
+  return std::ranges::all_of(function.instructions,
+                             [](const Instruction& x) {
+                               return (x.op == Op::Param && x.immediate == 0) || x.op == Op::Cast ||
+                                      (x.op == Op::Constant && Number{x.dtype, x.immediate}.as_double() == 0);
+                             }) &&
+         std::ranges::count(function.instructions, Op::Cast, &Instruction::op) <= 1;
+}
+
+bool is_plain_sum(const Stage& stage) {
+  const Scan& scan = stage.scan();
+  const auto is_constant = [&](int64_t value) { return !stage.elements.body.with_results({value}).reads(0); };
+  return scan.scanner.monoid.op == Op::Add && scan.scanner.monoid.dtypes() == std::vector{DType::Float32} &&
+         stage.operands.size() == 2 && is_float(stage.operands[0].dtype) &&
+         stage.operands[0].dtype == stage.operands[1].dtype && stage.elements.sources == std::vector{Source()} &&
+         stage.outputs.sources == std::vector{Source{Source::Kind::State}} && only_converts(stage.elements.body) &&
+         only_converts(stage.outputs.body) && !is_constant(scan.elements[0]) &&
+         std::ranges::all_of(scan.first_carry, is_constant);
+}
+
+/// Fusion may have left a product with further stores, or with a factor that is no array.
+bool suits_the_cube(const Stage& stage) {
+  return stage.is_matrix_product() && stage.operands.size() == 3 && stage.outputs.stores.size() == 1 &&
+         std::ranges::none_of(stage.operands, &Operand::is_index) && stage.elements.sources.size() == 2 &&
+         stage.operands[0].dtype == stage.operands[1].dtype && is_float(stage.operands[0].dtype);
+}
+
+/// Merging the moments of single elements takes a division for each. A tile is in local memory, so it is cheaper to
+/// take it as one leaf: sum it, and then sum the deviations from that mean.
+bool takes_two_passes(const Reducer& reducer) {
+  return reducer.passes.size() == 2 && reducer.monoid.combine == moments_monoid(DType::Float32).combine;
+}
+
+struct TwoPassFold {
+  const Fold& fold;
+  std::vector<Places> state;
+  Places carried = {};
+};
 
 /// Writes the calls of one stage, or of several that share their tiles.
 class StageLowering {
@@ -61,12 +120,16 @@ class StageLowering {
         result_{.loop = std::move(loop), .name = leading.name, .shape = leading.extents(), .reduced = leading.reduced},
         places_(program, result_) {
     if (result_.is<MapLoop>()) result_.reduced = row_axes_of(program, leading);
-    // The limit on a chain is a rule of the reduction templates. Elsewhere only the registers limit one.
-    if (!result_.is<FoldLoop>()) platform_.max_chain = 0;
+    keeps_rows_ = !result_.is<MapLoop>() || product_read_by(program, leading) != nullptr;
+    // The limit on a chain is a rule of the reduction templates, which make one pass over a tile. Elsewhere only the
+    // registers limit one.
+    if (!result_.is<FoldLoop>() || std::ranges::any_of(leading.folds(), takes_two_passes, &Fold::reducer))
+      platform_.max_chain = 0;
   }
 
   void add(const Stage& stage) {
     stage_ = &stage;
+    if (result_.is<ProductLoop>()) return add_product();
     if (stage.has_scan()) return add_scan(stage.scan());
     // A map's step stays open, so that the next reduction folds its values while they are in registers.
     if (stage.is_map()) return add_stores(open_step(), {});
@@ -92,8 +155,7 @@ class StageLowering {
   VectorStage finish() && {
     close_step();
     places_.finish();
-    if (result_.is<MapLoop>() && result_.bytes_in(Area::Shared) + result_.bytes_in(Area::PostIn) == 0)
-      result_.reduced.reset();
+    if (!keeps_rows_ && result_.bytes_in(Area::Shared) + result_.bytes_in(Area::PostIn) == 0) result_.reduced.reset();
     if (!face_forwards(result_)) refuse({Feature::BackwardViews});
     // The stretches of a reversed scan are folded forwards, which only a commutative monoid allows.
     if (auto* scan = std::get_if<ScanLoop>(&result_.loop); scan != nullptr && scan->is_reversed && is_ordered_) {
@@ -194,18 +256,17 @@ class StageLowering {
 
   PendingStep& open_step() { return open_ ? *open_ : open_.emplace(Level::Elements); }
 
-  void close_step(LegalizedReduction reduction = {}) {
-    if (open_) add_calls(*open_, result_.before, std::move(reduction));
+  void close_step() {
+    if (open_) add_calls(*open_, result_.before, together_);
     open_.reset();
+    together_.monoids.clear();
   }
 
   /// Writes the values to the area's next planes, and gives those.
-  std::vector<Places> write_to(Area area, PendingStep& step, const Values& values, const std::string& name,
-                               bool folds = false) {
+  std::vector<Places> write_to(Area area, PendingStep& step, const Values& values, const std::string& name) {
     std::vector<Places> places;
     for (const Value& value : values)
-      step.write(places.emplace_back(places_.next(area, value.dtype, places_.new_name(name))), value,
-                 folds ? name : "");
+      step.write(places.emplace_back(places_.next(area, value.dtype, places_.new_name(name))), value);
     return places;
   }
 
@@ -224,26 +285,93 @@ class StageLowering {
 
   /// Gives the words of each scalar of the folds' states.
   std::vector<Places> add_folds() {
-    std::vector<int64_t> all(stage_->elements.body.results.size());
-    std::ranges::generate(all, [next = 0]() mutable { return next++; });
     const bool is_ordered = !stage_->is_commutative();
     is_ordered_ = is_ordered_ || is_ordered;
+    together_.is_ordered = is_ordered;
     std::vector<Places> states;
-    LegalizedReduction together{{}, is_ordered};
+    std::vector<TwoPassFold> two_pass;
     for (const Fold& fold : stage_->folds()) {
       for (const DType dtype : fold.reducer.monoid.dtypes()) check_stored(dtype);
       const LegalizedMonoid monoid = lowered(fold.reducer.name, fold.reducer.monoid);
-      if (!together.monoids.empty() && together.planes() + std::ssize(monoid.identity) > kMaxStateWords)
-        close_step(std::exchange(together, {{}, is_ordered}));
-      PendingStep& step = open_step();
-      const Values state =
-          element_state({fold}, evaluated(step, stage_->elements, all), [&] { return position(step); });
-      states = concat(std::move(states), write_to(Area::Root, step, state, monoid.name, true));
-      together.monoids.push_back(monoid);
+      std::vector<Places> own;
+      for (const DType dtype : fold.reducer.monoid.dtypes())
+        own.push_back(places_.next(Area::Root, dtype, places_.new_name(monoid.name)));
+      if (takes_two_passes(fold.reducer)) {
+        two_pass.push_back({fold, own});
+      } else {
+        fold_into(own, monoid, [&](PendingStep& step) {
+          return element_state({fold}, elements_in(step), [&] { return position(step); });
+        });
+      }
+      states = concat(std::move(states), own);
       if (result_.is<FoldLoop>()) result_.reduction.monoids.push_back(monoid);
     }
-    close_step(together);
+    for (size_t pass = 0; pass < 2 && !two_pass.empty(); ++pass) add_pass(two_pass, pass);
+    close_step();
     return states;
+  }
+
+  Values elements_in(PendingStep& step) {
+    std::vector<int64_t> all(stage_->elements.body.results.size());
+    std::ranges::generate(all, [next = 0]() mutable { return next++; });
+    return evaluated(step, stage_->elements, all);
+  }
+
+  /// Adds a fold to the open step, or to a new one if that has no registers left.
+  template <class State>
+  void fold_into(const std::vector<Places>& places, const LegalizedMonoid& monoid, const State& state_in) {
+    if (!together_.monoids.empty() && together_.planes() + std::ssize(monoid.identity) > kMaxStateWords) close_step();
+    const Values state = state_in(open_step());
+    for (size_t i = 0; i < state.size(); ++i) open_step().write(places[i], state[i], monoid.name);
+    together_.monoids.push_back(monoid);
+  }
+
+  /// Each pass adds up a few sums for each output, and then turns those into what the next pass or the tile hands on.
+  void add_pass(std::vector<TwoPassFold>& folds, size_t index) {
+    const LegalizedMonoid sum = lowered("sum", op_monoid(Op::Add, DType::Float32));
+    PlanePool& pool = places_.work(Level::Outputs);
+    const auto summed = [&](const std::string& name, const auto& term_in) {
+      const Place place = pool.take(DType::Float32, places_.new_name(name));
+      fold_into({{place}}, sum, [&](PendingStep& step) { return Values{term_in(step)}; });
+      return place;
+    };
+    const auto one = [](PendingStep& step) { return step.builder().constant(Number::from_double(DType::Float32, 1)); };
+    const auto counts = [&](const TwoPassFold& each) { return each.fold.reducer.passes[index].finish.reads(2); };
+    const std::optional<Place> count =
+        std::ranges::any_of(folds, counts) ? std::optional(summed("count", one)) : std::nullopt;
+    PendingStep after(Level::Outputs);
+    const auto zero = [](PendingStep& step, DType dtype) { return step.builder().constant({dtype, 0}); };
+    for (auto& [fold, state, carried] : folds) {
+      const LeafPass& pass = fold.reducer.passes[index];
+      const auto terms_in = [&, &fold = fold, &carried = carried](PendingStep& step) {
+        const Values results = elements_in(step);
+        Values arguments = concat(elements_of(fold, results), Values{zero(step, DType::Int32)});
+        for (const Place& place : carried)
+          arguments.push_back(pass.lift.reads(std::ssize(arguments)) ? step.read(place) : zero(step, place.dtype));
+        return masked_state(fold, results, step.builder().call(pass.lift, arguments), pass.monoid);
+      };
+      Values arguments = {zero(after, DType::Int64), zero(after, DType::Int64),
+                          count ? cast(after.read(*count), DType::Int32) : zero(after, DType::Int32)};
+      for (const Place& place : carried) arguments.push_back(after.read(place));
+      for (size_t i = 0; i < pass.monoid.identity.size(); ++i)
+        arguments.push_back(after.read(summed("sum", [&](PendingStep& step) { return terms_in(step)[i]; })));
+      const Values results = after.builder().call(pass.finish, arguments);
+      carried.clear();
+      for (size_t i = 0; i < results.size(); ++i)
+        after.write(index == 0 ? Places{carried.emplace_back(pool.take(results[i].dtype, places_.new_name("carried")))}
+                               : state[i],
+                    results[i]);
+    }
+    close_step();
+    add_calls(after, result_.before);
+  }
+
+  void add_product() {
+    // Each has a layout of its own, so that equal factors stay two operands.
+    for (const Operand& operand : stage_->operands) {
+      place_of(operand, operand.is_output ? Area::PostOut : Area::In);
+      ++layout_;
+    }
   }
 
   void add_scan(const Scan& scan) {
@@ -256,6 +384,7 @@ class StageLowering {
             {},
             {},
             scan.is_exclusive};
+    loop.is_plain_sum = is_plain_sum(*stage_);
     result_.is_sequential = scanner.is_sequential;
     is_ordered_ = !scanner.monoid.is_commutative;
 
@@ -374,7 +503,9 @@ class StageLowering {
   const Stage* stage_ = nullptr;
   uint32_t layout_ = 0;
   bool is_ordered_ = false;
+  bool keeps_rows_ = true;  ///< Even if no operand is broadcast along them or across them.
   std::optional<PendingStep> open_;
+  LegalizedReduction together_;       ///< The folds of the open step.
   std::map<int64_t, Place> kept_;     ///< By buffer: where the temporaries are.
   std::map<int64_t, Place> widened_;  ///< By plane of Area::Shared.
 };
@@ -408,7 +539,7 @@ VectorStage vector_stage(const Program& program, const CustomRun& run, const Pla
 VectorStage vector_stage(const Program& program, const Stage& stage, const Platform& platform) {
   using Loop = VectorStage::Loop;
   Loop loop = stage.visit([](const MapStage&) -> Loop { return MapLoop(); },
-                          [](const FoldStage&) -> Loop { return FoldLoop(); },
+                          [&](const FoldStage&) { return suits_the_cube(stage) ? Loop(ProductLoop()) : FoldLoop(); },
                           [](const ScanStage&) -> Loop { return ScanLoop(); },
                           [&](const OneOf<WindowStage, ScatterStage, CustomStage> auto&) -> Loop {
                             fail<InternalError>("the stage {} is no map, fold or scan", stage.name);
@@ -418,9 +549,7 @@ VectorStage vector_stage(const Program& program, const Stage& stage, const Platf
   return std::move(lowering).finish();
 }
 
-std::optional<VectorStage> resident_stage(const Program& program, const Platform& platform) {
-  if (program.kernels.size() != 1) return std::nullopt;
-  const Kernel& kernel = program.kernels[0];
+std::optional<VectorStage> resident_stage(const Program& program, const Kernel& kernel, const Platform& platform) {
   const auto leading = std::ranges::find_if(kernel.stages, &Stage::has_folds);
   if (kernel.stages.size() < 2 || leading == kernel.stages.end() || !keeps_to_its_points(kernel)) return std::nullopt;
   StageLowering lowering(program, **leading, ResidentLoop(), platform);

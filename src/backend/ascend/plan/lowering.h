@@ -6,8 +6,9 @@
 
 namespace tilefold {
 
-/// Lowers a map, fold or scan stage: legalises its bodies to 32 bits, cuts them into vector functions, and gives every
-/// value that passes between those a plane of local memory. What Ascend cannot do is noted in `refusal`, not thrown.
+/// Lowers a map, fold or scan stage, or an isolated matrix product: legalises its bodies to 32 bits, cuts them into
+/// vector functions, and gives every value that passes between those a plane of local memory. What Ascend cannot do is
+/// noted in `refusal`, not thrown.
 ///
 /// `sqrt((x * x).sum(1))` becomes a FoldLoop. Its `before` squares plane 0 of Area::In and folds that into
 /// Area::Root, and its `after` writes the root of that to Area::PostOut.
@@ -16,8 +17,8 @@ VectorStage vector_stage(const Program& program, const Stage& stage, const Platf
 /// The result keeps the custom stage's axes in their order, and its `reduced` has those that a tile takes whole.
 VectorStage vector_stage(const Program& program, const CustomRun& run, const Platform& platform);
 
-/// Lowers a whole program as one ResidentLoop, if it consists of reductions over the same axes and of steps between
+/// Lowers a whole kernel as one ResidentLoop, if it consists of reductions over the same axes and of steps between
 /// them.
-std::optional<VectorStage> resident_stage(const Program& program, const Platform& platform);
+std::optional<VectorStage> resident_stage(const Program& program, const Kernel& kernel, const Platform& platform);
 
 }  // namespace tilefold

@@ -8,20 +8,37 @@
 
 namespace tilefold {
 
-/// A graph for Ascend, in up to two versions. Each call's shapes decide which one runs. A layer norm, say, is one
-/// resident stage if its rows fit local memory, and otherwise a fold followed by a map.
+/// One way to run a graph on Ascend.
+struct Version {
+  /// It mirrors `kit::Version`.
+  enum class Kind : uint8_t {
+    Streaming,  ///< Each stage covers its whole space in turn. What is cheap to compute again is not stored.
+    Resident,   ///< Each tile holds all of the R axes, and stays in local memory for all of a kernel's stages.
+    Cube,       ///< Streaming, with the matrix products on the Cubes.
+    CubeResident,
+    Triangular,  ///< A cumulative sum, as a product with a triangle of ones.
+  };
+
+  bool is_mixed() const { return kind >= Kind::Cube; }
+
+  Kind kind = Kind::Streaming;
+  Program program;
+  std::vector<VectorStage> stages = {};
+};
+
+/// Each call's shapes decide which version runs. A layer norm, say, is one resident stage if its rows fit local memory,
+/// and otherwise two folds and a map.
 struct VectorProgram {
-  /// Streaming: each stage covers its whole space in turn. Values that are cheap to compute again are not stored.
-  Program streaming;
-  std::vector<VectorStage> stages;
-  /// Resident: each tile holds all of the R axes, and stays in local memory from the first stage to the last.
-  Program keeping;
-  std::optional<VectorStage> resident;
+  /// The streaming version, which takes every shape.
+  const Version& plain() const { return versions.back(); }
+  bool is_mixed() const { return versions[0].is_mixed(); }
+
+  std::vector<Version> versions;  ///< The most promising first.
 };
 
 struct VectorTilings {
+  size_t version = 0;
   std::vector<VectorTiling> stages;
-  std::optional<VectorTiling> resident;  ///< Set if the resident version is the one to run.
 };
 
 /// The results are dense and row-major. The stages must not depend on sizes, so `limits.kept_bytes` is ignored.

@@ -11,15 +11,15 @@ namespace tilefold {
 std::string_view VectorStage::loop_name() const {
   return visit([](const MapLoop&) { return "Map"; }, [](const FoldLoop&) { return "Fold"; },
                [](const ScanLoop&) { return "Scan"; }, [](const ResidentLoop&) { return "Resident"; },
-               [](const CustomLoop&) { return "Custom"; });
+               [](const CustomLoop&) { return "Custom"; }, [](const ProductLoop&) { return "Product"; });
 }
 
 StageNeeds VectorStage::needs() const {
   using Kind = StageNeeds::Kind;
-  const Kind kind =
-      visit([](const MapLoop&) { return Kind::Map; }, [](const FoldLoop&) { return Kind::Fold; },
-            [](const ScanLoop&) { return Kind::Scan; }, [](const ResidentLoop&) { return Kind::Resident; },
-            [](const CustomLoop&) { return Kind::Custom; });
+  const Kind kind = visit(
+      [](const MapLoop&) { return Kind::Map; }, [](const OneOf<FoldLoop, ProductLoop> auto&) { return Kind::Fold; },
+      [](const ScanLoop&) { return Kind::Scan; }, [](const ResidentLoop&) { return Kind::Resident; },
+      [](const CustomLoop&) { return Kind::Custom; });
   const auto* const scan = as<ScanLoop>();
   StageNeeds needs{.kind = kind,
                    .is_sequential = is_sequential,
@@ -51,6 +51,10 @@ StageNeeds VectorStage::needs() const {
   constexpr int64_t kScanLevels = 6;
   if (scan != nullptr) needs.operations += kScanLevels * std::ssize(scan->monoid.combine.instructions);
   return needs;
+}
+
+ProductNeeds VectorStage::product_needs() const {
+  return {bytes_of(operands[0].place.dtype), bytes_of(operands[2].place.dtype)};
 }
 
 BindingNeeds VectorStage::binding_needs(const CustomLoop& custom) const {

@@ -9,6 +9,7 @@
 
 #include "backend/ascend/plan/custom_run.h"
 #include "backend/ascend/plan/device_binding.h"
+#include "backend/ascend/plan/device_product.h"
 #include "backend/ascend/plan/vector_calls.h"
 #include "backend/support.h"
 #include "kernel/program.h"
@@ -40,6 +41,8 @@ struct ScanLoop {
   VectorCalls total;
   bool is_exclusive = false;
   bool is_reversed = false;
+  /// It only adds up one array of floats or halves, into another of the same type, so the Cube could do it.
+  bool is_plain_sum = false;
 };
 
 /// Several reductions over the same axes, and the steps between them, on tiles that hold whole rows.
@@ -54,9 +57,12 @@ struct CustomLoop {
   std::set<int64_t> kept;  ///< The buffers that never leave local memory.
 };
 
+/// A matrix product on the Cube. It has no vector calls, and its operands are the two factors and the result.
+struct ProductLoop {};
+
 /// A stage, as the vector calls that Ascend makes on one tile in local memory.
 struct VectorStage {
-  using Loop = std::variant<MapLoop, FoldLoop, ScanLoop, ResidentLoop, CustomLoop>;
+  using Loop = std::variant<MapLoop, FoldLoop, ScanLoop, ResidentLoop, CustomLoop, ProductLoop>;
 
   template <class... Handlers>
   decltype(auto) visit(const Handlers&... handlers) const {
@@ -72,12 +78,13 @@ struct VectorStage {
     return std::holds_alternative<T>(loop);
   }
 
-  /// The loop's name in the kit: "Map", "Fold", "Scan", "Resident" or "Custom".
+  /// The loop's name in the kit: "Map", "Fold", "Scan", "Resident", "Custom" or "Product".
   std::string_view loop_name() const;
   int64_t bytes_in(Area area) const { return footprint[static_cast<size_t>(area)]; }
-  /// What the planner needs to know of the stage. A custom operation has a planner of its own, which takes the second.
+  /// What the planner needs to know of the stage. A custom operation and a product have planners of their own.
   StageNeeds needs() const;
   BindingNeeds binding_needs(const CustomLoop& custom) const;
+  ProductNeeds product_needs() const;
 
   Loop loop;
   std::string name;
@@ -91,6 +98,8 @@ struct VectorStage {
   VectorCalls after;   ///< Computes the values that a fold or a scan stores.
   LegalizedReduction reduction;  ///< How the states of two tiles are merged.
   bool is_sequential = false;
+  /// Set if the stage before is a product that may feed this one: the operand that reads it.
+  std::optional<int> fed_operand;
 
   std::array<int64_t, kAreaCount> footprint = {};  ///< By area: the bytes of one value in all its planes.
   /// Something in the stage that Ascend cannot do. If this is set, the stage is good only for cost estimates.

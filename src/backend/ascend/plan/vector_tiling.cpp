@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "backend/ascend/plan/device_feed.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
 
@@ -23,12 +24,11 @@ class StageSpace {
       std::ranges::copy(stage.operands[i].strides.hints(), strides_[i]);
   }
 
-  Pattern pattern(const StageNeeds& needs) const {
-    return pattern_for(
-        {static_cast<int>(shape_.size()), shape_.data(), static_cast<uint32_t>(stage_.reduced.to_ulong()),
-         static_cast<int>(stage_.operands.size()), strides_.get()},
-        needs);
+  StridedSpace axes() const {
+    return {static_cast<int>(shape_.size()), shape_.data(), static_cast<uint32_t>(stage_.reduced.to_ulong()),
+            static_cast<int>(stage_.operands.size()), strides_.get()};
   }
+  Pattern pattern(const StageNeeds& needs) const { return pattern_for(axes(), needs); }
 
  private:
   const VectorStage& stage_;
@@ -47,13 +47,15 @@ Layout layout_of(const Pattern& pattern) {
   return layout;
 }
 
-VectorTiling try_binding(const VectorStage& stage, const CustomLoop& custom, const DeviceLimits& limits) {
-  const Dims shape = stage.shape.hints();
-  const StridedSpace space{static_cast<int>(shape.size()), shape.data(),
-                           static_cast<uint32_t>(stage.reduced.to_ulong())};
-  const BindingNeeds needs = stage.binding_needs(custom);
-  const StagePlan plan = BindingPlanner(space, needs, limits).plan();
-  return {{}, {.key = {}, .data = plan.data, .local = {{"elements", plan.element_bytes}}}, plan};
+VectorTiling tiling_of(const Pattern& pattern, const StagePlan& plan) {
+  const Tiling tiling{.key = {plan.data.r_group_count > 0, pattern.has_no_elements},
+                      .data = plan.data,
+                      .local = {{"elements", plan.element_bytes},
+                                {"outputs", plan.output_bytes},
+                                {"cache tree", plan.data.tree_buffer_bytes}},
+                      .workspace_bytes = plan.workspace_bytes,
+                      .block_length = plan.block_length};
+  return {layout_of(pattern), tiling, plan};
 }
 
 }  // namespace
@@ -71,6 +73,7 @@ DeviceLimits limits_of(const Platform& platform) {
 
 int64_t pattern_rank(const VectorStage& stage) {
   if (stage.is<CustomLoop>()) return stage.shape.size();
+  if (stage.is<ProductLoop>()) return 0;
   const StageSpace space(stage);
   StageNeeds needs = stage.needs();
   const int turned = space.pattern(needs).rank;
@@ -78,34 +81,46 @@ int64_t pattern_rank(const VectorStage& stage) {
   return std::max(turned, space.pattern(needs).rank);
 }
 
-VectorTiling try_tiling(const VectorStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
-  if (const auto* custom = stage.as<CustomLoop>()) return try_binding(stage, *custom, limits_of(platform));
+VectorTiling tile_stage(const VectorStage& stage, const DeviceLimits& limits, std::optional<int64_t> block_length,
+                        VectorTiling* feeder) {
   const StageSpace space(stage);
+  const StridedSpace axes = space.axes();
+  const int fed = stage.fed_operand.value_or(0);
+  if (stage.is<ProductLoop>()) {
+    const ProductPlan product = ProductPlanner(axes, stage.product_needs(), limits).plan();
+    return {{}, {}, product.stage, product};
+  }
+  if (const auto* custom = stage.as<CustomLoop>()) {
+    const BindingNeeds needs = stage.binding_needs(*custom);
+    const StagePlan plan = feeder != nullptr ? Feeder(feeder->product, limits).plan(axes, needs, fed)
+                                             : BindingPlanner(axes, needs, limits).plan();
+    return {{}, {.key = {}, .data = plan.data, .local = {{"elements", plan.element_bytes}}}, plan};
+  }
   const StageNeeds needs = stage.needs();
-  const DeviceLimits limits = limits_of(platform);
   const Pattern pattern = space.pattern(needs);
-  const StagePlan plan = StagePlanner(pattern, needs, limits, block_length.value_or(0)).plan();
-
-  const TilingData& data = plan.data;
-  const Tiling tiling{.key = {data.r_group_count > 0, pattern.has_no_elements},
-                      .data = data,
-                      .local = {{"elements", plan.element_bytes},
-                                {"outputs", plan.output_bytes},
-                                {"cache tree", data.tree_buffer_bytes}},
-                      .workspace_bytes = plan.workspace_bytes,
-                      .block_length = plan.block_length,
-                      .solution = {.point = {}, .is_reordered = plan.is_reordered}};
-  return {layout_of(pattern), tiling, plan};
+  const PlanWishes wishes{block_length.value_or(0)};
+  return tiling_of(pattern, feeder != nullptr ? Feeder(feeder->product, limits).plan(pattern, needs, fed, wishes)
+                                              : StagePlanner(pattern, needs, limits, wishes).plan());
 }
 
-VectorTiling tile_stage(const VectorStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
-  VectorTiling tiled = try_tiling(stage, platform, block_length);
-  const auto& [layout, tiling, plan] = tiled;
+VectorTiling tile_triangular(const VectorStage& scan, const DeviceLimits& limits) {
+  const StageSpace space(scan);
+  const StageNeeds needs = scan.needs();
+  const Pattern pattern = space.pattern(needs);
+  ProductPlan product;
+  VectorTiling tiled = tiling_of(pattern, plan_triangular(pattern, needs, limits, product));
+  tiled.product = product;
+  return tiled;
+}
+
+void check_fits(const VectorStage& stage, const VectorTiling& tiled, const Platform& platform,
+                std::optional<int64_t> block_length) {
+  const auto& [layout, tiling, plan, product] = tiled;
   if (plan.outcome == StagePlan::Outcome::TooManyAxes) {
     fail<ValueError>("the pattern {} has {} axes, and platform '{}' takes at most {}", layout.pattern(), layout.rank(),
                      platform.name, kMaxPatternAxes);
   }
-  if (plan.outcome == StagePlan::Outcome::Planned) return tiled;
+  if (plan.outcome == StagePlan::Outcome::Planned) return;
 
   const int64_t needed = tiling.local_bytes() + platform.vector_bytes;
   if (const auto* custom = stage.as<CustomLoop>(); custom != nullptr && custom->call.runs_whole()) {

@@ -23,7 +23,8 @@ SourceFiles launchable_files(const Operator& op) {
   for (const Instance& instance : op.instances) {
     launches.line("if (args.inputs[0].dtype == {}) LaunchFor<{}>(plan, arrays, workspace, stream);",
                   kit_dtype(instance.dtype()), device_type(instance.dtype()));
-    has_stages = has_stages || instance.open.program.stages.size() > 1;
+    for (const Version& version : instance.open.program.versions)
+      has_stages = has_stages || (!version.is_mixed() && version.stages.size() > 1);
   }
   const auto address = [&](const std::string& name) { return fmt::format("arrays[{}]", &name - arrays.data()); };
 
@@ -33,13 +34,16 @@ SourceFiles launchable_files(const Operator& op) {
   files[op.name + "_kernel.h"] = kernel_source(op);
   files.merge(bodies_of(op).files());
   files[op.name + ".h"] = from_template(op, "direct/launch.h", {{"ARRAYS", each("", "")}});
-  files[op.name + ".asc"] = from_template(
-      op, "direct/launch.asc",
-      {{"BASE_QUALIFIERS", has_stages ? "__schedmode__(1) __global__ __mix__(0, 1)" : "__global__ __vector__"},
-       {"PARAMS", each("GM_ADDR ", "Gm") + ", GM_ADDR workspace"},
-       {"TENSORS", each("", "Gm") + ", workspace"},
-       {"ADDRESSES", comma_separated(arrays, address)},
+  std::map<std::string_view, std::string> values = {{"PARAMS", each("GM_ADDR ", "Gm") + ", GM_ADDR workspace"},
+                                                    {"TENSORS", each("", "Gm") + ", workspace"},
+                                                    {"ADDRESSES", comma_separated(arrays, address)}};
+  const auto if_mixed = [&](std::string_view file) { return op.is_mixed() ? from_template(op, file, values) : ""; };
+  values.insert(
+      {{"MIXED_ENTRY", if_mixed("direct/mixed_entry.asc")},
+       {"MIXED_LAUNCH", if_mixed("direct/mixed_launch.asc")},
+       {"BASE_QUALIFIERS", has_stages ? "__schedmode__(1) __global__ __mix__(0, 1)" : "__global__ __vector__"},
        {"LAUNCHES", launches.text()}});
+  files[op.name + ".asc"] = from_template(op, "direct/launch.asc", values);
   return files;
 }
 
@@ -49,7 +53,7 @@ std::string input_shapes(const OpenProgram& open) {
     const std::optional<Symbol> symbol = extent.as_symbol();
     return symbol ? fmt::format("n[{}]", symbol->index) : std::to_string(extent.hint());
   };
-  const auto inputs = std::span(open.program.streaming.buffers).first(open.binding.inputs().size());
+  const auto inputs = std::span(open.program.plain().program.buffers).first(open.binding.inputs().size());
   return comma_separated(
       inputs, [&](const Buffer& input) { return "Shape{" + comma_separated(input.extents(), size_text) + '}'; });
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backend/ascend/project/projects.h"
+#include "backend/source/emitting.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
 #include "support/text.h"
@@ -117,7 +118,7 @@ SourceFiles emit(std::span<const Example> examples, const ArgumentNames& names, 
               .has_axes_input = args.axes == EmitArgs::Axes::Input,
               .noop_with_empty_axes = args.noop_with_empty_axes};
   for (const auto& [graph, binding] : examples) {
-    Instance instance(*graph, binding, platform, {});
+    Instance instance(*graph, dense_binding(*graph, binding), platform, {});
     if (args.axes != EmitArgs::Axes::Fixed) open_axes(instance);
     op.instances.push_back(std::move(instance));
     check_alike(op.first(), op.instances.back());

@@ -73,6 +73,11 @@ class Registrar {
   SourceFiles files() const {
     const std::string& name = op_.name;
     const std::string axes = op_.has_axes_input ? fmt::format("InputsDataDependency({{{}}})", index_of("axes")) : "";
+    const std::string folder = op_.is_mixed() ? "operator/mixed_" : "operator/";
+    // A mixed kernel always has the code for Group.
+    const std::string key =
+        op_.is_mixed() ? "uint64_t{plan.isGroup && !plan.isMixed}, uint64_t{plan.isEmptyTensor}, uint64_t{plan.isMixed}"
+                       : "uint64_t{plan.isGroup}, uint64_t{plan.isEmptyTensor}";
     SourceFiles files;
     files["CMakeLists.txt"] = from_template(op_, "operator/CMakeLists.txt");
     files["README.md"] = from_template(op_, "operator/README.md");
@@ -84,15 +89,15 @@ class Registrar {
     files["op_host/" + name + "_tiling.h"] = tiling_source(op_, "../op_kernel/arch35/");
     files["op_host/" + name + "_infershape.cpp"] = shape_inference(axes.empty() ? "" : '.' + axes);
     files["op_host/arch35/" + name + "_tiling_arch35.cpp"] =
-        from_template(op_, "operator/tiling.cpp", {{"DEPENDENCY", axes.empty() ? "" : ".Tiling" + axes}});
+        from_template(op_, "operator/tiling.cpp", {{"DEPENDENCY", axes.empty() ? "" : ".Tiling" + axes}, {"KEY", key}});
     files["op_host/config/ascend950/" + name + "_simplified_key.ini"] =
         fmt::format("[{}]\ndefault=0\n", camel_case(name));
     files["op_kernel/arch35/" + name + "_tiling_data.h"] = tiling_data_source(op_);
-    files["op_kernel/arch35/" + name + "_tiling_key.h"] = from_template(op_, "operator/tiling_key.h");
+    files["op_kernel/arch35/" + name + "_tiling_key.h"] = from_template(op_, folder + "tiling_key.h");
     files["op_kernel/arch35/" + name + "_kernel.h"] = kernel_source(op_);
     files.merge(bodies_of(op_).files("op_kernel/arch35/"));
     files["op_kernel/" + name + "_apt.cpp"] = from_template(
-        op_, "operator/apt.cpp",
+        op_, folder + "apt.cpp",
         {{"PARAMS", comma_separated(ports_, [](const Port& port) { return "GM_ADDR " + port.name + "Gm"; })},
          {"TENSORS", comma_separated(op_.array_names(), [](const std::string& array) { return array + "Gm"; })},
          {"DTYPE", "DTYPE_" + upper_case(op_.inputs[0].name)}});

@@ -13,20 +13,16 @@ using ascend_sim::Transfer;
 constexpr int64_t kLocalLimit = int64_t{1} << 21;
 constexpr int64_t kGlobalLimit = int64_t{1} << 40;
 
-void expect_within(std::string_view field, int64_t value, int64_t least, int64_t most) {
-  expect(value >= least && value <= most, "a copy's {} is {}; expected {} to {}", field, value, least, most);
-}
-
 void check(const Transfer& t) {
-  expect_within("blockCount", t.block_count, 0, 4095);
-  expect_within("blockLen", t.block_len, 0, kLocalLimit - 1);
+  expect_within("a copy's blockCount", t.block_count, 0, 4095);
+  expect_within("a copy's blockLen", t.block_len, 0, kLocalLimit - 1);
   expect(t.block_len % t.item_bytes == 0, "a copy's blockLen is {}, which is no multiple of its element's {} bytes",
          t.block_len, t.item_bytes);
-  expect_within("srcStride", t.src_stride, t.is_load ? -t.block_len : 0, t.is_load ? kGlobalLimit - 1 : 65535);
-  expect_within("dstStride", t.dst_stride, 0, t.is_load ? 65535 : kGlobalLimit - 1);
-  expect_within("rsv", t.reserved, 0, 0);
-  expect_within("leftPadding", t.left_padding, 0, kBlockBytes / t.item_bytes);
-  expect_within("rightPadding", t.right_padding, 0, kBlockBytes / t.item_bytes);
+  expect_within("a copy's srcStride", t.src_stride, t.is_load ? -t.block_len : 0, t.is_load ? kGlobalLimit - 1 : 65535);
+  expect_within("a copy's dstStride", t.dst_stride, 0, t.is_load ? 65535 : kGlobalLimit - 1);
+  expect_within("a copy's rsv", t.reserved, 0, 0);
+  expect_within("a copy's leftPadding", t.left_padding, 0, kBlockBytes / t.item_bytes);
+  expect_within("a copy's rightPadding", t.right_padding, 0, kBlockBytes / t.item_bytes);
   expect(t.item_bytes < 8 || t.padding_value == 0, "a copy of 64-bit elements has a paddingValue other than 0");
 }
 
@@ -49,9 +45,9 @@ void CopyEngine::set_loop_mode(bool is_load, const LoopMode* mode) {
   for (int level = 0; level < 2; ++level) {
     const auto local = static_cast<int64_t>((is_load ? mode->dst_strides : mode->src_strides)[level]);
     const auto global = static_cast<int64_t>((is_load ? mode->src_strides : mode->dst_strides)[level]);
-    expect_within("loop size", static_cast<int64_t>(mode->sizes[level]), 0, kLocalLimit - 1);
-    expect_within("loop stride in global memory", global, 0, kGlobalLimit - 1);
-    expect_within("loop stride in the Unified Buffer", local, 0, kLocalLimit - 1);
+    expect_within("a copy's loop size", static_cast<int64_t>(mode->sizes[level]), 0, kLocalLimit - 1);
+    expect_within("a copy's loop stride in global memory", global, 0, kGlobalLimit - 1);
+    expect_within("a copy's loop stride in the Unified Buffer", local, 0, kLocalLimit - 1);
     expect(local % kBlockBytes == 0, "a copy's loop stride in the Unified Buffer is {}, which is not aligned to 32",
            local);
   }

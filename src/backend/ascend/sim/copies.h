@@ -9,7 +9,7 @@ namespace tilefold::ascend {
 /// A core's two copy pipes.
 class CopyEngine {
  public:
-  CopyEngine(int64_t core, Pipes& pipes, LocalMemory& local, GlobalMemory& global, CoreCounters& counters)
+  CopyEngine(CoreId core, Pipes& pipes, LocalMemory& local, GlobalMemory& global, CoreCounters& counters)
       : core_(core), pipes_(pipes), local_(local), global_(global), counters_(counters) {}
 
   void transfer(const ascend_sim::Transfer& transfer);
@@ -20,7 +20,7 @@ class CopyEngine {
   /// `limit` is the end of the buffer.
   void copy_rows(const ascend_sim::Transfer& transfer, int64_t local, uint8_t* global, int64_t limit, Tick tick);
 
-  int64_t core_;
+  CoreId core_;
   Pipes& pipes_;
   LocalMemory& local_;
   GlobalMemory& global_;

@@ -17,18 +17,26 @@ int64_t alignment_of(ascend_sim::Access access) {
 
 }  // namespace
 
-Core::Core(int64_t index, int64_t count, int64_t local_bytes, GlobalMemory& global, std::function<void()> meet)
-    : index_(index),
-      count_(count),
-      meet_(std::move(meet)),
-      local_(local_bytes, pipes_),
-      copies_(index, pipes_, local_, global, counters_) {}
+Core::Core(CoreId id, int64_t local_bytes, GlobalMemory& global, Schedule& schedule, Core*& running)
+    : id_(id),
+      schedule_(schedule),
+      running_(running),
+      pipes_(id.seat),
+      local_("the Unified Buffer", id.seat == Seat::Cube ? 0 : local_bytes, pipes_),
+      copies_(id, pipes_, local_, global, counters_) {
+  if (id.seat == Seat::Cube) {
+    cube_.emplace(id, pipes_, global, counters_, keeps_infinities_);
+  } else if (id.is_mixed) {
+    counters_.sub_block = static_cast<int64_t>(id.seat);
+  }
+  running_ = this;
+}
 
 CoreCounters Core::finish() {
   release_all();
   pipes_.check_settled();
   copies_.check_settled();
-  counters_.local_bytes = local_.peak_bytes();
+  counters_.local_bytes = cube_ ? cube_->peak_bytes() : local_.peak_bytes();
   return counters_;
 }
 
@@ -37,7 +45,19 @@ Core& Core::in_shell(std::string_view call) {
   return *this;
 }
 
-uint8_t* Core::allocate(uint64_t bytes) { return in_shell("InitBuffer").local_.allocate(static_cast<int64_t>(bytes)); }
+Core& Core::on_vector_core(std::string_view call) {
+  expect(!cube_, "{} needs the Unified Buffer, which a Cube core lacks; put it under `if ASCEND_IS_AIV`", call);
+  return in_shell(call);
+}
+
+ascend_sim::Cube& Core::cube() {
+  if (!cube_) throw DeviceFault("a vector core makes a call of the Cube's; put it under `if ASCEND_IS_AIC`");
+  return *cube_;
+}
+
+uint8_t* Core::allocate(uint64_t bytes) {
+  return on_vector_core("InitBuffer").local_.allocate(static_cast<int64_t>(bytes));
+}
 
 void Core::release_all() {
   for (const Queue& queue : queues_) queue.check_settled();
@@ -46,7 +66,7 @@ void Core::release_all() {
 }
 
 int Core::make_queue(bool is_input, int depth, int buffers, uint64_t bytes) {
-  in_shell("InitBuffer").queues_.emplace_back(is_input, depth, buffers, bytes, local_);
+  on_vector_core("InitBuffer").queues_.emplace_back(is_input, depth, buffers, bytes, local_);
   return static_cast<int>(queues_.size()) - 1;
 }
 
@@ -55,13 +75,32 @@ Queue& Core::queue_at(int queue) {
   return in_shell("a queue's call").queues_[queue];
 }
 
-void Core::sync_all() {
+void Core::sync_all(bool includes_cubes) {
   in_shell("SyncAll").pipes_.barrier(Pipe::All);
-  meet_();
+  schedule_.meet(includes_cubes, pipes_.known_to(Pipe::S));
+  running_ = this;
+}
+
+void Core::set_cross_flag(Pipe pipe, int id) {
+  in_shell("CrossCoreSetFlag").pipes_.check_has(pipe, "CrossCoreSetFlag");
+  schedule_.set_flag(id, pipes_.signal(pipe));
+}
+
+void Core::wait_cross_flag(Pipe pipe, int id) {
+  in_shell("CrossCoreWaitFlag").pipes_.check_has(pipe, "CrossCoreWaitFlag");
+  pipes_.await(pipe, schedule_.wait_flag(id));
+  running_ = this;
+}
+
+void Core::read_scalar(void* value, const void* address, int bytes) {
+  const int64_t offset = on_vector_core("GetValue").local_.offset_of(address, bytes, "GetValue");
+  const Cells cells = local_.read(offset, bytes, pipes_.issue(Pipe::S));
+  expect(std::count(cells.poison, cells.poison + bytes, Poison::None) == bytes, "GetValue reads garbage");
+  std::memcpy(value, cells.bytes, bytes);
 }
 
 void Core::enter_vector_function() {
-  in_shell("asc_vf_call").is_in_vector_function_ = true;
+  on_vector_core("asc_vf_call").is_in_vector_function_ = true;
   vector_function_ = pipes_.issue(Pipe::V);
   ++counters_.vector_functions;
 }

@@ -1,31 +1,38 @@
 #pragma once
 
-#include <functional>
+#include <optional>
 
 #include "backend/ascend/sim/copies.h"
+#include "backend/ascend/sim/cube.h"
 #include "backend/ascend/sim/lanes.h"
 #include "backend/ascend/sim/queues.h"
+#include "backend/ascend/sim/schedule.h"
 
 namespace tilefold::ascend {
 
-/// One vector core, for one launch. It checks that each call is made inside or outside a vector function, as it must.
+/// One vector core or Cube core, for one launch. It checks that each call is made inside or outside a vector function,
+/// as it must.
 class Core final : public ascend_sim::Core {
  public:
   using Access = ascend_sim::Access;
   using Lanes = ascend_sim::Lanes;
   using Register = ascend_sim::Register;
 
-  /// `meet` returns once all `count` cores have called it.
-  Core(int64_t index, int64_t count, int64_t local_bytes, GlobalMemory& global, std::function<void()> meet);
+  /// It keeps `running` pointing to itself whenever it has its turn.
+  Core(CoreId id, int64_t local_bytes, GlobalMemory& global, Schedule& schedule, Core*& running);
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
-  ~Core() = default;
+  ~Core() { running_ = nullptr; }
 
   /// Throws if the kernel has left anything unpaired.
   CoreCounters finish();
 
-  int64_t index() const override { return index_; }
-  int64_t count() const override { return count_; }
+  int64_t index() const override { return id_.index(); }
+  int64_t count() const override { return schedule_.blocks(); }
+  int64_t sub_block() const override { return counters_.sub_block; }
+  bool is_cube() const override { return cube_.has_value(); }
+  ascend_sim::Cube& cube() override;
+  bool& keeps_infinities() override { return keeps_infinities_; }
 
   uint8_t* allocate(uint64_t bytes) override;
   void release_all() override;
@@ -35,7 +42,7 @@ class Core final : public ascend_sim::Core {
   uint8_t* dequeue(int queue) override { return queue_at(queue).dequeue(pipes_); }
   void free_tensor(int queue, const void* tensor) override { queue_at(queue).free_tensor(tensor, pipes_); }
 
-  void transfer(const ascend_sim::Transfer& transfer) override { in_shell("a copy").copies_.transfer(transfer); }
+  void transfer(const ascend_sim::Transfer& transfer) override { on_vector_core("a copy").copies_.transfer(transfer); }
   void set_loop_mode(bool is_load, const ascend_sim::LoopMode* mode) override {
     in_shell("SetLoopModePara").copies_.set_loop_mode(is_load, mode);
   }
@@ -45,7 +52,10 @@ class Core final : public ascend_sim::Core {
   void lock(Pipe pipe, int id) override { in_shell("Lock").pipes_.lock(pipe, id); }
   void unlock(Pipe pipe, int id) override { in_shell("Unlock").pipes_.unlock(pipe, id); }
   void barrier(Pipe pipe) override { in_shell("PipeBarrier").pipes_.barrier(pipe); }
-  void sync_all() override;
+  void sync_all(bool includes_cubes) override;
+  void set_cross_flag(Pipe pipe, int id) override;
+  void wait_cross_flag(Pipe pipe, int id) override;
+  void read_scalar(void* value, const void* address, int bytes) override;
 
   void enter_vector_function() override;
   void leave_vector_function() override;
@@ -79,6 +89,7 @@ class Core final : public ascend_sim::Core {
 
  private:
   Core& in_shell(std::string_view call);
+  Core& on_vector_core(std::string_view call);
   Queue& queue_at(int queue);
   void count_vector_operation();
 
@@ -88,13 +99,15 @@ class Core final : public ascend_sim::Core {
     operation(arguments...);
   }
 
-  int64_t index_;
-  int64_t count_;
-  std::function<void()> meet_;
+  CoreId id_;
+  Schedule& schedule_;
+  Core*& running_;
+  bool keeps_infinities_ = false;
   CoreCounters counters_;
   Pipes pipes_;
   LocalMemory local_;
   CopyEngine copies_;
+  std::optional<Cube> cube_;
   std::vector<Queue> queues_;
   int first_queue_ = 0;  ///< Earlier queues were made before the last Reset.
   bool is_in_vector_function_ = false;

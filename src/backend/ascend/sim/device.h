@@ -8,7 +8,7 @@ namespace tilefold::ascend {
 /// Throws a ValueError unless the platform has the registers that RegBase kernels are written for.
 void check_has_registers(const Platform& platform);
 
-/// The model of a whole Ascend chip. Its cores take turns on the calling thread, each running up to its next SyncAll.
+/// The model of a whole Ascend chip.
 class Device final : public ascend_sim::Machine {
  public:
   explicit Device(Platform platform);
@@ -28,8 +28,6 @@ class Device final : public ascend_sim::Machine {
   ascend_sim::Core& core() override;
 
  private:
-  void run_blocks(ascend_sim::KernelKind kind, const std::function<void()>& kernel, LaunchReport& report);
-
   Platform platform_;
   GlobalMemory memory_;
   Core* running_ = nullptr;

@@ -10,7 +10,7 @@ std::string_view cause_of(Poison poison) {
   switch (poison) {
     case Poison::None: break;
     case Poison::Register: return "comes from a register that was never set";
-    case Poison::Local: return "comes from a part of the Unified Buffer that was never written";
+    case Poison::Local: return "comes from a part of a core's memory that was never written";
     case Poison::Global: return "was never written, or comes from global memory that never was";
     case Poison::Padding: return "comes from DataCopyPad's padding, which holds garbage";
     case Poison::Beyond: return "comes from beyond the end of a buffer";
@@ -85,32 +85,34 @@ Cells GlobalMemory::access(const Burst& burst) {
 
 void GlobalMemory::check_apart(const Burst& write, const Burst& other) {
   const auto follows = [](const Burst& later, const Burst& earlier) {
-    return later.known[Pipes::index_of(earlier.tick.pipe)] >= earlier.tick.number;
+    return later.known[Pipes::entry_of(earlier.core.seat, earlier.tick.pipe)] >= earlier.tick.number;
   };
   const uint8_t* const shared = std::max(write.begin, other.begin);
   if (shared >= std::min(write.end, other.end)) return;
-  if (write.core == other.core && (follows(write, other) || follows(other, write))) return;
+  const bool share_a_block = write.core.block == other.core.block;
+  if (share_a_block && (follows(write, other) || follows(other, write))) return;
   const Allocation& allocation = holding(shared, 1);
-  fail<DeviceFault>("core {} writes byte {} of allocation {} of global memory, and core {} {} it, with no {} between",
-                    write.core, shared - allocation.bytes.data(), allocation.number, other.core,
+  fail<DeviceFault>("{} writes byte {} of allocation {} of global memory, and {} {} it, with no {} between",
+                    write.core.name(), shared - allocation.bytes.data(), allocation.number, other.core.name(),
                     other.tick.pipe == Pipe::Mte2 ? "reads" : "also writes",
-                    write.core == other.core ? "synchronisation" : "SyncAll");
+                    share_a_block ? "synchronisation" : "SyncAll");
 }
 
-void GlobalMemory::settle() {
-  std::vector<Burst> writes = std::exchange(writes_, {});
-  std::ranges::sort(writes, {}, &Burst::begin);
+void GlobalMemory::settle(const std::function<bool(const Burst&)>& is_over) {
+  std::ranges::sort(writes_, {}, &Burst::begin);
   // The running maximum of the writes' ends. It tells a backward search when no earlier write can overlap.
   std::vector<const uint8_t*> reach;
   const auto check_against = [&](const Burst& burst, int64_t count) {
-    for (; count > 0 && reach[count - 1] > burst.begin; --count) check_apart(writes[count - 1], burst);
+    for (; count > 0 && reach[count - 1] > burst.begin; --count) check_apart(writes_[count - 1], burst);
   };
-  for (const Burst& write : writes) {
+  for (const Burst& write : writes_) {
     check_against(write, std::ssize(reach));
     reach.push_back(reach.empty() ? write.end : std::max(reach.back(), write.end));
   }
-  for (const Burst& read : std::exchange(reads_, {}))
-    check_against(read, std::ranges::lower_bound(writes, read.end, {}, &Burst::begin) - writes.begin());
+  for (const Burst& read : reads_)
+    check_against(read, std::ranges::lower_bound(writes_, read.end, {}, &Burst::begin) - writes_.begin());
+  std::erase_if(reads_, is_over);
+  std::erase_if(writes_, is_over);
 }
 
 }  // namespace tilefold::ascend

@@ -1,11 +1,23 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <vector>
 
 #include "backend/ascend/sim/local_memory.h"
 
 namespace tilefold::ascend {
+
+struct CoreId {
+  bool operator==(const CoreId&) const = default;
+  /// As GetBlockIdx counts: Cubes and vector cores each from 0.
+  int64_t index() const { return is_mixed && seat != Seat::Cube ? 2 * block + static_cast<int>(seat) : block; }
+  std::string name() const { return fmt::format("{} {}", seat == Seat::Cube ? "Cube" : "core", index()); }
+
+  int32_t block = 0;
+  Seat seat = Seat::FirstVector;
+  bool is_mixed = false;
+};
 
 /// The memory that all cores share.
 class GlobalMemory {
@@ -14,7 +26,7 @@ class GlobalMemory {
   struct Burst {
     const uint8_t* begin = nullptr;
     const uint8_t* end = nullptr;
-    int64_t core = 0;
+    CoreId core;
     Tick tick;
     Clock known = {};  ///< What its pipe knew to be finished when the burst was issued.
   };
@@ -28,8 +40,9 @@ class GlobalMemory {
   int64_t bytes_read_from(const void* memory);
 
   Cells access(const Burst& burst);
-  /// Called when all cores have met. Throws if two bursts since the previous meeting could have raced.
-  void settle();
+  /// Called when cores have met. Throws if two bursts since the previous meeting could have raced. Forgets those that
+  /// are now over.
+  void settle(const std::function<bool(const Burst&)>& is_over);
 
  private:
   struct Allocation {

@@ -17,28 +17,44 @@ void Cells::copy_from(Cells source, int64_t count) const {
   std::memcpy(poison, source.poison, count);
 }
 
-LocalMemory::LocalMemory(int64_t capacity, const Pipes& pipes)
-    : pipes_(pipes), capacity_(capacity), bytes_(new uint8_t[capacity]), poison_(new Poison[capacity]) {}
+LocalMemory::LocalMemory(std::string_view name, int64_t capacity, const Pipes& pipes)
+    : name_(name), pipes_(pipes), capacity_(capacity), bytes_(new uint8_t[capacity]), poison_(new Poison[capacity]) {}
 
 uint8_t* LocalMemory::allocate(int64_t bytes) {
   const int64_t start = buffer_ends_.empty() ? 0 : buffer_ends_.back();
   const int64_t end = start + ceil_align(bytes, kBlockBytes);
   expect(bytes > 0, "a buffer has no bytes");
-  expect(end <= capacity_, "the buffers take {} bytes, and the Unified Buffer has {}", end, capacity_);
+  expect(end <= capacity_, "the buffers take {} bytes, and {} has {}", end, name_, capacity_);
   expect(buffer_ends_.size() < kMaxBuffers, "there are more than {} buffers", kMaxBuffers);
   buffer_ends_.push_back(end);
+  clear(start, end);
+  return &bytes_[start];
+}
+
+uint8_t* LocalMemory::place(int64_t offset, int64_t bytes) {
+  const int64_t end = ceil_align(offset + bytes, kBlockBytes);
+  expect(end <= capacity_, "a tensor reaches byte {} of {}, which has {}", end, name_, capacity_);
+  if (end > peak_bytes_) clear(peak_bytes_, end);
+  buffer_ends_ = {peak_bytes_};
+  return bytes_.get() + offset;
+}
+
+bool LocalMemory::holds(const void* address) const {
+  const uintptr_t offset = std::bit_cast<uintptr_t>(address) - std::bit_cast<uintptr_t>(bytes_.get());
+  return !buffer_ends_.empty() && std::cmp_less(offset, buffer_ends_.back());
+}
+
+void LocalMemory::clear(int64_t start, int64_t end) {
   peak_bytes_ = std::max(peak_bytes_, end);
   blocks_.resize(peak_bytes_ / kBlockBytes);
   std::fill(&bytes_[start], &bytes_[end], 0xFF);
   std::fill(&poison_[start], &poison_[end], Poison::Local);
-  return &bytes_[start];
 }
 
 int64_t LocalMemory::offset_of(const void* address, int64_t alignment, std::string_view user) const {
-  const auto offset = static_cast<int64_t>(std::bit_cast<uintptr_t>(address) - std::bit_cast<uintptr_t>(bytes_.get()));
-  expect(offset >= 0 && !buffer_ends_.empty() && offset < buffer_ends_.back(),
-         "{} is given an address that lies in no buffer of the Unified Buffer", user);
-  expect(offset % alignment == 0, "{} is given byte {} of the Unified Buffer, which is not aligned to {}", user, offset,
+  expect(holds(address), "{} is given an address that lies in no buffer of {}", user, name_);
+  const int64_t offset = static_cast<const uint8_t*>(address) - bytes_.get();
+  expect(offset % alignment == 0, "{} is given byte {} of {}, which is not aligned to {}", user, offset, name_,
          alignment);
   return offset;
 }
@@ -48,9 +64,8 @@ int64_t LocalMemory::room_at(int64_t offset) const { return *std::ranges::upper_
 void LocalMemory::check_order(Tick earlier, std::string_view did, Tick later, std::string_view does,
                               int64_t block) const {
   if (pipes_.is_ordered(earlier, later)) return;
-  fail<DeviceFault>(
-      "pipe {} {} byte {} of the Unified Buffer, which pipe {} may still be {}: nothing synchronises them",
-      name_of(later.pipe), does, block * kBlockBytes, name_of(earlier.pipe), did);
+  fail<DeviceFault>("pipe {} {} byte {} of {}, which pipe {} may still be {}: nothing synchronises them",
+                    name_of(later.pipe), does, block * kBlockBytes, name_, name_of(earlier.pipe), did);
 }
 
 Cells LocalMemory::read(int64_t offset, int64_t bytes, Tick tick) {
@@ -64,7 +79,7 @@ Cells LocalMemory::read(int64_t offset, int64_t bytes, Tick tick) {
 Cells LocalMemory::write(int64_t offset, int64_t bytes, Tick tick) {
   for (int64_t block = offset / kBlockBytes; block * kBlockBytes < offset + bytes; ++block) {
     check_order(std::exchange(blocks_[block].written, tick), "writing", tick, "writes", block);
-    for (const Pipe reader : {Pipe::V, Pipe::Mte3})
+    for (const Pipe reader : {Pipe::V, Pipe::Mte3, Pipe::M, Pipe::Mte1, Pipe::Fix})
       check_order({reader, blocks_[block].read[Pipes::index_of(reader)]}, "reading", tick, "writes", block);
   }
   return {&bytes_[offset], &poison_[offset]};

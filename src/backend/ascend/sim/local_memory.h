@@ -16,12 +16,16 @@ struct Cells {
   Poison* poison = nullptr;
 };
 
-/// One core's Unified Buffer. It knows the buffers in it, and which pipe last used each block.
+/// One of a core's own memories, such as the Unified Buffer. It knows the buffers in it, and which pipe last used each
+/// block.
 class LocalMemory {
  public:
-  LocalMemory(int64_t capacity, const Pipes& pipes);
+  LocalMemory(std::string_view name, int64_t capacity, const Pipes& pipes);
 
   uint8_t* allocate(int64_t bytes);
+  /// For memory that the kernel lays out by itself. It counts as one buffer, which reaches as far as any of these.
+  uint8_t* place(int64_t offset, int64_t bytes);
+  bool holds(const void* address) const;
   void release_all() { buffer_ends_.clear(); }
   int64_t peak_bytes() const { return peak_bytes_; }
 
@@ -44,13 +48,15 @@ class LocalMemory {
  private:
   struct Block {
     Tick written;
-    Clock read = {};
+    std::array<int32_t, kPipeCount> read = {};
     uint32_t unfenced = 0;  ///< A bit for each byte.
     const void* unfenced_source = nullptr;
   };
 
+  void clear(int64_t start, int64_t end);
   void check_order(Tick earlier, std::string_view did, Tick later, std::string_view does, int64_t block) const;
 
+  std::string_view name_;
   const Pipes& pipes_;
   int64_t capacity_;
   // NOLINTBEGIN(modernize-avoid-c-arrays): most of each is never touched, and so is not filled.

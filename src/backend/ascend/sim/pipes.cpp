@@ -11,17 +11,17 @@ constexpr int kMutexIds = 28;
 }  // namespace
 
 std::string_view name_of(Pipe pipe) {
-  return std::array<std::string_view, 5>{"S", "V", "MTE2", "MTE3", "ALL"}[Pipes::index_of(pipe)];
+  return std::array{"S", "V", "MTE2", "MTE3", "M", "MTE1", "FIX", "ALL"}[Pipes::index_of(pipe)];
 }
 
 bool Pipes::is_ordered(Tick earlier, Tick later) const {
   if (earlier.pipe == later.pipe && (later.pipe == Pipe::V || earlier.number == later.number)) return true;
-  return earlier.number <= known_to(later.pipe)[index_of(earlier.pipe)];
+  return earlier.number <= known_to(later.pipe)[entry_of(seat_, earlier.pipe)];
 }
 
 Clock Pipes::signal(Pipe pipe) const {
   Clock clock = known_to(pipe);
-  clock[index_of(pipe)] = issued_[index_of(pipe)];
+  clock[entry_of(seat_, pipe)] = issued_[entry_of(seat_, pipe)];
   return clock;
 }
 
@@ -33,7 +33,14 @@ void Pipes::await(Pipe pipe, const Clock& clock) {
   }
 }
 
+void Pipes::check_has(Pipe pipe, std::string_view call) const {
+  const bool is_cube = seat_ == Seat::Cube;
+  const bool lacks = is_cube ? pipe == Pipe::V || pipe == Pipe::Mte3 : pipe >= Pipe::M && pipe != Pipe::All;
+  expect(!lacks, "{} needs the pipe {}, which a {} core lacks", call, name_of(pipe), is_cube ? "Cube" : "vector");
+}
+
 void Pipes::set_flag(Pipe from, Pipe to, int id) {
+  for (const Pipe pipe : {from, to}) check_has(pipe, "SetFlag");
   expect(id >= 0 && id < kFlagIds, "SetFlag has the id {}; expected 0 to {}", id, kFlagIds - 1);
   expect(flags_.emplace(std::tuple(from, to, id), signal(from)).second,
          "SetFlag<{}_{}>({}) comes twice with no WaitFlag between", name_of(from), name_of(to), id);
@@ -58,7 +65,10 @@ void Pipes::unlock(Pipe pipe, int id) {
   mutexes_[id] = {signal(pipe), std::nullopt};
 }
 
-void Pipes::barrier(Pipe pipe) { pipe == Pipe::All ? await(Pipe::S, issued_) : await(pipe, signal(pipe)); }
+void Pipes::barrier(Pipe pipe) {
+  if (pipe != Pipe::All) return await(pipe, signal(pipe));
+  for (size_t each = 0; each < kPipeCount; ++each) await(Pipe::S, signal(static_cast<Pipe>(each)));
+}
 
 void Pipes::check_settled() const {
   for (const auto& [flag, clock] : flags_) {

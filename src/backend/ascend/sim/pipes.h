@@ -10,13 +10,18 @@
 
 namespace tilefold::ascend {
 
-/// A vector clock: a count of instructions for each pipe.
-using Clock = std::array<int64_t, 4>;
+constexpr size_t kPipeCount = static_cast<size_t>(Pipe::All);
+
+/// A core's place in its block. Only a mixed kernel fills the last two.
+enum class Seat : uint8_t { FirstVector, SecondVector, Cube };
+
+/// A vector clock: a count of instructions for each pipe of each core of a block.
+using Clock = std::array<int32_t, 3 * kPipeCount>;
 
 /// An instruction, by its number in its pipe.
 struct Tick {
   Pipe pipe = Pipe::S;
-  int64_t number = 0;
+  int32_t number = 0;
 };
 
 std::string_view name_of(Pipe pipe);
@@ -26,7 +31,10 @@ std::string_view name_of(Pipe pipe);
 /// functions finish in order, but copies in one pipe may overtake each other.
 class Pipes {
  public:
-  Tick issue(Pipe pipe) { return {pipe, ++issued_[index_of(pipe)]}; }
+  explicit Pipes(Seat seat) : seat_(seat) {}
+
+  Seat seat() const { return seat_; }
+  Tick issue(Pipe pipe) { return {pipe, ++issued_[entry_of(seat_, pipe)]}; }
   /// Whether the earlier instruction is sure to have finished before the later one starts.
   bool is_ordered(Tick earlier, Tick later) const;
   const Clock& known_to(Pipe pipe) const { return known_[index_of(pipe)]; }
@@ -42,7 +50,11 @@ class Pipes {
   void barrier(Pipe pipe);
   void check_settled() const;
 
+  /// Throws if the core has no such pipe. `call` is for the message.
+  void check_has(Pipe pipe, std::string_view call) const;
+
   static size_t index_of(Pipe pipe) { return static_cast<size_t>(pipe); }
+  static size_t entry_of(Seat seat, Pipe pipe) { return static_cast<size_t>(seat) * kPipeCount + index_of(pipe); }
 
  private:
   struct Mutex {
@@ -50,8 +62,9 @@ class Pipes {
     std::optional<Pipe> holder;
   };
 
+  Seat seat_;
   Clock issued_ = {};
-  std::array<Clock, 4> known_ = {};
+  std::array<Clock, kPipeCount> known_ = {};
   std::map<std::tuple<Pipe, Pipe, int>, Clock> flags_;
   std::map<int, Mutex> mutexes_;
 };

@@ -56,12 +56,6 @@ class ScanModel {
     if (layout_.ends_reduced() && !is_split_ && !forced_length &&
         budget(live_columns(columns_), false).longest() == length_)
       block.min = length_;
-    const int64_t item_bytes = lane_bytes(*problem.stage);
-    if (!layout_.ends_reduced()) {
-      variables_.rule = {columns_, platform.cache_line_bytes / item_bytes,
-                         length_,  platform.vector_bytes / item_bytes,
-                         3,        {Columns, Block, Rows}};
-    }
   }
 
   const solver::Variables& variables() const { return variables_; }

@@ -74,8 +74,6 @@ class FoldModel {
     }
     const int64_t max_tasks = cores_ > 1 && leaves_ > 1 ? kMaxTasksPerCore : 1;
     variables_.slots[tasks_slot_] = {.extent = max_tasks, .max = max_tasks, .doubles = true, .is_local = false};
-    space_.add_reorder_rule(variables_, layout_.axes[layout_.innermost_r()].extent,
-                            platform.cache_line_bytes / item_bytes_, platform.vector_bytes / item_bytes_);
   }
 
   const solver::Variables& variables() const { return variables_; }

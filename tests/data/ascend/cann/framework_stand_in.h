@@ -199,9 +199,13 @@ struct OpDef {
 #define OP_CHECK_NULL_WITH_CONTEXT(context, pointer) \
   if ((pointer) == nullptr) return ge::GRAPH_FAILED
 
+inline uint64_t TilingKeyOf(uint64_t isGroup, uint64_t isEmptyTensor, uint64_t isMixed = 0) {
+  return isGroup | isEmptyTensor << 1 | isMixed << 2;
+}
+
 #define ASCENDC_TPL_ARGS_DECL(...)
 #define ASCENDC_TPL_SEL(...)
-#define GET_TPL_TILING_KEY(first, second) ((first) | (second) << 1)
+#define GET_TPL_TILING_KEY(...) TilingKeyOf(__VA_ARGS__)
 #define REGISTER_NONE_TILING
 #define KERNEL_TASK_TYPE_DEFAULT(type)
 #define GET_TILING_DATA_WITH_STRUCT(Type, name, address) const Type name = *reinterpret_cast<Type*>(address)

@@ -12,7 +12,7 @@
 /// By TilingKey.
 template <class... Addresses>
 struct Entries {
-  void (*kernels[3])(Addresses...);
+  void (*kernels[5])(Addresses...);
 
   template <size_t... I>
   void Call(uint64_t key, GM_ADDR const* addresses, std::index_sequence<I...>) const {
@@ -22,8 +22,8 @@ struct Entries {
     Call(key, addresses, std::index_sequence_for<Addresses...>());
   }
 };
-template <class... Addresses>
-Entries(void (*)(Addresses...), void (*)(Addresses...), void (*)(Addresses...)) -> Entries<Addresses...>;
+template <class... Addresses, class... Rest>
+Entries(void (*)(Addresses...), Rest...) -> Entries<Addresses...>;
 
 inline void Read(const std::string& path, gert::Tensor& tensor) {
   FILE* const file = fopen(path.c_str(), "rb");
@@ -66,9 +66,9 @@ void RunKernel(gert::TilingContext& tiling, int inputs, int outputs, Launch laun
   }
   addresses.push_back(Allocate(tiling.workspace));
   addresses.push_back(tiling.data.data());
-  ascend_sim::Launch({"operator", false, tiling.scheduleMode != 1}, tiling.blocks, 0, 0).run([&] {
-    launch(tiling.inputs[0].dtype, tiling.key, addresses.data());
-  });
+  ascend_sim::Launch({"operator", false, tiling.scheduleMode != 1, tiling.key == TilingKeyOf(0, 0, 1)}, tiling.blocks,
+                     0, 0)
+      .run([&] { launch(tiling.inputs[0].dtype, tiling.key, addresses.data()); });
   for (int i = 0; i < outputs; ++i) {
     std::vector<uint8_t>& bytes = tiling.outputs[i].bytes;
     if (!bytes.empty())

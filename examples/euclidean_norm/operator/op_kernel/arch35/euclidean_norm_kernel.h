@@ -460,7 +460,7 @@ struct SumMonoid {
 };
 
 /// sum
-struct Float16Stage0 {
+struct Float16SumStage {
   using Monoid = SumMonoid;
   static __aicore__ inline kit::Footprint Bytes() {
     kit::Footprint bytes;
@@ -493,15 +493,19 @@ template <>
 struct Kernel<half> {
   template <bool isGroup>
   static __aicore__ inline void Process(const Tensors& gm, const TilingData& tiling, AscendC::TPipe& pipe) {
-    kit::RunFold<Float16Stage0, isGroup>(gm, tiling.stages[0], pipe);
+    const int64_t saturation = kit::StopSaturation();
+    kit::RunFold<Float16SumStage, isGroup>(gm, tiling.stages[0], pipe);
+    kit::RestoreSaturation(saturation);
   }
   static __aicore__ inline void ProcessEmpty(const Tensors& gm, const EmptyTilingData& tiling, AscendC::TPipe& pipe) {
-    kit::RunEmpty<Float16Stage0, StageData>(gm, tiling, pipe);
+    const int64_t saturation = kit::StopSaturation();
+    kit::RunEmpty<Float16SumStage, StageData>(gm, tiling, pipe);
+    kit::RestoreSaturation(saturation);
   }
 };
 
 /// sum
-struct Bfloat16Stage0 {
+struct Bfloat16SumStage {
   using Monoid = SumMonoid;
   static __aicore__ inline kit::Footprint Bytes() {
     kit::Footprint bytes;
@@ -537,15 +541,19 @@ template <>
 struct Kernel<bfloat16_t> {
   template <bool isGroup>
   static __aicore__ inline void Process(const Tensors& gm, const TilingData& tiling, AscendC::TPipe& pipe) {
-    kit::RunFold<Bfloat16Stage0, isGroup>(gm, tiling.stages[0], pipe);
+    const int64_t saturation = kit::StopSaturation();
+    kit::RunFold<Bfloat16SumStage, isGroup>(gm, tiling.stages[0], pipe);
+    kit::RestoreSaturation(saturation);
   }
   static __aicore__ inline void ProcessEmpty(const Tensors& gm, const EmptyTilingData& tiling, AscendC::TPipe& pipe) {
-    kit::RunEmpty<Bfloat16Stage0, StageData>(gm, tiling, pipe);
+    const int64_t saturation = kit::StopSaturation();
+    kit::RunEmpty<Bfloat16SumStage, StageData>(gm, tiling, pipe);
+    kit::RestoreSaturation(saturation);
   }
 };
 
 /// sum
-struct Float32Stage0 {
+struct Float32SumStage {
   using Monoid = SumMonoid;
   static __aicore__ inline kit::Footprint Bytes() {
     kit::Footprint bytes;
@@ -578,15 +586,19 @@ template <>
 struct Kernel<float> {
   template <bool isGroup>
   static __aicore__ inline void Process(const Tensors& gm, const TilingData& tiling, AscendC::TPipe& pipe) {
-    kit::RunFold<Float32Stage0, isGroup>(gm, tiling.stages[0], pipe);
+    const int64_t saturation = kit::StopSaturation();
+    kit::RunFold<Float32SumStage, isGroup>(gm, tiling.stages[0], pipe);
+    kit::RestoreSaturation(saturation);
   }
   static __aicore__ inline void ProcessEmpty(const Tensors& gm, const EmptyTilingData& tiling, AscendC::TPipe& pipe) {
-    kit::RunEmpty<Float32Stage0, StageData>(gm, tiling, pipe);
+    const int64_t saturation = kit::StopSaturation();
+    kit::RunEmpty<Float32SumStage, StageData>(gm, tiling, pipe);
+    kit::RestoreSaturation(saturation);
   }
 };
 
 /// sum
-struct Int32Stage0 {
+struct Int32SumStage {
   using Monoid = SumMonoid;
   static __aicore__ inline kit::Footprint Bytes() {
     kit::Footprint bytes;
@@ -624,10 +636,14 @@ template <>
 struct Kernel<int32_t> {
   template <bool isGroup>
   static __aicore__ inline void Process(const Tensors& gm, const TilingData& tiling, AscendC::TPipe& pipe) {
-    kit::RunFold<Int32Stage0, isGroup>(gm, tiling.stages[0], pipe);
+    const int64_t saturation = kit::StopSaturation();
+    kit::RunFold<Int32SumStage, isGroup>(gm, tiling.stages[0], pipe);
+    kit::RestoreSaturation(saturation);
   }
   static __aicore__ inline void ProcessEmpty(const Tensors& gm, const EmptyTilingData& tiling, AscendC::TPipe& pipe) {
-    kit::RunEmpty<Int32Stage0, StageData>(gm, tiling, pipe);
+    const int64_t saturation = kit::StopSaturation();
+    kit::RunEmpty<Int32SumStage, StageData>(gm, tiling, pipe);
+    kit::RestoreSaturation(saturation);
   }
 };
 
