@@ -1,5 +1,6 @@
 // Multiplies matrices on a Cube core. A factor passes from global memory through L1 to L0A or L0B, and the sums from
 // L0C back to global memory. Each of those memories has two halves, so that the four pipes all work at once.
+// What is under `__NPU_ARCH__` is not declared in the compiler's pass for the host.
 
 #pragma once
 
@@ -61,7 +62,6 @@ class Factor {
       params.ndNum = 1;
       AscendC::DataCopy(InL1(), gm_[offset], params);
     } else {
-      // The host's pass has no copy that transposes.
 #ifdef __NPU_ARCH__
       AscendC::Dn2NzParams params = Shaped<AscendC::Dn2NzParams>(layout_.step);
       params.dnNum = 1;
@@ -183,7 +183,9 @@ class Multiplier {
     params.n = columns;
     params.k = depth;
     params.cmatrixInitVal = isFirst;
+#ifdef __NPU_ARCH__
     params.disableGemv = true;
+#endif
     AscendC::Mmad(Sums(), left, right, params);
     if (rows / FRACTAL_ROWS * (columns / FRACTAL_ROWS) >= MIN_ORDERED_FRACTALS) return;
     AscendC::PipeBarrier<PIPE_M>();

@@ -44,7 +44,9 @@ struct MmadParams {
   uint16_t n = 0;
   uint16_t k = 0;
   bool cmatrixInitVal = true;
+#ifdef __NPU_ARCH__
   bool disableGemv = false;
+#endif
 };
 
 namespace detail {
@@ -80,9 +82,13 @@ template <class T>
 void Mmad(const LocalTensor<float>& dst, const LocalTensor<T>& left, const LocalTensor<T>& right,
           const MmadParams& params) {
   static_assert(ascend_sim::kIsFloat<T>, "the model's Mmad takes half, bfloat16_t or float");
+  bool disables_gemv = false;
+#ifdef __NPU_ARCH__
+  disables_gemv = params.disableGemv;
+#endif
   ascend_sim::core().cube().multiply({ascend_sim::type_of<T>(), detail::BytesOf(dst), detail::BytesOf(left),
                                       detail::BytesOf(right), params.m, params.n, params.k, !params.cmatrixInitVal,
-                                      params.disableGemv});
+                                      disables_gemv});
 }
 
 enum class CO2Layout : uint8_t { ROW_MAJOR = 1 };
