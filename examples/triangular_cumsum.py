@@ -3,7 +3,8 @@
 Column j of an upper triangle of ones adds up the elements 0 to j. That serves sums alone: a product with a fixed matrix
 is linear in x, and of the running reductions only the sum is. `cumprod` would need logarithms, and so positive
 elements, and `cummax` and `logcumsumexp` have no such form. It also takes n times the arithmetic of `fold.cumsum`, and
-since 0 * inf is NaN, one infinity spoils the results before it too.
+since 0 * inf is NaN, one infinity spoils the results before it too. Emitted Ascend code takes this form by itself
+where it is quicker, and scans such rows again.
 """
 
 from typing import Any
