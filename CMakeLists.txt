@@ -57,6 +57,10 @@ if(TILEFOLD_CPU)
 else()
   target_sources(tilefold_objects PRIVATE src/backend/cpu/jit/no_jit.cpp)
 endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(src/backend/cpu/keys/key_loops_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mpopcnt")
+endif()
+set_source_files_properties(src/backend/cpu/keys/key_loops_avx2.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 tilefold_build_by_folder(tilefold_objects)
 
 # For the extension and the tests, which use more than the public API.

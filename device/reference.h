@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include <algorithm>
 #include <vector>
 
 #include "scalars.h"
@@ -188,6 +189,32 @@ inline Arrays Reduce(const Shape& shape, uint32_t axes, Arrays operands, bool is
     }
     const Values state = CombineInPairs(states, combine);
     for (size_t i = 0; i < state.size(); ++i) results[i].values.push_back(state[i]);
+  }
+  return results;
+}
+
+/// The operands are integer keys, perhaps labels, and the levels, which lie along axis 0. Gives the key whose rank is
+/// `rank(count, level)`, the next key, and the number of keys that are no gaps.
+inline Arrays Select(const Shape& shape, uint32_t axes, Arrays operands, Value gap, bool skipsGaps, Function rank) {
+  for (Array& operand : operands) operand = Broadcast(operand, shape);
+  Shape kept = shape;
+  for (size_t axis = 0; axis < shape.size(); ++axis) kept[axis] = (axes >> axis & 1U) != 0 ? 1 : shape[axis];
+  const Values offsets = OffsetsAlong(shape, axes).values;
+  Arrays results(3, {kept, {}});
+  for (int64_t output = 0; output < SizeOf(kept); ++output) {
+    const int64_t count = SizeOf(shape) / SizeOf(kept);
+    Values keys;
+    Values element;
+    Value present = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      element = ValuesAt(operands, static_cast<int64_t>(offsets[output * count + i]));
+      keys.insert(std::upper_bound(keys.begin(), keys.end(), element[0]), element[0]);
+      present += (element.size() > 2 ? element[1] >= 0 : element[0] != gap) ? 1 : 0;
+    }
+    const auto at = static_cast<int64_t>(rank({skipsGaps ? present : count, element.back()})[0]);
+    results[0].values.push_back(keys[at]);
+    results[1].values.push_back(keys[std::min(at + 1, count - 1)]);
+    results[2].values.push_back(present);
   }
   return results;
 }

@@ -68,10 +68,33 @@ enum class Reduction : uint8_t {
 };
 
 /// Those of prefixes (scan.h).
-enum class Cumulative : uint8_t { Sum, Prod, Max, Min, LogSumExp, NanSum, NanProd };
+enum class Cumulative : uint8_t { Sum, Prod, Max, Min, LogSumExp, NanSum, NanProd, NanMax, NanMin };
 
-/// Those of windows and groups (series.h).
-enum class Summary : uint8_t { Sum, Mean, Var, Std, Min, Max, Count };
+/// Those of windows and groups (series.h), and some more along axes (summaries.h).
+enum class Summary : uint8_t {
+  Sum,
+  Mean,
+  Var,
+  Std,
+  Min,
+  Max,
+  Count,
+  Prod,
+  ArgMin,
+  ArgMax,
+  First,
+  Last,
+  Any,
+  All,
+  Median,
+  Quantile,
+  Percentile,
+  Rank,
+  Skew,
+  Kurtosis,
+  Cov,
+  Corr,
+};
 
 /// Runs a reduction chosen at run time. The result's axes lie in memory in the order of the input's.
 TILEFOLD_API Array apply(Reduction reduction, const View& x, const ReduceArgs& args = {});

@@ -79,6 +79,8 @@ inline constexpr NamedScan<Cumulative::Min> cummin;
 inline constexpr NamedScan<Cumulative::LogSumExp> logcumsumexp;
 inline constexpr NamedScan<Cumulative::NanSum> nancumsum;
 inline constexpr NamedScan<Cumulative::NanProd> nancumprod;
+inline constexpr NamedScan<Cumulative::NanMax> nancummax;
+inline constexpr NamedScan<Cumulative::NanMin> nancummin;
 // NOLINTEND(readability-identifier-naming)
 
 }  // namespace tilefold

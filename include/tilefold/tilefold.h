@@ -25,6 +25,8 @@
 #include "tilefold/scan.h"
 #include "tilefold/series.h"
 #include "tilefold/simulate.h"
+#include "tilefold/sorting.h"
+#include "tilefold/summaries.h"
 #include "tilefold/tensor.h"
 #include "tilefold/times.h"
 #include "tilefold/tune.h"

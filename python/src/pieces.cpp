@@ -82,6 +82,19 @@ void describe_sweep(const Graph& graph, const Node& node, nb::dict& fields) {
   fields["carry_dtypes"] = numpy_dtypes(carry_between_pieces(graph, node.result.node).dtypes());
 }
 
+void describe_sort(const SortNode& sort, nb::dict& fields) {
+  const auto* selection = std::get_if<Selection>(&sort.query);
+  fields["kind"] = selection != nullptr ? "select" : "sort";
+  fields["axes"] = tuple_of(list_of(sort.axes));
+  if (const std::optional<Window> window = window_of(sort.query)) {
+    fields["kind"] = "window";
+    fields["halo"] = nb::make_tuple(window->length - 1 - window->lead, window->lead);
+  }
+  if (selection == nullptr) return;
+  fields["has_gaps"] = selection->gaps != Selection::Gaps::None;
+  fields["skips_gaps"] = selection->gaps == Selection::Gaps::Skipped;
+}
+
 /// The fields of `_dask.nodes.Node`.
 nb::dict describe(const Node& node, const BoundFormula& bound) {
   const Binding::Bound& binding = bound.binding[node.result];
@@ -95,6 +108,8 @@ nb::dict describe(const Node& node, const BoundFormula& bound) {
   fields["operands"] = nb::tuple(operands);
   if (node.is_host_scalar) {
     fields["kind"] = "known";
+  } else if (const auto* sort = node.as<SortNode>()) {
+    describe_sort(*sort, fields);
   } else if (node.sweeps()) {
     describe_sweep(*bound.graph, node, fields);
   } else if (const auto* input = node.as<InputNode>()) {
@@ -175,6 +190,8 @@ void bind_subgraphs(nb::module_& module) {
              const SubgraphPlan plan{inputs, continued, roots, checks, {}, scaled};
              return new SubgraphCall(subgraph_of(*bound.graph, bound.binding, plan));
            })
+      .def("ranker", [](const BoundFormula& bound,
+                        int selection) { return new SubgraphCall(ranker_of(*bound.graph, selection)); })
       .def("combiner",
            [](const BoundFormula& bound, int sweep) { return new SubgraphCall(combiner_of(*bound.graph, sweep)); });
 }

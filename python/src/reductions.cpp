@@ -126,8 +126,7 @@ void bind_reductions(nb::module_& module) {
   module.def("run", run_by_name, nb::arg("name"), nb::arg("arguments"), nb::arg("unless").none());
   module.attr("REDUCTIONS") = names_in(kReductions);
   module.attr("SCANS") = names_in(kCumulatives);
-  module.attr("WINDOW_STATISTICS") = names_in(kSummaries);
-  module.attr("GROUP_STATISTICS") = names_in(kSummaries);
+  module.attr("SUMMARIES") = names_in(kSummaries);
 }
 
 }  // namespace tilefold::python

@@ -121,6 +121,19 @@ Monoid larger_monoid(DType dtype) {
                      [](const Values& a, const Values& b) { return Values{select(b[0] > a[0], b[0], a[0])}; });
 }
 
+Monoid best_value_monoid(Op op, DType dtype) {
+  return make_monoid({identity_of(op, dtype), Number::highest(DType::Int64)}, [&](const Values& a, const Values& b) {
+    const Value takes_b = (op == Op::Max ? b[0] > a[0] : b[0] < a[0]) | ((b[0] == a[0]) & (b[1] < a[1]));
+    return Values{select(takes_b, b[0], a[0]), select(takes_b, b[1], a[1])};
+  });
+}
+
+Monoid earliest_value_monoid(Number if_none) {
+  return make_monoid({Number::highest(DType::Int64), if_none}, [](const Values& a, const Values& b) {
+    return Values{select(b[0] < a[0], b[0], a[0]), select(b[0] < a[0], b[1], a[1])};
+  });
+}
+
 Monoid log_sum_exp_monoid(DType dtype) {
   const auto merge = [](const Values& a, const Values& b) {
     const Value takes_b = b[0] > a[0];

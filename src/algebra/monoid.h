@@ -46,6 +46,12 @@ Monoid op_monoid(Op op, DType dtype, size_t count = 1);
 /// by another way, as in softmax.
 Monoid larger_monoid(DType dtype);
 
+/// The state is (value, position: int64). The best value wins, and among equals the lowest position. No value is NaN.
+Monoid best_value_monoid(Op op, DType dtype);
+
+/// The state is (position: int64, value). The lowest position wins.
+Monoid earliest_value_monoid(Number if_none);
+
 /// The state is (largest, rest), where the sum of exponentials is e^largest * (1 + rest).
 Monoid log_sum_exp_monoid(DType dtype);
 

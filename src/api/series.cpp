@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "api/library_call.h"
+#include "api/operand_list.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
 #include "support/text.h"
@@ -12,39 +12,6 @@
 
 namespace tilefold {
 namespace {
-
-/// The arguments of a call, some of which may be left out.
-class Operands {
- public:
-  /// Finds one of them among the traced tensors.
-  struct Place {
-    std::optional<Tensor> in(const Tensors& tensors) const {
-      return index ? std::optional(tensors[*index]) : std::nullopt;
-    }
-
-    std::optional<size_t> index;
-  };
-
-  Operands(std::initializer_list<Argument> required) : arguments_(required) {}
-
-  template <class T>
-  Place add(const std::optional<T>& optional) {
-    present_ += optional ? 'y' : 'n';
-    if (!optional) return {};
-    arguments_.emplace_back(*optional);
-    return {arguments_.size() - 1};
-  }
-
-  Array call(std::string_view name, const std::string& form, const std::function<Tensor(const Tensors&)>& body,
-             const MaybeOut& out) const {
-    return library_call(
-        name, present_ + form, [body](const Tensors& t) { return Tensors{body(t)}; }, arguments_, out)[0];
-  }
-
- private:
-  std::vector<Argument> arguments_;
-  std::string present_;
-};
 
 /// Labels that a call will refuse have none.
 int64_t groups_in(const View& labels) {
@@ -58,29 +25,41 @@ int64_t groups_in(const View& labels) {
 }  // namespace
 
 Array moving(Summary summary, const View& x, int64_t window, const MoveArgs& args, const MaybeOut& out) {
-  Operands operands{x, window};
+  OperandList operands{x, window};
   const auto min_count = operands.add(args.min_count);
   const auto ddof = operands.add(args.ddof);
   const auto where = operands.add(args.where);
+  const auto with = operands.add(args.with);
   const auto body = [=, axis = args.axis, center = args.center](const Tensors& t) {
-    return moving(
-        summary, t[0], t[1],
-        {.min_count = min_count.in(t), .axis = axis, .ddof = ddof.in(t), .center = center, .where = where.in(t)});
+    return moving(summary, t[0], t[1],
+                  {.min_count = min_count.in(t),
+                   .axis = axis,
+                   .ddof = ddof.in(t),
+                   .center = center,
+                   .where = where.in(t),
+                   .with = with(t)});
   };
   return operands.call(fmt::format("move_{}", name_of(summary)), fmt::format("{} {}", args.axis, args.center), body,
                        out);
 }
 
-Array move_exp_mean(const View& x, const Argument& alpha, const BasicDecayArgs<double>& args, const MaybeOut& out) {
-  Operands operands{x, alpha};
-  const auto body = [min_weight = operands.add(args.min_weight), axis = args.axis](const Tensors& t) {
-    return move_exp_mean(t[0], t[1], {.axis = axis, .min_weight = min_weight.in(t)});
+Array decaying(Summary summary, const View& x, const Argument& alpha, const BasicDecayArgs<double>& args,
+               const MaybeOut& out) {
+  OperandList operands{x, alpha};
+  const auto min_weight = operands.add(args.min_weight);
+  const auto ddof = operands.add(args.ddof);
+  const auto with = operands.add(args.with);
+  const auto body = [=, axis = args.axis, adjust = args.adjust](const Tensors& t) {
+    return decaying(
+        summary, t[0], t[1],
+        {.axis = axis, .min_weight = min_weight.in(t), .adjust = adjust, .ddof = ddof.in(t), .with = with(t)});
   };
-  return operands.call("move_exp_mean", std::to_string(args.axis), body, out);
+  return operands.call(fmt::format("move_exp_{}", name_of(summary)), fmt::format("{} {}", args.axis, args.adjust), body,
+                       out);
 }
 
 Array fill_gaps(const View& x, const BasicFillArgs<int64_t>& args, const MaybeOut& out) {
-  Operands operands{x};
+  OperandList operands{x};
   const auto body = [limit = operands.add(args.limit), axis = args.axis, reverse = args.reverse](const Tensors& t) {
     return fill_gaps(t[0], {.limit = limit.in(t), .axis = axis, .reverse = reverse});
   };
@@ -88,15 +67,25 @@ Array fill_gaps(const View& x, const BasicFillArgs<int64_t>& args, const MaybeOu
 }
 
 Array grouped(Summary summary, const View& x, const View& labels, const GroupArgs& args, const MaybeOut& out) {
-  Operands operands{x, labels};
+  OperandList operands{x, labels};
   const auto ddof = operands.add(args.ddof);
   const auto where = operands.add(args.where);
+  const auto with = operands.add(args.with);
   const int64_t groups = args.num_groups ? *args.num_groups : groups_in(labels);
   const auto body = [=, axis = args.axis](const Tensors& t) {
-    return grouped(summary, t[0], t[1], {.num_groups = groups, .axis = axis, .ddof = ddof.in(t), .where = where.in(t)});
+    return grouped(summary, t[0], t[1],
+                   {.num_groups = groups, .axis = axis, .ddof = ddof.in(t), .where = where.in(t), .with = with(t)});
   };
   return operands.call(fmt::format("group_{}", name_of(summary)),
                        fmt::format("{} {} {}", groups, args.axis.all, tuple_text(args.axis.list)), body, out);
+}
+
+Array group_cumsum(const View& x, const View& labels, const BasicGroupScanArgs<View>& args, const MaybeOut& out) {
+  OperandList operands{x, labels};
+  const auto body = [where = operands.add(args.where), axis = args.axis](const Tensors& t) {
+    return group_cumsum(t[0], t[1], {.axis = axis, .where = where.in(t)});
+  };
+  return operands.call("group_cumsum", std::to_string(args.axis), body, out);
 }
 
 }  // namespace tilefold

@@ -15,6 +15,7 @@ std::optional<Feature> feature_needed_by(const Stage& stage) {
   using Needed = std::optional<Feature>;
   return stage.visit([](const ScatterStage&) -> Needed { return Feature::Groups; },
                      [](const WindowStage&) -> Needed { return Feature::MovingWindows; },
+                     [](const SortStage&) -> Needed { return Feature::Sorts; },
                      [](const OneOf<MapStage, FoldStage, ScanStage, CustomStage> auto&) { return Needed(); });
 }
 
@@ -24,6 +25,7 @@ FeatureInfo info_of(Feature feature) {
   switch (feature) {
     case Feature::Groups: return {"groups", "groups: {}"};
     case Feature::MovingWindows: return {"moving_windows", "moving windows: {}"};
+    case Feature::Sorts: return {"sorts", "order statistics other than a few quantiles of up to 64 elements: {}"};
     case Feature::Float64: return {"float64", "float64{}"};
     case Feature::Float64Arithmetic: return {"float64_arithmetic", "arithmetic on float64"};
     case Feature::FloatBitcasts: return {"float_bitcasts", "the bits of {}"};

@@ -21,6 +21,7 @@ struct Program;
 enum class Feature : uint8_t {
   Groups,
   MovingWindows,
+  Sorts,  ///< All order statistics but the selections that become networks.
   Float64,
   Float64Arithmetic,
   FloatBitcasts,  ///< Of floats other than float32.

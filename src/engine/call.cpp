@@ -62,7 +62,7 @@ bool works_in_place(const Program& program, int64_t input, int64_t output) {
   const auto store = std::ranges::find(last.operands, output, &Operand::buffer);
   const bool stores_where_it_reads =
       last.visit([](const OneOf<MapStage, ScanStage> auto&) { return true; },
-                 [](const OneOf<FoldStage, ScatterStage, WindowStage, CustomStage> auto&) { return false; });
+                 [](const OneOf<FoldStage, ScatterStage, WindowStage, SortStage, CustomStage> auto&) { return false; });
   if (!stores_where_it_reads || store == last.operands.end()) return false;
   // An earlier map may run in a pipeline with this one, and so read a row after it has been overwritten.
   const auto maps_input = [&](const auto& stage) {

@@ -49,6 +49,8 @@ bool moves_elements(const Node& node) {
   return node.as<ConcatenateNode>() != nullptr || node.as<GatherNode>() != nullptr;
 }
 
+bool ignores_seams(const Node& node) { return node.is_series() || node.as<SortNode>() != nullptr; }
+
 class EpilogueFinder {
  public:
   EpilogueFinder(const BoundGraph& bound, int64_t max_state_scalars)
@@ -116,6 +118,8 @@ class EpilogueFinder {
       const Stage::Kind kind = scan->window ? Stage::Kind(WindowStage{.window = *scan->window}) : ScanStage();
       return join_stage(node, kind, AxisSet().set(scan->axis), std::ssize(scanner.monoid.identity), style, entry);
     }
+    if (const auto* sort = node.as<SortNode>())
+      return join_stage(node, SortStage{sort->query}, node.swept_axes(), 0, {.isolated = node.result.node}, entry);
     if (const auto* custom = node.as<CustomNode>()) return add_custom_stage(node, custom->use, entry);
     if (entry.after == Epilogues::kNoStage || node.as<ResultNode>() != nullptr || moves_elements(node)) return;
     int64_t& sweep_cost = spent_[entry.after].cost;
@@ -152,8 +156,13 @@ class EpilogueFinder {
       reduced.set(axis);
       if (!is_scan) walk = {};
     }
-    if (node.is_series()) reduced = axes;
-    if (style.group_count.value_or(1) != 1) map.walks[list_of(axes)[0]] = {list_of(axes)[0], 1};
+    if (ignores_seams(node)) {
+      reduced = axes;
+      // The results have groups, slots or levels along some of these.
+      for (const int64_t axis : list_of(axes)) {
+        if (bound_.binding[node.result].shape[axis] != 1) map.walks[axis] = {axis, 1};
+      }
+    }
 
     // Scans take the odd levels, so that they run after reductions of the same values. In `cumsum(x) / sum(x)`, the
     // division can then be in the scan's epilogue.
@@ -210,7 +219,7 @@ Epilogues find_epilogues(const BoundGraph& bound, int64_t max_state_scalars) {
 
 Traversal traversal_of_sweep(const BoundGraph& bound, const Node& node) {
   NodeLayout like = bound.layouts[node.operands[0].node];
-  if (node.is_series()) like.seams.clear();
+  if (ignores_seams(node)) like.seams.clear();
   return like.traversal();
 }
 
@@ -220,16 +229,6 @@ bool reads_operand(const Node& node, int64_t operand) {
   return node.sweeps() ? operand > 0 : operand == 0;
 }
 
-Extents outputs_shape(const Placement::Draft& stage) {
-  const auto folded_into = [&](int64_t groups) {
-    Extents shape = stage.shape;
-    for (const int64_t axis : list_of(stage.reduced)) shape[axis] = std::exchange(groups, 1);
-    return shape;
-  };
-  return std::visit(Overloaded{[&](const OneOf<MapStage, ScanStage, WindowStage> auto&) { return stage.shape; },
-                               [&](const OneOf<FoldStage, CustomStage> auto&) { return folded_into(1); },
-                               [&](const ScatterStage& scatter) { return folded_into(scatter.group_count); }},
-                    stage.kind);
-}
+Extents outputs_shape(const Placement::Draft& stage) { return outputs_shape(stage.kind, stage.shape, stage.reduced); }
 
 }  // namespace tilefold

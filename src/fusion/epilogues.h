@@ -33,8 +33,8 @@ struct Epilogues {
   std::vector<int> levels;               ///< By stage: higher than the levels of the stages that it depends on.
 };
 
-/// The second pass of fusion. It gives every reduction, scan and custom operation a stage. Reductions or scans share
-/// one if they have the same level, axes and memory order, up to `max_state_scalars` scalars of state.
+/// The second pass of fusion. It gives every reduction, scan, sort and custom operation a stage. Reductions or scans
+/// share one if they have the same level, axes and memory order, up to `max_state_scalars` scalars of state.
 ///
 ///     m = x.sum(1, keepdims=True) / n    the sum gets stage 0, and the division is in its epilogue
 ///     top = x.max(1)                     shares stage 0
@@ -42,7 +42,8 @@ struct Epilogues {
 ///     sqrt((d * d).sum(1))               the sum gets stage 1, and the root is in its epilogue
 Epilogues find_epilogues(const BoundGraph& bound, int64_t max_state_scalars);
 
-/// The axes of a reduction's or a scan's stage. Windows and scatters use the array's dimensions, and ignore its seams.
+/// The axes of the stage of a node that sweeps. Windows, scatters and sorts use the array's dimensions, and ignore its
+/// seams.
 Traversal traversal_of_sweep(const BoundGraph& bound, const Node& node);
 
 /// Whether the node's elements depend on the operand's elements, and not just on its shape.

@@ -1,6 +1,7 @@
 #include "fusion/fusion.h"
 
 #include "fusion/grouping.h"
+#include "fusion/networks.h"
 #include "fusion/stage_writer.h"
 #include "fusion/window_scans.h"
 #include "support/arithmetic.h"
@@ -45,6 +46,7 @@ Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const S
   Program program = program_of(bound, hopeful, limits);
   const std::set<int> recomputed = spilled(hopeful, program, limits.kept_bytes);
   if (!recomputed.empty()) program = program_of(bound, place(bound, limits.state_scalars, recomputed), limits);
+  write_selections_as_networks(program, limits.network_rows);
   if (limits.splits_windows) write_windows_as_scans(program);
   return program;
 }

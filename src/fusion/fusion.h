@@ -18,6 +18,9 @@ struct FusionLimits {
   bool opens_extents = false;
   /// Whether moving windows are rewritten as scans and maps.
   bool splits_windows = false;
+  /// A short selection becomes a network if it has this many rows. Each length of row is compiled anew, so a CPU needs
+  /// enough work to pay for that.
+  int64_t network_rows = 1024;
   /// Whether to keep the nodes that detect and repair overflow in statistics. Only the CPU runs them.
   bool rescues = true;
   /// Whether matrix products are left to a matrix unit, and so fused with nothing. `outs` must then be row-major.

@@ -20,6 +20,12 @@ int64_t points_of(const TileAxes& axes) {
   return points;
 }
 
+bool has_windows_or_groups(const Stage& stage) {
+  if (const auto* sort = stage.as<SortStage>())
+    return window_of(sort->query) || std::holds_alternative<GroupSelection>(sort->query);
+  return stage.is<WindowStage>() || stage.is<ScatterStage>();
+}
+
 class Grouper {
  public:
   Grouper(std::vector<Stage> stages, int64_t max_point_bytes, Program& program)
@@ -149,8 +155,7 @@ class Grouper {
       return "a custom operation runs whole";
     if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].is_matrix_product(); }))
       return "the matrix unit reads and writes whole arrays";
-    if (std::ranges::any_of(
-            members, [&](int stage) { return stages_[stage].is<WindowStage>() || stages_[stage].is<ScatterStage>(); }))
+    if (std::ranges::any_of(members, [&](int stage) { return has_windows_or_groups(stages_[stage]); }))
       return "windows and groups have kernels of their own";
     if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].is_empty(); }))
       return "a stage has no elements";

@@ -274,6 +274,18 @@ class Placer {
     for (const int input : copied_inputs_[index]) result_.uses[input].load = load_of(buffer, result_.uses[input].map);
   }
 
+  /// How often its sweep computes it.
+  int64_t points_of(const Placement::Use& use) const {
+    Extents shape = use.region.shape_in(space_of(use.sweep));
+    const int stage = use.sweep / 2;
+    if (!std::holds_alternative<SortStage>(result_.stages[stage].kind) || use.sweep != Placement::elements_of(stage))
+      return shape.product().hint();
+    // A sort computes its keys once for all the levels, and its levels once for all the keys.
+    if (use.map.walks[0].dimension != IndexingMap::kNone) return shape[0].hint();
+    shape[0] = 1;
+    return shape.product().hint();
+  }
+
   Demand demand_for(const Node& node) const {
     const int index = node.result.node;
     const std::vector<int>& uses = uses_of_[index];
@@ -284,7 +296,7 @@ class Placer {
     const auto sweep_of = [&](int use) { return result_.uses[use].sweep; };
     for (const int use : uses) {
       const int sweep = sweep_of(use);
-      const auto points = static_cast<double>(result_.uses[use].region.shape_in(space_of(sweep)).product().hint());
+      const auto points = static_cast<double>(points_of(result_.uses[use]));
       demand.evaluations += points;
       demand.max_evaluations_of_use = std::max(demand.max_evaluations_of_use, points);
       demand.max_uses_in_sweep = std::max<int64_t>(demand.max_uses_in_sweep, std::ranges::count(uses, sweep, sweep_of));

@@ -66,7 +66,7 @@ struct Placement {
     Extents shape;
     AxisSet reduced;
     Stage::Kind kind = MapStage();  ///< Its folds or its scan are still empty.
-    std::vector<int> folds = {};    ///< Uses of ReduceNodes, or of ScanNodes.
+    std::vector<int> folds = {};    ///< Uses of nodes that sweep.
     std::vector<Sink> sinks = {};
     /// A custom stage has these two instead of folds and sinks. Each input is a use that is a load or a host scalar.
     std::vector<int> inputs = {};

@@ -120,11 +120,20 @@ class SweepWriter {
     scan_ = std::move(scan);
   }
 
-  /// Moves the folds or the scan that have been added into a draft's kind.
+  void add_sort(const Placement::Use& use, const SortNode& node) {
+    std::vector<int64_t> values;
+    for (const std::optional<int>& operand : use.operands) {
+      if (operand) values.push_back(results_.index_of(value_of(*operand)));
+    }
+    sort_ = {node.query, values[0], values.size() > 2 ? std::optional(values[1]) : std::nullopt, values.back()};
+  }
+
+  /// Moves the folds, the scan or the sort that have been added into a draft's kind.
   Stage::Kind completed(Stage::Kind kind) {
     std::visit(
         Overloaded{[](OneOf<MapStage, CustomStage> auto&) {}, [&](FoldStage& own) { own.folds = std::move(folds_); },
                    [&](ScatterStage& own) { own = {std::move(folds_), label_, own.group_count}; },
+                   [&](SortStage& own) { own = std::move(sort_); },
                    [&](OneOf<ScanStage, WindowStage> auto& own) { own.scan = std::move(scan_).value_or(Scan()); }},
         kind);
     return kind;
@@ -287,6 +296,7 @@ class SweepWriter {
   std::vector<Fold> folds_;
   int64_t label_ = 0;
   std::optional<Scan> scan_;
+  SortStage sort_;
   std::vector<Outline::Step> steps_;
   std::vector<Values> step_arguments_;
 };
@@ -325,17 +335,20 @@ Stage write_stage(const BoundGraph& bound, const Placement& placement, ScalarWri
   for (const int fold : draft.folds | std::views::reverse) {
     const Placement::Use& use = placement.uses[fold];
     const Node& node = bound.graph.nodes()[use.node];
-    const auto* scan = node.as<ScanNode>();
     first_states[use.node] = state_count;
-    if (scan != nullptr) {
+    state_count += std::ssize(node.state_dtypes());
+    std::string label;
+    if (const auto* scan = node.as<ScanNode>()) {
       elements.add_scan(use, *scan);
       is_reversed = scan->is_reversed;
-      state_count += std::ssize(scan->scanner.finish.results);
+      label = scan->label;
+    } else if (const auto* sort = node.as<SortNode>()) {
+      elements.add_sort(use, *sort);
+      label = sort->label;
     } else {
       elements.add_fold(use, *node.as<ReduceNode>());
-      state_count += std::ssize(node.as<ReduceNode>()->reducer.monoid.identity);
+      label = node.as<ReduceNode>()->label;
     }
-    const std::string& label = scan != nullptr ? scan->label : node.as<ReduceNode>()->label;
     if (std::ranges::count(labels, label) == 0) labels.push_back(label);
   }
   elements.finish();

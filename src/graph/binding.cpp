@@ -84,6 +84,22 @@ class Binding::Rules {
     return array(operand(0).extents);
   }
 
+  Bound operator()(const SortNode& sort) {
+    const Bound& like = operand(0);
+    if (const std::optional<Window> window = window_of(sort.query))
+      check_window(std::span(like.shape.begin() + 1, like.shape.end()), list_of(sort.axes)[0] - 1, window->length);
+    Extents result = sorted_shape(like.shape, sort.axes, sort.query);
+    for (int64_t axis = 0; axis < result.size(); ++axis) {
+      if (node_.swept_axes()[axis]) {
+        fix(like.extents[axis]);
+      } else {
+        result[axis] = like.extents[axis];
+      }
+    }
+    for (const Term& term : node_.operands) broadcast_to(binding_[term].extents, like.extents);
+    return array(result);
+  }
+
   Bound operator()(const CustomNode& custom) {
     const CustomUse& use = *custom.use;
     Extents space = use.space_of(shapes_from(0));

@@ -23,8 +23,7 @@ std::optional<int64_t> kept_axis_of(const Node& node, const std::vector<Node>& n
     if (const auto axis = nodes[operand.node].kept_axis) inherited = *axis + node.result.rank - operand.rank;
   }
   if (node.sweeps()) {
-    const auto* scan = node.as<ScanNode>();
-    const AxisSet axes = scan != nullptr ? AxisSet().set(scan->axis) : node.as<ReduceNode>()->axes;
+    const AxisSet axes = node.swept_axes();
     if (inherited && !axes[*inherited]) return inherited;
     const int64_t first_kept = std::countr_one(axes.to_ullong());
     return first_kept < node.result.rank ? std::optional(first_kept) : std::nullopt;
@@ -44,9 +43,22 @@ std::optional<int64_t> kept_axis_of(const Node& node, const std::vector<Node>& n
 
 }  // namespace
 
+AxisSet Node::swept_axes() const {
+  if (const auto* scan = as<ScanNode>()) return AxisSet().set(scan->axis);
+  if (const auto* sort = as<SortNode>()) return AxisSet(sort->axes).set(0);
+  return std::get<ReduceNode>(kind).axes;
+}
+
+std::vector<DType> Node::state_dtypes() const {
+  if (const auto* scan = as<ScanNode>()) return scan->scanner.finish.result_dtypes();
+  if (const auto* sort = as<SortNode>()) return state_dtypes_of(sort->query, operands[1].dtype);
+  return std::get<ReduceNode>(kind).reducer.monoid.dtypes();
+}
+
 Digest hash_of(Node::Kind kind) {
   if (auto* map = std::get_if<MapNode>(&kind)) map->product_of.reset();
   if (auto* scan = std::get_if<ScanNode>(&kind)) scan->label.clear();
+  if (auto* sort = std::get_if<SortNode>(&kind)) sort->label.clear();
   if (auto* spread = std::get_if<BroadcastNode>(&kind)) spread->name.clear();
   if (auto* reduce = std::get_if<ReduceNode>(&kind)) {
     reduce->label.clear();
@@ -169,6 +181,24 @@ Terms Graph::scan(ScanNode node, Term like, const Terms& elements, const Terms& 
   return states_of(add(std::move(node), concat(Terms{like}, elements, first_carry), first, like.rank));
 }
 
+Terms Graph::sort(SortNode node, Term like, Term keys, std::optional<Term> labels, Term levels) {
+  const bool has_several_levels = levels.rank > 0;
+  Dims dimensions = {IndexingMap::kNone};
+  for (int64_t axis = 0; axis < like.rank; ++axis) dimensions.push_back(axis);
+  like = arrange(like, dimensions);
+  if (has_several_levels) {
+    Dims first(std::vector(like.rank, IndexingMap::kNone));
+    first[0] = 0;
+    levels = arrange(levels, first);
+    like = inlined_map({like, levels}, [](const Values& v) { return v[0]; });
+  }
+  node.axes <<= 1;
+  const Terms operands = concat(Terms{like, keys}, labels ? Terms{*labels} : Terms(), Terms{levels});
+  Terms states = states_of(add(std::move(node), operands, keys.dtype, like.rank));
+  for (Term& state : states) state = without_axes(state, has_several_levels ? AxisSet() : AxisSet().set(0));
+  return states;
+}
+
 Terms Graph::adopt(Node node, Terms operands) {
   const bool sweeps = node.sweeps();
   const Term added = add(std::move(node.kind), std::move(operands), node.result.dtype, node.result.rank);
@@ -176,9 +206,7 @@ Terms Graph::adopt(Node node, Terms operands) {
 }
 
 Terms Graph::states_of(Term sweep) {
-  const auto* scan = (*this)[sweep].as<ScanNode>();
-  const std::vector<DType> dtypes =
-      scan != nullptr ? scan->scanner.finish.result_dtypes() : (*this)[sweep].as<ReduceNode>()->reducer.monoid.dtypes();
+  const std::vector<DType> dtypes = (*this)[sweep].state_dtypes();
   Terms state;
   for (const DType dtype : dtypes) state.push_back(add(StateNode{std::ssize(state)}, {sweep}, dtype, sweep.rank));
   return state;

@@ -12,6 +12,7 @@
 #include "algebra/range_step.h"
 #include "algebra/reducer.h"
 #include "algebra/scanner.h"
+#include "algebra/sort_query.h"
 #include "graph/custom_use.h"
 #include "scalar/builder.h"
 #include "shape/axes.h"
@@ -99,6 +100,15 @@ struct ScanNode {
   std::optional<Window> window = {};
 };
 
+/// Answers a query about the order of keys along `axes`. Its operands are an array for the shape and the layout, the
+/// keys, perhaps their labels, and the level. Dimension 0 is for the levels, and only they vary along it. The result
+/// has the slots along the first of `axes`, and one element along the others. StateNodes take its results.
+struct SortNode {
+  std::string label;
+  SortQuery query;
+  AxisSet axes;
+};
+
 struct StateNode {
   int64_t index = 0;
 };
@@ -157,7 +167,7 @@ struct GatherNode {
 
 struct Node {
   using Kind = std::variant<InputNode, ScalarNode, ConstantNode, ExtentNode, GuardNode, RangeNode, MapNode, ReduceNode,
-                            ScanNode, StateNode, CustomNode, ResultNode, ArrangeNode, SliceNode, PickNode,
+                            ScanNode, SortNode, StateNode, CustomNode, ResultNode, ArrangeNode, SliceNode, PickNode,
                             BroadcastNode, ReshapeNode, SlideNode, ConcatenateNode, GatherNode>;
 
   template <class T>
@@ -165,8 +175,12 @@ struct Node {
     return std::get_if<T>(&kind);
   }
 
-  /// Whether it takes a stage of its own: a reduction or a scan.
-  bool sweeps() const { return as<ReduceNode>() != nullptr || as<ScanNode>() != nullptr; }
+  /// Whether it takes a stage of its own: a reduction, a scan or a sort.
+  bool sweeps() const { return as<ReduceNode>() != nullptr || as<ScanNode>() != nullptr || as<SortNode>() != nullptr; }
+  /// For a node that sweeps: the axes that it does not keep apart.
+  AxisSet swept_axes() const;
+  /// Likewise: the dtypes of its StateNodes.
+  std::vector<DType> state_dtypes() const;
   /// Whether it is a moving window or a fold into groups.
   bool is_series() const {
     return (as<ReduceNode>() != nullptr && as<ReduceNode>()->group_count) ||
@@ -227,6 +241,9 @@ class Graph {
 
   /// Gives the scanner's results.
   Terms scan(ScanNode node, Term like, const Terms& elements, const Terms& first_carry);
+  /// Gives the query's states. The axes, `like`, `keys` and `labels` lack the dimension of the levels. So do the
+  /// states, unless `levels` is a vector.
+  Terms sort(SortNode node, Term like, Term keys, std::optional<Term> labels, Term levels);
   /// Gives the results.
   Terms custom(const std::shared_ptr<const CustomUse>& use, const Terms& inputs);
 

@@ -41,6 +41,9 @@ std::string describe(const Node::Kind& kind) {
                            scan.is_reversed ? "back along" : "along", scan.axis,
                            scan.window ? " " + scan.window->to_string() : "", scan.scanner.to_string());
       },
+      [](const SortNode& sort) {
+        return fmt::format("along {} {}", tuple_text(list_of(sort.axes)), to_string(sort.query));
+      },
       [](const StateNode& state) { return fmt::format("state {}", state.index); },
       [](const CustomNode& custom) {
         return fmt::format("custom {} #{} turn {} on {}", custom.use->op->label, custom.use->op->serial, custom.turn,

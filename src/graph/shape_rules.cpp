@@ -39,6 +39,16 @@ Dims grouped_shape(const Dims& shape, const Dims& labels, AxisSet axes, int64_t 
   return result;
 }
 
+Dims sorted_shape(const Dims& shape, AxisSet axes, const SortQuery& query) {
+  Dims result = reduced_shape(shape, axes, {});
+  if (axes.none()) return result;
+  const int64_t axis = list_of(axes)[0];
+  result[axis] = slot_count_of(query, shape[axis]);
+  if (std::holds_alternative<Sorting>(query) && (result[axis] < 0 || result[axis] > shape[axis]))
+    fail<ValueError>("k is {}; expected 0 to {}, the length of the axis", result[axis], shape[axis]);
+  return result;
+}
+
 Dims arranged_shape(const Dims& shape, const Dims& dimensions) {
   for (int64_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1 || std::ranges::count(dimensions, axis) > 0) continue;

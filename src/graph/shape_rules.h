@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "algebra/sort_query.h"
 #include "shape/axes.h"
 #include "tilefold/dtype.h"
 
@@ -18,6 +19,9 @@ Dims reduced_shape(const Dims& shape, AxisSet axes, const std::optional<std::str
 
 /// As `reduced_shape`, with the groups along the first of the axes. `labels` has the array's rank.
 Dims grouped_shape(const Dims& shape, const Dims& labels, AxisSet axes, int64_t groups);
+
+/// As `reduced_shape`, with the query's slots along the first of the axes.
+Dims sorted_shape(const Dims& shape, AxisSet axes, const SortQuery& query);
 
 /// Each dimension is one of the array's, or new. Those that are left out must have one element.
 Dims arranged_shape(const Dims& shape, const Dims& dimensions);

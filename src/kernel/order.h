@@ -118,7 +118,13 @@ struct ScatterOrder {
 /// A map combines nothing, and a custom body has its own order.
 struct NoOrder {};
 
-using Order = std::variant<NoOrder, FoldOrder, ScatterOrder, ScanOrder, WindowOrder>;
+/// A sort is exact, so its order is free. These are its two axes that the layout lacks.
+struct SortOrder {
+  Axis levels;
+  Axis slots;  ///< With strides for the sweep over outputs alone.
+};
+
+using Order = std::variant<NoOrder, FoldOrder, ScatterOrder, ScanOrder, WindowOrder, SortOrder>;
 
 /// How many of a tree's items, if it has two or more, belong to its first subtree.
 constexpr int64_t tree_split(int64_t items) { return floor_power_of_two(items - 1); }

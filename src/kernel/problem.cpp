@@ -96,8 +96,8 @@ Layout scan_layout(const Stage& stage) {
   return tiled_layout(stage, space);
 }
 
-/// The outputs follow the inputs along the A axes. An empty R axis gets one element, since the groups are stored even
-/// if they have none.
+/// The outputs follow the inputs along the A axes. An empty R axis gets one element, since the groups or slots are
+/// stored even if they have none.
 Layout scatter_layout(const Stage& stage) {
   Space space = space_of(stage);
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
@@ -106,7 +106,8 @@ Layout scatter_layout(const Stage& stage) {
     for (const int64_t axis : list_of(stage.reduced)) space.element_strides[i][axis] = 0;
   }
   for (const int64_t axis : list_of(stage.reduced)) space.shape[axis] = std::max<int64_t>(space.shape[axis], 1);
-  Layout layout = canonicalize(space);
+  if (stage.is<SortStage>()) space.shape[0] = 1;
+  Layout layout = tiled_layout(stage, space);
   if (stage.is_empty()) layout.reduced_count = 0;
   return layout;
 }
@@ -141,10 +142,27 @@ Problem scatter_problem(std::shared_ptr<const Stage> stage, int64_t groups) {
   return {std::move(stage), std::move(layout), order};
 }
 
+Problem sort_problem(const std::shared_ptr<const Stage>& stage) {
+  const Dims outputs = stage->outputs_shape();
+  const Dims reduced = list_of(stage->reduced);
+  SortOrder order{{outputs[0]}, {reduced.size() > 1 ? outputs[reduced[1]] : 1}};
+  for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
+    const Dims& strides = stage->operands[i].stride_bytes;
+    order.levels.stride_bytes.push_back(strides[0]);
+    order.slots.stride_bytes.push_back(reduced.size() > 1 && stage->outputs.touches(i) ? strides[reduced[1]] : 0);
+  }
+  Layout layout = scatter_layout(*stage);
+  if (order.levels.extent == 0 || order.slots.extent == 0) {
+    layout.emptiness = Emptiness::EmptyA;
+    layout.output_count = 0;
+  }
+  return {stage, std::move(layout), std::move(order)};
+}
+
 }  // namespace
 
 std::string Problem::order_text() const {
-  return stage->visit([](const OneOf<MapStage, CustomStage> auto&) { return std::string(); },
+  return stage->visit([](const OneOf<MapStage, SortStage, CustomStage> auto&) { return std::string(); },
                       [&](const FoldStage&) {
                         const auto& own = order_as<FoldOrder>();
                         return fmt::format("leaves of {} steps in {} lanes and {} chains along axis {}", own.leaf_steps,
@@ -183,6 +201,7 @@ Problem problem_of(const std::shared_ptr<const Stage>& stage, std::optional<int6
         const WindowOrder order(innermost_run_axis(layout), own.window);
         return Problem{stage, std::move(layout), order};
       },
+      [&](const SortStage&) { return sort_problem(stage); },
       [&](const CustomStage&) { return Problem{stage, {}, NoOrder{}}; });
 }
 
@@ -212,6 +231,9 @@ Problem restricted(Problem problem, const Dims& tile, const Dims& extents) {
   const Stage& stage = *problem.stage;
   Layout& layout = problem.layout;
   for (Axis& axis : layout.axes) restrict_axis(stage, tile, extents, axis);
+  if (auto* sort = std::get_if<SortOrder>(&problem.order)) {
+    for (Axis* axis : {&sort->levels, &sort->slots}) restrict_axis(stage, tile, extents, *axis);
+  }
   layout.output_count = 1;
   for (Axis& axis : layout.output_axes) {
     restrict_axis(stage, tile, extents, axis);

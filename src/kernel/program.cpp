@@ -11,7 +11,7 @@ namespace tilefold {
 std::string Kernel::name() const {
   std::vector<std::string> names;
   for (const auto& stage : stages) {
-    if (!stage->is_map() && std::ranges::count(names, stage->name) == 0) names.push_back(stage->name);
+    if (stage->name != "map" && std::ranges::count(names, stage->name) == 0) names.push_back(stage->name);
   }
   return names.empty() ? "map" : comma_separated(names, std::identity());
 }

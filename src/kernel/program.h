@@ -39,7 +39,7 @@ struct Boundary {
 /// `softmax(x, axis=1)` is one kernel of three stages (the maximum, the sum, the division) with the tile axis 0. The
 /// stages may also reduce different axes, as in `x.sum(2).max(1)`.
 struct Kernel {
-  /// The names of its stages other than maps, such as "max, sum".
+  /// The names of its stages other than plain maps, such as "max, sum".
   std::string name() const;
   /// Null if the kernel has no custom stage.
   const Stage* first_custom() const;

@@ -42,7 +42,17 @@ const Scan* find_scan(const Stage& stage) {
   return stage.visit(
       [](const ScanStage& kind) -> Found { return &kind.scan; },
       [](const WindowStage& kind) -> Found { return &kind.scan; },
-      [](const OneOf<MapStage, FoldStage, ScatterStage, CustomStage> auto&) -> Found { return nullptr; });
+      [](const OneOf<MapStage, FoldStage, ScatterStage, SortStage, CustomStage> auto&) -> Found { return nullptr; });
+}
+
+double work_of_sort(const Stage& stage, const SortStage& sort) {
+  // In passes over the keys, as the benchmark's `order` group has them.
+  const double passes =
+      std::visit(Overloaded{[](const OneOf<Selection, Partitioning> auto&) { return 8; },
+                            [](const Sorting& own) { return own.count ? 4 : 32; }, [](const auto&) { return 32; }},
+                 sort.query);
+  const auto keys = static_cast<double>(element_count(stage.shape, ~AxisSet().set(0)));
+  return keys * static_cast<double>(bytes_of(stage.state_dtypes()[0])) * passes;
 }
 
 }  // namespace
@@ -60,6 +70,19 @@ bool Sweep::loads(int64_t operand) const {
 
 bool Sweep::touches(int64_t operand) const {
   return loads(operand) || std::ranges::count(stores, operand, &Store::operand) > 0;
+}
+
+Sweep Sweep::with_results(const std::vector<int64_t>& results) const {
+  const Function pruned = body.with_results(results);
+  Sweep part;
+  Builder builder;
+  Values arguments;
+  for (int64_t i = 0; i < std::ssize(sources); ++i) {
+    if (pruned.reads(i)) part.sources.push_back(sources[i]);
+    arguments.push_back(pruned.reads(i) ? builder.param(body.params[i]) : builder.constant({body.params[i], 0}));
+  }
+  part.body = builder.finish(builder.call(pruned, arguments));
+  return part;
 }
 
 std::string Sweep::to_string() const {
@@ -80,8 +103,9 @@ bool Stage::has_scan() const { return find_scan(*this) != nullptr; }
 const std::vector<Fold>& Stage::folds() const {
   using Folds = const std::vector<Fold>&;
   static constinit const std::vector<Fold> kNone;
-  return visit([](const OneOf<FoldStage, ScatterStage> auto& own) -> Folds { return own.folds; },
-               [](const OneOf<MapStage, ScanStage, WindowStage, CustomStage> auto&) -> Folds { return kNone; });
+  return visit(
+      [](const OneOf<FoldStage, ScatterStage> auto& own) -> Folds { return own.folds; },
+      [](const OneOf<MapStage, ScanStage, WindowStage, SortStage, CustomStage> auto&) -> Folds { return kNone; });
 }
 
 std::vector<Fold>& Stage::mutable_folds() {
@@ -98,6 +122,7 @@ Scan& Stage::scan() { return const_cast<Scan&>(std::as_const(*this).scan()); }
 
 std::vector<DType> Stage::state_dtypes() const {
   if (has_scan()) return scan().scanner.finish.result_dtypes();
+  if (const auto* sort = as<SortStage>()) return state_dtypes_of(sort->query, elements.body.result_dtypes()[sort->key]);
   std::vector<DType> dtypes;
   for (const Fold& fold : folds()) dtypes = concat(dtypes, fold.reducer.monoid.dtypes());
   return dtypes;
@@ -128,13 +153,14 @@ int64_t Stage::bytes_of_operand(int64_t operand) const {
   if (operands[operand].is_index()) return 0;
   const bool is_element = has_scan() || is<CustomStage>() || elements.touches(operand);
   int64_t bytes = bytes_of(operands[operand].dtype);
+  const Dims points = is_element || is_map() ? shape : outputs_shape();
   for (int64_t axis = 0; axis < shape.size(); ++axis) {
-    if (reduced[axis] && !is_element) continue;
-    if (operands[operand].stride_bytes[axis] != 0 || shape[axis] == 0) bytes = checked_mul(bytes, shape[axis]);
+    if (operands[operand].stride_bytes[axis] != 0 || points[axis] == 0) bytes = checked_mul(bytes, points[axis]);
   }
-  const auto* scatter = as<ScatterStage>();
-  return is_element || scatter == nullptr ? bytes : checked_mul(bytes, scatter->group_count);
+  return bytes;
 }
+
+Dims Stage::outputs_shape() const { return tilefold::outputs_shape(kind, shape, reduced).hints(); }
 
 double Stage::work() const {
   // A processor does about this many operations on a vector in the time that it takes to load one.
@@ -146,6 +172,7 @@ double Stage::work() const {
     for (int64_t i = 0; i < std::ssize(operands); ++i) bytes += static_cast<double>(bytes_of_operand(i));
     return bytes * kBodyCostPerByte;
   }
+  if (const auto* sort = as<SortStage>()) return work_of_sort(*this, *sort);
   const Sweep& sweep = main_sweep();
   int64_t bytes = 0;
   int64_t widest = 1;
@@ -198,6 +225,13 @@ std::string Stage::sweeps_text() const {
           });
         },
         [&](const OneOf<ScanStage, WindowStage> auto& own) { write_sweeps([&] { write_scan(own.scan, out); }); },
+        [&](const SortStage& sort) {
+          write_sweeps([&] {
+            out.line("with keys {}{} and level {}, {}", result_reference(sort.key),
+                     sort.label ? ", labels " + result_reference(*sort.label) : "", result_reference(sort.level),
+                     tilefold::to_string(sort.query));
+          });
+        },
         [&](const CustomStage& custom) { out.line("call the body on {}", comma_separated(custom.sources, describe)); });
   return out.text();
 }
@@ -221,6 +255,21 @@ std::string Stage::to_string() const {
               out.lines(sweeps_text());
             });
   return out.text();
+}
+
+Extents outputs_shape(const Stage::Kind& kind, Extents shape, AxisSet reduced) {
+  const auto fold_into = [&](int64_t slots, AxisSet axes) {
+    for (const int64_t axis : list_of(axes)) shape[axis] = std::exchange(slots, 1);
+  };
+  std::visit(Overloaded{[](const OneOf<MapStage, ScanStage, WindowStage> auto&) {},
+                        [&](const OneOf<FoldStage, CustomStage> auto&) { fold_into(1, reduced); },
+                        [&](const ScatterStage& scatter) { fold_into(scatter.group_count, reduced); },
+                        [&](const SortStage& sort) {
+                          reduced.reset(0);
+                          fold_into(slot_count_of(sort.query, element_count(shape.hints(), reduced)), reduced);
+                        }},
+             kind);
+  return shape;
 }
 
 Stage reversed_along(Stage stage, AxisSet axes) {

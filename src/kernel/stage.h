@@ -9,6 +9,7 @@
 
 #include "algebra/reducer.h"
 #include "algebra/scanner.h"
+#include "algebra/sort_query.h"
 #include "graph/custom_use.h"
 #include "scalar/function.h"
 #include "shape/axes.h"
@@ -104,6 +105,8 @@ struct Outline;
 struct Sweep {
   bool loads(int64_t operand) const;
   bool touches(int64_t operand) const;
+  /// Computes only these results, from only the sources that they need, and neither stores nor checks.
+  Sweep with_results(const std::vector<int64_t>& results) const;
   std::string to_string() const;
 
   std::vector<Source> sources;
@@ -147,6 +150,15 @@ struct WindowStage {
   Window window;
 };
 
+/// The sweep over elements gives keys, which are ordered along the R axes as far as the query needs. Axis 0 counts as
+/// an R axis, but is for the levels. The sweep over outputs visits those, and the slots along the next R axis.
+struct SortStage {
+  SortQuery query;
+  int64_t key = 0;
+  std::optional<int64_t> label = {};
+  int64_t level = 0;
+};
+
 /// A user's body in place of both sweeps. The stage's axes are those of `use`.
 struct CustomStage {
   static constexpr std::string_view kBeingChecked = "it is being checked";
@@ -160,7 +172,7 @@ struct CustomStage {
 
 /// One loop nest over strided operands. It says nothing of tiles, lanes or cores.
 struct Stage {
-  using Kind = std::variant<MapStage, FoldStage, ScatterStage, ScanStage, WindowStage, CustomStage>;
+  using Kind = std::variant<MapStage, FoldStage, ScatterStage, ScanStage, WindowStage, SortStage, CustomStage>;
 
   /// Takes a handler for each kind. Code that depends on the kind goes through this, so a new kind breaks the build.
   template <class... Handlers>
@@ -188,7 +200,7 @@ struct Stage {
   Scan& scan();
   std::vector<Fold>& mutable_folds();
 
-  /// The dtypes of the folds' states, concatenated, or of the scan's results.
+  /// The dtypes of the folds' states, concatenated, or of the scan's or the sort's results.
   std::vector<DType> state_dtypes() const;
   /// Whether a fold needs to know where each element lies, as `argmax` does.
   bool reads_position() const;
@@ -200,6 +212,8 @@ struct Stage {
   /// The shape with its symbols.
   Extents extents() const { return Extents::from(shape, symbolic_shape); }
   void set_extents(const Extents& extents);
+  /// The shape of the sweep over outputs.
+  Dims outputs_shape() const;
   /// The sweep that visits every point.
   const Sweep& main_sweep() const { return is_map() ? outputs : elements; }
   /// The sources of both sweeps, or of a custom stage's body.
@@ -228,6 +242,9 @@ struct Stage {
   Dims tile_axes;
   std::vector<Extent> symbolic_shape = {};  ///< Set only if there are symbols. `shape` then holds the hints.
 };
+
+/// The shape of the sweep over outputs of such a stage.
+Extents outputs_shape(const Stage::Kind& kind, Extents shape, AxisSet reduced);
 
 /// The stage with every operand's direction reversed along these axes.
 Stage reversed_along(Stage stage, AxisSet axes);

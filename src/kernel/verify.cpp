@@ -93,6 +93,13 @@ void verify_kind(const Stage& stage) {
         if (stage.reduced.count() != 1 || stage.state_dtypes() != window.scan.scanner.monoid.dtypes())
           fail<InternalError>("a window is no scan of one axis whose results are states");
       },
+      [&](const SortStage& sort) {
+        const DType key = item(values, sort.key, "value");
+        if (key != DType::Int32) expect_dtype("a key", key, DType::Int64);
+        if (sort.label) expect_dtype("a label", item(values, *sort.label, "value"), key);
+        const Function* rank = rank_function_of(sort.query);
+        expect_dtype("a level", item(values, sort.level, "value"), rank != nullptr ? rank->params[1] : DType::Int64);
+      },
       [&](const CustomStage& custom) { verify_custom(stage, custom); });
 }
 

@@ -15,8 +15,8 @@
 // The operation graph holds what the user said: `softmax(x) * 2` is a Softmax and a multiplication. Nodes are immutable
 // and counted, and a Tensor refers to one result of one node.
 //
-// An operation is defined by one struct. Its fields are its operands (Tensor, optional<Tensor> or Tensors) and its
-// attributes, from which its hash and its rewriting follow. For example:
+// An operation is defined by one struct. Its fields are its operands (Tensor, optional<Tensor>, Tensors, or a struct
+// of those that declares kHoldsOperands) and its attributes, from which its hash and its rewriting follow. For example:
 //
 //     struct Flip {
 //       static constexpr std::string_view kName = "flip";
@@ -161,6 +161,8 @@ class OperationOf final : public Operation {
         if (field) visit(*field);
       } else if constexpr (std::same_as<Plain, Tensors>) {
         for (auto& operand : field) visit(operand);
+      } else if constexpr (requires { Plain::kHoldsOperands; }) {
+        visit_operands(field, visit);
       }
     });
   }

@@ -120,6 +120,8 @@ class Splitter {
     if (operands.kind != Kind::Piece) return operands;
     if (const auto* scan = node.as<ScanNode>())
       return scan->axis == operands.axis ? refused("a scan or a window runs along the axis") : operands;
+    if (const auto* sort = node.as<SortNode>())
+      return sort->axes[operands.axis] ? refused("an order statistic needs all the elements of the axis") : operands;
     const ReduceNode& reduce = *node.as<ReduceNode>();
     if (!reduce.axes[operands.axis]) return operands;
     if (!reduce.reducer.monoid.is_commutative && list_of(reduce.axes)[0] != operands.axis)

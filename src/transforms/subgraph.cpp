@@ -213,6 +213,15 @@ Subgraph subgraph_of(const Graph& graph, const Binding& binding, const SubgraphP
   return SubgraphWriter(graph, binding, plan).write();
 }
 
+Subgraph ranker_of(const Graph& graph, int selection) {
+  const Node& node = graph.nodes()[selection];
+  const Function& rank = *rank_function_of(node.as<SortNode>()->query);
+  Graph ranker(graph.name());
+  const Term counts = ranker.input("counts", DType::Int64, 2);
+  ranker.output(ranker.map(MapNode{rank}, {counts, ranker.input("levels", rank.params[1], 2)}));
+  return {std::move(ranker)};
+}
+
 Subgraph combiner_of(const Graph& graph, int sweep) {
   const Node& node = graph.nodes()[sweep];
   const auto* scan = node.as<ScanNode>();

@@ -44,4 +44,7 @@ Subgraph subgraph_of(const Graph& graph, const Binding& binding, const SubgraphP
 /// the next piece to the carry after that.
 Subgraph combiner_of(const Graph& graph, int sweep);
 
+/// For a selection, from counts and levels that broadcast together to the ranks that it wants.
+Subgraph ranker_of(const Graph& graph, int selection);
+
 }  // namespace tilefold

@@ -155,6 +155,17 @@ def test_euclidean_norm_with_its_axes_as_an_input(run_operator, tmp_path, rng):
     assert logged["rGroupCnt"] == plan["rGroupCnt"] > 1
 
 
+def test_the_cube_leaves_an_absent_input_to_the_vector_cores(run_operator, tmp_path, rng):
+    def project(x, weight, y):
+        return y @ weight + x
+
+    x, weight = (rng.integers(-2, 3, (rows, 40)).astype(np.float16) for rows in (300, 40))
+    fold.emit(project, x, weight, x, directory=tmp_path, form="operator", optional={"y": 1})
+    _, outcomes = run_operator("project", ["FLOAT16"], {"given": ([x, weight, x], []), "absent": ([x, weight], [])})
+    np.testing.assert_array_equal(outcomes["given"].outputs[0], x @ weight + x)
+    np.testing.assert_array_equal(outcomes["absent"].outputs[0], weight.sum(0) + x)
+
+
 def test_optional_inputs_and_attributes_with_defaults(run_operator, tmp_path, rng):
     def norm(x, weight, bias, eps=1e-5):
         return fold.layer_norm(x, weight, bias, eps=eps)

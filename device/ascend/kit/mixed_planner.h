@@ -29,7 +29,7 @@ class MixedPlanner : public Planner<Data> {
   void Multiply(const Space& space, ProductNeeds needs) {
     if (!this->Admits(space)) return;
     const StridedSpace axes = space.Axes();
-    product_ = ProductPlanner(axes, needs, this->limits_).plan();
+    product_ = HasAllOperands(space) ? ProductPlanner(axes, needs, this->limits_).plan() : ProductPlan();
     for (int32_t i = 0; i < space.operandCount; ++i) product_.tiling.arrays[i].offset = space.offsets[i];
     this->plan_.data.products[productNum_++] = product_.tiling;
     this->Enter(space, product_.stage);
@@ -52,7 +52,8 @@ class MixedPlanner : public Planner<Data> {
   /// For a plain cumulative sum, whose triangle of ones is at the start of the workspace.
   void AddTriangular(const Space& space, const StageNeeds& needs) {
     Base::Add(space, needs, [&](const Pattern& pattern) {
-      const StagePlan found = plan_triangular(pattern, needs, this->limits_, product_);
+      const StagePlan found =
+          HasAllOperands(space) ? plan_triangular(pattern, needs, this->limits_, product_) : ProductPlan().stage;
       product_.tiling.arrays[0].offset = space.offsets[0];
       product_.tiling.arrays[2].offset = space.offsets[1];
       this->plan_.data.products[0] = product_.tiling;
@@ -61,6 +62,14 @@ class MixedPlanner : public Planner<Data> {
   }
 
  private:
+  /// The Cube reads only global memory, so it cannot take the default of an optional input.
+  static bool HasAllOperands(const Space& space) {
+    for (int32_t i = 0; i < space.operandCount; ++i) {
+      if (space.offsets[i] == ABSENT) return false;
+    }
+    return true;
+  }
+
   StagePlan Fed(const StagePlan& found) {
     this->plan_.data.products[productNum_ - 1] = product_.tiling;
     return found;

@@ -76,7 +76,8 @@ Step::Step(const Recording& traced, Traits traits, nb::tuple captured, nb::objec
     length = kSweepLength;
   calls_bodies = !bodies.empty();
   needs_host = std::ranges::any_of(graph.nodes(), [](const Node& node) {
-    return node.as<GatherNode>() != nullptr || (node.is_series() && node.as<ReduceNode>() != nullptr);
+    return node.as<GatherNode>() != nullptr || node.as<SortNode>() != nullptr ||
+           (node.is_series() && node.as<ReduceNode>() != nullptr);
   });
   runs_at_once = std::ranges::any_of(graph.requirements(), reads_data) ||
                  std::ranges::any_of(bodies, [](const CustomDefinition* body) { return body->args.side_effects; });

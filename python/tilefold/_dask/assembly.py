@@ -14,6 +14,7 @@ from tilefold._dask.footprints import Alignment, Chunks, Footprint
 from tilefold._dask.layers import Index
 from tilefold._dask.nodes import Node, viewed
 from tilefold._dask.passes import Job, Pass, passes_for
+from tilefold._dask.selection import Selection
 from tilefold._dask.survey import Survey
 
 Correction = Callable[[Index], Callable[[Any], Any]]
@@ -29,6 +30,7 @@ class Assembly:
         self._computed: dict[int, Any] = {}
         self._carries: dict[int, list[Any]] = {}
         self._exponents: dict[int, Any] = {}  # The exponents of merged states. Their significands are in `_computed`.
+        self._small: list[Any] = []  # Merged states, which are worth keeping from one pass to the next.
 
     def outputs(self) -> list[Any]:
         checks = []
@@ -52,6 +54,8 @@ class Assembly:
     def _array(self, place: int, chunks: Chunks) -> Any:
         """The Dask array of a stored node, in the given chunks."""
         node = self._nodes[place]
+        if node.kind == "state" and node.operands[0] in self._survey.selections and place not in self._computed:
+            self._select(node.operands[0])
         if place in self._computed:
             return self._computed[place].rechunk(chunks)
         if node.kind == "range":
@@ -134,14 +138,25 @@ class Assembly:
 
     def _merge(self, reductions: Sequence[int], bundle: Any, axes: Index) -> None:
         combiners = [(self._combiner(node), self._nodes[node].state_size) for node in reductions]
-        merged = layers.merged(bundle, axes, combiners)
+        merged = layers.merged(bundle, axes, partial(tasks.merge, combiners))
         places = itertools.count()
         for reduction in reductions:
             node, chunks = self._nodes[reduction], self._survey.footprints[reduction].chunks
             arrays = [layers.unpacked(merged, next(places), chunks, dtype) for dtype in node.state_dtypes]
+            self._small += arrays
             scalars = node.state_size - len(node.scaled_scalars)
             self._computed.update(enumerate(arrays[:scalars], reduction + 1))
             self._exponents.update(zip((reduction + 1 + i for i in node.scaled_scalars), arrays[scalars:], strict=True))
+
+    def _select(self, place: int) -> None:
+        node, footprints = self._nodes[place], self._survey.footprints
+        *keys, levels = node.operands[1:]
+        arrays = [self._array(operand, footprints[keys[0]].chunks) for operand in keys]
+        every_level = self._array(levels, footprints[levels].chunks).reshape(-1).rechunk(-1)
+        selection = Selection(self._name, node, tasks.Kernel(self._bound.ranker(place).code), arrays)
+        states = selection.states(every_level, footprints[place].chunks, self._small)
+        self._small += states
+        self._computed.update(enumerate(states, place + 1))
 
     def _carry(self, job: Job, totals: Any, axis: int) -> None:
         node = self._nodes[job.node]

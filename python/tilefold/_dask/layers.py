@@ -56,9 +56,9 @@ def unpacked(source: Any, place: int, chunks: Chunks, dtype: Any) -> Any:
     return _array(name, graph, [source], chunks, dtype)
 
 
-def merged(states: Any, axes: Sequence[int], combiners: Sequence[tuple[tasks.Kernel, int]]) -> Any:
+def merged(states: Any, axes: Sequence[int], merge: Callable[..., Any]) -> Any:
     """Merges the chunks' states along `axes`, in row-major order, with a tree of tasks."""
-    name, merge = _name("merge", [states], axes), partial(tasks.merge, combiners)
+    name = _name("merge", [states], axes)
     kept = [axis for axis in range(states.ndim) if axis not in axes]
     leaves: dict[Index, list[Any]] = {}
     for index in _indices(states.numblocks):

@@ -16,6 +16,8 @@ NodeKind = Literal[
     "reduce",
     "scan",
     "window",
+    "select",
+    "sort",
     "state",
     "custom",
     "concatenate",
@@ -25,7 +27,7 @@ NodeKind = Literal[
 
 
 class Node(NamedTuple):
-    """Operands are indices into the list of nodes. A reduce, scan or window node is followed by its state nodes."""
+    """Operands are indices into the list of nodes. A node that sweeps is followed by its state nodes."""
 
     kind: NodeKind
     shape: tuple[int, ...]
@@ -40,6 +42,8 @@ class Node(NamedTuple):
     has_positions: bool = False  # Its last state is a position among the reduced elements.
     is_reversed: bool = False
     carry_dtypes: tuple[np.dtype[Any], ...] = ()
+    has_gaps: bool = False  # A selection counts the keys that are no gaps.
+    skips_gaps: bool = False  # Its ranks follow from that count.
     halo: tuple[int, int] = (0, 0)  # How far a window reaches back and ahead.
 
     origin: tuple[int, ...] = ()  # A view's first element, in its operand.

@@ -63,4 +63,6 @@ def _viewed(survey: Survey, place: int) -> tuple[int, ...]:
     node = survey.nodes[place]
     if node.kind == "concatenate":
         return node.operands
+    if node.kind == "state" and node.operands[0] in survey.selections:
+        return survey.nodes[node.operands[0]].operands[1:]
     return node.operands[:1] if node.kind in ("view", "reshape", "broadcast", "slide") else ()

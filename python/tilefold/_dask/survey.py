@@ -20,6 +20,8 @@ class Survey:
         self.stored: set[int] = set()
         # The footprints of the tasks that compute spilled nodes, and reductions and scans across chunks.
         self.work: dict[int, Footprint] = {}
+        # The selections across chunks, which take their operands as Dask arrays.
+        self.selections: set[int] = set()
         self._arrays = arrays
         self._spilled = spilled
 
@@ -69,7 +71,10 @@ class Survey:
                 return self._gather(node, operands)
             case "state":
                 is_merged = node.operands[0] in self.work and self.nodes[node.operands[0]].kind == "reduce"
-                return self._store(place, operands[0].chunks) if is_merged else operands[0]
+                is_stored = is_merged or node.operands[0] in self.selections
+                return self._store(place, operands[0].chunks) if is_stored else operands[0]
+            case "select" | "sort":
+                return self._order(place, node, joined(operands, self.nodes[node.operands[0]].shape))
             case _:
                 return self._sweep(place, node, joined(operands, self.nodes[node.operands[0]].shape))
 
@@ -95,6 +100,16 @@ class Survey:
         shape = [1 if axis in node.axes else sum(lengths) for axis, lengths in enumerate(table.chunks)]
         kept = {axis: axis for axis, extent in enumerate(shape) if extent != 1}
         return joined([table.moved(kept, shape), *operands[1:]], node.shape)
+
+    def _order(self, place: int, node: Node, elements: Footprint) -> Footprint:
+        """Axis 0 has the levels. Only a selection can do without whole rows."""
+        axes = (0, *node.axes)
+        kept = {axis: axis for axis, extent in enumerate(node.shape) if axis not in axes and extent != 1}
+        keys = self.footprints[node.operands[1]]
+        if node.kind == "select" and 0 not in node.shape and any(axis + 1 in node.axes for axis in keys.cut_axes):
+            self.selections.add(place)
+            return Footprint(Footprint(((1,), *keys.chunks)).moved(kept, node.shape).chunks)
+        return elements.pinned(axes).moved(kept, node.shape)
 
     def _sweep(self, place: int, node: Node, elements: Footprint) -> Footprint:
         axis = node.axes[0] if node.axes else 0

@@ -12,12 +12,13 @@ from tilefold._arrays import conversion, libraries, pytorch
 from tilefold._arrays.libraries import LAST_AXIS
 from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._core import DeferredArray
-from tilefold._functions.arguments import as_integer_or_none, as_real, published, takes_ddof
+from tilefold._functions.arguments import as_integer_or_none, converted_parameters, form_for, published
 from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace import recorder
 from tilefold._trace.operations import Operation, as_data
+from tilefold._trace.ordering import Parameters
 from tilefold._trace.reductions import unmasked
-from tilefold._trace.traced import Traced, as_traced, lift, lift_optional, static, wrap
+from tilefold._trace.traced import Traced, as_traced, lift, static, wrap
 
 _GROUPS = """
 
@@ -104,27 +105,35 @@ def _groups_in(name: str, labels: Any) -> int | None:
     return max(int(largest) + 1, 0)
 
 
+def _prepared_labels(name: str, x: Any, labels: Any, axis: Any) -> Any:
+    if type(labels) is np.ndarray and labels.dtype.kind in "iu":
+        return labels
+    recording = recorder.active.recording
+    libraries.check_aligned_along(name, x, labels, axis, [] if recording is None else recording.indexes)
+    return _imported_labels(name, labels)
+
+
 def _group_runner(statistic: str) -> Callable[..., Any]:
     name = f"group_{statistic}"
 
-    def trace(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any) -> Traced:
-        data, kept = unmasked(x, None)
-        options = static(num_groups), static(axis), lift_optional(ddof), kept
-        return wrap(_core.grouped(statistic, data, _lifted_labels(labels), *options))
+    def trace(x: Any, labels: Any, num_groups: Any, axis: Any, *parameters: Any) -> Traced:
+        data, *options = Parameters(*parameters).lifted(x)
+        return wrap(_core.grouped(statistic, data, _lifted_labels(labels), static(num_groups), static(axis), *options))
 
-    def convert(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any) -> tuple[Any, ...]:
+    def convert(x: Any, labels: Any, num_groups: Any, axis: Any, *parameters: Any) -> tuple[Any, ...]:
         groups = as_integer_or_none(f"{name}: num_groups", num_groups)
-        return as_data(x), labels, groups, conversion.as_axes(axis), as_real(ddof)
+        return as_data(x), labels, groups, conversion.as_axes(axis), *converted_parameters(*parameters)
 
-    traces = TraceCache(Operation(name, trace, convert, check=None))
+    def check(name: str, given: Any, indexes: list[Any]) -> None:
+        if given[4:] and given[4] is not None:
+            libraries.check_aligned(name, (given[0], given[4]), indexes)
 
-    def run(x: Any, labels: Any, num_groups: Any, axis: Any, ddof: Any, out: Any) -> Any:
-        if type(labels) is not np.ndarray or labels.dtype.kind not in "iu":
-            recording = recorder.active.recording
-            libraries.check_aligned_along(name, x, labels, axis, [] if recording is None else recording.indexes)
-            labels = _imported_labels(name, labels)
+    traces = TraceCache(Operation(name, trace, convert, check))
+
+    def run(x: Any, labels: Any, num_groups: Any, axis: Any, out: Any, *parameters: Any) -> Any:
+        labels = _prepared_labels(name, x, labels, axis)
         groups = _groups_in(name, labels) if num_groups is None else num_groups
-        result = traces.run((x, labels, groups, axis, ddof), out)
+        result = traces.run((x, labels, groups, axis, *parameters), out)
         if type(result) is DeferredArray and num_groups is not None and _LABEL_CHECK.fails(name, labels, num_groups):
             _core.settled(result)
         return result
@@ -137,11 +146,65 @@ def grouped(statistic: str, text: str) -> Callable[..., Any]:
     run = _group_runner(statistic)
 
     def plain(x: Any, labels: Any, *, num_groups: Any = None, axis: Any = LAST_AXIS, out: Any = None) -> Any:
-        return run(x, labels, num_groups, axis, None, out)
+        return run(x, labels, num_groups, axis, out)
 
     def with_ddof(
         x: Any, labels: Any, *, num_groups: Any = None, axis: Any = LAST_AXIS, ddof: Any = 0, out: Any = None
     ) -> Any:
-        return run(x, labels, num_groups, axis, ddof, out)
+        return run(x, labels, num_groups, axis, out, None, None, "linear", ddof)
 
-    return published(with_ddof if takes_ddof(statistic) else plain, f"group_{statistic}", text + _GROUPS)
+    def quantile(
+        x: Any,
+        labels: Any,
+        q: Any,
+        *,
+        method: str = "linear",
+        num_groups: Any = None,
+        axis: Any = LAST_AXIS,
+        out: Any = None,
+    ) -> Any:
+        return run(x, labels, num_groups, axis, out, None, q, method)
+
+    def skew(
+        x: Any, labels: Any, *, num_groups: Any = None, axis: Any = LAST_AXIS, bias: bool = True, out: Any = None
+    ) -> Any:
+        return run(x, labels, num_groups, axis, out, None, None, "linear", None, bias)
+
+    def kurtosis(
+        x: Any,
+        labels: Any,
+        *,
+        num_groups: Any = None,
+        axis: Any = LAST_AXIS,
+        fisher: bool = True,
+        bias: bool = True,
+        out: Any = None,
+    ) -> Any:
+        return run(x, labels, num_groups, axis, out, None, None, "linear", None, bias, fisher)
+
+    def cov(
+        x: Any, y: Any, labels: Any, *, num_groups: Any = None, axis: Any = LAST_AXIS, ddof: Any = 1, out: Any = None
+    ) -> Any:
+        return run(x, labels, num_groups, axis, out, y, None, "linear", ddof)
+
+    def corr(x: Any, y: Any, labels: Any, *, num_groups: Any = None, axis: Any = LAST_AXIS, out: Any = None) -> Any:
+        return run(x, labels, num_groups, axis, out, y)
+
+    function = form_for(statistic, plain, with_ddof, quantile, skew, kurtosis, cov, corr)
+    return published(function, f"group_{statistic}", text + _GROUPS)
+
+
+def _trace_cumsum(x: Any, labels: Any, axis: Any) -> Traced:
+    data, kept = unmasked(x, None)
+    return wrap(_core.group_cumsum(data, _lifted_labels(labels), static(axis), kept))
+
+
+_cumsum = TraceCache(Operation("group_cumsum", _trace_cumsum, lambda x, *rest: (as_data(x), *rest), check=None))
+
+
+def group_cumsum(x: Any, labels: Any, *, axis: Any = LAST_AXIS, out: Any = None) -> Any:
+    """The sum of each element and the earlier ones along `axis` that have its label.
+
+    NaN, a masked element and one whose label is negative or missing add nothing, and give NaN, or 0 among integers.
+    """
+    return _cumsum.run((x, _prepared_labels("group_cumsum", x, labels, axis), axis), out)

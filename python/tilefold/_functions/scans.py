@@ -76,6 +76,8 @@ cumprod = _cumulative("cumprod", "Running products, as a loop in float64 would g
 nancumsum = _cumulative("nancumsum", "Running sums that skip NaN.")
 nancumprod = _cumulative("nancumprod", "Running products that skip NaN.")
 logcumsumexp = _cumulative("logcumsumexp", "`log(cumsum(exp(x)))`, without overflow.")
+nancummax = _cumulative("nancummax", "The largest so far, skipping NaN.")
+nancummin = _cumulative("nancummin", "The smallest so far, skipping NaN.")
 cummax = _extreme("cummax", "The largest so far.")
 cummin = _extreme("cummin", "The smallest so far.")
 

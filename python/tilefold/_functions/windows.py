@@ -1,27 +1,40 @@
 """Moving windows and fills. All but `move_reduce` skip NaN and masked elements."""
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tilefold import _core
-from tilefold._arrays import conversion, libraries
+from tilefold._arrays import libraries
 from tilefold._arrays.libraries import LAST_AXIS
 from tilefold._arrays.pytorch import hidden_from_dynamo
-from tilefold._functions.arguments import as_integer, as_integer_or_none, as_real, published, takes_ddof
+from tilefold._functions.arguments import (
+    as_integer,
+    as_integer_or_none,
+    as_masked,
+    as_real,
+    converted_parameters,
+    form_for,
+    published,
+)
 from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace import recorder
 from tilefold._trace.operations import Operation, StatePacker, as_data
-from tilefold._trace.reductions import unmasked
+from tilefold._trace.ordering import Parameters
 from tilefold._trace.traced import Traced, as_traced, lift, lift_optional, static, wrap
 
 _WINDOWS = """
 
 A window ends at its result's position, or lies around it if `center`. A window with fewer than `min_count` elements
 that are not NaN gives NaN; the default is the window's length. An element that has left a window cannot affect it.
+"""
+_DECAY = """
+
+The elements so far count, but for NaN, with weights that shrink by `1 - alpha` at each step. An `alpha` of one
+dimension lies along `axis`, and any other broadcasts. Results are NaN while the elements have less weight than
+`min_weight`, out of 1. `adjust` and `bias` are as in pandas' `ewm`.
 """
 
 
@@ -44,26 +57,26 @@ def _with_gaps(x: Any) -> _core.Tensor:
 def _window_traces(statistic: str) -> TraceCache:
     name = f"move_{statistic}"
 
-    def trace(x: Any, window: Any, min_count: Any, axis: Any, ddof: Any, center: Any) -> Traced:
-        data, kept = unmasked(x, None)
-        min_count, ddof = map(lift_optional, (min_count, ddof))
-        return wrap(_core.moving(statistic, data, lift(window), min_count, static(axis), ddof, bool(center), kept))
+    def trace(x: Any, window: Any, min_count: Any, axis: Any, center: Any, *parameters: Any) -> Traced:
+        data, ddof, kept, rest = Parameters(*parameters).lifted(x)
+        lengths = lift(window), lift_optional(min_count)
+        return wrap(_core.moving(statistic, data, *lengths, static(axis), ddof, bool(center), kept, rest))
 
-    def convert(x: Any, window: Any, min_count: Any, axis: Any, ddof: Any, center: Any) -> tuple[Any, ...]:
+    def convert(x: Any, window: Any, min_count: Any, axis: Any, center: Any, *parameters: Any) -> tuple[Any, ...]:
         lengths = as_integer(f"{name}: window", window), as_integer_or_none(f"{name}: min_count", min_count)
-        return as_data(x), *lengths, _one_axis(name, axis), as_real(ddof), center
+        return as_data(x), *lengths, _one_axis(name, axis), center, *converted_parameters(*parameters)
 
     return TraceCache(Operation(name, trace, convert))
 
 
 def moving(statistic: str, text: str) -> Callable[..., Any]:
     """Makes the public function `move_<statistic>`, whose docstring starts with `text`."""
-    traces = _window_traces(statistic)
+    run = _window_traces(statistic).run
 
     def plain(
         x: Any, window: Any, min_count: Any = None, axis: Any = LAST_AXIS, *, center: bool = False, out: Any = None
     ) -> Any:
-        return traces.run((x, window, min_count, axis, None, center), out)
+        return run((x, window, min_count, axis, center), out)
 
     def with_ddof(
         x: Any,
@@ -75,9 +88,73 @@ def moving(statistic: str, text: str) -> Callable[..., Any]:
         center: bool = False,
         out: Any = None,
     ) -> Any:
-        return traces.run((x, window, min_count, axis, ddof, center), out)
+        return run((x, window, min_count, axis, center, None, None, "linear", ddof), out)
 
-    return published(with_ddof if takes_ddof(statistic) else plain, f"move_{statistic}", text + _WINDOWS)
+    def quantile(
+        x: Any,
+        window: Any,
+        q: Any,
+        min_count: Any = None,
+        axis: Any = LAST_AXIS,
+        *,
+        method: str = "linear",
+        center: bool = False,
+        out: Any = None,
+    ) -> Any:
+        return run((x, window, min_count, axis, center, None, q, method), out)
+
+    def skew(
+        x: Any,
+        window: Any,
+        min_count: Any = None,
+        axis: Any = LAST_AXIS,
+        *,
+        bias: bool = True,
+        center: bool = False,
+        out: Any = None,
+    ) -> Any:
+        return run((x, window, min_count, axis, center, None, None, "linear", None, bias), out)
+
+    def kurtosis(
+        x: Any,
+        window: Any,
+        min_count: Any = None,
+        axis: Any = LAST_AXIS,
+        *,
+        fisher: bool = True,
+        bias: bool = True,
+        center: bool = False,
+        out: Any = None,
+    ) -> Any:
+        return run((x, window, min_count, axis, center, None, None, "linear", None, bias, fisher), out)
+
+    def cov(
+        x: Any,
+        y: Any,
+        window: Any,
+        min_count: Any = None,
+        axis: Any = LAST_AXIS,
+        ddof: Any = 1,
+        *,
+        center: bool = False,
+        out: Any = None,
+    ) -> Any:
+        return run((x, window, min_count, axis, center, y, None, "linear", ddof), out)
+
+    def corr(
+        x: Any,
+        y: Any,
+        window: Any,
+        min_count: Any = None,
+        axis: Any = LAST_AXIS,
+        *,
+        center: bool = False,
+        out: Any = None,
+    ) -> Any:
+        return run((x, window, min_count, axis, center, y), out)
+
+    function = form_for(statistic, plain, with_ddof, quantile, skew, kurtosis, cov, corr)
+    return published(function, f"move_{statistic}", text + _WINDOWS)
 
 
 def _trace_move_reduce(
@@ -111,30 +188,71 @@ def move_reduce(
     return TraceCache(Operation("move_reduce", _trace_move_reduce)).run((x, combine, identity, *place, center), out)
 
 
-_decay = TraceCache(
-    Operation(
-        "move_exp_mean",
-        lambda x, alpha, axis, min_weight: wrap(
-            _core.move_exp_mean(_with_gaps(x), lift(alpha), static(axis), lift_optional(min_weight))
-        ),
-        lambda x, alpha, axis, min_weight: (
-            as_data(x),
-            as_real(alpha),
-            _one_axis("move_exp_mean", axis),
-            as_real(min_weight),
-        ),
-        lambda name, given, indexes: libraries.check_aligned_along(name, given[0], given[1], given[2], indexes),
-    )
-)
+def _decay_traces(statistic: str) -> TraceCache:
+    name = f"move_exp_{statistic}"
+
+    def trace(x: Any, alpha: Any, axis: Any, min_weight: Any, adjust: Any, y: Any = None, bias: Any = None) -> Traced:
+        parameters = _core.Parameters(None if y is None else _with_gaps(y), None, "linear", True, True)
+        options = static(axis), lift_optional(min_weight), bool(adjust), lift(0) if bias else None, parameters
+        return wrap(_core.decaying(statistic, _with_gaps(x), lift(alpha), *options))
+
+    def convert(x: Any, alpha: Any, axis: Any, min_weight: Any, *rest: Any) -> tuple[Any, ...]:
+        return as_data(x), as_real(alpha), _one_axis(name, axis), as_real(min_weight), *map(as_data, rest)
+
+    def check(name: str, given: Any, indexes: list[Any]) -> None:
+        libraries.check_aligned(name, (given[0], *given[5:]), indexes)
+        libraries.check_aligned_along(name, given[0], given[1], given[2], indexes)
+
+    return TraceCache(Operation(name, trace, convert, check))
 
 
-def move_exp_mean(x: Any, *, alpha: Any, min_weight: Any = None, axis: Any = LAST_AXIS, out: Any = None) -> Any:
-    """The mean of the elements so far that are not NaN, whose weights shrink by `1 - alpha` at each step.
+def decaying(statistic: str, text: str) -> Callable[..., Any]:
+    """Makes the public function `move_exp_<statistic>`, whose docstring starts with `text`."""
+    run = _decay_traces(statistic).run
 
-    An `alpha` of one dimension lies along `axis`, and any other broadcasts. Results are NaN while the elements have
-    less weight than `min_weight`, out of 1.
-    """
-    return _decay.run((x, alpha, axis, min_weight), out)
+    def plain(
+        x: Any, *, alpha: Any, min_weight: Any = None, axis: Any = LAST_AXIS, adjust: bool = True, out: Any = None
+    ) -> Any:
+        return run((x, alpha, axis, min_weight, adjust), out)
+
+    def spread(
+        x: Any,
+        *,
+        alpha: Any,
+        min_weight: Any = None,
+        axis: Any = LAST_AXIS,
+        adjust: bool = True,
+        bias: bool = False,
+        out: Any = None,
+    ) -> Any:
+        return run((x, alpha, axis, min_weight, adjust, None, bias), out)
+
+    def cov(
+        x: Any,
+        y: Any,
+        *,
+        alpha: Any,
+        min_weight: Any = None,
+        axis: Any = LAST_AXIS,
+        adjust: bool = True,
+        bias: bool = False,
+        out: Any = None,
+    ) -> Any:
+        return run((x, alpha, axis, min_weight, adjust, y, bias), out)
+
+    def corr(
+        x: Any,
+        y: Any,
+        *,
+        alpha: Any,
+        min_weight: Any = None,
+        axis: Any = LAST_AXIS,
+        adjust: bool = True,
+        out: Any = None,
+    ) -> Any:
+        return run((x, alpha, axis, min_weight, adjust, y), out)
+
+    return published(form_for(statistic, plain, spread, cov, corr), f"move_exp_{statistic}", text + _DECAY)
 
 
 def _traced_fill(x: Any, limit: Any, axis: Any, gaps: str, *, reverse: bool) -> Any:
@@ -148,10 +266,6 @@ def _traced_fill(x: Any, limit: Any, axis: Any, gaps: str, *, reverse: bool) -> 
         return wrap(_core.fill_gaps(_with_gaps(x), *arguments))
     values, is_gap = map(wrap, _core.fill_masked(x.data_tensor, x.skipped, *arguments, gaps == "error"))
     return values if gaps == "error" else (values, is_gap)
-
-
-def _masked(values: Any, mask: Any) -> Any:
-    return (sys.modules["dask.array"].ma if conversion.is_lazy(values) else np.ma).masked_array(values, mask)
 
 
 def _fill(name: str, text: str, *, reverse: bool) -> Callable[..., Any]:
@@ -175,7 +289,7 @@ def _fill(name: str, text: str, *, reverse: bool) -> Callable[..., Any]:
         else:
             gaps = "nan" if "float" in str(getattr(out, "dtype", None)) else "error"
         result = traces.run((x, limit, axis, gaps), out)
-        return _masked(*result) if out is None and isinstance(result, tuple) else result
+        return as_masked(*result) if out is None and isinstance(result, tuple) else result
 
     return published(function, name, f"{text} At most `limit` elements of one gap are filled.")
 

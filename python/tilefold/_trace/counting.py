@@ -14,7 +14,7 @@ TABLE = FunctionTable()
 implements = TABLE.implements
 
 
-def _vector(values: Any) -> Any:
+def as_vector(values: Any) -> Any:
     """A short tuple of numbers arrives as a tracer for each."""
     is_traced = isinstance(values, tuple | list) and any(isinstance(x, Traced) for x in values)
     return np.stack([as_array(x) for x in values]) if is_traced else as_array(values)
@@ -28,7 +28,7 @@ def _bins(bins: Any, span: Any) -> Bins:
     if isinstance(bins, str):
         refuse(f"choosing bins by the rule {bins!r}", "pass numpy.histogram_bin_edges(...)")
     if _is_sequence(bins):
-        return Bins(lift(0), None, _vector(bins).tensor)
+        return Bins(lift(0), None, as_vector(bins).tensor)
     low, high = (None, None) if span is None else span
     return Bins(lift_host_scalar(bins, "a number of bins"), None if span is None else (lift(low), lift(high)), None)
 

@@ -5,7 +5,7 @@
 namespace tilefold::ascend {
 
 inline constexpr Support kAscendSupport("Ascend",
-                                        {Feature::Groups, Feature::MovingWindows, Feature::Float64,
+                                        {Feature::Groups, Feature::MovingWindows, Feature::Sorts, Feature::Float64,
                                          Feature::Float64Arithmetic, Feature::FloatBitcasts, Feature::Int64Division,
                                          Feature::Int64Shifts, Feature::BackwardViews, Feature::NoArrays,
                                          Feature::Gathers, Feature::CommonDivisors, Feature::HostOnlyBodies,

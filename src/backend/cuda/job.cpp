@@ -198,7 +198,7 @@ int64_t Launch::word_count() const {
 const char* base_template(const Stage& stage) {
   return stage.visit([](const MapStage&) { return "map"; }, [](const FoldStage&) { return "fold"; },
                      [](const ScanStage&) { return "scan"; }, [](const CustomStage&) { return "custom"; },
-                     [](const OneOf<ScatterStage, WindowStage> auto&) -> const char* {
+                     [](const OneOf<ScatterStage, WindowStage, SortStage> auto&) -> const char* {
                        throw InternalError("CUDA has no template for a scatter or a window");
                      });
 }

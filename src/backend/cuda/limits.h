@@ -5,10 +5,11 @@
 
 namespace tilefold::cuda {
 
-inline constexpr Support kCudaSupport("CUDA", {Feature::Groups, Feature::Gathers, Feature::HostOnlyBodies,
-                                               Feature::CheckedBodies});
+inline constexpr Support kCudaSupport("CUDA", {Feature::Groups, Feature::Sorts, Feature::Gathers,
+                                               Feature::HostOnlyBodies, Feature::CheckedBodies});
 
 /// `kept_bytes` is small, so that values stored in shared memory still leave room for several blocks.
-inline constexpr FusionLimits kGpuFusionLimits = {.kept_bytes = 32 << 10, .splits_windows = true, .rescues = false};
+inline constexpr FusionLimits kGpuFusionLimits = {
+    .kept_bytes = 32 << 10, .splits_windows = true, .network_rows = 0, .rescues = false};
 
 }  // namespace tilefold::cuda

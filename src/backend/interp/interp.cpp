@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "backend/interp/sort.h"
 #include "backend/interp/window_scatter.h"
 #include "kernel/rescue.h"
 #include "runtime/float_mode.h"
@@ -153,6 +154,7 @@ uint64_t run_slot(const Problem& problem, const Frame& frame, int64_t slot) {
       [&](const ScatterStage& own) { return scatter_by_label(problem, own, visitor, start); },
       [&](const ScanStage& own) { return ScanInterpreter(problem, own.scan, visitor).run(start); },
       [&](const WindowStage& own) { return slide_window(problem, own.window, visitor, start); },
+      [&](const SortStage& own) { return answer_query(problem, own, visitor, start); },
       [](const CustomStage&) -> uint64_t { throw InternalError("a custom stage cannot be interpreted"); });
 }
 

@@ -58,6 +58,10 @@ Numbers Visitor::values_at(const Sweep& sweep, const Point& point, const Numbers
   return evaluate(sweep.body, arguments);
 }
 
+Number Visitor::element_at(const Point& point, int64_t result) const {
+  return values_at(stage_.elements.with_results({result}), point, {})[0];
+}
+
 uint64_t Visitor::store(const Point& point, const Numbers& states) const {
   const Sweep& sweep = stage_.outputs;
   const Numbers values = values_at(sweep, point, states);

@@ -33,6 +33,8 @@ class Visitor {
   Point origin() const;
   /// The results of the sweep over elements.
   Numbers elements_at(const Point& point) const { return values_at(stage_.elements, point, {}); }
+  /// One of those. It loads only what that needs.
+  Number element_at(const Point& point, int64_t result) const;
   /// Runs the sweep over outputs, and gives a bit for each check that fails.
   uint64_t store(const Point& point, const Numbers& states) const;
 

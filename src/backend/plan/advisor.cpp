@@ -17,10 +17,10 @@ std::string Advisor::text_of(const Stage& stage) {
     return fmt::format("{}{} {}", operand.is_output ? "out " : "", name_of(operand.dtype),
                        tuple_text(operand.stride_bytes));
   };
-  const std::string domain =
-      stage.visit([](const WindowStage& own) { return ' ' + own.window.to_string(); },
-                  [](const ScatterStage& own) { return " into " + counted(own.group_count, "group"); },
-                  [](const OneOf<MapStage, FoldStage, ScanStage, CustomStage> auto&) { return std::string(); });
+  const std::string domain = stage.visit(
+      [](const WindowStage& own) { return ' ' + own.window.to_string(); },
+      [](const ScatterStage& own) { return " into " + counted(own.group_count, "group"); },
+      [](const OneOf<MapStage, FoldStage, ScanStage, SortStage, CustomStage> auto&) { return std::string(); });
   return fmt::format("{}{} of {} along {}, weight {}, on {}", stage.name, domain, tuple_text(stage.shape),
                      tuple_text(list_of(stage.reduced)),
                      std::bit_width(static_cast<uint64_t>(stage.main_sweep().body.cost() / 8)),

@@ -10,14 +10,20 @@ namespace tilefold {
 namespace {
 
 /// An element that is broadcast counts once, and so does one that several stages of a resident kernel read.
-void count_traffic(const Kernel& kernel, bool is_resident, KernelPlan& plan) {
+void count_traffic(const Program& program, const Kernel& kernel, bool is_resident, KernelPlan& plan) {
   std::map<int64_t, int64_t> in_cache;
   for (const auto& stage : kernel.stages) {
     if (!is_resident) in_cache.clear();
+    std::map<int64_t, int64_t> loaded;
     for (int64_t i = 0; i < std::ssize(stage->operands); ++i) {
       const Operand& operand = stage->operands[i];
       if (operand.is_local && is_resident) continue;
-      const int64_t bytes = stage->bytes_of_operand(i);
+      int64_t bytes = stage->bytes_of_operand(i);
+      // Several views of one buffer, as in a stencil or a network, read at most all of it.
+      if (!operand.is_output && !operand.is_index()) {
+        const Spec& whole = program.buffers[operand.buffer].spec;
+        bytes = std::min(loaded[operand.buffer] += bytes, std::max(bytes, whole.size() * bytes_of(whole.dtype)));
+      }
       // Stages that write to the same buffer write different parts of it.
       const int64_t fresh = operand.is_output ? bytes : std::max<int64_t>(bytes - in_cache[operand.buffer], 0);
       in_cache[operand.buffer] += fresh;
@@ -86,11 +92,16 @@ std::vector<int64_t> axis_strides_of(const Layout& layout, DType dtype) {
 SweepPlan outline_of(const Stage& stage, const Sweep& sweep) {
   const bool is_after = !stage.is_map() && &sweep == &stage.outputs;
   SweepPlan plan{.name = is_after ? "after " + stage.name : stage.name};
-  for (int64_t axis = 0; axis < stage.shape.size(); ++axis) {
+  const Dims outputs = stage.outputs_shape();
+  // A sort's first axis is for its levels, which only the outputs have.
+  const int64_t first = stage.is<SortStage>() && !is_after ? 1 : 0;
+  for (int64_t axis = first; axis < stage.shape.size(); ++axis) {
     if (!is_after || stage.has_scan() || !stage.reduced[axis]) plan.shape.push_back(stage.shape[axis]);
+    if (is_after && stage.is<SortStage>() && stage.reduced[axis] && outputs[axis] != 1)
+      plan.shape.push_back(outputs[axis]);
     if (is_after && stage.is<ScatterStage>() && axis == list_of(stage.reduced)[0])
       plan.shape.push_back(stage.as<ScatterStage>()->group_count);
-    if (!is_after && stage.reduced[axis]) plan.reduced.push_back(axis);
+    if (!is_after && stage.reduced[axis]) plan.reduced.push_back(axis - first);
   }
   return plan;
 }
@@ -120,7 +131,7 @@ KernelPlan KernelSummarizer::summarize(const Kernel& kernel, const std::vector<S
       if (operand.is_output) plan.result = program_.buffers[operand.buffer].spec;
     }
   }
-  count_traffic(kernel, is_resident, plan);
+  count_traffic(program_, kernel, is_resident, plan);
   for (const auto& [index, reason] : kernel.boundaries) {
     const Buffer& buffer = program_.buffers[index];
     plan.cuts.push_back(

@@ -26,6 +26,7 @@ std::string KernelSummarizer::template_reason(const Stage& stage, const StageRep
     const Text split =
         stage.visit([](const WindowStage&) { return Text("runs are cut too, and each stretch reads a window back"); },
                     [&](const ScanStage&) { return texts_.split_scan; },
+                    [](const SortStage&) { return Text("the cores share each row"); },
                     [](const OneOf<MapStage, FoldStage, ScatterStage, CustomStage> auto&) {
                       return Text("R is split too and partial states are merged");
                     });

@@ -50,6 +50,14 @@ std::string node_text(const Node& node, const Binding& example) {
                            scan.axis, from(1), scan.is_reversed, scan.is_exclusive, identity_text(scan.scanner.monoid),
                            lambda_text(scan.scanner.advance), lambda_text(scan.scanner.finish));
       },
+      [&](const SortNode& sort) {
+        const auto& selection = std::get<Selection>(sort.query);
+        const Number gap =
+            selection.gaps == Selection::Gaps::None ? Number::highest(DType::Float32) : Number::highest(x[1].dtype);
+        return fmt::format("Select({}.shape, {:#b}, {}, /*gap=*/{}, /*skipsGaps=*/{}, {})", term_name(x[0]),
+                           sort.axes.to_ulong(), from(1), value_text(gap), selection.gaps == Selection::Gaps::Skipped,
+                           lambda_text(selection.rank));
+      },
       [&](const StateNode& state) { return fmt::format("{}[{}]", term_name(x[0]), state.index); },
       [&](const CustomNode&) { return std::string(); },
       [&](const ResultNode&) { return std::string(); },

@@ -350,7 +350,8 @@ Term Reduce::lower(Lowering& to) const {
                    "is given as min_count; expected 0 or more", terms.min_count});
   }
   AlongAxes domain(graph, held, terms);
-  return graph.without_axes(graph.cast(statistic.lower(domain, to[x]), compute_dtype(held.result)), dropped_axes(held));
+  return graph.without_axes(graph.cast(statistic.lower(domain, {to[x]}), compute_dtype(held.result)),
+                            dropped_axes(held));
 }
 
 Tensor apply(Reduction reduction, const Tensor& x, const TensorReduceArgs& args) {

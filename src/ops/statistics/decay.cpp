@@ -1,30 +1,149 @@
-// The mean over exponentially decaying windows, which is a plain scan.
+// Statistics of exponentially decaying windows, which are plain scans.
 
 #include "algebra/scanners.h"
 #include "graph/shape_rules.h"
 #include "ops/scans.h"
 #include "ops/statistics/observations.h"
+#include "ops/statistics/summary_call.h"
 #include "scalar/float_parts.h"
-#include "scalar/promotion.h"
+#include "support/sequence.h"
+#include "tilefold/series.h"
 
 namespace tilefold {
 namespace {
 
-struct DecayingMean {
-  static constexpr std::string_view kName = "move_exp_mean";
+/// The first three scalars of an element of `decaying_sums_scanner`.
+struct Fading {
+  Term before;
+  Term after;
+  Term weight;
+};
+
+class OverDecay final : public Domain {
+ public:
+  /// `presence` is 1 for each observation, and 0 for the other elements.
+  OverDecay(Graph& graph, std::string name, int64_t axis, const Variables& given, Term presence, Term rate,
+            bool adjusts)
+      : Domain(graph, std::move(name)),
+        axis_(axis),
+        given_(given),
+        presence_(presence),
+        rate_(rate),
+        adjusts_(adjusts) {}
+
+  Term sum(Term x) override {
+    const Terms sums = scan(decaying_sums_scanner(kWide, 1, false), weighted(observed(x).values({kWide, 0})));
+    // Narrow floats need the rescue too, for an infinity whose weight has underflowed.
+    return graph().range_step(RangeStep::Role::Value, Hazard::Recurrence, sums, [&](const Values& v) {
+      const Value sum = select(v[0] == 0, v[0], v[0] * v[2]);
+      return Values{cast(select(v[1] > 0, sum, sum.like(kNaN)), compute_dtype(given_.result)), v[2]};
+    });
+  }
+
+  Term mean(Term x) override {
+    const Term values = observed(x).values({kWide, 0});
+    // The rounding to a narrower float makes the mean of equal values exact by itself.
+    const bool tracks_equality = given_.result == kWide;
+    const Terms sums = scan(decaying_sums_scanner(kWide, 1, tracks_equality),
+                            concat(weighted(values), tracks_equality ? Terms{values} : Terms()));
+    const Term mean = graph().range_step(
+        RangeStep::Role::Value, Hazard::Recurrence, {sums[1], sums[2]},
+        [&](const Values& v) { return Values{cast(v[1] / v[0], compute_dtype(given_.result)), v[1]}; });
+    if (!tracks_equality) return mean;
+    return graph().map({mean, sums[1], sums.back()},
+                       [](const Values& v) { return select(is_nan(v[2]) | (v[1] == 0), v[0], v[2]); });
+  }
+
+  Term spread(Term /*x*/, bool takes_root) override { return variance_over(*this, given_, takes_root); }
+
+  Term of_moments(const Variables& given, const PowerSums& sums, MomentFormula formula) override {
+    const auto [before, after, weight] = fading();
+    Terms elements = moment_elements(graph(), given, sums, {});
+    elements[0] = weight;
+    for (int64_t i = 1 + sums.variable_count(); i < sums.state_size(); ++i) {
+      if (!graph()[elements[i]].is_host_scalar) elements[i] = times_weight(elements[i], weight);
+    }
+    const Term no_pairs = graph().constant(Number::from_double(kWide, -0.0));
+    const Terms state = scan(sums.decaying_scanner(), concat(Terms{before, after, no_pairs}, elements));
+    return finish_moments(graph(), given, sums, formula, slice(state, 3, sums.state_size()), state[2]);
+  }
+
+  /// The weight of the observations so far, out of 1.
+  Term weight_so_far() const {
+    const Fading plain = plain_fading();
+    const Terms sums =
+        scan(decaying_sums_scanner(kWide, 0, false), {plain.before, plain.after, times_weight(rate_, presence_)});
+    return graph().map(sums, [](const Values& v) { return v[0] * v[1]; });
+  }
+
+ private:
+  Observations observed(Term x) const { return {graph(), x, {}}; }
+
+  Terms scan(const Scanner& scanner, const Terms& elements, bool is_exclusive = false) const {
+    return graph().scan({.label = name(), .scanner = scanner, .axis = axis_, .is_exclusive = is_exclusive}, given_.x,
+                        elements, fresh_carry(graph(), scanner));
+  }
+
+  Term times_weight(Term x, Term weight) const {
+    return graph().inlined_map({x, weight}, [](const Values& v) { return v[0] * v[1]; });
+  }
+
+  Terms weighted(Term values) const {
+    const auto [before, after, weight] = fading();
+    return {before, after, weight, adjusts_ ? values : times_weight(values, weight)};
+  }
+
+  Fading plain_fading() const {
+    const Term decay = graph().map({rate_}, [](const Values& v) { return v[0].like(1) - v[0]; });
+    const auto decay_if = [&](bool is_observed) {
+      return graph().inlined_map({presence_, decay}, [&](const Values& v) {
+        return is_observed ? select(v[0] > 0, v[1], v[1].like(1)) : select(v[0] > 0, v[1].like(1), v[1]);
+      });
+    };
+    return {decay_if(true), decay_if(false), presence_};
+  }
+
+  /// Without adjustment, an observation and all before it share a weight of 1, in the ratio of alpha to the decay since
+  /// the last one. A first scan finds that decay.
+  Fading fading() const {
+    const Fading plain = plain_fading();
+    if (adjusts_) return plain;
+    const Terms so_far = scan(decaying_sums_scanner(kWide, 0, false), {plain.before, plain.after, presence_}, true);
+    const auto share = [&](bool is_own) {
+      return graph().map({so_far[0], so_far[1], plain.before, rate_, presence_}, [&](const Values& v) {
+        const Value earlier = select(v[1] > 0, v[0] * v[2], v[0].like(0));
+        const Value own = select(v[1] > 0, v[3], v[0].like(1));
+        return select(v[4] > 0, (is_own ? own : earlier) / (earlier + own), own.like(is_own ? 0 : 1));
+      });
+    };
+    return {share(false), graph().constant(Number::from_double(kWide, 1)), share(true)};
+  }
+
+  int64_t axis_;
+  const Variables& given_;
+  Term presence_;
+  Term rate_;
+  bool adjusts_;
+};
+
+struct Decay {
+  static constexpr std::string_view kName = "decaying";
+
+  DType dtype() const { return mean_dtype(call.common_dtype()); }
 
   /// An `alpha` of one dimension lies along the axis.
   Dims alpha_along_axis() const {
     Dims dimensions = {0};
-    while (dimensions.size() < x.rank() - axis) dimensions.push_back(IndexingMap::kNone);
+    while (dimensions.size() < call.x.rank() - axis) dimensions.push_back(IndexingMap::kNone);
     return dimensions;
   }
 
   TensorType infer() const {
-    check_broadcast(alpha.rank() == 1 ? arranged_shape(shape_of(alpha), alpha_along_axis()) : shape_of(alpha),
-                    shape_of(x), "alpha");
-    if (min_weight) check_broadcast(shape_of(*min_weight), shape_of(x), "min_weight");
-    return {mean_dtype(x.dtype()), shape_of(x)};
+    const Dims& shape = shape_of(call.x);
+    check_broadcast(alpha.rank() == 1 ? arranged_shape(shape_of(alpha), alpha_along_axis()) : shape_of(alpha), shape,
+                    "alpha");
+    if (min_weight) check_broadcast(shape_of(*min_weight), shape, "min_weight");
+    return {dtype(), shape};
   }
 
   Term checked_alpha(const Lowering& to) const {
@@ -35,55 +154,38 @@ struct DecayingMean {
     graph.require(alpha.is_known() ? Requirement{is_valid, "is given as alpha; expected 0 to 1", given}
                                    : Requirement{is_valid, "alpha has an element that is not between 0 and 1"});
     if (given.rank == 0) return given;
-    return graph.broadcast(given.rank == 1 ? graph.arrange(given, alpha_along_axis()) : given, graph.extents(to[x]),
-                           "alpha");
+    return graph.broadcast(given.rank == 1 ? graph.arrange(given, alpha_along_axis()) : given,
+                           graph.extents(to[call.x]), "alpha");
   }
 
   Term lower(Lowering& to) const {
     Graph& graph = to.graph();
-    const DType dtype = mean_dtype(x.dtype());
-    const Observations observations(graph, to[x], {});
-    const Term rate = checked_alpha(to);
-    const Term weight = observations.ones(kWide);
-    const Term decay = graph.map({rate}, [](const Values& v) { return v[0].like(1) - v[0]; });
-    const auto decay_if = [&](bool is_observed) {
-      return graph.inlined_map({weight, decay}, [&](const Values& v) {
-        return is_observed ? select(v[0] > 0, v[1], v[1].like(1)) : select(v[0] > 0, v[1].like(1), v[1]);
-      });
-    };
-    const Term values = observations.values({kWide, 0});
-    Terms elements = {decay_if(true), decay_if(false), weight, values};
-    if (min_weight) elements.push_back(graph.inlined_map({rate, weight}, [](const Values& v) { return v[0] * v[1]; }));
-    // The rounding to a narrower float makes the mean of equal values exact by itself.
-    const bool tracks_equality = dtype == kWide;
-    const Scanner scanner = decaying_sums_scanner(kWide, elements.size() - 3, tracks_equality);
-    if (tracks_equality) elements.push_back(values);
-    const Terms sums = graph.scan({std::string(kName), scanner, axis}, to[x], elements, fresh_carry(graph, scanner));
-
-    // Narrow floats need the rescue too, for an infinity whose weight has underflowed.
-    Term mean = graph.range_step(RangeStep::Role::Value, Hazard::Recurrence, {sums[1], sums[2]}, [&](const Values& v) {
-      return Values{cast(v[1] / v[0], compute_dtype(dtype)), v[1]};
-    });
-    if (tracks_equality) {
-      mean = graph.map({mean, sums[1], sums.back()},
-                       [](const Values& v) { return select(is_nan(v[2]) | (v[1] == 0), v[0], v[2]); });
-    }
-    if (!min_weight) return mean;
-    const Term enough = graph.cast(graph.broadcast(to[*min_weight], graph.extents(mean), "min_weight"), kWide);
-    return graph.map({mean, sums[0], sums[3], enough},
-                     [](const Values& v) { return select(v[1] * v[2] >= v[3], v[0], v[0].like(kNaN)); });
+    const Variables given = call.variables(to, dtype(), /*default_ddof=*/1);
+    const auto has_y = given.y ? std::optional(Observations(graph, *given.y, {}).ones(DType::Bool)) : std::nullopt;
+    OverDecay domain(graph, fmt::format("move_exp_{}", name_of(call.summary)), axis, given,
+                     Observations(graph, given.x, has_y).ones(kWide), checked_alpha(to), adjusts);
+    const Term value = graph.cast(call.statistic().lower(domain, given), compute_dtype(dtype()));
+    if (!min_weight) return value;
+    const Term enough = graph.cast(graph.broadcast(to[*min_weight], graph.extents(value), "min_weight"), kWide);
+    return graph.map({value, domain.weight_so_far(), enough},
+                     [](const Values& v) { return select(v[1] >= v[2], v[0], v[0].like(kNaN)); });
   }
 
-  Tensor x;
+  SummaryCall call;
   Tensor alpha;
   std::optional<Tensor> min_weight;
   int64_t axis = 0;
+  bool adjusts = true;
 };
 
 }  // namespace
 
-Tensor move_exp_mean(const Tensor& x, const Tensor& alpha, const BasicDecayArgs<Tensor>& args) {
-  return record(DecayingMean{x, alpha, args.min_weight, normalize_axis(args.axis, x.rank())});
+Tensor decaying(Summary summary, const Tensor& x, const Tensor& alpha, const BasicDecayArgs<Tensor>& args) {
+  const SummaryCall call = SummaryCall::of(summary, x, {}, args.ddof, args.with);
+  // Their formulas take the weights for counts.
+  if (summary == Summary::Skew || summary == Summary::Kurtosis)
+    fail<TypeError>("an exponential window has no {}", name_of(summary));
+  return record(Decay{call, alpha, args.min_weight, normalize_axis(args.axis, call.x.rank()), args.adjust});
 }
 
 }  // namespace tilefold

@@ -1,10 +1,42 @@
 #pragma once
 
+#include <functional>
 #include <string_view>
 
+#include "algebra/power_sums.h"
 #include "graph/graph.h"
+#include "tilefold/summaries.h"
 
 namespace tilefold {
+
+/// What a statistic is taken of. All but `x` are set only for those that have them.
+struct Variables {
+  Term x;
+  std::optional<Term> y = {};  ///< It has the shape of `x`.
+  std::optional<Term> q = {};  ///< A number or a vector.
+  Term ddof = {};
+  DType result = DType::Bool;
+  QuantileMethod method = {};
+  bool is_biased = true;
+  bool is_excess = true;
+};
+
+/// The sums that a statistic of moments is computed from.
+struct Moments {
+  Value weight;
+  Value freedom;  ///< What `ddof` leaves of the weight.
+  std::function<Value(int x_power, int y_power)> central_sum;
+};
+/// Gives the statistic, and a number that shows whether its sums stayed in range (algebra/range_step.h).
+using MomentFormula = Values (*)(const Moments& moments, const Variables& given);
+
+/// The element of some rank, and the next. If the level is a vector, they have its dimension first.
+struct Neighbours {
+  Term lower;  ///< These two are keys (scalar/sort_keys.h).
+  Term upper;
+  Term count;                        ///< The number of elements that the rank was computed for.
+  std::optional<Term> has_nan = {};  ///< If NaN is not left out.
+};
 
 /// Says which elements count towards each result: all along some axes, a prefix, a moving window or a group.
 ///
@@ -37,6 +69,15 @@ class Domain {
   virtual Term fold_truths(Term /*x*/, Op /*op*/) { refuse("truth values"); }
   virtual Term norm(Term /*x*/) { refuse("norms"); }
   virtual Term log_sum_exp(Term /*x*/) { refuse("logarithms of sums"); }
+  /// The first element for Min, and the last for Max.
+  virtual Term element_at(Term /*x*/, End /*end*/) { refuse("first and last elements"); }
+  virtual Term of_moments(const Variables& /*given*/, const PowerSums& /*sums*/, MomentFormula /*formula*/) {
+    refuse("higher moments");
+  }
+  /// `rank` is that of a Selection (algebra/sort_query.h).
+  virtual Neighbours neighbours(Term /*x*/, const Function& /*rank*/, Term /*level*/) { refuse("order statistics"); }
+  /// Where each element stands among the others, from -1 for the lowest to 1 for the highest.
+  virtual Term standing(Term /*x*/) { refuse("ranks"); }
 
   static Op op_toward(End end) { return end == End::Max ? Op::Max : Op::Min; }
   Graph& graph() const { return graph_; }

@@ -2,13 +2,18 @@
 
 #include "algebra/reducers.h"
 #include "graph/shape_rules.h"
+#include "ops/arrays/gather.h"
 #include "ops/statistics/observations.h"
-#include "ops/statistics/statistics.h"
+#include "ops/statistics/summary_call.h"
 #include "ops/views.h"
 #include "scalar/float_pairs.h"
+#include "scalar/sort_keys.h"
 #include "support/fail.h"
 #include "support/sequence.h"
 #include "support/text.h"
+#include "tilefold/elementwise.h"
+#include "tilefold/series.h"
+#include "tilefold/sorting.h"
 
 namespace tilefold {
 namespace {
@@ -75,14 +80,76 @@ class OverGroups final : public Domain {
   }
 
   Term extreme(Term x, End end) override {
-    const DType held = x.dtype == DType::Bool ? DType::UInt8 : compute_dtype(x.dtype);
+    const DType held = held_dtype(x);
     const Reducer reducer = op_reducer(op_for(end == End::Max ? Op::MaxNum : Op::MinNum, held), held);
-    if (!is_float(held))
-      graph().require({graph().cast(count(x), DType::Bool), "a group has no element, and an integer has no NaN"});
+    require_elements_unless_float(x);
     return fold(x, reducer, {observed(x).values(reducer.monoid.identity[0])})[0];
   }
 
+  Term product(Term x) override {
+    const Observations seen = observed(x);
+    const DType held = is_float(x.dtype) ? kWide : sum_dtype(x.dtype);
+    const Term product = fold(x, op_reducer(Op::Mul, held), {seen.values(Number::from_double(held, 1))})[0];
+    return is_float(held) ? seen.steps().last(Hazard::Product, {product}, std::identity()) : product;
+  }
+
+  /// It is -1 for an empty group.
+  Term position_of_extreme(Term x, End end) override {
+    const Observations seen = observed(x);
+    const Monoid monoid = best_value_monoid(op_toward(end), held_dtype(x));
+    const Terms best =
+        fold(x, monoid_reducer("position", monoid), {seen.values(monoid.identity[0]), seen.positions(node_.axes, 1)});
+    return graph().map({best[1]}, [&](const Values& v) {
+      return select(v[0] == v[0].builder->constant(monoid.identity[1]), v[0].like(-1), v[0]);
+    });
+  }
+
+  Term element_at(Term x, End end) override {
+    const Observations seen = observed(x);
+    const Number if_none = Number::from_double(held_dtype(x), kNaN);
+    require_elements_unless_float(x);
+    return fold(x, monoid_reducer("earliest", earliest_value_monoid(if_none)),
+                {seen.positions(node_.axes, end == End::Min ? 1 : -1), seen.values(if_none)})[1];
+  }
+
+  Term fold_truths(Term x, Op op) override {
+    const Term truths =
+        graph().inlined_map({observed(x).values({DType::Bool, op == Op::And ? 1U : 0U})},
+                            [&](const Values& v) { return cast(v[0], op == Op::Add ? DType::Int64 : DType::UInt8); });
+    return fold(x, op_reducer(op, truths.dtype), {truths})[0];
+  }
+
+  Term of_moments(const Variables& given, const PowerSums& sums, MomentFormula formula) override {
+    const Terms state =
+        fold(given.x, monoid_reducer("power sums", sums.monoid()), moment_elements(graph(), given, sums, where_));
+    return finish_moments(graph(), given, sums, formula, state);
+  }
+
+  Neighbours neighbours(Term x, const Function& rank, Term level) override {
+    const int64_t groups = node_.group_count.value_or(0);
+    if (groups > std::numeric_limits<int32_t>::max())
+      fail<ValueError>("num_groups is {}; an order statistic takes at most {}", groups,
+                       std::numeric_limits<int32_t>::max());
+    const Term limit = graph().constant(Number::from_signed(DType::Int64, groups));
+    graph().require({graph().inlined_map({labels_, limit}, [](const Values& v) { return v[0] < v[1]; }),
+                     fmt::format("there is a label of {0} or more, and num_groups is {0}", groups)});
+    // The check may run later, so no label that fails it may reach the sort.
+    const Term labels = graph().inlined_map(
+        {labels_, limit}, [](const Values& v) { return select((v[0] < 0) | (v[0] >= v[1]), v[0].like(-1), v[0]); });
+    const Observations seen = observed(x);
+    const Terms found =
+        graph().sort({name(), GroupSelection{rank, groups}, node_.axes}, x, seen.keys(), seen.labels(labels), level);
+    return {found[0], found[1], found[2]};
+  }
+
  private:
+  static DType held_dtype(Term x) { return x.dtype == DType::Bool ? DType::UInt8 : compute_dtype(x.dtype); }
+
+  void require_elements_unless_float(Term x) {
+    if (!is_float(x.dtype))
+      graph().require({graph().cast(count(x), DType::Bool), "a group has no element, and an integer has no NaN"});
+  }
+
   Observations observed(Term x) const { return {graph(), x, where_}; }
 
   Terms fold(Term like, Reducer reducer, Terms elements) const {
@@ -111,31 +178,28 @@ class OverGroups final : public Domain {
 struct GroupBy {
   static constexpr std::string_view kName = "grouped";
 
-  DType dtype() const { return info_of(summary).statistic.result_dtype(x.dtype()); }
   /// The groups take the place of the first axis.
   AxisSet dropped() const { return AxisSet(axes).reset(list_of(axes)[0]); }
 
   TensorType infer() const {
-    check_mask(where, x, "where");
-    check_ddof(summary, ddof);
-    return {dtype(), without_axes(grouped_shape(shape_of(x), shape_of(labels), axes, group_count), dropped())};
+    const Dims shape = grouped_shape(shape_of(call.x), shape_of(labels), axes, group_count);
+    return {call.dtype(), call.result_shape(without_axes(shape, dropped()))};
   }
 
   Term lower(Lowering& to) const {
     Graph& graph = to.graph();
     const Term wide_labels = graph.map({to[labels]}, [](const Values& v) { return as_label(v[0]); });
-    OverGroups domain(graph,
-                      {.label = fmt::format("group_{}", name_of(summary)), .axes = axes, .group_count = group_count},
-                      wide_labels, to[where], lowered_ddof(to, ddof));
-    const Term result = info_of(summary).statistic.lower(domain, to[x]);
-    return graph.without_axes(graph.cast(result, compute_dtype(dtype())), dropped());
+    const Variables given = call.variables(to, call.dtype());
+    OverGroups domain(
+        graph, {.label = fmt::format("group_{}", name_of(call.summary)), .axes = axes, .group_count = group_count},
+        wide_labels, to[call.where], given.ddof);
+    const Term result = call.statistic().lower(domain, given);
+    return graph.without_axes(graph.cast(result, compute_dtype(call.dtype())), dropped()
+                                                                                   << (result.rank - given.x.rank));
   }
 
-  Tensor x;
+  SummaryCall call;
   Tensor labels;
-  std::optional<Tensor> where;
-  std::optional<Tensor> ddof;
-  Summary summary = {};
   AxisSet axes;
   int64_t group_count = 0;
 };
@@ -145,9 +209,28 @@ struct GroupBy {
 Tensor grouped(Summary summary, const Tensor& x, const Tensor& labels, const BasicGroupArgs<Tensor, Tensor>& args) {
   if (!args.num_groups) throw TypeError("num_groups is needed, since the labels have no values here");
   if (*args.num_groups < 0) fail<ValueError>("num_groups is {}; expected 0 or more", *args.num_groups);
-  const AxisSet axes = normalize_axes(args.axis, x.rank());
-  return record(
-      GroupBy{x, spread_labels(labels, args.axis, x.rank()), args.where, args.ddof, summary, axes, *args.num_groups});
+  const SummaryCall call = SummaryCall::of(summary, x, args.where, args.ddof, args.with);
+  const AxisSet axes = normalize_axes(args.axis, call.x.rank());
+  const Tensor spread = spread_labels(labels, args.axis, call.x.rank());
+  return SummaryCall::unflattened(record(GroupBy{call, spread, axes, *args.num_groups}), args.with);
+}
+
+/// Sorts the elements by label, sums each run of one label, and puts the sums back in the elements' places.
+Tensor group_cumsum(const Tensor& x, const Tensor& labels, const BasicGroupScanArgs<Tensor>& args) {
+  const int64_t axis = normalize_axis(args.axis, x.rank());
+  const auto spread = [&](const Tensor& vector) { return spread_labels(vector, axis, x.rank()); };
+  grouped_shape(shape_of(x), shape_of(spread(labels)), AxisSet().set(axis), 0);
+  check_mask(args.where, x, "where");
+  const Tensor is_kept = !isnan(x) && spread(labels) >= 0 && args.where.value_or(true);
+
+  const Tensor order = argsort(labels);
+  const Tensor indices = arange(x.extent(axis));
+  const Tensor sorted = sort(labels);
+  const Tensor starts_run = spread(astype(sorted != take_unchecked(sorted, maximum(indices - 1, 0)), DType::Int8)) != 0;
+  const Tensor terms = take_unchecked(where(is_kept, x, astype(0, x.dtype())), order, axis);
+  const Tensor sums = cumsum(terms, {.axis = axis, .reset = starts_run});
+  const Tensor placed = take_unchecked(sums, argsort(order), axis);
+  return where(is_kept, placed, is_float(x.dtype()) ? Tensor(kNaN) : Tensor(0));
 }
 
 }  // namespace tilefold

@@ -2,6 +2,7 @@
 
 #include "algebra/scanners.h"
 #include "ops/scans.h"
+#include "ops/statistics/observations.h"
 #include "ops/statistics/statistics.h"
 #include "ops/statistics/steps.h"
 #include "ops/views.h"
@@ -63,10 +64,9 @@ class OverPrefixes final : public Domain {
   }
 
   Term extreme(Term x, End end) override {
+    if (skips_nan()) return running_extreme(x, op_for(end == End::Max ? Op::MaxNum : Op::MinNum, working_), kNaN);
     if (!op_.gives_indices) return running_extreme(x, op_toward(end), kNaN);
-    Dims dimensions;
-    for (int64_t i = op_.axis; i < x.rank; ++i) dimensions.push_back(i == op_.axis ? 0 : IndexingMap::kNone);
-    const Term positions = graph().arrange(graph().range(graph().extent(x, op_.axis)), dimensions);
+    const Term positions = indices_along(graph(), x, op_.axis);
     const Terms state =
         run(x, arg_extreme_scanner(op_toward(end), working_), {elements_of(x, working_, kNaN), positions});
     indices_ = state[1];
@@ -132,7 +132,7 @@ class OverPrefixes final : public Domain {
 
 Terms Accumulate::lower(Lowering& to) const {
   OverPrefixes domain(to, *this);
-  Terms results = {to.graph().cast(info_of(kind).statistic.lower(domain, to[x]), compute_dtype(dtype))};
+  Terms results = {to.graph().cast(info_of(kind).statistic.lower(domain, {to[x]}), compute_dtype(dtype))};
   if (const std::optional<Term>& indices = domain.indices()) results.push_back(*indices);
   return results;
 }
@@ -164,7 +164,7 @@ Tensor apply(Cumulative kind, const Tensor& x, const TensorScanArgs& args) {
 }
 
 std::pair<Tensor, Tensor> with_indices(Cumulative kind, const Tensor& x, const TensorScanArgs& args) {
-  if (!info_of(kind).is_extreme()) fail<TypeError>("{} has no indices", name_of(kind));
+  if (!info_of(kind).is_extreme() || info_of(kind).skips_nan) fail<TypeError>("{} has no indices", name_of(kind));
   const Tensors results = accumulate(kind, x, args, true);
   return {results[0], results[1]};
 }

@@ -6,6 +6,8 @@
 #include <string_view>
 
 #include "ops/statistics/domain.h"
+#include "ops/statistics/moments.h"
+#include "ops/statistics/quantiles.h"
 #include "ops/table.h"
 #include "scalar/promotion.h"
 #include "tilefold/reduce.h"
@@ -18,12 +20,12 @@ namespace tilefold {
 
 struct Statistic {
   /// Decides which arguments it takes.
-  enum class Family : uint8_t { Total, Mean, Spread, Extreme, Position, Count, Norm, Other };
+  enum class Family : uint8_t { Total, Mean, Spread, Extreme, Position, Count, Norm, Quantile, Joint, Other };
 
   std::string_view description;
   Family family;
   DType (*result_dtype)(DType elements);
-  Term (*lower)(Domain& over, Term x);
+  Term (*lower)(Domain& over, const Variables& v);
 };
 
 namespace statistics {
@@ -37,35 +39,52 @@ constexpr DType always(DType /*elements*/) {
   return Result;
 }
 
-inline constexpr Statistic kSum{"The sum", Total, sum_dtype, [](Domain& over, Term x) { return over.sum(x); }};
+inline constexpr Statistic kSum{"The sum", Total, sum_dtype,
+                                [](Domain& over, const Variables& v) { return over.sum(v.x); }};
 inline constexpr Statistic kProduct{"The product", Total, sum_dtype,
-                                    [](Domain& over, Term x) { return over.product(x); }};
+                                    [](Domain& over, const Variables& v) { return over.product(v.x); }};
 inline constexpr Statistic kMean{"The arithmetic mean", Mean, mean_dtype,
-                                 [](Domain& over, Term x) { return over.mean(x); }};
+                                 [](Domain& over, const Variables& v) { return over.mean(v.x); }};
 inline constexpr Statistic kVariance{"The variance", Spread, mean_dtype,
-                                     [](Domain& over, Term x) { return over.spread(x, false); }};
+                                     [](Domain& over, const Variables& v) { return over.spread(v.x, false); }};
 inline constexpr Statistic kDeviation{"The standard deviation", Spread, mean_dtype,
-                                      [](Domain& over, Term x) { return over.spread(x, true); }};
+                                      [](Domain& over, const Variables& v) { return over.spread(v.x, true); }};
 inline constexpr Statistic kMin{"The smallest element", Extreme, same_dtype,
-                                [](Domain& over, Term x) { return over.extreme(x, Min); }};
+                                [](Domain& over, const Variables& v) { return over.extreme(v.x, Min); }};
 inline constexpr Statistic kMax{"The largest element", Extreme, same_dtype,
-                                [](Domain& over, Term x) { return over.extreme(x, Max); }};
+                                [](Domain& over, const Variables& v) { return over.extreme(v.x, Max); }};
 inline constexpr Statistic kArgMin{"The row-major index of the first smallest element", Position, always<DType::Int64>,
-                                   [](Domain& over, Term x) { return over.position_of_extreme(x, Min); }};
+                                   [](Domain& over, const Variables& v) { return over.position_of_extreme(v.x, Min); }};
 inline constexpr Statistic kArgMax{"The row-major index of the first largest element", Position, always<DType::Int64>,
-                                   [](Domain& over, Term x) { return over.position_of_extreme(x, Max); }};
+                                   [](Domain& over, const Variables& v) { return over.position_of_extreme(v.x, Max); }};
 inline constexpr Statistic kAny{"Whether any element is true", Other, always<DType::Bool>,
-                                [](Domain& over, Term x) { return over.fold_truths(x, Op::Or); }};
+                                [](Domain& over, const Variables& v) { return over.fold_truths(v.x, Op::Or); }};
 inline constexpr Statistic kAll{"Whether every element is true", Other, always<DType::Bool>,
-                                [](Domain& over, Term x) { return over.fold_truths(x, Op::And); }};
-inline constexpr Statistic kCountNonzero{"The number of elements that are not zero", Count, always<DType::Int64>,
-                                         [](Domain& over, Term x) { return over.fold_truths(x, Op::Add); }};
+                                [](Domain& over, const Variables& v) { return over.fold_truths(v.x, Op::And); }};
+inline constexpr Statistic kCountNonzero{
+    "The number of elements that are not zero", Count, always<DType::Int64>,
+    [](Domain& over, const Variables& v) { return over.fold_truths(v.x, Op::Add); }};
 inline constexpr Statistic kCount{"The number of elements", Count, always<DType::Int64>,
-                                  [](Domain& over, Term x) { return over.count(x); }};
+                                  [](Domain& over, const Variables& v) { return over.count(v.x); }};
 inline constexpr Statistic kNorm{"The vector norm of order `ord`", Norm, mean_dtype,
-                                 [](Domain& over, Term x) { return over.norm(x); }};
+                                 [](Domain& over, const Variables& v) { return over.norm(v.x); }};
 inline constexpr Statistic kLogSumExp{"The logarithm of the sum of the exponentials", Other, mean_dtype,
-                                      [](Domain& over, Term x) { return over.log_sum_exp(x); }};
+                                      [](Domain& over, const Variables& v) { return over.log_sum_exp(v.x); }};
+inline constexpr Statistic kFirst{"The first element", Other, same_dtype,
+                                  [](Domain& over, const Variables& v) { return over.element_at(v.x, Min); }};
+inline constexpr Statistic kLast{"The last element", Other, same_dtype,
+                                 [](Domain& over, const Variables& v) { return over.element_at(v.x, Max); }};
+inline constexpr Statistic kMedian{"The median", Other, mean_dtype, median_over};
+inline constexpr Statistic kQuantile{"The quantiles `q`, from 0 to 1,", Quantile, mean_dtype,
+                                     [](Domain& over, const Variables& v) { return quantile_over(over, v, 1); }};
+inline constexpr Statistic kPercentile{"The percentiles `q`, from 0 to 100,", Quantile, mean_dtype,
+                                       [](Domain& over, const Variables& v) { return quantile_over(over, v, 100); }};
+inline constexpr Statistic kRank{"The rank, from -1 to 1,", Other, mean_dtype,
+                                 [](Domain& over, const Variables& v) { return over.standing(v.x); }};
+inline constexpr Statistic kSkew{"The skewness", Other, mean_dtype, skew_over};
+inline constexpr Statistic kKurtosis{"The kurtosis", Other, mean_dtype, kurtosis_over};
+inline constexpr Statistic kCovariance{"The covariance with `y`", Joint, mean_dtype, covariance_over};
+inline constexpr Statistic kCorrelation{"Pearson's correlation with `y`", Joint, mean_dtype, correlation_over};
 
 }  // namespace statistics
 
@@ -126,9 +145,11 @@ inline constexpr auto kCumulatives = std::to_array<NamedStatistic<Cumulative>>({
     {Cumulative::LogSumExp, "logcumsumexp", statistics::kLogSumExp},
     {Cumulative::NanSum, "nancumsum", statistics::kSum, true},
     {Cumulative::NanProd, "nancumprod", statistics::kProduct, true},
+    {Cumulative::NanMax, "nancummax", statistics::kMax, true},
+    {Cumulative::NanMin, "nancummin", statistics::kMin, true},
 });
 
-/// For windows and groups, which always skip NaN. "sum" gives `move_sum` and `group_sum`.
+/// For windows and groups, which always skip NaN, and for `summarize`. "sum" gives `move_sum` and `group_sum`.
 inline constexpr auto kSummaries = std::to_array<NamedStatistic<Summary>>({
     {Summary::Sum, "sum", statistics::kSum},
     {Summary::Mean, "mean", statistics::kMean},
@@ -137,6 +158,21 @@ inline constexpr auto kSummaries = std::to_array<NamedStatistic<Summary>>({
     {Summary::Min, "min", statistics::kMin},
     {Summary::Max, "max", statistics::kMax},
     {Summary::Count, "count", statistics::kCount},
+    {Summary::Prod, "prod", statistics::kProduct},
+    {Summary::ArgMin, "argmin", statistics::kArgMin},
+    {Summary::ArgMax, "argmax", statistics::kArgMax},
+    {Summary::First, "first", statistics::kFirst},
+    {Summary::Last, "last", statistics::kLast},
+    {Summary::Any, "any", statistics::kAny},
+    {Summary::All, "all", statistics::kAll},
+    {Summary::Median, "median", statistics::kMedian},
+    {Summary::Quantile, "quantile", statistics::kQuantile},
+    {Summary::Percentile, "percentile", statistics::kPercentile},
+    {Summary::Rank, "rank", statistics::kRank},
+    {Summary::Skew, "skew", statistics::kSkew},
+    {Summary::Kurtosis, "kurtosis", statistics::kKurtosis},
+    {Summary::Cov, "cov", statistics::kCovariance},
+    {Summary::Corr, "corr", statistics::kCorrelation},
 });
 
 static_assert(is_in_enum_order(kReductions, &ReductionInfo::key) &&

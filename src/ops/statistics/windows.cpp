@@ -7,10 +7,11 @@
 #include "ops/numbers.h"
 #include "ops/scans.h"
 #include "ops/statistics/observations.h"
-#include "ops/statistics/statistics.h"
+#include "ops/statistics/summary_call.h"
 #include "ops/views.h"
 #include "scalar/float_pairs.h"
 #include "support/fail.h"
+#include "tilefold/series.h"
 
 namespace tilefold {
 namespace {
@@ -93,7 +94,38 @@ class OverWindows final : public Domain {
     return fold(seen, monoid_scanner("extreme", monoid), {seen.values(worst)})[0];
   }
 
-  /// How many elements each window has, as a float. Every fold finds that in the way that costs it least.
+  /// How many places before the window's end it is. Of equal extremes, the latest counts.
+  Term position_of_extreme(Term x, End end) override {
+    const Observations seen = observed(x);
+    const Monoid monoid = best_value_monoid(op_toward(end), seen.has_long_digits() ? x.dtype : kWide);
+    count_in(seen, kWide);
+    const Terms best = fold(seen, monoid_scanner("position", monoid),
+                            {seen.values(monoid.identity[0]), seen.positions(AxisSet().set(windows_.axis), -1)});
+    return graph().map({best[1], indices_along(graph(), x, windows_.axis)},
+                       [&](const Values& v) { return v[1] + static_cast<double>(windows_.window.lead) + v[0]; });
+  }
+
+  Term of_moments(const Variables& given, const PowerSums& sums, MomentFormula formula) override {
+    const Terms state = fold(observed(given.x), sums.scanner(), moment_elements(graph(), given, sums, where_));
+    counted_ = state[0];
+    return finish_moments(graph(), given, sums, formula, state);
+  }
+
+  Neighbours neighbours(Term x, const Function& rank, Term level) override {
+    const Terms found = sorted(observed(x), WindowSelection{rank, windows_.window}, level);
+    return {found[0], found[1], found[2]};
+  }
+
+  Term standing(Term x) override {
+    const Observations seen = observed(x);
+    const Terms found = sorted(seen, WindowStanding{windows_.window}, graph().constant({DType::Int64, 0}));
+    return graph().map({found[0], found[1], seen.ones(held_dtype(seen))}, [](const Values& v) {
+      const auto number = [&](Value count) { return cast(cast(count, DType::Int32), v[2].dtype); };
+      return select(v[2] > 0, number(v[0]) / at_least(number(v[1]) - 1, 1), v[2].like(kNaN));
+    });
+  }
+
+  /// How many elements each window has. Every fold finds that in the way that costs it least.
   Term counted() const { return counted_; }
 
  private:
@@ -102,6 +134,18 @@ class OverWindows final : public Domain {
 
   Terms fold(const Observations& seen, const Scanner& scanner, const Terms& elements) const {
     return windows_.fold(graph(), name(), scanner, seen.array(), elements);
+  }
+
+  /// The last state is the count. As an int32, it becomes a float in one instruction.
+  Terms sorted(const Observations& seen, SortQuery query, Term level) {
+    constexpr int64_t kMaxLength = std::numeric_limits<int32_t>::max();
+    if (windows_.window.length > kMaxLength)
+      fail<ValueError>("window is {}; an order statistic takes at most {}", windows_.window.length, kMaxLength);
+    const Term keys = seen.keys(/*ties_zeros=*/std::holds_alternative<WindowStanding>(query));
+    Terms states = graph().sort({name(), std::move(query), AxisSet().set(windows_.axis)}, seen.array(), keys,
+                                seen.gap_labels(), level);
+    counted_ = states.back() = graph().cast(states.back(), DType::Int32);
+    return states;
   }
 
   Term count_in(const Observations& seen, DType dtype) {
@@ -127,36 +171,37 @@ struct Move {
   static constexpr std::string_view kName = "moving";
 
   /// Always a float, since a window with too few elements gives NaN. A half could not hold a long window's count.
-  DType dtype() const { return mean_dtype(info_of(summary).is_count() ? compute_dtype(x.dtype()) : x.dtype()); }
+  DType dtype() const {
+    const bool counts = info_of(call.summary).is_count() || info_of(call.summary).is_position();
+    return mean_dtype(counts ? compute_dtype(call.x.dtype()) : call.common_dtype());
+  }
 
   TensorType infer() const {
-    check_mask(where, x, "where");
-    check_window(shape_of(x), windows.axis, windows.window.length);
-    check_ddof(summary, ddof);
+    const Dims shape = call.result_shape(shape_of(call.x));
+    check_window(shape_of(call.x), windows.axis, windows.window.length);
     if (min_count) example_integer(*min_count, "min_count");
-    return {dtype(), shape_of(x)};
+    return {dtype(), shape};
   }
 
   Term lower(Lowering& to) const {
     Graph& graph = to.graph();
-    OverWindows domain(graph, fmt::format("move_{}", name_of(summary)), windows, to[where], lowered_ddof(to, ddof));
-    const Term value = info_of(summary).statistic.lower(domain, to[x]);
+    const Variables given = call.variables(to, dtype());
+    OverWindows domain(graph, fmt::format("move_{}", name_of(call.summary)), windows, to[call.where], given.ddof);
+    const Term value = call.statistic().lower(domain, given);
     const Term count = domain.counted();
     Term enough = to.integer(length);
     if (min_count)
       enough =
           to.bounded(*min_count, "min_count", graph.constant({DType::Int64, 1}), enough, "1 to the window's length");
     return graph.map({count, graph.cast(enough, count.dtype), value}, [&](const Values& v) {
-      return cast(select(v[0] < v[1], v[2].like(kNaN), v[2]), compute_dtype(dtype()));
+      const Value result = is_float(v[2].dtype) ? v[2] : cast(v[2], kWide);
+      return cast(select(v[0] < v[1], result.like(kNaN), result), compute_dtype(dtype()));
     });
   }
 
-  Tensor x;
+  SummaryCall call;
   Tensor length;  ///< As a number of the call, so that all lengths share their code.
-  std::optional<Tensor> where;
   std::optional<Tensor> min_count;
-  std::optional<Tensor> ddof;
-  Summary summary = {};
   Windows windows;
 };
 
@@ -183,8 +228,9 @@ struct MoveWith {
 }  // namespace
 
 Tensor moving(Summary summary, const Tensor& x, const Tensor& window, const BasicMoveArgs<Tensor, Tensor>& args) {
-  const Windows windows = Windows::along(x.rank(), args.axis, window, args.center);
-  return record(Move{x, window, args.where, args.min_count, args.ddof, summary, windows});
+  const SummaryCall call = SummaryCall::of(summary, x, args.where, args.ddof, args.with);
+  const Windows windows = Windows::along(call.x.rank(), args.axis, window, args.center);
+  return SummaryCall::unflattened(record(Move{call, window, args.min_count, windows}), args.with);
 }
 
 Tensors move_reduce(const Combine& combine, const Tensors& x, const Tensors& identity, const Tensor& window,

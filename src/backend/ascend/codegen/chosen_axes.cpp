@@ -77,8 +77,9 @@ class SpanFinder {
     std::optional<AxisSet> agreed;
     for (const Node& node : graph_.nodes()) {
       if (!node.sweeps()) continue;
+      if (node.as<SortNode>() != nullptr) return false;
       const auto* reduce = node.as<ReduceNode>();
-      axes_ = reduce != nullptr ? reduce->axes : AxisSet().set(node.as<ScanNode>()->axis);
+      axes_ = node.swept_axes();
       if (open_.binding[node.operands[0]].extents != shape_ || agreed.value_or(axes_) != axes_) return false;
       agreed = axes_;
       if (reduce == nullptr)

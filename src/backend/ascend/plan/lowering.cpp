@@ -541,7 +541,7 @@ VectorStage vector_stage(const Program& program, const Stage& stage, const Platf
   Loop loop = stage.visit([](const MapStage&) -> Loop { return MapLoop(); },
                           [&](const FoldStage&) { return suits_the_cube(stage) ? Loop(ProductLoop()) : FoldLoop(); },
                           [](const ScanStage&) -> Loop { return ScanLoop(); },
-                          [&](const OneOf<WindowStage, ScatterStage, CustomStage> auto&) -> Loop {
+                          [&](const OneOf<WindowStage, ScatterStage, SortStage, CustomStage> auto&) -> Loop {
                             fail<InternalError>("the stage {} is no map, fold or scan", stage.name);
                           });
   StageLowering lowering(program, stage, std::move(loop), platform);

@@ -53,6 +53,7 @@ class VersionWriter {
  public:
   VersionWriter(const Graph& traced, const Binding& binding, const Platform& platform, FusionLimits limits)
       : graph_(traced.with_checks_as_outputs()), binding_(binding), platform_(platform), limits_(limits) {
+    limits_.network_rows = 0;
     limits_.rescues = false;
     for (const Term& output : graph_.outputs()) results_.emplace_back(output.dtype, binding[output].shape);
   }

@@ -87,7 +87,9 @@ std::string key_of(const Stage& stage, const LoopForm& form) {
   return stage.visit([&](const OneOf<MapStage, FoldStage, ScanStage> auto& own) { return key_with(own); },
                      [&](const ScatterStage& own) { return key_with(own.folds, own.label); },
                      [&](const WindowStage& own) { return key_with(own.scan); },
-                     [](const CustomStage&) -> std::string { throw InternalError("a custom stage has no code"); });
+                     [](const OneOf<SortStage, CustomStage> auto&) -> std::string {
+                       throw InternalError("the stage has no code of its own");
+                     });
 }
 
 std::shared_ptr<const Code> in_memory(std::string_view key) {

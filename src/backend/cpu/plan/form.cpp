@@ -12,7 +12,9 @@ LoopForm choose_form(const Problem& problem, const Tiling& tiling, const Target&
       [&](const ScatterStage&) -> LoopForm { return choose_scatter_form(problem, tiling, target); },
       [&](const ScanStage&) -> LoopForm { return choose_scan_form(problem, tiling, target); },
       [&](const WindowStage&) -> LoopForm { return choose_window_form(problem, tiling, target); },
-      [](const CustomStage&) -> LoopForm { throw InternalError("a custom stage has no loop form"); });
+      [](const OneOf<SortStage, CustomStage> auto&) -> LoopForm {
+        throw InternalError("the stage has no code of its own");
+      });
 }
 
 bool outgrows_caches(const Stage& stage, const Platform& platform) {

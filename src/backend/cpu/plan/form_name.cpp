@@ -1,6 +1,7 @@
 #include "backend/cpu/plan/form_name.h"
 
 #include "backend/cpu/plan/first_version.h"
+#include "backend/cpu/plan/sort_tiling.h"
 #include "support/text.h"
 
 namespace tilefold::cpu {
@@ -49,6 +50,7 @@ std::string form_name(const WindowForm& form) { return "across runs" + access_no
 
 std::string name_of_first_version(const Problem& problem, const Tiling& tiling, bool reads_memory) {
   if (problem.layout.emptiness == Emptiness::EmptyA) return "";
+  if (problem.stage->is<SortStage>()) return std::string(name_of(sort_form_of(problem)));
   return loop_form_name(choose_form(first_version(problem), tiling, host_target(), reads_memory));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cpu/plan/costs.h"
+#include "backend/cpu/plan/sort_tiling.h"
 #include "support/arithmetic.h"
 
 namespace tilefold {
@@ -212,6 +213,7 @@ Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advi
       [&](const ScatterStage&) { return tile_scatter_for_cpu(problem, platform, advice); },
       [&](const ScanStage&) { return tile_scan_for_cpu(problem, platform, advice); },
       [&](const WindowStage&) { return tile_window_for_cpu(problem, platform, advice); },
+      [&](const SortStage&) { return tile_sort_for_cpu(problem, platform); },
       [](const CustomStage&) -> Tiling { throw InternalError("a custom stage is tiled by its kernel"); });
 }
 

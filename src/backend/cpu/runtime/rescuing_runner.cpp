@@ -145,6 +145,7 @@ class RescuingRunner final : public Runner {
 }  // namespace
 
 std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
+  if (problem.stage->is<SortStage>()) return sort_runner(problem, tiling, surroundings);
   if (const std::optional<Hazard> hazard = hazard_of(*problem.stage))
     return std::make_unique<RescuingRunner>(problem, *hazard, tiling, surroundings);
   return plain_runner(problem, tiling, surroundings);

@@ -104,6 +104,9 @@ std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling,
 /// Chooses the loop form, finds or compiles its code, and runs the stage exactly as it is.
 std::unique_ptr<Runner> plain_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 
+/// For a sort stage, which has maps for its sweeps and no loop form of its own.
+std::unique_ptr<Runner> sort_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
+
 // The parts of `plain_runner`, one for each kind.
 std::unique_ptr<Runner> make_runner(const MapForm&, const Problem&, const Tiling&, const Surroundings&);
 std::unique_ptr<Runner> make_runner(const FoldForm&, const Problem&, const Tiling&, const Surroundings&);

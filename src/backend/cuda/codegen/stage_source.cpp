@@ -48,7 +48,7 @@ class StageWriter {
                    [&](const FoldStage&) { write_sweeps(accesses, [&] { write_folds(); }); },
                    [&](const ScanStage& own) { write_sweeps(accesses, [&] { write_scan(own.scan); }); },
                    [&](const CustomStage&) { write_body_call(name_, gpu_, accesses, out_); },
-                   [](const OneOf<ScatterStage, WindowStage> auto&) {
+                   [](const OneOf<ScatterStage, WindowStage, SortStage> auto&) {
                      throw InternalError("CUDA has no code for a scatter or a window");
                    });
     });

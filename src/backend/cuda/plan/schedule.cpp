@@ -80,7 +80,7 @@ class GpuStageModel {
     element_cost_ = stage_.main_sweep().body.cost() + 1;
     stage_.visit([&](const OneOf<FoldStage, ScatterStage> auto& own) { count_folds(own.folds); },
                  [&](const OneOf<ScanStage, WindowStage> auto& own) { count_scan(own.scan.scanner); },
-                 [](const OneOf<MapStage, CustomStage> auto&) {});
+                 [](const OneOf<MapStage, SortStage, CustomStage> auto&) {});
   }
 
   void count_folds(const std::vector<Fold>& folds) {

@@ -1,0 +1,120 @@
+// Vectors of keys, in the vector extension of GCC and Clang. This header and those that build on it are compiled once
+// for each instruction set, so all that they define has internal linkage.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
+namespace tilefold::cpu {
+namespace {  // NOLINT(misc-anonymous-namespace-in-header,google-build-namespaces,cert-dcl59-cpp)
+
+#if defined(__AVX2__)
+inline constexpr int kVectorBytes = 32;
+#else
+inline constexpr int kVectorBytes = 16;
+#endif
+
+/// Calls `step` with each index as a constant, so that arrays of vectors can stay in registers.
+template <int Count, class Step>
+[[gnu::always_inline]] inline void unrolled(const Step& step) {
+  [&]<int... Index>(std::integer_sequence<int, Index...>) __attribute__((always_inline)) {
+    (step.template operator()<Index>(), ...);
+  }(std::make_integer_sequence<int, Count>());
+}
+
+template <class Key>
+struct KeyVector {
+  static constexpr int kLanes = kVectorBytes / sizeof(Key);
+  using Lanes [[gnu::vector_size(kVectorBytes)]] = Key;
+
+  static KeyVector load(const Key* from) {
+    KeyVector loaded;
+    std::memcpy(&loaded.lanes, from, kVectorBytes);
+    return loaded;
+  }
+  static KeyVector all(Key key) { return {Lanes{} + key}; }
+  static KeyVector lane_numbers() {
+    return []<int... Lane>(std::integer_sequence<int, Lane...>) {
+      return KeyVector{Lanes{Lane...}};
+    }(std::make_integer_sequence<int, kLanes>());
+  }
+  void store(Key* to) const { std::memcpy(to, &lanes, kVectorBytes); }
+
+  /// Lane i of the result is lane `Source(i)` of `a` and `b`, end to end.
+  template <auto Source>
+  static KeyVector shuffled(KeyVector a, KeyVector b) {
+    return [&]<int... Lane>(std::integer_sequence<int, Lane...>) {
+      return KeyVector{__builtin_shufflevector(a.lanes, b.lanes, Source(Lane)...)};
+    }(std::make_integer_sequence<int, kLanes>());
+  }
+
+  friend KeyVector min(KeyVector a, KeyVector b) { return {b.lanes < a.lanes ? b.lanes : a.lanes}; }
+  friend KeyVector max(KeyVector a, KeyVector b) { return {b.lanes < a.lanes ? a.lanes : b.lanes}; }
+
+  /// Leaves the smaller key of each lane in `low`.
+  friend void order(KeyVector& low, KeyVector& high) {
+    if constexpr (sizeof(Key) == 8) {
+      // AVX2 has no minimum of 64-bit integers, and its blends are slower than this exchange.
+      const Lanes change = (low.lanes ^ high.lanes) & (high.lanes < low.lanes);
+      low.lanes ^= change;
+      high.lanes ^= change;
+    } else {
+      high = max(std::exchange(low, min(low, high)), high);
+    }
+  }
+
+  /// A bit for each lane whose key is below that of `bound`.
+  unsigned below(KeyVector bound) const {
+    const Lanes mask = lanes < bound.lanes;
+#if defined(__AVX2__)
+    if constexpr (sizeof(Key) == 4) return _mm256_movemask_ps(reinterpret_cast<__m256>(mask));
+    return _mm256_movemask_pd(reinterpret_cast<__m256d>(mask));
+#else
+    unsigned bits = 0;
+    for (int lane = 0; lane < kLanes; ++lane) bits |= static_cast<unsigned>(mask[lane] & 1) << lane;
+    return bits;
+#endif
+  }
+
+  /// The lanes whose bits are set, in their order, and then the others.
+  KeyVector chosen_first(unsigned bits) const {
+    const std::array<int32_t, kWords>& words = kChosenFirst[bits];
+#if defined(__AVX2__)
+    const __m256i places = _mm256_load_si256(reinterpret_cast<const __m256i*>(words.data()));
+    return {reinterpret_cast<Lanes>(_mm256_permutevar8x32_epi32(reinterpret_cast<__m256i>(lanes), places))};
+#else
+    KeyVector moved = *this;
+    for (int lane = 0; lane < kLanes; ++lane) moved.lanes[lane] = lanes[words[lane * kKeyWords] / kKeyWords];
+    return moved;
+#endif
+  }
+
+  Lanes lanes;
+
+ private:
+  static constexpr int kWords = kVectorBytes / 4;
+  static constexpr int kKeyWords = kWords / kLanes;
+
+  /// For each set of lanes: where each 32-bit word of the result comes from.
+  alignas(kVectorBytes) static constexpr auto kChosenFirst = [] {
+    std::array<std::array<int32_t, kWords>, 1 << kLanes> table = {};
+    for (int bits = 0; bits < 1 << kLanes; ++bits) {
+      for (int next = 0; const int wanted : {1, 0}) {
+        for (int word = 0; word < kWords; ++word) {
+          if ((bits >> (word / kKeyWords) & 1) == wanted) table[bits][next++] = word;
+        }
+      }
+    }
+    return table;
+  }();
+};
+
+}  // namespace
+}  // namespace tilefold::cpu
