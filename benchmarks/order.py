@@ -21,7 +21,7 @@ def clipped_mean(median: Callable, frames: Any) -> Any:
 def in_numpy(case: Case) -> Table:
     axis = case.axis
 
-    def top_k(x):
+    def top_k(x: np.ndarray) -> tuple:
         positions = np.take(np.argpartition(x, -case.size, axis), range(-case.size, 0), axis)
         values = np.take_along_axis(x, positions, axis)
         order = np.argsort(-values, axis)
@@ -148,6 +148,8 @@ def reference(case: Case, arrays: list) -> Any:
         order = np.argsort(x if case.op == "argsort" else -x, axis, kind="stable")
         best = np.take(order, range(case.size), axis)
         return order if case.op == "argsort" else (np.take_along_axis(x, best, axis), best)
+    if case.op == "clipped_mean":
+        return clipped_mean(np.median, x).astype(x.dtype)
     if function := (in_bottleneck(case) | in_numpy(case)).get(case.op):
         return function(*arrays)
     return with_pandas(case, arrays)().to_numpy().reshape(-1, *x.shape[1:])

@@ -1,4 +1,4 @@
-"""Reduces a photograph and NIST's reference sets, and prints time and error beside NumPy's."""
+"""Reduces a photograph, a stack of frames and NIST's reference sets, and prints time and error beside NumPy's."""
 
 import csv
 import statistics
@@ -61,6 +61,24 @@ def photograph_table() -> Table:
     return table
 
 
+def stack_table() -> Table:
+    """Exposures of one field, with noise and cosmic rays, as an astronomer would combine them."""
+    sky = data.hubble_deep_field().mean(2, dtype=np.float32)[:500, :500]
+    rng = np.random.default_rng(0)
+    frames = sky + 8 * rng.standard_normal((25, *sky.shape), np.float32)
+    frames[rng.random(frames.shape) < 0.01] = 4000
+    table = new_table(f"A stack of noisy copies of it, {' x '.join(map(str, frames.shape))}, against float64")
+    for label, name, arguments in [
+        ("median stack", "median", {"axis": 0}),
+        ("90th percentiles", "percentile", {"q": 90, "axis": 0}),
+        ("background of each", "median", {"axis": (1, 2)}),
+    ]:
+        table.add_row(
+            label, *compared(name, frames, getattr(np, name)(frames.astype(np.float64), **arguments), **arguments)
+        )
+    return table
+
+
 def nist_table() -> Table:
     table = new_table("Standard deviations of NIST's sets, in float32, against exact arithmetic")
     for row in csv.DictReader((NIST / "certified.csv").read_text().splitlines()):
@@ -71,4 +89,4 @@ def nist_table() -> Table:
 
 
 if __name__ == "__main__":
-    Console().print(photograph_table(), nist_table())
+    Console().print(photograph_table(), stack_table(), nist_table())

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs bottleneck's and numbagg's own installed tests against Tilefold's windows, fills and groups.
+"""Runs bottleneck's and numbagg's own installed tests against Tilefold's medians, windows, fills and groups.
 
 Each stand-in has the peer's signature, defaults, dtypes and wording of errors, and changes no value. Only tests that
 reach one are counted. It fails unless those that fail are exactly the ones in EXCEPTIONS.
@@ -33,12 +33,10 @@ WORDING = {
     "and num_groups is": "num_labels (that) must be greater than it",
 }
 FILES = {
-    "bottleneck": "tests/{move,nonreduce_axis,list_input,scalar_input,input_modification}_test.py",
+    "bottleneck": "tests/{move,reduce,nonreduce_axis,list_input,scalar_input,input_modification}_test.py",
     "numbagg": "test/test_{moving,moving_exp,grouped,funcs,integer_fill,integer_extrema,property}.py",
 }
-OTHER_FUNCTIONS = re.compile(
-    "arg|rank|median|corr|cov|matri|quantile|partition|first|last|prod|squares|nanall|nanany|exp_nan(sum|count|var|std)"
-)
+OTHER_FUNCTIONS = re.compile("rankdata|matri|partition|squares|exp_nancount")
 reached: list[str] = []
 
 
@@ -82,19 +80,52 @@ def bottleneck_window(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def numbagg_window(function: Callable[..., Any], **defaults: Any) -> Callable[..., Any]:
-    return lambda a, **options: function(a.astype(np.float32) if a.dtype == np.float16 else a, **defaults | options)
+    def widened(a: Any) -> Any:
+        return a.astype(np.float32) if a.dtype == np.float16 else a
+
+    return lambda *arrays, **options: function(*map(widened, arrays), **defaults | options)
+
+
+def bottleneck_reduction(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda a, axis=None: function(a, axis)
+
+
+def numbagg_quantile(a: Any, quantiles: Any, axis: Any = None) -> Any:
+    return fold.nanquantile(a, np.float64(quantiles), axis)
 
 
 def install_stand_ins() -> None:
-    for summary in ("sum", "mean", "var", "std", "min", "max"):
+    for summary in ("sum", "mean", "var", "std", "min", "max", "argmin", "argmax", "median", "rank"):
         replace(["bottleneck"], f"move_{summary}", bottleneck_window(getattr(fold, f"move_{summary}")))
     replace(["bottleneck"], "push", lambda a, n=None, axis=-1: in_byte_order_of(a, fold.ffill(a, limit=n, axis=axis)))
     for name, defaults in [("move_sum", {}), ("move_mean", {}), ("move_var", {"ddof": 1}), ("move_std", {"ddof": 1})]:
         replace(["numbagg", "numbagg.moving"], name, numbagg_window(getattr(fold, name), **defaults))
-    replace(["numbagg", "numbagg.moving_exp"], "move_exp_nanmean", fold.move_exp_mean)
+    for name in ("move_cov", "move_corr"):
+        replace(["numbagg", "numbagg.moving"], name, numbagg_window(getattr(fold, name)))
+    for summary in ("sum", "mean", "var", "std", "cov", "corr"):
+        replace(["numbagg", "numbagg.moving_exp"], f"move_exp_nan{summary}", getattr(fold, f"move_exp_{summary}"))
+    for name in ("median", "nanmedian"):
+        replace(["bottleneck"], name, bottleneck_reduction(getattr(fold, name)))
+    replace(["numbagg", "numbagg.funcs"], "nanmedian", fold.nanmedian)
+    replace(["numbagg", "numbagg.funcs"], "nanquantile", numbagg_quantile)
     for name in ("ffill", "bfill"):
         replace(["numbagg", "numbagg.funcs"], name, getattr(fold, name))
-    for summary in ("sum", "mean", "var", "std", "min", "max", "count"):
+    for summary in (
+        "sum",
+        "mean",
+        "var",
+        "std",
+        "min",
+        "max",
+        "count",
+        "prod",
+        "first",
+        "last",
+        "argmin",
+        "argmax",
+        "any",
+        "all",
+    ):
         replace(["numbagg", "numbagg.grouped"], f"group_nan{summary}", numbagg_groups(summary))
 
 
@@ -104,7 +135,7 @@ class Tally:
         self.failed: dict[str, str] = {}
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        items[:] = [item for item in items if not OTHER_FUNCTIONS.search(item.name.replace("test_arg_", ""))]
+        items[:] = [item for item in items if not OTHER_FUNCTIONS.search(item.name)]
 
     @pytest.hookimpl(wrapper=True)  # type: ignore[untyped-decorator]
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:

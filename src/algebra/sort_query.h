@@ -13,7 +13,8 @@
 // gives a few states for each *slot* of a row, such as a window or a place in the sorted row, and for each *level*,
 // such as the `q` of a quantile. Ranks count from 0. Every answer is exact, so all methods of finding it agree.
 //
-// A key may come with a *label* of its dtype. It is then a gap if its label is negative, and must be the highest key.
+// A key may come with a *label* of its dtype. It is then a gap if its label is negative, and must be the highest key
+// unless the labels are groups.
 
 namespace tilefold {
 
@@ -34,6 +35,7 @@ struct Selection {
 struct GroupSelection {
   Function rank;
   int64_t group_count = 0;
+  bool has_gap_keys = false;  ///< The highest key is a gap too, whatever its label.
 };
 
 /// Its count has the dtype of the keys.

@@ -109,7 +109,7 @@ class TestWhatABreakComputes:
         def function(x, peeks):
             thirds = x / 3
             for _ in range(peeks):
-                np.sort(thirds), bool(thirds.max() > 0)
+                np.unwrap(thirds), bool(thirds.max() > 0)
             return (thirds * 3 - x) * 1024
 
         x = np.arange(1, 200, dtype=np.float16)
@@ -149,30 +149,30 @@ class TestWhatABreakComputes:
 class TestExplain:
     def test_a_break_has_its_line_and_is_in_the_picture(self):
         def function(x):
-            return np.sort(x * 2) + 1
+            return np.unwrap(x * 2) + 1
 
         plan = fold.explain(function, np.ones(9))
         line = function.__code__.co_firstlineno + 1
-        reason = "numpy.sort is not compiled"
+        reason = "numpy.unwrap is not compiled"
         assert plan.to_dict()["breaks"] == [
-            {"operation": "numpy.sort", "file": __file__, "line": line, "reason": reason}
+            {"operation": "numpy.unwrap", "file": __file__, "line": line, "reason": reason}
         ]
-        assert f"line {line}: numpy.sort" in str(plan)
-        assert "numpy.sort" in plan.to_svg()
+        assert f"line {line}: numpy.unwrap" in str(plan)
+        assert "numpy.unwrap" in plan.to_svg()
         assert len(plan.kernels) == 2
 
     def test_it_writes_to_copies_that_overlap_as_the_arguments_do(self):
         def function(a, b):
             a += 1
-            return np.sort(a) if b[0] == 1 else a
+            return np.unwrap(a) if b[0] == 1 else a
 
         x = np.zeros(10)
-        assert breaks_of(function, x[:6], x[3:]) == ["numpy.sort"]
+        assert breaks_of(function, x[:6], x[3:]) == ["numpy.unwrap"]
         assert not x.any()
 
     def test_a_spec_has_no_values_to_break_on(self):
-        with pytest.raises(TypeError, match=r"spec has no values(.|\n)*np.sort"):
-            fold.explain(lambda x: np.sort(x), fold.spec(9, "f4"))
+        with pytest.raises(TypeError, match=r"spec has no values(.|\n)*np.unwrap"):
+            fold.explain(lambda x: np.unwrap(x), fold.spec(9, "f4"))
 
     @pytest.mark.parametrize("step", [np.asarray, lambda x: x[x > 0], lambda x: bool(x.sum()), lambda x: x.tolist()])
     def test_strict_refuses_what_it_lists(self, step):
@@ -288,7 +288,7 @@ class TestTheEndOfACall:
 
     def test_nothing_is_leaked(self):
         def function(x):
-            x[1:] += np.sort(x * 2)[1:]
+            x[1:] += np.unwrap(x * 2)[1:]
             return np.asarray(x + 1).sum(), (x * 2).T
 
         x = np.zeros(5)

@@ -251,7 +251,7 @@ def stale_view(x):
 @pytest.mark.parametrize(
     ("formula", "construct"),
     [
-        (lambda x: np.sort(x), "numpy.sort"),
+        (lambda x: np.unwrap(x), "numpy.unwrap"),
         (lambda x: np.i0(x), "numpy.i0"),
         (lambda x: np.hypot.at(x, 0, 1), "numpy.hypot.at"),
         (lambda x: np.asarray(x), "conversion to a NumPy array"),

@@ -140,6 +140,22 @@ def _repeat(x: Any, /, *args: Any, **kwargs: Any) -> Any:
     return (data_shapes.repeat if x._library is None else _method("repeat"))(x, *args, **kwargs)
 
 
+def _in_place(name: str) -> Callable[..., None]:
+    """NumPy's `sort` and `partition` methods store what its functions of those names give."""
+
+    def method(x: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if (
+            x._library is not None
+            or type(x) is not DeferredArray
+            or any(each is None for each in (*args, kwargs.get("axis", 0)))
+        ):
+            return _getattr(x, name)(*args, **kwargs)
+        x[...] = getattr(np, name)(x, *args, **kwargs)
+        return None
+
+    return method
+
+
 def _view_property(name: str) -> property:
     apply = callees.attribute(name).apply
     return property(lambda x: apply((x,), {}))
@@ -162,6 +178,8 @@ def install() -> None:
         "real": property(lambda x: _getattr(x, "real") if _is_complex(x) else x),
         "imag": property(_imag),
         "repeat": _repeat,
+        "sort": _in_place("sort"),
+        "partition": _in_place("partition"),
         "__getattr__": _getattr,
         "__array_priority__": 0.0,
         # `numpy.ma` would otherwise take our type for the class of its data.

@@ -9,6 +9,7 @@ struct Entry {
   int64_t key = 0;
   int64_t label = 0;  ///< Negative for a gap.
   int64_t position = 0;
+  bool is_highest = false;
 };
 using Entries = std::vector<Entry>;
 
@@ -20,8 +21,9 @@ Entries row_at(const Layout& layout, const SortStage& sort, const Visitor& visit
       point = point.moved(layout.axes[axis], rest % layout.axes[axis].extent);
     const Numbers values = visitor.elements_at(point);
     const Number key = values[sort.key];
-    const int64_t label = sort.label ? values[*sort.label].as_signed() : -int64_t{key == Number::highest(key.dtype)};
-    row.push_back({key.as_signed(), label, position});
+    const bool is_highest = key == Number::highest(key.dtype);
+    row.push_back({key.as_signed(), sort.label ? values[*sort.label].as_signed() : -static_cast<int64_t>(is_highest),
+                   position, is_highest});
   }
   return row;
 }
@@ -53,7 +55,8 @@ class Answer {
   States operator()(const GroupSelection& query) const {
     States states;
     for (int64_t group = 0; group < query.group_count; ++group) {
-      const Entries own = those_of(row_, [&](const Entry& entry) { return entry.label == group; });
+      const Entries own = those_of(
+          row_, [&](const Entry& entry) { return entry.label == group && !(query.has_gap_keys && entry.is_highest); });
       states.push_back(selected(own, query.rank, std::ssize(own), std::ssize(own)));
     }
     return states;

@@ -137,8 +137,14 @@ class OverGroups final : public Domain {
     const Term labels = graph().inlined_map(
         {labels_, limit}, [](const Values& v) { return select((v[0] < 0) | (v[0] >= v[1]), v[0].like(-1), v[0]); });
     const Observations seen = observed(x);
+    // Labels that the elements have no part in are the same for all rows, which saves work.
+    const Term keys = seen.keys();
+    const bool has_gap_keys = !seen.has_long_digits();
+    const Term own = has_gap_keys || !where_
+                         ? graph().inlined_map({labels}, [&](const Values& v) { return cast(v[0], keys.dtype); })
+                         : seen.labels(labels);
     const Terms found =
-        graph().sort({name(), GroupSelection{rank, groups}, node_.axes}, x, seen.keys(), seen.labels(labels), level);
+        graph().sort({name(), GroupSelection{rank, groups, has_gap_keys}, node_.axes}, x, keys, own, level);
     return {found[0], found[1], found[2]};
   }
 

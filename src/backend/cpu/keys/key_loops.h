@@ -63,6 +63,7 @@ struct KeyLoops {
   int64_t (*find)(const Key* keys, int64_t count, KeyRange<Key> range, int64_t limit, int64_t* positions);
   /// The minimum of each column of a dense table. `columns` is a multiple of `kMaxKeyLanes`.
   void (*column_minima)(const Key* keys, int64_t rows, int64_t columns, Key* minima);
+  void (*transpose)(const Key* from, int64_t from_pitch, int64_t rows, int64_t columns, Key* to, int64_t to_pitch);
   /// Keeps each lane's window sorted, at a cost in proportion to its length.
   void (*slide)(const WindowLanes<Key>& windows);
   /// For each of `count` windows: how many keys are below the one at `own` in it, less how many are above.

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <utility>
@@ -47,6 +48,12 @@ struct KeyVector {
   }
   void store(Key* to) const { std::memcpy(to, &lanes, kVectorBytes); }
 
+  int64_t sum() const {
+    int64_t total = 0;
+    for (int lane = 0; lane < kLanes; ++lane) total += lanes[lane];
+    return total;
+  }
+
   /// Lane i of the result is lane `Source(i)` of `a` and `b`, end to end.
   template <auto Source>
   static KeyVector shuffled(KeyVector a, KeyVector b) {
@@ -71,8 +78,8 @@ struct KeyVector {
   }
 
   /// A bit for each lane whose key is below that of `bound`.
-  unsigned below(KeyVector bound) const {
-    const Lanes mask = lanes < bound.lanes;
+  unsigned below(KeyVector bound) const { return bits_of(lanes < bound.lanes); }
+  static unsigned bits_of(Lanes mask) {
 #if defined(__AVX2__)
     if constexpr (sizeof(Key) == 4) return _mm256_movemask_ps(reinterpret_cast<__m256>(mask));
     return _mm256_movemask_pd(reinterpret_cast<__m256d>(mask));
@@ -115,6 +122,27 @@ struct KeyVector {
     return table;
   }();
 };
+
+/// Exchanges one bit of each key's row with that bit of its lane.
+template <int Bit, class Key, size_t Rows>
+void exchange_bit(std::array<KeyVector<Key>, Rows>& rows) {
+  using Vector = KeyVector<Key>;
+  unrolled<Rows>([&]<int Row> {
+    if constexpr ((Row & Bit) == 0) {
+      const Vector a = rows[Row];
+      const Vector b = rows[Row + Bit];
+      rows[Row] = Vector::template shuffled<[](int i) { return (i & Bit) != 0 ? i - Bit + Vector::kLanes : i; }>(a, b);
+      rows[Row + Bit] =
+          Vector::template shuffled<[](int i) { return i + ((i & Bit) != 0 ? Vector::kLanes : Bit); }>(a, b);
+    }
+  });
+}
+
+/// Transposes each square of as many rows as there are lanes.
+template <class Key, size_t Rows>
+void transpose_blocks(std::array<KeyVector<Key>, Rows>& rows) {
+  unrolled<std::countr_zero(unsigned{KeyVector<Key>::kLanes})>([&]<int Step> { exchange_bit<1 << Step>(rows); });
+}
 
 }  // namespace
 }  // namespace tilefold::cpu

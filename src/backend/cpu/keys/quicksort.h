@@ -9,9 +9,12 @@
 namespace tilefold::cpu {
 namespace {  // NOLINT(misc-anonymous-namespace-in-header,google-build-namespaces,cert-dcl59-cpp)
 
+/// The vectors that a loop takes at a time, if it stores them at addresses that depend on their keys.
+inline constexpr int kBatch = 8;
+
 /// Needs at least two vectors of keys.
 template <class Key>
-int64_t partition_keys(const Key* keys, Key* to, int64_t count, Key pivot) {
+[[gnu::flatten]] int64_t partition_keys(const Key* keys, Key* to, int64_t count, Key pivot) {
   using Vector = KeyVector<Key>;
   constexpr int64_t kLanes = Vector::kLanes;
   const Vector bound = Vector::all(pivot);
@@ -24,15 +27,25 @@ int64_t partition_keys(const Key* keys, Key* to, int64_t count, Key pivot) {
   head.chosen_first(low_lanes).store(to);
   head.chosen_first(low_lanes | (((1U << kLanes) - 1) & ~odd_lanes)).store(to + count - kLanes);
   Key* front = to + std::popcount(low_lanes);
-#pragma GCC unroll 2
-  for (int64_t left = count - odd; left > 0; left -= kLanes) {
-    const Vector next = Vector::load(keys + count - left);
-    const unsigned bits = next.below(bound);
-    const Vector parted = next.chosen_first(bits);
-    parted.store(front);
-    parted.store(front + left - kLanes);
-    front += std::popcount(bits);
-  }
+  int64_t left = count - odd;
+  const auto part = [&]<int Count> {
+    // A load may have to wait for the address of an earlier store, so a batch does all its loads first.
+    std::array<Vector, Count> parted;
+    std::array<unsigned, Count> bits;
+    unrolled<Count>([&]<int I> {
+      const Vector next = Vector::load(keys + count - left + I * kLanes);
+      bits[I] = next.below(bound);
+      parted[I] = next.chosen_first(bits[I]);
+    });
+    unrolled<Count>([&]<int I> {
+      parted[I].store(front);
+      left -= kLanes;
+      parted[I].store(front + left);
+      front += std::popcount(bits[I]);
+    });
+  };
+  while (left >= kBatch * kLanes) part.template operator()<kBatch>();
+  while (left > 0) part.template operator()<1>();
   return front - to;
 }
 

@@ -88,19 +88,6 @@ class RegisterSort {
     });
   }
 
-  /// Exchanges one bit of each key's row with that bit of its lane.
-  template <int Bit>
-  void exchange_bit() {
-    unrolled<Rows>([&]<int Row> {
-      if constexpr ((Row & Bit) == 0) {
-        const Vector a = rows_[Row];
-        const Vector b = rows_[Row + Bit];
-        rows_[Row] = Vector::template shuffled<[](int i) { return (i & Bit) != 0 ? i - Bit + kLanes : i; }>(a, b);
-        rows_[Row + Bit] = Vector::template shuffled<[](int i) { return i + ((i & Bit) != 0 ? kLanes : Bit); }>(a, b);
-      }
-    });
-  }
-
   /// Interleaves each row of the upper half with one of the lower.
   void zip_halves() {
     const std::array<Vector, Rows> old = rows_;
@@ -116,7 +103,7 @@ class RegisterSort {
       unrolled<kRowBits>([&]<int> { zip_halves(); });
       sorted = rows_;
     } else {
-      unrolled<kLaneBits>([&]<int Bit> { exchange_bit<1 << Bit>(); });
+      transpose_blocks(rows_);
       unrolled<Rows>([&]<int Row> { sorted[Row % kLanes * (Rows / kLanes) + Row / kLanes] = rows_[Row]; });
     }
     // The rows that pass the end all go where the last vector of keys will overwrite them.
@@ -140,12 +127,16 @@ void sort_in_registers(const Key* from, int64_t count, Key* to) {
   if (count > 2 * kLanes) return RegisterSort<Key, 4>::run(from, count, to);
   if (count > kLanes) return RegisterSort<Key, 2>::run(from, count, to);
   if (count == kLanes) return RegisterSort<Key, 1>::run(from, count, to);
-  // An insertion sort whose branches depend on the count alone.
-  for (int64_t i = 0; i < count; ++i) {
-    Key carried = from[i];
-    for (int64_t j = 0; j < i; ++j) carried = std::max(std::exchange(to[j], std::min(to[j], carried)), carried);
-    to[i] = carried;
-  }
+  if (count <= 0) return;
+  KeyVector<Key> padded = {};
+  unrolled<kLanes>([&]<int Lane> {
+    padded.lanes[Lane] = Lane < count ? from[std::min<int64_t>(Lane, count - 1)] : kHighestKey<Key>;
+  });
+  std::array<Key, kLanes> sorted;
+  padded.store(sorted.data());
+  RegisterSort<Key, 1>::run(sorted.data(), kLanes, sorted.data());
+  unrolled<kLanes>(
+      [&]<int Lane> { to[std::min<int64_t>(Lane, count - 1)] = sorted[std::min<int64_t>(Lane, count - 1)]; });
 }
 
 }  // namespace

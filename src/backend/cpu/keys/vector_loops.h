@@ -12,6 +12,8 @@ struct VectorLoops {
   using Vector = KeyVector<Key>;
   static constexpr int64_t kLanes = Vector::kLanes;
   static constexpr unsigned kAllLanes = (1U << kLanes) - 1;
+  /// The lanes' own counts cannot overflow within this.
+  static constexpr int64_t kMaxCountedKeys = 1 << 30;
 
   static void sort(Key* keys, Key* spare, int64_t count, Key* result) { quicksort(keys, spare, count, result, {}); }
 
@@ -22,25 +24,43 @@ struct VectorLoops {
   static int64_t count_below(const Key* keys, int64_t count, Key bound) {
     int64_t below = 0;
     int64_t i = 0;
+    while (i + kLanes <= count) {
+      Vector counts = Vector::all(0);
+      const int64_t last = std::min(count, i + kMaxCountedKeys) - kLanes;
 #pragma GCC unroll 4
-    for (; i + kLanes <= count; i += kLanes) below += std::popcount(Vector::load(keys + i).below(Vector::all(bound)));
+      for (; i <= last; i += kLanes) counts.lanes -= Vector::load(keys + i).lanes < bound;
+      below += counts.sum();
+    }
     for (; i < count; ++i) below += keys[i] < bound ? 1 : 0;
     return below;
   }
 
-  static Filtered filter(const Key* keys, int64_t count, KeyRange<Key> range, Key* kept) {
+  [[gnu::flatten]] static Filtered filter(const Key* keys, int64_t count, KeyRange<Key> range, Key* kept) {
     const Vector low = Vector::all(range.low);
     const Vector high = Vector::all(range.high);
     Filtered done;
     int64_t i = 0;
-#pragma GCC unroll 2
-    for (; i + kLanes <= count; i += kLanes) {
-      const Vector next = Vector::load(keys + i);
-      const unsigned below = next.below(low);
-      const unsigned within = (below | high.below(next)) ^ kAllLanes;
-      next.chosen_first(within).store(kept + done.kept);
-      done.kept += std::popcount(within);
-      done.below += std::popcount(below);
+    Vector below = Vector::all(0);
+    const auto keep = [&]<int Count> {
+      std::array<Vector, Count> packed;
+      std::array<unsigned, Count> within;
+      unrolled<Count>([&]<int I> {
+        const Vector next = Vector::load(keys + i + I * kLanes);
+        const auto is_below = next.lanes < low.lanes;
+        within[I] = Vector::bits_of(is_below | (high.lanes < next.lanes)) ^ kAllLanes;
+        packed[I] = next.chosen_first(within[I]);
+        below.lanes -= is_below;
+      });
+      unrolled<Count>([&]<int I> {
+        packed[I].store(kept + done.kept);
+        done.kept += std::popcount(within[I]);
+      });
+    };
+    while (i + kLanes <= count) {
+      const int64_t end = std::min(count, i + kMaxCountedKeys);
+      for (; i + kBatch * kLanes <= end; i += kBatch * kLanes) keep.template operator()<kBatch>();
+      for (; i + kLanes <= end; i += kLanes) keep.template operator()<1>();
+      done.below += std::exchange(below, Vector::all(0)).sum();
     }
     for (; i < count; ++i) {
       kept[done.kept] = keys[i];
@@ -79,6 +99,28 @@ struct VectorLoops {
           return Vector::load(keys + std::min(row + ahead, rows - 1) * columns + i);
         };
         min(Vector::load(minima + i), min(min(part(0), part(1)), min(part(2), part(3)))).store(minima + i);
+      }
+    }
+  }
+
+  /// A block that would pass an edge is moved back.
+  [[gnu::flatten]] static void transpose(const Key* from, int64_t from_pitch, int64_t rows, int64_t columns, Key* to,
+                                         int64_t to_pitch) {
+    if (rows < kLanes || columns < kLanes) {
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t column = 0; column < columns; ++column)
+          to[column * to_pitch + row] = from[row * from_pitch + column];
+      }
+      return;
+    }
+    for (int64_t j = 0; j < columns; j += kLanes) {
+      for (int64_t i = 0; i < rows; i += kLanes) {
+        const int64_t row = std::min(i, rows - kLanes);
+        const int64_t column = std::min(j, columns - kLanes);
+        std::array<Vector, kLanes> block;
+        unrolled<kLanes>([&]<int I> { block[I] = Vector::load(from + (row + I) * from_pitch + column); });
+        transpose_blocks(block);
+        unrolled<kLanes>([&]<int I> { block[I].store(to + (column + I) * to_pitch + row); });
       }
     }
   }
@@ -141,8 +183,8 @@ struct VectorLoops {
     }
   }
 
-  static constexpr KeyLoops<Key> kLoops = {kLanes,        sort,  select, partition_keys<Key>, count_below, filter, find,
-                                           column_minima, slide, balance};
+  static constexpr KeyLoops<Key> kLoops = {
+      kLanes, sort, select, partition_keys<Key>, count_below, filter, find, column_minima, transpose, slide, balance};
 };
 
 }  // namespace

@@ -22,6 +22,7 @@ constexpr int64_t kMaxWholeTileBytes = 32 << 20;
 /// The longest windows, in bytes of keys, that are kept sorted and that are counted.
 constexpr int64_t kMaxSortedWindowBytes = 640;
 constexpr int64_t kMaxCountedWindowBytes = 3072;
+constexpr int64_t kWindowLanes = 8;
 
 int64_t key_bytes_of(const Problem& problem) { return bytes_of(problem.stage->state_dtypes()[0]); }
 
@@ -75,7 +76,7 @@ class SortTiler {
   int64_t piece_length(int64_t rows) const {
     if (window_) {
       // A piece starts by filling a window, and a lone row is shared out among the lanes.
-      const int64_t stretches = form_ == SortForm::SortedWindows ? ceil_div(8, rows) : 1;
+      const int64_t stretches = form_ == SortForm::SortedWindows ? ceil_div(kWindowLanes, rows) : 1;
       const int64_t windows = form_ == SortForm::RankedWindows ? 3 : 8;
       return std::min(length_, std::max(2048 / rows, window_->length * windows * stretches));
     }
@@ -95,8 +96,9 @@ class SortTiler {
     const int64_t bytes = row_bytes(piece);
     if (min_rows > 1 && bytes > kMaxWholeTileBytes / min_rows) return std::max<int64_t>(kMaxWholeTileBytes / bytes, 1);
     if (piece < length_) return min_rows;
-    // Longer bursts are worth a place in the second cache.
-    const int64_t rows = min_rows > 1 ? std::min(4 * min_rows, platform_.local_bytes / 2 / bytes) : window_ ? 8 : 1;
+    // Longer bursts are worth a place in the second cache, and windows need a row for each lane.
+    const int64_t bursts = std::clamp(platform_.local_bytes / bytes, min_rows, 4 * min_rows);
+    const int64_t rows = std::max(min_rows > 1 ? bursts : 1, window_ ? kWindowLanes : 1);
     const int64_t share = ceil_div(problem_.layout.output_count, cores_);
     return std::max(floor_align(std::min(std::max(rows, kNearKeyBytes / bytes), share), min_rows), min_rows);
   }

@@ -174,13 +174,7 @@ class BracketingRunner final : public SortRunner {
       reader_.run(piece.corner, {keys.at(), labels.at()});
       const int64_t count = piece_length() - piece.repeated;
       for (int64_t row = 0, first = piece.repeated; row < rows(); ++row, first += pitch_) {
-        if (selection_.gaps == Selection::Gaps::None) {
-          tallies[row].present += count;
-        } else if (sort().label) {
-          tallies[row].present += count - loops_.count_below(labels.at(first), count, 0);
-        } else {
-          tallies[row].present += loops_.count_below(keys.at(first), count, kHighestKey<Key>);
-        }
+        tallies[row].present += present_among(keys.at(first), labels.at(first), count, selection_.gaps);
         collect(keys.at(first), count, 0, brackets[row], tallies[row].hauls.data(), spare.at());
       }
     }

@@ -138,14 +138,14 @@ void RowSorter<Key>::order_lowest(const Key* keys, int64_t count, int64_t wanted
   int64_t* const candidates = candidates_.with_room_for(count);
   // Seen as a table, the row has at least `wanted` keys that are no higher than so many of its columns' minima. With
   // four columns for each key that is wanted, about a seventh more than that lie below this bound.
-  const int64_t columns = ceil_align(4 * wanted + 8, kMaxKeyLanes);
+  const int64_t columns = floor_align(std::min(4 * wanted + 16, count / 4), kMaxKeyLanes);
   int64_t found = count;
-  if (count >= 4 * columns) {
+  if (columns >= 2 * wanted) {
     Key* const minima = kept_keys_.with_room_for(columns);
     loops_.column_minima(keys, count / columns, columns, minima);
     found = find_lowest(keys, count, select_from_copy(minima, columns, wanted), wanted, candidates);
   }
-  if (found > 2 * wanted + 16)
+  if (found > 3 * wanted + 16)
     found = find_lowest(keys, count, select_from_copy(keys, count, wanted - 1), wanted, candidates);
   if (found == count) std::iota(candidates, candidates + count, 0);
   order_by_keys(keys, found, std::bit_width(static_cast<uint64_t>(count)), Listed{candidates}, candidates);

@@ -43,7 +43,7 @@ class SlidingRunner final : public SortRunner {
           counts_(state_count()),
           ranks_(state_count()),
           sorted_((window_ + 1) * kMaxKeyLanes),
-          order_(steps_ + window_),
+          order_(steps_ + window_ + 1),
           places_(steps_ + window_),
           ranks_by_count_(task.levels.size(), std::vector<Key>(window_ + 1, -1)) {
       std::fill_n(keys_.at(), runner.rows() * runner.pitch_, kHighestKey<Key>);
@@ -129,29 +129,33 @@ class SlidingRunner final : public SortRunner {
       }
     }
 
-    /// From one window to the next, the wanted key moves by at most a few members of the set.
+    /// From one window to the next, the wanted key nearly always stays or moves to a neighbour in the set. Which of
+    /// these it does is unpredictable, so it is chosen without a branch.
     void select_by_ranks(int64_t row) {
       const Key* const keys = keys_of(row);
       const int64_t all = steps_ + window_ - 1;
-      sorter_.order(keys, all, order_.at());
-      for (int64_t rank = 0; rank < all; ++rank) places_[order_[rank]] = rank;
-      // One member above all others stands in as the next key after the last.
-      order_[all] = order_[all - 1];
-      const int64_t* const places = places_.at();
+      // One member below all others and two above them give every key its neighbours.
+      int64_t* const order = order_.at();
+      int64_t* const places = places_.at();
+      sorter_.order(keys, all, order + 1);
+      for (int64_t rank = 1; rank <= all; ++rank) places[order[rank]] = rank;
+      order[all + 1] = order[all];
       for (int64_t first = row * runner_.slot_pitch_; first < state_count(); first += level_pitch_) {
-        members_.reset(all + 1);
-        members_.flip(all);
+        members_.reset(all + 3);
+        for (const int64_t end : {int64_t{0}, all + 1, all + 2}) members_.flip(end);
         for (int64_t i = 0; i < window_ - 1; ++i) members_.flip(places[i]);
-        for (int64_t i = 0, chosen = 0, below = 0; i < steps_; ++i) {
-          members_.flip(places[i + window_ - 1]);
-          below += int64_t{places[i + window_ - 1] < chosen};
-          const int64_t wanted = ranks_[first + i];
-          for (; below > wanted; --below) chosen = members_.previous(chosen - 1);
-          for (chosen = members_.next(chosen); below < wanted; ++below) chosen = members_.next(chosen + 1);
-          lower_[first + i] = keys[order_[chosen]];
-          upper_[first + i] = keys[order_[members_.next(chosen + 1)]];
+        for (int64_t i = 0, chosen = 1, below = 0, steps = steps_, last = window_ - 1; i < steps; ++i) {
+          members_.flip(places[i + last]);
+          int64_t moves = ranks_[first + i] - below - static_cast<int64_t>(places[i + last] < chosen);
+          for (; moves < -1; ++moves) chosen = members_.previous(chosen - 1);
+          for (; moves > 1; --moves) chosen = members_.next(members_.next(chosen) + 1);
+          const int64_t here = members_.next(chosen);
+          const std::array choices = {members_.previous(chosen - 1), here, members_.next(here + 1)};
+          chosen = choices[moves + 1];
+          lower_[first + i] = keys[order[chosen]];
+          upper_[first + i] = keys[order[members_.next(chosen + 1)]];
           members_.flip(places[i]);
-          below -= int64_t{places[i] < chosen};
+          below = ranks_[first + i] - static_cast<int64_t>(places[i] < chosen);
         }
       }
     }

@@ -75,14 +75,14 @@ void SortRunner::for_shares_of_pieces(const Task& task, const std::function<void
   });
 }
 
-/// With the A axes of a tile, and the R axes from the cut on.
+/// With the A axes of a tile, and the R axes from the cut on. With a pitch of 0, it has only one row.
 BoxMap::Sides SortRunner::box_with(Cut keys, int64_t row_pitch) const {
   const std::array<Cut, 2> cuts = {Cut{data_.a_split_axis, data_.a_chunk_length}, keys};
   std::array<int64_t, 2> pitches = {row_pitch, 1};
   BoxMap::Sides box;
   for (int64_t axis = layout().rank(); axis-- > 0;) {
     const Cut& cut = cuts[axis % 2];
-    if (axis < cut.axis) continue;
+    if (axis < cut.axis || pitches[axis % 2] == 0) continue;
     BoxMap::Side side{layout().axes[axis], pitches[axis % 2]};
     if (axis == cut.axis) side.axis.extent = cut.factor;
     pitches[axis % 2] *= side.axis.extent;
@@ -92,12 +92,21 @@ BoxMap::Sides SortRunner::box_with(Cut keys, int64_t row_pitch) const {
 }
 
 BoxMap SortRunner::reader_of_pieces(int64_t pitch) const {
-  return BoxMap::of_keys(*problem_.stage, box_with({data_.r_split_axis, data_.r_chunk_length}, pitch));
+  return BoxMap::of_elements(*problem_.stage, keys_and_labels(), box_of_pieces(pitch));
+}
+
+BoxMap::Sides SortRunner::box_of_pieces(int64_t pitch) const {
+  return box_with({data_.r_split_axis, data_.r_chunk_length}, pitch);
+}
+
+std::vector<int64_t> SortRunner::keys_and_labels() const {
+  const SortStage& own = sort();
+  return own.label ? std::vector{own.key, *own.label} : std::vector{own.key};
 }
 
 BoxMap SortRunner::reader_of(int64_t keys, int64_t pitch) const {
-  return BoxMap::of_keys(*problem_.stage,
-                         box_with({keys == 1 ? layout().rank() : innermost_run_axis(layout()), keys}, pitch));
+  return BoxMap::of_elements(*problem_.stage, keys_and_labels(),
+                             box_with({keys == 1 ? layout().rank() : innermost_run_axis(layout()), keys}, pitch));
 }
 
 BoxMap SortRunner::writer_of(int64_t slots, int64_t pitch) const {
@@ -123,7 +132,8 @@ std::unique_ptr<Runner> sort_runner(const Problem& problem, const Tiling& tiling
   if (window_of(query)) return sliding_runner(problem, tiling, surroundings);
   if (sort_form_of(problem) == SortForm::Bracketed) return bracketing_runner(problem, tiling, surroundings);
   if (sort_form_of(problem) == SortForm::BestOfPieces) return best_of_pieces_runner(problem, tiling, surroundings);
-  return (rank_function_of(query) != nullptr ? selecting_runner : sorting_runner)(problem, tiling, surroundings);
+  if (std::holds_alternative<GroupSelection>(query)) return group_selecting_runner(problem, tiling, surroundings);
+  return (std::holds_alternative<Selection>(query) ? selecting_runner : sorting_runner)(problem, tiling, surroundings);
 }
 
 }  // namespace tilefold::cpu

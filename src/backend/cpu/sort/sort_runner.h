@@ -75,9 +75,16 @@ class SortRunner : public Runner {
   /// Calls `work(share, index)` for `share_count(task)` shares of the pieces, on the task's threads.
   void for_shares_of_pieces(const Task& task, const std::function<void(Share, int64_t)>& work) const;
   int64_t share_count(const Task& task) const;
+  /// Calls `work(piece)` for each piece of a tile, on the task's threads.
+  void for_each_piece(const Task& task, const Cursor& corner, const auto& work) const {
+    for_shares_of_pieces(task, [&](Share pieces, int64_t) {
+      for (int64_t index = pieces.first; index < pieces.end; ++index) work(piece_of(corner, index));
+    });
+  }
 
   /// The map that writes a piece of each of a tile's rows, `pitch` keys apart.
   BoxMap reader_of_pieces(int64_t pitch) const;
+  BoxMap::Sides box_of_pieces(int64_t pitch) const;
   /// The same for so many keys along the only R axis, or for one key.
   BoxMap reader_of(int64_t keys, int64_t pitch) const;
   /// The map that stores so many slots of a tile. A state of each is at `(level * rows + row) * pitch + slot`.
@@ -86,7 +93,8 @@ class SortRunner : public Runner {
   /// A little more than the count, so that the rows of a tile do not compete for the same sets of the cache.
   int64_t pitch_for(int64_t count) const;
   bool uses_state(int64_t state) const;
-  const SortStage& sort() const { return *problem_.stage->as<SortStage>(); }
+  const Stage& stage() const { return *problem_.stage; }
+  const SortStage& sort() const { return *stage().as<SortStage>(); }
   const Layout& layout() const { return problem_.layout; }
   const Axis& slots() const { return problem_.order_as<SortOrder>().slots; }
   int64_t level_count() const { return problem_.order_as<SortOrder>().levels.extent; }
@@ -97,6 +105,7 @@ class SortRunner : public Runner {
 
  private:
   BoxMap::Sides box_with(Cut keys, int64_t row_pitch) const;
+  std::vector<int64_t> keys_and_labels() const;
 
   Problem problem_;
   TilingData data_;
@@ -132,6 +141,14 @@ struct SelectedKeys {
   Scratch<int64_t> present;
 };
 
+/// How many of the keys are no gaps. `labels` may be null.
+template <class Key>
+int64_t present_among(const Key* keys, const Key* labels, int64_t count, Selection::Gaps gaps) {
+  if (gaps == Selection::Gaps::None) return count;
+  const auto count_below = key_loops<Key>().count_below;
+  return labels != nullptr ? count - count_below(labels, count, 0) : count_below(keys, count, kHighestKey<Key>);
+}
+
 /// Instantiates a runner for the stage's keys.
 template <template <class> class Form>
 std::unique_ptr<Runner> runner_for_keys(const Problem& problem, const Tiling& tiling,
@@ -144,6 +161,8 @@ std::unique_ptr<Runner> runner_for_keys(const Problem& problem, const Tiling& ti
 // The parts of `sort_runner`.
 std::unique_ptr<Runner> selecting_runner(const Problem& problem, const Tiling& tiling,
                                          const Surroundings& surroundings);
+std::unique_ptr<Runner> group_selecting_runner(const Problem& problem, const Tiling& tiling,
+                                               const Surroundings& surroundings);
 std::unique_ptr<Runner> bracketing_runner(const Problem& problem, const Tiling& tiling,
                                           const Surroundings& surroundings);
 std::unique_ptr<Runner> sorting_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);

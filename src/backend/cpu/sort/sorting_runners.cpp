@@ -28,20 +28,15 @@ class SortingRunner final : public SortRunner {
     std::atomic<uint64_t> failed = 0;
     for (int64_t tile = task.tiles.first; tile < task.tiles.end; ++tile) {
       const Cursor corner = corner_of(task, tile);
-      const auto for_each_piece = [&](const auto& work) {
-        for_shares_of_pieces(task, [&](Share pieces, int64_t) {
-          for (int64_t index = pieces.first; index < pieces.end; ++index) work(piece_of(corner, index));
-        });
-      };
       const auto write = [&](int64_t first) {
         Cursor at = corner;
         at.advance(slot_step_, first);
         if (const uint64_t own = writer_.run(at, {sorted.at(first), positions.at(first)}, task.mode)) failed |= own;
       };
-      for_each_piece([&](const Piece& piece) { reader_.run(piece.corner, {keys.at(piece.first)}); });
+      for_each_piece(task, corner, [&](const Piece& piece) { reader_.run(piece.corner, {keys.at(piece.first)}); });
       for (int64_t row = 0; row < rows(); ++row)
         sort_row(task, sorter, keys.at(row * pitch_), sorted.at(row * slot_pitch_), positions.at(row * slot_pitch_));
-      is_whole_ ? for_each_piece([&](const Piece& piece) { write(piece.first); }) : write(0);
+      is_whole_ ? for_each_piece(task, corner, [&](const Piece& piece) { write(piece.first); }) : write(0);
     }
     return failed;
   }
