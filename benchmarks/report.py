@@ -20,6 +20,8 @@ PEERS = {
     "numbagg": "numbagg",
     "numba": "Numba",
     "numexpr": "numexpr",
+    "pandas": "pandas",
+    "polars": "Polars",
 }
 WINS, LOSES, CEILING = "#2a6fb0", "#c8452c", "#555555"
 

@@ -25,6 +25,7 @@ double microseconds_to_tile(const Dims& shape, const Axes& axes, const Platform&
   const auto& stage = program.kernels.at(0).stages.at(0);
   const Problem problem = problem_of(stage);
   const VectorStage on_device = platform.is_cpu ? VectorStage() : vector_stage(program, *stage, platform);
+  const DeviceLimits limits = platform.is_cpu ? DeviceLimits() : limits_of(platform);
   std::vector<double> samples;
   while (samples.size() < 15) {
     const auto start = std::chrono::steady_clock::now();
@@ -32,7 +33,7 @@ double microseconds_to_tile(const Dims& shape, const Axes& axes, const Platform&
       if (platform.is_cpu) {
         tile_for_cpu(problem, platform, {});
       } else {
-        tile_stage(on_device, platform);
+        tile_stage(on_device, limits, {});
       }
     }
     samples.push_back(std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count() /

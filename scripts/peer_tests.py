@@ -21,8 +21,9 @@ import tilefold as fold
 
 EXCEPTIONS = {
     "test_moving::test_move_pandas_comp?0-*": "min_count is 1 or more, as in bottleneck",
-    "test_moving::test_move_axis_empty*": "a window along no axis is an error",
+    "test_moving*::test_move_*axis_empty*": "a window along no axis is an error",
     "test_moving_exp::test_move_exp_inf": "an alpha of 1 forgets an infinity, where numbagg gives NaN",
+    "test_moving_exp::test_move_exp_nanmean_nan": "the mean holds its value over a gap, as in pandas",
     "test_grouped::test_bool_input_with_supports_bool_false*": "bools have a variance",
 }
 WORDING = {
@@ -30,6 +31,8 @@ WORDING = {
     "expected one axis": "only one axis can be passed, exactly one axis can be passed",
     "one for each of the axes": "axis required",
     "labels for axis": "must have same shape",
+    "0 to 1": "quantiles must be in the range",
+    "between 0 and 1": "quantiles must be in the range",
     "and num_groups is": "num_labels (that) must be greater than it",
 }
 FILES = {
@@ -70,13 +73,13 @@ def numbagg_groups(summary: str) -> Callable[..., Any]:
     return function
 
 
-def in_byte_order_of(a: Any, result: np.ndarray) -> np.ndarray:
+def in_dtype_of(a: Any, result: np.ndarray) -> np.ndarray:
     dtype = np.asarray(a).dtype
-    return result.astype(dtype) if dtype.kind == "f" and dtype.itemsize == result.itemsize else result
+    return result.astype(dtype) if dtype.kind == "f" and dtype.itemsize <= result.itemsize else result
 
 
 def bottleneck_window(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda a, *args, **kwargs: in_byte_order_of(a, function(a, *args, **kwargs))
+    return lambda a, *args, **kwargs: in_dtype_of(a, function(a, *args, **kwargs))
 
 
 def numbagg_window(function: Callable[..., Any], **defaults: Any) -> Callable[..., Any]:
@@ -97,7 +100,7 @@ def numbagg_quantile(a: Any, quantiles: Any, axis: Any = None) -> Any:
 def install_stand_ins() -> None:
     for summary in ("sum", "mean", "var", "std", "min", "max", "argmin", "argmax", "median", "rank"):
         replace(["bottleneck"], f"move_{summary}", bottleneck_window(getattr(fold, f"move_{summary}")))
-    replace(["bottleneck"], "push", lambda a, n=None, axis=-1: in_byte_order_of(a, fold.ffill(a, limit=n, axis=axis)))
+    replace(["bottleneck"], "push", lambda a, n=None, axis=-1: in_dtype_of(a, fold.ffill(a, limit=n, axis=axis)))
     for name, defaults in [("move_sum", {}), ("move_mean", {}), ("move_var", {"ddof": 1}), ("move_std", {"ddof": 1})]:
         replace(["numbagg", "numbagg.moving"], name, numbagg_window(getattr(fold, name), **defaults))
     for name in ("move_cov", "move_corr"):

@@ -26,6 +26,7 @@ KINDS = {
     "rounding": "Rounding",
     "reductions": "Reductions",
     "scans": "Scans",
+    "ordering": "Order statistics",
 }
 
 

@@ -6,6 +6,7 @@
 #include "fusion/tile_axes.h"
 #include "graph/custom_definition.h"
 #include "runtime/caller.h"
+#include "support/arithmetic.h"
 #include "support/sequence.h"
 
 namespace tilefold {
@@ -157,7 +158,9 @@ class Grouper {
       return "the matrix unit reads and writes whole arrays";
     if (std::ranges::any_of(members, [&](int stage) { return has_windows_or_groups(stages_[stage]); }))
       return "windows and groups have kernels of their own";
-    if (std::ranges::any_of(members, [&](int stage) { return stages_[stage].is_empty(); }))
+    if (std::ranges::any_of(members, [&](int stage) {
+          return stages_[stage].is_empty() || checked_product(stages_[stage].outputs_shape()) == 0;
+        }))
       return "a stage has no elements";
 
     const std::vector<Link> links = concat(links_between(a, b), links_between(b, a), std::vector{link});

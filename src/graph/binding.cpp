@@ -86,8 +86,11 @@ class Binding::Rules {
 
   Bound operator()(const SortNode& sort) {
     const Bound& like = operand(0);
+    const Dims without_levels = std::span(like.shape.begin() + 1, like.shape.end());
     if (const std::optional<Window> window = window_of(sort.query))
-      check_window(std::span(like.shape.begin() + 1, like.shape.end()), list_of(sort.axes)[0] - 1, window->length);
+      check_window(without_levels, list_of(sort.axes)[0] - 1, window->length);
+    if (const auto* groups = std::get_if<GroupSelection>(&sort.query))
+      grouped_shape(without_levels, operand(2).shape, sort.axes >> 1, groups->group_count);
     Extents result = sorted_shape(like.shape, sort.axes, sort.query);
     for (int64_t axis = 0; axis < result.size(); ++axis) {
       if (node_.swept_axes()[axis]) {

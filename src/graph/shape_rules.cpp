@@ -33,8 +33,8 @@ Dims grouped_shape(const Dims& shape, const Dims& labels, AxisSet axes, int64_t 
   for (const int64_t axis : list_of(axes)) {
     result[axis] = std::exchange(groups, 1);
     if (labels[axis] == shape[axis]) continue;
-    fail<ValueError>("there are {} for axis {} of shape {}; expected {}", counted(labels[axis], "label"), axis,
-                     tuple_text(shape), shape[axis]);
+    fail<ValueError>("there {} {} for axis {} of shape {}; expected {}", labels[axis] == 1 ? "is" : "are",
+                     counted(labels[axis], "label"), axis, tuple_text(shape), shape[axis]);
   }
   return result;
 }

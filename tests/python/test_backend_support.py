@@ -6,7 +6,7 @@ from conftest import declared_refusal
 
 import tilefold as fold
 
-CUDA_LACKS = {"groups", "gathers", "host_only_bodies", "checked_bodies"}
+CUDA_LACKS = {"groups", "sorts", "gathers", "host_only_bodies", "checked_bodies"}
 ASCEND_LACKS = CUDA_LACKS | {
     "moving_windows",
     "float64",

@@ -65,6 +65,20 @@ def test_networks_of_any_length(length, rng):
     assert_array_equal(fold.nanmedian(x, 0), np.nanmedian(x, 0))
 
 
+@pytest.mark.parametrize(("backend", "target"), [("cuda-sim", "cuda"), ("ascend-sim", "ascend950")])
+def test_devices_run_the_networks(backend, target, rng, tmp_path):
+    frames = rng.standard_normal((6, 300), np.float32)
+    frames[2, ::3] = nan
+    with fold.options(backend=backend):
+        assert_array_equal(fold.nanmedian(frames, 0), np.nanmedian(frames, 0))
+        with pytest.raises(TypeError, match="does not support order statistics other than"):
+            fold.median(frames, 1)
+    fold.emit(lambda x: np.median(x, 0) * 2, frames, target=target, directory=tmp_path)
+    if target == "ascend950":
+        # The project checks its kernel against its own reference.
+        fold.simulate(tmp_path)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method(method, rng):
     # Each row has another number of elements, and the levels meet whole ranks and halves.

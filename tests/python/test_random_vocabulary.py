@@ -35,7 +35,8 @@ np.bincount(i % 3, {x}[0, :1].repeat(len(i))); np.select([{x} > 1, {y} < 0], [{x
 np.median({x}, {axis}, keepdims=True) + {y}; np.nanmedian({x} * {y}, {axis}); np.sort({x} - {y}, {axis})[{key}]
 np.quantile({x} * 1.0, (0.25, 1), {axis}); np.percentile({x}, i % 100, {axis}, method='lower'); np.sort({x}, None)
 np.argsort({x}, {axis}, 'stable'); fold.top_k({x} + {y}, 2, {axis})[{n} % 2]; np.median(windows({x}, 2, {axis}), -1)
-fold.move_median({x}, 2, 1, {axis}) - {y}; fold.group_median({x}, i % 2, num_groups=2, axis={axis}); {x} - np.median({y})
+fold.move_median({x}, 2, 1, {axis}) - {y}; fold.group_median({x}, i % 2, num_groups=2, axis={axis})
+{x} - np.median({y})
 """
 WRITES = """
 {x}[{key}] = {y}[{key}]; {x}[1:] += {x}[:-1]; {x}[1:-1] = {x}[2:] - {x}[:-2]; {x}[i] = {y}[i]; {x}[:, i] += {y}[:, i]

@@ -89,6 +89,7 @@ def test_in_place_flattened_and_empty(rng):
     expected = np.sort(x, 0)
     assert fold.sort(x, 0, out=x) is x
     assert_array_equal(x, expected)
+    assert fold.fuse(lambda x: fold.top_k(x.cumsum(1), 0)[1], strict=True)(x).shape == (50, 0)
     assert fold.sort(np.empty((3, 0))).shape == (3, 0)
     assert fold.argsort(np.empty((0, 3))).shape == (0, 3)
 

@@ -276,6 +276,15 @@ def test_groups_of_integers_and_bad_labels():
         fold.group_median(x.astype(np.float32), labels * 2**32, num_groups=1)
 
 
+@pytest.mark.parametrize("function", [fold.group_median, fold.group_cumsum])
+@pytest.mark.parametrize("x", [np.ones(4), np.ma.ones(4, int)])
+def test_a_later_call_checks_its_labels_too(function, x):
+    function(x, np.zeros(4, int))
+    for count in (1, 3, 5):
+        with pytest.raises(ValueError, match=r"label|broadcast"):
+            function(x, np.zeros(count, int))
+
+
 def test_running_sums_in_groups(rng):
     x, labels = with_gaps(rng, (300, 2)), rng.integers(-1, 6, 300) * 10**12
     expected = pd.DataFrame(x).groupby(np.where(labels < 0, nan, labels)).cumsum()

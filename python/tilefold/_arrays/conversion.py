@@ -72,7 +72,9 @@ def is_missing(value: object) -> bool:
 
 
 def as_axes(axis: Any) -> Any:
-    """Makes a tuple of a list of axes, which would otherwise be read as an array argument."""
+    """Makes a tuple of a list or an array of axes, which would otherwise be read as an array argument."""
+    if type(axis) is np.ndarray:
+        axis = axis.tolist()
     return tuple(axis) if isinstance(axis, list) else axis
 
 

@@ -144,11 +144,8 @@ def _in_place(name: str) -> Callable[..., None]:
     """NumPy's `sort` and `partition` methods store what its functions of those names give."""
 
     def method(x: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if (
-            x._library is not None
-            or type(x) is not DeferredArray
-            or any(each is None for each in (*args, kwargs.get("axis", 0)))
-        ):
+        is_numpys = x._library is None and type(x) is DeferredArray and not lists.is_list(x)
+        if not is_numpys or any(each is None for each in (*args, kwargs.get("axis", 0))):
             return _getattr(x, name)(*args, **kwargs)
         x[...] = getattr(np, name)(x, *args, **kwargs)
         return None

@@ -57,10 +57,10 @@ def sorted_along(x: Any, axis: Any, descending: Any = False, k: Any = None) -> t
 
 
 def _plain_elements(a: Any, name: str) -> Traced:
-    """NumPy's functions each have their own way with a mask, and with no elements."""
+    """NumPy's functions each have their own way with a mask."""
     a = as_array(a)
-    if a.skipped is not None or (a.origin is not None and a.origin.library == "pandas") or a.size == 0:
-        refuse(f"numpy.{name} of an array that is empty, masked or pandas'")
+    if a.skipped is not None or (a.origin is not None and a.origin.library == "pandas"):
+        refuse(f"numpy.{name} of an array that is masked or pandas'")
     return a
 
 
@@ -84,8 +84,8 @@ def _add_quantile(name: str) -> None:
         weights: Any = None,
     ) -> Any:
         a = _plain_elements(a, name)
-        if weights is not None or a.dtype == bool:
-            refuse(f"numpy.{name} of bools, or with weights,")
+        if weights is not None or a.dtype == bool or a.size == 0:
+            refuse(f"numpy.{name} of bools, of no elements, or with weights,")
         return stored_in(out, summary(name, a, axis, keepdims, None, None, q, method))
 
 

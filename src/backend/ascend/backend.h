@@ -9,7 +9,8 @@ namespace tilefold::ascend {
 /// itself, and takes only the layouts of the call's arrays from the engine's program.
 class AscendBackend final : public BackendImpl {
  public:
-  constexpr AscendBackend() : BackendImpl({.support = kAscendSupport, .is_simulated = true}) {}
+  constexpr AscendBackend()
+      : BackendImpl({.support = kAscendSupport, .fusion_limits = {.network_rows = 0}, .is_simulated = true}) {}
 
   /// ascend950, unless the `platform` option names another.
   Platform platform_for(const Settings& settings) const override;

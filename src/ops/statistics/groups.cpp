@@ -3,6 +3,7 @@
 #include "algebra/reducers.h"
 #include "graph/shape_rules.h"
 #include "ops/arrays/gather.h"
+#include "ops/numbers.h"
 #include "ops/statistics/observations.h"
 #include "ops/statistics/summary_call.h"
 #include "ops/views.h"
@@ -38,6 +39,9 @@ Value as_label(Value given) {
   if (given.dtype != DType::UInt64) return label;
   return select(label < 0, label.builder->constant(Number::highest(DType::Int64)), label);
 }
+
+/// For a later call, in which one label would broadcast unnoticed.
+constexpr const char* kOtherLength = "is the number of labels along an axis that has another length";
 
 class OverGroups final : public Domain {
  public:
@@ -130,6 +134,11 @@ class OverGroups final : public Domain {
     if (groups > std::numeric_limits<int32_t>::max())
       fail<ValueError>("num_groups is {}; an order statistic takes at most {}", groups,
                        std::numeric_limits<int32_t>::max());
+    for (const int64_t axis : list_of(node_.axes)) {
+      const Term count = graph().extent(labels_, axis);
+      graph().require({graph().map({count, graph().extent(x, axis)}, [](const Values& v) { return v[0] == v[1]; }),
+                       kOtherLength, count});
+    }
     const Term limit = graph().constant(Number::from_signed(DType::Int64, groups));
     graph().require({graph().inlined_map({labels_, limit}, [](const Values& v) { return v[0] < v[1]; }),
                      fmt::format("there is a label of {0} or more, and num_groups is {0}", groups)});
@@ -226,6 +235,7 @@ Tensor group_cumsum(const Tensor& x, const Tensor& labels, const BasicGroupScanA
   const int64_t axis = normalize_axis(args.axis, x.rank());
   const auto spread = [&](const Tensor& vector) { return spread_labels(vector, axis, x.rank()); };
   grouped_shape(shape_of(x), shape_of(spread(labels)), AxisSet().set(axis), 0);
+  require(labels.extent(0) == x.extent(axis), kOtherLength, labels.extent(0));
   check_mask(args.where, x, "where");
   const Tensor is_kept = !isnan(x) && spread(labels) >= 0 && args.where.value_or(true);
 
