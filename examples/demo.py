@@ -68,11 +68,12 @@ def stack_table() -> Table:
     frames = sky + 8 * rng.standard_normal((25, *sky.shape), np.float32)
     frames[rng.random(frames.shape) < 0.01] = 4000
     table = new_table(f"A stack of noisy copies of it, {' x '.join(map(str, frames.shape))}, against float64")
-    for label, name, arguments in [
+    rows: list[tuple[str, str, dict[str, Any]]] = [
         ("median stack", "median", {"axis": 0}),
         ("90th percentiles", "percentile", {"q": 90, "axis": 0}),
         ("background of each", "median", {"axis": (1, 2)}),
-    ]:
+    ]
+    for label, name, arguments in rows:
         table.add_row(
             label, *compared(name, frames, getattr(np, name)(frames.astype(np.float64), **arguments), **arguments)
         )

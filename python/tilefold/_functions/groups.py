@@ -117,8 +117,9 @@ def _group_runner(statistic: str) -> Callable[..., Any]:
     name = f"group_{statistic}"
 
     def trace(x: Any, labels: Any, num_groups: Any, axis: Any, *parameters: Any) -> Traced:
-        data, *options = Parameters(*parameters).lifted(x)
-        return wrap(_core.grouped(statistic, data, _lifted_labels(labels), static(num_groups), static(axis), *options))
+        data, ddof, kept, rest = Parameters(*parameters).lifted(x)
+        groups = _lifted_labels(labels), static(num_groups), static(axis)
+        return wrap(_core.grouped(statistic, data, *groups, ddof, kept, rest))
 
     def convert(x: Any, labels: Any, num_groups: Any, axis: Any, *parameters: Any) -> tuple[Any, ...]:
         groups = as_integer_or_none(f"{name}: num_groups", num_groups)

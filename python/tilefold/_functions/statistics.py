@@ -97,8 +97,8 @@ def _trace_values(x: Any, axis: Any, descending: Any, k: Any, gives_mask: bool) 
     values, positions = sorted_along(x, axis, descending, k)
     if x.skipped is None or values.dtype.kind not in "biu":
         return values, positions
-    skipped = np.broadcast_to(wrap(x.skipped), x.shape)
-    is_gap = np.take_along_axis(skipped, positions, axis)
+    order: Any = positions
+    is_gap = np.take_along_axis(np.broadcast_to(wrap(x.skipped), x.shape), order, axis)
     return (values, positions, is_gap) if gives_mask else (np.where(is_gap, np.nan, values), positions)
 
 

@@ -56,7 +56,7 @@ def sorted_along(x: Any, axis: Any, descending: Any = False, k: Any = None) -> t
     return wrap(values), wrap(positions)
 
 
-def _plain_elements(a: Any, name: str) -> Traced:
+def _plain_elements(a: Any, name: str) -> Any:
     """NumPy's functions each have their own way with a mask."""
     a = as_array(a)
     if a.skipped is not None or (a.origin is not None and a.origin.library == "pandas"):
