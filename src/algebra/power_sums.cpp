@@ -1,6 +1,7 @@
 #include "algebra/power_sums.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "algebra/passes.h"
@@ -47,10 +48,10 @@ Values PowerSums::shifted(Values state, const Values& shifts) const {
   for (int64_t variable = 0; variable < variable_count_; ++variable) {
     const int highest = std::ranges::max(powers_, {}, [&](Powers powers) { return powers[variable]; })[variable];
     for (int lowest = 1; lowest <= highest; ++lowest) {
-      for (auto powers = powers_.rbegin(); powers != powers_.rend(); ++powers) {
-        Powers lower = *powers;
+      for (const Powers& powers : powers_ | std::views::reverse) {
+        Powers lower = powers;
         if (lower[variable]-- < lowest) continue;
-        Value& sum = state[index_of(*powers)];
+        Value& sum = state[index_of(powers)];
         sum = fma(shifts[variable], state[index_of(lower)], sum);
       }
     }

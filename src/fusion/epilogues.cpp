@@ -100,6 +100,19 @@ class EpilogueFinder {
       if (epilogues_.rank_of(operand.after) > epilogues_.rank_of(entry.after)) entry.after = operand.after;
       entry.weight = std::min(entry.weight + operand.weight, kMaxSweepCost);
     }
+    if (node.sweeps()) return add_sweep(node, entry);
+    if (const auto* custom = node.as<CustomNode>()) return add_custom_stage(node, custom->use, entry);
+    if (entry.after == Epilogues::kNoStage || node.as<ResultNode>() != nullptr || moves_elements(node)) return;
+    int64_t& sweep_cost = spent_[entry.after].cost;
+    // A range step must stay in the epilogue however long that grows. After an overflow it reads states with unbounded
+    // exponents, and those exist only inside the stage.
+    if (cost == 0 || sweep_cost < kMaxSweepCost || map->step) entry.epilogue = epilogue_map(node, entry.after);
+    if (!entry.epilogue) return;
+    sweep_cost += cost;
+    entry.weight = 0;
+  }
+
+  void add_sweep(const Node& node, Epilogues::Entry& entry) {
     if (const auto* reduce = node.as<ReduceNode>()) {
       const Monoid& monoid = reduce->reducer.monoid;
       const bool is_isolated = bound_.isolated.sums.contains(node.result.node);
@@ -120,15 +133,6 @@ class EpilogueFinder {
     }
     if (const auto* sort = node.as<SortNode>())
       return join_stage(node, SortStage{sort->query}, node.swept_axes(), 0, {.isolated = node.result.node}, entry);
-    if (const auto* custom = node.as<CustomNode>()) return add_custom_stage(node, custom->use, entry);
-    if (entry.after == Epilogues::kNoStage || node.as<ResultNode>() != nullptr || moves_elements(node)) return;
-    int64_t& sweep_cost = spent_[entry.after].cost;
-    // A range step must stay in the epilogue however long that grows. After an overflow it reads states with unbounded
-    // exponents, and those exist only inside the stage.
-    if (cost == 0 || sweep_cost < kMaxSweepCost || map->step) entry.epilogue = epilogue_map(node, entry.after);
-    if (!entry.epilogue) return;
-    sweep_cost += cost;
-    entry.weight = 0;
   }
 
   void add_custom_stage(const Node& node, const std::shared_ptr<const CustomUse>& use, Epilogues::Entry& entry) {

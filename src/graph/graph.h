@@ -166,9 +166,10 @@ struct GatherNode {
 };
 
 struct Node {
+  /// Stored states hold a hash of these kinds' numbers, so a new kind goes last.
   using Kind = std::variant<InputNode, ScalarNode, ConstantNode, ExtentNode, GuardNode, RangeNode, MapNode, ReduceNode,
-                            ScanNode, SortNode, StateNode, CustomNode, ResultNode, ArrangeNode, SliceNode, PickNode,
-                            BroadcastNode, ReshapeNode, SlideNode, ConcatenateNode, GatherNode>;
+                            ScanNode, StateNode, CustomNode, ResultNode, ArrangeNode, SliceNode, PickNode,
+                            BroadcastNode, ReshapeNode, SlideNode, ConcatenateNode, GatherNode, SortNode>;
 
   template <class T>
   const T* as() const {

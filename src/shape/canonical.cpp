@@ -100,7 +100,7 @@ Dims order_of_axes(const Spec& array) {
     if (array.shape[axis] > 1 && array.stride_bytes[axis] != 0) moving.push_back(axis);
   }
   std::vector<int64_t> sorted = moving;
-  std::ranges::stable_sort(sorted, std::greater(), [&](int64_t axis) { return std::abs(array.stride_bytes[axis]); });
+  std::ranges::sort(sorted, {}, [&](int64_t axis) { return std::pair(-std::abs(array.stride_bytes[axis]), axis); });
   for (size_t i = 0; i < moving.size(); ++i) order[moving[i]] = sorted[i];
   return order;
 }

@@ -245,7 +245,8 @@ def test_an_emulated_instruction_counts_as_its_many(planted):
     def operations(call):
         return planted(MULS, call).launches[0].cores[0].vector_operations
 
-    exact = "static constexpr Reg::DivSpecificMode EXACT = {{}, true, DivAlgo::PRECISION_0ULP_FTZ_FALSE};"
+    mode = "{Reg::MaskMergeMode::ZEROING, true, DivAlgo::PRECISION_0ULP_FTZ_FALSE}"
+    exact = f"static constexpr Reg::DivSpecificMode EXACT = {mode};"
     plain = operations("Reg::Div(first, first, first, mask)")
     assert operations(exact + "Reg::Div<float, &EXACT>(first, first, first, mask)") == plain + 136
 

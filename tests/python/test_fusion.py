@@ -33,7 +33,7 @@ def test_tuple_reduce_reads_its_input_once(platform):
 def test_tuple_reduce_takes_turns_when_the_states_do_not_fit_together():
     sizes = {"block_bytes": 32, "cache_line_bytes": 32, "vector_bytes": 256}
     small = fold.Platform(cores=1, local_bytes=2560, tree_bytes=512, **sizes)
-    (kernel,) = kernels(summary, (8, 2**14), platform=small)
+    (kernel,) = kernels(lambda x: (x.min(1), x.max(1), x.sum(1), x.prod(1)), (8, 2**14), platform=small)
     assert kernel["bytes_read"] == 4 * 8 * 2**14 * 4
     assert kernel["local_bytes"] <= 2560
 

@@ -363,8 +363,8 @@ def test_a_step_that_only_numpy_accepts_is_a_break(monkeypatch):
     def fail(*args, **kwargs):
         raise ValueError("this looks wrong")
 
-    monkeypatch.setitem(NUMPY.functions, np.unwrap, fail)
-    (found,) = fold.explain(np.unwrap, ARRAYS["v"]).breaks
+    monkeypatch.setitem(NUMPY.functions, np.trim_zeros, fail)
+    (found,) = fold.explain(np.trim_zeros, ARRAYS["v"]).breaks
     assert found.reason == "this looks wrong"
 
 

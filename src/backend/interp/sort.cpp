@@ -29,7 +29,7 @@ Entries row_at(const Layout& layout, const SortStage& sort, const Visitor& visit
 }
 
 Entries sorted_by(Entries entries, const std::function<int64_t(int64_t key)>& order) {
-  std::ranges::stable_sort(entries, {}, [&](const Entry& entry) { return order(entry.key); });
+  std::ranges::sort(entries, {}, [&](const Entry& entry) { return std::pair(order(entry.key), entry.position); });
   return entries;
 }
 

@@ -16,6 +16,11 @@ struct Sort {
 
   SortQuery query() const { return kth ? SortQuery(Partitioning()) : Sorting{count, is_float(x.dtype())}; }
 
+  std::string label() const {
+    if (kth) return "partition";
+    return count ? "top_k" : "sort";
+  }
+
   TensorTypes infer() const {
     check_mask(where, x, "where");
     if (kth) example_integer(*kth, "kth");
@@ -56,8 +61,7 @@ struct Sort {
           {graph.map({keys, is_kept}, [&](const Values& v) { return ~v[1] | (v[0] != gap_key(*v[0].builder, key)); }),
            "an element is the 64-bit integer that comes last, which cannot be told from one that is left out"});
     }
-    const std::string label = kth ? "partition" : count ? "top_k" : "sort";
-    const Terms sorted = graph.sort({label, query(), AxisSet().set(axis)}, elements, keys, {}, level(to));
+    const Terms sorted = graph.sort({label(), query(), AxisSet().set(axis)}, elements, keys, {}, level(to));
     return {graph.map({sorted[0]}, [&](const Values& v) { return value_of_key(directed(v[0]), held); }), sorted[1]};
   }
 

@@ -49,7 +49,7 @@ DType SummaryCall::dtype() const {
   return statistic().result_dtype(common_dtype());
 }
 
-Dims SummaryCall::result_shape(Dims of_one_level) const {
+Dims SummaryCall::result_shape(const Dims& of_one_level) const {
   check_mask(where, x, "where");
   if (!q || q->rank() == 0) return of_one_level;
   Dims shape = shape_of(*q);

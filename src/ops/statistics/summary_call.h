@@ -22,7 +22,7 @@ struct SummaryCall {
   /// NumPy's.
   DType dtype() const;
   /// Checks the mask, and puts the dimension of `q` first.
-  Dims result_shape(Dims of_one_level) const;
+  Dims result_shape(const Dims& of_one_level) const;
   /// `ddof` is `default_ddof` unless it is given, or the statistic is a covariance.
   Variables variables(const Lowering& to, DType result, double default_ddof = 0) const;
   const Statistic& statistic() const { return info_of(summary).statistic; }

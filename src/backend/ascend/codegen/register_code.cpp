@@ -11,6 +11,23 @@
 #include "support/fail.h"
 
 namespace tilefold::ascend {
+namespace {
+
+/// For each instruction, the last one that needs its register.
+std::vector<int> last_uses_in(const Function& function) {
+  const std::vector<Instruction>& all = function.instructions;
+  // A bitcast shares its operand's register, which then counts as needed to the end, as a result is.
+  constexpr int kToTheEnd = std::numeric_limits<int>::max();
+  std::vector<int> last_use(all.size());
+  for (int at = 0; at < std::ssize(all); ++at) {
+    if (all[at].op == Op::Bitcast) last_use[at] = last_use[all[at].slots[0]] = kToTheEnd;
+    for (const int operand : all[at].operands()) last_use[operand] = std::max(last_use[operand], at);
+  }
+  for (const int result : function.results) last_use[result] = kToTheEnd;
+  return last_use;
+}
+
+}  // namespace
 
 std::string_view device_type(DType dtype) {
   if (!is_half(dtype)) return c_type(dtype);
@@ -238,14 +255,7 @@ RegisterCode::Known RegisterCode::prepare(const Function& function, const std::m
 
 Words RegisterCode::call(const Function& function, const Words& arguments, const Known& known, const Words& targets) {
   const std::vector<Instruction>& all = function.instructions;
-  // A bitcast shares its operand's register, which then counts as needed to the end, as a result is.
-  constexpr int kToTheEnd = std::numeric_limits<int>::max();
-  std::vector<int> last_use(all.size());
-  for (int at = 0; at < std::ssize(all); ++at) {
-    if (all[at].op == Op::Bitcast) last_use[at] = last_use[all[at].slots[0]] = kToTheEnd;
-    for (const int operand : all[at].operands()) last_use[operand] = std::max(last_use[operand], at);
-  }
-  for (const int result : function.results) last_use[result] = kToTheEnd;
+  const std::vector<int> last_use = last_uses_in(function);
 
   Words values;
   const auto target_for = [&](int at) -> std::optional<Word> {

@@ -14,7 +14,7 @@ namespace {
 /// Such as "SumOfX".
 std::string stem_of(const VectorCall& call) {
   const auto source = std::ranges::find_if(call.params, [](const Place& x) { return x.area != Area::Scalars; });
-  const std::string result = camel_case(call.results.back().name);
+  std::string result = camel_case(call.results.back().name);
   if (source == call.params.end()) return result;
   return source->name == call.results.back().name && call.level == Level::Shared
              ? "Widen" + result

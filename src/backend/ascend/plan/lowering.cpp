@@ -331,7 +331,7 @@ class StageLowering {
     const LegalizedMonoid sum = lowered("sum", op_monoid(Op::Add, DType::Float32));
     PlanePool& pool = places_.work(Level::Outputs);
     const auto summed = [&](const std::string& name, const auto& term_in) {
-      const Place place = pool.take(DType::Float32, places_.new_name(name));
+      Place place = pool.take(DType::Float32, places_.new_name(name));
       fold_into({{place}}, sum, [&](PendingStep& step) { return Values{term_in(step)}; });
       return place;
     };

@@ -68,7 +68,7 @@ Place StagePlaces::of_array(const Operand& operand, Area area, uint32_t layout) 
 
 Area StagePlaces::area_for_elements(const Operand& operand) const {
   // A broadcast load repeats a narrow integer within each word, and no load broadcasts 64 bits.
-  if (operand.is_index() || !(is_half(operand.dtype) || bytes_of(operand.dtype) == kWordBytes)) return Area::In;
+  if (operand.is_index() || (!is_half(operand.dtype) && bytes_of(operand.dtype) != kWordBytes)) return Area::In;
   const auto is_repeated_along = [&](bool is_reduced) {
     bool has_axis = false;
     for (int64_t axis = 0; axis < stage_.shape.size(); ++axis) {

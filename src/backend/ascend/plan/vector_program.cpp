@@ -115,6 +115,23 @@ class VersionWriter {
   VectorProgram program_;
 };
 
+/// Gives nothing if the version cannot run. The plain one must, and throws if it does not fit.
+std::optional<std::vector<VectorTiling>> tile_version(const Version& version, bool is_plain, const Platform& platform,
+                                                      std::optional<int64_t> block_length, VersionCost& cost) {
+  const DeviceLimits limits = version.is_mixed() ? in_whole_blocks(limits_of(platform)) : limits_of(platform);
+  if (limits.cores == 0) return std::nullopt;
+  std::vector<VectorTiling> tilings;
+  for (const VectorStage& stage : version.stages) {
+    VectorTiling* const feeder = stage.fed_operand ? &tilings.back() : nullptr;
+    tilings.push_back(version.kind == Version::Kind::Triangular ? tile_triangular(stage, limits)
+                                                                : tile_stage(stage, limits, block_length, feeder));
+    if (is_plain) check_fits(stage, tilings.back(), platform, block_length);
+    cost.add(tilings.back().plan, limits);
+    if (!cost.is_possible() && !is_plain) return std::nullopt;
+  }
+  return tilings;
+}
+
 }  // namespace
 
 VectorProgram vector_program(const Graph& traced, const Binding& binding, const Platform& platform,
@@ -128,21 +145,10 @@ VectorTilings tile_program(const VectorProgram& program, const Platform& platfor
   std::optional<double> least_cycles;
   for (size_t index = 0; index < program.versions.size(); ++index) {
     const Version& version = program.versions[index];
-    const bool is_plain = &version == &program.plain();
-    const DeviceLimits limits = version.is_mixed() ? in_whole_blocks(limits_of(platform)) : limits_of(platform);
-    if (limits.cores == 0) continue;
-    std::vector<VectorTiling> tilings;
     VersionCost cost;
-    for (const VectorStage& stage : version.stages) {
-      if (!cost.is_possible() && !is_plain) break;
-      tilings.push_back(version.kind == Version::Kind::Triangular
-                            ? tile_triangular(stage, limits)
-                            : tile_stage(stage, limits, block_length, stage.fed_operand ? &tilings.back() : nullptr));
-      if (is_plain) check_fits(stage, tilings.back(), platform, block_length);
-      cost.add(tilings.back().plan, limits);
-    }
-    if ((!cost.is_possible() && !is_plain) || (least_cycles && *least_cycles <= cost.cycles())) continue;
-    best = {index, std::move(tilings)};
+    auto tilings = tile_version(version, &version == &program.plain(), platform, block_length, cost);
+    if (!tilings || (least_cycles && *least_cycles <= cost.cycles())) continue;
+    best = {index, std::move(*tilings)};
     least_cycles = cost.cycles();
     if (cost.settles_the_choice()) break;
   }

@@ -64,7 +64,7 @@ uint8_t* Cube::place(CubeMemory memory, uint64_t offset, uint64_t bytes) {
   return at(memory).place(static_cast<int64_t>(offset), static_cast<int64_t>(bytes));
 }
 
-Cells Cube::burst(uint8_t* begin, int64_t bytes, Tick tick) {
+Cells Cube::burst(const uint8_t* begin, int64_t bytes, Tick tick) {
   ++counters_.bursts;
   (tick.pipe == Pipe::Mte2 ? counters_.bytes_read : counters_.bytes_written) += bytes;
   return global_.access({begin, begin + bytes, core_, tick, pipes_.known_to(tick.pipe)});

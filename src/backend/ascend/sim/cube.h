@@ -32,9 +32,9 @@ class Cube final : public ascend_sim::Cube {
   };
 
   LocalMemory& at(ascend_sim::CubeMemory memory) { return memories_[static_cast<size_t>(memory)]; }
-  Rows factor(LocalMemory& memory, const uint8_t* address, int64_t rows, const ascend_sim::Multiplication& product,
-              Tick tick);
-  Cells burst(uint8_t* begin, int64_t bytes, Tick tick);
+  static Rows factor(LocalMemory& memory, const uint8_t* address, int64_t rows,
+                     const ascend_sim::Multiplication& product, Tick tick);
+  Cells burst(const uint8_t* begin, int64_t bytes, Tick tick);
   double limited(double value, DType dtype) const;
 
   CoreId core_;

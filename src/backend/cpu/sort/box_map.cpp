@@ -113,7 +113,7 @@ BoxMap BoxMap::of_outputs(const Stage& stage, Sides box, bool streams_stores) {
   // The loops follow the results, since strided loads from the cache cost less than strided stores to memory.
   if (!sweep.stores.empty()) {
     const auto stride = [&](const Side& side) { return std::abs(side.axis.stride_bytes[sweep.stores[0].operand]); };
-    std::ranges::stable_sort(box, std::greater(), stride);
+    std::ranges::sort(box, std::greater(), stride);
   }
   Writer writer(stage, std::move(box), /*stores_scratch=*/false);
   for (Store& store : sweep.stores) store.operand = writer.add_operand(store.operand);

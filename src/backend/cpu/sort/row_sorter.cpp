@@ -26,7 +26,7 @@ struct Unsorted {
 /// Splits a part at the median of a sample. If that is its lowest key, the equals go in front, and may be all.
 template <class Key>
 std::array<Unsorted<Key>, 2> halves_of(const Unsorted<Key>& part, const KeyLoops<Key>& loops) {
-  std::array<Key, 511> sample;
+  std::array<Key, 511> sample = {};
   std::mt19937_64 random(part.count);
   for (Key& key : sample) key = part.keys[random() % part.count];
   std::ranges::nth_element(sample, sample.begin() + sample.size() / 2);

@@ -53,7 +53,7 @@ class SortRunner : public Runner {
   /// The work of one thread, or of all of them if they share each row.
   struct Task {
     const Cursor& origin;
-    RunMode mode;
+    RunMode mode = RunMode::Store;
     const Numbers& levels;
     Share tiles;
     int64_t threads = 1;
