@@ -36,7 +36,7 @@ struct KeyVector {
   using Lanes [[gnu::vector_size(kVectorBytes)]] = Key;
 
   static KeyVector load(const Key* from) {
-    KeyVector loaded;
+    KeyVector loaded = {};
     std::memcpy(&loaded.lanes, from, kVectorBytes);
     return loaded;
   }
@@ -123,6 +123,12 @@ struct KeyVector {
   }();
 };
 
+/// A lane's `Bit` chooses the row that it comes from, and the row's becomes that of the lane.
+template <int Lanes, int Bit, int RowBit>
+constexpr int exchanged_lane(int lane) {
+  return ((lane & Bit) != 0 ? Lanes : 0) + (lane & ~Bit) + RowBit;
+}
+
 /// Exchanges one bit of each key's row with that bit of its lane.
 template <int Bit, class Key, size_t Rows>
 void exchange_bit(std::array<KeyVector<Key>, Rows>& rows) {
@@ -131,9 +137,8 @@ void exchange_bit(std::array<KeyVector<Key>, Rows>& rows) {
     if constexpr ((Row & Bit) == 0) {
       const Vector a = rows[Row];
       const Vector b = rows[Row + Bit];
-      rows[Row] = Vector::template shuffled<[](int i) { return (i & Bit) != 0 ? i - Bit + Vector::kLanes : i; }>(a, b);
-      rows[Row + Bit] =
-          Vector::template shuffled<[](int i) { return i + ((i & Bit) != 0 ? Vector::kLanes : Bit); }>(a, b);
+      rows[Row] = Vector::template shuffled<exchanged_lane<Vector::kLanes, Bit, 0>>(a, b);
+      rows[Row + Bit] = Vector::template shuffled<exchanged_lane<Vector::kLanes, Bit, Bit>>(a, b);
     }
   });
 }

@@ -30,8 +30,8 @@ template <class Key>
   int64_t left = count - odd;
   const auto part = [&]<int Count> {
     // A load may have to wait for the address of an earlier store, so a batch does all its loads first.
-    std::array<Vector, Count> parted;
-    std::array<unsigned, Count> bits;
+    std::array<Vector, Count> parted = {};
+    std::array<unsigned, Count> bits = {};
     unrolled<Count>([&]<int I> {
       const Vector next = Vector::load(keys + count - left + I * kLanes);
       bits[I] = next.below(bound);
@@ -39,13 +39,12 @@ template <class Key>
     });
     unrolled<Count>([&]<int I> {
       parted[I].store(front);
-      left -= kLanes;
-      parted[I].store(front + left);
+      parted[I].store(front + left - (I + 1) * kLanes);
       front += std::popcount(bits[I]);
     });
   };
-  while (left >= kBatch * kLanes) part.template operator()<kBatch>();
-  while (left > 0) part.template operator()<1>();
+  for (; left >= kBatch * kLanes; left -= kBatch * kLanes) part.template operator()<kBatch>();
+  for (; left > 0; left -= kLanes) part.template operator()<1>();
   return front - to;
 }
 
@@ -61,7 +60,7 @@ class Pivots {
       const Key b = draw(keys, count);
       return std::max(std::min(a, b), std::min(std::max(a, b), draw(keys, count)));
     }
-    std::array<Key, kSamples> samples;
+    std::array<Key, kSamples> samples = {};
     for (Key& sample : samples) sample = draw(keys, count);
     sort_in_registers(samples.data(), kSamples, samples.data());
     return samples[rank * kSamples / count];

@@ -12,6 +12,21 @@
 namespace tilefold::cpu {
 namespace {  // NOLINT(misc-anonymous-namespace-in-header,google-build-namespaces,cert-dcl59-cpp)
 
+// Where each lane of a shuffle comes from.
+
+template <int Bits>
+constexpr int partner_lane(int lane) {
+  return lane ^ Bits;
+}
+template <int Lanes, int Bit>
+constexpr int blended_lane(int lane) {
+  return (lane & Bit) != 0 ? lane + Lanes : lane;
+}
+template <int Lanes, int Half>
+constexpr int zipped_lane(int lane) {
+  return (Half * Lanes + lane) / 2 + lane % 2 * Lanes;
+}
+
 /// The keys are a table with a vector for each row. The network sorts it column by column, which is the order in which
 /// most comparators join whole rows and need no shuffle. A transposition then gives the order of memory.
 template <class Key, int Rows>
@@ -24,7 +39,7 @@ class RegisterSort {
  public:
   /// Takes more than `Rows / 2` whole vectors of keys. `to` may be `from`.
   [[gnu::flatten]] static void run(const Key* from, int64_t count, Key* to) {
-    RegisterSort table;
+    RegisterSort table = {};
     table.load(from, count);
     unrolled<kColumnNetwork.size()>(
         [&]<int I> { order(table.rows_[kColumnNetwork[I].low], table.rows_[kColumnNetwork[I].high]); });
@@ -34,7 +49,7 @@ class RegisterSort {
 
  private:
   static constexpr auto kColumnNetwork = [] {
-    std::array<Comparator, sorting_network(Rows).size()> network;
+    std::array<Comparator, sorting_network(Rows).size()> network = {};
     std::ranges::copy(sorting_network(Rows), network.begin());
     return network;
   }();
@@ -53,13 +68,13 @@ class RegisterSort {
 
   template <int Bits>
   static Vector partners(Vector row) {
-    return Vector::template shuffled<[](int lane) { return lane ^ Bits; }>(row, row);
+    return Vector::template shuffled<partner_lane<Bits>>(row, row);
   }
 
-  /// Takes the lanes whose numbers have `Bit` from `high`.
+  /// Takes the lanes whose numbers have `Bit` from `second`.
   template <int Bit>
-  static Vector blended(Vector low, Vector high) {
-    return Vector::template shuffled<[](int lane) { return (lane & Bit) != 0 ? lane + kLanes : lane; }>(low, high);
+  static Vector blended(Vector first, Vector second) {
+    return Vector::template shuffled<blended_lane<kLanes, Bit>>(first, second);
   }
 
   /// Merges pairs of sorted runs into runs of `Columns` columns.
@@ -92,13 +107,12 @@ class RegisterSort {
   void zip_halves() {
     const std::array<Vector, Rows> old = rows_;
     unrolled<Rows>([&]<int Row> {
-      constexpr auto kSource = [](int i) { return (Row % 2 * kLanes + i) / 2 + i % 2 * kLanes; };
-      rows_[Row] = Vector::template shuffled<kSource>(old[Row / 2], old[(Row + Rows) / 2]);
+      rows_[Row] = Vector::template shuffled<zipped_lane<kLanes, Row % 2>>(old[Row / 2], old[(Row + Rows) / 2]);
     });
   }
 
   void store(Key* to, int64_t count) {
-    std::array<Vector, Rows> sorted;
+    std::array<Vector, Rows> sorted = {};
     if constexpr (Rows < kLanes) {
       unrolled<kRowBits>([&]<int> { zip_halves(); });
       sorted = rows_;
@@ -132,7 +146,7 @@ void sort_in_registers(const Key* from, int64_t count, Key* to) {
   unrolled<kLanes>([&]<int Lane> {
     padded.lanes[Lane] = Lane < count ? from[std::min<int64_t>(Lane, count - 1)] : kHighestKey<Key>;
   });
-  std::array<Key, kLanes> sorted;
+  std::array<Key, kLanes> sorted = {};
   padded.store(sorted.data());
   RegisterSort<Key, 1>::run(sorted.data(), kLanes, sorted.data());
   unrolled<kLanes>(

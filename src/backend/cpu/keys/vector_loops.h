@@ -42,8 +42,8 @@ struct VectorLoops {
     int64_t i = 0;
     Vector below = Vector::all(0);
     const auto keep = [&]<int Count> {
-      std::array<Vector, Count> packed;
-      std::array<unsigned, Count> within;
+      std::array<Vector, Count> packed = {};
+      std::array<unsigned, Count> within = {};
       unrolled<Count>([&]<int I> {
         const Vector next = Vector::load(keys + i + I * kLanes);
         const auto is_below = next.lanes < low.lanes;
@@ -117,7 +117,7 @@ struct VectorLoops {
       for (int64_t i = 0; i < rows; i += kLanes) {
         const int64_t row = std::min(i, rows - kLanes);
         const int64_t column = std::min(j, columns - kLanes);
-        std::array<Vector, kLanes> block;
+        std::array<Vector, kLanes> block = {};
         unrolled<kLanes>([&]<int I> { block[I] = Vector::load(from + (row + I) * from_pitch + column); });
         transpose_blocks(block);
         unrolled<kLanes>([&]<int I> { block[I].store(to + (column + I) * to_pitch + row); });
@@ -142,7 +142,7 @@ struct VectorLoops {
   static void slide(const WindowLanes<Key>& given) {
     const WindowLanes<Key> windows = given;
     const auto keys_at = [&](int64_t index) {
-      Vector keys;
+      Vector keys = {};
       unrolled<kLanes>([&]<int Lane> { keys.lanes[Lane] = windows.starts[Lane][index]; });
       return keys;
     };
