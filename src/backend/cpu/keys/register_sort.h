@@ -112,7 +112,7 @@ class RegisterSort {
   }
 
   void store(Key* to, int64_t count) {
-    std::array<Vector, Rows> sorted = {};
+    std::array<Vector, Rows> sorted = rows_;
     if constexpr (Rows < kLanes) {
       unrolled<kRowBits>([&]<int> { zip_halves(); });
       sorted = rows_;
