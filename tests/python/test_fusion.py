@@ -30,12 +30,13 @@ def test_tuple_reduce_reads_its_input_once(platform):
     assert kernel["bytes_read"] == 4096 * 4096 * 4
 
 
-def test_tuple_reduce_takes_turns_when_the_states_do_not_fit_together():
+@pytest.mark.parametrize(("local_bytes", "reads"), [(2560, 1), (2048, 4)])
+def test_tuple_reduce_takes_turns_when_the_states_do_not_fit_together(local_bytes, reads):
     sizes = {"block_bytes": 32, "cache_line_bytes": 32, "vector_bytes": 256}
-    small = fold.Platform(cores=1, local_bytes=2560, tree_bytes=512, **sizes)
+    small = fold.Platform(cores=1, local_bytes=local_bytes, tree_bytes=512, **sizes)
     (kernel,) = kernels(lambda x: (x.min(1), x.max(1), x.sum(1), x.prod(1)), (8, 2**14), platform=small)
-    assert kernel["bytes_read"] == 4 * 8 * 2**14 * 4
-    assert kernel["local_bytes"] <= 2560
+    assert kernel["bytes_read"] == reads * 8 * 2**14 * 4
+    assert kernel["local_bytes"] <= local_bytes
 
 
 def test_many_reductions_share_a_tile(rng):
