@@ -51,7 +51,7 @@ test-example: setup
 	TILEFOLD_CACHE_DIR=$(BUILD)/example/cache $(BUILD)/example/channel_statistics | grep 'channel 0: 50 +- 50'
 
 test-python: setup $(VENV)/has-test
-	$(BIN)/pytest --quiet
+	$(BIN)/pytest --quiet --numprocesses $(shell nproc) --dist worksteal
 
 bench: setup $(VENV)/has-bench $(VENV)/has-models
 	$(BIN)/python benchmarks/run.py --json $(BUILD)/times.json

@@ -20,6 +20,7 @@ import pytest
 import tilefold as fold
 
 EXCEPTIONS = {
+    "move_test::test_move?move_argm*": "the position of an infinity is never that of a NaN beside it",
     "test_moving::test_move_pandas_comp?0-*": "min_count is 1 or more, as in bottleneck",
     "test_moving*::test_move_*axis_empty*": "a window along no axis is an error",
     "test_moving_exp::test_move_exp_inf": "an alpha of 1 forgets an infinity, where numbagg gives NaN",

@@ -194,6 +194,7 @@ def test_windows_of_masked_integers(dtype, window, rng):
 def test_centred_windows_rank_their_own_element():
     assert_array_equal(fold.move_rank([5, 1, 3, 9, 0.0, -0.0], 3, 1, center=True), [1, -1, 0, 1, -0.5, 0])
     assert_array_equal(fold.move_argmax([5, 1, 3, 9], 3, 1, center=True), [1, 2, 0, 1])
+    assert_array_equal(fold.move_argmin([np.inf, np.nan], 2, 1), [0, 1])
 
 
 @pytest.mark.conformance

@@ -85,8 +85,16 @@ struct VectorLoops {
       });
       for (; within != 0 && found < limit; within &= within - 1) positions[found++] = i + std::countr_zero(within);
     }
-    for (; i < count && found < limit; ++i) {
-      if (keys[i] >= range.low && keys[i] <= range.high) positions[found++] = i;
+    for (; i + kLanes <= count && found < limit; i += kLanes) {
+      const Vector part = Vector::load(keys + i);
+      for (uint64_t within = (part.below(low) | high.below(part)) ^ kAllLanes; within != 0 && found < limit;
+           within &= within - 1)
+        positions[found++] = i + std::countr_zero(within);
+    }
+    // One comparison, since each of two would be a branch that no processor can predict.
+    const auto above_low = [&](Key key) { return static_cast<uint64_t>(key) - static_cast<uint64_t>(range.low); };
+    for (; i < count && found < limit && range.low <= range.high; ++i) {
+      if (above_low(keys[i]) <= above_low(range.high)) positions[found++] = i;
     }
     return found;
   }
