@@ -80,8 +80,8 @@ constexpr uint32_t MAX_BURSTS = 4064;
 
 /// A gap is in bytes in global memory, and in blocks in the Unified Buffer.
 template <bool IS_LOAD, AscendC::PaddingMode MODE, class T>
-__aicore__ inline void CopyBursts(const AscendC::LocalTensor<T>& ub, const AscendC::GlobalTensor<T>& gm, Run bursts,
-                                  uint32_t length) {
+__aicore__ inline void CopyBursts([[maybe_unused]] const AscendC::LocalTensor<T>& ub,
+                                  [[maybe_unused]] const AscendC::GlobalTensor<T>& gm, Run bursts, uint32_t length) {
   const uint32_t bytes = length * sizeof(T);
   const bool isPacked = MODE == AscendC::PaddingMode::Compact || bursts.count == 1;
   const int64_t gmGap = bursts.count == 1 ? 0 : bursts.gmStride * static_cast<int64_t>(sizeof(T)) - bytes;
