@@ -27,6 +27,11 @@ using TileBody = std::function<void(Tile)>;
 /// each dimension of each in turn, and strides count elements. A result other than 0 fails the call.
 using TileFunction = int (*)(void* const* data, const int64_t* shapes, const int64_t* strides, const int64_t* ranks);
 
+/// Takes the inputs, the results and the results' cotangents, and gives each input's gradient, or nothing for zero. One
+/// that has the shape to which its input was broadcast is summed.
+using CustomGradient = std::function<std::vector<std::optional<Tensor>>(const Tensors& inputs, const Tensors& results,
+                                                                        const Tensors& cotangents)>;
+
 struct CustomArgs {
   std::string name = "custom";
   /// The letters that are never split. All others are parallel.
@@ -51,6 +56,9 @@ struct CustomArgs {
   /// Source text that defines `body` for a device.
   std::string cuda = {};
   std::string ascend = {};
+
+  /// Without it, a gradient that reaches the operation is a TypeError.
+  CustomGradient gradient = {};
 };
 
 struct CustomDefinition;

@@ -15,6 +15,7 @@
 #include "tilefold/error.h"
 #include "tilefold/explain.h"
 #include "tilefold/fuse.h"
+#include "tilefold/gradient.h"
 #include "tilefold/indexing.h"
 #include "tilefold/mergeable.h"
 #include "tilefold/normalize.h"

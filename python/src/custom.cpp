@@ -7,12 +7,17 @@
 
 #include <bit>
 
+#include <nanobind/stl/pair.h>
 #include "arrays.h"
 #include "engine/error_context.h"
 #include "gil.h"
 #include "graph/custom_definition.h"
 #include "ops/custom.h"
+#include "ops/numbers.h"
+#include "ops/pullback.h"
+#include "support/sequence.h"
 #include "tensors.h"
+#include "transforms/rewrite.h"
 
 namespace tilefold::python {
 namespace {
@@ -32,6 +37,30 @@ TileBody interpreted_body(int64_t key) {
       const nb::object call_body = nb::module_::import_("tilefold._functions.custom").attr("call_body");
       stopping_at_exit([&] { call_body(key, views); });
     });
+  };
+}
+
+/// Python traces the gradient as a function of its own, which then joins the trace that asks for it.
+CustomGradient interpreted_gradient(int64_t key) {
+  return [key](const Tensors& inputs, const Tensors& results, const Tensors& cotangents) {
+    const Tensors operands = concat(inputs, results, cotangents);
+    Tensors arrays;
+    Tensors numbers;
+    nb::list examples;
+    for (const Tensor& x : operands) {
+      (x.is_weak() ? numbers : arrays).push_back(x);
+      Number number = type_of(x).value.value_or(Number());
+      examples.append(x.is_weak() ? new_scalar(number.dtype, &number.bits).attr("item")()
+                                  : nb::cast(Spec(x.dtype(), shape_of(x))));
+    }
+    const nb::object trace_gradient = nb::module_::import_("tilefold._functions.custom").attr("trace_gradient");
+    const auto [recording, is_given] = nb::cast<std::pair<Recording, std::vector<bool>>>(
+        stopping_at_exit([&] { return trace_gradient(key, examples); }));
+    const Tensors found = inlined(recording, arrays, numbers, Operation::of(cotangents[0])->trace());
+    Cotangents gradients;
+    for (size_t next = 0; const bool exists : is_given)
+      gradients.push_back(exists ? std::optional(found[next++]) : std::nullopt);
+    return gradients;
   };
 }
 
@@ -58,12 +87,13 @@ CustomArgs args_from(const nb::dict& options) {
 
 /// The body is the C function at `address`, or else the Python function that `key` finds, or else there is none.
 Definition define(const std::optional<std::string>& signature, const nb::dict& options,
-                  std::optional<uintptr_t> address, std::optional<int64_t> key) try {
-  const CustomArgs args = args_from(options);
-  TileBody body = key ? interpreted_body(*key) : TileBody();
+                  std::optional<uintptr_t> address, int64_t key, bool is_interpreted) try {
+  CustomArgs args = args_from(options);
+  if (!options["gradient"].is_none()) args.gradient = interpreted_gradient(key);
+  TileBody body = is_interpreted ? interpreted_body(key) : TileBody();
   if (address) body = body_of(std::bit_cast<TileFunction>(*address), args);
   const auto op = std::make_shared<CustomDefinition>(signature, std::move(body), args);
-  op->is_interpreted = key.has_value();
+  op->is_interpreted = is_interpreted;
   return {op};
 } catch (const Error&) {
   rethrow_naming(nb::cast<std::string>(options["name"]));
@@ -83,7 +113,7 @@ Tensors apply_to(const Definition& definition, const Tensors& inputs) {
 
 void bind_custom(nb::module_& module) {
   nb::class_<Definition>(module, "CustomDefinition")
-      .def_static("define", define, "signature"_a.none(), "options"_a, "address"_a.none(), "key"_a.none())
+      .def_static("define", define, "signature"_a.none(), "options"_a, "address"_a.none(), "key"_a, "is_interpreted"_a)
       .def_prop_ro("result_count", [](const Definition& definition) { return definition.op->results.size(); })
       .def("apply", apply_to);
 }

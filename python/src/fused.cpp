@@ -14,6 +14,7 @@
 #include "encoding.h"
 #include "engine/emit.h"
 #include "engine/error_context.h"
+#include "engine/plan.h"
 #include "engine/plan_cache.h"
 #include "gpu_arrays.h"
 #include "report/explain.h"
@@ -179,6 +180,26 @@ nb::object run_traced(const TracedFunction& function, const nb::tuple& values, c
   return result ? std::move(result) : nb::not_implemented();
 }
 
+/// A variant that holds for the values and has captured nothing, or None.
+nb::object find_variant(const TracedFunction& function, const nb::tuple& values) {
+  const PlainValues given = plain(values);
+  nb::object found = function.run(given.signature(), [&](const TracedFunction::Variant& variant) {
+    const bool holds = nb::borrow<nb::tuple>(python_variant(variant)[1]).empty() &&
+                       binding_of(*variant.formula->graph(), given.arguments());
+    return holds ? nb::object(python_variant(variant)) : nb::object();
+  });
+  return found ? std::move(found) : nb::none();
+}
+
+/// Gives a list of the results.
+nb::object run_formula(const nb::handle formula, const nb::tuple& values) {
+  const nb::tuple variant = nb::make_tuple(formula, nb::tuple(), nb::handle(reinterpret_cast<PyObject*>(&PyList_Type)));
+  nb::object results =
+      run_variant(nb::cast<const TracedFormula&>(formula), variant, values, plain(values), nb::tuple());
+  if (!results) throw ValueError("it was traced for other shapes or numbers");
+  return results;
+}
+
 void remember_variant(TracedFunction& function, const nb::tuple& values, const nb::tuple& variant) {
   const auto context = std::make_shared<const nb::tuple>(variant);
   // The tuple owns the formula.
@@ -266,13 +287,21 @@ Binding binding_for(const TracedFormula& formula, const nb::tuple& values) try {
   rethrow_naming(formula.name());
 }
 
+void visit_arguments(const nb::tuple& values, const std::function<void(const CallArguments&)>& visit) {
+  PlainValues given = plain(values);
+  given.add_captured(nb::tuple());
+  visit(given.arguments());
+}
+
 void bind_fused(nb::module_& module) {
   static const std::array kSlots = {PyType_Slot{Py_tp_traverse, reinterpret_cast<void*>(visit_variants)},
                                     PyType_Slot{Py_tp_clear, reinterpret_cast<void*>(clear_variants)}, PyType_Slot{}};
   nb::class_<TracedFunction>(module, "TracedFunction", nb::type_slots(kSlots.data()))
       .def(nb::init<>())
       .def("run", run_traced)
+      .def("find", find_variant)
       .def("remember", remember_variant);
+  module.def("run_formula", run_formula);
   module.def("run_into_drafts", run_into_drafts);
   module.def("tune_fused", tune_fused);
   module.def("emit_fused", emit_fused);

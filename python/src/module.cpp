@@ -20,6 +20,7 @@
 #include "fused.h"
 #include "gil.h"
 #include "gpu_arrays.h"
+#include "gradients.h"
 #include "inspection.h"
 #include "pieces.h"
 #include "reductions.h"
@@ -28,6 +29,7 @@
 #include "support/text.h"
 #include "tensors.h"
 #include "tilefold/tilefold.h"
+#include "xla_call.h"
 
 namespace tilefold::python {
 namespace {
@@ -135,6 +137,8 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's expansion is nanobind's.
   bind_array_functions(module);
   bind_series(module);
   bind_fused(module);
+  bind_gradients(module);
+  bind_xla_call(module);
   bind_pieces(module);
   bind_custom(module);
   bind_devices(module);

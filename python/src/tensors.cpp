@@ -172,7 +172,11 @@ void bind_tensors(nb::module_& module) {
       .def("squeeze", named(along<squeeze>), "axis"_a.none())
       .def("reshape", named(reshape))
       .def("broadcast_to", named(+[](const Tensor& x, const Tensors& shape) { return broadcast_to(x, shape); }))
-      .def("slice", named(tilefold::slice), "axis"_a, "start"_a.none(), "stop"_a.none(), "step"_a)
+      .def("slice",
+           named(+[](const Tensor& x, int64_t axis, const Maybe& start, const Maybe& stop, const Tensor& step) {
+             return slice(x, axis, start, stop, step);
+           }),
+           "axis"_a, "start"_a.none(), "stop"_a.none(), "step"_a)
       .def("pick", named(pick))
       .def("where", named(+[](const Tensor& x, const Tensor& a, const Tensor& b) { return where(x, a, b); }))
       .def("clip", named(clip), "least"_a.none(), "most"_a.none())

@@ -1,5 +1,8 @@
 """Array formulas at memory speed, accurate on every axis, with the same bits on any thread count."""
 
+from importlib import import_module as _import_module
+
+from tilefold._arrays.import_hook import when_imported as _when_imported
 from tilefold._core import (
     CacheInfo,
     DeviceError,
@@ -43,6 +46,7 @@ from tilefold._functions.counting import bincount, histogram, histogram2d
 from tilefold._functions.custom import CustomOp, custom_op
 from tilefold._functions.formulas import arange, erf, layer_norm, log_softmax, rms_norm, rsqrt, sigmoid, softmax
 from tilefold._functions.fuse import Fused, fuse
+from tilefold._functions.gradients import grad, stop_gradient, value_and_grad, vjp
 from tilefold._functions.groups import group_cumsum
 from tilefold._functions.groups import grouped as _grouped
 from tilefold._functions.mergeable import Mergeable, mergeable
@@ -176,6 +180,7 @@ __all__ = [
     "explain",
     "ffill",
     "fuse",
+    "grad",
     "group_all",
     "group_any",
     "group_argmax",
@@ -270,9 +275,14 @@ __all__ = [
     "sort",
     "spec",
     "std",
+    "stop_gradient",
     "sum",
     "top_k",
     "tune",
+    "value_and_grad",
     "var",
     "vector_norm",
+    "vjp",
 ]
+
+_when_imported("torch._dynamo", lambda: _import_module("tilefold._delegates.dynamo"))

@@ -8,7 +8,8 @@ namespace tilefold {
 TracedFormula::TracedFormula(const Recording& recording)
     : hash_(recording.hash()),
       graph_(cached_graph(identity(), [&] { return lower(recording); })),
-      pinned_(graph_->pinned_scalars()) {}
+      pinned_(graph_->pinned_scalars()),
+      recording_(std::make_shared<const Recording>(recording)) {}
 
 TracedFormula::TracedFormula(Graph graph)
     : hash_(graph.hash()), graph_(std::make_shared<const Graph>(std::move(graph))), pinned_(graph_->pinned_scalars()) {}

@@ -35,18 +35,21 @@ class TracedFormula final : public Formula {
   explicit TracedFormula(const Recording& recording);
   explicit TracedFormula(Graph graph);
   TracedFormula(const TracedFormula& other)
-      : Formula(), hash_(other.hash_), graph_(other.graph_), pinned_(other.pinned_) {}
+      : Formula(), hash_(other.hash_), graph_(other.graph_), pinned_(other.pinned_), recording_(other.recording_) {}
 
   std::string_view identity() const override { return {reinterpret_cast<const char*>(&hash_), sizeof(hash_)}; }
   std::span<const int64_t> pinned_scalars() const override { return pinned_; }
   std::shared_ptr<const Graph> graph() const override { return graph_; }
   const std::string& name() const { return graph_->name(); }
   const Digest& hash() const { return hash_; }
+  /// What it was lowered from, for its gradient. Null if it was made from a graph.
+  const std::shared_ptr<const Recording>& recording() const { return recording_; }
 
  private:
   Digest hash_;  ///< Structural, so that a function which is traced again finds its plans.
   std::shared_ptr<const Graph> graph_;
   std::vector<int64_t> pinned_;
+  std::shared_ptr<const Recording> recording_;
 };
 
 /// What a formula is called with. Planning reads no view's data.

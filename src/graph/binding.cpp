@@ -38,7 +38,11 @@ class Binding::Rules {
   }
 
   Bound operator()(const GuardNode&) {
-    fix_value(node_.operands[0]);
+    if (node_.operands.size() == 2) {
+      assume(symbolic_value(node_.operands[0]), symbolic_value(node_.operands[1]));
+    } else {
+      fix_value(node_.operands[0]);
+    }
     return {};
   }
 
@@ -321,8 +325,10 @@ bool Binding::extend(const Graph& graph) {
   if (nodes_.empty()) nodes_.reserve(graph.nodes().size());
   while (nodes_.size() < graph.nodes().size()) {
     const Node& node = graph.nodes()[nodes_.size()];
-    const auto* guard = node.as<GuardNode>();
-    if (guard != nullptr && (*this)[node.operands[0]].value != guard->expected) return false;
+    if (const auto* guard = node.as<GuardNode>()) {
+      const Number expected = node.operands.size() == 2 ? (*this)[node.operands[1]].value : guard->expected;
+      if ((*this)[node.operands[0]].value != expected) return false;
+    }
     Bound bound = std::visit(Rules(*this, graph, node), node.kind);
     // A custom operation's shape is an iteration space, which is never allocated.
     if (node.as<CustomNode>() == nullptr) check_size(bound.shape, node.result.dtype);

@@ -57,7 +57,7 @@ struct ExtentNode {
   int64_t axis = 0;
 };
 
-/// The graph holds only for calls in which the operand has this value.
+/// The graph holds only for calls in which the operand has this value, or in which its two operands are equal.
 struct GuardNode {
   Number expected;
 };
@@ -265,6 +265,7 @@ class Graph {
   Terms adopt(Node node, Terms operands);
 
   void guard(Term known, Number expected) { add(GuardNode{expected}, {known}, known.dtype, 0); }
+  void guard_equal(Term a, Term b) { add(GuardNode(), {a, b}, a.dtype, 0); }
   void require(Requirement requirement);
   void output(Term value) { outputs_.push_back(value); }
 

@@ -2,15 +2,19 @@
 
 #include <algorithm>
 
+#include <unordered_map>
 #include "algebra/reducers.h"
 #include "graph/shape_rules.h"
 #include "ops/elementwise.h"
 #include "ops/numbers.h"
+#include "ops/pullback.h"
 #include "ops/trace.h"
+#include "ops/views.h"
 #include "scalar/evaluate.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
 #include "support/sequence.h"
+#include "tilefold/scan.h"
 
 namespace tilefold {
 namespace {
@@ -73,6 +77,7 @@ Number promoted_value(const Tensor& x, DType dtype) { return evaluate(function_b
 
 struct ReduceWith {
   static constexpr std::string_view kName = "reduce";
+  static constexpr OperationKind kKind = OperationKind::Summary;
 
   TensorTypes infer() const {
     return user.result_types(without_axes(reduced_shape(common_shape(x), axes, {}), dropped));
@@ -85,6 +90,22 @@ struct ReduceWith {
     return state;
   }
 
+  /// The result is the last of a scan over the reduced axes, laid end to end.
+  void pull_back(Pullback& back) const {
+    Tensors states = user.states_of(x);
+    const Tensor length = element_count_of(states[0], axes);
+    if (guarded_value(length == 0).bits != 0) return;
+    const Dims kept = list_of(normalize_axes({}, states[0].rank()) & ~axes);
+    Dims order = kept;
+    for (const int64_t axis : list_of(axes)) order.push_back(axis);
+    Tensors shape;
+    for (const int64_t axis : kept) shape.push_back(states[0].extent(axis));
+    for (Tensor& state : states) state = reshape(transpose(state, order), concat(shape, Tensors{length}));
+    states = scan(user.body, states);
+    for (Tensor& state : states) state = expand_dims(pick(state, -1, -1), list_of(axes & ~dropped));
+    back.through(states);
+  }
+
   Tensors x;
   UserMonoid user;
   AxisSet axes;
@@ -93,7 +114,26 @@ struct ReduceWith {
 
 }  // namespace
 
-Function traced_combine(const Combine& combine, std::vector<DType>& dtypes) {
+Tensors CombineBody::operator()(const Tensors& earlier, const Tensors& later) const {
+  std::unordered_map<const Operation*, Tensor> copies;
+  for (size_t i = 0; const Tensor& argument : concat(earlier, later))
+    copies.emplace(Operation::of(parameters[i++]).get(), argument);
+  const auto is_given = [&](const Tensor& x) { return x.is_known() || copies.contains(Operation::of(x).get()); };
+  const auto copy_of = [&](const Tensor& x) {
+    const std::optional<Number>& value = type_of(x).value;
+    return value ? constant_tensor(*value, x.is_weak()) : copies.at(Operation::of(x).get());
+  };
+  Tensors merged;
+  for (const Tensor& result : results) {
+    for (const auto& operation :
+         with_dependencies(is_given(result) ? Operations() : Operations{Operation::of(result)}, is_given))
+      copies.emplace(operation.get(), Operation::record(operation->with_operands(copy_of))[0]);
+    merged.push_back(copy_of(result));
+  }
+  return merged;
+}
+
+TracedCombine traced_combine(const Combine& combine, std::vector<DType>& dtypes) {
   const int64_t size = std::ssize(dtypes);
   for (;;) {
     Trace trace("combine", Trace::Purpose::Combine);
@@ -104,7 +144,7 @@ Function traced_combine(const Combine& combine, std::vector<DType>& dtypes) {
 
     const std::vector<DType> before = dtypes;
     for (int64_t i = 0; i < size; ++i) dtypes[i] = common_dtype({both[i], merged[i]});
-    if (dtypes == before) return function_between(both, merged, dtypes);
+    if (dtypes == before) return {function_between(both, merged, dtypes), {both, merged}};
   }
 }
 
@@ -135,6 +175,15 @@ UserMonoid::Operands UserMonoid::lower(const Lowering& to, const Tensors& x) con
   return {like, elements};
 }
 
+Tensors UserMonoid::states_of(const Tensors& x) const {
+  Tensor like = x[0];
+  for (const Tensor& part : x) like = like == part;
+  Tensors states;
+  for (const Tensor& part : x)
+    states.push_back(broadcast_like(unrounded_as(part, compute_dtype(dtypes[states.size()])), like, "x"));
+  return states;
+}
+
 UserMonoid traced_monoid(const Combine& combine, const Tensors& x, const Tensors& identity, bool is_commutative) {
   if (x.empty() || x.size() != identity.size())
     fail<ValueError>("x has {} arrays, and identity {} values", x.size(), identity.size());
@@ -143,11 +192,12 @@ UserMonoid traced_monoid(const Combine& combine, const Tensors& x, const Tensors
     if (!identity[i].is_known()) throw TypeError("the identity is an array; expected a number");
     dtypes.push_back(common_dtype({x[i], identity[i]}));
   }
-  Monoid monoid{{}, traced_combine(combine, dtypes), is_commutative};
+  const auto [function, body] = traced_combine(combine, dtypes);
+  Monoid monoid{{}, function, is_commutative};
   for (size_t i = 0; i < x.size(); ++i) monoid.identity.push_back(promoted_value(identity[i], dtypes[i]));
   // Formulas often fail on two identities, with 0 / 0 or inf - inf.
   if (evaluate(monoid.combine, concat(monoid.identity, monoid.identity)) != monoid.identity) monoid = with_flag(monoid);
-  return {monoid, dtypes};
+  return {monoid, dtypes, body};
 }
 
 Tensors reduce(const Combine& combine, const Tensors& x, const Tensors& identity, const Axes& axis, bool keepdims,

@@ -5,6 +5,7 @@
 #include "graph/custom_definition.h"
 #include "ops/elementwise.h"
 #include "ops/lowering.h"
+#include "ops/pullback.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
 #include "support/sequence.h"
@@ -168,6 +169,7 @@ class DimensionAnalysis {
 
 struct CallBody {
   static constexpr std::string_view kName = "custom";
+  static constexpr OperationKind kKind = OperationKind::Summary;
 
   TensorTypes infer() const {
     std::vector<Dims> shapes;
@@ -188,6 +190,32 @@ struct CallBody {
       operands.push_back(to[input].dtype == dtype ? to[input] : to.graph().cast(to.promoted(input, dtype), dtype));
     }
     return to.graph().custom(use, operands);
+  }
+
+  void pull_back(Pullback& back) const {
+    const CustomArgs& args = use->op->args;
+    if (!args.gradient)
+      fail<TypeError>("the custom operation {} has no gradient; declare one with `gradient`", args.name);
+    Tensors results;
+    Tensors cotangents;
+    for (int64_t i = 0; const TensorType& type : infer()) {
+      results.push_back(unrounded_as(back.result(i), type.dtype));
+      cotangents.push_back(unrounded_as(back.cotangent(i++), type.dtype));
+    }
+    const Cotangents gradients = args.gradient(inputs, results, cotangents);
+    if (gradients.size() != inputs.size()) {
+      fail<ValueError>("the gradient of {} gives {} for {}", args.name, counted(std::ssize(gradients), "value"),
+                       counted(std::ssize(inputs), "input"));
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const std::optional<Tensor>& gradient = gradients[i];
+      if (!gradient || !back.wants(inputs[i])) continue;
+      if (!broadcasts_to(shape_of(inputs[i]), shape_of(*gradient))) {
+        fail<ValueError>("the gradient of {} has shape {} for input {}; expected {}", args.name,
+                         tuple_text(shape_of(*gradient)), i, tuple_text(shape_of(inputs[i])));
+      }
+      back.add_summed(inputs[i], *gradient);
+    }
   }
 
   std::shared_ptr<const CustomUse> use;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "ops/derivatives.h"
 #include "ops/elementwise_table.h"
 #include "ops/lowering.h"
+#include "ops/pullback.h"
 #include "scalar/arithmetic.h"
 #include "scalar/float_parts.h"
 #include "scalar/promotion.h"
@@ -125,8 +127,23 @@ struct Ufunc {
     return fits ? to.graph().cast(given, common) : given;
   }
 
+  void pull_back(Pullback& back) const {
+    Tensors values;
+    for (const Tensor& operand : operands) values.push_back(back.working(operand));
+    const bool broadcasts = std::ranges::count_if(operands, [](const Tensor& x) { return x.rank() > 0; }) > 1;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (!back.wants(operands[i])) continue;
+      const std::optional<Tensor> gradient =
+          chained_derivative({function, values, back.result(), back.cotangent(), is_clipping}, i);
+      if (!gradient) continue;
+      broadcasts || operands[i].rank() == 0 ? back.add_summed(operands[i], *gradient)
+                                            : back.add(operands[i], *gradient);
+    }
+  }
+
   Elementwise function = {};
   Tensors operands;
+  bool is_clipping = false;  ///< For a maximum or a minimum: at a tie, all of the gradient goes to the first operand.
 };
 
 struct Convert {
@@ -135,6 +152,7 @@ struct Convert {
 
   TensorType infer() const { return {dtype, shape_of(x)}; }
   Term lower(Lowering& to) const { return to.graph().cast(to[x], rounds_halves ? dtype : compute_dtype(dtype)); }
+  void pull_back(Pullback& back) const { back.add(x, back.cotangent()); }
 
   Tensor x;
   DType dtype = DType::Bool;
@@ -154,6 +172,10 @@ struct Where {
     return to.graph().map({to.promoted(condition, DType::Bool), to.promoted(a, dtype), to.promoted(b, dtype)},
                           [](const Values& v) { return select(v[0], v[1], v[2]); });
   }
+  void pull_back(Pullback& back) const {
+    if (back.wants(a)) back.add_summed(a, where(condition, back.cotangent(), 0));
+    if (back.wants(b)) back.add_summed(b, where(condition, 0, back.cotangent()));
+  }
 
   Tensor condition;
   Tensor a;
@@ -163,6 +185,7 @@ struct Where {
 /// A weak bound of `clip`, moved into the range of an integer dtype. Beyond that range it would bound nothing.
 struct BoundInRange {
   static constexpr std::string_view kName = "bound";
+  static constexpr bool kHasNoGradient = true;
   static constexpr OperationKind kKind = OperationKind::Pointwise;
 
   TensorType infer() const { return {bound.dtype(), shape_of(bound), true}; }
@@ -177,6 +200,19 @@ struct BoundInRange {
   Tensor bound;
   DType dtype = DType::Bool;
   bool is_lower = false;
+};
+
+struct ExpOfNonpositive {
+  static constexpr std::string_view kName = "exp of nonpositive";
+
+  TensorType infer() const { return {x.dtype(), shape_of(x)}; }
+  Term lower(Lowering& to) const {
+    return to.graph().map({to.promoted(x, x.dtype())},
+                          [](const Values& v) { return apply(Op::ExpNonpositive, {v[0]}); });
+  }
+  void pull_back(Pullback& back) const { back.add(x, back.cotangent() * back.result()); }
+
+  Tensor x;
 };
 
 Tensor within_range(const Tensor& bound, DType dtype, bool is_lower) {
@@ -213,11 +249,15 @@ Tensor astype(const Tensor& x, DType dtype) { return record(Convert{x, dtype}); 
 
 Tensor unrounded_as(const Tensor& x, DType dtype) { return record(Convert{x, dtype, false}); }
 
+Tensor exp_of_nonpositive(const Tensor& x) { return record(ExpOfNonpositive{x}); }
+
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) { return record(Where{condition, a, b}); }
 
 Tensor clip(const Tensor& x, const std::optional<Tensor>& least, const std::optional<Tensor>& most) {
-  const Tensor raised = least ? maximum(x, within_range(*least, x.dtype(), true)) : x;
-  return most ? minimum(raised, within_range(*most, raised.dtype(), false)) : raised;
+  const Tensor raised =
+      least ? record(Ufunc{Elementwise::Maximum, {x, within_range(*least, x.dtype(), true)}, true}) : x;
+  return most ? record(Ufunc{Elementwise::Minimum, {raised, within_range(*most, raised.dtype(), false)}, true})
+              : raised;
 }
 
 }  // namespace tilefold

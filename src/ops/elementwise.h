@@ -22,4 +22,7 @@ int64_t common_rank(const Tensors& operands);
 /// It lets a formula of ours keep the digits of its own constants.
 Tensor unrounded_as(const Tensor& x, DType dtype);
 
+/// Quicker than `exp`, since it need not handle overflow. It takes floats.
+Tensor exp_of_nonpositive(const Tensor& x);
+
 }  // namespace tilefold

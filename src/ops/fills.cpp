@@ -2,9 +2,11 @@
 
 #include "algebra/scanners.h"
 #include "ops/numbers.h"
+#include "ops/pullback.h"
 #include "ops/scans.h"
 #include "scalar/float_parts.h"
 #include "scalar/promotion.h"
+#include "tilefold/elementwise.h"
 
 namespace tilefold {
 namespace {
@@ -18,6 +20,13 @@ struct FillDirection {
   Terms scan(Graph& graph, const Scanner& scanner, Term like, const Terms& elements) const {
     return graph.scan({is_reversed ? "bfill" : "ffill", scanner, axis, is_reversed}, like, elements,
                       fresh_carry(graph, scanner));
+  }
+
+  /// An element gets the cotangents of the gaps that it fills.
+  Tensor gradient(const Tensor& cotangent, const Tensor& is_gap, const Tensor& stays_a_gap) const {
+    const Tensor total = ScanDirection{axis, is_reversed}.state_cotangents(astype(is_gap, cotangent.dtype()),
+                                                                           where(stays_a_gap, 0, cotangent));
+    return where(is_gap, 0, total);
   }
 
   int64_t axis = 0;
@@ -48,6 +57,9 @@ struct FillNans {
     return graph.map({last[0], last[1], longest},
                      [](const Values& v) { return select(v[1] <= v[2], v[0], v[0].like(kNaN)); });
   }
+  void pull_back(Pullback& back) const {
+    back.add(x, direction.gradient(back.cotangent(), isnan(x), isnan(back.result())));
+  }
 
   Tensor x;
   std::optional<Tensor> limit;
@@ -72,6 +84,7 @@ struct FillMasked {
     }
     return {graph.cast(last[0], x.dtype()), stays_a_gap};
   }
+  void pull_back(Pullback& back) const { back.add(x, direction.gradient(back.cotangent(), is_gap, back.result(1))); }
 
   Tensor x;
   Tensor is_gap;

@@ -7,6 +7,8 @@
 #include "graph/shape_rules.h"
 #include "ops/elementwise.h"
 #include "ops/lowering.h"
+#include "ops/numbers.h"
+#include "ops/pullback.h"
 #include "ops/statistics/steps.h"
 #include "ops/views.h"
 #include "scalar/float_parts.h"
@@ -40,8 +42,11 @@ Tensor spread_over(const Tensor& x, const Tensor& operand, const std::string& na
 }
 
 /// The largest element along the axes, in one instruction each. It may pass over a NaN, which spoils a softmax anyway.
+/// A softmax does not depend on what is taken off its elements, so this passes no gradient.
 struct SoftmaxPeak {
   static constexpr std::string_view kName = "softmax peak";
+  static constexpr OperationKind kKind = OperationKind::Summary;
+  static constexpr bool kHasNoGradient = true;
 
   TensorType infer() const { return {x.dtype(), reduced_shape(shape_of(x), axes, {})}; }
   Term lower(Lowering& to) const {
@@ -52,19 +57,6 @@ struct SoftmaxPeak {
 
   Tensor x;
   AxisSet axes;
-};
-
-/// Quicker than `exp`, since it need not handle overflow.
-struct ExpOfNonpositive {
-  static constexpr std::string_view kName = "exp of nonpositive";
-
-  TensorType infer() const { return {x.dtype(), shape_of(x)}; }
-  Term lower(Lowering& to) const {
-    return to.graph().map({to.promoted(x, x.dtype())},
-                          [](const Values& v) { return apply(Op::ExpNonpositive, {v[0]}); });
-  }
-
-  Tensor x;
 };
 
 struct Softmax {
@@ -78,14 +70,21 @@ struct Softmax {
   Tensor spell_out() const {
     const Axes axis = list_of(axes);
     const std::optional<Tensor> mask = where ? std::optional(spread_over(x, *where, "where")) : std::nullopt;
-    const auto masked = [&](const Tensor& y) { return mask ? tilefold::where(*mask, y, kMinusInfinity) : y; };
+    const auto kept = [&](const Tensor& y) { return masked(y, mask, kMinusInfinity); };
     const Tensor floats = floating_differences(x, axis, mask);
     // With the largest element taken off, no exponential overflows.
-    const Tensor shifted = floats - record(SoftmaxPeak{masked(floats), axes});
-    if (takes_logarithm) return masked(shifted - logsumexp(shifted, {.axis = axis, .keepdims = true, .where = mask}));
-    const Tensor weights = record(ExpOfNonpositive{masked(shifted)});
+    const Tensor shifted = floats - record(SoftmaxPeak{kept(floats), axes});
+    if (takes_logarithm) return kept(shifted - logsumexp(shifted, {.axis = axis, .keepdims = true, .where = mask}));
+    const Tensor weights = exp_of_nonpositive(kept(shifted));
     // The largest weight is 1, so only a row that the mask empties sums to less.
-    return weights * (1 / maximum(sum(weights, {.axis = axis, .keepdims = true}), 1));
+    return weights * (1 / clip(sum(weights, {.axis = axis, .keepdims = true}), 1, {}));
+  }
+
+  void pull_back(Pullback& back) const {
+    const auto row_sum = [&](const Tensor& y) { return sum(y, {.axis = list_of(axes), .keepdims = true}); };
+    const Tensor g = masked(back.cotangent(), where);
+    const Tensor y = back.result();
+    back.add(x, takes_logarithm ? g - exp_of_nonpositive(y) * row_sum(g) : y * (g - row_sum(g * y)));
   }
 
   Tensor x;
@@ -111,14 +110,16 @@ class RowNormaliser {
         count_(graph_.cast(graph_.count(x_, axes_), x_.dtype)),
         steps_(graph_, to[x].dtype, common_dtype({x, eps})) {}
 
-  Term about_zero() {
+  /// These give the normalised rows, and the two parts of each row's Divisor.
+  Terms about_zero() {
     const auto mean_square = [](const Values& v) { return Values{v[0] / v[1] + v[2]}; };
     const Divisor divisor =
         divisor_for({sum_of_squares(x_), count_, eps_}, mean_square, graph_.constant({x_.dtype, 0}));
-    return graph_.map({x_, divisor.scale, divisor.reciprocal}, [](const Values& v) { return v[0] * v[1] * v[2]; });
+    return {graph_.map({x_, divisor.scale, divisor.reciprocal}, [](const Values& v) { return v[0] * v[1] * v[2]; }),
+            divisor.scale, divisor.reciprocal};
   }
 
-  Term about_the_mean() {
+  Terms about_the_mean() {
     const Term mean = steps_.last(Hazard::Sum, {sum(x_), count_}, [](const Values& v) { return Values{v[0] / v[1]}; });
     const Term deviation = steps_.inner({x_, mean}, [](const Values& v) { return v[0] - v[1]; });
     // The deviations' mean is what rounding took from the row's, and all there is to a row that lies far from zero.
@@ -130,8 +131,9 @@ class RowNormaliser {
     const Divisor divisor = divisor_for(sums, variance, mean);
     const Term error = steps_.last(Hazard::Squares, concat(sums, Terms{divisor.scale}),
                                    [&](const Values& v) { return concat(Values{v[0] / v[2] * v[4]}, variance(v)); });
-    return graph_.map({x_, mean, divisor.scale, error, divisor.reciprocal},
-                      [](const Values& v) { return ((v[0] * v[2] - v[1] * v[2]) - v[3]) * v[4]; });
+    return {graph_.map({x_, mean, divisor.scale, error, divisor.reciprocal},
+                       [](const Values& v) { return ((v[0] * v[2] - v[1] * v[2]) - v[3]) * v[4]; }),
+            divisor.scale, divisor.reciprocal};
   }
 
  private:
@@ -172,20 +174,37 @@ class RowNormaliser {
   StatisticSteps steps_;
 };
 
-/// `layer_norm` or `rms_norm`, without weight and bias.
+/// `layer_norm` or `rms_norm`, without weight and bias; or the factor by which those multiply each row.
 struct Normalize {
   static constexpr std::string_view kName = "normalize";
 
-  TensorType infer() const { return {common_dtype({x, eps}), common_shape({x, eps})}; }
+  TensorType infer() const {
+    const Dims shape = gives_factor ? reduced_shape(shape_of(x), axes, {}) : shape_of(x);
+    return {common_dtype({x, eps}), broadcast_shapes(shape, shape_of(eps))};
+  }
   Term lower(Lowering& to) const {
     RowNormaliser rows(to, x, axes, eps);
-    return subtracts_mean ? rows.about_the_mean() : rows.about_zero();
+    const Terms terms = subtracts_mean ? rows.about_the_mean() : rows.about_zero();
+    return gives_factor ? to.graph().map({terms[1], terms[2]}, [](const Values& v) { return v[0] * v[1]; }) : terms[0];
+  }
+
+  void pull_back(Pullback& back) const {
+    const Tensor rows = back.working(record(Normalize{x, eps, axes, subtracts_mean, false}));
+    const Tensor factor = back.working(record(Normalize{x, eps, axes, subtracts_mean, true}));
+    const Tensor g = back.cotangent();
+    const Tensor share = 1.0 / element_count_of(x, axes);
+    const auto row_mean = [&](const Tensor& y) { return sum(y, {.axis = list_of(axes), .keepdims = true}) * share; };
+    if (back.wants(eps)) back.add_summed(eps, -0.5 * g * back.result() * factor * factor);
+    if (!back.wants(x)) return;
+    if (gives_factor) return back.add_summed(x, rows * (-g * share * factor * factor));
+    back.add_summed(x, ((subtracts_mean ? g - row_mean(g) : g) - rows * row_mean(g * rows)) * factor);
   }
 
   Tensor x;
   Tensor eps;
   AxisSet axes;
   bool subtracts_mean = false;
+  bool gives_factor = false;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "ops/lowering.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
+#include "tilefold/elementwise.h"
 
 namespace tilefold {
 namespace {
@@ -45,8 +46,23 @@ struct Guard {
   Number expected;
 };
 
+struct GuardEqual {
+  static constexpr std::string_view kName = "guard";
+  static constexpr OperationKind kKind = OperationKind::Query;
+
+  static TensorTypes infer() { return {}; }
+  Terms lower(Lowering& to) const {
+    to.graph().guard_equal(to[a], to[b]);
+    return {};
+  }
+
+  Tensor a;
+  Tensor b;
+};
+
 struct Require {
   static constexpr std::string_view kName = "require";
+  static constexpr bool kHasNoGradient = true;
 
   static TensorTypes infer() { return {}; }
   Terms lower(Lowering& to) const {
@@ -61,6 +77,7 @@ struct Require {
 
 struct Precondition {
   static constexpr std::string_view kName = "precondition";
+  static constexpr bool kHasNoGradient = true;
 
   static TensorTypes infer() { return {}; }
   Terms lower(Lowering& to) const { return Require{holds, message}.lower(to); }
@@ -81,6 +98,10 @@ Number guarded_value(const Tensor& x) {
   if (!type.is_constant) record_all(Guard{x, *type.value});
   return *type.value;
 }
+
+void guard_equal(const Tensor& a, const Tensor& b) { record_all(GuardEqual{a, b}); }
+
+bool is_guard(const Operation& operation) { return operation.name() == Guard::kName; }
 
 int64_t example_integer(const Tensor& x, std::string_view what) {
   const std::optional<Number>& value = type_of(x).value;
@@ -116,6 +137,12 @@ Tensors extents_of(const Tensor& x) {
   extents.reserve(x.rank());
   for (int64_t axis = 0; axis < x.rank(); ++axis) extents.push_back(x.extent(axis));
   return extents;
+}
+
+Tensor element_count_of(const Tensor& x, AxisSet axes) {
+  Tensor count = 1;
+  for (const int64_t axis : list_of(axes)) count = count * x.extent(axis);
+  return count;
 }
 
 Tensor Tensor::constant(const Scalar& number, bool is_bool) {

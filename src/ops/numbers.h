@@ -14,8 +14,13 @@ Tensor constant_tensor(Number value, bool is_weak, std::shared_ptr<TraceLog> tra
 /// The value of a host scalar in the call that is being recorded. The trace then holds only for that value.
 Number guarded_value(const Tensor& x);
 
-/// The same as an int64, without a guard. Throws a TypeError, which calls it `what`, unless it is an integer that the
-/// host knows.
+/// The trace then holds only while two extents are equal, as they are now. They may stay open in emitted code.
+void guard_equal(const Tensor& a, const Tensor& b);
+
+bool is_guard(const Operation& operation);
+
+/// A host scalar as an int64, without a guard. Throws a TypeError, which calls it `what`, unless it is an integer that
+/// the host knows.
 int64_t example_integer(const Tensor& x, std::string_view what);
 
 /// Throws a TypeError unless the argument of this name is absent or has no dimensions.
@@ -32,5 +37,8 @@ void expect(const Tensor& holds, std::string message);
 bool is_precondition(const Operation& operation);
 
 Tensors extents_of(const Tensor& x);
+
+/// How many elements lie along these axes, as a weak integer.
+Tensor element_count_of(const Tensor& x, AxisSet axes);
 
 }  // namespace tilefold

@@ -22,6 +22,7 @@
 //       static constexpr std::string_view kName = "flip";
 //       TensorType infer() const { return {x.dtype(), shape_of(x)}; }      // Throws what the user should see.
 //       Term lower(Lowering& to) const { return to.graph().slice(to[x], axis, {}, {}, minus_one); }
+//       void pull_back(Pullback& back) const { back.add(x, flip(back.cotangent(), axis)); }
 //
 //       Tensor x;
 //       int64_t axis = 0;
@@ -35,6 +36,7 @@
 namespace tilefold {
 
 class Lowering;
+class Pullback;
 class TraceLog;
 
 /// What is known of a result without computing it. The shape and the value are those of the call that was recorded.
@@ -51,7 +53,14 @@ using TensorTypes = std::vector<TensorType>;
 enum class OperationKind : uint8_t {
   General,
   Pointwise,  ///< Each element depends on the operands' elements at the same index, so the host can do a scalar's.
+  Summary,    ///< Its results are small beside its work, so a backward pass keeps them rather than repeat that.
   Query,      ///< Only looks at a shape or a number, and does not count towards a trace's limit.
+};
+
+enum class GradientRule : uint8_t {
+  None,        ///< The definition says `kHasNoGradient`, or is a query.
+  Own,         ///< It has `pull_back` (pullback.h).
+  SpelledOut,  ///< It is a composite, and has the gradient of its parts.
 };
 
 class Operation {
@@ -69,6 +78,9 @@ class Operation {
   virtual bool is_composite() const = 0;
   virtual Tensor spell_out() const = 0;
   virtual Terms lower(Lowering& lowering) const = 0;
+
+  virtual GradientRule gradient_rule() const = 0;
+  virtual void pull_back(Pullback& back) const = 0;
 
   const TensorTypes& types() const { return types_; }
   /// Of its definition, its attributes and its operands' hashes. Shapes and the call's numbers have no part in it.
@@ -137,8 +149,25 @@ class OperationOf final : public Operation {
     fail<InternalError>("{} was not spelled out", name());
   }
 
+  GradientRule gradient_rule() const override {
+    if constexpr (kHasRule) {
+      return GradientRule::Own;
+    } else if constexpr (kIsComposite) {
+      return GradientRule::SpelledOut;
+    } else {
+      static_assert(
+          requires { Definition::kHasNoGradient; } || requires { requires Definition::kKind == OperationKind::Query; },
+          "an operation needs `pull_back`, or must say that it has no gradient");
+      return GradientRule::None;
+    }
+  }
+  void pull_back([[maybe_unused]] Pullback& back) const override {
+    if constexpr (kHasRule) definition_.pull_back(back);
+  }
+
  private:
   static constexpr bool kIsComposite = requires { &Definition::spell_out; };
+  static constexpr bool kHasRule = requires { &Definition::pull_back; };
 
   TensorTypes infer() const override { return listed<TensorType>(definition_.infer()); }
   Digest hash_fields() const override { return digest_of_fields(Definition::kName, definition_); }

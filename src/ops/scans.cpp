@@ -2,10 +2,16 @@
 
 #include "algebra/scanners.h"
 #include "graph/shape_rules.h"
+#include "ops/arrays/shapes.h"
 #include "ops/combine.h"
 #include "ops/elementwise.h"
+#include "ops/numbers.h"
+#include "ops/pullback.h"
+#include "ops/views.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
+#include "tilefold/building.h"
+#include "tilefold/reduce.h"
 #include "tilefold/scan.h"
 
 namespace tilefold {
@@ -32,10 +38,22 @@ struct Recurrence {
     const DType wide = scanner.monoid.dtypes()[0];
     const Terms elements = {to.promoted(a, wide), to.promoted(b, wide)};
     const Term like = graph.map({to[b], to[a]}, [](const Values& v) { return v[0]; });
-    const Terms state = graph.scan({std::string(kName), scanner, axis, is_reversed}, like, elements,
+    const Terms state = graph.scan({std::string(kName), scanner, axis, is_reversed, is_exclusive}, like, elements,
                                    first_carry(to, scanner, like, axis, initial, dtype()));
     if (!is_float(dtype())) return state[0];
     return graph.range_step(RangeStep::Role::Value, Hazard::Recurrence, state, std::identity());
+  }
+
+  void pull_back(Pullback& back) const {
+    const ScanDirection direction{axis, is_reversed, is_exclusive};
+    const Tensor total = direction.state_cotangents(a, back.cotangent());
+    back.add_summed(b, total);
+    if (back.wants(a)) {
+      const Tensor first = initial ? direction.with_axis(*initial, total.rank()) : Tensor(0);
+      back.add_summed(a, total * (is_exclusive ? back.result() : direction.delayed(back.result(), first)));
+    }
+    if (initial && back.wants(*initial))
+      add_to_initial(back, *initial, direction.initial_cotangent(a, back.cotangent()), axis);
   }
 
   Tensor a;
@@ -43,6 +61,52 @@ struct Recurrence {
   std::optional<Tensor> initial;
   int64_t axis = 0;
   bool is_reversed = false;
+  bool is_exclusive = false;
+};
+
+/// `y = matrix * y + vector` at each step, where the square matrix is in row-major order.
+Tensors affine_scan(const Tensors& matrix, const Tensors& vector, const ScanDirection& direction) {
+  const int64_t size = std::ssize(vector);
+  if (size == 1) return {record(Recurrence{matrix[0], vector[0], {}, direction.axis, direction.is_reversed})};
+  // The vector is one more column, which comes after the matrix.
+  const auto at = [size](int64_t row, int64_t column) {
+    return column < size ? row * size + column : size * size + row;
+  };
+  const auto compose = [&](const Tensors& first, const Tensors& second) {
+    Tensors both(first.size());
+    for (int64_t row = 0; row < size; ++row) {
+      for (int64_t column = 0; column <= size; ++column) {
+        Tensor& total = both[at(row, column)] = column == size ? second[at(row, size)] : 0;
+        for (int64_t k = 0; k < size; ++k) total = total + second[at(row, k)] * first[at(k, column)];
+      }
+    }
+    return both;
+  };
+  return slice(scan(compose, concat(matrix, vector), direction.axis, direction.is_reversed), size * size, size);
+}
+
+/// Pulls cotangents back through one step of a user's scan, at every place at once.
+class CombineStep {
+ public:
+  CombineStep(const CombineBody& body, Tensors earlier, Tensors later)
+      : earlier_(std::move(earlier)), later_(std::move(later)), merged_(body(earlier_, later_)) {
+    for (Tensor& state : merged_) state = broadcast_like(state, later_[0], "a state");
+  }
+
+  Tensors to_earlier(const Cotangents& cotangents) const { return gradients(cotangents, earlier_); }
+  Tensors to_later(const Cotangents& cotangents) const { return gradients(cotangents, later_); }
+
+ private:
+  Tensors gradients(const Cotangents& cotangents, const Tensors& states) const {
+    Tensors found;
+    for (const std::optional<Tensor>& gradient : pulled_back(merged_, cotangents, states))
+      found.push_back(gradient ? *gradient : zeros_like(states[found.size()]));
+    return found;
+  }
+
+  Tensors earlier_;
+  Tensors later_;
+  Tensors merged_;
 };
 
 struct ScanWith {
@@ -58,6 +122,44 @@ struct ScanWith {
     return state;
   }
 
+  /// The states' cotangents follow a linear recurrence in the other direction, whose factors are the transposed
+  /// Jacobians of `combine`.
+  void pull_back(Pullback& back) const {
+    const Tensors elements = user.states_of(x);
+    std::vector<size_t> floats;
+    Tensors earlier;
+    Cotangents cotangents(x.size());
+    for (size_t i = 0; i < x.size(); ++i) {
+      earlier.push_back(ScanDirection{axis, is_reversed}.delayed(back.result(i), stop_gradient(elements[i])));
+      if (!is_float(user.dtypes[i])) continue;
+      floats.push_back(i);
+      cotangents[i] = back.cotangent(i);
+    }
+    const CombineStep step(user.body, earlier, user.states_of(x));
+    const Tensors passed = step.to_earlier(cotangents);
+    Tensors matrix(floats.size() * floats.size());
+    Tensors vector;
+    for (const size_t state : floats) {
+      Cotangents unit(x.size());
+      unit[state] = zeros_like(elements[state]) + 1;
+      const Tensors column = step.to_earlier(unit);
+      for (size_t row = 0; row < floats.size(); ++row)
+        matrix[row * floats.size() + vector.size()] = column[floats[row]];
+      vector.push_back(passed[state]);
+    }
+    const ScanDirection backwards{axis, !is_reversed};
+    Tensors totals(x.size());
+    for (size_t i = 0; const Tensor& later : affine_scan(matrix, vector, backwards)) {
+      const size_t state = floats[i++];
+      cotangents[state] = totals[state] = back.cotangent(state) + backwards.delayed(later, 0);
+    }
+    // The first state is the first element itself.
+    const Tensor length = elements[0].extent(axis);
+    const Tensor is_first = along_axis(arange(length) == (is_reversed ? length - 1 : 0), axis, elements[0].rank());
+    const Tensors gradients = step.to_later(cotangents);
+    for (const size_t state : floats) back.add_summed(x[state], where(is_first, totals[state], gradients[state]));
+  }
+
   Tensors x;
   UserMonoid user;
   Monoid wide;  ///< For the carry.
@@ -70,7 +172,7 @@ Monoid widened(const Combine& combine, const Monoid& monoid, std::vector<DType> 
   for (DType& dtype : dtypes) dtype = is_float(dtype) ? DType::Float64 : dtype;
   if (dtypes == monoid.dtypes()) return monoid;
   const std::vector<DType> wanted = dtypes;
-  Monoid wide{monoid.identity, traced_combine(combine, dtypes), false};
+  Monoid wide{monoid.identity, traced_combine(combine, dtypes).function, false};
   for (size_t i = 0; i < dtypes.size(); ++i) wide.identity[i] = wide.identity[i].cast(dtypes[i]);
   return dtypes == wanted ? wide : monoid;
 }
@@ -115,6 +217,34 @@ Terms first_carry(const Lowering& to, const Scanner& scanner, Term like, int64_t
   return carry;
 }
 
+Tensor ScanDirection::delayed(const Tensor& x, const Tensor& first) const {
+  const Tensor start = slice(broadcast_like(unrounded_as(first, x.dtype()), x, "initial"), axis, is_reversed ? -1 : 0,
+                             is_reversed ? std::nullopt : std::optional<Tensor>(1));
+  return concatenate(is_reversed ? Tensors{slice(x, axis, 1), start} : Tensors{start, slice(x, axis, 0, -1)}, axis);
+}
+
+// A state's cotangent takes the factor of the next element. Scans that leave out their own element do that shifting.
+Tensor ScanDirection::state_cotangents(const Tensor& factors, const Tensor& cotangent) const {
+  const Tensor later =
+      record(Recurrence{factors, is_exclusive ? cotangent : factors * cotangent, {}, axis, !is_reversed, true});
+  return is_exclusive ? later : cotangent + later;
+}
+
+Tensor ScanDirection::initial_cotangent(const Tensor& factors, const Tensor& cotangent) const {
+  const Tensor passed = factors * state_cotangents(factors, cotangent);
+  const Tensor all = is_exclusive ? passed + cotangent : passed;
+  // The sum is for an axis without elements.
+  return sum(is_reversed ? slice(all, axis, -1) : slice(all, axis, 0, 1), {.axis = axis, .keepdims = true});
+}
+
+Tensor ScanDirection::with_axis(const Tensor& initial, int64_t rank) const {
+  return initial.rank() == rank ? initial : expand_dims(with_rank(initial, rank - 1), axis);
+}
+
+void add_to_initial(Pullback& back, const Tensor& initial, const Tensor& gradient, int64_t axis) {
+  back.add_summed(initial, initial.rank() < gradient.rank() ? squeeze(gradient, axis) : gradient);
+}
+
 Tensor linear_recurrence(const Tensor& a, const Tensor& b, const BasicRecurrenceArgs<Tensor>& args) {
   return record(Recurrence{a, b, args.initial, normalize_axis(args.axis, std::max(a.rank(), b.rank())), args.reverse});
 }
@@ -123,11 +253,12 @@ Tensors scan(const Combine& combine, const Tensors& x, int64_t axis, bool revers
   if (x.empty()) throw ValueError("x has no arrays");
   std::vector<DType> dtypes;
   for (const Tensor& part : x) dtypes.push_back(part.dtype());
-  Monoid monoid{{}, traced_combine(combine, dtypes), false};
+  const auto [function, body] = traced_combine(combine, dtypes);
+  Monoid monoid{{}, function, false};
   for (const DType dtype : dtypes) monoid.identity.push_back({compute_dtype(dtype), 0});
   const int64_t along = normalize_axis(axis, common_rank(x));
   return record_all(
-      ScanWith{x, {with_flag(monoid), dtypes}, with_flag(widened(combine, monoid, dtypes)), along, reverse});
+      ScanWith{x, {with_flag(monoid), dtypes, body}, with_flag(widened(combine, monoid, dtypes)), along, reverse});
 }
 
 }  // namespace tilefold

@@ -13,6 +13,7 @@ namespace {
 
 struct ArrayArgument {
   static constexpr std::string_view kName = "array";
+  static constexpr bool kHasNoGradient = true;
 
   TensorType infer() const { return {dtype, example}; }
   Term lower(Lowering& to) const { return to.graph().input(name, dtype, example.size()); }
@@ -26,6 +27,7 @@ void fields(auto& archive, const ArrayArgument& x) { archive(x.position, x.name,
 
 struct NumberArgument {
   static constexpr std::string_view kName = "number";
+  static constexpr bool kHasNoGradient = true;
 
   TensorType infer() const { return {.dtype = example.dtype, .is_weak = true, .value = example}; }
   Term lower(Lowering& to) const { return to.graph().scalar(example.dtype); }

@@ -1,10 +1,13 @@
 #include "ops/views.h"
 
 #include "graph/shape_rules.h"
+#include "ops/arrays/shapes.h"
 #include "ops/lowering.h"
 #include "ops/numbers.h"
+#include "ops/pullback.h"
 #include "support/fail.h"
 #include "support/text.h"
+#include "tilefold/building.h"
 #include "tilefold/elementwise.h"
 
 namespace tilefold {
@@ -24,6 +27,7 @@ Terms lowered_extents(const Lowering& to, const Tensors& extents) {
 
 struct Arange {
   static constexpr std::string_view kName = "arange";
+  static constexpr bool kHasNoGradient = true;
 
   TensorType infer() const {
     return {DType::Int64, {std::max<int64_t>(example_integer(length, "the length of a range"), 0)}};
@@ -38,6 +42,13 @@ struct Arrange {
 
   TensorType infer() const { return {x.dtype(), arranged_shape(shape_of(x), dimensions)}; }
   Term lower(Lowering& to) const { return to.graph().arrange(to[x], dimensions); }
+  void pull_back(Pullback& back) const {
+    Dims inverse(std::vector(x.rank(), IndexingMap::kNone));
+    for (int64_t axis = 0; axis < dimensions.size(); ++axis) {
+      if (dimensions[axis] != IndexingMap::kNone) inverse[dimensions[axis]] = axis;
+    }
+    back.add(x, arranged(back.cotangent(), inverse));
+  }
 
   Tensor x;
   Dims dimensions;
@@ -48,6 +59,7 @@ struct Reshape {
 
   TensorType infer() const { return {x.dtype(), reshaped_shape(shape_of(x), example_extents(extents))}; }
   Term lower(Lowering& to) const { return to.graph().reshape(to[x], lowered_extents(to, extents)); }
+  void pull_back(Pullback& back) const { back.add(x, reshape(back.cotangent(), extents_of(x))); }
 
   Tensor x;
   Tensors extents;
@@ -62,6 +74,7 @@ struct Broadcast {
     return {x.dtype(), shape};
   }
   Term lower(Lowering& to) const { return to.graph().broadcast(to[x], lowered_extents(to, extents), name); }
+  void pull_back(Pullback& back) const { back.add_summed(x, back.cotangent()); }
 
   Tensor x;
   Tensors extents;
@@ -85,6 +98,11 @@ struct Slice {
     const std::optional<Term> end = to.integer(stop);
     return to.graph().slice(to[x], axis, first, end, to.integer(step));
   }
+  void pull_back(Pullback& back) const {
+    std::vector<Interval> intervals(axis);
+    intervals.push_back({start, stop, step});
+    back.add(x, with_part(zeros_like(x), intervals, back.cotangent()));
+  }
 
   Tensor x;
   int64_t axis = 0;
@@ -103,6 +121,10 @@ struct Pick {
     return {x.dtype(), without_axes(shape, AxisSet().set(axis))};
   }
   Term lower(Lowering& to) const { return to.graph().pick(to[x], axis, to.integer(index)); }
+  void pull_back(Pullback& back) const {
+    const Tensor is_picked = arange(x.extent(axis)) == astype(index, DType::Int64) % x.extent(axis);
+    back.add(x, where(along_axis(is_picked, axis, x.rank()), expand_dims(back.cotangent(), axis), 0));
+  }
 
   Tensor x;
   int64_t axis = 0;

@@ -7,13 +7,16 @@
 
 namespace tilefold {
 
-Graph lower(const Recording& recording) {
+Recording spelled_out(const Recording& recording) {
+  if (std::ranges::none_of(recording.operations, &Operation::is_composite)) return recording;
+  return spelled_out(rewrite(recording, [](const Operation& operation) {
+    return operation.is_composite() ? std::optional(Tensors{operation.spell_out()}) : std::nullopt;
+  }));
+}
+
+Graph lower(const Recording& given) {
   const DefaultFloatMode mode;
-  if (std::ranges::any_of(recording.operations, &Operation::is_composite)) {
-    return lower(rewrite(recording, [](const Operation& operation) {
-      return operation.is_composite() ? std::optional(Tensors{operation.spell_out()}) : std::nullopt;
-    }));
-  }
+  const Recording recording = spelled_out(given);
   Graph graph(recording.name);
   Lowering lowering(graph);
   for (const auto& operation : recording.operations) lowering.add(*operation);

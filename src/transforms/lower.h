@@ -10,7 +10,10 @@
 
 namespace tilefold {
 
+/// The same function without composites.
+Recording spelled_out(const Recording& recording);
+
 /// The graph holds for any shapes and numbers that pass its guards. Each output is rounded to its tensor's dtype.
-Graph lower(const Recording& recording);
+Graph lower(const Recording& given);
 
 }  // namespace tilefold

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ops/elementwise.h"
 #include "support/fail.h"
 
 namespace tilefold {
@@ -38,13 +39,31 @@ Recording rewrite(const Recording& recording, const RewriteRule& rule) {
   return std::move(trace).finish(results);
 }
 
-Tensors inlined(const Recording& recording, const Tensors& arrays, const Tensors& numbers, const Trace& trace) {
+Recording substituted(const Recording& recording, const std::function<std::optional<Tensor>(const Tensor&)>& stand_in) {
+  Trace trace(recording.name, Trace::Purpose::Rewrite);
+  std::unordered_map<const Operation*, Tensors> copies;
+  const auto copy_of = [&](const Tensor& x) {
+    const Tensor own = stand_in(x).value_or(x);
+    const Tensor& copy = copies.at(Operation::of(own).get())[Operation::index_of(own)];
+    return copy.dtype() == x.dtype() ? copy : unrounded_as(copy, x.dtype());
+  };
+  Operations ordered = recording.operations;
+  std::ranges::stable_partition(ordered, [](const auto& operation) { return is_argument(*operation); });
+  for (const auto& original : ordered)
+    copies.emplace(original.get(), Operation::record(original->with_operands(copy_of), trace.log()));
+  Tensors results(recording.results.size());
+  std::ranges::transform(recording.results, results.begin(), copy_of);
+  return std::move(trace).finish(results);
+}
+
+Tensors inlined(const Recording& recording, const Tensors& arrays, const Tensors& numbers,
+                const std::shared_ptr<TraceLog>& trace) {
   size_t array_count = 0;
   size_t number_count = 0;
   return replayed(recording, [&](const Operation& original, const std::shared_ptr<Operation>& copy) {
     if (is_array_argument(original)) return Tensors{arrays.at(array_count++)};
     if (is_number_argument(original)) return Tensors{numbers.at(number_count++)};
-    return Operation::record(copy, trace.log());
+    return Operation::record(copy, trace);
   });
 }
 

@@ -20,8 +20,12 @@ using RewriteRule = std::function<std::optional<Tensors>(const Operation& operat
 /// Operations stay in their order. Throws an InternalError if the rule changes a dtype or a shape.
 Recording rewrite(const Recording& recording, const RewriteRule& rule);
 
+/// Replaces each tensor for which `stand_in` gives one of the recording's arguments, whose dtype may be wider.
+Recording substituted(const Recording& recording, const std::function<std::optional<Tensor>(const Tensor&)>& stand_in);
+
 /// Records the function again as a part of `trace`, on these arrays and numbers in place of its own. They may have
 /// other shapes and values, as long as its guards hold. Gives its results.
-Tensors inlined(const Recording& recording, const Tensors& arrays, const Tensors& numbers, const Trace& trace);
+Tensors inlined(const Recording& recording, const Tensors& arrays, const Tensors& numbers,
+                const std::shared_ptr<TraceLog>& trace);
 
 }  // namespace tilefold

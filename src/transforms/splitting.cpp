@@ -74,6 +74,8 @@ class Splitter {
     const Share& first = share(node.operands[0]);
     if (const auto* extent = node.as<ExtentNode>())
       return {first.kind == Kind::Piece && first.axis == extent->axis ? Kind::Length : Kind::None};
+    if (node.as<GuardNode>() != nullptr && node.operands.size() == 2 && first.kind == share(node.operands[1]).kind)
+      return {};
     if (node.as<GuardNode>() != nullptr && first.kind == Kind::Length) refuse("Python looks at the length of the axis");
     if (node.as<MapNode>() != nullptr || node.as<StateNode>() != nullptr) return joined(node);
     if (node.as<BroadcastNode>() != nullptr) return broadcast_share(node);

@@ -8,6 +8,7 @@
 #include "flush.h"
 #include "handover.h"
 #include "shape/memory.h"
+#include "tape.h"
 
 namespace tilefold::python::deferred {
 namespace {
@@ -86,16 +87,19 @@ Values values_of(const Operands& operands) {
 }
 
 /// NumPy makes the views of its computed arrays itself. A pending view is made real from its first argument alone.
-bool can_defer_view(const Invocation& call, const Values& arrays) {
+bool can_defer_view(const Scope& scope, const Invocation& call, const Values& arrays) {
   const bool is_of_first = arrays.size() == 1 && !call.positional.empty() && as_handle(call.positional[0]) != nullptr;
-  return is_of_first && (arrays[0]->is_pending() || arrays[0]->library);
+  return is_of_first && (arrays[0]->is_pending() || arrays[0]->library || is_tracked(scope, *arrays[0]));
 }
+
+bool is_library_with(nb::handle library, const char* trait) { return library && nb::cast<bool>(library.attr(trait)); }
 
 /// Adds the results, still without their source. Returns their size in bytes.
 int64_t add_results(const Match& found, nb::handle library, Values& results) {
   const Step::Traits& traits = found.step->traits;
   const std::span<const Spec> specs = found.results ? found.results->specs : std::span<const Spec>(&found.spec, 1);
-  if (traits.drops_library && library && !nb::cast<bool>(library.attr("is_on_gpu"))) library = {};
+  if (traits.drops_library && !is_library_with(library, "is_on_gpu") && !is_library_with(library, "runs_formulas"))
+    library = {};
   int64_t bytes = 0;
   const nb::tuple& dtypes = found.step->encoded_dtypes;
   for (size_t part = 0; part < specs.size(); part += results.back()->part_count()) {
@@ -121,9 +125,8 @@ void lay_out_like(const Spec& like, Value& result) {
 }
 
 Ref<Application> application_of(Scope& scope, nb::handle callee, const Match& found, const Operands& operands,
-                                const Values& arrays) {
-  Ref<Application> application(new Application(scope, found.step));
-  for (const Ref<Value>& array : arrays) application->add(*array);
+                                const Values& arrays, const Values& results) {
+  Ref<Application> application = applied(scope, found.step, arrays, nullptr, results);
   application->numbers = numbers_for(*found.step, operands);
   for (PyObject* const number : operands.number_objects()) application->number_objects.push_back(Py_NewRef(number));
   if (found.step->calls_bodies) application->callee = nb::borrow(callee);
@@ -157,13 +160,37 @@ bool preconditions_hold(Scope& scope, const Step& step, const Operands& operands
                              [](const Ref<Value>& x) { return *static_cast<const uint8_t*>(x->view.data) != 0; });
 }
 
-bool is_library_with(nb::handle library, const char* trait) { return library && nb::cast<bool>(library.attr(trait)); }
+/// Whether a step's check would have to read a value that its library has yet to compute, or never will.
+bool checks_delegated(const Step& step, const Values& arrays) {
+  for (size_t i = 0; step.check && i < arrays.size(); ++i) {
+    if (arrays[i]->is_delegated() && step.check->reads_input[i]) return true;
+  }
+  return false;
+}
+
+/// The same call with deferred arrays for the captured ones that their library differentiates or traces. Null if there
+/// are none.
+nb::object apply_with_captures(nb::handle callee, Scope& scope, const Operands& operands) {
+  const auto [positional, keywords] = operands.with_operands([](nb::handle operand) { return nb::borrow(operand); });
+  const nb::object defer = nb::cpp_function([&](nb::handle spec, nb::handle library, nb::handle original) {
+    Ref<Value> value = Value::of(spec);
+    value->library = nb::borrow(library);
+    value->library_array = nb::borrow(original);
+    return scope.hold(std::move(value));
+  });
+  const nb::object changed = hooks().with_captures_deferred(positional, keywords, defer);
+  if (changed.is_none()) return {};
+  const nb::tuple arguments = nb::cast<nb::tuple>(changed[0]);
+  return apply(callee, {{PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()}, changed[1]});
+}
 
 /// Why a step that has been traced cannot run here and now, if it cannot.
 Refusal refusal_of_step(Scope& scope, const Callee& callee, const Step& step, const Operands& operands,
                         const Values& arrays) {
   const nb::handle library = operands.library();
-  if (!step.traits.is_view && !callee.is_ours && !library && is_watching_float_errors())
+  if (is_library_with(library, "runs_formulas") && !nb::cast<bool>(library.attr("is_recording")()))
+    return {nb::str("its library is not recording gradients here")};
+  if (!step.traits.is_view && !callee.is_ours && !library && !has_tracked(operands) && is_watching_float_errors())
     return {nb::str("numpy.errstate asks for floating-point errors, which kernels do not report")};
   if ((step.needs_host || step.check) && is_library_with(library, "is_on_gpu") && !callee.is_ours)
     return {nb::str("it is compiled only for a CPU")};
@@ -203,18 +230,20 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
     return {.refusal = {nb::str("an operand belongs to another fused call")}};
   static const nb::handle kNoKernel = nb::str("no kernel takes an operand's dtype").release();
   if (operands.has_opaque_array() && !callee.is_ours) return {.refusal = {nb::borrow(kNoKernel)}};
-  if (!callee.is_ours && is_better_left_to_numpy(scope, callee, operands)) return {};
+  const bool is_taped = has_tracked(operands);
+  if (!callee.is_ours && !is_taped && is_better_left_to_numpy(scope, callee, operands)) return {};
 
   Values arrays = values_of(operands);
   Match found;
   const Refusal refusal = match_or_leave_error(scope, callee, operands, arrays, found);
   if (!found.step) return {.refusal = refusal};
+  if (checks_delegated(*found.step, arrays)) found.step = found.step->self_checking;
   const Step& step = *found.step;
-  if (step.traits.is_view && !can_defer_view(call, arrays)) return {};
+  if (step.traits.is_view && !can_defer_view(scope, call, arrays)) return {};
   if (step.traits.is_like_operand && arrays[0]->view.byte_swapped) return {};
   if (Refusal late = refusal_of_step(scope, callee, step, operands, arrays); late.reason)
     return {.refusal = std::move(late)};
-  if (!is_stored_at_once && is_lone_scalar_in_loop(scope, found, arrays))
+  if (!is_stored_at_once && !is_taped && is_lone_scalar_in_loop(scope, found, arrays))
     return {.scalar = run_alone(scope, step, arrays, numbers_for(step, operands))};
 
   Recorded recorded{.arrange = step.arrange, .is_urgent = step.runs_at_once};
@@ -223,13 +252,12 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
   if (!step.encoded_dtypes.empty() && bytes <= kTinyEncodedBytes) scope.count_tiny_encoded_step();
   cut_if_long(scope, step);
   const bool runs_anyway =
-      is_stored_at_once || step.runs_at_once || (scope.is_looping() && recorded.results[0]->is_scalar);
+      !is_taped && (is_stored_at_once || step.runs_at_once || (scope.is_looping() && recorded.results[0]->is_scalar));
   if (copy_unless_larger(scope, operands, arrays, runs_anyway ? std::nullopt : std::optional(bytes)))
     recorded.is_urgent = true;
 
-  const Ref<Application> application = application_of(scope, callee_object, found, operands, arrays);
+  const Ref<Application> application = application_of(scope, callee_object, found, operands, arrays, recorded.results);
   application->work = found.results ? found.results->work : pointwise_work(bytes);
-  for (const Ref<Value>& result : recorded.results) result->source = application;
   return recorded;
 }
 
@@ -238,6 +266,9 @@ nb::object apply(nb::handle callee, const Invocation& call) {
   if (nb::object result = own.shortcuts.take(call)) return result;
   const Operands operands(call, own.reading);
   const Ref<Scope> scope = operands.scope() != nullptr ? operands.scope() : Scope::current();
+  if (scope && !scope->is_closed && !scope->on_flush && operands.has_unknown()) {
+    if (nb::object result = apply_with_captures(callee, *scope, operands)) return result;
+  }
   const Recorded recorded = scope ? record_call(*scope, callee, call, operands) : Recorded();
   if (recorded.scalar) return recorded.scalar;
   if (recorded.results.empty()) {
@@ -252,7 +283,7 @@ nb::object apply(nb::handle callee, const Invocation& call) {
     const bool is_real =
         (result->is_scalar && scope->has_real_scalars) ||
         (result->is_pending() ? is_small_scalar_in_loop(*scope, *result) : result->is_scalar && scope->is_looping());
-    if (!is_real) return scope->hold(result);
+    if (!is_real || is_tracked(*scope, *result)) return scope->hold(result);
     settle(*scope, result);
     return result->is_on_host() ? result->real() : scope->hold(result);
   }

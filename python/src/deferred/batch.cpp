@@ -37,10 +37,6 @@ bool is_same_work(const Application& a, const Application& b) {
          std::ranges::equal(a.operands, b.operands, {}, place, place);
 }
 
-bool may_store_unasked(const Value& value) {
-  return value.is_held && !value.is_pending_view() && !value.is_unrounded();
-}
-
 }  // namespace
 
 void Batch::add_results(const Values& values, bool adds_extras) {
@@ -60,6 +56,19 @@ void Batch::sort_inputs() {
       std::swap(inputs_[j], inputs_[j - 1]);
   }
   for (const Value* input : inputs_) note(input->mark.slot);
+}
+
+bool Batch::may_store_unasked(const Value& value) const {
+  return value.is_held && !value.is_pending_view() && !value.is_unrounded() &&
+         (!results_[0]->is_delegated() || value.is_delegated());
+}
+
+nb::list Batch::custom_callees() const {
+  nb::list callees;
+  for (const Application* application : steps_) {
+    if (application->callee) callees.append(application->callee);
+  }
+  return callees;
 }
 
 bool Batch::is_result(const Value& value) const { return std::ranges::count(results_, &value, &Ref<Value>::get) > 0; }
@@ -193,7 +202,7 @@ Recording Batch::joined() const {
     for (const Number& number : application->numbers)
       numbers.push_back(application->is_view() ? constant_tensor(number, true, trace.log()) : trace.scalar(number));
     if (application->copy_dtype) arrays[0] = unrounded_as(arrays[0], *application->copy_dtype);
-    results.push_back(application->step ? inlined(application->step->recording, arrays, numbers, trace) : arrays);
+    results.push_back(application->step ? inlined(application->step->recording, arrays, numbers, trace.log()) : arrays);
   }
   Tensors wanted;
   for (const Ref<Value>& result : results_) add_parts(*result, wanted);

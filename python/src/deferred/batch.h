@@ -21,6 +21,8 @@ class Batch {
   std::string_view key() const { return {key_.data(), static_cast<size_t>(key_.size())}; }
   std::shared_ptr<const TracedFormula> formula() const;
 
+  /// What keeps the bodies of its custom operations alive.
+  nb::list custom_callees() const;
   /// Throws if an input has visibly changed since a step that reads it was recorded.
   void check_inputs_are_unchanged() const;
   /// Notes on each step that it has been computed.
@@ -37,6 +39,7 @@ class Batch {
   void add_small_neighbours();
   bool reads_only_our_inputs(const Value& value, int64_t& allowance) const;
   bool is_result(const Value& value) const;
+  bool may_store_unasked(const Value& value) const;
   Recording joined() const;
 
   template <class T>

@@ -7,8 +7,10 @@
 #include "../gil.h"
 #include "../tensors.h"
 #include "apply.h"
+#include "backward_pass.h"
 #include "flush.h"
 #include "fused_call.h"
+#include "tape.h"
 #include "types.h"
 
 namespace tilefold::python::deferred {
@@ -113,6 +115,11 @@ void set_hooks(const nb::dict& given) {
   all.updated_out = given["updated_out"];
   all.call_with_outs = given["call_with_outs"];
   all.ask_list = given["ask_list"];
+  all.with_captures_deferred = given["with_captures_deferred"];
+  all.index_for_gradient = given["index_for_gradient"];
+  all.positions_for_masks = given["positions_for_masks"];
+  all.describe_crossing = given["describe_crossing"];
+  all.check_reading = given["check_reading"];
   all.may_write = given["may_write"];
   all.bind_view = given["bind_view"];
   all.raises_on_float_errors = given["raises_on_float_errors"];
@@ -126,6 +133,7 @@ void bind_deferred(nb::module_& module) {
   bind_types(module);
   bind_callee(module);
   bind_fused_call(module);
+  bind_backward_pass(module);
   module.def("set_hooks", set_hooks);
   module.def("read", [](nb::handle array, const char* operation) {
     return as_handle(array) == nullptr ? nb::borrow(array) : read(*as_handle(array), operation);
@@ -141,12 +149,16 @@ void bind_deferred(nb::module_& module) {
         return lent;
       },
       "array"_a, "operation"_a, "is_lasting"_a = false);
-  module.def("settled", [](nb::handle array) {
-    if (as_handle(array) == nullptr) return nb::borrow(array);
-    const Handle& handle = *as_handle(array);
-    settle(*handle.scope, handle.value);
-    return handle.value->real();
-  });
+  module.def(
+      "settled",
+      [](nb::handle array) {
+        if (as_handle(array) == nullptr) return nb::borrow(array);
+        const Handle& handle = *as_handle(array);
+        check_reading(handle, "a function that needs its values");
+        settle(*handle.scope, handle.value);
+        return handle.value->real();
+      },
+      nb::arg().none());
   module.def("rebind_list", [](nb::handle array, nb::handle elements) {
     Handle& handle = required_handle(array);
     handle.scope->rebind(handle, Value::of(elements));

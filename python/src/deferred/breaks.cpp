@@ -5,6 +5,7 @@
 #include "../gil.h"
 #include "apply.h"
 #include "flush.h"
+#include "tape.h"
 
 namespace tilefold::python::deferred {
 namespace {
@@ -42,6 +43,7 @@ class Inputs {
   /// If the break has kept a view of a copy, the copy must become the array.
   void adopt_viewed_copies() const {
     for (size_t i = 0; i < halves_.size(); ++i) {
+      if (copies_[i]->is_delegated()) halves_[i]->library_array = copies_[i]->library_array;
       if (copies_[i]->owner && (copies_[i]->library || !copies_[i]->is_sole_owner()))
         halves_[i]->attach(copies_[i]->owner);
     }
@@ -67,10 +69,10 @@ class ResultWrapper {
     if (is_numeric_array(result)) return wrapped_array(std::move(result));
     if (PyTuple_Check(result.ptr()) || PyList_CheckExact(result.ptr())) return wrapped_items(std::move(result), depth);
     const nb::handle library = operands_.library();
-    const nb::object data = library ? library.attr("data_of_result")(result, operands_.has_unknown()) : nb::none();
-    if (data.is_none()) return result;
-    Ref<Value> value = Value::of(data);
-    value->library = nb::borrow(library);
+    const nb::object found = library ? library.attr("deferred_result")(result, operands_.has_unknown()) : nb::none();
+    if (found.is_none()) return result;
+    Ref<Value> value = Value::of(nb::object(found[0]));
+    value->library = found[1];
     value->library_array = std::move(result);
     return scope_.hold(std::move(value));
   }
@@ -105,6 +107,52 @@ class ResultWrapper {
 
   Scope& scope_;
   const Operands& operands_;
+};
+
+/// Gives a break's result with its floats on the tape, as an obstacle for any gradient that comes to them.
+class ObstacleWriter {
+ public:
+  ObstacleWriter(Scope& scope, const Callee& callee, const Operands& operands, const Refusal& refusal)
+      : scope_(scope),
+        callee_(callee),
+        operands_(operands),
+        message_(nb::cast<std::string>(
+            hooks().describe_crossing(callee.name, refusal.reason ? refusal.reason : nb::str("NumPy runs it")))) {}
+
+  [[noreturn]] void refuse() const { throw TypeError(message_); }
+
+  nb::object written(nb::object result) const {
+    PyObject* const object = result.ptr();
+    if (PyTuple_Check(object) || PyList_CheckExact(object)) {
+      for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
+        PyObject*& item = PySequence_Fast_ITEMS(object)[i];
+        Py_SETREF(item, written(nb::borrow(item)).release().ptr());
+      }
+      return result;
+    }
+    if (PyArray_IsScalar(object, Inexact) || is_numeric_array(result)) {
+      Ref<Value> value = Value::of(owned(PyArray_FROM_O(object)));
+      value->is_scalar = !PyArray_Check(object);
+      result = scope_.hold(std::move(value));
+    }
+    const Handle* const handle = as_handle(result);
+    if (handle == nullptr) {
+      if (!result.is_none() && !PyIndex_Check(object) && !PyUnicode_Check(object) && !PyArray_IsScalar(object, Bool))
+        hooks().check_reading(callee_.name);
+      return result;
+    }
+    if (std::ranges::count(operands_.handles(), handle) > 0) return result;
+    const Ref<Application> application(new Application(scope_, nullptr));
+    for (const Handle* operand : operands_.handles()) application->add(*operand->value);
+    scope_.tape->write({application, {handle->value}, message_});
+    return result;
+  }
+
+ private:
+  Scope& scope_;
+  const Callee& callee_;
+  const Operands& operands_;
+  std::string message_;
 };
 
 /// For an index or an integer out of range, NumPy raises its own errors and Tilefold's functions a ValueError.
@@ -162,7 +210,13 @@ void take_note_of_writes(const Operands& operands) {
   for (const Handle* handle : operands.handles()) {
     Value& value = *handle->value;
     if (value.library_base) value.note_written();
-    if (value.library_array) value.attach(value.library.attr("data_of")(value.library_array));
+    if (value.library_array) {
+      // A tensor comes to require gradients if one that does is written to it.
+      const auto is_alias = [&](const Handle& other) { return &other != handle && other.value->may_overlap(value); };
+      const bool is_shared = value.library_base || std::ranges::any_of(handle->scope->handles, is_alias);
+      value.library = value.library.attr("after_write")(value.library_array, is_shared);
+      value.attach(value.library.attr("data_of")(value.library_array));
+    }
     if (!value.library && !value.is_scalar) value.attach(nb::borrow(value.array()));
   }
 }
@@ -181,6 +235,9 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
   ++scope->flush_count;
   if (refusal.reason && !refusal.expects_error) scope->report_break(callee.name, refusal.reason);
   const bool writes = may_write(callee, operands);
+  std::optional<ObstacleWriter> obstacles;
+  if (has_tracked(operands)) obstacles.emplace(*scope, callee, operands, refusal);
+  if (obstacles && writes && !refusal.expects_error) obstacles->refuse();
   const Inputs inputs(*scope, operands, writes);
   if (refusal.reason) limit_memory(*scope);
   if (writes) prepare_operands_to_write(*scope, operands);
@@ -195,11 +252,14 @@ nb::object run_in_library(Callee& callee, const Invocation& call, const Operands
   inputs.adopt_viewed_copies();
   if (writes) take_note_of_writes(operands);
   if (refusal.expects_error) scope->report_break(callee.name, refusal.reason);
-  return ResultWrapper(*scope, operands).wrapped(std::move(result));
+  if (obstacles && writes) obstacles->refuse();
+  result = ResultWrapper(*scope, operands).wrapped(std::move(result));
+  return obstacles ? obstacles->written(std::move(result)) : result;
 }
 
 nb::object read(Handle& handle, const char* operation) {
   Scope& scope = *handle.scope;
+  check_reading(handle, operation);
   if (handle.value->is_pending() || handle.value->library) scope.report_break(operation, "Python needs the values");
   const Ref<Value> value = handle.value->is_unrounded() ? Value::copy_of(*handle.value, scope) : handle.value;
   settle(scope, value);
@@ -214,6 +274,7 @@ void prepare_to_write(Handle& handle) {
 }
 
 nb::object lend(Handle& handle) {
+  check_reading(handle, "numpy.asarray");
   prepare_to_write(handle);
   Value& value = *handle.value;
   const bool is_plain = !value.library && !value.is_scalar && PyArray_Check(value.array().ptr());

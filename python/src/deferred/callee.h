@@ -18,6 +18,11 @@ struct Hooks {
   nb::object updated_out;     ///< Takes a Callee, and gives the one whose result is its `out` after the call.
   nb::object call_with_outs;  ///< Runs a ufunc whose `out` is several arrays.
   nb::object ask_list;
+  nb::object with_captures_deferred;
+  nb::object index_for_gradient;
+  nb::object positions_for_masks;
+  nb::object describe_crossing;  ///< The message for a gradient that would have to cross a break at this line.
+  nb::object check_reading;      ///< Throws unless no gradient can depend on what Python does with a value.
   nb::object may_write;
   nb::object bind_view;
   nb::object raises_on_float_errors;

@@ -14,7 +14,8 @@ namespace tilefold::python::deferred {
 namespace {
 
 bool is_spec(const Value* value) {
-  return value->owner && !PyArray_Check(value->owner.ptr()) && nb::isinstance<Spec>(value->owner);
+  return value->owner && !PyArray_Check(value->owner.ptr()) && nb::isinstance<Spec>(value->owner) &&
+         !value->is_delegated();
 }
 
 /// The stride of an axis with one element is arbitrary.
@@ -53,6 +54,7 @@ class Launch {
     ++scope_.flush_count;
     if (scope_.on_flush) show(scope_, batch_, *formula_);
     if (scope_.on_flush && std::ranges::any_of(batch_.inputs(), is_spec)) return attach_specs();
+    if (std::ranges::any_of(batch_.inputs(), &Value::is_delegated)) return delegate();
     gather_inputs();
     count_if_small();
 
@@ -82,6 +84,23 @@ class Launch {
     for (size_t i = targets_.size(); i < batch_.results().size(); ++i) {
       Value& result = *batch_.results()[i];
       result.attach(nb::cast(static_cast<const Spec&>(result.view), nb::rv_policy::copy));
+    }
+  }
+
+  void delegate() const {
+    if (!targets_.empty()) throw ValueError("out is given, but its library must record how a result is computed");
+    const nb::handle library = (*std::ranges::find_if(batch_.inputs(), &Value::is_delegated))->library;
+    nb::list arrays;
+    nb::list numbers;
+    for (Value* input : batch_.inputs()) arrays.append(input->real());
+    for (Number number : batch_.numbers()) numbers.append(new_scalar(number.dtype, &number.bits));
+    const nb::object formula = nb::cast(*formula_, nb::rv_policy::copy);
+    formula.attr("operations") = batch_.custom_callees();
+    const nb::object results = stopping_at_exit([&] { return library.attr("run_formula")(formula, arrays, numbers); });
+    for (size_t i = 0; const Ref<Value>& result : batch_.results()) {
+      result->library = nb::borrow(library);
+      result->library_array = results[i++];
+      result->attach(library.attr("data_of")(result->library_array));
     }
   }
 
@@ -185,6 +204,7 @@ Value& widened(Scope& scope, Value& half) {
   const Ref<Value> original(new Value);
   original->view = half.view;
   original->item_bytes = half.item_bytes;
+  original->library = half.library;
   original->source = half.source;
   original->result_index = std::exchange(half.result_index, 0);
   const Ref<Value> wide = Value::copy_of(*original, scope);
@@ -224,6 +244,7 @@ void make_real_view(Scope& scope, Value& view) {
       source->step->arrange.is_none() ? nb::none() : nb::object(nb::int_(view.result_index / view.part_count()));
   if (!base.library) return view.attach(source->make_view(base.real(), several));
   const nb::object made = base.library.attr("make_view")(source->make_view, base.real(), several);
+  if (made.is_none()) return flush(scope, {&view}, {});
   view.attach(made[0]);
   if (view.library && !made[1].is_none()) view.library_array = made[1];
   if (view.library && made[1].is_none()) view.library_base = base.library_base ? base.library_base : base.library_array;
@@ -239,7 +260,9 @@ void settle_all(Scope& scope) {
 }
 
 bool reads(const Value& value, const Value& target, uint64_t walk) {
-  if (!value.is_pending()) return value.may_overlap(target) || &value == &target;
+  // A delegated value may share any memory.
+  if (!value.is_pending())
+    return value.may_overlap(target) || &value == &target || value.is_delegated() || target.is_delegated();
   Mark& mark = value.source->mark;
   if (mark.walk != walk) {
     const bool is_reader = std::ranges::any_of(value.source->operands, [&](const Application::Operand& operand) {
@@ -261,7 +284,10 @@ void settle(Scope& scope, const Values& values) {
   }
   if (!bases.empty()) {
     if (scope.is_closed) throw ValueError("this array was never computed, since the fused function did not finish");
-    flush(scope, bases, {});
+    // A library that runs formulas gives only its own arrays.
+    const auto delegated = std::ranges::stable_partition(bases, std::not_fn(&Value::is_delegated));
+    if (delegated.begin() != bases.begin()) flush(scope, Values(bases.begin(), delegated.begin()), {});
+    if (!delegated.empty()) flush(scope, Values(delegated.begin(), delegated.end()), {});
   }
   for (const Ref<Value>& value : values) make_real_view(scope, *value);
 }
@@ -304,6 +330,9 @@ void settle_readers(Scope& scope, const Value& target, const Value* spared) {
   for (const Value& value : scope.pending()) {
     if (&value != spared && reads(value, target, walk)) readers.emplace_back(const_cast<Value*>(&value));
   }
+  for (const Ref<Value>& value : scope.saved) {
+    if (value->is_pending() && reads(*value, target, walk)) readers.push_back(value);
+  }
   if (!readers.empty()) settle(scope, readers);
 }
 
@@ -330,9 +359,12 @@ void cut_if_long(Scope& scope, const Step& next) {
   constexpr int64_t kMinSteps = 128;
   constexpr int64_t kMaxSteps = 256;
   scope.recent_steps = (scope.recent_steps << 8) ^ next.formula.hash()[0];
-  if (scope.pending_steps < (scope.recent_steps == scope.steps_at_cut ? kMinSteps : kMaxSteps)) return;
+  scope.taped_steps = std::min(scope.taped_steps, scope.pending_steps);
+  if (scope.pending_steps - scope.taped_steps < (scope.recent_steps == scope.steps_at_cut ? kMinSteps : kMaxSteps))
+    return;
   scope.steps_at_cut = scope.recent_steps;
   settle_all(scope);
+  scope.taped_steps = scope.pending_steps;
 }
 
 }  // namespace tilefold::python::deferred

@@ -141,7 +141,9 @@ nb::list FusedCall::finish(const nb::tuple& outs) {
   } else if (const Values pending = results_and_survivors(); !scope_->on_flush) {
     settle(*scope_, pending);
     for (const Ref<Value>& result : results_)
-      results.append(result->is_scalar && result->is_on_host() ? result->real() : nb::borrow(result->array()));
+      results.append((result->is_scalar && result->is_on_host()) || result->is_delegated()
+                         ? result->real()
+                         : nb::borrow(result->array()));
   } else if (!pending.empty()) {
     plan_only(*scope_, pending);
   }
@@ -171,6 +173,8 @@ void FusedCall::close() {
     if (scope_->busy_threads == 0) make_real(handle);
   }
   scope_->arguments.clear();
+  scope_->saved.clear();
+  scope_->tape.reset();
   scope_->lasting_loans.clear();
   scope_->on_break.reset();
   scope_->on_flush.reset();

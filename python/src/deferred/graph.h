@@ -104,6 +104,9 @@ struct Value : Counted<Value> {
   bool is_pending_view() const { return is_pending() && source->is_view(); }
   /// Kernels hold such a value in float32, so storing it would round it.
   bool is_unrounded() const;
+  /// Whether its library is to run the formulas that read it, so as to record or transform them. A computed one has
+  /// only a spec beside its library's array.
+  bool is_delegated() const { return library && view.data == nullptr && nb::cast<bool>(library.attr("runs_formulas")); }
   /// False for one that is pending, on a GPU, or only a spec.
   bool is_on_host() const { return !is_pending() && view.data != nullptr && !view.device.is_cuda(); }
   /// Whether `view.dtype` is NumPy's dtype for it.
@@ -156,6 +159,9 @@ struct Value : Counted<Value> {
   int32_t subscripts = 0;  ///< By an integer, while it was pending.
   /// Which of the call's arrays it is, or is a slice of. A formula takes its inputs in that order.
   int32_t argument = std::numeric_limits<int32_t>::max();
+  /// If a gradient may flow through it: the serial number of a Tape, and which of its entries gave the value.
+  uint64_t tape = 0;
+  int64_t tape_entry = 0;
   uint64_t scalar_bits = 0;  ///< The memory of a scalar on the host.
   ListHook hook;             ///< In the scope's list, while it is pending and held.
   Mark mark;

@@ -8,6 +8,7 @@
 #include "flush.h"
 #include "scalar/promotion.h"
 #include "shape/memory.h"
+#include "tape.h"
 
 namespace tilefold::python::deferred {
 namespace {
@@ -159,15 +160,21 @@ bool replace_elements(Handle& self, const Recorded& recorded) {
   Scope& scope = *self.scope;
   const Ref<Value>& value = recorded.results[0];
   const Value& old = *self.value;
+  if (is_tracked(self) || is_tracked(scope, *value)) {
+    rebind_tracked(self, value);
+    if (recorded.is_urgent) settle(scope, value);
+    return true;
+  }
   if ((old.is_pending() && !old.is_pending_view() && old.pending_views == 0) || is_spec_or_of_one(old)) {
     value->view.stride_bytes = old.view.stride_bytes;
-    value->library = old.library;
+    if (!value->is_delegated()) value->library = old.library;
     value->is_scalar = false;
     value->updates = old.updates + 1;
     scope.rebind(self, value);
     if (recorded.is_urgent) settle(scope, value);
     return true;
   }
+  if (value->is_delegated()) return false;
   settle(scope, self.value);
   if (!can_write(old) || may_overlap_itself(old.view)) return false;
   protect_argument(scope, *self.value);
@@ -204,8 +211,8 @@ bool assign_all(Handle& self, const Invocation& call) {
   const Operands operands(call, Reading::Index);
   // A scatter rewrites all of the array, so it is compiled only where a break is not allowed.
   const bool scatters = has_arrays(call.positional[1]) && !is_bool_array(call.positional[1]);
-  const bool is_in_part = scatters ? self.scope->is_strict || is_spec_or_of_one(*self.value)
-                                   : takes_pending_update(*self.scope, *self.value);
+  const bool is_in_part = has_tracked(operands) || (scatters ? self.scope->is_strict || is_spec_or_of_one(*self.value)
+                                                             : takes_pending_update(*self.scope, *self.value));
   const Recorded recorded = record_call(*self.scope, is_in_part ? hooks().assigned_in_part : hooks().assigned, call,
                                         operands, !self.value->is_pending());
   return !recorded.results.empty() && replace_elements(self, recorded);
@@ -323,15 +330,19 @@ nb::object get_item(Handle& self, nb::handle key) {
       ++array->subscripts > kMaxPendingSubscripts)
     settle(*self.scope, array);
   refresh_view(*self.scope, array);
-  if (Selection selection; is_numpy_memory(*array) && !self.scope->is_closed &&
+  const bool is_taped = is_tracked(self);
+  if ((is_taped || array->is_delegated()) && !PyLong_CheckExact(key.ptr()) && !PySlice_Check(key.ptr())) {
+    if (nb::object picked = hooks().index_for_gradient(nb::handle(&self.base), key); !picked.is_none()) return picked;
+  }
+  if (Selection selection; !is_taped && is_numpy_memory(*array) && !self.scope->is_closed &&
                            (self.scope->pending_steps == 0 || !picks_by_pending_index(*array, key.ptr())) &&
                            selection.parse(*array, key.ptr())) {
     if (!selection.is_element()) return self.scope->hold(selection.view_of(*array));
     return owned(PyArray_Scalar(selection.address_in(*array), descr_of(*array), array->owner.ptr()));
   }
   // An element of a tensor is a view too.
-  if (Selection selection;
-      array->library && array->is_on_host() && !self.scope->is_closed && selection.parse(*array, key.ptr()))
+  if (Selection selection; !is_taped && array->library && array->is_on_host() && !self.scope->is_closed &&
+                           selection.parse(*array, key.ptr()))
     return self.scope->hold(selection.view_of(*array));
   static const nb::handle kCallee = operator_callee("getitem");
   const nb::object signed_key = with_arrays_for_lists(key);
@@ -346,12 +357,16 @@ void set_item(Handle& self, nb::handle key, nb::handle value) {
   const Invocation call{arguments};
   if (!scope.is_closed && !is_immutable(*self.value)) {
     refresh_view(scope, self.value);
+    const bool is_taped = scope.tape && has_tracked(Operands(call, Reading::Index));
     const bool is_compiled =
-        !is_numpy_memory(*self.value) || is_bool_array(key) || (scope.is_strict && has_arrays(key.ptr()));
+        is_taped || !is_numpy_memory(*self.value) || is_bool_array(key) || (scope.is_strict && has_arrays(key.ptr()));
     if (is_compiled && assign_all(self, call)) return;
+    if (const nb::object positions = is_taped ? hooks().positions_for_masks(nb::handle(&self.base), key) : nb::none();
+        !positions.is_none())
+      return set_item(self, positions, value);
     if (!self.value->library) settle(scope, self.value);
-    if (Selection selection;
-        is_numpy_memory(*self.value) && can_write(*self.value) && selection.parse(*self.value, key.ptr())) {
+    if (Selection selection; !is_taped && is_numpy_memory(*self.value) && can_write(*self.value) &&
+                             selection.parse(*self.value, key.ptr())) {
       if (selection.is_element() && as_handle(value) == nullptr && scope.pending_steps == 0 && !scope.on_flush) {
         if (PyArray_Pack(descr_of(*self.value), selection.address_in(*self.value), value.ptr()) != 0)
           throw nb::python_error();

@@ -258,10 +258,12 @@ bool Operands::add_flag(PyObject* object) {
 }
 
 nb::handle Operands::library() const {
+  nb::handle found;
   for (const Handle* handle : handles_) {
-    if (handle->value->library) return handle->value->library;
+    const Value& value = *handle->value;
+    if (value.library && (!found || (!found.is(value.library) && value.is_delegated()))) found = value.library;
   }
-  return {};
+  return found;
 }
 
 nb::object Operands::replaced(nb::handle object, int depth,

@@ -42,7 +42,7 @@ class Operands {
   bool has_unknown() const { return has_unknown_; }
   /// Whether an array has a dtype that no kernel takes.
   bool has_opaque_array() const { return has_opaque_array_; }
-  /// The Library of the first deferred array that has one, or null.
+  /// The Library of the first deferred array that has one, or null. One that runs formulas comes before all others.
   nb::handle library() const;
 
   /// The positional and keyword arguments, with each array and number replaced.

@@ -20,6 +20,8 @@ struct Handle {
 /// Null for any other object.
 Handle* as_handle(nb::handle object);
 
+class Tape;
+
 /// The state of one call of a fused function.
 class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_counter> {
  public:
@@ -104,6 +106,11 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
   Values arguments;
   /// Loans of bare addresses, which may be used until the call ends.
   std::vector<nb::object> lasting_loans;
+  std::shared_ptr<Tape> tape;  ///< Set while a function is being differentiated.
+  /// Pending copies of the arrays that a backward pass will read, which a write to those must settle first.
+  Values saved;
+  /// The steps that were still pending after the last cut, since a tape has them.
+  int64_t taped_steps = 0;
   List<Handle> handles;
   int64_t pending_steps = 0;
   int64_t flush_count = 0;  ///< With the calls that a library has run.

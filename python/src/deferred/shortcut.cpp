@@ -66,7 +66,7 @@ nb::object Shortcuts::take(const Invocation& call) const {
   if (entry == entries_.end()) return {};
   const Ref<const Step> step = entry->step;
   Scope& scope = *simple.first->scope;
-  if (scope.is_closed || scope.has_churn() || is_watching_float_errors()) return {};
+  if (scope.is_closed || scope.tape || scope.has_churn() || is_watching_float_errors()) return {};
   cut_if_long(scope, *step);
 
   Ref<Value> result(new Value);

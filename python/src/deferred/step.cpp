@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <ranges>
 
+#include "../gradients.h"
 #include "graph/custom_definition.h"
 #include "ops/numbers.h"
+#include "ops/pullback.h"
 #include "tilefold/reduce.h"
 #include "transforms/rewrite.h"
 
@@ -43,23 +45,11 @@ Recording check_of(const Recording& recording) {
   return check;
 }
 
-std::vector<bool> inputs_read_by(const Graph& graph) {
-  std::vector<bool> is_read(graph.nodes().size());
-  std::vector<bool> inputs;
-  for (const Term& output : graph.outputs()) is_read[output.node] = true;
-  for (const Requirement& requirement : graph.requirements()) is_read[requirement.holds.node] = true;
-  for (const Node& node : graph.nodes() | std::views::reverse) {
-    if (node.as<InputNode>() != nullptr) inputs.insert(inputs.begin(), is_read[node.result.node]);
-    if (!is_read[node.result.node] || node.is_host_scalar) continue;
-    for (const Term& operand : node.operands) is_read[operand.node] = true;
-  }
-  return inputs;
-}
-
 }  // namespace
 
-Step::Step(const Recording& traced, Traits traits, nb::tuple captured, nb::object arrange, nb::tuple encoded_dtypes)
-    : recording(without_preconditions(traced)),
+Step::Step(const Recording& traced, Traits traits, nb::tuple captured, nb::object arrange, nb::tuple encoded_dtypes,
+           bool keeps_preconditions)
+    : recording(keeps_preconditions ? traced : without_preconditions(traced)),
       formula(recording),
       traits(std::move(traits)),
       captured(std::move(captured)),
@@ -81,7 +71,11 @@ Step::Step(const Recording& traced, Traits traits, nb::tuple captured, nb::objec
   });
   runs_at_once = std::ranges::any_of(graph.requirements(), reads_data) ||
                  std::ranges::any_of(bodies, [](const CustomDefinition* body) { return body->args.side_effects; });
-  if (!has_preconditions(traced)) return;
+  stops_gradients = is_stop_gradient(*Operation::of(recording.results[0]));
+  if (keeps_preconditions || !has_preconditions(traced)) return;
+  const Ref<Step> whole(new Step(traced, this->traits, this->captured, this->arrange, this->encoded_dtypes, true));
+  whole->runs_at_once = runs_at_once;
+  self_checking = whole;
   const Ref<Step> own(new Step(check_of(traced), {}, this->captured, nb::none(), nb::tuple()));
   own->reads_input = inputs_read_by(*own->formula.graph());
   check = own;

@@ -25,7 +25,10 @@ struct Step : boost::intrusive_ref_counter<Step, boost::thread_unsafe_counter> {
     Dims order = {};               ///< If set, its result's axes lie in memory in this order, from the outermost.
   };
 
-  Step(const Recording& traced, Traits traits, nb::tuple captured, nb::object arrange, nb::tuple encoded_dtypes);
+  Step(const Recording& traced, Traits traits, nb::tuple captured, nb::object arrange, nb::tuple encoded_dtypes,
+       bool keeps_preconditions = false);
+  /// For a step that the extension has written by itself.
+  explicit Step(const Recording& written) : Step(written, {}, nb::tuple(), nb::none(), nb::tuple()) {}
 
   Recording recording;  ///< Without its preconditions.
   TracedFormula formula;
@@ -39,13 +42,17 @@ struct Step : boost::intrusive_ref_counter<Step, boost::thread_unsafe_counter> {
   /// If it has preconditions, such as that its indices are in range: a step on the same operands, which gives a bool
   /// for each. That one runs at once, so that this one can wait.
   Ref<const Step> check;
-  /// For such a check: whether it reads each input's elements, and not just its shape.
+  /// The same step with its preconditions inside, for operands that cannot be read yet.
+  Ref<const Step> self_checking;
+  /// For a check or a gradient: whether it reads each input's elements, and not just its shape.
   std::vector<bool> reads_input;
+  std::vector<int64_t> targets;  ///< For a gradient: as Backward::targets.
   /// It has one result, with the shape that its operands broadcast to, and nothing to check.
   bool is_pointwise = false;
   /// It can fail on its data or has a side effect, either of which must happen at the line that asks for it.
   bool runs_at_once = false;
   bool calls_bodies = false;
+  bool stops_gradients = false;
   bool needs_host = false;  ///< No GPU gathers or scatters.
   /// How many steps it counts as in the length of a piece. A reduction or a scan is a loop with code of its own.
   int64_t length = 1;

@@ -11,6 +11,7 @@
 #include "flush.h"
 #include "indexing.h"
 #include "scalar/promotion.h"
+#include "tape.h"
 
 namespace tilefold::python::deferred {
 namespace {
@@ -171,7 +172,7 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
   return guarded(-1, [&] {
     Handle& handle = self_of(self);
     // NumPy drops an error from here and tries `__array__`, which reports the break instead.
-    if (handle.value->library || handle.scope->is_strict) {
+    if (handle.value->library || handle.scope->is_strict || is_tracked(handle)) {
       PyErr_SetString(PyExc_BufferError, "this deferred array has no buffer; pass numpy.asarray(...) of it");
       return -1;
     }

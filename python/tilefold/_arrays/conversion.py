@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilefold import _core
-from tilefold._arrays import dataframes, gpu, libraries
+from tilefold._arrays import dataframes, delegation, gpu, libraries
 from tilefold._arrays.pytorch import is_tensor, tensor_data, to_tensor
 from tilefold._core import GpuArray
 
@@ -208,7 +208,7 @@ def from_gpu(result: Any) -> Any:
 
 
 def import_mask(value: Any, label: str) -> Any:
-    if type(value) in DEFERRED_TYPES:
+    if type(value) in DEFERRED_TYPES or delegation.library_of(value):
         return value
     if is_lazy(value):
         data, *masks = lazy_parts(value, label)

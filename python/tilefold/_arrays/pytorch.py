@@ -12,7 +12,7 @@ from tilefold._arrays import gpu
 from tilefold._core import GpuArray
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_NOT_TRANSFORMED = "call Tilefold outside the transform, or wrap the call in a torch.library.custom_op"
+_NOT_TRANSFORMED = "here Tilefold needs its elements, so pass it from outside the transform"
 
 
 class NoMemoryError(TypeError):
@@ -57,6 +57,23 @@ def is_dynamo_watching() -> bool:
     return find_hook is None or find_hook() is not None
 
 
+def is_watched(tensor: Any) -> bool:
+    """Whether autograd, a transform or a tracer of PyTorch's has to see each operation on the tensor."""
+    return (tensor.requires_grad and sys.modules["torch"].is_grad_enabled()) or is_transformed(tensor)
+
+
+def is_dense(tensor: Any) -> bool:
+    is_strided = tensor.layout == sys.modules["torch"].strided and not tensor.is_nested
+    return bool(is_strided and (tensor.is_cpu or tensor.is_cuda))
+
+
+def is_transformed(tensor: Any) -> bool:
+    torch = sys.modules["torch"]
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor) or _is_making_a_graph(torch):
+        return True
+    return type(tensor) is not torch.Tensor and type(tensor).__name__ in ("FakeTensor", "FunctionalTensor")
+
+
 def tensor_data(tensor: Any, label: str) -> Any:
     """Views a tensor as a NumPy array or a GpuArray.
 
@@ -71,7 +88,7 @@ def tensor_data(tensor: Any, label: str) -> Any:
         _refuse_unless_empty(torch, tensor, label)
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(
-            f"{label} requires gradients, which Tilefold does not record; "
+            f"{label} requires gradients, which cannot flow through this use of it; "
             "call it under torch.no_grad(), or pass tensor.detach()"
         )
     forward = torch.autograd.forward_ad
@@ -102,7 +119,7 @@ def _has_own_memory(torch: Any, tensor: Any) -> bool:
 
 def _refuse_unless_empty(torch: Any, tensor: Any, label: str) -> None:
     """Raises an error that says why the tensor has no memory of its own, unless it is empty and needs none."""
-    if not (tensor.is_cpu or tensor.is_cuda) or tensor.layout != torch.strided or tensor.is_nested:
+    if not is_dense(tensor):
         raise TypeError(
             f"{label} is a {tensor.layout} tensor on {tensor.device}; expected a dense one on the CPU or CUDA"
         )
@@ -120,8 +137,10 @@ def _refuse_unless_empty(torch: Any, tensor: Any, label: str) -> None:
 
 def _is_recording(torch: Any) -> bool:
     """Whether make_fx, torch.export or torch.jit.trace is recording this thread's operations."""
-    if torch._C._is_tracing():
-        return True
+    return torch._C._is_tracing() or _is_making_a_graph(torch)
+
+
+def _is_making_a_graph(torch: Any) -> bool:
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
     if proxies is None or not torch.utils._python_dispatch.is_in_torch_dispatch_mode():
         return False

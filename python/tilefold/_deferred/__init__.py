@@ -13,7 +13,7 @@ import numpy as np
 from numpy._core._multiarray_umath import _extobj_contextvar  # type: ignore[import-not-found]
 
 from tilefold import _core
-from tilefold._deferred import callees, lists, methods, steps
+from tilefold._deferred import callees, crossings, libraries, lists, methods, steps
 from tilefold._deferred.errors import IndexOutOfRange, IntegerOutOfRange
 
 
@@ -37,6 +37,11 @@ _HOOKS = dict(
     cast=callees.method("astype"),
     updated_out=callees.updated_out,
     ask_list=lists.ask,
+    with_captures_deferred=libraries.with_captures_deferred,
+    index_for_gradient=crossings.index_for_gradient,
+    positions_for_masks=crossings.positions_for_masks,
+    describe_crossing=crossings.describe,
+    check_reading=crossings.check_reading,
     may_write=callees.may_write,
     bind_view=_bind_view,
     raises_on_float_errors=lambda: not {"ignore", "warn"}.issuperset(np.geterr().values()),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilefold import _core
-from tilefold._arrays import conversion
+from tilefold._arrays import conversion, delegation, pytorch
 from tilefold._core import FusedCall, FusedFunction, Spec
 from tilefold._deferred import libraries, lists, reach
 
@@ -17,7 +17,7 @@ MAX_DEPTH = 8
 
 
 class NeedsTracer(Exception):
-    """An argument is a Dask array, which has no values to break on."""
+    """An argument is a Dask array, or has a symbolic shape, and so has no values to break on."""
 
 
 def is_container(value: Any) -> bool:
@@ -50,10 +50,11 @@ def with_specs_replaced(value: Any, replace: Callable[[Spec], Any], depth: int =
 class Arguments:
     """Defers the arrays among arguments. A list or a dict that has any is copied, and `write_back` updates it."""
 
-    def __init__(self, call: FusedCall, function: FusedFunction, is_observed: bool) -> None:
+    def __init__(self, call: FusedCall, function: FusedFunction, is_observed: bool, has_delegated: bool) -> None:
         self._call = call
         self._function = function
         self._is_observed = is_observed
+        self._has_delegated = has_delegated
         self._originals: dict[int, tuple[Any, Any]] = {}  # By the id of what replaces each, which is kept alive.
         self._replacements: dict[int, Any] = {}
         self._copies: list[tuple[Any, Any, Any]] = []
@@ -96,6 +97,15 @@ class Arguments:
             return copy
         if conversion.is_lazy(value):
             raise NeedsTracer
+        if self._is_observed and pytorch.is_tensor(value):
+            value = value.detach()
+        elif (delegate := libraries.delegate_for(value, self._has_delegated)) is not None:
+            if delegate is libraries.TRACED_JAX and self._function.uses_jax:
+                return value
+            if delegation.has_symbolic_shape(value):
+                raise NeedsTracer
+            self.export = self.export or delegate.export
+            return self._call.defer(delegate.data_of(value), delegate, value)
         library = libraries.library_of(value)
         if library is None:
             for array in reach.arrays_in(value):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilefold import _core
-from tilefold._arrays import conversion
+from tilefold._arrays import conversion, delegation
 from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._core import FusedCall, FusedFunction
 from tilefold._deferred.arguments import MAX_DEPTH, Arguments, is_container, items_of
@@ -39,8 +39,7 @@ def _add_results(call: FusedCall, value: Any, takes_numbers: bool, depth: int = 
     return trees.Fixed(type(value), value)
 
 
-def describe(function: Any, name: str) -> FusedFunction:
-    reach = Reach(function)
+def describe(reach: Reach, name: str) -> FusedFunction:
     # JAX's functions take only JAX's arrays.
     return FusedFunction(name, not reach.is_all_known, "jax" in reach.packages, reach.array_finder)
 
@@ -67,7 +66,8 @@ def run(
     try:
         try:
             if kwargs or (deferred := call.defer_all(args)) is None:
-                arguments = Arguments(call, shared, is_observed=observer is not None)
+                has_delegated = delegation.has_any((*args, *kwargs.values()))
+                arguments = Arguments(call, shared, observer is not None, has_delegated)
                 deferred = tuple([arguments.deferred(value) for value in args])
                 kwargs = {key: arguments.deferred(value) for key, value in kwargs.items()}
             result = function(*deferred, **kwargs)
@@ -103,7 +103,7 @@ def _finish(call: FusedCall, name: str, structure: Any, out: Any, export: Any, o
         return None
 
     def exported(library: Any, result: Any) -> Any:
-        if library is _PLAIN:
+        if library is _PLAIN or (library is not None and library.runs_formulas):
             return result
         return export(result) if export else result if library is None else library.export(result)
 

@@ -65,7 +65,7 @@ def at(ufunc: np.ufunc, x: Any, key: Any, *values: Any) -> None:
     in_place, of_copy = _callees_of_at(ufunc)
     counts = [np.size(part) for part in (key if type(key) is tuple else (key,)) if _has_host_integers(part)]
     is_dense = _is_numpys(x) and bool(counts) and x.ndim > 0 and 4 * max(counts) >= np.prod(x.shape[: len(counts)])
-    if len(values) != 1 or not (is_dense or (_is_numpys(x) and _core.is_in_strict_call())):
+    if len(values) != 1 or not (is_dense or (_is_numpys(x) and (_core.is_in_strict_call() or _core.is_taping()))):
         return in_place.apply((x, key, *values), {})  # type: ignore[no-any-return]
     changed = of_copy.apply((x, key, *values), {})
     try:

@@ -51,8 +51,8 @@ def _getattr(x: Any, name: str) -> Any:
     if name == "base":
         _core.lend(x, name, is_lasting=True)
     if name in _DESCRIPTIONS:
-        _core.read(x, name)
-        return getattr(_core.settled(x), name)
+        real = _core.read(x, name)
+        return getattr(real if _core.is_tracked(x) else _core.settled(x), name)
     if callable(getattr(kind, name)):
         return functools.partial(_method(name), x)
     return callees.attribute(name).apply((x,), {})
@@ -81,7 +81,7 @@ def _array_wrap(x: Any, array: Any, context: Any = None, return_scalar: bool = F
 def _iterate(x: Any) -> Iterator[Any]:
     if x.ndim == 0:
         raise TypeError("iteration over a 0-d array")
-    if x.ndim == 1 and x._library is None:
+    if x.ndim == 1 and x._library is None and not _core.is_tracked(x):
         _core.settled(x)
     return map(operator.getitem, itertools.repeat(x), range(len(x)))
 

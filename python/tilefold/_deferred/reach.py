@@ -8,6 +8,7 @@ under another name, through which the function could write unseen.
 import contextlib
 import dis
 import functools
+import operator
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -19,6 +20,7 @@ _KNOWN_PACKAGES = {
     *("tilefold", "numpy", "scipy", "torch", "ml_dtypes"),
     *("builtins", "math", "cmath", "operator", "_operator", "functools", "_functools", "itertools", "typing"),
 }
+_IMPURE_NAMES = {"random", "print", "open", "input", "globals", "eval", "exec"}
 _MAX_VALUES_SEARCHED = 2000
 _DATA = (int, float, complex, str, bytes, slice, range, types.NoneType, np.generic, np.dtype)
 
@@ -28,6 +30,11 @@ def _package_of(value: Any) -> str:
     if module is None and not isinstance(value, types.FunctionType):
         module = type(value).__module__
     return str(module).partition(".")[0]
+
+
+def _is_code(value: Any) -> bool:
+    kinds = (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, np.ufunc, type)
+    return isinstance(value, kinds) or (callable(value) and _package_of(type(value)) in ("tilefold", "numpy"))
 
 
 def with_nested(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -62,6 +69,9 @@ class Reach:
         self._has_opaque_values = False
         # Each gives the present value of a variable that has held arrays.
         self._variables: list[Callable[[], Any]] = []
+        # Each gives the present value of a variable that has held a number, a string or a tuple of those.
+        self.constants: list[Callable[[], Any]] = []
+        self._has_state = False
         self._seen: set[int] = set()
         self._home = _package_of(getattr(function, "func", function))
         self._visit(function, set())
@@ -69,6 +79,11 @@ class Reach:
     @property
     def is_all_known(self) -> bool:
         return self.packages <= _KNOWN_PACKAGES and not self._has_opaque_values
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether a call depends only on its arguments and `constants`, and leaves no trace of its own."""
+        return self.is_all_known and not self._has_state
 
     @property
     def array_finder(self) -> Callable[[], list[Any]] | None:
@@ -80,6 +95,10 @@ class Reach:
             value = read()
             if not isinstance(value, types.ModuleType) and arrays_in(value):
                 self._variables.append(read)
+            if all(isinstance(item, _DATA) for item in (value if type(value) is tuple else (value,))):
+                self.constants.append(read)
+            elif not _is_code(value):
+                self._has_state = True
             self._visit(value, names)
 
     def _visit(self, value: Any, names: set[str]) -> None:
@@ -95,6 +114,8 @@ class Reach:
         elif type(value) is functools.partial:
             for part in (value.func, *value.args, *value.keywords.values()):
                 self._visit_variable(functools.partial(_itself, part), names)
+        elif type(value).__module__.startswith("tilefold._functions") and hasattr(type(value), "_reach"):
+            self._visit(value.__wrapped__, names)
         elif isinstance(value, types.MethodType):
             self._visit_variable(lambda: value.__self__, names)
             self._visit(value.__func__, names)
@@ -104,7 +125,7 @@ class Reach:
             self._visit_function(value)
         elif isinstance(value, types.ModuleType):
             for name in names & vars(value).keys():
-                self._visit_variable(functools.partial(vars(value).__getitem__, name), names - {name})
+                self._visit_variable(functools.partial(operator.getitem, vars(value), name), names - {name})
         else:
             # A class or an object, whose methods may do anything.
             self._has_opaque_values = True
@@ -114,9 +135,12 @@ class Reach:
         codes = list(with_nested(function.__code__))
         names = {name for code in codes for name in code.co_names}
         steps = [step for code in codes for step in dis.get_instructions(code)]
+        writes = {step.argval for step in steps if step.opname == "STORE_DEREF"} & set(function.__code__.co_freevars)
+        if writes or names & _IMPURE_NAMES or any(step.opname in ("STORE_GLOBAL", "STORE_ATTR") for step in steps):
+            self._has_state = True
         self.packages |= {step.argval.partition(".")[0] for step in steps if step.opname == "IMPORT_NAME"}
         for name in {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}:
-            self._visit_variable(functools.partial(function.__globals__.__getitem__, name), names)
+            self._visit_variable(functools.partial(operator.getitem, function.__globals__, name), names)
         for cell in function.__closure__ or ():
             self._visit_variable(functools.partial(getattr, cell, "cell_contents"), names)
         for default in (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()):

@@ -12,7 +12,7 @@ from tilefold._arrays import conversion, encoding, libraries, pytorch
 from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._core import Spec, Step, Tensor
 from tilefold._deferred import layouts, lists
-from tilefold._deferred.libraries import JAX
+from tilefold._deferred.libraries import JAX, TRACED_JAX
 from tilefold._trace import recorder, trees
 from tilefold._trace.dispatch import DISPATCHER
 from tilefold._trace.encoded import Encoded
@@ -111,7 +111,7 @@ def _check_jax_dtype(function: Callable[..., Any], fill: Fill, result: Traced) -
     jax = sys.modules["jax"]
 
     def example(x: Any) -> Any:
-        if getattr(x, "_library", None) is JAX:
+        if getattr(x, "_library", None) in (JAX, TRACED_JAX):
             return jax.numpy.zeros(x.shape, x.dtype)
         return np.broadcast_to(np.zeros((), x._dtype), x.shape) if type(x) in DEFERRED_TYPES else x
 
@@ -169,7 +169,7 @@ def trace_step(scope_name: str, function: Callable[..., Any], name: str, is_ours
         is_tensor = any(each.origin == libraries.TORCH for each in operands)
         if is_tensor and function in _ARITHMETIC:
             _check_promotion(function, args, first)
-        if JAX in operand_libraries and not is_ours:
+        if operand_libraries & {JAX, TRACED_JAX} and not is_ours:
             _check_jax_dtype(function, fill, first)
         traits.update(
             # A NumPy scalar is a copy, even if it is picked from an array.

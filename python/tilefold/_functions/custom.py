@@ -12,11 +12,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tilefold import _core
+from tilefold._core import Tensor
 from tilefold._functions.fuse import is_found_by_name
 from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace import recorder
+from tilefold._trace.dispatch import DISPATCHER
 from tilefold._trace.operations import Operation, as_data
-from tilefold._trace.traced import lift, wrap
+from tilefold._trace.traced import Traced, lift, wrap
 
 # The extension refers to a Python body only by its key. Every trace that uses an operation keeps it alive.
 _BY_KEY: "weakref.WeakValueDictionary[int, CustomOp]" = weakref.WeakValueDictionary()
@@ -25,6 +27,30 @@ _KEYS = itertools.count()
 
 def call_body(key: int, views: list[NDArray[Any]]) -> None:
     _BY_KEY[key]._call_body(views)
+
+
+def trace_gradient(key: int, examples: list[Any]) -> tuple[_core.Recording, list[bool]]:
+    """Takes a spec or a number for each input, result and cotangent. Says which inputs have a gradient."""
+    operation = _BY_KEY[key]
+    name, count = f"the gradient of {operation.__name__}", operation._result_count
+    recording = recorder.Recording(name, False, DISPATCHER)
+    gradients: list[Any] = []
+
+    def body() -> list[Tensor]:
+        tracers = [
+            Traced.of_caller(Tensor.input("an argument", x)) if isinstance(x, _core.Spec) else wrap(Tensor.scalar(x))
+            for x in examples
+        ]
+        inputs, results, cotangents = tracers[: -2 * count], tracers[-2 * count : -count], tracers[-count:]
+        gradients.extend(_listed(operation._options["gradient"](*inputs, *results, *cotangents)))
+        return [lift(x) for x in gradients if x is not None]
+
+    with recorder.activated(recording):
+        recorded = _core.record_operations(name, body)
+    if recording.captured:
+        raise TypeError(f"{name} uses an array, or a Python value of a size or a number; pass it as an input")
+    operation._used_by_gradient.update(recording.operations)
+    return recorded, [x is not None for x in gradients]
 
 
 def _address_of(body: Any) -> int | None:
@@ -50,18 +76,18 @@ class CustomOp:
             raise TypeError(f"custom_op: the body is {body!r}; expected a Python function or a C function pointer")
         if address is not None and not 0 <= address < 2**64:
             raise ValueError(f"custom_op: the body is {address}, which is no address")
-        key = None if address is not None or body is None else next(_KEYS)
-        if key is not None:
+        self._is_interpreted = address is None and body is not None
+        if self._is_interpreted:
             functools.update_wrapper(self, body, updated=())
-            _BY_KEY[key] = self
+        _BY_KEY[key := next(_KEYS)] = self
+        self._used_by_gradient: set[CustomOp] = set()
         self.__name__: str = options["name"] or getattr(body, "__name__", "custom")
         self._body = body
         self._signature = signature
         self._options = options | {"name": self.__name__}
-        self._definition = _core.CustomDefinition.define(signature, self._options, address, key)
+        self._definition = _core.CustomDefinition.define(signature, self._options, address, key, self._is_interpreted)
         self._result_count = self._definition.result_count
         self._written_count = self._result_count + bool(options["scratch_bytes"]) + bool(options["sync_slots"])
-        self._is_interpreted = key is not None
         self._traces = TraceCache(Operation(self.__name__, self._trace, lambda *inputs: tuple(map(as_data, inputs))))
 
     def __call__(self, /, *inputs: Any, out: Any = None) -> Any:
@@ -129,6 +155,7 @@ def custom_op(
     check: bool = False,
     cuda: str | None = None,
     ascend: str | None = None,
+    gradient: Callable[..., Any] | None = None,
     name: str | None = None,
 ) -> Callable[[Any], CustomOp]:
     """Makes an operation of a body that takes a tile of each input and of each result, and writes the results.
@@ -136,8 +163,10 @@ def custom_op(
     `signature` has an indexing map for each, as in `einsum`; an empty one is a scalar. Letters in `reduction` are never
     split, and all others are parallel. The body is a Python function over NumPy views, or a C function pointer from
     ctypes, cffi or numba. `cuda` and `ascend` are source text for those back ends. `check` tests the signature at every
-    call.
+    call. `gradient` takes the inputs, the results and the results' cotangents, and gives each input's gradient or None.
     """
+    if not (gradient is None or callable(gradient)):
+        raise TypeError(f"custom_op: gradient is {gradient!r}; expected a function")
     _text("the signature", signature)
     if not isinstance(in_place, Mapping | None):
         raise TypeError(f"custom_op: in_place is {in_place!r}; expected a dict from inputs' numbers to results'")
@@ -154,5 +183,6 @@ def custom_op(
         "check": bool(check),
         "cuda": _text("cuda", cuda),
         "ascend": _text("ascend", ascend),
+        "gradient": gradient,
     }
     return lambda body: CustomOp(body, signature, options)

@@ -36,13 +36,14 @@ def _norm_traces(name: str) -> TraceCache:
 
     def convert(x: Any, weight: Any, bias: Any, axis: Any, eps: Any) -> tuple[Any, ...]:
         _check_no_normalized_shape(name, x, weight)
+        is_computed = isinstance(eps, Traced) and not eps.tensor.is_known
         # A NumPy float64 would widen the result.
         return (
             as_data(x),
             as_data(weight),
             as_data(bias),
             conversion.as_axes(axis),
-            float(eps) if isinstance(eps, np.generic) else eps,
+            float(eps) if isinstance(eps, np.generic) and not is_computed else eps,
         )
 
     return TraceCache(Operation(name, trace, convert))

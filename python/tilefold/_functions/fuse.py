@@ -2,8 +2,10 @@
 
 import functools
 import inspect
+import itertools
 import sys
 import types
+import weakref
 from collections.abc import Callable
 from typing import Any, overload
 
@@ -11,10 +13,15 @@ from tilefold import _core
 from tilefold._arrays.pytorch import hidden_from_dynamo, is_dynamo_watching
 from tilefold._deferred import calls
 from tilefold._deferred.arguments import NeedsTracer
+from tilefold._deferred.reach import Reach
 from tilefold._functions.substitutes import with_substitutes
 from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace import recorder
 from tilefold._trace.operations import Operation
+
+# A graph of PyTorch's can name a function only by a string.
+BY_KEY: "weakref.WeakValueDictionary[str, Fused]" = weakref.WeakValueDictionary()
+_SERIALS = itertools.count()
 
 
 class Fused:
@@ -27,10 +34,16 @@ class Fused:
         self._function = function
         self._is_strict = strict
         self._name = getattr(function, "__name__", type(function).__name__)
+        self._key = f"{self._name} {next(_SERIALS)}"
+        BY_KEY[self._key] = self
+
+    @functools.cached_property
+    def _reach(self) -> Reach:
+        return Reach(self._function)
 
     @functools.cached_property
     def _shared(self) -> _core.FusedFunction:
-        return calls.describe(self._function, self._name)
+        return calls.describe(self._reach, self._name)
 
     @functools.cached_property
     def _body(self) -> Any:
@@ -46,20 +59,24 @@ class Fused:
             result = _core.call_simply(self._body, self._shared, args, calls.finish_result)
             if result is not calls.finish_result:
                 return result
-        return self._call(args, kwargs)
+        return call_slowly(self, args, kwargs)
 
     @hidden_from_dynamo
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         out = kwargs.pop("out") if "out" in kwargs and not self._takes_out else None
         if recorder.active.recording is not None:
             return self._run_traced(args, kwargs, out)
-        if _core.is_in_fused_call() and calls.has_deferred((*args, *kwargs.values(), out)):
+        if _core.is_in_fused_call() and self._joins_caller((*args, *kwargs.values(), out)):
             return calls.run_inline(self._body, args, kwargs, out)
         try:
             return calls.run(self._body, self._shared, args, kwargs, out, self._is_strict)
         except NeedsTracer:
             pass
         return self._run_traced(args, kwargs, out)
+
+    def _joins_caller(self, values: tuple[Any, ...]) -> bool:
+        # Under a gradient, the function may also have captured an array that is being differentiated.
+        return _core.is_taping() or calls.has_deferred(values)
 
     def _run_traced(self, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any) -> Any:
         """Without values, as for Dask and `emit`, the function runs on tracers, and a break is an error."""
@@ -88,6 +105,11 @@ class Fused:
             self._twin.__kwdefaults__ = function.__kwdefaults__
             self._twin.__qualname__ = f"{name}._twin"
         return Fused, (self._twin, self._is_strict)
+
+
+def call_slowly(fused: Fused, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Dynamo is given a substitute for this (_delegates/dynamo.py)."""
+    return fused._call(args, kwargs)
 
 
 def is_found_by_name(wrapper: object, function: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tilefold import _core
-from tilefold._arrays import conversion, dataframes, encoding, libraries, pytorch
+from tilefold._arrays import conversion, dataframes, delegation, encoding, libraries, pytorch
 from tilefold._core import Tensor
 from tilefold._deferred import calls
 from tilefold._functions.trace_cache import TraceCache
@@ -48,7 +48,9 @@ def _by_keywords(name: str, keywords: tuple[str, ...]) -> TraceCache:
 def dispatch(name: str, arguments: dict[str, Any]) -> Any:
     """Runs the reduction `name`. `arguments` has only what the caller gave, so `axis=None` differs from no axis."""
     arguments = torch_methods.respelled(name, arguments)
-    if arguments.keys() <= _SIMPLE and pytorch.is_tensor(arguments["x"]) and recorder.active.recording is None:
+    is_delegated = delegation.has_any(arguments.values())
+    is_simple = arguments.keys() <= _SIMPLE and not is_delegated
+    if is_simple and pytorch.is_tensor(arguments["x"]) and recorder.active.recording is None:
         # A fast path for a PyTorch tensor.
         arguments["x"] = pytorch.tensor_data(arguments["x"], f"{name}: x")
         return pytorch.to_tensor(_core.run(name, arguments, None))
@@ -70,7 +72,7 @@ def dispatch(name: str, arguments: dict[str, Any]) -> Any:
     if "where" in arguments:
         libraries.check_aligned(name, (arguments["x"], arguments["where"]), [])
         arguments["where"] = conversion.import_mask(arguments["where"], f"{name}: where")
-    if encoding.is_encoded(arguments["x"]):
+    if is_delegated or encoding.is_encoded(arguments["x"]):
         out = arguments.pop("out", None)
         arguments["axis"] = conversion.as_axes(arguments.get("axis"))
         return _by_keywords(name, tuple(arguments)).run(tuple(arguments.values()), out)

@@ -4,14 +4,17 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from tilefold import _core
-from tilefold._arrays import conversion, libraries, pytorch
+from tilefold._arrays import conversion, delegation, libraries, pytorch
 from tilefold._deferred import calls
 from tilefold._trace import recorder, trees
 from tilefold._trace.inputs import Inputs
 from tilefold._trace.operations import Operation
 
 _MAX_ENTRIES = 256
+_ARRAYS = (np.ndarray, _core.GpuArray, _core.Spec)
 _TENSOR = trees.Leaf(1, libraries.TORCH)
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -51,6 +54,8 @@ class TraceCache:
             return self._operation.inline(arguments, out)
         if _core.is_in_observed_call() or calls.has_deferred((*arguments, out)):
             return self.run_deferred(arguments, out)
+        if delegation.has_any(arguments):
+            return self._run_delegated(Inputs(self._name, self._operation.prepared(arguments, []), True), out)
         if (result := self._run_on_tensors(arguments, out)) is not NotImplemented:
             return result
         return self._run_any(Inputs(self._name, self._operation.prepared(arguments, [])), out)
@@ -64,7 +69,8 @@ class TraceCache:
         """Runs the operation as a step of the fused function that has called it."""
         result = self._callee.apply(libraries.with_plain_axis(self._name, arguments), {})
         if result is NotImplemented:
-            result = self._run_any(Inputs(self._name, self._operation.prepared(calls.real(arguments), [])), None)
+            inputs = Inputs(self._name, self._operation.prepared(calls.real(arguments), []), True)
+            result = (self._run_delegated if inputs.delegate else self._run_any)(inputs, None)
         return result if out is None else calls.stored(result, out)
 
     def _run_on_tensors(self, arguments: tuple[Any, ...], out: Any) -> Any:
@@ -83,6 +89,25 @@ class TraceCache:
             return NotImplemented
         conversion.note_written(out)
         return out
+
+    def _run_delegated(self, inputs: Inputs, out: Any) -> Any:
+        if inputs.delegate is None:
+            return self._run_any(inputs, out)
+        if out is not None or inputs.lazy:
+            raise TypeError(
+                f"{self._name}: {inputs.delegate} is differentiating or tracing an argument, "
+                f"so there can be no {'Dask array' if inputs.lazy else 'out'}"
+            )
+        variants = self._variants_for(inputs.structure)
+        if (variant := variants.find(inputs.values)) is None:
+            variant = inputs.trace(self._operation.trace)
+            variants.remember(inputs.values, variant)
+        formula, captured, arrange = variant
+        values = list(enumerate(inputs.values + captured))
+        arrays = [inputs.originals.get(i, x) for i, x in values if isinstance(x, _ARRAYS)]
+        numbers = [x for _, x in values if type(x) in (int, float) or isinstance(x, np.generic)]
+        results = delegation.run_formula(inputs.delegate, formula, arrays, numbers)
+        return results[0] if arrange is None else arrange(results)
 
     def _run_any(self, inputs: Inputs, out: Any) -> Any:
         if sum(isinstance(value, _core.Spec) for value in inputs.values) > len(inputs.lazy):

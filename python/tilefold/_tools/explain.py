@@ -12,6 +12,7 @@ from tilefold._arrays.pytorch import hidden_from_dynamo
 from tilefold._core import KernelPlan, Spec
 from tilefold._deferred import calls
 from tilefold._deferred.arguments import NeedsTracer
+from tilefold._deferred.reach import Reach
 from tilefold._functions.fuse import Fused
 from tilefold._functions.substitutes import with_substitutes
 from tilefold._platforms import PlatformLike, platform_from
@@ -128,7 +129,7 @@ def observe(
         raise TypeError(f"{function!r} is not callable")
     spelled = {key: conversion.as_axes(value) if key in ("axis", "dim") else value for key, value in kwargs.items()}
     name = getattr(function, "__name__", "the function")
-    shared = function._shared if isinstance(function, Fused) else calls.describe(inspect.unwrap(function), name)
+    shared = function._shared if isinstance(function, Fused) else calls.describe(Reach(inspect.unwrap(function)), name)
     is_strict = isinstance(function, Fused) and function._is_strict
     try:
         calls.run(with_substitutes(function), shared, args, spelled, is_strict=is_strict, observer=observer)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilefold import _core
-from tilefold._arrays import conversion, encoding, libraries
+from tilefold._arrays import conversion, delegation, encoding, libraries, pytorch
 from tilefold._core import GpuArray, Spec, Tensor
 from tilefold._trace import recorder, trees
 from tilefold._trace.dispatch import DISPATCHER
@@ -34,8 +34,12 @@ def _is_data(items: list[Any]) -> bool:
 
 
 class Inputs:
-    def __init__(self, name: str, arguments: tuple[Any, ...]) -> None:
+    def __init__(self, name: str, arguments: tuple[Any, ...], may_delegate: bool = False) -> None:
         self.name = name
+        self._may_delegate = may_delegate
+        # If a library has to run the formula: its name, and its arrays by their index in `values`.
+        self.delegate: str | None = None
+        self.originals: dict[int, Any] = {}
         self._leaves: list[Any] = []
         self.export: Callable[[Any], Any] | None = None
         self.lazy: dict[int, Any] = {}  # The Dask arrays, by their index in `values`, where a spec replaces each.
@@ -48,6 +52,12 @@ class Inputs:
         self.foreign_methods: list[str] = []  # Set by `trace`.
 
     def _classify(self, value: Any) -> Leaf | Fixed | None:
+        if self._may_delegate and pytorch.is_tensor(value):
+            self.originals[len(self._leaves)] = value
+        if self._may_delegate and (delegate := delegation.library_of(value)) is not None:
+            self.delegate, self.originals[len(self._leaves)] = delegate, value
+            self._leaves.append(delegation.spec_of(value))
+            return Leaf(1, libraries.origin_of(value, self._indexes))
         if encoding.is_encoded(value):
             self.has_encoded = True
             return self._classify_encoded(value)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from tilefold._delegates import torch_team
 from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace.operations import Operation
-from tilefold.torch import _team
 from tilefold.torch._graphs import DTYPES
 from tilefold.torch._region_function import RegionFunction
 
@@ -35,14 +35,14 @@ def runner_of(name: str, formula: RegionFunction, dtypes: list[torch.dtype]) -> 
             for (shape, strides), dtype in zip(layouts, dtypes, strict=True)
         ]
         values = tuple([_elements(value) if isinstance(value, torch.Tensor) else value for value in arguments])
-        _team.borrow()
+        torch_team.borrow()
         try:
             traces.run_into(values, tuple(map(_elements, results)))
         except ValueError:
             formula.run_eagerly(*arguments)  # An index is out of range, and the caller expects PyTorch's own error.
             raise
         finally:
-            _team.give_back()
+            torch_team.give_back()
         return results
 
     run.__name__ = run.__qualname__ = name

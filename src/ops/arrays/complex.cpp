@@ -11,6 +11,7 @@
 #include "ops/elementwise.h"
 #include "ops/lowering.h"
 #include "ops/numbers.h"
+#include "ops/pullback.h"
 #include "scalar/float_parts.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
@@ -31,6 +32,7 @@ struct MultiplyAdd {
     for (const Tensor& operand : operands) terms.push_back(to.promoted(operand, common_dtype(operands)));
     return to.graph().map(terms, [](const Values& v) { return fma(v[0], v[1], v[2]); });
   }
+  void pull_back(Pullback& back) const { back.through({operands[0] * operands[1] + operands[2]}); }
 
   Tensors operands;
 };

@@ -59,6 +59,7 @@ std::pair<Tensor, Tensor> outer_edges(const Tensor& x, const Bins& bins) {
 /// The int64 for a float that holds a 32-bit integer. A general cast must also saturate, which costs ten times as much.
 struct SmallWholeNumber {
   static constexpr std::string_view kName = "whole_number";
+  static constexpr bool kHasNoGradient = true;
   static constexpr OperationKind kKind = OperationKind::Pointwise;
 
   TensorType infer() const { return {DType::Int64, shape_of(x)}; }

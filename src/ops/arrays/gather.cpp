@@ -3,13 +3,16 @@
 #include <algorithm>
 
 #include "graph/shape_rules.h"
+#include "ops/arrays/scatter.h"
 #include "ops/arrays/shapes.h"
 #include "ops/elementwise.h"
 #include "ops/lowering.h"
 #include "ops/numbers.h"
+#include "ops/pullback.h"
 #include "ops/views.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
+#include "support/sequence.h"
 #include "support/text.h"
 
 namespace tilefold {
@@ -28,6 +31,51 @@ struct Gather {
     Terms terms(indices.size());
     std::ranges::transform(indices, terms.begin(), [&](const Tensor& x) { return to[x]; });
     return to.graph().gather(to[table], axes, terms);
+  }
+
+  void pull_back(Pullback& back) const {
+    const Tensor g = back.cotangent();
+    const AxisSet indexed = normalize_axes(axes, table.rank());
+    bool picks_once = true;
+    for (int64_t axis = 0; axis < g.rank() && picks_once; ++axis)
+      picks_once = holds_in_this_call(g.extent(axis) == (indexed[axis] ? Tensor(1) : table.extent(axis)));
+    back.add(table, picks_once ? placed(g) : added_up(g));
+  }
+
+  /// With one pick from each row, as of a class's logit, the gradient is a comparison, and takes no memory.
+  Tensor placed(const Tensor& g) const {
+    Tensor gradient = g;
+    for (int64_t i = 0; i < axes.size(); ++i)
+      gradient = where(along_axis(arange(table.extent(axes[i])), axes[i], g.rank()) == indices[i], gradient, 0);
+    return gradient;
+  }
+
+  /// Numbers the table's places along all the axes that an index varies along or picks from, and adds by those labels.
+  Tensor added_up(const Tensor& g) const {
+    Dims labelled;
+    Dims others;
+    Tensor labels = astype(0, DType::Int64);
+    Tensor is_inside = true;
+    for (int64_t axis = 0; axis < g.rank(); ++axis) {
+      const int64_t own = std::ranges::find(axes, axis) - axes.begin();
+      const auto varies = [&](const Tensor& index) { return holds_in_this_call(index.extent(axis) != 1); };
+      const bool is_labelled = own < axes.size() || std::ranges::any_of(indices, varies);
+      (is_labelled ? labelled : others).push_back(axis);
+      if (!is_labelled) continue;
+      const Tensor length = table.extent(axis);
+      const Tensor index = own < axes.size() ? indices[own] : along_axis(arange(length), axis, g.rank());
+      if (own < axes.size()) is_inside = is_inside && index >= 0 && index < length;
+      labels = labels * length + index;
+    }
+    const int64_t count = guarded_value(element_count_of(table, normalize_axes(labelled, g.rank()))).as_signed();
+    labels = arranged(where(is_inside, labels, -1), labelled);
+    Dims order = labelled;
+    for (const int64_t axis : others) order.push_back(axis);
+    const Tensor values = astype(transpose(g, order), DType::Float64);
+    labels = broadcast_to(labels, slice(extents_of(values), 0, labelled.size()));
+    const Tensor sums = reshape(astype(by_label(values, labels, count, Update::Add)[0], g.dtype()),
+                                extents_of(transpose(table, order)));
+    return transpose(sums, inverse_order(order));
   }
 
   Tensor table;
@@ -71,6 +119,8 @@ Tensor take_unchecked(const Tensor& x, const Indices& indices) {
   }
   return arranged(record(std::move(gather)), list_of(kept));
 }
+
+Tensor gathered(const Tensor& x, int64_t axis, const Tensor& indices) { return record(Gather{x, {axis}, {indices}}); }
 
 Tensor take(const Tensor& x, const Indices& indices) { return take_unchecked(x, checked(x, indices)); }
 

@@ -8,6 +8,7 @@
 #include "ops/elementwise.h"
 #include "ops/lowering.h"
 #include "ops/numbers.h"
+#include "ops/pullback.h"
 #include "ops/views.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
@@ -38,6 +39,14 @@ struct Concatenate {
     for (const Tensor& part : parts)
       terms.push_back(to.graph().cast(to[part], is_exact ? dtype() : compute_dtype(dtype())));
     return to.graph().concatenate(terms, axis);
+  }
+  void pull_back(Pullback& back) const {
+    Tensor start = 0;
+    for (const Tensor& part : parts) {
+      const Tensor stop = start + part.extent(axis);
+      if (back.wants(part)) back.add(part, slice(back.cotangent(), axis, start, stop));
+      start = stop;
+    }
   }
 
   Tensors parts;

@@ -7,6 +7,7 @@
 #include "ops/arrays/shapes.h"
 #include "ops/lowering.h"
 #include "ops/numbers.h"
+#include "ops/pullback.h"
 #include "tilefold/building.h"
 #include "tilefold/elementwise.h"
 #include "tilefold/reduce.h"
@@ -20,6 +21,13 @@ struct Slide {
 
   TensorType infer() const { return {x.dtype(), slid_shape(shape_of(x), axis, example_integer(length, "a window"))}; }
   Term lower(Lowering& to) const { return to.graph().slide(to[x], axis, to.integer(length)); }
+  /// Element i lies at place k of window i - k.
+  void pull_back(Pullback& back) const {
+    const Tensor g = back.cotangent();
+    const Tensor windows = along_axis(arange(x.extent(axis)), axis, g.rank()) - arange(length);
+    const Tensor exists = windows >= 0 && windows < g.extent(axis);
+    back.add(x, sum(where(exists, gathered(g, axis, where(exists, windows, 0)), 0), {.axis = -1}));
+  }
 
   Tensor x;
   Tensor length;

@@ -9,6 +9,7 @@
 #include "ops/elementwise.h"
 #include "ops/lowering.h"
 #include "ops/numbers.h"
+#include "ops/statistics/members.h"
 #include "ops/views.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
@@ -28,6 +29,7 @@ Monoid latest_monoid(DType dtype) {
 
 struct Scatter {
   static constexpr std::string_view kName = "scatter";
+  static constexpr OperationKind kKind = OperationKind::Summary;
 
   AxisSet axes() const { return normalize_axes({}, label_rank); }
   AxisSet dropped() const { return axes().reset(0); }
@@ -66,6 +68,13 @@ struct Scatter {
     for (size_t i = 0; i < results.size(); ++i)
       results[i] = graph.without_axes(graph.cast(results[i], i == 0 ? held : DType::Bool), dropped());
     return results;
+  }
+
+  void pull_back(Pullback& back) const {
+    constexpr std::array kSummaryOf = {Summary::Last, Summary::Sum, Summary::Prod, Summary::Min, Summary::Max};
+    if (count == 0) return;
+    members_of_groups(labels, axes(), count, labels >= 0)
+        ->pull_back(back, {kSummaryOf.at(static_cast<size_t>(update)), values});
   }
 
   Tensor values;
@@ -119,9 +128,7 @@ Tensor scatter(const Tensor& x, const Indices& indices, const Tensor& values, Up
       by_label(transpose(spread, leading(label_axes, spread.rank())), labels, guarded_value(count).as_signed(), update);
 
   const Dims order = leading(own.axes, x.rank());
-  Dims back = order;
-  for (int64_t i = 0; i < order.size(); ++i) back[order[i]] = i;
-  for (Tensor& each : combined) each = transpose(reshape(each, extents_of(transpose(x, order))), back);
+  for (Tensor& each : combined) each = transpose(reshape(each, extents_of(transpose(x, order))), inverse_order(order));
   return astype(updated(x, combined, update), x.dtype());
 }
 

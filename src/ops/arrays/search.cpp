@@ -68,7 +68,8 @@ Tensor interp(const Tensor& x, const Tensor& xs, const Tensor& ys, const std::op
   const Tensor x1 = wide(take_unchecked(xs, second));
   const Tensor y0 = wide(take_unchecked(ys, first));
   const Tensor y1 = wide(take_unchecked(ys, second));
-  const Tensor slope = (y1 - y0) / (x1 - x0);
+  // Beyond the ends no slope is used, but a NaN would still reach the gradient.
+  const Tensor slope = (y1 - y0) / where(first == second, 1, x1 - x0);
   // Beside an infinite point, only one of the two ends gives a number.
   const Tensor from_left = slope * (at - x0) + y0;
   const Tensor from_right = slope * (at - x1) + y1;

@@ -24,6 +24,12 @@ Tensor stretched(const Tensor& x, const Tensor& like, int64_t axis, const Tensor
   return broadcast_to(x, shape);
 }
 
+Dims inverse_order(const Dims& order) {
+  Dims inverse = order;
+  for (int64_t i = 0; i < order.size(); ++i) inverse[order[i]] = i;
+  return inverse;
+}
+
 void check_is_vector(const Tensor& x, std::string_view name) {
   if (x.rank() != 1) fail<ValueError>("{} has {}; expected 1", name, counted(x.rank(), "dimension"));
 }

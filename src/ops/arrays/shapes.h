@@ -22,6 +22,9 @@ inline Tensor along_axis(const Tensor& vector, int64_t axis, int64_t rank) { ret
 /// Broadcasts to the shape of `like`, but with another length along one axis.
 Tensor stretched(const Tensor& x, const Tensor& like, int64_t axis, const Tensor& length);
 
+/// The order of axes that undoes a transposition.
+Dims inverse_order(const Dims& order);
+
 /// Throws a ValueError, which calls it `name`, unless it has one dimension.
 void check_is_vector(const Tensor& x, std::string_view name);
 

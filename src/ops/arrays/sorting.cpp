@@ -1,8 +1,10 @@
 #include "tilefold/sorting.h"
 
 #include "graph/shape_rules.h"
+#include "ops/arrays/gather.h"
 #include "ops/lowering.h"
 #include "ops/numbers.h"
+#include "ops/pullback.h"
 #include "ops/views.h"
 #include "scalar/promotion.h"
 #include "scalar/sort_keys.h"
@@ -13,6 +15,7 @@ namespace {
 /// Gives the values and their positions. A stage computes only those that are used.
 struct Sort {
   static constexpr std::string_view kName = "sort";
+  static constexpr OperationKind kKind = OperationKind::Summary;
 
   SortQuery query() const { return kth ? SortQuery(Partitioning()) : Sorting{count, is_float(x.dtype())}; }
 
@@ -63,6 +66,13 @@ struct Sort {
     }
     const Terms sorted = graph.sort({label(), query(), AxisSet().set(axis)}, elements, keys, {}, level(to));
     return {graph.map({sorted[0]}, [&](const Values& v) { return value_of_key(directed(v[0]), held); }), sorted[1]};
+  }
+
+  void pull_back(Pullback& back) const {
+    const Tensor positions = back.result(1);
+    if (count) return back.through({gathered(masked(x, where), axis, positions)});
+    // To undo a permutation takes no sums.
+    back.add(x, masked(gathered(back.cotangent(), axis, argsort(positions, {.axis = axis})), where));
   }
 
   Tensor x;

@@ -10,10 +10,12 @@ namespace tilefold {
 /// A named reduction along axes.
 struct Reduce {
   static constexpr std::string_view kName = "reduction";
+  static constexpr OperationKind kKind = OperationKind::Summary;
 
   TensorType infer() const;
   /// A half-precision result is left in float32.
   Term lower(Lowering& to) const;
+  void pull_back(Pullback& back) const;  ///< In axes_gradients.cpp.
 
   Signature signature;
   /// If not, the result's dtype follows from the elements', so halves that are held in float32 are not rounded first.

@@ -2,11 +2,15 @@
 
 #include "algebra/scanners.h"
 #include "graph/shape_rules.h"
+#include "ops/elementwise.h"
 #include "ops/scans.h"
+#include "ops/statistics/members.h"
 #include "ops/statistics/observations.h"
 #include "ops/statistics/summary_call.h"
+#include "ops/views.h"
 #include "scalar/float_parts.h"
 #include "support/sequence.h"
+#include "tilefold/scan.h"
 #include "tilefold/series.h"
 
 namespace tilefold {
@@ -126,6 +130,44 @@ class OverDecay final : public Domain {
   bool adjusts_;
 };
 
+/// The same statistics as linear recurrences, for their gradients. Each observation moves the mean by its *share* of
+/// the weight so far, so deviations are taken from the last mean, and keep their digits.
+class DecayRecurrences {
+ public:
+  DecayRecurrences(Tensor is_present, const Tensor& alpha, int64_t axis, bool adjusts)
+      : is_present_(std::move(is_present)), decay_(1 - alpha), direction_{axis} {
+    const Tensor presence = astype(is_present_, kWide);
+    if (adjusts) {
+      share_ = presence / where(is_present_, running(decay_, presence), 1);
+      return;
+    }
+    const Tensor earlier = decay_ * direction_.delayed(running(where(is_present_, 0, decay_), presence), 0);
+    const Tensor own = where(cumsum(presence, {.axis = axis, .exclusive = true}) > 0, alpha, 1);
+    share_ = where(is_present_, own, 0) / where(is_present_, earlier + own, 1);
+  }
+
+  Tensor sum(const Tensor& x) const { return running(decay_, observed(x)); }
+  Tensor mean(const Tensor& x) const { return running(1 - share_, share_ * observed(x)); }
+  /// Without any correction of its bias.
+  Tensor covariance(const Tensor& x, const Tensor& y) const {
+    const auto deviation = [&](const Tensor& z) { return observed(z) - direction_.delayed(mean(z), 0); };
+    return running(1 - share_, share_ * (1 - share_) * deviation(x) * deviation(y));
+  }
+  /// What `ddof` leaves of a weight of 1.
+  Tensor freedom(const Tensor& ddof) const {
+    return ddof * running(square(1 - share_), 2 * share_ * (1 - share_)) + (1 - ddof);
+  }
+
+ private:
+  Tensor observed(const Tensor& x) const { return where(is_present_, astype(x, kWide), 0); }
+  Tensor running(const Tensor& a, const Tensor& b) const { return linear_recurrence(a, b, {.axis = direction_.axis}); }
+
+  Tensor is_present_;
+  Tensor decay_;
+  ScanDirection direction_;
+  Tensor share_;
+};
+
 struct Decay {
   static constexpr std::string_view kName = "decaying";
 
@@ -169,6 +211,25 @@ struct Decay {
     const Term enough = graph.cast(graph.broadcast(to[*min_weight], graph.extents(value), "min_weight"), kWide);
     return graph.map({value, domain.weight_so_far(), enough},
                      [](const Values& v) { return select(v[1] >= v[2], v[0], v[0].like(kNaN)); });
+  }
+
+  /// A result that is NaN passes no gradient, and neither does a deviation of 0.
+  void pull_back(Pullback& back) const {
+    const Tensor rate = astype(alpha.rank() == 1 ? arranged(alpha, alpha_along_axis()) : alpha, kWide);
+    const DecayRecurrences over(kept_elements(call, true).value_or(true), rate, axis, adjusts);
+    const Tensor passes = call.summary == Summary::Std ? back.result() > 0 : !isnan(back.result());
+    const auto safe = [&](const Tensor& z) { return where(passes, z, 1); };
+    const Tensor& x = call.x;
+    const Tensor y = call.y.value_or(x);
+    Tensor value;
+    if (call.summary == Summary::Sum || call.summary == Summary::Mean) {
+      value = call.summary == Summary::Sum && adjusts ? over.sum(x) : over.mean(x);
+    } else if (call.summary == Summary::Corr) {
+      value = over.covariance(x, y) * rsqrt(safe(over.covariance(x, x))) * rsqrt(safe(over.covariance(y, y)));
+    } else {
+      value = over.covariance(x, y) / safe(over.freedom(call.ddof.value_or(1)));
+    }
+    back.through({where(passes, call.summary == Summary::Std ? sqrt(safe(value)) : value, 0)});
   }
 
   SummaryCall call;

@@ -9,6 +9,9 @@
 
 namespace tilefold {
 
+/// A quantile lies `Weight` of the way from a `Lower` element to an `Upper` one. Its gradient asks for those.
+enum class QuantilePart : uint8_t { Whole, Lower, Upper, Weight };
+
 /// What a statistic is taken of. All but `x` are set only for those that have them.
 struct Variables {
   Term x;
@@ -19,6 +22,7 @@ struct Variables {
   QuantileMethod method = {};
   bool is_biased = true;
   bool is_excess = true;
+  QuantilePart part = QuantilePart::Whole;
 };
 
 /// The sums that a statistic of moments is computed from.

@@ -3,7 +3,9 @@
 #include "algebra/reducers.h"
 #include "graph/shape_rules.h"
 #include "ops/arrays/gather.h"
+#include "ops/arrays/shapes.h"
 #include "ops/numbers.h"
+#include "ops/statistics/members.h"
 #include "ops/statistics/observations.h"
 #include "ops/statistics/summary_call.h"
 #include "ops/views.h"
@@ -192,6 +194,7 @@ class OverGroups final : public Domain {
 
 struct GroupBy {
   static constexpr std::string_view kName = "grouped";
+  static constexpr OperationKind kKind = OperationKind::Summary;
 
   /// The groups take the place of the first axis.
   AxisSet dropped() const { return AxisSet(axes).reset(list_of(axes)[0]); }
@@ -212,6 +215,11 @@ struct GroupBy {
     return graph.without_axes(graph.cast(result, compute_dtype(call.dtype())), dropped()
                                                                                    << (result.rank - given.x.rank));
   }
+  void pull_back(Pullback& back) const {
+    if (group_count == 0) return;
+    const Tensor kept = labels >= 0 && kept_elements(call, true).value_or(true);
+    members_of_groups(astype(labels, DType::Int64), axes, group_count, kept)->pull_back(back, call);
+  }
 
   SummaryCall call;
   Tensor labels;
@@ -219,7 +227,49 @@ struct GroupBy {
   int64_t group_count = 0;
 };
 
+class GroupMembers final : public Members {
+ public:
+  GroupMembers(Tensor labels, AxisSet axes, int64_t count, const Tensor& kept)
+      : Members(kept), labels_(std::move(labels)), axes_(axes), count_(count) {}
+
+  Tensor sum_for_results(const Tensors& elements, const Tensors& results, const PairTerm& term) const override {
+    const Tensor terms = term(elements, lined_up(results));
+    return record(GroupBy{{.summary = Summary::Sum, .x = terms, .where = kept()},
+                          with_rank(labels_, terms.rank()),
+                          axes_ << (terms.rank() - labels_.rank()),
+                          count_});
+  }
+
+  Tensor sum_for_elements(const Tensors& elements, const Tensors& results, const PairTerm& term) const override {
+    return cleaned(term(elements, lined_up(results)));
+  }
+
+ private:
+  Tensor statistic_with_mask(const SummaryCall& call) const override {
+    return record(GroupBy{call, labels_, axes_, count_});
+  }
+
+  Tensors lined_up(Tensors results) const {
+    const int64_t first = list_of(axes_)[0];
+    const AxisSet dropped = AxisSet(axes_).reset(first);
+    for (Tensor& result : results) {
+      const int64_t levels = result.rank() + static_cast<int64_t>(dropped.count()) - labels_.rank();
+      result = expand_dims(result, list_of(dropped << levels));
+      result = gathered(result, first + levels, with_rank(maximum(labels_, 0), result.rank()));
+    }
+    return results;
+  }
+
+  Tensor labels_;
+  AxisSet axes_;
+  int64_t count_;
+};
+
 }  // namespace
+
+std::unique_ptr<Members> members_of_groups(const Tensor& labels, AxisSet axes, int64_t count, const Tensor& kept) {
+  return std::make_unique<GroupMembers>(labels, axes, count, kept);
+}
 
 Tensor grouped(Summary summary, const Tensor& x, const Tensor& labels, const BasicGroupArgs<Tensor, Tensor>& args) {
   if (!args.num_groups) throw TypeError("num_groups is needed, since the labels have no values here");

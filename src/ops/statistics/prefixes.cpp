@@ -1,6 +1,8 @@
 // Statistics of prefixes: `cumsum` and its kin.
 
 #include "algebra/scanners.h"
+#include "ops/elementwise.h"
+#include "ops/pullback.h"
 #include "ops/scans.h"
 #include "ops/statistics/observations.h"
 #include "ops/statistics/statistics.h"
@@ -25,6 +27,7 @@ struct Accumulate {
     return types;
   }
   Terms lower(Lowering& to) const;
+  void pull_back(Pullback& back) const;
 
   Tensor x;
   std::optional<Tensor> where;  ///< This and the next have the shape of `x`.
@@ -135,6 +138,49 @@ Terms Accumulate::lower(Lowering& to) const {
   Terms results = {to.graph().cast(info_of(kind).statistic.lower(domain, {to[x]}), compute_dtype(dtype))};
   if (const std::optional<Term>& indices = domain.indices()) results.push_back(*indices);
   return results;
+}
+
+/// The derivatives of one step of a scan.
+struct StepSlopes {
+  Tensor for_state;
+  Tensor for_element;
+};
+
+StepSlopes slopes_of(const Accumulate& op, const Tensor& x) {
+  if (op.kind == Cumulative::Sum || op.kind == Cumulative::NanSum) return {1, 1};
+  Accumulate exclusive = op;
+  exclusive.dtype = x.dtype();
+  exclusive.is_exclusive = true;
+  exclusive.gives_indices = false;
+  const Tensor before = record(exclusive);
+  if (op.kind == Cumulative::Prod || op.kind == Cumulative::NanProd) return {x, before};
+  if (op.kind == Cumulative::LogSumExp) {
+    const Tensor lead = where(x == -kInfinity, -kInfinity, x - before);
+    return {sigmoid(-lead), sigmoid(lead)};
+  }
+  // As in PyTorch, the last of equal extremes gets the gradient.
+  const bool is_max = op.kind == Cumulative::Max || op.kind == Cumulative::NanMax;
+  const Tensor is_new = info_of(op.kind).skips_nan ? !(is_max ? x < before : x > before)
+                                                   : (is_max ? x >= before : x <= before) || isnan(x);
+  return {astype(!is_new, x.dtype()), astype(is_new, x.dtype())};
+}
+
+void Accumulate::pull_back(Pullback& back) const {
+  std::optional<Tensor> kept = where;
+  if (info_of(kind).skips_nan) kept = kept ? *kept && !isnan(x) : !isnan(x);
+  // Where a segment starts, an exclusive result is a constant.
+  const Tensor g = is_exclusive && reset ? masked(back.cotangent(), !*reset) : back.cotangent();
+  if ((kind == Cumulative::Sum || kind == Cumulative::NanSum) && !reset) {
+    back.add(x, masked(cumsum(g, {.axis = axis, .reverse = !is_reversed, .exclusive = is_exclusive}), kept));
+    if (initial && back.wants(*initial)) add_to_initial(back, *initial, sum(g, {.axis = axis, .keepdims = true}), axis);
+    return;
+  }
+  const auto [for_state, for_element] = slopes_of(*this, masked(back.working(x), kept));
+  const Tensor factors =
+      masked(masked(back.working(for_state), kept, 1), reset ? std::optional(!*reset) : std::nullopt);
+  const ScanDirection direction{axis, is_reversed, is_exclusive};
+  back.add(x, masked(direction.state_cotangents(factors, g) * for_element, kept));
+  if (initial && back.wants(*initial)) add_to_initial(back, *initial, direction.initial_cotangent(factors, g), axis);
 }
 
 Tensors accumulate(Cumulative kind, const Tensor& x, const TensorScanArgs& args, bool gives_indices) {

@@ -110,6 +110,16 @@ Term where_defined(Graph& graph, const Neighbours& found, Term value) {
   return value;
 }
 
+Term part_of(Graph& graph, const Variables& given, const Neighbours& found, Term weight) {
+  return where_defined(graph, found, graph.map({found.lower, found.upper, weight}, [&](const Values& v) {
+    const DType result = compute_dtype(given.result);
+    if (given.part == QuantilePart::Weight) return cast(v[2], result);
+    // The element after the last is a gap, and has no weight.
+    const Value key = given.part == QuantilePart::Lower ? v[0] : select(v[2] == 0, v[0], v[1]);
+    return cast(value_of_key(key, compute_dtype(given.x.dtype)), result);
+  }));
+}
+
 }  // namespace
 
 QuantileMethod quantile_method_named(std::string_view name) { return row_named(kMethods, name, "method").key; }
@@ -120,12 +130,29 @@ bool is_discrete(QuantileMethod method) {
          method == Nearest;
 }
 
+std::optional<double> rank_slope_offset(QuantileMethod method) {
+  using enum QuantileMethod;
+  switch (method) {
+    case Linear: return -1;
+    case InterpolatedInvertedCdf:
+    case Hazen: return 0;
+    case Weibull: return 1;
+    case MedianUnbiased: return 1 / 3.0;
+    case NormalUnbiased: return 1 / 4.0;
+    default: return std::nullopt;
+  }
+}
+
 Term median_over(Domain& over, const Variables& given) {
   Graph& graph = over.graph();
   const Function rank = build_function(std::array{DType::Int64, DType::Int64},
                                        [](const Values& v) { return Values{at_least(v[0] - 1, 0) >> 1}; });
   const Neighbours found = over.neighbours(given.x, rank, graph.constant({DType::Int64, 0}));
   const Term is_odd = graph.map({found.count}, [](const Values& v) { return (v[0] & 1) != 0; });
+  if (given.part != QuantilePart::Whole) {
+    return part_of(graph, given, found,
+                   graph.map({is_odd}, [](const Values& v) { return cast(~v[0], DType::Float32) * 0.5; }));
+  }
   return where_defined(graph, found, graph.map({found.lower, found.upper, is_odd}, [&](const Values& v) {
     const auto element = [&](Value key) {
       return cast(value_of_key(key, compute_dtype(given.x.dtype)), compute_dtype(given.result));
@@ -158,7 +185,7 @@ Term quantile_over(Domain& over, const Variables& given, int whole) {
 
   const DType elements = compute_dtype(given.x.dtype);
   const DType result = compute_dtype(given.result);
-  if (is_discrete(given.method)) {
+  if (is_discrete(given.method) && given.part == QuantilePart::Whole) {
     return where_defined(graph, found, graph.map({found.lower}, [&](const Values& v) {
       return cast(value_of_key(v[0], elements), result);
     }));
@@ -167,6 +194,7 @@ Term quantile_over(Domain& over, const Variables& given, int whole) {
   while (first_axis.size() < found.lower.rank) first_axis.push_back(IndexingMap::kNone);
   const Term weight = graph.inlined_map({found.count, level.rank == 0 ? level : graph.arrange(level, first_axis)},
                                         [&](const Values& v) { return weight_for(given.method, v[0], v[1]); });
+  if (given.part != QuantilePart::Whole) return part_of(graph, given, found, weight);
   return where_defined(graph, found, graph.map({found.lower, found.upper, weight}, [&](const Values& v) {
     return interpolated(v[0], v[1], v[2], elements, result);
   }));

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <optional>
 #include "ops/statistics/domain.h"
 
 namespace tilefold {
@@ -12,5 +13,8 @@ Term quantile_over(Domain& over, const Variables& given, int whole);
 
 /// Whether every result is one of the elements.
 bool is_discrete(QuantileMethod method);
+
+/// If the method interpolates, the rank of a quantile grows with `q` at the rate of the count plus this.
+std::optional<double> rank_slope_offset(QuantileMethod method);
 
 }  // namespace tilefold

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "ops/statistics/domain.h"
+#include "ops/statistics/gradients.h"
 #include "ops/statistics/moments.h"
 #include "ops/statistics/quantiles.h"
 #include "ops/table.h"
@@ -26,6 +27,8 @@ struct Statistic {
   Family family;
   DType (*result_dtype)(DType elements);
   Term (*lower)(Domain& over, const Variables& v);
+  /// Null if it changes only in steps. A norm and a logarithm of a sum have their rules with their domains.
+  StatisticRule* pull_back = nullptr;
 };
 
 namespace statistics {
@@ -40,19 +43,24 @@ constexpr DType always(DType /*elements*/) {
 }
 
 inline constexpr Statistic kSum{"The sum", Total, sum_dtype,
-                                [](Domain& over, const Variables& v) { return over.sum(v.x); }};
+                                [](Domain& over, const Variables& v) { return over.sum(v.x); }, pull_back_sum};
 inline constexpr Statistic kProduct{"The product", Total, sum_dtype,
-                                    [](Domain& over, const Variables& v) { return over.product(v.x); }};
+                                    [](Domain& over, const Variables& v) { return over.product(v.x); },
+                                    pull_back_product};
 inline constexpr Statistic kMean{"The arithmetic mean", Mean, mean_dtype,
-                                 [](Domain& over, const Variables& v) { return over.mean(v.x); }};
+                                 [](Domain& over, const Variables& v) { return over.mean(v.x); }, pull_back_mean};
 inline constexpr Statistic kVariance{"The variance", Spread, mean_dtype,
-                                     [](Domain& over, const Variables& v) { return over.spread(v.x, false); }};
+                                     [](Domain& over, const Variables& v) { return over.spread(v.x, false); },
+                                     pull_back_variance};
 inline constexpr Statistic kDeviation{"The standard deviation", Spread, mean_dtype,
-                                      [](Domain& over, const Variables& v) { return over.spread(v.x, true); }};
+                                      [](Domain& over, const Variables& v) { return over.spread(v.x, true); },
+                                      pull_back_deviation};
 inline constexpr Statistic kMin{"The smallest element", Extreme, same_dtype,
-                                [](Domain& over, const Variables& v) { return over.extreme(v.x, Min); }};
+                                [](Domain& over, const Variables& v) { return over.extreme(v.x, Min); },
+                                pull_back_extreme};
 inline constexpr Statistic kMax{"The largest element", Extreme, same_dtype,
-                                [](Domain& over, const Variables& v) { return over.extreme(v.x, Max); }};
+                                [](Domain& over, const Variables& v) { return over.extreme(v.x, Max); },
+                                pull_back_extreme};
 inline constexpr Statistic kArgMin{"The row-major index of the first smallest element", Position, always<DType::Int64>,
                                    [](Domain& over, const Variables& v) { return over.position_of_extreme(v.x, Min); }};
 inline constexpr Statistic kArgMax{"The row-major index of the first largest element", Position, always<DType::Int64>,
@@ -71,20 +79,26 @@ inline constexpr Statistic kNorm{"The vector norm of order `ord`", Norm, mean_dt
 inline constexpr Statistic kLogSumExp{"The logarithm of the sum of the exponentials", Other, mean_dtype,
                                       [](Domain& over, const Variables& v) { return over.log_sum_exp(v.x); }};
 inline constexpr Statistic kFirst{"The first element", Other, same_dtype,
-                                  [](Domain& over, const Variables& v) { return over.element_at(v.x, Min); }};
+                                  [](Domain& over, const Variables& v) { return over.element_at(v.x, Min); },
+                                  pull_back_first_or_last};
 inline constexpr Statistic kLast{"The last element", Other, same_dtype,
-                                 [](Domain& over, const Variables& v) { return over.element_at(v.x, Max); }};
-inline constexpr Statistic kMedian{"The median", Other, mean_dtype, median_over};
+                                 [](Domain& over, const Variables& v) { return over.element_at(v.x, Max); },
+                                 pull_back_first_or_last};
+inline constexpr Statistic kMedian{"The median", Other, mean_dtype, median_over, pull_back_quantile};
 inline constexpr Statistic kQuantile{"The quantiles `q`, from 0 to 1,", Quantile, mean_dtype,
-                                     [](Domain& over, const Variables& v) { return quantile_over(over, v, 1); }};
+                                     [](Domain& over, const Variables& v) { return quantile_over(over, v, 1); },
+                                     pull_back_quantile};
 inline constexpr Statistic kPercentile{"The percentiles `q`, from 0 to 100,", Quantile, mean_dtype,
-                                       [](Domain& over, const Variables& v) { return quantile_over(over, v, 100); }};
+                                       [](Domain& over, const Variables& v) { return quantile_over(over, v, 100); },
+                                       pull_back_quantile};
 inline constexpr Statistic kRank{"The rank, from -1 to 1,", Other, mean_dtype,
                                  [](Domain& over, const Variables& v) { return over.standing(v.x); }};
-inline constexpr Statistic kSkew{"The skewness", Other, mean_dtype, skew_over};
-inline constexpr Statistic kKurtosis{"The kurtosis", Other, mean_dtype, kurtosis_over};
-inline constexpr Statistic kCovariance{"The covariance with `y`", Joint, mean_dtype, covariance_over};
-inline constexpr Statistic kCorrelation{"Pearson's correlation with `y`", Joint, mean_dtype, correlation_over};
+inline constexpr Statistic kSkew{"The skewness", Other, mean_dtype, skew_over, pull_back_skew};
+inline constexpr Statistic kKurtosis{"The kurtosis", Other, mean_dtype, kurtosis_over, pull_back_kurtosis};
+inline constexpr Statistic kCovariance{"The covariance with `y`", Joint, mean_dtype, covariance_over,
+                                       pull_back_covariance};
+inline constexpr Statistic kCorrelation{"Pearson's correlation with `y`", Joint, mean_dtype, correlation_over,
+                                        pull_back_correlation};
 
 }  // namespace statistics
 

@@ -2,6 +2,7 @@
 
 #include "algebra/reducers.h"
 #include "graph/shape_rules.h"
+#include "ops/statistics/members.h"
 #include "ops/statistics/observations.h"
 #include "ops/statistics/summary_call.h"
 #include "scalar/sort_keys.h"
@@ -54,6 +55,7 @@ class OverAxes final : public Domain {
 
 struct Summarize {
   static constexpr std::string_view kName = "summary";
+  static constexpr OperationKind kKind = OperationKind::Summary;
 
   AxisSet dropped() const { return keepdims ? AxisSet() : axes; }
 
@@ -69,6 +71,9 @@ struct Summarize {
     return graph.without_axes(graph.cast(result, compute_dtype(call.dtype())), dropped()
                                                                                    << (result.rank - call.x.rank()));
   }
+  void pull_back(Pullback& back) const {
+    members_along_axes(axes, dropped(), kept_elements(call, skips_nan))->pull_back(back, call);
+  }
 
   SummaryCall call;
   AxisSet axes;
@@ -77,6 +82,10 @@ struct Summarize {
 };
 
 }  // namespace
+
+Tensor summarized(const SummaryCall& call, AxisSet axes, bool keepdims) {
+  return record(Summarize{call, axes, keepdims});
+}
 
 Tensor summarize(Summary summary, const Tensor& x, const TensorSummaryArgs& args) {
   const SummaryCall call = SummaryCall::of(summary, x, args.where, args.ddof, args.with);

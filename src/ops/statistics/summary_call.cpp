@@ -60,7 +60,7 @@ Dims SummaryCall::result_shape(const Dims& of_one_level) const {
 Variables SummaryCall::variables(const Lowering& to, DType result, double default_ddof) const {
   const Number unless_given = Number::from_double(DType::Float64, summary == Summary::Cov ? 1 : default_ddof);
   const Term degrees = ddof ? to.graph().cast(to[*ddof], DType::Float64) : to.graph().constant(unless_given);
-  return {to[x], to[y], to[q], degrees, result, method, is_biased, is_excess};
+  return {to[x], to[y], to[q], degrees, result, method, is_biased, is_excess, part};
 }
 
 }  // namespace tilefold

@@ -29,13 +29,17 @@ struct SummaryCall {
 
   Summary summary = {};
   Tensor x;
-  std::optional<Tensor> y;
-  std::optional<Tensor> q;
-  std::optional<Tensor> where;
-  std::optional<Tensor> ddof;
+  std::optional<Tensor> y = {};
+  std::optional<Tensor> q = {};
+  std::optional<Tensor> where = {};
+  std::optional<Tensor> ddof = {};
   QuantileMethod method = {};
   bool is_biased = true;
   bool is_excess = true;
+  QuantilePart part = QuantilePart::Whole;
 };
+
+/// Records the call along axes, without skipping NaN.
+Tensor summarized(const SummaryCall& call, AxisSet axes, bool keepdims);
 
 }  // namespace tilefold

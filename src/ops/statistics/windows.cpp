@@ -6,11 +6,13 @@
 #include "ops/elementwise.h"
 #include "ops/numbers.h"
 #include "ops/scans.h"
+#include "ops/statistics/members.h"
 #include "ops/statistics/observations.h"
 #include "ops/statistics/summary_call.h"
 #include "ops/views.h"
 #include "scalar/float_pairs.h"
 #include "support/fail.h"
+#include "tilefold/building.h"
 #include "tilefold/series.h"
 
 namespace tilefold {
@@ -199,11 +201,85 @@ struct Move {
     });
   }
 
+  void pull_back(Pullback& back) const;
+
   SummaryCall call;
   Tensor length;  ///< As a number of the call, so that all lengths share their code.
   std::optional<Tensor> min_count;
   Windows windows;
 };
+
+/// With a new last axis for the elements of each result's window, or else for the windows that hold each element.
+Tensor along_windows(const Tensor& x, const Windows& windows, int64_t rank, bool is_of_results, PadArgs padding) {
+  const int64_t axis = windows.axis + x.rank() - rank;
+  padding.before = is_of_results ? windows.window.lead : windows.window.length - 1 - windows.window.lead;
+  padding.after = windows.window.length - 1 - padding.before;
+  return sliding_windows(pad(x, axis, padding), windows.window.length, axis);
+}
+
+/// The general sums take as long as the window for each element. A window that gives NaN passes no gradient.
+class WindowMembers final : public Members {
+ public:
+  WindowMembers(const Move& move, Tensor is_defined)
+      : Members(kept_elements(move.call, true)), move_(move), is_defined_(std::move(is_defined)) {}
+
+  Tensor count(const Tensor& x) const override { return astype(statistic({Summary::Count, x}), x.dtype()); }
+
+  Tensor where_defined(const Tensor& of_results) const override { return where(is_defined_, of_results, 1); }
+
+  Tensor sum_for_results(const Tensors& elements, const Tensors& results, const PairTerm& term) const override {
+    const Tensor terms = term(slid(elements, false), with_last_axis(defined(results)));
+    return sum(where(slid({broadcast_like(kept().value_or(true), elements[0], "where")}, false, 0)[0], terms, 0),
+               {.axis = -1});
+  }
+
+  Tensor sum_for_elements(const Tensors& elements, const Tensors& results, const PairTerm& term) const override {
+    const Tensor terms = term(with_last_axis(elements), slid(defined(results), true));
+    return cleaned(sum(where(slid({is_defined_}, true, 0)[0], terms, 0), {.axis = -1}));
+  }
+
+  /// The windows that hold an element are a window of the results, taken backwards.
+  Tensor sum_of_weights(const Tensor& /*x*/, const Tensor& weight) const override {
+    const auto flipped = [&](const Tensor& y) { return slice(y, move_.windows.axis, {}, {}, -1); };
+    const auto add = [](const Tensors& a, const Tensors& b) { return Tensors{a[0] + b[0]}; };
+    const Tensor wide = flipped(astype(where(is_defined_, weight, 0), kWide));
+    return cleaned(flipped(move_reduce(add, {wide}, {0}, move_.length,
+                                       {.axis = move_.windows.axis, .center = move_.windows.window.lead > 0})[0]));
+  }
+
+  /// In float64 the two sums lose about what rounding takes from the means anyway.
+  Tensor sum_of_deviations(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& scale) const override {
+    const Tensor wide = astype(x, kWide);
+    const Tensors parts = defined({astype(weight, kWide), scale.value_or(1), statistic({Summary::Mean, wide})});
+    const Tensor factor = parts[0] / parts[1];
+    return cleaned(wide) * sum_of_weights(x, factor) - sum_of_weights(x, factor * parts[2]);
+  }
+
+ private:
+  Tensor statistic_with_mask(const SummaryCall& call) const override {
+    return record(Move{call, move_.length, 1, move_.windows});
+  }
+
+  Tensors defined(Tensors results) const {
+    for (Tensor& result : results) result = where_defined(result);
+    return results;
+  }
+  Tensors slid(Tensors all, bool is_of_results, const Tensor& fill = 1) const {
+    for (Tensor& x : all)
+      x = along_windows(x, move_.windows, move_.call.x.rank(), is_of_results,
+                        {.value_before = fill, .value_after = fill});
+    return all;
+  }
+  static Tensors with_last_axis(Tensors all) {
+    for (Tensor& x : all) x = expand_dims(x, -1);
+    return all;
+  }
+
+  const Move& move_;
+  Tensor is_defined_;
+};
+
+void Move::pull_back(Pullback& back) const { WindowMembers(*this, !isnan(back.result())).pull_back(back, call); }
 
 struct MoveWith {
   static constexpr std::string_view kName = "move_reduce";
@@ -218,6 +294,22 @@ struct MoveWith {
     Terms state = windows.fold(to.graph(), std::string(kName), monoid_scanner("combine", user.monoid), like, elements);
     state.resize(x.size());
     return state;
+  }
+
+  /// Each window is folded by itself. One more state tells its elements from the padding past the ends.
+  void pull_back(Pullback& back) const {
+    Tensors states = user.states_of(x);
+    const int64_t rank = states[0].rank();
+    const Tensor exists = along_windows(broadcast_like(true, states[0], "x"), windows, rank, false, {});
+    for (Tensor& state : states) state = along_windows(state, windows, rank, false, {.mode = Padding::Edge});
+    const auto combine = [&](const Tensors& a, const Tensors& b) {
+      Tensors merged = user.body(slice(a, 0, std::ssize(x)), slice(b, 0, std::ssize(x)));
+      for (size_t i = 0; i < x.size(); ++i) merged[i] = where(b.back(), where(a.back(), merged[i], b[i]), a[i]);
+      return concat(merged, Tensors{a.back() || b.back()});
+    };
+    states = slice(scan(combine, concat(states, Tensors{exists})), 0, std::ssize(x));
+    for (Tensor& state : states) state = pick(state, -1, -1);
+    back.through(states);
   }
 
   Tensors x;
