@@ -24,11 +24,8 @@ Tensor power_series(const Tensor& x, const std::array<double, Count>& coefficien
   return total;
 }
 
-/// The slope is even, and `s * (1 - s)` keeps its digits on the side where the sigmoid is small.
-Tensor sigmoid_slope(const Tensor& x) {
-  const Tensor small = sigmoid(where(x > 0, -x, x));
-  return small * (1 - small);
-}
+/// `1 - sigmoid(x)` would lose its digits where the sigmoid is near 1. On a CPU the two factors share one exponential.
+Tensor sigmoid_slope(const Tensor& x) { return sigmoid(x) * sigmoid(-x); }
 
 /// `a / b`, and 0 wherever `is_zero`, also in later derivatives.
 Tensor quotient_unless(const Tensor& is_zero, const Tensor& a, const Tensor& b) {

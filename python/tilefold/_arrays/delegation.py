@@ -4,6 +4,7 @@ Kernels cannot simply read those. A formula on them is *delegated*: it becomes o
 it when and how it likes.
 """
 
+import functools
 import importlib
 import sys
 from collections.abc import Sequence
@@ -37,16 +38,26 @@ def has_symbolic_shape(array: Any) -> bool:
     return not all(type(extent) is int for extent in array.shape)
 
 
-def example_shape(array: Any) -> list[int]:
+def example_shape(array: Any) -> tuple[int, ...]:
     """A symbolic size counts as the one that PyTorch has seen, and is not tied to that."""
-    return [extent if type(extent) is int else int(extent.node.hint) for extent in array.shape]
+    return tuple([extent if type(extent) is int else int(extent.node.hint) for extent in array.shape])
 
 
 def spec_of(array: Any) -> _core.Spec:
-    return _core.Spec(example_shape(array), str(array.dtype).removeprefix("torch."))
+    return _spec(example_shape(array), array.dtype)
+
+
+@functools.lru_cache(maxsize=1024)
+def _spec(shape: tuple[int, ...], dtype: Any) -> _core.Spec:
+    return _core.Spec(shape, str(dtype).removeprefix("torch."))
+
+
+@functools.cache
+def _module_for(library: str) -> Any:
+    return importlib.import_module(f"tilefold._delegates.{library}")
 
 
 def run_formula(library: str, formula: _core.Formula, arrays: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
     """Some of the arrays may be NumPy's."""
-    results: list[Any] = importlib.import_module(f"tilefold._delegates.{library}").run(formula, arrays, tuple(numbers))
+    results: list[Any] = _module_for(library).run(formula, arrays, tuple(numbers))
     return results

@@ -59,19 +59,19 @@ def is_dynamo_watching() -> bool:
 
 def is_watched(tensor: Any) -> bool:
     """Whether autograd, a transform or a tracer of PyTorch's has to see each operation on the tensor."""
-    return (tensor.requires_grad and sys.modules["torch"].is_grad_enabled()) or is_transformed(tensor)
+    torch = sys.modules["torch"]
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return True
+    return torch._C._functorch.is_functorch_wrapped_tensor(tensor) or is_fake(tensor) or is_making_a_graph()
+
+
+def is_fake(tensor: Any) -> bool:
+    return type(tensor).__name__ in ("FakeTensor", "FunctionalTensor")
 
 
 def is_dense(tensor: Any) -> bool:
     is_strided = tensor.layout == sys.modules["torch"].strided and not tensor.is_nested
     return bool(is_strided and (tensor.is_cpu or tensor.is_cuda))
-
-
-def is_transformed(tensor: Any) -> bool:
-    torch = sys.modules["torch"]
-    if torch._C._functorch.is_functorch_wrapped_tensor(tensor) or _is_making_a_graph(torch):
-        return True
-    return type(tensor) is not torch.Tensor and type(tensor).__name__ in ("FakeTensor", "FunctionalTensor")
 
 
 def tensor_data(tensor: Any, label: str) -> Any:
@@ -80,7 +80,7 @@ def tensor_data(tensor: Any, label: str) -> Any:
     The view must not outlive the call, since resizing the tensor frees its memory.
     """
     torch = sys.modules["torch"]
-    if _is_recording(torch):
+    if torch._C._is_tracing() or is_making_a_graph():
         raise TypeError(
             f"{label} is being traced by PyTorch, which would take Tilefold's result for a constant; {_NOT_TRANSFORMED}"
         )
@@ -135,14 +135,10 @@ def _refuse_unless_empty(torch: Any, tensor: Any, label: str) -> None:
         raise NoMemoryError(f"{label} has no memory behind its elements; pass a tensor whose storage is allocated")
 
 
-def _is_recording(torch: Any) -> bool:
-    """Whether make_fx, torch.export or torch.jit.trace is recording this thread's operations."""
-    return torch._C._is_tracing() or _is_making_a_graph(torch)
-
-
-def _is_making_a_graph(torch: Any) -> bool:
+def is_making_a_graph() -> bool:
+    """Whether make_fx or torch.export is recording this thread's operations."""
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
-    if proxies is None or not torch.utils._python_dispatch.is_in_torch_dispatch_mode():
+    if proxies is None or not sys.modules["torch"].utils._python_dispatch.is_in_torch_dispatch_mode():
         return False
     return proxies.get_proxy_mode() is not None
 

@@ -6,15 +6,7 @@ from typing import Any, NamedTuple
 from tilefold import _core
 from tilefold._core import Formula, Spec
 
-
-class Backward(NamedTuple):
-    """It takes the forward call's arrays, its results, and the cotangents that there are."""
-
-    call: "FormulaCall"
-    # The arrays whose gradients it gives. Those of the others are zero.
-    targets: list[int]
-    # Whether it reads the elements of each of its own arrays.
-    reads: list[bool]
+_MAX_PLANS = 1024
 
 
 class FormulaCall(NamedTuple):
@@ -23,18 +15,53 @@ class FormulaCall(NamedTuple):
     # Keeps the bodies of its custom operations alive.
     operations: Any
 
-    @staticmethod
-    def of(formula: Formula, numbers: tuple[Any, ...]) -> "FormulaCall":
-        return FormulaCall(formula, numbers, formula.operations)
+    def of(self, formula: Formula) -> "FormulaCall":
+        """The same call of a formula that is derived from this one."""
+        return FormulaCall(formula, self.numbers, self.operations)
 
     def example(self, shapes: Iterable[Sequence[int]]) -> tuple[Any, ...]:
         """Its values, with a spec for each array."""
         return (*map(Spec, shapes, _core.input_dtypes(self.formula)), *self.numbers)
 
-    def with_residuals(self, example: tuple[Any, ...], wanted: Sequence[bool]) -> "FormulaCall":
-        """The same call with more results: those that its gradient should not have to compute again."""
-        return self._replace(formula=_core.forward_formula(self.formula, example, wanted))
 
-    def backward(self, example: tuple[Any, ...], wanted: Sequence[bool], has_cotangent: Sequence[bool]) -> Backward:
-        formula, targets, reads = _core.backward_formula(self.formula, example, wanted, has_cotangent)
-        return Backward(self._replace(formula=formula), targets, reads)
+class Backward(NamedTuple):
+    """It takes the forward call's arrays, its results, and the cotangents that there are."""
+
+    formula: Formula
+    # The arrays whose gradients it gives. Those of the others are zero.
+    targets: list[int]
+    # Whether it reads the elements of each of its own arrays.
+    reads: list[bool]
+
+
+class GradientPlan:
+    """How to differentiate a call for the `wanted` ones among its arrays."""
+
+    def __init__(self, formula: Formula, example: tuple[Any, ...], wanted: tuple[bool, ...]) -> None:
+        self._formula, self._example, self._wanted = formula, example, wanted
+        # For each result, whether a gradient flows from it.
+        self.flows = tuple(_core.differentiable_results(formula, wanted))
+        self._backwards: dict[tuple[bool, ...], Backward] = {}
+        self._with_residuals: Formula | None = None
+
+    def with_residuals(self) -> Formula:
+        """The formula with more results: those that its gradient should not have to compute again."""
+        self._with_residuals = self._with_residuals or _core.forward_formula(self._formula, self._example, self._wanted)
+        return self._with_residuals
+
+    def backward(self, has_cotangent: tuple[bool, ...]) -> Backward:
+        if (known := self._backwards.get(has_cotangent)) is None:
+            known = Backward(*_core.backward_formula(self._formula, self._example, self._wanted, has_cotangent))
+        return self._backwards.setdefault(has_cotangent, known)
+
+
+_PLANS: dict[Any, GradientPlan] = {}
+
+
+def plan_for(call: FormulaCall, shapes: tuple[tuple[int, ...], ...], wanted: tuple[bool, ...]) -> GradientPlan:
+    key = call.formula.identity, call.numbers, shapes, wanted
+    if (plan := _PLANS.get(key)) is None:
+        if len(_PLANS) >= _MAX_PLANS:
+            _PLANS.clear()
+        plan = _PLANS[key] = GradientPlan(call.formula, call.example(shapes), wanted)
+    return plan

@@ -19,8 +19,8 @@ class BatchedCall:
     # All the tensors have so many dimensions of `vmap` in front.
     batch_rank: int
 
-    def example(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
-        return self.call.example(delegation.example_shape(x)[self.batch_rank :] for x in tensors)
+    def shapes(self, tensors: Sequence[Any]) -> tuple[tuple[int, ...], ...]:
+        return tuple([delegation.example_shape(x)[self.batch_rank :] for x in tensors])
 
 
 # A graph may run at any later time, so these stay for good.
@@ -28,7 +28,7 @@ _BY_NAME: dict[str, BatchedCall] = {}
 
 
 def run(batched: BatchedCall, tensors: Sequence[Any]) -> Sequence[Any]:
-    if not any(map(pytorch.is_transformed, tensors)):
+    if not (pytorch.is_making_a_graph() or any(map(pytorch.is_fake, tensors))):
         return _run_now(batched, tensors, is_row_major=batched.batch_rank > 0)
     # The same in every process, as Inductor's cache needs.
     name = f"{batched.call.formula.identity.hex()} {batched.call.numbers} {batched.batch_rank}"
@@ -39,7 +39,7 @@ def run(batched: BatchedCall, tensors: Sequence[Any]) -> Sequence[Any]:
 
 def _run_now(batched: BatchedCall, tensors: Sequence[Any], is_row_major: bool) -> list[Any]:
     formula, numbers, _ = batched.call
-    values = (*(pytorch.tensor_data(x.detach(), "an argument") for x in tensors), *numbers)
+    values = (*(pytorch.tensor_data(x, "an argument") for x in tensors), *numbers)
     torch_team.borrow()
     try:
         if not is_row_major:
@@ -54,7 +54,7 @@ def _run_now(batched: BatchedCall, tensors: Sequence[Any], is_row_major: bool) -
 
 
 def _new_results(batched: BatchedCall, tensors: Sequence[Any]) -> list[Any]:
-    formula, rank, example = batched.call.formula, batched.batch_rank, batched.example(tensors)
+    formula, rank, example = batched.call.formula, batched.batch_rank, batched.call.example(batched.shapes(tensors))
     specs = _core.result_specs(formula, example)
     shapes: Sequence[Sequence[Any]] = [spec.shape for spec in specs]
     if any(map(delegation.has_symbolic_shape, tensors)):

@@ -15,6 +15,7 @@ from tilefold._trace.operations import Operation
 
 _MAX_ENTRIES = 256
 _ARRAYS = (np.ndarray, _core.GpuArray, _core.Spec)
+_FLAGS = (int, float, bool, str, type(None), type(libraries.LAST_AXIS))
 _TENSOR = trees.Leaf(1, libraries.TORCH)
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
@@ -55,6 +56,8 @@ class TraceCache:
         if _core.is_in_observed_call() or calls.has_deferred((*arguments, out)):
             return self.run_deferred(arguments, out)
         if delegation.has_any(arguments):
+            if out is None and (result := self._delegate_tensors(arguments)) is not NotImplemented:
+                return result
             return self._run_delegated(Inputs(self._name, self._operation.prepared(arguments, []), True), out)
         if (result := self._run_on_tensors(arguments, out)) is not NotImplemented:
             return result
@@ -90,6 +93,17 @@ class TraceCache:
         conversion.note_written(out)
         return out
 
+    def _delegate_tensors(self, arguments: tuple[Any, ...]) -> Any:
+        """The same for tensors of which some are delegated."""
+        tensor = pytorch.tensor_class()
+        variants = self._by_structure.get(tuple([isinstance(value, tensor) for value in arguments]))
+        if variants is None or not all(type(x) in _FLAGS or isinstance(x, tensor) for x in arguments):
+            return NotImplemented
+        values = tuple([delegation.spec_of(x) if isinstance(x, tensor) else x for x in arguments])
+        if (variant := variants.find(values)) is None:
+            return NotImplemented
+        return _delegated_results("torch", variant, [x for x in arguments if isinstance(x, tensor)], values)
+
     def _run_delegated(self, inputs: Inputs, out: Any) -> Any:
         if inputs.delegate is None:
             return self._run_any(inputs, out)
@@ -102,12 +116,9 @@ class TraceCache:
         if (variant := variants.find(inputs.values)) is None:
             variant = inputs.trace(self._operation.trace)
             variants.remember(inputs.values, variant)
-        formula, captured, arrange = variant
-        values = list(enumerate(inputs.values + captured))
-        arrays = [inputs.originals.get(i, x) for i, x in values if isinstance(x, _ARRAYS)]
-        numbers = [x for _, x in values if type(x) in (int, float) or isinstance(x, np.generic)]
-        results = delegation.run_formula(inputs.delegate, formula, arrays, numbers)
-        return results[0] if arrange is None else arrange(results)
+        values = inputs.values + variant[1]
+        arrays = [inputs.originals.get(i, x) for i, x in enumerate(values) if isinstance(x, _ARRAYS)]
+        return _delegated_results(inputs.delegate, variant, arrays, values)
 
     def _run_any(self, inputs: Inputs, out: Any) -> Any:
         if sum(isinstance(value, _core.Spec) for value in inputs.values) > len(inputs.lazy):
@@ -139,6 +150,13 @@ class TraceCache:
             key = tuple(child == _TENSOR for child in structure.children)  # The key that `_run_on_tensors` uses.
         known = self._by_structure.get(key)
         return remember(self._by_structure, key, _core.TracedFunction()) if known is None else known
+
+
+def _delegated_results(library: str, variant: Any, arrays: list[Any], values: tuple[Any, ...]) -> Any:
+    formula, _, arrange = variant
+    numbers = [x for x in values if isinstance(x, int | float | np.generic) and type(x) is not bool]
+    results = delegation.run_formula(library, formula, arrays, numbers)
+    return results[0] if arrange is None else arrange(results)
 
 
 def _exported(result: Any, export: Callable[[Any], Any] | None) -> Any:
