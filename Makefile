@@ -36,6 +36,7 @@ demo: setup $(VENV)/has-demo
 
 demo-model: setup $(VENV)/has-models
 	$(BIN)/python examples/distilgpt2.py
+	$(BIN)/python examples/fine_tune.py
 	$(BIN)/python examples/top_p.py
 	$(BIN)/python examples/minilm.py
 

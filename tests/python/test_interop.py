@@ -27,15 +27,15 @@ class TestTorch:
 
     def test_gradients_are_not_dropped_silently(self):
         x = torch.ones(3, requires_grad=True)
-        with pytest.raises(ValueError, match=r"sum: x requires gradients.*no_grad"):
-            fold.sum(x)
+        assert fold.sum(x).requires_grad
+        with pytest.raises(TypeError, match="no out"):
+            fold.sum(x, out=torch.empty(()))
         with torch.no_grad():
             assert fold.sum(x) == 3
 
     @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
     def test_nor_are_other_derivatives(self):
-        with pytest.raises(TypeError, match="without gradients"):
-            fold.sum(torch.ones(2), initial=torch.tensor(1.0, requires_grad=True))
+        assert fold.sum(torch.ones(2), initial=torch.tensor(1.0, requires_grad=True)).requires_grad
         with pytest.raises(ValueError, match="requires grad"):
             fold.sum([torch.ones(2, requires_grad=True)])
         with torch.autograd.forward_ad.dual_level(), pytest.raises(ValueError, match="tangent"):
@@ -77,16 +77,17 @@ class TestTensorsWithoutPlainElements:
         [
             lambda f, x: torch.func.functionalize(f)(x),
             lambda f, x: torch.func.vmap(f)(x[None]),
-            lambda f, x: torch.func.grad(lambda x: f(x.detach()).sum())(x),
+            lambda f, x: torch.func.vjp(lambda x: f(x.detach()), x)[0],
             lambda f, x: make_fx(lambda x: f(x))(x),
             lambda f, x: make_fx(lambda x: f(x), pre_dispatch=True)(x),
             lambda f, x: make_fx(lambda x: f(x), tracing_mode="fake")(x),
             lambda f, x: make_fx(lambda x: f(x), tracing_mode="symbolic")(x),
         ],
     )
-    def test_a_transform_is_refused(self, call, transformed):
-        with pytest.raises(TypeError, match="outside the transform"):
-            transformed(call, torch.ones(3))
+    def test_a_transform_sees_the_call(self, call, transformed):
+        x = torch.tensor([1.0, 2, 4])
+        result = transformed(call, torch.ones(3) if "make_fx" in transformed.__code__.co_names else x)
+        torch.testing.assert_close((result(x) if callable(result) else result).reshape(call(x).shape), call(x))
 
     @pytest.mark.parametrize("device", ["cpu", "cuda"])
     def test_a_wrapper_subclass_is_refused(self, call, device):

@@ -423,20 +423,36 @@ def test_what_stays_with_pytorch_has_a_reason():
     assert not compiled.regions
 
 
-def test_gradients_stay_with_pytorch_and_warn_once():
-    from tilefold.torch._backend import _warn_of_gradients
-
-    _warn_of_gradients.cache_clear()
-    x = torch.randn(5, requires_grad=True)
-    squares, cubes = Compiled(lambda x: (x * x).sum()), Compiled(lambda x: (x**3).sum())
+def assert_trains_as_eager(function, *tensors, **options):
+    compiled = Compiled(function, fullgraph=True, **options)
+    variables = [x for x in tensors if x.requires_grad]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        (squares.run(x) + cubes.run(x)).backward()
-    assert sum("torch.no_grad()" in str(warning.message) for warning in caught) == 1
-    torch.testing.assert_close(x.grad, 2 * x + 3 * x * x)
-    assert squares.left == {"mul": "the graph needs gradients", "sum": "the graph needs gradients"}
-    assert not squares.regions
-    assert squares.check(x).regions == [["mul", "sum"]]
+        found, expected = (torch.autograd.grad(f(*tensors).square().sum(), variables) for f in (compiled.run, function))
+    assert not [warning for warning in caught if "tilefold" in str(warning.message)]
+    torch.testing.assert_close(found, expected)
+    return compiled
+
+
+def test_backward_graphs_are_fused():
+    def block(x, weight, bias, labels):
+        h = F.layer_norm(F.gelu(x, approximate="tanh"), weight.shape, weight, bias)
+        return F.cross_entropy(F.silu(h).softmax(0) + h.relu().tanh(), labels, weight.detach().abs(), ignore_index=2)
+
+    tensors = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in [(6, 9), 9, 9]]
+    for dynamic in (False, True):
+        torch.compiler.reset()
+        compiled = assert_trains_as_eager(block, *tensors, torch.tensor([0, 2, 8, 3, 3, 1]), dynamic=dynamic)
+        _, backward = compiled.reports
+        assert backward.regions and not [name for name, _ in backward.left if "backward" in name]
+
+
+def test_the_gradients_of_activations_and_group_norm():
+    def each(x):
+        results = [getattr(F, name)(x) for name in ACTIVATIONS.split()]
+        return torch.cat([*results, F.group_norm(x, 2), x.sigmoid().logit(), x.log_softmax(1)])[1:, 2] * x[0, 1]
+
+    assert_trains_as_eager(each, (3 * torch.randn(2, 4, 5, dtype=torch.float64)).requires_grad_())
 
 
 def test_inference_mode_and_autocast():

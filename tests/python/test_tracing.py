@@ -172,8 +172,7 @@ def test_tensors_stay_tensors_and_may_use_their_own_words():
     centred, total = fold.fuse(lambda x: (x - x.mean(dim=1, keepdim=True), fold.sum(x, dim=0)))(x)
     assert torch.equal(centred, x - x.mean(1, keepdim=True))
     assert torch.equal(total, x.sum(0))
-    with pytest.raises(ValueError, match="requires gradients"):
-        fold.softmax(torch.ones(2, requires_grad=True))
+    assert fold.softmax(torch.ones(2, requires_grad=True)).requires_grad
 
 
 def test_a_masked_array_stays_one():

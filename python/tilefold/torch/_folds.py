@@ -125,18 +125,31 @@ def _all_widened(node: Node, *values: Any) -> list[Any]:
     return [None if value is None else widened(node, value) for value in values]
 
 
-@_fold("native_layer_norm", _if_statistics_are_used)
+def _gives_statistics(node: Node) -> bool:
+    """A region has only the nodes that its results need."""
+    return any(user.args[1] != 0 for user in node.users)
+
+
+def _statistics(x: Any, axis: Any, keepdims: bool, eps: Any) -> tuple[Any, ...]:
+    """The means and the reciprocal deviations, which a backward graph needs."""
+    return _reduced("mean", x, axis, keepdims), formulas.rsqrt(_reduced("var", x, axis, keepdims) + eps)
+
+
+@_fold("native_layer_norm")
 def _layer_norm(node: Node, x: Any, normalized_shape: Any, weight: Any, bias: Any, eps: Any) -> Any:
     x, weight, bias = _all_widened(node, x, weight, bias)
     bias = 0.0 if bias is None else bias  # As in PyTorch, it turns -0 into 0.
-    return (formulas.layer_norm(x, weight, bias, axis=tuple(range(-len(normalized_shape), 0)), eps=eps),)
+    axis = tuple(range(-len(normalized_shape), 0))
+    statistics = _statistics(x, axis, True, eps) if _gives_statistics(node) else ()
+    return formulas.layer_norm(x, weight, bias, axis=axis, eps=eps), *statistics
 
 
-@_fold("native_group_norm", _if_statistics_are_used)
+@_fold("native_group_norm")
 def _group_norm(node: Node, x: Any, weight: Any, bias: Any, *sizes_and_eps: Any) -> Any:
     *_, groups, eps = sizes_and_eps
     x, weight, bias = _all_widened(node, x, weight, bias)
-    return (composites.group_norm(x, groups, weight, bias, eps),)
+    statistics = _statistics(x.reshape(x.shape[0], groups, -1), 2, False, eps) if _gives_statistics(node) else ()
+    return composites.group_norm(x, groups, weight, bias, eps), *statistics
 
 
 @RULES.rule(RuleKind.ELEMENTWISE, "_native_batch_norm_legit_no_training", _if_statistics_are_used)

@@ -40,6 +40,8 @@ def partition(graph: Graph, sizes: Sizes) -> tuple[list[Region], dict[Node, str]
             reasons[node] = objection
             # A region that has yet to run may read what is about to be overwritten.
             growing.close(growing.all() if may_write(node) or node.op == "output" else growing.feeding(node), node)
+            # One that only the graph's results wait for would keep its inputs in memory until then.
+            growing.close(growing.finished(), node)
         else:
             if sum(len(region.nodes) for region in growing.feeding(node)) >= _MAX_NODES:
                 growing.close(growing.feeding(node), node)
@@ -73,6 +75,12 @@ class _GrowingRegions:
 
     def feeding(self, node: Node) -> list[Region]:
         return list(dict.fromkeys(self._region_of[source] for source in node.all_input_nodes if self.holds(source)))
+
+    def finished(self) -> list[Region]:
+        def has_no_more_users(region: Region) -> bool:
+            return all(self.holds(user) or user.op == "output" for node in region.nodes for user in node.users)
+
+        return list(filter(has_no_more_users, self.all()))
 
     def add(self, node: Node) -> None:
         """Merges the node with the regions that feed it.
