@@ -169,7 +169,7 @@ def assert_matches_differences(function, *arguments, step=1e-6):
     for place, gradient in [*enumerate(gradients)] * 2:
         direction = rng.standard_normal(gradient.shape)
         ahead, behind = (
-            [x + sign * step * direction * (i == place) for i, x in enumerate(arguments)] for sign in (1, -1)
+            [x + sign * step * direction if i == place else x for i, x in enumerate(arguments)] for sign in (1, -1)
         )
         value, slope = fused(*ahead), (gradient * direction).sum()
         assert np.isfinite(slope)

@@ -252,25 +252,27 @@ def test_over_dask_chunks(rng):
 
 def random_formula(rng):
     """Smooth steps on the last few values, with broadcasts, reductions, scans and views among them."""
-    axis = lambda: int(rng.integers(-2, 0))  # noqa: E731
-    makers = [
-        lambda: lambda a, b: a * b,
-        lambda: lambda a, b: np.tanh(a - b),
-        lambda: lambda a, b: a / (1 + b * b),
-        lambda: lambda a, b: np.logaddexp(a, b[::-1]),
-        lambda: lambda a, b: np.sin(a @ b.T @ a / 4) * np.ones((3, 4)),
-        lambda: lambda a, b, k=axis(): np.roll(a, 1, k) + b[:1],
+    steps = [
+        lambda a, b, k: a * b,
+        lambda a, b, k: np.tanh(a - b),
+        lambda a, b, k: a / (1 + b * b),
+        lambda a, b, k: np.logaddexp(a, b[::-1]),
+        lambda a, b, k: np.sin(a @ b.T @ a / 4) * np.ones((3, 4)),
+        lambda a, b, k: np.roll(a, 1, k) + b[:1],
     ]
     for name in ("sum", "mean", "var", "max", "prod", "logsumexp", "vector_norm", "median"):
-        makers.append(lambda n=name: lambda a, b, k=axis(): a - getattr(fold, n)(np.sin(b), k, keepdims=True))
+        steps.append(lambda a, b, k, name=name: a - getattr(fold, name)(np.sin(b), k, keepdims=True))
     for name in ("softmax", "log_softmax", "cumsum", "cumprod", "logcumsumexp", "sort", "layer_norm", "rms_norm"):
-        makers.append(lambda n=name: lambda a, b, k=axis(): b + getattr(fold, n)(np.cos(a), axis=k))
-    steps = [(makers[rng.integers(len(makers))](), rng.integers(0, i + 2, 2)) for i in range(rng.integers(2, 7))]
+        steps.append(lambda a, b, k, name=name: b + getattr(fold, name)(np.cos(a), axis=k))
+    program = [
+        (steps[rng.integers(len(steps))], *rng.integers(0, i + 2, 2), int(rng.integers(-2, 0)))
+        for i in range(rng.integers(2, 7))
+    ]
 
     def formula(x, y):
         values = [x, x * 0 + y]
-        for step, (a, b) in steps:
-            values.append(step(values[a], values[b]))
+        for step, a, b, axis in program:
+            values.append(step(values[a], values[b], axis))
         return values[-1] + values[-2]
 
     return formula
@@ -287,6 +289,6 @@ def test_gradcheck_on_random_formulas(seed):
     with fold.options(backend="interp" if seed % 8 else "cpu"):
         assert torch.autograd.gradcheck(function, tensors)
         assert torch.autograd.gradgradcheck(function, tensors, fast_mode=True, atol=1e-4)
-        expected = torch.autograd.grad(function(*tensors).sum(), tensors)
+        expected = torch.autograd.grad(function(*tensors).sum(), tensors, materialize_grads=True)
         for found, right in zip(fold.grad(lambda x, y: function(x, y).sum(), (0, 1))(x, y), expected, strict=True):
             assert_allclose(found, right, atol=1e-10)

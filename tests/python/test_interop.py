@@ -36,8 +36,10 @@ class TestTorch:
     @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
     def test_nor_are_other_derivatives(self):
         assert fold.sum(torch.ones(2), initial=torch.tensor(1.0, requires_grad=True)).requires_grad
+        for function in (fold.sum, fold.softmax, fold.median):
+            assert function([torch.ones(2, requires_grad=True), torch.ones(2)]).requires_grad
         with pytest.raises(ValueError, match="requires grad"):
-            fold.sum([torch.ones(2, requires_grad=True)])
+            fold.sum([[torch.ones(2, requires_grad=True)]])
         with torch.autograd.forward_ad.dual_level(), pytest.raises(ValueError, match="tangent"):
             fold.sum(torch.autograd.forward_ad.make_dual(torch.ones(2), torch.ones(2)))
 
@@ -87,7 +89,7 @@ class TestTensorsWithoutPlainElements:
     def test_a_transform_sees_the_call(self, call, transformed):
         x = torch.tensor([1.0, 2, 4])
         result = transformed(call, torch.ones(3) if "make_fx" in transformed.__code__.co_names else x)
-        torch.testing.assert_close((result(x) if callable(result) else result).reshape(call(x).shape), call(x))
+        torch.testing.assert_close((result(x) if callable(result) else result).reshape(call(x).shape), torch.as_tensor(call(x)))
 
     @pytest.mark.parametrize("device", ["cpu", "cuda"])
     def test_a_wrapper_subclass_is_refused(self, call, device):
@@ -109,14 +111,14 @@ class TestTensorsWithoutPlainElements:
                 call(x)
 
 
-def test_pytorch_itself_runs_a_fused_function_under_a_transform():
+def test_a_fused_function_runs_under_a_transform():
     cubes = fold.fuse(lambda x: (x**3).sum())
     x = torch.tensor([[1.0, 2], [3, 4]])
     assert torch.func.vmap(cubes)(x).tolist() == [9, 91]
     assert torch.func.grad(cubes)(x[0]).tolist() == [3, 12]
 
 
-def test_a_torch_custom_op_is_the_way_through_a_transform():
+def test_a_function_of_ours_may_be_the_body_of_a_torch_custom_op():
     @torch.library.custom_op("tilefold_tests::softmax", mutates_args=())
     def softmax(x: torch.Tensor) -> torch.Tensor:
         return fold.softmax(x)
@@ -177,9 +179,8 @@ class TestJax:
     def test_a_64_bit_result_is_not_cut(self):
         assert fold.sum(jax.numpy.full(4, 2**30, "int32")).item() == 2**32
 
-    def test_a_tracer_is_refused(self):
-        with pytest.raises(TypeError):
-            jax.jit(fold.sum)(np.ones(3))
+    def test_a_list_of_tracers_is_stacked(self):
+        assert_array_equal(jax.jit(lambda x: fold.sum([x, 2 * x], 0))(np.ones(3)), [3, 3, 3])
 
     def test_an_older_version_is_named(self, monkeypatch):
         x = jax.numpy.ones(3)

@@ -78,7 +78,13 @@ def check_samples(info):
     return count
 
 
-DIFFERENTIABLE = [x for x in op_db if x.supports_autograd and torch.float64 in x.supported_backward_dtypes("cpu")]
+# Differences say nothing of a cast to fewer digits, or of samples whose result is NaN.
+UNCHECKABLE = {"half", "bfloat16", "float", "__rpow__"}
+DIFFERENTIABLE = [
+    x
+    for x in op_db
+    if x.supports_autograd and torch.float64 in x.supported_backward_dtypes("cpu") and x.name not in UNCHECKABLE
+]
 
 
 @pytest.mark.filterwarnings("ignore")

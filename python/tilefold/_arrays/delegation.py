@@ -34,6 +34,13 @@ def has_any(values: Any) -> bool:
     return False
 
 
+def stacked(value: Any) -> Any:
+    """A sequence with such arrays in it becomes one array of their library. Anything else stays as it is."""
+    if not isinstance(value, tuple | list) or not has_any((value,)):
+        return value
+    return _module_for(next(filter(None, map(library_of, value)))).stack(value)
+
+
 def has_symbolic_shape(array: Any) -> bool:
     return not all(type(extent) is int for extent in array.shape)
 

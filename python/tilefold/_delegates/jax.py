@@ -68,3 +68,7 @@ def _apply(call: FormulaCall, arrays: Sequence[Any], shapes: tuple[tuple[int, ..
     function.defvjp(forward, lambda backward, cotangents: backward(cotangents), symbolic_zeros=True)
     results: list[Any] = function(*arrays)
     return results
+
+
+def stack(arrays: Sequence[Any]) -> Any:
+    return jax.numpy.asarray(arrays)

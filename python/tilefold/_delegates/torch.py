@@ -23,6 +23,10 @@ def run(formula: _core.Formula, arrays: Sequence[Any], numbers: tuple[Any, ...])
         return _apply(batched, [_as_tensor(x, device) for x in arrays])
 
 
+def stack(arrays: Sequence[Any]) -> Any:
+    return torch.stack(list(map(torch.as_tensor, arrays)))
+
+
 def _as_tensor(array: Any, device: Any) -> Any:
     if not isinstance(array, torch.Tensor):
         # A copy, since autograd would not notice a later change to NumPy's memory.
@@ -34,6 +38,9 @@ def _as_tensor(array: Any, device: Any) -> Any:
 def _apply(batched: BatchedCall, tensors: Sequence[Any]) -> list[Any]:
     wanted = tuple([x.requires_grad for x in tensors]) if torch.is_grad_enabled() else ()
     is_transformed = torch._C._are_functorch_transforms_active()
+    if is_transformed and torch._C._functorch.peek_interpreter_stack().key().name == "Functionalize":
+        # It has no rule for a node of autograd. The operator has no gradient, and says so if it is asked for one.
+        return torch_operator.run_as_operator(batched, tensors)
     if not any(wanted):
         return list(
             _TransformedNode.apply(batched, *tensors) if is_transformed else torch_operator.run(batched, tensors)

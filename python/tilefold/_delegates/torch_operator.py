@@ -30,6 +30,10 @@ _BY_NAME: dict[str, BatchedCall] = {}
 def run(batched: BatchedCall, tensors: Sequence[Any]) -> Sequence[Any]:
     if not (pytorch.is_making_a_graph() or any(map(pytorch.is_fake, tensors))):
         return _run_now(batched, tensors, is_row_major=batched.batch_rank > 0)
+    return run_as_operator(batched, tensors)
+
+
+def run_as_operator(batched: BatchedCall, tensors: Sequence[Any]) -> list[Any]:
     # The same in every process, as Inductor's cache needs.
     name = f"{batched.call.formula.identity.hex()} {batched.call.numbers} {batched.batch_rank}"
     _BY_NAME[name] = batched

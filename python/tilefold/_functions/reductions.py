@@ -49,6 +49,8 @@ def dispatch(name: str, arguments: dict[str, Any]) -> Any:
     """Runs the reduction `name`. `arguments` has only what the caller gave, so `axis=None` differs from no axis."""
     arguments = torch_methods.respelled(name, arguments)
     is_delegated = delegation.has_any(arguments.values())
+    if is_delegated:
+        arguments["x"] = delegation.stacked(arguments["x"])
     is_simple = arguments.keys() <= _SIMPLE and not is_delegated
     if is_simple and pytorch.is_tensor(arguments["x"]) and recorder.active.recording is None:
         # A fast path for a PyTorch tensor.

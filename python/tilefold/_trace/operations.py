@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilefold._arrays import conversion, libraries
+from tilefold._arrays import conversion, delegation, libraries
 from tilefold._arrays.libraries import LAST_AXIS
 from tilefold._core import Tensor
 from tilefold._trace import recorder
@@ -57,6 +57,7 @@ class Operation(NamedTuple):
 
 def as_data(value: Any) -> Any:
     """Converts a list or a tuple to an array. Otherwise a tuple would be read as several arguments."""
+    value = delegation.stacked(value)
     return conversion.as_numpy(value, "a sequence") if isinstance(value, list | tuple) else value
 
 
