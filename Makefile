@@ -11,7 +11,7 @@ WHEEL_PACKAGES ?= patchelf
 BIN := $(abspath $(VENV))/bin
 CPP_FILES = $(shell find include src device python tests examples benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.c' -o -name '*.cu' | grep -v /operator/)
 
-.PHONY: setup packages demo demo-model test test-cpp test-example test-python test-peers sanitize wheel test-wheel bench lint lint-tools format
+.PHONY: setup packages demo demo-model test test-cpp test-example test-python test-long test-peers sanitize wheel test-wheel bench lint lint-tools format
 .NOTPARALLEL:
 
 setup: $(VENV)/has-build
@@ -68,6 +68,10 @@ bench: setup $(VENV)/has-bench $(VENV)/has-models
 	$(BIN)/python benchmarks/dask_statistics.py
 	$(BIN)/python benchmarks/torch_models.py
 	$(BUILD)/solver_benchmark
+
+test-long: setup $(VENV)/has-test
+	TILEFOLD_TEST_CASES=60 $(BIN)/pytest --quiet --numprocesses $(shell nproc) tests/python/test_opinfo.py
+	TILEFOLD_TEST_CASES=600 $(BIN)/pytest --quiet --numprocesses $(shell nproc) tests/python/test_grad.py
 
 test-peers: setup $(VENV)/has-test $(VENV)/has-bench
 	$(BIN)/python scripts/peer_tests.py

@@ -60,9 +60,10 @@ TracedFormula forward_formula(const TracedFormula& formula, const nb::tuple& val
 /// Also gives its targets, and which of its arrays it reads.
 std::tuple<TracedFormula, std::vector<int64_t>, std::vector<bool>> backward_formula(
     const TracedFormula& forward, const nb::tuple& values, const std::vector<bool>& wanted,
-    const std::vector<bool>& has_cotangent) {
-  const std::shared_ptr<const DerivedFormula> found =
-      derived(forward, request_for(values, wanted, has_cotangent), true);
+    const std::vector<bool>& has_cotangent, const std::vector<bool>& is_lost) {
+  GradientRequest request = request_for(values, wanted, has_cotangent);
+  request.is_lost = is_lost;
+  const std::shared_ptr<const DerivedFormula> found = derived(forward, request, true);
   return {found->formula, found->targets, found->reads_input};
 }
 
@@ -123,7 +124,7 @@ void run_batched_into(const TracedFormula& formula, const nb::tuple& values, con
 
 std::string key_of(const TracedFormula& forward, const GradientRequest& request) {
   ArchiveWriter archive;
-  archive(forward.hash(), request.wanted, request.has_cotangent);
+  archive(forward.hash(), request.wanted, request.has_cotangent, request.is_lost);
   for (const Spec& array : request.arrays) archive(array.shape);
   // A custom operation's gradient may branch on any number.
   if (!forward.graph()->custom_operations().empty()) archive(request.numbers);

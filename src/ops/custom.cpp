@@ -169,7 +169,7 @@ class DimensionAnalysis {
 
 struct CallBody {
   static constexpr std::string_view kName = "custom";
-  static constexpr OperationKind kKind = OperationKind::Summary;
+  static constexpr OperationKind kKind = OperationKind::Call;
 
   TensorTypes infer() const {
     std::vector<Dims> shapes;

@@ -54,6 +54,7 @@ enum class OperationKind : uint8_t {
   General,
   Pointwise,  ///< Each element depends on the operands' elements at the same index, so the host can do a scalar's.
   Summary,    ///< Its results are small beside its work, so a backward pass keeps them rather than repeat that.
+  Call,       ///< It runs a user's body, which a backward pass never does again.
   Query,      ///< Only looks at a shape or a number, and does not count towards a trace's limit.
 };
 

@@ -64,17 +64,45 @@ Recording pruned(const Recording& recording, Tensors results, bool keeps_guards)
   return {recording.name, with_dependencies(roots), std::move(results)};
 }
 
+/// Whether an operation compares two arrays of floats.
+bool compares_floats(const Operation& operation) {
+  int count = 0;
+  operation.for_each_operand([&](const Tensor& x) { count += is_float(x.dtype()) && !x.is_weak() ? 1 : 0; });
+  return count > 1 && operation.kind() == OperationKind::Pointwise && operation.types()[0].dtype == DType::Bool;
+}
+
+/// What a backward pass must not take from the forward pass. A sum that is computed again may differ in its last bits,
+/// so a stored maximum of such values might equal none of them. All that leads to a comparison is computed afresh.
+class Compared {
+ public:
+  explicit Compared(const Recording& backward) {
+    Operations comparisons;
+    for (const auto& operation : backward.operations) {
+      if (compares_floats(*operation)) comparisons.push_back(operation);
+    }
+    const auto is_kept = [](const Tensor& x) { return Operation::of(x)->kind() == OperationKind::Call; };
+    for (const auto& operation : with_dependencies(comparisons, is_kept)) hashes_.insert(operation->hash());
+  }
+
+  bool has(const Tensor& x) const { return is_float(x.dtype()) && hashes_.contains(Operation::of(x)->hash()); }
+
+ private:
+  std::set<Digest> hashes_;
+};
+
 /// The recording's first results are gradients, and the rest are the function's. Its arguments have the latter too,
-/// from `first_stored` on.
-Recording reading_stored_results(const Recording& both, int64_t gradient_count, int64_t first_stored) {
+/// after the request's arrays.
+Recording reading_stored_results(const Recording& both, int64_t gradient_count, const GradientRequest& request) {
+  const int64_t first_stored = std::ssize(request.arrays);
   const Tensors arrays = array_arguments_of(both);
+  const Compared compared(pruned(both, slice(both.results, 0, gradient_count), false));
   std::map<std::pair<Digest, int64_t>, Tensor> stored;
   for (int64_t i = gradient_count; i < std::ssize(both.results); ++i) {
     Tensor result = both.results[i];
     const bool is_unrounded = Operation::of(result)->name() == UnroundedResidual::kName;
-    if (is_half(result.dtype())) continue;
+    if (is_half(result.dtype()) || (!request.is_lost.empty() && request.is_lost[i - gradient_count])) continue;
     if (is_unrounded) Operation::of(both.results[i])->for_each_operand([&](const Tensor& half) { result = half; });
-    if (!result.is_known() && !is_argument(*Operation::of(result)))
+    if (!result.is_known() && !is_argument(*Operation::of(result)) && !compared.has(result))
       stored.emplace(structure_of(result), arrays[first_stored + i - gradient_count]);
   }
   const Recording changed = substituted(both, [&](const Tensor& x) {
@@ -94,11 +122,13 @@ Tensors residuals_in(const Recording& backward, size_t own_array_count) {
       if (comes_late.contains(Operation::of(x).get())) comes_late.insert(operation.get());
     });
   }
+  const Compared compared(backward);
   Tensors residuals;
   std::set<std::pair<Digest, int64_t>> listed;
   const auto is_given = [&](const Tensor& x) {
     const Operation& source = *Operation::of(x);
-    const bool is_residual = source.kind() == OperationKind::Summary && !comes_late.contains(&source);
+    const bool is_worth_keeping = source.kind() == OperationKind::Summary || source.kind() == OperationKind::Call;
+    const bool is_residual = is_worth_keeping && !comes_late.contains(&source) && !compared.has(x);
     if (is_residual && listed.insert(structure_of(x)).second) residuals.push_back(x);
     return is_residual || x.is_known();
   };
@@ -136,7 +166,7 @@ Backward backward_of(const Recording& forward, const GradientRequest& request) {
     ++i;
   }
   const Recording both = spelled_out(std::move(example.trace).finish(concat(gradients, results)));
-  backward.recording = reading_stored_results(both, std::ssize(gradients), std::ssize(request.arrays));
+  backward.recording = reading_stored_results(both, std::ssize(gradients), request);
   return backward;
 }
 

@@ -20,6 +20,7 @@ struct GradientRequest {
   std::vector<Number> numbers;
   std::vector<bool> wanted;         ///< For each array.
   std::vector<bool> has_cotangent;  ///< For each result.
+  std::vector<bool> is_lost = {};   ///< For each result, whether the caller has not kept it. Empty if it has them all.
 };
 
 struct Backward {

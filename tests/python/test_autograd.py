@@ -286,3 +286,37 @@ class TestCompile:
 import tilefold as fold, torch
 assert torch.compile(lambda x: fold.sum(x), backend="eager", fullgraph=True)(torch.ones(3)) == 3"""
         subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
+@pytest.mark.parametrize(
+    "pick",
+    [
+        lambda v: fold.median(v, 1, keepdims=True),
+        lambda v: fold.max(fold.max(v, 1, keepdims=True), 0),
+        lambda v: np.where(v == fold.max(v, 1, keepdims=True), v, 0),
+        lambda v: np.where(v >= fold.top_k(v, 2)[0][:, 1:], v, 0),
+        lambda v: fold.move_max(v, 2, min_count=1),
+    ],
+)
+def test_a_picked_element_is_found_among_those_that_are_computed_again(pick, rng):
+    """The backward pass sums a layer norm's rows beside other sums, which may change their last bits."""
+
+    def function(x):
+        v = np.roll(x + fold.layer_norm(np.cos(x)), 1, 0)
+        return v - pick(np.sin(v))
+
+    fused, expected = fold.fuse(function), fold.grad(lambda x: function(x).sum())
+    for x in rng.standard_normal((60, 3, 4)):
+        tensor = torch.tensor(x, requires_grad=True)
+        fused(tensor).sum().backward()
+        np.testing.assert_allclose(tensor.grad, expected(x), atol=1e-9)
+
+
+def test_a_pass_with_fewer_cotangents_reads_only_what_was_saved(rng):
+    def function(x):
+        y = np.exp(x)
+        return y, y.max()
+
+    x = torch.tensor(rng.standard_normal(5), requires_grad=True)
+    fold.fuse(function)(x)[0].sum().backward()
+    torch.testing.assert_close(x.grad, x.detach().exp())

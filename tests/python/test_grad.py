@@ -1,9 +1,12 @@
 """`grad`, `value_and_grad` and `vjp` of plain NumPy functions."""
 
+import ctypes
 import math
 import os
 import pickle
 import re
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -228,16 +231,34 @@ def layer_norm_backward(x, weight, bias, dy):
     return fold.vjp(fold.layer_norm, x, weight, bias)[1](dy)
 
 
-@pytest.mark.parametrize(("backend", "target"), [("cuda-sim", "cuda"), ("ascend-sim", "ascend950")])
-def test_layer_norm_s_backward_pass_runs_on_the_models(backend, target, rng, tmp_path):
-    def operands(rows, width):
-        return [rng.standard_normal(shape, np.float32) for shape in [(rows, width), width, width, (rows, width)]]
+@pytest.fixture
+def layer_norm_operands(rng):
+    return [rng.standard_normal(shape, np.float32) for shape in [(10, 70), 70, 70, (10, 70)]]
 
-    fold.emit(layer_norm_backward, *operands(24, 96), target=target, directory=tmp_path)
-    other = operands(10, 70)
-    expected = fold.fuse(layer_norm_backward)(*other)
+
+@pytest.mark.parametrize("backend", ["cuda-sim", "ascend-sim"])
+def test_layer_norm_s_backward_pass_runs_on_the_models(backend, layer_norm_operands):
     with fold.options(backend=backend):
-        found = fold.fuse(layer_norm_backward)(*other)
+        found = fold.fuse(layer_norm_backward)(*layer_norm_operands)
+    for ours, right in zip(found, layer_norm_backward(*layer_norm_operands), strict=True):
+        assert_allclose(ours, right, atol=1e-5)
+
+
+def test_its_project_for_ascend_checks_itself(layer_norm_operands, tmp_path):
+    fold.emit(layer_norm_backward, *layer_norm_operands, target="ascend950", directory=tmp_path)
+    simulation = fold.simulate(tmp_path)
+    assert (simulation.status, simulation.warnings) == (0, []) and simulation.launches
+
+
+def test_its_project_for_cuda_runs_on_the_hosts_threads(layer_norm_operands, tmp_path):
+    fold.emit(layer_norm_backward, *layer_norm_operands, target="cuda", directory=tmp_path)
+    flags = ["-std=c++20", "-w", "-fPIC", "-shared", f"-I{Path(__file__).parents[1]}/data/cuda", "-x", "c++"]
+    subprocess.run(["c++", *flags, "layer_norm_backward.cu", "-o", "built.so"], cwd=tmp_path, check=True)
+    launch = ctypes.CDLL(tmp_path / "built.so").launch_layer_norm_backward_float32
+    launch.restype = ctypes.c_char_p
+    expected = layer_norm_backward(*layer_norm_operands)
+    found = list(map(np.zeros_like, expected))
+    assert launch(*(ctypes.c_void_p(x.ctypes.data) for x in layer_norm_operands + found), None) is None
     for ours, right in zip(found, expected, strict=True):
         assert_allclose(ours, right, atol=1e-5)
 

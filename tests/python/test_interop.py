@@ -89,7 +89,9 @@ class TestTensorsWithoutPlainElements:
     def test_a_transform_sees_the_call(self, call, transformed):
         x = torch.tensor([1.0, 2, 4])
         result = transformed(call, torch.ones(3) if "make_fx" in transformed.__code__.co_names else x)
-        torch.testing.assert_close((result(x) if callable(result) else result).reshape(call(x).shape), torch.as_tensor(call(x)))
+        torch.testing.assert_close(
+            (result(x) if callable(result) else result).reshape(call(x).shape), torch.as_tensor(call(x))
+        )
 
     @pytest.mark.parametrize("device", ["cpu", "cuda"])
     def test_a_wrapper_subclass_is_refused(self, call, device):

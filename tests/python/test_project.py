@@ -16,7 +16,11 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/{name}.md" for name in ("series", "libraries", "dask", "xarray", "torch", "onnx"))]
+    "page",
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("series", "gradients", "libraries", "dask", "xarray", "torch", "onnx")),
+    ],
 )
 def test_a_pages_example_prints_what_it_says(run_python, page):
     example = re.search(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]

@@ -455,6 +455,18 @@ def test_the_gradients_of_activations_and_group_norm():
     assert_trains_as_eager(each, (3 * torch.randn(2, 4, 5, dtype=torch.float64)).requires_grad_())
 
 
+def test_the_elements_that_a_gradient_compares_are_saved():
+    """PyTorch computes a lone sine, whose bits a region of the backward graph would not repeat."""
+
+    def middle(x):
+        return x.sin().median()
+
+    compiled = torch.compile(middle, backend="tilefold")
+    for x in torch.randn(150, 5, 7, generator=torch.Generator().manual_seed(0)):
+        x = x.clone().requires_grad_()
+        torch.testing.assert_close(*(torch.autograd.grad(f(x), x) for f in (compiled, middle)))
+
+
 def test_inference_mode_and_autocast():
     layer = torch.nn.Linear(8, 8)
     compiled = Compiled(lambda x: (layer(x) * 2).relu() + x)

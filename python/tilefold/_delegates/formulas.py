@@ -41,7 +41,7 @@ class GradientPlan:
         self._formula, self._example, self._wanted = formula, example, wanted
         # For each result, whether a gradient flows from it.
         self.flows = tuple(_core.differentiable_results(formula, wanted))
-        self._backwards: dict[tuple[bool, ...], Backward] = {}
+        self._backwards: dict[Any, Backward] = {}
         self._with_residuals: Formula | None = None
 
     def with_residuals(self) -> Formula:
@@ -49,10 +49,17 @@ class GradientPlan:
         self._with_residuals = self._with_residuals or _core.forward_formula(self._formula, self._example, self._wanted)
         return self._with_residuals
 
-    def backward(self, has_cotangent: tuple[bool, ...]) -> Backward:
-        if (known := self._backwards.get(has_cotangent)) is None:
-            known = Backward(*_core.backward_formula(self._formula, self._example, self._wanted, has_cotangent))
-        return self._backwards.setdefault(has_cotangent, known)
+    def backward(self, has_cotangent: tuple[bool, ...], at_most: tuple[bool, ...] | None = None) -> Backward:
+        """The caller has saved only what the backward pass for the cotangents `at_most` reads."""
+        key = has_cotangent, at_most or has_cotangent
+        if (known := self._backwards.get(key)) is None:
+            first = len(self._wanted)
+            reads = [] if key[1] == has_cotangent else self.backward(key[1]).reads[first : first + len(self.flows)]
+            is_lost = [not is_read for is_read in reads]
+            known = Backward(
+                *_core.backward_formula(self._formula, self._example, self._wanted, has_cotangent, is_lost)
+            )
+        return self._backwards.setdefault(key, known)
 
 
 _PLANS: dict[Any, GradientPlan] = {}

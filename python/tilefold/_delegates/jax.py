@@ -47,7 +47,8 @@ def _apply(call: FormulaCall, arrays: Sequence[Any], shapes: tuple[tuple[int, ..
         whole = call.of(own.with_residuals())
         results = _apply(whole, values, shapes)
         plan, count = plan_for(whole, shapes, wanted), len(own.flows)
-        reads = plan.backward(own.flows + (False,) * (len(results) - count)).reads
+        at_most = own.flows + (False,) * (len(results) - count)
+        reads = plan.backward(at_most).reads
         saved = [x if is_read else None for x, is_read in zip(values + results, reads, strict=False)]
         saved_shapes = shapes + tuple(x.shape for x in results)
 
@@ -57,7 +58,7 @@ def _apply(call: FormulaCall, arrays: Sequence[Any], shapes: tuple[tuple[int, ..
                 for i, flows in enumerate(plan.flows)
             )
             given = list(itertools.compress(cotangents, has_cotangent))
-            formula, targets, _ = plan.backward(has_cotangent)
+            formula, targets, _ = plan.backward(has_cotangent, at_most)
             found = (
                 _apply(call.of(formula), saved + given, saved_shapes + tuple(map(np.shape, given))) if targets else []
             )

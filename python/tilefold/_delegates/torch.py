@@ -65,7 +65,7 @@ def _prepare_backward(context: Any, inputs: tuple[Any, ...], results: tuple[Any,
 def _backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
     batched, gradients = context.batched, [None] * len(context.needs_input_grad)
     given = [x for x in cotangents if x is not None]
-    formula, targets, _ = context.plan.backward(tuple([x is not None for x in cotangents]))
+    formula, targets, _ = context.plan.backward(tuple([x is not None for x in cotangents]), context.plan.flows)
     if not targets:
         return tuple(gradients)
     saved = [

@@ -145,11 +145,16 @@ def instance_norm(x: Any, weight: Any, bias: Any, eps: Any) -> Any:
     return layer_norm(x, _by_channel(x, weight), _by_channel(x, bias), axis=axes, eps=eps)
 
 
+def in_groups(x: Any, groups: Any) -> Any:
+    """With the axis of the channels split in two, of which the first is that of the groups."""
+    return x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
+
+
 def group_norm(x: Any, groups: Any, weight: Any, bias: Any, eps: Any) -> Any:
     """`weight` and `bias` have one element for each channel or for each group, or are None."""
     trailing = [1] * len(spatial_axes(x))
     weight, bias = (None if each is None else each.reshape(groups, -1, *trailing) for each in (weight, bias))
-    grouped = x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
+    grouped = in_groups(x, groups)
     return layer_norm(grouped, weight, bias, axis=spatial_axes(grouped), eps=eps).reshape(x.shape)
 
 

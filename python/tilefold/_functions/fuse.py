@@ -27,6 +27,8 @@ _SERIALS = itertools.count()
 class Fused:
     """A function that `fuse` has wrapped. Unless it has a parameter of that name itself, a call may add `out`."""
 
+    __wrapped__: Callable[..., Any]
+
     def __init__(self, function: Callable[..., Any], strict: bool = False) -> None:
         if not callable(function):
             raise TypeError(f"fuse: {function!r} is not callable")

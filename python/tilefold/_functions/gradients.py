@@ -81,6 +81,7 @@ class _Pullback:
 
     def __init__(self, name: str, function: Callable[..., Any], primals: tuple[Any, ...], has_aux: bool) -> None:
         self._name = name
+        self.aux: Any = None
         leaves, self._structure = _flattened(primals)
         for leaf in leaves:
             if not _has_floats(leaf):

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.fx.graph import _BoxedCodeGen
+from torch.utils.checkpoint import CheckpointPolicy
 
 from tilefold.torch._calls import cheapen_calls
 from tilefold.torch._decompositions import DECOMPOSITIONS
@@ -16,6 +18,7 @@ from tilefold.torch._rewrite import rewrite
 from tilefold.torch._sizes import Sizes
 
 _Listener = Callable[[Report], object]
+_COMPARISONS = {getattr(torch.ops.aten, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 
 def compile_graph(
@@ -25,11 +28,28 @@ def compile_graph(
     listener = _listener_in(mode, options or {})
     return aot_autograd(
         fw_compiler=lambda graph, _: _fused(graph, listener),
-        # It computes cheap values again in the backward graph, rather than save them.
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_forward_and_backward,
         decompositions=DECOMPOSITIONS,
         keep_inference_input_mutations=True,
     )(module, example_inputs)
+
+
+def _forward_and_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
+    """Cuts the joint graph so that cheap values are computed again, unless they are compared with each other.
+
+    A median's gradient goes to the elements that equal it. If PyTorch computed those in one graph and Tilefold in the
+    other, their last bits could differ, and none would be found.
+    """
+    for node in joint.graph.nodes:
+        if getattr(node.target, "overloadpacket", None) in _COMPARISONS and len(node.all_input_nodes) == 2:
+            for operand in filter(_is_computed_float, node.all_input_nodes):
+                operand.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+    return min_cut_rematerialization_partition(joint, *args, **kwargs)
+
+
+def _is_computed_float(node: Node) -> bool:
+    value = node.meta.get("val")
+    return node.op == "call_function" and isinstance(value, torch.Tensor) and value.is_floating_point()
 
 
 def _listener_in(mode: str | None, options: dict[str, Any]) -> _Listener:

@@ -148,7 +148,10 @@ def _layer_norm(node: Node, x: Any, normalized_shape: Any, weight: Any, bias: An
 def _group_norm(node: Node, x: Any, weight: Any, bias: Any, *sizes_and_eps: Any) -> Any:
     *_, groups, eps = sizes_and_eps
     x, weight, bias = _all_widened(node, x, weight, bias)
-    statistics = _statistics(x.reshape(x.shape[0], groups, -1), 2, False, eps) if _gives_statistics(node) else ()
+    statistics: tuple[Any, ...] = ()
+    if _gives_statistics(node):
+        grouped = composites.in_groups(x, groups)
+        statistics = _statistics(grouped, composites.spatial_axes(grouped), False, eps)
     return composites.group_norm(x, groups, weight, bias, eps), *statistics
 
 

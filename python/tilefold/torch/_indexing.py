@@ -94,6 +94,10 @@ def _unless_positions(node: Node) -> str | None:
     return None if kinds <= {torch.int32, torch.int64} else "an index is a mask"
 
 
+def _unless_integer_index(node: Node) -> str | None:
+    return None if example(node.args[2]).dtype in (torch.int32, torch.int64) else "its index has no dtype of positions"
+
+
 def _subscript(indices: Any) -> tuple[Any, ...]:
     return tuple(slice(None) if index is None else index for index in indices)
 
@@ -105,7 +109,7 @@ def _at_each_place(x: Any, dim: int, index: Any) -> tuple[Any, ...]:
 _move("embedding")(lambda node, weight, index, *options: np.take(weight, _from_the_start(index), 0))
 _move("index_select")(lambda node, x, dim, index: np.take(x, _from_the_start(index).reshape(-1), dim))
 _move("index.Tensor _unsafe_index.Tensor", _unless_positions)(lambda node, x, indices: x[_subscript(indices)])
-_move("gather")(lambda node, x, dim, index, sparse_grad=False: x[_at_each_place(x, dim, index)])
+_move("gather", _unless_integer_index)(lambda node, x, dim, index, sparse_grad=False: x[_at_each_place(x, dim, index)])
 
 
 def _unless_exact_sums(node: Node) -> str | None:
@@ -118,7 +122,7 @@ def _put(node: Node, x: Any, indices: Any, values: Any, accumulate: bool = False
     return indexing.updated(x, _subscript(indices), values, Update.add if accumulate else Update.replace)
 
 
-@_move("scatter_add", _unless_exact_sums)
+@_move("scatter_add", lambda node: _unless_integer_index(node) or _unless_exact_sums(node))
 def _scatter_add(node: Node, x: Any, dim: int, index: Any, values: Any) -> Any:
     return indexing.updated(x, _at_each_place(x, dim, index), values[tuple(map(slice, index.shape))], Update.add)
 
