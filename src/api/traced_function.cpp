@@ -14,9 +14,11 @@ constexpr size_t kMaxVariants = 64;
 }  // namespace
 
 std::shared_ptr<const TracedFunction::Variants> TracedFunction::find(std::string_view signature) const {
-  const auto guard = lock(Shared::Plans);
-  const auto found = table_.find(signature);
-  return found == table_.end() ? nullptr : found->second;
+  return recent_or<Variants>(version_, signature, [&] {
+    const auto guard = lock(Shared::Plans);
+    const auto found = table_.find(signature);
+    return found == table_.end() ? nullptr : found->second;
+  });
 }
 
 // Dropping a context may run any code, so what is forgotten outlives the lock.
@@ -31,12 +33,14 @@ void TracedFunction::remember(const CallSignature& signature, Variant variant) {
   const auto guard = lock(Shared::Plans);
   if (!older && table_.size() >= kMaxSignatures) forgotten.swap(table_);
   table_[std::string(signature.bytes())].swap(replaced);
+  version_.renew();
 }
 
 void TracedFunction::clear() {
   Table forgotten;
   const auto guard = lock(Shared::Plans);
   forgotten.swap(table_);
+  version_.renew();
 }
 
 std::vector<TracedFunction::Variant> TracedFunction::variants() const {

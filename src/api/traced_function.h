@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engine/formula.h"
+#include "runtime/recent.h"
 #include "support/small_vector.h"
 
 // A function that is traced once and then replayed, for C++ and for Python alike. A call's *signature* selects the
@@ -81,6 +82,7 @@ class TracedFunction {
   std::shared_ptr<const Variants> find(std::string_view signature) const;
 
   Table table_;
+  TableVersion version_;
 };
 
 }  // namespace tilefold

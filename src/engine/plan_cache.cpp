@@ -9,23 +9,18 @@
 #include "runtime/allocator.h"
 #include "runtime/caller.h"
 #include "runtime/disk_cache.h"
-#include "runtime/process_lock.h"
 #include "runtime/scratch.h"
-#include "support/bounded_cache.h"
+#include "runtime/shared_cache.h"
 #include "tilefold/cache.h"
 
 namespace tilefold {
 namespace {
 
-constexpr size_t kMaxGraphs = 512;
-constexpr size_t kMaxPlans = 2048;
 /// A graph of this size is planned in about a millisecond.
 constexpr size_t kMaxQuickNodes = 128;
 
-struct Caches {
-  BoundedCache<Graph> graphs{kMaxGraphs};
-  BoundedCache<Plan> plans{kMaxPlans};
-};
+using Graphs = SharedCache<Graph, 512>;
+using Plans = SharedCache<Plan, 2048>;
 
 /// The bytes that identify a plan. Every call builds one, so it does not allocate.
 class PlanKey {
@@ -60,22 +55,10 @@ class PlanKey {
   SmallVector<char, 1024> bytes_;
 };
 
-/// `make` runs without the lock, since it may compile.
-template <class T, class Make>
-std::shared_ptr<const T> cached(BoundedCache<T> Caches::* cache, std::string_view key, const Make& make) {
-  {
-    const auto guard = lock(Shared::Plans);
-    if (auto hit = (process_wide<Caches>().*cache).find(key)) return hit;
-  }
-  auto made = std::make_shared<const T>(make());
-  const auto guard = lock(Shared::Plans);
-  return (process_wide<Caches>().*cache).insert(key, std::move(made));
-}
-
 }  // namespace
 
 std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments& arguments, const Device& device) {
-  return cached(&Caches::plans, PlanKey(formula, arguments, device).bytes(), [&] {
+  return Plans::find_or(PlanKey(formula, arguments, device).bytes(), [&] {
     const Settings settings = settings_for(device);
     Advisor advisor;
     const std::shared_ptr<const Graph> graph = formula.graph();
@@ -85,30 +68,25 @@ std::shared_ptr<const Plan> plan_for(const Formula& formula, const CallArguments
     const bool is_quick =
         implementation_of(settings.backend).traits().announces_slow_work && graph->nodes().size() <= kMaxQuickNodes;
     is_quick ? make() : run_slow_work(make);
-    return plan;
+    return std::make_shared<const Plan>(std::move(plan));
   });
 }
 
 std::shared_ptr<const Graph> cached_graph(std::string_view key, const std::function<Graph()>& make) {
-  return cached(&Caches::graphs, key, make);
+  return Graphs::find_or(key, [&] { return std::make_shared<const Graph>(make()); });
 }
 
 CacheInfo cache_info() {
   const CodeCounts counts = code_counts();
   const TuningStore store = TuningStore::from_environment();
   const int64_t tunings = std::ssize(*store.load());
-  const auto guard = lock(Shared::Plans);
-  return {counts.compilations,
-          counts.disk_hits,
-          process_wide<Caches>().plans.size(),
-          DiskCache::from_environment().directory(),
-          tunings,
+  return {counts.compilations, counts.disk_hits, Plans::size(), DiskCache::from_environment().directory(), tunings,
           store.path()};
 }
 
 void forget_plans() {
-  const auto guard = lock(Shared::Plans);
-  process_wide<Caches>() = Caches();
+  Plans::clear();
+  Graphs::clear();
 }
 
 void clear_tunings() {

@@ -220,9 +220,11 @@ ScanOrder choose_scan_order(const Scanner& scanner, const Layout& layout, std::o
 ScatterOrder choose_scatter_order(const Layout& layout, int64_t groups) {
   // Clearing and merging a table must cost little compared with filling it, and all the tables must fit little memory.
   constexpr int64_t kMinPartLength = 8192;
-  constexpr int64_t kMaxStates = int64_t{1} << 18;
+  // A core takes up to four parts together.
+  constexpr int64_t kMaxParts = 512;
   const int64_t elements = layout.reduced_count;
-  const int64_t max_parts = std::clamp<int64_t>(kMaxStates / (groups + 1), 2, 64);
+  const int64_t max_states = std::max(int64_t{1} << 18, elements / 8);
+  const int64_t max_parts = std::clamp<int64_t>(max_states / (groups + 1), 2, kMaxParts);
   const int64_t worthwhile = std::min(elements / kMinPartLength, elements / 2 / (groups + 1));
   const int64_t length =
       std::max<int64_t>(ceil_div(elements, floor_power_of_two(std::clamp<int64_t>(worthwhile, 1, max_parts))), 1);

@@ -1,7 +1,6 @@
 #include "platform/host.h"
 
 #include <fmt/format.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "platform/numa.h"
 #include "support/arithmetic.h"
 
 #if defined(__x86_64__)
@@ -22,12 +22,6 @@ namespace tilefold {
 namespace {
 
 namespace fs = std::filesystem;
-
-int64_t affinity_cores() {
-  std::array<cpu_set_t, 8> allowed{};  // One set holds only 1,024 CPUs.
-  if (sched_getaffinity(0, sizeof(allowed), allowed.data()) != 0) return sysconf(_SC_NPROCESSORS_ONLN);
-  return CPU_COUNT_S(sizeof(allowed), allowed.data());
-}
 
 int64_t configured(int name, int64_t when_unknown) {
   const int64_t value = sysconf(name);
@@ -128,7 +122,7 @@ std::string host_name() {
 }
 
 Platform detect_host() {
-  const int64_t cores = std::max<int64_t>(affinity_cores(), 1);
+  const int64_t cores = std::max<int64_t>(count_of(allowed_cpus()), 1);
   const int64_t cache_line_bytes = configured(_SC_LEVEL1_DCACHE_LINESIZE, 64);
   return {.name = "host",
           .cores = std::min({cores, cgroup_core_quota("/").value_or(cores), kMaxCores}),

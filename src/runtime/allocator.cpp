@@ -5,13 +5,14 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdlib>
 #include <fstream>
-#include <vector>
+#include <functional>
 
-#include "runtime/process_lock.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
 
@@ -30,39 +31,78 @@ struct Mapping {
   int64_t bytes;
 };
 
-/// Freed mappings, oldest first.
+/// Freed mappings. It has no lock, since every call with a large result takes one and gives it back. Where threads
+/// race, a mapping that is not quite the newest may be reused, or one that is not quite the oldest unmapped.
 class Spares {
  public:
-  Spares() { mappings_.reserve(kMaxSpareBytes / kHugePageBytes + 1); }
-
-  /// Null if none has this size.
+  /// The newest of this size, or null.
   void* take(int64_t bytes) {
-    const auto found = std::ranges::find(mappings_.rbegin(), mappings_.rend(), bytes, &Mapping::bytes);
-    if (found == mappings_.rend()) return nullptr;
-    void* const address = found->address;
-    mappings_.erase(std::prev(found.base()));
-    total_bytes_ -= bytes;
-    return address;
+    return claim([&](const Mapping& mapping) { return mapping.bytes == bytes; }, std::greater()).address;
   }
 
   /// Runs in deleters, so it must not allocate.
   void give(Mapping mapping) {
-    mappings_.push_back(mapping);
-    total_bytes_ += mapping.bytes;
-    shrink_to(kMaxSpareBytes);
+    if (mapping.bytes <= kMaxSpareBytes) {
+      shrink_to(kMaxSpareBytes - mapping.bytes);
+      for (Slot& slot : slots_) {
+        if (uintptr_t empty = 0; slot.mapping != 0 || !slot.mapping.compare_exchange_strong(empty, packed(mapping)))
+          continue;
+        slot.age = ++clock_;
+        total_bytes_ += mapping.bytes;
+        return;
+      }
+    }
+    munmap(mapping.address, mapping.bytes);
   }
 
   void shrink_to(int64_t bytes) {
-    for (; total_bytes_ > bytes; mappings_.erase(mappings_.begin())) {
-      munmap(mappings_.front().address, mappings_.front().bytes);
-      total_bytes_ -= mappings_.front().bytes;
+    while (total_bytes_ > bytes) {
+      const Mapping oldest = claim([](const Mapping&) { return true; }, std::less());
+      if (oldest.address == nullptr) return;
+      munmap(oldest.address, oldest.bytes);
     }
   }
 
  private:
-  std::vector<Mapping> mappings_;
-  int64_t total_bytes_ = 0;
+  struct Slot {
+    std::atomic<uintptr_t> mapping = 0;
+    std::atomic<uint64_t> age = 0;
+  };
+
+  /// The number of huge pages goes in the address's low bits, which are zero.
+  static uintptr_t packed(Mapping mapping) {
+    return reinterpret_cast<uintptr_t>(mapping.address) | mapping.bytes / kHugePageBytes;
+  }
+  static Mapping unpacked(uintptr_t word) {
+    const auto pages = static_cast<int64_t>(word % kHugePageBytes);
+    return {std::bit_cast<void*>(word - pages), pages * kHugePageBytes + kTailBytes};
+  }
+
+  Mapping claim(const auto& suits, const auto& is_preferred) {
+    while (true) {
+      Slot* best = nullptr;
+      uintptr_t best_word = 0;
+      for (Slot& slot : slots_) {
+        const uintptr_t word = slot.mapping;
+        if (word == 0 || !suits(unpacked(word)) ||
+            (best != nullptr && !is_preferred(slot.age.load(), best->age.load())))
+          continue;
+        best = &slot;
+        best_word = word;
+      }
+      if (best == nullptr) return {nullptr, 0};
+      if (!best->mapping.compare_exchange_strong(best_word, 0)) continue;
+      total_bytes_ -= unpacked(best_word).bytes;
+      return unpacked(best_word);
+    }
+  }
+
+  std::array<Slot, kMaxSpareBytes / kHugePageBytes> slots_;
+  std::atomic<int64_t> total_bytes_ = 0;
+  std::atomic<uint64_t> clock_ = 0;
 };
+
+constinit Spares spares;
 
 [[noreturn]] void refuse(int64_t bytes) { fail<MemoryError>("cannot allocate {} bytes", bytes); }
 
@@ -81,8 +121,6 @@ void* map_aligned(int64_t bytes) {
 }
 
 void* obtain_mapping(int64_t bytes) {
-  const auto guard = lock(Shared::Allocator);
-  auto& spares = process_wide<Spares>();
   if (void* const spare = spares.take(bytes)) return spare;
   if (void* const fresh = map_aligned(bytes)) return fresh;
   spares.shrink_to(0);
@@ -128,10 +166,8 @@ std::shared_ptr<void> allocate(int64_t bytes, int64_t stagger) {
   const int64_t mapped_bytes = ceil_align(bytes, kHugePageBytes) + kTailBytes;
   void* const address = obtain_mapping(mapped_bytes);
   if (address == nullptr) refuse(bytes);
-  return {static_cast<std::byte*>(address) + offset_in_page(stagger), [address, mapped_bytes](void*) {
-            const auto guard = lock(Shared::Allocator);
-            process_wide<Spares>().give({address, mapped_bytes});
-          }};
+  return {static_cast<std::byte*>(address) + offset_in_page(stagger),
+          [address, mapped_bytes](void*) { spares.give({address, mapped_bytes}); }};
 }
 
 bool has_room_for(int64_t bytes) {
@@ -143,8 +179,7 @@ bool has_room_for(int64_t bytes) {
 bool is_memory_limited() { return has_limit(RLIMIT_AS) || has_limit(RLIMIT_DATA) || never_overcommits(); }
 
 void release_spare_memory() {
-  const auto guard = lock(Shared::Allocator);
-  process_wide<Spares>().shrink_to(0);
+  spares.shrink_to(0);
 #ifdef __GLIBC__
   malloc_trim(0);
 #endif

@@ -3,22 +3,27 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <bit>
 #include <chrono>
-#include <condition_variable>
 #include <exception>
+#include <memory>
 #include <mutex>
+#include <optional>
 #include <system_error>
 #include <thread>
 #include <utility>
-#include <vector>
 
+#include "platform/numa.h"
 #include "runtime/allocator.h"
+#include "runtime/job.h"
+#include "tilefold/platform.h"
 
 namespace tilefold {
 namespace {
 
-using Task = std::function<void(int64_t)>;
+using Task = Job::Task;
 
 /// About twice what it takes to wake a parked thread. Spinning longer would starve the next library to run.
 constexpr std::chrono::microseconds kSpinTime{60};
@@ -40,139 +45,177 @@ bool spin_until(const Ready& ready) {
   return false;
 }
 
-/// Lets workers into a job while it is open. The caller then waits only for the workers that entered, not for one
-/// that is still waking up.
-class Gate {
- public:
-  void open() { state_ = kOpen; }
-
-  bool try_enter() {
-    int64_t state = state_;
-    while ((state & kOpen) != 0) {
-      if (state_.compare_exchange_weak(state, state + kOneInside)) return true;
+/// Waits for the other threads to leave a job. It keeps polling, since no other thread can notice an interrupt.
+template <class HaveLeft>
+void wait_until(const HaveLeft& have_left, Job& job) {
+  if (have_left() || spin_until(have_left)) return;
+  for (bool is_stopped = false; !have_left(); std::this_thread::yield()) {
+    try {
+      if (!is_stopped) poll_caller();
+    } catch (...) {
+      is_stopped = true;
+      job.abandon();
     }
-    return false;
   }
-
-  void leave() { state_ -= kOneInside; }
-
-  /// Calls `meanwhile` repeatedly if the wait is long.
-  template <class Meanwhile>
-  void close_and_wait(const Meanwhile& meanwhile) {
-    state_ -= kOpen;
-    const auto is_empty = [&] { return state_ == 0; };
-    if (spin_until(is_empty)) return;
-    for (; !is_empty(); std::this_thread::yield()) meanwhile();
-  }
-
- private:
-  static constexpr int64_t kOpen = 1;
-  static constexpr int64_t kOneInside = 2;
-
-  std::atomic<int64_t> state_ = 0;
-};
-
-/// The tasks that one thread starts with. A repeated call gives it the same tasks, whose data is in its cache.
-struct alignas(128) Share {
-  std::atomic<int64_t> next = 0;
-  int64_t end = 0;
-};
+}
 
 constinit thread_local OpenMpTeam borrowed_team;
 
+/// If the team has fewer members than `threads`, they also do the missing members' tasks.
+void run_on_team(OpenMpTeam team, int64_t tasks, int64_t threads, const Task& task) {
+  Job job;
+  job.deal(tasks, threads, task);
+  std::atomic<int64_t> helpers = 0;
+  auto member = [&] {
+    const DefaultFloatMode mode;
+    if (const int64_t seat = team.thread_number(); seat == 0) {
+      job.work(0);
+      wait_until([&] { return helpers == 0; }, job);
+    } else if (seat < threads) {
+      ++helpers;
+      job.work(seat);
+      --helpers;
+    }
+  };
+  // 0 asks for the whole team. GNU's runtime would end the threads that a smaller one leaves out.
+  team.parallel([](void* data) { (*static_cast<decltype(member)*>(data))(); }, &member, 0, 0);
+  job.throw_if_failed();
+}
+
+/// Workers, and the jobs that callers have posted for them. A job's seats go to consecutive workers, which start after
+/// those of the other jobs. Where that gives a worker several seats, the workers divide evenly among the jobs.
+///
+/// No cache line is written by all the workers. To enter a job, a worker names it in a line of its own and then checks
+/// that it is open. To end it, the caller closes it and then waits only for the workers that name it, not for one that
+/// is still waking up.
 class Pool {
  public:
-  void run(int64_t tasks, int64_t threads, const Task& task) {
+  /// False if there are too many jobs already.
+  bool run(int64_t tasks, int64_t threads, const Task& task) {
     grow_to(threads);
-    share_out(tasks, std::min(threads, workers_ + 1), task);
-    gate_.open();
-    ++job_;
-    if (parked_ > 0) {
-      const std::lock_guard guard(mutex_);
-      wake_.notify_all();
-    }
-    lead(gate_);
-    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
-  }
-
-  /// If the team has fewer members than `threads`, they also do the missing members' shares.
-  void run_on(OpenMpTeam team, int64_t tasks, int64_t threads, const Task& task) {
-    share_out(tasks, threads, task);
-    team_gate_.open();
-    auto member = [&] {
-      const DefaultFloatMode mode;
-      const int64_t self = team.thread_number();
-      if (self == 0) return lead(team_gate_);
-      if (self >= threads_ || !team_gate_.try_enter()) return;
-      work(self);
-      team_gate_.leave();
-    };
-    // 0 asks for the whole team. GNU's runtime would end the threads that a smaller one leaves out.
-    team.parallel([](void* data) { (*static_cast<decltype(member)*>(data))(); }, &member, 0, 0);
-    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+    const std::unique_ptr<Post, Release> post(take_post(), {this});
+    if (!post) return false;
+    post->workers = worker_count_;
+    post->job.deal(tasks, std::min(threads, post->workers + 1), task);
+    post->first_worker = seats_before(*post);
+    post->helpers.store(post->job.seats() - 1, std::memory_order_relaxed);
+    post->is_open.store(true, std::memory_order_release);
+    ++news_;
+    wake_below(*post, 0);
+    post->job.work(0);
+    post->is_open = false;
+    // A worker without a seat may be looking at the job, too.
+    for (int64_t i = 0; i < worker_count_; ++i)
+      wait_until([&] { return workers_[i]->inside != post.get(); }, post->job);
+    post->job.throw_if_failed();
+    return true;
   }
 
   void start(int64_t threads) {
     grow_to(threads);
-    while (started_ < workers_) std::this_thread::yield();
+    while (started_ < worker_count_) std::this_thread::yield();
   }
 
  private:
-  void share_out(int64_t tasks, int64_t threads, const Task& task) {
-    if (std::ssize(shares_) < threads) shares_ = std::vector<Share>(threads);
-    threads_ = threads;
-    for (int64_t i = 0; i < threads; ++i) {
-      shares_[i].next.store(i * (tasks / threads) + std::min(i, tasks % threads), std::memory_order_relaxed);
-      shares_[i].end = (i + 1) * (tasks / threads) + std::min(i + 1, tasks % threads);
+  /// Each woken worker wakes this many more, so that the caller does not spend a system call on every one.
+  static constexpr int64_t kWakeFanOut = 4;
+
+  struct alignas(128) Post {
+    int64_t worker_at(int64_t seat) const { return (first_worker + seat - 1) % workers; }
+    /// 0 if it has none.
+    int64_t seat_of(int64_t worker) const {
+      const int64_t seat = worker < workers ? 1 + (worker + workers - first_worker % workers) % workers : 0;
+      return seat < job.seats() ? seat : 0;
     }
-    task_ = &task;
-    context_ = CallContext::current();
+
+    std::atomic<bool> is_open = false;
+    std::atomic<int64_t> helpers = 0;  ///< The seats that it has for workers.
+    // Workers read the rest only from inside.
+    int64_t first_worker = 0;
+    int64_t workers = 0;
+    Job job;
+  };
+
+  struct Worker {
+    alignas(128) std::atomic<const Post*> inside = nullptr;
+    alignas(128) std::atomic<int> is_parked = 0;
+    pthread_t thread = {};
+  };
+
+  struct Release {
+    void operator()(const Post* post) const { pool->taken_ &= ~(uint64_t{1} << (post - pool->posts_.data())); }
+    Pool* pool;
+  };
+
+  Post* take_post() {
+    for (uint64_t taken = taken_; ~taken != 0;) {
+      const int free = std::countr_one(taken);
+      if (taken_.compare_exchange_weak(taken, taken | uint64_t{1} << free)) return &posts_[free];
+    }
+    return nullptr;
+  }
+
+  int64_t seats_before(const Post& post) const {
+    int64_t seats = 0;
+    for (const Post* other = posts_.data(); other != &post; ++other)
+      seats += other->helpers.load(std::memory_order_relaxed);
+    return seats;
+  }
+
+  void wake_below(const Post& post, int64_t seat) {
+    const int64_t end = std::min(kWakeFanOut * (seat + 1) + 1, post.job.seats());
+    for (int64_t below = kWakeFanOut * seat + 1; below < end; ++below) {
+      std::atomic<int>& is_parked = workers_[post.worker_at(below)]->is_parked;
+      if (is_parked != 0 && is_parked.exchange(0) != 0) {
+        is_parked.notify_one();
+      } else {
+        wake_below(post, below);
+      }
+    }
   }
 
   void grow_to(int64_t threads) {
+    threads = std::min(threads, kMaxCores);
+    if (worker_count_ + 1 >= threads) return;
+    const std::lock_guard guard(growing_);
     try {
-      for (; workers_ + 1 < threads && has_room_for(kWorkerBytes); ++workers_)
-        std::thread(&Pool::serve, this, workers_ + 1).detach();
+      for (int64_t i = worker_count_; i + 1 < threads && has_room_for(kWorkerBytes); ++i) {
+        workers_[i] = std::make_unique<Worker>();
+        std::thread thread(&Pool::serve, this, i);
+        workers_[i]->thread = thread.native_handle();
+        thread.detach();
+        ++worker_count_;
+      }
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads give the same result.
     }
+    const std::vector<CpuSet> nodes = nodes_for_team(worker_count_ + 1);
+    for (size_t i = 1; i < nodes.size(); ++i)
+      pthread_setaffinity_np(workers_[i - 1]->thread, sizeof(CpuSet), nodes[i].data());
   }
 
-  /// Does its own share, then helps with the others'.
-  void work(int64_t self) {
-    try {
-      const ScopedCallContext context(context_);
-      const ScratchUse scratch;
-      for (int64_t i = 0; i < threads_; ++i) {
-        Share& share = shares_[(self + i) % threads_];
-        for (int64_t index = share.next++; index < share.end; index = share.next++) {
-          poll_caller();
-          (*task_)(index);
+  /// Works on the open jobs in which it has a seat, until there is news. Gives whether it had one, if any job was open.
+  std::optional<bool> help(int64_t self, uint64_t seen, bool was_woken) {
+    uint64_t taken = taken_;
+    std::optional<bool> has_seat;
+    if (taken == 0) return has_seat;
+    uint64_t later = taken;
+    for (int64_t skipped = self % std::popcount(taken); skipped > 0; --skipped) later &= later - 1;
+    for (int next = std::countr_zero(later); taken != 0 && news_ == seen;) {
+      next = (next + std::countr_zero(std::rotr(taken, next))) % 64;
+      taken &= ~(uint64_t{1} << next);
+      Post& post = posts_[next];
+      workers_[self]->inside = &post;
+      if (post.is_open) {
+        const int64_t seat = post.seat_of(self);
+        has_seat = has_seat.value_or(false) || seat > 0;
+        if (seat > 0 && post.job.has_tasks()) {
+          if (was_woken) wake_below(post, seat);
+          post.job.work(seat, &news_, seen);
         }
       }
-    } catch (...) {
-      abandon_job();
+      workers_[self]->inside.store(nullptr, std::memory_order_release);
     }
-  }
-
-  /// The calling thread works too, and then waits. It keeps polling, since no other thread can notice an interrupt.
-  void lead(Gate& gate) {
-    work(0);
-    bool is_stopped = false;
-    gate.close_and_wait([&] {
-      try {
-        if (!is_stopped) poll_caller();
-      } catch (...) {
-        is_stopped = true;
-        abandon_job();
-      }
-    });
-  }
-
-  /// Call it in a `catch` block. No more tasks start, and the exception is kept if it is the job's first.
-  void abandon_job() {
-    for (int64_t i = 0; i < threads_; ++i) shares_[i].next = shares_[i].end;
-    const std::lock_guard guard(mutex_);
-    if (!error_) error_ = std::current_exception();
+    return has_seat;
   }
 
   [[noreturn]] void serve(int64_t self) {
@@ -180,51 +223,42 @@ class Pool {
     const DefaultFloatMode mode;
     prepare_thread();
     ++started_;
-    uint64_t seen = 0;
-    bool is_wanted = true;
-    while (true) {
-      const auto has_news = [&] { return job_ != seen; };
-      if (!is_wanted || !spin_until(has_news)) {
-        std::unique_lock guard(mutex_);
-        ++parked_;
-        wake_.wait(guard, has_news);
-        --parked_;
-      }
-      seen = job_;
-      if (!gate_.try_enter()) continue;
-      is_wanted = self < threads_;
-      if (is_wanted) work(self);
-      gate_.leave();
+    // A caller waits only for the workers that it knows of.
+    while (worker_count_ <= self) std::this_thread::yield();
+    std::atomic<int>& is_parked = workers_[self]->is_parked;
+    for (bool is_wanted = true, was_woken = false;;) {
+      const uint64_t seen = news_;
+      is_wanted = help(self, seen, was_woken).value_or(is_wanted);
+      const auto has_news = [&] { return news_ != seen; };
+      was_woken = !is_wanted || !spin_until(has_news);
+      if (!was_woken) continue;
+      is_parked = 1;
+      if (!has_news()) is_parked.wait(1);
+      is_parked = 0;
     }
   }
 
-  // Workers read these only from inside the gate.
-  const Task* task_ = nullptr;
-  CallContext context_;
-  int64_t threads_ = 0;
-  std::vector<Share> shares_;
-
-  Gate gate_;
-  Gate team_gate_;  ///< For a borrowed team, so that our own workers stay out.
-  std::atomic<uint64_t> job_ = 0;
-  std::atomic<int64_t> parked_ = 0;
-  int64_t workers_ = 0;
+  alignas(128) std::atomic<uint64_t> news_ = 0;  ///< Counts the jobs that have been opened.
+  std::atomic<uint64_t> taken_ = 0;              ///< A bit for each post.
+  std::array<Post, 64> posts_;
+  std::atomic<int64_t> worker_count_ = 0;
   std::atomic<int64_t> started_ = 0;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  std::exception_ptr error_;
+  std::array<std::unique_ptr<Worker>, kMaxCores> workers_;
+  std::mutex growing_;
 };
 
-constinit std::atomic<bool> is_busy = false;
-constinit Pool* pool = nullptr;  // Only the thread that set is_busy may use it.
+constinit std::atomic<Pool*> pool = nullptr;
 
-/// Runs in the child after a `fork`, where the worker threads do not exist.
-void abandon_pool() {
-  pool = nullptr;
-  is_busy = false;
+Pool& the_pool() {
+  if (pool == nullptr) {
+    auto made = std::make_unique<Pool>();
+    if (Pool* none = nullptr; pool.compare_exchange_strong(none, made.get())) return *made.release();
+  }
+  return *pool;
 }
 
-[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, abandon_pool);
+/// The worker threads do not exist in the child of a `fork`.
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { pool = nullptr; });
 
 }  // namespace
 
@@ -237,11 +271,7 @@ void prepare_thread() {
 }
 
 void start_workers(int64_t threads) {
-  if (threads < 2 || borrowed_team.parallel != nullptr || is_busy.exchange(true)) return;
-  const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> release(&is_busy,
-                                                                                 [](auto* busy) { *busy = false; });
-  if (pool == nullptr) pool = new Pool();
-  pool->start(threads);
+  if (threads > 1 && borrowed_team.parallel == nullptr && !Job::is_working()) the_pool().start(threads);
 }
 
 void run_watched(int64_t tasks, int64_t threads, const Task& task) {
@@ -255,21 +285,10 @@ void run_watched(int64_t tasks, int64_t threads, const Task& task) {
 }
 
 void run_on_pool(int64_t tasks, int64_t threads, const Task& task) {
-  if (is_busy.exchange(true)) {
-    return parallel_for(tasks, 1, task);
-  }
-  try {
-    if (pool == nullptr) pool = new Pool();
-    if (borrowed_team.parallel != nullptr) {
-      pool->run_on(borrowed_team, tasks, std::min(tasks, threads), task);
-    } else {
-      pool->run(tasks, std::min(tasks, threads), task);
-    }
-  } catch (...) {
-    is_busy = false;
-    throw;
-  }
-  is_busy = false;
+  threads = std::min(tasks, threads);
+  if (Job::is_working()) return parallel_for(tasks, 1, task);
+  if (borrowed_team.parallel != nullptr) return run_on_team(borrowed_team, tasks, threads, task);
+  if (!the_pool().run(tasks, threads, task)) parallel_for(tasks, 1, task);
 }
 
 }  // namespace tilefold

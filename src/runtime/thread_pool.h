@@ -39,7 +39,7 @@ void run_on_pool(int64_t tasks, int64_t threads, const std::function<void(int64_
 void run_watched(int64_t tasks, int64_t threads, const std::function<void(int64_t)>& task);
 
 /// Calls `task(i)` for every i below `tasks`, in the default floating-point mode, on up to `threads` threads of which
-/// the caller is one. A call that finds the pool busy, whether nested or from another thread, does all its tasks
+/// the caller is one. Calls from several threads share the pool's workers, and a nested one does all its tasks
 /// itself. The first exception that a task throws reaches the caller, and no task starts after it. The Caller is
 /// polled between tasks, so only a long task needs to poll it too.
 template <class Task>

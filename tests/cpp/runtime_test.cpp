@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cfenv>
 #include <latch>
+#include <thread>
 
 #include "runtime/allocator.h"
 #include "runtime/disk_cache.h"
@@ -50,6 +51,70 @@ TEST(ThreadPool, PassesOnAnExceptionAndSurvives) {
   };
   EXPECT_THROW(parallel_for(64, 4, failing), ValueError);
   EXPECT_NO_THROW(parallel_for(30, 4, failing));
+}
+
+TEST(ThreadPool, ServesSeveralCallersAtOnce) {
+  parallel_for(7, 7, [](int64_t) {});
+  // Every task of all three loops must be running at one time.
+  std::latch all_running(9);
+  std::atomic<int> runs = 0;
+  const auto call = [&] {
+    parallel_for(3, 3, [&](int64_t) {
+      ++runs;
+      all_running.arrive_and_wait();
+    });
+  };
+  std::vector<std::jthread> callers;
+  for (int i = 1; i <= 3; ++i) {
+    callers.emplace_back(call);
+    while (runs < 3 * i) std::this_thread::yield();
+  }
+  callers.clear();
+  EXPECT_EQ(runs, 9);
+}
+
+TEST(ThreadPool, MovesWorkersFromALongLoopToANewOne) {
+  std::atomic<bool> has_begun = false;
+  std::atomic<bool> is_over = false;
+  const auto endless = [&](int64_t) {
+    has_begun = true;
+    if (is_over) throw ValueError("over");
+    std::this_thread::yield();
+  };
+  const std::jthread first([&] { EXPECT_THROW(parallel_for(int64_t{1} << 50, 130, endless), ValueError); });
+  while (!has_begun) std::this_thread::yield();
+  std::latch half_of_them(60);
+  parallel_for(130, 130, [&, arrivals = std::make_shared<std::atomic<int>>()](int64_t) {
+    if (++*arrivals <= 60) half_of_them.arrive_and_wait();
+  });
+  is_over = true;
+}
+
+TEST(ThreadPool, RunsEveryTaskOnceWhenOversubscribed) {
+  std::atomic<int> wrong = 0;
+  const auto call = [&](int64_t seed) {
+    for (int64_t round = seed; round < seed + 30; ++round) {
+      std::vector<int> runs(round * 7 % 300);
+      parallel_for(std::ssize(runs), 1 + round * 13 % 128, [&](int64_t task) { ++runs[task]; });
+      if (std::ranges::count(runs, 1) != std::ssize(runs)) ++wrong;
+    }
+  };
+  std::vector<std::jthread> callers;
+  for (int64_t i = 0; i < 70; ++i) callers.emplace_back(call, i);
+  callers.clear();
+  EXPECT_EQ(wrong, 0);
+}
+
+TEST(Allocator, NeverGivesOneBlockToTwoThreads) {
+  std::atomic<int> shared = 0;
+  parallel_for(400, 8, [&](int64_t task) {
+    const auto block = std::static_pointer_cast<int64_t>(allocate((1 + task % 3 * 40) * kLargeAllocationBytes));
+    *block = task;
+    std::this_thread::yield();
+    if (*block != task) ++shared;
+  });
+  release_spare_memory();
+  EXPECT_EQ(shared, 0);
 }
 
 TEST(Allocator, AlignsAndReusesLargeBlocks) {

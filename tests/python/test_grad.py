@@ -254,7 +254,7 @@ def test_its_project_for_cuda_runs_on_the_hosts_threads(layer_norm_operands, tmp
     fold.emit(layer_norm_backward, *layer_norm_operands, target="cuda", directory=tmp_path)
     flags = ["-std=c++20", "-w", "-fPIC", "-shared", f"-I{Path(__file__).parents[1]}/data/cuda", "-x", "c++"]
     subprocess.run(["c++", *flags, "layer_norm_backward.cu", "-o", "built.so"], cwd=tmp_path, check=True)
-    launch = ctypes.CDLL(tmp_path / "built.so").launch_layer_norm_backward_float32
+    launch = ctypes.CDLL(tmp_path / "built.so").launch_layer_norm_backward
     launch.restype = ctypes.c_char_p
     expected = layer_norm_backward(*layer_norm_operands)
     found = list(map(np.zeros_like, expected))

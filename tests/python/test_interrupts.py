@@ -62,7 +62,12 @@ from tilefold._functions.trace_cache import traced_once
 def many_kernels(x):
     return [fold.cumsum(x**0.3 + i) for i in range(300)]
 
-signal.signal(signal.SIGALRM, lambda *_: fold.cache_info().compilations and signal.default_int_handler(*_))
+def interrupt_once_compiling(*_):
+    if fold.cache_info().compilations:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+signal.signal(signal.SIGALRM, interrupt_once_compiling)
 try:
     signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
     many_kernels(np.ones(10))

@@ -174,3 +174,31 @@ def test_picked_rows_of_any_width(columns, dtype):
     assert plan.kernels[-1].loop_forms[0].startswith("across outputs")
     for function in (lambda table, ids: table[ids].sum(1), lambda table, ids: table[ids] * 2):
         assert_array_equal(fold.fuse(function, strict=True)(table, ids), function(table, ids), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", ">f4", "int64"])
+@pytest.mark.parametrize("short", [2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 70, 300, 401])
+def test_transposed_blocks(short, dtype, rng):
+    def between_guards(function, *arguments):
+        expected = function(*arguments)
+        memory = np.full(expected.size + 64, 77, expected.dtype)
+        fold.fuse(function)(*arguments, out=memory[32:-32].reshape(expected.shape))
+        assert_array_equal(memory, np.pad(expected.ravel(), 32, constant_values=77))
+
+    def to_planes(x, scale):
+        return (x * scale).transpose(0, 2, 1).copy()
+
+    pixels, scale = (rng.integers(0, 9, shape).astype(dtype) for shape in [(2, 531, short), short])
+    planes = pixels.transpose(0, 2, 1).copy()
+    assert loop_form(to_planes, pixels, scale) == loop_form(to_planes, planes, scale[:, None]) == "transposed blocks"
+    between_guards(to_planes, pixels, scale)
+    between_guards(to_planes, planes, scale[:, None])
+    between_guards(to_planes, planes[:, ::-1, 3:], scale[:, None])
+    between_guards(lambda a, b, c: a.T + b - c.T + np.arange(531), pixels[0], planes[1], pixels[1].astype(np.int8))
+
+
+def test_a_map_in_place_with_a_transposed_operand(rng):
+    x, y = rng.random((2, 203, 203))
+    expected = x + y.T
+    assert_array_equal(fold.fuse(lambda x, y: x + y.T)(x, y, out=x), expected)
+    assert_array_equal(fold.fuse(lambda x: x.T * 2)(x, out=x), expected.T * 2)

@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <atomic>
+#include <mutex>
 
 #include "backend/cpu/codegen/module.h"
 #include "backend/cpu/jit/jit.h"
@@ -97,10 +99,12 @@ std::shared_ptr<const Code> in_memory(std::string_view key) {
   return process_wide<CodeCache>().code.find(key);
 }
 
-/// Threads that want the same kernel compile it once, and those that find theirs in memory do not wait.
+/// Threads that want the same kernel compile it once. Different kernels are compiled side by side.
 std::shared_ptr<const Code> build(const std::string& key, const std::string& ir, const Stage& stage,
                                   const LoopForm& form) {
-  const auto compiling = lock(Shared::Compiler);
+  static constinit std::array<std::mutex, 256> turns;
+  const auto no_fork = put_off_forks();
+  const std::lock_guard turn(turns[hash(key) % turns.size()]);
   if (auto code = in_memory(key)) return code;
   dump("llvm", [&] { return fmt::format("; {}: {}\n{}", stage.name, loop_form_name(form), ir); });
   dump("asm", [&] { return assembly_of(ir); });

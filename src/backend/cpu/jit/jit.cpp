@@ -27,6 +27,7 @@
 #include <tuple>
 
 #include "runtime/allocator.h"
+#include "runtime/per_thread.h"
 #include "runtime/process_lock.h"
 #include "support/environment.h"
 #include "support/fail.h"
@@ -285,11 +286,11 @@ void* LoadedObject::address_of(std::string_view function) const {
 const Target& host_target() { return host_processor().target; }
 
 std::string compile(const std::string& ir) {
-  return process_wide<Compiler>().generate(ir, llvm::CodeGenFileType::ObjectFile);
+  return per_thread<Compiler>().generate(ir, llvm::CodeGenFileType::ObjectFile);
 }
 
 std::string assembly_of(const std::string& ir) {
-  return process_wide<Compiler>().generate(ir, llvm::CodeGenFileType::AssemblyFile);
+  return per_thread<Compiler>().generate(ir, llvm::CodeGenFileType::AssemblyFile);
 }
 
 }  // namespace tilefold::cpu

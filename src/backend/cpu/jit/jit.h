@@ -24,7 +24,7 @@ class LoadedObject {
   std::unique_ptr<Library> library_;
 };
 
-/// From LLVM IR to an object file. Throws a MemoryError if memory is short. For both, hold `Shared::Compiler`.
+/// From LLVM IR to an object file. Throws a MemoryError if memory is short. For both, hold `put_off_forks()`.
 std::string compile(const std::string& ir);
 
 std::string assembly_of(const std::string& ir);

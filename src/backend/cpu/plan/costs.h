@@ -20,6 +20,8 @@ inline constexpr double kNearStretchCost = 64;
 inline constexpr double kRowStretchCost = 1024;
 /// The same for the only stream that is read, which wastes all that was prefetched.
 inline constexpr double kLoneStretchCost = 4096;
+/// Passing one byte of a partial state, or of a carry, between cores.
+inline constexpr double kPartialCost = 6;
 /// The part of a task for which the cores wait at the end, when one has fallen behind.
 inline constexpr double kStragglerShare = 0.05;
 /// A task this short is over before another core could have taken a part of it.

@@ -2,6 +2,7 @@
 
 #include "backend/cpu/plan/first_version.h"
 #include "backend/cpu/plan/sort_tiling.h"
+#include "backend/cpu/plan/transposition.h"
 #include "support/text.h"
 
 namespace tilefold::cpu {
@@ -51,6 +52,7 @@ std::string form_name(const WindowForm& form) { return "across runs" + access_no
 std::string name_of_first_version(const Problem& problem, const Tiling& tiling, bool reads_memory) {
   if (problem.layout.emptiness == Emptiness::EmptyA) return "";
   if (problem.stage->is<SortStage>()) return std::string(name_of(sort_form_of(problem)));
+  if (transposition_of(problem)) return "transposed blocks";
   return loop_form_name(choose_form(first_version(problem), tiling, host_target(), reads_memory));
 }
 

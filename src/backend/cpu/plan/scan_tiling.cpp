@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "backend/cpu/plan/costs.h"
 #include "backend/cpu/plan/stage_tiling.h"
@@ -81,8 +82,9 @@ class ScanModel {
       work += static_cast<double>(tiles) * static_cast<double>(layout_.reduced_count) * piece_cost_;
     const double share = static_cast<double>(tile[Rows] * tile[Columns]) / static_cast<double>(layout_.output_count);
     if (!is_split_) return makespan(work, tiles, share, cores_);
-    return makespan(work, tiles * blocks, share * static_cast<double>(tile[Block]) / static_cast<double>(length_),
-                    cores_);
+    const double block_share = share * static_cast<double>(tile[Block]) / static_cast<double>(length_);
+    // Cores begin to queue for their turns well before the chain is the longer of the two.
+    return std::hypot(makespan(work, tiles * blocks, block_share, cores_), chain_cost(tile, blocks));
   }
 
   Tiling describe(Solution solution) const {
@@ -115,6 +117,13 @@ class ScanModel {
 
   Cut a_cut(const solver::Point& tile) const {
     return tile[Rows] > 1 ? Cut{layout_.innermost_a() - 2, tile[Rows]} : Cut{layout_.innermost_a(), tile[Columns]};
+  }
+
+  /// The steps of a split tile that follow each other, however many cores there are.
+  double chain_cost(const solver::Point& tile, int64_t blocks) const {
+    const auto bytes = static_cast<double>(tile[Columns] * carry_bytes_);
+    return static_cast<double>(blocks) * (kHandOverCost + bytes * kPartialCost) +
+           static_cast<double>(ceil_div(length_, order_.interval_length())) * bytes;
   }
 
   bool should_split() const {

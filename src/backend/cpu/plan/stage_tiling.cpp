@@ -9,13 +9,13 @@
 namespace tilefold {
 namespace {
 
-/// The scratch of all cores together, so that a call's memory does not grow with the number of cores.
+/// The scratch of all cores together, which keeps a call's memory small. Many cores get more, since their tiles would
+/// otherwise be too small to pay for themselves.
 constexpr int64_t kMaxLocalBytesInAll = int64_t{4} << 20;
+constexpr int64_t kLeastLocalBytes = int64_t{256} << 10;
 /// The cost of storing and then merging one byte of a leaf's state, and the extra cost if it leaves the first cache.
 constexpr double kNearStateCost = 0.5;
 constexpr double kFarStateCost = 0.5;
-/// The cost of passing one byte of a partial state between cores.
-constexpr double kPartialCost = 6;
 /// The maximum width of a tile of a pairwise fold, which leaves room for many rows.
 constexpr int64_t kPanelBytes = 512;
 /// With fewer rows than this, the fold waits for memory, so its panels widen to be read in longer runs.
@@ -48,7 +48,7 @@ class FoldModel {
         space_(items_.data(), static_cast<int>(layout_.rank())),
         work_(problem.stage->work()),
         cores_(cores_for(work_, platform)),
-        local_bytes_(std::min(platform.local_bytes, kMaxLocalBytesInAll / cores_)),
+        local_bytes_(std::min(platform.local_bytes, std::max(kMaxLocalBytesInAll / cores_, kLeastLocalBytes))),
         slot_bytes_(order_.lanes * total_bytes(problem.stage->state_dtypes())),
         item_bytes_(bytes_of(problem.stage->operands[0].dtype)),
         leaves_(items_[1] * space_.inner_size(1)),

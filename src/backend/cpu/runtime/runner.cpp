@@ -21,6 +21,7 @@ bool has_large_outputs(const Stage& stage) {
 }
 
 std::unique_ptr<Runner> plain_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
+  if (const auto transposition = transposition_of(problem)) return make_runner(*transposition, problem, surroundings);
   return std::visit([&](const auto& form) { return make_runner(form, problem, tiling, surroundings); },
                     choose_form(problem, tiling, host_target(), surroundings.reads_memory));
 }

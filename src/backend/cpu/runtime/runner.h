@@ -14,6 +14,7 @@
 
 #include "backend/cpu/abi.h"
 #include "backend/cpu/plan/form.h"
+#include "backend/cpu/plan/transposition.h"
 #include "backend/executable.h"
 #include "backend/plan/tiling.h"
 #include "runtime/thread_pool.h"
@@ -109,6 +110,7 @@ std::unique_ptr<Runner> sort_runner(const Problem& problem, const Tiling& tiling
 
 // The parts of `plain_runner`, one for each kind.
 std::unique_ptr<Runner> make_runner(const MapForm&, const Problem&, const Tiling&, const Surroundings&);
+std::unique_ptr<Runner> make_runner(const Transposition&, const Problem&, const Surroundings&);
 std::unique_ptr<Runner> make_runner(const FoldForm&, const Problem&, const Tiling&, const Surroundings&);
 std::unique_ptr<Runner> make_runner(const ScatterForm&, const Problem&, const Tiling&, const Surroundings&);
 std::unique_ptr<Runner> make_runner(const ScanForm&, const Problem&, const Tiling&, const Surroundings&);

@@ -143,30 +143,37 @@ class ScanRunner final : public Runner {
   }
 
   /// Threads take the blocks in order. Each finds its prefixes, waits for the carry, passes that on, and only then
-  /// finishes its results, from cache.
+  /// finishes its results, from cache. The tiles take turns, and each has a chain of its own, so that the chains
+  /// overlap.
   uint64_t run_split(const ScanFunctions::Split& split, const Cursor& origin, Storing storing) const {
     const int64_t blocks = ceil_div(runs_.back().count, block_length_);
-    std::vector<std::byte> passed_on(carry_bytes_);
+    struct alignas(128) Chain {
+      std::atomic<int64_t> turn = 0;
+    };
+    std::vector<Chain> chains(tiles_.chunk_count);
+    const int64_t pitch = ceil_align(carry_bytes_, int64_t{alignof(Chain)});
+    std::vector<std::byte> passed_on(tiles_.chunk_count * pitch);
     alignas(128) std::atomic<int64_t> tickets = 0;
-    alignas(128) std::atomic<int64_t> turn = 0;
     return run_tasks(tiles_.chunk_count * blocks, threads_, [&](int64_t) {
       // Nothing may throw once a ticket is taken, since the next thread will wait for it.
       std::byte* const scratch = thread_scratch(scratch_bytes());
       Cursor start = origin;
       const int64_t ticket = tickets++;
-      const int64_t first = ticket % blocks * block_length_;
+      const int64_t tile = ticket % tiles_.chunk_count;
+      const int64_t block = ticket / tiles_.chunk_count;
+      const int64_t first = block * block_length_;
       const int64_t length = std::min(block_length_, runs_.back().count - first);
-      const ScanCall own = call_for(ticket / blocks, start, storing, scratch);
+      const ScanCall own = call_for(tile, start, storing, scratch);
       ScanCall shared = own;
-      shared.carries = passed_on.data();
+      shared.carries = passed_on.data() + tile * pitch;
       start.advance(runs_.back().step, first);
       each_panel(split.find_prefixes, start, length, own);
 
-      wait_for_turn(turn, ticket);
+      wait_for_turn(chains[tile].turn, block);
       if (first == 0) code_->start_scan(start.data(), steps_.data(), &shared);
       std::memcpy(own.carries, shared.carries, carry_bytes_);
       each_panel(split.advance_carries, start, length, shared);
-      turn.store(ticket + 1, std::memory_order_release);
+      chains[tile].turn.store(block + 1, std::memory_order_release);
 
       const uint64_t failed = each_panel(code_->scan, start, length, own);
       complete_streamed_stores();
