@@ -238,11 +238,11 @@ void run_into_drafts(const TracedFormula& formula, const nb::tuple& values, cons
   rethrow_naming(formula.name());
 }
 
-std::vector<KernelPlan> plan_fused(const TracedFormula& formula, const nb::tuple& values,
-                                   const Platform& platform) try {
+std::vector<KernelPlan> plan_fused(const TracedFormula& formula, const nb::tuple& values, const Platform& platform,
+                                   const std::vector<Spec>& layouts) try {
   const PlainValues given = plain(values);
   std::vector<KernelPlan> plans;
-  without_gil([&] { plans = explain(*formula.graph(), given.arguments(), platform); });
+  without_gil([&] { plans = explain(*formula.graph(), given.arguments(), platform, layouts); });
   return plans;
 } catch (const std::exception&) {
   rethrow_naming(formula.name());

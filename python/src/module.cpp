@@ -24,6 +24,7 @@
 #include "inspection.h"
 #include "pieces.h"
 #include "reductions.h"
+#include "runtime/allocator.h"
 #include "runtime/thread_pool.h"
 #include "series.h"
 #include "support/text.h"
@@ -85,6 +86,7 @@ void bind_options(nb::module_& module) {
         return previous;
       },
       "changes"_a);
+  module.def("ask_for_huge_pages", ask_for_huge_pages);
   module.def("borrow_team", [](uintptr_t parallel, uintptr_t thread_number) {
     borrow_team(std::bit_cast<OpenMpTeam>(std::array{parallel, thread_number}));
   });

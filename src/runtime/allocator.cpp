@@ -170,6 +170,12 @@ std::shared_ptr<void> allocate(int64_t bytes, int64_t stagger) {
           [address, mapped_bytes](void*) { spares.give({address, mapped_bytes}); }};
 }
 
+void ask_for_huge_pages(uintptr_t address, int64_t bytes) {
+  const int64_t first = ceil_align(static_cast<int64_t>(address), kHugePageBytes);
+  const int64_t pages = (static_cast<int64_t>(address) + bytes - first) / kHugePageBytes;
+  if (pages > 0) madvise(std::bit_cast<void*>(first), pages * kHugePageBytes, MADV_HUGEPAGE);
+}
+
 bool has_room_for(int64_t bytes) {
   if (can_map(bytes)) return true;
   release_spare_memory();

@@ -13,6 +13,9 @@ inline constexpr int64_t kLargeAllocationBytes = int64_t{2} << 20;
 /// values of `stagger`: large ones then start at different offsets within a page, and do not compete for cache sets.
 std::shared_ptr<void> allocate(int64_t bytes, int64_t stagger = 0);
 
+/// For memory that another library has allocated, and nobody has touched yet. It then takes far fewer page faults.
+void ask_for_huge_pages(uintptr_t address, int64_t bytes);
+
 /// Whether the system would grant this many more bytes now. It takes two system calls, and touches no memory.
 bool has_room_for(int64_t bytes);
 

@@ -34,4 +34,12 @@ bool may_overlap_itself(const Spec& array);
 /// Copies between arrays of one shape and dtype that do not overlap.
 void copy_elements(const View& from, const MutableView& to);
 
+/// For arrays of one shape. The stride of an axis with one element is arbitrary.
+inline bool has_same_layout(const Spec& a, const Spec& b) {
+  for (int64_t axis = 0; axis < a.rank(); ++axis) {
+    if (a.shape[axis] > 1 && a.stride_bytes[axis] != b.stride_bytes[axis]) return false;
+  }
+  return true;
+}
+
 }  // namespace tilefold

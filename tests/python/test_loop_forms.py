@@ -202,3 +202,18 @@ def test_a_map_in_place_with_a_transposed_operand(rng):
     expected = x + y.T
     assert_array_equal(fold.fuse(lambda x, y: x + y.T)(x, y, out=x), expected)
     assert_array_equal(fold.fuse(lambda x: x.T * 2)(x, out=x), expected.T * 2)
+
+
+def test_ascontiguousarray_is_fused_and_copies_only_if_numpy_would(rng):
+    def planes(x):
+        np.ascontiguousarray(x)[0] = 0
+        np.ascontiguousarray(x.T)[1] = 0
+        return np.ascontiguousarray((x * 2).transpose(2, 0, 1))
+
+    x = rng.random((40, 50, 3))
+    same = x.copy()
+    result = fold.fuse(planes, strict=True)(x)
+    assert_array_equal(result, planes(same))
+    assert_array_equal(x, same)
+    assert result.flags.c_contiguous
+    assert fold.fuse(lambda x: (np.ascontiguousarray(x), np))(x)[1] is np

@@ -467,6 +467,17 @@ def test_the_elements_that_a_gradient_compares_are_saved():
         torch.testing.assert_close(*(torch.autograd.grad(f(x), x) for f in (compiled, middle)))
 
 
+def test_a_lone_activation_is_ours_if_that_is_quicker():
+    assert Compiled(lambda x: F.mish(x)).check(torch.randn(300, 300)).regions == [["mish"]]
+    assert Compiled(lambda x: F.mish(x)).check(torch.randn(30, 30)).regions == []
+    assert Compiled(lambda x: F.relu(x)).check(torch.randn(300, 300)).regions == []
+
+
+def test_a_large_result_is_an_ordinary_tensor():
+    result = torch.compile(lambda x: x * 2 + 1, backend="tilefold")(torch.ones(9 << 20))
+    assert result.eq(3).all() and len(result.resize_(10 << 20)) == 10 << 20
+
+
 def test_inference_mode_and_autocast():
     layer = torch.nn.Linear(8, 8)
     compiled = Compiled(lambda x: (layer(x) * 2).relu() + x)

@@ -8,6 +8,7 @@
 #include "../results.h"
 #include "batch.h"
 #include "engine/error_context.h"
+#include "shape/memory.h"
 #include "tilefold/options.h"
 
 namespace tilefold::python::deferred {
@@ -16,14 +17,6 @@ namespace {
 bool is_spec(const Value* value) {
   return value->owner && !PyArray_Check(value->owner.ptr()) && nb::isinstance<Spec>(value->owner) &&
          !value->is_delegated();
-}
-
-/// The stride of an axis with one element is arbitrary.
-bool has_same_layout(const Spec& a, const Spec& b) {
-  for (int64_t axis = 0; axis < a.rank(); ++axis) {
-    if (a.shape[axis] > 1 && a.stride_bytes[axis] != b.stride_bytes[axis]) return false;
-  }
-  return true;
 }
 
 nb::object array_over_part(Value& value, int64_t index) {
@@ -39,7 +32,12 @@ void show(const Scope& scope, const Batch& batch, const TracedFormula& formula) 
       values.append(is_whole ? nb::borrow(input->array()) : array_over_part(*input, i));
   }
   for (Number number : batch.numbers()) values.append(new_scalar(number.dtype, &number.bits));
-  scope.on_flush(nb::cast(formula, nb::rv_policy::reference), nb::tuple(values));
+  nb::list layouts;
+  if (std::ranges::all_of(batch.results(), [](const Ref<Value>& x) { return !x->library && x->part_count() == 1; })) {
+    for (const Ref<Value>& result : batch.results())
+      layouts.append(nb::cast(static_cast<const Spec&>(result->view), nb::rv_policy::copy));
+  }
+  scope.on_flush(nb::cast(formula, nb::rv_policy::reference), nb::tuple(values), nb::tuple(layouts));
 }
 
 /// Runs one batch. The first results go to the targets, and the others get new memory.

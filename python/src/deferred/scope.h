@@ -93,7 +93,7 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
 
   std::string name;
   nb::object on_break;  ///< Null unless the call is strict or explained.
-  nb::object on_flush;  ///< Takes each formula and its values. Null unless the call is explained or tuned.
+  nb::object on_flush;  ///< Takes each formula, its values and layouts. Null unless the call is explained or tuned.
   bool is_strict = false;
   bool is_closed = false;
   /// The function may call code that takes a deferred scalar for an arbitrary object, so each is computed at once.

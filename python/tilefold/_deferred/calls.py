@@ -20,7 +20,8 @@ _NUMBERS = (int, float, np.number, np.bool_)
 class Observer(NamedTuple):
     """Watches a call for `explain` or `tune`. The function then writes to copies, and its results are not computed."""
 
-    on_flush: Callable[[_core.Formula, tuple[Any, ...]], None]
+    # Takes a formula, its values, and its results' specs if NumPy's rules fix their layouts.
+    on_flush: Callable[[_core.Formula, tuple[Any, ...], tuple[_core.Spec, ...]], None]
     on_break: Callable[[str, str], None] | None = None
 
 

@@ -1,11 +1,12 @@
-"""Gives a fused function our softmax and its kin where it names SciPy's.
+"""Gives a fused function ours where it names SciPy's softmax and its kin, or NumPy's `ascontiguousarray`.
 
-SciPy's are plain functions that begin with `np.asarray`, so a deferred array cannot intercept them. Nothing of SciPy's
-is changed: a copy of the fused function looks up its global names through a view.
+Those convert their argument at once, so a deferred array cannot intercept them. Nothing of either library is changed:
+a copy of the fused function looks up its global names through a view.
 """
 
 import dis
 import functools
+import itertools
 import sys
 import types
 from collections.abc import Callable
@@ -41,50 +42,73 @@ def _log_softmax(theirs: Any, x: Any, axis: Any = None) -> Any:
     return np.where(np.isposinf(x.max(axis, keepdims=True)), x - np.inf, formulas.log_softmax(x, axis))
 
 
-_OURS: dict[str, Callable[..., Any]] = {"logsumexp": _logsumexp, "softmax": _softmax, "log_softmax": _log_softmax}
+def _contiguous(theirs: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
+    if args or kwargs or type(a) is not DeferredArray or not isinstance(a, np.ndarray) or a.ndim * a.size == 0:
+        return theirs(a, *args, **kwargs)
+    stride = a.itemsize
+    for extent, own in zip(a.shape[::-1], a._strides[::-1], strict=True):
+        if extent > 1 and own != stride:
+            return a.copy()
+        stride *= extent
+    return a if a.__class__ is np.ndarray else theirs(a)
+
+
+_OURS: dict[str, dict[str, Callable[..., Any]]] = {
+    "scipy.special": {"logsumexp": _logsumexp, "softmax": _softmax, "log_softmax": _log_softmax},
+    "numpy": {"ascontiguousarray": _contiguous},
+}
 
 
 class _ModuleView:
-    def __init__(self, module: types.ModuleType) -> None:
-        self._module = module
+    def __init__(self, module: types.ModuleType, names: set[str]) -> None:
+        self._module, self._names = module, names
 
     def __getattr__(self, name: str) -> Any:
-        return _substitute(getattr(self._module, name))
+        return _substitute(getattr(self._module, name), self._names)
 
 
-def _substitute(value: Any) -> Any:
-    if type(value) is types.ModuleType and value.__name__ in ("scipy", "scipy.special"):
-        return _ModuleView(value)
-    if type(value) is types.FunctionType and value.__name__ in _OURS:
-        is_scipys = value is getattr(sys.modules.get("scipy.special"), value.__name__, None)
-        return functools.wraps(value)(functools.partial(_OURS[value.__name__], value)) if is_scipys else value
+def _substitute(value: Any, names: set[str]) -> Any:
+    """`names` are all that the fused function's code has."""
+    for module, functions in _OURS.items():
+        if type(value) is types.ModuleType:
+            if value.__name__ in (module, module.partition(".")[0]) and not names.isdisjoint(functions):
+                return _ModuleView(value, names)
+            continue
+        for name, ours in functions.items():
+            if callable(value) and value is getattr(sys.modules.get(module), name, None):
+                return functools.wraps(value)(functools.partial(ours, value))
     return value
 
 
 class _GlobalsView(dict[str, Any]):
-    def __init__(self, real: dict[str, Any]) -> None:
+    def __init__(self, real: dict[str, Any], names: set[str]) -> None:
         # The interpreter reads these without `__missing__`, for imports and warnings.
         super().__init__({name: value for name, value in real.items() if name.startswith("__")})
-        self._real = real
+        self._real, self._names = real, names
 
     def __missing__(self, name: str) -> Any:
-        return _substitute(self._real[name])
+        return _substitute(self._real[name], self._names)
 
 
 def with_substitutes(function: Any) -> Any:
-    """The function itself, unless it may name one of those functions of SciPy's, and does not write to its globals."""
-    if type(function) is not types.FunctionType or "scipy" not in sys.modules:
+    """The function itself, unless it may name one of those functions, and does not write to its globals."""
+    if type(function) is not types.FunctionType:
         return function
     codes = list(with_nested(function.__code__))
     names = {name for code in codes for name in code.co_names}
-    values = [function.__globals__.get(name) for name in names]
-    found = [ours for value in values if (ours := _substitute(value)) is not value]
-    is_named = any(type(x) is not _ModuleView or names & _OURS.keys() for x in found)
-    steps = {step.opname for code in codes for step in dis.get_instructions(code)} if is_named else set()
+    real = function.__globals__
+    replaced = {name for name in names & real.keys() if _substitute(real[name], names) is not real[name]}
+    instructions = [step for code in codes for step in dis.get_instructions(code)] if replaced else []
+    steps = {step.opname for step in instructions}
+    # A view must not be passed on in place of its module.
+    modules = {name for name in replaced if type(real[name]) is types.ModuleType}
+    for load, use in itertools.pairwise(instructions):
+        if load.opname == "LOAD_GLOBAL" and load.argval in modules and use.opname not in ("LOAD_ATTR", "LOAD_METHOD"):
+            return function
     # A class's body reads globals without `__missing__`.
-    if not is_named or names & {"globals", "eval", "exec"} or steps & {"STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}:
+    if not replaced or names & {"globals", "eval", "exec"} or steps & {"STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}:
         return function
-    view = _GlobalsView(function.__globals__)
+    view = _GlobalsView(real, names)
     copy = types.FunctionType(function.__code__, view, None, function.__defaults__, function.__closure__)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy

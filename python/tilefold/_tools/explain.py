@@ -134,7 +134,7 @@ def observe(
     try:
         calls.run(with_substitutes(function), shared, args, spelled, is_strict=is_strict, observer=observer)
     except NeedsTracer:
-        observer.on_flush(*traced_call(function, inputs_of(function, args, kwargs), only_plans=True))
+        observer.on_flush(*traced_call(function, inputs_of(function, args, kwargs), only_plans=True), ())
 
 
 def layout_of(formula: _core.Formula, values: tuple[Any, ...]) -> Hashable:
@@ -153,9 +153,9 @@ def explain(function: Callable[..., Any], /, *args: Any, platform: PlatformLike 
     planned = platform_from(platform)
     entries: dict[Hashable, list[KernelPlan] | list[Break]] = {}
 
-    def on_flush(formula: _core.Formula, values: tuple[Any, ...]) -> None:
-        if (layout := layout_of(formula, values)) not in entries:
-            entries[layout] = _core.plan_fused(formula, values, planned)
+    def on_flush(formula: _core.Formula, values: tuple[Any, ...], results: tuple[_core.Spec, ...]) -> None:
+        if (layout := layout_of(formula, values + results)) not in entries:
+            entries[layout] = _core.plan_fused(formula, values, planned, results)
 
     def on_break(operation: str, reason: str) -> None:
         entry = Break(operation, *(recorder.users_place(("tilefold", "numpy")) or ("", 0)), reason)

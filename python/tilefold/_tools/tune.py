@@ -39,7 +39,7 @@ def tune(
     report = TuneReport()
     tuned: set[Hashable] = set()
 
-    def on_flush(formula: _core.Formula, values: tuple[Any, ...]) -> None:
+    def on_flush(formula: _core.Formula, values: tuple[Any, ...], _: tuple[Spec, ...]) -> None:
         values = tuple(example_of(value) if isinstance(value, Spec) else value for value in values)
         if (layout := layout_of(formula, values)) not in tuned:
             tuned.add(layout)

@@ -5,17 +5,22 @@ PyTorch's nodes keep their order, random ones included, and regions can form no 
 """
 
 import dataclasses
+import math
 from collections.abc import Iterable
 
 from torch.fx import Graph, Node
 
-from tilefold.torch._graphs import may_write, picks_a_result
+from tilefold._arrays.delegation import example_shape
+from tilefold.torch._graphs import example, may_write, operation_name, picks_a_result
 from tilefold.torch._rules import RuleKind
 from tilefold.torch._sizes import Sizes
 from tilefold.torch._support import objection_to, rule_for
 
 # Bounds a kernel's compile time, and the tensors that wait in memory for a region to run.
 _MAX_NODES = 64
+# Our kernels for these beat PyTorch's own, on tensors that are large enough to pay for the call.
+_QUICKER_ALONE = {"mish", "elu", "softplus", "tanh", "lgamma", "asinh"}
+_LEAST_ALONE = 1 << 16
 
 
 @dataclasses.dataclass(eq=False)
@@ -59,7 +64,12 @@ def partition(graph: Graph, sizes: Sizes) -> tuple[list[Region], dict[Node, str]
 
 def _saves_work(region: Region) -> bool:
     kinds = [kind_of(node) for node in region.nodes]
-    return RuleKind.FOLD in kinds or kinds.count(RuleKind.ELEMENTWISE) + kinds.count(RuleKind.MOVE) > 1
+    is_fused = RuleKind.FOLD in kinds or kinds.count(RuleKind.ELEMENTWISE) + kinds.count(RuleKind.MOVE) > 1
+    return is_fused or any(map(_is_quicker_alone, region.nodes))
+
+
+def _is_quicker_alone(node: Node) -> bool:
+    return operation_name(node) in _QUICKER_ALONE and math.prod(example_shape(example(node))) >= _LEAST_ALONE
 
 
 class _GrowingRegions:

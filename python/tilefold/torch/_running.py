@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from tilefold import _core
 from tilefold._delegates import torch_team
 from tilefold._functions.trace_cache import TraceCache
 from tilefold._trace.operations import Operation
@@ -16,6 +17,8 @@ from tilefold.torch._graphs import DTYPES
 from tilefold.torch._region_function import RegionFunction
 
 _CPU = torch.device("cpu")
+# glibc maps a block of this size anew each time, so that every page of it faults.
+_FRESH_BYTES = 32 << 20
 
 
 class _TracesWithOuts(TraceCache):
@@ -34,6 +37,9 @@ def runner_of(name: str, formula: RegionFunction, dtypes: list[torch.dtype]) -> 
             torch.empty_strided(shape, strides, dtype=dtype, device=_CPU)
             for (shape, strides), dtype in zip(layouts, dtypes, strict=True)
         ]
+        for result in results:
+            if result.nbytes >= _FRESH_BYTES:
+                _core.ask_for_huge_pages(result.data_ptr(), result.nbytes)
         values = tuple([_elements(value) if isinstance(value, torch.Tensor) else value for value in arguments])
         torch_team.borrow()
         try:
