@@ -89,11 +89,13 @@ std::vector<Array> DynamicFused::operator()(std::span<const Argument> arguments,
   CallArguments sorted;
   const CallSignature signature = sort_into(arguments, sorted);
   for (const MutableView& view : out) sorted.outs.push_back(&view);
-  auto results = state_->traces.run(signature, [&](const TracedFunction::Variant& variant) {
-    const Call call(*variant.formula, sorted);
-    return call.holds() ? std::optional(call.run()) : std::nullopt;
-  });
-  if (results) return std::move(*results);
+  if (state_->tracing == Tracing::Once) {
+    auto results = state_->traces.run(signature, [&](const TracedFunction::Variant& variant) {
+      const Call call(*variant.formula, sorted);
+      return call.holds() ? std::optional(call.run()) : std::nullopt;
+    });
+    if (results) return std::move(*results);
+  }
   const std::shared_ptr<const TracedFormula> formula = state_->traced(arguments);
   if (state_->tracing == Tracing::Once) state_->traces.remember(signature, {formula});
   return Call(*formula, sorted).run();
