@@ -26,7 +26,7 @@ TEST(ManyCores, AWarmCallTakesNoLockOfTheProcess) {
   };
   std::latch is_warm(1);
   std::latch are_locked(1);
-  std::future<float> result = std::async(std::launch::async, [&] {
+  std::packaged_task<float()> task([&] {
     const ScopedOptions options({.threads = 1});
     calls();
     calls();
@@ -34,6 +34,9 @@ TEST(ManyCores, AWarmCallTakesNoLockOfTheProcess) {
     are_locked.wait();
     return calls();
   });
+  std::future<float> result = task.get_future();
+  // Not std::async, whose future also waits for the thread to end, which does take a lock.
+  const std::jthread caller(std::move(task));
   is_warm.wait();
   std::vector<std::unique_lock<std::mutex>> locks;
   for (int i = 0; i <= static_cast<int>(Shared::Allocator); ++i) locks.push_back(lock(static_cast<Shared>(i)));
