@@ -75,8 +75,8 @@ def _substitute(value: Any, names: set[str]) -> Any:
                 return _ModuleView(value, names)
             continue
         for name, ours in functions.items():
-            if callable(value) and value is getattr(sys.modules.get(module), name, None):
-                return functools.wraps(value)(functools.partial(ours, value))
+            if value is getattr(sys.modules.get(module), name, ours):
+                return functools.update_wrapper(functools.partial(ours, value), value)
     return value
 
 
