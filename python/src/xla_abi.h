@@ -28,14 +28,14 @@ struct Header {
 
 struct Version {
   Header header;
-  int major;
-  int minor;
+  int major = 0;
+  int minor = 0;
 };
 
 struct Metadata {
-  size_t size;
+  size_t size = 0;
   Version version;
-  uint32_t traits;
+  uint32_t traits = 0;
 };
 
 /// With this extension, a call only asks the handler about itself.
@@ -47,17 +47,17 @@ struct MetadataQuery {
 /// Dense and row-major.
 struct Buffer {
   Header header;
-  int dtype;
-  void* data;
-  int64_t rank;
-  const int64_t* shape;
+  int dtype = 0;
+  void* data = nullptr;
+  int64_t rank = 0;
+  const int64_t* shape = nullptr;
 };
 
 struct Buffers {
   Header header;
-  int64_t count;
-  const int* kinds;
-  const Buffer* const* items;
+  int64_t count = 0;
+  const int* kinds = nullptr;
+  const Buffer* const* items = nullptr;
 };
 
 struct Text {
@@ -68,10 +68,10 @@ struct Text {
 /// Ours are all strings.
 struct Attributes {
   Header header;
-  int64_t count;
-  const int* kinds;
-  const Text* const* names;
-  const Text* const* values;
+  int64_t count = 0;
+  const int* kinds = nullptr;
+  const Text* const* names = nullptr;
+  const Text* const* values = nullptr;
 };
 
 struct ErrorRequest {
@@ -91,19 +91,19 @@ struct ContextQuery {
 struct Api {
   Header header;
   Version version;
-  const void* internal;
-  void* (*make_error)(ErrorRequest*);
-  std::array<void*, 3> unused;
-  void* (*get_stream)(ContextQuery<void*>*);
-  std::array<void*, 12> also_unused;
-  void* (*get_device_ordinal)(ContextQuery<int32_t>*);
+  const void* internal = nullptr;
+  void* (*make_error)(ErrorRequest*) = nullptr;
+  std::array<void*, 3> unused = {};
+  void* (*get_stream)(ContextQuery<void*>*) = nullptr;
+  std::array<void*, 12> also_unused = {};
+  void* (*get_device_ordinal)(ContextQuery<int32_t>*) = nullptr;
 };
 
 struct CallFrame {
   Header header;
-  const Api* api;
-  void* context;
-  int stage;
+  const Api* api = nullptr;
+  void* context = nullptr;
+  int stage = 0;
   Buffers arguments;
   Buffers results;
   Attributes attributes;

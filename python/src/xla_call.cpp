@@ -56,7 +56,7 @@ std::pair<TracedFormula, std::vector<bool>> formula_for_xla(const TracedFormula&
 /// every process, as JAX's cache of programs needs.
 std::string xla_attribute(const TracedFormula& formula, const nb::tuple& numbers) {
   std::string attribute = fingerprint(formula.identity());
-  XlaFormulas& known = process_wide<XlaFormulas>();
+  auto& known = process_wide<XlaFormulas>();
   {
     const std::scoped_lock guard(known.mutex);
     known.by_name.try_emplace(attribute, std::make_shared<const TracedFormula>(formula));
@@ -69,7 +69,7 @@ std::string xla_attribute(const TracedFormula& formula, const nb::tuple& numbers
 }
 
 std::shared_ptr<const TracedFormula> xla_formula(const std::string& name) {
-  XlaFormulas& known = process_wide<XlaFormulas>();
+  auto& known = process_wide<XlaFormulas>();
   const std::scoped_lock guard(known.mutex);
   const auto found = known.by_name.find(name);
   if (found == known.by_name.end()) throw ValueError("this program was traced in another process; trace it again");
@@ -115,13 +115,15 @@ void* handle_xla_call(xla::CallFrame* frame) noexcept try {
     answer.traits = 0;
     return nullptr;
   }
-  xla::ContextQuery<void*> stream{{sizeof(stream)}, frame->context};
-  xla::ContextQuery<int32_t> ordinal{{sizeof(ordinal)}, frame->context};
   if constexpr (IsOnGpu) {
+    xla::ContextQuery<void*> stream{{sizeof(stream)}, frame->context};
+    xla::ContextQuery<int32_t> ordinal{{sizeof(ordinal)}, frame->context};
     if (void* const error = frame->api->get_stream(&stream)) return error;
     if (void* const error = frame->api->get_device_ordinal(&ordinal)) return error;
+    run_for_xla(*frame, Device::cuda(ordinal.answer, stream.answer));
+  } else {
+    run_for_xla(*frame, Device());
   }
-  run_for_xla(*frame, IsOnGpu ? Device::cuda(ordinal.answer, stream.answer) : Device());
   return nullptr;
 } catch (const std::exception& error) {
   xla::ErrorRequest request{{sizeof(request)}, error.what(), xla::kInvalidArgument};

@@ -47,8 +47,10 @@ Recording substituted(const Recording& recording, const std::function<std::optio
     const Tensor& copy = copies.at(Operation::of(own).get())[Operation::index_of(own)];
     return copy.dtype() == x.dtype() ? copy : unrounded_as(copy, x.dtype());
   };
-  Operations ordered = recording.operations;
-  std::ranges::stable_partition(ordered, [](const auto& operation) { return is_argument(*operation); });
+  const auto comes_first = [](const auto& operation) { return is_argument(*operation); };
+  Operations ordered;
+  std::ranges::copy_if(recording.operations, std::back_inserter(ordered), comes_first);
+  std::ranges::remove_copy_if(recording.operations, std::back_inserter(ordered), comes_first);
   for (const auto& original : ordered)
     copies.emplace(original.get(), Operation::record(original->with_operands(copy_of), trace.log()));
   Tensors results(recording.results.size());

@@ -59,6 +59,7 @@ TEST(ManyCores, CallersCompileAndRunSideBySide) {
     return formula(View(values, {2, 1 << 18})).item<double>();
   };
   std::vector<std::future<double>> results;
+  results.reserve(6);
   for (int64_t i = 0; i < 6; ++i) results.push_back(std::async(std::launch::async, run, i % 3, 16 << (i % 4)));
   for (int64_t i = 0; i < 6; ++i) EXPECT_EQ(results[i].get(), run(i % 3, 1));
 }

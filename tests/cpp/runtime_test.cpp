@@ -100,6 +100,7 @@ TEST(ThreadPool, RunsEveryTaskOnceWhenOversubscribed) {
     }
   };
   std::vector<std::jthread> callers;
+  callers.reserve(70);
   for (int64_t i = 0; i < 70; ++i) callers.emplace_back(call, i);
   callers.clear();
   EXPECT_EQ(wrong, 0);

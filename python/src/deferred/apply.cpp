@@ -180,7 +180,7 @@ nb::object apply_with_captures(nb::handle callee, Scope& scope, const Operands& 
   });
   const nb::object changed = hooks().with_captures_deferred(positional, keywords, defer);
   if (changed.is_none()) return {};
-  const nb::tuple arguments = nb::cast<nb::tuple>(changed[0]);
+  const auto arguments = nb::cast<nb::tuple>(changed[0]);
   return apply(callee, {{PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()}, changed[1]});
 }
 
@@ -261,6 +261,20 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
   return recorded;
 }
 
+namespace {
+
+/// Some scalars are better computed at once.
+nb::object held_or_real(Scope& scope, const Ref<Value>& result) {
+  const bool is_real =
+      (result->is_scalar && scope.has_real_scalars) ||
+      (result->is_pending() ? is_small_scalar_in_loop(scope, *result) : result->is_scalar && scope.is_looping());
+  if (!is_real || is_tracked(scope, *result)) return scope.hold(result);
+  settle(scope, result);
+  return result->is_on_host() ? result->real() : scope.hold(result);
+}
+
+}  // namespace
+
 nb::object apply(nb::handle callee, const Invocation& call) {
   Callee& own = *nb::inst_ptr<Callee>(callee);
   if (nb::object result = own.shortcuts.take(call)) return result;
@@ -278,15 +292,7 @@ nb::object apply(nb::handle callee, const Invocation& call) {
   if (own.reading == Reading::Ordinary && !own.is_ours && !own.only_moves && !own.follows_layouts)
     own.shortcuts.learn(call, recorded.results[0]->source->step);
   if (recorded.is_urgent) settle(*scope, recorded.results);
-  if (recorded.arrange.is_none()) {
-    const Ref<Value>& result = recorded.results[0];
-    const bool is_real =
-        (result->is_scalar && scope->has_real_scalars) ||
-        (result->is_pending() ? is_small_scalar_in_loop(*scope, *result) : result->is_scalar && scope->is_looping());
-    if (!is_real || is_tracked(*scope, *result)) return scope->hold(result);
-    settle(*scope, result);
-    return result->is_on_host() ? result->real() : scope->hold(result);
-  }
+  if (recorded.arrange.is_none()) return held_or_real(*scope, recorded.results[0]);
   nb::list results;
   for (const Ref<Value>& result : recorded.results) results.append(scope->hold(result));
   return recorded.arrange(results);

@@ -137,7 +137,8 @@ class ObstacleWriter {
     }
     const Handle* const handle = as_handle(result);
     if (handle == nullptr) {
-      if (!result.is_none() && !PyIndex_Check(object) && !PyUnicode_Check(object) && !PyArray_IsScalar(object, Bool))
+      if (!result.is_none() && PyIndex_Check(object) == 0 && !PyUnicode_Check(object) &&
+          !PyArray_IsScalar(object, Bool))
         hooks().check_reading(callee_.name);
       return result;
     }

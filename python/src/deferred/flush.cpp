@@ -283,9 +283,11 @@ void settle(Scope& scope, const Values& values) {
   if (!bases.empty()) {
     if (scope.is_closed) throw ValueError("this array was never computed, since the fused function did not finish");
     // A library that runs formulas gives only its own arrays.
-    const auto delegated = std::ranges::stable_partition(bases, std::not_fn(&Value::is_delegated));
-    if (delegated.begin() != bases.begin()) flush(scope, Values(bases.begin(), delegated.begin()), {});
-    if (!delegated.empty()) flush(scope, Values(delegated.begin(), delegated.end()), {});
+    Values delegated;
+    std::ranges::copy_if(bases, std::back_inserter(delegated), &Value::is_delegated);
+    bases.erase(std::ranges::remove_if(bases, &Value::is_delegated).begin(), bases.end());
+    if (!bases.empty()) flush(scope, bases, {});
+    if (!delegated.empty()) flush(scope, delegated, {});
   }
   for (const Ref<Value>& value : values) make_real_view(scope, *value);
 }

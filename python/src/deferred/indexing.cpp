@@ -350,6 +350,18 @@ nb::object get_item(Handle& self, nb::handle key) {
   return apply(kCallee, {arguments});
 }
 
+namespace {
+
+void assign_selected(Handle& self, const Selection& selection, nb::handle value) {
+  const Scope& scope = *self.scope;
+  if (!selection.is_element() || as_handle(value) != nullptr || scope.pending_steps != 0 || scope.on_flush)
+    return assign_part(self, selection, value);
+  if (PyArray_Pack(descr_of(*self.value), selection.address_in(*self.value), value.ptr()) != 0)
+    throw nb::python_error();
+}
+
+}  // namespace
+
 void set_item(Handle& self, nb::handle key, nb::handle value) {
   Scope& scope = *self.scope;
   if (self.value->is_scalar && !scope.is_closed) return assign_to_scalar(self, key, value);
@@ -365,15 +377,9 @@ void set_item(Handle& self, nb::handle key, nb::handle value) {
         !positions.is_none())
       return set_item(self, positions, value);
     if (!self.value->library) settle(scope, self.value);
-    if (Selection selection; !is_taped && is_numpy_memory(*self.value) && can_write(*self.value) &&
-                             selection.parse(*self.value, key.ptr())) {
-      if (selection.is_element() && as_handle(value) == nullptr && scope.pending_steps == 0 && !scope.on_flush) {
-        if (PyArray_Pack(descr_of(*self.value), selection.address_in(*self.value), value.ptr()) != 0)
-          throw nb::python_error();
-        return;
-      }
-      return assign_part(self, selection, value);
-    }
+    if (Selection selection;
+        !is_taped && is_numpy_memory(*self.value) && can_write(*self.value) && selection.parse(*self.value, key.ptr()))
+      return assign_selected(self, selection, value);
   }
   static const nb::handle kCallee = operator_callee("setitem");
   static const nb::handle kRefusal = nb::str("no kernel assigns to such a part of an array").release();

@@ -69,7 +69,7 @@ class ViewReplay {
     const Ref<Application> view = view_step_of(scope_, value);
     const Ref<Value> base = view ? of(&view->first()) : nullptr;
     if (!base) return nullptr;
-    Ref<Value> again = value_like(*value);
+    const Ref<Value> again = value_like(*value);
     again->result_index = value->result_index;
     again->is_writable = value->is_writable;
     applied(scope_, view->step, {base}, view.get(), {again})->make_view = view->make_view;

@@ -40,7 +40,7 @@ class Transposer {
   [[gnu::always_inline]] auto interleaved(int64_t run, int64_t item) const {
     struct {
       Vector at[Count];  // NOLINT(modernize-avoid-c-arrays): a template argument would lose the vector attribute.
-    } vectors, zips;
+    } vectors{}, zips{};
     const std::byte* const first = from_.first + run * from_.pitch + item * kItemBytes;
     const int64_t last = from_.count - 1 - run;
 #pragma GCC unroll 16

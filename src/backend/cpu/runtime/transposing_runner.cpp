@@ -65,6 +65,7 @@ class TransposingRunner final : public Runner {
 
  private:
   uint64_t run_block(Cursor start, int64_t block, Storing storing) const {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): clearing them would cost as much as the block.
     alignas(kCacheLineBytes) std::array<std::byte, Transposition::kBufferBytes + kCacheLineBytes> buffers;
     const int64_t across = columns_.chunks_per_row;
     const int64_t rows = rows_.seek(block / across % rows_.chunk_count, start).count;
