@@ -1,6 +1,7 @@
 #include "ops/views.h"
 
 #include "graph/shape_rules.h"
+#include "ops/arrays/joining.h"
 #include "ops/arrays/shapes.h"
 #include "ops/lowering.h"
 #include "ops/numbers.h"
@@ -98,11 +99,7 @@ struct Slice {
     const std::optional<Term> end = to.integer(stop);
     return to.graph().slice(to[x], axis, first, end, to.integer(step));
   }
-  void pull_back(Pullback& back) const {
-    std::vector<Interval> intervals(axis);
-    intervals.push_back({start, stop, step});
-    back.add(x, with_part(zeros_like(x), intervals, back.cotangent()));
-  }
+  void pull_back(Pullback& back) const { back.add(x, among_zeros(x, axis, {start, stop, step}, back.cotangent())); }
 
   Tensor x;
   int64_t axis = 0;

@@ -188,6 +188,47 @@ def test_halves_keep_their_statistics_in_float32(dtype):
     assert_close(found, (3 * (x.double() * 3).softmax(1)).to(dtype), rtol=torch.finfo(dtype).eps, atol=1e-7)
 
 
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, w: (x @ w) * 2,
+        lambda x, w: x.matmul(w).sum(1),
+        lambda x, w: (x * 2).prod(1),
+        lambda x, w: x[0].dot(w[0]) + 1,
+        lambda x, w: (x * w[0]).softmax(1).max(1)[0],
+    ],
+)
+def test_autocast_gives_pytorchs_dtypes_and_ends_with_its_block(function, dtype, requires_grad):
+    x, w = (each.detach().requires_grad_(requires_grad) for each in inputs((3, 7), (7, 7), dtype=dtype))
+    fused = fold.fuse(function)
+    for low in (None, torch.bfloat16, torch.float16, None):
+        with torch.autocast("cpu", low, enabled=low is not None):
+            assert_close(fused(x, w), function(x, w), rtol=0.02, atol=0.05)
+
+
+def test_autocast_breaks_only_at_what_it_casts():
+    x, w = (each.detach() for each in inputs((3, 7), (7, 7), dtype=torch.float32))
+    with torch.autocast("cpu"):
+        assert fold.fuse(lambda x: (x * 2).softmax(1).sum(1), strict=True)(x).dtype == torch.float32
+        with pytest.raises(TypeError, match="autocast"):
+            fold.fuse(lambda x, w: x @ w, strict=True)(x, w)
+
+
+def test_autocast_under_compile():
+    def function(x, w):
+        return ((x @ w) * 2).sum(1)
+
+    x, w = inputs((3, 7), (7, 7), dtype=torch.float32)
+    fused = fold.fuse(function)
+    compiled = torch.compile(lambda x, w: fused(x, w), backend="aot_eager", fullgraph=True)
+    with torch.autocast("cpu"):
+        found, expected = compiled(x, w), function(x, w)
+    assert_close(found, expected, rtol=0.02, atol=0.05)
+    assert_close(*(torch.autograd.grad(y.sum(), (x, w)) for y in (found, expected)), rtol=0.02, atol=0.05)
+
+
 def test_autocast_and_checkpoints():
     x, weight, matrix = inputs((3, 7), 7, (7, 7), dtype=torch.float32)
     with torch.autocast("cpu", torch.bfloat16):

@@ -244,6 +244,20 @@ def test_layer_norm_s_backward_pass_runs_on_the_models(backend, layer_norm_opera
         assert_allclose(ours, right, atol=1e-5)
 
 
+@pytest.mark.parametrize("backend", ["cpu", "cuda-sim", "ascend-sim"])
+@pytest.mark.parametrize("key", np.s_[1::3, ::-2, -2:2:-4, 3 :: 10**12, 5:2:2, -99:99:7, 99:-99:-5], ids=str)
+def test_a_strided_slice_has_a_gradient_on_every_back_end(backend, key, rng):
+    if backend == "ascend-sim" and key.step < 0:
+        pytest.skip("Ascend takes no view that runs backwards")
+    gradient = fold.grad(lambda x: (x[:, key] ** 2).sum())
+    for length in (20, 4, 33):
+        x = rng.standard_normal((3, length), np.float32)
+        expected = np.zeros_like(x)
+        expected[:, key] = 2 * x[:, key]
+        with fold.options(backend=backend):
+            assert_allclose(gradient(x), expected)
+
+
 def test_its_project_for_ascend_checks_itself(layer_norm_operands, tmp_path):
     fold.emit(layer_norm_backward, *layer_norm_operands, target="ascend950", directory=tmp_path)
     simulation = fold.simulate(tmp_path)

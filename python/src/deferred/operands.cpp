@@ -227,7 +227,10 @@ void Operands::add_handle(Handle& handle) {
                             static_cast<char>(value.is_scalar)});
   if (value.encoded_dtype) signature_.add('e', encoding_of(value.encoded_dtype).value_or(Encoding()));
   if (value.is_list) signature_.add('[', ']');
-  if (value.library) signature_.add('L', reinterpret_cast<intptr_t>(value.library.ptr()));
+  if (!value.library) return;
+  signature_.add('L', reinterpret_cast<intptr_t>(value.library.ptr()));
+  if (const nb::object dtype = value.library.attr("autocast_dtype")(); !dtype.is_none())
+    signature_.add('A', reinterpret_cast<intptr_t>(dtype.ptr()));
 }
 
 bool Operands::add_flag(PyObject* object) {

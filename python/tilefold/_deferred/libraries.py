@@ -33,6 +33,17 @@ class Library:
     def own_dtype(self, dtype: np.dtype[Any]) -> Any:
         return getattr(sys.modules["torch"], dtype.name) if self.origin == libraries.TORCH else dtype
 
+    @property
+    def device_type(self) -> str:
+        return "cuda" if self.is_on_gpu else "cpu"
+
+    def autocast_dtype(self) -> Any:
+        """None unless PyTorch's autocast is on for these arrays. A step is traced once for each answer."""
+        if self.origin is not libraries.TORCH:
+            return None
+        torch, device = sys.modules["torch"], self.device_type
+        return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+
     def data_of(self, array: Any) -> Any:
         return conversion.import_array(array, "an array").data
 

@@ -1,7 +1,5 @@
 """Traces one call of an operator or a function, the first time that deferred arrays meet its signature."""
 
-import operator
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -11,8 +9,9 @@ from tilefold import _core
 from tilefold._arrays import conversion, encoding, libraries, pytorch
 from tilefold._arrays.conversion import DEFERRED_TYPES
 from tilefold._core import Spec, Step, Tensor
-from tilefold._deferred import layouts, lists
+from tilefold._deferred import layouts, lists, promotion
 from tilefold._deferred.libraries import JAX, TRACED_JAX
+from tilefold._deferred.promotion import Fill
 from tilefold._trace import recorder, trees
 from tilefold._trace.dispatch import DISPATCHER
 from tilefold._trace.encoded import Encoded
@@ -29,18 +28,7 @@ _ROW_MAJOR = {
 _ARRAY_MAKERS = {f"numpy.{name}" for name in ("where", "copy", "zeros_like", "ones_like", "full_like", "empty_like")}
 _LIKE_OPERAND = {"copy", "flatten", *(_ARRAY_MAKERS - {"numpy.where"})}
 _ARRAY_MAKERS |= {"numpy.tensordot", "numpy.cov", "numpy.select"}
-_ARITHMETIC = (
-    operator.add,
-    operator.sub,
-    operator.mul,
-    operator.truediv,
-    operator.floordiv,
-    operator.mod,
-    operator.pow,
-)
 _PLAIN = (np.dtype, type, int, float, str, slice, range, Traced)
-
-Fill = Callable[[Callable[[Any], Any]], tuple[tuple[Any, ...], dict[str, Any]]]
 
 
 def _encoded_tracer_for(operand: Any) -> Traced:
@@ -92,42 +80,6 @@ def _gives_scalars(name: str, args: tuple[Any, ...], is_view: bool) -> bool:
     return name not in _ARRAY_MAKERS
 
 
-def _check_promotion(function: Callable[..., Any], args: tuple[Any, ...], result: Traced) -> None:
-    """PyTorch promotes in its own way: an integer tensor times 0.5 is float32. It must then run the operator."""
-    torch = sys.modules["torch"]
-
-    def example(x: Any) -> Any:
-        if not isinstance(x, Traced) or x.origin != libraries.TORCH:
-            return x.__class__(1) if type(x) is TracedNumber else x
-        return torch.ones((1,) * x.ndim, dtype=getattr(torch, x.dtype.name))
-
-    examples = list(map(example, args))
-    if not any(type(x) is Traced for x in examples) and function(*examples).dtype != getattr(torch, result.dtype.name):
-        recorder.refuse("an operator that PyTorch promotes differently")
-
-
-def _check_jax_dtype(function: Callable[..., Any], fill: Fill, result: Traced) -> None:
-    """JAX promotes in its own way too, and by default has no 64-bit dtypes."""
-    jax = sys.modules["jax"]
-
-    def example(x: Any) -> Any:
-        if getattr(x, "_library", None) in (JAX, TRACED_JAX):
-            return jax.numpy.zeros(x.shape, x.dtype)
-        return np.broadcast_to(np.zeros((), x._dtype), x.shape) if type(x) in DEFERRED_TYPES else x
-
-    def call() -> Any:
-        args, kwargs = fill(example)
-        return function(*args, **kwargs)
-
-    # It fails for a function of NumPy's, which converts JAX's arrays and has NumPy's dtypes.
-    try:
-        dtype = jax.eval_shape(call).dtype
-    except (TypeError, AttributeError):
-        return
-    if dtype != result.dtype:
-        recorder.refuse("an operation that JAX promotes differently")
-
-
 def trace_step(scope_name: str, function: Callable[..., Any], name: str, is_ours: bool, fill: Fill) -> Step | str:
     """Gives the step, or the reason why there is none. `fill` makes the call's arguments from a maker of tracers."""
     recording = recorder.Recording(scope_name, False, DISPATCHER, takes_snapshots=False)
@@ -167,10 +119,12 @@ def trace_step(scope_name: str, function: Callable[..., Any], name: str, is_ours
         is_view = is_shared and not is_ours and not isinstance(first, TracedResults)
         gives_scalars = _gives_scalars(name, args, is_view)
         is_tensor = any(each.origin == libraries.TORCH for each in operands)
-        if is_tensor and function in _ARITHMETIC:
-            _check_promotion(function, args, first)
+        if is_tensor and function in promotion.ARITHMETIC:
+            promotion.check_torch_dtype(function, args, first)
+        if not is_ours and not is_view and any(each and each.autocast_dtype() for each in operand_libraries):
+            promotion.check_autocast(function, fill)
         if operand_libraries & {JAX, TRACED_JAX} and not is_ours:
-            _check_jax_dtype(function, fill, first)
+            promotion.check_jax_dtype(function, fill, first)
         traits.update(
             # A NumPy scalar is a copy, even if it is picked from an array.
             is_view=is_view and (is_tensor or first.ndim > 0 or not gives_scalars),

@@ -1,5 +1,7 @@
 // Concatenation, and the arrays that are made of it.
 
+#include "ops/arrays/joining.h"
+
 #include <algorithm>
 
 #include "graph/shape_rules.h"
@@ -113,6 +115,20 @@ Tensor with_part_from(const Tensor& x, std::span<const Interval> intervals, int6
 }
 
 }  // namespace
+
+Tensor among_zeros(const Tensor& like, int64_t axis, const Interval& interval, const Tensor& part) {
+  const int64_t step = guarded_value(interval.step).cast(DType::Int64).as_signed();
+  const Tensor count = part.extent(axis);
+  Tensor dense = part;
+  if (std::abs(step) > 1 && holds_in_this_call(count > 1)) {
+    Tensors shape = extents_of(part);
+    shape[axis] = count * std::abs(step);
+    dense = reshape(pad(expand_dims(part, axis + 1), axis + 1, {.after = std::abs(step) - 1}), shape);
+    dense = slice(dense, axis, 0, (count - 1) * std::abs(step) + 1);
+  }
+  return with_interval(zeros_like(like), axis, {.start = interval.start, .step = step > 0 ? 1 : -1},
+                       astype(dense, like.dtype()));
+}
 
 Tensor concatenate(const Tensors& parts, int64_t axis) {
   if (parts.empty()) throw ValueError("there is no array to join");
