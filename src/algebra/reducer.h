@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "algebra/monoid.h"
+#include "scalar/promotion.h"
 
 namespace tilefold {
 
@@ -38,6 +39,7 @@ struct LeafPass {
 struct Reducer {
   /// Whether the result depends on the positions of elements.
   bool reads_position() const;
+  bool is_float_sum() const { return is_sum && is_float(elements[0]); }
   /// Throws an InternalError unless all the functions fit together.
   void verify() const;
   std::string to_string() const;
@@ -51,8 +53,8 @@ struct Reducer {
   /// A leaf is normally folded into several independent accumulators (*chains*) to hide latency. This is false if one
   /// is enough, because a step takes one cycle and every order gives the same bits.
   bool needs_chains = true;
-  /// It adds floats in their own dtype, so `product_sum_reducer` can take its place if they are products.
-  bool is_float_sum = false;
+  /// It only adds, so a reducer of two factors can take its place if the elements are products.
+  bool is_sum = false;
 };
 
 }  // namespace tilefold

@@ -18,7 +18,7 @@ Reducer widening_reducer(Op op, DType element, DType leaf, DType total) {
       reducer, op_monoid(op, leaf), [&](const LiftParams& v) { return Values{cast(v.x, leaf)}; },
       [&](const FinishParams& v) { return Values{cast(v.state[0], total)}; });
   set_single(reducer, [&](Value x, Value) { return Values{cast(x, total)}; });
-  reducer.is_float_sum = op == Op::Add && is_float(element);
+  reducer.is_sum = op == Op::Add;
   return reducer;
 }
 
@@ -40,6 +40,19 @@ Reducer product_sum_reducer(DType dtype) {
   return reducer;
 }
 
+Reducer byte_product_sum_reducer(DType total) {
+  static_assert(kMaxLeafSteps * 255 * 255 < 1 << 24, "a leaf's sum is exact in float32");
+  const auto as_total = [&](Value sum) { return Values{cast(cast(sum, DType::Int32), total)}; };
+  const Reducer floats = product_sum_reducer(DType::Float32);
+  Reducer reducer{"add products of bytes", floats.elements, {}, op_monoid(Op::Add, total)};
+  add_pass(
+      reducer, floats.monoid, [](const LiftParams& v) { return Values{v.x * v.further[0]}; },
+      [&](const FinishParams& v) { return as_total(v.state[0]); });
+  reducer.passes[0].fused_step = floats.passes[0].fused_step;
+  reducer.single = build_function(floats.single.params, [&](const Values& v) { return as_total(v[0] * v[1]); });
+  return reducer;
+}
+
 Reducer common_bits_reducer(DType element) {
   const DType bits = integer_dtype(false, bytes_of(element));
   Reducer reducer{
@@ -54,7 +67,7 @@ Reducer common_bits_reducer(DType element) {
 
 Reducer integer_sum_reducer(DType element, DType total) {
   static_assert(kMaxLeafSteps < 256, "a leaf's sum takes at most one more byte than its elements");
-  const int64_t leaf_bytes = element == DType::Bool ? 1 : std::min<int64_t>(2 * bytes_of(element), 8);
+  const int64_t leaf_bytes = element == DType::Bool ? 1 : std::min(2 * bytes_of(element), bytes_of(total));
   return widening_reducer(Op::Add, element, integer_dtype(is_signed(element), leaf_bytes), total);
 }
 

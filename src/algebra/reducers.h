@@ -11,6 +11,8 @@ Reducer op_reducer(Op op, DType dtype);
 
 /// Adds the products of pairs of floats, with one rounding for each product and its sum. The state is (sum).
 Reducer product_sum_reducer(DType dtype);
+/// The same for factors that are bytes, given as float32s, which a processor multiplies sooner than integers.
+Reducer byte_product_sum_reducer(DType total);
 
 /// Tells whether all elements are identical. The state is (AND of their bits, OR of their bits), equal only in that
 /// case.

@@ -28,7 +28,7 @@ class ProductFinder {
   MatrixProducts find() && {
     for (const Node& node : graph_.nodes()) {
       const auto* reduce = node.as<ReduceNode>();
-      if (reduce != nullptr && reduce->reducer.is_float_sum && !reduce->is_masked && !reduce->group_count)
+      if (reduce != nullptr && reduce->reducer.is_float_sum() && !reduce->is_masked && !reduce->group_count)
         consider(node, *reduce);
     }
     return std::move(found_);

@@ -100,7 +100,7 @@ class SweepWriter {
     for (const std::optional<int>& operand : use.operands) {
       if (operand) fold.elements.push_back(results_.index_of(value_of(*operand)));
     }
-    fold.adds_products = reduce.reducer.is_float_sum && is_product(use.operands[1]);
+    fold.adds_products = reduce.reducer.is_float_sum() && is_product(use.operands[1]);
     if (!reduce.is_masked && !reduce.group_count) return;
     if (reduce.is_masked) fold.mask = fold.elements.back();
     if (!reduce.is_masked) label_ = fold.elements.back();

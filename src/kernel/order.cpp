@@ -93,8 +93,10 @@ bool has_exact_leaves(const Stage& stage) {
 FoldOrder tuned_order(const Stage& stage, const Layout& layout) {
   const int64_t width = kLogicalVectorBytes / lane_bytes(stage);
   int64_t run_axis = innermost_run_axis(layout);
-  // Lanes and chains reorder elements, which needs a commutative fold. A pairwise fold has enough accumulators anyway.
-  if (!stage.is_commutative() || is_pairwise(stage, layout)) return {run_axis, 1, kLongLeafSteps, 1};
+  // A pairwise fold has enough accumulators without lanes or chains, and no first cache holds the states of its tile.
+  if (is_pairwise(stage, layout)) return {run_axis, 1, kMaxLeafSteps, 1};
+  // Lanes and chains reorder elements, which needs a commutative fold.
+  if (!stage.is_commutative()) return {run_axis, 1, kLongLeafSteps, 1};
   if (picks_rows(stage, layout) && !layout.ends_reduced()) return {run_axis, 1, kLongLeafSteps / 2, 1};
   const int64_t run = layout.axes[run_axis].extent;
   if (run_axis == layout.rank() - 1 && run > kTinyRun) return row_order(stage, layout, width);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "algebra/reducers.h"
+#include "kernel/fused_products.h"
 #include "kernel/sampling.h"
 #include "support/text.h"
 
@@ -25,21 +25,6 @@ void restrict_axis(const Stage& stage, const Dims& tile, const Dims& extents, Ax
     axis.extent = axis.extent / stage.shape[*found] * extents[found - stage.tile_axes.begin()];
   for (size_t i = 0; i < stage.operands.size(); ++i)
     axis.stride_bytes[i] = within_tile(stage, stage.operands[i], tile, axis.stride_bytes[i]);
-}
-
-/// Rewrites each float `sum(a * b)` to take `a` and `b` as two elements, so that it can use fused multiply-adds.
-Stage with_fused_products(Stage stage) {
-  Function& body = stage.elements.body;
-  for (Fold& fold : stage.mutable_folds()) {
-    if (!std::exchange(fold.adds_products, false)) continue;
-    const Instruction product = body.instructions[body.results[fold.elements[0]]];
-    // A factor that is the constant 1 has been folded away.
-    if (product.op != Op::Mul) continue;
-    fold.reducer = product_sum_reducer(product.dtype);
-    fold.elements = {std::ssize(body.results), std::ssize(body.results) + 1};
-    body.results.insert(body.results.end(), {product.slots[0], product.slots[1]});
-  }
-  return stage;
 }
 
 /// The R axes that run backwards in memory, if reading them forwards gives an equally good result.

@@ -53,6 +53,32 @@ def test_blocks_have_the_interpreters_bits_on_any_thread_count(rng, dtype):
                 assert_array_equal(result, right)
 
 
+@pytest.mark.parametrize("right", ["int8", "uint8"])
+@pytest.mark.parametrize("left", ["int8", "uint8"])
+@pytest.mark.parametrize("wide", ["int8", "int16", "uint16", "int32", "uint32", "int64"])
+@pytest.mark.parametrize("total", [None, "int16", "int64", "float64"])
+def test_products_of_bytes_are_exact_and_wrap_as_numpys_do(rng, left, right, wide, total):
+    def formula(a, b):
+        return (a.astype(wide)[:, :, None] * b.astype(wide)).sum(1, dtype=total or wide)
+
+    a, b = (rng.integers(0, 256, shape).astype(dtype) for shape, dtype in [((7, 900), left), ((900, 21), right)])
+    a[0], a[1], b[:, 0], b[:, 1] = (limit for x in (a, b) for limit in (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max))
+    assert_array_equal(fold.fuse(formula)(a, b), formula(a, b), strict=True)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(5, 300, 5), (13, 131, 150), (70, 16, 33), (4, 1000, 1030)])
+def test_what_a_row_or_a_column_alone_decides_is_computed_for_it(rng, order, rows, depth, columns):
+    def formula(a, b, weights, scale):
+        terms = np.where(a > 0, a * weights, scale)[:, :, None] * (b.astype(np.float32) + 1)
+        return terms.sum(1), np.where((a > 0)[:, :, None] & (b < 0), terms, 0).max(1)
+
+    a = rng.integers(-5, 5, (rows, 2 * depth)).astype(np.float32, order=order)[:, ::2]
+    b = rng.integers(-5, 5, (depth, columns)).astype(np.float16, order=order)
+    weights = rng.integers(-3, 3, depth).astype(np.float32)
+    assert_array_equal(fold.fuse(formula)(a, b, weights, 2.0), formula(a, b, weights, 2.0))
+
+
 def test_a_product_and_its_sum_round_once():
     a = np.tile(np.float32([1, 1 + 2**-12]), (4, 1))
     b = np.tile(np.float32([[-1 - 2**-11], [1 + 2**-12]]), (1, 4))

@@ -130,6 +130,15 @@ struct TableCall {
   std::byte* table = nullptr;
 };
 
+/// What FoldBlocked needs beyond the other arguments of `leaves`. It merges the tree as it goes: a leaf is merged into
+/// the `merges` blocks before its own in turn, and only the first of those is stored.
+struct BlockCall {
+  int64_t merges = 0;
+  int64_t block_entries = 0;
+  /// Room for a leaf of each column's values, in whole strips. One more step keeps them off the same sets of the cache.
+  std::byte* panel = nullptr;
+};
+
 /// With a capacity that is a multiple of this, every array of states starts on a cache line and holds whole vectors.
 inline constexpr int64_t kCapacityUnit = 64;
 
@@ -147,7 +156,7 @@ struct MapFunctions {
 struct FoldFunctions {
   /// Turns a vector of leaves into states, at each point of a loop of two levels.
   void (*leaves)(std::byte* states, int64_t capacity, const int64_t* start, const int64_t* steps, int64_t outer_count,
-                 int64_t inner_count);
+                 int64_t inner_count, const BlockCall* blocks);
   /// Merges `count` blocks of `entries` that lie `pitch` apart as a tree, into the first.
   void (*merge)(std::byte* states, int64_t capacity, int64_t first, int64_t entries, int64_t count, int64_t pitch);
   /// Merges each output's lanes as a tree, so that the state of output i is left in entry i.

@@ -87,9 +87,11 @@ LeafProgram::Pass with_step(const Function& body, const std::vector<Fold>& folds
 }  // namespace
 
 LeafProgram LeafProgram::of(const Stage& stage, bool is_buffered) {
-  const std::vector<Fold>& folds = stage.folds();
-  const Function& given = stage.elements.body;
-  const Function body = is_buffered ? build_function(given.result_dtypes(), std::identity()) : given;
+  const Function& body = stage.elements.body;
+  return of(stage.folds(), is_buffered ? build_function(body.result_dtypes(), std::identity()) : body);
+}
+
+LeafProgram LeafProgram::of(const std::vector<Fold>& folds, const Function& body) {
   LeafProgram program{{}, joined_monoid(folds)};
   for (const JoinedPass& joined : joined_passes(folds, /*shares_states=*/true))
     program.passes.push_back(with_step(body, folds, joined));

@@ -23,6 +23,8 @@ struct LeafProgram {
 
   /// If `is_buffered`, each step takes the body's results in place of its sources.
   static LeafProgram of(const Stage& stage, bool is_buffered);
+  /// Each step takes the parameters of `body`, which has the results of the sweep's own.
+  static LeafProgram of(const std::vector<Fold>& folds, const Function& body);
 
   std::vector<Pass> passes;
   Monoid monoid;

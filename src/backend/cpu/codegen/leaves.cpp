@@ -265,7 +265,7 @@ void fold_nest(const LeafContext& context, const LeafLoop& loop, const StateMemo
 void emit_leaves(IrWriter& out, const Target& target, const Stage& stage, const LeafProgram& program,
                  const FoldForm& form) {
   const auto define = [&](const std::function<void(const LeafContext&, const StateMemory&, const Nest&)>& write_loops) {
-    out.function("leaves", 6, [&](const Regs& arguments) {
+    out.function("leaves", 7, [&](const Regs& arguments) {
       const int64_t operands = std::ssize(stage.operands);
       const StateMemory states(program.monoid.dtypes(), arguments[0], arguments[1], form.width);
       const Regs start = emit_cursor_load(arguments[2], operands);
@@ -290,7 +290,7 @@ void emit_leaves(IrWriter& out, const Target& target, const Stage& stage, const 
           });
         });
       },
-      [&](const FoldBlocked& own) { emit_blocked_leaves(out, target, stage, program, form, own.rows); });
+      [&](const FoldBlocked& own) { emit_blocked_leaves(out, target, stage, form, own); });
 }
 
 }  // namespace tilefold::cpu

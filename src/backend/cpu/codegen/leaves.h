@@ -12,9 +12,9 @@ namespace tilefold::cpu {
 void emit_leaves(IrWriter& out, const Target& target, const Stage& stage, const LeafProgram& program,
                  const FoldForm& form);
 
-/// The same for FoldBlocked. The outer loop is over vectors of columns, and the inner loop over blocks of rows.
-void emit_blocked_leaves(IrWriter& out, const Target& target, const Stage& stage, const LeafProgram& program,
-                         const FoldForm& form, int64_t block_rows);
+/// The same for FoldBlocked. An `outer` step leads to the next strip of columns, and an `inner` step to the next row.
+void emit_blocked_leaves(IrWriter& out, const Target& target, const Stage& stage, const FoldForm& form,
+                         const FoldBlocked& loop);
 
 /// What all the leaves of one call to `leaves` share.
 struct LeafContext {
@@ -24,7 +24,7 @@ struct LeafContext {
   const LeafProgram& program;
   SweepEmitter sweep;
   StepRegs steps;
-  std::vector<StateMemory> tags;  ///< For each pass, a table of every step's tags. FoldBlocked computes its own.
+  std::vector<StateMemory> tags;  ///< For each pass, a table of every step's tags.
 };
 
 /// Writes the code for one vector of leaves in the form FoldRowwise, and gives their states.

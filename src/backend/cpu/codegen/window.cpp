@@ -116,8 +116,7 @@ class WindowWriter {
   /// Gives the last prefix, and then the bits of the checks.
   Regs write_batches(const Spans& spans, const Reg& first, const Reg& end, const Reg& is_stored, const Regs& middle,
                      const Reg& failed) const {
-    const Reg batches = out_.emit(DType::Int64, 1, "udiv {}, {}", (end - first + call_.batch_length + -1).typed(),
-                                  call_.batch_length.name);
+    const Reg batches = ceil_quotient(end - first, call_.batch_length);
     return out_.repeat(batches, concat(identity(), Regs{failed}), [&](const Reg& index, const Regs& before) {
       const Reg batch = first + index * call_.batch_length;
       when(is_stored, [&] { write_suffixes(spans.tails, batch - call_.window + 1, middle); });

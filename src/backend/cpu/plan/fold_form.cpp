@@ -29,6 +29,27 @@ int64_t block_width(const Problem& problem, const Target& target) {
   return std::min(width, ceil_power_of_two(columns));
 }
 
+/// A copy has no stride that crowds the sets of the cache, and saves repeating what is computed from a row alone. It
+/// pays only if several strips read it.
+FoldBlocked blocked_loop(const Problem& problem, int64_t width) {
+  using enum FoldBlocked::RowCopy;
+  const Stage& stage = *problem.stage;
+  const Layout& layout = problem.layout;
+  const Axis& run = layout.axes[problem.order_as<FoldOrder>().run_axis];
+  const Axis& rows = layout.axes[layout.innermost_a() - 2];
+  FoldBlocked loop{block_rows(problem)};
+  if (layout.axes[layout.innermost_a()].extent <= width || run.extent < kSmallExtent) return loop;
+  loop.row_copy = AlongRun;
+  for (int64_t i = 0; stage.elements.loads(i); ++i) {
+    const bool is_transposed =
+        rows.stride_bytes[i] != 0 && std::abs(rows.stride_bytes[i]) < std::abs(run.stride_bytes[i]);
+    if (is_transposed) loop.row_copy = AcrossRows;
+  }
+  for (int64_t i = 0; stage.elements.loads(i); ++i)
+    loop.row_access.push_back(access_for(stage, loop.row_copy == AlongRun ? run : rows, i, -1, kMaxShuffledStep));
+  return loop;
+}
+
 /// A step down the columns takes a whole cache line, unless there are fewer columns, or the chains would not fit in
 /// registers. A vector across rows has at least 8 lanes if two registers can hold them.
 int64_t across_width(const Problem& problem, const Target& target) {
@@ -117,8 +138,10 @@ FoldForm choose_fold_loop(const Problem& problem, const Tiling& tiling, const Ta
     if (order.run_axis == layout.rank() - 1) leaf.streams = streams.along_rows();
     return {{FoldAlong{leaf}}, order.lanes, order.leaf_steps};
   }
-  if (order.chains == 1 && !leaf.is_buffered && is_pairwise(stage, layout) && has_several_rows(layout, tiling))
-    return {{FoldBlocked{block_rows(problem)}}, block_width(problem, target), order.leaf_steps};
+  if (order.chains == 1 && !leaf.is_buffered && is_pairwise(stage, layout) && has_several_rows(layout, tiling)) {
+    const int64_t width = block_width(problem, target);
+    return {{blocked_loop(problem, width)}, width, order.leaf_steps};
+  }
   const int64_t width = across_width(problem, target);
   if (has_narrow_columns(problem, width)) leaf.streams = streams.down_narrow_columns();
   return {{FoldAcross{leaf}}, width, order.leaf_steps};

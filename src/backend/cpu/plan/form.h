@@ -116,8 +116,14 @@ struct FoldRowwise {
 };
 
 /// For a pairwise fold, such as a matrix product: FoldAcross on several rows at once, which share each load.
+/// The tile's columns are first copied into a *panel*, strip by strip, which each block of rows then streams through.
 struct FoldBlocked {
+  /// Whether a block's rows are copied too, and how the vectors of that copy lie.
+  enum class RowCopy : uint8_t { None, AlongRun, AcrossRows };
+
   int64_t rows = 1;
+  RowCopy row_copy = RowCopy::None;
+  Accesses row_access = {};  ///< For the vectors of the copy.
 };
 
 struct FoldForm {

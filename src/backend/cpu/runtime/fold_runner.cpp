@@ -63,7 +63,9 @@ class FoldRunner final : public Runner {
     });
   }
 
-  int64_t scratch_bytes() const override { return schedule_.task_capacity * schedule_.state_bytes; }
+  int64_t scratch_bytes() const override {
+    return schedule_.task_capacity * schedule_.state_bytes + schedule_.panel_bytes;
+  }
 
  private:
   struct Tally {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/plan/pairwise_body.h"
 #include "backend/cpu/runtime/prefetch.h"
 #include "support/arithmetic.h"
 #include "support/sequence.h"
@@ -161,6 +162,11 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const FoldForm&
   for (const DType dtype : problem.stage->state_dtypes()) {
     scalar_bytes.push_back(bytes_of(dtype));
     state_bytes += bytes_of(dtype);
+  }
+  if (form.loop.is<FoldBlocked>()) {
+    const PairwiseBody body(problem.stage->elements, form.element_access);
+    panel_bytes = ceil_align(row_entries, form.width) * (std::min(order.leaf_steps, run_length) + 1) *
+                  total_bytes(body.of_column.result_dtypes());
   }
 }
 

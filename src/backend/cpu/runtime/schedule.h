@@ -86,6 +86,7 @@ struct Schedule {
   int64_t state_bytes = 0;
   int64_t block_entries = 0;
   int64_t task_capacity = 0;      ///< The entries that one task needs.
+  int64_t panel_bytes = 0;        ///< For BlockCall::panel, which follows a task's states.
   int64_t partials_capacity = 0;  ///< The entries that hold the states of all the subtrees of one tile.
 
  private:

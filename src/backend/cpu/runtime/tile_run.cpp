@@ -121,36 +121,41 @@ uint64_t TileRun::finish_panel(States states, RunMode mode) const {
   return failed;
 }
 
-void TileRun::fold_items(States states, int64_t level, const Cursor& first, int64_t items, int64_t entry) const {
+void TileRun::fold_items(States states, int64_t level, const Cursor& first, int64_t items, int64_t entry,
+                         int64_t merges) const {
   const bool is_cut_axis = level + 1 == std::ssize(schedule_.tree);
-  if (is_cut_axis && items <= schedule_.tile_items) return fold_tile(states, first, items, entry);
-  if (items == 1) return fold_items(states, level + 1, first, schedule_.tree[level + 1].count, entry);
+  if (is_cut_axis && items <= schedule_.tile_items) return fold_tile(states, first, items, entry, merges);
+  if (items == 1) return fold_items(states, level + 1, first, schedule_.tree[level + 1].count, entry, merges);
 
   poll_caller();
   const int64_t split = tree_split(items);
-  const int64_t block = schedule_.block_entries;
   Cursor later = first;
   later.advance(schedule_.tree[level].step, split);
   fold_items(states, level, first, split, entry);
-  fold_items(states, level, later, items - split, entry + block);
-  code_.merge(states.data, states.capacity, entry, slots() * lanes_, 2, block);
+  fold_items(states, level, later, items - split, entry + schedule_.block_entries, merges + 1);
 }
 
-void TileRun::fold_tile(States states, Cursor cursor, int64_t items, int64_t entry) const {
+void TileRun::fold_tile(States states, Cursor cursor, int64_t items, int64_t entry, int64_t merges) const {
+  const int64_t block = schedule_.block_entries;
   cursor[Cursor::Entry] = entry;
-  fold_leaves(states, 0, cursor, items);
+  fold_leaves(states, 0, cursor, items, {merges, block, states.data + states.capacity * schedule_.state_bytes});
+  // Its tiles are one leaf deep, and it has done the merges.
+  if (form_.loop.is<FoldBlocked>()) return;
   merge_levels(states, entry, schedule_.inner_merges);
-  if (items > 1) code_.merge(states.data, states.capacity, entry, slots() * lanes_, items, schedule_.block_entries);
+  if (items > 1) code_.merge(states.data, states.capacity, entry, slots() * lanes_, items, block);
+  for (int64_t i = 1; i <= merges; ++i)
+    code_.merge(states.data, states.capacity, entry - i * block, slots() * lanes_, 2, block);
 }
 
-void TileRun::fold_leaves(States states, int64_t loop, const Cursor& first, int64_t items) const {
+void TileRun::fold_leaves(States states, int64_t loop, const Cursor& first, int64_t items,
+                          const BlockCall& blocks) const {
   if (loop + 2 == std::ssize(schedule_.nest)) {
     return code_.leaves(states.data, states.capacity, first.data(), schedule_.leaf_steps.data(), count_of(loop, items),
-                        count_of(loop + 1, items));
+                        count_of(loop + 1, items), &blocks);
   }
   Cursor cursor = first;
   for (int64_t left = count_of(loop, items); left > 0; --left) {
-    fold_leaves(states, loop + 1, cursor, items);
+    fold_leaves(states, loop + 1, cursor, items, blocks);
     cursor.advance(schedule_.nest[loop].step, 1);
   }
 }

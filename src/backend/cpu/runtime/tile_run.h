@@ -32,10 +32,12 @@ class TileRun {
   uint64_t finish_stretch(States states, int64_t entry, Cursor& first, int64_t count, RunMode mode) const;
   uint64_t finish_slots(States states, int64_t entry, int64_t first, int64_t count, RunMode mode) const;
   uint64_t finish_panel(States states, RunMode mode) const;
-  /// Folds a subtree along one R axis into the block at `entry`, using the blocks after it as a stack.
-  void fold_items(States states, int64_t level, const Cursor& first, int64_t items, int64_t entry) const;
-  void fold_tile(States states, Cursor cursor, int64_t items, int64_t entry) const;
-  void fold_leaves(States states, int64_t loop, const Cursor& first, int64_t items) const;
+  /// Folds a subtree along one R axis into the block at `entry`, using the blocks after it as a stack. Its state is
+  /// then merged into the `merges` blocks before that one, in turn.
+  void fold_items(States states, int64_t level, const Cursor& first, int64_t items, int64_t entry,
+                  int64_t merges = 0) const;
+  void fold_tile(States states, Cursor cursor, int64_t items, int64_t entry, int64_t merges) const;
+  void fold_leaves(States states, int64_t loop, const Cursor& first, int64_t items, const BlockCall& blocks) const;
   int64_t count_of(int64_t loop, int64_t items) const;
   /// Packed vectors leave the columns of one lane together, and `fold_lanes` wants the lanes of one column.
   void gather_lanes(States states) const;

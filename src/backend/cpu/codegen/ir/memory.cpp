@@ -367,6 +367,17 @@ StateMemory StateMemory::with_width(int64_t width) const {
   return same;
 }
 
+StateMemory StateMemory::from(const Reg& entry) const {
+  StateMemory later = *this;
+  for (size_t i = 0; i < dtypes_.size(); ++i) later.arrays_[i] = arrays_[i] + entry * bytes_of(dtypes_[i]);
+  return later;
+}
+
+void StateMemory::prefetch(const Reg& entry) const {
+  const Regs addresses = from(entry).arrays_;
+  for (size_t i = 0; i < dtypes_.size(); ++i) emit_prefetch(addresses[i], width_ * bytes_of(dtypes_[i]));
+}
+
 Regs StateMemory::load(const Reg& entry) const {
   Regs state;
   for (size_t i = 0; i < dtypes_.size(); ++i) {

@@ -125,6 +125,9 @@ class StateMemory {
   static StateMemory on_stack(IrWriter& out, const std::vector<DType>& dtypes, int64_t capacity, int64_t width);
 
   StateMemory with_width(int64_t width) const;
+  /// The same memory, with its entries counted from this one.
+  StateMemory from(const Reg& entry) const;
+  void prefetch(const Reg& entry) const;
   Regs load(const Reg& entry) const;
   void store(const Reg& entry, const Regs& state) const;
 

@@ -249,6 +249,10 @@ Reg operator<(const Reg& a, const Reg& b) {
   return condition;
 }
 
+Reg ceil_quotient(const Reg& a, const Reg& divisor) {
+  return a.writer->emit(DType::Int64, 1, "udiv {}, {}", (a + divisor + -1).typed(), divisor.name);
+}
+
 Reg min(const Reg& a, const Reg& b) { return select(a < b, a, b); }
 Reg max(const Reg& a, const Reg& b) { return select(b < a, a, b); }
 

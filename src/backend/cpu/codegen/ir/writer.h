@@ -120,6 +120,8 @@ Reg operator*(const Reg& a, const Reg& b);
 Reg operator<(const Reg& a, const Reg& b);
 /// For a count that is not negative.
 Reg operator/(const Reg& a, int64_t divisor);
+/// For a count that is not negative, and a divisor that is positive.
+Reg ceil_quotient(const Reg& a, const Reg& divisor);
 Reg min(const Reg& a, const Reg& b);
 Reg max(const Reg& a, const Reg& b);
 inline Reg operator+(const Reg& a, int64_t b) { return a + a.writer->integer(b); }
