@@ -204,9 +204,9 @@ ScanOrder choose_scan_order(const Scanner& scanner, const Layout& layout, std::o
   constexpr int64_t kMinSteps = 4;
   constexpr int64_t kMinWideRowBytes = 4096;
   const int64_t widest = bytes_of(std::ranges::max(scanner.monoid.dtypes(), {}, bytes_of));
-  // Full vectors of a state of four scalars or more would not fit AVX2's registers.
-  const int64_t share = scanner.monoid.identity.size() >= 4 ? 2 : 1;
-  const int64_t lanes = std::min(kLogicalVectorBytes / widest, kMaxLanes) / share;
+  // A cheaper monoid costs less in the network than its elements would to transpose.
+  constexpr int64_t kMinDeepCost = 5;
+  const int64_t lanes = std::min(kLogicalVectorBytes / widest, kMaxLanes);
   ScanOrder order{.run_axis = innermost_run_axis(layout), .interval_steps = steps.value_or(kShortLeafSteps)};
   const Axis& run = layout.axes[order.run_axis];
   if (scanner.is_sequential) {
@@ -215,6 +215,7 @@ ScanOrder choose_scan_order(const Scanner& scanner, const Layout& layout, std::o
     order.interval_steps = steps.value_or(kPieceSteps);
   } else if (layout.ends_reduced()) {
     order.lanes = lanes;
+    order.is_deep = scanner.monoid.combine.cost() >= kMinDeepCost && order.interval_steps >= ScanOrder::kMinStretch;
   }
   return order;
 }

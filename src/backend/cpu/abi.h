@@ -108,6 +108,7 @@ struct WindowCall {
   int64_t first = 0;  ///< Where a block starts: at the start of the run, or a whole block before `first_stored`.
   int64_t first_stored = 0;
   int64_t end = 0;
+  int64_t has_far_tails = 0;  ///< 1 if a window's first elements may have left the core's caches, and need prefetching.
   Storing storing = Storing::Once;
   std::byte* states = nullptr;
   /// To continue an earlier call: how many intervals since `first` are done, and the next one's index in its

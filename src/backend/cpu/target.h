@@ -9,6 +9,9 @@ inline constexpr int64_t kCacheLineBytes = 64;
 
 /// The processor that code is written for.
 struct Target {
+  /// Of all its vector registers together.
+  int64_t register_bytes() const { return vector_bytes * (vector_bytes < 64 ? 16 : 32); }
+
   /// Names the processor, its features and the compiler.
   std::string identity;
   int64_t vector_bytes = 16;

@@ -108,8 +108,10 @@ class ScanInterpreter {
     uint64_t failed = 0;
     for (int64_t first = 0; first < along.extent; first += pitch) {
       const Point next = start.moved(along, first);
+      const int64_t length = std::min(along.extent - first, pitch);
       failed |= axis < order_.run_axis ? scan_axis(axis + 2, next, carry)
-                                       : scan_interval(next, std::min(along.extent - first, pitch), carry);
+                : order_.is_deep       ? scan_deep_interval(next, length, carry)
+                                       : scan_interval(next, length, carry);
     }
     return failed;
   }
@@ -132,6 +134,28 @@ class ScanInterpreter {
       }
     }
     carry = evaluate(scanner.advance, concat(carry, prefix));
+    return failed;
+  }
+
+  uint64_t scan_deep_interval(const Point& start, int64_t length, Numbers& carry) const {
+    const auto& [scanner, elements, first_carry, is_exclusive] = scan_;
+    const Axis& run = layout_.axes[order_.run_axis];
+    const int64_t stretch = order_.stretch_length(length);
+    std::vector<Numbers> prefixes(length);
+    std::vector<Numbers> totals(ceil_div(length, stretch), scanner.monoid.identity);
+    for (int64_t j = 0; j < length; ++j) {
+      Numbers& total = totals[j / stretch];
+      const Numbers element = picked(visitor_.elements_at(start.moved(run, j)), elements);
+      const Numbers before = std::exchange(total, combine(scanner.monoid, total, element));
+      prefixes[j] = is_exclusive ? before : total;
+    }
+    scan_lanes(scanner.monoid, totals);
+    uint64_t failed = 0;
+    for (int64_t j = 0; j < length; ++j) {
+      const Numbers own = j < stretch ? carry : evaluate(scanner.advance, concat(carry, totals[j / stretch - 1]));
+      failed |= visitor_.store(start.moved(run, j), evaluate(scanner.finish, concat(own, prefixes[j])));
+    }
+    carry = evaluate(scanner.advance, concat(carry, totals.back()));
     return failed;
   }
 

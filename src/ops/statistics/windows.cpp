@@ -42,28 +42,31 @@ class OverWindows final : public Domain {
   OverWindows(Graph& graph, std::string name, Windows windows, std::optional<Term> where, Term ddof)
       : Domain(graph, std::move(name)), windows_(windows), where_(where), ddof_(ddof) {}
 
-  Term count(Term x) override { return count_in(observed(x), kWide); }
+  Term count(Term x) override { return count_of(observed(x)); }
 
   Term sum(Term x) override {
     const Observations seen = observed(x);
-    count_in(seen, kWide);
-    return seen.steps().last(Hazard::Sum, {long_sum(seen, seen.values({kWide, 0}))}, std::identity());
+    count_of(seen);
+    return seen.steps().last(Hazard::Sum, {long_sum(seen, wide_values(seen))}, std::identity());
   }
 
   Term mean(Term x) override {
     const Observations seen = observed(x);
-    const Term count = count_in(seen, kWide);
-    const Term values = seen.values({kWide, 0});
+    const Term count = count_of(seen);
+    const Term values = wide_values(seen);
     if (bytes_of(x.dtype) < 8)
-      return graph().map({long_sum(seen, values), count}, [](const Values& v) { return v[0] / v[1]; });
+      return graph().map({long_sum(seen, values), count}, [](const Values& v) { return v[0] / cast(v[1], kWide); });
     // Each half of the digits has room to be added exactly, so the mean of equal values is that value.
     const Term high = graph().inlined_map({values}, [](const Values& v) { return leading_digits(v[0]); });
     const Term low = graph().inlined_map({values, high}, [](const Values& v) { return v[0] - v[1]; });
     return seen.steps().last(Hazard::Sum, {long_sum(seen, high), plain_sum(seen, low), count}, [](const Values& v) {
-      // The lower half of an infinity is NaN. A maximum, which is one instruction, makes it finite.
+      // One division serves both halves, since the remainder makes up for the rounding of the reciprocal.
+      const Value reciprocal = v[2].like(1) / v[2];
+      const Value rough = v[0] * reciprocal;
+      const Value remainder = fma(-rough, v[2], v[0]) + v[1];
+      // That of an infinity is NaN. A maximum, which is one instruction, makes it finite.
       const Value lowest = v[1].like(std::numeric_limits<double>::lowest());
-      const Value lower = select(v[1] > lowest, v[1], lowest);
-      return Values{v[0] / v[2] + lower / v[2], v[0]};
+      return Values{fma(select(remainder > lowest, remainder, lowest), reciprocal, rough), v[0]};
     });
   }
 
@@ -91,8 +94,7 @@ class OverWindows final : public Domain {
     const Monoid monoid = make_monoid({worst}, [&](const Values& a, const Values& b) {
       return Values{select(end == End::Max ? b[0] > a[0] : b[0] < a[0], b[0], a[0])};
     });
-    // A float32 counts exactly up to 2^24.
-    count_in(seen, windows_.window.length <= 1 << 24 ? held : kWide);
+    count_of(seen);
     return fold(seen, monoid_scanner("extreme", monoid), {seen.values(worst)})[0];
   }
 
@@ -100,7 +102,7 @@ class OverWindows final : public Domain {
   Term position_of_extreme(Term x, End end) override {
     const Observations seen = observed(x);
     const Monoid monoid = best_value_monoid(op_toward(end), seen.has_long_digits() ? x.dtype : kWide);
-    count_in(seen, kWide);
+    count_of(seen);
     const Terms best = fold(seen, monoid_scanner("position", monoid),
                             {seen.values(monoid.identity[0]), seen.positions(AxisSet().set(windows_.axis), -1)});
     return graph().map({best[1], indices_along(graph(), x, windows_.axis)},
@@ -150,8 +152,16 @@ class OverWindows final : public Domain {
     return states;
   }
 
-  Term count_in(const Observations& seen, DType dtype) {
+  /// It is as wide as the elements, so that the mask of their test for NaN fits it. A float32 counts exactly up to
+  /// 2^24.
+  Term count_of(const Observations& seen) {
+    const DType dtype = windows_.window.length <= 1 << 24 ? held_dtype(seen) : kWide;
     return counted_ = fold(seen, monoid_scanner("count", op_monoid(Op::Add, dtype)), {seen.ones(dtype)})[0];
+  }
+
+  /// With 0 for a missing one, which is chosen before they are widened.
+  Term wide_values(const Observations& seen) const {
+    return graph().inlined_map({seen.values({held_dtype(seen), 0})}, [](const Values& v) { return cast(v[0], kWide); });
   }
 
   Term plain_sum(const Observations& seen, Term x) const {
@@ -196,8 +206,8 @@ struct Move {
       enough =
           to.bounded(*min_count, "min_count", graph.constant({DType::Int64, 1}), enough, "1 to the window's length");
     return graph.map({count, graph.cast(enough, count.dtype), value}, [&](const Values& v) {
-      const Value result = is_float(v[2].dtype) ? v[2] : cast(v[2], kWide);
-      return cast(select(v[0] < v[1], result.like(kNaN), result), compute_dtype(dtype()));
+      const Value result = cast(v[2], compute_dtype(dtype()));
+      return select(v[0] < v[1], result.like(kNaN), result);
     });
   }
 

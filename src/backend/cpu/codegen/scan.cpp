@@ -1,5 +1,6 @@
 #include "backend/cpu/codegen/ir/scalar.h"
 #include "backend/cpu/codegen/ir/shuffles.h"
+#include "backend/cpu/codegen/ir/stretches.h"
 #include "backend/cpu/codegen/ir/strip.h"
 #include "backend/cpu/codegen/ir/sweep.h"
 #include "backend/cpu/codegen/module.h"
@@ -109,7 +110,7 @@ class ScanWriter {
 
   Regs scan_strip(Strip& strip, const Reg& entry, const Regs& carried) const {
     const auto step_by_step = [&] { return scan_intervals(strip, entry, out_.integer(0), call_.length, carried); };
-    return form_.loop.visit([&](const OneOf<ScanAlong, ScanAcross> auto&) { return step_by_step(); },
+    return form_.loop.visit([&](const OneOf<ScanAlong, ScanDeep, ScanAcross> auto&) { return step_by_step(); },
                             [&](const ScanInPieces& own) {
                               // A strip that lacks columns is rare, so it has pieces only if its operands need them.
                               return strip.columns() && !rearranges() ? step_by_step()
@@ -134,7 +135,10 @@ class ScanWriter {
       const Reg length = interval() == 1 ? out_.integer(1) : min(end - first, out_.integer(interval()));
       const Reg own_entry = entry + index * interval_entries();
       const Reg total_entry = own_entry + form_.interval_steps * form_.width;
-      const Regs after = phase_ == Phase::Carries ? before : scan_interval(strip, own_entry, first, length, before);
+      Regs after = before;
+      if (phase_ != Phase::Carries)
+        after = form_.loop.is<ScanDeep>() ? scan_deep_interval(strip, own_entry, first, length, before)
+                                          : scan_interval(strip, own_entry, first, length, before);
       if (phase_ == Phase::Prefixes) {
         workspace_.store(total_entry, state_in(after));
         return before;
@@ -184,6 +188,54 @@ class ScanWriter {
     if (form_.has_run_per_lane()) return after;
     const Reg left = length - whole * lanes_;
     return out_.choose(out_.integer(0) < left, [&] { return step(whole, after, left); }, [&] { return after; });
+  }
+
+  /// The same for ScanDeep.
+  Regs scan_deep_interval(Strip& strip, const Reg& entry, const Reg& first, const Reg& length,
+                          const Regs& carried) const {
+    const Stretches stretches(target_, stage_, form_, strip, first, length, [&](int64_t operand) {
+      return (phase_ != Phase::Results && stage_.elements.loads(operand)) ||
+             (phase_ != Phase::Prefixes && stage_.outputs.loads(operand));
+    });
+    const Reg& steps = stretches.steps();
+    const StateMemory prefixes = phase_ == Phase::Whole
+                                     ? StateMemory::on_stack(out_, scanner_.monoid.dtypes(), interval(), lanes_)
+                                     : workspace_.from(entry);
+    const auto prefix_at = [&](const Reg& step) { return prefixes.load(step * lanes_); };
+    const Regs identity = out_.constants(scanner_.monoid.identity, lanes_);
+    if (phase_ != Phase::Results) {
+      out_.repeat(steps, identity, [&](const Reg& step, const Regs& earlier) {
+        strip.prefetch(steps_.near, first + step * lanes_);
+        Regs own = combine(earlier, evaluate(body_, [&](int64_t operand) { return stretches.load(operand, step); }));
+        prefixes.store(step * lanes_, own);
+        return own;
+      });
+    }
+    const Reg last_lane = ceil_quotient(length, steps) + -1;
+    const Regs totals =
+        scan_lanes(emit_first_lanes(last_lane, prefix_at(steps + -1), prefix_at(length - last_lane * steps + -1)));
+    const Regs total = splat_all(emit_lane_of(totals, last_lane));
+    if (phase_ == Phase::Prefixes) return concat(total, Regs{carried.back()});
+
+    const Regs carry = splat_all(state_in(carried));
+    Regs earlier;
+    for (const Reg& scalar : totals) earlier.push_back(out_.shuffle(scalar, scalar, progression(lanes_, lanes_ - 1)));
+    const Regs carries = emit_first_lanes(out_.integer(1), carry,
+                                          emit_call(out_, target_, scanner_.advance, concat(carry, earlier), lanes_));
+    const Regs failed = out_.repeat(steps, {carried.back()}, [&](const Reg& step, const Regs& so_far) {
+      if (phase_ == Phase::Results) strip.prefetch(steps_.wrapped, first + step * lanes_);
+      const Regs prefix = !scan_.is_exclusive ? prefix_at(step)
+                                              : out_.choose(
+                                                    out_.integer(0) < step, [&] { return prefix_at(step + -1); },
+                                                    [&] { return Regs(identity); });
+      const Regs results = emit_call(out_, target_, scanner_.finish, concat(carries, prefix), lanes_);
+      const auto load = [&](int64_t operand) { return stretches.load(operand, step); };
+      const auto store = [&](int64_t operand, const Reg& value) { stretches.store(operand, step, value); };
+      const LaneCount lanes = stage_.outputs.checks.empty() ? LaneCount() : stretches.lanes_at(step);
+      return Regs{outputs_.run(lanes_, outputs_.sources(load, results), store, call_.storing, lanes, so_far[0])};
+    });
+    out_.when(out_.integer(0) < call_.storing, [&] { stretches.flush(); });
+    return concat(total, failed);
   }
 
   struct Prefixes {

@@ -8,14 +8,16 @@ namespace tilefold::cpu {
 namespace {
 
 constexpr int64_t kInterval = WindowOrder::kInterval;
+constexpr int64_t kMaxCheapCombine = 4;
 
 /// The fields of a WindowCall.
 struct WindowCallRegs {
-  Reg columns, run_length, window, lead, block_intervals, tail_length, batch_length, first, first_stored, end, storing,
-      states, intervals_done, next_slot;
+  Reg columns, run_length, window, lead, block_intervals, tail_length, batch_length, first, first_stored, end,
+      has_far_tails, storing, states, intervals_done, next_slot;
 };
 
-/// Writes the WindowOrder as loops: over intervals, and within each over the strips.
+/// Writes the WindowOrder as loops: over spans of a few intervals, within each over the strips, and then over its
+/// intervals.
 class WindowWriter {
  public:
   WindowWriter(const Target& target, const Stage& stage, const WindowForm& form, const Regs& arguments)
@@ -38,16 +40,15 @@ class WindowWriter {
 
   Reg write() const {
     const Reg intervals = (call_.end - call_.first + (kInterval - 1)) / kInterval;
-    return out_.repeat(
-        intervals - call_.intervals_done, {call_.next_slot, zero()}, [&](const Reg& step, const Regs& carried) {
-          const Reg index = call_.intervals_done + step;
-          const Interval interval{call_.first + index * kInterval, carried[0], index < call_.block_intervals};
-          const Regs failed = out_.repeat(strips_, {carried[1]}, [&](const Reg& strip, const Regs& so_far) {
-            return Regs{write_interval(interval, strip, so_far[0])};
-          });
-          const Reg next = interval.slot + 1;
-          return Regs{emit_select(next < call_.block_intervals, next, zero()), failed[0]};
-        })[1];
+    const int64_t per_span = form_.span_intervals;
+    const Reg spans = (intervals - call_.intervals_done + (per_span - 1)) / per_span;
+    return out_.repeat(spans, {call_.next_slot, zero()}, [&](const Reg& span, const Regs& carried) {
+      const Reg first = call_.intervals_done + span * per_span;
+      const Reg count = per_span == 1 ? out_.integer(1) : min(intervals - first, out_.integer(per_span));
+      return out_.repeat(strips_, carried, [&](const Reg& strip, const Regs& so_far) {
+        return write_span(strip, first, count, {carried[0], so_far[1]});
+      });
+    })[1];
   }
 
  private:
@@ -57,42 +58,68 @@ class WindowWriter {
     Reg is_in_first_block;
   };
 
-  /// What one strip reads and writes for one interval.
+  /// What one strip reads and writes for a few intervals.
   struct Spans {
-    Span tails;
     Span heads;
+    Span tails;
     Span results;
   };
 
-  Reg write_interval(const Interval& interval, const Reg& strip, const Reg& failed) const {
+  /// Takes and gives the next interval's slot, and the bits of the checks.
+  Regs write_span(const Reg& strip, const Reg& first_interval, const Reg& intervals, const Regs& carried) const {
     const Reg column = strip * form_.width;
     const WindowLanes lanes{
         target_,          stage_, form_,  steps_, advanced(start_, steps_.lane, column), call_.columns - column,
         call_.run_length, strip,  strips_};
-    const Reg end = min(interval.first + kInterval, call_.end);
-    const Reg is_stored = call_.first_stored < end;
-    // Without a middle, the tails of later batches reach into the interval itself.
-    const Reg tails_first = interval.first - call_.window + 1;
-    const Reg tails_end = emit_select(call_.window < out_.integer(kInterval), end, tails_first + call_.tail_length);
-    const Spans spans{{lanes, stage_.elements, tails_first, emit_select(is_stored, tails_end, tails_first)},
-                      {lanes, stage_.elements, interval.first, end},
-                      {lanes, stage_.outputs, max(interval.first, call_.first_stored) - call_.lead, end - call_.lead}};
-    spans.tails.prefetch(tails_first + (kInterval - 1));
+    const Reg first = call_.first + first_interval * kInterval;
+    const Reg end = min(first + intervals * kInterval, call_.end);
+    const Reg tails_first = first - call_.window + 1;
+    const Reg tails_end = emit_select(call_.window < out_.integer(kInterval), first,
+                                      tails_first + (intervals + -1) * kInterval + call_.tail_length);
+    const Span heads(lanes, stage_.elements, first, end);
+    const Spans spans{heads,
+                      heads.earlier(tails_first, emit_select(call_.first_stored < end, tails_end, tails_first)),
+                      {lanes, stage_.outputs, max(first, call_.first_stored) - call_.lead, end - call_.lead}};
+    const Reg memory = call_.states + strip * (call_.block_intervals * state_bytes_ + carry_bytes_);
+    Regs after = out_.repeat(intervals, carried, [&](const Reg& index, const Regs& before) {
+      const Interval interval{first + index * kInterval, before[0], first_interval + index < call_.block_intervals};
+      const Reg next = interval.slot + 1;
+      return Regs{emit_select(next < call_.block_intervals, next, zero()),
+                  write_interval(spans, interval, memory, before[1])};
+    });
+    spans.results.flush(call_.storing);
+    return after;
+  }
+
+  Reg write_interval(const Spans& spans, const Interval& interval, const Reg& memory, const Reg& failed) const {
+    when(zero() < call_.has_far_tails, [&] { spans.tails.prefetch(interval.first - call_.window + kInterval); });
     spans.heads.prefetch(interval.first);
     spans.results.prefetch(interval.first - call_.lead);
 
-    const Reg memory = call_.states + strip * (call_.block_intervals * state_bytes_ + carry_bytes_);
     const Reg has_middle = zero() < call_.block_intervals;
     const Regs middle =
         out_.choose(has_middle, [&] { return open_interval(interval, memory); }, [&] { return identity(); });
-    const Regs after = write_batches(spans, interval.first, end, is_stored, middle, failed);
-    spans.results.flush(call_.storing);
+    const auto batches = [&](const Spans& own) {
+      return write_batches(own, interval.first, min(interval.first + kInterval, call_.end), middle, failed);
+    };
+    const Regs after = out_.choose(
+        is_worth_unmasking() ? out_.integer(form_.width - 1) < *spans.heads.lanes() : zero(),
+        [&] {
+          return batches({spans.heads.without_masks(), spans.tails.without_masks(), spans.results.without_masks()});
+        },
+        [&] { return batches(spans); });
     when(has_middle, [&] {
       const Regs total = slice(after, 0, std::ssize(middle));
       carry(memory).store(zero(), call(scanner_.advance, carry(memory).load(zero()), total));
       slot(memory, interval.slot).store(zero(), total);
     });
     return after.back();
+  }
+
+  /// Whether masks are slow, and a large part of a step. The loops are then written a second time for whole strips.
+  bool is_worth_unmasking() const {
+    return form_.width > 1 && target_.min_masked_bytes > 1 && form_.span_intervals == 1 &&
+           scanner_.monoid.combine.cost() <= kMaxCheapCombine;
   }
 
   /// Gives the middle's total. At the start of a block, it first turns the previous block's totals into their suffixes.
@@ -114,49 +141,61 @@ class WindowWriter {
   }
 
   /// Gives the last prefix, and then the bits of the checks.
-  Regs write_batches(const Spans& spans, const Reg& first, const Reg& end, const Reg& is_stored, const Regs& middle,
+  Regs write_batches(const Spans& spans, const Reg& first, const Reg& end, const Regs& middle,
                      const Reg& failed) const {
     const Reg batches = ceil_quotient(end - first, call_.batch_length);
     return out_.repeat(batches, concat(identity(), Regs{failed}), [&](const Reg& index, const Regs& before) {
       const Reg batch = first + index * call_.batch_length;
-      when(is_stored, [&] { write_suffixes(spans.tails, batch - call_.window + 1, middle); });
-      return out_.repeat(min(call_.batch_length, end - batch), concat(identity(), Regs{before.back()}),
-                         [&](const Reg& step, const Regs& so_far) { return write_window(spans, batch, step, so_far); });
+      const Reg length = min(call_.batch_length, end - batch);
+      // The windows of the first steps may be another task's, or end before the run's first result.
+      const Reg unstored = clamped(call_.first_stored - batch, length);
+      const Regs prefix =
+          out_.repeat(min(unstored, call_.run_length - batch), identity(), [&](const Reg& step, const Regs& so_far) {
+            return extended(scanner_.monoid, so_far, spans.heads, batch + step);
+          });
+      when(unstored < length, [&] { write_suffixes(spans.tails, batch - call_.window + 1, middle); });
+      return out_.repeat(
+          length - unstored, concat(prefix, Regs{before.back()}),
+          [&](const Reg& step, const Regs& so_far) { return write_window(spans, batch, unstored + step, so_far); });
     });
   }
 
+  /// The steps whose positions lie outside the run repeat a suffix.
   void write_suffixes(const Span& tails, const Reg& first, const Regs& middle) const {
-    suffix(call_.tail_length).store(zero(), middle);
-    out_.repeat(call_.tail_length, middle, [&](const Reg& index, const Regs& later) {
-      const Reg step = call_.tail_length - index + -1;
+    const auto fill = [&](const Reg& begin, const Reg& end, const Regs& state) {
+      out_.for_each(end - begin, [&](const Reg& index) { suffix(begin + index).store(zero(), state); });
+    };
+    const Reg end = clamped(call_.run_length - first, call_.tail_length);
+    const Reg begin = clamped(zero() - first, end);
+    fill(end, call_.tail_length + 1, middle);
+    const Regs whole = out_.repeat(end - begin, middle, [&](const Reg& index, const Regs& later) {
+      const Reg step = end + -1 - index;
       Regs own = extended(backward_.monoid, later, tails, first + step);
       suffix(step).store(zero(), own);
       return own;
     });
+    fill(zero(), begin, whole);
   }
 
   Regs write_window(const Spans& spans, const Reg& batch, const Reg& step, const Regs& before) const {
-    const Regs prefix = extended(scanner_.monoid, slice(before, 0, std::ssize(before) - 1), spans.heads, batch + step);
+    const Regs earlier = slice(before, 0, std::ssize(before) - 1);
+    const Regs prefix = out_.choose(
+        form_.is_centred ? batch + step < call_.run_length : out_.integer(1),
+        [&] { return extended(scanner_.monoid, earlier, spans.heads, batch + step); }, [&] { return Regs(earlier); });
     const Reg position = batch + step - call_.lead;
-    const auto finish = [&] {
-      const Regs state = call(scanner_.monoid.combine, suffix(step).load(zero()), prefix);
-      const auto load = [&](int64_t operand) { return spans.results.load(operand, position); };
-      const auto store = [&](int64_t operand, const Reg& value) { spans.results.store(operand, position, value); };
-      return Regs{outputs_.run(form_.width, outputs_.sources(load, state), store, call_.storing, spans.results.lanes(),
-                               before.back())};
-    };
-    return concat(prefix, out_.choose(spans.results.has(position), finish, [&] { return Regs{before.back()}; }));
+    const Regs state = call(scanner_.monoid.combine, suffix(step).load(zero()), prefix);
+    const auto load = [&](int64_t operand) { return spans.results.load(operand, position); };
+    const auto store = [&](int64_t operand, const Reg& value) { spans.results.store(operand, position, value); };
+    return concat(prefix, Regs{outputs_.run(form_.width, outputs_.sources(load, state), store, call_.storing,
+                                            spans.results.lanes(), before.back())});
   }
 
   Regs extended(const Monoid& monoid, const Regs& state, const Span& span, const Reg& position) const {
     const auto load = [&](int64_t operand) { return span.load(operand, position); };
-    return out_.choose(
-        span.has(position),
-        [&] {
-          return call(monoid.combine, state, emit_call(out_, target_, body_, elements_.sources(load), form_.width));
-        },
-        [&] { return state; });
+    return call(monoid.combine, state, emit_call(out_, target_, body_, elements_.sources(load), form_.width));
   }
+
+  Reg clamped(const Reg& count, const Reg& most) const { return min(max(count, zero()), most); }
 
   StateMemory vector_at(const std::vector<DType>& dtypes, const Reg& address) const {
     return {dtypes, address, out_.integer(form_.width), form_.width};

@@ -19,7 +19,7 @@ int64_t block_rows(const Problem& problem) {
 /// mostly past the last column.
 int64_t block_width(const Problem& problem, const Target& target) {
   const Stage& stage = *problem.stage;
-  const int64_t for_states = (target.vector_bytes < 64 ? 16 : 32) * 3 / 4;
+  const int64_t for_states = target.register_bytes() / target.vector_bytes * 3 / 4;
   const int64_t lanes = target.vector_bytes / lane_bytes(stage);
   const int64_t states =
       block_rows(problem) * leaf_scalars(stage) * (stage.elements.body.cost() > kMaxRerunCost ? 2 : 1);

@@ -171,6 +171,9 @@ struct ScatterForm {
 /// The lanes are neighbours in one run, and are scanned within the register.
 struct ScanAlong {};
 
+/// Each lane takes consecutive elements of one interval, which is transposed through the stack. See ScanOrder::is_deep.
+struct ScanDeep {};
+
 /// Each lane has a run of its own.
 struct ScanAcross {};
 
@@ -182,13 +185,13 @@ struct ScanInPieces {
 
 struct ScanForm {
   bool has_run_per_lane() const {
-    return loop.visit([](const ScanAlong&) { return false; },
+    return loop.visit([](const OneOf<ScanAlong, ScanDeep> auto&) { return false; },
                       [](const OneOf<ScanAcross, ScanInPieces> auto&) { return true; });
   }
   /// ScanOrder::lanes.
   int64_t lanes_per_run() const { return has_run_per_lane() ? 1 : width; }
 
-  LoopChoice<ScanAlong, ScanAcross, ScanInPieces> loop;
+  LoopChoice<ScanAlong, ScanDeep, ScanAcross, ScanInPieces> loop;
   int64_t width = 1;  ///< Lanes in a vector.
   int64_t interval_steps = 1;
   bool is_split = false;  ///< Several threads share a run, and keep their prefixes in memory until the carry arrives.
@@ -199,6 +202,9 @@ struct ScanForm {
 struct WindowForm {
   int64_t width = 1;  ///< Lanes in a vector.
   Accesses access = {};
+  /// How many intervals a strip takes at a time. Those share the transposing of their elements.
+  int64_t span_intervals = 1;
+  bool is_centred = false;  ///< So the last windows end past the run.
 };
 
 using LoopForm = std::variant<MapForm, FoldForm, ScatterForm, ScanForm, WindowForm>;

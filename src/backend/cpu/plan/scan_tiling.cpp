@@ -17,6 +17,7 @@ constexpr double kHandOverCost = 8000;
 constexpr int64_t kSplitShare = 4;
 /// With shorter intervals, passing the carry on would be most of the work.
 constexpr int64_t kMinSplitInterval = 16;
+constexpr int64_t kMaxSplitPrefixBytes = 16;
 
 class ScanModel {
  public:
@@ -127,7 +128,10 @@ class ScanModel {
   }
 
   bool should_split() const {
-    const int64_t runs = order_.has_lanes() ? layout_.output_count : layout_.output_count / columns_;
+    // Cores that share each row are slow on memory. That matters less than storing prefixes, if those are wide.
+    const int64_t shared_columns =
+        prefix_bytes_ > kMaxSplitPrefixBytes ? std::min(columns_, 2 * kColumnGranule) : columns_;
+    const int64_t runs = layout_.output_count / (order_.has_lanes() ? 1 : shared_columns);
     return runs < cores_ && order_.interval_length() >= kMinSplitInterval && length_ == layout_.reduced_count &&
            (order_.has_lanes() || !layout_.ends_reduced());
   }

@@ -1,3 +1,4 @@
+#include "backend/cpu/plan/costs.h"
 #include "backend/cpu/plan/form.h"
 #include "backend/cpu/plan/stage_tiling.h"
 
@@ -6,6 +7,8 @@ namespace {
 
 /// A larger table does not stay in a core's own caches.
 constexpr int64_t kMaxNearTableBytes = 512 << 10;
+/// With this many, a window's tail is a small part of what is transposed.
+constexpr int64_t kMaxSpanIntervals = 8;
 
 /// For a vector with a run in each lane. An operand with dense runs is transposed, `max_piece` elements at a time.
 Access access_across(const Stage& stage, const Axis& run, const Axis& lanes, int64_t width, int64_t operand,
@@ -26,14 +29,23 @@ WindowForm choose_window_form(const Problem& problem, const Tiling& tiling, cons
   const Stage& stage = *problem.stage;
   const int64_t run_axis = problem.order_as<WindowOrder>().run_axis;
   const Axis lanes = window_lanes(problem, tiling);
-  // Down columns a step takes a whole cache line. Two registers of float64 hide the latency of a combination.
+  // Down columns a step takes a whole cache line, if the prefix leaves half of the registers free. Two registers of
+  // float64 hide the latency of a combination.
   const int64_t bytes = tiling.data.a_split_axis > run_axis ? kCacheLineBytes : target.vector_bytes;
-  WindowForm form{
-      std::min(std::clamp<int64_t>(bytes / lane_bytes(stage), 8, kRunsPerTile), ceil_power_of_two(lanes.extent))};
+  const int64_t roomy = floor_power_of_two(
+      std::max<int64_t>(target.register_bytes() / 2 / total_bytes(stage.scan().scanner.monoid.dtypes()), 1));
+  WindowForm form{std::min(std::clamp<int64_t>(std::min(bytes / lane_bytes(stage), roomy), 8, kRunsPerTile),
+                           ceil_power_of_two(lanes.extent))};
+  int64_t transposed_bytes = 0;
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
-    form.access.push_back(access_across(stage, problem.layout.axes[run_axis], lanes, form.width, i,
-                                        kPieceBytes / bytes_of(stage.operands[i].dtype)));
+    const int64_t item_bytes = bytes_of(stage.operands[i].dtype);
+    form.access.push_back(
+        access_across(stage, problem.layout.axes[run_axis], lanes, form.width, i, kPieceBytes / item_bytes));
+    if (form.access[i].is_rearranged()) transposed_bytes += WindowOrder::kInterval * form.width * item_bytes;
   }
+  if (transposed_bytes > 0)
+    form.span_intervals = std::clamp<int64_t>(kFirstCacheBytes / 2 / transposed_bytes, 1, kMaxSpanIntervals);
+  form.is_centred = stage.as<WindowStage>()->window.lead > 0;
   return form;
 }
 

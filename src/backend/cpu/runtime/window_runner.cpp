@@ -9,8 +9,10 @@
 namespace tilefold::cpu {
 namespace {
 
-/// Along a row, this many intervals ahead are prefetched.
+/// Along a row, at least this many intervals ahead are prefetched.
 constexpr int64_t kIntervalsAhead = 3;
+/// Any core's own caches hold this much.
+constexpr int64_t kMaxNearTailBytes = 256 << 10;
 constexpr int64_t kMaxElementsPerCall = 1 << 20;
 
 class WindowRunner final : public Runner {
@@ -38,9 +40,11 @@ class WindowRunner final : public Runner {
     lane_ = step_along(window_lanes(problem, tiling));
     steps_ = Steps{.lane = lane_,
                    .run = step_along(run),
-                   .near = step_along(run, WindowOrder::kInterval * (has_columns ? 1 : kIntervalsAhead))}
+                   .near = step_along(run, WindowOrder::kInterval *
+                                               (has_columns ? 1 : std::max(kIntervalsAhead, form.span_intervals)))}
                  .packed(std::ssize(stage.operands));
     if (surroundings.streams_stores) storing_ = Storing::Streamed;
+    has_far_tails_ = window_.length > kMaxNearTailBytes / (call_columns_ * lane_bytes(stage));
     const Scanner& scanner = stage.scan().scanner;
     scratch_bytes_ = checked_mul(call_columns_, total_bytes(scanner.carry_dtypes()) +
                                                     order_.block_intervals * total_bytes(scanner.monoid.dtypes()));
@@ -57,6 +61,7 @@ class WindowRunner final : public Runner {
                       .block_intervals = order_.block_intervals,
                       .tail_length = order_.tail_length,
                       .batch_length = order_.batch_length,
+                      .has_far_tails = has_far_tails_ ? 1 : 0,
                       .storing = storing_for(mode, storing_),
                       .states = thread_scratch(scratch_bytes_)};
       for (int64_t piece = task * per_task; piece < std::min((task + 1) * per_task, pieces); ++piece) {
@@ -128,6 +133,7 @@ class WindowRunner final : public Runner {
   int64_t stretch_;
   int64_t threads_;
   bool has_stretch_per_lane_;
+  bool has_far_tails_ = false;
   int64_t lanes_start_ = 0;     ///< Where the stretches that share vectors start.
   int64_t lane_stretches_ = 0;  ///< How many of them a row has.
   int64_t tasks_along_ = 1;

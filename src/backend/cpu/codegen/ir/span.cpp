@@ -8,26 +8,46 @@ Span::Span(const WindowLanes& lanes, const Sweep& sweep, const Reg& first, const
     : out_(*first.writer),
       lanes_(lanes),
       sweep_(sweep),
-      first_(max(first, out_.integer(0))),
-      count_(max(min(end, lanes.run_length) - first_, out_.integer(0))),
+      is_masked_(lanes.form.width > 1),
       origins_(lanes.stage.operands.size()) {
+  const Reg start = max(first, out_.integer(0));
   for (int64_t i = 0; i < std::ssize(origins_); ++i) {
     if (!is_rearranged(i) || !sweep.touches(i)) continue;
-    // Whole pieces may reach past either end.
-    const int64_t piece = lanes.form.access[i].piece;
+    const int64_t before = room() + 3 * lanes.form.access[i].piece;
     const int64_t bytes = memory(i).vector_bytes();
-    origins_[i] =
-        out_.stack_buffer(2 * (WindowOrder::kInterval + piece) * bytes) + (out_.integer(piece) - first_) * bytes;
-    if (sweep.loads(i)) transpose_in(i);
+    origins_[i] = out_.stack_buffer((before + room()) * bytes) + (out_.integer(before) - start) * bytes;
+  }
+  cover(start, end);
+}
+
+Span Span::earlier(const Reg& first, const Reg& end) const {
+  Span span = *this;
+  const Reg start = max(first, out_.integer(0));
+  for (int64_t i = 0; i < std::ssize(origins_); ++i) {
+    if (!is_rearranged(i) || !sweep_.touches(i)) continue;
+    const Reg left_out = max(first_ - start + -(room() + 2 * lanes_.form.access[i].piece), out_.integer(0));
+    span.origins_[i] = origins_[i] + left_out * memory(i).vector_bytes();
+  }
+  span.cover(start, min(end, first_));
+  return span;
+}
+
+Span Span::without_masks() const {
+  Span span = *this;
+  span.is_masked_ = false;
+  return span;
+}
+
+void Span::cover(const Reg& first, const Reg& end) {
+  first_ = first;
+  count_ = max(min(end, lanes_.run_length) - first, out_.integer(0));
+  for (int64_t i = 0; i < std::ssize(origins_); ++i) {
+    if (is_rearranged(i) && sweep_.loads(i)) transpose_in(i);
   }
 }
 
 OperandMemory Span::memory(int64_t operand, const Access& access) const {
   return {lanes_.target, lanes_.stage.operands[operand], access, lanes_.steps.lane[field(operand)], lanes_.form.width};
-}
-
-Reg Span::has(const Reg& position) const {
-  return out_.emit(DType::Bool, 1, "icmp ult {}, {}", (position - first_).typed(), count_.name);
 }
 
 Reg Span::address(int64_t operand, const Reg& position) const {
@@ -49,12 +69,12 @@ Regs Span::rows(int64_t operand, const Reg& position) const {
 
 Reg Span::load(int64_t operand, const Reg& position) const {
   if (is_rearranged(operand)) return memory(operand).as_dense().load(on_stack(operand, position), {});
-  return memory(operand).load(address(operand, position), existing());
+  return memory(operand).load(address(operand, position), lanes());
 }
 
 void Span::store(int64_t operand, const Reg& position, const Reg& value) const {
   if (is_rearranged(operand)) return memory(operand).as_dense().store(on_stack(operand, position), value, {});
-  memory(operand).store(address(operand, position), value, existing());
+  memory(operand).store(address(operand, position), value, lanes());
 }
 
 /// The last piece ends exactly where the span does, since the runs may end there too.
@@ -108,7 +128,7 @@ void Span::flush(const Reg& storing) const {
 
 void Span::prefetch(const Reg& position) const {
   for (int64_t i = 0; i < std::ssize(origins_) && lanes_.form.width > 1; ++i) {
-    if (!sweep_.loads(i)) continue;
+    if (is_rearranged(i) ? !sweep_.loads(i) : !sweep_.touches(i)) continue;
     if (is_rearranged(i)) {
       for (const Reg& row : rows(i, position))
         emit_prefetch(row + lanes_.steps.near[field(i)], WindowOrder::kInterval * memory(i).item_bytes());
@@ -124,14 +144,26 @@ void Span::prefetch_columns(int64_t operand, const Reg& position) const {
   const Reg to_next_row = lanes_.steps.run[field(operand)] - across * (lanes_.strips + -1);
   const Reg done = lanes_.strip * WindowOrder::kInterval;
   const Reg row = out_.emit(DType::Int64, 1, "udiv {}, {}", done.typed(), lanes_.strips.name);
-  Reg strip = done - row * lanes_.strips;
-  Reg at = address(operand, position + row) + (strip - lanes_.strip) * across + lanes_.steps.near[field(operand)];
-  for (int64_t i = 0; i < WindowOrder::kInterval; ++i) {
-    emit_prefetch(at, memory(operand).spanned_bytes());
-    const Reg stays = strip + 1 < lanes_.strips;
-    at = at + emit_select(stays, across, to_next_row);
-    strip = emit_select(stays, strip + 1, out_.integer(0));
-  }
+  const Reg strip = done - row * lanes_.strips;
+  const Reg at = address(operand, position + row) + (strip - lanes_.strip) * across + lanes_.steps.near[field(operand)];
+  const auto in_one_stretch = [&] {
+    const int64_t bytes = WindowOrder::kInterval * memory(operand).spanned_bytes();
+    emit_prefetch(memory(operand).access().step > 0 ? at : at + -bytes, bytes);
+    return Regs();
+  };
+  const auto row_by_row = [&] {
+    out_.repeat(rolled(out_.integer(WindowOrder::kInterval)), {at, strip}, [&](const Reg&, const Regs& place) {
+      emit_prefetch(place[0], memory(operand).spanned_bytes());
+      const Reg stays = place[1] + 1 < lanes_.strips;
+      return Regs{place[0] + emit_select(stays, across, to_next_row),
+                  emit_select(stays, place[1] + 1, out_.integer(0))};
+    });
+    return Regs();
+  };
+  const Reg gap = to_next_row - across;
+  const Reg jump =
+      emit_select(strip + WindowOrder::kInterval < lanes_.strips + 1, out_.integer(0), max(gap, out_.integer(0) - gap));
+  out_.choose(jump < out_.integer(kCacheLineBytes), in_one_stretch, row_by_row);
 }
 
 }  // namespace tilefold::cpu
