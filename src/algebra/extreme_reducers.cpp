@@ -48,6 +48,20 @@ Value earliness(Value step, DType element) {
 
 Value step_of(Value earliness) { return cast(~bits_of(earliness) & kStepBits, DType::Int64); }
 
+/// The state is a value and its position. Of equal values, and of NaNs, the one with the lower position wins.
+Monoid first_extreme_monoid(Op op, DType dtype, Number no_position) {
+  return make_monoid({op_monoid(op, dtype).identity[0], no_position}, [&](const Values& a, const Values& b) {
+    Value better = op == Op::Max ? b[0] > a[0] : b[0] < a[0];
+    Value tied = a[0] == b[0];
+    if (is_float(dtype)) {
+      better = better | (is_nan(b[0]) & ~is_nan(a[0]));
+      tied = tied | (is_nan(a[0]) & is_nan(b[0]));
+    }
+    const Value takes_b = better | (tied & (b[1] < a[1]));
+    return Values{select(takes_b, b[0], a[0]), select(takes_b, b[1], a[1])};
+  });
+}
+
 }  // namespace
 
 Reducer extreme_reducer(Op op, DType dtype) {
@@ -61,20 +75,8 @@ Reducer extreme_reducer(Op op, DType dtype) {
 
 Reducer arg_extreme_reducer(Op op, DType dtype) {
   const Number nowhere = Number::highest(DType::Int64);
-  const auto merge = [&](const Values& a, const Values& b) {
-    Value better = op == Op::Max ? b[0] > a[0] : b[0] < a[0];
-    Value tied = a[0] == b[0];
-    if (is_float(dtype)) {
-      better = better | (is_nan(b[0]) & ~is_nan(a[0]));
-      tied = tied | (is_nan(a[0]) & is_nan(b[0]));
-    }
-    const Value takes_b = better | (tied & (b[1] < a[1]));
-    return Values{select(takes_b, b[0], a[0]), select(takes_b, b[1], a[1])};
-  };
-  Reducer reducer{fmt::format("arg{}", info_of(op).name),
-                  {dtype},
-                  {},
-                  make_monoid({op_monoid(op, dtype).identity[0], nowhere}, merge)};
+  Reducer reducer{fmt::format("arg{}", info_of(op).name), {dtype}, {}, first_extreme_monoid(op, dtype, nowhere)};
+  reducer.kind = op == Op::Max ? Reducer::Kind::ArgMax : Reducer::Kind::ArgMin;
   add_pass(reducer, leaf_extreme_monoid(op, dtype), element_itself, [&](const FinishParams& v) {
     if (!is_float(dtype)) return v.state;
     return Values{v.state[0], op == Op::Max ? bar_below(v.state[0]) : -bar_below(-v.state[0])};
@@ -92,6 +94,28 @@ Reducer arg_extreme_reducer(Op op, DType dtype) {
         return Values{v.carried[0], select(v.state[0] == 0, v.first.builder->constant(nowhere), position)};
       });
   set_single(reducer, [](Value x, Value position) { return Values{x, position}; });
+  return reducer;
+}
+
+Reducer one_pass_arg_extreme_reducer(Op op, DType dtype) {
+  static_assert(kMaxLeafSteps <= 128, "a step fits in an int8");
+  const DType bits = integer_dtype(true, bytes_of(dtype));
+  Reducer reducer = arg_extreme_reducer(op, dtype);
+  const Number nowhere = reducer.monoid.identity[1];
+  reducer.passes.clear();
+  // If no element beats the identity then all equal it, and step 0 is the first of them.
+  add_pass(
+      reducer, first_extreme_monoid(op, dtype, {bits, 0}),
+      [&](const LiftParams& v) { return Values{v.x, cast(v.step, bits)}; },
+      [&](const FinishParams& v) {
+        const Value step = cast(bitcast(v.state[1], integer_dtype(false, bytes_of(bits))), DType::Int64);
+        return Values{v.state[0], select(v.steps == 0, v.first.builder->constant(nowhere), v.first + step * v.pitch)};
+      });
+  // The bits of the best value change only at a better element, or at the first NaN.
+  reducer.passes[0].fused_step = build_function(std::array{dtype, DType::Int32, dtype, bits}, [&](const Values& v) {
+    const Value best = v[0].builder->call(leaf_extreme_monoid(op, dtype).combine, Values{v[2], v[0]})[0];
+    return Values{best, select(bitcast(best, bits) == bitcast(v[2], bits), v[3], cast(v[1], bits))};
+  });
   return reducer;
 }
 

@@ -38,6 +38,7 @@ Reducer moments_reducer(DType dtype, bool is_masked) {
       },
       [](const FinishParams& v) { return corrected_moments(v.carried[0], v.carried[1], v.state[0], v.state[1]); });
   set_single(reducer, [](Value x, Value) { return moments_of_one(x); });
+  reducer.kind = Reducer::Kind::Moments;
   return reducer;
 }
 

@@ -25,8 +25,9 @@ struct LeafPass {
   /// (first: int64, pitch: int64, steps: int32, carried, state) -> carried. The element at `step` has the row-major
   /// position `first + step * pitch` among the reduced axes. `steps` counts masked elements too.
   Function finish;
-  /// (elements, step: int32, carried, state) -> state. If set, it adds an element to the state with fewer roundings
-  /// than `lift` and `monoid` would, as an fma does. Only reducers that have been prepared for a CPU have it.
+  /// (elements, step: int32, carried, state) -> state. If set, it adds an element to the state more cheaply
+  /// than `lift` and `monoid` would, and perhaps with fewer roundings, as an fma does. Only reducers that have been
+  /// prepared for a CPU have it.
   std::optional<Function> fused_step = {};
 };
 
@@ -37,9 +38,12 @@ struct LeafPass {
 /// For a variance, the first pass sums the leaf and carries its mean, the second sums the squared deviations from that
 /// mean, and `monoid` merges the leaves' (count, mean, squared deviations) by Chan's formula.
 struct Reducer {
+  /// The reducers that a CPU may replace by a quicker one, where it knows more of their elements.
+  enum class Kind : uint8_t { Other, Sum, Moments, ArgMax, ArgMin };
+
   /// Whether the result depends on the positions of elements.
   bool reads_position() const;
-  bool is_float_sum() const { return is_sum && is_float(elements[0]); }
+  bool is_float_sum() const { return kind == Kind::Sum && is_float(elements[0]); }
   /// Throws an InternalError unless all the functions fit together.
   void verify() const;
   std::string to_string() const;
@@ -53,8 +57,7 @@ struct Reducer {
   /// A leaf is normally folded into several independent accumulators (*chains*) to hide latency. This is false if one
   /// is enough, because a step takes one cycle and every order gives the same bits.
   bool needs_chains = true;
-  /// It only adds, so a reducer of two factors can take its place if the elements are products.
-  bool is_sum = false;
+  Kind kind = Kind::Other;
 };
 
 }  // namespace tilefold

@@ -18,7 +18,7 @@ Reducer widening_reducer(Op op, DType element, DType leaf, DType total) {
       reducer, op_monoid(op, leaf), [&](const LiftParams& v) { return Values{cast(v.x, leaf)}; },
       [&](const FinishParams& v) { return Values{cast(v.state[0], total)}; });
   set_single(reducer, [&](Value x, Value) { return Values{cast(x, total)}; });
-  reducer.is_sum = op == Op::Add;
+  if (op == Op::Add) reducer.kind = Reducer::Kind::Sum;
   return reducer;
 }
 

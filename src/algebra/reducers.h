@@ -52,5 +52,7 @@ Reducer extreme_reducer(Op op, DType dtype);
 /// Finds the first Max or Min; a NaN beats any number. The state is (value, position: int64), with the highest int64
 /// as the position if there was no element.
 Reducer arg_extreme_reducer(Op op, DType dtype);
+/// The same for a CPU, if no element is masked. It reads each element once.
+Reducer one_pass_arg_extreme_reducer(Op op, DType dtype);
 
 }  // namespace tilefold

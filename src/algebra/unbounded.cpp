@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "algebra/passes.h"
 #include "scalar/evaluate.h"
 #include "scalar/float_parts.h"
+#include "support/sequence.h"
 
 namespace tilefold {
 namespace {
@@ -201,6 +203,41 @@ Reducer unbounded(const Reducer& reducer) {
     result.passes.push_back({unbounded(pass.lift), unbounded(pass.monoid), unbounded(pass.finish)});
     if (pass.fused_step) result.passes.back().fused_step = unbounded(*pass.fused_step);
   }
+  return result;
+}
+
+Reducer unbounded_moments(const Reducer& reducer) {
+  // Room for a leaf's squares above, and for those of its finest deviations below.
+  constexpr int kLargestExponent = 40;
+  constexpr std::array kDegrees = {0, 1, 1, 2};
+  const DType dtype = reducer.elements[0];
+  const int bias = exponent_bias(dtype);
+  Reducer result{"unbounded " + reducer.name, reducer.elements, {}, unbounded(reducer.monoid)};
+  add_pass(
+      result, larger_monoid(dtype), [](const LiftParams& v) { return Values{abs(v.x)}; },
+      [&](const FinishParams& v) {
+        const Value field = bitcast(bits_of(abs(v.state[0])) >> fraction_bits(dtype), signed_bits(dtype));
+        const Value shift = at_most(field.like(kLargestExponent + bias) - field, bias);
+        return Values{power_of_two(shift, dtype), shift};
+      });
+  // Each pass carries the scale and its exponent, before its own values.
+  const auto own = [](const Values& carried) { return slice(carried, 2, std::ssize(carried) - 2); };
+  for (const LeafPass& pass : reducer.passes) {
+    const auto lift = [&](const LiftParams& v) {
+      return v.x.builder->call(pass.lift, concat(Values{v.x * v.carried[0], v.step}, own(v.carried)));
+    };
+    add_pass(result, pass.monoid, lift, [&](const FinishParams& v) {
+      const Values next =
+          v.first.builder->call(pass.finish, concat(Values{v.first, v.pitch, v.steps}, own(v.carried), v.state));
+      if (&pass != &reducer.passes.back()) return concat(slice(v.carried, 0, 2), next);
+      std::vector<Unbounded> state(next.size());
+      for (size_t i = 0; i < next.size(); ++i) state[i] = unbounded(next[i], v.carried[1] * -kDegrees.at(i));
+      return unpacked(state);
+    });
+  }
+  set_single(result, [&](Value x, Value position) {
+    return unpacked(call_unbounded(*x.builder, reducer.single, std::array{Unbounded{x}, Unbounded{position}}));
+  });
   return result;
 }
 

@@ -43,6 +43,9 @@ std::vector<DType> unpacked_dtypes(const std::vector<DType>& dtypes);
 std::vector<Unbounded> packed(const Values& parts, const std::vector<DType>& dtypes);
 
 Reducer unbounded(const Reducer& reducer);
+/// For a reducer of moments whose elements are plain floats, and are taken as they are. It scales each leaf by a power
+/// of two that keeps ordinary arithmetic in range, which is many times quicker.
+Reducer unbounded_moments(const Reducer& reducer);
 Scanner unbounded(const Scanner& scanner);
 
 }  // namespace tilefold

@@ -36,7 +36,7 @@ Stage with_fused_products(Stage stage) {
   Function& body = stage.elements.body;
   for (Fold& fold : stage.mutable_folds()) {
     const bool adds_floats = std::exchange(fold.adds_products, false);
-    if (!fold.reducer.is_sum) continue;
+    if (fold.reducer.kind != Reducer::Kind::Sum) continue;
     const Instruction product = body.instructions[body.results[fold.elements[0]]];
     // A factor that is the constant 1 has been folded away.
     if (product.op != Op::Mul) continue;

@@ -105,10 +105,14 @@ FoldOrder tuned_order(const Stage& stage, const Layout& layout) {
   const int64_t columns = layout.axes[layout.innermost_a()].extent;
   const int64_t long_run = 8 * width;
   if (columns < width && run <= kTinyRun) run_axis = innermost_run(layout, long_run).value_or(run_axis);
-  if (columns < width && layout.axes[run_axis].extent >= long_run) {
-    if (has_packed_columns(layout, run_axis)) return {run_axis, width, columns <= 4 ? kLongLeafSteps : kShortLeafSteps};
-    if (columns <= 2) return {run_axis, width, kShortLeafSteps};
-  }
+  // More columns are packed too if their last vector would be mostly empty. The merging of lanes then takes longer runs
+  // to pay for itself.
+  const bool is_narrow = columns < width && columns <= kSmallExtent;
+  const bool wastes_lanes = 5 * ceil_align(columns, width) > 7 * columns;
+  const int64_t rows = layout.axes[run_axis].extent;
+  if (has_packed_columns(layout, run_axis) && (is_narrow ? rows >= long_run : wastes_lanes && rows >= 32 * long_run))
+    return {run_axis, width, columns <= 4 ? kLongLeafSteps : kLongLeafSteps / 2};
+  if (is_narrow && columns <= 2 && rows >= long_run) return {run_axis, width, kShortLeafSteps};
   return {run_axis, 1,
           run_axis == layout.rank() - 1 ? kShortLeafSteps : steps_down_columns(layout.axes[run_axis].stride_bytes[0])};
 }
@@ -151,7 +155,7 @@ int64_t chained_scalars(const Stage& stage) {
 
 bool has_packed_columns(const Layout& layout, int64_t run_axis) {
   const Axis& columns = layout.axes.back();
-  return run_axis == layout.rank() - 2 && columns.extent <= kSmallExtent &&
+  return run_axis == layout.rank() - 2 && columns.extent <= kMaxPackedColumns &&
          std::ranges::equal(layout.axes[run_axis].stride_bytes, columns.stride_bytes,
                             [&](int64_t row, int64_t column) { return row == column * columns.extent; });
 }

@@ -148,6 +148,8 @@ inline constexpr int64_t kTinyRun = 8;
 inline constexpr int64_t kPieceSteps = 4;
 /// The longest inner extent that code may be specialised for.
 inline constexpr int64_t kSmallExtent = 16;
+/// No longer rows than this are packed, several to a vector. In those, the partial vector at the end costs little.
+inline constexpr int64_t kMaxPackedColumns = 63;
 /// A body that costs more than this appears only once in the generated code.
 inline constexpr int64_t kMaxRepeatedCost = 32;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "algebra/reducers.h"
 #include "kernel/fused_products.h"
 #include "kernel/sampling.h"
 #include "support/text.h"
@@ -25,6 +26,20 @@ void restrict_axis(const Stage& stage, const Dims& tile, const Dims& extents, Ax
     axis.extent = axis.extent / stage.shape[*found] * extents[found - stage.tile_axes.begin()];
   for (size_t i = 0; i < stage.operands.size(); ++i)
     axis.stride_bytes[i] = within_tile(stage, stage.operands[i], tile, axis.stride_bytes[i]);
+}
+
+bool may_take_one_pass(const Fold& fold) {
+  using enum Reducer::Kind;
+  const Reducer& reducer = fold.reducer;
+  return (reducer.kind == ArgMax || reducer.kind == ArgMin) && !fold.mask && reducer.elements[0] != DType::Bool;
+}
+
+Stage with_one_pass_positions(Stage stage) {
+  for (Fold& fold : stage.mutable_folds()) {
+    const Op op = fold.reducer.kind == Reducer::Kind::ArgMax ? Op::Max : Op::Min;
+    if (may_take_one_pass(fold)) fold.reducer = one_pass_arg_extreme_reducer(op, fold.reducer.elements[0]);
+  }
+  return stage;
 }
 
 /// The R axes that run backwards in memory, if reading them forwards gives an equally good result.
@@ -109,6 +124,8 @@ int64_t same_run_axis(const Layout& untiled, int64_t run_axis, const Layout& lay
 Problem fold_problem(std::shared_ptr<const Stage> stage, std::optional<int64_t> leaf_steps) {
   if (const AxisSet backward = backward_reduced_axes(*stage) | backward_kept_axes(*stage); backward.any())
     stage = std::make_shared<const Stage>(reversed_along(*stage, backward));
+  if (std::ranges::any_of(stage->folds(), may_take_one_pass))
+    stage = std::make_shared<const Stage>(with_one_pass_positions(*stage));
   const bool takes_samples = is_sampled(*stage);
   if (takes_samples) stage = std::make_shared<const Stage>(with_samples(*stage));
   const Space space = space_of(*stage);

@@ -150,7 +150,10 @@ class Rescuer {
 
   void add_twin(const Fold& fold, int64_t first_state) {
     load_twins(first_state, fold.reducer.monoid.dtypes());
-    stage_.mutable_folds().push_back({unbounded(fold.reducer), add_elements(fold.elements), fold.mask});
+    const bool scales_leaves = fold.reducer.kind == Reducer::Kind::Moments && !elements_[fold.elements[0]].wide;
+    stage_.mutable_folds().push_back(scales_leaves
+                                         ? Fold{unbounded_moments(fold.reducer), fold.elements, fold.mask}
+                                         : Fold{unbounded(fold.reducer), add_elements(fold.elements), fold.mask});
   }
 
   void add_twin(const Scan& scan) {

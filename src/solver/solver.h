@@ -304,7 +304,9 @@ class Solver {
       const int64_t next = v.doubles ? value - 1 : even_value(slot, more);
       value = value_within(v, smaller(next, value - 1));
       const double cost = attempt(value);
-      misses = cost < kMissMargin * best || outside * chunks < variables_.cores ? 0 : misses + 1;
+      // A few chunks that the cores cannot share evenly say nothing of smaller tiles.
+      const bool is_uneven = chunks < kFewChunks && outside * chunks_in(v.extent, value) % variables_.cores != 0;
+      misses = cost < kMissMargin * best || outside * chunks < variables_.cores ? 0 : misses + (is_uneven ? 0 : 1);
       best = cost < best ? cost : best;
     }
   }

@@ -128,6 +128,19 @@ TEST(Allocator, AlignsAndReusesLargeBlocks) {
   EXPECT_THROW(allocate(int64_t{1} << 56), MemoryError);
 }
 
+TEST(BoundedCache, StillHitsWhenKeysCycleThroughMoreThanFit) {
+  constexpr int kKeys = 1500;
+  BoundedCache<int> cache(1000);
+  int hits = 0;
+  for (int i = 0; i < 10 * kKeys; ++i) {
+    const std::string key = std::to_string(i % kKeys);
+    hits += cache.find(key) ? 1 : 0;
+    cache.insert(key, std::make_shared<int>(i));
+  }
+  EXPECT_GT(hits, 4 * kKeys);
+  EXPECT_EQ(cache.size(), 1000);
+}
+
 TEST(BoundedCache, KeepsWhatIsInUse) {
   BoundedCache<int> cache(8);
   cache.insert("busy", std::make_shared<int>(-1));

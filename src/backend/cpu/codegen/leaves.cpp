@@ -9,14 +9,17 @@
 namespace tilefold::cpu {
 namespace {
 
-/// The position of each lane's first element. Packed vectors start at `column` of their period.
-Reg lane_positions(const FoldForm& form, const Reg& first, const Reg& position_stride, const Reg& column) {
+/// The position of each lane's first element. Packed vectors start at `column` of their `period` of outputs.
+Reg lane_positions(const FoldForm& form, const Reg& first, const Reg& position_stride, const Reg& column,
+                   const Reg& period) {
   IrWriter& out = *first.writer;
-  // Narrow lanes make the division cheap.
-  Reg lane = out.sequence(DType::UInt16, progression(form.width));
+  Reg lane = out.sequence(DType::UInt32, progression(form.width));
   if (form.loop.is<FoldPacked>()) {
-    lane = lane + emit_conversion("trunc", column, DType::UInt16);
-    lane = out.emit(lane.dtype, lane.width, "udiv {}, splat (i16 {})", lane.typed(), form.period());
+    // Vectors have no division. This reciprocal is exact for every lane of every period.
+    constexpr int kBits = 20;
+    const Reg reciprocal = emit_conversion("trunc", ceil_quotient(out.integer(1 << kBits), period), DType::UInt32);
+    lane = (lane + emit_conversion("trunc", column, DType::UInt32)) * reciprocal;
+    lane = out.emit(lane.dtype, lane.width, "lshr {}, splat (i32 {})", lane.typed(), kBits);
   }
   return emit_conversion("zext", lane, DType::Int64) * position_stride + first;
 }
@@ -36,11 +39,11 @@ class LeafWriter {
     if (form.has_output_per_lane()) {
       columns_ = cursor[Cursor::ColumnsLeft];
     } else {
-      const Reg column = form.loop.is<FoldPacked>()
-                             ? out_.integer(form.period() * form.width) - cursor[Cursor::ColumnsLeft]
-                             : out_.integer(0);
-      last_step_lanes_ = (length - full_steps_ * lanes) * form.period() - column;
-      first_position = lane_positions(form, first_position, position_stride, column);
+      const bool is_packed = form.loop.is<FoldPacked>();
+      const Reg period = is_packed ? steps.run[Cursor::ColumnsLeft] : out_.integer(1);
+      const Reg column = is_packed ? period * form.width - cursor[Cursor::ColumnsLeft] : out_.integer(0);
+      last_step_lanes_ = (length - full_steps_ * lanes) * period - column;
+      first_position = lane_positions(form, first_position, position_stride, column, period);
     }
     Reg lane_steps = emit_conversion("trunc", full_steps_, DType::Int32);
     if (last_step_lanes_)
@@ -125,12 +128,33 @@ class LeafWriter {
   /// registers.
   Regs fold_group(const LeafProgram::Pass& pass, const Regs& carried, Regs chains, const Reg& first) const {
     const int64_t size = std::ssize(pass.monoid.identity);
+    const bool are_independent = std::ranges::all_of(pass.needs_chains, std::identity());
+    if (loop_.pairs_chains && are_independent && !pass.step.uses(Op::Load))
+      return fold_pairs(pass, carried, chains, first);
     for (int64_t chain = 0; chain < loop_.chains; ++chain) {
       const auto place = [&](int64_t scalar) { return pass.needs_chains[scalar] ? chain * size + scalar : scalar; };
       Regs state;
       for (int64_t scalar = 0; scalar < size; ++scalar) state.push_back(chains[place(scalar)]);
       state = fold_step(pass, carried, state, {first, chain}, columns_);
       for (int64_t scalar = 0; scalar < size; ++scalar) chains[place(scalar)] = state[scalar];
+    }
+    return chains;
+  }
+
+  /// The same, with two chains in the halves of each vector.
+  Regs fold_pairs(const LeafProgram::Pass& pass, const Regs& carried, Regs chains, const Reg& first) const {
+    const int64_t size = std::ssize(pass.monoid.identity);
+    const int64_t width = form_.width;
+    for (int64_t chain = 0; chain < loop_.chains; chain += 2) {
+      Regs both = step_arguments(pass, carried, slice(chains, chain * size, size), {first, chain}, columns_);
+      const Regs next =
+          step_arguments(pass, carried, slice(chains, (chain + 1) * size, size), {first, chain + 1}, columns_);
+      for (size_t i = 0; i < both.size(); ++i)
+        both[i] = emit_joined({out_.splat(both[i], width), out_.splat(next[i], width)});
+      const Regs states = emit_call(out_, target_, pass.step, both, 2 * width);
+      for (int64_t i = 0; i < 2 * size; ++i)
+        chains[chain * size + i] =
+            out_.shuffle(states[i % size], states[i % size], progression(width, i / size * width));
     }
     return chains;
   }
@@ -165,9 +189,14 @@ class LeafWriter {
 
   Regs fold_step(const LeafProgram::Pass& pass, const Regs& carried, const Regs& state, const StepNumber& step,
                  const LaneCount& lanes) const {
+    return call(pass.step, step_arguments(pass, carried, state, step, lanes));
+  }
+
+  Regs step_arguments(const LeafProgram::Pass& pass, const Regs& carried, const Regs& state, const StepNumber& step,
+                      const LaneCount& lanes) const {
     const Regs sources = buffer_ ? buffer_->load(step.number() * form_.width) : load_sources(step, lanes);
     const StateMemory& tags = context_.tags[&pass - context_.program.passes.data()];
-    return call(pass.step, concat(sources, tags.with_width(1).load(step.number()), carried, state));
+    return concat(sources, tags.with_width(1).load(step.number()), carried, state);
   }
 
   IrWriter& out_;

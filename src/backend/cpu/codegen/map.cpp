@@ -31,6 +31,7 @@ class MapWriter {
 
   Reg write() {
     return form_.loop.visit([&](const MapAlong& own) { return write_rows(own); },
+                            [&](const MapShort&) { return write_short_rows(); },
                             [&](const MapPacked& own) { return write_packed(own); });
   }
 
@@ -43,15 +44,50 @@ class MapWriter {
 
   Reg write_rows(const MapAlong& loop) {
     is_cached_ = loop.is_cached;
-    return out_.repeat(rows_, {out_.integer(0)}, [&](const Reg& row, const Regs& failed) {
-      Regs addresses;
-      Regs same_all_along(stage_.operands.size());
-      for (int64_t i = 0; i < std::ssize(stage_.operands); ++i) {
-        addresses.push_back(start_[field(i)] + row * steps_.outer[field(i)]);
-        if (form_.access[i].step == 0 && !stage_.operands[i].is_output)
-          same_all_along[i] = memory(i, 1).load(addresses[i], {});
-      }
-      return Regs{write_row({addresses, same_all_along, columns_}, failed[0])};
+    return out_.repeat(rows_, {out_.integer(0)},
+                       [&](const Reg& row, const Regs& failed) { return Regs{write_row(row_at(row), failed[0])}; })[0];
+  }
+
+  Stretch row_at(const Reg& row) const {
+    Stretch stretch{{}, Regs(stage_.operands.size()), columns_};
+    for (int64_t i = 0; i < std::ssize(stage_.operands); ++i) {
+      stretch.addresses.push_back(start_[field(i)] + row * steps_.outer[field(i)]);
+      if (form_.access[i].step == 0 && !stage_.operands[i].is_output)
+        stretch.fixed[i] = memory(i, 1).load(stretch.addresses[i], {});
+    }
+    return stretch;
+  }
+
+  /// The last vector is computed first and stored last, so that an operation in place loads no element that it has
+  /// stored.
+  Reg write_short_rows() const {
+    using Storer = std::function<void(int64_t operand, const Reg& address, const Reg& value)>;
+    const Reg last = columns_ + -form_.width;
+    return out_.repeat(rows_, {out_.integer(0)}, [&](const Reg& index, const Regs& so_far) {
+      Stretch row = row_at(index);
+      for (Reg& value : row.fixed) value = value.writer != nullptr ? out_.splat(value, form_.width) : value;
+      const auto compute = [&](const Reg& first, const Storer& store, const Regs& failed) {
+        const auto address = [&](int64_t i) { return row.addresses[i] + first * memory(i, form_.width).lane_stride(); };
+        const auto load = [&](int64_t i) {
+          emit_prefetch(address(i) + steps_.near[field(i)], memory(i, form_.width).spanned_bytes());
+          return row.fixed[i].writer != nullptr ? row.fixed[i] : memory(i, form_.width).load(address(i), {});
+        };
+        const auto store_here = [&](int64_t i, const Reg& value) { store(i, address(i), value); };
+        return Regs{sweep_.run(form_.width, sweep_.sources(load), store_here, storing_, {}, failed[0])};
+      };
+      const Storer store = [&](int64_t i, const Reg& address, const Reg& value) {
+        memory(i, form_.width).store(address, value, {});
+      };
+      Regs held(stage_.operands.size());
+      Regs failed = compute(last, [&](int64_t i, const Reg&, const Reg& value) { held[i] = value; }, so_far);
+      failed = out_.repeat((columns_ + -1) / form_.width, failed, [&](const Reg& vector, const Regs& before) {
+        return compute(vector * form_.width, store, before);
+      });
+      out_.when(stage_.outputs.checks.empty() ? out_.integer(1) : out_.integer(0) < storing_, [&] {
+        for (const auto& [i, value] : stage_.outputs.stores)
+          store(i, row.addresses[i] + last * memory(i, form_.width).lane_stride(), held[i]);
+      });
+      return failed;
     })[0];
   }
 

@@ -6,6 +6,8 @@ namespace {
 
 /// A body that costs more is not run again for each pass over a leaf.
 constexpr int64_t kMaxRerunCost = 8;
+/// About that of an exponential.
+constexpr int64_t kMinInterleavedCost = 12;
 
 /// Each vector of columns that is loaded serves this many rows. A light body leaves most registers to the states.
 int64_t block_rows(const Problem& problem) {
@@ -72,11 +74,18 @@ bool needs_buffering(const Stage& stage) {
   return stage.elements.body.cost() > (has_passes ? kMaxRerunCost : kMaxRepeatedCost);
 }
 
+int64_t step_cost(const Stage& stage) {
+  int64_t cost = needs_buffering(stage) ? 0 : stage.elements.body.cost();
+  for (const Fold& fold : stage.folds()) cost += fold.reducer.passes.back().lift.cost();
+  return cost;
+}
+
 std::optional<int64_t> unrolled_run(const Problem& problem) {
   const auto& order = problem.order_as<FoldOrder>();
   const int64_t run = problem.layout.axes[order.run_axis].extent;
   const bool is_short = order.run_axis == problem.layout.rank() - 1 ? run <= kSmallExtent : run > 0 && run <= kTinyRun;
-  const bool may_unroll = problem.stage->elements.body.cost() <= kMaxRepeatedCost && run <= order.leaf_elements();
+  const bool may_unroll = problem.stage->elements.body.cost() <= kMaxRepeatedCost && run <= order.leaf_elements() &&
+                          is_worth_specialising(*problem.stage);
   return is_short && may_unroll ? std::optional(run) : std::nullopt;
 }
 
@@ -129,11 +138,12 @@ FoldForm choose_fold_loop(const Problem& problem, const Tiling& tiling, const Ta
   if (order.is_rowwise) return {{FoldRowwise{order.chains}}, target.vector_bytes / lane_bytes(stage), order.leaf_steps};
 
   LeafLoop leaf{.chains = order.chains, .is_buffered = needs_buffering(stage), .unrolled_run = unrolled_run(problem)};
+  leaf.pairs_chains = order.chains > 1 && step_cost(stage) >= kMinInterleavedCost;
   const StreamChooser streams(problem, reads_memory);
   if (order.has_lanes()) {
-    if (const int64_t columns = layout.axes.back().extent; columns > 1 && has_packed_columns(layout, order.run_axis)) {
+    if (layout.axes.back().extent > 1 && has_packed_columns(layout, order.run_axis)) {
       leaf.streams = streams.down_narrow_columns();
-      return {{FoldPacked{leaf, columns}}, order.lanes, order.leaf_steps};
+      return {{FoldPacked{leaf}}, order.lanes, order.leaf_steps};
     }
     if (order.run_axis == layout.rank() - 1) leaf.streams = streams.along_rows();
     return {{FoldAlong{leaf}}, order.lanes, order.leaf_steps};

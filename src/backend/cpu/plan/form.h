@@ -24,8 +24,6 @@ namespace tilefold::cpu {
 inline constexpr int64_t kMaxShuffledStep = 4;
 /// Shuffles within this many bytes are the cheap ones.
 inline constexpr int64_t kPieceBytes = 16;
-/// A map packs no longer rows than this. In longer ones, the partial vector at the end of a row costs little.
-inline constexpr int64_t kMaxPackedColumns = 63;
 
 /// How the lanes of a vector lie in an operand.
 struct Access {
@@ -66,6 +64,9 @@ struct MapAlong {
   std::vector<bool> is_cached;  ///< For each operand. It is the same in every row, so it needs no prefetch.
 };
 
+/// Each row takes a few whole vectors, of which the last overlaps the one before.
+struct MapShort {};
+
 /// Rows are short and lie end to end, so a vector spans several of them.
 struct MapPacked {
   /// An operand that has only one element for each row, or for each column, is first expanded to match.
@@ -78,7 +79,7 @@ struct MapPacked {
 };
 
 struct MapForm {
-  LoopChoice<MapAlong, MapPacked> loop;
+  LoopChoice<MapAlong, MapShort, MapPacked> loop;
   int64_t width = 1;       ///< Lanes in a vector, which may take several registers.
   int64_t tail_width = 1;  ///< The same for the elements that are left after the last whole vector.
   Accesses access;
@@ -90,6 +91,8 @@ struct LeafLoop {
   int64_t streams = 1;  ///< Vectors of leaves, far apart in memory, that are folded in the same loop.
   /// The body is too expensive to repeat for each chain and pass, so it runs once, into a buffer.
   bool is_buffered = false;
+  /// Two chains take each instruction in turn. A long step leaves the processor idle if they follow one another.
+  bool pairs_chains = false;
   std::optional<int64_t> unrolled_run;  ///< The length of the run, if it is short enough to unroll.
 };
 
@@ -98,10 +101,10 @@ struct FoldAlong {
   LeafLoop leaf;
 };
 
-/// The lanes are neighbours in memory, where the elements of a few outputs alternate, like the channels of pixels.
+/// The lanes are neighbours in memory, where the elements of a few outputs alternate, like the channels of pixels. The
+/// code serves any number of columns, which it finds as the `ColumnsLeft` of a step along the run.
 struct FoldPacked {
   LeafLoop leaf;
-  int64_t columns = 2;
 };
 
 /// Each lane is an output of its own. They are neighbours on the innermost A axis.
@@ -136,11 +139,6 @@ struct FoldForm {
   bool spans_columns() const { return has_output_per_lane() || loop.is<FoldPacked>(); }
   /// FoldOrder::lanes.
   int64_t lanes_per_output() const { return has_output_per_lane() ? 1 : width; }
-  /// How many outputs alternate along the run. Vectors repeat their pattern of outputs with this period.
-  int64_t period() const {
-    return loop.visit([](const FoldPacked& own) { return own.columns; },
-                      [](const OneOf<FoldAlong, FoldAcross, FoldRowwise, FoldBlocked> auto&) { return int64_t{1}; });
-  }
   bool is_buffered() const {
     return loop.visit([](const OneOf<FoldAlong, FoldPacked, FoldAcross> auto& own) { return own.leaf.is_buffered; },
                       [](const OneOf<FoldRowwise, FoldBlocked> auto&) { return false; });
@@ -217,6 +215,10 @@ bool outgrows_caches(const Stage& stage, const Platform& platform);
 
 /// Whether a fold stage visits each element once, with so little arithmetic that memory limits its speed.
 bool is_light(const Stage& stage);
+
+/// Whether the stage has so many elements that it gets code of its own for a short extent. A smaller one would save
+/// less than a microsecond in each call, and compiling takes tens of milliseconds.
+bool is_worth_specialising(const Stage& stage);
 
 // The parts of `choose_form`.
 

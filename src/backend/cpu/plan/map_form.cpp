@@ -19,14 +19,16 @@ std::optional<MapPacked> packed_loop(const Stage& stage, const Axis& rows, const
       return std::nullopt;
     }
   }
-  if (columns.extent <= kSmallExtent) {
+  if (columns.extent <= kSmallExtent && is_worth_specialising(stage)) {
     loop.columns = columns.extent;
     return loop;
   }
   // For longer rows an operand is expanded by a loop. Several such loops in every row pay only for an expensive body.
   const int64_t per_row = std::ranges::count(loop.broadcasts, PerRow);
   const int64_t per_column = std::ranges::count(loop.broadcasts, PerColumn);
-  if (per_row > 1 + stage.outputs.body.cost() / 16 || per_row + per_column > kMaxBroadcastOperands) return std::nullopt;
+  const bool is_longer = columns.extent > kSmallExtent;
+  if ((is_longer && per_row > 1 + stage.outputs.body.cost() / 16) || per_row + per_column > kMaxBroadcastOperands)
+    return std::nullopt;
   return loop;
 }
 
@@ -61,6 +63,8 @@ MapForm choose_map_form(const Problem& problem, const Tiling& tiling, const Targ
     accesses.push_back(access_for(stage, columns, i, is_output ? 1 : -1, is_output ? 1 : kMaxShuffledStep));
     along.is_cached.push_back(has_rows && layout.axes[layout.innermost_a() - 2].stride_bytes[i] == 0);
   }
+  const bool is_short = columns.extent >= lanes && columns.extent <= kMaxPackedColumns && columns.extent % width != 0;
+  if (is_short && row_width == 0 && has_several_rows(layout, tiling)) return {{MapShort{}}, lanes, lanes, accesses};
   return {{along}, std::max(width, row_width), lanes, accesses};
 }
 

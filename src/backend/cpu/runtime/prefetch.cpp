@@ -18,7 +18,7 @@ constexpr int64_t kCloseBytes = 512;
 /// Along each row of a leaf that lies across columns. With every row a stream, little is needed.
 constexpr int64_t kColumnBytes = 512;
 /// If the leaves of all columns are contiguous and no larger than this, they are prefetched in the order of memory.
-constexpr int64_t kMaxBlockBytes = 32 << 10;
+constexpr int64_t kMaxBlockBytes = 64 << 10;
 
 /// Past the end of a tile's columns, prefetching goes on with the leaves that are most likely to come next.
 void aim_across_columns(const Problem& problem, int64_t tile_columns, Steps& steps) {

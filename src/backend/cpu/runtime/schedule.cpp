@@ -148,6 +148,7 @@ Schedule::Schedule(const Problem& problem, const Tiling& tiling, const FoldForm&
               .inner = nest.back().step,
               .lane = step_along(layout.axes[form.spans_columns() ? layout.innermost_a() : order.run_axis]),
               .run = step_along(layout.axes[order.run_axis])};
+  if (form.loop.is<FoldPacked>()) steps.run[Cursor::ColumnsLeft] = columns.count;
   aim_fold_prefetches(problem, form, surroundings, row_entries, steps);
   leaf_steps = steps.packed(std::ssize(problem.stage->operands));
 

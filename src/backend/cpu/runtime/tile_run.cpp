@@ -12,7 +12,7 @@ namespace {
 /// Transposes matrices that lie end to end, each in its place.
 template <int64_t ItemBytes>
 void transpose_each(std::byte* matrix, int64_t count, int64_t rows, int64_t columns) {
-  std::array<std::byte, kCacheLineBytes * kSmallExtent * ItemBytes> before;  // NOLINT(*-member-init)
+  std::array<std::byte, kCacheLineBytes * kMaxPackedColumns * ItemBytes> before;  // NOLINT(*-member-init)
   for (; count > 0; --count) {
     std::memcpy(before.data(), matrix, rows * columns * ItemBytes);
     for (int64_t column = 0; column < columns; ++column) {
@@ -168,9 +168,10 @@ int64_t TileRun::count_of(int64_t loop, int64_t items) const {
 }
 
 void TileRun::gather_lanes(States states) const {
+  const int64_t columns = schedule_.columns.count;
   constexpr std::array kBySize = {transpose_each<1>, transpose_each<2>, transpose_each<4>, transpose_each<8>};
   for (const int64_t bytes : schedule_.scalar_bytes) {
-    kBySize[ceil_log2(bytes)](states.data, slots() / form_.period(), lanes_, form_.period());
+    kBySize[ceil_log2(bytes)](states.data, slots() / columns, lanes_, columns);
     states.data += states.capacity * bytes;
   }
 }

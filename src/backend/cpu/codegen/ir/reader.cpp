@@ -33,9 +33,8 @@ LeafReader LeafReader::open(const OperandMemory& memory, const FoldForm& form, c
   const Reg& columns = cursor[Cursor::ColumnsLeft];
   if (memory.access().piece > 0) return transposed(memory, form, cursor, address, steps.near[field], length);
 
-  LeafReader reader(
-      memory, address,
-      form.has_output_per_lane() ? steps.run[field] : memory.lane_stride() * (form.period() * memory.width()));
+  LeafReader reader(memory, address,
+                    (form.spans_columns() ? steps.run[field] : memory.lane_stride()) * form.lanes_per_output());
   if (memory.spanned_bytes() == 0) return reader;
   if (memory.access().is_interleaved) {
     emit_prefetch(address + steps.near[field], memory.spanned_bytes());
