@@ -119,7 +119,7 @@ class EpilogueFinder {
       const SweepStyle style{.is_ordered = !monoid.is_commutative,
                              .group_count = reduce->group_count,
                              .labels = reduce->group_count ? node.operands.back().node : 0,
-                             .isolated = is_isolated ? node.result.node : 0};
+                             .isolated = is_isolated || reduce->is_alone ? node.result.node : 0};
       const Stage::Kind kind = reduce->group_count ? Stage::Kind(ScatterStage{.group_count = *reduce->group_count})
                                                    : FoldStage{.is_matrix_product = is_isolated};
       return join_stage(node, kind, reduce->axes, std::ssize(monoid.identity), style, entry);

@@ -2,6 +2,7 @@
 
 #include "fusion/grouping.h"
 #include "fusion/networks.h"
+#include "fusion/online_softmax.h"
 #include "fusion/stage_writer.h"
 #include "fusion/window_scans.h"
 #include "support/arithmetic.h"
@@ -38,6 +39,8 @@ std::set<int> spilled(const Placement& placement, const Program& program, int64_
 
 Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const Spec* const> outs,
                    const FusionLimits& limits) {
+  if (const auto online = limits.has_online_softmax ? with_online_softmax(graph, binding) : std::nullopt)
+    return fuse_graph(online->graph, online->binding, outs, limits);
   const std::optional<Graph> plain = limits.rescues ? std::nullopt : std::optional(graph.without_rescues());
   const Graph& fused = plain ? *plain : graph;
   const BoundGraph bound{fused, binding, lay_out(fused, binding), outs,

@@ -25,11 +25,13 @@ struct FusionLimits {
   bool rescues = true;
   /// Whether matrix products are left to a matrix unit, and so fused with nothing. `outs` must then be row-major.
   bool isolates_products = false;
+  /// Whether attention over many keys takes them a chunk at a time. The shapes must then have no symbols.
+  bool has_online_softmax = true;
 };
 
 /// Turns a graph into kernels, for the shapes and strides of one call. `outs` is either empty, or has for each output
-/// the layout that the caller has chosen, or null. The passes are, in order: layouts.h, epilogues.h, placement.h,
-/// stage_writer.h and grouping.h.
+/// the layout that the caller has chosen, or null. The passes are, in order: online_softmax.h, layouts.h, epilogues.h,
+/// placement.h, stage_writer.h and grouping.h.
 ///
 /// For example, `x / x.sum(1, keepdims=True)` becomes one kernel that is tiled over rows. Its first stage folds each
 /// row into a local temporary, and its second divides by that.

@@ -138,6 +138,18 @@ class Grouper {
     return bytes;
   }
 
+  /// Together, such groups would have smaller tiles, and save next to no traffic.
+  bool share_little(int a, int b, const std::vector<Link>& links) const {
+    constexpr int64_t kMinPointBytes = 8192;
+    constexpr int64_t kMinRatio = 8;
+    const auto is_far_larger = [&](int group) {
+      const int64_t bytes = inner_bytes(group);
+      return !groups_[group].axes.empty() && bytes / points_of(groups_[group].axes) >= kMinPointBytes &&
+             std::ranges::all_of(links, [&](const Link& link) { return bytes_at(link.to) <= bytes / kMinRatio; });
+    };
+    return is_far_larger(a) && is_far_larger(b);
+  }
+
   /// Whether the stages reduce all their axes. The whole array is then one tile, which needs no tile axis.
   bool is_one_row(const std::vector<int>& members) const {
     const auto folds = [&](int stage) { return !stages_[stage].is_map(); };
@@ -175,6 +187,7 @@ class Grouper {
     if (inner_bytes(a) / points_of(axes) + inner_bytes(b) / points_of(axes) > std::max(before, max_point_bytes_)) {
       return "tiles that both sides could share would hold too much of a larger intermediate";
     }
+    if (share_little(a, b, links)) return "each side keeps far more in its tile than the two share";
     if (needs_through_another(b, a) || needs_through_another(a, b))
       return "another kernel must run between the two sides";
 

@@ -199,6 +199,24 @@ Terms Graph::sort(SortNode node, Term like, Term keys, std::optional<Term> label
   return states;
 }
 
+void Graph::replace(Term state, Term with, int64_t count) {
+  std::map<int, Term> copies = {{state.node, with}};
+  const auto update = [&](Term& term) {
+    if (const auto copy = copies.find(term.node); copy != copies.end()) term = copy->second;
+  };
+  for (int at = state.node + 1; at < count; ++at) {
+    const auto is_copied = [&](Term operand) { return copies.contains(operand.node); };
+    if (nodes_[at].is_host_scalar || std::ranges::none_of(nodes_[at].operands, is_copied)) continue;
+    Node node = nodes_[at];
+    auto* const map = std::get_if<MapNode>(&node.kind);
+    if (map != nullptr && node.operands[0].node == state.node) map->step.reset();
+    std::ranges::for_each(node.operands, update);
+    copies[at] = add(std::move(node.kind), std::move(node.operands), node.result.dtype, node.result.rank);
+  }
+  std::ranges::for_each(outputs_, update);
+  for (Requirement& requirement : requirements_) update(requirement.holds);
+}
+
 Terms Graph::adopt(Node node, Terms operands) {
   const bool sweeps = node.sweeps();
   const Term added = add(std::move(node.kind), std::move(operands), node.result.dtype, node.result.rank);

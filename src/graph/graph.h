@@ -87,6 +87,7 @@ struct ReduceNode {
   /// If set, the fold scatters to groups: its last operand is an int64 label, which varies along the reduced axes
   /// alone, and the first of those has a result for each label below this.
   std::optional<int64_t> group_count = {};
+  bool is_alone = false;  ///< It shares its sweep with no other fold.
 };
 
 /// Gives a result for every element. Its operands are an array for the shape and the layout, the elements, and
@@ -263,6 +264,10 @@ class Graph {
   /// Adds a node of another graph, on operands of this one. It is no input or number. Gives its result or, for a sweep,
   /// its states.
   Terms adopt(Node node, Terms operands);
+
+  /// Makes the outputs and requirements depend on `with` in place of a fold's state, by adding copies of those among
+  /// the first `count` nodes that read it. A statistic's step that takes it becomes a plain map.
+  void replace(Term state, Term with, int64_t count);
 
   void guard(Term known, Number expected) { add(GuardNode{expected}, {known}, known.dtype, 0); }
   void guard_equal(Term a, Term b) { add(GuardNode(), {a, b}, a.dtype, 0); }

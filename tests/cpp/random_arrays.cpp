@@ -57,7 +57,7 @@ Options random_tiling(Random& random) {
                                .block_bytes = line,
                                .cache_line_bytes = line,
                                .vector_bytes = line,
-                               .min_core_bytes = random.among({0, 1024}),
+                               .min_core_bytes = random.among({0, 0, 1024, 1024, 256 << 10}),
                                .is_cpu = true}};
 }
 

@@ -102,8 +102,8 @@ TEST(CpuScanEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
     }
   }
   for (const char* form : {"base", "group", "resident"}) EXPECT_GE(seen[form], count / 15) << form;
-  EXPECT_EQ(loops.rarer_than(count / 75, {"along rows", "across runs", "across runs in pieces", "split", "interleaved",
-                                          "transposed"}),
+  EXPECT_EQ(loops.rarer_than(count / 75, {"along rows", "in stretches", "across runs", "across runs in pieces", "split",
+                                          "interleaved", "transposed"}),
             std::vector<std::string>());
 }
 

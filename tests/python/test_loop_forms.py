@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from cpus import CPU
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tilefold as fold
@@ -117,15 +118,22 @@ def labelled_means(groups):
 @pytest.mark.parametrize(
     ("form", "formula", "shape"),
     [
-        ("packed rows, unrolled", lambda x: x - x[0], (100, 3)),
-        ("across outputs, unrolled, interleaved", lambda x: x.sum(1), (100, 3)),
-        ("across outputs, unrolled, transposed", lambda x: x.sum(1), (100, 12)),
+        ("packed rows, unrolled", lambda x: x - x[0], (1000, 3)),
+        ("packed rows", lambda x: x - x[0], (100, 3)),
+        ("along rows, short", lambda x: x[:, 1:] + 1, (100, 30)),
+        ("packed rows", lambda x: x.var(0), (5000, 17)),
+        ("packed rows", lambda x: x.argmax(0), (5000, 34)),
+        ("across outputs, transposed", lambda x: x.sum(1), (100, 3)),
+        ("along rows, in stretches", lambda x: fold.logcumsumexp(x, 1), (3, 700)),
+        ("along rows, in stretches", lambda x: fold.move_exp_mean(x, alpha=0.1), (3, 259)),
+        ("across outputs, unrolled, interleaved", lambda x: x.sum(1), (1000, 3)),
+        ("across outputs, unrolled, transposed", lambda x: x.sum(1), (1000, 12)),
         ("along rows, buffered", lambda x: np.tanh(np.exp(x)).var(1), (3, 700)),
         ("blocked", lambda x: x @ x, (30, 30)),
         ("blocked, transposed", lambda x: x @ x.T, (30, 30)),
         ("across runs", lambda x: x.cumsum(0), (100, 20)),
         ("across runs in pieces", lambda x: x.cumsum(0), (9, 1024)),
-        ("across runs in pieces, interleaved", lambda x: x.cumsum(1), (100, 5)),
+        ("across runs in pieces, interleaved", lambda x: x.cumsum(1), (1000, 5)),
         ("across runs", lambda x: fold.move_max(x, 20, axis=0), (100, 20)),
         ("across runs, transposed", lambda x: fold.move_max(x, 20), (20, 100)),
         ("across runs, transposed", labelled_means(7), (20, 100)),
@@ -136,11 +144,31 @@ def labelled_means(groups):
 def test_the_other_forms(rng, form, formula, shape):
     function = fold.fuse(formula)
     x = rng.standard_normal(shape, np.float32)
-    assert loop_form(function, x) == form
+    assert loop_form(function, x, platform=CPU) == form
     with fold.options(backend="interp"):
         defined = function(x)
-    with fold.options(backend="cpu", platform=LARGE_CACHES):
+    with fold.options(backend="cpu", platform=CPU):
         assert_array_equal(function(x), defined, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("formula", "rows", "most"),
+    [
+        (lambda x: x.sum(1), 50, 3),
+        (lambda x: x.sum(0), 5000, 2),
+        (lambda x: x * x[0], 50, 1),
+        (lambda x: x.cumsum(1), 50, 1),
+    ],
+)
+def test_small_widths_share_their_code(rng, formula, rows, most):
+    function = fold.fuse(formula)
+    fold.clear_cache()
+    before = fold.cache_info()
+    with fold.options(backend="cpu", platform=CPU):
+        for width in range(2, 16):
+            x = rng.integers(0, 9, (rows, width)).astype(np.float32)
+            assert_array_equal(function(x), formula(x))
+    assert 0 < fold.cache_info().compilations - before.compilations <= most
 
 
 def test_code_does_not_depend_on_sizes_or_the_number_of_groups(rng):

@@ -1,5 +1,6 @@
 """Matrix products and the other folds over pairs, in every shape of block and panel."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -89,9 +90,9 @@ def test_attention_is_one_kernel_that_stores_only_its_result(rng):
     q, k, v = rng.standard_normal((3, 2, 3, 333, 40), np.float32)
     right = scipy.special.softmax(q.astype(np.float64) @ k.swapaxes(-1, -2) * 0.2, axis=-1) @ v
     assert_allclose(attention(q, k, v, 0.2), right, atol=2e-6)
-    heads = [fold.spec((12, 16384, 64), "float32")] * 3
+    heads = [fold.spec((12, 2048, 64), "float32")] * 3
     (kernel,) = fold.explain(attention, *heads, 0.125, platform=CPU).to_dict()["kernels"]
-    assert (kernel["form"], kernel["workspace_bytes"], kernel["bytes_written"]) == ("resident", 0, 12 * 16384 * 64 * 4)
+    assert (kernel["form"], kernel["workspace_bytes"], kernel["bytes_written"]) == ("resident", 0, 12 * 2048 * 64 * 4)
 
 
 def test_attention_over_16384_tokens_takes_little_memory(run_python):
@@ -128,3 +129,95 @@ def test_a_factor_of_ones_is_no_product():
     a, b = np.arange(40.0).reshape(8, 1, 5), np.arange(30.0).reshape(6, 5)
     function = lambda a, b: ((a + b) * np.ones_like(b)).sum(2)  # noqa: E731
     np.testing.assert_array_equal(fold.fuse(function)(a, b), function(a, b))
+
+
+def spelt_out_attention(q, k, v, bias):
+    scores = q @ k.swapaxes(-1, -2) * 0.3 + bias
+    e = np.exp(scores - scores.max(-1, keepdims=True))
+    return e / e.sum(-1, keepdims=True) @ v
+
+
+def attention_with_bias(q, k, v, bias):
+    return fold.softmax(q @ k.swapaxes(-1, -2) * 0.3 + bias) @ v
+
+
+def long_attention_operands(rng, keys, dtype=np.float32, batch=()):
+    shapes = [(*batch, 64, 8), (*batch, keys, 8), (*batch, keys, 20), (64, keys)]
+    return [rng.standard_normal(shape).astype(dtype) for shape in shapes]
+
+
+def longest_row_of_scores(function, *operands):
+    """The longest axis that any sweep has."""
+    text = str(fold.explain(function, *operands, platform=CPU))
+    return max(int(n) for shape in re.findall(r"sweep .* over \((.*?)\)", text) for n in re.findall(r"\d+", shape))
+
+
+@pytest.mark.parametrize("formula", [spelt_out_attention, attention_with_bias])
+@pytest.mark.parametrize(
+    ("keys", "dtype", "batch"),
+    [(4096, "float32", ()), (5003, "float64", (2,)), (4225, "float16", ()), (70_001, "float32", ())],
+)
+def test_long_attention_holds_no_full_row_of_scores(rng, formula, keys, dtype, batch):
+    operands = long_attention_operands(rng, keys, dtype, batch)
+    assert longest_row_of_scores(formula, *operands) <= max(1024, keys // 60)
+    function = fold.fuse(formula)
+    found = function(*operands)
+    expected = spelt_out_attention(*(x.astype(np.longdouble) for x in operands))
+    assert_allclose(found, expected, rtol=0, atol=4 * np.finfo(dtype).eps)
+    with fold.options(threads=5):
+        assert_array_equal(function(*operands), found, strict=True)
+
+
+@pytest.mark.parametrize("formula", [spelt_out_attention, attention_with_bias])
+def test_long_attention_keeps_the_meaning_of_masks_and_special_values(rng, formula):
+    q, k, v, bias = long_attention_operands(rng, 5000)
+    bias[0] = bias[1, :4000] = bias[2, 1:] = bias[3, 900:4900] = bias[4, :3000] = -np.inf
+    bias[4, 7], bias[5, 4999], bias[6, 2500] = np.nan, np.nan, np.inf
+    bias[7] += np.linspace(-3e4, 3e4, 5000)
+    bias[8] -= 1e30
+    bias[9, :2000] = -np.inf
+    bias[9] -= 500
+    v[:, 0] = 3e38
+    with np.errstate(invalid="ignore"):
+        expected = spelt_out_attention(*(x.astype(np.float64) for x in (q, k, v, bias)))
+    found = fold.fuse(formula)(q, k, v, bias)
+    assert np.flatnonzero(np.isnan(found).all(1)).tolist() == [0, 4, 5, 6]
+    assert_allclose(found, expected, rtol=1e-5, atol=5e-3)
+
+
+def test_long_attention_with_a_mask_gives_zeros_for_an_empty_row(rng):
+    def formula(q, k, v, keep):
+        return fold.softmax(q @ k.T, where=keep) @ v
+
+    q, k, v, bias = long_attention_operands(rng, 5000)
+    keep = bias > 0
+    keep[0] = keep[1, :4500] = keep[2, 100:] = False
+    assert longest_row_of_scores(formula, q, k, v, keep) == 1024
+    found = fold.fuse(formula)(q, k, v, keep)
+    assert not found[0].any()
+    assert_allclose(found, fold.softmax(q.astype(np.float64) @ k.T, where=keep) @ v, atol=1e-5)
+
+
+def test_long_attentions_in_turn_and_their_gradient(rng):
+    def twice(q, k, v, bias):
+        return attention_with_bias(attention_with_bias(q, k, v, bias)[:, :8] + q, k, v, bias).sum()
+
+    def whole_rows(q, k, v, bias):
+        attend = lambda q: (fold.softmax(q @ k.T * 0.3 + bias) + 0 * bias) @ v  # noqa: E731
+        return attend(attend(q)[:, :8] + q).sum()
+
+    operands = long_attention_operands(rng, 4200, np.float64)
+    assert longest_row_of_scores(twice, *operands) <= 1024 < longest_row_of_scores(whole_rows, *operands)
+    for found, expected in zip(*(fold.value_and_grad(f)(*operands) for f in (twice, whole_rows)), strict=True):
+        assert_allclose(found, expected, atol=1e-12)
+
+
+def test_weights_that_are_also_a_result_keep_their_rows(rng):
+    def formula(q, k, v):
+        weights = fold.softmax(q @ k.T)
+        return weights, weights @ v
+
+    q, k, v, _ = long_attention_operands(rng, 4200)
+    assert longest_row_of_scores(formula, q, k, v) == 4200
+    weights, result = fold.fuse(formula)(q, k, v)
+    assert_allclose(result, weights @ v, atol=1e-5)

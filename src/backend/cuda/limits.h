@@ -10,6 +10,6 @@ inline constexpr Support kCudaSupport("CUDA", {Feature::Groups, Feature::Sorts, 
 
 /// `kept_bytes` is small, so that values stored in shared memory still leave room for several blocks.
 inline constexpr FusionLimits kGpuFusionLimits = {
-    .kept_bytes = 32 << 10, .splits_windows = true, .network_rows = 0, .rescues = false};
+    .kept_bytes = 32 << 10, .splits_windows = true, .network_rows = 0, .rescues = false, .has_online_softmax = false};
 
 }  // namespace tilefold::cuda

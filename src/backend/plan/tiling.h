@@ -42,6 +42,9 @@ struct Tiling {
   int64_t block_length = 0;     ///< Only for a scan.
   /// The columns in a tile, for a matrix product or a table of distances whose tiles cut both rows and columns.
   int64_t panel_columns = 0;
+  /// Whether a CPU compiles code for the very length of a short axis. That takes tens of milliseconds, and would save a
+  /// small stage less than a microsecond.
+  bool may_specialise = true;
   Solution solution = {};
 };
 

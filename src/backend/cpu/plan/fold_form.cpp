@@ -84,8 +84,7 @@ std::optional<int64_t> unrolled_run(const Problem& problem) {
   const auto& order = problem.order_as<FoldOrder>();
   const int64_t run = problem.layout.axes[order.run_axis].extent;
   const bool is_short = order.run_axis == problem.layout.rank() - 1 ? run <= kSmallExtent : run > 0 && run <= kTinyRun;
-  const bool may_unroll = problem.stage->elements.body.cost() <= kMaxRepeatedCost && run <= order.leaf_elements() &&
-                          is_worth_specialising(*problem.stage);
+  const bool may_unroll = problem.stage->elements.body.cost() <= kMaxRepeatedCost && run <= order.leaf_elements();
   return is_short && may_unroll ? std::optional(run) : std::nullopt;
 }
 
@@ -137,7 +136,8 @@ FoldForm choose_fold_loop(const Problem& problem, const Tiling& tiling, const Ta
   const auto& order = problem.order_as<FoldOrder>();
   if (order.is_rowwise) return {{FoldRowwise{order.chains}}, target.vector_bytes / lane_bytes(stage), order.leaf_steps};
 
-  LeafLoop leaf{.chains = order.chains, .is_buffered = needs_buffering(stage), .unrolled_run = unrolled_run(problem)};
+  LeafLoop leaf{.chains = order.chains, .is_buffered = needs_buffering(stage)};
+  if (tiling.may_specialise) leaf.unrolled_run = unrolled_run(problem);
   leaf.pairs_chains = order.chains > 1 && step_cost(stage) >= kMinInterleavedCost;
   const StreamChooser streams(problem, reads_memory);
   if (order.has_lanes()) {
@@ -182,7 +182,9 @@ Access element_access(const Problem& problem, const FoldForm& form, int64_t oper
 }  // namespace
 
 bool is_light(const Stage& stage) {
-  const auto has_one_pass = [](const Fold& fold) { return fold.reducer.passes.size() == 1 && !fold.mask; };
+  const auto has_one_pass = [](const Fold& fold) {
+    return fold.reducer.passes.size() == 1 && !fold.mask && !fold.reducer.reads_position();
+  };
   return std::ranges::all_of(stage.folds(), has_one_pass) && stage.elements.body.cost() < kMaxRerunCost;
 }
 

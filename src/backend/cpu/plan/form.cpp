@@ -17,11 +17,6 @@ LoopForm choose_form(const Problem& problem, const Tiling& tiling, const Target&
       });
 }
 
-bool is_worth_specialising(const Stage& stage) {
-  constexpr int64_t kMinElements = 2048;
-  return checked_product(stage.shape) >= kMinElements;
-}
-
 bool outgrows_caches(const Stage& stage, const Platform& platform) {
   // A Platform describes only a core's own cache. The last cache is about this many times as large.
   constexpr int64_t kLastCacheRatio = 32;

@@ -216,10 +216,6 @@ bool outgrows_caches(const Stage& stage, const Platform& platform);
 /// Whether a fold stage visits each element once, with so little arithmetic that memory limits its speed.
 bool is_light(const Stage& stage);
 
-/// Whether the stage has so many elements that it gets code of its own for a short extent. A smaller one would save
-/// less than a microsecond in each call, and compiling takes tens of milliseconds.
-bool is_worth_specialising(const Stage& stage);
-
 // The parts of `choose_form`.
 
 MapForm choose_map_form(const Problem& problem, const Tiling& tiling, const Target& target);

@@ -23,7 +23,7 @@ std::string leaf_notes(const LeafLoop& leaf) {
 std::string form_name(const MapForm& form) {
   return form.loop.visit(
       [](const MapAlong&) { return std::string("along rows"); },
-      [](const MapShort&) { return std::string("along short rows"); },
+      [](const MapShort&) { return std::string("along rows, short"); },
       [](const MapPacked& own) { return "packed rows" + note_if(own.columns.has_value(), "unrolled"); });
 }
 

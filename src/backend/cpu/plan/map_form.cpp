@@ -7,7 +7,7 @@ namespace {
 constexpr int64_t kMaxBroadcastOperands = 6;
 
 /// Gives nothing unless the rows of every operand lie end to end or are broadcast.
-std::optional<MapPacked> packed_loop(const Stage& stage, const Axis& rows, const Axis& columns) {
+std::optional<MapPacked> packed_loop(const Stage& stage, const Axis& rows, const Axis& columns, bool may_specialise) {
   using enum MapPacked::Broadcast;
   MapPacked loop;
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
@@ -19,7 +19,7 @@ std::optional<MapPacked> packed_loop(const Stage& stage, const Axis& rows, const
       return std::nullopt;
     }
   }
-  if (columns.extent <= kSmallExtent && is_worth_specialising(stage)) {
+  if (columns.extent <= kSmallExtent && may_specialise) {
     loop.columns = columns.extent;
     return loop;
   }
@@ -49,7 +49,7 @@ MapForm choose_map_form(const Problem& problem, const Tiling& tiling, const Targ
   Accesses accesses;
   if (columns.extent > 1 && columns.extent <= kMaxPackedColumns && has_several_rows(layout, tiling)) {
     const Axis& rows = layout.axes[layout.innermost_a() - 2];
-    if (const std::optional<MapPacked> packed = packed_loop(stage, rows, columns)) {
+    if (const std::optional<MapPacked> packed = packed_loop(stage, rows, columns, tiling.may_specialise)) {
       for (int64_t i = 0; i < std::ssize(stage.operands); ++i)
         accesses.push_back(access_for(stage, columns.stride_bytes[i] == 0 ? rows : columns, i, 0, 1));
       return {{*packed}, std::min(width, 2 * lanes), lanes, accesses};

@@ -27,7 +27,7 @@ std::optional<ScanInPieces> pieces_for(const Problem& problem, const Tiling& til
   const auto& order = problem.order_as<ScanOrder>();
   const int64_t run = problem.layout.axes[order.run_axis].extent;
   const bool is_tiny = problem.layout.ends_reduced() && run > 1 && run <= kTinyRun && tiling.block_length == run &&
-                       is_worth_specialising(stage);
+                       tiling.may_specialise;
   // A piece must consist of whole intervals. It always stores, so a stage that may need a dry run cannot have pieces.
   if ((!is_tiny && kPieceSteps % order.interval_steps != 0) || !stage.outputs.checks.empty()) return std::nullopt;
   const int64_t steps = is_tiny ? run : kPieceSteps;

@@ -23,6 +23,8 @@ constexpr int64_t kManyRows = 32;
 constexpr int64_t kMaxWidening = 8;
 /// The rows of such a tile are a multiple of this, so that blocks of 4 or of 6 rows fill it.
 constexpr int64_t kPanelRows = 12;
+/// A stage is specialised from 2,048 elements on, if a core is started for each 256 KiB.
+constexpr int64_t kCoreBytesPerSpecialisedElement = 128;
 
 /// The extents that the solver works with. An R axis is counted in the items of its tree, so the run axis in leaves.
 std::vector<int64_t> items_of(const Problem& problem, const FoldOrder& order) {
@@ -207,7 +209,7 @@ Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advi
     const FoldModel model(problem, order, platform);
     return model.describe(solve(model, advice));
   };
-  return problem.stage->visit(
+  Tiling tiling = problem.stage->visit(
       [&](const MapStage&) { return tile_as_fold({}); },
       [&](const FoldStage&) { return tile_as_fold(problem.order_as<FoldOrder>()); },
       [&](const ScatterStage&) { return tile_scatter_for_cpu(problem, platform, advice); },
@@ -215,6 +217,9 @@ Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advi
       [&](const WindowStage&) { return tile_window_for_cpu(problem, platform, advice); },
       [&](const SortStage&) { return tile_sort_for_cpu(problem, platform); },
       [](const CustomStage&) -> Tiling { throw InternalError("a custom stage is tiled by its kernel"); });
+  tiling.may_specialise =
+      checked_product(problem.stage->shape) >= platform.min_core_bytes / kCoreBytesPerSpecialisedElement;
+  return tiling;
 }
 
 }  // namespace tilefold
