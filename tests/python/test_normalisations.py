@@ -181,3 +181,17 @@ def test_arange(bounds):
     # NumPy's own arithmetic on narrow bounds wraps.
     expected = np.arange(*(np.asarray(bound).item() for bound in bounds))
     assert_array_equal(fold.arange(*bounds), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [((4200, 1001), 1), ((4100, 1024), 1), ((850_001, 5), 1), ((170_000, 25), 1), ((70, 61, 1000), 1)],
+)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_large_softmax_stores_one_tile_while_it_computes_the_next(rng, shape, axis, threads):
+    x = rng.standard_normal(shape, np.float32)
+    # Results as small as these are stored by a stage of their own.
+    expected = np.concatenate([fold.softmax(part, axis) for part in np.array_split(x, 3)])
+    with fold.options(threads=threads):
+        np.testing.assert_array_equal(fold.softmax(x, axis), expected)
+        np.testing.assert_array_equal(fold.softmax(x, axis, out=x), expected)

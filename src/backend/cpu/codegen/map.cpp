@@ -196,8 +196,10 @@ class MapWriter {
       rest.addresses[i] = rest.addresses[i] + operand.lane_stride() * begin;
       ahead.push_back(rest.addresses[i] + steps_.near[field(i)]);
       if (rest.fixed[i].writer != nullptr) rest.fixed[i] = out_.splat(rest.fixed[i], form_.width);
-      if (stage_.operands[i].is_output)
-        streams[i] = operand.can_stream(rest.addresses[i], emit_wants_streaming(storing_));
+      if (!stage_.operands[i].is_output) continue;
+      const bool stays_cached = std::ranges::count(form_.overwritten, i) > 0;
+      streams[i] =
+          stays_cached ? out_.integer(0) : operand.can_stream(rest.addresses[i], emit_wants_streaming(storing_));
     }
     const Reg vectors = (end - begin) / form_.width;
     const Regs after = out_.repeat(vectors, {failed}, [&](const Reg& i, const Regs& before) {

@@ -83,6 +83,8 @@ struct MapForm {
   int64_t width = 1;       ///< Lanes in a vector, which may take several registers.
   int64_t tail_width = 1;  ///< The same for the elements that are left after the last whole vector.
   Accesses access;
+  /// The outputs whose buffers the stage also loads. They stay in cache, and no element of theirs may be stored twice.
+  std::vector<int64_t> overwritten = {};
 };
 
 /// The innermost loop of a fold, which takes a vector of leaves through their steps.

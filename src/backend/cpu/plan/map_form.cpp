@@ -32,9 +32,7 @@ std::optional<MapPacked> packed_loop(const Stage& stage, const Axis& rows, const
   return loop;
 }
 
-}  // namespace
-
-MapForm choose_map_form(const Problem& problem, const Tiling& tiling, const Target& target) {
+MapForm choose_map_loop(const Problem& problem, const Tiling& tiling, const Target& target) {
   const Stage& stage = *problem.stage;
   const Layout& layout = problem.layout;
   int64_t widest = lane_bytes(stage);
@@ -66,6 +64,18 @@ MapForm choose_map_form(const Problem& problem, const Tiling& tiling, const Targ
   const bool is_short = columns.extent >= lanes && columns.extent <= kMaxPackedColumns && columns.extent % width != 0;
   if (is_short && row_width == 0 && has_several_rows(layout, tiling)) return {{MapShort{}}, lanes, lanes, accesses};
   return {{along}, std::max(width, row_width), lanes, accesses};
+}
+
+}  // namespace
+
+MapForm choose_map_form(const Problem& problem, const Tiling& tiling, const Target& target) {
+  MapForm form = choose_map_loop(problem, tiling, target);
+  const std::vector<Operand>& operands = problem.stage->operands;
+  for (const Store& store : problem.stage->outputs.stores) {
+    const auto loads_it = [&](const Operand& x) { return !x.is_output && x.buffer == operands[store.operand].buffer; };
+    if (std::ranges::any_of(operands, loads_it)) form.overwritten.push_back(store.operand);
+  }
+  return form;
 }
 
 }  // namespace tilefold::cpu

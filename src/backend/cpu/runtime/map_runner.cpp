@@ -52,6 +52,7 @@ class MapRunner final : public Runner {
     if (has_transposed_operand(nest_[nest_.size() - 2], nest_.back(), operands)) max_columns_ = kTransposedColumns;
     const Loop row{std::min(cut_loop_ + 1 == nest_.size() ? tiles_.factor : nest_.back().count, max_columns_),
                    nest_.back().step};
+    if (!form.overwritten.empty()) storing_ = Storing::Once;
     if (surroundings.streams_stores && suits_streaming(*problem.stage, form, nest_[nest_.size() - 2], row))
       storing_ = Storing::Streamed;
   }

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/plan/costs.h"
+#include "backend/cpu/plan/paired_maps.h"
 #include "backend/cpu/plan/stage_tiling.h"
 #include "backend/cpu/runtime/runner.h"
 #include "backend/cpu/target.h"
@@ -56,6 +57,9 @@ class ResidentKernel final : public Executable {
       }
     }
     scratch_bytes_ = local_bytes_ + max_scratch_bytes;
+    if (overwritten.empty() && has_large_outputs(*kernel.stages.back()) &&
+        tiling.tile_count > threads_ * kMaxTasksPerCore)
+      pair_last_stage(kernel, resources);
   }
 
   void run(const Frame& frame) const override {
@@ -88,6 +92,10 @@ class ResidentKernel final : public Executable {
     std::unique_ptr<Runner> whole = {};
     std::unique_ptr<Runner> ragged = {};      ///< For the last chunk of the axis that is cut, if that is shorter.
     std::unique_ptr<SampleCheck> check = {};  ///< For a custom stage, which has no runners.
+  };
+  struct Pair {
+    PairedMaps maps;
+    std::unique_ptr<Runner> runner;
   };
   struct Tiles {
     int64_t first;
@@ -134,6 +142,19 @@ class ResidentKernel final : public Executable {
     return surroundings;
   }
 
+  void pair_last_stage(const Kernel& kernel, const Resources& resources) {
+    std::optional<PairedMaps> maps = paired_maps(kernel);
+    if (!maps) return;
+    const Surroundings of_host = surroundings_of(kernel, maps->host);
+    const Surroundings of_last = surroundings_of(kernel, kernel.stages.size() - 1);
+    Surroundings both{.streams_stores = true};
+    for (const auto& [is_of_last, operand] : maps->origins)
+      both.next_tile_bytes.push_back((is_of_last ? of_last : of_host).next_tile_bytes[operand]);
+    const Problem part = restricted(problem_of(maps->stage, {}), tiling_.tile, tiling_.tile);
+    if (transposition_of(part)) return;
+    pair_ = {std::move(*maps), runner_for(part, tile_for_cpu(part, one_core(resources.platform), {}), both)};
+  }
+
   template <class Task>
   void for_each_task(int64_t threads, const Task& task) const {
     const int64_t tiles = tiling_.tile_count;
@@ -143,12 +164,33 @@ class ResidentKernel final : public Executable {
   }
 
   void run_tiles(const Frame& frame, Tiles tiles, std::byte* scratch, const std::shared_ptr<void>& owner) const {
+    // The tile whose last stage is left for the next one to run.
+    std::optional<Dims> waiting;
     for (int64_t tile = tiles.first; tile < tiles.end; ++tile) {
       poll_caller();
       const Dims first = first_point_of(tile);
-      for (const TileStep& step : steps_) run_step(step, frame, first, scratch, owner);
+      const bool may_wait = pair_ && frame.mode == RunMode::Store && tile + 1 < tiles.end && !is_ragged(first) &&
+                            !is_ragged(first_point_of(tile + 1));
+      for (size_t i = 0; i + (may_wait ? 1 : 0) < steps_.size(); ++i) {
+        if (waiting && pair_ && i == pair_->maps.host) {
+          run_pair(*pair_, frame, first, *waiting, scratch);
+        } else {
+          run_step(steps_[i], frame, first, scratch, owner);
+        }
+      }
+      waiting = may_wait ? std::optional(first) : std::nullopt;
     }
     complete_streamed_stores();
+  }
+
+  void run_pair(const Pair& pair, const Frame& frame, const Dims& first, const Dims& first_before,
+                std::byte* scratch) const {
+    const Cursor of_host = origin_in_tile(steps_[pair.maps.host], frame, first, scratch);
+    const Cursor of_last = origin_in_tile(steps_.back(), frame, first_before, scratch);
+    Cursor origin = origin_of(*pair.maps.stage, frame);
+    for (int64_t field = Cursor::Addresses; const auto& [is_of_last, operand] : pair.maps.origins)
+      origin[field++] = (is_of_last ? of_last : of_host)[Cursor::Addresses + operand];
+    pair.runner->run(origin, RunMode::Store, scratch + local_bytes_);
   }
 
   void run_step(const TileStep& step, const Frame& frame, const Dims& first, std::byte* scratch,
@@ -166,7 +208,11 @@ class ResidentKernel final : public Executable {
     return first;
   }
 
-  void run_stage(const TileStep& step, const Frame& frame, const Dims& first, std::byte* scratch) const {
+  bool is_ragged(const Dims& first) const {
+    return !first.empty() && first[tiling_.cut] + tiling_.tile[tiling_.cut] > extents_[tiling_.cut];
+  }
+
+  static Cursor origin_in_tile(const TileStep& step, const Frame& frame, const Dims& first, std::byte* scratch) {
     const Stage& stage = *step.stage;
     Cursor origin = origin_of(stage, frame);
     for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
@@ -176,9 +222,13 @@ class ResidentKernel final : public Executable {
         address += first[axis] * operand.stride_bytes[stage.tile_axes[axis]];
       if (operand.is_local) address = reinterpret_cast<intptr_t>(scratch) + operand.offset_bytes;
     }
-    const bool is_ragged = !first.empty() && first[tiling_.cut] + tiling_.tile[tiling_.cut] > extents_[tiling_.cut];
+    return origin;
+  }
+
+  void run_stage(const TileStep& step, const Frame& frame, const Dims& first, std::byte* scratch) const {
+    const Cursor origin = origin_in_tile(step, frame, first, scratch);
     const RunMode mode = step.is_in_place && frame.mode == RunMode::Store ? RunMode::StoreInPlace : frame.mode;
-    stage.report((is_ragged ? step.ragged : step.whole)->run(origin, mode, scratch + local_bytes_));
+    step.stage->report((is_ragged(first) ? step.ragged : step.whole)->run(origin, mode, scratch + local_bytes_));
   }
 
   /// A body's inputs exist only a tile at a time, so this runs the earlier stages on each tile that the sample
@@ -223,6 +273,7 @@ class ResidentKernel final : public Executable {
   int64_t threads_;
   bool calls_bodies_;
   std::vector<TileStep> steps_;
+  std::optional<Pair> pair_;
   int64_t local_bytes_ = 0;
   int64_t scratch_bytes_ = 0;
   mutable std::atomic<Clock::rep> last_busy_ = Clock::duration::max().count();  ///< The sum over all threads.
