@@ -65,8 +65,12 @@ FoldOrder row_order(const Stage& stage, const Layout& layout, int64_t width) {
 }
 
 /// The rows in a leaf that runs down columns. Narrow rows take little cache, so a leaf can have more of them.
-int64_t steps_down_columns(int64_t row_bytes) {
+int64_t steps_down_columns(const Axis& run) {
+  const int64_t row_bytes = run.stride_bytes[0];
   if (row_bytes % kCacheWayBytes == 0) return kCacheWays;
+  // Each wide row of each operand is a stream of memory, and a core follows only so many.
+  const auto is_wide = [](int64_t stride) { return std::abs(stride) > kCacheWayBytes; };
+  if (std::ranges::count_if(run.stride_bytes, is_wide) > 1) return kShortLeafSteps / 2;
   const int64_t rows_in_half_the_cache = kCacheWays * kCacheWayBytes / 2 / std::abs(row_bytes);
   return std::clamp(floor_power_of_two(rows_in_half_the_cache), kShortLeafSteps, kLongLeafSteps);
 }
@@ -114,7 +118,7 @@ FoldOrder tuned_order(const Stage& stage, const Layout& layout) {
     return {run_axis, width, columns <= 4 ? kLongLeafSteps : kLongLeafSteps / 2};
   if (is_narrow && columns <= 2 && rows >= long_run) return {run_axis, width, kShortLeafSteps};
   return {run_axis, 1,
-          run_axis == layout.rank() - 1 ? kShortLeafSteps : steps_down_columns(layout.axes[run_axis].stride_bytes[0])};
+          run_axis == layout.rank() - 1 ? kShortLeafSteps : steps_down_columns(layout.axes[run_axis])};
 }
 
 }  // namespace

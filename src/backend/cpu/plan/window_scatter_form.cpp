@@ -55,7 +55,8 @@ ScatterForm choose_scatter_form(const Problem& problem, const Tiling& tiling, co
   const Axis& run = problem.layout.axes[run_axis];
   const Axis& lanes = problem.layout.axes[tiling.data.a_split_axis];
   const int64_t widest = bytes_of(std::ranges::max(stage.state_dtypes(), {}, bytes_of));
-  const int64_t bytes = target.vector_bytes * (tiling.data.a_split_axis > run_axis ? 2 : 1);
+  // Two registers share the work on each label.
+  const int64_t bytes = 2 * target.vector_bytes;
   ScatterForm form{{ScatterAcross{}},
                    std::min(std::clamp(bytes / widest, kPieceSteps, kRunsPerTile), ceil_power_of_two(lanes.extent))};
   if (lanes.extent == 1)
