@@ -57,6 +57,7 @@ test-python: setup $(VENV)/has-test
 bench: setup $(VENV)/has-bench $(VENV)/has-models
 	$(BIN)/python benchmarks/run.py --json $(BUILD)/times.json
 	$(BIN)/python benchmarks/report.py $(BUILD)/times.json --chart $(BUILD)/performance.svg
+	-$(BIN)/python benchmarks/run.py --draw 2
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/window_lengths.py
 	$(BIN)/python benchmarks/sweep.py
@@ -64,6 +65,7 @@ bench: setup $(VENV)/has-bench $(VENV)/has-models
 	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/tuning.py
+	$(BIN)/python benchmarks/products.py
 	-$(BIN)/python benchmarks/custom.py
 	$(BIN)/python benchmarks/dask_statistics.py
 	$(BIN)/python benchmarks/torch_models.py

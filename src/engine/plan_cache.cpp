@@ -20,7 +20,7 @@ namespace {
 constexpr size_t kMaxQuickNodes = 128;
 
 using Graphs = SharedCache<Graph, 512>;
-using Plans = SharedCache<Plan, 4096>;
+using Plans = SharedCache<Plan, 2048>;
 
 /// The bytes that identify a plan. Every call builds one, so it does not allocate.
 class PlanKey {

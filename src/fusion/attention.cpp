@@ -33,14 +33,17 @@ class Matcher {
     if (axis < 0 || readers_[state.result.node].empty() || !(is(found.weights, Op::Mul) || is(found.weights, Op::Div)))
       return std::nullopt;
     found.axis = arrange != nullptr ? arrange->dimensions[axis] : axis;
-    const auto has_one_reader = [&](Term term) { return readers_[term.node].size() == 1; };
-    if (found.axis < 0 || !std::ranges::all_of(std::array{found.weights, factor, found.products}, has_one_reader) ||
-        !match_sum(found) || !match_peak(found))
+    if (found.axis < 0 || !have_one_reader({found.weights, factor, found.products}) || !match_sum(found) ||
+        !match_peak(found))
       return std::nullopt;
     return found;
   }
 
  private:
+  bool have_one_reader(const Terms& terms) const {
+    return std::ranges::all_of(terms, [&](Term term) { return readers_[term.node].size() == 1; });
+  }
+
   /// Whether the node applies just this operation to all its operands, in their order, and perhaps to a constant.
   bool is(Term term, Op op) const {
     const auto* map = graph_[term].as<MapNode>();
@@ -90,7 +93,10 @@ class Matcher {
     if (!is(difference, Op::Sub)) return false;
     found.scores = graph_[difference].operands[0];
     found.subtracted = graph_[difference].operands[1];
-    if (graph_[found.subtracted].as<StateNode>() == nullptr) return false;
+    // Only the exponentials are corrected when the peak rises.
+    if (graph_[found.subtracted].as<StateNode>() == nullptr ||
+        !have_one_reader({found.subtracted, difference, exponent}))
+      return false;
     found.peak = graph_[found.subtracted].operands[0];
     const ReduceNode* peak = fold_along(found.peak, found.axis);
     if (peak == nullptr || peak->label != "max" || binding_[found.scores].shape != binding_[found.weights].shape)

@@ -20,7 +20,8 @@ struct Attention {
   Term result = {};  ///< The state of their sum.
 };
 
-/// Matches the attention that ends in this node, if the outputs need it, and only its own nodes read its weights.
+/// Matches the attention that ends in this node, if the outputs need it, and only its own nodes read its peak and its
+/// weights.
 std::optional<Attention> attention_ending_in(const Node& state, const Graph& graph, const Binding& binding);
 
 }  // namespace tilefold

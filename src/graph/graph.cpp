@@ -200,13 +200,20 @@ Terms Graph::sort(SortNode node, Term like, Term keys, std::optional<Term> label
 }
 
 void Graph::replace(Term state, Term with, int64_t count) {
+  std::vector<bool> is_needed(nodes_.size());
+  for (const Term& output : outputs_) is_needed[output.node] = true;
+  for (const Requirement& requirement : requirements_) is_needed[requirement.holds.node] = true;
+  for (int64_t at = count - 1; at > state.node; --at) {
+    for (const Term& operand : nodes_[at].operands)
+      is_needed[operand.node] = is_needed[operand.node] || (is_needed[at] && !nodes_[at].is_host_scalar);
+  }
   std::map<int, Term> copies = {{state.node, with}};
   const auto update = [&](Term& term) {
     if (const auto copy = copies.find(term.node); copy != copies.end()) term = copy->second;
   };
   for (int at = state.node + 1; at < count; ++at) {
     const auto is_copied = [&](Term operand) { return copies.contains(operand.node); };
-    if (nodes_[at].is_host_scalar || std::ranges::none_of(nodes_[at].operands, is_copied)) continue;
+    if (!is_needed[at] || nodes_[at].is_host_scalar || std::ranges::none_of(nodes_[at].operands, is_copied)) continue;
     Node node = nodes_[at];
     auto* const map = std::get_if<MapNode>(&node.kind);
     if (map != nullptr && node.operands[0].node == state.node) map->step.reset();

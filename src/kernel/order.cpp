@@ -117,8 +117,7 @@ FoldOrder tuned_order(const Stage& stage, const Layout& layout) {
   if (has_packed_columns(layout, run_axis) && (is_narrow ? rows >= long_run : wastes_lanes && rows >= 32 * long_run))
     return {run_axis, width, columns <= 4 ? kLongLeafSteps : kLongLeafSteps / 2};
   if (is_narrow && columns <= 2 && rows >= long_run) return {run_axis, width, kShortLeafSteps};
-  return {run_axis, 1,
-          run_axis == layout.rank() - 1 ? kShortLeafSteps : steps_down_columns(layout.axes[run_axis])};
+  return {run_axis, 1, run_axis == layout.rank() - 1 ? kShortLeafSteps : steps_down_columns(layout.axes[run_axis])};
 }
 
 }  // namespace

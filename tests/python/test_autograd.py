@@ -195,6 +195,8 @@ def test_halves_keep_their_statistics_in_float32(dtype):
     [
         lambda x, w: (x @ w) * 2,
         lambda x, w: x.matmul(w).sum(1),
+        lambda x, w: (x @ w).relu() @ w,
+        lambda x, w: (x * np.float32(2) + np.float64(1)) / np.int64(3),
         lambda x, w: (x * 2).prod(1),
         lambda x, w: x[0].dot(w[0]) + 1,
         lambda x, w: (x * w[0]).softmax(1).max(1)[0],

@@ -221,3 +221,25 @@ def test_weights_that_are_also_a_result_keep_their_rows(rng):
     assert longest_row_of_scores(formula, q, k, v) == 4200
     weights, result = fold.fuse(formula)(q, k, v)
     assert_allclose(result, weights @ v, atol=1e-5)
+
+
+def test_values_that_depend_on_the_peak_see_the_whole_rows_peak(rng):
+    def divergences(s, log_q):
+        return (fold.softmax(s) * (fold.log_softmax(s) - log_q[:, None, :])).sum(-1)
+
+    def mean_shifts(s, log_q):
+        shifted = s - s.max(-1, keepdims=True)
+        e = np.exp(shifted)
+        return (e / e.sum(-1, keepdims=True) * (shifted - log_q[:, None, :])).sum(-1)
+
+    s, log_q = rng.standard_normal((64, 4096)), rng.standard_normal((3, 4096))
+    for formula in (divergences, mean_shifts):
+        assert_allclose(fold.fuse(formula)(s, log_q), formula(s, log_q), atol=1e-13)
+
+
+def test_many_long_attentions_side_by_side(rng):
+    def heads(scores, v):
+        return sum(fold.softmax(s) @ v for s in scores)
+
+    scores, v = rng.standard_normal((32, 64, 4096), np.float32), rng.standard_normal((4096, 8), np.float32)
+    assert_allclose(fold.fuse(heads)(list(scores), v), heads(scores, v), atol=1e-5)

@@ -37,8 +37,13 @@ def check_torch_dtype(function: Callable[..., Any], args: tuple[Any, ...], resul
     torch = sys.modules["torch"]
 
     def example(x: Any) -> Any:
-        if not isinstance(x, Traced) or x.origin != libraries.TORCH:
-            return x.__class__(1) if type(x) is TracedNumber else x
+        if type(x) is TracedNumber:
+            return x.__class__(1)
+        if not isinstance(x, Traced):
+            return x
+        if x.origin != libraries.TORCH:
+            # To PyTorch, a scalar of NumPy's is just a number.
+            return x if x.ndim else x.dtype.type(1)
         return torch.ones((1,) * x.ndim, dtype=getattr(torch, x.dtype.name))
 
     examples = list(map(example, args))
@@ -46,7 +51,7 @@ def check_torch_dtype(function: Callable[..., Any], args: tuple[Any, ...], resul
         recorder.refuse("an operator that PyTorch promotes differently")
 
 
-def check_autocast(function: Callable[..., Any], fill: Fill) -> None:
+def check_autocast(function: Callable[..., Any], fill: Fill, result: Traced) -> None:
     """Under autocast, PyTorch runs some operations in another dtype. Fake tensors show which, and compute nothing."""
     import torch
     from torch._subclasses import FakeTensorMode
@@ -59,20 +64,15 @@ def check_autocast(function: Callable[..., Any], fill: Fill) -> None:
             return _zeros_like(x)
         return torch.empty(x.shape, dtype=getattr(torch, x._dtype.name), device=x._library.device_type)
 
-    def dtypes() -> list[Any]:
+    with _disable_current_modes(), FakeTensorMode(allow_non_fake_inputs=True), warnings.catch_warnings(action="ignore"):
         args, kwargs = fill(example)
         # It fails for a function of NumPy's, which asks for the elements, and which autocast does not affect.
         try:
-            result = function(*args, **kwargs)
+            theirs = function(*args, **kwargs)
         except (TypeError, RuntimeError):
-            return []
-        return [each.dtype for each in (result if isinstance(result, tuple) else (result,))]
-
-    with _disable_current_modes(), FakeTensorMode(allow_non_fake_inputs=True), warnings.catch_warnings(action="ignore"):
-        with torch._C._DisableAutocast():
-            plain = dtypes()
-        is_cast = dtypes() != plain
-    if is_cast:
+            return
+    first = theirs[0] if isinstance(theirs, tuple | list) else theirs
+    if isinstance(first, torch.Tensor) and first.dtype != getattr(torch, result.dtype.name):
         recorder.refuse("an operation whose dtype autocast changes")
 
 

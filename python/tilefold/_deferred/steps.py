@@ -122,7 +122,7 @@ def trace_step(scope_name: str, function: Callable[..., Any], name: str, is_ours
         if is_tensor and function in promotion.ARITHMETIC:
             promotion.check_torch_dtype(function, args, first)
         if not is_ours and not is_view and any(each and each.autocast_dtype() for each in operand_libraries):
-            promotion.check_autocast(function, fill)
+            promotion.check_autocast(function, fill, first)
         if operand_libraries & {JAX, TRACED_JAX} and not is_ours:
             promotion.check_jax_dtype(function, fill, first)
         traits.update(
