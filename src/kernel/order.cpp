@@ -195,6 +195,8 @@ FoldOrder choose_fold_order(const Stage& stage, const Layout& layout, std::optio
   if (order.chains > 1 && !order.is_rowwise) {
     order.chains =
         floor_power_of_two(std::max<int64_t>(kAccumulators / std::max<int64_t>(chained_scalars(stage), 1), 1));
+    // Merging the chains of a position costs as much as a few steps.
+    if (stage.reads_position() && order.leaf_steps <= kShortLeafSteps && has_exact_leaves(stage)) order.chains = 1;
     // A long chain loses digits.
     order.leaf_steps = std::min(order.leaf_steps, order.chains * kLongLeafSteps / 2);
     // Finishing a leaf is expensive if its state is wide, and a leaf that never rounds can be long at no loss.

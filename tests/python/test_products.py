@@ -68,7 +68,9 @@ def test_products_of_bytes_are_exact_and_wrap_as_numpys_do(rng, left, right, wid
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(5, 300, 5), (13, 131, 150), (70, 16, 33), (4, 1000, 1030)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(5, 300, 5), (13, 131, 150), (70, 16, 33), (70, 50, 33), (4, 1000, 1030)]
+)
 def test_what_a_row_or_a_column_alone_decides_is_computed_for_it(rng, order, rows, depth, columns):
     def formula(a, b, weights, scale):
         terms = np.where(a > 0, a * weights, scale)[:, :, None] * (b.astype(np.float32) + 1)

@@ -56,7 +56,7 @@ class BlockWriter {
       if (loop_.row_copy == AcrossRows) copy_across_rows(rows[0], rows_ - first);
       out_.for_each(strips_, [&](const Reg& strip) {
         prefetch_rows(rows, strip);
-        prefetch_columns(block, strip);
+        out_.when(length_ < start_[Cursor::RunLeft], [&] { prefetch_columns(block, strip); });
         fold_block(rows, strip);
       });
     });
@@ -209,7 +209,9 @@ class BlockWriter {
     Regs entries;
     for (const Regs& row : rows) entries.push_back(row[Cursor::Entry] + strip * form_.width);
     std::vector<Regs> carried(rows.size());
-    for (const Reg& entry : entries) states_.prefetch(entry - min(call_.merges, out_.integer(1)) * call_.block_entries);
+    out_.when(out_.integer(0) < call_.merges, [&] {
+      for (const Reg& entry : entries) states_.prefetch(entry - call_.block_entries);
+    });
     for (const LeafProgram::Pass& pass : program_.passes) run_pass(pass, rows, strip, carried);
 
     const int64_t size = std::ssize(program_.monoid.identity);

@@ -6,6 +6,8 @@ namespace {
 
 /// A body that costs more is not run again for each pass over a leaf.
 constexpr int64_t kMaxRerunCost = 8;
+/// Shorter rows of a pairwise fold take a few cache lines, and are read where they lie.
+constexpr int64_t kMinCopiedRun = 48;
 /// About that of an exponential.
 constexpr int64_t kMinInterleavedCost = 12;
 
@@ -40,7 +42,7 @@ FoldBlocked blocked_loop(const Problem& problem, int64_t width) {
   const Axis& run = layout.axes[problem.order_as<FoldOrder>().run_axis];
   const Axis& rows = layout.axes[layout.innermost_a() - 2];
   FoldBlocked loop{block_rows(problem)};
-  if (layout.axes[layout.innermost_a()].extent <= width || run.extent < kSmallExtent) return loop;
+  if (layout.axes[layout.innermost_a()].extent <= width || run.extent < kMinCopiedRun) return loop;
   loop.row_copy = AlongRun;
   for (int64_t i = 0; stage.elements.loads(i); ++i) {
     const bool is_transposed =
