@@ -211,7 +211,7 @@ Recording Batch::joined() const {
 
 std::shared_ptr<const TracedFormula> Batch::formula() const {
   struct Formulas {
-    BoundedCache<TracedFormula> by_key{2048};
+    BoundedCache<TracedFormula> by_key{1024};
   };
   BoundedCache<TracedFormula>& cache = process_wide<Formulas>().by_key;
   if (auto found = cache.find(key())) return found;

@@ -88,7 +88,7 @@ Match::Results planned_results(const Step& step, const Values& arrays, std::span
 std::shared_ptr<const Match::Results> infer(Scope& scope, const Step& step, const Values& arrays,
                                             std::span<const Number> numbers) {
   struct Inferences {
-    BoundedCache<Match::Results> by_shapes{4096};
+    BoundedCache<Match::Results> by_shapes{2048};
   };
   SmallVector<uint64_t, 64> words;
   words.push_back(step.formula.hash()[0]);

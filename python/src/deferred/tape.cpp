@@ -126,7 +126,7 @@ Ref<Application> applied(Scope& scope, Ref<const Step> step, const Values& opera
 
 Ref<const Step> written_step(std::string_view key, const std::function<Ref<const Step>()>& write) {
   struct WrittenSteps {
-    BoundedCache<Ref<const Step>> by_key{4096};
+    BoundedCache<Ref<const Step>> by_key{2048};
   };
   if (const auto found = process_wide<WrittenSteps>().by_key.find(key)) return *found;
   auto made = std::make_shared<const Ref<const Step>>(write());
