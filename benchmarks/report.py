@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints a table for each group and draws the chart of docs/performance.md, from the medians of `run.py --json` files."""
+"""Prints a table for each group and draws the docs' chart, from the medians of `run.py --json` files."""
 
 import argparse
 import json
