@@ -109,9 +109,11 @@ class ScanInterpreter {
     for (int64_t first = 0; first < along.extent; first += pitch) {
       const Point next = start.moved(along, first);
       const int64_t length = std::min(along.extent - first, pitch);
-      failed |= axis < order_.run_axis ? scan_axis(axis + 2, next, carry)
-                : order_.is_deep       ? scan_deep_interval(next, length, carry)
-                                       : scan_interval(next, length, carry);
+      if (axis < order_.run_axis) {
+        failed |= scan_axis(axis + 2, next, carry);
+      } else {
+        failed |= order_.is_deep ? scan_deep_interval(next, length, carry) : scan_interval(next, length, carry);
+      }
     }
     return failed;
   }

@@ -103,7 +103,7 @@ class WindowWriter {
       return write_batches(own, interval.first, min(interval.first + kInterval, call_.end), middle, failed);
     };
     const Regs after = out_.choose(
-        is_worth_unmasking() ? out_.integer(form_.width - 1) < *spans.heads.lanes() : zero(),
+        is_worth_unmasking() ? out_.integer(form_.width - 1) < spans.heads.lanes().value_or(zero()) : zero(),
         [&] {
           return batches({spans.heads.without_masks(), spans.tails.without_masks(), spans.results.without_masks()});
         },
