@@ -98,11 +98,13 @@ Tensor weighted_and_shifted(const Tensor& x, const NormArgs<Tensor, Tensor>& arg
   return args.bias ? weighted + spread_over(x, *args.bias, "bias") : weighted;
 }
 
-/// Divides rows by the root of their mean square plus `eps`. Where that sum is out of range, each element is first
-/// multiplied by a power of two, the *scale*, which is 1 for ordinary rows.
-class RowNormaliser {
+/// Rows are divided by the root of their mean square plus `eps`. Where that sum is out of range, each element is first
+/// multiplied by a power of two, the *scale*, which is 1 for ordinary rows. Only a layer norm has the last two.
+enum RowStatistic : uint8_t { Scale, Reciprocal, Mean, ErrorOfMean };
+
+class RowMeasurer {
  public:
-  RowNormaliser(const Lowering& to, const Tensor& x, AxisSet axes, const Tensor& eps)
+  RowMeasurer(const Lowering& to, const Tensor& x, AxisSet axes, const Tensor& eps)
       : graph_(to.graph()),
         x_(to.promoted(x, common_dtype({x, eps}))),
         eps_(graph_.cast(to[eps], x_.dtype)),
@@ -110,13 +112,12 @@ class RowNormaliser {
         count_(graph_.cast(graph_.count(x_, axes_), x_.dtype)),
         steps_(graph_, to[x].dtype, common_dtype({x, eps})) {}
 
-  /// These give the normalised rows, and the two parts of each row's Divisor.
+  /// These give each RowStatistic.
   Terms about_zero() {
     const auto mean_square = [](const Values& v) { return Values{v[0] / v[1] + v[2]}; };
     const Divisor divisor =
         divisor_for({sum_of_squares(x_), count_, eps_}, mean_square, graph_.constant({x_.dtype, 0}));
-    return {graph_.map({x_, divisor.scale, divisor.reciprocal}, [](const Values& v) { return v[0] * v[1] * v[2]; }),
-            divisor.scale, divisor.reciprocal};
+    return {divisor.scale, divisor.reciprocal};
   }
 
   Terms about_the_mean() {
@@ -131,9 +132,7 @@ class RowNormaliser {
     const Divisor divisor = divisor_for(sums, variance, mean);
     const Term error = steps_.last(Hazard::Squares, concat(sums, Terms{divisor.scale}),
                                    [&](const Values& v) { return concat(Values{v[0] / v[2] * v[4]}, variance(v)); });
-    return {graph_.map({x_, mean, divisor.scale, error, divisor.reciprocal},
-                       [](const Values& v) { return ((v[0] * v[2] - v[1] * v[2]) - v[3]) * v[4]; }),
-            divisor.scale, divisor.reciprocal};
+    return {divisor.scale, divisor.reciprocal, mean, error};
   }
 
  private:
@@ -150,8 +149,10 @@ class RowNormaliser {
   Divisor divisor_for(const Terms& operands, const StatisticSteps::Body& square, Term centre) {
     const auto inverse_root = [](Value x) { return x.like(1) / sqrt(x); };
     const Number one = Number::from_double(x_.dtype, 1);
-    if (!steps_.may_meet(Hazard::Squares))
-      return {graph_.constant(one), graph_.map(operands, [&](const Values& v) { return inverse_root(square(v)[0]); })};
+    if (!steps_.may_meet(Hazard::Squares)) {
+      const Term reciprocal = graph_.map(operands, [&](const Values& v) { return inverse_root(square(v)[0]); });
+      return {graph_.inlined_map({reciprocal}, [](const Values& v) { return v[0].like(1); }), reciprocal};
+    }
 
     const Term significand = graph_.range_step(RangeStep::Role::Significand, Hazard::Squares, operands, square);
     const Term exponent = graph_.range_step(RangeStep::Role::Exponent, Hazard::Squares, operands, square);
@@ -174,38 +175,73 @@ class RowNormaliser {
   StatisticSteps steps_;
 };
 
-/// `layer_norm` or `rms_norm`, without weight and bias; or the factor by which those multiply each row.
-struct Normalize {
-  static constexpr std::string_view kName = "normalize";
+/// Each RowStatistic. They are an operation of their own so that a backward pass keeps them. Normalize's rule accounts
+/// for how they depend on the rows.
+struct RowStatistics {
+  static constexpr std::string_view kName = "row statistics";
+  static constexpr OperationKind kKind = OperationKind::Summary;
+  static constexpr bool kHasNoGradient = true;
 
-  TensorType infer() const {
-    const Dims shape = gives_factor ? reduced_shape(shape_of(x), axes, {}) : shape_of(x);
-    return {common_dtype({x, eps}), broadcast_shapes(shape, shape_of(eps))};
+  TensorTypes infer() const {
+    const TensorType of_rows{compute_dtype(common_dtype({x, eps})), reduced_shape(shape_of(x), axes, {})};
+    const TensorType with_eps{of_rows.dtype, broadcast_shapes(of_rows.shape, shape_of(eps))};
+    return subtracts_mean ? TensorTypes{with_eps, with_eps, of_rows, with_eps} : TensorTypes{with_eps, with_eps};
   }
-  Term lower(Lowering& to) const {
-    RowNormaliser rows(to, x, axes, eps);
-    const Terms terms = subtracts_mean ? rows.about_the_mean() : rows.about_zero();
-    return gives_factor ? to.graph().map({terms[1], terms[2]}, [](const Values& v) { return v[0] * v[1]; }) : terms[0];
-  }
-
-  void pull_back(Pullback& back) const {
-    const Tensor rows = back.working(record(Normalize{x, eps, axes, subtracts_mean, false}));
-    const Tensor factor = back.working(record(Normalize{x, eps, axes, subtracts_mean, true}));
-    const Tensor g = back.cotangent();
-    const Tensor share = 1.0 / element_count_of(x, axes);
-    const auto row_mean = [&](const Tensor& y) { return sum(y, {.axis = list_of(axes), .keepdims = true}) * share; };
-    if (back.wants(eps)) back.add_summed(eps, -0.5 * g * back.result() * factor * factor);
-    if (!back.wants(x)) return;
-    if (gives_factor) return back.add_summed(x, rows * (-g * share * factor * factor));
-    back.add_summed(x, ((subtracts_mean ? g - row_mean(g) : g) - rows * row_mean(g * rows)) * factor);
+  Terms lower(Lowering& to) const {
+    RowMeasurer rows(to, x, axes, eps);
+    return subtracts_mean ? rows.about_the_mean() : rows.about_zero();
   }
 
   Tensor x;
   Tensor eps;
   AxisSet axes;
   bool subtracts_mean = false;
+};
+
+/// `layer_norm` or `rms_norm`, without weight and bias; or the factor by which those multiply each row.
+struct Normalize {
+  static constexpr std::string_view kName = "normalize";
+
+  bool subtracts_mean() const { return statistics.size() > Mean; }
+
+  TensorType infer() const {
+    const Dims& of_factor = shape_of(statistics[Reciprocal]);
+    return {common_dtype({x, eps}), gives_factor ? of_factor : broadcast_shapes(shape_of(x), of_factor)};
+  }
+  Term lower(Lowering& to) const {
+    Graph& graph = to.graph();
+    const Term scale = to[statistics[Scale]];
+    const Term reciprocal = to[statistics[Reciprocal]];
+    if (gives_factor) return graph.map({scale, reciprocal}, [](const Values& v) { return v[0] * v[1]; });
+    const Term rows = to.promoted(x, common_dtype({x, eps}));
+    if (!subtracts_mean())
+      return graph.map({rows, scale, reciprocal}, [](const Values& v) { return v[0] * v[1] * v[2]; });
+    return graph.map({rows, to[statistics[Mean]], scale, to[statistics[ErrorOfMean]], reciprocal},
+                     [](const Values& v) { return ((v[0] * v[2] - v[1] * v[2]) - v[3]) * v[4]; });
+  }
+
+  void pull_back(Pullback& back) const {
+    const Tensor rows = back.working(record(Normalize{x, eps, axes, statistics, false}));
+    const Tensor factor = back.working(record(Normalize{x, eps, axes, statistics, true}));
+    const Tensor g = back.cotangent();
+    const Tensor share = 1.0 / element_count_of(x, axes);
+    const auto row_mean = [&](const Tensor& y) { return sum(y, {.axis = list_of(axes), .keepdims = true}) * share; };
+    if (back.wants(eps)) back.add_summed(eps, -0.5 * g * back.result() * factor * factor);
+    if (!back.wants(x)) return;
+    if (gives_factor) return back.add_summed(x, rows * (-g * share * factor * factor));
+    back.add_summed(x, ((subtracts_mean() ? g - row_mean(g) : g) - rows * row_mean(g * rows)) * factor);
+  }
+
+  Tensor x;
+  Tensor eps;
+  AxisSet axes;
+  Tensors statistics;
   bool gives_factor = false;
 };
+
+Tensor normalized(const Tensor& x, const Tensor& eps, AxisSet axes, bool subtracts_mean) {
+  return record(Normalize{x, eps, axes, record_all(RowStatistics{x, eps, axes, subtracts_mean})});
+}
 
 }  // namespace
 
@@ -220,12 +256,12 @@ Tensor log_softmax(const Tensor& x, const SoftmaxArgs<Tensor>& args) {
 Tensor layer_norm(const Tensor& x, const NormArgs<Tensor, Tensor>& args) {
   const Tensor floats = floating_differences(x, args.axis);
   const AxisSet axes = normalize_axes(args.axis, x.rank());
-  return weighted_and_shifted(record(Normalize{floats, args.eps.value_or(kLayerNormEps), axes, true}), args);
+  return weighted_and_shifted(normalized(floats, args.eps.value_or(kLayerNormEps), axes, true), args);
 }
 
 Tensor rms_norm(const Tensor& x, const NormArgs<Tensor, Tensor>& args) {
   const AxisSet axes = normalize_axes(args.axis, x.rank());
-  return weighted_and_shifted(record(Normalize{floating(x), args.eps.value_or(kRmsNormEps), axes, false}), args);
+  return weighted_and_shifted(normalized(floating(x), args.eps.value_or(kRmsNormEps), axes, false), args);
 }
 
 }  // namespace tilefold

@@ -170,12 +170,14 @@ def test_only_statistics_of_rows_are_saved():
     for loss in map(fold.fuse, losses):
         assert_same_gradients(loss, F.cross_entropy, x, labels)
         assert 0 < saved_bytes(loss, x, labels) <= 4 * 50 * 8
-    assert saved_bytes(gated_norm, x, weight) == 0
+    assert saved_bytes(fold.layer_norm, x, weight) == 4 * 50 * 8
+    assert saved_bytes(gated_norm, x, weight) == 2 * 50 * 8
 
 
 def test_a_changed_input_is_noticed():
-    x = inputs()[0] * 1
-    y = fold.layer_norm(x)
+    x, weight = inputs((5, 7), 7)
+    x = x * 1
+    y = fold.layer_norm(x, weight)
     x += 1
     with pytest.raises(RuntimeError, match="inplace"):
         y.sum().backward()
