@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "fusion/matrix_products.h"
 #include "scalar/float_parts.h"
 
 namespace tilefold {
@@ -13,11 +14,11 @@ class Matcher {
   Matcher(const Graph& graph, const Binding& binding)
       : graph_(graph), binding_(binding), readers_(graph.nodes().size()) {
     constexpr int kCaller = -1;
-    for (const Term& output : graph.outputs()) readers_[output.node].insert(kCaller);
-    for (const Requirement& requirement : graph.requirements()) readers_[requirement.holds.node].insert(kCaller);
-    for (size_t at = readers_.size(); at-- > 0;) {
-      const Node& node = graph.nodes()[at];
-      if (readers_[at].empty() || node.is_host_scalar) continue;
+    const Terms roots = graph.results_and_checks();
+    for (const Term& root : roots) readers_[root.node].insert(kCaller);
+    const std::vector<bool> is_needed = graph.needed_by(roots);
+    for (const Node& node : graph.nodes()) {
+      if (!is_needed[node.result.node] || node.is_host_scalar) continue;
       for (const Term& operand : node.operands) readers_[operand.node].insert(node.result.node);
     }
   }
@@ -118,13 +119,8 @@ class Matcher {
 std::optional<Attention> attention_ending_in(const Node& state, const Graph& graph, const Binding& binding) {
   if (state.as<StateNode>() == nullptr) return std::nullopt;
   const Node& total = graph[state.operands[0]];
-  const auto* reduce = total.as<ReduceNode>();
-  if (reduce == nullptr || !reduce->reducer.is_float_sum() || reduce->is_masked || reduce->group_count ||
-      reduce->axes.count() != 1)
-    return std::nullopt;
+  if (!sums_declared_products(total, graph) || total.swept_axes().count() != 1) return std::nullopt;
   const Node& products = graph[total.operands[1]];
-  if (products.as<MapNode>() == nullptr || !products.as<MapNode>()->product_of || products.operands.size() != 2)
-    return std::nullopt;
   const Matcher matcher(graph, binding);
   const std::optional<Attention> found = matcher.match(state, products.operands[0]);
   return found ? found : matcher.match(state, products.operands[1]);

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
+#include <set>
 #include <tuple>
 #include <utility>
 
 #include "fusion/fallback.h"
 #include "graph/custom_definition.h"
+#include "support/sequence.h"
 
 namespace tilefold {
 namespace {
@@ -19,8 +22,7 @@ std::vector<int> live_nodes(const BoundGraph& bound) {
   for (const Node& node : graph.nodes()) {
     if (node.as<CustomNode>() != nullptr) roots.push_back(node.result);
   }
-  roots.insert(roots.end(), graph.outputs().begin(), graph.outputs().end());
-  for (const Requirement& requirement : graph.requirements()) roots.push_back(requirement.holds);
+  roots = concat(roots, graph.results_and_checks());
 
   std::vector<int> order;
   std::vector<bool> is_seen(graph.nodes().size());
@@ -53,18 +55,40 @@ bool ignores_seams(const Node& node) { return node.is_series() || node.as<SortNo
 
 class EpilogueFinder {
  public:
-  EpilogueFinder(const BoundGraph& bound, int64_t max_state_scalars)
+  /// By node: the level that a reduction waits for.
+  using Delays = std::map<int, int>;
+
+  EpilogueFinder(const BoundGraph& bound, int64_t max_state_scalars, Delays delays)
       : bound_(bound),
         max_state_scalars_(max_state_scalars),
-        epilogues_{live_nodes(bound), std::vector<Epilogues::Entry>(bound.layouts.size())} {}
-
-  Epilogues find() && {
+        delays_(std::move(delays)),
+        epilogues_{live_nodes(bound), std::vector<Epilogues::Entry>(bound.layouts.size())} {
     for (const int index : epilogues_.live) {
       const Node& node = bound_.graph.nodes()[index];
       if (!node.is_host_scalar && !bound_.layouts[index].memory) visit(node, epilogues_.entries[index]);
       if (bound_.isolated.stored.contains(index)) epilogues_.entries[index].weight = 0;
     }
-    return std::move(epilogues_);
+  }
+
+  Epilogues take() && { return std::move(epilogues_); }
+
+  /// A stage of reductions that no other stage needs can wait for a later one that reads the same inputs anyway.
+  Delays possible_delays() const {
+    Delays delays;
+    std::optional<std::vector<StageNeeds>> needs;
+    for (const auto& [key, early] : open_stages_) {
+      for (const auto& [other, late] : open_stages_) {
+        if (other.first <= key.first || other.second != key.second || !is_plain_fold(early) || !is_plain_fold(late))
+          continue;
+        if (!needs) needs = needs_of_stages();
+        const StageNeeds& own = (*needs)[early];
+        if (own.feeds_a_stage || own.inputs.empty() || !std::ranges::includes((*needs)[late].inputs, own.inputs) ||
+            spent_[early].state_scalars + spent_[late].state_scalars > max_state_scalars_)
+          continue;
+        for (const int node : own.sweeps) delays[node] = other.first;
+      }
+    }
+    return delays;
   }
 
  private:
@@ -82,13 +106,45 @@ class EpilogueFinder {
     int isolated = 0;  ///< The node, if it shares its stage with no other.
   };
 
-  /// Level, style, hints of the extents, R axes, and the order of the dimensions in memory.
-  using Key = std::tuple<int, SweepStyle, std::vector<int64_t>, uint64_t, std::vector<int64_t>>;
+  /// The level; and the style, hints of the extents, R axes, and the order of the dimensions in memory.
+  using Key = std::pair<int, std::tuple<SweepStyle, std::vector<int64_t>, uint64_t, std::vector<int64_t>>>;
+
+  struct StageNeeds {
+    std::vector<int> sweeps;  ///< Its nodes.
+    std::set<int64_t> inputs;
+    bool feeds_a_stage = false;
+  };
 
   struct StageBudget {
     int64_t state_scalars = 0;
     int64_t cost = 0;
   };
+
+  bool is_plain_fold(int stage) const { return std::holds_alternative<FoldStage>(epilogues_.stages[stage].kind); }
+
+  std::vector<StageNeeds> needs_of_stages() const {
+    std::vector<StageNeeds> needs(epilogues_.stages.size());
+    std::vector<std::set<int>> reading_stages(bound_.layouts.size());
+    for (const int index : epilogues_.live | std::views::reverse) {
+      const Node& node = bound_.graph.nodes()[index];
+      std::set<int>& readers = reading_stages[index];
+      if (const std::optional<Operand>& memory = bound_.layouts[index].memory) {
+        for (const int stage : readers) needs[stage].inputs.insert(memory->buffer);
+        continue;
+      }
+      if (node.is_host_scalar) continue;
+      if (node.sweeps() || node.as<CustomNode>() != nullptr) {
+        const int stage = epilogues_.entries[index].after;
+        needs[stage].sweeps.push_back(index);
+        needs[stage].feeds_a_stage = needs[stage].feeds_a_stage || !readers.empty();
+        readers = {stage};
+      }
+      for (int64_t i = 0; i < std::ssize(node.operands); ++i) {
+        if (reads_operand(node, i)) reading_stages[node.operands[i].node].insert(readers.begin(), readers.end());
+      }
+    }
+    return needs;
+  }
 
   void visit(const Node& node, Epilogues::Entry& entry) {
     const auto* map = node.as<MapNode>();
@@ -171,9 +227,10 @@ class EpilogueFinder {
     // Scans take the odd levels, so that they run after reductions of the same values. In `cumsum(x) / sum(x)`, the
     // division can then be in the scan's epilogue.
     const int before = epilogues_.rank_of(entry.after).first;
-    const int level = is_scan ? std::max((before + 1) | 1, 3) : (before | 1) + 1;
+    const int earliest = is_scan ? std::max((before + 1) | 1, 3) : (before | 1) + 1;
+    const int level = delays_.contains(node.result.node) ? delays_.at(node.result.node) : earliest;
     const Dims hints = extents.hints();
-    const Key key{level, style, {hints.begin(), hints.end()}, reduced.to_ullong(), {order.begin(), order.end()}};
+    const Key key{level, {style, {hints.begin(), hints.end()}, reduced.to_ullong(), {order.begin(), order.end()}}};
     const auto open = open_stages_.find(key);
     if (open == open_stages_.end() || epilogues_.stages[open->second].shape != extents ||
         spent_[open->second].state_scalars + scalars > max_state_scalars_) {
@@ -209,6 +266,7 @@ class EpilogueFinder {
 
   const BoundGraph& bound_;
   int64_t max_state_scalars_;
+  Delays delays_;
   Epilogues epilogues_;
   std::map<Key, int> open_stages_;
   std::vector<StageBudget> spent_;
@@ -218,7 +276,10 @@ class EpilogueFinder {
 }  // namespace
 
 Epilogues find_epilogues(const BoundGraph& bound, int64_t max_state_scalars) {
-  return EpilogueFinder(bound, max_state_scalars).find();
+  EpilogueFinder earliest(bound, max_state_scalars, {});
+  EpilogueFinder::Delays delays = earliest.possible_delays();
+  return delays.empty() ? std::move(earliest).take()
+                        : EpilogueFinder(bound, max_state_scalars, std::move(delays)).take();
 }
 
 Traversal traversal_of_sweep(const BoundGraph& bound, const Node& node) {

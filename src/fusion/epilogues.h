@@ -40,6 +40,8 @@ struct Epilogues {
 ///     top = x.max(1)                     shares stage 0
 ///     d = x - m                          comes after stage 0, but has more elements, so it is not in the epilogue
 ///     sqrt((d * d).sum(1))               the sum gets stage 1, and the root is in its epilogue
+///
+/// A stage whose results no other stage needs joins a later one that reads its inputs, as `x.min(0)` would `d.max(0)`.
 Epilogues find_epilogues(const BoundGraph& bound, int64_t max_state_scalars);
 
 /// The axes of the stage of a node that sweeps. Windows, scatters and sorts use the array's dimensions, and ignore its

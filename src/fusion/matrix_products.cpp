@@ -27,28 +27,24 @@ class ProductFinder {
 
   MatrixProducts find() && {
     for (const Node& node : graph_.nodes()) {
-      const auto* reduce = node.as<ReduceNode>();
-      if (reduce != nullptr && reduce->reducer.is_float_sum() && !reduce->is_masked && !reduce->group_count)
-        consider(node, *reduce);
+      if (sums_declared_products(node, graph_)) consider(node);
     }
     return std::move(found_);
   }
 
  private:
-  void consider(const Node& sum, const ReduceNode& reduce) {
+  void consider(const Node& sum) {
     const Node& products = graph_[sum.operands[1]];
-    const auto* map = products.as<MapNode>();
-    if (map == nullptr || !map->product_of || products.operands.size() != 2 ||
-        products.result.dtype != DType::Float32 || only_reader_of(products) != &sum || only_reader_of(sum) == nullptr ||
-        !has_rows_and_columns(products, reduce.axes))
+    const DType declared = std::get<MapNode>(products.kind).product_of.value_or(products.result.dtype);
+    if (products.result.dtype != DType::Float32 || only_reader_of(products) != &sum || only_reader_of(sum) == nullptr ||
+        !has_rows_and_columns(products, sum.swept_axes()))
       return;
     const auto sources = [&](bool widens) {
       return std::array{source_of(products.operands[0], widens), source_of(products.operands[1], widens)};
     };
     std::array factors = sources(true);
     const auto stored_dtype = [&](Term factor) {
-      return factor.dtype == DType::Float32 && is_only_a_factor(graph_[factor], *map->product_of) ? *map->product_of
-                                                                                                  : factor.dtype;
+      return factor.dtype == DType::Float32 && is_only_a_factor(graph_[factor], declared) ? declared : factor.dtype;
     };
     const bool is_narrow = stored_dtype(factors[0]) == stored_dtype(factors[1]);
     if (!is_narrow) factors = sources(false);
@@ -122,6 +118,13 @@ class ProductFinder {
 };
 
 }  // namespace
+
+bool sums_declared_products(const Node& node, const Graph& graph) {
+  const auto* reduce = node.as<ReduceNode>();
+  if (reduce == nullptr || !reduce->reducer.is_float_sum() || reduce->is_masked || reduce->group_count) return false;
+  const Node& products = graph[node.operands[1]];
+  return products.as<MapNode>() != nullptr && products.as<MapNode>()->product_of && products.operands.size() == 2;
+}
 
 MatrixProducts find_matrix_products(const Graph& graph, const Binding& binding) {
   return ProductFinder(graph, binding).find();

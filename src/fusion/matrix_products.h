@@ -16,6 +16,9 @@ struct MatrixProducts {
   std::map<int, DType> stored;
 };
 
+/// Whether the node is a plain sum of floats, whose elements were declared as the products of two factors.
+bool sums_declared_products(const Node& node, const Graph& graph);
+
 /// Finds the sums of declared products in which each factor has a kept axis that the other lacks, whether they were
 /// written with `@`, `einsum` or by broadcasting. In `(2 * a) @ b + c`, `2 * a` and the product are stored.
 MatrixProducts find_matrix_products(const Graph& graph, const Binding& binding);

@@ -1,13 +1,11 @@
 #include "fusion/online_softmax.h"
 
 #include <algorithm>
-#include <limits>
 #include <map>
 
 #include "fusion/attention.h"
 #include "scalar/float_parts.h"
 #include "support/arithmetic.h"
-#include "support/sequence.h"
 
 namespace tilefold {
 namespace {
@@ -78,15 +76,10 @@ class Slicer {
   }
 
   bool takes_a_fold(Term term) const {
-    std::vector<bool> is_needed(term.node + 1);
-    is_needed.back() = true;
-    for (int at = term.node; at >= 0; --at) {
-      const Node& node = graph_.nodes()[at];
-      if (!is_needed[at] || node.is_host_scalar) continue;
-      if (node.sweeps()) return true;
-      for (const Term& operand : node.operands) is_needed[operand.node] = true;
-    }
-    return false;
+    const std::vector<bool> is_needed = graph_.needed_by({term});
+    return std::ranges::any_of(graph_.nodes(), [&](const Node& node) {
+      return is_needed[node.result.node] && !node.is_host_scalar && node.sweeps();
+    });
   }
 
   Graph& graph_;

@@ -199,14 +199,24 @@ Terms Graph::sort(SortNode node, Term like, Term keys, std::optional<Term> label
   return states;
 }
 
-void Graph::replace(Term state, Term with, int64_t count) {
+Terms Graph::results_and_checks() const {
+  Terms roots = outputs_;
+  for (const Requirement& requirement : requirements_) roots.push_back(requirement.holds);
+  return roots;
+}
+
+std::vector<bool> Graph::needed_by(const Terms& roots) const {
   std::vector<bool> is_needed(nodes_.size());
-  for (const Term& output : outputs_) is_needed[output.node] = true;
-  for (const Requirement& requirement : requirements_) is_needed[requirement.holds.node] = true;
-  for (int64_t at = count - 1; at > state.node; --at) {
-    for (const Term& operand : nodes_[at].operands)
-      is_needed[operand.node] = is_needed[operand.node] || (is_needed[at] && !nodes_[at].is_host_scalar);
+  for (const Term& root : roots) is_needed[root.node] = true;
+  for (size_t at = nodes_.size(); at-- > 0;) {
+    if (!is_needed[at] || nodes_[at].is_host_scalar) continue;
+    for (const Term& operand : nodes_[at].operands) is_needed[operand.node] = true;
   }
+  return is_needed;
+}
+
+void Graph::replace(Term state, Term with, int64_t count) {
+  const std::vector<bool> is_needed = needed_by(results_and_checks());
   std::map<int, Term> copies = {{state.node, with}};
   const auto update = [&](Term& term) {
     if (const auto copy = copies.find(term.node); copy != copies.end()) term = copy->second;

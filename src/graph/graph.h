@@ -279,6 +279,10 @@ class Graph {
   const Node& operator[](Term term) const { return nodes_[term.node]; }
   std::vector<const CustomDefinition*> custom_operations() const;
   const Terms& outputs() const { return outputs_; }
+  /// The outputs, and the conditions of the requirements.
+  Terms results_and_checks() const;
+  /// By node: whether the roots are among its readers, or theirs. A host scalar needs no operand at run time.
+  std::vector<bool> needed_by(const Terms& roots) const;
   const std::vector<Requirement>& requirements() const { return requirements_; }
   /// The call's numbers on which a shape or a guard depends, so that a plan holds for one value of each.
   std::vector<int64_t> pinned_scalars() const;

@@ -214,7 +214,7 @@ ScanOrder choose_scan_order(const Scanner& scanner, const Layout& layout, std::o
   constexpr int64_t kMinWideRowBytes = 4096;
   const int64_t widest = bytes_of(std::ranges::max(scanner.monoid.dtypes(), {}, bytes_of));
   // A cheaper monoid costs less in the network than its elements would to transpose.
-  constexpr int64_t kMinDeepCost = 5;
+  constexpr int64_t kMinStretchedCost = 5;
   const int64_t lanes = std::min(kLogicalVectorBytes / widest, kMaxLanes);
   ScanOrder order{.run_axis = innermost_run_axis(layout), .interval_steps = steps.value_or(kShortLeafSteps)};
   const Axis& run = layout.axes[order.run_axis];
@@ -224,7 +224,8 @@ ScanOrder choose_scan_order(const Scanner& scanner, const Layout& layout, std::o
     order.interval_steps = steps.value_or(kPieceSteps);
   } else if (layout.ends_reduced()) {
     order.lanes = lanes;
-    order.is_deep = scanner.monoid.combine.cost() >= kMinDeepCost && order.interval_steps >= ScanOrder::kMinStretch;
+    order.has_stretches =
+        scanner.monoid.combine.cost() >= kMinStretchedCost && order.interval_steps >= ScanOrder::kMinStretch;
   }
   return order;
 }

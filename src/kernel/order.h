@@ -65,7 +65,8 @@ struct FoldOrder {
 ///
 /// With 4 lanes, the running sums of the first step a, b, c, d are a, a + b, (a + b) + c and (a + b) + (c + d).
 ///
-/// That takes a combination for each level of the network. A *deep* order takes one, and suits a costly monoid:
+/// That takes a combination for each level of the network. An order in *stretches* takes one, and suits a costly
+/// monoid:
 ///
 /// 1. The interval is cut into a *stretch* of consecutive elements for each lane, which combines them one by one.
 /// 2. The stretches' totals are scanned by the network. Each stretch's carry is the interval's, advanced by the total
@@ -75,7 +76,7 @@ struct ScanOrder {
   /// Whether a step has several elements.
   bool has_lanes() const { return lanes > 1; }
   int64_t interval_length() const { return lanes * interval_steps; }
-  /// For a deep interval of this many elements.
+  /// For an interval of this many elements.
   int64_t stretch_length(int64_t length) const { return std::max(ceil_div(length, lanes), kMinStretch); }
 
   static constexpr int64_t kMinStretch = 4;
@@ -83,7 +84,7 @@ struct ScanOrder {
   int64_t run_axis = 1;
   int64_t lanes = 1;
   int64_t interval_steps = 1;
-  bool is_deep = false;
+  bool has_stretches = false;
 };
 
 /// The order of a moving window. It follows from the window's length alone.

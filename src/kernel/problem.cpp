@@ -177,7 +177,7 @@ std::string Problem::order_text() const {
                       [&](const ScanStage&) {
                         const auto& own = order_as<ScanOrder>();
                         return fmt::format("a carry every {} steps of {} {}lanes along axis {}", own.interval_steps,
-                                           own.lanes, own.is_deep ? "deep " : "", own.run_axis);
+                                           own.lanes, own.has_stretches ? "stretched " : "", own.run_axis);
                       },
                       [&](const WindowStage&) {
                         const auto& own = order_as<WindowOrder>();

@@ -55,6 +55,40 @@ def test_steps_and_operands_join_after_a_reduction():
     assert (kernel["bytes_read"], kernel["bytes_written"]) == (64 * 1000 * 4, 64 * 4)
 
 
+def test_a_reduction_waits_for_a_later_one_that_reads_its_input(rng):
+    def both(x, y):
+        return y.min(0), (y * (x - x.mean(1, keepdims=True))).sum(0)
+
+    *_, last = plans = kernels(both, (4096, 512), (4096, 512))
+    assert len(plans) == 2 and last["bytes_read"] < 2.01 * 4096 * 512 * 4
+    x, y = rng.standard_normal((2, 70, 33))
+    np.testing.assert_allclose(fold.fuse(both)(x, y), both(x, y), atol=1e-12)
+
+
+def test_a_reduction_that_another_needs_does_not_wait(rng):
+    def chained(x):
+        lowest = x.min(0)
+        return lowest.sum(), (x - x.mean(1, keepdims=True)).max(0), (x - lowest).sum(1)
+
+    x = rng.standard_normal((70, 33))
+    for ours, theirs in zip(fold.fuse(chained)(x), chained(x), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-12)
+
+
+def test_a_reduction_does_not_join_a_scan():
+    x = np.arange(12.0).reshape(3, 4)
+    np.testing.assert_equal(fold.fuse(lambda x: (x.sum(0), x.cumsum(0)))(x), (x.sum(0), x.cumsum(0)))
+
+
+def test_a_large_softmax_stores_beside_its_exponentials():
+    def is_paired(rows):
+        with fold.options(backend="cpu"):
+            (kernel,) = kernels(fold.softmax, (rows, 1024))
+        return any("with the stores of the tile before" in form for form in kernel["loop_forms"])
+
+    assert is_paired(65536) and not is_paired(64)
+
+
 def test_common_subexpressions_are_computed_once():
     (kernel,) = kernels(lambda x: np.exp(x).sum(1) * np.exp(x).sum(1) / np.exp(x).max(1), (64, 999))
     assert operations(kernel).count("exp") == 1

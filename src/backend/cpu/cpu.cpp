@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/cpu/plan/form.h"
+#include "backend/cpu/plan/stage_tiling.h"
 #include "backend/cpu/runtime/runner.h"
 
 namespace tilefold::cpu {

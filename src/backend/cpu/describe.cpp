@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include "backend/cpu/plan/form_name.h"
+#include "backend/cpu/plan/paired_maps.h"
 #include "backend/cpu/program_plan.h"
 #include "backend/plan/custom_report.h"
 #include "backend/plan/kernel_plans.h"
@@ -99,6 +100,8 @@ KernelPlan ProgramPlan::describe_kernel(const PlannedKernel& planned) const {
       loop_forms.push_back(loop_form_name(problem, planned.stage_tilings[i], platform));
     }
   }
+  if (const std::optional<PairedMaps> pair = paired_maps(kernel, outer))
+    loop_forms[pair->costly] += ", with the stores of the tile before";
   const KernelSummarizer summarizer(program_, platform, kCpuReasons);
   KernelPlan plan = summarizer.summarize(kernel, reports, outer.is_resident, outer.is_resident ? outer.local_bytes : 0);
   plan.is_tuned = plan.is_tuned || outer.solution.is_advised;

@@ -112,7 +112,7 @@ class ScanInterpreter {
       if (axis < order_.run_axis) {
         failed |= scan_axis(axis + 2, next, carry);
       } else {
-        failed |= order_.is_deep ? scan_deep_interval(next, length, carry) : scan_interval(next, length, carry);
+        failed |= order_.has_stretches ? scan_stretches(next, length, carry) : scan_interval(next, length, carry);
       }
     }
     return failed;
@@ -139,7 +139,7 @@ class ScanInterpreter {
     return failed;
   }
 
-  uint64_t scan_deep_interval(const Point& start, int64_t length, Numbers& carry) const {
+  uint64_t scan_stretches(const Point& start, int64_t length, Numbers& carry) const {
     const auto& [scanner, elements, first_carry, is_exclusive] = scan_;
     const Axis& run = layout_.axes[order_.run_axis];
     const int64_t stretch = order_.stretch_length(length);

@@ -110,7 +110,7 @@ class ScanWriter {
 
   Regs scan_strip(Strip& strip, const Reg& entry, const Regs& carried) const {
     const auto step_by_step = [&] { return scan_intervals(strip, entry, out_.integer(0), call_.length, carried); };
-    return form_.loop.visit([&](const OneOf<ScanAlong, ScanDeep, ScanAcross> auto&) { return step_by_step(); },
+    return form_.loop.visit([&](const OneOf<ScanAlong, ScanStretches, ScanAcross> auto&) { return step_by_step(); },
                             [&](const ScanInPieces& own) {
                               // A strip that lacks columns is rare, so it has pieces only if its operands need them.
                               return strip.columns() && !rearranges() ? step_by_step()
@@ -137,8 +137,8 @@ class ScanWriter {
       const Reg total_entry = own_entry + form_.interval_steps * form_.width;
       Regs after = before;
       if (phase_ != Phase::Carries)
-        after = form_.loop.is<ScanDeep>() ? scan_deep_interval(strip, own_entry, first, length, before)
-                                          : scan_interval(strip, own_entry, first, length, before);
+        after = form_.loop.is<ScanStretches>() ? scan_stretches(strip, own_entry, first, length, before)
+                                               : scan_interval(strip, own_entry, first, length, before);
       if (phase_ == Phase::Prefixes) {
         workspace_.store(total_entry, state_in(after));
         return before;
@@ -190,9 +190,8 @@ class ScanWriter {
     return out_.choose(out_.integer(0) < left, [&] { return step(whole, after, left); }, [&] { return after; });
   }
 
-  /// The same for ScanDeep.
-  Regs scan_deep_interval(Strip& strip, const Reg& entry, const Reg& first, const Reg& length,
-                          const Regs& carried) const {
+  /// The same for ScanStretches.
+  Regs scan_stretches(Strip& strip, const Reg& entry, const Reg& first, const Reg& length, const Regs& carried) const {
     const Stretches stretches(target_, stage_, form_, strip, first, length, [&](int64_t operand) {
       return (phase_ != Phase::Results && stage_.elements.loads(operand)) ||
              (phase_ != Phase::Prefixes && stage_.outputs.loads(operand));

@@ -37,6 +37,9 @@ inline constexpr int64_t kMaxBodyTasksPerCore = 64;
 /// Copying a tile's columns for a pairwise fold costs as much as folding them with this many rows.
 inline constexpr double kPairwiseSetupRows = 8;
 
+/// In the unit of Function::cost. From about here on, a loop waits for its arithmetic rather than for memory.
+inline constexpr int64_t kExponentialCost = 12;
+
 /// How many cores are worth starting for this much work.
 inline int64_t cores_for(double work, const Platform& platform) {
   const double paid_for = work / static_cast<double>(std::max<int64_t>(platform.min_core_bytes, 1));
@@ -51,8 +54,8 @@ inline double makespan(double work, int64_t tasks, double largest_share, int64_t
          kStragglerShare * std::max(work * largest_share - kShortTaskCost, 0.0);
 }
 
-/// From 0 while `bytes` are at most `roomy`, to nearly 1 when they are many times that.
-inline double overflow_share(double bytes, double roomy) { return bytes <= roomy ? 0 : 1 - roomy / bytes; }
+/// From 0 while `bytes` are at most `capacity`, to nearly 1 when they are many times that.
+inline double overflow_share(double bytes, double capacity) { return bytes <= capacity ? 0 : 1 - capacity / bytes; }
 
 inline double cost_of_a_stretch(double core_bytes, const Platform& platform, bool is_lone) {
   return kNearStretchCost + overflow_share(core_bytes, static_cast<double>(platform.local_bytes)) *

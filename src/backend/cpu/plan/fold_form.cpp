@@ -1,4 +1,5 @@
 #include "backend/cpu/abi.h"
+#include "backend/cpu/plan/costs.h"
 #include "backend/cpu/plan/form.h"
 
 namespace tilefold::cpu {
@@ -8,8 +9,6 @@ namespace {
 constexpr int64_t kMaxRerunCost = 8;
 /// Shorter rows of a pairwise fold take a few cache lines, and are read where they lie.
 constexpr int64_t kMinCopiedRun = 48;
-/// About that of an exponential.
-constexpr int64_t kMinInterleavedCost = 12;
 
 /// Each vector of columns that is loaded serves this many rows. A light body leaves most registers to the states.
 int64_t block_rows(const Problem& problem) {
@@ -140,7 +139,7 @@ FoldForm choose_fold_loop(const Problem& problem, const Tiling& tiling, const Ta
 
   LeafLoop leaf{.chains = order.chains, .is_buffered = needs_buffering(stage)};
   if (tiling.may_specialise) leaf.unrolled_run = unrolled_run(problem);
-  leaf.pairs_chains = order.chains > 1 && step_cost(stage) >= kMinInterleavedCost;
+  leaf.pairs_chains = order.chains > 1 && step_cost(stage) >= kExponentialCost;
   const StreamChooser streams(problem, reads_memory);
   if (order.has_lanes()) {
     if (layout.axes.back().extent > 1 && has_packed_columns(layout, order.run_axis)) {
@@ -168,12 +167,13 @@ Access element_access(const Problem& problem, const FoldForm& form, int64_t oper
   const auto across = [&](std::optional<int64_t> unrolled) -> Access {
     const int64_t item_bytes = bytes_of(stage.operands[operand].dtype);
     const bool is_dense = run.stride_bytes[operand] == item_bytes && !stage.operands[operand].is_index();
+    if (is_dense && columns.stride_bytes[operand] == 0) return {.step = 0, .is_dense_factor = true};
     if (!is_dense || &run != &problem.layout.axes.back()) return along(columns);
     if (unrolled && *unrolled <= kTinyRun && columns.stride_bytes[operand] == *unrolled * item_bytes)
       return {.step = unrolled, .is_interleaved = true};
     const int64_t piece =
         floor_power_of_two(std::min({run.extent, form.leaf_steps, form.width, kPieceBytes / item_bytes}));
-    return piece > 1 && columns.stride_bytes[operand] != 0 ? Access{.piece = piece} : along(columns);
+    return piece > 1 ? Access{.piece = piece} : along(columns);
   };
   return form.loop.visit([&](const OneOf<FoldAlong, FoldRowwise> auto&) { return along(run); },
                          [&](const FoldPacked&) { return along(columns); },

@@ -38,6 +38,9 @@ struct Access {
   int64_t piece = 0;
   /// In a scan: the runs that are interleaved or transposed go backwards through memory.
   bool is_backward = false;
+  /// In a fold across outputs: all lanes share each element, like the weight of a row, and the run of those is dense.
+  /// Its address then needs no register for a stride.
+  bool is_dense_factor = false;
 };
 
 /// One for each operand of the stage.
@@ -171,8 +174,9 @@ struct ScatterForm {
 /// The lanes are neighbours in one run, and are scanned within the register.
 struct ScanAlong {};
 
-/// Each lane takes consecutive elements of one interval, which is transposed through the stack. See ScanOrder::is_deep.
-struct ScanDeep {};
+/// Each lane takes consecutive elements of one interval, which is transposed through the stack. See
+/// ScanOrder::has_stretches.
+struct ScanStretches {};
 
 /// Each lane has a run of its own.
 struct ScanAcross {};
@@ -185,13 +189,13 @@ struct ScanInPieces {
 
 struct ScanForm {
   bool has_run_per_lane() const {
-    return loop.visit([](const OneOf<ScanAlong, ScanDeep> auto&) { return false; },
+    return loop.visit([](const OneOf<ScanAlong, ScanStretches> auto&) { return false; },
                       [](const OneOf<ScanAcross, ScanInPieces> auto&) { return true; });
   }
   /// ScanOrder::lanes.
   int64_t lanes_per_run() const { return has_run_per_lane() ? 1 : width; }
 
-  LoopChoice<ScanAlong, ScanDeep, ScanAcross, ScanInPieces> loop;
+  LoopChoice<ScanAlong, ScanStretches, ScanAcross, ScanInPieces> loop;
   int64_t width = 1;  ///< Lanes in a vector.
   int64_t interval_steps = 1;
   bool is_split = false;  ///< Several threads share a run, and keep their prefixes in memory until the carry arrives.

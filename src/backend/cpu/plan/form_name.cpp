@@ -44,7 +44,7 @@ std::string form_name(const ScatterForm& form) {
 
 std::string form_name(const ScanForm& form) {
   return form.loop.visit([](const ScanAlong&) { return "along rows"; },
-                         [](const ScanDeep&) { return "along rows, in stretches"; },
+                         [](const ScanStretches&) { return "along rows, in stretches"; },
                          [](const ScanAcross&) { return "across runs"; },
                          [](const ScanInPieces&) { return "across runs in pieces"; }) +
          note_if(form.is_split, "split") + access_notes(form.access);

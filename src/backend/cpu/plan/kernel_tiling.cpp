@@ -172,8 +172,9 @@ class KernelModel {
   /// outputs.
   int64_t granule(const Kernel& kernel) const {
     const int64_t burst = kernel.points_in_a_burst(platform_.cache_line_bytes);
-    const int64_t roomy = std::min(platform_.local_bytes / 8 / footprint_.point_bytes, points_ / variables_.cores / 2);
-    const int64_t whole = std::max(burst, floor_power_of_two(std::clamp<int64_t>(roomy, 1, 16)));
+    const int64_t points_that_fit =
+        std::min(platform_.local_bytes / 8 / footprint_.point_bytes, points_ / variables_.cores / 2);
+    const int64_t whole = std::max(burst, floor_power_of_two(std::clamp<int64_t>(points_that_fit, 1, 16)));
     return calls_bodies() ? std::min(whole, even_share()) : whole;
   }
 

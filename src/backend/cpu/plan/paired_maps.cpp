@@ -3,27 +3,26 @@
 #include <algorithm>
 #include <map>
 
+#include "backend/cpu/plan/costs.h"
+#include "backend/cpu/plan/stage_tiling.h"
 #include "scalar/builder.h"
 #include "support/sequence.h"
 
 namespace tilefold::cpu {
 namespace {
 
-/// About that of an exponential.
-constexpr int64_t kMinHostCost = 12;
-
 bool is_unchecked_map(const Stage& stage) {
   return stage.is_map() && stage.outputs.checks.empty() && !stage.outputs.outline;
 }
 
-/// Whether the last stage's operands for one tile are still there when the host runs on the next.
-bool may_wait_for(const Kernel& kernel, size_t host) {
+/// Whether the last stage's operands for one tile are still there when the costly map runs on the next.
+bool may_wait_for(const Kernel& kernel, size_t costly) {
   const Stage& last = *kernel.stages.back();
   for (const Operand& wanted : last.operands) {
-    for (size_t i = 0; i <= host && wanted.is_local; ++i) {
+    for (size_t i = 0; i <= costly && wanted.is_local; ++i) {
       for (const Operand& other : kernel.stages[i]->operands) {
         const bool is_same_element =
-            i == host && other.stride_bytes == wanted.stride_bytes && other.offset_bytes == wanted.offset_bytes;
+            i == costly && other.stride_bytes == wanted.stride_bytes && other.offset_bytes == wanted.offset_bytes;
         if (other.is_output && other.buffer == wanted.buffer && !is_same_element) return false;
       }
     }
@@ -32,13 +31,13 @@ bool may_wait_for(const Kernel& kernel, size_t host) {
 }
 
 /// Loads come before stores. The last stage's store is the first, so that it is the one that is aligned.
-PairedMaps pair_of(const Stage& last, const Stage& host) {
+PairedMaps pair_of(const Stage& last, const Stage& costly) {
   PairedMaps pair;
-  Stage both = host;
+  Stage both = costly;
   both.operands.clear();
   std::map<std::pair<bool, int64_t>, int64_t> places;
   for (const auto& [is_output, is_of_last] : {std::pair(false, false), {false, true}, {true, true}, {true, false}}) {
-    const Stage& own = is_of_last ? last : host;
+    const Stage& own = is_of_last ? last : costly;
     for (int64_t i = 0; i < std::ssize(own.operands); ++i) {
       if (own.operands[i].is_output != is_output) continue;
       places[{is_of_last, i}] = std::ssize(both.operands);
@@ -50,7 +49,7 @@ PairedMaps pair_of(const Stage& last, const Stage& host) {
   Builder builder;
   Values results;
   for (const bool is_of_last : {true, false}) {
-    const Sweep& own = (is_of_last ? last : host).outputs;
+    const Sweep& own = (is_of_last ? last : costly).outputs;
     for (const auto& [kind, index] : own.sources)
       both.outputs.sources.push_back({kind, kind == Source::Kind::Operand ? places.at({is_of_last, index}) : index});
     for (const auto& [operand, value] : own.stores)
@@ -64,21 +63,25 @@ PairedMaps pair_of(const Stage& last, const Stage& host) {
 
 }  // namespace
 
-std::optional<PairedMaps> paired_maps(const Kernel& kernel) {
+std::optional<PairedMaps> paired_maps(const Kernel& kernel, const KernelTiling& tiling) {
   const Stage& last = *kernel.stages.back();
-  if (!is_unchecked_map(last) || last.outputs.body.cost() >= kMinHostCost || kernel.first_custom() != nullptr)
+  if (!tiling.is_resident || tiling.tile_count <= tiling.cores * kMaxTasksPerCore || !has_large_outputs(last) ||
+      !overwritten_buffers(kernel).empty())
+    return std::nullopt;
+  if (!is_unchecked_map(last) || last.outputs.body.cost() >= kExponentialCost || kernel.first_custom() != nullptr)
     return std::nullopt;
   for (size_t i = kernel.stages.size() - 1; i-- > 0;) {
-    const Stage& host = *kernel.stages[i];
+    const Stage& costly = *kernel.stages[i];
     const auto feeds_last = [&](const Operand& operand) {
       return !operand.is_output ||
              (operand.is_local && std::ranges::count(last.operands, operand.buffer, &Operand::buffer) > 0);
     };
-    if (!is_unchecked_map(host) || host.outputs.body.cost() < kMinHostCost || host.shape != last.shape ||
-        host.tile_axes != last.tile_axes || !std::ranges::all_of(host.operands, feeds_last) || !may_wait_for(kernel, i))
+    if (!is_unchecked_map(costly) || costly.outputs.body.cost() < kExponentialCost || costly.shape != last.shape ||
+        costly.tile_axes != last.tile_axes || !std::ranges::all_of(costly.operands, feeds_last) ||
+        !may_wait_for(kernel, i))
       continue;
-    PairedMaps pair = pair_of(last, host);
-    pair.host = i;
+    PairedMaps pair = pair_of(last, costly);
+    pair.costly = i;
     return pair;
   }
   return std::nullopt;

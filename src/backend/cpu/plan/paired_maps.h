@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "backend/cpu/plan/kernel_tiling.h"
 #include "kernel/program.h"
 
 namespace tilefold::cpu {
@@ -20,13 +21,14 @@ struct PairedMaps {
     int64_t operand = 0;
   };
 
-  size_t host = 0;  ///< The index of the costly map in its kernel.
+  size_t costly = 0;  ///< The index of the costly map in its kernel.
   /// Both maps as one. It may load an element of a local buffer, and then store another value there.
   std::shared_ptr<const Stage> stage;
   std::vector<Origin> origins;
 };
 
-/// Gives nothing unless the kernel's last stage is a cheap map, whose local operands last until a costly one.
-std::optional<PairedMaps> paired_maps(const Kernel& kernel);
+/// Gives nothing unless the kernel's last stage is a cheap map with large results, whose local operands last until a
+/// costly one, and each task has several tiles.
+std::optional<PairedMaps> paired_maps(const Kernel& kernel, const KernelTiling& tiling);
 
 }  // namespace tilefold::cpu

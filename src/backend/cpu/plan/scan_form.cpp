@@ -13,10 +13,10 @@ int64_t scan_width(const Problem& problem, int64_t columns, const Target& target
   const int64_t item_bytes = lane_bytes(*problem.stage);
   if (problem.layout.ends_reduced())
     return std::clamp<int64_t>(target.vector_bytes / std::max(widest, item_bytes), kPieceSteps, 16);
-  const int64_t roomy =
+  const int64_t lanes_that_fit =
       std::max(target.register_bytes() / total_bytes(problem.stage->scan().scanner.finish.params), kPieceSteps);
   const int64_t width =
-      std::min({kCacheLineBytes / item_bytes, 4 * target.vector_bytes / widest, floor_power_of_two(roomy)});
+      std::min({kCacheLineBytes / item_bytes, 4 * target.vector_bytes / widest, floor_power_of_two(lanes_that_fit)});
   return columns > kSmallExtent ? width : std::min(width, ceil_power_of_two(columns));
 }
 
@@ -58,7 +58,7 @@ ScanForm choose_scan_form(const Problem& problem, const Tiling& tiling, const Ta
   const auto& order = problem.order_as<ScanOrder>();
   const Axis& lanes = layout.axes[order.has_lanes() ? order.run_axis : layout.innermost_a()];
   ScanForm form{{ScanAlong{}}, order.lanes, order.interval_steps, tiling.key.is_group};
-  if (order.is_deep) form.loop = {ScanDeep{}};
+  if (order.has_stretches) form.loop = {ScanStretches{}};
   std::optional<ScanInPieces> pieces;
   if (!order.has_lanes()) {
     const bool cuts_columns = tiling.data.a_split_axis == layout.innermost_a();

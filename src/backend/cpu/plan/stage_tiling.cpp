@@ -222,4 +222,12 @@ Tiling tile_for_cpu(const Problem& problem, const Platform& platform, const Advi
   return tiling;
 }
 
+bool has_large_outputs(const Stage& stage) {
+  // Outputs this large would only evict data that might be read again from the last cache.
+  constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
+  return std::ranges::all_of(stage.outputs.stores, [&](const Store& store) {
+    return stage.bytes_of_operand(store.operand) >= kMinStreamedBytes;
+  });
+}
+
 }  // namespace tilefold

@@ -35,4 +35,7 @@ Axis window_lanes(const Problem& problem, const Tiling& tiling);
 /// Cuts one A axis so that a tile's table stays in cache. If the scatter is split, its parts go to several cores.
 Tiling tile_scatter_for_cpu(const Problem& problem, const Platform& platform, const Advice& advice);
 
+/// Whether every output is too large for any cache.
+bool has_large_outputs(const Stage& stage);
+
 }  // namespace tilefold

@@ -32,9 +32,9 @@ WindowForm choose_window_form(const Problem& problem, const Tiling& tiling, cons
   // Down columns a step takes a whole cache line, if the prefix leaves half of the registers free. Two registers of
   // float64 hide the latency of a combination.
   const int64_t bytes = tiling.data.a_split_axis > run_axis ? kCacheLineBytes : target.vector_bytes;
-  const int64_t roomy = floor_power_of_two(
+  const int64_t lanes_that_fit = floor_power_of_two(
       std::max<int64_t>(target.register_bytes() / 2 / total_bytes(stage.scan().scanner.monoid.dtypes()), 1));
-  WindowForm form{std::min(std::clamp<int64_t>(std::min(bytes / lane_bytes(stage), roomy), 8, kRunsPerTile),
+  WindowForm form{std::min(std::clamp<int64_t>(std::min(bytes / lane_bytes(stage), lanes_that_fit), 8, kRunsPerTile),
                            ceil_power_of_two(lanes.extent))};
   int64_t transposed_bytes = 0;
   for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {

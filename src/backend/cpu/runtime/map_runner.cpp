@@ -64,7 +64,7 @@ class MapRunner final : public Runner {
       const int64_t count = tiles_.seek(tile, start).count;
       const uint64_t failed = run_loop(0, start, count, storing);
       // A caller that lends scratch does this itself, once for many runs.
-      if (scratch == nullptr) complete_streamed_stores();
+      if (scratch == nullptr && storing == Storing::Streamed) complete_streamed_stores();
       return failed;
     });
   }

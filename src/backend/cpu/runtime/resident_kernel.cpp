@@ -57,9 +57,7 @@ class ResidentKernel final : public Executable {
       }
     }
     scratch_bytes_ = local_bytes_ + max_scratch_bytes;
-    if (overwritten.empty() && has_large_outputs(*kernel.stages.back()) &&
-        tiling.tile_count > threads_ * kMaxTasksPerCore)
-      pair_last_stage(kernel, resources);
+    pair_last_stage(kernel, resources);
   }
 
   void run(const Frame& frame) const override {
@@ -143,13 +141,13 @@ class ResidentKernel final : public Executable {
   }
 
   void pair_last_stage(const Kernel& kernel, const Resources& resources) {
-    std::optional<PairedMaps> maps = paired_maps(kernel);
+    std::optional<PairedMaps> maps = paired_maps(kernel, tiling_);
     if (!maps) return;
-    const Surroundings of_host = surroundings_of(kernel, maps->host);
+    const Surroundings of_costly = surroundings_of(kernel, maps->costly);
     const Surroundings of_last = surroundings_of(kernel, kernel.stages.size() - 1);
     Surroundings both{.streams_stores = true};
     for (const auto& [is_of_last, operand] : maps->origins)
-      both.next_tile_bytes.push_back((is_of_last ? of_last : of_host).next_tile_bytes[operand]);
+      both.next_tile_bytes.push_back((is_of_last ? of_last : of_costly).next_tile_bytes[operand]);
     const Problem part = restricted(problem_of(maps->stage, {}), tiling_.tile, tiling_.tile);
     if (transposition_of(part)) return;
     pair_ = {std::move(*maps), runner_for(part, tile_for_cpu(part, one_core(resources.platform), {}), both)};
@@ -172,7 +170,7 @@ class ResidentKernel final : public Executable {
       const bool may_wait = pair_ && frame.mode == RunMode::Store && tile + 1 < tiles.end && !is_ragged(first) &&
                             !is_ragged(first_point_of(tile + 1));
       for (size_t i = 0; i + (may_wait ? 1 : 0) < steps_.size(); ++i) {
-        if (waiting && pair_ && i == pair_->maps.host) {
+        if (waiting && pair_ && i == pair_->maps.costly) {
           run_pair(*pair_, frame, first, *waiting, scratch);
         } else {
           run_step(steps_[i], frame, first, scratch, owner);
@@ -185,11 +183,11 @@ class ResidentKernel final : public Executable {
 
   void run_pair(const Pair& pair, const Frame& frame, const Dims& first, const Dims& first_before,
                 std::byte* scratch) const {
-    const Cursor of_host = origin_in_tile(steps_[pair.maps.host], frame, first, scratch);
+    const Cursor of_costly = origin_in_tile(steps_[pair.maps.costly], frame, first, scratch);
     const Cursor of_last = origin_in_tile(steps_.back(), frame, first_before, scratch);
     Cursor origin = origin_of(*pair.maps.stage, frame);
     for (int64_t field = Cursor::Addresses; const auto& [is_of_last, operand] : pair.maps.origins)
-      origin[field++] = (is_of_last ? of_last : of_host)[Cursor::Addresses + operand];
+      origin[field++] = (is_of_last ? of_last : of_costly)[Cursor::Addresses + operand];
     pair.runner->run(origin, RunMode::Store, scratch + local_bytes_);
   }
 

@@ -12,14 +12,6 @@ Cursor origin_of(const Stage& stage, const Frame& frame) {
   return origin;
 }
 
-bool has_large_outputs(const Stage& stage) {
-  // Outputs this large would only evict data that might be read again from the last cache.
-  constexpr int64_t kMinStreamedBytes = int64_t{16} << 20;
-  return std::ranges::all_of(stage.outputs.stores, [&](const Store& store) {
-    return stage.bytes_of_operand(store.operand) >= kMinStreamedBytes;
-  });
-}
-
 std::unique_ptr<Runner> plain_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings) {
   if (const auto transposition = transposition_of(problem)) return make_runner(*transposition, problem, surroundings);
   return std::visit([&](const auto& form) { return make_runner(form, problem, tiling, surroundings); },

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <ranges>
 #include <span>
 #include <vector>
 
@@ -13,6 +14,7 @@
 #endif
 
 #include "backend/cpu/abi.h"
+#include "backend/cpu/plan/costs.h"
 #include "backend/cpu/plan/form.h"
 #include "backend/cpu/plan/transposition.h"
 #include "backend/executable.h"
@@ -74,6 +76,14 @@ uint64_t run_tasks(int64_t tasks, int64_t threads, const Task& task) {
   return all;
 }
 
+/// The same for `count` pieces of work that may be tiny. Each task gets a *batch*, which is a range of their indices.
+template <class Task>
+uint64_t run_batches(int64_t count, int64_t threads, const Task& task) {
+  const int64_t size = ceil_div(count, threads * kMaxTasksPerCore);
+  return run_tasks(ceil_div(count, size), threads,
+                   [&](int64_t i) { return task(std::views::iota(i * size, std::min((i + 1) * size, count))); });
+}
+
 /// Walks one problem's tiles, and calls its compiled code.
 class Runner {
  public:
@@ -97,8 +107,6 @@ class Runner {
 };
 
 Cursor origin_of(const Stage& stage, const Frame& frame);
-/// Whether every output is too large for any cache.
-bool has_large_outputs(const Stage& stage);
 
 /// A plain runner, or one that also rescues the stage's statistics (kernel/rescue.h) if it has any.
 std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);

@@ -74,18 +74,17 @@ class ScanRunner final : public Runner {
     const Storing storing = storing_for(mode, storing_);
     if (const auto& split = code_->split) return run_split(*split, origin, storing);
 
-    const int64_t per_task = ceil_div(tiles_.chunk_count, threads_ * kMaxTasksPerCore);
-    return run_tasks(ceil_div(tiles_.chunk_count, per_task), threads_, [&](int64_t task) {
+    return run_batches(tiles_.chunk_count, threads_, [&](auto batch) {
       uint64_t failed = 0;
       std::byte* const carries = scratch != nullptr ? scratch : thread_scratch(scratch_bytes());
-      for (int64_t tile = task * per_task; tile < std::min((task + 1) * per_task, tiles_.chunk_count); ++tile) {
+      for (const int64_t tile : batch) {
         Cursor start = origin;
         const ScanCall call = call_for(tile, start, storing, carries);
         code_->start_scan(start.data(), steps_.data(), &call);
         failed |= scan_runs(0, start, call);
       }
       // A caller that lends scratch does this itself, once for many runs.
-      if (scratch == nullptr) complete_streamed_stores();
+      if (scratch == nullptr && storing == Storing::Streamed) complete_streamed_stores();
       return failed;
     });
   }

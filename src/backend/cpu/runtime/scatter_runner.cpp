@@ -54,11 +54,10 @@ class ScatterRunner final : public Runner {
     const Storing storing = storing_for(mode, Storing::Once);
     if (is_split_) return run_split(origin, storing);
 
-    const int64_t per_task = ceil_div(tiles_.chunk_count, threads_ * kMaxTasksPerCore);
-    return run_tasks(ceil_div(tiles_.chunk_count, per_task), threads_, [&](int64_t task) {
+    return run_batches(tiles_.chunk_count, threads_, [&](auto batch) {
       uint64_t failed = 0;
       const auto memory = lend_scratch(checked_mul(std::min(order_.parts, 1 + interleaved_parts_), table_bytes_));
-      for (int64_t index = task * per_task; index < std::min((task + 1) * per_task, tiles_.chunk_count); ++index) {
+      for (const int64_t index : batch) {
         failed |= run_tile(tile_at(origin, index, memory.get()), storing);
       }
       return failed;

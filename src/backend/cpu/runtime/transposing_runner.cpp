@@ -48,11 +48,9 @@ class TransposingRunner final : public Runner {
   }
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* /*scratch*/) const override {
-    const int64_t blocks = rows_.chunk_count * columns_.chunk_count;
-    const int64_t per_task = ceil_div(blocks, threads_ * kMaxTasksPerCore);
-    return run_tasks(ceil_div(blocks, per_task), threads_, [&](int64_t task) {
+    return run_batches(rows_.chunk_count * columns_.chunk_count, threads_, [&](auto batch) {
       uint64_t failed = 0;
-      for (int64_t block = task * per_task; block < std::min((task + 1) * per_task, blocks); ++block) {
+      for (const int64_t block : batch) {
         poll_caller();
         failed |= run_block(origin, block, storing_for(mode, storing_));
       }

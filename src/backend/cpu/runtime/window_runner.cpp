@@ -51,9 +51,7 @@ class WindowRunner final : public Runner {
   }
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* /*scratch*/) const override {
-    const int64_t pieces = tiles_.chunk_count * tasks_along_;
-    const int64_t per_task = ceil_div(pieces, threads_ * kMaxTasksPerCore);
-    return run_tasks(ceil_div(pieces, per_task), threads_, [&](int64_t task) {
+    return run_batches(tiles_.chunk_count * tasks_along_, threads_, [&](auto batch) {
       uint64_t failed = 0;
       WindowCall call{.run_length = length_,
                       .window = window_.length,
@@ -64,12 +62,12 @@ class WindowRunner final : public Runner {
                       .has_far_tails = has_far_tails_ ? 1 : 0,
                       .storing = storing_for(mode, storing_),
                       .states = thread_scratch(scratch_bytes_)};
-      for (int64_t piece = task * per_task; piece < std::min((task + 1) * per_task, pieces); ++piece) {
+      for (const int64_t piece : batch) {
         Cursor start = origin;
         const int64_t columns = tiles_.seek(piece / tasks_along_, start).count;
         failed |= slide(start, share_of(piece % tasks_along_, columns), call);
       }
-      complete_streamed_stores();
+      if (storing_ == Storing::Streamed) complete_streamed_stores();
       return failed;
     });
   }

@@ -33,8 +33,12 @@ LeafReader LeafReader::open(const OperandMemory& memory, const FoldForm& form, c
   const Reg& columns = cursor[Cursor::ColumnsLeft];
   if (memory.access().piece > 0) return transposed(memory, form, cursor, address, steps.near[field], length);
 
+  IrWriter& out = *address.writer;
+  if (memory.access().is_dense_factor) return {memory, address, out.integer(memory.item_bytes())};
   LeafReader reader(memory, address,
                     (form.spans_columns() ? steps.run[field] : memory.lane_stride()) * form.lanes_per_output());
+  // LLVM would load it again at every step, since it takes a prefetch for a store.
+  if (!form.spans_columns() && memory.access().step == 0) reader.fixed_ = memory.load(address, {});
   if (memory.spanned_bytes() == 0) return reader;
   if (memory.access().is_interleaved) {
     emit_prefetch(address + steps.near[field], memory.spanned_bytes());
@@ -42,7 +46,6 @@ LeafReader LeafReader::open(const OperandMemory& memory, const FoldForm& form, c
     return reader;
   }
 
-  IrWriter& out = *address.writer;
   Reg ahead = steps.near[field];
   Reg stride = reader.step_stride_;
   if (form.has_output_per_lane()) {
@@ -85,6 +88,7 @@ LeafReader LeafReader::transposed(const OperandMemory& memory, const FoldForm& f
 }
 
 Reg LeafReader::load(const StepNumber& step, const LaneCount& lanes) const {
+  if (fixed_) return *fixed_;
   if (!deinterleaved_.empty()) return deinterleaved_[step.number().known.value_or(0)];
   return memory_.load(step.address(address_, step_stride_), is_copy_ ? LaneCount() : lanes);
 }

@@ -59,8 +59,9 @@ class LeafReader {
     Reg step_stride;
   };
   std::optional<Prefetch> prefetch_;
-  bool is_copy_ = false;  ///< Then every lane may be loaded.
-  Regs deinterleaved_;    ///< The vector of every step, if they are loaded already.
+  std::optional<Reg> fixed_;  ///< The value, if it is the same at every step.
+  bool is_copy_ = false;      ///< Then every lane may be loaded.
+  Regs deinterleaved_;        ///< The vector of every step, if they are loaded already.
 };
 
 }  // namespace tilefold::cpu

@@ -4,8 +4,8 @@
 
 namespace tilefold::cpu {
 
-/// The loads and stores of a deep scan on one interval. A vector holds one step of every lane's stretch, so operands
-/// are transposed through the stack.
+/// The loads and stores of one interval of a scan in stretches. A vector holds one step of every lane's stretch, so
+/// operands are transposed through the stack.
 class Stretches {
  public:
   /// For the `length` elements of the strip from `first` on.
