@@ -59,8 +59,20 @@ def _along(name: str, shape: Shape, axis: Any, dtype: str = "float32", **more: A
     )
 
 
-def _softmax_case(shape: Shape, dtype: str) -> Case:
-    return Case(_label("softmax", shape, dtype), (shape,), dtype, fold.softmax, lambda x: x.softmax(-1), _softmax)
+def _log_softmax(xp: Any, x: Any) -> Any:
+    shifted = x - x.max(-1, keepdims=True)
+    return shifted - xp.log(xp.exp(shifted).sum(-1, keepdims=True))
+
+
+def _add_transposed(_: Any, a: Any, b: Any) -> Any:
+    return a + b.T
+
+
+def _softmax_case(shape: Shape, dtype: str, name: str = "softmax") -> Case:
+    in_numpy = _softmax if name == "softmax" else _log_softmax
+    return Case(
+        _label(name, shape, dtype), (shape,), dtype, getattr(fold, name), lambda x: getattr(x, name)(-1), in_numpy
+    )
 
 
 def _layer_norm_case(shape: Shape, dtype: str) -> Case:
@@ -84,17 +96,30 @@ CASES = [
     _along("sum", ROWS, 0),
     _along("sum", (2**21, 64), 1, cub="row_sums"),
     _along("sum", (32768, 8192), 1, "float16"),
+    _along("sum", (4096, 50257), 1, "bfloat16"),
     _along("max", ROWS, 1),
     _along("argmax", ROWS, 1),
     _along("var", ROWS, 1),
     _along("var", (256, 128, 56, 56), (0, 2, 3)),
     _softmax_case(ROWS, "float32"),
     _softmax_case((2**19, 256), "float32"),
+    _softmax_case(ROWS, "bfloat16"),
+    _softmax_case((8192, 32768), "bfloat16"),
+    _softmax_case((4096, 32768), "float32"),
+    _softmax_case((1024, 128256), "float32"),
+    _softmax_case((2048, 128256), "bfloat16"),
+    _softmax_case((4096, 50257), "bfloat16", "log_softmax"),
+    _softmax_case((2**17, 1001), "float32"),
     _layer_norm_case((2**17, 1024), "float32"),
     _layer_norm_case((32768, 8192), "float16"),
+    _layer_norm_case((32768, 4096), "bfloat16"),
+    _layer_norm_case((2048, 65536), "bfloat16"),
+    _formula(_add_transposed, (8192, 8192), (8192, 8192))._replace(is_bound_by_memory=False),
     _formula(_add_rms_norm, ROWS, ROWS, ROWS[-1:]),
     _formula(_cosine, (2**17, 768), (2**17, 768)),
     _along("cumsum", ROWS, 1),
+    _along("cumsum", ROWS, 1, "bfloat16"),
+    _along("cumsum", (32768, 4097), 1),
     _along("cumsum", ROWS, 0, is_bound_by_memory=False),
-    _along("cumsum", (2**27,), 0, cub="cumsum", is_bound_by_memory=False),
+    _along("cumsum", (2**27,), 0, cub="cumsum"),
 ]

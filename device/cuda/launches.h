@@ -5,6 +5,8 @@
 #include <cuda_runtime.h>
 
 #include <initializer_list>
+#include <map>
+#include <mutex>
 #include <vector>
 
 #include "kernels.h"
@@ -28,8 +30,11 @@ class Launches {
     for (const void* array : arrays) {
       if (word(array) % 16 != 0) error_ = "an array is not aligned to 16 bytes";
     }
-    if (error_ == nullptr && workspace_bytes > 0) note(cudaMallocAsync(&workspace_, workspace_bytes, stream));
-    if (error_ == nullptr && checks > 0) note(cudaMemsetAsync(workspace_, 0, 8 * checks, stream));
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    if (checks > 0) note(cudaStreamIsCapturing(stream, &capture));
+    if (capture != cudaStreamCaptureStatusNone) error_ = "a call that checks its data cannot be captured in a graph";
+    if (error_ == nullptr && workspace_bytes > 0) allocate(workspace_bytes);
+    if (checks > 0) clear(0, 8 * checks);
   }
   Launches(const Launches&) = delete;
   Launches& operator=(const Launches&) = delete;
@@ -40,15 +45,20 @@ class Launches {
   int64_t workspace() const { return word(workspace_); }
   const char* error() const { return error_; }
 
+  /// Fills a part of the workspace with zeros.
+  void clear(size_t offset, size_t bytes) {
+    if (error_ == nullptr) note(cudaMemsetAsync(static_cast<char*>(workspace_) + offset, 0, bytes, stream_));
+  }
+
   template <class Parameter>
-  void add(void (*kernel)(Parameter), unsigned blocks, int shared_bytes,
+  void add(void (*kernel)(Parameter), unsigned blocks, unsigned threads, int shared_bytes,
            const int64_t (&words)[sizeof(Parameter) / sizeof(int64_t)]) {
     // A kernel must opt in to more shared memory than this.
     constexpr int kUsualSharedBytes = 48 << 10;
     if (error_ == nullptr && shared_bytes > kUsualSharedBytes)
       note(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
     void* parameter = const_cast<int64_t*>(words);
-    if (error_ == nullptr) note(cudaLaunchKernel(kernel, blocks, kThreads, &parameter, shared_bytes, stream_));
+    if (error_ == nullptr) note(cudaLaunchKernel(kernel, blocks, threads, &parameter, shared_bytes, stream_));
   }
 
   /// Makes `message` the error if that check has failed. The first call waits for the stream.
@@ -62,6 +72,30 @@ class Launches {
   }
 
  private:
+  /// The default pool frees its memory at every synchronisation, and changing that would affect the whole program.
+  cudaMemPool_t pool_of(int device) {
+    static std::mutex mutex;
+    static std::map<int, cudaMemPool_t> pools;
+    const std::lock_guard<std::mutex> guard(mutex);
+    cudaMemPool_t& pool = pools[device];
+    if (pool != nullptr) return pool;
+    cudaMemPoolProps properties = {};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    properties.location.id = device;
+    uint64_t spare_bytes = uint64_t{256} << 20;
+    note(cudaMemPoolCreate(&pool, &properties));
+    if (error_ == nullptr) note(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &spare_bytes));
+    return pool;
+  }
+
+  void allocate(size_t bytes) {
+    int device = 0;
+    note(cudaGetDevice(&device));
+    cudaMemPool_t pool = pool_of(device);
+    if (error_ == nullptr) note(cudaMallocFromPoolAsync(&workspace_, bytes, pool, stream_));
+  }
+
   void note(cudaError_t status) {
     if (error_ == nullptr && status != cudaSuccess) error_ = cudaGetErrorString(status);
   }

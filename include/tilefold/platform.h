@@ -33,11 +33,12 @@ struct TILEFOLD_API Platform {
   int64_t min_core_bytes = 0;
   /// Local memory is a cache, so tiles are read in place rather than copied in.
   bool is_cpu = false;
-  /// A core is a CUDA multiprocessor, and local memory a block's maximum shared memory. No other field is used.
+  /// A core is a CUDA multiprocessor, and local memory a block's maximum shared memory. Of the other fields, only
+  /// `sub_blocks` is used.
   bool is_gpu = false;
 
   int64_t max_bursts = 0;  ///< The maximum rows in one copy into local memory; 0 for no limit.
-  int64_t sub_blocks = 1;  ///< The cores that share one block of a launch.
+  int64_t sub_blocks = 1;  ///< The cores that share one block of a launch or, on a GPU, one cluster.
 
   // The limits on a vector function: a chain of operations that pass their values in registers.
   int64_t max_chain = 7;      ///< 0 for no limit.

@@ -34,6 +34,19 @@ struct TILEFOLD_API Spec {
   Dims stride_bytes;
 };
 
+struct Device;
+
+/// Lends Tilefold a program's own memory on a GPU, so that two pools do not compete for it.
+class DeviceAllocator {
+ public:
+  /// The memory must be aligned to 256 bytes. It is dropped as soon as the work that uses it has been queued, so it may
+  /// be reused only in the order of the device's stream.
+  virtual std::shared_ptr<void> allocate(int64_t bytes, const Device& device) const = 0;
+
+ protected:
+  ~DeviceAllocator() = default;
+};
+
 /// Where an array's memory is: on the host, unless it is made by `cuda`.
 struct Device {
   /// `stream` is a `cudaStream_t`, in whose order the array is ready. A call queues its work there, and does not wait.
@@ -43,6 +56,8 @@ struct Device {
 
   int32_t ordinal = -1;
   void* stream = nullptr;
+  /// If the call's first array has one, its results and temporaries come from there.
+  const DeviceAllocator* allocator = nullptr;
 };
 
 /// DLPack's `DLTensor`, matched by its fields so that any version of dlpack.h will do.

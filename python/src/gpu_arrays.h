@@ -12,9 +12,10 @@ namespace tilefold::python {
 struct GpuArray {
   MutableView view;
   std::shared_ptr<void> owner;
-  /// What makes and exports results of its kind: a Library of _gpu.py.
+  /// What makes and exports results of its kind: a Library of _arrays/gpu.py.
   nb::object library;
   nb::object source;  ///< That library's own array.
+  bool is_read_only = false;
 };
 
 /// Null for any other object.

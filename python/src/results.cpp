@@ -30,6 +30,8 @@ nb::object new_gpu_array(nb::handle like, const Spec& spec) {
 MutableView writable_view_of(nb::handle out) {
   if (PyArray_Check(out.ptr()) && !PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out.ptr())))
     throw ValueError("out is read-only");
+  if (const GpuArray* array = as_gpu_array(out); array != nullptr && array->is_read_only)
+    throw ValueError("out is read-only");
   return view_of(out);
 }
 

@@ -1,6 +1,6 @@
 // What the engine asks of a back end. A call whose plan is not cached goes through it in four steps:
 //
-//   program  = fuse_graph(graph, ..., backend.traits().fusion_limits)
+//   program  = fuse_graph(graph, ..., backend.fusion_limits(platform))
 //   backend.traits().support.check(program)     refuses what the back end lacks
 //   plan     = backend.plan({..., program, ...})   chooses tiles, and compiles nothing
 //   compiled = plan->compile()                  gives the executables that each call then runs
@@ -97,6 +97,8 @@ class BackendImpl {
 
   /// The machine that a call is planned for, given the `platform` option in `settings`.
   virtual Platform platform_for(const Settings& settings) const = 0;
+  /// The declared limits, with those that depend on the machine.
+  virtual FusionLimits fusion_limits(const Platform& /*platform*/) const { return traits_.fusion_limits; }
   virtual std::unique_ptr<BackendPlan> plan(const PlanRequest& request) const = 0;
 
   /// The files of a stand-alone project, with one instance for each example. Only for a back end that the registry

@@ -86,6 +86,12 @@ bool works_in_place(const Program& program, int64_t input, int64_t output) {
   });
 }
 
+void expect_data(const CallArguments& arguments) {
+  const auto lacks_data = [](const auto* view) { return view->data == nullptr && view->size() > 0; };
+  if (std::ranges::any_of(arguments.arrays, lacks_data) || std::ranges::any_of(arguments.outs, lacks_data))
+    throw TypeError("an array has no data; only explain takes a Spec");
+}
+
 }  // namespace
 
 Call::Call(const Formula& formula, const CallArguments& arguments)
@@ -150,6 +156,11 @@ void Call::plan_again(const Formula& formula) {
 
 void Call::run(void* const* results, const std::shared_ptr<void>& owner) const {
   if (is_host(device_)) return store(results, owner);
+  // On a GPU, a null address would make every later call of the process fail, other libraries' too.
+  expect_data(arguments_);
+  for (int64_t i = 0; i < result_count(); ++i) {
+    if (results[i] == nullptr && result(i).size() > 0) throw TypeError("a result was given no memory");
+  }
   order_streams(arguments_, device_, Turn::Before);
   store(results, owner);
   order_streams(arguments_, device_, Turn::After);
@@ -174,10 +185,7 @@ void Call::store(void* const* results, const std::shared_ptr<void>& owner) const
 }
 
 std::vector<Array> Call::run() const {
-  const auto lacks_data = [](const auto* view) { return view->data == nullptr && view->size() > 0; };
-  if (std::ranges::any_of(arguments_.arrays, lacks_data) || std::ranges::any_of(arguments_.outs, lacks_data)) {
-    throw TypeError("an array has no data; only explain takes a Spec");
-  }
+  expect_data(arguments_);
   std::vector<Array> results;
   SmallVector<void*, 4> addresses;
   for (int64_t i = 0; i < result_count(); ++i) {

@@ -75,7 +75,7 @@ Settings settings_for(const Device& device) {
 
 std::shared_ptr<void> allocate_for(const Spec& dense, const Device& device, int64_t place) {
   const int64_t bytes = checked_mul(dense.size(), bytes_of(dense.dtype));
-  return is_host(device) ? allocate(bytes, place) : memory_of(device).allocate(bytes, device.stream);
+  return is_host(device) ? allocate(bytes, place) : memory_of(device).allocate_on(device, bytes);
 }
 
 void copy_array(const View& from, const MutableView& to) {
@@ -90,7 +90,7 @@ Array uploaded(const View& array, const Device& device) {
   if (array.size() == 0) return Array({nullptr, array, device});
   const auto [begin, end] = bounds_of(array);
   DeviceMemory& memory = memory_of(device);
-  const std::shared_ptr<void> copy = memory.allocate(end - begin, device.stream);
+  const std::shared_ptr<void> copy = memory.allocate_on(device, end - begin);
   memory.upload(copy.get(), std::bit_cast<void*>(begin), end - begin, device.stream);
   return Array({static_cast<std::byte*>(copy.get()) + (reinterpret_cast<intptr_t>(array.data) - begin), array, device},
                copy);

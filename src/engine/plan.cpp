@@ -83,7 +83,7 @@ PlannedProgram::PlannedProgram(const Graph& graph, Binding bound, const CallArgu
     : binding(std::move(bound)) {
   const DefaultFloatMode mode;
   const BackendImpl& backend = implementation_of(settings.backend);
-  program = program_for(graph, binding, arguments, backend.traits().fusion_limits);
+  program = program_for(graph, binding, arguments, backend.fusion_limits(settings.platform));
   backend.traits().support.check(program);
   backend_plan = backend.plan({graph, binding, program, settings, advisor});
 }

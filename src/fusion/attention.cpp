@@ -4,7 +4,7 @@
 #include <set>
 
 #include "fusion/matrix_products.h"
-#include "scalar/float_parts.h"
+#include "fusion/patterns.h"
 
 namespace tilefold {
 namespace {
@@ -45,27 +45,8 @@ class Matcher {
     return std::ranges::all_of(terms, [&](Term term) { return readers_[term.node].size() == 1; });
   }
 
-  /// Whether the node applies just this operation to all its operands, in their order, and perhaps to a constant.
-  bool is(Term term, Op op) const {
-    const auto* map = graph_[term].as<MapNode>();
-    if (map == nullptr || map->step) return false;
-    const Function& function = map->function;
-    const Instruction& last = function.instructions[function.results[0]];
-    int64_t params = 0;
-    for (const int operand : last.operands()) {
-      const Instruction& own = function.instructions[operand];
-      if (own.op != Op::Constant && (own.op != Op::Param || std::cmp_not_equal(own.immediate, params++))) return false;
-    }
-    return last.op == op && params == info_of(op).arity - (op == Op::Select ? 1 : 0);
-  }
-
-  /// Whether the node is `where(mask, x, -inf)`.
-  bool is_masked(Term term) const {
-    if (!is(term, Op::Select)) return false;
-    const Function& function = graph_[term].as<MapNode>()->function;
-    const Instruction& otherwise = function.instructions[function.instructions[function.results[0]].slots[2]];
-    return otherwise.op == Op::Constant && Number{otherwise.dtype, otherwise.immediate}.as_double() == -kInfinity;
-  }
+  bool is(Term term, Op op) const { return applies(graph_[term], op); }
+  bool is_masked(Term term) const { return is_masked_exponent(graph_[term]); }
 
   const ReduceNode* fold_along(Term term, int64_t axis) const {
     const auto* reduce = graph_[term].as<ReduceNode>();
@@ -88,7 +69,7 @@ class Matcher {
   }
 
   bool match_peak(Attention& found) const {
-    if (!is(found.exponentials, Op::Exp) && !is(found.exponentials, Op::ExpNonpositive)) return false;
+    if (!is_exponential(graph_[found.exponentials])) return false;
     const Term exponent = graph_[found.exponentials].operands[0];
     const Term difference = is_masked(exponent) ? graph_[exponent].operands[1] : exponent;
     if (!is(difference, Op::Sub)) return false;

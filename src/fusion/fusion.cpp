@@ -3,6 +3,7 @@
 #include "fusion/grouping.h"
 #include "fusion/networks.h"
 #include "fusion/online_softmax.h"
+#include "fusion/shifted_sums.h"
 #include "fusion/stage_writer.h"
 #include "fusion/window_scans.h"
 #include "support/arithmetic.h"
@@ -40,6 +41,9 @@ std::set<int> spilled(const Placement& placement, const Program& program, int64_
 Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const Spec* const> outs,
                    const FusionLimits& limits) {
   if (const auto online = limits.has_online_softmax ? with_online_softmax(graph, binding) : std::nullopt)
+    return fuse_graph(online->graph, online->binding, outs, limits);
+  if (const auto online =
+          limits.longest_held_row ? with_shifts_after_sums(graph, binding, *limits.longest_held_row) : std::nullopt)
     return fuse_graph(online->graph, online->binding, outs, limits);
   const std::optional<Graph> plain = limits.rescues ? std::nullopt : std::optional(graph.without_rescues());
   const Graph& fused = plain ? *plain : graph;

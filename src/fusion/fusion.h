@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "graph/binding.h"
@@ -27,11 +28,13 @@ struct FusionLimits {
   bool isolates_products = false;
   /// Whether attention over many keys takes them a chunk at a time. The shapes must then have no symbols.
   bool has_online_softmax = true;
+  /// If set, a softmax of longer rows sums their exponentials in the same sweep that finds their peaks.
+  std::optional<int64_t> longest_held_row = {};
 };
 
 /// Turns a graph into kernels, for the shapes and strides of one call. `outs` is either empty, or has for each output
-/// the layout that the caller has chosen, or null. The passes are, in order: online_softmax.h, layouts.h, epilogues.h,
-/// placement.h, stage_writer.h and grouping.h.
+/// the layout that the caller has chosen, or null. The passes are, in order: online_softmax.h, shifted_sums.h,
+/// layouts.h, epilogues.h, placement.h, stage_writer.h and grouping.h.
 ///
 /// For example, `x / x.sum(1, keepdims=True)` becomes one kernel that is tiled over rows. Its first stage folds each
 /// row into a local temporary, and its second divides by that.

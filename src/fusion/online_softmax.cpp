@@ -4,6 +4,7 @@
 #include <map>
 
 #include "fusion/attention.h"
+#include "fusion/patterns.h"
 #include "scalar/float_parts.h"
 #include "support/arithmetic.h"
 
@@ -62,7 +63,7 @@ class Slicer {
     }
     if (is_large && node.as<StateNode>() != nullptr && is_simple_fold(graph_[node.operands[0]]))
       return sliced(node.operands[0], axis);
-    has_failed_ = has_failed_ || (is_large && takes_a_fold(term));
+    has_failed_ = has_failed_ || (is_large && takes_a_sweep(graph_, term));
     const auto integer = [&](int64_t value) { return graph_.constant(Number::from_signed(DType::Int64, value)); };
     return graph_.slice(term, axis, integer(first_), integer(end_), integer(1));
   }
@@ -73,13 +74,6 @@ class Slicer {
 
   static bool is_simple_fold(const Node& node) {
     return node.as<ReduceNode>() != nullptr && !node.is_series() && node.state_dtypes().size() == 1;
-  }
-
-  bool takes_a_fold(Term term) const {
-    const std::vector<bool> is_needed = graph_.needed_by({term});
-    return std::ranges::any_of(graph_.nodes(), [&](const Node& node) {
-      return is_needed[node.result.node] && !node.is_host_scalar && node.sweeps();
-    });
   }
 
   Graph& graph_;

@@ -28,7 +28,7 @@ Platform ascend(std::string_view name, int64_t cores, int64_t unified_buffer_byt
 }
 
 /// The SXM card. Its cores are multiprocessors, its local memory is a block's maximum shared memory, its block is the
-/// widest load, and its vector is a warp of float32.
+/// widest load, its vector is a warp of float32, and its sub-blocks are the blocks of a cluster.
 Platform h100() {
   return {.name = "h100",
           .cores = 132,
@@ -37,6 +37,7 @@ Platform h100() {
           .cache_line_bytes = 128,
           .vector_bytes = 128,
           .is_gpu = true,
+          .sub_blocks = 8,
           .max_chain = 0};
 }
 

@@ -49,23 +49,28 @@ Spec detail::dlpack_spec(int code, int bits, int lanes, int rank, const int64_t*
   return spec;
 }
 
-DLManagedTensor* to_dlpack(const MutableView& view, std::shared_ptr<void> owner) {
+template <class Managed>
+Managed* to_dlpack(const MutableView& view, std::shared_ptr<void> owner) {
   struct Exported {
     std::vector<int64_t> shape;
     std::vector<int64_t> strides;
     std::shared_ptr<void> owner;
-    DLManagedTensor managed = {};
+    Managed managed = {};
   };
   auto* const exported = new Exported{{view.shape.begin(), view.shape.end()}, {}, std::move(owner)};
   for (const int64_t stride : view.stride_bytes) exported->strides.push_back(stride / bytes_of(view.dtype));
   const DLDevice device = view.device.is_cuda() ? DLDevice{kDLCUDA, view.device.ordinal} : DLDevice{kDLCPU, 0};
   const DLDataType dtype = {static_cast<uint8_t>(dlpack_code(view.dtype)),
                             static_cast<uint8_t>(8 * bytes_of(view.dtype)), 1};
-  exported->managed = {
-      {view.data, device, static_cast<int>(view.rank()), dtype, exported->shape.data(), exported->strides.data(), 0},
-      exported,
-      [](DLManagedTensor* done) { delete static_cast<Exported*>(done->manager_ctx); }};
-  return &exported->managed;
+  Managed& managed = exported->managed;
+  managed.dl_tensor = {
+      view.data, device, static_cast<int>(view.rank()), dtype, exported->shape.data(), exported->strides.data(), 0};
+  managed.manager_ctx = exported;
+  managed.deleter = [](Managed* done) { delete static_cast<Exported*>(done->manager_ctx); };
+  return &managed;
 }
+
+template DLManagedTensor* to_dlpack(const MutableView&, std::shared_ptr<void>);
+template VersionedTensor* to_dlpack(const MutableView&, std::shared_ptr<void>);
 
 }  // namespace tilefold

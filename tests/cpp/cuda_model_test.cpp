@@ -20,8 +20,9 @@ namespace {
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-/// Runs one block with 1 KiB of shared memory, `s`, and as much global memory, `g`. Gives the first word of that.
-std::function<int32_t()> planted(const std::string& body) {
+/// Runs one cluster. Each block has 1 KiB of shared memory, `s`, and there is as much
+/// global memory, `g`. Gives the first word of that.
+std::function<int32_t()> planted(const std::string& body, int64_t blocks = 1) {
   const std::string text = R"(#include "kernels.h"
       namespace tilefold::gpu::tilefold_kernels {
       struct Words { int64_t address; };
@@ -31,11 +32,25 @@ std::function<int32_t()> planted(const std::string& body) {
         const int32_t t = threadIdx.x;)" +
                            body + "}}\n";
   const std::shared_ptr<const Module> code = model().load({text, {"run"}, kit_files()});
-  return [code] {
+  return [code, blocks] {
     const std::shared_ptr<void> memory = model().allocate(1024, nullptr);
-    code->launch(0, 1, 1024, std::array{reinterpret_cast<int64_t>(memory.get())}, nullptr);
+    code->launch(0, {blocks, kGpuThreads, 1024, blocks}, std::array{reinterpret_cast<int64_t>(memory.get())}, nullptr);
     return *static_cast<int32_t*>(memory.get());
   };
+}
+
+TEST(CudaModel, CatchesFaultsOfClusters) {
+  const std::string stored = "write(s + t, t + 7 * int32_t(blockIdx.x)); ";
+  const std::string visit = "const int32_t seen = read_from_block(s + t, 1); ";
+  EXPECT_EQ(planted(stored + "sync_cluster(); " + visit + "sync_cluster(); write(g + t, seen);", 2)(), 7);
+  for (const auto& [body, message] : std::initializer_list<std::pair<std::string, const char*>>{
+           {stored + "__syncthreads(); " + visit + "sync_cluster();", "had not stored before the cluster's barrier"},
+           {stored + "sync_cluster(); " + visit, "may end while its cluster reads"},
+           {"if (blockIdx.x == 0) sync_cluster();", "which others never reach"},
+           {"while (load_acquire(pointer<uint32_t>(words.address)) != 1) {}",
+            "waits for a block that has not started"}}) {
+    EXPECT_THAT(planted(body, 2), ThrowsMessage<DeviceFault>(HasSubstr(message)));
+  }
 }
 
 TEST(CudaModel, CatchesPlantedFaults) {

@@ -37,7 +37,7 @@ def logs_of(function, *args, platform="h100"):
     kernels = fold.explain(function, *args, platform=platform).kernels
     jobs = [(kernel.source, architecture) for kernel in kernels for architecture in (80, 90)]
     with ThreadPoolExecutor(2) as pool:
-        logs = list(pool.map(lambda job: fold._core.compile_for_gpu(*job), jobs))
+        logs = list(pool.map(lambda job: fold._core.compile_for_gpu(*job)[1], jobs))
     assert all("registers" in log and "warning" not in log for log in logs), logs
     return logs
 
@@ -93,7 +93,7 @@ def statistics(x, weight, gain=2.0):
     return {"best": fold.nanargmax(x, 0), "centred": centred.T, "running": fold.cumsum(centred, None)}
 
 
-def check_launchers(path, rng, to_device, to_host, address):
+def check_launchers(path, rng, to_device, to_host, address, captured=None):
     library = ctypes.CDLL(path)
     for dtype in ("float16", "float32"):
         launch = getattr(library, f"launch_statistics_{dtype}")
@@ -102,9 +102,9 @@ def check_launchers(path, rng, to_device, to_host, address):
         with fold.options(backend="interp"):
             expected = list(fold.fuse(statistics)(x, weight, 0.5).values())
 
-        def run(x, shift=0, launch=launch, weight=weight, expected=expected):
+        def run(x, shift=0, stream=None, launch=launch, weight=weight, expected=expected):
             arrays = list(map(to_device, [x, weight, *(np.zeros(y.shape, y.dtype) for y in expected)]))
-            error = launch(*(ctypes.c_void_p(address(a) + shift) for a in arrays), ctypes.c_double(0.5), None)
+            error = launch(*(ctypes.c_void_p(address(a) + shift) for a in arrays), ctypes.c_double(0.5), stream)
             return error, list(map(to_host, arrays[2:]))
 
         error, results = run(x)
@@ -113,6 +113,8 @@ def check_launchers(path, rng, to_device, to_host, address):
             assert_matches(result, right)
         assert b"only NaN" in run(x * np.nan)[0]
         assert b"not aligned" in run(x, shift=4)[0]
+        if captured is not None:
+            assert b"cannot be captured" in run(x, stream=captured)[0]
 
 
 @pytest.fixture
@@ -133,6 +135,7 @@ def built_by_cmake(project):
 
 def test_nvcc_builds_an_emitted_project(project):
     assert ctypes.CDLL(built_by_cmake(project)).launch_statistics_float16
+    assert "sm_75" in "".join(path.read_text() for path in project.glob("build/CMakeFiles/*.dir/flags.make"))
     headers = f"-I{Path(NVCC).resolve().parents[1]}/include"
     subprocess.run(["cc", "-fsyntax-only", headers, "-x", "c", "launch_statistics.h"], cwd=project, check=True)
 
@@ -140,7 +143,9 @@ def test_nvcc_builds_an_emitted_project(project):
 def test_an_emitted_launcher_runs_on_the_hosts_threads(project, rng):
     flags = ["-std=c++20", "-w", "-fPIC", "-shared", f"-I{ROOT}/tests/data/cuda", "-x", "c++"]
     subprocess.run(["c++", *flags, "statistics.cu", "-o", "built.so"], cwd=project, check=True)
-    check_launchers(project / "built.so", rng, np.array, np.asarray, lambda array: array.ctypes.data)
+    check_launchers(
+        project / "built.so", rng, np.array, np.asarray, lambda array: array.ctypes.data, ctypes.c_void_p(1)
+    )
 
 
 @needs_a_card

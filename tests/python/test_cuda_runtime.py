@@ -20,6 +20,11 @@ def fake_folder(tmp_path_factory):
     source = ROOT / "tests/cpp/fake_cuda/fake_cuda.cpp"
     flags = ["-std=c++20", "-fPIC", "-shared", "-Wl,-soname,libcuda.so.1", f"-I{ROOT}/src"]
     subprocess.run(["c++", *flags, source, "-o", folder / "libcuda.so.1"], check=True)
+    # As in a wheel, NVRTC and its built-ins lie in a folder that the linker does not know.
+    (wheel := folder / "wheel").mkdir()
+    subprocess.run(["c++", *flags[:3], flags[-1], source, "-o", wheel / "libnvrtc.so.13"], check=True)
+    builtins = "libnvrtc-builtins.so.13.0"
+    subprocess.run(["cc", "-shared", f"-Wl,-soname,{builtins}", "-xc", "/dev/null", "-o", wheel / builtins], check=True)
     return folder
 
 
@@ -30,7 +35,7 @@ def on_fake(fake_folder, run_python):
             "LD_LIBRARY_PATH": fake_folder,
             "TMPDIR": fake_folder,
             "TILEFOLD_CACHE_DIR": fake_folder / "cache",
-            "TILEFOLD_NVRTC": fake_folder / "libcuda.so.1",
+            "TILEFOLD_NVRTC": fake_folder / "wheel/libnvrtc.so.13",
             "FAKE_CUDA_COMPILE": f"sh {DATA}/compile",
         }
         prelude = f"""
@@ -76,6 +81,8 @@ def test_our_declarations_are_nvidias():
         "kCapabilityMinor": "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR",
         "kMaxSharedBytes": "CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN",
         "kHasMemoryPools": "CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED",
+        "kHasClusters": "CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH",
+        "kStaticSharedBytes": "CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES",
         "kMaxDynamicSharedBytes": "CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES",
         "kReleaseThreshold": "CU_MEMPOOL_ATTR_RELEASE_THRESHOLD",
         "kRelaxedCapture": "CU_STREAM_CAPTURE_MODE_RELAXED",
@@ -102,6 +109,7 @@ def test_without_a_gpu_the_error_says_so():
         ({"FAKE_CUDA_INIT": 100}, "CUDA cannot start: no device is detected"),
         ({"FAKE_CUDA_VERSION": 11080}, "is for CUDA 11.8; 12.1 or later"),
         ({"FAKE_CUDA_ARCHITECTURE": 61}, "the Fake GPU is sm_61"),
+        ({"FAKE_CUDA_ARCHITECTURE": 70}, "NVRTC 13.0 does not compile for sm_70.*tilefold.cuda12"),
         ({"TILEFOLD_NVRTC": "/no/such.so"}, "NVRTC for CUDA 13 cannot be loaded .*/no/such.so.*tilefold.cuda"),
     ],
 )
@@ -109,8 +117,11 @@ def test_what_is_missing_is_named(variables, message, on_fake):
     on_fake(f"with pytest.raises(fold.DeviceError, match={message!r}): fold.sum(OnGpu(x))", **variables)
 
 
-@pytest.mark.parametrize(("architecture", "loaded"), [(80, "load_ELF 0 0"), (990, "load_ptx 0 0")])
+@pytest.mark.parametrize(
+    ("architecture", "loaded"), [(70, "load_ELF 0 0"), (80, "load_ELF 0 0"), (990, "load_ptx 0 0")]
+)
 def test_the_real_nvrtc_is_found_and_its_code_is_cached(architecture, loaded, on_fake):
+    """Of the two that are installed, only the older compiles for sm_70."""
     code = f"""
         fold.sum(OnGpu(x), 1), fold.sum(OnGpu(x[:3]), 1)
         assert notes("load_ELF", "load_ptx") == [{loaded!r}]
@@ -124,7 +135,7 @@ def test_dlpack_in_and_out_with_no_wait(on_fake):
     on_fake("""
         given = OnGpu(x, ordinal=1)
         result = fold.sum(given, 1)
-        assert (given.streams, result.__dlpack_device__()) == ([1], (2, 1))
+        assert (given.streams, result.__dlpack_device__()) == ([None], (2, 1))
         assert notes("allocate", "launch", "hold", "await") == ["allocate 1 1", "launch 1 1", "hold 1 1", "await 1 0"]
         assert_array_equal(on_host(result, stream=77), x.sum(1))
         assert notes() == ["record 1 1", "follow 1 77"]
@@ -206,8 +217,6 @@ def test_errors_leave_the_library_usable(on_fake):
             fold.sum(OnGpu(x, 5))
         with pytest.raises(ValueError, match="takes those on the host"), fold.options(backend="interp"):
             fold.sum(OnGpu(x))
-        with pytest.raises(ValueError, match="only the cpu back end"):
-            fold.tune(fold.sum, OnGpu(x))
         column = np.ones((9000, 1), np.float32)
         with pytest.raises(MemoryError, match="GPU 0 has no room for 324000000 bytes"):
             add(OnGpu(column), OnGpu(column.T))
@@ -232,15 +241,10 @@ def test_tensors_run_on_their_current_stream(on_fake):
     on_fake("""
         import torch
 
-        class Tensor(torch.Tensor):
-            is_cuda, is_cpu = True, False
-
-        to_dlpack = torch.utils.dlpack.to_dlpack
-        torch.utils.dlpack.to_dlpack = lambda tensor: moved(to_dlpack(tensor), (2, 0))
-        torch.cuda.current_stream = lambda device: types.SimpleNamespace(cuda_stream=55)
+        Tensor, lent = pretend_tensors_are_on_the_gpu(stream=55)
         plain = torch.from_numpy(x).bfloat16()
         tensor = plain.clone().as_subclass(Tensor)
-        for function in [fold.sum, lambda t: fold.cumsum(t.T, 0), lambda t: fold.cumsum(t.T, 0)]:
+        for function in [fold.sum, *[fold.fuse(lambda t: fold.cumsum(t.T, 0))] * 2]:
             result = function(tensor)
             assert type(result) is Tensor and torch.equal(result, function(plain)) and result.dtype == torch.bfloat16
             assert notes() == ["launch 0 55"]
@@ -251,7 +255,86 @@ def test_tensors_run_on_their_current_stream(on_fake):
         # When `out` overlaps an input, the result goes to a temporary first.
         assert fold.fuse(lambda t: t[::-1] + 1)(tensor, out=tensor) is tensor
         assert torch.equal(tensor, plain.flip(0) + 1)
-        assert notes() == ["allocate 0 55", "launch 0 55", "launch 0 55", "free 0 55"]
+        assert notes() == ["launch 0 55", "launch 0 55"] and not lent
+    """)
+
+
+def test_temporaries_come_from_the_arrays_own_library(on_fake):
+    on_fake("""
+        import torch
+
+        Tensor, lent = pretend_tensors_are_on_the_gpu(stream=55)
+        long = torch.ones(400_000).as_subclass(Tensor)
+        assert fold.explain(fold.sum, long).kernels[0].workspace_bytes > 0
+        assert fold.sum(long) == 400_000
+        assert notes("allocate") == [] and not lent
+        column = torch.ones(9000, 1).as_subclass(Tensor)
+        with pytest.raises(MemoryError, match="CUDA out of memory"):
+            fold.fuse(lambda a: (a * a.T).cumsum(0).cumsum(1).cumsum(0).sum())(column)
+    """)
+
+
+def test_no_kernel_gets_a_null_address(on_fake):
+    on_fake("""
+        import torch
+
+        class Hollow(OnGpu):
+            def __dlpack__(self, stream=None):
+                return without_memory(super().__dlpack__())
+
+        with pytest.raises(TypeError, match="no memory behind its elements"):
+            fold.sum(Hollow(x), 1)
+
+        class Wrapper(pretend_tensors_are_on_the_gpu(stream=55)[0]):
+            @classmethod
+            def __torch_dispatch__(cls, *_): raise NotImplementedError
+
+        with pytest.raises(TypeError, match="tensor subclass with its own __torch_dispatch__"):
+            fold.sum(torch.Tensor._make_wrapper_subclass(Wrapper, (4, 6)), 1)
+        assert notes("launch") == []
+    """)
+
+
+def test_a_kernel_with_shared_memory_of_its_own_loads(on_fake):
+    on_fake("assert_array_equal(on_host(fold.sum(OnGpu(x), 1)), x.sum(1))", FAKE_CUDA_STATIC_BYTES=32)
+
+
+def test_what_a_graph_cannot_capture_is_refused_before_any_work(on_fake):
+    on_fake("""
+        import ctypes
+
+        driver.fake_capture(ctypes.c_void_p(1))
+        assert_array_equal(on_host(fold.sum(OnGpu(x), 1, where=True)), x.sum(1))
+        for gain in (np.array(2.5), np.array(3, np.int16)):
+            assert_array_equal(on_host(fold.fuse(np.multiply)(gain, OnGpu(x))), gain * x)
+        assert notes("upload") == []
+        with pytest.raises(ValueError, match="cannot be captured in a CUDA graph, since it waits to check its data"):
+            fold.nanargmax(OnGpu(x))
+        with pytest.raises(ValueError, match="cannot be captured in a CUDA graph, since it copies an array from the host"):
+            fold.fuse(lambda a: a * x[0])(OnGpu(x))
+        assert notes("launch", "fill") == []
+    """)
+
+
+def test_dlpack_as_the_standard_has_it(on_fake):
+    on_fake("""
+        class Strict(OnGpu):
+            def __dlpack__(self, *, stream=None, max_version=None):
+                assert stream is None
+                return moved(self.data.__dlpack__(max_version=max_version), (2, 0))
+
+        frozen = x.copy()
+        frozen.flags.writeable = False
+        result = fold.sum(Strict(frozen), 1)
+        assert "dltensor_versioned" in repr(result.__dlpack__(max_version=(1, 1)))
+        assert_array_equal(on_host(result, max_version=(1, 0), dl_device=(2, 0)), x.sum(1))
+        with pytest.raises(ValueError, match="read-only"):
+            fold.fuse(lambda a: a.__iadd__(1))(Strict(frozen))
+        with pytest.raises(BufferError, match="makes no copy"):
+            result.__dlpack__(dl_device=(1, 0))
+        with pytest.raises(TypeError, match="the array is on a GPU"):
+            np.asarray(result)
+        assert_array_equal(frozen, x)
     """)
 
 

@@ -355,7 +355,7 @@ def test_on_a_gpu_the_scores_stay_in_shared_memory(either_nvrtc):  # noqa: F811
     assert (kernel["form"], kernel["workspace_bytes"]) == ("resident", 0)
     assert kernel["sub_blocks"] >= 132
     (plan,) = fold.explain(attention, *heads, platform="h100").kernels
-    log = fold._core.compile_for_gpu(re.sub('#include "custom.*', softmax(1)._options["cuda"], plan.source), 90)
+    _, log = fold._core.compile_for_gpu(re.sub('#include "custom.*', softmax(1)._options["cuda"], plan.source), 90)
     assert "registers" in log and "warning" not in log
 
 

@@ -97,8 +97,7 @@ template <class T, int kOperand, bool kIsLocal, int... kAxes, class S>
 TILEFOLD_INLINE Tile<T, sizeof...(kAxes)> tile_at(const Part<S>& part, int64_t batch) {
   const auto stride_bytes = [&](int axis) { return part.arguments.kept.axes[axis].stride_bytes[kOperand]; };
   const int64_t address = part.arguments.addresses[kOperand];
-  char* first = (kIsLocal ? part.local + address : pointer<char>(address)) +
-                static_cast<typename S::Offset>(part.origin.offsets[kOperand]);
+  char* first = (kIsLocal ? part.local + address : pointer<char>(address)) + as_signed(part.origin.offsets[kOperand]);
   for (int axis = S::kBatchRank - 1; axis >= 0; batch /= extent_of(part, axis--))
     first += batch % extent_of(part, axis) * stride_bytes(axis);
   Tile<T, sizeof...(kAxes)> tile = {reinterpret_cast<T*>(first),

@@ -27,7 +27,7 @@ struct Leaf {
       typename Pass::State of_vector = Pass::lift(values[step][0], carried);
 #pragma unroll
       for (int lane = 1; lane < kWidth; ++lane) {
-        if (places[step].has(lane)) of_vector = Pass::combine(of_vector, Pass::lift(values[step][lane], carried));
+        if (places[step].has(lane)) of_vector = Pass::add(of_vector, values[step][lane], carried);
       }
       state = Pass::combine(state, of_vector);
       count += S::kIsRagged && kWidth > 1 ? places[step].lanes : kWidth;
@@ -40,31 +40,30 @@ struct Leaf {
   typename S::Elements::Values values[S::kSteps][kWidth];
 };
 
-/// A state for each track.
+/// A state for each track, and the monoid of those.
 template <class S>
 struct States {
-  TILEFOLD_INLINE States() {
+  using State = States;
+
+  static TILEFOLD_INLINE States identity() {
+    States states;
 #pragma unroll
-    for (auto& state : tracks) state = S::Merge::identity();
+    for (auto& state : states.tracks) state = S::Merge::identity();
+    return states;
   }
 
-  TILEFOLD_INLINE void add(int track, const typename S::Merge::State& later) {
-    tracks[track] = S::Merge::combine(tracks[track], later);
-  }
-
-  TILEFOLD_INLINE void add(const States& later) {
+  static TILEFOLD_INLINE States combine(States earlier, const States& later) {
 #pragma unroll
-    for (int track = 0; track < kTracks<S>; ++track) add(track, later.tracks[track]);
+    for (int track = 0; track < kTracks<S>; ++track)
+      earlier.tracks[track] = S::Merge::combine(earlier.tracks[track], later.tracks[track]);
+    return earlier;
   }
 
-  TILEFOLD_INLINE void add_leaf(const Part<S>& part, const Place<S>& row, Range<S> range, uint32_t pitch) {
-    Place<S> places[S::kSteps];
+  static TILEFOLD_INLINE States of_leaf(const Part<S>& part, const Place<S> (&places)[S::kSteps]) {
     typename S::Elements::Loaded loaded[S::kSteps];
 #pragma unroll
-    for (int step = 0; step < S::kSteps; ++step) {
-      places[step] = part.at_reduced(row, range.begin + step * pitch, range.begin + step * pitch < range.end);
-      loaded[step] = S::Elements::load(part, places[step]);
-    }
+    for (int step = 0; step < S::kSteps; ++step) loaded[step] = S::Elements::load(part, places[step]);
+    States states;
 #pragma unroll
     for (int track = 0; track < kTracks<S>; ++track) {
       Leaf<S> leaf{places, track, {}};
@@ -74,44 +73,48 @@ struct States {
         for (int lane = 0; lane < Leaf<S>::kWidth; ++lane)
           leaf.values[step][lane] = S::Elements::compute(loaded[step], track + lane, part.arguments.scalars);
       }
-      add(track, S::fold(leaf));
+      states.tracks[track] = S::fold(leaf);
     }
+    return states;
   }
 
-  TILEFOLD_INLINE void merge(const Team<S::kRunsAlongRows>& team) {
+  template <class Team>
+  TILEFOLD_INLINE void merge() {
 #pragma unroll
-    for (auto& state : tracks) state = team.template merged<typename S::Merge>(state);
+    for (auto& state : tracks) state = Team::template merged<typename S::Merge>(state);
   }
 
   typename S::Merge::State tracks[kTracks<S>];
 };
 
-/// `add_next(run)` must add the range's next item to `run`, and advance `range.begin`.
-template <class S, class AddNext>
-TILEFOLD_INLINE States<S> merged_in_runs(const Range<S>& range, const AddNext& add_next) {
-  States<S> all;
+/// `next()` must give the states of the range's next item, and advance `range.begin`.
+template <class S, class Next>
+TILEFOLD_INLINE States<S> merged_in_runs(const Range<S>& range, const Next& next) {
+  States<S> all = States<S>::identity();
   while (range.begin < range.end) {
-    States<S> run;
+    States<S> run = States<S>::identity();
 #pragma unroll 1
-    for (int item = 0; item < kLeavesInARun && range.begin < range.end; ++item) add_next(run);
-    all.add(run);
+    for (int item = 0; item < kLeavesInARun && range.begin < range.end; ++item) run = States<S>::combine(run, next());
+    all = States<S>::combine(all, run);
   }
   return all;
 }
 
 /// Only the team's first member gets the result.
 template <class S>
-TILEFOLD_INLINE States<S> fold_range(const Part<S>& part, const Team<S::kRunsAlongRows>& team, const Place<S>& row,
-                                     Range<S> range) {
+TILEFOLD_INLINE States<S> fold_range(const Part<S>& part, const Place<S>& row, Range<S> range) {
   // Threads interleave, so that their loads coalesce. If the monoid does not commute, each takes a contiguous piece.
-  range = S::kCommutes ? Range<S>{range.begin + team.member(), range.end} : range.piece(team);
+  constexpr uint32_t kPitch = S::kCommutes ? S::kTeam : 1;
+  range = S::kCommutes ? Range<S>{range.begin + Team<S>::member(), range.end} : range.template piece<Team<S>>();
   if (!row.is_live) range.end = 0;
-  const uint32_t pitch = S::kCommutes ? team.size() : 1;
-  States<S> states = merged_in_runs(range, [&](States<S>& run) {
-    run.add_leaf(part, row, range, pitch);
-    range.begin += S::kSteps * pitch;
+  States<S> states = merged_in_runs(range, [&] {
+    Place<S> places[S::kSteps];
+#pragma unroll
+    for (int step = 0; step < S::kSteps; ++step, range.begin += kPitch)
+      places[step] = part.at_reduced(row, range.begin, range.begin < range.end);
+    return States<S>::of_leaf(part, places);
   });
-  states.merge(team);
+  states.template merge<Team<S>>();
   return states;
 }
 
@@ -123,20 +126,18 @@ TILEFOLD_INLINE void finish_row(const Part<S>& part, const Place<S>& row, const 
 /// The Base template, in which one team reduces a whole row. With no reduced points it is also the Empty template.
 template <class S>
 TILEFOLD_INLINE void fold(const Part<S>& part) {
-  const Team<S::kRunsAlongRows> team(part.arguments.team_bits);
-  for_each_row(part, team, false, [&](auto /*point*/, const Place<S>& row, uint32_t /*group*/) {
-    const States<S> states = fold_range(part, team, row, {0, part.reduced_points()});
-    if (team.member() == 0 && row.is_live) finish_row(part, row, states);
+  for_each_row<Team<S>>(part, false, [&](auto /*point*/, const Place<S>& row, uint32_t /*group*/) {
+    const States<S> states = fold_range(part, row, {0, part.reduced_points()});
+    if (Team<S>::member() == 0 && row.is_live) finish_row(part, row, states);
   });
 }
 
 /// The Group template splits each row into groups. Its first kernel writes the partial state of every group.
 template <class S>
 TILEFOLD_INLINE void fold_groups(const Part<S>& part) {
-  const Team<S::kRunsAlongRows> team(part.arguments.team_bits);
-  for_each_row(part, team, true, [&](auto point, const Place<S>& row, uint32_t group) {
-    const States<S> states = fold_range(part, team, row, Range<S>::of_group(part, group));
-    if (team.member() != 0 || !row.is_live) return;
+  for_each_row<Team<S>>(part, true, [&](auto point, const Place<S>& row, uint32_t group) {
+    const States<S> states = fold_range(part, row, Range<S>::of_group(part, group));
+    if (Team<S>::member() != 0 || !row.is_live) return;
 #pragma unroll
     for (int track = 0; track < kTracks<S>; ++track) {
       write(partial_of<typename S::Merge::State>(part, part.arguments.partials, point, group, track),
@@ -149,17 +150,15 @@ TILEFOLD_INLINE void fold_groups(const Part<S>& part) {
 template <class S>
 TILEFOLD_INLINE void merge_groups(const Part<S>& part) {
   using State = typename S::Merge::State;
-  const Team<S::kRunsAlongRows> team(part.arguments.team_bits);
-  for_each_row(part, team, false, [&](auto point, const Place<S>& row, uint32_t /*group*/) {
-    Range<S> groups = Range<S>{0, row.is_live ? static_cast<uint32_t>(part.arguments.groups) : 0}.piece(team);
-    States<S> states = merged_in_runs(groups, [&](States<S>& run) {
-#pragma unroll
-      for (int track = 0; track < kTracks<S>; ++track)
-        run.add(track, read<State>(partial_of<State>(part, part.arguments.partials, point, groups.begin, track)));
-      ++groups.begin;
+  using Mergers = Team<S, S::kMergeTeam>;
+  for_each_row<Mergers>(part, false, [&](auto point, const Place<S>& row, uint32_t /*group*/) {
+    const Range<S> all = {0, row.is_live ? static_cast<uint32_t>(part.arguments.groups) : 0};
+    Range<S> groups = all.template piece<Mergers>();
+    States<S> states = merged_in_runs(groups, [&] {
+      return read<States<S>>(partial_of<State>(part, part.arguments.partials, point, groups.begin++, 0));
     });
-    states.merge(team);
-    if (team.member() == 0 && row.is_live) finish_row(part, row, states);
+    states.template merge<Mergers>();
+    if (Mergers::member() == 0 && row.is_live) finish_row(part, row, states);
   });
 }
 

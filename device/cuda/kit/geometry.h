@@ -4,14 +4,14 @@
 
 #pragma once
 
-#include "scalars.h"
-
-#define TILEFOLD_INLINE __device__ __forceinline__
+#include "primitives.h"
 
 namespace tilefold::gpu {
 
+/// The threads of a block, unless its rows stay in registers (rows.h).
 constexpr uint32_t kThreads = 256;
-constexpr int kThreadBits = 8;
+
+struct Nothing {};
 
 // Arguments are all 64-bit words, so that the host can list them without knowing a struct's layout.
 
@@ -54,7 +54,6 @@ struct Arguments {
   int64_t lane_stride_bytes[S::kOperands];
   Axes<S::kKeptRank, S::kOperands> kept;
   Axes<S::kReducedRank, S::kOperands> reduced;
-  int64_t team_bits;    ///< Two to this power is the number of threads that share a row.
   int64_t group_steps;  ///< The reduced points of one group.
   int64_t groups;
   int64_t partials;  ///< The address of the groups' states.
@@ -72,15 +71,24 @@ struct TiledArguments {
 };
 
 /// The position of one vector in every operand. A place that is out of range is not *live*, but its offsets are still
-/// those of a valid one, so loads need no branch and can all be in flight at once.
+/// those of a valid one, so loads need no branch and can all be in flight at once. A *spare* one is computed like any
+/// other, which takes no test, and is just not stored.
 template <class S>
 struct Place {
   TILEFOLD_INLINE bool has(int lane) const { return is_live && (!S::kIsRagged || lane < lanes); }
+  TILEFOLD_INLINE bool stores(int lane) const { return has(lane) && !is_spare; }
 
-  typename S::Index offsets[S::kOperands];  ///< They wrap, and are read as signed.
+  typename S::Offset offsets[S::kOperands];  ///< They wrap, and are read as signed.
   int lanes;
   bool is_live;
+  bool is_spare = false;
+  int step = 0;  ///< Which of its thread's vectors it is, where that matters.
+  /// It lies this many elements past the offsets. Being a constant, that becomes part of each load's instruction.
+  int skipped = 0;
 };
+
+TILEFOLD_INLINE int32_t as_signed(uint32_t offset) { return static_cast<int32_t>(offset); }
+TILEFOLD_INLINE int64_t as_signed(uint64_t offset) { return static_cast<int64_t>(offset); }
 
 enum class Kind : uint8_t { Kept, Reduced, Tiles };
 
@@ -88,20 +96,24 @@ enum class Kind : uint8_t { Kept, Reduced, Tiles };
 template <class S>
 struct Part {
   using Index = typename S::Index;
+  using Offset = typename S::Offset;
 
   TILEFOLD_INLINE Place<S> at_kept(Index point, bool is_live = true) const {
     return moved<Kind::Kept>(origin, arguments.kept, point, is_live && point < kept_points());
   }
-  TILEFOLD_INLINE Place<S> at_reduced(const Place<S>& row, Index point, bool is_live) const {
-    return moved<Kind::Reduced>(row, arguments.reduced, point, is_live);
+  /// `is_whole` promises that the vector has all its lanes.
+  TILEFOLD_INLINE Place<S> at_reduced(const Place<S>& row, Index point, bool is_live, bool is_whole = false) const {
+    return moved<Kind::Reduced>(row, arguments.reduced, point, is_live, is_whole);
   }
   TILEFOLD_INLINE Index kept_points() const { return static_cast<Index>(arguments.kept.points); }
   TILEFOLD_INLINE Index reduced_points() const { return static_cast<Index>(arguments.reduced.points); }
 
   template <Kind kKind, int kRank>
-  TILEFOLD_INLINE Place<S> moved(Place<S> place, const Axes<kRank, S::kOperands>& along, Index point,
-                                 bool is_live) const {
+  TILEFOLD_INLINE Place<S> moved(Place<S> place, const Axes<kRank, S::kOperands>& along, Index point, bool is_live,
+                                 bool is_whole = false) const {
+    constexpr bool kHasVectors = kKind == (S::kRunsAlongRows ? Kind::Reduced : Kind::Kept);
     place.is_live = place.is_live && is_live;
+    Index vector = 0;
     Index rest = is_live ? point : 0;
 #pragma unroll
     for (int i = kRank - 1; i >= 0; --i) {
@@ -113,15 +125,41 @@ struct Part {
         place.is_live = false;
         step = 0;
       }
-      if (S::kIsRagged && i == kRank - 1 && kKind == (S::kRunsAlongRows ? Kind::Reduced : Kind::Kept)) {
-        const Index left = vector_elements - step * S::kLanes;
-        place.lanes = left < S::kLanes ? static_cast<int>(left) : S::kLanes;
+      if (kHasVectors && i == kRank - 1) {
+        vector = step;
+        continue;
       }
 #pragma unroll
       for (int operand = 0; operand < S::kOperands; ++operand)
-        place.offsets[operand] += step * static_cast<Index>(axis.stride_bytes[operand]);
+        place.offsets[operand] += step * static_cast<Offset>(axis.stride_bytes[operand]);
     }
+    return kHasVectors ? at_vector(place, vector, is_whole) : place;
+  }
+
+  /// A row that does not start on a vector is *peeled*: its first vector is cut short, so that the rest are aligned.
+  /// The operand S::kPhase counts the elements before the row.
+  TILEFOLD_INLINE Place<S> at_vector(Place<S> place, Index vector, bool is_whole) const {
+    Index first = vector * S::kLanes;
+    Index end = first + S::kLanes;
+    if constexpr (S::kPhase >= 0) {
+      const auto shift = static_cast<Index>(place.offsets[S::kPhase] % S::kLanes);
+      first = !is_whole && vector == 0 ? 0 : first - shift;
+      end -= shift;
+    }
+    if (S::kIsRagged && !is_whole) {
+      const bool exists = S::kPhase < 0 || first < vector_elements;
+      place.is_live = place.is_live && exists;
+      place.lanes = exists ? static_cast<int>(op::Min(end, vector_elements) - first) : 0;
+      first = exists ? first : 0;
+    }
+#pragma unroll
+    for (int operand = 0; operand < S::kOperands; ++operand) place.offsets[operand] += first * lane_stride(operand);
     return place;
+  }
+
+  /// The usual strides are constants, which become parts of the loads' instructions.
+  TILEFOLD_INLINE Offset lane_stride(int operand) const {
+    return static_cast<Offset>(S::lane_stride(operand, arguments.lane_stride_bytes[operand]));
   }
 
   const Arguments<S>& arguments;
@@ -131,6 +169,7 @@ struct Part {
   Index block;
   Index blocks;
   char* local;  ///< The tile's memory.
+  typename S::Registers* registers = nullptr;
 };
 
 template <class S>

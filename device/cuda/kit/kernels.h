@@ -10,4 +10,5 @@
 #include "custom.h"
 #include "fold.h"
 #include "halves.h"
+#include "rows.h"
 #include "scan.h"

@@ -1,20 +1,24 @@
 // Scans, by blocks with a carry. A team scans a block in its registers, and then moves on to the next.
 //
-// A long row is cut into groups instead, and takes three kernels: each group's total, the carry into each group, and
-// the results. That reads the row twice, but no block ever waits for another, and the order is fixed.
+// The blocks of a long row go to different CUDA blocks, which pass their carries on through a chain (chain.h). A few
+// long columns are cut into groups instead, and take three kernels: each group's total, the carry into each group, and
+// the results.
 
 #pragma once
 
+#include "chain.h"
 #include "map.h"
+#include "statistics.h"
 #include "team.h"
 
 namespace tilefold::gpu {
 
 /// The prefixes of neighbouring elements that one thread holds.
 ///
-/// With S::kSpreads, each earlier total is combined into every prefix as it arrives, rather than once at the end. That
-/// costs more, but the last prefix of a span is then exactly the value that the next span starts from, so a cumulative
-/// sum of non-negative values never decreases through rounding.
+/// A cumulative sum of non-negative values must never decrease through rounding. Each thread starts from exactly the
+/// value that the one before ends with, so it suffices that no prefix passes the thread's own last. A plain sum
+/// (S::kClamps) is clamped to that. With S::kSpreads, each earlier total is instead combined into every prefix as it
+/// arrives, rather than once at the end.
 template <class S>
 class Run {
  public:
@@ -24,7 +28,6 @@ class Run {
 
   TILEFOLD_INLINE void scan(const Part<S>& part, const Place<S>& place, const typename S::Elements::Loaded& loaded,
                             int track) {
-    before_ = Monoid::identity();
 #pragma unroll
     for (int i = 0; i < kLength; ++i) {
       const State element = place.has(track + i)
@@ -36,17 +39,18 @@ class Run {
 
   TILEFOLD_INLINE void follow(const State& earlier) {
     before_ = Monoid::combine(earlier, before_);
-    last_ = Monoid::combine(earlier, last_);
-#pragma unroll
-    for (int i = 0; S::kSpreads && i < kLength; ++i) prefixes_[i] = Monoid::combine(earlier, prefixes_[i]);
+    shift(earlier);
   }
 
   /// Sklansky's network: for spans of 1, 2, 4 and so on, each thread in an odd span adds the previous span's total.
-  TILEFOLD_INLINE void follow_crew(const Team<S::kRunsAlongRows>& team) {
-    for (uint32_t span = 1; span < team.crew_size(); span *= 2) {
-      const State earlier = team.from_crew_member(last_, (team.in_crew() & ~(span - 1)) - 1);
-      if ((team.in_crew() & span) != 0) follow(earlier);
+  TILEFOLD_INLINE void follow_crew() {
+#pragma unroll
+    for (uint32_t span = 1; span < Team<S>::kCrewSize; span *= 2) {
+      const State earlier = Team<S>::from_crew_member(last_, (Team<S>::in_crew() & ~(span - 1)) - 1);
+      if ((Team<S>::in_crew() & span) != 0) shift(earlier);
     }
+    before_ = Team<S>::from_crew_member(last_, Team<S>::in_crew() - 1);
+    if (Team<S>::in_crew() == 0) before_ = Monoid::identity();
   }
 
   TILEFOLD_INLINE const State& last() const { return last_; }
@@ -54,16 +58,34 @@ class Run {
   TILEFOLD_INLINE State prefix(int i) const {
     const int own = S::kIsExclusive ? i - 1 : i;
     if (own < 0) return before_;
-    return S::kSpreads ? prefixes_[own] : Monoid::combine(before_, prefixes_[own]);
+    if (own == kLength - 1) return last_;
+    if (S::kSpreads) return prefixes_[own];
+    State prefix = Monoid::combine(before_, prefixes_[own]);
+    if constexpr (S::kClamps) {
+      if (prefixes_[own].f0 <= prefixes_[kLength - 1].f0) prefix.f0 = smaller_number(prefix.f0, last_.f0);
+    }
+    return prefix;
   }
 
  private:
+  TILEFOLD_INLINE void shift(const State& earlier) {
+    last_ = Monoid::combine(earlier, last_);
+#pragma unroll
+    for (int i = 0; S::kSpreads && i < kLength; ++i) prefixes_[i] = Monoid::combine(earlier, prefixes_[i]);
+  }
+
   State before_;
   State prefixes_[kLength];
   State last_;
 };
 
-enum class Scanning : uint8_t { Row, GroupTotal, Group };
+/// The thread's vector in a block of a scan. Each crew takes a contiguous part, within which its threads interleave.
+template <class S>
+TILEFOLD_INLINE uint32_t point_in_scan(int step) {
+  return (Team<S>::crew() * S::kSteps + step) * Team<S>::kCrewSize + Team<S>::in_crew();
+}
+
+enum class Scanning : uint8_t { Row, GroupTotal, Group, Link };
 
 /// One team's scan of a row, or of one group of a row.
 template <class S, Scanning kScanning>
@@ -73,8 +95,7 @@ class RowScan {
   using Monoid = typename S::Merge;
   using State = typename Monoid::State;
 
-  TILEFOLD_INLINE RowScan(const Part<S>& part, const Team<S::kRunsAlongRows>& team, const Place<S>& row)
-      : part_(part), team_(team), row_(row) {
+  TILEFOLD_INLINE RowScan(const Part<S>& part, const Place<S>& row) : part_(part), row_(row) {
 #pragma unroll
     for (State& total : totals) total = Monoid::identity();
   }
@@ -87,24 +108,25 @@ class RowScan {
   }
 
   TILEFOLD_INLINE void scan(Range<S> range) {
-    for (; range.begin < range.end; range.begin += S::kSteps * team_.size()) scan_block(range);
+    for (; range.begin < range.end; range.begin += S::kSteps * Team<S>::kSize) scan_next(range);
   }
 
-  typename S::Carry carries[kTracks<S>];
-  State totals[kTracks<S>];  ///< The group's total so far.
-
- private:
-  using Results = typename S::Results[S::kSteps][S::kLanes];
-
-  /// Each crew takes a contiguous part of the block, within which its threads interleave.
-  TILEFOLD_INLINE void scan_block(const Range<S>& range) {
+  /// Scans the range's first block.
+  TILEFOLD_INLINE void scan_next(const Range<S>& range) {
     Place<S> places[S::kSteps];
+#pragma unroll
+    for (int step = 0; step < S::kSteps; ++step) {
+      const Index point = range.begin + point_in_scan<S>(step);
+      places[step] = part_.at_reduced(row_, point, point < range.end);
+    }
+    scan_block(places);
+  }
+
+  TILEFOLD_INLINE void scan_block(const Place<S> (&places)[S::kSteps]) {
     typename S::Elements::Loaded loaded[S::kSteps];
     typename S::Outputs::Loaded others[S::kSteps];
 #pragma unroll
     for (int step = 0; step < S::kSteps; ++step) {
-      const Index point = range.begin + (team_.crew() * S::kSteps + step) * team_.crew_size() + team_.in_crew();
-      places[step] = part_.at_reduced(row_, point, point < range.end);
       loaded[step] = S::Elements::load(part_, places[step]);
       if (kScanning != Scanning::GroupTotal) others[step] = S::Outputs::load(part_, places[step]);
     }
@@ -119,9 +141,16 @@ class RowScan {
     }
 #pragma unroll
     for (int step = 0; kScanning != Scanning::GroupTotal && step < S::kSteps; ++step) {
-      if (places[step].is_live) store_results(part_, places[step], others[step], results[step]);
+      store_results(part_, places[step], others[step], results[step]);
     }
   }
+
+  typename S::Carry carries[kTracks<S>];
+  State totals[kTracks<S>];  ///< The group's total so far.
+  const Link<S>* link = nullptr;
+
+ private:
+  using Results = typename S::Results[S::kSteps][S::kLanes];
 
   TILEFOLD_INLINE void scan_track(const Place<S>* places, const typename S::Elements::Loaded* loaded, int track,
                                   Results& results) {
@@ -130,23 +159,23 @@ class RowScan {
 #pragma unroll
     for (int step = 0; step < S::kSteps; ++step) {
       runs[step].scan(part_, places[step], loaded[step], track);
-      runs[step].follow_crew(team_);
+      runs[step].follow_crew();
       if (step > 0) runs[step].follow(total);
-      total =
-          team_.crew_size() == 1 ? runs[step].last() : team_.from_crew_member(runs[step].last(), team_.crew_size() - 1);
+      total = Team<S>::from_crew_member(runs[step].last(), Team<S>::kCrewSize - 1);
     }
-    if (team_.crews() > 1) {
+    if constexpr (Team<S>::kCrews > 1) {
       State before = Monoid::identity();
-      team_.visit_crews(State(total), true, [&](uint32_t crew, const State& of_crew) {
+      Team<S>::visit_crews(State(total), true, [&](uint32_t crew, const State& of_crew) {
         total = crew == 0 ? of_crew : Monoid::combine(total, of_crew);
-        if (crew + 1 == team_.crew()) before = total;
+        if (crew + 1 == Team<S>::crew()) before = total;
       });
 #pragma unroll
       for (Run<S>& run : runs) run.follow(before);
     }
+    if constexpr (kScanning == Scanning::Link) link->exchange(total, carries[track], totals[track]);
 #pragma unroll
     for (int step = 0; kScanning != Scanning::GroupTotal && step < S::kSteps; ++step) {
-      if (kScanning == Scanning::Group) runs[step].follow(totals[track]);
+      if (kScanning != Scanning::Row) runs[step].follow(totals[track]);
 #pragma unroll
       for (int i = 0; i < Run<S>::kLength; ++i)
         results[step][track + i] = S::finish(carries[track], runs[step].prefix(i));
@@ -173,7 +202,6 @@ class RowScan {
   }
 
   const Part<S>& part_;
-  const Team<S::kRunsAlongRows>& team_;
   const Place<S>& row_;
 };
 
@@ -192,22 +220,31 @@ TILEFOLD_INLINE Handover<S>* handover_of(const Part<S>& part, uint64_t point, ui
 /// The Base template, in which one team scans a whole row.
 template <class S>
 TILEFOLD_INLINE void scan(const Part<S>& part) {
-  const Team<S::kRunsAlongRows> team(part.arguments.team_bits);
-  for_each_row(part, team, false, [&](auto /*point*/, const Place<S>& row, uint32_t /*group*/) {
-    RowScan<S, Scanning::Row> along(part, team, row);
+  for_each_row<Team<S>>(part, false, [&](auto /*point*/, const Place<S>& row, uint32_t /*group*/) {
+    RowScan<S, Scanning::Row> along(part, row);
     along.start_carries();
     along.scan({0, part.reduced_points()});
   });
 }
 
+/// Each CUDA block scans one block of a long row.
+template <class S>
+TILEFOLD_INLINE void scan_chained(const Part<S>& part) {
+  const Link<S> link(part);
+  const Place<S> row = part.template moved<Kind::Kept>(part.origin, part.arguments.kept, link.row(), true);
+  RowScan<S, Scanning::Link> along(part, row);
+  along.link = &link;
+  along.start_carries();
+  along.scan_next({link.block() * (S::kSteps * S::kTeam), part.reduced_points()});
+}
+
 /// The Group template's first kernel, which writes each group's total.
 template <class S>
 TILEFOLD_INLINE void total_groups(const Part<S>& part) {
-  const Team<S::kRunsAlongRows> team(part.arguments.team_bits);
-  for_each_row(part, team, true, [&](auto point, const Place<S>& row, uint32_t group) {
-    RowScan<S, Scanning::GroupTotal> along(part, team, row);
+  for_each_row<Team<S>>(part, true, [&](auto point, const Place<S>& row, uint32_t group) {
+    RowScan<S, Scanning::GroupTotal> along(part, row);
     along.scan(Range<S>::of_group(part, group));
-    if (team.member() != 0 || !row.is_live) return;
+    if (Team<S>::member() != 0 || !row.is_live) return;
 #pragma unroll
     for (int track = 0; track < kTracks<S>; ++track)
       write(&handover_of(part, point, group, track)->total, along.totals[track]);
@@ -219,20 +256,20 @@ TILEFOLD_INLINE void total_groups(const Part<S>& part) {
 template <class S>
 TILEFOLD_INLINE void carry_through_groups(const Part<S>& part) {
   using State = typename S::Merge::State;
-  const Team<S::kRunsAlongRows> team(part.arguments.team_bits);
+  using Fetchers = Team<S, S::kMergeTeam>;
   const auto groups = static_cast<uint32_t>(part.arguments.groups);
-  State* const fetched = reinterpret_cast<State*>(block_memory) + team.in_block() * team.size();
-  for_each_row(part, team, false, [&](auto point, const Place<S>& row, uint32_t /*group*/) {
-    RowScan<S, Scanning::Row> along(part, team, row);
+  State* const fetched = reinterpret_cast<State*>(block_memory) + Fetchers::in_block() * Fetchers::kSize;
+  for_each_row<Fetchers>(part, false, [&](auto point, const Place<S>& row, uint32_t /*group*/) {
+    RowScan<S, Scanning::Row> along(part, row);
     along.start_carries();
 #pragma unroll
     for (int track = 0; track < kTracks<S>; ++track) {
-      for (uint32_t first = 0; first < groups; first += team.size()) {
-        const uint32_t count = row.is_live ? op::Min(groups - first, team.size()) : 0;
-        if (const uint32_t own = team.member(); own < count)
+      for (uint32_t first = 0; first < groups; first += Fetchers::kSize) {
+        const uint32_t count = row.is_live ? op::Min(groups - first, Fetchers::kSize) : 0;
+        if (const uint32_t own = Fetchers::member(); own < count)
           write(fetched + own, read<State>(&handover_of(part, point, first + own, track)->total));
         __syncthreads();
-        for (uint32_t i = 0; team.member() == 0 && i < count; ++i) {
+        for (uint32_t i = 0; Fetchers::member() == 0 && i < count; ++i) {
           write(&handover_of(part, point, first + i, track)->carry, along.carries[track]);
           along.carries[track] = S::advance(along.carries[track], read<State>(fetched + i));
         }
@@ -245,9 +282,8 @@ TILEFOLD_INLINE void carry_through_groups(const Part<S>& part) {
 /// The third kernel, which scans each group from its carry.
 template <class S>
 TILEFOLD_INLINE void scan_groups(const Part<S>& part) {
-  const Team<S::kRunsAlongRows> team(part.arguments.team_bits);
-  for_each_row(part, team, true, [&](auto point, const Place<S>& row, uint32_t group) {
-    RowScan<S, Scanning::Group> along(part, team, row);
+  for_each_row<Team<S>>(part, true, [&](auto point, const Place<S>& row, uint32_t group) {
+    RowScan<S, Scanning::Group> along(part, row);
 #pragma unroll
     for (int track = 0; track < kTracks<S>; ++track)
       along.carries[track] = read<typename S::Carry>(&handover_of(part, row.is_live ? point : 0, group, track)->carry);

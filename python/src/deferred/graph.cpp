@@ -162,6 +162,7 @@ void Value::attach(nb::handle array) {
     const GpuArray* const on_gpu = as_gpu_array(array);
     view = on_gpu != nullptr ? on_gpu->view : MutableView(nullptr, nb::cast<const Spec&>(array));
     item_bytes = bytes_of(view.dtype);
+    if (on_gpu != nullptr && on_gpu->is_read_only) is_writable = false;
   }
   hook.unlink();
   source.reset();

@@ -1,7 +1,8 @@
 """Wraps other libraries' GPU arrays as `GpuArray`s, and returns results in the caller's array type.
 
-PyTorch and CuPy have a current stream and free memory in its order, so a call runs on that stream. Any other library is
-asked through DLPack to make its array ready on the default stream, and we hold the array until our work there is done.
+PyTorch and CuPy have a current stream and free memory in its order, so a call runs on that stream, and takes its
+temporaries from their pools. Any other library is asked through DLPack to make its array ready on the default stream,
+and we hold the array until our work there is done.
 """
 
 import atexit
@@ -10,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from tilefold import _core
-from tilefold._core import GpuArray, Spec
+from tilefold._core import GpuArray, LentPool, Spec
 
 DLPACK_DEVICES = (2, 13)  # CUDA, and CUDA's managed memory.
 _LEGACY_STREAM = 1
@@ -33,8 +34,9 @@ def _memory_order(strides: tuple[int, ...]) -> tuple[list[int], list[int]]:
 
 def from_tensor(tensor: Any) -> GpuArray:
     torch = sys.modules["torch"]
-    stream = torch.cuda.current_stream(tensor.device).cuda_stream
-    return GpuArray(torch.utils.dlpack.to_dlpack(tensor), stream, True, _TORCH, tensor)
+    # Triton and Inductor ask this way too. `torch.cuda.current_stream` takes microseconds to wrap the answer.
+    stream = torch._C._cuda_getCurrentRawStream(tensor.get_device())
+    return GpuArray(torch.utils.dlpack.to_dlpack(tensor), stream, _TORCH_POOL, _TORCH, tensor)
 
 
 def _allocate_tensor(like: GpuArray, spec: Spec) -> GpuArray:
@@ -43,10 +45,26 @@ def _allocate_tensor(like: GpuArray, spec: Spec) -> GpuArray:
     return from_tensor(like.source.new_empty_strided(spec.shape, strides, dtype=dtype))
 
 
+def _take_from_torch(size: int, ordinal: int, stream: int) -> int:
+    cuda = sys.modules["torch"].cuda
+    try:
+        return int(cuda.caching_allocator_alloc(size, ordinal, stream))
+    except cuda.OutOfMemoryError as error:
+        raise MemoryError(str(error)) from error
+
+
+def _take_from_cupy(size: int, ordinal: int, _: int) -> int:
+    cuda = sys.modules["cupy"].cuda
+    with cuda.Device(ordinal):
+        memory = cuda.alloc(size)
+    _taken_from_cupy[memory.ptr] = memory
+    return int(memory.ptr)
+
+
 def from_cupy(array: Any) -> GpuArray:
     with array.device:
         stream = sys.modules["cupy"].cuda.get_current_stream().ptr
-        return GpuArray(array.__dlpack__(stream=_NO_STREAM), stream, True, _CUPY, array)
+        return GpuArray(array.__dlpack__(stream=_NO_STREAM), stream, _CUPY_POOL, _CUPY, array)
 
 
 def _allocate_cupy(like: GpuArray, spec: Spec) -> GpuArray:
@@ -56,7 +74,7 @@ def _allocate_cupy(like: GpuArray, spec: Spec) -> GpuArray:
 
 
 def from_jax(array: Any) -> GpuArray:
-    return GpuArray(array.__dlpack__(stream=_LEGACY_STREAM), _LEGACY_STREAM, False, _JAX, array)
+    return GpuArray(array.__dlpack__(stream=_LEGACY_STREAM), _LEGACY_STREAM, None, _JAX, array)
 
 
 def _allocate_jax(like: GpuArray, spec: Spec) -> GpuArray:
@@ -85,10 +103,17 @@ def _to_jax(result: GpuArray) -> Any:
 def from_dlpack(array: Any) -> GpuArray:
     """Results have the type of `array` if its library follows the array API, and are `GpuArray`s otherwise."""
     export = array.__array_namespace__().from_dlpack if hasattr(array, "__array_namespace__") else lambda result: result
-    capsule = array.__dlpack__(stream=_LEGACY_STREAM)
-    return GpuArray(capsule, _LEGACY_STREAM, False, Library(GpuArray.allocate, export), array)
+    # A stream of None is the default one, and the only value that a library must take.
+    try:
+        capsule = array.__dlpack__(stream=None, max_version=(1, 0))
+    except TypeError:  # The standard says to ask again, for a library that is older than its versions.
+        capsule = array.__dlpack__(stream=None)
+    return GpuArray(capsule, _LEGACY_STREAM, None, Library(GpuArray.allocate, export), array)
 
 
+_taken_from_cupy: dict[int, Any] = {}
+_TORCH_POOL = LentPool(_take_from_torch, lambda address: sys.modules["torch"].cuda.caching_allocator_delete(address))
+_CUPY_POOL = LentPool(_take_from_cupy, lambda address: _taken_from_cupy.pop(address, None))
 _TORCH = Library(_allocate_tensor, lambda result: result.source)
 _CUPY = Library(_allocate_cupy, lambda result: result.source)
 _JAX = Library(_allocate_jax, _to_jax)

@@ -17,7 +17,7 @@ class JobPlan final : public BackendPlan {
       : program_(request.program),
         settings_(request.settings),
         backend_(backend),
-        job_(program_, settings_.platform, settings_.block_length) {}
+        job_(program_, settings_.platform, settings_.block_length, request.advisor) {}
 
   std::vector<KernelPlan> describe() const override { return describe_job(program_, job_, settings_.platform); }
   CompiledProgram compile() const override {
@@ -39,6 +39,7 @@ Platform CudaBackend::platform_for(const Settings& settings) const {
   Platform chosen = settings.platform;
   chosen.is_gpu = true;
   chosen.local_bytes = std::min(chosen.local_bytes, own.local_bytes);
+  chosen.sub_blocks = std::min(chosen.sub_blocks, own.sub_blocks);
   return chosen;
 }
 
@@ -48,7 +49,10 @@ std::unique_ptr<BackendPlan> CudaBackend::plan(const PlanRequest& request) const
 
 SourceFiles CudaBackend::emit(std::span<const Example> examples, const ArgumentNames& names,
                               const EmitArgs& args) const {
-  return cuda::emit(examples, names, args, Platform::named("h100"));
+  // Without clusters, the project builds for older cards too.
+  Platform platform = Platform::named("h100");
+  platform.sub_blocks = 1;
+  return cuda::emit(examples, names, args, platform);
 }
 
 void CudaBackend::clear_caches() const { forget_modules(); }

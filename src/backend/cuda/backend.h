@@ -12,6 +12,7 @@ class CudaBackend : public BackendImpl {
  public:
   /// The GPU's own numbers, unless the `platform` option names something other than a CPU.
   Platform platform_for(const Settings& settings) const override;
+  FusionLimits fusion_limits(const Platform& platform) const override { return fusion_limits_for(platform); }
   std::unique_ptr<BackendPlan> plan(const PlanRequest& request) const override;
   SourceFiles emit(std::span<const Example> examples, const ArgumentNames& names, const EmitArgs& args) const override;
   void clear_caches() const override;

@@ -7,17 +7,22 @@
 namespace tilefold::cuda {
 namespace {
 
-constexpr ReasonTexts kCudaReasons = {.split_scan =
-                                          "groups of blocks are totalled first, and then scanned from their carries"};
+constexpr ReasonTexts kCudaReasons = {
+    .split_scan = "each takes a part of the run, and the totals of the parts before give its carry"};
 
 std::string order_text(const GpuStage& stage, const GpuSchedule& schedule) {
-  const std::string vectors = fmt::format("{} of {}", counted(schedule.steps, "vector"), stage.lanes);
-  if (stage.stage->is_map()) return fmt::format("each thread takes {}", vectors);
-  const std::string warps = schedule.team == kGpuThreads ? "a block" : counted(schedule.team / kGpuWarp, "warp");
+  const std::string vectors =
+      fmt::format("{} of {}{}", counted(schedule.steps, "vector"), stage.lanes, stage.is_peeled() ? ", peeled," : "");
+  const std::string_view noun = stage.runs_along_rows ? "row" : "column";
+  if (stage.stage->is_map())
+    return fmt::format("each thread takes {}{}", vectors, stage.is_crosswise() ? ", crosswise" : "");
+  if (schedule.cluster > 1)
+    return fmt::format("a cluster of {} blocks for each {}; each thread takes {}", schedule.cluster, noun, vectors);
+  const std::string warps =
+      schedule.team == schedule.block_threads ? "a block" : counted(schedule.team / kGpuWarp, "warp");
   const bool has_warps = stage.runs_along_rows && schedule.team >= kGpuWarp;
   return fmt::format("{} for each {}; each thread takes {} at a time",
-                     has_warps ? warps : counted(schedule.team, "thread"), stage.runs_along_rows ? "row" : "column",
-                     vectors);
+                     has_warps ? warps : counted(schedule.team, "thread"), noun, vectors);
 }
 
 /// The box that comes nearest to a run of `points` consecutive points along the axes of one kind, kept or reduced.
@@ -40,22 +45,26 @@ StageReport report_of(const GpuKernel& kernel, size_t index, const Platform& pla
   StageReport report{GpuStage(stage.stage).layout, {}, {}, order_text(stage, schedule)};
   report.axis_stride = axis_strides_of(report.layout, stage.operands[0].dtype);
 
-  const int64_t block_length = schedule.team * schedule.steps * stage.lanes / stage.tracks();
-  const int64_t rows = kGpuThreads / schedule.team * stage.tracks() * (stage.stage->is_map() ? schedule.steps : 1);
+  const int64_t block_length = schedule.cluster * schedule.team * schedule.steps * stage.lanes / stage.tracks();
+  const int64_t rows = schedule.block_threads / schedule.team * stage.tracks() *
+                       (stage.stage->is_map() && !schedule.held ? schedule.steps : 1);
   const std::vector<int64_t> extents = extents_of(report.layout);
   const TileSpace space(extents.data(), static_cast<int>(extents.size()));
+  const bool is_group = schedule.is_group() && !stage.stage->is_map();
   Tiling& tiling = report.tiling;
-  tiling = {.key = {schedule.is_group(), report.layout.emptiness != Emptiness::None},
+  tiling = {.key = {is_group, report.layout.emptiness != Emptiness::None},
             .data = space.describe(cut_at(space, kKept, kernel.is_tiled() ? stage.layout.output_count : rows),
                                    cut_at(space, kReduced, block_length)),
             .local = {{"states", std::max(schedule.scratch_bytes, schedule.merge_scratch_bytes)}},
             .workspace_bytes = schedule.partial_bytes,
             .block_length = block_length};
   TilingData& data = tiling.data;
-  data.a_chunk_count = kernel.is_tiled() ? kernel.tile_count : schedule.blocks / schedule.groups;
+  data.a_chunk_count =
+      kernel.is_tiled() ? kernel.tile_count : schedule.blocks / (is_group ? schedule.groups : schedule.cluster);
+  tiling.solution = schedule.held ? kernel.solution : schedule.solution;
   if (!stage.has_results) data = {};
   deal_to_cores(data, platform.cores);
-  if (schedule.is_group()) {
+  if (is_group) {
     data.r_group_count = schedule.groups;
     data.used_cores = std::min(schedule.blocks, platform.cores);
   }
@@ -77,16 +86,23 @@ std::vector<KernelPlan> describe_job(const Program& program, const Job& job, con
       reports.push_back(report_of(planned, i, platform));
     const bool is_resident = planned.residency == Residency::Resident;
     KernelPlan& plan = plans.emplace_back(
-        summarizer.summarize(kernel, reports, planned.is_tiled(), is_resident ? planned.tile_bytes : 0));
+        summarizer.summarize(kernel, reports, planned.is_one_launch(), is_resident ? planned.tile_bytes : 0));
     if (planned.residency == Residency::Spilled) {
       plan.workspace_bytes = planned.blocks * planned.tile_bytes;
       plan.reasons.back() = "shared memory cannot hold a tile, so each block keeps its own in the workspace";
     }
+    if (planned.residency == Residency::Held) {
+      plan.form = "held";
+      plan.reasons.resize(1);
+      plan.reasons.emplace_back(
+          "each thread holds its part of a row in registers, from the first load to the last store");
+    }
     summarizer.describe_sharing(kernel, planned.blocks, plan);
     for (size_t i = 0; i < planned.stages.size(); ++i) {
       const Stage& stage = *planned.stages[i].stage;
-      for (int64_t operand = 0;
-           stage.has_scan() && planned.schedules[i].is_group() && operand < std::ssize(stage.operands); ++operand)
+      const bool is_read_twice =
+          stage.has_scan() && planned.schedules[i].is_group() && !planned.schedules[i].is_chained;
+      for (int64_t operand = 0; is_read_twice && operand < std::ssize(stage.operands); ++operand)
         plan.bytes_read += stage.elements.loads(operand) ? stage.bytes_of_operand(operand) : 0;
     }
     if (!part.launches.empty()) plan.source = unit_of(part, accesses_of(part)).text;

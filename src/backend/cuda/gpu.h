@@ -23,6 +23,13 @@ struct Unit {
   bool has_bodies = false;  ///< Whether it includes a user's source, which then takes the blame for an error.
 };
 
+struct LaunchSize {
+  int64_t blocks = 0;
+  int64_t threads = 0;       ///< In each block.
+  int64_t shared_bytes = 0;  ///< Likewise, apart from what a custom body declares.
+  int64_t cluster = 1;       ///< The blocks that run together. The kernel's source says so too.
+};
+
 /// A unit's kernels, loaded. Each has one parameter, which is made of 64-bit words.
 class Module {
  public:
@@ -32,7 +39,7 @@ class Module {
   virtual ~Module() = default;
 
   /// `function` is an index into Unit::functions.
-  virtual void launch(int64_t function, int64_t blocks, int64_t shared_bytes, std::span<const int64_t> words,
+  virtual void launch(int64_t function, const LaunchSize& size, std::span<const int64_t> words,
                       Stream stream) const = 0;
 };
 
@@ -44,6 +51,8 @@ class Gpu : public DeviceMemory {
   virtual Platform platform() const { return Platform::named("h100"); }
   virtual std::shared_ptr<const Module> load(const Unit& unit) = 0;
   virtual void zero(void* address, int64_t bytes, Stream stream) = 0;
+  /// Throws a ValueError if the stream is being captured in a graph, which could not do this.
+  virtual void expect_no_capture(Stream /*stream*/, std::string_view /*action*/) const {}
   virtual void download(void* to, const void* from, int64_t bytes, Stream stream) = 0;
 };
 

@@ -16,9 +16,9 @@ constexpr int64_t kMaxParameterBytes = 32764;
 using Words = std::vector<Word>;
 using Fields = std::vector<Launch::Field>;
 
-Words plain_words(const std::vector<int64_t>& values, int64_t factor = 1) {
+Words plain_words(const std::vector<int64_t>& values) {
   Words words;
-  for (const int64_t value : values) words.push_back({value * factor});
+  for (const int64_t value : values) words.push_back({value});
   return words;
 }
 
@@ -37,7 +37,7 @@ void add_axes(const GpuStage& stage, std::string_view kind, const std::vector<Ax
   for (const Axis& axis : axes) {
     fields.push_back({"axis: steps as a divisor, strides",
                       concat(divisor_words(stage.steps_along(axis), stage.needs_wide_indices() ? 64 : 32),
-                             plain_words(axis.stride_bytes, &axis == &stage.vector_axis() ? stage.lanes : 1))});
+                             plain_words(axis.stride_bytes))});
   }
 }
 
@@ -57,6 +57,8 @@ class JobWriter {
     for (Job::Part& part : job_.parts) {
       if (part.kernel.is_tiled()) {
         add_tiled(part);
+      } else if (part.kernel.is_one_launch()) {
+        add_held(part);
       } else {
         for (int64_t i = 0; i < std::ssize(part.kernel.stages); ++i) add_streaming(part, i);
       }
@@ -70,7 +72,7 @@ class JobWriter {
   /// The workspace key of a step's partial states or spilled tiles. It is negative, so it differs from any buffer's.
   static int64_t own_key(int64_t step) { return -1 - step; }
 
-  /// A step is a streaming stage or a tiled kernel.
+  /// A step is a streaming stage, or a kernel that is one launch.
   void lay_out_workspace() {
     Lifetimes lifetimes;
     int64_t step = 0;
@@ -85,7 +87,7 @@ class JobWriter {
         }
         lifetimes.note(own_key(step), spilled_bytes + kernel.schedules[i].partial_bytes, step);
         if (!kernel.stages[i].stage->outputs.checks.empty()) job_.checked.push_back(kernel.stages[i].stage);
-        if (!kernel.is_tiled() || i + 1 == kernel.stages.size()) ++step;
+        if (!kernel.is_one_launch() || i + 1 == kernel.stages.size()) ++step;
       }
     }
     workspace_ = lifetimes.packed(kAllocationAlignment);
@@ -94,7 +96,8 @@ class JobWriter {
   }
 
   bool is_temporary(const Operand& operand) const {
-    return !operand.is_index() && !operand.is_local && program_.buffers[operand.buffer].kind == Buffer::Kind::Temporary;
+    return operand.has_buffer() && !operand.is_local &&
+           program_.buffers[operand.buffer].kind == Buffer::Kind::Temporary;
   }
 
   Word in_workspace(int64_t key, int64_t offset = 0) const {
@@ -107,28 +110,27 @@ class JobWriter {
       if (is_temporary(operand)) {
         words.push_back(in_workspace(operand.buffer, operand.offset_bytes));
       } else if (operand.is_local) {
-        words.push_back({kernel.local_offsets.at(operand.buffer) + operand.offset_bytes});
+        words.push_back({kernel.is_tiled() ? kernel.local_offsets.at(operand.buffer) + operand.offset_bytes : 0});
       } else {
         words.push_back(
-            {operand.offset_bytes, operand.is_index() ? Word::Plus::Nothing : Word::Plus::Buffer, operand.buffer});
+            {operand.offset_bytes, operand.has_buffer() ? Word::Plus::Buffer : Word::Plus::Nothing, operand.buffer});
       }
     }
     return words;
   }
 
-  Fields arguments(const GpuKernel& kernel, int64_t index, int64_t team) const {
+  Fields arguments(const GpuKernel& kernel, int64_t index) const {
     const GpuStage& stage = kernel.stages[index];
     const GpuSchedule& schedule = kernel.schedules[index];
     Fields fields = {{"addresses", addresses(kernel, stage)},
                      {"lane strides", plain_words(stage.vector_axis().stride_bytes)}};
     add_axes(stage, "kept", stage.kept, fields);
     add_axes(stage, "reduced", stage.reduced, fields);
-    fields.push_back(
-        {"team bits, group steps, groups", plain_words({ceil_log2(team), schedule.group_steps, schedule.groups})});
+    fields.push_back({"group steps, groups", plain_words({schedule.group_steps, schedule.groups})});
     const auto checked = std::ranges::find(job_.checked, stage.stage);
     fields.push_back(
         {"partials, failures",
-         {schedule.is_group() ? in_workspace(own_key(step_)) : Word(),
+         {schedule.partial_bytes > 0 ? in_workspace(own_key(step_)) : Word(),
           checked != job_.checked.end() ? Word{8 * (checked - job_.checked.begin()), Word::Plus::Workspace} : Word()}});
     fields.push_back({"limits", limit_words(stage, false)});
     Words scalars;
@@ -142,13 +144,20 @@ class JobWriter {
     const Stage& stage = *part.kernel.stages[index].stage;
     const auto add = [&](const char* function) {
       part.launches.push_back(
-          {function, index, schedule.blocks, schedule.scratch_bytes, arguments(part.kernel, index, schedule.team)});
+          {function, index, {schedule.blocks, kGpuThreads, schedule.scratch_bytes}, arguments(part.kernel, index)});
     };
-    if (schedule.is_group()) {
+    if (part.kernel.stages[index].is_crosswise()) {
+      add("map_crosswise");
+    } else if (schedule.is_chained) {
+      add("scan_chained");
+      part.launches.back().cleared_offset = in_workspace(own_key(step_)).value;
+      part.launches.back().cleared_bytes = schedule.partial_bytes;
+    } else if (schedule.is_group()) {
       add(stage.has_folds() ? "fold_groups" : "total_groups");
-      part.launches.push_back({stage.has_folds() ? "merge_groups" : "carry_through_groups", index,
-                               schedule.merge_blocks, schedule.merge_scratch_bytes,
-                               arguments(part.kernel, index, schedule.merge_team)});
+      part.launches.push_back({stage.has_folds() ? "merge_groups" : "carry_through_groups",
+                               index,
+                               {schedule.merge_blocks, kGpuThreads, schedule.merge_scratch_bytes},
+                               arguments(part.kernel, index)});
       if (stage.has_scan()) add("scan_groups");
     } else if (part.kernel.stages[index].has_results) {
       add(base_template(stage));
@@ -156,14 +165,23 @@ class JobWriter {
     ++step_;
   }
 
+  void add_held(Job::Part& part) {
+    const GpuKernel& kernel = part.kernel;
+    const GpuSchedule& shared = kernel.schedules[0];
+    Launch launch{"rows", 0, {kernel.blocks, shared.block_threads, kernel.scratch_bytes, shared.cluster}};
+    for (int64_t i = 0; i < std::ssize(kernel.stages); ++i) launch.fields = concat(launch.fields, arguments(kernel, i));
+    part.launches.push_back(std::move(launch));
+    ++step_;
+  }
+
   void add_tiled(Job::Part& part) {
     const GpuKernel& kernel = part.kernel;
     const Word local =
         kernel.residency == Residency::Spilled ? in_workspace(own_key(step_)) : Word{kernel.scratch_bytes};
-    Launch launch{"tiles", 0, kernel.blocks, kernel.shared_bytes()};
+    Launch launch{"tiles", 0, {kernel.blocks, kGpuThreads, kernel.shared_bytes()}};
     launch.fields.push_back({"tiles, their memory, their size", {{kernel.tile_count}, local, {kernel.tile_bytes}}});
     for (int64_t i = 0; i < std::ssize(kernel.stages); ++i) {
-      launch.fields = concat(launch.fields, arguments(kernel, i, kernel.schedules[i].team));
+      launch.fields = concat(launch.fields, arguments(kernel, i));
       add_axes(kernel.stages[i], "tile", kernel.stages[i].tiles, launch.fields);
       launch.fields.push_back({"limits in the last tile", limit_words(kernel.stages[i], true)});
     }
@@ -172,8 +190,8 @@ class JobWriter {
   }
 
   static void check_limits(const Launch& launch) {
-    if (launch.blocks > kMaxBlocks)
-      fail<ValueError>("a kernel needs {} blocks, and CUDA launches at most {}", launch.blocks, kMaxBlocks);
+    if (launch.size.blocks > kMaxBlocks)
+      fail<ValueError>("a kernel needs {} blocks, and CUDA launches at most {}", launch.size.blocks, kMaxBlocks);
     if (const int64_t bytes = 8 * launch.word_count(); bytes > kMaxParameterBytes) {
       fail<ValueError>("a kernel has so many operands and axes that they take {} bytes, and CUDA passes at most {}",
                        bytes, kMaxParameterBytes);
@@ -203,9 +221,9 @@ const char* base_template(const Stage& stage) {
                      });
 }
 
-Job::Job(const Program& program, const Platform& platform, std::optional<int64_t> block_length) {
+Job::Job(const Program& program, const Platform& platform, std::optional<int64_t> block_length, Advisor& advisor) {
   for (const Kernel& kernel : program.kernels)
-    parts.push_back({plan_gpu_kernel(program, kernel, platform, block_length)});
+    parts.push_back({plan_gpu_kernel(program, kernel, platform, block_length, advisor)});
   JobWriter(program, *this).write();
 }
 

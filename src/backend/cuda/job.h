@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/cuda/gpu.h"
 #include "backend/cuda/plan/kernel.h"
 
 namespace tilefold::cuda {
@@ -38,10 +39,12 @@ struct Launch {
   int64_t word_count() const;
 
   std::string function;  ///< The template that it runs.
-  int64_t stage = 0;     ///< The stage that it runs. Unused in a tiled kernel, whose launch runs them all.
-  int64_t blocks = 0;
-  int64_t shared_bytes = 0;
+  int64_t stage = 0;     ///< The stage that it runs. Unused if the kernel is one launch.
+  LaunchSize size;
   std::vector<Field> fields = {};
+  /// A part of the workspace that must be zeros when it starts.
+  int64_t cleared_offset = 0;
+  int64_t cleared_bytes = 0;
 };
 
 /// The template in device/cuda/kit that runs the stage without splitting R: "map", "fold", "scan" or "custom".
@@ -56,7 +59,7 @@ struct Job {
   };
 
   /// Throws a ValueError if a launch would be past one of CUDA's limits.
-  Job(const Program& program, const Platform& platform, std::optional<int64_t> block_length);
+  Job(const Program& program, const Platform& platform, std::optional<int64_t> block_length, Advisor& advisor);
 
   std::vector<Part> parts;
   /// The stages that have checks. The workspace begins with a word for each, which must start as zero, and in which

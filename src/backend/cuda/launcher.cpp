@@ -35,16 +35,18 @@ class Launcher final : public Executable {
   }
 
   void run(const Frame& frame) const override {
-    if (frame.device.is_cuda()) return launch(frame.buffers, frame.scalars, frame.device.stream);
+    if (frame.device.is_cuda()) return launch(frame.buffers, frame.scalars, frame.device);
     const Mirror mirror(gpu_, arrays_, frame.buffers);
-    launch(mirror.addresses().data(), frame.scalars, nullptr);
+    launch(mirror.addresses().data(), frame.scalars, {});
     if (frame.mode != RunMode::DryRun) mirror.fetch_outputs();
   }
 
  private:
-  void launch(void* const* buffers, const uint64_t* scalars, Stream stream) const {
+  void launch(void* const* buffers, const uint64_t* scalars, const Device& device) const {
+    const Stream stream = device.stream;
+    if (!job_.checked.empty()) gpu_.expect_no_capture(stream, "waits to check its data");
     const std::shared_ptr<void> workspace =
-        job_.workspace_bytes > 0 ? gpu_.allocate(job_.workspace_bytes, stream) : nullptr;
+        job_.workspace_bytes > 0 ? gpu_.allocate_on(device, job_.workspace_bytes) : nullptr;
     const auto resolved = [&](const Word& word) {
       if (word.plus == Word::Plus::Nothing) return word.value;
       if (word.plus == Word::Plus::Scalar) return static_cast<int64_t>(scalars[word.index]);
@@ -62,7 +64,9 @@ class Launcher final : public Executable {
         for (const Launch::Field& field : each.fields) {
           for (const Word& word : field.words) words.push_back(resolved(word));
         }
-        code.launch(function++, each.blocks, each.shared_bytes, {words.begin(), words.end()}, stream);
+        if (each.cleared_bytes > 0)
+          gpu_.zero(static_cast<std::byte*>(workspace.get()) + each.cleared_offset, each.cleared_bytes, stream);
+        code.launch(function++, each.size, {words.begin(), words.end()}, stream);
       }
     }
     if (!failures.empty()) gpu_.download(failures.data(), workspace.get(), 8 * std::ssize(failures), stream);

@@ -39,8 +39,10 @@ std::string c_expression(const Instruction& instruction, DType from, const Texts
   if (dialect == Dialect::Cuda && is_maths(instruction.op)) return call(maths_name(instruction.op, dtype));
   switch (instruction.op) {
     case Op::Param:
-    case Op::Load:
     case Op::Constant: break;
+    case Op::Load:
+      return dtype == DType::Bool ? call("load_clamped<uint8_t>") + " != 0"
+                                  : call(fmt::format("load_clamped<{}>", c_type(dtype, dialect)));
     case Op::Gcd: return helper("Gcd");
     case Op::Cast: return c_cast(x[0], from, dtype, dialect);
     case Op::Bitcast: return helper("Bitcast");
@@ -142,7 +144,7 @@ std::string c_string(std::string_view text) {
 }
 
 std::vector<std::string> print_c(const Function& function, const std::vector<std::string>& arguments, TextWriter& out,
-                                 Dialect dialect) {
+                                 Dialect dialect, Substitute substitute) {
   Texts values;
   int64_t named = 0;
   for (const Instruction& instruction : function.instructions) {
@@ -153,8 +155,11 @@ std::vector<std::string> print_c(const Function& function, const std::vector<std
     }
     Texts operands;
     for (const int operand : instruction.operands()) operands.push_back(values[operand]);
+    const std::string_view callee = substitute != nullptr ? substitute(instruction) : "";
+    const DType from = function.instructions[instruction.slots[0]].dtype;
     out.line("const {} {} = {};", c_type(instruction.dtype, dialect), values.emplace_back(fmt::format("v{}", named++)),
-             c_expression(instruction, function.instructions[instruction.slots[0]].dtype, operands, dialect));
+             callee.empty() ? c_expression(instruction, from, operands, dialect)
+                            : fmt::format("{}({})", callee, comma_separated(operands, std::identity())));
   }
   Texts results;
   for (const int result : function.results) results.push_back(values[result]);

@@ -15,6 +15,9 @@ enum class Dialect : uint8_t {
   Cuda,  ///< A half is held as its bits, and the maths functions are ours, which the caller defines.
 };
 
+/// The name of a function to call for an instruction, in place of the usual expression, or an empty string.
+using Substitute = std::string_view (*)(const Instruction&);
+
 /// The type that holds a value of the dtype in emitted C++.
 std::string_view c_type(DType dtype, Dialect dialect = Dialect::Host);
 
@@ -33,6 +36,6 @@ std::string c_string(std::string_view text);
 ///   const float v0 = a * b;
 ///   const float v1 = v0 + 1.0f;
 std::vector<std::string> print_c(const Function& function, const std::vector<std::string>& arguments, TextWriter& out,
-                                 Dialect dialect = Dialect::Host);
+                                 Dialect dialect = Dialect::Host, Substitute substitute = nullptr);
 
 }  // namespace tilefold

@@ -1,8 +1,9 @@
-// A stand-in for libcuda and NVRTC, with two GPUs whose memory is the host's. It refuses a call without the right
-// context, and notes each that has a stream. Its NVRTC builds with the command in FAKE_CUDA_COMPILE.
+// A stand-in for libcuda and NVRTC, with two GPUs whose memory is the host's. It refuses what NVIDIA's documents
+// forbid, and notes each call that has a stream. Its NVRTC builds with the command in FAKE_CUDA_COMPILE.
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdlib>
@@ -11,6 +12,7 @@
 #include <fstream>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,9 +23,14 @@ namespace {
 
 using tilefold::cuda::Address;
 using tilefold::cuda::Handle;
-using Entry = void (*)(unsigned blocks, const void* parameter);
+using Entry = void (*)(unsigned blocks, unsigned threads, const void* parameter);
 
+constexpr int kInvalidValue = 1;
 constexpr int kInvalidContext = 201;
+constexpr int kUnsupportedInCapture = 900;
+constexpr int kNoBuiltins = 7;
+constexpr int kSharedBytes = 99 << 10;
+constexpr int kUsualSharedBytes = 48 << 10;
 constexpr size_t kMemoryBytes = 64 << 20;
 
 /// Also a context and a pool.
@@ -33,6 +40,14 @@ thread_local int capture_mode = 0;
 std::mutex mutex;
 std::string notes;
 std::map<Address, size_t> allocations;
+std::set<Handle> captured_streams;
+bool takes_notes = true;
+
+struct Function {
+  Entry entry = nullptr;  ///< Null for the real NVRTC's code, which never runs.
+  int static_bytes = 0;
+  int max_dynamic_bytes = 0;
+};
 
 int setting(const char* name, int otherwise) {
   const char* const text = std::getenv(name);
@@ -41,6 +56,7 @@ int setting(const char* name, int otherwise) {
 
 int note(const std::string& call, Handle stream = nullptr) {
   if (contexts.empty()) return kInvalidContext;
+  if (!takes_notes) return 0;
   const std::lock_guard guard(mutex);
   notes += call + ' ' + std::to_string(*static_cast<int*>(contexts.back())) + ' ' +
            std::to_string(reinterpret_cast<intptr_t>(stream)) + '\n';
@@ -71,6 +87,8 @@ const char* fake_notes() {
   return taken.c_str();
 }
 size_t fake_allocation_count() { return allocations.size(); }
+void fake_capture(Handle stream) { captured_streams.insert(stream); }
+void fake_stop_notes() { takes_notes = false; }
 size_t fake_context_depth() { return contexts.size(); }
 
 int cuInit(unsigned) { return setting("FAKE_CUDA_INIT", 0); }
@@ -86,7 +104,7 @@ int cuDeviceGetName(char* name, int length, int) {
 int cuDeviceGetAttribute(int* value, int attribute, int) {
   const int architecture = setting("FAKE_CUDA_ARCHITECTURE", 90);
   const std::map<int, int> values = {
-      {16, 4}, {75, architecture / 10}, {76, architecture % 10}, {97, 99 << 10}, {115, 1}};
+      {16, 4}, {75, architecture / 10}, {76, architecture % 10}, {97, kSharedBytes}, {115, 1}, {120, 0}};
   return give(value, values.at(attribute));
 }
 int cuDevicePrimaryCtxRetain(Handle* context, int device) { return give(context, &gpus.at(device)); }
@@ -106,12 +124,24 @@ int cuModuleLoadData(Handle* module, const void* image) {
   return note(text.find(".entry") != std::string_view::npos ? "load_ptx" : "load_" + std::string(text.substr(1, 3)));
 }
 int cuModuleGetFunction(Handle* function, Handle module, const char* name) {
-  return give(function, module != nullptr ? dlsym(module, (std::string("run_") + name).c_str()) : nullptr);
+  void* const entry = module != nullptr ? dlsym(module, (std::string("run_") + name).c_str()) : nullptr;
+  const int static_bytes = setting("FAKE_CUDA_STATIC_BYTES", 0);
+  return give(function, new Function{reinterpret_cast<Entry>(entry), static_bytes, kUsualSharedBytes - static_bytes});
 }
-int cuFuncSetAttribute(Handle, int, int) { return contexts.empty() ? kInvalidContext : 0; }
-int cuLaunchKernel(Handle function, unsigned blocks, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                   Handle stream, void** parameters, void**) {
-  if (function != nullptr) reinterpret_cast<Entry>(function)(blocks, parameters[0]);
+int cuFuncGetAttribute(int* value, int, Handle function) {
+  return contexts.empty() ? kInvalidContext : give(value, static_cast<Function*>(function)->static_bytes);
+}
+int cuFuncSetAttribute(Handle function, int, int value) {
+  auto& own = *static_cast<Function*>(function);
+  if (contexts.empty()) return kInvalidContext;
+  return own.static_bytes + value > kSharedBytes ? kInvalidValue : give(&own.max_dynamic_bytes, value);
+}
+int cuLaunchKernel(Handle function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned,
+                   unsigned shared_bytes, Handle stream, void** parameters, void**) {
+  const auto& own = *static_cast<Function*>(function);
+  if (blocks == 0 || threads == 0 || threads > 1024 || std::cmp_greater(shared_bytes, own.max_dynamic_bytes))
+    return kInvalidValue;
+  if (own.entry != nullptr) own.entry(blocks, threads, parameters[0]);
   return note("launch", stream);
 }
 
@@ -141,7 +171,14 @@ int cuMemsetD8Async(Address address, unsigned char value, size_t bytes, Handle s
   std::memset(memory_at(address), value, bytes);
   return note("fill", stream);
 }
+int cuMemsetD32Async(Address address, unsigned value, size_t count, Handle stream) {
+  if (address % 4 != 0) return kInvalidValue;
+  std::fill_n(static_cast<unsigned*>(memory_at(address)), count, value);
+  return note("fill", stream);
+}
+/// A real graph would take the copy, and read the host's address again at each replay.
 int cuMemcpyHtoDAsync_v2(Address to, const void* from, size_t bytes, Handle stream) {
+  if (captured_streams.contains(stream)) return kUnsupportedInCapture;
   std::memcpy(memory_at(to), from, bytes);
   return note("upload", stream);
 }
@@ -149,7 +186,10 @@ int cuMemcpyDtoHAsync_v2(void* to, Address from, size_t bytes, Handle stream) {
   std::memcpy(to, memory_at(from), bytes);
   return note("download", stream);
 }
-int cuStreamSynchronize(Handle stream) { return note("wait", stream); }
+int cuStreamIsCapturing(Handle stream, int* status) { return give(status, captured_streams.contains(stream) ? 1 : 0); }
+int cuStreamSynchronize(Handle stream) {
+  return captured_streams.contains(stream) ? kUnsupportedInCapture : note("wait", stream);
+}
 int cuEventCreate(Handle* event, unsigned flags) { return give(event, &gpus.at(flags & 1)); }
 int cuEventRecord(Handle event, Handle stream) { return note(event == gpus.data() ? "record" : "hold", stream); }
 int cuStreamWaitEvent(Handle stream, Handle, unsigned) { return note("follow", stream); }
@@ -173,6 +213,8 @@ int nvrtcDestroyProgram(Handle* program) {
   return 0;
 }
 int nvrtcCompileProgram(Handle program, int, const char* const*) {
+  // Like the wheel of 13.0, it looks for this only where the linker does.
+  if (dlopen("libnvrtc-builtins.so.13.0", RTLD_NOW | RTLD_NOLOAD) == nullptr) return kNoBuiltins;
   return std::system(("$FAKE_CUDA_COMPILE " + folder_of(program).string()).c_str());
 }
 int nvrtcGetProgramLogSize(Handle, size_t* size) { return give(size, 0); }

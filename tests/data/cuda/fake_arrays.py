@@ -25,8 +25,19 @@ def notes(*calls):
 
 def moved(capsule, device):
     """A DLTensor's device follows its data pointer."""
-    (ctypes.c_int * 2).from_address(_pointer_in(capsule, b"dltensor") + 8)[:] = device
+    (ctypes.c_int * 2).from_address(_tensor_in(capsule) + 8)[:] = device
     return capsule
+
+
+def without_memory(capsule):
+    ctypes.c_void_p.from_address(_tensor_in(capsule)).value = None
+    return capsule
+
+
+def _tensor_in(capsule):
+    if "dltensor_versioned" in repr(capsule):
+        return _pointer_in(capsule, b"dltensor_versioned") + 32
+    return _pointer_in(capsule, b"dltensor")
 
 
 class OnGpu:
@@ -51,5 +62,31 @@ class _OnHost(NamedTuple):
         return self.capsule
 
 
-def on_host(array, stream=-1):
-    return np.from_dlpack(_OnHost(moved(array.__dlpack__(stream=stream), (1, 0))))
+def on_host(array, stream=-1, **options):
+    return np.from_dlpack(_OnHost(moved(array.__dlpack__(stream=stream, **options), (1, 0))))
+
+
+def pretend_tensors_are_on_the_gpu(stream):
+    """Gives a class of PyTorch's tensors, and the addresses that its stand-in allocator has lent."""
+    import torch
+
+    class Tensor(torch.Tensor):
+        is_cuda, is_cpu = True, False
+        __torch_function__ = torch._C._disabled_torch_function_impl
+
+        def new_empty_strided(self, *args, **kwargs):
+            return torch.Tensor.new_empty_strided(self, *args, **kwargs).as_subclass(Tensor)
+
+    def take(size, ordinal, on_stream):
+        assert (ordinal, on_stream) == (0, stream)
+        if size > 2**26:
+            raise torch.cuda.OutOfMemoryError("CUDA out of memory")
+        memory = np.empty(size + 256, np.uint8)
+        lent[address := memory.ctypes.data + -memory.ctypes.data % 256] = memory
+        return address
+
+    lent, to_dlpack = {}, torch.utils.dlpack.to_dlpack
+    torch.utils.dlpack.to_dlpack = lambda tensor: moved(to_dlpack(tensor), (2, 0))
+    torch._C._cuda_getCurrentRawStream = lambda ordinal: stream
+    torch.cuda.caching_allocator_alloc, torch.cuda.caching_allocator_delete = take, lent.pop
+    return Tensor, lent

@@ -50,10 +50,11 @@ alignas(16) char block_memory[cuda_sim::kMaxSharedBytes];
 #define __forceinline__ inline
 #define __noinline__
 #define __launch_bounds__(...)
+#define __cluster_dims__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define threadIdx (cuda_sim_machine->thread)
 #define blockIdx (cuda_sim_machine->block)
-#define blockDim (cuda_sim::Dimension{256})
+#define blockDim (cuda_sim_machine->block_size)
 #define warpSize 32
 #define gridDim (cuda_sim_machine->grid)
 #define TILEFOLD_WATCH cuda_sim_machine->watch
@@ -81,14 +82,40 @@ template <class T>
 T __shfl_up_sync(uint32_t mask, T value, uint32_t delta) {
   return __shfl_sync(mask, value, static_cast<int>(threadIdx.x - (threadIdx.x % warpSize >= delta ? delta : 0)));
 }
+inline uint32_t __ballot_sync(uint32_t mask, bool vote) {
+  uint32_t votes = (vote ? 1U : 0U) << threadIdx.x % warpSize;
+  for (int span = 1; span < warpSize; span *= 2) votes |= __shfl_xor_sync(mask, votes, span);
+  return votes;
+}
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline uint32_t __umulhi(uint32_t a, uint32_t b) { return static_cast<uint32_t>(uint64_t{a} * b >> 32); }
 inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return static_cast<uint64_t>(__uint128_t{a} * b >> 64); }
 
-/// It need not be atomic, because only one simulated thread runs at a time.
+// These need not be atomic, because only one simulated thread runs at a time.
+template <class T>
+T atomicAdd(T* word, T amount) {
+  TILEFOLD_WATCH(word, sizeof(*word), sizeof(*word), true);
+  return (*word += amount) - amount;
+}
 inline void atomicOr(unsigned long long* word, unsigned long long bits) {
   TILEFOLD_WATCH(word, sizeof(*word), sizeof(*word), true);
   *word |= bits;
 }
+
+namespace tilefold::gpu {
+
+// The primitives of kit/primitives.h.
+inline void store_release(uint32_t* address, uint32_t value) { cuda_sim_machine->store_release(address, value); }
+inline uint32_t load_acquire(const uint32_t* address) { return cuda_sim_machine->load_acquire(address); }
+inline void sync_cluster() { cuda_sim_machine->cluster_barrier(); }
+template <class T>
+T read_from_block(const T* address, uint32_t block) {
+  T value;
+  cuda_sim_machine->read_from_block(block, address, sizeof(T), &value);
+  return value;
+}
+
+}  // namespace tilefold::gpu
 
 /// Lets the model call a kernel without knowing the type of its one parameter.
 #define CUDA_SIM_ENTRY(kernel) \

@@ -17,11 +17,16 @@ struct Dimension {
 class Machine {
  public:
   virtual void barrier() = 0;
+  virtual void cluster_barrier() = 0;
+  virtual void read_from_block(uint32_t rank, const void* address, size_t bytes, void* to) = 0;
+  virtual void store_release(uint32_t* address, uint32_t value) = 0;
+  virtual uint32_t load_acquire(const uint32_t* address) = 0;
   virtual uint32_t shuffle(uint32_t mask, uint32_t value, int lane) = 0;
   virtual void watch(const void* address, size_t bytes, size_t alignment, bool is_store) = 0;
 
   Dimension thread;
   Dimension block;
+  Dimension block_size;
   Dimension grid;
 
  protected:

@@ -18,13 +18,13 @@ namespace {
 using Texts = std::vector<std::string>;
 
 /// Fuses the example for dense, row-major inputs and outputs.
-Program dense_program(const Example& example) {
+Program dense_program(const Example& example, const Platform& platform) {
   const Binding binding = dense_binding(*example.graph, example.binding);
   std::vector<Spec> outputs;
   for (const Term& output : example.graph->outputs()) outputs.emplace_back(output.dtype, binding[output].shape);
   std::vector<const Spec*> outs(outputs.size());
   std::ranges::transform(outputs, outs.begin(), [](const Spec& spec) { return &spec; });
-  return fuse_graph(*example.graph, binding, outs, kGpuFusionLimits);
+  return fuse_graph(*example.graph, binding, outs, fusion_limits_for(platform));
 }
 
 /// The kernels of one instance, and the host function that launches them.
@@ -32,7 +32,7 @@ class LauncherWriter {
  public:
   LauncherWriter(std::string name, const Example& example, const ArgumentNames& names, const EmitArgs& args,
                  const Platform& platform)
-      : name_(std::move(name)), program_(dense_program(example)), job_(program_, platform, {}) {
+      : name_(std::move(name)), program_(dense_program(example, platform)), job_(program_, platform, {}, advisor_) {
     expect_cuda_bodies(program_);
     // The suffixes keep a parameter from being a keyword, or one of our own names.
     Namer namer;
@@ -123,9 +123,11 @@ class LauncherWriter {
   }
 
   void write_launch(size_t part, const Launch& launch, TextWriter& out) const {
+    if (launch.cleared_bytes > 0) out.line("launches.clear({}, {});", launch.cleared_offset, launch.cleared_bytes);
     out.block(
-        fmt::format("launches.add(gpu::{}::{}, /*blocks=*/{}, /*shared_bytes=*/{},", prefix_of(part),
-                    function_name(prefix_of(part), job_.parts[part], launch), launch.blocks, launch.shared_bytes),
+        fmt::format("launches.add(gpu::{}::{}, /*blocks=*/{}, /*threads=*/{}, /*shared_bytes=*/{},", prefix_of(part),
+                    function_name(prefix_of(part), job_.parts[part], launch), launch.size.blocks, launch.size.threads,
+                    launch.size.shared_bytes),
         [&] {
           for (const auto& [label, words] : launch.fields)
             out.line("{},  // {}", comma_separated(words, [&](const Word& word) { return word_text(word); }), label);
@@ -135,6 +137,7 @@ class LauncherWriter {
 
   std::string name_;
   Program program_;
+  Advisor advisor_{{}, 0};  ///< What was tuned here says nothing of the card that will run it.
   Job job_;
   Texts arrays_;
   Texts numbers_;

@@ -1,6 +1,6 @@
 #include "backend/cuda/codegen/function_writer.h"
 
-#include "backend/source/c_printer.h"
+#include "scalar/builder.h"
 #include "scalar/maths.h"
 #include "support/sequence.h"
 
@@ -8,6 +8,32 @@ namespace tilefold::cuda {
 namespace {
 
 std::string listed(const FunctionWriter::Texts& texts) { return comma_separated(texts, std::identity()); }
+
+// These name functions of device/cuda/kit/statistics.h.
+std::string_view in_a_sweep(const Instruction& x) {
+  return x.op == Op::ExpNonpositive && x.dtype == DType::Float32 ? "exp_by_hardware" : "";
+}
+
+std::string_view in_a_fold(const Instruction& x) {
+  for (const auto& [op, name] : {std::pair(Op::Max, "larger"),
+                                 {Op::Min, "smaller"},
+                                 {Op::MaxNum, "larger_number"},
+                                 {Op::MinNum, "smaller_number"}}) {
+    if (x.op == op && x.dtype == DType::Float32) return name;
+  }
+  return in_a_sweep(x);
+}
+
+/// Op::ExpNonpositive serves softmax and its relatives, but under a logarithm it is part of an element-wise function
+/// such as `logaddexp`, which keeps the CPU's bits.
+Function with_exact_element_wise_functions(const Function& function) {
+  return rewritten(function, [&](size_t at, const Values& values) -> std::optional<Value> {
+    const Instruction& outer = function.instructions[at];
+    const Instruction& inner = function.instructions[outer.slots[0]];
+    if (outer.op != Op::Log1p || inner.op != Op::ExpNonpositive) return std::nullopt;
+    return apply(Op::Log1p, {apply(Op::Exp, {values[inner.slots[0]]})});
+  });
+}
 
 }  // namespace
 
@@ -24,27 +50,36 @@ void FunctionWriter::tuple(std::string_view name, const std::vector<DType>& dtyp
 }
 
 void FunctionWriter::member(std::string_view signature, const Function& function, const Texts& arguments) {
+  write(signature, with_exact_element_wise_functions(function), arguments, in_a_sweep);
+}
+
+void FunctionWriter::fold_step(std::string_view signature, const Function& function, const Texts& arguments) {
+  write(signature, function, arguments, in_a_fold);
+}
+
+void FunctionWriter::write(std::string_view signature, const Function& function, const Texts& arguments,
+                           Substitute substitute) {
   define_maths_of(function);
   out.block(fmt::format("static TILEFOLD_INLINE {}", signature),
-            [&] { out.line("return {{{}}};", listed(print_c(function, arguments, out, Dialect::Cuda))); });
+            [&] { out.line("return {{{}}};", listed(print_c(function, arguments, out, Dialect::Cuda, substitute))); });
 }
 
 void FunctionWriter::member(std::string_view signature, std::string_view expression) {
   out.block(fmt::format("static TILEFOLD_INLINE {}", signature), [&] { out.line("return {};", expression); });
 }
 
-void FunctionWriter::monoid(const Monoid& monoid) {
+void FunctionWriter::monoid(const Monoid& monoid, bool is_of_a_fold) {
   const size_t size = monoid.identity.size();
   tuple("State", monoid.dtypes());
   member("State identity()",
          '{' + comma_separated(monoid.identity, [](Number x) { return c_literal(x, Dialect::Cuda); }) + '}');
-  member("State combine(const State& a, const State& b)", monoid.combine,
-         concat(fields_of("a", size), fields_of("b", size)));
+  write("State combine(const State& a, const State& b)", monoid.combine,
+        concat(fields_of("a", size), fields_of("b", size)), is_of_a_fold ? in_a_fold : in_a_sweep);
 }
 
 void FunctionWriter::define_maths_of(const Function& function) {
   for (const Instruction& instruction : function.instructions) {
-    if (!is_maths(instruction.op)) continue;
+    if (!is_maths(instruction.op) || !in_a_sweep(instruction).empty()) continue;
     const std::string name = maths_name(instruction.op, instruction.dtype);
     if (!defined_.insert(name).second) continue;
     const auto& [usual, rare] = expansion_of(instruction.op, instruction.dtype);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "algebra/monoid.h"
+#include "backend/source/c_printer.h"
 #include "support/text.h"
 
 namespace tilefold::cuda {
@@ -20,10 +21,12 @@ class FunctionWriter {
   void tuple(std::string_view name, const std::vector<DType>& dtypes);
   /// Writes a static member that returns a tuple. `arguments` has an expression for each of the function's parameters.
   void member(std::string_view signature, const Function& function, const Texts& arguments);
+  /// The same for a step of a fold, in which either zero may win a tie.
+  void fold_step(std::string_view signature, const Function& function, const Texts& arguments);
   /// Writes a static member that is one expression.
   void member(std::string_view signature, std::string_view expression);
   /// Writes the members `State`, `identity` and `combine`.
-  void monoid(const Monoid& monoid);
+  void monoid(const Monoid& monoid, bool is_of_a_fold);
 
   /// The definitions of the maths functions that the members written so far call.
   const std::string& maths() const { return maths_.text(); }
@@ -31,6 +34,7 @@ class FunctionWriter {
   TextWriter out;
 
  private:
+  void write(std::string_view signature, const Function& function, const Texts& arguments, Substitute substitute);
   void define_maths_of(const Function& function);
 
   TextWriter maths_;

@@ -10,8 +10,32 @@ constexpr std::string_view kUnitPrefix = "tilefold_kernels";
 
 void write_heading(std::string_view function, std::string_view parameter, const Launch& launch, TextWriter& out) {
   out.line("static_assert(sizeof({}) == {} * 8);", parameter, launch.word_count());
-  out.line("extern \"C\" __global__ void __launch_bounds__(kThreads)");
+  out.line("extern \"C\" __global__ void __launch_bounds__({}){}", launch.size.threads,
+           launch.size.cluster > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", launch.size.cluster) : "");
   out.line("{}(const __grid_constant__ {} arguments) {{", function, parameter);
+}
+
+void write_registers(const GpuKernel& kernel, TextWriter& out) {
+  const auto write_slots = [&] {
+    for (int slot = 0; const auto& [dtype, lanes, count] : kernel.slots)
+      out.line("Vector<{}, {}> slot{}[{}];", stored_type(dtype), lanes, slot++, count);
+  };
+  out.block("struct Registers", write_slots, "};\n\n");
+}
+
+void write_held(std::string_view function, const Job::Part& part, TextWriter& out) {
+  const std::vector<GpuStage>& stages = part.kernel.stages;
+  const auto write_fields = [&] {
+    for (size_t i = 0; i < stages.size(); ++i) out.line("Arguments<Stage{0}> stage{0};", i);
+  };
+  out.block("struct Rows", write_fields, "};\n\n");
+  write_heading(function, "Rows", part.launches[0], out);
+  out.line("  Registers registers;");
+  for (size_t i = 0; i < stages.size(); ++i)
+    out.line("  {}_held(arguments.stage{}, registers);", base_template(*stages[i].stage), i);
+  if (part.launches[0].size.cluster > 1)
+    out.lines("  // No block may end while another reads its shared memory.\n  sync_cluster();");
+  out.lines("}\n\n");
 }
 
 void write_tiled(std::string_view function, const Job::Part& part, TextWriter& out) {
@@ -65,13 +89,14 @@ CustomSources bodies_of(const Job::Part& part) {
 }
 
 std::string function_name(std::string_view prefix, const Job::Part& part, const Launch& launch) {
-  return part.kernel.is_tiled() ? fmt::format("{}_{}", prefix, launch.function)
-                                : fmt::format("{}_{}{}", prefix, launch.function, launch.stage);
+  return part.kernel.is_one_launch() ? fmt::format("{}_{}", prefix, launch.function)
+                                     : fmt::format("{}_{}{}", prefix, launch.function, launch.stage);
 }
 
 std::string kernels_text(std::string_view prefix, const Job::Part& part, const std::vector<Access>& accesses) {
   const GpuKernel& kernel = part.kernel;
   FunctionWriter writer;
+  if (kernel.residency == Residency::Held) write_registers(kernel, writer.out);
   for (size_t i = 0, first = 0; i < kernel.stages.size(); first += kernel.stages[i++].operands.size()) {
     if (kernel.stages[i].has_results)
       write_stage(fmt::format("Stage{}", i), kernel.stages[i], kernel.schedules[i], std::span(accesses).subspan(first),
@@ -80,6 +105,8 @@ std::string kernels_text(std::string_view prefix, const Job::Part& part, const s
   for (const Launch& launch : part.launches) {
     if (kernel.is_tiled()) {
       write_tiled(function_name(prefix, part, launch), part, writer.out);
+    } else if (kernel.is_one_launch()) {
+      write_held(function_name(prefix, part, launch), part, writer.out);
     } else {
       write_heading(function_name(prefix, part, launch), fmt::format("Arguments<Stage{}>", launch.stage), launch,
                     writer.out);

@@ -15,8 +15,8 @@ namespace {
 
 using Texts = FunctionWriter::Texts;
 
-constexpr std::array<std::string_view, 7> kAccessNames = {"Dense", "Reversed", "Same", "Strided",
-                                                          "Bytes", "Swapped",  "Index"};
+constexpr std::array<std::string_view, 8> kAccessNames = {"Dense",     "Reversed", "Same",    "Strided",
+                                                          "Crosswise", "Bytes",    "Swapped", "Index"};
 
 /// Whether a scan merges each earlier total into all of a thread's prefixes as it arrives, rather than once at the end.
 /// That keeps a running sum of non-negative floats from decreasing through rounding, but only cheap sums can afford it.
@@ -35,7 +35,7 @@ class StageWriter {
   StageWriter(const std::string& name, const GpuStage& stage, FunctionWriter& writer)
       : name_(name),
         gpu_(stage),
-        stage_(*stage.stage),
+        stage_(for_threads(*stage.stage)),
         scalars_(scalars_taken(stage_)),
         writer_(writer),
         out_(writer.out) {}
@@ -66,25 +66,54 @@ class StageWriter {
 
   void write_constants(const GpuSchedule& schedule) {
     const int bits = gpu_.needs_wide_indices() ? 64 : 32;
+    const GpuSchedule::Held held = schedule.held.value_or(GpuSchedule::Held());
     out_.line("using Index = uint{}_t;", bits);
-    out_.line("using Offset = int{}_t;", bits);
+    // A held row's vectors are then at constant distances from one address.
+    out_.line("using Offset = uint{}_t;", schedule.held ? 64 : bits);
+    out_.line("using Registers = {};", schedule.held ? "struct Registers" : "Nothing");
+    out_.line("static constexpr uint32_t kBlockThreads = {}, kTeam = {}, kMergeTeam = {}, kCluster = {};",
+              schedule.block_threads, schedule.team, schedule.merge_team, schedule.cluster);
+    out_.line("static constexpr int kPhase = {}, kScratchOffset = {};", gpu_.phase, held.scratch_offset);
+    out_.line("static constexpr bool kIsHeld = {}, kHasScans = {};", schedule.held.has_value(), held.has_scans);
+    if (schedule.held) {
+      out_.line("static constexpr int kLiveSteps = {}, kWholeSteps = {}, kStepsAhead = {};", held.live_steps,
+                held.whole_steps, held.steps_ahead);
+    }
     out_.line("static constexpr int kOperands = {}, kScalars = {}, kLanes = {}, kSteps = {};", gpu_.operands.size(),
               scalars_.size(), gpu_.lanes, schedule.steps);
     out_.line("static constexpr int kKeptRank = {}, kReducedRank = {}, kTileRank = {}, kCutAxis = {};",
               gpu_.kept.size(), gpu_.reduced.size(), gpu_.tiles.size(), gpu_.cut_axis);
     out_.line("static constexpr bool kRunsAlongRows = {}, kIsRagged = {}, kHasChecks = {};", gpu_.runs_along_rows,
               gpu_.is_ragged(), !stage_.outputs.checks.empty());
+    std::string strides;
+    for (int64_t i = 0; i < std::ssize(gpu_.operands); ++i) {
+      const int64_t stride = gpu_.vector_axis().stride_bytes[i];
+      const int64_t unit = gpu_.operands[i].is_index() ? 1 : bytes_of(gpu_.operands[i].dtype);
+      if (stride == 0 || std::abs(stride) == unit) strides += fmt::format("operand == {} ? {} : ", i, stride);
+    }
+    writer_.member("int64_t lane_stride(int operand, int64_t given)", strides + "given");
+  }
+
+  std::string operand_type(int64_t index, Access access) const {
+    const Operand& operand = gpu_.operands[index];
+    const std::string lanes = fmt::format("{}, {}", stored_type(operand.dtype), gpu_.lanes_of(index));
+    std::string in_memory =
+        fmt::format("Operand<{}, {}, Access::{}{}>", index, lanes, kAccessNames[static_cast<size_t>(access)],
+                    operand.is_local ? ", /*kIsLocal=*/true" : "");
+    if (!gpu_.holdings.contains(index)) return in_memory;
+    const std::string held = fmt::format("Held<&Registers::slot{}, {}>", gpu_.holdings.at(index).slot, lanes);
+    return gpu_.touches_memory(index) ? fmt::format("AlsoHeld<{}, {}>", in_memory, held) : held;
   }
 
   /// Writes the operands and both sweeps, and between the sweeps calls `write_algebra` for the folds or the scan.
   template <class WriteAlgebra>
   void write_sweeps(std::span<const Access> accesses, const WriteAlgebra& write_algebra) {
+    std::string crosswise;
     for (int64_t i = 0; i < std::ssize(gpu_.operands); ++i) {
-      const Operand& operand = gpu_.operands[i];
-      out_.line("using X{0} = Operand<{0}, {1}, {2}, Access::{3}{4}>;", i,
-                operand.dtype == DType::Bool ? "uint8_t" : c_type(operand.dtype, Dialect::Cuda), gpu_.lanes_of(i),
-                kAccessNames[static_cast<size_t>(accesses[i])], operand.is_local ? ", /*kIsLocal=*/true" : "");
+      out_.line("using X{} = {};", i, operand_type(i, accesses[i]));
+      if (accesses[i] == Access::Crosswise) crosswise += fmt::format("operand == {} || ", i);
     }
+    if (gpu_.is_crosswise()) writer_.member("bool is_crosswise(int operand)", crosswise + "false");
     if (!stage_.is_map()) nest("Elements", [&] { write_sweep(with_position(stage_.elements), ""); });
     write_algebra();
     nest("Outputs", [&] { write_outputs(); });
@@ -131,7 +160,7 @@ class StageWriter {
 
   void write_folds() {
     const ThreadFold folds(stage_);
-    nest("Merge", [&] { writer_.monoid(folds.monoid); });
+    nest("Merge", [&] { writer_.monoid(folds.monoid, true); });
     std::string carried_type = "Nothing";
     std::string leaf = "Nothing()";
     Texts carried;
@@ -143,9 +172,14 @@ class StageWriter {
         } else {
           writer_.tuple("Carried", pass.finish.result_dtypes());
         }
-        writer_.monoid(pass.monoid);
+        writer_.monoid(pass.monoid, true);
         writer_.member(fmt::format("State lift(const Elements::Values& x, const {}& carried)", carried_type), pass.lift,
                        concat(FunctionWriter::fields_of("x", pass.lift.params.size() - carried.size()), carried));
+        writer_.fold_step(
+            fmt::format("State add(const State& state, const Elements::Values& x, const {}& carried)", carried_type),
+            pass.add,
+            concat(FunctionWriter::fields_of("x", pass.lift.params.size() - carried.size()), carried,
+                   FunctionWriter::fields_of("state", pass.monoid.identity.size())));
         writer_.member(
             fmt::format("Carried finish(int32_t count, const {}& carried, const State& state)", carried_type),
             pass.finish,
@@ -161,9 +195,10 @@ class StageWriter {
 
   void write_scan(const Scan& scan) {
     const Scanner& scanner = scan.scanner;
-    nest("Merge", [&] { writer_.monoid(scanner.long_monoid()); });
-    out_.line("\nstatic constexpr bool kIsExclusive = {}, kIsSequential = {}, kSpreads = {};", scan.is_exclusive,
-              scanner.is_sequential, spreads(scanner.monoid));
+    const bool clamps = scanner.monoid.combine == op_monoid(Op::Add, DType::Float32).combine;
+    nest("Merge", [&] { writer_.monoid(scanner.long_monoid(), false); });
+    out_.line("\nstatic constexpr bool kIsExclusive = {}, kIsSequential = {}, kClamps = {}, kSpreads = {};",
+              scan.is_exclusive, scanner.is_sequential, clamps, !clamps && spreads(scanner.monoid));
     writer_.tuple("Carry", scanner.carry_dtypes());
     writer_.tuple("Results", scanner.finish.result_dtypes());
     writer_.member("Merge::State element(const Elements::Values& x)", picked("x", scan.elements));
@@ -192,13 +227,15 @@ class StageWriter {
 
   const std::string& name_;
   const GpuStage& gpu_;
-  const Stage& stage_;
+  Stage stage_;
   std::vector<int64_t> scalars_;
   FunctionWriter& writer_;
   TextWriter& out_;
 };
 
 }  // namespace
+
+std::string_view stored_type(DType dtype) { return dtype == DType::Bool ? "uint8_t" : c_type(dtype, Dialect::Cuda); }
 
 std::vector<int64_t> scalars_taken(const Stage& stage) {
   std::vector<int64_t> scalars;

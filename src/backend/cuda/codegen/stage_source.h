@@ -23,7 +23,10 @@ namespace tilefold::cuda {
 /// The program's scalars that a stage takes, in the order of its arguments.
 std::vector<int64_t> scalars_taken(const Stage& stage);
 
-/// The text holds no extent or stride, so most new shapes reuse compiled code.
+/// The type of an element in memory.
+std::string_view stored_type(DType dtype);
+
+/// The text holds no extent, and no stride but those of dense lanes, so most new shapes reuse compiled code.
 void write_stage(const std::string& name, const GpuStage& stage, const GpuSchedule& schedule,
                  std::span<const Access> accesses, FunctionWriter& writer);
 

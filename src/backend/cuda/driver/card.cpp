@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include <bit>
+#include <cstring>
 #include <map>
 #include <thread>
 
-#include "backend/cuda/plan/stage.h"
 #include "runtime/disk_cache.h"
 #include "runtime/process_lock.h"
 #include "support/fail.h"
@@ -21,6 +21,8 @@ constexpr int kOldestArchitecture = 70;
 /// The freed memory that our own pool keeps across a synchronisation. The default pool keeps none, and changing that
 /// would affect other libraries.
 constexpr uint64_t kSpareBytes = uint64_t{256} << 20;
+/// The widest number.
+constexpr int64_t kMaxFilledBytes = 8;
 
 using Cards = std::map<int, Card>;
 
@@ -36,27 +38,37 @@ class Card::Loaded final : public Module {
     Handle module = nullptr;
     driver.expect(driver.load_module(&module, image.c_str()), "load a kernel");
     for (const std::string& name : unit.functions) {
-      Handle& function = functions_.emplace_back();
+      auto& [function, static_bytes] = functions_.emplace_back();
       driver.expect(driver.function(&function, module, name.c_str()), "find a kernel");
-      driver.expect(
-          driver.set_function_attribute(function, kMaxDynamicSharedBytes, static_cast<int>(card.platform_.local_bytes)),
-          "allow a kernel its shared memory");
+      driver.expect(driver.function_attribute(&static_bytes, kStaticSharedBytes, function), "describe a kernel");
+      const int rest = static_cast<int>(card.platform_.local_bytes) - static_bytes;
+      driver.expect(driver.set_function_attribute(function, kMaxDynamicSharedBytes, rest),
+                    "allow a kernel its shared memory");
     }
   }
 
-  void launch(int64_t function, int64_t blocks, int64_t shared_bytes, std::span<const int64_t> words,
-              Stream stream) const override {
+  void launch(int64_t function, const LaunchSize& size, std::span<const int64_t> words, Stream stream) const override {
+    const auto [handle, static_bytes] = functions_[function];
+    if (static_bytes + size.shared_bytes > card_.platform_.local_bytes) {
+      fail<ValueError>("a custom body declares {} bytes of shared memory, and its tile takes {}; a block has {}",
+                       static_bytes, size.shared_bytes, card_.platform_.local_bytes);
+    }
     const CurrentContext context = card_.enter();
     // The driver only reads it.
     void* parameter = const_cast<int64_t*>(words.data());
-    card_.driver_.expect(card_.driver_.launch(functions_[function], blocks, 1, 1, kGpuThreads, 1, 1, shared_bytes,
-                                              stream, &parameter, nullptr),
+    card_.driver_.expect(card_.driver_.launch(handle, size.blocks, 1, 1, size.threads, 1, 1, size.shared_bytes, stream,
+                                              &parameter, nullptr),
                          "launch a kernel");
   }
 
  private:
+  struct Function {
+    Handle handle = nullptr;
+    int static_bytes = 0;  ///< Of shared memory.
+  };
+
   const Card& card_;
-  std::vector<Handle> functions_;
+  std::vector<Function> functions_;
 };
 
 Card& Card::get(int ordinal) {
@@ -87,26 +99,45 @@ void Card::finish_releases() {
   }
 }
 
-Card::Card(const Driver& driver, int ordinal)
-    : driver_(driver), nvrtc_(driver.major), ordinal_(ordinal), platform_(Platform::named("h100")), process_(getpid()) {
+int Card::handle() const {
   int device = 0;
-  driver.expect(driver.device(&device, ordinal), "find the GPU");
-  const auto attribute = [&](int which) {
-    int value = 0;
-    driver.expect(driver.attribute(&value, which, device), "describe the GPU");
-    return value;
-  };
+  driver_.expect(driver_.device(&device, ordinal_), "find the GPU");
+  return device;
+}
+
+int Card::attribute(int which) const {
+  int value = 0;
+  driver_.expect(driver_.attribute(&value, which, handle()), "describe the GPU");
+  return value;
+}
+
+std::string Card::product_name() const {
   std::array<char, 256> name = {};
-  driver.expect(driver.device_name(name.data(), name.size() - 1, device), "name the GPU");
-  platform_.name = name.data();
+  driver_.expect(driver_.device_name(name.data(), name.size() - 1, handle()), "name the GPU");
+  return name.data();
+}
+
+int Card::find_architecture() const {
+  const int architecture = 10 * attribute(kCapabilityMajor) + attribute(kCapabilityMinor);
+  if (architecture < kOldestArchitecture)
+    fail<DeviceError>("the {} is sm_{}; sm_{} or later is needed", product_name(), architecture, kOldestArchitecture);
+  return architecture;
+}
+
+Card::Card(const Driver& driver, int ordinal)
+    : driver_(driver),
+      ordinal_(ordinal),
+      architecture_(find_architecture()),
+      nvrtc_(driver.major, architecture_),
+      platform_(Platform::named("h100")),
+      process_(getpid()) {
+  platform_.name = product_name();
   platform_.cores = attribute(kMultiprocessorCount);
   platform_.local_bytes = attribute(kMaxSharedBytes);
-  architecture_ = 10 * attribute(kCapabilityMajor) + attribute(kCapabilityMinor);
-  if (architecture_ < kOldestArchitecture)
-    fail<DeviceError>("the {} is sm_{}; sm_{} or later is needed", platform_.name, architecture_, kOldestArchitecture);
+  if (attribute(kHasClusters) == 0) platform_.sub_blocks = 1;
   if (attribute(kHasMemoryPools) == 0) fail<DeviceError>("the {} has no stream-ordered allocation", platform_.name);
 
-  driver.expect(driver.primary_context(&context_, device), "make the GPU's context");
+  driver.expect(driver.primary_context(&context_, handle()), "make the GPU's context");
   const CurrentContext context = enter();
   const PoolProperties properties{.ordinal = ordinal};
   uint64_t threshold = kSpareBytes;
@@ -117,9 +148,9 @@ Card::Card(const Driver& driver, int ordinal)
 std::string Card::name() const { return fmt::format("GPU {}", ordinal_); }
 
 std::shared_ptr<const Module> Card::load(const Unit& unit) {
-  const std::string key = fingerprint(nvrtc_.key_of(unit, architecture_));
+  const std::string key = fingerprint(nvrtc_.key_of(unit));
   if (const std::lock_guard guard(mutex_); modules_.contains(key)) return modules_.at(key);
-  const auto compile = [&] { return nvrtc_.compile(unit, architecture_).image; };
+  const auto compile = [&] { return nvrtc_.compile(unit).image; };
   const auto loaded = std::make_shared<const Loaded>(*this, unit, code_from_disk_or(key, compile));
   const std::lock_guard guard(mutex_);
   return modules_.emplace(key, loaded).first->second;
@@ -149,7 +180,27 @@ void Card::zero(void* address, int64_t bytes, Stream stream) {
 
 void Card::upload(void* to, const void* from, int64_t bytes, Stream stream) {
   const CurrentContext context = enter();
-  driver_.expect(driver_.upload(address_of(to), from, bytes, stream), "copy to the GPU");
+  if (bytes > kMaxFilledBytes) {
+    expect_no_capture(stream, "copies an array from the host; move that array to the GPU first");
+    return driver_.expect(driver_.upload(address_of(to), from, bytes, stream), "copy to the GPU");
+  }
+  // A graph keeps the value of a fill, but only the address of a copy, which may be freed before a replay.
+  for (int64_t done = 0; done < bytes;) {
+    const Address place = address_of(to) + done;
+    const int64_t step = place % 4 == 0 && bytes - done >= 4 ? 4 : 1;
+    uint32_t value = 0;
+    std::memcpy(&value, static_cast<const std::byte*>(from) + done, step);
+    driver_.expect(step == 4 ? driver_.fill_words(place, value, 1, stream) : driver_.fill(place, value, 1, stream),
+                   "fill memory");
+    done += step;
+  }
+}
+
+void Card::expect_no_capture(Stream stream, std::string_view action) const {
+  const CurrentContext context = enter();
+  int status = 0;
+  driver_.expect(driver_.is_capturing(stream, &status), "say whether a graph is being captured");
+  if (status != 0) fail<ValueError>("the call cannot be captured in a CUDA graph, since it {}", action);
 }
 
 void Card::download(void* to, const void* from, int64_t bytes, Stream stream) {

@@ -40,6 +40,7 @@ class Card final : public Gpu {
   std::shared_ptr<void> allocate(int64_t bytes, Stream stream) override;
   void zero(void* address, int64_t bytes, Stream stream) override;
   void upload(void* to, const void* from, int64_t bytes, Stream stream) override;
+  void expect_no_capture(Stream stream, std::string_view action) const override;
   void download(void* to, const void* from, int64_t bytes, Stream stream) override;
 
  private:
@@ -50,6 +51,11 @@ class Card final : public Gpu {
   };
 
   static std::vector<Card*> all();
+  int handle() const;
+  int attribute(int which) const;
+  /// Such as 90 for sm_90. Throws a DeviceError if it is too old.
+  int find_architecture() const;
+  std::string product_name() const;
   CurrentContext enter() const { return {driver_, context_}; }
   /// Runs `action` in the card's context and ignores errors. For destructors, which may run after the driver has gone.
   template <class Action>
@@ -62,9 +68,9 @@ class Card final : public Gpu {
   void release_held();
 
   const Driver& driver_;
-  Nvrtc nvrtc_;
   int ordinal_;
-  int architecture_ = 0;
+  int architecture_;
+  Nvrtc nvrtc_;
   Platform platform_;
   Handle context_ = nullptr;
   Handle pool_ = nullptr;

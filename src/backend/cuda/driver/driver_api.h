@@ -26,6 +26,8 @@ inline constexpr int kCapabilityMajor = 75;
 inline constexpr int kCapabilityMinor = 76;
 inline constexpr int kMaxSharedBytes = 97;
 inline constexpr int kHasMemoryPools = 115;
+inline constexpr int kHasClusters = 120;
+inline constexpr int kStaticSharedBytes = 1;
 inline constexpr int kMaxDynamicSharedBytes = 8;
 inline constexpr int kReleaseThreshold = 4;
 inline constexpr int kRelaxedCapture = 2;
@@ -47,6 +49,7 @@ inline constexpr unsigned kEventWithoutTiming = 2;
   CALL(pop_context, cuCtxPopCurrent_v2, (Handle*))                                                                     \
   CALL(load_module, cuModuleLoadData, (Handle*, const void*))                                                          \
   CALL(function, cuModuleGetFunction, (Handle*, Handle, const char*))                                                  \
+  CALL(function_attribute, cuFuncGetAttribute, (int*, int, Handle))                                                    \
   CALL(set_function_attribute, cuFuncSetAttribute, (Handle, int, int))                                                 \
   CALL(launch, cuLaunchKernel,                                                                                         \
        (Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle, void**, void**))         \
@@ -57,8 +60,10 @@ inline constexpr unsigned kEventWithoutTiming = 2;
   CALL(free, cuMemFreeAsync, (Address, Handle))                                                                        \
   CALL(memory_info, cuMemGetInfo_v2, (size_t*, size_t*))                                                               \
   CALL(fill, cuMemsetD8Async, (Address, unsigned char, size_t, Handle))                                                \
+  CALL(fill_words, cuMemsetD32Async, (Address, unsigned, size_t, Handle))                                              \
   CALL(upload, cuMemcpyHtoDAsync_v2, (Address, const void*, size_t, Handle))                                           \
   CALL(download, cuMemcpyDtoHAsync_v2, (void*, Address, size_t, Handle))                                               \
+  CALL(is_capturing, cuStreamIsCapturing, (Handle, int*))                                                              \
   CALL(wait_for_stream, cuStreamSynchronize, (Handle))                                                                 \
   CALL(create_event, cuEventCreate, (Handle*, unsigned))                                                               \
   CALL(record_event, cuEventRecord, (Handle, Handle))                                                                  \

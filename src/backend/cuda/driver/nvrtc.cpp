@@ -31,18 +31,6 @@ std::vector<std::string> candidates(int driver_major) {
   return paths;
 }
 
-VendorLibrary find_nvrtc(int driver_major) {
-  std::string error;
-  for (const std::string& path : candidates(driver_major)) {
-    VendorLibrary library(path);
-    if (library.is_loaded()) return library;
-    error = library.error();
-  }
-  fail<DeviceError>(
-      "NVRTC for CUDA {} cannot be loaded ({}); install tilefold[{}], or set TILEFOLD_NVRTC to the library's path",
-      driver_major, error, driver_major == kOldestMajor ? "cuda12" : "cuda");
-}
-
 /// NVRTC may leave its thread in the "C" locale, where Python reads files as ASCII, and version 12.1 also resets the
 /// process's format of numbers. This guard gives it that locale, and then restores the caller's.
 class LocaleForNvrtc {
@@ -81,15 +69,34 @@ std::string fetched(Handle program, int (*size_of)(Handle, size_t*), int (*fetch
 
 }  // namespace
 
-Nvrtc::Nvrtc(int driver_major) {
+Nvrtc::Nvrtc(int driver_major, int architecture) : architecture_(architecture) {
   const LocaleForNvrtc locale;
-  const VendorLibrary library = find_nvrtc(driver_major);
+  std::string error;
+  for (const std::string& path : candidates(driver_major)) {
+    const VendorLibrary library(path);
+    error = library.error();
+    if (!library.is_loaded()) continue;
+    bind(library);
+    if (architectures_.front() <= architecture) return;
+  }
+  if (!architectures_.empty()) {
+    fail<DeviceError>("NVRTC {} does not compile for sm_{}, as its oldest is sm_{}; install tilefold[cuda12]", version_,
+                      architecture, architectures_.front());
+  }
+  fail<DeviceError>(
+      "NVRTC for CUDA {} cannot be loaded ({}); install tilefold[{}], or set TILEFOLD_NVRTC to the library's path",
+      driver_major, error, driver_major == kOldestMajor ? "cuda12" : "cuda");
+}
+
+void Nvrtc::bind(const VendorLibrary& library) {
   NvrtcCalls& calls = calls_;
   TILEFOLD_NVRTC_CALLS(TILEFOLD_RESOLVE)
   int minor = 0;
   int count = 0;
   expect_nvrtc(calls.version(&major_, &minor), "tell its version");
   version_ = fmt::format("{}.{}", major_, minor);
+  // NVRTC opens this by its name when it compiles, and some wheels do not tell the linker to look beside it.
+  const VendorLibrary builtins(library.folder() + "libnvrtc-builtins.so." + version_);
   expect_nvrtc(calls.architecture_count(&count), "list its architectures");
   architectures_.resize(count);
   expect_nvrtc(calls.architectures(architectures_.data()), "list its architectures");
@@ -100,37 +107,34 @@ void Nvrtc::search_packages(std::vector<std::string> folders) {
   process_wide<PackageFolders>().paths = std::move(folders);
 }
 
-std::vector<std::string> Nvrtc::options_for(int architecture) const {
-  const auto after = std::ranges::upper_bound(architectures_, architecture);
-  if (after == architectures_.begin())
-    fail<DeviceError>("NVRTC {} does not compile for sm_{}; its oldest is sm_{}", version_, architecture, *after);
-  const int nearest = *std::prev(after);
+std::vector<std::string> Nvrtc::options() const {
+  const int nearest = *std::prev(std::ranges::upper_bound(architectures_, architecture_));
   // Before version 13.2, a generic lambda counts as host code unless the default is the device.
   std::vector<std::string> options = {
-      fmt::format("--gpu-architecture={}_{}", nearest == architecture ? "sm" : "compute", nearest), "--std=c++17",
+      fmt::format("--gpu-architecture={}_{}", nearest == architecture_ ? "sm" : "compute", nearest), "--std=c++17",
       "--fmad=false", "--device-as-default-execution-space", "--ptxas-options=-v"};
   // Its own cache would only repeat ours.
   if (major_ >= 13) options.emplace_back("--no-cache");
   return options;
 }
 
-std::string Nvrtc::key_of(const Unit& unit, int architecture) const {
+std::string Nvrtc::key_of(const Unit& unit) const {
   std::string key = fmt::format("NVRTC {}\n{}", version_, unit.text);
-  for (const std::string& option : options_for(architecture)) key += option;
+  for (const std::string& option : options()) key += option;
   for (const auto& header : unit.headers) key += header.second;
   return key;
 }
 
-Nvrtc::Output Nvrtc::compile(const Unit& unit, int architecture) const {
+Nvrtc::Output Nvrtc::compile(const Unit& unit) const {
   std::vector<const char*> names;
   std::vector<const char*> texts;
   for (const auto& [name, text] : unit.headers) {
     names.push_back(name.c_str());
     texts.push_back(text.c_str());
   }
-  const std::vector<std::string> options = options_for(architecture);
-  std::vector<const char*> words(options.size());
-  std::ranges::transform(options, words.begin(), &std::string::c_str);
+  const std::vector<std::string> chosen = options();
+  std::vector<const char*> words(chosen.size());
+  std::ranges::transform(chosen, words.begin(), &std::string::c_str);
 
   const LocaleForNvrtc locale;
   Handle program = nullptr;
@@ -145,7 +149,7 @@ Nvrtc::Output Nvrtc::compile(const Unit& unit, int architecture) const {
     fail<ValueError>("the source of a custom operation does not compile:\n{}", output.log.substr(0, 4000));
   if (status != 0)
     fail<InternalError>("NVRTC {} fails with status {}:\n{}", version_, status, output.log.substr(0, 4000));
-  output.image = std::ranges::count(architectures_, architecture) > 0
+  output.image = std::ranges::count(architectures_, architecture_) > 0
                      ? fetched(program, calls_.cubin_size, calls_.cubin)
                      : fetched(program, calls_.ptx_size, calls_.ptx);
   return output;

@@ -8,6 +8,8 @@
 
 namespace tilefold::cuda {
 
+class VendorLibrary;
+
 /// NVIDIA's compiler for use at run time.
 class Nvrtc {
  public:
@@ -16,21 +18,23 @@ class Nvrtc {
     std::string log;    ///< Includes each kernel's registers and spills.
   };
 
-  /// Loads the newest NVRTC whose code a driver of this major version can run. Throws a DeviceError.
-  explicit Nvrtc(int driver_major);
+  /// Loads the newest NVRTC that compiles for the architecture, which is 90 for sm_90, and whose code a driver of this
+  /// major version can run. Throws a DeviceError.
+  Nvrtc(int driver_major, int architecture);
 
   /// Sets the folders of Python packages to search for NVIDIA's wheel, before the system's libraries.
   static void search_packages(std::vector<std::string> folders);
 
-  /// `architecture` is 90 for sm_90.
-  Output compile(const Unit& unit, int architecture) const;
+  Output compile(const Unit& unit) const;
   /// Changes with anything that would change the image.
-  std::string key_of(const Unit& unit, int architecture) const;
+  std::string key_of(const Unit& unit) const;
 
  private:
-  std::vector<std::string> options_for(int architecture) const;
+  void bind(const VendorLibrary& library);
+  std::vector<std::string> options() const;
 
   NvrtcCalls calls_;
+  int architecture_;
   int major_ = 0;
   std::string version_;
   std::vector<int> architectures_;

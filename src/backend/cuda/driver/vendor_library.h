@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <climits>
 #include <string>
 
 #include "support/fail.h"
@@ -19,6 +20,12 @@ class VendorLibrary {
 
   bool is_loaded() const { return handle_ != nullptr; }
   const std::string& error() const { return error_; }
+
+  /// The folder that the linker found it in, with a slash at the end.
+  std::string folder() const {
+    std::string origin(PATH_MAX, '\0');
+    return dlinfo(handle_, RTLD_DI_ORIGIN, origin.data()) == 0 ? origin.substr(0, origin.find('\0')) + '/' : "";
+  }
 
   template <class Pointer>
   void resolve(const char* symbol, Pointer& function) const {

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "backend/cuda/plan/held_rows.h"
 #include "backend/cuda/plan/kept_rows.h"
 #include "backend/plan/choice.h"
 #include "backend/plan/lifetimes.h"
+#include "graph/custom_definition.h"
 #include "support/fail.h"
 
 namespace tilefold {
@@ -16,11 +18,16 @@ constexpr int64_t kMaxTiledArgumentBytes = 4096;
 constexpr int64_t kMaxStreamedScale = 8;
 constexpr int64_t kSpilledBlocksPerCore = 4;
 
-GpuKernel streaming(const Kernel& kernel, const Platform& platform, std::optional<int64_t> block_length) {
+/// The most shared memory that a kernel may declare for itself.
+constexpr int64_t kMaxStaticBytes = 48 << 10;
+
+GpuKernel streaming(const Kernel& kernel, const Platform& platform, std::optional<int64_t> block_length,
+                    Advisor& advisor) {
   GpuKernel plan;
   for (const auto& source : kernel.stages) {
     const GpuStage& stage = plan.stages.emplace_back(source);
-    plan.schedules.push_back(stage.has_results ? schedule_grid(stage, platform, block_length) : GpuSchedule());
+    const auto search = [&](const Advice& advice) { return schedule_grid(stage, platform, advice); };
+    plan.schedules.push_back(stage.has_results ? advisor.tile(*source, platform, block_length, search) : GpuSchedule());
     plan.nanoseconds += plan.schedules.back().nanoseconds;
   }
   return plan;
@@ -80,7 +87,8 @@ class GpuTileModel {
     const bool is_spilled = residency_ == Residency::Spilled;
     plan.blocks = std::min(plan.tile_count, is_spilled ? kSpilledBlocksPerCore * platform_.cores : int64_t{1} << 30);
     const bool can_launch = plan.shared_bytes() <= platform_.local_bytes && arguments < kMaxTiledArgumentBytes;
-    plan.nanoseconds = can_launch ? launch_nanoseconds(work, plan.tile_count, plan.shared_bytes(), platform_) : kNever;
+    plan.nanoseconds =
+        can_launch ? launch_nanoseconds(work, plan.tile_count, {plan.shared_bytes()}, platform_) : kNever;
     return plan;
   }
 
@@ -106,12 +114,21 @@ class GpuTileModel {
   solver::Variables variables_;
 };
 
-}  // namespace
+/// Only the compiler knows how much shared memory a body declares, so the tile leaves it all that it could.
+Platform with_room_for_bodies(Platform platform, const Kernel& kernel) {
+  const auto declares_some = [](const auto& stage) {
+    const auto* custom = stage->template as<CustomStage>();
+    return custom != nullptr && custom->use->op->args.cuda.find("__shared__") != std::string::npos;
+  };
+  if (std::ranges::any_of(kernel.stages, declares_some))
+    platform.local_bytes = std::max<int64_t>(platform.local_bytes - kMaxStaticBytes, platform.local_bytes / 4);
+  return platform;
+}
 
-GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Platform& platform,
-                          std::optional<int64_t> block_length) {
+GpuKernel plan_without_registers(const Program& program, const Kernel& kernel, const Platform& platform,
+                                 std::optional<int64_t> block_length, Advisor& advisor) {
   const bool has_body = kernel.first_custom() != nullptr;
-  GpuKernel best = has_body ? GpuKernel() : streaming(kernel, platform, block_length);
+  GpuKernel best = has_body ? GpuKernel() : streaming(kernel, platform, block_length, advisor);
   if (kernel.stages.size() == 1 && !has_body) return best;
   const auto consider = [&](const KeptRows& rows, Residency residency) {
     const GpuTileModel model(rows, residency, platform, block_length);
@@ -133,6 +150,20 @@ GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Pl
   if (has_body && !best.is_tiled())
     fail<ValueError>("the kernel of {} has so many operands and axes that CUDA cannot pass them", kernel.name());
   return best;
+}
+
+}  // namespace
+
+GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Platform& platform,
+                          std::optional<int64_t> block_length, Advisor& advisor) {
+  const Platform rest = with_room_for_bodies(platform, kernel);
+  const std::optional<HeldRows> rows = HeldRows::of(kernel, platform, block_length);
+  // The forms are compared by their estimates alone, so that tuning times only the one that runs.
+  Advisor unadvised({}, 0);
+  if (rows &&
+      rows->plan({}).nanoseconds < plan_without_registers(program, kernel, rest, block_length, unadvised).nanoseconds)
+    return advisor.tile(kernel, platform, block_length, [&](const Advice& advice) { return rows->plan(advice); });
+  return plan_without_registers(program, kernel, rest, block_length, advisor);
 }
 
 }  // namespace tilefold

@@ -1,8 +1,8 @@
 // Chooses how a kernel of several stages runs on a GPU, by estimating the time of each possibility and taking the
 // least. The result always fits the platform's shared memory and CUDA's limit on parameters.
 //
-// Softmax over rows of 4,096 floats is resident: one launch, in which a block keeps its row in shared memory. Over a
-// few rows of millions it streams, and each stage is a launch of its own that all blocks share.
+// Softmax over rows of 4,096 floats is one launch, in which a block holds its row in registers. Over a few rows of
+// millions it streams, and each stage is a launch of its own that all blocks share.
 
 #pragma once
 
@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "backend/cuda/plan/schedule.h"
+#include "backend/plan/advisor.h"
 #include "kernel/program.h"
 
 namespace tilefold {
@@ -19,12 +20,14 @@ namespace tilefold {
 /// How the stages of a kernel take turns on a GPU.
 enum class Residency : uint8_t {
   Streaming,  ///< Each stage is a launch, or a Group's launches.
+  Held,       ///< Each thread holds its part of one row in registers, through all the stages.
   Resident,   ///< A block runs them all on one tile, whose local buffers are in shared memory.
   Spilled,    ///< The same, with a slice of the workspace for a tile that shared memory cannot hold.
 };
 
 struct GpuKernel {
-  bool is_tiled() const { return residency != Residency::Streaming; }
+  bool is_one_launch() const { return residency != Residency::Streaming; }
+  bool is_tiled() const { return residency == Residency::Resident || residency == Residency::Spilled; }
   int64_t shared_bytes() const { return scratch_bytes + (residency == Residency::Resident ? tile_bytes : 0); }
 
   Residency residency = Residency::Streaming;
@@ -33,7 +36,17 @@ struct GpuKernel {
   std::vector<GpuSchedule> schedules;
   double nanoseconds = 0;
 
-  // Only if it is tiled.
+  Solution solution = {};  ///< If it is one launch.
+
+  /// Some of a thread's registers: `count` vectors of `lanes` elements.
+  struct Slot {
+    DType dtype = DType::Bool;
+    int64_t lanes = 1;
+    int64_t count = 1;
+  };
+  std::vector<Slot> slots = {};  ///< Only if it is held.
+
+  // Only if it is one launch.
   int64_t chunk = 0;  ///< A tile's extent along the last tile axis.
   int64_t tile_count = 0;
   int64_t blocks = 0;
@@ -43,6 +56,6 @@ struct GpuKernel {
 };
 
 GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Platform& platform,
-                          std::optional<int64_t> block_length);
+                          std::optional<int64_t> block_length, Advisor& advisor);
 
 }  // namespace tilefold

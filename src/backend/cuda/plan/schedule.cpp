@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "backend/plan/choice.h"
+#include "support/sequence.h"
 
 namespace tilefold {
 namespace {
@@ -17,8 +17,6 @@ constexpr int64_t kMaxScanBlocks = 32;
 /// The instructions that compute the address of one operand's vector, and those that locate a row.
 constexpr double kAddressInstructions = 6;
 constexpr double kRowInstructions = 30;
-constexpr double kSectorBytes = 32;
-constexpr int64_t kLineBytes = 128;
 
 /// The solver's model of a stage. Its variables are the size of a team, and each thread's *share* of one group: a
 /// number of leaves for a fold, or of blocks for a scan.
@@ -29,8 +27,8 @@ class GpuStageModel {
         stage_(*stage.stage),
         platform_(platform),
         is_tile_(is_tile),
-        state_bytes_(struct_bytes(stage.state_dtypes())) {
-    count_instructions();
+        state_bytes_(struct_bytes(stage.state_dtypes())),
+        costs_(stage_) {
     count_bytes();
     max_steps_ = max_steps();
     const bool is_sequential = stage_.is_map() || (stage_.has_scan() && scanner().is_sequential);
@@ -65,9 +63,9 @@ class GpuStageModel {
       schedule.work += {kBarrierNanoseconds + kRowInstructions * kDependentNanoseconds, kRowInstructions};
     }
     // A tile is costed as one block of a full wave.
-    const int64_t blocks = is_tile_ ? platform_.cores * blocks_per_core(0, platform_) : schedule.blocks;
-    schedule.nanoseconds = launch_nanoseconds(schedule.work, blocks, schedule.scratch_bytes, platform_);
-    if (schedule.is_group()) add_merge(schedule);
+    const int64_t blocks = is_tile_ ? platform_.cores * blocks_per_core({}, platform_) : schedule.blocks;
+    schedule.nanoseconds = launch_nanoseconds(schedule.work, blocks, {schedule.scratch_bytes}, platform_);
+    if (schedule.is_group() && !schedule.is_chained && !stage_.is_map()) add_merge(schedule);
     return schedule;
   }
 
@@ -75,29 +73,6 @@ class GpuStageModel {
   enum Slot : uint8_t { Team, Share };
 
   const Scanner& scanner() const { return stage_.scan().scanner; }
-
-  void count_instructions() {
-    element_cost_ = stage_.main_sweep().body.cost() + 1;
-    stage_.visit([&](const OneOf<FoldStage, ScatterStage> auto& own) { count_folds(own.folds); },
-                 [&](const OneOf<ScanStage, WindowStage> auto& own) { count_scan(own.scan.scanner); },
-                 [](const OneOf<MapStage, SortStage, CustomStage> auto&) {});
-  }
-
-  void count_folds(const std::vector<Fold>& folds) {
-    for (const Fold& fold : folds) {
-      merge_cost_ += fold.reducer.monoid.combine.cost();
-      for (const LeafPass& pass : fold.reducer.passes) {
-        element_cost_ += pass.lift.cost() + pass.monoid.combine.cost();
-        leaf_cost_ += pass.finish.cost();
-      }
-    }
-  }
-
-  void count_scan(const Scanner& scanner) {
-    merge_cost_ = scanner.long_monoid().combine.cost();
-    leaf_cost_ = scanner.advance.cost();
-    element_cost_ += scanner.cost() + stage_.outputs.body.cost();
-  }
 
   void count_bytes() {
     for (int64_t i = 0; i < std::ssize(stage_.operands); ++i) {
@@ -123,7 +98,7 @@ class GpuStageModel {
   int64_t max_steps() const {
     const int64_t held_bytes = std::max<int64_t>(stage_.has_scan() ? 2 * state_bytes_ : 0, 4) * gpu_.lanes;
     const int64_t steps =
-        std::min(kMaxLoadedBytes / std::max(loaded_bytes_, held_bytes), kMaxUnrolled / (element_cost_ * gpu_.lanes));
+        std::min(kMaxLoadedBytes / std::max(loaded_bytes_, held_bytes), kMaxUnrolled / (costs_.element * gpu_.lanes));
     // A stage that stores must also hold each vector's address. A map needs few loads in flight, since other blocks
     // keep the memory busy, unless it is part of a tiled kernel.
     const bool needs_few = stage_.is_map() && gpu_.lanes > 2 && !(is_tile_ && waits_for_memory_);
@@ -135,10 +110,7 @@ class GpuStageModel {
     return std::min(ceil_power_of_two(ceil_div(points, threads)), max_steps_);
   }
 
-  /// A *crew* is the members of a team that lie in one warp, and so can exchange states by shuffles.
-  int64_t crew_size(int64_t team) const {
-    return gpu_.runs_along_rows ? std::min(team, kGpuWarp) : std::max<int64_t>(team * kGpuWarp / kGpuThreads, 1);
-  }
+  int64_t crew_size(int64_t team) const { return tilefold::crew_size(gpu_, team, kGpuThreads); }
 
   int64_t scratch_bytes(int64_t team) const {
     return crew_size(team) == team ? 0 : kGpuThreads / crew_size(team) * state_bytes_;
@@ -146,22 +118,20 @@ class GpuStageModel {
 
   int64_t lane_pitch() const { return std::max<int64_t>(std::abs(gpu_.vector_axis().stride_bytes[0]), 1); }
 
-  /// The factor by which traffic grows when `neighbours` adjacent threads go down columns. Memory is read in whole
-  /// sectors, and short stretches are slower still.
+  /// The factor by which traffic grows when `neighbours` adjacent threads go down columns.
   double waste(int64_t neighbours) const {
     const Axis& along = gpu_.vector_axis();
     const bool is_cut = gpu_.cut_axis >= 0 && &along == &gpu_.kept[gpu_.cut_axis];
     if (gpu_.runs_along_rows || (neighbours * gpu_.lanes >= along.extent && !is_cut && (!is_tile_ || stage_.is_map())))
       return 1;
-    const auto stretch = static_cast<double>(std::min(neighbours * gpu_.lanes, along.extent) * lane_pitch());
-    return std::max(kSectorBytes / stretch, 1.0) * (1 + kSectorBytes / 2 / stretch);
+    return waste_of_stretches(std::min(neighbours * gpu_.lanes, along.extent) * lane_pitch());
   }
 
   /// The cache and shared memory serve a line at a time, so a warp that is spread over many rows takes more turns.
   /// Returns that cost per step, in instructions.
   double conflicts(int64_t neighbours) const {
     if (!gpu_.runs_along_rows) return 0;
-    const int64_t line = std::min(gpu_.vector_axis().extent * lane_pitch(), kLineBytes);
+    const int64_t line = std::min(gpu_.vector_axis().extent * lane_pitch(), kGpuLineBytes);
     return static_cast<double>(loaded_bytes_ *
                                std::max<int64_t>(line / (neighbours * gpu_.lanes * lane_pitch()) - 1, 0));
   }
@@ -170,8 +140,8 @@ class GpuStageModel {
   BlockWork vectors_work(int64_t steps) const {
     const double instructions =
         static_cast<double>(steps) * (kAddressInstructions * static_cast<double>(vector_operands_) +
-                                      static_cast<double>(gpu_.lanes * element_cost_)) +
-        static_cast<double>(gpu_.tracks() * (leaf_cost_ + merge_cost_));
+                                      static_cast<double>(gpu_.lanes * costs_.element)) +
+        static_cast<double>(gpu_.tracks() * (costs_.leaf + costs_.merge));
     return {
         (waits_for_memory_ ? kGlobalLoadNanoseconds : kSharedLoadNanoseconds) + instructions * kIndependentNanoseconds,
         instructions};
@@ -180,7 +150,7 @@ class GpuStageModel {
   BlockWork exchange_work(int64_t team, int64_t networks) const {
     const int64_t crews = team / crew_size(team);
     const int64_t rounds = networks * ceil_log2(crew_size(team)) + (crews > 1 ? crews : 0);
-    const int64_t each_round = merge_cost_ + 2 * ceil_div(state_bytes_, 4) + 4;
+    const int64_t each_round = costs_.merge + 2 * ceil_div(state_bytes_, 4) + 4;
     const auto instructions = static_cast<double>(gpu_.tracks() * rounds * each_round);
     return {instructions * kDependentNanoseconds +
                 (crews > 1 ? 2 * kBarrierNanoseconds * static_cast<double>(gpu_.tracks()) : 0),
@@ -188,6 +158,7 @@ class GpuStageModel {
   }
 
   GpuSchedule map_schedule() const {
+    if (gpu_.is_crosswise()) return crosswise_schedule();
     // Few elements are spread over more blocks.
     GpuSchedule schedule{.steps = steps_for(gpu_.kept_points(), kGpuThreads * (is_tile_ ? 1 : 4 * platform_.cores))};
     schedule.blocks = ceil_div(gpu_.kept_points(), kGpuThreads * schedule.steps);
@@ -196,11 +167,40 @@ class GpuStageModel {
     return schedule;
   }
 
+  /// A block takes a line's width of the vector axis, and a *group* of the other.
+  GpuSchedule crosswise_schedule() const {
+    const int64_t width = std::min(kGpuLineBytes / kGpuVectorBytes, ceil_power_of_two(gpu_.kept_points()));
+    const int64_t max_team = ceil_power_of_two(ceil_div(gpu_.reduced_points(), gpu_.cross_steps));
+    GpuSchedule schedule{.team = std::min(kGpuThreads / width, max_team), .steps = gpu_.cross_steps};
+    schedule.groups = ceil_div(gpu_.reduced_points(), schedule.team * schedule.steps);
+    schedule.blocks = ceil_div(gpu_.kept_points(), kGpuThreads / schedule.team) * schedule.groups;
+    schedule.work = vectors_work(schedule.steps);
+    schedule.work.bytes = global_bytes_ / static_cast<double>(schedule.blocks);
+    return schedule;
+  }
+
+  /// Each block takes a ticket, and then waits for the totals of its run and for its carry.
+  void chain(GpuSchedule& schedule) const {
+    const int64_t block = schedule.team * schedule.steps;
+    const int64_t record_bytes = struct_bytes(concat(std::vector{DType::Int64}, scanner().monoid.dtypes())) +
+                                 ceil_align(struct_bytes(scanner().carry_dtypes()), 8);
+    schedule.is_chained = true;
+    schedule.groups = ceil_div(gpu_.reduced_points(), block);
+    schedule.group_steps =
+        block * std::clamp<int64_t>(scanner().longest_interval / block / gpu_.lanes, 1, kMaxScanBlocks);
+    schedule.scratch_bytes += record_bytes;
+    schedule.partial_bytes = kGpuVectorBytes + checked_mul(gpu_.kept_points() * schedule.groups, record_bytes);
+    schedule.work.latency += 3 * kGlobalLoadNanoseconds;
+  }
+
   GpuSchedule row_schedule(int64_t team, int64_t share) const {
     const int64_t points = gpu_.reduced_points();
     GpuSchedule schedule{.team = team, .steps = steps_for(points, team), .group_steps = points};
     const int64_t block = team * schedule.steps;
-    if (share < ceil_div(points, block)) {
+    schedule.scratch_bytes = scratch_bytes(team);
+    if (share < ceil_div(points, block) && stage_.has_scan() && gpu_.runs_along_rows && team == kGpuThreads) {
+      chain(schedule);
+    } else if (share < ceil_div(points, block)) {
       if (stage_.has_scan())
         share =
             std::min({share, kMaxScanBlocks, std::max<int64_t>(scanner().longest_interval / block / gpu_.lanes, 1)});
@@ -208,15 +208,14 @@ class GpuStageModel {
       schedule.group_steps = ceil_align(ceil_div(points, schedule.groups), block);
     }
     schedule.blocks = ceil_div(gpu_.kept_points(), kGpuThreads / team) * schedule.groups;
-    schedule.scratch_bytes = scratch_bytes(team);
 
     BlockWork each = vectors_work(schedule.steps);
     each.instructions +=
         static_cast<double>(schedule.steps) * conflicts(stage_.has_scan() || stage_.is_commutative() ? team : 1);
     if (stage_.has_scan()) each += exchange_work(team, schedule.steps);
     const double finishing = kRowInstructions + static_cast<double>(gpu_.tracks() * stage_.outputs.body.cost());
-    schedule.work = {finishing * kDependentNanoseconds, finishing};
-    schedule.work += each.times(ceil_div(schedule.group_steps, block));
+    schedule.work += {finishing * kDependentNanoseconds, finishing};
+    schedule.work += each.times(schedule.is_chained ? 1 : ceil_div(schedule.group_steps, block));
     if (stage_.has_folds()) schedule.work += exchange_work(team, 1);
     schedule.work.bytes = global_bytes_ * waste(kGpuThreads / team) / static_cast<double>(schedule.blocks);
     return schedule;
@@ -235,16 +234,16 @@ class GpuStageModel {
     schedule.partial_bytes =
         checked_mul(gpu_.kept_points() * gpu_.tracks(), checked_mul(schedule.groups, record_bytes));
 
-    BlockWork work = BlockWork{kGlobalLoadNanoseconds / 2, static_cast<double>(merge_cost_ + 8)}.times(
+    BlockWork work = BlockWork{kGlobalLoadNanoseconds / 2, static_cast<double>(costs_.merge + 8)}.times(
         ceil_div(schedule.groups, team) * gpu_.tracks());
     work += exchange_work(team, 1);
     work.bytes = 2 * static_cast<double>(schedule.partial_bytes) / static_cast<double>(schedule.merge_blocks);
     if (stage_.has_scan()) {
-      work.latency += static_cast<double>(schedule.groups * gpu_.tracks() * (leaf_cost_ + 2)) * kDependentNanoseconds;
+      work.latency += static_cast<double>(schedule.groups * gpu_.tracks() * (costs_.leaf + 2)) * kDependentNanoseconds;
       // The totals read the elements once more.
       schedule.nanoseconds *= 1.5;
     }
-    schedule.nanoseconds += launch_nanoseconds(work, schedule.merge_blocks, schedule.merge_scratch_bytes, platform_);
+    schedule.nanoseconds += launch_nanoseconds(work, schedule.merge_blocks, {schedule.merge_scratch_bytes}, platform_);
   }
 
   const GpuStage& gpu_;
@@ -252,9 +251,7 @@ class GpuStageModel {
   const Platform& platform_;
   bool is_tile_;
   int64_t state_bytes_;
-  int64_t element_cost_ = 0;
-  int64_t leaf_cost_ = 0;
-  int64_t merge_cost_ = 0;
+  StageCosts costs_;
   int64_t vector_operands_ = 0;
   int64_t loaded_bytes_ = 0;  ///< What a thread loads at each step.
   double global_bytes_ = 0;
@@ -280,12 +277,36 @@ GpuSchedule body_schedule(const GpuStage& stage) {
   return schedule;
 }
 
-GpuSchedule best_schedule(const GpuStageModel& model) { return model.describe(solve(model, {}).point); }
+GpuSchedule best_schedule(const GpuStageModel& model, const Advice& advice = {}) {
+  Solution solution = solve(model, advice);
+  GpuSchedule schedule = model.describe(solution.point);
+  schedule.solution = std::move(solution);
+  return schedule;
+}
 
 }  // namespace
 
-GpuSchedule schedule_grid(const GpuStage& stage, const Platform& platform, std::optional<int64_t> block_length) {
-  return best_schedule(GpuStageModel(stage, platform, block_length, false));
+int64_t crew_size(const GpuStage& stage, int64_t team, int64_t block_threads) {
+  return stage.runs_along_rows ? std::min(team, kGpuWarp) : std::max<int64_t>(team * kGpuWarp / block_threads, 1);
+}
+
+StageCosts::StageCosts(const Stage& stage) : element(stage.main_sweep().body.cost() + 1) {
+  for (const Fold& fold : stage.folds()) {
+    merge += fold.reducer.monoid.combine.cost();
+    for (const LeafPass& pass : fold.reducer.passes) {
+      element += pass.lift.cost() + pass.monoid.combine.cost();
+      leaf += pass.finish.cost();
+    }
+  }
+  if (!stage.has_scan()) return;
+  const Scanner& scanner = stage.scan().scanner;
+  merge = scanner.long_monoid().combine.cost();
+  leaf = scanner.advance.cost();
+  element += scanner.cost() + stage.outputs.body.cost();
+}
+
+GpuSchedule schedule_grid(const GpuStage& stage, const Platform& platform, const Advice& advice) {
+  return best_schedule(GpuStageModel(stage, platform, advice.block_length, false), advice);
 }
 
 GpuSchedule schedule_block(const GpuStage& stage, const Platform& platform, std::optional<int64_t> block_length) {

@@ -11,6 +11,7 @@
 
 #include "backend/cuda/plan/costs.h"
 #include "backend/cuda/plan/stage.h"
+#include "backend/plan/choice.h"
 
 namespace tilefold {
 
@@ -18,8 +19,10 @@ namespace tilefold {
 struct GpuSchedule {
   bool is_group() const { return groups > 1; }
 
-  int64_t team = 1;   ///< The threads that share a row.
-  int64_t steps = 1;  ///< The vectors that a thread loads together.
+  int64_t block_threads = kGpuThreads;
+  int64_t cluster = 1;  ///< The blocks that share a row, each with a team.
+  int64_t team = 1;     ///< The threads that share a row.
+  int64_t steps = 1;    ///< The vectors that a thread loads together.
   int64_t groups = 1;
   int64_t group_steps = 0;  ///< The vectors of a row in one group.
   int64_t blocks = 1;
@@ -29,15 +32,41 @@ struct GpuSchedule {
   int64_t merge_blocks = 0;
   int64_t merge_scratch_bytes = 0;
   int64_t partial_bytes = 0;
+  /// A scan's groups are single blocks, which hand their carries on within one launch. `group_steps` is then the length
+  /// of a run of them (device/cuda/kit/chain.h).
+  bool is_chained = false;
+
+  /// For a stage whose rows are held in registers.
+  struct Held {
+    int64_t scratch_offset = 0;
+    bool has_scans = false;   ///< The kernel has, so all its stages divide a row as a scan does.
+    int64_t live_steps = 0;   ///< In so many steps, every thread's vector exists.
+    int64_t whole_steps = 0;  ///< In so many, it has all its lanes too, but for the first of a peeled row.
+    int64_t steps_ahead = 0;  ///< Of a map's loads, before its stores.
+  };
+  std::optional<Held> held = {};
 
   BlockWork work = {};  ///< What one block does. In a tiled kernel, that is the stage's whole tile.
   double nanoseconds = 0;
+  Solution solution = {};
 };
 
-/// For a stage that all the blocks of a launch share. `block_length` limits a scan's block.
-GpuSchedule schedule_grid(const GpuStage& stage, const Platform& platform, std::optional<int64_t> block_length);
+/// For a stage that all the blocks of a launch share. The advice's `block_length` limits a scan's block.
+GpuSchedule schedule_grid(const GpuStage& stage, const Platform& platform, const Advice& advice);
 
 /// For a tile, which one block has to itself.
 GpuSchedule schedule_block(const GpuStage& stage, const Platform& platform, std::optional<int64_t> block_length);
+
+/// A *crew* is the members of a team that lie in one warp, and so can exchange states by shuffles.
+int64_t crew_size(const GpuStage& stage, int64_t team, int64_t block_threads);
+
+/// The instructions for one element of a stage, for one leaf of it, and for one merge of two states.
+struct StageCosts {
+  explicit StageCosts(const Stage& stage);
+
+  int64_t element = 0;
+  int64_t leaf = 0;
+  int64_t merge = 0;
+};
 
 }  // namespace tilefold

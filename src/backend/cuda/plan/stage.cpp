@@ -13,6 +13,13 @@ namespace {
 /// A thread that goes down columns holds a state for each lane. This bounds their total size.
 constexpr int64_t kMaxTrackBytes = 64;
 
+/// A shorter row would be mostly its two ends.
+constexpr int64_t kMinPeeledVectors = 16;
+/// Along a shorter axis, neighbours share their sectors anyway.
+constexpr int64_t kMinCrossExtent = 8;
+/// The elements in the square of a crosswise map's thread.
+constexpr int64_t kMaxCrossElements = 64;
+
 Axis motionless_axis(int64_t extent, size_t operands) { return {extent, std::vector<int64_t>(operands), 0}; }
 
 }  // namespace
@@ -24,7 +31,32 @@ GpuStage::GpuStage(std::shared_ptr<const Stage> source, int64_t chunk)
   } else {
     make_axes_canonical(space_for(chunk));
   }
+  choose_accesses();
+}
+
+void GpuStage::choose_accesses() {
+  best_access_.clear();
   for (int64_t i = 0; i < std::ssize(operands); ++i) best_access_.push_back(access_by_strides(i));
+}
+
+GpuStage GpuStage::with_stage(std::shared_ptr<const Stage> other, std::vector<int64_t> chosen) const {
+  GpuStage part = *this;
+  part.stage = std::move(other);
+  if (is_peeled()) {
+    part.phase = std::ssize(chosen);
+    chosen.push_back(phase);
+  }
+  const auto pick = [&]<class T>(std::vector<T>& all) {
+    std::vector<T> picked(chosen.size());
+    std::ranges::transform(chosen, picked.begin(), [&](int64_t i) { return all[i]; });
+    all = std::move(picked);
+  };
+  pick(part.operands);
+  for (std::vector<Axis>* axes : {&part.kept, &part.reduced, &part.tiles}) {
+    for (Axis& axis : *axes) pick(axis.stride_bytes);
+  }
+  part.choose_accesses();
+  return part;
 }
 
 void GpuStage::keep_own_axes(const Dims& extents) {
@@ -47,7 +79,30 @@ void GpuStage::make_axes_canonical(const Space& space) {
     reduced = {motionless_axis(0, operands.size())};
     runs_along_rows = false;
   }
+  if (stage->is_map() && stage->reduced.none() && chunk_ == 0 && has_results) find_cross_axis();
   choose_lanes();
+}
+
+bool GpuStage::is_dense_along(const Axis& axis, int64_t operand) const {
+  return !operands[operand].is_index() && std::abs(axis.stride_bytes[operand]) == bytes_of(operands[operand].dtype);
+}
+
+void GpuStage::find_cross_axis() {
+  for (int64_t i = 0; i < std::ssize(operands) && kept.back().extent >= kMinCrossExtent; ++i) {
+    if (is_dense_along(kept.back(), i) || kept.back().stride_bytes[i] == 0) continue;
+    const auto cross = std::ranges::find_if(kept, [&](const Axis& axis) { return is_dense_along(axis, i); });
+    if (cross == kept.end() || cross->extent < kMinCrossExtent) continue;
+    // Part of a sector costs more to store than to load.
+    if (operands[i].is_output) std::swap(*cross, kept.back());
+    reduced = {*cross};
+    kept.erase(cross);
+    int64_t widest = 2;
+    for (int64_t other = 0; other < std::ssize(operands); ++other) {
+      if (is_dense_along(reduced[0], other)) widest = std::max(widest, bytes_of(operands[other].dtype));
+    }
+    cross_steps = kGpuVectorBytes / widest;
+    return;
+  }
 }
 
 Space GpuStage::space_for(int64_t chunk) {
@@ -97,23 +152,40 @@ void GpuStage::sort_axes() {
 void GpuStage::choose_lanes() {
   const Axis& along = vector_axis();
   int64_t widest = 0;
-  int64_t aligned_lanes = 0;
-  for (int64_t i = 0; i < std::ssize(operands); ++i) {
-    const int64_t bytes = bytes_of(operands[i].dtype);
-    if (operands[i].is_index() || !is_per_element(i) || std::abs(along.stride_bytes[i]) != bytes) continue;
-    widest = std::max(widest, bytes);
-    // Where rows do not start on a vector, single elements coalesce better than vectors taken apart.
-    if (aligned_lanes == 0) aligned_lanes = std::max<int64_t>(stride_alignment(i) / bytes, 1);
+  int64_t lead = -1;
+  for (int64_t i = std::ssize(operands); i-- > 0;) {
+    if (!is_per_element(i) || !is_dense_along(along, i)) continue;
+    widest = std::max(widest, bytes_of(operands[i].dtype));
+    lead = i;
   }
-  if (widest == 0 || along.extent == 0) return;
-  lanes = std::min({kGpuVectorBytes / widest, aligned_lanes, floor_power_of_two(along.extent)});
-  if (runs_along_rows || stage->is_map()) return;
-  lanes = std::clamp<int64_t>(floor_power_of_two(kMaxTrackBytes / std::max<int64_t>(struct_bytes(state_dtypes()), 4)),
-                              1, lanes);
+  if (lead < 0 || along.extent == 0) return;
+  lanes = std::min(kGpuVectorBytes / widest, floor_power_of_two(along.extent));
+  if (is_crosswise()) lanes = std::min(lanes, kMaxCrossElements / cross_steps);
+  const int64_t aligned_lanes = stride_alignment(lead) / bytes_of(operands[lead].dtype);
+  // Down columns, each lane must stay in its column.
+  const bool may_peel = (runs_along_rows || (stage->reduced.none() && !is_crosswise())) && chunk_ == 0 &&
+                        aligned_lanes > 0 && along.stride_bytes[lead] > 0 && along.extent >= kMinPeeledVectors * lanes;
+  if (aligned_lanes < lanes && may_peel) return peel(lead);
+  // Otherwise single elements coalesce better than vectors that are taken apart.
+  lanes = std::clamp<int64_t>(aligned_lanes, 1, lanes);
+  if (!stage->is_map()) limit_tracks(struct_bytes(state_dtypes()));
+}
+
+void GpuStage::limit_tracks(int64_t state_bytes) {
+  if (runs_along_rows) return;
+  lanes = std::clamp<int64_t>(floor_power_of_two(kMaxTrackBytes / std::max<int64_t>(state_bytes, 4)), 1, lanes);
+}
+
+void GpuStage::peel(int64_t lead) {
+  phase = std::ssize(operands);
+  for (std::vector<Axis>* axes : {&kept, &reduced, &tiles}) {
+    for (Axis& axis : *axes) axis.stride_bytes.push_back(axis.stride_bytes[lead] / bytes_of(operands[lead].dtype));
+  }
+  operands.push_back({Operand::kIndex, DType::Int64});
 }
 
 int64_t GpuStage::steps_along(const Axis& axis) const {
-  return &axis == &vector_axis() ? ceil_div(axis.extent, lanes) : axis.extent;
+  return &axis == &vector_axis() ? ceil_div(axis.extent + (is_peeled() ? lanes - 1 : 0), lanes) : axis.extent;
 }
 
 int64_t GpuStage::points_of(const std::vector<Axis>& axes) const {
@@ -129,7 +201,7 @@ int64_t GpuStage::last_extent(const Axis& axis) const {
 }
 
 bool GpuStage::is_ragged() const {
-  return vector_axis().extent % lanes != 0 || last_extent(vector_axis()) % lanes != 0;
+  return is_peeled() || vector_axis().extent % lanes != 0 || last_extent(vector_axis()) % lanes != 0;
 }
 
 bool GpuStage::needs_wide_indices() const {
@@ -155,14 +227,31 @@ int64_t GpuStage::stride_alignment(int64_t operand) const {
   return bits & -bits;
 }
 
+bool GpuStage::is_in_phase(int64_t operand) const {
+  const int64_t bytes = bytes_of(operands[operand].dtype);
+  return std::ranges::all_of(concat(kept, reduced), [&](const Axis& axis) {
+    return (axis.stride_bytes[operand] / bytes - axis.stride_bytes[phase]) % lanes == 0;
+  });
+}
+
+bool GpuStage::can_load_crosswise(int64_t operand) const {
+  const int64_t bytes = bytes_of(operands[operand].dtype);
+  return is_crosswise() && !operands[operand].is_output && reduced[0].stride_bytes[operand] == bytes &&
+         reduced[0].extent % cross_steps == 0 && std::ranges::all_of(kept, [&](const Axis& axis) {
+           return axis.stride_bytes[operand] % (cross_steps * bytes) == 0;
+         });
+}
+
 Access GpuStage::access_by_strides(int64_t operand) const {
   const int64_t bytes = bytes_of(operands[operand].dtype);
   const int64_t lane_stride = vector_axis().stride_bytes[operand];
   if (operands[operand].is_index()) return Access::Index;
   if (operands[operand].byte_swapped) return Access::Swapped;
   if (stride_alignment(operand) < bytes || lane_stride % bytes != 0) return Access::Bytes;
+  if (lane_stride != 0 && can_load_crosswise(operand)) return Access::Crosswise;
   if (lanes_of(operand) == 1) return Access::Strided;
   if (lane_stride == 0) return Access::Same;
+  if (is_peeled()) return lane_stride == bytes && is_in_phase(operand) ? Access::Dense : Access::Strided;
   if (std::abs(lane_stride) != bytes || stride_alignment(operand) < std::min(lanes * bytes, kGpuVectorBytes))
     return Access::Strided;
   return lane_stride > 0 ? Access::Dense : Access::Reversed;
@@ -173,6 +262,7 @@ Access GpuStage::access(int64_t operand, int64_t address) const {
   const int64_t bytes = bytes_of(operands[operand].dtype);
   if (best == Access::Index || best == Access::Swapped) return best;
   if (address % bytes != 0) return Access::Bytes;
+  if (best == Access::Crosswise) return address % (cross_steps * bytes) == 0 ? best : Access::Strided;
   if (best != Access::Dense && best != Access::Reversed) return best;
   const int64_t edge = best == Access::Dense ? address : address + bytes;
   return edge % std::min(lanes * bytes, kGpuVectorBytes) == 0 ? best : Access::Strided;

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -17,17 +18,31 @@ namespace tilefold {
 
 // These must agree with device/cuda/kit.
 inline constexpr int64_t kGpuThreads = 256;
+inline constexpr int64_t kGpuMaxThreads = 1024;
 inline constexpr int64_t kGpuWarp = 32;
+/// The most blocks in a cluster that every card with clusters runs.
+inline constexpr int64_t kGpuMaxCluster = 8;
 /// The widest load.
 inline constexpr int64_t kGpuVectorBytes = 16;
 
 /// How a thread loads or stores the lanes of an operand.
-enum class Access : uint8_t { Dense, Reversed, Same, Strided, Bytes, Swapped, Index };
+enum class Access : uint8_t { Dense, Reversed, Same, Strided, Crosswise, Bytes, Swapped, Index };
+
+/// An operand's registers, in a kernel that holds its rows there.
+struct Holding {
+  int64_t slot = 0;
+  bool touches_memory = false;  ///< It is loaded from there, or stored there too.
+};
 
 /// A stage's axes and vectors on a GPU, for the whole of it or for one tile. They follow from shapes and strides alone.
 struct GpuStage {
   /// A tile has one point of each tile axis but the last, of which it has `chunk`. A `chunk` of 0 means no tiles.
   explicit GpuStage(std::shared_ptr<const Stage> source, int64_t chunk = 0);
+
+  /// The same axes and vectors for another stage, which has these of the operands.
+  GpuStage with_stage(std::shared_ptr<const Stage> other, std::vector<int64_t> chosen) const;
+  /// Narrows the vectors of a stage that goes down columns, if their states would crowd the registers.
+  void limit_tracks(int64_t state_bytes);
 
   const Axis& vector_axis() const { return (runs_along_rows ? reduced : kept).back(); }
   /// The axis's length: in vectors for the vector axis, and in elements for any other.
@@ -42,6 +57,13 @@ struct GpuStage {
   /// The extent of a kept axis, or of the vector axis, in the last chunk.
   int64_t last_extent(const Axis& axis) const;
   bool is_ragged() const;
+  /// Whether rows start with a short vector, so that the rest are aligned.
+  bool is_peeled() const { return phase >= 0; }
+  /// Whether it is a map with an operand that is dense along another axis, which then counts as its reduced axis.
+  bool is_crosswise() const { return cross_steps > 0; }
+  bool touches_memory(int64_t operand) const {
+    return !holdings.contains(operand) || holdings.at(operand).touches_memory;
+  }
   bool needs_wide_indices() const;
   /// The best access for an operand whose first element is at `address`. It never changes the order of accumulation.
   Access access(int64_t operand, int64_t address) const;
@@ -49,8 +71,8 @@ struct GpuStage {
   std::vector<DType> state_dtypes() const;
 
   std::shared_ptr<const Stage> stage;
-  /// The stage's operands, and then an index of the reduced axes if a fold needs positions. A local operand has the
-  /// strides of one tile.
+  /// The stage's operands, and then an index of the reduced axes if a fold needs positions, and the phase if it is
+  /// peeled. A local operand has the strides of one tile.
   std::vector<Operand> operands;
   Layout layout;
   /// Outermost first, with at least one of each.
@@ -60,7 +82,10 @@ struct GpuStage {
   bool has_results = true;
   bool runs_along_rows = false;
   int64_t lanes = 1;
-  int64_t cut_axis = -1;  ///< The kept axis that is shorter in the last chunk.
+  int64_t cut_axis = -1;                ///< The kept axis that is shorter in the last chunk.
+  int64_t phase = -1;                   ///< An index operand that counts the first operand's elements before each row.
+  int64_t cross_steps = 0;              ///< The elements in a vector of a crosswise operand.
+  std::map<int64_t, Holding> holdings;  ///< By operand.
 
  private:
   Space space_for(int64_t chunk);
@@ -68,7 +93,14 @@ struct GpuStage {
   void keep_own_axes(const Dims& extents);
   void make_axes_canonical(const Space& space);
   void sort_axes();
+  void find_cross_axis();
   void choose_lanes();
+  void peel(int64_t lead);
+  void choose_accesses();
+  bool is_dense_along(const Axis& axis, int64_t operand) const;
+  /// Whether the operand's rows start at the same place in a vector as those that they are peeled for.
+  bool is_in_phase(int64_t operand) const;
+  bool can_load_crosswise(int64_t operand) const;
   int64_t points_of(const std::vector<Axis>& axes) const;
   /// The largest power of two that divides each of the operand's strides but the one between lanes.
   int64_t stride_alignment(int64_t operand) const;

@@ -34,13 +34,13 @@ class ModelModule final : public Module {
       entries_.push_back(reinterpret_cast<Grid::Entry>(library_.symbol("cuda_sim_" + function)));
   }
 
-  void launch(int64_t function, int64_t blocks, int64_t shared_bytes, std::span<const int64_t> words,
+  void launch(int64_t function, const LaunchSize& size, std::span<const int64_t> words,
               Stream /*stream*/) const override {
     const DefaultFloatMode float_mode;
     const std::lock_guard turn(mutex_);
-    Grid grid(allocations_.snapshot(), shared_, shared_bytes);
+    Grid grid(allocations_.snapshot(), shared_, size);
     *machine_ = &grid;
-    grid.run(entries_[function], words.data(), blocks);
+    grid.run(entries_[function], words.data());
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <span>
 
 #include "cuda_sim/machine.h"
 #include "support/arithmetic.h"
@@ -53,8 +54,24 @@ void Watcher::check(uint32_t thread, const void* address, size_t bytes, size_t a
     fail<DeviceFault>("thread {} {} {} bytes outside any allocation", thread, verb, bytes);
 }
 
+void Watcher::end_block() const {
+  if (last_visit_ == phase_start_) throw DeviceFault("a block may end while its cluster reads its shared memory");
+}
+
+void Watcher::check_visit(uint32_t thread, size_t offset, size_t bytes) {
+  if (offset > marks_.size() || bytes > marks_.size() - offset)
+    fail<DeviceFault>("thread {} loads outside another block's shared memory", thread);
+  for (SharedByte& mark : std::span(marks_).subspan(offset, bytes)) {
+    if (mark.store.interval < block_start_ || mark.store.interval >= phase_start_)
+      fail<DeviceFault>("thread {} loads what another block had not stored before the cluster's barrier", thread);
+    mark.visit = last_visit_ = phase_start_;
+  }
+}
+
 void Watcher::check_shared(uint32_t thread, size_t offset, bool is_store) {
-  auto& [store, load] = marks_[offset];
+  auto& [store, load, visit] = marks_[offset];
+  if (is_store && visit == phase_start_)
+    fail<DeviceFault>("thread {} stores byte {} of shared memory, which its cluster may be loading", thread, offset);
   const auto races = [&](const Touch& other) { return other.interval == interval_ && other.thread != thread; };
   if (races(store) || (is_store && races(load))) {
     fail<DeviceFault>("thread {} {} byte {} of shared memory, which another has {} with no barrier between", thread,

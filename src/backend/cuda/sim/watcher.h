@@ -30,8 +30,13 @@ class Watcher {
  public:
   Watcher(Allocations::Spans global, const std::byte* shared, int64_t shared_bytes);
 
-  void start_block() { block_start_ = ++interval_; }
+  size_t shared_bytes() const { return marks_.size(); }
+  void start_block() { phase_start_ = block_start_ = ++interval_; }
   void pass_barrier() { ++interval_; }
+  void pass_cluster_barrier() { phase_start_ = ++interval_; }
+  void end_block() const;
+  /// For a load from this block's shared memory by any thread of its cluster.
+  void check_visit(uint32_t thread, size_t offset, size_t bytes);
   void check(uint32_t thread, const void* address, size_t bytes, size_t alignment, bool is_store);
 
  private:
@@ -43,6 +48,7 @@ class Watcher {
   struct SharedByte {
     Touch store;
     Touch load;
+    uint64_t visit = 0;  ///< The start of the latest phase in which the cluster loaded it.
   };
   static constexpr uint32_t kSeveralThreads = ~uint32_t{0};
 
@@ -53,6 +59,8 @@ class Watcher {
   std::vector<SharedByte> marks_;
   uint64_t interval_ = 0;  ///< Numbers the stretches of time between barriers.
   uint64_t block_start_ = 0;
+  uint64_t phase_start_ = 0;  ///< A *phase* lasts from one barrier of the cluster to the next.
+  uint64_t last_visit_ = 0;
 };
 
 }  // namespace tilefold::cuda
