@@ -24,9 +24,10 @@ int64_t word(T value) {
 /// The launches of one call. After the first error, it does nothing more.
 class Launches {
  public:
-  /// `checks` stages check their data. The workspace begins with one word for each, with a bit for every failed check.
+  /// `checks` stages check their data. The workspace begins with two words for each. The first has a bit for every
+  /// failed check.
   Launches(cudaStream_t stream, std::initializer_list<const void*> arrays, size_t workspace_bytes, size_t checks)
-      : stream_(stream), failures_(checks) {
+      : stream_(stream), failures_(2 * checks) {
     for (const void* array : arrays) {
       if (word(array) % 16 != 0) error_ = "an array is not aligned to 16 bytes";
     }
@@ -34,7 +35,7 @@ class Launches {
     if (checks > 0) note(cudaStreamIsCapturing(stream, &capture));
     if (capture != cudaStreamCaptureStatusNone) error_ = "a call that checks its data cannot be captured in a graph";
     if (error_ == nullptr && workspace_bytes > 0) allocate(workspace_bytes);
-    if (checks > 0) clear(0, 8 * checks);
+    if (checks > 0) clear(0, 8 * failures_.size());
   }
   Launches(const Launches&) = delete;
   Launches& operator=(const Launches&) = delete;
@@ -68,7 +69,7 @@ class Launches {
       note(cudaStreamSynchronize(stream_));
       has_failures_ = true;
     }
-    if (error_ == nullptr && (failures_[stage] >> bit & 1) != 0) error_ = message;
+    if (error_ == nullptr && (failures_[2 * stage] >> bit & 1) != 0) error_ = message;
   }
 
  private:

@@ -14,6 +14,7 @@
 #include "arrays.h"
 #include "backend/cuda/codegen/kernel_source.h"
 #include "backend/cuda/driver/card.h"
+#include "cuda_tensors.h"
 #include "engine/devices.h"
 #include "results.h"
 #include "shape/dlpack.h"
@@ -90,13 +91,12 @@ GpuArray array_in(nb::handle capsule) {
   return array;
 }
 
-void import_capsule(GpuArray* self, nb::handle capsule, intptr_t stream, const LentPool* pool, nb::object library,
+void import_capsule(GpuArray* self, nb::handle capsule, intptr_t stream, nb::handle pool, nb::object library,
                     nb::object source) {
   const bool is_versioned = PyCapsule_IsValid(capsule.ptr(), kCapsuleName<VersionedTensor>) != 0;
   GpuArray array = is_versioned ? array_in<VersionedTensor>(capsule) : array_in<DLManagedTensor>(capsule);
-  array.view.device.stream = std::bit_cast<void*>(stream == 0 ? kLegacyStream : stream);
-  array.view.device.allocator = pool;
-  if (pool == nullptr) array.owner = outlasting_the_stream(std::move(array.owner), array.view.device);
+  array.view.device = device_of_stream(array.view.device.ordinal, stream, pool);
+  if (pool.is_none()) array.owner = outlasting_the_stream(std::move(array.owner), array.view.device);
   array.library = std::move(library);
   array.source = std::move(source);
   new (self) GpuArray(std::move(array));
@@ -162,6 +162,10 @@ nb::tuple compile_for_gpu(const std::string& source, int architecture) {
 
 }  // namespace
 
+Device device_of_stream(int32_t ordinal, intptr_t stream, nb::handle pool) {
+  return {ordinal, std::bit_cast<void*>(stream == 0 ? kLegacyStream : stream), nb::cast<const LentPool*>(pool)};
+}
+
 const GpuArray* as_gpu_array(nb::handle object) {
   return nb::isinstance<GpuArray>(object) ? nb::inst_ptr<GpuArray>(object) : nullptr;
 }
@@ -193,6 +197,7 @@ void bind_gpu_arrays(nb::module_& module) {
       .def_prop_ro("ndim", [](const GpuArray& array) { return array.view.rank(); })
       .def_prop_ro("strides", [](const GpuArray& array) { return tuple_of(array.view.stride_bytes); })
       .def_prop_ro("dtype", [](const GpuArray& array) { return numpy_dtype(array.view.dtype); });
+  bind_cuda_tensors(module);
   module.def("compile_for_gpu", compile_for_gpu,
              "Compiles a plan's source with NVRTC, and gives the code and the log.");
   module.def("finish_gpu_releases", [] { without_gil(cuda::Card::finish_releases); });

@@ -18,6 +18,9 @@ struct GpuArray {
   bool is_read_only = false;
 };
 
+/// `stream` is a library's number for it, and `pool` a LentPool or None.
+Device device_of_stream(int32_t ordinal, intptr_t stream, nb::handle pool);
+
 /// Null for any other object.
 const GpuArray* as_gpu_array(nb::handle object);
 

@@ -8,6 +8,7 @@
 #include "api/reductions.h"
 #include "arguments.h"
 #include "arrays.h"
+#include "cuda_tensors.h"
 #include "encoding.h"
 #include "engine/error_context.h"
 #include "errors.h"
@@ -46,6 +47,26 @@ bool has_plain_arrays(const Arguments& arguments) {
          is_plain(arguments[Arguments::Out]);
 }
 
+/// Null unless the call has just a plain CUDA tensor, and perhaps its axes and `keepdims`.
+nb::object reduce_plain_tensor(Reduction reduction, PyObject* const* values, Py_ssize_t positional,
+                               PyObject* keywords) {
+  const Py_ssize_t count = positional + (keywords != nullptr ? PyTuple_GET_SIZE(keywords) : 0);
+  const auto is_flag = [](PyObject* x) { return x == Py_None || PyLong_Check(x) || PyTuple_CheckExact(x); };
+  if (positional == 0 || positional > 2 || count > 3 || !std::all_of(values + 1, values + count, is_flag) ||
+      !may_run_at_once())
+    return {};
+  for (Py_ssize_t i = 0; i < count - positional; ++i) {
+    const auto name = nb::cast<std::string_view>(nb::handle(PyTuple_GET_ITEM(keywords, i)));
+    if (name != "axis" && name != "keepdims") return {};
+  }
+  const nb::object view = PlainTensors().view(values[0]);
+  if (!view) return {};
+  std::array<PyObject*, 3> viewed = {view.ptr()};
+  std::copy(values + 1, values + count, viewed.begin() + 1);
+  const nb::object result = reduce(reduction, Arguments(info_of(reduction), viewed.data(), positional, keywords), {});
+  return nb::cast<const GpuArray&>(result).source;
+}
+
 template <class Body>
 auto naming(Reduction reduction, const Body& body) {
   try {
@@ -60,9 +81,10 @@ PyObject* call_reduction(Reduction reduction, PyObject* const* values, Py_ssize_
   const DefaultFloatMode mode;
   const ReductionInfo& info = info_of(reduction);
   try {
-    const nb::object result = naming(reduction, [&] {
+    const nb::object result = naming(reduction, [&]() -> nb::object {
       const Arguments arguments(info, values, positional, keywords);
       if (has_plain_arrays(arguments) && !arguments.has_unknown_keywords()) return reduce(reduction, arguments, {});
+      if (const nb::object on_gpu = reduce_plain_tensor(reduction, values, positional, keywords)) return on_gpu;
       static const nb::handle kDispatch =
           nb::object(nb::module_::import_("tilefold._functions.reductions").attr("dispatch")).release();
       const nb::dict by_name = arguments.by_name();

@@ -23,6 +23,8 @@ class DeviceMemory {
   }
   /// Copies from the host's memory.
   virtual void upload(void* to, const void* from, int64_t bytes, void* stream) = 0;
+  /// Waits for the work that is on the stream.
+  virtual void finish(void* /*stream*/) const {}
   /// Makes future work on `later` wait for the work already on `earlier`. The default suits a model that runs all work
   /// at once.
   virtual void order(void* /*earlier*/, void* /*later*/) const {}

@@ -32,7 +32,11 @@ double trimmed_median(std::vector<double> samples) {
 class Tuner {
  public:
   Tuner(const Graph& graph, const CallArguments& arguments, const TuneArgs& args)
-      : graph_(graph), arguments_(arguments), args_(args), settings_(settings_for(Device())) {
+      : graph_(graph),
+        arguments_(arguments),
+        args_(args),
+        device_(device_of(arguments)),
+        settings_(settings_for(device_)) {
     // A first run reports any error in the arguments, and allocates the results that all later runs store to.
     results_ = Call(plan_with({}), arguments).run();
     for (const Array& result : results_) addresses_.push_back(result.data);
@@ -93,6 +97,7 @@ class Tuner {
   double seconds_per_run(const Call& call, int64_t runs) const {
     const auto start = std::chrono::steady_clock::now();
     for (int64_t i = 0; i < runs; ++i) call.run(addresses_.data());
+    if (!is_host(device_)) memory_of(device_).finish(device_.stream);
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / static_cast<double>(runs);
   }
 
@@ -100,7 +105,11 @@ class Tuner {
   std::vector<double> race(const std::vector<std::shared_ptr<const Plan>>& plans, double from, double span) const {
     const int64_t count = std::ssize(plans);
     double warm_seconds = 0;
-    for (const auto& plan : plans) warm_seconds = seconds_per_run(Call(plan, arguments_), 1);
+    for (const auto& plan : plans) {
+      // A GPU's first run compiles.
+      if (!is_host(device_)) seconds_per_run(Call(plan, arguments_), 1);
+      warm_seconds = seconds_per_run(Call(plan, arguments_), 1);
+    }
     const auto runs = static_cast<int64_t>(std::ceil(kMinSampleSeconds / std::max(warm_seconds, 1e-7)));
 
     std::vector<std::vector<double>> samples(count);
@@ -121,6 +130,7 @@ class Tuner {
   const Graph& graph_;
   const CallArguments& arguments_;
   const TuneArgs& args_;
+  Device device_;
   Settings settings_;
   std::vector<Array> results_;
   std::vector<void*> addresses_;
@@ -136,8 +146,12 @@ TuneReport tune(const Graph& graph, const CallArguments& arguments, const TuneAr
     fail<ValueError>("candidates is {}; expected 1 to {}", args.candidates, kMaxCandidates);
   if (args.samples < 1 || args.samples > kMaxSamples)
     fail<ValueError>("samples is {}; expected 1 to {}", args.samples, kMaxSamples);
-  if (!implementation_of(current_settings().settings.backend).traits().is_tunable || !is_host(device_of(arguments)))
-    throw ValueError("only the cpu back end can be tuned");
+  const Device device = device_of(arguments);
+  const Settings settings = settings_for(device);
+  if (!implementation_of(settings.backend).traits().is_tunable)
+    throw ValueError("only the cpu back end, and the cuda back end on a card, can be tuned");
+  if (settings.platform.is_gpu && is_host(device))
+    throw ValueError("the arrays are on the host, so tuning would time their copies; move them to the GPU");
   for (const CustomDefinition* op : graph.custom_operations()) {
     if (op->args.side_effects)
       fail<ValueError>("{} has side effects, and tuning would run it many times", op->args.name);

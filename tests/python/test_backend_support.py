@@ -6,8 +6,11 @@ from conftest import declared_refusal
 
 import tilefold as fold
 
-CUDA_LACKS = {"groups", "sorts", "gathers", "host_only_bodies", "checked_bodies"}
+CUDA_LACKS = {"host_only_bodies", "checked_bodies"}
 ASCEND_LACKS = CUDA_LACKS | {
+    "groups",
+    "sorts",
+    "gathers",
     "moving_windows",
     "float64",
     "float64_arithmetic",

@@ -1,6 +1,7 @@
 """NVIDIA's compilers take our kernels, and an emitted project runs."""
 
 import ctypes
+import math
 import re
 import shlex
 import shutil
@@ -36,6 +37,7 @@ def either_nvrtc(request, monkeypatch):
 def logs_of(function, *args, platform="h100"):
     kernels = fold.explain(function, *args, platform=platform).kernels
     jobs = [(kernel.source, architecture) for kernel in kernels for architecture in (80, 90)]
+    jobs = [(source, architecture) for source, architecture in jobs if architecture >= 90 or "__cluster" not in source]
     with ThreadPoolExecutor(2) as pool:
         logs = list(pool.map(lambda job: fold._core.compile_for_gpu(*job)[1], jobs))
     assert all("registers" in log and "warning" not in log for log in logs), logs
@@ -54,6 +56,14 @@ def test_the_benchmarks_peers_compute_the_same(case, rng):
     arrays = [rng.random([min(extent, 9) for extent in shape], np.float32) for shape in case.shapes]
     assert_matches(case.ours(*arrays), case.torch(*map(torch.from_numpy, arrays)).numpy(), roundings=16)
     assert_matches(case.ours(*arrays), np.asarray(case.numpy(np, *arrays)), roundings=16)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_the_benchmarks_plans_move_the_least_bytes(case):
+    arrays = [fold.spec(shape, case.dtype) for shape in case.shapes]
+    (kernel,) = fold.explain(case.ours, *arrays, platform="h100").kernels
+    least = sum(math.prod(x.shape) * x.dtype.itemsize for x in [*arrays, kernel.result])
+    assert kernel.bytes_read + kernel.bytes_written + 2 * kernel.workspace_bytes <= 1.05 * least
 
 
 def test_every_dtype_and_maths_function_compiles(either_nvrtc):
@@ -84,6 +94,11 @@ def test_every_form_compiles(either_nvrtc):
     assert logs_of(lambda x: fold.logcumsumexp(x, reverse=True, exclusive=True), fold.spec(2**33 + 1, "float64"))
     points = fold.spec((10**5, 3), "float32")
     assert logs_of(lambda a, b: ((a[:, None] - b) ** 2).sum(-1).argmin(1), points, points)
+    table, labels = fold.spec((5000, 70), "float32"), fold.spec(5000, "int64")
+    assert logs_of(lambda x, labels: (fold.group_std(x, labels, axis=0, num_groups=9), x[labels]), table, labels)
+    assert logs_of(lambda x, labels: np.bincount(labels, x[:, 0], minlength=9), table, np.arange(5000) % 9)
+    assert logs_of(lambda x: (fold.nanmedian(x, 0), np.argsort(x), fold.move_median(x, 99, axis=0)), table)
+    assert logs_of(fold.softmax, fold.spec((999, 50_257), "bfloat16"))
     for formula in map(Formula, (3, 4, 7)):
         assert logs_of(formula, *formula.inputs, platform=small_gpu(cores=2))
 

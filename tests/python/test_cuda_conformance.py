@@ -167,12 +167,125 @@ def test_normalisations(name, check, rng):
     ("shape", "axis", "dtype"),
     [((70, 1024), 1, np.float32), ((1001, 37), 1, np.float16), ((3, 50, 203), 1, np.float32), ((3000,), 0, bfloat16)],
 )
-def test_rows_stay_in_shared_memory(shape, axis, dtype, check, rng):
+def test_rows_stay_in_registers(shape, axis, dtype, check, rng):
     x, weight = rng.standard_normal(shape).astype(dtype), rng.standard_normal(shape[-1]).astype(dtype)
     function = fold.fuse(lambda x, weight: fold.layer_norm(x, weight, axis=axis))
     kernel = planned(function, x, weight, platform=PLATFORMS[1])
-    assert (kernel.form, '// "keep"' in kernel.source) == ("resident", True)
+    assert (kernel.form, kernel.bytes_read) == ("held", x.nbytes + weight.nbytes)
     check(function, x, weight, platform=PLATFORMS[1])
+
+
+def test_rows_that_stages_see_differently_stay_in_shared_memory(check, rng):
+    x = rng.standard_normal((70, 16, 64), np.float32)
+    function = fold.fuse(lambda x: x / (x * x).sum(2, keepdims=True).max(1, keepdims=True))
+    kernel = planned(function, x, platform=PLATFORMS[1])
+    assert (kernel.form, '// "keep"' in kernel.source) == ("resident", True)
+    check(function, x, platform=PLATFORMS[1])
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "dtype", "order"),
+    [
+        ((3, 40_000), 1, np.float32, "a cluster"),
+        ((3, 50_257), 1, bfloat16, "peeled"),
+        ((3000, 24), 0, np.float32, "for each column"),
+    ],
+)
+def test_a_cluster_holds_a_long_row(shape, axis, dtype, order, check, rng):
+    x = rng.standard_normal(shape).astype(dtype)
+    function = fold.fuse(lambda x: (fold.softmax(x, axis), fold.argmax(x, axis), x - x.mean(axis, keepdims=True)))
+    kernel = planned(function, x)
+    assert (kernel.form, "a cluster" in kernel.order, order in kernel.order) == ("held", True, True)
+    check(function, x, platform="h100", roundings=16)
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_a_row_that_no_block_holds_is_read_twice(name, is_masked, check, rng):
+    x = rng.standard_normal((6, 40_001), np.float32) * 5
+    x[1], x[2, 77], x[3, 5], x[4, :30_000] = -np.inf, np.inf, np.nan, -np.inf
+    where = rng.random(x.shape) < [[0.5], [0.5], [1], [1], [0.9], [0]] if is_masked else None
+    kernels = fold.explain(getattr(fold, name), x, where=where, platform=PLATFORMS[1]).kernels
+    assert sum(kernel.bytes_read for kernel in kernels) < 2.01 * (x.nbytes + (x.size if is_masked else 0))
+    check(getattr(fold, name), x, where=where, platform=PLATFORMS[1], roundings=16)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.float64])
+def test_odd_rows_are_peeled(dtype, check, rng):
+    x, weight = rng.integers(-3, 4, (19, 1027)).astype(dtype), rng.integers(-3, 4, 1027).astype(dtype)
+    for function in (
+        lambda x, w: (x.sum(1), x.argmin(1), (x * w).max(1)),
+        lambda x, w: x * w + x[:, :1],
+        lambda x, w: fold.cumsum(x, 1, exclusive=True, dtype=np.result_type(x, np.int8)),
+        lambda x, w: (x - x.max(1, keepdims=True)) * w,
+    ):
+        assert "kPhase = -1" not in planned(function, x, weight).source
+        check(fold.fuse(function), x, weight, roundings=0)
+
+
+@pytest.mark.parametrize("shape", [(64, 96), (37, 301), (3, 40, 9)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float64])
+def test_mixed_layouts_are_mapped_crosswise(shape, dtype, check, on_gpu, rng):
+    a = rng.integers(0, 9, shape).astype(dtype)
+    b = rng.integers(0, 9, a.mT.shape).astype(dtype)
+    function = fold.fuse(lambda a, b: a + b.mT)
+    assert "crosswise" in planned(function, a, b).order
+    check(function, a, b, roundings=0)
+    assert_array_equal(on_gpu(fold.fuse(lambda a: a * 2), a, out=b.mT), a * 2)
+
+
+def test_indexing_by_arrays(check, on_gpu, rng):
+    table, rows = rng.standard_normal((50, 24), np.float32), rng.integers(-50, 50, (7, 9))
+    check(
+        fold.fuse(lambda t, i: (t[i], t[i].sum(1), np.take_along_axis(t[:7], i % 24, 1), (t * 2 > 0)[i])), table, rows
+    )
+    with pytest.raises(IndexError, match="out of"):
+        on_gpu(fold.fuse(lambda t, i: t[i + 1]), table, np.array([49]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis", "groups"),
+    [((9000,), 0, 7), ((9000,), 0, 5000), ((700, 70), 0, 12), ((90, 40), 0, 900), ((5, 3, 300), 2, 4)],
+)
+def test_groups(shape, axis, groups, check, on_gpu, rng):
+    x, labels = rng.standard_normal(shape, np.float32), rng.integers(-1, groups, shape[axis])
+    names = ("sum", "std", "max", "first", "last", "median")
+    function = fold.fuse(
+        lambda x, labels: [getattr(fold, f"group_{name}")(x, labels, axis=axis, num_groups=groups) for name in names]
+    )
+    check(function, x, labels, platform=PLATFORMS[2])
+    with pytest.raises(ValueError, match=f"there is a label {groups + 4}, and num_groups is {groups}"):
+        on_gpu(fold.group_sum, x, np.r_[groups, groups + 4, labels[2:]], axis=axis, num_groups=groups)
+
+
+def test_a_histogram(check, rng):
+    check(fold.fuse(lambda x: np.histogram(x, 20, (-2, 2))[0]), rng.standard_normal(20_000, np.float32))
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float32, np.float64])
+def test_order_statistics(dtype, check, rng):
+    def statistics(x, axis):
+        k = min(x.shape[axis], 5)
+        quantiles = fold.nanquantile(x, [0.1, 0.75], axis)
+        return (
+            fold.median(x, axis),
+            quantiles,
+            np.sort(x, axis),
+            np.argsort(x, axis, stable=True),
+            *fold.top_k(x, k, axis=axis),
+        )
+
+    def with_ties(shape):
+        x = rng.integers(-40, 40, shape).astype(dtype)
+        return np.where(rng.random(shape) < 0.001, np.nan, x).astype(dtype) if is_float(x.dtype) else x
+
+    for x, axes, platform in [*random_cases(rng, with_ties), (with_ties((2, 5003)), (1,), PLATFORMS[2])]:
+        check(fold.fuse(statistics), x, axes[0], platform=platform)
+
+
+def test_order_statistics_of_windows(check, rng):
+    x = np.where(rng.random((3, 2500)) < 0.1, np.nan, rng.integers(-9, 9, (3, 2500))).astype(np.float32)
+    check(fold.fuse(lambda x: (fold.move_median(x, 10, 1, center=True), fold.move_rank(x, 7, 1))), x)
 
 
 @pytest.mark.parametrize(("centres", "spills"), [(400, False), (2200, True)])
@@ -196,10 +309,11 @@ def test_scans(name, check, rng):
         check(getattr(fold, name), x, axis, platform=platform, roundings=32, **options)
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((200_001,), 0), ((2, 90_000), 1), ((60_000, 3), 0), ((20_000, 8), 0)])
+@pytest.mark.parametrize(("shape", "axis"), [((600_001,), 0), ((2, 290_000), 1), ((60_000, 3), 0), ((20_000, 8), 0)])
 def test_one_long_axis_is_scanned_in_groups(shape, axis, check, on_gpu, rng):
     x = (rng.random(shape) ** 8 * (rng.random(shape) < 0.5)).astype(np.float32)
-    assert planned(fold.cumsum, x, axis).template == "group"
+    kernel = planned(fold.cumsum, x, axis)
+    assert (kernel.template, kernel.bytes_read // x.nbytes) == ("group", 1 if axis == x.ndim - 1 else 2)
     sums = on_gpu(fold.cumsum, x, axis, platform="h100")
     assert_allclose(sums, x.cumsum(axis, np.float64), rtol=5e-7)
     assert np.all(np.diff(sums, axis=axis) >= 0)

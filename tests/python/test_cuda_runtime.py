@@ -144,6 +144,9 @@ def test_dlpack_in_and_out_with_no_wait(on_fake):
         assert (driver.fake_allocation_count(), driver.fake_context_depth()) == (0, 0)
         assert sys.getrefcount(x) == 3
 
+        fold.softmax(OnGpu(x))
+        assert notes("allocate") == ["allocate 0 1"]
+
         weight = OnGpu(x[0])
         fused = fold.fuse(lambda x, gain: {"total": x.sum(), "scaled": x.T * gain, "dots": (x * weight).sum(1)})
         for gain in (2, 3):
@@ -328,7 +331,8 @@ def test_dlpack_as_the_standard_has_it(on_fake):
         result = fold.sum(Strict(frozen), 1)
         assert "dltensor_versioned" in repr(result.__dlpack__(max_version=(1, 1)))
         assert_array_equal(on_host(result, max_version=(1, 0), dl_device=(2, 0)), x.sum(1))
-        with pytest.raises(ValueError, match="read-only"):
+        # The write is left to the array itself, which has no such operator.
+        with pytest.raises(TypeError, match="unsupported operand"):
             fold.fuse(lambda a: a.__iadd__(1))(Strict(frozen))
         with pytest.raises(BufferError, match="makes no copy"):
             result.__dlpack__(dl_device=(1, 0))
@@ -366,4 +370,43 @@ def test_cupy_and_jax_get_their_own_kind_back(on_fake):
             result = turned(given := kind(x))
             assert (type(result), given.streams, notes("launch")) == (kind, [asked], [f"launch 0 {stream}"])
             assert_array_equal(result.data, turned.__wrapped__(x))
+    """)
+
+
+def test_tuning_on_a_card(on_fake, tmp_path):
+    code = """
+        rows = OnGpu(np.ones((8, 512), np.float32))
+        report = fold.tune(fold.softmax, rows, candidates=2, samples=1, progress=False)
+        assert [len(trial.seconds) for trial in report.trials] == [2] and notes("wait")
+        assert fold.explain(fold.softmax, rows).kernels[0].is_tuned
+        assert_array_equal(on_host(fold.softmax(rows)), 1 / 512)
+        with pytest.raises(ValueError, match="move them to the GPU"), fold.options(backend="cuda"):
+            fold.tune(fold.softmax, x)
+    """
+    on_fake(code, TILEFOLD_CACHE_DIR=tmp_path)
+
+
+def test_plain_tensors_take_the_quick_path_and_no_others_do(on_fake):
+    on_fake("""
+        import torch
+
+        pretend_tensors_are_on_the_gpu(stream=55)
+        tensor = torch.from_numpy(x)
+        fused = fold.fuse(lambda a, b: (a * b).sum(1))
+        both = fold.fuse(lambda a, b: (a.mean(1), a.T - 1, b is a))
+        calls = [lambda t: fold.sum(t, axis=1, keepdims=True), lambda t: fold.argmax(t), lambda t: fold.cumsum(t, 1)]
+        calls += [lambda t: fused(t, t), lambda t: both(t, t), lambda t: fold.cummax(t[1:, ::2], 0, return_indices=True)]
+        expected = [call(tensor) for call in calls]
+        torch.Tensor.is_cuda, torch.Tensor.is_cpu, torch.Tensor.get_device = True, False, lambda _: 0
+        for call, right in [*zip(calls, expected)] * 2:
+            torch.testing.assert_close(call(tensor), right)
+            assert set(notes()) == {"launch 0 55"}
+
+        assert fold._core.with_plain_tensors((tensor, 1))[0] == (True, False)
+        freed = tensor.clone()[1:]
+        freed.untyped_storage().resize_(0)
+        for other in (freed, tensor.to_sparse(), tensor.clone().requires_grad_(), tensor._neg_view(), tensor.cfloat()):
+            assert fold._core.with_plain_tensors((other, 1)) is None
+        with torch.autograd.forward_ad.dual_level():
+            assert fold._core.with_plain_tensors((tensor, 1)) is None
     """)

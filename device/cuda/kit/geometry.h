@@ -70,6 +70,15 @@ struct TiledArguments {
   Limits last_limits;
 };
 
+/// The arguments of a stage that gives several results for each row: one for each *slot*, such as a group or a place
+/// in the sorted row, at each *level*, such as the `q` of a quantile.
+template <class S>
+struct SlottedArguments {
+  Arguments<S> stage;
+  Axes<2, S::kOperands> slots;  ///< The levels, and the slots.
+  int64_t details[4];           ///< Each kernel gives them names of its own.
+};
+
 /// The position of one vector in every operand. A place that is out of range is not *live*, but its offsets are still
 /// those of a valid one, so loads need no branch and can all be in flight at once. A *spare* one is computed like any
 /// other, which takes no test, and is just not stored.
@@ -90,7 +99,7 @@ struct Place {
 TILEFOLD_INLINE int32_t as_signed(uint32_t offset) { return static_cast<int32_t>(offset); }
 TILEFOLD_INLINE int64_t as_signed(uint64_t offset) { return static_cast<int64_t>(offset); }
 
-enum class Kind : uint8_t { Kept, Reduced, Tiles };
+enum class Kind : uint8_t { Kept, Reduced, Tiles, Slots };
 
 /// The share of a stage that some blocks run together: all of it, or one tile.
 template <class S>

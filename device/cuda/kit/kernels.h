@@ -12,3 +12,5 @@
 #include "halves.h"
 #include "rows.h"
 #include "scan.h"
+#include "scatter.h"
+#include "sort.h"

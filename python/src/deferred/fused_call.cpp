@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "../arrays.h"
+#include "../cuda_tensors.h"
 #include "../results.h"
 #include "../tensors.h"
 #include "apply.h"
@@ -62,12 +63,19 @@ nb::object FusedCall::defer_all(const nb::tuple& arguments) {
   const auto is_simple = [](PyObject* x) {
     return PyArray_CheckExact(x) || PyFloat_Check(x) || PyLong_Check(x) || x == Py_None || PyUnicode_Check(x);
   };
-  if (!std::ranges::all_of(std::span(PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()), is_simple))
-    return nb::none();
+  PlainTensors tensors;
+  std::vector<nb::object> views;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (is_simple(PyTuple_GET_ITEM(arguments.ptr(), i))) continue;
+    views.resize(arguments.size());
+    views[i] = tensors.view(arguments[i]);
+    if (!views[i]) return nb::none();
+  }
   nb::object deferred = owned(PyTuple_New(static_cast<Py_ssize_t>(arguments.size())));
   for (size_t i = 0; i < arguments.size(); ++i) {
     const nb::handle argument = arguments[i];
     nb::object item = is_deferrable(argument) ? defer(argument, nb::none(), nb::none()) : nb::borrow(argument);
+    if (!views.empty() && views[i]) item = defer(views[i], PlainTensors::deferred_library(), argument);
     if (item.is(argument)) expose(argument);
     PyTuple_SET_ITEM(deferred.ptr(), i, item.release().ptr());
   }
@@ -195,7 +203,9 @@ nb::object call_simply(nb::handle function, const FusedFunction& shared, const n
       return stopping_at_exit([&] { return finish_result(nb::cast(call, nb::rv_policy::reference), box); });
     }
     call.add_result(std::exchange(result, {}));
-    return call.finish(nb::tuple())[0];
+    const nb::object computed = call.finish(nb::tuple())[0];
+    const GpuArray* const on_gpu = as_gpu_array(computed);
+    return on_gpu != nullptr ? on_gpu->library.attr("export")(computed) : computed;
   } catch (const nb::python_error& error) {
     call.abandon(error.matches(PyExc_Exception));
     throw;

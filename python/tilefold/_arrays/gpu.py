@@ -6,6 +6,7 @@ and we hold the array until our work there is done.
 """
 
 import atexit
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -32,17 +33,35 @@ def _memory_order(strides: tuple[int, ...]) -> tuple[list[int], list[int]]:
     return order, [order.index(axis) for axis in range(len(order))]
 
 
-def from_tensor(tensor: Any) -> GpuArray:
+class TorchParts(NamedTuple):
+    """What the extension needs to read and make tensors by itself."""
+
+    tensor: type
+    parameter: type
+    dtype_named: Callable[[str], Any]
+    current_stream: Callable[[int], int]
+    is_grad_enabled: Callable[[], bool]
+    is_unwatched: Callable[[], bool]
+    library: Library
+    pool: LentPool
+
+
+def torch_parts() -> TorchParts:
+    from tilefold._arrays import pytorch
+
     torch = sys.modules["torch"]
-    # Triton and Inductor ask this way too. `torch.cuda.current_stream` takes microseconds to wrap the answer.
-    stream = torch._C._cuda_getCurrentRawStream(tensor.get_device())
-    return GpuArray(torch.utils.dlpack.to_dlpack(tensor), stream, _TORCH_POOL, _TORCH, tensor)
-
-
-def _allocate_tensor(like: GpuArray, spec: Spec) -> GpuArray:
-    dtype = getattr(sys.modules["torch"], spec.dtype.name)
-    strides = [stride // dtype.itemsize for stride in spec.strides]
-    return from_tensor(like.source.new_empty_strided(spec.shape, strides, dtype=dtype))
+    return TorchParts(
+        torch.Tensor,
+        torch.nn.Parameter,
+        functools.partial(getattr, torch),
+        # Triton and Inductor ask this way too, since `torch.cuda.current_stream` takes microseconds to wrap the answer.
+        # A build without CUDA lacks it.
+        getattr(torch._C, "_cuda_getCurrentRawStream", int),
+        torch.is_grad_enabled,
+        pytorch.is_unwatched,
+        _TORCH,
+        _TORCH_POOL,
+    )
 
 
 def _take_from_torch(size: int, ordinal: int, stream: int) -> int:
@@ -114,6 +133,6 @@ def from_dlpack(array: Any) -> GpuArray:
 _taken_from_cupy: dict[int, Any] = {}
 _TORCH_POOL = LentPool(_take_from_torch, lambda address: sys.modules["torch"].cuda.caching_allocator_delete(address))
 _CUPY_POOL = LentPool(_take_from_cupy, lambda address: _taken_from_cupy.pop(address, None))
-_TORCH = Library(_allocate_tensor, lambda result: result.source)
+_TORCH = Library(_core.new_tensor_beside, lambda result: result.source)
 _CUPY = Library(_allocate_cupy, lambda result: result.source)
 _JAX = Library(_allocate_jax, _to_jax)

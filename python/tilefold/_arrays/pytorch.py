@@ -8,7 +8,6 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from tilefold import _core
-from tilefold._arrays import gpu
 from tilefold._core import GpuArray
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -65,6 +64,18 @@ def is_watched(tensor: Any) -> bool:
     return torch._C._functorch.is_functorch_wrapped_tensor(tensor) or is_fake(tensor) or is_making_a_graph()
 
 
+def is_unwatched() -> bool:
+    """Whether no tracer or transform is at work on this thread, and no tensor can have a tangent."""
+    torch = sys.modules["torch"]
+    return not (
+        torch._C._is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or torch.utils._python_dispatch._is_in_torch_dispatch_mode
+        or torch.autograd.forward_ad._current_level >= 0
+        or is_dynamo_watching()
+    )
+
+
 def is_fake(tensor: Any) -> bool:
     return type(tensor).__name__ in ("FakeTensor", "FunctionalTensor")
 
@@ -95,9 +106,9 @@ def tensor_data(tensor: Any, label: str) -> Any:
     if getattr(forward, "_current_level", 0) >= 0 and forward.unpack_dual(tensor).tangent is not None:
         raise ValueError(f"{label} has a tangent, which Tilefold does not carry; pass tensor.detach()")
     plain = tensor.detach().resolve_neg() if tensor.is_neg() else tensor
-    if tensor.is_cuda:
-        return gpu.from_tensor(plain)
     try:
+        if tensor.is_cuda:
+            return _core.array_of_tensor(plain)
         # Not `Tensor.numpy`, after which the tensor could never be resized.
         return _core.array_from_capsule(torch.to_dlpack(plain))
     except ValueError as error:

@@ -45,6 +45,11 @@ class TraceCache:
             result = self._plain.run(arguments, ())
             if result is not NotImplemented:
                 return result
+            # CUDA tensors, on which even this module's other paths would take longer than a small kernel.
+            found = _core.with_plain_tensors(arguments)
+            variants = found and self._by_structure.get(found[0])
+            if variants is not None and (result := variants.run(found[1], ())) is not NotImplemented:
+                return result.source if type(result) is _core.GpuArray else _exported(result, pytorch.to_tensor)
         elif type(out) is conversion.ndarray and self._plain.run(arguments, (out,)) is None:
             return out
         return self._run_slowly(arguments, out)

@@ -22,7 +22,10 @@ class CudaBackend : public BackendImpl {
 
  protected:
   constexpr explicit CudaBackend(bool is_simulated)
-      : BackendImpl({.support = kCudaSupport, .fusion_limits = kGpuFusionLimits, .is_simulated = is_simulated}) {}
+      : BackendImpl({.support = kCudaSupport,
+                     .fusion_limits = kGpuFusionLimits,
+                     .is_simulated = is_simulated,
+                     .is_tunable = !is_simulated}) {}
   ~CudaBackend() = default;
 };
 

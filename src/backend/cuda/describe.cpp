@@ -14,6 +14,14 @@ std::string order_text(const GpuStage& stage, const GpuSchedule& schedule) {
   const std::string vectors =
       fmt::format("{} of {}{}", counted(schedule.steps, "vector"), stage.lanes, stage.is_peeled() ? ", peeled," : "");
   const std::string_view noun = stage.runs_along_rows ? "row" : "column";
+  if (stage.stage->is<SortStage>())
+    return fmt::format(
+        "blocks sort runs, which take {} to join",
+        counted(std::ranges::count(schedule.passes, std::string_view("merge_runs"), &GpuSchedule::Pass::function),
+                "merge"));
+  if (stage.stage->is<ScatterStage>())
+    return fmt::format("{} has a table of {} for every {}", schedule.team == 1 ? "a thread" : "a warp",
+                       counted(stage.slot_points(), "group"), counted(schedule.group_steps, "element"));
   if (stage.stage->is_map())
     return fmt::format("each thread takes {}{}", vectors, stage.is_crosswise() ? ", crosswise" : "");
   if (schedule.cluster > 1)

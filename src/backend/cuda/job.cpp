@@ -65,6 +65,12 @@ class JobWriter {
       for (const GpuStage& stage : part.kernel.stages)
         part.addresses = concat(part.addresses, addresses(part.kernel, stage));
       std::ranges::for_each(part.launches, check_limits);
+      // A sort launches one kernel several times in a row.
+      for (size_t i = 1; i < part.launches.size(); ++i) {
+        const Launch& before = part.launches[i - 1];
+        Launch& launch = part.launches[i];
+        launch.entry = before.entry + (launch.function == before.function && launch.stage == before.stage ? 0 : 1);
+      }
     }
   }
 
@@ -86,12 +92,13 @@ class JobWriter {
           lifetimes.note(operand.buffer, checked_mul(spec.size(), bytes_of(spec.dtype)), step);
         }
         lifetimes.note(own_key(step), spilled_bytes + kernel.schedules[i].partial_bytes, step);
-        if (!kernel.stages[i].stage->outputs.checks.empty()) job_.checked.push_back(kernel.stages[i].stage);
+        const std::shared_ptr<const Stage>& stage = kernel.stages[i].stage;
+        if (!stage->outputs.checks.empty() || stage->is<ScatterStage>()) job_.checked.push_back(stage);
         if (!kernel.is_one_launch() || i + 1 == kernel.stages.size()) ++step;
       }
     }
     workspace_ = lifetimes.packed(kAllocationAlignment);
-    failure_bytes_ = ceil_align(8 * std::ssize(job_.checked), kAllocationAlignment);
+    failure_bytes_ = ceil_align(kFailureBytes * std::ssize(job_.checked), kAllocationAlignment);
     job_.workspace_bytes = failure_bytes_ + workspace_.bytes;
   }
 
@@ -131,7 +138,8 @@ class JobWriter {
     fields.push_back(
         {"partials, failures",
          {schedule.partial_bytes > 0 ? in_workspace(own_key(step_)) : Word(),
-          checked != job_.checked.end() ? Word{8 * (checked - job_.checked.begin()), Word::Plus::Workspace} : Word()}});
+          checked != job_.checked.end() ? Word{kFailureBytes * (checked - job_.checked.begin()), Word::Plus::Workspace}
+                                        : Word()}});
     fields.push_back({"limits", limit_words(stage, false)});
     Words scalars;
     for (const int64_t scalar : scalars_taken(*stage.stage)) scalars.push_back({0, Word::Plus::Scalar, scalar});
@@ -146,7 +154,9 @@ class JobWriter {
       part.launches.push_back(
           {function, index, {schedule.blocks, kGpuThreads, schedule.scratch_bytes}, arguments(part.kernel, index)});
     };
-    if (part.kernel.stages[index].is_crosswise()) {
+    if (!schedule.passes.empty()) {
+      add_passes(part, index);
+    } else if (part.kernel.stages[index].is_crosswise()) {
       add("map_crosswise");
     } else if (schedule.is_chained) {
       add("scan_chained");
@@ -163,6 +173,18 @@ class JobWriter {
       add(base_template(stage));
     }
     ++step_;
+  }
+
+  void add_passes(Job::Part& part, int64_t index) const {
+    const GpuStage& stage = part.kernel.stages[index];
+    for (const auto& [function, blocks, shared_bytes, details] : part.kernel.schedules[index].passes) {
+      Fields fields = arguments(part.kernel, index);
+      add_axes(stage, "slot", stage.slots, fields);
+      Words& words = fields.emplace_back(Launch::Field{"details", {}}).words;
+      for (const auto& [value, is_address] : details)
+        words.push_back(is_address ? in_workspace(own_key(step_), value) : Word{value});
+      part.launches.push_back({function, index, {blocks, kGpuThreads, shared_bytes}, std::move(fields)});
+    }
   }
 
   void add_held(Job::Part& part) {
@@ -217,7 +239,7 @@ const char* base_template(const Stage& stage) {
   return stage.visit([](const MapStage&) { return "map"; }, [](const FoldStage&) { return "fold"; },
                      [](const ScanStage&) { return "scan"; }, [](const CustomStage&) { return "custom"; },
                      [](const OneOf<ScatterStage, WindowStage, SortStage> auto&) -> const char* {
-                       throw InternalError("CUDA has no template for a scatter or a window");
+                       throw InternalError("CUDA has no single template for a scatter, a window or a sort");
                      });
 }
 

@@ -20,6 +20,16 @@ namespace tilefold::cuda {
 /// The alignment of the workspace, and of each buffer in it.
 inline constexpr int64_t kAllocationAlignment = 256;
 
+/// What a stage has found wrong with its data.
+struct Failures {
+  /// As in device/cuda/kit/scatter.h.
+  static constexpr int kBadLabel = 62;
+
+  uint64_t checks = 0;  ///< A bit for each that has failed.
+  int64_t largest_label = 0;
+};
+inline constexpr int64_t kFailureBytes = sizeof(Failures);
+
 /// 64 bits of a kernel's parameter: `value`, plus an address or a scalar that each call supplies.
 struct Word {
   enum class Plus : uint8_t { Nothing, Buffer, Workspace, Scalar };
@@ -45,6 +55,7 @@ struct Launch {
   /// A part of the workspace that must be zeros when it starts.
   int64_t cleared_offset = 0;
   int64_t cleared_bytes = 0;
+  int64_t entry = 0;  ///< Among its part's kernels, in the order of their first launches.
 };
 
 /// The template in device/cuda/kit that runs the stage without splitting R: "map", "fold", "scan" or "custom".
@@ -62,8 +73,7 @@ struct Job {
   Job(const Program& program, const Platform& platform, std::optional<int64_t> block_length, Advisor& advisor);
 
   std::vector<Part> parts;
-  /// The stages that have checks. The workspace begins with a word for each, which must start as zero, and in which
-  /// the stage sets a bit for each failed check.
+  /// The stages that have checks. The workspace begins with the Failures of each, which must start as zeros.
   std::vector<std::shared_ptr<const Stage>> checked;
   int64_t workspace_bytes = 0;
 };

@@ -53,24 +53,29 @@ class Launcher final : public Executable {
       return word.value +
              reinterpret_cast<intptr_t>(word.plus == Word::Plus::Buffer ? buffers[word.index] : workspace.get());
     };
-    std::vector<uint64_t> failures(job_.checked.size());
-    if (!failures.empty()) gpu_.zero(workspace.get(), 8 * std::ssize(failures), stream);
+    std::vector<Failures> failures(job_.checked.size());
+    if (!failures.empty()) gpu_.zero(workspace.get(), kFailureBytes * std::ssize(failures), stream);
     for (size_t i = 0; i < job_.parts.size(); ++i) {
       const Job::Part& part = job_.parts[i];
       if (part.launches.empty()) continue;
       const Module& code = variant(i, accesses_of(part, std::ref(resolved)));
-      for (int64_t function = 0; const Launch& each : part.launches) {
+      for (const Launch& each : part.launches) {
         SmallVector<int64_t, 512> words;
         for (const Launch::Field& field : each.fields) {
           for (const Word& word : field.words) words.push_back(resolved(word));
         }
         if (each.cleared_bytes > 0)
           gpu_.zero(static_cast<std::byte*>(workspace.get()) + each.cleared_offset, each.cleared_bytes, stream);
-        code.launch(function++, each.size, {words.begin(), words.end()}, stream);
+        code.launch(each.entry, each.size, {words.begin(), words.end()}, stream);
       }
     }
-    if (!failures.empty()) gpu_.download(failures.data(), workspace.get(), 8 * std::ssize(failures), stream);
-    for (size_t i = 0; i < failures.size(); ++i) job_.checked[i]->report(failures[i]);
+    if (!failures.empty())
+      gpu_.download(failures.data(), workspace.get(), kFailureBytes * std::ssize(failures), stream);
+    for (size_t i = 0; i < failures.size(); ++i) {
+      if ((failures[i].checks >> Failures::kBadLabel) != 0)
+        job_.checked[i]->as<ScatterStage>()->check_label(failures[i].largest_label);
+      job_.checked[i]->report(failures[i].checks);
+    }
   }
 
   /// The code of one part for these accesses. They depend on the arrays' alignment, which only a call knows.

@@ -6,8 +6,7 @@
 
 namespace tilefold::cuda {
 
-inline constexpr Support kCudaSupport("CUDA", {Feature::Groups, Feature::Sorts, Feature::HostOnlyBodies,
-                                               Feature::CheckedBodies});
+inline constexpr Support kCudaSupport("CUDA", {Feature::HostOnlyBodies, Feature::CheckedBodies});
 
 /// `kept_bytes` is small, so that values stored in shared memory still leave room for several blocks.
 inline constexpr FusionLimits kGpuFusionLimits = {

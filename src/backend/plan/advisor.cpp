@@ -34,7 +34,8 @@ std::string Advisor::text_of(const Kernel& kernel) {
 }
 
 std::string Advisor::key_of(const std::string& text, const Platform& platform) {
-  return fmt::format("{} cores of {} bytes: {}", platform.cores, platform.local_bytes, text);
+  return fmt::format("{} {} of {} bytes: {}", platform.cores, platform.is_gpu ? "multiprocessors" : "cores",
+                     platform.local_bytes, text);
 }
 
 }  // namespace tilefold

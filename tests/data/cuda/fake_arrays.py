@@ -74,6 +74,9 @@ def pretend_tensors_are_on_the_gpu(stream):
         is_cuda, is_cpu = True, False
         __torch_function__ = torch._C._disabled_torch_function_impl
 
+        def get_device(self):
+            return 0
+
         def new_empty_strided(self, *args, **kwargs):
             return torch.Tensor.new_empty_strided(self, *args, **kwargs).as_subclass(Tensor)
 
@@ -85,8 +88,7 @@ def pretend_tensors_are_on_the_gpu(stream):
         lent[address := memory.ctypes.data + -memory.ctypes.data % 256] = memory
         return address
 
-    lent, to_dlpack = {}, torch.utils.dlpack.to_dlpack
-    torch.utils.dlpack.to_dlpack = lambda tensor: moved(to_dlpack(tensor), (2, 0))
+    lent = {}
     torch._C._cuda_getCurrentRawStream = lambda ordinal: stream
     torch.cuda.caching_allocator_alloc, torch.cuda.caching_allocator_delete = take, lent.pop
     return Tensor, lent

@@ -50,6 +50,19 @@ inline uint32_t __ballot_sync(unsigned mask, bool vote) {
   for (int lane = 0; lane < 32; ++lane) votes |= __shfl_sync(mask, vote ? 1 : 0, lane) << lane;
   return votes;
 }
+inline uint32_t __match_any_sync(unsigned mask, long long value) {
+  uint32_t peers = 0;
+  for (int lane = 0; lane < 32; ++lane) {
+    const uint64_t high = __shfl_sync(mask, value >> 32, lane);
+    peers |= (high << 32 | __shfl_sync(mask, value, lane)) == static_cast<uint64_t>(value) ? 1U << lane : 0;
+  }
+  return peers;
+}
+inline void __syncwarp() { __shfl_sync(~0U, 0, 0); }
+inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }
+inline void atomicMax(long long* word, long long value) {
+  for (long long seen = 0; seen < value && !__atomic_compare_exchange_n(word, &seen, value, false, 0, 0);) continue;
+}
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 template <class T>
 T atomicAdd(T* word, T amount) {

@@ -82,11 +82,13 @@ template <class T>
 T __shfl_up_sync(uint32_t mask, T value, uint32_t delta) {
   return __shfl_sync(mask, value, static_cast<int>(threadIdx.x - (threadIdx.x % warpSize >= delta ? delta : 0)));
 }
-inline uint32_t __ballot_sync(uint32_t mask, bool vote) {
-  uint32_t votes = (vote ? 1U : 0U) << threadIdx.x % warpSize;
-  for (int span = 1; span < warpSize; span *= 2) votes |= __shfl_xor_sync(mask, votes, span);
-  return votes;
+inline uint32_t __ballot_sync(uint32_t mask, bool vote) { return cuda_sim_machine->lanes_with(mask, vote ? 1 : 0, 1); }
+inline uint32_t __match_any_sync(uint32_t mask, long long value) {
+  const auto low = static_cast<uint32_t>(value);
+  const auto high = static_cast<uint32_t>(value >> 32);
+  return cuda_sim_machine->lanes_with(mask, low, low) & cuda_sim_machine->lanes_with(mask, high, high);
 }
+inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }
 inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline uint32_t __umulhi(uint32_t a, uint32_t b) { return static_cast<uint32_t>(uint64_t{a} * b >> 32); }
 inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return static_cast<uint64_t>(__uint128_t{a} * b >> 64); }
@@ -96,6 +98,10 @@ template <class T>
 T atomicAdd(T* word, T amount) {
   TILEFOLD_WATCH(word, sizeof(*word), sizeof(*word), true);
   return (*word += amount) - amount;
+}
+inline void atomicMax(long long* word, long long value) {
+  TILEFOLD_WATCH(word, sizeof(*word), sizeof(*word), true);
+  if (value > *word) *word = value;
 }
 inline void atomicOr(unsigned long long* word, unsigned long long bits) {
   TILEFOLD_WATCH(word, sizeof(*word), sizeof(*word), true);

@@ -22,6 +22,8 @@ class Machine {
   virtual void store_release(uint32_t* address, uint32_t value) = 0;
   virtual uint32_t load_acquire(const uint32_t* address) = 0;
   virtual uint32_t shuffle(uint32_t mask, uint32_t value, int lane) = 0;
+  /// Each lane offers a value, and gets a bit for every lane that has offered the one it wants.
+  virtual uint32_t lanes_with(uint32_t mask, uint32_t offered, uint32_t wanted) = 0;
   virtual void watch(const void* address, size_t bytes, size_t alignment, bool is_store) = 0;
 
   Dimension thread;

@@ -79,6 +79,8 @@ class LauncherWriter {
             for (const Launch& launch : job_.parts[i].launches) write_launch(i, launch, out);
           }
           for (size_t stage = 0; stage < job_.checked.size(); ++stage) {
+            if (job_.checked[stage]->is<ScatterStage>())
+              out.line(R"(launches.check({}, gpu::kBadLabel, "a label is not below num_groups");)", stage);
             for (int bit = 0; const Check& check : job_.checked[stage]->outputs.checks)
               out.line("launches.check({}, {}, {});", stage, bit++, c_string(check.message));
           }

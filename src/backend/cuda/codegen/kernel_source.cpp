@@ -1,5 +1,7 @@
 #include "backend/cuda/codegen/kernel_source.h"
 
+#include <utility>
+
 #include "backend/cuda/codegen/stage_source.h"
 #include "support/embedded.h"
 
@@ -102,15 +104,17 @@ std::string kernels_text(std::string_view prefix, const Job::Part& part, const s
       write_stage(fmt::format("Stage{}", i), kernel.stages[i], kernel.schedules[i], std::span(accesses).subspan(first),
                   writer);
   }
-  for (const Launch& launch : part.launches) {
+  for (int64_t written = -1; const Launch& launch : part.launches) {
+    if (std::exchange(written, launch.entry) == launch.entry) continue;
     if (kernel.is_tiled()) {
       write_tiled(function_name(prefix, part, launch), part, writer.out);
     } else if (kernel.is_one_launch()) {
       write_held(function_name(prefix, part, launch), part, writer.out);
     } else {
-      write_heading(function_name(prefix, part, launch), fmt::format("Arguments<Stage{}>", launch.stage), launch,
-                    writer.out);
-      writer.out.line("  {}(whole(arguments));\n}}\n\n", launch.function);
+      const bool has_slots = !kernel.stages[launch.stage].slots.empty();
+      write_heading(function_name(prefix, part, launch),
+                    fmt::format("{}Arguments<Stage{}>", has_slots ? "Slotted" : "", launch.stage), launch, writer.out);
+      writer.out.line("  {}({});\n}}\n\n", launch.function, has_slots ? "arguments" : "whole(arguments)");
     }
   }
   return wrapped(fmt::format("namespace tilefold::gpu::{0} {{\n\n{1}{2}{3}}}  // namespace tilefold::gpu::{0}\n",
@@ -121,7 +125,9 @@ Unit unit_of(const Job::Part& part, const std::vector<Access>& accesses) {
   Unit unit{"#include \"kernels.h\"\n\n" + kernels_text(kUnitPrefix, part, accesses), {}, kit_files()};
   unit.headers.merge(bodies_of(part).files());
   unit.has_bodies = unit.headers.size() > kit_files().size();
-  for (const Launch& launch : part.launches) unit.functions.push_back(function_name(kUnitPrefix, part, launch));
+  for (const Launch& launch : part.launches) {
+    if (launch.entry == std::ssize(unit.functions)) unit.functions.push_back(function_name(kUnitPrefix, part, launch));
+  }
   return unit;
 }
 

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "backend/cuda/codegen/body_source.h"
 #include "backend/cuda/codegen/thread_fold.h"
+#include "backend/cuda/plan/slotted.h"
+#include "backend/plan/joined_folds.h"
 #include "backend/source/c_printer.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
@@ -48,9 +51,9 @@ class StageWriter {
                    [&](const FoldStage&) { write_sweeps(accesses, [&] { write_folds(); }); },
                    [&](const ScanStage& own) { write_sweeps(accesses, [&] { write_scan(own.scan); }); },
                    [&](const CustomStage&) { write_body_call(name_, gpu_, accesses, out_); },
-                   [](const OneOf<ScatterStage, WindowStage, SortStage> auto&) {
-                     throw InternalError("CUDA has no code for a scatter or a window");
-                   });
+                   [&](const ScatterStage& own) { write_sweeps(accesses, [&] { write_scatter(own); }); },
+                   [&](const SortStage& own) { write_sweeps(accesses, [&] { write_sort(own); }); },
+                   [](const WindowStage&) { throw InternalError("CUDA has no code for a window"); });
     });
     out_.lines("\n");
   }
@@ -207,6 +210,42 @@ class StageWriter {
                                    FunctionWriter::fields_of("prefix", scanner.monoid.identity.size()));
     writer_.member("Carry advance(const Carry& carry, const Merge::State& prefix)", scanner.advance, arguments);
     writer_.member("Results finish(const Carry& carry, const Merge::State& prefix)", scanner.finish, arguments);
+  }
+
+  void write_scatter(const ScatterStage& scatter) {
+    const Monoid monoid = joined_monoid(scatter.folds);
+    const Function element = labelled_element(stage_);
+    std::vector<int64_t> scalars(monoid.identity.size());
+    std::iota(scalars.begin(), scalars.end(), 0);
+    nest("Merge", [&] { writer_.monoid(monoid, true); });
+    writer_.member("Merge::State element(const Elements::Values& x)", element.with_results(scalars),
+                   FunctionWriter::fields_of("x", element.params.size()));
+    writer_.member("int64_t label(const Elements::Values& x)", fmt::format("x.f{}", scatter.label));
+  }
+
+  /// A partition is answered by a sort, which is one.
+  void write_sort(const SortStage& sort) {
+    const auto* const selection = std::get_if<Selection>(&sort.query);
+    const auto* const groups = std::get_if<GroupSelection>(&sort.query);
+    const auto* const sorting = std::get_if<Sorting>(&sort.query);
+    const std::string_view query = std::visit(
+        Overloaded{[](const Selection&) { return "Selection"; }, [](const GroupSelection&) { return "GroupSelection"; },
+                   [](const WindowSelection&) { return "WindowSelection"; },
+                   [](const WindowStanding&) { return "WindowStanding"; },
+                   [](const OneOf<Sorting, Partitioning> auto&) { return "Sorting"; }},
+        sort.query);
+    out_.line("\nusing Key = {};", c_type(stage_.elements.body.result_dtypes()[sort.key]));
+    out_.line("static constexpr Query kQuery = Query::{};", query);
+    out_.line("static constexpr bool kHasSections = {}, kHasGapKeys = {}, kRanksGaps = {}, kTiesZeros = {};",
+              has_sections(sort), groups != nullptr ? groups->has_gap_keys : !sort.label,
+              selection != nullptr && selection->gaps != Selection::Gaps::Skipped,
+              sorting != nullptr && sorting->ties_zeros);
+    writer_.tuple("Results", stage_.state_dtypes());
+    writer_.member("Key key(const Elements::Values& x)", fmt::format("x.f{}", sort.key));
+    writer_.member("Key label(const Elements::Values& x)", sort.label ? fmt::format("x.f{}", *sort.label) : "0");
+    if (const Function* rank = rank_function_of(sort.query))
+      writer_.member("int64_t rank(int64_t count, const Elements::Values& x)", *rank,
+                     {"count", fmt::format("x.f{}", sort.level)});
   }
 
   void write_outputs() {

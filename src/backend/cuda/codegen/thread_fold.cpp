@@ -61,7 +61,7 @@ Function without_leaf_place(const Function& finish) {
 }  // namespace
 
 Stage for_threads(Stage stage) {
-  if (!stage.has_folds()) return stage;
+  if (!stage.is<FoldStage>()) return stage;
   const auto simplify = [](Monoid& monoid) {
     if (monoid.combine == larger_monoid(DType::Float32).combine)
       monoid.combine = op_monoid(Op::MaxNum, DType::Float32).combine;

@@ -206,6 +206,11 @@ void Card::expect_no_capture(Stream stream, std::string_view action) const {
 void Card::download(void* to, const void* from, int64_t bytes, Stream stream) {
   const CurrentContext context = enter();
   driver_.expect(driver_.download(to, address_of(from), bytes, stream), "copy from the GPU");
+  finish(stream);
+}
+
+void Card::finish(Stream stream) const {
+  const CurrentContext context = enter();
   driver_.expect(driver_.wait_for_stream(stream), "finish the stream's work");
 }
 

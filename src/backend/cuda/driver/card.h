@@ -34,6 +34,7 @@ class Card final : public Gpu {
 
   std::string name() const override;
   Platform platform() const override { return platform_; }
+  void finish(Stream stream) const override;
   void order(Stream earlier, Stream later) const override;
   /// A module is never unloaded, since its kernels may be running, or be part of a captured graph.
   std::shared_ptr<const Module> load(const Unit& unit) override;

@@ -117,7 +117,8 @@ std::optional<HeldRows> HeldRows::of(const Kernel& kernel, const Platform& platf
   for (int64_t first = 0; const auto& stage : kernel.stages) {
     std::vector<int64_t> own(joint.operands[rows.stages_.size()].size());
     std::ranges::generate(own, [&] { return first++; });
-    rows.stages_.push_back(space.with_stage(stage, own));
+    GpuStage& part = rows.stages_.emplace_back(space.with_stage(stage, own));
+    for (size_t i = 0; i < stage->operands.size(); ++i) part.operands[i].is_local = stage->operands[i].is_local;
     words += (axes + 2) * (std::ssize(own) + 4) + std::ssize(stage->all_sources());
   }
   if (words > kMaxArgumentWords || !rows.assign_slots(joint.operands)) return std::nullopt;

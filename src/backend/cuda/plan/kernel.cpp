@@ -130,6 +130,12 @@ GpuKernel plan_without_registers(const Program& program, const Kernel& kernel, c
   const bool has_body = kernel.first_custom() != nullptr;
   GpuKernel best = has_body ? GpuKernel() : streaming(kernel, platform, block_length, advisor);
   if (kernel.stages.size() == 1 && !has_body) return best;
+  if (std::ranges::any_of(kernel.stages, [](const auto& stage) { return stage->template is<SortStage>(); })) {
+    if (has_body)
+      fail<ValueError>("on a GPU, {} cannot share a kernel with a sort; fuse the two apart",
+                       kernel.first_custom()->name);
+    return best;
+  }
   const auto consider = [&](const KeptRows& rows, Residency residency) {
     const GpuTileModel model(rows, residency, platform, block_length);
     GpuKernel plan = model.describe(solve(model, {}).point[0]);

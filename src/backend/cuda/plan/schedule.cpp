@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "backend/cuda/plan/slotted.h"
 #include "support/sequence.h"
 
 namespace tilefold {
@@ -65,6 +66,7 @@ class GpuStageModel {
     // A tile is costed as one block of a full wave.
     const int64_t blocks = is_tile_ ? platform_.cores * blocks_per_core({}, platform_) : schedule.blocks;
     schedule.nanoseconds = launch_nanoseconds(schedule.work, blocks, {schedule.scratch_bytes}, platform_);
+    if (schedule.is_chained) schedule.nanoseconds += launch_nanoseconds({}, 1, {}, platform_);  // It clears the chain.
     if (schedule.is_group() && !schedule.is_chained && !stage_.is_map()) add_merge(schedule);
     return schedule;
   }
@@ -85,7 +87,7 @@ class GpuStageModel {
       // What all tiles read stays in the cache.
       const auto moves = [&](const Axis& axis) { return axis.extent == 1 || axis.stride_bytes[i] != 0; };
       const bool is_global = !operand.is_local && std::ranges::all_of(gpu_.tiles, moves);
-      if (is_global) global_bytes_ += distinct;
+      if (is_global) global_bytes_ += distinct * sector_waste(i);
       if (!gpu_.is_per_element(i)) continue;
       ++vector_operands_;
       if (operand.is_output) continue;
@@ -93,6 +95,18 @@ class GpuStageModel {
       const bool has_lanes = gpu_.vector_axis().stride_bytes[i] != 0;
       loaded_bytes_ += std::max<int64_t>(bytes_of(operand.dtype) * (has_lanes ? gpu_.lanes : 1), 4);
     }
+  }
+
+  /// The factor by which an operand's traffic grows if no two of its elements in a tile are neighbours.
+  double sector_waste(int64_t operand) const {
+    const int64_t bytes = bytes_of(gpu_.operands[operand].dtype);
+    const auto is_near = [&](const Axis& axis) {
+      return axis.extent > 1 && axis.stride_bytes[operand] != 0 && std::abs(axis.stride_bytes[operand]) < kGpuLineBytes;
+    };
+    const bool moves = gpu_.vector_axis().stride_bytes[operand] != 0;
+    return is_tile_ && moves && std::ranges::none_of(concat(gpu_.kept, gpu_.reduced), is_near)
+               ? waste_of_stretches(bytes)
+               : 1;
   }
 
   int64_t max_steps() const {
@@ -306,6 +320,8 @@ StageCosts::StageCosts(const Stage& stage) : element(stage.main_sweep().body.cos
 }
 
 GpuSchedule schedule_grid(const GpuStage& stage, const Platform& platform, const Advice& advice) {
+  if (stage.stage->is<ScatterStage>()) return schedule_scatter(stage, platform);
+  if (stage.stage->is<SortStage>()) return schedule_sort(stage, platform);
   return best_schedule(GpuStageModel(stage, platform, advice.block_length, false), advice);
 }
 

@@ -6,8 +6,10 @@
 
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "backend/cuda/plan/costs.h"
 #include "backend/cuda/plan/stage.h"
@@ -45,6 +47,20 @@ struct GpuSchedule {
     int64_t steps_ahead = 0;  ///< Of a map's loads, before its stores.
   };
   std::optional<Held> held = {};
+
+  /// A number, or an offset among the partial states.
+  struct Detail {
+    int64_t value = 0;
+    bool is_address = false;
+  };
+  /// One launch of a scatter or a sort.
+  struct Pass {
+    const char* function = "";
+    int64_t blocks = 0;
+    int64_t shared_bytes = 0;
+    std::array<Detail, 4> details = {};
+  };
+  std::vector<Pass> passes = {};
 
   BlockWork work = {};  ///< What one block does. In a tiled kernel, that is the stage's whole tile.
   double nanoseconds = 0;

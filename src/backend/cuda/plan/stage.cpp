@@ -72,6 +72,7 @@ void GpuStage::keep_own_axes(const Dims& extents) {
 void GpuStage::make_axes_canonical(const Space& space) {
   layout = canonicalize(space);
   has_results = layout.emptiness == Emptiness::None || (layout.emptiness == Emptiness::EmptyR && stage->has_folds());
+  if (!slots.empty()) has_results = checked_product(stage->outputs_shape()) > 0;
   sort_axes();
   if (layout.emptiness == Emptiness::EmptyR) {
     kept = layout.output_axes;
@@ -80,7 +81,7 @@ void GpuStage::make_axes_canonical(const Space& space) {
     runs_along_rows = false;
   }
   if (stage->is_map() && stage->reduced.none() && chunk_ == 0 && has_results) find_cross_axis();
-  choose_lanes();
+  if (slots.empty()) choose_lanes();
 }
 
 bool GpuStage::is_dense_along(const Axis& axis, int64_t operand) const {
@@ -128,11 +129,25 @@ Space GpuStage::space_for(int64_t chunk) {
       operand.stride_bytes[axis] = within_tile(*stage, whole, tile, whole.stride_bytes[axis]);
     space.element_strides.push_back(operand.stride_bytes);
   }
+  if (stage->is<ScatterStage>() || stage->is<SortStage>()) find_slots(space);
   space.output_strides = space.element_strides;
   if (space.tracks_position) operands.push_back({Operand::kIndex, DType::Int64});
   if (tiles.empty()) tiles.push_back(motionless_axis(1, 0));
   for (Axis& along : tiles) along.stride_bytes.resize(operands.size());
   return space;
+}
+
+void GpuStage::find_slots(Space& space) {
+  const bool has_levels = stage->is<SortStage>();
+  const Dims folded = list_of(AxisSet(stage->reduced).set(0, stage->reduced[0] && !has_levels));
+  slots = {{has_levels ? std::exchange(space.shape[0], 1) : 1}, {stage->outputs_shape()[folded[0]]}};
+  for (int64_t i = 0; i < std::ssize(operands); ++i) {
+    Dims& strides = space.element_strides[i];
+    slots[0].stride_bytes.push_back(has_levels ? strides[0] : 0);
+    slots[1].stride_bytes.push_back(stage->outputs.touches(i) ? strides[folded[0]] : 0);
+    for (const int64_t axis : folded) strides[axis] = stage->elements.loads(i) ? strides[axis] : 0;
+  }
+  space.keeps_reduced_order = space.keeps_reduced_order || has_levels;
 }
 
 void GpuStage::sort_axes() {
@@ -208,11 +223,12 @@ bool GpuStage::needs_wide_indices() const {
   // Loops may step past their ends by as much again.
   constexpr int64_t kMaxNarrowPoints = int64_t{1} << 30;
   constexpr double kMaxNarrowBytes = 0x1p31 - 2 * kGpuVectorBytes;
-  if (std::max({kept_points(), reduced_points(), points_of(tiles), vector_axis().extent}) > kMaxNarrowPoints)
+  if (std::max({kept_points(), reduced_points(), points_of(tiles), slot_points(), vector_axis().extent}) >
+      kMaxNarrowPoints)
     return true;
   for (size_t i = 0; i < operands.size(); ++i) {
     double reach = 0;
-    for (const Axis& axis : concat(kept, reduced, tiles))
+    for (const Axis& axis : concat(kept, reduced, tiles, slots))
       reach += std::abs(static_cast<double>(axis.stride_bytes[i])) * static_cast<double>(axis.extent - 1);
     if (reach > kMaxNarrowBytes) return true;
   }
@@ -221,7 +237,7 @@ bool GpuStage::needs_wide_indices() const {
 
 int64_t GpuStage::stride_alignment(int64_t operand) const {
   int64_t bits = kGpuVectorBytes;
-  for (const std::vector<Axis>* axes : {&kept, &reduced, &tiles}) {
+  for (const std::vector<Axis>* axes : {&kept, &reduced, &tiles, &slots}) {
     for (const Axis& axis : *axes) bits |= &axis == &vector_axis() || axis.extent == 1 ? 0 : axis.stride_bytes[operand];
   }
   return bits & -bits;

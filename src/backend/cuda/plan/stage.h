@@ -49,6 +49,7 @@ struct GpuStage {
   int64_t steps_along(const Axis& axis) const;
   int64_t kept_points() const { return points_of(kept); }
   int64_t reduced_points() const { return points_of(reduced); }
+  int64_t slot_points() const { return points_of(slots); }
   /// The number of outputs that one thread works on at a time.
   int64_t tracks() const { return runs_along_rows ? 1 : lanes; }
   /// Whether the operand is read or written at every element, rather than once for each row.
@@ -79,6 +80,7 @@ struct GpuStage {
   std::vector<Axis> kept;
   std::vector<Axis> reduced;
   std::vector<Axis> tiles;
+  std::vector<Axis> slots;  ///< Only for a scatter or a sort: the levels of its results, and their slots.
   bool has_results = true;
   bool runs_along_rows = false;
   int64_t lanes = 1;
@@ -92,6 +94,8 @@ struct GpuStage {
   /// For a custom stage, all of whose axes count as kept.
   void keep_own_axes(const Dims& extents);
   void make_axes_canonical(const Space& space);
+  /// Takes the axes of the results out of the space.
+  void find_slots(Space& space);
   void sort_axes();
   void find_cross_axis();
   void choose_lanes();

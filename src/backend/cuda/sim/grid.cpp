@@ -143,4 +143,11 @@ uint32_t Grid::shuffle(uint32_t mask, uint32_t value, int lane) {
   return passed_[static_cast<uint32_t>(lane) % kGpuWarp];
 }
 
+uint32_t Grid::lanes_with(uint32_t mask, uint32_t offered, uint32_t wanted) {
+  shuffle(mask, offered, 0);
+  uint32_t lanes = 0;
+  for (uint32_t lane = 0; lane < kGpuWarp; ++lane) lanes |= passed_[lane] == wanted ? 1U << lane : 0;
+  return lanes;
+}
+
 }  // namespace tilefold::cuda

@@ -30,6 +30,7 @@ class Grid final : public cuda_sim::Machine {
   /// It often gives an earlier value, as if the block that stored the latest were still on its way there.
   uint32_t load_acquire(const uint32_t* address) override;
   uint32_t shuffle(uint32_t mask, uint32_t value, int lane) override;
+  uint32_t lanes_with(uint32_t mask, uint32_t offered, uint32_t wanted) override;
   void watch(const void* address, size_t bytes, size_t alignment, bool is_store) override {
     current().watcher.check(thread.x, address, bytes, alignment, is_store);
   }
