@@ -7,6 +7,7 @@
 #include "fusion/stage_writer.h"
 #include "fusion/window_scans.h"
 #include "support/arithmetic.h"
+#include "transforms/scaled_statistics.h"
 
 namespace tilefold {
 namespace {
@@ -40,6 +41,14 @@ std::set<int> spilled(const Placement& placement, const Program& program, int64_
 
 Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const Spec* const> outs,
                    const FusionLimits& limits) {
+  if (limits.scales_statistics) {
+    const Graph scaled = with_scaled_statistics(graph);
+    Binding bound(binding.inputs(), binding.scalars());
+    bound.extend(scaled);
+    FusionLimits rest = limits;
+    rest.scales_statistics = false;
+    return fuse_graph(scaled, bound, outs, rest);
+  }
   if (const auto online = limits.has_online_softmax ? with_online_softmax(graph, binding) : std::nullopt)
     return fuse_graph(online->graph, online->binding, outs, limits);
   if (const auto online =

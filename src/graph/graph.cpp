@@ -324,13 +324,19 @@ Graph Graph::with_checks_as_outputs() const {
   return changed;
 }
 
-Graph Graph::without_rescues() const {
+Graph Graph::without_corrections() const {
   Graph plain = *this;
   for (Node& node : plain.nodes_) {
-    auto* map = std::get_if<MapNode>(&node.kind);
-    if (map == nullptr) continue;
-    map->step.reset();
-    if (map->neutral) node = {ConstantNode{*map->neutral}, {}, node.result, true};
+    const auto* map = node.as<MapNode>();
+    if (map != nullptr && map->neutral) node = {ConstantNode{*map->neutral}, {}, node.result, true};
+  }
+  return plain;
+}
+
+Graph Graph::without_rescues() const {
+  Graph plain = without_corrections();
+  for (Node& node : plain.nodes_) {
+    if (auto* map = std::get_if<MapNode>(&node.kind)) map->step.reset();
   }
   return plain;
 }

@@ -294,8 +294,9 @@ class Graph {
   Graph with_checks_as_outputs() const;
   /// The messages for those outputs, which come last.
   const std::vector<std::string>& output_checks() const { return output_checks_; }
-  /// For a device, which rescues nothing: without range steps, and with constants in place of corrections. Nodes keep
-  /// their places, so the graph's bindings still hold.
+  /// With constants in place of corrections. Nodes keep their places, so the graph's bindings still hold.
+  Graph without_corrections() const;
+  /// For a device, which rescues nothing: the same, and without range steps.
   Graph without_rescues() const;
 
  private:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from gpus import needs_a_card
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 import tilefold as fold
 
@@ -32,9 +32,10 @@ def test_the_same_kind_comes_out_with_the_models_bits(library, x):
         results = spread(given)
         with fold.options(backend="cuda-sim"):
             expected = spread(x)
-    for result, right in zip(results, expected, strict=True):
+    # The model's exponential is not the hardware's, which errs by 2 ulp.
+    for result, right, tolerance in zip(results, expected, (0, 1e-6, 0, 0), strict=True):
         assert (type(result), result.__dlpack_device__()) == (type(given), given.__dlpack_device__())
-        assert_array_equal(result.tolist(), right)
+        assert_allclose(result.tolist(), right, rtol=tolerance, atol=0)
 
 
 def test_a_reversed_cupy_view(x):
@@ -60,6 +61,27 @@ def test_a_call_can_be_captured_in_a_graph():
     x.add_(1)
     graph.replay()
     assert total.item() == 2**22
+
+
+def test_a_graph_keeps_a_number_and_survives_a_refusal():
+    x = torch.ones(4, 1000, device="cuda")
+    scaled = fold.fuse(lambda x, gain: x * gain)
+    scaled(x, np.array(2, np.float32)), fold.nanargmax(x)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        with pytest.raises(ValueError, match="cannot be captured"):
+            fold.nanargmax(x)
+        y = scaled(x, gain := np.array(3, np.float32))
+    gain[...] = 0
+    graph.replay()
+    assert y.sum().item() == 12_000
+
+
+def test_gradients_of_tensors(x):
+    given = torch.from_numpy(x).cuda().requires_grad_()
+    weights = torch.randn_like(given)
+    (ours,) = torch.autograd.grad(fold.softmax(fold.layer_norm(given)), given, weights)
+    (theirs,) = torch.autograd.grad(torch.nn.functional.layer_norm(given, (1000,)).softmax(1), given, weights)
+    torch.testing.assert_close(ours, theirs)
 
 
 def test_a_long_scan_repeats_its_bits():

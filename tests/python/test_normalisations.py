@@ -188,6 +188,7 @@ def test_arange(bounds):
     [((4200, 1001), 1), ((4100, 1024), 1), ((850_001, 5), 1), ((170_000, 25), 1), ((70, 61, 1000), 1)],
 )
 @pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.not_on("cuda", reason="a GPU shares a row among threads according to the whole shape")
 def test_a_large_softmax_stores_one_tile_while_it_computes_the_next(rng, shape, axis, threads):
     x = rng.standard_normal(shape, np.float32)
     # Results as small as these are stored by a stage of their own.

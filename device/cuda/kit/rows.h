@@ -59,13 +59,21 @@ TILEFOLD_INLINE void map_held(const Arguments<S>& arguments, typename S::Registe
   }
 }
 
-/// Every member computes the row's results, for later stages, and the first stores them.
+/// Every member computes the row's results, for later stages, and the first stores them. Gives false if a statistic may
+/// have left the range, in this row or in any whose threads wait for these.
 template <class S>
-TILEFOLD_INLINE void fold_held(const Arguments<S>& arguments, typename S::Registers& registers) {
+TILEFOLD_INLINE bool fold_held(const Arguments<S>& arguments, typename S::Registers& registers) {
   HeldRow<S> held(arguments, registers);
   const States<S> states = Team<S>::template merged_for_all<States<S>>(States<S>::of_leaf(held.part, held.places));
   held.row.is_spare = held.row.is_spare || HeldRow<S>::member() != 0;
   finish_row(held.part, held.row, states);
+  if constexpr (S::kMayDoubt) {
+    const auto loaded = S::Outputs::load(held.part, held.row);
+    const bool is_sure = S::Outputs::is_sure(S::Outputs::compute(loaded, 0, arguments.scalars, states.tracks[0]));
+    if constexpr (Team<S>::kCrews * S::kCluster == 1) return __ballot_sync(kWholeWarp, !is_sure) == 0;
+    return Team<S>::kPerBlock == 1 ? is_sure : __syncthreads_and(is_sure) != 0;
+  }
+  return true;
 }
 
 template <class S>

@@ -15,8 +15,10 @@ namespace tilefold::gpu {
 
 /// The prefixes of neighbouring elements that one thread holds.
 ///
-/// A cumulative sum of non-negative values must never decrease through rounding. Each thread starts from exactly the
-/// value that the one before ends with, so it suffices that no prefix passes the thread's own last. A plain sum
+/// A cumulative sum of non-negative values must never decrease through rounding, nor change at a zero.
+/// Each thread starts from exactly the
+/// value that the one before ends with, so it suffices that no prefix passes the thread's own last, and that
+/// those before its final zeros equal it. A plain sum
 /// (S::kClamps) is clamped to that. With S::kSpreads, each earlier total is instead combined into every prefix as it
 /// arrives, rather than once at the end.
 template <class S>
@@ -46,7 +48,14 @@ class Run {
   TILEFOLD_INLINE void follow_crew() {
 #pragma unroll
     for (uint32_t span = 1; span < Team<S>::kCrewSize; span *= 2) {
-      const State earlier = Team<S>::from_crew_member(last_, (Team<S>::in_crew() & ~(span - 1)) - 1);
+      const uint32_t source = (Team<S>::in_crew() & ~(span - 1)) - 1;
+      State earlier;
+      // As words, the sum would be kept twice, in both types.
+      if constexpr (S::kClamps && Team<S>::kCrewSize == kWarp) {
+        earlier.f0 = __shfl_sync(kWholeWarp, last_.f0, static_cast<int>(source));
+      } else {
+        earlier = Team<S>::from_crew_member(last_, source);
+      }
       if ((Team<S>::in_crew() & span) != 0) shift(earlier);
     }
     before_ = Team<S>::from_crew_member(last_, Team<S>::in_crew() - 1);
@@ -62,7 +71,9 @@ class Run {
     if (S::kSpreads) return prefixes_[own];
     State prefix = Monoid::combine(before_, prefixes_[own]);
     if constexpr (S::kClamps) {
-      if (prefixes_[own].f0 <= prefixes_[kLength - 1].f0) prefix.f0 = smaller_number(prefix.f0, last_.f0);
+      const float own_total = prefixes_[kLength - 1].f0;
+      if (prefixes_[own].f0 < own_total) prefix.f0 = smaller_number(prefix.f0, last_.f0);
+      if (prefixes_[own].f0 == own_total) prefix.f0 = last_.f0;
     }
     return prefix;
   }
@@ -167,7 +178,7 @@ class RowScan {
       State before = Monoid::identity();
       Team<S>::visit_crews(State(total), true, [&](uint32_t crew, const State& of_crew) {
         total = crew == 0 ? of_crew : Monoid::combine(total, of_crew);
-        if (crew + 1 == Team<S>::crew()) before = total;
+        if (crew < Team<S>::crew()) before = crew == 0 ? of_crew : Monoid::combine(before, of_crew);
       });
 #pragma unroll
       for (Run<S>& run : runs) run.follow(before);

@@ -41,7 +41,7 @@ class Team {
   static constexpr uint32_t kCrewSize = kInAWarp < kSize ? kInAWarp : kSize;
   static constexpr uint32_t kCrews = kSize / kCrewSize;
 
-  static TILEFOLD_INLINE uint32_t member() { return threadIdx.x / kPitch % kSize; }
+  static TILEFOLD_INLINE uint32_t member() { return kPerBlock == 1 ? threadIdx.x : threadIdx.x / kPitch % kSize; }
   static TILEFOLD_INLINE uint32_t in_block() { return threadIdx.x / (S::kRunsAlongRows ? kSize : 1) % kPerBlock; }
   static TILEFOLD_INLINE uint32_t crew() { return member() / kCrewSize; }
   static TILEFOLD_INLINE uint32_t in_crew() { return member() % kCrewSize; }

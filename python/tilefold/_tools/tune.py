@@ -33,8 +33,8 @@ def tune(
 ) -> TuneReport:
     """Times up to `candidates` tilings of each kernel of `function`, and stores the best for this machine.
 
-    Later calls with the same shapes, strides and thread count use it, in any process. On a CPU they give the same bits as
-    before; on a GPU the winner may add in another order.
+    Later calls with the same shapes, strides and thread count use it, in any process. On a CPU they give the same bits
+    as before; on a GPU the winner may add in another order.
     A `spec` stands for an array of made-up values.
     """
     report = TuneReport()

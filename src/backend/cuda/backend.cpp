@@ -17,7 +17,8 @@ class JobPlan final : public BackendPlan {
       : program_(request.program),
         settings_(request.settings),
         backend_(backend),
-        job_(program_, settings_.platform, settings_.block_length, request.advisor) {}
+        job_(program_, {request.graph, request.binding, fusion_limits_for(settings_.platform)}, settings_.platform,
+             settings_.block_length, request.advisor) {}
 
   std::vector<KernelPlan> describe() const override { return describe_job(program_, job_, settings_.platform); }
   CompiledProgram compile() const override {

@@ -105,6 +105,8 @@ std::vector<KernelPlan> describe_job(const Program& program, const Job& job, con
       plan.reasons.emplace_back(
           "each thread holds its part of a row in registers, from the first load to the last store");
     }
+    if (planned.plain_stages > 0)
+      plan.reasons.emplace_back("a row is computed again with scaled sums if a statistic may have left the range");
     summarizer.describe_sharing(kernel, planned.blocks, plan);
     for (size_t i = 0; i < planned.stages.size(); ++i) {
       const Stage& stage = *planned.stages[i].stage;

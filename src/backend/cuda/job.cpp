@@ -243,9 +243,12 @@ const char* base_template(const Stage& stage) {
                      });
 }
 
-Job::Job(const Program& program, const Platform& platform, std::optional<int64_t> block_length, Advisor& advisor) {
+Job::Job(const Program& program, const FormulaOfProgram& formula, const Platform& platform,
+         std::optional<int64_t> block_length, Advisor& advisor) {
   for (const Kernel& kernel : program.kernels)
     parts.push_back({plan_gpu_kernel(program, kernel, platform, block_length, advisor)});
+  if (parts.size() == 1 && !block_length)
+    parts[0].kernel = with_plain_form_first(std::move(parts[0].kernel), program, formula, platform);
   JobWriter(program, *this).write();
 }
 

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "backend/cuda/gpu.h"
-#include "backend/cuda/plan/kernel.h"
+#include "backend/cuda/plan/plain_first.h"
 
 namespace tilefold::cuda {
 
@@ -70,7 +70,8 @@ struct Job {
   };
 
   /// Throws a ValueError if a launch would be past one of CUDA's limits.
-  Job(const Program& program, const Platform& platform, std::optional<int64_t> block_length, Advisor& advisor);
+  Job(const Program& program, const FormulaOfProgram& formula, const Platform& platform,
+      std::optional<int64_t> block_length, Advisor& advisor);
 
   std::vector<Part> parts;
   /// The stages that have checks. The workspace begins with the Failures of each, which must start as zeros.

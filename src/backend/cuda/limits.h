@@ -9,8 +9,12 @@ namespace tilefold::cuda {
 inline constexpr Support kCudaSupport("CUDA", {Feature::HostOnlyBodies, Feature::CheckedBodies});
 
 /// `kept_bytes` is small, so that values stored in shared memory still leave room for several blocks.
-inline constexpr FusionLimits kGpuFusionLimits = {
-    .kept_bytes = 32 << 10, .splits_windows = true, .network_rows = 0, .rescues = false, .has_online_softmax = false};
+inline constexpr FusionLimits kGpuFusionLimits = {.kept_bytes = 32 << 10,
+                                                  .splits_windows = true,
+                                                  .network_rows = 0,
+                                                  .rescues = false,
+                                                  .scales_statistics = true,
+                                                  .has_online_softmax = false};
 
 inline FusionLimits fusion_limits_for(const Platform& platform) {
   FusionLimits limits = kGpuFusionLimits;

@@ -3,8 +3,11 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <barrier>
+#include <bit>
 #include <cmath>
+#include <concepts>
 #include <cstdint>
 #include <deque>
 #include <optional>
@@ -42,6 +45,10 @@ inline uint32_t __shfl_sync(unsigned /*mask*/, uint32_t value, int lane) {
   warp.meeting.arrive_and_wait();
   return value;
 }
+template <std::same_as<float> T>
+T __shfl_sync(unsigned mask, T value, int lane) {
+  return std::bit_cast<T>(__shfl_sync(mask, std::bit_cast<uint32_t>(value), lane));
+}
 inline uint32_t __shfl_down_sync(unsigned mask, uint32_t value, unsigned delta) {
   return __shfl_sync(mask, value, static_cast<int>(threadIdx.x + (threadIdx.x % 32 + delta < 32 ? delta : 0)));
 }
@@ -57,6 +64,15 @@ inline uint32_t __match_any_sync(unsigned mask, long long value) {
     peers |= (high << 32 | __shfl_sync(mask, value, lane)) == static_cast<uint64_t>(value) ? 1U << lane : 0;
   }
   return peers;
+}
+inline int __syncthreads_and(bool vote) {
+  static std::atomic<bool> are_all;
+  __syncthreads();
+  are_all = true;
+  __syncthreads();
+  if (!vote) are_all = false;
+  __syncthreads();
+  return are_all ? 1 : 0;
 }
 inline void __syncwarp() { __shfl_sync(~0U, 0, 0); }
 inline int __popc(uint32_t bits) { return __builtin_popcount(bits); }

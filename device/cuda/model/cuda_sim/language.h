@@ -60,6 +60,15 @@ alignas(16) char block_memory[cuda_sim::kMaxSharedBytes];
 #define TILEFOLD_WATCH cuda_sim_machine->watch
 
 inline void __syncthreads() { cuda_sim_machine->barrier(); }
+inline int __syncthreads_and(bool vote) {
+  static bool are_all;
+  __syncthreads();
+  are_all = true;
+  __syncthreads();
+  if (!vote) are_all = false;
+  __syncthreads();
+  return are_all ? 1 : 0;
+}
 inline void __syncwarp(uint32_t mask = ~0U) { cuda_sim_machine->shuffle(mask, 0, 0); }
 template <class T>
 T __shfl_sync(uint32_t mask, T value, int lane) {

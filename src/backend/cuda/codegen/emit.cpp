@@ -18,8 +18,7 @@ namespace {
 using Texts = std::vector<std::string>;
 
 /// Fuses the example for dense, row-major inputs and outputs.
-Program dense_program(const Example& example, const Platform& platform) {
-  const Binding binding = dense_binding(*example.graph, example.binding);
+Program dense_program(const Example& example, const Binding& binding, const Platform& platform) {
   std::vector<Spec> outputs;
   for (const Term& output : example.graph->outputs()) outputs.emplace_back(output.dtype, binding[output].shape);
   std::vector<const Spec*> outs(outputs.size());
@@ -32,7 +31,10 @@ class LauncherWriter {
  public:
   LauncherWriter(std::string name, const Example& example, const ArgumentNames& names, const EmitArgs& args,
                  const Platform& platform)
-      : name_(std::move(name)), program_(dense_program(example, platform)), job_(program_, platform, {}, advisor_) {
+      : name_(std::move(name)),
+        binding_(dense_binding(*example.graph, example.binding)),
+        program_(dense_program(example, binding_, platform)),
+        job_(program_, {*example.graph, binding_, fusion_limits_for(platform)}, platform, {}, advisor_) {
     expect_cuda_bodies(program_);
     // The suffixes keep a parameter from being a keyword, or one of our own names.
     Namer namer;
@@ -138,6 +140,7 @@ class LauncherWriter {
   }
 
   std::string name_;
+  Binding binding_;
   Program program_;
   Advisor advisor_{{}, 0};  ///< What was tuned here says nothing of the card that will run it.
   Job job_;

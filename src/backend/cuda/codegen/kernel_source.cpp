@@ -31,13 +31,24 @@ void write_held(std::string_view function, const Job::Part& part, TextWriter& ou
     for (size_t i = 0; i < stages.size(); ++i) out.line("Arguments<Stage{0}> stage{0};", i);
   };
   out.block("struct Rows", write_fields, "};\n\n");
+  const auto write_stages = [&](int64_t first, int64_t end) {
+    out.line("  Registers registers;");
+    for (int64_t i = first; i < end; ++i) {
+      const std::string call = fmt::format("{}_held(arguments.stage{}, registers)", base_template(*stages[i].stage), i);
+      stages[i].sureness ? out.line("  if (!{}) return with_scaled_statistics(arguments);", call)
+                         : out.line("  {};", call);
+    }
+    if (part.launches[0].size.cluster > 1)
+      out.lines("  // No block may end while another reads its shared memory.\n  sync_cluster();");
+    out.lines("}\n\n");
+  };
+  const int64_t plain = part.kernel.plain_stages;
+  if (plain > 0) {
+    out.lines("static __device__ __noinline__ void with_scaled_statistics(const Rows& arguments) {");
+    write_stages(plain, std::ssize(stages));
+  }
   write_heading(function, "Rows", part.launches[0], out);
-  out.line("  Registers registers;");
-  for (size_t i = 0; i < stages.size(); ++i)
-    out.line("  {}_held(arguments.stage{}, registers);", base_template(*stages[i].stage), i);
-  if (part.launches[0].size.cluster > 1)
-    out.lines("  // No block may end while another reads its shared memory.\n  sync_cluster();");
-  out.lines("}\n\n");
+  write_stages(0, plain > 0 ? plain : std::ssize(stages));
 }
 
 void write_tiled(std::string_view function, const Job::Part& part, TextWriter& out) {

@@ -77,7 +77,8 @@ class StageWriter {
     out_.line("static constexpr uint32_t kBlockThreads = {}, kTeam = {}, kMergeTeam = {}, kCluster = {};",
               schedule.block_threads, schedule.team, schedule.merge_team, schedule.cluster);
     out_.line("static constexpr int kPhase = {}, kScratchOffset = {};", gpu_.phase, held.scratch_offset);
-    out_.line("static constexpr bool kIsHeld = {}, kHasScans = {};", schedule.held.has_value(), held.has_scans);
+    out_.line("static constexpr bool kIsHeld = {}, kHasScans = {}, kMayDoubt = {};", schedule.held.has_value(),
+              held.has_scans, gpu_.sureness.has_value());
     if (schedule.held) {
       out_.line("static constexpr int kLiveSteps = {}, kWholeSteps = {}, kStepsAhead = {};", held.live_steps,
                 held.whole_steps, held.steps_ahead);
@@ -258,6 +259,7 @@ class StageWriter {
                  for (const Store& store : sweep.stores)
                    out_.line("X{}::store(part, place, y, &Values::f{});", store.operand, store.value);
                });
+    if (gpu_.sureness) writer_.member("bool is_sure(const Values& y)", fmt::format("y.f{}", *gpu_.sureness));
     std::string bits;
     for (size_t i = 0; i < sweep.checks.size(); ++i)
       bits += fmt::format("{}uint64_t{{!y.f{}}} << {}", i == 0 ? "" : " | ", sweep.checks[i].value, i);

@@ -44,6 +44,8 @@ struct GpuKernel {
     int64_t lanes = 1;
     int64_t count = 1;
   };
+  /// If not 0, so many of the stages are the kernel's plain form, and the rest run only for doubtful rows.
+  int64_t plain_stages = 0;
   std::vector<Slot> slots = {};  ///< Only if it is held.
 
   // Only if it is one launch.

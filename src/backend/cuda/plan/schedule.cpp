@@ -14,7 +14,7 @@ constexpr int64_t kMaxLoadedBytes = 128;
 constexpr int64_t kMaxUnrolled = 2048;
 /// Longer chains of merges would lose digits. A fold merges its leaves in two levels, and a scan its blocks in one.
 constexpr int64_t kMaxFoldLeaves = 1024;
-constexpr int64_t kMaxScanBlocks = 32;
+constexpr int64_t kMaxScanBlocks = 16;
 /// The instructions that compute the address of one operand's vector, and those that locate a row.
 constexpr double kAddressInstructions = 6;
 constexpr double kRowInstructions = 30;

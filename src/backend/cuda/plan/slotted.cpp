@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/fail.h"
+
 namespace tilefold {
 namespace {
 
@@ -10,6 +12,7 @@ constexpr int64_t kThreadsPerCore = 1024;
 /// A table is cleared and merged, which must cost less than folding its part.
 constexpr int64_t kMinElementsPerEntry = 4;
 constexpr int64_t kMinPartSteps = 8;
+constexpr int64_t kMaxTableBytes = int64_t{1} << 42;
 /// Every class reads all the labels of its part again. A warp also reads all the values.
 constexpr int64_t kMaxClassesOfThreads = 64;
 constexpr int64_t kMaxClassesOfWarps = 8;
@@ -42,17 +45,21 @@ GpuSchedule schedule_scatter(const GpuStage& stage, const Platform& platform) {
   schedule.group_steps = ceil_align(std::max<int64_t>(ceil_div(length, parts), 1), schedule.team);
   schedule.groups = std::max<int64_t>(ceil_div(length, schedule.group_steps), 1);
   const int64_t classes =
-      floor_power_of_two(std::min({ceil_div(sharers, parts), ceil_div(stage.slot_points(), schedule.team),
+      floor_power_of_two(std::min({ceil_div(sharers, parts), ceil_div(stage.slot_points() + 1, schedule.team),
                                    schedule.team == 1 ? kMaxClassesOfThreads : kMaxClassesOfWarps}));
   schedule.blocks = blocks_for(checked_mul(rows * schedule.team, schedule.groups * classes));
   schedule.partial_bytes = checked_mul(checked_mul(entries, schedule.groups), state_bytes);
 
+  if (schedule.partial_bytes > kMaxTableBytes)
+    fail<MemoryError>("no GPU has room for {} bytes of states of groups", schedule.partial_bytes);
+  schedule.passes = {{"fold_tables", schedule.blocks, 0, {{{classes}}}}};
+  if (entries == 0) return schedule;
+
   const int64_t spare = floor_power_of_two(ceil_div(platform.cores * kThreadsPerCore, entries));
   schedule.merge_team = std::min({ceil_power_of_two(ceil_div(schedule.groups, 4)), spare, kGpuWarp});
   const bool has_crews = crew_size(stage, schedule.merge_team, kGpuThreads) < schedule.merge_team;
-  schedule.passes = {
-      {"fold_tables", schedule.blocks, 0, {{{classes}}}},
-      {"merge_tables", blocks_for(entries * schedule.merge_team), has_crews ? kGpuThreads * state_bytes : 0}};
+  schedule.passes.push_back(
+      {"merge_tables", blocks_for(entries * schedule.merge_team), has_crews ? kGpuThreads * state_bytes : 0});
   return schedule;
 }
 

@@ -72,7 +72,9 @@ void GpuStage::keep_own_axes(const Dims& extents) {
 void GpuStage::make_axes_canonical(const Space& space) {
   layout = canonicalize(space);
   has_results = layout.emptiness == Emptiness::None || (layout.emptiness == Emptiness::EmptyR && stage->has_folds());
-  if (!slots.empty()) has_results = checked_product(stage->outputs_shape()) > 0;
+  // Even with no groups, a scatter has labels to refuse.
+  if (!slots.empty())
+    has_results = checked_product(stage->outputs_shape()) > 0 || (stage->is<ScatterStage>() && !stage->is_empty());
   sort_axes();
   if (layout.emptiness == Emptiness::EmptyR) {
     kept = layout.output_axes;

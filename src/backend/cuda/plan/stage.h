@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "kernel/stage.h"
@@ -84,9 +85,11 @@ struct GpuStage {
   bool has_results = true;
   bool runs_along_rows = false;
   int64_t lanes = 1;
-  int64_t cut_axis = -1;                ///< The kept axis that is shorter in the last chunk.
-  int64_t phase = -1;                   ///< An index operand that counts the first operand's elements before each row.
-  int64_t cross_steps = 0;              ///< The elements in a vector of a crosswise operand.
+  int64_t cut_axis = -1;    ///< The kept axis that is shorter in the last chunk.
+  int64_t phase = -1;       ///< An index operand that counts the first operand's elements before each row.
+  int64_t cross_steps = 0;  ///< The elements in a vector of a crosswise operand.
+  /// In a plain form (plain_first.h): the result of the sweep over outputs that says the row's statistics are right.
+  std::optional<int64_t> sureness;
   std::map<int64_t, Holding> holdings;  ///< By operand.
 
  private:
