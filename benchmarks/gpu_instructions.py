@@ -56,9 +56,8 @@ def main() -> bool:
                 registers = re.findall(r"Used (\d+) registers", log)[0]
                 spills = sum(map(int, re.findall(r"(\d+) bytes (?:stack frame|spill stores)", log)))
                 ratio = own / (peer / length)
-                print(
-                    f"{f'{name} {dtype} {length}':28}{own:8.1f}{peer / length:8.1f}{ratio:8.2f}{registers:>11}{spills:8}"
-                )
+                label = f"{name} {dtype} {length}"
+                print(f"{label:28}{own:8.1f}{peer / length:8.1f}{ratio:8.2f}{registers:>11}{spills:8}")
                 passes = passes and ratio <= MAX_RATIO and spills == 0
     return passes
 

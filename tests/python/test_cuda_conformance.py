@@ -13,7 +13,6 @@ from test_elementwise import EXACT_BINARY, EXACT_UNARY, ROUNDED, edges, numpy_dt
 from test_normalisations import RIGHT
 from test_random_graphs import Formula
 from test_scans import LOOPS
-from test_whole_range import STATISTICS
 
 import tilefold as fold
 
@@ -425,12 +424,14 @@ def test_a_launch_past_cudas_limit_is_refused():
 @pytest.mark.parametrize("name", ["mean", "std", "nanstd", "vector_norm", "layer_norm", "rms_norm"])
 @pytest.mark.parametrize("length", [24, 1500, 30_000])
 def test_statistics_survive_overflow_on_the_way(name, length, on_gpu, rng):
-    function = STATISTICS[name][0]
+    function = getattr(fold, name)
     scales = np.resize([3e38, 1, 1e25, 1e-30, 1, 1e-38], (6 if length > 2000 else 40, 1))
     x = (rng.uniform(0.5, 1, (len(scales), length)) * scales).astype(np.float32)
-    right = function(x.astype(np.float64), 1).astype(np.float32)
+    right = function(x.astype(np.float64), axis=1).astype(np.float32)
     platform = "h100" if length > 2000 else PLATFORMS[1]
-    assert_allclose(on_gpu(function, x, 1, platform=platform), right, rtol=2e-6, atol=2e-6 * (right.ndim - 1) + 3e-45)
+    assert_allclose(
+        on_gpu(function, x, axis=1, platform=platform), right, rtol=2e-6, atol=2e-6 * (right.ndim - 1) + 3e-45
+    )
 
 
 def test_only_a_doubtful_row_takes_the_scaled_sums(on_gpu, rng):

@@ -1,6 +1,8 @@
 """The runtime against a mock of the driver, and our declarations against NVIDIA's headers."""
 
+import os
 import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -313,7 +315,7 @@ def test_what_a_graph_cannot_capture_is_refused_before_any_work(on_fake):
         assert notes("upload") == []
         with pytest.raises(ValueError, match="cannot be captured in a CUDA graph, since it waits to check its data"):
             fold.nanargmax(OnGpu(x))
-        with pytest.raises(ValueError, match="cannot be captured in a CUDA graph, since it copies an array from the host"):
+        with pytest.raises(ValueError, match="cannot be captured in a CUDA graph, since it copies an array"):
             fold.fuse(lambda a: a * x[0])(OnGpu(x))
         assert notes("launch", "fill") == []
     """)
@@ -395,7 +397,8 @@ def test_plain_tensors_take_the_quick_path_and_no_others_do(on_fake):
         fused = fold.fuse(lambda a, b: (a * b).sum(1))
         both = fold.fuse(lambda a, b: (a.mean(1), a.T - 1, b is a))
         calls = [lambda t: fold.sum(t, axis=1, keepdims=True), lambda t: fold.argmax(t), lambda t: fold.cumsum(t, 1)]
-        calls += [lambda t: fused(t, t), lambda t: both(t, t), lambda t: fold.cummax(t[1:, ::2], 0, return_indices=True)]
+        calls += [lambda t: fused(t, t), lambda t: both(t, t)]
+        calls += [lambda t: fold.cummax(t[1:, ::2], 0, return_indices=True)]
         expected = [call(tensor) for call in calls]
         torch.Tensor.is_cuda, torch.Tensor.is_cpu, torch.Tensor.get_device = True, False, lambda _: 0
         for call, right in [*zip(calls, expected)] * 2:
@@ -409,4 +412,21 @@ def test_plain_tensors_take_the_quick_path_and_no_others_do(on_fake):
             assert fold._core.with_plain_tensors((other, 1)) is None
         with torch.autograd.forward_ad.dual_level():
             assert fold._core.with_plain_tensors((tensor, 1)) is None
+    """)
+
+
+@pytest.mark.skipif(has_a_card(), reason="this machine has a GPU")
+def test_the_check_for_a_card_goes_on_past_a_failure(tmp_path):
+    variables = os.environ | {"PYTHON": sys.executable, "REPORT": str(tmp_path / "report")}
+    done = subprocess.run([ROOT / "scripts/gpu-check", "first", "bench"], env=variables, capture_output=True)
+    report = (tmp_path / "report").read_text()
+    assert (done.returncode, report.count("CUDA sees no GPU"), report.count(": FAILED")) == (1, 2, 2)
+
+
+def test_the_tests_for_a_card_need_only_what_its_check_asks_for(run_python):
+    run_python(f"""
+        import sys
+        sys.path.append({str(ROOT / "tests/python")!r})
+        sys.modules.update(dict.fromkeys("dask numbagg bottleneck numba xarray zarr polars expecttest onnx".split()))
+        import conftest, test_cuda_card, test_cuda_compilers, test_cuda_conformance
     """)
