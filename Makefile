@@ -57,7 +57,7 @@ test-python: setup $(VENV)/has-test
 bench: setup $(VENV)/has-bench $(VENV)/has-models
 	$(BIN)/python benchmarks/run.py --json $(BUILD)/times.json
 	$(BIN)/python benchmarks/report.py $(BUILD)/times.json --chart $(BUILD)/performance.svg
-	-$(BIN)/python benchmarks/run.py --draw 2
+	-$(BIN)/python benchmarks/run.py --draw 5
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/window_lengths.py
 	$(BIN)/python benchmarks/sweep.py
@@ -67,6 +67,8 @@ bench: setup $(VENV)/has-bench $(VENV)/has-models
 	$(BIN)/python benchmarks/tuning.py
 	$(BIN)/python benchmarks/products.py
 	-$(BIN)/python benchmarks/custom.py
+	-$(BIN)/python benchmarks/gpu_instructions.py
+	-$(BIN)/python benchmarks/gpu_host_time.py
 	$(BIN)/python benchmarks/dask_statistics.py
 	$(BIN)/python benchmarks/torch_models.py
 	$(BUILD)/solver_benchmark

@@ -54,7 +54,8 @@ struct TILEFOLD_API KernelPlan {
   std::string source;  ///< On a GPU: the CUDA C++, less the headers that `emit` writes.
   Spec result;         ///< The last array that the kernel stores.
   /// For a kernel of several stages: "resident" if they share a tile in local memory, or else "streaming".
-  /// It is "pipelined" for any kernel that takes turns with its neighbours, a row at a time.
+  /// It is "pipelined" for any kernel that takes turns with its neighbours, a row at a time, and "held" for any whose
+  /// rows stay in a GPU's registers.
   std::string form;
   std::vector<SweepPlan> sweeps;
   std::vector<CutPlan> cuts;
