@@ -19,6 +19,32 @@ struct ShiftedSum {
   bool is_logarithm = false;
 };
 
+Term before_conversions(const Graph& graph, Term term) {
+  while (applies(graph[term], Op::Cast)) term = graph[term].operands[0];
+  return term;
+}
+
+int source_of_mask(const Graph& graph, Term mask) {
+  while (graph[mask].as<BroadcastNode>() != nullptr) mask = graph[mask].operands[0];
+  return mask.node;
+}
+
+/// Any other shift may be -inf in a row that has finite elements beside -inf. Only the row's largest is shifted here,
+/// so the NaN of `-inf - -inf` would be lost.
+bool is_shifted_by_its_peak(const ShiftedSum& sum, const Graph& graph) {
+  const Node& state = graph[before_conversions(graph, sum.shift)];
+  if (state.as<StateNode>() == nullptr) return false;
+  const Node& peak = graph[state.operands[0]];
+  const auto* reduce = peak.as<ReduceNode>();
+  if (reduce == nullptr || reduce->label != "max" || peak.swept_axes() != graph[sum.fold].swept_axes()) return false;
+  const Term compared = before_conversions(graph, peak.operands[1]);
+  const Node& selection = graph[compared];
+  const bool is_masked_alike = sum.mask && is_masked_exponent(selection) &&
+                               source_of_mask(graph, selection.operands[0]) == source_of_mask(graph, *sum.mask);
+  const Term elements = is_masked_alike ? before_conversions(graph, selection.operands[1]) : compared;
+  return !reduce->is_masked && elements.node == before_conversions(graph, sum.x).node;
+}
+
 std::optional<ShiftedSum> shifted_sum_at(const Node& node, const Graph& graph, const Binding& binding) {
   const auto& reduce = std::get<ReduceNode>(node.kind);
   ShiftedSum found{.fold = node.result, .is_logarithm = reduce.reducer.name == "logsumexp"};
@@ -37,7 +63,7 @@ std::optional<ShiftedSum> shifted_sum_at(const Node& node, const Graph& graph, c
   found.shift = exponent->operands[1];
   const bool is_per_row = binding[found.shift].shape == binding[node.result].shape;
   const bool is_whole = binding[found.x].shape == binding[node.operands[0]].shape;
-  return is_per_row && is_whole && takes_a_sweep(graph, found.shift) ? std::optional(found) : std::nullopt;
+  return is_per_row && is_whole && is_shifted_by_its_peak(found, graph) ? std::optional(found) : std::nullopt;
 }
 
 void rewrite(const ShiftedSum& sum, Graph& graph) {

@@ -210,6 +210,15 @@ def test_a_row_that_no_block_holds_is_read_twice(name, is_masked, check, rng):
     check(getattr(fold, name), x, where=where, platform=PLATFORMS[1], roundings=16)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_only_a_shift_by_the_peak_waits_for_the_sum(dtype, check):
+    x = np.zeros((2, 40_001), dtype)
+    x[0, 3] = -np.inf
+    by_peak = fold.fuse(lambda x: np.exp(x - x.max(1, keepdims=True)).sum(1))
+    assert sum(k.bytes_read for k in fold.explain(by_peak, x, platform=PLATFORMS[1]).kernels) < 1.1 * x.nbytes
+    check(fold.fuse(lambda x: np.exp(x - x.min(1, keepdims=True)).sum(1)), x, platform=PLATFORMS[1])
+
+
 @pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.float64])
 def test_odd_rows_are_peeled(dtype, check, rng):
     x, weight = rng.integers(-3, 4, (19, 1027)).astype(dtype), rng.integers(-3, 4, 1027).astype(dtype)
