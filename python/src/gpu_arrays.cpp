@@ -182,10 +182,12 @@ void bind_gpu_arrays(nb::module_& module) {
       .def("__init__", import_capsule, "capsule"_a, "stream"_a, "pool"_a.none(), "library"_a, "source"_a)
       .def("__dlpack__", export_capsule, "stream"_a.none() = nb::none(), "max_version"_a.none() = nb::none(),
            "dl_device"_a.none() = nb::none(), "copy"_a.none() = nb::none())
-      .def("__array__",
-           [](const GpuArray&, const nb::args&, const nb::kwargs&) {
-             throw TypeError("the array is on a GPU; pass it to the from_dlpack of a library that has arrays there");
-           })
+      .def(
+          "__array__",
+          [](const GpuArray&, const nb::args&, const nb::kwargs&) {
+            throw TypeError("the array is on a GPU; pass it to the from_dlpack of a library that has arrays there");
+          },
+          nb::sig("def __array__(self, *args: object, **kwargs: object) -> None"))
       .def("__dlpack_device__",
            [](const GpuArray& array) { return std::pair(int{kDLCUDA}, array.view.device.ordinal); })
       .def("allocate", allocated_beside, "An uninitialised array on the same GPU and stream.")

@@ -19,10 +19,17 @@
 namespace tilefold::python {
 namespace {
 
+std::vector<bool> inputs_needed_by(const TracedFormula& backward) {
+  std::vector<bool> is_needed = inputs_read_by(*backward.graph());
+  const std::vector<bool> is_behind = arrays_behind_unread_operands(*backward.recording());
+  for (size_t i = 0; i < is_needed.size(); ++i) is_needed[i] = is_needed[i] || is_behind[i];
+  return is_needed;
+}
+
 struct DerivedFormula {
   TracedFormula formula;
   std::vector<int64_t> targets = {};
-  std::vector<bool> reads_input = inputs_read_by(*formula.graph());
+  std::vector<bool> needs_input = inputs_needed_by(formula);
 };
 
 std::shared_ptr<const DerivedFormula> derived(const TracedFormula& forward, const GradientRequest& request,
@@ -57,14 +64,14 @@ TracedFormula forward_formula(const TracedFormula& formula, const nb::tuple& val
   return derived(formula, request_for(values, wanted, differentiable_results_of(formula, wanted)), false)->formula;
 }
 
-/// Also gives its targets, and which of its arrays it reads.
+/// Also gives its targets, and which of its arrays it needs.
 std::tuple<TracedFormula, std::vector<int64_t>, std::vector<bool>> backward_formula(
     const TracedFormula& forward, const nb::tuple& values, const std::vector<bool>& wanted,
     const std::vector<bool>& has_cotangent, const std::vector<bool>& is_lost) {
   GradientRequest request = request_for(values, wanted, has_cotangent);
   request.is_lost = is_lost;
   const std::shared_ptr<const DerivedFormula> found = derived(forward, request, true);
-  return {found->formula, found->targets, found->reads_input};
+  return {found->formula, found->targets, found->needs_input};
 }
 
 std::vector<Spec> result_specs(const TracedFormula& formula, const nb::tuple& values) {

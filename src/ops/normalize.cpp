@@ -201,6 +201,7 @@ struct RowStatistics {
 /// `layer_norm` or `rms_norm`, without weight and bias; or the factor by which those multiply each row.
 struct Normalize {
   static constexpr std::string_view kName = "normalize";
+  static constexpr bool kHasUnreadOperands = true;
 
   bool subtracts_mean() const { return statistics.size() > Mean; }
 

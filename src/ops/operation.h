@@ -82,6 +82,8 @@ class Operation {
 
   virtual GradientRule gradient_rule() const = 0;
   virtual void pull_back(Pullback& back) const = 0;
+  /// Whether its rule has gradients for operands that `lower` may not read. It then says `kHasUnreadOperands`.
+  virtual bool has_unread_operands() const = 0;
 
   const TensorTypes& types() const { return types_; }
   /// Of its definition, its attributes and its operands' hashes. Shapes and the call's numbers have no part in it.
@@ -161,6 +163,9 @@ class OperationOf final : public Operation {
           "an operation needs `pull_back`, or must say that it has no gradient");
       return GradientRule::None;
     }
+  }
+  bool has_unread_operands() const override {
+    return requires { Definition::kHasUnreadOperands; };
   }
   void pull_back([[maybe_unused]] Pullback& back) const override {
     if constexpr (kHasRule) definition_.pull_back(back);

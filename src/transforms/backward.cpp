@@ -1,5 +1,7 @@
 #include "transforms/backward.h"
 
+#include <algorithm>
+#include <iterator>
 #include <map>
 #include <set>
 #include <unordered_set>
@@ -180,6 +182,16 @@ Recording with_residuals(const Recording& forward, const GradientRequest& reques
   for (const Tensor& residual : inlined(needed, example.arrays, example.numbers, example.trace.log()))
     results.push_back(is_half(residual.dtype()) ? record(UnroundedResidual{residual}) : residual);
   return std::move(example.trace).finish(results);
+}
+
+std::vector<bool> arrays_behind_unread_operands(const Recording& backward) {
+  Operations roots;
+  std::ranges::copy_if(backward.operations, std::back_inserter(roots), &Operation::has_unread_operands);
+  const Operations behind = with_dependencies(roots);
+  std::vector<bool> is_behind;
+  for (const Tensor& array : array_arguments_of(backward))
+    is_behind.push_back(std::ranges::find(behind, Operation::of(array)) != behind.end());
+  return is_behind;
 }
 
 std::vector<bool> differentiable_results(const Recording& forward, const std::vector<bool>& wanted) {

@@ -37,6 +37,10 @@ Backward backward_of(const Recording& forward, const GradientRequest& request);
 /// needs. All else is computed again.
 Recording with_residuals(const Recording& forward, const GradientRequest& request);
 
+/// For each array of a backward pass, whether a second derivative may reach it through an operation that does not read
+/// it. The caller must keep those too.
+std::vector<bool> arrays_behind_unread_operands(const Recording& backward);
+
 /// For each result, whether a gradient can flow from it to a wanted array.
 std::vector<bool> differentiable_results(const Recording& forward, const std::vector<bool>& wanted);
 

@@ -43,6 +43,12 @@ def assert_same_gradients(ours, theirs, *tensors, variables=()):
     [
         gated_norm,
         fold.layer_norm,
+        lambda x, w: fold.layer_norm(x) * w,
+        lambda x, w: fold.rms_norm(x) * w,
+        lambda x, w: fold.layer_norm(x, w, eps=w[:3, None]),
+        lambda x, w: fold.rms_norm(x, w, eps=w[0]),
+        fold.fuse(lambda x, w: (x + w, fold.rms_norm(x + w))),
+        lambda x, w: fold.softmax(x) * fold.log_softmax(w),
         lambda x, w: fold.linear_recurrence(w, x),
         lambda x, w: fold.move_std(x * w, 3)[:, 2:],
     ],
@@ -175,9 +181,8 @@ def test_only_statistics_of_rows_are_saved():
 
 
 def test_a_changed_input_is_noticed():
-    x, weight = inputs((5, 7), 7)
-    x = x * 1
-    y = fold.layer_norm(x, weight)
+    x = inputs()[0] * 1
+    y = fold.layer_norm(x)
     x += 1
     with pytest.raises(RuntimeError, match="inplace"):
         y.sum().backward()

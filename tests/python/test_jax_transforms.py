@@ -72,6 +72,14 @@ def test_with_them():
         assert jax.jit(fold.argmax)(x).dtype == np.int64
 
 
+def test_second_derivatives_of_a_bare_normalisation():
+    ours, theirs = (
+        jax.jacrev(jax.grad(lambda x, norm=norm: (norm(x) * W).sum()))(X[0])
+        for norm in (fold.layer_norm, jax.nn.standardize)
+    )
+    assert_allclose(ours, theirs, rtol=1e-3, atol=1e-3)
+
+
 def test_traced_labels_captured_tracers_and_our_own_grad():
     def loss(x, labels):
         return -np.take_along_axis(fold.log_softmax(x), labels[:, None], 1).sum()

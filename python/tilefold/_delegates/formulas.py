@@ -30,7 +30,7 @@ class Backward(NamedTuple):
     formula: Formula
     # The arrays whose gradients it gives. Those of the others are zero.
     targets: list[int]
-    # Whether it reads the elements of each of its own arrays.
+    # Whether it, or its own gradient, reads the elements of each of its own arrays.
     reads: list[bool]
 
 
