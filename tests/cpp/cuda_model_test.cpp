@@ -10,6 +10,7 @@
 #include "backend/cuda/launcher.h"
 #include "backend/cuda/limits.h"
 #include "backend/cuda/sim/model.h"
+#include "backend/plan/advisor.h"
 #include "engine/plan.h"
 #include "tilefold/tilefold.h"
 #include "transforms/lower.h"
@@ -121,9 +122,11 @@ void run_on(Gpu& gpu, const Dims& shape, const std::function<Tensor(const Tensor
   const Graph graph = lower(std::move(trace).finish(results));
   CallArguments arguments;
   arguments.arrays.push_back(&view);
-  const Program program = program_for(graph, checked_binding(graph, arguments), arguments, kGpuFusionLimits);
+  const Binding binding = checked_binding(graph, arguments);
+  const Program program = program_for(graph, binding, arguments, kGpuFusionLimits);
+  Advisor advisor({}, 0);
   const std::array<void*, 2> buffers = {x.data(), y.data()};
-  launcher_for(program, Job(program, Platform::named("h100"), {}), gpu)
+  launcher_for(program, Job(program, {graph, binding, kGpuFusionLimits}, Platform::named("h100"), {}, advisor), gpu)
       ->run({buffers.data(), scalars_of(program, {}).data()});
 }
 
