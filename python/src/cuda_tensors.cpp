@@ -76,7 +76,7 @@ GpuArray array_of_tensor(nb::handle tensor) {
 GpuArray new_tensor_beside(const GpuArray& like, const Spec& spec) {
   const Torch* const torch = Torch::get();
   Dims strides = spec.stride_bytes;
-  for (int64_t axis = 0; axis < strides.size(); ++axis) strides[axis] /= bytes_of(spec.dtype);
+  for (int64_t& stride : strides) stride /= bytes_of(spec.dtype);
   const nb::object& dtype = torch->dtypes[static_cast<size_t>(spec.dtype)];
   const auto make = like.source.attr(torch->new_empty_strided);
   const nb::object tensor = dtype.is(like.source.attr(torch->dtype))

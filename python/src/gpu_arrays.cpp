@@ -104,7 +104,7 @@ void import_capsule(GpuArray* self, nb::handle capsule, intptr_t stream, nb::han
 
 template <class Managed>
 nb::object capsule_of(const GpuArray& array) {
-  Managed* const managed = to_dlpack<Managed>(array.view, array.owner);
+  auto* const managed = to_dlpack<Managed>(array.view, array.owner);
   if constexpr (kIsVersioned<Managed>) managed->flags = array.is_read_only ? Managed::kReadOnly : 0;
   return owned(PyCapsule_New(managed, kCapsuleName<Managed>, [](PyObject* capsule) {
     if (PyCapsule_IsValid(capsule, kCapsuleName<Managed>) == 0) return;

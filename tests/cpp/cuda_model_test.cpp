@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <numeric>
 #include <set>
 
 #include "backend/cuda/codegen/kernel_source.h"
@@ -44,12 +45,12 @@ TEST(CudaModel, CatchesFaultsOfClusters) {
   const std::string stored = "write(s + t, t + 7 * int32_t(blockIdx.x)); ";
   const std::string visit = "const int32_t seen = read_from_block(s + t, 1); ";
   EXPECT_EQ(planted(stored + "sync_cluster(); " + visit + "sync_cluster(); write(g + t, seen);", 2)(), 7);
-  for (const auto& [body, message] : std::initializer_list<std::pair<std::string, const char*>>{
-           {stored + "__syncthreads(); " + visit + "sync_cluster();", "had not stored before the cluster's barrier"},
-           {stored + "sync_cluster(); " + visit, "may end while its cluster reads"},
-           {"if (blockIdx.x == 0) sync_cluster();", "which others never reach"},
-           {"while (load_acquire(pointer<uint32_t>(words.address)) != 1) {}",
-            "waits for a block that has not started"}}) {
+  const std::vector<std::pair<std::string, const char*>> faults = {
+      {stored + "__syncthreads(); " + visit + "sync_cluster();", "had not stored before the cluster's barrier"},
+      {stored + "sync_cluster(); " + visit, "may end while its cluster reads"},
+      {"if (blockIdx.x == 0) sync_cluster();", "which others never reach"},
+      {"while (load_acquire(pointer<uint32_t>(words.address)) != 1) {}", "waits for a block that has not started"}};
+  for (const auto& [body, message] : faults) {
     EXPECT_THAT(planted(body, 2), ThrowsMessage<DeviceFault>(HasSubstr(message)));
   }
 }
@@ -64,10 +65,10 @@ TEST(CudaModel, CatchesPlantedFaults) {
            {"write(s, t);", "another has stored with no barrier"},
            {"write(s + t, t); __syncthreads(); write(s + t, read<int32_t>(s + (t ^ 32)));", "with no barrier"},
            {"if (t < 32) __syncthreads();", "a barrier that the other never reaches"},
-           {"if (t % 2 == 0) shuffled(t, 0);", "a shuffle or a barrier that others never reach"}}) {
+           {"if (t % 2 == 0) from_lane(t, 0);", "a shuffle or a barrier that others never reach"}}) {
     EXPECT_THAT(planted(body), ThrowsMessage<DeviceFault>(HasSubstr(message))) << body;
   }
-  EXPECT_EQ(planted("write(s + t, shuffled(t, 37)); __syncthreads(); write(g + t, read<int32_t>(s + 255 - t));")(),
+  EXPECT_EQ(planted("write(s + t, from_lane(t, 37)); __syncthreads(); write(g + t, read<int32_t>(s + 255 - t));")(),
             229);
 }
 
@@ -78,24 +79,19 @@ TEST(CudaModel, RunsThreadsInVariedOrders) {
   EXPECT_GT(seen.size(), 10);
 }
 
-/// The model, with the nth barrier of each unit and its headers taken out.
+/// The model, with the nth barrier of a header taken out. An empty name stands for the unit's own text.
 class WithoutBarrier final : public Gpu {
  public:
-  explicit WithoutBarrier(int nth) : nth_(nth) {}
+  WithoutBarrier(std::string header, int nth) : header_(std::move(header)), nth_(nth) {}
 
-  bool has_removed() const { return has_removed_; }
-
-  std::string name() const override { return fmt::format("without barrier {}", nth_); }
+  std::string name() const override { return fmt::format("without barrier {} of '{}'", nth_, header_); }
   std::shared_ptr<const Module> load(const Unit& whole) override {
-    constexpr std::string_view kBarrier = "__syncthreads();";
+    constexpr std::string_view kBarrier = "__syncthreads()";
     Unit unit = whole;
-    int count = 0;
-    for (std::string* text : {&unit.headers.at("team.h"), &unit.headers.at("scan.h"), &unit.text}) {
-      for (size_t at = text->find(kBarrier); at != std::string::npos; at = text->find(kBarrier, at + 1)) {
-        if (count++ == nth_) text->erase(at, kBarrier.size());
-      }
-    }
-    has_removed_ = has_removed_ || count > nth_;
+    std::string& text = header_.empty() ? unit.text : unit.headers.at(header_);
+    size_t at = text.find(kBarrier);
+    for (int skipped = 0; skipped < nth_; ++skipped) at = text.find(kBarrier, at + 1);
+    text.erase(at, kBarrier.size());
     return model().load(unit);
   }
   std::shared_ptr<void> allocate(int64_t bytes, Stream stream) override { return model().allocate(bytes, stream); }
@@ -108,13 +104,15 @@ class WithoutBarrier final : public Gpu {
   }
 
  private:
+  std::string header_;
   int nth_;
-  bool has_removed_ = false;
 };
 
 /// For a formula whose result has the shape of its operand.
 void run_on(Gpu& gpu, const Dims& shape, const std::function<Tensor(const Tensor&)>& formula) {
-  std::vector<float> x(checked_product(shape), 1);
+  std::vector<float> x(checked_product(shape));
+  // A sort stores only what is out of order.
+  std::iota(x.rbegin(), x.rend(), 0.0F);
   std::vector<float> y(x.size());
   const View view(x, shape);
   Trace trace("formula");
@@ -130,33 +128,32 @@ void run_on(Gpu& gpu, const Dims& shape, const std::function<Tensor(const Tensor
       ->run({buffers.data(), scalars_of(program, {}).data()});
 }
 
-void run_scans(Gpu& gpu) {
-  for (const Dims& shape : {Dims{2, 9000}, Dims{1, 300'000}})
-    run_on(gpu, shape, [](const Tensor& x) { return cumsum(x, {1}); });
-}
-
-void run_softmax(Gpu& gpu) {
-  run_on(gpu, {2000, 100}, [](const Tensor& x) { return softmax(x, {1}); });
-}
-
-TEST(CudaModel, CatchesTheLossOfAnyBarrierInOurKernels) {
-  // Two in the teams' exchange, and two in the kernel that hands a scan's carry on.
-  constexpr int kInHeaders = 4;
-  run_scans(model());
-  run_softmax(model());
-  int caught = 0;
-  for (;; ++caught) {
-    WithoutBarrier gpu(caught);
-    try {
-      caught < kInHeaders ? run_scans(gpu) : run_softmax(gpu);
-    } catch (const DeviceFault& fault) {
-      EXPECT_THAT(fault.what(), HasSubstr("shared memory"));
-      continue;
+TEST(CudaModel, CatchesTheLossOfABarrierInOurKernels) {
+  struct Case {
+    std::string header;
+    std::vector<int> barriers;
+    Dims shape;
+    std::function<Tensor(const Tensor&)> formula;
+  };
+  const auto along_rows = [](const Tensor& x) { return cumsum(x, {1}); };
+  const auto nested = [](const Tensor& x) {
+    return x - sum(max(x, {.axis = 2, .keepdims = true}), {.axis = 1, .keepdims = true});
+  };
+  for (const Case& own :
+       std::initializer_list<Case>{{"team.h", {0}, {200, 4096}, along_rows},
+                                   {"team.h", {2}, {200, 4096}, [](const Tensor& x) { return softmax(x, {1}); }},
+                                   {"chain.h", {0, 1}, {1, 300'000}, along_rows},
+                                   {"scan.h", {0}, {100'000, 2}, [](const Tensor& x) { return cumsum(x, {0}); }},
+                                   {"team.h", {1}, {100'000, 2}, [](const Tensor& x) { return cumsum(x, {0}); }},
+                                   {"sort.h", {0, 1}, {2, 1000}, [](const Tensor& x) { return sort(x, {}); }},
+                                   {"", {0}, {2000, 10, 10}, nested}}) {
+    run_on(model(), own.shape, own.formula);
+    for (const int nth : own.barriers) {
+      WithoutBarrier gpu(own.header, nth);
+      EXPECT_THAT([&] { run_on(gpu, own.shape, own.formula); }, ThrowsMessage<DeviceFault>(HasSubstr("shared memory")))
+          << gpu.name();
     }
-    EXPECT_FALSE(gpu.has_removed()) << "barrier " << caught;
-    break;
   }
-  EXPECT_GE(caught, kInHeaders + 3);
 }
 
 }  // namespace

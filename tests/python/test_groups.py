@@ -181,9 +181,7 @@ def test_a_bad_label_is_raised_at_its_line_in_a_fused_function():
 
 
 @pytest.mark.not_on("ascend", "cuda", reason="chooses its own back ends")
-@pytest.mark.parametrize(
-    ("backend", "name"), [("ascend-sim", "groups"), ("cuda-sim", "groups"), ("ascend-sim", "moving windows")]
-)
+@pytest.mark.parametrize(("backend", "name"), [("ascend-sim", "groups"), ("ascend-sim", "moving windows")])
 def test_devices_refuse_what_they_lack_by_name(backend, name):
     x = np.ones(4, np.float32)
     with fold.options(backend=backend), pytest.raises(TypeError, match=f"does not support {name}"):

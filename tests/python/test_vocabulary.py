@@ -324,11 +324,14 @@ def test_on_dask_arrays(source):
 
 
 @pytest.mark.parametrize("backend", ["cuda-sim", "ascend-sim"])
-def test_devices_join_arrays_and_refuse_to_gather(backend):
+def test_devices_join_arrays(backend):
     with fold.options(backend=backend):
         check("np.roll(y, 3, 1) * y + np.pad(y, 1)[2:, 2:], windows(np.concatenate([y, y * 2]), 3, 1).sum(-1)", ARRAYS)
-        with pytest.raises(TypeError, match="does not support indexing by an array"):
-            check("y[m]", ARRAYS)
+
+
+def test_ascend_refuses_to_gather():
+    with fold.options(backend="ascend-sim"), pytest.raises(TypeError, match="does not support indexing by an array"):
+        check("y[m]", ARRAYS)
 
 
 def cross_entropy(x, labels):

@@ -43,7 +43,7 @@ class Launcher final : public Executable {
 
  private:
   void launch(void* const* buffers, const uint64_t* scalars, const Device& device) const {
-    const Stream stream = device.stream;
+    Stream stream = device.stream;
     if (!job_.checked.empty()) gpu_.expect_no_capture(stream, "waits to check its data");
     const std::shared_ptr<void> workspace =
         job_.workspace_bytes > 0 ? gpu_.allocate_on(device, job_.workspace_bytes) : nullptr;
@@ -53,8 +53,7 @@ class Launcher final : public Executable {
       return word.value +
              reinterpret_cast<intptr_t>(word.plus == Word::Plus::Buffer ? buffers[word.index] : workspace.get());
     };
-    std::vector<Failures> failures(job_.checked.size());
-    if (!failures.empty()) gpu_.zero(workspace.get(), kFailureBytes * std::ssize(failures), stream);
+    if (!job_.checked.empty()) gpu_.zero(workspace.get(), kFailureBytes * std::ssize(job_.checked), stream);
     for (size_t i = 0; i < job_.parts.size(); ++i) {
       const Job::Part& part = job_.parts[i];
       if (part.launches.empty()) continue;
@@ -69,8 +68,12 @@ class Launcher final : public Executable {
         code.launch(each.entry, each.size, {words.begin(), words.end()}, stream);
       }
     }
-    if (!failures.empty())
-      gpu_.download(failures.data(), workspace.get(), kFailureBytes * std::ssize(failures), stream);
+    if (!job_.checked.empty()) report_failures(workspace.get(), stream);
+  }
+
+  void report_failures(const void* workspace, Stream stream) const {
+    std::vector<Failures> failures(job_.checked.size());
+    gpu_.download(failures.data(), workspace, kFailureBytes * std::ssize(failures), stream);
     for (size_t i = 0; i < failures.size(); ++i) {
       if ((failures[i].checks >> Failures::kBadLabel) != 0)
         job_.checked[i]->as<ScatterStage>()->check_label(failures[i].largest_label);

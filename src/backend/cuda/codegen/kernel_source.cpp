@@ -12,7 +12,9 @@ constexpr std::string_view kUnitPrefix = "tilefold_kernels";
 
 void write_heading(std::string_view function, std::string_view parameter, const Launch& launch, TextWriter& out) {
   out.line("static_assert(sizeof({}) == {} * 8);", parameter, launch.word_count());
-  out.line("extern \"C\" __global__ void __launch_bounds__({}){}", launch.size.threads,
+  // A merge has few blocks, so the compiler need not spill registers to fit more of them on a multiprocessor.
+  out.line("extern \"C\" __global__ void __launch_bounds__({}{}){}", launch.size.threads,
+           launch.function == "merge_groups" ? ", 1" : "",
            launch.size.cluster > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", launch.size.cluster) : "");
   out.line("{}(const __grid_constant__ {} arguments) {{", function, parameter);
 }

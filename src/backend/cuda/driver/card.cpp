@@ -48,7 +48,7 @@ class Card::Loaded final : public Module {
   }
 
   void launch(int64_t function, const LaunchSize& size, std::span<const int64_t> words, Stream stream) const override {
-    const auto [handle, static_bytes] = functions_[function];
+    auto [handle, static_bytes] = functions_[function];
     if (static_bytes + size.shared_bytes > card_.platform_.local_bytes) {
       fail<ValueError>("a custom body declares {} bytes of shared memory, and its tile takes {}; a block has {}",
                        static_bytes, size.shared_bytes, card_.platform_.local_bytes);

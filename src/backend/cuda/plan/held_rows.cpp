@@ -224,7 +224,7 @@ GpuSchedule HeldRows::shared_schedule(int64_t threads) const {
   return schedule;
 }
 
-GpuSchedule HeldRows::schedule_of(const GpuStage& stage, GpuSchedule schedule) const {
+GpuSchedule HeldRows::schedule_of(const GpuStage& stage, GpuSchedule schedule) {
   constexpr double kPlaceInstructions = 12;
   const StageCosts costs(*stage.stage);
   int64_t loaded_bytes = 0;

@@ -44,7 +44,7 @@ class HeldRows {
   bool assign_slots(const std::vector<std::vector<Operand>>& operands);
   void count_needs();
   GpuSchedule shared_schedule(int64_t threads) const;
-  GpuSchedule schedule_of(const GpuStage& stage, GpuSchedule schedule) const;
+  static GpuSchedule schedule_of(const GpuStage& stage, GpuSchedule schedule);
   GpuKernel describe(int64_t threads) const;
 
   const Platform& platform_;
