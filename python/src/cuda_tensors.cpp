@@ -75,8 +75,8 @@ GpuArray array_of_tensor(nb::handle tensor) {
 
 GpuArray new_tensor_beside(const GpuArray& like, const Spec& spec) {
   const Torch* const torch = Torch::get();
-  Dims strides = spec.stride_bytes;
-  for (int64_t& stride : strides) stride /= bytes_of(spec.dtype);
+  Dims strides;
+  for (const int64_t bytes : spec.stride_bytes) strides.push_back(bytes / bytes_of(spec.dtype));
   const nb::object& dtype = torch->dtypes[static_cast<size_t>(spec.dtype)];
   const auto make = like.source.attr(torch->new_empty_strided);
   const nb::object tensor = dtype.is(like.source.attr(torch->dtype))
