@@ -50,10 +50,6 @@ struct Torch {
 
 bool is_true(const nb::object& flag) { return flag.ptr() == Py_True; }
 
-std::shared_ptr<void> owner_of(nb::handle object) {
-  return {object.inc_ref().ptr(), [](PyObject* held) { with_gil([held] { Py_DECREF(held); }); }};
-}
-
 GpuArray array_of_tensor(nb::handle tensor) {
   const Torch& torch = *Torch::get();
   const nb::object dtype = tensor.attr(torch.dtype);
@@ -123,8 +119,8 @@ nb::object PlainTensors::view(nb::handle value) {
       return {};
     try {
       GpuArray array = array_of_tensor(value);
-      // The address in a storage that has been freed is just the view's offset, which no card's memory lets be so
-      // large.
+      // If a tensor's storage has been freed, its address is just its offset in bytes. No GPU has enough memory for an
+      // offset above this limit, so only a lower address is compared with the offset.
       constexpr intptr_t kMaxOffset = intptr_t{1} << 42;
       const auto address = reinterpret_cast<intptr_t>(array.view.data);
       const bool has_memory =

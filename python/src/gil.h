@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 
 #include <functional>
+#include <memory>
 
 #include "numpy_api.h"
 
@@ -25,6 +26,11 @@ void with_gil(const std::function<void()>& work);
 /// The same for a custom body. On the pool's threads it also sees the context variables, such as `np.errstate`, of the
 /// thread that made the call.
 void with_gil_as_caller(const std::function<void()>& work);
+
+/// Keeps the object alive. Any thread may drop the last copy, since that takes the GIL.
+inline std::shared_ptr<void> owner_of(nb::handle object) {
+  return {object.inc_ref().ptr(), [](PyObject* held) { with_gil([held] { Py_DECREF(held); }); }};
+}
 
 [[noreturn]] void sleep_forever();
 

@@ -117,8 +117,7 @@ void run_batched_into(const TracedFormula& formula, const nb::tuple& values, con
                       int64_t batch_rank) try {
   std::vector<MutableView> targets;
   for (const nb::handle out : outs) targets.push_back(writable_view_of(out));
-  const std::shared_ptr<void> owner(nb::make_tuple(values, outs).release().ptr(),
-                                    [](PyObject* held) { with_gil([held] { Py_DECREF(held); }); });
+  const std::shared_ptr<void> owner = owner_of(nb::make_tuple(values, outs));
   with_arguments(values, [&](CallArguments arguments) {
     for (const MutableView& target : targets) arguments.outs.push_back(&target);
     without_gil([&] { run_batched(formula, arguments, batch_rank, owner); });

@@ -64,8 +64,7 @@ nb::list run_for_results(const Call& call, nb::handle first, nb::handle arrays) 
 
 void run_into(const Call& call, void* const* results, nb::handle arrays) {
   if (call.calls_bodies()) {
-    const std::shared_ptr<void> owner(arrays.inc_ref().ptr(),
-                                      [](PyObject* held) { with_gil([held] { Py_DECREF(held); }); });
+    const std::shared_ptr<void> owner = owner_of(arrays);
     return without_gil([&] { call.run(results, owner); });
   }
   if (call.work() < kMinWorkWithoutGil && !call.device().is_cuda()) return call.run(results);
