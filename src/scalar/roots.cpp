@@ -21,6 +21,17 @@ Value cbrt(Value x) {
   return select((x != 0) & (abs(x) < kInfinity), copy_sign(root, x), x);
 }
 
+/// It is a * (a * b)^(-1/2). Halving the exponent's bits guesses that power within 3.5%, and the binomial series of
+/// (1 - error)^(-1/2) corrects the guess.
+Value rough_root_of_ratio(Value a, Value b) {
+  constexpr uint64_t kGuessBits = 0x5FE6'EB50'C7B5'37A9;  // Robertson, 2012.
+  constexpr std::array kSeries = {1.0, 1.0 / 2, 3.0 / 8, 5.0 / 16, 35.0 / 128, 63.0 / 256, 231.0 / 1024};
+  const Value both = a * b;
+  const Value guess = bitcast(a.builder->constant({DType::UInt64, kGuessBits}) - (bits_of(both) >> 1), a.dtype);
+  const Value error = fma(-(both * guess), guess, a.like(1));
+  return a * guess * polynomial(error, {}, kSeries);
+}
+
 Value hypot(Value a, Value b) {
   const bool is_wide = a.dtype == DType::Float64;
   const double limit = is_wide ? 0x1p400 : 0x1p40;

@@ -76,6 +76,23 @@ def test_large_groups_keep_their_digits(rng, dtype):
 
 
 @pytest.mark.not_on("interp", reason="too long")
+@pytest.mark.parametrize("kind", ["outlier first", "trend", "last digit", "huge", "tiny"])
+@pytest.mark.parametrize("columns", [1, 9])
+def test_a_float32_deviation_keeps_its_digits(rng, kind, columns):
+    noise = rng.standard_normal((100_003, columns))
+    x = {
+        "outlier first": np.concatenate([np.full((3, columns), -9999e3), noise[3:]]),
+        "trend": noise.cumsum(0) + np.arange(len(noise))[:, None],
+        "last digit": 2**23 + (noise > 2),
+        "huge": noise * 1e37,
+        "tiny": noise * 1e-37,
+    }[kind].astype(np.float32)
+    labels = np.arange(len(x)) % 3
+    right = [x[group::3].astype(np.float64).std(0) for group in range(3)]
+    assert_allclose(fold.group_std(x, labels, axis=0), right, rtol=np.finfo(np.float32).eps)
+
+
+@pytest.mark.not_on("interp", reason="too long")
 def test_a_million_groups(rng):
     labels = rng.integers(0, 10**6, 3 * 10**6)
     x = rng.integers(0, 100, labels.size)
@@ -85,7 +102,9 @@ def test_a_million_groups(rng):
 
 
 @pytest.mark.not_on("interp", "cuda", "ascend", reason="about the CPU's threads")
-@pytest.mark.parametrize(("shape", "axis"), [((700_001,), 0), ((3, 200_001), 1), ((200_001, 3), 0), ((90, 9000), 0)])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((700_001,), 0), ((3, 200_001), 1), ((200_001, 3), 0), ((90, 9000), 0), ((5000, 117), 0)]
+)
 @pytest.mark.parametrize("groups", [2, 5000])
 def test_bits_do_not_depend_on_threads(rng, shape, axis, groups):
     x, labels = rng.standard_normal(shape), rng.integers(0, min(groups, shape[axis]), shape[axis])

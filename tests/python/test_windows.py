@@ -101,6 +101,15 @@ def test_variance_far_from_zero_and_beside_an_outlier(rng):
         assert got[end - 1] == pytest.approx(float(sum((v - mean) ** 2 for v in values) / 599), rel=2e-13)
 
 
+def test_a_float32_deviation_is_rounded_well_over_the_whole_range(rng):
+    scales = 2.0 ** np.arange(-148, 127, 2)[:, None]
+    x = (rng.uniform(-1, 1, (scales.size, 40)) * scales).astype(np.float32)
+    right = np.lib.stride_tricks.sliding_window_view(x.astype(np.float64), 5, axis=1).std(axis=2)
+    error = np.abs(fold.move_std(x, 5)[:, 4:] - right) / np.spacing(right.astype(np.float32))
+    assert error.max() < 0.55
+    assert_array_equal(fold.move_std(np.float32([1, 3, 3, 11, np.inf]), 2), [np.nan, 1, 0, 4, np.nan])
+
+
 @pytest.mark.not_on("interp", "cuda-sim", reason="too long")
 def test_long_windows_keep_their_digits():
     x = np.full(400_000, 0.1)

@@ -79,10 +79,10 @@ class OverWindows final : public Domain {
     counted_ = state[0];
     return seen.steps().last(Hazard::Squares, {state[0], state[2], state[3], ddof_}, [&](const Values& v) {
       const Value freedom = v[0] - v[3];
-      const Value variance = at_least(fma(v[2], v[0], -(v[1] * v[1])), 0) / (v[0] * freedom);
+      const Value squares = at_least(fma(v[2], v[0], -(v[1] * v[1])), 0);
       const Value is_defined = freedom > 0;
-      return Values{select(is_defined, takes_root ? sqrt(variance) : variance, variance.like(kNaN)),
-                    select(is_defined, variance, variance.like(1))};
+      return Values{select(is_defined, seen.spread(squares, v[0] * freedom, takes_root), freedom.like(kNaN)),
+                    select(is_defined, squares / (v[0] * freedom), freedom.like(1))};
     });
   }
 
