@@ -19,6 +19,8 @@ constexpr int64_t kCacheWayBytes = 4096;
 constexpr int64_t kCacheWays = 8;
 /// This many accumulators keep a processor busy, and more would not fit its registers.
 constexpr int64_t kAccumulators = 4;
+/// In the unit of Function::cost.
+constexpr int64_t kMaxCheapCombine = 4;
 static_assert(kLongLeafSteps <= kMaxLeafSteps);
 
 /// The innermost R axis with at least `min_extent` elements.
@@ -65,14 +67,17 @@ FoldOrder row_order(const Stage& stage, const Layout& layout, int64_t width) {
 }
 
 /// The rows in a leaf that runs down columns. Narrow rows take little cache, so a leaf can have more of them.
-int64_t steps_down_columns(const Axis& run) {
+int64_t steps_down_columns(const Stage& stage, const Axis& run) {
   const int64_t row_bytes = run.stride_bytes[0];
   if (row_bytes % kCacheWayBytes == 0) return kCacheWays;
   // Each wide row of each operand is a stream of memory, and a core follows only so many.
   const auto is_wide = [](int64_t stride) { return std::abs(stride) > kCacheWayBytes; };
   if (std::ranges::count_if(run.stride_bytes, is_wide) > 1) return kShortLeafSteps / 2;
   const int64_t rows_in_half_the_cache = kCacheWays * kCacheWayBytes / 2 / std::abs(row_bytes);
-  return std::clamp(floor_power_of_two(rows_in_half_the_cache), kShortLeafSteps, kLongLeafSteps);
+  // Finishing and merging a leaf of a variance, say, costs as much as many of its steps.
+  const auto merges_slowly = [](const Fold& fold) { return fold.reducer.monoid.combine.cost() > kMaxCheapCombine; };
+  const int64_t least = kShortLeafSteps * (std::ranges::any_of(stage.folds(), merges_slowly) ? 2 : 1);
+  return std::clamp(floor_power_of_two(rows_in_half_the_cache), least, kLongLeafSteps);
 }
 
 /// How far apart the elements of a run lie, in the first operand that moves along it.
@@ -117,7 +122,8 @@ FoldOrder tuned_order(const Stage& stage, const Layout& layout) {
   if (has_packed_columns(layout, run_axis) && (is_narrow ? rows >= long_run : wastes_lanes && rows >= 32 * long_run))
     return {run_axis, width, columns <= 4 ? kLongLeafSteps : kLongLeafSteps / 2};
   if (is_narrow && columns <= 2 && rows >= long_run) return {run_axis, width, kShortLeafSteps};
-  return {run_axis, 1, run_axis == layout.rank() - 1 ? kShortLeafSteps : steps_down_columns(layout.axes[run_axis])};
+  return {run_axis, 1,
+          run_axis == layout.rank() - 1 ? kShortLeafSteps : steps_down_columns(stage, layout.axes[run_axis])};
 }
 
 }  // namespace
@@ -213,19 +219,21 @@ ScanOrder choose_scan_order(const Scanner& scanner, const Layout& layout, std::o
   constexpr int64_t kMinSteps = 4;
   constexpr int64_t kMinWideRowBytes = 4096;
   const int64_t widest = bytes_of(std::ranges::max(scanner.monoid.dtypes(), {}, bytes_of));
-  // A cheaper monoid costs less in the network than its elements would to transpose.
-  constexpr int64_t kMinStretchedCost = 5;
   const int64_t lanes = std::min(kLogicalVectorBytes / widest, kMaxLanes);
+  // A cheap monoid costs less in the network than its elements would to transpose.
+  const bool is_costly = scanner.monoid.combine.cost() > kMaxCheapCombine;
+  // A costly one is quicker still with a row in each lane. A lone row then has only one lane, which limits the length.
+  constexpr int64_t kMaxLoneRowCost = 40'000;
+  const int64_t long_row = std::max(kMinSteps * lanes, is_costly && !steps ? kMaxLoneRowCost / scanner.cost() : 0);
   ScanOrder order{.run_axis = innermost_run_axis(layout), .interval_steps = steps.value_or(kShortLeafSteps)};
   const Axis& run = layout.axes[order.run_axis];
   if (scanner.is_sequential) {
     order.interval_steps = 1;
-  } else if (layout.ends_reduced() ? run.extent < kMinSteps * lanes : run_stride_bytes(run) >= kMinWideRowBytes) {
+  } else if (layout.ends_reduced() ? run.extent < long_row : run_stride_bytes(run) >= kMinWideRowBytes) {
     order.interval_steps = steps.value_or(kPieceSteps);
   } else if (layout.ends_reduced()) {
     order.lanes = lanes;
-    order.has_stretches =
-        scanner.monoid.combine.cost() >= kMinStretchedCost && order.interval_steps >= ScanOrder::kMinStretch;
+    order.has_stretches = is_costly && order.interval_steps >= ScanOrder::kMinStretch;
   }
   return order;
 }
@@ -238,7 +246,13 @@ ScatterOrder choose_scatter_order(const Layout& layout, int64_t groups) {
   const int64_t elements = layout.reduced_count;
   const int64_t max_states = std::max(int64_t{1} << 18, elements / 8);
   const int64_t max_parts = std::clamp<int64_t>(max_states / (groups + 1), 2, kMaxParts);
-  const int64_t worthwhile = std::min(elements / kMinPartLength, elements / 2 / (groups + 1));
+  int64_t worthwhile = std::min(elements / kMinPartLength, elements / 2 / (groups + 1));
+  // A short table of many columns has work for several cores too, and cutting its rows apart would be slower.
+  constexpr int64_t kMinPartElements = 1 << 17;
+  if (!layout.ends_reduced()) {
+    worthwhile = std::max(
+        worthwhile, std::min(elements * layout.axes.back().extent / kMinPartElements, elements / 64 / (groups + 1)));
+  }
   const int64_t length =
       std::max<int64_t>(ceil_div(elements, floor_power_of_two(std::clamp<int64_t>(worthwhile, 1, max_parts))), 1);
   return {innermost_run_axis(layout), length, std::max<int64_t>(ceil_div(elements, length), 1)};

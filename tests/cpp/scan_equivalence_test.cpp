@@ -88,7 +88,7 @@ TEST(CpuScanEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
 
     const DynamicFused fused([&](const Tensors& operands) { return ScanFormula(~seed, operands).write(); });
     const ScopedOptions oracle(
-        {.backend = Backend::Interp, .leaf_steps = random.among<std::optional<int64_t>>({{}, {}, 1, 2, 3})});
+        {.backend = Backend::Interp, .leaf_steps = random.among<std::optional<int64_t>>({{}, 16, 1, 2, 3})});
     const std::vector<Array> results = fused(arguments);
     std::vector<MutableView> out;
     for (int attempt = 0; attempt < 3; ++attempt) {
@@ -105,6 +105,22 @@ TEST(CpuScanEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
   EXPECT_EQ(loops.rarer_than(count / 75, {"along rows", "in stretches", "across runs", "across runs in pieces", "split",
                                           "interleaved", "transposed"}),
             std::vector<std::string>());
+}
+
+TEST(CpuScanEquivalence, CostlyScansGiveThoseBitsOnShortAndLongRows) {
+  const DynamicFused fused([](const Tensors& x) { return Tensors{logcumsumexp(x[0], {1})}; });
+  Random random(1);
+  LoopFormCounts loops;
+  for (const int64_t length : {70, 301, 2003}) {
+    const Array x = guarded_array(Spec(DType::Float32, {5, length}), true);
+    fill_randomly(random, x);
+    const std::vector<Argument> arguments = {x};
+    const auto bits = bits_of_all(fused(arguments));
+    loops.add(fused.explain(arguments)[0]);
+    const ScopedOptions oracle({.backend = Backend::Interp});
+    EXPECT_EQ(bits_of_all(fused(arguments)), bits) << length;
+  }
+  EXPECT_EQ(loops.rarer_than(1, {"in stretches", "across runs in pieces"}), std::vector<std::string>());
 }
 
 }  // namespace

@@ -16,7 +16,8 @@ class WholeStage final : public Executable {
         runner_(runner_for(problem, tiling,
                            {.threads = std::min(tiling.data.used_cores, resources.threads),
                             .streams_stores = has_large_outputs(*stage_),
-                            .reads_memory = outgrows_caches(*stage_, resources.platform)})) {}
+                            .reads_memory = outgrows_caches(*stage_, resources.platform),
+                            .has_far_outputs = has_far_outputs(*stage_, resources.platform)})) {}
 
   void run(const Frame& frame) const override {
     stage_->report(runner_->run(origin_of(*stage_, frame), frame.mode, nullptr));

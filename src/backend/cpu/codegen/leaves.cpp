@@ -37,7 +37,7 @@ class LeafWriter {
     const Reg& position_stride = steps.run[Cursor::Position];
     Reg first_position = cursor[Cursor::Position];
     if (form.has_output_per_lane()) {
-      columns_ = cursor[Cursor::ColumnsLeft];
+      columns_ = emit_lane_count(cursor[Cursor::ColumnsLeft], form.width);
     } else {
       const bool is_packed = form.loop.is<FoldPacked>();
       const Reg period = is_packed ? steps.run[Cursor::ColumnsLeft] : out_.integer(1);

@@ -225,6 +225,13 @@ class MapWriter {
       const OperandMemory operand = memory(i, form_.width);
       if (!is_cached_[i]) emit_prefetch(addresses[i] + first * operand.lane_stride(), operand.spanned_bytes());
     }
+    for (const Store& store : stage_.outputs.stores) {
+      const OperandMemory operand = memory(store.operand, form_.width);
+      const Reg is_wanted = out_.emit(DType::Bool, 1, "icmp ne {}, 0", steps_.near[field(store.operand)].typed());
+      out_.when(is_wanted, [&] {
+        emit_prefetch(addresses[store.operand] + first * operand.lane_stride(), operand.spanned_bytes());
+      });
+    }
   }
 
   Reg write_vector(const Stretch& stretch, const Reg& first, const LaneCount& lanes, const Regs& streams,

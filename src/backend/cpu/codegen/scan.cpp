@@ -101,7 +101,7 @@ class ScanWriter {
           return Regs{body(strip, row * strips + index, failed[0])};
         };
         if (carry_width_ == 1) return run({});
-        const Reg left = call_.columns - column;
+        const Reg left = emit_lane_count(call_.columns - column, carry_width_);
         const Reg is_whole = has_fast_copy ? out_.integer(carry_width_ - 1) < left : out_.integer(0);
         return out_.choose(is_whole, [&] { return run({}); }, [&] { return run(left); });
       });

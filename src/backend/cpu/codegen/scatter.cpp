@@ -93,45 +93,60 @@ class ScatterWriter {
   }
 
  private:
-  using StripBody = std::function<Regs(const Strip& strip, const Reg& table, const Regs& carried)>;
-
   LaneCount lanes_of(const TableCallRegs& call, const Reg& strip) const {
     return form_.loop.is<ScatterSingle>() ? std::nullopt : LaneCount(call.columns - strip * form_.width);
   }
 
-  /// The body is written a second time for a last strip that lacks columns.
-  Regs each_strip(const TableCallRegs& call, const Regs& carried, const StripBody& body) const {
-    const auto run = [&](const Reg& index, const LaneCount& lanes, const Regs& before) {
-      const Regs cursor = advanced(call.start, call.steps.inner, index);
-      const Strip strip(target_, stage_, {form_.element_access, form_.width, true}, call.steps,
-                        {cursor.begin() + Cursor::Addresses, cursor.end()}, lanes, call.storing);
-      return body(strip, call.table + index * call.strip_pitch, before);
+  Reg scatter_across(const TableCallRegs& call, const SweepEmitter& sweep) const {
+    const Reg last_lanes = emit_lane_count(call.columns - call.columns / form_.width * form_.width, form_.width);
+    const auto take = [&](const Regs& start, const Reg& times, int64_t steps, const Reg& largest) {
+      return out_.repeat(times, concat(start, Regs{largest}), [&](const Reg&, const Regs& before) {
+        const Regs cursor = slice(before, 0, std::ssize(start));
+        const Reg own_largest = scatter_steps(call, sweep, cursor, steps, last_lanes, before.back());
+        return concat(advanced(cursor, call.steps.run, out_.integer(steps)), Regs{own_largest});
+      });
     };
-    const Reg whole = call.columns / form_.width;
-    Regs after =
-        out_.repeat(whole, carried, [&](const Reg& index, const Regs& before) { return run(index, {}, before); });
-    return out_.choose(
-        whole < call.strips, [&] { return run(whole, lanes_of(call, whole), after); }, [&] { return after; });
+    const Reg pieces = call.length / kPieceSteps;
+    const Regs after = take(call.start, pieces, kPieceSteps, out_.integer(-1));
+    return take(slice(after, 0, std::ssize(call.start)), call.length - pieces * kPieceSteps, 1, after.back()).back();
   }
 
-  Reg scatter_across(const TableCallRegs& call, const SweepEmitter& sweep) const {
-    const Reg pieces = call.length / kPieceSteps;
-    const Regs so_far = out_.repeat(pieces, {out_.integer(-1)}, [&](const Reg& index, const Regs& carried) {
-      return each_strip(call, carried, [&](const Strip& strip, const Reg& table, Regs largest) {
-        return strip.in_piece(index * kPieceSteps, kPieceSteps, [&](const Strip& part) {
-          for (int64_t step = 0; step < kPieceSteps; ++step) {
-            part.prefetch(call.steps.near, out_.integer(step));
-            largest[0] = scatter(call, sweep, part, out_.integer(step), table, largest[0]);
-          }
-          return largest;
-        });
-      });
+  /// Takes a few steps in every strip, which all have the same labels. Gives the largest label so far.
+  Reg scatter_steps(const TableCallRegs& call, const SweepEmitter& sweep, const Regs& start, int64_t steps,
+                    const Reg& last_lanes, Reg largest) const {
+    const auto strip_at = [&](const Regs& cursor, const LaneCount& lanes) {
+      return Strip(target_, stage_, {form_.element_access, form_.width, true}, call.steps,
+                   {cursor.begin() + Cursor::Addresses, cursor.end()}, lanes, call.storing);
+    };
+    Regs entries;
+    for (int64_t step = 0; step < steps; ++step) {
+      const Reg label = label_of(sweep.sources([&](int64_t operand) {
+        const Reg& stride = call.steps.run[Cursor::Addresses + operand];
+        return OperandMemory(target_, stage_.operands[operand], {0}, stride, 1)
+            .load(start[Cursor::Addresses + operand] + stride * step, {});
+      }));
+      entries.push_back(entry_of(call, call.table, label));
+      largest = max(largest, label);
+    }
+    const auto scatter = [&](const Regs& cursor, const Reg& offset, const LaneCount& lanes) {
+      const auto each_step = [&](const Strip& strip) {
+        for (int64_t step = 0; step < steps; ++step) {
+          if (steps > 1) strip.prefetch(call.steps.near, out_.integer(step));
+          const Regs sources = sweep.sources([&](int64_t i) { return strip.load(i, out_.integer(step), lanes); });
+          accumulate(entries[step] + offset, emit_call(out_, target_, element_, sources, form_.width));
+        }
+        return Regs();
+      };
+      steps > 1 ? strip_at(cursor, lanes).in_piece(zero(), steps, each_step) : each_step(strip_at(cursor, lanes));
+    };
+    // A last strip that lacks columns has code of its own.
+    const Reg whole = call.columns / form_.width;
+    const Regs last = out_.repeat(whole, start, [&](const Reg& strip, const Regs& cursor) {
+      scatter(cursor, strip * entry_bytes_, {});
+      return advanced(cursor, call.steps.inner, out_.integer(1));
     });
-    return out_.repeat(call.length - pieces * kPieceSteps, so_far, [&](const Reg& index, const Regs& carried) {
-      return each_strip(call, carried, [&](const Strip& strip, const Reg& table, const Regs& largest) {
-        return Regs{scatter(call, sweep, strip, pieces * kPieceSteps + index, table, largest[0])};
-      });
-    })[0];
+    out_.when(whole < call.strips, [&] { scatter(last, whole * entry_bytes_, last_lanes); });
+    return largest;
   }
 
   /// Each strip is one run. Its elements are still computed in vectors, where a test for NaN takes no branch.
@@ -196,15 +211,6 @@ class ScatterWriter {
   /// A label that is only loaded is quicker to load again than to take out of a vector.
   bool has_computed_labels(const ScatterSingle& loop) const {
     return label_.cost() > (loop.prefetches_table ? kMaxPrefetchedLabelCost : kMaxScalarLabelCost);
-  }
-
-  /// Gives the largest label so far.
-  Reg scatter(const TableCallRegs& call, const SweepEmitter& sweep, const Strip& strip, const Reg& position,
-              const Reg& table, const Reg& largest) const {
-    const Regs sources = sweep.sources([&](int64_t operand) { return strip.load(operand, position, strip.columns()); });
-    const Reg label = label_of(sources);
-    accumulate(entry_of(call, table, label), emit_call(out_, target_, element_, sources, form_.width));
-    return max(largest, label);
   }
 
   Reg label_of(const Regs& sources) const { return emit_call(out_, target_, label_, sources, 1)[0]; }

@@ -68,9 +68,9 @@ class WindowWriter {
   /// Takes and gives the next interval's slot, and the bits of the checks.
   Regs write_span(const Reg& strip, const Reg& first_interval, const Reg& intervals, const Regs& carried) const {
     const Reg column = strip * form_.width;
-    const WindowLanes lanes{
-        target_,          stage_, form_,  steps_, advanced(start_, steps_.lane, column), call_.columns - column,
-        call_.run_length, strip,  strips_};
+    const Regs cursor = advanced(start_, steps_.lane, column);
+    const Reg count = emit_lane_count(call_.columns - column, form_.width);
+    const WindowLanes lanes{target_, stage_, form_, steps_, cursor, count, call_.run_length, strip, strips_};
     const Reg first = call_.first + first_interval * kInterval;
     const Reg end = min(first + intervals * kInterval, call_.end);
     const Reg tails_first = first - call_.window + 1;

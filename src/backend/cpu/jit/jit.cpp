@@ -26,6 +26,9 @@
 #include <set>
 #include <tuple>
 
+#include <llvm/Analysis/PostDominators.h>
+#include <llvm/IR/PassInstrumentation.h>
+#include <llvm/Transforms/Scalar/ADCE.h>
 #include "runtime/allocator.h"
 #include "runtime/per_thread.h"
 #include "runtime/process_lock.h"
@@ -136,6 +139,17 @@ const Processor& host_processor() {
   return process_wide<Processor>();
 }
 
+/// Our loops carry whole cursors. The code generator alone would keep the fields that nothing reads, and spill others.
+void remove_dead_code(llvm::Module& module) {
+  llvm::FunctionAnalysisManager analyses;
+  analyses.registerPass([] { return llvm::PassInstrumentationAnalysis(); });
+  analyses.registerPass([] { return llvm::DominatorTreeAnalysis(); });
+  analyses.registerPass([] { return llvm::PostDominatorTreeAnalysis(); });
+  for (llvm::Function& function : module) {
+    if (!function.isDeclaration()) llvm::ADCEPass().run(function, analyses);
+  }
+}
+
 struct Compiler {
   /// All that LLVM builds for one module.
   struct Job {
@@ -184,6 +198,7 @@ struct Compiler {
       fail<InternalError>("LLVM: {}in\n{}", faults, ir);
     module->setTargetTriple(machine->getTargetTriple().str());
     module->setDataLayout(machine->createDataLayout());
+    remove_dead_code(*module);
 
     if (machine->addPassesToEmitFile(passes, out, nullptr, type))
       fail<InternalError>("LLVM cannot write code for this processor");

@@ -17,7 +17,7 @@ constexpr double kHandOverCost = 8000;
 constexpr int64_t kSplitShare = 4;
 /// With shorter intervals, passing the carry on would be most of the work.
 constexpr int64_t kMinSplitInterval = 16;
-constexpr int64_t kMaxSplitPrefixBytes = 16;
+constexpr int64_t kWidePrefixBytes = 16;
 
 class ScanModel {
  public:
@@ -127,11 +127,15 @@ class ScanModel {
            static_cast<double>(ceil_div(length_, order_.interval_length())) * bytes;
   }
 
+  /// Cores that share each row are slow on memory, unless each has this many columns. Storing wide prefixes is slower.
+  int64_t least_columns_per_core() const {
+    if (order_.has_lanes()) return 1;
+    if (prefix_bytes_ < kWidePrefixBytes) return columns_;
+    return std::min(columns_, (prefix_bytes_ > kWidePrefixBytes ? 2 : 16) * kColumnGranule);
+  }
+
   bool should_split() const {
-    // Cores that share each row are slow on memory. That matters less than storing prefixes, if those are wide.
-    const int64_t shared_columns =
-        prefix_bytes_ > kMaxSplitPrefixBytes ? std::min(columns_, 2 * kColumnGranule) : columns_;
-    const int64_t runs = layout_.output_count / (order_.has_lanes() ? 1 : shared_columns);
+    const int64_t runs = layout_.output_count / least_columns_per_core();
     return runs < cores_ && order_.interval_length() >= kMinSplitInterval && length_ == layout_.reduced_count &&
            (order_.has_lanes() || !layout_.ends_reduced());
   }

@@ -230,4 +230,11 @@ bool has_large_outputs(const Stage& stage) {
   });
 }
 
+bool has_far_outputs(const Stage& stage, const Platform& platform) {
+  int64_t bytes = 0;
+  for (const Store& store : stage.outputs.stores)
+    bytes += stage.operands[store.operand].is_local ? 0 : stage.bytes_of_operand(store.operand);
+  return bytes > cores_for(stage.work(), platform) * platform.local_bytes / 2;
+}
+
 }  // namespace tilefold

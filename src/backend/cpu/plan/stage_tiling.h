@@ -38,4 +38,7 @@ Tiling tile_scatter_for_cpu(const Problem& problem, const Platform& platform, co
 /// Whether every output is too large for any cache.
 bool has_large_outputs(const Stage& stage);
 
+/// Whether the stage's results, local buffers aside, take more than half of all the cores' own caches.
+bool has_far_outputs(const Stage& stage, const Platform& platform);
+
 }  // namespace tilefold

@@ -46,15 +46,15 @@ class MapRunner final : public Runner {
       cut_loop_ = 1;
     }
     const int64_t operands = std::ssize(problem.stage->operands);
-    Steps steps{.outer = nest_[nest_.size() - 2].step, .lane = nest_.back().step};
-    aim_map_prefetches(*problem.stage, surroundings, steps);
-    steps_ = steps.packed(operands);
     if (has_transposed_operand(nest_[nest_.size() - 2], nest_.back(), operands)) max_columns_ = kTransposedColumns;
     const Loop row{std::min(cut_loop_ + 1 == nest_.size() ? tiles_.factor : nest_.back().count, max_columns_),
                    nest_.back().step};
     if (!form.overwritten.empty()) storing_ = Storing::Once;
     if (surroundings.streams_stores && suits_streaming(*problem.stage, form, nest_[nest_.size() - 2], row))
       storing_ = Storing::Streamed;
+    Steps steps{.outer = nest_[nest_.size() - 2].step, .lane = nest_.back().step};
+    aim_map_prefetches(*problem.stage, surroundings, row.count, storing_ == Storing::Streamed, steps);
+    steps_ = steps.packed(operands);
   }
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const override {

@@ -91,10 +91,18 @@ void aim_scan_prefetches(const Problem& problem, const ScanForm& form, const Sur
   aim_at_next_tile(surroundings, steps);
 }
 
-void aim_map_prefetches(const Stage& stage, const Surroundings& surroundings, Steps& steps) {
+void aim_map_prefetches(const Stage& stage, const Surroundings& surroundings, int64_t columns, bool streams,
+                        Steps& steps) {
   steps.near = steps.wrapped = Cursor(std::ssize(stage.operands));
-  for (int64_t field = Cursor::Addresses; field < Cursor::Addresses + std::ssize(stage.operands); ++field) {
+  for (int64_t i = 0; i < std::ssize(stage.operands); ++i) {
+    const Operand& operand = stage.operands[i];
+    if (operand.is_output && (streams || !surroundings.has_far_outputs)) continue;
+    const int64_t field = Cursor::Addresses + i;
+    const int64_t row_bytes = std::abs(steps.lane[field]) * columns;
     steps.near[field] = steps.lane[field] < 0 ? -kMapBytes : kMapBytes;
+    // What follows a short piece of a row in memory belongs to another tile.
+    if (row_bytes > 0 && row_bytes < 4 * kMapBytes && std::abs(steps.outer[field]) >= row_bytes + kCacheLineBytes)
+      steps.near[field] = steps.outer[field] * ceil_div(kMapBytes, row_bytes);
   }
   aim_at_next_tile(surroundings, steps);
 }

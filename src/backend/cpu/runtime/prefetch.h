@@ -16,6 +16,8 @@ void aim_fold_prefetches(const Problem& problem, const FoldForm& form, const Sur
 void aim_scan_prefetches(const Problem& problem, const ScanForm& form, const Surroundings& surroundings,
                          int64_t panel_length, int64_t next_block, Steps& steps);
 
-void aim_map_prefetches(const Stage& stage, const Surroundings& surroundings, Steps& steps);
+/// For a tile of this many columns. An output whose `near` is 0 is not prefetched.
+void aim_map_prefetches(const Stage& stage, const Surroundings& surroundings, int64_t columns, bool streams,
+                        Steps& steps);
 
 }  // namespace tilefold::cpu

@@ -51,7 +51,7 @@ class ResidentKernel final : public Executable {
         expect_host_body(*step.stage);
         step.check = std::make_unique<SampleCheck>(*step.stage);
       } else {
-        add_runners(problems[i], surroundings_of(kernel, i), resources, step);
+        add_runners(problems[i], surroundings_of(kernel, i, resources), resources, step);
         for (const Runner* runner : {step.whole.get(), step.ragged.get()})
           max_scratch_bytes = std::max(max_scratch_bytes, runner != nullptr ? runner->scratch_bytes() : 0);
       }
@@ -120,19 +120,22 @@ class ResidentKernel final : public Executable {
     if (last_tile != tiling_.tile) step.ragged = runner(last_tile);
   }
 
-  Surroundings surroundings_of(const Kernel& kernel, size_t index) const {
+  Surroundings surroundings_of(const Kernel& kernel, size_t index, const Resources& resources) const {
     const auto is_used_by = [&](int64_t buffer, size_t first, size_t end) {
       return std::any_of(kernel.stages.begin() + first, kernel.stages.begin() + end, [&](const auto& other) {
         return std::ranges::count(other->operands, buffer, &Operand::buffer) > 0;
       });
     };
     const Stage& stage = *kernel.stages[index];
-    Surroundings surroundings{.streams_stores = has_large_outputs(stage)};
+    Surroundings surroundings{.streams_stores = has_large_outputs(stage),
+                              .has_far_outputs = has_far_outputs(stage, resources.platform)};
+    // Otherwise the next tile would push this one out of the cache.
+    const bool has_room_for_next = tiling_.local_bytes <= resources.platform.local_bytes / 2;
     for (const Operand& operand : stage.operands) {
       std::optional<int64_t>& next = surroundings.next_tile_bytes.emplace_back();
       if (operand.is_output && is_used_by(operand.buffer, index + 1, kernel.stages.size()))
         surroundings.streams_stores = false;
-      if (!is_used_by(operand.buffer, 0, index)) continue;
+      if (!is_used_by(operand.buffer, 0, index) || (!has_room_for_next && !operand.is_local)) continue;
       next = operand.is_local || extents_.empty()
                  ? 0
                  : operand.stride_bytes[stage.tile_axes[tiling_.cut]] * tiling_.tile[tiling_.cut];
@@ -143,8 +146,8 @@ class ResidentKernel final : public Executable {
   void pair_last_stage(const Kernel& kernel, const Resources& resources) {
     std::optional<PairedMaps> maps = paired_maps(kernel, tiling_);
     if (!maps) return;
-    const Surroundings of_costly = surroundings_of(kernel, maps->costly);
-    const Surroundings of_last = surroundings_of(kernel, kernel.stages.size() - 1);
+    const Surroundings of_costly = surroundings_of(kernel, maps->costly, resources);
+    const Surroundings of_last = surroundings_of(kernel, kernel.stages.size() - 1, resources);
     Surroundings both{.streams_stores = true};
     for (const auto& [is_of_last, operand] : maps->origins)
       both.next_tile_bytes.push_back((is_of_last ? of_last : of_costly).next_tile_bytes[operand]);

@@ -33,6 +33,8 @@ struct Surroundings {
   bool streams_stores = false;
   /// The elements are too many for the caches.
   bool reads_memory = false;
+  /// The outputs are too large for the cores' own caches, so a store waits unless its line has been prefetched.
+  bool has_far_outputs = false;
 };
 
 /// Mixing non-temporal and ordinary stores in one cache line is very slow. So rows that end within a line use

@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kInterleavedParts = 4;
 /// Down columns, the bytes that are prefetched ahead of a tile's rows.
 constexpr int64_t kBytesAhead = 8192;
+/// Two such tiles fit any core's own caches.
+constexpr int64_t kMaxPrefetchedTileBytes = 128 << 10;
 /// Compiled code cannot be interrupted, so a long part is scattered in pieces.
 constexpr int64_t kMaxRowsPerCall = 1 << 16;
 
@@ -39,14 +41,11 @@ class ScatterRunner final : public Runner {
     table_bytes_ = ceil_align(checked_mul(groups_ + 1, strips_in(tiles_.factor) * entry_bytes_), 2 * kCacheLineBytes);
     if (form.loop.is<ScatterSingle>() && run.extent == elements_ && table_bytes_ <= kFirstCacheBytes)
       interleaved_parts_ = kInterleavedParts;
-    const bool has_columns = tiling.data.a_split_axis > order_.run_axis;
-    const int64_t ahead =
-        has_columns ? ceil_align(ceil_div(kBytesAhead, tiles_.factor * lane_bytes(*stage_)), kPieceSteps) : 0;
     steps_ = Steps{.outer = group_,
                    .inner = interleaved_parts_ > 1 ? step_along(run, order_.part_length) : step_along(lanes, width_),
                    .lane = step_along(lanes),
                    .run = step_along(run),
-                   .near = step_along(run, ahead)}
+                   .near = tiling.data.a_split_axis > order_.run_axis ? ahead_in_columns(lanes, run) : Cursor()}
                  .packed(std::ssize(stage_->operands));
   }
 
@@ -72,6 +71,14 @@ class ScatterRunner final : public Runner {
     int64_t columns;
     std::byte* tables;
   };
+
+  /// A tile of few rows is over before prefetching down them could pay, so it prefetches the columns after its own.
+  Cursor ahead_in_columns(const Axis& columns, const Axis& run) const {
+    const int64_t row_bytes = tiles_.factor * lane_bytes(*stage_);
+    if (tiles_.factor < columns.extent && row_bytes * order_.part_length <= kMaxPrefetchedTileBytes)
+      return step_along(columns, tiles_.factor + width_);
+    return step_along(run, ceil_align(ceil_div(kBytesAhead, row_bytes), kPieceSteps));
+  }
 
   int64_t strips_in(int64_t columns) const { return ceil_div(columns, width_); }
 

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/codegen/ir/scalar.h"
 #include "backend/cpu/codegen/ir/shuffles.h"
+#include "support/sequence.h"
 
 namespace tilefold::cpu {
 namespace {
@@ -81,11 +82,16 @@ Reg emit_clamped_load(const Reg& address, const Reg& lowest, const Reg& highest,
                      dtype);
 }
 
+Reg emit_lane_count(const Reg& count, int64_t width) {
+  Reg clamped = max(min(count, count.writer->integer(width)), count.writer->integer(0));
+  clamped.is_lane_count = true;
+  return clamped;
+}
+
 Reg emit_lane_mask(const Reg& count, int64_t width, int64_t item_bytes) {
-  IrWriter& out = *count.writer;
   const DType dtype = integer_dtype(true, item_bytes);
-  const Reg clamped = max(min(count, out.integer(width)), out.integer(0));
-  return out.sequence(dtype, progression(width)) < emit_conversion("trunc", clamped, dtype);
+  const Reg clamped = count.is_lane_count ? count : emit_lane_count(count, width);
+  return count.writer->sequence(dtype, progression(width)) < emit_conversion("trunc", clamped, dtype);
 }
 
 Regs emit_first_lanes(const Reg& count, Regs first, const Regs& others) {
@@ -227,8 +233,21 @@ Regs OperandMemory::load_interleaved(const Reg& address, const Reg& count) const
     }
     return vectors;
   };
-  Regs vectors =
-      emit_deinterleaved(out_.choose(is_full(count), [&] { return load_all(false); }, [&] { return load_all(true); }));
+  const auto load_partial = [&] { return load_all(true); };
+  // AVX2 takes two slow shuffles to pick lanes from two registers, but loads a piece into either half of one for free.
+  const int64_t piece = kPieceBytes / item_bytes_;
+  const auto load_in_pieces = [&] {
+    Regs rows;
+    for (int64_t lane = 0; lane < width_; ++lane) rows.push_back(address + lane * run * item_bytes_);
+    const OperandMemory pieces(target_, operand_, {.piece = piece}, lane_stride_, width_);
+    Regs vectors;
+    for (int64_t first = 0; first < run; first += piece)
+      vectors = concat(vectors, pieces.load_pieces(rows, out_.integer(first * item_bytes_)));
+    return vectors;
+  };
+  Regs vectors = target_.vector_bytes == 32 && run % piece == 0 && width_ >= piece
+                     ? out_.choose(is_full(count), load_in_pieces, [&] { return emit_deinterleaved(load_partial()); })
+                     : emit_deinterleaved(out_.choose(is_full(count), [&] { return load_all(false); }, load_partial));
   for (Reg& vector : vectors) vector = decoded(vector);
   return vectors;
 }

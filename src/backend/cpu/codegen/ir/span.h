@@ -12,7 +12,7 @@ struct WindowLanes {
   const WindowForm& form;
   const StepRegs& steps;
   Regs cursor;  ///< At the start of the first run.
-  Reg count;    ///< How many runs are left. It may exceed the width.
+  Reg count;    ///< How many runs it has.
   Reg run_length;
   Reg strip;  ///< Its index among the `strips` of the call.
   Reg strips;

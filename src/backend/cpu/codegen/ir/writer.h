@@ -33,6 +33,7 @@ struct Reg {
   std::string name = {};
   std::optional<int64_t> known = {};  ///< The value of an int64 or a condition that is a compile-time constant.
   std::shared_ptr<const Progression> progression = {};  ///< Set for some vectors whose lanes are evenly spaced.
+  bool is_lane_count = false;                           ///< It is known to be from 0 to a vector's width.
 };
 using Regs = std::vector<Reg>;
 
@@ -42,7 +43,7 @@ struct Progression {
   std::optional<Reg> step = {};
 };
 
-/// Writes a module of LLVM IR as text, in SSA form from the start, so that no pass need run before code generation.
+/// Writes a module of LLVM IR as text, in SSA form from the start, so that nothing need optimise it.
 class IrWriter {
  public:
   /// Defines a function from int64s to an int64.
