@@ -18,8 +18,7 @@ inline constexpr int64_t kMaxUnrolledLanes = 16;
 /// lanes are never stored. They load arbitrary values, but only from pages that the existing lanes touch.
 using LaneCount = std::optional<Reg>;
 
-/// Clamps a count to the lanes of a vector. If that is done before a loop, LLVM also computes its masks before the
-/// loop.
+/// Clamps a count to the lanes of a vector, so that the masked loads and stores of a loop need not each do so.
 Reg emit_lane_count(const Reg& count, int64_t width);
 
 /// True in the first `count` lanes. It is cheapest when it is to select among scalars of `item_bytes`.
