@@ -69,15 +69,15 @@ FoldOrder row_order(const Stage& stage, const Layout& layout, int64_t width) {
 /// The rows in a leaf that runs down columns. Narrow rows take little cache, so a leaf can have more of them.
 int64_t steps_down_columns(const Stage& stage, const Axis& run) {
   const int64_t row_bytes = run.stride_bytes[0];
-  if (row_bytes % kCacheWayBytes == 0) return kCacheWays;
+  // Finishing and merging a leaf of a variance, say, costs as much as many of its steps, so its leaves are longer.
+  const auto merges_slowly = [](const Fold& fold) { return fold.reducer.monoid.combine.cost() > kMaxCheapCombine; };
+  const int64_t stretch = std::ranges::any_of(stage.folds(), merges_slowly) ? 2 : 1;
+  if (row_bytes % kCacheWayBytes == 0) return stretch * kCacheWays;
   // Each wide row of each operand is a stream of memory, and a core follows only so many.
   const auto is_wide = [](int64_t stride) { return std::abs(stride) > kCacheWayBytes; };
   if (std::ranges::count_if(run.stride_bytes, is_wide) > 1) return kShortLeafSteps / 2;
   const int64_t rows_in_half_the_cache = kCacheWays * kCacheWayBytes / 2 / std::abs(row_bytes);
-  // Finishing and merging a leaf of a variance, say, costs as much as many of its steps.
-  const auto merges_slowly = [](const Fold& fold) { return fold.reducer.monoid.combine.cost() > kMaxCheapCombine; };
-  const int64_t least = kShortLeafSteps * (std::ranges::any_of(stage.folds(), merges_slowly) ? 2 : 1);
-  return std::clamp(floor_power_of_two(rows_in_half_the_cache), least, kLongLeafSteps);
+  return std::clamp(floor_power_of_two(rows_in_half_the_cache), stretch * kShortLeafSteps, kLongLeafSteps);
 }
 
 /// How far apart the elements of a run lie, in the first operand that moves along it.
