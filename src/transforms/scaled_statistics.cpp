@@ -12,12 +12,18 @@
 namespace tilefold {
 namespace {
 
-/// Scaled down by this, 2^40 squares of the largest float have a finite sum. Scaled up, the smallest has a normal
-/// square.
-constexpr int kShift = 88;
-/// Below this a sum of squares may have lost digits to underflow, and the scaled-up one cannot overflow.
-constexpr double kTinySquares = 0x1p-90;
-constexpr double kSmallestNormal = 0x1p-126;
+struct Scaling {
+  /// Scaled down by 2 to this power, 2^40 squares of the largest float have a finite sum. Scaled up, the smallest has a
+  /// normal square.
+  int shift = 0;
+  /// Below this a sum of squares may have lost digits to underflow, and the scaled-up one cannot overflow.
+  double tiny_squares = 0;
+  double smallest_normal = 0;
+};
+
+Scaling scaling_of(DType dtype) {
+  return dtype == DType::Float64 ? Scaling{568, 0x1p-900, 0x1p-1022} : Scaling{88, 0x1p-90, 0x1p-126};
+}
 
 Value is_finite(Value x) { return abs(x) < x.like(HUGE_VAL); }
 
@@ -68,11 +74,11 @@ class ScaledCall {
 
   Value matched(const Graded& x, int degree) const {
     const std::optional<Number> constant = x.value.constant();
-    if (x.degree == degree || x.value.dtype != DType::Float32 || (constant && !std::isnormal(constant->as_double())))
+    if (x.degree == degree || x.value.dtype != scale_.dtype || (constant && !std::isnormal(constant->as_double())))
       return x.value;
     // A positive `eps` must not vanish, or a row of equal elements would be divided by zero.
     const Value product = times_power(x.value, scale_, degree - x.degree);
-    return select((x.value > 0) & (product == 0), product.like(kSmallestNormal), product);
+    return select((x.value > 0) & (product == 0), product.like(scaling_of(product.dtype).smallest_normal), product);
   }
 
   Value scale_;
@@ -88,10 +94,11 @@ struct ScaledStep {
     const int64_t last = std::ranges::max_element(degrees) - degrees.begin();
     // With one sum and nothing else of its kind, that sum tells. Otherwise the plain result does.
     const Value checked = is_one_sum ? v[last] : v[0].builder->call(step.function, slice(v, 0, count)).back();
+    const Scaling scaling = scaling_of(checked.dtype);
     const Value takes_down = ~is_finite(checked) & is_finite(v[count + last]);
-    const Value takes_up =
-        has_squares() ? (abs(checked) < kTinySquares) & (v[2 * count + last] > 0) & is_finite(v[2 * count + last])
-                      : takes_down;
+    const Value takes_up = has_squares() ? (abs(checked) < scaling.tiny_squares) & (v[2 * count + last] > 0) &
+                                               is_finite(v[2 * count + last])
+                                         : takes_down;
     const auto chosen = [&](Value plain, Value down, Value up) {
       return select(takes_down, down, has_squares() ? select(takes_up, up, plain) : plain);
     };
@@ -102,13 +109,13 @@ struct ScaledStep {
     for (int64_t i = 0; i < count; ++i) {
       if (degrees[i] > 0) arguments[i] = chosen(v[i], v[count + i], v[has_squares() ? 2 * count + i : i]);
     }
-    const ScaledCall call(step.function, arguments, degrees, power(kShift));
-    if (step.role == RangeStep::Role::Value) return times_power(call.result(), power(-kShift), call.degree());
+    const ScaledCall call(step.function, arguments, degrees, power(scaling.shift));
+    if (step.role == RangeStep::Role::Value) return times_power(call.result(), power(-scaling.shift), call.degree());
     if (step.role == RangeStep::Role::Significand) return call.result();
     const auto exponent = [&](int shift) {
       return checked.builder->constant(Number::from_signed(DType::Int32, int64_t{shift} * call.degree()));
     };
-    return chosen(exponent(0), exponent(kShift), exponent(-kShift));
+    return chosen(exponent(0), exponent(scaling.shift), exponent(-scaling.shift));
   }
 
   bool has_squares() const { return std::ranges::max(degrees) == 2; }
@@ -166,20 +173,20 @@ class Scaler {
     const RangeStep* const step = step_of(node);
     if (step == nullptr || !step->ends_statistic() || (step->hazard != Hazard::Sum && step->hazard != Hazard::Squares))
       return std::nullopt;
+    const DType dtype = step->function.result_dtypes()[0];
     ScaledStep scaled{*step};
     bool has_moments = false;
     for (const Term& operand : node.operands) {
-      scaled.degrees.push_back(degree_of(old_[operand], step->hazard));
+      scaled.degrees.push_back(operand.dtype == dtype ? degree_of(old_[operand], step->hazard) : 0);
       has_moments = has_moments || (scaled.degrees.back() > 0 && is_moments(old_[old_[operand].operands[0]]));
     }
     const bool is_plain_sum = step->role == RangeStep::Role::Value && step->hazard == Hazard::Sum && !has_moments &&
                               !step->function.uses(Op::Div);
-    if (std::ranges::max(scaled.degrees) == 0 || is_plain_sum || step->function.result_dtypes()[0] != DType::Float32)
-      return std::nullopt;
+    if (std::ranges::max(scaled.degrees) == 0 || is_plain_sum) return std::nullopt;
     scaled.is_one_sum = has_moments || step->hazard == Hazard::Sum || node.operands.size() == 1;
 
     Terms operands = operands_of(node);
-    for (const int shift : {-kShift, kShift}) {
+    for (const int shift : {-scaling_of(dtype).shift, scaling_of(dtype).shift}) {
       for (size_t i = 0; i < node.operands.size() && (shift < 0 || scaled.has_squares()); ++i)
         operands.push_back(scaled.degrees[i] > 0 ? scaled_state(old_[node.operands[i]], scaled.degrees[i], shift)
                                                  : operands[i]);
@@ -188,7 +195,8 @@ class Scaler {
   }
 
   static bool is_moments(const Node& sweep) {
-    return sweep.as<ReduceNode>()->reducer.monoid.combine == moments_monoid(DType::Float32).combine;
+    const Monoid& monoid = sweep.as<ReduceNode>()->reducer.monoid;
+    return is_float(monoid.dtypes()[0]) && monoid.combine == moments_monoid(monoid.dtypes()[0]).combine;
   }
   static int degree_among_moments(int64_t index) { return std::array{0, 1, 1, 2}.at(index); }
   static bool is_square(const Node& node) {
@@ -200,12 +208,12 @@ class Scaler {
   /// 0 for anything but a state of a sum or of moments.
   int degree_of(const Node& node, Hazard hazard) const {
     const auto* state = node.as<StateNode>();
-    if (state == nullptr || node.result.dtype != DType::Float32) return 0;
+    if (state == nullptr || !is_float(node.result.dtype)) return 0;
     const Node& sweep = old_[node.operands[0]];
     const auto* reduce = sweep.as<ReduceNode>();
     if (reduce == nullptr || reduce->group_count) return 0;
     if (is_moments(sweep)) return degree_among_moments(state->index);
-    if (reduce->reducer.monoid.op != Op::Add || reduce->reducer.elements != std::vector{DType::Float32}) return 0;
+    if (reduce->reducer.monoid.op != Op::Add || reduce->reducer.elements != std::vector{node.result.dtype}) return 0;
     const Node& element = old_[sweep.operands[1]];
     const bool is_joined = step_of(element) != nullptr && step_of(element)->role == RangeStep::Role::Join;
     return is_square(element) || (is_joined && hazard == Hazard::Squares) ? 2 : 1;
@@ -255,7 +263,7 @@ class Scaler {
 }  // namespace
 
 Graph with_scaled_statistics(const Graph& graph) {
-  const auto spans_the_range = [](const Term& x) { return x.dtype == DType::Float32 || x.dtype == DType::BFloat16; };
+  const auto spans_the_range = [](const Term& x) { return is_float(x.dtype) && x.dtype != DType::Float16; };
   const auto is_wide_input = [&](const Node& node) {
     return node.as<InputNode>() != nullptr && spans_the_range(node.result);
   };

@@ -1,9 +1,10 @@
-// Keeps float32 means, variances and norms in range on a device, which cannot run a tile again as a CPU does.
+// Keeps means, variances and norms in range on a device, which cannot run a tile again as a CPU does.
 //
-// Beside each sum that may overflow, the same sweep also adds up the elements times 2^-88; beside each sum of squares,
-// also the squares of the elements times 2^88. The statistic then takes whichever sum is in range, and undoes the
-// scale. For the norm of [1e30, 1e30], the plain squares are infinite, so the result is sqrt(sum((x / 2^88)^2)) * 2^88.
-// There is no branch and no second read, and a result that was in range keeps its bits.
+// Beside each float32 sum that may overflow, the same sweep also adds up the elements times 2^-88; beside each sum of
+// squares, also the squares of the elements times 2^88. The statistic then takes whichever sum is in range, and undoes
+// the scale. For the norm of [1e30, 1e30], the plain squares are infinite, so the result is sqrt(sum((x / 2^88)^2)) *
+// 2^88. There is no branch and no second read, and a result that was in range keeps its bits. For float64 the scale is
+// 2^568.
 
 #pragma once
 
@@ -11,7 +12,7 @@
 
 namespace tilefold {
 
-/// Plain sums, products and scans are left as they are, and so is a graph that has no float32 or bfloat16 array.
+/// Plain sums, products and scans are left as they are, and so is a graph that has no array of floats but float16.
 Graph with_scaled_statistics(const Graph& graph);
 
 }  // namespace tilefold
