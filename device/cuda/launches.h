@@ -21,6 +21,38 @@ int64_t word(T value) {
   return bits;
 }
 
+// The arithmetic of open extents.
+
+inline int64_t ceil_div(int64_t count, int64_t divisor) { return (count + divisor - 1) / divisor; }
+inline int64_t at_least_one(int64_t count) { return count < 1 ? 1 : count; }
+inline int64_t at_most_one(int64_t count) { return count > 1 ? 1 : count; }
+
+/// The fields of a Divisor, for dividends of this many bits.
+inline int64_t shift_of(int64_t divisor) {
+  int64_t shift = 0;
+  while ((int64_t{1} << shift) < divisor) ++shift;
+  return shift;
+}
+inline int64_t magic_of(int64_t divisor, int bits) {
+  // A long division, since not every host compiler has integers of 128 bits.
+  uint64_t quotient = 0;
+  for (int64_t rest = (int64_t{1} << shift_of(divisor)) - divisor; bits > 0 && divisor > 0; --bits) {
+    quotient = 2 * quotient + (2 * rest >= divisor ? 1 : 0);
+    rest = 2 * rest >= divisor ? 2 * rest - divisor : 2 * rest;
+  }
+  return static_cast<int64_t>(quotient + 1);
+}
+
+/// Null if the factors of an array's size will do.
+inline const char* fault_of_shape(std::initializer_list<int64_t> factors) {
+  double size = 1;
+  for (const int64_t factor : factors) {
+    if (factor < 0) return "an extent is negative";
+    size *= static_cast<double>(at_least_one(factor));
+  }
+  return size > 0x1p46 ? "the extents are too large: an array would have more than 2^46 elements" : nullptr;
+}
+
 /// The launches of one call. After the first error, it does nothing more.
 class Launches {
  public:
@@ -48,18 +80,22 @@ class Launches {
 
   /// Fills a part of the workspace with zeros.
   void clear(size_t offset, size_t bytes) {
-    if (error_ == nullptr) note(cudaMemsetAsync(static_cast<char*>(workspace_) + offset, 0, bytes, stream_));
+    if (error_ == nullptr && bytes > 0)
+      note(cudaMemsetAsync(static_cast<char*>(workspace_) + offset, 0, bytes, stream_));
   }
 
   template <class Parameter>
-  void add(void (*kernel)(Parameter), unsigned blocks, unsigned threads, int shared_bytes,
+  void add(void (*kernel)(Parameter), int64_t blocks, unsigned threads, int shared_bytes,
            const int64_t (&words)[sizeof(Parameter) / sizeof(int64_t)]) {
+    if (blocks == 0) return;
+    if (error_ == nullptr && blocks > INT32_MAX) error_ = "a kernel needs more blocks than CUDA launches";
     // A kernel must opt in to more shared memory than this.
     constexpr int kUsualSharedBytes = 48 << 10;
     if (error_ == nullptr && shared_bytes > kUsualSharedBytes)
       note(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
     void* parameter = const_cast<int64_t*>(words);
-    if (error_ == nullptr) note(cudaLaunchKernel(kernel, blocks, threads, &parameter, shared_bytes, stream_));
+    if (error_ == nullptr)
+      note(cudaLaunchKernel(kernel, static_cast<unsigned>(blocks), threads, &parameter, shared_bytes, stream_));
   }
 
   /// Makes `message` the error if that check has failed. The first call waits for the stream.

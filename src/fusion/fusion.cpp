@@ -37,13 +37,20 @@ std::set<int> spilled(const Placement& placement, const Program& program, int64_
   return nodes;
 }
 
+Binding without_nodes(const Binding& binding, bool is_open) {
+  if (!is_open) return {binding.inputs(), binding.scalars()};
+  std::vector<Extents> shapes(binding.inputs().size());
+  for (int64_t input = 0; input < std::ssize(shapes); ++input) shapes[input] = binding.input_extents(input);
+  return binding.with_shapes(std::move(shapes));
+}
+
 }  // namespace
 
 Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const Spec* const> outs,
                    const FusionLimits& limits) {
   if (limits.scales_statistics) {
     const Graph scaled = with_scaled_statistics(graph);
-    Binding bound(binding.inputs(), binding.scalars());
+    Binding bound = without_nodes(binding, limits.opens_extents);
     bound.extend(scaled);
     FusionLimits rest = limits;
     rest.scales_statistics = false;

@@ -24,7 +24,7 @@ struct FusionLimits {
   int64_t network_rows = 1024;
   /// Whether to keep the nodes that detect and repair overflow in statistics. Only the CPU runs them.
   bool rescues = true;
-  /// Whether statistics are kept in range by scaled sums beside the plain ones. The shapes must have no symbols.
+  /// Whether statistics are kept in range by scaled sums beside the plain ones.
   bool scales_statistics = false;
   /// Whether matrix products are left to a matrix unit, and so fused with nothing. `outs` must then be row-major.
   bool isolates_products = false;

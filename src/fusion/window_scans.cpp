@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "shape/canonical.h"
-#include "shape/memory.h"
 #include "support/arithmetic.h"
 #include "support/sequence.h"
 
@@ -36,7 +35,11 @@ class WindowSplitter {
     add_map(window_.lead, width, {}, from(prefixes_, window_.lead));
     add_map(width, length_, suffixes_, from(prefixes_, width));
     Operands last_prefix = from(prefixes_, length_ - 1);
-    for (Operand& operand : last_prefix) operand.stride_bytes[axis_] = 0;
+    for (Operand& operand : last_prefix) {
+      Extents strides = operand.strides();
+      strides[axis_] = 0;
+      operand.set_layout(operand.offset(), strides);
+    }
     add_map(length_, blocks_end, from(suffixes_, length_ - width), last_prefix);
     add_map(blocks_end, end, from(suffixes_, blocks_end - width), {});
     return std::move(stages_);
@@ -46,16 +49,28 @@ class WindowSplitter {
   Operands add_temporaries(std::string_view name, Program& program) const {
     Operands operands;
     for (const DType dtype : scanner_.monoid.dtypes()) {
-      const Spec spec =
-          dense_in_order(dtype, stage_.shape, memory_order(stage_.shape, {&stage_.operands[0].stride_bytes, 1}));
-      operands.push_back({std::ssize(program.buffers), dtype, false, 0, spec.stride_bytes});
-      program.buffers.push_back({Buffer::Kind::Temporary, fmt::format("{} of {}", name, stage_.name), spec});
+      const Extents shape = stage_.extents();
+      const Extents strides =
+          dense_strides(shape, bytes_of(dtype), memory_order(stage_.shape, {&stage_.operands[0].stride_bytes, 1}));
+      operands.emplace_back(Operand{std::ssize(program.buffers), dtype}).set_layout(0, strides);
+      program.buffers.push_back({Buffer::Kind::Temporary,
+                                 fmt::format("{} of {}", name, stage_.name),
+                                 {dtype, stage_.shape, strides.hints()},
+                                 false,
+                                 shape.if_symbolic()});
     }
     return operands;
   }
 
+  Extents shape_with(int64_t length) const {
+    Extents shape = stage_.extents();
+    shape[axis_] = length;
+    return shape;
+  }
+
   Operands from(Operands operands, int64_t position) const {
-    for (Operand& operand : operands) operand.offset_bytes += position * operand.stride_bytes[axis_];
+    for (Operand& operand : operands)
+      operand.set_layout(operand.offset() + operand.stride(axis_) * position, operand.strides());
     return operands;
   }
 
@@ -68,7 +83,7 @@ class WindowSplitter {
   /// The backward scan is exclusive: a suffix leaves out the element at its own position.
   void add_block_scan(int64_t first, int64_t blocks, int64_t length, bool is_backward) {
     if (length == 0) return;
-    Stage stage{.name = stage_.name, .shape = stage_.shape, .reduced = stage_.reduced, .elements = stage_.elements};
+    Stage stage{.name = stage_.name, .reduced = stage_.reduced, .elements = stage_.elements};
     Scan scan = stage_.scan();
     if (is_backward) scan.scanner = mirrored(scanner_);
     scan.is_exclusive = is_backward;
@@ -83,18 +98,23 @@ class WindowSplitter {
       stage.operands.emplace_back(stored).is_output = true;
     }
 
-    stage.shape[axis_] = length;
-    stage.shape.push_back(blocks);
+    Extents shape = shape_with(length);
+    shape.push_back(blocks);
+    stage.set_extents(shape);
     stage.operands = from(stage.operands, first);
-    for (Operand& operand : stage.operands) operand.stride_bytes.push_back(operand.stride_bytes[axis_] * length);
+    for (Operand& operand : stage.operands) {
+      Extents strides = operand.strides();
+      strides.push_back(operand.stride(axis_) * length);
+      operand.set_layout(operand.offset(), strides);
+    }
     stages_.push_back(reversed_along(std::move(stage), AxisSet().set(axis_, is_backward)));
   }
 
   /// Adds the map for the windows that end in [first, end). Either `suffixes` or `prefixes` may be empty.
   void add_map(int64_t first, int64_t end, const Operands& suffixes, const Operands& prefixes) {
     if (first >= end) return;
-    Stage stage{.name = stage_.name, .shape = stage_.shape, .outputs = stage_.outputs};
-    stage.shape[axis_] = end - first;
+    Stage stage{.name = stage_.name, .outputs = stage_.outputs};
+    stage.set_extents(shape_with(end - first));
     Sweep& sweep = stage.outputs;
     sweep.sources.clear();
     Builder builder;

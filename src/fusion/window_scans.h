@@ -4,7 +4,7 @@
 
 namespace tilefold {
 
-/// Replaces every window stage by scans and maps, for a back end that has only those. The program must have no symbols.
+/// Replaces every window stage by scans and maps, for a back end that has only those.
 ///
 /// The axis is cut into blocks that are one window long, and each block is scanned both ways into temporaries. A window
 /// is then a suffix of one block combined with a prefix of the next. With a window of 3:

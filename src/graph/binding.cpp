@@ -212,7 +212,7 @@ class Binding::Rules {
     return array(shape);
   }
 
-  /// Only a CPU gathers, so no extent stays open.
+  /// A gather's bounds and strides are numbers, so no extent stays open.
   Bound operator()(const GatherNode& gather) {
     for (const Term& term : node_.operands) {
       for (const Extent& extent : binding_[term].extents) fix(extent);

@@ -98,6 +98,7 @@ def test_every_form_compiles(either_nvrtc):
     assert logs_of(lambda x, labels: (fold.group_std(x, labels, axis=0, num_groups=9), x[labels]), table, labels)
     assert logs_of(lambda x, labels: np.bincount(labels, x[:, 0], minlength=9), table, np.arange(5000) % 9)
     assert logs_of(lambda x: (fold.nanmedian(x, 0), np.argsort(x), fold.move_median(x, 99, axis=0)), table)
+    assert logs_of(lambda x: fold.nanmedian(x, 1), fold.spec((3, 10**6), "float32"))
     assert logs_of(fold.softmax, fold.spec((999, 50_257), "bfloat16"))
     for formula in map(Formula, (3, 4, 7)):
         assert logs_of(formula, *formula.inputs, platform=small_gpu(cores=2))

@@ -443,6 +443,31 @@ def test_statistics_survive_overflow_on_the_way(name, length, on_gpu, rng):
     )
 
 
+@pytest.mark.parametrize("name", ["mean", "std", "nanstd", "vector_norm", "layer_norm", "rms_norm"])
+@pytest.mark.parametrize("axis", [1, 0])
+def test_float64_statistics_survive_it_too(name, axis, on_gpu, rng):
+    function = getattr(fold, name)
+    scales = np.array([1e306, 1.7e308, 1, 1e160, 1e-160, 1e-290, 1e-305, 1e-140])[:, None]
+    x = rng.uniform(0.5, 1, (8, 700)) * scales
+    x = x if axis == 1 else np.ascontiguousarray(x.T)
+    options = {"eps": 0} if name in ("layer_norm", "rms_norm") else {}
+    right = function(x, axis=axis, **options)
+    result = on_gpu(function, x, axis=axis, platform=PLATFORMS[1], **options)
+    assert_allclose(result, right, rtol=1e-14, atol=1e-14 * (right.ndim - 1))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "uint8", "int64"])
+def test_long_quantiles_are_selected(dtype, check, rng):
+    x = (rng.standard_normal((3, 17_001)) * 40).astype(np.int64 if "int" in dtype else dtype).astype(dtype)
+    if is_float(x.dtype):
+        x[0, ::3], x[1] = np.nan, np.nan
+        x[2, :4] = -np.inf, np.inf, -0.0, 0.0
+    keeps = rng.random(x.shape) < 0.9
+    assert "count the keys' bytes" in str(planned(fold.median, x, axis=1))
+    check(fold.median, x, axis=1, roundings=0)
+    check(fold.nanquantile, x, [0, 0.3, 1], axis=1, where=keeps, roundings=0)
+
+
 def test_only_a_doubtful_row_takes_the_scaled_sums(on_gpu, rng):
     x = rng.standard_normal((40, 4096), np.float32)
     assert "computed again with scaled sums" in " ".join(planned(fold.layer_norm, x).reasons)

@@ -13,4 +13,5 @@
 #include "rows.h"
 #include "scan.h"
 #include "scatter.h"
+#include "select.h"
 #include "sort.h"

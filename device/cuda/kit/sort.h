@@ -227,41 +227,54 @@ struct Answerer {
   uint64_t size;
 };
 
-/// Each thread stores one slot at one level. `details` are where the sorted rows are, their limit, and a window's
-/// length and lead.
+/// The values of a row's first element at one level, among which is the level itself.
 template <class S>
-TILEFOLD_INLINE void answer(const SlottedArguments<S>& arguments) {
+TILEFOLD_INLINE typename S::Elements::Values level_at(const SlottedArguments<S>& arguments, uint64_t row,
+                                                      uint64_t level) {
   using Index = typename S::Index;
-  using Key = typename S::Key;
+  const Part<S> part = whole(arguments.stage);
+  if (part.reduced_points() == 0) return {};
+  const auto point = static_cast<Index>(level * arguments.slots.axes[1].steps.value);
+  const Place<S> first =
+      part.template moved<Kind::Slots>(part.at_kept(static_cast<Index>(row)), arguments.slots, point, true);
+  return S::Elements::compute(S::Elements::load(part, first), 0, part.arguments.scalars);
+}
+
+/// Each thread stores one slot of one row at one level, from `results_at(row, level, slot)`.
+template <class S, class ResultsAt>
+TILEFOLD_INLINE void store_slots(const SlottedArguments<S>& arguments, const ResultsAt& results_at) {
+  using Index = typename S::Index;
   const Part<S> part = whole(arguments.stage);
   const uint64_t thread = uint64_t{blockIdx.x} * kThreads + threadIdx.x;
   const uint64_t row = thread / arguments.slots.points;
   if (row >= part.kept_points()) return;
   const auto point = static_cast<Index>(thread % arguments.slots.points);
-  const Index slot = point % static_cast<Index>(arguments.slots.axes[1].steps.value);
-  const Place<S> start = part.at_kept(static_cast<Index>(row));
-  const uint64_t size = op::Min<uint64_t>(part.reduced_points(), arguments.details[1]);
-  const Answerer<S> answerer{pointer<Entry<S>>(arguments.details[0]) + row * size, size};
-  typename S::Elements::Values level = {};
-  if (size > 0) {
-    const Place<S> first = part.template moved<Kind::Slots>(start, arguments.slots, point - slot, true);
-    level = S::Elements::compute(S::Elements::load(part, first), 0, part.arguments.scalars);
-  }
-
-  typename S::Results results[1];
-  if constexpr (S::kQuery == Query::Sorting) {
-    results[0] = {answerer.at(slot).key, static_cast<decltype(results[0].f1)>(answerer.at(slot).position)};
-  } else if constexpr (S::kQuery == Query::Selection) {
-    results[0] = answerer.selected(0, size, S::kHasSections ? answerer.start_of(1) : size, level);
-  } else if constexpr (S::kQuery == Query::GroupSelection) {
-    const uint64_t first = answerer.start_of(static_cast<Key>(slot));
-    const uint64_t end = answerer.start_of(static_cast<Key>(slot + 1));
-    results[0] = answerer.selected(first, end, end - first, level);
-  } else {
-    results[0] = answerer.in_window(slot, arguments.details[2], arguments.details[3], level);
-  }
-  const Place<S> place = part.template moved<Kind::Slots>(start, arguments.slots, point, true);
+  const auto slots = static_cast<Index>(arguments.slots.axes[1].steps.value);
+  const typename S::Results results[] = {results_at(row, point / slots, point % slots)};
+  const Place<S> place =
+      part.template moved<Kind::Slots>(part.at_kept(static_cast<Index>(row)), arguments.slots, point, true);
   store_results(part, place, S::Outputs::load(part, place), results);
+}
+
+/// `details` are where the sorted rows are, their limit, and a window's length and lead.
+template <class S>
+TILEFOLD_INLINE void answer(const SlottedArguments<S>& arguments) {
+  store_slots(arguments, [&](uint64_t row, uint64_t level, uint64_t slot) -> typename S::Results {
+    using Key = typename S::Key;
+    const uint64_t size = op::Min<uint64_t>(arguments.stage.reduced.points, arguments.details[1]);
+    const Answerer<S> answerer{pointer<Entry<S>>(arguments.details[0]) + row * size, size};
+    if constexpr (S::kQuery == Query::Sorting) {
+      return {answerer.at(slot).key, static_cast<decltype(S::Results::f1)>(answerer.at(slot).position)};
+    } else if constexpr (S::kQuery == Query::Selection) {
+      return answerer.selected(0, size, S::kHasSections ? answerer.start_of(1) : size, level_at(arguments, row, level));
+    } else if constexpr (S::kQuery == Query::GroupSelection) {
+      const uint64_t first = answerer.start_of(static_cast<Key>(slot));
+      const uint64_t end = answerer.start_of(static_cast<Key>(slot + 1));
+      return answerer.selected(first, end, end - first, level_at(arguments, row, level));
+    } else {
+      return answerer.in_window(slot, arguments.details[2], arguments.details[3], level_at(arguments, row, level));
+    }
+  });
 }
 
 }  // namespace tilefold::gpu

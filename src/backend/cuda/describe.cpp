@@ -14,6 +14,8 @@ std::string order_text(const GpuStage& stage, const GpuSchedule& schedule) {
   const std::string vectors =
       fmt::format("{} of {}{}", counted(schedule.steps, "vector"), stage.lanes, stage.is_peeled() ? ", peeled," : "");
   const std::string_view noun = stage.runs_along_rows ? "row" : "column";
+  if (schedule.is_selection)
+    return fmt::format("blocks count the keys' bytes, in {} passes", schedule.passes.size() / 2);
   if (stage.stage->is<SortStage>())
     return fmt::format(
         "blocks sort runs, which take {} to join",
@@ -64,7 +66,7 @@ StageReport report_of(const GpuKernel& kernel, size_t index, const Platform& pla
             .data = space.describe(cut_at(space, kKept, kernel.is_tiled() ? stage.layout.output_count : rows),
                                    cut_at(space, kReduced, block_length)),
             .local = {{"states", std::max(schedule.scratch_bytes, schedule.merge_scratch_bytes)}},
-            .workspace_bytes = schedule.partial_bytes,
+            .workspace_bytes = schedule.partial_bytes(stage),
             .block_length = block_length};
   TilingData& data = tiling.data;
   data.a_chunk_count =

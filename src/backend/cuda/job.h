@@ -14,6 +14,7 @@
 
 #include "backend/cuda/gpu.h"
 #include "backend/cuda/plan/plain_first.h"
+#include "backend/cuda/size.h"
 
 namespace tilefold::cuda {
 
@@ -34,7 +35,7 @@ inline constexpr int64_t kFailureBytes = sizeof(Failures);
 struct Word {
   enum class Plus : uint8_t { Nothing, Buffer, Workspace, Scalar };
 
-  int64_t value = 0;
+  Size value = 0;
   Plus plus = Plus::Nothing;
   int64_t index = 0;  ///< Which buffer or scalar.
 };
@@ -47,19 +48,27 @@ struct Launch {
   };
 
   int64_t word_count() const;
+  LaunchSize size() const { return {blocks.hint(), threads, shared_bytes, cluster}; }
 
   std::string function;  ///< The template that it runs.
   int64_t stage = 0;     ///< The stage that it runs. Unused if the kernel is one launch.
-  LaunchSize size;
+  Size blocks;           ///< With open extents there may be none, and the launch is then left out.
+  int64_t shared_bytes = 0;
   std::vector<Field> fields = {};
   /// A part of the workspace that must be zeros when it starts.
-  int64_t cleared_offset = 0;
-  int64_t cleared_bytes = 0;
+  Size cleared_offset = 0;
+  Size cleared_bytes = 0;
+  int64_t threads = kGpuThreads;
+  int64_t cluster = 1;
   int64_t entry = 0;  ///< Among its part's kernels, in the order of their first launches.
 };
 
 /// The template in device/cuda/kit that runs the stage without splitting R: "map", "fold", "scan" or "custom".
 const char* base_template(const Stage& stage);
+
+/// The steps along an axis of the stage, and the points of several.
+Size steps_along(const GpuStage& stage, const Axis& axis);
+Size points_of(const GpuStage& stage, const std::vector<Axis>& axes);
 
 struct Job {
   /// One kernel of the program.
@@ -69,14 +78,16 @@ struct Job {
     std::vector<Word> addresses = {};  ///< The address of each operand of each stage.
   };
 
-  /// Throws a ValueError if a launch would be past one of CUDA's limits.
+  /// Throws a ValueError if a launch would be past one of CUDA's limits. `is_unbounded` is as in GpuStage.
   Job(const Program& program, const FormulaOfProgram& formula, const Platform& platform,
-      std::optional<int64_t> block_length, Advisor& advisor);
+      std::optional<int64_t> block_length, Advisor& advisor, bool is_unbounded = false);
 
   std::vector<Part> parts;
   /// The stages that have checks. The workspace begins with the Failures of each, which must start as zeros.
   std::vector<std::shared_ptr<const Stage>> checked;
-  int64_t workspace_bytes = 0;
+  Size workspace_bytes = 0;
+  /// Names for the formulas that several sizes share, each after those that it uses.
+  std::vector<std::pair<std::string, Size>> definitions;
 };
 
 }  // namespace tilefold::cuda

@@ -46,11 +46,11 @@ class Launcher final : public Executable {
     Stream stream = device.stream;
     if (!job_.checked.empty()) gpu_.expect_no_capture(stream, "waits to check its data");
     const std::shared_ptr<void> workspace =
-        job_.workspace_bytes > 0 ? gpu_.allocate_on(device, job_.workspace_bytes) : nullptr;
+        job_.workspace_bytes.hint() > 0 ? gpu_.allocate_on(device, job_.workspace_bytes.hint()) : nullptr;
     const auto resolved = [&](const Word& word) {
-      if (word.plus == Word::Plus::Nothing) return word.value;
+      if (word.plus == Word::Plus::Nothing) return word.value.hint();
       if (word.plus == Word::Plus::Scalar) return static_cast<int64_t>(scalars[word.index]);
-      return word.value +
+      return word.value.hint() +
              reinterpret_cast<intptr_t>(word.plus == Word::Plus::Buffer ? buffers[word.index] : workspace.get());
     };
     if (!job_.checked.empty()) gpu_.zero(workspace.get(), kFailureBytes * std::ssize(job_.checked), stream);
@@ -63,9 +63,9 @@ class Launcher final : public Executable {
         for (const Launch::Field& field : each.fields) {
           for (const Word& word : field.words) words.push_back(resolved(word));
         }
-        if (each.cleared_bytes > 0)
-          gpu_.zero(static_cast<std::byte*>(workspace.get()) + each.cleared_offset, each.cleared_bytes, stream);
-        code.launch(each.entry, each.size, {words.begin(), words.end()}, stream);
+        if (const int64_t bytes = each.cleared_bytes.hint(); bytes > 0)
+          gpu_.zero(static_cast<std::byte*>(workspace.get()) + each.cleared_offset.hint(), bytes, stream);
+        code.launch(each.entry, each.size(), {words.begin(), words.end()}, stream);
       }
     }
     if (!job_.checked.empty()) report_failures(workspace.get(), stream);

@@ -1,22 +1,30 @@
-#include "backend/ascend/codegen/open_program.h"
+#include "backend/source/open_shapes.h"
 
 #include <algorithm>
-#include <optional>
 
+#include "support/fail.h"
 #include "support/sequence.h"
 
-namespace tilefold::ascend {
+namespace tilefold {
 namespace {
 
-/// The hint of symbol `index`, out of `count`. It ignores the example, so that the emitted code does too. It is a
-/// moderate size, unless a product of so many symbols would then overflow.
-int64_t typical_extent(int64_t index, int64_t count) { return (count <= 6 ? 101 : 3) + index; }
+/// Throws a ValueError if the graph does not hold for the hints.
+Binding bound_to(std::vector<Extents> shapes, const Graph& graph, const Binding& example) {
+  Binding binding = example.with_shapes(std::move(shapes));
+  if (!binding.extend(graph)) throw ValueError("a guard depends on an open extent");
+  return binding;
+}
+
+Binding without_assumptions(Binding binding) {
+  if (!binding.assumptions().empty()) throw ValueError("the formula holds only for some extents");
+  return binding;
+}
 
 class Opener {
  public:
-  Opener(const Graph& graph, const Binding& example, const Platform& platform, FusionLimits limits)
-      : graph_(graph), example_(example), platform_(platform), limits_(limits) {
-    limits_.opens_extents = true;
+  Opener(const Graph& graph, const Binding& example, const HintChooser& choose_hints,
+         const std::function<void(const Binding&)>& plan)
+      : graph_(graph), example_(example), choose_hints_(choose_hints), plan_(plan) {
     for (int64_t input = 0; const Spec& spec : example.inputs()) {
       for (int64_t axis = 0; axis < spec.rank(); ++axis) {
         leaders_.push_back(std::ssize(axes_));
@@ -29,17 +37,17 @@ class Opener {
 
   /// If the extents cannot all be open, adds them one at a time. In `x.reshape(-1, 4)`, say, one may be open as long
   /// as another is fixed at a multiple of 4.
-  OpenProgram open() const {
+  OpenShapes open() const {
     std::vector<int64_t> candidates;
     for (int64_t axis = 0; axis < std::ssize(axes_); ++axis) {
       if (leader_of(axis) == axis) candidates.push_back(axis);
     }
-    if (std::optional<OpenProgram> all = try_opening(candidates)) return std::move(*all);
-    const Binding fixed = bind([&](int64_t axis) { return Extent(axes_[axis].example); });
-    OpenProgram best{{}, fixed, vector_program(graph_, fixed, platform_, limits_)};
+    if (std::optional<OpenShapes> all = try_opening(candidates)) return std::move(*all);
+    OpenShapes best{{}, bind([&](int64_t axis) { return Extent(axes_[axis].example); })};
+    plan_(best.binding);
     std::vector<int64_t> opened;
     for (const int64_t candidate : candidates) {
-      if (std::optional<OpenProgram> more = try_opening(concat(opened, std::array{candidate}))) {
+      if (std::optional<OpenShapes> more = try_opening(concat(opened, std::array{candidate}))) {
         best = std::move(*more);
         opened.push_back(candidate);
       }
@@ -48,13 +56,11 @@ class Opener {
   }
 
  private:
-  /// `extent_of` takes an index into `axes_`. Throws a ValueError if the graph does not hold for the hints.
+  /// `extent_of` takes an index into `axes_`.
   Binding bind(const auto& extent_of) const {
     std::vector<Extents> shapes(example_.inputs().size());
     for (int64_t axis = 0; axis < std::ssize(axes_); ++axis) shapes[axes_[axis].input].push_back(extent_of(axis));
-    Binding binding = example_.with_shapes(std::move(shapes));
-    if (!binding.extend(graph_)) throw ValueError("a guard depends on an open extent");
-    return binding;
+    return bound_to(std::move(shapes), graph_, example_);
   }
 
   /// Binds the example with a symbol for every axis, and merges the axes that the binding assumes to be equal.
@@ -74,18 +80,17 @@ class Opener {
     return axis;
   }
 
-  std::optional<OpenProgram> try_opening(const std::vector<int64_t>& opened) const try {
-    Binding binding = bind([&](int64_t axis) {
-      const int64_t index = std::ranges::find(opened, leader_of(axis)) - opened.begin();
-      if (index == std::ssize(opened)) return Extent(axes_[axis].example);
-      return Extent(Symbol{index, typical_extent(index, std::ssize(opened))});
-    });
-    if (!binding.assumptions().empty()) return std::nullopt;
+  std::optional<OpenShapes> try_opening(const std::vector<int64_t>& opened) const try {
     std::vector<OpenExtent> extents;
     extents.reserve(opened.size());
     for (const int64_t axis : opened) extents.push_back(axes_[axis]);
-    VectorProgram program = vector_program(graph_, binding, platform_, limits_);
-    return OpenProgram{std::move(extents), std::move(binding), std::move(program)};
+    const std::vector<int64_t> hints = choose_hints_(extents);
+    Binding binding = without_assumptions(bind([&](int64_t axis) {
+      const int64_t index = std::ranges::find(opened, leader_of(axis)) - opened.begin();
+      return index == std::ssize(opened) ? Extent(axes_[axis].example) : Extent(Symbol{index, hints[index]});
+    }));
+    plan_(binding);
+    return OpenShapes{std::move(extents), std::move(binding)};
   } catch (const ValueError&) {
     // The shapes do not fit together with these hints, so they do not for all values.
     return std::nullopt;
@@ -93,16 +98,54 @@ class Opener {
 
   const Graph& graph_;
   const Binding& example_;
-  const Platform& platform_;
-  FusionLimits limits_;
+  const HintChooser& choose_hints_;
+  const std::function<void(const Binding&)>& plan_;
   std::vector<OpenExtent> axes_;  ///< Every axis of every input.
   std::vector<int64_t> leaders_;  ///< A union-find forest over `axes_`. Each root is the first axis of its set.
 };
 
 }  // namespace
 
-OpenProgram open_program(const Graph& graph, const Binding& example, const Platform& platform, FusionLimits limits) {
-  return Opener(graph, example, platform, limits).open();
+OpenShapes open_shapes(const Graph& graph, const Binding& example, const HintChooser& choose_hints,
+                       const std::function<void(const Binding&)>& plan) {
+  return Opener(graph, example, choose_hints, plan).open();
 }
 
-}  // namespace tilefold::ascend
+Binding with_hints(const Graph& graph, const Binding& open, const std::vector<int64_t>& hints) {
+  std::vector<Extents> shapes(open.inputs().size());
+  for (int64_t input = 0; input < std::ssize(shapes); ++input) {
+    for (const Extent& extent : open.input_extents(input)) {
+      const std::optional<Symbol> symbol = extent.as_symbol();
+      shapes[input].push_back(symbol ? Extent(Symbol{symbol->index, hints[symbol->index]}) : extent);
+    }
+  }
+  return without_assumptions(bound_to(std::move(shapes), graph, open));
+}
+
+std::vector<ExtentCondition> conditions_on_extents(const Graph& graph, const Binding& open) {
+  std::vector<ExtentCondition> conditions;
+  for (const Node& node : graph.nodes()) {
+    const auto* reduce = node.as<ReduceNode>();
+    if (reduce == nullptr || !reduce->if_empty) continue;
+    for (const int64_t axis : list_of(reduce->axes)) {
+      const Monomial length = open[node.operands[0]].extents[axis].monomial();
+      for (const Symbol& symbol : length.symbols)
+        conditions.push_back({symbol_name(symbol) + " != 0", reduce->label + " has no elements, and no identity"});
+    }
+  }
+  return conditions;
+}
+
+std::string symbol_name(const Symbol& symbol) { return fmt::format("n{}", symbol.index); }
+
+std::string extent_text(const Extent& extent) {
+  std::string text;
+  for (const auto& [coefficient, symbols] : extent.terms()) {
+    std::string term = coefficient == 1 && !symbols.empty() ? "" : std::to_string(coefficient);
+    for (const Symbol& symbol : symbols) term += (term.empty() ? "" : " * ") + symbol_name(symbol);
+    text += (text.empty() ? "" : " + ") + term;
+  }
+  return text;
+}
+
+}  // namespace tilefold

@@ -24,7 +24,8 @@ void for_each_line(std::string_view text, const Visit& visit) {
   }
 }
 
-/// Where to break a line: the last space that fits, follows a comma, and lies outside strings and template arguments.
+/// Where to break a line: the last space that fits, follows a comma, and lies outside strings, comments and template
+/// arguments.
 size_t break_in_code(std::string_view line) {
   size_t found = kNowhere;
   bool is_in_string = false;
@@ -32,6 +33,7 @@ size_t break_in_code(std::string_view line) {
   for (size_t i = 1; i <= kLineWidth; ++i) {
     if (line[i] == '"') is_in_string = !is_in_string;
     if (is_in_string) continue;
+    if (line.substr(i).starts_with("//")) break;
     if (line[i] == '<' && is_alphanumeric(line[i - 1])) ++depth;
     if (line[i] == '>' && depth > 0) --depth;
     if (line[i] == ' ' && line[i - 1] == ',' && depth == 0) found = i;

@@ -105,7 +105,8 @@ inline uint64_t __umul64hi(uint64_t a, uint64_t b) { return static_cast<uint64_t
 // These need not be atomic, because only one simulated thread runs at a time.
 template <class T>
 T atomicAdd(T* word, T amount) {
-  TILEFOLD_WATCH(word, sizeof(*word), sizeof(*word), true);
+  // Additions to one word do not race with each other, so each counts as a load.
+  TILEFOLD_WATCH(word, sizeof(*word), sizeof(*word), false);
   return (*word += amount) - amount;
 }
 inline void atomicMax(long long* word, long long value) {

@@ -7,19 +7,6 @@
 namespace tilefold::ascend {
 namespace {
 
-std::string symbol_name(const Symbol& symbol) { return fmt::format("n{}", symbol.index); }
-
-/// Such as `4 * n0 * n2 + 1`.
-std::string extent_text(const Extent& extent) {
-  std::string text;
-  for (const auto& [coefficient, symbols] : extent.terms()) {
-    std::string term = coefficient == 1 && !symbols.empty() ? "" : std::to_string(coefficient);
-    for (const Symbol& symbol : symbols) term += (term.empty() ? "" : " * ") + symbol_name(symbol);
-    text += (text.empty() ? "" : " + ") + term;
-  }
-  return text;
-}
-
 std::string shape_text(const Extents& shape) {
   const auto size_text = [](const Extent& size) {
     if (size.is_number() || size.as_symbol()) return extent_text(size);
@@ -69,16 +56,8 @@ Geometry fixed_axes_geometry(const Graph& graph, const OpenProgram& open) {
     }
   }
 
-  for (const Node& node : graph.nodes()) {
-    const auto* reduce = node.as<ReduceNode>();
-    if (reduce == nullptr || !reduce->if_empty) continue;
-    for (const int64_t axis : list_of(reduce->axes)) {
-      const Monomial length = open.binding[node.operands[0]].extents[axis].monomial();
-      for (const Symbol& symbol : length.symbols)
-        geometry.conditions.push_back(
-            {symbol_name(symbol) + " != 0", reduce->label + " has no elements, and no identity"});
-    }
-  }
+  for (const auto& [holds, message] : conditions_on_extents(graph, open.binding))
+    geometry.conditions.push_back({holds, message});
   return geometry;
 }
 

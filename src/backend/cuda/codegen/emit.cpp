@@ -1,12 +1,13 @@
 #include "backend/cuda/codegen/emit.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
-#include "backend/cuda/codegen/body_source.h"
 #include "backend/cuda/codegen/kernel_source.h"
-#include "backend/cuda/limits.h"
+#include "backend/cuda/codegen/launcher_source.h"
 #include "backend/source/c_printer.h"
-#include "scalar/promotion.h"
+#include "backend/source/open_shapes.h"
 #include "support/embedded.h"
 #include "support/fail.h"
 #include "support/sequence.h"
@@ -17,137 +18,167 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-/// Fuses the example for dense, row-major inputs and outputs.
-Program dense_program(const Example& example, const Binding& binding, const Platform& platform) {
-  std::vector<Spec> outputs;
-  for (const Term& output : example.graph->outputs()) outputs.emplace_back(output.dtype, binding[output].shape);
-  std::vector<const Spec*> outs(outputs.size());
-  std::ranges::transform(outputs, outs.begin(), [](const Spec& spec) { return &spec; });
-  return fuse_graph(*example.graph, binding, outs, fusion_limits_for(platform));
+/// Near the examples, but odd, so that a plan finds no alignment in them. They differ, so it finds no equality either.
+std::vector<int64_t> odd_hints(const std::vector<OpenExtent>& extents) {
+  std::vector<int64_t> hints;
+  for (const OpenExtent& extent : extents) {
+    int64_t hint = std::max<int64_t>(extent.example, 3) | 1;
+    while (std::ranges::count(hints, hint) > 0) hint += 2;
+    hints.push_back(hint);
+  }
+  return hints;
 }
 
-/// The kernels of one instance, and the host function that launches them.
-class LauncherWriter {
+std::string shape_text(const Extents& shape) {
+  return fmt::format("({}{})", comma_separated(shape, extent_text), shape.size() == 1 ? "," : "");
+}
+
+/// The two launchers of one instance: for the example's shapes, and for open ones. The second has two plans. One is
+/// made for extents like the example's, and runs if it suits the call. The other suits every call.
+class InstanceWriter {
  public:
-  LauncherWriter(std::string name, const Example& example, const ArgumentNames& names, const EmitArgs& args,
+  InstanceWriter(std::string name, const Example& example, const ArgumentNames& names, const EmitArgs& args,
                  const Platform& platform)
       : name_(std::move(name)),
-        binding_(dense_binding(*example.graph, example.binding)),
-        program_(dense_program(example, binding_, platform)),
-        job_(program_, {*example.graph, binding_, fusion_limits_for(platform)}, platform, {}, advisor_) {
-    expect_cuda_bodies(program_);
+        graph_(*example.graph),
+        platform_(platform),
+        binding_(dense_binding(graph_, example.binding)),
+        fixed_(graph_, binding_, platform),
+        open_(open_shapes(graph_, binding_, odd_hints, [&](const Binding& binding) {
+          general_ = LauncherPlan(graph_, binding, platform, /*is_unconditional=*/true);
+        })) {
     // The suffixes keep a parameter from being a keyword, or one of our own names.
     Namer namer;
-    const size_t inputs = example.binding.inputs().size();
-    const size_t results = example.graph->outputs().size();
+    const size_t inputs = binding_.inputs().size();
+    const size_t results = graph_.outputs().size();
     for (size_t i = 0; i < inputs + results; ++i) {
-      const Spec& spec = program_.buffers[i].spec;
       const std::string own = i < inputs ? namer.take(names.arrays, i, "x", i == 0)
                                          : namer.take(args.result_names, i - inputs, "y", results == 1);
-      arrays_.push_back(own + "_data");
-      parameters_.push_back(fmt::format("{}void* {}", i < inputs ? "const " : "", arrays_.back()));
-      summary_ += fmt::format("/// {}: {} {}\n", arrays_.back(), name_of(spec.dtype), tuple_text(spec.shape));
+      arrays_.push_back({i < inputs ? "const void*" : "void*", names_.arrays.emplace_back(own + "_data")});
     }
-    for (const Number& value : example.binding.scalars()) {
-      const size_t i = numbers_.size();
-      const bool is_fixed = names.is_fixed(i, *example.graph);
-      numbers_.push_back(is_fixed ? fmt::format("{}({})", c_type(value.dtype), c_literal(value))
-                                  : namer.take(names.numbers, i, "number") + "_value");
-      if (!is_fixed) parameters_.push_back(fmt::format("{} {}", c_type(value.dtype), numbers_.back()));
+    for (int64_t i = 0; i < std::ssize(open_.extents); ++i) extents_.push_back({"int64_t", symbol_name({i})});
+    for (size_t i = 0; const Number& value : binding_.scalars()) {
+      const std::string type(c_type(value.dtype));
+      const bool is_fixed = names.is_fixed(i, graph_);
+      names_.numbers.push_back(is_fixed ? fmt::format("{}({})", type, c_literal(value))
+                                        : namer.take(names.numbers, i, "number") + "_value");
+      if (!is_fixed) others_.push_back({type, names_.numbers.back()});
+      ++i;
     }
-    parameters_.emplace_back("cudaStream_t stream");
+    others_.push_back({"cudaStream_t", "stream"});
   }
 
-  std::string declaration() const { return fmt::format("{}{};\n\n", summary_, signature()); }
-
-  void add_bodies(SourceFiles& files) const {
-    for (const Job::Part& part : job_.parts) files.merge(bodies_of(part).files());
+  std::string declarations() const {
+    std::string text = fmt::format("{}{};\n\n", summary_of(fixed_), signature("launch_" + name_, {}));
+    if (!extents_.empty()) text += fmt::format("{}{};\n\n", summary_of(general_), open_signature());
+    return text;
   }
 
-  std::string definition() const {
-    TextWriter out;
-    for (size_t i = 0; i < job_.parts.size(); ++i) {
-      const Job::Part& part = job_.parts[i];
-      if (!part.launches.empty()) out.line("{}\n", kernels_text(prefix_of(i), part, accesses_of(part)) + '\n');
-    }
-    out.block(
-        signature(),
-        [&] {
-          out.lines("using namespace tilefold;");
-          write_scalars(out);
-          out.line("gpu::Launches launches(stream, {{{}}}, /*workspace_bytes=*/{}, /*checks=*/{});",
-                   comma_separated(arrays_, std::identity()), job_.workspace_bytes, job_.checked.size());
-          for (size_t i = 0; i < job_.parts.size(); ++i) {
-            for (const Launch& launch : job_.parts[i].launches) write_launch(i, launch, out);
-          }
-          for (size_t stage = 0; stage < job_.checked.size(); ++stage) {
-            if (job_.checked[stage]->is<ScatterStage>())
-              out.line(R"(launches.check({}, gpu::kBadLabel, "a label is not below num_groups");)", stage);
-            for (int bit = 0; const Check& check : job_.checked[stage]->outputs.checks)
-              out.line("launches.check({}, {}, {});", stage, bit++, c_string(check.message));
-          }
-          out.lines("return launches.error();");
-        },
-        "}\n\n");
-    return out.text();
+  SourceFiles bodies() const { return fixed_.bodies(); }
+
+  std::string definitions() const {
+    const std::string fixed = fixed_.source(name_, signature("launch_" + name_, {}), names_);
+    return extents_.empty() ? fixed : fixed + open_definitions();
   }
 
  private:
-  std::string prefix_of(size_t part) const { return fmt::format("{}_kernel{}", name_, part); }
-  std::string signature() const {
-    return fmt::format("const char* launch_{}({})", name_, comma_separated(parameters_, std::identity()));
+  struct Parameter {
+    std::string type;
+    std::string name;
+  };
+  using Parameters = std::vector<Parameter>;
+
+  std::string signature(const std::string& function, const Parameters& extents) const {
+    const auto declared = [](const Parameter& x) { return x.type + ' ' + x.name; };
+    return fmt::format("const char* {}({})", function, comma_separated(concat(arrays_, extents, others_), declared));
+  }
+  std::string open_signature() const { return signature(fmt::format("launch_{}_open", name_), extents_); }
+  std::string call(const std::string& function, const Parameters& extents) const {
+    return fmt::format("{}({})", function,
+                       comma_separated(concat(arrays_, extents, others_), std::mem_fn(&Parameter::name)));
   }
 
-  void write_scalars(TextWriter& out) const {
-    const Texts values = print_c(program_.scalars, numbers_, out);
-    for (const ScalarCheck& check : program_.checks) {
-      if (values[check.value] != "true")
-        out.line("if (!{}) return {};", values[check.value],
-                 c_string(check.culprit ? "a number " + check.message : check.message));
+  std::string summary_of(const LauncherPlan& plan) const {
+    std::string text;
+    for (size_t i = 0; i < arrays_.size(); ++i) {
+      const Buffer& buffer = plan.program().buffers[i];
+      text += fmt::format("/// {}: {} {}\n", arrays_[i].name, name_of(buffer.spec.dtype), shape_text(buffer.extents()));
     }
-    Texts words;
-    for (const DType dtype : program_.scalars.result_dtypes()) {
-      const std::string& value = values[words.size()];
-      words.push_back(is_half(dtype) ? fmt::format("op::{}Float16Bits({})", dtype == DType::BFloat16 ? "B" : "", value)
-                                     : fmt::format("gpu::word<{}>({})", c_type(dtype), value));
-    }
-    if (!words.empty())
-      out.line("[[maybe_unused]] const int64_t scalars[] = {{{}}};", comma_separated(words, std::identity()));
+    return text;
   }
 
-  std::string word_text(const Word& word) const {
-    const std::string offset = word.value == 0 ? "" : fmt::format(" + {}", word.value);
-    switch (word.plus) {
-      case Word::Plus::Nothing: return std::to_string(word.value);
-      case Word::Plus::Buffer: return fmt::format("gpu::word({}){}", arrays_[word.index], offset);
-      case Word::Plus::Workspace: return "launches.workspace()" + offset;
-      case Word::Plus::Scalar: return fmt::format("scalars[{}]", word.index);
-    }
-    unreachable();
+  /// Gives nothing if the example's extents are a special case, in which a plan would rely on two being equal.
+  std::optional<LauncherPlan> plan_near_example() const try {
+    std::vector<int64_t> hints;
+    for (const OpenExtent& extent : open_.extents) hints.push_back(std::max<int64_t>(extent.example, 2));
+    return LauncherPlan(graph_, with_hints(graph_, open_.binding, hints), platform_);
+  } catch (const ValueError&) {
+    return std::nullopt;
   }
 
-  void write_launch(size_t part, const Launch& launch, TextWriter& out) const {
-    if (launch.cleared_bytes > 0) out.line("launches.clear({}, {});", launch.cleared_offset, launch.cleared_bytes);
+  std::string open_definitions() const {
+    const std::string usual = name_ + "_usual";
+    const std::string any = name_ + "_any";
+    const std::optional<LauncherPlan> near = plan_near_example();
+    TextWriter out;
     out.block(
-        fmt::format("launches.add(gpu::{}::{}, /*blocks=*/{}, /*threads=*/{}, /*shared_bytes=*/{},", prefix_of(part),
-                    function_name(prefix_of(part), job_.parts[part], launch), launch.size.blocks, launch.size.threads,
-                    launch.size.shared_bytes),
+        open_signature(),
         [&] {
-          for (const auto& [label, words] : launch.fields)
-            out.line("{},  // {}", comma_separated(words, [&](const Word& word) { return word_text(word); }), label);
+          out.lines("using namespace tilefold;");
+          write_checks(out);
+          Texts are_the_examples;
+          for (size_t i = 0; i < extents_.size(); ++i)
+            are_the_examples.push_back(fmt::format("{} == {}", extents_[i].name, open_.extents[i].example));
+          out.line("if ({}) return {};", fmt::join(are_the_examples, " && "), call("launch_" + name_, {}));
+          if (near) {
+            out.lines("bool is_usual = true;");
+            for (const std::string& condition : near->conditions()) out.line("is_usual = is_usual && {};", condition);
+            out.line("if (is_usual) return {};", call("plan_" + usual, extents_));
+          }
+          out.line("return {};", call("plan_" + any, extents_));
         },
-        "});");
+        "}\n\n");
+    const auto source = [&](const LauncherPlan& plan, const std::string& prefix) {
+      return plan.source(prefix, "static " + signature("plan_" + prefix, extents_), names_);
+    };
+    return (near ? source(*near, usual) : "") + source(general_, any) + out.text();
+  }
+
+  /// Once every array and stage has few enough points, no size that follows from those can overflow.
+  void write_checks(TextWriter& out) const {
+    std::set<std::string> shapes;
+    const auto add = [&](const Extents& shape) {
+      if (shape.are_numbers()) return;
+      Texts factors;
+      for (const Extent& extent : shape) {
+        const auto [coefficient, symbols] = extent.monomial();
+        if (coefficient != 1) factors.push_back(std::to_string(coefficient));
+        for (const Symbol& symbol : symbols) factors.push_back(symbol_name(symbol));
+      }
+      std::ranges::sort(factors);
+      shapes.insert(comma_separated(factors, std::identity()));
+    };
+    for (const Buffer& buffer : general_.program().buffers) add(buffer.extents());
+    for (const Kernel& kernel : general_.program().kernels) {
+      for (const auto& stage : kernel.stages) add(stage->extents());
+    }
+    for (const std::string& shape : shapes)
+      out.line("if (const char* error = gpu::fault_of_shape({{{}}})) return error;", shape);
+    for (const auto& [holds, message] : conditions_on_extents(graph_, open_.binding))
+      out.line("if (!({})) return {};", holds, c_string(message));
   }
 
   std::string name_;
+  const Graph& graph_;
+  const Platform& platform_;
   Binding binding_;
-  Program program_;
-  Advisor advisor_{{}, 0};  ///< What was tuned here says nothing of the card that will run it.
-  Job job_;
-  Texts arrays_;
-  Texts numbers_;
-  Texts parameters_;
-  std::string summary_;
+  LauncherPlan fixed_;
+  LauncherPlan general_ = fixed_;
+  OpenShapes open_;
+  LauncherNames names_;
+  Parameters arrays_;
+  Parameters extents_;
+  Parameters others_;
 };
 
 }  // namespace
@@ -163,11 +194,11 @@ SourceFiles emit(std::span<const Example> examples, const ArgumentNames& names, 
   for (const Example& example : examples) {
     const std::vector<Spec>& inputs = example.binding.inputs();
     const bool is_alone = examples.size() == 1 || inputs.empty();
-    const LauncherWriter writer(is_alone ? name : fmt::format("{}_{}", name, name_of(inputs[0].dtype)), example, names,
+    const InstanceWriter writer(is_alone ? name : fmt::format("{}_{}", name, name_of(inputs[0].dtype)), example, names,
                                 args, platform);
-    values["DECLARATIONS"] += writer.declaration();
-    values["DEFINITIONS"] += writer.definition();
-    writer.add_bodies(bodies);
+    values["DECLARATIONS"] += writer.declarations();
+    values["DEFINITIONS"] += writer.definitions();
+    bodies.merge(writer.bodies());
   }
   const SourceFiles templates = embedded_under("device/cuda/templates/");
   SourceFiles files = {{"launch_" + name + ".h", wrapped(filled(templates.at("launch.h.in"), values))},

@@ -1,7 +1,5 @@
 #include "backend/cuda/codegen/kernel_source.h"
 
-#include <utility>
-
 #include "backend/cuda/codegen/stage_source.h"
 #include "support/embedded.h"
 
@@ -13,9 +11,9 @@ constexpr std::string_view kUnitPrefix = "tilefold_kernels";
 void write_heading(std::string_view function, std::string_view parameter, const Launch& launch, TextWriter& out) {
   out.line("static_assert(sizeof({}) == {} * 8);", parameter, launch.word_count());
   // A merge has few blocks, so the compiler need not spill registers to fit more of them on a multiprocessor.
-  out.line("extern \"C\" __global__ void __launch_bounds__({}{}){}", launch.size.threads,
+  out.line("extern \"C\" __global__ void __launch_bounds__({}{}){}", launch.threads,
            launch.function == "merge_groups" ? ", 1" : "",
-           launch.size.cluster > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", launch.size.cluster) : "");
+           launch.cluster > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", launch.cluster) : "");
   out.line("{}(const __grid_constant__ {} arguments) {{", function, parameter);
 }
 
@@ -40,7 +38,7 @@ void write_held(std::string_view function, const Job::Part& part, TextWriter& ou
       stages[i].sureness ? out.line("  if (!{}) return with_scaled_statistics(arguments);", call)
                          : out.line("  {};", call);
     }
-    if (part.launches[0].size.cluster > 1)
+    if (part.launches[0].cluster > 1)
       out.lines("  // No block may end while another reads its shared memory.\n  sync_cluster();");
     out.lines("}\n\n");
   };
@@ -117,8 +115,9 @@ std::string kernels_text(std::string_view prefix, const Job::Part& part, const s
       write_stage(fmt::format("Stage{}", i), kernel.stages[i], kernel.schedules[i], std::span(accesses).subspan(first),
                   writer);
   }
-  for (int64_t written = -1; const Launch& launch : part.launches) {
-    if (std::exchange(written, launch.entry) == launch.entry) continue;
+  for (int64_t written = 0; const Launch& launch : part.launches) {
+    if (launch.entry < written) continue;
+    ++written;
     if (kernel.is_tiled()) {
       write_tiled(function_name(prefix, part, launch), part, writer.out);
     } else if (kernel.is_one_launch()) {

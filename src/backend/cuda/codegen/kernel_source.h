@@ -12,8 +12,9 @@
 namespace tilefold::cuda {
 
 /// How each operand of each stage is reached, given the addresses. By default, every buffer is aligned.
-std::vector<Access> accesses_of(const Job::Part& part,
-                                const std::function<int64_t(const Word&)>& address = &Word::value);
+std::vector<Access> accesses_of(
+    const Job::Part& part,
+    const std::function<int64_t(const Word&)>& address = [](const Word& word) { return word.value.hint(); });
 
 /// The headers that every kernel includes.
 SourceFiles kit_files();

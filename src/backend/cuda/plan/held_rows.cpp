@@ -33,8 +33,8 @@ std::pair<Dims, Dims> row_axes_of(const Kernel& kernel, const Stage& stage) {
   return {rows, along};
 }
 
-Dims picked(const Dims& values, const Dims& first, const Dims& second = {}) {
-  Dims chosen;
+Extents picked(const Extents& values, const Dims& first, const Dims& second = {}) {
+  Extents chosen;
   for (const Dims* axes : {&first, &second}) {
     for (const int64_t axis : *axes) chosen.push_back(values[axis]);
   }
@@ -43,7 +43,7 @@ Dims picked(const Dims& values, const Dims& first, const Dims& second = {}) {
 
 bool may_be_held(const Stage& stage, const Dims& along, std::optional<int64_t> block_length) {
   const auto is_reduced = [&](int64_t axis) { return stage.reduced[axis]; };
-  const int64_t length = checked_product(picked(stage.shape, along));
+  const int64_t length = picked(stage.shape, along).product().hint();
   if (stage.is_empty() || along.empty() || (!stage.is_map() && !std::ranges::all_of(along, is_reduced))) return false;
   return stage.visit([](const MapStage&) { return true; }, [&](const FoldStage&) { return stage.is_commutative(); },
                      [&](const ScanStage& own) {
@@ -59,25 +59,26 @@ struct JointSpace {
   bool add(const Kernel& kernel, const Stage& own, std::optional<int64_t> block_length) {
     const auto [rows, along] = row_axes_of(kernel, own);
     if (operands.empty()) {
-      stage.shape = picked(own.shape, rows, along);
+      stage.set_extents(picked(own.extents(), rows, along));
       for (int64_t axis = rows.size(); axis < stage.shape.size(); ++axis) stage.reduced.set(axis);
     }
-    if (picked(own.shape, rows, along) != stage.shape || !may_be_held(own, along, block_length)) return false;
+    if (picked(own.extents(), rows, along) != stage.extents() || !may_be_held(own, along, block_length)) return false;
     std::vector<Operand>& list = operands.emplace_back(own.operands);
-    for (Operand& operand : list) operand.stride_bytes = picked(operand.stride_bytes, rows, along);
+    for (Operand& operand : list) operand.set_layout(operand.offset(), picked(operand.strides(), rows, along));
     if (own.reads_position()) list.push_back(positions());
     for (Operand operand : list) {
       // It has no memory to be aligned in.
-      if (operand.is_local) operand.stride_bytes = Dims(std::vector<int64_t>(stage.shape.size()));
+      if (operand.is_local) operand.set_layout(operand.offset(), Extents::zeros(stage.shape.size()));
       stage.operands.push_back(std::move(operand));
     }
     return true;
   }
 
   Operand positions() const {
-    Operand index{.buffer = Operand::kIndex, .dtype = DType::Int64, .stride_bytes = stage.shape};
-    for (int64_t axis = stage.shape.size(), stride = 1; axis-- > 0; stride *= stage.shape[axis])
-      index.stride_bytes[axis] = stage.reduced[axis] ? stride : 0;
+    Extents strides = dense_strides(stage.extents());
+    for (int64_t axis = 0; !stage.reduced[axis]; ++axis) strides[axis] = 0;
+    Operand index{.buffer = Operand::kIndex, .dtype = DType::Int64};
+    index.set_layout(0, strides);
     return index;
   }
 
@@ -153,7 +154,7 @@ bool HeldRows::assign_slots(const std::vector<std::vector<Operand>>& operands) {
       const auto same = std::ranges::find_if(origins, [&](Origin x) {
         const Operand& source = source_of(x);
         return x.stage < at && !operand.is_index() && !operand.is_output && source.buffer == operand.buffer &&
-               source.offset_bytes == operand.offset_bytes && source.stride_bytes == operand.stride_bytes;
+               source.offset() == operand.offset() && source.strides() == operand.strides();
       });
       if (same != origins.end()) {
         GpuStage& first = stages_[same->stage];
@@ -215,6 +216,7 @@ GpuSchedule HeldRows::shared_schedule(int64_t threads) const {
   // The vectors up to the end of a step, for the threads that come last.
   const int64_t crew = crew_size(space, schedule.team, schedule.block_threads);
   const auto steps_within = [&](int64_t vectors) {
+    if (space.has_open_length()) return int64_t{0};
     const int64_t steps = has_scans_ ? (vectors - (threads - crew) * schedule.steps) / crew : vectors / threads;
     return std::clamp<int64_t>(steps, 0, schedule.steps);
   };

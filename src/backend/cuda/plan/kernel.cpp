@@ -21,11 +21,16 @@ constexpr int64_t kSpilledBlocksPerCore = 4;
 /// The most shared memory that a kernel may declare for itself.
 constexpr int64_t kMaxStaticBytes = 48 << 10;
 
+bool has_open_extents(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.stages, [](const auto& stage) { return has_symbols(*stage); });
+}
+
 GpuKernel streaming(const Kernel& kernel, const Platform& platform, std::optional<int64_t> block_length,
-                    Advisor& advisor) {
+                    Advisor& advisor, bool is_unbounded = false) {
   GpuKernel plan;
   for (const auto& source : kernel.stages) {
-    const GpuStage& stage = plan.stages.emplace_back(source);
+    GpuStage& stage = plan.stages.emplace_back(source);
+    stage.is_unbounded = is_unbounded;
     const auto search = [&](const Advice& advice) { return schedule_grid(stage, platform, advice); };
     plan.schedules.push_back(stage.has_results ? advisor.tile(*source, platform, block_length, search) : GpuSchedule());
     plan.nanoseconds += plan.schedules.back().nanoseconds;
@@ -130,6 +135,8 @@ GpuKernel plan_without_registers(const Program& program, const Kernel& kernel, c
   const bool has_body = kernel.first_custom() != nullptr;
   GpuKernel best = has_body ? GpuKernel() : streaming(kernel, platform, block_length, advisor);
   if (kernel.stages.size() == 1 && !has_body) return best;
+  // A tile's memory is laid out for its extents.
+  if (has_open_extents(kernel)) return best;
   if (std::ranges::any_of(kernel.stages, [](const auto& stage) { return stage->template is<SortStage>(); })) {
     if (has_body)
       fail<ValueError>("on a GPU, {} cannot share a kernel with a sort; fuse the two apart",
@@ -161,7 +168,11 @@ GpuKernel plan_without_registers(const Program& program, const Kernel& kernel, c
 }  // namespace
 
 GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Platform& platform,
-                          std::optional<int64_t> block_length, Advisor& advisor) {
+                          std::optional<int64_t> block_length, Advisor& advisor, bool is_unbounded) {
+  if (has_open_extents(kernel)) {
+    if (kernel.first_custom() != nullptr) throw ValueError("a custom operation has no open extents on a GPU");
+    if (is_unbounded) return streaming(kernel, platform, block_length, advisor, is_unbounded);
+  }
   const Platform rest = with_room_for_bodies(platform, kernel);
   const std::optional<HeldRows> rows = HeldRows::of(kernel, platform, block_length);
   // The forms are compared by their estimates alone, so that tuning times only the one that runs.

@@ -57,7 +57,8 @@ struct GpuKernel {
   std::map<int64_t, int64_t> local_offsets;  ///< By buffer.
 };
 
+/// `is_unbounded` is as in GpuStage. A kernel with open extents then streams.
 GpuKernel plan_gpu_kernel(const Program& program, const Kernel& kernel, const Platform& platform,
-                          std::optional<int64_t> block_length, Advisor& advisor);
+                          std::optional<int64_t> block_length, Advisor& advisor, bool is_unbounded);
 
 }  // namespace tilefold

@@ -56,7 +56,9 @@ GpuKernel with_plain_form_first(GpuKernel planned, const Program& program, const
                                 const Platform& platform) {
   if (planned.residency != Residency::Held || !planned.stages[0].runs_along_rows) return planned;
   const Program plain = plain_program(program, formula);
-  if (plain.kernels.size() != 1 || fold_count(plain.kernels[0]) >= fold_count(program.kernels[0])) return planned;
+  if (plain.kernels.size() != 1 || plain.extents != program.extents ||
+      fold_count(plain.kernels[0]) >= fold_count(program.kernels[0]))
+    return planned;
   const std::optional<HeldRows> plain_rows = HeldRows::of(plain.kernels[0], platform, {});
   const std::optional<HeldRows> scaled_rows = HeldRows::of(program.kernels[0], platform, {});
   if (!plain_rows || !scaled_rows) return planned;

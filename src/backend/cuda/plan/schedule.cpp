@@ -71,6 +71,13 @@ class GpuStageModel {
     return schedule;
   }
 
+  /// Gives a fold whose rows have any length the groups that very long ones need.
+  void allow_for_groups(GpuSchedule& schedule) const {
+    schedule.group_steps = schedule.team * schedule.steps * kMaxFoldLeaves / 4;
+    schedule.groups = 4 * kGpuWarp;
+    add_merge(schedule);
+  }
+
  private:
   enum Slot : uint8_t { Team, Share };
 
@@ -186,7 +193,8 @@ class GpuStageModel {
     const int64_t width = std::min(kGpuLineBytes / kGpuVectorBytes, ceil_power_of_two(gpu_.kept_points()));
     const int64_t max_team = ceil_power_of_two(ceil_div(gpu_.reduced_points(), gpu_.cross_steps));
     GpuSchedule schedule{.team = std::min(kGpuThreads / width, max_team), .steps = gpu_.cross_steps};
-    schedule.groups = ceil_div(gpu_.reduced_points(), schedule.team * schedule.steps);
+    schedule.group_steps = schedule.team * schedule.steps;
+    schedule.groups = ceil_div(gpu_.reduced_points(), schedule.group_steps);
     schedule.blocks = ceil_div(gpu_.kept_points(), kGpuThreads / schedule.team) * schedule.groups;
     schedule.work = vectors_work(schedule.steps);
     schedule.work.bytes = global_bytes_ / static_cast<double>(schedule.blocks);
@@ -203,7 +211,7 @@ class GpuStageModel {
     schedule.group_steps =
         block * std::clamp<int64_t>(scanner().longest_interval / block / gpu_.lanes, 1, kMaxScanBlocks);
     schedule.scratch_bytes += record_bytes;
-    schedule.partial_bytes = kGpuVectorBytes + checked_mul(gpu_.kept_points() * schedule.groups, record_bytes);
+    schedule.record_bytes = record_bytes;
     schedule.work.latency += 3 * kGlobalLoadNanoseconds;
   }
 
@@ -245,13 +253,12 @@ class GpuStageModel {
     schedule.merge_team = team;
     schedule.merge_blocks = ceil_div(gpu_.kept_points(), kGpuThreads / team);
     schedule.merge_scratch_bytes = stage_.has_folds() ? scratch_bytes(team) : kGpuThreads * state_bytes_;
-    schedule.partial_bytes =
-        checked_mul(gpu_.kept_points() * gpu_.tracks(), checked_mul(schedule.groups, record_bytes));
+    schedule.record_bytes = gpu_.tracks() * record_bytes;
 
     BlockWork work = BlockWork{kGlobalLoadNanoseconds / 2, static_cast<double>(costs_.merge + 8)}.times(
         ceil_div(schedule.groups, team) * gpu_.tracks());
     work += exchange_work(team, 1);
-    work.bytes = 2 * static_cast<double>(schedule.partial_bytes) / static_cast<double>(schedule.merge_blocks);
+    work.bytes = 2 * static_cast<double>(schedule.partial_bytes(gpu_)) / static_cast<double>(schedule.merge_blocks);
     if (stage_.has_scan()) {
       work.latency += static_cast<double>(schedule.groups * gpu_.tracks() * (costs_.leaf + 2)) * kDependentNanoseconds;
       // The totals read the elements once more.
@@ -322,7 +329,10 @@ StageCosts::StageCosts(const Stage& stage) : element(stage.main_sweep().body.cos
 GpuSchedule schedule_grid(const GpuStage& stage, const Platform& platform, const Advice& advice) {
   if (stage.stage->is<ScatterStage>()) return schedule_scatter(stage, platform);
   if (stage.stage->is<SortStage>()) return schedule_sort(stage, platform);
-  return best_schedule(GpuStageModel(stage, platform, advice.block_length, false), advice);
+  const GpuStageModel model(stage, platform, advice.block_length, false);
+  GpuSchedule schedule = best_schedule(model, advice);
+  if (stage.stage->has_folds() && stage.has_open_length() && !schedule.is_group()) model.allow_for_groups(schedule);
+  return schedule;
 }
 
 GpuSchedule schedule_block(const GpuStage& stage, const Platform& platform, std::optional<int64_t> block_length) {

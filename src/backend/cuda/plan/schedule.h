@@ -20,6 +20,13 @@ namespace tilefold {
 /// How the threads of a GPU share a stage.
 struct GpuSchedule {
   bool is_group() const { return groups > 1; }
+  /// The workspace of the records. A chain's begin with a counter.
+  int64_t partial_bytes(const GpuStage& stage) const {
+    return counter_bytes() + checked_mul(checked_mul(stage.kept_points(), groups), record_bytes);
+  }
+  int64_t counter_bytes() const { return is_chained ? kGpuVectorBytes : 0; }
+  /// The vectors of a row in one group, or in one block of a chain.
+  int64_t group_length() const { return is_chained ? team * steps : group_steps; }
 
   int64_t block_threads = kGpuThreads;
   int64_t cluster = 1;  ///< The blocks that share a row, each with a team.
@@ -33,10 +40,11 @@ struct GpuSchedule {
   int64_t merge_team = 1;
   int64_t merge_blocks = 0;
   int64_t merge_scratch_bytes = 0;
-  int64_t partial_bytes = 0;
+  int64_t record_bytes = 0;  ///< Of the workspace, for each group of each row.
   /// A scan's groups are single blocks, which hand their carries on within one launch. `group_steps` is then the length
   /// of a run of them (device/cuda/kit/chain.h).
   bool is_chained = false;
+  bool is_selection = false;  ///< A sort stage searches for its keys (device/cuda/kit/select.h), and sorts nothing.
 
   /// For a stage whose rows are held in registers.
   struct Held {
@@ -48,7 +56,7 @@ struct GpuSchedule {
   };
   std::optional<Held> held = {};
 
-  /// A number, or an offset among the partial states.
+  /// A number, or an offset in the workspace, in bytes for each row.
   struct Detail {
     int64_t value = 0;
     bool is_address = false;
@@ -56,7 +64,9 @@ struct GpuSchedule {
   /// One launch of a scatter or a sort.
   struct Pass {
     const char* function = "";
-    int64_t blocks = 0;
+    int64_t items_per_row = 0;  ///< The threads, or the runs, that each row needs.
+    int64_t items_per_block = kGpuThreads;
+    bool is_per_group = false;  ///< Each group of a row needs as many.
     int64_t shared_bytes = 0;
     std::array<Detail, 4> details = {};
   };

@@ -5,6 +5,7 @@
 
 #include "kernel/problem.h"
 #include "support/arithmetic.h"
+#include "support/fail.h"
 #include "support/sequence.h"
 
 namespace tilefold {
@@ -55,6 +56,7 @@ GpuStage GpuStage::with_stage(std::shared_ptr<const Stage> other, std::vector<in
   for (std::vector<Axis>* axes : {&part.kept, &part.reduced, &part.tiles}) {
     for (Axis& axis : *axes) pick(axis.stride_bytes);
   }
+  for (auto& entry : part.open_axes_) pick(entry.second.strides);
   part.choose_accesses();
   return part;
 }
@@ -76,6 +78,7 @@ void GpuStage::make_axes_canonical(const Space& space) {
   if (!slots.empty())
     has_results = checked_product(stage->outputs_shape()) > 0 || (stage->is<ScatterStage>() && !stage->is_empty());
   sort_axes();
+  if (has_symbols(*stage)) find_open_axes(space);
   if (layout.emptiness == Emptiness::EmptyR) {
     kept = layout.output_axes;
     for (Axis& axis : kept) axis.stride_bytes.resize(operands.size());
@@ -84,6 +87,55 @@ void GpuStage::make_axes_canonical(const Space& space) {
   }
   if (stage->is_map() && stage->reduced.none() && chunk_ == 0 && has_results) find_cross_axis();
   if (slots.empty()) choose_lanes();
+}
+
+void GpuStage::find_open_axes(const Space& space) {
+  if (layout.emptiness != Emptiness::None) throw ValueError("an empty stage has no open extents");
+  const Extents shape = stage->extents();
+  // A stride that is 0 in the space belongs to the other sweep.
+  const auto open_axis = [&](int64_t source, const std::vector<int64_t>& hints) {
+    OpenAxis axis{shape[source], {}};
+    for (size_t i = 0; i < stage->operands.size(); ++i)
+      axis.strides.push_back(hints[i] == 0 ? 0 : operands[i].stride(source));
+    Extent position = 1;
+    for (const int64_t later : list_of(stage->reduced >> (source + 1))) position *= shape[source + 1 + later];
+    if (space.tracks_position) axis.strides.push_back(hints.back() == 0 ? 0 : position);
+    return axis;
+  };
+  const Dims order =
+      sweep_order(space.shape, space.element_strides, space.keeps_reduced_order ? space.reduced : AxisSet());
+  for (const Axis& axis : concat(kept, reduced)) {
+    if (axis.source < 0) continue;
+    OpenAxis& merged = open_axes_[axis.source] = open_axis(axis.source, axis.stride_bytes);
+    for (const auto* next = std::ranges::find(order, axis.source) + 1; merged.extent.hint() < axis.extent; ++next) {
+      if (space.shape[*next] == 1) continue;
+      const OpenAxis inner = open_axis(*next, axis.stride_bytes);
+      const auto spans = [&](const Extent& outer, const Extent& own) { return outer == own * inner.extent; };
+      if (!std::ranges::equal(merged.strides, inner.strides, spans))
+        throw ValueError("two axes follow on from each other only for some extents");
+      merged = {merged.extent * inner.extent, inner.strides};
+    }
+  }
+  for (Axis& axis : slots) {
+    if (axis.source < 0) continue;
+    // The slots lie along a reduced axis, so they need keys of their own.
+    OpenAxis own{axis.extent, open_axis(axis.source, axis.stride_bytes).strides};
+    open_axes_[axis.source += shape.size()] = std::move(own);
+  }
+}
+
+Extent GpuStage::extent_of(const Axis& axis) const {
+  const auto open = open_axes_.find(axis.source);
+  return open == open_axes_.end() ? axis.extent : open->second.extent;
+}
+
+Extent GpuStage::stride_of(const Axis& axis, int64_t operand) const {
+  const auto open = open_axes_.find(axis.source);
+  return open == open_axes_.end() ? axis.stride_bytes[operand] : open->second.strides[operand];
+}
+
+bool GpuStage::has_open_length() const {
+  return !std::ranges::all_of(reduced, [&](const Axis& axis) { return extent_of(axis).is_number(); });
 }
 
 bool GpuStage::is_dense_along(const Axis& axis, int64_t operand) const {
@@ -142,7 +194,8 @@ Space GpuStage::space_for(int64_t chunk) {
 void GpuStage::find_slots(Space& space) {
   const bool has_levels = stage->is<SortStage>();
   const Dims folded = list_of(AxisSet(stage->reduced).set(0, stage->reduced[0] && !has_levels));
-  slots = {{has_levels ? std::exchange(space.shape[0], 1) : 1}, {stage->outputs_shape()[folded[0]]}};
+  slots = {{.extent = has_levels ? std::exchange(space.shape[0], 1) : 1, .source = has_levels ? 0 : -1},
+           {.extent = stage->outputs_shape()[folded[0]], .source = folded[0]}};
   for (int64_t i = 0; i < std::ssize(operands); ++i) {
     Dims& strides = space.element_strides[i];
     slots[0].stride_bytes.push_back(has_levels ? strides[0] : 0);
@@ -198,6 +251,10 @@ void GpuStage::peel(int64_t lead) {
   for (std::vector<Axis>* axes : {&kept, &reduced, &tiles}) {
     for (Axis& axis : *axes) axis.stride_bytes.push_back(axis.stride_bytes[lead] / bytes_of(operands[lead].dtype));
   }
+  for (auto& entry : open_axes_) {
+    std::vector<Extent>& strides = entry.second.strides;
+    strides.push_back(strides[lead] / bytes_of(operands[lead].dtype));
+  }
   operands.push_back({Operand::kIndex, DType::Int64});
 }
 
@@ -222,9 +279,7 @@ bool GpuStage::is_ragged() const {
 }
 
 bool GpuStage::needs_wide_indices() const {
-  // Loops may step past their ends by as much again.
-  constexpr int64_t kMaxNarrowPoints = int64_t{1} << 30;
-  constexpr double kMaxNarrowBytes = 0x1p31 - 2 * kGpuVectorBytes;
+  if (is_unbounded) return true;
   if (std::max({kept_points(), reduced_points(), points_of(tiles), slot_points(), vector_axis().extent}) >
       kMaxNarrowPoints)
     return true;
@@ -232,7 +287,7 @@ bool GpuStage::needs_wide_indices() const {
     double reach = 0;
     for (const Axis& axis : concat(kept, reduced, tiles, slots))
       reach += std::abs(static_cast<double>(axis.stride_bytes[i])) * static_cast<double>(axis.extent - 1);
-    if (reach > kMaxNarrowBytes) return true;
+    if (reach > static_cast<double>(kMaxNarrowBytes)) return true;
   }
   return false;
 }
@@ -288,6 +343,11 @@ Access GpuStage::access(int64_t operand, int64_t address) const {
 
 std::vector<DType> GpuStage::state_dtypes() const {
   return stage->has_scan() ? stage->scan().scanner.monoid.dtypes() : stage->state_dtypes();
+}
+
+bool has_symbols(const Stage& stage) {
+  const auto is_open = [](const Operand& x) { return x.symbolic_offset || !x.symbolic_strides.empty(); };
+  return !stage.symbolic_shape.empty() || std::ranges::any_of(stage.operands, is_open);
 }
 
 int64_t struct_bytes(const std::vector<DType>& dtypes) {

@@ -26,6 +26,10 @@ inline constexpr int64_t kGpuMaxCluster = 8;
 /// The widest load.
 inline constexpr int64_t kGpuVectorBytes = 16;
 
+// The limits of 32-bit indices and offsets. Loops may step past their ends by as much again.
+inline constexpr int64_t kMaxNarrowPoints = int64_t{1} << 30;
+inline constexpr int64_t kMaxNarrowBytes = (int64_t{1} << 31) - 2 * kGpuVectorBytes;
+
 /// How a thread loads or stores the lanes of an operand.
 enum class Access : uint8_t { Dense, Reversed, Same, Strided, Crosswise, Bytes, Swapped, Index };
 
@@ -46,6 +50,12 @@ struct GpuStage {
   void limit_tracks(int64_t state_bytes);
 
   const Axis& vector_axis() const { return (runs_along_rows ? reduced : kept).back(); }
+  // These have the symbols of an emitted launcher's open extents. All else follows from their hints.
+  Extent extent_of(const Axis& axis) const;
+  Extent stride_of(const Axis& axis, int64_t operand) const;
+  /// Whether each call chooses the length of the rows.
+  bool has_open_length() const;
+
   /// The axis's length: in vectors for the vector axis, and in elements for any other.
   int64_t steps_along(const Axis& axis) const;
   int64_t kept_points() const { return points_of(kept); }
@@ -91,8 +101,16 @@ struct GpuStage {
   /// In a plain form (plain_first.h): the result of the sweep over outputs that says the row's statistics are right.
   std::optional<int64_t> sureness;
   std::map<int64_t, Holding> holdings;  ///< By operand.
+  bool is_unbounded = false;            ///< Its open extents may be of any size.
 
  private:
+  struct OpenAxis {
+    Extent extent;
+    std::vector<Extent> strides;
+  };
+
+  /// Throws a ValueError if axes were merged that follow on from each other only for the hints.
+  void find_open_axes(const Space& space);
   Space space_for(int64_t chunk);
   /// For a custom stage, all of whose axes count as kept.
   void keep_own_axes(const Dims& extents);
@@ -116,7 +134,10 @@ struct GpuStage {
   int64_t chunk_ = 0;
   int64_t last_chunk_ = 0;
   std::vector<Access> best_access_;
+  std::map<int64_t, OpenAxis> open_axes_;  ///< By `Axis::source`. Empty if the stage has no symbols.
 };
+
+bool has_symbols(const Stage& stage);
 
 /// The size of a C struct with one field of each dtype.
 int64_t struct_bytes(const std::vector<DType>& dtypes);
