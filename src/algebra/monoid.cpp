@@ -157,10 +157,8 @@ Monoid moments_monoid(DType dtype) { return make_monoid(std::vector(4, Number{dt
 Monoid float32_moments_monoid() {
   return make_monoid(std::vector(3, Number{DType::Float64, 0}), [](const Values& a, const Values& b) {
     const Value count = a[0] + b[0];
-    // The share scales only a deviation, so float32's digits will do, and its division is three times as quick.
-    const Value share = cast(b[0], DType::Float32) / at_least(cast(count, DType::Float32), 1);
     const Value gap = b[1] - a[1];
-    const Value shift = gap * cast(share, DType::Float64);
+    const Value shift = gap * (b[0] / at_least(count, 1));
     return Values{count, a[1] + shift, fma(shift * a[0], gap, a[2] + b[2])};
   });
 }

@@ -123,6 +123,16 @@ def check_launchers(path, rng, to_device, to_host, address, captured=None):
             error = launch(*(ctypes.c_void_p(address(a) + shift) for a in arrays), ctypes.c_double(0.5), stream)
             return error, list(map(to_host, arrays[2:]))
 
+        # Two rows of the three, in arrays of their own.
+        with fold.options(backend="interp"):
+            fewer = list(fold.fuse(statistics)(x[:2], weight, 0.5).values())
+        arrays = list(map(to_device, [x[:2], weight, *(np.zeros(y.shape, y.dtype) for y in fewer)]))
+        launch_open = getattr(library, f"launch_statistics_{dtype}_open")
+        extents = ctypes.c_int64(2), ctypes.c_int64(128)
+        assert launch_open(*(ctypes.c_void_p(address(a)) for a in arrays), *extents, ctypes.c_double(0.5), None) == 0
+        for result, right in zip(arrays[2:], fewer, strict=True):
+            assert_matches(to_host(result), right)
+
         error, results = run(x)
         assert error is None
         for result, right in zip(results, expected, strict=True):

@@ -137,3 +137,11 @@ def test_positions_over_two_axes_and_bad_extents(rng, tmp_path):
 )
 def test_the_header_says_which_extents_are_open(tmp_path, formula, shapes):
     assert Launcher(formula, [fold.spec((8, 8), "float32")], tmp_path).shapes == shapes
+
+
+def test_many_axes_of_one_element(tmp_path):
+    def formula(x, labels):
+        return fold.group_sum(x, labels, axis=-1, num_groups=1000)
+
+    examples = fold.spec((1,) * 10 + (100,), "float32"), fold.spec(100, "int64")
+    assert Launcher(formula, examples, tmp_path).shapes[0].startswith("(n0, n1, n2")

@@ -92,6 +92,24 @@ def test_a_float32_deviation_keeps_its_digits(rng, kind, columns):
     assert_allclose(fold.group_std(x, labels, axis=0), right, rtol=np.finfo(np.float32).eps)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_an_infinity_anywhere_in_a_group_makes_its_spread_nan(dtype):
+    x = np.array([1, inf, inf, 1, 1, -inf, inf, 1, 3], dtype)
+    labels = np.array([0, 0, 1, 1, 2, 2, 3, 4, 4])
+    assert_array_equal(fold.group_var(x, labels), [nan, nan, nan, nan, 1])
+    assert_array_equal(fold.group_std(x, labels), [nan, nan, nan, nan, 1])
+
+
+@pytest.mark.not_on("interp", reason="too long")
+def test_a_lone_outlier_in_one_part_costs_no_digits_in_the_next():
+    x = np.repeat(np.float32([1000, 0, 4]), 2**20)
+    labels = np.zeros(x.size, np.int8)
+    labels[1 : 2**20] = -1
+    labels[2**20 + 5000 : 2**21] = labels[2**21 + 5001 :] = -1
+    right = x[labels == 0].astype(np.float64).var()
+    assert_allclose(fold.group_var(x, labels), [right], rtol=np.finfo(np.float32).eps / 2)
+
+
 @pytest.mark.not_on("interp", reason="too long")
 def test_a_million_groups(rng):
     labels = rng.integers(0, 10**6, 3 * 10**6)

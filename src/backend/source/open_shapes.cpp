@@ -94,6 +94,9 @@ class Opener {
   } catch (const ValueError&) {
     // The shapes do not fit together with these hints, so they do not for all values.
     return std::nullopt;
+  } catch (const MemoryError&) {
+    // The hints are far larger than the example.
+    return std::nullopt;
   }
 
   const Graph& graph_;

@@ -29,7 +29,7 @@ using HintChooser = std::function<std::vector<int64_t>(const std::vector<OpenExt
 
 /// Binds a graph with as many extents open as possible. Input axes that must be equal share a symbol. An extent keeps
 /// the example's value if the graph holds only for some values, as when a slice, an index or a guard depends on it, or
-/// if `plan` throws a ValueError. The last binding that `plan` accepts is the one returned.
+/// if `plan` throws a ValueError or a MemoryError. The last binding that `plan` accepts is the one returned.
 ///
 /// For `(x * w)[1:].sum(1)`, with the examples x (6, 50) and w (50,), the inputs become (6, n0) and (n0,), and x is
 /// read from offset `n0`.

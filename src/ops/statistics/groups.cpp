@@ -184,16 +184,14 @@ class OverGroups final : public Domain {
   /// Each group's count, and the sum of its squared deviations.
   Terms count_and_squares(const Observations& seen) const {
     const Term values = seen.values({kWide, 0});
-    Terms moments;
-    if (seen.has_narrow_mean()) {
-      moments = fold(seen.array(), monoid_reducer("moments", float32_moments_monoid()),
-                     {seen.ones(kWide), values, graph().constant(Number::from_double(kWide, -0.0))});
-    } else {
-      const Term rests = seen.has_long_digits() ? seen.rests() : graph().constant({kWide, 0});
-      const Term squares = graph().inlined_map({values}, [](const Values& v) { return v[0] - v[0]; });
-      moments = fold(seen.array(), monoid_reducer("moments", moments_monoid(kWide)),
-                     {seen.ones(kWide), values, rests, squares});
-    }
+    // It is NaN for an infinity.
+    const Term squares = graph().inlined_map({values}, [](const Values& v) { return v[0] - v[0]; });
+    Terms elements = {seen.ones(kWide), values};
+    if (!seen.has_narrow_mean())
+      elements.push_back(seen.has_long_digits() ? seen.rests() : graph().constant({kWide, 0}));
+    elements.push_back(squares);
+    const Monoid monoid = seen.has_narrow_mean() ? float32_moments_monoid() : moments_monoid(kWide);
+    const Terms moments = fold(seen.array(), monoid_reducer("moments", monoid), elements);
     return {moments.front(), moments.back()};
   }
 
