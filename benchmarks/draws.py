@@ -1,4 +1,4 @@
-"""Seeded random cases, so that no threshold is fitted to a list. Tune on draw 1, and judge on draw 2."""
+"""Seeded random cases, so that no threshold is fitted to a list. Tune on some seeds, and judge on another."""
 
 import random
 
