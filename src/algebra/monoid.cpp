@@ -154,13 +154,4 @@ Monoid compensated_sum_monoid(DType dtype) {
 
 Monoid moments_monoid(DType dtype) { return make_monoid(std::vector(4, Number{dtype, 0}), merge_moments); }
 
-Monoid float32_moments_monoid() {
-  return make_monoid(std::vector(3, Number{DType::Float64, 0}), [](const Values& a, const Values& b) {
-    const Value count = a[0] + b[0];
-    const Value gap = b[1] - a[1];
-    const Value shift = gap * (b[0] / at_least(count, 1));
-    return Values{count, a[1] + shift, fma(shift * a[0], gap, a[2] + b[2])};
-  });
-}
-
 }  // namespace tilefold

@@ -61,7 +61,4 @@ Monoid compensated_sum_monoid(DType dtype);
 /// The state is (count, mean, rounding error of the mean, sum of squared deviations).
 Monoid moments_monoid(DType dtype);
 
-/// (count, mean, squared deviations) of float32 elements, in float64. That mean has digits enough without its error.
-Monoid float32_moments_monoid();
-
 }  // namespace tilefold

@@ -312,7 +312,7 @@ int64_t Launch::word_count() const {
 }
 
 Size steps_along(const GpuStage& stage, const Axis& axis) {
-  const Size extent(stage.extent_of(axis));
+  Size extent(stage.extent_of(axis));
   if (extent.is_known()) return stage.steps_along(axis);
   if (&axis != &stage.vector_axis()) return extent;
   return stage.is_peeled() ? divided_up(extent + (stage.lanes - 1), stage.lanes) * at_most_one(extent)

@@ -72,11 +72,16 @@ class OverGroups final : public Domain {
 
   Term spread(Term x, bool takes_root) override {
     const Observations seen = observed(x);
-    return seen.steps().last(Hazard::Squares, concat(count_and_squares(seen), Terms{ddof_}), [&](const Values& v) {
-      const Value freedom = v[0] - v[2];
+    const Term values = seen.values({kWide, 0});
+    const Term rests = seen.has_long_digits() ? seen.rests() : graph().constant({kWide, 0});
+    const Terms moments = fold(
+        x, monoid_reducer("moments", moments_monoid(kWide)),
+        {seen.ones(kWide), values, rests, graph().inlined_map({values}, [](const Values& v) { return v[0] - v[0]; })});
+    return seen.steps().last(Hazard::Squares, {moments[0], moments[3], ddof_}, [&](const Values& v) {
+      const Value variance = v[1] / (v[0] - v[2]);
       const Value is_defined = (v[0] > v[2]) & (v[0] > 0);
-      return Values{select(is_defined, seen.spread(v[1], freedom, takes_root), freedom.like(kNaN)),
-                    select(is_defined, v[1] / freedom, freedom.like(1))};
+      return Values{select(is_defined, takes_root ? sqrt(variance) : variance, variance.like(kNaN)),
+                    select(is_defined, variance, variance.like(1))};
     });
   }
 
@@ -179,20 +184,6 @@ class OverGroups final : public Domain {
     const Term values = seen.values({kWide, 0});
     if (bytes_of(seen.array().dtype) < 8) return {total(seen.array(), values)};
     return fold(seen.array(), monoid_reducer("sum", compensated_sum_monoid(kWide)), {values, seen.rests()});
-  }
-
-  /// Each group's count, and the sum of its squared deviations.
-  Terms count_and_squares(const Observations& seen) const {
-    const Term values = seen.values({kWide, 0});
-    // It is NaN for an infinity.
-    const Term squares = graph().inlined_map({values}, [](const Values& v) { return v[0] - v[0]; });
-    Terms elements = {seen.ones(kWide), values};
-    if (!seen.has_narrow_mean())
-      elements.push_back(seen.has_long_digits() ? seen.rests() : graph().constant({kWide, 0}));
-    elements.push_back(squares);
-    const Monoid monoid = seen.has_narrow_mean() ? float32_moments_monoid() : moments_monoid(kWide);
-    const Terms moments = fold(seen.array(), monoid_reducer("moments", monoid), elements);
-    return {moments.front(), moments.back()};
   }
 
   ReduceNode node_;

@@ -2,7 +2,6 @@
 
 #include "scalar/float_pairs.h"
 #include "scalar/promotion.h"
-#include "scalar/roots.h"
 #include "scalar/sort_keys.h"
 
 namespace tilefold {
@@ -32,13 +31,6 @@ Term Observations::values(Number otherwise) const {
 }
 
 bool Observations::has_long_digits() const { return is_integer(x_.dtype) && bytes_of(x_.dtype) == 8; }
-
-bool Observations::has_narrow_mean() const { return mean_dtype(x_.dtype) != kWide; }
-
-Value Observations::spread(Value squares, Value divisor, bool takes_root) const {
-  if (!takes_root) return squares / divisor;
-  return has_narrow_mean() ? maths::rough_root_of_ratio(squares, divisor) : sqrt(squares / divisor);
-}
 
 Term Observations::rests() const {
   const Number nothing = Number::from_double(kWide, -0.0);

@@ -25,10 +25,6 @@ class Observations {
   Term values(Number otherwise) const;
   /// Whether they are 64-bit integers, which lose digits as float64.
   bool has_long_digits() const;
-  /// Whether their mean is a float32 or a half, so that its digits are few beside those of float64.
-  bool has_narrow_mean() const;
-  /// Their variance or standard deviation, from the float64 sum of squared deviations and its positive divisor.
-  Value spread(Value squares, Value divisor, bool takes_root) const;
   /// What `values` in float64 loses of each. Negative zero for the other elements, and for other dtypes.
   Term rests() const;
   /// Each one's row-major position along these axes, times `sign`. It is the highest int64 for the other elements.

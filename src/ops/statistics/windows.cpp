@@ -11,6 +11,7 @@
 #include "ops/statistics/summary_call.h"
 #include "ops/views.h"
 #include "scalar/float_pairs.h"
+#include "scalar/roots.h"
 #include "support/fail.h"
 #include "tilefold/building.h"
 #include "tilefold/series.h"
@@ -80,9 +81,12 @@ class OverWindows final : public Domain {
     return seen.steps().last(Hazard::Squares, {state[0], state[2], state[3], ddof_}, [&](const Values& v) {
       const Value freedom = v[0] - v[3];
       const Value squares = at_least(fma(v[2], v[0], -(v[1] * v[1])), 0);
+      const Value variance = squares / (v[0] * freedom);
+      Value spread = variance;
+      if (takes_root)
+        spread = held_dtype(seen) == kWide ? sqrt(variance) : maths::rough_root_of_ratio(squares, v[0] * freedom);
       const Value is_defined = freedom > 0;
-      return Values{select(is_defined, seen.spread(squares, v[0] * freedom, takes_root), freedom.like(kNaN)),
-                    select(is_defined, squares / (v[0] * freedom), freedom.like(1))};
+      return Values{select(is_defined, spread, variance.like(kNaN)), select(is_defined, variance, variance.like(1))};
     });
   }
 

@@ -110,6 +110,7 @@ class InstanceWriter {
   /// Gives nothing if the example's extents are a special case, in which a plan would rely on two being equal.
   std::optional<LauncherPlan> plan_near_example() const try {
     std::vector<int64_t> hints;
+    hints.reserve(open_.extents.size());
     for (const OpenExtent& extent : open_.extents) hints.push_back(std::max<int64_t>(extent.example, 2));
     return LauncherPlan(graph_, with_hints(graph_, open_.binding, hints), platform_);
   } catch (const ValueError&) {

@@ -11,10 +11,11 @@
 
 namespace tilefold::cuda {
 
+/// An address within its buffer, or within the workspace.
+inline int64_t offset_of(const Word& word) { return word.value.hint(); }
+
 /// How each operand of each stage is reached, given the addresses. By default, every buffer is aligned.
-std::vector<Access> accesses_of(
-    const Job::Part& part,
-    const std::function<int64_t(const Word&)>& address = [](const Word& word) { return word.value.hint(); });
+std::vector<Access> accesses_of(const Job::Part& part, const std::function<int64_t(const Word&)>& address = offset_of);
 
 /// The headers that every kernel includes.
 SourceFiles kit_files();

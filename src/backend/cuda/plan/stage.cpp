@@ -89,19 +89,20 @@ void GpuStage::make_axes_canonical(const Space& space) {
   if (slots.empty()) choose_lanes();
 }
 
+GpuStage::OpenAxis GpuStage::open_axis(int64_t source, const std::vector<int64_t>& hints) const {
+  const Extents shape = stage->extents();
+  OpenAxis axis{shape[source], {}};
+  // A stride that is 0 in the space belongs to the other sweep.
+  for (size_t i = 0; i < stage->operands.size(); ++i)
+    axis.strides.push_back(hints[i] == 0 ? 0 : operands[i].stride(source));
+  Extent position = 1;
+  for (const int64_t later : list_of(stage->reduced >> (source + 1))) position *= shape[source + 1 + later];
+  if (stage->reads_position()) axis.strides.push_back(hints.back() == 0 ? 0 : position);
+  return axis;
+}
+
 void GpuStage::find_open_axes(const Space& space) {
   if (layout.emptiness != Emptiness::None) throw ValueError("an empty stage has no open extents");
-  const Extents shape = stage->extents();
-  // A stride that is 0 in the space belongs to the other sweep.
-  const auto open_axis = [&](int64_t source, const std::vector<int64_t>& hints) {
-    OpenAxis axis{shape[source], {}};
-    for (size_t i = 0; i < stage->operands.size(); ++i)
-      axis.strides.push_back(hints[i] == 0 ? 0 : operands[i].stride(source));
-    Extent position = 1;
-    for (const int64_t later : list_of(stage->reduced >> (source + 1))) position *= shape[source + 1 + later];
-    if (space.tracks_position) axis.strides.push_back(hints.back() == 0 ? 0 : position);
-    return axis;
-  };
   const Dims order =
       sweep_order(space.shape, space.element_strides, space.keeps_reduced_order ? space.reduced : AxisSet());
   for (const Axis& axis : concat(kept, reduced)) {
@@ -120,7 +121,7 @@ void GpuStage::find_open_axes(const Space& space) {
     if (axis.source < 0) continue;
     // The slots lie along a reduced axis, so they need keys of their own.
     OpenAxis own{axis.extent, open_axis(axis.source, axis.stride_bytes).strides};
-    open_axes_[axis.source += shape.size()] = std::move(own);
+    open_axes_[axis.source += stage->shape.size()] = std::move(own);
   }
 }
 

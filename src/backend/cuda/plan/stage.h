@@ -109,6 +109,8 @@ struct GpuStage {
     std::vector<Extent> strides;
   };
 
+  /// One of the stage's own axes. `hints` are the strides of the canonical axis that it is part of.
+  OpenAxis open_axis(int64_t source, const std::vector<int64_t>& hints) const;
   /// Throws a ValueError if axes were merged that follow on from each other only for the hints.
   void find_open_axes(const Space& space);
   Space space_for(int64_t chunk);
