@@ -24,7 +24,7 @@ Value cbrt(Value x) {
 /// It is a * (a * b)^(-1/2). Halving the exponent's bits guesses that power within 3.5%, and the binomial series of
 /// (1 - error)^(-1/2) corrects the guess.
 Value rough_root_of_ratio(Value a, Value b) {
-  constexpr uint64_t kGuessBits = 0x5FE6'EB50'C7B5'37A9;  // Robertson, 2012.
+  constexpr uint64_t kGuessBits = 0x5FE6'EB50'C7B5'37A9;  // About 1.5 times the bits of 1.0.
   constexpr std::array kSeries = {1.0, 1.0 / 2, 3.0 / 8, 5.0 / 16, 35.0 / 128, 63.0 / 256, 231.0 / 1024};
   const Value both = a * b;
   const Value guess = bitcast(a.builder->constant({DType::UInt64, kGuessBits}) - (bits_of(both) >> 1), a.dtype);

@@ -12,7 +12,7 @@
 
 namespace tilefold {
 
-/// Plain sums, products and scans are left as they are, and so is a graph that has no array of floats but float16.
+/// Plain sums, products and scans are left as they are, and so is a graph whose only float arrays are float16.
 Graph with_scaled_statistics(const Graph& graph);
 
 }  // namespace tilefold

@@ -127,7 +127,8 @@ class ScanModel {
            static_cast<double>(ceil_div(length_, order_.interval_length())) * bytes;
   }
 
-  /// Cores that share each row are slow on memory, unless each has this many columns. Storing wide prefixes is slower.
+  /// The fewest columns that are worth giving to one core. Narrow pieces of rows read memory slowly, but splitting the
+  /// scanned axis instead stores every prefix, which costs more the wider that is.
   int64_t least_columns_per_core() const {
     if (order_.has_lanes()) return 1;
     if (prefix_bytes_ < kWidePrefixBytes) return columns_;

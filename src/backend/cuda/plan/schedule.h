@@ -20,7 +20,7 @@ namespace tilefold {
 /// How the threads of a GPU share a stage.
 struct GpuSchedule {
   bool is_group() const { return groups > 1; }
-  /// The workspace of the records. A chain's begin with a counter.
+  /// The workspace that the stage needs: a record for each group of each row and, in a chained scan, a ticket counter.
   int64_t partial_bytes(const GpuStage& stage) const {
     return counter_bytes() + checked_mul(checked_mul(stage.kept_points(), groups), record_bytes);
   }

@@ -50,7 +50,7 @@ struct GpuStage {
   void limit_tracks(int64_t state_bytes);
 
   const Axis& vector_axis() const { return (runs_along_rows ? reduced : kept).back(); }
-  // These have the symbols of an emitted launcher's open extents. All else follows from their hints.
+  // In an emitted launcher these are expressions in the open extents. Every other member uses the extents' hints.
   Extent extent_of(const Axis& axis) const;
   Extent stride_of(const Axis& axis, int64_t operand) const;
   /// Whether each call chooses the length of the rows.

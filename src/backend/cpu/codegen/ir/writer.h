@@ -43,7 +43,7 @@ struct Progression {
   std::optional<Reg> step = {};
 };
 
-/// Writes a module of LLVM IR as text, in SSA form from the start, so that nothing need optimise it.
+/// Writes a module of LLVM IR as text, in SSA form from the start, so that only dead code need be removed from it.
 class IrWriter {
  public:
   /// Defines a function from int64s to an int64.
