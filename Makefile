@@ -97,7 +97,7 @@ test-wheel: wheel $(VENV)/has-test
 lint-tools: $(VENV)/has-lint
 	scripts/install-packages $(LINT_PACKAGES)
 
-lint: setup lint-tools
+lint: setup lint-tools $(VENV)/has-test
 	@clang-format-19 --dry-run --Werror $(CPP_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check

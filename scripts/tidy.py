@@ -11,6 +11,7 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,8 @@ FOLDERS = (
     "device",
     "device/ascend",
     "device/ascend/kit",
+    "device/ascend/kit/membase",
+    "device/ascend/kit/regbase",
     "device/ascend/model",
     "device/cuda",
     "device/cuda/kit",
@@ -51,12 +54,20 @@ def batches(build: str, sources: list[Path]) -> dict[Path, list[Path]]:
     return dict(sorted((joined | alone).items(), key=lambda item: -len(item[1])))
 
 
+def flags_of(build: str, unit: Path) -> list[str]:
+    """CMake does not know the stand-in for torch_npu, which a test builds against PyTorch's headers."""
+    if unit.parent.name != "torch_npu":
+        return ["-p", build]
+    torch = Path(sysconfig.get_path("platlib"), "torch/include")
+    return ["--", "-std=c++20", "-Idevice/ascend/model", f"-I{unit.parent}/include", f"-isystem{torch}"]
+
+
 def passes(build: str, stamps: Path, unit: Path, batch: list[Path]) -> bool:
     texts = [path.read_bytes() for path in (Path(".clang-tidy"), *with_headers(batch))]
     stamp = stamps / hashlib.sha256(b"\0".join([TOOL.encode(), *texts])).hexdigest()
     if stamp.exists():
         return True
-    command = [TOOL, "--quiet", "--config-file=.clang-tidy", "-p", build, str(unit)]
+    command = [TOOL, "--quiet", "--config-file=.clang-tidy", str(unit), *flags_of(build, unit)]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode != 0:
         print(done.stdout or done.stderr, flush=True)

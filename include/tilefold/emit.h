@@ -14,7 +14,8 @@ namespace tilefold {
 /// "cuda" the extents too.
 struct EmitArgs {
   /// Direct: kernels that a host program launches. Operator: one that is registered with the device's framework.
-  enum class Form : uint8_t { Direct, Operator };
+  /// Torch: a Python package that registers it with PyTorch.
+  enum class Form : uint8_t { Direct, Operator, Torch };
   /// Fixed: those of the formula. Otherwise each call gives its own, for arrays of any rank.
   enum class Axes : uint8_t { Fixed, Attribute, Input };
 
@@ -34,6 +35,8 @@ struct EmitArgs {
   std::map<std::string, double> optional = {};
   /// Whether a file that is there already may be replaced with other contents.
   bool overwrite = false;
+  /// For Form::Torch: whether the package also has a backward operator, and registers it with autograd.
+  bool gradient = false;
 };
 
 }  // namespace tilefold

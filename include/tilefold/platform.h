@@ -45,6 +45,8 @@ struct TILEFOLD_API Platform {
   int64_t spare_buffers = 3;  ///< How many more buffers it may keep alive than the same operations one by one.
   std::vector<std::string> vector_ops =
       {};  ///< The operations that it may hold, by their names in the IR; empty for all.
+  /// False for an Ascend chip such as the 910B, whose every operation reads and writes local memory.
+  bool has_registers = true;
 };
 
 }  // namespace tilefold

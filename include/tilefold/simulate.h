@@ -22,9 +22,9 @@ struct CoreCounters {
   int64_t bytes_read = 0;  ///< From global memory.
   int64_t bytes_written = 0;
   int64_t copies = 0;
-  int64_t bursts = 0;  ///< The rows of those copies.
-  int64_t vector_functions = 0;
-  int64_t vector_operations = 0;  ///< With loads, stores and masks.
+  int64_t bursts = 0;             ///< The rows of those copies.
+  int64_t vector_functions = 0;   ///< On a chip without registers, the vector calls.
+  int64_t vector_operations = 0;  ///< With loads, stores and masks. On a chip without registers, those calls' repeats.
   int64_t local_bytes = 0;
   /// The Cube's steps, of which it takes one a cycle: 16 x 16 x 16 products of halves, or 16 x 16 x 1 of floats.
   int64_t cube_operations = 0;

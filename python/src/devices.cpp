@@ -20,7 +20,8 @@ void bind_emit_args(nb::module_& module) {
   nb::class_<EmitArgs> args(module, "EmitArgs");
   nb::enum_<EmitArgs::Form>(args, "Form")
       .value("direct", EmitArgs::Form::Direct)
-      .value("operator", EmitArgs::Form::Operator);
+      .value("operator", EmitArgs::Form::Operator)
+      .value("torch", EmitArgs::Form::Torch);
   nb::enum_<EmitArgs::Axes>(args, "Axes")
       .value("fixed", EmitArgs::Axes::Fixed)
       .value("attribute", EmitArgs::Axes::Attribute)
@@ -33,6 +34,7 @@ void bind_emit_args(nb::module_& module) {
       .def_rw("axes", &EmitArgs::axes)
       .def_rw("noop_with_empty_axes", &EmitArgs::noop_with_empty_axes)
       .def_rw("result_names", &EmitArgs::result_names)
+      .def_rw("gradient", &EmitArgs::gradient)
       .def_rw("optional", &EmitArgs::optional)
       .def_rw("overwrite", &EmitArgs::overwrite);
 }
@@ -88,12 +90,15 @@ void bind_devices(nb::module_& module) {
       .def("__repr__", &Simulation::to_string);
   module.def("last_simulation", last_simulation,
              "What this thread's last call on the ascend-sim back end did, if there was one.");
-  module.def("simulate", [](const std::filesystem::path& project, const std::vector<std::string>& arguments,
-                            const Platform& platform) {
-    Simulation simulation;
-    without_gil([&] { simulation = simulate(project, arguments, platform); });
-    return simulation;
-  });
+  module.def(
+      "simulate",
+      [](const std::filesystem::path& project, const std::vector<std::string>& arguments,
+         const std::optional<Platform>& platform) {
+        Simulation simulation;
+        without_gil([&] { simulation = simulate(project, arguments, platform); });
+        return simulation;
+      },
+      nb::arg("project"), nb::arg("arguments"), nb::arg("platform").none());
 }
 
 }  // namespace tilefold::python

@@ -273,7 +273,7 @@ std::vector<std::filesystem::path> emit_fused(const std::vector<std::pair<const 
   std::vector<TracedCall> calls;
   calls.reserve(instances.size());
   for (const auto& [formula, values] : instances)
-    calls.push_back({formula->graph().get(), given.emplace_back(plain(values)).arguments()});
+    calls.push_back({formula, given.emplace_back(plain(values)).arguments()});
   return emit(calls, {arrays, numbers}, args);
 } catch (const Error&) {
   rethrow_naming(instances.at(0).first->name());

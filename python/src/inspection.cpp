@@ -23,7 +23,7 @@ void bind_platform(nb::module_& module) {
                             nb::handle cache_line_bytes, nb::handle vector_bytes, nb::handle tree_bytes,
                             nb::handle min_core_bytes, bool is_cpu, bool is_gpu, nb::handle max_chain,
                             nb::handle spare_buffers, std::vector<std::string> vector_ops, nb::handle max_bursts,
-                            nb::handle sub_blocks, std::string name) {
+                            nb::handle sub_blocks, bool has_registers, std::string name) {
     const Platform platform{.name = std::move(name),
                             .cores = int64_from(cores, "cores"),
                             .local_bytes = int64_from(local_bytes, "local_bytes"),
@@ -38,7 +38,8 @@ void bind_platform(nb::module_& module) {
                             .sub_blocks = int64_from(sub_blocks, "sub_blocks"),
                             .max_chain = int64_from(max_chain, "max_chain"),
                             .spare_buffers = int64_from(spare_buffers, "spare_buffers"),
-                            .vector_ops = std::move(vector_ops)};
+                            .vector_ops = std::move(vector_ops),
+                            .has_registers = has_registers};
     platform.validate();
     new (self) Platform(platform);
   };
@@ -46,7 +47,8 @@ void bind_platform(nb::module_& module) {
       .def("__init__", construct, nb::kw_only(), "cores"_a, "local_bytes"_a, "block_bytes"_a, "cache_line_bytes"_a,
            "vector_bytes"_a, "tree_bytes"_a = 0, "min_core_bytes"_a = 0, "is_cpu"_a = false, "is_gpu"_a = false,
            "max_chain"_a = Platform().max_chain, "spare_buffers"_a = Platform().spare_buffers,
-           "vector_ops"_a = nb::tuple(), "max_bursts"_a = 0, "sub_blocks"_a = 1, "name"_a = Platform().name)
+           "vector_ops"_a = nb::tuple(), "max_bursts"_a = 0, "sub_blocks"_a = 1, "has_registers"_a = true,
+           "name"_a = Platform().name)
       .def_static("names", &Platform::names)
       .def_static("named", &Platform::named, "name"_a)
       .def_ro("name", &Platform::name)
@@ -64,6 +66,7 @@ void bind_platform(nb::module_& module) {
       .def_ro("max_chain", &Platform::max_chain)
       .def_ro("spare_buffers", &Platform::spare_buffers)
       .def_ro("vector_ops", &Platform::vector_ops)
+      .def_ro("has_registers", &Platform::has_registers)
       .def("__repr__", [](const Platform& p) {
         return fmt::format(
             "<Platform {}: cores={}, local_bytes={}, block_bytes={}, cache_line_bytes={}, vector_bytes={}>", p.name,

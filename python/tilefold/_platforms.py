@@ -11,8 +11,9 @@ FORMAT_VERSION = 1
 _MAX_FILE_BYTES = 2**20
 _REQUIRED = ("cores", "local_bytes", "block_bytes", "cache_line_bytes", "vector_bytes")
 _COUNTS = (*_REQUIRED, "tree_bytes", "min_core_bytes", "max_bursts", "sub_blocks", "max_chain", "spare_buffers")
+_FLAGS = ("is_cpu", "is_gpu", "has_registers")
 _KINDS: dict[str, type] = (
-    {"name": str} | dict.fromkeys(_COUNTS, int) | {"is_cpu": bool, "is_gpu": bool, "vector_ops": list}
+    {"name": str} | dict.fromkeys(_COUNTS, int) | dict.fromkeys(_FLAGS, bool) | {"vector_ops": list}
 )
 _KIND_NAMES = {str: "a string", int: "a whole number", bool: "true or false", list: "a list of strings"}
 
@@ -81,6 +82,7 @@ def _toml_fields(text: str) -> dict[str, Any]:
             raise ValueError(f"{key} is {value!r}; expected {_KIND_NAMES[kind]}")
     if "base" in fields:
         fields = _unnamed(fields.pop("base")) | fields
+    fields.setdefault("has_registers", fields.get("name") != "ascend910b")
     if missing := [key for key in _REQUIRED if key not in fields]:
         raise ValueError(f"it lacks {', '.join(missing)}")
     return fields

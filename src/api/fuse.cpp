@@ -126,10 +126,10 @@ std::vector<std::filesystem::path> DynamicFused::emit(std::span<const Argument> 
   instances.reserve(args.dtypes.size());
   for (const DType dtype : args.dtypes) instances.push_back(retyped(arguments, dtype));
   if (instances.empty()) instances.emplace_back(arguments.begin(), arguments.end());
-  std::vector<std::shared_ptr<const Graph>> graphs;
+  std::vector<std::shared_ptr<const TracedFormula>> formulas;
   std::vector<TracedCall> calls;
   for (const std::vector<Argument>& instance : instances) {
-    calls.push_back({graphs.emplace_back(state_->traced(instance)->graph()).get(), {}});
+    calls.push_back({formulas.emplace_back(state_->traced(instance)).get(), {}});
     sort_into(instance, calls.back().arguments);
   }
   return tilefold::emit(calls, names_of(arguments, args.argument_names), args);

@@ -11,7 +11,7 @@
 namespace tilefold {
 
 struct TracedCall {
-  const Graph* graph = nullptr;
+  const TracedFormula* formula = nullptr;
   CallArguments arguments;
 };
 

@@ -24,7 +24,8 @@ Platform ascend(std::string_view name, int64_t cores, int64_t unified_buffer_byt
           // The operations that have an instruction on registers. Tanh and the like are expanded into these.
           .vector_ops = {"cast",   "bitcast", "add", "sub",  "mul",   "div",   "fma",  "max",   "min",  "neg", "abs",
                          "sqrt",   "and",     "or",  "xor",  "not",   "shl",   "shr",  "eq",    "ne",   "lt",  "le",
-                         "select", "exp",     "log", "log2", "log10", "floor", "ceil", "trunc", "round"}};
+                         "select", "exp",     "log", "log2", "log10", "floor", "ceil", "trunc", "round"},
+          .has_registers = name != "ascend910b"};
 }
 
 /// The SXM card. Its cores are multiprocessors, its local memory is a block's maximum shared memory, its block is the

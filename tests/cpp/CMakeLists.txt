@@ -12,13 +12,17 @@ set_target_properties(freestanding_solver PROPERTIES CXX_STANDARD 17)
 target_compile_options(freestanding_solver PRIVATE -ffreestanding -nostdinc++ -fno-exceptions -fno-rtti -Wall -Wpedantic -Werror)
 
 # The headers that emitted code carries, built here for the sake of warnings and clang-tidy.
-add_library(device_headers OBJECT device/headers.cpp)
-foreach(folder device device/ascend device/ascend/kit device/ascend/model src src/backend/plan src/backend/ascend/plan
-    tests/data/ascend/cann)
-  target_include_directories(device_headers PRIVATE ${PROJECT_SOURCE_DIR}/${folder})
+set(styles regbase membase)
+set(architectures 3510 2201)
+foreach(style architecture IN ZIP_LISTS styles architectures)
+  add_library(${style}_headers OBJECT device/headers.cpp)
+  foreach(folder device device/ascend device/ascend/kit device/ascend/kit/${style} device/ascend/model src
+      src/backend/plan src/backend/ascend/plan tests/data/ascend/cann)
+    target_include_directories(${style}_headers PRIVATE ${PROJECT_SOURCE_DIR}/${folder})
+  endforeach()
+  set_target_properties(${style}_headers PROPERTIES CXX_STANDARD 17)
+  target_compile_options(${style}_headers PRIVATE -D__NPU_ARCH__=${architecture} -Wall -Wextra -Werror)
 endforeach()
-set_target_properties(device_headers PROPERTIES CXX_STANDARD 17)
-target_compile_options(device_headers PRIVATE -Wall -Wextra -Werror)
 
 add_library(cuda_headers OBJECT device/cuda_launcher.cpp device/cuda_model.cpp)
 foreach(folder device device/cuda device/cuda/kit device/cuda/model tests/data/cuda)

@@ -7,6 +7,7 @@ import zlib
 import numpy as np
 import pytest
 import scipy.special
+from ascend_chips import FULL, PLATFORMS, chip, on_chip, on_model, shrunken  # noqa: F401
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import REDUCTIONS, assert_matches, bfloat16, expected, result_dtype, sample
 from test_elementwise import EXACT_BINARY, EXACT_UNARY, ROUNDED, edges, numpy_dtype
@@ -20,28 +21,11 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 CASES = int(os.environ.get("TILEFOLD_TEST_CASES", "6"))
 SEED = int(os.environ.get("TILEFOLD_TEST_SEED", "0"))
-FULL = fold.Platform.named("ascend950")
-
-
-def shrunken(local_bytes, cores=64):
-    kept = {
-        key: getattr(FULL, key)
-        for key in ("block_bytes", "cache_line_bytes", "vector_bytes", "max_bursts", "vector_ops")
-    }
-    return fold.Platform(cores=cores, local_bytes=local_bytes, tree_bytes=local_bytes // 8, **kept)
-
-
-PLATFORMS = [FULL, shrunken(12 << 10), shrunken(12 << 10, cores=3)]
 
 
 @pytest.fixture
 def rng(request):
     return np.random.default_rng([SEED, zlib.crc32(request.node.name.encode())])
-
-
-def on_model(function, *args, platform=FULL, **kwargs):
-    with fold.options(backend="ascend-sim", platform=platform):
-        return function(*args, **kwargs)
 
 
 def random_shape(rng, most=12_000, least_rank=1):
@@ -69,7 +53,7 @@ def with_nans(rng, x, axes):
 def assert_tiled_as_explained(function, *args, platform):
     """The emitted host code's TilingData is the one that the library plans."""
     emitted = fold.last_simulation().tiling_data
-    (kernel,) = fold.explain(function, *args, platform=platform).to_dict()["kernels"]
+    (kernel,) = fold.explain(function, *args, platform=on_chip(platform)).to_dict()["kernels"]
     shared = emitted[0].keys() & kernel["tiling_data"].keys()
     assert len(shared) >= (6 if kernel["template"] == "Empty" else 19)
     assert {key: emitted[0][key] for key in shared} == {key: kernel["tiling_data"][key] for key in shared}
@@ -135,12 +119,12 @@ def test_group_shares_a_reduction_among_the_cores(shape, axis, rng):
     for name in ("sum", "var", "argmax"):
         assert_matches(on_model(getattr(fold, name), x, axis), expected(name, x, axis))
         (launch,) = fold.last_simulation().launches
-        assert (launch.kernel, len(launch.cores) > 40) == ("formula_group", True)
+        assert (launch.kernel, len(launch.cores) > 0.625 * on_chip().cores) == ("formula_group", True)
         assert_tiled_as_explained(getattr(fold, name), x, axis, platform=FULL)
 
 
 def test_the_tree_keeps_a_long_sum_accurate():
-    x = np.full(500_000, 0.1, np.float32)
+    x = np.full(1_000_000, 0.1, np.float32)
     result = on_model(fold.sum, x, platform=shrunken(4 << 10, cores=1))
     assert fold.last_simulation().tiling_data[0]["rLoopCntTotal"] > 1000
     assert fold.last_simulation().tiling_data[0]["bufferNum"] == 2
@@ -208,6 +192,46 @@ def test_exact_functions_at_the_edges(dtype):
             assert_allclose(results[name], right, rtol=0, atol=2.0**-149, strict=True)
         else:
             assert_array_equal(results[name], right, err_msg=name, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32"])
+def test_integers_of_any_size(dtype, rng):
+    def formula(a, b, bits):
+        order = a < b, a <= b, np.maximum(a, b), np.minimum(a, b)
+        return a // b, a % b, a ^ b, a * b, abs(a), a << bits, a >> bits, *order
+
+    a, b = rng.integers(0, 2**32, (2, 20_000), np.uint32).astype(dtype)
+    bits = rng.integers(0, 8 * a.itemsize, a.size).astype(dtype)
+    b >>= rng.permutation(bits)
+    # A multiple of the divisor, or one less, is where an estimated quotient would be off.
+    a[::2] = (a // b * b - (bits & 1))[::2]
+    assert_array_equal(on_model(fold.fuse(formula), a, b, bits), formula(a, b, bits))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "int64"])
+def test_rows_that_are_not_contiguous(dtype, rng):
+    fused = fold.fuse(lambda x, y, column: (x[:, ::3] + y.T[:, :300] * column, x[:, 1::2].max(0)))
+    x, y, column = (rng.integers(-9, 9, shape).astype(dtype) for shape in [(7, 900), (301, 7), (7, 1)])
+    for platform in PLATFORMS[::2]:
+        for result, right in zip(on_model(fused, x, y, column, platform=platform), fused(x, y, column), strict=True):
+            assert_array_equal(result, right, strict=True)
+
+
+GRADIENTS = {
+    "softmax": lambda x, w: fold.softmax(x * w),
+    "layer_norm": lambda x, w: fold.layer_norm(x, w, w),
+    "cumsum": lambda x, w: fold.cumsum(x * w, 1),
+    "linear_recurrence": lambda x, w: fold.linear_recurrence(fold.sigmoid(w), x, 1),
+}
+
+
+@pytest.mark.parametrize("name", GRADIENTS)
+def test_gradients(name, rng):
+    fused = fold.fuse(lambda x, w, cotangent: fold.vjp(GRADIENTS[name], x, w)[1](cotangent))
+    for shape in [(9, 333), (130, 7)]:
+        arrays = [rng.standard_normal(part, np.float32) for part in (shape, shape[1], shape)]
+        for result, right in zip(on_model(fused, *arrays), fused(*arrays), strict=True):
+            assert_allclose(result, right, rtol=0, atol=1e-5 * np.abs(right).max())
 
 
 def test_rounded_functions(rng):
@@ -298,6 +322,18 @@ def test_scans_of_other_dtypes_with_resets_and_a_first_carry(dtype, rng):
         assert_matches(on_model(fold.cumsum, x, axis, platform=platform, **extras), loop("cumsum", x, axis, **extras))
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+def test_the_totals_of_stretches_keep_the_order_of_a_scan_that_needs_it(reverse, rng):
+    x, gain, reset = rng.integers(0, 9, 9000, np.int32), rng.choice(np.int32([-1, 1]), 9000), rng.random(9000) < 0.004
+    for scan in [
+        lambda: fold.cumsum(np.float32(x), 0, reset=reset, reverse=reverse),
+        lambda: fold.linear_recurrence(gain, x, 0, reverse=reverse),
+        lambda: fold.cummax(np.float32(x * reset), 0, reverse=reverse, return_indices=True),
+    ]:
+        assert_array_equal(on_model(scan, platform=PLATFORMS[1]), scan())
+        assert reverse or fold.last_simulation().tiling_data[0]["rGroupCnt"] > 1
+
+
 @pytest.mark.parametrize("block_length", [8, 100, 500])
 def test_a_recurrence_carries_across_blocks(block_length, rng):
     for shape, axis in [((5, 1000), 1), ((1000, 5), 0)]:
@@ -321,6 +357,15 @@ def test_carries_do_not_drift(shape):
     assert_allclose(on_model(fold.cumprod, near_one, 0), near_one.cumprod(0, np.float64), rtol=1.2e-7)
 
 
+def test_an_expensive_operand_of_a_scan_may_be_broadcast(rng):
+    def formula(x, w):
+        gain = np.broadcast_to(fold.sigmoid(w), x.shape)
+        return fold.linear_recurrence(fold.sigmoid(w), x, 1), fold.cumprod(gain, 0), fold.scan(np.add, gain, 0)
+
+    fused, x, w = fold.fuse(formula), rng.standard_normal((9, 70), np.float32), rng.standard_normal(70, np.float32)
+    assert_allclose(on_model(fused, x, w), fused(x, w), rtol=1e-5, atol=1e-6)
+
+
 def test_a_scan_between_reductions(rng):
     x = rng.standard_normal((9, 700), np.float32)
     result = on_model(fold.fuse(lambda x: (fold.cumsum(fold.softmax(x, axis=1), axis=1) < 0.5).sum(1)), x)
@@ -339,10 +384,10 @@ def test_random_formulas(seed):
 
 
 def test_strided_inputs_and_outputs(rng):
-    x = rng.standard_normal((40, 90)).astype(">f4")[::-1, ::3]
+    x = rng.integers(-99, 99, (40, 90)).astype(">f4")[::-1, ::3]
     out = np.zeros(80, np.float32)
     on_model(fold.sum, x, 1, out=out[::2])
-    assert_matches(out, np.stack([x.sum(1, np.float64), np.zeros(40)], 1).ravel())
+    assert_array_equal(out, np.stack([x.sum(1, np.float64), np.zeros(40)], 1).ravel())
 
 
 def test_a_check_on_the_data_fails_as_on_the_cpu():
@@ -360,7 +405,7 @@ def test_a_check_on_the_data_fails_as_on_the_cpu():
     ],
 )
 def test_what_the_device_lacks_is_refused_by_name(function, dtype, refused):
-    with pytest.raises(TypeError, match=f"ascend950 does not support {refused}"):
+    with pytest.raises(TypeError, match=f"{on_chip().name} does not support {refused}"):
         on_model(fold.fuse(function), np.ones(5, dtype))
 
 
@@ -368,15 +413,13 @@ def test_limits_are_refused_by_name():
     with pytest.raises(ValueError, match="takes at most 9"):
         on_model(fold.sum, np.ones((2,) * 10, np.float32), (1, 3, 5, 7, 9))
     with pytest.raises(ValueError, match="smallest tile needs"):
-        on_model(fold.var, np.ones((9, 9), np.float32), 0, platform=shrunken(512))
-    with pytest.raises(ValueError, match="no vector registers"):
-        on_model(fold.sum, np.ones(3, np.float32), platform="ascend910b")
+        on_model(fold.var, np.ones((9, 9), np.float32), 0, platform=shrunken(128))
 
 
 @pytest.mark.parametrize("limit", [None, 2])
 def test_fills(limit):
     x = np.where(np.random.default_rng(0).random((5, 300)) < 0.7, np.nan, np.arange(300)).astype(np.float32)
-    with fold.options(backend="ascend-sim"):
+    with fold.options(backend="ascend-sim", platform=on_chip()):
         result = fold.ffill(x, limit=limit)
         with pytest.raises(TypeError, match="does not support float64"):
             fold.move_exp_mean(x, alpha=0.5)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from ascend_chips import on_model
 from numpy.testing import assert_allclose
 from reference import bfloat16
-from test_ascend_conformance import on_model
 
 import tilefold as fold
 

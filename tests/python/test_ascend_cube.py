@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import scipy.special
+from ascend_chips import FULL, ascend, chip, on_chip, on_model, resized  # noqa: F401
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_matches, bfloat16
-from test_ascend_conformance import CASES, FULL, on_model
-from test_custom_devices import ADD, ascend, doubling, exact, in_each_float, softmax, sums, wide
+from test_ascend_conformance import CASES
+from test_custom_devices import ADD, doubling, exact, in_each_float, softmax, sums, wide
 
 import tilefold as fold
 
@@ -29,7 +30,7 @@ def halves():
 
 def feeding(function, *arrays, platform=FULL):
     """For each product, the lines that its Cubes hand to their sub-blocks, or None."""
-    kernels = fold.explain(function, *arrays, platform=platform).to_dict()["kernels"]
+    kernels = fold.explain(function, *arrays, platform=on_chip(platform)).to_dict()["kernels"]
     reasons = [" ".join(kernel["reasons"]) for kernel in kernels if kernel["template"] == "cube"]
     return [next((lines for lines in ("rows", "columns") if f"whole {lines}" in text), None) for text in reasons]
 
@@ -42,6 +43,15 @@ def test_products_of_any_size(dtype, rng):
         result = on_model(fold.fuse(np.matmul), a, b, platform=PLATFORMS[case % 3])
         assert_array_equal(result, (wide(a) @ wide(b)).astype(dtype), strict=True)
         assert (cube_operations() > 0, halves()) == (True, [0, 0])
+
+
+@in_each_float
+def test_either_factor_may_be_transposed(dtype, rng):
+    for rows, depth, columns in [(1, 40, 300), (33, 21, 18), (140, 300, 150)]:
+        a, b = exact(rng, (depth, rows), dtype), exact(rng, (columns, depth), dtype)
+        result = on_model(fold.fuse(lambda a, b: a.T @ b.T), a, b, platform=ascend(2))
+        assert_array_equal(result, (wide(a).T @ wide(b).T).astype(dtype), strict=True)
+    assert cube_operations() > 0
 
 
 @pytest.mark.parametrize(
@@ -161,15 +171,16 @@ def test_each_sub_block_does_half_of_what_one_would(shape, axis, rng):
     """The case and the shapes of AscendNPU-IR's sub-block binding."""
     a, b = exact(rng, (shape[0], 64), np.float16), exact(rng, (64, shape[1]), np.float16)
 
-    def work(op):
-        result = on_model(fold.fuse(lambda a, b: op(a @ b, 0.5)), a, b, platform=ascend(2))
+    def work(op, platform):
+        result = on_model(fold.fuse(lambda a, b: op(a @ b, 0.5)), a, b, platform=platform)
         assert_matches(result, scipy.special.softmax(wide(a) @ wide(b) * 0.5, axis), roundings=2)
         assert [core.cube_operations > 0 for core in cores()] == [False, False, True]
         return halves()
 
-    whole, idle = work(softmax(axis, bind=False))
+    # A 910B has no room for all of a tile with its spare planes.
+    whole, idle = work(softmax(axis, bind=False), ascend(2, 512 << 10))
     assert idle == 0
-    assert_allclose(work(softmax(axis)), [whole / 2] * 2, rtol=0.01)
+    assert_allclose(work(softmax(axis), ascend(2)), [whole / 2] * 2, rtol=0.01)
 
 
 @pytest.mark.parametrize(
@@ -195,7 +206,7 @@ def test_a_few_rows_are_dealt_by_tiles_and_feed_nothing(rng):
     arrays = [exact(rng, shape, np.float16) for shape in ((16, 256), (256, 4096), 4096)]
     assert_matches(on_model(fused, *arrays), wide(fused(*arrays)))
     assert feeding(fused, *arrays) == [None]
-    assert sum(core.cube_operations > 0 for core in cores()) == 32
+    assert sum(core.cube_operations > 0 for core in cores()) == on_chip().cores // 2
 
 
 def test_attention_is_two_products_around_one_resident_stage(rng):
@@ -208,7 +219,13 @@ def test_attention_is_two_products_around_one_resident_stage(rng):
 
 def test_an_emitted_project_checks_itself_with_and_without_the_cubes(tmp_path):
     specs = fold.spec((70, 40), "float16"), fold.spec((50, 40), "float16")
-    fold.emit(lambda q, k: fold.softmax(q @ k.T), *specs, directory=tmp_path, dtypes=["float16", "float32"])
+    fold.emit(
+        lambda q, k: fold.softmax(q @ k.T),
+        *specs,
+        directory=tmp_path,
+        target=on_chip().name,
+        dtypes=["float16", "float32"],
+    )
     for extents, kernel in [((), "formula_mixed"), ((70, 0, 50), "formula_base")]:
         simulation = fold.simulate(tmp_path, *extents)
         assert (simulation.status, simulation.warnings) == (0, [])
@@ -225,17 +242,12 @@ def test_short_rows_are_scanned_by_a_triangle(dtype, length, reverse, exclusive,
         return sum(core.vector_operations for core in cores())
 
     x = exact(rng, (3001, length), dtype)
-    without_cubes = scanned(x, fold.Platform(**{**described(ascend(4)), "sub_blocks": 1}))
+    without_cubes = scanned(x, resized(cores=4, local_bytes=FULL.local_bytes))
     assert cube_operations() == 0
     with_cubes = scanned(x, ascend(4))
     assert 0 < cube_operations() + with_cubes < without_cubes
     x[[5, 2000, 3000], [length // 2, 0, length - 1]] = np.inf, np.nan, -np.inf
     assert with_cubes < scanned(x, ascend(4))
-
-
-def described(platform):
-    keys = ("cores", "local_bytes", "block_bytes", "cache_line_bytes", "vector_bytes", "vector_ops")
-    return {key: getattr(platform, key) for key in keys}
 
 
 @pytest.mark.parametrize(
@@ -248,5 +260,5 @@ def described(platform):
     ],
 )
 def test_the_triangle_is_used_only_where_it_is_cheaper(shape, dtype, template):
-    (kernel,) = fold.explain(fold.cumsum, fold.spec(shape, dtype), 1, platform="ascend950").to_dict()["kernels"]
+    (kernel,) = fold.explain(fold.cumsum, fold.spec(shape, dtype), 1, platform=on_chip()).to_dict()["kernels"]
     assert kernel["template"].lower() == template

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from test_ascend_conformance import shrunken
-from test_custom_devices import GENERAL, ascend
+from ascend_chips import ascend, shrunken
+from test_custom_devices import GENERAL
 
 import tilefold as fold
 

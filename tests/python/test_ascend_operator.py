@@ -47,18 +47,19 @@ def main_source(folder, name, dtypes):
         '#include "run_calls.h"',
         *(
             f'#include "{path.relative_to(folder)}"'
-            for path in [*folder.glob("op_host/**/*.cpp"), *folder.glob("op_kernel/arch35/*.h")]
+            for path in [*folder.glob("op_host/**/*.cpp"), *folder.glob("op_kernel/arch*/*.h")]
         ),
     ]
     launches = ""
+    (entry,) = folder.glob("op_kernel/*.cpp")
     for dtype in dtypes:
         lines += [
             f"namespace as_{dtype} {{",
             f"#define DTYPE_X {INSTANCES[dtype]}",
-            f'#include "op_kernel/{name}_apt.cpp"',
+            f'#include "op_kernel/{entry.name}"',
             "}",
         ]
-        is_mixed = "isMixed" in (folder / f"op_kernel/{name}_apt.cpp").read_text()
+        is_mixed = "isMixed" in entry.read_text()
         keys = [f"{key & 1}, {key >> 1 & 1}" + f", {key >> 2}" * is_mixed for key in range(5 if is_mixed else 3)]
         entries = ", ".join(f"as_{dtype}::{name}<{key}>" for key in keys)
         launches += f"if (dtype == ge::DT_{dtype}) Entries{{{entries}}}(key, addresses);"
@@ -71,7 +72,7 @@ def main_source(folder, name, dtypes):
 def run_operator(tmp_path, capfd):
     """Takes the inputs and attributes of some calls, by name, and gives the definition and each call's outcome."""
 
-    def run(name, dtypes, calls):
+    def run(name, dtypes, calls, platform=None):
         shutil.copytree(ROOT / "tests/data/ascend/cann", tmp_path, dirs_exist_ok=True)
         (tmp_path / "main.asc").write_text(main_source(tmp_path, name, dtypes))
         for label, groups in calls.items():
@@ -80,7 +81,7 @@ def run_operator(tmp_path, capfd):
                 for i, x in enumerate(arrays):
                     if x is not None:
                         write_array(tmp_path / label / f"{kind}{i}", x)
-        fold.simulate(tmp_path, *(tmp_path / label for label in calls))
+        fold.simulate(tmp_path, *(tmp_path / label for label in calls), platform=platform)
         definition, *logs = capfd.readouterr().out.split("== call\n")
         outputs = (list(map(read_array, sorted((tmp_path / label).glob("output*")))) for label in calls)
         return definition, dict(zip(calls, map(Outcome, logs, outputs), strict=True))
@@ -100,6 +101,24 @@ def test_the_example_is_what_its_script_emits(tmp_path):
         return {path: (folder / path).read_text() for path in paths if "tilefold" not in path.parts}
 
     assert own_files(EXAMPLE / "operator") == own_files(tmp_path)
+
+
+def test_an_operator_for_the_910b_and_the_910c_has_an_aclnn_interface(run_operator, tmp_path, rng):
+    specs = fold.spec((70, 40), "float16"), fold.spec((50, 40), "float16")
+    fold.emit(
+        lambda x, k: fold.softmax(x @ k.T),
+        *specs,
+        directory=tmp_path,
+        name="scores",
+        target="ascend910b",
+        form="operator",
+    )
+    build = " ".join((tmp_path / "CMakeLists.txt").read_text().split())
+    assert "ACLNNTYPE aclnn COMPUTE_UNIT ascend910b ascend910_93 TILING_DIR arch22 arch22)" in build
+    x, k = rng.standard_normal((2, 130, 33)).astype(np.float16)
+    definition, outcomes = run_operator("scores", ["FLOAT16"], {"call": ([x, k], [])}, platform="ascend910b")
+    assert definition.split()[-2:] == ["ascend910b", "ascend910_93"]
+    assert_matches(outcomes["call"].outputs[0], RIGHT["softmax"](x.astype(float) @ k.astype(float).T, 1))
 
 
 def test_euclidean_norm_with_its_axes_as_an_input(run_operator, tmp_path, rng):

@@ -4,9 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from ascend_chips import PLATFORMS, chip, on_chip, on_model  # noqa: F401
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import bfloat16
-from test_ascend_conformance import PLATFORMS, on_model
 from test_whole_range import LARGEST, LENGTH, STATISTICS, assert_rounds, check, down_columns, in_memory, shifts_for
 
 import tilefold as fold
@@ -19,7 +19,7 @@ NAMES = ["mean", "var", "std", "nanmean", "nanstd", "vector_norm", "layer_norm",
 @pytest.mark.parametrize("name", NAMES)
 def test_every_scale(name, dtype):
     for compute in (in_memory, down_columns):
-        with fold.options(backend="ascend-sim"):
+        with fold.options(backend="ascend-sim", platform=on_chip()):
             check(name, dtype, compute)
 
 

@@ -7,16 +7,16 @@ import subprocess
 import numpy as np
 import pytest
 import scipy.special
+from ascend_chips import FULL, as_910b, ascend
 from gpus import needs_a_card, small_gpu
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_matches, bfloat16
-from test_ascend_conformance import FULL
 from test_cuda_compilers import NVCC, either_nvrtc  # noqa: F401
 from test_custom import softmax_along
 
 import tilefold as fold
 
-DEVICES = ["cuda-sim", "ascend-sim", pytest.param("cuda", marks=needs_a_card)]
+DEVICES = ["cuda-sim", "ascend-sim", "ascend910b", pytest.param("cuda", marks=needs_a_card)]
 everywhere = pytest.mark.parametrize("backend", ["cpu", *DEVICES])
 on_devices = pytest.mark.parametrize("backend", DEVICES)
 in_each_float = pytest.mark.parametrize("dtype", [np.float32, np.float16, bfloat16])
@@ -28,7 +28,35 @@ __device__ void each(int64_t rows, int64_t columns, Visit visit) {
   for (int64_t at = threadIdx.x; at < rows * columns; at += blockDim.x) visit(at / columns, at % columns);
 }
 """
-ASCEND_LOOPS = """
+MEMBASE_LOOPS = """
+/// out = a + b * factor, where b has the elements of a, or one for each column or, if IS_SPREAD, for each row.
+template <bool IS_SPREAD = false, class T, int32_t RANK>
+__aicore__ inline void AddTiles(Tile<T, 2> out, Tile<T, 2> a, Tile<T, RANK> b, float factor, const kit::Spare& spare) {
+  kit::ToFloats(spare[0], a);
+  kit::ToFloats(spare[1], b);
+  AscendC::Muls(spare[1], spare[1], factor, kit::SizeOf(b));
+  AscendC::PipeBarrier<PIPE_V>();
+  if (RANK == 2) AscendC::Add(spare[0], spare[0], spare[1], kit::SizeOf(a));
+  AscendC::PipeBarrier<PIPE_V>();
+  if (RANK == 1 && IS_SPREAD) kit::WithRows<kit::Plus>(spare[0], spare[0], spare[1], kit::BlockOf(a), spare);
+  if (RANK == 1 && !IS_SPREAD) kit::WithColumns<kit::Plus>(spare[0], spare[0], spare[1], kit::BlockOf(a));
+  kit::FromFloats(out, spare[0]);
+}
+
+template <int AXIS, class T>
+__aicore__ inline void SumTile(Tile<T, 1> out, Tile<T, 2> x, const kit::Spare& spare) {
+  kit::ToFloats(spare[0], x);
+  if (AXIS == 0) kit::FoldColumns<kit::Plus>(spare[1], spare[0], spare[2], kit::BlockOf(x));
+  if (AXIS == 1) kit::FoldRows<kit::Plus>(spare[1], spare[0], spare[2], kit::BlockOf(x));
+  kit::FromFloats(out, spare[1]);
+}
+
+#define ADD(...) AddTiles(__VA_ARGS__, spare)
+#define ADD_TO_ROWS(...) AddTiles<true>(__VA_ARGS__, spare)
+#define SUM_ALONG(axis, ...) SumTile<axis>(__VA_ARGS__, spare)
+#define SPARE , kit::Spare spare
+"""
+REGBASE_LOOPS = """
 /// dst = a + b * factor. If IS_SPREAD, b has one element for each row.
 template <class T, bool IS_SPREAD>
 __simd_vf__ inline void AddVf(__ubuf__ T* dst, __ubuf__ T* a, __ubuf__ T* b, float factor, uint16_t rows,
@@ -52,10 +80,10 @@ __simd_vf__ inline void AddVf(__ubuf__ T* dst, __ubuf__ T* a, __ubuf__ T* b, flo
   }
 }
 
-template <bool IS_SPREAD = false, class T>
-__aicore__ inline void Add(Tile<T, 2> out, Tile<T, 2> a, __ubuf__ T* b, uint32_t bPitch, float factor) {
-  asc_vf_call<AddVf<T, IS_SPREAD>>(out.data, a.data, b, factor, static_cast<uint16_t>(out.shape[0]), out.strides[0],
-                                   a.strides[0], bPitch, out.shape[1]);
+template <bool IS_SPREAD = false, class T, int32_t RANK>
+__aicore__ inline void AddTiles(Tile<T, 2> out, Tile<T, 2> a, Tile<T, RANK> b, float factor) {
+  asc_vf_call<AddVf<T, IS_SPREAD>>(out.data, a.data, b.data, factor, static_cast<uint16_t>(out.shape[0]),
+                                   out.strides[0], a.strides[0], RANK == 2 ? b.strides[0] : 0, out.shape[1]);
 }
 
 template <class T>
@@ -92,7 +120,19 @@ __simd_vf__ inline void SumColumnsVf(__ubuf__ T* dst, __ubuf__ T* src, uint16_t 
     kit::StoreFloats(dst + i * LANES, total, mask);
   }
 }
+
+template <int AXIS, class T>
+__aicore__ inline void SumTile(Tile<T, 1> out, Tile<T, 2> x) {
+  constexpr auto FUNCTION = AXIS == 1 ? SumRowsVf<T> : SumColumnsVf<T>;
+  asc_vf_call<FUNCTION>(out.data, x.data, uint16_t(x.shape[0]), x.strides[0], x.shape[1]);
+}
+
+#define ADD(...) AddTiles(__VA_ARGS__)
+#define ADD_TO_ROWS(...) AddTiles<true>(__VA_ARGS__)
+#define SUM_ALONG(axis, ...) SumTile<axis>(__VA_ARGS__)
+#define SPARE
 """
+ASCEND_LOOPS = f"#ifdef TILEFOLD_MEMBASE\n{MEMBASE_LOOPS}#else\n{REGBASE_LOOPS}#endif\n"
 
 
 def wide(value):
@@ -120,7 +160,7 @@ def operation(signature, formula, cuda, ascend, extras=(), **options):
     op = fold.custom_op(
         signature,
         cuda=f"{CUDA_LOOP}template <class T>\n__device__ void body({parameters('const ')}) {{ {cuda} }}",
-        ascend=f"{ASCEND_LOOPS}template <class T>\n__aicore__ inline void body({parameters('')}) {{ {ascend} }}",
+        ascend=f"{ASCEND_LOOPS}template <class T>\n__aicore__ inline void body({parameters('')} SPARE) {{ {ascend} }}",
         **options,
     )(body)
     op.formula = formula
@@ -137,22 +177,21 @@ def sums(axis):
       float total = 0;
       for (int64_t j = 0; j < x.shape[{axis}]; ++j) total += {element};
       out(i) = total; }});"""
-    function = "SumRowsVf" if axis else "SumColumnsVf"
-    ascend = f"asc_vf_call<{function}<T>>(out.data, x.data, uint16_t(x.shape[0]), x.strides[0], x.shape[1]);"
+    ascend = f"SUM_ALONG({axis}, out, x);"
     return operation(f"ij->{'ji'[axis]}", lambda x: x.sum(axis), cuda, ascend, reduction="ij"[axis])
 
 
 def doubling(signature="ij->ij", **options):
-    cuda, ascend = table("out(i, j) = 2 * x(i, j)"), "Add(out, x, x.data, x.strides[0], 1);"
+    cuda, ascend = table("out(i, j) = 2 * x(i, j)"), "ADD(out, x, x, 1);"
     return operation(signature, lambda x: 2 * x, cuda, ascend, **options)
 
 
-ADD = operation("ij,ij->ij", np.add, table("out(i, j) = x(i, j) + y(i, j)"), "Add(out, x, y.data, y.strides[0], 1);")
+ADD = operation("ij,ij->ij", np.add, table("out(i, j) = x(i, j) + y(i, j)"), "ADD(out, x, y, 1);")
 # Each has the shapes of its further inputs.
 GENERAL = {
     "add": (ADD, [(37, 70)]),
     "broadcast along 0": (
-        operation("ij,j->ij", np.add, table("out(i, j) = x(i, j) + y(j)"), "Add(out, x, y.data, 0, 1);"),
+        operation("ij,j->ij", np.add, table("out(i, j) = x(i, j) + y(j)"), "ADD(out, x, y, 1);"),
         [(70,)],
     ),
     "broadcast along 1": (
@@ -160,14 +199,12 @@ GENERAL = {
             "ij,i->ij",
             lambda x, y: x + y[:, None],
             table("out(i, j) = x(i, j) + y(i)"),
-            "Add<true>(out, x, y.data, 0, 1);",
+            "ADD_TO_ROWS(out, x, y, 1);",
         ),
         [(37,)],
     ),
     "scalar": (
-        operation(
-            "ij,->ij", np.multiply, table("out(i, j) = x(i, j) * y"), "Add(out, x, x.data, x.strides[0], y - 1);"
-        ),
+        operation("ij,->ij", np.multiply, table("out(i, j) = x(i, j) * y"), "ADD(out, x, x, y - 1);"),
         [()],
     ),
     "reduction along 1": (sums(1), []),
@@ -177,7 +214,7 @@ GENERAL = {
             "ij,ij->ij,ij",
             lambda x, y: (x + y, x - y),
             table("out(i, j) = x(i, j) + y(i, j); more(i, j) = x(i, j) - y(i, j)"),
-            "Add(out, x, y.data, y.strides[0], 1); Add(more, x, y.data, y.strides[0], -1);",
+            "ADD(out, x, y, 1); ADD(more, x, y, -1);",
         ),
         [(37, 70)],
     ),
@@ -198,17 +235,14 @@ def exact(rng, shape, dtype):
 
 
 def run(backend, function, *args, platform=None):
+    if backend == "ascend910b":
+        backend, platform = "ascend-sim", as_910b(platform or FULL)
     with fold.options(backend=backend, platform=platform):
         return fold.fuse(function)(*args)
 
 
-def ascend(cores, local_bytes=FULL.local_bytes):
-    kept = {key: getattr(FULL, key) for key in ("block_bytes", "cache_line_bytes", "vector_bytes", "vector_ops")}
-    return fold.Platform(cores=cores, local_bytes=local_bytes, sub_blocks=2, **kept)
-
-
 def small(backend):
-    return ascend(4, 72 << 10) if backend == "ascend-sim" else small_gpu(cores=2, local_bytes=8 << 10)
+    return ascend(4, 72 << 10) if backend.startswith("ascend") else small_gpu(cores=2, local_bytes=8 << 10)
 
 
 @everywhere
@@ -283,7 +317,7 @@ def test_fallbacks_run_on_one_core(rng, options, backend):
     op = doubling(**options)
     x = rng.standard_normal((50, 50), np.float32)
     assert_array_equal(run(backend, lambda x: op(x), x), 2 * x)
-    if backend == "ascend-sim":
+    if backend.startswith("ascend"):
         (launch,) = fold.last_simulation().launches
         assert [core.bytes_written for core in launch.cores] == [x.nbytes]
 
@@ -296,7 +330,14 @@ def test_slots_start_at_zero_for_each_matrix(backend):
         cuda="""__device__ void body(Tile<const int32_t, 1> x, Tile<int32_t, 1> out, Tile<int32_t, 1> slots) {
           if (const int i = threadIdx.x; i < 8) out(i) = slots(i) += x(i);
         }""",
-        ascend="""__simd_vf__ inline void AddVf(__ubuf__ int32_t* x, __ubuf__ int32_t* out, __ubuf__ int32_t* slots) {
+        ascend="""#ifdef TILEFOLD_MEMBASE
+        __aicore__ inline void body(Tile<int32_t, 1> x, Tile<int32_t, 1> out, Tile<int32_t, 1> slots, kit::Spare) {
+          AscendC::Add(slots.tensor, slots.tensor, x.tensor, 8);
+          AscendC::PipeBarrier<PIPE_V>();
+          AscendC::Adds(out.tensor, slots.tensor, 0, 8);
+        }
+        #else
+        __simd_vf__ inline void AddVf(__ubuf__ int32_t* x, __ubuf__ int32_t* out, __ubuf__ int32_t* slots) {
           Reg::RegTensor<int32_t> a, b;
           uint32_t count = 8;
           Reg::MaskReg mask = Reg::UpdateMask<int32_t>(count);
@@ -308,7 +349,9 @@ def test_slots_start_at_zero_for_each_matrix(backend):
         }
         __aicore__ inline void body(Tile<int32_t, 1> x, Tile<int32_t, 1> out, Tile<int32_t, 1> slots) {
           asc_vf_call<AddVf>(x.data, out.data, slots.data);
-        }""",
+        }
+        #endif
+        """,
     )(None)
     x = np.arange(24, dtype=np.int32).reshape(3, 8)
     assert_array_equal(run(backend, lambda x: op(x), x), x)
@@ -367,12 +410,18 @@ def test_what_a_device_cannot_run_is_refused_by_name(backend):
     with pytest.raises(TypeError, match="does not support checking"):
         run(backend, doubling(check=True), x)
     with pytest.raises((fold.DeviceFault, ValueError), match=r"(?s)does not compile.*nonsense"):
-        run(backend, fold.custom_op("ij->ij", cuda="nonsense x;", ascend="nonsense x;")(None), x)
+        run(backend, fold.custom_op("ij->ij", cuda="nonsense x;", ascend="nonsense x; kit::Spare y;")(None), x)
+
+
+def test_a_body_of_vector_functions_alone_is_refused_for_the_910b():
+    op = fold.custom_op("ij->ij", name="twice", ascend=REGBASE_LOOPS)(None)
+    with pytest.raises(TypeError, match="twice has no body for ascend910b, which has no vector registers"):
+        run("ascend910b", op, np.ones((2, 2), np.float32))
 
 
 def test_the_models_watch_a_body_too():
     x = np.ones((9, 9), np.float32)
-    faulty = operation("ij->ij", None, "out(-1, 0) = 1;", "Add(out, out, x.data, x.strides[0], 1);")
+    faulty = operation("ij->ij", None, "out(-1, 0) = 1;", "out.shape[0] = 5000; ADD(out, out, x, 1);")
     for backend in ("cuda-sim", "ascend-sim"):
         with pytest.raises(fold.DeviceFault) as caught:
             run(backend, faulty, x)

@@ -7,7 +7,7 @@ import shlex
 
 import numpy as np
 import pytest
-from test_ascend_conformance import shrunken
+from ascend_chips import shrunken
 
 import tilefold as fold
 from tilefold._cli.main import main
@@ -151,7 +151,7 @@ def test_odd_names_never_reach_the_code(tmp_path):
         (lambda x: x.sum(1)[:, None, None], {"axes": "input"}, ValueError, "the same keepdims"),
         (row_sums, {"name": "float", "form": "operator"}, ValueError, "its own use"),
         (row_sums, {"target": "tpu"}, ValueError, "no target 'tpu'"),
-        (row_sums, {"target": "ascend910b"}, ValueError, "no vector registers"),
+        (row_sums, {"target": "ascend310p"}, ValueError, "there is no platform 'ascend310p'"),
         (row_sums, {"form": "other"}, ValueError, "expected one of direct, operator"),
         (row_sums, {"dtypes": ["float64"]}, TypeError, "does not support float64"),
         (row_sums, {"dtypes": ["f4", "float32"]}, ValueError, "float32 twice"),

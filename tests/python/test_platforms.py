@@ -1,5 +1,8 @@
 """Platforms from files, as people save them."""
 
+from pathlib import Path
+
+import numpy as np
 import pytest
 
 import tilefold as fold
@@ -64,6 +67,15 @@ def test_a_file_serves_wherever_a_name_does(tmp_path):
     assert (kernel.platform, len(kernel.core_tiles), kernel.local_capacity) == ("Board1", 12, 65536)
     with fold.options(platform=tmp_path / "a.ini"):
         assert fold.sum([1, 2]) == 3
+
+
+@pytest.mark.parametrize(("name", "has_registers"), [("ascend910b", False), ("ascend950", True)])
+def test_a_file_of_the_first_release_is_for_the_same_chip(name, has_registers):
+    """The files are as that release prints them, and do not say whether the chip has registers."""
+    platform = platform_from(Path(__file__).parents[1] / f"data/platforms/{name}.toml")
+    assert (platform.name, platform.has_registers) == (name, has_registers)
+    with fold.options(backend="ascend-sim", platform=platform):
+        assert fold.sum(np.ones(100, np.float32)) == 100
 
 
 @pytest.mark.parametrize("name", fold.Platform.names())

@@ -1,18 +1,15 @@
 // Multiplies matrices on a Cube core. A factor passes from global memory through L1 to L0A or L0B, and the sums from
 // L0C back to global memory. Each of those memories has two halves, so that the four pipes all work at once.
-// What is under `__NPU_ARCH__` is not declared in the compiler's pass for the host.
 
 #pragma once
 
-#include "product_tiling.h"
+#include "fractals.h"
 #include "templates.h"
 
 namespace tilefold::kit {
 
-using AscendC::HardEvent;
 using AscendC::TPosition;
 
-constexpr uint32_t FRACTAL_ROWS = kFractalRows;
 /// How much of each row L0A and L0B hold at a time.
 constexpr uint32_t STEP_BYTES = 128;
 
@@ -57,17 +54,7 @@ class Factor {
     rows_ = rows;
     depth_ = depth;
     staged_.Swap();
-    if (layout_.step == 1) {
-      AscendC::Nd2NzParams params = Shaped<AscendC::Nd2NzParams>(layout_.row_stride);
-      params.ndNum = 1;
-      AscendC::DataCopy(InL1(), gm_[offset], params);
-    } else {
-#ifdef __NPU_ARCH__
-      AscendC::Dn2NzParams params = Shaped<AscendC::Dn2NzParams>(layout_.step);
-      params.dnNum = 1;
-      AscendC::DataCopy(InL1(), gm_[offset], params);
-#endif
-    }
+    StageMatrix(InL1(), gm_[offset], layout_, rows, depth);
     staged_.HandOver();
   }
 
@@ -75,36 +62,20 @@ class Factor {
   __aicore__ inline AscendC::LocalTensor<T> Load(uint32_t half, uint32_t first, uint32_t depth) const {
     constexpr uint32_t BYTES = MAX_ROWS * STEP_BYTES;
     const AscendC::LocalTensor<T> tensor(IS_LEFT ? TPosition::A2 : TPosition::B2, half * BYTES, BYTES / sizeof(T));
-    AscendC::LoadData2DParamsV2 params;
-    params.kStartPosition = first * sizeof(T) / BLOCK_BYTES;
-    params.kStep = CeilDiv<uint32_t>(depth * sizeof(T), BLOCK_BYTES);
-    params.mStep = params.dstStride = CeilDiv(rows_, FRACTAL_ROWS);
-    params.srcStride = params.mStep;
-    AscendC::LoadData(tensor, InL1(), params);
+    LoadFractals<IS_LEFT>(tensor, InL1(), {rows_, depth_, layout_.step != 1}, first, depth);
     return tensor;
   }
 
   __aicore__ inline void Close() { staged_.Close(); }
 
  private:
-  static constexpr uint32_t MAX_ROWS = IS_LEFT ? kMaxTileRows : kMaxTileColumns;
+  static constexpr uint32_t MAX_ROWS = IS_LEFT ? kMaxTileRows : MAX_TILE_COLUMNS;
 
   __aicore__ inline AscendC::LocalTensor<T> InL1() const {
     constexpr uint32_t BYTES = MAX_ROWS * kStagedBytes;
     constexpr uint32_t START = IS_LEFT ? 0 : 2 * kMaxTileRows * kStagedBytes;
     return AscendC::LocalTensor<T>(IS_LEFT ? TPosition::A1 : TPosition::B1, START + staged_.Half() * BYTES,
                                    BYTES / sizeof(T));
-  }
-
-  template <class Params>
-  __aicore__ inline Params Shaped(int64_t pitch) const {
-    Params params;
-    params.nValue = rows_;
-    params.dValue = depth_;
-    params.srcDValue = pitch;
-    params.dstNzC0Stride = CeilAlign(rows_, FRACTAL_ROWS);
-    params.dstNzNStride = 1;
-    return params;
   }
 
   AscendC::GlobalTensor<T> gm_;
@@ -152,7 +123,7 @@ class Multiplier {
   }
 
   __aicore__ inline AscendC::LocalTensor<float> Sums() const {
-    constexpr uint32_t COUNT = kMaxTileRows * kMaxTileColumns;
+    constexpr uint32_t COUNT = kMaxTileRows * MAX_TILE_COLUMNS;
     return AscendC::LocalTensor<float>(TPosition::CO1, sums_.Half() * COUNT * sizeof(float), COUNT);
   }
 
@@ -168,7 +139,7 @@ class Multiplier {
         Accumulate(rows, columns, first, MinOf(STEP, depth - first), start + first == 0);
     }
     sums_.HandOver();
-    Store(OffsetIn(2, batch, row, column), rows, columns);
+    StoreSums(result_[OffsetIn(2, batch, row, column)], Sums(), rows, columns, tiling_.arrays[2].row_stride);
   }
 
   __aicore__ inline void Accumulate(uint32_t rows, uint32_t columns, uint32_t first, uint32_t depth, bool isFirst) {
@@ -178,30 +149,11 @@ class Multiplier {
     const AscendC::LocalTensor<T> left = left_.Load(factors_.Half(), first, depth);
     const AscendC::LocalTensor<T> right = right_.Load(factors_.Half(), first, depth);
     factors_.HandOver();
-    AscendC::MmadParams params;
-    params.m = rows;
-    params.n = columns;
-    params.k = depth;
+    AscendC::MmadParams params = MmadOf(rows, columns, depth);
     params.cmatrixInitVal = isFirst;
-#ifdef __NPU_ARCH__
-    params.disableGemv = true;
-#endif
     AscendC::Mmad(Sums(), left, right, params);
     if (rows / FRACTAL_ROWS * (columns / FRACTAL_ROWS) >= MIN_ORDERED_FRACTALS) return;
     AscendC::PipeBarrier<PIPE_M>();
-  }
-
-  __aicore__ inline void Store([[maybe_unused]] int64_t offset, [[maybe_unused]] uint32_t rows,
-                               [[maybe_unused]] uint32_t columns) {
-#ifdef __NPU_ARCH__
-    AscendC::FixpipeParamsArch3510<AscendC::CO2Layout::ROW_MAJOR> params;
-    params.mSize = rows;
-    params.nSize = columns;
-    params.srcStride = CeilAlign(rows, FRACTAL_ROWS);
-    params.dstStride = tiling_.arrays[2].row_stride;
-    if constexpr (sizeof(U) == 2) params.quantPre = __is_same(U, half) ? QuantMode_t::F322F16 : QuantMode_t::F322BF16;
-    AscendC::Fixpipe<U, float, AscendC::CFG_ROW_MAJOR>(result_[offset], Sums(), params);
-#endif
   }
 
   const ProductTiling& tiling_;

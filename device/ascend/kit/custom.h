@@ -2,66 +2,11 @@
 
 #pragma once
 
+#include "bodies.h"
 #include "templates.h"
+#include "tile_view.h"
 
 namespace tilefold::kit {
-
-/// A body's part of one array, in the Unified Buffer. It is row-major, and each row starts on a block.
-template <class T, int32_t RANK>
-struct TileView {
-  __ubuf__ T* data;
-  uint32_t shape[RANK > 0 ? RANK : 1];
-  uint32_t strides[RANK > 0 ? RANK : 1];  ///< In elements. The last is 1.
-};
-
-// These let one body serve float, half and bfloat16_t. It computes in float.
-
-template <class T>
-__simd_callee__ inline void LoadFloats(Reg::RegTensor<float>& values, __ubuf__ T* src, Reg::MaskReg& mask) {
-  if constexpr (sizeof(T) == sizeof(float)) {
-    Reg::LoadAlign(values, src);
-  } else {
-    Reg::RegTensor<T> halves;
-    Reg::LoadAlign<T, Reg::LoadDist::DIST_UNPACK_B16>(halves, src);
-    Reg::Cast<float, T, WIDEN>(values, halves, mask);
-  }
-}
-
-/// Broadcasts one element to every lane.
-template <class T>
-__simd_callee__ inline void SpreadFloat(Reg::RegTensor<float>& values, __ubuf__ T* src, Reg::MaskReg& mask) {
-  if constexpr (sizeof(T) == sizeof(float)) {
-    Reg::LoadAlign<T, Reg::LoadDist::DIST_BRC_B32>(values, src);
-  } else {
-    Reg::RegTensor<T> halves;
-    Reg::LoadAlign<T, Reg::LoadDist::DIST_BRC_B16>(halves, src);
-    Reg::Cast<float, T, WIDEN>(values, halves, mask);
-  }
-}
-
-template <class T>
-__simd_callee__ inline void StoreFloats(__ubuf__ T* dst, Reg::RegTensor<float>& values, Reg::MaskReg& mask) {
-  if constexpr (sizeof(T) == sizeof(float)) {
-    Reg::StoreAlign(dst, values, mask);
-  } else {
-    Reg::RegTensor<T> halves;
-    Reg::Cast<T, float, NARROW>(halves, values, mask);
-    Reg::StoreAlign<T, Reg::StoreDist::DIST_PACK_B32>(dst, halves, mask);
-  }
-}
-
-/// Stores the first lane to one element.
-template <class T>
-__simd_callee__ inline void StoreFirstFloat(__ubuf__ T* dst, Reg::RegTensor<float>& values) {
-  Reg::MaskReg all = Reg::CreateMask<uint32_t>();
-  if constexpr (sizeof(T) == sizeof(float)) {
-    Reg::StoreAlign<T, Reg::StoreDist::DIST_FIRST_ELEMENT_B32>(dst, values, all);
-  } else {
-    Reg::RegTensor<T> halves;
-    Reg::Cast<T, float, NARROW>(halves, values, all);
-    Reg::StoreAlign<T, Reg::StoreDist::DIST_FIRST_ELEMENT_B16>(dst, halves, all);
-  }
-}
 
 /// Joins two 32-bit words into a 64-bit integer.
 template <class T>
@@ -95,13 +40,13 @@ class BoundTile {
   }
 
   /// The size of a plane with this layout, including the padding between rows.
-  __aicore__ inline uint32_t Elements(uint32_t layout) const {
+  __aicore__ inline uint32_t Elements(uint32_t layout = 0) const {
     return layout == 0 ? 1 : lengths_[__builtin_ctz(layout)] * Step(layout, __builtin_ctz(layout));
   }
 
   template <uint32_t LAYOUT, class T>
-  __aicore__ inline TileView<T, __builtin_popcount(LAYOUT)> View(__ubuf__ T* plane) const {
-    TileView<T, __builtin_popcount(LAYOUT)> view = {plane, {}, {}};
+  __aicore__ inline TileView<T, __builtin_popcount(LAYOUT)> View(const AscendC::LocalTensor<T>& plane) const {
+    TileView<T, __builtin_popcount(LAYOUT)> view = {(__ubuf__ T*)plane.GetPhyAddr(), {}, {}, plane};
     for (int32_t axis = 0, dimension = 0; axis < data_.axisNum; ++axis) {
       if (!Has(LAYOUT, axis)) continue;
       view.shape[dimension] = lengths_[axis];
@@ -121,12 +66,6 @@ class BoundTile {
     }
     if (layout == 0) box.Add({1, 1, 1});
     return box;
-  }
-
-  __aicore__ inline Block RowsOf(int32_t operand, Level /*level*/) const {
-    const uint32_t layout = Stage::LayoutOf(operand);
-    const uint32_t pitch = Pitch(layout);
-    return {static_cast<uint16_t>(CeilDiv(Elements(layout), pitch)), pitch, pitch};
   }
 
  private:

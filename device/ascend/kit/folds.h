@@ -19,7 +19,7 @@ __aicore__ inline Footprint WithTree(const Data& data) {
 template <class Stage, class Tensors, class Data>
 __aicore__ inline void ReduceChunks(Shell<Data>& shell, const Tensors& gm, Share chunks) {
   const bool loadsShared = shell.data.rLoopCntTotal > 1;
-  CacheTree<typename Stage::Monoid> tree(shell.root, shell.tile.Outputs());
+  CacheTree<typename Stage::Monoid> tree(shell.root, shell.postWork, shell.tile.Outputs());
   for (; chunks.begin < chunks.end; ++chunks.begin) {
     shell.tile.Seek(R_AXES, chunks.begin);
     if (loadsShared) LoadShared<Stage>(shell, gm);
@@ -81,10 +81,9 @@ __aicore__ inline void WritePartials(const Tensors& gm, const Data& data, Ascend
   LoadPostInputs<Stage>(shell, gm);
   ReduceChunks<Stage>(shell, gm, ChunksOfGroup(data, group));
   shell.postIn.Free();
-  Await<AscendC::HardEvent::V_MTE3>(pipe);
+  Await<HardEvent::V_MTE3>(pipe);
   for (uint32_t plane = 0; plane < Stage::Monoid::PLANES; ++plane)
-    Copy<false>(shell.root.template Tensor<uint32_t>(plane * WORD_BYTES), gm.workspace,
-                PartialsOf(shell, plane, group));
+    shell.copier.template Copy<false>(shell.root[plane], gm.workspace, PartialsOf(shell, plane, group));
 }
 
 /// Loads the states of some groups, as rows that are a tile of outputs apart.
@@ -94,9 +93,9 @@ __aicore__ inline void LoadPartials(const Shell<Data>& shell, const Planes& rows
   for (uint32_t plane = 0; plane < Monoid::PLANES; ++plane) {
     Box box = PartialsOf(shell, plane, groups.begin);
     box.Add({static_cast<uint32_t>(groups.end - groups.begin), shell.data.aTotal, shell.postWork.count});
-    Copy<true>(rows.Tensor<uint32_t>(plane * WORD_BYTES), workspace, box);
+    shell.copier.template Copy<true>(rows[plane], workspace, box);
   }
-  Await<AscendC::HardEvent::MTE2_V>(pipe);
+  Await<HardEvent::MTE2_V>(pipe);
 }
 
 /// Group's second phase: the outputs are dealt over all the cores again, in pieces of at least a block.
@@ -114,8 +113,8 @@ __aicore__ inline void MergePartials(const Tensors& gm, const Data& data, Ascend
   shell.tile.Seek(A_AXES, AscendC::GetBlockIdx());
   LoadPostInputs<Stage>(shell, gm);
   LoadPartials<typename Stage::Monoid>(shell, shell.root, gm.workspace, {0, data.rGroupCnt}, pipe);
-  MergeRows<typename Stage::Monoid>(shell.root, static_cast<uint32_t>(data.rGroupCnt), shell.postWork.count,
-                                    shell.tile.Outputs());
+  MergeRows<typename Stage::Monoid>(shell.root, shell.postWork, static_cast<uint32_t>(data.rGroupCnt),
+                                    shell.postWork.count, shell.tile.Outputs());
   FinishOutputs<Stage>(shell, gm);
 }
 

@@ -2,9 +2,11 @@
 
 #pragma once
 
-#include "copies.h"
+#include "boxes.h"
 
 namespace tilefold::kit {
+
+using Words = AscendC::LocalTensor<int32_t>;
 
 /// Several planes with room for `count` values each. A copied array keeps its own element type, and any other value
 /// takes a word. A plane is named by the bytes that one value takes in all the planes before it: a plane of halves and
@@ -18,6 +20,9 @@ struct Planes {
   __aicore__ inline AscendC::LocalTensor<T> Tensor(uint32_t plane) const {
     return tensor[plane * count + skippedBytes].template ReinterpretCast<T>();
   }
+  /// These two are for planes that all hold words, and number them from 0.
+  __aicore__ inline Words operator[](uint32_t number) const { return Tensor<int32_t>(number * WORD_BYTES); }
+  __aicore__ inline Planes After(uint32_t planes) const { return From(planes * count); }
   /// The same planes, from a later word on.
   __aicore__ inline Planes From(uint32_t word) const { return {tensor, count, skippedBytes + word * WORD_BYTES}; }
 
@@ -26,7 +31,7 @@ struct Planes {
   uint32_t skippedBytes = 0;
 };
 
-/// Planes that only vector functions use. Those run in order, so they need no queue.
+/// Planes that only the vector unit uses, and that need no queue.
 class Scratch : public Planes {
  public:
   /// `bytes` is for one value in all the planes, and `bufSize` for one whole plane of words.
@@ -41,7 +46,7 @@ class Scratch : public Planes {
   AscendC::TBuf<AscendC::TPosition::VECCALC> buffer_;
 };
 
-/// Planes that pass between a copy and vector functions. The queue keeps the two pipes in step, and with two buffers
+/// Planes that pass between a copy and the vector unit. The queue keeps the two pipes in step, and with two buffers
 /// it lets one tile's copy run beside another's work.
 template <AscendC::TPosition POSITION>
 class Queued : public Planes {
@@ -69,9 +74,5 @@ class Queued : public Planes {
   AscendC::TQue<POSITION, 1> queue_;
   bool isUsed_ = false;
 };
-
-__aicore__ inline void Fill(__ubuf__ uint32_t* plane, uint32_t word, uint32_t count) {
-  asc_vf_call<FillVf>(plane, word, count);
-}
 
 }  // namespace tilefold::kit

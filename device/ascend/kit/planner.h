@@ -23,6 +23,12 @@ inline DeviceLimits LimitsOf(Call& call, int64_t coreNum, int64_t ubSize, int64_
           MAX_BLOCK_COUNT, SUB_BLOCKS};
 }
 
+/// For the 910B, whose platform knows of no vector length. A call's repeat has 256 bytes there.
+inline DeviceLimits MemBaseLimitsOf(Call& call, int64_t coreNum, int64_t ubSize, int64_t blockSize,
+                                    int64_t cacheLineSize) {
+  return without_registers(LimitsOf(call, coreNum, ubSize, blockSize, cacheLineSize, kLanes * kWordBytes));
+}
+
 /// All that a launch needs.
 template <class Data>
 struct Plan {

@@ -22,7 +22,7 @@ class Shell {
 
   /// Each plane of `root` has room for `rootRows` tiles of outputs.
   __aicore__ inline Shell(const Data& data, AscendC::TPipe& pipe, Footprint bytes, int64_t rootRows = 1)
-      : data(data), tile(data) {
+      : data(data), pipe(pipe), tile(data), copier(pipe) {
     in.Init(pipe, bytes.in, data.preBufSize, data.bufferNum);
     out.Init(pipe, bytes.out, data.preBufSize, data.bufferNum);
     shared.Init(pipe, bytes.shared, data.sharedBufSize, data.rLoopCntTotal > 1 ? data.bufferNum : 1);
@@ -31,7 +31,7 @@ class Shell {
     work.Init(pipe, bytes.work, data.preBufSize);
     states.Init(pipe, bytes.states, data.preBufSize);
     prefixes.Init(pipe, bytes.prefixes, data.preBufSize);
-    spare_.Init(pipe, data.transposes && bytes.in + bytes.out > 0 ? WORD_BYTES : 0, data.preBufSize);
+    spare_.Init(pipe, data.transposes && bytes.in + bytes.out > 0 ? TRANSPOSE_PLANES * WORD_BYTES : 0, data.preBufSize);
     sharedWork.Init(pipe, bytes.sharedWork, data.sharedBufSize);
     postWork.Init(pipe, bytes.postWork, data.postBufSize);
     root.Init(pipe, bytes.root, rootRows * data.postBufSize);
@@ -42,7 +42,7 @@ class Shell {
   __aicore__ inline void Load(Inbox& planes, uint32_t plane, GM_ADDR array, int32_t operand, uint32_t fill = 0) {
     if (data.operands[operand].offset == ABSENT) return Defer({Deferred::FILL, plane, operand, sizeof(T), fill});
     Box box = tile.BoxOf(operand, LevelOf(planes));
-    if (const Crosswise<T> crosswise(box); Transposes(planes) && crosswise.Applies()) {
+    if (const Crosswise<T> crosswise(box, planes.count); Transposes(planes) && crosswise.Applies()) {
       crosswise.template Copy<true>(planes.template Tensor<T>(plane), array);
       return Defer({Deferred::TRANSPOSE, plane, operand, sizeof(T)});
     }
@@ -50,7 +50,7 @@ class Shell {
       box.runs[0].count = 1;
       Defer({Deferred::REPEAT, plane, operand, sizeof(T)});
     }
-    Copy<true>(planes.template Tensor<T>(plane), array, box);
+    copier.Copy<true>(planes.template Tensor<T>(plane), array, box);
   }
 
   /// Loads an index array, which is not in memory: each element's value is its offset.
@@ -62,10 +62,10 @@ class Shell {
     planes.HandOver();
     while (deferredCount_ > 0) {
       const Deferred& task = deferred_[--deferredCount_];
-      __ubuf__ uint32_t* const plane = planes.template At<uint32_t>(task.plane);
+      const Words plane = planes.template Tensor<int32_t>(task.plane);
       if (task.kind == Deferred::FILL) Fill(plane, task.fill, planes.count * task.bytes / WORD_BYTES);
       if (task.kind == Deferred::REPEAT)
-        RepeatFirstElements(plane, task.bytes, tile.RowsOf(task.operand, LevelOf(planes)));
+        copier.RepeatFirstElements(plane, task.bytes, tile.BoxOf(task.operand, LevelOf(planes)));
       if (task.kind == Deferred::COUNT) CountUp(plane, tile.BoxOf(task.operand, LevelOf(planes)));
       if (task.kind == Deferred::TRANSPOSE && task.bytes == 2)
         Rearrange<true, uint16_t>(planes, task.plane, task.operand);
@@ -83,13 +83,15 @@ class Shell {
   template <class T>
   __aicore__ inline void Store(Outbox& planes, uint32_t plane, GM_ADDR array, int32_t operand) {
     const Box box = tile.BoxOf(operand, LevelOf(planes));
-    if (const Crosswise<T> crosswise(box); Transposes(planes) && crosswise.Applies())
+    if (const Crosswise<T> crosswise(box, planes.count); Transposes(planes) && crosswise.Applies())
       return crosswise.template Copy<false>(planes.template Tensor<T>(plane), array);
-    Copy<false>(planes.template Tensor<T>(plane), array, box);
+    copier.Copy<false>(planes.template Tensor<T>(plane), array, box);
   }
 
   const Data& data;
+  AscendC::TPipe& pipe;
   TileType tile;
+  Copier copier;
   // Planes with a value for each element. A scan turns `states` into `prefixes`.
   Inbox in;
   Scratch work, states, prefixes;
@@ -127,33 +129,16 @@ class Shell {
 
   template <bool IS_LOAD, class T>
   __aicore__ inline void Rearrange(const Planes& planes, uint32_t plane, int32_t operand) {
-    if constexpr (Crosswise<T>::IS_POSSIBLE) {
-      const Crosswise<T> crosswise(tile.BoxOf(operand, Level::ELEMENTS));
-      const Block rows = tile.RowsOf(operand, Level::ELEMENTS);
-      if (crosswise.Applies())
-        crosswise.template Rearrange<IS_LOAD>(planes.At<T>(plane), spare_.At<T>(0), rows.rows * rows.pitch);
+    if constexpr (Slabs<T>::IS_POSSIBLE) {
+      const Crosswise<T> crosswise(tile.BoxOf(operand, Level::ELEMENTS), planes.count);
+      if (crosswise.Applies()) crosswise.template Rearrange<IS_LOAD>(planes.Tensor<T>(plane), spare_, tile.Elements());
     }
   }
 
-  static __aicore__ inline void RepeatFirstElements(__ubuf__ uint32_t* plane, uint32_t bytes, Block block) {
-    if (bytes == sizeof(uint8_t)) RepeatIn<uint8_t, Reg::LoadDist::DIST_BRC_B8>(plane, block.rows, block.pitch);
-    if (bytes == sizeof(uint16_t)) RepeatIn<uint16_t, Reg::LoadDist::DIST_BRC_B16>(plane, block.rows, block.pitch);
-    if (bytes == sizeof(uint32_t)) RepeatIn<uint32_t, Reg::LoadDist::DIST_BRC_B32>(plane, block.rows, block.pitch);
-  }
-
-  template <class T, Reg::LoadDist BROADCAST>
-  static __aicore__ inline void RepeatIn(__ubuf__ uint32_t* plane, uint16_t rows, uint32_t pitch) {
-    asc_vf_call<RepeatElementVf<T, BROADCAST>>((__ubuf__ T*)plane, (__ubuf__ T*)plane, pitch, rows, pitch);
-  }
-
-  static __aicore__ inline void CountUp(__ubuf__ uint32_t* plane, const Box& box) {
-    const Run row = box.runs[0];
-    const Run rows = box.runs[1];
+  static __aicore__ inline void CountUp(const Words& plane, const Box& box) {
     for (uint32_t i = 0; i < box.Count(2); ++i) {
       const Offsets at = box.Locate(2, i);
-      asc_vf_call<CountVf>(plane + at.ub, static_cast<uint32_t>(at.gm), static_cast<uint32_t>(rows.gmStride),
-                           static_cast<uint32_t>(row.gmStride), static_cast<uint16_t>(rows.count), rows.ubStride,
-                           row.count);
+      CountRows(plane[at.ub], static_cast<uint32_t>(at.gm), box.runs[1], box.runs[0]);
     }
   }
 

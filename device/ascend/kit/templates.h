@@ -8,9 +8,6 @@
 
 namespace tilefold::kit {
 
-/// In the control register.
-constexpr int8_t SATURATION_BIT = 48;
-
 struct Share {
   int64_t begin = 0;
   int64_t end = 0;
@@ -49,30 +46,6 @@ __aicore__ inline bool HasMore(Deal& deal, const Data& data, Share& own, int64_t
 template <class Data>
 __aicore__ inline bool IsIdle(const Data& data) {
   return AscendC::GetBlockIdx() >= data.usedCoreNum;
-}
-
-template <AscendC::HardEvent EVENT>
-__aicore__ inline void Await(AscendC::TPipe& pipe) {
-  const auto id = static_cast<event_t>(pipe.FetchEventID(EVENT));
-  AscendC::SetFlag<EVENT>(id);
-  AscendC::WaitFlag<EVENT>(id);
-}
-
-/// Makes a result that is too large for a half an infinity, and keeps NaNs, whatever mode the core was left in. Gives
-/// that mode, for RestoreSaturation.
-__aicore__ inline int64_t StopSaturation() {
-  int64_t mode = 0;
-#ifdef __NPU_ARCH__
-  mode = AscendC::GetCtrlSpr<SATURATION_BIT, SATURATION_BIT>();
-  AscendC::SetCtrlSpr<SATURATION_BIT, SATURATION_BIT>(1);
-#endif
-  return mode;
-}
-
-__aicore__ inline void RestoreSaturation([[maybe_unused]] int64_t mode) {
-#ifdef __NPU_ARCH__
-  AscendC::SetCtrlSpr<SATURATION_BIT, SATURATION_BIT>(mode);
-#endif
 }
 
 /// A stage may read whatever any core wrote in the stages before it.

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "copies.h"
+#include "boxes.h"
 #include "tiling_data.h"
 
 namespace tilefold::kit {
@@ -15,13 +15,6 @@ enum class Level : uint8_t { ELEMENTS, SHARED, OUTPUTS };
 
 /// If the last axis is kept, each of a shared array's values starts a block, so that a copy can put it there.
 constexpr uint32_t SHARED_PITCH = 16;
-
-/// Rows of words in a plane.
-struct Block {
-  uint16_t rows;
-  uint32_t pitch;
-  uint32_t width;
-};
 
 /// A tile is [A][R] if the last axis is reduced, and otherwise [R][A]. The last axis is padded to `rowPitch`, and a
 /// partial chunk keeps the layout of a whole one. Its outputs are laid out as its A axes are.
@@ -89,14 +82,6 @@ class Tile {
     const Operand& array = data_.operands[operand];
     if (level == Level::SHARED) return SharedOf(array);
     return level == Level::ELEMENTS ? ElementsOf(array) : OutputsOf(array);
-  }
-
-  /// The rows of the operand's plane.
-  __aicore__ inline Block RowsOf(int32_t /*operand*/, Level level) const {
-    uint32_t count = level == Level::ELEMENTS ? Elements() : Outputs();
-    if (level == Level::SHARED) count = SharedValues();
-    const uint32_t pitch = level == Level::OUTPUTS && IsTailR() ? count : RowPitch();
-    return {static_cast<uint16_t>(CeilDiv(count, pitch)), pitch, pitch};
   }
 
   __aicore__ inline Box ElementsOf(const Operand& operand) const {

@@ -7,6 +7,7 @@
 
 #include "mixed.h"
 #include "scans.h"
+#include "triangle_parts.h"
 
 namespace tilefold::kit {
 
@@ -15,51 +16,13 @@ template <class T>
 struct FloatBits {
   using Type = uint16_t;
   static constexpr Type ONE = __is_same(T, half) ? 0x3C00 : 0x3F80;
-  static constexpr Type EXPONENT = __is_same(T, half) ? 0x7C00 : 0x7F80;
 };
 
 template <>
 struct FloatBits<float> {
   using Type = uint32_t;
   static constexpr Type ONE = 0x3F800000;
-  static constexpr Type EXPONENT = 0x7F800000;
 };
-
-/// Writes `before` to the first `count` elements of a row, and `after` to the rest.
-template <class Bits>
-__simd_vf__ inline void StepVf(__ubuf__ Bits* row, Bits before, Bits after, uint32_t count, uint32_t width) {
-  constexpr uint32_t ELEMENTS = VECTOR_BYTES / sizeof(Bits);
-  Reg::RegTensor<Bits> earlier, later, both;
-  Reg::Duplicate(earlier, before);
-  Reg::Duplicate(later, after);
-  const uint16_t vectors = VectorCount(width, ELEMENTS);
-  for (uint16_t i = 0; i < vectors; ++i) {
-    Reg::MaskReg isEarlier = Reg::UpdateMask<Bits>(count);
-    Reg::MaskReg mask = Reg::UpdateMask<Bits>(width);
-    Reg::Select(both, earlier, later, isEarlier);
-    Reg::StoreAlign(row + i * ELEMENTS, both, mask);
-  }
-}
-
-template <class Bits>
-__simd_vf__ inline void LargestExponentVf(__ubuf__ Bits* largest, __ubuf__ Bits* values, Bits exponentMask,
-                                          uint32_t count) {
-  constexpr uint32_t ELEMENTS = VECTOR_BYTES / sizeof(Bits);
-  Reg::RegTensor<Bits> field, exponents, most;
-  Reg::MaskReg all = Reg::CreateMask<Bits>();
-  Reg::MaskReg first = Reg::CreateMask<Bits, Reg::MaskPattern::VL1>();
-  Reg::Duplicate(field, exponentMask);
-  Reg::Duplicate(most, Bits{0});
-  const uint16_t vectors = VectorCount(count, ELEMENTS);
-  for (uint16_t i = 0; i < vectors; ++i) {
-    Reg::MaskReg mask = Reg::UpdateMask<Bits>(count);
-    Reg::LoadAlign(exponents, values + i * ELEMENTS);
-    Reg::And(exponents, exponents, field, mask);
-    Reg::Max(most, most, exponents, all);
-  }
-  Reg::Reduce<Reg::ReduceType::MAX>(most, most, all);
-  Reg::StoreAlign(largest, most, first);
-}
 
 /// Row j has ones for the elements that result j adds up. The vector cores share the rows.
 template <class Stage, class T, class Data>
@@ -68,34 +31,34 @@ __aicore__ inline void WriteTriangle(GM_ADDR triangle, uint32_t length, const Da
   constexpr Bits BEFORE = Stage::IS_REVERSED ? 0 : FloatBits<T>::ONE;
   constexpr Bits AFTER = Stage::IS_REVERSED ? FloatBits<T>::ONE : 0;
   if (IsIdle(data)) return;
+  const Copier copier(pipe);
   Queued<TPosition::VECOUT> row;
   row.Init(pipe, sizeof(T), CeilAlign(length, BLOCK_BYTES) * WORD_BYTES, 2);
   for (auto j = static_cast<uint32_t>(AscendC::GetBlockIdx()); j < length; j += data.usedCoreNum) {
     row.Alloc();
     const uint32_t count = Stage::IS_REVERSED == Stage::IS_EXCLUSIVE ? j + 1 : j;
-    asc_vf_call<StepVf<Bits>>(row.At<Bits>(0), BEFORE, AFTER, count, length);
+    FillStep(row.Tensor<Bits>(0), BEFORE, AFTER, count, length);
     row.HandOver();
     Box box;
     box.offset = int64_t{j} * length;
     box.Add({length, 1, 1});
-    Copy<false>(row.Tensor<Bits>(0), triangle, box);
+    copier.Copy<false>(row.Tensor<Bits>(0), triangle, box);
     row.Free();
   }
 }
 
 /// Whether the first result of each of the tile's rows is finite.
 template <class T, class Data>
-__aicore__ inline bool IsFinite(Shell<Data>& shell, GM_ADDR result, AscendC::TPipe& pipe) {
+__aicore__ inline bool IsFinite(Shell<Data>& shell, GM_ADDR result) {
   using Bits = typename FloatBits<T>::Type;
   shell.tile.Seek(R_AXES, 0);
   shell.in.Alloc();
-  Copy<true>(shell.in.template Tensor<Bits>(0), result, shell.tile.OutputsOf(shell.data.operands[1]));
+  shell.copier.template Copy<true>(shell.in.template Tensor<Bits>(0), result,
+                                   shell.tile.OutputsOf(shell.data.operands[1]));
   shell.in.HandOver();
-  asc_vf_call<LargestExponentVf<Bits>>(shell.root.template At<Bits>(0), shell.in.template At<Bits>(0),
-                                       FloatBits<T>::EXPONENT, shell.tile.Outputs());
+  const bool isFinite = AreFinite(shell, shell.in.template Tensor<T>(0), shell.tile.Outputs());
   shell.in.Free();
-  Await<HardEvent::V_S>(pipe);
-  return shell.root.template Tensor<Bits>(0).GetValue(0) != FloatBits<T>::EXPONENT;
+  return isFinite;
 }
 
 template <class Stage, class T, class Tensors, class Data>
@@ -105,7 +68,7 @@ __aicore__ inline void RescanNonFinite(const Tensors& gm, GM_ADDR result, const 
   Shell<Data> shell(data, pipe, Stage::Bytes());
   for (Share own; HasMore(deal, data, own); ++own.begin) {
     shell.tile.Seek(A_AXES, own.begin);
-    if (IsFinite<T>(shell, result, pipe)) continue;
+    if (IsFinite<T>(shell, result)) continue;
     BeginCarry<Stage>(shell, gm, own.begin);
     ScanChunks<Stage>(shell, gm, {0, data.rLoopCntTotal});
   }

@@ -110,6 +110,7 @@ def emit(args: Namespace) -> None:
         dtypes=args.dtypes and args.dtypes.split(","),
         optional=_fills(args.optional),
         **{key: getattr(args, key) for key in ("target", "name", "form", "axes", "noop_with_empty_axes", "overwrite")},
+        gradient=args.gradient,
     )
     print(f"wrote {len(paths)} files; start at {Path(args.output, 'README.md')}")
 

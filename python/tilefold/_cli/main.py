@@ -37,15 +37,16 @@ def _one_line(message: str) -> str:
 
 def _add_emit_options(emit: argparse.ArgumentParser) -> None:
     emit.add_argument("-o", "--output", required=True, metavar="DIRECTORY")
-    emit.add_argument("--target", default="ascend950", help="ascend950 (the default) or cuda")
+    emit.add_argument("--target", default="ascend950", help="ascend950 (the default), ascend910b or cuda")
     emit.add_argument("--name", default="formula", help="of the operator (default: formula)")
     emit.add_argument("--dtypes", metavar="A,B", help="an instance for each, in place of the first array's dtype")
     emit.add_argument(
         "--form",
-        choices=["direct", "operator"],
+        choices=["direct", "operator", "torch"],
         default="direct",
-        help="launched by a program, or registered with CANN",
+        help="launched by a program, registered with CANN, or a package for PyTorch",
     )
+    emit.add_argument("--gradient", action="store_true", help="with --form torch: register a backward operator too")
     emit.add_argument(
         "--axes", choices=["fixed", "attribute", "input"], default="fixed", help="unless fixed, each call gives its own"
     )
@@ -99,7 +100,9 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     simulate = command(commands.simulate, "run a direct-launch Ascend C project on the model of the device")
     simulate.add_argument("project", help="a directory, or one source file")
     simulate.add_argument("arguments", nargs="*", default=[], help="for its main")
-    simulate.add_argument("--platform", default="ascend950", help="a name, a .toml file, or one of CANN's .ini files")
+    simulate.add_argument(
+        "--platform", help="a name, a .toml file, or one of CANN's .ini files (default: the project's)"
+    )
     platforms = command(commands.platforms, "list the built-in platforms, or print one as a .toml file")
     platforms.add_argument("platform", nargs="?", help="a name or a file")
     cache = command(commands.cache, "show or clear the compiled kernels and the tunings")

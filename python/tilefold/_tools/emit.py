@@ -95,7 +95,8 @@ def emit(
     target: str = "ascend950",
     name: str | None = None,
     dtypes: Sequence[Any] | None = None,
-    form: Literal["direct", "operator"] = "direct",
+    form: Literal["direct", "operator", "torch"] = "direct",
+    gradient: bool = False,
     axes: Literal["fixed", "attribute", "input"] = "fixed",
     noop_with_empty_axes: bool = False,
     optional: Mapping[str, float] | None = None,
@@ -104,10 +105,11 @@ def emit(
 ) -> list[Path]:
     """Writes `function` as a project for a device, and gives its files.
 
-    The arguments are examples, for which a `spec` will do, and numbers stay parameters. `target` is "ascend950", for
-    which extents are symbolic, or "cuda". Each of `dtypes` gets an instance, in which it replaces the first array's
-    dtype. On Ascend, unless `axes` are fixed, each call chooses them and the rank; and `optional` has, for each array
-    that a call may leave out, the value that its elements then have.
+    The arguments are examples, for which a `spec` will do, and numbers stay parameters. `target` is "ascend950",
+    "ascend910b" or "cuda". Each of `dtypes` gets an instance, in which it replaces the first array's dtype. On Ascend,
+    unless `axes` are fixed, each call chooses them and the rank; `optional` has, for each array that a call may leave
+    out, the value that its elements then have; and the `form` "torch" is a package for PyTorch, which with `gradient`
+    has a backward operator too.
     """
     for label, text in (("target", target), ("name", "" if name is None else name)):
         if not isinstance(text, str):
@@ -127,15 +129,19 @@ def emit(
         _choice("axes", axes, _core.EmitArgs.Axes),
     )
     settings.noop_with_empty_axes, settings.overwrite = bool(noop_with_empty_axes), bool(overwrite)
+    settings.gradient = bool(gradient)
     settings.result_names = list(_leaf_names(inputs.result_structure, "y"))
     settings.optional = {str(key): float(value) for key, value in dict(optional or {}).items()}
     return _core.emit_fused(calls, arrays, numbers, settings)
 
 
-def simulate(project: str | os.PathLike[str], *arguments: object, platform: PlatformLike = "ascend950") -> Simulation:
+def simulate(project: str | os.PathLike[str], *arguments: object, platform: PlatformLike | None = None) -> Simulation:
     """Builds a direct-launch Ascend C project for the device model, and runs its `main` in this process.
 
     `project` is a directory or one source file. Anything that would fail on the device raises a `DeviceFault`.
+    The platform is by default the one that the project's CMakeLists.txt names, or else "ascend950".
     """
     sys.stdout.flush()
-    return _core.simulate(Path(project), list(map(str, arguments)), platform_from(platform))
+    return _core.simulate(
+        Path(project), list(map(str, arguments)), None if platform is None else platform_from(platform)
+    )

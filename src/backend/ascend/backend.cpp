@@ -3,7 +3,6 @@
 #include "backend/ascend/describe.h"
 #include "backend/ascend/project/emit.h"
 #include "backend/ascend/simulated_call.h"
-#include "transforms/scaled_statistics.h"
 
 namespace tilefold::ascend {
 namespace {
@@ -15,10 +14,8 @@ class OperatorPlan final : public BackendPlan {
 
   std::vector<KernelPlan> describe() const override {
     const Platform& platform = request_.settings.platform;
-    const Graph graph = with_scaled_statistics(request_.graph);
-    Binding binding(request_.binding.inputs(), request_.binding.scalars());
-    binding.extend(graph);
-    return describe_program(fit_program(graph, binding, platform, request_.settings.block_length), platform);
+    return describe_program(fit_program(request_.graph, request_.binding, platform, request_.settings.block_length),
+                            platform);
   }
   CompiledProgram compile() const override { return CompiledProgram::of(simulated_call(request_)); }
 

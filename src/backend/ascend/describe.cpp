@@ -20,6 +20,8 @@ SweepPlan with_calls(SweepPlan plan, const VectorCalls& calls, int64_t planes) {
     for (const Instruction& instruction : call.body.instructions) {
       if (!instruction.operands().empty()) names.emplace_back(info_of(instruction.op).name);
     }
+    // Without registers, no two operations are chained.
+    for (; !call.tensor_calls.empty() && !names.empty(); names.erase(names.begin())) plan.chains.push_back({names[0]});
     if (!names.empty()) plan.chains.push_back(std::move(names));
   }
   return plan;
@@ -31,7 +33,7 @@ StageReport report_of(const Stage& stage, const VectorStage& device, const Vecto
   const StageNeeds needs = device.needs();
   const int64_t element_planes = ceil_div(needs.elements.total(1), kWordBytes);
   const int64_t output_planes = ceil_div(needs.outputs.total(1), kWordBytes);
-  report.sweeps.push_back(with_calls(outline_of(stage, stage.main_sweep()), device.before, element_planes));
+  report.sweeps.push_back(with_calls(outline_of(stage, stage.main_sweep()), device.usual_calls(), element_planes));
   if (stage.is_map()) return report;
   if (device.is<ResidentLoop>()) {
     report.sweeps[0].name = device.name;

@@ -8,13 +8,14 @@
 #include <vector>
 
 #include "ascend_sim/machine.h"
+#include "backend/ascend/chip.h"
 #include "backend/source/host_library.h"
 
 namespace tilefold::ascend {
 
 /// The build that compiles `units`, which are among `files`, for the model. Headers that are not among the files are
 /// looked for in `other_headers`.
-HostBuild build_for_model(const SourceFiles& files, const std::vector<std::string>& units,
+HostBuild build_for_model(const SourceFiles& files, const std::vector<std::string>& units, const Chip& chip,
                           const std::filesystem::path& other_headers = {});
 
 /// Ascend's compiler builds an .asc file a second time, for the host. This does so too, and gives what goes wrong.
@@ -24,7 +25,8 @@ std::optional<std::string> host_pass_error(HostBuild build);
 class ModelProgram {
  public:
   /// For files that need no other headers. It is shared while anyone holds it, and kept in the disk cache.
-  static std::shared_ptr<const ModelProgram> cached(const SourceFiles& files, const std::string& unit);
+  static std::shared_ptr<const ModelProgram> cached(const SourceFiles& files, const std::string& unit,
+                                                    const Chip& chip);
 
   explicit ModelProgram(std::string_view library) : library_(library) {}
 

@@ -61,6 +61,17 @@ Project read_project(const fs::path& path) {
   return project;
 }
 
+/// The 910B if the project's build names that architecture alone, and otherwise the 950.
+Platform platform_of_project(const fs::path& folder) {
+  const fs::path build = folder / "CMakeLists.txt";
+  const std::string text =
+      fs::is_regular_file(build) && fs::file_size(build) < kMaxProjectBytes ? read_file(build) : "";
+  const auto names = [&](const ascend::Chip& chip) {
+    return text.find(fmt::format("dav-{}", chip.architecture)) != std::string::npos;
+  };
+  return Platform::named(names(ascend::kAscend910B) && !names(ascend::kAscend950) ? "ascend910b" : "ascend950");
+}
+
 bool do_the_same(CoreCounters a, const CoreCounters& b) {
   a.sub_block = b.sub_block;
   return a == b;
@@ -91,9 +102,10 @@ std::string Simulation::to_string() const {
 Simulation simulate(const fs::path& project, const std::vector<std::string>& arguments,
                     const std::optional<Platform>& platform) {
   if (platform) platform->validate();
-  ascend::Device device(platform.value_or(Platform::named("ascend950")));
   const auto [folder, files, units] = read_project(project);
-  const HostBuild build = ascend::build_for_model(files, units, folder);
+  const Platform chosen = platform ? *platform : platform_of_project(folder);
+  ascend::Device device(chosen);
+  const HostBuild build = ascend::build_for_model(files, units, ascend::chip_of(chosen), folder);
   const ascend::ModelProgram program(build.compile());
 
   std::vector<std::string> words = concat(std::vector{project.string()}, arguments);

@@ -40,10 +40,10 @@ long double exact_value(const Number& number) {
 
 /// An operator whose source holds none of the call's numbers, and if possible no ranks or axes, so that different calls
 /// share one build.
-Operator operator_for(Instance instance) {
+Operator operator_for(Instance instance, const Chip& chip) {
   if (std::optional<Geometry> chosen = chosen_axes_geometry(instance.graph, instance.open))
     instance.geometry = std::move(*chosen);
-  Operator op{.name = "formula"};
+  Operator op{.name = "formula", .chip = chip};
   while (op.inputs.size() < instance.open.binding.inputs().size())
     op.inputs.push_back({fmt::format("x{}", op.inputs.size())});
   while (op.outputs.size() < instance.graph.outputs().size())
@@ -66,7 +66,8 @@ class Simulated final : public Executable {
       shapes_.push_back(input.rank());
       shapes_.insert(shapes_.end(), input.shape.begin(), input.shape.end());
     }
-    const Operator op = operator_for(Instance(graph, {dense_, binding.scalars()}, platform_, block_length));
+    const Operator op =
+        operator_for(Instance(graph, {dense_, binding.scalars()}, platform_, block_length), chip_of(platform_));
     axes_ = op.first().geometry.axes.value_or(AxisSet()).to_ulong();
     checks_ = op.first().graph.output_checks();
     const Graph checked = graph.with_checks_as_outputs();
@@ -76,7 +77,7 @@ class Simulated final : public Executable {
     const SourceFiles files = served_project(op);
     dump("ascend", [&] { return files.at("formula_tiling.h") + files.at("formula_kernel.h"); });
     warnings_ = vector_function_warnings(files);
-    program_ = ModelProgram::cached(files, "request.cpp");
+    program_ = ModelProgram::cached(files, "request.cpp", op.chip);
   }
 
   void run(const Frame& frame) const override {

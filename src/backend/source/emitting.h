@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <set>
 #include <span>
 #include <string>
@@ -10,10 +11,22 @@
 
 namespace tilefold {
 
+struct BackwardExample;
+
 /// A function, traced for one dtype of its first array.
 struct Example {
   const Graph* graph = nullptr;
   Binding binding;
+  std::shared_ptr<const BackwardExample> backward = {};  ///< If a gradient is asked for.
+};
+
+/// The function's gradient. It takes the function's arrays, its results, and a cotangent for each result that is
+/// listed.
+struct BackwardExample {
+  Graph graph;
+  Binding binding;
+  std::vector<int64_t> results;
+  std::vector<int64_t> targets;  ///< The arrays that it gives the gradients of.
 };
 
 /// The same call on dense, row-major arrays, which are all that emitted code takes.

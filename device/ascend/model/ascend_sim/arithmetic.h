@@ -6,8 +6,6 @@
 
 namespace AscendC {
 
-enum class CMPMODE : uint8_t { LT, GT, EQ, LE, GE, NE };
-enum class ReduceType : uint8_t { SUM, MAX, MIN };
 enum class ExpAlgo : uint8_t { INTRINSIC, PRECISION_1ULP_FTZ_TRUE, PRECISION_1ULP_FTZ_FALSE };
 enum class LnAlgo : uint8_t { INTRINSIC, PRECISION_1ULP_FTZ_TRUE, PRECISION_1ULP_FTZ_FALSE };
 enum class DivAlgo : uint8_t {

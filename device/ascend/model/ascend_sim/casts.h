@@ -6,8 +6,6 @@
 
 namespace AscendC {
 
-enum class RoundMode : uint8_t { CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_NONE, UNKNOWN };
-
 namespace Reg {
 
 enum class RegLayout : int8_t { UNKNOWN = -1, ZERO, ONE, TWO, THREE };

@@ -33,6 +33,14 @@ struct bfloat16_t {
 enum pipe_t : uint8_t { PIPE_S, PIPE_V, PIPE_MTE2, PIPE_MTE3, PIPE_M, PIPE_MTE1, PIPE_FIX, PIPE_ALL };
 enum event_t : uint8_t { EVENT_ID0, EVENT_ID1, EVENT_ID2, EVENT_ID3, EVENT_ID4, EVENT_ID5, EVENT_ID6, EVENT_ID7 };
 
+namespace AscendC {
+
+enum class CMPMODE : uint8_t { LT, GT, EQ, LE, GE, NE };
+enum class ReduceType : uint8_t { SUM, MAX, MIN };
+enum class RoundMode : uint8_t { CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_NONE, UNKNOWN };
+
+}  // namespace AscendC
+
 /// Set by whoever loads the program.
 extern "C" __attribute__((weak)) ascend_sim::Machine* ascend_sim_machine;
 ascend_sim::Machine* ascend_sim_machine = nullptr;

@@ -15,8 +15,9 @@ enum class Pipe : uint8_t { S, V, Mte2, Mte3, M, Mte1, Fix, All };
 enum class CubeMemory : uint8_t { L1, L0A, L0B, L0C };
 enum class Round : uint8_t { Nearest, Floor, Ceil, Away, Trunc };
 
-/// Why a byte has no defined value. Poison spreads to whatever is computed from the byte.
-enum class Poison : uint8_t { None, Register, Local, Global, Padding, Beyond, Unfenced };
+/// Why a byte has no defined value. Poison spreads to whatever is computed from the byte. `SomeBits` marks a
+/// byte of a comparison's results, of which some are defined.
+enum class Poison : uint8_t { None, SomeBits, Register, Local, Global, Padding, Beyond, Unfenced };
 
 /// A mask has one byte here for each of its bits. An element's bit is that of its first byte.
 struct Register {
@@ -80,6 +81,55 @@ struct Access {
   int lane_bytes = 4;
 };
 
+/// An operand of a call on tensors. Its strides count blocks.
+struct Strided {
+  uint8_t* address = nullptr;
+  int64_t block_stride = 1;
+  int64_t repeat_stride = 8;
+};
+
+/// Which elements a call on tensors takes: the first `count`, or the lanes of a mask in each of several repeats.
+struct Repeats {
+  enum class Form : uint8_t { Count, LeadingLanes, MaskBits };
+
+  Form form = Form::Count;
+  int64_t count = 0;  ///< Of elements, or of leading lanes.
+  int64_t times = 0;
+  uint64_t bits[2] = {};
+};
+
+/// A call on tensors, with its parameters as they were given. A source without an address stands for `scalar`.
+struct TensorCall {
+  const char* name = "";
+  Type type = Type::Float;  ///< Of the sources.
+  Repeats repeats;
+  Strided target;
+  Strided first = {};
+  Strided second = {};
+  uint64_t scalar = 0;
+};
+
+/// The vector unit of a chip without registers.
+class TensorUnit {
+ public:
+  virtual void compute(Operation operation, const TensorCall& call) = 0;
+  virtual void compare(Comparison comparison, const TensorCall& call) = 0;
+  virtual void select(const TensorCall& call, const uint8_t* bits) = 0;
+  virtual void cast(const TensorCall& call, Type to, Round round) = 0;
+  /// The target's repeat stride counts elements.
+  virtual void reduce(Reduction reduction, const TensorCall& call) = 0;
+  /// Fills a block with each element.
+  virtual void spread(const TensorCall& call) = 0;
+  /// The second source has the offsets, to which `base` is added.
+  virtual void gather(const TensorCall& call, int64_t base) = 0;
+  /// Keeps every other element, from the one at `first` on. Gives their number.
+  virtual int64_t alternate(const TensorCall& call, int first) = 0;
+  virtual void count_up(const TensorCall& call) = 0;
+
+ protected:
+  ~TensorUnit() = default;
+};
+
 /// A DataCopyPad, with its parameters as they were given.
 struct Transfer {
   bool is_load = true;
@@ -133,6 +183,20 @@ struct FractalLoad {
   int64_t target_stride = 0;
 };
 
+/// The same on a chip without registers, one *square* after another. A square is one fractal, or two if it is of floats
+/// and is transposed. The gaps count fractals, and the source's start and stride count squares.
+struct SquareLoad {
+  uint8_t* target = nullptr;
+  uint8_t* source = nullptr;
+  int item_bytes = 2;
+  bool transposes = false;
+  int64_t first = 0;
+  int64_t count = 0;
+  int64_t source_stride = 0;
+  int64_t target_gap = 0;
+  int64_t fractal_gap = 0;
+};
+
 struct Multiplication {
   Type type = Type::Half;
   uint8_t* result = nullptr;
@@ -143,6 +207,7 @@ struct Multiplication {
   int64_t depth = 0;
   bool accumulates = false;
   bool disables_gemv = false;
+  bool aligns_depth = false;  ///< Whether the rows of floats in L0A are padded to 16.
 };
 
 /// From L0C to a row-major matrix in global memory.
@@ -162,6 +227,7 @@ class Cube {
   virtual uint8_t* place(CubeMemory memory, uint64_t offset, uint64_t bytes) = 0;
   virtual void load_matrix(const MatrixLoad& load) = 0;
   virtual void load_fractals(const FractalLoad& load) = 0;
+  virtual void load_squares(const SquareLoad& load) = 0;
   virtual void multiply(const Multiplication& product) = 0;
   virtual void store_result(const ResultStore& store) = 0;
 
@@ -173,6 +239,7 @@ struct PlatformFacts {
   uint32_t cores = 0;
   uint64_t local_bytes = 0;
   uint32_t cache_line_bytes = 0;
+  uint32_t register_bytes = 0;
 };
 
 /// What a kernel's qualifiers say.
@@ -192,6 +259,7 @@ class Core {
   virtual int64_t sub_block() const = 0;
   virtual bool is_cube() const = 0;
   virtual Cube& cube() = 0;
+  virtual TensorUnit& tensors() = 0;
   /// Bit 48 of the control register. Without it, the Cube saturates an infinity and clears a NaN.
   virtual bool& keeps_infinities() = 0;
 
@@ -217,6 +285,7 @@ class Core {
   virtual void set_cross_flag(Pipe pipe, int id) = 0;
   virtual void wait_cross_flag(Pipe pipe, int id) = 0;
   virtual void read_scalar(void* value, const void* address, int bytes) = 0;
+  virtual void write_scalar(void* address, const void* value, int bytes) = 0;
 
   virtual void enter_vector_function() = 0;
   virtual void leave_vector_function() = 0;

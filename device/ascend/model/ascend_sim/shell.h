@@ -13,7 +13,18 @@ inline int64_t GetTaskRatio() { return ascend_sim::core().sub_block() < 0 ? 1 : 
 constexpr uint32_t GetVecLen() { return ascend_sim::kIsDevicePass ? ascend_sim::kVectorBytes : 0; }
 inline void InitSocState() {}
 
-#ifdef __NPU_ARCH__
+#if __NPU_ARCH__ != 3510
+enum class SaturationMode : uint8_t { FLOAT };
+
+template <SaturationMode kMode>
+bool GetSaturationFlag() {
+  return !ascend_sim::core().keeps_infinities();
+}
+template <SaturationMode kMode>
+void SetSaturationFlag(bool saturates) {
+  ascend_sim::core().keeps_infinities() = !saturates;
+}
+#else
 template <int8_t kFirst, int8_t kLast>
 int64_t GetCtrlSpr() {
   static_assert(kFirst == 48 && kLast == 48, "the model has only bit 48 of the control register");
@@ -60,6 +71,9 @@ class LocalTensor {
     T value = {};
     ascend_sim::core().read_scalar(&value, GetPhyAddr() + index, sizeof(T));
     return value;
+  }
+  void SetValue(uint32_t index, T value) const {
+    ascend_sim::core().write_scalar(GetPhyAddr() + index, &value, sizeof(T));
   }
   T* GetPhyAddr() const { return reinterpret_cast<T*>(address_); }
   LocalTensor operator[](uint32_t offset) const { return LocalTensor(address_ + offset * sizeof(T)); }
@@ -203,6 +217,7 @@ void CrossCoreWaitFlag(uint16_t id) {
   ascend_sim::core().wait_cross_flag(ascend_sim::Pipe(kPipe), id);
 }
 
+#if __NPU_ARCH__ != 2201
 using MutexID = uint8_t;
 struct Mutex {
   template <pipe_t kPipe>
@@ -214,6 +229,7 @@ struct Mutex {
     ascend_sim::core().unlock(ascend_sim::Pipe(kPipe), id);
   }
 };
+#endif
 
 enum class PaddingMode : uint8_t { Normal, Compact };
 enum class DataCopyMVType : uint8_t { UB_TO_OUT, OUT_TO_UB };
@@ -234,6 +250,7 @@ struct DataCopyPadExtParams {
   T paddingValue = {};
 };
 
+#if __NPU_ARCH__ != 2201
 struct LoopModeParams {
   uint32_t loop1Size = 0;
   uint32_t loop2Size = 0;
@@ -252,8 +269,14 @@ inline void SetLoopModePara(const LoopModeParams& loops, DataCopyMVType type) {
 inline void ResetLoopModePara(DataCopyMVType type) {
   ascend_sim::core().set_loop_mode(type == DataCopyMVType::OUT_TO_UB, nullptr);
 }
+#endif
 
 namespace detail {
+
+template <class Tensor>
+uint8_t* BytesOf(const Tensor& tensor) {
+  return reinterpret_cast<uint8_t*>(tensor.GetPhyAddr());
+}
 
 template <class T>
 void Transfer(bool is_load, PaddingMode mode, const LocalTensor<T>& local, const GlobalTensor<T>& global,
@@ -274,10 +297,10 @@ DataCopyExtParams WholeBlocks(uint32_t count) {
 
 }  // namespace detail
 
-#ifdef __NPU_ARCH__
+#if __NPU_ARCH__ == 3510
 #define ASCEND_SIM_PADDING_MODE , PaddingMode kMode = PaddingMode::Normal
 #else
-// For the host, Huawei's headers declare only the forms without a mode.
+// For the 910B and for the host, Huawei's headers declare only the forms without a mode.
 #define ASCEND_SIM_PADDING_MODE
 constexpr PaddingMode kMode = PaddingMode::Normal;
 #endif
@@ -302,6 +325,7 @@ void DataCopy(const GlobalTensor<T>& dst, const LocalTensor<T>& src, uint32_t co
 
 }  // namespace AscendC
 
+#if __NPU_ARCH__ != 2201
 namespace ascend_sim {
 
 template <class T>
@@ -318,3 +342,4 @@ void asc_vf_call(Arguments... arguments) {
   kFunction(arguments...);
   ascend_sim::core().leave_vector_function();
 }
+#endif

@@ -98,4 +98,15 @@ std::vector<std::string> formula_lines(const StepFormula& formula) {
   return lines;
 }
 
+std::string comment_for(const VectorCall& call, std::string_view marker) {
+  constexpr size_t kMaxLines = 12;
+  const std::vector<std::string> lines = formula_lines(*call.formula);
+  std::string comment = call.part == 0 ? "" : fmt::format("{} Part {} of:\n", marker, call.part);
+  for (size_t i = 0; i < lines.size(); ++i) {
+    if (i + kMaxLines >= lines.size()) comment += fmt::format("{} {}\n", marker, lines[i]);
+    if (i + kMaxLines + 1 == lines.size()) comment += fmt::format("{} ...\n", marker);
+  }
+  return comment;
+}
+
 }  // namespace tilefold::ascend

@@ -5,7 +5,7 @@
 
 namespace tilefold::ascend {
 
-/// `<name>_kernel.h`: the vector functions, and each stage's CopyIn, Compute and CopyOut.
+/// `<name>_kernel.h`: the work on a tile, as each stage's CopyIn, Compute and CopyOut.
 std::string kernel_source(const Operator& op);
 /// The sources of the custom operations, which that header includes.
 CustomSources bodies_of(const Operator& op);

@@ -2,19 +2,30 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
+#include <sstream>
 
 #include "backend/ascend/sim/device.h"
 #include "backend/ascend/support.h"
+#include "graph/custom_definition.h"
 #include "support/embedded.h"
 #include "support/fail.h"
-#include "transforms/scaled_statistics.h"
 
 namespace tilefold::ascend {
 namespace {
 
+/// A body that was written for the 950 alone cannot build without registers.
+void check_suits(const CustomArgs& custom, const Platform& platform) {
+  if (platform.has_registers || custom.ascend.find("Spare") != std::string::npos) return;
+  fail<TypeError>(
+      "{} has no body for {}, which has no vector registers; under #ifdef TILEFOLD_MEMBASE, give it one whose last "
+      "parameter is a kit::Spare",
+      custom.name, platform.name);
+}
+
 OpenProgram checked_program(const Graph& graph, const Binding& example, const Platform& platform,
                             std::optional<int64_t> block_length) {
-  check_has_registers(platform);
+  check_is_ascend(platform);
   if (example.inputs().empty()) kAscendSupport.refuse({Feature::NoArrays}, platform.name);
   Binding binding(example.inputs(), example.scalars());
   binding.extend(graph);
@@ -34,6 +45,7 @@ OpenProgram checked_program(const Graph& graph, const Binding& example, const Pl
     }
   };
   refuse(vector_program(graph, binding, platform, {}));
+  for (const CustomDefinition* custom : graph.custom_operations()) check_suits(custom->args, platform);
   if (takes_float64) kAscendSupport.refuse({Feature::Float64}, platform.name);
   OpenProgram open = open_program(graph, binding, platform, fit_program(graph, binding, platform, block_length).limits);
   refuse(open.program);
@@ -44,12 +56,26 @@ OpenProgram checked_program(const Graph& graph, const Binding& example, const Pl
 
 Instance::Instance(const Graph& traced, const Binding& example, const Platform& platform,
                    std::optional<int64_t> block_length)
-    : graph(with_scaled_statistics(traced).with_checks_as_outputs()),
+    : graph(traced.with_checks_as_outputs()),
       open(checked_program(graph, example, platform, block_length)),
       geometry(fixed_axes_geometry(graph, open)) {}
 
 bool Operator::is_mixed() const {
   return std::ranges::any_of(instances, [](const Instance& instance) { return instance.open.program.is_mixed(); });
+}
+
+Dims Operator::default_axes() const {
+  const int64_t rank = first().buffers()[0].spec.rank();
+  Dims list = list_of(first().geometry.axes.value_or(AxisSet()));
+  if (list.size() == rank && rank > 1 && !noop_with_empty_axes) return {};
+  const bool is_trailing = !list.empty() && list[0] == rank - list.size();
+  for (int64_t i = 0; is_trailing && i < list.size(); ++i) list[i] -= rank;
+  return list;
+}
+
+std::vector<std::string> Operator::socs() const {
+  std::istringstream names{std::string(chip.socs)};
+  return {std::istream_iterator<std::string>(names), {}};
 }
 
 std::vector<std::string> Operator::array_names() const {
@@ -61,17 +87,23 @@ std::vector<std::string> Operator::array_names() const {
 }
 
 std::string from_template(const Operator& op, std::string_view file, std::map<std::string_view, std::string> values) {
-  values.insert({{"name", op.name}, {"Name", camel_case(op.name)}});
+  values.insert({{"name", op.name},
+                 {"Name", camel_case(op.name)},
+                 {"ARCHITECTURE", fmt::format("dav-{}", op.chip.architecture)},
+                 {"SOC", op.socs()[0]},
+                 {"FOLDER", std::string(op.chip.folder)}});
   const std::string text = filled(embedded_files().at(fmt::format("device/ascend/templates/{}.in", file)), values);
-  return file.ends_with(".md") || file.ends_with(".txt") ? text : wrapped(text);
+  return file.ends_with(".h") || file.ends_with(".cpp") || file.ends_with(".asc") ? wrapped(text) : text;
 }
 
-void add_carried_files(SourceFiles& project, const std::string& folder) {
+void add_carried_files(SourceFiles& project, const std::string& folder, const Chip& chip) {
+  const std::filesystem::path kit = "device/ascend/kit";
   std::map<std::string, std::string_view> by_name;
   for (const auto& [path, contents] : embedded_files()) {
     const std::filesystem::path place(path);
     const std::filesystem::path parent = place.parent_path();
-    if (path.starts_with("src/") || parent == "device" || parent == "device/ascend" || parent == "device/ascend/kit")
+    const bool is_kit = parent == kit || parent == kit / chip.style;
+    if (is_kit || path.starts_with("src/") || parent == "device" || parent == "device/ascend")
       by_name[place.filename()] = contents;
   }
   // The project has all these headers in one folder, so their includes of each other lose their paths.

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/ascend/chip.h"
 #include "backend/ascend/codegen/geometry.h"
 #include "backend/source/source_text.h"
 
@@ -41,7 +42,14 @@ struct Operator {
   /// The names of the inputs and then of the outputs.
   std::vector<std::string> array_names() const;
 
+  /// If each call chooses its axes, their default, in a form that suits any rank: trailing axes are negative, and all
+  /// axes are the empty list.
+  Dims default_axes() const;
+  /// Those of `chip.socs`.
+  std::vector<std::string> socs() const;
+
   std::string name;
+  Chip chip;
   std::vector<Input> inputs;
   std::vector<std::string> outputs;
   std::vector<Attribute> attributes;
@@ -50,11 +58,11 @@ struct Operator {
   bool noop_with_empty_axes = false;
 };
 
-/// A file of device/ascend/templates, filled with these values and with the operator's names.
+/// A file of device/ascend/templates, filled with these values and with the operator's names and chip.
 std::string from_template(const Operator& op, std::string_view file,
                           std::map<std::string_view, std::string> values = {});
 
 /// Adds those of Tilefold's own headers that the project's files include, directly or not, under `folder`.
-void add_carried_files(SourceFiles& project, const std::string& folder);
+void add_carried_files(SourceFiles& project, const std::string& folder, const Chip& chip);
 
 }  // namespace tilefold::ascend

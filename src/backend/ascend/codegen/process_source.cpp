@@ -1,6 +1,6 @@
 #include "backend/ascend/codegen/process_source.h"
 
-#include "backend/ascend/codegen/register_code.h"
+#include "backend/ascend/codegen/device_types.h"
 #include "backend/ascend/codegen/tiling_source.h"
 
 namespace tilefold::ascend {

@@ -145,8 +145,8 @@ class Feeder {
     feed.chunks = plan.data.a_chunk_count;
     fed_.blocks = static_cast<int32_t>(solver::chunks_in(plan.data.used_cores, kSubBlocks));
     fed_.tile_rows = solver::smaller(fed_.rows, kMaxTileRows);
-    fed_.tile_columns = solver::smaller(fed_.columns, kMaxTileColumns);
-    const int64_t tile_lines = feed.is_by_columns != 0 ? kMaxTileColumns : kMaxTileRows;
+    fed_.tile_columns = solver::smaller(fed_.columns, max_tile_columns(limits_));
+    const int64_t tile_lines = feed.is_by_columns != 0 ? max_tile_columns(limits_) : kMaxTileRows;
     const int64_t per_core = solver::chunks_in(feed.chunks, kSubBlocks * fed_.blocks);
     feed.chunks_per_half =
         solver::smaller(solver::larger(tile_lines / kSubBlocks / feed.lines_per_chunk, tile_chunks), per_core);

@@ -36,7 +36,21 @@ struct DeviceLimits {
   int64_t vector_bytes = 1;
   int64_t max_bursts = 0;
   int64_t sub_blocks = 1;
+  bool has_registers = true;
 };
+
+/// What Ascend C keeps at the top of a 910B's Unified Buffer: 256 bytes that the platform's query leaves out, and below
+/// those the scratch of calls such as Select.
+constexpr int64_t kHiddenBytes = 256;
+constexpr int64_t kLibraryScratchBytes = 8 << 10;
+
+/// The limits of a chip without vector registers, from those that its platform gives. The kit needs a bench there.
+constexpr DeviceLimits without_registers(DeviceLimits limits) {
+  constexpr int64_t kBenchBytes = 8 << 10;
+  limits.local_bytes = solver::larger(limits.local_bytes - kLibraryScratchBytes - kBenchBytes, 0);
+  limits.has_registers = false;
+  return limits;
+}
 
 /// What a tile of a stage needs.
 struct DeviceNeeds {
@@ -84,6 +98,7 @@ class DeviceModel {
     for (int axis = 1; axis < rank && needs.takes_all_of_r; axis += 2) variables_.slots[axis].min = extents[axis];
     for (int axis = 0; axis < rank - 2 && needs.takes_one_a_axis; axis += 2) variables_.slots[axis].max = 1;
     if (needs.has_crosswise) variables_.slots[rank - 2].order = tail.order = 0;
+    if (needs.transposes && needs.has_crosswise && !limits.has_registers) align_bursts(variables_.slots[rank - 2]);
     // A short axis that the arrays lie along stays whole, if that fits.
     if (solver::Variable& across = variables_.slots[rank - 2]; needs.has_crosswise && across.max <= kLanes) {
       const int64_t shortest = across.min;
@@ -184,6 +199,13 @@ class DeviceModel {
 
  private:
   static constexpr int64_t kMaxLines = 128;
+
+  /// Without registers, each burst of a transposed array is padded to whole blocks, and a tile has no room for that.
+  void align_bursts(solver::Variable& across) {
+    const solver::Variable unaligned = across;
+    if (across.min == 1) align(across, granule_);
+    if (!fits(solver::Solver(*this).smallest())) across = unaligned;
+  }
 
   /// The number of a tile's points along the A axes or the R axes, with the last axis padded to whole blocks.
   int64_t unit(const solver::Point& tile, int kind) const {

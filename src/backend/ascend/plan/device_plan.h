@@ -121,7 +121,8 @@ class StagePlanner {
     needs.copies = copies;
     const int crosswise = crosswise_axis(pattern_, needs_.element_operands);
     needs.transposes = needs_.can_transpose && crosswise != solver::kNone;
-    needs.element_bytes = needs_.elements.total(copies) + (needs.transposes ? kWordBytes : 0);
+    const int64_t transpose_planes = limits_.has_registers ? 1 : 2;
+    needs.element_bytes = needs_.elements.total(copies) + (needs.transposes ? transpose_planes * kWordBytes : 0);
     needs.shared_bytes = needs_.shared.total(needs.takes_all_of_r ? 1 : copies);
     needs.output_bytes = needs_.outputs.total(copies);
     needs.state_bytes = merges_states ? needs_.state_bytes : 0;

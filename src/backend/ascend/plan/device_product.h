@@ -17,6 +17,10 @@ constexpr DeviceLimits in_whole_blocks(DeviceLimits limits) {
   return limits;
 }
 
+constexpr int64_t max_tile_columns(const DeviceLimits& limits) {
+  return limits.has_registers ? kMaxTileColumns : kMaxMemBaseTileColumns;
+}
+
 struct ProductNeeds {
   int64_t factor_bytes = 2;
   int64_t result_bytes = 2;
@@ -51,7 +55,7 @@ class ProductPlanner {
  public:
   /// The space's operands are the two factors and the result. It must outlive the planner.
   ProductPlanner(const StridedSpace& space, ProductNeeds needs, const DeviceLimits& limits)
-      : space_(space), cubes_(limits.cores / kSubBlocks) {
+      : space_(space), limits_(limits), cubes_(limits.cores / kSubBlocks) {
     plan_.needs = needs;
   }
 
@@ -59,7 +63,7 @@ class ProductPlanner {
   ProductPlan plan() {
     if (!find_axes() || !can_load(0) || !can_load(1)) return plan_;
     for (int64_t rows = kMaxTileRows; rows >= kFractalRows; rows /= 2) {
-      for (int64_t columns = kMaxTileColumns; columns >= kFractalRows; columns /= 2)
+      for (int64_t columns = max_tile_columns(limits_); columns >= kFractalRows; columns /= 2)
         try_tile(solver::smaller(rows, tiling().rows), solver::smaller(columns, tiling().columns));
     }
     plan_.stage.has_rival = tiling().rows < kFractalRows || tiling().columns < kFractalRows;
@@ -146,7 +150,7 @@ class ProductPlanner {
   bool can_load(int operand) const {
     const MatrixLayout& factor = plan_.tiling.arrays[operand];
     if (factor.step == 1) return factor.row_stride >= 1 && factor.row_stride <= kMaxDepth;
-    return factor.step > 1 && factor.row_stride == 1;
+    return factor.step > 1 && factor.row_stride == 1 && (limits_.has_registers || factor.step <= kMaxDepth);
   }
 
   void try_tile(int64_t rows, int64_t columns) {
@@ -163,6 +167,7 @@ class ProductPlanner {
   }
 
   const StridedSpace& space_;
+  DeviceLimits limits_;
   int64_t cubes_;
   ProductPlan plan_;
 };

@@ -7,7 +7,11 @@
 #include "backend/ascend/plan/legalize.h"
 #include "backend/ascend/plan/places.h"
 #include "backend/ascend/plan/subnormals.h"
+#include "backend/ascend/plan/tensor_calls.h"
+#include "backend/ascend/plan/tensor_operations.h"
+#include "backend/ascend/plan/tensor_planes.h"
 #include "backend/plan/joined_folds.h"
+#include "backend/plan/plain_form.h"
 #include "graph/custom_definition.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
@@ -26,7 +30,8 @@ std::optional<Op> plain_op_of(const Monoid& monoid) {
 }
 
 /// A float32 subnormal is 2^100 times smaller than any float16, so an operator on those alone need not keep any.
-Subnormals subnormals_for(const Program& program) {
+Subnormals subnormals_for(const Program& program, const Platform& platform) {
+  if (!platform.has_registers) return Subnormals::InHardware;
   const auto is_wide_float = [](const Buffer& x) {
     return x.kind != Buffer::Kind::Temporary && is_float(x.spec.dtype) && x.spec.dtype != DType::Float16;
   };
@@ -116,18 +121,20 @@ class StageLowering {
  public:
   StageLowering(const Program& program, const Stage& leading, VectorStage::Loop loop, Platform platform)
       : platform_(std::move(platform)),
-        subnormals_(subnormals_for(program)),
+        subnormals_(subnormals_for(program, platform_)),
         result_{.loop = std::move(loop), .name = leading.name, .shape = leading.extents(), .reduced = leading.reduced},
         places_(program, result_) {
     if (result_.is<MapLoop>()) result_.reduced = row_axes_of(program, leading);
     keeps_rows_ = !result_.is<MapLoop>() || product_read_by(program, leading) != nullptr;
     // The limit on a chain is a rule of the reduction templates, which make one pass over a tile. Elsewhere only the
     // registers limit one.
-    if (!result_.is<FoldLoop>() || std::ranges::any_of(leading.folds(), takes_two_passes, &Fold::reducer))
-      platform_.max_chain = 0;
+    revisits_tiles_ =
+        result_.is<ResidentLoop>() ||
+        (result_.is<FoldLoop>() && std::ranges::any_of(leading.folds(), takes_two_passes, &Fold::reducer));
+    if (!result_.is<FoldLoop>() || revisits_tiles_) platform_.max_chain = 0;
   }
 
-  void add(const Stage& stage) {
+  void add(const Stage& stage, std::optional<int64_t> sureness = {}) {
     stage_ = &stage;
     if (result_.is<ProductLoop>()) return add_product();
     if (stage.has_scan()) return add_scan(stage.scan());
@@ -136,7 +143,32 @@ class StageLowering {
     const std::vector<Places> states = add_folds();
     PendingStep epilogue(Level::Outputs);
     add_stores(epilogue, states);
+    Places flags;
+    if (sureness) {
+      flags = {places_.work(Level::Outputs).take(DType::Float32, "isSure")};
+      epilogue.write(flags, cast(evaluated(epilogue, stage.outputs, {*sureness}, states)[0], DType::Float32));
+    }
     add_calls(epilogue, result_.is<ResidentLoop>() ? result_.before : result_.after);
+    if (sureness)
+      result_.before.push_back(
+          {.kind = VectorCall::Kind::Check, .params = flags, .tensor_calls = {{.spare_planes = 1}}});
+  }
+
+  /// Call it before the stages of the scaled form are added. The two share the planes of their arrays.
+  void add_plain_form(const Program& plain, const Program& scaled) {
+    std::vector<PlainStage> stages;
+    for (const auto& stage : plain.kernels[0].stages) {
+      const std::optional<PlainStage> adapted = plain_stage_of(stage, plain, scaled);
+      if (!adapted) return;
+      stages.push_back(*adapted);
+    }
+    places_.name_temporaries_of(plain);
+    for (const auto& [stage, sureness] : stages) add(*stage, sureness);
+    close_step();
+    std::get<ResidentLoop>(result_.loop).plain = std::exchange(result_.before, {});
+    kept_.clear();
+    std::erase_if(widened_, [](const auto& entry) { return entry.first.first == Area::In; });
+    places_.name_temporaries_of(scaled);
   }
 
   void add(const CustomRun& run, const CustomStage& call) {
@@ -162,6 +194,7 @@ class StageLowering {
       scan->total.clear();
       result_.reduction = {};
     }
+    if (!platform_.has_registers) assign_planes(result_);
     if (!result_.is<CustomLoop>()) order_axes(result_, is_ordered_ || result_.is<ScanLoop>());
     return std::move(result_);
   }
@@ -179,7 +212,8 @@ class StageLowering {
   Function lowered(const Function& function, Doubles doubles = Doubles::Refused) {
     const Legalized words = legalize(function, doubles);
     if (words.refusal) refuse(*words.refusal);
-    return with_subnormals(words.function, subnormals_);
+    const Function guarded = with_subnormals(words.function, subnormals_);
+    return platform_.has_registers ? guarded : in_tensor_operations(guarded);
   }
 
   LegalizedMonoid lowered(std::string_view name, Monoid monoid, Doubles doubles = Doubles::Refused) {
@@ -199,18 +233,23 @@ class StageLowering {
     if (level == Level::Outputs) return place_of(operand, Area::PostIn);
     const bool walks_outputs = !result_.is<ScanLoop>() && !result_.is<CustomLoop>();
     const Place place = place_of(operand, walks_outputs ? places_.area_for_elements(operand) : Area::In);
-    return place.area == Area::Shared && is_half(place.dtype) && result_.is<ResidentLoop>() ? widened(place) : place;
+    // In registers, a tile's own halves are widened as they are loaded, at each pass.
+    const bool is_reused = place.area == Area::Shared
+                               ? result_.is<ResidentLoop>()
+                               : place.area == Area::In && revisits_tiles_ && !platform_.has_registers;
+    return is_half(place.dtype) && is_reused ? widened(place) : place;
   }
 
-  /// A float32 copy of a shared array of halves, which saves a cast for each row that uses it.
+  /// A float32 copy of an array of halves, which saves a cast for each row or each pass that uses it.
   Place widened(const Place& halves) {
-    const auto [wide, is_new] = widened_.emplace(halves.plane, Place());
+    const auto [wide, is_new] = widened_.emplace(std::pair(halves.area, halves.plane), Place());
     if (!is_new) return wide->second;
-    wide->second = places_.work(Level::Shared).take(DType::Float32, halves.name);
+    const Level level = level_of(halves.area);
+    wide->second = places_.work(level).take(DType::Float32, halves.name);
     wide->second.buffer = halves.buffer;
-    PendingStep step(Level::Shared);
+    PendingStep step(level);
     step.write({wide->second}, cast(step.read(halves), DType::Float32));
-    add_calls(step, std::get<ResidentLoop>(result_.loop).on_shared);
+    add_calls(step, level == Level::Shared ? std::get<ResidentLoop>(result_.loop).on_shared : result_.before);
     return wide->second;
   }
 
@@ -248,10 +287,17 @@ class StageLowering {
   void add_calls(const PendingStep& step, VectorCalls& calls, LegalizedReduction reduction = {}) {
     if (!step.has_results()) return;
     // A normalisation's bits are its own anyway, whereas a plain formula is to round as NumPy does.
-    VectorCall whole = step.finish(/*contracts=*/result_.is<ResidentLoop>() && step.level() == Level::Elements);
+    // Without registers a multiply-add saves nothing, since it takes no scalar and no broadcast.
+    VectorCall whole = step.finish(/*contracts=*/result_.is<ResidentLoop>() && step.level() == Level::Elements &&
+                                   platform_.has_registers);
     whole.body = lowered(whole.body);
     whole.reduction = std::move(reduction);
-    calls = concat(std::move(calls), cut_into_calls(whole, platform_, places_.work(step.level())));
+    if (platform_.has_registers) {
+      calls = concat(std::move(calls), cut_into_calls(whole, platform_, places_.work(step.level())));
+    } else {
+      whole.tensor_calls = tensor_calls_of(whole, places_.pools());
+      calls.push_back(std::move(whole));
+    }
   }
 
   PendingStep& open_step() { return open_ ? *open_ : open_.emplace(Level::Elements); }
@@ -385,6 +431,7 @@ class StageLowering {
             {},
             scan.is_exclusive};
     loop.is_plain_sum = is_plain_sum(*stage_);
+    if (!scanner.long_combine) loop.longest_interval = scanner.longest_interval;
     result_.is_sequential = scanner.is_sequential;
     is_ordered_ = !scanner.monoid.is_commutative;
 
@@ -494,6 +541,8 @@ class StageLowering {
     if (args.sync_slots > 0) result_.before.push_back({.kind = VectorCall::Kind::Zero, .results = arguments.back()});
     VectorCall& body = result_.before.emplace_back(VectorCall{VectorCall::Kind::Body});
     for (const Places& places : arguments) body.params = concat(std::move(body.params), places);
+    constexpr int64_t kSpareBodyPlanes = 3;
+    if (!platform_.has_registers) body.tensor_calls = {{.spare_planes = kSpareBodyPlanes}};
   }
 
   Platform platform_;
@@ -503,11 +552,12 @@ class StageLowering {
   const Stage* stage_ = nullptr;
   uint32_t layout_ = 0;
   bool is_ordered_ = false;
+  bool revisits_tiles_ = false;
   bool keeps_rows_ = true;  ///< Even if no operand is broadcast along them or across them.
   std::optional<PendingStep> open_;
-  LegalizedReduction together_;       ///< The folds of the open step.
-  std::map<int64_t, Place> kept_;     ///< By buffer: where the temporaries are.
-  std::map<int64_t, Place> widened_;  ///< By plane of Area::Shared.
+  LegalizedReduction together_;                        ///< The folds of the open step.
+  std::map<int64_t, Place> kept_;                      ///< By buffer: where the temporaries are.
+  std::map<std::pair<Area, int64_t>, Place> widened_;  ///< By the place of the halves.
 };
 
 /// Whether every temporary fits a word, and is read at the same point of the space at which it was written.
@@ -524,6 +574,13 @@ bool keeps_to_its_points(const Kernel& kernel) {
     }
   }
   return true;
+}
+
+bool shares_tiles(const Kernel& kernel, const Stage& leading) {
+  return keeps_to_its_points(kernel) && std::ranges::all_of(kernel.stages, [&](const auto& stage) {
+           const bool has_its_axes = stage->is_map() || (stage->has_folds() && stage->reduced == leading.reduced);
+           return has_its_axes && stage->extents() == leading.extents();
+         });
 }
 
 }  // namespace
@@ -549,15 +606,14 @@ VectorStage vector_stage(const Program& program, const Stage& stage, const Platf
   return std::move(lowering).finish();
 }
 
-std::optional<VectorStage> resident_stage(const Program& program, const Kernel& kernel, const Platform& platform) {
+std::optional<VectorStage> resident_stage(const Program& program, const Kernel& kernel, const Platform& platform,
+                                          const std::optional<Program>& plain) {
   const auto leading = std::ranges::find_if(kernel.stages, &Stage::has_folds);
-  if (kernel.stages.size() < 2 || leading == kernel.stages.end() || !keeps_to_its_points(kernel)) return std::nullopt;
+  if (kernel.stages.size() < 2 || leading == kernel.stages.end() || !shares_tiles(kernel, **leading))
+    return std::nullopt;
   StageLowering lowering(program, **leading, ResidentLoop(), platform);
-  for (const auto& stage : kernel.stages) {
-    const bool has_its_axes = stage->is_map() || (stage->has_folds() && stage->reduced == (*leading)->reduced);
-    if (stage->extents() != (*leading)->extents() || !has_its_axes) return std::nullopt;
-    lowering.add(*stage);
-  }
+  if (plain && shares_tiles(plain->kernels[0], **leading)) lowering.add_plain_form(*plain, program);
+  for (const auto& stage : kernel.stages) lowering.add(*stage);
   VectorStage resident = std::move(lowering).finish();
   resident.name = kernel.name();
   return resident;

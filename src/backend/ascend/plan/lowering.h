@@ -18,7 +18,8 @@ VectorStage vector_stage(const Program& program, const Stage& stage, const Platf
 VectorStage vector_stage(const Program& program, const CustomRun& run, const Platform& platform);
 
 /// Lowers a whole kernel as one ResidentLoop, if it consists of reductions over the same axes and of steps between
-/// them.
-std::optional<VectorStage> resident_stage(const Program& program, const Kernel& kernel, const Platform& platform);
+/// them. If the program has a `plain` form (backend/plan/plain_form.h) that can share its tiles, that is tried first.
+std::optional<VectorStage> resident_stage(const Program& program, const Kernel& kernel, const Platform& platform,
+                                          const std::optional<Program>& plain);
 
 }  // namespace tilefold

@@ -29,6 +29,12 @@ StagePlaces::StagePlaces(const Program& program, VectorStage& stage)
     : program_(program),
       stage_(stage),
       scalar_values_(scalars_.call(program.scalars, scalars_.params(program.scalars.params))) {
+  name_temporaries_of(program);
+}
+
+void StagePlaces::name_temporaries_of(const Program& program) {
+  temporaries_.clear();
+  names_.clear();
   for (const Kernel& kernel : program.kernels) {
     for (const auto& writer : kernel.stages) {
       for (const Store& store : writer->outputs.stores) {

@@ -23,8 +23,11 @@ class StagePlaces {
   /// The area's next planes, one for each word.
   Places next(Area area, DType dtype, const std::string& name);
   PlanePool& work(Level level) { return pools_[static_cast<size_t>(level)]; }
+  std::span<PlanePool> pools() { return pools_; }
   /// What a reader would call a temporary array: "mean" after the stage that writes it, or "exponential".
   std::string name_of_temporary(int64_t buffer) const;
+  /// Starts the names afresh, for another form of the same program.
+  void name_temporaries_of(const Program& program);
   std::string new_name(const std::string& stem) { return unused_name(stem, names_); }
 
   /// Sets the stage's `scalars`, and puts its operands in order.

@@ -13,6 +13,7 @@ constexpr int64_t kFractalRows = 16;
 // With these, two of each buffer fit L1 and L0C. The last is how much of each row L1 holds at a time.
 constexpr int64_t kMaxTileRows = 128;
 constexpr int64_t kMaxTileColumns = 256;
+constexpr int64_t kMaxMemBaseTileColumns = 128;
 constexpr int64_t kStagedBytes = 512;
 
 /// In elements. Both factors are taken as rows along the summed axis, so the right one has a row for each column of

@@ -144,7 +144,7 @@ Function with_subnormals(const Function& function, Subnormals subnormals) {
     const Instruction& instruction = function.instructions[at];
     const Value x = values[instruction.slots[0]];
     if (instruction.op == Op::ExpNonpositive) return apply(Op::Exp, {x});
-    if (instruction.dtype != DType::Float32 || subnormals == Subnormals::Flushed) return {};
+    if (instruction.dtype != DType::Float32 || subnormals != Subnormals::Kept) return {};
     return guarded(ranges, at, instruction, values);
   });
 }

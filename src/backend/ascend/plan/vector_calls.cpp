@@ -128,6 +128,11 @@ Level level_of(Area area) {
   return area < Area::Scalars ? Level::Outputs : Level::Scalars;
 }
 
+Area work_area_of(Level level) {
+  if (level == Level::Elements) return Area::Work;
+  return level == Level::Shared ? Area::SharedWork : Area::PostWork;
+}
+
 bool is_copied(Area area) {
   return area == Area::In || area == Area::Out || area == Area::Shared || area == Area::PostIn || area == Area::PostOut;
 }
@@ -136,6 +141,11 @@ int64_t LegalizedReduction::planes() const {
   int64_t count = 0;
   for (const LegalizedMonoid& monoid : monoids) count += std::ssize(monoid.identity);
   return count;
+}
+
+bool TensorCall::broadcasts() const {
+  return std::ranges::any_of(operands,
+                             [&](const TensorOperand& x) { return !x.is_scalar() && level_of(x.place.area) != level; });
 }
 
 bool VectorCall::walks_outputs() const {

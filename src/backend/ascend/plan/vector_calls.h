@@ -35,6 +35,8 @@ enum class Area : uint8_t {
 inline constexpr size_t kAreaCount = 12;
 
 Level level_of(Area area);
+/// The area for what is computed on the way at a level.
+Area work_area_of(Level level);
 /// Whether its planes are copied to or from global memory. Those are dense; in all others, a value takes a whole word.
 bool is_copied(Area area);
 
@@ -75,6 +77,38 @@ struct StepFormula {
   std::vector<std::string> reducers = {};  ///< For each result, the name of what folds it, if anything does.
 };
 
+/// What a TensorCall reads: a plane, one of the stage's scalars, or a constant.
+struct TensorOperand {
+  bool is_scalar() const { return place.area == Area::Scalars; }
+
+  Place place;
+  std::optional<Number> constant = {};
+};
+
+/// One operation on whole planes, for a chip without registers. A bool's plane has a bit for each value.
+struct TensorCall {
+  enum class Kind : uint8_t {
+    Apply,  ///< One operand of an arithmetic `op` may be of an outer level, and is then broadcast.
+    Move,   ///< Its operand may be a scalar, or of an outer level.
+    Load,   ///< From a dense array whose elements are not words. `part` is the word of a 64-bit one.
+    Store,  ///< The reverse.
+    Fold,   ///< By the monoid with the index `part`. It has a result and an operand for each word of the state.
+  };
+
+  /// Whether it has an operand of an outer level.
+  bool broadcasts() const;
+
+  Kind kind = Kind::Apply;
+  Level level = Level::Elements;
+  Places results = {};
+  std::vector<TensorOperand> operands = {};
+  Op op = Op::Param;
+  int64_t part = 0;
+  int64_t spare_planes = 0;  ///< How many it overwrites on the way. They are in a row, from `spare` on.
+  Place spare = {};
+};
+using TensorCalls = std::vector<TensorCall>;
+
 /// One step of the work on a tile.
 struct VectorCall {
   enum class Kind : uint8_t {
@@ -82,7 +116,8 @@ struct VectorCall {
     Split,  ///< Splits a 64-bit integer into a plane for each of its words.
     Join,   ///< The reverse.
     Zero,
-    Body,  ///< Calls the custom operation's body on `params`.
+    Body,   ///< Calls the custom operation's body on `params`.
+    Check,  ///< Ends a plain form, unless its parameter is 1 for every output.
   };
 
   /// Whether it must know which output each element belongs to. Any other chain is one flat loop.
@@ -99,6 +134,9 @@ struct VectorCall {
   uint32_t layout = 0;  ///< In a custom stage: a bit for each axis that its planes have.
   std::shared_ptr<const StepFormula> formula = {};
   int64_t part = 0;  ///< Counts from 1, if the formula takes several calls.
+  /// On a chip without registers, what a chain consists of. A body or a check has one, which only asks for spare
+  /// planes.
+  TensorCalls tensor_calls = {};
 };
 using VectorCalls = std::vector<VectorCall>;
 

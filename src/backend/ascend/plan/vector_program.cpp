@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backend/ascend/plan/lowering.h"
+#include "backend/plan/plain_form.h"
 #include "fusion/matrix_products.h"
 
 namespace tilefold {
@@ -24,11 +25,11 @@ void add_stages(const Kernel& kernel, const Platform& platform, Version& version
 }
 
 /// Gives false unless the version has kernels of several stages, and each of those can be one resident stage.
-bool add_resident_stages(const Platform& platform, Version& version) {
+bool add_resident_stages(const Platform& platform, const std::optional<Program>& plain, Version& version) {
   for (const Kernel& kernel : version.program.kernels) {
     if (kernel.stages.size() == 1) {
       add_stages(kernel, platform, version);
-    } else if (std::optional<VectorStage> resident = resident_stage(version.program, kernel, platform)) {
+    } else if (std::optional<VectorStage> resident = resident_stage(version.program, kernel, platform, plain)) {
       version.stages.push_back(std::move(*resident));
     } else {
       return false;
@@ -55,6 +56,7 @@ class VersionWriter {
       : graph_(traced.with_checks_as_outputs()), binding_(binding), platform_(platform), limits_(limits) {
     limits_.network_rows = 0;
     limits_.rescues = false;
+    limits_.scales_statistics = true;
     limits_.has_online_softmax = false;
     for (const Term& output : graph_.outputs()) results_.emplace_back(output.dtype, binding[output].shape);
   }
@@ -96,8 +98,13 @@ class VersionWriter {
 
   void offer_resident(Version::Kind kind, const Version& streaming) {
     if (streaming.stages.size() == 1 || !graph_.custom_operations().empty()) return;
-    Version version = fused(kind, int64_t{1} << 60);
-    if (add_resident_stages(platform_, version)) offer(std::move(version));
+    FusionLimits limits = limits_;
+    limits.kept_bytes = int64_t{1} << 60;
+    Version version = fused(kind, limits.kept_bytes);
+    // A vector function cannot branch on a statistic, but calls on tensors can.
+    const std::optional<Program> plain =
+        platform_.has_registers ? std::nullopt : plain_form_of(version.program, {graph_, binding_, limits});
+    if (add_resident_stages(platform_, plain, version)) offer(std::move(version));
   }
 
   void offer(Version version) {

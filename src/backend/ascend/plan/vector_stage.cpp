@@ -14,6 +14,11 @@ std::string_view VectorStage::loop_name() const {
                [](const CustomLoop&) { return "Custom"; }, [](const ProductLoop&) { return "Product"; });
 }
 
+const VectorCalls& VectorStage::usual_calls() const {
+  const auto* const resident = as<ResidentLoop>();
+  return resident != nullptr && !resident->plain.empty() ? resident->plain : before;
+}
+
 StageNeeds VectorStage::needs() const {
   using Kind = StageNeeds::Kind;
   const Kind kind = visit(
@@ -43,9 +48,11 @@ StageNeeds VectorStage::needs() const {
     needs.can_transpose = needs.can_transpose && (bytes == 2 || bytes == 4);
   }
   // Loads and stores count as operations, because each chain goes through local memory.
-  for (const VectorCall& call : concat(before, after)) {
+  for (const VectorCall& call : concat(usual_calls(), after)) {
     if (call.level != Level::Elements) continue;
-    needs.operations += std::ssize(call.body.instructions) + std::ssize(call.results);
+    needs.operations += call.tensor_calls.empty()
+                            ? std::ssize(call.body.instructions) + std::ssize(call.results)
+                            : std::ranges::count(call.tensor_calls, Level::Elements, &TensorCall::level);
     for (const LegalizedMonoid& monoid : call.reduction.monoids) needs.operations += monoid.combine.cost();
   }
   constexpr int64_t kScanLevels = 6;

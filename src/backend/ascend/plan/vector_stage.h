@@ -43,11 +43,15 @@ struct ScanLoop {
   bool is_reversed = false;
   /// It only adds up one array of floats or halves, into another of the same type, so the Cube could do it.
   bool is_plain_sum = false;
+  /// A prefix of more elements than this might overflow, where the carry would not.
+  int64_t longest_interval = kLanes;
 };
 
 /// Several reductions over the same axes, and the steps between them, on tiles that hold whole rows.
 struct ResidentLoop {
   VectorCalls on_shared;  ///< Widens the shared arrays, once for each core.
+  /// The plain form (backend/plan/plain_form.h), if it has one. `before` then runs only on a tile that fails a check.
+  VectorCalls plain;
 };
 
 /// A custom operation, with the maps around it that share its tiles (see CustomRun).
@@ -81,6 +85,8 @@ struct VectorStage {
   /// The loop's name in the kit: "Map", "Fold", "Scan", "Resident", "Custom" or "Product".
   std::string_view loop_name() const;
   int64_t bytes_in(Area area) const { return footprint[static_cast<size_t>(area)]; }
+  /// `before`, unless a plain form mostly runs in its place.
+  const VectorCalls& usual_calls() const;
   /// What the planner needs to know of the stage. A custom operation and a product have planners of their own.
   StageNeeds needs() const;
   BindingNeeds binding_needs(const CustomLoop& custom) const;

@@ -61,14 +61,15 @@ VectorTiling tiling_of(const Pattern& pattern, const StagePlan& plan) {
 }  // namespace
 
 DeviceLimits limits_of(const Platform& platform) {
-  return {platform.cores,
-          platform.local_bytes,
-          platform.tree_bytes > 0 ? platform.tree_bytes : platform.local_bytes / 16,
-          platform.block_bytes,
-          platform.cache_line_bytes,
-          platform.vector_bytes,
-          platform.max_bursts,
-          platform.sub_blocks};
+  const DeviceLimits limits = {platform.cores,
+                               platform.local_bytes - (platform.has_registers ? 0 : kHiddenBytes),
+                               platform.tree_bytes > 0 ? platform.tree_bytes : platform.local_bytes / 16,
+                               platform.block_bytes,
+                               platform.cache_line_bytes,
+                               platform.vector_bytes,
+                               platform.max_bursts,
+                               platform.sub_blocks};
+  return platform.has_registers ? limits : without_registers(limits);
 }
 
 int64_t pattern_rank(const VectorStage& stage) {
@@ -122,7 +123,8 @@ void check_fits(const VectorStage& stage, const VectorTiling& tiled, const Platf
   }
   if (plan.outcome == StagePlan::Outcome::Planned) return;
 
-  const int64_t needed = tiling.local_bytes() + platform.vector_bytes;
+  const int64_t needed =
+      tiling.local_bytes() + platform.vector_bytes + platform.local_bytes - limits_of(platform).local_bytes;
   if (const auto* custom = stage.as<CustomLoop>(); custom != nullptr && custom->call.runs_whole()) {
     fail<NoRoom>("{} runs whole, since {}; that needs {} bytes of local memory, and platform '{}' has {}", stage.name,
                  custom->call.fallback_reason, needed, platform.name, platform.local_bytes);

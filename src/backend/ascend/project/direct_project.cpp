@@ -1,5 +1,5 @@
+#include "backend/ascend/codegen/device_types.h"
 #include "backend/ascend/codegen/kernel_source.h"
-#include "backend/ascend/codegen/register_code.h"
 #include "backend/ascend/codegen/tiling_source.h"
 #include "backend/ascend/project/projects.h"
 #include "backend/source/c_printer.h"
@@ -12,6 +12,19 @@ namespace {
 std::string input_dtypes(const Instance& instance) {
   return comma_separated(instance.open.binding.inputs(), [](const Spec& input) { return kit_dtype(input.dtype); });
 }
+
+/// The inputs' shapes in the check program, where `n` holds the open extents from its command line.
+std::string input_shapes(const OpenProgram& open) {
+  const auto size_text = [](const Extent& extent) {
+    const std::optional<Symbol> symbol = extent.as_symbol();
+    return symbol ? fmt::format("n[{}]", symbol->index) : std::to_string(extent.hint());
+  };
+  const auto inputs = std::span(open.program.plain().program.buffers).first(open.binding.inputs().size());
+  return comma_separated(
+      inputs, [&](const Buffer& input) { return "Shape{" + comma_separated(input.extents(), size_text) + '}'; });
+}
+
+}  // namespace
 
 SourceFiles launchable_files(const Operator& op) {
   const std::vector<std::string> arrays = op.array_names();
@@ -42,23 +55,13 @@ SourceFiles launchable_files(const Operator& op) {
       {{"MIXED_ENTRY", if_mixed("direct/mixed_entry.asc")},
        {"MIXED_LAUNCH", if_mixed("direct/mixed_launch.asc")},
        {"BASE_QUALIFIERS", has_stages ? "__schedmode__(1) __global__ __mix__(0, 1)" : "__global__ __vector__"},
+       {"CACHE_LINE", op.chip.has_registers ? "256" : "512"},
+       {"LIMITS", op.chip.has_registers ? "LimitsOf" : "MemBaseLimitsOf"},
+       {"VECTOR", op.chip.has_registers ? ", platform->GetVecRegLen()" : ""},
        {"LAUNCHES", launches.text()}});
   files[op.name + ".asc"] = from_template(op, "direct/launch.asc", values);
   return files;
 }
-
-/// The inputs' shapes in the check program, where `n` holds the open extents from its command line.
-std::string input_shapes(const OpenProgram& open) {
-  const auto size_text = [](const Extent& extent) {
-    const std::optional<Symbol> symbol = extent.as_symbol();
-    return symbol ? fmt::format("n[{}]", symbol->index) : std::to_string(extent.hint());
-  };
-  const auto inputs = std::span(open.program.plain().program.buffers).first(open.binding.inputs().size());
-  return comma_separated(
-      inputs, [&](const Buffer& input) { return "Shape{" + comma_separated(input.extents(), size_text) + '}'; });
-}
-
-}  // namespace
 
 SourceFiles direct_project(const Operator& op) {
   if (op.name == "main" || op.name == "kernel_operator")
@@ -97,7 +100,7 @@ SourceFiles direct_project(const Operator& op) {
                        : "ran; the results of a custom operation are not checked"}});
   files["CMakeLists.txt"] = from_template(op, "direct/CMakeLists.txt");
   files["README.md"] = from_template(op, "direct/README.md", {{"USAGE", usage}});
-  add_carried_files(files, "tilefold/");
+  add_carried_files(files, "tilefold/", op.chip);
   return files;
 }
 
@@ -111,7 +114,7 @@ SourceFiles served_project(const Operator& op) {
   SourceFiles files = launchable_files(op);
   files["request.cpp"] =
       from_template(op, "direct/request.cpp", {{"DTYPES", input_dtypes(op.first())}, {"NUMBERS", numbers.text()}});
-  add_carried_files(files, "tilefold/");
+  add_carried_files(files, "tilefold/", op.chip);
   return files;
 }
 

@@ -98,11 +98,12 @@ void open_axes(Instance& instance) {
   instance.geometry = *chosen;
 }
 
-/// The instances for all dtypes share one list of parameters, so they must agree on it.
-void check_alike(const Instance& first, const Instance& other) {
-  const auto outline = [](const Instance& x) {
+/// The instances for all dtypes share one list of parameters, so they must agree on it. A backward operator need not
+/// agree on its extents: it reads a float32 result, but computes a half again, whose extents are then tied to nothing.
+void check_alike(const Instance& first, const Instance& other, bool is_backward) {
+  const auto outline = [&](const Instance& x) {
     return std::tuple(x.open.binding.inputs().size(), x.open.binding.scalars(), x.graph.outputs().size(),
-                      x.graph.output_checks(), x.open.extents.size());
+                      x.graph.output_checks(), is_backward ? 0 : x.open.extents.size());
   };
   if (outline(first) != outline(other)) {
     fail<ValueError>("the formula has other inputs, results or checks for {} than for {}; emit the two apart",
@@ -110,20 +111,49 @@ void check_alike(const Instance& first, const Instance& other) {
   }
 }
 
+/// It has the forward operator's parameters, and then its results and their cotangents.
+BackwardOperator backward_operator(const Operator& forward, std::span<const Example> examples,
+                                   const Platform& platform) {
+  if (forward.first().geometry.axes) throw ValueError("gradient needs axes that are fixed");
+  const BackwardExample& first = *examples[0].backward;
+  Operator op{.name = forward.name + "_backward", .chip = forward.chip};
+  for (const Example& example : examples) {
+    const BackwardExample& backward = *example.backward;
+    op.instances.emplace_back(backward.graph, dense_binding(backward.graph, backward.binding), platform, std::nullopt);
+    check_alike(op.first(), op.instances.back(), /*is_backward=*/true);
+  }
+  Namer namer;
+  const auto take = [&](const std::string& name) { return namer.take({&name, 1}, 0, "x"); };
+  for (const auto& [name, fill] : forward.inputs) op.inputs.push_back({take(name), fill});
+  for (const auto& [name, value] : forward.attributes) {
+    if (!name.empty() && std::ranges::count(first.graph.pinned_scalars(), op.attributes.size()) > 0)
+      fail<ValueError>("the gradient holds for only one value of {}; let the function capture that number", name);
+    op.attributes.push_back({name.empty() ? "" : take(name), value});
+  }
+  for (size_t i = 0; i < examples[0].graph->outputs().size(); ++i) op.inputs.push_back({take(forward.outputs[i])});
+  for (const int64_t result : first.results) op.inputs.push_back({take("grad_" + forward.outputs[result])});
+  for (const int64_t target : first.targets) op.outputs.push_back(take("grad_" + forward.inputs[target].name));
+  while (op.outputs.size() < op.first().graph.outputs().size()) op.outputs.push_back(take("is_valid"));
+  return {std::move(op), first.results, first.targets};
+}
+
 }  // namespace
 
 SourceFiles emit(std::span<const Example> examples, const ArgumentNames& names, const EmitArgs& args,
                  const Platform& platform) {
   Operator op{.name = project_name(args.name, examples[0].graph->name()),
+              .chip = chip_of(platform),
               .has_axes_input = args.axes == EmitArgs::Axes::Input,
               .noop_with_empty_axes = args.noop_with_empty_axes};
-  for (const auto& [graph, binding] : examples) {
+  for (const auto& [graph, binding, backward] : examples) {
     Instance instance(*graph, dense_binding(*graph, binding), platform, {});
     if (args.axes != EmitArgs::Axes::Fixed) open_axes(instance);
     op.instances.push_back(std::move(instance));
-    check_alike(op.first(), op.instances.back());
+    check_alike(op.first(), op.instances.back(), /*is_backward=*/false);
   }
   name_parameters(op, names, args);
+  if (args.form == EmitArgs::Form::Torch)
+    return torch_project(op, args.gradient ? std::optional(backward_operator(op, examples, platform)) : std::nullopt);
   return args.form == EmitArgs::Form::Direct ? direct_project(op) : registered_project(op);
 }
 

@@ -57,9 +57,9 @@ class Registrar {
     if (op.has_axes_input) add_port("axes", Port::Kind::Axes, 0);
     add_inputs(Port::Kind::Optional);
     for (size_t i = 0; i < op.outputs.size(); ++i) add_port(op.outputs[i], Port::Kind::Output, op.inputs.size() + i);
-    if (const std::optional<AxisSet> example = geometry_.axes) {
+    if (geometry_.axes) {
       const std::string axes =
-          '{' + comma_separated(default_axes(*example), [](int64_t axis) { return std::to_string(axis); }) + '}';
+          '{' + comma_separated(op.default_axes(), [](int64_t axis) { return std::to_string(axis); }) + '}';
       if (!op.has_axes_input) settings_.push_back({"axes", "ListInt", axes, ""});
       settings_.push_back({"keep_dims", "Bool", fmt::to_string(geometry_.keeps_dims), "call.keepDims"});
       settings_.push_back(
@@ -78,45 +78,51 @@ class Registrar {
     const std::string key =
         op_.is_mixed() ? "uint64_t{plan.isGroup && !plan.isMixed}, uint64_t{plan.isEmptyTensor}, uint64_t{plan.isMixed}"
                        : "uint64_t{plan.isGroup}, uint64_t{plan.isEmptyTensor}";
+    const std::string arch(op_.chip.folder);
+    const std::string kernels = "op_kernel/" + arch + '/';
+    const std::string entry = op_.chip.has_registers ? name + "_apt" : name;
     SourceFiles files;
-    files["CMakeLists.txt"] = from_template(op_, "operator/CMakeLists.txt");
-    files["README.md"] = from_template(op_, "operator/README.md");
+    TextWriter configs;
+    std::string folders;
+    for (const std::string& soc : op_.socs()) {
+      configs.line("this->AICore().AddConfig(\"{}\", config);", soc);
+      folders += (folders.empty() ? "" : " ") + arch;
+      files[fmt::format("op_host/config/{}/{}_simplified_key.ini", soc, name)] =
+          fmt::format("[{}]\ndefault=0\n", camel_case(name));
+    }
+    files["CMakeLists.txt"] =
+        from_template(op_, "operator/CMakeLists.txt", {{"SOCS", std::string(op_.chip.socs)}, {"FOLDERS", folders}});
+    files["README.md"] = from_template(op_, "operator/README.md", {{"ENTRY", entry}});
     files["op_graph/CMakeLists.txt"] = "add_graph_plugin_sources()\n";
     files["op_graph/" + name + "_proto.h"] = from_template(op_, "operator/proto.h", {{"PARAMETERS", prototype()}});
-    files["op_host/" + name + "_def.cpp"] = from_template(
-        op_, "operator/def.cpp", {{"COLUMNS", std::to_string(ports_[0].dtypes.size())}, {"PARAMETERS", definition()}});
+    files["op_host/" + name + "_def.cpp"] = from_template(op_, "operator/def.cpp",
+                                                          {{"COLUMNS", std::to_string(ports_[0].dtypes.size())},
+                                                           {"PARAMETERS", definition()},
+                                                           {"ENTRY", entry},
+                                                           {"CONFIGS", configs.text()}});
     files["op_host/" + name + "_arguments.h"] = from_template(op_, "operator/arguments.h", {{"READS", reads()}});
-    files["op_host/" + name + "_tiling.h"] = tiling_source(op_, "../op_kernel/arch35/");
+    files["op_host/" + name + "_tiling.h"] = tiling_source(op_, "../" + kernels);
     files["op_host/" + name + "_infershape.cpp"] = shape_inference(axes.empty() ? "" : '.' + axes);
-    files["op_host/arch35/" + name + "_tiling_arch35.cpp"] =
-        from_template(op_, "operator/tiling.cpp", {{"DEPENDENCY", axes.empty() ? "" : ".Tiling" + axes}, {"KEY", key}});
-    files["op_host/config/ascend950/" + name + "_simplified_key.ini"] =
-        fmt::format("[{}]\ndefault=0\n", camel_case(name));
-    files["op_kernel/arch35/" + name + "_tiling_data.h"] = tiling_data_source(op_);
-    files["op_kernel/arch35/" + name + "_tiling_key.h"] = from_template(op_, folder + "tiling_key.h");
-    files["op_kernel/arch35/" + name + "_kernel.h"] = kernel_source(op_);
-    files.merge(bodies_of(op_).files("op_kernel/arch35/"));
-    files["op_kernel/" + name + "_apt.cpp"] = from_template(
+    files[fmt::format("op_host/{0}/{1}_tiling_{0}.cpp", arch, name)] =
+        from_template(op_, "operator/tiling.cpp",
+                      {{"DEPENDENCY", axes.empty() ? "" : ".Tiling" + axes},
+                       {"KEY", key},
+                       {"LIMITS", op_.chip.has_registers ? "LimitsOf" : "MemBaseLimitsOf"},
+                       {"VECTOR", op_.chip.has_registers ? ", Ops::Base::GetVRegSize(context)" : ""}});
+    files[kernels + name + "_tiling_data.h"] = tiling_data_source(op_);
+    files[kernels + name + "_tiling_key.h"] = from_template(op_, folder + "tiling_key.h");
+    files[kernels + name + "_kernel.h"] = kernel_source(op_);
+    files.merge(bodies_of(op_).files(kernels));
+    files["op_kernel/" + entry + ".cpp"] = from_template(
         op_, folder + "apt.cpp",
         {{"PARAMS", comma_separated(ports_, [](const Port& port) { return "GM_ADDR " + port.name + "Gm"; })},
          {"TENSORS", comma_separated(op_.array_names(), [](const std::string& array) { return array + "Gm"; })},
          {"DTYPE", "DTYPE_" + upper_case(op_.inputs[0].name)}});
-    add_carried_files(files, "op_kernel/arch35/tilefold/");
+    add_carried_files(files, kernels + "tilefold/", op_.chip);
     return files;
   }
 
  private:
-  /// The default of the `axes` attribute, in a form that suits any rank: trailing axes are negative, and all axes are
-  /// the empty list.
-  Dims default_axes(AxisSet axes) const {
-    const int64_t rank = op_.first().buffers()[0].spec.rank();
-    Dims list = list_of(axes);
-    if (list.size() == rank && rank > 1 && !op_.noop_with_empty_axes) return {};
-    const bool is_trailing = !list.empty() && list[0] == rank - list.size();
-    for (int64_t i = 0; is_trailing && i < list.size(); ++i) list[i] -= rank;
-    return list;
-  }
-
   void add_port(const std::string& name, Port::Kind kind, size_t buffer) {
     Port& port = ports_.emplace_back(Port{name, kind, {}});
     for (const Instance& instance : op_.instances) {

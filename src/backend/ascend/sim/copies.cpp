@@ -13,13 +13,15 @@ using ascend_sim::Transfer;
 constexpr int64_t kLocalLimit = int64_t{1} << 21;
 constexpr int64_t kGlobalLimit = int64_t{1} << 40;
 
-void check(const Transfer& t) {
+void check(const Transfer& t, bool has_registers) {
+  const int64_t global_limit = has_registers ? kGlobalLimit : int64_t{1} << 32;
   expect_within("a copy's blockCount", t.block_count, 0, 4095);
   expect_within("a copy's blockLen", t.block_len, 0, kLocalLimit - 1);
   expect(t.block_len % t.item_bytes == 0, "a copy's blockLen is {}, which is no multiple of its element's {} bytes",
          t.block_len, t.item_bytes);
-  expect_within("a copy's srcStride", t.src_stride, t.is_load ? -t.block_len : 0, t.is_load ? kGlobalLimit - 1 : 65535);
-  expect_within("a copy's dstStride", t.dst_stride, 0, t.is_load ? 65535 : kGlobalLimit - 1);
+  expect_within("a copy's srcStride", t.src_stride, t.is_load && has_registers ? -t.block_len : 0,
+                t.is_load ? global_limit - 1 : 65535);
+  expect_within("a copy's dstStride", t.dst_stride, 0, t.is_load ? 65535 : global_limit - 1);
   expect_within("a copy's rsv", t.reserved, 0, 0);
   expect_within("a copy's leftPadding", t.left_padding, 0, kBlockBytes / t.item_bytes);
   expect_within("a copy's rightPadding", t.right_padding, 0, kBlockBytes / t.item_bytes);
@@ -59,7 +61,7 @@ void CopyEngine::check_settled() const {
 }
 
 void CopyEngine::transfer(const Transfer& t) {
-  check(t);
+  check(t, pipes_.has_registers());
   if (t.block_count == 0 || t.block_len == 0) return;
   const int64_t start = local_.offset_of(t.local, kBlockBytes, "a copy");
   const Tick tick = pipes_.issue(t.is_load ? Pipe::Mte2 : Pipe::Mte3);

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <set>
 
+#include "backend/ascend/plan/device_model.h"
 #include "backend/ascend/sim/elements.h"
 
 namespace tilefold::ascend {
@@ -17,13 +18,15 @@ int64_t alignment_of(ascend_sim::Access access) {
 
 }  // namespace
 
-Core::Core(CoreId id, int64_t local_bytes, GlobalMemory& global, Schedule& schedule, Core*& running)
+Core::Core(CoreId id, const Platform& platform, GlobalMemory& global, Schedule& schedule, Core*& running)
     : id_(id),
       schedule_(schedule),
       running_(running),
-      pipes_(id.seat),
-      local_("the Unified Buffer", id.seat == Seat::Cube ? 0 : local_bytes, pipes_),
-      copies_(id, pipes_, local_, global, counters_) {
+      pipes_(id.seat, platform.has_registers),
+      local_("the Unified Buffer", id.seat == Seat::Cube ? 0 : platform.local_bytes, pipes_,
+             platform.has_registers ? 0 : kHiddenBytes + kLibraryScratchBytes),
+      copies_(id, pipes_, local_, global, counters_),
+      tensors_(pipes_, local_, counters_, keeps_infinities_) {
   if (id.seat == Seat::Cube) {
     cube_.emplace(id, pipes_, global, counters_, keeps_infinities_);
   } else if (id.is_mixed) {
@@ -97,6 +100,13 @@ void Core::read_scalar(void* value, const void* address, int bytes) {
   const Cells cells = local_.read(offset, bytes, pipes_.issue(Pipe::S));
   expect(std::count(cells.poison, cells.poison + bytes, Poison::None) == bytes, "GetValue reads garbage");
   std::memcpy(value, cells.bytes, bytes);
+}
+
+void Core::write_scalar(void* address, const void* value, int bytes) {
+  const int64_t offset = on_vector_core("SetValue").local_.offset_of(address, bytes, "SetValue");
+  const Cells cells = local_.write(offset, bytes, pipes_.issue(Pipe::S));
+  std::memcpy(cells.bytes, value, bytes);
+  std::fill_n(cells.poison, bytes, Poison::None);
 }
 
 void Core::enter_vector_function() {

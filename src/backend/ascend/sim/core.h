@@ -7,6 +7,8 @@
 #include "backend/ascend/sim/lanes.h"
 #include "backend/ascend/sim/queues.h"
 #include "backend/ascend/sim/schedule.h"
+#include "backend/ascend/sim/tensor_unit.h"
+#include "tilefold/platform.h"
 
 namespace tilefold::ascend {
 
@@ -19,7 +21,7 @@ class Core final : public ascend_sim::Core {
   using Register = ascend_sim::Register;
 
   /// It keeps `running` pointing to itself whenever it has its turn.
-  Core(CoreId id, int64_t local_bytes, GlobalMemory& global, Schedule& schedule, Core*& running);
+  Core(CoreId id, const Platform& platform, GlobalMemory& global, Schedule& schedule, Core*& running);
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
   ~Core() { running_ = nullptr; }
@@ -32,6 +34,7 @@ class Core final : public ascend_sim::Core {
   int64_t sub_block() const override { return counters_.sub_block; }
   bool is_cube() const override { return cube_.has_value(); }
   ascend_sim::Cube& cube() override;
+  ascend_sim::TensorUnit& tensors() override { return on_vector_core("a vector call").tensors_; }
   bool& keeps_infinities() override { return keeps_infinities_; }
 
   uint8_t* allocate(uint64_t bytes) override;
@@ -56,6 +59,7 @@ class Core final : public ascend_sim::Core {
   void set_cross_flag(Pipe pipe, int id) override;
   void wait_cross_flag(Pipe pipe, int id) override;
   void read_scalar(void* value, const void* address, int bytes) override;
+  void write_scalar(void* address, const void* value, int bytes) override;
 
   void enter_vector_function() override;
   void leave_vector_function() override;
@@ -107,6 +111,7 @@ class Core final : public ascend_sim::Core {
   Pipes pipes_;
   LocalMemory local_;
   CopyEngine copies_;
+  TensorUnit tensors_;
   std::optional<Cube> cube_;
   std::vector<Queue> queues_;
   int first_queue_ = 0;  ///< Earlier queues were made before the last Reset.

@@ -52,7 +52,8 @@ Cube::Cube(CoreId core, Pipes& pipes, GlobalMemory& global, CoreCounters& counte
       counters_(counters),
       keeps_infinities_(keeps_infinities),
       memories_{LocalMemory("L1", 512 << 10, pipes), LocalMemory("L0A", 64 << 10, pipes),
-                LocalMemory("L0B", 64 << 10, pipes), LocalMemory("L0C", 256 << 10, pipes)} {}
+                LocalMemory("L0B", 64 << 10, pipes),
+                LocalMemory("L0C", (pipes.has_registers() ? 256 : 128) << 10, pipes)} {}
 
 int64_t Cube::peak_bytes() const {
   int64_t bytes = 0;
@@ -131,18 +132,53 @@ void Cube::load_fractals(const ascend_sim::FractalLoad& load) {
   }
 }
 
+void Cube::load_squares(const ascend_sim::SquareLoad& load) {
+  LocalMemory& l1 = at(CubeMemory::L1);
+  LocalMemory& l0 = at(at(CubeMemory::L0B).holds(load.target) ? CubeMemory::L0B : CubeMemory::L0A);
+  const Tick tick = pipes_.issue(Pipe::Mte1);
+  const int64_t item = load.item_bytes;
+  const int64_t columns = kBlockBytes / item;
+  const int64_t fractals = load.transposes ? kFractalRows / columns : 1;
+  const int64_t bytes = fractals * kFractalBytes;
+  for (int64_t square = 0; square < load.count; ++square) {
+    const uint8_t* const source = load.source + (load.first + square * load.source_stride) * bytes;
+    const Cells from = l1.read(span_in(l1, source, kBlockBytes, bytes, "LoadData"), bytes, tick);
+    for (int64_t fractal = 0; fractal < fractals; ++fractal) {
+      const int64_t place = square * (load.target_gap + 1) + fractal * (load.fractal_gap + 1);
+      const Cells to =
+          l0.write(span_in(l0, load.target + place * kFractalBytes, kFractalBytes, kFractalBytes, "LoadData"),
+                   kFractalBytes, tick);
+      if (!load.transposes) to.copy_from(from, kFractalBytes);
+      for (int64_t i = 0; load.transposes && i < kFractalRows * columns; ++i) {
+        const int64_t old_row = fractal * columns + i % columns;
+        const int64_t old_column = i / columns;
+        (to + i * item)
+            .copy_from(
+                from + (old_column / columns * kFractalBytes + old_row * kBlockBytes + old_column % columns * item),
+                item);
+      }
+    }
+  }
+}
+
 Cube::Rows Cube::factor(LocalMemory& memory, const uint8_t* address, int64_t rows,
                         const ascend_sim::Multiplication& product, Tick tick) {
   const DType dtype = lanes::dtype_of(product.type);
   const int64_t item = bytes_of(dtype);
-  const int64_t column_bytes = ceil_align(rows, kFractalRows) * kBlockBytes;
-  const int64_t bytes = ceil_div(product.depth * item, kBlockBytes) * column_bytes;
+  const int64_t bands = ceil_div(rows, kFractalRows);
+  // The 910B's L0A has the fractals of each band of rows together.
+  const bool is_by_bands = !pipes_.has_registers() && &memory == &at(CubeMemory::L0A);
+  const int64_t depth = is_by_bands && product.aligns_depth ? ceil_align(product.depth, kFractalRows) : product.depth;
+  const int64_t blocks = ceil_div(depth * item, kBlockBytes);
+  const int64_t bytes = blocks * bands * kFractalBytes;
   const Cells cells = memory.read(span_in(memory, address, kFractalBytes, bytes, "Mmad"), bytes, tick);
   Rows dense{{}, std::vector(rows, Poison::None)};
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t byte = 0; byte < product.depth * item; byte += item) {
+      const int64_t band = row / kFractalRows;
+      const int64_t fractal = is_by_bands ? band * blocks + byte / kBlockBytes : byte / kBlockBytes * bands + band;
       const lanes::Lane element =
-          item_at(cells + (byte / kBlockBytes * column_bytes + row * kBlockBytes + byte % kBlockBytes), item);
+          item_at(cells + (fractal * kFractalBytes + row % kFractalRows * kBlockBytes + byte % kBlockBytes), item);
       dense.values.push_back(static_cast<float>(lanes::real_of(dtype, element.bits)));
       dense.poison[row] = std::max(dense.poison[row], element.poison);
     }

@@ -21,6 +21,7 @@ class Cube final : public ascend_sim::Cube {
   uint8_t* place(ascend_sim::CubeMemory memory, uint64_t offset, uint64_t bytes) override;
   void load_matrix(const ascend_sim::MatrixLoad& load) override;
   void load_fractals(const ascend_sim::FractalLoad& load) override;
+  void load_squares(const ascend_sim::SquareLoad& load) override;
   void multiply(const ascend_sim::Multiplication& product) override;
   void store_result(const ascend_sim::ResultStore& store) override;
 
@@ -32,8 +33,8 @@ class Cube final : public ascend_sim::Cube {
   };
 
   LocalMemory& at(ascend_sim::CubeMemory memory) { return memories_[static_cast<size_t>(memory)]; }
-  static Rows factor(LocalMemory& memory, const uint8_t* address, int64_t rows,
-                     const ascend_sim::Multiplication& product, Tick tick);
+  Rows factor(LocalMemory& memory, const uint8_t* address, int64_t rows, const ascend_sim::Multiplication& product,
+              Tick tick);
   Cells burst(const uint8_t* begin, int64_t bytes, Tick tick);
   double limited(double value, DType dtype) const;
 

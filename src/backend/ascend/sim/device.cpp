@@ -1,5 +1,6 @@
 #include "backend/ascend/sim/device.h"
 
+#include "backend/ascend/plan/device_model.h"
 #include "runtime/float_mode.h"
 
 namespace tilefold::ascend {
@@ -11,22 +12,22 @@ constexpr int64_t kMaxLocalBytes = int64_t{1} << 20;
 
 }  // namespace
 
-void check_has_registers(const Platform& platform) {
-  if (platform.name == "ascend910b") throw ValueError("ascend910b has no vector registers; RegBase needs ascend950");
+void check_is_ascend(const Platform& platform) {
   if (platform.is_cpu || platform.vector_bytes != kVectorBytes || platform.block_bytes != kBlockBytes ||
       platform.local_bytes > kMaxLocalBytes) {
     fail<ValueError>(
-        "platform '{}' is not like ascend950: expected a device with vector_bytes {}, block_bytes {} and "
+        "platform '{}' is not like an Ascend: expected a device with vector_bytes {}, block_bytes {} and "
         "local_bytes of at most {}",
         platform.name, kVectorBytes, kBlockBytes, kMaxLocalBytes);
   }
 }
 
-Device::Device(Platform platform) : platform_(std::move(platform)) { check_has_registers(platform_); }
+Device::Device(Platform platform) : platform_(std::move(platform)) { check_is_ascend(platform_); }
 
 ascend_sim::PlatformFacts Device::platform() const {
-  return {static_cast<uint32_t>(platform_.cores), static_cast<uint64_t>(platform_.local_bytes),
-          static_cast<uint32_t>(platform_.cache_line_bytes)};
+  return {static_cast<uint32_t>(platform_.cores),
+          static_cast<uint64_t>(platform_.local_bytes - (platform_.has_registers ? 0 : kHiddenBytes)),
+          static_cast<uint32_t>(platform_.cache_line_bytes), platform_.has_registers ? kVectorBytes : 0U};
 }
 
 ascend_sim::Core& Device::core() {
@@ -43,7 +44,7 @@ void Device::launch(ascend_sim::KernelKind kind, int64_t blocks, void (*kernel)(
     const std::vector<CoreId> cores = schedule.cores();
     LaunchReport report{kind.name, std::vector<CoreCounters>(cores.size())};
     schedule.run([&](size_t i) {
-      Core core(cores[i], platform_.local_bytes, memory_, schedule, running_);
+      Core core(cores[i], platform_, memory_, schedule, running_);
       try {
         kernel(closure);
         report.cores[i] = core.finish();

@@ -5,8 +5,8 @@
 
 namespace tilefold::ascend {
 
-/// Throws a ValueError unless the platform has the registers that RegBase kernels are written for.
-void check_has_registers(const Platform& platform);
+/// Throws a ValueError unless the platform has the vectors and blocks that Ascend kernels are written for.
+void check_is_ascend(const Platform& platform);
 
 /// The model of a whole Ascend chip.
 class Device final : public ascend_sim::Machine {

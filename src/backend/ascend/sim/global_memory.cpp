@@ -9,6 +9,7 @@ namespace {
 std::string_view cause_of(Poison poison) {
   switch (poison) {
     case Poison::None: break;
+    case Poison::SomeBits: return "comes from a comparison of garbage";
     case Poison::Register: return "comes from a register that was never set";
     case Poison::Local: return "comes from a part of a core's memory that was never written";
     case Poison::Global: return "was never written, or comes from global memory that never was";

@@ -17,14 +17,21 @@ void Cells::copy_from(Cells source, int64_t count) const {
   std::memcpy(poison, source.poison, count);
 }
 
-LocalMemory::LocalMemory(std::string_view name, int64_t capacity, const Pipes& pipes)
-    : name_(name), pipes_(pipes), capacity_(capacity), bytes_(new uint8_t[capacity]), poison_(new Poison[capacity]) {}
+LocalMemory::LocalMemory(std::string_view name, int64_t capacity, const Pipes& pipes, int64_t reserved)
+    : name_(name),
+      pipes_(pipes),
+      capacity_(capacity),
+      reserved_(reserved),
+      bytes_(new uint8_t[capacity]),
+      poison_(new Poison[capacity]) {}
 
 uint8_t* LocalMemory::allocate(int64_t bytes) {
   const int64_t start = buffer_ends_.empty() ? 0 : buffer_ends_.back();
   const int64_t end = start + ceil_align(bytes, kBlockBytes);
   expect(bytes > 0, "a buffer has no bytes");
   expect(end <= capacity_, "the buffers take {} bytes, and {} has {}", end, name_, capacity_);
+  expect(end <= capacity_ - reserved_,
+         "the buffers take {} bytes, and so reach into the last {} of {}, which are reserved", end, reserved_, name_);
   expect(buffer_ends_.size() < kMaxBuffers, "there are more than {} buffers", kMaxBuffers);
   buffer_ends_.push_back(end);
   clear(start, end);
@@ -64,6 +71,9 @@ int64_t LocalMemory::room_at(int64_t offset) const { return *std::ranges::upper_
 void LocalMemory::check_order(Tick earlier, std::string_view did, Tick later, std::string_view does,
                               int64_t block) const {
   if (pipes_.is_ordered(earlier, later)) return;
+  expect(earlier.pipe != Pipe::V || later.pipe != Pipe::V,
+         "a vector call {} byte {} of {}, which an earlier one may still be {}: a PipeBarrier<PIPE_V> is missing", does,
+         block * kBlockBytes, name_, did);
   fail<DeviceFault>("pipe {} {} byte {} of {}, which pipe {} may still be {}: nothing synchronises them",
                     name_of(later.pipe), does, block * kBlockBytes, name_, name_of(earlier.pipe), did);
 }

@@ -20,7 +20,8 @@ struct Cells {
 /// block.
 class LocalMemory {
  public:
-  LocalMemory(std::string_view name, int64_t capacity, const Pipes& pipes);
+  /// The last `reserved` bytes of the capacity are for no buffer.
+  LocalMemory(std::string_view name, int64_t capacity, const Pipes& pipes, int64_t reserved = 0);
 
   uint8_t* allocate(int64_t bytes);
   /// For memory that the kernel lays out by itself. It counts as one buffer, which reaches as far as any of these.
@@ -34,6 +35,11 @@ class LocalMemory {
   /// The bytes from the address to the end of its buffer.
   int64_t room_at(int64_t offset) const;
   int64_t capacity() const { return capacity_; }
+
+  /// The last instruction that wrote to the block of this byte.
+  Tick writer_of(int64_t offset) const { return blocks_[offset / kBlockBytes].written; }
+  /// With no check, and no trace.
+  Cells peek(int64_t offset) const { return {&bytes_[offset], &poison_[offset]}; }
 
   // These throw if another pipe could be using the bytes.
   Cells read(int64_t offset, int64_t bytes, Tick tick);
@@ -59,6 +65,7 @@ class LocalMemory {
   std::string_view name_;
   const Pipes& pipes_;
   int64_t capacity_;
+  int64_t reserved_;
   // NOLINTBEGIN(modernize-avoid-c-arrays): most of each is never touched, and so is not filled.
   std::unique_ptr<uint8_t[]> bytes_;
   std::unique_ptr<Poison[]> poison_;

@@ -15,7 +15,8 @@ std::string_view name_of(Pipe pipe) {
 }
 
 bool Pipes::is_ordered(Tick earlier, Tick later) const {
-  if (earlier.pipe == later.pipe && (later.pipe == Pipe::V || earlier.number == later.number)) return true;
+  const bool is_in_order = later.pipe == Pipe::S || (later.pipe == Pipe::V && has_registers_);
+  if (earlier.pipe == later.pipe && (is_in_order || earlier.number == later.number)) return true;
   return earlier.number <= known_to(later.pipe)[entry_of(seat_, earlier.pipe)];
 }
 

@@ -28,12 +28,13 @@ std::string_view name_of(Pipe pipe);
 
 /// What a core's pipes know of each other's progress. The model runs each instruction at once, and then checks
 /// that the hardware must keep the same order: a pipe knows only what a flag, a queue or a barrier has told it. Vector
-/// functions finish in order, but copies in one pipe may overtake each other.
+/// functions finish in order. Copies in one pipe may overtake each other, and so may calls on tensors.
 class Pipes {
  public:
-  explicit Pipes(Seat seat) : seat_(seat) {}
+  Pipes(Seat seat, bool has_registers) : seat_(seat), has_registers_(has_registers) {}
 
   Seat seat() const { return seat_; }
+  bool has_registers() const { return has_registers_; }
   Tick issue(Pipe pipe) { return {pipe, ++issued_[entry_of(seat_, pipe)]}; }
   /// Whether the earlier instruction is sure to have finished before the later one starts.
   bool is_ordered(Tick earlier, Tick later) const;
@@ -63,6 +64,7 @@ class Pipes {
   };
 
   Seat seat_;
+  bool has_registers_;
   Clock issued_ = {};
   std::array<Clock, kPipeCount> known_ = {};
   std::map<std::tuple<Pipe, Pipe, int>, Clock> flags_;

@@ -18,7 +18,7 @@ class PlatformAscendC {
 
   uint32_t GetCoreNumAiv() const { return facts_.cores; }
   void GetCoreMemSize(const CoreMemType&, uint64_t& bytes) const { bytes = facts_.local_bytes; }
-  static uint32_t GetVecRegLen() { return ascend_sim::kVectorBytes; }
+  uint32_t GetVecRegLen() const { return facts_.register_bytes; }
   static uint32_t GetLibApiWorkSpaceSize() { return 16 << 20; }
 
  private:

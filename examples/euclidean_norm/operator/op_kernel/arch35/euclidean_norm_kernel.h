@@ -1,7 +1,6 @@
 // The kernel of euclidean_norm. Emitted by Tilefold.
 //
-// Vector functions come first, then each stage's steps for one tile. The loops that call those steps are in
-// the headers below.
+// Each stage has its steps for one tile. The loops that call those steps are in the headers below.
 
 #pragma once
 
@@ -449,9 +448,10 @@ __simd_vf__ inline void YOfBitsVf(__ubuf__ int32_t* yUb, __ubuf__ uint32_t* bits
 
 struct SumMonoid {
   static constexpr uint32_t PLANES = 1;
-
-  static __aicore__ inline void FillIdentity(const Planes& planes, uint32_t count) {
-    kit::Fill(planes.At<uint32_t>(0), 0x80000000U, count);  // -0
+  static __aicore__ inline uint32_t Identity(uint32_t word) {
+    // -0
+    const uint32_t words[PLANES] = {0x80000000U};
+    return words[word];
   }
   static __aicore__ inline void Combine(const Planes& dst, const Planes& a, const Planes& b, uint16_t rows,
       uint32_t pitch, uint32_t width) {
