@@ -88,6 +88,7 @@ Scanner segmented(const Scanner& scanner) {
   Scanner result = scanner;
   result.long_combine.reset();
   result.monoid = make_monoid(concat(scanner.monoid.identity, std::vector{no_reset}), combine);
+  result.monoid.is_commutative = false;
   for (Function* function : {&result.advance, &result.finish}) {
     *function = build_pairwise(scanner.carry_dtypes(), result.monoid.dtypes(), [&](const Values& carry, Values prefix) {
       Builder& builder = *carry[0].builder;

@@ -19,6 +19,11 @@ Scanner make_scanner(std::string name, Monoid monoid, std::vector<Number> fresh,
           build_pairwise(carry, prefix, finish)};
 }
 
+Monoid in_order(Monoid monoid) {
+  monoid.is_commutative = false;
+  return monoid;
+}
+
 /// The rounding error of an infinite sum is NaN. This replaces it by -0.0, the identity of addition.
 Value if_finite(Value error) { return select(abs(error) > 0, error, error.like(-0.0)); }
 
@@ -86,7 +91,7 @@ Scanner arg_extreme_scanner(Op op, DType dtype) {
     return Values{select(takes_b, b[0], a[0]), select(takes_b, b[1], a[1])};
   };
   const Number nowhere = Number::from_signed(DType::Int64, -1);
-  return monoid_scanner("extreme", make_monoid({worst, nowhere}, combine));
+  return monoid_scanner("extreme", in_order(make_monoid({worst, nowhere}, combine)));
 }
 
 Scanner log_sum_exp_scanner(DType dtype) {
@@ -112,11 +117,12 @@ Scanner recurrence_scanner(DType result) {
   if (!is_float(result)) {
     const auto compose = [](const Values& a, const Values& b) { return Values{a[0] * b[0], b[0] * a[1] + b[1]}; };
     const auto step = [](const Values& h, const Values& map) { return Values{map[0] * h[0] + map[1]}; };
-    return make_scanner("recurrence", make_monoid({{result, 1}, {result, 0}}, compose), {{result, 0}}, step, step);
+    return make_scanner("recurrence", in_order(make_monoid({{result, 1}, {result, 0}}, compose)), {{result, 0}}, step,
+                        step);
   }
-  const Monoid monoid =
+  const Monoid monoid = in_order(
       make_monoid({Number::from_double(kWide, 1), Number::from_double(kWide, -0.0)},
-                  [](const Values& a, const Values& b) { return Values{a[0] * b[0], fma(b[0], a[1], b[1])}; });
+                  [](const Values& a, const Values& b) { return Values{a[0] * b[0], fma(b[0], a[1], b[1])}; }));
   // A product of many a's may overflow, where a state of zero, taken step by step, would stay zero.
   const auto gain = [](Value h, Value product) { return select(h == 0, h.like(0), product); };
   const auto step = [&](const Values& h, const Values& map) { return Values{fma(gain(h[0], map[0]), h[0], map[1])}; };
@@ -185,8 +191,7 @@ Scanner decaying_sums_scanner(DType dtype, size_t count, bool tracks_equality) {
   };
   const Multiply plain = [](Value a, Value b) { return a * b; };
   const auto plain_step = [&](const Values& carry, const Values& prefix) { return step(carry, prefix, plain); };
-  Scanner scanner = make_scanner("decaying sums", monoid_with(plain), fresh, plain_step, plain_step);
-  scanner.monoid.is_commutative = false;
+  Scanner scanner = make_scanner("decaying sums", in_order(monoid_with(plain)), fresh, plain_step, plain_step);
   scanner.long_combine = monoid_with(lasting_product).combine;
   return scanner;
 }
@@ -194,25 +199,23 @@ Scanner decaying_sums_scanner(DType dtype, size_t count, bool tracks_equality) {
 Scanner last_value_scanner(DType dtype, bool has_age) {
   std::vector<Number> nothing = {Number::from_double(dtype, kNaN)};
   if (has_age) nothing.push_back({DType::Int64, 0});
-  Monoid monoid = make_monoid(nothing, [&](const Values& a, const Values& b) {
+  const Monoid monoid = make_monoid(nothing, [&](const Values& a, const Values& b) {
     Values last = {select(is_nan(b[0]), a[0], b[0])};
     if (has_age) last.push_back(select(is_nan(b[0]), a[1] + b[1], b[1]));
     return last;
   });
-  monoid.is_commutative = false;
-  return monoid_scanner("last value", monoid);
+  return monoid_scanner("last value", in_order(monoid));
 }
 
 Scanner last_present_scanner(DType dtype) {
   // An age of -1 - n stands for n missing elements, so that the identity differs from a value that is present.
-  Monoid monoid =
+  const Monoid monoid =
       make_monoid({{dtype, 0}, Number::from_signed(DType::Int64, -1)}, [](const Values& a, const Values& b) {
         const Value missing = ~b[1];
         const Value older = select(a[1] < 0, a[1] - missing, a[1] + missing);
         return Values{select(b[1] < 0, a[0], b[0]), select(b[1] < 0, older, b[1])};
       });
-  monoid.is_commutative = false;
-  return monoid_scanner("last present", monoid);
+  return monoid_scanner("last present", in_order(monoid));
 }
 
 }  // namespace tilefold

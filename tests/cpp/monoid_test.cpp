@@ -2,8 +2,13 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "algebra/reducers.h"
+#include "algebra/scanners.h"
 #include "algebra/unbounded.h"
+#include "scalar/evaluate.h"
+#include "support/sequence.h"
 
 namespace tilefold {
 namespace {
@@ -32,6 +37,29 @@ TEST(MonoidOp, FollowsWhenOneMonoidIsDerivedFromAnother) {
   EXPECT_EQ(unbounded(op_reducer(Op::Add, DType::Float32)).monoid.op, std::nullopt);
   EXPECT_EQ(segmented(monoid_scanner("sum", sum)).monoid.op, std::nullopt);
   EXPECT_EQ(monoid_scanner("sum", sum).long_monoid().op, Op::Add);
+}
+
+TEST(ScannersMonoid, ClaimsToCommuteOnlyIfItDoes) {
+  const DType real = DType::Float32;
+  const Scanner sum = sum_scanner(real, real);
+  std::mt19937 random(0);
+  for (const Scanner& scanner :
+       {sum, segmented(sum), product_scanner(real), arg_extreme_scanner(Op::Max, real), recurrence_scanner(real),
+        recurrence_scanner(DType::Int32), decaying_sums_scanner(real, 1, false), last_value_scanner(real, true),
+        last_present_scanner(real)}) {
+    const auto state = [&] {
+      std::vector<Number> numbers = scanner.monoid.identity;
+      for (Number& number : numbers) number = Number::from_signed(DType::Int32, random() % 3).cast(number.dtype);
+      return numbers;
+    };
+    bool commutes = true;
+    for (int trial = 0; trial < 100; ++trial) {
+      const std::vector<Number> a = state();
+      const std::vector<Number> b = state();
+      commutes &= evaluate(scanner.monoid.combine, concat(a, b)) == evaluate(scanner.monoid.combine, concat(b, a));
+    }
+    EXPECT_EQ(scanner.monoid.is_commutative, commutes) << scanner.name;
+  }
 }
 
 }  // namespace
