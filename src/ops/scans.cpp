@@ -36,7 +36,13 @@ struct Recurrence {
     const Scanner scanner = recurrence_scanner(compute_dtype(dtype()));
     // A number keeps all its digits, which matters for an `a` near 1.
     const DType wide = scanner.monoid.dtypes()[0];
-    const Terms elements = {to.promoted(a, wide), to.promoted(b, wide)};
+    // An array is widened inside the scan, so that an expensive gain is stored in its own dtype.
+    const auto widened = [&](const Tensor& x) {
+      if (x.is_weak()) return to.promoted(x, wide);
+      return to[x].dtype == wide ? to[x]
+                                 : graph.inlined_map({to[x]}, [&](const Values& v) { return cast(v[0], wide); });
+    };
+    const Terms elements = {widened(a), widened(b)};
     const Term like = graph.map({to[b], to[a]}, [](const Values& v) { return v[0]; });
     const Terms state = graph.scan({std::string(kName), scanner, axis, is_reversed, is_exclusive}, like, elements,
                                    first_carry(to, scanner, like, axis, initial, dtype()));
