@@ -50,7 +50,8 @@ struct Torch {
 
 bool is_true(const nb::object& flag) { return flag.ptr() == Py_True; }
 
-GpuArray array_of_tensor(nb::handle tensor) {
+/// `device` is that of an earlier tensor of the call, which saves asking for the stream again.
+GpuArray array_beside(nb::handle tensor, const Device& device) {
   const Torch& torch = *Torch::get();
   const nb::object dtype = tensor.attr(torch.dtype);
   const auto* const known = std::ranges::find(torch.dtypes, dtype.ptr(), &nb::object::ptr);
@@ -60,14 +61,18 @@ GpuArray array_of_tensor(nb::handle tensor) {
   view.dtype = static_cast<DType>(known - torch.dtypes.begin());
   view.data = std::bit_cast<void*>(nb::cast<intptr_t>(tensor.attr(torch.data_ptr)()));
   const nb::object ordinal = tensor.attr(torch.get_device)();
-  view.device =
-      device_of_stream(nb::cast<int32_t>(ordinal), nb::cast<intptr_t>(torch.current_stream(ordinal)), torch.pool);
+  const auto number = nb::cast<int32_t>(ordinal);
+  view.device = device.is_cuda() && device.ordinal == number
+                    ? device
+                    : device_of_stream(number, nb::cast<intptr_t>(torch.current_stream(ordinal)), torch.pool);
   for (const nb::handle extent : nb::borrow<nb::tuple>(tensor.attr(torch.shape)))
     view.shape.push_back(nb::cast<int64_t>(extent));
   for (const nb::handle stride : nb::borrow<nb::tuple>(tensor.attr(torch.stride)()))
     view.stride_bytes.push_back(checked_mul(nb::cast<int64_t>(stride), bytes_of(view.dtype)));
   return array;
 }
+
+GpuArray array_of_tensor(nb::handle tensor) { return array_beside(tensor, {}); }
 
 GpuArray new_tensor_beside(const GpuArray& like, const Spec& spec) {
   const Torch* const torch = Torch::get();
@@ -87,19 +92,20 @@ GpuArray new_tensor_beside(const GpuArray& like, const Spec& spec) {
 nb::object with_plain_tensors(const nb::tuple& values) {
   if (!may_run_at_once()) return nb::none();
   PlainTensors tensors;
-  nb::list are_tensors;
-  nb::list viewed;
+  const auto count = static_cast<Py_ssize_t>(values.size());
+  const nb::object are_tensors = owned(PyTuple_New(count));
+  const nb::object viewed = owned(PyTuple_New(count));
   bool has_any = false;
-  for (const nb::handle value : values) {
+  for (Py_ssize_t i = 0; const nb::handle value : values) {
     const nb::object view = tensors.view(value);
     const bool is_flag = value.is_none() || PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()) ||
                          PyUnicode_Check(value.ptr()) || PyTuple_CheckExact(value.ptr());
     if (!view && !is_flag) return nb::none();
     has_any = has_any || view;
-    are_tensors.append(view.is_valid());
-    viewed.append(view ? nb::handle(view) : value);
+    PyTuple_SET_ITEM(are_tensors.ptr(), i, nb::bool_(view.is_valid()).release().ptr());
+    PyTuple_SET_ITEM(viewed.ptr(), i++, (view ? nb::handle(view) : value).inc_ref().ptr());
   }
-  return has_any ? nb::object(nb::make_tuple(nb::tuple(are_tensors), nb::tuple(viewed))) : nb::none();
+  return has_any ? nb::object(nb::make_tuple(are_tensors, viewed)) : nb::none();
 }
 
 }  // namespace
@@ -118,7 +124,8 @@ nb::object PlainTensors::view(nb::handle value) {
         is_true(value.attr(torch->is_neg)()))
       return {};
     try {
-      GpuArray array = array_of_tensor(value);
+      GpuArray array = array_beside(value, device_);
+      device_ = array.view.device;
       // If a tensor's storage has been freed, its address is just its offset in bytes. No GPU has enough memory for an
       // offset above this limit, so only a lower address is compared with the offset.
       constexpr intptr_t kMaxOffset = intptr_t{1} << 42;

@@ -20,6 +20,7 @@ class PlainTensors {
   static nb::handle deferred_library();
 
  private:
+  Device device_;
   std::optional<bool> is_unwatched_;
 };
 

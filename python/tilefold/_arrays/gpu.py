@@ -7,6 +7,7 @@ and we hold the array until our work there is done.
 
 import atexit
 import functools
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -133,6 +134,6 @@ def from_dlpack(array: Any) -> GpuArray:
 _taken_from_cupy: dict[int, Any] = {}
 _TORCH_POOL = LentPool(_take_from_torch, lambda address: sys.modules["torch"].cuda.caching_allocator_delete(address))
 _CUPY_POOL = LentPool(_take_from_cupy, lambda address: _taken_from_cupy.pop(address, None))
-_TORCH = Library(_core.new_tensor_beside, lambda result: result.source)
-_CUPY = Library(_allocate_cupy, lambda result: result.source)
+_TORCH = Library(_core.new_tensor_beside, operator.attrgetter("source"))
+_CUPY = Library(_allocate_cupy, operator.attrgetter("source"))
 _JAX = Library(_allocate_jax, _to_jax)

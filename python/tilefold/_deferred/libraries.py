@@ -39,7 +39,8 @@ class Library:
 
     def autocast_dtype(self) -> Any:
         """None unless PyTorch's autocast is on for these arrays. A step is traced once for each answer."""
-        if self.origin is not libraries.TORCH:
+        # The question for one device has to parse its name, which takes ten times as long.
+        if self.origin is not libraries.TORCH or not sys.modules["torch"]._C._is_any_autocast_enabled():
             return None
         torch, device = sys.modules["torch"], self.device_type
         return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
