@@ -36,7 +36,9 @@ std::shared_ptr<const BackwardExample> backward_example(const TracedFormula& for
   for (const Term& output : formula.graph()->outputs()) arrays.emplace_back(output.dtype, binding[output].shape);
   std::vector<int64_t> results;
   for (int64_t i = 0; i < std::ssize(request.has_cotangent); ++i) {
-    if (request.has_cotangent[i]) arrays.push_back(Spec(arrays[binding.inputs().size() + results.emplace_back(i)]));
+    if (!request.has_cotangent[i]) continue;
+    results.push_back(i);
+    arrays.push_back(arrays[binding.inputs().size() + i]);
   }
   BackwardExample example{lower(backward.recording), {arrays, binding.scalars()}, results, backward.targets};
   example.binding.extend(example.graph);

@@ -157,7 +157,7 @@ class Scheduler {
   /// The value in a plane of this very level. Where planes are large, a scalar is filled in afresh for each use, so
   /// that it takes none between them.
   TensorOperand tensor(int at, Level level) {
-    const TensorOperand value = operand(at, level);
+    TensorOperand value = operand(at, level);
     if (value.is_scalar() && level != Level::Outputs) return {moved(value, level)};
     if (level_of(value.place.area) == level) return value;
     const auto [spread, is_new] = broadcasts_.try_emplace({at, level});

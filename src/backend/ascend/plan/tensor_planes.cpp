@@ -25,8 +25,7 @@ class Allocator {
   void add(TensorCall& call) {
     Step& step = steps_.emplace_back(Step{&call});
     // The last operand comes first, because a multiply-add writes over its addend.
-    for (auto operand = call.operands.rbegin(); operand != call.operands.rend(); ++operand)
-      add(step.operands, operand->place);
+    for (size_t i = call.operands.size(); i-- > 0;) add(step.operands, call.operands[i].place);
     for (Place& result : call.results) add(step.results, result);
   }
 
