@@ -78,10 +78,15 @@ def other_group():
 
 @pytest.fixture
 def run_python():
-    """Runs code in a new interpreter, with `np` and `fold` imported and more environment variables."""
+    """Runs code in a new interpreter, with more environment variables. It has `np`, `fold` and `peak_kib`."""
+    # `ru_maxrss` would not do: a process inherits it from its parent, which here may have held gigabytes.
+    preamble = (
+        "import pathlib, numpy as np, tilefold as fold; "
+        "peak_kib = lambda: int(pathlib.Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0])\n"
+    )
 
     def run(code, **variables):
-        script = "import numpy as np, tilefold as fold\n" + textwrap.dedent(code)
+        script = preamble + textwrap.dedent(code)
         environment = os.environ | {name: str(value) for name, value in variables.items()}
         done = subprocess.run(
             [sys.executable, "-c", script], env=environment, capture_output=True, text=True, timeout=120

@@ -98,19 +98,22 @@ def test_a_large_result_outlives_later_ones():
 
 def test_no_copy_of_the_input_is_made(run_python):
     code = """
-        from resource import RUSAGE_SELF, getrusage
-
         x = np.ones((2**14, 2**14), np.float32)
         out = np.ones(2**23, np.int64)
-        before = getrusage(RUSAGE_SELF).ru_maxrss
+        # Each thread has scratch of up to half its cache, so that is stated and not this machine's.
+        sizes = {"local_bytes": 64 << 10, "block_bytes": 64, "cache_line_bytes": 64, "vector_bytes": 32}
+        fold.set_options(platform=fold.Platform(cores=64, is_cpu=True, **sizes))
+        fold.sum(out[:2])  # It pages the library in.
+        before = peak_kib()
         fold.nanargmax(x.reshape(2**23, -1), 1, out=out)
         with fold.options(threads=64):
             fold.var(x, 0), fold.var(x.reshape(-1, 1024), 0)
         fold.sum(x), fold.var(x, 0), fold.argmax(x[::-1, ::3], 1), fold.sum(x.T.view(">f4"), 1)
-        print(getrusage(RUSAGE_SELF).ru_maxrss - before)
+        print(peak_kib() - before)
     """
-    run_python(code)  # The compiler's own memory is not in question, so the kernels are on disk first.
-    assert int(run_python(code).stdout) < 16 * 1024
+    # The compiler's own memory is not in question, so the kernels are on disk first.
+    run_python(code, TILEFOLD_THREADS=2)
+    assert int(run_python(code, TILEFOLD_THREADS=2).stdout) < 16 * 1024
 
 
 class TestMasked:

@@ -80,7 +80,6 @@ class TestLoops:
 
     def test_pending_steps_do_not_hoard_what_the_plain_function_frees(self, run_python):
         script = """
-            import resource
             def total(x):
                 result = x * 0
                 for shift in range(40):
@@ -88,9 +87,9 @@ class TestLoops:
                 return result
             x = np.ones(2**20)
             fold.fuse(total)(x[:2**17])
-            before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            before = peak_kib()
             assert (fold.fuse(total)(x) == 40).all()
-            print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+            print(peak_kib() - before)
         """
         assert int(run_python(script).stdout) < 6 * 8 * 1024
 

@@ -127,12 +127,11 @@ def test_a_large_intermediate_never_exists(outer):
 
 def test_nearest_centres_take_little_memory(run_python):
     script = """
-        import resource
         points, centres = np.ones((200_000, 16), np.float32), np.zeros((1000, 16), np.float32)
         nearest = fold.fuse(lambda p, c: ((p[:, None] - c[None]) ** 2).sum(2).min(1))
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        before = peak_kib()
         assert (nearest(points, centres) == 16).all()
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+        print(peak_kib() - before)
     """
     assert int(run_python(script, TILEFOLD_THREADS=2).stdout) < 32 * 1024
 

@@ -4,7 +4,7 @@ import pytest
 
 # `interrupt` sends a signal just after the call starts, and returns whether that ended the call.
 INTERRUPT = """
-import resource, signal
+import signal
 
 def endless(*shape):
     return np.broadcast_to(np.float32(0.5), shape)
@@ -48,7 +48,7 @@ for function in (slow, lambda x: fold.cumprod(slow(x)), lambda x: fold.move_std(
     fused = fold.fuse(function)
     fused(endless(2**20))
     assert interrupt(lambda: fused(endless(2**30)))
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+print(peak_kib() * 1024)
 """
     assert int(run_python(INTERRUPT + code, TILEFOLD_THREADS=1).stdout) < 4 * 2**30 / 2
 

@@ -100,13 +100,12 @@ def test_attention_is_one_kernel_that_stores_only_its_result(rng):
 def test_attention_over_16384_tokens_takes_little_memory(run_python):
     done = run_python(
         """
-        peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
         attention = fold.fuse(lambda q, k, v: fold.softmax(q @ k.T * 0.125) @ v)
         q, k, v = np.random.default_rng(0).standard_normal((3, 16384, 64), np.float32)
         attention(q[:512], k[:512], v[:512])
-        before = peak()
+        before = peak_kib()
         result = attention(q, k, v)
-        print(peak() - before - result.nbytes)
+        print((peak_kib() - before) * 1024 - result.nbytes)
         weights = np.exp(q[-1].astype(float) @ k.T * 0.125)
         np.testing.assert_allclose(result[-1], weights @ v / weights.sum(), atol=1e-6)
         """,

@@ -186,14 +186,13 @@ class TestOut:
 
     def test_in_place_takes_no_memory(self, run_python):
         run_python("""
-            import resource
             x = np.ones(2**24, np.float32)
             fold.cumsum(x[: 2**20], out=x[: 2**20], reverse=True)
-            before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            before = peak_kib()
             fold.cumsum(x, out=x, reverse=True)
             rows = x.reshape(2**12, -1)
             fold.cumsum(rows[:, 1:], 1, out=rows[:, 1:], initial=rows[:, 0])
-            assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 16 * 1024
+            assert peak_kib() - before < 16 * 1024
         """)
 
     def test_other_overlaps_are_safe(self):

@@ -242,15 +242,14 @@ def test_a_stencil_may_update_its_own_input(shape, source, threads):
 
 def test_a_stencil_that_updates_its_input_needs_no_large_temporary(run_python):
     script = """
-        import resource
         @fold.fuse
         def smooth(a):
             a[1:-1] = (a[:-2] + a[2:]) / 2
         a = np.ones((4096, 2048))
         smooth(a[:128])
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        before = peak_kib()
         smooth(a)
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+        print(peak_kib() - before)
     """
     assert int(run_python(script).stdout) < 16 * 1024
 
