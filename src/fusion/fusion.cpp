@@ -48,12 +48,12 @@ Binding without_nodes(const Binding& binding, bool is_open) {
 
 Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const Spec* const> outs,
                    const FusionLimits& limits) {
-  if (limits.scales_statistics) {
-    const Graph scaled = with_scaled_statistics(graph);
+  if (limits.scaled_statistics) {
+    const Graph scaled = with_scaled_statistics(graph, *limits.scaled_statistics);
     Binding bound = without_nodes(binding, limits.opens_extents);
     bound.extend(scaled);
     FusionLimits rest = limits;
-    rest.scales_statistics = false;
+    rest.scaled_statistics.reset();
     return fuse_graph(scaled, bound, outs, rest);
   }
   if (const auto online = limits.has_online_softmax ? with_online_softmax(graph, binding) : std::nullopt)

@@ -6,6 +6,7 @@
 
 #include "graph/binding.h"
 #include "kernel/program.h"
+#include "transforms/scaled_statistics.h"
 
 namespace tilefold {
 
@@ -24,8 +25,8 @@ struct FusionLimits {
   int64_t network_rows = 1024;
   /// Whether to keep the nodes that detect and repair overflow in statistics. Only the CPU runs them.
   bool rescues = true;
-  /// Whether statistics are kept in range by scaled sums beside the plain ones.
-  bool scales_statistics = false;
+  /// The statistics that are kept in range by scaled sums beside the plain ones.
+  std::optional<ScaledScope> scaled_statistics = {};
   /// Whether matrix products are left to a matrix unit, and so fused with nothing. `outs` must then be row-major.
   bool isolates_products = false;
   /// Whether attention over many keys takes them a chunk at a time. The shapes must then have no symbols.

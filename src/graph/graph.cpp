@@ -328,7 +328,9 @@ Graph Graph::without_corrections() const {
   Graph plain = *this;
   for (Node& node : plain.nodes_) {
     const auto* map = node.as<MapNode>();
-    if (map != nullptr && map->neutral) node = {ConstantNode{*map->neutral}, {}, node.result, true};
+    // An output must keep its shape, as the exponents of a partial state do.
+    const bool is_output = std::ranges::count(outputs_, node.result.node, &Term::node) > 0;
+    if (map != nullptr && map->neutral && !is_output) node = {ConstantNode{*map->neutral}, {}, node.result, true};
   }
   return plain;
 }

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 #include "algebra/unbounded.h"
 #include "support/sequence.h"
-
-// A value's *degree* says how it grows with the elements: 0 for a count, 1 for a sum or a mean, 2 for squares.
+#include "transforms/degrees.h"
+#include "transforms/graph_copy.h"
+#include "transforms/unbounded_steps.h"
 
 namespace tilefold {
 namespace {
@@ -64,10 +64,12 @@ class ScaledCall {
     for (const int operand : instruction.operands()) x.push_back(values_[operand]);
     int degree = std::ranges::max(x, {}, &Graded::degree).degree;
     const Op op = instruction.op;
-    if (op == Op::Mul || op == Op::Div) degree = x[0].degree + (op == Op::Mul ? x[1].degree : -x[1].degree);
+    const bool has_factors = op == Op::Mul || op == Op::Div || op == Op::Fma;
+    if (has_factors) degree = x[0].degree + (op == Op::Div ? -x[1].degree : x[1].degree);
     Values operands;
+    operands.reserve(x.size());
     for (const Graded& operand : x)
-      operands.push_back(op == Op::Mul || op == Op::Div ? operand.value : matched(operand, degree));
+      operands.push_back(has_factors && operands.size() < 2 ? operand.value : matched(operand, degree));
     if (op == Op::Sqrt) degree /= 2;
     return {scale_.builder->apply(op, operands, instruction.dtype), instruction.dtype == DType::Bool ? 0 : degree};
   }
@@ -95,7 +97,7 @@ struct ScaledStep {
     // With one sum and nothing else of its kind, that sum tells. Otherwise the plain result does.
     const Value checked = is_one_sum ? v[last] : v[0].builder->call(step.function, slice(v, 0, count)).back();
     const Scaling scaling = scaling_of(checked.dtype);
-    const Value takes_down = ~is_finite(checked) & is_finite(v[count + last]);
+    const Value takes_down = is_too_large(checked, v[count + last]);
     const Value takes_up = has_squares() ? (abs(checked) < scaling.tiny_squares) & (v[2 * count + last] > 0) &
                                                is_finite(v[2 * count + last])
                                          : takes_down;
@@ -120,70 +122,46 @@ struct ScaledStep {
 
   bool has_squares() const { return std::ranges::max(degrees) == 2; }
 
+  Value is_too_large(Value checked, Value scaled_down) const {
+    if (!is_total) return ~is_finite(checked) & is_finite(scaled_down);
+    // An infinity in the data must not cancel with a sum that has overflowed, so the scaled sum need not be finite.
+    if (!has_squares()) return ~is_finite(checked);
+    // A window's variance is a difference that is kept from going below 0, which would hide an infinite term.
+    const Scaling scaling = scaling_of(checked.dtype);
+    return is_finite(scaled_down) & (scaled_down > std::ldexp(1 / scaling.tiny_squares, -2 * scaling.shift));
+  }
+
   const RangeStep& step;
   std::vector<int> degrees;  ///< By operand.
   bool is_one_sum = false;
+  bool is_total = false;  ///< It is none of the means, variances and norms over axes.
 };
 
-class Scaler {
+class Scaler : public GraphCopy {
  public:
-  explicit Scaler(const Graph& graph) : old_(graph), new_(graph.name()) {}
+  Scaler(const Graph& graph, ScaledScope scope) : GraphCopy(graph), scope_(scope) {}
 
-  Graph copy() && {
-    for (const Node& node : old_.nodes()) copies_.push_back(copy_of(node));
-    for (Requirement requirement : old_.requirements()) {
-      requirement.holds = at(requirement.holds);
-      if (requirement.culprit) requirement.culprit = at(*requirement.culprit);
-      new_.require(std::move(requirement));
-    }
-    for (const Term& output : old_.outputs()) new_.output(at(output));
-    return std::move(new_);
-  }
-
- private:
-  Term at(Term old) const { return copies_[old.node][0]; }
-  Terms operands_of(const Node& node) const {
-    Terms operands;
-    for (const Term& operand : node.operands) operands.push_back(at(operand));
-    return operands;
-  }
-  static const RangeStep* step_of(const Node& node) {
-    const auto* map = node.as<MapNode>();
-    return map != nullptr && map->step ? &*map->step : nullptr;
-  }
-
-  Terms copy_of(const Node& node) {
-    const Term& result = node.result;
-    if (const auto* input = node.as<InputNode>()) return {new_.input(input->name, result.dtype, result.rank)};
-    if (node.as<ScalarNode>() != nullptr) return {new_.scalar(result.dtype)};
-    if (const auto* state = node.as<StateNode>()) return {copies_[node.operands[0].node][state->index]};
-    if (const std::optional<Term> statistic = scaled_statistic(node)) {
-      rewritten_.insert(result.node);
-      return {*statistic};
-    }
-    Node copy = node;
-    // What corrects for an exponent is no longer idle.
-    auto* const map = std::get_if<MapNode>(&copy.kind);
-    if (map != nullptr && map->neutral && !map->step && rewritten_.contains(node.operands[0].node))
-      map->neutral.reset();
-    return new_.adopt(std::move(copy), operands_of(node));
-  }
-
-  std::optional<Term> scaled_statistic(const Node& node) {
-    const RangeStep* const step = step_of(node);
-    if (step == nullptr || !step->ends_statistic() || (step->hazard != Hazard::Sum && step->hazard != Hazard::Squares))
-      return std::nullopt;
-    const DType dtype = step->function.result_dtypes()[0];
-    ScaledStep scaled{*step};
+  std::optional<Term> statistic(const Node& node, const RangeStep& step) {
+    if (step.hazard == Hazard::Product) return std::nullopt;
+    const DType dtype = step.function.result_dtypes()[0];
+    ScaledStep scaled{step};
     bool has_moments = false;
+    bool may_cancel = false;
     for (const Term& operand : node.operands) {
-      scaled.degrees.push_back(operand.dtype == dtype ? degree_of(old_[operand], step->hazard) : 0);
-      has_moments = has_moments || (scaled.degrees.back() > 0 && is_moments(old_[old_[operand].operands[0]]));
+      scaled.degrees.push_back(operand.dtype == dtype ? degree_of(old_[operand], step.hazard) : 0);
+      if (scaled.degrees.back() == 0) continue;
+      const Node& sweep = old_[old_[operand].operands[0]];
+      has_moments = has_moments || is_moments(sweep);
+      may_cancel = may_cancel || step.hazard != Hazard::Sum || !is_never_negative(old_, sweep.operands[1]);
+      scaled.is_total = scaled.is_total || sweep.is_series() || sweep.as<ScanNode>() != nullptr;
     }
-    const bool is_plain_sum = step->role == RangeStep::Role::Value && step->hazard == Hazard::Sum && !has_moments &&
-                              !step->function.uses(Op::Div);
-    if (std::ranges::max(scaled.degrees) == 0 || is_plain_sum) return std::nullopt;
-    scaled.is_one_sum = has_moments || step->hazard == Hazard::Sum || node.operands.size() == 1;
+    const bool is_plain_sum = step.role == RangeStep::Role::Value && step.hazard == Hazard::Sum && !has_moments &&
+                              !step.function.uses(Op::Div);
+    scaled.is_total = scaled.is_total || is_plain_sum;
+    if (std::ranges::max(scaled.degrees) == 0 || (scaled.is_total && scope_ != ScaledScope::All) ||
+        (is_plain_sum && !may_cancel && node.operands.size() == 1))
+      return std::nullopt;
+    scaled.is_one_sum = !scaled.is_total && (has_moments || step.hazard == Hazard::Sum || node.operands.size() == 1);
 
     Terms operands = operands_of(node);
     for (const int shift : {-scaling_of(dtype).shift, scaling_of(dtype).shift}) {
@@ -194,11 +172,11 @@ class Scaler {
     return new_.map(operands, scaled);
   }
 
+ private:
   static bool is_moments(const Node& sweep) {
-    const Monoid& monoid = sweep.as<ReduceNode>()->reducer.monoid;
-    return is_float(monoid.dtypes()[0]) && monoid.combine == moments_monoid(monoid.dtypes()[0]).combine;
+    const std::optional<SweepDegrees> degrees = degrees_of(sweep);
+    return degrees && std::ranges::max(degrees->states) == 2;
   }
-  static int degree_among_moments(int64_t index) { return std::array{0, 1, 1, 2}.at(index); }
   static bool is_square(const Node& node) {
     const RangeStep* const step = step_of(node);
     return step != nullptr && step->role == RangeStep::Role::Inner && node.operands.size() == 1 &&
@@ -210,10 +188,9 @@ class Scaler {
     const auto* state = node.as<StateNode>();
     if (state == nullptr || !is_float(node.result.dtype)) return 0;
     const Node& sweep = old_[node.operands[0]];
-    const auto* reduce = sweep.as<ReduceNode>();
-    if (reduce == nullptr || reduce->group_count) return 0;
-    if (is_moments(sweep)) return degree_among_moments(state->index);
-    if (reduce->reducer.monoid.op != Op::Add || reduce->reducer.elements != std::vector{node.result.dtype}) return 0;
+    const std::optional<SweepDegrees> degrees = degrees_of(sweep);
+    if (!degrees) return 0;
+    if (is_moments(sweep) || sweep.is_series() || sweep.as<ScanNode>() != nullptr) return degrees->states[state->index];
     const Node& element = old_[sweep.operands[1]];
     const bool is_joined = step_of(element) != nullptr && step_of(element)->role == RangeStep::Role::Join;
     return is_square(element) || (is_joined && hazard == Hazard::Squares) ? 2 : 1;
@@ -224,12 +201,10 @@ class Scaler {
     const Node& sweep = old_[state.operands[0]];
     // A sum loses nothing to underflow, so it can be scaled up afterwards.
     if (shift > 0 && degree == 1 && !is_moments(sweep)) return scaled_value(state.result, degree, shift);
-    const int64_t elements = std::ssize(sweep.as<ReduceNode>()->reducer.elements);
+    const std::vector<int> degrees = degrees_of(sweep).value_or(SweepDegrees()).operands;
     Terms operands = operands_of(sweep);
-    for (int64_t i = 0; i < elements; ++i) {
-      const int own = elements > 1 ? degree_among_moments(i) : 1;
-      operands[1 + i] = scaled_element(sweep.operands[1 + i], is_moments(sweep) ? own : degree, shift);
-    }
+    for (size_t i = 0; i < degrees.size(); ++i)
+      operands[i] = scaled_element(sweep.operands[i], degrees[i] * (is_moments(sweep) ? 1 : degree), shift);
     return new_.adopt(sweep, std::move(operands))[state.as<StateNode>()->index];
   }
 
@@ -254,22 +229,22 @@ class Scaler {
     return new_.adopt(node, std::move(operands))[0];
   }
 
-  const Graph& old_;
-  Graph new_;
-  std::vector<Terms> copies_;  ///< By old node: its result or, for a sweep, its states.
-  std::set<int> rewritten_;
+  ScaledScope scope_;
 };
 
 }  // namespace
 
-Graph with_scaled_statistics(const Graph& graph) {
+Graph with_scaled_statistics(const Graph& graph, ScaledScope scope) {
   const auto spans_the_range = [](const Term& x) { return is_float(x.dtype) && x.dtype != DType::Float16; };
   const auto is_wide_input = [&](const Node& node) {
     return node.as<InputNode>() != nullptr && spans_the_range(node.result);
   };
   const bool is_wide =
       std::ranges::any_of(graph.nodes(), is_wide_input) || std::ranges::any_of(graph.outputs(), spans_the_range);
-  return is_wide ? Scaler(graph).copy() : graph;
+  if (!is_wide && scope == ScaledScope::Moments) return graph;
+  const Graph rest = scope == ScaledScope::All ? with_unbounded_steps(graph) : graph;
+  Scaler copy(rest, scope);
+  return copy.with([&](const Node& node, const RangeStep& step) { return copy.statistic(node, step); });
 }
 
 }  // namespace tilefold

@@ -1,4 +1,4 @@
-// Keeps means, variances and norms in range on a device, which cannot run a tile again as a CPU does.
+// Keeps statistics in range on a device, which cannot run a tile again as a CPU does.
 //
 // Beside each float32 sum that may overflow, the same sweep also adds up the elements times 2^-88; beside each sum of
 // squares, also the squares of the elements times 2^88. The statistic then takes whichever sum is in range, and undoes
@@ -12,7 +12,13 @@
 
 namespace tilefold {
 
-/// Plain sums, products and scans are left as they are, and so is a graph whose only float arrays are float16.
-Graph with_scaled_statistics(const Graph& graph);
+enum class ScaledScope : uint8_t {
+  /// Means, variances and norms over axes, unless the graph's only float arrays are float16.
+  Moments,
+  /// Plain sums too, and the statistics of scans, windows and groups. Products are left to unbounded_steps.h.
+  All,
+};
+
+Graph with_scaled_statistics(const Graph& graph, ScaledScope scope);
 
 }  // namespace tilefold

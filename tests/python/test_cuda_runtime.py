@@ -271,6 +271,7 @@ def test_temporaries_come_from_the_arrays_own_library(on_fake):
         Tensor, lent = pretend_tensors_are_on_the_gpu(stream=55)
         long = torch.ones(400_000).as_subclass(Tensor)
         assert fold.explain(fold.sum, long, platform="h100").kernels[0].workspace_bytes > 0
+        assert "__global__" in fold.explain(fold.sum, long).kernels[0].source
         assert fold.sum(long) == 400_000
         assert notes("allocate") == [] and not lent
         column = torch.ones(9000, 1).as_subclass(Tensor)

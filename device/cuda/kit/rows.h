@@ -77,11 +77,11 @@ TILEFOLD_INLINE bool fold_held(const Arguments<S>& arguments, typename S::Regist
 }
 
 template <class S>
-TILEFOLD_INLINE void scan_held(const Arguments<S>& arguments, typename S::Registers& registers) {
+TILEFOLD_INLINE bool scan_held(const Arguments<S>& arguments, typename S::Registers& registers) {
   const HeldRow<S> held(arguments, registers);
   RowScan<S, Scanning::Row> along(held.part, held.row);
   along.start_carries();
-  along.scan_block(held.places);
+  return along.scan_block(held.places);
 }
 
 }  // namespace tilefold::gpu

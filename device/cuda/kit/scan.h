@@ -133,7 +133,8 @@ class RowScan {
     scan_block(places);
   }
 
-  TILEFOLD_INLINE void scan_block(const Place<S> (&places)[S::kSteps]) {
+  /// Stores nothing, and gives false, if the stage has doubts that a sum stayed in range.
+  TILEFOLD_INLINE bool scan_block(const Place<S> (&places)[S::kSteps]) {
     typename S::Elements::Loaded loaded[S::kSteps];
     typename S::Outputs::Loaded others[S::kSteps];
 #pragma unroll
@@ -150,10 +151,14 @@ class RowScan {
         scan_track(places, loaded, track, results);
       }
     }
+    if constexpr (S::kMayDoubt) {
+      if (!are_all_sure(others, results)) return false;
+    }
 #pragma unroll
     for (int step = 0; kScanning != Scanning::GroupTotal && step < S::kSteps; ++step) {
       store_results(part_, places[step], others[step], results[step]);
     }
+    return true;
   }
 
   typename S::Carry carries[kTracks<S>];
@@ -162,6 +167,18 @@ class RowScan {
 
  private:
   using Results = typename S::Results[S::kSteps][S::kLanes];
+
+  /// Every partial sum goes into the last result of some vector, so only those are looked at. The threads that wait for
+  /// each other all get one answer.
+  TILEFOLD_INLINE bool are_all_sure(const typename S::Outputs::Loaded* others, const Results& results) const {
+    constexpr int kLast = S::kLanes - 1;
+    bool is_sure = true;
+#pragma unroll
+    for (int step = 0; step < S::kSteps; ++step)
+      is_sure &=
+          S::Outputs::is_sure(S::Outputs::compute(others[step], kLast, part_.arguments.scalars, results[step][kLast]));
+    return Team<S>::kCrews == 1 ? __ballot_sync(kWholeWarp, !is_sure) == 0 : __syncthreads_and(is_sure) != 0;
+  }
 
   TILEFOLD_INLINE void scan_track(const Place<S>* places, const typename S::Elements::Loaded* loaded, int track,
                                   Results& results) {

@@ -13,7 +13,7 @@ inline constexpr FusionLimits kGpuFusionLimits = {.kept_bytes = 32 << 10,
                                                   .splits_windows = true,
                                                   .network_rows = 0,
                                                   .rescues = false,
-                                                  .scales_statistics = true,
+                                                  .scaled_statistics = ScaledScope::All,
                                                   .has_online_softmax = false};
 
 inline FusionLimits fusion_limits_for(const Platform& platform) {

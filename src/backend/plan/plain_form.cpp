@@ -5,9 +5,11 @@
 namespace tilefold {
 namespace {
 
+/// Each scalar that a scan combines counts as a fold.
 int64_t fold_count(const Kernel& kernel) {
   int64_t count = 0;
-  for (const auto& stage : kernel.stages) count += std::ssize(stage->folds());
+  for (const auto& stage : kernel.stages)
+    count += stage->has_scan() ? std::ssize(stage->scan().elements) : std::ssize(stage->folds());
   return count;
 }
 
@@ -33,7 +35,7 @@ std::optional<Program> plain_form_of(const Program& scaled, const FormulaOfProgr
     if (buffer.kind == Buffer::Kind::Output) outs.push_back(&buffer.spec);
   }
   FusionLimits limits = formula.limits;
-  limits.scales_statistics = false;
+  limits.scaled_statistics.reset();
   limits.rescues = true;
   Program plain = fuse_graph(formula.graph.without_corrections(), formula.binding, outs, limits);
   if (plain.kernels.size() != 1 || plain.extents != scaled.extents ||
@@ -43,9 +45,13 @@ std::optional<Program> plain_form_of(const Program& scaled, const FormulaOfProgr
 }
 
 std::optional<PlainStage> plain_stage_of(const std::shared_ptr<const Stage>& stage, const Program& plain,
-                                         const Program& scaled) {
+                                         const Program& scaled, ScaledScope scope) {
   if (!stage->outputs.checks.empty()) return std::nullopt;
-  const bool may_doubt = stage->is<FoldStage>() && hazard_of(*stage);
+  const std::optional<Hazard> hazard = hazard_of(*stage);
+  const bool is_scaled_scan = stage->has_scan() && scope == ScaledScope::All;
+  const bool may_doubt = hazard && (stage->is<FoldStage>() || is_scaled_scan);
+  // Of all scans, only a plain sum stays infinite once it has overflowed.
+  if (may_doubt && is_scaled_scan && stage->scan().scanner.monoid.op != Op::Add) return std::nullopt;
   Stage adapted = may_doubt ? *with_doubt_check({stage, {}, NoOrder{}}).stage : *stage;
   std::optional<int64_t> sureness;
   if (may_doubt) sureness = std::exchange(adapted.outputs.checks, {})[0].value;

@@ -28,6 +28,6 @@ struct PlainStage {
 
 /// Nothing if the stage cannot be part of a plain form.
 std::optional<PlainStage> plain_stage_of(const std::shared_ptr<const Stage>& stage, const Program& plain,
-                                         const Program& scaled);
+                                         const Program& scaled, ScaledScope scope);
 
 }  // namespace tilefold

@@ -77,6 +77,9 @@ def pretend_tensors_are_on_the_gpu(stream):
         def get_device(self):
             return 0
 
+        def detach(self):
+            return torch.Tensor.detach(self).as_subclass(Tensor)
+
         def new_empty_strided(self, *args, **kwargs):
             return torch.Tensor.new_empty_strided(self, *args, **kwargs).as_subclass(Tensor)
 

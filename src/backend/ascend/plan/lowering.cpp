@@ -158,7 +158,7 @@ class StageLowering {
   void add_plain_form(const Program& plain, const Program& scaled) {
     std::vector<PlainStage> stages;
     for (const auto& stage : plain.kernels[0].stages) {
-      const std::optional<PlainStage> adapted = plain_stage_of(stage, plain, scaled);
+      const std::optional<PlainStage> adapted = plain_stage_of(stage, plain, scaled, ScaledScope::Moments);
       if (!adapted) return;
       stages.push_back(*adapted);
     }

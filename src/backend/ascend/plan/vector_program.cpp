@@ -56,7 +56,7 @@ class VersionWriter {
       : graph_(traced.with_checks_as_outputs()), binding_(binding), platform_(platform), limits_(limits) {
     limits_.network_rows = 0;
     limits_.rescues = false;
-    limits_.scales_statistics = true;
+    limits_.scaled_statistics = ScaledScope::Moments;
     limits_.has_online_softmax = false;
     for (const Term& output : graph_.outputs()) results_.emplace_back(output.dtype, binding[output].shape);
   }

@@ -101,7 +101,7 @@ int64_t max_held_elements(const Platform& platform) {
 }
 
 std::optional<HeldRows> HeldRows::of(const Kernel& kernel, const Platform& platform,
-                                     std::optional<int64_t> block_length) {
+                                     std::optional<int64_t> block_length, bool is_fallback) {
   const auto is_scan = [](const auto& stage) { return stage->has_scan(); };
   HeldRows rows(platform);
   rows.has_scans_ = std::ranges::any_of(kernel.stages, is_scan);
@@ -124,6 +124,7 @@ std::optional<HeldRows> HeldRows::of(const Kernel& kernel, const Platform& platf
   }
   if (words > kMaxArgumentWords || !rows.assign_slots(joint.operands)) return std::nullopt;
   rows.count_needs();
+  if (is_fallback) rows.element_bytes_ /= 2;
 
   const int64_t points = space.reduced_points();
   const int64_t max_cluster = rows.has_scans_ ? 1 : max_cluster_of(platform);

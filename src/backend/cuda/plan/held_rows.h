@@ -19,9 +19,10 @@ int64_t max_held_elements(const Platform& platform);
 /// The solver's model of such a kernel. Its one variable is the number of threads that share a row.
 class HeldRows {
  public:
-  /// Gives nothing if the kernel is of another kind, or its rows are too long.
-  static std::optional<HeldRows> of(const Kernel& kernel, const Platform& platform,
-                                    std::optional<int64_t> block_length);
+  /// Gives nothing if the kernel is of another kind, or its rows are too long. A fallback seldom runs, and must share
+  /// rows as the usual form does, so it may fill twice the registers.
+  static std::optional<HeldRows> of(const Kernel& kernel, const Platform& platform, std::optional<int64_t> block_length,
+                                    bool is_fallback = false);
 
   GpuKernel plan(const Advice& advice) const;
 

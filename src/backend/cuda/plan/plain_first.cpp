@@ -10,7 +10,7 @@ namespace {
 
 /// False if the stage cannot be part of a plain form.
 bool adapt(GpuStage& part, const Program& plain, const Program& scaled) {
-  const std::optional<PlainStage> adapted = plain_stage_of(part.stage, plain, scaled);
+  const std::optional<PlainStage> adapted = plain_stage_of(part.stage, plain, scaled, ScaledScope::All);
   if (!adapted) return false;
   part.stage = adapted->stage;
   part.sureness = adapted->sureness;
@@ -21,11 +21,15 @@ bool adapt(GpuStage& part, const Program& plain, const Program& scaled) {
 
 GpuKernel with_plain_form_first(GpuKernel planned, const Program& program, const FormulaOfProgram& formula,
                                 const Platform& platform) {
-  if (planned.residency != Residency::Held || !planned.stages[0].runs_along_rows) return planned;
+  // A scan with scaled sums may be too large to hold, or not worth it, where the plain one is neither.
+  const bool is_held = planned.residency == Residency::Held;
+  const bool is_lone_scan = planned.stages.size() == 1 && planned.stages[0].stage->has_scan();
+  if (!(is_held || (is_lone_scan && !planned.solution.is_advised)) || !planned.stages[0].runs_along_rows)
+    return planned;
   const std::optional<Program> plain = plain_form_of(program, formula);
   if (!plain) return planned;
   const std::optional<HeldRows> plain_rows = HeldRows::of(plain->kernels[0], platform, {});
-  const std::optional<HeldRows> scaled_rows = HeldRows::of(program.kernels[0], platform, {});
+  const std::optional<HeldRows> scaled_rows = HeldRows::of(program.kernels[0], platform, {}, /*is_fallback=*/true);
   if (!plain_rows || !scaled_rows) return planned;
 
   // The plain form decides how a row is shared, unless tuning has.
@@ -37,6 +41,7 @@ GpuKernel with_plain_form_first(GpuKernel planned, const Program& program, const
     return std::tuple(kernel.blocks, schedule.team, schedule.cluster, kernel.stages[0].lanes,
                       kernel.stages[0].is_peeled());
   };
+  if (!is_held && first.nanoseconds > planned.nanoseconds) return planned;
   if (sharing(first) != sharing(second) || first.scratch_bytes + second.scratch_bytes > platform.local_bytes ||
       !std::ranges::all_of(first.stages, [&](GpuStage& stage) { return adapt(stage, *plain, program); }))
     return planned;
