@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import dask
+import dask.callbacks
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +17,8 @@ import tilefold.xarray
 
 @pytest.fixture(autouse=True)
 def plain_xarray():
-    with xr.set_options(keep_attrs=True, use_bottleneck=False, use_numbagg=False), dask.config.set(scheduler="sync"):
+    plain = {"use_bottleneck": False, "use_numbagg": False, "use_flox": False}
+    with xr.set_options(keep_attrs=True, **plain), dask.config.set(scheduler="sync"):
         yield
 
 
@@ -71,6 +73,85 @@ def test_as_xarray_does(field, call):
         assert_same(lazy.compute(), expected)
 
 
+def weather():
+    t = np.random.default_rng(0).normal(280, 10, (800, 6, 8))
+    t[::7, 0] = np.nan
+    coords = {"time": pd.date_range("2001-01-01", periods=800), "lat": np.arange(6.0), "lon": np.arange(8.0)}
+    return xr.DataArray(t, coords, name="t")
+
+
+@pytest.mark.parametrize("chunks", [None, 100])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: x.groupby("time.month").mean("time"),
+        lambda x: x.groupby("time.season").sum(min_count=1),
+        lambda x: x.resample(time="MS").max(),
+        lambda x: x.coarsen(lat=2, lon=4).mean(),
+        lambda x: x.quantile([0.1, 0.9], "time"),
+        lambda x: x.idxmax("time"),
+    ],
+)
+def test_adding_fold_is_the_whole_migration(use, chunks):
+    x = weather()
+    xr.testing.assert_allclose(use((x.chunk(time=chunks) if chunks else x).fold), use(x))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("mean(axis=0)", "sum('lat', keepdims=True)", "isel(lat=0)", "fillna(0).fold.argmax(['lat', 'lon'])['lat']"),
+        *("groupby('time.month').map(abs)", "resample(time='5D').ffill()", "rolling(time=2).construct('within')"),
+        "weighted(weights(x)).sum_of_squares()",
+    ],
+)
+def test_the_rest_is_left_to_xarray(field, call):
+    names = {"x": field, "weights": weights}
+    xr.testing.assert_identical(eval(f"x.fold.{call}", names), eval(f"x.{call}", names))
+
+
+def test_lazy_labels(field):
+    whole = (field.fillna(0) * 9).astype(int)
+    grouper = {"basin": xr.groupers.UniqueGrouper(labels=list("abcd"))}
+    for name in ("mean", "max", "count"):
+        result = getattr(whole.chunk(lon=3).fold.groupby(grouper), name)()
+        assert dask.is_dask_collection(result)
+        xr.testing.assert_allclose(
+            result.compute(), getattr(whole.groupby("basin"), name)().reindex(basin=list("abcd"))
+        )
+
+
+def long_series(years):
+    days = pd.date_range("1900", periods=years * 365)
+    return xr.DataArray(np.zeros((len(days), 64), np.float32), {"time": days}, ("time", "x")).chunk(time=200)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("resample(time='MS').mean()", "resample(time='MS').median()", "groupby('time.month').std()"),
+        *("groupby('time.month') - x.fold.groupby('time.month').mean()", "coarsen(time=5).max()", "idxmax('time')"),
+        *("rolling(time=9, x=3).median()", "rolling_exp(time=9).mean()", "quantile(0.9, 'time')"),
+    ],
+)
+def test_the_graph_grows_linearly(call):
+    tasks = [len(eval(f"x.fold.{call}", {"x": long_series(years)}).data.__dask_graph__()) for years in (10, 40)]
+    assert tasks[1] < 4.3 * tasks[0]
+
+
+@pytest.mark.parametrize("call", ["resample(time='D').mean()", "groupby('time.month').median()"])
+def test_no_task_outgrows_a_few_chunks(call):
+    x = long_series(8)
+    sizes = []
+
+    def note_size(_key, result, *_):
+        sizes.append(sum(getattr(part, "nbytes", 0) for part in (result if isinstance(result, list) else [result])))
+
+    with dask.callbacks.Callback(posttask=note_size):
+        dask.compute(eval(f"x.fold.{call}").max("x"), optimize_graph=False)
+    assert 0 < max(sizes) <= 3 * x.data.blocks[0].nbytes
+
+
 def test_fills(field):
     gaps = field.where(field > 0)[:, 0, 0]
     np.testing.assert_array_equal(gaps.fold.ffill("time", limit=2), gaps.to_series().ffill(limit=2))
@@ -101,16 +182,13 @@ def test_apply(field):
 @pytest.mark.parametrize("group", ["time.month", "basin"])
 def test_anomalies(field, group):
     means = field.groupby(group).mean()
-    expected = (field.groupby(group) - means).drop_vars("month", errors="ignore").transpose(*field.dims)
-    expected["height"] = field.height
+    expected = field.groupby(group) - means.copy()
     shuffled = means.sortby(group.removeprefix("time."), ascending=False)
     assert_same(field.fold.groupby(group) - shuffled, expected)
     lazy = field.chunk(time=9, lon=3).assign_coords(basin=field.basin)
     result = lazy.to_dataset().fold.groupby(group) - lazy.to_dataset().fold.groupby(group).mean()
     assert result.heat.chunks == lazy.chunks
     assert_same(result.heat.compute(), expected)
-    with pytest.raises(ValueError, match="the other operand has no"):
-        field.fold.groupby(group) / means.drop_isel({group.removeprefix("time."): 0})
 
 
 STATISTICS = ("sum", "mean", "var", "std", "min", "count")
@@ -161,8 +239,9 @@ def test_arithmetic_with_groups_spreads_a_variable_without_the_dimension():
 
 def test_text_without_the_dimension_stays(field):
     data = xr.Dataset({"heat": field, "note": "text"})
-    for result in (data.fold.std("time"), data.fold.cumsum("time"), data.fold.groupby("time.year").sum()):
+    for result in (data.fold.std("time"), data.fold.cumsum("time"), data.fold.rolling(time=2).sum()):
         xr.testing.assert_identical(result.note, data.note)
+    assert data.fold.groupby("time.year").sum().note.values.tolist() == ["text", "text"]
     assert data.fold.count("time").note == 1
 
 
@@ -245,20 +324,19 @@ def test_missing_labels_belong_to_no_group():
     data = xr.Dataset({"v": ("i", [1, 2, 4, 8]), "key": ("i", [0.5, np.nan, -1, 0.5])})
     xr.testing.assert_identical(data.fold.groupby("key").sum(), xr.Dataset({"v": ("key", [4, 9])}, {"key": [-1, 0.5]}))
     groups = data.v.fold.groupby(data.key)
-    np.testing.assert_array_equal(groups * groups.sum(), [9, np.nan, 16, 72])
+    np.testing.assert_array_equal(groups * groups.sum(), [9, 16, 72])
 
 
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
         (lambda x: x.fold.mean("depth"), ValueError, "mean: 'depth' is not among"),
-        (lambda x: x.fold.mean(axis=0), TypeError, "no argument 'axis'"),
-        (lambda x: x.fold.rolling(time=2, lat=2), ValueError, "expected one"),
-        (lambda x: x.to_dataset().assign(day=x.time).fold.sum("time"), TypeError, "'day' has dtype datetime64"),
-        (lambda x: x.fold.groupby(["basin"]), TypeError, "the labels are a list"),
+        (lambda x: x.to_dataset().assign(day=x.time).fold.sum("time"), TypeError, "the variable 'day', of dtype date"),
         (lambda x: x.fold.weighted(x), ValueError, "a weight is NaN"),
-        (lambda x: x.fold.weighted(weights(x)[::-1]).sum(), ValueError, "weighted: cannot align"),
-        (lambda x: x.fold.groupby(x.basin.chunk()), TypeError, "compute them first"),
+        (lambda x: x.fold.apply(np.add, weights(x)[::-1]), ValueError, "add: cannot align"),
+        (lambda x: x.fold.groupby(x.basin.chunk()), ValueError, "pass `labels`"),
+        (lambda x: x.fold.rolling_exp(time=0.5), ValueError, "span is 0.5"),
+        (lambda x: x.fold.quantile(1.5), ValueError, "quantile"),
         (lambda x: x.fold.apply(lambda x: x[1:]), ValueError, r"shape \(39, 3, 4\)"),
         (fold.sum, TypeError, "sum: x is an xarray.DataArray.*tilefold.xarray"),
     ],
@@ -282,8 +360,7 @@ def test_groups_keep_their_pandas_type(labels):
     coords = xr.Coordinates.from_pandas_multiindex(labels, "t") if has_levels else {"t": labels}
     x = xr.DataArray([30.0, 1, 2], coords, "t")
     totals = x.fold.groupby("t").sum()
-    assert totals.values.tolist() == [3, 30]
-    pd.testing.assert_index_equal(totals.indexes["t"], x.indexes["t"][[1, 0]], check_names=has_levels)
+    xr.testing.assert_identical(totals, x.groupby("t").sum())
     assert (x.fold.groupby("t") - totals).values.tolist() == [0, -2, -1]
 
 

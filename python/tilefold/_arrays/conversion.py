@@ -30,7 +30,8 @@ def _is_instance(value: object, module: str, name: str) -> bool:
 
 
 def is_lazy(value: object) -> bool:
-    return _is_instance(value, "dask.array", "Array")
+    """Under Dask's query planning, these are two classes."""
+    return _is_instance(value, "dask.array", "Array") or _is_instance(value, "dask.array.core", "Array")
 
 
 def is_jax(value: object) -> bool:
@@ -160,16 +161,11 @@ def as_numpy(value: Any, label: str) -> Any:
 
 def lazy_parts(array: Any, label: str) -> list[Any]:
     """A Dask array's data, and its mask if it has one."""
-    if hasattr(array, "expr"):
-        raise TypeError(
-            f"{label} is a Dask array expression, which Tilefold cannot extend; "
-            "set Dask's option array.query-planning to False before importing dask.array"
-        )
     if not all(type(extent) is int for extent in array.shape):
         raise ValueError(f"{label} has chunks of unknown size; call its compute_chunk_sizes() first")
     if _is_instance(array._meta, "numpy.ma", "MaskedArray"):
-        masked = sys.modules["dask.array"].ma
-        return [masked.getdata(array), masked.getmaskarray(array)]
+        data, mask = np.ma.getdata(array._meta), np.ma.getmaskarray(array._meta)
+        return [array.map_blocks(np.ma.getdata, meta=data), array.map_blocks(np.ma.getmaskarray, meta=mask)]
     if not isinstance(array._meta, np.ndarray | np.generic):
         kind = type(array._meta)
         raise TypeError(f"{label} has chunks of {kind.__module__}.{kind.__name__}; expected NumPy arrays")

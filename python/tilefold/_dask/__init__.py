@@ -10,6 +10,7 @@ from typing import Any
 
 from tilefold import _core
 from tilefold._arrays import conversion
+from tilefold._dask import cluster, expressions
 from tilefold._dask.assembly import Assembly
 from tilefold._dask.nodes import Node
 from tilefold._dask.survey import survey_of
@@ -23,10 +24,14 @@ def run(function: Callable[..., Any], inputs: Inputs) -> Any:
     nodes = [Node(**fields) for fields in bound.nodes()]
     if any(node.kind == "custom" for node in nodes):
         raise TypeError(f"{inputs.name}: a custom operation cannot take Dask arrays; give it to map_blocks")
-    given = (inputs.lazy.get(place, value) for place, value in enumerate(values))
+    cluster.check_scheduler(inputs.name)
+    lazy = {place: expressions.as_graph(array) for place, array in inputs.lazy.items()}
+    given = (lazy.get(place, value) for place, value in enumerate(values))
     arrays = [value for value in given if conversion.is_array(value)]
     if any(isinstance(array, _core.GpuArray) for array in arrays):
         raise TypeError(f"{inputs.name}: an array on a GPU cannot be mixed with Dask arrays")
     survey = survey_of(nodes, bound.outputs() + bound.requirements(), arrays)
     results = Assembly(inputs.name, bound, survey, arrays).outputs()
+    if any(map(expressions.is_expression, inputs.lazy.values())):
+        results = list(map(expressions.as_expression, results))
     return results[0] if variant.arrange is None else variant.arrange(results)

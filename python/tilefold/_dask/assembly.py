@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import dask.array as da
+from dask.array.core import Array, broadcast_to, concatenate, from_array
+from dask.array.creation import arange
+from dask.array.overlap import overlap
 
 from tilefold import _core
 from tilefold._dask import layers, tasks
@@ -59,19 +61,21 @@ class Assembly:
         if place in self._computed:
             return self._computed[place].rechunk(chunks)
         if node.kind == "range":
-            return da.arange(node.shape[0], chunks=chunks, dtype=node.dtype)
+            return arange(node.shape[0], chunks=chunks, dtype=node.dtype)
         if node.kind == "input":
             array = self._given[node.place]
-            return array.rechunk(chunks) if isinstance(array, da.Array) else da.from_array(array, chunks)
+            if not isinstance(array, Array):
+                return from_array(array, chunks)
+            return (layers.not_held_for(array, self._small) if self._small else array).rechunk(chunks)
         if node.kind == "concatenate":
             parts = [self._array(part, self._survey.footprints[part].chunks) for part in node.operands]
-            return da.concatenate(parts, node.axes[0]).rechunk(chunks)
+            return concatenate(parts, node.axes[0]).rechunk(chunks)
         operand = node.operands[0]
         if node.kind == "broadcast":
             shape = self._nodes[operand].shape
             own = zip(shape, chunks[len(chunks) - len(shape) :], strict=True)
             array = self._array(operand, tuple((1,) if extent == 1 else lengths for extent, lengths in own))
-            return da.broadcast_to(array, node.shape, chunks)
+            return broadcast_to(array, node.shape, chunks)
         return viewed(self._array(operand, self._survey.footprints[operand].chunks), node).rechunk(chunks)
 
     def _read(self, place: int, alignment: Alignment, grid: Footprint) -> list[Any]:
@@ -84,7 +88,7 @@ class Assembly:
         if place in self._exponents:
             arrays.append(self._exponents[place].rechunk(chunks))
         depth = {axis: grid.halos[a] for axis, a in enumerate(alignment) if a is not None and a in grid.halos}
-        return [da.overlap.overlap(array, depth, "none", allow_rechunk=False) if depth else array for array in arrays]
+        return [overlap(array, depth, "none", allow_rechunk=False) if depth else array for array in arrays]
 
     def _build(self, work: Pass) -> Any:
         inputs = sorted(work.grid.reads.keys() - self._carries.keys())
@@ -97,7 +101,8 @@ class Assembly:
         sources += [(read[node][1], work.grid.reads[node]) for node in scaled]
         roots = [job.node for job in work.jobs]
         checks = [job.check for job in work.jobs if job.check is not None]
-        kernel = tasks.Kernel(self._bound.subgraph(inputs, continued, roots, checks, scaled).code)
+        code = self._bound.subgraph(inputs, continued, roots, checks, scaled).code
+        kernel = tasks.Kernel(code, [array.dtype for array, _ in sources])
         ends = list(itertools.accumulate((_result_count(self._nodes[job.node]) for job in work.jobs), initial=0))
         places = [(job, range(*span)) for job, span in zip(work.jobs, itertools.pairwise(ends), strict=True)]
         corrections = {own[-1]: correction for job, own in places if (correction := self._correction(job))}

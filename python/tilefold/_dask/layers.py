@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-import dask.array as da
 import numpy as np
+from dask.array.core import Array
 from dask.base import tokenize
+from dask.graph_manipulation import bind
 from dask.highlevelgraph import HighLevelGraph
 
 from tilefold._dask import tasks
@@ -16,6 +17,8 @@ from tilefold._dask.footprints import Chunks
 Index = tuple[int, ...]
 Task = tuple[Any, ...]
 _FAN_IN = 8
+# The layers with which Dask and xarray read from a store, and cut or join what they have read.
+_READS = ("original-", "array-", "from-zarr-", "open_dataset-", "getitem-", "concatenate-", "transpose-")
 
 
 def _indices(counts: Sequence[int]) -> Iterator[Index]:
@@ -24,7 +27,7 @@ def _indices(counts: Sequence[int]) -> Iterator[Index]:
 
 def _array(name: str, graph: dict[Any, Task], sources: Sequence[Any], chunks: Chunks, dtype: Any) -> Any:
     layers = HighLevelGraph.from_collections(name, graph, dependencies=sources)
-    return da.Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+    return Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
 
 def _grid(counts: Sequence[int]) -> Chunks:
@@ -92,9 +95,20 @@ def after(array: Any, awaited: Sequence[Any]) -> Any:
     """The array, once all the chunks of these bundles have been computed."""
     emptied = [selected(source, []) for source in awaited]
     keys = [(source.name, *index) for source in emptied for index in _indices(source.numblocks)]
-    barrier = bundle("checks", emptied, None, (), lambda _: (tasks.first, *keys))
+    barrier = bundle("checks", emptied, None, (), lambda _: (tasks.first, None, *keys))
     name = _name("checked", [array, barrier])
     graph: dict[Any, Task] = {
         (name, *index): (tasks.first, (array.name, *index), (barrier.name,)) for index in _indices(array.numblocks)
     }
     return _array(name, graph, [array, barrier], array.chunks, array.dtype)
+
+
+def read_again(array: Any, awaited: Sequence[Any], kept: Sequence[Any] = ()) -> Any:
+    """The array, computed anew once these are done. Dask would otherwise hold every chunk from one pass to the next."""
+    return bind(array, awaited, omit=kept, seed=[each.name for each in (array, *awaited)])
+
+
+def not_held_for(array: Any, awaited: Sequence[Any]) -> Any:
+    """Reads the array again if it comes straight from a store. Anything else may be costly, or may not repeat."""
+    names = getattr(array.__dask_graph__(), "layers", [""])
+    return read_again(array, awaited) if all(str(name).startswith(_READS) for name in names) else array

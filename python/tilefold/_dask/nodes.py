@@ -2,8 +2,9 @@
 
 from typing import Any, Literal, NamedTuple
 
-import dask.array as da
 import numpy as np
+from dask.array.overlap import sliding_window_view
+from dask.array.wrap import empty
 
 NodeKind = Literal[
     "known",
@@ -57,9 +58,9 @@ class Node(NamedTuple):
 def viewed(array: Any, node: Node) -> Any:
     """Applies a view or a reshape to a Dask array."""
     if 0 in node.shape:
-        return da.empty(node.shape, dtype=node.dtype, chunks=-1)
+        return empty(node.shape, dtype=node.dtype, chunks=-1)
     if node.kind == "slide":
-        return da.lib.stride_tricks.sliding_window_view(array, node.shape[-1], node.axes[0])
+        return sliding_window_view(array, node.shape[-1], node.axes[0])
     if node.kind == "reshape":
         try:
             return array.reshape(node.shape)

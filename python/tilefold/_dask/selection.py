@@ -9,8 +9,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from dask.graph_manipulation import bind
-
 from tilefold._dask import layers, sketches
 from tilefold._dask.footprints import Chunks
 from tilefold._dask.layers import Index
@@ -33,20 +31,15 @@ class Selection:
 
     def states(self, levels: Any, chunks: Chunks, small: Sequence[Any]) -> list[Any]:
         """`small` are the arrays of earlier passes that need not be computed again."""
-        arrays = [self._read_again(array, small, small) for array in self._arrays] if small else self._arrays
+        arrays = [layers.read_again(array, small, small) for array in self._arrays] if small else self._arrays
         summaries = self._for_each_chunk(sketches.sketch_of, arrays)
         merged = layers.merged(summaries, self._crossed, partial(sketches.merged, self._search))
         brackets = self._for_each_block(sketches.brackets_of, merged, lambda _: (levels.name, 0), levels)
 
-        keys = self._read_again(self._arrays[0], [brackets], small)
+        keys = layers.read_again(self._arrays[0], [brackets], small)
         hauls = layers.merged(self._for_each_chunk(sketches.haul_of, [keys], brackets), self._crossed, sketches.joined)
         found = self._for_each_block(sketches.states_of, hauls, lambda index: (brackets.name, *index), brackets)
         return [layers.unpacked(found, i, chunks, dtype) for i, dtype in enumerate((keys.dtype, keys.dtype, "int64"))]
-
-    @staticmethod
-    def _read_again(array: Any, awaited: Sequence[Any], kept: Sequence[Any]) -> Any:
-        """Dask would otherwise hold every chunk from one pass to the next."""
-        return bind(array, awaited, omit=kept, seed=[each.name for each in (array, *awaited)])
 
     def _for_each_chunk(self, function: Any, arrays: Sequence[Any], *by_block: Any) -> Any:
         def task_at(index: Index) -> layers.Task:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import dask.array as da
+from dask.array.core import Array, concatenate
+from dask.array.wrap import empty
 
 from tilefold._dask.footprints import Chunks, Clash, Footprint, joined, whole
 from tilefold._dask.nodes import Node, viewed
@@ -51,7 +52,7 @@ class Survey:
         match node.kind:
             case "known":
                 return Footprint(())
-            case "input" if isinstance(array := self._arrays[node.place], da.Array):
+            case "input" if isinstance(array := self._arrays[node.place], Array):
                 return self._store(place, array.chunks)
             case "input" | "range":
                 return self._store(place, whole(node.shape))
@@ -62,11 +63,11 @@ class Survey:
             case "view" | "reshape":
                 return self._view(place, node, operands[0])
             case "slide":
-                outline = da.empty(self.nodes[node.operands[0]].shape, chunks=operands[0].chunks)
+                outline = empty(self.nodes[node.operands[0]].shape, chunks=operands[0].chunks)
                 return self._store(place, viewed(outline, node).chunks)
             case "concatenate":
-                outlines = [da.empty(tuple(map(sum, part.chunks)), chunks=part.chunks) for part in operands]
-                return self._store(place, da.concatenate(outlines, node.axes[0]).chunks)
+                outlines = [empty(tuple(map(sum, part.chunks)), chunks=part.chunks) for part in operands]
+                return self._store(place, concatenate(outlines, node.axes[0]).chunks)
             case "gather":
                 return self._gather(node, operands)
             case "state":
@@ -92,7 +93,7 @@ class Survey:
         }
         if all(axis in kept for axis in operand.cut_axes):
             return operand.moved(kept, node.shape)
-        return self._store(place, viewed(da.empty(shape, chunks=operand.chunks), node).chunks)
+        return self._store(place, viewed(empty(shape, chunks=operand.chunks), node).chunks)
 
     def _gather(self, node: Node, operands: Sequence[Footprint]) -> Footprint:
         """Each task reads the table whole along the axes that are indexed."""

@@ -1,6 +1,7 @@
 """What runs on the workers. Tasks pass each other lists of arrays."""
 
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ class Kernel(NamedTuple):
     """A serialised subgraph, which each worker process loads and plans once."""
 
     code: bytes
+    dtypes: Sequence[np.dtype[Any]] = ()  # Of its inputs, if those are chunks.
 
     def __call__(self, inputs: Sequence[NDArray[Any]]) -> Arrays:
         # Dask already runs a task on each of its threads.
@@ -29,11 +31,26 @@ class Kernel(NamedTuple):
             return _loaded(self.code)(inputs)
 
 
+def _as_declared(chunk: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Dask does not check that a chunk has the dtype of its array. Floats may be rounded to it, and nothing else."""
+    if isinstance(chunk, np.ma.MaskedArray) or not isinstance(chunk, np.ndarray | np.generic | int | float):
+        raise TypeError(f"a chunk is a {type(chunk).__name__}, though its Dask array's meta is a plain NumPy array")
+    given = np.asarray(chunk)
+    if given.dtype == dtype:
+        return given
+    with warnings.catch_warnings(action="ignore"):
+        converted = given.astype(dtype)
+    is_rounded = dtype.kind == "f" and given.dtype.kind in "biuf" and (np.isinf(converted) == np.isinf(given)).all()
+    if not (is_rounded or np.array_equal(converted, given, equal_nan=given.dtype.kind in "fc")):
+        raise TypeError(
+            f"a chunk has {given.dtype} values that its Dask array's dtype, {dtype}, cannot hold; "
+            f"declare the array as {given.dtype}"
+        )
+    return converted
+
+
 def run_chunk(kernel: Kernel, corrections: dict[int, Callable[[Any], Any]], *chunks: Any) -> Arrays:
-    for chunk in chunks:
-        if isinstance(chunk, np.ma.MaskedArray) or not isinstance(chunk, np.ndarray | np.generic | int | float):
-            raise TypeError(f"a chunk is a {type(chunk).__name__}, though its Dask array's meta is a plain NumPy array")
-    results = kernel([np.asarray(chunk) for chunk in chunks])
+    results = kernel(list(map(_as_declared, chunks, kernel.dtypes)))
     for place, correct in corrections.items():
         results[place] = correct(results[place])
     return results

@@ -1,5 +1,6 @@
 """Running results along an axis: the named scans, a linear recurrence, and a user's own."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -101,7 +102,7 @@ def _standard(function: Callable[..., Any], name: str, x: Any, axis: Any, includ
         scanned = function(x, axis, **options)
         along = normalize_axis_index(axis or 0, scanned.ndim)
         start = np.full((*scanned.shape[:along], 1, *scanned.shape[along + 1 :]), function is cumprod, scanned.dtype)
-        return np.concatenate([start, scanned], along)
+        return sys.modules["dask.array"].concatenate([start, scanned], along)
 
     out, given = options.pop("out"), conversion.import_array(x, f"{name}: x")
     data = given.data if given.skipped is None else np.ma.array(given.data, mask=given.skipped)

@@ -25,7 +25,9 @@ def apply(
     chosen = dims_of(name, dim, dict.fromkeys(each for key in keys for each in given[key].dims))
 
     def on_array(array: Any) -> Any:
-        dims, data, coords = aligned(name, [array, *(_counterpart(name, given[key], array) for key in keys[1:])])
+        dims, data, coords = aligned(
+            name, [array, *(counterpart(name, given[key], array) for key in keys[1:])], join="exact"
+        )
         sizes = dict(zip(dims, np.broadcast_shapes(*(part.shape for part in data)), strict=True))
         # A Dataset's variable may lack a chosen dimension. The function then sees one element along it.
         absent = () if dim is None else tuple(each for each in chosen if each not in dims)
@@ -55,7 +57,7 @@ def apply(
     return for_each(source, chosen, on_array, keep_attrs=keep_attrs, stays=is_not_real)
 
 
-def _counterpart(name: str, other: Any, array: Any) -> Any:
+def counterpart(name: str, other: Any, array: Any) -> Any:
     """Returns `other`, or if that is a Dataset, its variable with the name of `array`."""
     if isinstance(other, xr.DataArray):
         return other

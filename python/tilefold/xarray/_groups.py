@@ -1,202 +1,220 @@
-"""Reductions of groups that a coordinate labels."""
+"""Groups, bins and resampling. xarray's groupers make the labels, and its own steps put them on the results."""
 
+import copy
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
-import tilefold as fold
+from tilefold._arrays.conversion import is_lazy
+from tilefold.xarray import _statistics
+from tilefold.xarray._group_arithmetic import Operation, combined
+from tilefold.xarray._group_statistics import grouped
 from tilefold.xarray._labels import (
-    aligned,
+    Dims,
+    Forwarding,
+    Names,
+    arranged,
     axes_of,
     coords_without,
+    data_of,
+    dims_of,
     for_each,
-    is_not_real,
     is_real,
     labelled,
     lacks,
     reduced_over_nothing,
     with_nan,
 )
+from tilefold.xarray._order import levels_of, with_levels
+
+_FLOX_OPTIONS = ("method", "engine")  # They only choose among flox's algorithms.
 
 
-@fold.fuse
-def _by_group(
-    function: Callable[..., Any], x: Any, labels: Any, groups: int, axis: Any, skipna: bool, **options: Any
-) -> Any:
-    result = function(x, labels, num_groups=groups, axis=axis, **options)
-    if skipna or x.dtype.kind in "biu":
-        return result
-    return np.where(fold.group_max(np.isnan(x), labels, num_groups=groups, axis=axis), np.nan, result)
+def _reduction(name: str) -> Callable[..., Any]:
+    def method(self: "Groups", dim: Dims = None, *, keep_attrs: bool | None = None, **given: Any) -> Any:
+        options = {key: value for key, value in given.items() if key not in _FLOX_OPTIONS}
+        dims = self._reduced_dims(name, dim)
+        if dims is None or options.keys() - (_statistics.OPTIONS[name] - {"dtype"}):
+            return getattr(self._theirs, name)(dim, keep_attrs=keep_attrs, **given)
+        return self._run(name, dims, keep_attrs, options)
+
+    method.__name__, method.__doc__ = name, f"As xarray's `{name}`."
+    return method
 
 
-@fold.fuse
-def _at_least(totals: Any, counts: Any, min_count: int) -> Any:
-    return np.where(counts >= min_count, totals, np.nan)
+def _arithmetic(operation: Operation, is_reflected: bool = False) -> Callable[["Groups", Any], Any]:
+    in_order = (lambda x, y: operation(y, x)) if is_reflected else operation
+    return lambda self, other: self._combine(in_order, other)
 
 
-@fold.fuse
-def _combined(operation: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
-    return operation(x, y)
-
-
-def _spread(values: Any, places: Any, chunks: Any) -> Any:
-    """The values at these places along the first axis. Indexing by Dask would give a chunk for every few places."""
-    if chunks is None:
-        return np.asarray(values)[places]
-    import dask.array as da
-
-    spanned, others = range(places.ndim), range(places.ndim, len(chunks))
-    values, places = (
-        da.asarray(values).rechunk((-1, *chunks[places.ndim :])),
-        da.from_array(places, chunks[: places.ndim]),
-    )
-    operands = values, (-1, *others), places, tuple(spanned)
-    return da.blockwise(operator.getitem, (*spanned, *others), *operands, concatenate=True, meta=values._meta)
-
-
-def _factorised(labels: Any) -> tuple[Any, Any]:
-    """Codes and sorted keys. Time zones, the order of categories and a MultiIndex's levels live only in pandas."""
-    has_levels = isinstance(labels.indexes.get(labels.name), pd.MultiIndex)
-    values = labels.values.ravel() if isinstance(labels.dtype, np.dtype) and not has_levels else labels.to_index()
-    codes, keys = pd.factorize(values, sort=True)
-    return codes, keys.set_names(values.names) if has_levels else keys
-
-
-class Groups:
-    """The groups are sorted, and take the place of the labels' dimensions. A missing label belongs to none."""
-
-    def __init__(self, source: Any, group: Any) -> None:
-        if isinstance(group, list | dict):
-            raise TypeError(f"groupby: the labels are a {type(group).__name__}; expected one name or a DataArray")
+class Groups(Forwarding):
+    def __init__(self, source: Any, theirs: Any, is_resampling: bool = False) -> None:
         self._source = source
-        self._group = group if isinstance(group, xr.DataArray) else source[group]
-        if self._group.chunks is not None:
-            raise TypeError("groupby: the labels are lazy, but the result's shape depends on them; compute them first")
-        if self._group.ndim == 0 or not set(self._group.dims) <= set(source.dims):
-            raise ValueError(f"groupby: the labels have dimensions {self._group.dims}; expected some of the data's")
-        self._name = "group" if self._group.name is None else self._group.name
-        if self._name in source.dims and self._name not in self._group.dims:
-            raise ValueError(f"groupby: the labels have the name of another dimension, {self._name!r}")
-        codes, self._keys = _factorised(self._group)
-        self._codes = xr.DataArray(codes.reshape(self._group.shape), self._group.coords, self._group.dims)
+        self._theirs = theirs
+        self._is_resampling = is_resampling
+        self._keys = theirs.encoded.coords
+        (self._name,) = theirs.encoded.unique_coord.dims
+        self._count = theirs.encoded.unique_coord.size
+        self._codes = theirs.encoded.codes
+        if not is_lazy(self._codes.data) and self._count < len(theirs.encoded.full_index):
+            # As in xarray, groups without elements are left out, and put back as NaN at the end.
+            codes = self._codes.values
+            is_used = np.bincount(codes.ravel() + 1, minlength=1)[1:] > 0
+            self._codes = self._codes.copy(data=np.append(np.cumsum(is_used) - 1, -1)[codes])
 
-    def sum(self, *, skipna: bool | None = None, min_count: int | None = None, keep_attrs: bool | None = None) -> Any:
-        return self._run(fold.group_sum, skipna, keep_attrs, min_count=min_count)
+    def __iter__(self) -> Any:
+        return iter(self._theirs)
 
-    def mean(self, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
-        return self._run(fold.group_mean, skipna, keep_attrs)
+    def __len__(self) -> int:
+        return len(self._theirs)
 
-    def min(self, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
-        return self._run(fold.group_min, skipna, keep_attrs)
+    def __getitem__(self, key: Hashable) -> Any:
+        return self._theirs[key]
 
-    def max(self, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
-        return self._run(fold.group_max, skipna, keep_attrs)
+    def __repr__(self) -> str:
+        return repr(self._theirs)
 
-    def count(self, *, keep_attrs: bool | None = None) -> Any:
-        return self._run(fold.group_count, True, keep_attrs)
+    sum = _reduction("sum")
+    prod = _reduction("prod")
+    mean = _reduction("mean")
+    median = _reduction("median")
+    var = _reduction("var")
+    std = _reduction("std")
+    min = _reduction("min")
+    max = _reduction("max")
+    count = _reduction("count")
+    any = _reduction("any")
+    all = _reduction("all")
 
-    def var(self, *, skipna: bool | None = None, ddof: float = 0, keep_attrs: bool | None = None) -> Any:
-        return self._run(fold.group_var, skipna, keep_attrs, ddof=ddof)
+    def first(self, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
+        return self._at_an_end("first", skipna, keep_attrs)
 
-    def std(self, *, skipna: bool | None = None, ddof: float = 0, keep_attrs: bool | None = None) -> Any:
-        return self._run(fold.group_std, skipna, keep_attrs, ddof=ddof)
+    def last(self, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
+        return self._at_an_end("last", skipna, keep_attrs)
 
-    def __add__(self, other: Any) -> Any:
-        return self._combine(operator.add, other)
+    def quantile(
+        self,
+        q: Any,
+        dim: Dims = None,
+        *,
+        method: str = "linear",
+        keep_attrs: bool | None = None,
+        skipna: bool | None = None,
+    ) -> Any:
+        dims, levels = self._reduced_dims("quantile", dim), levels_of(q)
+        if dims is None:
+            return self._theirs.quantile(q, dim, method=method, keep_attrs=keep_attrs, skipna=skipna)
+        result = self._run("quantile", dims, keep_attrs, {"q": levels, "method": method, "skipna": skipna})
+        return with_levels(result, self._source, levels)
 
-    def __sub__(self, other: Any) -> Any:
-        """Takes its group's value from each element, as for anomalies. The result has the data's chunks."""
-        return self._combine(operator.sub, other)
+    __add__, __radd__ = _arithmetic(operator.add), _arithmetic(operator.add, True)
+    __sub__, __rsub__ = _arithmetic(operator.sub), _arithmetic(operator.sub, True)
+    __mul__, __rmul__ = _arithmetic(operator.mul), _arithmetic(operator.mul, True)
+    __truediv__, __rtruediv__ = _arithmetic(operator.truediv), _arithmetic(operator.truediv, True)
+    __floordiv__, __mod__, __pow__ = map(_arithmetic, (operator.floordiv, operator.mod, operator.pow))
+    __lt__, __le__, __gt__, __ge__ = map(_arithmetic, (operator.lt, operator.le, operator.gt, operator.ge))
+    __eq__, __ne__ = map(_arithmetic, (operator.eq, operator.ne))  # type: ignore[assignment]
+    __and__, __or__, __xor__ = map(_arithmetic, (operator.and_, operator.or_, operator.xor))
 
-    def __mul__(self, other: Any) -> Any:
-        return self._combine(operator.mul, other)
+    def _combine(self, operation: Operation, other: Any) -> Any:
+        codes = self._codes
+        if len(self._theirs.groupers) > 1 or is_lazy(codes.data) or self._name not in getattr(other, "xindexes", ()):
+            return operation(self._theirs, other)
+        if not set(codes.dims) <= set(self._source.dims) or (codes.ndim > 1 and (codes < 0).any()):
+            return operation(self._theirs, other)
+        return combined(operation, self._source, codes, self._keys, other)
 
-    def __truediv__(self, other: Any) -> Any:
-        return self._combine(operator.truediv, other)
+    def _at_an_end(self, name: str, skipna: bool | None, keep_attrs: bool | None) -> Any:
+        if not _statistics.skips(skipna):
+            return getattr(self._theirs, name)(skipna, keep_attrs)
+        return self._run(name, self._codes.dims, keep_attrs, {})
 
-    def _combine(self, operation: Callable[[Any, Any], Any], other: Any) -> Any:
-        if self._name not in getattr(other, "indexes", ()):
-            raise ValueError(f"groupby: the other operand lacks the coordinate {self._name!r}")
-        found = other.indexes[self._name].get_indexer(self._keys)
-        if (found < 0).any():
-            raise ValueError(f"groupby: the other operand has no {self._name} {self._keys[found.argmin()]}")
-        if (self._codes < 0).any():
-            # Elements without a group are combined with NaN.
-            other = other.pad({self._name: (0, 1)})
-        places = np.append(found, -1)[self._codes.values]
+    def _reduced_dims(self, name: str, dim: Dims) -> Names | None:
+        """The labels' dimensions come first. None unless `dim` has them all."""
+        spanned: Names = self._codes.dims
+        if dim is None:
+            return spanned
+        dims = dims_of(name, dim, self._source.dims)
+        is_whole = all(each in dims or each not in self._source.dims for each in spanned)
+        return tuple(dict.fromkeys((*spanned, *dims))) if is_whole else None
 
+    def _run(self, name: str, dims: Names, keep_attrs: bool | None, options: dict[str, Any]) -> Any:
         def on_array(array: Any) -> Any:
-            if isinstance(other, xr.Dataset) and array.name not in other:
-                raise ValueError(f"groupby: the other operand has no variable {array.name!r}")
-            values = other[array.name] if isinstance(other, xr.Dataset) else other
-            if self._name not in values.dims:
-                values = values.expand_dims({self._name: other.sizes[self._name]})
-            values = values.transpose(self._name, ...)
-            dims = (*self._group.dims, *values.dims[1:])
-            is_lazy = array.chunks is not None or values.chunks is not None
-            chunks = [{**values.chunksizes, **array.chunksizes}.get(name, -1) for name in dims] if is_lazy else None
-            coords = coords_without(values, [self._name]).merge(self._group.coords).coords
-            spread = xr.DataArray(_spread(values.data, places, chunks), coords, dims)
-            dims, data, coords = aligned("groupby", [array, spread])
-            result = labelled(_combined(operation, *data), dims, coords, array, keep_attrs=None)
-            return result.transpose(*self._group.dims, ...) if lacks(array, self._group.dims) else result
-
-        def stays(array: Any) -> bool:
-            return is_not_real(array) or (isinstance(other, xr.Dataset) and array.name not in other)
-
-        return for_each(self._source, self._group.dims, on_array, keep_attrs=None, drops=False, stays=stays)
-
-    def _key_coords(self) -> Any:
-        if isinstance(self._keys, pd.MultiIndex):
-            return xr.Coordinates.from_pandas_multiindex(self._keys, self._name)
-        return {self._name: (self._name, self._keys, self._group.attrs)}
-
-    def _run(self, function: Callable[..., Any], skipna: bool | None, keep_attrs: bool | None, **options: Any) -> Any:
-        spanned = self._group.dims
-        name = function.__name__.removeprefix("group_")
-
-        def on_array(array: Any) -> Any:
-            if lacks(array, spanned):
-                given = {} if name == "count" else {"skipna": skipna} | options
-                once = reduced_over_nothing(name, array, **given)
-                result, kept = np.broadcast_to(once, (len(self._keys), *once.shape)), [self._name, *array.dims]
+            if lacks(array, self._codes.dims):
+                values, kept = self._repeated(name, array, dims, options)
             else:
-                result, kept = self._summarised(function, array, skipna, **options)
-            coords = coords_without(array, spanned).assign(self._key_coords())
-            return labelled(result, kept, coords, array, keep_attrs)
+                values, kept = self._summarised(name, array, dims, options)
+            coords = (
+                coords_without(array, dims)
+                .to_dataset()
+                .drop_vars(self._keys, errors="ignore")
+                .assign_coords(self._keys)
+            )
+            return self._finished(name, labelled(values, kept, coords.coords, array, keep_attrs), array)
+
+        def in_xarray(other: Any) -> Any:
+            own = [each for each in dims if each in other.dims]
+            along = {} if name in ("first", "last") or dims == self._codes.dims else {"dim": own}
+            return getattr(self._regrouped(other), name)(keep_attrs=keep_attrs, **along, **options)
 
         # A variable that labels the groups becomes their coordinate.
-        is_variable = isinstance(self._source, xr.Dataset) and self._name in self._source.data_vars
-        source = self._source.drop_vars([self._name]) if is_variable else self._source
-        return for_each(
-            source, spanned, on_array, keep_attrs=keep_attrs, stays=lambda x: name != "count" and not is_real(x)
+        labels = [each.name for each in self._theirs.groupers if each.name in getattr(self._source, "data_vars", ())]
+        source = self._source.drop_vars(labels)
+        return for_each(source, dims, on_array, keep_attrs=keep_attrs, stays=lambda _: False, in_xarray=in_xarray)
+
+    def _regrouped(self, other: Any) -> Any:
+        """xarray's object for the same groups of one variable."""
+        if other is self._source or isinstance(other, xr.DataArray):
+            return self._theirs
+        theirs = copy.copy(self._theirs)
+        theirs._obj, theirs._original_obj = (
+            each.drop_vars(each.data_vars.keys() - other.data_vars.keys())
+            for each in (theirs._obj, theirs._original_obj)
         )
+        return theirs
 
-    def _summarised(
-        self, function: Callable[..., Any], array: Any, skipna: bool | None, min_count: Any = None, **options: Any
-    ) -> tuple[Any, list[Any]]:
+    def _summarised(self, name: str, array: Any, dims: Names, options: dict[str, Any]) -> tuple[Any, list[Hashable]]:
         """The groups' results, and their dimensions."""
-        spanned, skips = self._group.dims, skipna is None or bool(skipna)
-        dims, (data, codes), _ = aligned("groupby", [array, self._codes], masks=skips)
-        axes = axes_of(spanned, dims)
-
-        def by_group(function: Callable[..., Any], data: Any, **options: Any) -> Any:
-            return _by_group(function, data, self._codes.values, len(self._keys), axes, skips, **options)
-
-        if len(dims) > array.ndim:
-            data = np.broadcast_to(with_nan(data), np.broadcast_shapes(data.shape, codes.shape))
-        # A group of only nulls gives NaN, so the data must be floats.
-        has_nulls = isinstance(data, np.ma.MaskedArray)
-        if has_nulls and function is not fold.group_sum and not by_group(fold.group_count, data).all():
-            data = with_nan(data)
-        result = by_group(function, data, **options)
-        # As in xarray, `min_count` applies only when missing elements are skipped.
-        if min_count and skips and (skipna or has_nulls or data.dtype.kind not in "biu"):
-            result = _at_least(result, by_group(fold.group_count, data), min_count)
-        kept = [name for name in dims if name not in spanned]
+        spanned = self._codes.dims
+        own = tuple(dict.fromkeys((*array.dims, *spanned)))
+        data = arranged(data_of(name, array, masks=_statistics.skips(options.get("skipna"))), array.dims, own)
+        if len(own) > array.ndim:
+            data = np.broadcast_to(with_nan(data), [{**self._codes.sizes, **array.sizes}[dim] for dim in own])
+        reduced = [dim for dim in dims if dim in own]
+        axes, codes = axes_of(reduced, own), arranged(self._codes.data, spanned, reduced)
+        if is_lazy(codes) and data.dtype.kind in "biu" and name in ("min", "max", "first", "last"):
+            data = with_nan(data).astype(np.float64)  # A group may turn out empty.
+        result = grouped(name, data, codes, self._count, axes, **options)
+        kept: list[Hashable] = [dim for dim in own if dim not in reduced]
         kept.insert(min(axes), self._name)
+        kept = ["quantile"] * np.ndim(options.get("q")) + kept
+        if is_lazy(codes):
+            sizes = grouped("count", self._codes.data, self._codes.data, self._count, tuple(range(len(spanned))))
+            result = np.where(arranged(sizes, [self._name], kept) > 0, result, np.nan)
         return result, kept
+
+    def _repeated(self, name: str, array: Any, dims: Names, options: dict[str, Any]) -> tuple[Any, list[Hashable]]:
+        """A variable without the labels' dimensions has the same result for every group."""
+        if not lacks(array, dims) or (name == "quantile" and array.ndim == 0 and is_real(array)):
+            once = getattr(array.fold, name)(dim=[dim for dim in dims if dim in array.dims], **options)
+        elif name in ("quantile", "first", "last") or not (is_real(array) or name in ("count", "any", "all")):
+            once = array
+        else:
+            once = xr.Variable(array.dims, reduced_over_nothing(name, array, **options))
+        data = once.data if is_lazy(once.data) else once.values
+        return np.broadcast_to(data, (self._count, *once.shape)), [self._name, *once.dims]
+
+    def _finished(self, name: str, result: Any, array: Any) -> Any:
+        theirs = self._theirs
+        if isinstance(self._source, xr.DataArray):
+            result = theirs._restore_dim_order(result.transpose(self._name, ...))
+        else:
+            result = result.transpose(self._name, ...)
+        result = theirs._maybe_reindex(theirs._maybe_unstack(result))
+        if not self._is_resampling:
+            return result
+        result = result.rename({self._name: self._codes.dims[-1]})
+        return result.transpose(*array.dims) if name in ("first", "last") and result.ndim == array.ndim else result

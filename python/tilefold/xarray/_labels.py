@@ -83,19 +83,24 @@ def with_nulls(data: Any, like: Any) -> Any:
     return column
 
 
-def aligned(operation: str, arrays: Sequence[Any], *, masks: bool = False) -> tuple[Names, list[Any], Any]:
-    """Returns the union of the arrays' dimensions, their data arranged to broadcast over it, and their coordinates."""
+def arranged(data: Any, own: Sequence[Hashable], dims: Sequence[Hashable]) -> Any:
+    """Data with the dimensions `own`, made to broadcast over `dims`."""
+    return data.transpose(axes_of(dims, own))[(..., *(slice(None) if name in own else None for name in dims))]
+
+
+def aligned(
+    operation: str, arrays: Sequence[Any], *, masks: bool = False, join: str | None = None
+) -> tuple[Names, list[Any], Any]:
+    """Returns the union of the arrays' dimensions, their data arranged to broadcast over it, and their coordinates.
+
+    By default their indexes are joined as in xarray's arithmetic.
+    """
     try:
-        arrays = xr.align(*arrays, join="exact", copy=False)
+        arrays = xr.align(*arrays, join=join or xr.get_options()["arithmetic_join"], copy=False)
     except ValueError as error:
         raise ValueError(f"{operation}: {error}") from error
     dims = tuple(dict.fromkeys(name for array in arrays for name in array.dims))
-    data = [
-        data_of(operation, array, masks=masks).transpose(axes_of(dims, array.dims))[
-            (..., *(slice(None) if name in array.dims else None for name in dims))
-        ]
-        for array in arrays
-    ]
+    data = [arranged(data_of(operation, array, masks=masks), array.dims, dims) for array in arrays]
     coords = arrays[0].coords
     for array in arrays[1:]:
         coords = coords.merge(array.coords).coords
@@ -113,6 +118,12 @@ def labelled(data: Any, dims: Sequence[Hashable], coords: Any, like: Any, keep_a
     # Given no name, the constructor would take the key of a Dask array for one.
     result.name = like.name
     return result
+
+
+def token_of(array: Any) -> Any:
+    """Two elements with the array's name, dtype and attributes, on which xarray can show what it makes of those."""
+    dtype = array.dtype if isinstance(array.dtype, np.dtype) else np.float64
+    return xr.DataArray(np.arange(2).astype(dtype), name=array.name, attrs=array.attrs)
 
 
 def reduced_over_nothing(name: str, array: Any, **options: Any) -> Any:
@@ -137,14 +148,17 @@ def for_each(
     keep_attrs: bool | None,
     drops: bool = True,
     stays: Callable[[Any], bool] = lambda _: True,
+    in_xarray: Callable[[Any], Any] | None = None,
 ) -> Any:
     """Applies a function to a DataArray, or to each variable of a Dataset but those that lack `dims` and `stay`.
 
     It may give a mapping of DataArrays, which become variables. If it `drops` the dimensions, their coordinates go.
+    `in_xarray` takes what is not real numbers, such as times and strings: the DataArray, or a Dataset of the one
+    variable, which xarray may drop.
     """
     attrs = _attrs_of(source, keep_attrs)
     if isinstance(source, xr.DataArray):
-        result = function(source)
+        result = in_xarray(source) if in_xarray and not is_real(source) else function(source)
         return xr.Dataset(result, attrs=attrs) if isinstance(result, Mapping) else result
 
     variables: dict[Hashable, Any] = {}
@@ -152,6 +166,9 @@ def for_each(
         if lacks(array, dims) and stays(array):
             result = array.copy(deep=False)
             result.attrs = _attrs_of(array, keep_attrs)
+        elif in_xarray and not is_real(array) and not lacks(array, dims):
+            if (result := _by_xarray(in_xarray, array)) is None:
+                continue
         else:
             result = function(array)
         named = (
@@ -163,5 +180,24 @@ def for_each(
     return xr.Dataset(variables, coords_without(source, dims if drops else ()), attrs)
 
 
+def _by_xarray(method: Callable[[Any], Any], array: Any) -> Any:
+    try:
+        return method(array.to_dataset()).data_vars.get(array.name)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        error.add_note(f"xarray raised this for the variable {array.name!r}, of dtype {array.dtype}")
+        raise
+
+
 def is_not_real(array: Any) -> bool:
     return not is_real(array)
+
+
+class Forwarding:
+    """Whatever a subclass does not define is that of xarray's own object."""
+
+    _theirs: Any
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._theirs, name)

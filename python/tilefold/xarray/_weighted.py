@@ -6,12 +6,22 @@ import xarray as xr
 
 from tilefold._functions.composites import weighted_statistic
 from tilefold._functions.trace_cache import traced_once
-from tilefold.xarray._labels import Dims, aligned, axes_of, coords_without, dims_of, for_each, is_not_real, labelled
+from tilefold.xarray._labels import (
+    Dims,
+    Forwarding,
+    aligned,
+    axes_of,
+    coords_without,
+    dims_of,
+    for_each,
+    is_not_real,
+    labelled,
+)
 
 _statistic = traced_once(weighted_statistic)
 
 
-class Weighted:
+class Weighted(Forwarding):
     """A missing element has no weight, and weights that add up to 0 give NaN."""
 
     def __init__(self, source: Any, weights: Any) -> None:
@@ -21,6 +31,10 @@ class Weighted:
             raise ValueError("weighted: a weight is NaN; replace those, as with weights.fillna(0)")
         self._source = source
         self._weights = weights
+
+    @property
+    def _theirs(self) -> Any:  # type: ignore[override]
+        return self._source.weighted(self._weights)
 
     def sum(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
         return self._run("sum", dim, skipna, keep_attrs)
@@ -46,4 +60,6 @@ class Weighted:
             kept = [each for each in dims if each not in reduced]
             return labelled(result, kept, coords_without(coords.to_dataset(), reduced), array, keep_attrs)
 
-        return for_each(self._source, reduced, on_array, keep_attrs=keep_attrs, stays=is_not_real)
+        # All variables must lose the same labels.
+        source, _ = xr.align(self._source, self._weights, join=xr.get_options()["arithmetic_join"], copy=False)
+        return for_each(source, reduced, on_array, keep_attrs=keep_attrs, stays=is_not_real)

@@ -57,6 +57,14 @@ Values correlation_formula(const Moments& m, const Variables& /*given*/) {
   return {select(scale > 0, ratio, ratio.like(kNaN)), select(scale < kInfinity, least, scale)};
 }
 
+/// Weights that fade underflow all the time, so the processor's flags cannot tell which tiny sums are doubtful. One
+/// observation has no spread, and deviations from an origin that is not tiny lose nothing that matters to underflow.
+Value doubted_if_fading(Value checked, Value pairs, const Values& origins) {
+  Value is_harmless = checked < kInfinity;
+  for (const Value& origin : origins) is_harmless = is_harmless & ((abs(origin) > 0x1p-200) | (pairs == 0));
+  return select(is_harmless, checked.like(1), checked);
+}
+
 }  // namespace
 
 Term variance_over(Domain& over, const Variables& given, bool takes_root) {
@@ -113,7 +121,9 @@ Term finish_moments(Graph& graph, const Variables& given, const PowerSums& sums,
         // With weights w, one degree of freedom takes sum(w^2) / sum(w).
         const Value freedom = pairs ? ddof * v.back() / weight + (ddof.like(1) - ddof) * weight : weight - ddof;
         const Values own = slice(v, 0, sums.state_size());
-        return formula({weight, freedom, [&](int x, int y) { return sums.central_sum(own, {x, y}); }}, given);
+        Values results = formula({weight, freedom, [&](int x, int y) { return sums.central_sum(own, {x, y}); }}, given);
+        if (pairs) results[1] = doubted_if_fading(results[1], v.back(), slice(own, 1, sums.variable_count()));
+        return results;
       });
 }
 

@@ -1,0 +1,95 @@
+"""Quantiles, and the labels of extremes."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from tilefold.xarray._labels import (
+    Dims,
+    axes_of,
+    coords_without,
+    data_of,
+    dims_of,
+    for_each,
+    labelled,
+    one_dim,
+)
+from tilefold.xarray._statistics import function_for, position_if_any, skips
+
+
+def levels_of(q: Any) -> Any:
+    levels = np.asarray(q, np.float64)
+    if levels.ndim > 1:
+        raise ValueError(f"quantile: q has shape {levels.shape}; expected a number or a sequence of them")
+    return levels
+
+
+def with_levels(result: Any, source: Any, levels: Any) -> Any:
+    """xarray's quantiles have their levels as a coordinate, and lose the source's scalar coordinates."""
+    scalars = [name for name, coord in source.coords.items() if coord.ndim == 0]
+    return result.drop_vars(scalars, errors="ignore").assign_coords(quantile=levels)
+
+
+def quantile(
+    source: Any, q: Any, dim: Dims, keep_attrs: bool | None, method: str, skipna: bool | None, **others: Any
+) -> Any:
+    options = {"method": method, "skipna": skipna, "keep_attrs": keep_attrs} | others
+    if others.keys() - {"numeric_only"}:
+        return source.quantile(q, dim, **options)
+    dims, levels = dims_of("quantile", dim, source.dims), levels_of(q)
+
+    def on_array(array: Any) -> Any:
+        axes = axes_of(dims, array.dims)
+        result = function_for("quantile", skipna)(data_of("quantile", array), levels, axes, method=method)
+        kept = ["quantile"] * levels.ndim + [each for each in array.dims if each not in dims]
+        return labelled(result, kept, coords_without(array, dims), array, keep_attrs)
+
+    def in_xarray(other: Any) -> Any:
+        return other.quantile(q, [each for each in dims if each in other.dims], **options)
+
+    def stays(array: Any) -> bool:
+        return array.ndim > 0 or array.dtype.kind not in "biuf"
+
+    result = for_each(source, dims, on_array, keep_attrs=keep_attrs, stays=stays, in_xarray=in_xarray)
+    return with_levels(result, source, levels)
+
+
+def label_of_extreme(
+    end: str, source: Any, dim: Hashable, *, skipna: bool | None = None, keep_attrs: bool | None = None, **fill: Any
+) -> Any:
+    """`idxmin` or `idxmax`. `fill` may have `fill_value`."""
+    name = f"idx{end}"
+    if unknown := fill.keys() - {"fill_value"}:
+        raise TypeError(f"{name}: there is no argument {unknown.pop()!r}")
+    dim = one_dim(name, None if dim is None else [dim], source.dims)
+    if dim not in source.coords:
+        raise KeyError(f"{name}: the dimension {dim!r} has no coordinate")
+
+    def on_array(array: Any) -> Any:
+        data, axis = data_of(name, array), array.get_axis_num(dim)
+        has_gaps = skips(skipna) and (data.dtype.kind not in "biu" or bool(skipna))
+        places, is_found = (
+            position_if_any(f"arg{end}", data, axis)
+            if has_gaps
+            else (function_for(f"arg{end}", False)(data, axis), None)
+        )
+        labels = np.asarray(array[dim].values)
+        found = (
+            places.map_blocks(labels.take, dtype=labels.dtype)
+            if array.chunks
+            else np.asarray(labels[places], labels.dtype)
+        )
+        kept = [each for each in array.dims if each != dim]
+        result = labelled(found, kept, coords_without(array, [dim]), array, keep_attrs)
+        if has_gaps:
+            attrs = result.attrs
+            result = result.where(xr.Variable(kept, is_found), *fill.values())
+            result.attrs = attrs
+        return result.rename(dim)
+
+    def in_xarray(other: Any) -> Any:
+        return getattr(other, name)(dim, skipna=skipna, keep_attrs=keep_attrs, **fill)
+
+    return for_each(source, (dim,), on_array, keep_attrs=keep_attrs, in_xarray=in_xarray)
