@@ -70,12 +70,15 @@ bench: setup $(VENV)/has-bench $(VENV)/has-models
 	-$(BIN)/python benchmarks/gpu_instructions.py
 	-$(BIN)/python benchmarks/gpu_host_time.py
 	$(BIN)/python benchmarks/dask_statistics.py
+	$(BIN)/python benchmarks/labelled.py
 	$(BIN)/python benchmarks/torch_models.py
 	$(BUILD)/solver_benchmark
 
 test-long: setup $(VENV)/has-test
 	TILEFOLD_TEST_CASES=60 $(BIN)/pytest --quiet --numprocesses $(shell nproc) tests/python/test_opinfo.py
 	TILEFOLD_TEST_CASES=600 $(BIN)/pytest --quiet --numprocesses $(shell nproc) tests/python/test_grad.py
+	TILEFOLD_TEST_CASES=12 $(BIN)/pytest --quiet --numprocesses $(shell nproc) tests/python/test_pandas.py \
+		tests/python/test_xarray_properties.py
 
 test-peers: setup $(VENV)/has-test $(VENV)/has-bench
 	$(BIN)/python scripts/peer_tests.py

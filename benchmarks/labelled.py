@@ -1,14 +1,15 @@
 #!/usr/bin/env python3
 """Times the accessors beside xarray (with flox and numbagg), pandas and Polars, on data in memory.
 
-Each figure is the best of three calls after a first one. A call starts from the labelled data, so it pays for
-factorising its keys. Results are compared with xarray's or pandas' first.
+Each figure is the best of four calls, or of those that start within ten seconds. A call starts from the labelled data,
+so it pays for factorising its keys. Results are compared with xarray's or pandas'.
 """
 
 import argparse
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,15 +25,16 @@ WINDOW, ALPHA, GROUPS = 100, 0.1, 1000
 Row = tuple[str, list[float]]
 
 
-def seconds(call: Callable[[], Any]) -> float:
+def timed(call: Callable[[], Any]) -> tuple[float, Any]:
     # Another library's threads may still be spinning.
     time.sleep(0.2)
-    times = []
-    for _ in range(3):
+    times: list[float] = []
+    while len(times) < 4 and sum(times) < 10:
+        result = None  # Its memory is free again before the next call.
         start = time.perf_counter()
-        call()
+        result = call()
         times.append(time.perf_counter() - start)
-    return min(times)
+    return min(times), result
 
 
 def climate_rows(wanted: str) -> Iterator[Row]:
@@ -50,8 +52,11 @@ def climate_rows(wanted: str) -> Iterator[Row]:
     }
     for name, use in cases.items():
         if wanted in name:
-            xr.testing.assert_allclose(use(field.fold), use(field), rtol=1e-4, atol=1e-5, check_dim_order=False)
-            yield name, [seconds(lambda use=use, x=x: use(x)) for x in (field.fold, field)]
+            # flox takes minutes over these quantiles, far longer than xarray's own loop.
+            with xr.set_options(use_flox="percentile" not in name):
+                (ours, result), (theirs, expected) = (timed(partial(use, x)) for x in (field.fold, field))
+            xr.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-5, check_dim_order=False)
+            yield name, [ours, theirs]
 
 
 def table_rows(columns: int, wanted: str) -> Iterator[Row]:
@@ -82,10 +87,9 @@ def table_rows(columns: int, wanted: str) -> Iterator[Row]:
         if wanted not in name:
             continue
         run = frame.group_by("key").agg if name.startswith("group") else frame.select
-        np.testing.assert_allclose(use(table.fold), use(table), rtol=1e-6, atol=1e-6)
-        run(expression)
-        calls = (lambda use=use: use(table.fold), lambda use=use: use(table), lambda run=run, e=expression: run(e))
-        yield f"{name}, {rows}x{columns}", list(map(seconds, calls))
+        (ours, result), (theirs, expected) = (timed(partial(use, x)) for x in (table.fold, table))
+        np.testing.assert_allclose(result, expected, rtol=1e-6, atol=1e-6)
+        yield f"{name}, {rows}x{columns}", [ours, theirs, timed(partial(run, expression))[0]]
 
 
 def report(rows: Iterator[Row], peers: list[str]) -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 MAX_BYTES = 25_000_000
-EXTRAS = {"cuda", "dask", "onnx", "torch", "xarray"}
+EXTRAS = {"csv", "cuda", "dask", "hdf5", "netcdf", "onnx", "pandas", "parquet", "torch", "xarray", "zarr"}
 APACHE = "TERMS AND CONDITIONS FOR USE"
 BSD = "Redistributions in binary form"
 MIT = "Permission is hereby granted"

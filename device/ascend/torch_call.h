@@ -26,8 +26,10 @@ inline void Describe(const char* op, const at::Tensor& given, const at::Device& 
   TORCH_CHECK_VALUE(given.device() == device && device.is_privateuseone(), op, ": ", input.name, " is on ",
                     given.device(), "; expected all tensors on one NPU");
   TORCH_CHECK_VALUE(given.dim() <= MAX_RANK, op, ": ", input.name, " has more than ", MAX_RANK, " axes");
-  input.dtype = static_cast<DType>(std::find(std::begin(TORCH_DTYPES), std::end(TORCH_DTYPES), given.scalar_type()) -
-                                   TORCH_DTYPES);
+  const auto* const dtype = std::find(std::begin(TORCH_DTYPES), std::end(TORCH_DTYPES), given.scalar_type());
+  TORCH_CHECK_TYPE(dtype != std::end(TORCH_DTYPES), op, ": ", input.name, " has dtype ", given.scalar_type(),
+                   ", which the operator does not take");
+  input.dtype = static_cast<DType>(dtype - TORCH_DTYPES);
   for (const int64_t extent : given.sizes()) input.shape.Add(extent);
 }
 

@@ -270,7 +270,7 @@ def test_an_expression_is_a_formula_and_nothing_else(capsys, expression):
         ("run 'nanargmax(x * nan)' x=data.npy -o out.npy", "NaN"),
         ("run x x=missing.npy", "missing.npy: No such file"),
         ("run x x=missing.npz", "missing.npz: No such file"),
-        ("run x x=data.csv", "expected a number"),
+        ("run x x=data.txt", "expected a number"),
         ("run x data.npy", "is no operand"),
         ("run x x=data.npy x=1", "given twice"),
         ("run x x=float32:4x4", "only a shape"),

@@ -243,9 +243,68 @@ def test_a_result_that_is_merely_an_operand_has_the_native_byte_order():
     np.testing.assert_array_equal(filled.compute(), x.astype(np.int32), strict=True)
 
 
-def test_array_expressions_are_refused_with_the_way_out(run_python):
+def test_query_planning(run_python):
     code = """
-        import dask.array as da, pytest
-        pytest.raises(TypeError, fold.sum, da.ones(4)).match("query-planning to False")
+        import dask, dask.array as da, tilefold.xarray, xarray as xr
+
+        x = np.random.default_rng(0).normal(size=(60, 8))
+        lazy = da.from_array(x, (25, 3)) * 1
+
+        @fold.fuse
+        def several(x):
+            joined = np.concatenate([x, np.broadcast_to(x.max(0), (2, 8))]).reshape(-1, 4)
+            return x - x.mean(0), x.cumsum(0), fold.move_max(x, 5, 1, 0), np.median(x, 0), np.nanargmax(joined)
+
+        results = several(lazy)
+        assert all(type(result) is da.Array and hasattr(result, "expr") for result in results)
+        for result, expected in zip(dask.compute(*(result + 1 for result in results)), several(x), strict=True):
+            np.testing.assert_allclose(result, expected + 1)
+        np.testing.assert_allclose(fold.cumulative_sum(lazy[0], include_initial=True).compute(), [0, *x[0].cumsum()])
+
+        times = {"time": np.datetime64("2001-01-01", "ns") + np.arange(60).astype("m8[W]")}
+        ours, theirs = (xr.DataArray(data, times, ("time", "x")) for data in (lazy, x))
+        for use in [
+            lambda x: x.resample(time="MS").median(),
+            lambda x: x.groupby("time.month") - x.groupby("time.month").mean(),
+            lambda x: x.groupby("time.season").quantile(0.3),
+            lambda x: x.rolling(time=3).std(),
+        ]:
+            xr.testing.assert_allclose(use(ours.fold).compute(), use(theirs))
     """
     run_python(code, DASK_ARRAY__QUERY_PLANNING=True)
+
+
+@pytest.mark.parametrize(("declared", "actual"), [("float64", "float32"), ("float32", "float64"), ("int32", "int64")])
+def test_chunks_of_another_dtype_than_the_meta(declared, actual):
+    x = da.arange(10, chunks=4).map_blocks(lambda chunk: chunk.astype(actual), dtype=declared)
+    assert fold.sum(x).compute() == x.sum().compute() == 45
+    assert fold.median(x).compute() == 4.5
+
+
+def test_chunks_that_the_metas_dtype_cannot_hold_are_refused():
+    x = da.arange(10, chunks=4).map_blocks(lambda chunk: chunk / 4, dtype=np.int64)
+    with pytest.raises(TypeError, match="float64 values that its Dask array's dtype, int64, cannot hold"):
+        fold.sum(x).compute()
+
+
+@pytest.mark.parametrize(
+    ("package", "words"), [("raise ImportError", "lacks Tilefold"), ("__version__ = '0.0.1'", "has Tilefold 0.0.1")]
+)
+def test_a_scheduler_without_this_tilefold_is_named(run_python, tmp_path, package, words):
+    (tmp_path / "tilefold.py").write_text(package)
+    run_python(f"""
+        import dask.array as da, distributed, pytest, subprocess, sys
+
+        # The scheduler finds the module that is written here before any that is installed.
+        start = "import runpy, sys; sys.path.insert(0, {str(tmp_path)!r}); "
+        start += "sys.meta_path[:] = [each for each in sys.meta_path if isinstance(each, type)]; "
+        start += "runpy.run_module('distributed.cli.dask_scheduler', run_name='__main__')"
+        address = {str(tmp_path / "scheduler.json")!r}
+        options = ["--host", "127.0.0.1", "--port", "0", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+        scheduler = subprocess.Popen([sys.executable, "-c", start, *options, "--scheduler-file", address])
+        try:
+            with distributed.Client(scheduler_file=address):
+                pytest.raises(RuntimeError, fold.sum, da.ones(4)).match("sum: Dask's scheduler {words}; install")
+        finally:
+            scheduler.kill()
+    """)

@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
     [
         "README.md",
         *(f"docs/{name}.md" for name in ("series", "gradients", "libraries", "dask", "xarray", "torch", "onnx")),
+        "docs/pandas.md",
     ],
 )
 def test_a_pages_example_prints_what_it_says(run_python, page):

@@ -294,3 +294,16 @@ def test_the_result_of_a_reduction_is_stored_at_most_once(series, dtype):
     plan = fold.explain(lambda x: series(x.sum(2)), fold.spec((5000, 5000, 2), dtype)).to_dict()
     stored = sum(cut["bytes"] for kernel in plan["kernels"] for cut in kernel["cuts"])
     assert stored <= 5000 * 5001 * np.dtype(dtype).itemsize + 5000 * 8
+
+
+@pytest.mark.not_on("interp", "cuda", "ascend", reason="about the CPU's rescues")
+def test_weights_that_fade_to_nothing_cause_no_rescue(run_python, tmp_path):
+    """The kernel of a rescue is compiled when it is first needed, which here is only for the tiny data."""
+    code = """
+        x = np.random.default_rng(0).normal(size=100_000)
+        ordinary = fold.move_exp_std(x, alpha=0.5)
+        compiled = fold.cache_info().compilations
+        np.testing.assert_allclose(fold.move_exp_std(x * 2.0**-700, alpha=0.5), ordinary * 2.0**-700, rtol=1e-12)
+        assert fold.cache_info().compilations > compiled
+    """
+    run_python(code, TILEFOLD_CACHE_DIR=tmp_path)

@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 
 import dask
+import dask.array as da
 import dask.callbacks
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+import zarr
 
 import tilefold as fold
 import tilefold.xarray
@@ -150,6 +152,20 @@ def test_no_task_outgrows_a_few_chunks(call):
     with dask.callbacks.Callback(posttask=note_size):
         dask.compute(eval(f"x.fold.{call}").max("x"), optimize_graph=False)
     assert 0 < max(sizes) <= 3 * x.data.blocks[0].nbytes
+
+
+def test_anomalies_of_a_store_hold_few_chunks_at_a_time():
+    x = long_series(30)
+    x = x.copy(data=da.from_zarr(zarr.zeros(x.shape, chunks=x.data.chunksize, dtype=x.dtype)))
+    held = []
+
+    def note_bytes(_key, _result, _graph, state, _worker):
+        held.append(sum(value.nbytes for value in state["cache"].values() if isinstance(value, np.ndarray)))
+
+    anomalies = x.fold.groupby("time.month") - x.fold.groupby("time.month").mean()
+    with dask.callbacks.Callback(posttask=note_bytes):
+        anomalies.fold.max().compute()
+    assert max(held) < x.nbytes / 4
 
 
 def test_fills(field):
@@ -379,10 +395,11 @@ def test_the_accessor_is_ours(field):
     assert isinstance(field.fold, tilefold.xarray.Accessor)
 
 
-def test_the_climatology_example_finds_the_trend():
-    example = Path(__file__).parents[2] / "examples/climatology.py"
-    done = subprocess.run([sys.executable, example, "--years", "2"], capture_output=True, text=True, timeout=300)
+def test_the_climatology_example_finds_the_trend(tmp_path):
+    command = [sys.executable, Path(__file__).parents[2] / "examples/climatology.py", "--years", "2"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300, cwd=tmp_path)
     assert "rise by 0.20 K a decade" in done.stdout, done.stderr
+    assert (tmp_path / "climatology.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(

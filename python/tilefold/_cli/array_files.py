@@ -1,101 +1,94 @@
-"""Reads arrays from .npy, .npz and .safetensors files, and says plainly why one cannot be read."""
+"""Reads and writes .npy, .npz and .safetensors files."""
 
+import errno
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from tilefold._cli.expression import DTYPES
+from tilefold._cli.archive import WAY_OUT, Archive, Member, Unusable, library_for, usable
 
-_SAFETENSORS_DTYPES = {"BOOL", "BF16", "F16", "F32", "F64"} | {
-    kind + bits for kind in "IU" for bits in ("8", "16", "32", "64")
+_SAFETENSORS_DTYPES = {"BOOL": "bool", "BF16": "bfloat16"} | {
+    f"{kind[0].upper()}{bits}": f"{kind}{bits}"
+    for kind, widths in (("float", (16, 32, 64)), ("int", (8, 16, 32, 64)), ("uint", (8, 16, 32, 64)))
+    for bits in widths
 }
-_WAY_OUT = "expected bools, integers, or floats of 16 to 64 bits, so convert it first"
 
 
-class Archive(NamedTuple):
-    keys: list[str]
-    read: Callable[[str], Any]  # Reads one array into memory.
-    other_members: list[str]  # The files in an .npz that are not arrays.
-    metadata: dict[str, str] | None
+def _header_of(file: Any) -> dict[str, Any]:
+    is_first_version = np.lib.format.read_magic(file) == (1, 0)
+    shape, _, dtype = (
+        np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+    )(file)
+    return {"dtype": dtype.name, "shape": shape}
 
 
-class _Unusable(ValueError):
-    """The file is readable, but its contents cannot be used."""
-
-
-def import_safetensors() -> Any:
-    try:
-        import safetensors.numpy
-    except ImportError:
-        raise ValueError(".safetensors files need a package: pip install safetensors") from None
-    return safetensors
-
-
-def read_npy(path: Path) -> Any:
+@contextmanager
+def open_npy(path: Path) -> Iterator[Archive]:
     """Maps the file, which may therefore be larger than memory."""
-    with _reading(path):
-        return _usable(np.asarray(np.lib.format.open_memmap(path, "r")), str(path))
-
-
-@contextmanager
-def open_archive(path: Path) -> Iterator[Archive]:
-    if path.suffix.lower() == ".npz":
-        with _reading(path), zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-            keys = [name.removesuffix(".npy") for name in names if name.endswith(".npy")]
-            others = [name for name in names if not name.endswith(".npy")]
-            yield Archive(keys, lambda key: _npz_member(archive, key), others, None)
-    else:
-        safetensors = import_safetensors()
-        # Opening it ourselves gives the usual errors for a missing file.
-        with _reading(path), path.open("rb"), safetensors.safe_open(path, "np") as tensors:
-            yield Archive(list(tensors.keys()), lambda key: _tensor(tensors, path, key), [], tensors.metadata())
-
-
-def _npz_member(archive: zipfile.ZipFile, key: str) -> Any:
-    label = f"{archive.filename}:{key}"
-    try:
-        member = archive.open(f"{key}.npy")
-    except RuntimeError as error:  # It is encrypted, or compressed by a method that Python lacks.
-        raise _Unusable(f"{label} cannot be read: {error}") from None
-    return _usable(np.lib.format.read_array(member, allow_pickle=False), label)
-
-
-def _tensor(tensors: Any, path: Path, key: str) -> Any:
-    if (dtype := tensors.get_slice(key).get_dtype()) not in _SAFETENSORS_DTYPES:
-        name = f"float8 ({dtype})" if dtype.startswith("F8") else dtype
-        raise _Unusable(f"{path}:{key} has dtype {name}; {_WAY_OUT}")
-    return tensors.get_tensor(key)
-
-
-def _usable(array: Any, label: str) -> Any:
-    if array.dtype.kind == "V" and array.dtype.names is None:
-        raise _Unusable(
-            f"{label} holds raw bytes, which is how NumPy saves bfloat16 and float8; "
-            "save it as float32, or as bfloat16 in a .safetensors file"
+    with path.open("rb") as file:
+        member = Member(
+            lambda: usable(np.asarray(np.lib.format.open_memmap(path, "r")), str(path)), lambda: _header_of(file)
         )
-    if array.dtype.name not in DTYPES:
-        raise _Unusable(f"{label} has dtype {array.dtype}; {_WAY_OUT}")
-    return array
+        yield Archive({path.stem: member})
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    if path.exists() and not path.is_file():
-        raise ValueError(f"{path} is not a regular file")
+def open_npz(path: Path) -> Iterator[Archive]:
+    with zipfile.ZipFile(path) as archive:
+
+        def opened(key: str) -> Any:
+            try:
+                return archive.open(f"{key}.npy")
+            except RuntimeError as error:  # It is encrypted, or compressed by a method that Python lacks.
+                raise Unusable(f"{path}:{key} cannot be read: {error}") from None
+
+        def member(key: str) -> Member:
+            return Member(
+                lambda: usable(np.lib.format.read_array(opened(key), allow_pickle=False), f"{path}:{key}"),
+                lambda: _header_of(opened(key)),
+            )
+
+        names = archive.namelist()
+        keys = [name.removesuffix(".npy") for name in names if name.endswith(".npy")]
+        yield Archive({key: member(key) for key in keys}, [name for name in names if not name.endswith(".npy")])
+
+
+@contextmanager
+def open_safetensors(path: Path) -> Iterator[Archive]:
+    with path.open("rb"), library_for("safetensors", "safetensors").safe_open(path, "np") as tensors:
+
+        def read(key: str) -> Any:
+            if (dtype := tensors.get_slice(key).get_dtype()) not in _SAFETENSORS_DTYPES:
+                name = f"float8 ({dtype})" if dtype.startswith("F8") else dtype
+                raise Unusable(f"{path}:{key} has dtype {name}; {WAY_OUT}")
+            return tensors.get_tensor(key)
+
+        def describe(key: str) -> dict[str, Any]:
+            stored = tensors.get_slice(key)
+            return {
+                "dtype": _SAFETENSORS_DTYPES.get(stored.get_dtype(), stored.get_dtype()),
+                "shape": stored.get_shape(),
+            }
+
+        keys = tensors.keys()
+        yield Archive({key: Member(partial(read, key), partial(describe, key)) for key in keys}, (), tensors.metadata())
+
+
+def save_npz(arrays: Mapping[str, Any], path: Path) -> None:
+    """`numpy.savez` would take a result named `file` for its own argument."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def save_safetensors(arrays: Mapping[str, Any], path: Path, metadata: dict[str, str] | None) -> None:
     try:
-        yield
-    except (_Unusable, MemoryError):
-        raise
-    except Exception as error:  # Which one a damaged file raises depends on the parser that meets the damage.
-        if isinstance(error, OSError) and error.filename:
-            raise
-        if "allow_pickle" in str(error) or "Python objects" in str(error):
-            raise ValueError(f"{path} holds pickled objects, which are never loaded") from None
-        if "f1'" in str(error):  # NumPy writes this descriptor for float8_e5m2, and cannot read it back.
-            raise ValueError(f"{path} has dtype float8; {_WAY_OUT}") from None
-        raise ValueError(f"{path} is damaged, or is no {path.suffix} file: {error}") from None
+        library_for("safetensors", "safetensors.numpy").save_file(arrays, path, metadata)
+    except library_for("safetensors", "safetensors").SafetensorError as error:
+        raise OSError(errno.EIO, str(error)) from None

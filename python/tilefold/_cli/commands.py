@@ -3,11 +3,11 @@
 import itertools
 import json
 import statistics
-import threading
 import time
 import timeit
 from argparse import Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +15,18 @@ import numpy as np
 
 import tilefold as fold
 from tilefold import _core, _platforms
+from tilefold._cli.dimensions import Dimensions
+from tilefold._cli.formats import open_archive
 from tilefold._cli.formulas import is_model, read_formula
-from tilefold._cli.printing import print_results
+from tilefold._cli.operands import path_of
+from tilefold._cli.plain_plan import in_plain_words
+from tilefold._cli.printing import json_values, print_members, print_results
 from tilefold._cli.replacing import replacing
 from tilefold._cli.results import inputs_at, result_arrays
+from tilefold._cli.running import prepared_run
 from tilefold._functions.trace_cache import traced_once
 from tilefold._tools.explain import inputs_of, traced_call
-from tilefold._tools.progress import progress_bar
 
-_QUIET_SECONDS = 0.5
 _BENCH_SAMPLES = 9
 _BENCH_FORMULAS = [
     "sum(x, axis=1)",
@@ -35,54 +38,71 @@ _BENCH_FORMULAS = [
 _BENCH_OPERAND = "x=float32:4096x2048"
 
 
-def _with_progress(work: Callable[[], Any]) -> Any:
-    """Runs `work` on another thread, so that this one can draw the progress bar and receive Ctrl-C."""
-    progress = _core.Progress()
-    outcome: list[Any] = []
-
-    def watched() -> None:
-        try:
-            outcome.append(progress.watch(work))
-        except Exception as error:
-            outcome.append(error)
-
-    thread = threading.Thread(target=watched, daemon=True)
-    thread.start()
-    thread.join(_QUIET_SECONDS)
-    if thread.is_alive():
-        with progress_bar("Running") as show:
-            while thread.is_alive():
-                show(progress.fraction)
-                thread.join(0.1)
-    if isinstance(outcome[0], Exception):
-        raise outcome[0]
-    return outcome[0]
+def _names_in(dimensions: Dimensions | None) -> list[str] | None:
+    return None if dimensions is None else [dimension.name for dimension in dimensions]
 
 
 def run(args: Namespace) -> None:
-    formula = read_formula(args.expression, args.operands, needs_data=True)
+    formula = read_formula(args, needs_data=True)
     for name, operand in formula.operands.items():
         if isinstance(operand, fold.Spec):
             raise ValueError(f"{name} is only a shape, and run needs a file")
-    if args.output is None:
-        results = _with_progress(lambda: traced_once(formula)(formula.operands))
-        print_results(dict(zip(formula.results, results, strict=True)))
-        return
-    traced, values = traced_call(formula, inputs_of(formula, (formula.operands,), {}), only_plans=False)
-    with result_arrays(Path(args.output), formula.results, formula.files()) as arrays:
-        _with_progress(lambda: _core.run_into_drafts(traced, values, tuple(arrays)))
+    fill = prepared_run(formula, args.threads)
+    results = {
+        name: {
+            "dtype": spec.dtype.name,
+            "shape": spec.shape,
+            "dimensions": _names_in(formula.result_dimensions.get(name)),
+        }
+        for name, spec in formula.results.items()
+    }
+    if args.output is not None:
+        with result_arrays(Path(args.output), formula.results, formula.result_dimensions, formula.files()) as arrays:
+            fill(arrays)
+    else:
+        values = {name: np.empty(spec.shape, spec.dtype) for name, spec in formula.results.items()}
+        fill(list(values.values()))
+        if not args.json:
+            print_results({name: array[()] for name, array in values.items()})
+        else:
+            results = {name: results[name] | {"values": json_values(array)} for name, array in values.items()}
+    if args.json:
+        print(json.dumps({"file": args.output, "results": results}, allow_nan=False))
+
+
+def info(args: Namespace) -> None:
+    with open_archive(path_of(args.file), args.decimal) as archive:
+        members = {key: x.describe() | {"dimensions": _names_in(x.dimensions)} for key, x in archive.members.items()}
+    if args.json:
+        print(json.dumps(members, indent=2))
+    else:
+        print_members(members)
 
 
 def explain(args: Namespace) -> None:
-    formula = read_formula(args.expression, args.operands)
-    plan = fold.explain(traced_once(formula), formula.operands, platform=args.platform)
+    formula = read_formula(args)
+    plan = fold.explain(traced_once(formula), formula.outlines(), platform=args.platform)
     if args.svg:
         platform_files = [] if args.platform in fold.Platform.names() else [Path(args.platform)]
         if same := inputs_at(Path(args.svg), itertools.chain(formula.files(), platform_files)):
             raise ValueError(f"--svg {args.svg} would replace the input {same[0]}; choose another file")
         with replacing(Path(args.svg)) as draft:
             draft.write_text(plan.to_svg(), encoding="utf-8")
-    print(plan.to_json() if args.json else plan)
+    if args.json or args.details or not plan.kernels:
+        print(plan.to_json() if args.json else plan)
+        return
+    named = {
+        (tuple(formula.operands[key].shape), tuple(_names_in(own) or ()))
+        for key, own in formula.dimensions.items()
+        if own
+    }
+    # A shape says which axis is which only if its extents differ, and no other operand has it with other names.
+    names = {
+        shape: own
+        for shape, own in named
+        if len(set(shape)) == len(shape) and sum(other == shape for other, _ in named) == 1
+    }
+    print("\n\n".join(in_plain_words(kernel, names) for kernel in plan.kernels))
 
 
 def _fills(words: list[str]) -> dict[str, float]:
@@ -95,7 +115,7 @@ def _fills(words: list[str]) -> dict[str, float]:
 def emit(args: Namespace) -> None:
     if args.dtypes and is_model(args.expression):
         raise ValueError("a model fixes its own dtypes, so --dtypes is not for it")
-    formula = read_formula(args.expression, args.operands)
+    formula = read_formula(args)
 
     # Calling the formula reads the results' shapes, which would make their extents fixed instead of symbolic.
     def results_of(operands: dict[str, Any]) -> Any:
@@ -105,7 +125,7 @@ def emit(args: Namespace) -> None:
     results_of.__name__ = formula.__name__
     paths = fold.emit(
         results_of,
-        formula.operands,
+        formula.outlines(),
         directory=args.output,
         dtypes=args.dtypes and args.dtypes.split(","),
         optional=_fills(args.optional),
@@ -123,8 +143,8 @@ def simulate(args: Namespace) -> None:
 
 
 def tune(args: Namespace) -> None:
-    formula = read_formula(args.expression, args.operands)
-    report = fold.tune(traced_once(formula), formula.operands, candidates=args.candidates, samples=args.samples)
+    formula = read_formula(args)
+    report = fold.tune(traced_once(formula), formula.outlines(), candidates=args.candidates, samples=args.samples)
     for trial in report.trials:
         print(trial.problem.partition(": ")[2].partition(", weight")[0].replace("kernel; ", "the kernel from "))
         for i, (candidate, seconds) in enumerate(zip(trial.candidates, trial.seconds, strict=True)):
@@ -147,24 +167,26 @@ def _median_seconds(call: Callable[[], Any]) -> float:
     return statistics.median(timeit.repeat(call, number=runs, repeat=_BENCH_SAMPLES)) / runs
 
 
-def _bench_one(text: str, words: list[str]) -> dict[str, Any]:
-    formula = read_formula(text, words)
-    operands, fused = formula.examples(), traced_once(formula)
-    seconds = _median_seconds(lambda: fused(operands))
+def _bench_one(args: Namespace) -> dict[str, Any]:
+    formula = read_formula(args)
+    operands = formula.examples()
+    traced, values = traced_call(formula, inputs_of(formula, (operands,), {}), only_plans=False)
+    seconds = _median_seconds(partial(_core.run_formula, traced, values))
     moved = sum(
         kernel.bytes_read + kernel.bytes_written for kernel in fold.explain(traced_once(formula), operands).kernels
     )
     try:
         with np.errstate(all="ignore"):
-            numpy_seconds = _median_seconds(lambda: formula.in_numpy(operands))
+            numpy_seconds = _median_seconds(formula.in_numpy(operands))
     except (ValueError, TypeError, AttributeError, MemoryError):
         numpy_seconds = None
-    return {"expression": text, "seconds": seconds, "bytes": moved, "numpy_seconds": numpy_seconds}
+    return {"expression": args.expression, "seconds": seconds, "bytes": moved, "numpy_seconds": numpy_seconds}
 
 
 def bench(args: Namespace) -> None:
     texts = [args.expression] if args.expression else _BENCH_FORMULAS
-    rows = [_bench_one(text, args.operands if args.expression else [_BENCH_OPERAND]) for text in texts]
+    given = vars(args) | ({} if args.expression else {"operands": [_BENCH_OPERAND]})
+    rows = [_bench_one(Namespace(**given | {"expression": text})) for text in texts]
     if args.json:
         print(json.dumps(rows, indent=2))
         return

@@ -5,6 +5,7 @@ import difflib
 import math
 import operator
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import ml_dtypes
@@ -12,6 +13,7 @@ import numpy as np
 
 import tilefold as fold
 from tilefold import _core
+from tilefold._cli.dimensions import Names
 from tilefold._trace import numpy_api
 from tilefold._trace.dispatch import METHODS
 from tilefold._trace.traced import as_traced
@@ -117,8 +119,8 @@ class Expression:
     def result_names(self) -> list[str]:
         return list(self._results)
 
-    def evaluate(self, operands: Mapping[str, Any], library: Library = TILEFOLD) -> list[Any]:
-        scope = _Scope(dict(operands), library)
+    def evaluate(self, operands: Mapping[str, Any], names: Names, library: Library = TILEFOLD) -> list[Any]:
+        scope = _Scope(dict(operands), names, library)
         for name, value in self._steps:
             scope.variables[name] = scope.value_of(value)
         return [scope.value_of(result) for result in self._results.values()]
@@ -147,7 +149,7 @@ def _unknown(kind: str, name: str, known: Any, advice: str = "") -> ValueError:
     return ValueError(f"there is no {kind} `{name}`" + (f"; did you mean `{near[0]}`?" if near else advice))
 
 
-def _operate(node: ast.expr, kind: ast.AST, *operands: Any) -> Any:
+def _operator_for(node: ast.expr, kind: ast.AST, *operands: Any) -> Callable[..., Any]:
     """Arithmetic on Python's own values could take any time and memory, so it is kept to small numbers."""
     if any(type(operand) in (str, tuple, list) or callable(operand) for operand in operands):
         raise _refusal(node, "operators take numbers and arrays")
@@ -155,12 +157,17 @@ def _operate(node: ast.expr, kind: ast.AST, *operands: Any) -> Any:
         grows = isinstance(kind, ast.LShift) or (isinstance(kind, ast.Pow) and abs(operands[0]) > 1)
         if max(map(int.bit_length, operands)) > _MAX_INTEGER_BITS or (grows and operands[1] > _MAX_INTEGER_BITS):
             raise ValueError(f"`{ast.unparse(node)[:60]}` is too large a number")
-    return _OPERATORS[type(kind)](*operands)
+    return _OPERATORS[type(kind)]
+
+
+def _call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(array, name)(*args, **kwargs)
 
 
 class _Scope:
-    def __init__(self, variables: dict[str, Any], library: Library) -> None:
+    def __init__(self, variables: dict[str, Any], names: Names, library: Library) -> None:
         self.variables = variables
+        self._names = names
         self._library = library
 
     def value_of(self, node: ast.expr | None) -> Any:
@@ -175,31 +182,32 @@ class _Scope:
                 return self._built_in(name)
             case ast.Attribute(value=ast.Name(id=prefix), attr=name) if self._is_prefix(prefix):
                 return self._built_in(name)
+            case ast.Attribute(value=array, attr="T"):
+                return self._names.transposed(self._array(array))
             case ast.Attribute(value=array, attr=name) if name in _PROPERTIES:
                 return getattr(self._array(array), name)
             case ast.Tuple(elts=items) | ast.List(elts=items):
                 values = [self.value_of(item) for item in items]
                 return tuple(values) if isinstance(node, ast.Tuple) else values
             case ast.Subscript(value=array, slice=index):
-                return self.value_of(array)[self.value_of(index)]
+                return self._names.indexed(self.value_of(array), self.value_of(index))
             case ast.Slice(lower=lower, upper=upper, step=step):
                 return slice(*map(self.value_of, (lower, upper, step)))
             case ast.UnaryOp(op=kind, operand=operand) if type(kind) in _OPERATORS:
-                return _operate(node, kind, self.value_of(operand))
+                value = self.value_of(operand)
+                return self._names.elementwise(_operator_for(node, kind, value), value)
             case ast.BinOp(left=a, op=kind, right=b) | ast.Compare(left=a, ops=[kind], comparators=[b]) if (
                 type(kind) in _OPERATORS
             ):
-                return _operate(node, kind, self.value_of(a), self.value_of(b))
+                operands = self.value_of(a), self.value_of(b)
+                apply = self._names.product if type(kind) is ast.MatMult else self._names.elementwise
+                return apply(_operator_for(node, kind, *operands), *operands)
             case ast.Call(func=callee, args=args, keywords=keywords) if all(
                 k.arg not in (None, "out") for k in keywords
             ):
                 if len({k.arg for k in keywords}) < len(keywords):
                     raise _refusal(node, "it repeats a keyword")
-                function = self._function(callee)
-                values = list(map(self.value_of, args))
-                if function in _TAKE_A_SHAPE and self._library is TILEFOLD:
-                    values[:1] = map(as_traced, values[:1])
-                return function(*values, **{str(k.arg): self.value_of(k.value) for k in keywords})
+                return self._call(callee, args, keywords)
         raise _refusal(node, _ADVICE.get(type(node), ""))
 
     def _is_prefix(self, name: str) -> bool:
@@ -216,7 +224,21 @@ class _Scope:
             raise _refusal(node, "only an array has methods and properties")
         return value
 
-    def _function(self, callee: ast.expr) -> Any:
+    def _call(self, callee: ast.expr, args: list[ast.expr], keywords: list[ast.keyword]) -> Any:
+        name, library = self._function(callee)
+        values = list(map(self.value_of, args))
+        if library is None:
+            assert isinstance(callee, ast.Attribute)
+            values.insert(0, self._array(callee.value))
+            function, like = partial(_call_method, name), getattr(np, name, None)
+        else:
+            function = like = library[name]
+        if function in _TAKE_A_SHAPE and self._library is TILEFOLD:
+            values[:1] = map(as_traced, values[:1])
+        return self._names.call(name, function, like, values, {str(k.arg): self.value_of(k.value) for k in keywords})
+
+    def _function(self, callee: ast.expr) -> tuple[str, Library | None]:
+        """Its name, and the library that has it. A method has none."""
         match callee:
             case ast.Attribute(value=ast.Name(id=prefix), attr=name) if self._is_prefix(prefix):
                 library = NUMPY if prefix in ("np", "numpy") else self._library
@@ -224,14 +246,14 @@ class _Scope:
                 self._is_prefix(prefix)
             ):
                 library = NUMPY
-            case ast.Attribute(value=array, attr=name):
+            case ast.Attribute(attr=name):
                 if name not in METHODS:
                     raise _unknown("method", name, METHODS)
-                return getattr(self._array(array), name)
+                return name, None
             case ast.Name(id=name):
                 library = self._library
             case _:
                 raise _refusal(callee, "only a named function can be called")
         if name not in library:
             raise _unknown("function", name, library)
-        return library[name]
+        return name, library

@@ -1,15 +1,20 @@
 """What a command works on: an expression or an ONNX model, with its operands."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from argparse import Namespace
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import tilefold as fold
+from tilefold._arrays.conversion import is_lazy
 from tilefold._cli import expression as expressions
-from tilefold._cli.operands import read_operands
+from tilefold._cli.dimensions import Dimensions, Names, Replay
+from tilefold._cli.operands import Operands
 from tilefold._tools.tune import example_of
 from tilefold._trace.traced import as_traced, static
+
+_Names = TypeVar("_Names", bound=Names)
 
 
 class CommandFormula(ABC):
@@ -20,13 +25,15 @@ class CommandFormula(ABC):
         self._operand_files = operand_files
         self.operands = operands
         self.results: dict[str, fold.Spec] = {}
+        self.dimensions: dict[str, Dimensions | None] = {}  # Those of the operands.
+        self.result_dimensions: dict[str, Dimensions | None] = {}
 
     @abstractmethod
     def named_results(self, operands: dict[str, Any]) -> dict[str, Any]: ...
 
     @abstractmethod
-    def in_numpy(self, operands: dict[str, Any]) -> object:
-        """Raises if NumPy alone cannot compute it."""
+    def in_numpy(self, operands: dict[str, Any]) -> Callable[[], object]:
+        """A function that makes NumPy's calls for it. Raises if NumPy alone cannot compute it."""
 
     def __call__(self, operands: dict[str, Any]) -> tuple[Any, ...]:
         # Python's own integers never wrap, as a tracer's would in `10**k`.
@@ -38,34 +45,52 @@ class CommandFormula(ABC):
         """Every file that it was read from."""
         yield from self._operand_files
 
+    def outlines(self) -> dict[str, Any]:
+        """The operands, with a spec for each one that stays on the disk."""
+        return {name: fold.spec(x.shape, x.dtype) if is_lazy(x) else x for name, x in self.operands.items()}
+
     def examples(self) -> dict[str, Any]:
-        return {name: example_of(x) if isinstance(x, fold.Spec) else x for name, x in self.operands.items()}
+        return {name: example_of(x) if isinstance(x, fold.Spec) else x for name, x in self.outlines().items()}
 
 
 class _Expression(CommandFormula):
-    def __init__(self, text: str, words: list[str]) -> None:
-        self._expression = expressions.Expression(text)
-        super().__init__("the expression", *read_operands(words, self._expression.names))
+    def __init__(self, args: Namespace) -> None:
+        self._expression = expressions.Expression(args.expression)
+        operands = Operands(args.operands, self._expression.names, args.decimal)
+        operands.name_dimensions(args.dims)
+        super().__init__("the expression", operands.values, operands.files)
+        self.dimensions = operands.dimensions
+
+    def _names_of(self, operands: dict[str, Any], names: _Names) -> _Names:
+        for name, value in operands.items():
+            names.give(value, self.dimensions[name])
+        return names
 
     def named_results(self, operands: dict[str, Any]) -> dict[str, Any]:
-        values = self._expression.evaluate(operands)
+        names = self._names_of(operands, Names())
+        values = self._expression.evaluate(operands, names)
+        self.result_dimensions = dict(zip(self._expression.result_names, map(names.of, values), strict=True))
         if len(values) == 1 and type(values[0]) is tuple:
             raise ValueError("the result is a tuple; take its members, as in `pair = ...; pair[0], pair[1]`")
         return dict(zip(self._expression.result_names, map(as_traced, values), strict=True))
 
-    def in_numpy(self, operands: dict[str, Any]) -> object:
-        return self._expression.evaluate(operands, expressions.NUMPY)
+    def in_numpy(self, operands: dict[str, Any]) -> Callable[[], object]:
+        # Walking the expression's tree at each call would take longer than a small formula.
+        names = self._names_of(operands, Replay())
+        self._expression.evaluate(operands, names, expressions.NUMPY)
+        return names.run
 
 
 class _Model(CommandFormula):
-    def __init__(self, path: str, words: list[str], needs_data: bool) -> None:
+    def __init__(self, args: Namespace, needs_data: bool) -> None:
         try:
             from tilefold.onnx import Model
         except ModuleNotFoundError as error:
             raise ValueError(str(error)) from None
-        self._model = model = Model(path)
-        self._path = Path(path)
-        inputs, files = read_operands(words, {*model.input_names, *model.symbols}, takes_any_name=True)
+        self._model = model = Model(args.expression)
+        self._path = Path(args.expression)
+        operands = Operands(args.operands, {*model.input_names, *model.symbols}, args.decimal, takes_any_name=True)
+        inputs, files = operands.values, operands.files
         sizes = {name: inputs.pop(name) for name in sorted(model.symbols.difference(model.input_names) & inputs.keys())}
         for name, size in sizes.items():
             if type(size) is not int or not 0 <= size < 2**63:
@@ -81,7 +106,7 @@ class _Model(CommandFormula):
     def named_results(self, operands: dict[str, Any]) -> dict[str, Any]:
         return self._model.function(operands)
 
-    def in_numpy(self, operands: dict[str, Any]) -> object:
+    def in_numpy(self, operands: dict[str, Any]) -> Callable[[], object]:
         raise TypeError("NumPy runs no ONNX model")
 
 
@@ -89,5 +114,5 @@ def is_model(text: str) -> bool:
     return text.lower().endswith(".onnx")
 
 
-def read_formula(text: str, words: list[str], needs_data: bool = False) -> CommandFormula:
-    return _Model(text, words, needs_data) if is_model(text) else _Expression(text, words)
+def read_formula(args: Namespace, needs_data: bool = False) -> CommandFormula:
+    return _Model(args, needs_data) if is_model(args.expression) else _Expression(args)

@@ -11,18 +11,22 @@ from typing import NoReturn
 
 import tilefold as fold
 from tilefold._cli import commands
+from tilefold._cli.formats import FORMATS
 
 _OPERANDS = """\
 operands:
   x=data.npy              memory-mapped, so it may be larger than memory
-  w=model.safetensors:k   one array of a .safetensors or .npz file
-  arrays.npz              every array that the expression names
+  t=weather.nc:tas        one array of a NetCDF, Zarr, HDF5, .npz or .safetensors file
+  p=sales.csv:price       one column of a CSV or Parquet file
+  weather.nc              every array that the expression names
   eps=1e-5                a number
   x=float16:4096x4096     only a dtype and a shape; not for run
   batch=8                 a symbolic dimension of an ONNX model
 
 examples:
   tilefold run 'm = mean(x, axis=0); s = std(x, axis=0); m, s' x=data.npy -o stats.npz
+  tilefold info weather.nc
+  tilefold run 'mean(tas, axis="time")' weather.nc -o mean.nc
   tilefold emit model.onnx batch=8 -o project"""
 
 
@@ -33,6 +37,12 @@ class _Parser(argparse.ArgumentParser):
 
 def _one_line(message: str) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in message).split())
+
+
+def _add_decimal_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help=". or , for a CSV file that leaves it open"
+    )
 
 
 def _add_emit_options(emit: argparse.ArgumentParser) -> None:
@@ -83,14 +93,20 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
             help="a formula in NumPy's and Tilefold's functions, or a .onnx file",
         )
         own.add_argument("operands", nargs="*", default=[], metavar="NAME=VALUE", help="see below")
+        own.add_argument("--dims", action="append", default=[], metavar="NAME=A,B", help="name an operand's dimensions")
+        _add_decimal_option(own)
         own.add_argument("--threads", type=int, metavar="N", help="instead of one for each core")
         own.add_argument("--block-length", type=int, metavar="N", help="the elements in each block of a scan")
         return own
 
     run = formula_command(commands.run, "evaluate an expression on files")
-    run.add_argument("-o", "--output", metavar="FILE", help="a .npy, .npz or .safetensors file; without one, print")
+    run.add_argument("-o", "--output", metavar="FILE", help="in any of the operands' formats; without one, print")
+    info = command(commands.info, "list the arrays in a file")
+    info.add_argument("file")
+    _add_decimal_option(info)
     explain = formula_command(commands.explain, "show how an expression would run, and why")
     explain.add_argument("--platform", default="host", help="a name, a .toml file, or one of CANN's .ini files")
+    explain.add_argument("--details", action="store_true", help="show tiles, loops and local memory")
     explain.add_argument("--svg", metavar="FILE", help="also draw the plan")
     tune = formula_command(commands.tune, "time the best tilings on this machine, and keep the winner")
     tune.add_argument("--candidates", type=int, default=8, metavar="N", help="for each kernel (default: 8)")
@@ -107,7 +123,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     platforms.add_argument("platform", nargs="?", help="a name or a file")
     cache = command(commands.cache, "show or clear the compiled kernels and the tunings")
     cache.add_argument("action", nargs="?", choices=["info", "clear", "clear-tunings"], default="info")
-    for own in (explain, bench, platforms):
+    for own in (run, info, explain, bench, platforms):
         own.add_argument("--json", action="store_true", help="print JSON")
     return parser, group.choices
 
@@ -121,7 +137,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
 
 def _is_negation(word: str) -> bool:
     """An expression may start with a minus, and a space in front then keeps it from looking like an option."""
-    return re.fullmatch(r"-(?!-[a-z]|-$|[ho]$|o\S+\.(npy|npz|safetensors)$).+", word, re.DOTALL) is not None
+    is_output = word.startswith("-o") and word.endswith(tuple(FORMATS))
+    return not is_output and re.fullmatch(r"-(?!-[a-z]|-$|[ho]$).+", word, re.DOTALL) is not None
 
 
 def _message_of(error: Exception) -> str:

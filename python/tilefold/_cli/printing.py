@@ -36,3 +36,36 @@ def _pieces(array: Any, depth: int) -> Iterator[str]:
             yield ("\n" * (array.ndim - 1) + " " * depth) * (index > 0)
             yield from _pieces(part, depth + 1)
     yield "]"
+
+
+def json_values(array: Any) -> Any:
+    """Nested lists. JSON has no NaN, which becomes null, and no infinities, which become "inf" and "-inf"."""
+    if array.dtype.kind in "biu":
+        return array.tolist()
+    # A narrower float's own digits, without those that widening it would add.
+    text = (array if array.dtype.kind == "f" else array.astype(np.float32)).astype(str)
+    values = text.astype(np.float64)
+    return np.where(
+        np.isfinite(values), values.astype(object), np.where(np.isnan(values), None, text.astype(object))
+    ).tolist()
+
+
+def _printable(text: str) -> str:
+    """A file's own text must not steer the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def print_members(members: dict[str, dict[str, Any]]) -> None:
+    """A line for each array of a file."""
+    rows = []
+    for name, member in members.items():
+        notes = dict(member)
+        dtype, shape, names = notes.pop("dtype"), notes.pop("shape"), notes.pop("dimensions")
+        extents = map(str, shape) if names is None else map("{}={}".format, names, shape)
+        rows.append(
+            [name, dtype, " x ".join(extents) or "scalar", ", ".join(f"{key} {value}" for key, value in notes.items())]
+        )
+    rows = [list(map(_printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -41,6 +41,38 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def replacing_store(path: Path) -> Iterator[Path]:
+    """The same for a Zarr store, which is a folder. No other folder is replaced."""
+    target = Path(os.path.realpath(path))
+    exists = os.path.lexists(target)
+    if exists and not any((target / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray")):
+        raise ValueError(f"{path} exists, and is not a Zarr store")
+    if exists and not (target.stat().st_mode & _ANY_WRITE and os.access(target, os.W_OK)):
+        raise ValueError(f"{path} is read-only; make it writable, or choose another file")
+    hidden = f".{target.name[:50]}.{os.urandom(4).hex()}"
+    draft, old = target.with_name(f"{hidden}.partial"), target.with_name(f"{hidden}.old")
+    try:
+        draft.mkdir(0o700 if exists else 0o777)
+        status = (target if exists else draft).stat()
+        _give_owners(draft, status, path)
+        yield draft
+        draft.chmod(stat.S_IMODE(status.st_mode))
+        for file in filter(Path.is_file, draft.rglob("*")):
+            with file.open("rb") as opened:
+                os.fsync(opened.fileno())
+        if exists:
+            target.rename(old)
+        draft.rename(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        for folder in (draft, old):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 def _give_owners(draft: Path, status: os.stat_result, path: Path) -> None:
     """Gives the draft the group in `status`, and the owner too if that is permitted."""
     for owner in (status.st_uid, -1):

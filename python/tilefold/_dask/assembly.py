@@ -37,8 +37,10 @@ class Assembly:
     def outputs(self) -> list[Any]:
         checks = []
         for check, node in enumerate(self._bound.requirements()):
-            if self._nodes[node].kind == "known":
-                self._bound.subgraph([], [], [node], [check], [])([])
+            # Every chunk of a result is held until the checks are done, so those that need no chunk are done now.
+            reads = sorted(self._survey.footprints[node].reads)
+            if all(map(self._is_in_memory, reads)):
+                self._bound.subgraph(reads, [], [node], [check], [])([self._given[self._nodes[i].place] for i in reads])
             else:
                 checks.append(Job(node, self._survey.footprints[node], check))
         outputs = self._bound.outputs()
@@ -52,6 +54,10 @@ class Assembly:
             awaited = [bundle for each, bundle in checking if all(job.node != node for job in each.jobs)]
             results.append(layers.after(array, awaited) if awaited else array)
         return results
+
+    def _is_in_memory(self, place: int) -> bool:
+        node = self._nodes[place]
+        return node.kind == "input" and not isinstance(self._given[node.place], Array)
 
     def _array(self, place: int, chunks: Chunks) -> Any:
         """The Dask array of a stored node, in the given chunks."""

@@ -18,7 +18,7 @@ Index = tuple[int, ...]
 Task = tuple[Any, ...]
 _FAN_IN = 8
 # The layers with which Dask and xarray read from a store, and cut or join what they have read.
-_READS = ("original-", "array-", "from-zarr-", "open_dataset-", "getitem-", "concatenate-", "transpose-")
+_READS = ("original-", "array-", "from-zarr-", "open_dataset-", "xarray-", "getitem-", "concatenate-", "transpose-")
 
 
 def _indices(counts: Sequence[int]) -> Iterator[Index]:

@@ -69,7 +69,7 @@ def last_position_so_far(x: Any, extremes: Any, axis: int) -> Any:
 
 def check_standard_arguments(name: str, x: Any, axis: Any, include_initial: bool) -> None:
     """Checks a call of the array API standard's `cumulative_sum` or `cumulative_prod`."""
-    if axis is None and np.ndim(x) > 1:
+    if axis is None and (x.ndim if hasattr(x, "ndim") else np.ndim(x)) > 1:
         raise ValueError(f"{name}: x has {np.ndim(x)} dimensions, so an axis is needed")
     if axis is not None and not hasattr(axis, "__index__"):
         raise TypeError(f"{name}: axis is {axis!r}; expected an integer")

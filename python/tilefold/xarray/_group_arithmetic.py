@@ -14,8 +14,9 @@ Operation = Callable[[Any, Any], Any]
 
 
 @fold.fuse
-def _combined(operation: Operation, x: Any, values: Any, codes: Any, axis: int) -> Any:
-    return operation(x, np.take_along_axis(values, codes, axis))
+def _combined(operation: Operation, x: Any, values: Any, codes: Any, axis: int, places: tuple[int, ...]) -> Any:
+    """`places` are those of the spread values' dimensions among the axes of `x`."""
+    return operation(x, arranged(np.take(values, codes, axis), places, range(x.ndim)))
 
 
 def combined(operation: Operation, source: Any, codes: Any, keys: Any, other: Any) -> Any:
@@ -58,8 +59,6 @@ def combined(operation: Operation, source: Any, codes: Any, keys: Any, other: An
 
 
 def _on_real_arrays(operation: Operation, array: Any, codes: Any, name: Hashable, values: Any) -> Any:
-    # The groups lie where the first of the dimensions that they span does.
-    own = [codes.dims[0] if dim == name else dim for dim in values.dims]
     spread = [each for dim in values.dims for each in (codes.dims if dim == name else (dim,))]
     dims = tuple(dict.fromkeys((*array.dims, *spread)))
     x, table = data_of("groupby", array), data_of("groupby", values)
@@ -67,6 +66,6 @@ def _on_real_arrays(operation: Operation, array: Any, codes: Any, name: Hashable
         from tilefold._dask.layers import not_held_for
 
         x = not_held_for(x, [table])
-    operands = arranged(x, array.dims, dims), arranged(table, own, dims), arranged(codes.data, codes.dims, dims)
-    result = _combined(operation, *operands, dims.index(codes.dims[0]))
+    places = tuple(map(dims.index, spread))
+    result = _combined(operation, arranged(x, array.dims, dims), table, codes.values, values.dims.index(name), places)
     return xr.Variable(dims, result, operation(token_of(array), token_of(values)).attrs)

@@ -55,7 +55,7 @@ def grouped(
 
 def _with_whole_axes(x: Any, axes: tuple[int, ...]) -> Any:
     """The other axes are cut finer to make up for it, so that chunks stay the size that they were."""
-    limit = math.prod(x.chunksize) * x.dtype.itemsize
+    limit = math.prod(map(max, x.chunks)) * x.dtype.itemsize
     return x.rechunk({axis: -1 if axis in axes else "auto" for axis in range(x.ndim)}, block_size_limit=limit)
 
 
