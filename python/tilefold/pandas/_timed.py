@@ -38,6 +38,11 @@ def span_if_regular(times: Any, duration: int, is_centred: bool, closed: str | N
 
 
 @fold.fuse
+def _longest(starts: Any, ends: Any) -> Any:
+    return (ends - starts).max()
+
+
+@fold.fuse
 def _stretch_starts(times: Any, duration: int) -> Any:
     stretches = np.abs(times - times[0]) // duration
     return np.concatenate([np.ones(1, bool), stretches[1:] != stretches[:-1], np.ones(1, bool)])
@@ -115,7 +120,7 @@ def of_windows(name: str, block: Block, windows: Windows, least: int, ddof: int)
     columns, length = block.data.shape
     result = np.empty((columns, length))
     # A piece is several windows long, since it also reads the window before it.
-    longest = int(fold.fuse(lambda a, b: (b - a).max())(windows.starts, windows.ends))
+    longest = int(_longest(windows.starts, windows.ends))
     rows = min(max(_PIECE_ELEMENTS, 4 * longest), length)
     height = max(_PIECE_ELEMENTS // rows, 1)
     for begin in range(0, length, rows):

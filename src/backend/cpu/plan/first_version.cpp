@@ -15,6 +15,8 @@ bool checks_from_the_start(const Stage& stage, Hazard hazard) {
   // In plain arithmetic an exponent is the constant 0, which computes nothing and so raises no flag.
   const auto is_exponent = [](const Outline::Step& step) { return step.mark.role == RangeStep::Role::Exponent; };
   if (std::ranges::any_of(stage.outputs.outline->steps, is_exponent)) return true;
+  // A scan of moments has weights that fade, and so underflow on any data.
+  if (stage.is<ScanStage>()) return hazard == Hazard::Squares;
   return stage.has_folds() &&
          (hazard != Hazard::Sum || std::ranges::any_of(stage.elements.body.instructions, is_maths));
 }
