@@ -4,10 +4,10 @@
 Fails if Tilefold is under 3 times as fast, or if ten times the chunks take a worker over 1.25 times the memory.
 """
 
-import resource
 import statistics
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import dask
@@ -56,11 +56,16 @@ def cluster() -> Any:
     return LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK)
 
 
+def peak_kib() -> int:
+    """Not `ru_maxrss`, which a process inherits from its parent."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def peak_bytes(count: int) -> int:
     """The higher peak memory of two new workers, which make each chunk as it is needed."""
     with cluster() as workers, Client(workers) as client:
         dask.compute(*fold.fuse(summary)(made_up(count), 0))
-        peak: int = 1024 * max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values())
+        peak: int = 1024 * max(client.run(peak_kib).values())
     print(f"{count:5} chunks of 40 MB: a worker peaks at {peak / 1e6:.0f} MB", flush=True)
     return peak
 

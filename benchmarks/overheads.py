@@ -9,7 +9,6 @@ import tempfile
 
 PROCESSES = 9
 PREAMBLE = """
-from resource import RUSAGE_SELF, getrusage
 from time import perf_counter
 from timeit import repeat
 import numpy as np
@@ -22,10 +21,13 @@ def ms(call):
 def warm_us(call):
     return min(repeat(call, number=10**4)) * 100
 
+def peak_kib():
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+
 def extra_mb(call):
-    before = getrusage(RUSAGE_SELF).ru_maxrss
+    before = peak_kib()
     call()
-    return (getrusage(RUSAGE_SELF).ru_maxrss - before) / 1024
+    return (peak_kib() - before) / 1024
 """
 TILEFOLD = "import tilefold as fold; "
 SMALL = TILEFOLD + "x = np.ones((300, 300), np.float32); "

@@ -5,11 +5,11 @@ own, so that its peak memory is its own. Fails unless Tilefold's losses follow e
 """
 
 import multiprocessing
-import resource
 import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 STEPS = 8
@@ -52,7 +52,8 @@ def fine_tune(source: str, backend: str) -> Run:
         optimiser.zero_grad()
         seconds.append(time.perf_counter() - start)
         losses.append(loss.item())
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # Not `ru_maxrss`, which a process inherits from its parent.
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
     return Run(losses, seconds[0], statistics.median(seconds[1:]), peak)
 
 

@@ -110,7 +110,7 @@ class Names:
         if dimensions is None or "axis" not in given or not hasattr(result, "ndim"):
             return result
         axes = range(len(dimensions)) if axis is None else [each % len(dimensions) for each in np.ravel(axis)]
-        levels = (Dimension("quantile"),) * np.ndim(given.get("q"))
+        levels = (Dimension("quantile"),) * np.ndim(given.get("q", 0))
         if result.ndim - len(levels) < len(dimensions):
             return self.give(result, levels + tuple(each for i, each in enumerate(dimensions) if i not in axes))
         changed = {} if _IN_PLACE.fullmatch(name) else {i: dimensions[i].name for i in axes}

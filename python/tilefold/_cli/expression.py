@@ -227,6 +227,7 @@ class _Scope:
     def _call(self, callee: ast.expr, args: list[ast.expr], keywords: list[ast.keyword]) -> Any:
         name, library = self._function(callee)
         values = list(map(self.value_of, args))
+        function: Callable[..., Any]
         if library is None:
             assert isinstance(callee, ast.Attribute)
             values.insert(0, self._array(callee.value))

@@ -76,7 +76,7 @@ def _labelled(arrays: Mapping[str, NDArray[Any]], dimensions: Mapping[str, Dimen
         own = list(dimensions.get(name) or [Dimension(f"{name}_{axis}") for axis in range(array.ndim)])
         for axis, (dimension, length) in enumerate(zip(own, array.shape, strict=True)):
             # A coordinate that an operand of one element has been broadcast with no longer applies.
-            values = dimension.coordinate.values if dimension.coordinate else None
+            values: Any = dimension.coordinate.values if dimension.coordinate else None
             if values is not None and len(values) != length:
                 own[axis], values = Dimension(dimension.name), None
             first_length, first_values = taken.setdefault(dimension.name, (length, values))

@@ -122,7 +122,7 @@ class _GroupMethods:
         results = [_of_block(name, block, codes, count, options) for block, _ in blocks_of(table)]
         if any(each is None for each in results):
             return None
-        levels = options["q"] if np.ndim(options.get("q")) > 0 else None
+        levels = options["q"] if np.ndim(options.get("q", 0)) > 0 else None
         by_block = iter(results)
         result = mapped(table, lambda _: next(by_block), pd.RangeIndex(results[0].shape[-1]))
         return self._wrap_aggregated_output(result, levels).__finalize__(self.obj, method="groupby")

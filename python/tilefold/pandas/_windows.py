@@ -99,7 +99,7 @@ class Rolling(_Statistics, pd.api.typing.Rolling):  # type: ignore[misc]
     @classmethod
     def like(cls, theirs: Any) -> "Rolling":
         ours = cls.__new__(cls)
-        vars(ours).update(vars(theirs))
+        ours.__dict__ = dict(vars(theirs))
         return ours
 
     @property

@@ -50,7 +50,7 @@ def _position(name: str) -> Callable[..., Any]:
         is_one = len(source.dims) == 1 if dim is None else isinstance(dim, Hashable) and dim in source.dims
         if others or not is_one:
             return getattr(source, name)(dim, skipna=skipna, keep_attrs=keep_attrs, **others)
-        along = one_dim(name, None if dim is None else [dim], source.dims)
+        along = next(each for each in source.dims if dim in (None, each))
         return self._reduce(name, function_for(name, skipna), [along], keep_attrs, skipna=skipna)
 
     method.__name__, method.__doc__ = name, f"As xarray's `{name}`."
@@ -136,7 +136,7 @@ class Accessor(Forwarding):
         min_weight: float = 0,
         **named: float,
     ) -> RollingExp:
-        return RollingExp(self._source, {**(window or {}), **named}, window_type, min_weight)
+        return RollingExp(self._source, dict([*(window or {}).items(), *named.items()]), window_type, min_weight)
 
     def coarsen(self, *args: Any, **options: Any) -> Coarsen:
         return Coarsen(self._source.coarsen(*args, **options))

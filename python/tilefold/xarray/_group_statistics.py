@@ -96,7 +96,7 @@ def _in_whole_groups(name: str, x: Any, codes: Any, axes: tuple[int, ...], cuts:
     x = x.rechunk({axes[0]: lengths} | dict.fromkeys(axes[1:], -1))
     work = functools.partial(_of_chunk, name, axes, options)
     example = work(np.ones((1,) * x.ndim, x.dtype), np.zeros(1, np.int64))
-    levels = {x.ndim: len(options["q"])} if np.ndim(options.get("q")) else {}
+    levels = {x.ndim: len(options["q"])} if np.ndim(options.get("q", 0)) else {}
     kept = [axes[0] if axis == min(axes) else axis for axis in range(x.ndim) if axis == min(axes) or axis not in axes]
     operands = x, tuple(range(x.ndim)), da.from_array(codes, (lengths,)), axes[:1]
     layout = {"new_axes": levels, "adjust_chunks": {axes[0]: group_counts}, "concatenate": True}

@@ -116,7 +116,7 @@ class Groups(Forwarding):
     __truediv__, __rtruediv__ = _arithmetic(operator.truediv), _arithmetic(operator.truediv, True)
     __floordiv__, __mod__, __pow__ = map(_arithmetic, (operator.floordiv, operator.mod, operator.pow))
     __lt__, __le__, __gt__, __ge__ = map(_arithmetic, (operator.lt, operator.le, operator.gt, operator.ge))
-    __eq__, __ne__ = map(_arithmetic, (operator.eq, operator.ne))  # type: ignore[assignment]
+    __eq__, __ne__ = map(_arithmetic, (operator.eq, operator.ne))
     __and__, __or__, __xor__ = map(_arithmetic, (operator.and_, operator.or_, operator.xor))
 
     def _combine(self, operation: Operation, other: Any) -> Any:
@@ -190,7 +190,7 @@ class Groups(Forwarding):
         result = grouped(name, data, codes, self._count, axes, **options)
         kept: list[Hashable] = [dim for dim in own if dim not in reduced]
         kept.insert(min(axes), self._name)
-        kept = ["quantile"] * np.ndim(options.get("q")) + kept
+        kept = ["quantile"] * np.ndim(options.get("q", 0)) + kept
         if is_lazy(codes):
             sizes = grouped("count", self._codes.data, self._codes.data, self._count, tuple(range(len(spanned))))
             result = np.where(arranged(sizes, [self._name], kept) > 0, result, np.nan)

@@ -33,7 +33,7 @@ class Weighted(Forwarding):
         self._weights = weights
 
     @property
-    def _theirs(self) -> Any:  # type: ignore[override]
+    def _theirs(self) -> Any:
         return self._source.weighted(self._weights)
 
     def sum(self, dim: Dims = None, *, skipna: bool | None = None, keep_attrs: bool | None = None) -> Any:
