@@ -8,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import h5py
+import netCDF4
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -104,6 +105,9 @@ def test_results_keep_their_dimensions_and_coordinates(tilefold, weather, source
         ),
         ('nancumsum(tas.T, "time")', ["lon", "lat", "time"], lambda x: x.tas.T.cumsum("time")),
         ("where(area > 6, tas[..., :], 0)", ["time", "lat", "lon"], lambda x: x.tas.where(x.area > 6, 0)),
+        ("isclose(area, area.T) * full_like(area.T, 2)", ["lon", "lat"], lambda x: np.full((5, 3), 2)),
+        ('average(area, axis="lat", weights=lat + 40)', ["lon"], lambda x: x.area.weighted(x.lat + 40).mean("lat")),
+        ('concatenate([area, area], axis="lat")', ["lon", "lat"], lambda x: np.tile(x.area, 2)),
         ("area.reshape(3, 5)", None, lambda x: x.area.values.reshape(3, 5)),
     ],
 )
@@ -163,7 +167,7 @@ def test_parquet(tilefold, value_of, refusal):
 def test_csv_results_read_back_exactly(tilefold, value_of):
     np.save("x.npy", np.float32([0.1, np.nan, 1e-30, -np.inf]))
     tilefold("run 'y = x; y' x=x.npy -o out.csv")
-    assert Path("out.csv").read_text() == 'y\n0.1\n""\n1e-30\n-inf\n'
+    assert Path("out.csv").read_text() == "y\n0.1\nnan\n1e-30\n-inf\n"
     assert value_of("y out.csv")["values"] == value_of("x x=x.npy")["values"] == [0.1, None, 1e-30, "-inf"]
 
 
@@ -202,6 +206,8 @@ def test_csv_as_spreadsheets_save_it(value_of, saved):
         ("a,b\n1,2\n3,4\n5\n", "line 4 has 1 cells"),
         ("b,a\nx,1\ny,2\nTotal,3\n", "line 4 looks like a row of totals"),
         ("a,a\n1,2\n", "two columns are named 'a'"),
+        ("0,1,2\n1.5,2,3\n", "line 1 may hold names or numbers"),
+        ("country,2019,2020\nx,2,3\n", "pass --header or --no-header"),
         ("\n\n", "is empty"),
     ],
 )
@@ -220,6 +226,41 @@ def test_the_decimal_mark_can_be_stated(value_of):
 def test_a_whole_table_of_numbers_is_one_array(value_of):
     Path("grid.csv").write_text("1,2\n3,4.5\n")
     assert value_of("""'sum(x, "row")' x=grid.csv""")["values"] == [4, 6.5]
+
+
+@pytest.mark.parametrize(
+    ("text", "operands", "expected"),
+    [
+        ("a,b,\n1,2,x\n3,4,y\n5,6,z\n", "x=t.csv:b", [2, 4, 6]),
+        ("ann,1\nbob,2\nTotal Recall,3\n", "x=t.csv:1", [1, 2, 3]),
+        ("A,\nB,2\nC,3\n", "x=t.csv:1 --no-header", [None, 2, 3]),
+        ("2019,2020\n1,2\n", "x=t.csv:2020 --header", [2]),
+        (",a,b\n7,1,2\n3,3,4\n", "x=t.csv", [[1, 2], [3, 4]]),
+    ],
+)
+def test_no_row_of_data_is_taken_for_another(value_of, text, operands, expected):
+    Path("t.csv").write_text(text)
+    assert value_of(f"x {operands}")["values"] == expected
+
+
+def test_tables_keep_their_rows_and_labels(tilefold, value_of, weather):
+    pd.DataFrame({"a": [1, 2], "b": [3, 4]}, [7, 3]).to_parquet("indexed.parquet")
+    assert value_of("x x=indexed.parquet")["values"] == [[1, 3], [2, 4]]
+    tilefold("run 'y = tas[:2, 1, :2]; y' weather.nc -o out.csv")
+    assert Path("out.csv").read_text().splitlines()[:2] == ["time,y_0,y_1", "2001-01-01T00:00:00,nan,nan"]
+    weather.assign_coords(lat=["=1+1", "b", "c"]).to_netcdf("named.nc")
+    tilefold("run 'y = area[0]; y' named.nc -o out.csv")
+    assert Path("out.csv").read_text().splitlines()[:2] == ["lat,y", "'=1+1,0.0"]
+
+
+@pytest.mark.usefixtures("either_way")
+def test_netcdfs_default_fill_values_are_missing(value_of):
+    with netCDF4.Dataset("gaps.nc", "w") as file:
+        file.createDimension("n", 60)
+        for name, dtype in [("f", "f4"), ("i", "i4"), ("whole", "i4")]:
+            file.createVariable(name, dtype, ["n"])[: 60 if name == "whole" else 2] = 3
+    assert [value_of(f"'nansum({name})' gaps.nc")["values"] for name in "fi"] == [6, 6]
+    assert value_of("whole gaps.nc")["dtype"] == "int32"
 
 
 def test_info(tilefold):
@@ -248,6 +289,10 @@ def test_a_store_is_replaced_whole_or_not_at_all(tilefold, refusal):
         ("""run 'mean(tas, axis="depth")' weather.nc""", "no dimension 'depth'; it has time, lat, lon"),
         ("""run 'mean(tas.ravel(), axis="time")' weather.nc""", "its dimensions have no names"),
         ("run 'tas - x' weather.nc x=flipped.nc:tas", "different coordinates along lat"),
+        ("run 'area[:3] - transpose(area[:3])' weather.nc", "lost its names"),
+        ("run 'area[:3] - squeeze(mean(area[:3], 1, keepdims=True))' weather.nc", "lost its names"),
+        ("run 'lat = mean(area, 0); lat' weather.nc -o out.nc", "has the name of a dimension"),
+        ("run 'tas - x' weather.nc x=flipped.h5:tas", "different coordinates along lat"),
         ("run tas weather.nc --dims tas=a,b", "tas has 3 dimensions"),
         ("run station weather.nc", "weather.nc:station has dtype"),
         ("run x x=weather.nc", "no array 'x'.*tas, area"),
@@ -263,6 +308,7 @@ def test_a_store_is_replaced_whole_or_not_at_all(tilefold, refusal):
 )
 def test_a_mistake_gets_one_line_and_leaves_no_file(refusal, weather, line, words):
     weather.isel(lat=slice(None, None, -1)).to_netcdf("flipped.nc")
+    Path("flipped.h5").write_bytes(Path("flipped.nc").read_bytes())
     Path("photos.zarr").mkdir()
     for suffix in ("nc", "h5", "parquet"):
         Path(f"cut.{suffix}").write_bytes(Path("weather.nc").read_bytes()[:900])

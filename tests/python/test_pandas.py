@@ -196,6 +196,13 @@ def test_the_work_is_tilefolds(call, dtype, rng):
         eval(f"table.fold.{call}", {"table": table, "keys": np.arange(40) % 3})
 
 
+def test_attributes_go_where_pandas_takes_them():
+    x = prices()
+    x.attrs = {"currency": "EUR"}
+    for call in ("sum()", "quantile(0.3)", "cumsum()", "groupby(x.index.month).transform('sum')"):
+        assert eval(f"x.fold.{call}", {"x": x}).attrs == eval(f"x.{call}", {"x": x}).attrs, call
+
+
 def test_windows_skip_infinities_but_count_them():
     x = pd.Series([1, np.inf, 3, -np.inf, 5, 6])
     for name in ("sum", "max", "count"):

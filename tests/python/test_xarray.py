@@ -112,6 +112,18 @@ def test_the_rest_is_left_to_xarray(field, call):
     xr.testing.assert_identical(eval(f"x.fold.{call}", names), eval(f"x.{call}", names))
 
 
+def test_labels_that_only_pandas_holds(field):
+    zoned = field[:, 0, 0].assign_coords(time=field.indexes["time"].tz_localize("CET"))
+    xr.testing.assert_identical(zoned.fold.idxmax("time"), zoned.idxmax("time"))
+    stacked = field[0].stack(place=["lat", "lon"])
+    assert stacked.fold.idxmin("place").item() == stacked.idxmin("place").item()
+
+
+def test_groups_on_the_right(field):
+    means = field.groupby("time.month").mean()
+    assert_same(means - field.fold.groupby("time.month"), means.copy() - field.groupby("time.month"))
+
+
 def test_lazy_labels(field):
     whole = (field.fillna(0) * 9).astype(int)
     grouper = {"basin": xr.groupers.UniqueGrouper(labels=list("abcd"))}

@@ -24,7 +24,7 @@ class Archive(NamedTuple):
     members: Mapping[str, Member]
     other_members: Sequence[str] = ()  # The files in an .npz that are not arrays.
     metadata: dict[str, str] | None = None
-    is_table: bool = False  # Its members are columns of one length.
+    columns: Sequence[str] = ()  # For a table: its members, but for the labels of its rows.
 
 
 class Unusable(ValueError):

@@ -15,6 +15,7 @@ import numpy as np
 
 import tilefold as fold
 from tilefold import _core, _platforms
+from tilefold._cli.csv_text import Hints
 from tilefold._cli.dimensions import Dimensions
 from tilefold._cli.formats import open_archive
 from tilefold._cli.formulas import is_model, read_formula
@@ -71,7 +72,7 @@ def run(args: Namespace) -> None:
 
 
 def info(args: Namespace) -> None:
-    with open_archive(path_of(args.file), args.decimal) as archive:
+    with open_archive(path_of(args.file), Hints(args.decimal, args.header)) as archive:
         members = {key: x.describe() | {"dimensions": _names_in(x.dimensions)} for key, x in archive.members.items()}
     if args.json:
         print(json.dumps(members, indent=2))

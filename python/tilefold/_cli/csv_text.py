@@ -17,7 +17,7 @@ from tilefold._cli.archive import Unusable, library_for
 _DELIMITERS = "\t;|,"
 _SAMPLE_ROWS = 200
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt)\b[^\d]{0,20}", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt)\W*", re.IGNORECASE)
 _GROUPING = "'\N{RIGHT SINGLE QUOTATION MARK} \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 
 
@@ -35,6 +35,13 @@ _TO_PLAIN = {
 }
 
 
+class Hints(NamedTuple):
+    """What the user has stated of a file. None leaves it to be found out."""
+
+    decimal: str | None = None
+    has_header: bool | None = None
+
+
 class Row(NamedTuple):
     line: int
     cells: list[str]
@@ -46,7 +53,15 @@ class Row(NamedTuple):
 
     @property
     def has_text(self) -> bool:
-        return any(not _marks_of(cell) and cell.lower() not in _MISSING for cell in self.cells)
+        return any(map(_is_text, self.cells))
+
+    @property
+    def numbers(self) -> list[str]:
+        return [cell for cell in self.cells if _marks_of(cell)]
+
+
+def _is_text(cell: str) -> bool:
+    return not _marks_of(cell) and cell.lower() not in _MISSING
 
 
 def _marks_of(cell: str) -> list[str]:
@@ -72,16 +87,50 @@ def _delimiter_of(text: str, decimal: str | None) -> str:
     return max(_DELIMITERS, key=agreement)
 
 
+def _start_of_table(rows: list[Row], width: int) -> int:
+    """Titles lie above it. They have text, and are narrower than the table."""
+    first = next(place for place, row in enumerate(rows) if row.reach >= width or (row.reach and not row.has_text))
+    above = rows[first - 1] if first > 0 else Row(0, [])
+    # A narrow row just above the numbers is their header, unless it is one cell over many.
+    is_header = above.reach > 0 and rows[first].numbers and (above.reach > 1 or width <= 2)
+    return first - 1 if is_header else first
+
+
+def _end_of_table(rows: list[Row], start: int) -> int:
+    """Notes lie below it, after an empty row. Each is one cell of text."""
+    end = len(rows)
+    for place in range(end - 1, start, -1):
+        if rows[place].reach > 1 or rows[place].numbers:
+            break
+        end = end if rows[place].reach else place
+    return end
+
+
+def _without_notes(rows: list[Row]) -> list[Row]:
+    widths = Counter(row.reach for row in itertools.islice((row for row in rows if row.reach), _SAMPLE_ROWS))
+    width = max(widths, key=lambda each: (widths[each], each))
+    start = _start_of_table(rows, width)
+    if width > 1:
+        return [row for row in rows[start : _end_of_table(rows, start)] if row.reach]
+    # An empty row within a lone column is a missing value.
+    end = max(place for place, row in enumerate(rows) if row.reach) + 1
+    return [Row(row.line, row.cells or [""]) for row in rows[start:end]]
+
+
 class Table:
-    def __init__(self, path: Path, decimal: str | None) -> None:
-        self._path, self._decimal = path, decimal
+    def __init__(self, path: Path, hints: Hints) -> None:
+        self._path, self._decimal = path, hints.decimal
         text = library_for("csv", "charset_normalizer").from_path(path).best()
         if text is None:
             raise Unusable(f"{path} is not text; save it as CSV")
         text = str(text).lstrip("\N{BYTE ORDER MARK}").rstrip("\x1a")
-        self._delimiter = _delimiter_of(text, decimal)
-        rows = self._without_notes(_rows_of(text, self._delimiter)[text.startswith(("sep=", '"sep=')) :])
-        header, self._rows = (rows[0].cells, rows[1:]) if rows[0].has_text else ([], rows)
+        self._delimiter = _delimiter_of(text, hints.decimal)
+        rows = _rows_of(text, self._delimiter)[text.startswith(("sep=", '"sep=')) :]
+        if not any(row.reach for row in rows):
+            raise Unusable(f"{path} is empty")
+        rows = _without_notes(rows)
+        has_header = self._starts_with_names(rows) if hints.has_header is None else hints.has_header
+        header, self._rows = (rows[0].cells, rows[1:]) if has_header else ([], rows)
         self._check_rows(rows[0])
         # A column without a name or a value is only there because a cell of it was once formatted.
         places = [
@@ -91,29 +140,22 @@ class Table:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise Unusable(f"{path}, line {rows[0].line}: two columns are named {repeated[0]!r}")
         self.columns = dict(zip(names, places, strict=True))
+        # pandas and R write the labels of the rows so.
+        self.has_row_labels = bool(header) and not header[0] and places[:1] == [0]
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def _without_notes(self, rows: list[Row]) -> list[Row]:
-        """Leaves out titles above the table, notes that an empty row sets apart below it, and empty rows."""
-        filled = [place for place, row in enumerate(rows) if any(row.cells)]
-        if not filled:
-            raise Unusable(f"{self._path} is empty")
-        # The most common width, and of several the widest.
-        width = max(Counter(rows[place].reach for place in filled[:_SAMPLE_ROWS]).items(), key=lambda x: x[::-1])[0]
-        first = next(place for place in filled if rows[place].reach >= width or not rows[place].has_text)
-        # One column with decimal commas would look like two, under a title.
-        if self._delimiter == "," and width == 2 and first > filled[0] and not rows[first].has_text:
-            first = max(place for place in filled if place < first) if self._decimal != "." else first
-        end = filled[-1] + 1
-        for place in reversed(filled):
-            if place <= first or rows[place].reach > 1 or not rows[place].has_text or width == 1:
-                break
-            end = end if any(rows[place - 1].cells) else place
-        if width == 1:  # An empty row of a lone column is a missing value.
-            return [Row(row.line, row.cells or [""] * len(rows[first].cells)) for row in rows[first:end]]
-        return [row for row in rows[first:end] if any(row.cells)]
+    def _starts_with_names(self, rows: list[Row]) -> bool:
+        first, below = rows[0], rows[1:_SAMPLE_ROWS]
+        numeric = {place for row in below for place, cell in enumerate(row.cells) if _marks_of(cell)}
+        if not first.numbers or any(_is_text(cell) for place, cell in enumerate(first.cells) if place in numeric):
+            return first.has_text
+        whole = [int(cell) for cell in first.numbers if cell.isdigit()]
+        are_years, are_places = all(1800 <= each <= 2200 for each in whole), whole == list(range(len(whole)))
+        if len(whole) == len(first.numbers) and (are_years or (are_places and len(whole) > 1)):
+            raise Unusable(f"{self._path}, line {first.line} may hold names or numbers; pass --header or --no-header")
+        return False
 
     def _check_rows(self, first: Row) -> None:
         for row in self._rows:

@@ -9,7 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_ELEMENTWISE = {"where", "clip", "astype", "round", "nan_to_num", "copy", "erf", "sigmoid", "rsqrt"}
+_ELEMENTWISE = {
+    *("where", "clip", "astype", "round", "around", "nan_to_num", "copy", "erf", "sigmoid", "rsqrt", "real", "imag"),
+    *("isclose", "allclose", "array_equal", "isposinf", "isneginf", "sinc", "fix", "tril", "triu", "stop_gradient"),
+    *("ones_like", "zeros_like", "empty_like", "full_like"),
+}
 # These leave each result where its element was, so the axis keeps its coordinate.
 _IN_PLACE = re.compile(r"(nan|log|group_)?cum.*|move_.*|(log_)?softmax|(layer|rms)_norm|[fb]fill|linear_recurrence")
 
@@ -73,10 +77,15 @@ def _bound(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, 
 
 
 class Names:
-    """Knows the dimensions of some arrays. A step that it cannot follow, such as a reshape, gives one without names."""
+    """Knows the dimensions of some arrays.
+
+    A step that it cannot follow, such as a reshape, gives an array that has *lost* its names. That one may not meet an
+    array with names, since nothing says which of their axes belong together.
+    """
 
     def __init__(self) -> None:
-        self._known: dict[int, tuple[Any, Dimensions]] = {}  # Each array is kept alive, since its id is the key.
+        # None for an array that has lost them. Each array is kept alive, since its id is the key.
+        self._known: dict[int, tuple[Any, Dimensions | None]] = {}
 
     def of(self, value: Any) -> Dimensions | None:
         return self._known[id(value)][1] if id(value) in self._known else None
@@ -95,10 +104,17 @@ class Names:
         if name in _ELEMENTWISE or (isinstance(like, np.ufunc) and like.signature is None):
             return self.elementwise(function, *args, **kwargs)
         kwargs = {"axis" if key == "dim" and _names_in(value) else key: value for key, value in kwargs.items()}
-        dimensions = self.of(args[0]) if args else None
+        first = args[0] if args else None
+        dimensions = self._of_joined(first) if name == "concatenate" else self.of(first)
         # The labels of groups, and the indices of `take`, do not broadcast with the array.
-        if dimensions is not None and "axis" in _bound(like, args, kwargs) and not name.startswith(("group_", "take")):
+        if (
+            self.of(first) is not None
+            and "axis" in _bound(like, args, kwargs)
+            and not name.startswith(("group_", "take"))
+        ):
             dimensions, args, kwargs = self._aligned(args, kwargs)
+            if name == "average" and "weights" in kwargs and kwargs["weights"] is not None:
+                kwargs["weights"] = np.broadcast_to(kwargs["weights"], args[0].shape)
         given = _bound(like, args, kwargs)
         axis = given.get("axis", kwargs.get("axis"))
         if _names_in(axis):
@@ -107,7 +123,12 @@ class Names:
             kwargs = kwargs | ({"axis": numbers} if "axis" in kwargs else {})
             axis = numbers
         result = self._apply(function, args, kwargs)
-        if dimensions is None or "axis" not in given or not hasattr(result, "ndim"):
+        if (
+            dimensions is None
+            or "axis" not in given
+            or not hasattr(result, "ndim")
+            or (name == "squeeze" and axis is None)
+        ):
             return result
         axes = range(len(dimensions)) if axis is None else [each % len(dimensions) for each in np.ravel(axis)]
         levels = (Dimension("quantile"),) * np.ndim(given.get("q", 0))
@@ -119,12 +140,25 @@ class Names:
             result, levels + tuple(Dimension(changed[i]) if i in changed else each for i, each in enumerate(dimensions))
         )
 
-    def product(self, function: Callable[..., Any], a: Any, b: Any) -> Any:
-        return self._apply(function, (a, b), {})
+    def _of_joined(self, parts: Any) -> Dimensions | None:
+        each = [self.of(part) or () for part in parts] if isinstance(parts, tuple | list) else []
+        if len({tuple(name for name, _ in dimensions) for dimensions in each}) != 1:
+            return None
+        # Only the coordinates that all the parts share still hold.
+        return (
+            tuple(
+                same[0] if all(own is same[0] for own in same) else Dimension(same[0].name)
+                for same in zip(*each, strict=True)
+            )
+            or None
+        )
+
+    def unfollowed(self, function: Callable[..., Any], *args: Any) -> Any:
+        return self._apply(function, args, {})
 
     def transposed(self, array: Any) -> Any:
         dimensions = self.of(array)
-        return self.give(array.T, dimensions and dimensions[::-1])
+        return self.give(self._apply(operator.attrgetter("T"), (array,), {}), dimensions and dimensions[::-1])
 
     def indexed(self, array: Any, index: Any) -> Any:
         result, dimensions = self._apply(operator.getitem, (array, index), {}), self.of(array)
@@ -141,20 +175,32 @@ class Names:
         return self.give(result, tuple(kept))
 
     def _apply(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-        return function(*args, **kwargs)
+        """The result has lost its operands' names, until it is given some."""
+        result = function(*args, **kwargs)
+        operands = [
+            each for value in (*args, *kwargs.values()) for each in (value if type(value) in (list, tuple) else [value])
+        ]
+        if any(id(each) in self._known for each in operands) and getattr(result, "ndim", 0) > 0:
+            self._known.setdefault(id(result), (result, None))
+        return result
 
     def _aligned(self, args: Any, kwargs: dict[str, Any]) -> tuple[Dimensions | None, Any, dict[str, Any]]:
         named = [dimensions for value in (*args, *kwargs.values()) if (dimensions := self.of(value)) is not None]
         if not named:
             return None, args, kwargs
         union = _union(named)
+        if union and any(id(value) in self._known and self.of(value) is None for value in (*args, *kwargs.values())):
+            raise ValueError(
+                "an array with named dimensions meets one that lost its names in a step such as reshape; "
+                "to pair them by position, write x.reshape(x.shape) for the first"
+            )
 
         def arranged(value: Any) -> Any:
             if (dimensions := self.of(value)) is None:
                 return value
             own = [dimension.name for dimension in dimensions]
             ordered = value.transpose([own.index(name) for name, _ in union if name in own])
-            return ordered[tuple(slice(None) if name in own else None for name, _ in union)]
+            return self.give(ordered[tuple(slice(None) if name in own else None for name, _ in union)], union)
 
         return union, list(map(arranged, args)), {key: arranged(value) for key, value in kwargs.items()}
 
@@ -172,4 +218,4 @@ class Replay(Names):
 
     def _apply(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         self._steps.append(partial(function, *args, **kwargs))
-        return self._steps[-1]()
+        return super()._apply(function, args, kwargs)

@@ -185,7 +185,7 @@ class _Scope:
             case ast.Attribute(value=array, attr="T"):
                 return self._names.transposed(self._array(array))
             case ast.Attribute(value=array, attr=name) if name in _PROPERTIES:
-                return getattr(self._array(array), name)
+                return self._names.unfollowed(operator.attrgetter(name), self._array(array))
             case ast.Tuple(elts=items) | ast.List(elts=items):
                 values = [self.value_of(item) for item in items]
                 return tuple(values) if isinstance(node, ast.Tuple) else values
@@ -200,7 +200,7 @@ class _Scope:
                 type(kind) in _OPERATORS
             ):
                 operands = self.value_of(a), self.value_of(b)
-                apply = self._names.product if type(kind) is ast.MatMult else self._names.elementwise
+                apply = self._names.unfollowed if type(kind) is ast.MatMult else self._names.elementwise
                 return apply(_operator_for(node, kind, *operands), *operands)
             case ast.Call(func=callee, args=args, keywords=keywords) if all(
                 k.arg not in (None, "out") for k in keywords

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tilefold._cli import array_files, stores, tables
 from tilefold._cli.archive import Archive, reading
+from tilefold._cli.csv_text import Hints
 
 
 class Format(NamedTuple):
@@ -35,10 +36,10 @@ SUFFIXES = ", ".join(FORMATS)
 
 
 @contextmanager
-def open_archive(path: Path, decimal: str | None = None) -> Iterator[Archive]:
-    """`decimal` is the decimal mark of a CSV file, if the user has stated it."""
+def open_archive(path: Path, hints: Hints | None = None) -> Iterator[Archive]:
+    """`hints` are for a CSV file."""
     suffix = path.suffix.lower()
     if suffix not in FORMATS:
         raise ValueError(f"{path} must end in one of {SUFFIXES}")
-    with reading(path), tables.open_csv(path, decimal) if suffix == ".csv" else FORMATS[suffix].open(path) as archive:
+    with reading(path), tables.open_csv(path, hints) if suffix == ".csv" else FORMATS[suffix].open(path) as archive:
         yield archive

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import tilefold as fold
 from tilefold._arrays.conversion import is_lazy
 from tilefold._cli import expression as expressions
+from tilefold._cli.csv_text import Hints
 from tilefold._cli.dimensions import Dimensions, Names, Replay
 from tilefold._cli.operands import Operands
 from tilefold._tools.tune import example_of
@@ -56,7 +57,7 @@ class CommandFormula(ABC):
 class _Expression(CommandFormula):
     def __init__(self, args: Namespace) -> None:
         self._expression = expressions.Expression(args.expression)
-        operands = Operands(args.operands, self._expression.names, args.decimal)
+        operands = Operands(args.operands, self._expression.names, Hints(args.decimal, args.header))
         operands.name_dimensions(args.dims)
         super().__init__("the expression", operands.values, operands.files)
         self.dimensions = operands.dimensions
@@ -89,7 +90,9 @@ class _Model(CommandFormula):
             raise ValueError(str(error)) from None
         self._model = model = Model(args.expression)
         self._path = Path(args.expression)
-        operands = Operands(args.operands, {*model.input_names, *model.symbols}, args.decimal, takes_any_name=True)
+        operands = Operands(
+            args.operands, {*model.input_names, *model.symbols}, Hints(args.decimal, args.header), takes_any_name=True
+        )
         inputs, files = operands.values, operands.files
         sizes = {name: inputs.pop(name) for name in sorted(model.symbols.difference(model.input_names) & inputs.keys())}
         for name, size in sizes.items():

@@ -39,7 +39,8 @@ def _one_line(message: str) -> str:
     return " ".join("".join(c if c.isprintable() else " " for c in message).split())
 
 
-def _add_decimal_option(parser: argparse.ArgumentParser) -> None:
+def _add_csv_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--header", action=argparse.BooleanOptionalAction, help="whether a CSV file starts with names")
     parser.add_argument(
         "--decimal", choices=[".", ","], metavar="MARK", help=". or , for a CSV file that leaves it open"
     )
@@ -94,7 +95,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         )
         own.add_argument("operands", nargs="*", default=[], metavar="NAME=VALUE", help="see below")
         own.add_argument("--dims", action="append", default=[], metavar="NAME=A,B", help="name an operand's dimensions")
-        _add_decimal_option(own)
+        _add_csv_options(own)
         own.add_argument("--threads", type=int, metavar="N", help="instead of one for each core")
         own.add_argument("--block-length", type=int, metavar="N", help="the elements in each block of a scan")
         return own
@@ -103,7 +104,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     run.add_argument("-o", "--output", metavar="FILE", help="in any of the operands' formats; without one, print")
     info = command(commands.info, "list the arrays in a file")
     info.add_argument("file")
-    _add_decimal_option(info)
+    _add_csv_options(info)
     explain = formula_command(commands.explain, "show how an expression would run, and why")
     explain.add_argument("--platform", default="host", help="a name, a .toml file, or one of CANN's .ini files")
     explain.add_argument("--details", action="store_true", help="show tiles, loops and local memory")

@@ -12,6 +12,7 @@ import numpy as np
 
 import tilefold as fold
 from tilefold._cli.archive import Archive, Unusable, listed
+from tilefold._cli.csv_text import Hints
 from tilefold._cli.dimensions import Dimension, Dimensions
 from tilefold._cli.expression import DTYPES
 from tilefold._cli.formats import FORMATS, SUFFIXES, open_archive
@@ -33,12 +34,12 @@ class Operands:
     """
 
     def __init__(
-        self, words: Sequence[str], wanted: Collection[str], decimal: str | None, takes_any_name: bool = False
+        self, words: Sequence[str], wanted: Collection[str], hints: Hints, takes_any_name: bool = False
     ) -> None:
         self.values: dict[str, Any] = {}
         self.dimensions: dict[str, Dimensions | None] = {}
         self.files: list[Path] = []
-        self._decimal = decimal
+        self._hints = hints
         for word in words:
             name, equals, source = word.partition("=")
             if takes_any_name and (fitting := [known for known in wanted if word.startswith(f"{known}=")]):
@@ -76,7 +77,7 @@ class Operands:
 
     def _add_all(self, path: Path, wanted: Collection[str]) -> None:
         self.files.append(path)
-        with open_archive(path, self._decimal) as archive:
+        with open_archive(path, self._hints) as archive:
             found = [
                 (key, member.read(), member.dimensions) for key, member in archive.members.items() if key in wanted
             ]
@@ -94,21 +95,26 @@ class Operands:
         if not (member := _MEMBER.fullmatch(source)):
             raise ValueError(f"{name} is {source!r}; expected {_FORMS}")
         self.files.append(path_of(member[1]))
-        with open_archive(self.files[-1], self._decimal) as archive:
+        with open_archive(self.files[-1], self._hints) as archive:
             return _chosen(archive, member[1], name, member[2])
 
 
 def _chosen(archive: Archive, file: str, name: str, key: str | None) -> tuple[Any, Dimensions | None]:
     """Without a key: the array of the operand's name, or the only one that is no coordinate, or a whole table."""
     members = archive.members
-    data = [each for each, member in members.items() if [each] != [own.name for own in member.dimensions or ()]]
+    data = archive.columns or [
+        each for each, member in members.items() if [each] != [own.name for own in member.dimensions or ()]
+    ]
     only = data[0] if len(data) == 1 and name not in members else name
     if (wanted := only if key is None else key if key in members else key.lstrip("/")) in members:
         return members[wanted].read(), members[wanted].dimensions
     advice = f"write {name}={file}:KEY with one of: {listed(list(members))}"
-    if key is None and archive.is_table and members:
+    if key is None and archive.columns:
         try:
-            return np.stack([member.read() for member in members.values()], 1), (Dimension("row"), Dimension("column"))
+            return np.stack([members[each].read() for each in archive.columns], 1), (
+                Dimension("row"),
+                Dimension("column"),
+            )
         except Unusable as reason:
             raise Unusable(f"{reason}; to take one column, {advice}") from None
     raise Unusable(f"{file} has no array {wanted!r}; {advice}")

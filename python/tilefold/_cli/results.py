@@ -36,6 +36,9 @@ def result_arrays(
     """Yields an array for each result. A large one maps a file, so it may be larger than memory."""
     suffix = path.suffix.lower()
     _check(path, suffix, results)
+    taken = results.keys() & {dimension.name for own in dimensions.values() for dimension in own or ()}
+    if taken and FORMATS[suffix].save is not None:
+        raise ValueError(f"the result {min(taken)} has the name of a dimension; give it another, as in `r = ...; r`")
     metadata = None
     for file in inputs_at(path, inputs):
         metadata = _check_replaceable(file, path, results)

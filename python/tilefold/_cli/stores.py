@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+import tilefold as fold
 from tilefold._cli.archive import Archive, Member, Unusable, library_for, usable
 from tilefold._cli.dimensions import Coordinate, Dimension, Dimensions
 
@@ -17,14 +18,29 @@ _CHUNK_BYTES = 32 << 20
 # Times stay numbers with their units, so that a result's coordinates are written as they were read.
 _DECODING = {"decode_times": False, "decode_timedelta": False}
 _LISTED = ("units", "long_name", "_FillValue", "missing_value", "scale_factor", "add_offset")
+_UNWRITTEN = "unwritten"  # In a variable's encoding: an integer that is missing if it occurs.
 
 Labelled = Mapping[str, tuple[Any, Dimensions]]
+
+
+@fold.fuse
+def _has(data: Any, value: int) -> Any:
+    return (data == value).any()
+
+
+@fold.fuse
+def _with_nan_for(data: Any, value: int) -> Any:
+    return np.where(data == value, np.nan, data)
 
 
 def _member(label: str, variable: Any, dimensions: Dimensions | None, stored_chunks: Any = None) -> Member:
     """`variable` is xarray's, decoded and not yet read."""
 
     def read() -> Any:
+        data, unwritten = read_as_stored(), variable.encoding.get(_UNWRITTEN)
+        return _with_nan_for(data, unwritten) if unwritten is not None and bool(_has(data, unwritten)) else data
+
+    def read_as_stored() -> Any:
         if usable(variable, label).nbytes <= MAX_LOADED_BYTES:
             return np.asarray(variable.values)
         from dask.array.core import normalize_chunks
@@ -58,7 +74,7 @@ def _members_of(path: Path, group: str, dataset: Any) -> dict[str, Member]:
     return members
 
 
-def _plain_member(extra: str, label: str, stored: Any, names: Any) -> Member:
+def _plain_member(extra: str, label: str, stored: Any, dimensions: Dimensions) -> Member:
     """For an array of h5py or zarr."""
     xarray = library_for(extra, "xarray")
     from xarray.core.indexing import LazilyIndexedArray
@@ -75,23 +91,35 @@ def _plain_member(extra: str, label: str, stored: Any, names: Any) -> Member:
     attributes = {key: stored.attrs[key] for key in (*_LISTED, "_Unsigned") if key in stored.attrs}
     encoded = xarray.Variable([f"axis {i}" for i in range(len(stored.shape))], LazilyIndexedArray(Stored()), attributes)
     variable = xarray.decode_cf(xarray.Dataset({"array": encoded}), **_DECODING)["array"].variable
-    has_names = bool(names) and all(names) and len(set(names)) == len(names)
-    return _member(label, variable, tuple(map(Dimension, names)) if has_names else None, stored.chunks)
+    has_names = len({name for name, _ in dimensions if name}) == len(stored.shape)
+    return _member(label, variable, dimensions if has_names else None, stored.chunks)
+
+
+def _decoded(xarray: Any, dataset: Any, default_fills: Mapping[str, Any]) -> Any:
+    """NetCDF has a fill value for what was never written even if a variable names none, which xarray does not apply."""
+    for name in dataset.variables.keys() - dataset.dims:
+        variable = dataset.variables[name]
+        fill = default_fills.get(variable.dtype.str[1:])
+        if fill is None or variable.attrs.keys() & {"_FillValue", "missing_value", "_Unsigned"}:
+            continue
+        if variable.dtype.kind == "f":
+            variable.attrs["_FillValue"] = variable.dtype.type(fill)
+        elif variable.dtype.kind == "i" and variable.dtype.itemsize > 1:
+            # Integers that are not packed stay integers, unless one is missing.
+            is_packed = variable.attrs.keys() & {"scale_factor", "add_offset"}
+            (variable.attrs if is_packed else variable.encoding)["_FillValue" if is_packed else _UNWRITTEN] = fill
+    return xarray.decode_cf(dataset, **_DECODING)
 
 
 @contextmanager
 def open_netcdf(path: Path) -> Iterator[Archive]:
-    for module in ("netCDF4", "dask.array"):
-        library_for("netcdf", module)
-    groups = library_for("netcdf", "xarray").open_groups(path, engine="netcdf4", cache=False, **_DECODING)
+    netcdf, xarray, _ = (library_for("netcdf", module) for module in ("netCDF4", "xarray", "dask.array"))
+    groups = xarray.open_groups(path, engine="netcdf4", cache=False, mask_and_scale=False, **_DECODING)
     try:
-        yield Archive(
-            {
-                key: member
-                for group, dataset in groups.items()
-                for key, member in _members_of(path, group, dataset).items()
-            }
-        )
+        members: dict[str, Member] = {}
+        for group, dataset in groups.items():
+            members |= _members_of(path, group, _decoded(xarray, dataset, netcdf.default_fillvals))
+        yield Archive(members)
     finally:
         # xarray opens the file again for whatever is still to be read.
         for dataset in groups.values():
@@ -118,8 +146,25 @@ def open_zarr(path: Path) -> Iterator[Archive]:
                 path, group, xarray.open_zarr(path, group or None, chunks=None, consolidated=False, **_DECODING)
             )
         else:
-            members |= {key: _plain_member("zarr", f"{path}:{key}", x, names[key]) for key, x in arrays.items()}
+            members |= {
+                key: _plain_member("zarr", f"{path}:{key}", x, tuple(map(Dimension, names[key] or ())))
+                for key, x in arrays.items()
+            }
     yield Archive(members)
+
+
+def _hdf5_dimension(dim: Any) -> Dimension:
+    if not len(dim):
+        return Dimension(dim.label)
+    scale = dim[0]
+    # NetCDF marks a scale that only gives the dimension its name.
+    has_values = not scale.attrs.get("NAME", b"").startswith(b"This is a netCDF dimension but not")
+    stored = {key: scale.attrs[key] for key in ("units", "calendar") if key in scale.attrs}
+    attributes = {key: value.decode() if isinstance(value, bytes) else value for key, value in stored.items()}
+    coordinate = (
+        Coordinate((scale.asstr() if scale.dtype.kind in "OS" else scale)[()], attributes) if has_values else None
+    )
+    return Dimension(dim.label or scale.name.rpartition("/")[2], coordinate)
 
 
 @contextmanager
@@ -129,8 +174,7 @@ def open_hdf5(path: Path) -> Iterator[Archive]:
 
     def visit(key: str, node: Any) -> None:
         if isinstance(node, h5py.Dataset) and node.shape is not None:
-            names = [dim.label or (dim[0].name.rpartition("/")[2] if len(dim) else "") for dim in node.dims]
-            members[key] = _plain_member("hdf5", f"{path}:{key}", node, names)
+            members[key] = _plain_member("hdf5", f"{path}:{key}", node, tuple(map(_hdf5_dimension, node.dims)))
 
     # The file stays open for as long as one of its arrays is in use.
     h5py.File(path, "r").visititems(visit)
@@ -141,9 +185,8 @@ def _with_coordinates(results: Labelled) -> Iterator[tuple[str, Any, list[str], 
     """The name, the values, the dimensions' names and the attributes of each variable to write."""
     coordinates = {name: own for _, dimensions in results.values() for name, own in dimensions if own is not None}
     for name, (values, attributes) in coordinates.items():
-        if name not in results:
-            # The bounds that it refers to are not written.
-            yield name, values, [name], {key: value for key, value in attributes.items() if key != "bounds"}
+        # The bounds that it refers to are not written.
+        yield name, values, [name], {key: value for key, value in attributes.items() if key != "bounds"}
     for name, (array, dimensions) in results.items():
         yield name, array, [dimension.name for dimension in dimensions], {}
 
@@ -193,3 +236,7 @@ def save_hdf5(results: Labelled, path: Path) -> None:
             dataset.attrs.update(attributes)
             for dim, label in zip(dataset.dims, dims, strict=True):
                 dim.label = label
+                if label == name:
+                    dataset.make_scale(name)
+                elif label in file:
+                    dim.attach_scale(file[label])

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from tilefold._cli.archive import WAY_OUT, Archive, Member, Unusable, library_for
-from tilefold._cli.csv_text import Table
-from tilefold._cli.dimensions import Dimension
+from tilefold._cli.csv_text import Hints, Table
+from tilefold._cli.dimensions import Coordinate, Dimension
 from tilefold._cli.stores import Labelled
 
 _ROWS = (Dimension("row"),)
@@ -39,12 +39,14 @@ def open_parquet(path: Path) -> Iterator[Archive]:
             )
             return Member(partial(read, field), lambda: {"dtype": dtype, "shape": (file.metadata.num_rows,)}, _ROWS)
 
-        yield Archive({field.name: member(field) for field in file.schema_arrow}, is_table=True)
+        members = {field.name: member(field) for field in file.schema_arrow}
+        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        yield Archive(members, columns=[name for name in members if name not in index])
 
 
 @contextmanager
-def open_csv(path: Path, decimal: str | None = None) -> Iterator[Archive]:
-    table = Table(path, decimal)
+def open_csv(path: Path, hints: Hints | None = None) -> Iterator[Archive]:
+    table = Table(path, hints or Hints())
 
     def describe(name: str) -> dict[str, Any]:
         try:
@@ -53,7 +55,7 @@ def open_csv(path: Path, decimal: str | None = None) -> Iterator[Archive]:
             return {"dtype": "text", "shape": (len(table),), "reason": str(reason).removeprefix(f"{path}, ")}
 
     members = {name: Member(partial(table.read, name), partial(describe, name), _ROWS) for name in table.columns}
-    yield Archive(members, is_table=True)
+    yield Archive(members, columns=list(members)[table.has_row_labels :])
 
 
 def check_columns(shapes: dict[str, tuple[int, ...]]) -> None:
@@ -62,13 +64,20 @@ def check_columns(shapes: dict[str, tuple[int, ...]]) -> None:
         raise ValueError(f"a table's results need equally many rows, and at most two dimensions; {found}")
 
 
+def _labels_of(coordinate: Coordinate) -> Any:
+    """A table has no attributes, so times are decoded."""
+    values, attributes = coordinate
+    if " since " in str(attributes.get("units")):
+        from xarray.coding.times import decode_cf_datetime
+
+        values = decode_cf_datetime(values, attributes["units"], attributes.get("calendar"), time_unit="s")
+    return values if values.dtype.kind in "biufM" else np.array(list(map(str, values.tolist())))
+
+
 def _columns_of(results: Labelled) -> dict[str, Any]:
-    """The rows' coordinate comes first, if it is numbers. A result of two dimensions gives `name_0`, `name_1`, ..."""
-    columns: dict[str, Any] = {}
-    for name, coordinate in (dimension for _, dimensions in results.values() for dimension in dimensions[:1]):
-        # A spreadsheet might take any other text for a formula.
-        if coordinate is not None and coordinate.values.dtype.kind in "iuf" and name.isidentifier():
-            columns.setdefault(name, coordinate.values)
+    """The rows' coordinate comes first. A result of two dimensions gives `name_0`, `name_1`, ..."""
+    rows = (dimension for _, dimensions in results.values() for dimension in dimensions[:1])
+    columns = {name: _labels_of(coordinate) for name, coordinate in rows if coordinate is not None}
     for name, (array, _) in results.items():
         own = {name: array.reshape(-1)} if array.ndim < 2 else {f"{name}_{i}": x for i, x in enumerate(array.T)}
         if taken := [key for key in own if key != name and key in results]:
@@ -82,12 +91,21 @@ def save_parquet(results: Labelled, path: Path) -> None:
     library_for("parquet", "pyarrow.parquet").write_table(table, path)
 
 
+def _as_text(text: str) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text
+
+
+def _cells_of(values: Any) -> Any:
+    """A float has just enough digits to be read back exactly."""
+    return map(_as_text, values) if values.dtype.kind == "U" else values.astype(str)
+
+
 def save_csv(results: Labelled, path: Path) -> None:
-    """NaN is an empty cell. Other floats have just enough digits to be read back exactly."""
     columns = _columns_of(results)
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(columns)
+        writer.writerow(map(_as_text, columns))
         for start in range(0, max(map(len, columns.values()), default=0), _ROWS_PER_WRITE):
-            parts = (column[start : start + _ROWS_PER_WRITE] for column in columns.values())
-            writer.writerows(zip(*(np.where(np.isnan(part), "", part.astype(str)) for part in parts), strict=True))
+            parts = (_cells_of(column[start : start + _ROWS_PER_WRITE]) for column in columns.values())
+            writer.writerows(zip(*parts, strict=True))

@@ -71,9 +71,9 @@ def _aggregation(name: str) -> Callable[..., Any]:
     def method(self: "_GroupMethods", *args: Any, **kwargs: Any) -> Any:
         theirs = getattr(super(_GroupMethods, self), name)
         given = inspect.signature(theirs).bind(*args, **kwargs).arguments
-        options = {
-            key: value for key, value in given.items() if value is not None and (key, value is True) != ("skipna", True)
-        }
+        options = {key: value for key, value in given.items() if value is not None}
+        if options.get("skipna") is True:
+            del options["skipna"]
         table = self._obj_with_exclusions
         if options.pop("numeric_only", False) and table.ndim == 2:
             table = table._get_numeric_data()
@@ -135,7 +135,7 @@ class _GroupMethods:
             return super()._wrap_transform_fast_result(result)  # type: ignore[misc]
         codes, has_gaps = grouper.ids, bool(grouper.has_dropped_na)
         spread = mapped(result, lambda block: _spread(block.data, codes, has_gaps), self.obj.index)
-        return spread.rename(self._obj_with_exclusions.name) if spread.ndim == 1 else spread
+        return spread.rename(self._obj_with_exclusions.name) if spread.ndim == 1 else spread.__finalize__(result)
 
     def _gotitem(self, *args: Any, **kwargs: Any) -> Any:
         """pandas calls this to select columns."""

@@ -76,6 +76,7 @@ def quantiles(table: Any, axis: int, q: Any = 0.5, interpolation: str = "linear"
         return result.astype(np.float32) if block.dtype == np.float32 and np.isnan(fold.max(block.data)) else result
 
     result = mapped(table, of_block, pd.Index(levels))
+    result = result.__finalize__(table) if table.ndim == 2 else result
     return result if np.ndim(q) > 0 else result.iloc[0]
 
 

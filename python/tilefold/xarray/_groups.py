@@ -65,6 +65,11 @@ class Groups(Forwarding):
             is_used = np.bincount(codes.ravel() + 1, minlength=1)[1:] > 0
             self._codes = self._codes.copy(data=np.append(np.cumsum(is_used) - 1, -1)[codes])
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """A DataArray leaves `means - groups` to its right operand only if that passes for xarray's own class."""
+        return type(self._theirs)
+
     def __iter__(self) -> Any:
         return iter(self._theirs)
 

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from tilefold.xarray._labels import (
@@ -67,6 +68,13 @@ def label_of_extreme(
     if dim not in source.coords:
         raise KeyError(f"{name}: the dimension {dim!r} has no coordinate")
 
+    def in_xarray(other: Any) -> Any:
+        return getattr(other, name)(dim, skipna=skipna, keep_attrs=keep_attrs, **fill)
+
+    # Time zones, categories and a MultiIndex's levels live only in pandas.
+    if not isinstance(source[dim].dtype, np.dtype) or isinstance(source.indexes.get(dim), pd.MultiIndex):
+        return in_xarray(source)
+
     def on_array(array: Any) -> Any:
         data, axis = data_of(name, array), array.get_axis_num(dim)
         has_gaps = skips(skipna) and (data.dtype.kind not in "biu" or bool(skipna))
@@ -88,8 +96,5 @@ def label_of_extreme(
             result = result.where(xr.Variable(kept, is_found), *fill.values())
             result.attrs = attrs
         return result.rename(dim)
-
-    def in_xarray(other: Any) -> Any:
-        return getattr(other, name)(dim, skipna=skipna, keep_attrs=keep_attrs, **fill)
 
     return for_each(source, (dim,), on_array, keep_attrs=keep_attrs, in_xarray=in_xarray)
