@@ -324,6 +324,8 @@ def test_a_missing_library_is_named_with_its_extra(refusal, monkeypatch):
     ("formula", "words"),
     [
         ('mean(tas, axis=("time", "lon"))', "mean of 12 x 3 x 5 elements, along axes 0 (time) and 2 (lon)"),
+        ("tas - mean(tas, (1, 2), keepdims=True)", "mean of 12 x 3 x 5 elements, along axes 1 (lat) and 2 (lon)"),
+        ("tas / sum(tas, 2, keepdims=True)", "sum of 12 x 3 x 5 elements, along axis 2 (lon)"),
         ("median(tas, axis=1)", "of 12 x 3 x 5 elements, along axis 1 (lat)"),
         ("quantile(tas, [0.1, 0.2], axis=0)", "of 12 x 3 x 5 elements, along axis 0 (time)"),
         ("sort(tas, axis=1)", "of 12 x 3 x 5 elements, along axis 1 (lat)"),

@@ -92,18 +92,12 @@ def explain(args: Namespace) -> None:
     if args.json or args.details or not plan.kernels:
         print(plan.to_json() if args.json else plan)
         return
-    named = {
-        (tuple(formula.operands[key].shape), tuple(_names_in(own) or ()))
-        for key, own in formula.dimensions.items()
-        if own
-    }
-    # A shape says which axis is which only if its extents differ, and no other operand has it with other names.
-    names = {
-        shape: own
-        for shape, own in named
-        if len(set(shape)) == len(shape) and sum(other == shape for other, _ in named) == 1
-    }
-    print("\n\n".join(in_plain_words(kernel, names) for kernel in plan.kernels))
+    shapes: dict[tuple[int, ...], list[str] | None] = {}
+    for name, operand in formula.operands.items():
+        shape, names = tuple(getattr(operand, "shape", ())), _names_in(formula.dimensions.get(name))
+        # A transposed array would have the same shape if two extents were equal.
+        shapes[shape] = names if shapes.get(shape, names) == names and len(set(shape)) == len(shape) else None
+    print("\n\n".join(in_plain_words(kernel, shapes) for kernel in plan.kernels))
 
 
 def _fills(words: list[str]) -> dict[str, float]:
