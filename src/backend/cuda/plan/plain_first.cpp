@@ -24,8 +24,8 @@ GpuKernel with_plain_form_first(GpuKernel planned, const Program& program, const
   // A scan with scaled sums may be too large to hold, or not worth it, where the plain one is neither.
   const bool is_held = planned.residency == Residency::Held;
   const bool is_lone_scan = planned.stages.size() == 1 && planned.stages[0].stage->has_scan();
-  if (!(is_held || (is_lone_scan && !planned.solution.is_advised)) || !planned.stages[0].runs_along_rows)
-    return planned;
+  const bool may_be_held = is_held || (is_lone_scan && !planned.solution.is_advised);
+  if (!may_be_held || !planned.stages[0].runs_along_rows) return planned;
   const std::optional<Program> plain = plain_form_of(program, formula);
   if (!plain) return planned;
   const std::optional<HeldRows> plain_rows = HeldRows::of(plain->kernels[0], platform, {});
