@@ -25,14 +25,10 @@ def _method(name: str, compute: Callable[[Any, int, bool, dict[str, Any]], Any],
         axis, skipna = _AXES.get(options.pop("axis", 0)), options.pop("skipna", True)
         if options.pop("numeric_only", False) and table.ndim == 2:
             table = table._get_numeric_data()
-        is_plain = (
-            axis is not None and axis < table.ndim and isinstance(skipna, bool) and options.keys() <= option_names
-        )
-        result = (
-            compute(table, axis, skipna, options)
-            if axis is not None and is_plain and is_ours(table)
-            else NotImplemented
-        )
+        is_plain = isinstance(skipna, bool) and options.keys() <= option_names and is_ours(table)
+        if axis is None or axis >= table.ndim or not is_plain:
+            return theirs(*args, **kwargs)
+        result = compute(table, axis, skipna, options)
         return theirs(*args, **kwargs) if result is NotImplemented else result
 
     method.__name__, method.__doc__ = name, f"As pandas' `{name}`."

@@ -24,14 +24,14 @@ def with_gaps(data: Any, nulls: Any) -> Any:
     return data if nulls is None else np.where(nulls, np.nan, data)
 
 
-def counts_of(data: Any, nulls: Any, axis: int) -> Any:
-    return fold.count_nonzero(~np.isnan(data) if nulls is None else ~(nulls | np.isnan(data)), axis)
+def is_present(data: Any, nulls: Any) -> Any:
+    return ~np.isnan(data) if nulls is None else ~(nulls | np.isnan(data))
 
 
 @fold.fuse
 def _reduced(name: str, data: Any, nulls: Any, axis: int, options: dict[str, Any]) -> tuple[Any, Any]:
     """Skips what is missing. Gives the counts too."""
-    counts, ddof = counts_of(data, nulls, axis), options.get("ddof", 1)
+    counts, ddof = fold.count_nonzero(is_present(data, nulls), axis), options.get("ddof", 1)
     kept = {} if nulls is None else {"where": ~nulls}
     if name == "count":
         return counts, counts
@@ -64,9 +64,7 @@ def _sample_of(block: Block) -> Any:
 def quantiles(table: Any, axis: int, q: Any = 0.5, interpolation: str = "linear") -> Any:
     levels = np.atleast_1d(np.asarray(q, np.float64))
     table = table.T if axis == 1 else table
-    is_plain = (
-        all(block.dtype == block.data.dtype != bool for block, _ in blocks_of(table)) if is_ours(table) else False
-    )
+    is_plain = is_ours(table) and all(block.dtype == block.data.dtype != bool for block, _ in blocks_of(table))
     if not is_plain or interpolation not in INTERPOLATIONS:
         return NotImplemented
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from tilefold.pandas._blocks import Block, is_ours, mapped
+from tilefold.pandas._reductions import is_present
 
 Options = dict[str, Any]
 # Takes one block, or two for a statistic of pairs. Gives float64, with a row for each column.
@@ -29,7 +30,7 @@ def observed(data: Any, nulls: Any) -> Any:
 
 def present(data: Any, nulls: Any) -> Any:
     """1 for each element that `count` counts, which infinities are, and otherwise 0."""
-    return (~np.isnan(data) if nulls is None else ~(nulls | np.isnan(data))).astype(np.float64)
+    return is_present(data, nulls).astype(np.float64)
 
 
 def statistic(name: str) -> Callable[..., Any]:

@@ -172,7 +172,7 @@ class Groups(Forwarding):
 
     def _regrouped(self, other: Any) -> Any:
         """xarray's object for the same groups of one variable."""
-        if other is self._source or isinstance(other, xr.DataArray):
+        if isinstance(other, xr.DataArray):
             return self._theirs
         theirs = copy.copy(self._theirs)
         theirs._obj, theirs._original_obj = (
@@ -214,10 +214,9 @@ class Groups(Forwarding):
 
     def _finished(self, name: str, result: Any, array: Any) -> Any:
         theirs = self._theirs
+        result = result.transpose(self._name, ...)
         if isinstance(self._source, xr.DataArray):
-            result = theirs._restore_dim_order(result.transpose(self._name, ...))
-        else:
-            result = result.transpose(self._name, ...)
+            result = theirs._restore_dim_order(result)
         result = theirs._maybe_reindex(theirs._maybe_unstack(result))
         if not self._is_resampling:
             return result
