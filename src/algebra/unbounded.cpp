@@ -242,8 +242,11 @@ Reducer unbounded_moments(const Reducer& reducer) {
 }
 
 Scanner unbounded(const Scanner& scanner) {
-  return {"unbounded " + scanner.name, unbounded(scanner.monoid), unbounded(scanner.fresh), unbounded(scanner.advance),
-          unbounded(scanner.finish),   scanner.is_sequential,     scanner.longest_interval};
+  Scanner result{"unbounded " + scanner.name, unbounded(scanner.monoid), unbounded(scanner.fresh),
+                 unbounded(scanner.advance),  unbounded(scanner.finish), scanner.is_sequential,
+                 scanner.longest_interval};
+  if (scanner.long_combine) result.long_combine = unbounded(*scanner.long_combine);
+  return result;
 }
 
 }  // namespace tilefold

@@ -21,11 +21,23 @@ std::optional<Hazard> hazard_of_sweep(const Graph& graph, int sweep) {
   return strictest;
 }
 
-TravellingState::TravellingState(std::vector<DType> dtypes, std::optional<Hazard> hazard)
-    : dtypes_(std::move(dtypes)), hazard_(hazard) {
-  // The squares are a state's last scalar. A count or a mean before them always fits.
+std::optional<int64_t> start_of_power_sums(const Node& sweep) {
+  const auto* const fold = sweep.as<ReduceNode>();
+  const auto* const scan = sweep.as<ScanNode>();
+  if (fold == nullptr && scan == nullptr) return std::nullopt;
+  const std::string& name = fold != nullptr ? fold->reducer.name : scan->scanner.name;
+  // Only the weight always fits, and before that the three scalars of a decay. An origin among subnormals would round.
+  if (name == "power sums") return 1;
+  if (name == "decaying power sums") return 4;
+  return std::nullopt;
+}
+
+TravellingState::TravellingState(std::vector<DType> dtypes, std::optional<Hazard> hazard,
+                                 std::optional<int64_t> first_power)
+    : dtypes_(std::move(dtypes)), hazard_(hazard), has_signed_powers_(first_power.has_value()) {
+  // Other squares are a state's last scalar. A count or a mean before them always fits.
   const int64_t size = hazard ? std::ssize(dtypes_) : 0;
-  for (int64_t i = hazard == Hazard::Squares ? size - 1 : 0; i < size; ++i) {
+  for (int64_t i = hazard == Hazard::Squares ? first_power.value_or(size - 1) : 0; i < size; ++i) {
     if (has_unbounded_form(dtypes_[i])) scaled_.push_back(i);
   }
 }
@@ -38,6 +50,8 @@ Terms TravellingState::split(Graph& graph, const Terms& state, std::optional<Ter
   using Role = RangeStep::Role;
   if (!hazard_) return state;
   const auto part = [&, hazard = *hazard_](Role role, Term scalar) {
+    if (has_signed_powers_)
+      return graph.range_step(role, hazard, {scalar}, [](const Values& v) { return Values{v[0], abs(v[0])}; });
     if (!is_doubtful) return graph.range_step(role, hazard, {scalar}, std::identity());
     return graph.range_step(role, hazard, {scalar, *is_doubtful},
                             [](const Values& v) { return Values{v[0], select(v[1], v[0].like(kNaN), v[0])}; });

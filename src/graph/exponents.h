@@ -14,11 +14,14 @@ namespace tilefold {
 /// The strictest hazard of the statistics that are taken from a reduction's or a scan's states, if there are any.
 std::optional<Hazard> hazard_of_sweep(const Graph& graph, int sweep);
 
+/// If a sweep takes power sums (algebra/power_sums.h), where in its state the origins and the sums start.
+std::optional<int64_t> start_of_power_sums(const Node& sweep);
+
 /// How a state of these dtypes travels: its scalars, and then the exponents of some of them.
 class TravellingState {
  public:
-  /// Without a hazard there are no exponents.
-  TravellingState(std::vector<DType> dtypes, std::optional<Hazard> hazard);
+  /// Without a hazard there are no exponents. Power sums have one for each scalar from `first_power` on.
+  TravellingState(std::vector<DType> dtypes, std::optional<Hazard> hazard, std::optional<int64_t> first_power = {});
 
   /// Of the scalars and the exponents.
   std::vector<DType> dtypes() const;
@@ -35,6 +38,7 @@ class TravellingState {
  private:
   std::vector<DType> dtypes_;
   std::optional<Hazard> hazard_;
+  bool has_signed_powers_;
   std::vector<int64_t> scaled_;
 };
 

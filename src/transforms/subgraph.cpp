@@ -198,15 +198,15 @@ class SubgraphWriter {
 TravellingState state_between_pieces(const Graph& graph, int sweep) {
   const Node& node = graph.nodes()[sweep];
   if (const auto* scan = node.as<ScanNode>())
-    return {for_whole_pieces(scan->scanner).monoid.dtypes(), hazard_of_totals(graph, sweep)};
-  return {node.as<ReduceNode>()->reducer.monoid.dtypes(), hazard_of_sweep(graph, sweep)};
+    return {for_whole_pieces(scan->scanner).monoid.dtypes(), hazard_of_totals(graph, sweep), start_of_power_sums(node)};
+  return {node.as<ReduceNode>()->reducer.monoid.dtypes(), hazard_of_sweep(graph, sweep), start_of_power_sums(node)};
 }
 
 TravellingState carry_between_pieces(const Graph& graph, int scan) {
   // A carry is advanced once for each piece, so it can afford the strictest rule.
   const std::optional<Hazard> hazard = hazard_of_totals(graph, scan);
   return {graph.nodes()[scan].as<ScanNode>()->scanner.carry_dtypes(),
-          hazard == Hazard::Recurrence ? Hazard::Product : hazard};
+          hazard == Hazard::Recurrence ? Hazard::Product : hazard, start_of_power_sums(graph.nodes()[scan])};
 }
 
 Subgraph subgraph_of(const Graph& graph, const Binding& binding, const SubgraphPlan& plan) {

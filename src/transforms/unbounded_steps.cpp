@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "algebra/unbounded.h"
+#include "graph/exponents.h"
 #include "support/sequence.h"
 #include "transforms/graph_copy.h"
 
@@ -31,9 +32,8 @@ class Unbounder : public GraphCopy {
   using GraphCopy::GraphCopy;
 
   std::optional<Term> statistic(const Node& node, const RangeStep& step) {
-    // A fold of a recurrence, which totals one piece of an array, multiplies its gains.
-    unbounds_folds_ = step.hazard == Hazard::Product || step.hazard == Hazard::Recurrence;
-    const auto has_exponent = [&](Term x) { return is_inner(x) || (unbounds_folds_ && is_folded(x)); };
+    hazard_ = step.hazard;
+    const auto has_exponent = [&](Term x) { return is_inner(x) || is_unbounded_state(x); };
     if (std::ranges::none_of(node.operands, has_exponent)) return std::nullopt;
     return new_.map(parts_of(node.operands), [&](const Values& v) { return part_of(result_of(step, v), step); });
   }
@@ -41,8 +41,13 @@ class Unbounder : public GraphCopy {
  private:
   bool is_inner(Term old) const { return step_of(old_[old]) != nullptr && !step_of(old_[old])->ends_statistic(); }
 
-  bool is_folded(Term old) const {
-    return old_[old].as<StateNode>() != nullptr && old_[old_[old].operands[0]].as<ReduceNode>() != nullptr;
+  bool is_unbounded_state(Term old) const {
+    if (old_[old].as<StateNode>() == nullptr) return false;
+    const Node& sweep = old_[old_[old].operands[0]];
+    const bool is_fold = sweep.as<ReduceNode>() != nullptr;
+    // A fold of a recurrence, which totals one piece of an array, multiplies its gains.
+    if (hazard_ == Hazard::Product || hazard_ == Hazard::Recurrence) return is_fold;
+    return start_of_power_sums(sweep).has_value();
   }
 
   static Unbounded result_of(const RangeStep& step, const Values& parts) {
@@ -58,7 +63,7 @@ class Unbounder : public GraphCopy {
 
   Terms float_parts_of(Term old) {
     const Node& node = old_[old];
-    if (unbounds_folds_ && is_folded(old)) return folded_parts(old_[node.operands[0]], node.as<StateNode>()->index);
+    if (is_unbounded_state(old)) return swept_parts(old_[node.operands[0]], node.as<StateNode>()->index);
     const RangeStep* const step = is_inner(old) ? step_of(node) : nullptr;
     if (step != nullptr && step->role == Role::Inner)
       return split(parts_of(node.operands), [&](const Values& v) { return result_of(*step, v); });
@@ -66,14 +71,20 @@ class Unbounder : public GraphCopy {
     return split(joined, [](const Values& v) { return unbounded(v[0], v[1]); });
   }
 
-  Terms folded_parts(Node sweep, int64_t state) {
-    Reducer& reducer = std::get<ReduceNode>(sweep.kind).reducer;
-    const int64_t elements = std::ssize(reducer.elements);
-    const int64_t first = std::ssize(unpacked_dtypes(slice(reducer.monoid.dtypes(), 0, state)));
-    reducer = unbounded(reducer);
+  Terms swept_parts(Node sweep, int64_t state) {
+    const int64_t first = std::ssize(unpacked_dtypes(slice(sweep.state_dtypes(), 0, state)));
+    // A scan's operands are all elements and carries, but a fold's mask and labels stay as they are.
+    int64_t count = std::ssize(sweep.operands) - 1;
+    if (auto* const fold = std::get_if<ReduceNode>(&sweep.kind)) {
+      count = std::ssize(fold->reducer.elements);
+      fold->reducer = unbounded(fold->reducer);
+    } else {
+      Scanner& scanner = std::get<ScanNode>(sweep.kind).scanner;
+      scanner = unbounded(scanner);
+    }
     const Terms plain = operands_of(sweep);
-    const Terms operands = concat(Terms{plain[0]}, parts_of(slice(sweep.operands, 1, elements)),
-                                  slice(plain, 1 + elements, std::ssize(plain) - 1 - elements));
+    const Terms operands = concat(Terms{plain[0]}, parts_of(slice(sweep.operands, 1, count)),
+                                  slice(plain, 1 + count, std::ssize(plain) - 1 - count));
     return slice(new_.adopt(std::move(sweep), operands), first, 2);
   }
 
@@ -84,7 +95,7 @@ class Unbounder : public GraphCopy {
     return {part(0), part(1)};
   }
 
-  bool unbounds_folds_ = false;  ///< The statistic at hand multiplies its elements.
+  Hazard hazard_ = Hazard::Sum;  ///< Of the statistic at hand.
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// On a device, two kinds of statistic always run on floats with unbounded exponents (algebra/unbounded.h): a product,
-// which no one scale suits, and the steps that merge and finish partial states, which run once for each result.
+// On a device, some statistics always run on floats with unbounded exponents (algebra/unbounded.h): products and power
+// sums, which no one scale suits, and the steps that merge and finish partial states, which run once for each result.
 
 #pragma once
 

@@ -20,6 +20,11 @@ def test_every_statistic_of_float64(name):
     whole_range.check(name, np.float64, whole_range.in_memory)
 
 
+@pytest.mark.parametrize("name", whole_range.HIGHER)
+def test_higher_moments_of_float64(name):
+    whole_range.check_scaling(name)
+
+
 @pytest.mark.parametrize("name", ["sum", "cumsum"])
 @pytest.mark.parametrize("compute", [whole_range.in_memory, whole_range.down_columns])
 def test_sums_of_float32(name, compute):

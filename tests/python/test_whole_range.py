@@ -146,6 +146,43 @@ def check(name, dtype, compute):
             assert_rounds(result, value * scale, max(abs(value), LARGEST * min(degree, 1), 1) * scale, f"2**{shift}")
 
 
+def partner(x):
+    return x[:, ::-1]
+
+
+# Those that come from sums of powers, with their degrees.
+HIGHER = {
+    "skew": (lambda x: fold.skew(x, 1), 0),
+    "kurtosis": (lambda x: fold.kurtosis(x, 1), 0),
+    "covariance": (lambda x: fold.covariance(x, partner(x), 1), 2),
+    "correlation": (lambda x: fold.correlation(x, partner(x), 1), 0),
+    "group_kurtosis": (lambda x: fold.group_kurtosis(x, LABELS, num_groups=GROUPS), 0),
+    "move_skew": (lambda x: fold.move_skew(x, WINDOW), 0),
+    "move_corr": (lambda x: fold.move_corr(x, partner(x), WINDOW), 0),
+    "move_exp_std": (lambda x: fold.move_exp_std(x, alpha=0.25), 1),
+    "move_exp_corr": (lambda x: fold.move_exp_corr(x, partner(x), alpha=0.25), 0),
+}
+
+
+def check_scaling(name, compute=lambda function, x: function(x)):
+    """Other tests have the values of unscaled data."""
+    function, degree = HIGHER[name]
+    integers, shifts, x = table(np.float64)
+    with fold.options(backend="cpu"):
+        unscaled = function(integers.astype(np.float64)).reshape(len(x), -1)
+    with np.errstate(over="ignore", under="ignore"):
+        expected, slack = (np.ldexp(each, degree * shifts[:, None]) for each in (unscaled, 1e-12 * LARGEST**degree))
+    found = np.asarray(compute(function, x)).reshape(len(x), -1)
+    for row, right, atol, shift in zip(found, expected, slack[:, 0], shifts, strict=True):
+        np.testing.assert_allclose(row, right, 0, min(atol, 1e300) + 1e-323, err_msg=f"2**{shift}")
+
+
+@pytest.mark.parametrize("name", HIGHER)
+def test_higher_moments(name):
+    check_scaling(name)
+    check_scaling(name, lambda function, x: function(da.from_array(x, (-1, (7, 27, 7)))).compute(scheduler="sync"))
+
+
 def in_memory(function, x):
     return function(x, 1)
 
