@@ -32,9 +32,18 @@ Value is_sure(Hazard hazard, Value x) {
   unreachable();
 }
 
+/// `plain` has the results of the step's function. A variance is its own checked value. If that is 0, every square has
+/// underflowed, and so would their mean. That does not hold for its root.
+Value is_sure(const RangeStep& step, const Values& plain) {
+  const bool is_variance = step.role == Role::Value && step.hazard == Hazard::Squares && plain.size() == 2 &&
+                           step.function.results[0] == step.function.results[1];
+  return is_variance ? is_sure(step.hazard, plain[0]) | (plain[0] == 0) : is_sure(step.hazard, plain.back());
+}
+
 /// In a recurrence, one huge state can spoil later ones that look harmless. So the two values are compared.
-Value keeps_plain_value(Hazard hazard, Value plain, const Unbounded& wide) {
-  if (hazard != Hazard::Recurrence) return is_sure(hazard, plain);
+Value keeps_plain_value(const RangeStep& step, const Values& results, const Unbounded& wide) {
+  if (step.hazard != Hazard::Recurrence) return is_sure(step, results);
+  const Value plain = results.back();
   const Value right = rounded(wide);
   return abs(plain - right) < at_least(abs(right) * 0x1p-40, plain.dtype == DType::Float32 ? 0x1p-148 : 0x1p-960);
 }
@@ -65,7 +74,7 @@ Twin write_rescued_step(const Outline::Step& step, const Twins& arguments) {
   const std::vector<Unbounded> wide = call_unbounded(builder, function, best);
   if (role == Role::Inner) return {plain[0], wide[0]};
 
-  const Value keeps = keeps_plain_value(hazard, plain.back(), wide.back());
+  const Value keeps = keeps_plain_value(step.mark, plain, wide.back());
   if (role == Role::Value) return {select(keeps, plain[0], rounded(wide[0]))};
   const Values parts = unpacked({wide.data(), 1});
   if (role == Role::Significand) return {select(keeps, plain[0], parts[0])};
@@ -190,9 +199,8 @@ Problem with_doubt_check(const Problem& problem) {
   Value are_sure = builder.constant({DType::Bool, 1});
   const auto write_step = [&](const Outline::Step& step, const Twins& arguments) {
     const Values operands = plain_values(arguments);
-    if (step.mark.ends_statistic()) {
-      are_sure = are_sure & is_sure(step.mark.hazard, builder.call(step.mark.function, operands).back());
-    }
+    if (step.mark.ends_statistic())
+      are_sure = are_sure & is_sure(step.mark, builder.call(step.mark.function, operands));
     return Twin{builder.call(step.plain, operands)[0]};
   };
   const Twins sources = without_twins(builder.params(stage.outputs.body.params));
