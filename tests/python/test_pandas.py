@@ -222,6 +222,28 @@ def test_what_has_left_a_window_has_no_effect():
     assert x.fold.rolling("4s").var().tolist()[2:] == [0.5, 1, 1]
 
 
+@pytest.mark.parametrize("shift", [-1060, -700, -450, 0, 450, 700, 1018])
+@pytest.mark.parametrize("name", ["sum", "mean", "var", "std"])
+def test_timed_windows_at_every_scale(name, shift, rng):
+    times = pd.to_datetime(np.cumsum(rng.choice([1, 2, 3], 60)), unit="h")
+    x = pd.Series(rng.integers(-31, 32, 60).astype(float), times)
+    with np.errstate(over="ignore", under="ignore"):
+        expected = np.ldexp(getattr(x.fold.rolling("9h"), name)(), shift * (2 if name == "var" else 1))
+    np.testing.assert_array_equal(getattr(np.ldexp(x, shift).fold.rolling("9h"), name)(), expected)
+
+
+def test_timed_windows_keep_their_rounding_errors(rng):
+    times = pd.to_datetime(np.cumsum(rng.choice([1, 2], 3000)), unit="s")
+    assert (pd.Series(0.1, times).fold.rolling("20min").mean() == 0.1).all()
+    assert pd.Series([1e17, 1, -1e17, 0], pd.to_datetime([0, 1, 3, 4])).fold.rolling("1s").sum().iloc[-1] == 1
+
+
+@pytest.mark.parametrize("dtype", ["Float64", "double[pyarrow]"])
+def test_a_cumulative_nan_is_no_null(dtype):
+    x = pd.Series([np.inf, None, -np.inf, 1], dtype=dtype)
+    assert x.fold.cumsum().isna().tolist() == x.cumsum().isna().tolist()
+
+
 @pytest.mark.parametrize("window", ["rolling('9h')", "rolling('3h', closed='left')", "rolling('40h', center=True)"])
 def test_timed_windows_in_many_pieces(window, rng, monkeypatch):
     monkeypatch.setattr(_timed, "_PIECE_ELEMENTS", 8)

@@ -4,8 +4,8 @@ import pandas as pd
 
 from tilefold.pandas._accessor import Accessor
 
-if int(pd.__version__.partition(".")[0]) < 3:
-    raise ImportError(f"tilefold.pandas needs pandas 3 or later, and this is {pd.__version__}")
+if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1):
+    raise ImportError(f"tilefold.pandas needs pandas 3.1 or later, and this is {pd.__version__}")
 
 pd.api.extensions.register_series_accessor("fold")(Accessor)
 pd.api.extensions.register_dataframe_accessor("fold")(Accessor)

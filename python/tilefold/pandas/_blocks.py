@@ -64,30 +64,34 @@ def blocks_of(table: Any) -> list[tuple[Block, Any]]:
     return [(Block.of(values), places) for values, places in _arrays_of(table)]
 
 
-def as_dtype(data: Any, dtype: Any, nulls: Any = None) -> Any:
-    """The values of a block, from an array with a row for each column. NaN becomes null in an extension dtype.
-
-    Where NumPy's integers could not hold the results, they keep the dtype that they have.
-    """
-    plain = getattr(dtype, "numpy_dtype", dtype)
-    if data.dtype.kind == "f" and (plain is not dtype or plain.kind != "f"):
-        nulls = np.isnan(data) if nulls is None else nulls | np.isnan(data)
-    has_nulls = nulls is not None and nulls.any()
-    if has_nulls and plain is dtype:
-        return np.where(nulls, np.nan, data).astype(dtype if dtype.kind == "f" else np.float64, copy=False)
-    if has_nulls and plain.kind != "f" and data.dtype.kind == "f":
-        data = np.where(nulls, 0, data)
-    converted = data.astype(plain, copy=False)
-    if converted is not data and plain.kind in "iu" and not np.array_equal(converted, data):
-        converted = data
-    if plain is dtype:
-        return converted
-    mask = np.array(nulls[0]) if has_nulls else np.zeros(data.shape[1], bool)
+def as_extension(data: Any, dtype: Any, nulls: Any) -> Any:
+    """A nullable or an Arrow column, from an array of one row. NaN stays NaN."""
     if isinstance(dtype, pd.ArrowDtype):
         import pyarrow
 
-        return pd.arrays.ArrowExtensionArray(pyarrow.array(converted[0], mask=mask if has_nulls else None))
-    return _MASKED[{"f": 1, "b": 2}.get(converted.dtype.kind, 0)](converted[0], mask)
+        return pd.arrays.ArrowExtensionArray(pyarrow.array(data[0], mask=None if nulls is None else nulls[0]))
+    mask = np.zeros(data.shape[1], bool) if nulls is None else np.array(nulls[0])
+    return _MASKED[{"f": 1, "b": 2}.get(data.dtype.kind, 0)](data[0], mask)
+
+
+def _converted(data: Any, dtype: Any) -> Any:
+    """Where NumPy's integers could not hold the results, they keep the dtype that they have."""
+    converted = data.astype(dtype, copy=False)
+    return converted if converted is data or dtype.kind not in "iu" or np.array_equal(converted, data) else data
+
+
+def as_dtype(data: Any, dtype: Any, nulls: Any = None) -> Any:
+    """The values of a block, from an array with a row for each column. NaN becomes null in an extension dtype."""
+    plain = getattr(dtype, "numpy_dtype", dtype)
+    if data.dtype.kind == "f" and (plain is not dtype or plain.kind != "f"):
+        nulls = np.isnan(data) if nulls is None else nulls | np.isnan(data)
+    if nulls is None or not nulls.any():
+        return _converted(data, plain) if plain is dtype else as_extension(_converted(data, plain), dtype, None)
+    if plain is dtype:
+        return np.where(nulls, np.nan, data).astype(dtype if dtype.kind == "f" else np.float64, copy=False)
+    return as_extension(
+        _converted(data if plain.kind == "f" else np.where(nulls, data.dtype.type(0), data), plain), dtype, nulls
+    )
 
 
 def mapped(table: Any, function: Callable[[Block], Any], index: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import tilefold as fold
-from tilefold.pandas._blocks import Block, as_dtype, blocks_of, is_ours, mapped
+from tilefold.pandas._blocks import Block, as_dtype, as_extension, blocks_of, is_ours, mapped
 
 # The options that each takes here, beside `axis`, `skipna` and `numeric_only`.
 OPTIONS = {
@@ -136,6 +136,7 @@ def accumulated(table: Any, name: str, axis: int, skipna: bool) -> Any:
         result, nulls = _accumulated(name, block.data, block.nulls, 1 - axis, skipna)
         if isinstance(block.dtype, np.dtype):
             return result
-        return as_dtype(result, getattr(pd.Series([1], dtype=block.dtype), name)().dtype, nulls)
+        dtype = getattr(pd.Series([1], dtype=block.dtype), name)().dtype
+        return as_extension(result.astype(dtype.numpy_dtype, copy=False), dtype, nulls)
 
     return mapped(table, of_block, table.index).__finalize__(table)

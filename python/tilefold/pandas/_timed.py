@@ -18,6 +18,8 @@ from tilefold.pandas._window_base import observed, present
 STATISTICS = ("sum", "mean", "min", "max", "var", "std", "count")
 # Columns are taken in pieces of about this many elements, so that the scans' results stay in the cache.
 _PIECE_ELEMENTS = 1 << 18
+# Within this many binary orders of 1, no sum of squares leaves the range. Other data is also taken scaled by 2**_SHIFT.
+_SAFE_EXPONENT, _SHIFT = 400, 600
 
 State = tuple[Any, ...]
 
@@ -66,12 +68,36 @@ def _merged_moments(a: State, b: State) -> State:
     return a[0] + b[0], origin, a[2] + deviations, a[3] + b[3] + shift * (b[2] + deviations)
 
 
+def _merged_sums(a: State, b: State) -> State:
+    """(count, sum, its rounding error)."""
+    total = a[1] + b[1]
+    from_b = total - a[1]
+    return a[0] + b[0], total, (a[2] + b[2]) + ((a[1] - (total - from_b)) + (b[1] - from_b))
+
+
 def _monoid_of(name: str) -> tuple[Callable[[State, State], State], State]:
     """The first scalar of each state is a count."""
     if name in ("var", "std"):
         return _merged_moments, (0.0,) * 4
+    if name in ("sum", "mean"):
+        return _merged_sums, (0.0,) * 3
     operation, identity = {"min": (np.minimum, np.inf), "max": (np.maximum, -np.inf)}.get(name, (np.add, 0.0))
     return lambda a, b: (a[0] + b[0], operation(a[1], b[1])), (0.0, identity)
+
+
+def _finished(name: str, state: State, ddof: int) -> Any:
+    count = state[0]
+    if name in ("var", "std"):
+        squares = np.maximum(state[3] - state[2] * state[2] / count, 0)
+        variance = np.where(count > ddof, squares / (count - ddof), np.nan)
+        return np.sqrt(variance) if name == "std" else variance
+    if name == "mean":
+        # The halves of the rough mean's digits have exact products, so the mean of equal values is that value.
+        rough = state[1] / count
+        spread = rough * (2.0**27 + 1)
+        high = spread - (spread - rough)
+        return rough + (((state[1] - high * count) - (rough - high) * count) + state[2]) / count
+    return state[1] + state[2] if name == "sum" else state[1]
 
 
 def _scanned(merge: Callable[[State, State], State], elements: State, restarts: Any, reverse: bool) -> State:
@@ -103,20 +129,14 @@ def _of_piece(
         tuple(np.where(has_suffix, part[:, start], none) for part, none in zip(suffixes, identity, strict=True)),
         tuple(np.where(has_prefix, part[:, last], none) for part, none in zip(prefixes, identity, strict=True)),
     )
-    count, result = state[:2]
-    if name in ("var", "std"):
-        variance = np.where(
-            count > ddof, np.maximum(state[3] - state[2] * state[2] / count, 0) / (count - ddof), np.nan
-        )
-        result = np.sqrt(variance) if name == "std" else variance
-    result = result / count if name == "mean" else result
-    return np.where((count >= least) & ((count > 0) | (name in ("sum", "count"))), result, np.nan)
+    is_defined = (state[0] >= least) & ((state[0] > 0) | (name in ("sum", "count")))
+    return np.where(is_defined, _finished(name, state, ddof), np.nan)
 
 
 _traced_piece = traced_once(_of_piece)
 
 
-def of_windows(name: str, block: Block, windows: Windows, least: int, ddof: int) -> Any:
+def _in_pieces(name: str, block: Block, windows: Windows, least: int, ddof: int) -> Any:
     columns, length = block.data.shape
     result = np.empty((columns, length))
     # A piece is several windows long, since it also reads the window before it.
@@ -136,3 +156,33 @@ def of_windows(name: str, block: Block, windows: Windows, least: int, ddof: int)
                 name, block.data[own, read], nulls, starts, ends, is_first, first, least, ddof, out=result[own, outputs]
             )
     return result
+
+
+@fold.fuse
+def _has_extremes(data: Any) -> Any:
+    size = np.abs(data)
+    return np.any(((size > 2.0**_SAFE_EXPONENT) & (size < np.inf)) | ((size < 2.0**-_SAFE_EXPONENT) & (size > 0)))
+
+
+@fold.fuse
+def _chosen(plain: Any, down: Any, up: Any, degree: int) -> Any:
+    """From the statistics of the data as it is, scaled down and scaled up, each that stayed in range."""
+    is_huge = np.abs(down) > 2.0 ** ((_SAFE_EXPONENT - _SHIFT) * degree)
+    is_tiny = (np.abs(plain) < 2.0 ** (-_SAFE_EXPONENT * degree)) & np.isfinite(up)
+    for _ in range(degree):
+        down, up = down * 2.0**_SHIFT, up * 2.0**-_SHIFT
+    return np.where(is_huge | ~np.isfinite(plain), down, np.where(is_tiny, up, plain))
+
+
+def of_windows(name: str, block: Block, windows: Windows, least: int, ddof: int) -> Any:
+    plain = _in_pieces(name, block, windows, least, ddof)
+    if name in ("min", "max", "count") or block.data.dtype != np.float64 or not _has_extremes(block.data):
+        return plain
+
+    def scaled_by(shift: int) -> Any:
+        with np.errstate(over="ignore", under="ignore"):
+            return _in_pieces(name, block._replace(data=np.ldexp(block.data, shift)), windows, least, ddof)
+
+    # Additions lose nothing to underflow.
+    up = scaled_by(_SHIFT) if name in ("var", "std") else np.nan
+    return _chosen(plain, scaled_by(-_SHIFT), up, 2 if name == "var" else 1)
