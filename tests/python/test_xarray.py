@@ -392,6 +392,17 @@ def test_groups_keep_their_pandas_type(labels):
     assert (x.fold.groupby("t") - totals).values.tolist() == [0, -2, -1]
 
 
+@pytest.mark.parametrize("name", ["sum", "median", "first"])
+@pytest.mark.parametrize("as_dataset", [False, True])
+def test_groups_of_one_element_keep_their_coordinates(name, as_dataset):
+    grid = xr.DataArray(np.arange(6.0).reshape(2, 3), {"y": [0, 1], "x": [4, 5, 6], "c": ("x", [7, 8, 9])}, ("y", "x"))
+    for x in (grid.stack(p=("y", "x")), grid[0].rename(x="p")):
+        own = x.to_dataset(name="v") if as_dataset else x
+        with xr.set_options(use_flox=False):
+            xr.testing.assert_identical(getattr(own.fold.groupby("p"), name)(), getattr(own.groupby("p"), name)())
+    assert grid[0, [1, 2, 0]].fold.groupby("x").sum().c.values.tolist() == [7, 8, 9]
+
+
 def test_weights_on_narrow_data_neither_wrap_nor_overflow():
     halves, small = xr.DataArray(np.full(70_000, 0.5, np.float16)), xr.DataArray(np.full(3, 100, np.int8))
     mean = halves.fold.weighted(halves > 0).mean()

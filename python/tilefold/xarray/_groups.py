@@ -158,6 +158,8 @@ class Groups(Forwarding):
                 .drop_vars(self._keys, errors="ignore")
                 .assign_coords(self._keys)
             )
+            if name in ("first", "last") or isinstance(self._source, xr.DataArray):
+                coords = coords.assign_coords(self._coords_of_lone_elements(array, dims))
             return self._finished(name, labelled(values, kept, coords.coords, array, keep_attrs), array)
 
         def in_xarray(other: Any) -> Any:
@@ -169,6 +171,17 @@ class Groups(Forwarding):
         labels = [each.name for each in self._theirs.groupers if each.name in getattr(self._source, "data_vars", ())]
         source = self._source.drop_vars(labels)
         return for_each(source, dims, on_array, keep_attrs=keep_attrs, stays=lambda _: False, in_xarray=in_xarray)
+
+    def _coords_of_lone_elements(self, array: Any, dims: Names) -> dict[Hashable, xr.Variable]:
+        """If a dimension groups itself and no label repeats, xarray keeps the other coordinates along it."""
+        codes = self._codes
+        if codes.dims != (self._name,) or is_lazy(codes.data) or codes.size != self._count or (codes < 0).any():
+            return {}
+        return {
+            name: coord.variable.isel({self._name: np.argsort(codes.values)})
+            for name, coord in array.coords.items()
+            if name not in self._keys and set(coord.dims) & set(dims) == {self._name}
+        }
 
     def _regrouped(self, other: Any) -> Any:
         """xarray's object for the same groups of one variable."""
