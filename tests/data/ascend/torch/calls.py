@@ -50,6 +50,8 @@ def call_norm():
         norm(x.to("npu"), on_npu)
     with pytest.raises(TypeError, match="norm: x is int32: expected float32"):
         norm(x.int().to("npu"), on_npu)
+    with pytest.raises(TypeError, match="norm: x has dtype Double, which the operator does not take"):
+        norm(x.double().to("npu"), on_npu)
     with pytest.raises(ValueError, match="weight is on cpu; expected all tensors on one NPU"):
         norm(transposed, weight)
     ((shape, dtype),) = traced_shapes(
