@@ -208,6 +208,9 @@ def test_csv_as_spreadsheets_save_it(value_of, saved):
         ("a,a\n1,2\n", "two columns are named 'a'"),
         ("0,1,2\n1.5,2,3\n", "line 1 may hold names or numbers"),
         ("country,2019,2020\nx,2,3\n", "pass --header or --no-header"),
+        ("a,b\n1,2\n,\n3,4\n", "line 3 has only empty cells.*--empty-rows"),
+        ("a,b\n1,2\n,\n", "line 3 has only empty cells"),
+        ('a\n1\n""\n', "line 3 has only empty cells"),
         ("\n\n", "is empty"),
     ],
 )
@@ -236,11 +239,28 @@ def test_a_whole_table_of_numbers_is_one_array(value_of):
         ("A,\nB,2\nC,3\n", "x=t.csv:1 --no-header", [None, 2, 3]),
         ("2019,2020\n1,2\n", "x=t.csv:2020 --header", [2]),
         (",a,b\n7,1,2\n3,3,4\n", "x=t.csv", [[1, 2], [3, 4]]),
+        ("a,b\n,\n1,2\n\n,\n", "x=t.csv:b --empty-rows", [None, 2, None]),
+        ("a,b\n,\n1,2\n\n,\n", "x=t.csv:b --no-empty-rows", [2]),
+        ("a,b\n1,2\n\n3,4\n\n", "x=t.csv:b", [2, 4]),
     ],
 )
 def test_no_row_of_data_is_taken_for_another(value_of, text, operands, expected):
     Path("t.csv").write_text(text)
     assert value_of(f"x {operands}")["values"] == expected
+
+
+@pytest.mark.parametrize("file", ["out.csv", "out.parquet"])
+@pytest.mark.parametrize("formula", ["area[0]", "area.T"])
+def test_a_result_reads_back_without_its_coordinate(tilefold, value_of, refusal, formula, file):
+    expected = value_of(f"{formula} weather.nc")["values"]
+    tilefold(f"run {formula} weather.nc -o {file}")
+    assert value_of(f"x x={file}")["values"] == expected
+    tilefold(f"run 'y = {formula}; y' weather.nc -o {file}")
+    assert [value_of(line)["values"] for line in (f"y {file}", f"y y={file}", f"x x={file}:y")] == [expected] * 3
+    if file == "out.parquet":
+        assert value_of(f"x x={file}")["values"] == expected
+    elif formula == "area.T":
+        assert "'lat' may be data, or label the rows of 'y'" in refusal(f"run x x={file}")
 
 
 def test_tables_keep_their_rows_and_labels(tilefold, value_of, weather):

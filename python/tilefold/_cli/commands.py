@@ -72,7 +72,7 @@ def run(args: Namespace) -> None:
 
 
 def info(args: Namespace) -> None:
-    with open_archive(path_of(args.file), Hints(args.decimal, args.header)) as archive:
+    with open_archive(path_of(args.file), Hints.of(args)) as archive:
         members = {key: x.describe() | {"dimensions": _names_in(x.dimensions)} for key, x in archive.members.items()}
     if args.json:
         print(json.dumps(members, indent=2))

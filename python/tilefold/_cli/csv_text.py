@@ -1,5 +1,6 @@
 """Finds the table in a CSV file as spreadsheets save it, and reads its numbers. What is ambiguous is refused."""
 
+import argparse
 import csv
 import functools
 import io
@@ -40,6 +41,11 @@ class Hints(NamedTuple):
 
     decimal: str | None = None
     has_header: bool | None = None
+    keeps_empty_rows: bool | None = None
+
+    @staticmethod
+    def of(args: argparse.Namespace) -> "Hints":
+        return Hints(args.decimal, args.header, args.empty_rows)
 
 
 class Row(NamedTuple):
@@ -106,15 +112,32 @@ def _end_of_table(rows: list[Row], start: int) -> int:
     return end
 
 
-def _without_notes(rows: list[Row]) -> list[Row]:
+def _without_notes(rows: list[Row]) -> tuple[list[Row], bool]:
+    """Also tells whether there were titles or notes."""
     widths = Counter(row.reach for row in itertools.islice((row for row in rows if row.reach), _SAMPLE_ROWS))
     width = max(widths, key=lambda each: (widths[each], each))
     start = _start_of_table(rows, width)
-    if width > 1:
-        return [row for row in rows[start : _end_of_table(rows, start)] if row.reach]
-    # An empty row within a lone column is a missing value.
-    end = max(place for place, row in enumerate(rows) if row.reach) + 1
-    return [Row(row.line, row.cells or [""]) for row in rows[start:end]]
+    end = _end_of_table(rows, start) if width > 1 else len(rows)
+    has_notes = any(row.reach for row in rows[end:])
+    return rows[start : end if has_notes else None], has_notes or any(row.reach for row in rows[:start])
+
+
+def _with_empty_rows_settled(rows: list[Row], keeps: bool | None, path: Path) -> list[Row]:
+    """A row of empty cells is a gap in a spreadsheet's layout, but pandas writes the same for a row of NaN."""
+    last = max(place for place, row in enumerate(rows) if row.reach)
+    is_one_column = all(row.reach <= 1 for row in rows)
+    settled = []
+    for place, row in enumerate(rows):
+        if row.reach or (is_one_column and place < last):
+            settled.append(Row(row.line, row.cells or [""]))
+        elif len(row.cells) >= rows[0].reach:
+            if keeps is None:
+                raise Unusable(
+                    f"{path}, line {row.line} has only empty cells, which may be missing values or a gap; "
+                    "pass --empty-rows to keep such rows, or --no-empty-rows"
+                )
+            settled += [row] * keeps
+    return settled
 
 
 class Table:
@@ -128,7 +151,10 @@ class Table:
         rows = _rows_of(text, self._delimiter)[text.startswith(("sep=", '"sep=')) :]
         if not any(row.reach for row in rows):
             raise Unusable(f"{path} is empty")
-        rows = _without_notes(rows)
+        rows, has_notes = _without_notes(rows)
+        # Only a spreadsheet has titles or notes.
+        keeps = bool(hints.keeps_empty_rows) if has_notes else hints.keeps_empty_rows
+        rows = _with_empty_rows_settled(rows, keeps, path)
         has_header = self._starts_with_names(rows) if hints.has_header is None else hints.has_header
         header, self._rows = (rows[0].cells, rows[1:]) if has_header else ([], rows)
         self._check_rows(rows[0])
@@ -165,7 +191,7 @@ class Table:
                     f"{self._path}, line {row.line} has {len(row.cells)} cells, and line {first.line} has "
                     f"{len(first.cells)}{advice if len(row.cells) > len(first.cells) else ''}"
                 )
-        last = self._rows[-1] if self._rows else Row(0, [])
+        last = next((row for row in reversed(self._rows) if row.reach), Row(0, []))
         if _TOTAL.fullmatch(next(filter(None, last.cells), "")):
             raise Unusable(f"{self._path}, line {last.line} looks like a row of totals; remove it")
 

@@ -57,7 +57,7 @@ class CommandFormula(ABC):
 class _Expression(CommandFormula):
     def __init__(self, args: Namespace) -> None:
         self._expression = expressions.Expression(args.expression)
-        operands = Operands(args.operands, self._expression.names, Hints(args.decimal, args.header))
+        operands = Operands(args.operands, self._expression.names, Hints.of(args))
         operands.name_dimensions(args.dims)
         super().__init__("the expression", operands.values, operands.files)
         self.dimensions = operands.dimensions
@@ -90,9 +90,7 @@ class _Model(CommandFormula):
             raise ValueError(str(error)) from None
         self._model = model = Model(args.expression)
         self._path = Path(args.expression)
-        operands = Operands(
-            args.operands, {*model.input_names, *model.symbols}, Hints(args.decimal, args.header), takes_any_name=True
-        )
+        operands = Operands(args.operands, {*model.input_names, *model.symbols}, Hints.of(args), takes_any_name=True)
         inputs, files = operands.values, operands.files
         sizes = {name: inputs.pop(name) for name in sorted(model.symbols.difference(model.input_names) & inputs.keys())}
         for name, size in sizes.items():

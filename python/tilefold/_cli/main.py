@@ -42,6 +42,9 @@ def _one_line(message: str) -> str:
 def _add_csv_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--header", action=argparse.BooleanOptionalAction, help="whether a CSV file starts with names")
     parser.add_argument(
+        "--empty-rows", action=argparse.BooleanOptionalAction, help="whether a CSV file's rows of empty cells are data"
+    )
+    parser.add_argument(
         "--decimal", choices=[".", ","], metavar="MARK", help=". or , for a CSV file that leaves it open"
     )
 

@@ -1,5 +1,6 @@
 """What `NAME=...` on the command line stands for: a number, a shape, or an array in a file."""
 
+import itertools
 import keyword
 import re
 import unicodedata
@@ -81,6 +82,11 @@ class Operands:
             found = [
                 (key, member.read(), member.dimensions) for key, member in archive.members.items() if key in wanted
             ]
+            found += [
+                (stem, *_side_by_side(archive, numbered))
+                for stem in wanted
+                if stem not in archive.members and (numbered := _numbered(archive, stem))
+            ]
         for each in found:
             self._add(*each)
 
@@ -99,6 +105,15 @@ class Operands:
             return _chosen(archive, member[1], name, member[2])
 
 
+def _numbered(archive: Archive, stem: str) -> list[str]:
+    """The columns `stem_0`, `stem_1`, ... of a table, which is how the command writes two dimensions."""
+    return list(itertools.takewhile(set(archive.columns).__contains__, (f"{stem}_{i}" for i in itertools.count())))
+
+
+def _side_by_side(archive: Archive, columns: Sequence[str]) -> tuple[Any, Dimensions]:
+    return np.stack([archive.members[each].read() for each in columns], 1), (Dimension("row"), Dimension("column"))
+
+
 def _chosen(archive: Archive, file: str, name: str, key: str | None) -> tuple[Any, Dimensions | None]:
     """Without a key: the array of the operand's name, or the only one that is no coordinate, or a whole table."""
     members = archive.members
@@ -108,13 +123,14 @@ def _chosen(archive: Archive, file: str, name: str, key: str | None) -> tuple[An
     only = data[0] if len(data) == 1 and name not in members else name
     if (wanted := only if key is None else key if key in members else key.lstrip("/")) in members:
         return members[wanted].read(), members[wanted].dimensions
+    if numbered := _numbered(archive, wanted):
+        return _side_by_side(archive, numbered)
     advice = f"write {name}={file}:KEY with one of: {listed(list(members))}"
-    if key is None and archive.columns:
-        try:
-            return np.stack([members[each].read() for each in archive.columns], 1), (
-                Dimension("row"),
-                Dimension("column"),
-            )
-        except Unusable as reason:
-            raise Unusable(f"{reason}; to take one column, {advice}") from None
-    raise Unusable(f"{file} has no array {wanted!r}; {advice}")
+    if key is not None or not archive.columns:
+        raise Unusable(f"{file} has no array {wanted!r}; {advice}")
+    if _numbered(archive, stem := data[1].removesuffix("_0")) == list(data[1:]):
+        raise Unusable(f"{file}: {data[0]!r} may be data, or label the rows of {stem!r}; write {name}={file}:{stem}")
+    try:
+        return _side_by_side(archive, archive.columns)
+    except Unusable as reason:
+        raise Unusable(f"{reason}; to take one column, {advice}") from None

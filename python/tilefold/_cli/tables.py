@@ -1,6 +1,7 @@
 """Reads and writes Parquet and CSV, whose arrays are columns."""
 
 import csv
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +17,7 @@ from tilefold._cli.stores import Labelled
 
 _ROWS = (Dimension("row"),)
 _ROWS_PER_WRITE = 1 << 16
+_COORDINATES_KEY = b"tilefold.coordinates"  # In a Parquet file's metadata.
 
 
 @contextmanager
@@ -41,6 +43,7 @@ def open_parquet(path: Path) -> Iterator[Archive]:
 
         members = {field.name: member(field) for field in file.schema_arrow}
         index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        index += json.loads((file.schema_arrow.metadata or {}).get(_COORDINATES_KEY, "[]"))
         yield Archive(members, columns=[name for name in members if name not in index])
 
 
@@ -55,7 +58,10 @@ def open_csv(path: Path, hints: Hints | None = None) -> Iterator[Archive]:
             return {"dtype": "text", "shape": (len(table),), "reason": str(reason).removeprefix(f"{path}, ")}
 
     members = {name: Member(partial(table.read, name), partial(describe, name), _ROWS) for name in table.columns}
-    yield Archive(members, columns=list(members)[table.has_row_labels :])
+    names = list(members)
+    # CSV cannot mark a coordinate, but only that comes before the command's first unnamed result.
+    has_row_labels = table.has_row_labels or names[1:2] in (["arr_0"], ["arr_0_0"])
+    yield Archive(members, columns=names[has_row_labels:])
 
 
 def check_columns(shapes: dict[str, tuple[int, ...]]) -> None:
@@ -74,10 +80,14 @@ def _labels_of(coordinate: Coordinate) -> Any:
     return values if values.dtype.kind in "biufM" else np.array(list(map(str, values.tolist())))
 
 
+def _coordinates_of(results: Labelled) -> dict[str, Coordinate]:
+    rows = (dimension for _, dimensions in results.values() for dimension in dimensions[:1])
+    return {name: coordinate for name, coordinate in rows if coordinate is not None}
+
+
 def _columns_of(results: Labelled) -> dict[str, Any]:
     """The rows' coordinate comes first. A result of two dimensions gives `name_0`, `name_1`, ..."""
-    rows = (dimension for _, dimensions in results.values() for dimension in dimensions[:1])
-    columns = {name: _labels_of(coordinate) for name, coordinate in rows if coordinate is not None}
+    columns = {name: _labels_of(coordinate) for name, coordinate in _coordinates_of(results).items()}
     for name, (array, _) in results.items():
         own = {name: array.reshape(-1)} if array.ndim < 2 else {f"{name}_{i}": x for i, x in enumerate(array.T)}
         if taken := [key for key in own if key != name and key in results]:
@@ -87,7 +97,8 @@ def _columns_of(results: Labelled) -> dict[str, Any]:
 
 
 def save_parquet(results: Labelled, path: Path) -> None:
-    table = library_for("parquet", "pyarrow").table(_columns_of(results))
+    metadata = {_COORDINATES_KEY: json.dumps(list(_coordinates_of(results)))}
+    table = library_for("parquet", "pyarrow").table(_columns_of(results), metadata=metadata)
     library_for("parquet", "pyarrow.parquet").write_table(table, path)
 
 
