@@ -39,6 +39,7 @@ target_link_libraries(tilefold_options INTERFACE fmt::fmt Threads::Threads ${CMA
 
 # The library carries the headers that emitted code is built with. Its host tiling includes our own planner.
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} device/*.h device/*.in)
+list(APPEND embedded LICENSE licences/boost.txt licences/fmt.txt licences/xxhash.txt)
 list(APPEND embedded src/solver/solver.h src/backend/plan/tile_space.h src/backend/ascend/plan/pattern.h src/backend/ascend/plan/device_model.h
   src/backend/ascend/plan/device_plan.h src/backend/ascend/plan/device_binding.h src/backend/ascend/plan/device_product.h
   src/backend/ascend/plan/device_feed.h src/backend/ascend/plan/product_tiling.h)
@@ -47,12 +48,13 @@ add_custom_command(OUTPUT embedded.cpp DEPENDS ${embedded} cmake/embed.cmake VER
     -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/(no_)?jit.cpp$")
+list(FILTER sources EXCLUDE REGEX "/(no_jit|jit|llvm_passes).cpp$|/src/standalone/[^/]*$")
 add_library(tilefold_objects OBJECT ${sources} ${PROJECT_BINARY_DIR}/embedded.cpp)
 target_link_libraries(tilefold_objects PUBLIC tilefold_options ${TILEFOLD_BOOST_CONTEXT} PRIVATE tilefold_headers)
 if(TILEFOLD_CPU)
-  target_sources(tilefold_objects PRIVATE src/backend/cpu/jit/jit.cpp)
-  set_source_files_properties(src/backend/cpu/jit/jit.cpp PROPERTIES COMPILE_OPTIONS "${TILEFOLD_LLVM_FLAGS}")
+  set(with_llvm src/backend/cpu/jit/jit.cpp src/backend/cpu/jit/llvm_passes.cpp)
+  target_sources(tilefold_objects PRIVATE ${with_llvm})
+  set_source_files_properties(${with_llvm} PROPERTIES COMPILE_OPTIONS "${TILEFOLD_LLVM_FLAGS}")
   target_link_libraries(tilefold_objects PUBLIC ${TILEFOLD_LLVM_LIBRARIES})
 else()
   target_sources(tilefold_objects PRIVATE src/backend/cpu/jit/no_jit.cpp)
@@ -62,6 +64,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 set_source_files_properties(src/backend/cpu/keys/key_loops_avx2.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 tilefold_build_by_folder(tilefold_objects)
+
+include(cmake/standalone.cmake)
 
 # For the extension and the tests, which use more than the public API.
 add_library(tilefold_internal STATIC)
@@ -81,4 +85,11 @@ if(TILEFOLD_TESTS)
   add_subdirectory(tests/cpp)
   add_executable(solver_benchmark benchmarks/solver.cpp)
   target_link_libraries(solver_benchmark PRIVATE tilefold_internal tilefold_headers)
+  if(TILEFOLD_LIBRARY AND TILEFOLD_CPU)
+    find_package(Eigen3 3.4 REQUIRED)
+    find_package(xtensor REQUIRED)
+    add_executable(cpp_peers EXCLUDE_FROM_ALL benchmarks/cpp_peers.cpp)
+    target_link_libraries(cpp_peers PRIVATE tilefold Eigen3::Eigen xtensor xtensor::use_xsimd)
+    target_compile_options(cpp_peers PRIVATE -O3 -march=native)
+  endif()
 endif()

@@ -4,14 +4,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build
 PACKAGES ?= g++ cmake ninja-build lld ccache python3-dev python3-venv llvm-19-dev libzstd-dev zlib1g-dev \
-	libfmt-dev libxxhash-dev libdlpack-dev libgtest-dev libgmock-dev libboost-context1.81-dev
+	libfmt-dev libxxhash-dev libdlpack-dev libgtest-dev libgmock-dev libboost-context1.81-dev libeigen3-dev libxtensor-dev
+TEST_PACKAGES ?= clang-19 libc++-19-dev libc++abi-19-dev pkgconf
 LINT_PACKAGES ?= clang-format-19 clang-tidy-19
 WHEEL_PACKAGES ?= patchelf
 
 BIN := $(abspath $(VENV))/bin
 CPP_FILES = $(shell find include src device python tests examples benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.c' -o -name '*.cu' | grep -v /operator/)
 
-.PHONY: setup packages demo demo-model test test-cpp test-example test-python test-long test-peers sanitize wheel test-wheel bench lint lint-tools format
+.PHONY: setup packages installed demo demo-model test test-cpp test-example test-python test-long test-peers sanitize wheel test-wheel bench lint lint-tools format
 .NOTPARALLEL:
 
 setup: $(VENV)/has-build
@@ -45,14 +46,17 @@ test: test-cpp test-example test-python
 test-cpp: setup
 	ctest --test-dir $(BUILD) --parallel $(shell nproc) --output-on-failure
 
-test-example: setup
+installed: setup
 	cmake --install $(BUILD) --component library --prefix $(abspath $(BUILD))/installed >/dev/null
+
+test-example: installed
 	cmake -S examples/cpp -B $(BUILD)/example -DCMAKE_PREFIX_PATH=$(abspath $(BUILD))/installed >/dev/null
 	cmake --build $(BUILD)/example
 	TILEFOLD_CACHE_DIR=$(BUILD)/example/cache $(BUILD)/example/channel_statistics | grep 'channel 0: 50 +- 50'
 
-test-python: setup $(VENV)/has-test
-	$(BIN)/pytest --quiet --numprocesses $(shell nproc) --dist worksteal
+test-python: installed $(VENV)/has-test
+	scripts/install-packages $(TEST_PACKAGES)
+	TILEFOLD_PREFIX=$(abspath $(BUILD))/installed $(BIN)/pytest --quiet --numprocesses $(shell nproc) --dist worksteal
 
 bench: setup $(VENV)/has-bench $(VENV)/has-models
 	$(BIN)/python benchmarks/run.py --json $(BUILD)/times.json
@@ -72,6 +76,8 @@ bench: setup $(VENV)/has-bench $(VENV)/has-models
 	$(BIN)/python benchmarks/dask_statistics.py
 	$(BIN)/python benchmarks/labelled.py
 	$(BIN)/python benchmarks/torch_models.py
+	$(BIN)/python benchmarks/emitted.py
+	cmake --build $(BUILD) --target cpp_peers && $(BUILD)/cpp_peers
 	$(BUILD)/solver_benchmark
 
 test-long: setup $(VENV)/has-test

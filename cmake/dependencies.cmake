@@ -17,7 +17,7 @@ if(TILEFOLD_CPU)
 
   llvm_config(llvm_version --version)
   llvm_config(llvm_headers --includedir)
-  llvm_config(TILEFOLD_LLVM_LIBRARIES --libfiles orcjit native asmparser)
+  llvm_config(TILEFOLD_LLVM_LIBRARIES --libfiles orcjit native asmparser linker)
   if(NOT llvm_version MATCHES "^19\\." OR NOT TILEFOLD_LLVM_LIBRARIES OR NOT EXISTS "${llvm_headers}/llvm")
     unset(TILEFOLD_LLVM_CONFIG CACHE)
     tilefold_require(FALSE "LLVM 19 with its static libraries")

@@ -13,16 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-# The CMake variable that says where each library was found, and a file to look for there if it is a folder.
-SYSTEM_LIBRARIES = {
-    "llvm": ("TILEFOLD_LLVM_CONFIG", ""),
-    "boost": ("TILEFOLD_BOOST_HEADERS", "boost/version.hpp"),
-    "fmt": ("fmt_DIR", "fmt-config.cmake"),
-    "xxhash": ("TILEFOLD_XXHASH_HEADERS", "xxhash.h"),
-    "dlpack": ("TILEFOLD_DLPACK_HEADERS", "dlpack/dlpack.h"),
-    "zstd": ("TILEFOLD_ZSTD", ""),
-    "zlib": ("TILEFOLD_ZLIB", ""),
-}
+# The CMake variable that says where each was found. The libraries that are compiled in have their licences in the tree.
+SYSTEM_LIBRARIES = {"zstd": "TILEFOLD_ZSTD", "zlib": "TILEFOLD_ZLIB"}
 
 
 def run_module(*arguments: str | Path) -> None:
@@ -62,12 +54,6 @@ def debian_licence(file: Path) -> str:
     return text + "".join(f"\n\n{path}:\n\n{Path(path).read_text()}" for path in cited)
 
 
-def boost_licence(copyright_file: str) -> str:
-    """Debian's file takes 2 MB to cover all of Boost. The libraries that we use need only this paragraph of it."""
-    (paragraph,) = re.findall(r"^License: BSL-1\.0\n((?: .*\n)+)", copyright_file, re.MULTILINE)
-    return re.sub(r"^ (\.$)?", "", paragraph, flags=re.MULTILINE)
-
-
 def nanobind_licences() -> Iterator[tuple[str, str]]:
     files = {file.name: file for file in importlib.metadata.files("nanobind") or []}
     yield "nanobind", files["LICENSE"].read_text()
@@ -78,8 +64,8 @@ def nanobind_licences() -> Iterator[tuple[str, str]]:
 
 def licences(cmake: Path, unpacked: Path) -> dict[str, str]:
     cache = dict(re.findall(r"^(\w+):\w+=(.*)$", (cmake / "CMakeCache.txt").read_text(), re.MULTILINE))
-    texts = {name: debian_licence(Path(cache[variable], file)) for name, (variable, file) in SYSTEM_LIBRARIES.items()}
-    texts["boost"] = boost_licence(texts["boost"])
+    texts = {name: debian_licence(Path(cache[variable])) for name, variable in SYSTEM_LIBRARIES.items()}
+    texts.update((path.stem, path.read_text()) for path in (ROOT / "licences").glob("*.txt"))
     texts.update(nanobind_licences())
 
     needed = subprocess.run(["ldd", only(cmake, "python/_core.*.so")], check=True, capture_output=True, text=True)

@@ -1,4 +1,4 @@
-"""Checks that each folder includes only those above it, and that LLVM stays in one file."""
+"""Checks that each folder includes only those above it, and that LLVM stays in two files."""
 
 import re
 import sys
@@ -8,17 +8,18 @@ from pathlib import Path
 # The public headers are included as tilefold/..., and the rest by their folder under src.
 ORDER = (  # noqa: SIM905
     "tilefold support scalar algebra shape platform runtime graph ops transforms kernel fusion solver backend engine "
-    "report api"
+    "report api standalone"
 ).split()
 BACK_ENDS = {"interp", "cpu", "cuda", "ascend"}
 REGISTRY = Path("backend/registry.cpp")
-LLVM_FILE = Path("backend/cpu/jit/jit.cpp")
+LLVM_FILES = (Path("backend/cpu/jit/jit.cpp"), Path("backend/cpu/jit/llvm_passes.cpp"))
 INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.MULTILINE)
 
 
 def fault_in(source: Path, header: Path, is_ours: bool) -> str | None:
     if not is_ours:
-        return f"only {LLVM_FILE} may touch LLVM" if header.parts[0] == "llvm" and source != LLVM_FILE else None
+        is_stray = header.parts[0] == "llvm" and source not in LLVM_FILES
+        return f"only {' and '.join(map(str, LLVM_FILES))} may touch LLVM" if is_stray else None
     if header.parts[0].endswith("_sim"):
         is_its_own = source.parts[:2] == ("backend", header.parts[0].removesuffix("_sim"))
         return None if is_its_own else "a model's headers are its own back end's"
@@ -28,8 +29,13 @@ def fault_in(source: Path, header: Path, is_ours: bool) -> str | None:
     if ORDER.index(header.parts[0]) > ORDER.index(source.parts[0]):
         return f"{source.parts[0]} lies above {header.parts[0]}"
     is_in_a_back_end = header.parts[0] == "backend" and header.parts[1] in BACK_ENDS
-    if is_in_a_back_end and source != REGISTRY and source.parts[:2] != header.parts[:2]:
-        return "a back end is private to itself and the registry"
+    if (
+        is_in_a_back_end
+        and source != REGISTRY
+        and source.parts[0] != "standalone"
+        and source.parts[:2] != header.parts[:2]
+    ):
+        return "a back end is private to itself, the registry and the stand-alone runtime"
     return None
 
 

@@ -56,6 +56,9 @@ def batches(build: str, sources: list[Path]) -> dict[Path, list[Path]]:
 
 def flags_of(build: str, unit: Path) -> list[str]:
     """CMake does not know the stand-in for torch_npu, which a test builds against PyTorch's headers."""
+    if "xtensor.h>" in unit.read_text():
+        # Debian's xtensor is older than a rule of templates that clang 19 turned on.
+        return ["-p", build, "--extra-arg=-fno-relaxed-template-template-args", "--extra-arg=-Wno-deprecated"]
     if unit.parent.name != "torch_npu":
         return ["-p", build]
     torch = Path(sysconfig.get_path("platlib"), "torch/include")

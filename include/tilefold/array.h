@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tilefold/export.h"
+#include "tilefold/typed_array.h"
 #include "tilefold/view.h"
 
 namespace tilefold {
@@ -23,6 +24,24 @@ class TILEFOLD_API Array : public MutableView {
     T value;
     read(dtype_of<T>(), index, &value);
     return value;
+  }
+
+  /// The elements of a dense row-major array. A result's axes lie in the order of its input's, and `as` takes any
+  /// order.
+  template <Element T>
+  std::span<T> values() const& {
+    detail::element_strides(*this, dtype_of<T>());
+    detail::expect_row_major(*this);
+    return {static_cast<T*>(data), static_cast<size_t>(size())};
+  }
+  template <Element T>
+  OwningSpan<T> values() const&& {
+    return {values<T>(), owner_};
+  }
+
+  template <Element T>
+  TypedArray<T> as() const {
+    return TypedArray<T>(*this);
   }
 
  private:

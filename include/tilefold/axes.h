@@ -11,8 +11,9 @@ namespace tilefold {
 struct Axes {
   Axes() = default;
   Axes(int64_t axis) : all(false), list{axis} {}
-  Axes(std::initializer_list<int64_t> axes) : all(false), list(axes) {}
-  Axes(const Dims& axes) : all(false), list(axes) {}
+  Axes(std::initializer_list<AnyInteger> axes) : all(false), list(axes) {}
+  template <RangeOfIntegers Range>
+  Axes(const Range& axes) : all(false), list(axes) {}
 
   /// Reduces nothing, as `axis=()` does in Python.
   static Axes none() { return {Dims()}; }

@@ -14,6 +14,19 @@ namespace tilefold {
 TILEFOLD_API Tensor concatenate(const Tensors& parts, int64_t axis = 0);
 TILEFOLD_API Tensor stack(const Tensors& parts, int64_t axis = 0);
 
+TILEFOLD_API Tensor hstack(const Tensors& parts);
+TILEFOLD_API Tensor vstack(const Tensors& parts);
+TILEFOLD_API Tensor dstack(const Tensors& parts);
+TILEFOLD_API Tensor column_stack(const Tensors& parts);
+
+/// `shape` has known integers.
+inline Tensor full(const Tensors& shape, const Tensor& value, DType dtype) {
+  return broadcast_to(astype(value, dtype), shape);
+}
+inline Tensor full_like(const Tensor& x, const Tensor& value) { return full(x.shape(), value, x.dtype()); }
+inline Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
+inline Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
+
 enum class Padding : uint8_t { Constant, Edge, Reflect, Symmetric, Wrap };
 
 struct PadArgs {
@@ -44,12 +57,10 @@ TILEFOLD_API Tensor sliding_windows(const Tensor& x, const Tensor& length, int64
 TILEFOLD_API Tensor diagonal(const Tensor& x, const Tensor& offset = 0, int64_t axis1 = 0, int64_t axis2 = 1);
 TILEFOLD_API Tensor trace(const Tensor& x, const Tensor& offset = 0, int64_t axis1 = 0, int64_t axis2 = 1);
 
-/// Python's `start:stop:step`, of known integers.
-struct Interval {
-  std::optional<Tensor> start = {};
-  std::optional<Tensor> stop = {};
-  Tensor step = 1;
-};
+/// The diagonal of a matrix, or the matrix that has a vector on that diagonal.
+TILEFOLD_API Tensor diag(const Tensor& x, int64_t offset = 0);
+TILEFOLD_API Tensor tril(const Tensor& x, const Tensor& offset = 0);
+TILEFOLD_API Tensor triu(const Tensor& x, const Tensor& offset = 0);
 
 /// `x` as it would be after `x[intervals...] = values`. The intervals are for the first axes.
 TILEFOLD_API Tensor with_part(const Tensor& x, const std::vector<Interval>& intervals, const Tensor& values);

@@ -2,19 +2,33 @@
 
 #include <concepts>
 #include <ranges>
+#include <utility>
 
+#include "tilefold/dims.h"
 #include "tilefold/dtype.h"
 
 // Which containers a View can be made from. Many matrix classes are also ranges over all their elements, and reading
 // one as a range would silently turn its axes into one.
 
+namespace tilefold {
+
+/// Specialise it to let another library's arrays go in and out. `static auto view(auto&& array)` gives a MutableView,
+/// or a View if the array cannot be written to. tilefold/eigen.h is an example.
+template <class T>
+struct Adapter {};
+
+}  // namespace tilefold
+
 namespace tilefold::detail {
 
 template <class T>
-concept RangeOfElements = std::ranges::contiguous_range<T> && Element<std::ranges::range_value_t<T>>;
+using AdaptedView = decltype(Adapter<std::remove_cvref_t<T>>::view(std::declval<T>()));
 
 template <class T>
-concept RangeOfIntegers = std::ranges::input_range<T> && std::integral<std::ranges::range_value_t<T>>;
+concept Adapted = requires { typename AdaptedView<T>; };
+
+template <class T>
+concept RangeOfElements = !Adapted<T> && std::ranges::contiguous_range<T> && Element<std::ranges::range_value_t<T>>;
 
 /// Whether it has any of the members by which matrix libraries expose their dimensions.
 template <class T>

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <ranges>
 #include <span>
 #include <string>
 
@@ -14,14 +16,38 @@ namespace tilefold {
 
 inline constexpr int64_t kMaxRank = 32;
 
+/// Any range of integers, but no text.
+template <class T>
+concept RangeOfIntegers = std::ranges::input_range<T> && std::integral<std::ranges::range_value_t<T>> &&
+                          !std::same_as<std::ranges::range_value_t<T>, char>;
+
+/// An integer of any type, or an enumerator, so that a list such as `{v.size() / 3, 3}` needs no casts.
+struct AnyInteger {
+  template <class T>
+    requires(std::is_convertible_v<T, int64_t> && !std::is_floating_point_v<T>)
+  constexpr AnyInteger(T number) : value(static_cast<int64_t>(number)) {}
+
+  int64_t value;
+};
+
 /// One number per dimension: a shape, strides or a list of axes. It never allocates, and copying it costs only the
 /// entries in use, which keeps small calls quick.
 class Dims {
  public:
   // NOLINTBEGIN(*-member-init, *-use-equals-default): entries past size_ are never read.
   Dims() {}
-  Dims(std::span<const int64_t> values) { assign(values); }
-  Dims(std::initializer_list<int64_t> values) { assign({values.begin(), values.size()}); }
+  Dims(std::initializer_list<AnyInteger> values) {
+    if (std::ssize(values) > kMaxRank) refuse_rank(std::ssize(values));
+    for (const AnyInteger each : values) values_[size_++] = each.value;
+  }
+  template <class Range>
+    requires(!std::same_as<std::remove_cvref_t<Range>, Dims> && RangeOfIntegers<Range>)
+  Dims(Range&& values) {
+    if constexpr (std::ranges::sized_range<Range>) {
+      if (std::ranges::ssize(values) > kMaxRank) refuse_rank(static_cast<int64_t>(std::ranges::ssize(values)));
+    }
+    for (const auto value : values) push_back(AnyInteger(value).value);
+  }
   Dims(const Dims& other) noexcept { copy(other); }
   // NOLINTEND(*-member-init, *-use-equals-default)
   Dims& operator=(const Dims& other) noexcept {
@@ -48,11 +74,6 @@ class Dims {
   [[noreturn]] static void refuse_rank(int64_t rank) {
     throw ValueError(std::to_string(rank) + " dimensions were given; at most " + std::to_string(kMaxRank) +
                      " are supported");
-  }
-
-  void assign(std::span<const int64_t> values) {
-    if (std::ssize(values) > kMaxRank) refuse_rank(std::ssize(values));
-    copy(values);
   }
 
   void copy(std::span<const int64_t> values) noexcept {

@@ -9,6 +9,8 @@
 #include <type_traits>
 #include <variant>
 
+#include "tilefold/export.h"
+
 namespace tilefold {
 
 enum class DType : uint8_t {

@@ -142,6 +142,18 @@ inline Tensor operator>>(const Tensor& a, const Tensor& b) { return apply(Elemen
 inline Tensor operator&&(const Tensor& a, const Tensor& b) { return apply(Elementwise::LogicalAnd, {a, b}); }
 inline Tensor operator||(const Tensor& a, const Tensor& b) { return apply(Elementwise::LogicalOr, {a, b}); }
 
+// `a += b` is `a = a + b`: it changes what the variable stands for, and may change its dtype and shape.
+inline Tensor& operator+=(Tensor& a, const Tensor& b) { return a = a + b; }
+inline Tensor& operator-=(Tensor& a, const Tensor& b) { return a = a - b; }
+inline Tensor& operator*=(Tensor& a, const Tensor& b) { return a = a * b; }
+inline Tensor& operator/=(Tensor& a, const Tensor& b) { return a = a / b; }
+inline Tensor& operator%=(Tensor& a, const Tensor& b) { return a = a % b; }
+inline Tensor& operator&=(Tensor& a, const Tensor& b) { return a = a & b; }
+inline Tensor& operator|=(Tensor& a, const Tensor& b) { return a = a | b; }
+inline Tensor& operator^=(Tensor& a, const Tensor& b) { return a = a ^ b; }
+inline Tensor& operator<<=(Tensor& a, const Tensor& b) { return a = a << b; }
+inline Tensor& operator>>=(Tensor& a, const Tensor& b) { return a = a >> b; }
+
 inline Tensor abs(const Tensor& x) { return apply(Elementwise::Abs, {x}); }
 inline Tensor sign(const Tensor& x) { return apply(Elementwise::Sign, {x}); }
 inline Tensor square(const Tensor& x) { return apply(Elementwise::Square, {x}); }
@@ -202,6 +214,17 @@ inline Tensor ldexp(const Tensor& a, const Tensor& b) { return apply(Elementwise
 inline Tensor gcd(const Tensor& a, const Tensor& b) { return apply(Elementwise::Gcd, {a, b}); }
 inline Tensor lcm(const Tensor& a, const Tensor& b) { return apply(Elementwise::Lcm, {a, b}); }
 inline Tensor nextafter(const Tensor& a, const Tensor& b) { return apply(Elementwise::Nextafter, {a, b}); }
+
+// The names that <cmath> has for them.
+inline Tensor pow(const Tensor& a, const Tensor& b) { return power(a, b); }
+inline Tensor fabs(const Tensor& x) { return apply(Elementwise::Fabs, {x}); }
+inline Tensor asin(const Tensor& x) { return arcsin(x); }
+inline Tensor acos(const Tensor& x) { return arccos(x); }
+inline Tensor atan(const Tensor& x) { return arctan(x); }
+inline Tensor asinh(const Tensor& x) { return arcsinh(x); }
+inline Tensor acosh(const Tensor& x) { return arccosh(x); }
+inline Tensor atanh(const Tensor& x) { return arctanh(x); }
+inline Tensor atan2(const Tensor& a, const Tensor& b) { return arctan2(a, b); }
 
 /// The mantissa, of a size from 1/2 up to 1, and the int32 exponent.
 inline std::pair<Tensor, Tensor> frexp(const Tensor& x) {

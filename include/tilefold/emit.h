@@ -10,8 +10,8 @@
 
 namespace tilefold {
 
-/// How to write a function as a project for a device. Its example arguments give ranks and dtypes, and for the target
-/// "cuda" the extents too.
+/// How to write a function as a project for a device. Its example arguments give ranks and dtypes, and for the targets
+/// "cuda" and "cpu" the extents that the code is quickest for.
 struct EmitArgs {
   /// Direct: kernels that a host program launches. Operator: one that is registered with the device's framework.
   /// Torch: a Python package that registers it with PyTorch.
@@ -37,6 +37,8 @@ struct EmitArgs {
   bool overwrite = false;
   /// For Form::Torch: whether the package also has a backward operator, and registers it with autograd.
   bool gradient = false;
+  /// For the target "cpu": some of "x86-64", "x86-64-v3" and "x86-64-v4". By default, the last two.
+  std::vector<std::string> instruction_sets = {};
 };
 
 }  // namespace tilefold

@@ -17,6 +17,7 @@
 #include "tilefold/emit.h"
 #include "tilefold/explain.h"
 #include "tilefold/export.h"
+#include "tilefold/prepared.h"
 #include "tilefold/reduce.h"
 #include "tilefold/tensor.h"
 #include "tilefold/tune.h"
@@ -28,7 +29,7 @@ struct Argument {
   template <class T>
     requires std::constructible_from<View, T>
   Argument(T&& array) : value(View(std::forward<T>(array))) {}
-  /// An array without data, for `explain`.
+  /// An array without data, for `explain`, `prepare` and `emit`.
   template <std::same_as<Spec> T>
   Argument(const T& spec) : value(View(nullptr, spec)) {}
   template <Element T>
@@ -57,6 +58,8 @@ class TILEFOLD_API DynamicFused {
   /// Runs nothing. Without a platform, the plans are those that a call would run under the current options.
   std::vector<KernelPlan> explain(std::span<const Argument> arguments,
                                   const std::optional<Platform>& platform = {}) const;
+  /// Plans and compiles for these layouts and numbers. A Spec will do for an array.
+  Prepared prepare(std::span<const Argument> arguments, const PrepareArgs& args = {}) const;
   /// Times candidate tilings for these shapes and strides, and stores the best for later calls in any process.
   TuneReport tune(std::span<const Argument> arguments, const TuneArgs& args = {}) const;
   /// Writes it as a project for a device, and gives the files. A Spec will do for an array.
@@ -105,6 +108,10 @@ class Fused {
     return dynamic_.explain(arguments, platform);
   }
 
+  Prepared prepare(const std::array<Argument, Arity>& arguments, const PrepareArgs& args = {}) const {
+    return dynamic_.prepare(arguments, args);
+  }
+
   TuneReport tune(const std::array<Argument, Arity>& arguments, const TuneArgs& args = {}) const {
     return dynamic_.tune(arguments, args);
   }
@@ -140,16 +147,41 @@ class Fused {
 
 namespace detail {
 
-/// The fewest Tensors that `Body` can be called with.
+inline constexpr size_t kMaxArity = 32;
+
+/// The fewest Tensors that `Body` can be called with, or more than kMaxArity.
 template <class Body, class... Given>
 constexpr size_t arity_of() {
-  if constexpr (std::invocable<const Body&, const Given&...>) {
+  if constexpr (sizeof...(Given) > kMaxArity || std::is_invocable_v<const Body&, const Given&...>) {
     return sizeof...(Given);
   } else {
-    static_assert(sizeof...(Given) < 32, "a fused function takes up to 32 Tensors; DynamicFused takes any number");
     return arity_of<Body, Tensor, Given...>();
   }
 }
+
+template <class Result>
+inline constexpr bool kIsTensors = std::is_same_v<Result, Tensor>;
+template <class... Items>
+inline constexpr bool kIsTensors<std::tuple<Items...>> = std::conjunction_v<std::is_convertible<Items, Tensor>...>;
+template <class First, class Second>
+inline constexpr bool kIsTensors<std::pair<First, Second>> = kIsTensors<std::tuple<First, Second>>;
+template <class Item, size_t Size>
+inline constexpr bool kIsTensors<std::array<Item, Size>> = std::is_convertible_v<Item, Tensor>;
+
+template <class Body, size_t... Indices>
+constexpr bool gives_tensors(std::index_sequence<Indices...> /*indices*/) {
+  return kIsTensors<
+      std::decay_t<std::invoke_result_t<const Body&, decltype(void(Indices), std::declval<const Tensor&>())...>>>;
+}
+
+/// It is reported only when code is generated, and so not after a mistake within the body, which needs no second error.
+[[gnu::error("fuse needs a function that takes only Tensors, up to 32 of them, and is not mutable")]] void
+refuse_body();
+
+/// What `fuse` gives once it has refused a body, so that the compiler has nothing to say about the uses too.
+struct Refused {
+  Array operator()(const auto&... /*arguments*/) const;
+};
 
 }  // namespace detail
 
@@ -157,7 +189,20 @@ constexpr size_t arity_of() {
 ///     const Array centred = centre(View(data, {rows, columns}));
 template <class Body>
 auto fuse(Body body, std::string name = "fused function", Tracing tracing = Tracing::EveryCall) {
-  return Fused<Body, detail::arity_of<Body>()>(std::move(body), std::move(name), tracing);
+  constexpr size_t kArity = detail::arity_of<Body>();
+  if constexpr (kArity > detail::kMaxArity) {
+    static_assert(
+        std::is_class_v<Body> && !requires { &Body::operator(); },
+        "fuse needs a function that takes only Tensors, up to 32 of them, and is not mutable");
+    detail::refuse_body();
+    return detail::Refused();
+  } else if constexpr (!detail::gives_tensors<Body>(std::make_index_sequence<kArity>())) {
+    static_assert(kArity > detail::kMaxArity,
+                  "a fused function must return a Tensor, or a tuple, pair or array of them");
+    return detail::Refused();
+  } else {
+    return Fused<Body, kArity>(std::move(body), std::move(name), tracing);
+  }
 }
 
 }  // namespace tilefold

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "tilefold/arranging.h"
 #include "tilefold/array.h"
 #include "tilefold/axes.h"
 #include "tilefold/building.h"
@@ -22,6 +23,7 @@
 #include "tilefold/numerics.h"
 #include "tilefold/options.h"
 #include "tilefold/platform.h"
+#include "tilefold/prepared.h"
 #include "tilefold/reduce.h"
 #include "tilefold/scan.h"
 #include "tilefold/series.h"

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <iosfwd>
 #include <memory>
 #include <ranges>
 #include <span>
@@ -74,19 +75,12 @@ TILEFOLD_API Spec dlpack_spec(int code, int bits, int lanes, int rank, const int
 TILEFOLD_API Spec spec_of_range(DType dtype, int64_t size, const Dims& shape);
 TILEFOLD_API Spec spec_of_range(DType dtype, int64_t size, const Dims& shape, const Dims& stride_elems);
 
-template <RangeOfIntegers Range>
-Dims dims_of(const Range& range) {
-  Dims dims;
-  for (const auto value : range) dims.push_back(static_cast<int64_t>(value));
-  return dims;
-}
-
 template <class Range>
 Spec spec_of_range(Range& range) {
   const DType dtype = dtype_of<std::ranges::range_value_t<Range>>();
   const int64_t size = std::ranges::ssize(range);
   if constexpr (StridedRange<Range>) {
-    return spec_of_range(dtype, size, dims_of(range.shape()), dims_of(range.strides()));
+    return spec_of_range(dtype, size, range.shape(), range.strides());
   } else {
     return {dtype, {size}};
   }
@@ -98,7 +92,8 @@ Spec spec_of_range(Range& range) {
 template <class Void>
 struct BasicView : Spec {
   BasicView() = default;
-  BasicView(Void* data, const Spec& spec, Device device = {}) : Spec(spec), data(data), device(device) {}
+  BasicView(Void* data, const Spec& spec, Device device = {}, std::shared_ptr<void> owner = {})
+      : Spec(spec), data(data), device(device), owner_(std::move(owner)) {}
 
   template <Element T>
   BasicView(T* data, const Dims& shape, Device device = {}) : Spec(dtype_of<T>(), shape), data(data), device(device) {}
@@ -112,7 +107,8 @@ struct BasicView : Spec {
 
   template <detail::RangeOfElements Range>
     requires(!detail::FlatRange<Range> && !detail::StridedRange<Range>)
-  BasicView(Range&& matrix) = delete;  // This matrix's layout is unknown. Use View(data, Spec(dtype, shape, strides)).
+  BasicView(Range&& matrix) =
+      delete;  // This matrix's layout is unknown. Include its adapter, or give a pointer and a Spec.
 
   /// From a range whose elements are in row-major order, with a shape of the same size.
   template <detail::RangeOfElements Range>
@@ -120,6 +116,11 @@ struct BasicView : Spec {
       : Spec(detail::spec_of_range(dtype_of<std::ranges::range_value_t<Range>>(), std::ranges::ssize(range), shape)) {
     refer_to(std::forward<Range>(range));
   }
+
+  /// From a matrix of Eigen, xtensor or the like, by its own strides, once its adapter's header is included.
+  template <detail::Adapted Matrix>
+    requires std::convertible_to<decltype(std::declval<detail::AdaptedView<Matrix>>().data), Void*>
+  BasicView(Matrix&& matrix) : BasicView(Adapter<std::remove_cvref_t<Matrix>>::view(std::forward<Matrix>(matrix))) {}
 
   template <DLPackTensor Tensor>
   BasicView(const Tensor& tensor)
@@ -159,5 +160,35 @@ struct BasicView : Spec {
 
 using View = BasicView<const void>;
 using MutableView = BasicView<void>;
+
+namespace detail {
+
+/// For adapters: a view that is writable unless `T` is const. The strides count elements.
+template <class T>
+auto strided_view(T* data, DType dtype, const Dims& shape, const Dims& strides, std::shared_ptr<void> owner = {}) {
+  Dims stride_bytes;
+  for (const int64_t stride : strides) stride_bytes.push_back(stride * bytes_of(dtype));
+  using Void = std::conditional_t<std::is_const_v<T>, const void, void>;
+  return BasicView<Void>(data, Spec(dtype, shape, stride_bytes), {}, std::move(owner));
+}
+
+/// The strides in elements. Throws unless the array is on the host, and can be read through a pointer to this dtype.
+TILEFOLD_API Dims element_strides(const View& array, DType as);
+/// Throws a ValueError unless the array has this rank.
+TILEFOLD_API void expect_rank(const Spec& array, int64_t rank);
+/// Throws a ValueError if a stride is negative, which the named library cannot follow.
+TILEFOLD_API void expect_forward(const Spec& array, const char* library);
+TILEFOLD_API void expect_row_major(const Spec& array);
+TILEFOLD_API void print(std::ostream& stream, const View& array);
+
+}  // namespace detail
+
+/// Prints the elements as nested lists, with the stream's precision. Of more than 1,000, it leaves out the middle. It
+/// is a template so that no other type is printed by becoming a View.
+template <class Void>
+std::ostream& operator<<(std::ostream& stream, const BasicView<Void>& array) {
+  detail::print(stream, array);
+  return stream;
+}
 
 }  // namespace tilefold

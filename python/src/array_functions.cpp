@@ -87,6 +87,7 @@ void bind_building(nb::class_<Arrays>& arrays) {
       .def_static("select", named(+[](const Tensors& conditions, const Tensors& choices, const Tensor& otherwise) {
                     return select(conditions, choices, otherwise);
                   }))
+      .def_static("round", named(+[](const Tensor& x, int64_t decimals) { return round(x, decimals); }))
       .def_static("isclose", named(isclose))
       .def_static("expect", named(expect));
 }

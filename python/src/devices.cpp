@@ -36,6 +36,7 @@ void bind_emit_args(nb::module_& module) {
       .def_rw("result_names", &EmitArgs::result_names)
       .def_rw("gradient", &EmitArgs::gradient)
       .def_rw("optional", &EmitArgs::optional)
+      .def_rw("instruction_sets", &EmitArgs::instruction_sets)
       .def_rw("overwrite", &EmitArgs::overwrite);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "api/prepared.h"
 #include "api/traced_function.h"
 #include "engine/call.h"
 #include "engine/emit.h"
@@ -108,6 +109,14 @@ std::vector<KernelPlan> DynamicFused::explain(std::span<const Argument> argument
   CallArguments sorted;
   sort_into(arguments, sorted);
   return tilefold::explain(*state_->traced(arguments)->graph(), sorted, platform);
+} catch (...) {
+  rethrow_naming(state_->name);
+}
+
+Prepared DynamicFused::prepare(std::span<const Argument> arguments, const PrepareArgs& args) const try {
+  CallArguments sorted;
+  sort_into(arguments, sorted);
+  return Prepared(std::make_shared<const Prepared::State>(*state_->traced(arguments)->graph(), sorted, args));
 } catch (...) {
   rethrow_naming(state_->name);
 }

@@ -65,6 +65,13 @@ struct CompiledProgram {
   int64_t working_bytes = 0;
 };
 
+/// A whole small program as one function, which takes the addresses of the inputs and the results, and needs the
+/// default floating-point mode. Unless it returns 0, the results are unfinished, and the steps must be run instead.
+struct Shortcut {
+  uint64_t (*run)(void* const* arrays) = nullptr;
+  std::shared_ptr<const void> code = {};
+};
+
 /// A back end's decisions for one program, before any code exists.
 class BackendPlan {
  public:
@@ -104,6 +111,11 @@ class BackendImpl {
   /// The files of a stand-alone project, with one instance for each example. Only for a back end that the registry
   /// gives for an emit target.
   virtual SourceFiles emit(std::span<const Example> examples, const ArgumentNames& names, const EmitArgs& args) const;
+  /// For a program that it has compiled, on these very scalars. Null if it has none.
+  virtual Shortcut shortcut(const Program& /*program*/, const CompiledProgram& /*compiled*/,
+                            std::span<const uint64_t> /*scalars*/) const {
+    return {};
+  }
   /// The memory of one card. Only for a back end that the registry gives for arrays outside the host's memory.
   virtual DeviceMemory& memory(int32_t ordinal) const;
   /// Drops cached code and spare memory. Code that a plan still holds stays valid.

@@ -13,6 +13,9 @@ namespace tilefold {
 /// input, so no element may be computed twice.
 enum class RunMode : uint8_t { DryRun, Store, StoreInPlace };
 
+/// The code that only unusual data needs: checks of whether a statistic is spoilt, and the rescues of those that are.
+enum class Ahead : uint8_t { Checks, ChecksAndRescues };
+
 /// What differs from one run of a program to the next.
 struct Frame {
   /// Without a buffer, an operand's "address" is the value of its first element.
@@ -38,6 +41,8 @@ class Executable {
 
   /// Throws a ValueError if a check fails. Any number of threads may call it at once.
   virtual void run(const Frame& frame) const = 0;
+  /// Compiles now what only unusual data would need.
+  virtual void compile_ahead(Ahead /*what*/) const {}
 };
 
 }  // namespace tilefold

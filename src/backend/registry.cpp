@@ -62,9 +62,10 @@ std::optional<Backend> backend_for_platform(const Platform& platform, const Devi
 }
 
 const BackendImpl& emitter_for(std::string_view target) {
+  if (target == "cpu") return kCpuBackend;
   if (target == "cuda") return kCudaBackend;
   if (target.starts_with("ascend")) return kAscendBackend;
-  fail<ValueError>("there is no target '{}'; expected ascend910b, ascend950 or cuda", target);
+  fail<ValueError>("there is no target '{}'; expected ascend910b, ascend950, cpu or cuda", target);
 }
 
 DeviceMemory& memory_of(const Device& device) { return kCudaBackend.memory(device.ordinal); }

@@ -53,6 +53,8 @@ std::vector<std::filesystem::path> emit(std::span<const TracedCall> calls, const
   const DefaultFloatMode mode;
   if (args.directory.empty()) throw ValueError("directory is empty; give '.' for the current one");
   if (args.gradient && args.form != EmitArgs::Form::Torch) throw ValueError("gradient is for the form torch alone");
+  if (!args.instruction_sets.empty() && args.target != "cpu")
+    throw ValueError("instruction_sets is for the target cpu alone");
   const BackendImpl& backend = emitter_for(args.target);
   std::vector<Example> examples;
   std::set<DType> dtypes;

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <atomic>
-#include <sstream>
 
 #include "algebra/reducer.h"
 #include "platform/host.h"
@@ -40,16 +39,6 @@ constinit std::atomic<bool> is_host_stale = false;
 
 void expect_count(std::string_view name, int64_t value, int64_t max) {
   if (value < 1 || value > max) fail<ValueError>("{} is {}; expected 1 to {}", name, value, max);
-}
-
-/// Dask, joblib and batch schedulers set OMP_NUM_THREADS so that their workers do not each take every core. It is not
-/// our variable, so it only lowers the count, and a value that we cannot read is ignored. Of a list such as "4,2", the
-/// first number is for the outermost loops.
-int64_t default_threads(int64_t cores) {
-  if (const auto own = count_from_environment("TILEFOLD_THREADS", kMaxCores)) return *own;
-  int64_t openmp = 0;
-  std::istringstream(environment_variable("OMP_NUM_THREADS").value_or("")) >> openmp;
-  return openmp > 0 ? std::min(openmp, cores) : cores;
 }
 
 Settings resolve(const Options& local) {

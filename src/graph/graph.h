@@ -290,6 +290,21 @@ class Graph {
   Digest hash() const;
   std::string to_string() const;
 
+  /// Writes or reads it whole, unless it has a custom operation. Only the same version reads it.
+  friend void fields(auto& archive, Graph& graph) {
+    struct Entry {
+      Digest hash;
+      int node;
+    };
+    std::vector<Entry> entries;
+    entries.reserve(graph.nodes_by_hash_.size());
+    for (const auto& [hash, node] : graph.nodes_by_hash_) entries.push_back({hash, node});
+    archive(graph.name_, graph.nodes_, entries, graph.outputs_, graph.requirements_, graph.output_checks_,
+            graph.input_count_, graph.scalar_count_);
+    for (size_t i = graph.nodes_by_hash_.size(); i < entries.size(); ++i)
+      graph.nodes_by_hash_.emplace(entries[i].hash, entries[i].node);
+  }
+
   /// For a device, whose kernels cannot fail: each requirement on the data becomes a further output.
   Graph with_checks_as_outputs() const;
   /// The messages for those outputs, which come last.

@@ -145,7 +145,7 @@ bool Pullback::has_cotangent(int64_t index) const {
 Tensor Pullback::cotangent(int64_t index) const {
   const Tensor own = Operation::result(operation_, index);
   const std::optional<Tensor> found = has_cotangent(index) ? pass_.cotangent_of(own) : std::nullopt;
-  return found ? *found : zeros_like(own);
+  return found ? *found : working_zeros(own);
 }
 
 Tensor Pullback::working(const Tensor& operand) const {
@@ -177,7 +177,7 @@ void Pullback::through(const Tensors& equivalents) {
   }
 }
 
-Tensor zeros_like(const Tensor& x) { return broadcast_like(astype(0, compute_dtype(x.dtype())), x, "0"); }
+Tensor working_zeros(const Tensor& x) { return broadcast_like(astype(0, compute_dtype(x.dtype())), x, "0"); }
 
 Tensor masked(const Tensor& x, const std::optional<Tensor>& mask, const Tensor& fill) {
   return mask ? where(*mask, x, fill) : x;
@@ -207,7 +207,7 @@ Tensors gradients_of(const Tensors& results, const Tensors& cotangents, const Te
   const Cotangents found = pulled_back(results, {cotangents.begin(), cotangents.end()}, variables);
   Tensors gradients;
   for (size_t i = 0; i < found.size(); ++i)
-    gradients.push_back(in_dtype(found[i].value_or(zeros_like(variables[i])), variables[i].dtype()));
+    gradients.push_back(in_dtype(found[i].value_or(working_zeros(variables[i])), variables[i].dtype()));
   return gradients;
 }
 

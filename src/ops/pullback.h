@@ -57,7 +57,7 @@ class Pullback {
 };
 
 /// In the dtype that `x` is computed in.
-Tensor zeros_like(const Tensor& x);
+Tensor working_zeros(const Tensor& x);
 
 /// `x` where the mask is true or absent, and otherwise `fill`.
 Tensor masked(const Tensor& x, const std::optional<Tensor>& mask, const Tensor& fill = 0);

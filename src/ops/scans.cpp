@@ -106,7 +106,7 @@ class CombineStep {
   Tensors gradients(const Cotangents& cotangents, const Tensors& states) const {
     Tensors found;
     for (const std::optional<Tensor>& gradient : pulled_back(merged_, cotangents, states))
-      found.push_back(gradient ? *gradient : zeros_like(states[found.size()]));
+      found.push_back(gradient ? *gradient : working_zeros(states[found.size()]));
     return found;
   }
 
@@ -147,7 +147,7 @@ struct ScanWith {
     Tensors vector;
     for (const size_t state : floats) {
       Cotangents unit(x.size());
-      unit[state] = zeros_like(elements[state]) + 1;
+      unit[state] = working_zeros(elements[state]) + 1;
       const Tensors column = step.to_earlier(unit);
       for (size_t row = 0; row < floats.size(); ++row)
         matrix[row * floats.size() + vector.size()] = column[floats[row]];

@@ -13,6 +13,7 @@
 
 #include "platform/numa.h"
 #include "support/arithmetic.h"
+#include "support/environment.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -121,18 +122,33 @@ std::string host_name() {
   return name;
 }
 
-Platform detect_host() {
-  const int64_t cores = std::max<int64_t>(count_of(allowed_cpus()), 1);
-  const int64_t cache_line_bytes = configured(_SC_LEVEL1_DCACHE_LINESIZE, 64);
+/// Dask, joblib and batch schedulers set OMP_NUM_THREADS so that their workers do not each take every core. It is not
+/// our variable, so it only lowers the count, and a value that we cannot read is ignored. Of a list such as "4,2", the
+/// first number is for the outermost loops.
+int64_t default_threads(int64_t cores) {
+  if (const auto own = count_from_environment("TILEFOLD_THREADS", kMaxCores)) return *own;
+  int64_t openmp = 0;
+  std::istringstream(environment_variable("OMP_NUM_THREADS").value_or("")) >> openmp;
+  return openmp > 0 ? std::min(openmp, cores) : cores;
+}
+
+Platform cpu_platform(int64_t cores, int64_t cache_bytes, int64_t cache_line_bytes, int64_t vector_bytes) {
   return {.name = "host",
-          .cores = std::min({cores, cgroup_core_quota("/").value_or(cores), kMaxCores}),
-          .local_bytes = configured(_SC_LEVEL2_CACHE_SIZE, 512 << 10),
+          .cores = cores,
+          .local_bytes = cache_bytes,
           .block_bytes = cache_line_bytes,
           .cache_line_bytes = cache_line_bytes,
-          .vector_bytes = vector_bytes(),
+          .vector_bytes = vector_bytes,
           .min_core_bytes = 256 << 10,
           .is_cpu = true,
           .max_chain = 0};
+}
+
+Platform detect_host() {
+  const int64_t cores = std::max<int64_t>(count_of(allowed_cpus()), 1);
+  return cpu_platform(std::min({cores, cgroup_core_quota("/").value_or(cores), kMaxCores}),
+                      configured(_SC_LEVEL2_CACHE_SIZE, 512 << 10), configured(_SC_LEVEL1_DCACHE_LINESIZE, 64),
+                      vector_bytes());
 }
 
 }  // namespace tilefold

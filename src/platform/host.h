@@ -12,8 +12,14 @@
 
 namespace tilefold {
 
+/// `cache_bytes` is the size of a core's second cache.
+Platform cpu_platform(int64_t cores, int64_t cache_bytes, int64_t cache_line_bytes, int64_t vector_bytes);
+
 /// This machine, with as many cores as the process may use now.
 Platform detect_host();
+
+/// How many threads to use on so many cores, unless an option says. Throws a ValueError if TILEFOLD_THREADS is absurd.
+int64_t default_threads(int64_t cores);
 
 /// The processor's model, in characters that are safe in a file name. It names the stored tuning file.
 std::string host_name();

@@ -15,6 +15,7 @@
 
 #include "support/arithmetic.h"
 #include "support/fail.h"
+#include "support/workspace.h"
 
 namespace tilefold {
 namespace {
@@ -155,6 +156,9 @@ bool never_overcommits() {
 }  // namespace
 
 std::shared_ptr<void> allocate(int64_t bytes, int64_t stagger) {
+  Workspace* const workspace = Workspace::current();
+  if (void* const block = workspace != nullptr ? workspace->take(bytes) : nullptr)
+    return {block, [workspace](void* same) { workspace->give_back(same); }, WorkAllocator<std::byte>()};
   if (bytes < kLargeAllocationBytes) {
     // Not aligned_alloc: glibc's leaves fragments that keep freed blocks from merging, so the heap grows.
     auto* const block = static_cast<std::byte*>(std::malloc(ceil_align(bytes, kCacheLineBytes) + kCacheLineBytes));

@@ -11,6 +11,7 @@ inline constexpr int64_t kLargeAllocationBytes = int64_t{2} << 20;
 
 /// Uninitialised memory on a cache-line boundary. Throws a MemoryError. Give arrays that are written together different
 /// values of `stagger`: large ones then start at different offsets within a page, and do not compete for cache sets.
+/// During a prepared call, it comes from that call's Workspace.
 std::shared_ptr<void> allocate(int64_t bytes, int64_t stagger = 0);
 
 /// For memory that another library has allocated, and nobody has touched yet. It then takes far fewer page faults.

@@ -6,6 +6,8 @@
 #include <functional>
 #include <thread>
 
+#include "tilefold/team.h"
+
 namespace tilefold {
 
 /// The program that is waiting for a call, such as a Python interpreter. Long loops ask it now and then whether they
@@ -48,6 +50,7 @@ struct CallContext {
 
   Caller* caller = nullptr;
   bool is_interruptible = true;  ///< False while results are written to the caller's own arrays.
+  const Team* team = nullptr;    ///< If set, it runs the parallel loops in place of the pool.
 };
 
 /// Replaces this thread's context while it lives.

@@ -13,8 +13,9 @@ constinit thread_local bool is_in_job = false;
 
 }  // namespace
 
-void Job::deal(int64_t tasks, int64_t seats, const Task& task) {
-  if (std::ssize(shares_) < seats) shares_ = std::vector<Share>(seats);
+void Job::deal(int64_t tasks, std::span<Share> shares, const Task& task) {
+  const int64_t seats = std::ssize(shares);
+  shares_ = shares.data();
   for (int64_t i = 0; i < seats; ++i) {
     shares_[i].next.store(i * (tasks / seats) + std::min(i, tasks % seats), std::memory_order_relaxed);
     shares_[i].end = (i + 1) * (tasks / seats) + std::min(i + 1, tasks % seats);
@@ -22,6 +23,7 @@ void Job::deal(int64_t tasks, int64_t seats, const Task& task) {
   seats_ = seats;
   task_ = &task;
   context_ = CallContext::current();
+  workspace_ = Workspace::current();
   is_drained_.store(false, std::memory_order_relaxed);
 }
 
@@ -29,6 +31,7 @@ void Job::work(int64_t seat, const std::atomic<uint64_t>* news, uint64_t seen) t
   is_in_job = true;
   const std::unique_ptr<bool, void (*)(bool*)> leaving(&is_in_job, [](bool* flag) { *flag = false; });
   const ScopedCallContext context(context_);
+  const ScopedWorkspace workspace(workspace_);
   const ScratchUse scratch;
   for (int64_t i = 0; i < seats_ && has_tasks(); ++i) {
     Share& share = shares_[(seat + i) % seats_];

@@ -4,9 +4,10 @@
 #include <cstdint>
 #include <exception>
 #include <functional>
-#include <vector>
+#include <span>
 
 #include "runtime/caller.h"
+#include "support/workspace.h"
 
 namespace tilefold {
 
@@ -16,8 +17,14 @@ class Job {
  public:
   using Task = std::function<void(int64_t)>;
 
-  /// No thread may be working on the job.
-  void deal(int64_t tasks, int64_t seats, const Task& task);
+  /// The tasks that a seat has left.
+  struct alignas(128) Share {
+    std::atomic<int64_t> next = 0;
+    int64_t end = 0;
+  };
+
+  /// There is a seat for each share. No thread may be working on the job.
+  void deal(int64_t tasks, std::span<Share> shares, const Task& task);
 
   int64_t seats() const { return seats_; }
   bool has_tasks() const { return !is_drained_.load(std::memory_order_relaxed); }
@@ -34,15 +41,11 @@ class Job {
   static bool is_working();
 
  private:
-  struct alignas(128) Share {
-    std::atomic<int64_t> next = 0;
-    int64_t end = 0;
-  };
-
   const Task* task_ = nullptr;
   CallContext context_;
+  Workspace* workspace_ = nullptr;
   int64_t seats_ = 0;
-  std::vector<Share> shares_;
+  Share* shares_ = nullptr;
   /// The first thread to find every share empty spares the others that search.
   std::atomic<bool> is_drained_ = false;
   std::atomic<bool> has_failed_ = false;

@@ -12,20 +12,14 @@
 #include "runtime/caller.h"
 #include "runtime/per_thread.h"
 #include "runtime/process_lock.h"
+#include "support/workspace.h"
 
 namespace tilefold {
 
-struct ScratchBlock {
-  std::shared_ptr<void> memory;
-  int64_t bytes = 0;
-};
-
-struct ScratchBlocks {
-  ScratchBlock own;
-  ScratchBlock lent;
-};
-
 namespace {
+
+/// Those of the innermost ScratchUse, in a prepared call.
+constinit thread_local ScratchBlocks* prepared_blocks = nullptr;
 
 void replace(ScratchBlock& block, int64_t bytes) {
   block = {};
@@ -33,7 +27,8 @@ void replace(ScratchBlock& block, int64_t bytes) {
   // Zero it: unused vector lanes compute on whatever it holds, and stray subnormals would slow them. Poll meanwhile,
   // because the tables of a grouped reduction can take gigabytes.
   constexpr int64_t kBytesPerPoll = int64_t{16} << 20;
-  for (int64_t done = 0; done < bytes; done += kBytesPerPoll) {
+  // A workspace starts as zeros.
+  for (int64_t done = 0; done < bytes && Workspace::current() == nullptr; done += kBytesPerPoll) {
     if (done > 0) poll_caller();
     std::memset(static_cast<std::byte*>(memory.get()) + done, 0, std::min(bytes - done, kBytesPerPoll));
   }
@@ -62,30 +57,47 @@ struct ThreadScratch {
   int64_t uses = 0;
 };
 
+namespace {
+
+ScratchBlocks& blocks_in_use() {
+  return Workspace::current() != nullptr ? *prepared_blocks : per_thread<ThreadScratch>().blocks;
+}
+
+}  // namespace
+
 std::byte* thread_scratch(int64_t bytes) {
-  ScratchBlock& block = per_thread<ThreadScratch>().blocks.own;
+  ScratchBlock& block = blocks_in_use().own;
   if (block.bytes < bytes) replace(block, bytes);
   return static_cast<std::byte*>(block.memory.get());
 }
 
 std::shared_ptr<void> lend_scratch(int64_t bytes) {
-  ScratchBlock& block = per_thread<ThreadScratch>().blocks.lent;
+  ScratchBlock& block = blocks_in_use().lent;
   if (block.bytes < bytes || block.memory.use_count() > 1) replace(block, bytes);
   return block.memory;
 }
 
-ScratchUse::ScratchUse() : scratch_(per_thread<ThreadScratch>()) {
-  if (scratch_.uses++ > 0) return;
-  while (scratch_.is_taken.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
+ScratchUse::ScratchUse() {
+  if (Workspace::current() != nullptr) {
+    outer_ = std::exchange(prepared_blocks, &prepared_);
+    return;
+  }
+  scratch_ = &per_thread<ThreadScratch>();
+  if (scratch_->uses++ > 0) return;
+  while (scratch_->is_taken.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
 }
 
 ScratchUse::~ScratchUse() {
-  if (--scratch_.uses > 0) return;
-  if (scratch_.is_unwanted.load(std::memory_order_relaxed)) {
-    scratch_.is_unwanted = false;
-    scratch_.blocks = {};
+  if (scratch_ == nullptr) {
+    prepared_blocks = outer_;
+    return;
   }
-  scratch_.is_taken.store(false, std::memory_order_release);
+  if (--scratch_->uses > 0) return;
+  if (scratch_->is_unwanted.load(std::memory_order_relaxed)) {
+    scratch_->is_unwanted = false;
+    scratch_->blocks = {};
+  }
+  scratch_->is_taken.store(false, std::memory_order_release);
 }
 
 void with_scratch_set_aside(const std::function<void()>& work) {

@@ -15,7 +15,18 @@ std::byte* thread_scratch(int64_t bytes);
 /// Scratch for work that may call back into the library, or keep the memory. It is reused once the pointer is released.
 std::shared_ptr<void> lend_scratch(int64_t bytes);
 
-/// While one lives, `release_scratch` leaves this thread's scratch alone. They may nest.
+struct ScratchBlock {
+  std::shared_ptr<void> memory;
+  int64_t bytes = 0;
+};
+
+struct ScratchBlocks {
+  ScratchBlock own;
+  ScratchBlock lent;
+};
+
+/// While one lives, `release_scratch` leaves this thread's scratch alone. They may nest. In a prepared call, it holds
+/// scratch from the call's Workspace instead, and gives that back when it ends.
 class ScratchUse {
  public:
   ScratchUse();
@@ -24,7 +35,9 @@ class ScratchUse {
   ~ScratchUse();
 
  private:
-  struct ThreadScratch& scratch_;
+  struct ThreadScratch* scratch_ = nullptr;  ///< Null in a prepared call.
+  ScratchBlocks prepared_;
+  ScratchBlocks* outer_ = nullptr;
 };
 
 /// Runs work that may call the library, while this thread's scratch holds values that are still needed.

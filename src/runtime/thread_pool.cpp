@@ -7,6 +7,7 @@
 #include <atomic>
 #include <bit>
 #include <chrono>
+#include <climits>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -18,12 +19,14 @@
 #include "platform/numa.h"
 #include "runtime/allocator.h"
 #include "runtime/job.h"
+#include "support/fail.h"
 #include "tilefold/platform.h"
 
 namespace tilefold {
 namespace {
 
 using Task = Job::Task;
+using Shares = std::span<Job::Share>;
 
 /// About twice what it takes to wake a parked thread. Spinning longer would starve the next library to run.
 constexpr std::chrono::microseconds kSpinTime{60};
@@ -61,17 +64,17 @@ void wait_until(const HaveLeft& have_left, Job& job) {
 
 constinit thread_local OpenMpTeam borrowed_team;
 
-/// If the team has fewer members than `threads`, they also do the missing members' tasks.
-void run_on_team(OpenMpTeam team, int64_t tasks, int64_t threads, const Task& task) {
+/// If the team has fewer members than there are shares, they also do the missing members' tasks.
+void run_on_team(OpenMpTeam team, int64_t tasks, Shares shares, const Task& task) {
   Job job;
-  job.deal(tasks, threads, task);
+  job.deal(tasks, shares, task);
   std::atomic<int64_t> helpers = 0;
   auto member = [&] {
     const DefaultFloatMode mode;
     if (const int64_t seat = team.thread_number(); seat == 0) {
       job.work(0);
       wait_until([&] { return helpers == 0; }, job);
-    } else if (seat < threads) {
+    } else if (seat < job.seats()) {
       ++helpers;
       job.work(seat);
       --helpers;
@@ -79,6 +82,23 @@ void run_on_team(OpenMpTeam team, int64_t tasks, int64_t threads, const Task& ta
   };
   // 0 asks for the whole team. GNU's runtime would end the threads that a smaller one leaves out.
   team.parallel([](void* data) { (*static_cast<decltype(member)*>(data))(); }, &member, 0, 0);
+  job.throw_if_failed();
+}
+
+void run_on_team(const Team& team, int64_t tasks, Shares shares, const Task& task) {
+  Job job;
+  job.deal(tasks, shares, task);
+  // While this thread waits, the team may give it other work, which may call the library too.
+  const ScopedCallContext outside({});
+  const ScopedWorkspace heap(nullptr);
+  std::atomic<int64_t> done = 0;
+  const auto member = [&](int64_t seat) {
+    const DefaultFloatMode mode;
+    job.work(seat);
+    ++done;
+  };
+  team(job.seats(), std::cref(member));
+  if (done != job.seats()) fail<ValueError>("the team returned after {} of its {} members", done.load(), job.seats());
   job.throw_if_failed();
 }
 
@@ -91,12 +111,12 @@ void run_on_team(OpenMpTeam team, int64_t tasks, int64_t threads, const Task& ta
 class Pool {
  public:
   /// False if there are too many jobs already.
-  bool run(int64_t tasks, int64_t threads, const Task& task) {
-    grow_to(threads);
+  bool run(int64_t tasks, Shares shares, const Task& task) {
+    grow_to(std::ssize(shares));
     const std::unique_ptr<Post, Release> post(take_post(), {this});
     if (!post) return false;
     post->workers = worker_count_;
-    post->job.deal(tasks, std::min(threads, post->workers + 1), task);
+    post->job.deal(tasks, shares.first(std::min(std::ssize(shares), post->workers + 1)), task);
     post->first_worker = seats_before(*post);
     post->helpers.store(post->job.seats() - 1, std::memory_order_relaxed);
     post->is_open.store(true, std::memory_order_release);
@@ -285,10 +305,15 @@ void run_watched(int64_t tasks, int64_t threads, const Task& task) {
 }
 
 void run_on_pool(int64_t tasks, int64_t threads, const Task& task) {
-  threads = std::min(tasks, threads);
   if (Job::is_working()) return parallel_for(tasks, 1, task);
-  if (borrowed_team.parallel != nullptr) return run_on_team(borrowed_team, tasks, threads, task);
-  if (!the_pool().run(tasks, threads, task)) parallel_for(tasks, 1, task);
+  // On the stack, since a prepared call allocates nothing, and the heap is slow to align.
+  const int64_t seats = std::min({tasks, threads, kMaxCores});
+  void* const memory = __builtin_alloca_with_align(seats * sizeof(Job::Share), CHAR_BIT * alignof(Job::Share));
+  const Shares shares(static_cast<Job::Share*>(memory), seats);
+  std::uninitialized_default_construct(shares.begin(), shares.end());
+  if (const Team* const team = CallContext::current().team) return run_on_team(*team, tasks, shares, task);
+  if (borrowed_team.parallel != nullptr) return run_on_team(borrowed_team, tasks, shares, task);
+  if (!the_pool().run(tasks, shares, task)) parallel_for(tasks, 1, task);
 }
 
 }  // namespace tilefold

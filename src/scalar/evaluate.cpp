@@ -6,6 +6,7 @@
 #include "scalar/maths.h"
 #include "scalar/promotion.h"
 #include "support/fail.h"
+#include "support/small_vector.h"
 
 namespace tilefold {
 namespace {
@@ -54,8 +55,11 @@ Number load(DType dtype, Number address) {
 }
 
 Number run_expansion(const Expansion& expansion, std::span<const Number> arguments) {
-  const Numbers usual = evaluate(expansion.usual, arguments);
-  return expansion.rare && usual[1].bits != 0 ? evaluate(*expansion.rare, arguments)[0] : usual[0];
+  const Function& usual = expansion.usual;
+  SmallVector<Number, 128> values(std::ssize(usual.instructions));
+  evaluate_all(usual, arguments, {values.data(), usual.instructions.size()});
+  const bool is_rare = expansion.rare && values[usual.results[1]].bits != 0;
+  return is_rare ? first_result(*expansion.rare, arguments) : values[usual.results[0]];
 }
 
 }  // namespace
@@ -125,6 +129,12 @@ void evaluate_all(const Function& function, std::span<const Number> arguments, s
     values[at] = instruction.op == Op::Param ? arguments[instruction.immediate]
                                              : evaluate(instruction, {values[a], values[b], values[c]});
   }
+}
+
+Number first_result(const Function& function, std::span<const Number> arguments) {
+  SmallVector<Number, 32> values(std::ssize(function.instructions));
+  evaluate_all(function, arguments, {values.data(), function.instructions.size()});
+  return values[function.results[0]];
 }
 
 Numbers evaluate(const Function& function, std::span<const Number> arguments) {

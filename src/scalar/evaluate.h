@@ -16,6 +16,9 @@ Number evaluate(const Instruction& instruction, const std::array<Number, 3>& ope
 /// Computes the value of each of a function's instructions.
 void evaluate_all(const Function& function, std::span<const Number> arguments, std::span<Number> values);
 
+/// As `evaluate(function, arguments)[0]`, without the heap during a prepared call.
+Number first_result(const Function& function, std::span<const Number> arguments);
+
 /// Runs a function on one set of arguments.
 Numbers evaluate(const Function& function, std::span<const Number> arguments);
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "support/arithmetic.h"
+#include "support/workspace.h"
 
 namespace tilefold {
 namespace {
@@ -107,7 +108,7 @@ Dims order_of_axes(const Spec& array) {
 
 Dims memory_order(const Dims& shape, std::span<const Dims> strides) {
   // An insertion sort, because some pairs of axes are incomparable, so std::sort would lack its strict weak order.
-  std::vector<int64_t> order;
+  WorkVector<int64_t> order;
   for (int64_t axis = 0; axis < shape.size(); ++axis) {
     int64_t place = axis;
     for (int64_t before = axis; before-- > 0;) {

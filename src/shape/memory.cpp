@@ -11,6 +11,7 @@
 
 #include "shape/canonical.h"
 #include "support/arithmetic.h"
+#include "support/workspace.h"
 
 namespace tilefold {
 namespace {
@@ -52,7 +53,7 @@ class StrideSum {
   bool may_reach(int64_t distance) { return search(counts_.begin(), distance); }
 
  private:
-  using Counts = std::map<int64_t, int64_t, std::greater<>>;
+  using Counts = std::map<int64_t, int64_t, std::greater<>, WorkAllocator<std::pair<const int64_t, int64_t>>>;
 
   bool search(Counts::const_iterator term, int64_t distance) {
     if (term == counts_.end()) return distance == 0;

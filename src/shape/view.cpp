@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "shape/memory.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
 #include "support/text.h"
@@ -60,6 +61,36 @@ Spec detail::spec_of_range(DType dtype, int64_t size, const Dims& shape, const D
                      size, tuple_text(shape), tuple_text(stride_elems));
   }
   return spec;
+}
+
+Dims detail::element_strides(const View& array, DType as) {
+  if (array.device.is_cuda()) throw TypeError("the array is on a GPU; copy it to the host to read its elements");
+  if (as != array.dtype) fail<TypeError>("a {} array was read as {}", name_of(array.dtype), name_of(as));
+  if (array.byte_swapped) throw TypeError("the array's bytes are swapped; read it with `item`");
+  Dims strides = array.stride_bytes;
+  bool is_aligned = reinterpret_cast<uintptr_t>(array.data) % bytes_of(as) == 0;
+  for (int64_t axis = 0; axis < array.rank(); ++axis) {
+    is_aligned = is_aligned && (strides[axis] % bytes_of(as) == 0 || array.shape[axis] <= 1);
+    strides[axis] /= bytes_of(as);
+  }
+  if (!is_aligned) throw ValueError("the array's elements are not aligned; read them with `item`");
+  return strides;
+}
+
+void detail::expect_rank(const Spec& array, int64_t rank) {
+  if (array.rank() != rank)
+    fail<ValueError>("an array of shape {} was read with {}", tuple_text(array.shape), counted(rank, "dimension"));
+}
+
+void detail::expect_forward(const Spec& array, const char* library) {
+  if (std::ranges::any_of(array.stride_bytes, [](int64_t stride) { return stride < 0; }))
+    fail<ValueError>("the strides {} run backwards, which {} cannot follow", tuple_text(array.stride_bytes), library);
+}
+
+void detail::expect_row_major(const Spec& array) {
+  if (array.size() == 0 || has_same_layout(array, Spec(array.dtype, array.shape))) return;
+  fail<ValueError>("an array of shape {} with strides {} is not dense and row-major; read it with `as`",
+                   tuple_text(array.shape), tuple_text(array.stride_bytes));
 }
 
 void Array::read(DType as, const Dims& index, void* value) const {

@@ -8,6 +8,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "support/workspace.h"
+
 namespace tilefold {
 
 /// A vector that does not allocate up to `Inline` items, for the code that runs on every call.
@@ -37,7 +39,7 @@ class SmallVector {
     return *this;
   }
   ~SmallVector() {
-    if (capacity_ > Inline) delete[] data_;
+    if (capacity_ > Inline) release();
   }
 
   void push_back(const T& item) { *grow_by(1) = item; }
@@ -59,10 +61,11 @@ class SmallVector {
   const T& operator[](int64_t i) const { return data_[i]; }
 
  private:
+  [[gnu::noinline]] void release() { WorkAllocator<T>().deallocate(data_, capacity_); }
   [[gnu::noinline]] void reserve(int64_t capacity) {
-    T* const larger = new T[capacity];
+    T* const larger = WorkAllocator<T>().allocate(capacity);
     std::copy_n(data_, size_, larger);
-    if (capacity_ > Inline) delete[] data_;
+    if (capacity_ > Inline) release();
     data_ = larger;
     capacity_ = capacity;
   }

@@ -41,6 +41,15 @@ if(TILEFOLD_LIBRARY AND TILEFOLD_CPU)
   add_test(NAME exit COMMAND calls_during_exit)
   # No entry can be stored there, so every kernel is compiled.
   set_tests_properties(exit PROPERTIES ENVIRONMENT TILEFOLD_CACHE_DIR=/dev/null/cache)
+
+  # Another, since it replaces malloc. It is linked as a user's is.
+  find_package(Eigen3 3.4 REQUIRED)
+  find_package(xtensor REQUIRED)
+  add_executable(library_tests library/adapters_test.cpp library/allocation_test.cpp)
+  target_link_libraries(library_tests PRIVATE tilefold Eigen3::Eigen xtensor GTest::gmock GTest::gtest_main)
+  target_compile_options(library_tests PRIVATE -O0 -Wall -Wextra -Werror)
+  add_test(NAME library COMMAND library_tests --gtest_brief=1)
+  set_tests_properties(library PROPERTIES ENVIRONMENT TILEFOLD_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endif()
 
 function(add_suite name filter)
@@ -49,7 +58,7 @@ function(add_suite name filter)
 endfunction()
 
 if(NOT TILEFOLD_CPU)
-  add_suite(units "-Cpu*" TILEFOLD_BACKEND=interp)
+  add_suite(units "-Cpu*:Prepare.*" TILEFOLD_BACKEND=interp)
   return()
 endif()
 

@@ -115,5 +115,27 @@ TEST(CpuFusedEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
   EXPECT_EQ(loops.rarer_than(count / 75, {"across outputs", "blocked", "buffered"}), std::vector<std::string>());
 }
 
+/// A small prepared call is one function, which LLVM has specialised.
+TEST(CpuFusedEquivalence, GivesTheSameBitsWhenPrepared) {
+  const auto [first, count] = seeds_to_test(20);
+  for (int64_t seed = first; seed < first + count; ++seed) {
+    Random random(seed);
+    Dims shape;
+    while (shape.empty()) shape = random_shape(random, 400);
+    std::vector<Array> arrays = random_operands(random, shape);
+    const std::vector<Argument> arguments(arrays.begin(), arrays.end());
+    SCOPED_TRACE(
+        fmt::format("seed {}: {}; {}; {}", seed, describe(arrays[0]), describe(arrays[1]), describe(arrays[2])));
+    const DynamicFused fused([&](const Tensors& operands) { return FormulaWriter(~seed).write(operands); });
+    const auto [expected, error] = outcome(fused, arguments, {});
+    if (!error.empty()) continue;
+
+    const Prepared call = fused.prepare(arguments);
+    for (const Spec& result : call.results()) arrays.push_back(guarded_array(result, random.one_in(2)));
+    call.run(std::vector<PreparedArray>(arrays.begin(), arrays.end()));
+    ASSERT_EQ(bits_of_all({arrays.begin() + std::ssize(arguments), arrays.end()}), expected);
+  }
+}
+
 }  // namespace
 }  // namespace tilefold

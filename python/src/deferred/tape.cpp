@@ -47,7 +47,7 @@ Ref<Value> embedded(Scope& scope, const Application& view, int64_t index, const 
     const Tensor viewed = inlined(view.step->recording, {old}, numbers, trace.log())[index];
     // A view's gradient puts each element back in its place.
     const auto put_back = [&](const Tensor& x) { return gradients_of({viewed}, {x}, {old})[0]; };
-    const Tensor changed = where(put_back(zeros_like(part) + 1) != 0, put_back(part), old);
+    const Tensor changed = where(put_back(working_zeros(part) + 1) != 0, put_back(part), old);
     return Ref<const Step>(new Step(std::move(trace).finish({changed})));
   });
   Ref<Value> result = value_like(base);

@@ -126,8 +126,10 @@ def emit(args: Namespace) -> None:
         optional=_fills(args.optional),
         **{key: getattr(args, key) for key in ("target", "name", "form", "axes", "noop_with_empty_axes", "overwrite")},
         gradient=args.gradient,
+        instruction_sets=args.instruction_sets.split(",") if args.instruction_sets else (),
     )
-    print(f"wrote {len(paths)} files; start at {Path(args.output, 'README.md')}")
+    first = min(paths, key=lambda path: (path.name != "README.md", path.suffix != ".h", len(path.parts)))
+    print(f"wrote {len(paths)} files; start at {first}")
 
 
 def simulate(args: Namespace) -> None:

@@ -51,7 +51,8 @@ def _add_csv_options(parser: argparse.ArgumentParser) -> None:
 
 def _add_emit_options(emit: argparse.ArgumentParser) -> None:
     emit.add_argument("-o", "--output", required=True, metavar="DIRECTORY")
-    emit.add_argument("--target", default="ascend950", help="ascend950 (the default), ascend910b or cuda")
+    emit.add_argument("--target", default="ascend950", help="ascend950 (the default), ascend910b, cuda or cpu")
+    emit.add_argument("--instruction-sets", metavar="A,B", help="for cpu: some of x86-64, x86-64-v3 and x86-64-v4")
     emit.add_argument("--name", default="formula", help="of the operator (default: formula)")
     emit.add_argument("--dtypes", metavar="A,B", help="an instance for each, in place of the first array's dtype")
     emit.add_argument(

@@ -100,20 +100,24 @@ def emit(
     axes: Literal["fixed", "attribute", "input"] = "fixed",
     noop_with_empty_axes: bool = False,
     optional: Mapping[str, float] | None = None,
+    instruction_sets: Sequence[str] = (),
     overwrite: bool = False,
     **kwargs: Any,
 ) -> list[Path]:
     """Writes `function` as a project for a device, and gives its files.
 
     The arguments are examples, for which a `spec` will do, and numbers stay parameters. `target` is "ascend950",
-    "ascend910b" or "cuda". Each of `dtypes` gets an instance, in which it replaces the first array's dtype. On Ascend,
-    unless `axes` are fixed, each call chooses them and the rank; `optional` has, for each array that a call may leave
-    out, the value that its elements then have; and the `form` "torch" is a package for PyTorch, which with `gradient`
-    has a backward operator too.
+    "ascend910b", "cuda" or "cpu". Each of `dtypes` gets an instance, in which it replaces the first array's dtype. On
+    Ascend, unless `axes` are fixed, each call chooses them and the rank; `optional` has, for each array that a call may
+    leave out, the value that its elements then have; and the `form` "torch" is a package for PyTorch, which with
+    `gradient` has a backward operator too. For a CPU, `instruction_sets` has some of "x86-64", "x86-64-v3" and
+    "x86-64-v4", and by default the last two.
     """
     for label, text in (("target", target), ("name", "" if name is None else name)):
         if not isinstance(text, str):
             raise TypeError(f"emit: {label} is {text!r}; expected a string")
+    if isinstance(instruction_sets, str) or not all(isinstance(each, str) for each in instruction_sets):
+        raise TypeError(f"emit: instruction_sets is {instruction_sets!r}; expected a list of names")
     positional, args, kwargs = _with_defaults(function, args, kwargs)
     inputs = inputs_of(function, args, kwargs)
     arrays, numbers = _names_of(inputs, positional)
@@ -129,7 +133,7 @@ def emit(
         _choice("axes", axes, _core.EmitArgs.Axes),
     )
     settings.noop_with_empty_axes, settings.overwrite = bool(noop_with_empty_axes), bool(overwrite)
-    settings.gradient = bool(gradient)
+    settings.gradient, settings.instruction_sets = bool(gradient), list(instruction_sets)
     settings.result_names = list(_leaf_names(inputs.result_structure, "y"))
     settings.optional = {str(key): float(value) for key, value in dict(optional or {}).items()}
     return _core.emit_fused(calls, arrays, numbers, settings)

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "support/small_vector.h"
@@ -31,6 +32,7 @@ class Cursor {
   int64_t& operator[](int64_t field) { return fields_[field]; }
   int64_t operator[](int64_t field) const { return field < fields_.size() ? fields_[field] : 0; }
   const int64_t* data() const { return fields_.data(); }
+  std::span<const int64_t> fields() const { return {fields_.begin(), fields_.end()}; }
 
   void advance(const Cursor& step, int64_t times) {
     int64_t* const fields = fields_.data();

@@ -1,6 +1,8 @@
 #include "backend/cpu/backend.h"
 
+#include "backend/cpu/ahead/project.h"
 #include "backend/cpu/jit/code_cache.h"
+#include "backend/cpu/jit/shortcut.h"
 #include "backend/cpu/program_plan.h"
 
 namespace tilefold::cpu {
@@ -13,7 +15,17 @@ Platform CpuBackend::platform_for(const Settings& settings) const {
 }
 
 std::unique_ptr<BackendPlan> CpuBackend::plan(const PlanRequest& request) const {
-  return std::make_unique<ProgramPlan>(request, interpreter_);
+  return std::make_unique<ProgramPlan>(request, jit(), interpreter_);
+}
+
+SourceFiles CpuBackend::emit(std::span<const Example> examples, const ArgumentNames& names,
+                             const EmitArgs& args) const {
+  return emit_project(examples, names, args);
+}
+
+Shortcut CpuBackend::shortcut(const Program& program, const CompiledProgram& compiled,
+                              std::span<const uint64_t> scalars) const {
+  return compile_shortcut(program, compiled, scalars);
 }
 
 void CpuBackend::clear_caches() const {

@@ -21,6 +21,9 @@ class CpuBackend final : public BackendImpl {
   /// Treats the numbers of any platform as a CPU's.
   Platform platform_for(const Settings& settings) const override;
   std::unique_ptr<BackendPlan> plan(const PlanRequest& request) const override;
+  SourceFiles emit(std::span<const Example> examples, const ArgumentNames& names, const EmitArgs& args) const override;
+  Shortcut shortcut(const Program& program, const CompiledProgram& compiled,
+                    std::span<const uint64_t> scalars) const override;
   void clear_caches() const override;
 
  private:

@@ -10,10 +10,13 @@
 
 namespace tilefold::cpu {
 
+class CodeSource;
+
 struct Resources {
   Platform platform;    ///< What tiles are sized for.
   int64_t threads = 1;  ///< The maximum that run, however many cores the platform has.
   std::optional<int64_t> block_length = {};
+  const CodeSource* code = nullptr;
 };
 
 /// Finds or compiles the code for a problem that has outputs.

@@ -75,10 +75,10 @@ class ProgramPlan::StepList {
   int64_t scratch_bytes_ = 0;
 };
 
-ProgramPlan::ProgramPlan(const PlanRequest& request, Interpreter interpreter)
+ProgramPlan::ProgramPlan(const PlanRequest& request, const CodeSource& code, Interpreter interpreter)
     : program_(request.program),
       settings_(request.settings),
-      resources_{settings_.platform, settings_.threads, settings_.block_length},
+      resources_{settings_.platform, settings_.threads, settings_.block_length, &code},
       interpreter_(interpreter) {
   kernels_.reserve(program_.kernels.size());
   for (const Kernel& kernel : program_.kernels) kernels_.push_back(plan_kernel(kernel, request.advisor));

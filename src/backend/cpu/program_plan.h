@@ -26,8 +26,8 @@ struct PlannedKernel {
 
 class ProgramPlan final : public BackendPlan {
  public:
-  /// `interpreter` is null for compiled code.
-  ProgramPlan(const PlanRequest& request, Interpreter interpreter);
+  /// Given an `interpreter`, it uses no code.
+  ProgramPlan(const PlanRequest& request, const CodeSource& code, Interpreter interpreter = nullptr);
 
   std::vector<KernelPlan> describe() const override;
   CompiledProgram compile() const override;

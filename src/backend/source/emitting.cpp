@@ -26,6 +26,12 @@ bool ArgumentNames::is_fixed(size_t number, const Graph& graph) const {
   return number >= numbers.size() || numbers[number].empty() || std::ranges::count(graph.pinned_scalars(), number) > 0;
 }
 
+void refuse_ascend_options(const EmitArgs& args) {
+  if (args.form != EmitArgs::Form::Direct || args.axes != EmitArgs::Axes::Fixed || !args.optional.empty() ||
+      args.noop_with_empty_axes)
+    throw ValueError("form, axes, noop_with_empty_axes and optional are for Ascend alone");
+}
+
 std::string project_name(const std::string& given, const std::string& function) {
   if (given.empty()) return is_usable(function) ? function : "formula";
   if (!is_usable(given)) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/binding.h"
+#include "tilefold/emit.h"
 
 namespace tilefold {
 
@@ -40,6 +41,9 @@ struct ArgumentNames {
   std::vector<std::string> arrays;
   std::vector<std::string> numbers;
 };
+
+/// Throws a ValueError if one of those that only Ascend has is set.
+void refuse_ascend_options(const EmitArgs& args);
 
 /// Returns `given`, which must be a plain identifier. If it is empty, returns the function's name or else "formula".
 std::string project_name(const std::string& given, const std::string& function);

@@ -126,7 +126,7 @@ Tensor among_zeros(const Tensor& like, int64_t axis, const Interval& interval, c
     dense = reshape(pad(expand_dims(part, axis + 1), axis + 1, {.after = std::abs(step) - 1}), shape);
     dense = slice(dense, axis, 0, (count - 1) * std::abs(step) + 1);
   }
-  return with_interval(zeros_like(like), axis, {.start = interval.start, .step = step > 0 ? 1 : -1},
+  return with_interval(working_zeros(like), axis, {.start = interval.start, .step = step > 0 ? 1 : -1},
                        astype(dense, like.dtype()));
 }
 

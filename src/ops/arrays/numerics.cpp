@@ -101,4 +101,22 @@ Tensor isclose(const Tensor& a, const Tensor& b, const Tensor& rtol, const Tenso
   return equal_nan ? is_close || (isnan(a) && isnan(target)) : is_close;
 }
 
+Tensor nan_to_num(const Tensor& x, const Tensor& nan, const std::optional<Tensor>& posinf,
+                  const std::optional<Tensor>& neginf) {
+  if (!is_float(x.dtype())) return x;
+  const double largest = Number{x.dtype(), Number::highest(x.dtype()).bits - 1}.as_double();
+  // A float16 intermediate is held in float32, so it may exceed float16's range without being infinite.
+  Tensor result = where(isnan(x), astype(nan, x.dtype()), x);
+  result = where(x > largest, astype(posinf.value_or(largest), x.dtype()), result);
+  return where(x < -largest, astype(neginf.value_or(-largest), x.dtype()), result);
+}
+
+Tensor average(const Tensor& x, const Tensor& weights, const TensorReduceArgs& args) {
+  const Tensor values = as_floats(x);
+  const Tensor weighted = values * weights;
+  const Tensor total = sum(broadcast_like(astype(weights, weighted.dtype()), values, "weights"), args);
+  expect(total != 0, "the weights add up to 0");
+  return sum(weighted, args) / total;
+}
+
 }  // namespace tilefold

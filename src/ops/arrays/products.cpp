@@ -85,4 +85,18 @@ Tensor corrcoef(const Tensor& variables) {
   return clip(inner(units, units), -1, 1);
 }
 
+Tensor dot(const Tensor& a, const Tensor& b) {
+  if (a.rank() == 0 || b.rank() == 0) return a * b;
+  return a.rank() > 1 && b.rank() > 2 ? tensordot(a, b, {-1}, {-2}) : matmul(a, b);
+}
+
+Tensor matvec(const Tensor& matrix, const Tensor& vector) {
+  if (matrix.rank() < 2 || vector.rank() < 1) throw ValueError("matvec takes a matrix and a vector");
+  return pick(matmul(matrix, expand_dims(vector, -1)), -1, 0);
+}
+
+Tensor vecdot(const Tensor& a, const Tensor& b, int64_t axis) {
+  return pick(matvec(expand_dims(moveaxis(a, axis, -1), -2), moveaxis(b, axis, -1)), -1, 0);
+}
+
 }  // namespace tilefold

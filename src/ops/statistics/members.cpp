@@ -79,7 +79,7 @@ Tensor Members::statistic(SummaryCall call) const {
 }
 
 Tensor Members::count(const Tensor& x) const {
-  return sum_for_results({x}, {}, [](const Tensors& e, const Tensors& /*r*/) { return zeros_like(e[0]) + 1; });
+  return sum_for_results({x}, {}, [](const Tensors& e, const Tensors& /*r*/) { return working_zeros(e[0]) + 1; });
 }
 
 Tensor Members::sum_of_weights(const Tensor& x, const Tensor& weight) const {

@@ -9,10 +9,10 @@
 #include "backend/cpu/codegen/module.h"
 #include "backend/cpu/jit/jit.h"
 #include "backend/cpu/plan/form_name.h"
+#include "backend/cpu/runtime/runner.h"
 #include "runtime/caller.h"
 #include "runtime/disk_cache.h"
 #include "runtime/process_lock.h"
-#include "support/archive.h"
 #include "support/bounded_cache.h"
 #include "support/environment.h"
 
@@ -25,34 +25,10 @@ constexpr size_t kMaxQuickIrBytes = 128 << 10;
 
 constinit std::atomic<int64_t> long_builds = 0;
 
-/// Converts to a function pointer of whichever type it initialises.
-struct AnyFunction {
-  template <class Function>
-  operator Function*() const {
-    return reinterpret_cast<Function*>(address);
-  }
-
-  void* address;
-};
-
 StageFunctions functions_in(const LoadedObject& object, const LoopForm& form) {
-  const auto at = [&](std::string_view name) { return AnyFunction{object.address_of(name)}; };
-  return std::visit(Overloaded{[&](const MapForm&) -> StageFunctions { return MapFunctions{at("map")}; },
-                               [&](const FoldForm&) -> StageFunctions {
-                                 return FoldFunctions{at("leaves"), at("merge"), at("fold_lanes"), at("finish")};
-                               },
-                               [&](const ScatterForm&) -> StageFunctions {
-                                 return ScatterFunctions{at("clear_table"), at("scatter"), at("merge_tables"),
-                                                         at("finish_table")};
-                               },
-                               [&](const ScanForm& own) -> StageFunctions {
-                                 ScanFunctions functions{at("start_scan"), at("scan"), {}};
-                                 if (own.is_split)
-                                   functions.split = ScanFunctions::Split{at("find_prefixes"), at("advance_carries")};
-                                 return functions;
-                               },
-                               [&](const WindowForm&) -> StageFunctions { return WindowFunctions{at("slide")}; }},
-                    form);
+  FunctionAddresses addresses = {};
+  for (size_t i = 0; const std::string_view name : function_names(form)) addresses[i++] = object.address_of(name);
+  return functions_at(addresses, form);
 }
 
 struct Code {
@@ -66,33 +42,6 @@ struct Code {
 struct CodeCache {
   BoundedCache<Code> code{kMaxKernels};
 };
-
-/// Leaves out all that the code does not depend on: the stage's name, shape, buffers and strides, the messages of its
-/// checks, the length of a window and the number of groups.
-std::string key_of(const Stage& stage, const LoopForm& form) {
-  struct OperandType {
-    DType dtype;
-    bool byte_swapped;
-    bool is_index;
-  };
-  std::vector<OperandType> operands;
-  operands.reserve(stage.operands.size());
-  for (const Operand& operand : stage.operands)
-    operands.push_back({operand.dtype, operand.byte_swapped, operand.is_index()});
-  std::vector<int64_t> checks(stage.outputs.checks.size());
-  std::ranges::transform(stage.outputs.checks, checks.begin(), &Check::value);
-
-  const auto key_with = [&](const auto&... of_kind) {
-    return fingerprint_of(form, operands, stage.elements.sources, stage.elements.body, stage.outputs.sources,
-                          stage.outputs.body, stage.outputs.stores, checks, of_kind...);
-  };
-  return stage.visit([&](const OneOf<MapStage, FoldStage, ScanStage> auto& own) { return key_with(own); },
-                     [&](const ScatterStage& own) { return key_with(own.folds, own.label); },
-                     [&](const WindowStage& own) { return key_with(own.scan); },
-                     [](const OneOf<SortStage, CustomStage> auto&) -> std::string {
-                       throw InternalError("the stage has no code of its own");
-                     });
-}
 
 std::shared_ptr<const Code> in_memory(std::string_view key) {
   const auto guard = lock(Shared::Code);
@@ -126,18 +75,33 @@ std::shared_ptr<const Code> build_interruptibly(const std::string& key, const St
   return *code;
 }
 
+class Jit final : public CodeSource {
+ public:
+  const Target& target() const override { return host_target(); }
+
+  StageCode find(const Stage& stage, const LoopForm& form) const override {
+    const std::string key = key_of(stage, form);
+    std::shared_ptr<const Code> code = in_memory(key);
+    if (!code) {
+      run_slow_work([&] {
+        poll_caller();
+        code = build_interruptibly(key, stage, form);
+      });
+    }
+    return {code, &code->functions};
+  }
+
+  std::unique_ptr<Runner> runner_without_code(const Problem& problem, const Tiling& tiling,
+                                              const Surroundings& surroundings) const override {
+    return sort_runner(problem, tiling, surroundings);
+  }
+};
+
 }  // namespace
 
-std::shared_ptr<const StageFunctions> find_or_compile(const Stage& stage, const LoopForm& form) {
-  const std::string key = key_of(stage, form);
-  std::shared_ptr<const Code> code = in_memory(key);
-  if (!code) {
-    run_slow_work([&] {
-      poll_caller();
-      code = build_interruptibly(key, stage, form);
-    });
-  }
-  return {code, &code->functions};
+const CodeSource& jit() {
+  static constexpr Jit kJit;
+  return kJit;
 }
 
 void forget_code() {

@@ -1,4 +1,4 @@
-// The only file that touches LLVM.
+// With llvm_passes.cpp, the only file that touches LLVM.
 
 #include "backend/cpu/jit/jit.h"
 
@@ -11,6 +11,7 @@
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
+#include <llvm/Linker/Linker.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
@@ -22,13 +23,12 @@
 #include <llvm/TargetParser/X86TargetParser.h>
 
 #include <cmath>
+#include <map>
 #include <new>
 #include <set>
 #include <tuple>
 
-#include <llvm/Analysis/PostDominators.h>
-#include <llvm/IR/PassInstrumentation.h>
-#include <llvm/Transforms/Scalar/ADCE.h>
+#include "backend/cpu/jit/llvm_passes.h"
 #include "runtime/allocator.h"
 #include "runtime/per_thread.h"
 #include "runtime/process_lock.h"
@@ -69,6 +69,9 @@ T checked(llvm::Expected<T> result) {
   return std::forward<T>(*result);
 }
 
+/// LLVM would spell one permutation as several shuffles on Zen 4, where it costs no more than each of them.
+constexpr std::string_view kWideShuffles = "+fast-variable-crosslane-shuffle";
+
 struct Processor {
   Processor() {
     expect_room(kLinkerBytes);
@@ -88,8 +91,7 @@ struct Processor {
     } else {
       for (const auto& feature : host) flags.insert((feature.second ? '+' : '-') + feature.first().str());
     }
-    // LLVM would spell one permutation as several shuffles on Zen 4, where it costs no more than each of them.
-    if (flags.contains("+avx512bw")) flags.insert("+fast-variable-crosslane-shuffle");
+    if (flags.contains("+avx512bw")) flags.emplace(kWideShuffles);
     for (const std::string& flag : flags) features += (features.empty() ? "" : ",") + flag;
 
     const auto has = [&](const std::string& feature) { return flags.contains('+' + feature); };
@@ -139,15 +141,52 @@ const Processor& host_processor() {
   return process_wide<Processor>();
 }
 
-/// Our loops carry whole cursors. The code generator alone would keep the fields that nothing reads, and spill others.
-void remove_dead_code(llvm::Module& module) {
-  llvm::FunctionAnalysisManager analyses;
-  analyses.registerPass([] { return llvm::PassInstrumentationAnalysis(); });
-  analyses.registerPass([] { return llvm::DominatorTreeAnalysis(); });
-  analyses.registerPass([] { return llvm::PostDominatorTreeAnalysis(); });
-  for (llvm::Function& function : module) {
-    if (!function.isDeclaration()) llvm::ADCEPass().run(function, analyses);
+std::unique_ptr<llvm::Module> parsed(const std::string& ir, llvm::LLVMContext& context) {
+  llvm::SMDiagnostic diagnostic;
+  std::unique_ptr<llvm::Module> module = llvm::parseAssemblyString(ir, diagnostic, context);
+  if (!module)
+    fail<InternalError>("LLVM: line {}: {}, in\n{}", diagnostic.getLineNo(), diagnostic.getMessage().str(), ir);
+  std::string faults;
+  if (llvm::raw_string_ostream report(faults); llvm::verifyModule(*module, &report))
+    fail<InternalError>("LLVM: {}in\n{}", faults, ir);
+  return module;
+}
+
+/// Kernels of neighbouring forms have many functions in common, and `whole` takes only the first of each. Their text
+/// decides, since they refer to nothing but intrinsics.
+void link_into(llvm::Module& whole, std::span<const KernelModule> kernels) {
+  std::map<std::string, std::string> names_by_text;
+  for (const KernelModule& kernel : kernels) {
+    std::unique_ptr<llvm::Module> module = parsed(kernel.ir, whole.getContext());
+    for (llvm::Function& function : llvm::make_early_inc_range(*module)) {
+      if (function.isDeclaration()) continue;
+      const std::string name = kernel.prefix + function.getName().str();
+      std::string text = kernel.processor;
+      llvm::raw_string_ostream(text) << function;
+      if (const auto [first, is_new] = names_by_text.emplace(std::move(text), name); !is_new) {
+        whole.getFunction(name)->replaceAllUsesWith(whole.getFunction(first->second));
+        function.eraseFromParent();
+        continue;
+      }
+      function.setName(name);
+      if (!kernel.processor.empty()) function.addFnAttr("target-cpu", kernel.processor);
+      if (kernel.processor == "x86-64-v4") function.addFnAttr("target-features", kWideShuffles);
+    }
+    if (llvm::Linker::linkModules(whole, std::move(module))) throw InternalError("LLVM cannot link a kernel");
   }
+  for (const auto& [text, name] : names_by_text) whole.getFunction(name)->setLinkage(llvm::Function::PrivateLinkage);
+}
+
+std::unique_ptr<llvm::TargetMachine> machine_for(const std::string& name, const std::string& features) {
+  process_wide<CodeGenerator>();
+  const std::string triple = host_processor().triple.str();
+  std::string error;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (target == nullptr) fail<InternalError>("LLVM: {}", error);
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
+  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+      triple, name, features, options, llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
 
 struct Compiler {
@@ -160,25 +199,16 @@ struct Compiler {
     llvm::legacy::PassManager passes;
   };
 
-  void make_machine() {
-    process_wide<CodeGenerator>();
-    const Processor& processor = host_processor();
-    std::string error;
-    const llvm::Target* target = llvm::TargetRegistry::lookupTarget(processor.triple.str(), error);
-    if (target == nullptr) fail<InternalError>("LLVM: {}", error);
-    llvm::TargetOptions options;
-    options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-    machine.reset(target->createTargetMachine(processor.triple.str(), processor.name, processor.features, options,
-                                              llvm::Reloc::PIC_, llvm::CodeModel::Small,
-                                              llvm::CodeGenOptLevel::Default));
-  }
-
-  std::string generate(const std::string& ir, llvm::CodeGenFileType type) {
-    expect_room(kCompilerBytes + kCompilerBytesPerByte * std::ssize(ir));
+  std::string generate(const std::string& ir, llvm::CodeGenFileType type, std::span<const KernelModule> kernels = {}) {
+    int64_t ir_bytes = std::ssize(ir);
+    for (const KernelModule& kernel : kernels) ir_bytes += std::ssize(kernel.ir);
+    expect_room(kCompilerBytes + kCompilerBytesPerByte * ir_bytes);
     auto job = std::make_unique<Job>();
     try {
-      if (!machine) make_machine();
-      run(*job, ir, type);
+      if (!machine) machine = machine_for(host_processor().name, host_processor().features);
+      job->module = parsed(ir, job->context);
+      link_into(*job->module, kernels);
+      run(*job, type);
     } catch (const std::bad_alloc&) {
       std::ignore = job.release();
       std::ignore = machine.release();
@@ -187,17 +217,11 @@ struct Compiler {
     return std::string(job->bytes);
   }
 
-  void run(Job& job, const std::string& ir, llvm::CodeGenFileType type) const {
+  void run(Job& job, llvm::CodeGenFileType type) const {
     auto& [context, module, bytes, out, passes] = job;
-    llvm::SMDiagnostic diagnostic;
-    module = llvm::parseAssemblyString(ir, diagnostic, context);
-    if (!module)
-      fail<InternalError>("LLVM: line {}: {}, in\n{}", diagnostic.getLineNo(), diagnostic.getMessage().str(), ir);
-    std::string faults;
-    if (llvm::raw_string_ostream report(faults); llvm::verifyModule(*module, &report))
-      fail<InternalError>("LLVM: {}in\n{}", faults, ir);
     module->setTargetTriple(machine->getTargetTriple().str());
     module->setDataLayout(machine->createDataLayout());
+    inline_and_specialise(*module, *machine);
     remove_dead_code(*module);
 
     if (machine->addPassesToEmitFile(passes, out, nullptr, type))
@@ -302,6 +326,15 @@ const Target& host_target() { return host_processor().target; }
 
 std::string compile(const std::string& ir) {
   return per_thread<Compiler>().generate(ir, llvm::CodeGenFileType::ObjectFile);
+}
+
+std::string compile_together(const std::string& main_ir, std::span<const KernelModule> kernels) {
+  return Compiler{machine_for("x86-64", "")}.generate(main_ir, llvm::CodeGenFileType::ObjectFile, kernels);
+}
+
+std::string compile_inlined(const std::string& main_ir, std::span<const KernelModule> kernels) {
+  dump("asm", [&] { return per_thread<Compiler>().generate(main_ir, llvm::CodeGenFileType::AssemblyFile, kernels); });
+  return per_thread<Compiler>().generate(main_ir, llvm::CodeGenFileType::ObjectFile, kernels);
 }
 
 std::string assembly_of(const std::string& ir) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -26,6 +27,18 @@ class LoadedObject {
 
 /// From LLVM IR to an object file. Throws a MemoryError if memory is short. For both, hold `put_off_forks()`.
 std::string compile(const std::string& ir);
+
+struct KernelModule {
+  std::string ir;
+  std::string processor;  ///< LLVM's name for what it is compiled for, if that is not this machine.
+  std::string prefix;     ///< For the names of its functions.
+};
+
+/// One object file for any x86-64, which exports only what `main_ir` defines. That declares the kernels' functions.
+std::string compile_together(const std::string& main_ir, std::span<const KernelModule> kernels);
+
+/// For this machine. The kernels' functions are inlined into those of `main_ir`, and specialised for their arguments.
+std::string compile_inlined(const std::string& main_ir, std::span<const KernelModule> kernels);
 
 std::string assembly_of(const std::string& ir);
 

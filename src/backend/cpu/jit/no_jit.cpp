@@ -25,6 +25,8 @@ const Target& host_target() {
   return kBaseline;
 }
 std::string compile(const std::string& /*ir*/) { refuse(); }
+std::string compile_together(const std::string& /*main_ir*/, std::span<const KernelModule> /*kernels*/) { refuse(); }
+std::string compile_inlined(const std::string& /*main_ir*/, std::span<const KernelModule> /*kernels*/) { refuse(); }
 std::string assembly_of(const std::string& /*ir*/) { refuse(); }
 
 }  // namespace tilefold::cpu

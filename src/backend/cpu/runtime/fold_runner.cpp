@@ -1,6 +1,5 @@
 #include <atomic>
 
-#include "backend/cpu/jit/code_cache.h"
 #include "backend/cpu/runtime/runner.h"
 #include "backend/cpu/runtime/tile_run.h"
 #include "runtime/allocator.h"
@@ -11,9 +10,11 @@ namespace {
 
 class FoldRunner final : public Runner {
  public:
-  FoldRunner(FoldForm form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
-      : form_(std::move(form)),
-        code_(code_for<FoldFunctions>(*problem.stage, form_)),
+  FoldRunner(FoldForm form, const StageCode& code, const Problem& problem, const Tiling& tiling,
+             const Surroundings& surroundings)
+      : stage_(problem.stage),
+        form_(std::move(form)),
+        code_(functions_of<FoldFunctions>(code)),
         schedule_(problem, tiling, form_, surroundings),
         threads_(surroundings.threads),
         is_split_(tiling.key.is_group) {}
@@ -45,7 +46,7 @@ class FoldRunner final : public Runner {
     const int64_t subtrees = schedule_.subtrees.chunk_count;
     const int64_t tile_bytes = schedule_.partials_capacity * schedule_.state_bytes;
     const std::shared_ptr<void> workspace = allocate(tiles * tile_bytes);
-    std::vector<Tally> tallies(tiles);
+    WorkVector<Tally> tallies(tiles);
     parallel_for(tiles * subtrees, threads_, [&](int64_t task) {
       const int64_t i = task / subtrees;
       const TileRun run = tile_run(origin, tile_at(i));
@@ -67,6 +68,18 @@ class FoldRunner final : public Runner {
     return schedule_.task_capacity * schedule_.state_bytes + schedule_.panel_bytes;
   }
 
+  bool record(const Cursor& origin, RunMode mode, Tape& tape) const override {
+    if (threads_ > 1 || is_split_ || form_.loop.is<FoldPacked>()) return false;
+    tape.parts.push_back({stage_.get(), form_, std::bit_cast<FunctionAddresses>(*code_)});
+    const States states{tape.add_memory(scratch_bytes()), schedule_.task_capacity};
+    for (int64_t tile = 0; tile < schedule_.tile_count(); ++tile) {
+      const TileRun run(schedule_, form_, *code_, origin, tile, &tape);
+      run.fold_all(states);
+      run.finish(states, mode);
+    }
+    return true;
+  }
+
  private:
   struct Tally {
     std::atomic<int64_t> subtrees_done = 0;
@@ -79,6 +92,7 @@ class FoldRunner final : public Runner {
     return {scratch != nullptr ? scratch : thread_scratch(scratch_bytes()), schedule_.task_capacity};
   }
 
+  std::shared_ptr<const Stage> stage_;
   FoldForm form_;
   std::shared_ptr<const FoldFunctions> code_;
   Schedule schedule_;
@@ -88,9 +102,9 @@ class FoldRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_runner(const FoldForm& form, const Problem& problem, const Tiling& tiling,
-                                    const Surroundings& surroundings) {
-  return std::make_unique<FoldRunner>(form, problem, tiling, surroundings);
+std::unique_ptr<Runner> make_runner(const FoldForm& form, const StageCode& code, const Problem& problem,
+                                    const Tiling& tiling, const Surroundings& surroundings) {
+  return std::make_unique<FoldRunner>(form, code, problem, tiling, surroundings);
 }
 
 }  // namespace tilefold::cpu

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "backend/cpu/jit/code_cache.h"
 #include "backend/cpu/runtime/prefetch.h"
 #include "backend/cpu/runtime/runner.h"
 #include "backend/cpu/runtime/schedule.h"
+#include "backend/cpu/runtime/tape.h"
 #include "runtime/thread_pool.h"
 
 namespace tilefold::cpu {
@@ -35,9 +35,13 @@ bool suits_streaming(const Stage& stage, const MapForm& form, const Loop& rows, 
 
 class MapRunner final : public Runner {
  public:
-  MapRunner(const MapForm& form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
-      : tiles_(output_tiles(problem.layout, tiling)), threads_(surroundings.threads) {
-    code_ = code_for<MapFunctions>(*problem.stage, form);
+  MapRunner(const MapForm& form, const StageCode& code, const Problem& problem, const Tiling& tiling,
+            const Surroundings& surroundings)
+      : stage_(problem.stage),
+        form_(form),
+        tiles_(output_tiles(problem.layout, tiling)),
+        threads_(surroundings.threads) {
+    code_ = functions_of<MapFunctions>(code);
     for (int64_t axis = tiling.data.a_split_axis; axis < problem.layout.rank(); axis += 2) {
       nest_.push_back({problem.layout.axes[axis].extent, step_along(problem.layout.axes[axis])});
     }
@@ -71,22 +75,35 @@ class MapRunner final : public Runner {
 
   int64_t scratch_bytes() const override { return 0; }
 
+  bool record(const Cursor& origin, RunMode mode, Tape& tape) const override {
+    if (threads_ > 1 || storing_ == Storing::Streamed) return false;
+    tape.parts.push_back({stage_.get(), form_, {reinterpret_cast<void*>(code_->map)}});
+    for (int64_t tile = 0; tile < tiles_.chunk_count; ++tile) {
+      Cursor start = origin;
+      const int64_t count = tiles_.seek(tile, start).count;
+      run_loop(0, start, count, storing_for(mode, storing_), &tape);
+    }
+    return true;
+  }
+
  private:
-  uint64_t run_loop(size_t loop, Cursor cursor, int64_t cut_count, Storing storing) const {
+  uint64_t run_loop(size_t loop, Cursor cursor, int64_t cut_count, Storing storing, Tape* tape = nullptr) const {
     const auto count_of = [&](size_t index) { return index == cut_loop_ ? cut_count : nest_[index].count; };
     uint64_t failed = 0;
     if (loop + 2 < nest_.size()) {
       for (int64_t left = count_of(loop); left > 0; --left, cursor.advance(nest_[loop].step, 1))
-        failed |= run_loop(loop + 1, cursor, cut_count, storing);
+        failed |= run_loop(loop + 1, cursor, cut_count, storing, tape);
       return failed;
     }
     for (int64_t left = count_of(loop + 1);; cursor.advance(nest_.back().step, max_columns_)) {
-      failed |= code_->map(cursor.data(), steps_.data(), count_of(loop), std::min(left, max_columns_), storing);
+      failed |= call_or_record(tape, code_->map, cursor, steps_, count_of(loop), std::min(left, max_columns_), storing);
       left -= max_columns_;
       if (left <= 0) return failed;
     }
   }
 
+  std::shared_ptr<const Stage> stage_;
+  MapForm form_;
   std::shared_ptr<const MapFunctions> code_;
   ChunkedLoops tiles_;
   std::vector<Loop> nest_;  ///< The loops within a tile. The last two run in compiled code.
@@ -99,9 +116,9 @@ class MapRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_runner(const MapForm& form, const Problem& problem, const Tiling& tiling,
-                                    const Surroundings& surroundings) {
-  return std::make_unique<MapRunner>(form, problem, tiling, surroundings);
+std::unique_ptr<Runner> make_runner(const MapForm& form, const StageCode& code, const Problem& problem,
+                                    const Tiling& tiling, const Surroundings& surroundings) {
+  return std::make_unique<MapRunner>(form, code, problem, tiling, surroundings);
 }
 
 }  // namespace tilefold::cpu

@@ -30,7 +30,7 @@ class PipelinedKernels final : public Executable {
     constexpr int64_t kTasksPerThread = 2;
     const int64_t tasks = threads_ == 1 ? 1 : std::min(kTasksPerThread * threads_, result_rows_);
     parallel_for(tasks, threads_, [&](int64_t i) {
-      Task task{frame, thread_scratch(scratch_bytes_), std::vector<Slot>(slot_count_)};
+      Task task{frame, thread_scratch(scratch_bytes_), WorkVector<Slot>(slot_count_)};
       for (int64_t row = result_rows_ * i / tasks; row < result_rows_ * (i + 1) / tasks; ++row) {
         poll_caller();
         for (const auto& entry : tables_) {
@@ -39,6 +39,12 @@ class PipelinedKernels final : public Executable {
       }
       complete_streamed_stores();
     });
+  }
+
+  void compile_ahead(Ahead what) const override {
+    for (const auto& entry : tables_) {
+      for (const auto& runner : entry.second.runners) runner->compile_ahead(what);
+    }
   }
 
  private:
@@ -57,7 +63,7 @@ class PipelinedKernels final : public Executable {
   struct Task {
     const Frame& frame;
     std::byte* scratch;
-    std::vector<Slot> slots;
+    WorkVector<Slot> slots;
     int64_t time = 0;
   };
 
@@ -71,7 +77,8 @@ class PipelinedKernels final : public Executable {
     auto row = std::make_shared<Stage>(*writer.stage);
     row->tile_axes = {};
     if (writer.row_axis) row->shape[*writer.row_axis] = 1;
-    Surroundings surroundings{.streams_stores = table.kept_rows == 0 && has_large_outputs(*writer.stage)};
+    Surroundings surroundings{.code = resources.code,
+                              .streams_stores = table.kept_rows == 0 && has_large_outputs(*writer.stage)};
     for (Operand& operand : row->operands) {
       operand.is_local = false;
       std::optional<int64_t>& ahead = surroundings.next_tile_bytes.emplace_back();

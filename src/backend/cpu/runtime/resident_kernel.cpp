@@ -8,6 +8,7 @@
 #include "backend/cpu/plan/paired_maps.h"
 #include "backend/cpu/plan/stage_tiling.h"
 #include "backend/cpu/runtime/runner.h"
+#include "backend/cpu/runtime/tape.h"
 #include "backend/cpu/target.h"
 #include "backend/custom/check.h"
 #include "runtime/allocator.h"
@@ -23,7 +24,7 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::microseconds kMinSharedTime{60};
 
 /// Runs all the stages of a kernel on one tile before the next tile. Local buffers lie in each thread's scratch.
-class ResidentKernel final : public Executable {
+class ResidentKernel final : public TapedExecutable {
  public:
   ResidentKernel(const Program& program, const Kernel& kernel, std::span<const Problem> problems,
                  const KernelTiling& tiling, const Resources& resources)
@@ -82,6 +83,27 @@ class ResidentKernel final : public Executable {
     if (sample_error) std::rethrow_exception(sample_error);
   }
 
+  void compile_ahead(Ahead what) const override {
+    for (const TileStep& step : steps_) {
+      for (const Runner* runner : {step.whole.get(), step.ragged.get()}) {
+        if (runner != nullptr) runner->compile_ahead(what);
+      }
+    }
+  }
+
+  bool record(const Frame& frame, Tape& tape) const override {
+    if (threads_ > 1 || calls_bodies_) return false;
+    std::byte* const scratch = tape.add_memory(local_bytes_);
+    for (int64_t tile = 0; tile < tiling_.tile_count; ++tile) {
+      const Dims first = first_point_of(tile);
+      for (const TileStep& step : steps_) {
+        const Cursor origin = origin_in_tile(step, frame, first, scratch);
+        if (!runner_at(step, first).record(origin, mode_of(step, frame), tape)) return false;
+      }
+    }
+    return true;
+  }
+
  private:
   struct TileStep {
     std::shared_ptr<const Stage> stage;
@@ -127,7 +149,8 @@ class ResidentKernel final : public Executable {
       });
     };
     const Stage& stage = *kernel.stages[index];
-    Surroundings surroundings{.streams_stores = has_large_outputs(stage),
+    Surroundings surroundings{.code = resources.code,
+                              .streams_stores = has_large_outputs(stage),
                               .has_far_outputs = has_far_outputs(stage, resources.platform)};
     // Otherwise the next tile would push this one out of the cache.
     const bool has_room_for_next = tiling_.local_bytes <= resources.platform.local_bytes / 2;
@@ -148,7 +171,7 @@ class ResidentKernel final : public Executable {
     if (!maps) return;
     const Surroundings of_costly = surroundings_of(kernel, maps->costly, resources);
     const Surroundings of_last = surroundings_of(kernel, kernel.stages.size() - 1, resources);
-    Surroundings both{.streams_stores = true};
+    Surroundings both{.code = resources.code, .streams_stores = true};
     for (const auto& [is_of_last, operand] : maps->origins)
       both.next_tile_bytes.push_back((is_of_last ? of_last : of_costly).next_tile_bytes[operand]);
     const Problem part = restricted(problem_of(maps->stage, {}), tiling_.tile, tiling_.tile);
@@ -226,10 +249,17 @@ class ResidentKernel final : public Executable {
     return origin;
   }
 
+  const Runner& runner_at(const TileStep& step, const Dims& first) const {
+    return *(is_ragged(first) ? step.ragged : step.whole);
+  }
+
+  static RunMode mode_of(const TileStep& step, const Frame& frame) {
+    return step.is_in_place && frame.mode == RunMode::Store ? RunMode::StoreInPlace : frame.mode;
+  }
+
   void run_stage(const TileStep& step, const Frame& frame, const Dims& first, std::byte* scratch) const {
     const Cursor origin = origin_in_tile(step, frame, first, scratch);
-    const RunMode mode = step.is_in_place && frame.mode == RunMode::Store ? RunMode::StoreInPlace : frame.mode;
-    step.stage->report((is_ragged(first) ? step.ragged : step.whole)->run(origin, mode, scratch + local_bytes_));
+    step.stage->report(runner_at(step, first).run(origin, mode_of(step, frame), scratch + local_bytes_));
   }
 
   /// A body's inputs exist only a tile at a time, so this runs the earlier stages on each tile that the sample

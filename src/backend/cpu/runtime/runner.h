@@ -17,6 +17,8 @@
 #include "backend/cpu/plan/costs.h"
 #include "backend/cpu/plan/form.h"
 #include "backend/cpu/plan/transposition.h"
+#include "backend/cpu/runtime/code_source.h"
+#include "backend/cpu/runtime/tape.h"
 #include "backend/executable.h"
 #include "backend/plan/tiling.h"
 #include "runtime/thread_pool.h"
@@ -25,6 +27,7 @@ namespace tilefold::cpu {
 
 /// What a stage needs to know of the kernel around it.
 struct Surroundings {
+  const CodeSource* code = nullptr;
   int64_t threads = 1;
   /// For each operand that an earlier stage has brought into the cache: the distance to its next tile, which is all
   /// that is left to prefetch, or 0 if it has none.
@@ -106,24 +109,33 @@ class Runner {
     if (const uint64_t findings = run(origin, mode, scratch)) report(0, findings);
   }
   virtual int64_t scratch_bytes() const = 0;
+
+  // As those of a TapedExecutable.
+  virtual void compile_ahead(Ahead /*what*/) const {}
+  virtual bool record(const Cursor& /*origin*/, RunMode /*mode*/, Tape& /*tape*/) const { return false; }
 };
 
 Cursor origin_of(const Stage& stage, const Frame& frame);
 
 /// A plain runner, or one that also rescues the stage's statistics (kernel/rescue.h) if it has any.
 std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
-/// Chooses the loop form, finds or compiles its code, and runs the stage exactly as it is.
+/// Chooses the loop form, finds its code, and runs the stage exactly as it is. Null if there is no such code.
 std::unique_ptr<Runner> plain_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 
 /// For a sort stage, which has maps for its sweeps and no loop form of its own.
 std::unique_ptr<Runner> sort_runner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings);
 
 // The parts of `plain_runner`, one for each kind.
-std::unique_ptr<Runner> make_runner(const MapForm&, const Problem&, const Tiling&, const Surroundings&);
-std::unique_ptr<Runner> make_runner(const Transposition&, const Problem&, const Surroundings&);
-std::unique_ptr<Runner> make_runner(const FoldForm&, const Problem&, const Tiling&, const Surroundings&);
-std::unique_ptr<Runner> make_runner(const ScatterForm&, const Problem&, const Tiling&, const Surroundings&);
-std::unique_ptr<Runner> make_runner(const ScanForm&, const Problem&, const Tiling&, const Surroundings&);
-std::unique_ptr<Runner> make_runner(const WindowForm&, const Problem&, const Tiling&, const Surroundings&);
+std::unique_ptr<Runner> make_runner(const MapForm&, const StageCode&, const Problem&, const Tiling&,
+                                    const Surroundings&);
+std::unique_ptr<Runner> make_runner(const Transposition&, const StageCode&, const Problem&, const Surroundings&);
+std::unique_ptr<Runner> make_runner(const FoldForm&, const StageCode&, const Problem&, const Tiling&,
+                                    const Surroundings&);
+std::unique_ptr<Runner> make_runner(const ScatterForm&, const StageCode&, const Problem&, const Tiling&,
+                                    const Surroundings&);
+std::unique_ptr<Runner> make_runner(const ScanForm&, const StageCode&, const Problem&, const Tiling&,
+                                    const Surroundings&);
+std::unique_ptr<Runner> make_runner(const WindowForm&, const StageCode&, const Problem&, const Tiling&,
+                                    const Surroundings&);
 
 }  // namespace tilefold::cpu

@@ -2,7 +2,6 @@
 #include <cstring>
 #include <thread>
 
-#include "backend/cpu/jit/code_cache.h"
 #include "backend/cpu/plan/costs.h"
 #include "backend/cpu/runtime/prefetch.h"
 #include "backend/cpu/runtime/runner.h"
@@ -29,7 +28,8 @@ void wait_for_turn(const std::atomic<int64_t>& turn, int64_t ticket) {
 
 class ScanRunner final : public Runner {
  public:
-  ScanRunner(const ScanForm& form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
+  ScanRunner(const ScanForm& form, const StageCode& code, const Problem& problem, const Tiling& tiling,
+             const Surroundings& surroundings)
       : tiles_(output_tiles(problem.layout, tiling)),
         block_length_(tiling.block_length),
         panel_length_(tiling.block_length),
@@ -37,7 +37,7 @@ class ScanRunner final : public Runner {
     const Stage& stage = *problem.stage;
     const Layout& layout = problem.layout;
     const auto& order = problem.order_as<ScanOrder>();
-    code_ = code_for<ScanFunctions>(stage, form);
+    code_ = functions_of<ScanFunctions>(code);
     for (int64_t axis = 1; axis <= order.run_axis; axis += 2)
       runs_.push_back({layout.axes[axis].extent, step_along(layout.axes[axis])});
 
@@ -149,9 +149,9 @@ class ScanRunner final : public Runner {
     struct alignas(128) Chain {
       std::atomic<int64_t> turn = 0;
     };
-    std::vector<Chain> chains(tiles_.chunk_count);
+    WorkVector<Chain> chains(tiles_.chunk_count);
     const int64_t pitch = ceil_align(carry_bytes_, int64_t{alignof(Chain)});
-    std::vector<std::byte> passed_on(tiles_.chunk_count * pitch);
+    WorkVector<std::byte> passed_on(tiles_.chunk_count * pitch);
     alignas(128) std::atomic<int64_t> tickets = 0;
     return run_tasks(tiles_.chunk_count * blocks, threads_, [&](int64_t) {
       // Nothing may throw once a ticket is taken, since the next thread will wait for it.
@@ -198,9 +198,9 @@ class ScanRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_runner(const ScanForm& form, const Problem& problem, const Tiling& tiling,
-                                    const Surroundings& surroundings) {
-  return std::make_unique<ScanRunner>(form, problem, tiling, surroundings);
+std::unique_ptr<Runner> make_runner(const ScanForm& form, const StageCode& code, const Problem& problem,
+                                    const Tiling& tiling, const Surroundings& surroundings) {
+  return std::make_unique<ScanRunner>(form, code, problem, tiling, surroundings);
 }
 
 }  // namespace tilefold::cpu

@@ -1,4 +1,3 @@
-#include "backend/cpu/jit/code_cache.h"
 #include "backend/cpu/plan/costs.h"
 #include "backend/cpu/runtime/runner.h"
 #include "backend/cpu/runtime/schedule.h"
@@ -20,7 +19,8 @@ constexpr int64_t kMaxRowsPerCall = 1 << 16;
 
 class ScatterRunner final : public Runner {
  public:
-  ScatterRunner(const ScatterForm& form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
+  ScatterRunner(const ScatterForm& form, const StageCode& code, const Problem& problem, const Tiling& tiling,
+                const Surroundings& surroundings)
       : stage_(problem.stage),
         groups_(stage_->as<ScatterStage>()->group_count),
         elements_(problem.layout.reduced_count),
@@ -32,7 +32,7 @@ class ScatterRunner final : public Runner {
     const Layout& layout = problem.layout;
     const Axis& lanes = layout.axes[tiling.data.a_split_axis];
     const Axis& run = layout.axes[order_.run_axis];
-    code_ = code_for<ScatterFunctions>(*stage_, form);
+    code_ = functions_of<ScatterFunctions>(code);
     for (int64_t axis = 1; axis <= order_.run_axis; axis += 2)
       runs_.push_back({layout.axes[axis].extent, step_along(layout.axes[axis])});
 
@@ -116,7 +116,7 @@ class ScatterRunner final : public Runner {
       return tile_at(origin, index, static_cast<std::byte*>(workspace.get()) + index * tile_bytes);
     };
     const int64_t fills = ceil_div(order_.parts, interleaved_parts_);
-    std::vector<int64_t> largest(tiles_.chunk_count * fills);
+    WorkVector<int64_t> largest(tiles_.chunk_count * fills);
     const uint64_t flags = run_tasks(std::ssize(largest), threads_, [&](int64_t task) {
       const int64_t part = task % fills * interleaved_parts_;
       largest[task] = fill(tile(task / fills), part, part);
@@ -198,9 +198,9 @@ class ScatterRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_runner(const ScatterForm& form, const Problem& problem, const Tiling& tiling,
-                                    const Surroundings& surroundings) {
-  return std::make_unique<ScatterRunner>(form, problem, tiling, surroundings);
+std::unique_ptr<Runner> make_runner(const ScatterForm& form, const StageCode& code, const Problem& problem,
+                                    const Tiling& tiling, const Surroundings& surroundings) {
+  return std::make_unique<ScatterRunner>(form, code, problem, tiling, surroundings);
 }
 
 }  // namespace tilefold::cpu

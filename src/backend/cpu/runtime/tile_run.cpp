@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "backend/cpu/runtime/tape.h"
 #include "runtime/caller.h"
 
 namespace tilefold::cpu {
@@ -26,12 +27,13 @@ void transpose_each(std::byte* matrix, int64_t count, int64_t rows, int64_t colu
 }  // namespace
 
 TileRun::TileRun(const Schedule& schedule, const FoldForm& form, const FoldFunctions& code, const Cursor& origin,
-                 int64_t tile)
+                 int64_t tile, Tape* tape)
     : schedule_(schedule),
       form_(form),
       lanes_(form.lanes_per_output()),
       code_(code),
       origin_(origin),
+      tape_(tape),
       start_(origin),
       chunk_(schedule.tiles.seek(schedule.panels > 1 ? tile / schedule.panels : tile, start_)) {
   start_[Cursor::RunLeft] = schedule.run_length;
@@ -61,12 +63,12 @@ void TileRun::fold_subtree(States states, int64_t subtree, States partials) cons
 
 void TileRun::merge_levels(States states, int64_t entry, const std::vector<MergeLevel>& levels) const {
   for (const MergeLevel& level : levels)
-    code_.merge(states.data, states.capacity, entry, level.pitch, level.count, level.pitch);
+    call_or_record(tape_, code_.merge, states.data, states.capacity, entry, level.pitch, level.count, level.pitch);
 }
 
 uint64_t TileRun::finish(States states, RunMode mode) const {
   if (form_.loop.is<FoldPacked>()) gather_lanes(states);
-  if (!form_.has_output_per_lane()) code_.fold_lanes(states.data, states.capacity, slots());
+  if (!form_.has_output_per_lane()) call_or_record(tape_, code_.fold_lanes, states.data, states.capacity, slots());
   return schedule_.panels > 1 ? finish_panel(states, mode)
                               : finish_slots(states, 0, chunk_.first * schedule_.slots_per_step, slots(), mode);
 }
@@ -83,8 +85,8 @@ Cursor TileRun::output_at(int64_t slot) const {
 
 uint64_t TileRun::finish_stretch(States states, int64_t entry, Cursor& first, int64_t count, RunMode mode) const {
   first[Cursor::Entry] = entry;
-  return code_.finish(states.data, states.capacity, first.data(), schedule_.output_loops.back().step.data(), count,
-                      storing_for(mode, Storing::Once));
+  return call_or_record(tape_, code_.finish, states.data, states.capacity, first, schedule_.output_loops.back().step,
+                        count, storing_for(mode, Storing::Once));
 }
 
 uint64_t TileRun::finish_slots(States states, int64_t entry, int64_t first, int64_t count, RunMode mode) const {
@@ -142,16 +144,17 @@ void TileRun::fold_tile(States states, Cursor cursor, int64_t items, int64_t ent
   // Its tiles are one leaf deep, and it has done the merges.
   if (form_.loop.is<FoldBlocked>()) return;
   merge_levels(states, entry, schedule_.inner_merges);
-  if (items > 1) code_.merge(states.data, states.capacity, entry, slots() * lanes_, items, block);
+  if (items > 1)
+    call_or_record(tape_, code_.merge, states.data, states.capacity, entry, slots() * lanes_, items, block);
   for (int64_t i = 1; i <= merges; ++i)
-    code_.merge(states.data, states.capacity, entry - i * block, slots() * lanes_, 2, block);
+    call_or_record(tape_, code_.merge, states.data, states.capacity, entry - i * block, slots() * lanes_, 2, block);
 }
 
 void TileRun::fold_leaves(States states, int64_t loop, const Cursor& first, int64_t items,
                           const BlockCall& blocks) const {
   if (loop + 2 == std::ssize(schedule_.nest)) {
-    return code_.leaves(states.data, states.capacity, first.data(), schedule_.leaf_steps.data(), count_of(loop, items),
-                        count_of(loop + 1, items), &blocks);
+    return call_or_record(tape_, code_.leaves, states.data, states.capacity, first, schedule_.leaf_steps,
+                          count_of(loop, items), count_of(loop + 1, items), blocks);
   }
   Cursor cursor = first;
   for (int64_t left = count_of(loop, items); left > 0; --left) {

@@ -13,11 +13,12 @@ struct States {
   int64_t capacity;
 };
 
-/// A fold's work on one chunk of the A axes. It keeps references to its arguments.
+/// A fold's work on one chunk of the A axes. It keeps references to its arguments. Given a tape, it only writes its
+/// calls there, which will do for `fold_all` and `finish` unless the form is FoldPacked.
 class TileRun {
  public:
-  TileRun(const Schedule& schedule, const FoldForm& form, const FoldFunctions& code, const Cursor& origin,
-          int64_t tile);
+  TileRun(const Schedule& schedule, const FoldForm& form, const FoldFunctions& code, const Cursor& origin, int64_t tile,
+          Tape* tape = nullptr);
   /// Leaves the state of the whole tree in the first block.
   void fold_all(States states) const { fold_items(states, 0, start_, schedule_.tree[0].count, 0); }
   /// Leaves the state of one subtree in its block of `partials`.
@@ -47,6 +48,7 @@ class TileRun {
   int64_t lanes_;  ///< Of one output.
   const FoldFunctions& code_;
   const Cursor& origin_;
+  Tape* tape_;
   Cursor start_;
   ChunkedLoops::Chunk chunk_;
   int64_t first_column_ = 0;

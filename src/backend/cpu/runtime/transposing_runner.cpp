@@ -2,8 +2,6 @@
 #include <array>
 #include <bit>
 
-#include "backend/cpu/jit/code_cache.h"
-#include "backend/cpu/jit/jit.h"
 #include "backend/cpu/plan/costs.h"
 #include "backend/cpu/plan/transposition.h"
 #include "backend/cpu/runtime/runner.h"
@@ -15,13 +13,13 @@ namespace {
 
 class TransposingRunner final : public Runner {
  public:
-  TransposingRunner(const Transposition& plan, const Problem& problem, const Surroundings& surroundings)
+  TransposingRunner(const Transposition& plan, const StageCode& code, const Problem& problem,
+                    const Surroundings& surroundings)
       : stage_(problem.stage),
         staged_(plan.staged),
         rows_({{problem.layout.axes[plan.rows].extent, step_along(problem.layout.axes[plan.rows])}}, plan.block_rows),
         threads_(surroundings.threads) {
-    const MapForm form = choose_map_form(plan.block, Tiling(), host_target());
-    code_ = code_for<MapFunctions>(*stage_, form);
+    code_ = functions_of<MapFunctions>(code);
     std::vector<Loop> loops;
     for (int64_t axis = 0; axis < problem.layout.rank(); axis += 2) {
       if (axis != plan.rows && axis != plan.columns)
@@ -101,9 +99,9 @@ class TransposingRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_runner(const Transposition& plan, const Problem& problem,
+std::unique_ptr<Runner> make_runner(const Transposition& plan, const StageCode& code, const Problem& problem,
                                     const Surroundings& surroundings) {
-  return std::make_unique<TransposingRunner>(plan, problem, surroundings);
+  return std::make_unique<TransposingRunner>(plan, code, problem, surroundings);
 }
 
 }  // namespace tilefold::cpu

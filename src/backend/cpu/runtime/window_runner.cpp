@@ -1,4 +1,3 @@
-#include "backend/cpu/jit/code_cache.h"
 #include "backend/cpu/plan/costs.h"
 #include "backend/cpu/plan/stage_tiling.h"
 #include "backend/cpu/runtime/runner.h"
@@ -17,7 +16,8 @@ constexpr int64_t kMaxElementsPerCall = 1 << 20;
 
 class WindowRunner final : public Runner {
  public:
-  WindowRunner(const WindowForm& form, const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
+  WindowRunner(const WindowForm& form, const StageCode& code, const Problem& problem, const Tiling& tiling,
+               const Surroundings& surroundings)
       : window_(problem.stage->as<WindowStage>()->window),
         order_(problem.order_as<WindowOrder>()),
         tiles_(output_tiles(problem.layout, tiling)),
@@ -33,7 +33,7 @@ class WindowRunner final : public Runner {
       lane_stretches_ = std::max<int64_t>(length_ - lanes_start_, 0) / stretch_;
       tasks_along_ = 2 + ceil_div(lane_stretches_, kRunsPerTile);
     }
-    code_ = code_for<WindowFunctions>(stage, form);
+    code_ = functions_of<WindowFunctions>(code);
 
     const bool has_columns = tiling.data.a_split_axis > order_.run_axis;
     call_columns_ = has_columns ? ceil_align(tiles_.factor, form.width) : form.width;
@@ -142,9 +142,9 @@ class WindowRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_runner(const WindowForm& form, const Problem& problem, const Tiling& tiling,
-                                    const Surroundings& surroundings) {
-  return std::make_unique<WindowRunner>(form, problem, tiling, surroundings);
+std::unique_ptr<Runner> make_runner(const WindowForm& form, const StageCode& code, const Problem& problem,
+                                    const Tiling& tiling, const Surroundings& surroundings) {
+  return std::make_unique<WindowRunner>(form, code, problem, tiling, surroundings);
 }
 
 }  // namespace tilefold::cpu

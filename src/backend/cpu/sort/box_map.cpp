@@ -64,9 +64,9 @@ class BoxMap::Writer {
     }
   }
 
-  BoxMap compile(Sweep sweep, bool streams_stores) && {
+  BoxMap compile(const CodeSource& code, Sweep sweep, bool streams_stores) && {
     static const Platform kOneCore = one_core(detect_host());
-    Surroundings surroundings{.streams_stores = streams_stores};
+    Surroundings surroundings{.code = &code, .streams_stores = streams_stores};
     Cursor step(std::ssize(map_.operands));
     for (size_t i = 0; i < map_.operands.size(); ++i) {
       // Scratch is in cache already. In a panel's rows there is little to read ahead, so the next panel is prefetched.
@@ -97,7 +97,8 @@ class BoxMap::Writer {
   BoxMap result_;
 };
 
-BoxMap BoxMap::of_elements(const Stage& stage, const std::vector<int64_t>& results, const Sides& box) {
+BoxMap BoxMap::of_elements(const CodeSource& code, const Stage& stage, const std::vector<int64_t>& results,
+                           const Sides& box) {
   Sweep sweep = stage.elements.with_results(results);
   Writer writer(stage, box, /*stores_scratch=*/true);
   writer.add_sources(sweep);
@@ -105,10 +106,10 @@ BoxMap BoxMap::of_elements(const Stage& stage, const std::vector<int64_t>& resul
     const int64_t index = std::ssize(sweep.stores);
     sweep.stores.push_back({writer.add_scratch(index, dtype, true), index});
   }
-  return std::move(writer).compile(std::move(sweep), false);
+  return std::move(writer).compile(code, std::move(sweep), false);
 }
 
-BoxMap BoxMap::of_outputs(const Stage& stage, Sides box, bool streams_stores) {
+BoxMap BoxMap::of_outputs(const CodeSource& code, const Stage& stage, Sides box, bool streams_stores) {
   Sweep sweep = stage.outputs;
   // The loops follow the results, since strided loads from the cache cost less than strided stores to memory.
   if (!sweep.stores.empty()) {
@@ -118,7 +119,7 @@ BoxMap BoxMap::of_outputs(const Stage& stage, Sides box, bool streams_stores) {
   Writer writer(stage, std::move(box), /*stores_scratch=*/false);
   for (Store& store : sweep.stores) store.operand = writer.add_operand(store.operand);
   writer.add_sources(sweep);
-  return std::move(writer).compile(std::move(sweep), streams_stores);
+  return std::move(writer).compile(code, std::move(sweep), streams_stores);
 }
 
 uint64_t BoxMap::run(const Cursor& corner, Arrays arrays, RunMode mode) const {

@@ -23,9 +23,10 @@ class BoxMap {
   using Arrays = std::initializer_list<void*>;
 
   /// Its arrays get these results of the sweep over elements.
-  static BoxMap of_elements(const Stage& stage, const std::vector<int64_t>& results, const Sides& box);
+  static BoxMap of_elements(const CodeSource& code, const Stage& stage, const std::vector<int64_t>& results,
+                            const Sides& box);
   /// Its arrays are the states.
-  static BoxMap of_outputs(const Stage& stage, Sides box, bool streams_stores);
+  static BoxMap of_outputs(const CodeSource& code, const Stage& stage, Sides box, bool streams_stores);
 
   /// `corner` is the box's first point. An array that the sweep has no use for may be null. Gives the failed checks.
   uint64_t run(const Cursor& corner, Arrays arrays, RunMode mode = RunMode::Store) const;

@@ -28,19 +28,19 @@ struct Haul {
 
   int64_t below = 0;
   int64_t at_low = 0;
-  std::vector<Key> inside;
+  WorkVector<Key> inside;
   int64_t at_high = 0;
 };
 
 template <class Key>
 struct RowTally {
   int64_t present = 0;
-  std::vector<Haul<Key>> hauls;
+  WorkVector<Haul<Key>> hauls;
 };
 
 /// They ascend, and do not overlap.
 template <class Key>
-using Brackets = std::vector<KeyRange<Key>>;
+using Brackets = WorkVector<KeyRange<Key>>;
 
 template <class Key>
 class BracketingRunner final : public SortRunner {
@@ -134,16 +134,16 @@ class BracketingRunner final : public SortRunner {
   /// One pass over a tile. Gives whether every bracket held its ranks.
   bool settle(const Task& task, const Cursor& corner, const Scratch<Key>& samples, double deviations, RankTable& ranks,
               const SelectedKeys<Key>& states) const {
-    std::vector<Brackets<Key>> brackets;
-    std::vector<RowTally<Key>> blank;
+    WorkVector<Brackets<Key>> brackets;
+    WorkVector<RowTally<Key>> blank;
     for (int64_t row = 0; row < rows(); ++row) {
       brackets.push_back(brackets_for(samples.at(row * sample_count_), deviations, ranks));
-      blank.push_back({0, std::vector<Haul<Key>>(brackets.back().size())});
+      blank.push_back({0, WorkVector<Haul<Key>>(brackets.back().size())});
     }
-    std::vector tallies(share_count(task), blank);
+    WorkVector<WorkVector<RowTally<Key>>> tallies(share_count(task), blank);
     for_shares_of_pieces(task, [&](Share pieces, int64_t share) { tally(corner, pieces, brackets, tallies[share]); });
 
-    std::vector<Key> found;
+    WorkVector<Key> found;
     for (int64_t row = 0; row < rows(); ++row) {
       RowTally<Key> all = total_of(tallies, row);
       const WantedRanks& wanted = ranks.wanted(ranked_among(all.present));
@@ -155,17 +155,17 @@ class BracketingRunner final : public SortRunner {
     return true;
   }
 
-  static RowTally<Key> total_of(std::vector<std::vector<RowTally<Key>>>& tallies, int64_t row) {
+  static RowTally<Key> total_of(WorkVector<WorkVector<RowTally<Key>>>& tallies, int64_t row) {
     RowTally<Key> all = std::move(tallies[0][row]);
-    for (std::vector<RowTally<Key>>& share : std::span(tallies).subspan(1)) {
+    for (WorkVector<RowTally<Key>>& share : std::span(tallies).subspan(1)) {
       all.present += share[row].present;
       for (size_t i = 0; i < all.hauls.size(); ++i) all.hauls[i].add(std::move(share[row].hauls[i]));
     }
     return all;
   }
 
-  void tally(const Cursor& corner, Share pieces, const std::vector<Brackets<Key>>& brackets,
-             std::vector<RowTally<Key>>& tallies) const {
+  void tally(const Cursor& corner, Share pieces, const WorkVector<Brackets<Key>>& brackets,
+             WorkVector<RowTally<Key>>& tallies) const {
     const Scratch<Key> keys(rows() * pitch_);
     const Scratch<Key> labels(sort().label ? rows() * pitch_ : 0);
     const Scratch<Key> spare((ceil_log2(2 * level_count()) + 2) * (piece_length() + kMaxKeyLanes));
@@ -201,15 +201,14 @@ class BracketingRunner final : public SortRunner {
   }
 
   /// Appends the keys of the next ranks, for as long as those lie in the bracket.
-  void find_in(Haul<Key>& haul, KeyRange<Key> bracket, const std::vector<int64_t>& ranks,
-               std::vector<Key>& found) const {
+  void find_in(Haul<Key>& haul, KeyRange<Key> bracket, const WorkVector<int64_t>& ranks, WorkVector<Key>& found) const {
     const auto is_next_in = [&](int64_t first, int64_t count) {
       return found.size() < ranks.size() && ranks[found.size()] >= first && ranks[found.size()] < first + count;
     };
     while (is_next_in(haul.below, haul.at_low)) found.push_back(bracket.low);
     const int64_t first = haul.below + haul.at_low;
     const int64_t count = std::ssize(haul.inside);
-    std::vector<int64_t> inner;
+    WorkVector<int64_t> inner;
     for (; is_next_in(first, count); found.emplace_back()) inner.push_back(ranks[found.size()] - first);
     const Scratch<Key> spare(count);
     loops_.select(haul.inside.data(), spare.at(), count, inner.data(), std::ssize(inner),

@@ -4,7 +4,8 @@
 
 #include <bit>
 #include <cstdint>
-#include <vector>
+
+#include "support/workspace.h"
 
 namespace tilefold::cpu {
 
@@ -44,8 +45,8 @@ class RankBits {
  private:
   static uint64_t bit_at(int64_t index) { return uint64_t{1} << (index & 63); }
 
-  std::vector<uint64_t> words_;
-  std::vector<uint64_t> summary_;
+  WorkVector<uint64_t> words_;
+  WorkVector<uint64_t> summary_;
 };
 
 /// A Fenwick tree, which counts the members below a rank. A rank may be a member several times.
@@ -64,7 +65,7 @@ class RankCounts {
   }
 
  private:
-  std::vector<int32_t> sums_;
+  WorkVector<int32_t> sums_;
 };
 
 }  // namespace tilefold::cpu

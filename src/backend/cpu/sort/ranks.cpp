@@ -10,9 +10,15 @@ Levels::Levels(const Problem& problem)
     : stage_(problem.stage),
       sweep_(stage_->elements.with_results({stage_->as<SortStage>()->level})),
       step_(step_along(problem.order_as<SortOrder>().levels)),
-      count_(problem.order_as<SortOrder>().levels.extent) {}
+      count_(problem.order_as<SortOrder>().levels.extent) {
+  // The first evaluation of a maths function builds it, which a prepared call may not do.
+  for (const Instruction& instruction : sweep_.body.instructions) {
+    if (is_maths(instruction.op))
+      evaluate(instruction, {Number{instruction.dtype}, Number{instruction.dtype}, Number{instruction.dtype}});
+  }
+}
 
-Numbers Levels::at(Cursor origin) const {
+LevelValues Levels::at(Cursor origin) const {
   const auto load = [&](const Source& source, DType dtype) {
     if (source.kind == Source::Kind::Scalar)
       return Number{dtype, std::bit_cast<const uint64_t*>(origin[Cursor::Scalars])[source.index]};
@@ -21,17 +27,17 @@ Numbers Levels::at(Cursor origin) const {
     return operand.is_index() ? Number::from_signed(dtype, address)
                               : Number::load(dtype, std::bit_cast<const void*>(address), operand.byte_swapped);
   };
-  Numbers levels;
+  LevelValues levels;
   for (; std::ssize(levels) < count_; origin.advance(step_, 1)) {
-    Numbers arguments;
+    WorkVector<Number> arguments;
     for (const Source& source : sweep_.sources) arguments.push_back(load(source, sweep_.body.params[arguments.size()]));
-    levels.push_back(evaluate(sweep_.body, arguments)[0]);
+    levels.push_back(first_result(sweep_.body, arguments));
   }
   return levels;
 }
 
 int64_t RankTable::rank_at(int64_t count, size_t level) const {
-  return evaluate(rank_, std::array{Number::from_signed(DType::Int64, count), levels_[level]})[0].as_signed();
+  return first_result(rank_, std::array{Number::from_signed(DType::Int64, count), levels_[level]}).as_signed();
 }
 
 const WantedRanks& RankTable::wanted(int64_t count) {

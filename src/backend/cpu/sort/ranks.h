@@ -1,7 +1,6 @@
 #pragma once
 
 #include <unordered_map>
-#include <vector>
 
 #include "backend/cpu/abi.h"
 #include "kernel/problem.h"
@@ -9,11 +8,13 @@
 
 namespace tilefold::cpu {
 
+using LevelValues = WorkVector<Number>;
+
 /// Computes a sort's levels for one run.
 class Levels {
  public:
   explicit Levels(const Problem& problem);
-  Numbers at(Cursor origin) const;
+  LevelValues at(Cursor origin) const;
 
  private:
   std::shared_ptr<const Stage> stage_;
@@ -24,15 +25,15 @@ class Levels {
 
 /// What a selection wants from a row with some number of keys.
 struct WantedRanks {
-  std::vector<int64_t> ranks;  ///< They ascend, and none repeats.
+  WorkVector<int64_t> ranks;  ///< They ascend, and none repeats.
   /// For each level, the index of its rank among those. The next rank follows, unless the row ends there.
-  std::vector<int64_t> places;
+  WorkVector<int64_t> places;
 };
 
 /// Evaluates a rank function once for each count that occurs.
 class RankTable {
  public:
-  RankTable(const Function& rank, const Numbers& levels) : rank_(rank), levels_(levels) {}
+  RankTable(const Function& rank, const LevelValues& levels) : rank_(rank), levels_(levels) {}
 
   int64_t rank_at(int64_t count, size_t level) const;
   /// `count` is positive. The result lasts as long as the table.
@@ -40,8 +41,10 @@ class RankTable {
 
  private:
   const Function& rank_;
-  const Numbers& levels_;
-  std::unordered_map<int64_t, WantedRanks> by_count_;
+  const LevelValues& levels_;
+  std::unordered_map<int64_t, WantedRanks, std::hash<int64_t>, std::equal_to<>,
+                     WorkAllocator<std::pair<const int64_t, WantedRanks>>>
+      by_count_;
 };
 
 }  // namespace tilefold::cpu

@@ -44,10 +44,10 @@ void sort_on_threads(const KeyLoops<Key>& loops, Key* keys, Key* spare, int64_t 
   constexpr int64_t kMaxPartKeys = 1 << 22;
   const int64_t part_keys = threads == 1 ? kMaxPartKeys : std::clamp(count / threads / 6, kMinSharedKeys, kMaxPartKeys);
   if (count <= part_keys) return loops.sort(keys, spare, count, keys);
-  std::vector<Unsorted<Key>> parts = {{keys, spare, keys, count}};
+  WorkVector<Unsorted<Key>> parts = {{keys, spare, keys, count}};
   for (int64_t longest = count; longest > part_keys; longest /= 2) {
     poll_caller();
-    std::vector<Unsorted<Key>> halves(2 * parts.size());
+    WorkVector<Unsorted<Key>> halves(2 * parts.size());
     parallel_for(std::ssize(parts), threads, [&](int64_t i) {
       halves[2 * i] = parts[i];
       if (parts[i].count > part_keys) std::ranges::copy(halves_of(parts[i], loops), halves.begin() + 2 * i);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "backend/cpu/sort/sort_runner.h"
 
 namespace tilefold::cpu {

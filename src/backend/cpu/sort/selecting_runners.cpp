@@ -11,7 +11,7 @@ namespace {
 template <class Key>
 class Selector {
  public:
-  Selector(const SortQuery& query, const Numbers& levels, const SelectedKeys<Key>& states, int64_t level_pitch)
+  Selector(const SortQuery& query, const LevelValues& levels, const SelectedKeys<Key>& states, int64_t level_pitch)
       : ranks_(*rank_function_of(query), levels),
         states_(states),
         level_pitch_(level_pitch),
@@ -29,7 +29,7 @@ class Selector {
   RankTable ranks_;
   const SelectedKeys<Key>& states_;
   int64_t level_pitch_;
-  std::vector<Key> found_;
+  WorkVector<Key> found_;
   int64_t last_ranked_ = -1;
   const WantedRanks* wanted_ = nullptr;
 };
@@ -83,9 +83,9 @@ class GroupSelectingRunner final : public SortRunner {
         groups_(slots().extent),
         pitch_(pitch_for(length())),
         shares_labels_(layout().output_count > 1 && has_one_row_of_labels()),
-        key_reader_(BoxMap::of_elements(stage(), {sort().key}, box_of_pieces(pitch_))),
-        label_reader_(
-            BoxMap::of_elements(stage(), {sort().label.value_or(0)}, box_of_pieces(shares_labels_ ? 0 : pitch_))),
+        key_reader_(BoxMap::of_elements(code(), stage(), {sort().key}, box_of_pieces(pitch_))),
+        label_reader_(BoxMap::of_elements(code(), stage(), {sort().label.value_or(0)},
+                                          box_of_pieces(shares_labels_ ? 0 : pitch_))),
         writer_(writer_of(groups_, groups_)) {}
 
  private:
@@ -106,7 +106,7 @@ class GroupSelectingRunner final : public SortRunner {
     const Scratch<int64_t> order(shares_labels_ ? length() : 0);
     const SelectedKeys<Key> states(level_count() * rows() * groups_);
     Selector<Key> selector(sort().query, task.levels, states, rows() * groups_);
-    std::vector<int64_t> ends;
+    WorkVector<int64_t> ends;
     uint64_t failed = 0;
     for (int64_t tile = task.tiles.first; tile < task.tiles.end; ++tile) {
       const Cursor corner = corner_of(task, tile);
@@ -139,9 +139,9 @@ class GroupSelectingRunner final : public SortRunner {
   /// Stores `item_at(i)` for each element in the order of the labels. Those without a group come first and end at
   /// `ends[0]`, and group g ends at `ends[g + 1]`.
   template <class Item>
-  std::vector<int64_t> distribute(const Task& task, const Key* labels, Item* to, const auto& item_at) const {
+  WorkVector<int64_t> distribute(const Task& task, const Key* labels, Item* to, const auto& item_at) const {
     const int64_t parts = std::clamp<int64_t>(length() / (groups_ + 1) / 8, 1, share_count(task));
-    std::vector places(parts, std::vector<int64_t>(groups_ + 1));
+    WorkVector<WorkVector<int64_t>> places(parts, WorkVector<int64_t>(groups_ + 1));
     const auto for_each_element = [&](const auto& work) {
       parallel_for(parts, task.threads, [&](int64_t part) {
         int64_t* const by_label = places[part].data() + 1;
@@ -150,7 +150,7 @@ class GroupSelectingRunner final : public SortRunner {
     };
     for_each_element([](int64_t& count, int64_t) { ++count; });
     for (int64_t label = 0, first = 0; label <= groups_; ++label) {
-      for (std::vector<int64_t>& part : places) first += std::exchange(part[label], first);
+      for (WorkVector<int64_t>& part : places) first += std::exchange(part[label], first);
     }
     for_each_element([&](int64_t& place, int64_t i) { to[place++] = item_at(i); });
     return std::move(places.back());

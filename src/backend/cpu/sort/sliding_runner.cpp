@@ -45,7 +45,7 @@ class SlidingRunner final : public SortRunner {
           sorted_((window_ + 1) * kMaxKeyLanes),
           order_(steps_ + window_ + 1),
           places_(steps_ + window_),
-          ranks_by_count_(task.levels.size(), std::vector<Key>(window_ + 1, -1)) {
+          ranks_by_count_(task.levels.size(), WorkVector<Key>(window_ + 1, -1)) {
       std::fill_n(keys_.at(), runner.rows() * runner.pitch_, kHighestKey<Key>);
       if (runner.sort().label) std::fill_n(labels_.at(), runner.rows() * runner.pitch_, -1);
     }
@@ -204,8 +204,8 @@ class SlidingRunner final : public SortRunner {
     Scratch<Key> ranks_;
     Scratch<Key> sorted_;
     Scratch<int64_t> order_;
-    Scratch<int64_t> places_;                       ///< The inverse of `order_`.
-    std::vector<std::vector<Key>> ranks_by_count_;  ///< For each level. It is -1 until it is needed.
+    Scratch<int64_t> places_;                     ///< The inverse of `order_`.
+    WorkVector<WorkVector<Key>> ranks_by_count_;  ///< For each level. It is -1 until it is needed.
     RowSorter<Key> sorter_{false};
     RankBits members_;
     RankCounts tally_;

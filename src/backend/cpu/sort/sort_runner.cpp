@@ -28,17 +28,22 @@ ChunkedLoops::Chunk seek_whole(const ChunkedLoops& loops, int64_t index, Cursor&
 }  // namespace
 
 SortRunner::SortRunner(const Problem& problem, const Tiling& tiling, const Surroundings& surroundings)
-    : problem_(problem),
+    : code_(*surroundings.code),
+      problem_(problem),
       data_(tiling.data),
       levels_(problem),
       tiles_(output_tiles(problem.layout, tiling)),
       pieces_(pieces_of(problem.layout, tiling.data)),
       threads_(surroundings.threads),
       shares_rows_(tiling.key.is_group),
-      streams_stores_(surroundings.streams_stores) {}
+      streams_stores_(surroundings.streams_stores) {
+  // The first call of each takes a lock, which a prepared call may not.
+  key_loops<int32_t>();
+  key_loops<int64_t>();
+}
 
 uint64_t SortRunner::run(const Cursor& origin, RunMode mode, std::byte* /*scratch*/) const {
-  const Numbers levels = levels_.at(origin);
+  const LevelValues levels = levels_.at(origin);
   const int64_t tiles = tiles_.chunk_count;
   const int64_t tasks = shares_rows_ || threads_ == 1 ? 1 : std::min(tiles, threads_ * kSortTasksPerThread);
   return run_tasks(tasks, threads_, [&](int64_t index) {
@@ -66,7 +71,7 @@ int64_t SortRunner::share_count(const Task& task) const {
   return task.threads == 1 ? 1 : std::clamp<int64_t>(piece_count(), 1, task.threads * kSortTasksPerThread);
 }
 
-void SortRunner::for_shares_of_pieces(const Task& task, const std::function<void(Share, int64_t)>& work) const {
+void SortRunner::run_shares(const Task& task, const std::function<void(Share, int64_t)>& work) const {
   const int64_t shares = share_count(task);
   if (shares == 1) return work({0, piece_count()}, 0);
   parallel_for(shares, task.threads, [&](int64_t index) {
@@ -92,7 +97,7 @@ BoxMap::Sides SortRunner::box_with(Cut keys, int64_t row_pitch) const {
 }
 
 BoxMap SortRunner::reader_of_pieces(int64_t pitch) const {
-  return BoxMap::of_elements(*problem_.stage, keys_and_labels(), box_of_pieces(pitch));
+  return BoxMap::of_elements(code_, *problem_.stage, keys_and_labels(), box_of_pieces(pitch));
 }
 
 BoxMap::Sides SortRunner::box_of_pieces(int64_t pitch) const {
@@ -105,7 +110,7 @@ std::vector<int64_t> SortRunner::keys_and_labels() const {
 }
 
 BoxMap SortRunner::reader_of(int64_t keys, int64_t pitch) const {
-  return BoxMap::of_elements(*problem_.stage, keys_and_labels(),
+  return BoxMap::of_elements(code_, *problem_.stage, keys_and_labels(),
                              box_with({keys == 1 ? layout().rank() : innermost_run_axis(layout()), keys}, pitch));
 }
 
@@ -114,7 +119,7 @@ BoxMap SortRunner::writer_of(int64_t slots, int64_t pitch) const {
   BoxMap::Sides box = box_with({layout().rank(), 1}, pitch);
   if (level_count() > 1) box.insert(box.begin(), {order.levels, rows() * pitch});
   if (slots > 1) box.push_back({{slots, order.slots.stride_bytes}, 1});
-  return BoxMap::of_outputs(*problem_.stage, std::move(box), streams_stores_);
+  return BoxMap::of_outputs(code_, *problem_.stage, std::move(box), streams_stores_);
 }
 
 int64_t SortRunner::pitch_for(int64_t count) const {

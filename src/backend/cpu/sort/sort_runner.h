@@ -54,7 +54,7 @@ class SortRunner : public Runner {
   struct Task {
     const Cursor& origin;
     RunMode mode = RunMode::Store;
-    const Numbers& levels;
+    const LevelValues& levels;
     Share tiles;
     int64_t threads = 1;
   };
@@ -73,7 +73,7 @@ class SortRunner : public Runner {
   Cursor corner_of(const Task& task, int64_t tile) const;
   Piece piece_of(Cursor corner, int64_t piece) const;
   /// Calls `work(share, index)` for `share_count(task)` shares of the pieces, on the task's threads.
-  void for_shares_of_pieces(const Task& task, const std::function<void(Share, int64_t)>& work) const;
+  void for_shares_of_pieces(const Task& task, const auto& work) const { run_shares(task, std::cref(work)); }
   int64_t share_count(const Task& task) const;
   /// Calls `work(piece)` for each piece of a tile, on the task's threads.
   void for_each_piece(const Task& task, const Cursor& corner, const auto& work) const {
@@ -93,6 +93,7 @@ class SortRunner : public Runner {
   /// A little more than the count, so that the rows of a tile do not compete for the same sets of the cache.
   int64_t pitch_for(int64_t count) const;
   bool uses_state(int64_t state) const;
+  const CodeSource& code() const { return code_; }
   const Stage& stage() const { return *problem_.stage; }
   const SortStage& sort() const { return *stage().as<SortStage>(); }
   const Layout& layout() const { return problem_.layout; }
@@ -104,9 +105,11 @@ class SortRunner : public Runner {
   int64_t piece_count() const { return length() == 0 ? 0 : pieces_.chunk_count; }
 
  private:
+  void run_shares(const Task& task, const std::function<void(Share, int64_t)>& work) const;
   BoxMap::Sides box_with(Cut keys, int64_t row_pitch) const;
   std::vector<int64_t> keys_and_labels() const;
 
+  const CodeSource& code_;
   Problem problem_;
   TilingData data_;
   Levels levels_;

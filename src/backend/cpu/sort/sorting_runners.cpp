@@ -74,8 +74,8 @@ class BestOfPiecesRunner final : public SortRunner {
  private:
   /// Equal keys are in the order of their positions.
   struct Candidates {
-    std::vector<Key> keys;
-    std::vector<int64_t> positions;
+    WorkVector<Key> keys;
+    WorkVector<int64_t> positions;
   };
 
   uint64_t run_task(const Task& task) const override {
@@ -85,11 +85,11 @@ class BestOfPiecesRunner final : public SortRunner {
     uint64_t failed = 0;
     for (int64_t tile = task.tiles.first; tile < task.tiles.end; ++tile) {
       const Cursor corner = corner_of(task, tile);
-      std::vector shares(share_count(task), std::vector<Candidates>(rows()));
+      WorkVector<WorkVector<Candidates>> shares(share_count(task), WorkVector<Candidates>(rows()));
       for_shares_of_pieces(task, [&](Share pieces, int64_t share) { search(corner, pieces, shares[share]); });
       for (int64_t row = 0; row < rows(); ++row) {
         Candidates all;
-        for (const std::vector<Candidates>& share : shares) {
+        for (const WorkVector<Candidates>& share : shares) {
           std::ranges::copy(share[row].keys, std::back_inserter(all.keys));
           std::ranges::copy(share[row].positions, std::back_inserter(all.positions));
         }
@@ -103,7 +103,7 @@ class BestOfPiecesRunner final : public SortRunner {
   }
 
   /// Once a row has enough candidates, only keys below the worst of them matter, and most vectors have none.
-  void search(const Cursor& corner, Share pieces, std::vector<Candidates>& candidates) const {
+  void search(const Cursor& corner, Share pieces, WorkVector<Candidates>& candidates) const {
     const Scratch<Key> keys(rows() * pitch_);
     const int64_t limit = 4 * wanted_;
     const Scratch<int64_t> found(limit);
@@ -131,7 +131,7 @@ class BestOfPiecesRunner final : public SortRunner {
 
   /// Leaves them sorted.
   void keep_best(RowSorter<Key>& sorter, Candidates& all) const {
-    Candidates best{std::vector<Key>(wanted_), std::vector<int64_t>(wanted_)};
+    Candidates best{WorkVector<Key>(wanted_), WorkVector<int64_t>(wanted_)};
     sorter.order_lowest(all.keys.data(), std::ssize(all.keys), wanted_, best.positions.data());
     for (int64_t i = 0; i < wanted_; ++i) {
       best.keys[i] = all.keys[best.positions[i]];

@@ -186,9 +186,7 @@ class InstanceWriter {
 
 SourceFiles emit(std::span<const Example> examples, const ArgumentNames& names, const EmitArgs& args,
                  const Platform& platform) {
-  if (args.form != EmitArgs::Form::Direct || args.axes != EmitArgs::Axes::Fixed || !args.optional.empty() ||
-      args.noop_with_empty_axes)
-    throw ValueError("form, axes, noop_with_empty_axes and optional are for Ascend alone");
+  refuse_ascend_options(args);
   const std::string name = project_name(args.name, examples[0].graph->name());
   std::map<std::string_view, std::string> values = {{"name", name}, {"DECLARATIONS", ""}, {"DEFINITIONS", ""}};
   SourceFiles bodies;
