@@ -24,7 +24,8 @@ add_library(standalone OBJECT ${parts} src/backend/cpu/cpu.cpp src/backend/cpu/p
 set(small -fno-asynchronous-unwind-tables -fno-rtti -fPIC -ffp-contract=off -ffunction-sections -fdata-sections)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # It saves a sixth. Told by the linker that this is a partial link, GCC would keep every function as it is.
-  list(APPEND small -flto)
+  # A symbol that is "unique" cannot be made local, and would clash with the program's own.
+  list(APPEND small -flto -fno-gnu-unique)
   set(as_a_whole -fwhole-program -fno-use-linker-plugin -flto-partition=none -flinker-output=nolto-rel)
 endif()
 foreach(part standalone standalone_sorts)

@@ -13,7 +13,7 @@ ORDER = (  # noqa: SIM905
 BACK_ENDS = {"interp", "cpu", "cuda", "ascend"}
 REGISTRY = Path("backend/registry.cpp")
 LLVM_FILES = (Path("backend/cpu/jit/jit.cpp"), Path("backend/cpu/jit/llvm_passes.cpp"))
-INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">]+)', re.MULTILINE)
+INCLUDE = re.compile(r'^\s*#\s*include\s*(["<])([^">\s]+)[">]', re.MULTILINE)
 
 
 def fault_in(source: Path, header: Path, is_ours: bool) -> str | None:

@@ -74,7 +74,8 @@ struct Adapter<Matrix> {
     using Plain = typename Matrix::PlainObject;
     constexpr bool kIsTemporary =
         !std::is_reference_v<Given> && std::is_base_of_v<Eigen::PlainObjectBase<Plain>, Matrix>;
-    if constexpr ((Matrix::Flags & Eigen::DirectAccessBit) == 0 || kIsTemporary) {
+    if constexpr ((Matrix::Flags & Eigen::DirectAccessBit) == 0 || !requires { matrix.derived().data(); } ||
+                  kIsTemporary) {
       const auto kept = std::make_shared<Plain>(std::forward<Given>(matrix));
       return detail::eigen_view(std::as_const(*kept), kept);
     } else if constexpr (requires { matrix.owner(); }) {

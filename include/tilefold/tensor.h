@@ -55,7 +55,7 @@ class TILEFOLD_API Tensor {
   }
   Tensor at(std::span<const Subscript> parts) const;
   /// Along the first axis: `x[2]`, `x[indices]`, `x[{1, -1}]`.
-  Tensor operator[](const Tensor& index) const;
+  Tensor operator[](const std::convertible_to<Tensor> auto& index) const { return (*this)(index); }
   Tensor operator[](const Interval& interval) const;
 
   /// Whether it follows from the call's shapes and numbers, without reading an array.
@@ -66,9 +66,7 @@ class TILEFOLD_API Tensor {
  private:
   friend class Operation;
 
-  /// A template, so that `{0, 2}` is only ever an Interval, and not a null pointer with an index.
-  template <class Recorded>
-  Tensor(std::shared_ptr<Recorded> operation, int64_t index) : operation_(std::move(operation)), index_(index) {}
+  Tensor(std::shared_ptr<const Operation> operation, int64_t index) : operation_(std::move(operation)), index_(index) {}
   static Tensor constant(const Scalar& number, bool is_bool);
 
   std::shared_ptr<const Operation> operation_;

@@ -80,7 +80,7 @@ Spec spec_of_range(Range& range) {
   const DType dtype = dtype_of<std::ranges::range_value_t<Range>>();
   const int64_t size = std::ranges::ssize(range);
   if constexpr (StridedRange<Range>) {
-    return spec_of_range(dtype, size, range.shape(), range.strides());
+    return spec_of_range(dtype, size, Dims(range.shape()), Dims(range.strides()));
   } else {
     return {dtype, {size}};
   }

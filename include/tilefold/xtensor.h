@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -18,10 +19,17 @@
 namespace tilefold {
 namespace detail {
 
+/// A flattened view declares `data`, but its storage is an iterator.
+template <class Expression>
+concept XtensorInMemory =
+    xt::has_data_interface<Expression>::value && xt::has_strides<Expression>::value && requires(Expression& array) {
+      { array.storage().data() } -> std::convertible_to<const void*>;
+    };
+
 template <class Expression>
 auto xtensor_view(Expression& array, std::shared_ptr<void> owner = {}) {
-  return strided_view(array.data() + array.data_offset(), dtype_of<typename Expression::value_type>(), array.shape(),
-                      array.strides(), std::move(owner));
+  return strided_view(array.data() + array.data_offset(), dtype_of<typename Expression::value_type>(),
+                      Dims(array.shape()), Dims(array.strides()), std::move(owner));
 }
 
 }  // namespace detail
@@ -32,7 +40,7 @@ struct Adapter<Expression> {
   /// An expression such as `a + b` has no memory, and is evaluated. That, or any temporary, is kept alive.
   template <class Given>
   static auto view(Given&& array) {
-    if constexpr (!xt::has_data_interface<Expression>::value || !xt::has_strides<Expression>::value) {
+    if constexpr (!detail::XtensorInMemory<Expression>) {
       const auto kept = std::make_shared<xt::xarray<typename Expression::value_type>>(array);
       return detail::xtensor_view(std::as_const(*kept), kept);
     } else if constexpr (std::is_reference_v<Given>) {

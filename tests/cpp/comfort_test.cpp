@@ -85,7 +85,7 @@ TEST(Tensors, TakeSubscripts) {
   const View cube = counting({2, 3, 4});
   const auto picks = [] { return 2 - arange(2); };
   EXPECT_EQ(result_of([](const Tensor& x) { return x[-1]; }), "[3,4,5]");
-  EXPECT_EQ(result_of([](const Tensor& x) { return x[{1, 2}]; }), "[[3,4,5]]");
+  EXPECT_EQ(result_of([](const Tensor& x) { return x[{1}] + x[{0, 1}]; }), "[[3,5,7]]");
   EXPECT_EQ(result_of([](const Tensor& x) { return x(Interval(), Interval{.step = -2}); }), "[[2,0],[5,3]]");
   EXPECT_EQ(result_of([](const Tensor& x) { return x(Ellipsis(), 1, NewAxis()); }), "[[1],[4]]");
   EXPECT_EQ(result_of([](const Tensor& x) { return x[argmax(sum(x, {.axis = 1}))]; }), "[3,4,5]");

@@ -129,6 +129,31 @@ def test_any_extents_give_the_bits_of_the_jit(name, tmp_path, rng):
     assert call.interpreted_runs == 0
 
 
+@pytest.mark.parametrize(
+    ("function", "other_length"),
+    [
+        (lambda x, edges: (x * np.diff(edges)).sum(1), lambda n: n + 1),
+        (lambda x, w: (x[:, ::2] * w).sum(1), lambda n: n // 2),
+    ],
+    ids=["offset", "factor"],
+)
+def test_extents_that_follow_from_each_other(function, other_length, tmp_path, rng):
+    call = emitted(function, tmp_path, TABLE, fold.spec(other_length(768), "float32"))
+    for width in (6, 20, 50, 5000):
+        arrays = (rng.standard_normal(shape, np.float32) for shape in ((100, width), other_length(width)))
+        call.assert_as_jit(fold.fuse(function, strict=True), *arrays)
+    assert call.interpreted_runs == 0
+
+
+def test_the_runtime_keeps_its_symbols_to_itself(norm_folder):
+    """Any other could clash with one of the program's, such as a variable of the standard library."""
+    symbols = subprocess.check_output(
+        ["nm", "-gj", "--defined-only", norm_folder / "tilefold/libtilefold_runtime.a"], text=True
+    )
+    assert "tilefold_run" in symbols.split()
+    assert [name for name in symbols.split() if not name.startswith("tilefold_")] == []
+
+
 def test_a_stage_without_a_kernel_is_interpreted(tmp_path, rng):
     """The example's weights have a column each, so nothing is compiled for a single one."""
     function = fold.fuse(lambda x, w: (x * w).sum(1), strict=True)

@@ -24,7 +24,6 @@ bool are_indices_apart(std::span<const Subscript> parts) {
 
 Tensors Tensor::shape() const { return extents_of(*this); }
 Tensor Tensor::size() const { return element_count_of(*this, normalize_axes({}, rank())); }
-Tensor Tensor::operator[](const Tensor& index) const { return (*this)(index); }
 Tensor Tensor::operator[](const Interval& interval) const { return (*this)(interval); }
 
 Tensor Tensor::at(std::span<const Subscript> parts) const {

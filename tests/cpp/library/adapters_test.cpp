@@ -31,6 +31,7 @@ void check_eigen_inputs() {
   EXPECT_THAT(cumsum(m.row(1)).template values<float>(), ElementsAre(4, 9, 15));
   EXPECT_THAT(cumsum(m.col(1)).template values<float>(), ElementsAre(2, 7));
   EXPECT_THAT(cumsum(m.diagonal()).template values<float>(), ElementsAre(1, 6));
+  EXPECT_THAT(column_sums(m(Eigen::all, Eigen::seq(0, 2, 2))), ElementsAre(5, 9));
   EXPECT_THAT(column_sums(m + m), ElementsAre(10, 14, 18));
   EXPECT_THAT(column_sums(m.rowwise().reverse()), ElementsAre(9, 7, 5));
   static_assert(!std::is_convertible_v<const decltype(m)&, MutableView>);
@@ -77,6 +78,10 @@ TEST(Xtensor, GoesInByItsOwnStrides) {
   EXPECT_THAT(column_sums(xt::view(m, xt::all(), xt::range(2, xt::placeholders::_, -2))), ElementsAre(9, 5));
   EXPECT_THAT(column_sums(xt::transpose(m)), ElementsAre(6, 15));
   EXPECT_THAT(column_sums(xt::view(m, xt::all(), xt::keep(2, 0))), ElementsAre(9, 5));
+  EXPECT_EQ(View(xt::row(m, 1)).data, &m(1, 0));
+  EXPECT_THAT(cumsum(xt::view(m, 1)).values<float>(), ElementsAre(4, 9, 15));
+  EXPECT_THAT(cumsum(xt::view(by_columns, 1)).values<float>(), ElementsAre(4, 9, 15));
+  EXPECT_THAT(cummax(xt::flatten(xt::transpose(m))).values<float>(), ElementsAre(1, 4, 4, 5, 5, 6));
   EXPECT_THAT(column_sums(m * m), ElementsAre(17, 29, 45));
   static_assert(!std::is_convertible_v<decltype((by_columns)), MutableView>);
 }

@@ -47,17 +47,53 @@ class Collector final : public CodeSource {
 
 /// The axes of all the inputs, end to end.
 using AllExtents = std::vector<int64_t>;
-/// Places among those, whose extents must be equal.
-using TiedAxes = std::vector<size_t>;
+/// Axes whose extents all follow from one number n, as `offset + factor * n`. Usually they are just equal.
+struct TiedAxes {
+  struct Axis {
+    size_t place;  ///< Among all the extents.
+    int64_t offset = 0;
+    int64_t factor = 1;
+  };
+
+  void set(AllExtents& extents, int64_t n) const {
+    for (const auto& [place, offset, factor] : axes) extents[place] = offset + factor * n;
+  }
+
+  std::vector<Axis> axes = {};
+  int64_t example = 0;  ///< The example's n.
+};
+
+using Places = std::vector<size_t>;
+
+/// As with cells and their edges, n and n + 1.
+TiedAxes tied_by_offsets(const AllExtents& extents, const Places& places) {
+  TiedAxes tied{.example = extents[std::ranges::min(places, {}, [&](size_t place) { return extents[place]; })]};
+  for (const size_t place : places) tied.axes.push_back({place, extents[place] - tied.example});
+  return tied;
+}
+
+/// As with pairs and their elements, n and 2n.
+TiedAxes tied_by_factors(const AllExtents& extents, const Places& places) {
+  TiedAxes tied;
+  for (const size_t place : places) tied.example = std::gcd(tied.example, extents[place]);
+  for (const size_t place : places)
+    tied.axes.push_back({place, 0, extents[place] / std::max<int64_t>(tied.example, 1)});
+  return tied;
+}
 
 class Surveyor {
  public:
   Surveyor(const Graph& graph, const Binding& example, const Target& target)
       : graph_(graph), example_(example), collector_(target) {
     for (const Spec& input : example.inputs()) extents_.insert(extents_.end(), input.shape.begin(), input.shape.end());
-    std::map<int64_t, TiedAxes> by_extent;
+    std::map<int64_t, Places> by_extent;
     for (size_t i = 0; i < extents_.size(); ++i) by_extent[extents_[i]].push_back(i);
-    for (const auto& [extent, axes] : by_extent) untie(axes);
+    Places stuck;
+    for (const auto& [extent, places] : by_extent) {
+      const Places rest = untie(places);
+      if (extent > 1) stuck.insert(stuck.end(), rest.begin(), rest.end());
+    }
+    if (!stuck.empty()) untie(stuck);
   }
 
   std::map<std::string, NeededKernel> run(Coverage coverage) && {
@@ -86,30 +122,39 @@ class Surveyor {
     return std::nullopt;
   }
 
-  bool may_change(const TiedAxes& axes) const {
-    AllExtents changed = extents_;
-    for (const size_t axis : axes) changed[axis] = std::max<int64_t>(6 * changed[axis], 6);
-    return bound(changed).has_value();
+  /// Adds them to the open axes, if they can change by themselves.
+  bool open(const Places& places) {
+    for (const TiedAxes& tied : {tied_by_offsets(extents_, places), tied_by_factors(extents_, places)}) {
+      AllExtents changed = extents_;
+      tied.set(changed, std::max<int64_t>(6 * tied.example, 6));
+      if (!bound(changed)) continue;
+      open_.push_back(tied);
+      return true;
+    }
+    return false;
   }
 
-  /// Splits axes that are equal in the example into the smallest sets that can change by themselves. An extent of 1
-  /// can always stay behind and broadcast, so for that the largest sets are meant.
-  void untie(TiedAxes axes) {
+  /// Opens the smallest sets of these axes that can change by themselves, and gives the rest. An extent of 1 can always
+  /// stay behind and broadcast, so for that the largest sets are meant.
+  Places untie(const Places& places) {
     constexpr size_t kMaxUntiedAxes = 10;
-    if (axes.size() > kMaxUntiedAxes) return open_.push_back(axes);
-    std::vector<unsigned> subsets((1U << axes.size()) - 1);
+    if (places.size() > kMaxUntiedAxes) return open(places) ? Places() : places;
+    const auto chosen_by = [&](unsigned subset) {
+      Places chosen;
+      for (size_t i = 0; i < places.size(); ++i) {
+        if ((subset >> i & 1) != 0) chosen.push_back(places[i]);
+      }
+      return chosen;
+    };
+    std::vector<unsigned> subsets((1U << places.size()) - 1);
     std::iota(subsets.begin(), subsets.end(), 1);
     std::ranges::stable_sort(subsets, {}, std::popcount<unsigned>);
-    if (extents_[axes[0]] == 1) std::ranges::reverse(subsets);
-    for (unsigned taken = 0; const unsigned subset : subsets) {
-      TiedAxes chosen;
-      for (size_t i = 0; i < axes.size(); ++i) {
-        if ((subset >> i & 1) != 0) chosen.push_back(axes[i]);
-      }
-      if ((subset & taken) != 0 || !may_change(chosen)) continue;
-      taken |= subset;
-      open_.push_back(std::move(chosen));
+    if (extents_[places[0]] == 1) std::ranges::reverse(subsets);
+    unsigned taken = 0;
+    for (const unsigned subset : subsets) {
+      if ((subset & taken) == 0 && open(chosen_by(subset))) taken |= subset;
     }
+    return chosen_by(~taken);
   }
 
   /// The standard's distributions differ between libraries, and its engines do not.
@@ -130,12 +175,12 @@ class Surveyor {
 
   AllExtents drawn_extents() {
     AllExtents drawn = extents_;
-    for (const TiedAxes& axes : open_) {
-      const int64_t example = extents_[axes[0]];
+    for (const TiedAxes& tied : open_) {
+      const int64_t example = tied.example;
       const bool stays = collector_.has_small_extents_of_example && example <= kSmallExtent && example > 1;
       int64_t extent = stays ? example : drawn_extent(example);
       if (collector_.has_small_extents_of_example && !stays && extent <= kSmallExtent) extent += kSmallExtent + 1;
-      for (const size_t axis : axes) drawn[axis] = extent;
+      tied.set(drawn, extent);
     }
     return drawn;
   }
