@@ -61,7 +61,7 @@ test-python: installed $(VENV)/has-test
 bench: setup $(VENV)/has-bench $(VENV)/has-models
 	$(BIN)/python benchmarks/run.py --json $(BUILD)/times.json
 	$(BIN)/python benchmarks/report.py $(BUILD)/times.json --chart $(BUILD)/performance.svg
-	-$(BIN)/python benchmarks/run.py --draw 9
+	-$(BIN)/python benchmarks/run.py --draw 10
 	$(BIN)/python benchmarks/programs.py
 	$(BIN)/python benchmarks/window_lengths.py
 	$(BIN)/python benchmarks/sweep.py

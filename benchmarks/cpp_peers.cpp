@@ -248,14 +248,14 @@ void rolling(Race& race, int64_t length, int64_t window) {
   };
   const auto xtensor = [&] {
     xt::xtensor<double, 1> wide = xt::zeros<double>({length + 1});
-    std::copy(x.begin(), x.end(), wide.begin() + 1);
+    std::copy_n(x.data(), length, wide.begin() + 1);
     const auto means_of = [&](const xt::xtensor<double, 1>& sums) -> xt::xtensor<double, 1> {
       return (xt::view(sums, xt::range(window, length + 1)) - xt::view(sums, xt::range(0, count))) * share;
     };
     const auto mean = means_of(xt::cumsum(wide));
     const xt::xtensor<float, 1> spread = xt::sqrt(means_of(xt::cumsum(wide * wide)) - mean * mean);
-    std::copy(mean.begin(), mean.end(), mean_at);
-    std::copy(spread.begin(), spread.end(), spread_at);
+    std::copy_n(mean.data(), count, mean_at);
+    std::copy_n(spread.data(), count, spread_at);
     clear_starts();
   };
   const auto fused = fold::fuse([&](const Tensor& own) {

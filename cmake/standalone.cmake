@@ -35,6 +35,8 @@ foreach(part standalone standalone_sorts)
     FMT_STATIC_THOUSANDS_SEPARATOR=44 TILEFOLD_VERSION="${PROJECT_VERSION}")
   target_compile_options(${part} PRIVATE ${small})
   tilefold_build_by_folder(${part})
+  # Tools would see each file twice, and these flags are GCC's.
+  set_target_properties(${part} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endforeach()
 target_compile_options(standalone PRIVATE -Oz)
 # Inline functions are taken from the first object that has them.

@@ -310,7 +310,7 @@ void run_on_pool(int64_t tasks, int64_t threads, const Task& task) {
   const int64_t seats = std::min({tasks, threads, kMaxCores});
   void* const memory = __builtin_alloca_with_align(seats * sizeof(Job::Share), CHAR_BIT * alignof(Job::Share));
   const Shares shares(static_cast<Job::Share*>(memory), seats);
-  std::uninitialized_default_construct(shares.begin(), shares.end());
+  std::ranges::uninitialized_default_construct(shares);
   if (const Team* const team = CallContext::current().team) return run_on_team(*team, tasks, shares, task);
   if (borrowed_team.parallel != nullptr) return run_on_team(borrowed_team, tasks, shares, task);
   if (!the_pool().run(tasks, shares, task)) parallel_for(tasks, 1, task);

@@ -19,8 +19,9 @@ constinit std::atomic<int64_t> interpreted = 0;
 /// This processor's, or the lower one that TILEFOLD_CPU names.
 int64_t host_level() {
   __builtin_cpu_init();
-  const int64_t own =
-      int64_t{__builtin_cpu_supports("x86-64-v3") != 0} + int64_t{__builtin_cpu_supports("x86-64-v4") != 0};
+  int64_t own = 0;
+  if (__builtin_cpu_supports("x86-64-v3")) own = 1;
+  if (__builtin_cpu_supports("x86-64-v4")) own = 2;
   const std::optional<std::string> chosen = environment_variable("TILEFOLD_CPU");
   if (!chosen) return own;
   const int64_t level =

@@ -148,7 +148,7 @@ class Surveyor {
     };
     std::vector<unsigned> subsets((1U << places.size()) - 1);
     std::iota(subsets.begin(), subsets.end(), 1);
-    std::ranges::stable_sort(subsets, {}, std::popcount<unsigned>);
+    std::ranges::sort(subsets, {}, [](unsigned subset) { return std::pair(std::popcount(subset), subset); });
     if (extents_[places[0]] == 1) std::ranges::reverse(subsets);
     unsigned taken = 0;
     for (const unsigned subset : subsets) {
