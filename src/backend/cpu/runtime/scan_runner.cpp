@@ -30,7 +30,9 @@ class ScanRunner final : public Runner {
  public:
   ScanRunner(const ScanForm& form, const StageCode& code, const Problem& problem, const Tiling& tiling,
              const Surroundings& surroundings)
-      : tiles_(output_tiles(problem.layout, tiling)),
+      : stage_(problem.stage),
+        form_(form),
+        tiles_(output_tiles(problem.layout, tiling)),
         block_length_(tiling.block_length),
         panel_length_(tiling.block_length),
         threads_(surroundings.threads) {
@@ -77,12 +79,7 @@ class ScanRunner final : public Runner {
     return run_batches(tiles_.chunk_count, threads_, [&](auto batch) {
       uint64_t failed = 0;
       std::byte* const carries = scratch != nullptr ? scratch : thread_scratch(scratch_bytes());
-      for (const int64_t tile : batch) {
-        Cursor start = origin;
-        const ScanCall call = call_for(tile, start, storing, carries);
-        code_->start_scan(start.data(), steps_.data(), &call);
-        failed |= scan_runs(0, start, call);
-      }
+      for (const int64_t tile : batch) failed |= scan_tile(origin, tile, storing, carries);
       // A caller that lends scratch does this itself, once for many runs.
       if (scratch == nullptr && storing == Storing::Streamed) complete_streamed_stores();
       return failed;
@@ -91,7 +88,23 @@ class ScanRunner final : public Runner {
 
   int64_t scratch_bytes() const override { return carry_bytes_ + workspace_bytes_; }
 
+  bool record(const Cursor& origin, RunMode mode, Tape& tape) const override {
+    if (threads_ > 1 || code_->split || storing_ == Storing::Streamed) return false;
+    tape.parts.push_back(
+        {stage_.get(), form_, {reinterpret_cast<void*>(code_->start_scan), reinterpret_cast<void*>(code_->scan)}});
+    std::byte* const carries = tape.add_memory(scratch_bytes());
+    for (int64_t tile = 0; tile < tiles_.chunk_count; ++tile)
+      scan_tile(origin, tile, storing_for(mode, storing_), carries, &tape);
+    return true;
+  }
+
  private:
+  uint64_t scan_tile(Cursor start, int64_t tile, Storing storing, std::byte* carries, Tape* tape = nullptr) const {
+    const ScanCall call = call_for(tile, start, storing, carries);
+    call_or_record(tape, code_->start_scan, start, steps_, call);
+    return scan_runs(0, start, call, tape);
+  }
+
   static bool suits_streaming(const Problem& problem, const ScanForm& form, int64_t columns) {
     return std::ranges::all_of(problem.stage->outputs.stores, [&](const Store& store) {
       const Axis& run = problem.layout.axes[problem.order_as<ScanOrder>().run_axis];
@@ -117,11 +130,11 @@ class ScanRunner final : public Runner {
   }
 
   /// Calls a function on each panel of the `length` elements from `cursor` on.
-  uint64_t each_panel(ScanFunction function, Cursor cursor, int64_t length, ScanCall call) const {
+  uint64_t each_panel(ScanFunction function, Cursor cursor, int64_t length, ScanCall call, Tape* tape = nullptr) const {
     uint64_t failed = 0;
     for (int64_t left = length; left > 0; left -= call.length) {
       call.length = std::min(left, panel_length_);
-      failed |= function(cursor.data(), steps_.data(), &call);
+      failed |= call_or_record(tape, function, cursor, steps_, call);
       cursor.advance(runs_.back().step, call.length);
       call.workspace_entry += panel_entries_;
     }
@@ -129,14 +142,14 @@ class ScanRunner final : public Runner {
   }
 
   /// The carries go on from one run to the next, over all the R axes.
-  uint64_t scan_runs(size_t loop, Cursor cursor, const ScanCall& call) const {
+  uint64_t scan_runs(size_t loop, Cursor cursor, const ScanCall& call, Tape* tape) const {
     const auto& [count, step] = runs_[loop];
     const int64_t pitch = loop + 1 == runs_.size() ? block_length_ : 1;
     uint64_t failed = 0;
     for (int64_t left = count; left > 0; left -= pitch, cursor.advance(step, pitch)) {
       poll_caller();
-      failed |= loop + 1 == runs_.size() ? each_panel(code_->scan, cursor, std::min(left, pitch), call)
-                                         : scan_runs(loop + 1, cursor, call);
+      failed |= loop + 1 == runs_.size() ? each_panel(code_->scan, cursor, std::min(left, pitch), call, tape)
+                                         : scan_runs(loop + 1, cursor, call, tape);
     }
     return failed;
   }
@@ -180,6 +193,8 @@ class ScanRunner final : public Runner {
     });
   }
 
+  std::shared_ptr<const Stage> stage_;
+  ScanForm form_;
   std::shared_ptr<const ScanFunctions> code_;
   ChunkedLoops tiles_;
   std::optional<int64_t> whole_columns_;  ///< The length of a row of columns, if a tile has several such rows.

@@ -4,6 +4,7 @@
 
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -59,7 +60,7 @@ template <class T>
 auto as_passed(const T& argument) {
   if constexpr (requires { argument.data(); }) {
     return argument.data();
-  } else if constexpr (std::is_same_v<T, BlockCall>) {
+  } else if constexpr (std::is_class_v<T>) {
     return &argument;
   } else {
     return argument;
@@ -70,8 +71,9 @@ template <class T>
 Tape::Argument as_taped(const T& argument) {
   if constexpr (std::is_same_v<T, Cursor>) {
     return std::vector(argument.fields().begin(), argument.fields().end());
-  } else if constexpr (std::is_same_v<T, BlockCall>) {
-    return std::vector{argument.merges, argument.block_entries, std::bit_cast<int64_t>(argument.panel)};
+  } else if constexpr (std::is_aggregate_v<T>) {
+    const auto words = std::bit_cast<std::array<int64_t, sizeof(T) / sizeof(int64_t)>>(argument);
+    return std::vector(words.begin(), words.end());
   } else if constexpr (std::is_pointer_v<T> || std::is_enum_v<T>) {
     return std::bit_cast<int64_t>(argument);
   } else {

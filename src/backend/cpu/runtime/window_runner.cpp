@@ -18,7 +18,9 @@ class WindowRunner final : public Runner {
  public:
   WindowRunner(const WindowForm& form, const StageCode& code, const Problem& problem, const Tiling& tiling,
                const Surroundings& surroundings)
-      : window_(problem.stage->as<WindowStage>()->window),
+      : stage_(problem.stage),
+        form_(form),
+        window_(problem.stage->as<WindowStage>()->window),
         order_(problem.order_as<WindowOrder>()),
         tiles_(output_tiles(problem.layout, tiling)),
         length_(problem.layout.reduced_count),
@@ -52,21 +54,7 @@ class WindowRunner final : public Runner {
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* /*scratch*/) const override {
     return run_batches(tiles_.chunk_count * tasks_along_, threads_, [&](auto batch) {
-      uint64_t failed = 0;
-      WindowCall call{.run_length = length_,
-                      .window = window_.length,
-                      .lead = window_.lead,
-                      .block_intervals = order_.block_intervals,
-                      .tail_length = order_.tail_length,
-                      .batch_length = order_.batch_length,
-                      .has_far_tails = has_far_tails_ ? 1 : 0,
-                      .storing = storing_for(mode, storing_),
-                      .states = thread_scratch(scratch_bytes_)};
-      for (const int64_t piece : batch) {
-        Cursor start = origin;
-        const int64_t columns = tiles_.seek(piece / tasks_along_, start).count;
-        failed |= slide(start, share_of(piece % tasks_along_, columns), call);
-      }
+      const uint64_t failed = slide_all(origin, batch, mode, thread_scratch(scratch_bytes_));
       if (storing_ == Storing::Streamed) complete_streamed_stores();
       return failed;
     });
@@ -74,7 +62,35 @@ class WindowRunner final : public Runner {
 
   int64_t scratch_bytes() const override { return 0; }
 
+  bool record(const Cursor& origin, RunMode mode, Tape& tape) const override {
+    if (threads_ > 1 || storing_ == Storing::Streamed) return false;
+    tape.parts.push_back({stage_.get(), form_, {reinterpret_cast<void*>(code_->slide)}});
+    slide_all(origin, std::views::iota(int64_t{0}, tiles_.chunk_count * tasks_along_), mode,
+              tape.add_memory(scratch_bytes_), &tape);
+    return true;
+  }
+
  private:
+  uint64_t slide_all(const Cursor& origin, std::ranges::iota_view<int64_t, int64_t> batch, RunMode mode,
+                     std::byte* states, Tape* tape = nullptr) const {
+    uint64_t failed = 0;
+    WindowCall call{.run_length = length_,
+                    .window = window_.length,
+                    .lead = window_.lead,
+                    .block_intervals = order_.block_intervals,
+                    .tail_length = order_.tail_length,
+                    .batch_length = order_.batch_length,
+                    .has_far_tails = has_far_tails_ ? 1 : 0,
+                    .storing = storing_for(mode, storing_),
+                    .states = states};
+    for (const int64_t piece : batch) {
+      Cursor start = origin;
+      const int64_t columns = tiles_.seek(piece / tasks_along_, start).count;
+      failed |= slide(start, share_of(piece % tasks_along_, columns), call, tape);
+    }
+    return failed;
+  }
+
   /// The windows that end from `first` to before `end` in the first lane, and as many in each of the others.
   struct Share {
     int64_t first;
@@ -94,33 +110,35 @@ class WindowRunner final : public Runner {
     return {first, first + stretch_, std::min(kRunsPerTile, lane_stretches_ - stretch)};
   }
 
-  uint64_t slide(Cursor start, Share share, WindowCall& call) const {
+  uint64_t slide(Cursor start, Share share, WindowCall& call, Tape* tape) const {
     call.first = std::max<int64_t>(share.first - order_.block_intervals * WindowOrder::kInterval, 0);
     call.first_stored = std::max(share.first, window_.lead);
     call.end = share.end;
     uint64_t failed = 0;
     for (int64_t left = share.lanes; left > 0 && call.first_stored < call.end; left -= call_columns_) {
       call.columns = std::min(left, call_columns_);
-      failed |= slide_in_steps(start, call);
+      failed |= slide_in_steps(start, call, tape);
       start.advance(lane_, call_columns_);
     }
     return failed;
   }
 
   /// Compiled code cannot be interrupted, so a long stretch takes several calls.
-  uint64_t slide_in_steps(const Cursor& start, WindowCall call) const {
+  uint64_t slide_in_steps(const Cursor& start, WindowCall call, Tape* tape) const {
     const int64_t end = call.end;
     const int64_t intervals = ceil_div(kMaxElementsPerCall, call_columns_ * WindowOrder::kInterval);
     for (uint64_t failed = 0;;) {
       poll_caller();
       call.end = std::min(end, call.first + (call.intervals_done + intervals) * WindowOrder::kInterval);
-      failed |= code_->slide(start.data(), steps_.data(), &call);
+      failed |= call_or_record(tape, code_->slide, start, steps_, call);
       if (call.end == end) return failed;
       call.intervals_done += intervals;
       call.next_slot = call.intervals_done % std::max<int64_t>(call.block_intervals, 1);
     }
   }
 
+  std::shared_ptr<const Stage> stage_;
+  WindowForm form_;
   Window window_;
   WindowOrder order_;
   std::shared_ptr<const WindowFunctions> code_;
