@@ -31,7 +31,7 @@ std::vector<Kind*> all_in(llvm::Function& function) {
 bool inline_calls(llvm::Function& function) {
   bool has_inlined = false;
   for (llvm::CallInst* call : all_in<llvm::CallInst>(function)) {
-    if (call->getCalledFunction()->isDeclaration()) continue;
+    if (call->isInlineAsm() || call->getCalledFunction()->isDeclaration()) continue;
     llvm::InlineFunctionInfo info;
     has_inlined =
         llvm::InlineFunction(*call, info, false, nullptr, /*InsertLifetime=*/false).isSuccess() || has_inlined;
