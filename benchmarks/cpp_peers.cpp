@@ -276,11 +276,20 @@ void cost_of_a_call() {
   std::array<float, 4> y = {};
   const fold::Prepared negate = fold::fuse([](const Tensor& own) { return -own; }).prepare({x});
   const fold::Prepared centre = fold::fuse([](const Tensor& own) { return own - max(own); }).prepare({x});
+  const std::array<int32_t, 4> ids = {1, 0, 3, 1};
+  const auto look_up = [](const Tensor& table, const Tensor& places) { return table[places]; };
+  const auto add_up = [](const Tensor& own, const Tensor& labels) {
+    return grouped(fold::Summary::Sum, own, labels, {.num_groups = 4});
+  };
+  const fold::Prepared gather = fold::fuse(look_up).prepare({x, ids});
+  const fold::Prepared group = fold::fuse(add_up).prepare({x, ids});
+  const fold::Prepared order = fold::fuse([](const Tensor& own) { return sort(own); }).prepare({x});
   const fold::View view = x;
-  const std::vector<Contender> calls = {{"-x, on ranges", [&] { negate(x, y); }},
-                                        {"-x, on a view", [&] { negate(view, y); }},
-                                        {"-x, in place", [&] { negate(y, y); }},
-                                        {"x - max(x)", [&] { centre(x, y); }}};
+  const std::vector<Contender> calls = {
+      {"-x, on ranges", [&] { negate(x, y); }}, {"-x, on a view", [&] { negate(view, y); }},
+      {"-x, in place", [&] { negate(y, y); }},  {"x - max(x)", [&] { centre(x, y); }},
+      {"x[ids]", [&] { gather(x, ids, y); }},   {"sums of groups", [&] { group(x, ids, y); }},
+      {"sort(x)", [&] { order(x, y); }}};
   const std::vector<double> times = best_times(calls);
   for (size_t i = 0; i < calls.size(); ++i) std::printf("%-38s %10.1f ns\n", calls[i].name, times[i] * 1e9);
 }

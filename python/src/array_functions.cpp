@@ -66,6 +66,10 @@ void bind_argument_types(nb::module_& module) {
 void bind_building(nb::class_<Arrays>& arrays) {
   arrays.def_static("concatenate", named(concatenate))
       .def_static("stack", named(stack))
+      .def_static("hstack", named(hstack))
+      .def_static("vstack", named(vstack))
+      .def_static("dstack", named(dstack))
+      .def_static("column_stack", named(column_stack))
       .def_static("pad", named(+[](const Tensor& x, int64_t axis, int64_t before, int64_t after, Padding mode,
                                    const Parts& values) {
                     return pad(x, axis, {before, after, mode, values.first, values.second});
@@ -80,6 +84,9 @@ void bind_building(nb::class_<Arrays>& arrays) {
       .def_static("meshgrid", named(meshgrid))
       .def_static("sliding_windows", named(sliding_windows))
       .def_static("diagonal", named(diagonal))
+      .def_static("diag", named(diag))
+      .def_static("tril", named(tril))
+      .def_static("triu", named(triu))
       .def_static("with_part", named(with_part))
       .def_static("gradient", named(gradient))
       .def_static("trapezoid", named(trapezoid))
@@ -88,6 +95,7 @@ void bind_building(nb::class_<Arrays>& arrays) {
                     return select(conditions, choices, otherwise);
                   }))
       .def_static("round", named(+[](const Tensor& x, int64_t decimals) { return round(x, decimals); }))
+      .def_static("nan_to_num", named(nan_to_num), "x"_a, "nan"_a, "posinf"_a.none(), "neginf"_a.none())
       .def_static("isclose", named(isclose))
       .def_static("expect", named(expect));
 }

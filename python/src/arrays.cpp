@@ -10,6 +10,7 @@
 
 #include "gpu_arrays.h"
 #include "runtime/allocator.h"
+#include "shape/memory.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
 
@@ -113,7 +114,7 @@ MutableView view_of(nb::handle array) {
 }
 
 nb::object new_array(const Spec& spec, int64_t place) {
-  const int64_t bytes = checked_mul(spec.size(), bytes_of(spec.dtype));
+  const int64_t bytes = dense_bytes(spec);
   // NumPy's own memory is quicker to get, but starts anywhere in a cache line, which slows every store.
   constexpr int64_t kMinAlignedBytes = 8 << 10;
   if (bytes < kMinAlignedBytes) return array_over(spec, nullptr);

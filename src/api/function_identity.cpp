@@ -16,7 +16,7 @@ namespace {
 constexpr int kGraphEdition = 1;
 
 std::string contents_of(const View& array) {
-  std::string elements(array.size() * bytes_of(array.dtype), '\0');
+  std::string elements(dense_bytes(array), '\0');
   copy_elements(array, {elements.data(), Spec(array.dtype, array.shape)});
   return tuple_text(array.shape) + fingerprint(elements);
 }

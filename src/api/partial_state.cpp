@@ -41,7 +41,7 @@ std::string PartialState::to_bytes() const {
   std::vector<StoredArray> arrays;
   for (const Array& value : values) {
     std::string& elements = arrays.emplace_back(stored(value)).elements;
-    elements.resize(value.size() * bytes_of(value.dtype));
+    elements.resize(dense_bytes(value));
     copy_elements(value, {elements.data(), Spec(value.dtype, value.shape)});
   }
   ArchiveWriter archive;
@@ -62,7 +62,7 @@ PartialState PartialState::from_bytes(std::string_view bytes) {
   for (const StoredArray& spec : specs) state.arguments.push_back(spec_of(spec, archive));
   for (const StoredArray& array : arrays) {
     const Spec spec = spec_of(array, archive);
-    archive.expect(checked_mul(spec.size(), bytes_of(spec.dtype)) == std::ssize(array.elements));
+    archive.expect(dense_bytes(spec) == std::ssize(array.elements));
     const std::shared_ptr<void> memory = allocate(std::ssize(array.elements));
     std::ranges::copy(array.elements, static_cast<char*>(memory.get()));
     state.values.emplace_back(MutableView(memory.get(), spec), memory);

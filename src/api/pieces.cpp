@@ -7,6 +7,7 @@
 #include "api/library_call.h"
 #include "engine/call.h"
 #include "runtime/allocator.h"
+#include "shape/memory.h"
 #include "support/arithmetic.h"
 #include "support/fail.h"
 #include "support/sequence.h"
@@ -39,7 +40,7 @@ bool is_like(const Spec& a, const Spec& b) { return a.dtype == b.dtype && a.shap
 bool is_in_first_version(const ReduceNode& reduce) { return reduce.reducer.name != kCommonBitsName; }
 
 Array filled_with_bytes(const Spec& spec, int byte) {
-  const int64_t bytes = spec.size() * bytes_of(spec.dtype);
+  const int64_t bytes = dense_bytes(spec);
   const std::shared_ptr<void> memory = allocate(bytes);
   std::memset(memory.get(), byte, bytes);
   return Array(MutableView(memory.get(), spec), memory);

@@ -106,7 +106,7 @@ const std::vector<Spec>& Prepared::results() const { return state_->results; }
 void Prepared::run(std::span<const PreparedArray> arrays) const try {
   const State& state = *state_;
   if (std::ssize(arrays) != state.call.array_count()) state.refuse(arrays);
-  // A prepared call allocates nothing, and entering its workspace would take as long as a small kernel.
+  // On the stack, since the shortcut runs before the workspace is entered, and the heap is out of bounds.
   auto* const addresses = static_cast<void**>(__builtin_alloca(arrays.size() * sizeof(void*)));
   for (int64_t i = 0; i < std::ssize(arrays); ++i) {
     if (!state.fits(arrays[i], i)) state.refuse(arrays);

@@ -7,6 +7,7 @@
 #include "engine/devices.h"
 #include "engine/overwriting.h"
 #include "engine/plan_cache.h"
+#include "engine/steps.h"
 #include "runtime/allocator.h"
 #include "runtime/progress.h"
 #include "runtime/thread_pool.h"
@@ -180,16 +181,13 @@ void Call::launch(void* const* results, RunMode mode, const std::shared_ptr<void
   }
   Progress* const progress = Progress::watching();
   double done = 0;
-  for (const auto& [executable, work, made, freed] : plan_->compiled.steps) {
-    if (progress != nullptr && work > 0)
-      progress->begin_step(done / plan_->step_work, (done + work) / plan_->step_work);
-    done += work;
+  for (const LaunchStep& step : plan_->compiled.steps) {
+    if (progress != nullptr && step.work > 0)
+      progress->begin_step(done / plan_->step_work, (done + step.work) / plan_->step_work);
+    done += step.work;
     poll_caller();
-    if (!made.empty()) owners.resize(program.buffers.size());
-    for (const int64_t buffer : made)
-      buffers[buffer] = (owners[buffer] = allocate_for(program.buffers[buffer].spec, device_)).get();
-    executable->run(frame);
-    for (const int64_t buffer : freed) owners[buffer].reset();
+    run_step(step, program, frame, buffers.data(), owners,
+             [&](const Spec& spec) { return allocate_for(spec, device_); });
   }
 }
 

@@ -74,7 +74,7 @@ Settings settings_for(const Device& device) {
 }
 
 std::shared_ptr<void> allocate_for(const Spec& dense, const Device& device, int64_t place) {
-  const int64_t bytes = checked_mul(dense.size(), bytes_of(dense.dtype));
+  const int64_t bytes = dense_bytes(dense);
   return is_host(device) ? allocate(bytes, place) : memory_of(device).allocate_on(device, bytes);
 }
 

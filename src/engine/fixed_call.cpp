@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "engine/overwriting.h"
+#include "engine/steps.h"
 #include "runtime/allocator.h"
 #include "runtime/scratch.h"
 #include "shape/memory.h"
@@ -12,13 +13,8 @@
 #include "support/fail.h"
 
 namespace tilefold {
-namespace {
 
-int64_t dense_bytes(const Spec& array) { return checked_mul(array.size(), bytes_of(array.dtype)); }
-
-}  // namespace
-
-/// Memory for copies of inputs. A small call cannot afford to allocate it.
+/// Memory for copies of arrays. A small call cannot afford to allocate it.
 struct FixedCall::Copies {  // NOLINT(*-member-init)
   std::byte* add(int64_t bytes) {
     ++count;
@@ -39,19 +35,19 @@ FixedCall::FixedCall(Program program, CompiledProgram compiled)
     if (buffer.kind == Buffer::Kind::Temporary) break;
     if (buffer.kind == Buffer::Kind::Input) ++input_count_;
     const auto [begin, end] = bounds_of({nullptr, buffer.spec});
-    reaches_.push_back(buffer.spec.size() > 0 ? Reach{begin, end} : Reach());
+    reaches_.push_back(buffer.spec.size() > 0 ? Reach{begin, end, end - begin == dense_bytes(buffer.spec)} : Reach());
   }
 }
 
 int64_t FixedCall::working_bytes() const {
   int64_t bytes = compiled_.working_bytes;
-  for (const auto& [begin, end] : reaches_) bytes += end - begin;
+  for (const Reach& reach : reaches_) bytes += reach.end - reach.begin;
   return bytes;
 }
 
 void FixedCall::prepare(const BackendImpl& backend, std::span<const uint64_t> scalars) {
   for (const LaunchStep& step : compiled_.steps) step.executable->compile_ahead(Ahead::ChecksAndRescues);
-  if (!may_fail_) shortcut_ = backend.shortcut(program_, compiled_, scalars);
+  shortcut_ = backend.shortcut(program_, compiled_, scalars);
 }
 
 RunMode FixedCall::set_inputs_apart(Addresses& arrays, Copies& copies) const {
@@ -64,7 +60,7 @@ RunMode FixedCall::set_inputs_apart(Addresses& arrays, Copies& copies) const {
           works_in_place(program_, other, result)) {
         mode = RunMode::StoreInPlace;
       } else if (other < input_count_) {
-        const auto [begin, end] = reaches_[other];
+        const auto [begin, end, is_dense] = reaches_[other];
         std::byte* const copy = copies.add(end - begin);
         std::memcpy(copy, static_cast<std::byte*>(arrays[other]) + begin, end - begin);
         arrays[other] = copy - begin;
@@ -81,21 +77,34 @@ void FixedCall::run(void* const* arrays, const uint64_t* scalars) const {
   std::copy_n(arrays, array_count(), addresses.grow_by(array_count()));
   Copies copies;
   const Frame frame{.scalars = scalars, .mode = set_inputs_apart(addresses, copies)};
-  if (copies.count > 0 && try_shortcut(addresses.data())) return;
-  may_fail_ ? launch_or_restore(addresses, frame) : launch(addresses, frame);
+  if (may_fail_) return launch_or_restore(addresses, frame, copies);
+  // With no copies, the caller has tried it already.
+  if (copies.count == 0 || !run_shortcut(addresses.data())) launch(addresses, frame);
 }
 
-void FixedCall::launch_or_restore(Addresses& arrays, const Frame& frame) const {
-  WorkVector<std::shared_ptr<void>> saved;
-  saved.reserve(array_count() - input_count_);
-  for (int64_t i = input_count_; i < array_count(); ++i)
-    copy_elements({arrays[i], spec(i)},
-                  {saved.emplace_back(allocate(dense_bytes(spec(i)))).get(), dense_like(spec(i))});
+void FixedCall::copy_result(int64_t array, void* result, void* saved, bool restores) const {
+  const auto [begin, end, is_dense] = reaches_[array];
+  if (is_dense) {
+    void* const first = static_cast<std::byte*>(result) + begin;
+    std::memcpy(restores ? first : saved, restores ? saved : first, end - begin);
+    return;
+  }
+  const MutableView own(result, spec(array));
+  const MutableView copy(saved, dense_like(spec(array)));
+  copy_elements(restores ? copy : own, restores ? own : copy);
+}
+
+void FixedCall::launch_or_restore(Addresses& arrays, const Frame& frame, Copies& copies) const {
+  Addresses saved;
+  for (int64_t i = input_count_; i < array_count(); ++i) {
+    saved.push_back(copies.add(dense_bytes(spec(i))));
+    copy_result(i, arrays[i], saved[i - input_count_], /*restores=*/false);
+  }
   try {
-    launch(arrays, frame);
+    if (!run_shortcut(arrays.data())) launch(arrays, frame);
   } catch (...) {
     for (int64_t i = input_count_; i < array_count(); ++i)
-      copy_elements({saved[i - input_count_].get(), dense_like(spec(i))}, {arrays[i], spec(i)});
+      copy_result(i, arrays[i], saved[i - input_count_], /*restores=*/true);
     throw;
   }
 }
@@ -106,13 +115,9 @@ void FixedCall::launch(Addresses& buffers, Frame frame) const {
   std::fill_n(buffers.grow_by(temporaries), temporaries, nullptr);
   frame.buffers = buffers.data();
   WorkVector<std::shared_ptr<void>> owners;
-  for (const LaunchStep& step : compiled_.steps) {
-    if (!step.made.empty()) owners.resize(program_.buffers.size());
-    for (const int64_t buffer : step.made)
-      buffers[buffer] = (owners[buffer] = allocate(dense_bytes(spec(buffer)))).get();
-    step.executable->run(frame);
-    for (const int64_t buffer : step.freed) owners[buffer].reset();
-  }
+  for (const LaunchStep& step : compiled_.steps)
+    run_step(step, program_, frame, buffers.data(), owners,
+             [](const Spec& spec) { return allocate(dense_bytes(spec)); });
 }
 
 }  // namespace tilefold

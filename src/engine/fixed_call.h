@@ -30,17 +30,14 @@ class FixedCall {
   void run(void* const* arrays, const uint64_t* scalars) const;
 
   /// Needs no working memory. It is false, and may have stored results, if `run` is still needed.
-  bool try_shortcut(void* const* arrays) const {
-    if (shortcut_.run == nullptr || !are_apart(arrays)) return false;
-    const DefaultFloatMode mode;
-    return shortcut_.run(arrays) == 0;
-  }
+  bool try_shortcut(void* const* arrays) const { return !may_fail_ && are_apart(arrays) && run_shortcut(arrays); }
 
  private:
   /// Where an array's bytes lie, from its first element.
   struct Reach {
     int64_t begin = 0;
     int64_t end = 0;
+    bool is_dense = false;  ///< Every byte between them is the array's.
   };
   using Addresses = SmallVector<void*, 16>;
 
@@ -59,9 +56,15 @@ class FixedCall {
     }
     return true;
   }
+  bool run_shortcut(void* const* arrays) const {
+    if (shortcut_.run == nullptr) return false;
+    const DefaultFloatMode mode;
+    return shortcut_.run(arrays) == 0;
+  }
   /// Replaces each input that a result would spoil by a copy.
   RunMode set_inputs_apart(Addresses& arrays, Copies& copies) const;
-  void launch_or_restore(Addresses& arrays, const Frame& frame) const;
+  void copy_result(int64_t array, void* result, void* saved, bool restores) const;
+  void launch_or_restore(Addresses& arrays, const Frame& frame, Copies& copies) const;
   void launch(Addresses& buffers, Frame frame) const;
 
   Program program_;

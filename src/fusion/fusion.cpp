@@ -74,4 +74,13 @@ Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const S
   return program;
 }
 
+Program fuse_into_rows(const Graph& graph, const Binding& binding, const FusionLimits& limits) {
+  std::vector<Spec> results;
+  results.reserve(graph.outputs().size());
+  std::vector<const Spec*> outs(graph.outputs().size());
+  std::ranges::transform(graph.outputs(), outs.begin(),
+                         [&](Term result) { return &results.emplace_back(result.dtype, binding[result].shape); });
+  return fuse_graph(graph, binding, outs, limits);
+}
+
 }  // namespace tilefold

@@ -47,4 +47,7 @@ struct FusionLimits {
 Program fuse_graph(const Graph& graph, const Binding& binding, std::span<const Spec* const> outs,
                    const FusionLimits& limits = {});
 
+/// The same, with every result in row-major order.
+Program fuse_into_rows(const Graph& graph, const Binding& binding, const FusionLimits& limits = {});
+
 }  // namespace tilefold

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "support/arithmetic.h"
 #include "tilefold/view.h"
 
 namespace tilefold {
@@ -12,6 +13,9 @@ Spec dense_in_order(DType dtype, const Dims& shape, const Dims& order);
 
 /// A dense array with the same dtype, shape, byte order and order of axes.
 Spec dense_like(const Spec& array);
+
+/// The size of its elements together. Throws if that overflows.
+inline int64_t dense_bytes(const Spec& array) { return checked_mul(array.size(), bytes_of(array.dtype)); }
 
 /// The address of a non-empty array's first byte, and the address after its last.
 std::pair<intptr_t, intptr_t> bounds_of(const View& view);

@@ -78,20 +78,17 @@ std::shared_ptr<const LoadedFormula> loaded(const cpu::EmittedFormula* emitted) 
 FixedCall planned(const LoadedFormula& formula, Shapes shapes, const CallNumbers& numbers, int64_t threads) {
   const DefaultFloatMode mode;
   const Binding binding = formula.bound(shapes, numbers);
-  std::vector<Spec> results;
-  results.reserve(formula.graph.outputs().size());
-  std::vector<const Spec*> outs;
-  for (const Term& result : formula.graph.outputs()) {
-    const Dims given = formula.shape_at(shapes, formula.input_count() + std::ssize(results));
+  for (int64_t index = 0; const Term& result : formula.graph.outputs()) {
+    const Dims given = formula.shape_at(shapes, formula.input_count() + index);
     if (given != binding[result].shape)
-      fail<ValueError>("result {} has shape {}; expected {}", results.size(), tuple_text(given),
+      fail<ValueError>("result {} has shape {}; expected {}", index, tuple_text(given),
                        tuple_text(binding[result].shape));
-    outs.push_back(&results.emplace_back(result.dtype, given));
+    ++index;
   }
   Settings settings{.threads = threads > 0 ? threads : default_threads(formula.platform.cores),
                     .platform = formula.platform};
   settings.platform.cores = settings.threads;
-  Program program = fuse_graph(formula.graph, binding, outs);
+  Program program = fuse_into_rows(formula.graph, binding);
   Advisor advisor({}, 0);
   CompiledProgram compiled =
       cpu::ProgramPlan({formula.graph, binding, program, settings, advisor}, formula.code).compile();

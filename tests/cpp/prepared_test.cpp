@@ -85,6 +85,17 @@ TEST(Prepare, LeavesResultsAsTheyWereIfTheDataIsBad) {
   EXPECT_THAT(y, ElementsAre(2, 2, 1));
 }
 
+TEST(Prepare, StopsAtALabelThatIsTooLarge) {
+  const auto count = fuse([](const Tensor& labels) { return bincount(labels, 2); });
+  const Spec every_other(DType::Int64, {2}, {16});
+  const Prepared call = count.prepare({Spec(DType::Int32, {3})}, {.out = {every_other}});
+  std::array<int64_t, 3> y = {9, 9, 9};
+  EXPECT_THROW(call(std::array{0, 2, 1}, y.data()), ValueError);
+  EXPECT_THAT(y, Each(9));
+  call(std::array{1, 1, 0}, y.data());
+  EXPECT_THAT(y, ElementsAre(1, 9, 2));
+}
+
 TEST(Prepare, RefusesOtherArrays) {
   const auto both = fuse([](const Tensor& x) { return std::pair(-x, x + 1); });
   const Prepared call = both.prepare({Spec(kSingle, {2, 3})});

@@ -268,6 +268,7 @@ def test_query_planning(run_python):
             lambda x: x.groupby("time.month") - x.groupby("time.month").mean(),
             lambda x: x.groupby("time.season").quantile(0.3),
             lambda x: x.rolling(time=3).std(),
+            lambda x: x.idxmax("time"),
         ]:
             xr.testing.assert_allclose(use(ours.fold).compute(), use(theirs))
     """

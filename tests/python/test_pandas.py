@@ -196,6 +196,14 @@ def test_the_work_is_tilefolds(call, dtype, rng):
         eval(f"table.fold.{call}", {"table": table, "keys": np.arange(40) % 3})
 
 
+def test_a_selection_keeps_the_accessor():
+    table = pd.DataFrame({"x": [1e16, 1, 1, -1e16, 1, 1], "y": range(6)})
+    assert table.fold["x"].rolling(2).sum().tolist()[-1] == 2
+    assert type(table.fold[["x"]].rolling(2)) is type(table.fold.rolling(2))
+    assert table.fold[table.y > 3].sum().tolist() == [2, 9]
+    assert (table.y.fold[4], list(table.fold)) == (4, ["x", "y"])
+
+
 def test_attributes_go_where_pandas_takes_them():
     x = prices()
     x.attrs = {"currency": "EUR"}

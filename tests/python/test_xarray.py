@@ -153,6 +153,17 @@ def test_the_graph_grows_linearly(call):
     assert tasks[1] < 4.3 * tasks[0]
 
 
+@pytest.mark.parametrize(("method", "growth"), [("p2p", 1.05), ("tasks", 1.7)])
+def test_the_graph_of_a_median_of_interleaved_groups(method, growth):
+    def tasks_per_chunk(years):
+        x = long_series(years).expand_dims(y=32)
+        return len(x.fold.groupby("time.month").median().data.__dask_graph__()) / x.data.npartitions
+
+    # Without peers, the number of steps in which the data moves grows as a logarithm.
+    with dask.config.set({"array.rechunk.method": method}):
+        assert tasks_per_chunk(160) < growth * tasks_per_chunk(10)
+
+
 @pytest.mark.parametrize("call", ["resample(time='D').mean()", "groupby('time.month').median()"])
 def test_no_task_outgrows_a_few_chunks(call):
     x = long_series(8)

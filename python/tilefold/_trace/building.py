@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from tilefold._arrays import encoding
 from tilefold._core import Arrays, Padding
 from tilefold._trace.function_table import FunctionTable
-from tilefold._trace.numpy_functions import astype, copy, strongly_typed, where
+from tilefold._trace.numpy_functions import astype, copy, strongly_typed
 from tilefold._trace.recorder import refuse
 from tilefold._trace.traced import Traced, TracedNumber, as_traced, lift, lift_host_scalar, static, stored_as, wrap
 
@@ -37,13 +37,13 @@ def assigned_as(value: Any, dtype: np.dtype[Any]) -> Traced:
     return stored_as(value, dtype)
 
 
-def _parts(arrays: Any, min_ndim: int = 0) -> list[Any]:
+def _parts(arrays: Any) -> list[Any]:
     if not isinstance(arrays, tuple | list) or len(arrays) > MAX_PARTS:
         refuse(f"joining anything but a tuple or a list of up to {MAX_PARTS} arrays")
-    return [x[(None,) * max(min_ndim - x.ndim, 0)] for x in map(as_array, arrays)]
+    return list(map(as_array, arrays))
 
 
-def _cast(parts: list[Any], dtype: Any) -> list[Any]:
+def _cast(parts: list[Any], dtype: Any = None) -> list[Any]:
     if dtype is not None and not all(np.can_cast(part.dtype, dtype, "same_kind") for part in parts):
         refuse(f"joining these arrays as {np.dtype(dtype)}")
     return [lift(part if dtype is None else astype(part, dtype)) for part in parts]
@@ -62,25 +62,10 @@ def _stack(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
     return wrap(Arrays.stack(_cast(_parts(arrays), dtype), static(axis)))
 
 
-@implements(np.hstack)
-def _hstack(tup: Any, *, dtype: Any = None) -> Any:
-    parts = _parts(tup, 1)
-    return concatenate(parts, min(parts[0].ndim - 1, 1), dtype=dtype)
-
-
-@implements(np.vstack)
-def _vstack(tup: Any, *, dtype: Any = None) -> Any:
-    return concatenate(_parts(tup, 2), 0, dtype=dtype)
-
-
-@implements(np.dstack)
-def _dstack(tup: Any) -> Any:
-    return concatenate([x[..., None] if x.ndim == 2 else x for x in _parts(tup, 2)], 2)
-
-
-@implements(np.column_stack)
-def _column_stack(tup: Any) -> Any:
-    return concatenate([x[:, None] if x.ndim == 1 else x for x in _parts(tup, 1)], 1)
+implements(np.hstack)(lambda tup, *, dtype=None: wrap(Arrays.hstack(_cast(_parts(tup), dtype))))
+implements(np.vstack)(lambda tup, *, dtype=None: wrap(Arrays.vstack(_cast(_parts(tup), dtype))))
+implements(np.dstack)(lambda tup: wrap(Arrays.dstack(_cast(_parts(tup)))))
+implements(np.column_stack)(lambda tup: wrap(Arrays.column_stack(_cast(_parts(tup)))))
 
 
 @implements(np.append)
@@ -198,14 +183,11 @@ implements(np.linalg.trace)(lambda x, *, offset=0, dtype=None: _trace(x, offset,
 
 @implements(np.diag)
 def _diag(v: Any, k: Any = 0) -> Any:
-    if v.ndim == 2:
-        return _diagonal(v, k)
-    if v.ndim != 1:
-        raise ValueError(f"diag: the array has {v.ndim} dimensions; expected 1 or 2")
-    k = static(k)
-    by_column = _pad(v, (max(k, 0), max(-k, 0)))
-    columns = positions(by_column.shape[0])
-    return where(columns - columns[:, None] == k, by_column, np.zeros((), v.dtype)[()])
+    return _diagonal(v, k) if v.ndim == 2 else wrap(Arrays.diag(v.tensor, static(k)))
+
+
+implements(np.tril)(lambda m, k=0: wrap(Arrays.tril(lift(m), lift(k))))
+implements(np.triu)(lambda m, k=0: wrap(Arrays.triu(lift(m), lift(k))))
 
 
 @implements(np.diff)

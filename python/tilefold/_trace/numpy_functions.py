@@ -1,6 +1,5 @@
 """NumPy's element-wise functions, products and views, implemented for tracers."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -90,15 +89,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 @implements(np.nan_to_num)
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    if x.dtype.kind in "biu":
-        return copy(x)
-    largest = float((np.finfo if x.dtype.kind == "f" else sys.modules["ml_dtypes"].finfo)(x.dtype).max)
-    fills = (nan, largest if posinf is None else posinf, -largest if neginf is None else neginf)
-    # A float16 intermediate is held in float32, so it may exceed float16's range without being infinite.
-    result = x
-    for is_replaced, fill in zip((np.isnan(x), x > largest, x < -largest), fills, strict=True):
-        result = where(is_replaced, astype(fill, x.dtype), result)
-    return result
+    return copy(wrap(Arrays.nan_to_num(lift(x), lift(nan), lift_optional(posinf), lift_optional(neginf))))
 
 
 @implements(np.astype, methods="astype")
@@ -233,12 +224,3 @@ def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
         indices_or_sections = [length // count * i for i in range(1, count)]
     bounds = [None, *indices_or_sections, None]
     return [ary[(*[slice(None)] * axis, slice(*bounds[i : i + 2]))] for i in range(len(bounds) - 1)]
-
-
-def _diagonal_offsets(m: Any) -> Any:
-    rows, columns = (wrap(extent.tensor.arange()) for extent in (m.shape * 2)[-2:])
-    return columns - rows[:, None]
-
-
-implements(np.tril)(lambda m, k=0: where(_diagonal_offsets(m) <= k, m, np.zeros((), m.dtype)[()]))
-implements(np.triu)(lambda m, k=0: where(_diagonal_offsets(m) >= k, m, np.zeros((), m.dtype)[()]))

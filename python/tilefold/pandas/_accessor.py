@@ -58,6 +58,14 @@ class Accessor:
             raise AttributeError(name)
         return getattr(self._table, name)
 
+    def __getitem__(self, key: Any) -> Any:
+        """Selects as pandas does. What is still a table keeps the accessor."""
+        selected = self._table[key]
+        return Accessor(selected) if isinstance(selected, pd.Series | pd.DataFrame) else selected
+
+    def __iter__(self) -> Any:
+        return iter(self._table)
+
     sum = _reduction("sum")
     prod = product = _reduction("prod")
     mean = _reduction("mean")

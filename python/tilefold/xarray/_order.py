@@ -1,12 +1,14 @@
 """Quantiles, and the labels of extremes."""
 
-from collections.abc import Hashable
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from tilefold._arrays.conversion import is_lazy
 from tilefold.xarray._labels import (
     Dims,
     axes_of,
@@ -57,6 +59,27 @@ def quantile(
     return with_levels(result, source, levels)
 
 
+def _labels_at(labels: Any, fill: dict[str, Any], places: Any, is_found: Any = None) -> Any:
+    picked = np.asarray(labels[places], labels.dtype)
+    if is_found is None:
+        return picked
+    flat = xr.Variable("place", picked.ravel()).where(xr.Variable("place", np.ravel(is_found)), *fill.values())
+    return flat.values.reshape(picked.shape)
+
+
+def _in_each_chunk(function: Callable[..., Any], arrays: Sequence[Any]) -> Any:
+    """Dask's query planning lacks `map_blocks` and `where`, so this is a `blockwise`."""
+    if not is_lazy(arrays[0]):
+        return function(*arrays)
+    import dask.array as da
+
+    example = function(*(np.zeros((1,) * each.ndim, each.dtype) for each in arrays))
+    axes = tuple(range(example.ndim))
+    return da.blockwise(
+        function, axes, *(part for each in arrays for part in (each, axes)), dtype=example.dtype, meta=example
+    )
+
+
 def label_of_extreme(
     end: str, source: Any, dim: Hashable, *, skipna: bool | None = None, keep_attrs: bool | None = None, **fill: Any
 ) -> Any:
@@ -78,23 +101,9 @@ def label_of_extreme(
     def on_array(array: Any) -> Any:
         data, axis = data_of(name, array), array.get_axis_num(dim)
         has_gaps = skips(skipna) and (data.dtype.kind not in "biu" or bool(skipna))
-        places, is_found = (
-            position_if_any(f"arg{end}", data, axis)
-            if has_gaps
-            else (function_for(f"arg{end}", False)(data, axis), None)
-        )
-        labels = np.asarray(array[dim].values)
-        found = (
-            places.map_blocks(labels.take, dtype=labels.dtype)
-            if array.chunks
-            else np.asarray(labels[places], labels.dtype)
-        )
+        found = position_if_any(f"arg{end}", data, axis) if has_gaps else [function_for(f"arg{end}", False)(data, axis)]
+        labels = _in_each_chunk(functools.partial(_labels_at, np.asarray(array[dim].values), fill), found)
         kept = [each for each in array.dims if each != dim]
-        result = labelled(found, kept, coords_without(array, [dim]), array, keep_attrs)
-        if has_gaps:
-            attrs = result.attrs
-            result = result.where(xr.Variable(kept, is_found), *fill.values())
-            result.attrs = attrs
-        return result.rename(dim)
+        return labelled(labels, kept, coords_without(array, [dim]), array, keep_attrs).rename(dim)
 
     return for_each(source, (dim,), on_array, keep_attrs=keep_attrs, in_xarray=in_xarray)

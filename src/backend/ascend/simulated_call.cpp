@@ -11,6 +11,7 @@
 #include "runtime/per_thread.h"
 #include "scalar/promotion.h"
 #include "shape/canonical.h"
+#include "shape/memory.h"
 #include "support/arithmetic.h"
 #include "support/environment.h"
 
@@ -106,7 +107,7 @@ class Simulated final : public Executable {
   }
 
  private:
-  size_t bytes_in(size_t array) const { return checked_mul(dense_[array].size(), bytes_of(dense_[array].dtype)); }
+  size_t bytes_in(size_t array) const { return dense_bytes(dense_[array]); }
 
   Simulation launch(Device& device, const std::vector<uint8_t*>& arrays, std::span<const Number> numbers) const {
     Simulation simulation{.warnings = warnings_};

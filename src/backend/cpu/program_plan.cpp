@@ -8,6 +8,7 @@
 #include "backend/plan/advisor.h"
 #include "backend/plan/lifetimes.h"
 #include "runtime/caller.h"
+#include "shape/memory.h"
 #include "support/arithmetic.h"
 #include "support/environment.h"
 #include "support/text.h"
@@ -40,8 +41,7 @@ class ProgramPlan::StepList {
       if (pipeline != nullptr && pipeline->is_intermediate(operand.buffer)) continue;
       const Buffer& buffer = program_.buffers[operand.buffer];
       if (buffer.kind != Buffer::Kind::Temporary) continue;
-      lifetimes_.note(operand.buffer, checked_mul(buffer.spec.size(), bytes_of(buffer.spec.dtype)),
-                      std::ssize(steps_) - 1);
+      lifetimes_.note(operand.buffer, dense_bytes(buffer.spec), std::ssize(steps_) - 1);
     }
   }
 

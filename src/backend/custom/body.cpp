@@ -16,7 +16,7 @@ namespace {
 bool is_aligned(const Array& array) { return reinterpret_cast<intptr_t>(array.data) % bytes_of(array.dtype) == 0; }
 
 Array dense_copy(const Array& array) {
-  const std::shared_ptr<void> memory = allocate(array.size() * bytes_of(array.dtype));
+  const std::shared_ptr<void> memory = allocate(dense_bytes(array));
   Array copy({memory.get(), Spec(array.dtype, array.shape)}, memory);
   copy_elements(array, copy);
   return copy;

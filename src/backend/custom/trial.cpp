@@ -30,7 +30,7 @@ void reallocate(BodyPart& part, int64_t argument) {
   Dims shape;
   for (const int64_t axis : axes) shape.push_back(part.extents[axis]);
   const Spec dense(part.use->arguments[argument].dtype, shape);
-  const std::shared_ptr<void> memory = allocate(checked_mul(dense.size(), bytes_of(dense.dtype)));
+  const std::shared_ptr<void> memory = allocate(dense_bytes(dense));
   Dims strides(std::vector<int64_t>(part.use->rank()));
   for (int64_t i = 0; i < axes.size(); ++i) strides[axes[i]] = dense.stride_bytes[i];
   part.arguments[argument] = {static_cast<std::byte*>(memory.get()), strides, memory};
@@ -58,7 +58,7 @@ Trial Trial::on_copies(const BodyPart& given, unsigned char fill) {
 
 std::string_view Trial::bytes_in(int64_t argument) const {
   const Array& own = arrays_[argument];
-  return {static_cast<const char*>(own.data), static_cast<size_t>(own.size() * bytes_of(own.dtype))};
+  return {static_cast<const char*>(own.data), static_cast<size_t>(dense_bytes(own))};
 }
 
 Number Trial::element(int64_t argument, int64_t index) const {

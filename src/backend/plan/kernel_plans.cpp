@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "shape/memory.h"
 #include "support/sequence.h"
 #include "support/text.h"
 
@@ -22,7 +23,7 @@ void count_traffic(const Program& program, const Kernel& kernel, bool is_residen
       // Several views of one buffer, as in a stencil or a network, read at most all of it.
       if (!operand.is_output && !operand.is_index()) {
         const Spec& whole = program.buffers[operand.buffer].spec;
-        bytes = std::min(loaded[operand.buffer] += bytes, std::max(bytes, whole.size() * bytes_of(whole.dtype)));
+        bytes = std::min(loaded[operand.buffer] += bytes, std::max(bytes, dense_bytes(whole)));
       }
       // Stages that write to the same buffer write different parts of it.
       const int64_t fresh = operand.is_output ? bytes : std::max<int64_t>(bytes - in_cache[operand.buffer], 0);
@@ -136,7 +137,7 @@ KernelPlan KernelSummarizer::summarize(const Kernel& kernel, const std::vector<S
     const Buffer& buffer = program_.buffers[index];
     plan.cuts.push_back(
         {fmt::format("{} {} {}", buffer.name, name_of(buffer.spec.dtype), tuple_text(buffer.spec.shape)),
-         buffer.spec.size() * bytes_of(buffer.spec.dtype), reason});
+         dense_bytes(buffer.spec), reason});
   }
   return plan;
 }

@@ -58,7 +58,6 @@ class VersionWriter {
     limits_.rescues = false;
     limits_.scaled_statistics = ScaledScope::Moments;
     limits_.has_online_softmax = false;
-    for (const Term& output : graph_.outputs()) results_.emplace_back(output.dtype, binding[output].shape);
   }
 
   VectorProgram write() && {
@@ -79,14 +78,11 @@ class VersionWriter {
 
  private:
   Version fused(Version::Kind kind, int64_t kept_bytes) const {
-    std::vector<const Spec*> outs;
-    outs.reserve(results_.size());
-    for (const Spec& result : results_) outs.push_back(&result);
     Version version{kind, {}};
     FusionLimits limits = limits_;
     limits.kept_bytes = kept_bytes;
     limits.isolates_products = version.is_mixed();
-    version.program = fuse_graph(graph_, binding_, outs, limits);
+    version.program = fuse_into_rows(graph_, binding_, limits);
     return version;
   }
 
@@ -119,7 +115,6 @@ class VersionWriter {
   const Binding& binding_;
   const Platform& platform_;
   FusionLimits limits_;
-  std::vector<Spec> results_;
   VectorProgram program_;
 };
 

@@ -193,13 +193,11 @@ class Surveyor {
         .threads = cores,
         .platform = cpu_platform(cores, kLeastCacheBytes << below(4), kCacheLineBytes,
                                  std::max(collector_.target().vector_bytes, int64_t{16} << below(3)))};
-    std::vector<Spec> results;
-    results.reserve(graph_.outputs().size());
-    std::vector<const Spec*> outs(graph_.outputs().size());
-    std::ranges::transform(graph_.outputs(), outs.begin(),
-                           [&](Term result) { return &results.emplace_back(result.dtype, binding[result].shape); });
-    if (std::ranges::any_of(results, [](const Spec& result) { return result.size() > kMaxElements; })) return;
-    const Program program = fuse_graph(graph_, binding, outs);
+    const auto is_too_large = [&](Term result) {
+      return Spec(result.dtype, binding[result].shape).size() > kMaxElements;
+    };
+    if (std::ranges::any_of(graph_.outputs(), is_too_large)) return;
+    const Program program = fuse_into_rows(graph_, binding);
     Advisor advisor({}, 0);
     for (const LaunchStep& step :
          ProgramPlan({graph_, binding, program, settings, advisor}, collector_).compile().steps)

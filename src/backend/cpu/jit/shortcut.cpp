@@ -9,6 +9,7 @@
 #include "backend/cpu/runtime/tape.h"
 #include "runtime/disk_cache.h"
 #include "runtime/process_lock.h"
+#include "shape/memory.h"
 #include "support/text.h"
 
 namespace tilefold::cpu {
@@ -45,8 +46,7 @@ std::optional<Tape> tape_of(const Program& program, const CompiledProgram& compi
                                         tape.add_memory(static_cast<int64_t>(scalar_count * sizeof(uint64_t))))};
   size_t calls = 0;
   for (const LaunchStep& step : compiled.steps) {
-    for (const int64_t made : step.made)
-      buffers[made] = tape.add_memory(program.buffers[made].spec.size() * bytes_of(program.buffers[made].spec.dtype));
+    for (const int64_t made : step.made) buffers[made] = tape.add_memory(dense_bytes(program.buffers[made].spec));
     const auto* const taped = dynamic_cast<const TapedExecutable*>(step.executable.get());
     if (taped == nullptr || !taped->record(frame, tape) || tape.parts.size() > kMaxShortcutCalls) return std::nullopt;
   }
@@ -69,8 +69,11 @@ class ShortcutWriter {
       // A function may touch a vector past what it is asked for.
       for (const int64_t bytes : std::span(tape.memory_bytes).subspan(1))
         regions_.push_back(as_word(define(fmt::format("alloca [{} x i8], align 64", bytes + kCacheLineBytes))));
-      for (const Tape::Part& part : tape.parts) add(part);
-      out_.line("ret i64 {}", findings_);
+      std::vector<ReadyCall> calls;
+      for (const Tape::Part& part : tape.parts) add(part, calls);
+      // LLVM keeps in registers only the lists that are allocated before the first branch.
+      for (const ReadyCall& call : calls) write(call);
+      out_.lines("ret i64 0\nunfinished:\nret i64 1");
     });
     for (const auto& [name, parameters] : declared_) out_.line("declare i64 @{}({})", name, parameters);
   }
@@ -79,6 +82,11 @@ class ShortcutWriter {
   const std::vector<KernelModule>& modules() const { return modules_; }
 
  private:
+  struct ReadyCall {
+    std::string instruction;
+    std::optional<int64_t> limit;
+  };
+
   std::string define(const std::string& instruction) {
     const std::string name = fmt::format("%v{}", values_++);
     out_.line("{} = {}", name, instruction);
@@ -109,26 +117,33 @@ class ShortcutWriter {
     return address_of(words);
   }
 
-  void add(const Tape::Part& part) {
+  void add(const Tape::Part& part, std::vector<ReadyCall>& calls) {
     const std::string prefix = fmt::format("part{}.", modules_.size());
     modules_.push_back({emit_module(host_target(), *part.stage, part.form), "", prefix});
     const std::vector<std::string_view> names = function_names(part.form);
     for (const std::string_view name : names) declared_.emplace(prefix + std::string(name), "");
-    for (const auto& [function, has_findings, arguments] : part.calls) {
+    for (const auto& [function, arguments, limit] : part.calls) {
       const std::string name =
           prefix + std::string(names[std::ranges::find(part.functions, function) - part.functions.begin()]);
       declared_[name] = comma_separated(arguments, [](const auto&) { return "i64"; });
       const std::string list =
           comma_separated(arguments, [&](const auto& each) { return "i64 " + value_of(each, *part.stage); });
-      const std::string result = define(fmt::format("call i64 @{}({})", name, list));
-      if (has_findings) findings_ = define(fmt::format("or i64 {}, {}", findings_, result));
+      calls.push_back({fmt::format("call i64 @{}({})", name, list), limit});
     }
+  }
+
+  /// The run ends at the first failure, since a later call may rely on a check.
+  void write(const ReadyCall& call) {
+    const std::string result = define(call.instruction);
+    const std::string is_fine =
+        define(fmt::format("icmp {} i64 {}, {}", call.limit ? "slt" : "eq", result, call.limit.value_or(0)));
+    out_.line("br i1 {}, label %after{}, label %unfinished", is_fine, values_);
+    out_.line("after{}:", values_);
   }
 
   TextWriter out_;
   int64_t values_ = 0;
   std::vector<std::string> regions_;  ///< The address of each, from 1 on.
-  std::string findings_ = "0";
   std::map<std::string, std::string> declared_;
   std::vector<KernelModule> modules_;
 };

@@ -22,7 +22,7 @@ int64_t block_rows(const Problem& problem) {
 /// mostly past the last column.
 int64_t block_width(const Problem& problem, const Target& target) {
   const Stage& stage = *problem.stage;
-  const int64_t for_states = target.register_bytes() / target.vector_bytes * 3 / 4;
+  const int64_t for_states = registers_for_states(target);
   const int64_t lanes = target.vector_bytes / lane_bytes(stage);
   const int64_t states =
       block_rows(problem) * leaf_scalars(stage) * (stage.elements.body.cost() > kMaxRerunCost ? 2 : 1);
@@ -53,9 +53,11 @@ FoldBlocked blocked_loop(const Problem& problem, int64_t width) {
   return loop;
 }
 
-/// A step down the columns takes a whole cache line, unless there are fewer columns, or the chains would not fit in
-/// registers. A vector across rows has at least 8 lanes if two registers can hold them.
-int64_t across_width(const Problem& problem, const Target& target) {
+/// A step down the columns takes two registers if the chains fit, so that one's arithmetic hides the other's latency.
+/// More than a cache line of each row pays only for many columns that are in cache. A vector across rows has at least 8
+/// lanes if two registers can hold them.
+int64_t across_width(const Problem& problem, const Target& target, bool reads_memory) {
+  constexpr int64_t kMinWideRowBytes = 2048;
   const Stage& stage = *problem.stage;
   const Layout& layout = problem.layout;
   const int64_t lane = lane_bytes(stage);
@@ -63,10 +65,11 @@ int64_t across_width(const Problem& problem, const Target& target) {
   const int64_t accumulators =
       leaf_scalars(stage) + chained_scalars(stage) * (problem.order_as<FoldOrder>().chains - 1);
   if (picks_rows(stage, layout)) return width_of_picked_rows(problem, target, accumulators);
-  const int64_t bytes = accumulators <= 6 ? std::min(2 * target.vector_bytes, kCacheLineBytes) : target.vector_bytes;
   const int64_t columns = layout.axes[layout.innermost_a()].extent;
-  if (columns > kSmallExtent) return bytes / lane;
-  return std::min(bytes / lane, ceil_power_of_two(std::max<int64_t>(columns, 4)));
+  int64_t bytes = target.vector_bytes * (2 * accumulators <= registers_for_states(target) ? 2 : 1);
+  if (reads_memory || columns * lane < kMinWideRowBytes) bytes = std::min(bytes, kCacheLineBytes);
+  const int64_t width = std::min(bytes / lane, kCapacityUnit);
+  return columns > kSmallExtent ? width : std::min(width, ceil_power_of_two(std::max<int64_t>(columns, 4)));
 }
 
 bool needs_buffering(const Stage& stage) {
@@ -84,7 +87,7 @@ int64_t step_cost(const Stage& stage) {
 std::optional<int64_t> unrolled_run(const Problem& problem) {
   const auto& order = problem.order_as<FoldOrder>();
   const int64_t run = problem.layout.axes[order.run_axis].extent;
-  const bool is_short = order.run_axis == problem.layout.rank() - 1 ? run <= kSmallExtent : run > 0 && run <= kTinyRun;
+  const bool is_short = run <= kSmallExtent && (run > 0 || order.run_axis == problem.layout.rank() - 1);
   const bool may_unroll = problem.stage->elements.body.cost() <= kMaxRepeatedCost && run <= order.leaf_elements();
   return is_short && may_unroll ? std::optional(run) : std::nullopt;
 }
@@ -153,7 +156,7 @@ FoldForm choose_fold_loop(const Problem& problem, const Tiling& tiling, const Ta
     const int64_t width = block_width(problem, target);
     return {{blocked_loop(problem, width)}, width, order.leaf_steps};
   }
-  const int64_t width = across_width(problem, target);
+  const int64_t width = across_width(problem, target, reads_memory);
   if (has_narrow_columns(problem, width)) leaf.streams = streams.down_narrow_columns();
   return {{FoldAcross{leaf}}, width, order.leaf_steps};
 }

@@ -42,7 +42,7 @@ int64_t width_of_picked_rows(const Problem& problem, const Target& target, int64
     if (instruction.op == Op::Load || is_float(instruction.dtype))
       item_bytes = std::max(item_bytes, bytes_of(instruction.dtype));
   }
-  const int64_t registers = floor_power_of_two(std::max<int64_t>((target.vector_bytes < 64 ? 12 : 24) / values, 1));
+  const int64_t registers = floor_power_of_two(std::max<int64_t>(registers_for_states(target) / values, 1));
   const int64_t columns = problem.layout.axes[problem.layout.innermost_a()].extent;
   return std::min({registers * target.vector_bytes / item_bytes, floor_power_of_two(columns), kCapacityUnit});
 }

@@ -233,6 +233,11 @@ WindowForm choose_window_form(const Problem& problem, const Tiling& tiling, cons
 /// For lanes that lie along `axis`. The code is specialised for the operand's step only if that is within the limits.
 Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t min_step, int64_t max_step);
 
+/// The other quarter is for loads, constants and what lies between two instructions.
+inline int64_t registers_for_states(const Target& target) {
+  return target.register_bytes() / target.vector_bytes * 3 / 4;
+}
+
 /// Finding a row and checking its address takes a dozen instructions, so a vector takes as much of the row as fits in
 /// registers, if each lane has this many live `values`.
 int64_t width_of_picked_rows(const Problem& problem, const Target& target, int64_t values);

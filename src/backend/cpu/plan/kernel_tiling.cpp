@@ -5,6 +5,7 @@
 
 #include "backend/cpu/plan/costs.h"
 #include "graph/custom_definition.h"
+#include "shape/memory.h"
 
 namespace tilefold {
 namespace {
@@ -83,8 +84,8 @@ Footprint footprint_of(const Program& program, const Kernel& kernel) {
     if (touches.count > 1 && has_own_memory) footprint.point_bytes += touches.point_bytes;
     footprint.reread_bytes += (touches.count - (buffer.is_local ? 0 : 1)) * touches.point_bytes;
     if (!buffer.is_local) continue;
-    footprint.local_bytes += buffer.spec.size() * bytes_of(buffer.spec.dtype);
-    if (has_own_memory) tile_bytes += buffer.spec.size() * bytes_of(buffer.spec.dtype);
+    footprint.local_bytes += dense_bytes(buffer.spec);
+    if (has_own_memory) tile_bytes += dense_bytes(buffer.spec);
   }
   footprint.local_point_bytes = tile_bytes / checked_product(kernel.tile_extents);
   footprint.point_bytes = std::max<int64_t>(footprint.point_bytes, 1);

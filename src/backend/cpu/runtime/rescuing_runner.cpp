@@ -90,18 +90,17 @@ class RescuingRunner final : public Runner {
     const bool takes_samples = is_sampled(*stage_);
     if (takes_samples || !checks) quickest_ = plain_runner(first_version(problem), tiling, surroundings);
     if (takes_samples) quickest_checks_ = {checks ? doubt_ : 0, checks ? doubt_ << 1 : doubt_};
-    first_ = takes_samples || !checks ? quickest_.get() : checking_.get();
-    if (has_code()) scratch_bytes_ = first_->scratch_bytes();
+    if (first() != nullptr) scratch_bytes_ = first()->scratch_bytes();
   }
 
-  /// Whether there is code for the first version. Without the second, the rescue takes its tiles.
-  bool has_code() const { return first_ != nullptr; }
+  /// Null if there is code for neither of the first two versions. Without the second, the rescue takes its tiles.
+  const Runner* first() const { return quickest_ ? quickest_.get() : checking_.get(); }
 
   uint64_t run(const Cursor& origin, RunMode mode, std::byte* scratch) const override {
     Outcome outcome;
     if (mode == RunMode::StoreInPlace && overwrites_an_operand(origin)) {
       // There can be no second attempt, so the check comes first.
-      const Runner& chosen = needs_no_rescue(origin, scratch) ? *first_ : *rescue_.get();
+      const Runner& chosen = needs_no_rescue(origin, scratch) ? *first() : *rescue_.get();
       return chosen.run(origin, mode, scratch_for(chosen, scratch).get());
     }
     if (quickest_) {
@@ -168,7 +167,7 @@ class RescuingRunner final : public Runner {
 
   bool is_running_sum() const { return stage_->has_scan() && alarms_ == kOverflowed; }
 
-  /// Finds that out without storing anything. A running sum of small terms cannot overflow.
+  /// Asks with dry runs, so nothing is stored. For a running sum, it is enough that all its terms are small.
   bool needs_no_rescue(const Cursor& origin, std::byte* scratch) const {
     const Runner* const magnitudes = is_running_sum() ? magnitudes_.get() : nullptr;
     if (magnitudes != nullptr &&
@@ -197,7 +196,6 @@ class RescuingRunner final : public Runner {
   uint64_t alarms_;
   uint64_t doubt_;
   std::unique_ptr<Runner> quickest_;  ///< Null if the first version is `checking_`.
-  const Runner* first_ = nullptr;
   Checks quickest_checks_;
   LazyRunner magnitudes_;
   LazyRunner checking_;
@@ -212,7 +210,7 @@ std::unique_ptr<Runner> runner_for(const Problem& problem, const Tiling& tiling,
   const std::optional<Hazard> hazard = hazard_of(*problem.stage);
   if (!hazard) return or_without_code(plain_runner(problem, tiling, surroundings), problem, tiling, surroundings);
   auto rescuing = std::make_unique<RescuingRunner>(problem, *hazard, tiling, surroundings);
-  return or_without_code(rescuing->has_code() ? std::move(rescuing) : nullptr, problem, tiling, surroundings);
+  return or_without_code(rescuing->first() != nullptr ? std::move(rescuing) : nullptr, problem, tiling, surroundings);
 }
 
 }  // namespace tilefold::cpu

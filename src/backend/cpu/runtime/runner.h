@@ -110,8 +110,9 @@ class Runner {
   }
   virtual int64_t scratch_bytes() const = 0;
 
-  // As those of a TapedExecutable.
+  /// Compiles now what only unusual data would need.
   virtual void compile_ahead(Ahead /*what*/) const {}
+  /// Writes the calls of a run on the tape, without making them. False if a run is more than such calls.
   virtual bool record(const Cursor& /*origin*/, RunMode /*mode*/, Tape& /*tape*/) const { return false; }
 };
 

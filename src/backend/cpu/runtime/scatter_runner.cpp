@@ -22,6 +22,7 @@ class ScatterRunner final : public Runner {
   ScatterRunner(const ScatterForm& form, const StageCode& code, const Problem& problem, const Tiling& tiling,
                 const Surroundings& surroundings)
       : stage_(problem.stage),
+        form_(form),
         groups_(stage_->as<ScatterStage>()->group_count),
         elements_(problem.layout.reduced_count),
         order_(problem.order_as<ScatterOrder>()),
@@ -55,7 +56,7 @@ class ScatterRunner final : public Runner {
 
     return run_batches(tiles_.chunk_count, threads_, [&](auto batch) {
       uint64_t failed = 0;
-      const auto memory = lend_scratch(checked_mul(std::min(order_.parts, 1 + interleaved_parts_), table_bytes_));
+      const auto memory = lend_scratch(bytes_of_tables());
       for (const int64_t index : batch) {
         failed |= run_tile(tile_at(origin, index, memory.get()), storing);
       }
@@ -65,12 +66,25 @@ class ScatterRunner final : public Runner {
 
   int64_t scratch_bytes() const override { return 0; }
 
+  bool record(const Cursor& origin, RunMode mode, Tape& tape) const override {
+    if (threads_ > 1 || is_split_ || groups_ == 0) return false;
+    tape.parts.push_back({stage_.get(), form_, std::bit_cast<FunctionAddresses>(*code_)});
+    std::byte* const tables = tape.add_memory(bytes_of_tables());
+    for (int64_t index = 0; index < tiles_.chunk_count; ++index)
+      run_tile(tile_at(origin, index, tables, &tape), storing_for(mode, Storing::Once));
+    return true;
+  }
+
  private:
   struct Tile {
     Cursor start;
     int64_t columns;
     std::byte* tables;
+    Tape* tape;
   };
+
+  /// Of a tile that is not split.
+  int64_t bytes_of_tables() const { return checked_mul(std::min(order_.parts, 1 + interleaved_parts_), table_bytes_); }
 
   /// A tile of few rows is over before prefetching down them could pay, so it prefetches the columns after its own.
   Cursor ahead_in_columns(const Axis& columns, const Axis& run) const {
@@ -82,9 +96,9 @@ class ScatterRunner final : public Runner {
 
   int64_t strips_in(int64_t columns) const { return ceil_div(columns, width_); }
 
-  Tile tile_at(Cursor origin, int64_t index, void* tables) const {
+  Tile tile_at(Cursor origin, int64_t index, void* tables, Tape* tape = nullptr) const {
     const int64_t columns = tiles_.seek(index, origin).count;
-    return {origin, columns, static_cast<std::byte*>(tables)};
+    return {origin, columns, static_cast<std::byte*>(tables), tape};
   }
 
   TableCall call_on(const Tile& tile, int64_t table) const {
@@ -137,27 +151,29 @@ class ScatterRunner final : public Runner {
   int64_t fill(const Tile& tile, int64_t part, int64_t table) const {
     const int64_t count = std::min(interleaved_parts_, order_.parts - part);
     for (int64_t i = 0; i < count; ++i)
-      code_->clear_table(call_on(tile, table + i).table, (groups_ + 1) * strips_in(tile.columns));
+      call_or_record(tile.tape, code_->clear_table, call_on(tile, table + i).table,
+                     (groups_ + 1) * strips_in(tile.columns));
     const int64_t first = part * order_.part_length;
     const int64_t shortest = std::min(order_.part_length, elements_ - first - (count - 1) * order_.part_length);
     TableCall call = call_on(tile, table);
-    if (count == 1) return scatter(tile.start, first, first + shortest, call);
+    if (count == 1) return scatter(tile, first, first + shortest, call);
     call.strips = count;
     call.strip_pitch = table_bytes_;
-    const int64_t largest = scatter(tile.start, first, first + shortest, call);
+    const int64_t largest = scatter(tile, first, first + shortest, call);
     --call.strips;
-    return std::max(largest, scatter(tile.start, first + shortest, first + order_.part_length, call));
+    return std::max(largest, scatter(tile, first + shortest, first + order_.part_length, call));
   }
 
-  int64_t scatter(const Cursor& start, int64_t first, int64_t end, TableCall call) const {
+  int64_t scatter(const Tile& tile, int64_t first, int64_t end, TableCall call) const {
     int64_t largest = -1;
     for (; first < end; first += call.length) {
-      Cursor cursor = start;
+      Cursor cursor = tile.start;
       for (int64_t loop = std::ssize(runs_), rest = first; loop-- > 0; rest /= runs_[loop].count)
         cursor.advance(runs_[loop].step, rest % runs_[loop].count);
       call.length = std::min({end - first, runs_.back().count - first % runs_.back().count, kMaxRowsPerCall});
       poll_caller();
-      largest = std::max(largest, code_->scatter(cursor.data(), steps_.data(), &call));
+      largest = std::max(largest, call_or_record(tile.tape, code_->scatter, cursor, steps_, call));
+      if (tile.tape != nullptr) tile.tape->parts.back().calls.back().limit = groups_;
     }
     return largest;
   }
@@ -167,7 +183,7 @@ class ScatterRunner final : public Runner {
     const TableCall call = call_on(tile, 0);
     std::byte* const into = call.table + first * call.group_pitch;
     for (int64_t table = 1; table < tables; ++table)
-      code_->merge_tables(into, into + table * table_bytes_, (end - first) * call.strips);
+      call_or_record(tile.tape, code_->merge_tables, into, into + table * table_bytes_, (end - first) * call.strips);
   }
 
   uint64_t finish(Tile tile, int64_t first, int64_t end, Storing storing) const {
@@ -176,10 +192,11 @@ class ScatterRunner final : public Runner {
     call.storing = storing;
     call.table += first * call.group_pitch;
     tile.start.advance(group_, first);
-    return code_->finish_table(tile.start.data(), steps_.data(), &call);
+    return call_or_record(tile.tape, code_->finish_table, tile.start, steps_, call);
   }
 
   std::shared_ptr<const Stage> stage_;
+  ScatterForm form_;
   int64_t groups_;
   int64_t elements_;
   ScatterOrder order_;

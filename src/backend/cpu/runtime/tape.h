@@ -8,6 +8,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <type_traits>
 #include <variant>
 #include <vector>
@@ -26,8 +27,9 @@ struct Tape {
   using Argument = std::variant<int64_t, std::vector<int64_t>>;
   struct Call {
     void* function;
-    bool has_findings;
     std::vector<Argument> arguments;
+    /// The run ends unfinished unless the result is less than this or, if there is no limit, 0.
+    std::optional<int64_t> limit = {};
   };
   /// The calls of one compiled module.
   struct Part {
@@ -81,13 +83,13 @@ Tape::Argument as_taped(const T& argument) {
   }
 }
 
-/// Calls a compiled function or, given a tape, adds that call to its last part and finds nothing.
+/// Calls a compiled function or, given a tape, adds that call to its last part and finds nothing. Those that are
+/// declared without a result return 0.
 template <class Result, class... Parameters, class... Arguments>
 Result call_or_record(Tape* tape, Result (*function)(Parameters...), const Arguments&... arguments) {
   if (tape == nullptr) [[likely]]
     return function(as_passed(arguments)...);
-  tape->parts.back().calls.push_back(
-      {reinterpret_cast<void*>(function), !std::is_void_v<Result>, {as_taped(arguments)...}});
+  tape->parts.back().calls.push_back({reinterpret_cast<void*>(function), {as_taped(arguments)...}});
   return Result();
 }
 

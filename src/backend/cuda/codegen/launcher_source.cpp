@@ -23,11 +23,7 @@ FusionLimits limits_for(const Binding& binding, const Platform& platform) {
 }
 
 Program dense_program(const Graph& graph, const Binding& binding, const Platform& platform) {
-  std::vector<Spec> outputs;
-  for (const Term& output : graph.outputs()) outputs.emplace_back(output.dtype, binding[output].shape);
-  std::vector<const Spec*> outs(outputs.size());
-  std::ranges::transform(outputs, outs.begin(), [](const Spec& spec) { return &spec; });
-  return fuse_graph(graph, binding, outs, limits_for(binding, platform));
+  return fuse_into_rows(graph, binding, limits_for(binding, platform));
 }
 
 /// Writes the statements of the host function.
