@@ -35,7 +35,7 @@ FixedCall::FixedCall(Program program, CompiledProgram compiled)
     if (buffer.kind == Buffer::Kind::Temporary) break;
     if (buffer.kind == Buffer::Kind::Input) ++input_count_;
     const auto [begin, end] = bounds_of({nullptr, buffer.spec});
-    reaches_.push_back(buffer.spec.size() > 0 ? Reach{begin, end, end - begin == dense_bytes(buffer.spec)} : Reach());
+    reaches_.push_back(buffer.spec.size() > 0 ? Reach{begin, end, dense_bytes(buffer.spec)} : Reach());
   }
 }
 
@@ -60,7 +60,7 @@ RunMode FixedCall::set_inputs_apart(Addresses& arrays, Copies& copies) const {
           works_in_place(program_, other, result)) {
         mode = RunMode::StoreInPlace;
       } else if (other < input_count_) {
-        const auto [begin, end, is_dense] = reaches_[other];
+        const auto [begin, end, own_bytes] = reaches_[other];
         std::byte* const copy = copies.add(end - begin);
         std::memcpy(copy, static_cast<std::byte*>(arrays[other]) + begin, end - begin);
         arrays[other] = copy - begin;
@@ -76,17 +76,18 @@ void FixedCall::run(void* const* arrays, const uint64_t* scalars) const {
   Addresses addresses;
   std::copy_n(arrays, array_count(), addresses.grow_by(array_count()));
   Copies copies;
-  const Frame frame{.scalars = scalars, .mode = set_inputs_apart(addresses, copies)};
+  const Frame frame{.scalars = scalars,
+                    .mode = are_apart(arrays) ? RunMode::Store : set_inputs_apart(addresses, copies)};
   if (may_fail_) return launch_or_restore(addresses, frame, copies);
   // With no copies, the caller has tried it already.
   if (copies.count == 0 || !run_shortcut(addresses.data())) launch(addresses, frame);
 }
 
 void FixedCall::copy_result(int64_t array, void* result, void* saved, bool restores) const {
-  const auto [begin, end, is_dense] = reaches_[array];
-  if (is_dense) {
+  const auto [begin, end, own_bytes] = reaches_[array];
+  if (own_bytes == end - begin) {
     void* const first = static_cast<std::byte*>(result) + begin;
-    std::memcpy(restores ? first : saved, restores ? saved : first, end - begin);
+    std::memcpy(restores ? first : saved, restores ? saved : first, own_bytes);
     return;
   }
   const MutableView own(result, spec(array));
@@ -97,7 +98,7 @@ void FixedCall::copy_result(int64_t array, void* result, void* saved, bool resto
 void FixedCall::launch_or_restore(Addresses& arrays, const Frame& frame, Copies& copies) const {
   Addresses saved;
   for (int64_t i = input_count_; i < array_count(); ++i) {
-    saved.push_back(copies.add(dense_bytes(spec(i))));
+    saved.push_back(copies.add(reaches_[i].own_bytes));
     copy_result(i, arrays[i], saved[i - input_count_], /*restores=*/false);
   }
   try {

@@ -37,7 +37,7 @@ class FixedCall {
   struct Reach {
     int64_t begin = 0;
     int64_t end = 0;
-    bool is_dense = false;  ///< Every byte between them is the array's.
+    int64_t own_bytes = 0;  ///< Fewer than lie between those, if its elements have gaps.
   };
   using Addresses = SmallVector<void*, 16>;
 

@@ -27,6 +27,10 @@ constexpr int64_t kTailBytes = int64_t{64} << 10;
 constexpr int64_t kMaxSpareBytes = int64_t{256} << 20;
 constexpr int64_t kAddressSpaceBytes = int64_t{1} << 57;
 
+struct alignas(kCacheLineBytes) CacheLine {
+  std::array<std::byte, kCacheLineBytes> bytes;
+};
+
 struct Mapping {
   void* address;
   int64_t bytes;
@@ -156,9 +160,11 @@ bool never_overcommits() {
 }  // namespace
 
 std::shared_ptr<void> allocate(int64_t bytes, int64_t stagger) {
-  Workspace* const workspace = Workspace::current();
-  if (void* const block = workspace != nullptr ? workspace->take(bytes) : nullptr)
-    return {block, [workspace](void* same) { workspace->give_back(same); }, WorkAllocator<std::byte>()};
+  if (bytes > kAddressSpaceBytes) refuse(bytes);
+  // One block holds the count of owners too. Taking a block costs as much as a small kernel.
+  if (Workspace::current() != nullptr)
+    return std::allocate_shared_for_overwrite<CacheLine[]>(WorkAllocator<CacheLine>(),
+                                                           ceil_div(bytes, kCacheLineBytes));  // NOLINT(*-c-arrays)
   if (bytes < kLargeAllocationBytes) {
     // Not aligned_alloc: glibc's leaves fragments that keep freed blocks from merging, so the heap grows.
     auto* const block = static_cast<std::byte*>(std::malloc(ceil_align(bytes, kCacheLineBytes) + kCacheLineBytes));
@@ -166,7 +172,6 @@ std::shared_ptr<void> allocate(int64_t bytes, int64_t stagger) {
     const auto start = reinterpret_cast<intptr_t>(block);
     return {block + (ceil_align(start, kCacheLineBytes) - start), [block](void*) { std::free(block); }};
   }
-  if (bytes > kAddressSpaceBytes) refuse(bytes);
   const int64_t mapped_bytes = ceil_align(bytes, kHugePageBytes) + kTailBytes;
   void* const address = obtain_mapping(mapped_bytes);
   if (address == nullptr) refuse(bytes);

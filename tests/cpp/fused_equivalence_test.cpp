@@ -75,6 +75,23 @@ std::pair<std::vector<std::vector<uint64_t>>, std::string> outcome(const Dynamic
   }
 }
 
+/// A random formula with its operands.
+struct RandomCall {
+  RandomCall(int64_t seed, Random& random, int64_t max_size)
+      : fused([seed](const Tensors& operands) { return FormulaWriter(~seed).write(operands); }) {
+    Dims shape;
+    while (shape.empty()) shape = random_shape(random, max_size);
+    arrays = random_operands(random, shape);
+    arguments = {arrays.begin(), arrays.end()};
+    text = fmt::format("seed {}: {}; {}; {}", seed, describe(arrays[0]), describe(arrays[1]), describe(arrays[2]));
+  }
+
+  DynamicFused fused;
+  std::vector<Array> arrays;
+  std::vector<Argument> arguments;
+  std::string text;
+};
+
 TEST(CpuFusedEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
   const auto [first, count] = seeds_to_test(150);
   std::map<std::string, int64_t> forms;
@@ -82,14 +99,8 @@ TEST(CpuFusedEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
   LoopFormCounts loops;
   for (int64_t seed = first; seed < first + count; ++seed) {
     Random random(seed);
-    Dims shape;
-    while (shape.empty()) shape = random_shape(random, 1500);
-    std::vector<Array> arrays = random_operands(random, shape);
-    const std::vector<Argument> arguments(arrays.begin(), arrays.end());
-    SCOPED_TRACE(
-        fmt::format("seed {}: {}; {}; {}", seed, describe(arrays[0]), describe(arrays[1]), describe(arrays[2])));
-
-    const DynamicFused fused([&](const Tensors& operands) { return FormulaWriter(~seed).write(operands); });
+    auto [fused, arrays, arguments, text] = RandomCall(seed, random, 1500);
+    SCOPED_TRACE(text);
     const ScopedOptions oracle(
         {.backend = Backend::Interp, .leaf_steps = random.among<std::optional<int64_t>>({{}, {}, 2, 5, 9})});
     const auto expected = outcome(fused, arguments, {});
@@ -120,13 +131,8 @@ TEST(CpuFusedEquivalence, GivesTheSameBitsWhenPrepared) {
   const auto [first, count] = seeds_to_test(20);
   for (int64_t seed = first; seed < first + count; ++seed) {
     Random random(seed);
-    Dims shape;
-    while (shape.empty()) shape = random_shape(random, 400);
-    std::vector<Array> arrays = random_operands(random, shape);
-    const std::vector<Argument> arguments(arrays.begin(), arrays.end());
-    SCOPED_TRACE(
-        fmt::format("seed {}: {}; {}; {}", seed, describe(arrays[0]), describe(arrays[1]), describe(arrays[2])));
-    const DynamicFused fused([&](const Tensors& operands) { return FormulaWriter(~seed).write(operands); });
+    auto [fused, arrays, arguments, text] = RandomCall(seed, random, 400);
+    SCOPED_TRACE(text);
     const auto [expected, error] = outcome(fused, arguments, {});
     if (!error.empty()) continue;
 

@@ -73,6 +73,19 @@ def test_a_few_reversed_columns_are_read_forwards(rng, name, columns):
     assert_array_equal(getattr(fold, name)(x[:, ::-1], 0), getattr(fold, name)(x, 0)[::-1])
 
 
+@pytest.mark.parametrize("name", ["sum", "var", "argmax", "logsumexp"])
+@pytest.mark.parametrize("rows", [9, 16])
+def test_short_columns_in_cache_are_unrolled(rng, name, rows):
+    function = getattr(fold, name)
+    x = rng.standard_normal((rows, 30_011), np.float32)
+    assert loop_form(function, x, 0, platform=LARGE_CACHES) == "across outputs, unrolled"
+    assert loop_form(function, x, 0, platform=SMALL_CACHES) == "across outputs"
+    with fold.options(platform=SMALL_CACHES):
+        rolled = function(x, 0)
+    with fold.options(platform=LARGE_CACHES):
+        assert_array_equal(rolled, function(x, 0), strict=True)
+
+
 @pytest.mark.parametrize("name", ["sum", "max", "argmin"])
 @pytest.mark.parametrize(
     ("shape", "axis", "form", "form_of_argmin"),

@@ -16,7 +16,7 @@ namespace tilefold::cpu {
 namespace {
 
 /// Beyond this, the walk is a small part of the time.
-constexpr int64_t kMaxShortcutPoints = 1 << 14;
+constexpr int64_t kMaxShortcutPoints = 1 << 16;
 /// Each call is inlined.
 constexpr size_t kMaxShortcutCalls = 32;
 /// Its working memory is on the stack.

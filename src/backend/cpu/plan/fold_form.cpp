@@ -84,10 +84,13 @@ int64_t step_cost(const Stage& stage) {
   return cost;
 }
 
-std::optional<int64_t> unrolled_run(const Problem& problem) {
+/// Columns that come from memory gain more from several streams, unless they are tiny.
+std::optional<int64_t> unrolled_run(const Problem& problem, bool reads_memory) {
   const auto& order = problem.order_as<FoldOrder>();
   const int64_t run = problem.layout.axes[order.run_axis].extent;
-  const bool is_short = run <= kSmallExtent && (run > 0 || order.run_axis == problem.layout.rank() - 1);
+  const bool is_short = order.run_axis == problem.layout.rank() - 1
+                            ? run <= kSmallExtent
+                            : run > 0 && run <= (reads_memory ? kTinyRun : kSmallExtent);
   const bool may_unroll = problem.stage->elements.body.cost() <= kMaxRepeatedCost && run <= order.leaf_elements();
   return is_short && may_unroll ? std::optional(run) : std::nullopt;
 }
@@ -111,7 +114,7 @@ class StreamChooser {
     for (int64_t i = 0; stage_.elements.loads(i); ++i) {
       if (run.stride_bytes[i] != 0) read_ += bytes_of(stage_.operands[i].dtype);
     }
-    may_gain_ = reads_memory && !unrolled_run(problem) && read_ > 0 && read_ <= 2 * lane_ &&
+    may_gain_ = reads_memory && !unrolled_run(problem, reads_memory) && read_ > 0 && read_ <= 2 * lane_ &&
                 !is_pairwise(stage_, problem.layout);
   }
 
@@ -141,7 +144,7 @@ FoldForm choose_fold_loop(const Problem& problem, const Tiling& tiling, const Ta
   if (order.is_rowwise) return {{FoldRowwise{order.chains}}, target.vector_bytes / lane_bytes(stage), order.leaf_steps};
 
   LeafLoop leaf{.chains = order.chains, .is_buffered = needs_buffering(stage)};
-  if (tiling.may_specialise) leaf.unrolled_run = unrolled_run(problem);
+  if (tiling.may_specialise) leaf.unrolled_run = unrolled_run(problem, reads_memory);
   leaf.pairs_chains = order.chains > 1 && step_cost(stage) >= kExponentialCost;
   const StreamChooser streams(problem, reads_memory);
   if (order.has_lanes()) {
