@@ -1,8 +1,8 @@
 function(tilefold_require found what)
   if(NOT found)
-    message(FATAL_ERROR "Tilefold needs ${what}. On Debian or Ubuntu, install it with:\n"
-      "  sudo apt-get install llvm-19-dev libzstd-dev zlib1g-dev libfmt-dev libxxhash-dev libdlpack-dev"
-      " libboost-context1.81-dev\n")
+    # CMake wraps a message, unless it starts with a space.
+    message(FATAL_ERROR " Tilefold needs ${what}. On Debian or Ubuntu: sudo apt-get install llvm-19-dev libzstd-dev"
+      " zlib1g-dev libfmt-dev libxxhash-dev libdlpack-dev libboost-context1.81-dev")
   endif()
 endfunction()
 
@@ -10,7 +10,8 @@ if(TILEFOLD_CPU)
   find_program(TILEFOLD_LLVM_CONFIG NAMES llvm-config-19 llvm-config)
 
   function(llvm_config result)
-    execute_process(COMMAND ${TILEFOLD_LLVM_CONFIG} --link-static ${ARGN} OUTPUT_VARIABLE output ERROR_QUIET)
+    execute_process(COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} ${TILEFOLD_LLVM_CONFIG} --link-static ${ARGN}
+      OUTPUT_VARIABLE output ERROR_QUIET)
     separate_arguments(output UNIX_COMMAND "${output}")
     set(${result} "${output}" PARENT_SCOPE)
   endfunction()

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "platform/instruction_sets.h"
 #include "platform/numa.h"
 #include "support/arithmetic.h"
 #include "support/environment.h"
@@ -24,17 +25,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-int64_t configured(int name, int64_t when_unknown) {
-  const int64_t value = sysconf(name);
-  return value > 0 ? value : when_unknown;
+/// On AArch64 `sysconf` gives 0, and only the kernel's files know.
+int64_t second_cache_bytes() {
+  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) return bytes;
+  int64_t kibibytes = 0;
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index2/size") >> kibibytes;
+  return (kibibytes > 0 ? kibibytes : 512) << 10;
 }
 
-int64_t vector_bytes() {
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f")) return 64;
-  if (__builtin_cpu_supports("avx2")) return 32;
-#endif
-  return 16;
+int64_t cache_line_bytes() {
+  const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_LINESIZE);
+  return bytes > 0 ? bytes : 64;
 }
 
 /// The quota of one cgroup, in cores. Without a limit, cgroups v2 has "max", which parses as 0, and v1 has -1.
@@ -100,6 +101,15 @@ std::optional<int64_t> cgroup_core_quota(const fs::path& root) {
   return tightest;
 }
 
+int64_t host_level() {
+#if defined(__x86_64__)
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("x86-64-v4")) return 2;
+  if (__builtin_cpu_supports("x86-64-v3")) return 1;
+#endif
+  return 0;
+}
+
 std::string host_name() {
   std::string model;
 #if defined(__x86_64__)
@@ -146,9 +156,8 @@ Platform cpu_platform(int64_t cores, int64_t cache_bytes, int64_t cache_line_byt
 
 Platform detect_host() {
   const int64_t cores = std::max<int64_t>(count_of(allowed_cpus()), 1);
-  return cpu_platform(std::min({cores, cgroup_core_quota("/").value_or(cores), kMaxCores}),
-                      configured(_SC_LEVEL2_CACHE_SIZE, 512 << 10), configured(_SC_LEVEL1_DCACHE_LINESIZE, 64),
-                      vector_bytes());
+  return cpu_platform(std::min({cores, cgroup_core_quota("/").value_or(cores), kMaxCores}), second_cache_bytes(),
+                      cache_line_bytes(), kInstructionSets[host_level()].vector_bytes);
 }
 
 }  // namespace tilefold

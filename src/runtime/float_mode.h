@@ -1,10 +1,6 @@
 #pragma once
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#else
-#include <cfenv>
-#endif
+#include "platform/processor.h"
 
 namespace tilefold {
 
@@ -12,34 +8,19 @@ namespace tilefold {
 /// left it in. Otherwise a result's bits would depend on which thread computed them.
 class DefaultFloatMode {
  public:
+  DefaultFloatMode() {
+    if (differs()) set_float_control(kDefaultFloatControl);
+  }
   DefaultFloatMode(const DefaultFloatMode&) = delete;
   DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
-
-#if defined(__x86_64__)
-  DefaultFloatMode() {
-    if (differs()) _mm_setcsr(kDefaultControl);
-  }
   ~DefaultFloatMode() {
-    if (differs()) _mm_setcsr(saved_);
+    if (differs()) set_float_control(saved_);
   }
 
  private:
-  static constexpr unsigned kDefaultControl = 0x1F80;
-  static constexpr unsigned kStatusFlags = 0x3F;
+  bool differs() const { return (saved_ & kFloatControlBits) != kDefaultFloatControl; }
 
-  bool differs() const { return (saved_ & ~kStatusFlags) != kDefaultControl; }
-
-  unsigned saved_ = _mm_getcsr();
-#else
-  DefaultFloatMode() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultFloatMode() { std::fesetenv(&saved_); }
-
- private:
-  std::fenv_t saved_{};
-#endif
+  uint64_t saved_ = float_control();
 };
 
 struct RangeFlags {
@@ -49,16 +30,10 @@ struct RangeFlags {
 
 /// Reads and clears this thread's floating-point overflow and underflow flags.
 inline RangeFlags take_range_flags() {
-#if defined(__x86_64__)
-  constexpr unsigned kRangeFlags = _MM_EXCEPT_OVERFLOW | _MM_EXCEPT_UNDERFLOW;
-  const unsigned status = _mm_getcsr();
-  if ((status & kRangeFlags) != 0) _mm_setcsr(status & ~kRangeFlags);
-  return {(status & _MM_EXCEPT_OVERFLOW) != 0, (status & _MM_EXCEPT_UNDERFLOW) != 0};
-#else
-  const int status = std::fetestexcept(FE_OVERFLOW | FE_UNDERFLOW);
-  if (status != 0) std::feclearexcept(status);
-  return {(status & FE_OVERFLOW) != 0, (status & FE_UNDERFLOW) != 0};
-#endif
+  constexpr uint64_t kRangeFlags = kOverflowFlag | kUnderflowFlag;
+  const uint64_t status = float_status();
+  if ((status & kRangeFlags) != 0) set_float_status(status & ~kRangeFlags);
+  return {(status & kOverflowFlag) != 0, (status & kUnderflowFlag) != 0};
 }
 
 }  // namespace tilefold

@@ -10,13 +10,6 @@
 
 namespace tilefold {
 
-/// Tells the processor that this is a spin loop.
-inline void pause_briefly() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
-}
-
 /// The entry points of an OpenMP runtime that another library has loaded. Its threads spin for milliseconds after each
 /// of that library's loops, so ours would find no free core.
 struct OpenMpTeam {

@@ -11,21 +11,16 @@
 namespace tilefold::standalone {
 namespace {
 
-using cpu::kInstructionSets;
 using MakeRunner = decltype(&cpu::sort_runner);
 
 constinit std::atomic<int64_t> interpreted = 0;
 
 /// This processor's, or the lower one that TILEFOLD_CPU names.
-int64_t host_level() {
-  __builtin_cpu_init();
-  int64_t own = 0;
-  if (__builtin_cpu_supports("x86-64-v3")) own = 1;
-  if (__builtin_cpu_supports("x86-64-v4")) own = 2;
+int64_t chosen_level() {
+  const int64_t own = host_level();
   const std::optional<std::string> chosen = environment_variable("TILEFOLD_CPU");
   if (!chosen) return own;
-  const int64_t level =
-      std::ranges::find(kInstructionSets, *chosen, &cpu::InstructionSet::name) - kInstructionSets.begin();
+  const int64_t level = std::ranges::find(kInstructionSets, *chosen, &InstructionSet::name) - kInstructionSets.begin();
   if (level > own)
     fail<ValueError>("TILEFOLD_CPU is '{}'; expected {}, or a lower level", *chosen, kInstructionSets[own].name);
   return level;
@@ -33,7 +28,7 @@ int64_t host_level() {
 
 int64_t best_level_of(const cpu::EmittedFormula& formula) {
   const auto built = static_cast<uint64_t>(formula.levels);
-  const uint64_t usable = built & ((uint64_t{2} << host_level()) - 1);
+  const uint64_t usable = built & ((uint64_t{2} << chosen_level()) - 1);
   if (usable == 0)
     fail<ValueError>("it was built for {}, which this processor lacks", kInstructionSets[std::countr_zero(built)].name);
   return static_cast<int64_t>(std::bit_width(usable)) - 1;
@@ -89,7 +84,7 @@ extern "C" [[gnu::used]] TILEFOLD_API const MakeRunner tilefold_sorts = cpu::sor
 EmittedCode::EmittedCode(const cpu::EmittedFormula& formula) : EmittedCode(formula, best_level_of(formula)) {}
 
 EmittedCode::EmittedCode(const cpu::EmittedFormula& formula, int64_t level)
-    : formula_(formula), level_(level), target_(kInstructionSets[level].target()) {
+    : formula_(formula), level_(level), target_(cpu::target_at(level)) {
   if (const uint64_t below = formula.levels % (1 << level))
     lower_ = std::make_unique<EmittedCode>(formula, std::bit_width(below) - 1);
 }
@@ -119,6 +114,6 @@ int64_t interpreted_runs() { return interpreted; }
 
 // The JIT's is not linked. The loops of sorts are chosen by it.
 const tilefold::cpu::Target& tilefold::cpu::host_target() {
-  static const Target kTarget = kInstructionSets[standalone::host_level()].target();
+  static const Target kTarget = target_at(standalone::chosen_level());
   return kTarget;
 }

@@ -42,6 +42,13 @@ TEST(Prepare, RescuesStatistics) {
   const auto statistics = fuse([](const Tensor& x) { return std::pair(mean(x), stddev(x)); });
   const Prepared call = statistics.prepare({Spec(kSingle, {2})});
   const Prepared only_sum = fuse([](const Tensor& x) { return sum(x); }).prepare({Spec(kSingle, {3})});
+  const auto by_group = [](const Tensor& x, const Tensor& labels) {
+    return grouped(Summary::Sum, x, labels, {.num_groups = 1});
+  };
+  const Prepared group_sum = fuse(by_group).prepare({Spec(DType::Float64, {3}), Spec(DType::Int32, {3})});
+  double total = 0;
+  group_sum(std::array{0x1p1023, 0x1p1023, -0x1p1023}, std::array{0, 0, 0}, &total);
+  EXPECT_EQ(total, 0x1p1023);
   float centre = 0;
   float spread = 0;
   for (const float scale : {1.0F, 0x1p126F, 0x1p-120F}) {

@@ -79,7 +79,8 @@ TEST(CpuScanEquivalence, GivesTheInterpretersBitsOnAnyTiling) {
   LoopFormCounts loops;
   for (int64_t seed = first; seed < first + count; ++seed) {
     Random random(seed);
-    Dims shape;
+    // Only a costly scan of a long row is taken in stretches, and chance alone gives too few.
+    Dims shape = seed % 15 == 0 ? Dims{random.between(700, 1500)} : Dims();
     while (shape.empty() || std::ranges::count(shape, 0) > 0) shape = random_shape(random, 1500);
     std::vector<Array> arrays = random_operands(random, shape);
     const std::vector<Argument> arguments(arrays.begin(), arrays.end());

@@ -59,11 +59,12 @@ def test_a_sum_reads_reversed_axes_forwards(rng, shape, axis):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the instruction sets are x86's")
 def test_same_bits_on_any_instruction_set(run_python):
     code = f"""
-        import hashlib
+        import hashlib, runpy
 
         for shape, axis in {LAYOUTS}:
             x = np.random.default_rng(0).standard_normal(shape, np.float32)
             print(hashlib.sha256(fold.sum(x, axis).tobytes() + fold.var(x, axis).tobytes()).hexdigest())
+        runpy.run_path({str(Path(__file__).with_name("seeded_bits.py"))!r})["main"](rounds=2)
     """
     names = ["", "x86-64"] + (["x86-64-v3"] if " avx2 " in Path("/proc/cpuinfo").read_text() else [])
     assert len({run_python(code, TILEFOLD_CPU=name).stdout for name in names}) == 1

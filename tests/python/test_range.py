@@ -1,5 +1,7 @@
 """A statistic that fits its dtype is returned, whatever its sums, squares and partial products do."""
 
+import platform
+
 import dask.array as da
 import ml_dtypes
 import numpy as np
@@ -95,6 +97,21 @@ def test_nan_and_zeros_need_no_rescue(rng, name, axis):
     x[3], x[:, 4], x[9, 9], x[20, 20] = 0, 0, np.nan, np.inf
     getattr(fold, name)(x, axis)
     assert (fold.cache_info().compilations, fold.cache_info().disk_hits) == (before.compilations, before.disk_hits)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names an instruction set of x86")
+def test_what_follows_an_array_starts_no_rescue_without_masked_loads(run_python):
+    code = """
+        memory = np.full(4096, 1e-200)
+        x = memory[(-memory.ctypes.data // 8) % 512 :][: 23 * 13].reshape(23, 13)
+        x[:] = 1e-9
+        for axis in (0, 1):
+            fold.prod(np.ones((2, 23, 13))[0], axis)
+            before = fold.cache_info().compilations
+            fold.prod(x, axis)
+            assert fold.cache_info().compilations == before
+    """
+    run_python(code, TILEFOLD_CPU="x86-64")
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,12 @@
 #define ASCEND_IS_AIC (ascend_sim::core().is_cube())
 #define ASCEND_IS_AIV (!ascend_sim::core().is_cube())
 
+// On Arm, GCC has `_Float16` in C++ only from version 13 on.
+#if defined(__aarch64__) && !defined(__clang__) && __GNUC__ < 13
+using half = __fp16;
+#else
 using half = _Float16;
+#endif
 
 struct bfloat16_t {
   bfloat16_t() = default;

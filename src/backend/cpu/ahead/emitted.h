@@ -14,23 +14,12 @@
 #include <vector>
 
 #include "backend/cpu/runtime/stage_code.h"
+#include "backend/cpu/target.h"
 #include "graph/graph.h"
 
 namespace tilefold::cpu {
 
-struct InstructionSet {
-  Target target() const { return {std::string(name), vector_bytes, min_masked_bytes, has_gather, converts_float16}; }
-
-  std::string_view name;  ///< LLVM's, from the psABI.
-  int64_t vector_bytes;
-  int64_t min_masked_bytes;
-  bool has_gather;
-  bool converts_float16;
-};
-
-/// Each includes those before it. A *level* is an index here.
-inline constexpr std::array<InstructionSet, 3> kInstructionSets = {
-    {{"x86-64", 16, 16, false, false}, {"x86-64-v3", 32, 4, false, true}, {"x86-64-v4", 64, 1, true, true}}};
+inline Target target_at(int64_t level) { return {kInstructionSets[level], std::string(kInstructionSets[level].name)}; }
 
 struct EmittedKernel {
   std::array<char, 32> key;

@@ -55,7 +55,7 @@ class ObjectWriter {
     for (size_t level = 0; level < kInstructionSets.size(); ++level) {
       if ((levels_ >> level & 1) == 0) continue;
       const Coverage coverage = levels_ % (1 << level) == 0 ? Coverage::Whole : Coverage::Usual;
-      for (const auto& [key, kernel] : survey(graph, example.binding, kInstructionSets[level].target(), coverage))
+      for (const auto& [key, kernel] : survey(graph, example.binding, target_at(level), coverage))
         entries.push_back(add_kernel(key, level, kernel));
     }
     ArchiveWriter archive;
@@ -86,7 +86,7 @@ class ObjectWriter {
     poll_caller();
     const std::string prefix = fmt::format("tilefold.{}.", modules_.size());
     const InstructionSet& set = kInstructionSets[level];
-    modules_.push_back({emit_module(set.target(), kernel.stage, kernel.form), std::string(set.name), prefix});
+    modules_.push_back({emit_module({set}, kernel.stage, kernel.form), std::string(set.name), prefix});
     std::vector<std::string> addresses(kMaxStageFunctions, "ptr null");
     for (size_t i = 0; const std::string_view name : function_names(kernel.form)) {
       out_.line("declare void @{}{}()", prefix, name);

@@ -22,6 +22,7 @@
 #include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/X86TargetParser.h>
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <new>
@@ -94,17 +95,13 @@ struct Processor {
     if (flags.contains("+avx512bw")) flags.emplace(kWideShuffles);
     for (const std::string& flag : flags) features += (features.empty() ? "" : ",") + flag;
 
-    const auto has = [&](const std::string& feature) { return flags.contains('+' + feature); };
-    target.identity = fmt::format("LLVM {} {} {} {}", LLVM_VERSION_STRING, triple.str(), name, features);
-    target.converts_float16 = has("f16c") || triple.isAArch64();
-    if (has("avx512bw") && has("avx512vl")) {
-      target.vector_bytes = 64;
-      target.min_masked_bytes = 1;
-      target.has_gather = true;
-    } else if (has("avx2")) {
-      target.vector_bytes = 32;
-      target.min_masked_bytes = 4;
+    const auto has = [&](std::string_view feature) {
+      return feature.empty() || flags.contains(fmt::format("+{}", feature));
+    };
+    for (const InstructionSet& set : kInstructionSets) {
+      if (std::ranges::all_of(set.features, has)) target = {set};
     }
+    target.identity = fmt::format("LLVM {} {} {} {}", LLVM_VERSION_STRING, triple.str(), name, features);
   }
 
   llvm::SmallVector<llvm::StringRef> features_of_x86(const std::string& cpu) const {
@@ -329,7 +326,8 @@ std::string compile(const std::string& ir) {
 }
 
 std::string compile_together(const std::string& main_ir, std::span<const KernelModule> kernels) {
-  return Compiler{machine_for("x86-64", "")}.generate(main_ir, llvm::CodeGenFileType::ObjectFile, kernels);
+  return Compiler{machine_for(std::string(kInstructionSets[0].name), "")}.generate(
+      main_ir, llvm::CodeGenFileType::ObjectFile, kernels);
 }
 
 std::string compile_inlined(const std::string& main_ir, std::span<const KernelModule> kernels) {

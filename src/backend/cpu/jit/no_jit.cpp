@@ -21,7 +21,7 @@ LoadedObject::~LoadedObject() = default;
 void* LoadedObject::address_of(std::string_view /*function*/) const { refuse(); }
 // `explain` still works, and describes the loop forms of a baseline processor.
 const Target& host_target() {
-  static const Target kBaseline;
+  static const Target kBaseline{kInstructionSets[0]};
   return kBaseline;
 }
 std::string compile(const std::string& /*ir*/) { refuse(); }

@@ -234,9 +234,7 @@ WindowForm choose_window_form(const Problem& problem, const Tiling& tiling, cons
 Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t min_step, int64_t max_step);
 
 /// The other quarter is for loads, constants and what lies between two instructions.
-inline int64_t registers_for_states(const Target& target) {
-  return target.register_bytes() / target.vector_bytes * 3 / 4;
-}
+inline int64_t registers_for_states(const Target& target) { return target.vector_registers * 3 / 4; }
 
 /// Finding a row and checking its address takes a dozen instructions, so a vector takes as much of the row as fits in
 /// registers, if each lane has this many live `values`.

@@ -9,10 +9,6 @@
 #include <span>
 #include <vector>
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#endif
-
 #include "backend/cpu/abi.h"
 #include "backend/cpu/plan/costs.h"
 #include "backend/cpu/plan/form.h"
@@ -48,13 +44,6 @@ inline constexpr int64_t kMinRaggedRowBytes = 2048;
 inline Storing storing_for(RunMode mode, Storing usual) {
   if (mode == RunMode::Store) return usual;
   return mode == RunMode::DryRun ? Storing::Never : Storing::Once;
-}
-
-/// Non-temporal stores are sure to be visible to other threads only after this.
-inline void complete_streamed_stores() {
-#if defined(__x86_64__)
-  _mm_sfence();
-#endif
 }
 
 // A run's *findings* have a bit for each check that failed, and these two for the processor's floating-point flags.

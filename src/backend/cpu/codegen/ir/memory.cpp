@@ -4,6 +4,7 @@
 
 #include "backend/cpu/codegen/ir/scalar.h"
 #include "backend/cpu/codegen/ir/shuffles.h"
+#include "scalar/promotion.h"
 #include "support/sequence.h"
 
 namespace tilefold::cpu {
@@ -155,9 +156,14 @@ Reg OperandMemory::load_stored(const Reg& address, const LaneCount& count) const
   if (access_.step == 0) return plain_load(address, stored_, 1);
   const bool is_maskable = access_.step ? can_mask() : target_.has_gather && item_bytes_ >= 4;
   if (count && !is_maskable) {
-    return out_.choose(
-        may_load_whole(address, *count), [&] { return Regs{load_stored(address, {})}; },
-        [&] { return Regs{load_one_by_one(address, *count)}; })[0];
+    const auto load_whole = [&] {
+      const Regs whole = {load_stored(address, {})};
+      // Arithmetic on whatever follows the array could raise the processor's flags, and so start a rescue.
+      if (!access_.step || item_bytes_ < 4 || !is_float(operand_.dtype)) return whole;
+      return emit_first_lanes(*count, whole, {Reg{&out_, stored_, width_, "zeroinitializer"}});
+    };
+    return out_.choose(may_load_whole(address, *count), load_whole,
+                       [&] { return Regs{load_one_by_one(address, *count)}; })[0];
   }
   return access_.step ? load_stepped(address, count) : gather(address, count);
 }

@@ -50,6 +50,13 @@ Reg intrinsic(std::string_view name, const Regs& operands) {
   return x.writer->emit(x.dtype, x.width, "{}", x.writer->call(x.type(), full_name, arguments));
 }
 
+/// Of two equal operands, which may be zeros of either sign, it gives the second.
+Reg extreme(const Target& target, bool is_max, const Reg& a, const Reg& b) {
+  if (is_float(a.dtype) && target.extremes_keep_nan)
+    return emit_select(compare({"oeq", "", ""}, a, b), b, intrinsic(is_max ? "maximum" : "minimum", {a, b}));
+  return unless_nan(a, a, emit_select(is_max ? less(b, a) : less(a, b), a, b));
+}
+
 Regs call_on(const Target& target, const Regs& operands, const std::function<Value(const Values&)>& body) {
   std::vector<DType> dtypes;
   for (const Reg& operand : operands) dtypes.push_back(operand.dtype);
@@ -171,8 +178,8 @@ Reg emit_instruction(IrWriter& out, const Target& target, const Instruction& ins
     case Op::Div:
     case Op::Rem: return divide(target, instruction.op, v[0], v[1]);
     case Op::Fma: return intrinsic("fma", v);
-    case Op::Max: return unless_nan(v[0], v[0], emit_select(less(v[1], v[0]), v[0], v[1]));
-    case Op::Min: return unless_nan(v[0], v[0], emit_select(less(v[0], v[1]), v[0], v[1]));
+    case Op::Max:
+    case Op::Min: return extreme(target, instruction.op == Op::Max, v[0], v[1]);
     case Op::MaxNum: return unless_nan(v[0], v[1], emit_select(less(v[0], v[1]), v[1], v[0]));
     case Op::MinNum: return unless_nan(v[0], v[1], emit_select(less(v[1], v[0]), v[1], v[0]));
     case Op::Neg:
