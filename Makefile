@@ -7,12 +7,15 @@ PACKAGES ?= g++ cmake ninja-build lld ccache python3-dev python3-venv llvm-19-de
 	libfmt-dev libxxhash-dev libdlpack-dev libgtest-dev libgmock-dev libboost-context1.81-dev libeigen3-dev libxtensor-dev
 TEST_PACKAGES ?= clang-19 libc++-19-dev libc++abi-19-dev pkgconf
 LINT_PACKAGES ?= clang-format-19 clang-tidy-19
-WHEEL_PACKAGES ?= patchelf
+WHEEL_PACKAGES ?= cmake ninja-build ccache patchelf
+AARCH64_PACKAGES ?= g++-aarch64-linux-gnu qemu-user mmdebstrap
+MICROMAMBA ?= micromamba
+WHEEL_PYTHON ?= $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 
 BIN := $(abspath $(VENV))/bin
 CPP_FILES = $(shell find include src device python tests examples benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.c' -o -name '*.cu' | grep -v /operator/)
 
-.PHONY: setup packages installed demo demo-model test test-cpp test-example test-python test-long test-peers sanitize wheel test-wheel bench lint lint-tools format
+.PHONY: setup packages installed demo demo-model test test-cpp test-example test-python test-long test-peers test-aarch64 sanitize wheel test-old-libc test-wheel bench lint lint-tools format
 .NOTPARALLEL:
 
 setup: $(VENV)/has-build
@@ -96,12 +99,32 @@ sanitize-%: packages
 	cmake --build $(BUILD)/$@ --target tilefold_tests
 	ctest --test-dir $(BUILD)/$@ --parallel $(shell nproc) --output-on-failure -R '^(units|cpu)$$'
 
-wheel: $(VENV)/has-wheel
-	scripts/install-packages $(WHEEL_PACKAGES)
-	$(BIN)/python scripts/build_wheel.py $(BUILD)/wheel dist
+test-aarch64: setup
+	scripts/install-packages $(AARCH64_PACKAGES)
+	scripts/check-aarch64 $(BIN)/python $(BUILD)/aarch64
 
-test-wheel: wheel $(VENV)/has-test
-	$(BIN)/python scripts/check_wheel.py dist/tilefold-*.whl
+TOOLCHAIN := $(abspath $(BUILD))/conda/toolchain
+WHEEL_ENV := $(abspath $(BUILD))/conda/python-$(WHEEL_PYTHON)
+WHEEL = dist/tilefold-*-cp$(subst .,,$(WHEEL_PYTHON))-manylinux_2_28_x86_64.whl
+
+$(TOOLCHAIN)/conda-meta/history: packaging/toolchain.yml
+	$(MICROMAMBA) create --quiet --yes --prefix $(TOOLCHAIN) --file $<
+
+# conda-forge's Python, unlike the system's, also runs on the toolchain's C library.
+$(WHEEL_ENV)/bin/python:
+	$(MICROMAMBA) create --quiet --yes --prefix $(WHEEL_ENV) --channel conda-forge python=$(WHEEL_PYTHON) 'pip>=25.1' libstdcxx
+
+wheel: $(TOOLCHAIN)/conda-meta/history $(WHEEL_ENV)/bin/python
+	scripts/install-packages $(WHEEL_PACKAGES)
+	$(WHEEL_ENV)/bin/python -m pip install --quiet --group wheel
+	rm -f $(WHEEL)
+	$(WHEEL_ENV)/bin/python scripts/build_wheel.py $(TOOLCHAIN) $(BUILD)/wheel dist
+
+test-old-libc: wheel
+	$(WHEEL_ENV)/bin/python scripts/check_old_libc.py $(TOOLCHAIN) $(WHEEL)
+
+test-wheel: test-old-libc $(VENV)/has-test
+	$(BIN)/python scripts/check_wheel.py $(WHEEL)
 
 lint-tools: $(VENV)/has-lint
 	scripts/install-packages $(LINT_PACKAGES)

@@ -1,10 +1,14 @@
 #!/usr/bin/env python3
 """Builds the sdist, and from it a repaired wheel that carries the licences of all that it holds.
 
-Usage: build_wheel.py WORK_FOLDER OUTPUT_FOLDER
+Usage: build_wheel.py TOOLCHAIN WORK_FOLDER OUTPUT_FOLDER
+
+TOOLCHAIN is the conda environment of packaging/toolchain.yml. The wheel is for the Python that runs this script.
 """
 
 import importlib.metadata
+import json
+import os
 import re
 import shutil
 import subprocess
@@ -13,12 +17,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-# The CMake variable that says where each was found. The libraries that are compiled in have their licences in the tree.
-SYSTEM_LIBRARIES = {"zstd": "TILEFOLD_ZSTD", "zlib": "TILEFOLD_ZLIB"}
+PLATFORM = "manylinux_2_28_x86_64"
+# The conda package that each comes from. The licences of the other libraries are in the tree.
+COMPRESSORS = {"zstd": "zstd-static", "zlib": "zlib"}
 
 
-def run_module(*arguments: str | Path) -> None:
-    subprocess.run([sys.executable, "-m", *arguments], check=True)
+def run_module(*arguments: str | Path, **variables: str) -> None:
+    subprocess.run([sys.executable, "-m", *arguments], check=True, env=os.environ | variables)
 
 
 def only(folder: Path, pattern: str) -> Path:
@@ -28,30 +33,35 @@ def only(folder: Path, pattern: str) -> Path:
     return found[0]
 
 
-def build(work: Path) -> tuple[Path, Path]:
+def cmake_options(toolchain: Path) -> dict[str, str | Path]:
+    return {
+        "CMAKE_CXX_COMPILER": toolchain / "bin/x86_64-conda-linux-gnu-g++",
+        "CMAKE_CXX_COMPILER_LAUNCHER": shutil.which("ccache") or "",
+        "CMAKE_LIBRARY_PATH": toolchain / "lib",
+        # The libstdc++ of systems with this C library is older than C++20.
+        "CMAKE_MODULE_LINKER_FLAGS": "-static-libstdc++",
+        "TILEFOLD_HEADERS": toolchain / "include",
+        "TILEFOLD_LLVM_CONFIG": toolchain / "bin/llvm-config",
+        "TILEFOLD_ZLIB": toolchain / "lib/libz.a",
+        "TILEFOLD_ZSTD": toolchain / "lib/libzstd.a",
+    }
+
+
+def build(toolchain: Path, work: Path) -> tuple[Path, Path]:
     """Builds without isolation, and always in the same folders, since ccache would miss on new paths."""
     run_module("build", "--no-isolation", "--sdist", "--outdir", work, ROOT)
     sdist = only(work, "*.tar.gz")
     (work / "source").mkdir()
     subprocess.run(["tar", "-xf", sdist, "-C", work / "source", "--strip-components=1"], check=True)
-    settings = [
-        f"-Cbuild-dir={work / 'cmake'}",
-        f"-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER={shutil.which('ccache') or ''}",
-    ]
+    settings = [f"-Ccmake.define.{name}={value}" for name, value in cmake_options(toolchain).items()]
+    settings.append(f"-Cbuild-dir={work / 'cmake'}")
     run_module("build", "--no-isolation", "--wheel", "--outdir", work / "plain", *settings, work / "source")
     return sdist, only(work / "plain", "*.whl")
 
 
-def debian_licence(file: Path) -> str:
-    """The copyright file of the package that installed `file`, followed by the licences that it refers to."""
-    # dpkg may know a library by its path from before /lib was merged into /usr/lib.
-    paths = [str(file.resolve()), str(file.resolve()).removeprefix("/usr")]
-    owners = subprocess.run(["dpkg-query", "--search", *paths], capture_output=True, text=True).stdout
-    if not owners:
-        sys.exit(f"No Debian package owns {file}, so its licence is unknown")
-    text = Path("/usr/share/doc", owners.split(":")[0], "copyright").read_text()
-    cited = sorted(set(re.findall(r"/usr/share/common-licenses/[\w.+-]*\w", text)))
-    return text + "".join(f"\n\n{path}:\n\n{Path(path).read_text()}" for path in cited)
+def conda_licence(toolchain: Path, package: str) -> str:
+    record = json.loads(only(toolchain / "conda-meta", f"{package}-[0-9]*.json").read_text())
+    return Path(record["extracted_package_dir"], "info/licenses/LICENSE").read_text()
 
 
 def nanobind_licences() -> Iterator[tuple[str, str]]:
@@ -62,18 +72,10 @@ def nanobind_licences() -> Iterator[tuple[str, str]]:
     yield "robin-map", re.sub(r"^(/\*\*| \*) ?", "", comment, flags=re.MULTILINE).strip() + "\n"
 
 
-def licences(cmake: Path, unpacked: Path) -> dict[str, str]:
-    cache = dict(re.findall(r"^(\w+):\w+=(.*)$", (cmake / "CMakeCache.txt").read_text(), re.MULTILINE))
-    texts = {name: debian_licence(Path(cache[variable])) for name, variable in SYSTEM_LIBRARIES.items()}
+def licences(toolchain: Path) -> dict[str, str]:
+    texts = {name: conda_licence(toolchain, package) for name, package in COMPRESSORS.items()}
     texts.update((path.stem, path.read_text()) for path in (ROOT / "licences").glob("*.txt"))
-    texts.update(nanobind_licences())
-
-    needed = subprocess.run(["ldd", only(cmake, "python/_core.*.so")], check=True, capture_output=True, text=True)
-    originals = {Path(path).name.split(".")[0]: Path(path) for path in re.findall(r"=> (/\S+)", needed.stdout)}
-    for grafted in unpacked.glob("tilefold.libs/*"):
-        name = grafted.name.split(".")[0].rpartition("-")[0]  # Without auditwheel's hash.
-        texts[name.removeprefix("lib")] = debian_licence(originals[name])
-    return texts
+    return texts | dict(nanobind_licences())
 
 
 def add_licences(info: Path, texts: dict[str, str]) -> None:
@@ -86,26 +88,24 @@ def add_licences(info: Path, texts: dict[str, str]) -> None:
     (info / "METADATA").write_text((info / "METADATA").read_text().replace(ours, ours + fields, 1))
 
 
-def finish(work: Path, plain: Path, output: Path) -> None:
-    """Licences come last, because only the repair shows what is bundled."""
-    run_module("auditwheel", "repair", "--wheel-dir", work / "repaired", plain)
+def finish(toolchain: Path, work: Path, plain: Path, output: Path) -> None:
+    repair = ["repair", "--plat", PLATFORM, "--only-plat", "--wheel-dir", str(work / "repaired")]
+    run_module("auditwheel", *repair, plain, AUDITWHEEL_LD_LIBRARY_PATH=str(toolchain / "lib"))
     run_module("wheel", "unpack", "--dest", work / "unpacked", only(work / "repaired", "*.whl"))
     unpacked = only(work / "unpacked", "*")
-    add_licences(only(unpacked, "*.dist-info"), licences(work / "cmake", unpacked))
+    add_licences(only(unpacked, "*.dist-info"), licences(toolchain))
     run_module("wheel", "pack", "--dest-dir", output, unpacked)
 
 
 def main() -> None:
-    if len(sys.argv) != 3:
+    if len(sys.argv) != 4:
         sys.exit(__doc__)
-    work, output = (Path(argument).resolve() for argument in sys.argv[1:])
+    toolchain, work, output = (Path(argument).resolve() for argument in sys.argv[1:])
     if work.exists():
         shutil.rmtree(work)
     output.mkdir(parents=True, exist_ok=True)
-    for earlier in [*output.glob("tilefold-*.whl"), *output.glob("tilefold-*.tar.gz")]:
-        earlier.unlink()
-    sdist, plain = build(work)
-    finish(work, plain, output)
+    sdist, plain = build(toolchain, work)
+    finish(toolchain, work, plain, output)
     shutil.copy(sdist, output)
 
 

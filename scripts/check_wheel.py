@@ -31,7 +31,7 @@ LICENCES = {
     "robin-map": ("Thibaut Goetghebuer-Planchon", MIT),
     "xxhash": ("Yann Collet", BSD),
     "zlib": ("Mark Adler", "Altered source versions"),
-    "zstd": ("Zstd", BSD),
+    "zstd": ("Zstandard", BSD),
 }
 MANYLINUX_LIBRARY = re.compile(r"(ld-linux[\w-]*|lib(c|m|mvec|dl|rt|util|pthread|gcc_s|stdc\+\+|z))\.so")
 PRINT_MAPS = "print(*{line.split(None, 5)[5].strip() for line in open('/proc/self/maps') if '.so' in line}, sep='\\n')"
@@ -88,7 +88,7 @@ class Environment:
 def check_archive(wheel: Path) -> None:
     size = wheel.stat().st_size
     require(size < MAX_BYTES, f"the wheel has {size:,} bytes; expected fewer than {MAX_BYTES:,}")
-    require("-manylinux_" in wheel.name, f"{wheel.name} has no manylinux tag")
+    require("-manylinux_2_28_" in wheel.name, f"{wheel.name} is not for manylinux_2_28")
     with zipfile.ZipFile(wheel) as archive:
         files = {re.sub(r"^.*\.dist-info/", "", name): archive.read(name) for name in archive.namelist()}
     metadata = email.message_from_bytes(files["METADATA"])
@@ -99,7 +99,7 @@ def check_archive(wheel: Path) -> None:
 
     require("tilefold/_core.pyi" in files, "the wheel lacks the type stub")
 
-    grafted = re.findall(r"^tilefold\.libs/(?:lib)?(.+)-[0-9a-f]{8}\.", "\n".join(files), re.MULTILINE)
+    grafted = re.findall(r"^tilefold\.libs/(?:lib)?([a-z0-9+]+)\w*-[0-9a-f]{8}\.", "\n".join(files), re.MULTILINE)
     wanted = {f"third-party/{name}.txt": LICENCES.get(name, ("Copyright",)) for name in [*LICENCES, *grafted]}
     for name, phrases in (wanted | {"LICENSE": (APACHE,)}).items():
         text = " ".join(files.get(f"licenses/{name}", b"").decode().split())

@@ -95,7 +95,7 @@ class Replacement {
   };
 
   static fs::path beside(const fs::path& path, std::string_view suffix) {
-    return path.parent_path() / fmt::format(".{}.{}.{}", path.filename().string(), gettid(), suffix);
+    return path.parent_path() / fmt::format(".{}.{}.{}", path.filename().string(), thread_id(), suffix);
   }
 
   void make_folder(const fs::path& folder) {

@@ -31,6 +31,8 @@ struct alignas(kCacheLineBytes) CacheLine {
   std::array<std::byte, kCacheLineBytes> bytes;
 };
 
+using CacheLines = CacheLine[];  // NOLINT(*-c-arrays): the standard library asks for one.
+
 struct Mapping {
   void* address;
   int64_t bytes;
@@ -163,8 +165,7 @@ std::shared_ptr<void> allocate(int64_t bytes, int64_t stagger) {
   if (bytes > kAddressSpaceBytes) refuse(bytes);
   // One block holds the count of owners too. Taking a block costs as much as a small kernel.
   if (Workspace::current() != nullptr)
-    return std::allocate_shared_for_overwrite<CacheLine[]>(WorkAllocator<CacheLine>(),
-                                                           ceil_div(bytes, kCacheLineBytes));  // NOLINT(*-c-arrays)
+    return std::allocate_shared_for_overwrite<CacheLines>(WorkAllocator<CacheLine>(), ceil_div(bytes, kCacheLineBytes));
   if (bytes < kLargeAllocationBytes) {
     // Not aligned_alloc: glibc's leaves fragments that keep freed blocks from merging, so the heap grows.
     auto* const block = static_cast<std::byte*>(std::malloc(ceil_align(bytes, kCacheLineBytes) + kCacheLineBytes));

@@ -1,6 +1,7 @@
 #include "runtime/files.h"
 
 #include <fmt/core.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -17,6 +18,9 @@ namespace {
 
 }  // namespace
 
+// glibc has `gettid` only from 2.30 on.
+int64_t thread_id() { return syscall(SYS_gettid); }
+
 std::string read_file(const std::filesystem::path& path) {
   const std::ifstream file(path, std::ios::binary);
   if (!file) fail_on("cannot read", path);
@@ -27,7 +31,7 @@ std::string read_file(const std::filesystem::path& path) {
 
 void write_file(const std::filesystem::path& path, std::string_view contents) {
   if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path());
-  const std::filesystem::path draft = path.string() + fmt::format(".{}.partial", gettid());
+  const std::filesystem::path draft = path.string() + fmt::format(".{}.partial", thread_id());
   std::ofstream file(draft, std::ios::binary);
   file << contents;
   file.close();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -12,6 +13,9 @@ std::string read_file(const std::filesystem::path& path);
 
 /// Creates missing folders. The write is atomic: afterwards the file is either unchanged or complete.
 void write_file(const std::filesystem::path& path, std::string_view contents);
+
+/// Differs between any two running threads, also of different processes. It is for the names of drafts.
+int64_t thread_id();
 
 /// A new directory, private to the user, that the destructor removes with its contents.
 class TemporaryDirectory {

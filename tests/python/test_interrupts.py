@@ -16,6 +16,7 @@ def interrupt(call):
         call()
     except KeyboardInterrupt:
         return True
+    signal.setitimer(signal.ITIMER_REAL, 0)
     return False
 """
 

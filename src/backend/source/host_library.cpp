@@ -29,23 +29,29 @@ Command command_of(const HostBuild& build) {
 }
 
 bool succeeds(Command command, const std::filesystem::path& directory, const std::filesystem::path& log) {
+  const std::string compiler =
+      command[0].find('/') != std::string::npos ? std::filesystem::absolute(command[0]).string() : command[0];
+  command[0] = compiler;
+  // posix_spawn can change the directory only from glibc 2.29 on.
+  command = concat(Command{"/usr/bin/env", "-C", directory}, command);
   std::vector<char*> words;
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
-  if (command[0].find('/') != std::string::npos) words[0] = (command[0] = std::filesystem::absolute(command[0])).data();
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addchdir_np(&actions, directory.c_str());
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, log.c_str(), O_WRONLY | O_CREAT, S_IRUSR | S_IWUSR);
   pid_t child = 0;
-  const int error = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
+  int error = posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
-  if (error != 0)
-    fail<DeviceFault>("the model needs a C++ compiler, and {} cannot be run ({}); install g++, or set CXX", command[0],
-                      std::generic_category().message(error));
   int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  while (error == 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
+  // These are the exit codes of `env` itself.
+  if (WEXITSTATUS(status) == 126) error = EACCES;
+  if (WEXITSTATUS(status) == 127) error = ENOENT;
+  if (error != 0)
+    fail<DeviceFault>("the model needs a C++ compiler, and {} cannot be run ({}); install g++, or set CXX", compiler,
+                      std::generic_category().message(error));
   return status == 0;
 }
 
