@@ -157,7 +157,7 @@ Reg OperandMemory::load_stored(const Reg& address, const LaneCount& count) const
   const bool is_maskable = access_.step ? can_mask() : target_.has_gather && item_bytes_ >= 4;
   if (count && !is_maskable) {
     const auto load_whole = [&] {
-      const Regs whole = {load_stored(address, {})};
+      Regs whole = {load_stored(address, {})};
       // Arithmetic on whatever follows the array could raise the processor's flags, and so start a rescue.
       if (!access_.step || item_bytes_ < 4 || !is_float(operand_.dtype)) return whole;
       return emit_first_lanes(*count, whole, {Reg{&out_, stored_, width_, "zeroinitializer"}});
