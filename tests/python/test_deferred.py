@@ -294,12 +294,15 @@ class TestTheEndOfACall:
         fused = fold.fuse(function)
         fused(x)
         gc.collect()
-        references, blocks = sys.getrefcount(x), sys.getallocatedblocks()
-        for _ in range(500):
-            fused(x)
-        gc.collect()
+        references, blocks = sys.getrefcount(x), [sys.getallocatedblocks()]
+        for _ in range(3):
+            for _ in range(500):
+                fused(x)
+            gc.collect()
+            blocks.append(sys.getallocatedblocks())
         assert sys.getrefcount(x) == references
-        assert sys.getallocatedblocks() - blocks < 100
+        # The count levels off only after some thousand calls. A leak would add 500 blocks in every round.
+        assert np.diff(blocks).min() < 100
 
 
 def test_changes_to_a_list_of_numbers_reach_the_caller():
