@@ -153,15 +153,37 @@ def test_the_graph_grows_linearly(call):
     assert tasks[1] < 4.3 * tasks[0]
 
 
-@pytest.mark.parametrize(("method", "growth"), [("p2p", 1.05), ("tasks", 1.7)])
-def test_the_graph_of_a_median_of_interleaved_groups(method, growth):
+@pytest.mark.parametrize("method", ["p2p", None])
+def test_the_graph_of_a_median_of_interleaved_groups_grows_linearly(method):
     def tasks_per_chunk(years):
         x = long_series(years).expand_dims(y=32)
         return len(x.fold.groupby("time.month").median().data.__dask_graph__()) / x.data.npartitions
 
-    # Without peers, the number of steps in which the data moves grows as a logarithm.
     with dask.config.set({"array.rechunk.method": method}):
-        assert tasks_per_chunk(160) < growth * tasks_per_chunk(10)
+        assert tasks_per_chunk(160) < 1.1 * tasks_per_chunk(10)
+
+
+def test_a_median_of_interleaved_groups_holds_few_chunks_and_leaves_no_file(tmp_path):
+    x = long_series(30)
+    x = x.copy(data=da.random.default_rng(0).random(x.shape, x.dtype, chunks=x.data.chunks))
+    held = []
+
+    def note_bytes(_key, _result, _graph, state, _worker):
+        held.append(sum(value.nbytes for value in state["cache"].values() if isinstance(value, np.ndarray)))
+
+    def open_files():
+        return [link for link in Path("/proc/self/fd").iterdir() if link.resolve().is_relative_to(tmp_path)]
+
+    with dask.config.set(temporary_directory=str(tmp_path)), dask.callbacks.Callback(posttask=note_bytes):
+        result = x.fold.groupby("time.month").median().compute(scheduler="sync")
+    xr.testing.assert_allclose(result, x.compute().groupby("time.month").median())
+    assert max(held) < x.nbytes / 8
+    assert not open_files() and not list(tmp_path.iterdir())
+
+
+def test_a_median_that_was_planned_for_threads_runs_in_other_processes(field):
+    lazy = field.chunk(time=7, lon=3).fold.groupby("time.day").median()
+    xr.testing.assert_allclose(lazy.compute(scheduler="processes", num_workers=1), field.groupby("time.day").median())
 
 
 @pytest.mark.parametrize("call", ["resample(time='D').mean()", "groupby('time.month').median()"])

@@ -44,6 +44,12 @@ def bundle(label: str, sources: Sequence[Any], details: Any, counts: Index, task
     return _array(name, {(name, *index): task_at(index) for index in _indices(counts)}, sources, _grid(counts), object)
 
 
+def array_of(label: str, sources: Sequence[Any], chunks: Chunks, dtype: Any, task_at: Callable[[Index], Task]) -> Any:
+    name = _name(label, sources, chunks)
+    graph = {(name, *index): task_at(index) for index in _indices([len(lengths) for lengths in chunks])}
+    return _array(name, graph, sources, chunks, dtype)
+
+
 def selected(source: Any, places: Sequence[int]) -> Any:
     select = partial(tasks.select, places)
     return bundle("select", [source], places, source.numblocks, lambda index: (select, (source.name, *index)))

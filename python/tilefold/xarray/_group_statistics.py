@@ -1,7 +1,6 @@
 """The statistics of groups, on arrays in memory or in chunks."""
 
 import functools
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -49,14 +48,10 @@ def grouped(
         if (cuts := _cuts_between_groups(name, x, codes, count, axes)) is not None:
             return _in_whole_groups(name, x, codes.reshape(-1), axes, cuts, {"skipna": skipna, **options})
         if name in ("median", "quantile") and any(len(x.chunks[axis]) > 1 for axis in axes):
-            x = _with_whole_axes(x, axes)
+            from tilefold._dask.whole_axes import with_whole_axes
+
+            x = with_whole_axes(x, axes)
     return _by_group(name, x, codes, count, axes, skips(skipna), options)
-
-
-def _with_whole_axes(x: Any, axes: tuple[int, ...]) -> Any:
-    """The other axes are cut finer to make up for it, so that chunks stay the size that they were."""
-    limit = math.prod(map(max, x.chunks)) * x.dtype.itemsize
-    return x.rechunk({axis: -1 if axis in axes else "auto" for axis in range(x.ndim)}, block_size_limit=limit)
 
 
 def _cuts_between_groups(name: str, x: Any, codes: Any, count: int, axes: tuple[int, ...]) -> Any:
