@@ -15,12 +15,10 @@ namespace tilefold::gpu {
 
 /// The prefixes of neighbouring elements that one thread holds.
 ///
-/// A cumulative sum of non-negative values must never decrease through rounding, nor change at a zero.
-/// Each thread starts from exactly the
-/// value that the one before ends with, so it suffices that no prefix passes the thread's own last, and that
-/// those before its final zeros equal it. A plain sum
-/// (S::kClamps) is clamped to that. With S::kSpreads, each earlier total is instead combined into every prefix as it
-/// arrives, rather than once at the end.
+/// A cumulative sum of non-negative values must never decrease through rounding, nor change at a zero. Each thread
+/// starts from exactly the value that the one before ends with, so it suffices that no prefix passes the thread's own
+/// last, and that those before its final zeros equal it. A plain sum (S::kClamps) is clamped to that. With S::kSpreads,
+/// each earlier total is instead combined into every prefix as it arrives, rather than once at the end.
 template <class S>
 class Run {
  public:
@@ -48,13 +46,12 @@ class Run {
   TILEFOLD_INLINE void follow_crew() {
 #pragma unroll
     for (uint32_t span = 1; span < Team<S>::kCrewSize; span *= 2) {
-      const uint32_t source = (Team<S>::in_crew() & ~(span - 1)) - 1;
       State earlier;
       // As words, the sum would be kept twice, in both types.
       if constexpr (S::kClamps && Team<S>::kCrewSize == kWarp) {
-        earlier.f0 = __shfl_sync(kWholeWarp, last_.f0, static_cast<int>(source));
+        earlier.f0 = __shfl_sync(kWholeWarp, last_.f0, static_cast<int>(span - 1), static_cast<int>(2 * span));
       } else {
-        earlier = Team<S>::from_crew_member(last_, source);
+        earlier = Team<S>::from_crew_member(last_, (Team<S>::in_crew() & ~(span - 1)) - 1);
       }
       if ((Team<S>::in_crew() & span) != 0) shift(earlier);
     }
@@ -70,15 +67,19 @@ class Run {
     if (own == kLength - 1) return last_;
     if (S::kSpreads) return prefixes_[own];
     State prefix = Monoid::combine(before_, prefixes_[own]);
-    if constexpr (S::kClamps) {
-      const float own_total = prefixes_[kLength - 1].f0;
-      if (prefixes_[own].f0 < own_total) prefix.f0 = smaller_number(prefix.f0, last_.f0);
-      if (prefixes_[own].f0 == own_total) prefix.f0 = last_.f0;
-    }
+    if constexpr (S::kClamps) prefix.f0 = clamped(prefix.f0, prefixes_[own].f0);
     return prefix;
   }
 
  private:
+  /// Keeps a prefix on the side of the last one that the thread's own sums say, with one comparison. An own sum that
+  /// equals the total needs whichever side gives the last prefix, so the threshold is that total or the next float.
+  TILEFOLD_INLINE float clamped(float prefix, float own_sum) const {
+    const float total = prefixes_[kLength - 1].f0;
+    const auto threshold = op::Bitcast<float>(op::Bitcast<uint32_t>(total) + (before_.f0 + total > last_.f0 ? 1 : 0));
+    return own_sum < threshold ? smaller_number(prefix, last_.f0) : larger_number(prefix, last_.f0);
+  }
+
   TILEFOLD_INLINE void shift(const State& earlier) {
     last_ = Monoid::combine(earlier, last_);
 #pragma unroll

@@ -71,7 +71,8 @@ inline int __syncthreads_and(bool vote) {
 }
 inline void __syncwarp(uint32_t mask = ~0U) { cuda_sim_machine->shuffle(mask, 0, 0); }
 template <class T>
-T __shfl_sync(uint32_t mask, T value, int lane) {
+T __shfl_sync(uint32_t mask, T value, int lane, int width = warpSize) {
+  lane = (static_cast<int>(threadIdx.x) & -width) | (lane & (width - 1));
   uint32_t words[(sizeof(T) + 3) / 4] = {};
   __builtin_memcpy(words, &value, sizeof(T));
   for (uint32_t& word : words) word = cuda_sim_machine->shuffle(mask, word, lane);

@@ -8,11 +8,11 @@ namespace {
 
 constexpr std::string_view kUnitPrefix = "tilefold_kernels";
 
-void write_heading(std::string_view function, std::string_view parameter, const Launch& launch, TextWriter& out) {
+/// Unless it has `free_registers`, the compiler may spill a few to fit one more block on a multiprocessor.
+void write_heading(std::string_view function, std::string_view parameter, const Launch& launch, TextWriter& out,
+                   bool free_registers = false) {
   out.line("static_assert(sizeof({}) == {} * 8);", parameter, launch.word_count());
-  // A merge has few blocks, so the compiler need not spill registers to fit more of them on a multiprocessor.
-  out.line("extern \"C\" __global__ void __launch_bounds__({}{}){}", launch.threads,
-           launch.function == "merge_groups" ? ", 1" : "",
+  out.line("extern \"C\" __global__ void __launch_bounds__({}{}){}", launch.threads, free_registers ? ", 1" : "",
            launch.cluster > 1 ? fmt::format(" __cluster_dims__({}, 1, 1)", launch.cluster) : "");
   out.line("{}(const __grid_constant__ {} arguments) {{", function, parameter);
 }
@@ -47,7 +47,8 @@ void write_held(std::string_view function, const Job::Part& part, TextWriter& ou
     out.lines("static __device__ __noinline__ void with_scaled_statistics(const Rows& arguments) {");
     write_stages(plain, std::ssize(stages));
   }
-  write_heading(function, "Rows", part.launches[0], out);
+  // A scan's fallback has twice the state, and would be the one to spill.
+  write_heading(function, "Rows", part.launches[0], out, plain > 0 && stages[0].stage->has_scan());
   write_stages(0, plain > 0 ? plain : std::ssize(stages));
 }
 
@@ -124,8 +125,10 @@ std::string kernels_text(std::string_view prefix, const Job::Part& part, const s
       write_held(function_name(prefix, part, launch), part, writer.out);
     } else {
       const bool has_slots = !kernel.stages[launch.stage].slots.empty();
+      // A merge has few blocks.
       write_heading(function_name(prefix, part, launch),
-                    fmt::format("{}Arguments<Stage{}>", has_slots ? "Slotted" : "", launch.stage), launch, writer.out);
+                    fmt::format("{}Arguments<Stage{}>", has_slots ? "Slotted" : "", launch.stage), launch, writer.out,
+                    launch.function == "merge_groups");
       writer.out.line("  {}({});\n}}\n\n", launch.function, has_slots ? "arguments" : "whole(arguments)");
     }
   }

@@ -286,13 +286,7 @@ bool HeldRows::fits(const solver::Point& threads) const {
          describe(threads[0]).scratch_bytes <= platform_.local_bytes;
 }
 
-/// The estimate hides all waiting behind other warps, which a kernel with many registers has few of.
-double HeldRows::cost(const solver::Point& threads) const {
-  constexpr double kCrowding = 1.05;
-  const GpuKernel kernel = describe(threads[0]);
-  const int64_t elements = kernel.schedules[0].steps * stages_[0].lanes;
-  return kernel.nanoseconds * (elements > kMaxHeldBytes / 8 ? kCrowding : 1);
-}
+double HeldRows::cost(const solver::Point& threads) const { return describe(threads[0]).nanoseconds; }
 
 GpuKernel HeldRows::plan(const Advice& advice) const {
   Solution solution = solve(*this, advice);
