@@ -112,7 +112,8 @@ $(TOOLCHAIN)/conda-meta/history: packaging/toolchain.yml
 
 # conda-forge's Python, unlike the system's, also runs on the toolchain's C library.
 $(WHEEL_ENV)/bin/python:
-	$(MICROMAMBA) create --quiet --yes --prefix $(WHEEL_ENV) --channel conda-forge python=$(WHEEL_PYTHON) 'pip>=25.1' libstdcxx
+	$(MICROMAMBA) create --quiet --yes --prefix $(WHEEL_ENV) --channel conda-forge \
+		$(if $(filter %t,$(WHEEL_PYTHON)),python-freethreading,python)=$(WHEEL_PYTHON:t=) 'pip>=25.1' libstdcxx
 
 wheel: $(TOOLCHAIN)/conda-meta/history $(WHEEL_ENV)/bin/python
 	scripts/install-packages $(WHEEL_PACKAGES)

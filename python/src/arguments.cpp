@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "arrays.h"
+#include "gil.h"
 #include "support/fail.h"
 
 namespace tilefold::python {
@@ -40,17 +41,16 @@ bool takes(const ReductionInfo& reduction, size_t name) {
 /// Arguments::Count if there is none of that name.
 size_t find_parameter(PyObject* keyword) {
   // Keywords written in source code are interned, so comparing addresses nearly always finds them.
-  static const auto kInterned = [] {
-    std::array<PyObject*, Arguments::Count> names = {};
-    std::ranges::transform(kParameters, names.begin(), PyUnicode_InternFromString, &Parameter::name);
-    return names;
-  }();
-  const auto* found = std::ranges::find(kInterned, keyword);
-  if (found == kInterned.end()) {
-    found =
-        std::ranges::find_if(kInterned, [&](PyObject* name) { return nb::handle(name).equal(nb::handle(keyword)); });
-  }
-  return found - kInterned.begin();
+  const nb::handle names = made_once([] {
+    nb::list interned;
+    for (const Parameter& parameter : kParameters) interned.append(owned(PyUnicode_InternFromString(parameter.name)));
+    return interned;
+  });
+  const std::span<PyObject* const> known(PySequence_Fast_ITEMS(names.ptr()), Arguments::Count);
+  auto found = std::ranges::find(known, keyword);
+  if (found == known.end())
+    found = std::ranges::find_if(known, [&](PyObject* name) { return nb::handle(name).equal(nb::handle(keyword)); });
+  return found - known.begin();
 }
 
 [[noreturn]] void refuse(std::string_view name, nb::handle value, std::string_view expected) {

@@ -31,7 +31,7 @@ struct Torch {
 
   /// Null until PyTorch has been imported.
   static const Torch* get() {
-    static const Torch* known = nullptr;
+    static constinit std::atomic<const Torch*> known = nullptr;
     if (known == nullptr && PyDict_GetItemString(PyImport_GetModuleDict(), "torch") != nullptr)
       known = new Torch(nb::module_::import_("tilefold._arrays.gpu").attr("torch_parts")());
     return known;
@@ -142,9 +142,7 @@ nb::object PlainTensors::view(nb::handle value) {
 }
 
 nb::handle PlainTensors::deferred_library() {
-  static const nb::handle kLibrary =
-      nb::object(nb::module_::import_("tilefold._deferred.libraries").attr("TORCH_ON_GPU")).release();
-  return kLibrary;
+  return made_once([] { return nb::getattr(nb::module_::import_("tilefold._deferred.libraries"), "TORCH_ON_GPU"); });
 }
 
 void bind_cuda_tensors(nb::module_& module) {

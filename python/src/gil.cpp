@@ -90,6 +90,7 @@ void release_gil_for(const std::function<void()>& work, bool checks_at_once) {
 
 void set_up_gil() {
   prepare_thread();
+  Turn::token = nb::list().release();
   // A call may compile many kernels in turn, each of them within the interval between two checks.
   wrap_slow_work([](const std::function<void()>& work) { release_gil_for(work, true); });
 }

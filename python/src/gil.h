@@ -2,19 +2,53 @@
 
 #include <cxxabi.h>
 
+#include <atomic>
 #include <functional>
 #include <memory>
 
 #include "numpy_api.h"
 
 // Every release and taking of the GIL goes through this file, which makes both safe while the interpreter exits.
+// On free-threaded Python, read "attached to the interpreter" for "with the GIL".
 
 namespace tilefold::python {
 
-/// Lets compilations release the GIL. Call it once, on import.
+/// Call it once, on import. Compilations then release the GIL.
 void set_up_gil();
 
 bool is_finalizing();
+
+/// Held while a thread uses the extension's own tables or the deferred graph. With a GIL it does nothing. Without one
+/// it is a critical section, which Python suspends whenever the thread waits or calls `without_gil`. So it gives the
+/// same promise as the GIL and cannot deadlock, while kernels and the user's own code run side by side.
+class Turn : nb::ft_object_guard {
+ public:
+  Turn() : nb::ft_object_guard(token) {}
+
+ private:
+  friend void set_up_gil();
+  static inline nb::handle token;
+};
+
+template <class Work>
+decltype(auto) in_turn(const Work& work) {
+  const Turn turn;
+  return work();
+}
+
+/// For a binding that runs wholly in its thread's turn.
+inline constexpr nb::call_guard<Turn> kInTurn;
+
+/// What the lambda gave the first time, which is kept for good. A `static` would deadlock: a second thread waits for
+/// it with the GIL, which the first needs to finish.
+template <class Make>
+nb::handle made_once(const Make& make) {
+  static constinit std::atomic<PyObject*> kept = nullptr;
+  PyObject* known = kept.load(std::memory_order_acquire);
+  if (known != nullptr) return known;
+  nb::object made = make();
+  return kept.compare_exchange_strong(known, made.ptr()) ? made.release() : nb::handle(known);
+}
 
 /// Runs the work without the GIL, if this thread holds it. On the main thread, Python's signal handlers run now and
 /// then, and the work ends if one raises.

@@ -38,6 +38,7 @@ std::shared_ptr<const DerivedFormula> derived(const TracedFormula& forward, cons
     BoundedCache<DerivedFormula> by_key{1024};
   };
   const std::string key = key_of(forward, request) + (is_backward ? "b" : "f");
+  const Turn turn;
   if (auto found = process_wide<DerivedFormulas>().by_key.find(key)) return found;
   const Backward made = is_backward ? backward_of(*forward.recording(), request)
                                     : Backward{with_residuals(*forward.recording(), request), {}};

@@ -85,10 +85,10 @@ PyObject* call_reduction(Reduction reduction, PyObject* const* values, Py_ssize_
       const Arguments arguments(info, values, positional, keywords);
       if (has_plain_arrays(arguments) && !arguments.has_unknown_keywords()) return reduce(reduction, arguments, {});
       if (const nb::object on_gpu = reduce_plain_tensor(reduction, values, positional, keywords)) return on_gpu;
-      static const nb::handle kDispatch =
-          nb::object(nb::module_::import_("tilefold._functions.reductions").attr("dispatch")).release();
+      const nb::handle dispatch =
+          made_once([] { return nb::getattr(nb::module_::import_("tilefold._functions.reductions"), "dispatch"); });
       const nb::dict by_name = arguments.by_name();
-      return stopping_at_exit([&] { return kDispatch(info.name, by_name); });
+      return stopping_at_exit([&] { return dispatch(info.name, by_name); });
     });
     return result.inc_ref().ptr();
   } catch (const std::exception&) {

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import sys
+import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -53,6 +54,73 @@ def test_compiling_releases_the_gil(run_python, tmp_path):
         assert any(function(x) and ran.is_set() for function in (fold.sum, fold.max, fold.mean, fold.logsumexp))
     """
     run_python(code, TILEFOLD_CACHE_DIR=tmp_path)
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="this Python always has a GIL")
+def test_free_threaded_python_keeps_its_gil_off(run_python):
+    run_python("import sys; fold.fuse(np.exp)(np.ones(3)); assert not sys._is_gil_enabled()")
+
+
+def test_threads_make_their_first_fused_calls_together(run_python):
+    run_python("""
+        import sys, threading
+        from concurrent.futures import ThreadPoolExecutor
+
+        def function(x, n):
+            y = (x * 2 - n) % 5 + (x > 3) // 1
+            y[1:] += abs(-x[[0, 1, 2, 3, 2]])
+            return np.unwrap(y) if y.sum() > 0 else y
+
+        fused, slope = fold.fuse(function), fold.grad(lambda x: (x * x).sum())
+        start = threading.Barrier(6)
+
+        def work(seed):
+            x = np.random.default_rng(seed).integers(9, size=(6, 3)[: 1 + seed % 2]).astype("fd"[seed % 3 // 2])
+            start.wait()
+            for n in range(300):
+                assert (fused(x, n) == function(x, n)).all() and (slope(x) == 2 * x).all()
+                assert fold.max(x, axis=0, keepdims=True).sum() == x.max(0).sum()
+
+        sys.setswitchinterval(1e-6)
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(work, range(6)))
+    """)
+
+
+def test_threads_use_and_drop_deferred_arrays_while_their_call_ends(run_python):
+    run_python("""
+        import sys
+        from concurrent.futures import ThreadPoolExecutor
+
+        def use(y):
+            return [(len(y), y.shape, float((y + 1)[2]), float(y.T.sum() - np.sum(y))) for _ in range(5)]
+
+        sys.setswitchinterval(1e-6)
+        with ThreadPoolExecutor(3) as pool:
+            hand_out = fold.fuse(lambda x, futures: futures.extend(pool.submit(use, x * n) for n in range(4)))
+            for _ in range(500):
+                hand_out(np.arange(5.0), futures := [])
+                assert [each.result() for each in futures] == [[(5, (5,), 2 * n + 1, 0)] * 5 for n in range(4)]
+    """)
+
+
+def test_a_fused_function_that_spins_holds_up_no_other(run_python):
+    run_python("""
+        import threading
+
+        inside, done = [], []
+
+        def spin(x):
+            inside.append(True)
+            while not done:
+                pass
+            return x + 1
+
+        threading.Thread(target=fold.fuse(spin), args=(np.ones(3),)).start()
+        while not inside:
+            pass
+        done.append(fold.fuse(lambda x: x * 2)(np.ones(3)))
+    """)
 
 
 def test_options_belong_to_their_thread_and_are_restored():

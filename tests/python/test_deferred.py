@@ -292,17 +292,17 @@ class TestTheEndOfACall:
 
         x = np.zeros(5)
         fused = fold.fuse(function)
-        fused(x)
-        gc.collect()
-        references, blocks = sys.getrefcount(x), [sys.getallocatedblocks()]
-        for _ in range(3):
-            for _ in range(500):
+
+        def blocks_after(calls):
+            for _ in range(calls):
                 fused(x)
             gc.collect()
-            blocks.append(sys.getallocatedblocks())
+            return sys.getallocatedblocks()
+
+        # Python's and NumPy's own caches fill over the first few thousand calls.
+        blocks, references = blocks_after(4000), sys.getrefcount(x)
+        assert blocks_after(500) - blocks < 100
         assert sys.getrefcount(x) == references
-        # The count levels off only after some thousand calls. A leak would add 500 blocks in every round.
-        assert np.diff(blocks).min() < 100
 
 
 def test_changes_to_a_list_of_numbers_reach_the_caller():

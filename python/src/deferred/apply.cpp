@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "../arrays.h"
+#include "../gil.h"
 #include "engine/error_context.h"
 #include "flush.h"
 #include "handover.h"
@@ -214,11 +215,10 @@ bool is_watching_float_errors() {
   PyObject* state = nullptr;
   if (PyContextVar_Get(hooks().float_error_state.ptr(), nullptr, &state) != 0) throw nb::python_error();
   nb::object current = nb::steal(state);
-  if (state != last_state) {
-    is_watching = nb::cast<bool>(hooks().raises_on_float_errors());
-    Py_XSETREF(last_state, current.release().ptr());
-  }
-  return is_watching;
+  if (state == last_state) return is_watching;
+  const bool raises = is_watching = nb::cast<bool>(hooks().raises_on_float_errors());
+  Py_XSETREF(last_state, current.release().ptr());
+  return raises;
 }
 
 Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& call, const Operands& operands,
@@ -228,8 +228,8 @@ Recorded record_call(Scope& scope, nb::handle callee_object, const Invocation& c
   const auto is_foreign = [&](const Handle* handle) { return handle->scope != &scope; };
   if (std::ranges::any_of(operands.handles(), is_foreign))
     return {.refusal = {nb::str("an operand belongs to another fused call")}};
-  static const nb::handle kNoKernel = nb::str("no kernel takes an operand's dtype").release();
-  if (operands.has_opaque_array() && !callee.is_ours) return {.refusal = {nb::borrow(kNoKernel)}};
+  const nb::handle no_kernel = made_once([] { return nb::str("no kernel takes an operand's dtype"); });
+  if (operands.has_opaque_array() && !callee.is_ours) return {.refusal = {nb::borrow(no_kernel)}};
   const bool is_taped = has_tracked(operands);
   if (!callee.is_ours && !is_taped && is_better_left_to_numpy(scope, callee, operands)) return {};
 

@@ -5,6 +5,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "../gil.h"
 #include "../gradients.h"
 #include "engine/error_context.h"
 #include "flush.h"
@@ -186,6 +187,15 @@ class TapedFunction {
     begin_ = tape_->entries().size();
     first_saved_ = scope_->saved.size();
   }
+  TapedFunction(const TapedFunction&) = delete;
+  TapedFunction& operator=(const TapedFunction&) = delete;
+  ~TapedFunction() {
+    const Turn turn;
+    results_.clear();
+    variables_.clear();
+    tape_.reset();
+    scope_.reset();
+  }
 
   nb::object variable_for(nb::handle array) {
     const Ref<Value> original = value_in(*scope_, array);
@@ -251,16 +261,16 @@ class TapedFunction {
 
 void bind_backward_pass(nb::module_& module) {
   nb::class_<TapedFunction>(module, "TapedFunction")
-      .def(nb::init<>())
-      .def("variable_for", &TapedFunction::variable_for)
-      .def("add_result", &TapedFunction::add_result)
-      .def("stop", &TapedFunction::stop)
-      .def("outlive_call", &TapedFunction::outlive_call)
-      .def("pull_back", &TapedFunction::pull_back);
+      .def(nb::init<>(), kInTurn)
+      .def("variable_for", &TapedFunction::variable_for, kInTurn)
+      .def("add_result", &TapedFunction::add_result, kInTurn)
+      .def("stop", &TapedFunction::stop, kInTurn)
+      .def("outlive_call", &TapedFunction::outlive_call, kInTurn)
+      .def("pull_back", &TapedFunction::pull_back, kInTurn);
   module.def("is_taping", [] { return Scope::current() != nullptr && Scope::current()->tape; });
   module.def(
-      "is_tracked", [](nb::handle x) { return as_handle(x) != nullptr && is_tracked(*as_handle(x)); },
-      nb::arg().none());
+      "is_tracked", [](nb::handle x) { return as_handle(x) != nullptr && is_tracked(*as_handle(x)); }, nb::arg().none(),
+      kInTurn);
 }
 
 }  // namespace tilefold::python::deferred

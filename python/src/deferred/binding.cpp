@@ -8,6 +8,7 @@
 #include "../tensors.h"
 #include "apply.h"
 #include "backward_pass.h"
+#include "entry.h"
 #include "flush.h"
 #include "fused_call.h"
 #include "tape.h"
@@ -17,16 +18,6 @@ namespace tilefold::python::deferred {
 namespace {
 
 using nb::literals::operator""_a;
-
-Handle& required_handle(nb::handle object) {
-  Handle* const handle = as_handle(object);
-  if (handle == nullptr) throw TypeError("expected a deferred array");
-  return *handle;
-}
-
-Invocation invocation_of(const nb::tuple& arguments, nb::handle keywords) {
-  return {{PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()}, keywords};
-}
 
 /// Lets the garbage collector follow a member. A custom operation owns its Callee, whose function refers back to it,
 /// and a module owns a fused function, which refers to the module's variables.
@@ -59,7 +50,8 @@ void bind_callee(nb::module_& module) {
       .def_ro("function", &Callee::function)
       .def_ro("name", &Callee::name)
       .def("apply", [](nb::pointer_and_handle<Callee> self, const nb::tuple& arguments, const nb::dict& keywords) {
-        return stopping_at_exit([&] { return apply(self.h, invocation_of(arguments, keywords)); });
+        const Invocation call = Invocation::of(arguments, keywords);
+        return entering(call.positional, [&] { return apply(self.h, call); });
       });
   const nb::class_<Recording> recording_type(module, "Recording");
   nb::class_<Step>(module, "Step")
@@ -90,19 +82,55 @@ void bind_fused_call(nb::module_& module) {
       .def_ro("name", &FusedFunction::name);
   nb::class_<FusedCall>(module, "FusedCall")
       .def(nb::init<const FusedFunction&, bool, nb::object, nb::object>(), "function"_a, "is_strict"_a,
-           "on_break"_a.none(), "on_flush"_a.none())
-      .def("defer", &FusedCall::defer, "array"_a, "library"_a.none(), "original"_a.none())
-      .def("expose", &FusedCall::expose, nb::arg().none())
-      .def("use_real_scalars", &FusedCall::use_real_scalars)
-      .def("defer_all", &FusedCall::defer_all)
-      .def("add_result", &FusedCall::add_result)
-      .def("finish", &FusedCall::finish)
-      .def("abandon", &FusedCall::abandon);
+           "on_break"_a.none(), "on_flush"_a.none(), kInTurn)
+      .def("defer", &FusedCall::defer, "array"_a, "library"_a.none(), "original"_a.none(), kInTurn)
+      .def("expose", &FusedCall::expose, nb::arg().none(), kInTurn)
+      .def("use_real_scalars", &FusedCall::use_real_scalars, kInTurn)
+      .def("defer_all", &FusedCall::defer_all, kInTurn)
+      .def("add_result", &FusedCall::add_result, kInTurn)
+      .def("finish", &FusedCall::finish, kInTurn)
+      .def("abandon", &FusedCall::abandon, kInTurn);
   module.def("call_simply", call_simply);
   module.def("is_deferrable", is_deferrable, nb::arg().none());
   module.def("is_in_fused_call", [] { return Scope::current() != nullptr; });
   module.def("is_in_strict_call", [] { return Scope::current() != nullptr && Scope::current()->is_strict; });
   module.def("is_in_observed_call", [] { return Scope::current() != nullptr && Scope::current()->on_flush; });
+}
+
+// These take an array that has become real since Python saw it deferred, too.
+
+nb::object read_any(nb::handle array, const char* operation) {
+  return entering(array,
+                  [&] { return as_handle(array) == nullptr ? nb::borrow(array) : read(*as_handle(array), operation); });
+}
+
+nb::object lend_any(nb::handle array, const char* operation, bool is_lasting) {
+  return entering(array, [&] {
+    if (as_handle(array) == nullptr) return nb::borrow(array);
+    Handle& handle = *as_handle(array);
+    handle.scope->report_break(operation, "the code needs the array's memory");
+    nb::object lent = lend(handle);
+    if (is_lasting && !handle.scope->is_closed)
+      handle.scope->lasting_loans.push_back(handle.scope->begin_loan(handle.value));
+    return lent;
+  });
+}
+
+nb::object settled(nb::handle array) {
+  return entering(array, [&] {
+    if (as_handle(array) == nullptr) return nb::borrow(array);
+    const Handle& handle = *as_handle(array);
+    check_reading(handle, "a function that needs its values");
+    settle(*handle.scope, handle.value);
+    return handle.value->real();
+  });
+}
+
+void rebind_list(nb::handle array, nb::handle elements) {
+  Handle* const handle = as_handle(array);
+  if (handle == nullptr) throw TypeError("expected a deferred array");
+  handle->scope->rebind(*handle, Value::of(elements));
+  handle->value->is_list = true;
 }
 
 void set_hooks(const nb::dict& given) {
@@ -135,35 +163,10 @@ void bind_deferred(nb::module_& module) {
   bind_fused_call(module);
   bind_backward_pass(module);
   module.def("set_hooks", set_hooks);
-  module.def("read", [](nb::handle array, const char* operation) {
-    return as_handle(array) == nullptr ? nb::borrow(array) : read(*as_handle(array), operation);
-  });
-  module.def(
-      "lend",
-      [](nb::handle array, const char* operation, bool is_lasting) {
-        Handle& handle = required_handle(array);
-        handle.scope->report_break(operation, "the code needs the array's memory");
-        nb::object lent = lend(handle);
-        if (is_lasting && !handle.scope->is_closed)
-          handle.scope->lasting_loans.push_back(handle.scope->begin_loan(handle.value));
-        return lent;
-      },
-      "array"_a, "operation"_a, "is_lasting"_a = false);
-  module.def(
-      "settled",
-      [](nb::handle array) {
-        if (as_handle(array) == nullptr) return nb::borrow(array);
-        const Handle& handle = *as_handle(array);
-        check_reading(handle, "a function that needs its values");
-        settle(*handle.scope, handle.value);
-        return handle.value->real();
-      },
-      nb::arg().none());
-  module.def("rebind_list", [](nb::handle array, nb::handle elements) {
-    Handle& handle = required_handle(array);
-    handle.scope->rebind(handle, Value::of(elements));
-    handle.value->is_list = true;
-  });
+  module.def("read", read_any);
+  module.def("lend", lend_any, "array"_a, "operation"_a, "is_lasting"_a = false);
+  module.def("settled", settled, nb::arg().none());
+  module.def("rebind_list", rebind_list, kInTurn);
 }
 
 }  // namespace tilefold::python::deferred

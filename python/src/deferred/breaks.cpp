@@ -11,7 +11,7 @@ namespace tilefold::python::deferred {
 namespace {
 
 bool may_write(Callee& callee, const Operands& operands) {
-  if (const bool* const known = callee.writes.find(operands.signature())) return *known;
+  if (const auto known = callee.writes.find(operands.signature())) return *known;
   const auto [positional, keywords] = operands.with_operands([](nb::handle operand) { return nb::borrow(operand); });
   const bool writes = nb::cast<bool>(hooks().may_write(callee.function, callee.name, positional, keywords));
   callee.writes.replace(operands.signature(), writes);

@@ -152,21 +152,21 @@ std::string with_layouts(std::string_view signature, const Values& arrays) {
 Hooks& hooks() { return process_wide<Hooks>(); }
 
 Callee* as_callee(nb::handle object) {
-  static const nb::handle kType = nb::type<Callee>();
-  return object.type().is(kType) ? nb::inst_ptr<Callee>(object) : nullptr;
+  const nb::handle type = made_once([] { return nb::borrow(nb::type<Callee>()); });
+  return object.type().is(type) ? nb::inst_ptr<Callee>(object) : nullptr;
 }
 
 nb::object callee_for(nb::handle function) {
-  static const nb::handle kKnown = nb::dict().release();
-  if (PyObject* const known = PyDict_GetItemWithError(kKnown.ptr(), function.ptr())) return nb::borrow(known);
+  const nb::handle callees = made_once([] { return nb::dict(); });
+  if (PyObject* const known = PyDict_GetItemWithError(callees.ptr(), function.ptr())) return nb::borrow(known);
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   // A program may make any number of ufuncs.
   constexpr Py_ssize_t kMaxKnown = 4096;
-  if (PyDict_GET_SIZE(kKnown.ptr()) == kMaxKnown) PyDict_Clear(kKnown.ptr());
+  if (PyDict_GET_SIZE(callees.ptr()) == kMaxKnown) PyDict_Clear(callees.ptr());
   nb::object callee = hooks().callee_for(function);
   // A tuple marks the Callee of a function that must not be kept alive.
   if (PyTuple_Check(callee.ptr())) return callee[0];
-  kKnown[function] = callee;
+  callees[function] = callee;
   return callee;
 }
 
@@ -181,7 +181,7 @@ SmallVector<Number, 2> numbers_for(const Step& step, const Operands& operands) {
 void match(Scope& scope, Callee& callee, const Operands& operands, Values& arrays, Match& found) {
   const std::string extended = callee.follows_layouts ? with_layouts(operands.signature(), arrays) : std::string();
   const std::string_view signature = callee.follows_layouts ? std::string_view(extended) : operands.signature();
-  if (const Traces* const known = callee.traces.find(signature)) {
+  if (const auto known = callee.traces.find(signature)) {
     found.refusal = known->refusal;
     const auto holds = [&](const auto& step) { return try_step(scope, step, operands, arrays, found); };
     if (found.refusal || std::ranges::any_of(known->steps, holds)) return;
@@ -201,7 +201,7 @@ void match(Scope& scope, Callee& callee, const Operands& operands, Values& array
       throw InternalError("a guard fails for the arguments that were traced");
     // A function among the arguments may read variables that change, so such a call is traced every time.
     if (operands.has_unknown()) return;
-    const Traces* const known = callee.traces.find(signature);
+    const auto known = callee.traces.find(signature);
     const size_t kept = known != nullptr ? std::min(known->steps.size(), kMaxStepsPerSignature - 1) : 0;
     if (known != nullptr) std::copy_n(known->steps.begin(), kept, std::back_inserter(traces.steps));
   }

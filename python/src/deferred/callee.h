@@ -35,14 +35,14 @@ Hooks& hooks();
 template <class T>
 class SignatureTable {
  public:
-  /// Null on a miss. It is good until the next call of a member.
-  const T* find(std::string_view signature) {
+  /// Null on a miss.
+  std::shared_ptr<const T> find(std::string_view signature) {
     for (const auto& [known, entry] : recent_) {
-      if (entry && known == signature) return entry.get();
+      if (entry && known == signature) return entry;
     }
     std::shared_ptr<const T> entry = all_.find(signature);
-    if (!entry) return nullptr;
-    return (recent_[turn_++ % recent_.size()] = {std::string(signature), std::move(entry)}).second.get();
+    if (entry) recent_[turn_++ % recent_.size()] = {std::string(signature), entry};
+    return entry;
   }
 
   void replace(std::string_view signature, T entry) {

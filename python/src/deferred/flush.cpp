@@ -281,7 +281,8 @@ void settle(Scope& scope, const Values& values) {
     if (base.is_pending() && std::ranges::count(bases, &base, &Ref<Value>::get) == 0) bases.emplace_back(&base);
   }
   if (!bases.empty()) {
-    if (scope.is_closed) throw ValueError("this array was never computed, since the fused function did not finish");
+    if (scope.is_closed && !scope.has_finished)
+      throw ValueError("this array was never computed, since the fused function did not finish");
     // A library that runs formulas gives only its own arrays.
     Values delegated;
     std::ranges::copy_if(bases, std::back_inserter(delegated), &Value::is_delegated);

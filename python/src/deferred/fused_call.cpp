@@ -4,6 +4,7 @@
 
 #include "../arrays.h"
 #include "../cuda_tensors.h"
+#include "../gil.h"
 #include "../results.h"
 #include "../tensors.h"
 #include "apply.h"
@@ -33,6 +34,12 @@ FusedCall::FusedCall(const FusedFunction& function, bool is_strict, nb::object o
     for (const nb::handle array : function.array_finder()) expose(array);
   }
   Scope::current() = scope_.get();
+}
+
+FusedCall::~FusedCall() {  // NOLINT(bugprone-exception-escape): it is closed already, unless memory has run out.
+  const Turn turn;
+  close();
+  scope_.reset();
 }
 
 nb::object FusedCall::defer(nb::handle array, nb::handle library, nb::handle original) {
@@ -155,26 +162,31 @@ nb::list FusedCall::finish(const nb::tuple& outs) {
   } else if (!pending.empty()) {
     plan_only(*scope_, pending);
   }
+  scope_->has_finished = !scope_->on_flush;
   close();
   return results;
 }
 
 void FusedCall::abandon(bool computes) {
   results_.clear();
-  if (computes && !scope_->is_closed && !scope_->on_flush) {
-    try {
-      settle(*scope_, scope_->held_pending());
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
-      // The function's own error is the one to report. An array that is left pending says so when it is used.
-    }
-  }
+  if (computes && !scope_->is_closed && !scope_->on_flush) try_to_settle_the_rest();
   close();
+}
+
+void FusedCall::try_to_settle_the_rest() {
+  try {
+    settle(*scope_, scope_->held_pending());
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // The function's own result or error is the one to report. An array that is left pending says so when it is used.
+  }
 }
 
 void FusedCall::close() {
   if (std::exchange(scope_->is_closed, true)) return;
   if (Scope::current() == scope_) Scope::current() = outer_;
   results_.clear();
+  // Other threads may have recorded more while the results were computed.
+  if (scope_->has_finished && !scope_->pending().empty()) try_to_settle_the_rest();
   while (!scope_->handles.empty()) {
     Handle& handle = scope_->handles.front();
     scope_->handles.pop_front();
@@ -191,8 +203,9 @@ void FusedCall::close() {
 nb::object call_simply(nb::handle function, const FusedFunction& shared, const nb::tuple& arguments,
                        nb::handle finish_result) {
   if (Scope::current() != nullptr || active_trace() != nullptr) return nb::borrow(finish_result);
-  FusedCall call(shared, false, nb::none(), nb::none());
-  nb::object deferred = call.defer_all(arguments);
+  // The user's function runs between turns.
+  FusedCall call = in_turn([&] { return FusedCall(shared, false, nb::none(), nb::none()); });
+  nb::object deferred = in_turn([&] { return call.defer_all(arguments); });
   if (deferred.is_none()) return nb::borrow(finish_result);
   try {
     nb::object result = owned(stopping_at_exit([&] { return PyObject_Call(function.ptr(), deferred.ptr(), nullptr); }));
@@ -202,12 +215,13 @@ nb::object call_simply(nb::handle function, const FusedFunction& shared, const n
       box.append(std::exchange(result, {}));
       return stopping_at_exit([&] { return finish_result(nb::cast(call, nb::rv_policy::reference), box); });
     }
+    const Turn turn;
     call.add_result(std::exchange(result, {}));
     const nb::object computed = call.finish(nb::tuple())[0];
     const GpuArray* const on_gpu = as_gpu_array(computed);
     return on_gpu != nullptr ? on_gpu->library.attr("export")(computed) : computed;
   } catch (const nb::python_error& error) {
-    call.abandon(error.matches(PyExc_Exception));
+    in_turn([&] { call.abandon(error.matches(PyExc_Exception)); });
     throw;
   }
 }

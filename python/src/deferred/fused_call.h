@@ -13,14 +13,15 @@ struct FusedFunction {
   std::shared_ptr<int64_t> long_formulas = std::make_shared<int64_t>();  ///< As in Scope.
 };
 
-/// The beginning and the end of one call of a fused function. Python calls the function in between.
+/// The beginning and the end of one call of a fused function. Python calls the function in between. All members
+/// but the destructor need a Turn.
 class FusedCall {
  public:
   /// `on_break` and `on_flush` are as in Scope, or None.
   FusedCall(const FusedFunction& function, bool is_strict, nb::object on_break, nb::object on_flush);
   FusedCall(const FusedCall&) = delete;
   FusedCall& operator=(const FusedCall&) = delete;
-  ~FusedCall() { close(); }  // NOLINT(bugprone-exception-escape): it is closed already, unless memory has run out.
+  ~FusedCall();
 
   /// Defers an argument's `ndarray`, GpuArray or Spec. For another library, `original` is its own array.
   nb::object defer(nb::handle array, nb::handle library, nb::handle original);
@@ -44,6 +45,7 @@ class FusedCall {
   /// What is still to be computed, with a copy in place of each result that is not new memory.
   Values results_and_survivors();
   void store_results(const nb::tuple& outs);
+  void try_to_settle_the_rest();
   void close();
 
   Ref<Scope> scope_;

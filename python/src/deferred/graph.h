@@ -4,7 +4,7 @@
 //     x[1:] (computed, a view of x) -> multiply by number 0 -> (pending) -> exp -> h (pending)
 //
 // A step is traced once for each signature, so recording one again costs a table lookup and two small allocations.
-// The GIL guards all of this.
+// A Turn (gil.h) guards all of this.
 
 #pragma once
 

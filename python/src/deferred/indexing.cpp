@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "../arrays.h"
+#include "../gil.h"
 #include "flush.h"
 #include "scalar/promotion.h"
 #include "shape/memory.h"
@@ -318,9 +319,7 @@ void assign_to_scalar(Handle& self, nb::handle key, nb::handle value) {
 
 }  // namespace
 
-nb::handle operator_callee(const char* name) {
-  return callee_for(nb::module_::import_("operator").attr(name)).release();
-}
+nb::object operator_callee(const char* name) { return callee_for(nb::module_::import_("operator").attr(name)); }
 
 nb::object get_item(Handle& self, nb::handle key) {
   // SciPy probes one element of a large pending array, but a loop picks them all.
@@ -344,10 +343,10 @@ nb::object get_item(Handle& self, nb::handle key) {
   if (Selection selection; !is_taped && array->library && array->is_on_host() && !self.scope->is_closed &&
                            selection.parse(*array, key.ptr()))
     return self.scope->hold(selection.view_of(*array));
-  static const nb::handle kCallee = operator_callee("getitem");
+  const nb::handle callee = made_once([] { return operator_callee("getitem"); });
   const nb::object signed_key = with_arrays_for_lists(key);
   const std::array arguments = {&self.base, signed_key.ptr()};
-  return apply(kCallee, {arguments});
+  return apply(callee, {arguments});
 }
 
 namespace {
@@ -381,13 +380,14 @@ void set_item(Handle& self, nb::handle key, nb::handle value) {
         !is_taped && is_numpy_memory(*self.value) && can_write(*self.value) && selection.parse(*self.value, key.ptr()))
       return assign_selected(self, selection, value);
   }
-  static const nb::handle kCallee = operator_callee("setitem");
-  static const nb::handle kRefusal = nb::str("no kernel assigns to such a part of an array").release();
-  static const nb::handle kSooner = nb::str("NumPy writes only the named elements, and a kernel all of them").release();
+  const nb::handle callee = made_once([] { return operator_callee("setitem"); });
+  const nb::handle no_kernel = made_once([] { return nb::str("no kernel assigns to such a part of an array"); });
+  const nb::handle numpy_is_sooner =
+      made_once([] { return nb::str("NumPy writes only the named elements, and a kernel all of them"); });
   // Such a key comes here only for speed, or for NumPy to raise its error.
   const bool is_compilable = !self.value->library && has_integer_arrays(key.ptr());
-  run_in_library(*nb::inst_ptr<Callee>(kCallee), call, Operands(call, Reading::Index),
-                 {nb::borrow(is_compilable && !scope.is_strict ? kSooner : kRefusal), is_compilable});
+  run_in_library(*nb::inst_ptr<Callee>(callee), call, Operands(call, Reading::Index),
+                 {nb::borrow(is_compilable && !scope.is_strict ? numpy_is_sooner : no_kernel), is_compilable});
 }
 
 bool update(Handle& self, nb::handle compute, const Invocation& call, Refusal& refusal) {

@@ -16,6 +16,6 @@ void set_item(Handle& self, nb::handle key, nb::handle value);
 bool update(Handle& self, nb::handle compute, const Invocation& call, Refusal& refusal);
 
 /// The Callee for a function of Python's `operator`.
-nb::handle operator_callee(const char* name);
+nb::object operator_callee(const char* name);
 
 }  // namespace tilefold::python::deferred

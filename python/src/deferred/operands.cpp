@@ -4,6 +4,7 @@
 
 #include "../arguments.h"
 #include "../arrays.h"
+#include "../gil.h"
 #include "flush.h"
 #include "scalar/promotion.h"
 
@@ -231,8 +232,8 @@ void Operands::add_handle(Handle& handle) {
   signature_.add('L', reinterpret_cast<intptr_t>(value.library.ptr()));
   const auto has_library = [&](const Handle* other) { return other->value->library.is(value.library); };
   if (std::ranges::count_if(handles_, has_library) > 1) return;
-  static const nb::handle kAutocastDtype = PyUnicode_InternFromString("autocast_dtype");
-  if (const nb::object dtype = value.library.attr(kAutocastDtype)(); !dtype.is_none())
+  const nb::handle autocast_dtype = made_once([] { return owned(PyUnicode_InternFromString("autocast_dtype")); });
+  if (const nb::object dtype = value.library.attr(autocast_dtype)(); !dtype.is_none())
     signature_.add('A', reinterpret_cast<intptr_t>(dtype.ptr()));
 }
 

@@ -14,6 +14,10 @@ namespace tilefold::python::deferred {
 
 /// A call, with borrowed references.
 struct Invocation {
+  static Invocation of(const nb::tuple& arguments, nb::handle keywords) {
+    return {{PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()}, keywords};
+  }
+
   std::span<PyObject* const> positional;
   nb::handle keywords = {};  ///< A dict, or null.
 };

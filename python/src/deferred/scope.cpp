@@ -55,7 +55,10 @@ Values Scope::held_pending() const {
 nb::object Scope::begin_loan(Ref<Value> value) {
   auto* const loan = new Loan{this, std::move(value), {}};
   loans_.push_back(*loan);
-  return nb::capsule(loan, [](void* ended) noexcept { delete static_cast<Loan*>(ended); });
+  return nb::capsule(loan, [](void* ended) noexcept {
+    const Turn turn;
+    delete static_cast<Loan*>(ended);
+  });
 }
 
 nb::object Scope::loan_of(Value& value) {

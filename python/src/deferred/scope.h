@@ -96,9 +96,10 @@ class Scope : public boost::intrusive_ref_counter<Scope, boost::thread_unsafe_co
   nb::object on_flush;  ///< Takes each formula, its values and layouts. Null unless the call is explained or tuned.
   bool is_strict = false;
   bool is_closed = false;
+  bool has_finished = false;  ///< It has closed with its results computed.
   /// The function may call code that takes a deferred scalar for an arbitrary object, so each is computed at once.
   bool has_real_scalars = false;
-  /// Counts the threads that are in a break or waiting for the lock. Their handles cannot be made real under them.
+  /// Counts the threads that are in an operation on its arrays. Their handles cannot be made real under them.
   int64_t busy_threads = 0;
   /// How many long formulas on small arrays the function has compiled, in all its calls.
   std::shared_ptr<int64_t> long_formulas;

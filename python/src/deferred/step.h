@@ -13,9 +13,16 @@ namespace tilefold::python::deferred {
 template <class T>
 using Ref = boost::intrusive_ptr<T>;
 
+// Python frees a Callee, and so its steps, outside any Turn.
+#ifdef Py_GIL_DISABLED
+using StepCounter = boost::thread_safe_counter;
+#else
+using StepCounter = boost::thread_unsafe_counter;
+#endif
+
 /// One call of an operator or a function, traced. It serves all calls with the same dtypes, ranks and flags for which
 /// its guards hold. Its recording has an input or a result for each part of an encoded array (encoding.h).
-struct Step : boost::intrusive_ref_counter<Step, boost::thread_unsafe_counter> {
+struct Step : boost::intrusive_ref_counter<Step, StepCounter> {
   struct Traits {
     bool is_view = false;          ///< Its results are views of its first operand, if the library can make them so.
     bool is_row_major = false;     ///< Its results are row-major, however its operands are laid out.

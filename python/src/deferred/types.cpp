@@ -8,6 +8,7 @@
 #include "../arrays.h"
 #include "../errors.h"
 #include "../gil.h"
+#include "entry.h"
 #include "flush.h"
 #include "indexing.h"
 #include "scalar/promotion.h"
@@ -21,11 +22,11 @@ PyTypeObject* scalar_type = nullptr;
 
 Handle& self_of(PyObject* object) { return *reinterpret_cast<Handle*>(object); }
 
-/// Runs the body of a slot, and turns an exception into Python's. `failed` is what the slot then returns.
+/// Runs the body of a slot on its operands, and turns an exception into Python's. `failed` is what it then returns.
 template <class Result, class Body>
-Result guarded(Result failed, const Body& body) {
+Result guarded(const auto& operands, Result failed, const Body& body) {
   try {
-    return stopping_at_exit(body);
+    return entering(operands, body);
   } catch (const std::exception&) {
     raise_in_python(std::current_exception());
     return failed;
@@ -33,11 +34,12 @@ Result guarded(Result failed, const Body& body) {
 }
 
 template <class Body>
-PyObject* guarded(const Body& body) {
-  return guarded<PyObject*>(nullptr, [&] { return body().release().ptr(); });
+PyObject* guarded(const auto& operands, const Body& body) {
+  return guarded(operands, nb::object(), [&]() -> nb::object { return body(); }).release().ptr();
 }
 
-/// A bound method such as `x.__len__` may outlive the call, and then reaches our slot with the real array.
+/// A slot may get the real array: a bound method such as `x.__len__` can outlive the call, and the call can end while
+/// another thread waits for its turn.
 bool has_become_real(PyObject* self) { return as_handle(self) == nullptr; }
 
 /// What the caller's list answers, for a deferred array that stands for one. Null if it is to act as an array.
@@ -57,14 +59,13 @@ struct OperatorName {
 
 template <OperatorName Name>
 nb::handle callee_named() {
-  static const nb::handle kCallee = operator_callee(Name.text.data());
-  return kCallee;
+  return made_once([] { return operator_callee(Name.text.data()); });
 }
 
 template <OperatorName Name, class... Objects>
 PyObject* operate(Objects... operands) {
   const std::array<PyObject*, sizeof...(operands)> arguments = {operands...};
-  return guarded([&] { return apply(callee_named<Name>(), {arguments}); });
+  return guarded(arguments, [&] { return apply(callee_named<Name>(), {arguments}); });
 }
 
 template <OperatorName Name>
@@ -74,7 +75,7 @@ constexpr auto kBinary = operate<Name, PyObject*, PyObject*>;
 
 template <OperatorName Name, OperatorName InPlace>
 PyObject* operate_in_place(PyObject* self, PyObject* other) {
-  return guarded([&]() -> nb::object {
+  return guarded(self, [&]() -> nb::object {
     const std::array arguments = {self, other};
     const Invocation call{arguments};
     if (has_become_real(self)) return apply(callee_named<InPlace>(), call);
@@ -111,8 +112,8 @@ PyObject* compare(PyObject* self, PyObject* other, int comparison) {
 }
 
 int truth(PyObject* self) {
-  if (has_become_real(self)) return PyObject_IsTrue(self);
-  return guarded(-1, [&] {
+  return guarded(self, -1, [&] {
+    if (has_become_real(self)) return PyObject_IsTrue(self);
     const nb::object answer = ask_list(self, "truth");
     return PyObject_IsTrue((answer ? answer : read(self_of(self), "bool")).ptr());
   });
@@ -120,12 +121,13 @@ int truth(PyObject* self) {
 
 template <OperatorName Name, PyObject* (*Convert)(PyObject*)>
 PyObject* converted(PyObject* self) {
-  if (has_become_real(self)) return Convert(self);
-  return guarded([&] { return owned(Convert(read(self_of(self), Name.text.data()).ptr())); });
+  return guarded(
+      self, [&] { return owned(Convert(has_become_real(self) ? self : read(self_of(self), Name.text.data()).ptr())); });
 }
 
 // Code asks for an index just to tell integers from arrays, which must not compute a large array.
 PyObject* as_index(PyObject* self) {
+  const Turn turn;
   if (has_become_real(self)) return PyNumber_Index(self);
   const Value& value = *self_of(self).value;
   if (!value.library && (value.view.rank() > 0 || !value.has_kernel_dtype() || !is_integer(value.view.dtype)))
@@ -134,6 +136,7 @@ PyObject* as_index(PyObject* self) {
 }
 
 Py_ssize_t length(PyObject* self) {
+  const Turn turn;
   if (has_become_real(self)) return PyObject_Length(self);
   const Spec& spec = self_of(self).value->view;
   if (spec.rank() > 0) return spec.shape[0];
@@ -142,8 +145,8 @@ Py_ssize_t length(PyObject* self) {
 }
 
 PyObject* subscript(PyObject* self, PyObject* key) {
-  if (has_become_real(self)) return PyObject_GetItem(self, key);
-  return guarded([&] {
+  return guarded(self, [&] {
+    if (has_become_real(self)) return owned(PyObject_GetItem(self, key));
     nb::object answer = ask_list(self, "getitem", key);
     return answer ? std::move(answer) : get_item(self_of(self), key);
   });
@@ -152,8 +155,9 @@ PyObject* subscript(PyObject* self, PyObject* key) {
 PyObject* item_at(PyObject* self, Py_ssize_t index) { return subscript(self, nb::int_(index).ptr()); }
 
 int assign_subscript(PyObject* self, PyObject* key, PyObject* value) {
-  if (has_become_real(self)) return value == nullptr ? PyObject_DelItem(self, key) : PyObject_SetItem(self, key, value);
-  return guarded(-1, [&] {
+  return guarded(self, -1, [&] {
+    if (has_become_real(self))
+      return value == nullptr ? PyObject_DelItem(self, key) : PyObject_SetItem(self, key, value);
     if (value == nullptr ? ask_list(self, "delitem", key) : ask_list(self, "setitem", key, value)) return 0;
     if (value == nullptr) throw ValueError("cannot delete array elements");
     set_item(self_of(self), key, value);
@@ -169,7 +173,8 @@ bool is_simple_buffer(const Value& value, int flags) {
 }
 
 int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
-  return guarded(-1, [&] {
+  return guarded(self, -1, [&] {
+    if (has_become_real(self)) return PyObject_GetBuffer(self, buffer, flags);
     Handle& handle = self_of(self);
     // NumPy drops an error from here and tries `__array__`, which reports the break instead.
     if (handle.value->library || handle.scope->is_strict || is_tracked(handle)) {
@@ -219,8 +224,8 @@ nb::object call_numpy(nb::handle function, const Invocation& call) {
   return apply(callee, call);
 }
 
-PyObject* array_ufunc(PyObject* /*self*/, PyObject* const* arguments, Py_ssize_t count, PyObject* names) {
-  return guarded([&] {
+PyObject* array_ufunc(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyObject* names) {
+  return guarded(self, [&] {
     const std::span<PyObject* const> all(arguments, count);
     if (all.size() < 2) throw TypeError("__array_ufunc__ takes a ufunc, a method and operands");
     nb::object keywords;
@@ -233,8 +238,8 @@ PyObject* array_ufunc(PyObject* /*self*/, PyObject* const* arguments, Py_ssize_t
   });
 }
 
-PyObject* array_function(PyObject* /*self*/, PyObject* const* all, Py_ssize_t count) {
-  return guarded([&] {
+PyObject* array_function(PyObject* self, PyObject* const* all, Py_ssize_t count) {
+  return guarded(self, [&] {
     if (count != 4 || !PyTuple_Check(all[2]) || !PyDict_Check(all[3]))
       throw TypeError("__array_function__ takes a function, types, a tuple and a dict");
     return call_numpy(all[0], {{PySequence_Fast_ITEMS(all[2]), static_cast<size_t>(PyTuple_GET_SIZE(all[2]))}, all[3]});
@@ -260,10 +265,13 @@ nb::object class_of_value(const Value& value) {
 
 template <auto Get>
 PyGetSetDef attribute(const char* name) {
-  const getter get = [](PyObject* self, void*) {
-    return guarded([&] { return nb::object(Get(*self_of(self).value)); });
+  const getter get = [](PyObject* self, void* own_name) {
+    return guarded(self, [&]() -> nb::object {
+      if (has_become_real(self)) return nb::getattr(self, static_cast<const char*>(own_name));
+      return Get(*self_of(self).value);
+    });
   };
-  return {name, get, nullptr, nullptr, nullptr};
+  return {name, get, nullptr, nullptr, const_cast<char*>(name)};
 }
 
 void release_value(Handle& handle) {
@@ -275,9 +283,11 @@ void release_value(Handle& handle) {
 }
 
 void deallocate(PyObject* self) {
-  PyTypeObject* const type = Py_TYPE(self);
-  if (type == array_type && reinterpret_cast<PyArrayObject_fields*>(self)->weakreflist != nullptr)
+  const Turn turn;
+  if (Py_IS_TYPE(self, array_type) && reinterpret_cast<PyArrayObject_fields*>(self)->weakreflist != nullptr)
     PyObject_ClearWeakRefs(self);
+  PyTypeObject* const type = Py_TYPE(self);
+  if (has_become_real(self)) return type->tp_dealloc(self);
   release_value(self_of(self));
   PyObject_Free(self);
   Py_DECREF(type);
@@ -405,6 +415,8 @@ void make_real(Handle& handle) {
         reinterpret_cast<PyArrayObject_fields*>(self)->weakreflist;
   }
   std::memcpy(static_cast<void*>(self + 1), donor.ptr() + 1, real_type->tp_basicsize - sizeof(PyObject));
+  // A thread that sees the new type reads those fields without waiting for a turn.
+  std::atomic_thread_fence(std::memory_order_release);
   Py_SET_TYPE(self, real_type);
   PyObject_Free(donor.release().ptr());
 }
@@ -416,7 +428,8 @@ void bind_types(nb::module_& module) {
   array_type = add_type(module, "tilefold._core.DeferredArray", array_slots());
   scalar_type = add_type(module, "tilefold._core.DeferredScalar", {});
   module.def("apply_numpy", [](nb::handle function, const nb::tuple& arguments, const nb::dict& keywords) {
-    return call_numpy(function, {{PySequence_Fast_ITEMS(arguments.ptr()), arguments.size()}, keywords});
+    const Invocation call = Invocation::of(arguments, keywords);
+    return entering(call.positional, [&] { return call_numpy(function, call); });
   });
 }
 
