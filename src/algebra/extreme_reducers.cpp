@@ -73,6 +73,15 @@ Reducer extreme_reducer(Op op, DType dtype) {
   return reducer;
 }
 
+void use_own_extremes(Reducer& reducer) {
+  for (LeafPass& pass : reducer.passes) {
+    const DType dtype = pass.monoid.identity[0].dtype;
+    for (const Op op : {Op::Max, Op::Min}) {
+      if (pass.monoid.combine == leaf_extreme_monoid(op, dtype).combine) pass.monoid = op_monoid(op, dtype);
+    }
+  }
+}
+
 Reducer arg_extreme_reducer(Op op, DType dtype) {
   const Number nowhere = Number::highest(DType::Int64);
   Reducer reducer{fmt::format("arg{}", info_of(op).name), {dtype}, {}, first_extreme_monoid(op, dtype, nowhere)};

@@ -49,6 +49,9 @@ Reducer monoid_reducer(std::string name, const Monoid& monoid);
 /// The reducer that `op_reducer` returns for Max and Min.
 Reducer extreme_reducer(Op op, DType dtype);
 
+/// For a processor whose own maximum and minimum keep a NaN: makes the leaves of any extreme use those.
+void use_own_extremes(Reducer& reducer);
+
 /// Finds the first Max or Min; a NaN beats any number. The state is (value, position: int64), with the highest int64
 /// as the position if there was no element.
 Reducer arg_extreme_reducer(Op op, DType dtype);

@@ -106,7 +106,7 @@ const std::vector<Spec>& Prepared::results() const { return state_->results; }
 void Prepared::run(std::span<const PreparedArray> arrays) const try {
   const State& state = *state_;
   if (std::ssize(arrays) != state.call.array_count()) state.refuse(arrays);
-  // On the stack, since the shortcut runs before the workspace is entered, and the heap is out of bounds.
+  // A prepared call never uses the heap, and the shortcut has no workspace, so this is on the stack.
   auto* const addresses = static_cast<void**>(__builtin_alloca(arrays.size() * sizeof(void*)));
   for (int64_t i = 0; i < std::ssize(arrays); ++i) {
     if (!state.fits(arrays[i], i)) state.refuse(arrays);

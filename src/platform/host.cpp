@@ -1,10 +1,8 @@
 #include "platform/host.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <fstream>
 #include <iterator>
 #include <sstream>
@@ -13,12 +11,9 @@
 
 #include "platform/instruction_sets.h"
 #include "platform/numa.h"
+#include "platform/processor.h"
 #include "support/arithmetic.h"
 #include "support/environment.h"
-
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
 
 namespace tilefold {
 namespace {
@@ -33,7 +28,7 @@ int64_t second_cache_bytes() {
   return (kibibytes > 0 ? kibibytes : 512) << 10;
 }
 
-int64_t cache_line_bytes() {
+int64_t line_bytes() {
   const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_LINESIZE);
   return bytes > 0 ? bytes : 64;
 }
@@ -101,31 +96,10 @@ std::optional<int64_t> cgroup_core_quota(const fs::path& root) {
   return tightest;
 }
 
-int64_t host_level() {
-#if defined(__x86_64__)
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("x86-64-v4")) return 2;
-  if (__builtin_cpu_supports("x86-64-v3")) return 1;
-#endif
-  return 0;
-}
-
 std::string host_name() {
-  std::string model;
-#if defined(__x86_64__)
-  std::array<unsigned, 13> words{};
-  for (unsigned i = 0; i < 3; ++i)
-    __get_cpuid(0x80000002 + i, &words[4 * i], &words[4 * i + 1], &words[4 * i + 2], &words[4 * i + 3]);
-  model = reinterpret_cast<const char*>(words.data());
-  // Virtual machines report one name for many models, so add the family, model and stepping.
-  __get_cpuid(1, words.data(), &words[1], &words[2], &words[3]);
-  model += fmt::format(" {:x}", words[0]);
-#else
-  std::ifstream("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1") >> model;
-#endif
   std::string name = "cpu";
   bool needs_hyphen = true;
-  for (const unsigned char c : model) {
+  for (const unsigned char c : processor_model()) {
     if (c < 128 && std::isalnum(c) != 0) name.append(needs_hyphen ? "-" : "").push_back(static_cast<char>(c));
     needs_hyphen = c >= 128 || std::isalnum(c) == 0;
   }
@@ -157,7 +131,7 @@ Platform cpu_platform(int64_t cores, int64_t cache_bytes, int64_t cache_line_byt
 Platform detect_host() {
   const int64_t cores = std::max<int64_t>(count_of(allowed_cpus()), 1);
   return cpu_platform(std::min({cores, cgroup_core_quota("/").value_or(cores), kMaxCores}), second_cache_bytes(),
-                      cache_line_bytes(), kInstructionSets[host_level()].vector_bytes);
+                      line_bytes(), kInstructionSets[host_level()].vector_bytes);
 }
 
 }  // namespace tilefold

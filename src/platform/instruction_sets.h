@@ -15,6 +15,7 @@ struct InstructionSet {
   std::string_view name;  ///< LLVM's, for the plainest processor that has it.
   /// LLVM's names of the features that the fields below rely on. Unused places are empty.
   std::array<std::string_view, 3> features = {};
+  std::string_view tuning = {};  ///< An LLVM feature that only steers its choice of instructions.
   int64_t vector_bytes = 16;
   int64_t vector_registers = 16;
   /// The size of the narrowest element that has masked loads and stores. It is 16 if none has.
@@ -28,7 +29,7 @@ struct InstructionSet {
 /// Those of this architecture. Each includes the ones before it, and a *level* is an index here.
 inline constexpr std::array kInstructionSets = {
 #if defined(__x86_64__)
-    InstructionSet{.name = "x86-64"},
+    InstructionSet{.name = "x86-64", .features = {"64bit"}},
     InstructionSet{.name = "x86-64-v3",
                    .features = {"avx2", "f16c"},
                    .vector_bytes = 32,
@@ -36,19 +37,22 @@ inline constexpr std::array kInstructionSets = {
                    .converts_float16 = true},
     InstructionSet{.name = "x86-64-v4",
                    .features = {"avx512bw", "avx512vl", "f16c"},
+                   // LLVM would spell one permutation as several shuffles on Zen 4, where it costs no more than each.
+                   .tuning = "+fast-variable-crosslane-shuffle",
                    .vector_bytes = 64,
                    .vector_registers = 32,
                    .min_masked_bytes = 1,
                    .has_gather = true,
                    .converts_float16 = true},
 #elif defined(__aarch64__)
-    InstructionSet{.name = "generic", .vector_registers = 32, .converts_float16 = true, .extremes_keep_nan = true},
+    InstructionSet{.name = "generic",
+                   .features = {"neon"},
+                   .vector_registers = 32,
+                   .converts_float16 = true,
+                   .extremes_keep_nan = true},
 #else
 #error "Tilefold runs on x86-64 and AArch64"
 #endif
 };
-
-/// The highest that this processor has.
-int64_t host_level();
 
 }  // namespace tilefold

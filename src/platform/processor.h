@@ -1,14 +1,21 @@
-// The few instructions that the runtime needs and C++ lacks, for each architecture.
+// What the runtime needs of the processor and C++ lacks, for each architecture.
 
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 #endif
 
 namespace tilefold {
+
+/// The highest of kInstructionSets that this processor has.
+int64_t host_level();
+
+/// Text that tells this model of processor from others.
+std::string processor_model();
 
 /// Tells the processor that this is a spin loop.
 inline void pause_briefly();

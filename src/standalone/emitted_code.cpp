@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "backend/interp/interp.h"
+#include "platform/processor.h"
 #include "support/environment.h"
 #include "support/fail.h"
 

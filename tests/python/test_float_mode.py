@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import ctypes.util
 import platform
 
 import numpy as np
@@ -10,14 +9,15 @@ import pytest
 
 import tilefold as fold
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the modes are set in x86's MXCSR")
-
-LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
-MODES = {"down": 0x2000, "up": 0x4000, "toward zero": 0x6000, "flush to zero": 0x8040}
+LIBM = ctypes.CDLL("libm.so.6")
+# Which word of glibc's fenv_t has the modes (MXCSR, or FPCR), the bits of each, and `fesetround`'s code for up.
+WORD, MODES, UPWARD = {
+    "x86_64": (7, {"down": 0x2000, "up": 0x4000, "toward zero": 0x6000, "flush to zero": 0x8040}, 0x800),
+    "aarch64": (0, {"down": 2 << 22, "up": 1 << 22, "toward zero": 3 << 22, "flush to zero": 1 << 24}, 1 << 22),
+}[platform.machine()]
 
 
 def environment():
-    """glibc's fenv_t, whose last word is MXCSR."""
     words = (ctypes.c_uint32 * 8)()
     LIBM.fegetenv(words)
     return words
@@ -26,11 +26,11 @@ def environment():
 @contextlib.contextmanager
 def mode(bits):
     usual, changed = environment(), environment()
-    changed[7] |= bits
+    changed[WORD] |= bits
     LIBM.fesetenv(changed)
     try:
         yield
-        assert environment()[7] & ~0x3F == changed[7] & ~0x3F
+        assert environment()[WORD] & ~0x3F == changed[WORD] & ~0x3F
     finally:
         LIBM.fesetenv(usual)
 
@@ -88,11 +88,10 @@ def test_no_mode_changes_a_bit(name):
 
 def test_nor_does_the_mode_of_a_first_call(run_python):
     code = """
-        import ctypes, ctypes.util, hashlib
+        import ctypes, hashlib
         x = np.arange(1, 100, dtype=np.float32)
-        ctypes.CDLL(ctypes.util.find_library("m")).fesetround({})
+        ctypes.CDLL("libm.so.6").fesetround({})
         results = [fold.logsumexp(x), fold.var(x), fold.fuse(lambda x: np.tanh(np.log(x)))(x), fold.layer_norm(x)]
         print(hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest())
     """
-    nearest, upward = 0, 0x800
-    assert run_python(code.format(upward)).stdout == run_python(code.format(nearest)).stdout
+    assert run_python(code.format(UPWARD)).stdout == run_python(code.format(0)).stdout

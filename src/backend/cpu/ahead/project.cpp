@@ -19,7 +19,7 @@ namespace {
 /// A bit for each level.
 int64_t levels_named(const std::vector<std::string>& names) {
   // The baseline has no fused multiply-add, which makes its code slow, and as large as the others together.
-  if (names.empty()) return levels_named({"x86-64-v3", "x86-64-v4"});
+  if (names.empty()) return (1 << kInstructionSets.size()) - 2;
   int64_t levels = 0;
   for (const std::string& name : names) {
     const auto* const found = std::ranges::find(kInstructionSets, name, &InstructionSet::name);
@@ -82,11 +82,10 @@ class ObjectWriter {
 
  private:
   /// Gives its entry in the table.
-  std::string add_kernel(const std::string& key, size_t level, const NeededKernel& kernel) {
+  std::string add_kernel(const std::string& key, int64_t level, const NeededKernel& kernel) {
     poll_caller();
     const std::string prefix = fmt::format("tilefold.{}.", modules_.size());
-    const InstructionSet& set = kInstructionSets[level];
-    modules_.push_back({emit_module({set}, kernel.stage, kernel.form), std::string(set.name), prefix});
+    modules_.push_back({emit_module(target_at(level), kernel.stage, kernel.form), &kInstructionSets[level], prefix});
     std::vector<std::string> addresses(kMaxStageFunctions, "ptr null");
     for (size_t i = 0; const std::string_view name : function_names(kernel.form)) {
       out_.line("declare void @{}{}()", prefix, name);

@@ -31,7 +31,7 @@ class BlockWriter {
         form_(form),
         loop_(loop),
         body_(stage.elements, form.element_access),
-        program_(LeafProgram::of(stage.folds(), body_.of_pair)),
+        program_(LeafProgram::of(target, stage.folds(), body_.of_pair)),
         states_(program_.monoid.dtypes(), arguments[0], arguments[1], form.width),
         start_(emit_cursor_load(arguments[2], std::ssize(stage.operands))),
         steps_(StepRegs::load(arguments[3], std::ssize(stage.operands))),

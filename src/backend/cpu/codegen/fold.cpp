@@ -33,7 +33,7 @@ class FoldWriter {
         target_(target),
         stage_(stage),
         form_(form),
-        program_(LeafProgram::of(stage, form.is_buffered())),
+        program_(LeafProgram::of(target, stage, form.is_buffered())),
         width_(state_width(target, form, program_.monoid)) {}
 
   void write() {

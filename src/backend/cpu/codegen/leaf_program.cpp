@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "algebra/reducers.h"
 #include "backend/plan/joined_folds.h"
 #include "scalar/builder.h"
 #include "support/sequence.h"
@@ -86,12 +87,15 @@ LeafProgram::Pass with_step(const Function& body, const std::vector<Fold>& folds
 
 }  // namespace
 
-LeafProgram LeafProgram::of(const Stage& stage, bool is_buffered) {
+LeafProgram LeafProgram::of(const Target& target, const Stage& stage, bool is_buffered) {
   const Function& body = stage.elements.body;
-  return of(stage.folds(), is_buffered ? build_function(body.result_dtypes(), std::identity()) : body);
+  return of(target, stage.folds(), is_buffered ? build_function(body.result_dtypes(), std::identity()) : body);
 }
 
-LeafProgram LeafProgram::of(const std::vector<Fold>& folds, const Function& body) {
+LeafProgram LeafProgram::of(const Target& target, std::vector<Fold> folds, const Function& body) {
+  if (target.extremes_keep_nan) {
+    for (Fold& fold : folds) use_own_extremes(fold.reducer);
+  }
   LeafProgram program{{}, joined_monoid(folds)};
   for (const JoinedPass& joined : joined_passes(folds, /*shares_states=*/true))
     program.passes.push_back(with_step(body, folds, joined));

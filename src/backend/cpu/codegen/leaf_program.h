@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "backend/cpu/target.h"
 #include "kernel/stage.h"
 
 namespace tilefold::cpu {
@@ -22,9 +23,9 @@ struct LeafProgram {
   };
 
   /// If `is_buffered`, each step takes the body's results in place of its sources.
-  static LeafProgram of(const Stage& stage, bool is_buffered);
+  static LeafProgram of(const Target& target, const Stage& stage, bool is_buffered);
   /// Each step takes the parameters of `body`, which has the results of the sweep's own.
-  static LeafProgram of(const std::vector<Fold>& folds, const Function& body);
+  static LeafProgram of(const Target& target, std::vector<Fold> folds, const Function& body);
 
   std::vector<Pass> passes;
   Monoid monoid;

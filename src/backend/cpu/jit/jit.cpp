@@ -20,7 +20,6 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/TargetParser/Host.h>
-#include <llvm/TargetParser/X86TargetParser.h>
 
 #include <algorithm>
 #include <cmath>
@@ -30,6 +29,7 @@
 #include <tuple>
 
 #include "backend/cpu/jit/llvm_passes.h"
+#include "platform/processor.h"
 #include "runtime/allocator.h"
 #include "runtime/per_thread.h"
 #include "runtime/process_lock.h"
@@ -70,55 +70,6 @@ T checked(llvm::Expected<T> result) {
   return std::forward<T>(*result);
 }
 
-/// LLVM would spell one permutation as several shuffles on Zen 4, where it costs no more than each of them.
-constexpr std::string_view kWideShuffles = "+fast-variable-crosslane-shuffle";
-
-struct Processor {
-  Processor() {
-    expect_room(kLinkerBytes);
-    // LLVM would abort. A second Processor is made only if the first one has thrown.
-    llvm::remove_bad_alloc_error_handler();
-    llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
-    const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
-    std::set<std::string> flags;
-    if (const auto chosen = environment_variable("TILEFOLD_CPU")) {
-      name = *chosen;
-      for (const llvm::StringRef feature : features_of_x86(name)) {
-        if (host.contains(feature) && !host.lookup(feature)) {
-          fail<ValueError>("TILEFOLD_CPU is '{}', and this processor lacks its feature {}", name, feature.str());
-        }
-        flags.insert('+' + feature.str());
-      }
-    } else {
-      for (const auto& feature : host) flags.insert((feature.second ? '+' : '-') + feature.first().str());
-    }
-    if (flags.contains("+avx512bw")) flags.emplace(kWideShuffles);
-    for (const std::string& flag : flags) features += (features.empty() ? "" : ",") + flag;
-
-    const auto has = [&](std::string_view feature) {
-      return feature.empty() || flags.contains(fmt::format("+{}", feature));
-    };
-    for (const InstructionSet& set : kInstructionSets) {
-      if (std::ranges::all_of(set.features, has)) target = {set};
-    }
-    target.identity = fmt::format("LLVM {} {} {} {}", LLVM_VERSION_STRING, triple.str(), name, features);
-  }
-
-  llvm::SmallVector<llvm::StringRef> features_of_x86(const std::string& cpu) const {
-    if (!triple.isX86() || llvm::X86::parseArchX86(cpu, true) == llvm::X86::CK_None) {
-      fail<ValueError>("TILEFOLD_CPU is '{}'; expected LLVM's name for an x86-64 processor, such as x86-64-v3", cpu);
-    }
-    llvm::SmallVector<llvm::StringRef> listed;
-    llvm::X86::getFeaturesForCPU(cpu, listed);
-    return listed;
-  }
-
-  llvm::Triple triple{llvm::sys::getProcessTriple()};
-  std::string name = llvm::sys::getHostCPUName().str();
-  std::string features;
-  Target target;
-};
-
 /// Set up apart from the linker, since a process whose kernels are all on disk never needs it.
 struct CodeGenerator {
   CodeGenerator() {
@@ -131,6 +82,64 @@ struct CodeGenerator {
       llvm::cl::getRegisteredOptions().lookup(option)->addOccurrence(0, option, value);
     }
   }
+};
+
+const llvm::Target& llvm_target(const std::string& triple) {
+  process_wide<CodeGenerator>();
+  std::string error;
+  const llvm::Target* const target = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (target == nullptr) fail<InternalError>("LLVM: {}", error);
+  return *target;
+}
+
+struct Processor {
+  Processor() {
+    expect_room(kLinkerBytes);
+    // LLVM would abort. A second Processor is made only if the first one has thrown.
+    llvm::remove_bad_alloc_error_handler();
+    llvm::install_bad_alloc_error_handler([](void*, const char*, bool) { throw std::bad_alloc(); });
+    const llvm::StringMap<bool> host = llvm::sys::getHostCPUFeatures();
+    std::set<std::string> flags;
+    if (const auto chosen = environment_variable("TILEFOLD_CPU")) {
+      name = *chosen;
+      target = {instruction_set_of_chosen(host)};
+    } else {
+      target = {kInstructionSets[host_level()]};
+      for (const auto& feature : host) flags.insert((feature.second ? '+' : '-') + feature.first().str());
+    }
+    if (!target.tuning.empty()) flags.emplace(target.tuning);
+    for (const std::string& flag : flags) features += (features.empty() ? "" : ",") + flag;
+    target.identity = fmt::format("LLVM {} {} {} {}", LLVM_VERSION_STRING, triple, name, features);
+  }
+
+  InstructionSet instruction_set_of_chosen(const llvm::StringMap<bool>& host) const {
+    const auto describe = [&](std::string_view cpu) {
+      return std::unique_ptr<llvm::MCSubtargetInfo>(llvm_target(triple).createMCSubtargetInfo(triple, cpu, ""));
+    };
+    std::set<std::string_view> own = {""};
+    // LLVM would print a warning for an unknown name, and go on.
+    if (describe(kInstructionSets[0].name)->isCPUStringValid(name)) {
+      for (const auto& feature : describe(name)->getEnabledProcessorFeatures()) own.insert(feature.Key);
+    }
+    for (const std::string_view feature : own) {
+      if (host.contains(feature) && !host.lookup(feature))
+        fail<ValueError>("TILEFOLD_CPU is '{}', and this processor lacks its feature {}", name, feature);
+    }
+    const auto fits = [&](const InstructionSet& set) {
+      return std::ranges::all_of(set.features, [&](std::string_view feature) { return own.contains(feature); });
+    };
+    const auto best = std::find_if(kInstructionSets.rbegin(), kInstructionSets.rend(), fits);
+    if (best == kInstructionSets.rend()) {
+      fail<ValueError>("TILEFOLD_CPU is '{}'; expected LLVM's name for a processor of this architecture, such as {}",
+                       name, kInstructionSets[host_level()].name);
+    }
+    return *best;
+  }
+
+  std::string triple = llvm::sys::getProcessTriple();
+  std::string name = llvm::sys::getHostCPUName().str();
+  std::string features;
+  Target target;
 };
 
 const Processor& host_processor() {
@@ -158,7 +167,7 @@ void link_into(llvm::Module& whole, std::span<const KernelModule> kernels) {
     for (llvm::Function& function : llvm::make_early_inc_range(*module)) {
       if (function.isDeclaration()) continue;
       const std::string name = kernel.prefix + function.getName().str();
-      std::string text = kernel.processor;
+      std::string text(kernel.set != nullptr ? kernel.set->name : "");
       llvm::raw_string_ostream(text) << function;
       if (const auto [first, is_new] = names_by_text.emplace(std::move(text), name); !is_new) {
         whole.getFunction(name)->replaceAllUsesWith(whole.getFunction(first->second));
@@ -166,8 +175,9 @@ void link_into(llvm::Module& whole, std::span<const KernelModule> kernels) {
         continue;
       }
       function.setName(name);
-      if (!kernel.processor.empty()) function.addFnAttr("target-cpu", kernel.processor);
-      if (kernel.processor == "x86-64-v4") function.addFnAttr("target-features", kWideShuffles);
+      if (kernel.set == nullptr) continue;
+      function.addFnAttr("target-cpu", kernel.set->name);
+      if (!kernel.set->tuning.empty()) function.addFnAttr("target-features", kernel.set->tuning);
     }
     if (llvm::Linker::linkModules(whole, std::move(module))) throw InternalError("LLVM cannot link a kernel");
   }
@@ -175,14 +185,10 @@ void link_into(llvm::Module& whole, std::span<const KernelModule> kernels) {
 }
 
 std::unique_ptr<llvm::TargetMachine> machine_for(const std::string& name, const std::string& features) {
-  process_wide<CodeGenerator>();
-  const std::string triple = host_processor().triple.str();
-  std::string error;
-  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(triple, error);
-  if (target == nullptr) fail<InternalError>("LLVM: {}", error);
+  const std::string& triple = host_processor().triple;
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return std::unique_ptr<llvm::TargetMachine>(target->createTargetMachine(
+  return std::unique_ptr<llvm::TargetMachine>(llvm_target(triple).createTargetMachine(
       triple, name, features, options, llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
 

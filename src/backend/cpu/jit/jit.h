@@ -30,11 +30,12 @@ std::string compile(const std::string& ir);
 
 struct KernelModule {
   std::string ir;
-  std::string processor;  ///< LLVM's name for what it is compiled for, if that is not this machine.
-  std::string prefix;     ///< For the names of its functions.
+  const InstructionSet* set;  ///< What it is compiled for. Null for this machine.
+  std::string prefix;         ///< For the names of its functions.
 };
 
-/// One object file for any x86-64, which exports only what `main_ir` defines. That declares the kernels' functions.
+/// One object file for any processor of this architecture, which exports only what `main_ir` defines. That declares the
+/// kernels' functions.
 std::string compile_together(const std::string& main_ir, std::span<const KernelModule> kernels);
 
 /// For this machine. The kernels' functions are inlined into those of `main_ir`, and specialised for their arguments.

@@ -71,7 +71,8 @@ class ShortcutWriter {
         regions_.push_back(as_word(define(fmt::format("alloca [{} x i8], align 64", bytes + kCacheLineBytes))));
       std::vector<ReadyCall> calls;
       for (const Tape::Part& part : tape.parts) add(part, calls);
-      // LLVM keeps in registers only the lists that are allocated before the first branch.
+      // `add` has allocated every struct of arguments by now: LLVM keeps in registers only those before the first
+      // branch.
       for (const ReadyCall& call : calls) write(call);
       out_.lines("ret i64 0\nunfinished:\nret i64 1");
     });
@@ -119,7 +120,7 @@ class ShortcutWriter {
 
   void add(const Tape::Part& part, std::vector<ReadyCall>& calls) {
     const std::string prefix = fmt::format("part{}.", modules_.size());
-    modules_.push_back({emit_module(host_target(), *part.stage, part.form), "", prefix});
+    modules_.push_back({emit_module(host_target(), *part.stage, part.form), nullptr, prefix});
     const std::vector<std::string_view> names = function_names(part.form);
     for (const std::string_view name : names) declared_.emplace(prefix + std::string(name), "");
     for (const auto& [function, arguments, limit] : part.calls) {

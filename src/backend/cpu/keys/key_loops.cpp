@@ -7,8 +7,8 @@ namespace tilefold::cpu {
 
 template <class Key>
 const KeyLoops<Key>& key_loops() {
-  static const bool kHasAvx2 = host_target().vector_bytes >= 32;
-  return kHasAvx2 ? avx2_key_loops<Key>() : VectorLoops<Key>::kLoops;
+  static const bool kIsWide = host_target().vector_bytes >= 32;
+  return kIsWide ? wide_key_loops<Key>() : VectorLoops<Key>::kLoops;
 }
 
 template const KeyLoops<int32_t>& key_loops();

@@ -74,8 +74,8 @@ struct KeyLoops {
 template <class Key>
 const KeyLoops<Key>& key_loops();
 
-/// The same loops, compiled for AVX2.
+/// The same loops, for vectors of 32 bytes.
 template <class Key>
-const KeyLoops<Key>& avx2_key_loops();
+const KeyLoops<Key>& wide_key_loops();
 
 }  // namespace tilefold::cpu

@@ -11,6 +11,8 @@
 
 #if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__ARM_NEON)
+#include <arm_neon.h>
 #endif
 
 namespace tilefold::cpu {
@@ -83,6 +85,8 @@ struct KeyVector {
 #if defined(__AVX2__)
     if constexpr (sizeof(Key) == 4) return _mm256_movemask_ps(reinterpret_cast<__m256>(mask));
     return _mm256_movemask_pd(reinterpret_cast<__m256d>(mask));
+#elif defined(__ARM_NEON)
+    return vaddvq_u32(reinterpret_cast<uint32x4_t>(mask & (1 << lane_numbers().lanes)));
 #else
     unsigned bits = 0;
     for (int lane = 0; lane < kLanes; ++lane) bits |= static_cast<unsigned>(mask[lane] & 1) << lane;
@@ -96,6 +100,10 @@ struct KeyVector {
 #if defined(__AVX2__)
     const __m256i places = _mm256_load_si256(reinterpret_cast<const __m256i*>(words.data()));
     return {reinterpret_cast<Lanes>(_mm256_permutevar8x32_epi32(reinterpret_cast<__m256i>(lanes), places))};
+#elif defined(__ARM_NEON)
+    // Its table lookup moves bytes, so each word's number becomes those of its four bytes.
+    const auto places = reinterpret_cast<uint8x16_t>(vld1q_s32(words.data()) * 0x04040404 + 0x03020100);
+    return {reinterpret_cast<Lanes>(vqtbl1q_u8(reinterpret_cast<uint8x16_t>(lanes), places))};
 #else
     KeyVector moved = *this;
     for (int lane = 0; lane < kLanes; ++lane) moved.lanes[lane] = lanes[words[lane * kKeyWords] / kKeyWords];

@@ -233,7 +233,7 @@ WindowForm choose_window_form(const Problem& problem, const Tiling& tiling, cons
 /// For lanes that lie along `axis`. The code is specialised for the operand's step only if that is within the limits.
 Access access_for(const Stage& stage, const Axis& axis, int64_t operand, int64_t min_step, int64_t max_step);
 
-/// The other quarter is for loads, constants and what lies between two instructions.
+/// The vector registers that a fold's accumulators may take. A quarter is left for loads, constants and temporaries.
 inline int64_t registers_for_states(const Target& target) { return target.vector_registers * 3 / 4; }
 
 /// Finding a row and checking its address takes a dozen instructions, so a vector takes as much of the row as fits in
