@@ -41,7 +41,9 @@ MapForm choose_map_loop(const Problem& problem, const Tiling& tiling, const Targ
   const int64_t lanes = target.vector_bytes / widest;
   // Several registers at a time hide the latency of a polynomial, but multiply the size of the code.
   const int64_t cost = stage.outputs.body.cost();
-  const int64_t width = std::min(lanes * (cost >= 16 && cost <= 64 ? 4 : 2), kCacheLineBytes);
+  // Two narrow registers are less than a cache line, which would then be prefetched twice.
+  const bool is_narrow = 2 * target.vector_bytes < kCacheLineBytes;
+  const int64_t width = std::min(lanes * ((cost >= 16 || is_narrow) && cost <= 64 ? 4 : 2), kCacheLineBytes);
 
   const Axis& columns = layout.axes[layout.innermost_a()];
   Accesses accesses;
