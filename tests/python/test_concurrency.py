@@ -49,9 +49,10 @@ def test_compiling_releases_the_gil(run_python, tmp_path):
         go, ran = threading.Event(), threading.Event()
         threading.Thread(target=lambda: (go.wait(), ran.set())).start()
         sys.setswitchinterval(1000)  # The other thread now runs only if this one lets go.
-        x = np.ones(3)
+        arrays = [np.ones(3, dtype) for dtype in "bBhHiIlLefd"]
+        functions = fold.sum, fold.prod, fold.max, fold.min, fold.mean, fold.logsumexp, fold.vector_norm
         go.set()
-        assert any(function(x) and ran.is_set() for function in (fold.sum, fold.max, fold.mean, fold.logsumexp))
+        assert any(function(x) and ran.is_set() for function in functions for x in arrays)
     """
     run_python(code, TILEFOLD_CACHE_DIR=tmp_path)
 

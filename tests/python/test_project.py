@@ -1,12 +1,14 @@
 """The docs' examples, the generated type stub and the folder check."""
 
 import ast
+import doctest
 import inspect
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tilefold as fold
@@ -20,7 +22,7 @@ ROOT = Path(__file__).parents[2]
     [
         "README.md",
         *(f"docs/{name}.md" for name in ("series", "gradients", "libraries", "dask", "xarray", "torch", "onnx")),
-        "docs/pandas.md",
+        *("docs/pandas.md", "docs/statistics.md"),
     ],
 )
 def test_a_pages_example_prints_what_it_says(run_python, page):
@@ -28,6 +30,15 @@ def test_a_pages_example_prints_what_it_says(run_python, page):
     promised = re.findall(r"^print\(.*  # (.*)$", example, re.MULTILINE)
     assert promised
     assert run_python(example).stdout.splitlines() == promised
+
+
+@pytest.mark.parametrize("page", ["docs/planning.md", "docs/ascend.md"])
+def test_a_pages_session_shows_what_happens(page):
+    session = re.search(r"```pycon\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+    outcome = doctest.DocTestRunner().run(
+        doctest.DocTestParser().get_doctest(session, {"fold": fold, "np": np}, page, page, 0)
+    )
+    assert outcome.attempted and not outcome.failed
 
 
 def test_the_table_of_what_compiles_is_current():
