@@ -48,8 +48,7 @@ Value nextafter(Value from, Value towards) {
   const Value stepped = select((a < b) ^ (a < 0), bits + 1, bits - 1);
   const Value smallest = computable(bitcast(bits.like(1), from.dtype));
   const Value next = select(a == 0, copy_sign(smallest, b), computable(bitcast(stepped, from.dtype)));
-  // Between the two zeros, C gives the second, and NumPy's float16 the first.
-  return select(is_nan(a) | is_nan(b), a + b, select(a == b, from.dtype == DType::Float16 ? a : b, next));
+  return select(is_nan(a) | is_nan(b), a + b, select(a == b, b, next));
 }
 
 /// NumPy steps away from zero, except that it steps upwards in float16.

@@ -140,7 +140,10 @@ def test_functions_of_the_format_are_exact(name, dtype, rng):
     operands = [grid.ravel() for grid in np.meshgrid(*[edges(dtype)] * function.nin)]
     if is_float(dtype):
         operands = [np.concatenate([x, any_floats(dtype, rng)]) for x in operands]
-    assert_identical(strictly(function, *operands), function(*operands))
+    expected = function(*operands)
+    if name == "nextafter" and dtype == np.float16:  # Between the two zeros, NumPy before 2.5 gives the first.
+        expected = np.where(operands[0] == operands[1], operands[1], expected)
+    assert_identical(strictly(function, *operands), expected)
 
 
 def test_neighbours_of_bfloat16(rng):

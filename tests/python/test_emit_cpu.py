@@ -145,6 +145,18 @@ def test_extents_that_follow_from_each_other(function, other_length, tmp_path, r
     assert call.interpreted_runs == 0
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_means_keep_their_promises_whichever_versions_have_kernels(axis, tmp_path, rng):
+    function = fold.fuse(lambda x: x.mean(axis), strict=True)
+    call = emitted(function, tmp_path, TABLE)
+    for shape in [*random_shapes(rng, 12), (3, 40_000), (40_000, 3)]:
+        for value in (0.1, 3e38) if 0 not in shape else ():
+            x = np.full(shape, value, np.float32)
+            call.assert_as_jit(function, x)
+            x[-1, -1] = 0
+            call.assert_as_jit(function, x)
+
+
 def test_the_runtime_keeps_its_symbols_to_itself(norm_folder):
     """Any other could clash with one of the program's, such as a variable of the standard library."""
     symbols = subprocess.check_output(

@@ -35,6 +35,8 @@ def call_ufunc(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     *loop, result = ufunc.resolve_dtypes((*map(kind_of, inputs), None))
     times = [lift(_ticks(x, dtype)) for x, dtype in zip(inputs, loop, strict=True) if dtype.kind in "mM"]
     numbers = [lift(x) for x, dtype in zip(inputs, loop, strict=True) if dtype.kind not in "mM"]
+    if name == "sign" and result.kind == "f":  # From NumPy 2.5 on.
+        return np.where(wrap(times[0]) == _NAT, np.nan, np.sign(wrap(times[0])))
     if not numbers:
         return _result(Times.apply(name, times), result)
     if name not in ("multiply", "divide", "floor_divide"):

@@ -13,6 +13,9 @@ from tilefold._arrays import conversion
 Names = tuple[Hashable, ...]
 Dims = Hashable | Iterable[Hashable]
 
+# A few of xarray's results have changed between its versions, and ours are those of the one that is installed.
+XARRAY_VERSION = tuple(map(int, xr.__version__.split(".")[:2]))
+
 
 def dims_of(operation: str, dim: Dims, known: Iterable[Hashable]) -> Names:
     """None and `...` stand for all of them."""

@@ -10,6 +10,7 @@ import xarray as xr
 
 from tilefold._arrays.conversion import is_lazy
 from tilefold.xarray._labels import (
+    XARRAY_VERSION,
     Dims,
     axes_of,
     coords_without,
@@ -87,13 +88,15 @@ def label_of_extreme(
     name = f"idx{end}"
     if unknown := fill.keys() - {"fill_value"}:
         raise TypeError(f"{name}: there is no argument {unknown.pop()!r}")
-    dim = one_dim(name, None if dim is None else [dim], source.dims)
-    if dim not in source.coords:
-        raise KeyError(f"{name}: the dimension {dim!r} has no coordinate")
 
     def in_xarray(other: Any) -> Any:
         return getattr(other, name)(dim, skipna=skipna, keep_attrs=keep_attrs, **fill)
 
+    if dim is ... or isinstance(dim, list | tuple) or (dim is None and len(source.dims) > 1):
+        return in_xarray(source)
+    dim = one_dim(name, None if dim is None else [dim], source.dims)
+    if dim not in source.coords:
+        raise KeyError(f"{name}: the dimension {dim!r} has no coordinate")
     # Time zones, categories and a MultiIndex's levels live only in pandas.
     if not isinstance(source[dim].dtype, np.dtype) or isinstance(source.indexes.get(dim), pd.MultiIndex):
         return in_xarray(source)
@@ -104,6 +107,7 @@ def label_of_extreme(
         found = position_if_any(f"arg{end}", data, axis) if has_gaps else [function_for(f"arg{end}", False)(data, axis)]
         labels = _in_each_chunk(functools.partial(_labels_at, np.asarray(array[dim].values), fill), found)
         kept = [each for each in array.dims if each != dim]
-        return labelled(labels, kept, coords_without(array, [dim]), array, keep_attrs).rename(dim)
+        like = array[dim] if XARRAY_VERSION >= (2026, 12) else array
+        return labelled(labels, kept, coords_without(array, [dim]), like, keep_attrs).rename(dim)
 
     return for_each(source, (dim,), on_array, keep_attrs=keep_attrs, in_xarray=in_xarray)

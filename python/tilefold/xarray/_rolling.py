@@ -8,7 +8,7 @@ import xarray as xr
 
 import tilefold as fold
 from tilefold._functions.spans import Span, moved
-from tilefold.xarray._labels import Forwarding, data_of, for_each, is_real, labelled, lacks
+from tilefold.xarray._labels import XARRAY_VERSION, Forwarding, data_of, for_each, is_real, labelled, lacks
 
 Spans = tuple[tuple[int, Span], ...]  # Each with its axis.
 
@@ -129,4 +129,10 @@ class Rolling(Forwarding):
         within: dict[Hashable, str] = {dim: f"within {dim}" for dim in own.dim}
         floats = self._of(array.astype(np.float64) if array.dtype.kind in "biu" else array, name)
         windows = floats.construct(within, sliding_window_view_kwargs={"automatic_rechunk": False})
-        return _of_whole_windows(name, windows.data, array.ndim, min_count, options)
+        result = _of_whole_windows(name, windows.data, array.ndim, min_count, options)
+        if name not in ("argmin", "argmax") or XARRAY_VERSION < (2026, 12):
+            return result
+        # Positions count from the window's first element inside the array.
+        axis, span = spans[0]
+        padding = np.maximum(span.back - np.arange(array.shape[axis]), 0)
+        return np.maximum(result - padding.reshape(-1, *[1] * (array.ndim - 1 - axis)), 0)

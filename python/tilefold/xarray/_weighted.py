@@ -7,6 +7,7 @@ import xarray as xr
 from tilefold._functions.composites import weighted_statistic
 from tilefold._functions.trace_cache import traced_once
 from tilefold.xarray._labels import (
+    XARRAY_VERSION,
     Dims,
     Forwarding,
     aligned,
@@ -62,4 +63,8 @@ class Weighted(Forwarding):
 
         # All variables must lose the same labels.
         source, _ = xr.align(self._source, self._weights, join=xr.get_options()["arithmetic_join"], copy=False)
-        return for_each(source, reduced, on_array, keep_attrs=keep_attrs, stays=is_not_real)
+        is_recent = XARRAY_VERSION >= (2026, 12)
+        if is_recent and isinstance(source, xr.Dataset) and name != "sum_of_weights":
+            source = source.drop_vars([key for key, x in source.items() if x.dtype.kind not in "biufcm"])
+        result = for_each(source, reduced, on_array, keep_attrs=keep_attrs, stays=is_not_real)
+        return result.drop_attrs() if is_recent and keep_attrs is False else result
