@@ -128,12 +128,11 @@ struct Processor {
     const auto fits = [&](const InstructionSet& set) {
       return std::ranges::all_of(set.features, [&](std::string_view feature) { return own.contains(feature); });
     };
-    const auto best = std::find_if(kInstructionSets.rbegin(), kInstructionSets.rend(), fits);
-    if (best == kInstructionSets.rend()) {
-      fail<ValueError>("TILEFOLD_CPU is '{}'; expected LLVM's name for a processor of this architecture, such as {}",
-                       name, kInstructionSets[host_level()].name);
+    for (size_t level = kInstructionSets.size(); level-- > 0;) {
+      if (fits(kInstructionSets[level])) return kInstructionSets[level];
     }
-    return *best;
+    fail<ValueError>("TILEFOLD_CPU is '{}'; expected LLVM's name for a processor of this architecture, such as {}",
+                     name, kInstructionSets[host_level()].name);
   }
 
   std::string triple = llvm::sys::getProcessTriple();

@@ -32,6 +32,13 @@ std::optional<MapPacked> packed_loop(const Stage& stage, const Axis& rows, const
   return loop;
 }
 
+/// Several registers at a time hide the latency of a polynomial, but multiply the size of the code. Two narrow ones are
+/// less than a cache line, which would then be prefetched twice.
+int64_t registers_for(int64_t cost, const Target& target) {
+  const bool is_narrow = 2 * target.vector_bytes < kCacheLineBytes;
+  return (cost >= 16 || is_narrow) && cost <= 64 ? 4 : 2;
+}
+
 MapForm choose_map_loop(const Problem& problem, const Tiling& tiling, const Target& target) {
   const Stage& stage = *problem.stage;
   const Layout& layout = problem.layout;
@@ -39,11 +46,8 @@ MapForm choose_map_loop(const Problem& problem, const Tiling& tiling, const Targ
   for (const Instruction& instruction : stage.outputs.body.instructions)
     widest = std::max(widest, bytes_of(instruction.dtype));
   const int64_t lanes = target.vector_bytes / widest;
-  // Several registers at a time hide the latency of a polynomial, but multiply the size of the code.
   const int64_t cost = stage.outputs.body.cost();
-  // Two narrow registers are less than a cache line, which would then be prefetched twice.
-  const bool is_narrow = 2 * target.vector_bytes < kCacheLineBytes;
-  const int64_t width = std::min(lanes * ((cost >= 16 || is_narrow) && cost <= 64 ? 4 : 2), kCacheLineBytes);
+  const int64_t width = std::min(lanes * registers_for(cost, target), kCacheLineBytes);
 
   const Axis& columns = layout.axes[layout.innermost_a()];
   Accesses accesses;
