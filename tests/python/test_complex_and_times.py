@@ -91,7 +91,8 @@ def test_maths_over_the_whole_plane(name, dtype):
     z.real, z.imag = parts[:, None], parts
     function = getattr(np, name)
     with np.errstate(all="ignore"):
-        expected = function(z)
+        # Before NumPy 2.6, the reciprocal of zero has no infinite part.
+        expected = np.where(z == 0, 1 / z, function(z)) if name == "reciprocal" else function(z)
         actual = fold.fuse(function, strict=True)(z)
         size = np.fmax(*(np.where(np.isfinite(part), abs(part), 0) for part in (expected.real, expected.imag)))
         size = np.fmax(size, name == "log1p")  # NumPy adds the 1 first, and so loses the digits of a small number.

@@ -71,7 +71,8 @@ def numpy_dtype(function, *arguments):
 )
 def test_promotes_as_numpy_does(name):
     function = getattr(np, name)
-    arrays = [np.ones(2, dtype) for dtype in NUMPY_DTYPES]
+    # NumPy refuses `+` of bools until 2.6, and it is a break from then on.
+    arrays = [np.ones(2, dtype) for dtype in NUMPY_DTYPES if (name, np.dtype(dtype).kind) != ("positive", "b")]
     others = [[*arrays, True, 2, 2.0, np.float32(2), np.int16(2)]] * (function.nin - 1)
     for operands in itertools.product(arrays, *others):
         assert planned_dtype(function, *operands) == numpy_dtype(function, *operands), operands

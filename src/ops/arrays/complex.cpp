@@ -150,10 +150,11 @@ Complex complex_log1p(const Complex& z) {
   return {where(abs(x) < 0.25 && abs(y) < 0.25, log1p(x * (2 + x) + y * y) / 2, plain.real), plain.imag};
 }
 
-/// Dividing each part by itself keeps a zero where the other part overflows.
+/// Dividing each part by itself keeps a zero where the other part overflows. Zero gives inf + NaN j, as in `1 / z`.
 Complex complex_reciprocal(const Complex& z) {
   const SmithDivisor by(z);
-  return {where(by.is_wide, 1, by.ratio) / by.size, -where(by.is_wide, by.ratio, 1) / by.size};
+  const Tensor real = where(by.is_wide, 1, by.ratio) / by.size;
+  return {where((z.real == 0) & (z.imag == 0), 1 / abs(z.real), real), -where(by.is_wide, by.ratio, 1) / by.size};
 }
 
 /// By squaring, which is exact where the products are.
