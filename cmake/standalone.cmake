@@ -57,4 +57,5 @@ add_custom_command(OUTPUT libtilefold_runtime.a VERBATIM COMMAND_EXPAND_LISTS
 set(archive ${PROJECT_BINARY_DIR}/libtilefold_runtime.a)
 set_source_files_properties(${carrier} PROPERTIES OBJECT_DEPENDS ${archive} COMPILE_DEFINITIONS TILEFOLD_RUNTIME="${archive}")
 add_custom_target(standalone_runtime DEPENDS ${archive})
+add_dependencies(standalone_runtime standalone standalone_sorts)
 add_dependencies(tilefold_objects standalone_runtime)

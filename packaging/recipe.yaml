@@ -12,7 +12,7 @@ source:
 build:
   skip: not linux
   # conda-forge has Boost.Context and fmt only as shared libraries, which the package then depends on.
-  script: ${{ PYTHON }} -m pip install . --no-deps --no-build-isolation -Ccmake.define.TILEFOLD_LLVM_CONFIG=$PREFIX/bin/llvm-config
+  script: CMAKE_BUILD_PARALLEL_LEVEL=$CPU_COUNT ${{ PYTHON }} -m pip install . --no-deps --no-build-isolation -Ccmake.define.TILEFOLD_LLVM_CONFIG=$PREFIX/bin/llvm-config
   python:
     entry_points:
       - tilefold = tilefold._cli.main:main
