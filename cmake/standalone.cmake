@@ -28,10 +28,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   list(APPEND small -flto -fno-gnu-unique)
   set(as_a_whole -fwhole-program -fno-use-linker-plugin -flto-partition=none -flinker-output=nolto-rel)
 endif()
+# Later versions of fmt always format long doubles, and do not compile without 128-bit integers.
+if(NOT fmt_VERSION VERSION_GREATER_EQUAL 11)
+  set(small_fmt FMT_USE_FLOAT=0 FMT_USE_LONG_DOUBLE=0 FMT_USE_INT128=0)
+endif()
 foreach(part standalone standalone_sorts)
   target_link_libraries(${part} PRIVATE tilefold_headers)
   target_include_directories(${part} PRIVATE include src $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
-  target_compile_definitions(${part} PRIVATE FMT_HEADER_ONLY FMT_USE_FLOAT=0 FMT_USE_LONG_DOUBLE=0 FMT_USE_INT128=0
+  target_compile_definitions(${part} PRIVATE FMT_HEADER_ONLY ${small_fmt}
     FMT_STATIC_THOUSANDS_SEPARATOR=44 TILEFOLD_VERSION="${PROJECT_VERSION}")
   target_compile_options(${part} PRIVATE ${small})
   tilefold_build_by_folder(${part})
