@@ -1,6 +1,6 @@
 #include "algebra/sort_query.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

@@ -1,6 +1,6 @@
 #include "api/function_identity.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

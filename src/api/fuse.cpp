@@ -1,6 +1,6 @@
 #include "tilefold/fuse.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

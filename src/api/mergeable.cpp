@@ -1,6 +1,6 @@
 #include "tilefold/mergeable.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "api/pieces.h"
 #include "engine/error_context.h"

@@ -1,6 +1,6 @@
 #include "fusion/placement.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

@@ -1,6 +1,6 @@
 #include "fusion/window_scans.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "shape/canonical.h"
 #include "support/arithmetic.h"

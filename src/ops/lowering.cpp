@@ -1,6 +1,6 @@
 #include "ops/lowering.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "scalar/float_parts.h"
 #include "scalar/promotion.h"

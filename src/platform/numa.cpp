@@ -1,6 +1,6 @@
 #include "platform/numa.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <set>

@@ -1,6 +1,6 @@
 #include "scalar/number.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,6 @@
 // The model of a GPU catches what it promises to, in kernels with a fault planted and in ours with a barrier removed.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backend/cpu/plan/form_name.h"
 #include "backend/cpu/plan/paired_maps.h"

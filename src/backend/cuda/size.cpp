@@ -1,6 +1,6 @@
 #include "backend/cuda/size.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

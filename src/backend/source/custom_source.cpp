@@ -1,6 +1,6 @@
 #include "backend/source/custom_source.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/hash.h"
 

@@ -1,6 +1,6 @@
 #include "ops/statistics/quantiles.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "ops/table.h"
 #include "scalar/float_parts.h"

@@ -1,6 +1,6 @@
 #include "backend/cpu/ahead/interface.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backend/source/c_printer.h"
 #include "scalar/promotion.h"

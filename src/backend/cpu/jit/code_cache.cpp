@@ -1,6 +1,6 @@
 #include "backend/cpu/jit/code_cache.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <atomic>

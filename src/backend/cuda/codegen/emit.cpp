@@ -1,6 +1,7 @@
 #include "backend/cuda/codegen/emit.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
