@@ -19,8 +19,9 @@ void set_up_gil();
 bool is_finalizing();
 
 /// Held while a thread uses the extension's own tables or the deferred graph. With a GIL it does nothing. Without one
-/// it is a critical section, which Python suspends whenever the thread waits or calls `without_gil`. So it gives the
-/// same promise as the GIL and cannot deadlock, while kernels and the user's own code run side by side.
+/// it is a critical section, so it cannot deadlock, and kernels and the user's own code run side by side. Python
+/// suspends it in `without_gil` and whenever the thread waits, even for the lock of a dict or a list. So as with the
+/// GIL, a table must be consistent before any call into Python.
 class Turn : nb::ft_object_guard {
  public:
   Turn() : nb::ft_object_guard(token) {}
