@@ -135,6 +135,13 @@ def test_lazy_labels(field):
         )
 
 
+def test_the_exponential_variance_of_one_element_is_nan():
+    """xarray gives -3.4e9 for the fourth."""
+    x = xr.DataArray(np.array([6.5334306, np.nan, np.nan, np.nan, -1.5087773, 1.2358096], np.float32), dims="x")
+    result = x.fold.rolling_exp(x=0.3, window_type="alpha").var()
+    np.testing.assert_allclose(result, x.to_series().ewm(alpha=0.3).var(), rtol=1e-6)
+
+
 def long_series(years):
     days = pd.date_range("1900", periods=years * 365)
     return xr.DataArray(np.zeros((len(days), 64), np.float32), {"time": days}, ("time", "x")).chunk(time=200)
@@ -154,36 +161,14 @@ def test_the_graph_grows_linearly(call):
 
 
 @pytest.mark.parametrize("method", ["p2p", None])
-def test_the_graph_of_a_median_of_interleaved_groups_grows_linearly(method):
+@pytest.mark.parametrize("call", ["groups.median()", "groups.quantile(0.9, skipna=False)", "groups - groups.median()"])
+def test_the_graph_of_a_median_of_interleaved_groups_grows_linearly(call, method):
     def tasks_per_chunk(years):
         x = long_series(years).expand_dims(y=32)
-        return len(x.fold.groupby("time.month").median().data.__dask_graph__()) / x.data.npartitions
+        return len(eval(call, {"groups": x.fold.groupby("time.month")}).data.__dask_graph__()) / x.data.npartitions
 
     with dask.config.set({"array.rechunk.method": method}):
         assert tasks_per_chunk(160) < 1.1 * tasks_per_chunk(10)
-
-
-def test_a_median_of_interleaved_groups_holds_few_chunks_and_leaves_no_file(tmp_path):
-    x = long_series(30)
-    x = x.copy(data=da.random.default_rng(0).random(x.shape, x.dtype, chunks=x.data.chunks))
-    held = []
-
-    def note_bytes(_key, _result, _graph, state, _worker):
-        held.append(sum(value.nbytes for value in state["cache"].values() if isinstance(value, np.ndarray)))
-
-    def open_files():
-        return [link for link in Path("/proc/self/fd").iterdir() if link.resolve().is_relative_to(tmp_path)]
-
-    with dask.config.set(temporary_directory=str(tmp_path)), dask.callbacks.Callback(posttask=note_bytes):
-        result = x.fold.groupby("time.month").median().compute(scheduler="sync")
-    xr.testing.assert_allclose(result, x.compute().groupby("time.month").median())
-    assert max(held) < x.nbytes / 8
-    assert not open_files() and not list(tmp_path.iterdir())
-
-
-def test_a_median_that_was_planned_for_threads_runs_in_other_processes(field):
-    lazy = field.chunk(time=7, lon=3).fold.groupby("time.day").median()
-    xr.testing.assert_allclose(lazy.compute(scheduler="processes", num_workers=1), field.groupby("time.day").median())
 
 
 @pytest.mark.parametrize("call", ["resample(time='D').mean()", "groupby('time.month').median()"])

@@ -108,7 +108,8 @@ CALLS = [
     *("rolling(lat=2, lon=9, min_periods=1, center={'lon': True}).sum()", "rolling(time=2, lat=3).count()"),
     # For equal elements, numbagg takes the root of a negative rounding error.
     *(f"rolling_exp(time=5).{call}" for call in ("mean()", "sum()", "std().fillna(0)")),
-    *("rolling_exp(lon=0.3, window_type='alpha').var()", "rolling_exp(time=3, window_type='halflife').cov(x * x)"),
+    # With inexact weights, xarray's variance of a single element may be rounding noise. test_xarray.py has that case.
+    *("rolling_exp(lon=0.5, window_type='alpha').var()", "rolling_exp(time=3, window_type='halflife').cov(x * x)"),
     *(f"groupby({by}) - x.groupby({by}).mean()" for by in ("'time.month'", "'basin'", "'flag'")),
     "groupby('time.month') > x.groupby('time.month').median().isel(month=slice(2, None), lat=[2, 0])",
     "weighted(x.lat[[3, 0, 2]] + 5).mean('lat')",

@@ -18,6 +18,7 @@ from tilefold._dask.nodes import Node, viewed
 from tilefold._dask.passes import Job, Pass, passes_for
 from tilefold._dask.selection import Selection
 from tilefold._dask.survey import Survey
+from tilefold._dask.whole_axes import rechunked
 
 Correction = Callable[[Index], Callable[[Any], Any]]
 
@@ -65,24 +66,24 @@ class Assembly:
         if node.kind == "state" and node.operands[0] in self._survey.selections and place not in self._computed:
             self._select(node.operands[0])
         if place in self._computed:
-            return self._computed[place].rechunk(chunks)
+            return rechunked(self._computed[place], chunks)
         if node.kind == "range":
             return arange(node.shape[0], chunks=chunks, dtype=node.dtype)
         if node.kind == "input":
             array = self._given[node.place]
             if not isinstance(array, Array):
                 return from_array(array, chunks)
-            return (layers.not_held_for(array, self._small) if self._small else array).rechunk(chunks)
+            return rechunked(layers.not_held_for(array, self._small) if self._small else array, chunks)
         if node.kind == "concatenate":
             parts = [self._array(part, self._survey.footprints[part].chunks) for part in node.operands]
-            return concatenate(parts, node.axes[0]).rechunk(chunks)
+            return rechunked(concatenate(parts, node.axes[0]), chunks)
         operand = node.operands[0]
         if node.kind == "broadcast":
             shape = self._nodes[operand].shape
             own = zip(shape, chunks[len(chunks) - len(shape) :], strict=True)
             array = self._array(operand, tuple((1,) if extent == 1 else lengths for extent, lengths in own))
             return broadcast_to(array, node.shape, chunks)
-        return viewed(self._array(operand, self._survey.footprints[operand].chunks), node).rechunk(chunks)
+        return rechunked(viewed(self._array(operand, self._survey.footprints[operand].chunks), node), chunks)
 
     def _read(self, place: int, alignment: Alignment, grid: Footprint) -> list[Any]:
         """The arrays that a task reads for a node: its values and any exponents, or a scan's carries."""

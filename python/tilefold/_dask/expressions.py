@@ -5,7 +5,8 @@ graphs, which exist under either setting. It imports Dask's functions from their
 replaces those of `dask.array`.
 """
 
-from collections import UserDict
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dask.array.core import Array
@@ -14,13 +15,23 @@ from dask.core import flatten
 from tilefold._dask import layers
 
 
-class _Tasks(UserDict[Any, Any]):
-    """A graph whose name stands for it, so that Dask need not hash the data in it."""
+class _Tasks(Mapping[Any, Any]):
+    """An array's graph, whose layers stay as they are until it is run. Dask need not hash the data in it."""
 
-    name = ""
+    def __init__(self, array: Any) -> None:
+        self._name, self._graph = array.name, array.dask
 
-    def __dask_tokenize__(self) -> str:
-        return self.name
+    def __dask_tokenize__(self) -> Any:
+        return self._name
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._graph[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return itertools.chain.from_iterable(self._graph.layers.values())
+
+    def __len__(self) -> int:
+        return len(self._graph)
 
 
 def is_expression(array: Any) -> bool:
@@ -39,6 +50,4 @@ def as_expression(array: Any) -> Any:
 
     # Dask renames the last layer, so nothing else may read that one.
     last = layers.after(array, [])
-    tasks = _Tasks(last.__dask_graph__())
-    tasks.name = last.name
-    return from_graph(tasks, last._meta, last.chunks, list(flatten(last.__dask_keys__())), "tilefold")
+    return from_graph(_Tasks(last), last._meta, last.chunks, list(flatten(last.__dask_keys__())), "tilefold")

@@ -1,6 +1,7 @@
 """What a task needs in order to compute one chunk of a node."""
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -56,6 +57,21 @@ class Footprint:
         halos = {axis: halo for axis, halo in self.halos.items() if axis not in axes}
         return Footprint(tuple(chunks), self.reads, self.fixed | axes, halos)
 
+    def in_whole_rows(self, axes: Sequence[int]) -> "Footprint":
+        """Pins these axes, and cuts the others finer, outermost first, so that chunks stay the size that they were."""
+        rows = self.pinned(axes)
+        if not all(map(sum, self.chunks)):
+            return rows
+        growth = math.prod(sum(self.chunks[axis]) / max(self.chunks[axis]) for axis in axes)
+        chunks = list(rows.chunks)
+        for axis, lengths in enumerate(rows.chunks):
+            if axis not in rows.fixed and axis not in rows.halos:
+                size = max(round(max(lengths) / max(growth, 1)), 1)
+                growth *= size / max(lengths)
+                chunks[axis] = tuple(min(size, n - start) for n in lengths for start in range(0, n, size))
+        finer = {axis for axis, lengths in enumerate(chunks) if lengths != rows.chunks[axis]}
+        return replace(rows, chunks=tuple(chunks), fixed=rows.fixed | finer)
+
     def widened(self, axis: int, halo: tuple[int, int]) -> "Footprint":
         """This footprint with a halo along `axis`. Chunks shorter than the window are joined."""
         lengths = _at_least(self.chunks[axis], sum(halo) + 1)
@@ -75,6 +91,10 @@ def joined(operands: Sequence[Footprint], shape: Sequence[int]) -> Footprint:
     """The common footprint of operands that broadcast to `shape`."""
     parts = [_spread(operand, shape) for operand in operands]
     chunks = tuple(_common([(extent,), *(part.chunks[axis] for part in parts)]) for axis, extent in enumerate(shape))
+    # If one operand is cut into rows and another into columns, every pair of chunks would be a task.
+    finest = max((operand.chunks for operand in operands), key=_count, default=chunks)
+    if [*map(sum, finest)] == [*shape] and _count(chunks) > _count(finest) * 2 ** len(Footprint(chunks).cut_axes):
+        chunks = finest
     if any(part.chunks[axis] != chunks[axis] for part in parts for axis in part.fixed):
         raise Clash
 
@@ -92,6 +112,10 @@ def joined(operands: Sequence[Footprint], shape: Sequence[int]) -> Footprint:
         before, after = zip(*(part.halos.get(axis, (0, 0)) for part in parts), strict=True)
         result = result.widened(axis, (max(before), max(after)))
     return result
+
+
+def _count(chunks: Chunks) -> int:
+    return math.prod(map(len, chunks))
 
 
 def _spread(operand: Footprint, shape: Sequence[int]) -> Footprint:

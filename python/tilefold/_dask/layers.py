@@ -1,7 +1,7 @@
 """Layers of a Dask graph. A *bundle* is a Dask array whose chunks are lists of arrays, over a pass's grid."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,11 +21,11 @@ _FAN_IN = 8
 _READS = ("original-", "array-", "from-zarr-", "open_dataset-", "xarray-", "getitem-", "concatenate-", "transpose-")
 
 
-def _indices(counts: Sequence[int]) -> Iterator[Index]:
+def indices(counts: Sequence[int]) -> Iterator[Index]:
     return itertools.product(*map(range, counts))
 
 
-def _array(name: str, graph: dict[Any, Task], sources: Sequence[Any], chunks: Chunks, dtype: Any) -> Any:
+def array_of(name: str, graph: Mapping[Any, Task], sources: Sequence[Any], chunks: Chunks, dtype: Any) -> Any:
     layers = HighLevelGraph.from_collections(name, graph, dependencies=sources)
     return Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
 
@@ -34,20 +34,14 @@ def _grid(counts: Sequence[int]) -> Chunks:
     return tuple((1,) * count for count in counts)
 
 
-def _name(label: str, sources: Sequence[Any], *details: Any) -> str:
+def name_of(label: str, sources: Sequence[Any], *details: Any) -> str:
     """Equal work gets equal names, so that Dask does it once."""
     return f"{label}-{tokenize([source.name for source in sources], details)}"
 
 
 def bundle(label: str, sources: Sequence[Any], details: Any, counts: Index, task_at: Callable[[Index], Task]) -> Any:
-    name = _name(label, sources, details)
-    return _array(name, {(name, *index): task_at(index) for index in _indices(counts)}, sources, _grid(counts), object)
-
-
-def array_of(label: str, sources: Sequence[Any], chunks: Chunks, dtype: Any, task_at: Callable[[Index], Task]) -> Any:
-    name = _name(label, sources, chunks)
-    graph = {(name, *index): task_at(index) for index in _indices([len(lengths) for lengths in chunks])}
-    return _array(name, graph, sources, chunks, dtype)
+    name = name_of(label, sources, details)
+    return array_of(name, {(name, *index): task_at(index) for index in indices(counts)}, sources, _grid(counts), object)
 
 
 def selected(source: Any, places: Sequence[int]) -> Any:
@@ -57,20 +51,20 @@ def selected(source: Any, places: Sequence[int]) -> Any:
 
 def unpacked(source: Any, place: int, chunks: Chunks, dtype: Any) -> Any:
     """Extracts one array from a bundle. The bundle's grid has only the dimensions with several chunks."""
-    name, pick = _name("pick", [source], place), partial(tasks.pick, place)
+    name, pick = name_of("pick", [source], place), partial(tasks.pick, place)
     graph: dict[Any, Task] = {
         (name, *index): (pick, (source.name, *(i for i, lengths in zip(index, chunks, strict=True) if lengths[1:])))
-        for index in _indices([len(lengths) for lengths in chunks])
+        for index in indices([len(lengths) for lengths in chunks])
     }
-    return _array(name, graph, [source], chunks, dtype)
+    return array_of(name, graph, [source], chunks, dtype)
 
 
 def merged(states: Any, axes: Sequence[int], merge: Callable[..., Any]) -> Any:
     """Merges the chunks' states along `axes`, in row-major order, with a tree of tasks."""
-    name = _name("merge", [states], axes)
+    name = name_of("merge", [states], axes)
     kept = [axis for axis in range(states.ndim) if axis not in axes]
     leaves: dict[Index, list[Any]] = {}
-    for index in _indices(states.numblocks):
+    for index in indices(states.numblocks):
         leaves.setdefault(tuple(index[axis] for axis in kept), []).append((states.name, *index))
     graph: dict[Any, Task] = {}
     for index, keys in leaves.items():
@@ -80,33 +74,33 @@ def merged(states: Any, axes: Sequence[int], merge: Callable[..., Any]) -> Any:
             graph |= level
             keys = list(level)
         graph[(name, *index)] = (merge, *keys)
-    return _array(name, graph, [states], _grid([states.numblocks[axis] for axis in kept]), object)
+    return array_of(name, graph, [states], _grid([states.numblocks[axis] for axis in kept]), object)
 
 
 def carried(totals: Any, axis: int, is_reversed: bool, advance: tasks.Kernel, state_size: int) -> Any:
     """Computes a scan's carry into each chunk, with a chain of tasks."""
-    name = _name("carry", [totals])
+    name = name_of("carry", [totals])
     start, step = partial(tasks.first_carry, state_size), partial(tasks.next_carry, advance, state_size)
     graph: dict[Any, Task] = {}
-    for index in _indices(totals.numblocks):
+    for index in indices(totals.numblocks):
         before = (*index[:axis], index[axis] + (1 if is_reversed else -1), *index[axis + 1 :])
         has_one_before = 0 <= before[axis] < totals.numblocks[axis]
         graph[(name, *index)] = (
             (step, (name, *before), (totals.name, *before)) if has_one_before else (start, (totals.name, *index))
         )
-    return _array(name, graph, [totals], totals.chunks, object)
+    return array_of(name, graph, [totals], totals.chunks, object)
 
 
 def after(array: Any, awaited: Sequence[Any]) -> Any:
     """The array, once all the chunks of these bundles have been computed."""
     emptied = [selected(source, []) for source in awaited]
-    keys = [(source.name, *index) for source in emptied for index in _indices(source.numblocks)]
+    keys = [(source.name, *index) for source in emptied for index in indices(source.numblocks)]
     barrier = bundle("checks", emptied, None, (), lambda _: (tasks.first, None, *keys))
-    name = _name("checked", [array, barrier])
+    name = name_of("checked", [array, barrier])
     graph: dict[Any, Task] = {
-        (name, *index): (tasks.first, (array.name, *index), (barrier.name,)) for index in _indices(array.numblocks)
+        (name, *index): (tasks.first, (array.name, *index), (barrier.name,)) for index in indices(array.numblocks)
     }
-    return _array(name, graph, [array, barrier], array.chunks, array.dtype)
+    return array_of(name, graph, [array, barrier], array.chunks, array.dtype)
 
 
 def read_again(array: Any, awaited: Sequence[Any], kept: Sequence[Any] = ()) -> Any:

@@ -40,8 +40,14 @@ class Survey:
             footprint = self.footprints[operand]
             return not (footprint.fixed or footprint.halos), math.prod(self.nodes[operand].shape)
 
-        operands = self.nodes[place].operands
-        return min((node for node in operands if node not in self.stored and self.footprints[node].reads), key=order)
+        operands = [
+            node for node in self.nodes[place].operands if node not in self.stored and self.footprints[node].reads
+        ]
+        if self.nodes[place].kind == "sort":
+            # Its values and its keys come from one array, which then has to be moved only once.
+            shared = set.intersection(*(set(self.nodes[node].operands) for node in operands))
+            operands = [node for node in shared if self.footprints[node].fixed and node not in self.stored] or operands
+        return min(operands, key=order)
 
     def _store(self, place: int, chunks: Chunks) -> Footprint:
         self.stored.add(place)
@@ -110,7 +116,7 @@ class Survey:
         if node.kind == "select" and 0 not in node.shape and any(axis + 1 in node.axes for axis in keys.cut_axes):
             self.selections.add(place)
             return Footprint(Footprint(((1,), *keys.chunks)).moved(kept, node.shape).chunks)
-        return elements.pinned(axes).moved(kept, node.shape)
+        return elements.in_whole_rows(axes).moved(kept, node.shape)
 
     def _sweep(self, place: int, node: Node, elements: Footprint) -> Footprint:
         axis = node.axes[0] if node.axes else 0

@@ -31,7 +31,7 @@ class Kernel(NamedTuple):
             return _loaded(self.code)(inputs)
 
 
-def _as_declared(chunk: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+def as_declared(chunk: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Dask does not check that a chunk has the dtype of its array. Floats may be rounded to it, and nothing else."""
     if isinstance(chunk, np.ma.MaskedArray) or not isinstance(chunk, np.ndarray | np.generic | int | float):
         raise TypeError(f"a chunk is a {type(chunk).__name__}, though its Dask array's meta is a plain NumPy array")
@@ -50,7 +50,7 @@ def _as_declared(chunk: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def run_chunk(kernel: Kernel, corrections: dict[int, Callable[[Any], Any]], *chunks: Any) -> Arrays:
-    results = kernel(list(map(_as_declared, chunks, kernel.dtypes)))
+    results = kernel(list(map(as_declared, chunks, kernel.dtypes)))
     for place, correct in corrections.items():
         results[place] = correct(results[place])
     return results

@@ -1,140 +1,135 @@
-"""Makes some axes one chunk each, and cuts the others finer so that chunks stay the size that they were.
+"""Makes some axes one chunk each while it cuts others finer, which moves data from every chunk to every other.
 
-That moves data from every chunk to every other. A cluster does so peer to peer. On one machine, Dask's `rechunk` would
-hold the whole array in memory, and need more tasks for each chunk as the array grows. So there each chunk is written to
-a temporary file, from which each new chunk reads its pieces.
+A cluster does so peer to peer. On one machine, Dask's `rechunk` would hold the whole array in memory, and need more
+tasks for each chunk as the array grows. So there each chunk is written to a spool, from which each new chunk reads its
+pieces.
 """
 
+import bisect
 import itertools
 import math
-import tempfile
-import threading
-import weakref
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from collections.abc import Collection, Iterator
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import dask
-import numpy as np
-from dask.array.core import concatenate3
-from dask.base import get_scheduler
+from dask.base import clone_key
+from dask.highlevelgraph import Layer, MaterializedLayer
 
 from tilefold._dask import layers
-from tilefold._dask.expressions import as_expression, as_graph, is_expression
-from tilefold._dask.footprints import Chunks
-from tilefold._dask.layers import Index
+from tilefold._dask.footprints import Chunks, Lengths
+from tilefold._dask.spool import Slot, Spool
+
+Tasks = dict[Any, Any]
 
 
-def with_whole_axes(x: Any, axes: tuple[int, ...]) -> Any:
-    chunks = _chunks_for(x.chunks, axes)
-    is_local = get_scheduler() in (None, dask.threaded.get, dask.local.get_sync)
-    if not is_local or dask.config.get("array.rechunk.method", None) or type(x._meta) is not np.ndarray:
+def rechunked(x: Any, chunks: Chunks) -> Any:
+    axes = [axis for axis, lengths in enumerate(chunks) if len(lengths) == 1]
+    others = [({*_edges(x.chunks[axis])}, {*_edges(chunks[axis])}) for axis in range(x.ndim) if axis not in axes]
+    is_joined = any(x.numblocks[axis] > 1 for axis in axes)
+    is_cut = all(old <= new for old, new in others) and any(old < new for old, new in others)
+    if not (x.size and is_joined and is_cut):
         return x.rechunk(chunks)
-    moved = _through_files(as_graph(x), axes, chunks)
-    return as_expression(moved) if is_expression(x) else moved
+    name = layers.name_of("move", [x], chunks)
+    return layers.array_of(name, _MoveLayer(_Move(x.name, name, x.dtype, x.chunks, chunks)), [x], chunks, x.dtype)
 
 
-def _chunks_for(old: Chunks, axes: tuple[int, ...]) -> Chunks:
-    """Cuts the outer axes first, and never across an old edge."""
-    growth = math.prod(sum(old[axis]) / max(old[axis]) for axis in axes)
-    new = []
-    for axis, lengths in enumerate(old):
-        if axis in axes or not all(lengths):
-            new.append((sum(lengths),) if axis in axes else lengths)
-            continue
-        size = max(round(max(lengths) / max(growth, 1)), 1)
-        growth *= size / max(lengths)
-        new.append(tuple(min(size, length - start) for length in lengths for start in range(0, length, size)))
-    return tuple(new)
+class _Move(NamedTuple):
+    source: str
+    name: str
+    dtype: Any
+    old: Chunks
+    new: Chunks
+
+    def keys(self) -> list[Any]:
+        return [(self.name, *index) for index in layers.indices([*map(len, self.new)])]
+
+    def by_rechunk(self) -> Tasks:
+        moved = layers.array_of(self.source, {}, [], self.old, self.dtype).rechunk(self.new)
+        return {**moved.dask, **{key: (moved.name, *key[1:]) for key in self.keys()}}
+
+    def by_spool(self) -> Tasks:
+        """The chunks that lie along the whole axes from each other make a *column*. A new chunk is part of one."""
+        is_whole = [len(lengths) == 1 for lengths in self.new]
+        # With the whole axes innermost, the piece for each new chunk lies together.
+        spool = Spool(self.dtype, sorted(range(len(is_whole)), key=is_whole.__getitem__))
+        tasks: Tasks = {}
+        offset = 0
+        for index, shape in zip(layers.indices([*map(len, self.old)]), itertools.product(*self.old), strict=True):
+            written = (f"write-{self.name}", *index)
+            # An empty chunk does not lengthen the file, so its own offset might lie past the end.
+            tasks[written] = partial(spool.write, Slot(offset if all(shape) else 0, shape)), (self.source, *index)
+            column = (f"column-{self.name}", *(0 if is_whole[axis] else i for axis, i in enumerate(index)))
+            tasks.setdefault(column, (list, []))[1].append(written)
+            offset += math.prod(shape) * self.dtype.itemsize
+
+        counts = tuple(len(lengths) if is_whole[axis] else 1 for axis, lengths in enumerate(self.old))
+        for key, pieces in zip(self.keys(), itertools.product(*map(_pieces, self.old, self.new)), strict=True):
+            blocks, region = zip(*pieces, strict=True)
+            tasks[key] = partial(spool.read, counts, region), (f"column-{self.name}", *blocks)
+        return tasks
 
 
-class _Spool:
-    """A file with no name, so that its space is freed however the process ends."""
+class _MoveLayer(Layer):  # type: ignore[misc]
+    """The tasks are chosen when the graph is run, because a client may be made after the call."""
 
-    def __init__(self) -> None:
-        self.file = tempfile.TemporaryFile(dir=dask.config.get("temporary-directory", None))  # noqa: SIM115
-        self.lock = threading.Lock()
-        weakref.finalize(self, self.file.close)
+    has_legacy_tasks = True
+
+    def __init__(self, move: _Move) -> None:
+        super().__init__()
+        self._move = move
+        self._by_spool, self._by_rechunk = cache(move.by_spool), cache(move.by_rechunk)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Spool, ()
+        """A client pickles the graph to send it to its cluster."""
+        return MaterializedLayer, (self._move.by_rechunk(), self.annotations)
+
+    def cull(self, keys: set[Any], all_hlg_keys: Collection[Any]) -> Any:
+        """A local scheduler culls the graph before each run. That run gets a spool of its own, which ends with it."""
+        tasks = self._move.by_spool() if _is_spooled() else self._move.by_rechunk()
+        return MaterializedLayer(tasks, self.annotations).cull(keys, {*all_hlg_keys, *tasks})
+
+    def clone(self, keys: set[Any], seed: Any, bind_to: Any = None) -> Any:
+        move = self._move
+        if (move.source, *[0] * len(move.old)) not in keys:
+            return super().clone({*keys, *self}, seed, bind_to)
+        return _MoveLayer(move._replace(source=clone_key(move.source, seed), name=clone_key(move.name, seed))), False
+
+    def is_materialized(self) -> bool:
+        return False
+
+    def get_output_keys(self) -> set[Any]:
+        return set(self._move.keys())
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._tasks[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._tasks)
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    @property
+    def _tasks(self) -> Tasks:
+        return self._by_spool() if _is_spooled() else self._by_rechunk()
 
 
-@dataclass
-class _Spooled:
-    """A chunk in a spool. If the graph is given to other processes after all, it travels as its elements."""
-
-    spool: _Spool
-    offset: int
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]  # As it is stored.
-    order: list[int]  # The chunk's axes, as they are stored.
-
-    def within(self, contents: Any) -> Any:
-        return np.ndarray(self.shape, self.dtype, contents, self.offset).transpose(np.argsort(self.order))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return np.asarray, (self.within(_contents(self.spool)).copy(),)
+def _is_spooled() -> bool:
+    local = None, dask.threaded.get, dask.local.get_sync, dask.multiprocessing.get
+    return dask.base.get_scheduler() in local and not dask.config.get("array.rechunk.method", None)
 
 
-def _contents(spool: _Spool) -> Any:
-    # NumPy moves the file's position.
-    with spool.lock:
-        return np.memmap(spool.file, mode="r")
+def _edges(lengths: Lengths) -> list[int]:
+    return list(itertools.accumulate(lengths, initial=0))
 
 
-def _write(axes: tuple[int, ...], spool: _Spool, chunk: Any) -> Any:
-    if type(chunk) is not np.ndarray or chunk.size == 0:
-        return chunk
-    # With the whole axes innermost, the piece for each new chunk lies together.
-    order = sorted(range(chunk.ndim), key=axes.__contains__)
-    stored = np.ascontiguousarray(chunk.transpose(order))
-    with spool.lock:
-        offset = spool.file.seek(0, 2)
-        spool.file.write(stored.view(np.uint8).data)
-        spool.file.flush()
-    return _Spooled(spool, offset, stored.dtype, stored.shape, order)
-
-
-def _read(counts: Index, region: tuple[slice, ...], chunks: Sequence[Any]) -> Any:
-    contents = {spool: _contents(spool) for spool in {each.spool for each in chunks if isinstance(each, _Spooled)}}
-    pieces = np.empty(len(chunks), object)
-    for place, each in enumerate(chunks):
-        pieces[place] = (each.within(contents[each.spool]) if isinstance(each, _Spooled) else each)[region]
-    return concatenate3(pieces.reshape(counts).tolist())
-
-
-def _pieces(old: tuple[int, ...], new: tuple[int, ...]) -> list[tuple[int, slice]]:
-    """For each new chunk along an axis: the old one that it is part of, and which part."""
-    pieces, block, start = [], 0, 0
-    for length in new:
-        pieces.append((block, slice(start, start + length)))
-        block, start = (block + 1, 0) if start + length == old[block] else (block, start + length)
+def _pieces(old: Lengths, new: Lengths) -> list[tuple[int, slice]]:
+    """For each new chunk along an axis: the column that it is part of, and which part."""
+    if len(new) == 1:
+        return [(0, slice(None))]
+    starts, pieces = _edges(old), []
+    for start, end in itertools.pairwise(_edges(new)):
+        block = bisect.bisect(starts, start) - 1
+        pieces.append((block, slice(start - starts[block], end - starts[block])))
     return pieces
-
-
-def _through_files(x: Any, axes: tuple[int, ...], chunks: Chunks) -> Any:
-    """The chunks that lie along the whole axes from each other make a *column*, which has a spool of its own."""
-    columns = tuple(1 if axis in axes else count for axis, count in enumerate(x.numblocks))
-    counts = tuple(count if axis in axes else 1 for axis, count in enumerate(x.numblocks))
-    spools = layers.bundle("spool", [], (x.name, axes), columns, lambda _: (_Spool,))
-
-    def write_at(index: Index) -> layers.Task:
-        column = (0 if axis in axes else i for axis, i in enumerate(index))
-        return partial(_write, axes), (spools.name, *column), (x.name, *index)
-
-    written = layers.bundle("write", [spools, x], axes, x.numblocks, write_at)
-
-    def list_at(column: Index) -> layers.Task:
-        ranges = (range(i, i + count) for i, count in zip(column, counts, strict=True))
-        return list, [(written.name, *index) for index in itertools.product(*ranges)]
-
-    listed = layers.bundle("column", [written], axes, columns, list_at)
-    pieces = [[(0, slice(None))] if axis in axes else _pieces(x.chunks[axis], chunks[axis]) for axis in range(x.ndim)]
-
-    def read_at(index: Index) -> layers.Task:
-        column, region = zip(*(along[i] for along, i in zip(pieces, index, strict=True)), strict=True)
-        return partial(_read, counts, region), (listed.name, *column)
-
-    return layers.array_of("read", [listed], chunks, x.dtype, read_at)

@@ -44,13 +44,8 @@ def grouped(
             if name in ("min", "max", "first", "last") and grouped("count", x, codes, count, axes).all()
             else with_nan(x)
         )
-    if is_lazy(x) and not is_lazy(codes):
-        if (cuts := _cuts_between_groups(name, x, codes, count, axes)) is not None:
-            return _in_whole_groups(name, x, codes.reshape(-1), axes, cuts, {"skipna": skipna, **options})
-        if name in ("median", "quantile") and any(len(x.chunks[axis]) > 1 for axis in axes):
-            from tilefold._dask.whole_axes import with_whole_axes
-
-            x = with_whole_axes(x, axes)
+    if is_lazy(x) and not is_lazy(codes) and (cuts := _cuts_between_groups(name, x, codes, count, axes)) is not None:
+        return _in_whole_groups(name, x, codes.reshape(-1), axes, cuts, {"skipna": skipna, **options})
     return _by_group(name, x, codes, count, axes, skips(skipna), options)
 
 

@@ -1,0 +1,134 @@
+"""Sorts and medians of groups move data between all chunks. The graph stays linear and the tasks small."""
+
+import pickle
+from pathlib import Path
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from dask.graph_manipulation import bind
+from dask.utils import key_split
+from test_dask import assert_same, cut
+
+import tilefold as fold
+from tilefold._dask.spool import Slot, Spool
+
+
+def months(x):
+    return np.arange(len(x)) % 12
+
+
+FORMULAS = {
+    "sort": lambda x: fold.sort(x, 0),
+    "top_k": lambda x: fold.top_k(x, 3, 0)[0],
+    "group_median": lambda x: fold.group_median(x, months(x), axis=0, num_groups=12),
+    "anomaly": lambda x: x - fold.group_median(x, months(x), axis=0, num_groups=12)[months(x)],
+    "displacement": lambda x: x - fold.sort(x, 0),
+    "both_axes": lambda x: fold.sort(fold.sort(x, 0), 1),
+    "selection_of_sorted": lambda x: np.median(fold.sort(x, 0), 1),
+}
+
+
+def series(count):
+    return da.random.default_rng(0).random((count * 12, 256), chunks=(12, -1))
+
+
+def open_files(folder):
+    return [link for link in Path("/proc/self/fd").iterdir() if link.resolve().is_relative_to(folder)]
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_any_chunks(rng, name):
+    x, function = rng.normal(size=(29, 11, 7)), fold.fuse(FORMULAS[name])
+    for lazy in [*(cut(rng, x) for _ in range(4)), da.from_array(x, (2, -1, -1))]:
+        assert_same(function(lazy), function(x))
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_the_graph_grows_linearly(name):
+    few, many = (len(fold.fuse(FORMULAS[name])(series(count)).dask) / count for count in (16, 128))
+    assert many < 1.1 * few
+
+
+def test_a_column_that_ends_in_an_empty_chunk_needs_no_other_column():
+    x = np.random.default_rng(0).random((8, 8))
+    assert_same(fold.sort(da.from_array(x, ((4, 4, 0), (4, 4))), 0)[:, :4], np.sort(x, 0)[:, :4])
+
+
+def test_rows_and_columns_do_not_multiply():
+    x = np.arange(64.0 * 64).reshape(64, 64)
+    result = fold.fuse(lambda a, b: a * b)(da.from_array(x, (1, -1)), da.from_array(x, (-1, 1)))
+    assert result.npartitions == 64
+    assert_same(result, x * x)
+
+
+@pytest.mark.parametrize("name", ["sort", "group_median", "both_axes"])
+def test_few_chunks_are_held_and_no_file_is_left(tmp_path, name):
+    x, function = series(64), fold.fuse(lambda x: FORMULAS[name](x).sum())
+    held, files = [], []
+
+    def note(_key, _result, _graph, state, _worker):
+        held.append(sum(value.nbytes for value in state["cache"].values() if isinstance(value, np.ndarray)))
+        files.extend(open_files(tmp_path))
+
+    lazy = function(x)
+    with dask.config.set(temporary_directory=str(tmp_path)), dask.callbacks.Callback(posttask=note):
+        result = lazy.compute(scheduler="sync")
+    assert result == pytest.approx(function(x.compute()))
+    assert max(held) < x.nbytes / 8
+    assert files and not open_files(tmp_path) and not list(tmp_path.iterdir())
+
+
+def test_other_processes_share_the_file():
+    x, sizes = series(16), []
+
+    def note(key, result, *_):
+        if "write" in key_split(key) or "column" in key_split(key):
+            sizes.append(len(pickle.dumps(result)))
+
+    with dask.callbacks.Callback(posttask=note):
+        result = fold.sort(x, 0).compute(scheduler="processes", num_workers=1)
+    np.testing.assert_array_equal(result, np.sort(x.compute(), 0))
+    assert 0 < max(sizes) < x.blocks[0].nbytes / 8
+
+
+def test_a_task_on_another_machine_leaves_that_machines_file_alone(tmp_path):
+    other = tmp_path / "other"
+    other.write_bytes(bytes(100))
+    for path in (other, tmp_path / "missing"):
+        with pytest.raises(RuntimeError, match="make the client before"):
+            Spool(np.dtype(float), [0], (path, b"m" * 16)).write(Slot(0, (2,)), np.ones(2))
+    assert other.read_bytes() == bytes(100)
+
+
+def test_a_move_can_be_bound():
+    x, done = series(4), []
+    first = dask.delayed(done.append)("first")
+    with dask.callbacks.Callback(pretask=lambda key, *_: "write" in key_split(key) and done.append("write")):
+        result = bind(fold.sort(x, 0), first, omit=x).compute(scheduler="sync", optimize_graph=False)
+    np.testing.assert_array_equal(result, np.sort(x.compute(), 0))
+    assert done == ["first", *["write"] * 4]
+
+
+@pytest.mark.parametrize("has_planning", [False, True])
+def test_a_cluster_that_is_made_after_the_call_moves_the_data_itself(run_python, tmp_path, has_planning):
+    code = f"""
+        import sys, dask, dask.array as da, distributed
+        sys.path.insert(0, {str(Path(__file__).parent)!r})
+        from test_dask_moves import FORMULAS
+
+        x = np.random.default_rng(0).random((384, 256))
+        functions = [*map(fold.fuse, FORMULAS.values())]
+        results = [function(da.from_array(x, (12, -1))) for function in functions]
+        results[0].compute()
+        dask.config.set(temporary_directory={str(tmp_path)!r})
+        where = dict(host="127.0.0.1", protocol="tcp://", dashboard_address="127.0.0.1:0")
+        with distributed.Client(n_workers=2, threads_per_worker=1, processes=False, **where) as client:
+            for function, result in zip(functions, results):
+                np.testing.assert_allclose(result.compute(), function(x))
+                np.testing.assert_allclose(result[..., 40:50].compute(), function(x)[..., 40:50])
+            print(*client.cluster.scheduler.task_prefixes)
+    """
+    names = run_python(code, DASK_ARRAY__QUERY_PLANNING=has_planning).stdout
+    assert "shuffle-barrier" in names and "write-move" not in names
