@@ -162,6 +162,27 @@ def test_nothing_runs_until_asked_and_then_once_for_each_chunk(monkeypatch):
     assert (len(made), runs.count((4, 6))) == (10, 10)
 
 
+@pytest.mark.parametrize(
+    "made",
+    [
+        lambda x: x[1:],
+        lambda x: x.rechunk((3, 5)),
+        lambda x: x.reshape(10, 4, 6),
+        lambda x: da.concatenate([x, x]),
+        lambda x: x.map_overlap(np.negative, depth=1, boundary="none"),
+    ],
+)
+def test_a_median_computes_any_of_dasks_layers_anew(rng, made):
+    runs = []
+    x = da.from_array(rng.normal(size=(40, 6)), (4, 6))
+    x = made(x.map_blocks(lambda block: runs.append(1) or block, meta=x._meta))
+    fold.median(x, 0).compute()
+    assert len(runs) == 20
+    function = fold.fuse(lambda a, b: a - np.median(a, 0) - b.max())
+    other = da.arange(9, chunks=3)
+    assert_same(function(x, other), function(x.compute(), other.compute()))
+
+
 def test_names_tell_work_apart():
     x = da.ones(8, chunks=2)
     scaled = fold.fuse(lambda x, k: (x * k).sum())

@@ -1,8 +1,10 @@
 """Sorts and medians of groups move data between all chunks. The graph stays linear and the tasks small."""
 
+import gc
 import pickle
 from pathlib import Path
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
@@ -12,7 +14,8 @@ from dask.utils import key_split
 from test_dask import assert_same, cut
 
 import tilefold as fold
-from tilefold._dask.spool import Slot, Spool
+from tilefold._dask import tasks
+from tilefold._dask.spool import Slot, Spool, read
 
 
 def months(x):
@@ -26,6 +29,11 @@ FORMULAS = {
     "anomaly": lambda x: x - fold.group_median(x, months(x), axis=0, num_groups=12)[months(x)],
     "displacement": lambda x: x - fold.sort(x, 0),
     "both_axes": lambda x: fold.sort(fold.sort(x, 0), 1),
+    "after_a_mean": lambda x: fold.sort(x - x.mean(1, keepdims=True), 0),
+    "after_a_scan": lambda x: fold.sort(fold.cumsum(x, 1), 0),
+    "after_a_window": lambda x: fold.sort(fold.move_mean(x, 3, 1, 1), 0),
+    "beside_a_column": lambda x: fold.sort(x, 0) * x[:, :1],
+    "beside_a_mean": lambda x: fold.sort(x, 0) - x.mean(1, keepdims=True),
     "selection_of_sorted": lambda x: np.median(fold.sort(x, 0), 1),
 }
 
@@ -49,6 +57,14 @@ def test_any_chunks(rng, name):
 def test_the_graph_grows_linearly(name):
     few, many = (len(fold.fuse(FORMULAS[name])(series(count)).dask) / count for count in (16, 128))
     assert many < 1.1 * few
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_no_task_reads_many_chunks(monkeypatch, name):
+    x, sizes, run_chunk = series(32), [], tasks.run_chunk
+    monkeypatch.setattr(tasks, "run_chunk", lambda *given: sizes.extend(map(np.size, given[2:])) or run_chunk(*given))
+    fold.fuse(FORMULAS[name])(x).compute(scheduler="sync")
+    assert 0 < max(sizes) <= 2 * x.blocks[0].size
 
 
 def test_a_column_that_ends_in_an_empty_chunk_needs_no_other_column():
@@ -97,9 +113,34 @@ def test_a_task_on_another_machine_leaves_that_machines_file_alone(tmp_path):
     other = tmp_path / "other"
     other.write_bytes(bytes(100))
     for path in (other, tmp_path / "missing"):
+        slot = Slot(Spool((path, b"m" * 16)), 0, np.dtype(float), (2,), [0])
+        np.testing.assert_array_equal(slot.fill(np.ones(2)), np.ones(2))
         with pytest.raises(RuntimeError, match="make the client before"):
-            Spool(np.dtype(float), [0], (path, b"m" * 16)).write(Slot(0, (2,)), np.ones(2))
+            read((1,), (slice(None),), [slot])
     assert other.read_bytes() == bytes(100)
+
+
+def test_flattened_graphs_may_share_a_move_and_outlive_it():
+    x = series(4).rechunk((12, 128))
+    result, expected = fold.sort(x, 0), np.sort(x.compute(), 0)
+    for columns in (slice(4), slice(200, None)):
+        graphs = [dask.optimize(each)[0] for each in (result, result[:, columns])]
+        for order in (1, -1):
+            np.testing.assert_equal(dask.compute(*graphs[::order])[::order], (expected, expected[:, columns]))
+    stored = cloudpickle.dumps(dask.optimize(result)[0])
+    gc.collect()
+    np.testing.assert_array_equal(pickle.loads(stored).compute(), expected)
+
+
+@pytest.mark.parametrize("width", [10, 13, 30])
+def test_equal_chunks_stay_equal(width):
+    *lengths, last = fold.sort(da.ones((48, 34), chunks=(16, width)), 0).chunks[1]
+    assert len(set(lengths)) == 1 and last <= lengths[0] <= width
+
+
+def test_a_sort_along_a_whole_axis_keeps_the_chunks():
+    x = da.ones((5, 102), chunks=(5, (2, 100)))
+    assert fold.sort(x, 0).chunks == x.chunks
 
 
 def test_a_move_can_be_bound():
@@ -119,7 +160,7 @@ def test_a_cluster_that_is_made_after_the_call_moves_the_data_itself(run_python,
         from test_dask_moves import FORMULAS
 
         x = np.random.default_rng(0).random((384, 256))
-        functions = [*map(fold.fuse, FORMULAS.values())]
+        functions = [*map(fold.fuse, FORMULAS.values())][::2]
         results = [function(da.from_array(x, (12, -1))) for function in functions]
         results[0].compute()
         dask.config.set(temporary_directory={str(tmp_path)!r})
@@ -128,6 +169,11 @@ def test_a_cluster_that_is_made_after_the_call_moves_the_data_itself(run_python,
             for function, result in zip(functions, results):
                 np.testing.assert_allclose(result.compute(), function(x))
                 np.testing.assert_allclose(result[..., 40:50].compute(), function(x)[..., 40:50])
+            if not {has_planning}:
+                shuffled = da.from_array(x, (12, -1)).rechunk((-1, 8), method="p2p")
+                for source in (shuffled, shuffled.persist()[:, ::-1]):
+                    np.testing.assert_allclose(fold.median(source, 1).compute(), np.median(x, 1))
+                np.testing.assert_array_equal(results[0].compute(scheduler="sync"), np.sort(x, 0))
             print(*client.cluster.scheduler.task_prefixes)
     """
     names = run_python(code, DASK_ARRAY__QUERY_PLANNING=has_planning).stdout

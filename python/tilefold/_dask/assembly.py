@@ -16,6 +16,7 @@ from tilefold._dask.footprints import Alignment, Chunks, Footprint
 from tilefold._dask.layers import Index
 from tilefold._dask.nodes import Node, viewed
 from tilefold._dask.passes import Job, Pass, passes_for
+from tilefold._dask.rereading import not_held_for
 from tilefold._dask.selection import Selection
 from tilefold._dask.survey import Survey
 from tilefold._dask.whole_axes import rechunked
@@ -73,7 +74,7 @@ class Assembly:
             array = self._given[node.place]
             if not isinstance(array, Array):
                 return from_array(array, chunks)
-            return rechunked(layers.not_held_for(array, self._small) if self._small else array, chunks)
+            return rechunked(not_held_for(array, self._small) if self._small else array, chunks)
         if node.kind == "concatenate":
             parts = [self._array(part, self._survey.footprints[part].chunks) for part in node.operands]
             return rechunked(concatenate(parts, node.axes[0]), chunks)

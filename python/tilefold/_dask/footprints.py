@@ -63,12 +63,13 @@ class Footprint:
         if not all(map(sum, self.chunks)):
             return rows
         growth = math.prod(sum(self.chunks[axis]) / max(self.chunks[axis]) for axis in axes)
-        chunks = list(rows.chunks)
+        chunks, held = list(rows.chunks), {*rows.fixed, *rows.halos}
         for axis, lengths in enumerate(rows.chunks):
-            if axis not in rows.fixed and axis not in rows.halos:
-                size = max(round(max(lengths) / max(growth, 1)), 1)
-                growth *= size / max(lengths)
-                chunks[axis] = tuple(min(size, n - start) for n in lengths for start in range(0, n, size))
+            if axis not in held:
+                chunks[axis] = _finer(lengths, max(growth, 1))
+                growth *= max(chunks[axis]) / max(lengths)
+        if growth > 2 and any(max(chunks[axis]) > 1 for axis in held - {*axes}):
+            raise Clash
         finer = {axis for axis, lengths in enumerate(chunks) if lengths != rows.chunks[axis]}
         return replace(rows, chunks=tuple(chunks), fixed=rows.fixed | finer)
 
@@ -87,14 +88,18 @@ def whole(shape: Iterable[int]) -> Chunks:
     return tuple((extent,) for extent in shape)
 
 
+def chunk_count(chunks: Chunks) -> int:
+    return math.prod(map(len, chunks))
+
+
+def edges(lengths: Lengths) -> list[int]:
+    return list(itertools.accumulate(lengths, initial=0))
+
+
 def joined(operands: Sequence[Footprint], shape: Sequence[int]) -> Footprint:
     """The common footprint of operands that broadcast to `shape`."""
     parts = [_spread(operand, shape) for operand in operands]
     chunks = tuple(_common([(extent,), *(part.chunks[axis] for part in parts)]) for axis, extent in enumerate(shape))
-    # If one operand is cut into rows and another into columns, every pair of chunks would be a task.
-    finest = max((operand.chunks for operand in operands), key=_count, default=chunks)
-    if [*map(sum, finest)] == [*shape] and _count(chunks) > _count(finest) * 2 ** len(Footprint(chunks).cut_axes):
-        chunks = finest
     if any(part.chunks[axis] != chunks[axis] for part in parts for axis in part.fixed):
         raise Clash
 
@@ -114,10 +119,6 @@ def joined(operands: Sequence[Footprint], shape: Sequence[int]) -> Footprint:
     return result
 
 
-def _count(chunks: Chunks) -> int:
-    return math.prod(map(len, chunks))
-
-
 def _spread(operand: Footprint, shape: Sequence[int]) -> Footprint:
     offset = len(shape) - len(operand.chunks)
     places = {axis: axis + offset for axis, lengths in enumerate(operand.chunks) if sum(lengths) != 1}
@@ -126,8 +127,19 @@ def _spread(operand: Footprint, shape: Sequence[int]) -> Footprint:
 
 def _common(chunkings: Iterable[Lengths]) -> Lengths:
     """The chunking with a boundary wherever any of these has one. No chunk is empty, unless the axis is."""
-    ends = sorted({0, *itertools.chain.from_iterable(map(itertools.accumulate, chunkings))})
+    ends = sorted({*itertools.chain.from_iterable(map(edges, chunkings))})
     return tuple(end - start for start, end in itertools.pairwise(ends)) or (0,)
+
+
+def _finer(lengths: Lengths, factor: float) -> Lengths:
+    """Cuts each chunk into about that many."""
+    size = max(round(max(lengths) / factor), 1)
+    if len({*lengths[:-1]}) == 1 and lengths[-1] <= lengths[0]:
+        # Zarr stores only chunks of equal length, so those stay equal.
+        length = lengths[0]
+        divisors = (d for low in range(1, math.isqrt(length) + 1) if length % low == 0 for d in (low, length // low))
+        size = min(divisors, key=lambda divisor: max(divisor / size, size / divisor))
+    return tuple(min(size, length - start) for length in lengths for start in range(0, length, size))
 
 
 def _at_least(lengths: Lengths, min_length: int) -> Lengths:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from dask.array.core import Array
 from dask.base import tokenize
-from dask.graph_manipulation import bind
 from dask.highlevelgraph import HighLevelGraph
 
 from tilefold._dask import tasks
@@ -17,8 +16,6 @@ from tilefold._dask.footprints import Chunks
 Index = tuple[int, ...]
 Task = tuple[Any, ...]
 _FAN_IN = 8
-# The layers with which Dask and xarray read from a store, and cut or join what they have read.
-_READS = ("original-", "array-", "from-zarr-", "open_dataset-", "xarray-", "getitem-", "concatenate-", "transpose-")
 
 
 def indices(counts: Sequence[int]) -> Iterator[Index]:
@@ -101,14 +98,3 @@ def after(array: Any, awaited: Sequence[Any]) -> Any:
         (name, *index): (tasks.first, (array.name, *index), (barrier.name,)) for index in indices(array.numblocks)
     }
     return array_of(name, graph, [array, barrier], array.chunks, array.dtype)
-
-
-def read_again(array: Any, awaited: Sequence[Any], kept: Sequence[Any] = ()) -> Any:
-    """The array, computed anew once these are done. Dask would otherwise hold every chunk from one pass to the next."""
-    return bind(array, awaited, omit=kept, seed=[each.name for each in (array, *awaited)])
-
-
-def not_held_for(array: Any, awaited: Sequence[Any]) -> Any:
-    """Reads the array again if it comes straight from a store. Anything else may be costly, or may not repeat."""
-    names = getattr(array.__dask_graph__(), "layers", [""])
-    return read_again(array, awaited) if all(str(name).startswith(_READS) for name in names) else array

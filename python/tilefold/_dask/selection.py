@@ -13,6 +13,7 @@ from tilefold._dask import layers, sketches
 from tilefold._dask.footprints import Chunks
 from tilefold._dask.layers import Index
 from tilefold._dask.nodes import Node
+from tilefold._dask.rereading import read_again
 from tilefold._dask.tasks import Kernel
 
 
@@ -31,12 +32,12 @@ class Selection:
 
     def states(self, levels: Any, chunks: Chunks, small: Sequence[Any]) -> list[Any]:
         """`small` are the arrays of earlier passes that need not be computed again."""
-        arrays = [layers.read_again(array, small, small) for array in self._arrays] if small else self._arrays
+        arrays = [read_again(array, small, small) for array in self._arrays] if small else self._arrays
         summaries = self._for_each_chunk(sketches.sketch_of, arrays)
         merged = layers.merged(summaries, self._crossed, partial(sketches.merged, self._search))
         brackets = self._for_each_block(sketches.brackets_of, merged, lambda _: (levels.name, 0), levels)
 
-        keys = layers.read_again(self._arrays[0], [brackets], small)
+        keys = read_again(self._arrays[0], [brackets], small)
         hauls = layers.merged(self._for_each_chunk(sketches.haul_of, [keys], brackets), self._crossed, sketches.joined)
         found = self._for_each_block(sketches.states_of, hauls, lambda index: (brackets.name, *index), brackets)
         return [layers.unpacked(found, i, chunks, dtype) for i, dtype in enumerate((keys.dtype, keys.dtype, "int64"))]

@@ -1,6 +1,7 @@
 """Decides which nodes become Dask arrays. All others are computed inside the tasks that use them."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from dask.array.core import Array, concatenate
 from dask.array.wrap import empty
 
-from tilefold._dask.footprints import Chunks, Clash, Footprint, joined, whole
+from tilefold._dask.footprints import Chunks, Clash, Footprint, chunk_count, joined, whole
 from tilefold._dask.nodes import Node, viewed
 
 
@@ -40,14 +41,15 @@ class Survey:
             footprint = self.footprints[operand]
             return not (footprint.fixed or footprint.halos), math.prod(self.nodes[operand].shape)
 
-        operands = [
-            node for node in self.nodes[place].operands if node not in self.stored and self.footprints[node].reads
-        ]
+        operands = self._computed_in_task(self.nodes[place])
         if self.nodes[place].kind == "sort":
             # Its values and its keys come from one array, which then has to be moved only once.
-            shared = set.intersection(*(set(self.nodes[node].operands) for node in operands))
-            operands = [node for node in shared if self.footprints[node].fixed and node not in self.stored] or operands
+            sources = Counter(source for node in operands for source in self._computed_in_task(self.nodes[node]))
+            operands = [node for node, uses in sources.items() if uses > 1] or operands
         return min(operands, key=order)
+
+    def _computed_in_task(self, node: Node) -> list[int]:
+        return [operand for operand in node.operands if operand not in self.stored and self.footprints[operand].reads]
 
     def _store(self, place: int, chunks: Chunks) -> Footprint:
         self.stored.add(place)
@@ -63,7 +65,7 @@ class Survey:
             case "input" | "range":
                 return self._store(place, whole(node.shape))
             case "map":
-                return joined(operands, node.shape)
+                return self._elements(node, node.shape)
             case "broadcast":
                 return self._broadcast(place, node, operands[0])
             case "view" | "reshape":
@@ -81,9 +83,20 @@ class Survey:
                 is_stored = is_merged or node.operands[0] in self.selections
                 return self._store(place, operands[0].chunks) if is_stored else operands[0]
             case "select" | "sort":
-                return self._order(place, node, joined(operands, self.nodes[node.operands[0]].shape))
+                return self._order(place, node, self._elements(node, self.nodes[node.operands[0]].shape))
             case _:
-                return self._sweep(place, node, joined(operands, self.nodes[node.operands[0]].shape))
+                return self._sweep(place, node, self._elements(node, self.nodes[node.operands[0]].shape))
+
+    def _elements(self, node: Node, shape: Sequence[int]) -> Footprint:
+        operands = [self.footprints[operand] for operand in node.operands]
+        common = joined(operands, shape)
+        finest = max((operand.chunks for operand in operands), key=chunk_count)
+        if [*map(sum, finest)] != [*shape] or chunk_count(common.chunks) <= chunk_count(finest) << len(common.cut_axes):
+            return common
+        # One operand is cut into rows and another into columns, so every pair of their chunks would be a task.
+        if self._computed_in_task(node):
+            raise Clash
+        return replace(common, chunks=finest)
 
     def _broadcast(self, place: int, node: Node, operand: Footprint) -> Footprint:
         if self.nodes[node.operands[0]].shape == node.shape:

@@ -17,15 +17,15 @@ from dask.base import clone_key
 from dask.highlevelgraph import Layer, MaterializedLayer
 
 from tilefold._dask import layers
-from tilefold._dask.footprints import Chunks, Lengths
-from tilefold._dask.spool import Slot, Spool
+from tilefold._dask.footprints import Chunks, Lengths, edges
+from tilefold._dask.spool import Slot, Spool, read
 
 Tasks = dict[Any, Any]
 
 
 def rechunked(x: Any, chunks: Chunks) -> Any:
     axes = [axis for axis, lengths in enumerate(chunks) if len(lengths) == 1]
-    others = [({*_edges(x.chunks[axis])}, {*_edges(chunks[axis])}) for axis in range(x.ndim) if axis not in axes]
+    others = [({*edges(x.chunks[axis])}, {*edges(chunks[axis])}) for axis in range(x.ndim) if axis not in axes]
     is_joined = any(x.numblocks[axis] > 1 for axis in axes)
     is_cut = all(old <= new for old, new in others) and any(old < new for old, new in others)
     if not (x.size and is_joined and is_cut):
@@ -44,21 +44,22 @@ class _Move(NamedTuple):
     def keys(self) -> list[Any]:
         return [(self.name, *index) for index in layers.indices([*map(len, self.new)])]
 
-    def by_rechunk(self) -> Tasks:
-        moved = layers.array_of(self.source, {}, [], self.old, self.dtype).rechunk(self.new)
+    def by_rechunk(self, method: str | None = None) -> Tasks:
+        moved = layers.array_of(self.source, {}, [], self.old, self.dtype).rechunk(self.new, method=method)
         return {**moved.dask, **{key: (moved.name, *key[1:]) for key in self.keys()}}
 
     def by_spool(self) -> Tasks:
         """The chunks that lie along the whole axes from each other make a *column*. A new chunk is part of one."""
         is_whole = [len(lengths) == 1 for lengths in self.new]
         # With the whole axes innermost, the piece for each new chunk lies together.
-        spool = Spool(self.dtype, sorted(range(len(is_whole)), key=is_whole.__getitem__))
+        spool, order = Spool(), sorted(range(len(is_whole)), key=is_whole.__getitem__)
         tasks: Tasks = {}
         offset = 0
         for index, shape in zip(layers.indices([*map(len, self.old)]), itertools.product(*self.old), strict=True):
             written = (f"write-{self.name}", *index)
             # An empty chunk does not lengthen the file, so its own offset might lie past the end.
-            tasks[written] = partial(spool.write, Slot(offset if all(shape) else 0, shape)), (self.source, *index)
+            slot = Slot(spool, offset if all(shape) else 0, self.dtype, shape, order)
+            tasks[written] = slot.fill, (self.source, *index)
             column = (f"column-{self.name}", *(0 if is_whole[axis] else i for axis, i in enumerate(index)))
             tasks.setdefault(column, (list, []))[1].append(written)
             offset += math.prod(shape) * self.dtype.itemsize
@@ -66,12 +67,15 @@ class _Move(NamedTuple):
         counts = tuple(len(lengths) if is_whole[axis] else 1 for axis, lengths in enumerate(self.old))
         for key, pieces in zip(self.keys(), itertools.product(*map(_pieces, self.old, self.new)), strict=True):
             blocks, region = zip(*pieces, strict=True)
-            tasks[key] = partial(spool.read, counts, region), (f"column-{self.name}", *blocks)
+            tasks[key] = partial(read, counts, region), (f"column-{self.name}", *blocks)
         return tasks
 
 
 class _MoveLayer(Layer):  # type: ignore[misc]
-    """The tasks are chosen when the graph is run, because a client may be made after the call."""
+    """The tasks are chosen when the graph is run, because a client may be made after the call.
+
+    Every choice gives the same chunks under the same keys, so Dask may mix graphs that chose differently.
+    """
 
     has_legacy_tasks = True
 
@@ -86,7 +90,9 @@ class _MoveLayer(Layer):  # type: ignore[misc]
 
     def cull(self, keys: set[Any], all_hlg_keys: Collection[Any]) -> Any:
         """A local scheduler culls the graph before each run. That run gets a spool of its own, which ends with it."""
-        tasks = self._move.by_spool() if _is_spooled() else self._move.by_rechunk()
+        # Even beside a client, `compute` may be given a local scheduler, where peer to peer would fail.
+        method = dask.config.get("array.rechunk.method", None) or "tasks"
+        tasks = self._move.by_spool() if _is_spooled() else self._move.by_rechunk(method)
         return MaterializedLayer(tasks, self.annotations).cull(keys, {*all_hlg_keys, *tasks})
 
     def clone(self, keys: set[Any], seed: Any, bind_to: Any = None) -> Any:
@@ -120,16 +126,12 @@ def _is_spooled() -> bool:
     return dask.base.get_scheduler() in local and not dask.config.get("array.rechunk.method", None)
 
 
-def _edges(lengths: Lengths) -> list[int]:
-    return list(itertools.accumulate(lengths, initial=0))
-
-
 def _pieces(old: Lengths, new: Lengths) -> list[tuple[int, slice]]:
     """For each new chunk along an axis: the column that it is part of, and which part."""
     if len(new) == 1:
         return [(0, slice(None))]
-    starts, pieces = _edges(old), []
-    for start, end in itertools.pairwise(_edges(new)):
+    starts, pieces = edges(old), []
+    for start, end in itertools.pairwise(edges(new)):
         block = bisect.bisect(starts, start) - 1
         pieces.append((block, slice(start - starts[block], end - starts[block])))
     return pieces

@@ -63,7 +63,7 @@ def _on_real_arrays(operation: Operation, array: Any, codes: Any, name: Hashable
     dims = tuple(dict.fromkeys((*array.dims, *spread)))
     x, table = data_of("groupby", array), data_of("groupby", values)
     if is_lazy(x) and is_lazy(table):
-        from tilefold._dask.layers import not_held_for
+        from tilefold._dask.rereading import not_held_for
 
         x = not_held_for(x, [table])
     places = tuple(map(dims.index, spread))
