@@ -10,7 +10,7 @@ LINT_PACKAGES ?= clang-format-19 clang-tidy-19
 WHEEL_PACKAGES ?= cmake ninja-build ccache patchelf
 AARCH64_PACKAGES ?= g++-aarch64-linux-gnu qemu-user mmdebstrap
 MICROMAMBA ?= micromamba
-WHEEL_PYTHON ?= $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])')
+WHEEL_PYTHON ?= $(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null || echo 3.11)
 
 BIN := $(abspath $(VENV))/bin
 CPP_FILES = $(shell find include src device python tests examples benchmarks -name '*.h' -o -name '*.cpp' -o -name '*.c' -o -name '*.cu' | grep -v /operator/)
