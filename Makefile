@@ -4,7 +4,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build
 PACKAGES ?= g++ cmake ninja-build lld ccache python3-dev python3-venv llvm-19-dev libzstd-dev zlib1g-dev \
-	libfmt-dev libxxhash-dev libdlpack-dev libgtest-dev libgmock-dev libboost-context1.81-dev libeigen3-dev libxtensor-dev
+	libfmt-dev libxxhash-dev libdlpack-dev libgtest-dev libgmock-dev libboost-context1.81-dev libeigen3-dev libxtensor-dev \
+	libxsimd-dev
 TEST_PACKAGES ?= clang-19 libc++-19-dev libc++abi-19-dev pkgconf
 LINT_PACKAGES ?= clang-format-19 clang-tidy-19
 WHEEL_PACKAGES ?= cmake ninja-build ccache patchelf
