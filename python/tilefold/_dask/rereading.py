@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from dask._task_spec import GraphNode, Task, TaskRef
 from dask.array.core import Array
 from dask.base import clone_key
 from dask.graph_manipulation import bind
 from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
-from dask.task_spec import Alias, DataNode, Task, TaskRef
 
 from tilefold._dask import tasks
 
@@ -39,7 +39,7 @@ class _Cloneable(MaterializedLayer):  # type: ignore[misc]
         super().__init__(layer, layer.annotations, layer.collection_annotations)
 
     def clone(self, keys: set[Any], seed: Any, bind_to: Any = None) -> Any:
-        nodes = {key: task for key, task in self.items() if key in keys and isinstance(task, Alias | DataNode | Task)}
+        nodes = {key: task for key, task in self.items() if key in keys and isinstance(task, GraphNode)}
         others = MaterializedLayer({key: task for key, task in self.items() if key not in nodes})
         layer, is_bound = others.clone(keys, seed, bind_to)
         cloned = dict(layer)
