@@ -169,12 +169,12 @@ def test_a_cluster_that_is_made_after_the_call_moves_the_data_itself(run_python,
             for function, result in zip(functions, results):
                 np.testing.assert_allclose(result.compute(), function(x))
                 np.testing.assert_allclose(result[..., 40:50].compute(), function(x)[..., 40:50])
+            print(*client.cluster.scheduler.task_prefixes)
             if not {has_planning}:
                 shuffled = da.from_array(x, (12, -1)).rechunk((-1, 8), method="p2p")
                 for source in (shuffled, shuffled.persist()[:, ::-1]):
                     np.testing.assert_allclose(fold.median(source, 1).compute(), np.median(x, 1))
                 np.testing.assert_array_equal(results[0].compute(scheduler="sync"), np.sort(x, 0))
-            print(*client.cluster.scheduler.task_prefixes)
     """
     names = run_python(code, DASK_ARRAY__QUERY_PLANNING=has_planning).stdout
     assert "shuffle-barrier" in names and "write-move" not in names
