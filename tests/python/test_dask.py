@@ -163,21 +163,28 @@ def test_nothing_runs_until_asked_and_then_once_for_each_chunk(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "made",
+    "made, passes",
     [
-        lambda x: x[1:],
-        lambda x: x.rechunk((3, 5)),
-        lambda x: x.reshape(10, 4, 6),
-        lambda x: da.concatenate([x, x]),
-        lambda x: x.map_overlap(np.negative, depth=1, boundary="none"),
+        (lambda x: x[1:], 2),
+        (lambda x: x.rechunk((3, 5)), 2),
+        (lambda x: x.reshape(10, 4, 6), 2),
+        (lambda x: da.concatenate([x, x]), 2),
+        (lambda x: x.map_overlap(np.negative, depth=1, boundary="none"), 1),
     ],
 )
-def test_a_median_computes_any_of_dasks_layers_anew(rng, made):
-    runs = []
-    x = da.from_array(rng.normal(size=(40, 6)), (4, 6))
-    x = made(x.map_blocks(lambda block: runs.append(1) or block, meta=x._meta))
+def test_a_median_reads_a_store_anew_through_dasks_own_layers(rng, made, passes):
+    reads, values = [], rng.normal(size=(40, 6))
+
+    class Store:
+        shape, ndim, dtype = values.shape, values.ndim, values.dtype
+
+        def __getitem__(self, index):
+            reads.append(index)
+            return values[index]
+
+    x = made(da.from_array(Store(), (4, 6), meta=values))
     fold.median(x, 0).compute()
-    assert len(runs) == 20
+    assert len(reads) == 10 * passes
     function = fold.fuse(lambda a, b: a - np.median(a, 0) - b.max())
     other = da.arange(9, chunks=3)
     assert_same(function(x, other), function(x.compute(), other.compute()))

@@ -15,7 +15,8 @@ from test_dask import assert_same, cut
 
 import tilefold as fold
 from tilefold._dask import tasks
-from tilefold._dask.spool import Slot, Spool, read
+from tilefold._dask.moves import rechunked
+from tilefold._dask.spool import Slot, Spool, gathered
 
 
 def months(x):
@@ -60,8 +61,9 @@ def test_the_graph_grows_linearly(name):
 
 
 @pytest.mark.parametrize("name", FORMULAS)
-def test_no_task_reads_many_chunks(monkeypatch, name):
-    x, sizes, run_chunk = series(32), [], tasks.run_chunk
+@pytest.mark.parametrize("chunks", [(12, -1), (12, 127)])
+def test_no_task_reads_many_chunks(monkeypatch, name, chunks):
+    x, sizes, run_chunk = series(32).rechunk(chunks), [], tasks.run_chunk
     monkeypatch.setattr(tasks, "run_chunk", lambda *given: sizes.extend(map(np.size, given[2:])) or run_chunk(*given))
     fold.fuse(FORMULAS[name])(x).compute(scheduler="sync")
     assert 0 < max(sizes) <= 2 * x.blocks[0].size
@@ -100,7 +102,7 @@ def test_other_processes_share_the_file():
     x, sizes = series(16), []
 
     def note(key, result, *_):
-        if "write" in key_split(key) or "column" in key_split(key):
+        if "write" in key_split(key) or "cell" in key_split(key):
             sizes.append(len(pickle.dumps(result)))
 
     with dask.callbacks.Callback(posttask=note):
@@ -113,10 +115,10 @@ def test_a_task_on_another_machine_leaves_that_machines_file_alone(tmp_path):
     other = tmp_path / "other"
     other.write_bytes(bytes(100))
     for path in (other, tmp_path / "missing"):
-        slot = Slot(Spool((path, b"m" * 16)), 0, np.dtype(float), (2,), [0])
+        slot = Slot(Spool((path, b"m" * 16)), 0, np.dtype(float), (slice(0, 2),), [0])
         np.testing.assert_array_equal(slot.fill(np.ones(2)), np.ones(2))
         with pytest.raises(RuntimeError, match="make the client before"):
-            read((1,), (slice(None),), [slot])
+            gathered(slot.region, [slot.region], [slot])
     assert other.read_bytes() == bytes(100)
 
 
@@ -133,9 +135,36 @@ def test_flattened_graphs_may_share_a_move_and_outlive_it():
 
 
 @pytest.mark.parametrize("width", [10, 13, 30])
-def test_equal_chunks_stay_equal(width):
-    *lengths, last = fold.sort(da.ones((48, 34), chunks=(16, width)), 0).chunks[1]
-    assert len(set(lengths)) == 1 and last <= lengths[0] <= width
+def test_a_result_has_its_operands_chunks(width):
+    x = da.ones((48, 34), chunks=(16, width))
+    assert fold.sort(x, 0).chunks == fold.fuse(FORMULAS["both_axes"])(x).chunks == x.chunks
+    assert fold.fuse(lambda x: fold.sort(x, 0).T)(x).chunks == x.T.chunks
+    assert fold.top_k(x, 3, 0)[1].chunks == ((3,), x.chunks[1])
+    assert fold.fuse(lambda x, row: x * np.sort(row))(x, da.ones(34, chunks=2)).chunks == x.chunks
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        lambda x: fold.sort(x, 0) - x,
+        lambda x: fold.fuse(lambda x: fold.sort(x, 0)[1:, 1:])(x) - x[1:, 1:],
+        lambda x: x - fold.top_k(x, 3, 0)[0][0],
+        lambda x: x - FORMULAS["group_median"](x)[months(x)],
+    ],
+)
+def test_dasks_own_operators_do_not_cross_a_result_with_its_operand(expression):
+    few, many = (len(expression(series(count)).dask) / count for count in (16, 128))
+    assert many < 1.1 * few
+    assert_same(expression(series(16)), expression(series(16).compute()))
+
+
+def test_a_move_between_any_chunks(rng):
+    x = rng.normal(size=(29, 11, 7))
+    for _ in range(40):
+        chunks = da.core.normalize_chunks(tuple(rng.integers(1, np.add(x.shape, 1)).tolist()), x.shape)
+        moved = rechunked(cut(rng, x), chunks)
+        assert moved.chunks == chunks
+        assert_same(moved, x)
 
 
 def test_a_sort_along_a_whole_axis_keeps_the_chunks():
@@ -143,13 +172,19 @@ def test_a_sort_along_a_whole_axis_keeps_the_chunks():
     assert fold.sort(x, 0).chunks == x.chunks
 
 
-def test_a_move_can_be_bound():
+@pytest.mark.parametrize("method, step, count", [(None, "write-move", 4), ("tasks", "rechunk-split", 16)])
+def test_a_move_can_be_bound(method, step, count):
     x, done = series(4), []
     first = dask.delayed(done.append)("first")
-    with dask.callbacks.Callback(pretask=lambda key, *_: "write" in key_split(key) and done.append("write")):
-        result = bind(fold.sort(x, 0), first, omit=x).compute(scheduler="sync", optimize_graph=False)
-    np.testing.assert_array_equal(result, np.sort(x.compute(), 0))
-    assert done == ["first", *["write"] * 4]
+
+    def note(key, *_):
+        if key_split(key) == step:
+            done.append(step)
+
+    with dask.config.set({"array.rechunk.method": method}), dask.callbacks.Callback(pretask=note):
+        result = bind(rechunked(x, ((48,), (64,) * 4)), first, omit=x).compute(scheduler="sync", optimize_graph=False)
+    np.testing.assert_array_equal(result, x.compute())
+    assert done == ["first", *[step] * count]
 
 
 @pytest.mark.parametrize("has_planning", [False, True])

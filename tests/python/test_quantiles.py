@@ -1,8 +1,5 @@
 """Medians and quantiles along axes, in all their forms, and over Dask chunks."""
 
-import threading
-import weakref
-
 import dask
 import dask.array as da
 import ml_dtypes
@@ -274,24 +271,3 @@ def test_kept_axes_and_gaps_across_chunks(chunks, axis, rng):
     assert_array_equal(found[0], fold.median(x, axis), strict=True)
     assert_array_equal(found[1], fold.nanquantile(x, [0.1, 1], axis, keepdims=True), strict=True)
     assert_array_equal(found[2], np.quantile(whole[np.arange(120) % 3 > 0], 0.9, axis, method="lower"), strict=True)
-
-
-def test_chunks_are_read_again_and_not_kept():
-    alive, counts, lock = weakref.WeakValueDictionary(), [], threading.Lock()
-
-    def chunk(block_id=None):
-        made = np.random.default_rng(block_id[0]).standard_normal(10_000)
-        with lock:
-            alive[id(made)] = made
-            counts.append(len(alive))
-        return made
-
-    def deviation(x):
-        return np.median(np.abs(x - np.median(x)))
-
-    lazy = da.map_blocks(chunk, chunks=((10_000,) * 100,), dtype=float, meta=np.empty(0))
-    result = fold.fuse(deviation)(lazy)
-    assert not any("rechunk" in str(layer) for layer in result.dask.layers)
-    found = result.compute(scheduler="synchronous")
-    assert (len(counts), max(counts) < 20) == (400, True)
-    assert found == deviation(lazy.compute())

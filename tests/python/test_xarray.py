@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
+from test_dask_moves import open_files
 
 import tilefold as fold
 import tilefold.xarray
@@ -182,6 +183,42 @@ def test_no_task_outgrows_a_few_chunks(call):
     with dask.callbacks.Callback(posttask=note_size):
         dask.compute(eval(f"x.fold.{call}").max("x"), optimize_graph=False)
     assert 0 < max(sizes) <= 3 * x.data.blocks[0].nbytes
+
+
+def test_xarrays_own_anomalies_from_our_medians_grow_linearly():
+    def tasks_per_chunk(years):
+        x = long_series(years).expand_dims(y=32)
+        return len((x.groupby("time.month") - x.fold.groupby("time.month").median()).data.dask) / x.data.npartitions
+
+    assert tasks_per_chunk(80) < 1.1 * tasks_per_chunk(10)
+
+
+@pytest.mark.parametrize("scheduler", ["sync", "processes"])
+def test_a_median_of_interleaved_groups_holds_few_chunks_and_leaves_no_file(tmp_path, scheduler):
+    x = long_series(20)
+    x = x.copy(data=da.random.default_rng(0).random(x.shape, np.float32, chunks=x.chunks))
+    held, files = [], []
+
+    def note(_key, _result, _graph, state, _worker):
+        held.append(sum(value.nbytes for value in state["cache"].values() if isinstance(value, np.ndarray)))
+        files.extend(open_files(tmp_path))
+
+    with dask.config.set(temporary_directory=str(tmp_path)), dask.callbacks.Callback(posttask=note):
+        medians = x.fold.groupby("time.month").median().compute(scheduler=scheduler, num_workers=1)
+    assert_same(medians, x.compute().groupby("time.month").median())
+    assert max(held) < x.nbytes / 4
+    assert files and not open_files(tmp_path) and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("call", ["quantile(0.9, 'time')", "median()", "median(['time', 'x'], keep_attrs=True)"])
+def test_quantiles_of_files_need_no_temporary_file(tmp_path, call):
+    x = long_series(2).rename("heat").expand_dims(y=3)
+    for year, part in x.groupby("time.year"):
+        part.to_netcdf(tmp_path / f"{year}.nc")
+    with xr.open_mfdataset(str(tmp_path / "*.nc")) as files:
+        result = eval(f"x.fold.{call}", {"x": (files.heat - 273.15).where(files.heat >= 0)})
+        assert not any("aside" in layer for layer in result.data.dask.layers)
+        np.testing.assert_allclose(result, -273.15, rtol=1e-6)
 
 
 def test_anomalies_of_a_store_hold_few_chunks_at_a_time():

@@ -91,6 +91,7 @@ GROUPINGS = [
     "resample(time='2QE', closed='left', label='left')",
     "resample(time=SeasonResampler(['DJF', 'MAM', 'JJA', 'SON']))",
 ]
+EXPONENTIAL_VARIANCE = "rolling_exp(lon=0.3, window_type='alpha').var()"
 CALLS = [
     *("mean('time')", "max(['time', 'lon'], skipna=False)", "count()", "median('time')", "std('lat', ddof=1)"),
     *("sum('time', min_count=2)", "quantile([0.1, 0.9], 'time')", "quantile(0.3, ['lon', 'time'], method='lower')"),
@@ -108,12 +109,18 @@ CALLS = [
     *("rolling(lat=2, lon=9, min_periods=1, center={'lon': True}).sum()", "rolling(time=2, lat=3).count()"),
     # For equal elements, numbagg takes the root of a negative rounding error.
     *(f"rolling_exp(time=5).{call}" for call in ("mean()", "sum()", "std().fillna(0)")),
-    # With inexact weights, xarray's variance of a single element may be rounding noise. test_xarray.py has that case.
-    *("rolling_exp(lon=0.5, window_type='alpha').var()", "rolling_exp(time=3, window_type='halflife').cov(x * x)"),
+    *(EXPONENTIAL_VARIANCE, "rolling_exp(time=3, window_type='halflife').cov(x * x)"),
     *(f"groupby({by}) - x.groupby({by}).mean()" for by in ("'time.month'", "'basin'", "'flag'")),
     "groupby('time.month') > x.groupby('time.month').median().isel(month=slice(2, None), lat=[2, 0])",
     "weighted(x.lat[[3, 0, 2]] + 5).mean('lat')",
 ]
+
+
+def without_noise(variance, x):
+    """xarray's exponential variance of a single element may be rounding noise, such as -3.4e9. pandas gives NaN."""
+    if isinstance(x, xr.Dataset):
+        return variance.assign({name: without_noise(variance[name], x[name]) for name in x if "lon" in x[name].dims})
+    return variance.copy(data=variance.where(x.notnull().cumsum("lon") > 1).data)
 
 
 @pytest.mark.parametrize("call", CALLS)
@@ -130,6 +137,7 @@ def test_as_xarray_does(call):
             except (TypeError, ValueError, KeyError, NotImplementedError):
                 continue  # xarray has no result, such as for the sum of times.
             compared += 1
+            expected = without_noise(expected, x) if call == EXPONENTIAL_VARIANCE else expected
             assert_same(eval(f"x.fold.{call}", NAMES | {"x": x}), expected)
             chunked = in_chunks(x, {"time": int(rng.integers(3, 30)), "lon": int(rng.integers(3, 7))})
             lazy = eval(f"chunked.fold.{call}", NAMES | {"x": x, "chunked": chunked})

@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,14 +12,14 @@ from dask.array.overlap import overlap
 
 from tilefold import _core
 from tilefold._dask import layers, tasks
-from tilefold._dask.footprints import Alignment, Chunks, Footprint
+from tilefold._dask.footprints import Alignment, Chunks, Footprint, edges
 from tilefold._dask.layers import Index
-from tilefold._dask.nodes import Node, viewed
+from tilefold._dask.moves import rechunked
+from tilefold._dask.nodes import Node, needed_for, viewed
 from tilefold._dask.passes import Job, Pass, passes_for
-from tilefold._dask.rereading import not_held_for
+from tilefold._dask.rereading import not_held_for, repeatable
 from tilefold._dask.selection import Selection
 from tilefold._dask.survey import Survey
-from tilefold._dask.whole_axes import rechunked
 
 Correction = Callable[[Index], Callable[[Any], Any]]
 
@@ -30,7 +30,11 @@ class Assembly:
         self._bound = bound
         self._survey = survey
         self._nodes = survey.nodes
-        self._given = arrays
+        self._given = list(arrays)
+        # A selection reads its operands twice, and must find the same values.
+        for place in needed_for(self._nodes, survey.selections):
+            if (node := self._nodes[place]).kind == "input" and not self._is_in_memory(place):
+                self._given[node.place] = repeatable(arrays[node.place])
         self._computed: dict[int, Any] = {}
         self._carries: dict[int, list[Any]] = {}
         self._exponents: dict[int, Any] = {}  # The exponents of merged states. Their significands are in `_computed`.
@@ -49,10 +53,11 @@ class Assembly:
         built = [(each, self._build(each)) for each in passes_for(self._survey, outputs, checks)]
         checking = [(each, bundle) for each, bundle in built if any(job.check is not None for job in each.jobs)]
 
+        self._select_for(outputs)
         results = []
         for node in outputs:
             # A result that is just an input passed through may be byte-swapped, hence the cast.
-            array = self._array(node, self._survey.footprints[node].chunks).astype(self._nodes[node].dtype)
+            array = self._array(node, self._survey.chunks_of_result(node)).astype(self._nodes[node].dtype)
             awaited = [bundle for each, bundle in checking if all(job.node != node for job in each.jobs)]
             results.append(layers.after(array, awaited) if awaited else array)
         return results
@@ -64,8 +69,6 @@ class Assembly:
     def _array(self, place: int, chunks: Chunks) -> Any:
         """The Dask array of a stored node, in the given chunks."""
         node = self._nodes[place]
-        if node.kind == "state" and node.operands[0] in self._survey.selections and place not in self._computed:
-            self._select(node.operands[0])
         if place in self._computed:
             return rechunked(self._computed[place], chunks)
         if node.kind == "range":
@@ -99,6 +102,7 @@ class Assembly:
         return [overlap(array, depth, "none", allow_rechunk=False) if depth else array for array in arrays]
 
     def _build(self, work: Pass) -> Any:
+        self._select_for(work.grid.reads)
         inputs = sorted(work.grid.reads.keys() - self._carries.keys())
         continued = sorted(work.grid.reads.keys() & self._carries.keys())
         scaled = [node for node in inputs if node in self._exponents]
@@ -161,6 +165,12 @@ class Assembly:
             self._computed.update(enumerate(arrays[:scalars], reduction + 1))
             self._exponents.update(zip((reduction + 1 + i for i in node.scaled_scalars), arrays[scalars:], strict=True))
 
+    def _select_for(self, readers: Iterable[int]) -> None:
+        """Comes before any input is read, so that the reading waits for these selections and no chunk is held."""
+        for place in sorted(needed_for(self._nodes, readers) & self._survey.selections):
+            if place + 1 not in self._computed:
+                self._select(place)
+
     def _select(self, place: int) -> None:
         node, footprints = self._nodes[place], self._survey.footprints
         *keys, levels = node.operands[1:]
@@ -191,7 +201,7 @@ def _one_for_each(chunks: Chunks, axis: int) -> Chunks:
 
 def _relocation(footprint: Footprint, axes: Sequence[int]) -> Correction:
     chunks, cut_axes = footprint.chunks, footprint.cut_axes
-    starts = {axis: list(itertools.accumulate(chunks[axis], initial=0)) for axis in axes}
+    starts = {axis: edges(chunks[axis]) for axis in axes}
 
     def at(index: Index) -> Callable[[Any], Any]:
         block = dict(zip(cut_axes, index, strict=True))

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 Lengths = tuple[int, ...]
@@ -58,20 +58,17 @@ class Footprint:
         return Footprint(tuple(chunks), self.reads, self.fixed | axes, halos)
 
     def in_whole_rows(self, axes: Sequence[int]) -> "Footprint":
-        """Pins these axes, and cuts the others finer, outermost first, so that chunks stay the size that they were."""
+        """Pins these axes, and cuts the others finer, so that chunks stay the size that they were."""
         rows = self.pinned(axes)
         if not all(map(sum, self.chunks)):
             return rows
-        growth = math.prod(sum(self.chunks[axis]) / max(self.chunks[axis]) for axis in axes)
-        chunks, held = list(rows.chunks), {*rows.fixed, *rows.halos}
-        for axis, lengths in enumerate(rows.chunks):
-            if axis not in held:
-                chunks[axis] = _finer(lengths, max(growth, 1))
-                growth *= max(chunks[axis]) / max(lengths)
-        if growth > 2 and any(max(chunks[axis]) > 1 for axis in held - {*axes}):
+        held = {*rows.fixed, *rows.halos}
+        chunks = _cut_down(rows.chunks, held, _chunk_size(self.chunks))
+        # Rounding leaves chunks up to twice the size. Beyond that, a held axis is to blame, and storing frees it.
+        if _chunk_size(chunks) > 2 * _chunk_size(self.chunks) and any(max(chunks[axis]) > 1 for axis in held - {*axes}):
             raise Clash
         finer = {axis for axis, lengths in enumerate(chunks) if lengths != rows.chunks[axis]}
-        return replace(rows, chunks=tuple(chunks), fixed=rows.fixed | finer)
+        return replace(rows, chunks=chunks, fixed=rows.fixed | finer)
 
     def widened(self, axis: int, halo: tuple[int, int]) -> "Footprint":
         """This footprint with a halo along `axis`. Chunks shorter than the window are joined."""
@@ -94,6 +91,21 @@ def chunk_count(chunks: Chunks) -> int:
 
 def edges(lengths: Lengths) -> list[int]:
     return list(itertools.accumulate(lengths, initial=0))
+
+
+def cut_like(chunks: Chunks, model: Chunks) -> Chunks:
+    """Gives each axis the chunks of an axis of the model that is as long, and cuts the others to make up for it."""
+    shape, unused = [*map(sum, chunks)], dict(enumerate(model, len(chunks) - len(model)))
+    if 0 in shape:
+        return chunks
+    # Axes that line up in broadcasting come first.
+    pairs = sorted(itertools.product(range(len(shape)), unused), key=lambda pair: abs(pair[0] - pair[1]))
+    taken: dict[int, Lengths] = {}
+    for axis, other in pairs:
+        if axis not in taken and other in unused and sum(unused[other]) == shape[axis]:
+            taken[axis] = unused.pop(other)
+    matched = tuple(taken.get(axis, (extent,)) for axis, extent in enumerate(shape))
+    return _cut_down(matched, taken, max(_chunk_size(chunks), _chunk_size(model)))
 
 
 def joined(operands: Sequence[Footprint], shape: Sequence[int]) -> Footprint:
@@ -131,15 +143,18 @@ def _common(chunkings: Iterable[Lengths]) -> Lengths:
     return tuple(end - start for start, end in itertools.pairwise(ends)) or (0,)
 
 
-def _finer(lengths: Lengths, factor: float) -> Lengths:
-    """Cuts each chunk into about that many."""
-    size = max(round(max(lengths) / factor), 1)
-    if len({*lengths[:-1]}) == 1 and lengths[-1] <= lengths[0]:
-        # Zarr stores only chunks of equal length, so those stay equal.
-        length = lengths[0]
-        divisors = (d for low in range(1, math.isqrt(length) + 1) if length % low == 0 for d in (low, length // low))
-        size = min(divisors, key=lambda divisor: max(divisor / size, size / divisor))
-    return tuple(min(size, length - start) for length in lengths for start in range(0, length, size))
+def _chunk_size(chunks: Chunks) -> int:
+    return math.prod(map(max, chunks))
+
+
+def _cut_down(chunks: Chunks, held: Container[int], size: int) -> Chunks:
+    """Cuts the axes that are not held, outermost first, until the largest chunk has about that many elements."""
+    for axis, lengths in enumerate(chunks):
+        if axis not in held and _chunk_size(chunks) > size:
+            step = max(round(max(lengths) * size / _chunk_size(chunks)), 1)
+            finer = tuple(min(step, length - start) for length in lengths for start in range(0, length, step))
+            chunks = (*chunks[:axis], finer, *chunks[axis + 1 :])
+    return chunks
 
 
 def _at_least(lengths: Lengths, min_length: int) -> Lengths:

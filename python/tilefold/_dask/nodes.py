@@ -1,5 +1,6 @@
 """The nodes of a traced graph with the shapes of one call, and how to apply its views to Dask arrays."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -53,6 +54,15 @@ class Node(NamedTuple):
     @property
     def state_size(self) -> int:
         return len(self.state_dtypes)
+
+
+def needed_for(nodes: Sequence[Node], roots: Iterable[int]) -> set[int]:
+    """The roots, and all that they are computed from."""
+    needed = set(roots)
+    for place in reversed(range(len(nodes))):
+        if place in needed:
+            needed.update(nodes[place].operands)
+    return needed
 
 
 def viewed(array: Any, node: Node) -> Any:

@@ -1,52 +1,102 @@
-"""Computes an array anew for a later pass. Dask would otherwise hold every chunk from one pass to the next."""
+"""Reads an array anew for a later pass. Dask would otherwise hold every chunk from one pass to the next.
 
+That is right only for an array that *repeats*: its chunks come out the same each time, and at little cost.
+"""
+
+import operator
 from collections.abc import Sequence
 from typing import Any
 
-from dask._task_spec import GraphNode, Task, TaskRef
+import numpy as np
+from dask.array import chunk
 from dask.array.core import Array
-from dask.base import clone_key
+from dask.blockwise import Blockwise
+from dask.delayed import Delayed
 from dask.graph_manipulation import bind
-from dask.highlevelgraph import HighLevelGraph, Layer, MaterializedLayer
+from dask.highlevelgraph import HighLevelGraph, Layer
 
-from tilefold._dask import tasks
+from tilefold._dask import layers
+from tilefold._dask.cloning import Cloneable
+from tilefold._dask.spool import Slot, gathered, slots_for
+from tilefold._dask.spool_layer import Scheduler, SpoolLayer, Tasks, Transfer, transferred
 
-# The layers with which Dask and xarray read from a store, and cut or join what they have read.
-_READS = ("original-", "array-", "from-zarr-", "open_dataset-", "xarray-", "getitem-", "concatenate-", "transpose-")
+# The layers with which Dask and xarray read from a store, and those which cut or join what has been read.
+_READS = ("original-", "array-", "from-zarr-", "open_dataset-", "xarray-", "read-back-")
+_VIEWS = ("getitem-", "concatenate-", "stack-", "reshape-", "broadcast_to-", "rechunk-merge-")
+# What masks data or converts their units. Unlike `exp`, say, these give the same bits on every machine of a cluster.
+_EXACT_FUNCTIONS = (
+    *(operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, operator.abs),
+    *(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne),
+    *(operator.and_, operator.or_, operator.invert, np.absolute, np.isnan, np.where, np.transpose, chunk.astype),
+)
+
+
+def repeatable(array: Any) -> Any:
+    """The array, if it repeats. Any other is computed once and set aside, and what is read back from there repeats."""
+    if _repeats(array):
+        return array
+    aside = transferred("aside", array, array.chunks, _set_aside)
+    name = layers.name_of("read-back", [aside])
+    graph = {(name, *index): (_read_back, (aside.name, *index)) for index in layers.indices(aside.numblocks)}
+    return layers.array_of(name, graph, [aside], array.chunks, array.dtype)
 
 
 def read_again(array: Any, awaited: Sequence[Any], kept: Sequence[Any] = ()) -> Any:
-    """The array, computed anew from those that are `kept`, once those that are `awaited` are done."""
+    """The array, computed anew from those that are `kept` or set aside, once those that are `awaited` are done."""
     graph = array.dask
-    plain = {name: _Cloneable(layer) for name, layer in graph.layers.items() if type(layer).clone is Layer.clone}
+    steps = _steps_of(array, kept)
+    plain = {name: Cloneable(layer) for name, layer in steps.items() if type(layer).clone is Layer.clone}
     # A peer-to-peer shuffle gives each of its chunks only once.
     if any(isinstance(key, str) and key.startswith("shuffle-barrier") for layer in plain.values() for key in layer):
         return array
+    # `bind` takes the layers to stop at in the form of collections.
+    origins = [Delayed(name, graph) for name in graph.layers.keys() - steps.keys()]
     array = Array(HighLevelGraph({**graph.layers, **plain}, graph.dependencies), array.name, array.chunks, meta=array)
-    return bind(array, awaited, omit=kept, seed=[each.name for each in (array, *awaited)])
+    return bind(array, awaited, omit=origins, seed=[each.name for each in (array, *awaited)])
 
 
 def not_held_for(array: Any, awaited: Sequence[Any]) -> Any:
-    """Reads the array again if it comes straight from a store. Anything else may be costly, or may not repeat."""
-    names = getattr(array.__dask_graph__(), "layers", [""])
-    return read_again(array, awaited) if all(str(name).startswith(_READS) for name in names) else array
+    return read_again(array, awaited) if _repeats(array) else array
 
 
-class _Cloneable(MaterializedLayer):  # type: ignore[misc]
-    """Dask's `clone` renames the keys inside a task only if that is a tuple, and most of its own no longer are."""
+def _repeats(array: Any) -> bool:
+    graph = array.__dask_graph__()
+    if not isinstance(graph, HighLevelGraph):
+        return False
+    return all(_layer_repeats(str(name), layer, graph.dependencies[name]) for name, layer in _steps_of(array).items())
 
-    def __init__(self, layer: Any) -> None:
-        super().__init__(layer, layer.annotations, layer.collection_annotations)
 
-    def clone(self, keys: set[Any], seed: Any, bind_to: Any = None) -> Any:
-        nodes = {key: task for key, task in self.items() if key in keys and isinstance(task, GraphNode)}
-        others = MaterializedLayer({key: task for key, task in self.items() if key not in nodes})
-        layer, is_bound = others.clone(keys, seed, bind_to)
-        cloned = dict(layer)
-        for old, node in nodes.items():
-            key = clone_key(old, seed)
-            renamed = {source: clone_key(source, seed) for source in node.dependencies if source in keys}
-            cloned[key] = node.substitute(renamed, key=key)
-            if bind_to is not None and not renamed:
-                cloned[key], is_bound = Task(key, tasks.first, cloned[key], TaskRef(bind_to)), True
-        return MaterializedLayer(cloned, self.annotations), is_bound
+def _layer_repeats(name: str, layer: Any, sources: set[str]) -> bool:
+    if name.startswith(_READS):
+        return True
+    if isinstance(layer, Blockwise):
+        return getattr(layer.task, "func", None) in _EXACT_FUNCTIONS
+    # A layer without sources has persisted chunks, or else a whole graph that was flattened under its last name.
+    return name.startswith(_VIEWS) if sources else all(isinstance(value, np.ndarray) for value in layer.values())
+
+
+def _steps_of(array: Any, kept: Sequence[Any] = ()) -> dict[str, Any]:
+    """The layers that compute the array from those that are kept or set aside."""
+    graph, origins = array.dask, {each.name for each in kept}
+    steps, pending = {}, [array.name]
+    while pending:
+        name = pending.pop()
+        layer = graph.layers[name]
+        is_aside = isinstance(layer, SpoolLayer) and layer.route is _set_aside
+        if not (name in steps or name in origins or is_aside):
+            steps[name] = layer
+            pending += graph.dependencies[name]
+    return steps
+
+
+def _set_aside(aside: Transfer, scheduler: Scheduler) -> Tasks:
+    """A cluster's workers just hold the chunks, because they spill to disk by themselves."""
+    tasks: Tasks = {key: (aside.source, *key[1:]) for key in aside.new_keys()}
+    if scheduler is Scheduler.LOCAL:
+        for index, slot in slots_for(aside.old, aside.dtype, range(len(aside.old))).items():
+            tasks[(aside.name, *index)] = slot.fill, (aside.source, *index)
+    return tasks
+
+
+def _read_back(aside: Any) -> Any:
+    return gathered(aside.region, [aside.region], [aside]) if isinstance(aside, Slot) else aside

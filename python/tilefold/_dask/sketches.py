@@ -47,6 +47,7 @@ class Sketch:
     error: int
     present: Table  # The keys of each row that are no gaps.
     shape: tuple[int, ...]  # Of the block of outputs.
+    checksum: int
 
     def at(self, ranks: Table) -> Table:
         return self.keys[np.arange(len(self.keys)), np.searchsorted(self.ends, ranks, "right")]
@@ -61,6 +62,7 @@ class Brackets:
     high: Table
     present: Table
     shape: tuple[int, ...]
+    checksum: int
 
 
 @dataclass
@@ -70,6 +72,7 @@ class Haul:
     up_to_low: Table
     inside: Table
     owners: Table  # The bracket of each key in `inside`.
+    checksum: int
 
 
 @functools.cache
@@ -92,6 +95,11 @@ def _tally(keys: Any, low: Any, high: Any) -> Any:
     return (keys <= low).sum(1), (keys > low) & (keys < high)
 
 
+def _checksum(keys: Any) -> int:
+    """Adds up over the chunks, in any order. The sum wraps around."""
+    return int(keys.sum(dtype=keys.dtype))
+
+
 def _even_ends(search: Search, length: int) -> tuple[Table, int]:
     """Where the keys of a sketch end, and the error that rounding up to them adds."""
     size = min(search.sketch_size, length)
@@ -108,7 +116,7 @@ def sketch_of(search: Search, chunk: Any, labels: Any = None) -> Sketch:
         present = np.full_like(present, keys.shape[1])
     ends, error = _even_ends(search, keys.shape[1])
     shape = tuple(1 if axis in search.axes else extent for axis, extent in enumerate(chunk.shape))
-    return Sketch(keys[:, ends - 1], ends, error, present, shape)
+    return Sketch(keys[:, ends - 1], ends, error, present, shape, _checksum(chunk))
 
 
 def merged(search: Search, *sketches: Sketch) -> Sketch:
@@ -121,7 +129,8 @@ def merged(search: Search, *sketches: Sketch) -> Sketch:
     places = np.searchsorted(np.cumsum(weights[order]), ends + length * np.arange(len(keys))[:, None])
     kept = np.take_along_axis(keys, np.ravel(order)[places], 1)
     present = np.sum([sketch.present for sketch in sketches], 0)
-    return Sketch(kept, ends, error + sum(sketch.error for sketch in sketches), present, sketches[0].shape)
+    error += sum(sketch.error for sketch in sketches)
+    return Sketch(kept, ends, error, present, sketches[0].shape, sum(sketch.checksum for sketch in sketches))
 
 
 def brackets_of(search: Search, sketch: Sketch, levels: NDArray[Any]) -> Brackets:
@@ -129,7 +138,8 @@ def brackets_of(search: Search, sketch: Sketch, levels: NDArray[Any]) -> Bracket
     (ranks,) = search.ranker([counts[None], levels[:, None]])
     lowest = np.iinfo(sketch.keys.dtype).min
     low = np.where(ranks >= sketch.error, sketch.at(np.maximum(ranks - sketch.error, 0)), lowest)
-    return Brackets(ranks, low, sketch.at(np.minimum(ranks + 1, search.length - 1)), sketch.present, sketch.shape)
+    high = sketch.at(np.minimum(ranks + 1, search.length - 1))
+    return Brackets(ranks, low, high, sketch.present, sketch.shape, sketch.checksum)
 
 
 def haul_of(search: Search, brackets: Brackets, chunk: Any) -> Haul:
@@ -139,18 +149,21 @@ def haul_of(search: Search, brackets: Brackets, chunk: Any) -> Haul:
         up_to_low, is_inside = _kernel(_tally, keys.dtype)([keys, low[:, None], high[:, None]])
         rows, columns = np.nonzero(is_inside)
         hauls.append((up_to_low, keys[rows, columns], rows + level * len(keys)))
-    return Haul(*map(np.concatenate, zip(*hauls, strict=True)))
+    counts, inside, owners = map(np.concatenate, zip(*hauls, strict=True))
+    return Haul(counts, inside, owners, _checksum(chunk))
 
 
 def joined(*hauls: Haul) -> Haul:
     inside, owners = (
         np.concatenate(parts) for parts in zip(*((haul.inside, haul.owners) for haul in hauls), strict=True)
     )
-    return Haul(np.sum([haul.up_to_low for haul in hauls], 0), inside, owners)
+    return Haul(np.sum([haul.up_to_low for haul in hauls], 0), inside, owners, sum(haul.checksum for haul in hauls))
 
 
 def states_of(search: Search, haul: Haul, brackets: Brackets) -> Arrays:
     """The keys of the wanted ranks, the next keys, and the counts."""
+    if haul.checksum != brackets.checksum:
+        raise RuntimeError("the array's store changed between the two passes of a median or quantile; persist it first")
     # One more key stands at the end, for the brackets that have none.
     inside = np.append(haul.inside[np.lexsort((haul.inside, haul.owners))], brackets.low.flat[0])
     counts = np.bincount(haul.owners, minlength=brackets.low.size)

@@ -1,5 +1,6 @@
 """A temporary file through which tasks on one machine pass chunks to each other."""
 
+import math
 import os
 import tempfile
 import threading
@@ -11,10 +12,13 @@ from typing import IO, Any
 
 import dask
 import numpy as np
-from dask.array.core import concatenate3
+from dask.array.core import slices_from_chunks
 
+from tilefold._dask.footprints import Chunks
+from tilefold._dask.layers import Index, indices
 from tilefold._dask.tasks import as_declared
 
+Region = tuple[slice, ...]
 _MARK_BYTES = 16
 
 
@@ -70,29 +74,55 @@ class Slot:
     spool: Spool
     offset: int
     dtype: np.dtype[Any]
-    shape: tuple[int, ...]
+    region: Region  # Of its array.
     order: Sequence[int]  # The chunk's axes, as they are stored.
 
     def fill(self, chunk: Any) -> Any:
         """Gives this slot, or else the chunk itself if the graph has left the spool behind."""
-        chunk = as_declared(chunk, self.dtype).reshape(self.shape)
+        chunk = as_declared(chunk, self.dtype).reshape(_shape_of(self.region))
         if (file := self.spool.open("r+b")) is None:
             return chunk
-        with file:
-            file.seek(_MARK_BYTES + self.offset)
-            file.write(np.ravel(chunk.transpose(self.order)).view(np.uint8).data)
+        try:
+            with file:
+                file.seek(_MARK_BYTES + self.offset)
+                file.write(np.ravel(chunk.transpose(self.order)).view(np.uint8).data)
+        except OSError as error:
+            error.add_note("Tilefold keeps the array in Dask's temporary-directory, which needs room for it")
+            raise
         return self
 
     def within(self, contents: Any) -> Any:
-        stored = np.ndarray([self.shape[axis] for axis in self.order], self.dtype, contents, self.offset)
+        shape = _shape_of(self.region)
+        stored = np.ndarray([shape[axis] for axis in self.order], self.dtype, contents, self.offset)
         return stored.transpose(np.argsort(self.order))
 
 
-def read(counts: tuple[int, ...], region: tuple[slice, ...], chunks: Sequence[Any]) -> Any:
-    """Joins that region of each chunk. The chunks make a grid of `counts`."""
+def slots_for(chunks: Chunks, dtype: np.dtype[Any], order: Sequence[int]) -> dict[Index, Slot]:
+    """Places in a new spool, for the chunks that are not empty."""
+    spool, offset, slots = Spool(), 0, {}
+    for index, region in zip(indices([*map(len, chunks)]), slices_from_chunks(chunks), strict=True):
+        if size := math.prod(_shape_of(region)):
+            slots[index] = Slot(spool, offset, dtype, region, order)
+            offset += size * dtype.itemsize
+    return slots
+
+
+def gathered(wanted: Region, regions: Sequence[Region], chunks: Sequence[Any]) -> Any:
+    """Copies one region of an array out of chunks that cover it. They are as `Slot.fill` gave them."""
     spools = {chunk.spool.address(): chunk.spool for chunk in chunks if isinstance(chunk, Slot)}
     contents = {address: spool.contents() for address, spool in spools.items()}
-    pieces = np.empty(len(chunks), object)
-    for place, chunk in enumerate(chunks):
-        pieces[place] = (chunk.within(contents[chunk.spool.address()]) if isinstance(chunk, Slot) else chunk)[region]
-    return concatenate3(pieces.reshape(counts).tolist())
+    result = np.empty(_shape_of(wanted), chunks[0].dtype)
+    for region, chunk in zip(regions, chunks, strict=True):
+        values = chunk.within(contents[chunk.spool.address()]) if isinstance(chunk, Slot) else chunk
+        result[_part_of(wanted, region)] = values[_part_of(region, wanted)]
+    return result
+
+
+def _shape_of(region: Region) -> tuple[int, ...]:
+    return tuple(span.stop - span.start for span in region)
+
+
+def _part_of(region: Region, other: Region) -> Region:
+    """Where the other region lies in this one. The slices may be empty, or reach past the end."""
+    pairs = zip(region, other, strict=True)
+    return tuple(slice(max(span.start - own.start, 0), max(span.stop - own.start, 0)) for own, span in pairs)

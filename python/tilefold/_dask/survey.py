@@ -9,8 +9,8 @@ from typing import Any
 from dask.array.core import Array, concatenate
 from dask.array.wrap import empty
 
-from tilefold._dask.footprints import Chunks, Clash, Footprint, chunk_count, joined, whole
-from tilefold._dask.nodes import Node, viewed
+from tilefold._dask.footprints import Chunks, Clash, Footprint, chunk_count, cut_like, joined, whole
+from tilefold._dask.nodes import Node, needed_for, viewed
 
 
 class Survey:
@@ -24,6 +24,7 @@ class Survey:
         self.work: dict[int, Footprint] = {}
         # The selections across chunks, which take their operands as Dask arrays.
         self.selections: set[int] = set()
+        self._moves: set[int] = set()  # The nodes for which rows are made whole.
         self._arrays = arrays
         self._spilled = spilled
 
@@ -42,11 +43,23 @@ class Survey:
             return not (footprint.fixed or footprint.halos), math.prod(self.nodes[operand].shape)
 
         operands = self._computed_in_task(self.nodes[place])
-        if self.nodes[place].kind == "sort":
-            # Its values and its keys come from one array, which then has to be moved only once.
-            sources = Counter(source for node in operands for source in self._computed_in_task(self.nodes[node]))
-            operands = [node for node, uses in sources.items() if uses > 1] or operands
-        return min(operands, key=order)
+        # Operands that are made from one node, as a sort's values and keys are, would each have to be stored.
+        derived = (self.nodes[operand] for operand in operands if self.nodes[operand].kind in ("map", "view"))
+        uses = Counter(source for node in derived for source in {*self._computed_in_task(node)})
+        return min([*(source for source, count in uses.items() if count > 1), *operands], key=order)
+
+    def chunks_of_result(self, place: int) -> Chunks:
+        """After a move, a result is cut as the largest operand is again.
+
+        Otherwise Dask's own operators would make a task of every pair of a new chunk and an old one.
+        """
+        chunks, needed = self.footprints[place].chunks, needed_for(self.nodes, [place])
+        if not needed & self._moves:
+            return chunks
+        inputs = [node for node in sorted(needed) if self.nodes[node].kind == "input"]
+        lazy = [node for node in inputs if isinstance(self._arrays[self.nodes[node].place], Array)]
+        largest = max(lazy, key=lambda node: math.prod(self.nodes[node].shape))
+        return cut_like(chunks, self.footprints[largest].chunks)
 
     def _computed_in_task(self, node: Node) -> list[int]:
         return [operand for operand in node.operands if operand not in self.stored and self.footprints[operand].reads]
@@ -91,7 +104,9 @@ class Survey:
         operands = [self.footprints[operand] for operand in node.operands]
         common = joined(operands, shape)
         finest = max((operand.chunks for operand in operands), key=chunk_count)
-        if [*map(sum, finest)] != [*shape] or chunk_count(common.chunks) <= chunk_count(finest) << len(common.cut_axes):
+        # Edges that merely do not line up double the chunks along each axis at most.
+        most_if_alike = chunk_count(finest) * 2 ** len(common.cut_axes)
+        if [*map(sum, finest)] != [*shape] or chunk_count(common.chunks) <= most_if_alike:
             return common
         # One operand is cut into rows and another into columns, so every pair of their chunks would be a task.
         if self._computed_in_task(node):
@@ -129,7 +144,10 @@ class Survey:
         if node.kind == "select" and 0 not in node.shape and any(axis + 1 in node.axes for axis in keys.cut_axes):
             self.selections.add(place)
             return Footprint(Footprint(((1,), *keys.chunks)).moved(kept, node.shape).chunks)
-        return elements.in_whole_rows(axes).moved(kept, node.shape)
+        rows = elements.in_whole_rows(axes)
+        if rows.chunks != elements.chunks:
+            self._moves.add(place)
+        return rows.moved(kept, node.shape)
 
     def _sweep(self, place: int, node: Node, elements: Footprint) -> Footprint:
         axis = node.axes[0] if node.axes else 0
@@ -154,11 +172,7 @@ class Survey:
 
 
 def survey_of(nodes: Sequence[Node], roots: Sequence[int], arrays: Sequence[Any]) -> Survey:
-    needed = set(roots)
-    for place in reversed(range(len(nodes))):
-        if place in needed:
-            needed.update(nodes[place].operands)
-
+    needed = needed_for(nodes, roots)
     spilled: set[int] = set()
     while True:
         survey = Survey(nodes, arrays, spilled)

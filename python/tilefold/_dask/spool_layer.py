@@ -1,0 +1,98 @@
+"""A layer that uses a spool only on one machine. It chooses when the graph is run, as a client may be made late."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from functools import cache, partial
+from typing import Any
+
+import dask
+from dask.base import clone_key
+from dask.highlevelgraph import Layer, MaterializedLayer
+
+from tilefold._dask import layers
+from tilefold._dask.cloning import Cloneable
+from tilefold._dask.footprints import Chunks
+
+Tasks = dict[Any, Any]
+
+
+class Scheduler(Enum):
+    LOCAL = auto()
+    CLUSTER = auto()
+    UNKNOWN = auto()  # There is a client, but `compute` may have been given a local scheduler.
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """From the chunks of one array to those of another."""
+
+    source: str
+    name: str
+    dtype: Any
+    old: Chunks
+    new: Chunks
+
+    def new_keys(self) -> list[Any]:
+        return [(self.name, *index) for index in layers.indices([*map(len, self.new)])]
+
+
+# The tasks for every scheduler must serve the same keys, because Dask may mix graphs that chose differently.
+Route = Callable[[Transfer, Scheduler], Tasks]
+
+
+def transferred(label: str, array: Any, chunks: Chunks, route: Route) -> Any:
+    name = layers.name_of(label, [array], chunks)
+    layer = SpoolLayer(Transfer(array.name, name, array.dtype, array.chunks, chunks), route)
+    return layers.array_of(name, layer, [array], chunks, array.dtype)
+
+
+class SpoolLayer(Layer):  # type: ignore[misc]
+    has_legacy_tasks = True
+
+    def __init__(self, transfer: Transfer, route: Route) -> None:
+        super().__init__()
+        self.route = route
+        self._transfer = transfer
+        self._kept_tasks = cache(partial(route, transfer))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A client pickles the graph to send it to its cluster."""
+        return MaterializedLayer, (self.route(self._transfer, Scheduler.CLUSTER), self.annotations)
+
+    def cull(self, keys: set[Any], all_hlg_keys: Collection[Any]) -> Any:
+        """A local scheduler culls the graph before each run. That run gets a spool of its own, which ends with it."""
+        tasks = self.route(self._transfer, _local_or(Scheduler.UNKNOWN))
+        return MaterializedLayer(tasks, self.annotations).cull(keys, {*all_hlg_keys, *tasks})
+
+    def clone(self, keys: set[Any], seed: Any, bind_to: Any = None) -> Any:
+        own = self._transfer
+        if (own.source, *[0] * len(own.old)) not in keys:
+            # The source stays, so it is this layer's own tasks that have to wait.
+            return Cloneable(self).clone({*keys, *self}, seed, bind_to)
+        renamed = replace(own, source=clone_key(own.source, seed), name=clone_key(own.name, seed))
+        return SpoolLayer(renamed, self.route), False
+
+    def is_materialized(self) -> bool:
+        return False
+
+    def get_output_keys(self) -> set[Any]:
+        return set(self._transfer.new_keys())
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._tasks[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._tasks)
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    @property
+    def _tasks(self) -> Tasks:
+        return self._kept_tasks(_local_or(Scheduler.CLUSTER))
+
+
+def _local_or(other: Scheduler) -> Scheduler:
+    local = None, dask.threaded.get, dask.local.get_sync, dask.multiprocessing.get
+    return Scheduler.LOCAL if dask.base.get_scheduler() in local else other
