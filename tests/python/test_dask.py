@@ -182,7 +182,7 @@ def test_a_median_reads_a_store_anew_through_dasks_own_layers(rng, made, passes)
             reads.append(index)
             return values[index]
 
-    x = made(da.from_array(Store(), (4, 6), meta=values))
+    x = made(da.from_array(Store(), (4, 6), name="store", meta=values))
     fold.median(x, 0).compute()
     assert len(reads) == 10 * passes
     function = fold.fuse(lambda a, b: a - np.median(a, 0) - b.max())

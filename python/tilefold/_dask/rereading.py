@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from dask.array import chunk
-from dask.array.core import Array
+from dask.array.core import Array, getter, getter_nofancy
 from dask.blockwise import Blockwise
 from dask.delayed import Delayed
 from dask.graph_manipulation import bind
@@ -23,8 +23,9 @@ from tilefold._dask.spool_layer import Scheduler, SpoolLayer, Tasks, Transfer, t
 # The layers with which Dask and xarray read from a store, and those which cut or join what has been read.
 _READS = ("original-", "array-", "from-zarr-", "open_dataset-", "xarray-", "read-back-")
 _VIEWS = ("getitem-", "concatenate-", "stack-", "reshape-", "broadcast_to-", "rechunk-merge-")
-# What masks data or converts their units. Unlike `exp`, say, these give the same bits on every machine of a cluster.
+# What reads data, masks them or converts their units. Unlike `exp`, say, these give the same bits on every machine of a cluster.
 _EXACT_FUNCTIONS = (
+    *(getter, getter_nofancy),
     *(operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, operator.abs),
     *(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne),
     *(operator.and_, operator.or_, operator.invert, np.absolute, np.isnan, np.where, np.transpose, chunk.astype),
