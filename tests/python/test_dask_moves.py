@@ -143,6 +143,14 @@ def test_a_result_has_its_operands_chunks(width):
     assert fold.fuse(lambda x, row: x * np.sort(row))(x, da.ones(34, chunks=2)).chunks == x.chunks
 
 
+def test_axes_of_equal_length_are_told_apart():
+    x = da.ones((20, 20, 20), chunks=(10, -1, 1))
+    assert fold.fuse(lambda x: np.sort(x)[..., 5:-5].mean(-1))(x).chunks == x.chunks[:2]
+    assert fold.fuse(lambda x: np.sort(x)[:, 1:].mean(0))(x).chunks == ((19,), x.chunks[2])
+    assert fold.fuse(lambda x: np.sort(x.T, 0))(x).chunks == x.T.chunks
+    assert fold.fuse(lambda x: np.sort(x).reshape(20, 4, 5, 20))(x).chunks[::3] == x.chunks[::2]
+
+
 @pytest.mark.parametrize(
     "expression",
     [
@@ -161,10 +169,11 @@ def test_dasks_own_operators_do_not_cross_a_result_with_its_operand(expression):
 def test_a_move_between_any_chunks(rng):
     x = rng.normal(size=(29, 11, 7))
     for _ in range(40):
-        chunks = da.core.normalize_chunks(tuple(rng.integers(1, np.add(x.shape, 1)).tolist()), x.shape)
-        moved = rechunked(cut(rng, x), chunks)
-        assert moved.chunks == chunks
-        assert_same(moved, x)
+        regular = da.core.normalize_chunks(tuple(rng.integers(1, np.add(x.shape, 1)).tolist()), x.shape)
+        for chunks in (regular, cut(rng, x).chunks):
+            moved = rechunked(cut(rng, x), chunks)
+            assert moved.chunks == chunks
+            assert_same(moved, x)
 
 
 def test_a_sort_along_a_whole_axis_keeps_the_chunks():

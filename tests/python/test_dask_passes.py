@@ -4,6 +4,7 @@ import errno
 import io
 import pickle
 import weakref
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -34,8 +35,11 @@ class Store:
         self.counts.append(len(self.alive))
         return made
 
+    def __dask_tokenize__(self):
+        return id(self)
+
     def lazy(self):
-        return da.from_array(self, LENGTH, name=f"array-{id(self)}", meta=np.empty(0))
+        return da.from_array(self, LENGTH, meta=np.empty(0))
 
 
 def simulation(runs):
@@ -84,10 +88,15 @@ def test_other_chunks_are_computed_once_and_not_kept(tmp_path, function):
     assert not open_files(tmp_path)
 
 
+def noisy(chunk):
+    return np.random.default_rng().normal(chunk)
+
+
 SOURCES = {
     "plain": lambda x: x,
     "sliced": lambda x: x[5:].rechunk(7_000) - 1,
     "flattened": lambda x: dask.optimize(x[5:])[0],
+    "named_as_a_store": lambda _: da.from_array(np.ones(900), 9).map_blocks(noisy, dtype=float, name="array-noisy"),
     "bootstrap": lambda _: da.random.default_rng(0).choice(10**9, 100_000, chunks=LENGTH),
 }
 
@@ -126,8 +135,22 @@ def test_any_chunks_can_be_set_aside(rng):
         assert_same(function(computed(cut(rng, x.data)), computed(da.from_array(scale))), function(x.data, scale))
 
 
-def test_persisted_chunks_are_not_set_aside():
-    assert not any("aside" in layer for layer in fold.median(simulation([]).persist()).dask.layers)
+def test_chunks_in_memory_are_not_set_aside():
+    for x in (simulation([]).persist(), da.from_array(np.ma.masked_equal(np.arange(9), 4), 2)):
+        assert not any("aside" in layer for layer in fold.median(x).dask.layers)
+
+
+def test_a_store_is_read_again_under_query_planning(run_python):
+    code = f"""
+        import sys
+        sys.path.insert(0, {str(Path(__file__).parent)!r})
+        from test_dask_passes import Store
+
+        store = Store()
+        fold.median(store.lazy()).compute(scheduler="sync")
+        print(len(store.counts))
+    """
+    assert int(run_python(code, DASK_ARRAY__QUERY_PLANNING=True).stdout) == 2 * COUNT
 
 
 def test_a_chain_of_calls_does_not_double_the_graph():

@@ -18,6 +18,7 @@ from tilefold._dask.moves import rechunked
 from tilefold._dask.nodes import Node, needed_for, viewed
 from tilefold._dask.passes import Job, Pass, passes_for
 from tilefold._dask.rereading import not_held_for, repeatable
+from tilefold._dask.result_chunks import result_chunks
 from tilefold._dask.selection import Selection
 from tilefold._dask.survey import Survey
 
@@ -32,9 +33,8 @@ class Assembly:
         self._nodes = survey.nodes
         self._given = list(arrays)
         # A selection reads its operands twice, and must find the same values.
-        for place in needed_for(self._nodes, survey.selections):
-            if (node := self._nodes[place]).kind == "input" and not self._is_in_memory(place):
-                self._given[node.place] = repeatable(arrays[node.place])
+        for place in filter(survey.is_lazy_input, needed_for(self._nodes, survey.selections)):
+            self._given[self._nodes[place].place] = repeatable(arrays[self._nodes[place].place])
         self._computed: dict[int, Any] = {}
         self._carries: dict[int, list[Any]] = {}
         self._exponents: dict[int, Any] = {}  # The exponents of merged states. Their significands are in `_computed`.
@@ -57,14 +57,13 @@ class Assembly:
         results = []
         for node in outputs:
             # A result that is just an input passed through may be byte-swapped, hence the cast.
-            array = self._array(node, self._survey.chunks_of_result(node)).astype(self._nodes[node].dtype)
+            array = self._array(node, result_chunks(self._survey, node)).astype(self._nodes[node].dtype)
             awaited = [bundle for each, bundle in checking if all(job.node != node for job in each.jobs)]
             results.append(layers.after(array, awaited) if awaited else array)
         return results
 
     def _is_in_memory(self, place: int) -> bool:
-        node = self._nodes[place]
-        return node.kind == "input" and not isinstance(self._given[node.place], Array)
+        return self._nodes[place].kind == "input" and not self._survey.is_lazy_input(place)
 
     def _array(self, place: int, chunks: Chunks) -> Any:
         """The Dask array of a stored node, in the given chunks."""
@@ -166,7 +165,7 @@ class Assembly:
             self._exponents.update(zip((reduction + 1 + i for i in node.scaled_scalars), arrays[scalars:], strict=True))
 
     def _select_for(self, readers: Iterable[int]) -> None:
-        """Comes before any input is read, so that the reading waits for these selections and no chunk is held."""
+        """Builds the selections that these nodes need. Inputs that are read afterwards wait for them."""
         for place in sorted(needed_for(self._nodes, readers) & self._survey.selections):
             if place + 1 not in self._computed:
                 self._select(place)

@@ -63,9 +63,9 @@ class Footprint:
         if not all(map(sum, self.chunks)):
             return rows
         held = {*rows.fixed, *rows.halos}
-        chunks = _cut_down(rows.chunks, held, _chunk_size(self.chunks))
+        chunks = cut_down(rows.chunks, held, chunk_size(self.chunks))
         # Rounding leaves chunks up to twice the size. Beyond that, a held axis is to blame, and storing frees it.
-        if _chunk_size(chunks) > 2 * _chunk_size(self.chunks) and any(max(chunks[axis]) > 1 for axis in held - {*axes}):
+        if chunk_size(chunks) > 2 * chunk_size(self.chunks) and any(max(chunks[axis]) > 1 for axis in held - {*axes}):
             raise Clash
         finer = {axis for axis, lengths in enumerate(chunks) if lengths != rows.chunks[axis]}
         return replace(rows, chunks=chunks, fixed=rows.fixed | finer)
@@ -93,19 +93,18 @@ def edges(lengths: Lengths) -> list[int]:
     return list(itertools.accumulate(lengths, initial=0))
 
 
-def cut_like(chunks: Chunks, model: Chunks) -> Chunks:
-    """Gives each axis the chunks of an axis of the model that is as long, and cuts the others to make up for it."""
-    shape, unused = [*map(sum, chunks)], dict(enumerate(model, len(chunks) - len(model)))
-    if 0 in shape:
-        return chunks
-    # Axes that line up in broadcasting come first.
-    pairs = sorted(itertools.product(range(len(shape)), unused), key=lambda pair: abs(pair[0] - pair[1]))
-    taken: dict[int, Lengths] = {}
-    for axis, other in pairs:
-        if axis not in taken and other in unused and sum(unused[other]) == shape[axis]:
-            taken[axis] = unused.pop(other)
-    matched = tuple(taken.get(axis, (extent,)) for axis, extent in enumerate(shape))
-    return _cut_down(matched, taken, max(_chunk_size(chunks), _chunk_size(model)))
+def chunk_size(chunks: Chunks) -> int:
+    return math.prod(map(max, chunks))
+
+
+def cut_down(chunks: Chunks, held: Container[int], size: int) -> Chunks:
+    """Cuts the axes that are not held, outermost first, until the largest chunk has about that many elements."""
+    for axis, lengths in enumerate(chunks):
+        if axis not in held and chunk_size(chunks) > size:
+            step = max(round(max(lengths) * size / chunk_size(chunks)), 1)
+            finer = tuple(min(step, length - start) for length in lengths for start in range(0, length, step))
+            chunks = (*chunks[:axis], finer, *chunks[axis + 1 :])
+    return chunks
 
 
 def joined(operands: Sequence[Footprint], shape: Sequence[int]) -> Footprint:
@@ -141,20 +140,6 @@ def _common(chunkings: Iterable[Lengths]) -> Lengths:
     """The chunking with a boundary wherever any of these has one. No chunk is empty, unless the axis is."""
     ends = sorted({*itertools.chain.from_iterable(map(edges, chunkings))})
     return tuple(end - start for start, end in itertools.pairwise(ends)) or (0,)
-
-
-def _chunk_size(chunks: Chunks) -> int:
-    return math.prod(map(max, chunks))
-
-
-def _cut_down(chunks: Chunks, held: Container[int], size: int) -> Chunks:
-    """Cuts the axes that are not held, outermost first, until the largest chunk has about that many elements."""
-    for axis, lengths in enumerate(chunks):
-        if axis not in held and _chunk_size(chunks) > size:
-            step = max(round(max(lengths) * size / _chunk_size(chunks)), 1)
-            finer = tuple(min(step, length - start) for length in lengths for start in range(0, length, step))
-            chunks = (*chunks[:axis], finer, *chunks[axis + 1 :])
-    return chunks
 
 
 def _at_least(lengths: Lengths, min_length: int) -> Lengths:

@@ -20,7 +20,8 @@ from tilefold._dask.spool_layer import Scheduler, Tasks, Transfer, transferred
 
 def rechunked(x: Any, chunks: Chunks) -> Any:
     gains = [len(new) - len(old) for old, new in zip(x.chunks, chunks, strict=True)]
-    if x.size and gains and min(gains) < 0 < max(gains):
+    has_empty_chunk = not all(map(all, chunks))
+    if gains and min(gains) < 0 < max(gains) and not has_empty_chunk:
         return transferred("move", x, chunks, _move)
     return x.rechunk(chunks)
 

@@ -11,21 +11,22 @@ import numpy as np
 from dask.array import chunk
 from dask.array.core import Array, getter, getter_nofancy
 from dask.blockwise import Blockwise
+from dask.core import istask
 from dask.delayed import Delayed
 from dask.graph_manipulation import bind
 from dask.highlevelgraph import HighLevelGraph, Layer
+from dask.task_spec import Task, TaskRef
 
-from tilefold._dask import layers
 from tilefold._dask.cloning import Cloneable
 from tilefold._dask.spool import Slot, gathered, slots_for
 from tilefold._dask.spool_layer import Scheduler, SpoolLayer, Tasks, Transfer, transferred
 
-# The layers with which Dask and xarray read from a store, and those which cut or join what has been read.
-_READS = ("original-", "array-", "from-zarr-", "open_dataset-", "xarray-", "read-back-")
+# The layers with which Dask cuts and joins chunks.
 _VIEWS = ("getitem-", "concatenate-", "stack-", "reshape-", "broadcast_to-", "rechunk-merge-")
-# What reads data, masks them or converts their units. Unlike `exp`, say, these give the same bits on every machine of a cluster.
+_GETTERS = getter, getter_nofancy
+# What reads data, masks them or converts their units. Unlike `exp`, say, these give the same bits anywhere.
 _EXACT_FUNCTIONS = (
-    *(getter, getter_nofancy),
+    *(*_GETTERS, np.ma.getdata, np.ma.getmaskarray),
     *(operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, operator.abs),
     *(operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne),
     *(operator.and_, operator.or_, operator.invert, np.absolute, np.isnan, np.where, np.transpose, chunk.astype),
@@ -37,9 +38,7 @@ def repeatable(array: Any) -> Any:
     if _repeats(array):
         return array
     aside = transferred("aside", array, array.chunks, _set_aside)
-    name = layers.name_of("read-back", [aside])
-    graph = {(name, *index): (_read_back, (aside.name, *index)) for index in layers.indices(aside.numblocks)}
-    return layers.array_of(name, graph, [aside], array.chunks, array.dtype)
+    return aside.map_blocks(_read_back, meta=aside._meta)
 
 
 def read_again(array: Any, awaited: Sequence[Any], kept: Sequence[Any] = ()) -> Any:
@@ -68,12 +67,17 @@ def _repeats(array: Any) -> bool:
 
 
 def _layer_repeats(name: str, layer: Any, sources: set[str]) -> bool:
-    if name.startswith(_READS):
-        return True
     if isinstance(layer, Blockwise):
-        return getattr(layer.task, "func", None) in _EXACT_FUNCTIONS
-    # A layer without sources has persisted chunks, or else a whole graph that was flattened under its last name.
-    return name.startswith(_VIEWS) if sources else all(isinstance(value, np.ndarray) for value in layer.values())
+        return getattr(layer.task, "func", None) in (*_EXACT_FUNCTIONS, _read_back)
+    # A layer without sources has a store, persisted chunks, or a whole graph that was flattened under its last name.
+    return name.startswith(_VIEWS) if sources else all(map(_is_data_or_read, layer.values()))
+
+
+def _is_data_or_read(task: Any) -> bool:
+    """A cluster's futures are left out: its workers hold those anyway."""
+    if isinstance(task, Task):
+        return task.func in _GETTERS and not isinstance(task.args[0], Task)
+    return not (istask(task) or isinstance(task, TaskRef))
 
 
 def _steps_of(array: Any, kept: Sequence[Any] = ()) -> dict[str, Any]:

@@ -163,7 +163,7 @@ def joined(*hauls: Haul) -> Haul:
 def states_of(search: Search, haul: Haul, brackets: Brackets) -> Arrays:
     """The keys of the wanted ranks, the next keys, and the counts."""
     if haul.checksum != brackets.checksum:
-        raise RuntimeError("the array's store changed between the two passes of a median or quantile; persist it first")
+        raise RuntimeError("a median or quantile reads its array twice, and the store changed in between")
     # One more key stands at the end, for the brackets that have none.
     inside = np.append(haul.inside[np.lexsort((haul.inside, haul.owners))], brackets.low.flat[0])
     counts = np.bincount(haul.owners, minlength=brackets.low.size)

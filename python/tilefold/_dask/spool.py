@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -109,11 +110,10 @@ def slots_for(chunks: Chunks, dtype: np.dtype[Any], order: Sequence[int]) -> dic
 
 def gathered(wanted: Region, regions: Sequence[Region], chunks: Sequence[Any]) -> Any:
     """Copies one region of an array out of chunks that cover it. They are as `Slot.fill` gave them."""
-    spools = {chunk.spool.address(): chunk.spool for chunk in chunks if isinstance(chunk, Slot)}
-    contents = {address: spool.contents() for address, spool in spools.items()}
+    contents = cache(lambda address: Spool(address).contents())
     result = np.empty(_shape_of(wanted), chunks[0].dtype)
     for region, chunk in zip(regions, chunks, strict=True):
-        values = chunk.within(contents[chunk.spool.address()]) if isinstance(chunk, Slot) else chunk
+        values = chunk.within(contents(chunk.spool.address())) if isinstance(chunk, Slot) else chunk
         result[_part_of(wanted, region)] = values[_part_of(region, wanted)]
     return result
 

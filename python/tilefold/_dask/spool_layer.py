@@ -90,6 +90,7 @@ class SpoolLayer(Layer):  # type: ignore[misc]
 
     @property
     def _tasks(self) -> Tasks:
+        """Beside a client, a graph that is read without being culled is on its way to the cluster."""
         return self._kept_tasks(_local_or(Scheduler.CLUSTER))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from dask.array.core import Array, concatenate
 from dask.array.wrap import empty
 
-from tilefold._dask.footprints import Chunks, Clash, Footprint, chunk_count, cut_like, joined, whole
+from tilefold._dask.footprints import Chunks, Clash, Footprint, chunk_count, joined, whole
 from tilefold._dask.nodes import Node, needed_for, viewed
 
 
@@ -24,7 +24,8 @@ class Survey:
         self.work: dict[int, Footprint] = {}
         # The selections across chunks, which take their operands as Dask arrays.
         self.selections: set[int] = set()
-        self._moves: set[int] = set()  # The nodes for which rows are made whole.
+        # The sorts and selections whose operands move into whole rows.
+        self.moves: set[int] = set()
         self._arrays = arrays
         self._spilled = spilled
 
@@ -48,18 +49,9 @@ class Survey:
         uses = Counter(source for node in derived for source in {*self._computed_in_task(node)})
         return min([*(source for source, count in uses.items() if count > 1), *operands], key=order)
 
-    def chunks_of_result(self, place: int) -> Chunks:
-        """After a move, a result is cut as the largest operand is again.
-
-        Otherwise Dask's own operators would make a task of every pair of a new chunk and an old one.
-        """
-        chunks, needed = self.footprints[place].chunks, needed_for(self.nodes, [place])
-        if not needed & self._moves:
-            return chunks
-        inputs = [node for node in sorted(needed) if self.nodes[node].kind == "input"]
-        lazy = [node for node in inputs if isinstance(self._arrays[self.nodes[node].place], Array)]
-        largest = max(lazy, key=lambda node: math.prod(self.nodes[node].shape))
-        return cut_like(chunks, self.footprints[largest].chunks)
+    def is_lazy_input(self, place: int) -> bool:
+        node = self.nodes[place]
+        return node.kind == "input" and isinstance(self._arrays[node.place], Array)
 
     def _computed_in_task(self, node: Node) -> list[int]:
         return [operand for operand in node.operands if operand not in self.stored and self.footprints[operand].reads]
@@ -73,8 +65,8 @@ class Survey:
         match node.kind:
             case "known":
                 return Footprint(())
-            case "input" if isinstance(array := self._arrays[node.place], Array):
-                return self._store(place, array.chunks)
+            case "input" if self.is_lazy_input(place):
+                return self._store(place, self._arrays[node.place].chunks)
             case "input" | "range":
                 return self._store(place, whole(node.shape))
             case "map":
@@ -146,7 +138,7 @@ class Survey:
             return Footprint(Footprint(((1,), *keys.chunks)).moved(kept, node.shape).chunks)
         rows = elements.in_whole_rows(axes)
         if rows.chunks != elements.chunks:
-            self._moves.add(place)
+            self.moves.add(place)
         return rows.moved(kept, node.shape)
 
     def _sweep(self, place: int, node: Node, elements: Footprint) -> Footprint:
