@@ -16,7 +16,7 @@ from test_dask import assert_same, cut
 import tilefold as fold
 from tilefold._dask import tasks
 from tilefold._dask.moves import rechunked
-from tilefold._dask.spool import Slot, Spool, gathered
+from tilefold._dask.spool import Slot, Spool, deferred
 
 
 def months(x):
@@ -64,7 +64,9 @@ def test_the_graph_grows_linearly(name):
 @pytest.mark.parametrize("chunks", [(12, -1), (12, 127)])
 def test_no_task_reads_many_chunks(monkeypatch, name, chunks):
     x, sizes, run_chunk = series(32).rechunk(chunks), [], tasks.run_chunk
-    monkeypatch.setattr(tasks, "run_chunk", lambda *given: sizes.extend(map(np.size, given[2:])) or run_chunk(*given))
+    monkeypatch.setattr(
+        tasks, "run_chunk", lambda *given: sizes.extend(tasks.loaded(x).size for x in given[2:]) or run_chunk(*given)
+    )
     fold.fuse(FORMULAS[name])(x).compute(scheduler="sync")
     assert 0 < max(sizes) <= 2 * x.blocks[0].size
 
@@ -98,6 +100,23 @@ def test_few_chunks_are_held_and_no_file_is_left(tmp_path, name):
     assert files and not open_files(tmp_path) and not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    "function", [lambda x, y: x + y, lambda x, y: np.sort(x, 0) + y, lambda x, y: np.sort(y, 1) + x]
+)
+@pytest.mark.parametrize("chunks", [(12, -1), (-1, 4)])
+def test_a_moved_operand_is_not_held_for_another(function, chunks):
+    x, y = series(64), da.random.default_rng(1).random((64 * 12, 256), chunks=chunks)
+    held = []
+
+    def note(_key, _result, _graph, state, _worker):
+        held.append(sum(value.nbytes for value in state["cache"].values() if isinstance(value, np.ndarray)))
+
+    with dask.callbacks.Callback(posttask=note):
+        result = fold.fuse(function)(x, y).sum().compute(scheduler="sync")
+    assert result == pytest.approx(function(x.compute(), y.compute()).sum())
+    assert max(held) < x.nbytes / 8
+
+
 def test_other_processes_share_the_file():
     x, sizes = series(16), []
 
@@ -118,7 +137,7 @@ def test_a_task_on_another_machine_leaves_that_machines_file_alone(tmp_path):
         slot = Slot(Spool((path, b"m" * 16)), 0, np.dtype(float), (slice(0, 2),), [0])
         np.testing.assert_array_equal(slot.fill(np.ones(2)), np.ones(2))
         with pytest.raises(RuntimeError, match="make the client before"):
-            gathered(slot.region, [slot.region], [slot])
+            deferred(slot.region, [slot.region], [slot])()
     assert other.read_bytes() == bytes(100)
 
 

@@ -88,6 +88,20 @@ def test_other_chunks_are_computed_once_and_not_kept(tmp_path, function):
     assert not open_files(tmp_path)
 
 
+@pytest.mark.parametrize("function", [lambda x, y: ((x - np.median(x)) * y).max(), lambda x, y: np.median(x) + x @ y])
+def test_so_is_an_operand_beside_the_median(function):
+    runs = []
+    x = simulation(runs)
+    _, held = with_most_held(fold.fuse(function)(x, np.sin(x)))
+    assert len(runs) == COUNT and held < 20
+
+
+def test_two_operands_are_read_again_side_by_side():
+    x, y = Store().lazy(), Store().lazy()
+    assert with_most_held(fold.fuse(lambda x, y: ((x - x.mean()) * (y - y.std())).max())(x, y))[1] < 20
+    assert with_most_held(fold.fuse(lambda x, y: ((x - np.median(x)) * y).max())(x, np.sin(x)))[1] < 20
+
+
 def noisy(chunk):
     return np.random.default_rng().normal(chunk)
 

@@ -20,6 +20,7 @@ from tilefold._dask.passes import Job, Pass, passes_for
 from tilefold._dask.rereading import not_held_for, repeatable
 from tilefold._dask.result_chunks import result_chunks
 from tilefold._dask.selection import Selection
+from tilefold._dask.spool_layer import unloaded
 from tilefold._dask.survey import Survey
 
 Correction = Callable[[Index], Callable[[Any], Any]]
@@ -31,10 +32,8 @@ class Assembly:
         self._bound = bound
         self._survey = survey
         self._nodes = survey.nodes
-        self._given = list(arrays)
-        # A selection reads its operands twice, and must find the same values.
-        for place in filter(survey.is_lazy_input, needed_for(self._nodes, survey.selections)):
-            self._given[self._nodes[place].place] = repeatable(arrays[self._nodes[place].place])
+        # A selection runs all the work before it twice, and must find the same values.
+        self._given = [repeatable(x) if survey.selections and isinstance(x, Array) else x for x in arrays]
         self._computed: dict[int, Any] = {}
         self._carries: dict[int, list[Any]] = {}
         self._exponents: dict[int, Any] = {}  # The exponents of merged states. Their significands are in `_computed`.
@@ -98,7 +97,7 @@ class Assembly:
         if place in self._exponents:
             arrays.append(self._exponents[place].rechunk(chunks))
         depth = {axis: grid.halos[a] for axis, a in enumerate(alignment) if a is not None and a in grid.halos}
-        return [overlap(array, depth, "none", allow_rechunk=False) if depth else array for array in arrays]
+        return [overlap(array, depth, "none", allow_rechunk=False) if depth else unloaded(array) for array in arrays]
 
     def _build(self, work: Pass) -> Any:
         self._select_for(work.grid.reads)

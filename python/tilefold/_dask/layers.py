@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from dask.array.core import Array
 from dask.base import tokenize
+from dask.blockwise import Blockwise
 from dask.highlevelgraph import HighLevelGraph
 
 from tilefold._dask import tasks
@@ -25,6 +26,11 @@ def indices(counts: Sequence[int]) -> Iterator[Index]:
 def array_of(name: str, graph: Mapping[Any, Task], sources: Sequence[Any], chunks: Chunks, dtype: Any) -> Any:
     layers = HighLevelGraph.from_collections(name, graph, dependencies=sources)
     return Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+
+def function_of(layer: Any) -> Any:
+    """What one of Dask's layers applies to each chunk, or None if it is not of that kind."""
+    return getattr(layer.task, "func", None) if isinstance(layer, Blockwise) else None
 
 
 def _grid(counts: Sequence[int]) -> Chunks:
@@ -88,11 +94,15 @@ def carried(totals: Any, axis: int, is_reversed: bool, advance: tasks.Kernel, st
     return array_of(name, graph, [totals], totals.chunks, object)
 
 
-def after(array: Any, awaited: Sequence[Any]) -> Any:
-    """The array, once all the chunks of these bundles have been computed."""
+def barrier_for(awaited: Sequence[Any]) -> Any:
+    """One task that ends once all the chunks of these arrays have been computed. It holds none of them."""
     emptied = [selected(source, []) for source in awaited]
     keys = [(source.name, *index) for source in emptied for index in indices(source.numblocks)]
-    barrier = bundle("checks", emptied, None, (), lambda _: (tasks.first, None, *keys))
+    return bundle("barrier", emptied, None, (), lambda _: (tasks.first, None, *keys))
+
+
+def after(array: Any, awaited: Sequence[Any]) -> Any:
+    barrier = barrier_for(awaited)
     name = name_of("checked", [array, barrier])
     graph: dict[Any, Task] = {
         (name, *index): (tasks.first, (array.name, *index), (barrier.name,)) for index in indices(array.numblocks)

@@ -14,7 +14,7 @@ from dask.array.core import slices_from_chunks
 
 from tilefold._dask import layers
 from tilefold._dask.footprints import Chunks, edges
-from tilefold._dask.spool import Region, gathered, slots_for
+from tilefold._dask.spool import Region, deferred, slots_for
 from tilefold._dask.spool_layer import Scheduler, Tasks, Transfer, transferred
 
 
@@ -56,5 +56,5 @@ def _by_spool(move: Transfer) -> Tasks:
         tasks.setdefault(cell, (list, []))[1].append(written)
         regions.setdefault(cell, []).append(slot.region)
     for key, region in zip(move.new_keys(), slices_from_chunks(move.new), strict=True):
-        tasks[key] = partial(gathered, region, regions[cell_of(region)]), cell_of(region)
+        tasks[key] = partial(deferred, region, regions[cell_of(region)]), cell_of(region)
     return tasks

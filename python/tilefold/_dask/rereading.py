@@ -5,21 +5,23 @@ That is right only for an array that *repeats*: its chunks come out the same eac
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from dask.array import chunk
 from dask.array.core import Array, getter, getter_nofancy
-from dask.blockwise import Blockwise
 from dask.core import istask
 from dask.delayed import Delayed
 from dask.graph_manipulation import bind
 from dask.highlevelgraph import HighLevelGraph, Layer
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import Task
 
 from tilefold._dask.cloning import Cloneable
-from tilefold._dask.spool import Slot, gathered, slots_for
+from tilefold._dask.layers import barrier_for, function_of
+from tilefold._dask.spool import deferred, slots_for
 from tilefold._dask.spool_layer import Scheduler, SpoolLayer, Tasks, Transfer, transferred
+from tilefold._dask.tasks import loaded
 
 # The layers with which Dask cuts and joins chunks.
 _VIEWS = ("getitem-", "concatenate-", "stack-", "reshape-", "broadcast_to-", "rechunk-merge-")
@@ -35,24 +37,24 @@ _EXACT_FUNCTIONS = (
 
 def repeatable(array: Any) -> Any:
     """The array, if it repeats. Any other is computed once and set aside, and what is read back from there repeats."""
-    if _repeats(array):
-        return array
-    aside = transferred("aside", array, array.chunks, _set_aside)
-    return aside.map_blocks(_read_back, meta=aside._meta)
+    return array if _repeats(array) else transferred("aside", array, array.chunks, _set_aside)
 
 
 def read_again(array: Any, awaited: Sequence[Any], kept: Sequence[Any] = ()) -> Any:
-    """The array, computed anew from those that are `kept` or set aside, once those that are `awaited` are done."""
+    """The array, computed anew from those that are `kept` or at rest, once those that are `awaited` are done."""
     graph = array.dask
     steps = _steps_of(array, kept)
     plain = {name: Cloneable(layer) for name, layer in steps.items() if type(layer).clone is Layer.clone}
     # A peer-to-peer shuffle gives each of its chunks only once.
-    if any(isinstance(key, str) and key.startswith("shuffle-barrier") for layer in plain.values() for key in layer):
+    is_shuffled = any(isinstance(k, str) and k.startswith("shuffle-barrier") for layer in plain.values() for k in layer)
+    if is_shuffled or not steps:
         return array
     # `bind` takes the layers to stop at in the form of collections.
     origins = [Delayed(name, graph) for name in graph.layers.keys() - steps.keys()]
     array = Array(HighLevelGraph({**graph.layers, **plain}, graph.dependencies), array.name, array.chunks, meta=array)
-    return bind(array, awaited, omit=origins, seed=[each.name for each in (array, *awaited)])
+    # Operands must share one barrier, or a local scheduler reads all of the first before it releases the second.
+    barrier = barrier_for(awaited)
+    return bind(array, barrier, omit=origins, seed=[array.name, barrier.name])
 
 
 def not_held_for(array: Any, awaited: Sequence[Any]) -> Any:
@@ -67,31 +69,34 @@ def _repeats(array: Any) -> bool:
 
 
 def _layer_repeats(name: str, layer: Any, sources: set[str]) -> bool:
-    if isinstance(layer, Blockwise):
-        return getattr(layer.task, "func", None) in (*_EXACT_FUNCTIONS, _read_back)
-    # A layer without sources has a store, persisted chunks, or a whole graph that was flattened under its last name.
-    return name.startswith(_VIEWS) if sources else all(map(_is_data_or_read, layer.values()))
+    if (function := function_of(layer)) is not None:
+        return function in (*_EXACT_FUNCTIONS, loaded)
+    # A layer without sources may be a whole graph, flattened under its last name.
+    return name.startswith(_VIEWS) if sources else all(map(_is_read, filter(istask, layer.values())))
 
 
-def _is_data_or_read(task: Any) -> bool:
-    """A cluster's futures are left out: its workers hold those anyway."""
-    if isinstance(task, Task):
-        return task.func in _GETTERS and not isinstance(task.args[0], Task)
-    return not (istask(task) or isinstance(task, TaskRef))
+def _is_read(task: Any) -> bool:
+    return isinstance(task, Task) and task.func in _GETTERS and not isinstance(task.args[0], Task)
 
 
 def _steps_of(array: Any, kept: Sequence[Any] = ()) -> dict[str, Any]:
-    """The layers that compute the array from those that are kept or set aside."""
+    """The layers that compute the array from what is kept or is at rest."""
     graph, origins = array.dask, {each.name for each in kept}
     steps, pending = {}, [array.name]
     while pending:
         name = pending.pop()
         layer = graph.layers[name]
-        is_aside = isinstance(layer, SpoolLayer) and layer.route is _set_aside
-        if not (name in steps or name in origins or is_aside):
+        if not (name in steps or name in origins or _is_at_rest(layer, graph.dependencies[name])):
             steps[name] = layer
             pending += graph.dependencies[name]
     return steps
+
+
+def _is_at_rest(layer: Any, sources: set[str]) -> bool:
+    """Whether it has a store, persisted chunks, or chunks that are set aside."""
+    if isinstance(layer, SpoolLayer):
+        return layer.route is _set_aside
+    return not sources and layer.is_materialized() and not any(map(istask, layer.values()))
 
 
 def _set_aside(aside: Transfer, scheduler: Scheduler) -> Tasks:
@@ -99,9 +104,8 @@ def _set_aside(aside: Transfer, scheduler: Scheduler) -> Tasks:
     tasks: Tasks = {key: (aside.source, *key[1:]) for key in aside.new_keys()}
     if scheduler is Scheduler.LOCAL:
         for index, slot in slots_for(aside.old, aside.dtype, range(len(aside.old))).items():
-            tasks[(aside.name, *index)] = slot.fill, (aside.source, *index)
+            tasks[(aside.name, *index)] = (
+                partial(deferred, slot.region, [slot.region]),
+                [(slot.fill, (aside.source, *index))],
+            )
     return tasks
-
-
-def _read_back(aside: Any) -> Any:
-    return gathered(aside.region, [aside.region], [aside]) if isinstance(aside, Slot) else aside

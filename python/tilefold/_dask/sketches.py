@@ -96,7 +96,7 @@ def _tally(keys: Any, low: Any, high: Any) -> Any:
 
 
 def _checksum(keys: Any) -> int:
-    """Adds up over the chunks, in any order. The sum wraps around."""
+    """A sum that wraps around. Those of the chunks are added up, to tell whether both passes saw the same keys."""
     return int(keys.sum(dtype=keys.dtype))
 
 

@@ -5,9 +5,9 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -108,8 +108,16 @@ def slots_for(chunks: Chunks, dtype: np.dtype[Any], order: Sequence[int]) -> dic
     return slots
 
 
-def gathered(wanted: Region, regions: Sequence[Region], chunks: Sequence[Any]) -> Any:
-    """Copies one region of an array out of chunks that cover it. They are as `Slot.fill` gave them."""
+def deferred(wanted: Region, regions: Sequence[Region], chunks: Sequence[Any]) -> Callable[[], Any]:
+    """Gives a function that copies one region of an array out of chunks that cover it, as `Slot.fill` gave them.
+
+    A local scheduler runs every task that a barrier releases before it turns to their users' other operands. So the
+    copying is left to those users.
+    """
+    return partial(_gathered, wanted, regions, chunks)
+
+
+def _gathered(wanted: Region, regions: Sequence[Region], chunks: Sequence[Any]) -> Any:
     contents = cache(lambda address: Spool(address).contents())
     result = np.empty(_shape_of(wanted), chunks[0].dtype)
     for region, chunk in zip(regions, chunks, strict=True):

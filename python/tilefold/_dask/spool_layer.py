@@ -7,12 +7,14 @@ from functools import cache, partial
 from typing import Any
 
 import dask
+from dask.array.core import Array
 from dask.base import clone_key
 from dask.highlevelgraph import Layer, MaterializedLayer
 
 from tilefold._dask import layers
 from tilefold._dask.cloning import Cloneable
 from tilefold._dask.footprints import Chunks
+from tilefold._dask.tasks import loaded
 
 Tasks = dict[Any, Any]
 
@@ -44,7 +46,17 @@ Route = Callable[[Transfer, Scheduler], Tasks]
 def transferred(label: str, array: Any, chunks: Chunks, route: Route) -> Any:
     name = layers.name_of(label, [array], chunks)
     layer = SpoolLayer(Transfer(array.name, name, array.dtype, array.chunks, chunks), route)
-    return layers.array_of(name, layer, [array], chunks, array.dtype)
+    unread = layers.array_of(name, layer, [array], chunks, array.dtype)
+    return unread.map_blocks(loaded, meta=unread._meta)
+
+
+def unloaded(array: Any) -> Any:
+    """For a task that loads its chunks itself: the array without a last step that does so."""
+    graph = array.dask
+    if layers.function_of(graph.layers[array.name]) is not loaded:
+        return array
+    (name,) = graph.dependencies[array.name]
+    return Array(graph.cull_layers([name]), name, array.chunks, meta=array)
 
 
 class SpoolLayer(Layer):  # type: ignore[misc]

@@ -103,7 +103,11 @@ class Survey:
         # One operand is cut into rows and another into columns, so every pair of their chunks would be a task.
         if self._computed_in_task(node):
             raise Clash
-        return replace(common, chunks=finest)
+        # What has been moved for a sort would have to move back in the end, so it is the one to give way.
+        moved = needed_for(self.nodes, self.moves)
+        unmoved = (self.footprints[each].chunks for each in node.operands if not needed_for(self.nodes, [each]) & moved)
+        targets = [chunks for chunks in unmoved if [*map(sum, chunks)] == [*shape]]
+        return replace(common, chunks=max(targets, key=chunk_count, default=finest))
 
     def _broadcast(self, place: int, node: Node, operand: Footprint) -> Footprint:
         if self.nodes[node.operands[0]].shape == node.shape:

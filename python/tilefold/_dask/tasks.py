@@ -49,8 +49,13 @@ def as_declared(chunk: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
     return converted
 
 
+def loaded(chunk: Any) -> Any:
+    """A chunk that lies in a spool comes as a function that reads it."""
+    return chunk() if callable(chunk) else chunk
+
+
 def run_chunk(kernel: Kernel, corrections: dict[int, Callable[[Any], Any]], *chunks: Any) -> Arrays:
-    results = kernel(list(map(as_declared, chunks, kernel.dtypes)))
+    results = kernel(list(map(as_declared, map(loaded, chunks), kernel.dtypes)))
     for place, correct in corrections.items():
         results[place] = correct(results[place])
     return results
