@@ -223,7 +223,7 @@ def test_a_cluster_that_is_made_after_the_call_moves_the_data_itself(run_python,
         from test_dask_moves import FORMULAS
 
         x = np.random.default_rng(0).random((384, 256))
-        functions = [*map(fold.fuse, FORMULAS.values())][::2]
+        functions = [fold.fuse(FORMULAS[name]) for name in (*[*FORMULAS][::2], "selection_of_sorted")]
         results = [function(da.from_array(x, (12, -1))) for function in functions]
         results[0].compute()
         dask.config.set(temporary_directory={str(tmp_path)!r})

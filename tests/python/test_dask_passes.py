@@ -15,6 +15,7 @@ from test_dask import assert_same, cut
 from test_dask_moves import open_files
 
 import tilefold as fold
+from tilefold._dask import rereading
 from tilefold._dask.spool import Spool
 
 COUNT, LENGTH = 100, 10_000
@@ -94,6 +95,17 @@ def test_so_is_an_operand_beside_the_median(function):
     x = simulation(runs)
     _, held = with_most_held(fold.fuse(function)(x, np.sin(x)))
     assert len(runs) == COUNT and held < 20
+
+
+@pytest.mark.parametrize("fits", [False, True])
+def test_a_normalisation_holds_computed_chunks_only_if_they_fit(monkeypatch, fits):
+    runs = []
+    x = simulation(runs)
+    monkeypatch.setattr(rereading, "_MAX_HELD_BYTES", x.nbytes if fits else x.nbytes - 1)
+    total, held = with_most_held(fold.fuse(lambda x: ((x - x.mean()) / x.std()).sum())(x))
+    assert abs(total) < 1e-8 and len(runs) == COUNT and (held > 20) == fits
+    streamed = fold.fuse(lambda x, y: x - y.mean())(simulation([]), da.ones(9, chunks=3))
+    assert not any("aside" in layer for layer in streamed.dask.layers)
 
 
 def test_two_operands_are_read_again_side_by_side():

@@ -221,9 +221,11 @@ def test_quantiles_of_files_need_no_temporary_file(tmp_path, call):
         np.testing.assert_allclose(result, -273.15, rtol=1e-6)
 
 
-def test_anomalies_of_a_store_hold_few_chunks_at_a_time():
+@pytest.mark.parametrize("prepare", [lambda x: x, np.exp])
+def test_anomalies_of_a_store_hold_few_chunks_at_a_time(monkeypatch, prepare):
+    monkeypatch.setattr("tilefold._dask.rereading._MAX_HELD_BYTES", 0)
     x = long_series(30)
-    x = x.copy(data=da.from_zarr(zarr.zeros(x.shape, chunks=x.data.chunksize, dtype=x.dtype)))
+    x = prepare(x.copy(data=da.from_zarr(zarr.zeros(x.shape, chunks=x.data.chunksize, dtype=x.dtype))))
     held = []
 
     def note_bytes(_key, _result, _graph, state, _worker):

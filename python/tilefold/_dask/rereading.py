@@ -4,6 +4,7 @@ That is right only for an array that *repeats*: its chunks come out the same eac
 """
 
 import operator
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -18,11 +19,13 @@ from dask.highlevelgraph import HighLevelGraph, Layer
 from dask.task_spec import Task
 
 from tilefold._dask.cloning import Cloneable
+from tilefold._dask.expressions import is_expression
 from tilefold._dask.layers import barrier_for, function_of
 from tilefold._dask.spool import deferred, slots_for
 from tilefold._dask.spool_layer import Scheduler, SpoolLayer, Tasks, Transfer, transferred
 from tilefold._dask.tasks import loaded
 
+_MAX_HELD_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
 # The layers with which Dask cuts and joins chunks.
 _VIEWS = ("getitem-", "concatenate-", "stack-", "reshape-", "broadcast_to-", "rechunk-merge-")
 _GETTERS = getter, getter_nofancy
@@ -58,13 +61,15 @@ def read_again(array: Any, awaited: Sequence[Any], kept: Sequence[Any] = ()) -> 
 
 
 def not_held_for(array: Any, awaited: Sequence[Any]) -> Any:
-    return read_again(array, awaited) if _repeats(array) else array
+    """For a pass that needs the awaited arrays too. To hold chunks is faster than to set them aside, if they fit."""
+    if is_expression(array):
+        return array
+    is_too_large = array.nbytes > _MAX_HELD_BYTES and any(array.name in each.dask.layers for each in awaited)
+    return read_again(repeatable(array), awaited) if is_too_large or _repeats(array) else array
 
 
 def _repeats(array: Any) -> bool:
-    graph = array.__dask_graph__()
-    if not isinstance(graph, HighLevelGraph):
-        return False
+    graph = array.dask
     return all(_layer_repeats(str(name), layer, graph.dependencies[name]) for name, layer in _steps_of(array).items())
 
 
@@ -104,8 +109,6 @@ def _set_aside(aside: Transfer, scheduler: Scheduler) -> Tasks:
     tasks: Tasks = {key: (aside.source, *key[1:]) for key in aside.new_keys()}
     if scheduler is Scheduler.LOCAL:
         for index, slot in slots_for(aside.old, aside.dtype, range(len(aside.old))).items():
-            tasks[(aside.name, *index)] = (
-                partial(deferred, slot.region, [slot.region]),
-                [(slot.fill, (aside.source, *index))],
-            )
+            write = slot.fill, (aside.source, *index)
+            tasks[(aside.name, *index)] = partial(deferred, slot.region, [slot.region]), [write]
     return tasks

@@ -12,9 +12,8 @@ from dask.base import clone_key
 from dask.highlevelgraph import Layer, MaterializedLayer
 
 from tilefold._dask import layers
-from tilefold._dask.cloning import Cloneable
 from tilefold._dask.footprints import Chunks
-from tilefold._dask.tasks import loaded
+from tilefold._dask.tasks import first, loaded
 
 Tasks = dict[Any, Any]
 
@@ -34,6 +33,7 @@ class Transfer:
     dtype: Any
     old: Chunks
     new: Chunks
+    awaited: tuple[Any, ...] = ()  # The keys of other tasks that must be done first.
 
     def new_keys(self) -> list[Any]:
         return [(self.name, *index) for index in layers.indices([*map(len, self.new)])]
@@ -66,24 +66,26 @@ class SpoolLayer(Layer):  # type: ignore[misc]
         super().__init__()
         self.route = route
         self._transfer = transfer
-        self._kept_tasks = cache(partial(route, transfer))
+        self._kept_tasks = cache(partial(_tasks_of, transfer, route))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A client pickles the graph to send it to its cluster."""
-        return MaterializedLayer, (self.route(self._transfer, Scheduler.CLUSTER), self.annotations)
+        return MaterializedLayer, (_tasks_of(self._transfer, self.route, Scheduler.CLUSTER), self.annotations)
 
     def cull(self, keys: set[Any], all_hlg_keys: Collection[Any]) -> Any:
         """A local scheduler culls the graph before each run. That run gets a spool of its own, which ends with it."""
-        tasks = self.route(self._transfer, _local_or(Scheduler.UNKNOWN))
+        tasks = _tasks_of(self._transfer, self.route, _local_or(Scheduler.UNKNOWN))
         return MaterializedLayer(tasks, self.annotations).cull(keys, {*all_hlg_keys, *tasks})
 
     def clone(self, keys: set[Any], seed: Any, bind_to: Any = None) -> Any:
         own = self._transfer
-        if (own.source, *[0] * len(own.old)) not in keys:
-            # The source stays, so it is this layer's own tasks that have to wait.
-            return Cloneable(self).clone({*keys, *self}, seed, bind_to)
-        renamed = replace(own, source=clone_key(own.source, seed), name=clone_key(own.name, seed))
-        return SpoolLayer(renamed, self.route), False
+        awaited = tuple(clone_key(key, seed) if key in keys else key for key in own.awaited)
+        clone = replace(own, name=clone_key(own.name, seed), awaited=awaited)
+        if (own.source, *[0] * len(own.old)) in keys:
+            return SpoolLayer(replace(clone, source=clone_key(own.source, seed)), self.route), False
+        # The source stays, so it is this layer that has to wait.
+        is_bound = bind_to is not None
+        return SpoolLayer(replace(clone, awaited=(*awaited, bind_to)) if is_bound else clone, self.route), is_bound
 
     def is_materialized(self) -> bool:
         return False
@@ -104,6 +106,14 @@ class SpoolLayer(Layer):  # type: ignore[misc]
     def _tasks(self) -> Tasks:
         """Beside a client, a graph that is read without being culled is on its way to the cluster."""
         return self._kept_tasks(_local_or(Scheduler.CLUSTER))
+
+
+def _tasks_of(transfer: Transfer, route: Route, scheduler: Scheduler) -> Tasks:
+    if not transfer.awaited:
+        return route(transfer, scheduler)
+    gate, indices = f"gate-{transfer.name}", layers.indices([*map(len, transfer.old)])
+    gates = {(gate, *index): (first, (transfer.source, *index), *transfer.awaited) for index in indices}
+    return gates | route(replace(transfer, source=gate), scheduler)
 
 
 def _local_or(other: Scheduler) -> Scheduler:
