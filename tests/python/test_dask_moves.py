@@ -43,6 +43,10 @@ def series(count):
     return da.random.default_rng(0).random((count * 12, 256), chunks=(12, -1))
 
 
+def bytes_held(state):
+    return sum(value.nbytes for value in state["cache"].values() if isinstance(value, np.ndarray))
+
+
 def open_files(folder):
     return [link for link in Path("/proc/self/fd").iterdir() if link.resolve().is_relative_to(folder)]
 
@@ -89,7 +93,7 @@ def test_few_chunks_are_held_and_no_file_is_left(tmp_path, name):
     held, files = [], []
 
     def note(_key, _result, _graph, state, _worker):
-        held.append(sum(value.nbytes for value in state["cache"].values() if isinstance(value, np.ndarray)))
+        held.append(bytes_held(state))
         files.extend(open_files(tmp_path))
 
     lazy = function(x)
@@ -109,7 +113,7 @@ def test_a_moved_operand_is_not_held_for_another(function, chunks):
     held = []
 
     def note(_key, _result, _graph, state, _worker):
-        held.append(sum(value.nbytes for value in state["cache"].values() if isinstance(value, np.ndarray)))
+        held.append(bytes_held(state))
 
     with dask.callbacks.Callback(posttask=note):
         result = fold.fuse(function)(x, y).sum().compute(scheduler="sync")

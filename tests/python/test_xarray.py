@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from test_dask_moves import open_files
+from test_dask_moves import bytes_held, open_files
 
 import tilefold as fold
 import tilefold.xarray
@@ -200,7 +200,7 @@ def test_a_median_of_interleaved_groups_holds_few_chunks_and_leaves_no_file(tmp_
     held, files = [], []
 
     def note(_key, _result, _graph, state, _worker):
-        held.append(sum(value.nbytes for value in state["cache"].values() if isinstance(value, np.ndarray)))
+        held.append(bytes_held(state))
         files.extend(open_files(tmp_path))
 
     with dask.config.set(temporary_directory=str(tmp_path)), dask.callbacks.Callback(posttask=note):
@@ -229,7 +229,7 @@ def test_anomalies_of_a_store_hold_few_chunks_at_a_time(monkeypatch, prepare):
     held = []
 
     def note_bytes(_key, _result, _graph, state, _worker):
-        held.append(sum(value.nbytes for value in state["cache"].values() if isinstance(value, np.ndarray)))
+        held.append(bytes_held(state))
 
     anomalies = x.fold.groupby("time.month") - x.fold.groupby("time.month").mean()
     with dask.callbacks.Callback(posttask=note_bytes):

@@ -25,6 +25,7 @@ from tilefold._dask.spool import deferred, slots_for
 from tilefold._dask.spool_layer import Scheduler, SpoolLayer, Tasks, Transfer, transferred
 from tilefold._dask.tasks import loaded
 
+# The rest of the memory is for the tasks, their results and other programs.
 _MAX_HELD_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4
 # The layers with which Dask cuts and joins chunks.
 _VIEWS = ("getitem-", "concatenate-", "stack-", "reshape-", "broadcast_to-", "rechunk-merge-")
