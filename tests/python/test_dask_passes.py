@@ -90,7 +90,7 @@ def test_other_chunks_are_computed_once_and_not_kept(tmp_path, function):
 
 
 @pytest.mark.parametrize("function", [lambda x, y: ((x - np.median(x)) * y).max(), lambda x, y: np.median(x) + x @ y])
-def test_so_is_an_operand_beside_the_median(function):
+def test_an_operand_beside_the_median_is_computed_once_and_not_kept(function):
     runs = []
     x = simulation(runs)
     _, held = with_most_held(fold.fuse(function)(x, np.sin(x)))

@@ -23,6 +23,10 @@ def indices(counts: Sequence[int]) -> Iterator[Index]:
     return itertools.product(*map(range, counts))
 
 
+def chunk_indices(chunks: Chunks) -> Iterator[Index]:
+    return indices([len(lengths) for lengths in chunks])
+
+
 def array_of(name: str, graph: Mapping[Any, Task], sources: Sequence[Any], chunks: Chunks, dtype: Any) -> Any:
     layers = HighLevelGraph.from_collections(name, graph, dependencies=sources)
     return Array(layers, name, chunks, meta=np.empty((0,) * len(chunks), dtype))
@@ -57,7 +61,7 @@ def unpacked(source: Any, place: int, chunks: Chunks, dtype: Any) -> Any:
     name, pick = name_of("pick", [source], place), partial(tasks.pick, place)
     graph: dict[Any, Task] = {
         (name, *index): (pick, (source.name, *(i for i, lengths in zip(index, chunks, strict=True) if lengths[1:])))
-        for index in indices([len(lengths) for lengths in chunks])
+        for index in chunk_indices(chunks)
     }
     return array_of(name, graph, [source], chunks, dtype)
 
@@ -102,6 +106,7 @@ def barrier_for(awaited: Sequence[Any]) -> Any:
 
 
 def after(array: Any, awaited: Sequence[Any]) -> Any:
+    """The array, once all the chunks of the awaited arrays have been computed."""
     barrier = barrier_for(awaited)
     name = name_of("checked", [array, barrier])
     graph: dict[Any, Task] = {

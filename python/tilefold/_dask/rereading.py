@@ -45,7 +45,7 @@ def repeatable(array: Any) -> Any:
 
 
 def read_again(array: Any, awaited: Sequence[Any], kept: Sequence[Any] = ()) -> Any:
-    """The array, computed anew from those that are `kept` or at rest, once those that are `awaited` are done."""
+    """The array, computed anew from its data and from the `kept` arrays, once the `awaited` arrays are done."""
     graph = array.dask
     steps = _steps_of(array, kept)
     plain = {name: Cloneable(layer) for name, layer in steps.items() if type(layer).clone is Layer.clone}
@@ -62,7 +62,7 @@ def read_again(array: Any, awaited: Sequence[Any], kept: Sequence[Any] = ()) -> 
 
 
 def not_held_for(array: Any, awaited: Sequence[Any]) -> Any:
-    """For a pass that needs the awaited arrays too. To hold chunks is faster than to set them aside, if they fit."""
+    """The array, for a pass that must wait. Computed chunks that fit in memory are still held, since that is faster."""
     if is_expression(array):
         return array
     is_too_large = array.nbytes > _MAX_HELD_BYTES and any(array.name in each.dask.layers for each in awaited)
@@ -86,20 +86,20 @@ def _is_read(task: Any) -> bool:
 
 
 def _steps_of(array: Any, kept: Sequence[Any] = ()) -> dict[str, Any]:
-    """The layers that compute the array from what is kept or is at rest."""
+    """The layers that compute the array from its data and from the kept arrays."""
     graph, origins = array.dask, {each.name for each in kept}
     steps, pending = {}, [array.name]
     while pending:
         name = pending.pop()
         layer = graph.layers[name]
-        if not (name in steps or name in origins or _is_at_rest(layer, graph.dependencies[name])):
+        if not (name in steps or name in origins or _is_data(layer, graph.dependencies[name])):
             steps[name] = layer
             pending += graph.dependencies[name]
     return steps
 
 
-def _is_at_rest(layer: Any, sources: set[str]) -> bool:
-    """Whether it has a store, persisted chunks, or chunks that are set aside."""
+def _is_data(layer: Any, sources: set[str]) -> bool:
+    """Whether the layer has a store, persisted chunks, or chunks that are set aside."""
     if isinstance(layer, SpoolLayer):
         return layer.route is _set_aside
     return not sources and layer.is_materialized() and not any(map(istask, layer.values()))

@@ -1,4 +1,4 @@
-"""After a move, a result is cut as its inputs are again.
+"""Gives a result the chunks of its inputs, if a sort has changed them.
 
 Otherwise Dask's own operators would make a task of every pair of a new chunk and an old one.
 """
@@ -12,7 +12,7 @@ from tilefold._dask.survey import Survey
 
 
 class _Origin(NamedTuple):
-    """The axis of a Dask input that an axis of a node comes from. Of two, that of the larger input is greater."""
+    """The axis of a Dask input that a node's axis comes from. The size is first, so `max` prefers the larger input."""
 
     size: int
     chunks: Chunks

@@ -16,7 +16,7 @@ import numpy as np
 from dask.array.core import slices_from_chunks
 
 from tilefold._dask.footprints import Chunks
-from tilefold._dask.layers import Index, indices
+from tilefold._dask.layers import Index, chunk_indices
 from tilefold._dask.tasks import as_declared
 
 Region = tuple[slice, ...]
@@ -101,7 +101,7 @@ class Slot:
 def slots_for(chunks: Chunks, dtype: np.dtype[Any], order: Sequence[int]) -> dict[Index, Slot]:
     """Places in a new spool, for the chunks that are not empty."""
     spool, offset, slots = Spool(), 0, {}
-    for index, region in zip(indices([*map(len, chunks)]), slices_from_chunks(chunks), strict=True):
+    for index, region in zip(chunk_indices(chunks), slices_from_chunks(chunks), strict=True):
         if size := math.prod(_shape_of(region)):
             slots[index] = Slot(spool, offset, dtype, region, order)
             offset += size * dtype.itemsize
@@ -111,8 +111,8 @@ def slots_for(chunks: Chunks, dtype: np.dtype[Any], order: Sequence[int]) -> dic
 def deferred(wanted: Region, regions: Sequence[Region], chunks: Sequence[Any]) -> Callable[[], Any]:
     """Gives a function that copies one region of an array out of chunks that cover it, as `Slot.fill` gave them.
 
-    A local scheduler runs every task that a barrier releases before it turns to their users' other operands. So the
-    copying is left to those users.
+    Once the writes are done, a local scheduler runs all the reads in a row, and would hold the whole array. So the task
+    that needs the data calls this function itself.
     """
     return partial(_gathered, wanted, regions, chunks)
 

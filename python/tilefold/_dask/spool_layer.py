@@ -1,4 +1,4 @@
-"""A layer that uses a spool only on one machine. It chooses when the graph is run, as a client may be made late."""
+"""A layer that uses a spool only on one machine. It chooses when the graph is run, since a client may come later."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class Transfer:
     awaited: tuple[Any, ...] = ()  # The keys of other tasks that must be done first.
 
     def new_keys(self) -> list[Any]:
-        return [(self.name, *index) for index in layers.indices([*map(len, self.new)])]
+        return [(self.name, *index) for index in layers.chunk_indices(self.new)]
 
 
 # The tasks for every scheduler must serve the same keys, because Dask may mix graphs that chose differently.
@@ -109,9 +109,10 @@ class SpoolLayer(Layer):  # type: ignore[misc]
 
 
 def _tasks_of(transfer: Transfer, route: Route, scheduler: Scheduler) -> Tasks:
+    """If the transfer has to wait, each source chunk first passes through a task that does so."""
     if not transfer.awaited:
         return route(transfer, scheduler)
-    gate, indices = f"gate-{transfer.name}", layers.indices([*map(len, transfer.old)])
+    gate, indices = f"gate-{transfer.name}", layers.chunk_indices(transfer.old)
     gates = {(gate, *index): (first, (transfer.source, *index), *transfer.awaited) for index in indices}
     return gates | route(replace(transfer, source=gate), scheduler)
 

@@ -103,7 +103,7 @@ class Survey:
         # One operand is cut into rows and another into columns, so every pair of their chunks would be a task.
         if self._computed_in_task(node):
             raise Clash
-        # What has been moved for a sort would have to move back in the end, so it is the one to give way.
+        # A sorted array has to move back in the end anyway, so take the chunks of an operand that has not moved.
         moved = needed_for(self.nodes, self.moves)
         unmoved = (self.footprints[each].chunks for each in node.operands if not needed_for(self.nodes, [each]) & moved)
         targets = [chunks for chunks in unmoved if [*map(sum, chunks)] == [*shape]]
